@@ -1,0 +1,51 @@
+export type Fields = Record<string, unknown>;
+
+export function isFields(value: unknown): value is Fields {
+  return typeof value === 'object' && value !== null && !Array.isArray(value);
+}
+
+export function isList(value: unknown): value is unknown[] {
+  return Array.isArray(value);
+}
+
+export function groupBy<T>(items: Iterable<T>, keyOf: (item: T) => string): Map<string, [T, ...T[]]> {
+  const groups = new Map<string, [T, ...T[]]>();
+  for (const item of items) {
+    const key = keyOf(item);
+    const group = groups.get(key);
+    if (group) group.push(item);
+    else groups.set(key, [item]);
+  }
+  return groups;
+}
+
+/** The first item for each key, in order. */
+export function uniqueBy<T>(items: Iterable<T>, keyOf: (item: T) => string): T[] {
+  return [...groupBy(items, keyOf).values()].map(([first]) => first);
+}
+
+export function omit<T>(fields: Record<string, T> | undefined, keys: readonly string[]): Record<string, T> {
+  return Object.fromEntries(Object.entries(fields ?? {}).filter(([key]) => !keys.includes(key)));
+}
+
+/** Merges maps recursively. Any other value of `over`, a list included, replaces that of `base`. */
+export function overlay(base: Fields, over: Fields): Fields {
+  const merged = new Map(Object.entries(base));
+  for (const [key, value] of Object.entries(over)) {
+    const old = merged.get(key);
+    if (value !== undefined) merged.set(key, isFields(old) && isFields(value) ? overlay(old, value) : value);
+  }
+  return Object.fromEntries(merged);
+}
+
+/** A copy as the API server would receive it: no undefined values, no shared references. */
+export function asJson<T>(value: T): T {
+  return JSON.parse(JSON.stringify(value)) as T;
+}
+
+/** JSON with sorted keys, so that equal data gives equal text. */
+export function canonical(value: unknown): string {
+  return JSON.stringify(value, (_key, item: unknown) =>
+    isFields(item) ? Object.fromEntries(Object.entries(item).sort(([a], [b]) => (a < b ? -1 : 1))) : item,
+  );
+}

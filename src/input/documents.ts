@@ -1,0 +1,133 @@
+import yaml from 'js-yaml';
+import { usageError } from '../base/problem.js';
+import { lineOf, type Path } from './lines.js';
+import { MIB, readSource, type Source } from './source.js';
+
+/** One YAML or JSON document. */
+export interface Document {
+  readonly value: unknown;
+  /** The same tree with every scalar as it was typed, so that `1.10` or `007` can stay text. */
+  spelled(): unknown;
+  /** Where a value stands, for an error: "tasd.yaml:4". */
+  place(path: Path): string;
+}
+
+const MAX_DEPTH = 100;
+const MAX_ALIASED_VALUES = 100_000;
+
+// js-yaml exports its types, but its type declarations leave them out.
+const { types } = yaml as unknown as { types: Record<'null' | 'merge', yaml.Type> };
+// Kubernetes reads 0644 as octal, where YAML 1.2 would make it 644.
+const octal = new yaml.Type('!octal', {
+  kind: 'scalar',
+  resolve: (text: string) => /^0[0-7]+$/.test(text),
+  construct: (text: string) => parseInt(text, 8),
+});
+const SPELLED = yaml.FAILSAFE_SCHEMA.extend({ implicit: [types.null, types.merge] });
+const TYPED = SPELLED.extend({ implicit: [octal] }).extend({
+  implicit: (yaml.CORE_SCHEMA as unknown as { implicit: yaml.Type[] }).implicit,
+});
+
+function syntaxError(source: Source, { reason, mark }: yaml.YAMLException): Error {
+  const at = mark as yaml.Mark | undefined;
+  const place = at ? `${source.name}:${at.line + 1}:${at.column + 1}` : source.name;
+  const line = at ? (source.text.split('\n')[at.line] ?? '') : '';
+  if (reason.includes('maxDepth')) {
+    return usageError(`${place}: nested deeper than the limit of ${MAX_DEPTH} levels.`, 'Flatten the file.');
+  }
+  if (reason.includes('duplicated')) {
+    const key = /^[\s"']*([^\s"':]+)/.exec(line.slice(at?.column))?.[1] ?? '';
+    return usageError(`${place}: duplicate key "${key}".`, 'Keep one of the two.');
+  }
+  if (reason.includes('tab') || /^ *\t/.test(line)) {
+    return usageError(`${place}: a tab is used for indentation.`, 'Indent with spaces.');
+  }
+  // The line itself is not quoted: it may hold a credential.
+  return usageError(
+    `${place}: not valid YAML or JSON (${reason}).`,
+    'Check the indentation and quotes there.',
+  );
+}
+
+function load(source: Source, schema: yaml.Schema): unknown[] {
+  try {
+    return yaml.loadAll(source.text, null, { schema, maxDepth: MAX_DEPTH } as yaml.LoadOptions);
+  } catch (error) {
+    throw error instanceof yaml.YAMLException ? syntaxError(source, error) : error;
+  }
+}
+
+/** Without aliases a text holds fewer values than characters, so whatever exceeds that came from them. */
+function limitExpansion(source: Source, root: unknown): void {
+  let budget = source.text.length + MAX_ALIASED_VALUES;
+  let characters = source.text.length + 16 * MIB;
+  const visit = (value: unknown, depth: number): void => {
+    if (typeof value === 'string') characters -= value.length;
+    if (--budget < 0 || characters < 0 || depth > MAX_DEPTH) {
+      throw usageError(
+        `${source.name} expands past the limit of ${MAX_ALIASED_VALUES} aliased values, 16 MiB or ${MAX_DEPTH} levels.`,
+        'Use fewer nested aliases, and none that contains itself.',
+      );
+    }
+    if (typeof value === 'object' && value !== null)
+      for (const item of Object.values(value)) visit(item, depth + 1);
+  };
+  visit(root, 0);
+}
+
+/** Large JSON is kubectl's output, which the native parser reads several times faster. */
+function loadLargeJson({ text }: Source): unknown[] | undefined {
+  try {
+    return text.length > 4 * MIB ? [JSON.parse(text)] : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+/** The documents of a source, without the empty ones. */
+export function parseDocuments(source: Source): Document[] {
+  const values = loadLargeJson(source) ?? load(source, TYPED);
+  limitExpansion(source, values);
+  let spelled: unknown[] | undefined;
+  return values
+    .map((value, index) => ({
+      value,
+      spelled: () => (spelled ??= load(source, SPELLED))[index],
+      place: (path: Path) => `${source.name}:${lineOf(source.text, SPELLED, index, path)}`,
+    }))
+    .filter(({ value }) => value !== null && value !== undefined);
+}
+
+export async function readDocuments(path: string, limit?: number): Promise<Document[]> {
+  return parseDocuments(await readSource(path, limit));
+}
+
+/** The only document of a file. */
+export async function readDocument(path: string): Promise<Document> {
+  const source = await readSource(path);
+  const [first, second] = parseDocuments(source);
+  if (!first) throw usageError(`${source.name} is empty.`, 'Check that it is the right file.');
+  if (second) throw usageError(`${second.place([])}: a second document begins here.`, 'Keep one document.');
+  return first;
+}
+
+/** A part of a document, such as one item of a List. */
+export function partOf(document: Document, at: Path): Document {
+  return {
+    value: valueAt(document.value, at),
+    spelled: () => valueAt(document.spelled(), at),
+    place: (path) => document.place([...at, ...path]),
+  };
+}
+
+/** Data that was not read from a file, to be checked in the same way. */
+export function documentOf(value: unknown, place: (path: Path) => string): Document {
+  return { value, spelled: () => value, place };
+}
+
+export function valueAt(root: unknown, path: Path): unknown {
+  return path.reduce<unknown>(
+    (value, key) => (value as Record<PropertyKey, unknown> | null | undefined)?.[key],
+    root,
+  );
+}

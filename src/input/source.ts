@@ -1,0 +1,55 @@
+import { createReadStream } from 'node:fs';
+import { codeOf, messageOf, UsageError, usageError } from '../base/problem.js';
+
+/** Decoded input, and what to call it in an error. */
+export interface Source {
+  readonly name: string;
+  readonly text: string;
+}
+
+export const MIB = 2 ** 20;
+const DEFAULT_LIMIT = 4 * MIB;
+const CAUSES: Record<string, string> = {
+  ENOENT: 'there is no such file',
+  EISDIR: 'it is a folder',
+  EACCES: 'permission is denied',
+};
+
+function encodingOf([first, second]: Buffer): string {
+  if ((first === 0xff && second === 0xfe) || (first !== 0 && second === 0)) return 'utf-16le';
+  if ((first === 0xfe && second === 0xff) || (first === 0 && second !== 0)) return 'utf-16be';
+  return 'utf-8';
+}
+
+function decode(name: string, bytes: Buffer): string {
+  try {
+    return new TextDecoder(encodingOf(bytes), { fatal: true }).decode(bytes).replace(/\r\n?/g, '\n');
+  } catch {
+    throw usageError(`${name} is neither UTF-8 nor UTF-16 text.`, 'Save it as UTF-8.');
+  }
+}
+
+/** Reads a file, or stdin for `-`, whatever its byte order mark and line ends. Stops at `limit` bytes. */
+export async function readSource(path: string, limit = DEFAULT_LIMIT): Promise<Source> {
+  const name = path === '-' ? 'stdin' : path;
+  const chunks: Buffer[] = [];
+  let size = 0;
+  try {
+    for await (const chunk of (path === '-'
+      ? process.stdin
+      : createReadStream(path)) as AsyncIterable<Buffer>) {
+      size += chunk.length;
+      if (size > limit) {
+        throw usageError(
+          `${name} is larger than the limit of ${limit / MIB} MiB.`,
+          'Check that it is the right file.',
+        );
+      }
+      chunks.push(chunk);
+    }
+  } catch (error) {
+    if (error instanceof UsageError) throw error;
+    throw usageError(`Cannot read ${name}: ${CAUSES[codeOf(error)] ?? messageOf(error)}.`, 'Check the path.');
+  }
+  return { name, text: decode(name, Buffer.concat(chunks)) };
+}

@@ -1,0 +1,46 @@
+import { byName } from '../base/text.js';
+import type { Api } from './api.js';
+import { NODE } from './kinds.js';
+import type { Node } from './types.js';
+
+const CONTROL_PLANE_ROLES = ['node-role.kubernetes.io/control-plane', 'node-role.kubernetes.io/master'];
+
+/** Drops the bulk of a Node: its image list, its field managers and other tools' annotations. */
+export function slimNode({ apiVersion, kind, metadata, spec, status = {} }: Node): Node {
+  const { name, uid, resourceVersion, labels } = metadata;
+  const annotations = Object.fromEntries(
+    Object.entries(metadata.annotations ?? {}).filter(([key]) => key.startsWith('tasd/')),
+  );
+  const { allocatable, capacity, addresses, daemonEndpoints, nodeInfo } = status;
+  const conditions = status.conditions?.filter(({ type }) => type === 'Ready');
+  return {
+    apiVersion,
+    kind,
+    metadata: { name, uid, resourceVersion, labels, annotations },
+    spec,
+    status: { allocatable, capacity, addresses, daemonEndpoints, nodeInfo, conditions },
+  };
+}
+
+export async function listNodes(api: Api): Promise<Node[]> {
+  const nodes = await api.list<Node>(NODE, { slim: slimNode });
+  return nodes.sort((a, b) => byName(a.metadata.name, b.metadata.name));
+}
+
+export function isControlPlane({ metadata: { labels = {} } }: Node): boolean {
+  return CONTROL_PLANE_ROLES.some((role) => role in labels);
+}
+
+/** Any node but one that is control plane only, which is to say tainted against ordinary pods and not labelled a worker. */
+export function isWorker(node: Node): boolean {
+  const closed = node.spec?.taints?.some(
+    ({ key, effect }) => effect !== 'PreferNoSchedule' && !key.startsWith('node.kubernetes.io/'),
+  );
+  return !isControlPlane(node) || !closed || 'node-role.kubernetes.io/worker' in (node.metadata.labels ?? {});
+}
+
+/** The kubelet's effective configuration. A stopped kubelet gives 503, so that is not retried for long. */
+export async function readConfigz(api: Api, node: string): Promise<unknown> {
+  const path = `${await api.pathOf(NODE, undefined, node)}/proxy/configz`;
+  return api.read(path, 'read the kubelet configuration', { attempts: 3 });
+}

@@ -1,0 +1,31 @@
+import type { Api } from './api.js';
+import { DAEMON_SET, is, POD } from './kinds.js';
+import { controllerOf } from './objects.js';
+import { formatSelector } from './placement.js';
+import type { Pod, Workload } from './types.js';
+
+/** Keeps of a Pod what tells whose it is, where it runs and how it fares. */
+export function slimPod({ apiVersion, kind, metadata, spec, status }: Pod): Pod {
+  const kept = { nodeName: spec?.nodeName, readinessGates: spec?.readinessGates, containers: [] };
+  const slim = { ...kept, affinity: spec?.nodeName ? undefined : spec?.affinity };
+  return { apiVersion, kind, metadata: { ...metadata, managedFields: undefined }, spec: slim, status };
+}
+
+/** The node that a pod is on or, for a DaemonSet's pod that is still pending, is meant for. */
+export function nodeOf({ spec }: Pod): string | undefined {
+  const terms =
+    spec?.affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution?.nodeSelectorTerms;
+  return spec?.nodeName ?? terms?.[0]?.matchFields?.[0]?.values?.[0];
+}
+
+/** The query for a workload's pods. */
+export function podsOf({ metadata, spec }: Workload) {
+  return { namespace: metadata.namespace, labels: formatSelector(spec.selector), slim: slimPod };
+}
+
+export async function listPods(api: Api, workload: Workload): Promise<Pod[]> {
+  const pods = await api.list<Pod>(POD, podsOf(workload));
+  return is(workload, DAEMON_SET)
+    ? pods.filter((pod) => controllerOf(pod)?.uid === workload.metadata.uid)
+    : pods;
+}
