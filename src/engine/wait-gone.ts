@@ -1,0 +1,73 @@
+import { all } from '../base/problem.js';
+import { nameNodes } from '../base/text.js';
+import { whileWaiting } from '../kube/errors.js';
+import { is, isWorkload, NAMESPACE, POD } from '../kube/kinds.js';
+import { nodeOf, podsOf } from '../kube/pods.js';
+import { conditionsOf, describe, isTerminating, type KubeObject } from '../kube/objects.js';
+import { observe } from '../kube/observer.js';
+import type { Pod } from '../kube/types.js';
+import type { Run } from './model.js';
+
+function obstacle(
+  live: KubeObject | undefined,
+  pods: readonly Pod[],
+): { text: string; hint?: string; nodes?: string[] } {
+  const nodes = pods.flatMap((pod) => nodeOf(pod) ?? []);
+  if (nodes.length > 0) {
+    const hint =
+      'A node that is down cannot confirm that its pod has ended. Repair or delete it, then run the command again.';
+    return { text: `pods remain on ${nameNodes(nodes, 20)}`, hint, nodes };
+  }
+  const conditions =
+    live && is(live, NAMESPACE) ? conditionsOf(live).filter(({ status }) => status === 'True') : [];
+  const finalizers = [
+    ...(live?.metadata.finalizers ?? []),
+    ...((live?.spec as { finalizers?: string[] } | undefined)?.finalizers ?? []),
+  ];
+  const foreign = finalizers.filter(
+    (finalizer) => !/^(kubernetes|foregroundDeletion|customresourcecleanup\..*)$/.test(finalizer),
+  );
+  const causes = [
+    ...conditions.map(({ type, message }) => message ?? type),
+    ...foreign.map((finalizer) => `the finalizer ${finalizer} holds it`),
+  ];
+  if (causes.length === 0) return { text: 'terminating' };
+  return {
+    text: causes.join('; '),
+    hint: 'Repair the controller or API that it names, then run the command again. tasd never strips a finalizer.',
+  };
+}
+
+async function awaitOne({ api, ledger }: Pick<Run, 'api' | 'ledger'>, object: KubeObject): Promise<void> {
+  let state = obstacle(object, []);
+  const wait = (report: (status: string) => void) =>
+    observe(api, (observer) => {
+      const current = observer.followOne(object, isTerminating(object) ? object : undefined);
+      // Someone else may have deleted it in the background, which leaves the pods to follow later.
+      const pods = isWorkload(object) ? observer.follow<Pod>(POD, podsOf(object)) : undefined;
+      const isOwn = (pod: Pod) =>
+        pod.metadata.ownerReferences?.some(({ uid }) => uid === object.metadata.uid) ?? false;
+      return observer.until(() => {
+        const live = current();
+        const present = live?.metadata.uid === object.metadata.uid;
+        const remaining = [...(pods?.values() ?? [])].filter(
+          (pod) => isOwn(pod) || (present && isTerminating(pod)),
+        );
+        if (!present && remaining.length === 0) return true;
+        state = obstacle(live, remaining);
+        report(state.nodes ? `terminating, ${state.nodes.length} pods left` : state.text);
+        return false;
+      });
+    });
+  await ledger.track(describe(object), wait).catch((error: unknown) => {
+    throw whileWaiting(error, `${describe(object)} to go: ${state.text}`, state);
+  });
+}
+
+/** Waits until each object and its pods are gone. A namesake with another UID does not count. */
+export async function awaitGone(
+  run: Pick<Run, 'api' | 'ledger'>,
+  objects: readonly KubeObject[],
+): Promise<void> {
+  await all(objects.map((object) => awaitOne(run, object)));
+}
