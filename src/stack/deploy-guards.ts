@@ -1,0 +1,128 @@
+import type { Problem } from '../base/problem.js';
+import { nameNodes } from '../base/text.js';
+import type { Config } from '../config/config.js';
+import { cacheIsOn } from '../config/consistency.js';
+import { type Step, writes } from '../engine/judge.js';
+import { claimantOf, describeOwner, ownerOf } from '../engine/ownership.js';
+import type { Plan } from '../engine/plan.js';
+import { DEFINITION, is, MACHINE_CONFIG } from '../kube/kinds.js';
+import { describe, isTerminating, keyOf, type KubeObject } from '../kube/objects.js';
+import { runsDaemon } from '../kube/placement.js';
+import type { Definition, Node, Workload } from '../kube/types.js';
+import { isScheduler } from './cache-gate.js';
+import { incompatibility } from './definition.js';
+import { isInherited } from './predecessor.js';
+import { flagOf, type Scheduler, updaterIn } from './survey.js';
+
+/** What is in the cluster besides the plan's own objects. */
+export interface Surroundings {
+  readonly nodes: readonly Node[];
+  readonly updaters: readonly Workload[];
+  /** Read only when fingerprints are off. */
+  readonly schedulers: readonly Scheduler[];
+}
+
+function plannedUpdaters({ steps, refused }: Plan): Workload[] {
+  return [...steps, ...refused]
+    .map(({ waitable }) => waitable.object)
+    .filter((object): object is Workload => updaterIn(object) !== undefined);
+}
+
+/** The updaters that the run neither changes nor removes. */
+export function bystanders(plan: Plan, updaters: readonly Workload[]): Workload[] {
+  const touched = new Set(
+    [...plannedUpdaters(plan), ...plan.prune.targets.map(({ live }) => live)].map(keyOf),
+  );
+  return updaters.filter((updater) => !touched.has(keyOf(updater)));
+}
+
+function secondUpdaterHint(other: Workload): string {
+  if (ownerOf(other))
+    return 'Pass --replace-updater to swap them, or give them different nodes with --node-selector.';
+  if (other.metadata.uid && isInherited(other) && !claimantOf(other))
+    return 'It comes from an earlier install. Pass --adopt to replace it, with --replace-updater if it is the other kind.';
+  return 'Two updaters overwrite each other. Keep one, or give them different nodes with --node-selector.';
+}
+
+function secondUpdaters(plan: Plan, { nodes, updaters }: Surroundings): Problem[] {
+  const planned = plannedUpdaters(plan);
+  const others = bystanders(plan, updaters).filter((updater) => !isTerminating(updater));
+  return planned.flatMap((updater, index) =>
+    [...planned.slice(index + 1), ...others].flatMap((other) => {
+      const shared = nodes
+        .filter((node) => [updater, other].every(({ spec }) => runsDaemon(spec.template.spec, node)))
+        .map(({ metadata }) => metadata.name);
+      if (shared.length === 0) return [];
+      const whose = other.metadata.uid ? `, which belongs to ${describeOwner(other)}` : '';
+      const message = `${describe(updater)} would be a second topology updater on ${nameNodes(shared)}, beside ${describe(other)}${whose}.`;
+      return [{ reason: 'SecondUpdater', message, hint: secondUpdaterHint(other), nodes: shared }];
+    }),
+  );
+}
+
+function incompatibleDefinitions({ steps }: Plan): Problem[] {
+  return steps.flatMap(({ verb, live }) => {
+    const cause =
+      verb === 'borrow' && live && is(live, DEFINITION) ? incompatibility(live as Definition) : undefined;
+    if (!live || !cause) return [];
+    const message = `${describe(live)} belongs to ${describeOwner(live)} and is incompatible: ${cause}.`;
+    return [
+      {
+        reason: 'IncompatibleCRD',
+        message,
+        hint: 'Have its owner upgrade it. tasd never changes a CRD that is not its own.',
+      },
+    ];
+  });
+}
+
+/** One problem for each MachineConfig among the objects that a run would write or delete. */
+export function reboots(objects: readonly KubeObject[]): Problem[] {
+  return objects
+    .filter((object) => is(object, MACHINE_CONFIG) && !isTerminating(object))
+    .map((object) => ({
+      reason: 'RebootNotAllowed',
+      message: `Adding, changing or removing ${describe(object)} drains and reboots every node of its pool.`,
+      hint: 'Pass --allow-reboot when that is acceptable.',
+    }));
+}
+
+function changesSpec(step: Step): boolean {
+  return (
+    writes(step) &&
+    (!step.result ||
+      JSON.stringify(step.result.spec) !== JSON.stringify(step.live?.spec) ||
+      step.verb !== 'update')
+  );
+}
+
+function missingFingerprints(plan: Plan, config: Config, { updaters, schedulers }: Surroundings): Problem[] {
+  const planned = plan.steps.some(({ manifest }) => isScheduler(manifest));
+  const caching = planned ? cacheIsOn(config) : schedulers.some(({ settings }) => settings.caching);
+  const silent = [...plannedUpdaters(plan), ...(planned ? bystanders(plan, updaters) : [])].find(
+    (updater) => flagOf(updater, 'pods-fingerprint') === 'false',
+  );
+  if (!caching || !silent) return [];
+  const message = `${describe(silent)} publishes no pod fingerprints, without which the scheduler's cache never reloads a node.`;
+  return [
+    {
+      reason: 'NoFingerprints',
+      message,
+      hint: 'Deploy the updater with --updater-pfp-enable, or the scheduler with --sched-resync-period 0.',
+    },
+  ];
+}
+
+/** The stack's reasons to refuse a plan. */
+export function guardDeploy(plan: Plan, config: Config, surroundings: Surroundings): Problem[] {
+  const changed = [
+    ...plan.steps.filter(changesSpec).map(({ manifest }) => manifest),
+    ...plan.prune.targets.map(({ live }) => live),
+  ];
+  return [
+    ...incompatibleDefinitions(plan),
+    ...secondUpdaters(plan, surroundings),
+    ...missingFingerprints(plan, config, surroundings),
+    ...(config.deploy.allowReboot ? [] : reboots(changed)),
+  ];
+}

@@ -1,0 +1,98 @@
+import { usageError } from '../base/problem.js';
+import { toYaml } from '../base/yaml.js';
+import { scales } from '../engine/judge.js';
+import { isControlPlane } from '../kube/nodes.js';
+import type { KubeObject } from '../kube/objects.js';
+import type { Role } from '../kube/types.js';
+import deployment from '../../manifests/scheduler/deployment.yaml';
+import leaderElection from '../../manifests/scheduler/leader-election.yaml';
+import namespace from '../../manifests/scheduler/namespace.yaml';
+import rbac from '../../manifests/scheduler/rbac.yaml';
+import { builtFrom, NEWEST_MINOR } from './images.js';
+import { DEFAULT_LEASE, type Lease, schedulerConfiguration } from './scheduler-config.js';
+import { companions, type Inputs, load, WorkloadDraft } from './workload.js';
+
+const SECURE_PORT = 10259;
+const READYZ_MINOR = 31;
+/** The first minor whose scheduler uses each resource. */
+const RIGHTS_SINCE: Record<string, number> = {
+  volumeattachments: 32,
+  resourceclaims: 34,
+  'pods/finalizers': 34,
+  'resourceclaims/binding': 35,
+};
+
+function replicasOf({ config, facts, warn }: Inputs): number {
+  if (config.scheduler.replicas >= 0) return config.scheduler.replicas;
+  if (!facts.nodes)
+    throw usageError(
+      'Without a cluster, tasd cannot count the control-plane nodes.',
+      'Give --replicas a number above 0.',
+    );
+  const count = facts.nodes.filter(isControlPlane).length;
+  if (count === 0) warn('The cluster shows no control-plane node, so the scheduler gets one replica.');
+  return Math.max(count, 1);
+}
+
+function place({ pod }: WorkloadDraft, { config }: Inputs): void {
+  const { controlPlane, tolerations } = config.scheduler;
+  const terms =
+    pod.affinity?.nodeAffinity?.preferredDuringSchedulingIgnoredDuringExecution?.map(
+      ({ preference }) => preference,
+    ) ?? [];
+  const required = { requiredDuringSchedulingIgnoredDuringExecution: { nodeSelectorTerms: terms } };
+  if (controlPlane !== 'preferred')
+    pod.affinity = { ...pod.affinity, nodeAffinity: controlPlane === 'required' ? required : undefined };
+  if (controlPlane === 'ignored') pod.tolerations = tolerations.length > 0 ? tolerations : undefined;
+}
+
+function leaseObjects(lease: Lease, ownNamespace: string): KubeObject[] {
+  const objects = load<Role>(leaderElection, ownNamespace);
+  for (const object of objects) {
+    object.metadata.namespace = lease.namespace;
+    for (const rule of object.rules ?? []) rule.resourceNames &&= [lease.name];
+  }
+  return objects;
+}
+
+export function schedulerObjects(inputs: Inputs, extras: readonly KubeObject[]): KubeObject[] {
+  const { config, facts, warn } = inputs;
+  const settings = config.scheduler;
+  const draft = new WorkloadDraft(deployment, 'scheduler', inputs);
+  const { container, workload } = draft;
+  const minor = builtFrom(container.image ?? '') ?? Math.min(facts.platform.minor, NEWEST_MINOR);
+  if (minor > facts.platform.minor)
+    warn(
+      `The scheduler ${container.image ?? ''} is newer than the cluster (1.${facts.platform.minor}), and may never turn ready.`,
+    );
+
+  const replicas = replicasOf(inputs);
+  const autoscaled = extras.some((extra) => scales(extra, workload));
+  workload.spec.replicas = autoscaled ? undefined : replicas;
+  draft.addArgs(`-v=${settings.verbose}`);
+  place(draft, inputs);
+  for (const probe of minor < READYZ_MINOR ? [container.livenessProbe, container.readinessProbe] : []) {
+    if (probe?.httpGet) probe.httpGet.path = '/healthz';
+  }
+  // OpenShift assigns the user itself, and refuses a pod that names one.
+  if (facts.distribution === 'openshift') delete container.securityContext?.runAsUser;
+
+  const objects = load<Role>([...namespace, ...rbac], settings.namespace);
+  for (const object of objects) {
+    object.rules &&= object.rules.filter(({ resources = [] }) =>
+      resources.every((resource) => minor >= (RIGHTS_SINCE[resource] ?? 0)),
+    );
+  }
+  const [name = DEFAULT_LEASE, leaseNamespace = settings.namespace] =
+    settings.lease?.split('/').reverse() ?? [];
+  const lease = replicas > 1 || autoscaled ? { namespace: leaseNamespace, name } : undefined;
+  return [
+    ...objects,
+    ...(lease ? leaseObjects(lease, settings.namespace) : []),
+    draft.configMap('scheduler-config', {
+      'scheduler-config.yaml': toYaml(schedulerConfiguration(inputs, minor, lease)),
+    }),
+    ...companions('scheduler', inputs, { metrics: SECURE_PORT }),
+    workload,
+  ];
+}
