@@ -1,0 +1,92 @@
+import { usageError } from '../base/problem.js';
+import { suggest } from '../base/text.js';
+import type { ComponentWord } from '../config/components.js';
+import type { Config } from '../config/config.js';
+import type { RunEvent } from '../engine/report.js';
+import type { StackOptions } from '../operations/request.js';
+import type { Report } from '../operations/session.js';
+import { Progress } from '../output/progress.js';
+import type { Streams, Terminal } from '../output/terminal.js';
+import type { CommandSpec } from './catalogue.js';
+import type { Parsed } from './execute.js';
+
+export const EXIT = { done: 0, failed: 1, usage: 2, no: 3 } as const;
+
+/** One invocation of a command: its arguments, its settings and where its output goes. */
+export class Call {
+  readonly args: readonly string[];
+  readonly json: boolean;
+  readonly verbosity: number;
+  readonly progress: Progress;
+  connected = false;
+  private loaded?: Promise<Config>;
+
+  constructor(
+    private readonly parsed: Parsed,
+    private readonly spec: CommandSpec,
+    readonly terminal: Terminal,
+    private readonly env: Streams['env'],
+    private readonly signal: AbortSignal,
+  ) {
+    ({ args: this.args, json: this.json } = parsed);
+    const formats = [spec.format ?? 'text', 'json'];
+    const format = this.text('output')?.toLowerCase() ?? 'json';
+    if (!formats.includes(format))
+      throw usageError(`${spec.name} has no output format "${format}".`, suggest(format, formats));
+    this.verbosity = this.has('quiet') ? 0 : (this.integer('verbose') ?? 1);
+    this.progress = new Progress(terminal, this.verbosity);
+    const stdin = [...parsed.given.values(), ...this.args].flat().filter((value) => value === '-');
+    if (stdin.length > 1)
+      throw usageError('Only one input can come from stdin.', 'Give the others as files.');
+  }
+
+  has(flag: string, fallback = false): boolean {
+    return (this.parsed.given.get(flag) ?? fallback) === true;
+  }
+
+  text(flag: string): string | undefined {
+    const value = this.parsed.given.get(flag);
+    return typeof value === 'string' ? value : undefined;
+  }
+
+  integer(flag: string): number | undefined {
+    const text = this.text(flag);
+    if (text !== undefined && !/^\d+$/.test(text))
+      throw usageError(`--${flag} cannot be "${text}".`, 'Give a whole number.');
+    return text === undefined ? undefined : Number(text);
+  }
+
+  /** The argument, which must be one of the command's choices. */
+  choice(): string {
+    const [word = ''] = this.args;
+    const choices = this.spec.choices ?? [];
+    if (!choices.includes(word.toLowerCase()))
+      throw usageError(`${this.spec.name} does not know "${word}".`, suggest(word, choices));
+    return word.toLowerCase();
+  }
+
+  config(): Promise<Config> {
+    return (this.loaded ??= import('./settings.js').then(({ loadSettings }) =>
+      loadSettings(this.spec, this.parsed.given, this.env),
+    ));
+  }
+
+  /** What the library's operations take. The library checks the component names. */
+  async options(listen?: (event: RunEvent) => void): Promise<StackOptions> {
+    const onEvent = (event: RunEvent) => {
+      this.connected ||= event.type === 'context';
+      this.progress.show(event);
+      listen?.(event);
+    };
+    const components = this.spec.argument === '[component...]' ? (this.args as ComponentWord[]) : undefined;
+    return { config: await this.config(), components, signal: this.signal, env: this.env, onEvent };
+  }
+
+  /** Ends the progress display, and prints a report as JSON or through `view`, then its errors. */
+  async present(report: Pick<Report, 'errors'>, view: () => void): Promise<void> {
+    await this.progress.close();
+    if (this.json) this.terminal.out.json(report);
+    else view();
+    for (const problem of report.errors) this.terminal.err.problem(problem);
+  }
+}

@@ -1,0 +1,129 @@
+import { COMPONENT_WORDS } from '../config/components.js';
+import type { Call } from './call.js';
+import { type Flag, type FlagGroup, OWN_FLAGS, SHARED_FLAGS } from './flags.js';
+
+export interface CommandSpec {
+  readonly name: string;
+  /** In commander's notation. */
+  readonly argument?: string;
+  /** What completion offers for the argument. */
+  readonly choices?: readonly string[];
+  readonly summary: string;
+  readonly details?: string;
+  readonly examples: readonly string[];
+  readonly flags?: readonly Flag[];
+  /** The shared flags that its help shows. */
+  readonly groups: readonly FlagGroup[];
+  /** The name of its format that is not JSON. */
+  readonly format?: 'yaml';
+  /** Its JSON keys, as they are when it fails before it has a result. */
+  readonly blank?: object;
+  /** Command bodies load on demand, which keeps the start fast. */
+  readonly load: () => Promise<{ run: (call: Call) => Promise<number> | number }>;
+}
+
+const READING: FlagGroup[] = ['Cluster', 'Output'];
+const BUILDING: FlagGroup[] = ['Stack', 'Updater', 'Scheduler', ...READING];
+const components = { argument: '[component...]', choices: COMPONENT_WORDS, blank: { objects: [] } };
+const COMPONENTS_HELP = 'Components are api, rte, nfd, scheduler and all.';
+
+export const COMMANDS: readonly CommandSpec[] = [
+  {
+    name: 'deploy',
+    ...components,
+    summary: 'make the cluster match the config',
+    details: `${COMPONENTS_HELP} The default, all, is api, the configured updater and the scheduler. Each brings what it needs.`,
+    examples: [
+      'deploy --wait',
+      'deploy rte --wait --node-selector pool=numa',
+      'deploy -f tasd.yaml --canary 10%',
+    ],
+    flags: OWN_FLAGS.deploy,
+    groups: ['Waiting', ...BUILDING],
+    load: () => import('./commands/deploy.js'),
+  },
+  {
+    name: 'remove',
+    ...components,
+    summary: 'delete what tasd owns',
+    details: `${COMPONENTS_HELP} The default is all that tasd installed. It needs none of the flags that deploy had.`,
+    examples: ['remove nfd', 'remove --wait', 'remove --dry-run'],
+    flags: OWN_FLAGS.remove,
+    groups: ['Waiting', ...READING],
+    load: () => import('./commands/remove.js'),
+  },
+  {
+    name: 'diff',
+    ...components,
+    summary: 'show what deploy would change',
+    details: 'Exits 3 if there are changes. It writes nothing.',
+    examples: ['diff -f tasd.yaml', 'diff rte --updater-sync-period 30s'],
+    flags: OWN_FLAGS.diff,
+    groups: BUILDING,
+    load: () => import('./commands/diff.js'),
+  },
+  {
+    name: 'render',
+    ...components,
+    blank: {},
+    summary: 'print the manifests, with no cluster',
+    details: COMPONENTS_HELP,
+    examples: ['render rte', 'render -P kubernetes:v1.33 --output-dir stack'],
+    flags: OWN_FLAGS.render,
+    groups: BUILDING,
+    format: 'yaml',
+    load: () => import('./commands/render.js'),
+  },
+  {
+    name: 'detect',
+    summary: "print the cluster's platform and version",
+    examples: ['detect', 'detect --control-plane'],
+    flags: OWN_FLAGS.detect,
+    groups: READING,
+    load: () => import('./commands/detect.js'),
+  },
+  {
+    name: 'images',
+    summary: 'list the images that deploy would use',
+    examples: ['images -r -P kubernetes:v1.33', 'images --sha'],
+    flags: OWN_FLAGS.images,
+    groups: ['Stack', ...READING],
+    load: () => import('./commands/images.js'),
+  },
+  {
+    name: 'config',
+    argument: '<print|schema>',
+    choices: ['print', 'schema'],
+    summary: 'print the effective config, or its JSON Schema',
+    examples: ['config print --updater-type nfd > tasd.yaml', 'config schema'],
+    flags: OWN_FLAGS.deploy.filter(({ sets }) => sets),
+    groups: ['Waiting', ...BUILDING],
+    format: 'yaml',
+    load: () => import('./commands/config.js'),
+  },
+  {
+    name: 'completion',
+    argument: '<shell>',
+    choices: ['bash', 'zsh', 'fish'],
+    summary: 'print completion for bash, zsh or fish',
+    examples: ['completion fish > ~/.config/fish/completions/tasd.fish'],
+    groups: [],
+    load: () => import('./commands/completion.js'),
+  },
+  {
+    name: 'version',
+    summary: "print tasd's version",
+    examples: ['version --full'],
+    flags: OWN_FLAGS.version,
+    groups: [],
+    load: () => import('./commands/version.js'),
+  },
+];
+
+/** All that a command accepts. Without one, all that any command does. */
+export function flagsOf(command?: CommandSpec): Flag[] {
+  return [
+    ...(command ? [command] : COMMANDS).flatMap(({ flags = [] }) => flags),
+    ...Object.values(SHARED_FLAGS).flat(),
+  ];
+}

@@ -1,0 +1,15 @@
+import { toYaml } from '../../base/yaml.js';
+import { render } from '../../operations/render.js';
+import { writeKustomization } from '../../output/kustomization.js';
+import { type Call, EXIT } from '../call.js';
+
+export async function run(call: Call): Promise<number> {
+  const { out } = call.terminal;
+  const items = await render(await call.options());
+  const directory = call.text('output-dir');
+  const files = directory === undefined ? undefined : await writeKustomization(directory, items);
+  if (call.json) out.json({ apiVersion: 'v1', kind: 'List', items });
+  else if (files) out.line(files.join('\n'));
+  else out.write(items.map((item) => `---\n${toYaml(item)}`).join(''));
+  return EXIT.done;
+}

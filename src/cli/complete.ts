@@ -1,0 +1,19 @@
+import { findFlag, normalise } from './arguments.js';
+import { COMMANDS, flagsOf } from './catalogue.js';
+
+/** What may stand where the last word is. With nothing to offer, the shell completes file names. */
+export function complete(words: readonly string[]): string[] {
+  const [current = '', previous = ''] = words.toReversed();
+  const { command: name } = normalise(words.slice(0, -1));
+  const command = COMMANDS.find((candidate) => candidate.name === name);
+  const flags = flagsOf(command);
+  const awaited = findFlag(previous, flags);
+  const candidates = awaited?.value
+    ? awaited.choices
+    : current.startsWith('-')
+      ? [...flags.map(({ name: flag, negated }) => `--${negated ? 'no-' : ''}${flag}`), '--help']
+      : command
+        ? command.choices
+        : COMMANDS.map((candidate) => candidate.name);
+  return [...new Set(candidates)].filter((candidate) => candidate.startsWith(current));
+}

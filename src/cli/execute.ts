@@ -1,0 +1,63 @@
+import { problemsOf, UsageError, usageError } from '../base/problem.js';
+import { openTerminal, type Streams } from '../output/terminal.js';
+import { Call, EXIT } from './call.js';
+import type { CommandSpec } from './catalogue.js';
+import type { Given } from './program.js';
+
+export interface Parsed {
+  /** "tasd", or "kubectl tasd". */
+  readonly name: string;
+  readonly spec?: CommandSpec;
+  readonly args: readonly string[];
+  readonly given: Given;
+  readonly json: boolean;
+  /** The parser's complaint. */
+  readonly mistake?: string;
+}
+
+const SIGNALS = { SIGINT: 130, SIGTERM: 143 } as const;
+
+function badUsage({ name, spec, mistake = '' }: Parsed): Error {
+  const [complaint = '', suggestion = ''] = mistake.replace(/^error: /, '').split('\n');
+  const help = `See "${[name, spec?.name].filter(Boolean).join(' ')} --help".`;
+  return usageError(
+    `${complaint.charAt(0).toUpperCase()}${complaint.slice(1).replace(/\.$/, '')}.`,
+    `${suggestion.replace(/^\(|\)$/g, '')} ${help}`.trim(),
+  );
+}
+
+/** The one place where a command's outcome, its errors and signals turn into an exit code. */
+export async function execute(parsed: Parsed, streams: Streams): Promise<number> {
+  const terminal = openTerminal(streams, parsed.given.get('color') !== false);
+  const interrupt = new AbortController();
+  let interrupted: number | undefined;
+  let call: Call | undefined;
+  const listeners = Object.entries(SIGNALS).map(([signal, code]) => {
+    // Before the cluster is contacted there is nothing to clean up; a second signal gives up on that.
+    const stop = () => {
+      if (interrupted ?? !call?.connected) process.exit(code);
+      interrupted = code;
+      interrupt.abort();
+    };
+    process.on(signal, stop);
+    return () => process.off(signal, stop);
+  });
+  try {
+    if (!parsed.spec || parsed.mistake) throw badUsage(parsed);
+    call = new Call(parsed, parsed.spec, terminal, streams.env, interrupt.signal);
+    const code = await (await parsed.spec.load()).run(call);
+    return interrupted ?? code;
+  } catch (error) {
+    await call?.progress.close();
+    const errors = problemsOf(error);
+    for (const problem of errors) terminal.err.problem(problem);
+    if (errors[0]?.reason === 'InternalError' && error instanceof Error && (call?.verbosity ?? 0) >= 4)
+      terminal.err.line(error.stack);
+    if (parsed.json)
+      terminal.out.json({ ok: false, context: '', ...parsed.spec?.blank, warnings: [], errors });
+    return interrupted ?? (error instanceof UsageError ? EXIT.usage : EXIT.failed);
+  } finally {
+    await call?.progress.close();
+    for (const remove of listeners) remove();
+  }
+}

@@ -1,0 +1,65 @@
+import { basename } from 'node:path';
+import { CommanderError } from 'commander';
+import type { Streams } from '../output/terminal.js';
+import { normalise } from './arguments.js';
+import { COMMANDS, type CommandSpec } from './catalogue.js';
+import { buildProgram, type Given } from './program.js';
+
+/** Runs one command line and returns its exit code. */
+export async function main(argv: readonly string[], streams: Streams): Promise<number> {
+  const [, script = '', ...words] = argv;
+  // A reader that goes away must not stop a deploy halfway, nor print a stack trace.
+  let broken: Error | undefined;
+  for (const stream of [streams.stdout, streams.stderr]) {
+    stream.on('error', (error: NodeJS.ErrnoException) => {
+      if (error.code === 'EPIPE' || broken || stream === streams.stderr) return;
+      broken = error;
+      streams.stderr.write(`error: Cannot write the output: ${error.message}.\n`);
+      process.exitCode = 1;
+    });
+  }
+  if (words[0] === '__complete') {
+    streams.stdout.write(
+      (await import('./complete.js'))
+        .complete(words.slice(1))
+        .map((word) => `${word}\n`)
+        .join(''),
+    );
+    return 0;
+  }
+
+  const name = basename(script).startsWith('kubectl-') ? 'kubectl tasd' : 'tasd';
+  const { command, rest, json } = normalise(words);
+  const given: Given = new Map();
+  let chosen: { spec: CommandSpec; args: string[] } | undefined;
+  let mistake: string | undefined;
+  const program = buildProgram(
+    name,
+    [command, command === 'help' ? rest[0] : undefined],
+    given,
+    (spec, args) => (chosen = { spec, args }),
+  );
+  for (const each of [program, ...program.commands]) {
+    each.configureOutput({
+      writeOut: (text) => streams.stdout.write(text),
+      writeErr: (text) => streams.stderr.write(text),
+      outputError: () => undefined,
+    });
+  }
+  try {
+    program.parse(
+      command === undefined
+        ? rest.filter((word) => /^(-h|--help|--version)$/.test(word))
+        : [command, ...rest],
+      { from: 'user' },
+    );
+  } catch (error) {
+    if (!(error instanceof CommanderError)) throw error;
+    if (error.exitCode === 0) return 0;
+    mistake = error.code === 'commander.help' ? 'no command is given' : error.message;
+  }
+  const { execute } = await import('./execute.js');
+  const spec = chosen?.spec ?? COMMANDS.find((candidate) => candidate.name === command);
+  const code = await execute({ name, spec, args: chosen?.args ?? [], given, json, mistake }, streams);
+  return broken && code === 0 ? 1 : code;
+}

@@ -1,0 +1,68 @@
+import { usageError } from '../base/problem.js';
+import type { Config } from '../config/config.js';
+import { environmentOverrides, fileOverrides, loadConfig, type Override } from '../config/load.js';
+import type { Streams } from '../output/terminal.js';
+import { type CommandSpec, flagsOf } from './catalogue.js';
+import type { Given } from './program.js';
+
+type Value = string | string[] | boolean;
+
+function nodeSelector(value: Value): Record<string, string> {
+  const pairs = [value]
+    .flat()
+    .flatMap((text) => String(text).split(','))
+    .map((pair): [string, string] => {
+      const [, key, label] = /^\s*([^=!\s]+)\s*==?\s*([^=\s]*)\s*$/.exec(pair) ?? [];
+      if (key === undefined || label === undefined)
+        throw usageError(`--node-selector cannot be "${pair}".`, 'Write it as KEY=VALUE.');
+      return [key, label];
+    });
+  const clash = pairs.find(([key, label]) => pairs.some((other) => other[0] === key && other[1] !== label));
+  if (clash)
+    throw usageError(`--node-selector gives ${clash[0]} two values, which no node can have.`, 'Keep one.');
+  return Object.fromEntries(pairs);
+}
+
+function toleration(text: Value): object {
+  const [, key, value, effect] = /^([^=:]*)(?:=([^:]*))?(?::(.*))?$/.exec(String(text)) ?? [];
+  if (!key && !effect)
+    throw usageError(
+      `--toleration cannot be "${String(text)}".`,
+      'Write it as KEY[=VALUE][:EFFECT], or * for all taints.',
+    );
+  return {
+    key: key && key !== '*' ? key : undefined,
+    operator: value === undefined ? 'Exists' : 'Equal',
+    value: value || undefined,
+    effect: effect || undefined,
+  };
+}
+
+/** Flags whose value is spelled differently in tasd.yaml. */
+const CONVERSIONS: Record<string, (value: Value) => unknown> = {
+  'node-selector': nodeSelector,
+  toleration: (value) => [value].flat().map(toleration),
+  'pull-if-not-present': (on) => (on ? 'IfNotPresent' : 'Always'),
+  'sched-ctrlplane-affinity': (on) => (on ? 'required' : 'ignored'),
+};
+
+/** A flag beats the environment, which beats the config file, which beats the default. */
+export async function loadSettings(command: CommandSpec, given: Given, env: Streams['env']): Promise<Config> {
+  const fromFiles: Override[] = [];
+  const fromFlags: Override[] = [];
+  for (const { name, sets = [] } of flagsOf(command)) {
+    const value = given.get(name);
+    for (const setting of value === undefined ? [] : sets) {
+      const path = setting.replace('*', command.name === 'remove' ? 'remove' : 'deploy');
+      // The predecessor takes an empty file name for none.
+      if (name.endsWith('-file')) fromFiles.push(...(value ? await fileOverrides(path, String(value)) : []));
+      else fromFlags.push({ origin: `--${name}`, path, value: CONVERSIONS[name]?.(value ?? '') ?? value });
+    }
+  }
+  const file = given.get('config');
+  return loadConfig(typeof file === 'string' ? file : undefined, [
+    ...environmentOverrides(env),
+    ...fromFiles,
+    ...fromFlags,
+  ]);
+}

@@ -1,0 +1,47 @@
+import { deadline } from '../base/time.js';
+import { Lock, lockRef } from '../engine/lock.js';
+import { need, type Need } from '../engine/permissions.js';
+import type { Api } from '../kube/api.js';
+import { hasCode } from '../kube/errors.js';
+import type { Session } from './session.js';
+
+export const LOCK_NEEDS: readonly Need[] = [need('get create patch delete', lockRef())];
+
+const RECOVERY_TIME = '2m';
+
+export interface Locked<T> {
+  readonly api: Api;
+  /** What `survey` read. */
+  readonly surveyed: T;
+  /** For undoing: still under the lock, but with a deadline of its own, since the run's may have passed. */
+  readonly recoveryApi: () => Api;
+}
+
+/**
+ * Runs `body` under the lock. `survey` reads what no run changes, so it shares the lock's round trip.
+ * If the lock is forbidden, `explain` gets the chance to list the other missing permissions with it.
+ */
+export async function withLock<T>(
+  { api, ledger }: Session,
+  purpose: string,
+  steps: {
+    survey: () => Promise<T>;
+    explain: (surveyed: T) => Promise<unknown>;
+    body: (locked: Locked<T>) => Promise<void>;
+  },
+): Promise<void> {
+  const lock = new Lock(api, lockRef(), purpose);
+  try {
+    const [acquired, early] = await Promise.allSettled([lock.acquire(ledger), steps.survey()]);
+    if (acquired.status === 'rejected') {
+      if (hasCode(acquired.reason, 403) && early.status === 'fulfilled') await steps.explain(early.value);
+      throw acquired.reason;
+    }
+    if (early.status === 'rejected') throw early.reason;
+    const surveyed = lock.contended ? await steps.survey() : early.value;
+    const recoveryApi = () => lock.guard(api.with({ signal: deadline(RECOVERY_TIME) }));
+    await steps.body({ api: lock.guard(api), surveyed, recoveryApi });
+  } finally {
+    await lock.release(ledger);
+  }
+}

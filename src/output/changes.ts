@@ -1,0 +1,69 @@
+import { groupBy } from '../base/data.js';
+import type { Action, ObjectResult } from '../engine/report.js';
+import type { Rollback } from '../operations/change-report.js';
+import { plain, type Sink } from './terminal.js';
+
+const COLOURS = {
+  created: 'green',
+  configured: 'yellow',
+  unchanged: 'dim',
+  deleted: 'red',
+  absent: 'dim',
+  kept: 'yellow',
+  skipped: 'dim',
+  failed: 'redBright',
+} as const;
+const MOST_TOPOLOGY_LINES = 5;
+
+/** Prints one line for each object as its result comes in. */
+export class ChangeLog {
+  private topologies = 0;
+
+  constructor(private readonly out: Sink) {}
+
+  add({ action, kind, namespace, name, reason }: ObjectResult): void {
+    const { out } = this;
+    // There is one of these for each node; the summary counts the rest.
+    if (action === 'absent' || (kind === 'NodeResourceTopology' && ++this.topologies > MOST_TOPOLOGY_LINES))
+      return;
+    const subject = `${kind} ${namespace && `${namespace}/`}${name}`;
+    out.labelled(action.padEnd(10), reason ? `${subject} (${reason})` : subject, out.paint[COLOURS[action]]);
+  }
+}
+
+export function tally(objects: readonly ObjectResult[]): string {
+  const groups = groupBy(objects, ({ action }) => action);
+  const actions = Object.keys(COLOURS) as Action[];
+  return (
+    actions
+      .flatMap((action) => (groups.has(action) ? [`${groups.get(action)?.length ?? 0} ${action}`] : []))
+      .join(', ') || 'no objects'
+  );
+}
+
+export function printDiffs(out: Sink, objects: readonly ObjectResult[]): void {
+  const { paint } = out;
+  const styles: [RegExp, (text: string) => string][] = [
+    [/^(---|\+\+\+) /, paint.bold],
+    [/^@@/, paint.cyan],
+    [/^\+/, paint.green],
+    [/^-/, paint.red],
+  ];
+  for (const { diff, reason, action } of objects) {
+    if (!diff) continue;
+    if (reason && action !== 'created') out.line(paint.yellow(`# ${plain(reason)}`));
+    const lines = plain(diff).trimEnd().split('\n');
+    out.line(
+      lines.map((line) => (styles.find(([pattern]) => pattern.test(line))?.[1] ?? String)(line)).join('\n'),
+    );
+  }
+}
+
+export function printRollback(err: Sink, { ok, objects, errors }: Rollback): void {
+  err.labelled(
+    ok ? 'Rolled back:' : 'The rollback failed too:',
+    `${tally(objects)}.`,
+    ok ? err.paint.bold : err.paint.red.bold,
+  );
+  for (const problem of errors) err.problem(problem);
+}

@@ -1,0 +1,102 @@
+import type { Ora } from 'ora';
+import { formatElapsed } from '../base/time.js';
+import type { RunEvent } from '../engine/report.js';
+import { plain, type Terminal } from './terminal.js';
+
+const FIRST_LINE_MS = 400;
+const NEXT_LINE_MS = 2000;
+const MOST_ROWS = 8;
+
+/** Shows events on stderr: live in a terminal, and in a pipe as a plain line now and then. */
+export class Progress {
+  private readonly started = performance.now();
+  private readonly rows = new Map<string, string>();
+  private readonly printed = new Map<string, string>();
+  private spinner?: Promise<Ora>;
+  private timer?: NodeJS.Timeout;
+  private closed = false;
+
+  /** At verbosity 0 only warnings show; from 4, every request. */
+  constructor(
+    private readonly terminal: Terminal,
+    private readonly verbosity: number,
+  ) {}
+
+  get elapsed(): string {
+    return formatElapsed(performance.now() - this.started);
+  }
+
+  show(event: RunEvent): void {
+    const { err } = this.terminal;
+    if (event.type === 'warning') err.labelled('warning:', event.message, err.paint.yellow);
+    if (event.type === 'output') err.line(`${err.paint.dim(`${event.node} |`)} ${plain(event.message)}`);
+    if (this.verbosity === 0) return;
+    if (event.type === 'context')
+      err.line(err.paint.dim(plain(`Context: ${event.context} (${event.server})`)));
+    if (event.type === 'info') err.labelled('==>', event.message, err.paint.blue);
+    if (event.type === 'request' && this.verbosity >= 4)
+      err.line(err.paint.dim(`[${this.elapsed}] ${event.message}`));
+    if (event.type !== 'progress') return;
+    if (event.status === undefined) this.rows.delete(event.subject);
+    else this.rows.set(event.subject, plain(event.status));
+    this.schedule(err.live ? 100 : FIRST_LINE_MS);
+  }
+
+  async close(): Promise<void> {
+    this.closed = true;
+    clearTimeout(this.timer);
+    (await this.spinner)?.stop();
+  }
+
+  private schedule(ms: number): void {
+    if (this.closed) return;
+    this.timer ??= setTimeout(() => {
+      this.timer = undefined;
+      if (this.terminal.err.live) void this.draw();
+      else this.print();
+      if (this.rows.size > 0) this.schedule(this.terminal.err.live ? 100 : NEXT_LINE_MS);
+    }, ms).unref();
+  }
+
+  private print(): void {
+    for (const [subject, status] of this.rows) {
+      if (this.printed.get(subject) !== status)
+        this.terminal.err.line(`[${this.elapsed}] ${subject}: ${status}`);
+      this.printed.set(subject, status);
+    }
+  }
+
+  private async draw(): Promise<void> {
+    const { err } = this.terminal;
+    const spinner = await (this.spinner ??= this.startSpinner());
+    if (this.closed) return;
+    const rows = [...this.rows].slice(0, MOST_ROWS).map(([subject, status], index) => {
+      const tail = `: ${status.slice(0, Math.max(10, err.columns - 45))}${index === 0 ? ` (${this.elapsed})` : ''}`;
+      const room = err.columns - 3 - tail.length;
+      // The namespace is the part that says least.
+      const name = subject.length > room ? subject.replace(/ \S+\//, ' ') : subject;
+      return `${name.length > room ? `${name.slice(0, Math.max(0, room - 1))}…` : name}${tail}`;
+    });
+    if (rows.length === 0) spinner.stop();
+    else if (spinner.isSpinning) spinner.text = rows.join('\n  ');
+    else spinner.start(rows.join('\n  '));
+  }
+
+  private async startSpinner(): Promise<Ora> {
+    const { out, err } = this.terminal;
+    const { default: ora } = await import('ora');
+    // Left alone, ora would take over stdin and the cursor, and with them the handling of Ctrl-C.
+    const spinner = ora({
+      stream: err.stream,
+      isEnabled: true,
+      discardStdin: false,
+      hideCursor: false,
+      color: err.paint.level > 0 && 'cyan',
+    });
+    out.around = err.around = (write) => {
+      if (spinner.isSpinning) spinner.clear();
+      write();
+    };
+    return spinner;
+  }
+}

@@ -1,0 +1,88 @@
+import { Chalk, type ChalkInstance } from 'chalk';
+import type { Problem } from '../base/problem.js';
+
+export interface Streams {
+  readonly stdout: NodeJS.WriteStream;
+  readonly stderr: NodeJS.WriteStream;
+  readonly env: Readonly<Record<string, string | undefined>>;
+}
+
+/** Text from the cluster, such as a container's last words, must not be able to drive the terminal. */
+export function plain(text: string): string {
+  // eslint-disable-next-line no-control-regex
+  return text.replace(/\u001b\[[\d;?]*[a-z]|[\u0000-\u0008\u000b-\u001f\u007f-\u009f]/gi, '');
+}
+
+/** Breaks text at spaces, indenting every line but the first. Words such as paths and commands stay whole. */
+export function wrap(text: string, width: number, indent: string): string {
+  const room = Math.max(20, width - indent.length);
+  const lines = plain(text)
+    .split('\n')
+    .flatMap((line) =>
+      line.length <= room ? [line] : (line.match(new RegExp(`\\S.{0,${room - 1}}(?=\\s|$)|\\S+`, 'g')) ?? []),
+    );
+  return lines.join(`\n${indent}`);
+}
+
+/** One output stream, with what it can show. */
+export class Sink {
+  readonly paint: ChalkInstance;
+  /** Whether it can redraw lines. */
+  readonly live: boolean;
+  /** Called around each write, so that live progress gets out of the way. */
+  around = (write: () => void) => {
+    write();
+  };
+
+  constructor(
+    readonly stream: NodeJS.WriteStream,
+    private readonly env: Streams['env'],
+    colour: boolean,
+  ) {
+    this.live = stream.isTTY === true && env.TERM !== 'dumb';
+    const forced = !!env.FORCE_COLOR && !/^(0|false)$/.test(env.FORCE_COLOR);
+    this.paint = new Chalk({ level: colour && !env.NO_COLOR && (this.live || forced) ? 1 : 0 });
+  }
+
+  /** The width to lay tables out for. */
+  get columns(): number {
+    return (this.live && this.stream.columns) || Number(this.env.COLUMNS) || 80;
+  }
+
+  line(text = ''): void {
+    this.write(`${text}\n`);
+  }
+
+  write(text: string): void {
+    this.around(() => this.stream.write(text));
+  }
+
+  json(value: unknown): void {
+    this.line(JSON.stringify(value, undefined, 2));
+  }
+
+  /** "label text", wrapped in a terminal and on one line in a pipe, where it may be searched. */
+  labelled(label: string, text: string, style: (text: string) => string = String): void {
+    this.line(
+      `${style(label)} ${wrap(text, this.live ? this.columns : Infinity, ' '.repeat(label.length + 1))}`,
+    );
+  }
+
+  problem(
+    { message, hint }: Pick<Problem, 'message' | 'hint'>,
+    severity: 'error' | 'warning' = 'error',
+  ): void {
+    this.labelled(`${severity}:`, message, severity === 'error' ? this.paint.red.bold : this.paint.yellow);
+    if (hint) this.labelled('  fix:'.padStart(severity.length + 1), hint, this.paint.cyan);
+  }
+}
+
+/** Results go to `out`; progress, warnings and errors to `err`. */
+export interface Terminal {
+  readonly out: Sink;
+  readonly err: Sink;
+}
+
+export function openTerminal({ stdout, stderr, env }: Streams, colour: boolean): Terminal {
+  return { out: new Sink(stdout, env, colour), err: new Sink(stderr, env, colour) };
+}
