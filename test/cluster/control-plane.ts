@@ -1,0 +1,190 @@
+import { randomBytes } from 'node:crypto';
+import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { Api } from '../../src/kube/api.js';
+import { Connection } from '../../src/kube/connection.js';
+import { authority, serverCertificate } from './certificates.js';
+import { type Daemon, eventually, freePort, startDaemon } from './processes.js';
+import { findPrograms } from './programs.js';
+
+const CONTROLLERS =
+  'daemonset,deployment,replicaset,statefulset,job,disruption,garbagecollector,namespace,podgc,resourcequota,serviceaccount,root-ca-cert-publisher,clusterrole-aggregation';
+const quiet = { warning: () => undefined, retry: () => undefined, request: () => undefined };
+
+/** Real etcd, API server, controller manager and scheduler, bound to 127.0.0.1. */
+export class ControlPlane {
+  readonly directory = mkdtempSync(join(tmpdir(), 'tasd-'));
+  readonly ca = authority();
+  readonly serving = serverCertificate(this.ca);
+  /** `admin` may do anything, and `limited` only what a test grants it. */
+  readonly tokens = { admin: randomBytes(16).toString('hex'), limited: randomBytes(16).toString('hex') };
+  /** The API server reaches every kubelet through this socket, so it never dials a node's address. */
+  readonly kubeletSocket = join(this.directory, 'kubelets.sock');
+  readonly server: string;
+  readonly kubeconfig: string;
+  readonly api: Api;
+  private readonly daemons = new Map<string, Daemon>();
+  private readonly connections: Connection[] = [];
+  private readonly stopping = new AbortController();
+  private files = 0;
+
+  private constructor(
+    readonly bin: string,
+    private readonly ports: Record<'api' | 'etcd' | 'peer', number>,
+  ) {
+    this.server = `https://127.0.0.1:${ports.api}`;
+    this.kubeconfig = this.kubeconfigFor();
+    this.api = this.connect(this.tokens.admin);
+  }
+
+  static async start(): Promise<ControlPlane> {
+    const plane = new ControlPlane(await findPrograms(), {
+      api: await freePort(),
+      etcd: await freePort(),
+      peer: await freePort(),
+    });
+    try {
+      plane.startEtcd();
+      await plane.startApiServer();
+      await plane.startControllers();
+      return plane;
+    } catch (error) {
+      await plane.stop();
+      throw error;
+    }
+  }
+
+  /** Writes a file into the cluster's scratch folder. Anything but text or bytes becomes JSON. */
+  file(name: string, content: unknown, mode = 0o600): string {
+    const path = join(this.directory, name);
+    writeFileSync(
+      path,
+      typeof content === 'string' || content instanceof Buffer ? content : JSON.stringify(content),
+      { mode },
+    );
+    return path;
+  }
+
+  kubeconfigFor({
+    cluster = {},
+    user = { token: this.tokens.admin },
+  }: { cluster?: object; user?: object } = {}): string {
+    return this.file(`kubeconfig-${this.files++}`, {
+      apiVersion: 'v1',
+      kind: 'Config',
+      'current-context': 'local',
+      contexts: [{ name: 'local', context: { cluster: 'local', user: 'local' } }],
+      clusters: [
+        {
+          name: 'local',
+          cluster: { server: this.server, 'certificate-authority-data': btoa(this.ca.cert), ...cluster },
+        },
+      ],
+      users: [{ name: 'local', user }],
+    });
+  }
+
+  connect(token: string): Api {
+    const cluster = { 'certificate-authority-data': btoa(this.ca.cert), 'disable-compression': true };
+    const connection = new Connection(
+      { context: 'local', server: new URL(this.server), namespace: 'default', cluster, user: { token } },
+      {},
+      quiet,
+    );
+    this.connections.push(connection);
+    return new Api(connection, { signal: this.stopping.signal }, 100);
+  }
+
+  /** Kills the API server and starts it again. */
+  async restartApiServer(): Promise<void> {
+    await this.daemons.get('kube-apiserver')?.stop();
+    await this.startApiServer();
+  }
+
+  async stop(): Promise<void> {
+    this.stopping.abort();
+    for (const connection of this.connections) connection.close();
+    await Promise.all([...this.daemons.values()].map((daemon) => daemon.stop()));
+    rmSync(this.directory, { recursive: true, force: true });
+  }
+
+  private launch(name: string, flags: Parameters<typeof startDaemon>[1]): void {
+    this.daemons.set(name, startDaemon(join(this.bin, name), flags, join(this.directory, `${name}.log`)));
+  }
+
+  private async await(path: string): Promise<void> {
+    const answers = () => {
+      const [death] = [...this.daemons.values()].flatMap((daemon) => daemon.died() ?? []);
+      if (death) throw new Error(death);
+      return this.api
+        .until(AbortSignal.timeout(500))
+        .read(path, 'start', { attempts: 1 })
+        .catch(() => false);
+    };
+    await eventually(answers, path, 120_000);
+  }
+
+  private startEtcd(): void {
+    const [client, peer] = [`http://127.0.0.1:${this.ports.etcd}`, `http://127.0.0.1:${this.ports.peer}`];
+    this.launch('etcd', {
+      'data-dir': join(this.directory, 'etcd'),
+      'listen-client-urls': client,
+      'advertise-client-urls': client,
+      'listen-peer-urls': peer,
+      'initial-advertise-peer-urls': peer,
+      'initial-cluster': `default=${peer}`,
+      'unsafe-no-fsync': true,
+    });
+  }
+
+  private async startApiServer(): Promise<void> {
+    const key = this.file('server.key', this.serving.key);
+    const connection = { proxyProtocol: 'HTTPConnect', transport: { uds: { udsName: this.kubeletSocket } } };
+    this.launch('kube-apiserver', {
+      'etcd-servers': `http://127.0.0.1:${this.ports.etcd}`,
+      'bind-address': '127.0.0.1',
+      'advertise-address': '127.0.0.1',
+      'secure-port': this.ports.api,
+      'endpoint-reconciler-type': 'none',
+      'service-cluster-ip-range': '10.96.0.0/16',
+      'tls-cert-file': this.file('server.crt', this.serving.cert),
+      'tls-private-key-file': key,
+      'client-ca-file': this.file('ca.crt', this.ca.cert),
+      'token-auth-file': this.file(
+        'tokens.csv',
+        `${this.tokens.admin},admin,1,system:masters\n${this.tokens.limited},limited,2\n`,
+      ),
+      'authorization-mode': 'RBAC',
+      'service-account-key-file': key,
+      'service-account-signing-key-file': key,
+      'service-account-issuer': this.server,
+      'disable-admission-plugins': 'TaintNodesByCondition',
+      'egress-selector-config-file': this.file('egress.json', {
+        apiVersion: 'apiserver.k8s.io/v1beta1',
+        kind: 'EgressSelectorConfiguration',
+        egressSelections: [{ name: 'cluster', connection }],
+      }),
+    });
+    await this.await(
+      '/apis/rbac.authorization.k8s.io/v1/namespaces/kube-system/roles/extension-apiserver-authentication-reader',
+    );
+  }
+
+  private async startControllers(): Promise<void> {
+    const common = {
+      kubeconfig: this.kubeconfig,
+      'leader-elect': false,
+      'secure-port': 0,
+      'kube-api-qps': 1000,
+      'kube-api-burst': 2000,
+    };
+    this.launch('kube-controller-manager', {
+      ...common,
+      controllers: CONTROLLERS,
+      'root-ca-file': join(this.directory, 'ca.crt'),
+    });
+    this.launch('kube-scheduler', common);
+    await this.await('/api/v1/namespaces/default/serviceaccounts/default');
+  }
+}
