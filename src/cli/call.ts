@@ -49,8 +49,7 @@ export class Call {
     return typeof value === 'string' ? value : undefined;
   }
 
-  integer(flag: string): number | undefined {
-    const text = this.text(flag);
+  integer(flag: string, text = this.text(flag)): number | undefined {
     if (text !== undefined && !/^\d+$/.test(text))
       throw usageError(`--${flag} cannot be "${text}".`, 'Give a whole number.');
     return text === undefined ? undefined : Number(text);
@@ -74,8 +73,8 @@ export class Call {
   /** What the library's operations take. The library checks the component names. */
   async options(listen?: (event: RunEvent) => void): Promise<StackOptions> {
     const onEvent = (event: RunEvent) => {
+      if (event.type !== 'context' || !this.connected) this.progress.show(event);
       this.connected ||= event.type === 'context';
-      this.progress.show(event);
       listen?.(event);
     };
     const components = this.spec.argument === '[component...]' ? (this.args as ComponentWord[]) : undefined;

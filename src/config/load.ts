@@ -112,3 +112,8 @@ export function configFrom(input: ConfigInput = {}): Config {
     ),
   );
 }
+
+/** Reads a tasd.yaml. */
+export function readConfig(file: string): Promise<Config> {
+  return loadConfig(file, []);
+}

@@ -44,9 +44,10 @@ export async function executePlan(
   wait: WaitOptions | undefined,
 ): Promise<void> {
   const { api, ledger } = run;
+  const failed = () => !ledger.ok;
   await recordIntent(run, plan);
   const { applied, displaced } = await applySteps(run, plan, journal);
-  if (!ledger.ok) return;
+  if (failed()) return;
 
   const outcomes: Outcome[] = [...displaced];
   const prune = async (matches: (target: Target) => boolean, ending: readonly Inventory[] = []) => {
@@ -64,14 +65,14 @@ export async function executePlan(
   };
   // An old quota or network policy may be the very thing that keeps the new pods from turning ready.
   await prune(({ live }) => !holdsData(live), plan.prune.ending);
-  if (wait && ledger.ok)
+  if (wait && !failed())
     await awaitReady(
       run,
       plan.steps.map(({ waitable }) => waitable),
       applied,
       wait,
     );
-  if (!ledger.ok) return;
+  if (failed()) return;
   await prune(({ live }) => holdsData(live));
 
   await all(

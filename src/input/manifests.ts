@@ -56,3 +56,9 @@ export async function readManifests(path: string): Promise<Document[]> {
     throw usageError(`${path} holds no manifest.`, 'Add one, or leave the path out.');
   return documents;
 }
+
+export function ofKind(documents: readonly Document[], kind: string): Document[] {
+  return documents.filter(
+    ({ value }) => isFields(value) && String(value.kind).toLowerCase() === kind.toLowerCase(),
+  );
+}

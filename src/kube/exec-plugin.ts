@@ -1,6 +1,7 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { text } from 'node:stream/consumers';
+import { isatty } from 'node:tty';
 import { codeOf, failure, messageOf } from '../base/problem.js';
 import { authorityOf, type Environment, type Target, type UserEntry } from './kubeconfig.js';
 
@@ -44,7 +45,7 @@ export async function runPlugin(
 ): Promise<ExecStatus> {
   const refuse = (cause: string, hint = 'Run it by hand to see why, and log in again if it asks.') =>
     failure('BadCredentials', `The credential plugin "${plugin.command}" ${cause}.`, hint);
-  const interactive = plugin.interactiveMode !== 'Never' && process.stdin.isTTY === true;
+  const interactive = plugin.interactiveMode !== 'Never' && isatty(0);
   if (plugin.interactiveMode === 'Always' && !interactive) {
     throw refuse('needs a terminal', 'Run tasd in a terminal, or use credentials that need no prompt.');
   }

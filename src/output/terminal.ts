@@ -39,7 +39,7 @@ export class Sink {
     private readonly env: Streams['env'],
     colour: boolean,
   ) {
-    this.live = stream.isTTY === true && env.TERM !== 'dumb';
+    this.live = stream.isTTY && env.TERM !== 'dumb';
     const forced = !!env.FORCE_COLOR && !/^(0|false)$/.test(env.FORCE_COLOR);
     this.paint = new Chalk({ level: colour && !env.NO_COLOR && (this.live || forced) ? 1 : 0 });
   }
@@ -66,6 +66,11 @@ export class Sink {
     this.line(
       `${style(label)} ${wrap(text, this.live ? this.columns : Infinity, ' '.repeat(label.length + 1))}`,
     );
+  }
+
+  /** Text that is part of a layout, so it keeps to the width in a pipe too. */
+  wrapped(text: string, indent = '', style: (text: string) => string = String): void {
+    this.line(indent + style(wrap(text, this.columns, indent)));
   }
 
   problem(

@@ -36,12 +36,17 @@ export function bystanders(plan: Plan, updaters: readonly Workload[]): Workload[
   return updaters.filter((updater) => !touched.has(keyOf(updater)));
 }
 
-function secondUpdaterHint(other: Workload): string {
+function remedy(other: Workload): Pick<Problem, 'reason' | 'hint'> {
+  const apart = 'give them different nodes with --node-selector.';
   if (ownerOf(other))
-    return 'Pass --replace-updater to swap them, or give them different nodes with --node-selector.';
-  if (other.metadata.uid && isInherited(other) && !claimantOf(other))
-    return 'It comes from an earlier install. Pass --adopt to replace it, with --replace-updater if it is the other kind.';
-  return 'Two updaters overwrite each other. Keep one, or give them different nodes with --node-selector.';
+    return { reason: 'UpdaterInstalled', hint: `Pass --replace-updater to swap them, or ${apart}` };
+  if (other.metadata.uid && isInherited(other) && !claimantOf(other)) {
+    return {
+      reason: 'UpdaterInstalled',
+      hint: 'It comes from an earlier install. Pass --adopt to replace it, with --replace-updater if it is the other kind.',
+    };
+  }
+  return { reason: 'SecondUpdater', hint: `Two updaters overwrite each other. Keep one, or ${apart}` };
 }
 
 function secondUpdaters(plan: Plan, { nodes, updaters }: Surroundings): Problem[] {
@@ -55,7 +60,7 @@ function secondUpdaters(plan: Plan, { nodes, updaters }: Surroundings): Problem[
       if (shared.length === 0) return [];
       const whose = other.metadata.uid ? `, which belongs to ${describeOwner(other)}` : '';
       const message = `${describe(updater)} would be a second topology updater on ${nameNodes(shared)}, beside ${describe(other)}${whose}.`;
-      return [{ reason: 'SecondUpdater', message, hint: secondUpdaterHint(other), nodes: shared }];
+      return [{ ...remedy(other), message, nodes: shared }];
     }),
   );
 }

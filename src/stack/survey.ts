@@ -2,7 +2,7 @@ import { all, UsageError } from '../base/problem.js';
 import type { Updater } from '../config/components.js';
 import type { Api } from '../kube/api.js';
 import { CONFIG_MAP, DAEMON_SET, DEPLOYMENT, is } from '../kube/kinds.js';
-import { type KubeObject, managersOf } from '../kube/objects.js';
+import { type Kind, type KubeObject, managersOf } from '../kube/objects.js';
 import type { ConfigMap, Container, Workload } from '../kube/types.js';
 import { readSchedulerSettings, type SchedulerSettings } from './scheduler-config.js';
 
@@ -59,14 +59,15 @@ export function slimTopology<T extends KubeObject>(topology: T): T {
   return { ...topology, metadata: { ...topology.metadata, annotations: undefined, managedFields } };
 }
 
-/** Lists the workloads that `matches`, without holding all the others in memory. */
+/** Lists the objects that `matches`, without holding all the others in memory. */
 export async function listMatching<T extends KubeObject>(
   api: Api,
-  kind: typeof DAEMON_SET,
+  kind: Kind,
   matches: (object: T) => boolean,
+  fields?: string,
 ): Promise<T[]> {
   const passed = { metadata: { name: '' } } as T;
-  return (await api.list<T>(kind, { slim: (object) => (matches(object) ? object : passed) })).filter(
+  return (await api.list<T>(kind, { fields, slim: (object) => (matches(object) ? object : passed) })).filter(
     (object) => object !== passed,
   );
 }

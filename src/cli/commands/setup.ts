@@ -1,0 +1,16 @@
+import { printValidation } from '../../output/validation.js';
+import type { Call } from '../call.js';
+import { run as deploy } from './deploy.js';
+import { check, conclude } from './validate.js';
+
+export async function run(call: Call): Promise<number> {
+  const validation = await check(call);
+  if (!validation.success) return conclude(call, validation, { objects: [] });
+  // The deploy warns about the cluster itself.
+  if (!call.json)
+    printValidation(call.terminal.out, {
+      ...validation,
+      warnings: validation.warnings.filter(({ area }) => area === 'kubelet'),
+    });
+  return deploy(call, { success: true, fixes: [], validation });
+}

@@ -1,0 +1,22 @@
+import { validate, type ValidateReport } from '../../operations/validate.js';
+import { printValidation } from '../../output/validation.js';
+import { type Call, EXIT } from '../call.js';
+
+export async function check(call: Call): Promise<ValidateReport> {
+  return validate({
+    ...(await call.options()),
+    selector: call.text('selector'),
+    kubeletConfig: call.text('kubelet-config'),
+  });
+}
+
+export async function conclude(call: Call, report: ValidateReport, more: object = {}): Promise<number> {
+  await call.progress.close();
+  if (call.json) call.terminal.out.json({ ok: report.success, ...report, ...more });
+  else printValidation(call.terminal.out, report);
+  return !report.complete ? EXIT.failed : report.success ? EXIT.done : EXIT.no;
+}
+
+export async function run(call: Call): Promise<number> {
+  return conclude(call, await check(call));
+}

@@ -1,0 +1,46 @@
+import { groupBy } from '../base/data.js';
+import { count, nameNodes } from '../base/text.js';
+import type { StatusReport } from '../operations/status.js';
+import type { Sink } from './terminal.js';
+
+const MOST_GROUPS = 20;
+
+export function printStatus(out: Sink, { ok, components, findings }: StatusReport): void {
+  const { paint } = out;
+  const width = Math.max(7, ...components.map(({ version }) => version.length)) + 1;
+  const row = (name: string, version: string) => `${name.padEnd(10)} ${version.padEnd(width)}`;
+  if (components.length > 0) out.line(paint.bold(`${row('COMPONENT', 'VERSION')} STATE`));
+  for (const { name, version, ready, message } of components)
+    out.labelled(row(name, version), message, ready ? String : paint.red);
+
+  const groups = [...groupBy(findings, ({ severity, message }) => `${severity} ${message}`).values()];
+  groups.sort(([a], [b]) => a.severity.localeCompare(b.severity));
+  if (components.length > 0) out.line();
+  for (const group of groups.slice(0, MOST_GROUPS)) {
+    const [{ severity, node, message, hint }] = group;
+    const where =
+      group.length > 1
+        ? nameNodes(
+            group.map((finding) => finding.node),
+            5,
+          )
+        : node;
+    out.problem(
+      {
+        message: node ? `${where}: ${message}` : message,
+        hint: group.length === 1 && node ? hint.replace('NODE', node) : hint,
+      },
+      severity,
+    );
+  }
+  if (groups.length > MOST_GROUPS)
+    out.line(`... and ${groups.length - MOST_GROUPS} more; -o json lists them all.`);
+  if (ok)
+    out.line(
+      paint.green(
+        groups.length > 0
+          ? `The stack works, with ${count(groups.length, 'warning')}.`
+          : 'The stack is healthy.',
+      ),
+    );
+}

@@ -1,0 +1,85 @@
+import { groupBy } from '../base/data.js';
+import { count, nameNodes } from '../base/text.js';
+import type { NodeUsage } from '../topology/usage.js';
+import { plain, type Sink } from './terminal.js';
+
+const MOST_DRAWN = 12;
+const MOST_ROWS = 20;
+const WIDEST_BAR = 40;
+
+function clip(text: string, width: number): string {
+  return text.length > width ? `…${text.slice(1 - width)}` : text.padEnd(width);
+}
+
+/** Any use shows, and a bar is full only when nothing is left. */
+function bar(out: Sink, fraction: number, width: number): string {
+  const filled = fraction >= 1 ? width : Math.min(width - 1, Math.ceil(fraction * width));
+  const colour = fraction >= 0.9 ? out.paint.red : fraction >= 0.7 ? out.paint.yellow : out.paint.green;
+  return `${colour('█'.repeat(filled))}${out.paint.dim('░'.repeat(width - filled))}`;
+}
+
+function drawNodes(out: Sink, nodes: readonly NodeUsage[]): void {
+  const zones = nodes.flatMap((node) => node.zones);
+  const widest = (texts: string[]) => texts.reduce((most, text) => Math.max(most, text.length), 0);
+  const zoneWidth = widest(zones.map(({ name }) => name));
+  const amountWidth = widest(zones.flatMap(({ resources }) => resources.map(({ text }) => text)));
+  const room = out.columns - zoneWidth - amountWidth - 6;
+  const nameWidth = Math.max(
+    3,
+    Math.min(widest(zones.flatMap(({ resources }) => resources.map(({ name }) => name))), room - 10),
+  );
+  const barWidth = Math.max(4, Math.min(WIDEST_BAR, room - nameWidth));
+  for (const [index, node] of nodes.entries()) {
+    if (index > 0) out.line();
+    out.wrapped(`${node.name}  ${node.policy ?? ''}, ${node.scope ?? ''} scope`, '', out.paint.bold);
+    for (const { name, resources, largestPod } of node.zones) {
+      for (const [row, resource] of resources.entries()) {
+        const label = `${(row === 0 ? name : '').padEnd(zoneWidth)}  ${clip(plain(resource.name), nameWidth)}`;
+        out.line(`  ${label} ${bar(out, resource.fraction, barWidth)} ${resource.text}`);
+      }
+      out.wrapped(
+        `largest Guaranteed pod: ${largestPod?.text ?? 'none fits'}`,
+        ' '.repeat(zoneWidth + 4),
+        out.paint.dim,
+      );
+    }
+  }
+}
+
+/** A fleet is grouped by the largest pod that fits, roomiest first. */
+function summarise(out: Sink, nodes: readonly NodeUsage[]): void {
+  const cpus = ({ largestPod }: NodeUsage) =>
+    largestPod?.cpu.endsWith('m') ? 0.5 : Number(largestPod?.cpu ?? 0);
+  const groups = [
+    ...groupBy(
+      nodes.toSorted((a, b) => cpus(b) - cpus(a)),
+      ({ largestPod }) => largestPod?.text ?? 'none fits',
+    ),
+  ];
+  out.line(out.paint.bold(`${'LARGEST GUARANTEED POD'.padEnd(26)} NODES`));
+  for (const [size, group] of groups.slice(0, MOST_ROWS))
+    out.labelled(
+      size.padEnd(26),
+      nameNodes(
+        group.map(({ name }) => name),
+        2,
+      ),
+    );
+  const rest = groups.slice(MOST_ROWS).flatMap(([, group]) => group);
+  if (rest.length > 0) out.line(`${'smaller'.padEnd(26)} ${count(rest.length, 'node')}`);
+  out.line();
+  out.wrapped('To draw zones, name nodes, narrow them with -l, or pass --all.');
+}
+
+export function printTopology(out: Sink, nodes: readonly NodeUsage[], everyNode: boolean): void {
+  const [known, unknown] = [nodes.filter(({ policy }) => policy), nodes.filter(({ policy }) => !policy)];
+  if (everyNode || known.length <= MOST_DRAWN) drawNodes(out, known);
+  else summarise(out, known);
+  if (unknown.length === 0) return;
+  if (known.length > 0) out.line();
+  out.wrapped(
+    `No NodeResourceTopology on ${nameNodes(unknown.map(({ name }) => name))}. "tasd status" says why.`,
+    '',
+    out.paint.yellow,
+  );
+}

@@ -1,0 +1,62 @@
+import { groupBy } from '../base/data.js';
+import { count, nameNodes } from '../base/text.js';
+import { toYaml } from '../base/yaml.js';
+import type { Fix, ValidateReport, ValidationResult } from '../operations/validate.js';
+import type { Sink } from './terminal.js';
+
+const MOST_GROUPS = 30;
+const MOST_FIXES = 5;
+
+function printResults(
+  out: Sink,
+  results: readonly ValidationResult[],
+  label: string,
+  style: (text: string) => string,
+): void {
+  const groups = [...groupBy(results, ({ message }) => message).values()];
+  for (const [index, group] of groups.slice(0, MOST_GROUPS).entries()) {
+    const [{ node, message, hint, reason }] = group;
+    const where = node
+      ? `${nameNodes(
+          group.map((result) => result.node),
+          5,
+        )}: `
+      : '';
+    const next = reason === 'KubeletSetting' ? '' : ` ${hint}`;
+    out.labelled(`${label}#${String(index).padStart(3, '0')}:`, `${where}${message}${next}`.trim(), style);
+  }
+  if (groups.length > MOST_GROUPS)
+    out.line(`... and ${groups.length - MOST_GROUPS} more; -o json lists them all.`);
+}
+
+export function printFix(out: Sink, title: string, { kubeletConfig, steps }: Omit<Fix, 'nodes'>): void {
+  out.line();
+  out.labelled('==>', title, out.paint.blue);
+  out.line(`\n${toYaml(kubeletConfig).replace(/^(?=.)/gm, '    ')}`);
+  for (const [index, step] of steps.entries()) out.labelled(`  ${index + 1}.`, step);
+}
+
+/** Scripts of the predecessor look for lines that start with PASSED>>: or ERROR#. */
+export function printValidation(
+  out: Sink,
+  { success, checked, errors, warnings, fixes }: ValidateReport,
+): void {
+  if (success)
+    out.labelled(
+      'PASSED>>:',
+      `${count(checked, 'kubelet')} checked and ready for NUMA alignment.`,
+      out.paint.green.bold,
+    );
+  printResults(out, errors, 'ERROR', out.paint.red.bold);
+  printResults(out, warnings, 'WARNING', out.paint.yellow);
+  for (const fix of fixes.slice(0, MOST_FIXES))
+    printFix(
+      out,
+      `KubeletConfiguration for ${fix.nodes.length > 0 ? nameNodes(fix.nodes) : 'this file'}`,
+      fix,
+    );
+  if (fixes.length > MOST_FIXES)
+    out.line(`\n... and ${fixes.length - MOST_FIXES} more fixes; -o json lists them all.`);
+  if (fixes.some(({ nodes }) => nodes.length > 0))
+    out.line('\n"tasd maintain" takes nodes through these steps, one after the other.');
+}

@@ -1,0 +1,78 @@
+import { formatAmount, formatQuantity, largest, type Quantity } from '../kube/quantity.js';
+import { usable } from './nearest.js';
+import { byResource, type Topology, type Zone } from './zones.js';
+
+export interface ResourceUsage {
+  readonly name: string;
+  readonly allocatable: string;
+  readonly available: string;
+  /** Held exclusively; what the shared pool uses does not count. */
+  readonly used: string;
+  /** `used` over `allocatable`, from 0 to 1. */
+  readonly fraction: number;
+  /** For people, as in "2.5Gi/31Gi". */
+  readonly text: string;
+}
+
+export interface ZoneUsage {
+  readonly name: string;
+  readonly resources: readonly ResourceUsage[];
+  /** The largest Guaranteed pod that fits; absent if none does. */
+  readonly largestPod?: { readonly cpu: string; readonly memory: string; readonly text: string };
+}
+
+export interface NodeUsage {
+  readonly name: string;
+  /** Absent, like the scope, for a node without a NodeResourceTopology. */
+  readonly policy?: string;
+  readonly scope?: string;
+  readonly zones: readonly ZoneUsage[];
+  /** That of the zone with the most free CPUs. */
+  readonly largestPod?: ZoneUsage['largestPod'];
+}
+
+function free(zone: Zone, resource: string): Quantity {
+  return largest([usable(resource, zone.available.get(resource) ?? 0n)]);
+}
+
+function largestPod(zone: Zone): ZoneUsage['largestPod'] {
+  const [cpu, memory] = [free(zone, 'cpu'), free(zone, 'memory')];
+  if (cpu === 0n || memory === 0n) return undefined;
+  return {
+    cpu: formatQuantity('cpu', cpu),
+    memory: formatQuantity('memory', memory),
+    text: `${formatAmount('cpu', cpu)} cpu, ${formatAmount('memory', memory)} memory`,
+  };
+}
+
+function zoneUsage(zone: Zone): ZoneUsage {
+  const resources = [...zone.allocatable]
+    .sort(([a], [b]) => byResource(a, b))
+    .map(([name, allocatable]) => {
+      const available = zone.available.get(name) ?? 0n;
+      const used = largest([allocatable - available]);
+      return {
+        name,
+        allocatable: formatQuantity(name, allocatable),
+        available: formatQuantity(name, available),
+        used: formatQuantity(name, used),
+        fraction: allocatable > 0n ? Math.min(1, Number(used) / Number(allocatable)) : 0,
+        text: `${formatAmount(name, used)}/${formatAmount(name, allocatable)}`,
+      };
+    });
+  return { name: zone.name, resources, largestPod: largestPod(zone) };
+}
+
+export function nodeUsage(name: string, topology: Topology | undefined): NodeUsage {
+  const zones = topology?.zones ?? [];
+  const [roomiest] = zones
+    .filter(largestPod)
+    .sort((a, b) => Number(free(b, 'cpu') - free(a, 'cpu')) || Number(free(b, 'memory') - free(a, 'memory')));
+  return {
+    name,
+    policy: topology?.policy,
+    scope: topology?.scope,
+    zones: zones.map(zoneUsage),
+    largestPod: roomiest && largestPod(roomiest),
+  };
+}

@@ -1,0 +1,103 @@
+import type { KubeObject } from '../kube/objects.js';
+import { parseQuantity, type Quantity } from '../kube/quantity.js';
+
+type Amount = string | number;
+
+export interface TopologyObject extends KubeObject {
+  topologyPolicies?: string[];
+  attributes?: { name: string; value: string }[];
+  zones?: {
+    name: string;
+    type: string;
+    costs?: { name: string; value: number }[];
+    resources?: { name: string; capacity: Amount; allocatable: Amount; available: Amount }[];
+  }[];
+}
+
+export interface Zone {
+  readonly id: number;
+  readonly name: string;
+  readonly allocatable: ReadonlyMap<string, Quantity>;
+  readonly available: ReadonlyMap<string, Quantity>;
+  readonly costs: ReadonlyMap<string, number>;
+}
+
+/** A NodeResourceTopology as the scheduler plugin reads it. */
+export interface Topology {
+  readonly policy: string;
+  readonly scope: string;
+  /** In order of their numbers. */
+  readonly zones: readonly Zone[];
+  readonly maxZones: number;
+}
+
+export const ALIGNING_POLICY = 'single-numa-node';
+const LEGACY_POLICIES: Record<string, string> = {
+  SingleNUMANode: ALIGNING_POLICY,
+  Restricted: 'restricted',
+  BestEffort: 'best-effort',
+};
+/** The plugin skips zones above this number, and crashes on this one. */
+const FATAL_ZONE = 64;
+
+export function readTopology({
+  topologyPolicies = [],
+  attributes = [],
+  zones = [],
+}: TopologyObject): Topology {
+  const [, legacy = '', level] =
+    /^(SingleNUMANode|Restricted|BestEffort)(Container|Pod)Level$/.exec(topologyPolicies[0] ?? '') ?? [];
+  const attribute = (name: string, valid: RegExp) =>
+    attributes.findLast((each) => each.name === name && valid.test(each.value))?.value;
+  const maxZones = Number(attribute('topologyManagerMaxNUMANodes', /^\d+$/));
+  const numbered = zones.flatMap(({ name, type, resources = [], costs = [] }) => {
+    const id = Number(/^node-(\d+)$/.exec(name)?.[1]);
+    const amounts = (field: 'allocatable' | 'available') =>
+      new Map(resources.map((resource) => [resource.name, parseQuantity(resource[field])]));
+    if (type !== 'Node' || !(id <= FATAL_ZONE)) return [];
+    return [
+      {
+        id,
+        name,
+        allocatable: amounts('allocatable'),
+        available: amounts('available'),
+        costs: new Map(costs.map((cost) => [cost.name, cost.value])),
+      },
+    ];
+  });
+  return {
+    policy:
+      attribute('topologyManagerPolicy', /^(none|best-effort|restricted|single-numa-node)$/) ??
+      LEGACY_POLICIES[legacy] ??
+      'none',
+    scope: attribute('topologyManagerScope', /^(container|pod)$/) ?? level?.toLowerCase() ?? 'container',
+    zones: numbered.sort((a, b) => a.id - b.id),
+    maxZones: maxZones >= 2 && maxZones <= 1024 ? maxZones : 8,
+  };
+}
+
+/** How the numbers of these zones crash the scheduler, if they do. */
+export function fatalNumbering({ zones, policy }: Topology, strategy: string): string | undefined {
+  if (policy !== ALIGNING_POLICY) return undefined;
+  if (zones.some(({ id }) => id === FATAL_ZONE)) return `The zone node-${FATAL_ZONE} crashes the scheduler.`;
+  const gap =
+    zones.some(({ id }, index) => id !== index) && strategy !== 'LeastNUMANodes' && strategy !== 'None';
+  return gap
+    ? `The zone numbers have a gap (${zones.map(({ name }) => name).join(', ')}), which crashes ${strategy} scoring.`
+    : undefined;
+}
+
+export function isNative(resource: string): boolean {
+  return !resource.includes('/') || resource.includes('kubernetes.io/');
+}
+
+/** The resources that a kubelet pins only for Guaranteed pods. */
+export function isPinnedIfGuaranteed(resource: string): boolean {
+  return resource === 'cpu' || resource === 'memory' || resource.startsWith('hugepages-');
+}
+
+/** CPU, memory, hugepages, then devices. */
+export function byResource(a: string, b: string): number {
+  const rank = (name: string) => (name === 'cpu' ? 0 : name === 'memory' ? 1 : isNative(name) ? 2 : 3);
+  return rank(a) - rank(b) || (a < b ? -1 : 1);
+}
