@@ -26,6 +26,7 @@ const READING: FlagGroup[] = ['Cluster', 'Output'];
 const BUILDING: FlagGroup[] = ['Stack', 'Updater', 'Scheduler', ...READING];
 const components = { argument: '[component...]', choices: COMPONENT_WORDS, blank: { objects: [] } };
 const COMPONENTS_HELP = 'Components are api, rte, nfd, scheduler and all.';
+const validation = { success: false, fixes: [] };
 
 export const COMMANDS: readonly CommandSpec[] = [
   {
@@ -73,6 +74,69 @@ export const COMMANDS: readonly CommandSpec[] = [
     groups: BUILDING,
     format: 'yaml',
     load: () => import('./commands/render.js'),
+  },
+  {
+    name: 'validate',
+    summary: 'check the cluster and its kubelets',
+    details: 'Exits 3 on errors, and 1 if a node could not be read.',
+    examples: ['validate', 'validate -l pool=numa', 'validate --kubelet-config config.yaml'],
+    flags: OWN_FLAGS.validate,
+    groups: READING,
+    blank: validation,
+    load: () => import('./commands/validate.js'),
+  },
+  {
+    name: 'setup',
+    ...components,
+    blank: { ...validation, objects: [] },
+    summary: 'validate, then deploy if that passed',
+    examples: ['setup --wait'],
+    flags: [...OWN_FLAGS.deploy, ...OWN_FLAGS.validate.filter(({ name }) => name === 'selector')],
+    groups: ['Waiting', ...BUILDING],
+    load: () => import('./commands/setup.js'),
+  },
+  {
+    name: 'status',
+    summary: 'say whether the installed stack works',
+    details: 'Exits 3 if it does not, or if nothing is installed.',
+    examples: ['status', 'status -o json'],
+    groups: READING,
+    blank: { components: [], findings: [] },
+    load: () => import('./commands/status.js'),
+  },
+  {
+    name: 'topology',
+    argument: '[node...]',
+    summary: "draw each node's NUMA zones",
+    examples: ['topology', 'topology worker-0', 'topology --from snapshot.yaml'],
+    flags: OWN_FLAGS.topology,
+    groups: READING,
+    blank: { nodes: [] },
+    load: () => import('./commands/topology.js'),
+  },
+  {
+    name: 'explain',
+    argument: '<pod>',
+    summary: 'say where a pod fits, and why not',
+    details:
+      'Takes a Pod or a workload: a file, - for stdin, or KIND/NAME in the cluster. Exits 3 if it fits no node.',
+    examples: ['explain pod.yaml', 'explain deployment/db -n prod'],
+    flags: OWN_FLAGS.explain,
+    groups: READING,
+    blank: { nodes: [] },
+    load: () => import('./commands/explain.js'),
+  },
+  {
+    name: 'maintain',
+    argument: '[node...]',
+    summary: 'drain, reconfigure, verify and return nodes',
+    details:
+      'The command of --exec gets TASD_NODE, TASD_NODE_ADDRESS and TASD_KUBELET_CONFIG. Without it, tasd prints the steps and exits 3; a rerun goes on. --wait-timeout bounds the verifying of each node.',
+    examples: ['maintain worker-0', 'maintain -l pool=numa --exec ./align.sh', 'maintain worker-0 --abort'],
+    flags: OWN_FLAGS.maintain,
+    groups: READING,
+    blank: { nodes: [] },
+    load: () => import('./commands/maintain.js'),
   },
   {
     name: 'detect',

@@ -1,0 +1,78 @@
+import { failure } from '../base/problem.js';
+import { deadline } from '../base/time.js';
+import type { Run } from '../engine/model.js';
+import type { Api } from '../kube/api.js';
+import { NODE } from '../kube/kinds.js';
+import type { Environment } from '../kube/kubeconfig.js';
+import type { Node } from '../kube/types.js';
+import { runCommand } from './command.js';
+import { drain, type DrainOptions } from './drain.js';
+import { clearRecord, type NodeRecord, recordOf, writeRecord } from './record.js';
+import { restartCachingSchedulers, verifyNode } from './verify.js';
+
+export type Phase = 'New' | NodeRecord['phase'] | 'Completed';
+
+/** One node on its way through the phases. */
+export interface Passage {
+  readonly name: string;
+  readonly fragment: NodeRecord['fragment'];
+  phase: Phase;
+  evicted: string[];
+}
+
+export interface Procedure extends DrainOptions {
+  readonly exec?: string;
+  readonly env: Environment;
+  /** Bounds the verifying of one node. */
+  readonly timeout: string;
+  /** For the one write that an interrupt must not prevent. */
+  readonly lastWordApi: () => Api;
+}
+
+/** Takes a node from its recorded phase to Completed, or to Reconfiguring if that is left to the operator. */
+export async function advance(run: Run, passage: Passage, procedure: Procedure): Promise<void> {
+  const { api, ledger } = run;
+  const { name, fragment } = passage;
+  const bounded = () => api.until(deadline(procedure.timeout));
+  const node = await bounded().get<Node>({ ...NODE, name });
+  if (!node) throw failure('NoSuchNode', `The node ${name} is gone.`, 'Run the command again.');
+  let record = recordOf(node) ?? {
+    phase: 'Draining',
+    wasCordoned: node.spec?.unschedulable === true,
+    fragment,
+  };
+  const enter = async (change: Partial<NodeRecord>, through = bounded()) => {
+    record = { ...record, ...change };
+    await writeRecord(through, name, record);
+    if (passage.phase !== record.phase) ledger.info(`${name}: ${record.phase}`);
+    passage.phase = record.phase;
+  };
+
+  await ledger.track(`Node ${name}`, async (report) => {
+    await enter({});
+    if (record.phase === 'Draining') {
+      passage.evicted = await drain(api, name, procedure, report);
+      await enter({ phase: 'Reconfiguring' });
+    }
+    if (record.phase === 'Reconfiguring' && procedure.exec !== undefined) {
+      report('running the command');
+      const onLine = (message: string) => ledger.emit({ type: 'output', node: name, message });
+      await runCommand(procedure.exec, node, record.fragment, {
+        env: procedure.env,
+        signal: api.signal,
+        onLine,
+      });
+      await enter({ phase: 'Verifying' }, procedure.lastWordApi());
+    } else if (record.phase === 'Reconfiguring') {
+      await enter(record.handedOver ? { phase: 'Verifying' } : { handedOver: true });
+    }
+    if (record.phase !== 'Verifying') return;
+
+    const verifying = { ...run, api: bounded() };
+    await verifyNode(verifying, name, record, report);
+    await restartCachingSchedulers(verifying);
+    await clearRecord(verifying.api, name, record);
+    passage.phase = 'Completed';
+    ledger.info(`${name}: Completed${record.wasCordoned ? ', and still cordoned as it was before' : ''}`);
+  });
+}

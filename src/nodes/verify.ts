@@ -1,0 +1,148 @@
+import { all, Failure, failure } from '../base/problem.js';
+import type { Run } from '../engine/model.js';
+import { ownerOf } from '../engine/ownership.js';
+import { awaitRollout } from '../engine/rollout.js';
+import { hasCode, when, whileWaiting } from '../kube/errors.js';
+import { NODE, POD, TOPOLOGY } from '../kube/kinds.js';
+import { describe, isTerminating, isTrue } from '../kube/objects.js';
+import { observe } from '../kube/observer.js';
+import { runsDaemon } from '../kube/placement.js';
+import { podsOf } from '../kube/pods.js';
+import type { Node, Pod, Workload } from '../kube/types.js';
+import { flagOf, listSchedulers, listUpdaters } from '../stack/survey.js';
+import { type KubeletConfig, readKubelet } from '../topology/kubelet-config.js';
+import { checkKubelet, describeFinding, errorsIn } from '../topology/kubelet-rules.js';
+import { disagreements } from '../topology/node-health.js';
+import type { TopologyObject } from '../topology/zones.js';
+import { hasRecord, type NodeRecord, writeRecord } from './record.js';
+
+type Report = (status: string) => void;
+
+interface Aligned {
+  readonly node: Node;
+  readonly kubelet: KubeletConfig;
+}
+
+/** Waits, through a reboot or a new registration, until the node is Ready and its kubelet passes. */
+async function awaitKubelet(
+  { api }: Run,
+  name: string,
+  record: NodeRecord,
+  report: Report,
+): Promise<Aligned> {
+  let state = 'the node is not registered';
+  const look = async (node: Node | undefined): Promise<Aligned | string> => {
+    if (!node) return 'the node is not registered';
+    // A Node that was registered anew has lost its record and its cordon.
+    if (!hasRecord(node)) await writeRecord(api, name, record);
+    if (!isTrue(node, 'Ready')) return 'the node is NotReady';
+    try {
+      const kubelet = await readKubelet(api, name);
+      const errors = errorsIn(checkKubelet(kubelet, node.status?.capacity?.memory));
+      return errors.length === 0 ? { node, kubelet } : errors.map(describeFinding).join(' ');
+    } catch (error) {
+      if (!(error instanceof Failure) || hasCode(error, 403) || api.signal.aborted) throw error;
+      return 'the kubelet does not answer';
+    }
+  };
+  return observe(api, (observer) => {
+    const current = observer.followOne<Node>({ ...NODE, name });
+    return observer.until(async () => {
+      const seen = await look(current());
+      if (typeof seen !== 'string') return seen;
+      report((state = seen));
+      return undefined;
+    });
+  }).catch((error: unknown) => {
+    throw whileWaiting(error, `${name} to pass: ${state}`, {
+      hint: 'Put the kubelet right by hand; "tasd validate" shows how. The --exec command is not run again.',
+    });
+  });
+}
+
+/** An updater reads the kubelet's settings only when it starts. */
+async function restartUpdater(run: Run, updater: Workload, { node, kubelet }: Aligned): Promise<void> {
+  const { api } = run;
+  const { name } = node.metadata;
+  const fixed = [flagOf(updater, 'topology-manager-policy'), flagOf(updater, 'topology-manager-scope')];
+  if (
+    fixed.every(Boolean) &&
+    fixed.join() !== [kubelet.topologyManagerPolicy, kubelet.topologyManagerScope].join()
+  ) {
+    const message = `${describe(updater)} is told to publish ${fixed.join('/')}, which is no longer true of ${name}.`;
+    throw failure(
+      'PolicyMismatch',
+      message,
+      'Run "tasd deploy", which reads the kubelets again, or correct its policy flags.',
+    );
+  }
+  const pods = await api.list<Pod>(POD, { ...podsOf(updater), fields: `spec.nodeName=${name}` });
+  const own = pods.filter(({ metadata }) =>
+    metadata.ownerReferences?.some(({ uid }) => uid === updater.metadata.uid),
+  );
+  await all(own.map((pod) => api.delete(pod).catch(when([409], undefined))));
+  await awaitRollout(run, updater, {
+    allowEmpty: false,
+    maxUnready: '0',
+    only: { nodes: [name], soakMs: 0 },
+  });
+}
+
+async function awaitAgreement({ api }: Run, { node, kubelet }: Aligned, report: Report): Promise<void> {
+  const { name } = node.metadata;
+  let state = '';
+  await observe(api, (observer) => {
+    const current = observer.followOne<TopologyObject>({ ...TOPOLOGY, name });
+    return observer.until(() => {
+      const topology = current();
+      const faults =
+        topology && disagreements(topology, node, kubelet).filter(({ severity }) => severity === 'error');
+      state = faults?.map(({ message }) => message).join(' ') ?? 'there is none';
+      if (state) report(state);
+      return state === '';
+    });
+  }).catch((error: unknown) => {
+    throw whileWaiting(error, `a NodeResourceTopology that agrees with the kubelet of ${name}: ${state}`, {
+      hint: "Read the log of the node's updater pod.",
+    });
+  });
+}
+
+/** A caching scheduler sees neither a new policy nor a new object until it restarts. */
+export async function restartCachingSchedulers(run: Run): Promise<void> {
+  const { api, ledger } = run;
+  for (const { deployment, settings } of await listSchedulers(api)) {
+    if (!settings.caching) continue;
+    if (!ownerOf(deployment)) {
+      ledger.warn(
+        `${describe(deployment)} caches topologies and is not tasd's. Restart it, or it keeps the old view of the nodes.`,
+      );
+      continue;
+    }
+    const spec = {
+      template: {
+        metadata: { annotations: { 'kubectl.kubernetes.io/restartedAt': new Date().toISOString() } },
+      },
+    };
+    const restarted = await api.patch(
+      { ...deployment, metadata: { ...deployment.metadata, resourceVersion: undefined } },
+      { metadata: { uid: deployment.metadata.uid }, spec },
+    );
+    await awaitRollout(run, restarted, { allowEmpty: true, maxUnready: '0' });
+  }
+}
+
+/** Waits for the kubelet, restarts the node's updater, and waits for what that publishes to be true. */
+export async function verifyNode(run: Run, name: string, record: NodeRecord, report: Report): Promise<void> {
+  const aligned = await awaitKubelet(run, name, record, report);
+  const updaters = (await listUpdaters(run.api)).filter(
+    (updater) => !isTerminating(updater) && runsDaemon(updater.spec.template.spec, aligned.node),
+  );
+  if (updaters.length === 0) {
+    run.ledger.info(`No updater runs on ${name}, so there is no NodeResourceTopology to wait for.`);
+    return;
+  }
+  report('restarting its updater');
+  await all(updaters.map((updater) => restartUpdater(run, updater, aligned)));
+  await awaitAgreement(run, aligned, report);
+}
