@@ -76,8 +76,14 @@ function coerce(schema: Schema, value: unknown, path: Path, document: Document, 
   }
 }
 
-function describe(issue: z.core.$ZodIssue, found: unknown): [message: string, hint: string] {
-  const shown = isList(found) ? 'a list' : isFields(found) ? 'a map' : JSON.stringify(found);
+function describe(issue: z.core.$ZodIssue, found: unknown, secret: boolean): [message: string, hint: string] {
+  const shown = isList(found)
+    ? 'a list'
+    : isFields(found)
+      ? 'a map'
+      : secret
+        ? 'what it is'
+        : JSON.stringify(found);
   const options = issue.code === 'invalid_value' ? issue.values.map(String) : undefined;
   if (found === undefined) return ['is missing', options ? `Set it to ${options.join(' or ')}.` : 'Add it.'];
   if (options) return [`cannot be ${shown}`, suggest(typeof found === 'string' ? found : '', options)];
@@ -103,8 +109,8 @@ function formatPath(path: Path): string {
   return text.replace(/^\./, '') || 'the document';
 }
 
-/** The document as the schema's type, or a UsageError with the place and the fix of each mistake. */
-export function check<S extends Schema>(schema: S, document: Document): z.output<S> {
+/** The document as the schema's type, or a UsageError with the place and the fix of each mistake. It quotes no `secret` value. */
+export function check<S extends Schema>(schema: S, document: Document, { secret = false } = {}): z.output<S> {
   const problems: Problem[] = [];
   const complain: Complain = (path, message, hint) => {
     if (problems.length === MOST_PROBLEMS) return;
@@ -117,7 +123,7 @@ export function check<S extends Schema>(schema: S, document: Document): z.output
   const value = coerce(schema, document.value, [], document, complain);
   const result = z.safeParse(schema, value);
   for (const issue of result.error?.issues ?? [])
-    complain(issue.path, ...describe(issue, valueAt(value, issue.path)));
+    complain(issue.path, ...describe(issue, valueAt(value, issue.path), secret));
   if (!result.success || problems.length > 0) throw new UsageError(...problems);
   return result.data;
 }

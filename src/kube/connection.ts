@@ -188,9 +188,7 @@ export class Connection {
       this.listener.request(
         `${outgoing.method} ${outgoing.path} ${reply.status} ${Math.round(performance.now() - started)}ms`,
       );
-      for (const [, text = ''] of (reply.headers.warning ?? '').matchAll(
-        /299 \S+ "((?:[^"\\]|\\.)*)"/g,
-      )) {
+      for (const [, text = ''] of (reply.headers.warning ?? '').matchAll(/299 \S+ "((?:[^"\\]|\\.)*)"/g)) {
         if (!request.quiet) this.listener.warning(text.replace(/\\(.)/g, '$1'));
       }
       const alive = () => silence.refresh();

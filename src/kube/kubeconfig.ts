@@ -74,7 +74,7 @@ const SERVICE_ACCOUNT = '/var/run/secrets/kubernetes.io/serviceaccount';
 
 async function readFile(path: string): Promise<File | undefined> {
   const [document] = await readDocuments(path);
-  const file = document && check(fileSchema, document);
+  const file = document && check(fileSchema, document, { secret: true });
   const absolute = (relative?: string) => relative && resolve(dirname(path), relative);
   for (const { cluster } of file?.clusters ?? []) {
     cluster['certificate-authority'] = absolute(cluster['certificate-authority']);

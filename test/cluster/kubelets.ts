@@ -1,7 +1,8 @@
 import { readFileSync } from 'node:fs';
 import http from 'node:http';
-import https from 'node:https';
+
 import type { Duplex } from 'node:stream';
+import tls from 'node:tls';
 import type { ControlPlane } from './control-plane.js';
 
 export type KubeletConfig = Record<string, unknown>;
@@ -17,6 +18,8 @@ export const UNALIGNED = recorded('default');
 /** A documentation address, which the API server hands to the socket below and never dials. */
 export const NODE_ADDRESS = '192.0.2.1';
 
+const FIRST_PORT = 20_000;
+
 /** Answers /configz for every simulated node, telling them apart by port. */
 export class Kubelets {
   /** A node without an entry has a stopped kubelet. */
@@ -27,8 +30,10 @@ export class Kubelets {
   private readonly proxy = http.createServer();
 
   constructor(plane: ControlPlane) {
-    const kubelet = https.createServer(plane.serving, (request, response) => {
-      const config = this.configs.get(this.nameAt(request.headers.host));
+    const secureContext = tls.createSecureContext(plane.serving);
+    const nodeAt = new WeakMap<Duplex, string | undefined>();
+    const kubelet = http.createServer({ keepAliveTimeout: 0 }, (request, response) => {
+      const config = this.configs.get(nodeAt.get(request.socket) ?? '');
       setTimeout(() => {
         if (config)
           response
@@ -37,25 +42,23 @@ export class Kubelets {
         else request.socket.destroy();
       }, this.delayMs);
     });
-    kubelet.keepAliveTimeout = 0;
-    this.proxy.on('connect', (_request, socket: Duplex) => {
+    this.proxy.on('connect', ({ url = '' }, socket: Duplex) => {
       this.tunnels.add(socket.on('error', () => undefined).on('close', () => this.tunnels.delete(socket)));
-      socket.write('HTTP/1.1 200 OK\r\n\r\n');
-      kubelet.emit('connection', socket);
+      socket.write('HTTP/1.1 200 OK\r\n\r\n', () => {
+        const secure = new tls.TLSSocket(socket, { isServer: true, secureContext });
+        nodeAt.set(secure, this.names[Number(url.split(':')[1]) - FIRST_PORT]);
+        kubelet.emit('connection', secure);
+      });
     });
     this.proxy.listen(plane.kubeletSocket);
   }
 
   portOf(node: string): number {
-    return 20_000 + (this.names.includes(node) ? this.names.indexOf(node) : this.names.push(node) - 1);
+    return FIRST_PORT + (this.names.includes(node) ? this.names.indexOf(node) : this.names.push(node) - 1);
   }
 
   close(): void {
     this.proxy.close();
     for (const socket of this.tunnels) socket.destroy();
-  }
-
-  private nameAt(authority = ''): string {
-    return this.names[Number(authority.split(':')[1]) - 20_000] ?? '';
   }
 }

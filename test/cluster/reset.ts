@@ -1,0 +1,120 @@
+import type { Api } from '../../src/kube/api.js';
+import { when } from '../../src/kube/errors.js';
+import * as kinds from '../../src/kube/kinds.js';
+import { describe, isTerminating, keyOf, type Kind, type KubeObject } from '../../src/kube/objects.js';
+import { eventually } from './processes.js';
+
+const kind = (apiVersion: string, name: string): Kind => ({ apiVersion, kind: name });
+
+/** In the order in which they can be deleted without something making them again. */
+const WAVES: Kind[][] = [
+  [
+    kind('admissionregistration.k8s.io/v1', 'ValidatingWebhookConfiguration'),
+    kind('apiregistration.k8s.io/v1', 'APIService'),
+    kinds.AUTOSCALER,
+    kinds.DAEMON_SET,
+    kinds.DEPLOYMENT,
+    kinds.STATEFUL_SET,
+    kind('batch/v1', 'Job'),
+  ],
+  [kind('apps/v1', 'ReplicaSet'), kind('apps/v1', 'ControllerRevision'), kinds.NAMESPACE, kinds.DEFINITION],
+  [
+    kinds.POD,
+    kinds.CLUSTER_ROLE,
+    kinds.CLUSTER_ROLE_BINDING,
+    kinds.ROLE,
+    kinds.ROLE_BINDING,
+    kinds.SERVICE_ACCOUNT,
+    kinds.CONFIG_MAP,
+    kind('v1', 'Secret'),
+    kinds.SERVICE,
+    kinds.NETWORK_POLICY,
+    kinds.QUOTA,
+    kinds.LEASE,
+    kinds.ENDPOINT_SLICE,
+    kinds.RUNTIME_CLASS,
+    kind('policy/v1', 'PodDisruptionBudget'),
+    kind('scheduling.k8s.io/v1', 'PriorityClass'),
+    kinds.TOPOLOGY,
+  ],
+];
+
+async function listAll(api: Api, wave: readonly Kind[]): Promise<KubeObject[]> {
+  return (await Promise.all(wave.map((each) => api.list(each, { metadataOnly: true })))).flat();
+}
+
+async function destroy(api: Api, object: KubeObject): Promise<void> {
+  const path = await api.pathOf(object, object.metadata.namespace, object.metadata.name);
+  const send = (method: 'PATCH' | 'DELETE', body: object) =>
+    api
+      .send({
+        method,
+        path,
+        action: 'reset',
+        body,
+        contentType: method === 'PATCH' ? 'application/merge-patch+json' : undefined,
+      })
+      .catch(when([404, 409], undefined));
+  if (object.metadata.finalizers && !kinds.is(object, kinds.DEFINITION))
+    await send('PATCH', { metadata: { finalizers: null } });
+  await send('DELETE', { gracePeriodSeconds: 0, propagationPolicy: 'Background' });
+}
+
+/** Ends terminating namespaces at once, where a test would otherwise sit out the controller's 5 s for nothing. */
+export async function flushNamespaces(api: Api): Promise<void> {
+  for (const { metadata } of (await api.list(kinds.NAMESPACE)).filter(isTerminating)) {
+    const contents = await Promise.all(
+      [kinds.POD, kinds.SERVICE_ACCOUNT, kinds.CONFIG_MAP].map((each) =>
+        api.list(each, { namespace: metadata.name }),
+      ),
+    );
+    await Promise.all(contents.flat().map((object) => destroy(api, object)));
+    const body = { metadata: { ...metadata, resourceVersion: undefined }, spec: { finalizers: [] } };
+    await api
+      .send({ method: 'PUT', path: `/api/v1/namespaces/${metadata.name}/finalize`, action: 'reset', body })
+      .catch(when([404, 409], undefined));
+  }
+}
+
+/** What a cluster held when it was new. */
+export class Baseline {
+  private constructor(
+    private readonly api: Api,
+    private readonly keys: ReadonlySet<string>,
+  ) {}
+
+  static async take(api: Api): Promise<Baseline> {
+    return new Baseline(api, new Set((await listAll(api, WAVES.flat())).map(keyOf)));
+  }
+
+  /** All that has come since, less what the control plane makes by itself. */
+  async additions(wave = WAVES.flat()): Promise<KubeObject[]> {
+    const own = (object: KubeObject) =>
+      /^(default|kube-.*|)$/.test(object.metadata.namespace ?? '') &&
+      /^(default|kube-.*|apiserver-.*|system[-:].*|extension-apiserver-.*|v\d.*\.k8s\.io)$/.test(
+        object.metadata.name,
+      );
+    const automatic = (object: KubeObject) =>
+      object.metadata.labels?.['kube-aggregator.kubernetes.io/automanaged'];
+    return (await listAll(this.api, wave)).filter(
+      (object) => !this.keys.has(keyOf(object)) && !own(object) && !automatic(object),
+    );
+  }
+
+  async added(): Promise<string[]> {
+    return (await this.additions()).map(describe).sort();
+  }
+
+  async restore(spare: (object: KubeObject) => boolean = () => false): Promise<void> {
+    await eventually(async () => {
+      let found = 0;
+      for (const wave of WAVES) {
+        const objects = (await this.additions(wave)).filter((object) => !spare(object));
+        await Promise.all(objects.map((object) => destroy(this.api, object)));
+        found += objects.length;
+      }
+      await flushNamespaces(this.api);
+      return found === 0;
+    }, 'the cluster to be as new');
+  }
+}

@@ -1,0 +1,127 @@
+import { expect, test } from 'vitest';
+import { eventually } from '../cluster/processes.js';
+import { Harness, RTE, RTE_NAMESPACE } from './harness.js';
+import { namespace, object, recordedFailure } from './objects.js';
+
+const h = new Harness();
+
+/** The one error of a deploy that must fail long before its deadline. */
+async function failure(flags = '') {
+  const { errors } = await h.json(1, `deploy rte --wait -T 90s ${flags}`);
+  expect(errors).toHaveLength(1);
+  return { ...errors[0], text: `${errors[0]?.message ?? ''} ${errors[0]?.hint ?? ''}` };
+}
+
+test.each([
+  ['image-pull-not-found', 'ImagePull', /cannot be pulled: .*not found.*--image-registry/],
+  ['image-pull-unreachable', 'ImagePull', /connection refused/],
+  [
+    'crash-loop',
+    'CrashLoop',
+    /exit code 255\): main.go:113\] failed to execute: error getting topology Manager Policy.*--previous/,
+  ],
+  ['failed-mount', 'FailedMount', /pod-resources is not a directory.*--kubelet-dir/],
+  ['readiness-gate-false', 'ReadinessGate', /NodeTopologyUpdated is False/],
+  ['readiness-gate-no-socket', 'ReadinessGate', /PodresourcesFetched is not set.*--kubelet-dir/],
+])('%s fails early with its cause, its nodes and the fix', async (name, reason, text) => {
+  h.nodes.fate = ({ spec }) => (spec?.nodeName === 'worker-1' ? recordedFailure(name) : 'run');
+  expect(await failure('--updater-sync-period 100ms')).toMatchObject({
+    reason,
+    nodes: ['worker-1'],
+    text: expect.stringMatching(text) as unknown,
+  });
+});
+
+test('many nodes with one cause make one short error', async () => {
+  await h.cluster.addWorkers(27, 3);
+  h.nodes.fate = () => recordedFailure('crash-loop');
+  await h.ok('deploy rte');
+  await eventually(
+    () => [...h.nodes.pods.values()].filter(({ status }) => status?.containerStatuses).length === 30,
+  );
+  const { nodes, text } = await failure();
+  expect(nodes).toHaveLength(30);
+  expect(text).toContain(
+    'on 30 nodes (worker-0, worker-1, worker-2, worker-3, worker-4, worker-5, worker-6, worker-7, worker-8, worker-9 and 20 more)',
+  );
+});
+
+test('one passing pull error is no failure', async () => {
+  const { status, events } = recordedFailure('image-pull-unreachable');
+  h.nodes.fate = () => ({ status, events: events.map((event) => ({ ...event, count: 1 })) });
+  const running = h.tasd('deploy rte --wait -v 4');
+  await eventually(() => /events\?watch=true.* 200/.test(running.stderr()));
+  h.nodes.fate = () => 'run';
+  expect((await running).code).toBe(0);
+});
+
+test('a pod whose own account lacks a right never turns ready, until a rerun restores the right', async () => {
+  const config = h.config({
+    rte: { patches: [{ target: { kind: 'Role' }, json: [{ op: 'remove', path: '/rules/1' }] }] },
+  });
+  const { errors } = await h.json(1, `deploy rte --wait -T 6s -f ${config}`);
+  expect(errors).toMatchObject([{ reason: 'Timeout' }]);
+  await h.ok('deploy rte --wait');
+});
+
+test('Pod Security refusing the pods fails early, and no longer once the namespace allows them', async () => {
+  await h.plant(namespace(RTE_NAMESPACE, { 'pod-security.kubernetes.io/enforce': 'baseline' }));
+  expect(await failure()).toMatchObject({
+    reason: 'PodSecurity',
+    text: expect.stringMatching(/violates PodSecurity.*enforce=privileged/) as unknown,
+  });
+  await h.kubectl(
+    `label --overwrite namespace ${RTE_NAMESPACE} pod-security.kubernetes.io/enforce=privileged`,
+  );
+  await h.ok('deploy rte --wait');
+});
+
+test("a quota refusing a DaemonSet's or a Deployment's pods fails early", async () => {
+  for (const name of [RTE_NAMESPACE, 'tas-scheduler'])
+    await h.plant(
+      namespace(name),
+      object('v1', 'ResourceQuota', `${name}/none`, { spec: { hard: { pods: '0' } } }),
+    );
+  expect(await failure()).toMatchObject({
+    reason: 'Quota',
+    text: expect.stringContaining('exceeded quota: none') as unknown,
+  });
+  expect((await h.json(1, 'deploy scheduler --wait -T 90s')).errors).toMatchObject([{ reason: 'Quota' }]);
+});
+
+test('an unschedulable pod fails early', async () => {
+  const config = h.config({
+    rte: { resources: { requests: { cpu: 99 } }, nodeSelector: { 'kubernetes.io/hostname': 'worker-2' } },
+  });
+  expect(await failure(`-f ${config}`)).toMatchObject({
+    reason: 'Unschedulable',
+    nodes: ['worker-2'],
+    text: expect.stringContaining('Insufficient cpu') as unknown,
+  });
+});
+
+test('a NotReady node fails early, and --max-unready tolerates and lists it', async () => {
+  await h.nodes.setReady('worker-2', false);
+  h.nodes.fate = ({ spec }) => (spec?.nodeName === 'worker-2' ? 'hold' : 'run');
+  expect(await failure()).toMatchObject({ reason: 'NodeNotReady', nodes: ['worker-2'] });
+  await h.exits(1, 'deploy rte --wait --max-unready 33%');
+  expect((await h.json(0, 'deploy rte --wait --max-unready 34%')).warnings).toEqual([
+    expect.stringContaining('(worker-2): the node is NotReady'),
+  ]);
+  const { errors } = await h.json(1, 'deploy rte --wait --max-unready 1 --updater-verbose 2');
+  expect(errors[0]).toMatchObject({ reason: 'RolloutStalled' });
+  await h.ok(
+    `deploy rte --wait --max-unready 1 --updater-verbose 2 -f ${h.config({ updater: { maxUnavailable: 2 } })}`,
+  );
+});
+
+test('a DaemonSet deleted during the wait is a failure', async () => {
+  h.nodes.fate = () => 'hold';
+  const running = h.tasd('deploy rte --wait');
+  await eventually(() => running.stderr().includes('ready 0/3'));
+  await h.delete(RTE);
+  expect(await running).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining('was deleted while tasd waited') as unknown,
+  });
+});

@@ -1,0 +1,236 @@
+import { afterAll, afterEach, beforeAll, expect } from 'vitest';
+import { DAEMON_SET, DEPLOYMENT, NODE, TOPOLOGY } from '../../src/kube/kinds.js';
+import { type Kind, type KubeObject, type Ref, refOf } from '../../src/kube/objects.js';
+import type { Pod } from '../../src/kube/types.js';
+import type { ChangeReport } from '../../src/operations/change-report.js';
+import { Cluster } from '../cluster/cluster.js';
+import { eventually, freePort } from '../cluster/processes.js';
+import { Relay } from '../cluster/relay.js';
+import { Baseline, flushNamespaces } from '../cluster/reset.js';
+import { type Outcome, type RunOptions, words } from '../cluster/run.js';
+
+export const RTE_NAMESPACE = 'tas-topology-updater';
+export const RTE: Ref = refOf({
+  ...DAEMON_SET,
+  namespace: RTE_NAMESPACE,
+  name: 'resource-topology-exporter',
+});
+export const NFD: Ref = refOf({ ...DAEMON_SET, namespace: 'tas-nfd', name: 'tas-nfd-topology-updater' });
+export const SCHEDULER: Ref = refOf({
+  ...DEPLOYMENT,
+  namespace: 'tas-scheduler',
+  name: 'topology-aware-scheduler',
+});
+export const CRD = 'noderesourcetopologies.topology.node.k8s.io';
+
+export const API_OBJECTS = ['ConfigMap kube-system/tasd-api', `CustomResourceDefinition ${CRD}`];
+
+type Args = string | readonly string[];
+
+/** One control plane for a test file, put back as new after each test. */
+export class Harness {
+  cluster!: Cluster;
+  baseline!: Baseline;
+  private relays: Relay[] = [];
+  private files = 0;
+
+  /** `keepApi` leaves tasd's CRD between tests, which spares each the API server's 2 s hold on a new one. */
+  constructor({ workers = 3, keepApi = true } = {}) {
+    beforeAll(async () => {
+      this.cluster = await Cluster.start(workers);
+      this.baseline = await Baseline.take(this.api);
+    });
+    afterEach(async () => {
+      const { nodes } = this.cluster;
+      for (const relay of this.relays.splice(0)) relay.close();
+      [nodes.fate, nodes.lingers] = [() => undefined, () => false];
+      await this.baseline.restore(
+        ({ metadata }) => keepApi && metadata.labels?.['app.kubernetes.io/component'] === 'api',
+      );
+      await this.api.send({ method: 'DELETE', path: '/api/v1/nodes', action: 'reset' });
+      await eventually(() => nodes.all.size + nodes.pods.size === 0);
+      await this.cluster.addWorkers(workers);
+      nodes.doubled.clear();
+    });
+    afterAll(() => this.cluster.stop());
+  }
+
+  get api() {
+    return this.cluster.api;
+  }
+
+  get nodes() {
+    return this.cluster.nodes;
+  }
+
+  tasd(args: Args, options?: RunOptions) {
+    return this.cluster.tasd(args, options);
+  }
+
+  kubectl(args: Args, input?: string | object) {
+    return this.cluster.kubectl(args, input);
+  }
+
+  /** Runs tasd and expects this exit code. */
+  async exits(code: number, args: Args, options?: RunOptions): Promise<Outcome> {
+    const outcome = await this.tasd(args, options);
+    expect(
+      outcome.code,
+      `tasd ${words(args).join(' ')}\n${outcome.stderr}${outcome.stdout.slice(0, 3000)}`,
+    ).toBe(code);
+    return outcome;
+  }
+
+  ok(args: Args, options?: RunOptions): Promise<Outcome> {
+    return this.exits(0, args, options);
+  }
+
+  async json<T = ChangeReport>(code: number, args: Args, options?: RunOptions): Promise<T> {
+    return JSON.parse((await this.exits(code, [...words(args), '-o', 'json'], options)).stdout) as T;
+  }
+
+  /** Expects the cluster to hold only these additions, once the garbage collector has caught up. */
+  async expectOnly(remaining: string[]): Promise<void> {
+    await flushNamespaces(this.api);
+    await expect.poll(() => this.baseline.added(), { timeout: 30_000 }).toEqual(remaining);
+  }
+
+  /** Makes objects as someone other than tasd. */
+  async plant(...objects: object[]): Promise<void> {
+    await this.plantAs('someone', ...objects);
+  }
+
+  async plantAs(fieldManager: string, ...objects: object[]): Promise<void> {
+    for (const body of objects as KubeObject[]) {
+      await this.api.send({
+        method: 'POST',
+        path: await this.api.pathOf(body, body.metadata.namespace),
+        action: 'plant',
+        query: { fieldManager },
+        body,
+      });
+    }
+  }
+
+  async edit(ref: Ref, body: object, fieldManager = 'someone'): Promise<void> {
+    const path = await this.api.pathOf(ref, ref.namespace, ref.name);
+    await this.api.send({
+      method: 'PATCH',
+      path,
+      action: 'edit',
+      contentType: 'application/merge-patch+json',
+      query: { fieldManager },
+      body,
+    });
+  }
+
+  async get<T extends KubeObject = KubeObject>(ref: Ref): Promise<T> {
+    const object = await this.api.get<T>(ref);
+    if (!object) throw new Error(`${ref.kind} ${ref.name} does not exist`);
+    return object;
+  }
+
+  async has(ref: Ref): Promise<boolean> {
+    return (await this.api.get(ref)) !== undefined;
+  }
+
+  async delete(ref: Ref): Promise<void> {
+    await this.api.delete(await this.get(ref));
+  }
+
+  async names(kind: Kind, namespace?: string): Promise<string[]> {
+    return (await this.api.list(kind, { namespace })).map(({ metadata }) => metadata.name).sort();
+  }
+
+  topologies(): Promise<string[]> {
+    return this.names(TOPOLOGY);
+  }
+
+  /** The UID of each node's pod in a namespace. */
+  async podsByNode(namespace = RTE_NAMESPACE): Promise<Record<string, string | undefined>> {
+    const pods = await this.api.list<Pod>({ apiVersion: 'v1', kind: 'Pod' }, { namespace });
+    return Object.fromEntries(pods.map(({ spec, metadata }) => [spec?.nodeName ?? '', metadata.uid]));
+  }
+
+  label(node: string, labels: Record<string, string>): Promise<void> {
+    return this.edit({ ...NODE, name: node }, { metadata: { labels } });
+  }
+
+  /** A file with these documents. */
+  file(...documents: unknown[]): string {
+    return this.cluster.plane.file(
+      `input-${this.files++}.yaml`,
+      documents.map((each) => (typeof each === 'string' ? each : JSON.stringify(each))).join('\n---\n'),
+    );
+  }
+
+  config(settings: object): string {
+    return this.file({ apiVersion: 'tasd/v1', kind: 'Config', ...settings });
+  }
+
+  async relay(options?: Parameters<typeof Relay.start>[1]): Promise<Relay & { via: RunOptions }> {
+    const relay = await Relay.start(this.cluster.plane, options);
+    this.relays.push(relay);
+    return Object.assign(relay, { via: { env: { KUBECONFIG: relay.kubeconfig } } });
+  }
+
+  /** Options to run as a user who has only these rules. */
+  async asUserWith(...rules: object[]): Promise<RunOptions> {
+    const { plane } = this.cluster;
+    const [apiVersion, metadata] = ['rbac.authorization.k8s.io/v1', { name: `limited-${this.files++}` }];
+    await this.plant(
+      { apiVersion, kind: 'ClusterRole', metadata, rules },
+      {
+        apiVersion,
+        kind: 'ClusterRoleBinding',
+        metadata,
+        roleRef: { kind: 'ClusterRole', ...metadata },
+        subjects: [{ kind: 'User', name: 'limited' }],
+      },
+    );
+    return { env: { KUBECONFIG: plane.kubeconfigFor({ user: { token: plane.tokens.limited } }) } };
+  }
+
+  /** Makes the real API server refuse these operations, through a webhook on loopback that nobody serves. */
+  async forbid(
+    operation: 'CREATE' | 'UPDATE' | 'DELETE',
+    resources: string[],
+    probe: () => Promise<unknown>,
+  ): Promise<() => Promise<void>> {
+    const ref = {
+      apiVersion: 'admissionregistration.k8s.io/v1',
+      kind: 'ValidatingWebhookConfiguration',
+      name: `closed-${this.files++}`,
+    };
+    const webhook = {
+      name: 'closed.tasd.test',
+      sideEffects: 'None',
+      admissionReviewVersions: ['v1'],
+      clientConfig: { url: `https://127.0.0.1:${await freePort()}` },
+      rules: [{ operations: [operation], apiGroups: ['*'], apiVersions: ['*'], resources }],
+    };
+    const refused = () =>
+      probe().then(
+        () => false,
+        (error: unknown) => String(error).includes('closed.tasd.test'),
+      );
+    await this.plant({ ...ref, name: undefined, metadata: { name: ref.name }, webhooks: [webhook] });
+    await eventually(refused);
+    return async () => {
+      await this.delete(ref);
+      await eventually(async () => !(await refused()));
+    };
+  }
+}
+
+/** "created DaemonSet name" for each object. */
+export function actions({ objects }: Pick<ChangeReport, 'objects'>): string[] {
+  return objects.map(({ action, kind, name }) => `${action} ${kind} ${name}`);
+}
+
+/** The same, for all but the unchanged and the absent. */
+export function changes(report: Pick<ChangeReport, 'objects'>): string[] {
+  return actions(report)
+    .filter((line) => !/^(unchanged|absent)/.test(line))
+    .sort();
+}
