@@ -77,7 +77,9 @@ export async function inCluster(
       ledger.emit({ type: 'request', message });
     },
   });
-  const signals = [interruption(options.signal), deadline(config.wait.timeout)];
+  // A request that a failure left behind would go on retrying, and keep the process alive.
+  const ended = new AbortController();
+  const signals = [interruption(options.signal), deadline(config.wait.timeout), ended.signal];
   try {
     await body({
       api: new Api(connection, { signal: AbortSignal.any(signals) }, milliseconds(config.wait.interval)),
@@ -87,6 +89,7 @@ export async function inCluster(
   } catch (error) {
     ledger.fail(error);
   } finally {
+    ended.abort();
     connection.close();
   }
   return target.context;

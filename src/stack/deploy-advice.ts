@@ -7,6 +7,7 @@ import { isWorker } from '../kube/nodes.js';
 import { describe } from '../kube/objects.js';
 import { daemonBarringTaints, formatTaint, runsDaemon, selects } from '../kube/placement.js';
 import type { Node, Workload } from '../kube/types.js';
+import { plannedUpdaters } from './deploy-guards.js';
 import { ARCHITECTURES } from './images.js';
 import { updaterIn } from './survey.js';
 
@@ -79,8 +80,8 @@ function placement(updater: Workload, config: Config, nodes: readonly Node[]): A
 }
 
 export function adviseDeploy(plan: Plan, config: Config, nodes: readonly Node[]): Advice[] {
-  const updaters = plan.steps
-    .map(({ manifest }) => manifest)
-    .filter((object): object is Workload => updaterIn(object) !== undefined);
-  return updaters.flatMap((updater) => [...podSecurity(plan, updater), ...placement(updater, config, nodes)]);
+  return plannedUpdaters(plan).flatMap((updater) => [
+    ...podSecurity(plan, updater),
+    ...placement(updater, config, nodes),
+  ]);
 }

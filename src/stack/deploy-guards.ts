@@ -22,14 +22,14 @@ export interface Surroundings {
   readonly schedulers: readonly Scheduler[];
 }
 
-function plannedUpdaters({ steps, refused }: Plan): Workload[] {
+export function plannedUpdaters({ steps, refused }: Plan): Workload[] {
   return [...steps, ...refused]
     .map(({ waitable }) => waitable.object)
     .filter((object): object is Workload => updaterIn(object) !== undefined);
 }
 
 /** The updaters that the run neither changes nor removes. */
-export function bystanders(plan: Plan, updaters: readonly Workload[]): Workload[] {
+function bystanders(plan: Plan, updaters: readonly Workload[]): Workload[] {
   const touched = new Set(
     [...plannedUpdaters(plan), ...plan.prune.targets.map(({ live }) => live)].map(keyOf),
   );

@@ -181,7 +181,14 @@ export class Nodes {
     }
     const node = this.all.get(nodeName);
     if (!node) throw new Error(`${nodeName} is not known yet`);
-    const holds = (type: string) => ({ type, status: 'True', reason: null, message: null });
+    const now = new Date().toISOString().replace(/\.\d+/, '');
+    const holds = (type: string) => ({
+      type,
+      status: 'True',
+      reason: null,
+      message: null,
+      lastTransitionTime: now,
+    });
     if (fate === 'run' && isUpdaterPod(pod)) {
       life.started ??= { node, kubelet: this.kubelets.configs.get(nodeName) ?? ALIGNED };
       await this.scan(pod, life.started);
@@ -205,7 +212,7 @@ export class Nodes {
         body: { ...live, status: { ...live.status, conditions } },
       });
     }
-    const state = { running: { startedAt: new Date().toISOString().replace(/\.\d+/, '') } };
+    const state = { running: { startedAt: now } };
     const containerStatuses = pod.spec?.containers.map(({ name, image }) => ({
       name,
       image,

@@ -35,10 +35,10 @@ export class Relay {
   private inFlight = 0;
   private readonly sockets = new Set<Socket>();
   private readonly server: http2.Http2SecureServer | https.Server;
-  private readonly upstream: http2.ClientHttp2Session;
+  private session?: http2.ClientHttp2Session;
 
   private constructor(
-    plane: ControlPlane,
+    private readonly plane: ControlPlane,
     private readonly prefix: string,
     http1: boolean,
   ) {
@@ -54,7 +54,6 @@ export class Relay {
       this.connections++;
       this.sockets.add(socket.setNoDelay().on('close', () => this.sockets.delete(socket)));
     });
-    this.upstream = http2.connect(plane.server, { ca: plane.ca.cert }).on('error', () => undefined);
   }
 
   static async start(plane: ControlPlane, { prefix = '', http1 = false } = {}): Promise<Relay> {
@@ -71,8 +70,18 @@ export class Relay {
 
   close(): void {
     this.server.close();
-    this.upstream.destroy();
+    this.session?.destroy();
     for (const socket of this.sockets) socket.destroy();
+  }
+
+  /** The API server closes a connection on which it has answered 401. */
+  private get upstream(): http2.ClientHttp2Session {
+    if (this.session?.closed !== false || this.session.destroyed) {
+      this.session = http2
+        .connect(this.plane.server, { ca: this.plane.ca.cert })
+        .on('error', () => undefined);
+    }
+    return this.session;
   }
 
   private async receive(

@@ -64,7 +64,7 @@ async function destroy(api: Api, object: KubeObject): Promise<void> {
 export async function flushNamespaces(api: Api): Promise<void> {
   for (const { metadata } of (await api.list(kinds.NAMESPACE)).filter(isTerminating)) {
     const contents = await Promise.all(
-      [kinds.POD, kinds.SERVICE_ACCOUNT, kinds.CONFIG_MAP].map((each) =>
+      [kinds.POD, kinds.SERVICE_ACCOUNT, kinds.CONFIG_MAP, kinds.LEASE].map((each) =>
         api.list(each, { namespace: metadata.name }),
       ),
     );

@@ -1,0 +1,11 @@
+# OpenShift 4.18 or later, or HyperShift. The version picks the SCC, and no node reboots.
+apiVersion: tasd/v1
+kind: Config
+wait:
+  enabled: true
+metrics:
+  enabled: true
+scheduler:
+  replicas: 2
+  scoring:
+    type: MostAllocated

@@ -1,0 +1,91 @@
+import pLimit from 'p-limit';
+import { readConfigz } from '../../src/kube/nodes.js';
+import { Cluster } from '../cluster/cluster.js';
+import { eventually } from '../cluster/processes.js';
+import { CLI, run, words } from '../cluster/run.js';
+import { median, printHead, printMachine, printRow, seconds, succeeded } from './measure.js';
+
+const SIZES = (process.env.TASD_BENCH_NODES ?? '500,1000,5000').split(',').map(Number);
+const KUBELET_DELAY_MS = 20;
+const COMMANDS = [
+  'deploy --wait',
+  'status',
+  'validate',
+  'topology',
+  'explain docs/examples/pods/database.yaml',
+];
+const REPORT_USAGE = `process.on('exit', () => console.error(JSON.stringify(process.resourceUsage())))`;
+
+/** With 50 images, as a kubelet reports at most, a Node is some 12 KB. */
+const images = Array.from({ length: 50 }, (_item, index) => {
+  const name = `registry.example.com/platform/services/application-${index}`;
+  return {
+    names: [`${name}@sha256:${String(index).padStart(64, 'a')}`, `${name}:v1.${index}.0`],
+    sizeBytes: 100_000_000 + index,
+  };
+});
+
+async function measure(cluster: Cluster, command: string) {
+  const args = ['--import', `data:text/javascript,${REPORT_USAGE}`, CLI, ...words(command), '-T', '1h'];
+  const { ms, stdout, stderr } = await succeeded(
+    run(process.execPath, args, { env: { KUBECONFIG: cluster.plane.kubeconfig } }),
+  );
+  const usage = JSON.parse(stderr.trim().split('\n').at(-1) ?? '') as NodeJS.ResourceUsage;
+  return {
+    ms,
+    cpuMs: (usage.userCPUTime + usage.systemCPUTime) / 1000,
+    megabytes: (usage.maxRSS * 1024) / 1e6,
+    lines: stdout.split('\n').length - 1,
+  };
+}
+
+async function report(
+  cluster: Cluster,
+  size: number,
+  title: string,
+  command: string,
+  runs: number,
+): Promise<number> {
+  const results = [];
+  for (let round = 0; round < runs; round++) results.push(await measure(cluster, command));
+  const ms = median(results.map((result) => result.ms));
+  const peak = Math.max(...results.map(({ megabytes }) => megabytes));
+  printRow(
+    title,
+    String(size),
+    seconds(ms),
+    seconds(median(results.map(({ cpuMs }) => cpuMs))),
+    `${Math.round(peak)} MB`,
+    String(results[0]?.lines),
+  );
+  return ms;
+}
+
+async function measureFleet(size: number): Promise<string | undefined> {
+  const cluster = await Cluster.start(0);
+  try {
+    const names = Array.from({ length: size }, (_item, index) => `worker-${index}`);
+    await pLimit(16).map(names, (name) => cluster.nodes.add(name, { status: { images } }));
+    await eventually(() => cluster.nodes.all.size === size);
+    cluster.nodes.kubelets.delayMs = KUBELET_DELAY_MS;
+    await succeeded(cluster.tasd('deploy api --wait'));
+    await report(cluster, size, '`deploy --wait`, first', 'deploy --wait', 1);
+    const times = new Map<string, number>();
+    for (const command of COMMANDS)
+      times.set(command, await report(cluster, size, `\`${command.replace(/ docs.*/, '')}\``, command, 3));
+    if (size !== 1000) return undefined;
+
+    const started = performance.now();
+    for (const name of names) await readConfigz(cluster.api, name);
+    const serial = performance.now() - started;
+    return `Reading ${size} kubelets one by one takes ${seconds(serial)}; validate is ${(serial / (times.get('validate') ?? NaN)).toFixed(1)}x as fast.`;
+  } finally {
+    await cluster.stop();
+  }
+}
+
+printMachine();
+printHead('Command', 'Nodes', 'Time', "tasd's CPU time", 'Peak memory', 'Lines of output');
+const remarks = [];
+for (const size of SIZES) remarks.push(await measureFleet(size));
+console.log(`\n${remarks.join('')}`);

@@ -1,0 +1,126 @@
+import { expect, test } from 'vitest';
+import { CONFIG_MAP } from '../../src/kube/kinds.js';
+import type { Pod, Workload } from '../../src/kube/types.js';
+import type { Fate } from '../cluster/nodes.js';
+import { eventually } from '../cluster/processes.js';
+import { actions, Harness, RTE, RTE_NAMESPACE } from './harness.js';
+import { recordedFailure } from './objects.js';
+
+const h = new Harness({ workers: 10 });
+const CANARY = '--updater-verbose 9 --canary-soak 500ms --canary';
+const isNew = ({ spec }: Pod) => spec?.containers[0]?.args?.includes('-v=9') ?? false;
+const onNewVersion = () =>
+  [...h.nodes.pods.values()]
+    .filter(isNew)
+    .map(({ spec }) => spec?.nodeName)
+    .sort();
+const newPodsGet = (fate: Fate) => (h.nodes.fate = (pod) => (isNew(pod) ? fate : 'run'));
+
+async function replacedSince(before: Record<string, unknown>, namespace?: string): Promise<string[]> {
+  const now = await h.podsByNode(namespace);
+  return Object.keys(before)
+    .filter((node) => now[node] !== before[node])
+    .sort();
+}
+
+async function dropLock(): Promise<void> {
+  await h.kubectl('delete lease tasd-lock -n kube-system');
+}
+
+test('a bad canary on 1 of 10 nodes is undone, config included, and the other nine pods are untouched', async () => {
+  const old = `rte --rte-config-file ${h.file('podExclude: []')}`;
+  await h.ok(`deploy ${old} --wait`);
+  const before = await h.podsByNode();
+  newPodsGet(recordedFailure('crash-loop'));
+  const report = await h.json(1, `deploy rte --rte-config-file ${h.file('bad: yes')} ${CANARY} 1`);
+  expect(report).toMatchObject({
+    errors: [{ reason: 'CrashLoop', nodes: ['worker-0'] }],
+    rollback: { ok: true },
+  });
+  expect([await replacedSince(before), onNewVersion(), [...h.nodes.doubled]]).toEqual([['worker-0'], [], []]);
+  expect((await h.get({ ...CONFIG_MAP, namespace: RTE_NAMESPACE, name: 'rte-config' })).data).toEqual({
+    'config.yaml': 'podExclude: []',
+  });
+  await h.ok(`diff ${old}`);
+  await h.ok('status');
+});
+
+test('a good canary is promoted only after it has proved itself, and ends as a plain deploy would', async () => {
+  await h.ok('deploy rte --wait --canary 1');
+  await h.label('worker-9', { pool: 'other' });
+  for (let index = 0; index < 9; index++) await h.label(`worker-${index}`, { pool: 'numa' });
+  const before = await h.podsByNode();
+  newPodsGet('hold');
+  const running = h.tasd(`deploy rte --node-selector pool=numa -o json ${CANARY} 20%`);
+  await eventually(() => onNewVersion().join() === 'worker-0,worker-1');
+  expect(await replacedSince(before)).toEqual(['worker-0', 'worker-1']);
+  newPodsGet('run');
+  const { code, stdout } = await running;
+  expect([code, actions(JSON.parse(stdout) as never).at(-1)]).toEqual([
+    0,
+    `configured DaemonSet ${RTE.name}`,
+  ]);
+  await eventually(() => onNewVersion().length === 9);
+  expect([(await h.get<Workload>(RTE)).spec.updateStrategy?.type, [...h.nodes.doubled]]).toEqual([
+    'RollingUpdate',
+    [],
+  ]);
+  await h.ok('diff rte --updater-verbose 9 --node-selector pool=numa');
+});
+
+test('a canary that turns ready and then falls over is undone', async () => {
+  await h.ok('deploy rte --wait');
+  const running = h.tasd(`deploy rte ${CANARY} 1 --canary-soak 1m`);
+  await eventually(() => running.stderr().includes('watching that it stays so'));
+  newPodsGet(recordedFailure('crash-loop'));
+  expect(await running).toMatchObject({
+    code: 1,
+    stderr: expect.stringMatching(/did not stay healthy[^]*Rolled back/) as unknown,
+  });
+});
+
+test('an NFD canary that is ready but publishes nothing is undone', async () => {
+  await h.ok('deploy nfd --wait');
+  const before = await h.podsByNode('tas-nfd');
+  newPodsGet('idle');
+  expect((await h.json(1, `deploy nfd --updater-sync-period 100ms ${CANARY} 1`)).errors).toMatchObject([
+    { reason: 'NothingPublished' },
+  ]);
+  expect([await replacedSince(before, 'tas-nfd'), (await h.topologies()).length]).toEqual([['worker-0'], 10]);
+});
+
+test("every node's error is reported when pods cannot be replaced", async () => {
+  await h.ok('deploy rte --wait');
+  const relay = await h.relay();
+  relay.handle = (exchange) =>
+    exchange.method === 'DELETE' && exchange.path.includes('/pods/')
+      ? exchange.answer(403, { kind: 'Status', message: 'no' })
+      : exchange.forward();
+  const { errors } = await h.json(1, `deploy rte ${CANARY} 3`, relay.via);
+  expect(errors.flatMap(({ nodes }) => nodes).sort()).toEqual(['worker-0', 'worker-1', 'worker-2']);
+  await h.ok('diff rte');
+});
+
+test.each([
+  ['finishes', 'run', 0, 10],
+  ['undoes', recordedFailure('crash-loop'), 1, 0],
+] as const)(
+  'after a kill, status shows the canary and a rerun %s it',
+  async (_name, fate, code, upgraded) => {
+    await h.ok('deploy rte --wait');
+    newPodsGet('hold');
+    const running = h.tasd(`deploy rte ${CANARY} 1`);
+    await eventually(() => onNewVersion().length === 1);
+    running.child.kill('SIGKILL');
+    await running;
+    await dropLock();
+    expect((await h.exits(3, 'status')).stdout).toContain(
+      'A canary of rte on 1 node (worker-0) is unfinished',
+    );
+    newPodsGet(fate);
+    await h.exits(code, `deploy rte ${CANARY} 1`);
+    expect(onNewVersion()).toHaveLength(upgraded);
+    await h.ok(code === 0 ? 'diff rte --updater-verbose 9' : 'diff rte');
+    await h.ok('status');
+  },
+);

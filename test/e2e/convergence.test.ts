@@ -1,0 +1,147 @@
+import fc from 'fast-check';
+import { describe, expect, test } from 'vitest';
+import { CLUSTER_ROLE, NAMESPACE } from '../../src/kube/kinds.js';
+import { describe as name, isTerminating, type KubeObject, refOf } from '../../src/kube/objects.js';
+import { flushNamespaces } from '../cluster/reset.js';
+import { actions, Harness, RTE_NAMESPACE } from './harness.js';
+import { configMap, namespace, object, rbac } from './objects.js';
+
+const h = new Harness({ keepApi: false });
+
+test.each([1, 2])(
+  'with a fifth of requests failed, throttled or unanswered, deploy and remove finish (seed %i)',
+  async (seed) => {
+    const dice = fc.sample(fc.noBias(fc.integer({ min: 0, max: 19 })), { seed, numRuns: 5000 });
+    const relay = await h.relay();
+    let faults = 0;
+    relay.handle = (exchange) => {
+      const roll = dice.pop() ?? 19;
+      if (roll < 4) faults++;
+      if (roll === 0)
+        return exchange.answer(dice.length % 2 ? 500 : 503, { kind: 'Status', message: 'injected' });
+      if (roll === 1) return exchange.answer(429, 'Too many requests', { 'retry-after': '1' });
+      return exchange.forward({ lose: roll < 4 });
+    };
+    const report = await h.json(0, 'deploy --wait', relay.via);
+    expect(new Set(report.objects.map(({ action }) => action))).toEqual(new Set(['created']));
+    await h.ok('diff');
+    await h.ok('status');
+    await h.ok('remove --wait', relay.via);
+    expect(await h.baseline.added()).toEqual([]);
+    expect(faults / relay.log.length).toBeGreaterThan(0.12);
+  },
+);
+
+describe('a foreign object that appears between the read and the write', () => {
+  const ROLE = { ...CLUSTER_ROLE, name: 'rte' };
+
+  /** Runs a command, and `meddle` just before its first write to `path`. Returns what `meddle` left, as it was then. */
+  async function race(command: string, code: number, path: string, meddle: () => Promise<KubeObject>) {
+    const relay = await h.relay();
+    let planted: KubeObject | undefined;
+    relay.handle = async (exchange) => {
+      if (exchange.writes && exchange.path.split('?')[0]?.endsWith(path)) planted ??= await meddle();
+      await exchange.forward();
+    };
+    const report = await h.json(code, command, relay.via);
+    expect(planted && (await h.get(refOf(planted)))).toEqual(planted ?? 'planted');
+    return report;
+  }
+  const plant = (theirs: KubeObject) => async () => {
+    if (await h.has(refOf(theirs))) await h.delete(refOf(theirs));
+    await h.plant(theirs);
+    return h.get(refOf(theirs));
+  };
+
+  test.each([
+    ['/clusterroles/rte', rbac('ClusterRole', 'rte')],
+    ['/serviceaccounts/rte', object('v1', 'ServiceAccount', `${RTE_NAMESPACE}/rte`)],
+    ['/configmaps/tasd-rte', configMap('kube-system/tasd-rte')],
+  ])('is not merged into at %s', async (path, theirs) => {
+    expect((await race('deploy rte', 1, path, plant(theirs))).errors).toMatchObject([{ reason: 'NotOwned' }]);
+  });
+
+  test('is used as it is if it is the namespace, and then outlives the removal', async () => {
+    await race('deploy rte', 0, `/namespaces/${RTE_NAMESPACE}`, plant(namespace(RTE_NAMESPACE)));
+    await h.ok('remove');
+    expect(isTerminating(await h.get({ ...NAMESPACE, name: RTE_NAMESPACE }))).toBe(false);
+  });
+
+  test('is not updated in place of the one that was read', async () => {
+    await h.ok('deploy rte');
+    const report = await race(
+      `deploy rte --force-conflicts -f ${h.config({ rte: { labels: { a: 'b' } } })}`,
+      1,
+      '/clusterroles/rte',
+      plant(rbac('ClusterRole', 'rte')),
+    );
+    expect(actions(report)).toContain('failed ClusterRole rte');
+  });
+
+  test('is not deleted in place of the one that was read', async () => {
+    await h.ok('deploy rte');
+    expect(
+      actions(await race('remove rte', 0, '/clusterroles/rte', plant(rbac('ClusterRole', 'rte')))),
+    ).toContain('kept ClusterRole rte');
+  });
+
+  test('is not deleted if someone has taken it over', async () => {
+    await h.ok('deploy rte');
+    await race('remove rte', 0, '/clusterroles/rte', async () => {
+      await h.edit(ROLE, { metadata: { labels: { 'applyset.kubernetes.io/part-of': 'theirs' } } });
+      return h.get(ROLE);
+    });
+  });
+
+  test('keeps the namespace that it lands in during a removal', async () => {
+    await h.ok('deploy rte');
+    expect(
+      actions(await race('remove rte', 0, '/serviceaccounts/rte', plant(configMap(`${RTE_NAMESPACE}/late`)))),
+    ).toContain(`kept Namespace ${RTE_NAMESPACE}`);
+  });
+});
+
+test(
+  'after any sequence of runs, diff is empty after a deploy and nothing remains after remove',
+  { timeout: 400_000 },
+  async () => {
+    const settings = fc.record({
+      metrics: fc.record({ enabled: fc.boolean() }),
+      networkPolicy: fc.record({ enabled: fc.boolean() }),
+      updater: fc.record({ type: fc.constantFrom('RTE', 'NFD'), verbose: fc.nat(2) }),
+      rte: fc.record({
+        namespace: fc.constantFrom(RTE_NAMESPACE, 'both'),
+        config: fc.constantFrom(undefined, 'podExclude: []'),
+      }),
+      scheduler: fc.record({
+        namespace: fc.constantFrom('tas-scheduler', 'both'),
+        replicas: fc.integer({ min: 1, max: 2 }),
+      }),
+      extra: fc.subarray([configMap('near'), configMap('default/far'), rbac('ClusterRole', 'wide')]),
+    });
+    const step = fc.record({
+      verb: fc.constantFrom('deploy', 'deploy', 'remove'),
+      what: fc.constantFrom('all', 'rte', 'nfd', 'scheduler'),
+      settings,
+    });
+    const bystanders = [configMap('default/far-too'), rbac('ClusterRole', 'rte-too')];
+    await h.plant(...bystanders);
+    const property = fc.asyncProperty(fc.array(step, { minLength: 5, maxLength: 7 }), async (steps) => {
+      for (const { verb, what, settings: chosen } of steps) {
+        const flags = `${what} -f ${h.config({ ...chosen, deploy: { replaceUpdater: true } })}`;
+        await h.ok(`${verb} ${flags}`);
+        await flushNamespaces(h.api);
+        if (verb === 'deploy') await h.ok(`diff ${flags}`);
+      }
+      await h.ok('remove');
+      await h.expectOnly(bystanders.map(name).sort());
+    });
+    await fc.assert(property, {
+      seed: Number(process.env.TASD_TEST_SEED ?? 1),
+      numRuns: Number(process.env.TASD_TEST_RUNS ?? 4),
+      endOnFailure: true,
+      unbiased: true,
+    });
+    expect([...h.nodes.doubled]).toEqual([]);
+  },
+);

@@ -1,0 +1,249 @@
+import { existsSync, readFileSync } from 'node:fs';
+import yaml from 'js-yaml';
+import { beforeEach, describe, expect, onTestFinished, test } from 'vitest';
+import { NODE, POD } from '../../src/kube/kinds.js';
+import { isTerminating } from '../../src/kube/objects.js';
+import { observe } from '../../src/kube/observer.js';
+import type { Node, Pod, Workload } from '../../src/kube/types.js';
+import type { MaintainReport } from '../../src/operations/maintain.js';
+import { ALIGNED, type KubeletConfig, NODE_ADDRESS, UNALIGNED } from '../cluster/kubelets.js';
+import { eventually } from '../cluster/processes.js';
+import { Harness, SCHEDULER } from './harness.js';
+import { object, pod, podSpec, workload } from './objects.js';
+
+const h = new Harness();
+const ALL = '-l kubernetes.io/os=linux';
+let folder = '';
+let tests = 0;
+
+const node = (name: string) => h.get<Node>({ ...NODE, name });
+const phaseOf = async (name: string) =>
+  (JSON.parse((await node(name)).metadata.annotations?.['tasd/maintenance'] ?? '{}') as { phase?: string })
+    .phase;
+const cordoned = async () =>
+  (await h.api.list<Node>(NODE))
+    .filter(({ spec }) => spec?.unschedulable)
+    .map(({ metadata }) => metadata.name);
+const runs = () =>
+  existsSync(`${folder}.log`) ? readFileSync(`${folder}.log`, 'utf8').trim().split('\n') : [];
+
+/** Flags for a command that logs its run and hands the fragment to the simulated kubelet. */
+function exec(before = 'true'): string[] {
+  return [
+    '--exec',
+    `echo "$TASD_NODE $TASD_NODE_ADDRESS" | tee -a ${folder}.log && ${before} && cp "$TASD_KUBELET_CONFIG" ${folder}.tmp.$$ && mv ${folder}.tmp.$$ ${folder}.$TASD_NODE`,
+  ];
+}
+
+const maintain = (flags: string, more: string[] = exec()) => ['maintain', ...flags.split(' '), ...more];
+
+async function plantRunning(...objects: object[]): Promise<void> {
+  await h.plant(...objects);
+  await eventually(
+    () =>
+      [...h.nodes.pods.values()].filter(
+        ({ metadata, status }) => metadata.namespace === 'default' && status?.phase === 'Running',
+      ).length >= objects.length,
+  );
+}
+
+beforeEach(() => {
+  folder = `${h.cluster.plane.directory}/exec-${tests++}`;
+  const { configs } = h.nodes.kubelets;
+  for (const name of configs.keys()) configs.set(name, UNALIGNED);
+  const timer = setInterval(() => {
+    for (const name of [...configs.keys()].filter((each) => existsSync(`${folder}.${each}`))) {
+      configs.set(name, {
+        ...configs.get(name),
+        ...(yaml.load(readFileSync(`${folder}.${name}`, 'utf8')) as KubeletConfig),
+      });
+    }
+  }, 50);
+  onTestFinished(() => clearInterval(timer));
+});
+
+test.each([1, 2])('takes default nodes to aligned ones, never with more than %i cordoned', async (most) => {
+  await h.nodes.add('aligned');
+  await h.ok('deploy --wait --sched-resync-period 5s');
+  const [pods, { generation = 0 }] = [await h.podsByNode(), (await h.get<Workload>(SCHEDULER)).metadata];
+  const running = h.ok(maintain(`${ALL} --max-unavailable ${most}`));
+  let [peak, done] = [0, false];
+  const counting = observe(h.api, (observer) => {
+    const nodes = observer.follow<Node>(NODE, {});
+    return observer.until(
+      () =>
+        (peak = Math.max(peak, [...nodes.values()].filter(({ spec }) => spec?.unschedulable).length)) > 0 &&
+        done,
+    );
+  });
+  const { stdout, stderr } = await running.finally(() => (done = true));
+  await counting;
+  expect([peak, await cordoned(), await phaseOf('worker-0')]).toEqual([most, [], undefined]);
+  expect(stdout).toMatch(/^skipped +aligned \(passes validate\)\ncompleted +worker-0, worker-1, worker-2\n$/);
+  expect(stderr.match(/(?<=worker-1: )\w+$/gm)).toEqual([
+    'Draining',
+    'Reconfiguring',
+    'Verifying',
+    'Completed',
+  ]);
+  expect(stderr).toContain(`worker-0 | worker-0 ${NODE_ADDRESS}`);
+  const after = await h.podsByNode();
+  expect([after.aligned === pods.aligned, after['worker-0'] === pods['worker-0']]).toEqual([true, false]);
+  expect((await h.get(SCHEDULER)).metadata.generation).toBeGreaterThan(generation);
+  await h.ok('validate');
+  await h.ok('status');
+  await h.ok(maintain(ALL));
+  expect(runs()).toHaveLength(3);
+  await h.ok(maintain('aligned --always'));
+  expect(runs()).toHaveLength(4);
+});
+
+describe('draining', () => {
+  const onWorker = (more: object = {}) =>
+    podSpec({}, { nodeSelector: { 'kubernetes.io/hostname': 'worker-0' }, ...more });
+  const inDefault = () => h.names(POD, 'default');
+
+  test('a real PodDisruptionBudget blocks it and is named, and then releases it', async () => {
+    const budget = object('policy/v1', 'PodDisruptionBudget', 'default/keep-db', {
+      spec: { minAvailable: 1, selector: { matchLabels: { app: 'db' } } },
+    });
+    await plantRunning(workload('Deployment', 'default/db', onWorker()));
+    await h.plant(budget);
+    await h.kubectl('wait --for jsonpath={.status.currentHealthy}=1 pdb/keep-db');
+    const { errors } = await h.json(1, maintain('worker-0 --drain-timeout 3s'));
+    expect(errors[0]?.message).toMatch(/default\/db-.* is blocked: The disruption budget keep-db needs 1/);
+    expect([await cordoned(), runs()]).toEqual([['worker-0'], []]);
+    const running = h.tasd(maintain('worker-0 --drain-timeout 0'));
+    await eventually(() => running.stderr().includes('keep-db'));
+    await h.kubectl('delete pdb/keep-db');
+    expect((await running).code).toBe(0);
+  });
+
+  test('emptyDir data and bare pods stop it before any eviction; DaemonSet and mirror pods stay', async () => {
+    await plantRunning(
+      workload('Deployment', 'default/plain', onWorker()),
+      workload('Deployment', 'default/cache', onWorker({ volumes: [{ name: 'data', emptyDir: {} }] })),
+      workload('DaemonSet', 'default/agent', onWorker()),
+      pod('default/bare', onWorker()),
+      pod('default/mirror', podSpec({}, { nodeName: 'worker-0' }), {
+        annotations: { 'kubernetes.io/config.mirror': 'x' },
+      }),
+    );
+    const before = await inDefault();
+    const reasons = async (flags: string) =>
+      (await h.json(1, maintain(`worker-0 ${flags}`.trim()))).errors.map(({ reason }) => reason).sort();
+    const preview = await h.json<MaintainReport>(
+      0,
+      maintain('worker-0 --dry-run --force --delete-emptydir-data'),
+    );
+    expect([preview.nodes[0]?.pods.map((name) => name.split('-')[0]), await cordoned()]).toEqual([
+      ['default/bare', 'default/cache', 'default/plain'],
+      [],
+    ]);
+    expect(await reasons('')).toEqual(['EmptyDirData', 'UnmanagedPods']);
+    expect(await reasons('--force')).toEqual(['EmptyDirData']);
+    expect(await reasons('--delete-emptydir-data')).toEqual(['UnmanagedPods']);
+    expect(await reasons('--force --delete-emptydir-data --no-ignore-daemonsets')).toEqual(['DaemonSetPods']);
+    expect(await inDefault()).toEqual(before);
+    await h.ok(maintain('worker-0 --force --delete-emptydir-data'));
+    expect(
+      (await inDefault()).filter((name) => before.includes(name)).map((name) => name.split('-')[0]),
+    ).toEqual(['agent', 'mirror']);
+  });
+
+  test.each([
+    ['', 77],
+    ['--grace-period 5', 5],
+  ])('with "%s" a pod gets %i seconds', async (flags, seconds) => {
+    await plantRunning(pod('default/slow', onWorker({ terminationGracePeriodSeconds: 77 })));
+    h.nodes.lingers = () => true;
+    expect(
+      (await h.json(1, maintain(`worker-0 --force --drain-timeout 2s ${flags}`.trim()))).errors[0]?.message,
+    ).toContain('default/slow');
+    expect((await h.get<Pod>({ ...POD, namespace: 'default', name: 'slow' })).metadata).toMatchObject({
+      deletionGracePeriodSeconds: seconds,
+    });
+  });
+});
+
+test('a kill in each phase is resumed there, and a command that succeeded is not run again', async () => {
+  await plantRunning(pod('default/slow', podSpec({}, { nodeName: 'worker-0' })));
+  const gate = `${folder}.go`;
+  const command = maintain(
+    'worker-0 --force',
+    exec(`if [ ! -e ${gate} ]; then while kill -0 $PPID; do sleep 0.1; done; exit 1; fi`),
+  );
+  const killOnce = async (phase: string, reached: () => unknown) => {
+    const running = h.tasd(command);
+    await eventually(async () => (await phaseOf('worker-0')) === phase && reached());
+    running.child.kill('SIGKILL');
+    await running;
+    await h.kubectl('delete lease tasd-maintain -n kube-system');
+    expect([await phaseOf('worker-0'), await cordoned()]).toEqual([phase, ['worker-0']]);
+  };
+  h.nodes.lingers = () => true;
+  await killOnce('Draining', () => [...h.nodes.pods.values()].some(isTerminating));
+  h.nodes.lingers = () => false;
+  await killOnce('Reconfiguring', () => runs().length === 1);
+  await h.nodes.setReady('worker-0', false);
+  h.cluster.plane.file(gate.split('/').at(-1) ?? '', '');
+  await killOnce('Verifying', () => true);
+  await h.nodes.setReady('worker-0', true);
+  await h.ok(command);
+  expect([runs().length, await cordoned()]).toEqual([2, []]);
+});
+
+test('without --exec it prints the steps and exits 3, and the rerun verifies and goes on', async () => {
+  await h.kubectl('cordon worker-0');
+  expect((await h.exits(3, 'maintain worker-0 worker-1')).stdout).toMatch(
+    /worker-0 is drained[^]*cpuManagerPolicy: static[^]*cpu_manager_state/,
+  );
+  h.nodes.kubelets.configs.set('worker-0', ALIGNED);
+  const { nodes } = await h.json<MaintainReport>(3, 'maintain worker-0 worker-1');
+  expect(nodes.map(({ outcome }) => outcome)).toEqual(['completed', 'waiting']);
+  // The first was cordoned beforehand.
+  expect(await cordoned()).toEqual(['worker-0', 'worker-1']);
+});
+
+test('the first failure stops further nodes and leaves its own cordoned, until --abort', async () => {
+  const { errors, nodes } = await h.json<MaintainReport>(1, maintain(ALL, exec('exit 7')));
+  expect(errors).toMatchObject([
+    {
+      message: 'The --exec command exited with code 7 for worker-0.',
+      hint: expect.stringContaining('tasd maintain worker-0 --abort') as unknown,
+    },
+  ]);
+  expect([nodes.map(({ outcome }) => outcome), await cordoned()]).toEqual([
+    ['failed', 'pending', 'pending'],
+    ['worker-0'],
+  ]);
+  expect((await h.json(1, maintain('worker-1'))).errors).toMatchObject([{ reason: 'TooManyUnavailable' }]);
+  await h.ok(`maintain ${ALL} --abort`);
+  expect([await cordoned(), await phaseOf('worker-0')]).toEqual([[], undefined]);
+});
+
+test('verifying outlasts a node that registers anew, while a second run waits', async () => {
+  await h.ok('deploy rte --wait');
+  const first = h.tasd(maintain('worker-0', ['--exec', 'true']));
+  await eventually(() => first.stderr().includes('CPU manager policy'));
+  const second = h.tasd(maintain('worker-0'));
+  await eventually(() => second.stderr().includes('Waiting for the lock'));
+  await h.delete({ ...NODE, name: 'worker-0' });
+  await eventually(() => first.stderr().includes('not registered'));
+  await h.nodes.add('worker-0', { kubelet: UNALIGNED });
+  await eventually(async () => (await phaseOf('worker-0')) === 'Verifying');
+  h.nodes.kubelets.configs.set('worker-0', ALIGNED);
+  expect([(await first).code, (await second).code, runs(), await cordoned()]).toEqual([0, 0, [], []]);
+});
+
+test('nothing from the cluster is pasted into the command, and a newer record is refused', async () => {
+  await h.nodes.add('odd', { kubelet: UNALIGNED });
+  expect(
+    (await h.exits(1, maintain('odd', ['--exec', "echo '$TASD_NODE' $TASD_NODE; false"]))).stderr,
+  ).toContain('odd | $TASD_NODE odd\n');
+  await h.edit(
+    { ...NODE, name: 'odd' },
+    { metadata: { annotations: { 'tasd/maintenance': '{"format":2}' } } },
+  );
+  expect((await h.json(1, maintain('odd'))).errors).toMatchObject([{ reason: 'NewerFormat' }]);
+});

@@ -1,0 +1,133 @@
+import { mkdirSync, readFileSync, symlinkSync } from 'node:fs';
+import { beforeAll, describe, expect, test } from 'vitest';
+import { reference } from '../../scripts/reference.js';
+import { COMMANDS } from '../../src/cli/catalogue.js';
+import { CLI, run, tasd } from '../cluster/run.js';
+import { scratch } from './files.js';
+
+const { folder, file } = scratch();
+const env = { PATH: `${folder}/bin:${process.env.PATH ?? ''}`, HOME: folder, TERM: 'xterm' };
+
+beforeAll(() => {
+  mkdirSync(`${folder}/bin`);
+  symlinkSync(CLI, `${folder}/bin/tasd`);
+});
+
+test('every help has examples and fits 80 columns', async () => {
+  for (const { code, stdout } of await Promise.all(
+    ['--help', 'help deploy', ...COMMANDS.map(({ name }) => `${name} -h`)].map((args) => tasd(args)),
+  )) {
+    expect([
+      code,
+      stdout.includes('Examples:\n  tasd '),
+      stdout.split('\n').filter((line) => line.length > 80),
+    ]).toEqual([0, true, []]);
+  }
+});
+
+test('the reference in the manual is the one that the code generates', () => {
+  for (const [path, text] of reference())
+    expect(readFileSync(path, 'utf8'), `${path} is stale: run "npm run docs"`).toBe(text);
+});
+
+test.each([
+  ['deplyo', 'Did you mean deploy?'],
+  ['deploy --wiat', 'Did you mean --wait?'],
+  ['deploy shceduler', 'Did you mean "scheduler"?'],
+  ['deploy --wait=maybe', '--wait=maybe'],
+  ['deploy -T 90', '--wait-timeout: wait.timeout cannot be "90"'],
+  ['deploy --node-selector pool', 'KEY=VALUE'],
+  ['deploy -P windows:95', 'kubernetes:v1.34'],
+  ['deploy --extra missing.yaml', 'there is no such file'],
+  ['deploy', 'No kubeconfig was found'],
+  ['render -o text', 'no output format'],
+  ['status extra', 'Too many arguments'],
+  ['explain', "argument 'pod'"],
+  ['maintain', 'No node is named'],
+  ['completion zhs', 'Did you mean "zsh"?'],
+])('"%s" exits 2 with a sentence and a next step', async (args, text) => {
+  const { code, stdout, stderr } = await tasd(args);
+  expect([code, stdout]).toEqual([2, '']);
+  expect(stderr).toMatch(/^error: .+\n {2}fix: .+\n$/);
+  expect(stderr).toContain(text);
+});
+
+test.each(['-o json deploy --nonsense', 'remove -ojson', 'validate -J'])(
+  '"%s" fails with exactly one JSON document',
+  async (args) => {
+    const keys = args.startsWith('validate') ? { success: false } : { objects: [] };
+    expect(JSON.parse((await tasd(args)).stdout)).toMatchObject({
+      ok: false,
+      ...keys,
+      errors: [{ reason: 'InvalidInput' }],
+    });
+  },
+);
+
+test("prints the predecessor's formats, and never invents a digest", async () => {
+  const stdout = async (args: string) => (await tasd(args)).stdout;
+  const [scheduler, nfd] = [
+    'registry.k8s.io/scheduler-plugins/kube-scheduler:v0.34.7',
+    'registry.k8s.io/nfd/node-feature-discovery:v0.19.0',
+  ];
+  expect(await stdout('--updater-type NFD images')).toBe(
+    `TAS_SCHEDULER_PLUGIN_IMAGE=${scheduler}\nTAS_RESOURCE_EXPORTER_IMAGE=${nfd}\n`,
+  );
+  expect(JSON.parse(await stdout('images --updater-type=nfd -J'))).toEqual({
+    topology_updater: nfd,
+    scheduler_plugin: scheduler,
+    scheduler_controller: '',
+  });
+  expect(JSON.parse(await stdout('images --updater-type=nfd -rJ'))).toEqual([scheduler, nfd]);
+  expect(await tasd('images -r -S -P kubernetes:v1.33')).toMatchObject({
+    stdout: expect.stringMatching(/kube-scheduler@sha256:eb247407\w+\n.*:v0.24.0\n$/) as unknown,
+    stderr: expect.stringContaining('No digest is known for quay.io/') as unknown,
+  });
+  expect(await stdout('detect -P OPENSHIFT:4.18')).toBe('OpenShift:v4.18\n');
+  expect(await stdout('version --full')).toBe(
+    `${(await stdout('version')).trim()} ${await stdout('version --hash')}`,
+  );
+});
+
+test('ends quietly on a closed pipe, writes everything into a slow one, and fails on a full disk', async () => {
+  const extra = file({
+    apiVersion: 'v1',
+    kind: 'ConfigMap',
+    metadata: { name: 'big' },
+    data: { text: 'x'.repeat(900_000) },
+  });
+  const shell = (rest: string) =>
+    run('bash', ['-o', 'pipefail', '-c', `tasd render rte --extra ${extra} ${rest}`], { env });
+  expect(await shell('| head -1')).toMatchObject({ code: 0, stdout: '---\n', stderr: '' });
+  expect((await shell('| (sleep 1; cat)')).stdout).toBe((await shell('')).stdout);
+  expect(await shell('> /dev/full')).toMatchObject({
+    code: 1,
+    stderr: expect.stringMatching(/^error: [^]{0,200}$/) as unknown,
+  });
+});
+
+describe('completion', () => {
+  const lines: [string, string][] = [
+    ['tasd dep', 'deploy'],
+    ['tasd deploy --wait nf', 'nfd'],
+    ['tasd remove --keep', '--keep-topology'],
+    ['tasd render --updater-type N', 'NFD'],
+  ];
+  const SHELLS: Record<string, (line: string) => string> = {
+    bash: (line) =>
+      `source <(tasd completion bash); COMP_WORDS=(${line}); COMP_CWORD=$((\${#COMP_WORDS[@]} - 1)); $(complete -p tasd | grep -o '_tasd'); echo "\${COMPREPLY[@]}"`,
+    fish: (line) => `tasd completion fish | source; complete -C '${line}'`,
+    // zsh completes only in its line editor, so this types into one.
+    zsh: (
+      line,
+    ) => `zmodload zsh/zpty; zpty z zsh -fi; zpty -w z 'autoload compinit; compinit -uD; source <(tasd completion zsh); echo rea""dy'; zpty -r z out '*ready*'
+      zpty -n -w z $'${line}\\t\\C-aecho got"": \\n'; zpty -r z out '*got: *\n*'; print -r -- "\${out##*got: }"`,
+  };
+
+  test.each(Object.keys(SHELLS))('works in %s', async (shell) => {
+    for (const [line, word] of lines) {
+      const { stdout, stderr } = await run(shell, ['-c', SHELLS[shell]?.(line) ?? ''], { env });
+      expect(stdout.split(/\s+/), stderr).toContain(word);
+    }
+  });
+});

@@ -1,0 +1,133 @@
+import { readdirSync } from 'node:fs';
+import { Ajv } from 'ajv';
+import yaml from 'js-yaml';
+import { describe, expect, test } from 'vitest';
+import { flagsOf } from '../../src/cli/catalogue.js';
+import { DEFAULT_CONFIG } from '../../src/config/config.js';
+import { configFrom, readConfig } from '../../src/config/load.js';
+import { readDocument } from '../../src/input/documents.js';
+import { readManifests } from '../../src/input/manifests.js';
+import { tasd } from '../cluster/run.js';
+import { complaint, scratch } from './files.js';
+
+const { file, folder } = scratch();
+const HEAD = 'apiVersion: tasd/v1\nkind: Config\n';
+const CLEAN = `${HEAD}updater:\n  type: NFD\n  fingerprints: false\nscheduler:\n  replicas: 2\n  annotations:\n    note: café\n`;
+const utf16 = (text: string) => Buffer.from(text, 'utf16le');
+
+describe('files as people save them', () => {
+  test.each<[string, string | Buffer]>([
+    ['a BOM', `\ufeff${CLEAN}`],
+    ['UTF-16 LE', utf16(`\ufeff${CLEAN}`)],
+    ['UTF-16 BE', utf16(`\ufeff${CLEAN}`).swap16()],
+    ['UTF-16 with no BOM', utf16(CLEAN)],
+    ['CRLF', CLEAN.replaceAll('\n', '\r\n')],
+    ['comments and empty documents', `# mine\n---\n---\n${CLEAN.replace('NFD', 'NFD # why')}---\n# end\n`],
+    ['anchors and merges', CLEAN.replace('  replicas: 2', '  <<: &base { replicas: 2 }')],
+    ['JSON indented with tabs', JSON.stringify(yaml.load(CLEAN), undefined, '\t')],
+    ['quoted numbers and booleans', CLEAN.replace('2', '"2"').replace('false', "'False'")],
+    ['other letter cases', CLEAN.replace('NFD', 'nfd').replace('Config', 'config')],
+    ['an empty section', `${CLEAN}rte:\n`],
+  ])('%s gives the result of the clean file', async (_name, content) => {
+    expect(await readConfig(file(content))).toEqual(
+      configFrom({
+        updater: { type: 'NFD', fingerprints: false },
+        scheduler: { replicas: 2, annotations: { note: 'café' } },
+      }),
+    );
+  });
+
+  test.each([
+    [
+      'scheduler:\n  verbose: 1\n  replcas: 2',
+      /:5: scheduler.replcas is not a known key. Did you mean "replicas"\?/,
+    ],
+    [
+      'rte:\n  tolerations:\n    - key: a\n    - key: b\n      efect: x',
+      /:7: rte.tolerations\[1\].efect is not a known key. Did you mean "effect"/,
+    ],
+    ['updater:\n  type: NDF', /:4: updater.type cannot be "NDF". Did you mean "NFD"\?/],
+    ['scheduler:\n  replicas: many', /:4: scheduler.replicas must be a number, not "many"/],
+    ['wait:\n  timeout: 90', /:4: wait.timeout cannot be "90". Write a duration with its unit/],
+    ['rte: [a]', /:3: rte must be a map, not a list/],
+    ['rte: {}\nrte: {}', /:4:1: duplicate key "rte"/],
+    ['rte:\n\timage: a', /:4:\d: a tab is used for indentation/],
+    ['rte:\n  labels: {"no spaces": a}', /:4: rte.labels.no spaces is not a valid key/],
+    ['extra:\n  - kind: ConfigMap', /:4: extra\[0\].apiVersion is missing|:4: apiVersion is missing/],
+    ['---\nrte: {}', /:4: a second document begins here/],
+    ['kubelet: {topologyManagerScope: pod}', /Give both/],
+    ['scheduler: {profileName: default-scheduler}', /would compete/],
+    ['scheduler: {lease: kube-system/kube-scheduler}', /another program's/],
+  ])('%j is refused with the place and the fix', async (text, expected) => {
+    expect(await complaint(readConfig(file(`${HEAD}${text}\n`)))).toMatch(expected);
+  });
+
+  const bomb = Array.from(
+    { length: 30 },
+    (_item, level) => `l${level + 1}: &l${level + 1} [*l${level}, *l${level}]`,
+  ).join('\n');
+  test.each<[string, string | Buffer, RegExp]>([
+    ['size', `# ${'x'.repeat(5 * 2 ** 20)}`, /limit of 4 MiB/],
+    ['nesting', '['.repeat(50_000), /limit of 100 levels/],
+    ['aliases', `l0: &l0 [a]\n${bomb}`, /expands past the limit/],
+    ['a cycle', 'a: &a [*a]', /expands past the limit/],
+    ['encoding', Buffer.from('a: caf\xe9', 'latin1'), /neither UTF-8 nor UTF-16/],
+    ['version', 'apiVersion: tasd/v2', /Upgrade tasd/],
+    ['emptiness', '# nothing', /is empty/],
+  ])('it refuses at once for %s', async (_name, content, expected) => {
+    expect(await complaint(readConfig(file(content)))).toMatch(expected);
+  });
+
+  test('text stays as it was typed, and a manifest keeps octal modes and dates', async () => {
+    expect(
+      (await readConfig(file(`${HEAD}rte:\n  labels: {a: 1.10, b: 007, c: True, d: 1e3}\n`))).rte.labels,
+    ).toEqual({ a: '1.10', b: '007', c: 'True', d: '1e3' });
+    expect((await readManifests(file('mode: 0644\nday: 2020-01-02')))[0]?.value).toEqual({
+      mode: 420,
+      day: '2020-01-02',
+    });
+  });
+});
+
+describe('the effective config', () => {
+  test('takes a flag over the environment over the file, and reads back to the same render', async () => {
+    file('apiVersion: v1\nkind: ConfigMap\nmetadata: {name: near}', 'near.yaml');
+    const config = file(
+      `${HEAD}extra: [near.yaml]\nrte: {image: "file:1", nodeSelector: {a: b}}\nscheduler: {image: "file:2"}\nimages: {digests: false}\n`,
+    );
+    const env = { TAS_RESOURCE_EXPORTER_IMAGE: 'env:1', TAS_IMAGES_USE_SHA: '' };
+    const flags = `-f ${config} --node-selector c=d --toleration * --sched-scoring-strat-config-file ${file('type: mostallocated')}`;
+    const printed = (await tasd(`config print ${flags}`, { env })).stdout;
+    expect(yaml.load(printed)).toMatchObject({
+      extra: [`${folder}/near.yaml`],
+      images: { digests: true },
+      scheduler: { image: 'file:2', scoring: { type: 'MostAllocated' } },
+    });
+    expect((await readConfig(file(printed))).rte).toEqual({
+      ...DEFAULT_CONFIG.rte,
+      image: 'env:1',
+      nodeSelector: { c: 'd' },
+      tolerations: [{ operator: 'Exists' }],
+    });
+    expect((await tasd('config print -f -', { input: printed })).stdout).toBe(printed);
+    expect((await tasd('render -f -', { input: printed })).stdout).toBe(
+      (await tasd(`render ${flags}`, { env })).stdout,
+    );
+    expect((await tasd('images --sha=false -r -P kubernetes:1.33', { env })).stdout).toMatch(/:v0.33.5\n/);
+  });
+
+  test('has a JSON Schema that accepts the examples and every setting that a flag names', async () => {
+    const schema = JSON.parse((await tasd('config schema')).stdout) as { properties: object };
+    const accepts = new Ajv({ strict: false }).compile(schema);
+    for (const name of readdirSync('docs/examples').filter((each) => each.endsWith('.yaml')))
+      expect(accepts((await readDocument(`docs/examples/${name}`)).value), name).toBe(true);
+    expect([accepts(DEFAULT_CONFIG), accepts({ ...DEFAULT_CONFIG, typo: 1 })]).toEqual([true, false]);
+    for (const path of flagsOf().flatMap(({ sets = [] }) => sets))
+      expect(schema).toHaveProperty(
+        path
+          .replace('*', 'deploy')
+          .split('.')
+          .flatMap((key) => ['properties', key]),
+      );
+  });
+});

@@ -1,0 +1,35 @@
+import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { afterAll } from 'vitest';
+import { problemsOf, UsageError } from '../../src/base/problem.js';
+
+/** A scratch folder for one test file, and a function that writes into it. */
+export function scratch(): {
+  folder: string;
+  file: (content: string | Buffer | object, name?: string) => string;
+} {
+  const folder = mkdtempSync(join(tmpdir(), 'tasd-'));
+  let files = 0;
+  afterAll(() => rmSync(folder, { recursive: true }));
+  const file = (content: string | Buffer | object, name = `file-${files++}.yaml`) => {
+    writeFileSync(
+      join(folder, name),
+      typeof content === 'string' || content instanceof Buffer ? content : JSON.stringify(content),
+    );
+    return join(folder, name);
+  };
+  return { folder, file };
+}
+
+/** The text of the UsageError that `work` must end in. */
+export async function complaint(work: Promise<unknown>): Promise<string> {
+  const outcome = await work.then(
+    () => new Error('It was accepted.'),
+    (error: unknown) => error,
+  );
+  if (!(outcome instanceof UsageError)) throw outcome;
+  return problemsOf(outcome)
+    .map(({ message, hint }) => `${message} ${hint}`)
+    .join('\n');
+}

@@ -1,0 +1,302 @@
+import { spawnSync } from 'node:child_process';
+import { mkdirSync, readdirSync, readFileSync, statSync, utimesSync } from 'node:fs';
+import yaml from 'js-yaml';
+import { describe, expect, test } from 'vitest';
+import { type ComponentWord, type ConfigInput, type KubeObject, render } from '../../src/index.js';
+import type { ConfigMap, Container, Role, Workload } from '../../src/kube/types.js';
+import { tasd } from '../cluster/run.js';
+import { complaint, scratch } from './files.js';
+
+const { file, folder } = scratch();
+
+async function rendered(component: ComponentWord, config: ConfigInput = {}) {
+  const warnings: string[] = [];
+  const objects = await render({
+    components: [component],
+    config,
+    onEvent: (event) => event.type === 'warning' && warnings.push(event.message),
+  });
+  const find = <T extends KubeObject>(kind: string) =>
+    objects.find((object) => object.kind === kind) as T | undefined;
+  const { template } = (objects.at(-1) as Workload).spec;
+  const rights = JSON.stringify(find<Role>('ClusterRole')?.rules);
+  const scheduler = () =>
+    yaml.load(find<ConfigMap>('ConfigMap')?.data?.['scheduler-config.yaml'] ?? '') as {
+      profiles: [{ plugins: object; pluginConfig: [{ args: object }] }];
+    };
+  return {
+    objects,
+    warnings,
+    find,
+    template,
+    pod: template.spec,
+    container: template.spec.containers[0] as Container,
+    rights,
+    scheduler,
+  };
+}
+
+const on = (platform: string, more: ConfigInput = {}): ConfigInput => ({ cluster: { platform }, ...more });
+
+test('gives the same bytes each time with no cluster, and says what it assumes', async () => {
+  const [first, second] = await Promise.all([tasd('render'), tasd('render all')]);
+  expect([first.code, first.stdout]).toEqual([0, second.stdout]);
+  expect(first.stderr).toContain('Assuming Kubernetes 1.34');
+  expect((yaml.loadAll(first.stdout) as KubeObject[]).map(({ kind }) => kind).join()).toMatch(
+    /^CustomResourceDefinition,Namespace,Namespace,.*Binding,DaemonSet,Deployment$/,
+  );
+});
+
+describe('the updaters', () => {
+  test.each(['rte', 'nfd'] as const)(
+    '%s is hardened, Burstable, and mounts no kubelet root',
+    async (updater) => {
+      const { pod, container, find } = await rendered(updater, { kubelet: { dir: '/data/kubelet/' } });
+      expect([pod.containers.length, pod.tolerations, container.resources?.limits]).toEqual([
+        1,
+        undefined,
+        undefined,
+      ]);
+      expect(container.securityContext).toMatchObject({
+        readOnlyRootFilesystem: true,
+        allowPrivilegeEscalation: false,
+        capabilities: { drop: ['ALL'] },
+      });
+      expect(container.volumeMounts?.every(({ readOnly }) => readOnly)).toBe(true);
+      const kubeletFile = updater === 'rte' ? [{ path: '/data/kubelet/config.yaml', type: 'File' }] : [];
+      expect(pod.volumes?.map(({ hostPath }) => hostPath)).toEqual([
+        { path: '/data/kubelet/pod-resources', type: 'Directory' },
+        { path: '/sys', type: 'Directory' },
+        ...kubeletFile,
+      ]);
+      expect(find('Namespace')?.metadata.labels).toMatchObject({
+        'pod-security.kubernetes.io/enforce': 'privileged',
+      });
+    },
+  );
+
+  test("take the predecessor's flags and tasd's own", async () => {
+    const flags =
+      '--pull-if-not-present --updater-sync-period 1m30s --updater-verbose=3 --updater-pfp-enable=false --updater-notif-enable=true --metrics';
+    const own =
+      '--node-selector a=b,c=d --toleration k=v:noexecute --toleration j --topology-manager-policy Restricted --topology-manager-scope pod --image-pull-secret s --image-registry m.test/x';
+    const { items } = JSON.parse(
+      (
+        await tasd(
+          `render topology-updater -o json ${flags} ${own} --rte-config-file ${file('# mine\r\npodExclude: []\r\n')}`,
+        )
+      ).stdout,
+    ) as { items: Workload[] };
+    expect(items.find(({ kind }) => kind === 'ConfigMap')).toMatchObject({
+      metadata: { name: 'rte-config' },
+      data: { 'config.yaml': '# mine\npodExclude: []\n' },
+    });
+    const pod = items.at(-1)?.spec.template.spec;
+    expect(pod).toMatchObject({
+      nodeSelector: { a: 'b', c: 'd' },
+      imagePullSecrets: [{ name: 's' }],
+      tolerations: [
+        { key: 'k', value: 'v', effect: 'NoExecute' },
+        { key: 'j', operator: 'Exists' },
+      ],
+    });
+    expect(pod?.containers[0]).toMatchObject({
+      imagePullPolicy: 'IfNotPresent',
+      image: 'm.test/x/k8stopologyawareschedwg/resource-topology-exporter:v0.24.0',
+    });
+    expect(pod?.containers[0]?.args?.slice(2).join(' ')).toBe(
+      '--sleep-interval=1m30s --pods-fingerprint=false -v=3 --notify-file=/host-run/rte/notify --metrics-mode=http --metrics-port=2112 --topology-manager-policy=restricted --topology-manager-scope=pod',
+    );
+  });
+
+  test('NFD gets nodes/proxy only for an old kubelet, and refuses never to scan', async () => {
+    expect((await rendered('nfd', on('kubernetes:v1.32'))).rights).toContain('nodes/proxy');
+    expect((await rendered('nfd', on('kubernetes:v1.33'))).rights).not.toContain('nodes/proxy');
+    expect(await complaint(rendered('nfd', { updater: { syncPeriod: '0' } }))).toContain('never publish');
+  });
+
+  test('RTE asks for the policy where it has neither a file nor a cluster', async () => {
+    expect(await complaint(rendered('rte', { cluster: { distribution: 'k3s' } }))).toContain(
+      '--topology-manager-policy',
+    );
+    expect(
+      (
+        await rendered('rte', { cluster: { distribution: 'k3s' }, kubelet: { configPath: '/k.yaml' } })
+      ).pod.volumes?.at(-1)?.hostPath?.path,
+    ).toBe('/k.yaml');
+  });
+});
+
+describe('the scheduler', () => {
+  test.each([
+    ['kubernetes:v1.27', 'v0.27.8', '/healthz', false, false],
+    ['kubernetes:1.29.4', 'v0.29.8', '/healthz', false, false],
+    ['OpenShift:v4.18', 'v0.31.8', '/readyz', false, false],
+    ['kubernetes:v1.32.1+k3s1', 'v0.32.7', '/readyz', true, false],
+    ['kubernetes:v1.34', 'v0.34.7', '/readyz', true, true],
+    ['kubernetes:v1.36', 'v0.34.7', '/readyz', true, true],
+  ])(
+    'on %s is %s, with the probe and rights of that minor',
+    async (platform, tag, probe, attachments, claims) => {
+      const { container, rights, warnings } = await rendered('scheduler', on(platform));
+      expect([
+        container.image?.split(':')[1],
+        container.readinessProbe?.httpGet?.path,
+        rights.includes('volumeattachments'),
+        rights.includes('resourceclaims'),
+      ]).toEqual([tag, probe, attachments, claims]);
+      expect(warnings).toHaveLength(platform.endsWith('36') ? 1 : 0);
+    },
+  );
+
+  test.each([
+    [27, {}],
+    [28, { informerMode: 'Dedicated' }],
+    [33, { informerMode: 'Dedicated', resyncScope: 'OnlyResources' }],
+    [34, { informerMode: 'Shared', resyncScope: 'OnlyResources' }],
+  ])('on 1.%i gets the safe cache settings that it knows', async (minor, more) => {
+    const { scheduler } = await rendered(
+      'scheduler',
+      on(`kubernetes:v1.${minor}`, { scheduler: { cache: { resyncPeriod: '5s' } } }),
+    );
+    expect(scheduler().profiles[0].pluginConfig[0].args).toEqual({
+      scoringStrategy: { type: 'LeastAllocated' },
+      cacheResyncPeriodSeconds: 5,
+      cache: { foreignPodsDetect: 'OnlyExclusiveResources', resyncMethod: 'Autodetect', ...more },
+    });
+  });
+
+  test('has no cache and no leader election by default, and can have no scoring', async () => {
+    const { scheduler } = await rendered('scheduler', { scheduler: { scoring: { type: 'None' } } });
+    expect(scheduler()).toMatchObject({
+      leaderElection: { leaderElect: false },
+      profiles: [{ plugins: { score: { disabled: [{ name: 'NodeResourceTopologyMatch' }] } } }],
+    });
+    expect(scheduler().profiles[0].pluginConfig[0].args).toEqual({});
+  });
+
+  test.each<[ConfigInput, string]>([
+    [on('kubernetes:v1.28', { scheduler: { cache: { resyncScope: 'All' } } }), 'does not know resyncScope'],
+    [
+      { scheduler: { image: 'mine:v0.27.8', cache: { informerMode: 'Shared' } } },
+      'does not know informerMode',
+    ],
+    [{ scheduler: { preemptionMode: 'Enabled' } }, 'does not know preemptionMode'],
+    [on('kubernetes:v1.26'), 'knows no scheduler'],
+    [{ scheduler: { replicas: -1 } }, 'cannot count'],
+  ])('refuses %j', async (config, text) => {
+    expect(await complaint(rendered('scheduler', config))).toContain(text);
+  });
+});
+
+describe('OpenShift', () => {
+  async function nodeFiles(platform: string, openshift: ConfigInput['openshift'] = {}) {
+    const machineConfig = (await rendered('rte', on(platform, { openshift }))).find('MachineConfig');
+    const files = [...JSON.stringify(machineConfig ?? {}).matchAll(/"path":"([^"]+)".*?base64,([^"]+)/g)];
+    return Object.fromEntries(
+      files.map(([, path = '', text = '']) => [
+        path.split('/').at(-1) ?? '',
+        Buffer.from(text, 'base64').toString(),
+      ]),
+    );
+  }
+
+  test('gets a MachineConfig only where needed or asked for, with the policy of its version', async () => {
+    expect(await nodeFiles('openshift:v4.18')).toEqual({});
+    expect((await nodeFiles('openshift:v4.17'))['rte.cil']).toMatch(
+      /^(?![^]*kubelet_var_lib_t)[^]*mcs_constrained_type/,
+    );
+    expect((await nodeFiles('openshift:v4.18', { selinuxPolicy: true }))['rte.cil']).toContain(
+      'kubelet_var_lib_t',
+    );
+    expect(await complaint(nodeFiles('hypershift:v4.18', { criHooks: true }))).toContain('no MachineConfig');
+    expect((await rendered('scheduler', on('openshift:v4.18'))).container.securityContext).not.toHaveProperty(
+      'runAsUser',
+    );
+  });
+
+  test.each([
+    ['kubepods-pod1.slice', true],
+    ['kubepods-burstable-pod1.slice', false],
+  ])('the hook for a container in %s notifies: %s', async (cgroupsPath, notifies) => {
+    const script = (await nodeFiles('openshift:v4.18', { criHooks: true }))['rte-notify.sh'] ?? '';
+    const notify = file('');
+    utimesSync(notify, 0, 0);
+    file({ linux: { cgroupsPath } }, 'config.json');
+    const { status } = spawnSync('sh', [file(script), notify], { input: JSON.stringify({ bundle: folder }) });
+    expect([status, statSync(notify).mtimeMs > 0]).toEqual([0, notifies]);
+  });
+});
+
+describe('customising', () => {
+  const target = { kind: 'daemonset' };
+
+  test('merges named lists by name, deletes with null, and applies JSON patches', async () => {
+    const containers = [
+      { name: 'resource-topology-exporter', env: [{ name: 'MORE', value: '1' }], resources: null },
+    ];
+    const patches = [
+      { target, merge: { spec: { template: { spec: { containers } } } } },
+      {
+        target,
+        json: [{ op: 'add' as const, path: '/spec/template/spec/containers/0/args/-', value: '--x' }],
+      },
+    ];
+    const { container } = await rendered('rte', { rte: { patches } });
+    expect([container.env?.length, container.resources, container.args?.at(-1)]).toEqual([
+      4,
+      undefined,
+      '--x',
+    ]);
+  });
+
+  test.each<[ConfigInput['rte'], string]>([
+    [{ patches: [{ target: { kind: 'DeamonSet' }, merge: {} }] }, 'Did you mean "DaemonSet"'],
+    [{ patches: [{ target, json: [{ op: 'remove', path: '/nothing' }] }] }, 'does not apply'],
+    [{ patches: [{ target, merge: { metadata: { name: 'other' } } }] }, 'may not change'],
+    [{ extra: [{ apiVersion: 'v1', kind: 'ServiceAccount', metadata: { name: 'rte' } }] }, 'given twice'],
+    [{ labels: { 'app.kubernetes.io/managed-by': 'me' } }, 'sets the key'],
+  ])('refuses %j', async (rte, text) => {
+    expect(await complaint(rendered('rte', { rte }))).toContain(text);
+  });
+
+  test("keeps a user's text as text, for YAML 1.1 too", async () => {
+    const values = [
+      'yes',
+      'on',
+      '1_000',
+      '0644',
+      '1e3',
+      '0x1F',
+      '12:30',
+      '~',
+      '<<',
+      'a: b\n---\nkind: Secret',
+      '{{ x }} $(y)',
+    ];
+    const annotations = Object.fromEntries(values.map((value, index) => [`k${index}`, value]));
+    const { stdout } = await tasd('render api -f -', {
+      input: JSON.stringify({ apiVersion: 'tasd/v1', kind: 'Config', api: { annotations } }),
+    });
+    expect(yaml.loadAll(stdout)).toMatchObject([{ metadata: { annotations } }]);
+    for (const index of values.keys()) expect(stdout).toMatch(new RegExp(`k${index}: ['|]`));
+  });
+});
+
+test('--output-dir replaces its own files and no others', async () => {
+  const directory = `${folder}/out`;
+  mkdirSync(directory);
+  file('mine', 'out/notes.yaml');
+  await tasd(`render rte --metrics --output-dir ${directory}`);
+  await tasd(`render api --output-dir ${directory}`);
+  expect(readdirSync(directory)).toEqual([
+    'customresourcedefinition_noderesourcetopologies.topology.node.k8s.io.yaml',
+    'kustomization.yaml',
+    'notes.yaml',
+  ]);
+  file('mine', 'out/kustomization.yaml');
+  expect([
+    (await tasd(`render --output-dir ${directory}`)).code,
+    readFileSync(`${directory}/kustomization.yaml`, 'utf8'),
+  ]).toEqual([2, 'mine']);
+});
