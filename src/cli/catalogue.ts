@@ -1,9 +1,9 @@
 import { COMPONENT_WORDS } from '../config/components.js';
-import type { Call } from './call.js';
+import type { CommandName } from './execute.js';
 import { type Flag, type FlagGroup, OWN_FLAGS, SHARED_FLAGS } from './flags.js';
 
 export interface CommandSpec {
-  readonly name: string;
+  readonly name: CommandName;
   /** In commander's notation. */
   readonly argument?: string;
   /** What completion offers for the argument. */
@@ -18,8 +18,6 @@ export interface CommandSpec {
   readonly format?: 'yaml';
   /** Its JSON keys, as they are when it fails before it has a result. */
   readonly blank?: object;
-  /** Command bodies load on demand, which keeps the start fast. */
-  readonly load: () => Promise<{ run: (call: Call) => Promise<number> | number }>;
 }
 
 const READING: FlagGroup[] = ['Cluster', 'Output'];
@@ -41,7 +39,6 @@ export const COMMANDS: readonly CommandSpec[] = [
     ],
     flags: OWN_FLAGS.deploy,
     groups: ['Waiting', ...BUILDING],
-    load: () => import('./commands/deploy.js'),
   },
   {
     name: 'remove',
@@ -51,7 +48,6 @@ export const COMMANDS: readonly CommandSpec[] = [
     examples: ['remove nfd', 'remove --wait', 'remove --dry-run'],
     flags: OWN_FLAGS.remove,
     groups: ['Waiting', ...READING],
-    load: () => import('./commands/remove.js'),
   },
   {
     name: 'diff',
@@ -61,7 +57,6 @@ export const COMMANDS: readonly CommandSpec[] = [
     examples: ['diff -f tasd.yaml', 'diff rte --updater-sync-period 30s'],
     flags: OWN_FLAGS.diff,
     groups: BUILDING,
-    load: () => import('./commands/diff.js'),
   },
   {
     name: 'render',
@@ -73,7 +68,6 @@ export const COMMANDS: readonly CommandSpec[] = [
     flags: OWN_FLAGS.render,
     groups: BUILDING,
     format: 'yaml',
-    load: () => import('./commands/render.js'),
   },
   {
     name: 'validate',
@@ -83,7 +77,6 @@ export const COMMANDS: readonly CommandSpec[] = [
     flags: OWN_FLAGS.validate,
     groups: READING,
     blank: validation,
-    load: () => import('./commands/validate.js'),
   },
   {
     name: 'setup',
@@ -93,7 +86,6 @@ export const COMMANDS: readonly CommandSpec[] = [
     examples: ['setup --wait'],
     flags: [...OWN_FLAGS.deploy, ...OWN_FLAGS.validate.filter(({ name }) => name === 'selector')],
     groups: ['Waiting', ...BUILDING],
-    load: () => import('./commands/setup.js'),
   },
   {
     name: 'status',
@@ -102,7 +94,6 @@ export const COMMANDS: readonly CommandSpec[] = [
     examples: ['status', 'status -o json'],
     groups: READING,
     blank: { components: [], findings: [] },
-    load: () => import('./commands/status.js'),
   },
   {
     name: 'topology',
@@ -112,7 +103,6 @@ export const COMMANDS: readonly CommandSpec[] = [
     flags: OWN_FLAGS.topology,
     groups: READING,
     blank: { nodes: [] },
-    load: () => import('./commands/topology.js'),
   },
   {
     name: 'explain',
@@ -124,7 +114,6 @@ export const COMMANDS: readonly CommandSpec[] = [
     flags: OWN_FLAGS.explain,
     groups: READING,
     blank: { nodes: [] },
-    load: () => import('./commands/explain.js'),
   },
   {
     name: 'maintain',
@@ -136,7 +125,6 @@ export const COMMANDS: readonly CommandSpec[] = [
     flags: OWN_FLAGS.maintain,
     groups: READING,
     blank: { nodes: [] },
-    load: () => import('./commands/maintain.js'),
   },
   {
     name: 'detect',
@@ -144,7 +132,6 @@ export const COMMANDS: readonly CommandSpec[] = [
     examples: ['detect', 'detect --control-plane'],
     flags: OWN_FLAGS.detect,
     groups: READING,
-    load: () => import('./commands/detect.js'),
   },
   {
     name: 'images',
@@ -152,7 +139,6 @@ export const COMMANDS: readonly CommandSpec[] = [
     examples: ['images -r -P kubernetes:v1.33', 'images --sha'],
     flags: OWN_FLAGS.images,
     groups: ['Stack', ...READING],
-    load: () => import('./commands/images.js'),
   },
   {
     name: 'config',
@@ -163,7 +149,6 @@ export const COMMANDS: readonly CommandSpec[] = [
     flags: OWN_FLAGS.deploy.filter(({ sets }) => sets),
     groups: ['Waiting', ...BUILDING],
     format: 'yaml',
-    load: () => import('./commands/config.js'),
   },
   {
     name: 'completion',
@@ -172,7 +157,6 @@ export const COMMANDS: readonly CommandSpec[] = [
     summary: 'print completion for bash, zsh or fish',
     examples: ['completion fish > ~/.config/fish/completions/tasd.fish'],
     groups: [],
-    load: () => import('./commands/completion.js'),
   },
   {
     name: 'version',
@@ -180,7 +164,6 @@ export const COMMANDS: readonly CommandSpec[] = [
     examples: ['version --full'],
     flags: OWN_FLAGS.version,
     groups: [],
-    load: () => import('./commands/version.js'),
   },
 ];
 

@@ -15,6 +15,27 @@ export interface Parsed {
   readonly mistake?: string;
 }
 
+/** Each command is initialised only when it is run, which keeps the start fast. */
+const BODIES = {
+  deploy: () => import('./commands/deploy.js'),
+  remove: () => import('./commands/remove.js'),
+  diff: () => import('./commands/diff.js'),
+  render: () => import('./commands/render.js'),
+  validate: () => import('./commands/validate.js'),
+  setup: () => import('./commands/setup.js'),
+  status: () => import('./commands/status.js'),
+  topology: () => import('./commands/topology.js'),
+  explain: () => import('./commands/explain.js'),
+  maintain: () => import('./commands/maintain.js'),
+  detect: () => import('./commands/detect.js'),
+  images: () => import('./commands/images.js'),
+  config: () => import('./commands/config.js'),
+  completion: () => import('./commands/completion.js'),
+  version: () => import('./commands/version.js'),
+};
+
+export type CommandName = keyof typeof BODIES;
+
 const SIGNALS = { SIGINT: 130, SIGTERM: 143 } as const;
 
 function badUsage({ name, spec, mistake = '' }: Parsed): Error {
@@ -45,7 +66,7 @@ export async function execute(parsed: Parsed, streams: Streams): Promise<number>
   try {
     if (!parsed.spec || parsed.mistake) throw badUsage(parsed);
     call = new Call(parsed, parsed.spec, terminal, streams.env, interrupt.signal);
-    const code = await (await parsed.spec.load()).run(call);
+    const code = await (await BODIES[parsed.spec.name]()).run(call);
     return interrupted ?? code;
   } catch (error) {
     await call?.progress.close();

@@ -58,7 +58,7 @@ export async function main(argv: readonly string[], streams: Streams): Promise<n
     if (error.exitCode === 0) return 0;
     mistake = error.code === 'commander.help' ? 'no command is given' : error.message;
   }
-  const { execute } = await import('./execute.js');
+  const { execute } = (await import('./launch.js')).loadCommands();
   const spec = chosen?.spec ?? COMMANDS.find((candidate) => candidate.name === command);
   const code = await execute({ name, spec, args: chosen?.args ?? [], given, json, mistake }, streams);
   return broken && code === 0 ? 1 : code;

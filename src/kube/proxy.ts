@@ -38,13 +38,12 @@ export function proxyFor(
   env: Environment,
 ): URL | undefined {
   const variable = (name: string) => env[name] || env[name.toLowerCase()];
-  const exempt = `localhost,127.0.0.0/8,::1,${variable('NO_PROXY') ?? ''}`
-    .split(',')
-    .some((entry) => exempts(entry.trim().toLowerCase(), server));
-  const proxy =
-    cluster['proxy-url'] ||
-    (exempt ? '' : variable(server.protocol === 'https:' ? 'HTTPS_PROXY' : 'HTTP_PROXY'));
-  if (!proxy) return undefined;
+  const exempt = () =>
+    `localhost,127.0.0.0/8,::1,${variable('NO_PROXY') ?? ''}`
+      .split(',')
+      .some((entry) => exempts(entry.trim().toLowerCase(), server));
+  const proxy = cluster['proxy-url'] || variable(server.protocol === 'https:' ? 'HTTPS_PROXY' : 'HTTP_PROXY');
+  if (!proxy || (!cluster['proxy-url'] && exempt())) return undefined;
   const url = proxy.includes('://') ? proxy : `http://${proxy}`;
   if (URL.canParse(url) && /^(https?|socks5h?):/.test(url)) return new URL(url);
   throw failure(

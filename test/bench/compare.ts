@@ -10,7 +10,7 @@ import { Baseline } from '../cluster/reset.js';
 import { run, tasd, words } from '../cluster/run.js';
 import { median, printHead, printMachine, printRow, RUNS, seconds, succeeded } from './measure.js';
 
-type Contender = (kubeconfig: string) => Promise<unknown>;
+type Contender = (kubeconfig: string, first: boolean) => Promise<unknown>;
 
 function findHelm(): string {
   const prefix = cacheFolder('helm');
@@ -55,7 +55,8 @@ async function contenders(
         );
       }
     },
-    Helm: (kubeconfig) => call(helm, `upgrade --install stack ${chart} --wait`, kubeconfig),
+    Helm: (kubeconfig, first) =>
+      call(helm, `${first ? 'install' : 'upgrade'} stack ${chart} --wait`, kubeconfig),
   };
 }
 
@@ -86,7 +87,7 @@ async function race(
     for (const { install, first, rerun } of [...entries.slice(turn), ...entries.slice(0, turn)]) {
       for (const times of [first, rerun]) {
         await settle();
-        times.push(await time(() => install(kubeconfig)));
+        times.push(await time(() => install(kubeconfig, times === first)));
       }
       await baseline.restore();
     }

@@ -14,13 +14,12 @@ test.each([1, 2])(
     const dice = fc.sample(fc.noBias(fc.integer({ min: 0, max: 19 })), { seed, numRuns: 5000 });
     const relay = await h.relay();
     let faults = 0;
-    relay.handle = (exchange) => {
+    relay.handle = async (exchange) => {
       const roll = dice.pop() ?? 19;
       if (roll < 4) faults++;
-      if (roll === 0)
-        return exchange.answer(dice.length % 2 ? 500 : 503, { kind: 'Status', message: 'injected' });
-      if (roll === 1) return exchange.answer(429, 'Too many requests', { 'retry-after': '1' });
-      return exchange.forward({ lose: roll < 4 });
+      if (roll === 0) exchange.answer(dice.length % 2 ? 500 : 503, { kind: 'Status', message: 'injected' });
+      else if (roll === 1) exchange.answer(429, 'Too many requests', { 'retry-after': '1' });
+      else await exchange.forward({ lose: roll < 4 });
     };
     const report = await h.json(0, 'deploy --wait', relay.via);
     expect(new Set(report.objects.map(({ action }) => action))).toEqual(new Set(['created']));
@@ -140,7 +139,7 @@ test(
       seed: Number(process.env.TASD_TEST_SEED ?? 1),
       numRuns: Number(process.env.TASD_TEST_RUNS ?? 4),
       endOnFailure: true,
-      unbiased: true,
+      plugins: [fc.unbiased()],
     });
     expect([...h.nodes.doubled]).toEqual([]);
   },

@@ -87,13 +87,11 @@ describe('faults', () => {
   test.each([false, true])('resets and passing 5xx are retried (HTTP/1.1: %s)', async (http1) => {
     const relay = await h.relay({ http1 });
     const faults = [500, 502, 0, 503, 504, 0];
-    relay.handle = (exchange) => {
+    relay.handle = async (exchange) => {
       const fault = exchange.writes ? faults.shift() : undefined;
-      return fault === undefined
-        ? exchange.forward()
-        : fault === 0
-          ? exchange.reset()
-          : exchange.answer(fault, '<html>Bad gateway</html>');
+      if (fault === undefined) await exchange.forward();
+      else if (fault === 0) exchange.reset();
+      else exchange.answer(fault, '<html>Bad gateway</html>');
     };
     await h.ok('deploy rte --wait', relay.via);
     expect(faults).toEqual([]);
@@ -114,7 +112,8 @@ describe('faults', () => {
       const [collection] = exchange.path.split('?');
       if (!exchange.watches || hit.has(collection)) return exchange.forward();
       hit.add(collection);
-      return fault(exchange);
+      fault(exchange);
+      return undefined;
     };
     h.nodes.fate = () => 'hold';
     const running = h.tasd('deploy rte --wait', relay.via);
