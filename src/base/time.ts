@@ -26,6 +26,18 @@ export async function sleep(ms: number, signal: AbortSignal): Promise<void> {
   signal.throwIfAborted();
 }
 
+/** Waits for work that others share, without ending it for them. */
+export function unlessAborted<T>(work: Promise<T>, signal: AbortSignal): Promise<T> {
+  return new Promise((resolve, reject) => {
+    const abort = () => {
+      reject(signal.reason as Error);
+    };
+    if (signal.aborted) abort();
+    signal.addEventListener('abort', abort);
+    void work.then(resolve, reject).finally(() => signal.removeEventListener('abort', abort));
+  });
+}
+
 /** Aborts with a Timeout failure after `duration`, or never if that is 0. It keeps no process alive. */
 export function deadline(duration: string, flag = '--wait-timeout'): AbortSignal {
   const controller = new AbortController();

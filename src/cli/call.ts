@@ -64,6 +64,11 @@ export class Call {
     return word.toLowerCase();
   }
 
+  /** Makes `options` give this config from now on. */
+  useConfig(config: Config): void {
+    this.loaded = Promise.resolve(config);
+  }
+
   config(): Promise<Config> {
     return (this.loaded ??= import('./settings.js').then(({ loadSettings }) =>
       loadSettings(this.spec, this.parsed.given, this.env),

@@ -101,7 +101,7 @@ export async function applySteps(
         run,
         { targets: fresh, ending: [] },
         { wait: true, before: journal.noteDeletion },
-      );
+      ).then(({ outcomes }) => outcomes);
       for (const target of fresh) evictions.set(target, eviction);
     }
     const outcomes = await Promise.all(targets.map(async (target) => (await evictions.get(target)) ?? []));

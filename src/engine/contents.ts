@@ -1,19 +1,23 @@
 import { all, Failure } from '../base/problem.js';
 import { nameSome } from '../base/text.js';
-import { definedBy, is, NAMESPACE } from '../kube/kinds.js';
+import { rootOf } from '../kube/discovery.js';
+import { when } from '../kube/errors.js';
+import { definedBy, is, NAMESPACE, SCC } from '../kube/kinds.js';
 import { groupKind, isTerminating, type KubeObject } from '../kube/objects.js';
 import type { Definition } from '../kube/types.js';
 import type { Run } from './model.js';
 import { ownerOf } from './ownership.js';
 
-/** What Kubernetes and OpenShift put into every namespace. */
-const FURNITURE = [
-  /^ServiceAccount\/(default|builder|deployer)$/,
-  /^ConfigMap\/(kube-root-ca|openshift-service-ca)\.crt$/,
-  /^RoleBinding\.(rbac\.authorization\.k8s|authorization\.openshift)\.io\/system:(image-pullers|image-builders|deployers)$/,
+/** What Kubernetes puts into every namespace. */
+const FURNITURE = [/^ServiceAccount\/default$/, /^ConfigMap\/kube-root-ca\.crt$/];
+const OPENSHIFT_FURNITURE = [
+  ...FURNITURE,
+  /^ServiceAccount\/(builder|deployer)$/,
+  /^ConfigMap\/openshift-service-ca\.crt$/,
+  /^RoleBinding\.rbac\.authorization\.k8s\.io\/system:(image-pullers|image-builders|deployers)$/,
 ];
 
-function isFurniture(object: KubeObject): boolean {
+function isFurniture(object: KubeObject, patterns: readonly RegExp[]): boolean {
   const { name, annotations = {}, managedFields = [] } = object.metadata;
   const generated =
     /-(token|dockercfg)-\w{5}$/.test(name) &&
@@ -23,7 +27,7 @@ function isFurniture(object: KubeObject): boolean {
   return (
     (object.kind === 'Secret' && generated) ||
     endpoints ||
-    FURNITURE.some((pattern) => pattern.test(`${groupKind(object)}/${name}`))
+    patterns.some((pattern) => pattern.test(`${groupKind(object)}/${name}`))
   );
 }
 
@@ -32,15 +36,17 @@ async function namespaceContents({ api }: Run, namespace: string): Promise<KubeO
   const kinds = (await api.discovery.namespacedKinds(api)).filter(
     ({ kind, apiVersion }) => kind !== 'Event' && !apiVersion.startsWith('authorization.openshift.io/'),
   );
-  const lists = await all(
-    kinds.map((kind) => api.list(kind, { namespace, metadataOnly: true, attempts: 8, quiet: true })),
-  );
+  const [lists, openShift] = await all([
+    all(kinds.map((kind) => api.list(kind, { namespace, metadataOnly: true, attempts: 8, quiet: true }))),
+    api.read(rootOf(SCC.apiVersion), 'discover OpenShift').then(() => true, when([404], false)),
+  ]);
+  const furniture = openShift ? OPENSHIFT_FURNITURE : FURNITURE;
   // A dependent of something in the namespace is judged through its owner, or is garbage if that is gone.
   const local = new Set(kinds.map(groupKind));
   const dependent = ({ metadata }: KubeObject) =>
     metadata.ownerReferences?.length &&
     metadata.ownerReferences.every((owner) => local.has(groupKind(owner)));
-  return lists.flat().filter((object) => !dependent(object) && !isFurniture(object));
+  return lists.flat().filter((object) => !dependent(object) && !isFurniture(object, furniture));
 }
 
 async function instances({ api }: Run, definition: Definition): Promise<KubeObject[]> {

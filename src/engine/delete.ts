@@ -56,8 +56,12 @@ export async function deleteOne({ api }: Pick<Run, 'api'>, read: KubeObject): Pr
   return { action: 'deleted', lingers: true, live };
 }
 
-/** Deletes the targets in the reverse of apply order, and goes on past failures. */
-export async function deleteAll(run: Run, removal: Removal, options: DeleteOptions): Promise<Outcome[]> {
+/** Deletes the targets in the reverse of apply order, and goes on past failures. `swept` says whether the stack's own clearing up worked. */
+export async function deleteAll(
+  run: Run,
+  removal: Removal,
+  options: DeleteOptions,
+): Promise<{ outcomes: Outcome[]; swept: boolean }> {
   const { ledger, rules } = run;
   const outcomes = new Map<string, Outcome>();
   const leaving = new Set(removal.targets.map(({ live }) => live.metadata.uid ?? ''));
@@ -125,7 +129,10 @@ export async function deleteAll(run: Run, removal: Removal, options: DeleteOptio
     );
   }
   if (ledger.ok) run.api.signal.throwIfAborted();
-  return removal.targets.map(
-    (target) => outcomes.get(keyOf(target.live)) ?? { ...target, action: 'skipped', lingers: false },
-  );
+  return {
+    outcomes: removal.targets.map(
+      (target) => outcomes.get(keyOf(target.live)) ?? { ...target, action: 'skipped', lingers: false },
+    ),
+    swept: swept.status === 'fulfilled',
+  };
 }

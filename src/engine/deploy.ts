@@ -2,7 +2,7 @@ import { all } from '../base/problem.js';
 import { keyOf, type KubeObject, type Ref, refOf } from '../kube/objects.js';
 import { applySteps, type Journal } from './apply.js';
 import { deleteAll, type Outcome } from './delete.js';
-import type { Inventory } from './inventory.js';
+import type { Content, Inventory } from './inventory.js';
 import type { Run, Target } from './model.js';
 import { stageOf } from './order.js';
 import { ownerOf } from './ownership.js';
@@ -10,22 +10,34 @@ import type { Plan } from './plan.js';
 import type { WaitOptions } from './rollout.js';
 import { awaitReady } from './wait-ready.js';
 
-function wantedBy(plan: Plan, { component }: Inventory): Ref[] {
+/** What an inventory lists once the plan is carried out, apart from what could not be pruned. */
+function wantedBy(plan: Plan, { component, content }: Inventory): Ref[] {
   const own = plan.steps.filter(
     ({ verb, waitable }) => verb !== 'borrow' && waitable.component === component,
   );
-  return own.map(({ manifest }) => refOf(manifest));
+  return [
+    ...own.map(({ manifest }) => refOf(manifest)),
+    ...(plan.implied.includes(component) ? content.members : []),
+  ];
 }
 
-/** Lists what is about to be made before making it, so that a run which is killed leaks nothing. */
-export async function recordIntent({ api }: Run, plan: Plan): Promise<void> {
+/**
+ * Lists what is about to be made before making it, so that a run which is killed leaks nothing.
+ * `canary` says what becomes of the record of an unfinished canary.
+ */
+export async function recordIntent(
+  { api }: Run,
+  plan: Plan,
+  canary: (record: NonNullable<Content['canary']>) => Content['canary'] = (record) => record,
+): Promise<void> {
   await all(
     plan.inventories.map(async (inventory) => {
       const wanted = wantedBy(plan, inventory);
+      const { content } = inventory;
       if (wanted.length === 0) return;
       await inventory.write(api, {
-        members: [...wanted, ...inventory.content.members],
-        canary: inventory.content.canary,
+        members: [...wanted, ...content.members],
+        canary: content.canary && canary(content.canary),
       });
     }),
   );
@@ -36,7 +48,7 @@ function holdsData(object: KubeObject): boolean {
   return stageOf(object) === 'container' || object.kind.startsWith('PersistentVolume');
 }
 
-/** Runs a plan: apply, prune, wait. It stops after the first of these in which something fails. */
+/** Runs a plan: apply, prune, wait. Only a failed prune lets it go on, unless a rollback is to follow. */
 export async function executePlan(
   run: Run,
   plan: Plan,
@@ -45,9 +57,11 @@ export async function executePlan(
 ): Promise<void> {
   const { api, ledger } = run;
   const failed = () => !ledger.ok;
-  await recordIntent(run, plan);
+  // From here on the change may reach every node, so no later run may go back to before a canary.
+  await recordIntent(run, plan, ({ nodes }) => ({ nodes, changes: [] }));
   const { applied, displaced } = await applySteps(run, plan, journal);
   if (failed()) return;
+  await recordIntent(run, plan, () => undefined);
 
   const outcomes: Outcome[] = [...displaced];
   const prune = async (matches: (target: Target) => boolean, ending: readonly Inventory[] = []) => {
@@ -55,25 +69,18 @@ export async function executePlan(
       (target) => matches(target) && !displaced.some(({ live }) => keyOf(live) === keyOf(target.live)),
     );
     if (targets.length + ending.length === 0) return;
-    outcomes.push(
-      ...(await deleteAll(
-        run,
-        { targets, ending },
-        { wait: wait !== undefined, before: journal.noteDeletion },
-      )),
-    );
+    const options = { wait: wait !== undefined, before: journal.noteDeletion };
+    outcomes.push(...(await deleteAll(run, { targets, ending }, options)).outcomes);
   };
   // An old quota or network policy may be the very thing that keeps the new pods from turning ready.
   await prune(({ live }) => !holdsData(live), plan.prune.ending);
-  if (wait && !failed())
-    await awaitReady(
-      run,
-      plan.steps.map(({ waitable }) => waitable),
-      applied,
-      wait,
-    );
-  if (failed()) return;
+  if (failed() && (plan.policy.atomic || api.signal.aborted)) return;
+  const pruneErrors = ledger.errors.length;
+  const waitables = plan.steps.map(({ waitable }) => waitable);
+  if (wait) await awaitReady(run, waitables, applied, wait);
+  if (ledger.errors.length > pruneErrors) return;
   await prune(({ live }) => holdsData(live));
+  if (failed()) return;
 
   await all(
     plan.inventories.map(async (inventory) => {

@@ -15,6 +15,7 @@ export interface Policy {
   readonly adopt: boolean;
   readonly forceConflicts: boolean;
   readonly recreate: boolean;
+  readonly atomic: boolean;
 }
 
 /** The decision about one wanted object. */
@@ -123,7 +124,7 @@ function notOurs({ rules }: Run, live: KubeObject): Error {
   const message = `${describe(live)} already exists and belongs to ${describeOwner(live)}.`;
   if (claimantOf(live))
     return failure(
-      'NotOwned',
+      'Claimed',
       message,
       'Remove it through its owner first; not even --adopt takes an object from another tool.',
     );

@@ -25,6 +25,7 @@ export function lockRef(name = 'tasd-lock'): Ref {
 export class Lock {
   /** Whether another run held it first, and so may have changed the cluster. */
   contended = false;
+  private readonly api: Api;
   private readonly identity: string;
   private readonly ended = new AbortController();
   private readonly lost = new AbortController();
@@ -33,10 +34,11 @@ export class Lock {
   private renewal?: Promise<void>;
 
   constructor(
-    private readonly api: Api,
+    api: Api,
     private readonly ref: Ref,
     purpose: string,
   ) {
+    this.api = api.with({ urgent: true });
     this.identity = `tasd ${purpose} on ${hostname()} (pid ${process.pid}, ${randomBytes(4).toString('hex')})`;
   }
 

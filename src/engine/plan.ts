@@ -11,6 +11,8 @@ import { awaitGone } from './wait-gone.js';
 
 export interface Intent {
   readonly components: readonly string[];
+  /** Those among them that only come along, of which nothing is pruned. */
+  readonly implied: readonly string[];
   readonly waitables: readonly Waitable[];
   /** Components that go altogether. */
   readonly retiring: readonly string[];
@@ -21,8 +23,7 @@ export interface Intent {
   readonly preview: boolean;
 }
 
-export interface Plan {
-  readonly policy: Policy;
+export interface Plan extends Pick<Intent, 'policy' | 'implied'> {
   readonly steps: readonly Step[];
   readonly refused: readonly { readonly waitable: Waitable; readonly error: unknown }[];
   readonly prune: Removal;
@@ -112,7 +113,8 @@ export async function planDeploy(run: Run, intent: Intent): Promise<Plan> {
     const inventories = await all(
       [...intent.components, ...intent.retiring].map((component) => Inventory.read(run.api, component)),
     );
-    return { inventories, unwanted: await findUnwanted(run, inventories, wanted) };
+    const named = inventories.filter(({ component }) => !intent.implied.includes(component));
+    return { inventories, unwanted: await findUnwanted(run, named, wanted) };
   };
   const [{ steps, refused }, { inventories, unwanted }] = await all([
     judgeAll(run, intent),
@@ -131,5 +133,6 @@ export async function planDeploy(run: Run, intent: Intent): Promise<Plan> {
     byStage(b.live, a.live),
   );
   const ending = inventories.filter(({ component, exists }) => exists && intent.retiring.includes(component));
-  return { policy: intent.policy, steps, refused, prune: { targets, ending }, inventories };
+  const { policy, implied } = intent;
+  return { policy, implied, steps, refused, prune: { targets, ending }, inventories };
 }

@@ -1,7 +1,7 @@
 import { uniqueBy } from '../base/data.js';
 import { all } from '../base/problem.js';
 import { when } from '../kube/errors.js';
-import { is, NAMESPACE } from '../kube/kinds.js';
+import { is, NAMESPACE, POD, runsPods } from '../kube/kinds.js';
 import { keyOf, type Kind, type KubeObject, type Ref, refOf } from '../kube/objects.js';
 import { deleteAll, type DeleteOptions } from './delete.js';
 import { ForeignInventory, Inventory } from './inventory.js';
@@ -98,17 +98,21 @@ export async function planRemoval(run: Run, intent: RemovalIntent): Promise<Remo
 
 /** Deletes the targets, then the inventories. An inventory stays for as long as a rerun has work left in it. */
 export async function executeRemoval(run: Run, removal: Removal, options: DeleteOptions): Promise<void> {
-  const outcomes = await deleteAll(run, removal, options);
+  const { outcomes, swept } = await deleteAll(run, removal, options);
   if (options.preview || run.api.signal.aborted) return;
   await all(
     removal.ending.map(async (inventory) => {
       const own = outcomes.filter(({ component }) => component === inventory.component);
-      // Workloads, namespaces and CRDs linger as a matter of course, and are found again by their labels.
+      // Controllers, namespaces and CRDs linger as a matter of course, and are found again by their labels.
       const open = own.filter(
         ({ action, lingers, live }) =>
-          action === 'failed' || action === 'skipped' || (lingers && stageOf(live) === 'plain'),
+          action === 'failed' ||
+          action === 'skipped' ||
+          (lingers && (stageOf(live) === 'plain' || is(live, POD))),
       );
-      await inventory.narrow(run.api, { members: open.map(({ live }) => refOf(live)), removing: true });
+      const unswept = swept ? [] : inventory.content.members.filter(runsPods);
+      const members = [...open.map(({ live }) => refOf(live)), ...unswept];
+      await inventory.narrow(run.api, { members, removing: true });
     }),
   );
 }

@@ -39,6 +39,8 @@ export interface Request {
 export interface Scope {
   readonly signal: AbortSignal;
   readonly fence?: () => Promise<void>;
+  /** Goes ahead of the queue, as the lock's requests must. */
+  readonly urgent?: boolean;
 }
 
 export interface Listener {
@@ -70,16 +72,18 @@ export class Connection {
   }
 
   json<T>(request: Request, scope: Scope): Promise<T> {
+    const send = async (attempt: number) => {
+      if (request.writes) await scope.fence?.();
+      const text = await this.exchange(request, scope, attempt, readText);
+      // A connection that drops mid-reply can look like a clean end, which only the parser notices.
+      try {
+        return JSON.parse(text) as T;
+      } catch {
+        throw new Error('the reply was not complete JSON');
+      }
+    };
     return this.retrying(request, scope, (attempt) =>
-      this.limit(async () => {
-        const text = await this.exchange(request, scope, attempt, readText);
-        // A connection that drops mid-reply can look like a clean end, which only the parser notices.
-        try {
-          return JSON.parse(text) as T;
-        } catch {
-          throw new Error('the reply was not complete JSON');
-        }
-      }),
+      scope.urgent ? send(attempt) : this.limit(send, attempt),
     );
   }
 
@@ -103,6 +107,7 @@ export class Connection {
   }
 
   close(): void {
+    this.credentials.close();
     this.transport.close();
   }
 
@@ -117,7 +122,6 @@ export class Connection {
     try {
       for (let attempt = 0; ; attempt++) {
         try {
-          if (request.writes) await scope.fence?.();
           return await send(attempt);
         } catch (error) {
           scope.signal.throwIfAborted();

@@ -1,4 +1,5 @@
 import { failure, messageOf } from '../base/problem.js';
+import { unlessAborted } from '../base/time.js';
 import { type Environment, inlineOrFile, type Target, type UserEntry } from './kubeconfig.js';
 
 /** What a request presents to the API server. */
@@ -83,6 +84,8 @@ async function identify(target: Target, env: Environment, signal: AbortSignal): 
 export class Credentials {
   private pending?: Promise<Identity>;
   private latest?: Identity;
+  private obtained = false;
+  private readonly closing = new AbortController();
 
   constructor(
     private readonly target: Target,
@@ -91,12 +94,26 @@ export class Credentials {
 
   current(signal: AbortSignal): Promise<Identity> {
     if (this.latest && this.latest.expires <= Date.now()) this.reject(this.latest);
-    return (this.pending ??= identify(this.target, this.env, signal).then(
-      (identity) => (this.latest = identity),
-    ));
+    return unlessAborted((this.pending ??= this.obtain()), signal);
   }
 
   reject(identity: Identity): void {
     if (identity === this.latest) this.latest = this.pending = undefined;
+  }
+
+  close(): void {
+    this.closing.abort();
+  }
+
+  /** A first login that fails is final. A renewal is tried again, since a rollback or the lock's release needs it. */
+  private async obtain(): Promise<Identity> {
+    try {
+      this.latest = await identify(this.target, this.env, this.closing.signal);
+      this.obtained = true;
+      return this.latest;
+    } catch (error) {
+      if (this.obtained) this.pending = undefined;
+      throw error;
+    }
   }
 }

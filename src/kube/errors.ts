@@ -98,10 +98,10 @@ const NETWORK_CAUSES: Record<string, string> = {
   ECONNREFUSED: 'the connection was refused',
   ECONNRESET: 'the connection was reset',
   ENOTFOUND: 'the name does not resolve',
-  ABORT_ERR: 'it did not answer',
 };
 
 export function networkCause(error: unknown): string {
+  if (error instanceof Error && error.name === 'AbortError') return 'it did not answer';
   return NETWORK_CAUSES[codeOf(error)] ?? messageOf(error).split('\n')[0] ?? '';
 }
 

@@ -34,6 +34,7 @@ export const SERVICE_ACCOUNT = resource('v1', 'ServiceAccount', 'serviceaccounts
 export const DAEMON_SET = resource('apps/v1', 'DaemonSet', 'daemonsets', 'namespaced');
 export const DEPLOYMENT = resource('apps/v1', 'Deployment', 'deployments', 'namespaced');
 export const STATEFUL_SET = resource('apps/v1', 'StatefulSet', 'statefulsets', 'namespaced');
+export const JOB = resource('batch/v1', 'Job', 'jobs', 'namespaced');
 export const CRON_JOB = resource('batch/v1', 'CronJob', 'cronjobs', 'namespaced');
 export const AUTOSCALER = resource(
   'autoscaling/v2',
@@ -121,8 +122,8 @@ export function isWorkload(object: KubeObject): object is Workload {
 /** Whether objects of this kind run pods, or are one. */
 export function runsPods(kind: Kind): boolean {
   return (
-    is(kind, DAEMON_SET, DEPLOYMENT, STATEFUL_SET, CRON_JOB, POD) ||
-    /^(Job.batch|ReplicaSet.apps)$/.test(groupKind(kind))
+    is(kind, DAEMON_SET, DEPLOYMENT, STATEFUL_SET, JOB, CRON_JOB, POD) ||
+    groupKind(kind) === 'ReplicaSet.apps'
   );
 }
 

@@ -31,8 +31,13 @@ export function isControlPlane({ metadata: { labels = {} } }: Node): boolean {
   return CONTROL_PLANE_ROLES.some((role) => role in labels);
 }
 
-/** Any node but one that is control plane only, which is to say tainted against ordinary pods and not labelled a worker. */
+export function isWindows({ metadata }: Node): boolean {
+  return metadata.labels?.['kubernetes.io/os'] === 'windows';
+}
+
+/** Any Linux node but one that is control plane only, which is to say tainted against ordinary pods and not labelled a worker. */
 export function isWorker(node: Node): boolean {
+  if (isWindows(node)) return false;
   const closed = node.spec?.taints?.some(
     ({ key, effect }) => effect !== 'PreferNoSchedule' && !key.startsWith('node.kubernetes.io/'),
   );

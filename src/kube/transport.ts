@@ -4,6 +4,7 @@ import http2 from 'node:http2';
 import net from 'node:net';
 import type { Readable } from 'node:stream';
 import tls from 'node:tls';
+import { unlessAborted } from '../base/time.js';
 import type { Identity } from './credentials.js';
 import { authorityOf, type Environment, type Target } from './kubeconfig.js';
 import { hostOf, portOf, proxyFor, tunnel } from './proxy.js';
@@ -167,15 +168,4 @@ export class Transport {
     if (this.closing.signal.aborted) socket.destroy();
     return socket.on('error', ignore).on('close', () => this.sockets.delete(socket));
   }
-}
-
-function unlessAborted<T>(work: Promise<T>, signal: AbortSignal): Promise<T> {
-  return new Promise((resolve, reject) => {
-    const abort = () => {
-      reject(new Error('no answer'));
-    };
-    if (signal.aborted) abort();
-    signal.addEventListener('abort', abort, { once: true });
-    work.then(resolve, reject);
-  });
 }

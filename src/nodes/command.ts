@@ -1,4 +1,4 @@
-import { spawn } from 'node:child_process';
+import { type ChildProcess, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
@@ -11,8 +11,21 @@ import type { Node } from '../kube/types.js';
 
 const OUTPUT_GRACE_MS = 500;
 const KILL_GRACE_MS = 5000;
+/** Ends a process group unless it is told not to before its stdin closes, as that does when tasd is killed. */
+const WATCHDOG = `read -r _ || { kill -TERM -$1 && sleep ${KILL_GRACE_MS / 1000} && kill -KILL -$1; }`;
 
-export function fragmentFile(fragment: object): string {
+/** Keeps the command from outliving tasd and its lock, or a rerun would start it a second time beside the first. */
+function tieToThisProcess(child: ChildProcess): void {
+  if (child.pid === undefined) return;
+  const watchdog = spawn('/bin/sh', ['-c', WATCHDOG, 'sh', String(child.pid)], {
+    stdio: ['pipe', 'ignore', 'ignore'],
+    detached: true,
+  });
+  for (const emitter of [watchdog, watchdog.stdin]) emitter.on('error', () => undefined);
+  child.on('exit', () => watchdog.stdin.end('\n'));
+}
+
+function fragmentFile(fragment: object): string {
   return toYaml({ apiVersion: 'kubelet.config.k8s.io/v1beta1', kind: 'KubeletConfiguration', ...fragment });
 }
 
@@ -44,6 +57,7 @@ export async function runCommand(
     };
     // In a process group of its own, so that an interrupt reaches all that the shell started.
     const child = spawn(command, { shell: true, env, stdio: ['ignore', 'pipe', 'pipe'], detached: true });
+    tieToThisProcess(child);
     const kill = (signal: NodeJS.Signals) =>
       child.pid !== undefined &&
       child.exitCode === null &&

@@ -11,12 +11,15 @@ import { podsOf } from '../kube/pods.js';
 import type { Node, Pod, Workload } from '../kube/types.js';
 import { flagOf, listSchedulers, listUpdaters } from '../stack/survey.js';
 import { type KubeletConfig, readKubelet } from '../topology/kubelet-config.js';
-import { checkKubelet, describeFinding, errorsIn } from '../topology/kubelet-rules.js';
+import { describeFinding, errorsIn } from '../topology/kubelet-findings.js';
+import { checkKubelet } from '../topology/kubelet-rules.js';
 import { disagreements } from '../topology/node-health.js';
 import type { TopologyObject } from '../topology/zones.js';
 import { hasRecord, type NodeRecord, writeRecord } from './record.js';
 
 type Report = (status: string) => void;
+
+const UNREGISTERED = 'the node is not registered';
 
 interface Aligned {
   readonly node: Node;
@@ -30,9 +33,9 @@ async function awaitKubelet(
   record: NodeRecord,
   report: Report,
 ): Promise<Aligned> {
-  let state = 'the node is not registered';
+  let state = '';
   const look = async (node: Node | undefined): Promise<Aligned | string> => {
-    if (!node) return 'the node is not registered';
+    if (!node) return UNREGISTERED;
     // A Node that was registered anew has lost its record and its cordon.
     if (!hasRecord(node)) await writeRecord(api, name, record);
     if (!isTrue(node, 'Ready')) return 'the node is NotReady';
@@ -54,6 +57,12 @@ async function awaitKubelet(
       return undefined;
     });
   }).catch((error: unknown) => {
+    if (state === UNREGISTERED)
+      throw failure(
+        'NoSuchNode',
+        `The node ${name} was deleted and has not registered again, so its record and cordon are gone.`,
+        'Once it is back, run the command again: it is skipped if its kubelet passes, and else starts anew.',
+      );
     throw whileWaiting(error, `${name} to pass: ${state}`, {
       hint: 'Put the kubelet right by hand; "tasd validate" shows how. The --exec command is not run again.',
     });
@@ -128,7 +137,9 @@ export async function restartCachingSchedulers(run: Run): Promise<void> {
       { ...deployment, metadata: { ...deployment.metadata, resourceVersion: undefined } },
       { metadata: { uid: deployment.metadata.uid }, spec },
     );
-    await awaitRollout(run, restarted, { allowEmpty: true, maxUnready: '0' });
+    // One that has no pod holds no stale view, and may need this very node back before it can start.
+    if (deployment.status?.readyReplicas)
+      await awaitRollout(run, restarted, { allowEmpty: true, maxUnready: '0' });
   }
 }
 

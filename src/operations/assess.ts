@@ -6,13 +6,15 @@ import { writes } from '../engine/judge.js';
 import type { Run, Waitable } from '../engine/model.js';
 import { checkPermissions, isAdmin, need, type Need } from '../engine/permissions.js';
 import { type Plan, planDeploy } from '../engine/plan.js';
+import { awaitGone } from '../engine/wait-gone.js';
 import type { Api } from '../kube/api.js';
 import { hasCode, when } from '../kube/errors.js';
 import { DAEMON_SET, isWorkload, NODE, POD, TOPOLOGY } from '../kube/kinds.js';
 import { groupKind, isTerminating } from '../kube/objects.js';
+import type { Workload } from '../kube/types.js';
 import { isScheduler, stampTopology } from '../stack/cache-gate.js';
 import { type Advice, adviseDeploy } from '../stack/deploy-advice.js';
-import { guardDeploy } from '../stack/deploy-guards.js';
+import { departingUpdaters, guardDeploy } from '../stack/deploy-guards.js';
 import { scopeExtras } from '../stack/extras.js';
 import { type Facts, readFacts } from '../stack/facts.js';
 import { readPolicies } from '../stack/policies.js';
@@ -36,6 +38,8 @@ export interface Assessment {
   /** Every reason to refuse the plan. */
   readonly problems: readonly Problem[];
   readonly advice: readonly Advice[];
+  /** Updaters that must be gone before the plan is carried out. */
+  readonly departing: readonly Workload[];
 }
 
 export async function survey(api: Api, { config }: StackRequest): Promise<Survey> {
@@ -159,6 +163,7 @@ export async function assess(
     const leftovers = config.deploy.adopt ? await findLeftovers(api, [...components, ...retiring]) : [];
     return planDeploy(run, {
       components,
+      implied: components.filter((component) => !request.named.includes(component)),
       waitables,
       retiring,
       leftovers,
@@ -181,9 +186,11 @@ export async function assess(
     .filter(({ error }) => denied.length === 0 || !hasCode(error, 403))
     .flatMap(({ error }) => problemsOf(error));
   const nodes = facts.nodes ?? [];
+  const surroundings = { nodes, updaters, schedulers };
   return {
     plan,
-    problems: [...denied, ...refusals, ...guardDeploy(plan, config, { nodes, updaters, schedulers })],
+    problems: [...denied, ...refusals, ...guardDeploy(plan, config, surroundings)],
+    departing: departingUpdaters(plan, surroundings),
     advice: adviseDeploy(plan, config, nodes),
   };
 }
@@ -196,7 +203,7 @@ export async function approvedPlan(
   purpose: Purpose,
 ): Promise<Plan> {
   const { ledger } = run;
-  const { plan, problems, advice } = await assess(run, request, surveyed, purpose);
+  const { plan, problems, advice, departing } = await assess(run, request, surveyed, purpose);
   for (const { waitable } of plan.steps) ledger.expect(waitable.component, waitable.object);
   for (const { waitable } of plan.refused) ledger.record(waitable.component, waitable.object, 'failed');
   for (const { component, live } of plan.prune.targets) ledger.expect(component, live);
@@ -205,5 +212,6 @@ export async function approvedPlan(
   const told = purpose === 'deploy' && request.config.wait.enabled;
   for (const { topic, message, hint } of advice)
     if (topic !== 'placement' || !told) ledger.warn(`${message} ${hint}`);
+  if (purpose === 'deploy') await awaitGone(run, departing);
   return plan;
 }

@@ -5,10 +5,18 @@ import { configFrom } from '../config/load.js';
 import type { Api } from '../kube/api.js';
 import { when } from '../kube/errors.js';
 import type { Node } from '../kube/types.js';
+import { offlineFacts } from '../stack/facts.js';
+import { builtFrom } from '../stack/images.js';
 import { listSchedulers } from '../stack/survey.js';
 import { demandOf } from '../topology/demand.js';
 import { explainNode, type NodeExplanation, podNotes } from '../topology/explanation.js';
-import { fetchPod, overheadOf, parseReference, type PodSource, readPod } from '../topology/pod-source.js';
+import {
+  fetchPod,
+  parseReference,
+  type PodSource,
+  readPod,
+  withRuntimeClass,
+} from '../topology/pod-source.js';
 import { nodeChooser } from '../topology/selection.js';
 import { type Snapshot, snapshotCluster, snapshotFile } from '../topology/snapshot.js';
 import { readTopology } from '../topology/zones.js';
@@ -42,26 +50,24 @@ async function explainPod(
   api?: Api,
 ): Promise<Explanation> {
   const { runtimeClassName, nodeName } = pod.spec;
-  const [schedulers, overhead] = await all([
+  const [schedulers, admitted] = await all([
     api ? listSchedulers(api).catch(when([403], [])) : [],
-    pod.spec.overhead ??
-      (runtimeClassName
-        ? overheadOf(runtimeClassName, [...pod.runtimeClasses, ...snapshot.runtimeClasses], api)
-        : {}),
+    withRuntimeClass(pod.spec, [...pod.runtimeClasses, ...snapshot.runtimeClasses], api),
   ]);
-  const installed = (
-    schedulers.find(({ settings }) => settings.profile === pod.spec.schedulerName) ?? schedulers[0]
-  )?.settings;
+  const { settings: installed, deployment } =
+    schedulers.find(({ settings }) => settings.profile === pod.spec.schedulerName) ?? schedulers[0] ?? {};
+  const image = deployment?.spec.template.spec.containers[0]?.image ?? config.scheduler.image ?? '';
+  const minor = builtFrom(image) ?? offlineFacts(config).platform.minor;
   const asked = !isDeepStrictEqual(config.scheduler.scoring, DEFAULT_CONFIG.scheduler.scoring);
   const scoring = installed && !asked ? installed.scoring : config.scheduler.scoring;
-  const spec = { ...pod.spec, overhead, nodeName: pod.qosClass ? undefined : nodeName };
-  const subject = { spec, demand: demandOf(spec, pod.qosClass), scoring };
+  const spec = { ...(admitted ?? pod.spec), nodeName: pod.qosClass ? undefined : nodeName };
+  const subject = { spec, demand: demandOf(spec, pod.qosClass), scoring, minor };
   const notes = [
     ...podNotes(
       subject,
       installed ? schedulers.map(({ settings }) => settings.profile) : [config.scheduler.profileName],
     ),
-    ...(overhead
+    ...(admitted
       ? []
       : [`The RuntimeClass ${runtimeClassName ?? ''} was not found, so its overhead is not counted.`]),
     ...(nodeName && pod.qosClass

@@ -7,7 +7,7 @@ import { configFrom } from '../config/load.js';
 import { Lock, lockRef } from '../engine/lock.js';
 import type { Run } from '../engine/model.js';
 import { checkPermissions, isAdmin, need } from '../engine/permissions.js';
-import { DAEMON_SET, DEPLOYMENT, NODE, POD } from '../kube/kinds.js';
+import { CONFIG_MAP, DAEMON_SET, DEPLOYMENT, NODE, POD, TOPOLOGY } from '../kube/kinds.js';
 import { listNodes } from '../kube/nodes.js';
 import type { Node } from '../kube/types.js';
 import { type DrainOptions, planDrain, podName } from '../nodes/drain.js';
@@ -17,7 +17,8 @@ import { distributionOf } from '../stack/distribution.js';
 import { detectPlatform } from '../stack/platform.js';
 import { stackRules } from '../stack/rules.js';
 import { readKubelets } from '../topology/kubelet-config.js';
-import { checkKubelet, errorsIn, fragmentFor } from '../topology/kubelet-rules.js';
+import { errorsIn, fragmentFor } from '../topology/kubelet-findings.js';
+import { checkKubelet } from '../topology/kubelet-rules.js';
 import { reconfigurationSteps } from '../topology/kubelet-steps.js';
 import { nodeChooser, type Selection } from '../topology/selection.js';
 import { inCluster, ledgerFor, type Options, type Report, reportOf } from './session.js';
@@ -58,7 +59,9 @@ const NEEDS = [
   need('list delete', POD),
   need('create', POD, 'eviction'),
   need('get list', DAEMON_SET),
-  need('list', DEPLOYMENT),
+  need('get list patch', DEPLOYMENT),
+  need('get', CONFIG_MAP),
+  need('get list', TOPOLOGY),
 ];
 
 function checkOptions({
@@ -138,7 +141,7 @@ async function workThrough(
         () => false,
         (error: unknown) => {
           const onward =
-            passage.phase === 'New'
+            passage.phase === 'New' || problemsOf(error)[0]?.reason === 'NoSuchNode'
               ? ''
               : ` ${name} stays cordoned in ${passage.phase}: run the command again to go on, or "tasd maintain ${name} --abort" to give it back.`;
           ledger.fail(

@@ -17,11 +17,8 @@ export interface PlanOptions extends StackOptions {
 
 /** Records what deleting the targets would do, with a diff for each. */
 export async function previewRemoval(run: Run, removal: Removal, force = false): Promise<void> {
-  for (const { component, live, action } of await deleteAll(run, removal, {
-    wait: false,
-    preview: true,
-    force,
-  })) {
+  const { outcomes } = await deleteAll(run, removal, { wait: false, preview: true, force });
+  for (const { component, live, action } of outcomes) {
     if (action === 'deleted')
       run.ledger.record(component, live, action, { diff: diffObject(live, live, undefined) });
   }

@@ -15,19 +15,28 @@ export interface StackOptions extends Options {
 /** What the user wants deployed, read and checked as far as that can be done without a cluster. */
 export interface StackRequest {
   readonly config: Config;
+  readonly named: readonly Component[];
+  /** Those that are named, and the API, which all of them need. */
   readonly components: readonly Component[];
   readonly extras: readonly Extra[];
 }
 
 export async function readRequest(options: StackOptions, ledger: Ledger): Promise<StackRequest> {
   const config = configFrom(options.config);
-  const components = selectComponents(options.components ?? [], config, 'deploy');
+  const named = selectComponents(options.components ?? [], config, 'deploy');
+  const components = [...new Set<Component>(['api', ...named])];
   const extras = await readExtras(config, components, ledger.warn);
-  return { config, components, extras };
+  return { config, named, components, extras };
 }
 
 /** Builds the stack for an empty cluster, so that a bad patch or extra is found before anything is sent. */
 export function rehearse({ config, components, extras }: StackRequest): void {
   const facts = { ...offlineFacts(config), nodes: [], policies: [] };
-  buildStack(components, { config, facts, warn: () => undefined }, scopeExtras(extras, config));
+  // One replica for each control-plane node may be several, which brings the objects for leader election.
+  const scheduler = { ...config.scheduler, ...(config.scheduler.replicas < 0 ? { replicas: 2 } : {}) };
+  buildStack(
+    components,
+    { config: { ...config, scheduler }, facts, warn: () => undefined },
+    scopeExtras(extras, config),
+  );
 }

@@ -8,13 +8,8 @@ import { OLDEST_MINOR } from '../stack/images.js';
 import { minorOf, serverVersion } from '../stack/platform.js';
 import { stackRules } from '../stack/rules.js';
 import { readKubeletFile, readKubelets } from '../topology/kubelet-config.js';
-import {
-  checkKubelet,
-  describeFinding,
-  errorsIn,
-  fragmentFor,
-  type KubeletFinding,
-} from '../topology/kubelet-rules.js';
+import { describeFinding, errorsIn, fragmentFor, type KubeletFinding } from '../topology/kubelet-findings.js';
+import { checkKubelet } from '../topology/kubelet-rules.js';
 import { allSteps } from '../topology/kubelet-steps.js';
 import { nodeChooser } from '../topology/selection.js';
 import { assess, type Survey, survey } from './assess.js';
@@ -62,7 +57,22 @@ const BLOCKERS: Record<string, string> = {
   MissingPermissions: 'permissions',
   SecondUpdater: 'topology updater',
   IncompatibleCRD: 'CRD',
+  Claimed: 'ownership',
+  NewerFormat: 'inventory',
+  DamagedInventory: 'inventory',
+  UnknownKind: 'manifest',
+  Invalid: 'manifest',
 };
+/** Refusals that a flag lifts. Any other problem means that the check could not be made. */
+const LIFTABLE = [
+  'NotOwned',
+  'FieldConflict',
+  'ImmutableField',
+  'UpdaterInstalled',
+  'RebootNotAllowed',
+  'NoFingerprints',
+  'UnknownPolicy',
+];
 
 function ofCluster(
   component: string,
@@ -119,10 +129,12 @@ async function checkDeploy(
     if (!(error instanceof Failure)) throw error;
     return { problems: problemsOf(error), advice: [] };
   });
-  for (const problem of problems)
-    (problem.reason in BLOCKERS ? results.errors : results.warnings).push(
-      ofCluster(BLOCKERS[problem.reason] ?? 'deploy', problem),
-    );
+  for (const problem of problems) {
+    const blocker = BLOCKERS[problem.reason];
+    if (blocker) results.errors.push(ofCluster(blocker, problem));
+    else if (LIFTABLE.includes(problem.reason)) results.warnings.push(ofCluster('deploy', problem));
+    else session.ledger.fail(new Failure(problem));
+  }
   for (const { topic, blocking, message, hint } of advice)
     (blocking ? results.errors : results.warnings).push(
       ofCluster(topic, { reason: 'Placement', message, hint }),

@@ -49,14 +49,27 @@ function remedy(other: Workload): Pick<Problem, 'reason' | 'hint'> {
   return { reason: 'SecondUpdater', hint: `Two updaters overwrite each other. Keep one, or ${apart}` };
 }
 
+function sharedNodes(nodes: readonly Node[], ...updaters: Workload[]): string[] {
+  return nodes
+    .filter((node) => updaters.every(({ spec }) => runsDaemon(spec.template.spec, node)))
+    .map(({ metadata }) => metadata.name);
+}
+
+/** The updaters on their way out whose pods may still run where the plan's would start. */
+export function departingUpdaters(plan: Plan, { nodes, updaters }: Surroundings): Workload[] {
+  return bystanders(plan, updaters)
+    .filter(isTerminating)
+    .filter((other) =>
+      plannedUpdaters(plan).some((updater) => sharedNodes(nodes, updater, other).length > 0),
+    );
+}
+
 function secondUpdaters(plan: Plan, { nodes, updaters }: Surroundings): Problem[] {
   const planned = plannedUpdaters(plan);
   const others = bystanders(plan, updaters).filter((updater) => !isTerminating(updater));
   return planned.flatMap((updater, index) =>
     [...planned.slice(index + 1), ...others].flatMap((other) => {
-      const shared = nodes
-        .filter((node) => [updater, other].every(({ spec }) => runsDaemon(spec.template.spec, node)))
-        .map(({ metadata }) => metadata.name);
+      const shared = sharedNodes(nodes, updater, other);
       if (shared.length === 0) return [];
       const whose = other.metadata.uid ? `, which belongs to ${describeOwner(other)}` : '';
       const message = `${describe(updater)} would be a second topology updater on ${nameNodes(shared)}, beside ${describe(other)}${whose}.`;

@@ -41,6 +41,11 @@ async function read(items: readonly unknown[]): Promise<KubeObject[]> {
   return objects.map(clean);
 }
 
+/** The config with the manifests in place of their paths, for several operations on input that can be read only once. */
+export async function inlineExtras(config: Config): Promise<Config> {
+  return { ...config, extra: await read(config.extra) };
+}
+
 /** By its annotation; else by the namespace it is in; else the last component of the run. */
 function componentOf(object: KubeObject, config: Config, components: readonly Component[]): Component {
   const word = object.metadata.annotations?.[COMPONENT_ANNOTATION];
@@ -50,7 +55,7 @@ function componentOf(object: KubeObject, config: Config, components: readonly Co
       `${describe(object)} names the component "${word}" in ${COMPONENT_ANNOTATION}.`,
       suggest(word, COMPONENTS),
     );
-  const neighbour = components.find(
+  const neighbour = [...components, ...COMPONENTS].find(
     (component) => component !== 'api' && config[component].namespace === object.metadata.namespace,
   );
   return named ?? neighbour ?? components.at(-1) ?? 'api';

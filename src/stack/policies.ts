@@ -1,15 +1,29 @@
 import { groupBy } from '../base/data.js';
 import { failure, problemsOf } from '../base/problem.js';
-import { nameNodes } from '../base/text.js';
+import { byName, nameNodes } from '../base/text.js';
 import type { Config } from '../config/config.js';
 import { TOPOLOGY_POLICIES, TOPOLOGY_SCOPES } from '../config/schema.js';
+import { ownerOf } from '../engine/ownership.js';
 import type { Ledger } from '../engine/report.js';
 import { valueAt } from '../input/documents.js';
 import type { Api } from '../kube/api.js';
-import { readConfigz } from '../kube/nodes.js';
+import { isWindows, readConfigz } from '../kube/nodes.js';
 import { runsDaemon } from '../kube/placement.js';
 import type { Node } from '../kube/types.js';
 import type { PolicyGroup } from './facts.js';
+import { flagOf, listUpdaters } from './survey.js';
+
+/** What the installed RTE is told to publish on these nodes. */
+async function installedPolicies(api: Api, nodes: readonly Node[]) {
+  const updaters = nodes.length > 0 ? await listUpdaters(api) : [];
+  return nodes.flatMap((node) => {
+    const own = updaters.find(
+      (updater) => ownerOf(updater) === 'rte' && runsDaemon(updater.spec.template.spec, node),
+    );
+    const [policy, scope] = ['policy', 'scope'].map((name) => own && flagOf(own, `topology-manager-${name}`));
+    return policy && scope ? [{ node: node.metadata.name, policy, scope }] : [];
+  });
+}
 
 /** Asks the kubelets of RTE's nodes for their topology policy and scope. */
 export async function readPolicies(
@@ -18,7 +32,9 @@ export async function readPolicies(
   config: Config,
   nodes: readonly Node[],
 ): Promise<PolicyGroup[]> {
-  const names = nodes.filter((node) => runsDaemon(config.rte, node)).map(({ metadata }) => metadata.name);
+  const names = nodes
+    .filter((node) => !isWindows(node) && runsDaemon(config.rte, node))
+    .map(({ metadata }) => metadata.name);
   const unread = new Map<string, string>();
   const read = async (node: string) => {
     try {
@@ -34,7 +50,9 @@ export async function readPolicies(
       return [];
     }
   };
-  const answers = (await Promise.all(names.map(read))).flat();
+  const fresh = (await Promise.all(names.map(read))).flat();
+  const silent = nodes.filter(({ metadata }) => unread.has(metadata.name));
+  const answers = [...fresh, ...(await installedPolicies(api, silent))];
   if (answers.length === 0) {
     const [cause = 'RTE matches no node.'] = unread.values();
     throw failure(
@@ -45,13 +63,13 @@ export async function readPolicies(
   }
   if (unread.size > 0)
     ledger.warn(
-      `The kubelet of ${nameNodes([...unread.keys()])} could not be read, so RTE publishes the commonest policy there. Deploy again once it is up.`,
+      `The kubelet of ${nameNodes([...unread.keys()])} could not be read, so RTE keeps the policy that it has there, or else gets the commonest. Deploy again once it is up.`,
     );
   return [...groupBy(answers, ({ policy, scope }) => `${policy} ${scope}`)]
     .sort(([a, left], [b, right]) => right.length - left.length || (a < b ? 1 : -1))
     .map(([, group]) => ({
       policy: group[0].policy,
       scope: group[0].scope,
-      nodes: group.map(({ node }) => node),
+      nodes: group.map(({ node }) => node).sort(byName),
     }));
 }

@@ -6,7 +6,7 @@ import type { Api } from '../kube/api.js';
 import * as kinds from '../kube/kinds.js';
 import { type Kind, type KubeObject, managersOf, type Ref, refOf } from '../kube/objects.js';
 
-/** The kinds of tasd's own objects. */
+/** The kinds of tasd's own objects, and the controllers that extras commonly are. */
 export const STACK_KINDS = [
   kinds.NAMESPACE,
   kinds.DEFINITION,
@@ -21,6 +21,9 @@ export const STACK_KINDS = [
   kinds.QUOTA,
   kinds.DAEMON_SET,
   kinds.DEPLOYMENT,
+  kinds.STATEFUL_SET,
+  kinds.JOB,
+  kinds.CRON_JOB,
   kinds.SCC,
   kinds.MACHINE_CONFIG,
 ];

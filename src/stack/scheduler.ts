@@ -1,14 +1,14 @@
 import { usageError } from '../base/problem.js';
 import { toYaml } from '../base/yaml.js';
 import { scales } from '../engine/judge.js';
-import { isControlPlane } from '../kube/nodes.js';
+import { isControlPlane, isWindows } from '../kube/nodes.js';
 import type { KubeObject } from '../kube/objects.js';
 import type { Role } from '../kube/types.js';
 import deployment from '../../manifests/scheduler/deployment.yaml';
 import leaderElection from '../../manifests/scheduler/leader-election.yaml';
 import namespace from '../../manifests/scheduler/namespace.yaml';
 import rbac from '../../manifests/scheduler/rbac.yaml';
-import { builtFrom, NEWEST_MINOR } from './images.js';
+import { builtFrom, NEWEST_MINOR, versionOf } from './images.js';
 import { DEFAULT_LEASE, type Lease, schedulerConfiguration } from './scheduler-config.js';
 import { companions, type Inputs, load, WorkloadDraft } from './workload.js';
 
@@ -34,7 +34,8 @@ function replicasOf({ config, facts, warn }: Inputs): number {
   return Math.max(count, 1);
 }
 
-function place({ pod }: WorkloadDraft, { config }: Inputs): void {
+function place({ pod }: WorkloadDraft, { config, facts }: Inputs): void {
+  if (facts.nodes?.some(isWindows)) pod.nodeSelector = { 'kubernetes.io/os': 'linux', ...pod.nodeSelector };
   const { controlPlane, tolerations } = config.scheduler;
   const terms =
     pod.affinity?.nodeAffinity?.preferredDuringSchedulingIgnoredDuringExecution?.map(
@@ -65,6 +66,8 @@ export function schedulerObjects(inputs: Inputs, extras: readonly KubeObject[]):
     warn(
       `The scheduler ${container.image ?? ''} is newer than the cluster (1.${facts.platform.minor}), and may never turn ready.`,
     );
+  // This one release keeps its binary elsewhere.
+  if (versionOf(container.image ?? '') === 'v0.29.7') container.command = ['/kube-scheduler'];
 
   const replicas = replicasOf(inputs);
   const autoscaled = extras.some((extra) => scales(extra, workload));

@@ -32,14 +32,14 @@ export function configuredUpdater({ updater }: Config): Updater {
   return updater.type === 'NFD' ? 'nfd' : 'rte';
 }
 
-/** The components that the words name, in order. A deploy also brings the API, which all of them need. */
+/** The components that the words name, in order. */
 export function selectComponents(
   words: readonly string[],
   config: Config,
   purpose: 'deploy' | 'remove',
 ): Component[] {
   const meanings: Record<string, readonly string[]> = {
-    all: purpose === 'deploy' ? [configuredUpdater(config), 'scheduler'] : COMPONENTS,
+    all: purpose === 'deploy' ? ['api', configuredUpdater(config), 'scheduler'] : COMPONENTS,
     'topology-updater': [configuredUpdater(config)],
     'scheduler-plugin': ['scheduler'],
   };
@@ -48,9 +48,7 @@ export function selectComponents(
     if (!known) throw usageError(`There is no component "${word}".`, suggest(word, COMPONENT_WORDS));
     return meanings[known] ?? [known];
   });
-  return COMPONENTS.filter(
-    (component) => named.includes(component) || (component === 'api' && purpose === 'deploy'),
-  );
+  return COMPONENTS.filter((component) => named.includes(component));
 }
 
 function componentEntries(

@@ -70,12 +70,15 @@ export function peakRequests(containers: readonly ContainerDemand[]): Requests {
   return combine([running, ...starting], largest);
 }
 
+function sidecarsAsInit(containers: readonly ContainerDemand[]): ContainerDemand[] {
+  return containers.map((container) =>
+    container.role === 'container' ? container : { ...container, role: 'init container' },
+  );
+}
+
 /** What the plugin counts in pod scope. Unlike the kubelet, it takes a sidecar for an ordinary init container. */
 export function podRequests({ containers, overhead }: Demand): Requests {
-  const asInit = containers.map((container) =>
-    container.role === 'container' ? container : { ...container, role: 'init container' as const },
-  );
-  return combine([peakRequests(asInit), overhead]);
+  return combine([peakRequests(sidecarsAsInit(containers)), overhead]);
 }
 
 export function demandOf(spec: PodSpec, qosClass?: string): Demand {
@@ -104,6 +107,15 @@ export function demandOf(spec: PodSpec, qosClass?: string): Demand {
     containers,
     overhead: parse(spec.overhead),
     podLevel,
+  };
+}
+
+/** The demand as the plugin of a Kubernetes minor sees it: overhead counts from 1.31, and sidecars are named from 1.33. */
+export function asSeenBy(minor: number, demand: Demand): Demand {
+  return {
+    ...demand,
+    overhead: minor < 31 ? new Map() : demand.overhead,
+    containers: minor < 33 ? sidecarsAsInit(demand.containers) : demand.containers,
   };
 }
 

@@ -2,7 +2,7 @@ import { barringTaints, formatTaint, selects } from '../kube/placement.js';
 import { formatAmount, formatQuantity, ONE, parseQuantity } from '../kube/quantity.js';
 import type { Node, PodSpec } from '../kube/types.js';
 import type { Scoring } from '../stack/scheduler-config.js';
-import { combine, crashesScoring, type Demand, peakRequests } from './demand.js';
+import { asSeenBy, combine, crashesScoring, type Demand, peakRequests } from './demand.js';
 import { fit, isExempt, type Unit, type Verdict } from './fit.js';
 import { nearestFit } from './nearest.js';
 import { score } from './score.js';
@@ -44,6 +44,8 @@ export interface Subject {
   readonly spec: PodSpec;
   readonly demand: Demand;
   readonly scoring: Scoring;
+  /** The Kubernetes minor that the scheduler is built from. */
+  readonly minor: number;
 }
 
 /** What holds for the pod on any node. */
@@ -88,7 +90,7 @@ function exclusions({ spec, demand }: Subject, node: Node): string[] {
 
 /** Where the kubelet would decide otherwise than the plugin, found by asking again with the kubelet's arithmetic. */
 function disagreement(
-  { demand }: Subject,
+  { demand, minor }: Subject,
   topology: Topology,
   verdict: Verdict,
   allocatable?: Record<string, unknown>,
@@ -105,7 +107,7 @@ function disagreement(
     demand.containers.some(({ requests }) => (requests.get('cpu') ?? 0n) % ONE !== 0n);
   const sidecars = demand.containers.some(({ role }) => role === 'sidecar container');
   if (!fractional && !sidecars) return undefined;
-  const admitted = fit({ ...demand, containers }, topology, allocatable).fits;
+  const admitted = fit({ ...asSeenBy(minor, demand), containers }, topology, allocatable).fits;
   if (verdict.fits && !admitted && sidecars)
     return 'The kubelet would refuse the pod with TopologyAffinityError: sidecars keep their resources, which the plugin does not count.';
   if (!verdict.fits && admitted && fractional)
@@ -168,7 +170,8 @@ function describeZones(
 }
 
 export function explainNode(subject: Subject, node: Node, topology: Topology | undefined): NodeExplanation {
-  const { demand, scoring } = subject;
+  const { scoring } = subject;
+  const demand = asSeenBy(subject.minor, subject.demand);
   const allocatable = node.status?.allocatable;
   const verdict = fit(demand, topology, allocatable);
   const excluded = exclusions(subject, node);

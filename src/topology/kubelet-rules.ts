@@ -1,46 +1,29 @@
+import { nearest } from '../base/text.js';
 import { DURATION, milliseconds } from '../base/time.js';
 import { TOPOLOGY_POLICIES, TOPOLOGY_SCOPES } from '../config/schema.js';
-import {
-  divideUp,
-  formatQuantity,
-  ONE,
-  parseQuantity,
-  QUANTITY,
-  type Quantity,
-  sum,
-} from '../kube/quantity.js';
+import { parseQuantity } from '../kube/quantity.js';
 import type { KubeletConfig } from './kubelet-config.js';
+import {
+  amountOf,
+  error,
+  FATAL,
+  isAmount,
+  type KubeletFinding,
+  RESERVATIONS,
+  warning,
+} from './kubelet-findings.js';
+import { checkMemory } from './kubelet-memory.js';
 import { ALIGNING_POLICY } from './zones.js';
 
-/** One thing to say about a kubelet. `component` and `setting` are the predecessor's words. */
-export interface KubeletFinding {
-  readonly severity: 'error' | 'warning';
-  readonly component: string;
-  readonly setting: string;
-  readonly expected: string;
-  readonly detected: string;
-  /** The fields that put it right. */
-  readonly fix?: Readonly<Record<string, unknown>>;
-}
-
-const FATAL = ' (the kubelet would not start)';
-const EVICTION = 'memory.available';
-const RESERVATIONS = ['kubeReserved', 'systemReserved'] as const;
-const MEBIBYTE = parseQuantity('1Mi');
-
-const bytes = (amount: Quantity) => formatQuantity('memory', amount);
-const isAmount = (text: string) => QUANTITY.test(text) && !text.startsWith('-');
-const amountOf = (text = '0') => (isAmount(text) ? parseQuantity(text) : 0n);
-
-function error(
-  component: string,
-  setting: string,
-  expected: string,
-  detected: string,
-  fix: KubeletFinding['fix'],
-): KubeletFinding[] {
-  return [{ severity: 'error', component, setting, expected, detected, fix }];
-}
+const WHOLE_CORES = 'full-pcpus-only';
+const CPU_OPTIONS = [
+  WHOLE_CORES,
+  'align-by-socket',
+  'distribute-cpus-across-cores',
+  'distribute-cpus-across-numa',
+  'prefer-align-cpus-by-uncorecache',
+  'strict-cpu-reservation',
+];
 
 function policies(config: KubeletConfig): KubeletFinding[] {
   const expect = (
@@ -73,31 +56,21 @@ function reconcilePeriod({ cpuManagerReconcilePeriod: period }: KubeletConfig): 
       cpuManagerReconcilePeriod: '10s',
     });
   const ms = milliseconds(period) || 10_000;
-  return ms >= 1000 && ms <= 10_000
-    ? []
-    : [
-        {
-          severity: 'warning',
-          component: 'CPU manager',
-          setting: 'reconcile period',
-          expected: '1s to 10s',
-          detected: period,
-        },
-      ];
+  return ms >= 1000 && ms <= 10_000 ? [] : warning('CPU manager', 'reconcile period', '1s to 10s', period);
 }
 
+/** Only a warning, since a newer kubelet may know more options. */
 function policyOptions({ cpuManagerPolicyOptions: options }: KubeletConfig): KubeletFinding[] {
-  if (options?.['full-pcpus-only'] !== 'true') return [];
-  const expected = 'pods that ask for whole cores, since the scheduler does not know this option';
-  return [
-    {
-      severity: 'warning',
-      component: 'CPU manager',
-      setting: 'policy options',
-      expected,
-      detected: 'full-pcpus-only',
-    },
-  ];
+  return Object.entries(options ?? {}).flatMap(([name, value]) => {
+    const warn = (expected: string) => warning('CPU manager', 'policy options', expected, name);
+    if (!CPU_OPTIONS.includes(name))
+      return warn(
+        `an option that the kubelet knows, such as ${nearest(name, CPU_OPTIONS)?.word ?? WHOLE_CORES}, or it will not start`,
+      );
+    return name === WHOLE_CORES && value === 'true'
+      ? warn('pods that ask for whole cores, since the scheduler does not know this option')
+      : [];
+  });
 }
 
 /** A fix gives a map whole, so it is right whether it replaces the old one or is merged into it. */
@@ -159,93 +132,6 @@ function reservedCpus(config: KubeletConfig): KubeletFinding[] {
       );
 }
 
-/** The kubelet works a percentage out in 32-bit floats. Undefined if that needs a capacity which is not known. */
-function evictionThreshold(text: string | undefined, capacity: Quantity | undefined): Quantity | undefined {
-  if (!text?.endsWith('%')) return amountOf(text);
-  if (text === '0%' || text === '100%') return 0n;
-  const share = Math.fround(Math.fround(parseFloat(text) || 0) / 100);
-  return capacity === undefined ? undefined : BigInt(Math.trunc(Number(capacity / ONE) * share)) * ONE;
-}
-
-function malformedReservedMemory({ reservedMemory }: KubeletConfig): string | undefined {
-  const limits = reservedMemory.flatMap(({ numaNode, limits: amounts }) =>
-    Object.entries(amounts).map(([name, amount]) => ({ numaNode, name, amount })),
-  );
-  for (const [index, { numaNode, name, amount }] of limits.entries()) {
-    if (name !== 'memory') return `${name}, which cannot be reserved`;
-    if (amountOf(amount) === 0n) return `a limit of ${amount}`;
-    if (numaNode < 0) return `NUMA node ${numaNode}`;
-    if (limits.slice(0, index).some((other) => other.numaNode === numaNode))
-      return `NUMA node ${numaNode} twice`;
-  }
-  return undefined;
-}
-
-function reservedMemory(config: KubeletConfig, capacity: Quantity | undefined): KubeletFinding[] {
-  const threshold = config.evictionHard?.[EVICTION];
-  const eviction = evictionThreshold(threshold, capacity);
-  const reserved = sum(RESERVATIONS.map((field) => amountOf(config[field]?.memory)));
-  const listed = sum(config.reservedMemory.map(({ limits }) => amountOf(limits.memory)));
-  const wanted = eviction === undefined ? undefined : reserved + eviction;
-  const badThreshold =
-    threshold !== undefined && !isAmount(threshold) && !/^(100|\d{1,2}(\.\d+)?)%$/.test(threshold);
-  const relative = threshold?.endsWith('%') && eviction !== 0n;
-
-  // The fix makes a percentage absolute, so that it holds on a node of any size.
-  const absolute =
-    badThreshold || wanted === 0n || eviction === undefined
-      ? 100n * MEBIBYTE
-      : relative
-        ? divideUp(eviction, MEBIBYTE) * MEBIBYTE
-        : undefined;
-  const fix = {
-    ...(absolute === undefined
-      ? {}
-      : { evictionHard: { ...config.evictionHard, [EVICTION]: bytes(absolute) } }),
-    reservedMemory: [{ numaNode: 0, limits: { memory: bytes(reserved + (absolute ?? eviction ?? 0n)) } }],
-  };
-  const malformed = malformedReservedMemory(config);
-  const total = `reservedMemory of ${wanted ? bytes(wanted) : 'more than 0'}, the sum of kubeReserved, systemReserved and evictionHard`;
-  if (badThreshold)
-    return error(
-      'configuration',
-      'memory',
-      `a quantity or percentage in evictionHard${FATAL}`,
-      threshold,
-      fix,
-    );
-  if (malformed)
-    return error(
-      'configuration',
-      'memory',
-      `one positive memory limit for each NUMA node${FATAL}`,
-      malformed,
-      fix,
-    );
-  if (listed === 0n || (wanted === undefined ? listed <= reserved : listed !== wanted)) {
-    return error(
-      'configuration',
-      'memory',
-      `${total}${config.memoryManagerPolicy === 'Static' ? FATAL : ''}`,
-      listed === 0n ? 'no reserved memory' : bytes(listed),
-      fix,
-    );
-  }
-  const expected = `an absolute ${EVICTION}; with a percentage, reservedMemory ${wanted === undefined ? 'cannot be checked without the node and ' : ''}fits only one memory size`;
-  return relative
-    ? [
-        {
-          severity: wanted === undefined ? 'error' : 'warning',
-          component: 'configuration',
-          setting: 'memory',
-          expected,
-          detected: threshold ?? '',
-          fix,
-        },
-      ]
-    : [];
-}
-
 /** Checks a kubelet for alignment, and for what would stop it from starting. `memory` is the node's capacity. */
 export function checkKubelet(config: KubeletConfig, memory?: string): KubeletFinding[] {
   const capacity = memory === undefined ? undefined : parseQuantity(memory);
@@ -255,24 +141,6 @@ export function checkKubelet(config: KubeletConfig, memory?: string): KubeletFin
     ...policyOptions(config),
     ...reservations(config),
     ...reservedCpus(config),
-    ...reservedMemory(config, capacity),
+    ...checkMemory(config, capacity),
   ];
-}
-
-export function errorsIn(findings: readonly KubeletFinding[]): KubeletFinding[] {
-  return findings.filter(({ severity }) => severity === 'error');
-}
-
-/** The fields to merge into the KubeletConfiguration so that it passes. */
-export function fragmentFor(findings: readonly KubeletFinding[]): Record<string, unknown> {
-  return Object.fromEntries(errorsIn(findings).flatMap(({ fix = {} }) => Object.entries(fix)));
-}
-
-export function describeFinding({
-  component,
-  setting,
-  expected,
-  detected,
-}: Omit<KubeletFinding, 'severity'>): string {
-  return `${component} ${setting}: found ${detected || 'nothing'}, expected ${expected}.`;
 }

@@ -93,16 +93,25 @@ export async function fetchPod(api: Api, ref: Ref): Promise<PodSource> {
   return readPod(object);
 }
 
-/** The overhead that admission would add from the pod's RuntimeClass. Undefined if that class is not to be found. */
-export async function overheadOf(
-  name: string,
+/** The pod with what admission adds from its RuntimeClass. Undefined if that class is not to be found. */
+export async function withRuntimeClass(
+  spec: PodSpec,
   documents: readonly Document[],
   api: Api | undefined,
-): Promise<Record<string, string> | undefined> {
+): Promise<PodSpec | undefined> {
+  const name = spec.runtimeClassName;
+  // Only admission sets the overhead, so a pod that has one has been through it.
+  if (!name || spec.overhead) return spec;
   const live = await api?.get({ ...RUNTIME_CLASS, name });
-  const classes = [...documents, ...(live ? [documentOf(live, () => describe(live))] : [])].map((document) =>
-    check(runtimeClassShape, document),
+  const found = [...documents, ...(live ? [documentOf(live, () => describe(live))] : [])]
+    .map((document) => check(runtimeClassShape, document))
+    .find(({ metadata }) => metadata.name === name);
+  return (
+    found && {
+      ...spec,
+      overhead: found.overhead?.podFixed,
+      nodeSelector: { ...spec.nodeSelector, ...found.scheduling?.nodeSelector },
+      tolerations: [...(spec.tolerations ?? []), ...(found.scheduling?.tolerations ?? [])],
+    }
   );
-  const found = classes.find(({ metadata }) => metadata.name === name);
-  return found && (found.overhead?.podFixed ?? {});
 }

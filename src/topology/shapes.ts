@@ -4,6 +4,7 @@ import { quantity } from '../config/values.js';
 // The fields of other people's objects that tasd reads. Any other field passes, unless it looks like a typo of these.
 
 const text = z.optional(z.string());
+const unread = z.optional(z.unknown());
 const texts = z.optional(z.record(z.string(), z.string()));
 const amounts = z.optional(
   z.record(z.string(), quantity.check(z.regex(/^[^-]/, 'An amount is never negative.'))),
@@ -12,9 +13,7 @@ const list = <S extends z.ZodMiniType>(item: S) => z.optional(z.array(item));
 const effect = z.enum(['NoSchedule', 'PreferNoSchedule', 'NoExecute', '']);
 const metadata = z.looseObject({ name: z.string(), labels: texts });
 
-const resources = z.optional(
-  z.strictObject({ requests: amounts, limits: amounts, claims: z.optional(z.unknown()) }),
-);
+const resources = z.optional(z.strictObject({ requests: amounts, limits: amounts, claims: unread }));
 const container = z.looseObject({
   name: z.string(),
   resources,
@@ -36,6 +35,14 @@ const nodeAffinity = z.looseObject({
     }),
   ),
 });
+const tolerations = list(
+  z.looseObject({
+    key: text,
+    operator: z.optional(z.enum(['Exists', 'Equal', ''])),
+    value: text,
+    effect: z.optional(effect),
+  }),
+);
 
 export const podSpecShape = z.looseObject({
   containers: z.array(container).check(z.minLength(1)),
@@ -46,20 +53,16 @@ export const podSpecShape = z.looseObject({
   runtimeClassName: text,
   nodeName: text,
   nodeSelector: texts,
-  affinity: z.optional(z.looseObject({ nodeAffinity: z.optional(nodeAffinity) })),
-  tolerations: list(
-    z.looseObject({
-      key: text,
-      operator: z.optional(z.enum(['Exists', 'Equal', ''])),
-      value: text,
-      effect: z.optional(effect),
-    }),
+  affinity: z.optional(
+    z.looseObject({ nodeAffinity: z.optional(nodeAffinity), podAffinity: unread, podAntiAffinity: unread }),
   ),
+  tolerations,
 });
 
 export const runtimeClassShape = z.looseObject({
   metadata,
   overhead: z.optional(z.looseObject({ podFixed: amounts })),
+  scheduling: z.optional(z.looseObject({ nodeSelector: texts, tolerations })),
 });
 
 export const nodeShape = z.looseObject({

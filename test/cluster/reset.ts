@@ -15,7 +15,7 @@ const WAVES: Kind[][] = [
     kinds.DAEMON_SET,
     kinds.DEPLOYMENT,
     kinds.STATEFUL_SET,
-    kind('batch/v1', 'Job'),
+    kinds.JOB,
   ],
   [kind('apps/v1', 'ReplicaSet'), kind('apps/v1', 'ControllerRevision'), kinds.NAMESPACE, kinds.DEFINITION],
   [

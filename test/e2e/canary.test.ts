@@ -68,6 +68,19 @@ test('a good canary is promoted only after it has proved itself, and ends as a p
   await h.ok('diff rte --updater-verbose 9 --node-selector pool=numa');
 });
 
+test('a promoted canary is over, even if its rollout fails, so the next one goes back only to it', async () => {
+  await h.ok('deploy rte --wait');
+  h.nodes.fate = (pod) =>
+    isNew(pod) && pod.spec?.nodeName === 'worker-9' ? recordedFailure('crash-loop') : 'run';
+  await h.exits(1, `deploy rte -f ${h.config({ updater: { maxUnavailable: '100%' } })} ${CANARY} 1`);
+  h.nodes.fate = ({ spec }) =>
+    spec?.containers[0]?.args?.includes('-v=7') ? recordedFailure('crash-loop') : 'run';
+  await eventually(() => onNewVersion().length === 10);
+  const before = await h.podsByNode();
+  await h.exits(1, 'deploy rte --updater-verbose 7 --canary 1');
+  expect([await replacedSince(before), onNewVersion().length]).toEqual([['worker-0'], 10]);
+});
+
 test('a canary that turns ready and then falls over is undone', async () => {
   await h.ok('deploy rte --wait');
   const running = h.tasd(`deploy rte ${CANARY} 1 --canary-soak 1m`);

@@ -5,7 +5,16 @@ import { refOf } from '../../src/kube/objects.js';
 import type { Workload } from '../../src/kube/types.js';
 import { eventually } from '../cluster/processes.js';
 import { actions, API_OBJECTS, changes, Harness, NFD, RTE, RTE_NAMESPACE, SCHEDULER } from './harness.js';
-import { configMap, definition, object, podSpec, rbac, recordedFailure, workload } from './objects.js';
+import {
+  configMap,
+  definition,
+  namespace,
+  object,
+  podSpec,
+  rbac,
+  recordedFailure,
+  workload,
+} from './objects.js';
 
 const h = new Harness();
 const inRte = (name: string) => refOf({ ...CONFIG_MAP, namespace: RTE_NAMESPACE, name });
@@ -110,13 +119,24 @@ describe('extras', () => {
     expect(relay.writes.map(({ method }) => method)).toEqual(['PATCH', 'DELETE', 'DELETE', 'PATCH']);
   });
 
+  test('stay with their component when another is deployed, with or without them', async () => {
+    const extra = `--extra ${h.file(configMap('tas-scheduler/near'))}`;
+    await h.ok(`deploy ${extra}`);
+    await h.ok(`deploy api --extra ${h.file(configMap('of-api'))}`);
+    expect(changes(await h.json(0, `deploy rte ${extra}`))).toEqual([]);
+    expect(changes(await h.json(0, `deploy ${extra}`))).toEqual(['deleted ConfigMap of-api']);
+  });
+
   test('a failed prune stops no other, and is retried by the next run', async () => {
-    await h.ok(`deploy rte --extra ${h.file(configMap('loose'), object('v1', 'Secret', 'stuck'))}`);
+    await h.ok(
+      `deploy rte --extra ${h.file(configMap('loose'), namespace('spare'), object('v1', 'Secret', 'stuck'))}`,
+    );
     const lift = await h.forbid('DELETE', ['secrets'], () =>
       h.kubectl(`delete secret stuck -n ${RTE_NAMESPACE} --dry-run=server`),
     );
     expect(changes(await h.json(1, 'deploy rte'))).toEqual([
       'deleted ConfigMap loose',
+      'deleted Namespace spare',
       'failed Secret stuck',
     ]);
     await lift();

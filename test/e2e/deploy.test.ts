@@ -57,7 +57,7 @@ describe('deploy', () => {
       const report = await h.json(1, `deploy rte ${flags}`, relay.via);
       expect(report.errors).toMatchObject([
         {
-          reason: 'NotOwned',
+          reason: 'Claimed',
           message: 'ClusterRole rte already exists and belongs to the Helm release "theirs".',
         },
       ]);

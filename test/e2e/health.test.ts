@@ -8,7 +8,17 @@ import { ALIGNED, UNALIGNED } from '../cluster/kubelets.js';
 import { eventually } from '../cluster/processes.js';
 import { KUBERNETES_MINOR } from '../cluster/programs.js';
 import { Harness, RTE, RTE_NAMESPACE, SCHEDULER } from './harness.js';
-import { guaranteed, namespace, object, pod, podSpec, recordedFailure, workload } from './objects.js';
+import {
+  configMap,
+  guaranteed,
+  namespace,
+  object,
+  pod,
+  podSpec,
+  rbac,
+  recordedFailure,
+  workload,
+} from './objects.js';
 
 const h = new Harness();
 const CONTROL_PLANE = 'node-role.kubernetes.io/control-plane';
@@ -92,12 +102,26 @@ describe('validate', () => {
     expect(warnings).toMatchObject([{ component: 'taints' }]);
   });
 
+  test('never passes a deploy that it could not check, or that no flag would allow', async () => {
+    const relay = await h.relay();
+    relay.handle = (exchange) =>
+      exchange.path.startsWith('/apis/apps/v1/daemonsets')
+        ? exchange.answer(500, 'broken')
+        : exchange.forward();
+    expect(await h.json(1, 'validate', relay.via)).toMatchObject({ success: false, complete: false });
+    await h.plant(rbac('ClusterRole', 'rte', {}, { annotations: { 'meta.helm.sh/release-name': 'theirs' } }));
+    expect((await h.json(3, 'validate')).errors).toMatchObject([{ reason: 'Claimed' }]);
+  });
+
   test('setup deploys only on a pass', async () => {
     h.nodes.kubelets.configs.set('worker-0', UNALIGNED);
     expect(await h.json(3, 'setup --wait')).toMatchObject({ success: false, objects: [] });
     expect(await h.has(RTE)).toBe(false);
     h.nodes.kubelets.configs.set('worker-0', ALIGNED);
-    expect((await h.ok('setup --wait')).stdout).toMatch(/^PASSED>>:[^]*created +Deployment/);
+    const input = JSON.stringify(configMap('piped'));
+    expect((await h.ok('setup --wait --extra -', { input })).stdout).toMatch(
+      /^PASSED>>:[^]*piped[^]*created +Deployment/,
+    );
   });
 });
 
@@ -156,16 +180,16 @@ describe('status', () => {
   });
 
   test("finds empty zones, a policy unlike the kubelet's, a missing device and fatal zone numbers", async () => {
-    await h.nodes.add('default', { kubelet: UNALIGNED });
+    await h.nodes.add('stock', { kubelet: UNALIGNED });
     await h.ok('deploy rte --wait');
     h.nodes.kubelets.configs.set('worker-0', { ...ALIGNED, topologyManagerScope: 'pod' });
     await h.nodes.setStatus('worker-1', { allocatable: { 'x.io/nic': '2' } });
     const [first, second] = (await h.get<TopologyObject>(nrt('worker-2'))).zones ?? [];
     await h.edit(nrt('worker-2'), { zones: [first, { ...second, name: 'node-2' }] });
     expect(await findings()).toEqual([
-      'error EmptyZones default',
-      'error EmptyZones default',
-      'warning NotAligning default',
+      'error EmptyZones stock',
+      'error EmptyZones stock',
+      'warning NotAligning stock',
       'error PolicyMismatch worker-0',
       'warning DeviceMissing worker-1',
       'error FatalZones worker-2',

@@ -5,6 +5,7 @@ import { describe, expect, onTestFinished, test } from 'vitest';
 import { Api } from '../../src/kube/api.js';
 import { Connection } from '../../src/kube/connection.js';
 import { loadTarget } from '../../src/kube/kubeconfig.js';
+import { lockRef } from '../../src/engine/lock.js';
 import { adminCertificate, authority, SERVER_NAME } from '../cluster/certificates.js';
 import { listen } from '../cluster/processes.js';
 import { Harness } from './harness.js';
@@ -121,6 +122,15 @@ describe('credentials', () => {
     );
     await h.ok('deploy rte', options);
     expect(runs()).toHaveLength(2);
+  });
+
+  test('after a renewal has failed, the plugin is asked again so that the lock is released', async () => {
+    const { admin: token } = plane().tokens;
+    const expirationTimestamp = new Date(Date.now() + 4000).toISOString();
+    const { options } = plugin('flaky', { token, expirationTimestamp }, {}, { token });
+    h.nodes.fate = () => 'hold';
+    const { warnings } = await h.json(1, 'deploy rte --wait -T 8s', options);
+    expect([warnings, await h.has(lockRef())]).toEqual([[], false]);
   });
 
   test('a missing exec plugin is reported with its install hint', async () => {

@@ -193,6 +193,26 @@ test('a kill in each phase is resumed there, and a command that succeeded is not
   expect([runs().length, await cordoned()]).toEqual([2, []]);
 });
 
+test('the command does not outlive a killed run', async () => {
+  const running = h.tasd(
+    maintain('worker-0', [
+      '--exec',
+      `trap 'echo stopped > ${folder}.log' TERM; echo started; sleep 60 & wait`,
+    ]),
+  );
+  await eventually(() => running.stderr().includes('started'));
+  running.child.kill('SIGKILL');
+  await expect.poll(runs, { timeout: 10_000 }).toEqual(['stopped']);
+  await h.kubectl('delete lease tasd-maintain -n kube-system');
+});
+
+test('a caching scheduler that can run only on the node does not keep it cordoned', async () => {
+  const config = h.config({ scheduler: { nodeSelector: { 'kubernetes.io/hostname': 'worker-0' } } });
+  await h.ok(`deploy --wait --sched-resync-period 5s -f ${config}`);
+  await h.ok(maintain('worker-0'));
+  expect(await cordoned()).toEqual([]);
+});
+
 test('without --exec it prints the steps and exits 3, and the rerun verifies and goes on', async () => {
   await h.kubectl('cordon worker-0');
   expect((await h.exits(3, 'maintain worker-0 worker-1')).stdout).toMatch(

@@ -12,7 +12,7 @@ import type { TopologyObject } from '../../src/topology/zones.js';
 import { ALIGNED, UNALIGNED } from '../cluster/kubelets.js';
 import { eventually } from '../cluster/processes.js';
 import { KUBERNETES_VERSION } from '../cluster/programs.js';
-import { Harness, RTE } from './harness.js';
+import { changes, Harness, RTE } from './harness.js';
 import { definition, object } from './objects.js';
 
 const h = new Harness({ workers: 1 });
@@ -55,6 +55,14 @@ describe('distributions', () => {
     await h.ok(name === 'GKE' ? 'diff' : 'diff rte');
   });
 
+  test('Windows nodes are not validated, and get no pod', async () => {
+    const labels = { 'kubernetes.azure.com/cluster': 'one', 'kubernetes.io/os': 'windows' };
+    await h.nodes.add('windows', { labels, kubelet: UNALIGNED });
+    await h.ok('setup --wait --replicas 2');
+    const used = [...h.nodes.pods.values()].map(({ spec }) => spec?.nodeName);
+    expect([new Set(used), await h.names(DAEMON_SET)]).toEqual([new Set(['worker-0']), [RTE.name]]);
+  });
+
   test('kubelets that differ get a DaemonSet for each policy, which goes when they agree', async () => {
     await h.nodes.add('server', { kubeletVersion: 'v1.33.1+k3s1', kubelet: UNALIGNED });
     await h.nodes.add('worker-1');
@@ -62,6 +70,8 @@ describe('distributions', () => {
       (await h.api.list<TopologyObject>(TOPOLOGY)).map(({ attributes }) => attributes?.[0]?.value);
     await h.ok('deploy rte --wait');
     expect(await policies()).toEqual(['none', 'single-numa-node', 'single-numa-node']);
+    h.nodes.kubelets.configs.delete('server');
+    expect(changes(await h.json(0, 'deploy rte'))).toEqual([]);
     h.nodes.kubelets.configs.set('server', ALIGNED);
     await h.ok('deploy rte --wait');
     expect([await h.names(DAEMON_SET), new Set(await policies()), [...h.nodes.doubled]]).toEqual([

@@ -176,6 +176,37 @@ test('goes on past a failure, exits 1, and finishes on a rerun', async () => {
   await h.expectOnly(API_OBJECTS);
 });
 
+test('topologies that could not be deleted are deleted by the rerun, in a borrowed namespace too', async () => {
+  await h.plant(namespace(RTE_NAMESPACE));
+  await h.ok('deploy rte --wait');
+  const lift = await h.forbid('DELETE', ['noderesourcetopologies'], () =>
+    h.kubectl('delete noderesourcetopology worker-0 --dry-run=server'),
+  );
+  await h.exits(1, 'remove rte');
+  await lift();
+  await h.ok('remove rte');
+  expect([
+    await h.topologies(),
+    await h.has({ ...CONFIG_MAP, namespace: 'kube-system', name: 'tasd-rte' }),
+  ]).toEqual([[], false]);
+});
+
+test('another updater starts only once the pods of a removed one are gone', async () => {
+  await h.ok('deploy rte --wait');
+  h.nodes.lingers = () => true;
+  await h.ok('remove rte --keep-topology');
+  expect((await h.exits(1, 'deploy nfd -T 3s')).stderr).toContain(`${RTE.name} to go: pods remain`);
+  h.nodes.lingers = () => false;
+  await h.ok('deploy nfd');
+  expect([...h.nodes.doubled]).toEqual([]);
+});
+
+test("keeps a namespace for a user's ServiceAccount that is named like one of OpenShift's", async () => {
+  await h.ok('deploy rte');
+  await h.plant(object('v1', 'ServiceAccount', `${RTE_NAMESPACE}/deployer`));
+  expect(actions(await h.json(0, 'remove rte'))).toContain(`kept Namespace ${RTE_NAMESPACE}`);
+});
+
 test('explains a namespace that is stuck terminating, and strips no finalizer', async () => {
   const extra = configMap(`${RTE_NAMESPACE}/held`, {}, { finalizers: ['tasd.test/hold'] });
   await h.ok(`deploy rte --extra ${h.file(extra)}`);

@@ -39,5 +39,5 @@ test('a deploy, its rerun, diff and validate keep to their numbers of round trip
   expect(await count('deploy --wait')).toEqual({ roundTrips: 9, requests: 48 });
   expect(await count('deploy --wait')).toEqual({ roundTrips: 4, requests: 30 });
   expect(await count('diff')).toEqual({ roundTrips: 2, requests: 26 });
-  expect((await count('validate')).roundTrips).toBe(3);
+  expect((await count('validate')).roundTrips).toBe(2);
 });

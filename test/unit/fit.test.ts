@@ -1,4 +1,5 @@
 import { readFileSync } from 'node:fs';
+import { V1Affinity, V1Container, V1NodeAffinity, V1PodSpec, V1Toleration } from '@kubernetes/client-node';
 import { describe, expect, test } from 'vitest';
 import { explain, type ExplainReport } from '../../src/index.js';
 import { tasd } from '../cluster/run.js';
@@ -174,6 +175,51 @@ test.each<[RegExp, object, Parameters<typeof snapshot>[0]]>([
   [/RuntimeClass vm was not found/, { runtimeClassName: 'vm', containers: [g(1)] }, {}],
 ])('notes %s', async (note, spec, node) => {
   expect((await verdict(spec, snapshot(node))).notes.join('\n')).toMatch(note);
+});
+
+test('no real field of a pod is taken for a typo', async () => {
+  const fields = (model: { attributeTypeMap: { baseName: string }[] }) =>
+    Object.fromEntries(model.attributeTypeMap.map(({ baseName }) => [baseName, null]));
+  const affinity = { ...fields(V1Affinity), nodeAffinity: fields(V1NodeAffinity) };
+  const containers = [{ ...fields(V1Container), ...g(1) }];
+  const spec = { ...fields(V1PodSpec), affinity, containers, tolerations: [fields(V1Toleration)] };
+  expect(await verdict(spec)).toMatchObject({ fits: true });
+});
+
+test('the schedulers of older clusters count no overhead, and do not name sidecars', async () => {
+  const reasons = async (spec: object, scope: string, ...minors: number[]) =>
+    Promise.all(
+      minors.map(async (minor) => {
+        const config = { cluster: { platform: `kubernetes:v1.${minor}` } };
+        return (await explain({ pod: pod('p', spec), from: snapshot({ scope }), config })).nodes[0]?.reason;
+      }),
+    );
+  expect(await reasons({ containers: [g(6)], overhead: { cpu: '250m' } }, 'pod', 30, 31)).toEqual([
+    '',
+    'cannot align pod',
+  ]);
+  const sidecar = { containers: [g(1)], initContainers: [{ ...g(7, {}, 'side'), restartPolicy: 'Always' }] };
+  expect(await reasons(sidecar, 'container', 32, 33)).toEqual([
+    'cannot align init container',
+    'cannot align sidecar container',
+  ]);
+});
+
+test("a RuntimeClass's tolerations and selector count", async () => {
+  const from = snapshot({ spec: { taints: [{ key: 'vm', effect: 'NoSchedule' }] } });
+  const works = async (scheduling: object) => {
+    const items = [
+      pod('p', { containers: [g(1)], runtimeClassName: 'vm' }),
+      object('node.k8s.io/v1', 'RuntimeClass', 'vm', { scheduling }),
+    ];
+    return (await explain({ pod: file({ kind: 'List', items }), from })).ok;
+  };
+  const tolerations = [{ key: 'vm', operator: 'Exists' }];
+  expect([
+    await works({}),
+    await works({ tolerations }),
+    await works({ tolerations, nodeSelector: { a: 'b' } }),
+  ]).toEqual([false, true, false]);
 });
 
 test('a typo or a bad quantity in the pod is refused, since it would change the verdict', async () => {

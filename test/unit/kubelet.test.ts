@@ -63,6 +63,7 @@ test.each<[string, object]>([
   ['configuration/CPU', { systemReservedCgroup: '/system.slice' }],
   ['configuration/memory', { reservedMemory: [memory('1702887425')] }],
   ['configuration/memory', { evictionHard: { 'nodefs.available': '5%' } }],
+  ['configuration/memory', { evictionHard: { 'memory.available': '100Mi', 'nodefs.available': 'banana' } }],
   ['configuration/memory', { reservedMemory: [memory('1624Mi'), memory('0', 1)] }],
   ['configuration/memory', { reservedMemory: [memory('1Gi'), memory('600Mi')] }],
   [
@@ -95,6 +96,33 @@ test('a percentage is worked out in 32-bit floats, as the kubelet does', async (
   expect([await severities('1263676844'), await severities('1263676825')]).toEqual([['warning'], ['error']]);
 });
 
+test("without the node's size, the fix keeps the threshold that reservedMemory implies", async () => {
+  const { fixes } = await check({
+    ...GOOD,
+    evictionHard: { 'memory.available': '5%' },
+    reservedMemory: [memory('2724Mi')],
+  });
+  expect(fixes[0]?.kubeletConfig).toEqual({ evictionHard: { 'memory.available': '1200Mi' } });
+});
+
+test('an unknown CPU manager option is a warning, with the nearest known one', async () => {
+  expect(await check({ ...GOOD, cpuManagerPolicyOptions: { 'full-pcpu-only': 'true' } })).toMatchObject({
+    success: true,
+    warnings: [{ expected: expect.stringContaining('such as full-pcpus-only') as unknown }],
+  });
+});
+
+test.each([
+  ['k3s', /kind: KubeletConfiguration[^]*systemctl stop k3s-agent\n[^]*tasd deploy/],
+  ['talos', /^(?![^]*systemctl)[^]*machine config[^]*tasd deploy/],
+] as const)('the steps suit %s', async (distribution, pattern) => {
+  const { fixes } = await validate({
+    kubeletConfig: 'test/data/configz-default.json',
+    config: { cluster: { distribution } },
+  });
+  expect(fixes[0]?.steps.join('\n')).toMatch(pattern);
+});
+
 test('any config passes once its fragment is pasted over it, or merged into it', async () => {
   const amounts = fc.record(
     { cpu: fc.constantFrom('0', '1', 'x'), memory: fc.constantFrom('1G', '333Ki', '1.5Gi', 'lots') },
@@ -112,7 +140,7 @@ test('any config passes once its fragment is pasted over it, or merged into it',
       evictionHard: fc.record(
         {
           'memory.available': fc.constantFrom('5%', '100%', '1Gi', '?'),
-          'nodefs.available': fc.constant('5%'),
+          'nodefs.available': fc.constantFrom('5%', 'banana'),
         },
         { requiredKeys: [] },
       ),

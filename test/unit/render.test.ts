@@ -300,3 +300,10 @@ test('--output-dir replaces its own files and no others', async () => {
     readFileSync(`${directory}/kustomization.yaml`, 'utf8'),
   ]).toEqual([2, 'mine']);
 });
+
+test('the one scheduler release that keeps its binary elsewhere is started there', async () => {
+  const { container } = await rendered('scheduler', {
+    scheduler: { image: 'example.test/kube-scheduler:v0.29.7' },
+  });
+  expect(container.command).toEqual(['/kube-scheduler']);
+});
