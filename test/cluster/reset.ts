@@ -101,8 +101,13 @@ export class Baseline {
     );
   }
 
+  /** The same by name, less what controllers put into a new namespace in their own time. */
   async added(): Promise<string[]> {
-    return (await this.additions()).map(describe).sort();
+    const furniture = /^(ServiceAccount .*\/default|ConfigMap .*\/kube-root-ca\.crt)$/;
+    return (await this.additions())
+      .map(describe)
+      .filter((name) => !furniture.test(name))
+      .sort();
   }
 
   async restore(spare: (object: KubeObject) => boolean = () => false): Promise<void> {

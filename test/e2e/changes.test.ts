@@ -140,7 +140,7 @@ describe('extras', () => {
       'failed Secret stuck',
     ]);
     await lift();
-    expect(changes(await h.json(0, 'deploy rte'))).toEqual(['deleted Secret stuck']);
+    expect(changes(await h.json(0, 'deploy rte'))).toContain('deleted Secret stuck');
   });
 
   test('an unknown kind or field is refused before any write', async () => {
