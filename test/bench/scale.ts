@@ -27,8 +27,11 @@ const images = Array.from({ length: 50 }, (_item, index) => {
 
 async function measure(cluster: Cluster, command: string) {
   const args = ['--import', `data:text/javascript,${REPORT_USAGE}`, CLI, ...words(command), '-T', '1h'];
+  // A process inherits the peak memory of the one that forks it, so a small shell does the forking.
   const { ms, stdout, stderr } = await succeeded(
-    run(process.execPath, args, { env: { KUBECONFIG: cluster.plane.kubeconfig } }),
+    run('sh', ['-c', '"$@"; exit $?', 'sh', process.execPath, ...args], {
+      env: { KUBECONFIG: cluster.plane.kubeconfig },
+    }),
   );
   const usage = JSON.parse(stderr.trim().split('\n').at(-1) ?? '') as NodeJS.ResourceUsage;
   return {
