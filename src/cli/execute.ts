@@ -38,6 +38,17 @@ export type CommandName = keyof typeof BODIES;
 
 const SIGNALS = { SIGINT: 130, SIGTERM: 143 } as const;
 
+/**
+ * V8 lets its heap grow to four times what is alive, which a long wait on a large fleet then fills with garbage.
+ * Changing a flag voids all bytecode caches, so a short run is spared it.
+ */
+function collectSooner(): void {
+  const change = () => {
+    process.getBuiltinModule('node:v8').setFlagsFromString('--heap-growing-percent=75');
+  };
+  setTimeout(change, 1000).unref();
+}
+
 function badUsage({ name, spec, mistake = '' }: Parsed): Error {
   const [complaint = '', suggestion = ''] = mistake.replace(/^error: /, '').split('\n');
   const help = `See "${[name, spec?.name].filter(Boolean).join(' ')} --help".`;
@@ -63,6 +74,7 @@ export async function execute(parsed: Parsed, streams: Streams): Promise<number>
     process.on(signal, stop);
     return () => process.off(signal, stop);
   });
+  collectSooner();
   try {
     if (!parsed.spec || parsed.mistake) throw badUsage(parsed);
     call = new Call(parsed, parsed.spec, terminal, streams.env, interrupt.signal);

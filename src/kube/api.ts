@@ -132,13 +132,16 @@ export class Api {
     }
   }
 
-  /** One short watch. The server ends it in seconds, so a longer silence means a dead connection. */
+  /**
+   * One short watch. The server ends it in seconds, so a longer silence means a dead connection.
+   * Returns whether it ran its course, in which case every event has arrived.
+   */
   async watch<T extends KubeObject>(
     kind: Kind,
     query: Query<T>,
     from: string,
     handle: (event: WatchEvent<T>) => void,
-  ): Promise<void> {
+  ): Promise<boolean> {
     const action = `watch ${kind.kind} objects`;
     const request: Request = {
       method: 'GET',
@@ -156,13 +159,15 @@ export class Api {
         fieldSelector: query.fields,
       },
     };
-    await this.connection.lines(request, this.scope, (line) => {
+    const started = performance.now();
+    const clean = await this.connection.lines(request, this.scope, (line) => {
       const event = JSON.parse(line) as WatchEvent<T> | { type: 'ERROR'; object: Status };
       if (event.type === 'ERROR') throw new ApiError(event.object.code ?? 500, event.object, action);
       handle(
         event.type === 'BOOKMARK' ? event : { type: event.type, object: typed(event.object, kind, query) },
       );
     });
+    return clean && performance.now() - started > (WATCH_SECONDS - 1) * 1000;
   }
 
   /** Server-side apply. */

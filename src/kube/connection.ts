@@ -87,8 +87,8 @@ export class Connection {
     );
   }
 
-  /** Feeds each line of the reply to `consume` until it ends, cleanly or not. Only opening it is retried. */
-  lines(request: Request, scope: Scope, consume: (line: string) => void): Promise<void> {
+  /** Feeds each line of the reply to `consume` until it ends, and says if it ended cleanly. Only opening it is retried. */
+  lines(request: Request, scope: Scope, consume: (line: string) => void): Promise<boolean> {
     return this.retrying(request, scope, () =>
       this.exchange(request, scope, 0, async ({ body }, alive) => {
         let rest = '';
@@ -99,8 +99,10 @@ export class Connection {
             rest = lines.pop() ?? '';
             lines.filter(Boolean).forEach(consume);
           }
+          return true;
         } catch (error) {
           if (error instanceof Failure) throw error;
+          return false;
         }
       }),
     );

@@ -117,23 +117,22 @@ export class Observer {
       }
       const [from, started] = [version, performance.now()];
       try {
-        await this.api.watch(kind, query, from, ({ type, object }) => {
+        const whole = await this.api.watch(kind, query, from, ({ type, object }) => {
           version = object.metadata.resourceVersion;
           if (type === 'BOOKMARK') return;
           if (type === 'DELETED') items.delete(keyOf(object));
           else items.set(keyOf(object), object);
           this.notify();
         });
+        // A watch cut off in silence may sit behind a buffering proxy, which a list gets past.
+        if (!whole && version === from) version = undefined;
       } catch (error) {
         if (!(error instanceof ApiError)) throw error;
         // A fresh list cures an expired version (410), and reports any lasting fault itself.
         version = undefined;
         if (hasCode(error, 403, 405)) watchable = false;
       }
-      const quick = performance.now() - started < 1000;
-      // Silence may be a buffering proxy, which a list gets past.
-      if (!quick && version === from) version = undefined;
-      failures = quick ? failures + 1 : 0;
+      failures = performance.now() - started < 1000 ? failures + 1 : 0;
       if (failures > 1) await sleep(backoff(failures), this.api.signal);
     }
   }

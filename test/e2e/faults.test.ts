@@ -122,6 +122,25 @@ describe('faults', () => {
     expect((await running).code).toBe(0);
   });
 
+  test('a long wait lists the nodes once, however quiet their watch is', async () => {
+    await h.ok('deploy api');
+    const relay = await h.relay();
+    const asked = { lists: 0, watches: 0 };
+    relay.handle = (exchange) => {
+      if (exchange.path.startsWith('/api/v1/nodes?')) {
+        if (exchange.watches) asked.watches++;
+        else if (asked.watches > 0) asked.lists++;
+      }
+      return exchange.forward();
+    };
+    h.nodes.fate = () => 'hold';
+    const running = h.tasd('deploy rte --wait', relay.via);
+    await eventually(() => asked.watches === 3, 'the third watch of the nodes', 45_000);
+    h.nodes.fate = () => 'run';
+    expect((await running).code).toBe(0);
+    expect(asked.lists).toBe(0);
+  });
+
   test('a server that accepts and never answers ends at the deadline', async () => {
     const relay = await h.relay();
     relay.handle = () => undefined;
