@@ -42,6 +42,7 @@ export const SHARED_FLAGS = {
     flag('-o, --output FORMAT', '', 'text or json; yaml or json for render and config', {
       choices: ['text', 'json', 'yaml'],
     }),
+    flag('-J, --json', '', 'the same as -o json'),
     flag('-q, --quiet', '', 'show no progress'),
     flag('-v, --verbose N', '', '0 is quiet; 4 logs every request (default 1)'),
     flag('--no-color', '', 'use no colour; NO_COLOR does the same'),
@@ -150,7 +151,6 @@ export const SHARED_FLAGS = {
 
 export type FlagGroup = keyof typeof SHARED_FLAGS;
 
-const json = flag('-J, --json', '', 'the same as -o json');
 const selector = flag('-l, --selector LABELS', '', 'only nodes with these labels');
 const from = flag(
   '--from FILE',
@@ -193,7 +193,6 @@ export const OWN_FLAGS = {
   validate: [
     selector,
     flag('--kubelet-config FILE', '', 'check this KubeletConfiguration or configz reply, with no cluster'),
-    json,
   ],
   topology: [selector, from, flag('--all', '', 'draw every node, however many there are')],
   explain: [flag('-n, --namespace NAME', '', 'the namespace of KIND/NAME'), selector, from],
@@ -210,11 +209,10 @@ export const OWN_FLAGS = {
     flag('--abort', '', 'uncordon the nodes and clear their records'),
     dryRun,
   ],
-  detect: [flag('--control-plane', '', 'count the control-plane nodes'), json],
+  detect: [flag('--control-plane', '', 'count the control-plane nodes')],
   images: [
     flag('-r, --raw', '', 'one image a line'),
     flag('-S, --sha', 'images.digests', 'use digests where they are known'),
-    json,
   ],
   version: [flag('--full', '', 'the version and the commit'), flag('--hash', '', 'the commit')],
 } as const;
