@@ -11,5 +11,7 @@ test('the demo runs, and prints what the README shows', async () => {
   expect(code, stderr).toBe(0);
   const [, shown] = /^```console\n([^]*?)^```/m.exec(readFileSync(join(ROOT, 'README.md'), 'utf8')) ?? [];
   expect(shown).toContain('$ tasd explain');
-  expect(stdout).toContain(shown);
+  // The scheduler's version follows the control plane's.
+  const unversioned = (text = '') => text.replace(/^scheduler +v\S+/m, 'scheduler');
+  expect(unversioned(stdout)).toContain(unversioned(shown));
 });

@@ -269,12 +269,15 @@ describe('topology and explain', () => {
       }),
     );
     const { nodes, scoring } = await h.json<ExplainReport>(0, 'explain deploy/db -n prod');
+    const countsOverhead = KUBERNETES_MINOR >= 31;
     expect([scoring, nodes.map(({ reason }) => reason), nodes[1]?.score]).toEqual([
       'LeastNUMANodes',
-      ['cannot align pod', '', ''],
+      [countsOverhead ? 'cannot align pod' : '', '', ''],
       94,
     ]);
-    expect(nodes[0]?.zones[1]?.lacks).toMatchObject([{ resource: 'cpu', missing: '250m' }]);
+    expect(nodes[0]?.zones.flatMap(({ lacks }) => lacks.map(({ missing }) => missing))).toEqual(
+      countsOverhead ? ['1250m', '250m'] : [],
+    );
     await h.exits(1, 'explain deploy/db');
   });
 });
