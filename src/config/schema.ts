@@ -68,7 +68,7 @@ export const scoringShape = {
   ),
   resources: optional(
     'A `name` and `weight` for each resource that should not weigh 1.',
-    z.array(z.strictObject({ name: z.string(), weight: z._default(z.int().check(z.gte(0)), 1) })),
+    z.array(z.strictObject({ name: value.resourceName, weight: z._default(z.int().check(z.gte(0)), 1) })),
   ),
 };
 

@@ -82,7 +82,12 @@ export const toleration = z
     ),
   );
 
-const amounts = z.optional(z.record(z.string(), quantity));
+export const resourceName = matching(
+  new RegExp(`^(cpu|memory|(ephemeral-)?storage|hugepages-\\w+|${SUBDOMAIN}/${LABEL_NAME})$`),
+  'Write cpu, memory, ephemeral-storage, hugepages-2Mi or a name like example.com/gpu.',
+);
+
+const amounts = z.optional(z.record(resourceName, quantity));
 export const resources = z.strictObject({ requests: amounts, limits: amounts });
 
 export const patch = z

@@ -2,6 +2,7 @@ import yaml from 'js-yaml';
 import { usageError } from '../base/problem.js';
 import { lineOf, type Path } from './lines.js';
 import { MIB, readSource, type Source } from './source.js';
+import { MAX_DEPTH, syntaxError } from './syntax-errors.js';
 
 /** One YAML or JSON document. */
 export interface Document {
@@ -12,7 +13,6 @@ export interface Document {
   place(path: Path): string;
 }
 
-const MAX_DEPTH = 100;
 const MAX_ALIASED_VALUES = 100_000;
 
 // js-yaml exports its types, but its type declarations leave them out.
@@ -27,27 +27,6 @@ const SPELLED = yaml.FAILSAFE_SCHEMA.extend({ implicit: [types.null, types.merge
 const TYPED = SPELLED.extend({ implicit: [octal] }).extend({
   implicit: (yaml.CORE_SCHEMA as unknown as { implicit: yaml.Type[] }).implicit,
 });
-
-function syntaxError(source: Source, { reason, mark }: yaml.YAMLException): Error {
-  const at = mark as yaml.Mark | undefined;
-  const place = at ? `${source.name}:${at.line + 1}:${at.column + 1}` : source.name;
-  const line = at ? (source.text.split('\n')[at.line] ?? '') : '';
-  if (reason.includes('maxDepth')) {
-    return usageError(`${place}: nested deeper than the limit of ${MAX_DEPTH} levels.`, 'Flatten the file.');
-  }
-  if (reason.includes('duplicated')) {
-    const key = /^[\s"']*([^\s"':]+)/.exec(line.slice(at?.column))?.[1] ?? '';
-    return usageError(`${place}: duplicate key "${key}".`, 'Keep one of the two.');
-  }
-  if (reason.includes('tab') || /^ *\t/.test(line)) {
-    return usageError(`${place}: a tab is used for indentation.`, 'Indent with spaces.');
-  }
-  // The line itself is not quoted: it may hold a credential.
-  return usageError(
-    `${place}: not valid YAML or JSON (${reason}).`,
-    'Check the indentation and quotes there.',
-  );
-}
 
 function load(source: Source, schema: yaml.Schema): unknown[] {
   try {

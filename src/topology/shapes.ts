@@ -1,14 +1,13 @@
 import * as z from 'zod/mini';
-import { quantity } from '../config/values.js';
+import { quantity, resourceName } from '../config/values.js';
 
 // The fields of other people's objects that tasd reads. Any other field passes, unless it looks like a typo of these.
 
 const text = z.optional(z.string());
 const unread = z.optional(z.unknown());
 const texts = z.optional(z.record(z.string(), z.string()));
-const amounts = z.optional(
-  z.record(z.string(), quantity.check(z.regex(/^[^-]/, 'An amount is never negative.'))),
-);
+const amount = quantity.check(z.regex(/^[^-]/, 'An amount is never negative.'));
+const amounts = z.optional(z.record(resourceName, amount));
 const list = <S extends z.ZodMiniType>(item: S) => z.optional(z.array(item));
 const effect = z.enum(['NoSchedule', 'PreferNoSchedule', 'NoExecute', '']);
 const metadata = z.looseObject({ name: z.string(), labels: texts });
@@ -73,7 +72,7 @@ export const nodeShape = z.looseObject({
       taints: list(z.looseObject({ key: z.string(), value: text, effect })),
     }),
   ),
-  status: z.optional(z.looseObject({ allocatable: amounts })),
+  status: z.optional(z.looseObject({ allocatable: z.optional(z.record(z.string(), amount)) })),
 });
 
 export const topologyShape = z.looseObject({
