@@ -3,5 +3,5 @@ import { execSync } from 'node:child_process';
 import { existsSync } from 'node:fs';
 
 if (!existsSync('node_modules/.package-lock.json'))
-  execSync('npm ci --include=dev --ignore-scripts', { stdio: 'inherit' });
+  execSync('npm ci --include=dev --ignore-scripts --no-global', { stdio: 'inherit' });
 execSync('npm run --silent build', { stdio: 'inherit' });
