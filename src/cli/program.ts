@@ -8,7 +8,7 @@ export type Given = Map<string, string | string[] | boolean>;
 
 const ABOUT = "Deploys and checks Kubernetes' topology-aware (NUMA) scheduling stack.";
 const FIRST_STEPS = ['validate', 'deploy --wait', 'status', 'deploy --help'];
-export const EXIT_CODES = '0 done; 1 failed or refused; 2 bad usage; 3 the check says no';
+const EXIT_CODES = '0 done; 1 failed or refused; 2 bad usage; 3 the check says no';
 
 function examples(name: string, lines: readonly string[]): string {
   return `\nExamples:\n${lines.map((line) => `  ${name} ${line}`).join('\n')}`;

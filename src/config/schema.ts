@@ -3,18 +3,8 @@ import * as value from './values.js';
 import { about, matching, optional, section, setting, toggle } from './values.js';
 
 export const API_VERSION = 'tasd/v1';
-export const DISTRIBUTIONS = [
-  'kubeadm',
-  'k3s',
-  'rke2',
-  'k0s',
-  'microk8s',
-  'eks',
-  'gke',
-  'aks',
-  'talos',
-] as const;
-export const SCORING_STRATEGIES = [
+const DISTRIBUTIONS = ['kubeadm', 'k3s', 'rke2', 'k0s', 'microk8s', 'eks', 'gke', 'aks', 'talos'] as const;
+const SCORING_STRATEGIES = [
   'LeastAllocated',
   'MostAllocated',
   'BalancedAllocation',

@@ -5,7 +5,7 @@ import { formatSelector } from './placement.js';
 import type { Pod, Workload } from './types.js';
 
 /** Keeps of a Pod what tells whose it is, where it runs and how it fares. */
-export function slimPod({ apiVersion, kind, metadata, spec, status }: Pod): Pod {
+function slimPod({ apiVersion, kind, metadata, spec, status }: Pod): Pod {
   const kept = { nodeName: spec?.nodeName, readinessGates: spec?.readinessGates, containers: [] };
   const slim = { ...kept, affinity: spec?.nodeName ? undefined : spec?.affinity };
   return { apiVersion, kind, metadata: { ...metadata, managedFields: undefined }, spec: slim, status };

@@ -5,7 +5,7 @@ import { parseDocuments, valueAt } from '../input/documents.js';
 import type { ConfigMap } from '../kube/types.js';
 import type { Inputs } from './workload.js';
 
-export const PLUGIN = 'NodeResourceTopologyMatch';
+const PLUGIN = 'NodeResourceTopologyMatch';
 export const DEFAULT_LEASE = 'nrtmatch-scheduler';
 
 export interface Lease {

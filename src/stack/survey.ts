@@ -14,7 +14,7 @@ export interface Scheduler {
   readonly settings: SchedulerSettings;
 }
 
-export function wordsOf({ command = [], args = [] }: Container): string[] {
+function wordsOf({ command = [], args = [] }: Container): string[] {
   return [...command, ...args].flatMap((part) => part.split(/\s+/));
 }
 
