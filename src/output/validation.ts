@@ -2,7 +2,7 @@ import { groupBy } from '../base/data.js';
 import { count, nameNodes } from '../base/text.js';
 import { toYaml } from '../base/yaml.js';
 import type { Fix, ValidateReport, ValidationResult } from '../operations/validate.js';
-import type { Sink } from './terminal.js';
+import { plain, type Sink } from './terminal.js';
 
 const MOST_GROUPS = 30;
 const MOST_FIXES = 5;
@@ -33,7 +33,12 @@ export function printFix(out: Sink, title: string, { kubeletConfig, steps }: Omi
   out.line();
   out.labelled('==>', title, out.paint.blue);
   out.line(`\n${toYaml(kubeletConfig).replace(/^(?=.)/gm, '    ')}`);
-  for (const [index, step] of steps.entries()) out.labelled(`  ${index + 1}.`, step);
+  for (const [index, step] of steps.entries()) {
+    // A command gets a line of its own that is never broken, so that it can be pasted.
+    const [text = '', command] = step.split(/(?<=:) (?=kubectl |systemctl |rm )/);
+    out.labelled(`  ${index + 1}.`, text);
+    if (command) out.line(`       ${plain(command)}`);
+  }
 }
 
 /** Scripts of the predecessor look for lines that start with PASSED>>: or ERROR#. */
