@@ -5,9 +5,9 @@ import { deadline, sleep } from '../base/time.js';
 import type { Api } from '../kube/api.js';
 import { ApiError, whileWaiting } from '../kube/errors.js';
 import { DAEMON_SET, is, POD } from '../kube/kinds.js';
-import { controllerOf, describe, isTerminating } from '../kube/objects.js';
+import { controllerOf, describe, isTerminating, isTrue } from '../kube/objects.js';
 import { observe } from '../kube/observer.js';
-import type { Pod } from '../kube/types.js';
+import type { Node, Pod } from '../kube/types.js';
 
 export interface DrainOptions {
   /** Seconds; the default is each pod's own. */
@@ -84,6 +84,14 @@ export async function planDrain(
     };
   });
   return { pods: judged.filter(({ obstacles }) => obstacles.length === 0).map(({ pod }) => pod), problems };
+}
+
+/** Whether a drained node has been uncordoned or has got pods. On a node that is down, no pod could be evicted. */
+export async function isBackInUse(api: Api, node: Node, options: DrainOptions): Promise<boolean> {
+  if (!node.spec?.unschedulable) return true;
+  if (!isTrue(node, 'Ready')) return false;
+  const { pods, problems } = await planDrain(api, node.metadata.name, options);
+  return pods.length + problems.length > 0;
 }
 
 /** Evicts one pod, by UID, and tries again for as long as a disruption budget says no. */

@@ -6,7 +6,7 @@ import { NODE } from '../kube/kinds.js';
 import type { Environment } from '../kube/kubeconfig.js';
 import type { Node } from '../kube/types.js';
 import { runCommand } from './command.js';
-import { drain, type DrainOptions } from './drain.js';
+import { drain, type DrainOptions, isBackInUse } from './drain.js';
 import { clearRecord, type NodeRecord, recordOf, writeRecord } from './record.js';
 import { restartCachingSchedulers, verifyNode } from './verify.js';
 
@@ -49,7 +49,11 @@ export async function advance(run: Run, passage: Passage, procedure: Procedure):
   };
 
   await ledger.track(`Node ${name}`, async (report) => {
-    await enter({});
+    const reconfigures =
+      record.phase === 'Reconfiguring' && (procedure.exec !== undefined || !record.handedOver);
+    const refilled = reconfigures && (await isBackInUse(bounded(), node, procedure));
+    if (refilled) ledger.warn(`${name} went back into use after it was drained, so it is drained again.`);
+    await enter(refilled ? { phase: 'Draining' } : {});
     if (record.phase === 'Draining') {
       passage.evicted = await drain(api, name, procedure, report);
       await enter({ phase: 'Reconfiguring' });

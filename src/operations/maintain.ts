@@ -185,10 +185,12 @@ async function abortAll(
 async function preview(
   run: Run,
   passages: readonly Passage[],
-  options: DrainOptions,
+  options: MaintainOptions,
   results: Results,
 ): Promise<void> {
-  const draining = passages.filter(({ phase }) => phase === 'New' || phase === 'Draining');
+  const draining = passages.filter(({ phase }) =>
+    phase === 'Reconfiguring' ? options.exec !== undefined : phase !== 'Verifying',
+  );
   await all(
     draining.map(async ({ name, phase }) => {
       const { pods, problems } = await planDrain(run.api, name, options);

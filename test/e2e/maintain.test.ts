@@ -242,6 +242,19 @@ test('the first failure stops further nodes and leaves its own cordoned, until -
   expect([await cordoned(), await phaseOf('worker-0')]).toEqual([[], undefined]);
 });
 
+test.each(['uncordoned', 'cordoned'])(
+  'a node that has got pods again is drained anew before the command runs, when %s',
+  async (state) => {
+    await h.exits(1, maintain('worker-0', exec('false')));
+    if (state === 'uncordoned') await h.kubectl('uncordon worker-0');
+    await plantRunning(pod('default/late', podSpec({}, { nodeName: 'worker-0' })));
+    expect((await h.json(1, maintain('worker-0'))).errors).toMatchObject([{ reason: 'UnmanagedPods' }]);
+    expect([runs().length, await phaseOf('worker-0')]).toEqual([1, 'Draining']);
+    const { nodes } = await h.json<MaintainReport>(0, maintain('worker-0 --force'));
+    expect(nodes).toMatchObject([{ outcome: 'completed', pods: ['default/late'] }]);
+  },
+);
+
 test('verifying outlasts a node that registers anew, while a second run waits', async () => {
   await h.ok('deploy rte --wait');
   const first = h.tasd(maintain('worker-0', ['--exec', 'true']));
