@@ -1,3 +1,4 @@
+import { all } from '../base/problem.js';
 import { hasCode } from '../kube/errors.js';
 import { DEFINITION, is } from '../kube/kinds.js';
 import { describe, isTerminating, keyOf, type KubeObject, refOf } from '../kube/objects.js';
@@ -8,7 +9,7 @@ import { handedOver } from './managed-fields.js';
 import type { Run, Target } from './model.js';
 import type { Plan } from './plan.js';
 import type { Action } from './report.js';
-import { awaitGone } from './wait-gone.js';
+import { awaitGone, awaitVacated } from './wait-gone.js';
 import { awaitStatus } from './wait-ready.js';
 
 /** Every change that a run has begun, in order. An entry is made before the write, whose reply may never come. */
@@ -114,6 +115,8 @@ export async function applySteps(
       ledger.record(component, object, 'skipped', { reason });
       return false;
     };
+    // A step may need a later one, so every step is started before any looks at the others.
+    await Promise.resolve();
     const ready = await Promise.all(needs.map(async (key) => placed.get(key)));
     if (run.api.signal.aborted) return false;
     const missing = plan.steps.find(({ manifest }) => keyOf(manifest) === needs[ready.indexOf(false)]);
@@ -121,6 +124,8 @@ export async function applySteps(
     try {
       const obstacle = await makeWay(object);
       if (obstacle) return skip(`${describe(obstacle.live)} is in its way`);
+      const { from = [], nodes = [] } = planned.handover ?? {};
+      await all(from.map((workload) => awaitVacated(run, workload, nodes)));
       const { step, live } = await carryOut(run, planned, plan.policy, journal);
       applied.set(keyOf(object), live);
       ledger.record(component, object, actionOf(step), {

@@ -154,7 +154,10 @@ export function refusedPods(workload: KubeObject, text: string): Problem {
   const namespace = workload.metadata.namespace ?? '';
   const level = `kubectl label --overwrite namespace ${namespace} pod-security.kubernetes.io/enforce=privileged`;
   const [reason, hint] = text.includes('PodSecurity')
-    ? ['PodSecurity', `Let the namespace admit them (${level}), or choose another namespace.`]
+    ? [
+        'PodSecurity',
+        `Change what it names, choose another namespace, or let this one admit them: by a patch in tasd.yaml if tasd made it, else with "${level}".`,
+      ]
     : text.includes('quota')
       ? [
           'Quota',

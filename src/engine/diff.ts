@@ -13,12 +13,7 @@ const NOISE = [
 ];
 
 function secretValues(secret: KubeObject | undefined): Fields {
-  const plain = Object.entries(isFields(secret?.stringData) ? secret.stringData : {});
-  const encoded = plain.map(([key, value]): [string, string] => [
-    key,
-    Buffer.from(String(value)).toString('base64'),
-  ]);
-  return { ...(isFields(secret?.data) ? secret.data : {}), ...Object.fromEntries(encoded) };
+  return isFields(secret?.data) ? secret.data : {};
 }
 
 function display(object: KubeObject | undefined, other: KubeObject | undefined, side: string): string {

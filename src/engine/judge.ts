@@ -1,14 +1,16 @@
 import { isDeepStrictEqual } from 'node:util';
-import { groupBy, omit } from '../base/data.js';
+import { groupBy } from '../base/data.js';
 import { failure } from '../base/problem.js';
 import { ApiError, hasCode } from '../kube/errors.js';
-import { AUTOSCALER, DAEMON_SET, is, isWorkload } from '../kube/kinds.js';
+import { isWorkload } from '../kube/kinds.js';
 import { describe, isTerminating, type KubeObject, withoutServerFields } from '../kube/objects.js';
-import type { Autoscaler, Workload } from '../kube/types.js';
+import type { Workload } from '../kube/types.js';
 import { appliedPart } from './managed-fields.js';
 import type { Run, Waitable } from './model.js';
 import { stageOf } from './order.js';
 import { claimantOf, describeOwner, markOwned, ownerOf } from './ownership.js';
+import { yieldReplicas } from './replicas.js';
+import { asStored } from './secrets.js';
 
 /** What the user has allowed beyond creating and updating tasd's own objects. */
 export interface Policy {
@@ -29,33 +31,14 @@ export interface Step {
   readonly result?: KubeObject;
   readonly force?: boolean;
   readonly note?: string;
+  /** The autoscaler to which tasd left `replicas` is being pruned, so the field is tasd's to take back. */
+  readonly reclaimsReplicas?: boolean;
+  /** It is written only once these workloads have no pod on these nodes. */
+  readonly handover?: { readonly from: readonly Workload[]; readonly nodes: readonly string[] };
 }
 
 export function writes({ verb }: Step): boolean {
   return verb !== 'none' && verb !== 'borrow';
-}
-
-export function scales(autoscaler: KubeObject, workload: KubeObject): boolean {
-  const target = is(autoscaler, AUTOSCALER) ? (autoscaler as Autoscaler).spec?.scaleTargetRef : undefined;
-  const near = autoscaler.metadata.namespace === workload.metadata.namespace;
-  return near && target?.kind === workload.kind && target.name === workload.metadata.name;
-}
-
-/**
- * Leaves `replicas` to an autoscaler. While tasd still owns the field it repeats the live value,
- * since dropping a field that nobody else owns would reset it to 1.
- */
-async function yieldReplicas({ api }: Run, manifest: KubeObject, live: KubeObject): Promise<KubeObject> {
-  if (!isWorkload(manifest) || !isWorkload(live) || is(live, DAEMON_SET)) return manifest;
-  const held = (appliedPart(live) as Partial<Workload>).spec?.replicas;
-  if (manifest.spec.replicas === held) return manifest;
-  const autoscalers = await api.list(AUTOSCALER, { namespace: live.metadata.namespace });
-  if (manifest.spec.replicas !== undefined && !autoscalers.some((autoscaler) => scales(autoscaler, live)))
-    return manifest;
-  return {
-    ...manifest,
-    spec: { ...omit(manifest.spec, ['replicas']), ...(held === undefined ? {} : { replicas: held }) },
-  };
 }
 
 function describeConflicts({ causes }: ApiError): string {
@@ -91,6 +74,8 @@ async function previewChange(run: Run, step: Step, live: KubeObject, policy: Pol
     return { ...step, result, verb: same && step.verb === 'update' ? 'none' : step.verb };
   } catch (error) {
     if (error instanceof ApiError && error.hasCause('FieldManagerConflict')) {
+      if (step.reclaimsReplicas && error.causes.every(({ field }) => field === '.spec.replicas'))
+        return previewChange(run, { ...step, force: true }, live, policy);
       const conflicts = describeConflicts(error);
       if (policy.forceConflicts)
         return previewChange(
@@ -144,7 +129,7 @@ export async function judge(
   live: KubeObject | undefined,
   policy: Policy,
 ): Promise<Step> {
-  const marked = markOwned(waitable.object, waitable.component);
+  const marked = markOwned(asStored(waitable.object), waitable.component);
   if (!live || isTerminating(live)) return { waitable, verb: 'create', manifest: marked, live };
 
   const owner = ownerOf(live);
@@ -161,7 +146,7 @@ export async function judge(
   }
   if (!owner && !adoptable) throw notOurs(run, live);
 
-  const manifest = await yieldReplicas(run, marked, live);
+  const { manifest, reclaimsReplicas } = await yieldReplicas(run, waitable, marked, live);
   if (!owner)
     return previewChange(
       run,
@@ -171,5 +156,5 @@ export async function judge(
     );
   // Applying again what tasd still owns in full changes nothing, so the server need not be asked.
   if (isDeepStrictEqual(appliedPart(live), manifest)) return { waitable, verb: 'none', manifest, live };
-  return previewChange(run, { waitable, verb: 'update', manifest, live }, live, policy);
+  return previewChange(run, { waitable, verb: 'update', manifest, live, reclaimsReplicas }, live, policy);
 }

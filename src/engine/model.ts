@@ -15,6 +15,8 @@ export interface Waitable {
   readonly shared?: boolean;
   /** The user wrote or patched it, so the server checks it before the first write. */
   readonly custom?: boolean;
+  /** An autoscaler among the wanted objects sets its replicas. */
+  readonly autoscaled?: boolean;
 }
 
 /** A live object that is to go. */

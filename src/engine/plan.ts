@@ -1,6 +1,7 @@
 import { uniqueBy } from '../base/data.js';
-import { all } from '../base/problem.js';
-import { ApiError, hasCode } from '../kube/errors.js';
+import { all, failure } from '../base/problem.js';
+import { ApiError, hasCode, when } from '../kube/errors.js';
+import { is, NAMESPACE, SYSTEM_NAMESPACE } from '../kube/kinds.js';
 import { describe, isTerminating, keyOf, type KubeObject, type Ref, refOf } from '../kube/objects.js';
 import { Inventory } from './inventory.js';
 import { judge, type Policy, type Step } from './judge.js';
@@ -57,6 +58,18 @@ async function previewCreation({ api }: Run, step: Step): Promise<Step> {
   return { ...step, note: 'not validated, since what it needs does not exist yet' };
 }
 
+/** Refuses an object whose namespace neither exists nor is made by the run. */
+async function requireNamespace({ api }: Run, object: KubeObject): Promise<void> {
+  const { namespace: name } = object.metadata;
+  if (!name || SYSTEM_NAMESPACE.test(name)) return;
+  if (await api.get({ ...NAMESPACE, name }).catch(when([403], true))) return;
+  throw failure(
+    'NoSuchNamespace',
+    `${describe(object)} cannot be created, since there is no namespace ${name}.`,
+    'Correct the name, create the namespace, or give it as an extra.',
+  );
+}
+
 /** Judges every wanted object. Whatever is terminating counts as absent. */
 async function judgeAll(
   run: Run,
@@ -72,6 +85,8 @@ async function judgeAll(
           await Promise.all(containers.map(async ({ object }) => reads.get(keyOf(object))))
         ).some((container) => container && isTerminating(container));
         const step = await judge(run, waitable, doomed ? undefined : live, policy);
+        if (step.verb === 'create' && !containers.some(({ object }) => is(object, NAMESPACE)))
+          await requireNamespace(run, step.manifest);
         return step.verb === 'create' && (preview || waitable.custom)
           ? await previewCreation(run, step)
           : step;

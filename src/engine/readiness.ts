@@ -48,10 +48,11 @@ function workloadReadiness(workload: Workload): Readiness {
   // A Deployment's available pods may be the old ones, for as long as any of those are left.
   const old = is(workload, DEPLOYMENT) ? Math.max(0, (status.replicas ?? 0) - updated) : 0;
   const ready = Math.max(0, Math.min(updated, available - old, desired));
-  return {
-    state: ready >= desired && old === 0 ? 'ready' : 'progressing',
-    message: `ready ${ready}/${desired}`,
-  };
+  const message = `ready ${ready}/${desired}`;
+  if (ready >= desired && old === 0) return { state: 'ready', message };
+  return progress?.reason === 'DeploymentPaused' && updated < desired
+    ? { state: 'failed', message: `${message}, and paused until "kubectl rollout resume"` }
+    : progressing(message);
 }
 
 function definitionReadiness(definition: KubeObject): Readiness {

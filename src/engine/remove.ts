@@ -89,8 +89,8 @@ export async function planRemoval(run: Run, intent: RemovalIntent): Promise<Remo
   return {
     targets: targets.sort((a, b) => byStage(b.live, a.live) || position(b) - position(a)),
     ending: selected.filter(({ exists }) => exists),
-    absent: named.filter(({ live }) => !live),
-    foreign: present.filter(
+    absent: uniqueBy(named, ({ ref }) => keyOf(ref)).filter(({ live }) => !live),
+    foreign: uniqueBy(present, ({ live }) => keyOf(live)).filter(
       ({ live }) => !ownerOf(live) && !targets.some((target) => keyOf(target.live) === keyOf(live)),
     ),
   };

@@ -1,11 +1,11 @@
 import { all } from '../base/problem.js';
-import { nameNodes } from '../base/text.js';
+import { count, nameNodes } from '../base/text.js';
 import { whileWaiting } from '../kube/errors.js';
 import { is, isWorkload, NAMESPACE, POD } from '../kube/kinds.js';
 import { nodeOf, podsOf } from '../kube/pods.js';
-import { conditionsOf, describe, isTerminating, type KubeObject } from '../kube/objects.js';
+import { conditionsOf, controllerOf, describe, isTerminating, type KubeObject } from '../kube/objects.js';
 import { observe } from '../kube/observer.js';
-import type { Pod } from '../kube/types.js';
+import type { Pod, Workload } from '../kube/types.js';
 import type { Run } from './model.js';
 
 function obstacle(
@@ -70,4 +70,32 @@ export async function awaitGone(
   objects: readonly KubeObject[],
 ): Promise<void> {
   await all(objects.map((object) => awaitOne(run, object)));
+}
+
+/** Waits until a workload has no pod on these nodes. */
+export async function awaitVacated(
+  { api, ledger }: Pick<Run, 'api' | 'ledger'>,
+  workload: Workload,
+  nodes: readonly string[],
+): Promise<void> {
+  const wanted = new Set(nodes);
+  let left: string[] = [];
+  const wait = (report: (status: string) => void) =>
+    observe(api, (observer) => {
+      const pods = observer.follow<Pod>(POD, podsOf(workload));
+      return observer.until(() => {
+        left = [...pods.values()]
+          .filter((pod) => controllerOf(pod)?.uid === workload.metadata.uid)
+          .flatMap((pod) => nodeOf(pod) ?? [])
+          .filter((node) => wanted.has(node));
+        if (left.length > 0) report(`making way, ${count(left.length, 'pod')} left`);
+        return left.length === 0;
+      });
+    });
+  await ledger.track(describe(workload), wait).catch((error: unknown) => {
+    throw whileWaiting(error, `${describe(workload)} to leave ${nameNodes(left, 20)}`, {
+      hint: 'Delete its pods there, or repair the nodes if they are down, then run the command again.',
+      nodes: left,
+    });
+  });
 }

@@ -139,3 +139,6 @@ export function definedBy(object: KubeObject, kind: Kind): Resource | undefined 
     namespaced: spec.scope === 'Namespaced',
   };
 }
+
+/** Kubernetes makes these itself, so tasd neither makes nor labels them. */
+export const SYSTEM_NAMESPACE = /^(default|kube-(system|public|node-lease))$/;

@@ -17,6 +17,7 @@ import { type Advice, adviseDeploy } from '../stack/deploy-advice.js';
 import { departingUpdaters, guardDeploy } from '../stack/deploy-guards.js';
 import { scopeExtras } from '../stack/extras.js';
 import { type Facts, readFacts } from '../stack/facts.js';
+import { withHandovers } from '../stack/handover.js';
 import { readPolicies } from '../stack/policies.js';
 import { findLeftovers } from '../stack/predecessor.js';
 import { policySource } from '../stack/rte.js';
@@ -42,8 +43,8 @@ export interface Assessment {
   readonly departing: readonly Workload[];
 }
 
-export async function survey(api: Api, { config }: StackRequest): Promise<Survey> {
-  const [facts, admin] = await all([readFacts(api, config), isAdmin(api)]);
+export async function survey(api: Api, { config, components }: StackRequest): Promise<Survey> {
+  const [facts, admin] = await all([readFacts(api, config, components), isAdmin(api)]);
   return { facts, admin };
 }
 
@@ -187,9 +188,10 @@ export async function assess(
     .flatMap(({ error }) => problemsOf(error));
   const nodes = facts.nodes ?? [];
   const surroundings = { nodes, updaters, schedulers };
+  const ordered = withHandovers(plan, surroundings);
   return {
-    plan,
-    problems: [...denied, ...refusals, ...guardDeploy(plan, config, surroundings)],
+    plan: ordered,
+    problems: [...denied, ...refusals, ...guardDeploy(ordered, config, surroundings)],
     departing: departingUpdaters(plan, surroundings),
     advice: adviseDeploy(plan, config, nodes),
   };

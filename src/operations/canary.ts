@@ -17,8 +17,10 @@ import type { Api } from '../kube/api.js';
 import { when } from '../kube/errors.js';
 import { TOPOLOGY } from '../kube/kinds.js';
 import { describe, isTrue, keyOf, type KubeObject, refOf } from '../kube/objects.js';
+import { runsDaemon } from '../kube/placement.js';
 import { listPods, nodeOf } from '../kube/pods.js';
-import type { Pod, Workload } from '../kube/types.js';
+import type { Node, Pod, Workload } from '../kube/types.js';
+import { handoversIn } from '../stack/handover.js';
 import { updaterIn } from '../stack/survey.js';
 
 type UpdaterStep = Step & { readonly manifest: Workload; readonly live: Workload };
@@ -68,6 +70,7 @@ export class Canary {
     { api, ledger }: Run,
     plan: Plan,
     { deploy }: Config,
+    fleet: readonly Node[],
     journal: Journal,
   ): Promise<Canary | undefined> {
     const unfinished = plan.inventories.flatMap(({ content }) => content.canary ?? []);
@@ -98,9 +101,24 @@ export class Canary {
       ledger.info('No running updater changes, so there is no canary.');
       return undefined;
     }
-    // Healthy nodes come first, since a node that is down would fail a good version.
+    if (handoversIn(plan).length > 0) {
+      throw failure(
+        'CanaryImpossible',
+        'This change moves nodes from one updater to another, which a canary cannot try.',
+        'Run it without --canary.',
+      );
+    }
     const earlier = unfinished.flatMap(({ nodes }) => nodes);
-    const rank = (pod: Pod) => (earlier.includes(nodeOf(pod) ?? '') ? 0 : isTrue(pod, 'Ready') ? 1 : 2);
+    const staying = new Set(
+      fleet
+        .filter((node) => updaters.some(({ manifest }) => runsDaemon(manifest.spec.template.spec, node)))
+        .map(({ metadata }) => metadata.name),
+    );
+    // Nodes that keep the updater come first, and of those the healthy ones: one that is down would fail a good version.
+    const rank = (pod: Pod) => {
+      const node = nodeOf(pod) ?? '';
+      return earlier.includes(node) ? 0 : (staying.has(node) ? 1 : 3) + (isTrue(pod, 'Ready') ? 0 : 1);
+    };
     const ranked = pods.toSorted((a, b) => rank(a) - rank(b) || byName(nodeOf(a) ?? '', nodeOf(b) ?? ''));
     const candidates = [...new Set(ranked.flatMap((pod) => nodeOf(pod) ?? []))];
     const nodes = candidates.slice(0, Math.max(1, portionOf(deploy.canary, candidates.length, Math.ceil)));
@@ -160,6 +178,7 @@ export class Canary {
     return {
       ...step,
       waitable,
+      handover: undefined,
       manifest: held(step.manifest, live),
       verb: step.verb === 'adopt' ? 'adopt' : 'update',
     };

@@ -31,7 +31,7 @@ async function deployLocked(
   const waiting = { allowEmpty: policy.allowEmpty, maxUnready: wait.maxUnready };
   const first = await approvedPlan(run, request, surveyed, 'deploy');
   const journal = new Journal();
-  const canary = await Canary.prepare(run, first, request.config, journal);
+  const canary = await Canary.prepare(run, first, request.config, surveyed.facts.nodes ?? [], journal);
   let promoted = false;
   try {
     await canary?.run(run);

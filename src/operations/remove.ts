@@ -1,5 +1,5 @@
 import { all, Failure, type Problem, problemsOf } from '../base/problem.js';
-import { COMPONENTS, type Component, isUpdater } from '../config/components.js';
+import { COMPONENTS, type Component, isUpdater, UPDATERS } from '../config/components.js';
 import type { Config } from '../config/config.js';
 import { DEFAULT_CONFIG } from '../config/config.js';
 import { configFrom } from '../config/load.js';
@@ -133,7 +133,10 @@ async function approvedRemoval(run: Run, request: RemoveRequest, admin: boolean)
 export async function remove(options: RemoveOptions = {}): Promise<ChangeReport> {
   const ledger = ledgerFor(options);
   const config = configFrom(options.config);
-  const words = options.components ?? [];
+  // Unless a type is given, topology-updater means whichever is installed.
+  const words = (options.components ?? []).flatMap((word) =>
+    word.toLowerCase() === 'topology-updater' && !options.config?.updater?.type ? UPDATERS : [word],
+  );
   const request = {
     config,
     components: selectComponents(words, config, 'remove'),

@@ -11,16 +11,9 @@ import { runsDaemon } from '../kube/placement.js';
 import type { Definition, Node, Workload } from '../kube/types.js';
 import { isScheduler } from './cache-gate.js';
 import { incompatibility } from './definition.js';
+import { crossedHandovers } from './handover.js';
 import { isInherited } from './predecessor.js';
-import { flagOf, type Scheduler, updaterIn } from './survey.js';
-
-/** What is in the cluster besides the plan's own objects. */
-export interface Surroundings {
-  readonly nodes: readonly Node[];
-  readonly updaters: readonly Workload[];
-  /** Read only when fingerprints are off. */
-  readonly schedulers: readonly Scheduler[];
-}
+import { flagOf, type Surroundings, updaterIn } from './survey.js';
 
 export function plannedUpdaters({ steps, refused }: Plan): Workload[] {
   return [...steps, ...refused]
@@ -76,6 +69,23 @@ function secondUpdaters(plan: Plan, { nodes, updaters }: Surroundings): Problem[
       return [{ ...remedy(other), message, nodes: shared }];
     }),
   );
+}
+
+/** A mistyped selector must not take a running updater off every node. */
+function emptiedUpdaters({ steps, prune }: Plan, { nodes }: Surroundings): Problem[] {
+  const runs = (object: KubeObject | undefined) =>
+    object !== undefined &&
+    updaterIn(object) !== undefined &&
+    sharedNodes(nodes, object as Workload).length > 0;
+  const replaces =
+    prune.targets.some(({ live }) => runs(live)) && !steps.some(({ manifest }) => runs(manifest));
+  return steps
+    .filter(({ manifest, live }) => updaterIn(manifest) && !runs(manifest) && (replaces || runs(live)))
+    .map(({ manifest }) => ({
+      reason: 'NoMatchingNodes',
+      message: `${describe(manifest)} matches no node after this change, which would stop every pod of the running updater.`,
+      hint: 'Check --node-selector and --toleration, or pass --allow-empty if that is meant.',
+    }));
 }
 
 function incompatibleDefinitions({ steps }: Plan): Problem[] {
@@ -140,6 +150,8 @@ export function guardDeploy(plan: Plan, config: Config, surroundings: Surroundin
   return [
     ...incompatibleDefinitions(plan),
     ...secondUpdaters(plan, surroundings),
+    ...crossedHandovers(plan),
+    ...(config.deploy.allowEmpty ? [] : emptiedUpdaters(plan, surroundings)),
     ...missingFingerprints(plan, config, surroundings),
     ...(config.deploy.allowReboot ? [] : reboots(changed)),
   ];

@@ -1,8 +1,10 @@
 import { all } from '../base/problem.js';
+import type { Component } from '../config/components.js';
 import type { Config } from '../config/config.js';
+import { ownerOf } from '../engine/ownership.js';
 import type { Api } from '../kube/api.js';
 import { when } from '../kube/errors.js';
-import { ENDPOINT_SLICE } from '../kube/kinds.js';
+import { AUTOSCALER, ENDPOINT_SLICE } from '../kube/kinds.js';
 import { listNodes } from '../kube/nodes.js';
 import type { KubeObject } from '../kube/objects.js';
 import type { Node } from '../kube/types.js';
@@ -23,6 +25,8 @@ export interface Facts {
   readonly distribution: Distribution;
   readonly nodes?: readonly Node[];
   readonly apiPorts?: readonly number[];
+  /** Those in the scheduler's namespace that are not its own extras. */
+  readonly autoscalers?: readonly KubeObject[];
   /** Largest first. Read only where RTE has no file to learn them from. */
   readonly policies?: readonly PolicyGroup[];
 }
@@ -46,12 +50,18 @@ async function readApiPorts(api: Api): Promise<number[] | undefined> {
   return ports.length > 0 ? [SERVICE_PORT, ...ports] : undefined;
 }
 
+async function readAutoscalers(api: Api, namespace: string): Promise<KubeObject[]> {
+  const autoscalers = await api.list(AUTOSCALER, { namespace }).catch(when([403], []));
+  return autoscalers.filter((autoscaler) => ownerOf(autoscaler) !== 'scheduler');
+}
+
 /** A forbidden list of nodes leaves them out, so that it can be reported with the other missing permissions. */
-export async function readFacts(api: Api, config: Config): Promise<Facts> {
-  const [platform, nodes, apiPorts] = await all([
+export async function readFacts(api: Api, config: Config, components: readonly Component[]): Promise<Facts> {
+  const [platform, nodes, apiPorts, autoscalers] = await all([
     config.cluster.platform ? parsePlatform(config.cluster.platform) : detectPlatform(api),
     listNodes(api).catch(when([403], [])),
     config.networkPolicy.enabled ? readApiPorts(api) : undefined,
+    components.includes('scheduler') ? readAutoscalers(api, config.scheduler.namespace) : undefined,
   ]);
-  return { platform, distribution: distributionOf(config, platform, nodes), nodes, apiPorts };
+  return { platform, distribution: distributionOf(config, platform, nodes), nodes, apiPorts, autoscalers };
 }

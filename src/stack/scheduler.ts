@@ -1,6 +1,6 @@
 import { usageError } from '../base/problem.js';
 import { toYaml } from '../base/yaml.js';
-import { scales } from '../engine/judge.js';
+import { scales } from '../engine/replicas.js';
 import { isControlPlane, isWindows } from '../kube/nodes.js';
 import type { KubeObject } from '../kube/objects.js';
 import type { Role } from '../kube/types.js';
@@ -88,7 +88,8 @@ export function schedulerObjects(inputs: Inputs, extras: readonly KubeObject[]):
   }
   const [name = DEFAULT_LEASE, leaseNamespace = settings.namespace] =
     settings.lease?.split('/').reverse() ?? [];
-  const lease = replicas > 1 || autoscaled ? { namespace: leaseNamespace, name } : undefined;
+  const multiplies = autoscaled || facts.autoscalers?.some((autoscaler) => scales(autoscaler, workload));
+  const lease = replicas > 1 || multiplies ? { namespace: leaseNamespace, name } : undefined;
   return [
     ...objects,
     ...(lease ? leaseObjects(lease, settings.namespace) : []),

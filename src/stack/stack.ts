@@ -7,8 +7,9 @@ import { cacheIsOn } from '../config/consistency.js';
 import type { Waitable } from '../engine/model.js';
 import { arrange } from '../engine/order.js';
 import { COMPONENT_LABEL, MANAGED_BY, recommendedLabels } from '../engine/ownership.js';
+import { scales } from '../engine/replicas.js';
 import { withRevision } from '../engine/revision.js';
-import { DEFINITION, is, NAMESPACE } from '../kube/kinds.js';
+import { DEFINITION, is, NAMESPACE, SYSTEM_NAMESPACE } from '../kube/kinds.js';
 import { describe, keyOf, type KubeObject, withMetadata } from '../kube/objects.js';
 import definition from '../../manifests/api/crd.yaml';
 import type { Extra } from './extras.js';
@@ -24,9 +25,6 @@ const BUILDERS: Record<Component, (inputs: Inputs, extras: readonly KubeObject[]
   nfd: nfdObjects,
   scheduler: schedulerObjects,
 };
-
-/** Kubernetes makes these itself, so tasd neither makes nor labels them. */
-const SYSTEM_NAMESPACE = /^(default|kube-(system|public|node-lease))$/;
 
 export function configuredUpdater({ updater }: Config): Updater {
   return updater.type === 'NFD' ? 'nfd' : 'rte';
@@ -99,7 +97,11 @@ export function buildStack(
   const requires = (component: string) =>
     component === 'scheduler' && cacheIsOn(config) ? ['api', ...UPDATERS] : ['api'];
   return arrange(
-    entries.map((entry) => ({ ...entry, object: withRevision(entry.object, objects) })),
+    entries.map((entry) => ({
+      ...entry,
+      object: withRevision(entry.object, objects),
+      autoscaled: objects.some((other) => scales(other, entry.object)),
+    })),
     requires,
   );
 }

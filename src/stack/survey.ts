@@ -3,7 +3,7 @@ import type { Updater } from '../config/components.js';
 import type { Api } from '../kube/api.js';
 import { CONFIG_MAP, DAEMON_SET, DEPLOYMENT, is } from '../kube/kinds.js';
 import { type Kind, type KubeObject, managersOf } from '../kube/objects.js';
-import type { ConfigMap, Container, Workload } from '../kube/types.js';
+import type { ConfigMap, Container, Node, Workload } from '../kube/types.js';
 import { readSchedulerSettings, type SchedulerSettings } from './scheduler-config.js';
 
 /** The binaries' names, which are also their field managers. */
@@ -12,6 +12,14 @@ const PROGRAMS: Record<Updater, string> = { rte: 'resource-topology-exporter', n
 export interface Scheduler {
   readonly deployment: Workload;
   readonly settings: SchedulerSettings;
+}
+
+/** What is in the cluster besides a plan's own objects. */
+export interface Surroundings {
+  readonly nodes: readonly Node[];
+  readonly updaters: readonly Workload[];
+  /** Read only when fingerprints are off. */
+  readonly schedulers: readonly Scheduler[];
 }
 
 function wordsOf({ command = [], args = [] }: Container): string[] {

@@ -6,8 +6,8 @@ import { describeOwner, ownerOf } from '../engine/ownership.js';
 import { readMember } from '../engine/plan.js';
 import { desiredPods, readiness } from '../engine/readiness.js';
 import type { Api } from '../kube/api.js';
-import { DAEMON_SET, DEFINITION, is, isWorkload, TOPOLOGY } from '../kube/kinds.js';
-import { describe, isTrue, type KubeObject } from '../kube/objects.js';
+import { DAEMON_SET, is, isWorkload, TOPOLOGY } from '../kube/kinds.js';
+import { describe, isTrue, keyOf, type KubeObject } from '../kube/objects.js';
 import { listPods, nodeOf } from '../kube/pods.js';
 import { isScheduler } from '../stack/cache-gate.js';
 import { incompatibility, TOPOLOGY_DEFINITION } from '../stack/definition.js';
@@ -104,7 +104,9 @@ export async function componentHealth(api: Api, inventory: Inventory): Promise<C
   });
   const findings = [...unfinished(inventory), ...(content.removing ? [] : (await all(checks)).flat())];
   const main = members.flatMap(({ live }) =>
-    live && (updaterIn(live) ?? (isScheduler(live) || is(live, DEFINITION))) ? [live] : [],
+    live && (updaterIn(live) ?? (isScheduler(live) || keyOf(live) === keyOf(TOPOLOGY_DEFINITION)))
+      ? [live]
+      : [],
   );
   const versions = main.map((live) =>
     isWorkload(live) ? versionOf(live.spec.template.spec.containers[0]?.image ?? '') : API_VERSION,

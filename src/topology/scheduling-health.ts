@@ -21,7 +21,12 @@ const podNames = (pods: readonly Pod[]) =>
   )})`;
 
 async function leadership(api: Api, { deployment, settings: { lease: ref } }: Scheduler): Promise<Finding[]> {
-  if (!ref) return [];
+  const { replicas = 1 } = deployment.spec;
+  if (!ref) {
+    const message = `${describe(deployment)} runs ${replicas} replicas that elect no leader, so they overbook zones.`;
+    const hint = `Scale it to 1, or run "tasd deploy scheduler --replicas ${replicas}".`;
+    return replicas > 1 ? [fault('NoElection', message, hint)] : [];
+  }
   const {
     holderIdentity,
     renewTime,

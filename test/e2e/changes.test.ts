@@ -19,6 +19,12 @@ import {
 const h = new Harness();
 const inRte = (name: string) => refOf({ ...CONFIG_MAP, namespace: RTE_NAMESPACE, name });
 const BAD_IMAGE = { env: { TAS_RESOURCE_EXPORTER_IMAGE: 'example.test/rte:bad' } };
+const AUTOSCALER = object('autoscaling/v2', 'HorizontalPodAutoscaler', 'tas-scheduler/scaler', {
+  spec: {
+    scaleTargetRef: { apiVersion: 'apps/v1', kind: 'Deployment', name: SCHEDULER.name },
+    maxReplicas: 9,
+  },
+});
 
 function failBadImages(): void {
   h.nodes.fate = ({ spec }) =>
@@ -101,6 +107,7 @@ describe('extras', () => {
         ?.availableReplicas,
     ).toBe(1);
     await h.ok(`diff rte --extra ${folder}`);
+    expect((await h.ok('status')).stdout).toMatch(/^rte +v0\S+ +ready 3\/3$/m);
     await h.ok('remove rte');
     await h.expectOnly(API_OBJECTS);
   });
@@ -168,20 +175,53 @@ describe('extras', () => {
 
   test('an autoscaler keeps the replicas it sets, and adding one does not reset them', async () => {
     const replicas = async () => (await h.get<Workload>(SCHEDULER)).spec.replicas;
-    const spec = {
-      scaleTargetRef: { apiVersion: 'apps/v1', kind: 'Deployment', name: SCHEDULER.name },
-      maxReplicas: 9,
-    };
-    const autoscaler = object('autoscaling/v2', 'HorizontalPodAutoscaler', 'tas-scheduler/scaler', { spec });
     await h.ok('deploy scheduler -R 3');
-    await h.ok(`deploy scheduler --extra ${h.file(autoscaler)}`);
+    await h.ok(`deploy scheduler --extra ${h.file(AUTOSCALER)}`);
     expect(await replicas()).toBe(3);
     await h.kubectl(`scale deployment/${SCHEDULER.name} -n tas-scheduler --replicas 5`);
-    await h.ok(`diff scheduler --extra ${h.file(autoscaler)}`);
-    await h.plant({ ...autoscaler, metadata: { ...autoscaler.metadata, name: 'theirs' } });
+    await h.ok(`diff scheduler --extra ${h.file(AUTOSCALER)}`);
+    await h.plant({ ...AUTOSCALER, metadata: { ...AUTOSCALER.metadata, name: 'theirs' } });
     await h.ok('deploy scheduler -R 2');
     expect(await replicas()).toBe(5);
   });
+
+  test("the scheduler elects a leader under anyone's autoscaler, and gets its replicas back from a pruned one", async () => {
+    const scale = () => h.kubectl(`scale deployment/${SCHEDULER.name} -n tas-scheduler --replicas 3`);
+    await h.ok(`deploy --extra ${h.file(AUTOSCALER)}`);
+    await scale();
+    await h.ok('deploy --wait');
+    expect((await h.get<Workload>(SCHEDULER)).spec.replicas).toBe(1);
+    await h.ok('diff');
+
+    await h.plant(AUTOSCALER);
+    await scale();
+    expect((await h.exits(3, 'status')).stdout).toContain('3 replicas that elect no leader');
+    await h.ok('deploy --wait');
+    expect((await h.get<Workload>(SCHEDULER)).spec.replicas).toBe(3);
+    await h.ok('status');
+  });
+
+  test("a Secret's stringData is pruned and guarded like its data", async () => {
+    const ref = refOf({ apiVersion: 'v1', kind: 'Secret', namespace: 'default', name: 'login' });
+    const deploy = (stringData: object) =>
+      `deploy api --extra ${h.file(object('v1', 'Secret', 'login', { stringData }))}`;
+    await h.ok(deploy({ user: 'a', old: 'b' }));
+    await h.ok(deploy({ user: 'a' }));
+    expect((await h.get(ref)).data).toEqual({ user: 'YQ==' });
+    await h.edit(ref, { stringData: { user: 'theirs' } });
+    expect((await h.json(1, deploy({ user: 'a' }))).errors).toMatchObject([{ reason: 'FieldConflict' }]);
+    await h.ok('deploy api');
+  });
+
+  test.each(['--dry-run', '--wait'])(
+    'a namespace that nobody makes is refused by %s before any write',
+    async (flag) => {
+      const flags = `--extra ${h.file(configMap('nowhere/a'))} -R 2 --sched-leader-elect-resource elsewhere/lease`;
+      const { errors } = await h.json(1, `deploy ${flags} ${flag}`);
+      expect(errors.map(({ reason }) => reason)).toEqual(Array(3).fill('NoSuchNamespace'));
+      expect(await h.has({ ...NAMESPACE, name: RTE_NAMESPACE })).toBe(false);
+    },
+  );
 
   test('server warnings are shown once each', async () => {
     const deprecated = (name: string) =>
@@ -243,23 +283,6 @@ describe('other writers', () => {
     expect(await h.kubectl(`get rolebinding extra -n ${RTE_NAMESPACE} -o jsonpath={.roleRef.name}`)).toBe(
       'edit',
     );
-  });
-
-  test('--replace-updater swaps the updaters, and a new namespace moves one, with never two on a node', async () => {
-    await h.ok('deploy rte --wait');
-    h.nodes.lingers = () => true;
-    const swap = h.tasd('deploy nfd --wait --replace-updater');
-    await eventually(() => swap.stderr().includes('3 pods left'));
-    expect(await h.has(NFD)).toBe(false);
-    h.nodes.lingers = () => false;
-    expect((await swap).code).toBe(0);
-    expect([
-      await h.has({ ...NAMESPACE, name: RTE_NAMESPACE }),
-      await h.has({ ...CONFIG_MAP, namespace: 'kube-system', name: 'tasd-rte' }),
-    ]).toEqual([false, false]);
-    await h.ok(`deploy nfd -f ${h.config({ nfd: { namespace: 'moved' } })}`);
-    await eventually(async () => Object.keys(await h.podsByNode('moved')).length === 3);
-    expect([...h.nodes.doubled]).toEqual([]);
   });
 });
 

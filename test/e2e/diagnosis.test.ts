@@ -125,3 +125,11 @@ test('a DaemonSet deleted during the wait is a failure', async () => {
     stderr: expect.stringContaining('was deleted while tasd waited') as unknown,
   });
 });
+
+test('a paused Deployment fails the wait, with the way to resume it', async () => {
+  await h.ok('deploy scheduler --wait');
+  await h.kubectl('rollout pause deployment/topology-aware-scheduler -n tas-scheduler');
+  expect((await h.exits(1, 'deploy scheduler --wait --sched-verbose 2')).stderr).toContain(
+    'kubectl rollout resume',
+  );
+});

@@ -3,5 +3,9 @@ import type { Call } from '../call.js';
 import { runChanges } from '../changes.js';
 
 export function run(call: Call): Promise<number> {
-  return runChanges(call, (options) => remove({ ...options, dryRun: call.has('dry-run') }));
+  // The default type must not pass for a choice.
+  const chosen = call.text('updater-type') ?? call.text('config');
+  return runChanges(call, ({ config, ...options }) =>
+    remove({ ...options, config: chosen ? config : { ...config, updater: {} }, dryRun: call.has('dry-run') }),
+  );
 }
