@@ -75,10 +75,8 @@ export async function executePlan(
   // An old quota or network policy may be the very thing that keeps the new pods from turning ready.
   await prune(({ live }) => !holdsData(live), plan.prune.ending);
   if (failed() && (plan.policy.atomic || api.signal.aborted)) return;
-  const pruneErrors = ledger.errors.length;
   const waitables = plan.steps.map(({ waitable }) => waitable);
-  if (wait) await awaitReady(run, waitables, applied, wait);
-  if (ledger.errors.length > pruneErrors) return;
+  if (wait && !(await awaitReady(run, waitables, applied, wait))) return;
   await prune(({ live }) => holdsData(live));
   if (failed()) return;
 

@@ -33,13 +33,13 @@ export async function awaitStatus({ api, ledger }: Run, object: KubeObject): Pro
   });
 }
 
-/** Waits for all applied objects at once, and records each that does not turn ready. */
+/** Waits for all applied objects at once, and records each that does not turn ready. Returns whether all did. */
 export async function awaitReady(
   run: Run,
   waitables: readonly Waitable[],
   applied: ReadonlyMap<string, KubeObject>,
   options: WaitOptions,
-): Promise<void> {
+): Promise<boolean> {
   const objects = waitables.flatMap(({ component, object }) => {
     const live = applied.get(keyOf(object));
     return live ? [{ component, live }] : [];
@@ -47,11 +47,13 @@ export async function awaitReady(
   // After a failure that is certain, waiting out the deadline for the rest would only delay the news.
   const hopeless = new AbortController();
   const waiting = { ...run, api: run.api.until(hopeless.signal) };
+  const unready: KubeObject[] = [];
   const each = (wait: (live: KubeObject) => Promise<unknown>) =>
     Promise.all(
       objects.map(({ component, live }) =>
         wait(live).catch((error: unknown) => {
           if (error === hopeless.signal.reason) return;
+          unready.push(live);
           run.ledger.failObject(component, live, error);
           setTimeout(() => {
             hopeless.abort();
@@ -61,8 +63,9 @@ export async function awaitReady(
     );
   // What an object sets off, such as reboots, would look like a fault of the pods, so it ends first.
   await each((live) => run.rules.settle(waiting, live, 'applied'));
-  if (run.ledger.ok)
+  if (unready.length === 0)
     await each((live) =>
       isWorkload(live) ? awaitRollout(waiting, live, options) : awaitStatus(waiting, live),
     );
+  return unready.length === 0;
 }

@@ -150,6 +150,21 @@ describe('extras', () => {
     expect(changes(await h.json(0, 'deploy rte'))).toContain('deleted Secret stuck');
   });
 
+  test('after a failed prune the rollout is still awaited, and a namespace outlives its failure', async () => {
+    await h.ok(`deploy rte --wait --extra ${h.file(namespace('spare'), object('v1', 'Secret', 'stuck'))}`);
+    const lift = await h.forbid('DELETE', ['secrets'], () =>
+      h.kubectl(`delete secret stuck -n ${RTE_NAMESPACE} --dry-run=server`),
+    );
+    failBadImages();
+    const report = await h.json(1, 'deploy rte --wait', BAD_IMAGE);
+    await lift();
+    expect(changes(report)).toEqual([
+      `failed DaemonSet ${RTE.name}`,
+      'failed Secret stuck',
+      'skipped Namespace spare',
+    ]);
+  });
+
   test('an unknown kind or field is refused before any write', async () => {
     const relay = await h.relay();
     expect(
