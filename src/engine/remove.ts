@@ -45,7 +45,7 @@ export async function planRemoval(run: Run, intent: RemovalIntent): Promise<Remo
   ]);
   const labelled = new Map<string, KubeObject>(lists.flat().map((live) => [keyOf(live), live]));
   const selected = inventories.filter(({ component }) => intent.components.includes(component));
-  const named = await all(
+  const found = await all(
     selected.flatMap(({ component, content, exists }) =>
       [...content.members, ...(exists && !intent.adopt ? [] : intent.usual(component))].map(async (ref) => {
         const live =
@@ -55,6 +55,7 @@ export async function planRemoval(run: Run, intent: RemovalIntent): Promise<Remo
       }),
     ),
   );
+  const named = uniqueBy(found, ({ ref }) => keyOf(ref));
   const present = named.flatMap(({ component, live }) => (live ? [{ component, live }] : []));
   const searched = [...labelled.values()].map((live) => ({
     component: ownerOf(live) ?? live.metadata.labels?.[COMPONENT_LABEL] ?? '',
@@ -89,8 +90,8 @@ export async function planRemoval(run: Run, intent: RemovalIntent): Promise<Remo
   return {
     targets: targets.sort((a, b) => byStage(b.live, a.live) || position(b) - position(a)),
     ending: selected.filter(({ exists }) => exists),
-    absent: uniqueBy(named, ({ ref }) => keyOf(ref)).filter(({ live }) => !live),
-    foreign: uniqueBy(present, ({ live }) => keyOf(live)).filter(
+    absent: named.filter(({ live }) => !live),
+    foreign: present.filter(
       ({ live }) => !ownerOf(live) && !targets.some((target) => keyOf(target.live) === keyOf(live)),
     ),
   };

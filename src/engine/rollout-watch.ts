@@ -3,10 +3,10 @@ import type { Problem } from '../base/problem.js';
 import { hasCode } from '../kube/errors.js';
 import { DAEMON_SET, EVENT, is, NODE, POD } from '../kube/kinds.js';
 import { slimNode } from '../kube/nodes.js';
-import { condition, controllerOf, isTerminating, isTrue } from '../kube/objects.js';
+import { condition, isTerminating, isTrue } from '../kube/objects.js';
 import type { Mirror, Observer } from '../kube/observer.js';
-import { runsDaemon } from '../kube/placement.js';
-import { nodeOf, podsOf } from '../kube/pods.js';
+import { serves } from '../kube/placement.js';
+import { isPodOf, nodeOf, podsOf } from '../kube/pods.js';
 import type { Event, Node, Pod, Workload } from '../kube/types.js';
 import { diagnoseNode, diagnosePod, refusedPods, type Trouble } from './diagnosis.js';
 import type { RolloutRules, Run } from './model.js';
@@ -76,8 +76,7 @@ export class RolloutWatch {
     };
     for (const pod of this.pods?.values() ?? []) {
       const place = (this.perNode ? nodeOf(pod) : undefined) ?? pod.metadata.name;
-      if ((this.perNode && controllerOf(pod)?.uid !== live.metadata.uid) || this.only?.has(place) === false)
-        continue;
+      if ((this.perNode && !isPodOf(pod, live)) || this.only?.has(place) === false) continue;
       if (isTerminating(pod) || !isCurrent(pod, live, this.only && true)) tally.outdated.set(place, pod);
       else if (!isTrue(pod, 'Ready')) tally.starting.set(place, pod);
       else {
@@ -93,8 +92,7 @@ export class RolloutWatch {
   stragglers({ good, lacking, starting, outdated }: Tally): Map<string, string> {
     const states = new Map<string, string>();
     for (const [name, node] of this.nodes ?? []) {
-      if (this.only?.has(name) ?? runsDaemon(this.workload.spec.template.spec, node))
-        states.set(name, 'no pod');
+      if (this.only?.has(name) ?? serves(this.workload, node)) states.set(name, 'no pod');
     }
     for (const [place, pod] of outdated)
       states.set(place, isTerminating(pod) ? 'old pod still terminating' : 'old pod not yet replaced');

@@ -2,8 +2,8 @@ import { all } from '../base/problem.js';
 import { count, nameNodes } from '../base/text.js';
 import { whileWaiting } from '../kube/errors.js';
 import { is, isWorkload, NAMESPACE, POD } from '../kube/kinds.js';
-import { nodeOf, podsOf } from '../kube/pods.js';
-import { conditionsOf, controllerOf, describe, isTerminating, type KubeObject } from '../kube/objects.js';
+import { isPodOf, nodeOf, podsOf } from '../kube/pods.js';
+import { conditionsOf, describe, isTerminating, type KubeObject } from '../kube/objects.js';
 import { observe } from '../kube/observer.js';
 import type { Pod, Workload } from '../kube/types.js';
 import type { Run } from './model.js';
@@ -85,7 +85,7 @@ export async function awaitVacated(
       const pods = observer.follow<Pod>(POD, podsOf(workload));
       return observer.until(() => {
         left = [...pods.values()]
-          .filter((pod) => controllerOf(pod)?.uid === workload.metadata.uid)
+          .filter((pod) => isPodOf(pod, workload))
           .flatMap((pod) => nodeOf(pod) ?? [])
           .filter((node) => wanted.has(node));
         if (left.length > 0) report(`making way, ${count(left.length, 'pod')} left`);

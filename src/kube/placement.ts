@@ -1,4 +1,4 @@
-import type { LabelSelector, Node, PodSpec, Requirement, Taint, Toleration } from './types.js';
+import type { LabelSelector, Node, PodSpec, Requirement, Taint, Toleration, Workload } from './types.js';
 
 type Placement = Pick<PodSpec, 'nodeName' | 'nodeSelector' | 'affinity' | 'tolerations'>;
 
@@ -53,6 +53,10 @@ export function daemonBarringTaints(spec: Placement, node: Node): Taint[] {
 /** Whether a DaemonSet with this pod spec puts a pod on the node. */
 export function runsDaemon(spec: Placement, node: Node): boolean {
   return selects(spec, node) && daemonBarringTaints(spec, node).length === 0;
+}
+
+export function serves(daemonSet: Workload, node: Node): boolean {
+  return runsDaemon(daemonSet.spec.template.spec, node);
 }
 
 export function formatTaint({ key, value, effect }: Taint): string {

@@ -18,6 +18,10 @@ export function nodeOf({ spec }: Pod): string | undefined {
   return spec?.nodeName ?? terms?.[0]?.matchFields?.[0]?.values?.[0];
 }
 
+export function isPodOf(pod: Pod, workload: Workload): boolean {
+  return controllerOf(pod)?.uid === workload.metadata.uid;
+}
+
 /** The query for a workload's pods. */
 export function podsOf({ metadata, spec }: Workload) {
   return { namespace: metadata.namespace, labels: formatSelector(spec.selector), slim: slimPod };
@@ -25,7 +29,5 @@ export function podsOf({ metadata, spec }: Workload) {
 
 export async function listPods(api: Api, workload: Workload): Promise<Pod[]> {
   const pods = await api.list<Pod>(POD, podsOf(workload));
-  return is(workload, DAEMON_SET)
-    ? pods.filter((pod) => controllerOf(pod)?.uid === workload.metadata.uid)
-    : pods;
+  return is(workload, DAEMON_SET) ? pods.filter((pod) => isPodOf(pod, workload)) : pods;
 }

@@ -6,7 +6,7 @@ import { hasCode, when, whileWaiting } from '../kube/errors.js';
 import { NODE, POD, TOPOLOGY } from '../kube/kinds.js';
 import { describe, isTerminating, isTrue } from '../kube/objects.js';
 import { observe } from '../kube/observer.js';
-import { runsDaemon } from '../kube/placement.js';
+import { serves } from '../kube/placement.js';
 import { podsOf } from '../kube/pods.js';
 import type { Node, Pod, Workload } from '../kube/types.js';
 import { flagOf, listSchedulers, listUpdaters } from '../stack/survey.js';
@@ -147,7 +147,7 @@ export async function restartCachingSchedulers(run: Run): Promise<void> {
 export async function verifyNode(run: Run, name: string, record: NodeRecord, report: Report): Promise<void> {
   const aligned = await awaitKubelet(run, name, record, report);
   const updaters = (await listUpdaters(run.api)).filter(
-    (updater) => !isTerminating(updater) && runsDaemon(updater.spec.template.spec, aligned.node),
+    (updater) => !isTerminating(updater) && serves(updater, aligned.node),
   );
   if (updaters.length === 0) {
     run.ledger.info(`No updater runs on ${name}, so there is no NodeResourceTopology to wait for.`);

@@ -17,7 +17,7 @@ import type { Api } from '../kube/api.js';
 import { when } from '../kube/errors.js';
 import { TOPOLOGY } from '../kube/kinds.js';
 import { describe, isTrue, keyOf, type KubeObject, refOf } from '../kube/objects.js';
-import { runsDaemon } from '../kube/placement.js';
+import { serves } from '../kube/placement.js';
 import { listPods, nodeOf } from '../kube/pods.js';
 import type { Node, Pod, Workload } from '../kube/types.js';
 import { handoversIn } from '../stack/handover.js';
@@ -111,7 +111,7 @@ export class Canary {
     const earlier = unfinished.flatMap(({ nodes }) => nodes);
     const staying = new Set(
       fleet
-        .filter((node) => updaters.some(({ manifest }) => runsDaemon(manifest.spec.template.spec, node)))
+        .filter((node) => updaters.some(({ manifest }) => serves(manifest, node)))
         .map(({ metadata }) => metadata.name),
     );
     // Nodes that keep the updater come first, and of those the healthy ones: one that is down would fail a good version.

@@ -7,7 +7,7 @@ import { claimantOf, describeOwner, ownerOf } from '../engine/ownership.js';
 import type { Plan } from '../engine/plan.js';
 import { DEFINITION, is, MACHINE_CONFIG } from '../kube/kinds.js';
 import { describe, isTerminating, keyOf, type KubeObject } from '../kube/objects.js';
-import { runsDaemon } from '../kube/placement.js';
+import { serves } from '../kube/placement.js';
 import type { Definition, Node, Workload } from '../kube/types.js';
 import { isScheduler } from './cache-gate.js';
 import { incompatibility } from './definition.js';
@@ -44,7 +44,7 @@ function remedy(other: Workload): Pick<Problem, 'reason' | 'hint'> {
 
 function sharedNodes(nodes: readonly Node[], ...updaters: Workload[]): string[] {
   return nodes
-    .filter((node) => updaters.every(({ spec }) => runsDaemon(spec.template.spec, node)))
+    .filter((node) => updaters.every((updater) => serves(updater, node)))
     .map(({ metadata }) => metadata.name);
 }
 
@@ -76,7 +76,7 @@ function emptiedUpdaters({ steps, prune }: Plan, { nodes }: Surroundings): Probl
   const runs = (object: KubeObject | undefined) =>
     object !== undefined &&
     updaterIn(object) !== undefined &&
-    sharedNodes(nodes, object as Workload).length > 0;
+    nodes.some((node) => serves(object as Workload, node));
   const replaces =
     prune.targets.some(({ live }) => runs(live)) && !steps.some(({ manifest }) => runs(manifest));
   return steps

@@ -3,20 +3,15 @@ import { type Step, writes } from '../engine/judge.js';
 import { ownerOf } from '../engine/ownership.js';
 import type { Plan } from '../engine/plan.js';
 import { describe, keyOf } from '../kube/objects.js';
-import { runsDaemon } from '../kube/placement.js';
-import type { Node, Workload } from '../kube/types.js';
+import { serves } from '../kube/placement.js';
+import type { Workload } from '../kube/types.js';
 import { type Surroundings, updaterIn } from './survey.js';
 
 // Nodes can pass from one updater to another while both DaemonSets stay, as when a node selector narrows.
 
-const serves = ({ spec }: Workload, node: Node) => runsDaemon(spec.template.spec, node);
-
 function withHandover(step: Step, plan: Plan, { nodes, updaters }: Surroundings): Step {
   const { waitable, manifest, live } = step;
   if (!updaterIn(manifest) || !writes(step)) return step;
-  const gained = nodes.filter(
-    (node) => serves(manifest as Workload, node) && !(live && serves(live as Workload, node)),
-  );
   // One that is pruned is deleted first, and a component's own DaemonSets keep apart by anti-affinity.
   const from = updaters.filter(
     (other) =>
@@ -24,7 +19,11 @@ function withHandover(step: Step, plan: Plan, { nodes, updaters }: Surroundings)
       ownerOf(other) !== waitable.component &&
       !plan.prune.targets.some((target) => keyOf(target.live) === keyOf(other)),
   );
-  if (gained.length === 0 || from.length === 0) return step;
+  if (from.length === 0) return step;
+  const gained = nodes.filter(
+    (node) => serves(manifest as Workload, node) && !(live && serves(live as Workload, node)),
+  );
+  if (gained.length === 0) return step;
   const narrowing = from.filter((other) => gained.some((node) => serves(other, node)));
   return {
     ...step,
@@ -40,12 +39,14 @@ export function withHandovers(plan: Plan, surroundings: Surroundings): Plan {
 
 /** The pairs of steps in which the first updater takes nodes that the second gives up. */
 export function handoversIn({ steps }: Plan): [Step, Step][] {
-  return steps.flatMap((taker) =>
-    steps
-      .filter(({ manifest }) => updaterIn(manifest) && taker.handover)
-      .filter(({ manifest }) => taker.waitable.needs.includes(keyOf(manifest)))
-      .map((giver): [Step, Step] => [taker, giver]),
-  );
+  const updaters = steps.filter(({ manifest }) => updaterIn(manifest));
+  return updaters
+    .filter(({ handover }) => handover)
+    .flatMap((taker) =>
+      updaters
+        .filter(({ manifest }) => taker.waitable.needs.includes(keyOf(manifest)))
+        .map((giver): [Step, Step] => [taker, giver]),
+    );
 }
 
 /** Two updaters that each wait for the other to go first. */

@@ -8,7 +8,7 @@ import type { Ledger } from '../engine/report.js';
 import { valueAt } from '../input/documents.js';
 import type { Api } from '../kube/api.js';
 import { isWindows, readConfigz } from '../kube/nodes.js';
-import { runsDaemon } from '../kube/placement.js';
+import { runsDaemon, serves } from '../kube/placement.js';
 import type { Node } from '../kube/types.js';
 import type { PolicyGroup } from './facts.js';
 import { flagOf, listUpdaters } from './survey.js';
@@ -17,9 +17,7 @@ import { flagOf, listUpdaters } from './survey.js';
 async function installedPolicies(api: Api, nodes: readonly Node[]) {
   const updaters = nodes.length > 0 ? await listUpdaters(api) : [];
   return nodes.flatMap((node) => {
-    const own = updaters.find(
-      (updater) => ownerOf(updater) === 'rte' && runsDaemon(updater.spec.template.spec, node),
-    );
+    const own = updaters.find((updater) => ownerOf(updater) === 'rte' && serves(updater, node));
     const [policy, scope] = ['policy', 'scope'].map((name) => own && flagOf(own, `topology-manager-${name}`));
     return policy && scope ? [{ node: node.metadata.name, policy, scope }] : [];
   });

@@ -7,7 +7,7 @@ import { hasCode, when } from '../kube/errors.js';
 import { TOPOLOGY } from '../kube/kinds.js';
 import { listNodes } from '../kube/nodes.js';
 import { isTerminating, type KubeObject, refOf } from '../kube/objects.js';
-import { runsDaemon } from '../kube/placement.js';
+import { serves } from '../kube/placement.js';
 import type { Workload } from '../kube/types.js';
 import { listUpdaters, slimTopology, updaterIn, writerOf } from './survey.js';
 
@@ -38,7 +38,7 @@ async function writtenBy(
   return candidates.filter((topology) => {
     const node = nodes.get(topology.metadata.name);
     const servedBy = (workloads: readonly Workload[]) =>
-      node !== undefined && workloads.some(({ spec }) => runsDaemon(spec.template.spec, node));
+      node !== undefined && workloads.some((workload) => serves(workload, node));
     return !servedBy(others) && (isRecent(topology) || servedBy(daemonSets));
   });
 }

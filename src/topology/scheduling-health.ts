@@ -1,6 +1,7 @@
 import { groupBy } from '../base/data.js';
 import { all } from '../base/problem.js';
 import { count, nameSome } from '../base/text.js';
+import { desiredPods } from '../engine/readiness.js';
 import type { Api } from '../kube/api.js';
 import { LEASE, POD } from '../kube/kinds.js';
 import { condition, describe, isTerminating } from '../kube/objects.js';
@@ -21,8 +22,8 @@ const podNames = (pods: readonly Pod[]) =>
   )})`;
 
 async function leadership(api: Api, { deployment, settings: { lease: ref } }: Scheduler): Promise<Finding[]> {
-  const { replicas = 1 } = deployment.spec;
   if (!ref) {
+    const replicas = desiredPods(deployment);
     const message = `${describe(deployment)} runs ${replicas} replicas that elect no leader, so they overbook zones.`;
     const hint = `Scale it to 1, or run "tasd deploy scheduler --replicas ${replicas}".`;
     return replicas > 1 ? [fault('NoElection', message, hint)] : [];
