@@ -165,3 +165,10 @@ test("leaves NFD's own objects, although they have the predecessor's names", asy
   await h.ok('remove --adopt');
   await h.expectOnly(before);
 });
+
+test('remove --adopt reports each object once', async () => {
+  await h.plant(rbac('ClusterRole', 'rte'));
+  const lines = (await h.ok('remove rte --adopt')).stdout.trim().split('\n');
+  expect(lines.filter((line) => /^kept +ClusterRole rte\b/.test(line))).toHaveLength(1);
+  expect(lines).toEqual([...new Set(lines)]);
+});

@@ -4,6 +4,7 @@ import { CLUSTER_ROLE, CONFIG_MAP, NAMESPACE } from '../../src/kube/kinds.js';
 import { refOf } from '../../src/kube/objects.js';
 import type { Workload } from '../../src/kube/types.js';
 import { eventually } from '../cluster/processes.js';
+import { flushNamespaces } from '../cluster/reset.js';
 import { actions, API_OBJECTS, changes, Harness, NFD, RTE, RTE_NAMESPACE, SCHEDULER } from './harness.js';
 import {
   configMap,
@@ -147,7 +148,8 @@ describe('extras', () => {
       'failed Secret stuck',
     ]);
     await lift();
-    expect(changes(await h.json(0, 'deploy rte'))).toContain('deleted Secret stuck');
+    await flushNamespaces(h.api);
+    expect(changes(await h.json(0, 'deploy rte'))).toEqual(['deleted Secret stuck']);
   });
 
   test('after a failed prune the rollout is still awaited, and a namespace outlives its failure', async () => {

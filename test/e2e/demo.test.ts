@@ -1,6 +1,8 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import { NEWEST_MINOR } from '../../src/stack/images.js';
+import { KUBERNETES_MINOR } from '../cluster/programs.js';
 import { ROOT, run } from '../cluster/run.js';
 
 test('the demo runs, and prints what the README shows', async () => {
@@ -11,7 +13,10 @@ test('the demo runs, and prints what the README shows', async () => {
   expect(code, stderr).toBe(0);
   const [, shown] = /^```console\n([^]*?)^```/m.exec(readFileSync(join(ROOT, 'README.md'), 'utf8')) ?? [];
   expect(shown).toContain('$ tasd explain');
-  // The scheduler's version follows the control plane's.
-  const unversioned = (text = '') => text.replace(/^scheduler +v\S+/m, 'scheduler');
-  expect(unversioned(stdout)).toContain(unversioned(shown));
+  // The README shows the scheduler of the newest minor; an older control plane gets its own.
+  const own =
+    new RegExp(`(?<=^scheduler +)v0\\.${KUBERNETES_MINOR}\\.\\d+`, 'm').exec(stdout)?.[0] ?? 'missing';
+  expect(stdout).toContain(
+    KUBERNETES_MINOR < NEWEST_MINOR ? shown?.replace(/(?<=^scheduler +)v\S+/m, own) : shown,
+  );
 });

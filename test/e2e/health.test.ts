@@ -275,8 +275,8 @@ describe('topology and explain', () => {
       [countsOverhead ? 'cannot align pod' : '', '', ''],
       94,
     ]);
-    expect(nodes[0]?.zones.flatMap(({ lacks }) => lacks.map(({ missing }) => missing))).toEqual(
-      countsOverhead ? ['1250m', '250m'] : [],
+    expect(nodes[0]?.zones.flatMap(({ lacks }) => lacks)).toMatchObject(
+      countsOverhead ? ['1250m', '250m'].map((missing) => ({ resource: 'cpu', missing })) : [],
     );
     await h.exits(1, 'explain deploy/db');
   });

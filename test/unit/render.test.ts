@@ -307,3 +307,15 @@ test('the one scheduler release that keeps its binary elsewhere is started there
   });
   expect(container.command).toEqual(['/kube-scheduler']);
 });
+
+test('the flags for paths, ports, OpenShift and the cache reach their settings', async () => {
+  const flags = `--kubelet-config-path /k.yaml --no-network-policies --api-server-port 7443 --api-server-port 443 --updater-scc v1 --updater-custom-selinux-policy --sched-resync-period 5s --sched-cache-params-config-file ${file('informerMode: Shared')}`;
+  const { stdout, stderr } = await tasd(`config print -o json --platform openshift:v4.18 ${flags}`);
+  expect(JSON.parse(stdout), stderr).toMatchObject({
+    cluster: { platform: 'openshift:v4.18' },
+    kubelet: { configPath: '/k.yaml' },
+    networkPolicy: { enabled: false, apiServerPorts: [7443, 443] },
+    openshift: { scc: 'v1', selinuxPolicy: true },
+    scheduler: { cache: { resyncPeriod: '5s', informerMode: 'Shared' } },
+  });
+});
