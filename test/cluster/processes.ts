@@ -42,16 +42,30 @@ export async function listen(server: Server): Promise<number> {
   return (server.address() as AddressInfo).port;
 }
 
-/** A port below the kernel's ephemeral range, so that no outgoing connection takes it before its server starts. */
+// Both ranges lie below the kernel's ephemeral ports, which an outgoing connection could take.
+const [FIRST_PORT, PORTS] = [20_000, 5000];
+
+async function tryToListen(port: number): Promise<Server | undefined> {
+  const server = createServer().listen(port, '127.0.0.1');
+  return once(server, 'listening').then(
+    () => server,
+    () => undefined,
+  );
+}
+
+/**
+ * A free port that no other call gets while this process lives, even if nothing listens on it yet.
+ * The claim is a listener on its twin in the next range, which other test processes see too.
+ */
 export async function freePort(): Promise<number> {
-  for (;;) {
-    const port = 10_000 + Math.floor(Math.random() * 20_000);
-    const server = createServer();
-    if (await once(server.listen(port, '127.0.0.1'), 'listening').catch(() => false)) {
-      await once(server.close(), 'close');
-      return port;
-    }
+  for (let port = FIRST_PORT; port < FIRST_PORT + PORTS; port++) {
+    const claim = (await tryToListen(port + PORTS))?.unref();
+    const probe = claim && (await tryToListen(port));
+    if (!probe) continue;
+    await once(probe.close(), 'close');
+    return port;
   }
+  throw new Error(`Found no free port on 127.0.0.1 among the ${PORTS} from ${FIRST_PORT}`);
 }
 
 /** Calls `check` until it gives something truthy. */

@@ -1,4 +1,4 @@
-import { afterAll, afterEach, beforeAll, expect } from 'vitest';
+import { afterEach, beforeAll, expect } from 'vitest';
 import { DAEMON_SET, DEPLOYMENT, NODE, TOPOLOGY } from '../../src/kube/kinds.js';
 import { type Kind, type KubeObject, type Ref, refOf } from '../../src/kube/objects.js';
 import type { Pod } from '../../src/kube/types.js';
@@ -39,6 +39,7 @@ export class Harness {
     beforeAll(async () => {
       this.cluster = await Cluster.start(workers);
       this.baseline = await Baseline.take(this.api);
+      return () => this.cluster.stop();
     });
     afterEach(async () => {
       const { nodes } = this.cluster;
@@ -52,7 +53,6 @@ export class Harness {
       await this.cluster.addWorkers(workers);
       nodes.doubled.clear();
     });
-    afterAll(() => this.cluster.stop());
   }
 
   get api() {

@@ -4,7 +4,7 @@ import { once } from 'node:events';
 import { existsSync, mkdirSync, readFileSync, symlinkSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { expect, onTestFinished, test } from 'vitest';
-import { eventually, listen } from '../cluster/processes.js';
+import { eventually, freePort, listen } from '../cluster/processes.js';
 import { findPrograms, PROGRAMS } from '../cluster/programs.js';
 import { scratch } from './files.js';
 
@@ -70,4 +70,11 @@ test('a daemon ends even if the process that started it is killed', async () => 
   parent.kill('SIGKILL');
   await once(parent, 'exit');
   await eventually(() => !existsSync(`/proc/${pid}`));
+});
+
+test('a port is handed out once, also across processes and while nothing listens on it', async () => {
+  const mine = [await freePort(), ...(await Promise.all([freePort(), freePort()]))];
+  const script = `import { freePort } from './test/cluster/processes.ts'; process.stdout.write(String(await freePort()));`;
+  const theirs = execFileSync(process.execPath, ['--import', 'tsx', '--input-type=module', '-e', script]);
+  expect(new Set([...mine, Number(theirs)].filter((port) => port > 0)).size).toBe(4);
 });
