@@ -39,8 +39,8 @@ const WAVES: Kind[][] = [
   ],
 ];
 
-async function listAll(api: Api, wave: readonly Kind[]): Promise<KubeObject[]> {
-  return (await Promise.all(wave.map((each) => api.list(each, { metadataOnly: true })))).flat();
+async function listAll(api: Api, wave: readonly Kind[], namespace?: string): Promise<KubeObject[]> {
+  return (await Promise.all(wave.map((each) => api.list(each, { namespace, metadataOnly: true })))).flat();
 }
 
 async function destroy(api: Api, object: KubeObject): Promise<void> {
@@ -62,13 +62,15 @@ async function destroy(api: Api, object: KubeObject): Promise<void> {
 
 /** Ends terminating namespaces at once, where a test would otherwise sit out the controller's 5 s for nothing. */
 export async function flushNamespaces(api: Api): Promise<void> {
+  const resources = await Promise.all(WAVES.flat().map((each) => api.discovery.require(api, each)));
+  const namespaced = resources.filter((resource) => resource.namespaced);
   for (const { metadata } of (await api.list(kinds.NAMESPACE)).filter(isTerminating)) {
-    const contents = await Promise.all(
-      [kinds.POD, kinds.SERVICE_ACCOUNT, kinds.CONFIG_MAP, kinds.LEASE].map((each) =>
-        api.list(each, { namespace: metadata.name }),
-      ),
-    );
-    await Promise.all(contents.flat().map((object) => destroy(api, object)));
+    // Once the namespace is gone the server refuses updates in it, so a finalizer there would stay for good.
+    await eventually(async () => {
+      const contents = await listAll(api, namespaced, metadata.name);
+      await Promise.all(contents.map((object) => destroy(api, object)));
+      return contents.length === 0;
+    }, `namespace ${metadata.name} to be empty`);
     const body = { metadata: { ...metadata, resourceVersion: undefined }, spec: { finalizers: [] } };
     await api
       .send({ method: 'PUT', path: `/api/v1/namespaces/${metadata.name}/finalize`, action: 'reset', body })

@@ -4,7 +4,7 @@ import { CLUSTER_ROLE, NAMESPACE } from '../../src/kube/kinds.js';
 import { describe as name, isTerminating, type KubeObject, refOf } from '../../src/kube/objects.js';
 import { flushNamespaces } from '../cluster/reset.js';
 import { actions, Harness, RTE_NAMESPACE } from './harness.js';
-import { configMap, namespace, object, rbac } from './objects.js';
+import { configMap, namespace, object, rbac, workload } from './objects.js';
 
 const h = new Harness({ keepApi: false });
 
@@ -98,6 +98,14 @@ describe('a foreign object that appears between the read and the write', () => {
       actions(await race('remove rte', 0, '/serviceaccounts/rte', plant(configMap(`${RTE_NAMESPACE}/late`)))),
     ).toContain(`kept Namespace ${RTE_NAMESPACE}`);
   });
+});
+
+test('a namespace that the tests end early strands nothing in it', async () => {
+  const held = workload('Deployment', 'early/held');
+  await h.plant(namespace('early'), held);
+  await h.edit(refOf(held), { metadata: { finalizers: ['tasd.test/held'] } });
+  await h.delete({ ...NAMESPACE, name: 'early' });
+  await h.expectOnly([]);
 });
 
 test(
