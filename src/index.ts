@@ -1,5 +1,3 @@
-// eslint-disable-next-line @typescript-eslint/triple-slash-reference -- The build of the types sees only what this file reaches.
-/// <reference path="./stack/yaml-modules.d.ts" />
 export { Failure, type Problem, UsageError } from './base/problem.js';
 export type { ComponentWord } from './config/components.js';
 export type { Config, ConfigInput } from './config/config.js';
