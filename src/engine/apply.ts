@@ -1,4 +1,3 @@
-import { all } from '../base/problem.js';
 import { hasCode } from '../kube/errors.js';
 import { DEFINITION, is } from '../kube/kinds.js';
 import { describe, isTerminating, keyOf, type KubeObject, refOf } from '../kube/objects.js';
@@ -9,7 +8,7 @@ import { handedOver } from './managed-fields.js';
 import type { Run, Target } from './model.js';
 import type { Plan } from './plan.js';
 import type { Action } from './report.js';
-import { awaitGone, awaitVacated } from './wait-gone.js';
+import { awaitGone, awaitHandover } from './wait-gone.js';
 import { awaitStatus } from './wait-ready.js';
 
 /** Every change that a run has begun, in order. An entry is made before the write, whose reply may never come. */
@@ -124,8 +123,7 @@ export async function applySteps(
     try {
       const obstacle = await makeWay(object);
       if (obstacle) return skip(`${describe(obstacle.live)} is in its way`);
-      const { from = [], nodes = [] } = planned.handover ?? {};
-      await all(from.map((workload) => awaitVacated(run, workload, nodes)));
+      if (planned.handover) await awaitHandover(run, planned.handover);
       const { step, live } = await carryOut(run, planned, plan.policy, journal);
       applied.set(keyOf(object), live);
       ledger.record(component, object, actionOf(step), {

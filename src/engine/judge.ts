@@ -4,9 +4,8 @@ import { failure } from '../base/problem.js';
 import { ApiError, hasCode } from '../kube/errors.js';
 import { isWorkload } from '../kube/kinds.js';
 import { describe, isTerminating, type KubeObject, withoutServerFields } from '../kube/objects.js';
-import type { Workload } from '../kube/types.js';
 import { appliedPart } from './managed-fields.js';
-import type { Run, Waitable } from './model.js';
+import type { Handover, Run, Waitable } from './model.js';
 import { stageOf } from './order.js';
 import { claimantOf, describeOwner, markOwned, ownerOf } from './ownership.js';
 import { yieldReplicas } from './replicas.js';
@@ -33,8 +32,7 @@ export interface Step {
   readonly note?: string;
   /** The autoscaler to which tasd left `replicas` is being pruned, so the field is tasd's to take back. */
   readonly reclaimsReplicas?: boolean;
-  /** It is written only once these workloads have no pod on these nodes. */
-  readonly handover?: { readonly from: readonly Workload[]; readonly nodes: readonly string[] };
+  readonly handover?: Handover;
 }
 
 export function writes({ verb }: Step): boolean {

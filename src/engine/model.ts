@@ -2,7 +2,7 @@ import type { Api } from '../kube/api.js';
 import type { KubeObject } from '../kube/objects.js';
 import type { Observer } from '../kube/observer.js';
 import type { Workload } from '../kube/types.js';
-import type { Inventory } from './inventory.js';
+import type { Change, Inventory } from './inventory.js';
 import type { Ledger } from './report.js';
 
 /** An object that a component wants. How to wait for it follows from its kind. */
@@ -31,6 +31,12 @@ export interface Removal {
   readonly ending: readonly Inventory[];
 }
 
+/** A workload is written only once these others have no pod on these nodes. */
+export interface Handover {
+  readonly from: readonly Workload[];
+  readonly nodes: readonly string[];
+}
+
 /** What the stack knows about one workload's pods. */
 export interface RolloutRules {
   /** How long a running pod may lack its readiness gates. */
@@ -48,6 +54,8 @@ export interface Rules {
   residue(live: KubeObject): boolean;
   /** Whether `old` and its pods must be gone before `wanted` is written. */
   displaces(wanted: KubeObject, old: KubeObject): boolean;
+  /** What must make way before `change` is undone, in a rollback of all `changes`. */
+  handback(run: Run, change: Change, changes: readonly Change[]): Promise<Handover | undefined>;
   /** Holds an object back until it may be written, and returns it as it should be by then. */
   gate(run: Run, object: KubeObject): Promise<KubeObject>;
   rollout(workload: Workload): RolloutRules;

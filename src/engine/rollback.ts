@@ -9,7 +9,7 @@ import type { Run } from './model.js';
 import { STAGES, stageOf } from './order.js';
 import { ownerOf } from './ownership.js';
 import { readMember } from './plan.js';
-import { awaitGone } from './wait-gone.js';
+import { awaitGone, awaitHandover } from './wait-gone.js';
 
 /** Puts one object back as it was. Returns false if there was nothing of this run's to undo. */
 async function restore(run: Run, before: KubeObject): Promise<boolean> {
@@ -57,16 +57,23 @@ export async function rollBack(run: Run, changes: readonly Change[]): Promise<vo
 
   for (const stage of STAGES) {
     const restorable = changes.filter(({ ref }) => stageOf(ref) === stage);
-    await Promise.all(
-      restorable.map(async ({ component, ref, before }) => {
-        if (!before || (stage === 'workload' && !ledger.ok)) return;
-        try {
-          if (await restore(run, before)) ledger.record(component, ref, 'configured', { reason: 'restored' });
-        } catch (error) {
-          ledger.failObject(component, ref, error);
-        }
-      }),
-    );
+    const handovers = await all(restorable.map((change) => run.rules.handback(run, change, restorable)));
+    // Those that give nodes up go first.
+    for (const waits of [false, true]) {
+      await Promise.all(
+        restorable.map(async ({ component, ref, before }, index) => {
+          const handover = handovers[index];
+          if (!before || waits !== (handover !== undefined) || (stage === 'workload' && !ledger.ok)) return;
+          try {
+            if (handover) await awaitHandover(run, handover);
+            if (await restore(run, before))
+              ledger.record(component, ref, 'configured', { reason: 'restored' });
+          } catch (error) {
+            ledger.failObject(component, ref, error);
+          }
+        }),
+      );
+    }
   }
   await deleteAll(
     run,

@@ -6,7 +6,7 @@ import { isPodOf, nodeOf, podsOf } from '../kube/pods.js';
 import { conditionsOf, describe, isTerminating, type KubeObject } from '../kube/objects.js';
 import { observe } from '../kube/observer.js';
 import type { Pod, Workload } from '../kube/types.js';
-import type { Run } from './model.js';
+import type { Handover, Run } from './model.js';
 
 function obstacle(
   live: KubeObject | undefined,
@@ -73,7 +73,7 @@ export async function awaitGone(
 }
 
 /** Waits until a workload has no pod on these nodes. */
-export async function awaitVacated(
+async function awaitVacated(
   { api, ledger }: Pick<Run, 'api' | 'ledger'>,
   workload: Workload,
   nodes: readonly string[],
@@ -98,4 +98,11 @@ export async function awaitVacated(
       nodes: left,
     });
   });
+}
+
+export async function awaitHandover(
+  run: Pick<Run, 'api' | 'ledger'>,
+  { from, nodes }: Handover,
+): Promise<void> {
+  await all(from.map((workload) => awaitVacated(run, workload, nodes)));
 }

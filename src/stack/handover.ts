@@ -1,7 +1,10 @@
-import type { Problem } from '../base/problem.js';
+import { all, type Problem } from '../base/problem.js';
+import type { Change } from '../engine/inventory.js';
 import { type Step, writes } from '../engine/judge.js';
+import type { Handover, Run } from '../engine/model.js';
 import { ownerOf } from '../engine/ownership.js';
 import type { Plan } from '../engine/plan.js';
+import { listNodes } from '../kube/nodes.js';
 import { describe, keyOf } from '../kube/objects.js';
 import { serves } from '../kube/placement.js';
 import type { Workload } from '../kube/types.js';
@@ -35,6 +38,27 @@ function withHandover(step: Step, plan: Plan, { nodes, updaters }: Surroundings)
 /** The plan, with each updater held back until the others' pods have left the nodes that it gains. */
 export function withHandovers(plan: Plan, surroundings: Surroundings): Plan {
   return { ...plan, steps: plan.steps.map((step) => withHandover(step, plan, surroundings)) };
+}
+
+/** The nodes that an updater gets back in a rollback, from those that took them in the run. */
+export async function handback(
+  { api }: Run,
+  change: Change,
+  changes: readonly Change[],
+): Promise<Handover | undefined> {
+  const restoresUpdater = (each: Change): each is Change & { before: Workload } =>
+    each.before !== undefined && updaterIn(each.before) !== undefined;
+  const others = changes.filter(restoresUpdater).filter(({ component }) => component !== change.component);
+  if (!restoresUpdater(change) || others.length === 0) return undefined;
+  const [nodes, found] = await all([listNodes(api), all(others.map(({ ref }) => api.get<Workload>(ref)))]);
+  const from = found.filter((live) => live !== undefined);
+  const taken = nodes.filter(
+    (node) =>
+      serves(change.before, node) &&
+      from.some((live) => serves(live, node)) &&
+      !others.some(({ before }) => serves(before, node)),
+  );
+  return taken.length > 0 ? { from, nodes: taken.map(({ metadata }) => metadata.name) } : undefined;
 }
 
 /** The pairs of steps in which the first updater takes nodes that the second gives up. */

@@ -6,6 +6,7 @@ import { is, LEASE, MACHINE_CONFIG, TOPOLOGY } from '../kube/kinds.js';
 import { managersOf } from '../kube/objects.js';
 import type { Workload } from '../kube/types.js';
 import { awaitTopologies, isScheduler } from './cache-gate.js';
+import { handback } from './handover.js';
 import { MachinePools } from './machine-pools.js';
 import { isInherited, vouchedFor } from './predecessor.js';
 import { DEFAULT_LEASE } from './scheduler-config.js';
@@ -50,6 +51,7 @@ export function stackRules(
         : is(live, LEASE) &&
           (live.metadata.name === DEFAULT_LEASE || managersOf(live).includes('kube-scheduler')),
     displaces: (wanted, old) => updaterIn(wanted) !== undefined && updaterIn(old) !== undefined,
+    handback,
     async gate(run, object) {
       if (is(object, MACHINE_CONFIG)) await pools.remember(run, object);
       if (!cacheIsOn(config) || !isScheduler(object)) return object;

@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
 import { CONFIG_MAP, NAMESPACE } from '../../src/kube/kinds.js';
+import type { Workload } from '../../src/kube/types.js';
 import { eventually } from '../cluster/processes.js';
 import { Harness, NFD, RTE, RTE_NAMESPACE } from './harness.js';
 
@@ -49,6 +50,27 @@ test.each([
     }
     h.nodes.lingers = () => false;
     await h.ok(`deploy rte nfd ${config} --wait`);
+    expect([...h.nodes.doubled]).toEqual([]);
+  },
+);
+
+test.each(['rte nfd', 'rte --replace-updater'])(
+  'a rollback of deploy %s gives nodes back only once the new pods have ended',
+  async (command) => {
+    await h.ok(`deploy rte nfd ${await split('a', 'b')} --wait`);
+    await Promise.all(['x', 'x', 'y'].map((side, index) => h.label(`worker-${index}`, { side })));
+    const config = h.config({ rte: { nodeSelector: { side: 'x' } }, nfd: { nodeSelector: { side: 'y' } } });
+    h.nodes.fate = ({ spec }) => (spec?.nodeName === 'worker-1' ? 'hold' : 'run');
+    const running = h.tasd(`deploy ${command} -f ${config} --atomic`);
+    await eventually(async () => 'worker-1' in (await h.podsByNode()));
+    h.nodes.lingers = ({ metadata }) => metadata.namespace === RTE_NAMESPACE;
+    running.child.kill('SIGINT');
+    await eventually(() => running.child.exitCode ?? running.stderr().includes(`${RTE.name}: making way`));
+    expect((await h.api.get<Workload>(NFD))?.spec.template.spec.nodeSelector?.pool).toBeUndefined();
+    [h.nodes.fate, h.nodes.lingers] = [() => 'run', () => false];
+    expect((await running).code).toBe(130);
+    await h.ok(`diff rte nfd ${await split('a', 'b')}`);
+    await eventually(async () => 'worker-1' in (await h.podsByNode(NFD.namespace)));
     expect([...h.nodes.doubled]).toEqual([]);
   },
 );
