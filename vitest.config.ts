@@ -1,5 +1,15 @@
 import { defineConfig } from 'vitest/config';
+import { BaseSequencer, type TestSpecification } from 'vitest/node';
 import { yamlModule } from './scripts/yaml-module.js';
+
+/** Without earlier timings Vitest starts the largest files first, and a short but slow one would end the run alone. */
+class SlowestFirst extends BaseSequencer {
+  override async sort(files: TestSpecification[]): Promise<TestSpecification[]> {
+    const rank = ({ moduleId }: TestSpecification) =>
+      /\/(kills|convergence|faults|manual)\.test/.test(moduleId) ? 0 : moduleId.includes('/e2e/') ? 1 : 2;
+    return (await super.sort(files)).sort((a, b) => rank(a) - rank(b));
+  }
+}
 
 export default defineConfig({
   plugins: [
@@ -10,6 +20,7 @@ export default defineConfig({
     globalSetup: 'test/cluster/install.ts',
     // Each end-to-end file has a control plane of its own, and spends much of its time waiting for it.
     maxWorkers: 4,
+    sequence: { sequencer: SlowestFirst },
     testTimeout: 120_000,
     hookTimeout: 180_000,
   },
