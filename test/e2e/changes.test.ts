@@ -69,6 +69,7 @@ describe('diff and --dry-run', () => {
     expect((await h.exits(3, command, { env: { FORCE_COLOR: '1', NO_COLOR: '1' } })).stdout).not.toContain(
       '\u001b',
     );
+    expect((await h.exits(3, `${command} --no-color`, { env: { FORCE_COLOR: '1' } })).stdout).toBe(stdout);
   });
 });
 
