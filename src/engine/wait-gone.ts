@@ -55,7 +55,7 @@ async function awaitOne({ api, ledger }: Pick<Run, 'api' | 'ledger'>, object: Ku
         );
         if (!present && remaining.length === 0) return true;
         state = obstacle(live, remaining);
-        report(state.nodes ? `terminating, ${state.nodes.length} pods left` : state.text);
+        report(state.nodes ? `terminating, ${count(state.nodes.length, 'pod')} left` : state.text);
         return false;
       });
     });
