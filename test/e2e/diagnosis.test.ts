@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { eventually } from '../cluster/processes.js';
-import { Harness, RTE, RTE_NAMESPACE } from './harness.js';
-import { namespace, object, recordedFailure } from './objects.js';
+import { Harness, refuses, RTE, RTE_NAMESPACE } from './harness.js';
+import { namespace, object, pod, recordedFailure } from './objects.js';
 
 const h = new Harness();
 
@@ -77,11 +77,16 @@ test('Pod Security refusing the pods fails early, and no longer once the namespa
 });
 
 test("a quota refusing a DaemonSet's or a Deployment's pods fails early", async () => {
-  for (const name of [RTE_NAMESPACE, 'tas-scheduler'])
+  for (const name of [RTE_NAMESPACE, 'tas-scheduler']) {
     await h.plant(
       namespace(name),
       object('v1', 'ResourceQuota', `${name}/none`, { spec: { hard: { pods: '0' } } }),
     );
+    // A quota binds only once its controller has written its status.
+    await eventually(() =>
+      refuses(h.api.apply(pod(`${name}/probe`), { over: null, dryRun: true }), 'exceeded quota'),
+    );
+  }
   expect(await failure()).toMatchObject({
     reason: 'Quota',
     text: expect.stringContaining('exceeded quota: none') as unknown,

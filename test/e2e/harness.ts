@@ -209,11 +209,7 @@ export class Harness {
       clientConfig: { url: `https://127.0.0.1:${await freePort()}` },
       rules: [{ operations: [operation], apiGroups: ['*'], apiVersions: ['*'], resources }],
     };
-    const refused = () =>
-      probe().then(
-        () => false,
-        (error: unknown) => String(error).includes('closed.tasd.test'),
-      );
+    const refused = () => refuses(probe(), 'closed.tasd.test');
     await this.plant({ ...ref, name: undefined, metadata: { name: ref.name }, webhooks: [webhook] });
     await eventually(refused);
     return async () => {
@@ -221,6 +217,14 @@ export class Harness {
       await eventually(async () => !(await refused()));
     };
   }
+}
+
+/** Whether a request fails with these words. */
+export function refuses(request: Promise<unknown>, words: string): Promise<boolean> {
+  return request.then(
+    () => false,
+    (error: unknown) => String(error).includes(words),
+  );
 }
 
 /** "created DaemonSet name" for each object. */

@@ -7,7 +7,7 @@ import type { TopologyObject } from '../../src/topology/zones.js';
 import { ALIGNED, UNALIGNED } from '../cluster/kubelets.js';
 import { eventually } from '../cluster/processes.js';
 import { KUBERNETES_MINOR } from '../cluster/programs.js';
-import { Harness, RTE, RTE_NAMESPACE, SCHEDULER } from './harness.js';
+import { Harness, refuses, RTE, RTE_NAMESPACE, SCHEDULER } from './harness.js';
 import {
   configMap,
   guaranteed,
@@ -146,6 +146,9 @@ describe('status', () => {
   test('finds a missing object, a node with no NRT, and an NRT whose updater is gone', async () => {
     await h.ok('deploy rte --wait');
     await h.delete({ ...CLUSTER_ROLE, name: 'rte' });
+    // Until the authorizer has noticed, the updater could write the object again.
+    const asRte = `--as system:serviceaccount:${RTE_NAMESPACE}:rte`;
+    await eventually(() => refuses(h.kubectl(`get noderesourcetopology worker-1 ${asRte}`), 'Forbidden'));
     await h.delete(nrt('worker-1'));
     await h.edit({ ...NODE, name: 'worker-2' }, { spec: { taints: [{ key: 'out', effect: 'NoExecute' }] } });
     await eventually(async () => !(await h.podsByNode())['worker-2']);

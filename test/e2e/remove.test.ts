@@ -42,7 +42,11 @@ test('removes everything in reverse order, by UID, with none of the flags of the
 test("deletes an updater's NRTs only after its pods are gone, and leaves the CRD", async () => {
   await h.ok('deploy nfd --wait');
   h.nodes.lingers = ({ spec }) => spec?.nodeName === 'worker-2';
-  const { errors } = await h.json(1, 'remove nfd -T 5s');
+  const first = h.tasd('remove nfd');
+  await eventually(() => first.stderr().includes('1 pod left'));
+  first.child.kill('SIGINT');
+  expect((await first).code).toBe(130);
+  const { errors } = await h.json(1, 'remove nfd -T 3s');
   expect(errors).toMatchObject([{ reason: 'Timeout', nodes: ['worker-2'] }]);
   expect(await h.topologies()).toHaveLength(3);
   h.nodes.lingers = () => false;
