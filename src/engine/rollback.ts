@@ -5,7 +5,7 @@ import { isTerminating, type KubeObject, withoutServerFields } from '../kube/obj
 import { deleteAll, deleteOne } from './delete.js';
 import type { Change } from './inventory.js';
 import { restoringManifest } from './managed-fields.js';
-import type { Run } from './model.js';
+import type { Handover, Run } from './model.js';
 import { STAGES, stageOf } from './order.js';
 import { ownerOf } from './ownership.js';
 import { readMember } from './plan.js';
@@ -37,12 +37,33 @@ async function restore(run: Run, before: KubeObject): Promise<boolean> {
   }
 }
 
+async function undo(run: Run, { component, ref, before }: Change, handover?: Handover): Promise<void> {
+  const { ledger } = run;
+  if (!before || (stageOf(ref) === 'workload' && !ledger.ok)) return;
+  try {
+    if (handover) await awaitHandover(run, handover);
+    if (await restore(run, before)) ledger.record(component, ref, 'configured', { reason: 'restored' });
+  } catch (error) {
+    ledger.failObject(component, ref, error);
+  }
+}
+
+/** Workloads that get nodes back go last, once the others have given those nodes up. */
+async function restoreStage(run: Run, changes: readonly Change[]): Promise<void> {
+  const steps = await all(
+    changes.map(async (change) => ({ change, handover: await run.rules.handback(run, change, changes) })),
+  );
+  const first = steps.filter(({ handover }) => !handover);
+  const last = steps.filter(({ handover }) => handover);
+  await Promise.all(first.map(({ change }) => undo(run, change)));
+  await Promise.all(last.map(({ change, handover }) => undo(run, change, handover)));
+}
+
 /**
  * Undoes `changes`: deletes what they created, if it is tasd's, and restores what they changed or deleted.
  * New workloads go first and old ones come back last, so the two never run together.
  */
 export async function rollBack(run: Run, changes: readonly Change[]): Promise<void> {
-  const { ledger } = run;
   const found = await all(
     changes
       .filter(({ before }) => !before)
@@ -55,26 +76,11 @@ export async function rollBack(run: Run, changes: readonly Change[]): Promise<vo
   const workloads = created.filter(({ live }) => stageOf(live) === 'workload');
   await deleteAll(run, { targets: workloads, ending: [] }, { wait: true });
 
-  for (const stage of STAGES) {
-    const restorable = changes.filter(({ ref }) => stageOf(ref) === stage);
-    const handovers = await all(restorable.map((change) => run.rules.handback(run, change, restorable)));
-    // Those that give nodes up go first.
-    for (const waits of [false, true]) {
-      await Promise.all(
-        restorable.map(async ({ component, ref, before }, index) => {
-          const handover = handovers[index];
-          if (!before || waits !== (handover !== undefined) || (stage === 'workload' && !ledger.ok)) return;
-          try {
-            if (handover) await awaitHandover(run, handover);
-            if (await restore(run, before))
-              ledger.record(component, ref, 'configured', { reason: 'restored' });
-          } catch (error) {
-            ledger.failObject(component, ref, error);
-          }
-        }),
-      );
-    }
-  }
+  for (const stage of STAGES)
+    await restoreStage(
+      run,
+      changes.filter(({ ref }) => stageOf(ref) === stage),
+    );
   await deleteAll(
     run,
     { targets: created.filter((target) => !workloads.includes(target)), ending: [] },
