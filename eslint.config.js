@@ -35,7 +35,7 @@ function layerRules([layer, allowed]) {
 }
 
 export default defineConfig(
-  { ignores: ['dist'] },
+  { ignores: ['dist', 'test/releases/*/'] },
   js.configs.recommended,
   {
     files: ['**/*.ts'],

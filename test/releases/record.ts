@@ -1,0 +1,264 @@
+// Records this checkout's build as a release. See "What must keep working" in docs/contributing.md.
+import assert from 'node:assert/strict';
+import { execFileSync } from 'node:child_process';
+import { cpSync, existsSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { COMMANDS, flagsOf } from '../../src/cli/catalogue.js';
+import { NODE } from '../../src/kube/kinds.js';
+import { describe, isTerminating, type KubeObject, refOf } from '../../src/kube/objects.js';
+import type { Node } from '../../src/kube/types.js';
+import { Cluster } from '../cluster/cluster.js';
+import { ALIGNED, UNALIGNED } from '../cluster/kubelets.js';
+import { eventually } from '../cluster/processes.js';
+import { Relay } from '../cluster/relay.js';
+import { Baseline } from '../cluster/reset.js';
+import { ROOT, type RunOptions, tasd, words } from '../cluster/run.js';
+import { pod, podSpec } from '../e2e/objects.js';
+import {
+  CANARY,
+  type Flags,
+  FOLDER,
+  isTried,
+  managedFieldsOf,
+  prepareForScript,
+  Release,
+  shapeOf,
+  STACK,
+  type State,
+  type Step,
+  WORKERS,
+} from './release.js';
+
+const ALIGNED_NODE = '-l kubernetes.io/hostname=worker-0';
+
+/** A typical script, with the exit code that shows that each line did what it is here for. */
+const SCRIPT: readonly Step[] = [
+  { code: 0, run: '--version' },
+  { code: 0, run: 'help deploy' },
+  { code: 0, run: 'deploy -h' },
+  { code: 0, run: 'completion bash' },
+  { code: 0, run: 'version -o json' },
+  { code: 0, run: 'config schema -o json', depth: 1 },
+  { code: 0, run: 'images -P kubernetes:v1.34 -o json' },
+  { code: 0, run: 'images -P kubernetes:v1.34 --raw -o json' },
+  { code: 0, run: 'render nfd -o yaml' },
+  { code: 0, run: 'render all api rte topology-updater scheduler scheduler-plugin -o json', depth: 2 },
+  { code: 2, run: 'deploy --no-such-flag -o json' },
+  { code: 2, run: 'validate -f missing.yaml -o json' },
+  { code: 0, run: 'detect -o json' },
+  { code: 0, run: 'detect --control-plane -o json' },
+  { code: 3, run: 'status -o json' },
+  { code: 3, run: 'validate -o json' },
+  { code: 3, run: 'setup -o json' },
+  { code: 0, run: `validate ${ALIGNED_NODE} -o json` },
+  { code: 3, run: `diff ${STACK} -o json` },
+  { code: 0, run: `deploy ${STACK} --dry-run -o json` },
+  { code: 0, run: `setup ${STACK} ${ALIGNED_NODE} --wait -o json` },
+  { code: 0, run: `deploy ${STACK} --wait -o json` },
+  { code: 0, run: `diff ${STACK} -o json` },
+  { code: 0, run: 'topology -o json' },
+  { code: 0, run: 'explain small-pod.yaml -o json' },
+  { code: 3, run: `explain large-pod.yaml ${ALIGNED_NODE} -o json` },
+  { code: 3, run: 'maintain worker-3 -o json' },
+  { code: 0, run: 'maintain worker-3 --abort -o json' },
+  { code: 1, run: 'maintain worker-3 --exec false -o json' },
+  { code: 0, run: 'maintain worker-3 --abort -o text' },
+  { code: 3, run: 'status -o json' },
+  { code: 1, run: `deploy ${CANARY} --atomic -o json` },
+  { code: 1, run: 'remove api -o json' },
+  { code: 0, run: 'remove -o json' },
+];
+
+/** Flags for `config print`. Together they use every flag that stands for a setting. */
+const SETTINGS = [
+  '',
+  '-f tasd.yaml',
+  `--kubeconfig kubeconfig --context prod --wait --wait-timeout 7m --wait-interval 3s --max-unready 5%
+   --platform kubernetes:v1.33 --distribution k3s --extra extra.yaml --image-registry mirror.example
+   --image-pull-secret one --image-pull-secret two --pull-if-not-present --api-server-port 443 --metrics
+   --node-selector pool=numa --toleration numa=yes:NoSchedule --kubelet-dir /data/kubelet
+   --kubelet-config-path /data/config.yaml --topology-manager-policy restricted --topology-manager-scope pod
+   --updater-sync-period 20s --updater-verbose 2 --updater-notif-enable --rte-config-file rte.yaml --replicas 3
+   --sched-profile-name numa --sched-scoring-strat-config-file scoring.yaml --sched-resync-period 6s
+   --sched-cache-params-config-file cache.yaml --sched-ctrlplane-affinity --sched-leader-elect-resource ns/lease
+   --sched-verbose 5 --atomic --canary 10% --canary-soak 9s --adopt --replace-updater --force-conflicts
+   --recreate --allow-empty --allow-reboot`,
+  `-W -T 8m -E=4s -R2 -P openshift:v4.18 --updater-scc v1 --updater-custom-selinux-policy
+   --updater-cri-hooks-enable --sched-scoring BalancedAllocation`,
+  `-f tasd.yaml --no-metrics --timeout 9m --no-network-policies --sched-ctrlplane-affinity=false`,
+  '--updater-type NFD --updater-pfp-enable=false',
+].map((flags) => flags.replace(/\s+/g, ' '));
+
+const git = (...args: string[]) => execFileSync('git', args, { cwd: ROOT, encoding: 'utf8' }).trim();
+const release = new Release(git('rev-parse', '--short=7', 'HEAD'));
+const cwd = release.inputs;
+
+function write(name: string, content: unknown): void {
+  const text = JSON.stringify(content, null, 2).replaceAll(cwd, '<inputs>');
+  writeFileSync(release.path(`${name}.json`), `${text}\n`);
+}
+
+function writeState(state: State, lines: readonly string[]): void {
+  writeFileSync(release.path(`${state}.jsonl`), `${lines.join('\n')}\n`);
+}
+
+function spellings(flags: ReturnType<typeof flagsOf>): Flags {
+  const of = (valued: boolean) =>
+    flags
+      .filter(({ value }) => (value !== undefined) === valued)
+      .flatMap(({ name, short, alias }) => [
+        `--${name}`,
+        ...(short ? [`-${short}`] : []),
+        ...(alias ? [`--${alias}`] : []),
+        ...(valued ? [] : [`--no-${name}`, `--${name}=false`]),
+      ]);
+  return { switches: of(false), valued: of(true) };
+}
+
+async function recordInterface(): Promise<void> {
+  cpSync(join(ROOT, 'dist/index.d.ts'), release.path('index.d.ts'));
+  write('exports', Object.keys((await import(join(ROOT, 'dist/index.js'))) as object));
+
+  const shared = flagsOf().filter((flag) => COMMANDS.every((command) => flagsOf(command).includes(flag)));
+  const own = COMMANDS.map((command) => [
+    command.name,
+    spellings(flagsOf(command).filter((flag) => !shared.includes(flag))),
+  ]);
+  write('commands', { shared: spellings(shared), own: Object.fromEntries(own) as object });
+
+  for (const { name, sets } of flagsOf(COMMANDS.find((command) => command.name === 'config')))
+    assert(
+      !sets || new RegExp(`--(no-)?${name}( |=|$)`).test(SETTINGS.join(' ')),
+      `Add --${name} to SETTINGS.`,
+    );
+  const print = async (flags: string) => {
+    const { code, stdout, stderr } = await tasd(`config print ${flags}`, { cwd });
+    assert.equal(code, 0, stderr);
+    return stdout;
+  };
+  const settings = SETTINGS.map(async (flags) => ({
+    flags,
+    config: JSON.parse(await print(`${flags} -o json`)) as object,
+  }));
+  write('settings', await Promise.all(settings));
+  writeFileSync(release.path('printed.yaml'), await print('-f tasd.yaml'));
+}
+
+async function exits(cluster: Cluster, code: number, args: string, options?: RunOptions) {
+  const outcome = await cluster.tasd(args, { cwd, ...options });
+  assert.equal(outcome.code, code, `tasd ${args}\n${outcome.stderr}${outcome.stdout.slice(0, 3000)}`);
+  return outcome.stdout;
+}
+
+async function recordScript(cluster: Cluster): Promise<void> {
+  prepareForScript(cluster);
+  const steps: Step[] = [];
+  for (const { run, code, depth } of SCRIPT) {
+    const stdout = await exits(cluster, code, run);
+    const json = words(run).includes('json') ? shapeOf(JSON.parse(stdout), depth) : undefined;
+    steps.push({ run, code, depth, json });
+  }
+  write('script', steps);
+}
+
+/** What tasd applied, in an order in which it can be planted, less what belongs to this one cluster. */
+async function snapshot({ api }: Cluster, baseline: Baseline): Promise<string[]> {
+  const live = await Promise.all((await baseline.additions()).map((each) => api.get(refOf(each))));
+  const rank = ({ kind }: KubeObject) =>
+    kind === 'Namespace' ? -2 : ['DaemonSet', 'Deployment'].indexOf(kind);
+  const applied = live
+    .filter((object) => object !== undefined)
+    .filter((object) =>
+      managedFieldsOf(object).some(({ manager, operation }) => manager === 'tasd' && operation === 'Apply'),
+    )
+    .sort((a, b) => rank(a) - rank(b));
+  return applied.map((object) => {
+    assert(!isTerminating(object), `${describe(object)} is terminating, which cannot be planted.`);
+    const { name, namespace, labels, annotations } = object.metadata;
+    const metadata = { name, namespace, labels, annotations, managedFields: managedFieldsOf(object) };
+    // A canary's record holds whole objects, and its rollback goes by their UIDs.
+    return JSON.stringify({ ...object, metadata, status: undefined })
+      .replace(/\d{4}-\d\d-\d\dT[\d:]+Z/g, '2020-01-01T00:00:00Z')
+      .replace(/[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}/g, (uid) => {
+        const owner = applied.find((each) => each.metadata.uid === uid);
+        assert(owner, `${describe(object)} holds the UID of an object that is not recorded.`);
+        return `<uid of ${describe(owner)}>`;
+      });
+  });
+}
+
+async function recordStack(cluster: Cluster, baseline: Baseline): Promise<void> {
+  const { nodes } = cluster;
+  await exits(cluster, 0, `deploy ${STACK} --wait`);
+  const deployed = await snapshot(cluster, baseline);
+  writeState('deployed', deployed);
+
+  nodes.fate = (each) => (isTried(each) ? 'hold' : 'run');
+  const canary = cluster.tasd(`deploy ${CANARY} --canary 1`, { cwd });
+  await eventually(() => [...nodes.pods.values()].some(isTried));
+  canary.child.kill('SIGKILL');
+  await canary;
+  await cluster.kubectl('delete lease tasd-lock -n kube-system');
+  const tried = await snapshot(cluster, baseline);
+  writeState(
+    'canary',
+    tried.filter((line) => !deployed.includes(line)),
+  );
+
+  // The removal gets as far as the workloads.
+  await exits(cluster, 0, `deploy ${STACK} --wait`);
+  const relay = await Relay.start(cluster.plane);
+  relay.handle = (exchange) =>
+    exchange.method === 'DELETE' && !/\/(daemonsets|deployments|leases)\//.test(exchange.path)
+      ? exchange.answer(403, { kind: 'Status', message: 'no' })
+      : exchange.forward();
+  await exits(cluster, 1, 'remove', { env: { KUBECONFIG: relay.kubeconfig } }).finally(() => relay.close());
+  writeState('removal', await snapshot(cluster, baseline));
+}
+
+/** Leaves a node in each phase: handed to the operator, who had cordoned it; Reconfiguring; Verifying; Draining. */
+async function recordMaintenance(cluster: Cluster): Promise<void> {
+  const { nodes, api } = cluster;
+  const maintain = (code: number, args: string) =>
+    exits(cluster, code, `maintain ${args} --max-unavailable ${WORKERS}`);
+  for (const name of nodes.kubelets.configs.keys()) nodes.kubelets.configs.set(name, UNALIGNED);
+  await cluster.kubectl('cordon worker-0');
+  await maintain(3, 'worker-0');
+  await maintain(1, 'worker-1 --exec false');
+  await maintain(1, 'worker-2 --exec true --wait-timeout 2s');
+  await cluster.kubectl('create -f -', pod('default/slow', podSpec({}, { nodeName: 'worker-3' })));
+  nodes.lingers = () => true;
+  await maintain(1, 'worker-3 --force --drain-timeout 2s');
+  const parts = [...nodes.kubelets.configs.keys()].sort().map(async (name) => {
+    const node = await api.get<Node>({ ...NODE, name });
+    assert(node?.spec?.unschedulable, `${name} is not in maintenance.`);
+    const { apiVersion, kind, spec, metadata } = node;
+    const managedFields = managedFieldsOf(node).filter(({ manager }) =>
+      /^(tasd|kubectl)/.test(manager ?? ''),
+    );
+    // The simulated nodes register through tasd's client, so their labels only seem to be tasd's.
+    return JSON.stringify(
+      { apiVersion, kind, metadata: { name, annotations: metadata.annotations, managedFields }, spec },
+      (key, value: unknown) => (key === 'f:labels' ? undefined : value),
+    );
+  });
+  writeState('maintenance', await Promise.all(parts));
+}
+
+assert(!git('status', '--porcelain', 'src', 'manifests', 'bin'), 'Commit the source first.');
+assert(!existsSync(release.path()), `${release.commit} is recorded already.`);
+cpSync(join(FOLDER, 'inputs'), cwd, { recursive: true });
+await recordInterface();
+const cluster = await Cluster.start(WORKERS);
+try {
+  const baseline = await Baseline.take(cluster.api);
+  await recordScript(cluster);
+  await baseline.restore();
+  cluster.nodes.kubelets.configs.set('worker-3', ALIGNED);
+  await recordStack(cluster, baseline);
+  await baseline.restore();
+  await recordMaintenance(cluster);
+} finally {
+  await cluster.stop();
+}
+console.log(`Recorded test/releases/${release.commit}.`);

@@ -1,0 +1,109 @@
+import { readdirSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import type { KubeObject } from '../../src/kube/objects.js';
+import type { Pod } from '../../src/kube/types.js';
+import type { Cluster } from '../cluster/cluster.js';
+import { UNALIGNED } from '../cluster/kubelets.js';
+import { ROOT } from '../cluster/run.js';
+import { recordedFailure } from '../e2e/objects.js';
+
+export const FOLDER = join(ROOT, 'test/releases');
+export const WORKERS = 4;
+
+/** Every spelling of some flags. */
+export interface Flags {
+  readonly switches: readonly string[];
+  readonly valued: readonly string[];
+}
+
+export interface Step {
+  readonly run: string;
+  /** How many levels of its JSON are tasd's own, where not all are. */
+  readonly depth?: number;
+  readonly code: number;
+  readonly json?: readonly string[];
+}
+
+interface Files {
+  exports: string[];
+  commands: { shared: Flags; own: Record<string, Flags> };
+  settings: { flags: string; config: object }[];
+  script: Step[];
+}
+
+/** `canary` holds only what differs from `deployed`, and `maintenance` only tasd's part of each node. */
+export type State = 'deployed' | 'canary' | 'removal' | 'maintenance';
+
+/** What was recorded from one release. Its command lines name files in `inputs`. */
+export class Release {
+  readonly inputs: string;
+
+  constructor(readonly commit: string) {
+    this.inputs = this.path('inputs');
+  }
+
+  static all(): Release[] {
+    const commits = readdirSync(FOLDER).filter((name) => /^[\da-f]{7,}$/.test(name));
+    if (commits.length === 0) throw new Error(`No release is recorded in ${FOLDER}`);
+    return commits.map((commit) => new Release(commit));
+  }
+
+  path(file = ''): string {
+    return join(FOLDER, this.commit, file);
+  }
+
+  read<Name extends keyof Files>(name: Name): Files[Name] {
+    const text = readFileSync(this.path(`${name}.json`), 'utf8');
+    return JSON.parse(text.replaceAll('<inputs>', this.inputs)) as Files[Name];
+  }
+
+  objects(state: State): KubeObject[] {
+    const lines = readFileSync(this.path(`${state}.jsonl`), 'utf8');
+    return lines
+      .trim()
+      .split('\n')
+      .map((line) => JSON.parse(line) as KubeObject);
+  }
+}
+
+// The rest is the setting in which releases are recorded and replayed, so earlier recordings depend on it.
+
+export const STACK = '-f tasd.yaml --extra extra.yaml';
+export const CANARY = 'rte -f tasd.yaml --updater-verbose 9';
+
+/** Whether a pod is of the version that the canary and the script's failing deploy try. */
+export const isTried = ({ spec }: Pod) => spec?.containers[0]?.args?.includes('-v=9') ?? false;
+
+export function crashTriedPods({ nodes }: Cluster): void {
+  const crash = recordedFailure('crash-loop');
+  nodes.fate = (pod) => (isTried(pod) ? crash : 'run');
+}
+
+/** Gives the script something to fail on. */
+export function prepareForScript(cluster: Cluster): void {
+  cluster.nodes.kubelets.configs.set('worker-3', UNALIGNED);
+  crashTriedPods(cluster);
+}
+
+/** "objects[].name: string" for each value in a document. The reason of a problem is a code, so it is given too. */
+export function shapeOf(document: unknown, depth = Infinity): string[] {
+  const walk = (value: unknown, path: string, left: number): string[] => {
+    if (Array.isArray(value))
+      return [`${path}: array`, ...value.flatMap((item) => walk(item, `${path}[]`, left))];
+    if (value === null) return [`${path}: null`];
+    if (typeof value === 'string' && /(errors|findings)\[]\.reason$/.test(path)) return [`${path}: ${value}`];
+    const fields = typeof value === 'object' && left > 0 ? Object.entries(value) : [];
+    return [
+      `${path}: ${typeof value}`,
+      ...fields.flatMap(([key, field]) => walk(field, `${path}.${key}`, left - 1)),
+    ];
+  };
+  return [...new Set(walk(document, '$', depth))].sort();
+}
+
+/** Who owns which fields, less the controllers' claims on the status and the times. */
+export function managedFieldsOf({ metadata }: KubeObject) {
+  return (metadata.managedFields ?? [])
+    .filter(({ subresource }) => !subresource)
+    .map((entry) => ({ ...entry, time: undefined }));
+}
