@@ -2,6 +2,7 @@ import { cpSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'nod
 import { join } from 'node:path';
 import { beforeAll, expect, test } from 'vitest';
 import { ROOT, run } from '../cluster/run.js';
+import { FOLDER, Release } from '../releases/release.js';
 import { Harness } from './harness.js';
 
 const h = new Harness();
@@ -33,6 +34,11 @@ async function succeed(program: string, args: string[], cwd: string): Promise<st
   const { code, stdout, stderr } = await run(program, args, { cwd, env });
   expect(code, stdout + stderr).toBe(0);
   return stdout;
+}
+
+function compile(...args: string[]): Promise<string> {
+  const options = ['--strict', '--module', 'nodenext', '--target', 'es2022'];
+  return succeed(join(ROOT, 'node_modules/.bin/tsc'), [...options, ...args], project);
 }
 
 // Packing builds, so it happens in a copy: the other test files are running this checkout's build.
@@ -69,11 +75,7 @@ test('the packed CLI deploys, also as a kubectl plugin, and keeps the licences o
 
 test('the packed library compiles against its own types alone, and runs', async () => {
   writeFileSync(join(project, 'bootstrap.ts'), SCRIPT);
-  await succeed(
-    join(ROOT, 'node_modules/.bin/tsc'),
-    ['--strict', '--module', 'nodenext', '--target', 'es2022', 'bootstrap.ts'],
-    project,
-  );
+  await compile('bootstrap.ts');
   expect(JSON.parse(await succeed(process.execPath, ['bootstrap.js'], project))).toEqual({
     refused: true,
     rendered: 'DaemonSet',
@@ -87,3 +89,32 @@ test('the packed library compiles against its own types alone, and runs', async 
     events: true,
   });
 });
+
+test.each(Release.all())(
+  'the packed library has the exports of release $commit, and their types',
+  async (release) => {
+    const values = release.read('exports');
+    const declarations = readFileSync(release.path('index.d.ts'), 'utf8');
+    const types = /^export type \{ (.+) \};$/m.exec(declarations)?.[1]?.split(', ') ?? [];
+    expect(types).toContain('Options');
+    const checks = [
+      ...values.map((name) => `BrokenValue<typeof Then.${name}, typeof Now.${name}, '${name}'>`),
+      ...types.map((name) => `Lost<Then.${name}, Now.${name}, '${name}'>`),
+      'BrokenEvents<Then.Options, Now.Options>',
+    ];
+    cpSync(join(FOLDER, 'types.ts'), join(project, 'types.ts'));
+    writeFileSync(join(project, 'release.d.ts'), declarations);
+    writeFileSync(
+      join(project, 'compatible.ts'),
+      `import * as Now from 'tasd';
+import type * as Then from './release.js';
+import type { BrokenEvents, BrokenValue, Lost, None } from './types.js';
+export type Checks = [${checks.map((check) => `None<${check}>`).join(',\n')}];
+console.log(JSON.stringify(Object.keys(Now)));`,
+    );
+    await compile('--skipLibCheck', 'compatible.ts');
+    expect(JSON.parse(await succeed(process.execPath, ['compatible.js'], project))).toEqual(
+      expect.arrayContaining(values),
+    );
+  },
+);
