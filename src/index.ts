@@ -2,7 +2,7 @@ export { Failure, type Problem, UsageError } from './base/problem.js';
 export type { ComponentWord } from './config/components.js';
 export type { Config, ConfigInput } from './config/config.js';
 export { readConfig } from './config/load.js';
-export type { Action, ObjectResult, RunEvent } from './engine/report.js';
+export type { Action, ObjectResult, RunEvent } from './engine/recorder.js';
 export type { KubeObject } from './kube/objects.js';
 export type { ChangeReport } from './operations/change-report.js';
 export { deploy } from './operations/deploy.js';

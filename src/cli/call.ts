@@ -2,7 +2,7 @@ import { usageError } from '../base/problem.js';
 import { suggest } from '../base/text.js';
 import type { ComponentWord } from '../config/components.js';
 import type { Config } from '../config/config.js';
-import type { RunEvent } from '../engine/report.js';
+import type { RunEvent } from '../engine/recorder.js';
 import type { StackOptions } from '../operations/request.js';
 import type { Report } from '../operations/session.js';
 import { Progress } from '../output/progress.js';

@@ -1,4 +1,4 @@
-import type { RunEvent } from '../engine/report.js';
+import type { RunEvent } from '../engine/recorder.js';
 import type { ChangeReport } from '../operations/change-report.js';
 import type { StackOptions } from '../operations/request.js';
 import { ChangeLog, printDiffs, printRollback, tally } from '../output/changes.js';

@@ -1,4 +1,4 @@
-import { problemsOf, UsageError, usageError } from '../base/problem.js';
+import { problemsOf, usageError, UsageError } from '../base/problem.js';
 import { openTerminal, type Streams } from '../output/terminal.js';
 import { Call, EXIT } from './call.js';
 import type { CommandSpec } from './catalogue.js';

@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { Script } from 'node:vm';
-import type { execute } from './execute.js';
+import { execute } from './execute.js';
 
 /**
  * Loads the bundled commands with the bytecode that the build left beside them, which saves a fifth of a

@@ -1,6 +1,6 @@
 import * as z from 'zod/mini';
-import * as value from './values.js';
-import { about, matching, optional, section, setting, toggle } from './values.js';
+import * as value from '../settings/values.js';
+import { about, matching, optional, section, setting, toggle } from '../settings/values.js';
 
 export const API_VERSION = 'tasd/v1';
 const DISTRIBUTIONS = ['kubeadm', 'k3s', 'rke2', 'k0s', 'microk8s', 'eks', 'gke', 'aks', 'talos'] as const;

@@ -1,9 +1,9 @@
-import type { Api } from '../kube/api.js';
+import type { Api } from '../kube/client/api.js';
+import type { Informer } from '../kube/client/informer.js';
 import type { KubeObject } from '../kube/objects.js';
-import type { Observer } from '../kube/observer.js';
 import type { Workload } from '../kube/types.js';
-import type { Change, Inventory } from './inventory.js';
-import type { Ledger } from './report.js';
+import type { Recorder } from './recorder.js';
+import type { Inventory, JournalEntry } from './state/inventory.js';
 
 /** An object that a component wants. How to wait for it follows from its kind. */
 export interface Waitable {
@@ -43,7 +43,7 @@ export interface RolloutRules {
   readonly gatePatienceMs?: number;
   readonly hints?: { readonly mount?: string; readonly gate?: string; readonly lacking?: string };
   /** Starts to follow what each node needs besides a ready pod. The result names what a node still lacks. */
-  readonly followNodes?: (observer: Observer) => (node: string) => string | undefined;
+  readonly followNodes?: (informer: Informer) => (node: string) => string | undefined;
 }
 
 /** The rules of the stack, of which the engine itself knows nothing. */
@@ -55,7 +55,7 @@ export interface Rules {
   /** Whether `old` and its pods must be gone before `wanted` is written. */
   displaces(wanted: KubeObject, old: KubeObject): boolean;
   /** What must make way before `change` is undone, in a rollback of all `changes`. */
-  handback(run: Run, change: Change, changes: readonly Change[]): Promise<Handover | undefined>;
+  handback(run: Run, change: JournalEntry, changes: readonly JournalEntry[]): Promise<Handover | undefined>;
   /** Holds an object back until it may be written, and returns it as it should be by then. */
   gate(run: Run, object: KubeObject): Promise<KubeObject>;
   rollout(workload: Workload): RolloutRules;
@@ -67,6 +67,6 @@ export interface Rules {
 
 export interface Run {
   readonly api: Api;
-  readonly ledger: Ledger;
+  readonly recorder: Recorder;
   readonly rules: Rules;
 }

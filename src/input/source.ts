@@ -1,5 +1,5 @@
 import { createReadStream } from 'node:fs';
-import { codeOf, messageOf, UsageError, usageError } from '../base/problem.js';
+import { codeOf, messageOf, usageError, UsageError } from '../base/problem.js';
 
 /** Decoded input, and what to call it in an error. */
 export interface Source {

@@ -1,5 +1,5 @@
 import { groupKind, groupOf, type Kind, type KubeObject } from './objects.js';
-import type { Definition, Workload } from './types.js';
+import type { Crd, Workload } from './types.js';
 
 /** A kind, and where the API server keeps it. */
 export interface Resource extends Kind {
@@ -46,7 +46,7 @@ export const CLUSTER_ROLE = resource(RBAC, 'ClusterRole', 'clusterroles', 'clust
 export const CLUSTER_ROLE_BINDING = resource(RBAC, 'ClusterRoleBinding', 'clusterrolebindings', 'cluster');
 export const ROLE = resource(RBAC, 'Role', 'roles', 'namespaced');
 export const ROLE_BINDING = resource(RBAC, 'RoleBinding', 'rolebindings', 'namespaced');
-export const DEFINITION = resource(
+export const CRD = resource(
   'apiextensions.k8s.io/v1',
   'CustomResourceDefinition',
   'customresourcedefinitions',
@@ -129,8 +129,8 @@ export function runsPods(kind: Kind): boolean {
 
 /** The resource that `object` defines for `kind`, if it is that kind's CRD. */
 export function definedBy(object: KubeObject, kind: Kind): Resource | undefined {
-  if (!is(object, DEFINITION)) return undefined;
-  const spec = object.spec as Partial<Definition['spec']> | undefined;
+  if (!is(object, CRD)) return undefined;
+  const spec = object.spec as Partial<Crd['spec']> | undefined;
   if (spec?.group !== groupOf(kind) || spec.names?.kind !== kind.kind) return undefined;
   return {
     apiVersion: kind.apiVersion,

@@ -1,5 +1,5 @@
 import { byName } from '../base/text.js';
-import type { Api } from './api.js';
+import type { Api } from './client/api.js';
 import { NODE } from './kinds.js';
 import type { Node } from './types.js';
 

@@ -1,4 +1,4 @@
-import type { Api } from './api.js';
+import type { Api } from './client/api.js';
 import { DAEMON_SET, is, POD } from './kinds.js';
 import { controllerOf } from './objects.js';
 import { formatSelector } from './placement.js';

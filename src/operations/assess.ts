@@ -1,28 +1,28 @@
 import { all, Failure, type Problem, problemsOf } from '../base/problem.js';
+import { policySource } from '../components/rte.js';
 import { type Component, isUpdater, UPDATERS } from '../config/components.js';
 import { cacheIsOn } from '../config/consistency.js';
-import { Inventory } from '../engine/inventory.js';
-import { writes } from '../engine/judge.js';
 import type { Run, Waitable } from '../engine/model.js';
-import { checkPermissions, isAdmin, need, type Need } from '../engine/permissions.js';
-import { type Plan, planDeploy } from '../engine/plan.js';
-import { awaitGone } from '../engine/wait-gone.js';
-import type { Api } from '../kube/api.js';
-import { hasCode, when } from '../kube/errors.js';
+import { writes } from '../engine/plan/change.js';
+import { type Plan, planDeploy } from '../engine/plan/change-set.js';
+import { checkPermissions, isAdmin, type Need, need } from '../engine/plan/permissions.js';
+import { Inventory } from '../engine/state/inventory.js';
+import { awaitGone } from '../engine/wait/gone.js';
+import type { Api } from '../kube/client/api.js';
+import { hasCode, when } from '../kube/client/errors.js';
 import { DAEMON_SET, isWorkload, NODE, POD, TOPOLOGY } from '../kube/kinds.js';
 import { groupKind, isTerminating } from '../kube/objects.js';
 import type { Workload } from '../kube/types.js';
-import { isScheduler, stampTopology } from '../stack/cache-gate.js';
-import { type Advice, adviseDeploy } from '../stack/deploy-advice.js';
-import { departingUpdaters, guardDeploy } from '../stack/deploy-guards.js';
-import { scopeExtras } from '../stack/extras.js';
-import { type Facts, readFacts } from '../stack/facts.js';
-import { withHandovers } from '../stack/handover.js';
-import { readPolicies } from '../stack/policies.js';
+import { type Facts, readFacts } from '../platform/facts.js';
+import { buildStack, configuredUpdater } from '../stack/build.js';
+import { scopeExtras } from '../stack/customise/extras.js';
+import { type Advice, adviseDeploy } from '../stack/guards/advice.js';
+import { departingUpdaters, guardDeploy } from '../stack/guards/deploy.js';
 import { findLeftovers } from '../stack/predecessor.js';
-import { policySource } from '../stack/rte.js';
-import { buildStack, configuredUpdater } from '../stack/stack.js';
-import { listSchedulers, listUpdaters, updaterIn } from '../stack/survey.js';
+import { isScheduler, stampTopology } from '../stack/schedulers/cache.js';
+import { readPolicies } from '../stack/updaters/policies.js';
+import { listSchedulers, listUpdaters, updaterIn } from '../stack/updaters/recognise.js';
+import { withHandovers } from '../stack/updaters/transition.js';
 import { LOCK_NEEDS } from './locked.js';
 import type { StackRequest } from './request.js';
 
@@ -57,7 +57,7 @@ async function withNeeds(api: Api, { config, components }: StackRequest): Promis
 }
 
 async function wantedObjects(
-  { api, ledger }: Run,
+  { api, recorder }: Run,
   request: StackRequest,
   components: readonly Component[],
   facts: Facts,
@@ -66,7 +66,7 @@ async function wantedObjects(
   api.discovery.expect(extras.map(({ object }) => object));
   const asksKubelets = components.includes('rte') && policySource(config, facts.distribution) === 'configz';
   const [policies, resources] = await all([
-    asksKubelets ? readPolicies(api, ledger, config, facts.nodes ?? []) : undefined,
+    asksKubelets ? readPolicies(api, recorder, config, facts.nodes ?? []) : undefined,
     all(extras.map(({ object }) => api.discovery.require(api, object))),
   ]);
   const scoped = scopeExtras(
@@ -76,7 +76,7 @@ async function wantedObjects(
   );
   const waitables = buildStack(
     components,
-    { config, facts: { ...facts, policies }, warn: ledger.warn },
+    { config, facts: { ...facts, policies }, warn: recorder.warn },
     scoped,
   );
   if (!cacheIsOn(config)) return waitables;
@@ -204,16 +204,16 @@ export async function approvedPlan(
   surveyed: Survey,
   purpose: Purpose,
 ): Promise<Plan> {
-  const { ledger } = run;
+  const { recorder } = run;
   const { plan, problems, advice, departing } = await assess(run, request, surveyed, purpose);
-  for (const { waitable } of plan.steps) ledger.expect(waitable.component, waitable.object);
-  for (const { waitable } of plan.refused) ledger.record(waitable.component, waitable.object, 'failed');
-  for (const { component, live } of plan.prune.targets) ledger.expect(component, live);
+  for (const { waitable } of plan.steps) recorder.expect(waitable.component, waitable.object);
+  for (const { waitable } of plan.refused) recorder.record(waitable.component, waitable.object, 'failed');
+  for (const { component, live } of plan.prune.targets) recorder.expect(component, live);
   if (problems.length > 0) throw new Failure(...problems);
   // With --wait, the rollout itself reports a DaemonSet that has no nodes.
   const told = purpose === 'deploy' && request.config.wait.enabled;
   for (const { topic, message, hint } of advice)
-    if (topic !== 'placement' || !told) ledger.warn(`${message} ${hint}`);
+    if (topic !== 'placement' || !told) recorder.warn(`${message} ${hint}`);
   if (purpose === 'deploy') await awaitGone(run, departing);
   return plan;
 }

@@ -1,5 +1,5 @@
 import type { Problem } from '../base/problem.js';
-import type { Ledger, ObjectResult } from '../engine/report.js';
+import type { ObjectResult, Recorder } from '../engine/recorder.js';
 import { type Report, reportOf } from './session.js';
 
 export interface Rollback {
@@ -15,6 +15,6 @@ export interface ChangeReport extends Report {
   readonly rollback?: Rollback;
 }
 
-export function changeReport(ledger: Ledger, context: string, rollback?: Rollback): ChangeReport {
-  return { ...reportOf(ledger, context), objects: ledger.objects, rollback };
+export function changeReport(recorder: Recorder, context: string, rollback?: Rollback): ChangeReport {
+  return { ...reportOf(recorder, context), objects: recorder.objects, rollback };
 }

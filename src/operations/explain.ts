@@ -1,26 +1,26 @@
 import { isDeepStrictEqual } from 'node:util';
 import { all, usageError } from '../base/problem.js';
+import { builtFrom } from '../components/parts/images.js';
 import { type Config, DEFAULT_CONFIG } from '../config/config.js';
 import { configFrom } from '../config/load.js';
-import type { Api } from '../kube/api.js';
-import { when } from '../kube/errors.js';
-import type { Node } from '../kube/types.js';
-import { offlineFacts } from '../stack/facts.js';
-import { builtFrom } from '../stack/images.js';
-import { listSchedulers } from '../stack/survey.js';
-import { demandOf } from '../topology/demand.js';
-import { explainNode, type NodeExplanation, podNotes } from '../topology/explanation.js';
 import {
   fetchPod,
   parseReference,
   type PodSource,
   readPod,
   withRuntimeClass,
-} from '../topology/pod-source.js';
-import { nodeChooser } from '../topology/selection.js';
-import { type Snapshot, snapshotCluster, snapshotFile } from '../topology/snapshot.js';
-import { readTopology } from '../topology/zones.js';
-import { inCluster, ledgerFor, type Report, reportOf } from './session.js';
+} from '../health/snapshot/pod-source.js';
+import { type Snapshot, snapshotCluster, snapshotFile } from '../health/snapshot/snapshot.js';
+import type { Api } from '../kube/client/api.js';
+import { when } from '../kube/client/errors.js';
+import { nodeChooser } from '../kube/node-selection.js';
+import type { Node } from '../kube/types.js';
+import { demandOf } from '../numa/demand.js';
+import { explainNode, type NodeExplanation, podNotes } from '../numa/explanation.js';
+import { readTopology } from '../numa/zones.js';
+import { offlineFacts } from '../platform/facts.js';
+import { listSchedulers } from '../stack/updaters/recognise.js';
+import { inCluster, recorderFor, type Report, reportOf } from './session.js';
 import type { TopologyOptions } from './topology.js';
 
 export interface ExplainOptions extends TopologyOptions {
@@ -87,7 +87,7 @@ async function explainPod(
 
 /** The scheduler plugin's verdict on a pod for each node, with what the pod lacks where it does not fit. */
 export async function explain(options: ExplainOptions): Promise<ExplainReport> {
-  const ledger = ledgerFor(options);
+  const recorder = recorderFor(options);
   const config = configFrom(options.config);
   const choose = nodeChooser(options);
   const source =
@@ -96,7 +96,7 @@ export async function explain(options: ExplainOptions): Promise<ExplainReport> {
   let found: Explanation = { subject: '', qosClass: '', scoring: '', notes: [], nodes: [] };
   let context = '';
   if (options.from === undefined) {
-    context = await inCluster(options, config, ledger, async ({ api, target }) => {
+    context = await inCluster(options, config, recorder, async ({ api, target }) => {
       const [pod, snapshot] = await all([
         'spec' in source
           ? source
@@ -112,7 +112,7 @@ export async function explain(options: ExplainOptions): Promise<ExplainReport> {
     throw usageError('KIND/NAME needs a cluster, which --from replaces.', 'Give the pod as a file.');
   }
   return {
-    ...reportOf(ledger, context),
+    ...reportOf(recorder, context),
     ...found,
     ok: found.nodes.some(({ fits, eligible }) => fits && eligible),
   };

@@ -1,8 +1,8 @@
 import { deadline } from '../base/time.js';
-import { Lock, lockRef } from '../engine/lock.js';
-import { need, type Need } from '../engine/permissions.js';
-import type { Api } from '../kube/api.js';
-import { hasCode } from '../kube/errors.js';
+import { need, type Need } from '../engine/plan/permissions.js';
+import { Lock, lockRef } from '../engine/state/lock.js';
+import type { Api } from '../kube/client/api.js';
+import { hasCode } from '../kube/client/errors.js';
 import type { Session } from './session.js';
 
 export const LOCK_NEEDS: readonly Need[] = [need('get create patch delete', lockRef())];
@@ -22,7 +22,7 @@ export interface Locked<T> {
  * If the lock is forbidden, `explain` gets the chance to list the other missing permissions with it.
  */
 export async function withLock<T>(
-  { api, ledger }: Session,
+  { api, recorder }: Session,
   purpose: string,
   steps: {
     survey: () => Promise<T>;
@@ -32,7 +32,7 @@ export async function withLock<T>(
 ): Promise<void> {
   const lock = new Lock(api, lockRef(), purpose);
   try {
-    const [acquired, early] = await Promise.allSettled([lock.acquire(ledger), steps.survey()]);
+    const [acquired, early] = await Promise.allSettled([lock.acquire(recorder), steps.survey()]);
     if (acquired.status === 'rejected') {
       if (hasCode(acquired.reason, 403) && early.status === 'fulfilled') await steps.explain(early.value);
       throw acquired.reason;
@@ -42,6 +42,6 @@ export async function withLock<T>(
     const recoveryApi = () => lock.guard(api.with({ signal: deadline(RECOVERY_TIME) }));
     await steps.body({ api: lock.guard(api), surveyed, recoveryApi });
   } finally {
-    await lock.release(ledger);
+    await lock.release(recorder);
   }
 }

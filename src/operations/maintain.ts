@@ -1,29 +1,29 @@
-import { portionOf, PORTION } from '../base/portion.js';
+import { PORTION, portionOf } from '../base/portion.js';
 import { all, Failure, failure, problemsOf, usageError } from '../base/problem.js';
 import { nameNodes } from '../base/text.js';
 import { deadline, DURATION } from '../base/time.js';
 import type { Config } from '../config/config.js';
 import { configFrom } from '../config/load.js';
-import { Lock, lockRef } from '../engine/lock.js';
 import type { Run } from '../engine/model.js';
-import { checkPermissions, isAdmin, need } from '../engine/permissions.js';
+import { checkPermissions, isAdmin, need } from '../engine/plan/permissions.js';
+import { Lock, lockRef } from '../engine/state/lock.js';
 import { CONFIG_MAP, DAEMON_SET, DEPLOYMENT, NODE, POD, TOPOLOGY } from '../kube/kinds.js';
+import { nodeChooser, type NodeSelection } from '../kube/node-selection.js';
 import { listNodes } from '../kube/nodes.js';
 import type { Node } from '../kube/types.js';
-import { type DrainOptions, planDrain, podName } from '../nodes/drain.js';
-import { advance, type Passage, type Phase, type Procedure } from '../nodes/phases.js';
-import { clearRecord, hasRecord, recordOf } from '../nodes/record.js';
-import { distributionOf } from '../stack/distribution.js';
-import { detectPlatform } from '../stack/platform.js';
+import { errorsIn, fragmentFor } from '../kubelet/findings.js';
+import { checkKubelet } from '../kubelet/rules.js';
+import { readKubelets } from '../kubelet/sources.js';
+import { reconfigurationSteps } from '../kubelet/steps.js';
+import { type DrainOptions, planDrain, podName } from '../maintenance/drain.js';
+import { advance, type NodeProgress, type Phase, type Procedure } from '../maintenance/phases.js';
+import { clearRecord, hasRecord, recordOf } from '../maintenance/record.js';
+import { detectPlatform } from '../platform/detect.js';
+import { distributionOf } from '../platform/distribution.js';
 import { stackRules } from '../stack/rules.js';
-import { readKubelets } from '../topology/kubelet-config.js';
-import { errorsIn, fragmentFor } from '../topology/kubelet-findings.js';
-import { checkKubelet } from '../topology/kubelet-rules.js';
-import { reconfigurationSteps } from '../topology/kubelet-steps.js';
-import { nodeChooser, type Selection } from '../topology/selection.js';
-import { inCluster, ledgerFor, type Options, type Report, reportOf } from './session.js';
+import { inCluster, type Options, recorderFor, type Report, reportOf } from './session.js';
 
-export interface MaintainOptions extends Options, Selection, DrainOptions {
+export interface MaintainOptions extends Options, NodeSelection, DrainOptions {
   /** The shell command that reconfigures one node. */
   readonly exec?: string;
   /** A number of nodes, or a percentage of the selected ones. The default is 1. */
@@ -86,12 +86,12 @@ function checkOptions({
 }
 
 /** The nodes that need work, unfinished ones first. The others are recorded as skipped. */
-async function passagesFor(
-  { api, ledger }: Run,
+async function queueFor(
+  { api, recorder }: Run,
   chosen: readonly Node[],
   always: boolean,
   results: Results,
-): Promise<Passage[]> {
+): Promise<NodeProgress[]> {
   const resumed = chosen.flatMap((node) => {
     const record = recordOf(node);
     return record
@@ -101,7 +101,7 @@ async function passagesFor(
   const fresh = chosen.filter((node) => !hasRecord(node));
   const { configs, unread } = await readKubelets(
     api,
-    ledger,
+    recorder,
     fresh.map(({ metadata }) => metadata.name),
   );
   const [cause] = unread.values();
@@ -111,7 +111,7 @@ async function passagesFor(
       message: `Nothing was changed, since the kubelet of ${nameNodes([...unread.keys()])} cannot be read. ${cause.message}`,
       nodes: [...unread.keys()],
     });
-  const started = fresh.flatMap(({ metadata: { name }, status }): Passage[] => {
+  const started = fresh.flatMap(({ metadata: { name }, status }): NodeProgress[] => {
     const config = configs.get(name);
     const findings = config ? checkKubelet(config, status?.capacity?.memory) : [];
     if (always || errorsIn(findings).length > 0)
@@ -119,32 +119,32 @@ async function passagesFor(
     results.set(name, { name, phase: 'Completed', outcome: 'skipped', pods: [] });
     return [];
   });
-  const passages = [...resumed, ...started];
-  for (const { name, phase } of passages) results.set(name, { name, phase, outcome: 'pending', pods: [] });
-  return passages;
+  const queue = [...resumed, ...started];
+  for (const { name, phase } of queue) results.set(name, { name, phase, outcome: 'pending', pods: [] });
+  return queue;
 }
 
 /** Works through the queue with `lanes` nodes at a time. A lane ends at a node that waits; a failure ends them all. */
 async function workThrough(
   run: Run,
-  queue: Passage[],
+  queue: NodeProgress[],
   lanes: number,
   procedure: Procedure,
   stepsFor: (fragment: object) => string[],
   results: Results,
 ): Promise<void> {
-  const { ledger } = run;
+  const { recorder } = run;
   const lane = async () => {
-    for (let passage = queue.shift(); passage && ledger.ok; passage = queue.shift()) {
-      const { name, fragment } = passage;
-      const failed = await advance(run, passage, procedure).then(
+    for (let progress = queue.shift(); progress && recorder.ok; progress = queue.shift()) {
+      const { name, fragment } = progress;
+      const failed = await advance(run, progress, procedure).then(
         () => false,
         (error: unknown) => {
           const onward =
-            passage.phase === 'New' || problemsOf(error)[0]?.reason === 'NoSuchNode'
+            progress.phase === 'New' || problemsOf(error)[0]?.reason === 'NoSuchNode'
               ? ''
-              : ` ${name} stays cordoned in ${passage.phase}: run the command again to go on, or "tasd maintain ${name} --abort" to give it back.`;
-          ledger.fail(
+              : ` ${name} stays cordoned in ${progress.phase}: run the command again to go on, or "tasd maintain ${name} --abort" to give it back.`;
+          recorder.fail(
             new Failure(
               ...problemsOf(error).map((problem) => ({ ...problem, hint: `${problem.hint}${onward}` })),
             ),
@@ -152,10 +152,10 @@ async function workThrough(
           return true;
         },
       );
-      const outcome = failed ? 'failed' : passage.phase === 'Completed' ? 'completed' : 'waiting';
+      const outcome = failed ? 'failed' : progress.phase === 'Completed' ? 'completed' : 'waiting';
       const instructions =
         outcome === 'waiting' ? { kubeletConfig: fragment, steps: stepsFor(fragment) } : {};
-      results.set(name, { name, phase: passage.phase, outcome, pods: passage.evicted, ...instructions });
+      results.set(name, { name, phase: progress.phase, outcome, pods: progress.evicted, ...instructions });
       if (outcome !== 'completed') return;
     }
   };
@@ -184,11 +184,11 @@ async function abortAll(
 
 async function preview(
   run: Run,
-  passages: readonly Passage[],
+  queue: readonly NodeProgress[],
   options: MaintainOptions,
   results: Results,
 ): Promise<void> {
-  const draining = passages.filter(({ phase }) =>
+  const draining = queue.filter(({ phase }) =>
     phase === 'Reconfiguring' ? options.exec !== undefined : phase !== 'Verifying',
   );
   await all(
@@ -211,7 +211,7 @@ async function maintainNodes(
   const [nodes, platform] = await all([listNodes(reading.api), detectPlatform(reading.api)]);
   const chosen = nodeChooser(options)(nodes);
   if (options.abort) return abortAll(reading, chosen, options.dryRun ?? false, results);
-  const passages = await passagesFor(reading, chosen, options.always ?? false, results);
+  const queue = await queueFor(reading, chosen, options.always ?? false, results);
 
   // Nodes that another run left cordoned are unavailable too.
   const others = nodes
@@ -219,18 +219,18 @@ async function maintainNodes(
     .map(({ metadata }) => metadata.name);
   const lanes =
     Math.max(1, portionOf(options.maxUnavailable ?? '1', chosen.length, Math.floor)) - others.length;
-  if (lanes < 1 && passages.some(({ phase }) => phase === 'New')) {
+  if (lanes < 1 && queue.some(({ phase }) => phase === 'New')) {
     throw failure(
       'TooManyUnavailable',
       `The maintenance of ${nameNodes(others)} is unfinished, which uses up --max-unavailable.`,
       'Finish or --abort that first, or raise --max-unavailable.',
     );
   }
-  if (options.dryRun) return preview(reading, passages, options, results);
+  if (options.dryRun) return preview(reading, queue, options, results);
   const distribution = distributionOf(config, platform, nodes);
   await workThrough(
     run,
-    passages,
+    queue,
     Math.max(1, lanes),
     procedure,
     (fragment) => reconfigurationSteps(fragment, config, distribution),
@@ -240,7 +240,7 @@ async function maintainNodes(
 
 /** Drains, reconfigures, verifies and returns nodes. A rerun from any machine resumes where the nodes' records say. */
 export async function maintain(options: MaintainOptions): Promise<MaintainReport> {
-  const ledger = ledgerFor(options);
+  const recorder = recorderFor(options);
   const config = configFrom(options.config);
   checkOptions(options);
   nodeChooser(options);
@@ -250,28 +250,28 @@ export async function maintain(options: MaintainOptions): Promise<MaintainReport
   const context = await inCluster(
     options,
     { ...config, wait: { ...config.wait, timeout: '0' } },
-    ledger,
+    recorder,
     async ({ api }) => {
       const starting = api.until(deadline(timeout));
       const lock = new Lock(starting, LOCK, 'maintain');
-      const lastWordApi = () => lock.guard(api.with({ signal: deadline('1m') }));
-      const procedure = { ...options, env: options.env ?? process.env, timeout, lastWordApi };
+      const uninterruptibleApi = () => lock.guard(api.with({ signal: deadline('1m') }));
+      const procedure = { ...options, env: options.env ?? process.env, timeout, uninterruptibleApi };
       const missing =
         options.dryRun || (await isAdmin(starting)) ? [] : await checkPermissions(starting, NEEDS);
       if (missing.length > 0) throw new Failure(...missing);
       try {
-        if (!options.dryRun) await lock.acquire(ledger);
+        if (!options.dryRun) await lock.acquire(recorder);
         await maintainNodes(
-          { api: lock.guard(api), ledger, rules: stackRules(config) },
+          { api: lock.guard(api), recorder, rules: stackRules(config) },
           options,
           config,
           procedure,
           results,
         );
       } finally {
-        await lock.release(ledger);
+        await lock.release(recorder);
       }
     },
   );
-  return { ...reportOf(ledger, context), nodes: [...results.values()] };
+  return { ...reportOf(recorder, context), nodes: [...results.values()] };
 }

@@ -1,27 +1,26 @@
 import { all, Failure, type Problem, problemsOf } from '../base/problem.js';
-import { COMPONENTS, type Component, isUpdater, UPDATERS } from '../config/components.js';
-import type { Config } from '../config/config.js';
-import { DEFAULT_CONFIG } from '../config/config.js';
+import { TOPOLOGY_CRD } from '../components/api.js';
+import { type Component, COMPONENTS, isUpdater, UPDATERS } from '../config/components.js';
+import { type Config, DEFAULT_CONFIG } from '../config/config.js';
 import { configFrom } from '../config/load.js';
-import { Inventory } from '../engine/inventory.js';
 import type { Removal, Run } from '../engine/model.js';
-import { claimantOf, describeOwner } from '../engine/ownership.js';
-import { checkPermissions, isAdmin, need, type Need } from '../engine/permissions.js';
-import { executeRemoval, planRemoval, type RemovalPlan } from '../engine/remove.js';
+import { checkPermissions, isAdmin, type Need, need } from '../engine/plan/permissions.js';
+import { executeRemoval, planRemoval, type RemovalPlan } from '../engine/plan/removal.js';
+import { Inventory } from '../engine/state/inventory.js';
+import { claimantOf, describeOwner } from '../engine/state/ownership.js';
 import { DAEMON_SET, isWorkload, POD, TOPOLOGY } from '../kube/kinds.js';
 import { describe, keyOf, type Ref, refOf } from '../kube/objects.js';
-import { TOPOLOGY_DEFINITION } from '../stack/definition.js';
-import { reboots } from '../stack/deploy-guards.js';
-import { offlineFacts } from '../stack/facts.js';
+import { offlineFacts } from '../platform/facts.js';
+import { buildStack, selectComponents } from '../stack/build.js';
+import { reboots } from '../stack/guards/deploy.js';
+import { crdInUse, schedulerStillNamed } from '../stack/guards/remove.js';
 import { isInherited, PREDECESSOR, STACK_KINDS } from '../stack/predecessor.js';
-import { definitionInUse, schedulerStillNamed } from '../stack/remove-guards.js';
 import { stackRules } from '../stack/rules.js';
-import { buildStack, selectComponents } from '../stack/stack.js';
 import { type ChangeReport, changeReport } from './change-report.js';
 import { LOCK_NEEDS, withLock } from './locked.js';
 import { previewRemoval } from './plan.js';
 import type { StackOptions } from './request.js';
-import { inCluster, ledgerFor } from './session.js';
+import { inCluster, recorderFor } from './session.js';
 
 export interface RemoveOptions extends StackOptions {
   /** Only report what would be deleted. */
@@ -60,7 +59,7 @@ function needsOf({ config, components }: RemoveRequest, plan: Removal | undefine
 }
 
 /** An earlier install is a refusal if it is all there is, since success would say that it is gone. */
-function earlierInstall({ ledger }: Run, { foreign, targets }: RemovalPlan): Problem[] {
+function earlierInstall({ recorder }: Run, { foreign, targets }: RemovalPlan): Problem[] {
   const workloads = foreign
     .map(({ live }) => live)
     .filter((live) => isWorkload(live) && isInherited(live) && !claimantOf(live));
@@ -70,13 +69,13 @@ function earlierInstall({ ledger }: Run, { foreign, targets }: RemovalPlan): Pro
     hint: 'Pass --adopt to remove that install.',
   }));
   if (targets.length === 0) return problems;
-  for (const { message, hint } of problems) ledger.warn(`${message} ${hint}`);
+  for (const { message, hint } of problems) recorder.warn(`${message} ${hint}`);
   return [];
 }
 
 /** Plans a removal, lays out its objects in the report, and throws if it is refused. */
 async function approvedRemoval(run: Run, request: RemoveRequest, admin: boolean): Promise<Removal> {
-  const { api, ledger } = run;
+  const { api, recorder } = run;
   const { config, components, namesApi } = request;
   const { adopt, force, keepTopology, allowReboot } = config.remove;
   const missing = async (plan?: Removal) => (admin ? [] : checkPermissions(api, needsOf(request, plan)));
@@ -95,18 +94,18 @@ async function approvedRemoval(run: Run, request: RemoveRequest, admin: boolean)
     const problems = problemsOf(error).some(({ reason }) => reason === 'Forbidden') ? await missing() : [];
     throw problems.length > 0 ? new Failure(...problems) : error;
   });
-  for (const { component, live } of plan.targets) ledger.expect(component, live);
+  for (const { component, live } of plan.targets) recorder.expect(component, live);
   const predecessors = new Set(Object.values(PREDECESSOR).flat().map(keyOf));
   const own = new Set(components.flatMap(usualObjects).map(keyOf));
   for (const { component, ref } of plan.absent)
-    if (own.has(keyOf(ref)) || !predecessors.has(keyOf(ref))) ledger.record(component, ref, 'absent');
+    if (own.has(keyOf(ref)) || !predecessors.has(keyOf(ref))) recorder.record(component, ref, 'absent');
   for (const { component, live } of plan.foreign)
-    ledger.record(component, live, 'kept', { reason: `it belongs to ${describeOwner(live)}` });
+    recorder.record(component, live, 'kept', { reason: `it belongs to ${describeOwner(live)}` });
 
   const denied = await missing(plan);
   if (denied.length > 0) throw new Failure(...denied);
   const [inUse, stillNamed] = await all([
-    force || keepTopology ? undefined : definitionInUse(run, plan),
+    force || keepTopology ? undefined : crdInUse(run, plan),
     schedulerStillNamed(run, plan),
   ]);
   const problems = [
@@ -115,14 +114,14 @@ async function approvedRemoval(run: Run, request: RemoveRequest, admin: boolean)
     ...(allowReboot ? [] : reboots(plan.targets.map(({ live }) => live))),
   ];
   if (problems.length > 0) throw new Failure(...problems);
-  if (stillNamed) ledger.warn(stillNamed);
+  if (stillNamed) recorder.warn(stillNamed);
 
-  const definition = plan.targets.find(({ live }) => keyOf(live) === keyOf(TOPOLOGY_DEFINITION));
+  const definition = plan.targets.find(({ live }) => keyOf(live) === keyOf(TOPOLOGY_CRD));
   if (!definition || !(inUse ?? keepTopology)) return plan;
-  ledger.record('api', definition.live, 'kept', {
+  recorder.record('api', definition.live, 'kept', {
     reason: inUse ? 'it is in use' : '--keep-topology keeps its objects',
   });
-  if (inUse) ledger.fail(new Failure(inUse));
+  if (inUse) recorder.fail(new Failure(inUse));
   return {
     targets: plan.targets.filter(({ component }) => component !== 'api'),
     ending: plan.ending.filter(({ component }) => component !== 'api'),
@@ -131,7 +130,7 @@ async function approvedRemoval(run: Run, request: RemoveRequest, admin: boolean)
 
 /** Deletes what tasd owns of these components. It needs none of the settings that the deploy had. */
 export async function remove(options: RemoveOptions = {}): Promise<ChangeReport> {
-  const ledger = ledgerFor(options);
+  const recorder = recorderFor(options);
   const config = configFrom(options.config);
   // Unless a type is given, topology-updater means whichever is installed.
   const words = (options.components ?? []).flatMap((word) =>
@@ -144,7 +143,7 @@ export async function remove(options: RemoveOptions = {}): Promise<ChangeReport>
   };
   const { force, keepTopology } = config.remove;
   const rules = stackRules(config, { keepTopology, preview: options.dryRun });
-  const context = await inCluster(options, config, ledger, async (session) => {
+  const context = await inCluster(options, config, recorder, async (session) => {
     const unlocked = { ...session, rules };
     if (options.dryRun)
       return previewRemoval(
@@ -156,7 +155,7 @@ export async function remove(options: RemoveOptions = {}): Promise<ChangeReport>
       survey: () => isAdmin(session.api),
       explain: (admin) => approvedRemoval(unlocked, request, admin),
       body: async ({ api, surveyed }) => {
-        const run = { api, ledger, rules };
+        const run = { api, recorder, rules };
         await executeRemoval(run, await approvedRemoval(run, request, surveyed), {
           wait: config.wait.enabled,
           force,
@@ -164,5 +163,5 @@ export async function remove(options: RemoveOptions = {}): Promise<ChangeReport>
       },
     });
   });
-  return changeReport(ledger, context);
+  return changeReport(recorder, context);
 }

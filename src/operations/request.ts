@@ -1,10 +1,10 @@
 import type { Component, ComponentWord } from '../config/components.js';
 import type { Config } from '../config/config.js';
 import { configFrom } from '../config/load.js';
-import type { Ledger } from '../engine/report.js';
-import { type Extra, readExtras, scopeExtras } from '../stack/extras.js';
-import { offlineFacts } from '../stack/facts.js';
-import { buildStack, selectComponents } from '../stack/stack.js';
+import type { Recorder } from '../engine/recorder.js';
+import { offlineFacts } from '../platform/facts.js';
+import { buildStack, selectComponents } from '../stack/build.js';
+import { type Extra, readExtras, scopeExtras } from '../stack/customise/extras.js';
 import type { Options } from './session.js';
 
 export interface StackOptions extends Options {
@@ -21,11 +21,11 @@ export interface StackRequest {
   readonly extras: readonly Extra[];
 }
 
-export async function readRequest(options: StackOptions, ledger: Ledger): Promise<StackRequest> {
+export async function readRequest(options: StackOptions, recorder: Recorder): Promise<StackRequest> {
   const config = configFrom(options.config);
   const named = selectComponents(options.components ?? [], config, 'deploy');
   const components = [...new Set<Component>(['api', ...named])];
-  const extras = await readExtras(config, components, ledger.warn);
+  const extras = await readExtras(config, components, recorder.warn);
   return { config, named, components, extras };
 }
 

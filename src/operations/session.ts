@@ -1,10 +1,10 @@
 import { failure, type Problem } from '../base/problem.js';
 import { deadline, milliseconds } from '../base/time.js';
 import type { Config, ConfigInput } from '../config/config.js';
-import { Ledger, type RunEvent } from '../engine/report.js';
-import { Api } from '../kube/api.js';
-import { Connection } from '../kube/connection.js';
-import { loadTarget, type Target } from '../kube/kubeconfig.js';
+import { Recorder, type RunEvent } from '../engine/recorder.js';
+import { type KubeContext, loadTarget } from '../kube/auth/kubeconfig.js';
+import { Api } from '../kube/client/api.js';
+import { Connection } from '../kube/client/connection.js';
 
 /** What every operation takes. */
 export interface Options {
@@ -28,18 +28,18 @@ export interface Report {
 
 export interface Session {
   readonly api: Api;
-  readonly ledger: Ledger;
-  readonly target: Target;
+  readonly recorder: Recorder;
+  readonly target: KubeContext;
 }
 
 const RETRYING = 'API server';
 
-export function ledgerFor({ onEvent }: Options): Ledger {
-  return new Ledger(onEvent ?? (() => undefined));
+export function recorderFor({ onEvent }: Options): Recorder {
+  return new Recorder(onEvent ?? (() => undefined));
 }
 
-export function reportOf(ledger: Ledger, context: string): Report {
-  return { ok: ledger.ok, context, warnings: ledger.warnings, errors: ledger.errors };
+export function reportOf(recorder: Recorder, context: string): Report {
+  return { ok: recorder.ok, context, warnings: recorder.warnings, errors: recorder.errors };
 }
 
 function interruption(signal: AbortSignal | undefined): AbortSignal {
@@ -52,29 +52,29 @@ function interruption(signal: AbortSignal | undefined): AbortSignal {
   return controller.signal;
 }
 
-/** Connects, runs `body` under the deadline, and records its failure in the ledger. Returns the context's name. */
+/** Connects, runs `body` under the deadline, and records its failure in the recorder. Returns the context's name. */
 export async function inCluster(
   options: Options,
   config: Config,
-  ledger: Ledger,
+  recorder: Recorder,
   body: (session: Session) => Promise<void>,
 ): Promise<string> {
   const env = options.env ?? process.env;
   const target = await loadTarget(config.cluster, env);
-  ledger.emit({ type: 'context', context: target.context, server: target.server.origin });
+  recorder.emit({ type: 'context', context: target.context, server: target.server.origin });
   let retrying = false;
   const connection = new Connection(target, env, {
     warning: (text) => {
-      ledger.warn(`The server warns: ${text}`);
+      recorder.warn(`The server warns: ${text}`);
     },
     retry: (cause) => {
       retrying = true;
-      ledger.emit({ type: 'progress', subject: RETRYING, status: `retrying (${cause})` });
+      recorder.emit({ type: 'progress', subject: RETRYING, status: `retrying (${cause})` });
     },
     request: (message) => {
-      if (retrying) ledger.emit({ type: 'progress', subject: RETRYING });
+      if (retrying) recorder.emit({ type: 'progress', subject: RETRYING });
       retrying = false;
-      ledger.emit({ type: 'request', message });
+      recorder.emit({ type: 'request', message });
     },
   });
   // A request that a failure left behind would go on retrying, and keep the process alive.
@@ -83,11 +83,11 @@ export async function inCluster(
   try {
     await body({
       api: new Api(connection, { signal: AbortSignal.any(signals) }, milliseconds(config.wait.interval)),
-      ledger,
+      recorder,
       target,
     });
   } catch (error) {
-    ledger.fail(error);
+    recorder.fail(error);
   } finally {
     ended.abort();
     connection.close();

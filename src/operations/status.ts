@@ -3,20 +3,20 @@ import { all, Failure } from '../base/problem.js';
 import { nameNodes } from '../base/text.js';
 import { COMPONENTS } from '../config/components.js';
 import { configFrom } from '../config/load.js';
-import { Inventory } from '../engine/inventory.js';
+import { Inventory } from '../engine/state/inventory.js';
+import { borrowedApiHealth, componentHealth, type ComponentStatus } from '../health/checks/components.js';
+import { caution, fault, type Finding, nodeFindings } from '../health/checks/nodes.js';
+import { schedulingFindings } from '../health/checks/scheduling.js';
+import { type Snapshot, snapshotCluster } from '../health/snapshot/snapshot.js';
 import { isWorker } from '../kube/nodes.js';
 import { isTerminating, isTrue } from '../kube/objects.js';
 import { runsDaemon, selects } from '../kube/placement.js';
 import { listPods, nodeOf } from '../kube/pods.js';
 import type { Workload } from '../kube/types.js';
-import { hasRecord } from '../nodes/record.js';
-import { listSchedulers, listUpdaters, type Scheduler } from '../stack/survey.js';
-import { borrowedApiHealth, componentHealth, type ComponentStatus } from '../topology/component-health.js';
-import { readKubelets } from '../topology/kubelet-config.js';
-import { caution, fault, type Finding, nodeFindings } from '../topology/node-health.js';
-import { schedulingFindings } from '../topology/scheduling-health.js';
-import { type Snapshot, snapshotCluster } from '../topology/snapshot.js';
-import { inCluster, ledgerFor, type Options, type Report, reportOf, type Session } from './session.js';
+import { readKubelets } from '../kubelet/sources.js';
+import { hasRecord } from '../maintenance/record.js';
+import { listSchedulers, listUpdaters, type Scheduler } from '../stack/updaters/recognise.js';
+import { inCluster, type Options, recorderFor, type Report, reportOf, type Session } from './session.js';
 
 /** `ok` means healthy. `errors` holds what could not be checked, and `findings` what is wrong. */
 export interface StatusReport extends Report {
@@ -25,7 +25,7 @@ export interface StatusReport extends Report {
 }
 
 async function fleetFindings(
-  { api, ledger }: Session,
+  { api, recorder }: Session,
   { nodes, topologies }: Snapshot,
   updaters: readonly Workload[],
   schedulers: readonly Scheduler[],
@@ -35,11 +35,11 @@ async function fleetFindings(
     .map(({ metadata }) => metadata.name);
   const [podLists, { configs, unread }] = await all([
     all(updaters.map((updater) => listPods(api, updater))),
-    readKubelets(api, ledger, publishing),
+    readKubelets(api, recorder, publishing),
   ]);
   for (const group of groupBy(unread, ([, { message }]) => message).values()) {
     const [[[, cause]], names] = [group, group.map(([node]) => node)];
-    ledger.fail(
+    recorder.fail(
       new Failure({
         ...cause,
         message: `The policy of ${nameNodes(names)} could not be checked. ${cause.message}`,
@@ -143,14 +143,14 @@ async function examine(session: Session): Promise<Pick<StatusReport, 'components
 
 /** Says whether the installed stack works, and how to put right what does not. */
 export async function status(options: Options = {}): Promise<StatusReport> {
-  const ledger = ledgerFor(options);
+  const recorder = recorderFor(options);
   let found: Pick<StatusReport, 'components' | 'findings'> = { components: [], findings: [] };
-  const context = await inCluster(options, configFrom(options.config), ledger, async (session) => {
+  const context = await inCluster(options, configFrom(options.config), recorder, async (session) => {
     found = await examine(session);
   });
   return {
-    ...reportOf(ledger, context),
+    ...reportOf(recorder, context),
     ...found,
-    ok: ledger.ok && found.findings.every(({ severity }) => severity !== 'error'),
+    ok: recorder.ok && found.findings.every(({ severity }) => severity !== 'error'),
   };
 }

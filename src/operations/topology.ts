@@ -1,12 +1,12 @@
 import { configFrom } from '../config/load.js';
+import { type Snapshot, snapshotCluster, snapshotFile } from '../health/snapshot/snapshot.js';
+import { nodeChooser, type NodeSelection } from '../kube/node-selection.js';
 import { isWorker } from '../kube/nodes.js';
-import { nodeChooser, type Selection } from '../topology/selection.js';
-import { type Snapshot, snapshotCluster, snapshotFile } from '../topology/snapshot.js';
-import { type NodeUsage, nodeUsage } from '../topology/usage.js';
-import { readTopology } from '../topology/zones.js';
-import { inCluster, ledgerFor, type Options, type Report, reportOf } from './session.js';
+import { type NodeUsage, nodeUsage } from '../numa/usage.js';
+import { readTopology } from '../numa/zones.js';
+import { inCluster, type Options, recorderFor, type Report, reportOf } from './session.js';
 
-export interface TopologyOptions extends Options, Selection {
+export interface TopologyOptions extends Options, NodeSelection {
   /** A file with the output of `kubectl get nodes,noderesourcetopologies`, to read in place of the cluster. */
   readonly from?: string;
 }
@@ -17,7 +17,7 @@ export interface TopologyReport extends Report {
 
 /** What is used and what is free in each node's NUMA zones. */
 export async function topology(options: TopologyOptions = {}): Promise<TopologyReport> {
-  const ledger = ledgerFor(options);
+  const recorder = recorderFor(options);
   let snapshot: Snapshot | undefined;
   let nodes: NodeUsage[] = [];
   const choose = nodeChooser(
@@ -33,9 +33,9 @@ export async function topology(options: TopologyOptions = {}): Promise<TopologyR
   };
   let context = '';
   if (options.from === undefined)
-    context = await inCluster(options, configFrom(options.config), ledger, async ({ api }) =>
+    context = await inCluster(options, configFrom(options.config), recorder, async ({ api }) =>
       measure(await snapshotCluster(api)),
     );
   else measure(await snapshotFile(options.from));
-  return { ...reportOf(ledger, context), nodes };
+  return { ...reportOf(recorder, context), nodes };
 }

@@ -1,20 +1,20 @@
 import { canonical, groupBy } from '../base/data.js';
 import { all, Failure, type Problem, problemsOf } from '../base/problem.js';
+import { OLDEST_MINOR } from '../components/parts/images.js';
 import type { Config } from '../config/config.js';
+import { nodeChooser } from '../kube/node-selection.js';
 import { isWorker } from '../kube/nodes.js';
-import type { Distribution } from '../stack/distribution.js';
-import { offlineFacts } from '../stack/facts.js';
-import { OLDEST_MINOR } from '../stack/images.js';
-import { minorOf, serverVersion } from '../stack/platform.js';
+import { describeFinding, errorsIn, fragmentFor, type KubeletFinding } from '../kubelet/findings.js';
+import { checkKubelet } from '../kubelet/rules.js';
+import { readKubeletFile, readKubelets } from '../kubelet/sources.js';
+import { allSteps } from '../kubelet/steps.js';
+import { minorOf, serverVersion } from '../platform/detect.js';
+import type { Distribution } from '../platform/distribution.js';
+import { offlineFacts } from '../platform/facts.js';
 import { stackRules } from '../stack/rules.js';
-import { readKubeletFile, readKubelets } from '../topology/kubelet-config.js';
-import { describeFinding, errorsIn, fragmentFor, type KubeletFinding } from '../topology/kubelet-findings.js';
-import { checkKubelet } from '../topology/kubelet-rules.js';
-import { allSteps } from '../topology/kubelet-steps.js';
-import { nodeChooser } from '../topology/selection.js';
 import { assess, type Survey, survey } from './assess.js';
 import { readRequest, rehearse, type StackOptions, type StackRequest } from './request.js';
-import { inCluster, ledgerFor, type Session } from './session.js';
+import { inCluster, recorderFor, type Session } from './session.js';
 
 export interface ValidateOptions extends StackOptions {
   /** Check the nodes with these labels, and not all workers. */
@@ -133,7 +133,7 @@ async function checkDeploy(
     const blocker = BLOCKERS[problem.reason];
     if (blocker) results.errors.push(ofCluster(blocker, problem));
     else if (LIFTABLE.includes(problem.reason)) results.warnings.push(ofCluster('deploy', problem));
-    else session.ledger.fail(new Failure(problem));
+    else session.recorder.fail(new Failure(problem));
   }
   for (const { topic, blocking, message, hint } of advice)
     (blocking ? results.errors : results.warnings).push(
@@ -143,8 +143,8 @@ async function checkDeploy(
 
 /** Checks the server's version, the workers' kubelets, and what would block a deploy. */
 export async function validate(options: ValidateOptions = {}): Promise<ValidateReport> {
-  const ledger = ledgerFor({ onEvent: (event) => event.type !== 'warning' && options.onEvent?.(event) });
-  const request = await readRequest(options, ledger);
+  const recorder = recorderFor({ onEvent: (event) => event.type !== 'warning' && options.onEvent?.(event) });
+  const request = await readRequest(options, recorder);
   const choose = nodeChooser(options, isWorker);
   const results = new Results();
   const unreadable: ValidationResult[] = [];
@@ -166,7 +166,7 @@ export async function validate(options: ValidateOptions = {}): Promise<ValidateR
       const nodes = choose(surveyed.facts.nodes ?? []);
       const { configs, unread } = await readKubelets(
         api,
-        ledger,
+        recorder,
         nodes.map(({ metadata }) => metadata.name),
       );
       for (const {
@@ -189,18 +189,18 @@ export async function validate(options: ValidateOptions = {}): Promise<ValidateR
   let context = '';
   if (options.kubeletConfig === undefined) {
     rehearse(request);
-    context = await inCluster(options, request.config, ledger, checkCluster);
+    context = await inCluster(options, request.config, recorder, checkCluster);
   } else {
     results.addKubelet('', checkKubelet(await readKubeletFile(options.kubeletConfig)));
   }
   const unchecked = [
-    ...ledger.errors.map((problem) => ofCluster('validation', problem, 'a cluster that can be checked')),
+    ...recorder.errors.map((problem) => ofCluster('validation', problem, 'a cluster that can be checked')),
     ...unreadable,
   ];
   const errors = [...unchecked, ...results.errors];
   const warnings = [
     ...results.warnings,
-    ...ledger.warnings.map((message) => ofCluster('deploy', { reason: 'Warning', message, hint: '' })),
+    ...recorder.warnings.map((message) => ofCluster('deploy', { reason: 'Warning', message, hint: '' })),
   ];
   return {
     success: errors.length === 0,

@@ -1,5 +1,5 @@
 import { groupBy } from '../base/data.js';
-import type { Action, ObjectResult } from '../engine/report.js';
+import type { Action, ObjectResult } from '../engine/recorder.js';
 import type { Rollback } from '../operations/change-report.js';
 import { plain, type Sink } from './terminal.js';
 

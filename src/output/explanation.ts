@@ -1,7 +1,7 @@
 import { groupBy } from '../base/data.js';
 import { count, nameSome } from '../base/text.js';
+import type { NodeExplanation } from '../numa/explanation.js';
 import type { ExplainReport } from '../operations/explain.js';
-import type { NodeExplanation } from '../topology/explanation.js';
 import type { Sink } from './terminal.js';
 
 const MOST_GROUPS = 8;

@@ -1,6 +1,6 @@
 import { groupBy } from '../base/data.js';
 import { count, nameNodes } from '../base/text.js';
-import type { NodeUsage } from '../topology/usage.js';
+import type { NodeUsage } from '../numa/usage.js';
 import { plain, type Sink } from './terminal.js';
 
 const MOST_DRAWN = 12;

@@ -1,9 +1,9 @@
 import { failure } from '../base/problem.js';
 import type { Run } from '../engine/model.js';
-import { whileWaiting } from '../kube/errors.js';
+import { whileWaiting } from '../kube/client/errors.js';
+import { withInformer } from '../kube/client/informer.js';
 import { MACHINE_CONFIG_POOL } from '../kube/kinds.js';
 import { condition, describe, isTrue, type KubeObject, refOf } from '../kube/objects.js';
-import { observe } from '../kube/observer.js';
 import { matchesSelector } from '../kube/placement.js';
 import type { LabelSelector } from '../kube/types.js';
 
@@ -33,7 +33,11 @@ export class MachinePools {
     if (live) this.before.set(live.metadata.name, { generation: live.metadata.generation, rendered });
   }
 
-  async follow({ api, ledger }: Run, machineConfig: KubeObject, state: 'applied' | 'deleted'): Promise<void> {
+  async follow(
+    { api, recorder }: Run,
+    machineConfig: KubeObject,
+    state: 'applied' | 'deleted',
+  ): Promise<void> {
     const { name, labels = {}, generation } = machineConfig.metadata;
     const before = this.before.get(name);
     const unmoved = new Map(state === 'applied' && before?.generation !== generation ? before?.rendered : []);
@@ -51,9 +55,9 @@ export class MachinePools {
     };
     let status = 'its pool';
     const wait = (report: (status: string) => void) =>
-      observe(api, (observer) => {
-        const all = observer.follow<Pool>(MACHINE_CONFIG_POOL, {});
-        return observer.until(() => {
+      withInformer(api, (informer) => {
+        const all = informer.follow<Pool>(MACHINE_CONFIG_POOL, {});
+        return informer.until(() => {
           const pools = [...all.values()].filter(
             ({ spec }) => spec?.machineConfigSelector && matchesSelector(spec.machineConfigSelector, labels),
           );
@@ -76,7 +80,7 @@ export class MachinePools {
           return open.length === 0;
         });
       });
-    await ledger.track(describe(machineConfig), wait).catch((error: unknown) => {
+    await recorder.track(describe(machineConfig), wait).catch((error: unknown) => {
       throw whileWaiting(error, `${describe(machineConfig)}: ${status}`, {
         hint: 'The nodes reboot one by one. Run again with a --wait-timeout of some minutes for each.',
       });

@@ -1,15 +1,15 @@
 import { all } from '../base/problem.js';
 import type { Component } from '../config/components.js';
 import type { Target } from '../engine/model.js';
-import { COMPONENT_LABEL, ID_LABEL, MANAGED_BY } from '../engine/ownership.js';
-import type { Api } from '../kube/api.js';
+import { COMPONENT_LABEL, ID_LABEL, MANAGED_BY } from '../engine/state/ownership.js';
+import type { Api } from '../kube/client/api.js';
 import * as kinds from '../kube/kinds.js';
 import { type Kind, type KubeObject, managersOf, type Ref, refOf } from '../kube/objects.js';
 
 /** The kinds of tasd's own objects, and the controllers that extras commonly are. */
 export const STACK_KINDS = [
   kinds.NAMESPACE,
-  kinds.DEFINITION,
+  kinds.CRD,
   kinds.SERVICE_ACCOUNT,
   kinds.CLUSTER_ROLE,
   kinds.CLUSTER_ROLE_BINDING,
@@ -92,7 +92,7 @@ export async function findLeftovers(api: Api, components: readonly Component[]):
       const [named, rendered] = await all([
         all(PREDECESSOR[component].map((ref) => api.get(ref))),
         all(
-          STACK_KINDS.filter((kind) => kind !== kinds.NAMESPACE && kind !== kinds.DEFINITION).map((kind) =>
+          STACK_KINDS.filter((kind) => kind !== kinds.NAMESPACE && kind !== kinds.CRD).map((kind) =>
             api.list(kind, { labels }),
           ),
         ),

@@ -1,17 +1,17 @@
 import { milliseconds } from '../base/time.js';
+import { DEFAULT_LEASE } from '../components/parts/scheduler-configuration.js';
 import type { Config } from '../config/config.js';
 import { cacheIsOn } from '../config/consistency.js';
 import type { RolloutRules, Rules } from '../engine/model.js';
 import { is, LEASE, MACHINE_CONFIG, TOPOLOGY } from '../kube/kinds.js';
 import { managersOf } from '../kube/objects.js';
 import type { Workload } from '../kube/types.js';
-import { awaitTopologies, isScheduler } from './cache-gate.js';
-import { handback } from './handover.js';
 import { MachinePools } from './machine-pools.js';
 import { isInherited, vouchedFor } from './predecessor.js';
-import { DEFAULT_LEASE } from './scheduler-config.js';
-import { flagOf, isLeftByOther, slimTopology, updaterIn, writerOf } from './survey.js';
-import { sweepTopologies } from './sweep.js';
+import { awaitTopologies, isScheduler } from './schedulers/cache.js';
+import { flagOf, isLeftByOther, slimTopology, updaterIn, writerOf } from './updaters/recognise.js';
+import { sweepTopologies } from './updaters/topologies.js';
+import { handback } from './updaters/transition.js';
 
 function rolloutRules(workload: Workload): RolloutRules {
   const updater = updaterIn(workload);
@@ -26,8 +26,8 @@ function rolloutRules(workload: Workload): RolloutRules {
       gate: "RTE sets the gates once it has reached the kubelet's socket (see --kubelet-dir) and written to the API server (see its RBAC and network policies).",
       lacking: `The updater writes its first object within ${period}. If none comes, read its log: kubectl logs -n ${workload.metadata.namespace ?? ''} daemonset/${workload.metadata.name}`,
     },
-    followNodes(observer) {
-      const topologies = observer.follow(TOPOLOGY, { metadataOnly: true, slim: slimTopology });
+    followNodes(informer) {
+      const topologies = informer.follow(TOPOLOGY, { metadataOnly: true, slim: slimTopology });
       return (node) => {
         const topology = topologies.get(node);
         return topology && !isLeftByOther(topology, updater) ? undefined : 'no NodeResourceTopology yet';

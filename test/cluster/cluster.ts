@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import type { Api } from '../../src/kube/api.js';
+import type { Api } from '../../src/kube/client/api.js';
 import { ControlPlane } from './control-plane.js';
 import { Nodes } from './nodes.js';
 import { run, type Running, type RunOptions, tasd, words } from './run.js';

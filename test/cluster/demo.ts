@@ -1,7 +1,7 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { TOPOLOGY } from '../../src/kube/kinds.js';
-import type { TopologyObject } from '../../src/topology/zones.js';
+import type { TopologyObject } from '../../src/numa/zones.js';
 import { Cluster } from './cluster.js';
 import { KUBERNETES_VERSION } from './programs.js';
 import { CLI, ROOT } from './run.js';

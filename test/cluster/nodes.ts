@@ -1,13 +1,13 @@
-import type { Api } from '../../src/kube/api.js';
+import type { Api } from '../../src/kube/client/api.js';
+import { Informer, type Store } from '../../src/kube/client/informer.js';
 import { EVENT, NODE, POD, SERVICE_ACCOUNT, TOPOLOGY } from '../../src/kube/kinds.js';
 import { slimNode } from '../../src/kube/nodes.js';
 import { controllerOf, isTerminating } from '../../src/kube/objects.js';
-import { type Mirror, Observer } from '../../src/kube/observer.js';
 import type { Event, Node, Pod, Taint } from '../../src/kube/types.js';
 import type { ControlPlane } from './control-plane.js';
 import { ALIGNED, type KubeletConfig, Kubelets, NODE_ADDRESS } from './kubelets.js';
-import { isUpdaterPod, leadScheduling, programOf, publishTopology } from './programs-in-pods.js';
 import { KUBERNETES_VERSION } from './programs.js';
+import { isUpdaterPod, leadScheduling, programOf, publishTopology } from './programs-in-pods.js';
 
 /** What becomes of a pod: it runs; it stays Pending; it turns Ready and does nothing; or it gets this status. */
 export type Fate = 'run' | 'hold' | 'idle' | { status: Pod['status']; events?: Partial<Event>[] };
@@ -40,20 +40,20 @@ export class Nodes {
   /** Nodes that at some moment had two updater pods. */
   readonly doubled = new Set<string>();
   readonly kubelets: Kubelets;
-  readonly pods: Mirror<Pod>;
-  readonly all: Mirror<Node>;
-  private readonly topologies: Mirror<unknown>;
-  private readonly observer: Observer;
+  readonly pods: Store<Pod>;
+  readonly all: Store<Node>;
+  private readonly topologies: Store<unknown>;
+  private readonly informer: Informer;
   private readonly lives = new Map<string, Life>();
   private readonly accounts = new Map<string, Promise<Api>>();
 
   constructor(private readonly plane: ControlPlane) {
     this.kubelets = new Kubelets(plane);
-    this.observer = new Observer(plane.api);
-    this.pods = this.observer.follow<Pod>(POD, {});
-    this.all = this.observer.follow<Node>(NODE, { slim: slimNode });
-    this.topologies = this.observer.follow(TOPOLOGY, { metadataOnly: true });
-    this.observer.until(() => this.reconcile()).catch(() => undefined);
+    this.informer = new Informer(plane.api);
+    this.pods = this.informer.follow<Pod>(POD, {});
+    this.all = this.informer.follow<Node>(NODE, { slim: slimNode });
+    this.topologies = this.informer.follow(TOPOLOGY, { metadataOnly: true });
+    this.informer.until(() => this.reconcile()).catch(() => undefined);
   }
 
   async add(
@@ -110,7 +110,7 @@ export class Nodes {
   }
 
   close(): void {
-    this.observer.close();
+    this.informer.close();
     this.kubelets.close();
   }
 

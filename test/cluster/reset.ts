@@ -1,5 +1,5 @@
-import type { Api } from '../../src/kube/api.js';
-import { when } from '../../src/kube/errors.js';
+import type { Api } from '../../src/kube/client/api.js';
+import { when } from '../../src/kube/client/errors.js';
 import * as kinds from '../../src/kube/kinds.js';
 import { describe, isTerminating, keyOf, type Kind, type KubeObject } from '../../src/kube/objects.js';
 import { eventually } from './processes.js';
@@ -17,7 +17,7 @@ const WAVES: Kind[][] = [
     kinds.STATEFUL_SET,
     kinds.JOB,
   ],
-  [kind('apps/v1', 'ReplicaSet'), kind('apps/v1', 'ControllerRevision'), kinds.NAMESPACE, kinds.DEFINITION],
+  [kind('apps/v1', 'ReplicaSet'), kind('apps/v1', 'ControllerRevision'), kinds.NAMESPACE, kinds.CRD],
   [
     kinds.POD,
     kinds.CLUSTER_ROLE,
@@ -55,7 +55,7 @@ async function destroy(api: Api, object: KubeObject): Promise<void> {
         contentType: method === 'PATCH' ? 'application/merge-patch+json' : undefined,
       })
       .catch(when([404, 409], undefined));
-  if (object.metadata.finalizers && !kinds.is(object, kinds.DEFINITION))
+  if (object.metadata.finalizers && !kinds.is(object, kinds.CRD))
     await send('PATCH', { metadata: { finalizers: null } });
   await send('DELETE', { gracePeriodSeconds: 0, propagationPolicy: 'Background' });
 }

@@ -1,8 +1,8 @@
 import { expect, test } from 'vitest';
-import { CONFIG_MAP, DEFINITION, NAMESPACE } from '../../src/kube/kinds.js';
+import { CONFIG_MAP, CRD, NAMESPACE } from '../../src/kube/kinds.js';
 import { isTerminating, type KubeObject } from '../../src/kube/objects.js';
 import type { Workload } from '../../src/kube/types.js';
-import { actions, changes, CRD, Harness, RTE, RTE_NAMESPACE, SCHEDULER } from './harness.js';
+import { actions, changes, CRD_NAME, Harness, RTE, RTE_NAMESPACE, SCHEDULER } from './harness.js';
 import { configMap, definition, namespace, object, podSpec, rbac, workload } from './objects.js';
 
 const h = new Harness({ keepApi: false });
@@ -85,7 +85,7 @@ test("takes over the predecessor's install in place, sheds what is stale, and re
   await installPredecessor('rte');
   const uids = () =>
     Promise.all(
-      [RTE, SCHEDULER, { ...DEFINITION, name: CRD }].map(async (ref) => (await h.get(ref)).metadata.uid),
+      [RTE, SCHEDULER, { ...CRD, name: CRD_NAME }].map(async (ref) => (await h.get(ref)).metadata.uid),
     );
   const before = await uids();
   expect((await h.exits(1, 'deploy')).stderr).toMatch(/belongs to the field manager "deployer.*\n.*--adopt/);

@@ -1,10 +1,10 @@
 import { describe, expect, test } from 'vitest';
-import { CLUSTER_ROLE, CONFIG_MAP, DEFINITION, NAMESPACE, SERVICE_ACCOUNT } from '../../src/kube/kinds.js';
+import { CLUSTER_ROLE, CONFIG_MAP, CRD, NAMESPACE, SERVICE_ACCOUNT } from '../../src/kube/kinds.js';
 import { type KubeObject, refOf } from '../../src/kube/objects.js';
 import type { Workload } from '../../src/kube/types.js';
 import { eventually } from '../cluster/processes.js';
 import { CLI, run } from '../cluster/run.js';
-import { actions, changes, CRD, Harness, NFD, RTE, RTE_NAMESPACE } from './harness.js';
+import { actions, changes, CRD_NAME, Harness, NFD, RTE, RTE_NAMESPACE } from './harness.js';
 import { configMap, definition, namespace, podSpec, rbac, workload } from './objects.js';
 
 const h = new Harness({ keepApi: false });
@@ -73,12 +73,12 @@ describe('deploy', () => {
       }),
       namespace(RTE_NAMESPACE),
     );
-    await h.kubectl(`wait --for condition=Established crd/${CRD}`);
+    await h.kubectl(`wait --for condition=Established crd/${CRD_NAME}`);
     const theirs = () =>
-      Promise.all([h.get({ ...DEFINITION, name: CRD }), h.get({ ...NAMESPACE, name: RTE_NAMESPACE })]);
+      Promise.all([h.get({ ...CRD, name: CRD_NAME }), h.get({ ...NAMESPACE, name: RTE_NAMESPACE })]);
     const before = await theirs();
     expect(actions(await h.json(0, 'deploy rte --wait --adopt'))).toContain(
-      `unchanged CustomResourceDefinition ${CRD}`,
+      `unchanged CustomResourceDefinition ${CRD_NAME}`,
     );
     await h.ok('status');
     await h.ok('remove --wait --force');

@@ -21,9 +21,9 @@ export const SCHEDULER: Ref = refOf({
   namespace: 'tas-scheduler',
   name: 'topology-aware-scheduler',
 });
-export const CRD = 'noderesourcetopologies.topology.node.k8s.io';
+export const CRD_NAME = 'noderesourcetopologies.topology.node.k8s.io';
 
-export const API_OBJECTS = ['ConfigMap kube-system/tasd-api', `CustomResourceDefinition ${CRD}`];
+export const API_OBJECTS = ['ConfigMap kube-system/tasd-api', `CustomResourceDefinition ${CRD_NAME}`];
 
 type Args = string | readonly string[];
 

@@ -1,9 +1,9 @@
 import { describe, expect, test } from 'vitest';
 import { CLUSTER_ROLE, LEASE, NODE, TOPOLOGY } from '../../src/kube/kinds.js';
+import type { TopologyObject } from '../../src/numa/zones.js';
 import type { ExplainReport } from '../../src/operations/explain.js';
 import type { StatusReport } from '../../src/operations/status.js';
 import type { ValidateReport } from '../../src/operations/validate.js';
-import type { TopologyObject } from '../../src/topology/zones.js';
 import { ALIGNED, UNALIGNED } from '../cluster/kubelets.js';
 import { eventually } from '../cluster/processes.js';
 import { KUBERNETES_MINOR } from '../cluster/programs.js';

@@ -1,9 +1,9 @@
 import { existsSync, readFileSync } from 'node:fs';
 import yaml from 'js-yaml';
 import { beforeEach, describe, expect, onTestFinished, test } from 'vitest';
+import { withInformer } from '../../src/kube/client/informer.js';
 import { NODE, POD } from '../../src/kube/kinds.js';
 import { isTerminating } from '../../src/kube/objects.js';
-import { observe } from '../../src/kube/observer.js';
 import type { Node, Pod, Workload } from '../../src/kube/types.js';
 import type { MaintainReport } from '../../src/operations/maintain.js';
 import { ALIGNED, type KubeletConfig, NODE_ADDRESS, UNALIGNED } from '../cluster/kubelets.js';
@@ -68,9 +68,9 @@ test.each([1, 2])('takes default nodes to aligned ones, never with more than %i 
   const [pods, { generation = 0 }] = [await h.podsByNode(), (await h.get<Workload>(SCHEDULER)).metadata];
   const running = h.ok(maintain(`${ALL} --max-unavailable ${most}`));
   let [peak, done] = [0, false];
-  const counting = observe(h.api, (observer) => {
-    const nodes = observer.follow<Node>(NODE, {});
-    return observer.until(
+  const counting = withInformer(h.api, (informer) => {
+    const nodes = informer.follow<Node>(NODE, {});
+    return informer.until(
       () =>
         (peak = Math.max(peak, [...nodes.values()].filter(({ spec }) => spec?.unschedulable).length)) > 0 &&
         done,

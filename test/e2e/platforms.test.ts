@@ -8,7 +8,7 @@ import {
   TOPOLOGY,
 } from '../../src/kube/kinds.js';
 import type { Workload } from '../../src/kube/types.js';
-import type { TopologyObject } from '../../src/topology/zones.js';
+import type { TopologyObject } from '../../src/numa/zones.js';
 import { ALIGNED, UNALIGNED } from '../cluster/kubelets.js';
 import { eventually } from '../cluster/processes.js';
 import { KUBERNETES_VERSION } from '../cluster/programs.js';

@@ -1,12 +1,12 @@
 import { expect, test } from 'vitest';
-import { CLUSTER_ROLE, CONFIG_MAP, DEFINITION, NAMESPACE, TOPOLOGY } from '../../src/kube/kinds.js';
+import { CLUSTER_ROLE, CONFIG_MAP, CRD, NAMESPACE, TOPOLOGY } from '../../src/kube/kinds.js';
 import { isTerminating } from '../../src/kube/objects.js';
 import { eventually } from '../cluster/processes.js';
 import {
   actions,
   API_OBJECTS,
   changes,
-  CRD,
+  CRD_NAME,
   Harness,
   NFD,
   RTE,
@@ -77,7 +77,7 @@ test('leaves the NRTs of another install of the same updater, and those written 
 
   const report = await h.json(1, 'remove');
   expect(report.errors).toMatchObject([{ reason: 'InUse' }]);
-  expect(actions(report)).toContain(`kept CustomResourceDefinition ${CRD}`);
+  expect(actions(report)).toContain(`kept CustomResourceDefinition ${CRD_NAME}`);
 });
 
 test("--keep-topology keeps NFD's objects, although its namespace owned them", async () => {
@@ -85,7 +85,7 @@ test("--keep-topology keeps NFD's objects, although its namespace owned them", a
   await h.ok('remove --keep-topology');
   const kept = await h.api.list(TOPOLOGY);
   expect(kept.map(({ metadata }) => metadata.ownerReferences)).toEqual([undefined, undefined, undefined]);
-  expect(await h.has({ ...DEFINITION, name: CRD })).toBe(true);
+  expect(await h.has({ ...CRD, name: CRD_NAME })).toBe(true);
   expect(await h.has(NFD)).toBe(false);
 });
 
@@ -97,7 +97,7 @@ test('refuses to remove the API while an updater or a scheduler uses it, unless 
   );
   expect(await h.has(RTE)).toBe(true);
   await h.ok('remove api --force --wait');
-  expect(await h.has({ ...DEFINITION, name: CRD })).toBe(false);
+  expect(await h.has({ ...CRD, name: CRD_NAME })).toBe(false);
 });
 
 test('keeps its namespace while anything foreign is in it, and deletes it once that is gone', async () => {

@@ -2,8 +2,8 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { overlay } from '../../src/base/data.js';
 import { validate } from '../../src/index.js';
-import { readKubeletFile } from '../../src/topology/kubelet-config.js';
-import { checkKubelet } from '../../src/topology/kubelet-rules.js';
+import { checkKubelet } from '../../src/kubelet/rules.js';
+import { readKubeletFile } from '../../src/kubelet/sources.js';
 import { tasd } from '../cluster/run.js';
 import { complaint, scratch } from './files.js';
 

@@ -1,11 +1,11 @@
 import { expect, test } from 'vitest';
 import { milliseconds } from '../../src/base/time.js';
-import { diagnosePod } from '../../src/engine/diagnosis.js';
-import { applySetId } from '../../src/engine/ownership.js';
-import { readiness } from '../../src/engine/readiness.js';
+import { applySetId } from '../../src/engine/state/ownership.js';
+import { diagnosePod } from '../../src/engine/wait/diagnosis.js';
+import { readiness } from '../../src/engine/wait/readiness.js';
+import { proxyFor } from '../../src/kube/auth/proxy.js';
 import type { KubeObject } from '../../src/kube/objects.js';
 import { parseSelector } from '../../src/kube/placement.js';
-import { proxyFor } from '../../src/kube/proxy.js';
 import { formatAmount, formatQuantity, parseQuantity } from '../../src/kube/quantity.js';
 import { plain } from '../../src/output/terminal.js';
 import { definition, object, recordedFailure, workload } from '../e2e/objects.js';

@@ -1,6 +1,6 @@
-import { ASSUMED_PLATFORM, offlineFacts } from '../../stack/facts.js';
-import { imageOf } from '../../stack/images.js';
-import { configuredUpdater } from '../../stack/stack.js';
+import { imageOf } from '../../components/parts/images.js';
+import { ASSUMED_PLATFORM, offlineFacts } from '../../platform/facts.js';
+import { configuredUpdater } from '../../stack/build.js';
 import { type Call, EXIT } from '../call.js';
 
 export async function run(call: Call): Promise<number> {

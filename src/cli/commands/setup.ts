@@ -1,5 +1,5 @@
 import { printValidation } from '../../output/validation.js';
-import { inlineExtras } from '../../stack/extras.js';
+import { inlineExtras } from '../../stack/customise/extras.js';
 import type { Call } from '../call.js';
 import { run as deploy } from './deploy.js';
 import { check, conclude } from './validate.js';

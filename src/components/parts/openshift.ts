@@ -1,0 +1,95 @@
+import machineConfig from '../../../manifests/openshift/machine-config.yaml';
+import nodeFiles from '../../../manifests/openshift/node-files.yaml';
+import constraints from '../../../manifests/openshift/scc.yaml';
+import { overlay } from '../../base/data.js';
+import { usageError } from '../../base/problem.js';
+import type { Updater } from '../../config/components.js';
+import type { KubeObject } from '../../kube/objects.js';
+import { minorOf } from '../../platform/detect.js';
+import { APP_NAMES, type Inputs, load, type WorkloadDraft } from './workload.js';
+
+/** From 4.18, a built-in SELinux type may reach the kubelet's socket. */
+const BUILT_IN_TYPE_MINOR = 18;
+const [FILES] = nodeFiles as [Record<'policy' | 'policyUnit' | 'hook' | 'hookScript', string>];
+
+function policyFor(minor: number): string {
+  const lines = FILES.policy
+    .split('\n')
+    .filter((line) => minor >= Number(/since 4\.(\d+)/.exec(line)?.[1] ?? 0));
+  return minor <= 10 ? lines.join('\n').replace(' kubelet_t ', ' container_runtime_t ') : lines.join('\n');
+}
+
+function file(path: string, mode: number, text: string) {
+  return {
+    path,
+    mode,
+    contents: { source: `data:text/plain;charset=utf-8;base64,${Buffer.from(text).toString('base64')}` },
+  };
+}
+
+function machineConfigFor(
+  updater: Updater,
+  { config, facts }: Inputs,
+  policy: boolean,
+  hook: boolean,
+): KubeObject {
+  const files = [
+    ...(policy ? [file('/etc/selinux/rte.cil', 0o644, policyFor(minorOf(facts.platform.version)))] : []),
+    ...(hook
+      ? [
+          file('/etc/containers/oci/hooks.d/rte-notify.json', 0o644, FILES.hook),
+          file('/usr/local/bin/rte-notify.sh', 0o755, FILES.hookScript),
+        ]
+      : []),
+  ];
+  const systemd = policy
+    ? { units: [{ name: 'rte-selinux-policy.service', enabled: true, contents: FILES.policyUnit }] }
+    : undefined;
+  return overlay(load(machineConfig)[0], {
+    metadata: {
+      name: `50-${APP_NAMES[updater]}`,
+      labels: { 'machineconfiguration.openshift.io/role': config.openshift.machineConfigRole },
+    },
+    spec: { config: { storage: { files }, systemd } },
+  }) as KubeObject;
+}
+
+/** Gives an updater the SELinux type that its SCC demands. Returns the SCC, and a MachineConfig if one is needed. */
+export function openShiftObjects(updater: Updater, draft: WorkloadDraft, inputs: Inputs): KubeObject[] {
+  const { config, facts, warn } = inputs;
+  const { kind, version } = facts.platform;
+  const { scc, selinuxPolicy, criHooks } = config.openshift;
+  if (kind === 'Kubernetes') {
+    if (criHooks) warn('The CRI hook is installed on OpenShift only; here it is left out.');
+    return [];
+  }
+  if (kind === 'HyperShift' && (scc === 'v1' || selinuxPolicy || criHooks)) {
+    throw usageError(
+      'HyperShift has no MachineConfig, which the v1 SCC, the SELinux policy and the CRI hook all need.',
+      'Leave those settings out.',
+    );
+  }
+  const old = kind === 'OpenShift' && minorOf(version) < BUILT_IN_TYPE_MINOR;
+  const legacy = scc ? scc === 'v1' : (selinuxPolicy ?? old);
+  const policy = selinuxPolicy ?? legacy;
+  if (legacy && !policy)
+    warn('The v1 SCC needs the SELinux type rte.process, so the nodes must get that policy from elsewhere.');
+  if (!legacy && old)
+    warn(
+      `Before OpenShift 4.${BUILT_IN_TYPE_MINOR}, the v2 SCC may not let the updater reach the kubelet's socket.`,
+    );
+
+  const name = `${APP_NAMES[updater]}${legacy ? '' : '-v2'}`;
+  const seLinuxOptions = { level: 's0', type: legacy ? 'rte.process' : 'container_device_plugin_t' };
+  draft.container.securityContext = { ...draft.container.securityContext, seLinuxOptions };
+  Object.assign(draft.workload.spec.template.metadata?.annotations ?? {}, {
+    'openshift.io/required-scc': name,
+  });
+  const own = overlay(load(constraints)[0], {
+    metadata: { name },
+    seLinuxContext: { seLinuxOptions },
+    users: [`system:serviceaccount:${config[updater].namespace}:${draft.pod.serviceAccountName ?? ''}`],
+  }) as KubeObject;
+  const hook = criHooks && updater === 'rte';
+  return policy || hook ? [own, machineConfigFor(updater, inputs, policy, hook)] : [own];
+}

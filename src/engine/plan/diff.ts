@@ -1,0 +1,53 @@
+import { isDeepStrictEqual } from 'node:util';
+import { createTwoFilesPatch } from 'diff';
+import { type Fields, isFields, omit } from '../../base/data.js';
+import { toYaml } from '../../base/yaml.js';
+import { groupKind, keyOf, type KubeObject, withMetadata, withoutServerFields } from '../../kube/objects.js';
+import { OWNER, PART_OF } from '../state/ownership.js';
+
+const NOISE = [
+  OWNER,
+  'deployment.kubernetes.io/revision',
+  'deprecated.daemonset.template.generation',
+  'kubectl.kubernetes.io/last-applied-configuration',
+];
+
+function secretValues(secret: KubeObject | undefined): Fields {
+  return isFields(secret?.data) ? secret.data : {};
+}
+
+function display(object: KubeObject | undefined, other: KubeObject | undefined, side: string): string {
+  if (!object) return '';
+  const { metadata, ...rest } = withoutServerFields(object);
+  const bare = { ...rest, metadata: { ...metadata, labels: undefined, annotations: undefined } };
+  const shown = withMetadata(bare, {
+    labels: omit(metadata.labels, [PART_OF]),
+    annotations: omit(metadata.annotations, NOISE),
+  });
+  if (groupKind(object) !== 'Secret') return toYaml(shown, { sortKeys: true });
+  const theirs = secretValues(other);
+  const masked = Object.entries(secretValues(object)).map(([key, value]): [string, string] => [
+    key,
+    !other || isDeepStrictEqual(theirs[key], value) ? '***' : `*** (${side})`,
+  ]);
+  return toYaml({ ...omit(shown, ['stringData']), data: Object.fromEntries(masked) }, { sortKeys: true });
+}
+
+/** A unified diff of two states of an object, without what the server stamps on it and with Secret values masked. */
+export function diffObject(
+  subject: KubeObject,
+  before: KubeObject | undefined,
+  after: KubeObject | undefined,
+): string {
+  const path = keyOf(subject).replace('//', '/');
+  const patch = createTwoFilesPatch(
+    `live/${path}`,
+    `planned/${path}`,
+    display(before, after, 'before'),
+    display(after, before, 'after'),
+    undefined,
+    undefined,
+    { context: 3 },
+  );
+  return patch.slice(patch.indexOf('--- '));
+}

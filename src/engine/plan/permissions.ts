@@ -1,0 +1,135 @@
+import { groupBy, uniqueBy } from '../../base/data.js';
+import { all, type Problem } from '../../base/problem.js';
+import type { Api } from '../../kube/client/api.js';
+import { CLUSTER_ROLE, is, ROLE } from '../../kube/kinds.js';
+import { groupOf, type Kind, type KubeObject, type Ref, refOf } from '../../kube/objects.js';
+import type { PolicyRule, Role } from '../../kube/types.js';
+import { binds } from './order.js';
+
+export interface Permission {
+  readonly verb: string;
+  readonly group: string;
+  /** A plural, with "/subresource" if there is one. */
+  readonly resource: string;
+  readonly namespace?: string;
+  readonly name?: string;
+}
+
+/** Verbs that a run needs on an object, or on all objects of a kind. */
+export interface Need {
+  readonly verbs: readonly string[];
+  readonly on: Kind & Partial<Ref>;
+  readonly subresource?: string;
+}
+
+export function need(verbs: string, subject: KubeObject | (Kind & Partial<Ref>), subresource?: string): Need {
+  return { verbs: verbs.split(' '), on: 'metadata' in subject ? refOf(subject) : subject, subresource };
+}
+
+async function allowed(api: Api, { resource, ...attributes }: Permission): Promise<boolean> {
+  const [plural, subresource] = resource.split('/');
+  const { status } = await api.send<{ status: { allowed: boolean } }>({
+    method: 'POST',
+    path: '/apis/authorization.k8s.io/v1/selfsubjectaccessreviews',
+    action: 'check permissions',
+    body: {
+      apiVersion: 'authorization.k8s.io/v1',
+      kind: 'SelfSubjectAccessReview',
+      spec: { resourceAttributes: { ...attributes, resource: plural, subresource } },
+    },
+  });
+  return status.allowed;
+}
+
+/** One request that spares a cluster-admin all the others. */
+export function isAdmin(api: Api): Promise<boolean> {
+  return allowed(api, { verb: '*', group: '*', resource: '*' });
+}
+
+async function expand(api: Api, { verbs, on, subresource }: Need): Promise<Permission[]> {
+  const { plural } = await api.discovery.require(api, on);
+  const resource = subresource ? `${plural}/${subresource}` : plural;
+  return verbs.map((verb) => ({
+    verb,
+    group: groupOf(on),
+    resource,
+    namespace: on.namespace,
+    name: on.name,
+  }));
+}
+
+function granted(
+  { apiGroups = [], resources = [], verbs, resourceNames }: PolicyRule,
+  namespace?: string,
+): Permission[] {
+  return apiGroups.flatMap((group) =>
+    resources.flatMap((resource) =>
+      verbs.flatMap((verb) =>
+        (resourceNames ?? [undefined]).map((name) => ({ verb, group, resource, namespace, name })),
+      ),
+    ),
+  );
+}
+
+async function denied(api: Api, permissions: readonly Permission[]): Promise<Permission[]> {
+  const unique = uniqueBy(permissions, (permission) => JSON.stringify(permission));
+  const answers = await all(unique.map((permission) => allowed(api, permission)));
+  return unique.filter((_permission, index) => !answers[index]);
+}
+
+/** RBAC lets one write or bind a role only with `escalate` or `bind` on it, or with all of the rights in it. */
+async function deniedEscalations(
+  api: Api,
+  written: readonly KubeObject[],
+  roles: readonly Role[],
+): Promise<Permission[]> {
+  const checks = written.flatMap((object) =>
+    roles
+      .filter((role) => role === object || binds(object, role))
+      .map(async (role) => {
+        const { namespace } = object.metadata;
+        const shortcut = await denied(
+          api,
+          await expand(api, need(role === object ? 'escalate' : 'bind', { ...refOf(role), namespace })),
+        );
+        if (shortcut.length === 0) return [];
+        return (
+          await denied(
+            api,
+            (role.rules ?? []).flatMap((rule) => granted(rule, namespace)),
+          )
+        ).length > 0
+          ? shortcut
+          : [];
+      }),
+  );
+  return (await all(checks)).flat();
+}
+
+/** One problem that lists every missing permission. `written` are among `wanted`, by identity. */
+export async function checkPermissions(
+  api: Api,
+  needs: readonly Need[],
+  written: readonly KubeObject[] = [],
+  wanted: readonly KubeObject[] = written,
+): Promise<Problem[]> {
+  const permissions = (await all(needs.map((each) => expand(api, each)))).flat();
+  const roles = wanted.filter((object) => is(object, ROLE, CLUSTER_ROLE));
+  const missing = (await all([denied(api, permissions), deniedEscalations(api, written, roles)])).flat();
+  if (missing.length === 0) return [];
+  const byResource = groupBy(
+    missing,
+    ({ group, resource, namespace }) =>
+      `${resource}${group && `.${group}`}${namespace ? ` in ${namespace}` : ''}`,
+  );
+  const lines = [...byResource].map(
+    ([resource, verbs]) => `  ${resource}: ${[...new Set(verbs.map(({ verb }) => verb))].join(', ')}`,
+  );
+  return [
+    {
+      reason: 'MissingPermissions',
+      message: `These permissions are missing:\n${lines.sort().join('\n')}`,
+      hint: 'Have them granted, or use a context with cluster-admin rights.',
+    },
+  ];
+}

@@ -1,0 +1,37 @@
+import { omit } from '../../base/data.js';
+import { AUTOSCALER, DAEMON_SET, is, isWorkload } from '../../kube/kinds.js';
+import type { KubeObject } from '../../kube/objects.js';
+import type { Autoscaler, Workload } from '../../kube/types.js';
+import type { Run, Waitable } from '../model.js';
+import { appliedPart } from '../state/managed-fields.js';
+import { ownerOf } from '../state/ownership.js';
+
+export function scales(autoscaler: KubeObject, workload: KubeObject): boolean {
+  const target = is(autoscaler, AUTOSCALER) ? (autoscaler as Autoscaler).spec?.scaleTargetRef : undefined;
+  const near = autoscaler.metadata.namespace === workload.metadata.namespace;
+  return near && target?.kind === workload.kind && target.name === workload.metadata.name;
+}
+
+/**
+ * Leaves `replicas` to an autoscaler. While tasd still owns the field it repeats the live value,
+ * since dropping a field that nobody else owns would reset it to 1.
+ */
+export async function yieldReplicas(
+  { api }: Run,
+  { component, autoscaled }: Waitable,
+  manifest: KubeObject,
+  live: KubeObject,
+): Promise<{ manifest: KubeObject; reclaimsReplicas?: boolean }> {
+  if (!isWorkload(manifest) || !isWorkload(live) || is(live, DAEMON_SET)) return { manifest };
+  const held = (appliedPart(live) as Partial<Workload>).spec?.replicas;
+  if (manifest.spec.replicas === held) return { manifest };
+  if (manifest.spec.replicas !== undefined && !autoscaled) {
+    const autoscalers = await api.list(AUTOSCALER, { namespace: live.metadata.namespace });
+    const owners = autoscalers.filter((autoscaler) => scales(autoscaler, live)).map(ownerOf);
+    // One of the component's own that is no longer wanted goes with this run.
+    if (owners.every((owner) => owner === component))
+      return { manifest, reclaimsReplicas: owners.length > 0 };
+  }
+  const spec = { ...omit(manifest.spec, ['replicas']), ...(held === undefined ? {} : { replicas: held }) };
+  return { manifest: { ...manifest, spec } };
+}

@@ -1,0 +1,174 @@
+import { randomBytes } from 'node:crypto';
+import { hostname } from 'node:os';
+import { failure } from '../../base/problem.js';
+import { sleep } from '../../base/time.js';
+import type { Api } from '../../kube/client/api.js';
+import { hasCode, when, whileWaiting } from '../../kube/client/errors.js';
+import { withInformer } from '../../kube/client/informer.js';
+import { LEASE } from '../../kube/kinds.js';
+import { describe, type Ref } from '../../kube/objects.js';
+import type { Lease } from '../../kube/types.js';
+import type { Recorder } from '../recorder.js';
+import { describeOwner, HOME, MANAGED_BY, recommendedLabels } from './ownership.js';
+
+const DURATION_S = 12;
+const RENEW_MS = 2000;
+/** Writes stop this long after the last renewal was sent, well before another run may take over. */
+const TRUST_MS = 8000;
+const RELEASE_MS = 3000;
+
+export function lockRef(name = 'tasd-lock'): Ref {
+  return { apiVersion: LEASE.apiVersion, kind: LEASE.kind, namespace: HOME, name };
+}
+
+/** One run at a time, by a Lease that exists only while it is held. */
+export class Lock {
+  /** Whether another run held it first, and so may have changed the cluster. */
+  contended = false;
+  private readonly api: Api;
+  private readonly identity: string;
+  private readonly ended = new AbortController();
+  private readonly lost = new AbortController();
+  private lease?: Lease;
+  private confirmedAt = 0;
+  private renewal?: Promise<void>;
+
+  constructor(
+    api: Api,
+    private readonly ref: Ref,
+    purpose: string,
+  ) {
+    this.api = api.with({ urgent: true });
+    this.identity = `tasd ${purpose} on ${hostname()} (pid ${process.pid}, ${randomBytes(4).toString('hex')})`;
+  }
+
+  /** `api`, ended by the loss of the lock. While the lock is in doubt, as in an outage, its writes wait. */
+  guard(api: Api): Api {
+    const guarded = api.until(this.lost.signal);
+    const fence = async () => {
+      while (performance.now() - this.confirmedAt > TRUST_MS) await sleep(100, guarded.signal);
+    };
+    return guarded.with({ fence });
+  }
+
+  async acquire(recorder: Recorder): Promise<void> {
+    let over: Lease | null = null;
+    while (!(await this.claim(this.api, over))) {
+      const current = await this.api.get<Lease>(this.ref);
+      over = current && !this.holds(current) ? await this.outwait(current, recorder) : (current ?? null);
+    }
+    void this.keepAlive();
+  }
+
+  /** Deletes the Lease, under a deadline of its own, since the run's may have passed. */
+  async release(recorder: Recorder): Promise<void> {
+    this.ended.abort();
+    const api = this.api.with({ signal: AbortSignal.timeout(RELEASE_MS) });
+    try {
+      await this.renewal;
+      for (let lease = this.lease; lease && this.holds(lease); lease = await api.get<Lease>(this.ref)) {
+        if (await api.delete(lease, { unchanged: true }).then(() => true, when([409], false))) return;
+      }
+    } catch {
+      recorder.warn(`Could not release ${describe(this.ref)}. It expires within ${DURATION_S} s.`);
+    }
+  }
+
+  private holds(lease: Lease): boolean {
+    return lease.spec?.holderIdentity === this.identity;
+  }
+
+  private async claim(api: Api, over: Lease | null): Promise<boolean> {
+    const sent = performance.now();
+    // A Lease's times need exactly six fractional digits.
+    const now = new Date().toISOString().replace('Z', '000Z');
+    const { apiVersion, kind, namespace, name } = this.ref;
+    const metadata = { name, namespace, labels: recommendedLabels('tasd-lock', 'lock') };
+    const acquireTime = this.lease?.spec?.acquireTime ?? now;
+    const spec = {
+      holderIdentity: this.identity,
+      leaseDurationSeconds: DURATION_S,
+      acquireTime,
+      renewTime: now,
+    };
+    try {
+      // The pinned version, not field ownership, decides who wins.
+      this.lease = await api.apply<Lease>(
+        { apiVersion, kind, metadata, spec },
+        { over, force: true, patienceMs: 5000 },
+      );
+    } catch (error) {
+      if (hasCode(error, 409) || (over && hasCode(error, 422))) return false;
+      throw error;
+    }
+    this.confirmedAt = sent;
+    return true;
+  }
+
+  /** Waits until the Lease is gone, or has not changed for its duration by this machine's clock. */
+  private async outwait(first: Lease, recorder: Recorder): Promise<Lease | null> {
+    if (first.metadata.labels?.[MANAGED_BY] !== 'tasd') {
+      throw failure(
+        'NotOwned',
+        `${describe(first)}, which tasd uses as its lock, belongs to ${describeOwner(first)}.`,
+        'Have its owner rename or remove it.',
+      );
+    }
+    this.contended = true;
+    const holder = first.spec?.holderIdentity ?? '';
+    recorder.info(`Waiting for the lock, which ${holder} holds.`);
+    let seen = { version: first.metadata.resourceVersion, at: performance.now() };
+    const wait = (report: (status: string) => void) =>
+      withInformer(this.api, (informer) => {
+        const current = informer.followOne(first, first);
+        report('held by another run');
+        return informer.until(() => {
+          const lease = current();
+          if (!lease?.spec?.holderIdentity) return { over: lease ?? null };
+          if (lease.metadata.resourceVersion !== seen.version)
+            seen = { version: lease.metadata.resourceVersion, at: performance.now() };
+          return (
+            performance.now() - seen.at > (lease.spec.leaseDurationSeconds ?? DURATION_S) * 1000 && {
+              over: lease,
+            }
+          );
+        });
+      });
+    const { over } = await recorder.track(describe(first), wait).catch((error: unknown) => {
+      throw whileWaiting(error, `${describe(first)}, which ${holder} holds`, {
+        hint: 'Let that run end, then run this one again.',
+      });
+    });
+    return over;
+  }
+
+  /** Goes on after the run's own signal has fired, since a rollback still needs the lock. */
+  private async keepAlive(): Promise<void> {
+    const { signal } = this.ended;
+    const api = this.api.with({ signal });
+    while (!signal.aborted && !this.lost.signal.aborted) {
+      // A renewal that fails is tried again; until one succeeds, the fence holds writes back.
+      this.renewal = sleep(RENEW_MS, signal)
+        .then(() => this.renew(api))
+        .catch(() => undefined);
+      await this.renewal;
+    }
+  }
+
+  private async renew(api: Api): Promise<void> {
+    if (await this.claim(api, this.lease ?? null)) return;
+    const current = await api.get<Lease>(this.ref);
+    if (current && this.holds(current)) {
+      this.lease = current;
+      return;
+    }
+    const thief = current ? `taken by ${current.spec?.holderIdentity ?? 'another run'}` : 'deleted';
+    this.lost.abort(
+      failure(
+        'LockLost',
+        `The lock ${describe(this.ref)} was ${thief}, so this run stopped.`,
+        'Run the command again.',
+      ),
+    );
+  }
+}

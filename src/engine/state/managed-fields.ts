@@ -1,0 +1,89 @@
+import { isDeepStrictEqual } from 'node:util';
+import { type Fields, isFields, isList, overlay } from '../../base/data.js';
+import { FIELD_MANAGER } from '../../kube/client/api.js';
+import type { KubeObject, ManagedFields } from '../../kube/objects.js';
+
+function isOurs({ manager, operation, subresource }: ManagedFields): boolean {
+  return manager === FIELD_MANAGER && operation === 'Apply' && !subresource;
+}
+
+function union(entries: readonly ManagedFields[]): Fields {
+  return entries.reduce<Fields>((fields, entry) => overlay(fields, entry.fieldsV1 ?? {}), {});
+}
+
+/** Whether a FieldsV1 key, such as `k:{"name":"a"}` or `v:"a"`, names this item of a list. */
+function names(key: string, item: unknown): boolean {
+  const wanted: unknown = JSON.parse(key.slice(2));
+  if (key.startsWith('v:') || !isFields(wanted)) return isDeepStrictEqual(wanted, item);
+  return isFields(item) && Object.entries(wanted).every(([field, value]) => item[field] === value);
+}
+
+/** The part of `value` that a FieldsV1 set covers. */
+function project(fields: Fields, value: unknown): unknown {
+  if (Object.keys(fields).length === 0) return value;
+  const keys = Object.keys(fields).filter((key) => key !== '.');
+  if (isList(value)) {
+    return value.flatMap((item) =>
+      keys.filter((key) => names(key, item)).map((key) => project(fields[key] as Fields, item)),
+    );
+  }
+  if (!isFields(value)) return value;
+  const present = keys.filter((key) => key.slice(2) in value);
+  return Object.fromEntries(
+    present.map((key) => [key.slice(2), project(fields[key] as Fields, value[key.slice(2)])]),
+  );
+}
+
+function extract(live: KubeObject, entries: readonly ManagedFields[]): KubeObject {
+  const { name, namespace } = live.metadata;
+  const identity = {
+    apiVersion: live.apiVersion,
+    kind: live.kind,
+    metadata: namespace ? { name, namespace } : { name },
+  };
+  return overlay(identity, project({ '.': {}, ...union(entries) }, live) as Fields) as KubeObject;
+}
+
+/** What tasd last applied, less whatever others have taken over or removed since. */
+export function appliedPart(live: KubeObject): KubeObject {
+  return extract(live, live.metadata.managedFields?.filter(isOurs) ?? []);
+}
+
+/** The manifest that turns `now` back into `before`: the old value of each field that tasd owned then or owns now. */
+export function restoringManifest(before: KubeObject, now: KubeObject): KubeObject {
+  const entries = [...(before.metadata.managedFields ?? []), ...(now.metadata.managedFields ?? [])];
+  return extract(
+    before,
+    before.metadata.managedFields?.some(isOurs)
+      ? entries.filter(isOurs)
+      : [...installers(before), ...entries.filter(isOurs)],
+  );
+}
+
+/** The entries of whatever installed an object, as opposed to controllers and later edits by hand. */
+function installers(live: KubeObject): ManagedFields[] {
+  const entries = (live.metadata.managedFields ?? []).filter((entry) => !entry.subresource);
+  const known = entries.filter(({ manager = '' }) =>
+    /^(tasd|deployer.*|kubectl(-client-side-apply|-create)?|before-first-apply)$/.test(manager),
+  );
+  return known.length > 0
+    ? known
+    : entries.toSorted((a, b) => (a.time ?? '').localeCompare(b.time ?? '')).slice(0, 1);
+}
+
+/**
+ * The object's managedFields with its installer's fields handed to tasd, so that the next apply sheds
+ * those it does not want. Undefined if there are none to hand over.
+ */
+export function transferredFields(live: KubeObject): ManagedFields[] | undefined {
+  const taken = installers(live);
+  if (taken.every(isOurs)) return undefined;
+  const ours = {
+    manager: FIELD_MANAGER,
+    operation: 'Apply',
+    apiVersion: live.apiVersion,
+    fieldsType: 'FieldsV1',
+    fieldsV1: union(taken),
+  };
+  return [ours, ...(live.metadata.managedFields ?? []).filter((entry) => !taken.includes(entry))];
+}

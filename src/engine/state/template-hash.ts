@@ -1,0 +1,49 @@
+import { createHash } from 'node:crypto';
+import { canonical } from '../../base/data.js';
+import { CONFIG_MAP, is, isWorkload } from '../../kube/kinds.js';
+import type { KubeObject } from '../../kube/objects.js';
+import type { Pod, Workload } from '../../kube/types.js';
+import { rollsByItself } from '../wait/readiness.js';
+
+const TEMPLATE_HASH = 'tasd/revision';
+
+export function shortHash(value: unknown): string {
+  return createHash('sha256').update(canonical(value)).digest('hex').slice(0, 16);
+}
+
+export function annotatePods(workload: Workload, annotations: Record<string, string>): Workload {
+  const { template } = workload.spec;
+  const metadata = {
+    ...template.metadata,
+    annotations: { ...template.metadata?.annotations, ...annotations },
+  };
+  return { ...workload, spec: { ...workload.spec, template: { ...template, metadata } } };
+}
+
+/** Stamps a pod template with a hash of itself and of the ConfigMaps it names, so that a change to one rolls the pods. */
+export function withTemplateHash(object: KubeObject, others: readonly KubeObject[]): KubeObject {
+  if (!isWorkload(object) || !(object.spec as Partial<Workload['spec']> | undefined)?.template?.spec)
+    return object;
+  const { template } = object.spec;
+  const text = canonical(template.spec);
+  const read = others.filter(
+    ({ metadata, ...kind }) =>
+      is(kind, CONFIG_MAP) &&
+      metadata.namespace === object.metadata.namespace &&
+      text.includes(`"name":"${metadata.name}"`),
+  );
+  return annotatePods(object, {
+    [TEMPLATE_HASH]: shortHash([template, read.map(({ data, binaryData }) => [data, binaryData])]),
+  });
+}
+
+export function templateHashOf(subject: Workload | Pod): string | undefined {
+  return (isWorkload(subject) ? subject.spec.template.metadata : subject.metadata)?.annotations?.[
+    TEMPLATE_HASH
+  ];
+}
+
+/** Whether the pod is one that the rollout is meant to end with. */
+export function isCurrent(pod: Pod, workload: Workload, strict = rollsByItself(workload)): boolean {
+  return !strict || templateHashOf(pod) === templateHashOf(workload);
+}

@@ -1,0 +1,90 @@
+import { CRD, DAEMON_SET, DEPLOYMENT, is, isWorkload, POD } from '../../kube/kinds.js';
+import {
+  type Condition,
+  condition,
+  groupKind,
+  isTerminating,
+  isTrue,
+  type KubeObject,
+} from '../../kube/objects.js';
+import type { Pod, Workload } from '../../kube/types.js';
+
+export interface Readiness {
+  readonly state: 'ready' | 'progressing' | 'failed';
+  readonly message: string;
+}
+
+const READY: Readiness = { state: 'ready', message: 'ready' };
+const progressing = (message: string): Readiness => ({ state: 'progressing', message });
+const explain = ({ type, status, reason, message }: Condition) => message || reason || `${type} is ${status}`;
+const failed = (cause: Condition): Readiness => ({ state: 'failed', message: explain(cause) });
+
+/** Whether the controller has seen the present spec. Until then the status describes an older one. */
+export function isObserved(object: KubeObject): boolean {
+  const observed = (object.status as { observedGeneration?: unknown } | undefined)?.observedGeneration;
+  const { generation } = object.metadata;
+  return typeof observed === 'number' ? observed >= (generation ?? 0) : !isWorkload(object);
+}
+
+export function rollsByItself({ spec }: Workload): boolean {
+  return spec.updateStrategy?.type !== 'OnDelete';
+}
+
+export function desiredPods(workload: Workload): number {
+  return is(workload, DAEMON_SET)
+    ? (workload.status?.desiredNumberScheduled ?? 0)
+    : (workload.spec.replicas ?? 1);
+}
+
+function workloadReadiness(workload: Workload): Readiness {
+  const { status = {} } = workload;
+  const progress = condition(workload, 'Progressing');
+  if (progress?.reason === 'ProgressDeadlineExceeded') return failed(progress);
+  const desired = desiredPods(workload);
+  const updated = rollsByItself(workload)
+    ? (status.updatedNumberScheduled ?? status.updatedReplicas ?? 0)
+    : desired;
+  const available = status.numberAvailable ?? status.availableReplicas ?? 0;
+  // A Deployment's available pods may be the old ones, for as long as any of those are left.
+  const old = is(workload, DEPLOYMENT) ? Math.max(0, (status.replicas ?? 0) - updated) : 0;
+  const ready = Math.max(0, Math.min(updated, available - old, desired));
+  const message = `ready ${ready}/${desired}`;
+  if (ready >= desired && old === 0) return { state: 'ready', message };
+  return progress?.reason === 'DeploymentPaused' && updated < desired
+    ? { state: 'failed', message: `${message}, and paused until "kubectl rollout resume"` }
+    : progressing(message);
+}
+
+function crdReadiness(definition: KubeObject): Readiness {
+  const [names, established] = [condition(definition, 'NamesAccepted'), condition(definition, 'Established')];
+  if (names?.status === 'False') return failed(names);
+  if (established?.status === 'False' && established.reason !== 'Installing') return failed(established);
+  return established?.status === 'True' ? READY : progressing('not established');
+}
+
+function jobReadiness(job: KubeObject): Readiness {
+  const failure = condition(job, 'Failed');
+  if (failure?.status === 'True') return failed(failure);
+  return isTrue(job, 'Complete') || isTrue(job, 'Suspended') ? READY : progressing('not complete');
+}
+
+function podReadiness(pod: Pod): Readiness {
+  if (pod.status?.phase === 'Failed') return { state: 'failed', message: pod.status.message ?? 'it failed' };
+  return pod.status?.phase === 'Succeeded' || isTrue(pod, 'Ready') ? READY : progressing('not ready');
+}
+
+/** Judges an object by its status alone. A kind with no rule and no Ready condition is ready once it exists. */
+export function readiness(object: KubeObject): Readiness {
+  if (isTerminating(object)) return { state: 'failed', message: 'it is being deleted' };
+  if (!isObserved(object)) return progressing('not yet seen by its controller');
+  if (isWorkload(object)) return workloadReadiness(object);
+  if (is(object, CRD)) return crdReadiness(object);
+  if (is(object, POD)) return podReadiness(object);
+  if (groupKind(object) === 'Job.batch') return jobReadiness(object);
+  const [stalled, reconciling, ready] = ['Stalled', 'Reconciling', 'Ready'].map((type) =>
+    condition(object, type),
+  );
+  if (reconciling?.status === 'True') return progressing(explain(reconciling));
+  if (stalled?.status === 'True') return failed(stalled);
+  return ready && ready.status !== 'True' ? progressing(explain(ready)) : READY;
+}

@@ -1,0 +1,187 @@
+import { groupBy } from '../../base/data.js';
+import type { Problem } from '../../base/problem.js';
+import { hasCode } from '../../kube/client/errors.js';
+import type { Informer, Store } from '../../kube/client/informer.js';
+import { DAEMON_SET, EVENT, is, NODE, POD } from '../../kube/kinds.js';
+import { slimNode } from '../../kube/nodes.js';
+import { condition, isTerminating, isTrue } from '../../kube/objects.js';
+import { serves } from '../../kube/placement.js';
+import { isPodOf, nodeOf, podsOf } from '../../kube/pods.js';
+import type { Event, Node, Pod, Workload } from '../../kube/types.js';
+import type { RolloutRules, Run } from '../model.js';
+import { isCurrent } from '../state/template-hash.js';
+import { diagnoseNode, diagnosePod, refusedPods, type Trouble } from './diagnosis.js';
+
+/** Where a rollout stands. A place is a node for a DaemonSet, and else a pod. */
+export interface Tally {
+  readonly good: ReadonlyMap<string, Pod>;
+  /** Places with a ready pod, and what else they lack. */
+  readonly lacking: ReadonlyMap<string, string>;
+  /** Places whose pod is of the new version and not ready. */
+  readonly starting: ReadonlyMap<string, Pod>;
+  /** Places whose pod is old or on its way out. */
+  readonly outdated: ReadonlyMap<string, Pod>;
+}
+
+const PROBE_INTERVAL_MS = 2000;
+
+/** Follows one workload's pods and, once they stall, the events and nodes that say why. */
+export class RolloutWatch {
+  readonly perNode: boolean;
+  private readonly rules: RolloutRules;
+  private readonly lacks?: (node: string) => string | undefined;
+  private pods?: Store<Pod>;
+  private events?: Store<Event>;
+  private nodes?: Store<Node>;
+  private firstSeen = new Map<string, number>();
+  private probedAt = -Infinity;
+
+  constructor(
+    private readonly run: Run,
+    private readonly informer: Informer,
+    private readonly workload: Workload,
+    /** Only these nodes count, and their pods must be new even though the DaemonSet does not roll by itself. */
+    private readonly only?: ReadonlySet<string>,
+  ) {
+    this.perNode = is(workload, DAEMON_SET);
+    this.rules = run.rules.rollout(workload);
+    this.lacks = this.rules.followNodes?.(informer);
+    if (this.perNode) this.pods = informer.follow<Pod>(POD, podsOf(workload));
+  }
+
+  get lackingHint(): string | undefined {
+    return this.rules.hints?.lacking;
+  }
+
+  /** A rollout that runs smoothly never pays for these. */
+  investigate(): void {
+    const { namespace } = this.workload.metadata;
+    const slim = (event: Event) => ({ ...event, metadata: { ...event.metadata, managedFields: undefined } });
+    this.pods ??= this.informer.follow<Pod>(POD, { ...podsOf(this.workload), optional: true });
+    this.events ??= this.informer.follow<Event>(EVENT, {
+      namespace,
+      fields: 'type=Warning',
+      slim,
+      optional: true,
+    });
+    if (this.perNode) this.nodes ??= this.informer.follow<Node>(NODE, { slim: slimNode, optional: true });
+  }
+
+  tally(live: Workload): Tally {
+    const tally = {
+      good: new Map<string, Pod>(),
+      lacking: new Map<string, string>(),
+      starting: new Map<string, Pod>(),
+      outdated: new Map<string, Pod>(),
+    };
+    for (const pod of this.pods?.values() ?? []) {
+      const place = (this.perNode ? nodeOf(pod) : undefined) ?? pod.metadata.name;
+      if ((this.perNode && !isPodOf(pod, live)) || this.only?.has(place) === false) continue;
+      if (isTerminating(pod) || !isCurrent(pod, live, this.only && true)) tally.outdated.set(place, pod);
+      else if (!isTrue(pod, 'Ready')) tally.starting.set(place, pod);
+      else {
+        const lack = this.lacks?.(place);
+        if (lack) tally.lacking.set(place, lack);
+        else tally.good.set(place, pod);
+      }
+    }
+    return tally;
+  }
+
+  /** Each place that is not done, with a few words on its state. */
+  stragglers({ good, lacking, starting, outdated }: Tally): Map<string, string> {
+    const states = new Map<string, string>();
+    for (const [name, node] of this.nodes ?? []) {
+      if (this.only?.has(name) ?? serves(this.workload, node)) states.set(name, 'no pod');
+    }
+    for (const [place, pod] of outdated)
+      states.set(place, isTerminating(pod) ? 'old pod still terminating' : 'old pod not yet replaced');
+    for (const [place, pod] of starting) {
+      const waiting = pod.status?.containerStatuses?.find((status) => status.state?.waiting)?.state?.waiting
+        ?.reason;
+      states.set(place, `pod not ready (${waiting ?? pod.status?.phase ?? 'Pending'})`);
+    }
+    for (const [place, lack] of lacking) states.set(place, lack);
+    for (const place of good.keys()) states.delete(place);
+    return states;
+  }
+
+  /** What troubles each place, and those of the troubles that have outlasted their patience. */
+  troubles(tally: Tally): { all: Map<string, Trouble>; lasting: Map<string, Trouble> } {
+    const events = groupBy(this.events?.values() ?? [], (event) => event.involvedObject.uid ?? '');
+    const [all, lasting, firstSeen] = [
+      new Map<string, Trouble>(),
+      new Map<string, Trouble>(),
+      new Map<string, number>(),
+    ];
+    const now = performance.now();
+    for (const place of new Set([
+      ...tally.starting.keys(),
+      ...tally.outdated.keys(),
+      ...tally.lacking.keys(),
+    ])) {
+      const [node, pod] = [this.nodes?.get(place), tally.starting.get(place)];
+      const trouble =
+        (node && diagnoseNode(node)) ??
+        (pod && diagnosePod(pod, events.get(pod.metadata.uid ?? '') ?? [], this.rules)) ??
+        this.unpublished(tally.lacking.get(place));
+      if (!trouble || tally.good.has(place)) continue;
+      const key = `${place} ${trouble.reason}`;
+      const since = this.firstSeen.get(key) ?? now;
+      firstSeen.set(key, since);
+      all.set(place, trouble);
+      if (now - since >= trouble.patienceMs) lasting.set(place, trouble);
+    }
+    this.firstSeen = firstSeen;
+    return { all, lasting };
+  }
+
+  /** A trial on a few nodes is given up when a ready pod does not deliver; a whole rollout waits for its deadline. */
+  private unpublished(lack: string | undefined): Trouble | undefined {
+    if (!lack || !this.only) return undefined;
+    return {
+      reason: 'NothingPublished',
+      cause: `the pod is ready, but there is ${lack}`,
+      hint: this.lackingHint ?? '',
+      patienceMs: this.rules.gatePatienceMs ?? Infinity,
+    };
+  }
+
+  /** What the controller last said when it could not create a pod. */
+  failedCreate(live: Workload): string | undefined {
+    const events = [...(this.events?.values() ?? [])];
+    const event = events.findLast(
+      ({ reason, involvedObject }) => reason === 'FailedCreate' && involvedObject.uid === live.metadata.uid,
+    );
+    return (event ?? condition(live, 'ReplicaFailure'))?.message;
+  }
+
+  /** A FailedCreate event may date from before a fix, so a dry run of the pod decides whether it still holds. */
+  async refusal(live: Workload, tally: Tally): Promise<Problem | undefined> {
+    const freeing = [...tally.outdated.values()].some(isTerminating);
+    if (!this.failedCreate(live) || freeing || performance.now() - this.probedAt < PROBE_INTERVAL_MS)
+      return undefined;
+    this.probedAt = performance.now();
+    const { metadata, spec } = live.spec.template;
+    const { api } = this.run;
+    try {
+      await api.send({
+        method: 'POST',
+        path: await api.pathOf(POD, live.metadata.namespace),
+        query: { dryRun: 'All' },
+        action: 'try out a pod',
+        body: {
+          apiVersion: 'v1',
+          kind: 'Pod',
+          metadata: { ...metadata, generateName: `${live.metadata.name}-` },
+          spec,
+        },
+      });
+      return undefined;
+    } catch (error) {
+      const passing =
+        !hasCode(error, 400, 403, 422) || /cannot create resource|status unknown for quota/.test(error.text);
+      return passing ? undefined : refusedPods(live, error.text);
+    }
+  }
+}

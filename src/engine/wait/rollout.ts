@@ -1,0 +1,225 @@
+import { groupBy } from '../../base/data.js';
+import { portionOf } from '../../base/portion.js';
+import { Failure, failure } from '../../base/problem.js';
+import { nameNodes, nameSome, sentence } from '../../base/text.js';
+import { whileWaiting } from '../../kube/client/errors.js';
+import { withInformer } from '../../kube/client/informer.js';
+import { describe, isTerminating, type KubeObject } from '../../kube/objects.js';
+import type { Pod, Workload } from '../../kube/types.js';
+import type { Run } from '../model.js';
+import { summarise, type Trouble } from './diagnosis.js';
+import { desiredPods, isObserved, readiness, rollsByItself } from './readiness.js';
+import { RolloutWatch, type Tally } from './rollout-watch.js';
+
+export interface WaitOptions {
+  readonly allowEmpty: boolean;
+  readonly maxUnready: string;
+  /** Wait for these nodes alone, and then see that they stay healthy for `soakMs`. */
+  readonly only?: { readonly nodes: readonly string[]; readonly soakMs: number };
+}
+
+const STALL_MS = 1000;
+/** A node that --max-unready covers still gets this long to turn ready. */
+const TOLERANCE_GRACE_MS = 3000;
+const MOST_NAMED = 20;
+
+export function deletedMeanwhile(object: KubeObject): Failure {
+  return failure(
+    'Deleted',
+    `${describe(object)} was deleted while tasd waited for it.`,
+    'Find out what deleted it, then run the command again.',
+  );
+}
+
+function matchesNoNode(workload: Workload): Failure {
+  const selector = Object.entries(workload.spec.template.spec.nodeSelector ?? {}).map((pair) =>
+    pair.join('='),
+  );
+  return failure(
+    'NoMatchingNodes',
+    `${describe(workload)} matches no node (node selector: ${selector.join(',') || 'none'}).`,
+    'Check --node-selector, add a --toleration for tainted nodes, or pass --allow-empty if the nodes come later.',
+  );
+}
+
+function describeStragglers(
+  states: ReadonlyMap<string, string>,
+  troubles: ReadonlyMap<string, Trouble>,
+  perNode: boolean,
+): string {
+  const groups = groupBy(states, ([place, state]) => troubles.get(place)?.cause ?? state);
+  const name = (places: string[]) => (perNode ? nameNodes(places, MOST_NAMED) : nameSome(places, 3));
+  return [...groups]
+    .slice(0, 10)
+    .map(([state, group]) => `${name(group.map(([place]) => place))}: ${state}`)
+    .join('; ');
+}
+
+/** Changes when a pod is replaced or one of its containers restarts. */
+function lifeOf(pod: Pod | undefined): string {
+  return `${pod?.metadata.uid ?? ''} ${pod?.status?.containerStatuses?.map((status) => status.restartCount).join() ?? ''}`;
+}
+
+/** Judges one rollout again on each change. It holds the timers that a single look cannot have. */
+class Verdict {
+  status = 'not yet seen by its controller';
+  private last?: { live: Workload; tally: Tally };
+  private progress = { good: 0, at: performance.now() };
+  private soak?: { until: number; lives: Map<string, string> };
+
+  constructor(
+    private readonly run: Run,
+    private readonly watch: RolloutWatch,
+    private readonly options: WaitOptions,
+  ) {}
+
+  /** True when done, false to go on waiting. Throws when the rollout cannot succeed. */
+  async judge(live: Workload): Promise<boolean> {
+    const { watch, options } = this;
+    if (!isObserved(live)) return false;
+    const tally = watch.tally(live);
+    this.last = { live, tally };
+    const state = readiness(live);
+    const desired = options.only?.nodes.length ?? desiredPods(live);
+    const good = Math.min(tally.good.size, desired);
+    this.status = watch.perNode ? `ready ${good}/${desired}` : state.message;
+    if (watch.perNode && desired === 0 && !options.allowEmpty) throw matchesNoNode(live);
+    if (this.soak) return this.soaked(live, tally, this.soak);
+
+    if (
+      (!watch.perNode || (good === desired && tally.lacking.size === 0)) &&
+      (options.only ?? state.state === 'ready')
+    ) {
+      if (!options.only?.soakMs) return true;
+      this.soak = {
+        until: performance.now() + options.only.soakMs,
+        lives: new Map([...tally.good].map(([node, pod]) => [node, lifeOf(pod)])),
+      };
+      return false;
+    }
+
+    if (good !== this.progress.good) this.progress = { good, at: performance.now() };
+    const stalledMs = performance.now() - this.progress.at;
+    if (stalledMs > STALL_MS) watch.investigate();
+    const { all, lasting } = watch.troubles(tally);
+    const allowed = watch.perNode
+      ? Math.min(portionOf(options.maxUnready, desired, Math.floor), desired - 1)
+      : 0;
+    const unready = desired - good;
+    if (unready > 0 && unready <= allowed && (lasting.size >= unready || stalledMs > TOLERANCE_GRACE_MS)) {
+      this.run.recorder.warn(
+        `${describe(live)} is not ready everywhere, which --max-unready allows. ${sentence(describeStragglers(watch.stragglers(tally), all, true))}`,
+      );
+      return true;
+    }
+    if (lasting.size > allowed) throw new Failure(...summarise(live, lasting, watch.perNode));
+    this.refuseStall(live, tally, lasting);
+    const refusal = await watch.refusal(live, tally);
+    if (refusal) throw new Failure(refusal);
+    if (state.state === 'failed' && stalledMs > 2 * STALL_MS) {
+      throw failure(
+        'RolloutFailed',
+        `${describe(live)} failed: ${sentence(state.message)}`,
+        this.inspect(live),
+      );
+    }
+    return false;
+  }
+
+  /** A timeout, restated with every place that is not there yet. */
+  explain(workload: Workload, error: unknown): unknown {
+    const { watch, last } = this;
+    if (!last)
+      return whileWaiting(error, `${describe(workload)}: ${this.status}`, {
+        hint: 'Check that the controller manager runs.',
+      });
+    const [states, { all }] = [watch.stragglers(last.tally), watch.troubles(last.tally)];
+    const parts = [
+      this.status,
+      describeStragglers(states, all, watch.perNode),
+      watch.failedCreate(last.live),
+    ].filter(Boolean);
+    const [trouble] = all.values();
+    return whileWaiting(error, `${describe(workload)}: ${parts.join('; ')}`, {
+      hint:
+        trouble?.hint ??
+        (last.tally.lacking.size > 0 ? watch.lackingHint : undefined) ??
+        `${this.inspect(workload)}. If it is only slow, raise --wait-timeout.`,
+      nodes: watch.perNode ? [...states.keys()] : undefined,
+    });
+  }
+
+  private inspect({ metadata }: Workload): string {
+    return `Look at its pods: kubectl describe pods -n ${metadata.namespace ?? ''}`;
+  }
+
+  private soaked(live: Workload, tally: Tally, soak: NonNullable<typeof this.soak>): boolean {
+    const fallen = [...soak.lives]
+      .filter(([node, life]) => lifeOf(tally.good.get(node)) !== life)
+      .map(([node]) => node);
+    this.status += ', watching that it stays so';
+    if (fallen.length === 0) return performance.now() >= soak.until;
+    const message = `${describe(live)} turned ready on ${nameNodes(fallen)}, but did not stay healthy.`;
+    const causes = summarise(live, this.watch.troubles(tally).all, true);
+    throw new Failure(
+      {
+        reason: 'Unstable',
+        message,
+        hint: 'Try the new version on a test cluster and read its log.',
+        nodes: fallen,
+      },
+      ...causes,
+    );
+  }
+
+  /** Tolerated nodes still use up the rolling update's budget, and then the controller touches no other node. */
+  private refuseStall(live: Workload, tally: Tally, lasting: ReadonlyMap<string, Trouble>): void {
+    const budget = portionOf(
+      String(live.spec.updateStrategy?.rollingUpdate?.maxUnavailable ?? 1),
+      desiredPods(live),
+      Math.ceil,
+    );
+    const waiting = [...tally.outdated].some(([place, pod]) => !lasting.has(place) && !isTerminating(pod));
+    if (
+      !waiting ||
+      lasting.size < Math.max(budget, 1) ||
+      !rollsByItself(live) ||
+      performance.now() - this.progress.at < TOLERANCE_GRACE_MS
+    )
+      return;
+    const message = `The rolling update of ${describe(live)} cannot go on, since stuck nodes use up its maxUnavailable of ${budget}.`;
+    const hint = 'Repair those nodes, or raise updater.maxUnavailable in tasd.yaml.';
+    throw new Failure({ reason: 'RolloutStalled', message, hint }, ...summarise(live, lasting, true));
+  }
+}
+
+/** Waits until a workload's present generation is rolled out, and fails as soon as it is clear that it will not be. */
+export async function awaitRollout(run: Run, workload: Workload, options: WaitOptions): Promise<void> {
+  if (!rollsByItself(workload) && !options.only) {
+    run.recorder.warn(
+      `${describe(workload)} has the update strategy OnDelete, so its pods may be of an older version.`,
+    );
+  }
+  await withInformer(run.api, (informer) =>
+    run.recorder.track(describe(workload), async (report) => {
+      const current = informer.followOne(workload, workload);
+      const verdict = new Verdict(
+        run,
+        new RolloutWatch(run, informer, workload, options.only && new Set(options.only.nodes)),
+        options,
+      );
+      await informer
+        .until(async () => {
+          const live = current();
+          if (!live || live.metadata.uid !== workload.metadata.uid || isTerminating(live))
+            throw deletedMeanwhile(workload);
+          const done = await verdict.judge(live);
+          report(verdict.status);
+          return done;
+        })
+        .catch((error: unknown) => {
+          throw verdict.explain(workload, error);
+        });
+    }),
+  );
+}

@@ -1,0 +1,74 @@
+import { all, usageError } from '../../base/problem.js';
+import { byName } from '../../base/text.js';
+import { check } from '../../input/check.js';
+import { type Document, readDocuments, valueAt } from '../../input/documents.js';
+import { ofKind, unwrapLists } from '../../input/manifests.js';
+import { MIB } from '../../input/source.js';
+import type { Api } from '../../kube/client/api.js';
+import { NODE, RUNTIME_CLASS, TOPOLOGY } from '../../kube/kinds.js';
+import { listNodes, slimNode } from '../../kube/nodes.js';
+import type { Node } from '../../kube/types.js';
+import type { TopologyObject } from '../../numa/zones.js';
+import { slimTopology } from '../../stack/updaters/recognise.js';
+import { nodeShape, topologyShape } from './shapes.js';
+
+/** The nodes in order of their names, and the NodeResourceTopology objects by name. */
+export interface Snapshot {
+  readonly nodes: readonly Node[];
+  readonly topologies: ReadonlyMap<string, TopologyObject>;
+  /** Those that a file holds. */
+  readonly runtimeClasses: readonly Document[];
+}
+
+const SIZE_LIMIT = 256 * MIB;
+
+export async function snapshotCluster(api: Api): Promise<Snapshot> {
+  const [nodes, topologies] = await all([
+    listNodes(api),
+    api.list<TopologyObject>(TOPOLOGY, { slim: slimTopology }),
+  ]);
+  return {
+    nodes,
+    topologies: new Map(topologies.map((topology) => [topology.metadata.name, topology])),
+    runtimeClasses: [],
+  };
+}
+
+function byUniqueName<T>(documents: readonly Document[], read: (document: Document) => T): Map<string, T> {
+  const objects = new Map<string, T>();
+  for (const document of documents) {
+    const object = read(document);
+    const name = String(valueAt(object, ['metadata', 'name']));
+    if (objects.has(name)) throw usageError(`${document.place([])}: ${name} is given twice.`, 'Keep one.');
+    objects.set(name, object);
+  }
+  return objects;
+}
+
+/** Reads what `kubectl get nodes,noderesourcetopologies` prints as YAML or JSON. */
+export async function snapshotFile(path: string): Promise<Snapshot> {
+  const documents = unwrapLists(await readDocuments(path, SIZE_LIMIT));
+  const nodes = byUniqueName(ofKind(documents, NODE.kind), (document) =>
+    slimNode(check(nodeShape, document) as unknown as Node),
+  );
+  const topologies = byUniqueName(
+    ofKind(documents, TOPOLOGY.kind),
+    (document) => check(topologyShape, document) as unknown as TopologyObject,
+  );
+  if (nodes.size + topologies.size === 0) {
+    throw usageError(
+      `${path} holds no Node and no NodeResourceTopology.`,
+      'Make it with "kubectl get nodes,noderesourcetopologies -o yaml".',
+    );
+  }
+  const bare =
+    nodes.size > 0
+      ? []
+      : [...topologies.keys()].map((name): Node => ({
+          apiVersion: 'v1',
+          kind: NODE.kind,
+          metadata: { name },
+        }));
+  const sorted = [...nodes.values(), ...bare].sort((a, b) => byName(a.metadata.name, b.metadata.name));
+  return { nodes: sorted, topologies, runtimeClasses: ofKind(documents, RUNTIME_CLASS.kind) };
+}

@@ -1,0 +1,119 @@
+import { failure, messageOf } from '../../base/problem.js';
+import { unlessAborted } from '../../base/time.js';
+import { type Environment, inlineOrFile, type KubeContext, type UserEntry } from './kubeconfig.js';
+
+/** What a request presents to the API server. */
+export interface Identity {
+  readonly headers: Readonly<Record<string, string | string[]>>;
+  readonly cert?: string;
+  readonly key?: string;
+  readonly expires: number;
+}
+
+const TOKEN_FILE_LIFETIME_MS = 60_000;
+
+function impersonation(user: UserEntry): Identity['headers'] {
+  const extra = Object.entries(user['as-user-extra'] ?? {});
+  return {
+    ...(user.as ? { 'impersonate-user': user.as } : {}),
+    ...(user['as-uid'] ? { 'impersonate-uid': user['as-uid'] } : {}),
+    ...(user['as-groups']?.length ? { 'impersonate-group': user['as-groups'] } : {}),
+    ...Object.fromEntries(
+      extra.map(([key, values]) => [`impersonate-extra-${encodeURIComponent(key)}`, values]),
+    ),
+  };
+}
+
+async function providerHeader(
+  provider: NonNullable<UserEntry['auth-provider']>,
+): Promise<string | undefined> {
+  if (provider.name !== 'oidc') {
+    throw failure(
+      'BadCredentials',
+      `The kubeconfig uses the auth-provider "${provider.name}", which Kubernetes has retired.`,
+      "Switch to the provider's exec plugin.",
+    );
+  }
+  const { OpenIDConnectAuth } = await import('@kubernetes/client-node/dist/oidc_auth.js');
+  const request = { headers: {} as Record<string, string> };
+  await new OpenIDConnectAuth()
+    .applyAuthentication({ name: 'oidc', authProvider: provider }, request)
+    .catch((error: unknown) => {
+      throw failure(
+        'BadCredentials',
+        `The OIDC token could not be refreshed: ${messageOf(error)}.`,
+        'Log in again.',
+      );
+    });
+  return request.headers.Authorization;
+}
+
+async function identify(target: KubeContext, env: Environment, signal: AbortSignal): Promise<Identity> {
+  const { user } = target;
+  const headers = { ...impersonation(user) };
+  // As with kubectl, credentials never travel in the clear.
+  if (target.server.protocol !== 'https:') return { headers, expires: Infinity };
+
+  let cert = inlineOrFile(user['client-certificate-data'], user['client-certificate'])?.toString();
+  let key = inlineOrFile(user['client-key-data'], user['client-key'])?.toString();
+  let token = inlineOrFile(undefined, user.tokenFile)?.toString() ?? user.token;
+  let expires = user.tokenFile ? Date.now() + TOKEN_FILE_LIFETIME_MS : Infinity;
+  if (user.exec && !token && !cert && !user.username) {
+    const { runPlugin } = await import('./exec-plugin.js');
+    const status = await runPlugin(user.exec, target, env, signal);
+    ({ token, clientCertificateData: cert, clientKeyData: key } = status);
+    if (status.expirationTimestamp) expires = Date.parse(status.expirationTimestamp);
+  }
+  const basic =
+    user.username && `Basic ${Buffer.from(`${user.username}:${user.password ?? ''}`).toString('base64')}`;
+  const provider = user['auth-provider'];
+  const authorization = token
+    ? `Bearer ${token.trim()}`
+    : basic || (provider && (await providerHeader(provider)));
+  if (authorization && /[^ -~]/.test(authorization)) {
+    throw failure(
+      'BadCredentials',
+      'The token holds characters that cannot be sent.',
+      'Correct it in the kubeconfig.',
+    );
+  }
+  return { headers: authorization ? { ...headers, authorization } : headers, cert, key, expires };
+}
+
+/** Hands one identity to all concurrent requests, and renews it once when it expires or is rejected. */
+export class Credentials {
+  private pending?: Promise<Identity>;
+  private latest?: Identity;
+  private obtained = false;
+  private readonly closing = new AbortController();
+
+  constructor(
+    private readonly target: KubeContext,
+    private readonly env: Environment,
+  ) {}
+
+  current(signal: AbortSignal): Promise<Identity> {
+    if (this.latest && this.latest.expires <= Date.now()) this.reject(this.latest);
+    return unlessAborted((this.pending ??= this.obtain()), signal);
+  }
+
+  reject(identity: Identity): void {
+    if (identity === this.latest) this.latest = this.pending = undefined;
+  }
+
+  close(): void {
+    this.closing.abort();
+  }
+
+  /** A first login that fails is final. A renewal is tried again, since a rollback or the lock's release needs it. */
+  private async obtain(): Promise<Identity> {
+    try {
+      this.latest = await identify(this.target, this.env, this.closing.signal);
+      this.obtained = true;
+      return this.latest;
+    } catch (error) {
+      if (this.obtained) this.pending = undefined;
+      throw error;
+    }
+  }
+}

@@ -1,0 +1,243 @@
+import { setMaxListeners } from 'node:events';
+import type { Resource } from '../kinds.js';
+import { describe, type Kind, type KubeObject, type Ref, refOf } from '../objects.js';
+import type { Connection, HttpRequest, Scope } from './connection.js';
+import { Discovery, rootOf } from './discovery.js';
+import { ApiError, hasCode, type Status, when } from './errors.js';
+
+export const FIELD_MANAGER = 'tasd';
+
+export interface Query<T = KubeObject> extends Pick<HttpRequest, 'attempts' | 'quiet'> {
+  readonly namespace?: string;
+  readonly labels?: string;
+  readonly fields?: string;
+  /** Leaves out everything but `metadata`. */
+  readonly metadataOnly?: boolean;
+  /** Cuts each object down as it arrives, so that a large fleet is never in memory whole. */
+  readonly slim?: (object: T) => T;
+}
+
+export interface ApplyOptions {
+  /** The object as it was read, or null if it was absent. The server refuses the write if that no longer holds. */
+  readonly over: KubeObject | null;
+  readonly force?: boolean;
+  readonly dryRun?: boolean;
+  readonly patienceMs?: number;
+}
+
+export interface DeleteOptions {
+  readonly propagation?: 'Background' | 'Foreground';
+  /** Also refuse if the object changed since it was read. */
+  readonly unchanged?: boolean;
+}
+
+interface Page<T> {
+  readonly items: T[] | null;
+  readonly metadata: { resourceVersion: string; continue?: string };
+}
+
+export type WatchEvent<T> = { type: 'ADDED' | 'MODIFIED' | 'DELETED' | 'BOOKMARK'; object: T };
+
+const PAGE_SIZE = 250;
+const WATCH_SECONDS = 10;
+
+function metadataOnly(as: string): string {
+  return `application/json;as=${as};g=meta.k8s.io;v=v1,application/json`;
+}
+
+/** Items of a list, and metadata-only objects, lack their real kind. */
+function typed<T extends KubeObject>(object: T, { apiVersion, kind }: Kind, { slim }: Query<T>): T {
+  Object.assign(object, { apiVersion, kind });
+  return slim ? slim(object) : object;
+}
+
+/** The Kubernetes verbs, on plain JSON, within one scope. */
+export class Api {
+  constructor(
+    private readonly connection: Connection,
+    private readonly scope: Scope,
+    /** How often to poll where a watch is forbidden. */
+    readonly pollMs: number,
+    readonly discovery = new Discovery(),
+  ) {
+    setMaxListeners(0, scope.signal);
+  }
+
+  get signal(): AbortSignal {
+    return this.scope.signal;
+  }
+
+  /** The same connection under another signal or fence. */
+  with(scope: Partial<Scope>): Api {
+    return new Api(this.connection, { ...this.scope, ...scope }, this.pollMs, this.discovery);
+  }
+
+  /** The same connection, which `signal` can end as well. */
+  until(signal: AbortSignal): Api {
+    return this.with({ signal: AbortSignal.any([this.signal, signal]) });
+  }
+
+  send<T>(request: HttpRequest): Promise<T> {
+    return this.connection.json(request, this.scope);
+  }
+
+  read<T>(path: string, action: string, more: Partial<HttpRequest> = {}): Promise<T> {
+    return this.send({ method: 'GET', path, action, ...more });
+  }
+
+  async pathOf(kind: Kind | Resource, namespace?: string, name?: string): Promise<string> {
+    const resource = 'plural' in kind ? kind : await this.discovery.require(this, kind);
+    const scope = resource.namespaced && namespace ? ['namespaces', namespace] : [];
+    const segments = [...scope, resource.plural, ...(name ? [name] : [])];
+    return `${rootOf(resource.apiVersion)}/${segments.map(encodeURIComponent).join('/')}`;
+  }
+
+  async get<T extends KubeObject = KubeObject>(
+    ref: Ref,
+    more?: Partial<HttpRequest>,
+  ): Promise<T | undefined> {
+    const path = await this.pathOf(ref, ref.namespace, ref.name);
+    return this.read<T>(path, `read ${describe(ref)}`, more).catch(when([404], undefined));
+  }
+
+  /** All matching objects; none if the cluster does not serve the kind. */
+  async list<T extends KubeObject = KubeObject>(kind: Kind, query: Query<T> = {}): Promise<T[]> {
+    return (await this.snapshot(kind, query).catch(when([404], { items: [] }))).items as T[];
+  }
+
+  /** A paged list, and the version from which to watch. */
+  async snapshot<T extends KubeObject>(
+    kind: Kind,
+    query: Query<T>,
+  ): Promise<{ items: T[]; resourceVersion: string }> {
+    const path = await this.pathOf(kind, query.namespace);
+    let items: T[] = [];
+    for (let token: string | undefined; ;) {
+      try {
+        const page = await this.read<Page<T>>(path, `list ${kind.kind} objects`, {
+          query: {
+            labelSelector: query.labels,
+            fieldSelector: query.fields,
+            limit: String(PAGE_SIZE),
+            continue: token,
+          },
+          accept: query.metadataOnly ? metadataOnly('PartialObjectMetadataList') : undefined,
+          attempts: query.attempts,
+          quiet: query.quiet,
+        });
+        items.push(...(page.items ?? []).map((item) => typed(item, kind, query)));
+        token = page.metadata.continue;
+        if (!token) return { items, resourceVersion: page.metadata.resourceVersion };
+      } catch (error) {
+        if (!token || !hasCode(error, 410)) throw error;
+        [items, token] = [[], undefined];
+      }
+    }
+  }
+
+  /**
+   * One short watch. The server ends it in seconds, so a longer silence means a dead connection.
+   * Returns whether it ran its course, in which case every event has arrived.
+   */
+  async watch<T extends KubeObject>(
+    kind: Kind,
+    query: Query<T>,
+    from: string,
+    handle: (event: WatchEvent<T>) => void,
+  ): Promise<boolean> {
+    const action = `watch ${kind.kind} objects`;
+    const request: HttpRequest = {
+      method: 'GET',
+      path: await this.pathOf(kind, query.namespace),
+      action,
+      patienceMs: (WATCH_SECONDS + 2) * 1000,
+      attempts: 1,
+      accept: query.metadataOnly ? metadataOnly('PartialObjectMetadata') : undefined,
+      query: {
+        watch: 'true',
+        resourceVersion: from,
+        allowWatchBookmarks: 'true',
+        timeoutSeconds: String(WATCH_SECONDS),
+        labelSelector: query.labels,
+        fieldSelector: query.fields,
+      },
+    };
+    const started = performance.now();
+    const clean = await this.connection.lines(request, this.scope, (line) => {
+      const event = JSON.parse(line) as WatchEvent<T> | { type: 'ERROR'; object: Status };
+      if (event.type === 'ERROR') throw new ApiError(event.object.code ?? 500, event.object, action);
+      handle(
+        event.type === 'BOOKMARK' ? event : { type: event.type, object: typed(event.object, kind, query) },
+      );
+    });
+    return clean && performance.now() - started > (WATCH_SECONDS - 1) * 1000;
+  }
+
+  /** Server-side apply. */
+  async apply<T extends KubeObject>(
+    object: T,
+    { over, force, dryRun, patienceMs }: ApplyOptions,
+  ): Promise<T> {
+    // The create path discards a resourceVersion, and no stored object has version 1: so this creates or gets a 409.
+    const pin = over
+      ? { uid: over.metadata.uid, resourceVersion: dryRun ? undefined : over.metadata.resourceVersion }
+      : { resourceVersion: '1' };
+    return this.change(refOf(object), over ? 'update' : 'create', dryRun, {
+      method: 'PATCH',
+      contentType: 'application/apply-patch+yaml',
+      query: { fieldValidation: 'Strict', force: force ? 'true' : undefined },
+      body: { ...object, metadata: { ...object.metadata, ...pin } },
+      patienceMs,
+    });
+  }
+
+  /** What the object would be if `object` replaced it whole. */
+  previewReplace(object: KubeObject): Promise<KubeObject> {
+    return this.change(refOf(object), 'update', true, { method: 'PUT', body: object });
+  }
+
+  /** A JSON merge patch, which the server refuses with 409 if `live` is out of date. */
+  patch<T extends KubeObject>(live: T, patch: { metadata?: object; [field: string]: unknown }): Promise<T> {
+    const body = {
+      ...patch,
+      metadata: { ...patch.metadata, resourceVersion: live.metadata.resourceVersion },
+    };
+    return this.change(refOf(live), 'update', false, {
+      method: 'PATCH',
+      contentType: 'application/merge-patch+json',
+      body,
+    });
+  }
+
+  /** Deletes exactly this object, by its UID. Returns it if it lingers. */
+  async delete(
+    live: KubeObject,
+    { propagation = 'Background', unchanged }: DeleteOptions = {},
+  ): Promise<KubeObject | undefined> {
+    const { uid, resourceVersion } = live.metadata;
+    const preconditions = { uid, resourceVersion: unchanged ? resourceVersion : undefined };
+    const body = { apiVersion: 'v1', kind: 'DeleteOptions', propagationPolicy: propagation, preconditions };
+    const reply = await this.change<KubeObject>(refOf(live), 'delete', false, {
+      method: 'DELETE',
+      body,
+    }).catch(when([404], undefined));
+    return reply?.kind !== 'Status' && reply?.metadata.deletionTimestamp ? reply : undefined;
+  }
+
+  private async change<T>(
+    ref: Ref,
+    verb: string,
+    dryRun = false,
+    request: Omit<HttpRequest, 'path' | 'action'>,
+  ): Promise<T> {
+    const options =
+      request.method === 'DELETE' ? {} : { fieldManager: FIELD_MANAGER, dryRun: dryRun ? 'All' : undefined };
+    return this.send({
+      ...request,
+      path: await this.pathOf(ref, ref.namespace, ref.name),
+      action: `${verb} ${describe(ref)}`,
+      query: { ...options, ...request.query },
+      writes: !dryRun,
+    });
+  }
+}

@@ -1,0 +1,248 @@
+import type { Readable } from 'node:stream';
+import pLimit from 'p-limit';
+import { codeOf, Failure } from '../../base/problem.js';
+import { backoff, sleep } from '../../base/time.js';
+import { VERSION } from '../../base/version.js';
+import { Credentials } from '../auth/credentials.js';
+import type { Environment, KubeContext } from '../auth/kubeconfig.js';
+import {
+  ApiError,
+  hasCode,
+  isCertificateError,
+  networkCause,
+  parseStatus,
+  unreachable,
+  whileWaiting,
+} from './errors.js';
+import { type Incoming, Transport } from './transport.js';
+
+export interface HttpRequest {
+  readonly method: 'GET' | 'POST' | 'PATCH' | 'PUT' | 'DELETE';
+  readonly path: string;
+  /** Completes "Cannot ..." in an error. */
+  readonly action: string;
+  readonly query?: Readonly<Record<string, string | undefined>>;
+  readonly accept?: string;
+  readonly contentType?: string;
+  readonly body?: unknown;
+  /** Whether it changes the cluster. */
+  readonly writes?: boolean;
+  /** How often to try when the server answers 5xx, where that may be somebody else's lasting failure. */
+  readonly attempts?: number;
+  /** Leave out the server's warnings, for a request that the user did not cause. */
+  readonly quiet?: boolean;
+  /** How long the first attempt may stay silent. */
+  readonly patienceMs?: number;
+}
+
+/** What bounds a request: the signal that ends it, and a check that must pass before each write. */
+export interface Scope {
+  readonly signal: AbortSignal;
+  readonly fence?: () => Promise<void>;
+  /** Goes ahead of the queue, as the lock's requests must. */
+  readonly urgent?: boolean;
+}
+
+export interface Listener {
+  warning(text: string): void;
+  retry(cause: string): void;
+  request(line: string): void;
+}
+
+export const MAX_IN_FLIGHT = 32;
+const PATIENCE_MS = 15_000;
+const FIRST_CONTACT_MS = 10_000;
+const WRITE_GRACE_MS = 1500;
+const INTERNAL_ERROR_ATTEMPTS = 6;
+
+/** Requests to one API server: bounded, authenticated, and retried while the fault may pass. */
+export class Connection {
+  private readonly transport: Transport;
+  private readonly credentials: Credentials;
+  private readonly limit = pLimit(MAX_IN_FLIGHT);
+  private reached = false;
+
+  constructor(
+    readonly target: KubeContext,
+    env: Environment,
+    private readonly listener: Listener,
+  ) {
+    this.transport = new Transport(target, env);
+    this.credentials = new Credentials(target, env);
+  }
+
+  json<T>(request: HttpRequest, scope: Scope): Promise<T> {
+    const send = async (attempt: number) => {
+      if (request.writes) await scope.fence?.();
+      const text = await this.exchange(request, scope, attempt, readText);
+      // A connection that drops mid-reply can look like a clean end, which only the parser notices.
+      try {
+        return JSON.parse(text) as T;
+      } catch {
+        throw new Error('the reply was not complete JSON');
+      }
+    };
+    return this.retrying(request, scope, (attempt) =>
+      scope.urgent ? send(attempt) : this.limit(send, attempt),
+    );
+  }
+
+  /** Feeds each line of the reply to `consume` until it ends, and says if it ended cleanly. Only opening it is retried. */
+  lines(request: HttpRequest, scope: Scope, consume: (line: string) => void): Promise<boolean> {
+    return this.retrying(request, scope, () =>
+      this.exchange(request, scope, 0, async ({ body }, alive) => {
+        let rest = '';
+        try {
+          for await (const chunk of body.setEncoding('utf8') as AsyncIterable<string>) {
+            alive();
+            const lines = (rest + chunk).split('\n');
+            rest = lines.pop() ?? '';
+            lines.filter(Boolean).forEach(consume);
+          }
+          return true;
+        } catch (error) {
+          if (error instanceof Failure) throw error;
+          return false;
+        }
+      }),
+    );
+  }
+
+  close(): void {
+    this.credentials.close();
+    this.transport.close();
+  }
+
+  private async retrying<T>(
+    request: HttpRequest,
+    scope: Scope,
+    send: (attempt: number) => Promise<T>,
+  ): Promise<T> {
+    const started = performance.now();
+    let cause = 'it did not answer';
+    let refreshed = false;
+    try {
+      for (let attempt = 0; ; attempt++) {
+        try {
+          return await send(attempt);
+        } catch (error) {
+          scope.signal.throwIfAborted();
+          if (hasCode(error, 401) && !refreshed) {
+            refreshed = true;
+            continue;
+          }
+          const delay = this.retryDelay(error, request, attempt + 1, performance.now() - started);
+          cause = error instanceof ApiError ? error.text : networkCause(error);
+          this.listener.retry(cause);
+          await sleep(delay, scope.signal);
+        }
+      }
+    } catch (error) {
+      throw whileWaiting(
+        error,
+        `the API server at ${this.target.server.origin} to ${request.action}: ${cause}`,
+      );
+    }
+  }
+
+  /** How long to wait before the next attempt. Throws if there should be none. */
+  private retryDelay(error: unknown, request: HttpRequest, attempts: number, elapsedMs: number): number {
+    if (error instanceof ApiError) {
+      const throttled = error.code === 429 && !error.hasCause('DisruptionBudget');
+      const internal = error.code === 500 && error.status.reason !== 'ServerTimeout';
+      const most = request.attempts ?? (internal ? INTERNAL_ERROR_ATTEMPTS : Infinity);
+      const passing = [500, 502, 503, 504].includes(error.code) && !error.isSchemaError && attempts < most;
+      if (!throttled && !passing) throw error;
+      return (error.status.details?.retryAfterSeconds ?? 0) * 1000 + backoff(attempts);
+    }
+    if (error instanceof Failure) throw error;
+    // A server that never answered is more likely a wrong address than a restart.
+    const wrongAddress = !this.reached && (codeOf(error) === 'ENOTFOUND' || elapsedMs > FIRST_CONTACT_MS);
+    if (wrongAddress || isCertificateError(error)) throw unreachable(this.target.server, error);
+    return backoff(attempts);
+  }
+
+  /** One attempt, given up when the server stays silent. */
+  private async exchange<T>(
+    request: HttpRequest,
+    { signal }: Scope,
+    attempt: number,
+    read: (reply: Incoming, alive: () => void) => Promise<T>,
+  ): Promise<T> {
+    signal.throwIfAborted();
+    const identity = await this.credentials.current(signal);
+    const controller = new AbortController();
+    const cancel = () => {
+      controller.abort();
+    };
+    const silence = setTimeout(
+      () => {
+        this.transport.retire();
+        cancel();
+      },
+      (request.patienceMs ?? PATIENCE_MS) * Math.min(attempt + 1, 5),
+    );
+    // A write that is under way gets a moment to end, so that its outcome is known to whatever cleans up.
+    const stop = () => setTimeout(cancel, request.writes ? WRITE_GRACE_MS : 0).unref();
+    signal.addEventListener('abort', stop);
+    try {
+      signal.throwIfAborted();
+      const started = performance.now();
+      const outgoing = this.outgoing(request);
+      const reply = await this.transport.send(outgoing, identity, controller.signal);
+      this.reached = true;
+      this.listener.request(
+        `${outgoing.method} ${outgoing.path} ${reply.status} ${Math.round(performance.now() - started)}ms`,
+      );
+      for (const [, text = ''] of (reply.headers.warning ?? '').matchAll(/299 \S+ "((?:[^"\\]|\\.)*)"/g)) {
+        if (!request.quiet) this.listener.warning(text.replace(/\\(.)/g, '$1'));
+      }
+      const alive = () => silence.refresh();
+      if (reply.status < 300) return await read(reply, alive);
+      if (reply.status === 401) this.credentials.reject(identity);
+      const status = parseStatus(await readText(reply, alive));
+      const retryAfterSeconds = Number(reply.headers['retry-after']) || status.details?.retryAfterSeconds;
+      throw new ApiError(
+        reply.status,
+        { ...status, details: { ...status.details, retryAfterSeconds } },
+        request.action,
+      );
+    } finally {
+      clearTimeout(silence);
+      signal.removeEventListener('abort', stop);
+    }
+  }
+
+  private outgoing({ method, path, query = {}, accept, contentType, body }: HttpRequest) {
+    const search = new URLSearchParams(
+      Object.entries(query).filter((entry): entry is [string, string] => !!entry[1]),
+    );
+    const compress = !query.watch && !this.target.cluster['disable-compression'];
+    return {
+      method,
+      path: `${this.target.server.pathname.replace(/\/$/, '')}${path}${search.size > 0 ? `?${search.toString()}` : ''}`,
+      body: body === undefined ? undefined : JSON.stringify(body),
+      headers: {
+        'user-agent': `tasd/${VERSION}`,
+        accept: accept ?? 'application/json',
+        ...(compress ? { 'accept-encoding': 'gzip' } : {}),
+        ...(body === undefined ? {} : { 'content-type': contentType ?? 'application/json' }),
+      },
+    };
+  }
+}
+
+async function readText(
+  { body, headers }: { body: Readable; headers: Incoming['headers'] },
+  alive: () => void,
+) {
+  const chunks: Buffer[] = [];
+  for await (const chunk of body as AsyncIterable<Buffer>) {
+    alive();
+    chunks.push(chunk);
+  }
+  const bytes = Buffer.concat(chunks);
+  return (
+    headers['content-encoding'] === 'gzip' ? (await import('node:zlib')).gunzipSync(bytes) : bytes
+  ).toString();
+}

@@ -1,0 +1,138 @@
+import { isFields } from '../../base/data.js';
+import { codeOf, Failure, failure, messageOf } from '../../base/problem.js';
+import { sentence } from '../../base/text.js';
+
+export interface Cause {
+  readonly reason?: string;
+  readonly message?: string;
+  readonly field?: string;
+}
+
+export interface Status {
+  readonly code?: number;
+  readonly reason?: string;
+  readonly message?: string;
+  readonly details?: {
+    readonly kind?: string;
+    readonly causes?: Cause[];
+    readonly retryAfterSeconds?: number;
+  };
+}
+
+function hintFor(code: number, text: string): string {
+  if (/denied (the )?request/.test(text))
+    return 'An admission policy refused it. Meet the policy or get an exemption, then run again.';
+  if (code === 401) return 'Log in again, or check the credentials in the kubeconfig.';
+  if (code === 403)
+    return 'Use a context that has this permission; docs/permissions.md lists what tasd needs.';
+  if (code === 400 || code === 422 || text.includes('typed patch'))
+    return 'Correct the object in the config, patch or extra file.';
+  if (code === 404) return 'Check that the name is right and that the cluster serves this kind.';
+  if (code === 409) return 'Someone changed it at the same moment. Run the command again.';
+  return 'Check the health of the API server, then run the command again.';
+}
+
+/** The API server's refusal of one request. */
+export class ApiError extends Failure {
+  /** The server's own words. */
+  readonly text: string;
+
+  constructor(
+    readonly code: number,
+    readonly status: Status,
+    action: string,
+  ) {
+    const text = status.message ?? `the server answered ${code}`;
+    super({
+      reason: status.reason || `HTTP${code}`,
+      message: `Cannot ${action}: ${sentence(text)}`,
+      hint: hintFor(code, text),
+    });
+    this.text = text;
+  }
+
+  get causes(): readonly Cause[] {
+    return this.status.details?.causes ?? [];
+  }
+
+  hasCause(reason: string): boolean {
+    return this.causes.some((cause) => cause.reason === reason);
+  }
+
+  /** A field unknown to the schema comes back as a 500, which no retry will cure. */
+  get isSchemaError(): boolean {
+    return /failed to create typed patch object|strict decoding error|cannot unmarshal/.test(this.text);
+  }
+}
+
+export function hasCode(error: unknown, ...codes: number[]): error is ApiError {
+  return error instanceof ApiError && codes.includes(error.code);
+}
+
+/** For `.catch`: turns these statuses into `fallback`. */
+export function when<const T>(codes: readonly number[], fallback: T): (error: unknown) => T {
+  return (error) => {
+    if (hasCode(error, ...codes)) return fallback;
+    throw error;
+  };
+}
+
+/** Throttling and proxies answer in plain text or HTML, of which one line at most is worth showing. */
+export function parseStatus(body: string): Status {
+  try {
+    const status: unknown = JSON.parse(body);
+    return isFields(status) && status.kind === 'Status' ? status : {};
+  } catch {
+    const line = body.trim();
+    return /^[^<\n]{1,200}$/.test(line) ? { message: line } : {};
+  }
+}
+
+export function isCertificateError(error: unknown): boolean {
+  return /CERT|SELF_SIGNED|UNABLE_TO_|^ERR_OSSL|^ERR_SSL_(WRONG_VERSION|PACKET_LENGTH|.*UNKNOWN_CA)/.test(
+    codeOf(error),
+  );
+}
+
+const NETWORK_CAUSES: Record<string, string> = {
+  ECONNREFUSED: 'the connection was refused',
+  ECONNRESET: 'the connection was reset',
+  ENOTFOUND: 'the name does not resolve',
+};
+
+export function networkCause(error: unknown): string {
+  if (error instanceof Error && error.name === 'AbortError') return 'it did not answer';
+  return NETWORK_CAUSES[codeOf(error)] ?? messageOf(error).split('\n')[0] ?? '';
+}
+
+export function unreachable(server: URL, error: unknown): Failure {
+  if (isCertificateError(error)) {
+    return failure(
+      'BadCertificate',
+      `Cannot set up TLS with ${server.origin}: ${sentence(networkCause(error))}`,
+      'Check the certificate authority, tls-server-name and client certificate in the kubeconfig.',
+    );
+  }
+  return failure(
+    'Unreachable',
+    `Cannot reach the API server at ${server.origin}: ${sentence(networkCause(error))}`,
+    'Check that the cluster is up, that the context is the right one, and any VPN or proxy.',
+  );
+}
+
+/** A deadline or an interrupt, restated with what was still open. Other errors stay as they are. */
+export function whileWaiting(
+  error: unknown,
+  what: string,
+  more: { hint?: string; nodes?: readonly string[] } = {},
+): unknown {
+  const [problem] = error instanceof Failure ? error.problems : [];
+  if (problem?.reason !== 'Timeout') return error;
+  const timedOut = /^Timed out after \S+?(?=\.?(\s|$))/.exec(problem.message)?.[0] ?? 'Timed out';
+  return new Failure({
+    reason: 'Timeout',
+    message: `${timedOut} waiting for ${sentence(what)}`,
+    hint: more.hint ?? problem.hint,
+    ...(more.nodes?.length ? { nodes: more.nodes } : {}),
+  });
+}

@@ -1,0 +1,164 @@
+import { backoff, sleep } from '../../base/time.js';
+import { type Kind, type KubeObject, type Ref, refOf } from '../objects.js';
+import type { Api, Query } from './api.js';
+import { ApiError, hasCode } from './errors.js';
+
+/** A live copy of some objects, keyed by name, or by namespace and name if it spans namespaces. */
+export type Store<T> = ReadonlyMap<string, T>;
+
+interface Following<T> extends Query<T> {
+  /** Follow this object alone. */
+  readonly name?: string;
+  /** The object as it was just read or written, which saves the first list. */
+  readonly seed?: T;
+  /** Checks run before it has loaded, and it stays empty if it cannot be read. */
+  readonly optional?: boolean;
+}
+
+const TICK_MS = 500;
+
+/** Keeps stores current, by watch or else by polling, and runs a check whenever one changes. */
+export class Informer {
+  private readonly stop = new AbortController();
+  private readonly api: Api;
+  private loading = 0;
+  private changed = false;
+  private failure?: { error: unknown };
+  private wake?: () => void;
+
+  constructor(api: Api) {
+    this.api = api.until(this.stop.signal);
+    this.api.signal.addEventListener('abort', () => this.wake?.());
+  }
+
+  follow<T extends KubeObject>(kind: Kind, following: Following<T>): Store<T> {
+    const items = new Map<string, T>();
+    this.sync(kind, following, items).catch((error: unknown) => {
+      if (following.optional) return;
+      this.failure ??= { error };
+      this.notify();
+    });
+    return items;
+  }
+
+  /** A function that gives the object's present state. */
+  followOne<T extends KubeObject>(subject: Ref | T, seed?: T): () => T | undefined {
+    const { namespace, name, ...kind } = refOf(subject);
+    const store = this.follow(kind, { namespace, name, seed });
+    return () => store.get(name);
+  }
+
+  /** Runs `check` on every change, and twice a second for its timers, until it returns something truthy. */
+  async until<T>(check: () => T | undefined | false | Promise<T | undefined | false>): Promise<T> {
+    for (;;) {
+      this.api.signal.throwIfAborted();
+      if (this.failure) throw this.failure.error;
+      this.changed = false;
+      if (this.loading === 0) {
+        const started = performance.now();
+        const pending = check();
+        const cost = performance.now() - started;
+        const result = await pending;
+        if (result) return result;
+        // A check over a whole fleet must not run for each of its events, or time would grow with the square.
+        if (cost > 5) await sleep(Math.min(cost * 5, TICK_MS), this.api.signal);
+      }
+      await this.nextChange();
+    }
+  }
+
+  close(): void {
+    this.stop.abort();
+  }
+
+  private notify(): void {
+    this.changed = true;
+    this.wake?.();
+  }
+
+  private async nextChange(): Promise<void> {
+    if (this.changed || this.api.signal.aborted) return;
+    let timer: NodeJS.Timeout | undefined;
+    await new Promise<void>((resolve) => {
+      this.wake = resolve;
+      timer = setTimeout(resolve, TICK_MS);
+    });
+    clearTimeout(timer);
+  }
+
+  private async sync<T extends KubeObject>(
+    kind: Kind,
+    following: Following<T>,
+    items: Map<string, T>,
+  ): Promise<never> {
+    const { name, namespace, seed, optional } = following;
+    const query = name ? { ...following, fields: `metadata.name=${name}` } : following;
+    const keyOf = ({ metadata }: T) =>
+      namespace || !metadata.namespace ? metadata.name : `${metadata.namespace}/${metadata.name}`;
+    let version = seed?.metadata.resourceVersion;
+    let loading = !seed && !optional;
+    let watchable = true;
+    let failures = 0;
+    if (seed) items.set(keyOf(seed), seed);
+    if (loading) this.loading++;
+
+    for (;;) {
+      if (!version) {
+        const list = await this.list(kind, query);
+        items.clear();
+        for (const item of list.items) items.set(keyOf(item), item);
+        version = watchable ? list.resourceVersion : undefined;
+        if (loading) this.loading--;
+        loading = false;
+        this.notify();
+        // Gives a check that the list already satisfies the chance to end before a watch is opened.
+        await sleep(version ? 0 : this.api.pollMs, this.api.signal);
+        if (!version) continue;
+      }
+      const [from, started] = [version, performance.now()];
+      try {
+        const whole = await this.api.watch(kind, query, from, ({ type, object }) => {
+          version = object.metadata.resourceVersion;
+          if (type === 'BOOKMARK') return;
+          if (type === 'DELETED') items.delete(keyOf(object));
+          else items.set(keyOf(object), object);
+          this.notify();
+        });
+        // A watch cut off in silence may sit behind a buffering proxy, which a list gets past.
+        if (!whole && version === from) version = undefined;
+      } catch (error) {
+        if (!(error instanceof ApiError)) throw error;
+        // A fresh list cures an expired version (410), and reports any lasting fault itself.
+        version = undefined;
+        if (hasCode(error, 403, 405)) watchable = false;
+      }
+      failures = performance.now() - started < 1000 ? failures + 1 : 0;
+      if (failures > 1) await sleep(backoff(failures), this.api.signal);
+    }
+  }
+
+  /** Without a version to watch from, the caller polls. */
+  private async list<T extends KubeObject>(
+    kind: Kind,
+    query: Following<T>,
+  ): Promise<{ items: T[]; resourceVersion?: string }> {
+    try {
+      return await this.api.snapshot(kind, query);
+    } catch (error) {
+      if (hasCode(error, 404)) return { items: [] };
+      if (!query.name || !hasCode(error, 403)) throw error;
+      const object = await this.api.get<T>({ ...kind, namespace: query.namespace, name: query.name });
+      return { items: object ? [object] : [] };
+    }
+  }
+}
+
+/** Runs `body` with an informer, and ends all of its watches afterwards. */
+export async function withInformer<T>(api: Api, body: (informer: Informer) => Promise<T>): Promise<T> {
+  const informer = new Informer(api);
+  try {
+    return await body(informer);
+  } finally {
+    informer.close();
+  }
+}

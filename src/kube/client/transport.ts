@@ -1,0 +1,171 @@
+import { once } from 'node:events';
+import type { Agent, IncomingHttpHeaders, IncomingMessage, OutgoingHttpHeaders } from 'node:http';
+import http2 from 'node:http2';
+import net from 'node:net';
+import type { Readable } from 'node:stream';
+import tls from 'node:tls';
+import { unlessAborted } from '../../base/time.js';
+import type { Identity } from '../auth/credentials.js';
+import { authorityOf, type Environment, type KubeContext } from '../auth/kubeconfig.js';
+import { hostOf, portOf, proxyFor, tunnel } from '../auth/proxy.js';
+
+export interface Outgoing {
+  readonly method: string;
+  readonly path: string;
+  readonly headers: OutgoingHttpHeaders;
+  readonly body?: string;
+}
+
+export interface Incoming {
+  readonly status: number;
+  readonly headers: IncomingHttpHeaders;
+  readonly body: Readable;
+}
+
+interface Channel {
+  usable(): boolean;
+  send(request: Outgoing, signal: AbortSignal): Promise<Incoming>;
+}
+
+const DIAL_TIMEOUT_MS = 10_000;
+const WINDOW_BYTES = 2 ** 23;
+const ignore = () => undefined;
+
+function http2Channel(server: URL, socket: net.Socket): Channel {
+  const session = http2.connect(server.origin, {
+    createConnection: () => socket,
+    maxSessionMemory: 256,
+    // With the default window of 64 KiB, a large list would cost a round trip for every 64 KiB.
+    settings: { initialWindowSize: WINDOW_BYTES, enablePush: false },
+  });
+  session.on('error', ignore).once('connect', () => {
+    if (!session.destroyed) session.setLocalWindowSize(WINDOW_BYTES);
+  });
+  return {
+    usable: () => !session.closed && !session.destroyed,
+    send: ({ method, path, headers, body }, signal) =>
+      new Promise((resolve, reject) => {
+        const stream = session.request(
+          { ...headers, ':method': method, ':path': path },
+          { signal, endStream: !body },
+        );
+        stream.on('error', reject).on('close', () => {
+          reject(new Error('the connection was closed'));
+        });
+        stream.on('response', (reply) => {
+          resolve({ status: reply[':status'] ?? 0, headers: reply, body: stream });
+        });
+        if (body) stream.end(body);
+      }),
+  };
+}
+
+async function http1Channel(
+  server: URL,
+  first: net.Socket,
+  dial: () => Promise<net.Socket>,
+): Promise<Channel> {
+  const http = await import('node:http');
+  const spare = [first];
+  const agent: Agent = Object.assign(new http.Agent({ keepAlive: true }), {
+    createConnection(_options: unknown, done: (error: unknown, socket?: net.Socket) => void) {
+      Promise.resolve(spare.pop() ?? dial()).then((socket) => {
+        done(null, socket);
+      }, done);
+    },
+  });
+  return {
+    usable: () => true,
+    async send({ method, path, headers, body }, signal) {
+      const length = body ? { 'content-length': Buffer.byteLength(body) } : {};
+      const request = http.request({
+        agent,
+        method,
+        path,
+        signal,
+        headers: { ...headers, ...length, host: server.host },
+      });
+      const [reply] = (await once(request.on('error', ignore).end(body), 'response', { signal })) as [
+        IncomingMessage,
+      ];
+      return { status: reply.statusCode ?? 0, headers: reply.headers, body: reply };
+    },
+  };
+}
+
+/** One HTTP/2 connection where the server offers it, else a pool of HTTP/1.1 keep-alive connections. */
+export class Transport {
+  private channel?: Promise<Channel>;
+  private certificate?: string;
+  private readonly sockets = new Set<net.Socket>();
+  private readonly closing = new AbortController();
+
+  constructor(
+    private readonly target: KubeContext,
+    private readonly env: Environment,
+  ) {}
+
+  async send(request: Outgoing, identity: Identity, signal: AbortSignal): Promise<Incoming> {
+    if (identity.cert !== this.certificate) this.retire();
+    this.certificate = identity.cert;
+    const pending = (this.channel ??= this.open(identity));
+    try {
+      const channel = await unlessAborted(pending, signal);
+      if (!channel.usable()) throw new Error('the connection was closed');
+      return await channel.send({ ...request, headers: { ...identity.headers, ...request.headers } }, signal);
+    } catch (error) {
+      if (this.channel === pending && !signal.aborted) this.retire();
+      throw error;
+    }
+  }
+
+  /** Later requests get a new connection, since this one may be dead without having said so. */
+  retire(): void {
+    this.channel = undefined;
+  }
+
+  close(): void {
+    this.closing.abort();
+    for (const socket of this.sockets) socket.destroy();
+  }
+
+  private async open(identity: Identity): Promise<Channel> {
+    const socket = await this.dial(identity, ['h2', 'http/1.1']);
+    if (socket instanceof tls.TLSSocket && socket.alpnProtocol === 'h2')
+      return http2Channel(this.target.server, socket);
+    return http1Channel(this.target.server, socket, () => this.dial(identity, ['http/1.1']));
+  }
+
+  private async dial({ cert, key }: Identity, protocols: string[]): Promise<net.Socket> {
+    const { server, cluster } = this.target;
+    const signal = AbortSignal.any([this.closing.signal, AbortSignal.timeout(DIAL_TIMEOUT_MS)]);
+    const proxy = proxyFor(this.target, this.env);
+    const address = { host: hostOf(server), port: portOf(server) };
+    const plain = this.track(proxy ? await tunnel(proxy, server, signal) : net.connect(address));
+    plain.setNoDelay();
+    if (plain.connecting) await once(plain, 'connect', { signal });
+    if (server.protocol !== 'https:') return plain;
+
+    const name = cluster['tls-server-name'] || address.host;
+    const secure = tls.connect({
+      socket: plain,
+      host: name,
+      servername: net.isIP(name) ? undefined : name,
+      ALPNProtocols: protocols,
+      rejectUnauthorized: !cluster['insecure-skip-tls-verify'],
+      ca: authorityOf(cluster),
+      // Go trusts any certificate in the bundle, an intermediate one included.
+      allowPartialTrustChain: true,
+      cert,
+      key,
+    });
+    await once(this.track(secure), 'secureConnect', { signal });
+    return secure;
+  }
+
+  private track(socket: net.Socket): net.Socket {
+    this.sockets.add(socket);
+    if (this.closing.signal.aborted) socket.destroy();
+    return socket.on('error', ignore).on('close', () => this.sockets.delete(socket));
+  }
+}

@@ -1,0 +1,46 @@
+import { failure, usageError } from '../base/problem.js';
+import { nearest } from '../base/text.js';
+import { parseSelector } from './placement.js';
+import type { Node } from './types.js';
+
+export interface NodeSelection {
+  /** Node names. */
+  readonly nodes?: readonly string[];
+  /** A label selector, as kubectl's -l takes it. */
+  readonly selector?: string;
+}
+
+/** Checks the selection at once, and returns a function that applies it. With names and a selector, a node must match both. */
+export function nodeChooser(
+  { nodes: names = [], selector }: NodeSelection,
+  otherwise: (node: Node) => boolean = () => true,
+): (nodes: readonly Node[]) => Node[] {
+  const matches = selector === undefined ? undefined : parseSelector(selector);
+  if (selector !== undefined && !matches)
+    throw usageError(
+      `"${selector}" is not a label selector.`,
+      'Write it like pool=numa, "zone in (a,b)" or !gpu.',
+    );
+  return (nodes) => {
+    const known = nodes.map(({ metadata }) => metadata.name);
+    const unknown = names.find((name) => !known.includes(name));
+    if (unknown !== undefined) {
+      const guess = nearest(unknown, known)?.word;
+      throw failure(
+        'NoSuchNode',
+        `There is no node "${unknown}".`,
+        guess ? `Did you mean "${guess}"?` : 'Check the context.',
+      );
+    }
+    const chosen =
+      names.length > 0
+        ? nodes.filter((node) => names.includes(node.metadata.name) && (matches?.(node) ?? true))
+        : nodes.filter(matches ?? otherwise);
+    if (chosen.length > 0) return chosen;
+    throw failure(
+      'NoNodes',
+      selector === undefined ? 'The cluster has no worker node.' : `No node matches ${selector}.`,
+      'Check the context and the labels: kubectl get nodes --show-labels',
+    );
+  };
+}

@@ -1,0 +1,138 @@
+import { nearest } from '../base/text.js';
+import { DURATION, milliseconds } from '../base/time.js';
+import { TOPOLOGY_POLICIES, TOPOLOGY_SCOPES } from '../config/schema.js';
+import { parseQuantity } from '../kube/quantity.js';
+import { ALIGNING_POLICY } from '../numa/zones.js';
+import { amountOf, error, FATAL, isAmount, type KubeletFinding, RESERVATIONS, warning } from './findings.js';
+import { checkMemory } from './memory.js';
+import type { KubeletConfig } from './sources.js';
+
+const WHOLE_CORES = 'full-pcpus-only';
+const CPU_OPTIONS = [
+  WHOLE_CORES,
+  'align-by-socket',
+  'distribute-cpus-across-cores',
+  'distribute-cpus-across-numa',
+  'prefer-align-cpus-by-uncorecache',
+  'strict-cpu-reservation',
+];
+
+function policies(config: KubeletConfig): KubeletFinding[] {
+  const expect = (
+    component: string,
+    setting: string,
+    field: keyof KubeletConfig,
+    wanted: string,
+    valid: readonly string[],
+  ) => {
+    const value = config[field] as string;
+    return value === wanted
+      ? []
+      : error(component, setting, valid.includes(value) || !value ? wanted : `${wanted}${FATAL}`, value, {
+          [field]: wanted,
+        });
+  };
+  const scope =
+    TOPOLOGY_SCOPES.find((known) => known === config.topologyManagerScope.toLowerCase()) ?? 'container';
+  return [
+    ...expect('CPU manager', 'policy', 'cpuManagerPolicy', 'static', ['none']),
+    ...expect('memory manager', 'policy', 'memoryManagerPolicy', 'Static', ['None']),
+    ...expect('topology manager', 'policy', 'topologyManagerPolicy', ALIGNING_POLICY, TOPOLOGY_POLICIES),
+    ...expect('topology manager', 'scope', 'topologyManagerScope', scope, []),
+  ];
+}
+
+function reconcilePeriod({ cpuManagerReconcilePeriod: period }: KubeletConfig): KubeletFinding[] {
+  if (!DURATION.test(period))
+    return error('CPU manager', 'reconcile period', `a duration${FATAL}`, period, {
+      cpuManagerReconcilePeriod: '10s',
+    });
+  const ms = milliseconds(period) || 10_000;
+  return ms >= 1000 && ms <= 10_000 ? [] : warning('CPU manager', 'reconcile period', '1s to 10s', period);
+}
+
+/** Only a warning, since a newer kubelet may know more options. */
+function policyOptions({ cpuManagerPolicyOptions: options }: KubeletConfig): KubeletFinding[] {
+  return Object.entries(options ?? {}).flatMap(([name, value]) => {
+    const warn = (expected: string) => warning('CPU manager', 'policy options', expected, name);
+    if (!CPU_OPTIONS.includes(name))
+      return warn(
+        `an option that the kubelet knows, such as ${nearest(name, CPU_OPTIONS)?.word ?? WHOLE_CORES}, or it will not start`,
+      );
+    return name === WHOLE_CORES && value === 'true'
+      ? warn('pods that ask for whole cores, since the scheduler does not know this option')
+      : [];
+  });
+}
+
+/** A fix gives a map whole, so it is right whether it replaces the old one or is merged into it. */
+function validReservations(
+  config: KubeletConfig,
+  field: (typeof RESERVATIONS)[number],
+): Record<string, string> {
+  const known = Object.entries(config[field] ?? {}).filter(([name]) =>
+    /^(cpu|memory|ephemeral-storage|pid)$/.test(name),
+  );
+  return Object.fromEntries(known.map(([name, amount]) => [name, isAmount(amount) ? amount : '0']));
+}
+
+function reservations(config: KubeletConfig): KubeletFinding[] {
+  return RESERVATIONS.flatMap((field) => {
+    const valid = validReservations(config, field);
+    const bad = Object.entries(config[field] ?? {}).filter(([name, amount]) => valid[name] !== amount);
+    const expected = `quantities of cpu, memory, ephemeral-storage or pid${FATAL}`;
+    return bad.length === 0
+      ? []
+      : error('configuration', field, expected, bad.map((pair) => pair.join(': ')).join(', '), {
+          [field]: valid,
+        });
+  });
+}
+
+function isCpuList(list: string): boolean {
+  return list.split(',').every((part) => {
+    const [, first, last = first] = /^(\d+)(?:-(\d+))?$/.exec(part) ?? [];
+    return Number(first) <= Number(last);
+  });
+}
+
+function reservedCpus(config: KubeletConfig): KubeletFinding[] {
+  const list = config.reservedSystemCPUs;
+  const cgroup = config.systemReservedCgroup || config.kubeReservedCgroup;
+  const counted = RESERVATIONS.some((field) => amountOf(config[field]?.cpu) > 0n);
+  const byCount = counted ? {} : { kubeReserved: { ...validReservations(config, 'kubeReserved'), cpu: '1' } };
+  if (list && cgroup)
+    return error('configuration', 'CPU', `no reservedSystemCPUs beside a reserved cgroup${FATAL}`, list, {
+      reservedSystemCPUs: '',
+      ...byCount,
+    });
+  if (list)
+    return isCpuList(list)
+      ? []
+      : error('configuration', 'CPU', `a CPU list like 0,16 or 0-3${FATAL}`, list, {
+          reservedSystemCPUs: '0',
+        });
+  const expected = `reservedSystemCPUs, or cpu in kubeReserved or systemReserved${config.cpuManagerPolicy === 'static' ? FATAL : ''}`;
+  return counted
+    ? []
+    : error(
+        'configuration',
+        'CPU',
+        expected,
+        'no reserved CPU',
+        cgroup ? byCount : { reservedSystemCPUs: '0' },
+      );
+}
+
+/** Checks a kubelet for alignment, and for what would stop it from starting. `memory` is the node's capacity. */
+export function checkKubelet(config: KubeletConfig, memory?: string): KubeletFinding[] {
+  const capacity = memory === undefined ? undefined : parseQuantity(memory);
+  return [
+    ...policies(config),
+    ...reconcilePeriod(config),
+    ...policyOptions(config),
+    ...reservations(config),
+    ...reservedCpus(config),
+    ...checkMemory(config, capacity),
+  ];
+}

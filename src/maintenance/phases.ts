@@ -1,0 +1,82 @@
+import { failure } from '../base/problem.js';
+import { deadline } from '../base/time.js';
+import type { Run } from '../engine/model.js';
+import type { Environment } from '../kube/auth/kubeconfig.js';
+import type { Api } from '../kube/client/api.js';
+import { NODE } from '../kube/kinds.js';
+import type { Node } from '../kube/types.js';
+import { runCommand } from './command.js';
+import { drain, type DrainOptions, isBackInUse } from './drain.js';
+import { clearRecord, type NodeRecord, recordOf, writeRecord } from './record.js';
+import { restartCachingSchedulers, verifyNode } from './verify.js';
+
+export type Phase = 'New' | NodeRecord['phase'] | 'Completed';
+
+/** One node on its way through the phases. */
+export interface NodeProgress {
+  readonly name: string;
+  readonly fragment: NodeRecord['fragment'];
+  phase: Phase;
+  evicted: string[];
+}
+
+export interface Procedure extends DrainOptions {
+  readonly exec?: string;
+  readonly env: Environment;
+  /** Bounds the verifying of one node. */
+  readonly timeout: string;
+  /** For the one write that an interrupt must not prevent. */
+  readonly uninterruptibleApi: () => Api;
+}
+
+/** Takes a node from its recorded phase to Completed, or to Reconfiguring if that is left to the operator. */
+export async function advance(run: Run, progress: NodeProgress, procedure: Procedure): Promise<void> {
+  const { api, recorder } = run;
+  const { name, fragment } = progress;
+  const bounded = () => api.until(deadline(procedure.timeout));
+  const node = await bounded().get<Node>({ ...NODE, name });
+  if (!node) throw failure('NoSuchNode', `The node ${name} is gone.`, 'Run the command again.');
+  let record = recordOf(node) ?? {
+    phase: 'Draining',
+    wasCordoned: node.spec?.unschedulable === true,
+    fragment,
+  };
+  const enter = async (change: Partial<NodeRecord>, through = bounded()) => {
+    record = { ...record, ...change };
+    await writeRecord(through, name, record);
+    if (progress.phase !== record.phase) recorder.info(`${name}: ${record.phase}`);
+    progress.phase = record.phase;
+  };
+
+  await recorder.track(`Node ${name}`, async (report) => {
+    const reconfigures =
+      record.phase === 'Reconfiguring' && (procedure.exec !== undefined || !record.handedOver);
+    const refilled = reconfigures && (await isBackInUse(bounded(), node, procedure));
+    if (refilled) recorder.warn(`${name} went back into use after it was drained, so it is drained again.`);
+    await enter(refilled ? { phase: 'Draining' } : {});
+    if (record.phase === 'Draining') {
+      progress.evicted = await drain(api, name, procedure, report);
+      await enter({ phase: 'Reconfiguring' });
+    }
+    if (record.phase === 'Reconfiguring' && procedure.exec !== undefined) {
+      report('running the command');
+      const onLine = (message: string) => recorder.emit({ type: 'output', node: name, message });
+      await runCommand(procedure.exec, node, record.fragment, {
+        env: procedure.env,
+        signal: api.signal,
+        onLine,
+      });
+      await enter({ phase: 'Verifying' }, procedure.uninterruptibleApi());
+    } else if (record.phase === 'Reconfiguring') {
+      await enter(record.handedOver ? { phase: 'Verifying' } : { handedOver: true });
+    }
+    if (record.phase !== 'Verifying') return;
+
+    const verifying = { ...run, api: bounded() };
+    await verifyNode(verifying, name, record, report);
+    await restartCachingSchedulers(verifying);
+    await clearRecord(verifying.api, name, record);
+    progress.phase = 'Completed';
+    recorder.info(`${name}: Completed${record.wasCordoned ? ', and still cordoned as it was before' : ''}`);
+  });
+}

@@ -1,0 +1,90 @@
+import * as z from 'zod/mini';
+import { failure } from '../base/problem.js';
+import type { Api } from '../kube/client/api.js';
+import { hasCode } from '../kube/client/errors.js';
+import { NODE } from '../kube/kinds.js';
+import type { Node } from '../kube/types.js';
+
+const ANNOTATION = 'tasd/maintenance';
+const FORMAT = 1;
+
+const schema = z.object({
+  format: z.literal(FORMAT),
+  phase: z.enum(['Draining', 'Reconfiguring', 'Verifying']),
+  /** The operator had cordoned the node beforehand, so it stays cordoned. */
+  wasCordoned: z.boolean(),
+  /** Worked out at the start, since the kubelet may be down later. */
+  fragment: z.record(z.string(), z.unknown()),
+  /** The steps were printed for the operator, so a rerun goes on to verify. */
+  handedOver: z.optional(z.boolean()),
+});
+
+/** How far a node has come. A node without a record is New, or Completed. */
+export type NodeRecord = Omit<z.output<typeof schema>, 'format'>;
+
+function parse(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return undefined;
+  }
+}
+
+export function hasRecord(node: Node): boolean {
+  return node.metadata.annotations?.[ANNOTATION] !== undefined;
+}
+
+export function recordOf(node: Node): NodeRecord | undefined {
+  const { name, annotations } = node.metadata;
+  if (!hasRecord(node)) return undefined;
+  const stored = parse(annotations?.[ANNOTATION] ?? '');
+  const { data } = z.safeParse(schema, stored);
+  if (data) return data;
+  const format = z.safeParse(z.object({ format: z.number() }), stored).data?.format ?? 0;
+  if (format > FORMAT)
+    throw failure(
+      'NewerFormat',
+      `The maintenance record on ${name} has format ${format}; this tasd reads format ${FORMAT}.`,
+      'Upgrade tasd.',
+    );
+  throw failure(
+    'DamagedRecord',
+    `The maintenance record on ${name} is damaged.`,
+    `Remove it (kubectl annotate node ${name} ${ANNOTATION}-), and uncordon the node if it is well.`,
+  );
+}
+
+/** Patches a node against the version that was read. False if there is no such node at the moment. */
+async function update(
+  api: Api,
+  name: string,
+  change: (node: Node) => { record: string | null; cordoned: boolean },
+): Promise<boolean> {
+  for (;;) {
+    const node = await api.get<Node>({ ...NODE, name });
+    if (!node) return false;
+    const { record, cordoned } = change(node);
+    try {
+      await api.patch(node, {
+        metadata: { annotations: { [ANNOTATION]: record } },
+        spec: { unschedulable: cordoned || null },
+      });
+      return true;
+    } catch (error) {
+      if (!hasCode(error, 404, 409)) throw error;
+    }
+  }
+}
+
+/** Records a phase and cordons the node in one write, so that no cordon is ever without its record. */
+export function writeRecord(api: Api, name: string, record: NodeRecord): Promise<boolean> {
+  return update(api, name, () => ({ record: JSON.stringify({ format: FORMAT, ...record }), cordoned: true }));
+}
+
+/** Clears the record, and uncordons the node unless it was cordoned beforehand. */
+export function clearRecord(api: Api, name: string, { wasCordoned }: NodeRecord): Promise<boolean> {
+  return update(api, name, (node) => ({
+    record: null,
+    cordoned: wasCordoned && node.spec?.unschedulable === true,
+  }));
+}

@@ -1,0 +1,101 @@
+import type { Scoring } from '../components/parts/scheduler-configuration.js';
+import { divideUp, ONE, type Quantity, sum } from '../kube/quantity.js';
+import type { Demand, Requests } from './demand.js';
+import { unitsOf } from './fit.js';
+import { ALIGNING_POLICY, type Topology, type Zone } from './zones.js';
+
+const MAX_SCORE = 100;
+const UNKNOWN_DISTANCE = 255;
+
+function mean(values: readonly number[]): number {
+  return values.reduce((total, value) => total + value, 0) / values.length;
+}
+
+function zoneScore(requests: Requests, zone: Zone, { type, resources }: Scoring): number {
+  const whole = (amount: Quantity = 0n) => divideUp(amount, ONE);
+  const pairs = [...requests].map(([name, amount]) => ({
+    wanted: whole(amount),
+    free: whole(zone.available.get(name)),
+    weight: BigInt(Math.max(1, resources?.find((resource) => resource.name === name)?.weight ?? 1)),
+  }));
+  if (pairs.length === 0) return 0;
+  if (type === 'BalancedAllocation') {
+    const fractions = pairs.map(({ wanted, free }) => (free === 0n ? 1 : Number(wanted) / Number(free)));
+    const squares = fractions.reduce((total, fraction) => total + (fraction - mean(fractions)) ** 2, 0);
+    return fractions.some((fraction) => fraction > 1)
+      ? 0
+      : Math.trunc((1 - squares / Math.max(1, fractions.length - 1)) * MAX_SCORE);
+  }
+  const weighted = pairs.map(({ wanted, free, weight }) =>
+    free === 0n || wanted > free
+      ? 0n
+      : (((type === 'MostAllocated' ? wanted : free - wanted) * BigInt(MAX_SCORE)) / free) * weight,
+  );
+  return Number(sum(weighted) / sum(pairs.map(({ weight }) => weight)));
+}
+
+function* subsets<T>(items: readonly T[], size: number): Generator<T[]> {
+  if (size === 0) yield [];
+  for (const [index, item] of size === 0 ? [] : items.entries()) {
+    for (const rest of subsets(items.slice(index + 1), size - 1)) yield [item, ...rest];
+  }
+}
+
+/** The closest of the smallest sets of zones that cover the request, and whether no set of that size is closer. */
+function fewestZones<Z extends Zone>(
+  requests: Requests,
+  zones: readonly Z[],
+): { set: Z[]; closest: boolean } | undefined {
+  const covers = (set: readonly Zone[]) =>
+    [...requests].every(
+      ([name, amount]) =>
+        set.every(({ available }) => available.has(name)) &&
+        sum(set.map(({ available }) => available.get(name) ?? 0n)) >= amount,
+    );
+  const distance = (set: readonly Zone[]) =>
+    mean(set.flatMap((from) => set.map((to) => from.costs.get(to.name) ?? UNKNOWN_DISTANCE)));
+  if (!covers(zones.filter(({ available }) => [...requests.keys()].every((name) => available.has(name)))))
+    return undefined;
+  for (let size = 1; size <= zones.length; size++) {
+    const sets = [...subsets(zones, size)].sort((a, b) => distance(a) - distance(b));
+    const set = sets.find(covers);
+    if (set) return { set, closest: distance(set) === distance(sets[0] ?? set) };
+  }
+  return undefined;
+}
+
+function leastZonesScore(demand: Demand, { zones, scope, maxZones }: Topology): number {
+  const left = zones.map((zone) => ({ ...zone, available: new Map(zone.available) }));
+  let [most, closest] = [0, true];
+  for (const { requests } of unitsOf(demand, scope)) {
+    if (![...requests.keys()].some((name) => zones.some(({ available }) => available.has(name)))) continue;
+    const found = fewestZones(requests, left);
+    if (!found) return 0;
+    [most, closest] = [Math.max(most, found.set.length), closest && found.closest];
+    for (const [name, amount] of requests) {
+      found.set.reduce((rest, { available }) => {
+        const free = available.get(name) ?? 0n;
+        available.set(name, free > rest ? free - rest : 0n);
+        return free > rest ? 0n : rest - free;
+      }, amount);
+    }
+  }
+  const step = Math.floor(MAX_SCORE / maxZones);
+  return most === 0 ? MAX_SCORE : MAX_SCORE - most * step + (closest ? Math.floor(step / 2) : 0);
+}
+
+/** The plugin's score for a node, from 0 to 100. Undefined when scoring is off. */
+export function score(demand: Demand, topology: Topology | undefined, scoring: Scoring): number | undefined {
+  if (scoring.type === 'None') return undefined;
+  if (demand.qos !== 'Guaranteed') return MAX_SCORE;
+  if (!topology) return 0;
+  if (scoring.type === 'LeastNUMANodes') return leastZonesScore(demand, topology);
+  if (topology.policy !== ALIGNING_POLICY) return 0;
+  const lowestPositive = ({ requests }: { requests: Requests }) => {
+    const scores = topology.zones
+      .map((zone) => zoneScore(requests, zone, scoring))
+      .filter((value) => value > 0);
+    return scores.length > 0 ? Math.min(...scores) : 0;
+  };
+  return Math.trunc(mean(unitsOf(demand, topology.scope).map(lowestPositive)));
+}
