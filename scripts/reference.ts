@@ -1,7 +1,6 @@
-import * as z from 'zod/mini';
+import { execFileSync } from 'node:child_process';
 import { COMMANDS } from '../src/cli/catalogue.js';
 import { type Flag, SHARED_FLAGS, spelling } from '../src/cli/flags.js';
-import { configSchema } from '../src/config/schema.js';
 
 interface Setting {
   readonly properties?: Record<string, Setting>;
@@ -43,7 +42,7 @@ function commands(): string[] {
   ]);
   return [
     '# Commands',
-    'Flags work before or after the command. A boolean also takes `=true` or `=false`. Durations are written like `90s` or `1m30s`. "Setting" is the key in [tasd.yaml](settings.md). Exit codes and JSON keys are in [Scripting](scripting.md).',
+    'The components are listed in [Bootstrap](bootstrap.md). Flags work before or after the command. A boolean also takes `=true` or `=false`. Durations are written like `90s` or `1m30s`. "Setting" is the key in [tasd.yaml](settings.md). Exit codes and JSON keys are in [Scripting](scripting.md).',
     ...each,
     ...Object.entries(SHARED_FLAGS).flatMap(([group, flags]) => [
       `## ${group} flags`,
@@ -68,7 +67,10 @@ function rowsOf({ properties = {} }: Setting, prefix: string): string[][] {
 }
 
 function settings(): string[] {
-  const schema = z.toJSONSchema(configSchema, { io: 'input' }) as Setting;
+  // The schema comes from the components, whose manifests only the build can import.
+  const schema = JSON.parse(
+    execFileSync(process.execPath, ['bin/tasd.js', 'config', 'schema'], { encoding: 'utf8' }),
+  ) as Setting;
   return [
     '# Settings',
     'Every key of `tasd.yaml`. [Configuration](configuration.md) shows how to use them.',

@@ -19,11 +19,6 @@ export function groupBy<T>(items: Iterable<T>, keyOf: (item: T) => string): Map<
   return groups;
 }
 
-/** The first item for each key, in order. */
-export function uniqueBy<T>(items: Iterable<T>, keyOf: (item: T) => string): T[] {
-  return [...groupBy(items, keyOf).values()].map(([first]) => first);
-}
-
 export function omit<T>(fields: Record<string, T> | undefined, keys: readonly string[]): Record<string, T> {
   return Object.fromEntries(Object.entries(fields ?? {}).filter(([key]) => !keys.includes(key)));
 }
@@ -48,4 +43,13 @@ export function canonical(value: unknown): string {
   return JSON.stringify(value, (_key, item: unknown) =>
     isFields(item) ? Object.fromEntries(Object.entries(item).sort(([a], [b]) => (a < b ? -1 : 1))) : item,
   );
+}
+
+/** Undefined for text that is no JSON. The parser's own message would quote the text, which may be secret. */
+export function parseJson(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return undefined;
+  }
 }

@@ -1,5 +1,6 @@
 import { setTimeout } from 'node:timers/promises';
-import { failure } from './problem.js';
+import { causesOf, Failure } from './errors.js';
+import { sentence } from './text.js';
 
 const UNIT_MS: Record<string, number> = { ns: 1e-6, us: 1e-3, µs: 1e-3, ms: 1, s: 1e3, m: 6e4, h: 3.6e6 };
 const PART = /(\d+\.?\d*|\.\d+)(ns|us|µs|ms|s|m|h)/g;
@@ -29,25 +30,47 @@ export async function sleep(ms: number, signal: AbortSignal): Promise<void> {
 /** Waits for work that others share, without ending it for them. */
 export function unlessAborted<T>(work: Promise<T>, signal: AbortSignal): Promise<T> {
   return new Promise((resolve, reject) => {
-    const abort = () => {
-      reject(signal.reason as Error);
-    };
+    const abort = () => reject(signal.reason as Error);
     if (signal.aborted) abort();
     signal.addEventListener('abort', abort);
     void work.then(resolve, reject).finally(() => signal.removeEventListener('abort', abort));
   });
 }
 
-/** Aborts with a Timeout failure after `duration`, or never if that is 0. It keeps no process alive. */
-export function deadline(duration: string, flag = '--wait-timeout'): AbortSignal {
+/** What a wait was still waiting for when its time ran out. */
+export interface Outstanding {
+  /** Completes "Timed out waiting for ...". */
+  readonly what: string;
+  readonly hint?: string;
+  readonly nodes?: readonly string[];
+}
+
+class Timeout extends Failure {
+  constructor(
+    readonly duration: string,
+    readonly hint: string,
+    outstanding?: Outstanding,
+  ) {
+    const message = `Timed out after ${duration}${outstanding ? ` waiting for ${sentence(outstanding.what)}` : '.'}`;
+    super({ reason: 'Timeout', message, hint: outstanding?.hint ?? hint, nodes: outstanding?.nodes });
+  }
+}
+
+/** A timeout, restated with what was still open. Other errors stay as they are. */
+export function whileWaiting(error: unknown, outstanding: Outstanding): unknown {
+  const [first, ...others] = causesOf(error);
+  const timedOut = first instanceof Timeout && others.every((other) => other instanceof Timeout);
+  return timedOut ? new Timeout(first.duration, first.hint, outstanding) : error;
+}
+
+/** Aborts with a Timeout after `duration`, or never if that is 0. It keeps no process alive. */
+export function deadline(
+  duration: string,
+  hint = 'Run the command again, or raise --wait-timeout.',
+): AbortSignal {
   const controller = new AbortController();
-  const ms = milliseconds(duration);
-  const expire = () => {
-    controller.abort(
-      failure('Timeout', `Timed out after ${duration}.`, `Run the command again, or raise ${flag}.`),
-    );
-  };
-  if (ms > 0) globalThis.setTimeout(expire, Math.min(ms, LONGEST_TIMER_MS)).unref();
+  const ms = Math.min(milliseconds(duration), LONGEST_TIMER_MS);
+  if (ms > 0) globalThis.setTimeout(() => controller.abort(new Timeout(duration, hint)), ms).unref();
   return controller.signal;
 }
 

@@ -1,14 +1,20 @@
-import { usageError } from '../base/problem.js';
+import { usageError } from '../base/errors.js';
 import { suggest } from '../base/text.js';
-import type { ComponentWord } from '../config/components.js';
 import type { Config } from '../config/config.js';
 import type { RunEvent } from '../engine/recorder.js';
-import type { StackOptions } from '../operations/request.js';
+import {
+  type Controls,
+  readStackRequest,
+  type Request,
+  requestOf,
+  type StackRequest,
+} from '../operations/request.js';
 import type { Report } from '../operations/session.js';
 import { Progress } from '../output/progress.js';
 import type { Streams, Terminal } from '../output/terminal.js';
 import type { CommandSpec } from './catalogue.js';
 import type { Parsed } from './execute.js';
+import { loadSettings } from './settings.js';
 
 export const EXIT = { done: 0, failed: 1, usage: 2, no: 3 } as const;
 
@@ -19,7 +25,10 @@ export class Call {
   readonly verbosity: number;
   readonly progress: Progress;
   connected = false;
+  /** Told of each event, after the progress display. */
+  listen?: (event: RunEvent) => void;
   private loaded?: Promise<Config>;
+  private read?: Promise<StackRequest>;
 
   constructor(
     private readonly parsed: Parsed,
@@ -64,26 +73,27 @@ export class Call {
     return word.toLowerCase();
   }
 
-  /** Makes `options` give this config from now on. */
-  useConfig(config: Config): void {
-    this.loaded = Promise.resolve(config);
-  }
-
   config(): Promise<Config> {
-    return (this.loaded ??= import('./settings.js').then(({ loadSettings }) =>
-      loadSettings(this.spec, this.parsed.given, this.env),
-    ));
+    return (this.loaded ??= loadSettings(this.spec, this.parsed.given, this.env));
   }
 
-  /** What the library's operations take. The library checks the component names. */
-  async options(listen?: (event: RunEvent) => void): Promise<StackOptions> {
+  async request(): Promise<Request> {
+    return requestOf(await this.config(), this.controls);
+  }
+
+  /** Read once, since stdin cannot be read again. */
+  async stackRequest(): Promise<StackRequest> {
+    const words = this.spec.argument === '[component...]' ? this.args : [];
+    return (this.read ??= readStackRequest(await this.config(), words, this.controls));
+  }
+
+  private get controls(): Controls {
     const onEvent = (event: RunEvent) => {
       if (event.type !== 'context' || !this.connected) this.progress.show(event);
       this.connected ||= event.type === 'context';
-      listen?.(event);
+      this.listen?.(event);
     };
-    const components = this.spec.argument === '[component...]' ? (this.args as ComponentWord[]) : undefined;
-    return { config: await this.config(), components, signal: this.signal, env: this.env, onEvent };
+    return { signal: this.signal, env: this.env, onEvent };
   }
 
   /** Ends the progress display, and prints a report as JSON or through `view`, then its errors. */

@@ -1,4 +1,3 @@
-import { COMPONENT_WORDS } from '../config/components.js';
 import type { CommandName } from './execute.js';
 import { type Flag, type FlagGroup, OWN_FLAGS, SHARED_FLAGS } from './flags.js';
 
@@ -22,8 +21,7 @@ export interface CommandSpec {
 
 const READING: FlagGroup[] = ['Cluster', 'Output'];
 const BUILDING: FlagGroup[] = ['Stack', 'Updater', 'Scheduler', ...READING];
-const components = { argument: '[component...]', choices: COMPONENT_WORDS, blank: { objects: [] } };
-const COMPONENTS_HELP = 'Components are api, rte, nfd, scheduler and all.';
+const components = { argument: '[component...]', blank: { objects: [] } };
 const validation = { success: false, fixes: [] };
 
 export const COMMANDS: readonly CommandSpec[] = [
@@ -31,7 +29,7 @@ export const COMMANDS: readonly CommandSpec[] = [
     name: 'deploy',
     ...components,
     summary: 'make the cluster match the config',
-    details: `${COMPONENTS_HELP} The default, all, is api, the configured updater and the scheduler. Each brings what it needs.`,
+    details: `The default, all, is api, the configured updater and the scheduler. Each brings what it needs.`,
     examples: [
       'deploy --wait',
       'deploy rte --wait --node-selector pool=numa',
@@ -44,7 +42,7 @@ export const COMMANDS: readonly CommandSpec[] = [
     name: 'remove',
     ...components,
     summary: 'delete what tasd owns',
-    details: `${COMPONENTS_HELP} The default is all that tasd installed. It needs none of the flags that deploy had.`,
+    details: `The default is all that tasd installed. It needs none of the flags that deploy had.`,
     examples: ['remove nfd', 'remove --wait', 'remove --dry-run'],
     flags: OWN_FLAGS.remove,
     groups: ['Waiting', ...READING],
@@ -63,7 +61,7 @@ export const COMMANDS: readonly CommandSpec[] = [
     ...components,
     blank: {},
     summary: 'print the manifests, with no cluster',
-    details: COMPONENTS_HELP,
+
     examples: ['render rte', 'render -P kubernetes:v1.33 --output-dir stack'],
     flags: OWN_FLAGS.render,
     groups: BUILDING,

@@ -1,23 +1,21 @@
-import type { RunEvent } from '../engine/recorder.js';
 import type { ChangeReport } from '../operations/change-report.js';
-import type { StackOptions } from '../operations/request.js';
 import { ChangeLog, printDiffs, printRollback, tally } from '../output/changes.js';
 import { type Call, EXIT } from './call.js';
 
 /** Runs a deploy, a removal or a dry run of one, and shows what it does. `more` joins the JSON. */
 export async function runChanges(
   call: Call,
-  operation: (options: StackOptions) => Promise<ChangeReport>,
+  operation: () => Promise<ChangeReport>,
   more: object = {},
 ): Promise<number> {
   const { out, err } = call.terminal;
   const dryRun = call.has('dry-run');
   const shown = !call.json && call.verbosity > 0;
   const log = new ChangeLog(out);
-  const listen = (event: RunEvent) => {
+  call.listen = (event) => {
     if (event.type === 'object' && shown && !dryRun) log.add(event.object);
   };
-  const report = await operation(await call.options(listen));
+  const report = await operation();
   await call.present({ ...more, ...report }, () => {
     if (dryRun) {
       printDiffs(out, report.objects);

@@ -1,8 +1,13 @@
-import { problemsOf, usageError, UsageError } from '../base/problem.js';
+import { findingsOf, usageError, UsageError } from '../base/errors.js';
+import { asProblem } from '../base/finding.js';
 import { openTerminal, type Streams } from '../output/terminal.js';
 import { Call, EXIT } from './call.js';
 import type { CommandSpec } from './catalogue.js';
 import type { Given } from './program.js';
+
+// The parser is kept small for a fast start, so it gets these from here on the few runs that need them.
+export { COMPONENT_NAMES } from '../components/registry.js';
+export { complete } from './complete.js';
 
 export interface Parsed {
   /** "tasd", or "kubectl tasd". */
@@ -82,7 +87,7 @@ export async function execute(parsed: Parsed, streams: Streams): Promise<number>
     return interrupted ?? code;
   } catch (error) {
     await call?.progress.close();
-    const errors = problemsOf(error);
+    const errors = findingsOf(error).map(asProblem);
     for (const problem of errors) terminal.err.problem(problem);
     if (errors[0]?.reason === 'InternalError' && error instanceof Error && (call?.verbosity ?? 0) >= 4)
       terminal.err.line(error.stack);

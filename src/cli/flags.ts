@@ -19,16 +19,8 @@ function flag(spelling: string, sets: string, help: string, more: Partial<Flag> 
     /^(?:-(\w), )?--(no-)?([-\w]+)(?: (.+))?$/.exec(spelling) ?? [];
   const choices =
     value && /^[a-z][-a-z|]+$/i.test(value) && value.includes('|') ? value.split('|') : undefined;
-  return {
-    name,
-    short,
-    value,
-    help,
-    sets: sets ? sets.split(' ') : undefined,
-    negated: !!negation,
-    choices,
-    ...more,
-  };
+  const settings = sets ? sets.split(' ') : undefined;
+  return { name, short, value, help, sets: settings, negated: !!negation, choices, ...more };
 }
 
 /** Every command accepts these groups, as the predecessor's did; its help shows those that matter to it. */

@@ -1,13 +1,13 @@
 import { readFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { Script } from 'node:vm';
-import { execute } from './execute.js';
+import type * as commands from './execute.js';
 
 /**
  * Loads the bundled commands with the bytecode that the build left beside them, which saves a fifth of a
  * short run. V8 checks that the bytecode is its own, and else compiles the source as usual.
  */
-export function loadCommands(): { execute: typeof execute } {
+export function loadCommands(): typeof commands {
   const url = new URL('commands.js', import.meta.url);
   const script = new Script(readFileSync(url, 'utf8'), {
     filename: url.href,

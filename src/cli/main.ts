@@ -3,6 +3,7 @@ import { CommanderError } from 'commander';
 import type { Streams } from '../output/terminal.js';
 import { normalise } from './arguments.js';
 import { COMMANDS, type CommandSpec } from './catalogue.js';
+import { loadCommands } from './launch.js';
 import { buildProgram, type Given } from './program.js';
 
 /** Runs one command line and returns its exit code. */
@@ -19,12 +20,7 @@ export async function main(argv: readonly string[], streams: Streams): Promise<n
     });
   }
   if (words[0] === '__complete') {
-    streams.stdout.write(
-      (await import('./complete.js'))
-        .complete(words.slice(1))
-        .map((word) => `${word}\n`)
-        .join(''),
-    );
+    for (const word of loadCommands().complete(words.slice(1))) streams.stdout.write(`${word}\n`);
     return 0;
   }
 
@@ -33,12 +29,8 @@ export async function main(argv: readonly string[], streams: Streams): Promise<n
   const given: Given = new Map();
   let chosen: { spec: CommandSpec; args: string[] } | undefined;
   let mistake: string | undefined;
-  const program = buildProgram(
-    name,
-    [command, command === 'help' ? rest[0] : undefined],
-    given,
-    (spec, args) => (chosen = { spec, args }),
-  );
+  const wanted = [command, command === 'help' ? rest[0] : undefined];
+  const program = buildProgram(name, wanted, given, (spec, args) => (chosen = { spec, args }));
   for (const each of [program, ...program.commands]) {
     each.configureOutput({
       writeOut: (text) => streams.stdout.write(text),
@@ -47,18 +39,14 @@ export async function main(argv: readonly string[], streams: Streams): Promise<n
     });
   }
   try {
-    program.parse(
-      command === undefined
-        ? rest.filter((word) => /^(-h|--help|--version)$/.test(word))
-        : [command, ...rest],
-      { from: 'user' },
-    );
+    const standalone = rest.filter((word) => /^(-h|--help|--version)$/.test(word));
+    program.parse(command === undefined ? standalone : [command, ...rest], { from: 'user' });
   } catch (error) {
     if (!(error instanceof CommanderError)) throw error;
     if (error.exitCode === 0) return 0;
     mistake = error.code === 'commander.help' ? 'no command is given' : error.message;
   }
-  const { execute } = (await import('./launch.js')).loadCommands();
+  const { execute } = loadCommands();
   const spec = chosen?.spec ?? COMMANDS.find((candidate) => candidate.name === command);
   const code = await execute({ name, spec, args: chosen?.args ?? [], given, json, mistake }, streams);
   return broken && code === 0 ? 1 : code;

@@ -2,6 +2,7 @@ import { Command, Option } from 'commander';
 import { VERSION } from '../base/version.js';
 import { COMMANDS, type CommandSpec } from './catalogue.js';
 import { type Flag, type FlagGroup, SHARED_FLAGS, spelling } from './flags.js';
+import { loadCommands } from './launch.js';
 
 /** The flags that were given, by name. */
 export type Given = Map<string, string | string[] | boolean>;
@@ -12,6 +13,10 @@ const EXIT_CODES = '0 done; 1 failed or refused; 2 bad usage; 3 the check says n
 
 function examples(name: string, lines: readonly string[]): string {
   return `\nExamples:\n${lines.map((line) => `  ${name} ${line}`).join('\n')}`;
+}
+
+function componentsHelp(): string {
+  return `\nComponents: ${loadCommands().COMPONENT_NAMES.join(', ')}  and all.`;
 }
 
 function addFlag(command: Command, flag: Flag, heading: string, shown: boolean, given: Given): void {
@@ -50,9 +55,9 @@ export function buildProgram(
       .description([sentence, spec.details].filter(Boolean).join(' '));
     if (!wanted.includes(spec.name)) continue;
     if (spec.argument) command.argument(spec.argument);
-    command
-      .usage(`${spec.argument ?? ''} [flags]`.trim())
-      .addHelpText('after', examples(name, spec.examples));
+    command.usage(`${spec.argument ?? ''} [flags]`.trim());
+    if (spec.argument === '[component...]') command.addHelpText('after', componentsHelp);
+    command.addHelpText('after', examples(name, spec.examples));
     for (const flag of spec.flags ?? []) addFlag(command, flag, 'Options', true, given);
     for (const group of new Set([...spec.groups, ...(Object.keys(SHARED_FLAGS) as FlagGroup[])])) {
       for (const flag of SHARED_FLAGS[group])

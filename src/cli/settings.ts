@@ -1,4 +1,4 @@
-import { usageError } from '../base/problem.js';
+import { usageError } from '../base/errors.js';
 import type { Config } from '../config/config.js';
 import { environmentOverrides, fileOverrides, loadConfig, type Override } from '../config/load.js';
 import type { Streams } from '../output/terminal.js';

@@ -1,54 +1,75 @@
 import daemonSet from '../../manifests/nfd/daemonset.yaml';
 import namespace from '../../manifests/nfd/namespace.yaml';
 import rbac from '../../manifests/nfd/rbac.yaml';
-import { usageError } from '../base/problem.js';
+import { usageError } from '../base/errors.js';
+import { valueOr } from '../base/fact.js';
 import { milliseconds } from '../base/time.js';
 import type { KubeObject } from '../kube/objects.js';
 import type { Role } from '../kube/types.js';
 import { minorOf } from '../platform/detect.js';
+import { type UpdaterSettings, updaterShape } from '../settings/component.js';
+import { defineComponent, type Instance } from './parts/descriptor.js';
 import { openShiftObjects } from './parts/openshift.js';
 import { draftUpdater } from './parts/updater.js';
-import { companions, type Inputs, load } from './parts/workload.js';
+import { companions, load } from './parts/workload.js';
 
 const METRICS_PORT = 8080;
+const PROGRAM = 'nfd-topology-updater';
 const KUBELET_PORT = 10250;
 /** From this minor, a kubelet authorises /configz apart from the far broader nodes/proxy. */
 const FINE_GRAINED_MINOR = 33;
 
-export function nfdObjects(inputs: Inputs): KubeObject[] {
-  const { config, facts, warn } = inputs;
-  if (milliseconds(config.updater.syncPeriod) === 0) {
+function nfdObjects(inputs: Instance<UpdaterSettings>): KubeObject[] {
+  const { settings, shared, facts, warn } = inputs;
+  if (milliseconds(shared.updater.syncPeriod) === 0) {
     throw usageError(
       'With a sync period of 0, NFD would never publish anything.',
       'Give an --updater-sync-period above 0.',
     );
   }
   if (
-    config.kubelet.topologyManagerPolicy ??
-    config.kubelet.configPath ??
-    (config.updater.notify || config.openshift.criHooks)
+    shared.kubelet.topologyManagerPolicy ??
+    shared.kubelet.configPath ??
+    (shared.updater.notify || shared.openshift.criHooks)
   ) {
     warn(
       'NFD asks the kubelet itself, so the settings for the policy, scope, kubelet config path, notify file and CRI hook do not apply to it.',
     );
   }
-  const draft = draftUpdater(daemonSet, 'nfd', inputs);
-  const objects = load([...namespace, ...rbac], config.nfd.namespace);
-  const kubelets = (facts.nodes ?? []).map(({ status }) => minorOf(status?.nodeInfo?.kubeletVersion ?? ''));
+  const draft = draftUpdater(daemonSet, inputs, '-');
+  const objects = load([...namespace, ...rbac], settings.namespace);
+  const kubelets = valueOr(facts.nodes, []).map(({ status }) =>
+    minorOf(status?.nodeInfo?.kubeletVersion ?? ''),
+  );
   if ([facts.platform.minor, ...kubelets].some((minor) => minor < FINE_GRAINED_MINOR)) {
     for (const rule of objects.flatMap((object) => (object as Role).rules ?? [])) {
       if (rule.resources?.includes('nodes/configz')) rule.resources = ['nodes/proxy'];
     }
   }
-  if (config.nfd.config !== undefined) {
-    objects.push(draft.configMap('tas-nfd-config', { 'nfd-topology-updater.conf': config.nfd.config }));
+  if (settings.config !== undefined) {
+    objects.push(draft.configMap('tas-nfd-config', { 'nfd-topology-updater.conf': settings.config }));
     draft.mount('nfd-config', '/etc/kubernetes/node-feature-discovery', {
       configMap: { name: 'tas-nfd-config' },
     });
   }
   objects.push(
-    ...companions('nfd', inputs, { metrics: METRICS_PORT, egress: [KUBELET_PORT] }),
-    ...openShiftObjects('nfd', draft, inputs),
+    ...companions(inputs, { metrics: METRICS_PORT, egress: [KUBELET_PORT] }),
+    ...openShiftObjects(draft, inputs),
   );
   return [...objects, draft.workload];
 }
+
+/** Node Feature Discovery's topology updater. */
+export const nfd = defineComponent({
+  order: 2,
+  appName: `tas-${PROGRAM}`,
+  shape: updaterShape('tas-nfd'),
+  image: {
+    repository: 'registry.k8s.io/nfd/node-feature-discovery',
+    variable: 'TAS_NODE_FEATURE_DISCOVERY_IMAGE',
+    architectures: ['amd64', 'arm64', 'arm', 's390x', 'ppc64le'],
+    release: () => ({ tag: 'v0.19.0' }),
+  },
+  updater: { program: PROGRAM, ownsTopologies: true },
+  objects: nfdObjects,
+});

@@ -2,16 +2,25 @@ import deployment from '../../manifests/scheduler/deployment.yaml';
 import leaderElection from '../../manifests/scheduler/leader-election.yaml';
 import namespace from '../../manifests/scheduler/namespace.yaml';
 import rbac from '../../manifests/scheduler/rbac.yaml';
-import { usageError } from '../base/problem.js';
+import { failure, messageOf, usageError } from '../base/errors.js';
 import { toYaml } from '../base/yaml.js';
 import { scales } from '../engine/plan/replicas.js';
+import { valueAt } from '../input/documents.js';
+import { DEPLOYMENT, is, ROLE } from '../kube/kinds.js';
 import { isControlPlane, isWindows } from '../kube/nodes.js';
 import type { KubeObject } from '../kube/objects.js';
 import type { Role } from '../kube/types.js';
-import { builtFrom, NEWEST_MINOR, versionOf } from './parts/images.js';
+import { NEWEST_MINOR } from '../platform/detect.js';
+import { cacheIsOn, type SchedulerSection, schedulerShape } from '../settings/scheduler.js';
+import { defineComponent, type Inputs } from './parts/descriptor.js';
+import { versionOf } from './parts/images.js';
 import { DEFAULT_LEASE, type LeaseName, schedulerConfiguration } from './parts/scheduler-configuration.js';
-import { companions, type Inputs, load, WorkloadDraft } from './parts/workload.js';
+import { builtFrom, schedulerRelease } from './parts/scheduler-releases.js';
+import { companions, load, WorkloadDraft } from './parts/workload.js';
 
+const NAME = 'topology-aware-scheduler';
+const LEADER_ROLE = `${NAME}-leader-elect`;
+const OS = 'kubernetes.io/os';
 const SECURE_PORT = 10259;
 const READYZ_MINOR = 31;
 /** The first minor whose scheduler uses each resource. */
@@ -22,21 +31,30 @@ const RIGHTS_SINCE: Record<string, number> = {
   'resourceclaims/binding': 35,
 };
 
-function replicasOf({ config, facts, warn }: Inputs): number {
-  if (config.scheduler.replicas >= 0) return config.scheduler.replicas;
-  if (!facts.nodes)
-    throw usageError(
-      'Without a cluster, tasd cannot count the control-plane nodes.',
-      'Give --replicas a number above 0.',
+function replicasOf({ settings, facts: { nodes }, warn }: Inputs<SchedulerSection>): number {
+  if (settings.replicas >= 0) return settings.replicas;
+  const hint = 'Give --replicas a number above 0.';
+  if (!nodes.known && !nodes.cause)
+    throw usageError('Without a cluster, tasd cannot count the control-plane nodes.', hint);
+  if (!nodes.known)
+    throw failure(
+      'UnknownFact',
+      `tasd cannot count the control-plane nodes. ${messageOf(nodes.cause)}`,
+      hint,
     );
-  const count = facts.nodes.filter(isControlPlane).length;
+  const count = nodes.value.filter(isControlPlane).length;
   if (count === 0) warn('The cluster shows no control-plane node, so the scheduler gets one replica.');
   return Math.max(count, 1);
 }
 
-function place({ pod }: WorkloadDraft, { config, facts }: Inputs): void {
-  if (facts.nodes?.some(isWindows)) pod.nodeSelector = { 'kubernetes.io/os': 'linux', ...pod.nodeSelector };
-  const { controlPlane, tolerations } = config.scheduler;
+function place({ pod }: WorkloadDraft, { settings, facts, assume }: Inputs<SchedulerSection>): void {
+  const nodes = assume(facts.nodes, [], {
+    affects: (object) =>
+      is(object, DEPLOYMENT) ? valueAt(object, ['spec', 'template', 'spec', 'nodeSelector', OS]) : undefined,
+    hint: `Or set ${OS} in scheduler.nodeSelector.`,
+  });
+  if (nodes.some(isWindows)) pod.nodeSelector = { [OS]: 'linux', ...pod.nodeSelector };
+  const { controlPlane, tolerations } = settings;
   const terms =
     pod.affinity?.nodeAffinity?.preferredDuringSchedulingIgnoredDuringExecution?.map(
       ({ preference }) => preference,
@@ -56,10 +74,9 @@ function leaseObjects(lease: LeaseName, ownNamespace: string): KubeObject[] {
   return objects;
 }
 
-export function schedulerObjects(inputs: Inputs, extras: readonly KubeObject[]): KubeObject[] {
-  const { config, facts, warn } = inputs;
-  const settings = config.scheduler;
-  const draft = new WorkloadDraft(deployment, 'scheduler', inputs);
+function schedulerObjects(inputs: Inputs<SchedulerSection>): KubeObject[] {
+  const { settings, facts, extras, warn, assume } = inputs;
+  const draft = new WorkloadDraft(deployment, inputs);
   const { container, workload } = draft;
   const minor = builtFrom(container.image ?? '') ?? Math.min(facts.platform.minor, NEWEST_MINOR);
   if (minor > facts.platform.minor)
@@ -88,15 +105,36 @@ export function schedulerObjects(inputs: Inputs, extras: readonly KubeObject[]):
   }
   const [name = DEFAULT_LEASE, leaseNamespace = settings.namespace] =
     settings.lease?.split('/').reverse() ?? [];
-  const multiplies = autoscaled || facts.autoscalers?.some((autoscaler) => scales(autoscaler, workload));
-  const lease = replicas > 1 || multiplies ? { namespace: leaseNamespace, name } : undefined;
+  // Someone else's autoscaler may add replicas, which then need the rights to elect a leader.
+  const affects = (object: KubeObject) =>
+    is(object, ROLE) && object.metadata.name === LEADER_ROLE ? true : undefined;
+  const multiplies =
+    replicas > 1 ||
+    autoscaled ||
+    assume(facts.autoscalers, [], { affects }).some((each) => scales(each, workload));
+  const lease = multiplies ? { namespace: leaseNamespace, name } : undefined;
   return [
     ...objects,
     ...(lease ? leaseObjects(lease, settings.namespace) : []),
     draft.configMap('scheduler-config', {
       'scheduler-config.yaml': toYaml(schedulerConfiguration(inputs, minor, lease)),
     }),
-    ...companions('scheduler', inputs, { metrics: SECURE_PORT }),
+    ...companions(inputs, { metrics: SECURE_PORT }),
     workload,
   ];
 }
+
+/** kube-scheduler with the NodeResourceTopologyMatch plugin. */
+export const scheduler = defineComponent({
+  order: 3,
+  appName: NAME,
+  shape: schedulerShape,
+  image: {
+    repository: 'registry.k8s.io/scheduler-plugins/kube-scheduler',
+    variable: 'TAS_SCHEDULER_PLUGIN_IMAGE',
+    architectures: ['amd64', 'arm64', 's390x', 'ppc64le'],
+    release: schedulerRelease,
+  },
+  needs: (settings) => (cacheIsOn(settings) ? ['api', 'topology-updater'] : ['api']),
+  objects: schedulerObjects,
+});

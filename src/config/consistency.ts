@@ -1,18 +1,15 @@
-import { UsageError } from '../base/problem.js';
+import { UsageError } from '../base/errors.js';
 import { milliseconds } from '../base/time.js';
-import { COMPONENTS } from './components.js';
+import { COMPONENT_NAMES } from '../components/registry.js';
+import { cacheIsOn } from '../settings/scheduler.js';
 import type { Config } from './config.js';
-
-export function cacheIsOn({ scheduler }: Config): boolean {
-  return milliseconds(scheduler.cache.resyncPeriod) > 0 && !scheduler.discardReservedNodes;
-}
 
 const RESERVED_KEY = /^(app\.kubernetes\.io\/(managed-by|component|name)$|applyset\.kubernetes\.io\/|tasd\/)/;
 
 /** Refuses settings that are valid one by one and cannot work together. */
 export function checkConsistency(config: Config): Config {
   const { kubelet, scheduler, updater, wait, deploy } = config;
-  const reserved = COMPONENTS.flatMap((component) =>
+  const reserved = COMPONENT_NAMES.flatMap((component) =>
     Object.keys({ ...config[component].labels, ...config[component].annotations }),
   ).find((key) => RESERVED_KEY.test(key));
   const lease = scheduler.lease?.includes('/')
@@ -25,7 +22,7 @@ export function checkConsistency(config: Config): Config {
       'Give both --topology-manager-policy and --topology-manager-scope, or neither.',
     ],
     [
-      cacheIsOn(config) && !updater.fingerprints,
+      cacheIsOn(scheduler) && !updater.fingerprints,
       "The scheduler's cache never reloads a node without pod fingerprints.",
       'Drop --updater-pfp-enable=false, or turn the cache off with --sched-resync-period 0.',
     ],

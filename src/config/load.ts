@@ -1,7 +1,8 @@
 import { dirname, resolve } from 'node:path';
 import * as z from 'zod/mini';
 import { type Fields, isFields, isList } from '../base/data.js';
-import { usageError } from '../base/problem.js';
+import { usageError } from '../base/errors.js';
+import { COMPONENT_NAMES, COMPONENTS } from '../components/registry.js';
 import { check } from '../input/check.js';
 import {
   type Document,
@@ -14,10 +15,10 @@ import {
 import type { Path } from '../input/lines.js';
 import { checkManifest } from '../input/manifests.js';
 import { readSource } from '../input/source.js';
-import { COMPONENTS } from './components.js';
+import { cacheShape, scoringShape } from '../settings/scheduler.js';
 import { type Config, type ConfigInput, DEFAULT_CONFIG } from './config.js';
 import { checkConsistency } from './consistency.js';
-import { API_VERSION, cacheShape, configSchema, scoringShape } from './schema.js';
+import { API_VERSION, configSchema } from './schema.js';
 
 /** One setting from a flag or an environment variable, which `origin` names. */
 export interface Override {
@@ -27,15 +28,11 @@ export interface Override {
   readonly value: unknown;
 }
 
-const IMAGE_VARIABLES = {
-  TAS_RESOURCE_EXPORTER_IMAGE: 'rte.image',
-  TAS_NODE_FEATURE_DISCOVERY_IMAGE: 'nfd.image',
-  TAS_SCHEDULER_PLUGIN_IMAGE: 'scheduler.image',
-};
-
 export function environmentOverrides(env: Readonly<Record<string, string | undefined>>): Override[] {
-  const images = Object.entries(IMAGE_VARIABLES).flatMap(([origin, path]) =>
-    env[origin] ? [{ origin, path, value: env[origin] }] : [],
+  const images = COMPONENTS.flatMap(({ name, image }) =>
+    image && env[image.variable]
+      ? { origin: image.variable, path: `${name}.image`, value: env[image.variable] }
+      : [],
   );
   const digests =
     env.TAS_IMAGES_USE_SHA === undefined
@@ -79,7 +76,8 @@ function parse(document: Document, directory: string): Config {
       return item === '-' ? item : resolve(directory, item);
     });
   config.extra = extras([], config.extra);
-  for (const component of COMPONENTS) config[component].extra = extras([component], config[component].extra);
+  for (const component of COMPONENT_NAMES)
+    config[component].extra = extras([component], config[component].extra);
   config.cluster.kubeconfig &&= resolve(directory, config.cluster.kubeconfig);
   return config;
 }
@@ -105,12 +103,8 @@ export async function loadConfig(file: string | undefined, overrides: readonly O
 
 /** The effective config for settings given as data. */
 export function configFrom(input: ConfigInput = {}): Config {
-  return checkConsistency(
-    parse(
-      documentOf({ apiVersion: API_VERSION, kind: 'Config', ...input }, () => 'config'),
-      '.',
-    ),
-  );
+  const document = documentOf({ apiVersion: API_VERSION, kind: 'Config', ...input }, () => 'config');
+  return checkConsistency(parse(document, '.'));
 }
 
 /** Reads a tasd.yaml. */

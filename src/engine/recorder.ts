@@ -1,5 +1,8 @@
-import { distinctProblems, type Problem, problemsOf } from '../base/problem.js';
-import { keyOf, type KubeObject, type Ref, refOf } from '../kube/objects.js';
+import { uniqBy } from 'es-toolkit';
+import { findingsOf } from '../base/errors.js';
+import { asProblem, type Problem } from '../base/finding.js';
+import type { Api } from '../kube/client/api.js';
+import { describe, keyOf, type KubeObject, type Ref, refOf } from '../kube/objects.js';
 
 export type Action =
   'created' | 'configured' | 'unchanged' | 'deleted' | 'absent' | 'kept' | 'skipped' | 'failed';
@@ -22,8 +25,8 @@ export interface ObjectResult {
 export type RunEvent =
   | { readonly type: 'context'; readonly context: string; readonly server: string }
   | { readonly type: 'object'; readonly object: ObjectResult }
-  /** The state of something that takes time. `status` is absent once it has ended. */
-  | { readonly type: 'progress'; readonly subject: string; readonly status?: string }
+  /** The state of something that takes time. `brief` is a shorter subject; `status` is absent at the end. */
+  | { readonly type: 'progress'; readonly subject: string; readonly brief?: string; readonly status?: string }
   | { readonly type: 'info' | 'warning' | 'request'; readonly message: string }
   /** What the operator's own command printed for a node. */
   | { readonly type: 'output'; readonly node: string; readonly message: string };
@@ -34,14 +37,14 @@ export class Recorder {
   private readonly problems: Problem[] = [];
   private readonly warned = new Set<string>();
 
-  constructor(readonly emit: (event: RunEvent) => void) {}
+  constructor(readonly emit: (event: RunEvent) => void = () => undefined) {}
 
   get objects(): ObjectResult[] {
     return [...this.results.values()];
   }
 
   get errors(): Problem[] {
-    return distinctProblems(this.problems);
+    return uniqBy(this.problems, ({ message }) => message).map(asProblem);
   }
 
   get warnings(): string[] {
@@ -73,7 +76,7 @@ export class Recorder {
   }
 
   readonly fail = (error: unknown): void => {
-    this.problems.push(...problemsOf(error));
+    this.problems.push(...findingsOf(error));
   };
 
   failObject(component: string, subject: KubeObject | Ref, error: unknown): void {
@@ -91,12 +94,17 @@ export class Recorder {
     this.emit({ type: 'info', message });
   }
 
-  /** Shows what `work` reports about `subject` for as long as it runs. */
-  async track<T>(subject: string, work: (report: (status: string) => void) => Promise<T>): Promise<T> {
+  /** Shows what `work` reports for as long as it runs. */
+  async track<T>(
+    about: string | KubeObject | Ref,
+    work: (report: (status: string) => void) => Promise<T>,
+  ): Promise<T> {
+    const subject = typeof about === 'string' ? about : describe(about);
+    const brief = typeof about === 'string' ? about : describe({ ...refOf(about), namespace: undefined });
     let last: string | undefined;
     try {
       return await work((status) => {
-        if (status !== last) this.emit({ type: 'progress', subject, status: (last = status) });
+        if (status !== last) this.emit({ type: 'progress', subject, brief, status: (last = status) });
       });
     } finally {
       if (last !== undefined) this.emit({ type: 'progress', subject });
@@ -109,4 +117,10 @@ export class Recorder {
     this.results.set(keyOf(subject), result);
     return result;
   }
+}
+
+/** What every step of an operation has: the cluster, and where to report. */
+export interface Run {
+  readonly api: Api;
+  readonly recorder: Recorder;
 }

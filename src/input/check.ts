@@ -1,6 +1,7 @@
 import * as z from 'zod/mini';
 import { isFields, isList } from '../base/data.js';
-import { type Problem, UsageError } from '../base/problem.js';
+import { UsageError } from '../base/errors.js';
+import type { Problem } from '../base/finding.js';
 import { nearest, suggest } from '../base/text.js';
 import { type Document, valueAt } from './documents.js';
 import type { Path } from './lines.js';
@@ -77,13 +78,8 @@ function coerce(schema: Schema, value: unknown, path: Path, document: Document, 
 }
 
 function describe(issue: z.core.$ZodIssue, found: unknown, secret: boolean): [message: string, hint: string] {
-  const shown = isList(found)
-    ? 'a list'
-    : isFields(found)
-      ? 'a map'
-      : secret
-        ? 'what it is'
-        : JSON.stringify(found);
+  const scalar = secret ? 'what it is' : JSON.stringify(found);
+  const shown = isList(found) ? 'a list' : isFields(found) ? 'a map' : scalar;
   const options = issue.code === 'invalid_value' ? issue.values.map(String) : undefined;
   if (found === undefined) return ['is missing', options ? `Set it to ${options.join(' or ')}.` : 'Add it.'];
   if (options) return [`cannot be ${shown}`, suggest(typeof found === 'string' ? found : '', options)];

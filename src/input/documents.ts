@@ -1,5 +1,6 @@
 import yaml from 'js-yaml';
-import { usageError } from '../base/problem.js';
+import { parseJson } from '../base/data.js';
+import { usageError } from '../base/errors.js';
 import { lineOf, type Path } from './lines.js';
 import { MIB, readSource, type Source } from './source.js';
 import { MAX_DEPTH, syntaxError } from './syntax-errors.js';
@@ -54,18 +55,11 @@ function limitExpansion(source: Source, root: unknown): void {
   visit(root, 0);
 }
 
-/** Large JSON is kubectl's output, which the native parser reads several times faster. */
-function loadLargeJson({ text }: Source): unknown[] | undefined {
-  try {
-    return text.length > 4 * MIB ? [JSON.parse(text)] : undefined;
-  } catch {
-    return undefined;
-  }
-}
-
 /** The documents of a source, without the empty ones. */
 export function parseDocuments(source: Source): Document[] {
-  const values = loadLargeJson(source) ?? load(source, TYPED);
+  // Large JSON is kubectl's output, which the native parser reads several times faster.
+  const json = source.text.length > 4 * MIB ? parseJson(source.text) : undefined;
+  const values = json === undefined ? load(source, TYPED) : [json];
   limitExpansion(source, values);
   let spelled: unknown[] | undefined;
   return values

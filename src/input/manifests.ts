@@ -2,7 +2,7 @@ import { readdir, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import * as z from 'zod/mini';
 import { isFields, isList } from '../base/data.js';
-import { usageError } from '../base/problem.js';
+import { usageError } from '../base/errors.js';
 import { check } from './check.js';
 import { type Document, partOf, readDocuments } from './documents.js';
 

@@ -1,5 +1,6 @@
 import { createReadStream } from 'node:fs';
-import { codeOf, messageOf, usageError, UsageError } from '../base/problem.js';
+import { getStreamAsBuffer, MaxBufferError } from 'get-stream';
+import { codeOf, messageOf, usageError } from '../base/errors.js';
 
 /** Decoded input, and what to call it in an error. */
 export interface Source {
@@ -32,24 +33,14 @@ function decode(name: string, bytes: Buffer): string {
 /** Reads a file, or stdin for `-`, whatever its byte order mark and line ends. Stops at `limit` bytes. */
 export async function readSource(path: string, limit = DEFAULT_LIMIT): Promise<Source> {
   const name = path === '-' ? 'stdin' : path;
-  const chunks: Buffer[] = [];
-  let size = 0;
-  try {
-    for await (const chunk of (path === '-'
-      ? process.stdin
-      : createReadStream(path)) as AsyncIterable<Buffer>) {
-      size += chunk.length;
-      if (size > limit) {
-        throw usageError(
-          `${name} is larger than the limit of ${limit / MIB} MiB.`,
-          'Check that it is the right file.',
-        );
-      }
-      chunks.push(chunk);
-    }
-  } catch (error) {
-    if (error instanceof UsageError) throw error;
+  const stream = path === '-' ? process.stdin : createReadStream(path);
+  const bytes = await getStreamAsBuffer(stream, { maxBuffer: limit }).catch((error: unknown) => {
+    if (error instanceof MaxBufferError)
+      throw usageError(
+        `${name} is larger than the limit of ${limit / MIB} MiB.`,
+        'Check that it is the right file.',
+      );
     throw usageError(`Cannot read ${name}: ${CAUSES[codeOf(error)] ?? messageOf(error)}.`, 'Check the path.');
-  }
-  return { name, text: decode(name, Buffer.concat(chunks)) };
+  });
+  return { name, text: decode(name, bytes) };
 }

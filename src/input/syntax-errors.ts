@@ -1,5 +1,5 @@
 import type yaml from 'js-yaml';
-import { usageError } from '../base/problem.js';
+import { usageError } from '../base/errors.js';
 import type { Source } from './source.js';
 
 export const MAX_DEPTH = 100;

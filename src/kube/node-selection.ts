@@ -1,5 +1,6 @@
-import { failure, usageError } from '../base/problem.js';
+import { failure, usageError } from '../base/errors.js';
 import { nearest } from '../base/text.js';
+import { namesOf } from './nodes.js';
 import { parseSelector } from './placement.js';
 import type { Node } from './types.js';
 
@@ -11,21 +12,18 @@ export interface NodeSelection {
 }
 
 /** Checks the selection at once, and returns a function that applies it. With names and a selector, a node must match both. */
-export function nodeChooser(
-  { nodes: names = [], selector }: NodeSelection,
-  otherwise: (node: Node) => boolean = () => true,
-): (nodes: readonly Node[]) => Node[] {
+export function nodeChooser({ nodes: names = [], selector }: NodeSelection) {
   const matches = selector === undefined ? undefined : parseSelector(selector);
   if (selector !== undefined && !matches)
     throw usageError(
       `"${selector}" is not a label selector.`,
       'Write it like pool=numa, "zone in (a,b)" or !gpu.',
     );
-  return (nodes) => {
-    const known = nodes.map(({ metadata }) => metadata.name);
-    const unknown = names.find((name) => !known.includes(name));
+  return (nodes: readonly Node[], otherwise: (node: Node) => boolean = () => true): Node[] => {
+    const present = namesOf(nodes);
+    const unknown = names.find((name) => !present.includes(name));
     if (unknown !== undefined) {
-      const guess = nearest(unknown, known)?.word;
+      const guess = nearest(unknown, present)?.word;
       throw failure(
         'NoSuchNode',
         `There is no node "${unknown}".`,

@@ -1,6 +1,7 @@
 import { byName } from '../base/text.js';
 import type { Api } from './client/api.js';
 import { NODE } from './kinds.js';
+import type { KubeObject } from './objects.js';
 import type { Node } from './types.js';
 
 const CONTROL_PLANE_ROLES = ['node-role.kubernetes.io/control-plane', 'node-role.kubernetes.io/master'];
@@ -44,8 +45,6 @@ export function isWorker(node: Node): boolean {
   return !isControlPlane(node) || !closed || 'node-role.kubernetes.io/worker' in (node.metadata.labels ?? {});
 }
 
-/** The kubelet's effective configuration. A stopped kubelet gives 503, so that is not retried for long. */
-export async function readConfigz(api: Api, node: string): Promise<unknown> {
-  const path = `${await api.pathOf(NODE, undefined, node)}/proxy/configz`;
-  return api.read(path, 'read the kubelet configuration', { attempts: 3 });
+export function namesOf(objects: readonly KubeObject[]): string[] {
+  return objects.map(({ metadata }) => metadata.name);
 }

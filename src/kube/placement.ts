@@ -2,6 +2,8 @@ import type { LabelSelector, Node, PodSpec, Requirement, Taint, Toleration, Work
 
 type Placement = Pick<PodSpec, 'nodeName' | 'nodeSelector' | 'affinity' | 'tolerations'>;
 
+export const HOSTNAME = 'kubernetes.io/hostname';
+
 // The DaemonSet controller adds tolerations for these to every pod.
 const DAEMON_TOLERATED = /^node\.kubernetes\.io\/(unschedulable|(disk|memory|pid)-pressure)$/;
 const OUTAGE = /^node\.kubernetes\.io\/(not-ready|unreachable)$/;

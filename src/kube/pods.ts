@@ -1,8 +1,8 @@
 import type { Api } from './client/api.js';
 import { DAEMON_SET, is, POD } from './kinds.js';
-import { controllerOf } from './objects.js';
+import { controllerOf, type KubeObject } from './objects.js';
 import { formatSelector } from './placement.js';
-import type { Pod, Workload } from './types.js';
+import type { Container, Pod, Workload } from './types.js';
 
 /** Keeps of a Pod what tells whose it is, where it runs and how it fares. */
 function slimPod({ apiVersion, kind, metadata, spec, status }: Pod): Pod {
@@ -18,7 +18,7 @@ export function nodeOf({ spec }: Pod): string | undefined {
   return spec?.nodeName ?? terms?.[0]?.matchFields?.[0]?.values?.[0];
 }
 
-export function isPodOf(pod: Pod, workload: Workload): boolean {
+export function isPodOf(pod: Pod, workload: KubeObject): boolean {
   return controllerOf(pod)?.uid === workload.metadata.uid;
 }
 
@@ -30,4 +30,9 @@ export function podsOf({ metadata, spec }: Workload) {
 export async function listPods(api: Api, workload: Workload): Promise<Pod[]> {
   const pods = await api.list<Pod>(POD, podsOf(workload));
   return is(workload, DAEMON_SET) ? pods.filter((pod) => isPodOf(pod, workload)) : pods;
+}
+
+/** A container's command line, with a shell's one long argument split too. */
+export function wordsOf({ command = [], args = [] }: Container): string[] {
+  return [...command, ...args].flatMap((part) => part.split(/\s+/));
 }

@@ -1,4 +1,4 @@
-import { failure } from '../base/problem.js';
+import { failure } from '../base/errors.js';
 
 /** An exact amount, in billionths of a unit: the finest that Kubernetes keeps. */
 export type Quantity = bigint;

@@ -1,17 +1,6 @@
+import type { Fields } from '../base/data.js';
+import { fault, type Finding, warning } from '../base/finding.js';
 import { parseQuantity, QUANTITY } from '../kube/quantity.js';
-
-/** One thing to say about a kubelet. `component` and `setting` are the predecessor's words. */
-export interface KubeletFinding {
-  readonly severity: 'error' | 'warning';
-  readonly component: string;
-  readonly setting: string;
-  readonly expected: string;
-  readonly detected: string;
-  /** The fields that put it right. */
-  readonly fix?: Readonly<Record<string, unknown>>;
-}
-
-type Words = [component: string, setting: string, expected: string, detected: string];
 
 export const FATAL = ' (the kubelet would not start)';
 export const RESERVATIONS = ['kubeReserved', 'systemReserved'] as const;
@@ -19,30 +8,24 @@ export const RESERVATIONS = ['kubeReserved', 'systemReserved'] as const;
 export const isAmount = (text: string) => QUANTITY.test(text) && !text.startsWith('-');
 export const amountOf = (text = '0') => (isAmount(text) ? parseQuantity(text) : 0n);
 
-export function error(
-  ...[component, setting, expected, detected, fix]: [...Words, fix: KubeletFinding['fix']]
-): KubeletFinding[] {
-  return [{ severity: 'error', component, setting, expected, detected, fix }];
-}
-
-export function warning(...[component, setting, expected, detected]: Words): KubeletFinding[] {
-  return [{ severity: 'warning', component, setting, expected, detected }];
-}
-
-export function errorsIn(findings: readonly KubeletFinding[]): KubeletFinding[] {
-  return findings.filter(({ severity }) => severity === 'error');
+/** An error if it has a `fix`, and else a warning. `subject` and `name` are the predecessor's words. */
+export function wrongSetting(
+  subject: string,
+  name: string,
+  expected: string,
+  detected: string,
+  fix?: Fields,
+): Finding[] {
+  const message = `${subject} ${name}: found ${detected || 'nothing'}, expected ${expected}.`;
+  const more = { subject, setting: { name, expected, detected, fix } };
+  return [
+    fix
+      ? fault('KubeletSetting', message, "Apply the node's fix.", more)
+      : warning('KubeletSetting', message, '', more),
+  ];
 }
 
 /** The fields to merge into the KubeletConfiguration so that it passes. */
-export function fragmentFor(findings: readonly KubeletFinding[]): Record<string, unknown> {
-  return Object.fromEntries(errorsIn(findings).flatMap(({ fix = {} }) => Object.entries(fix)));
-}
-
-export function describeFinding({
-  component,
-  setting,
-  expected,
-  detected,
-}: Omit<KubeletFinding, 'severity'>): string {
-  return `${component} ${setting}: found ${detected || 'nothing'}, expected ${expected}.`;
+export function fragmentFor(findings: readonly Finding[]): Fields {
+  return Object.fromEntries(findings.flatMap(({ setting }) => Object.entries(setting?.fix ?? {})));
 }

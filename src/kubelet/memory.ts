@@ -1,5 +1,6 @@
+import type { Finding } from '../base/finding.js';
 import { divideUp, formatQuantity, ONE, parseQuantity, type Quantity, sum } from '../kube/quantity.js';
-import { amountOf, error, FATAL, isAmount, type KubeletFinding, RESERVATIONS, warning } from './findings.js';
+import { amountOf, FATAL, isAmount, RESERVATIONS, wrongSetting } from './findings.js';
 import type { KubeletConfig } from './sources.js';
 
 const EVICTION = 'memory.available';
@@ -33,7 +34,7 @@ function malformedReservedMemory({ reservedMemory }: KubeletConfig): string | un
 }
 
 /** Checks that reservedMemory is the sum that the memory manager demands. `capacity` is the node's, where known. */
-export function checkMemory(config: KubeletConfig, capacity: Quantity | undefined): KubeletFinding[] {
+export function checkMemory(config: KubeletConfig, capacity: Quantity | undefined): Finding[] {
   const thresholds = Object.entries(config.evictionHard ?? {});
   const bad = thresholds.filter(([, text]) => !isThreshold(text));
   const threshold = config.evictionHard?.[EVICTION];
@@ -62,19 +63,19 @@ export function checkMemory(config: KubeletConfig, capacity: Quantity | undefine
       ? { reservedMemory: [{ numaNode: 0, limits: { memory: bytes(total) } }] }
       : {}),
   };
-  const fault = (expected: string, detected: string) =>
-    error('configuration', 'memory', expected, detected, fix);
+  const wrong = (expected: string, detected: string) =>
+    wrongSetting('configuration', 'memory', expected, detected, fix);
 
   if (bad.length > 0)
-    return fault(
+    return wrong(
       `quantities or percentages in evictionHard${FATAL}`,
       bad.map((pair) => pair.join(': ')).join(', '),
     );
-  if (malformed) return fault(`one positive memory limit for each NUMA node${FATAL}`, malformed);
+  if (malformed) return wrong(`one positive memory limit for each NUMA node${FATAL}`, malformed);
   if (listed === 0n || (wanted === undefined ? listed <= reserved : listed !== wanted)) {
     const guess =
       wanted === undefined ? `, for whose ${threshold ?? ''} the fix puts ${bytes(DEFAULT_THRESHOLD)}` : '';
-    return fault(
+    return wrong(
       `reservedMemory of ${wanted ? bytes(wanted) : 'more than 0'}, the sum of kubeReserved, systemReserved and evictionHard${guess}${config.memoryManagerPolicy === 'Static' ? FATAL : ''}`,
       listed === 0n ? 'no reserved memory' : bytes(listed),
     );
@@ -82,6 +83,6 @@ export function checkMemory(config: KubeletConfig, capacity: Quantity | undefine
   if (!relative) return [];
   const expected = `an absolute ${EVICTION}; with a percentage, reservedMemory`;
   return wanted === undefined
-    ? fault(`${expected} cannot be checked without the node and fits only one memory size`, threshold ?? '')
-    : warning('configuration', 'memory', `${expected} fits only one memory size`, threshold ?? '');
+    ? wrong(`${expected} cannot be checked without the node and fits only one memory size`, threshold ?? '')
+    : wrongSetting('configuration', 'memory', `${expected} fits only one memory size`, threshold ?? '');
 }

@@ -1,9 +1,11 @@
+import type { Fields } from '../base/data.js';
+import type { Finding } from '../base/finding.js';
 import { nearest } from '../base/text.js';
 import { DURATION, milliseconds } from '../base/time.js';
-import { TOPOLOGY_POLICIES, TOPOLOGY_SCOPES } from '../config/schema.js';
 import { parseQuantity } from '../kube/quantity.js';
 import { ALIGNING_POLICY } from '../numa/zones.js';
-import { amountOf, error, FATAL, isAmount, type KubeletFinding, RESERVATIONS, warning } from './findings.js';
+import { TOPOLOGY_POLICIES, TOPOLOGY_SCOPES } from '../settings/shared.js';
+import { amountOf, FATAL, isAmount, RESERVATIONS, wrongSetting } from './findings.js';
 import { checkMemory } from './memory.js';
 import type { KubeletConfig } from './sources.js';
 
@@ -17,44 +19,37 @@ const CPU_OPTIONS = [
   'strict-cpu-reservation',
 ];
 
-function policies(config: KubeletConfig): KubeletFinding[] {
-  const expect = (
-    component: string,
-    setting: string,
-    field: keyof KubeletConfig,
-    wanted: string,
-    valid: readonly string[],
-  ) => {
-    const value = config[field] as string;
-    return value === wanted
-      ? []
-      : error(component, setting, valid.includes(value) || !value ? wanted : `${wanted}${FATAL}`, value, {
-          [field]: wanted,
-        });
+function policies(config: KubeletConfig): Finding[] {
+  const expect = (manager: string, field: keyof KubeletConfig, wanted: string, valid: readonly string[]) => {
+    const [name, value] = [field.endsWith('Scope') ? 'scope' : 'policy', config[field] as string];
+    const expected = valid.includes(value) || !value ? wanted : `${wanted}${FATAL}`;
+    return value === wanted ? [] : wrongSetting(manager, name, expected, value, { [field]: wanted });
   };
   const scope =
     TOPOLOGY_SCOPES.find((known) => known === config.topologyManagerScope.toLowerCase()) ?? 'container';
   return [
-    ...expect('CPU manager', 'policy', 'cpuManagerPolicy', 'static', ['none']),
-    ...expect('memory manager', 'policy', 'memoryManagerPolicy', 'Static', ['None']),
-    ...expect('topology manager', 'policy', 'topologyManagerPolicy', ALIGNING_POLICY, TOPOLOGY_POLICIES),
-    ...expect('topology manager', 'scope', 'topologyManagerScope', scope, []),
+    ...expect('CPU manager', 'cpuManagerPolicy', 'static', ['none']),
+    ...expect('memory manager', 'memoryManagerPolicy', 'Static', ['None']),
+    ...expect('topology manager', 'topologyManagerPolicy', ALIGNING_POLICY, TOPOLOGY_POLICIES),
+    ...expect('topology manager', 'topologyManagerScope', scope, []),
   ];
 }
 
-function reconcilePeriod({ cpuManagerReconcilePeriod: period }: KubeletConfig): KubeletFinding[] {
+function reconcilePeriod({ cpuManagerReconcilePeriod: period }: KubeletConfig): Finding[] {
   if (!DURATION.test(period))
-    return error('CPU manager', 'reconcile period', `a duration${FATAL}`, period, {
+    return wrongSetting('CPU manager', 'reconcile period', `a duration${FATAL}`, period, {
       cpuManagerReconcilePeriod: '10s',
     });
   const ms = milliseconds(period) || 10_000;
-  return ms >= 1000 && ms <= 10_000 ? [] : warning('CPU manager', 'reconcile period', '1s to 10s', period);
+  return ms >= 1000 && ms <= 10_000
+    ? []
+    : wrongSetting('CPU manager', 'reconcile period', '1s to 10s', period);
 }
 
 /** Only a warning, since a newer kubelet may know more options. */
-function policyOptions({ cpuManagerPolicyOptions: options }: KubeletConfig): KubeletFinding[] {
+function policyOptions({ cpuManagerPolicyOptions: options }: KubeletConfig): Finding[] {
   return Object.entries(options ?? {}).flatMap(([name, value]) => {
-    const warn = (expected: string) => warning('CPU manager', 'policy options', expected, name);
+    const warn = (expected: string) => wrongSetting('CPU manager', 'policy options', expected, name);
     if (!CPU_OPTIONS.includes(name))
       return warn(
         `an option that the kubelet knows, such as ${nearest(name, CPU_OPTIONS)?.word ?? WHOLE_CORES}, or it will not start`,
@@ -76,14 +71,14 @@ function validReservations(
   return Object.fromEntries(known.map(([name, amount]) => [name, isAmount(amount) ? amount : '0']));
 }
 
-function reservations(config: KubeletConfig): KubeletFinding[] {
+function reservations(config: KubeletConfig): Finding[] {
   return RESERVATIONS.flatMap((field) => {
     const valid = validReservations(config, field);
     const bad = Object.entries(config[field] ?? {}).filter(([name, amount]) => valid[name] !== amount);
     const expected = `quantities of cpu, memory, ephemeral-storage or pid${FATAL}`;
     return bad.length === 0
       ? []
-      : error('configuration', field, expected, bad.map((pair) => pair.join(': ')).join(', '), {
+      : wrongSetting('configuration', field, expected, bad.map((pair) => pair.join(': ')).join(', '), {
           [field]: valid,
         });
   });
@@ -96,43 +91,27 @@ function isCpuList(list: string): boolean {
   });
 }
 
-function reservedCpus(config: KubeletConfig): KubeletFinding[] {
+function reservedCpus(config: KubeletConfig): Finding[] {
   const list = config.reservedSystemCPUs;
   const cgroup = config.systemReservedCgroup || config.kubeReservedCgroup;
   const counted = RESERVATIONS.some((field) => amountOf(config[field]?.cpu) > 0n);
   const byCount = counted ? {} : { kubeReserved: { ...validReservations(config, 'kubeReserved'), cpu: '1' } };
+  const wrong = (expected: string, fix: Fields) =>
+    wrongSetting('configuration', 'CPU', expected, list || 'no reserved CPU', fix);
+  const firstCpu = { reservedSystemCPUs: '0' };
   if (list && cgroup)
-    return error('configuration', 'CPU', `no reservedSystemCPUs beside a reserved cgroup${FATAL}`, list, {
+    return wrong(`no reservedSystemCPUs beside a reserved cgroup${FATAL}`, {
       reservedSystemCPUs: '',
       ...byCount,
     });
-  if (list)
-    return isCpuList(list)
-      ? []
-      : error('configuration', 'CPU', `a CPU list like 0,16 or 0-3${FATAL}`, list, {
-          reservedSystemCPUs: '0',
-        });
+  if (list) return isCpuList(list) ? [] : wrong(`a CPU list like 0,16 or 0-3${FATAL}`, firstCpu);
   const expected = `reservedSystemCPUs, or cpu in kubeReserved or systemReserved${config.cpuManagerPolicy === 'static' ? FATAL : ''}`;
-  return counted
-    ? []
-    : error(
-        'configuration',
-        'CPU',
-        expected,
-        'no reserved CPU',
-        cgroup ? byCount : { reservedSystemCPUs: '0' },
-      );
+  return counted ? [] : wrong(expected, cgroup ? byCount : firstCpu);
 }
 
 /** Checks a kubelet for alignment, and for what would stop it from starting. `memory` is the node's capacity. */
-export function checkKubelet(config: KubeletConfig, memory?: string): KubeletFinding[] {
+export function checkKubelet(config: KubeletConfig, memory?: string): Finding[] {
   const capacity = memory === undefined ? undefined : parseQuantity(memory);
-  return [
-    ...policies(config),
-    ...reconcilePeriod(config),
-    ...policyOptions(config),
-    ...reservations(config),
-    ...reservedCpus(config),
-    ...checkMemory(config, capacity),
-  ];
+  const rules = [policies, reconcilePeriod, policyOptions, reservations, reservedCpus];
+  return [...rules.flatMap((rule) => rule(config)), ...checkMemory(config, capacity)];
 }

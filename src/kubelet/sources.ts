@@ -1,14 +1,18 @@
 import pLimit from 'p-limit';
 import * as z from 'zod/mini';
-import { type Problem, problemsOf, usageError } from '../base/problem.js';
-import { count } from '../base/text.js';
-import type { Recorder } from '../engine/recorder.js';
+import { groupBy } from '../base/data.js';
+import { messageOf, refuseIfAny, usageError } from '../base/errors.js';
+import { fault, type Finding } from '../base/finding.js';
+import { count, nameNodes, sentence } from '../base/text.js';
+import type { Run } from '../engine/recorder.js';
 import { check } from '../input/check.js';
 import { type Document, documentOf, partOf, readDocuments, valueAt } from '../input/documents.js';
 import { ofKind } from '../input/manifests.js';
 import type { Api } from '../kube/client/api.js';
 import { MAX_IN_FLIGHT } from '../kube/client/connection.js';
-import { readConfigz } from '../kube/nodes.js';
+import { ApiError, hasCode } from '../kube/client/errors.js';
+import { NODE } from '../kube/kinds.js';
+import type { Node } from '../kube/types.js';
 
 const text = (fallback = '') => z._default(z.string(), fallback);
 const texts = z.optional(z.record(z.string(), z.string()));
@@ -85,46 +89,55 @@ export async function readKubeletFile(path: string): Promise<KubeletConfig> {
     : config;
 }
 
+/** The kubelet's effective configuration. A stopped kubelet gives 503, so that is not retried for long. */
 export async function readKubelet(api: Api, node: string): Promise<KubeletConfig> {
-  return read(
-    partOf(
-      documentOf(await readConfigz(api, node), () => 'configz'),
-      ['kubeletconfig'],
-    ),
-  );
+  const path = `${await api.pathOf(NODE, undefined, node)}/proxy/configz`;
+  const reply = await api.read(path, 'read the kubelet configuration', { attempts: 3 });
+  return read(documentOf(valueAt(reply, ['kubeletconfig']), () => 'configz'));
 }
 
 export interface Kubelets {
   readonly configs: ReadonlyMap<string, KubeletConfig>;
-  readonly unread: ReadonlyMap<string, Problem>;
+  /** One finding for each cause, with its nodes. */
+  readonly unread: readonly (Finding & { readonly nodes: readonly string[] })[];
 }
 
-const UNREAD_HINTS: Record<string, string> = { Forbidden: 'Use a context that may get nodes/proxy.' };
+function unreadable(node: string, error: unknown): Finding {
+  // Without the node's name and address in the server's words, nodes with one cause group together.
+  const cause =
+    error instanceof ApiError && error.text.replaceAll(node, 'NODE').replace(/[\d.]{7,}:\d+/g, 'ADDRESS');
+  const hint = hasCode(error, 403)
+    ? 'Use a context that may get nodes/proxy.'
+    : 'Check that the kubelet runs and that the API server can reach it.';
+  const message = cause ? `Cannot read the kubelet configuration: ${sentence(cause)}` : messageOf(error);
+  return fault('Unreadable', message, hint, { node });
+}
 
 /** Asks many kubelets at once. One that does not answer holds up none of the others. */
-export async function readKubelets(
-  api: Api,
-  recorder: Recorder,
-  nodes: readonly string[],
-): Promise<Kubelets> {
-  const [configs, unread] = [new Map<string, KubeletConfig>(), new Map<string, Problem>()];
+export async function readKubelets({ api, recorder }: Run, nodes: readonly Node[]): Promise<Kubelets> {
+  const configs = new Map<string, KubeletConfig>();
+  const failures: Finding[] = [];
   await recorder.track(count(nodes.length, 'kubelet'), (report) =>
-    pLimit(MAX_IN_FLIGHT).map(nodes, async (node) => {
+    pLimit(MAX_IN_FLIGHT).map(nodes, async ({ metadata: { name } }) => {
       try {
-        configs.set(node, await readKubelet(api, node));
+        configs.set(name, await readKubelet(api, name));
       } catch (error) {
         api.signal.throwIfAborted();
-        const [{ reason, message } = { reason: '', message: '' }] = problemsOf(error);
-        // Without the node's name and address, nodes with one cause group together.
-        const general = message.replaceAll(node, 'NODE').replace(/[\d.]{7,}:\d+/g, 'ADDRESS');
-        unread.set(node, {
-          reason: 'Unreadable',
-          message: general,
-          hint: UNREAD_HINTS[reason] ?? 'Check that the kubelet runs and that the API server can reach it.',
-        });
+        failures.push(unreadable(name, error));
       }
-      report(`read ${configs.size + unread.size}/${nodes.length}`);
+      report(`read ${configs.size + failures.length}/${nodes.length}`);
     }),
   );
-  return { configs, unread };
+  const causes = [...groupBy(failures, ({ message }) => message).values()];
+  return {
+    configs,
+    unread: causes.map((group) => ({ ...group[0], nodes: group.flatMap(({ node }) => node ?? []) })),
+  };
+}
+
+/** Throws if a kubelet did not answer. `consequence` says what that means for the nodes that it is given. */
+export function requireAll({ unread }: Kubelets, consequence: (nodes: string) => string): void {
+  refuseIfAny(
+    unread.map((cause) => ({ ...cause, message: `${consequence(nameNodes(cause.nodes))} ${cause.message}` })),
+  );
 }

@@ -1,5 +1,19 @@
-import type { Config } from '../config/config.js';
+import type { Fields } from '../base/data.js';
 import { type Distribution, kubeletPaths } from '../platform/distribution.js';
+import type { SharedSettings } from '../settings/shared.js';
+
+/** One thing for the operator to do. */
+export interface Instruction {
+  readonly text: string;
+  readonly command?: string;
+}
+
+/** The fields to set in a kubelet, and how. `steps` has each of the `instructions` as one line. */
+export interface Remedy {
+  readonly kubeletConfig: Readonly<Record<string, unknown>>;
+  readonly steps: readonly string[];
+  readonly instructions: readonly Instruction[];
+}
 
 const PROVIDER =
   "the node pool's kubelet settings at the provider, which replaces the nodes; a change made on a node would be lost";
@@ -30,7 +44,7 @@ const PLACES: Partial<Record<Distribution, { where: string; service?: string; re
 };
 
 /** What to do on a drained node to put a fragment into effect. */
-export function reconfigurationSteps(fragment: object, config: Config, distribution: Distribution): string[] {
+function onDrainedNode(fragment: Fields, config: SharedSettings, distribution: Distribution): Instruction[] {
   const { root, configFile } = kubeletPaths(config, distribution);
   const {
     where,
@@ -40,24 +54,33 @@ export function reconfigurationSteps(fragment: object, config: Config, distribut
   // Topology policy and scope change freely; a manager's policy or reservations must match its saved state.
   const stale = Object.keys(fragment).some((field) => !field.startsWith('topologyManager'));
   const state = `${root}/cpu_manager_state ${root}/memory_manager_state`;
+  const forget = service
+    ? { text: 'Delete its state, or it will not start', command: `rm -f ${state}` }
+    : { text: `If the kubelet then does not start, delete its old state: ${state}` };
   return [
-    `Set these fields, in place of any that are there, in ${where}.`,
-    service && `Stop the kubelet${remark}: systemctl stop ${service}`,
-    stale &&
-      (service
-        ? `Delete its state, or it will not start: rm -f ${state}`
-        : `If the kubelet then does not start, delete its old state: ${state}`),
-    service && `Start the kubelet: systemctl start ${service}`,
-    !configFile && 'If RTE is installed, run "tasd deploy" again, which tells it the new policy.',
-  ].filter((step) => typeof step === 'string');
+    { text: `Set these fields, in place of any that are there, in ${where}.` },
+    !!service && { text: `Stop the kubelet${remark}`, command: `systemctl stop ${service}` },
+    stale && forget,
+    !!service && { text: 'Start the kubelet', command: `systemctl start ${service}` },
+    !configFile && { text: 'If RTE is installed, run "tasd deploy" again, which tells it the new policy.' },
+  ].filter((step) => step !== false);
 }
 
-/** The same, with what must come before and after. */
-export function allSteps(fragment: object, config: Config, distribution: Distribution): string[] {
-  return [
-    'Drain the node: kubectl drain NODE --ignore-daemonsets',
-    ...reconfigurationSteps(fragment, config, distribution),
-    "Delete the node's updater pod, which reads these settings only when it starts.",
-    'Return the node: kubectl uncordon NODE',
-  ];
+const BEFORE = [{ text: 'Drain the node', command: 'kubectl drain NODE --ignore-daemonsets' }];
+const AFTER = [
+  { text: "Delete the node's updater pod, which reads these settings only when it starts." },
+  { text: 'Return the node', command: 'kubectl uncordon NODE' },
+];
+
+/** With `drained`, tasd itself drains the node and returns it. */
+export function remedyFor(
+  fragment: Fields,
+  config: SharedSettings,
+  distribution: Distribution,
+  drained = false,
+): Remedy {
+  const own = onDrainedNode(fragment, config, distribution);
+  const instructions: Instruction[] = drained ? own : [...BEFORE, ...own, ...AFTER];
+  const steps = instructions.map(({ text, command }) => (command ? `${text}: ${command}` : text));
+  return { kubeletConfig: fragment, steps, instructions };
 }

@@ -4,7 +4,7 @@ import { mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
-import { failure } from '../base/problem.js';
+import { failure } from '../base/errors.js';
 import { toYaml } from '../base/yaml.js';
 import type { Environment } from '../kube/auth/kubeconfig.js';
 import type { Node } from '../kube/types.js';

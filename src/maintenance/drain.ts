@@ -1,10 +1,12 @@
 import { groupBy } from '../base/data.js';
-import { all, Failure, type Problem } from '../base/problem.js';
+import { all, refuseIfAny } from '../base/errors.js';
+import { fault, type Finding } from '../base/finding.js';
 import { count, nameSome } from '../base/text.js';
-import { deadline, sleep } from '../base/time.js';
+import { deadline } from '../base/time.js';
+import type { Run } from '../engine/recorder.js';
+import { waitFor } from '../engine/wait/wait.js';
 import type { Api } from '../kube/client/api.js';
-import { ApiError, whileWaiting } from '../kube/client/errors.js';
-import { withInformer } from '../kube/client/informer.js';
+import { ApiError } from '../kube/client/errors.js';
 import { DAEMON_SET, is, POD } from '../kube/kinds.js';
 import { controllerOf, describe, isTerminating, isTrue } from '../kube/objects.js';
 import type { Node, Pod } from '../kube/types.js';
@@ -65,7 +67,7 @@ export async function planDrain(
   api: Api,
   node: string,
   options: DrainOptions,
-): Promise<{ pods: Pod[]; problems: Problem[] }> {
+): Promise<{ pods: Pod[]; problems: Finding[] }> {
   const listed = await api.list<Pod>(POD, { fields: `spec.nodeName=${node}` });
   const judged = await all(
     listed.map(async (pod) => ({ pod, obstacles: await obstaclesOf(api, pod, options) })),
@@ -76,12 +78,10 @@ export async function planDrain(
   const problems = [...groupBy(blocked, ({ reason }) => reason).values()].map((group) => {
     const [{ reason }] = group;
     const [what, hint] = OBSTACLES[reason];
-    return {
-      reason,
-      message: `${node} cannot be drained, since these pods ${what}: ${nameSome(group.map(({ pod }) => podName(pod)))}.`,
-      hint,
+    const names = nameSome(group.map(({ pod }) => podName(pod)));
+    return fault(reason, `${node} cannot be drained, since these pods ${what}: ${names}.`, hint, {
       nodes: [node],
-    };
+    });
   });
   return { pods: judged.filter(({ obstacles }) => obstacles.length === 0).map(({ pod }) => pod), problems };
 }
@@ -94,13 +94,12 @@ export async function isBackInUse(api: Api, node: Node, options: DrainOptions): 
   return pods.length + problems.length > 0;
 }
 
-/** Evicts one pod, by UID, and tries again for as long as a disruption budget says no. */
+/** Asks for one pod's eviction, by UID. Returns why it must be asked for again, if it must. */
 async function evict(
   api: Api,
   pod: Pod,
   gracePeriodSeconds: number | undefined,
-  onBlock: (budget?: string) => void,
-): Promise<void> {
+): Promise<string | undefined> {
   const { namespace, name, uid } = pod.metadata;
   const body = {
     apiVersion: 'policy/v1',
@@ -109,82 +108,56 @@ async function evict(
     deleteOptions: { gracePeriodSeconds, preconditions: { uid } },
   };
   const path = `${await api.pathOf(POD, namespace, name)}/eviction`;
-  for (;;) {
-    try {
-      await api.send({ method: 'POST', path, action: `evict ${describe(pod)}`, body, writes: true });
-      break;
-    } catch (error) {
-      if (!(error instanceof ApiError)) throw error;
-      if (
-        error.code === 404 ||
-        error.text.includes('recondition failed') ||
-        error.hasCause('NamespaceTerminating')
-      )
-        break;
-      const cause = error.causes.find(({ reason }) => reason === 'DisruptionBudget');
-      if (!cause && error.code !== 409) throw error;
-      onBlock(cause?.message);
-      await sleep(Math.min(api.pollMs, BUDGET_RETRY_MS), api.signal);
-    }
+  try {
+    await api.send({ method: 'POST', path, action: `evict ${describe(pod)}`, body, writes: true });
+    return undefined;
+  } catch (error) {
+    if (!(error instanceof ApiError)) throw error;
+    const replaced = error.text.includes('recondition failed');
+    if (error.code === 404 || replaced || error.hasCause('NamespaceTerminating')) return undefined;
+    const budget = error.causes.find(({ reason }) => reason === 'DisruptionBudget');
+    if (!budget && error.code !== 409) throw error;
+    return `${podName(pod)} is blocked: ${budget?.message ?? error.text}`;
   }
-  onBlock();
 }
 
-async function evictAll(
-  api: Api,
-  node: string,
-  pods: readonly Pod[],
-  options: DrainOptions,
-  report: (status: string) => void,
-): Promise<void> {
-  const blocks = new Map<Pod, string | undefined>();
-  let left = pods;
-  const state = () =>
-    [`${count(left.length, 'pod')} left`, ...new Set([...blocks.values()].filter(Boolean))].join('; ');
-  await withInformer(api, async (informer) => {
+/** Evicts the pods, again and again while a disruption budget says no, and waits until they are gone. */
+function evictAll(run: Run, node: string, pods: readonly Pod[], options: DrainOptions): Promise<void> {
+  let blocked = pods.map((pod) => ({ pod, cause: '' }));
+  let nextAttempt = 0;
+  return waitFor(run, `Node ${node}`, (informer) => {
     const present = informer.follow(POD, { fields: `spec.nodeName=${node}`, metadataOnly: true });
-    const onBlock = (pod: Pod) => (budget?: string) => {
-      blocks.set(pod, budget && `${podName(pod)} is blocked: ${budget}`);
-      report(state());
+    return async () => {
+      if (performance.now() >= nextAttempt) {
+        const causes = await all(blocked.map(({ pod }) => evict(run.api, pod, options.gracePeriod)));
+        blocked = blocked.flatMap(({ pod }, index) => (causes[index] ? { pod, cause: causes[index] } : []));
+        nextAttempt = performance.now() + BUDGET_RETRY_MS;
+      }
+      const left = pods.filter((pod) => present.get(podName(pod))?.metadata.uid === pod.metadata.uid);
+      if (left.length === 0) return undefined;
+      const status = [`${count(left.length, 'pod')} left`, ...blocked.map(({ cause }) => cause)].join('; ');
+      const hint =
+        blocked.length > 0
+          ? 'Add healthy replicas or relax that budget, then run the command again.'
+          : 'Find out why they do not end, or raise --drain-timeout.';
+      const what = `${node} to drain of ${nameSome(left.map(podName))}: ${status}`;
+      return { status, explain: () => ({ what, hint, nodes: [node] }) };
     };
-    const stillThere = () =>
-      (left = pods.filter((pod) => present.get(podName(pod))?.metadata.uid === pod.metadata.uid));
-    try {
-      await all(pods.map((pod) => evict(api, pod, options.gracePeriod, onBlock(pod))));
-      await informer.until(() => {
-        stillThere();
-        report(state());
-        return left.length === 0;
-      });
-    } catch (error) {
-      const budget = [...blocks.values()].some(Boolean);
-      const hint = budget
-        ? 'Add healthy replicas or relax that budget, then run the command again.'
-        : 'Find out why they do not end, or raise --drain-timeout.';
-      stillThere();
-      throw whileWaiting(error, `${node} to drain of ${nameSome(left.map(podName))}: ${state()}`, {
-        hint,
-        nodes: [node],
-      });
-    }
   });
 }
 
 /** Empties a cordoned node through the Eviction API. Nothing is evicted unless everything may be. */
-export async function drain(
-  base: Api,
-  node: string,
-  options: DrainOptions,
-  report: (status: string) => void,
-): Promise<string[]> {
-  const api = base.until(deadline(options.drainTimeout ?? '15m', '--drain-timeout'));
+export async function drain(run: Run, node: string, options: DrainOptions): Promise<string[]> {
+  const api = run.api.until(
+    deadline(options.drainTimeout ?? '15m', 'Run the command again, or raise --drain-timeout.'),
+  );
   const evicted: string[] = [];
   // A pod can be bound in the moment of the cordon, so the node is looked at again. One that tolerates the cordon would come back for ever.
   for (let round = 0; ; round++) {
     const { pods, problems } = await planDrain(api, node, options);
-    if (problems.length > 0) throw new Failure(...problems);
+    refuseIfAny(problems);
     if (pods.length === 0 || round === 2) return evicted;
-    await evictAll(api, node, pods, options, report);
+    await evictAll({ ...run, api }, node, pods, options);
     evicted.push(...pods.map(podName));
   }
 }

@@ -1,6 +1,6 @@
-import { failure } from '../base/problem.js';
+import { failure } from '../base/errors.js';
 import { deadline } from '../base/time.js';
-import type { Run } from '../engine/model.js';
+import type { Run } from '../engine/recorder.js';
 import type { Environment } from '../kube/auth/kubeconfig.js';
 import type { Api } from '../kube/client/api.js';
 import { NODE } from '../kube/kinds.js';
@@ -48,35 +48,32 @@ export async function advance(run: Run, progress: NodeProgress, procedure: Proce
     progress.phase = record.phase;
   };
 
-  await recorder.track(`Node ${name}`, async (report) => {
-    const reconfigures =
-      record.phase === 'Reconfiguring' && (procedure.exec !== undefined || !record.handedOver);
-    const refilled = reconfigures && (await isBackInUse(bounded(), node, procedure));
-    if (refilled) recorder.warn(`${name} went back into use after it was drained, so it is drained again.`);
-    await enter(refilled ? { phase: 'Draining' } : {});
-    if (record.phase === 'Draining') {
-      progress.evicted = await drain(api, name, procedure, report);
-      await enter({ phase: 'Reconfiguring' });
-    }
-    if (record.phase === 'Reconfiguring' && procedure.exec !== undefined) {
+  const reconfigures =
+    record.phase === 'Reconfiguring' && (procedure.exec !== undefined || !record.handedOver);
+  const refilled = reconfigures && (await isBackInUse(bounded(), node, procedure));
+  if (refilled) recorder.warn(`${name} went back into use after it was drained, so it is drained again.`);
+  await enter(refilled ? { phase: 'Draining' } : {});
+  if (record.phase === 'Draining') {
+    progress.evicted = await drain(run, name, procedure);
+    await enter({ phase: 'Reconfiguring' });
+  }
+  if (record.phase === 'Reconfiguring' && procedure.exec !== undefined) {
+    const { exec, env } = procedure;
+    const onLine = (message: string) => recorder.emit({ type: 'output', node: name, message });
+    await recorder.track(`Node ${name}`, (report) => {
       report('running the command');
-      const onLine = (message: string) => recorder.emit({ type: 'output', node: name, message });
-      await runCommand(procedure.exec, node, record.fragment, {
-        env: procedure.env,
-        signal: api.signal,
-        onLine,
-      });
-      await enter({ phase: 'Verifying' }, procedure.uninterruptibleApi());
-    } else if (record.phase === 'Reconfiguring') {
-      await enter(record.handedOver ? { phase: 'Verifying' } : { handedOver: true });
-    }
-    if (record.phase !== 'Verifying') return;
+      return runCommand(exec, node, record.fragment, { env, signal: api.signal, onLine });
+    });
+    await enter({ phase: 'Verifying' }, procedure.uninterruptibleApi());
+  } else if (record.phase === 'Reconfiguring') {
+    await enter(record.handedOver ? { phase: 'Verifying' } : { handedOver: true });
+  }
+  if (record.phase !== 'Verifying') return;
 
-    const verifying = { ...run, api: bounded() };
-    await verifyNode(verifying, name, record, report);
-    await restartCachingSchedulers(verifying);
-    await clearRecord(verifying.api, name, record);
-    progress.phase = 'Completed';
-    recorder.info(`${name}: Completed${record.wasCordoned ? ', and still cordoned as it was before' : ''}`);
-  });
+  const verifying = { ...run, api: bounded() };
+  await verifyNode(verifying, name, record);
+  await restartCachingSchedulers(verifying);
+  await clearRecord(verifying.api, name, record);
+  progress.phase = 'Completed';
+  recorder.info(`${name}: Completed${record.wasCordoned ? ', and still cordoned as it was before' : ''}`);
 }

@@ -1,7 +1,8 @@
 import * as z from 'zod/mini';
-import { failure } from '../base/problem.js';
+import { parseJson } from '../base/data.js';
+import { failure } from '../base/errors.js';
 import type { Api } from '../kube/client/api.js';
-import { hasCode } from '../kube/client/errors.js';
+import { retryOnConflict, when } from '../kube/client/errors.js';
 import { NODE } from '../kube/kinds.js';
 import type { Node } from '../kube/types.js';
 
@@ -22,14 +23,6 @@ const schema = z.object({
 /** How far a node has come. A node without a record is New, or Completed. */
 export type NodeRecord = Omit<z.output<typeof schema>, 'format'>;
 
-function parse(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
-  }
-}
-
 export function hasRecord(node: Node): boolean {
   return node.metadata.annotations?.[ANNOTATION] !== undefined;
 }
@@ -37,7 +30,7 @@ export function hasRecord(node: Node): boolean {
 export function recordOf(node: Node): NodeRecord | undefined {
   const { name, annotations } = node.metadata;
   if (!hasRecord(node)) return undefined;
-  const stored = parse(annotations?.[ANNOTATION] ?? '');
+  const stored = parseJson(annotations?.[ANNOTATION] ?? '');
   const { data } = z.safeParse(schema, stored);
   if (data) return data;
   const format = z.safeParse(z.object({ format: z.number() }), stored).data?.format ?? 0;
@@ -54,37 +47,26 @@ export function recordOf(node: Node): NodeRecord | undefined {
   );
 }
 
-/** Patches a node against the version that was read. False if there is no such node at the moment. */
+/** Patches a node against the version that was read, unless there is no such node at the moment. */
 async function update(
   api: Api,
   name: string,
-  change: (node: Node) => { record: string | null; cordoned: boolean },
-): Promise<boolean> {
-  for (;;) {
+  record: string | null,
+  cordons: (node: Node) => boolean,
+): Promise<void> {
+  await retryOnConflict(async () => {
     const node = await api.get<Node>({ ...NODE, name });
-    if (!node) return false;
-    const { record, cordoned } = change(node);
-    try {
-      await api.patch(node, {
-        metadata: { annotations: { [ANNOTATION]: record } },
-        spec: { unschedulable: cordoned || null },
-      });
-      return true;
-    } catch (error) {
-      if (!hasCode(error, 404, 409)) throw error;
-    }
-  }
+    const metadata = { annotations: { [ANNOTATION]: record } };
+    if (node) await api.patch(node, { metadata, spec: { unschedulable: cordons(node) || null } });
+  }).catch(when([404], undefined));
 }
 
 /** Records a phase and cordons the node in one write, so that no cordon is ever without its record. */
-export function writeRecord(api: Api, name: string, record: NodeRecord): Promise<boolean> {
-  return update(api, name, () => ({ record: JSON.stringify({ format: FORMAT, ...record }), cordoned: true }));
+export function writeRecord(api: Api, name: string, record: NodeRecord): Promise<void> {
+  return update(api, name, JSON.stringify({ format: FORMAT, ...record }), () => true);
 }
 
 /** Clears the record, and uncordons the node unless it was cordoned beforehand. */
-export function clearRecord(api: Api, name: string, { wasCordoned }: NodeRecord): Promise<boolean> {
-  return update(api, name, (node) => ({
-    record: null,
-    cordoned: wasCordoned && node.spec?.unschedulable === true,
-  }));
+export function clearRecord(api: Api, name: string, { wasCordoned }: NodeRecord): Promise<void> {
+  return update(api, name, null, (node) => wasCordoned && node.spec?.unschedulable === true);
 }

@@ -1,72 +1,66 @@
-import { all, Failure, failure } from '../base/problem.js';
-import type { Run } from '../engine/model.js';
+import { all, failure, isExpected } from '../base/errors.js';
+import { errorsIn } from '../base/finding.js';
+import type { Run } from '../engine/recorder.js';
 import { ownerOf } from '../engine/state/ownership.js';
 import { awaitRollout } from '../engine/wait/rollout.js';
-import { disagreements } from '../health/checks/nodes.js';
-import { hasCode, when, whileWaiting } from '../kube/client/errors.js';
-import { withInformer } from '../kube/client/informer.js';
+import { waitFor } from '../engine/wait/wait.js';
+import { hasCode, when } from '../kube/client/errors.js';
 import { NODE, POD, TOPOLOGY } from '../kube/kinds.js';
 import { describe, isTerminating, isTrue } from '../kube/objects.js';
 import { serves } from '../kube/placement.js';
-import { podsOf } from '../kube/pods.js';
+import { isPodOf, podsOf } from '../kube/pods.js';
 import type { Node, Pod, Workload } from '../kube/types.js';
-import { describeFinding, errorsIn } from '../kubelet/findings.js';
+import { disagreements } from '../kubelet/published.js';
 import { checkKubelet } from '../kubelet/rules.js';
 import { type KubeletConfig, readKubelet } from '../kubelet/sources.js';
 import type { TopologyObject } from '../numa/zones.js';
-import { flagOf, listSchedulers, listUpdaters } from '../stack/updaters/recognise.js';
+import { listSchedulers } from '../stack/schedulers/recognise.js';
+import { flagOf, listUpdaters } from '../stack/updaters/recognise.js';
+import { awaitNodes } from '../stack/updaters/rollout.js';
 import { hasRecord, type NodeRecord, writeRecord } from './record.js';
 
-type Report = (status: string) => void;
-
-const UNREGISTERED = 'the node is not registered';
-
 interface Aligned {
-  readonly node: Node;
-  readonly kubelet: KubeletConfig;
+  node: Node;
+  kubelet: KubeletConfig;
 }
 
 /** Waits, through a reboot or a new registration, until the node is Ready and its kubelet passes. */
-async function awaitKubelet(
-  { api }: Run,
-  name: string,
-  record: NodeRecord,
-  report: Report,
-): Promise<Aligned> {
-  let state = '';
-  const look = async (node: Node | undefined): Promise<Aligned | string> => {
-    if (!node) return UNREGISTERED;
+async function awaitKubelet(run: Run, name: string, record: NodeRecord): Promise<Aligned> {
+  const { api } = run;
+  const seen: Partial<Aligned> = {};
+  const obstacle = async (node: Node | undefined): Promise<string> => {
+    seen.node = node;
+    if (!node) return 'the node is not registered';
     // A Node that was registered anew has lost its record and its cordon.
     if (!hasRecord(node)) await writeRecord(api, name, record);
     if (!isTrue(node, 'Ready')) return 'the node is NotReady';
     try {
-      const kubelet = await readKubelet(api, name);
-      const errors = errorsIn(checkKubelet(kubelet, node.status?.capacity?.memory));
-      return errors.length === 0 ? { node, kubelet } : errors.map(describeFinding).join(' ');
+      seen.kubelet = await readKubelet(api, name);
+      return errorsIn(checkKubelet(seen.kubelet, node.status?.capacity?.memory))
+        .map(({ message }) => message)
+        .join(' ');
     } catch (error) {
-      if (!(error instanceof Failure) || hasCode(error, 403) || api.signal.aborted) throw error;
+      if (!isExpected(error) || hasCode(error, 403) || api.signal.aborted) throw error;
       return 'the kubelet does not answer';
     }
   };
-  return withInformer(api, (informer) => {
+  const hint =
+    'Put the kubelet right by hand; "tasd validate" shows how. The --exec command is not run again.';
+  await waitFor(run, `Node ${name}`, (informer) => {
     const current = informer.followOne<Node>({ ...NODE, name });
-    return informer.until(async () => {
-      const seen = await look(current());
-      if (typeof seen !== 'string') return seen;
-      report((state = seen));
-      return undefined;
-    });
+    return async () => {
+      const status = await obstacle(current());
+      return status ? { status, explain: () => ({ what: `${name} to pass: ${status}`, hint }) } : undefined;
+    };
   }).catch((error: unknown) => {
-    if (state === UNREGISTERED)
-      throw failure(
-        'NoSuchNode',
-        `The node ${name} was deleted and has not registered again, so its record and cordon are gone.`,
-        'Once it is back, run the command again: it is skipped if its kubelet passes, and else starts anew.',
-      );
-    throw whileWaiting(error, `${name} to pass: ${state}`, {
-      hint: 'Put the kubelet right by hand; "tasd validate" shows how. The --exec command is not run again.',
-    });
+    if (seen.node || !('node' in seen)) throw error;
+    throw failure(
+      'NoSuchNode',
+      `The node ${name} was deleted and has not registered again, so its record and cordon are gone.`,
+      'Once it is back, run the command again: it is skipped if its kubelet passes, and else starts anew.',
+    );
   });
+  return seen as Aligned;
 }
 
 /** An updater reads the kubelet's settings only when it starts. */
@@ -79,41 +73,27 @@ async function restartUpdater(run: Run, updater: Workload, { node, kubelet }: Al
     fixed.join() !== [kubelet.topologyManagerPolicy, kubelet.topologyManagerScope].join()
   ) {
     const message = `${describe(updater)} is told to publish ${fixed.join('/')}, which is no longer true of ${name}.`;
-    throw failure(
-      'PolicyMismatch',
-      message,
-      'Run "tasd deploy", which reads the kubelets again, or correct its policy flags.',
-    );
+    const hint = 'Run "tasd deploy", which reads the kubelets again, or correct its policy flags.';
+    throw failure('PolicyMismatch', message, hint);
   }
   const pods = await api.list<Pod>(POD, { ...podsOf(updater), fields: `spec.nodeName=${name}` });
-  const own = pods.filter(({ metadata }) =>
-    metadata.ownerReferences?.some(({ uid }) => uid === updater.metadata.uid),
-  );
+  const own = pods.filter((pod) => isPodOf(pod, updater));
   await all(own.map((pod) => api.delete(pod).catch(when([409], undefined))));
-  await awaitRollout(run, updater, {
-    allowEmpty: false,
-    maxUnready: '0',
-    only: { nodes: [name], soakMs: 0 },
-  });
+  await awaitNodes(run, updater, [name]);
 }
 
-async function awaitAgreement({ api }: Run, { node, kubelet }: Aligned, report: Report): Promise<void> {
+function awaitAgreement(run: Run, { node, kubelet }: Aligned): Promise<void> {
   const { name } = node.metadata;
-  let state = '';
-  await withInformer(api, (informer) => {
+  return waitFor(run, `Node ${name}`, (informer) => {
     const current = informer.followOne<TopologyObject>({ ...TOPOLOGY, name });
-    return informer.until(() => {
+    return () => {
       const topology = current();
-      const faults =
-        topology && disagreements(topology, node, kubelet).filter(({ severity }) => severity === 'error');
-      state = faults?.map(({ message }) => message).join(' ') ?? 'there is none';
-      if (state) report(state);
-      return state === '';
-    });
-  }).catch((error: unknown) => {
-    throw whileWaiting(error, `a NodeResourceTopology that agrees with the kubelet of ${name}: ${state}`, {
-      hint: "Read the log of the node's updater pod.",
-    });
+      const faults = topology && errorsIn(disagreements(topology, node, kubelet));
+      const status = faults?.map(({ message }) => message).join(' ') ?? 'there is none';
+      const what = `a NodeResourceTopology that agrees with the kubelet of ${name}: ${status}`;
+      const hint = "Read the log of the node's updater pod.";
+      return status ? { status, explain: () => ({ what, hint }) } : undefined;
+    };
   });
 }
 
@@ -144,8 +124,8 @@ export async function restartCachingSchedulers(run: Run): Promise<void> {
 }
 
 /** Waits for the kubelet, restarts the node's updater, and waits for what that publishes to be true. */
-export async function verifyNode(run: Run, name: string, record: NodeRecord, report: Report): Promise<void> {
-  const aligned = await awaitKubelet(run, name, record, report);
+export async function verifyNode(run: Run, name: string, record: NodeRecord): Promise<void> {
+  const aligned = await awaitKubelet(run, name, record);
   const updaters = (await listUpdaters(run.api)).filter(
     (updater) => !isTerminating(updater) && serves(updater, aligned.node),
   );
@@ -153,7 +133,7 @@ export async function verifyNode(run: Run, name: string, record: NodeRecord, rep
     run.recorder.info(`No updater runs on ${name}, so there is no NodeResourceTopology to wait for.`);
     return;
   }
-  report('restarting its updater');
+
   await all(updaters.map((updater) => restartUpdater(run, updater, aligned)));
-  await awaitAgreement(run, aligned, report);
+  await awaitAgreement(run, aligned);
 }

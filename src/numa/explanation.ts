@@ -1,11 +1,10 @@
-import type { Scoring } from '../components/parts/scheduler-configuration.js';
 import { barringTaints, formatTaint, selects } from '../kube/placement.js';
 import { formatAmount, formatQuantity, ONE, parseQuantity } from '../kube/quantity.js';
 import type { Node, PodSpec } from '../kube/types.js';
 import { asSeenBy, combine, crashesScoring, type Demand, peakRequests } from './demand.js';
 import { fit, isExempt, type Unit, type Verdict } from './fit.js';
 import { nearestFit } from './nearest.js';
-import { score } from './score.js';
+import { score, type Scoring } from './score.js';
 import { ALIGNING_POLICY, byResource, fatalNumbering, isNative, type Topology } from './zones.js';
 
 /** What one container, or the whole pod if `container` is empty, lacks in a zone. */
@@ -185,12 +184,9 @@ export function explainNode(subject: Subject, node: Node, topology: Topology | u
     zones: describeZones(topology, verdict),
     nearest: nearest?.map(({ name, requests }) => {
       // In pod scope the overhead is part of what must fit, but not of what the user writes.
+      const overhead = (resource: string) => (name ? 0n : (demand.overhead.get(resource) ?? 0n));
       const own = [...requests].map(
-        ([resource, amount]) =>
-          [
-            resource,
-            formatQuantity(resource, amount - (name ? 0n : (demand.overhead.get(resource) ?? 0n))),
-          ] as const,
+        ([resource, amount]) => [resource, formatQuantity(resource, amount - overhead(resource))] as const,
       );
       return { container: name, requests: Object.fromEntries(own.sort(([a], [b]) => byResource(a, b))) };
     }),

@@ -1,15 +1,16 @@
-import type { Scoring } from '../components/parts/scheduler-configuration.js';
+import { combinations, mean } from 'es-toolkit';
 import { divideUp, ONE, type Quantity, sum } from '../kube/quantity.js';
 import type { Demand, Requests } from './demand.js';
 import { unitsOf } from './fit.js';
 import { ALIGNING_POLICY, type Topology, type Zone } from './zones.js';
 
+export interface Scoring {
+  readonly type: string;
+  readonly resources?: readonly { readonly name: string; readonly weight?: number }[];
+}
+
 const MAX_SCORE = 100;
 const UNKNOWN_DISTANCE = 255;
-
-function mean(values: readonly number[]): number {
-  return values.reduce((total, value) => total + value, 0) / values.length;
-}
 
 function zoneScore(requests: Requests, zone: Zone, { type, resources }: Scoring): number {
   const whole = (amount: Quantity = 0n) => divideUp(amount, ONE);
@@ -34,13 +35,6 @@ function zoneScore(requests: Requests, zone: Zone, { type, resources }: Scoring)
   return Number(sum(weighted) / sum(pairs.map(({ weight }) => weight)));
 }
 
-function* subsets<T>(items: readonly T[], size: number): Generator<T[]> {
-  if (size === 0) yield [];
-  for (const [index, item] of size === 0 ? [] : items.entries()) {
-    for (const rest of subsets(items.slice(index + 1), size - 1)) yield [item, ...rest];
-  }
-}
-
 /** The closest of the smallest sets of zones that cover the request, and whether no set of that size is closer. */
 function fewestZones<Z extends Zone>(
   requests: Requests,
@@ -57,7 +51,7 @@ function fewestZones<Z extends Zone>(
   if (!covers(zones.filter(({ available }) => [...requests.keys()].every((name) => available.has(name)))))
     return undefined;
   for (let size = 1; size <= zones.length; size++) {
-    const sets = [...subsets(zones, size)].sort((a, b) => distance(a) - distance(b));
+    const sets = combinations(zones, size).sort((a, b) => distance(a) - distance(b));
     const set = sets.find(covers);
     if (set) return { set, closest: distance(set) === distance(sets[0] ?? set) };
   }

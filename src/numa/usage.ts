@@ -1,4 +1,4 @@
-import { formatAmount, formatQuantity, largest, type Quantity } from '../kube/quantity.js';
+import { formatAmount, formatQuantity, largest, ONE, type Quantity } from '../kube/quantity.js';
 import { usable } from './nearest.js';
 import { byResource, type Topology, type Zone } from './zones.js';
 
@@ -18,7 +18,12 @@ export interface ZoneUsage {
   readonly name: string;
   readonly resources: readonly ResourceUsage[];
   /** The largest Guaranteed pod that fits; absent if none does. */
-  readonly largestPod?: { readonly cpu: string; readonly memory: string; readonly text: string };
+  readonly largestPod?: {
+    readonly cpu: string;
+    readonly millicores: number;
+    readonly memory: string;
+    readonly text: string;
+  };
 }
 
 export interface NodeUsage {
@@ -40,6 +45,7 @@ function largestPod(zone: Zone): ZoneUsage['largestPod'] {
   if (cpu === 0n || memory === 0n) return undefined;
   return {
     cpu: formatQuantity('cpu', cpu),
+    millicores: Number((cpu * 1000n) / ONE),
     memory: formatQuantity('memory', memory),
     text: `${formatAmount('cpu', cpu)} cpu, ${formatAmount('memory', memory)} memory`,
   };

@@ -55,15 +55,14 @@ export function readTopology({
     const amounts = (field: 'allocatable' | 'available') =>
       new Map(resources.map((resource) => [resource.name, parseQuantity(resource[field])]));
     if (type !== 'Node' || !(id <= FATAL_ZONE)) return [];
-    return [
-      {
-        id,
-        name,
-        allocatable: amounts('allocatable'),
-        available: amounts('available'),
-        costs: new Map(costs.map((cost) => [cost.name, cost.value])),
-      },
-    ];
+    const distances = new Map(costs.map((cost) => [cost.name, cost.value]));
+    return {
+      id,
+      name,
+      allocatable: amounts('allocatable'),
+      available: amounts('available'),
+      costs: distances,
+    };
   });
   return {
     policy:

@@ -1,219 +1,163 @@
-import { all, Failure, type Problem, problemsOf } from '../base/problem.js';
-import { policySource } from '../components/rte.js';
-import { type Component, isUpdater, UPDATERS } from '../config/components.js';
-import { cacheIsOn } from '../config/consistency.js';
-import type { Run, Waitable } from '../engine/model.js';
+import { partition } from 'es-toolkit';
+import { all, findingsOf, refuseIfAny } from '../base/errors.js';
+import { known, valueOf } from '../base/fact.js';
+import type { Finding } from '../base/finding.js';
+import { type Component, UPDATERS } from '../components/registry.js';
+import type { Spec } from '../config/spec.js';
 import { writes } from '../engine/plan/change.js';
-import { type Plan, planDeploy } from '../engine/plan/change-set.js';
-import { checkPermissions, isAdmin, type Need, need } from '../engine/plan/permissions.js';
-import { Inventory } from '../engine/state/inventory.js';
-import { awaitGone } from '../engine/wait/gone.js';
+import { type ChangeSet, readChangeSet } from '../engine/plan/change-set.js';
+import type { Waitable } from '../engine/plan/order.js';
+import { checkPermissions, isAdmin, listingMissing } from '../engine/plan/permissions.js';
+import { layOut } from '../engine/plan/preview.js';
+import type { Run } from '../engine/recorder.js';
 import type { Api } from '../kube/client/api.js';
-import { hasCode, when } from '../kube/client/errors.js';
-import { DAEMON_SET, isWorkload, NODE, POD, TOPOLOGY } from '../kube/kinds.js';
-import { groupKind, isTerminating } from '../kube/objects.js';
-import type { Workload } from '../kube/types.js';
+import { ifAllowed, isForbidden } from '../kube/client/errors.js';
+import { isTerminating } from '../kube/objects.js';
 import { type Facts, readFacts } from '../platform/facts.js';
-import { buildStack, configuredUpdater } from '../stack/build.js';
-import { scopeExtras } from '../stack/customise/extras.js';
-import { type Advice, adviseDeploy } from '../stack/guards/advice.js';
-import { departingUpdaters, guardDeploy } from '../stack/guards/deploy.js';
-import { findLeftovers } from '../stack/predecessor.js';
+import type { WorkloadSettings } from '../settings/component.js';
+import { cacheIsOn } from '../settings/scheduler.js';
+import { buildStack, type Stack } from '../stack/build.js';
+import { assignExtras, scopeExtras } from '../stack/customise/extras.js';
+import { adviseDeploy } from '../stack/guards/advice.js';
+import { guardAssumptions, guardDeploy } from '../stack/guards/deploy.js';
+import { deployNeeds, readNeeds } from '../stack/guards/permissions.js';
+import { readRendered } from '../stack/machine-pools.js';
+import type { Situation } from '../stack/plans.js';
+import { EARLIER_INSTALLS, findLeftovers } from '../stack/predecessor.js';
 import { isScheduler, stampTopology } from '../stack/schedulers/cache.js';
+import { listSchedulers } from '../stack/schedulers/recognise.js';
+import { lacksUpdater, withDependencies } from '../stack/selection.js';
 import { readPolicies } from '../stack/updaters/policies.js';
-import { listSchedulers, listUpdaters, updaterIn } from '../stack/updaters/recognise.js';
-import { withHandovers } from '../stack/updaters/transition.js';
-import { LOCK_NEEDS } from './locked.js';
+import { isUpdater, listUpdaters } from '../stack/updaters/recognise.js';
 import type { StackRequest } from './request.js';
 
-export interface Survey {
+/** What a run reads once, before it looks at its own objects. */
+export interface Ground {
   readonly facts: Facts;
   readonly admin: boolean;
+  /** Those that are named, and their dependencies. */
+  readonly components: readonly Component[];
 }
 
 /** `diff` only reads; a dry run is refused whenever the real run would be. */
 export type Purpose = 'deploy' | 'dry run' | 'diff';
 
 export interface Assessment {
-  readonly plan: Plan;
-  /** Every reason to refuse the plan. */
-  readonly problems: readonly Problem[];
-  readonly advice: readonly Advice[];
-  /** Updaters that must be gone before the plan is carried out. */
-  readonly departing: readonly Workload[];
+  readonly situation: Situation;
+  readonly refusals: readonly Finding[];
+  readonly advice: readonly Finding[];
 }
 
-export async function survey(api: Api, { config, components }: StackRequest): Promise<Survey> {
-  const [facts, admin] = await all([readFacts(api, config, components), isAdmin(api)]);
-  return { facts, admin };
+export async function readGround(api: Api, { spec, named }: StackRequest): Promise<Ground> {
+  const withScheduler = named.some(({ name }) => name === 'scheduler');
+  const [facts, admin, updaters] = await all([
+    readFacts(api, spec, withScheduler ? spec.scheduler.namespace : undefined),
+    isAdmin(api),
+    lacksUpdater(named, spec) ? listUpdaters(api) : [],
+  ]);
+  return { facts, admin, components: withDependencies(named, spec, updaters.every(isTerminating)) };
 }
 
-/** A caching scheduler needs an updater, so it brings one if the cluster has none. */
-async function withNeeds(api: Api, { config, components }: StackRequest): Promise<readonly Component[]> {
-  if (!cacheIsOn(config) || !components.includes('scheduler') || components.some(isUpdater))
-    return components;
-  const present = (await listUpdaters(api)).some((updater) => !isTerminating(updater));
-  return present ? components : ['api', configuredUpdater(config), 'scheduler'];
-}
-
-async function wantedObjects(
-  { api, recorder }: Run,
-  request: StackRequest,
-  components: readonly Component[],
-  facts: Facts,
-): Promise<Waitable[]> {
-  const { config, extras } = request;
+async function readStack(run: Run, spec: Spec, { components, facts }: Ground): Promise<Stack> {
+  const { api, recorder } = run;
+  const extras = assignExtras(spec, components, recorder.warn);
   api.discovery.expect(extras.map(({ object }) => object));
-  const asksKubelets = components.includes('rte') && policySource(config, facts.distribution) === 'configz';
-  const [policies, resources] = await all([
-    asksKubelets ? readPolicies(api, recorder, config, facts.nodes ?? []) : undefined,
+  const asking = components.find((each) =>
+    each.asksKubelets?.({ settings: spec[each.name], shared: spec, facts }),
+  );
+  // Without the right to list nodes there is nobody to ask, and the run is refused for that.
+  const asks = asking && facts.nodes.known;
+  const [policies, served] = await all([
+    asks ? readPolicies(run, spec[asking.name] as WorkloadSettings, facts.nodes.value) : [],
     all(extras.map(({ object }) => api.discovery.require(api, object))),
   ]);
-  const scoped = scopeExtras(
-    extras,
-    config,
-    (kind) => resources.find((resource) => groupKind(resource) === groupKind(kind))?.namespaced,
-  );
-  const waitables = buildStack(
-    components,
-    { config, facts: { ...facts, policies }, warn: recorder.warn },
-    scoped,
-  );
-  if (!cacheIsOn(config)) return waitables;
-  return all(
-    waitables.map(async (waitable) =>
-      isScheduler(waitable.object)
-        ? { ...waitable, object: await stampTopology(api, waitable.object) }
-        : waitable,
-    ),
-  );
+  const scoped = scopeExtras(extras, spec, served);
+  const stack = buildStack(spec, components, { ...facts, policies: known(policies) }, scoped, recorder.warn);
+  const stamp = async (waitable: Waitable) =>
+    isScheduler(waitable.object)
+      ? { ...waitable, object: await stampTopology(api, waitable.object) }
+      : waitable;
+  return cacheIsOn(spec.scheduler) ? { ...stack, waitables: await all(stack.waitables.map(stamp)) } : stack;
 }
 
-/** What the run needs. Without a plan, as when its reads were forbidden, that is everything it might. */
-function needsOf(
-  { config }: StackRequest,
-  components: readonly string[],
-  waitables: readonly Waitable[],
-  plan: Plan | undefined,
-  purpose: Purpose,
-): Need[] {
-  const inventories = components.map((component) => new Inventory(component).ref);
-  const objects = waitables.map(({ object }) => object);
-  const hasUpdater = objects.some(updaterIn);
-  const reads = [
-    ...[...inventories, ...objects].map((subject) => need('get', subject)),
-    ...(hasUpdater ? [need('list', NODE), need('list', DAEMON_SET)] : []),
-  ];
-  if (purpose === 'diff') return reads;
-
-  const { atomic, canary } = config.deploy;
-  const unknown = plan
-    ? plan.refused.filter(({ error }) => hasCode(error, 403)).map(({ waitable }) => waitable.object)
-    : objects;
-  const verbs = {
-    create: atomic ? 'create patch delete' : 'create patch',
-    update: 'patch',
-    adopt: 'patch',
-    recreate: 'create patch delete',
-    none: 'get',
-    borrow: 'get',
-  };
-  const waits = config.wait.enabled || atomic || canary !== undefined;
-  const pods = objects
-    .filter(isWorkload)
-    .map(({ metadata }) => need(canary ? 'list delete' : 'list', { ...POD, namespace: metadata.namespace }));
-  return [
-    ...reads,
-    ...LOCK_NEEDS,
-    ...inventories.map((ref) => need('create patch', ref)),
-    ...unknown.map((object) => need('create patch', object)),
-    ...(plan?.steps ?? []).map(({ verb, manifest }) => need(verbs[verb], manifest)),
-    ...(plan?.prune.targets ?? []).map(({ live }) => need('delete', live)),
-    ...(plan?.prune.targets.some(({ live }) => updaterIn(live)) ? [need('list delete', TOPOLOGY)] : []),
-    ...(waits ? [...pods, ...(hasUpdater ? [need('list', TOPOLOGY)] : [])] : []),
-  ];
-}
-
-/** Plans a deploy and gathers everything that speaks against it. It writes nothing. */
+/** Compares the wanted objects with the cluster, and gathers all that speaks against a deploy. It writes nothing. */
 export async function assess(
   run: Run,
-  request: StackRequest,
-  { facts, admin }: Survey,
+  { spec, options, named }: StackRequest,
+  ground: Ground,
   purpose: Purpose,
 ): Promise<Assessment> {
   const { api } = run;
-  const { config } = request;
-  const components = await withNeeds(api, request);
-  const waitables = await wantedObjects(run, request, components, facts);
-  const retiring =
-    config.deploy.replaceUpdater && components.some(isUpdater)
-      ? UPDATERS.filter((updater) => !components.includes(updater))
-      : [];
-  const missing = async (plan?: Plan) => {
+  const { components, facts, admin } = ground;
+  const { waitables, assumptions } = await readStack(run, spec, ground);
+  const objects = waitables.map(({ object }) => object);
+  const names = components.map(({ name }) => name);
+  const hasUpdater = objects.some(isUpdater);
+  const swaps = options.deploy.replaceUpdater && hasUpdater;
+  const retiring = UPDATERS.map(({ name }) => name).filter((name) => swaps && !names.includes(name));
+  const adopted = options.deploy.adopt ? [...names, ...retiring] : [];
+
+  const missing = async (changeSet?: ChangeSet) => {
     if (admin) return [];
-    const steps = purpose === 'diff' ? [] : (plan?.steps ?? []);
-    const written = steps.filter(writes).map(({ waitable }) => waitable.object);
-    return checkPermissions(
-      api,
-      needsOf(request, components, waitables, plan, purpose),
-      written,
-      waitables.map(({ object }) => object),
-    );
+    const reads = readNeeds(names, objects, hasUpdater);
+    if (purpose === 'diff') return checkPermissions(api, reads);
+    const written = (changeSet?.changes ?? []).filter(writes).map(({ waitable }) => waitable.object);
+    const needs = [...reads, ...deployNeeds(options, names, objects, changeSet)];
+    return checkPermissions(api, needs, written, objects);
   };
-  const makePlan = async () => {
-    const leftovers = config.deploy.adopt ? await findLeftovers(api, [...components, ...retiring]) : [];
-    return planDeploy(run, {
-      components,
-      implied: components.filter((component) => !request.named.includes(component)),
+  const compareAll = async () =>
+    readChangeSet(run, {
+      components: names,
+      implied: names.filter((name) => !named.some((each) => each.name === name)),
       waitables,
       retiring,
-      leftovers,
-      policy: config.deploy,
+      leftovers: (await all(adopted.map((name) => findLeftovers(api, name)))).flat(),
+      policy: { ...options.deploy, earlier: EARLIER_INSTALLS },
       preview: purpose !== 'deploy',
     });
-  };
-  const concernsUpdaters = components.some(isUpdater) || cacheIsOn(config);
-  const [plan, updaters, schedulers] = await all([
-    makePlan(),
-    concernsUpdaters ? listUpdaters(api).catch(when(admin ? [] : [403], [])) : [],
-    config.updater.fingerprints ? [] : listSchedulers(api),
-  ]).catch(async (error: unknown) => {
-    const problems = problemsOf(error).some(({ reason }) => reason === 'Forbidden') ? await missing() : [];
-    throw problems.length > 0 ? new Failure(...problems) : error;
-  });
+  const caches = cacheIsOn(spec.scheduler) && names.includes('scheduler');
+  const [changeSet, updaters, schedulers] = await all([
+    compareAll(),
+    hasUpdater || caches ? ifAllowed(listUpdaters(api)) : known([]),
+    spec.updater.fingerprints ? [] : listSchedulers(api),
+  ]).catch(listingMissing(missing));
 
-  const denied = await missing(plan);
-  const refusals = plan.refused
-    .filter(({ error }) => denied.length === 0 || !hasCode(error, 403))
-    .flatMap(({ error }) => problemsOf(error));
-  const nodes = facts.nodes ?? [];
-  const surroundings = { nodes, updaters, schedulers };
-  const ordered = withHandovers(plan, surroundings);
+  const denied = await missing(changeSet);
+  const refused = changeSet.refused.filter(({ error }) => denied.length === 0 || !isForbidden(error));
+  const refusals = [...denied, ...refused.flatMap(({ error }) => findingsOf(error))];
+  // The guards would pass on what could not be read.
+  const blind = !updaters.known || (hasUpdater && !facts.nodes.known);
+  if (blind) refuseIfAny(refusals);
+  const nodes = hasUpdater ? valueOf(facts.nodes) : [];
+  const rendered = await readRendered(api, changeSet.changes);
+  const situation = { changeSet, nodes, updaters: valueOf(updaters), rendered };
+  const [guesses, harmless] = partition(
+    guardAssumptions(changeSet, assumptions),
+    (each) => each.severity === 'error',
+  );
   return {
-    plan: ordered,
-    problems: [...denied, ...refusals, ...guardDeploy(ordered, config, surroundings)],
-    departing: departingUpdaters(plan, surroundings),
-    advice: adviseDeploy(plan, config, nodes),
+    situation,
+    refusals: [...refusals, ...guesses, ...guardDeploy(situation, spec, options, schedulers)],
+    advice: [...harmless, ...adviseDeploy(situation, spec, options.deploy.allowEmpty)],
   };
 }
 
 /** Assesses a deploy, lays out its objects in the report, and throws if it is refused. */
-export async function approvedPlan(
+export async function approve(
   run: Run,
   request: StackRequest,
-  surveyed: Survey,
+  ground: Ground,
   purpose: Purpose,
-): Promise<Plan> {
+): Promise<Situation> {
   const { recorder } = run;
-  const { plan, problems, advice, departing } = await assess(run, request, surveyed, purpose);
-  for (const { waitable } of plan.steps) recorder.expect(waitable.component, waitable.object);
-  for (const { waitable } of plan.refused) recorder.record(waitable.component, waitable.object, 'failed');
-  for (const { component, live } of plan.prune.targets) recorder.expect(component, live);
-  if (problems.length > 0) throw new Failure(...problems);
+  const { situation, refusals, advice } = await assess(run, request, ground, purpose);
+  const { changes, refused, prune } = situation.changeSet;
+  layOut(recorder, changes, prune.targets);
+  for (const { waitable } of refused) recorder.record(waitable.component, waitable.object, 'failed');
+  refuseIfAny(refusals);
   // With --wait, the rollout itself reports a DaemonSet that has no nodes.
-  const told = purpose === 'deploy' && request.config.wait.enabled;
-  for (const { topic, message, hint } of advice)
-    if (topic !== 'placement' || !told) recorder.warn(`${message} ${hint}`);
-  if (purpose === 'deploy') await awaitGone(run, departing);
-  return plan;
+  const told = purpose === 'deploy' && request.options.wait.enabled;
+  for (const { subject, message, hint } of advice)
+    if (subject !== 'placement' || !told) recorder.warn(`${message} ${hint}`);
+  return situation;
 }

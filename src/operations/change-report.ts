@@ -1,6 +1,7 @@
-import type { Problem } from '../base/problem.js';
-import type { ObjectResult, Recorder } from '../engine/recorder.js';
-import { type Report, reportOf } from './session.js';
+import type { Problem } from '../base/finding.js';
+import type { ObjectResult } from '../engine/recorder.js';
+import type { Request } from './request.js';
+import { inCluster, type Report, type Session } from './session.js';
 
 export interface Rollback {
   readonly ok: boolean;
@@ -15,6 +16,15 @@ export interface ChangeReport extends Report {
   readonly rollback?: Rollback;
 }
 
-export function changeReport(recorder: Recorder, context: string, rollback?: Rollback): ChangeReport {
-  return { ...reportOf(recorder, context), objects: recorder.objects, rollback };
+/** Like `inCluster`, for a run that changes objects or says how it would. */
+export async function reportChanges(
+  request: Request,
+  body: (session: Session) => Promise<Rollback | undefined>,
+): Promise<ChangeReport> {
+  let changed: Pick<ChangeReport, 'objects' | 'rollback'> = { objects: [] };
+  const report = await inCluster(request, async (session) => {
+    const rollback = await body(session).finally(() => (changed = { objects: session.recorder.objects }));
+    changed = { ...changed, rollback };
+  });
+  return { ...report, ...changed };
 }

@@ -1,97 +1,102 @@
-import { all } from '../base/problem.js';
-import { Journal } from '../engine/execute/apply.js';
-import { rollBack } from '../engine/execute/restore.js';
-import type { Run } from '../engine/model.js';
-import { executePlan } from '../engine/plan/deploy.js';
+import { all } from '../base/errors.js';
+import { nameNodes } from '../base/text.js';
+import { executePlan } from '../engine/execute/execute.js';
+import { Journal } from '../engine/execute/journal.js';
+import { withoutWayBack } from '../engine/plan/deploy.js';
+import type { Plan } from '../engine/plan/plan.js';
+import { preview } from '../engine/plan/preview.js';
+import { readUndo } from '../engine/plan/rollback.js';
 import { Recorder } from '../engine/recorder.js';
-import { keyOf } from '../kube/objects.js';
-import { stackRules } from '../stack/rules.js';
-import { Canary } from '../stack/updaters/canary.js';
-import { approvedPlan, type Survey, survey } from './assess.js';
-import { type ChangeReport, changeReport, type Rollback } from './change-report.js';
+import { cacheIsOn } from '../settings/scheduler.js';
+import { checkOffline } from '../stack/build.js';
+import { planDeploy, planRollback, planUpdatersFirst, type Situation, wantedIn } from '../stack/plans.js';
+import { isScheduler } from '../stack/schedulers/cache.js';
+import { withDependencies } from '../stack/selection.js';
+import { type Canary, planCanary } from '../stack/updaters/canary.js';
+import { isUpdater, listUpdaters } from '../stack/updaters/recognise.js';
+import { approve, type Ground, readGround } from './assess.js';
+import { type ChangeReport, reportChanges, type Rollback } from './change-report.js';
 import { type Locked, withLock } from './locked.js';
-import { readRequest, rehearse, type StackOptions, type StackRequest } from './request.js';
-import { inCluster, recorderFor } from './session.js';
+import type { StackRequest } from './request.js';
 
-/** Runs `undo` with a recorder of its own, so that the report keeps the cause and the rollback apart. */
-async function recover(run: Run, undo: (run: Run) => Promise<void>): Promise<Rollback> {
-  run.recorder.info('Rolling back.');
-  const recorder = new Recorder(run.recorder.emit);
-  await undo({ ...run, recorder }).catch(recorder.fail);
-  return { ok: recorder.ok, objects: recorder.objects, errors: recorder.errors };
-}
-
-async function deployLocked(
-  request: StackRequest,
-  recorder: Recorder,
-  { api, surveyed, recoveryApi }: Locked<Survey>,
-): Promise<Rollback | undefined> {
-  const { deploy: policy, wait } = request.config;
-  const run = { api, recorder, rules: stackRules(request.config) };
-  const waiting = { allowEmpty: policy.allowEmpty, maxUnready: wait.maxUnready };
-  const first = await approvedPlan(run, request, surveyed, 'deploy');
-  const journal = new Journal();
-  const canary = await Canary.prepare(run, first, request.config, surveyed.facts.nodes ?? [], journal);
-  let promoted = false;
+/** Undoes the journal, with a recorder of its own, so that the report keeps the cause and the rollback apart. */
+async function rollBack(
+  locked: Locked<Ground>,
+  journal: Journal,
+  first: Situation,
+  canary: Canary | undefined,
+): Promise<Rollback> {
+  locked.recorder.info('Rolling back.');
+  const [api, recorder] = [locked.recoveryApi(), new Recorder(locked.recorder.emit)];
   try {
-    await canary?.run(run);
-    if (recorder.ok) {
-      promoted = true;
-      const plan = canary ? await approvedPlan(run, request, surveyed, 'deploy') : first;
-      await executePlan(
-        run,
-        plan,
-        journal,
-        wait.enabled || policy.atomic || policy.canary ? waiting : undefined,
-      );
-    }
+    // A canary's record has served once the run that holds it has been undone.
+    const inventories = first.changeSet.inventories.map((each) => ({
+      ...each,
+      content: { ...each.content, canary: canary ? undefined : withoutWayBack(each) },
+    }));
+    const [undo, updaters] = await all([
+      readUndo(api, journal.entries, inventories),
+      journal.entries.some(({ before }) => isUpdater(before)) ? listUpdaters(api) : [],
+    ]);
+    await executePlan({ api, recorder }, planRollback(undo, { ...first, updaters }, canary?.undo ?? []));
   } catch (error) {
     recorder.fail(error);
   }
-  if (recorder.ok || (promoted && !policy.atomic)) return undefined;
-
-  return recover({ ...run, api: recoveryApi() }, async (recovery) => {
-    const { changes } = journal;
-    await rollBack(recovery, changes);
-    if (!promoted && recovery.recorder.ok) await canary?.restorePods(recovery);
-    if (!recovery.recorder.ok) return;
-    // What the run listed and never made, or has now deleted, leaves the inventories.
-    const kept = new Set(recovery.recorder.objects.filter(({ action }) => action === 'kept').map(keyOf));
-    const planned = first.steps
-      .filter(({ verb }) => verb === 'create' || verb === 'adopt')
-      .map(({ manifest }) => keyOf(manifest));
-    const dropped = new Set(
-      [...planned, ...changes.filter(({ before }) => !before).map(({ ref }) => keyOf(ref))].filter(
-        (key) => !kept.has(key),
-      ),
-    );
-    await all(
-      first.inventories.map(async (inventory) => {
-        const { members, canary: unfinished } = (await inventory.refresh(recovery.api)).content;
-        await inventory.narrow(recovery.api, {
-          members: members.filter((member) => !dropped.has(keyOf(member))),
-          canary: canary ? undefined : unfinished,
-        });
-      }),
-    );
-  });
+  return { ok: recorder.ok, objects: recorder.objects, errors: recorder.errors };
 }
 
-/** Makes the cluster match the config. */
-export async function deploy(options: StackOptions = {}): Promise<ChangeReport> {
-  const recorder = recorderFor(options);
-  const request = await readRequest(options, recorder);
-  rehearse(request);
-  let rollback: Rollback | undefined;
-  const context = await inCluster(options, request.config, recorder, (session) =>
+async function deployLocked(locked: Locked<Ground>, request: StackRequest): Promise<Rollback | undefined> {
+  const { recorder, read: ground } = locked;
+  const { spec, options } = request;
+  const first = await approve(locked, request, ground, 'deploy');
+  const journal = new Journal();
+  const canary = await planCanary(locked, first, options, journal);
+  let [situation, onTrial] = [first, canary !== undefined];
+  /** Runs a plan that comes before the whole one, and looks at the cluster again. */
+  const prepare = async (plan: Plan) => {
+    await executePlan(locked, plan, journal);
+    if (recorder.ok) situation = await approve(locked, request, ground, 'deploy');
+  };
+  try {
+    if (canary) {
+      recorder.info(`Trying the new version on ${nameNodes(canary.nodes)}.`);
+      await prepare(canary.plan);
+      onTrial = !recorder.ok;
+      if (!onTrial) recorder.info('The canary is healthy; the other nodes follow.');
+    }
+    const caches = cacheIsOn(spec.scheduler) && wantedIn(first.changeSet).some(isScheduler);
+    if (caches && recorder.ok) await prepare(planUpdatersFirst(situation, options));
+    if (recorder.ok) await executePlan(locked, planDeploy(situation, options), journal);
+  } catch (error) {
+    recorder.fail(error);
+  }
+  if (recorder.ok || !(onTrial || options.deploy.atomic)) return undefined;
+  return rollBack(locked, journal, first, canary && (onTrial ? canary : { ...canary, undo: [] }));
+}
+
+/** Makes the cluster match the spec. */
+export function runDeploy(request: StackRequest): Promise<ChangeReport> {
+  checkOffline(request.spec, withDependencies(request.named, request.spec, false));
+  return reportChanges(request, (session) =>
     withLock(session, 'deploy', {
-      survey: () => survey(session.api, request),
-      explain: (surveyed) =>
-        approvedPlan({ ...session, rules: stackRules(request.config) }, request, surveyed, 'dry run'),
-      body: async (locked) => {
-        rollback = await deployLocked(request, recorder, locked);
-      },
+      read: () => readGround(session.api, request),
+      explain: (ground) => approve(session, request, ground, 'dry run'),
+      body: (locked) => deployLocked(locked, request),
     }),
   );
-  return changeReport(recorder, context, rollback);
+}
+
+/** What `runDeploy` would do, with a diff for each change. It writes nothing, not even the lock. */
+export function previewDeploy(given: StackRequest, purpose: 'dry run' | 'diff'): Promise<ChangeReport> {
+  checkOffline(given.spec, withDependencies(given.named, given.spec, false));
+  const consent = purpose === 'diff' ? { forceConflicts: true, recreate: true, allowReboot: true } : {};
+  const request = {
+    ...given,
+    options: { ...given.options, deploy: { ...given.options.deploy, ...consent } },
+  };
+  return reportChanges(request, async (session) => {
+    const situation = await approve(session, request, await readGround(session.api, request), purpose);
+    await preview(session, planDeploy(situation, request.options));
+    return undefined;
+  });
 }

@@ -1,7 +1,7 @@
-import { configFrom } from '../config/load.js';
 import { isControlPlane, listNodes } from '../kube/nodes.js';
 import { detectPlatform, type Platform } from '../platform/detect.js';
-import { inCluster, type Options, recorderFor, type Report, reportOf } from './session.js';
+import type { Request } from './request.js';
+import { inCluster, type Report } from './session.js';
 
 export interface DetectReport extends Report {
   readonly platform?: Platform;
@@ -9,14 +9,13 @@ export interface DetectReport extends Report {
 }
 
 /** Asks the cluster for its platform, or for the number of its control-plane nodes. */
-export async function detect(options: Options, subject: 'platform' | 'control plane'): Promise<DetectReport> {
-  const recorder = recorderFor(options);
+export async function detect(request: Request, subject: 'platform' | 'control plane'): Promise<DetectReport> {
   let found = {};
-  const context = await inCluster(options, configFrom(options.config), recorder, async ({ api }) => {
+  const report = await inCluster(request, async ({ api }) => {
     found =
       subject === 'platform'
         ? { platform: await detectPlatform(api) }
         : { controlPlaneNodes: (await listNodes(api)).filter(isControlPlane).length };
   });
-  return { ...reportOf(recorder, context), ...found };
+  return { ...report, ...found };
 }

@@ -1,22 +1,14 @@
+import { Recorder } from '../engine/recorder.js';
 import type { KubeObject } from '../kube/objects.js';
-import { ASSUMED_PLATFORM, offlineFacts } from '../platform/facts.js';
-import { buildStack } from '../stack/build.js';
-import { scopeExtras } from '../stack/customise/extras.js';
-import { readRequest, type StackOptions } from './request.js';
-import { recorderFor } from './session.js';
+import { ASSUMED_PLATFORM } from '../platform/facts.js';
+import { buildOffline } from '../stack/build.js';
+import { withDependencies } from '../stack/selection.js';
+import type { StackRequest } from './request.js';
 
 /** The objects that a deploy would apply, in apply order. It needs no cluster. */
-export async function render(options: StackOptions = {}): Promise<KubeObject[]> {
-  const recorder = recorderFor(options);
-  const { config, components, extras } = await readRequest(options, recorder);
-  const facts = offlineFacts(config);
-  if (
-    !config.cluster.platform &&
-    components.some((component) => component === 'scheduler' || component === 'nfd')
-  ) {
-    recorder.warn(ASSUMED_PLATFORM);
-  }
-  return buildStack(components, { config, facts, warn: recorder.warn }, scopeExtras(extras, config)).map(
-    ({ object }) => object,
-  );
+export function runRender({ spec, named, onEvent }: StackRequest): KubeObject[] {
+  const { warn } = new Recorder(onEvent);
+  if (!spec.cluster.platform && named.some(({ name }) => name === 'scheduler' || name === 'nfd'))
+    warn(ASSUMED_PLATFORM);
+  return buildOffline(spec, withDependencies(named, spec, false), warn);
 }

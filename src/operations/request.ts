@@ -1,42 +1,42 @@
-import type { Component, ComponentWord } from '../config/components.js';
+import type { Component } from '../components/registry.js';
 import type { Config } from '../config/config.js';
-import { configFrom } from '../config/load.js';
-import type { Recorder } from '../engine/recorder.js';
-import { offlineFacts } from '../platform/facts.js';
-import { buildStack, selectComponents } from '../stack/build.js';
-import { type Extra, readExtras, scopeExtras } from '../stack/customise/extras.js';
-import type { Options } from './session.js';
+import { readExtras } from '../config/extras.js';
+import { type RunOptions, type Spec, splitConfig } from '../config/spec.js';
+import type { RunEvent } from '../engine/recorder.js';
+import { configuredUpdater, selectComponents, withDependencies } from '../stack/selection.js';
 
-export interface StackOptions extends Options {
-  /** The default is `all`. */
-  readonly components?: readonly ComponentWord[];
+/** How a caller follows and stops an operation. */
+export interface Controls {
+  /** Stops the operation cleanly. It then returns a report with the error `Interrupted`. */
+  readonly signal?: AbortSignal;
+  readonly onEvent?: (event: RunEvent) => void;
+  /** Where KUBECONFIG and the proxy variables are read. The default is `process.env`. */
+  readonly env?: Readonly<Record<string, string | undefined>>;
 }
 
-/** What the user wants deployed, read and checked as far as that can be done without a cluster. */
-export interface StackRequest {
-  readonly config: Config;
+/** What every operation starts from. All of its config has been read and checked. */
+export interface Request extends Controls {
+  readonly spec: Spec;
+  readonly options: RunOptions;
+}
+
+export interface StackRequest extends Request {
   readonly named: readonly Component[];
-  /** Those that are named, and the API, which all of them need. */
-  readonly components: readonly Component[];
-  readonly extras: readonly Extra[];
 }
 
-export async function readRequest(options: StackOptions, recorder: Recorder): Promise<StackRequest> {
-  const config = configFrom(options.config);
-  const named = selectComponents(options.components ?? [], config, 'deploy');
-  const components = [...new Set<Component>(['api', ...named])];
-  const extras = await readExtras(config, components, recorder.warn);
-  return { config, named, components, extras };
+export function requestOf(config: Config, { signal, onEvent, env }: Controls): Request {
+  return { ...splitConfig(config), signal, onEvent, env };
 }
 
-/** Builds the stack for an empty cluster, so that a bad patch or extra is found before anything is sent. */
-export function rehearse({ config, components, extras }: StackRequest): void {
-  const facts = { ...offlineFacts(config), nodes: [], policies: [] };
-  // One replica for each control-plane node may be several, which brings the objects for leader election.
-  const scheduler = { ...config.scheduler, ...(config.scheduler.replicas < 0 ? { replicas: 2 } : {}) };
-  buildStack(
-    components,
-    { config: { ...config, scheduler }, facts, warn: () => undefined },
-    scopeExtras(extras, config),
-  );
+/** Also reads the extras of every component that the run may come to include. */
+export async function readStackRequest(
+  config: Config,
+  words: readonly string[],
+  controls: Controls,
+): Promise<StackRequest> {
+  const request = requestOf(config, controls);
+  const updaters = configuredUpdater(request.spec);
+  const named = selectComponents(words, { all: updaters, 'topology-updater': updaters });
+  const extras = await readExtras(config, withDependencies(named, request.spec, true));
+  return { ...request, spec: { ...request.spec, extras }, named };
 }

@@ -1,21 +1,12 @@
-import { failure, type Problem } from '../base/problem.js';
+import { failure } from '../base/errors.js';
+import type { Problem } from '../base/finding.js';
 import { deadline, milliseconds } from '../base/time.js';
-import type { Config, ConfigInput } from '../config/config.js';
-import { Recorder, type RunEvent } from '../engine/recorder.js';
-import { type KubeContext, loadTarget } from '../kube/auth/kubeconfig.js';
+import { Recorder, type Run } from '../engine/recorder.js';
+import { loadTarget } from '../kube/auth/kubeconfig.js';
 import { Api } from '../kube/client/api.js';
 import { Connection } from '../kube/client/connection.js';
-
-/** What every operation takes. */
-export interface Options {
-  /** Settings as in tasd.yaml. */
-  readonly config?: ConfigInput;
-  /** Stops the operation cleanly. It then returns a report with the error `Interrupted`. */
-  readonly signal?: AbortSignal;
-  readonly onEvent?: (event: RunEvent) => void;
-  /** Where KUBECONFIG and the proxy variables are read. The default is `process.env`. */
-  readonly env?: Readonly<Record<string, string | undefined>>;
-}
+import { PatchError } from '../stack/customise/patches.js';
+import type { Request } from './request.js';
 
 /** What every operation returns, whether it worked or not. Only bad input throws. */
 export interface Report {
@@ -26,21 +17,15 @@ export interface Report {
   readonly errors: readonly Problem[];
 }
 
-export interface Session {
-  readonly api: Api;
-  readonly recorder: Recorder;
-  readonly target: KubeContext;
+export interface Session extends Run {
+  /** The context's namespace. */
+  readonly namespace: string;
 }
+
+/** The report of an operation that needed no cluster. */
+export const OFFLINE: Report = { ok: true, context: '', warnings: [], errors: [] };
 
 const RETRYING = 'API server';
-
-export function recorderFor({ onEvent }: Options): Recorder {
-  return new Recorder(onEvent ?? (() => undefined));
-}
-
-export function reportOf(recorder: Recorder, context: string): Report {
-  return { ok: recorder.ok, context, warnings: recorder.warnings, errors: recorder.errors };
-}
 
 function interruption(signal: AbortSignal | undefined): AbortSignal {
   const controller = new AbortController();
@@ -52,15 +37,14 @@ function interruption(signal: AbortSignal | undefined): AbortSignal {
   return controller.signal;
 }
 
-/** Connects, runs `body` under the deadline, and records its failure in the recorder. Returns the context's name. */
+/** Connects, runs `body` under the deadline, and reports how it went. */
 export async function inCluster(
-  options: Options,
-  config: Config,
-  recorder: Recorder,
+  { options, signal, onEvent, env = process.env }: Request,
   body: (session: Session) => Promise<void>,
-): Promise<string> {
-  const env = options.env ?? process.env;
-  const target = await loadTarget(config.cluster, env);
+  timeout = options.wait.timeout,
+): Promise<Report> {
+  const recorder = new Recorder(onEvent);
+  const target = await loadTarget(options, env);
   recorder.emit({ type: 'context', context: target.context, server: target.server.origin });
   let retrying = false;
   const connection = new Connection(target, env, {
@@ -79,18 +63,19 @@ export async function inCluster(
   });
   // A request that a failure left behind would go on retrying, and keep the process alive.
   const ended = new AbortController();
-  const signals = [interruption(options.signal), deadline(config.wait.timeout), ended.signal];
+  const scope = { signal: AbortSignal.any([interruption(signal), deadline(timeout), ended.signal]) };
   try {
     await body({
-      api: new Api(connection, { signal: AbortSignal.any(signals) }, milliseconds(config.wait.interval)),
+      api: new Api(connection, scope, milliseconds(options.wait.interval)),
       recorder,
-      target,
+      namespace: target.namespace,
     });
   } catch (error) {
+    if (error instanceof PatchError) throw error;
     recorder.fail(error);
   } finally {
     ended.abort();
     connection.close();
   }
-  return target.context;
+  return { ok: recorder.ok, context: target.context, warnings: recorder.warnings, errors: recorder.errors };
 }

@@ -1,22 +1,21 @@
-import { canonical, groupBy } from '../base/data.js';
-import { all, Failure, type Problem, problemsOf } from '../base/problem.js';
-import { OLDEST_MINOR } from '../components/parts/images.js';
-import type { Config } from '../config/config.js';
+import { all, Failure, findingsOf, isExpected } from '../base/errors.js';
+import { valueOf } from '../base/fact.js';
+import { asProblem, type Finding, type Problem, warning } from '../base/finding.js';
+import { checkKubelets, checkVersion, type Fix, fixesFor } from '../health/checks/validation.js';
 import { nodeChooser } from '../kube/node-selection.js';
 import { isWorker } from '../kube/nodes.js';
-import { describeFinding, errorsIn, fragmentFor, type KubeletFinding } from '../kubelet/findings.js';
 import { checkKubelet } from '../kubelet/rules.js';
 import { readKubeletFile, readKubelets } from '../kubelet/sources.js';
-import { allSteps } from '../kubelet/steps.js';
-import { minorOf, serverVersion } from '../platform/detect.js';
-import type { Distribution } from '../platform/distribution.js';
+import { serverVersion } from '../platform/detect.js';
 import { offlineFacts } from '../platform/facts.js';
-import { stackRules } from '../stack/rules.js';
-import { assess, type Survey, survey } from './assess.js';
-import { readRequest, rehearse, type StackOptions, type StackRequest } from './request.js';
-import { inCluster, recorderFor, type Session } from './session.js';
+import { checkOffline } from '../stack/build.js';
+import { PatchError } from '../stack/customise/patches.js';
+import { withDependencies } from '../stack/selection.js';
+import { assess, type Ground, readGround } from './assess.js';
+import type { StackRequest } from './request.js';
+import { inCluster, OFFLINE, type Session } from './session.js';
 
-export interface ValidateOptions extends StackOptions {
+export interface ValidateChoice {
   /** Check the nodes with these labels, and not all workers. */
   readonly selector?: string;
   /** Check this KubeletConfiguration or configz reply, and no cluster. */
@@ -33,13 +32,6 @@ export interface ValidationResult extends Problem {
   readonly detected: string;
 }
 
-/** What puts a group of nodes with the same findings right. */
-export interface Fix {
-  readonly nodes: readonly string[];
-  readonly kubeletConfig: Readonly<Record<string, unknown>>;
-  readonly steps: readonly string[];
-}
-
 export interface ValidateReport {
   readonly success: boolean;
   /** False if something could not be checked, such as a node that did not answer. */
@@ -52,163 +44,80 @@ export interface ValidateReport {
   readonly fixes: readonly Fix[];
 }
 
-/** Refusals that no flag of deploy lifts, and what to call them. */
-const BLOCKERS: Record<string, string> = {
-  MissingPermissions: 'permissions',
-  SecondUpdater: 'topology updater',
-  IncompatibleCRD: 'CRD',
-  Claimed: 'ownership',
-  NewerFormat: 'inventory',
-  DamagedInventory: 'inventory',
-  UnknownKind: 'manifest',
-  Invalid: 'manifest',
-};
-/** Refusals that a flag lifts. Any other problem means that the check could not be made. */
-const LIFTABLE = [
-  'NotOwned',
-  'FieldConflict',
-  'ImmutableField',
-  'UpdaterInstalled',
-  'RebootNotAllowed',
-  'NoFingerprints',
-  'UnknownPolicy',
-];
-
-function ofCluster(
-  component: string,
-  problem: Problem,
-  expected = 'nothing that blocks a deploy',
-  detected = problem.message,
-): ValidationResult {
-  return { node: '', area: 'cluster', component, setting: '', expected, detected, ...problem };
+/** A finding in the predecessor's shape. */
+function resultOf(finding: Finding, wanted = 'nothing that blocks a deploy'): ValidationResult {
+  const { node = '', subject = 'deploy', message, reason } = finding;
+  const { name = '', expected = wanted, detected = message } = finding.setting ?? {};
+  const area = reason === 'KubeletSetting' || node ? 'kubelet' : 'cluster';
+  return { node, area, component: subject, setting: name, expected, detected, ...asProblem(finding) };
 }
 
-class Results {
-  readonly errors: ValidationResult[] = [];
-  readonly warnings: ValidationResult[] = [];
-  readonly kubelets = new Map<string, KubeletFinding[]>();
-
-  addKubelet(node: string, findings: KubeletFinding[]): void {
-    this.kubelets.set(node, findings);
-    for (const { severity, component, setting, expected, detected } of findings) {
-      const finding = { component, setting, expected, detected };
-      const hint = severity === 'error' ? "Apply the node's fix." : '';
-      this[`${severity}s`].push({
-        node,
-        area: 'kubelet',
-        ...finding,
-        reason: 'KubeletSetting',
-        message: describeFinding(finding),
-        hint,
-      });
-    }
-  }
-
-  fixes(config: Config, distribution: Distribution): Fix[] {
-    const failing = [...this.kubelets].filter(([, findings]) => errorsIn(findings).length > 0);
-    return [...groupBy(failing, ([, findings]) => canonical(errorsIn(findings))).values()].map((group) => {
-      const kubeletConfig = fragmentFor(group[0][1]);
-      return {
-        nodes: group.map(([node]) => node).filter(Boolean),
-        kubeletConfig,
-        steps: allSteps(kubeletConfig, config, distribution),
-      };
-    });
-  }
-}
-
-async function checkDeploy(
-  session: Session,
-  request: StackRequest,
-  surveyed: Survey,
-  results: Results,
-): Promise<void> {
-  const run = { ...session, rules: stackRules(request.config, { preview: true }) };
-  const { problems, advice } = await assess(run, request, surveyed, 'dry run').catch((error: unknown) => {
+/** A refusal that a flag lifts is only a warning. One about no subject means that the check could not be made. */
+async function checkDeploy(session: Session, request: StackRequest, ground: Ground): Promise<Finding[]> {
+  const { refusals, advice } = await assess(session, request, ground, 'dry run').catch((error: unknown) => {
     session.api.signal.throwIfAborted();
-    if (!(error instanceof Failure)) throw error;
-    return { problems: problemsOf(error), advice: [] };
+    if (!isExpected(error) || error instanceof PatchError) throw error;
+    return { refusals: findingsOf(error), advice: [] };
   });
-  for (const problem of problems) {
-    const blocker = BLOCKERS[problem.reason];
-    if (blocker) results.errors.push(ofCluster(blocker, problem));
-    else if (LIFTABLE.includes(problem.reason)) results.warnings.push(ofCluster('deploy', problem));
-    else session.recorder.fail(new Failure(problem));
-  }
-  for (const { topic, blocking, message, hint } of advice)
-    (blocking ? results.errors : results.warnings).push(
-      ofCluster(topic, { reason: 'Placement', message, hint }),
-    );
+  const judged = refusals.flatMap((refusal): Finding | never[] => {
+    if (refusal.liftedBy) return { ...refusal, severity: 'warning' };
+    if (!refusal.subject) session.recorder.fail(new Failure(refusal));
+    return refusal.subject ? refusal : [];
+  });
+  return [...judged, ...advice];
 }
 
 /** Checks the server's version, the workers' kubelets, and what would block a deploy. */
-export async function validate(options: ValidateOptions = {}): Promise<ValidateReport> {
-  const recorder = recorderFor({ onEvent: (event) => event.type !== 'warning' && options.onEvent?.(event) });
-  const request = await readRequest(options, recorder);
-  const choose = nodeChooser(options, isWorker);
-  const results = new Results();
-  const unreadable: ValidationResult[] = [];
-  let { distribution } = offlineFacts(request.config);
-
+export async function runValidate(request: StackRequest, choice: ValidateChoice): Promise<ValidateReport> {
+  const { spec, named, onEvent } = request;
+  const choose = nodeChooser(choice);
+  let [ofCluster, ofKubelets, unread]: [Finding[], Finding[], Finding[]] = [[], [], []];
+  let { distribution } = offlineFacts(spec);
+  let [report, checked] = [OFFLINE, 0];
   const checkCluster = async (session: Session) => {
-    const { api } = session;
-    const [surveyed, version] = await all([survey(api, request), serverVersion(api)]);
-    ({ distribution } = surveyed.facts);
-    if (minorOf(version) < OLDEST_MINOR) {
-      const problem = {
-        reason: 'OldServer',
-        message: `The server is ${version}, older than 1.${OLDEST_MINOR}.`,
-        hint: 'Upgrade the cluster.',
-      };
-      results.errors.push(ofCluster('API Version', problem, `1.${OLDEST_MINOR} or later`, version));
-    }
-    const checkKubelets = async () => {
-      const nodes = choose(surveyed.facts.nodes ?? []);
-      const { configs, unread } = await readKubelets(
-        api,
-        recorder,
-        nodes.map(({ metadata }) => metadata.name),
+    const [ground, version] = await all([readGround(session.api, request), serverVersion(session.api)]);
+    ({ distribution } = ground.facts);
+    ofCluster = checkVersion(version);
+    const readAll = async () => {
+      const nodes = choose(valueOf(ground.facts.nodes), isWorker);
+      const kubelets = await readKubelets(session, nodes);
+      checked = kubelets.configs.size;
+      ofKubelets = checkKubelets(nodes, kubelets);
+      unread = kubelets.unread.flatMap(({ nodes: names, ...cause }) =>
+        names.map((node) => ({ ...cause, node })),
       );
-      for (const {
-        metadata: { name: node },
-        status,
-      } of nodes) {
-        const [config, problem] = [configs.get(node), unread.get(node)];
-        if (config) results.addKubelet(node, checkKubelet(config, status?.capacity?.memory));
-        if (problem)
-          unreadable.push({
-            ...ofCluster('configz', problem, 'a readable kubelet configuration'),
-            node,
-            area: 'kubelet',
-          });
-      }
     };
-    await all([checkKubelets(), checkDeploy(session, request, surveyed, results)]);
+    await all([readAll(), checkDeploy(session, request, ground).then((found) => ofCluster.push(...found))]);
   };
-
-  let context = '';
-  if (options.kubeletConfig === undefined) {
-    rehearse(request);
-    context = await inCluster(options, request.config, recorder, checkCluster);
+  if (choice.kubeletConfig === undefined) {
+    checkOffline(spec, withDependencies(named, spec, false));
+    // Its warnings are part of the report.
+    report = await inCluster(
+      { ...request, onEvent: (event) => event.type !== 'warning' && onEvent?.(event) },
+      checkCluster,
+    );
   } else {
-    results.addKubelet('', checkKubelet(await readKubeletFile(options.kubeletConfig)));
+    [ofKubelets, checked] = [checkKubelet(await readKubeletFile(choice.kubeletConfig)), 1];
   }
+
+  const failed = report.errors.map(
+    (each) => ({ ...each, severity: 'error', subject: 'validation' }) as const,
+  );
   const unchecked = [
-    ...recorder.errors.map((problem) => ofCluster('validation', problem, 'a cluster that can be checked')),
-    ...unreadable,
+    ...failed.map((each) => resultOf(each, 'a cluster that can be checked')),
+    ...unread.map((each) => resultOf({ ...each, subject: 'configz' }, 'a readable kubelet configuration')),
   ];
-  const errors = [...unchecked, ...results.errors];
-  const warnings = [
-    ...results.warnings,
-    ...recorder.warnings.map((message) => ofCluster('deploy', { reason: 'Warning', message, hint: '' })),
-  ];
+  const found = [...ofKubelets, ...ofCluster, ...report.warnings.map((text) => warning('Warning', text, ''))];
+  const results = (severity: string) =>
+    found.filter((each) => each.severity === severity).map((each) => resultOf(each));
+  const errors = [...unchecked, ...results('error')];
   return {
     success: errors.length === 0,
     complete: unchecked.length === 0,
-    context,
-    checked: results.kubelets.size,
+    context: report.context,
+    checked,
     errors,
-    warnings,
-    fixes: results.fixes(request.config, distribution),
+    warnings: results('warning'),
+    fixes: fixesFor(ofKubelets, spec, distribution),
   };
 }

@@ -1,4 +1,4 @@
-import { groupBy } from '../base/data.js';
+import { countBy } from 'es-toolkit';
 import type { Action, ObjectResult } from '../engine/recorder.js';
 import type { Rollback } from '../operations/change-report.js';
 import { plain, type Sink } from './terminal.js';
@@ -32,13 +32,9 @@ export class ChangeLog {
 }
 
 export function tally(objects: readonly ObjectResult[]): string {
-  const groups = groupBy(objects, ({ action }) => action);
-  const actions = Object.keys(COLOURS) as Action[];
-  return (
-    actions
-      .flatMap((action) => (groups.has(action) ? [`${groups.get(action)?.length ?? 0} ${action}`] : []))
-      .join(', ') || 'no objects'
-  );
+  const counts = countBy(objects, ({ action }) => action);
+  const actions = (Object.keys(COLOURS) as Action[]).filter((action) => action in counts);
+  return actions.map((action) => `${counts[action]} ${action}`).join(', ') || 'no objects';
 }
 
 export function printDiffs(out: Sink, objects: readonly ObjectResult[]): void {

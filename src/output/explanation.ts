@@ -1,3 +1,4 @@
+import { partition } from 'es-toolkit';
 import { groupBy } from '../base/data.js';
 import { count, nameSome } from '../base/text.js';
 import type { NodeExplanation } from '../numa/explanation.js';
@@ -34,11 +35,8 @@ export function printExplanation(
   { subject, qosClass, scoring, notes, nodes }: ExplainReport,
 ): void {
   const { paint } = out;
-  const [fitting, rejected, excluded] = [
-    nodes.filter(({ fits, eligible }) => fits && eligible),
-    nodes.filter(({ fits, eligible }) => !fits && eligible),
-    nodes.filter(({ eligible }) => !eligible),
-  ];
+  const [eligible, excluded] = partition(nodes, (node) => node.eligible);
+  const [fitting, rejected] = partition(eligible, (node) => node.fits);
   out.wrapped(
     `${subject} (${qosClass}) fits ${fitting.length} of ${count(nodes.length, 'node')}; scoring: ${scoring}`,
     '',
@@ -46,28 +44,21 @@ export function printExplanation(
   );
   for (const note of notes) out.labelled('note:', note, paint.yellow);
   fitting.sort((a, b) => (b.score ?? 0) - (a.score ?? 0));
-  for (const [section, style] of [
-    [fitting, paint.green],
-    [rejected, paint.red],
-    [excluded, paint.yellow],
-  ] as const) {
+  const printSection = (section: readonly NodeExplanation[], style: (text: string) => string) => {
     const groups = [
       ...groupBy(section, (node) => [verdict(node), ...details(node, notes)].join('\n')).values(),
     ];
     for (const group of groups.slice(0, MOST_GROUPS)) {
       out.line();
-      out.wrapped(
-        `${nameSome(
-          group.map(({ name }) => name),
-          4,
-        )}: ${verdict(group[0])}`,
-        '',
-        style,
-      );
+      const names = group.map(({ name }) => name);
+      out.wrapped(`${nameSome(names, 4)}: ${verdict(group[0])}`, '', style);
       for (const line of details(group[0], notes)) out.labelled(' ', line);
     }
     const rest = groups.slice(MOST_GROUPS).flat();
     if (rest.length > 0)
       out.line(`\n... and ${count(rest.length, 'node')} more like these; -o json lists them all.`);
-  }
+  };
+  printSection(fitting, paint.green);
+  printSection(rejected, paint.red);
+  printSection(excluded, paint.yellow);
 }

@@ -1,6 +1,6 @@
 import { mkdir, readdir, readFile, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { Failure, messageOf, usageError } from '../base/problem.js';
+import { Failure, messageOf, usageError } from '../base/errors.js';
 import { toYaml } from '../base/yaml.js';
 import type { KubeObject } from '../kube/objects.js';
 

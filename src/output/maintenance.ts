@@ -1,6 +1,7 @@
 import { groupBy } from '../base/data.js';
 import { nameSome } from '../base/text.js';
-import type { MaintainReport, NodeResult } from '../operations/maintain.js';
+import type { NodeResult } from '../maintenance/queue.js';
+import type { MaintainReport } from '../operations/maintain.js';
 import type { Sink } from './terminal.js';
 import { printFix } from './validation.js';
 
@@ -21,31 +22,19 @@ function remark({ outcome, phase }: NodeResult): string {
 export function printMaintenance(out: Sink, { nodes }: MaintainReport, dryRun: boolean): void {
   const planned = dryRun ? nodes.filter(({ outcome }) => outcome === 'pending') : [];
   for (const { name, phase, pods } of planned) {
-    out.labelled(
-      `${name}:`,
-      phase === 'New' || phase === 'Draining'
-        ? `would evict ${nameSome(pods, Infinity) || 'no pod'}`
-        : `would resume in ${phase}`,
-      out.paint.bold,
-    );
+    const drains = phase === 'New' || phase === 'Draining';
+    const action = drains ? `evict ${nameSome(pods, Infinity) || 'no pod'}` : `resume in ${phase}`;
+    out.labelled(`${name}:`, `would ${action}`, out.paint.bold);
   }
-  for (const group of groupBy(
-    nodes.filter((node) => !planned.includes(node)),
-    (node) => `${node.outcome}${remark(node)}`,
-  ).values()) {
+  const others = nodes.filter((node) => !planned.includes(node));
+  for (const group of groupBy(others, (node) => `${node.outcome}${remark(node)}`).values()) {
     const [first] = group;
-    out.labelled(
-      first.outcome.padEnd(10),
-      `${nameSome(group.map(({ name }) => name))}${remark(first)}`,
-      out.paint[COLOURS[first.outcome]],
-    );
+    const names = nameSome(group.map(({ name }) => name));
+    out.labelled(first.outcome.padEnd(10), `${names}${remark(first)}`, out.paint[COLOURS[first.outcome]]);
   }
-  for (const { name, kubeletConfig, steps } of nodes) {
-    if (kubeletConfig && steps)
-      printFix(out, `${name} is drained. Reconfigure it, then run this command again.`, {
-        kubeletConfig,
-        steps,
-      });
+  for (const { name, kubeletConfig, instructions } of nodes) {
+    const title = `${name} is drained. Reconfigure it, then run this command again.`;
+    if (kubeletConfig && instructions) printFix(out, title, { kubeletConfig, instructions });
   }
   if (dryRun) out.line('Dry run, nothing written.');
 }

@@ -10,7 +10,7 @@ const MOST_ROWS = 8;
 /** Shows events on stderr: live in a terminal, and in a pipe as a plain line now and then. */
 export class Progress {
   private readonly started = performance.now();
-  private readonly rows = new Map<string, string>();
+  private readonly rows = new Map<string, { brief?: string; status: string }>();
   private readonly printed = new Map<string, string>();
   private spinner?: Promise<Ora>;
   private timer?: NodeJS.Timeout;
@@ -38,7 +38,7 @@ export class Progress {
       err.line(err.paint.dim(`[${this.elapsed}] ${event.message}`));
     if (event.type !== 'progress') return;
     if (event.status === undefined) this.rows.delete(event.subject);
-    else this.rows.set(event.subject, plain(event.status));
+    else this.rows.set(event.subject, { brief: event.brief, status: plain(event.status) });
     this.schedule(err.live ? 100 : FIRST_LINE_MS);
   }
 
@@ -59,7 +59,7 @@ export class Progress {
   }
 
   private print(): void {
-    for (const [subject, status] of this.rows) {
+    for (const [subject, { status }] of this.rows) {
       if (this.printed.get(subject) !== status)
         this.terminal.err.line(`[${this.elapsed}] ${subject}: ${status}`);
       this.printed.set(subject, status);
@@ -70,11 +70,10 @@ export class Progress {
     const { err } = this.terminal;
     const spinner = await (this.spinner ??= this.startSpinner());
     if (this.closed) return;
-    const rows = [...this.rows].slice(0, MOST_ROWS).map(([subject, status], index) => {
+    const rows = [...this.rows].slice(0, MOST_ROWS).map(([subject, { brief = subject, status }], index) => {
       const tail = `: ${status.slice(0, Math.max(10, err.columns - 45))}${index === 0 ? ` (${this.elapsed})` : ''}`;
       const room = err.columns - 3 - tail.length;
-      // The namespace is the part that says least.
-      const name = subject.length > room ? subject.replace(/ \S+\//, ' ') : subject;
+      const name = subject.length > room ? brief : subject;
       return `${name.length > room ? `${name.slice(0, Math.max(0, room - 1))}…` : name}${tail}`;
     });
     if (rows.length === 0) spinner.stop();

@@ -18,29 +18,13 @@ export function printStatus(out: Sink, { ok, components, findings }: StatusRepor
   if (components.length > 0) out.line();
   for (const group of groups.slice(0, MOST_GROUPS)) {
     const [{ severity, node, message, hint }] = group;
-    const where =
-      group.length > 1
-        ? nameNodes(
-            group.map((finding) => finding.node),
-            5,
-          )
-        : node;
-    out.problem(
-      {
-        message: node ? `${where}: ${message}` : message,
-        hint: group.length === 1 && node ? hint.replace('NODE', node) : hint,
-      },
-      severity,
-    );
+    const likewise = group.some((other) => other.hint !== hint) ? ' (and likewise for the other nodes)' : '';
+    const nodes = group.map((finding) => finding.node);
+    const where = group.length > 1 ? nameNodes(nodes, 5) : node;
+    out.problem({ message: node ? `${where}: ${message}` : message, hint: hint + likewise }, severity);
   }
   if (groups.length > MOST_GROUPS)
     out.line(`... and ${groups.length - MOST_GROUPS} more; -o json lists them all.`);
-  if (ok)
-    out.line(
-      paint.green(
-        groups.length > 0
-          ? `The stack works, with ${count(groups.length, 'warning')}.`
-          : 'The stack is healthy.',
-      ),
-    );
+  const works = `The stack works, with ${count(groups.length, 'warning')}.`;
+  if (ok) out.line(paint.green(groups.length > 0 ? works : 'The stack is healthy.'));
 }

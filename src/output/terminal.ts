@@ -1,5 +1,5 @@
 import { Chalk, type ChalkInstance } from 'chalk';
-import type { Problem } from '../base/problem.js';
+import type { Problem } from '../base/finding.js';
 
 export interface Streams {
   readonly stdout: NodeJS.WriteStream;

@@ -48,23 +48,14 @@ function drawNodes(out: Sink, nodes: readonly NodeUsage[]): void {
 
 /** A fleet is grouped by the largest pod that fits, roomiest first. */
 function summarise(out: Sink, nodes: readonly NodeUsage[]): void {
-  const cpus = ({ largestPod }: NodeUsage) =>
-    largestPod?.cpu.endsWith('m') ? 0.5 : Number(largestPod?.cpu ?? 0);
-  const groups = [
-    ...groupBy(
-      nodes.toSorted((a, b) => cpus(b) - cpus(a)),
-      ({ largestPod }) => largestPod?.text ?? 'none fits',
-    ),
-  ];
+  const cpus = ({ largestPod }: NodeUsage) => largestPod?.millicores ?? 0;
+  const sorted = nodes.toSorted((a, b) => cpus(b) - cpus(a));
+  const groups = [...groupBy(sorted, ({ largestPod }) => largestPod?.text ?? 'none fits')];
   out.line(out.paint.bold(`${'LARGEST GUARANTEED POD'.padEnd(26)} NODES`));
-  for (const [size, group] of groups.slice(0, MOST_ROWS))
-    out.labelled(
-      size.padEnd(26),
-      nameNodes(
-        group.map(({ name }) => name),
-        2,
-      ),
-    );
+  for (const [size, group] of groups.slice(0, MOST_ROWS)) {
+    const names = group.map(({ name }) => name);
+    out.labelled(size.padEnd(26), nameNodes(names, 2));
+  }
   const rest = groups.slice(MOST_ROWS).flatMap(([, group]) => group);
   if (rest.length > 0) out.line(`${'smaller'.padEnd(26)} ${count(rest.length, 'node')}`);
   out.line();

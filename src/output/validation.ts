@@ -1,7 +1,8 @@
 import { groupBy } from '../base/data.js';
 import { count, nameNodes } from '../base/text.js';
 import { toYaml } from '../base/yaml.js';
-import type { Fix, ValidateReport, ValidationResult } from '../operations/validate.js';
+import type { Remedy } from '../kubelet/steps.js';
+import type { ValidateReport, ValidationResult } from '../operations/validate.js';
 import { plain, type Sink } from './terminal.js';
 
 const MOST_GROUPS = 30;
@@ -16,12 +17,8 @@ function printResults(
   const groups = [...groupBy(results, ({ message }) => message).values()];
   for (const [index, group] of groups.slice(0, MOST_GROUPS).entries()) {
     const [{ node, message, hint, reason }] = group;
-    const where = node
-      ? `${nameNodes(
-          group.map((result) => result.node),
-          5,
-        )}: `
-      : '';
+    const nodes = group.map((result) => result.node);
+    const where = node ? `${nameNodes(nodes, 5)}: ` : '';
     const next = reason === 'KubeletSetting' ? '' : ` ${hint}`;
     out.labelled(`${label}#${String(index).padStart(3, '0')}:`, `${where}${message}${next}`.trim(), style);
   }
@@ -29,14 +26,17 @@ function printResults(
     out.line(`... and ${groups.length - MOST_GROUPS} more; -o json lists them all.`);
 }
 
-export function printFix(out: Sink, title: string, { kubeletConfig, steps }: Omit<Fix, 'nodes'>): void {
+export function printFix(
+  out: Sink,
+  title: string,
+  { kubeletConfig, instructions }: Omit<Remedy, 'steps'>,
+): void {
   out.line();
   out.labelled('==>', title, out.paint.blue);
   out.line(`\n${toYaml(kubeletConfig).replace(/^(?=.)/gm, '    ')}`);
-  for (const [index, step] of steps.entries()) {
+  for (const [index, { text, command }] of instructions.entries()) {
+    out.labelled(`  ${index + 1}.`, command ? `${text}:` : text);
     // A command gets a line of its own that is never broken, so that it can be pasted.
-    const [text = '', command] = step.split(/(?<=:) (?=kubectl |systemctl |rm )/);
-    out.labelled(`  ${index + 1}.`, text);
     if (command) out.line(`       ${plain(command)}`);
   }
 }
@@ -46,20 +46,14 @@ export function printValidation(
   out: Sink,
   { success, checked, errors, warnings, fixes }: ValidateReport,
 ): void {
-  if (success)
-    out.labelled(
-      'PASSED>>:',
-      `${count(checked, 'kubelet')} checked and ready for NUMA alignment.`,
-      out.paint.green.bold,
-    );
+  const passed = `${count(checked, 'kubelet')} checked and ready for NUMA alignment.`;
+  if (success) out.labelled('PASSED>>:', passed, out.paint.green.bold);
   printResults(out, errors, 'ERROR', out.paint.red.bold);
   printResults(out, warnings, 'WARNING', out.paint.yellow);
-  for (const fix of fixes.slice(0, MOST_FIXES))
-    printFix(
-      out,
-      `KubeletConfiguration for ${fix.nodes.length > 0 ? nameNodes(fix.nodes) : 'this file'}`,
-      fix,
-    );
+  for (const fix of fixes.slice(0, MOST_FIXES)) {
+    const where = fix.nodes.length > 0 ? nameNodes(fix.nodes) : 'this file';
+    printFix(out, `KubeletConfiguration for ${where}`, fix);
+  }
   if (fixes.length > MOST_FIXES)
     out.line(`\n... and ${fixes.length - MOST_FIXES} more fixes; -o json lists them all.`);
   if (fixes.some(({ nodes }) => nodes.length > 0))

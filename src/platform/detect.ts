@@ -1,4 +1,4 @@
-import { failure } from '../base/problem.js';
+import { failure } from '../base/errors.js';
 import type { Api } from '../kube/client/api.js';
 import { when } from '../kube/client/errors.js';
 import { CLUSTER_OPERATOR, CLUSTER_VERSION, INFRASTRUCTURE } from '../kube/kinds.js';
@@ -7,6 +7,10 @@ import type { KubeObject } from '../kube/objects.js';
 const KINDS = ['Kubernetes', 'OpenShift', 'HyperShift'] as const;
 /** OpenShift 4.N is built on Kubernetes 1.(N+13). */
 const OPENSHIFT_OFFSET = 13;
+
+/** The Kubernetes minors that tasd knows a scheduler for. */
+export const OLDEST_MINOR = 27;
+export const NEWEST_MINOR = 34;
 
 export interface Platform {
   readonly kind: (typeof KINDS)[number];

@@ -1,8 +1,8 @@
-import type { Config } from '../config/config.js';
 import type { Node } from '../kube/types.js';
+import type { SharedSettings } from '../settings/shared.js';
 import type { Platform } from './detect.js';
 
-export type Distribution = NonNullable<Config['cluster']['distribution']> | 'openshift';
+export type Distribution = NonNullable<SharedSettings['cluster']['distribution']> | 'openshift';
 
 const DEFAULT_ROOT = '/var/lib/kubelet';
 
@@ -24,7 +24,7 @@ const SIGNS: [Distribution, RegExp][] = [
 ];
 
 export function distributionOf(
-  config: Config,
+  shared: SharedSettings,
   platform: Platform,
   nodes: readonly Node[] = [],
 ): Distribution {
@@ -37,20 +37,17 @@ export function distributionOf(
     ]),
   );
   const text = [platform.version, ...marks].join(' ');
-  return config.cluster.distribution ?? SIGNS.find(([, sign]) => sign.test(text))?.[0] ?? 'kubeadm';
+  return shared.cluster.distribution ?? SIGNS.find(([, sign]) => sign.test(text))?.[0] ?? 'kubeadm';
 }
 
 /** Where the kubelet keeps its state, and its config file if there is one that RTE can rely on. */
 export function kubeletPaths(
-  { kubelet }: Config,
+  { kubelet }: SharedSettings,
   distribution: Distribution,
 ): { root: string; configFile?: string } {
   const root = (kubelet.dir ?? ROOTS[distribution] ?? DEFAULT_ROOT).replace(/\/+$/, '');
-  const usual =
-    distribution === 'kubeadm'
-      ? `${root}/config.yaml`
-      : distribution === 'openshift'
-        ? '/etc/kubernetes/kubelet.conf'
-        : undefined;
+  const usual = { kubeadm: `${root}/config.yaml`, openshift: '/etc/kubernetes/kubelet.conf' }[
+    distribution as string
+  ];
   return { root, configFile: kubelet.configPath ?? usual };
 }

@@ -1,15 +1,14 @@
-import { all } from '../base/problem.js';
-import { NEWEST_MINOR } from '../components/parts/images.js';
-import type { Component } from '../config/components.js';
-import type { Config } from '../config/config.js';
+import { all } from '../base/errors.js';
+import { type Fact, UNKNOWN, valueOr } from '../base/fact.js';
 import { ownerOf } from '../engine/state/ownership.js';
 import type { Api } from '../kube/client/api.js';
-import { when } from '../kube/client/errors.js';
+import { ifAllowed } from '../kube/client/errors.js';
 import { AUTOSCALER, ENDPOINT_SLICE } from '../kube/kinds.js';
 import { listNodes } from '../kube/nodes.js';
 import type { KubeObject } from '../kube/objects.js';
 import type { Node } from '../kube/types.js';
-import { detectPlatform, parsePlatform, type Platform } from './detect.js';
+import type { SharedSettings } from '../settings/shared.js';
+import { detectPlatform, NEWEST_MINOR, parsePlatform, type Platform } from './detect.js';
 import { type Distribution, distributionOf } from './distribution.js';
 
 /** Nodes whose kubelets have the same topology manager settings. */
@@ -19,16 +18,26 @@ export interface PolicyGroup {
   readonly nodes: readonly string[];
 }
 
-/** What the manifests depend on besides the config. What is absent is unknown, as it is without a cluster. */
+/** What the manifests depend on besides the settings. */
 export interface Facts {
   readonly platform: Platform;
   readonly distribution: Distribution;
-  readonly nodes?: readonly Node[];
-  readonly apiPorts?: readonly number[];
+  readonly nodes: Fact<readonly Node[]>;
+  /** Empty if the cluster does not say. */
+  readonly apiPorts: Fact<readonly number[]>;
   /** Those in the scheduler's namespace that are not its own extras. */
-  readonly autoscalers?: readonly KubeObject[];
-  /** Largest first. Read only where RTE has no file to learn them from. */
-  readonly policies?: readonly PolicyGroup[];
+  readonly autoscalers: Fact<readonly KubeObject[]>;
+  /** Largest first. Read only where an updater has no file to learn them from. */
+  readonly policies: Fact<readonly PolicyGroup[]>;
+}
+
+/** A guess that stood in for a fact which the user may not read. */
+export interface Assumption {
+  readonly cause: Error;
+  /** The part of an object that depends on the fact; undefined for an object that does not. */
+  readonly affects: (object: KubeObject) => unknown;
+  /** The way round it, if there is one besides getting the right. */
+  readonly hint?: string;
 }
 
 /** The port of the Service default/kubernetes. Some network plugins judge a packet before it is forwarded from there. */
@@ -36,32 +45,28 @@ const SERVICE_PORT = 443;
 
 export const ASSUMED_PLATFORM = `Assuming Kubernetes 1.${NEWEST_MINOR}, the newest that tasd knows. Pass -P kubernetes:VERSION for another.`;
 
-export function offlineFacts(config: Config): Facts {
-  const platform = parsePlatform(config.cluster.platform ?? `kubernetes:v1.${NEWEST_MINOR}`);
-  return { platform, distribution: distributionOf(config, platform) };
+export function offlineFacts(shared: SharedSettings): Facts {
+  const platform = parsePlatform(shared.cluster.platform ?? `kubernetes:v1.${NEWEST_MINOR}`);
+  const unknown = { nodes: UNKNOWN, apiPorts: UNKNOWN, autoscalers: UNKNOWN, policies: UNKNOWN };
+  return { platform, distribution: distributionOf(shared, platform), ...unknown };
 }
 
-async function readApiPorts(api: Api): Promise<number[] | undefined> {
+async function readApiPorts(api: Api): Promise<number[]> {
   const query = { namespace: 'default', labels: 'kubernetes.io/service-name=kubernetes' };
-  const slices = await api
-    .list<KubeObject & { ports?: { port?: number }[] | null }>(ENDPOINT_SLICE, query)
-    .catch(when([403], []));
+  const slices = await api.list<KubeObject & { ports?: { port?: number }[] | null }>(ENDPOINT_SLICE, query);
   const ports = slices.flatMap((slice) => slice.ports?.flatMap(({ port }) => port ?? []) ?? []);
-  return ports.length > 0 ? [SERVICE_PORT, ...ports] : undefined;
+  return ports.length > 0 ? [SERVICE_PORT, ...ports] : [];
 }
 
-async function readAutoscalers(api: Api, namespace: string): Promise<KubeObject[]> {
-  const autoscalers = await api.list(AUTOSCALER, { namespace }).catch(when([403], []));
-  return autoscalers.filter((autoscaler) => ownerOf(autoscaler) !== 'scheduler');
-}
-
-/** A forbidden list of nodes leaves them out, so that it can be reported with the other missing permissions. */
-export async function readFacts(api: Api, config: Config, components: readonly Component[]): Promise<Facts> {
+/** `namespace` is the scheduler's, if that is part of the run. */
+export async function readFacts(api: Api, shared: SharedSettings, namespace?: string): Promise<Facts> {
+  const matching = (autoscaler: KubeObject) => ownerOf(autoscaler) !== 'scheduler';
   const [platform, nodes, apiPorts, autoscalers] = await all([
-    config.cluster.platform ? parsePlatform(config.cluster.platform) : detectPlatform(api),
-    listNodes(api).catch(when([403], [])),
-    config.networkPolicy.enabled ? readApiPorts(api) : undefined,
-    components.includes('scheduler') ? readAutoscalers(api, config.scheduler.namespace) : undefined,
+    shared.cluster.platform ? parsePlatform(shared.cluster.platform) : detectPlatform(api),
+    ifAllowed(listNodes(api)),
+    shared.networkPolicy.enabled ? ifAllowed(readApiPorts(api)) : UNKNOWN,
+    namespace ? ifAllowed(api.list(AUTOSCALER, { namespace, matching })) : UNKNOWN,
   ]);
-  return { platform, distribution: distributionOf(config, platform, nodes), nodes, apiPorts, autoscalers };
+  const distribution = distributionOf(shared, platform, valueOr(nodes, []));
+  return { platform, distribution, nodes, apiPorts, autoscalers, policies: UNKNOWN };
 }

@@ -1,107 +1,112 @@
-import definition from '../../manifests/api/crd.yaml';
-import { asJson, groupBy, uniqueBy } from '../base/data.js';
-import { usageError } from '../base/problem.js';
-import { suggest } from '../base/text.js';
-import { nfdObjects } from '../components/nfd.js';
-import { APP_NAMES, type Inputs, load } from '../components/parts/workload.js';
-import { rteObjects } from '../components/rte.js';
-import { schedulerObjects } from '../components/scheduler.js';
-import { type Component, COMPONENT_WORDS, COMPONENTS, type Updater, UPDATERS } from '../config/components.js';
-import type { Config } from '../config/config.js';
-import { cacheIsOn } from '../config/consistency.js';
-import type { Waitable } from '../engine/model.js';
-import { arrange } from '../engine/plan/order.js';
+import { uniqBy } from 'es-toolkit';
+import { asJson, groupBy } from '../base/data.js';
+import { usageError } from '../base/errors.js';
+import { known, valueOr } from '../base/fact.js';
+import type { Inputs } from '../components/parts/descriptor.js';
+import { type Component, COMPONENT_NAMES } from '../components/registry.js';
+import type { Extra, Spec } from '../config/spec.js';
+import { arrange, type Waitable } from '../engine/plan/order.js';
 import { scales } from '../engine/plan/replicas.js';
 import { COMPONENT_LABEL, MANAGED_BY, recommendedLabels } from '../engine/state/ownership.js';
 import { withTemplateHash } from '../engine/state/template-hash.js';
-import { CRD, is, NAMESPACE, SYSTEM_NAMESPACE } from '../kube/kinds.js';
+import { AUTOSCALER, CRD, is, NAMESPACE, SYSTEM_NAMESPACE } from '../kube/kinds.js';
 import { describe, keyOf, type KubeObject, withMetadata } from '../kube/objects.js';
-import type { Extra } from './customise/extras.js';
+import { type Assumption, type Facts, offlineFacts } from '../platform/facts.js';
+import type { Customisation } from '../settings/component.js';
+import { assignExtras, scopeExtras } from './customise/extras.js';
 import { applyPatches } from './customise/patches.js';
+import { dependenciesOf } from './selection.js';
 
-const BUILDERS: Record<Component, (inputs: Inputs, extras: readonly KubeObject[]) => KubeObject[]> = {
-  api: () => load(definition),
-  rte: rteObjects,
-  nfd: nfdObjects,
-  scheduler: schedulerObjects,
-};
-
-export function configuredUpdater({ updater }: Config): Updater {
-  return updater.type === 'NFD' ? 'nfd' : 'rte';
+/** The wanted objects in apply order, and the guesses that went into them. */
+export interface Stack {
+  readonly waitables: readonly Waitable[];
+  readonly assumptions: readonly Assumption[];
 }
 
-/** The components that the words name, in order. */
-export function selectComponents(
-  words: readonly string[],
-  config: Config,
-  purpose: 'deploy' | 'remove',
-): Component[] {
-  const meanings: Record<string, readonly string[]> = {
-    all: purpose === 'deploy' ? ['api', configuredUpdater(config), 'scheduler'] : COMPONENTS,
-    'topology-updater': [configuredUpdater(config)],
-    'scheduler-plugin': ['scheduler'],
-  };
-  const named = (words.length > 0 ? words : ['all']).flatMap((word) => {
-    const known = COMPONENT_WORDS.find((candidate) => candidate === word.toLowerCase());
-    if (!known) throw usageError(`There is no component "${word}".`, suggest(word, COMPONENT_WORDS));
-    return meanings[known] ?? [known];
-  });
-  return COMPONENTS.filter((component) => named.includes(component));
+type Entry = Omit<Waitable, 'needs'>;
+
+function builtInObjects(inputs: Inputs<Customisation>): KubeObject[] {
+  const { component } = inputs;
+  const objects = (component.instances?.(inputs) ?? [inputs]).flatMap((instance) =>
+    component.objects(instance),
+  );
+  const isSystem = (object: KubeObject) =>
+    is(object, NAMESPACE) && SYSTEM_NAMESPACE.test(object.metadata.name);
+  return asJson(uniqBy(objects, keyOf)).filter((object) => !isSystem(object));
 }
 
-function componentEntries(
-  component: Component,
-  inputs: Inputs,
-  extras: readonly Extra[],
-): Omit<Waitable, 'needs'>[] {
-  const { labels, annotations, patches } = inputs.config[component];
-  const own = extras.filter((extra) => extra.component === component).map(({ object }) => object);
-  const builtIn = asJson(
-    BUILDERS[component](
-      inputs,
-      extras.map(({ object }) => object),
-    ),
-  ).filter((object) => !is(object, NAMESPACE) || !SYSTEM_NAMESPACE.test(object.metadata.name));
-  const labelled = [...builtIn, ...own].map((object) =>
+function componentEntries(inputs: Inputs<Customisation>, extras: readonly KubeObject[]): Entry[] {
+  const { name, appName } = inputs.component;
+  const { labels, annotations, patches } = inputs.settings;
+  const builtIn = builtInObjects(inputs);
+  const labelled = [...builtIn, ...extras].map((object) =>
     withMetadata(object, {
-      labels: { ...recommendedLabels(APP_NAMES[component], component), ...labels, ...object.metadata.labels },
+      labels: { ...recommendedLabels(appName, name), ...labels, ...object.metadata.labels },
       annotations,
     }),
   );
-  return applyPatches(labelled, patches, component).map((object, index) => ({
-    component,
-    object: withMetadata(object, { labels: { [MANAGED_BY]: 'tasd', [COMPONENT_LABEL]: component } }),
+  return applyPatches(labelled, patches, name).map((object, index) => ({
+    component: name,
+    object: withMetadata(object, { labels: { [MANAGED_BY]: 'tasd', [COMPONENT_LABEL]: name } }),
     shared: is(object, NAMESPACE) || (is(object, CRD) && index < builtIn.length),
     custom: index >= builtIn.length || object !== labelled[index],
   }));
 }
 
-/** The one list of objects from which render, diff and deploy all derive, in apply order. */
+/** Only a namespace may be wanted twice, by two components. It belongs to the first. */
+function withoutRepeats(entries: readonly Entry[]): Entry[] {
+  return [...groupBy(entries, ({ object }) => keyOf(object)).values()].map(([first, second]) => {
+    if (!second || (is(first.object, NAMESPACE) && second.component !== first.component)) return first;
+    const hint = "Keep one. To change one of tasd's own objects, use a patch in tasd.yaml.";
+    throw usageError(`${describe(first.object)} is given twice.`, hint);
+  });
+}
+
+/** The one list of objects from which render, diff and deploy all derive. */
 export function buildStack(
+  spec: Spec,
   components: readonly Component[],
-  inputs: Inputs,
-  extras: readonly Extra[],
-): Waitable[] {
-  const { config } = inputs;
-  const all = components.flatMap((component) => componentEntries(component, inputs, extras));
-  for (const [first, second] of groupBy(all, ({ object }) => keyOf(object)).values()) {
-    if (second && (!is(first.object, NAMESPACE) || second.component === first.component)) {
-      throw usageError(
-        `${describe(first.object)} is given twice.`,
-        "Keep one. To change one of tasd's own objects, use a patch in tasd.yaml.",
-      );
-    }
-  }
-  const entries = uniqueBy(all, ({ object }) => keyOf(object));
-  const objects = entries.map(({ object }) => object);
-  const requires = (component: string) =>
-    component === 'scheduler' && cacheIsOn(config) ? ['api', ...UPDATERS] : ['api'];
-  return arrange(
-    entries.map((entry) => ({
-      ...entry,
-      object: withTemplateHash(entry.object, objects),
-      autoscaled: objects.some((other) => scales(other, entry.object)),
-    })),
-    requires,
+  facts: Facts,
+  extras: readonly Required<Extra>[],
+  warn: (message: string) => void,
+): Stack {
+  const assumptions: Assumption[] = [];
+  const assume: Inputs['assume'] = (fact, fallback, assumption) => {
+    if (!fact.known && fact.cause) assumptions.push({ ...assumption, cause: fact.cause });
+    return valueOr(fact, fallback);
+  };
+  const common = { shared: spec, facts, extras: extras.map(({ object }) => object), warn, assume };
+  const entries = withoutRepeats(
+    components.flatMap((component) => {
+      const own = extras.filter((extra) => extra.component === component.name).map(({ object }) => object);
+      return componentEntries({ ...common, component, settings: spec[component.name] }, own);
+    }),
   );
+  const objects = entries.map(({ object }) => object);
+  const autoscalers = objects.filter((object) => is(object, AUTOSCALER));
+  const stamped = entries.map((entry) => ({
+    ...entry,
+    object: withTemplateHash(entry.object, objects),
+    autoscaled: autoscalers.some((autoscaler) => scales(autoscaler, entry.object)),
+  }));
+  const dependencies = new Map(components.map((each) => [each.name as string, dependenciesOf(each, spec)]));
+  return { waitables: arrange(stamped, dependencies), assumptions };
+}
+
+/** The objects without a cluster to ask. */
+export function buildOffline(
+  spec: Spec,
+  components: readonly Component[],
+  warn: (message: string) => void,
+  facts = offlineFacts(spec),
+): KubeObject[] {
+  const extras = scopeExtras(assignExtras(spec, components, warn), spec);
+  return buildStack(spec, components, facts, extras, warn).waitables.map(({ object }) => object);
+}
+
+/** Finds the mistakes that need no cluster to show. Whether a patch applies depends on the cluster. */
+export function checkOffline(spec: Spec, components: readonly Component[]): void {
+  const unpatched = Object.fromEntries(COMPONENT_NAMES.map((name) => [name, { ...spec[name], patches: [] }]));
+  const facts = { ...offlineFacts(spec), nodes: known([]), policies: known([]) };
+  buildOffline({ ...spec, ...unpatched }, components, () => undefined, facts);
 }

@@ -1,9 +1,14 @@
-import { failure } from '../base/problem.js';
-import type { Run } from '../engine/model.js';
-import { whileWaiting } from '../kube/client/errors.js';
-import { withInformer } from '../kube/client/informer.js';
-import { MACHINE_CONFIG_POOL } from '../kube/kinds.js';
-import { condition, describe, isTrue, type KubeObject, refOf } from '../kube/objects.js';
+import { canonical } from '../base/data.js';
+import { failure } from '../base/errors.js';
+import { type Change, writes } from '../engine/plan/change.js';
+import type { Target } from '../engine/plan/change-set.js';
+import { type PlanPhase, type Step, stepId } from '../engine/plan/plan.js';
+import { waitStep } from '../engine/plan/steps.js';
+import type { Run } from '../engine/recorder.js';
+import { waitFor } from '../engine/wait/wait.js';
+import type { Api } from '../kube/client/api.js';
+import { is, MACHINE_CONFIG, MACHINE_CONFIG_POOL } from '../kube/kinds.js';
+import { condition, describe, isTrue, type KubeObject } from '../kube/objects.js';
 import { matchesSelector } from '../kube/placement.js';
 import type { LabelSelector } from '../kube/types.js';
 
@@ -16,76 +21,88 @@ interface Pool extends KubeObject {
   };
 }
 
-/** Follows the MachineConfigPools through the reboots that a MachineConfig causes. */
-export class MachinePools {
-  /** Each pool's rendered config before this run changed a MachineConfig, whose name alone would not show that. */
-  private readonly before = new Map<
-    string,
-    { generation?: number; rendered: Map<string, string | undefined> }
-  >();
+/** Each pool's rendered config, by the pool's name. */
+export type Rendered = ReadonlyMap<string, string | undefined>;
 
-  async remember({ api }: Run, machineConfig: KubeObject): Promise<void> {
-    const [live, pools] = await Promise.all([
-      api.get(refOf(machineConfig)),
-      api.list<Pool>(MACHINE_CONFIG_POOL),
-    ]);
-    const rendered = new Map(pools.map((pool) => [pool.metadata.name, pool.status?.configuration?.name]));
-    if (live) this.before.set(live.metadata.name, { generation: live.metadata.generation, rendered });
-  }
+/** What the pools run before a MachineConfig is changed, since its name alone would not show the change. */
+export async function readRendered(api: Api, changes: readonly Change[]): Promise<Rendered> {
+  const updates = changes.some(
+    (change) => is(change.manifest, MACHINE_CONFIG) && change.live && changesSpec(change),
+  );
+  const pools = updates ? await api.list<Pool>(MACHINE_CONFIG_POOL) : [];
+  return new Map(pools.map((pool) => [pool.metadata.name, pool.status?.configuration?.name]));
+}
 
-  async follow(
-    { api, recorder }: Run,
-    machineConfig: KubeObject,
-    state: 'applied' | 'deleted',
-  ): Promise<void> {
-    const { name, labels = {}, generation } = machineConfig.metadata;
-    const before = this.before.get(name);
-    const unmoved = new Map(state === 'applied' && before?.generation !== generation ? before?.rendered : []);
-    const isDone = (pool: Pool) => {
-      const { configuration, machineCount = 0, updatedMachineCount = machineCount } = pool.status ?? {};
-      if (!isTrue(pool, 'Updated') || unmoved.get(pool.metadata.name) !== configuration?.name)
-        unmoved.delete(pool.metadata.name);
-      const listed = configuration?.source?.some((source) => source.name === name) ?? false;
-      return (
-        !unmoved.has(pool.metadata.name) &&
-        listed === (state === 'applied') &&
-        isTrue(pool, 'Updated') &&
-        updatedMachineCount === machineCount
-      );
-    };
-    let status = 'its pool';
-    const wait = (report: (status: string) => void) =>
-      withInformer(api, (informer) => {
-        const all = informer.follow<Pool>(MACHINE_CONFIG_POOL, {});
-        return informer.until(() => {
-          const pools = [...all.values()].filter(
-            ({ spec }) => spec?.machineConfigSelector && matchesSelector(spec.machineConfigSelector, labels),
-          );
-          if (pools.length === 0 && state === 'applied') {
-            throw failure(
-              'NoPool',
-              `No MachineConfigPool selects ${describe(machineConfig)}.`,
-              "Set openshift.machineConfigRole to the role of the updater's nodes.",
-            );
-          }
-          const open = pools.filter((pool) => !isDone(pool));
-          open.forEach(refuseStuck);
-          status = open
-            .map(
-              (pool) =>
-                `${describe(pool)} updated ${pool.status?.updatedMachineCount ?? 0}/${pool.status?.machineCount ?? 0}`,
-            )
-            .join(', ');
-          if (status) report(status);
-          return open.length === 0;
-        });
-      });
-    await recorder.track(describe(machineConfig), wait).catch((error: unknown) => {
-      throw whileWaiting(error, `${describe(machineConfig)}: ${status}`, {
-        hint: 'The nodes reboot one by one. Run again with a --wait-timeout of some minutes for each.',
-      });
+export function changesSpec(change: Change): boolean {
+  const { verb, result, live } = change;
+  return writes(change) && (verb !== 'update' || !result || canonical(result.spec) !== canonical(live?.spec));
+}
+
+/** Waits for the reboots that writing or deleting MachineConfigs sets off. */
+export function rebootSteps(
+  changes: readonly Change[],
+  targets: readonly Target[],
+  rendered: Rendered,
+  phase: PlanPhase,
+): Step[] {
+  const applied = changes
+    .filter(({ manifest }) => is(manifest, MACHINE_CONFIG))
+    .map((change) => {
+      const before = change.verb === 'update' && changesSpec(change) ? rendered : new Map();
+      const target = { component: change.waitable.component, live: change.manifest };
+      return waitStep('rebooted', phase, target, (run, live) => awaitPools(run, live, 'applied', before));
     });
-  }
+  const deleted = targets
+    .filter(({ live }) => is(live, MACHINE_CONFIG))
+    .map((target) =>
+      waitStep('rebooted', phase, target, (run, live) => awaitPools(run, live, 'deleted', new Map()), {
+        needs: [stepId('delete', target.live)],
+      }),
+    );
+  return [...applied, ...deleted];
+}
+
+async function awaitPools(
+  run: Run,
+  machineConfig: KubeObject,
+  state: 'applied' | 'deleted',
+  before: Rendered,
+): Promise<void> {
+  const { name, labels = {} } = machineConfig.metadata;
+  const unmoved = new Map(before);
+  const isDone = (pool: Pool) => {
+    const { configuration, machineCount = 0, updatedMachineCount = machineCount } = pool.status ?? {};
+    const updated = isTrue(pool, 'Updated') && updatedMachineCount === machineCount;
+    if (!isTrue(pool, 'Updated') || unmoved.get(pool.metadata.name) !== configuration?.name)
+      unmoved.delete(pool.metadata.name);
+    const listed = configuration?.source?.some((source) => source.name === name) ?? false;
+    return updated && !unmoved.has(pool.metadata.name) && listed === (state === 'applied');
+  };
+  const hint = 'The nodes reboot one by one. Run again with a --wait-timeout of some minutes for each.';
+  await waitFor(run, machineConfig, (informer) => {
+    const store = informer.follow<Pool>(MACHINE_CONFIG_POOL, {});
+    return () => {
+      const pools = [...store.values()].filter(
+        ({ spec }) => spec?.machineConfigSelector && matchesSelector(spec.machineConfigSelector, labels),
+      );
+      if (pools.length === 0 && state === 'applied') {
+        throw failure(
+          'NoPool',
+          `No MachineConfigPool selects ${describe(machineConfig)}.`,
+          "Set openshift.machineConfigRole to the role of the updater's nodes.",
+        );
+      }
+      const open = pools.filter((pool) => !isDone(pool));
+      open.forEach(refuseStuck);
+      if (open.length === 0) return undefined;
+      const status = open.map(progressOf).join(', ');
+      return { status, explain: () => ({ what: `${describe(machineConfig)}: ${status}`, hint }) };
+    };
+  });
+}
+
+function progressOf(pool: Pool): string {
+  return `${describe(pool)} updated ${pool.status?.updatedMachineCount ?? 0}/${pool.status?.machineCount ?? 0}`;
 }
 
 function refuseStuck(pool: Pool): void {

@@ -1,8 +1,9 @@
-import { all } from '../base/problem.js';
-import type { Component } from '../config/components.js';
-import type { Target } from '../engine/model.js';
+import { all } from '../base/errors.js';
+import type { Policy } from '../engine/plan/change.js';
+import type { Target } from '../engine/plan/change-set.js';
+import { stageOf } from '../engine/plan/order.js';
 import { COMPONENT_LABEL, ID_LABEL, MANAGED_BY } from '../engine/state/ownership.js';
-import type { Api } from '../kube/client/api.js';
+import { type Api, FIELD_MANAGER } from '../kube/client/api.js';
 import * as kinds from '../kube/kinds.js';
 import { type Kind, type KubeObject, managersOf, type Ref, refOf } from '../kube/objects.js';
 
@@ -19,40 +20,43 @@ export const STACK_KINDS = [
   kinds.NETWORK_POLICY,
   kinds.SERVICE,
   kinds.QUOTA,
-  kinds.DAEMON_SET,
-  kinds.DEPLOYMENT,
-  kinds.STATEFUL_SET,
+  ...kinds.WORKLOADS,
   kinds.JOB,
   kinds.CRON_JOB,
   kinds.SCC,
   kinds.MACHINE_CONFIG,
 ];
 
-function refs(kindList: Kind[], names: string[], namespace?: string): Ref[] {
+function refs(kindList: readonly Kind[], names: readonly string[], namespace?: string): Ref[] {
   return kindList.flatMap((kind) => names.map((name) => refOf({ ...kind, namespace, name })));
 }
 
 const CLUSTER_RBAC = [kinds.CLUSTER_ROLE, kinds.CLUSTER_ROLE_BINDING];
+const RTE = 'resource-topology-exporter';
+const RTE_POLICIES = ['rte-default-deny-all', 'rte-egress-to-api-server', 'ingress-to-rte-metrics'];
 const SCHEDULERS = ['topology-aware-scheduler', 'topology-aware-controller'];
+const SCHEDULER_POLICIES = SCHEDULERS.flatMap((name) => [
+  `${name}-default-deny-all`,
+  `${name}-egress-to-api-server`,
+]);
+const BINDINGS = [
+  'topology-aware-scheduler-as-kube-scheduler',
+  'topology-aware-controller-as-kube-controller',
+];
 
 /**
  * What k8stopologyawareschedwg/deployer installs. Its node-feature-discovery namespace and its PodGroup
  * CRD are left out: other software goes by the same names.
  */
-export const PREDECESSOR: Record<Component, readonly Ref[]> = {
-  api: [],
+export const PREDECESSOR: Partial<Record<string, readonly Ref[]>> = {
   rte: [
     ...refs(CLUSTER_RBAC, ['rte']),
     ...refs([kinds.SERVICE_ACCOUNT, kinds.ROLE, kinds.ROLE_BINDING], ['rte'], 'tas-topology-updater'),
     ...refs([kinds.CONFIG_MAP], ['rte-config'], 'tas-topology-updater'),
-    ...refs([kinds.DAEMON_SET], ['resource-topology-exporter'], 'tas-topology-updater'),
-    ...refs(
-      [kinds.NETWORK_POLICY],
-      ['rte-default-deny-all', 'rte-egress-to-api-server', 'ingress-to-rte-metrics'],
-      'tas-topology-updater',
-    ),
-    ...refs([kinds.SCC], ['resource-topology-exporter', 'resource-topology-exporter-v2']),
-    ...refs([kinds.MACHINE_CONFIG], ['50-resource-topology-exporter']),
+    ...refs([kinds.DAEMON_SET], [RTE], 'tas-topology-updater'),
+    ...refs([kinds.NETWORK_POLICY], RTE_POLICIES, 'tas-topology-updater'),
+    ...refs([kinds.SCC], [RTE, `${RTE}-v2`]),
+    ...refs([kinds.MACHINE_CONFIG], [`50-${RTE}`]),
   ],
   nfd: [
     ...refs(CLUSTER_RBAC, ['nfd-topology-updater']),
@@ -63,51 +67,39 @@ export const PREDECESSOR: Record<Component, readonly Ref[]> = {
     ...refs([kinds.SERVICE_ACCOUNT, kinds.DEPLOYMENT], SCHEDULERS, 'tas-scheduler'),
     ...refs([kinds.CONFIG_MAP], ['scheduler-config'], 'tas-scheduler'),
     ...refs([kinds.ROLE, kinds.ROLE_BINDING], ['topology-aware-scheduler-leader-elect'], 'tas-scheduler'),
-    ...refs(
-      [kinds.NETWORK_POLICY],
-      SCHEDULERS.flatMap((name) => [`${name}-default-deny-all`, `${name}-egress-to-api-server`]),
-      'tas-scheduler',
-    ),
-    ...refs(
-      [kinds.ROLE_BINDING],
-      ['topology-aware-scheduler-as-kube-scheduler', 'topology-aware-controller-as-kube-controller'],
-      'kube-system',
-    ),
+    ...refs([kinds.NETWORK_POLICY], SCHEDULER_POLICIES, 'tas-scheduler'),
+    ...refs([kinds.ROLE_BINDING], BINDINGS, 'kube-system'),
   ],
 };
 
-/** Made by the predecessor, applied from a render, or caught halfway through an adoption. */
-export function isInherited(live: KubeObject): boolean {
+const MANAGERS = /^deployer/;
+
+function bearsSigns(live: KubeObject): boolean {
+  const managers = managersOf(live);
   return (
     live.metadata.labels?.[MANAGED_BY] === 'tasd' ||
-    managersOf(live).some((manager) => /^(deployer|tasd$)/.test(manager))
+    managers.some((name) => MANAGERS.test(name) || name === FIELD_MANAGER)
   );
 }
 
-/** What an earlier install of these components left under names that tasd may not use. */
-export async function findLeftovers(api: Api, components: readonly Component[]): Promise<Target[]> {
-  const found = await all(
-    components.map(async (component) => {
-      const labels = `${MANAGED_BY}=tasd,${COMPONENT_LABEL}=${component},!${ID_LABEL}`;
-      const [named, rendered] = await all([
-        all(PREDECESSOR[component].map((ref) => api.get(ref))),
-        all(
-          STACK_KINDS.filter((kind) => kind !== kinds.NAMESPACE && kind !== kinds.CRD).map((kind) =>
-            api.list(kind, { labels }),
-          ),
-        ),
-      ]);
-      const present = [...named.filter((live) => live !== undefined), ...rendered.flat()];
-      return present
-        .filter((live) => isInherited(live) || vouchedFor(live, present))
-        .map((live) => ({ component, live }));
-    }),
-  );
-  return found.flat();
-}
-
-/** A ServiceAccount records no manager, so it counts as inherited if an inherited object of its name does. */
-export function vouchedFor(live: KubeObject, others: readonly KubeObject[]): boolean {
+/**
+ * Made by the predecessor, applied from a render, or caught halfway through an adoption.
+ * A ServiceAccount records no manager, so it counts if one of the `others` with its name does.
+ */
+export function isInherited(live: KubeObject, others: readonly KubeObject[] = []): boolean {
   const namesakes = others.filter(({ metadata }) => metadata.name === live.metadata.name);
-  return managersOf(live).length === 0 && namesakes.some(isInherited);
+  return bearsSigns(live) || (managersOf(live).length === 0 && namesakes.some(bearsSigns));
+}
+
+export const EARLIER_INSTALLS: Policy['earlier'] = { managers: MANAGERS, made: isInherited };
+
+/** What an earlier install of a component left under names that tasd may not use. */
+export async function findLeftovers(api: Api, component: string): Promise<Target[]> {
+  const labels = `${MANAGED_BY}=tasd,${COMPONENT_LABEL}=${component},!${ID_LABEL}`;
+  const named = (PREDECESSOR[component] ?? []).map((ref) => api.get(ref));
+  const rendered = STACK_KINDS.filter((kind) => stageOf(kind) !== 'container').map((kind) =>
+    api.list(kind, { labels }),
+  );
+  const present = (await all([...named, ...rendered])).flatMap((each) => each ?? []);
+  return present.filter((live) => isInherited(live, present)).map((live) => ({ component, live }));
 }

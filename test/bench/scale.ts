@@ -1,5 +1,5 @@
 import pLimit from 'p-limit';
-import { readConfigz } from '../../src/kube/nodes.js';
+import { readKubelet } from '../../src/kubelet/sources.js';
 import { Cluster } from '../cluster/cluster.js';
 import { eventually } from '../cluster/processes.js';
 import { CLI, run, words } from '../cluster/run.js';
@@ -79,7 +79,7 @@ async function measureFleet(size: number): Promise<string | undefined> {
     if (size !== 1000) return undefined;
 
     const started = performance.now();
-    for (const name of names) await readConfigz(cluster.api, name);
+    for (const name of names) await readKubelet(cluster.api, name);
     const serial = performance.now() - started;
     return `Reading ${size} kubelets one by one takes ${seconds(serial)}; validate is ${(serial / (times.get('validate') ?? NaN)).toFixed(1)}x as fast.`;
   } finally {

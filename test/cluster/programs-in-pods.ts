@@ -1,8 +1,8 @@
-import { readSchedulerSettings } from '../../src/components/parts/scheduler-configuration.js';
 import type { Api } from '../../src/kube/client/api.js';
 import { CONFIG_MAP, LEASE, NAMESPACE, NODE, TOPOLOGY } from '../../src/kube/kinds.js';
 import { type KubeObject, refOf } from '../../src/kube/objects.js';
 import type { ConfigMap, Node, Pod } from '../../src/kube/types.js';
+import { readSchedulerSettings } from '../../src/stack/schedulers/settings.js';
 import type { KubeletConfig } from './kubelets.js';
 
 /** The binary that a pod runs. It is also the field manager of what it writes. */

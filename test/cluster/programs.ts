@@ -3,7 +3,7 @@ import { existsSync } from 'node:fs';
 import { mkdir, rm, writeFile } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { join } from 'node:path';
-import { messageOf } from '../../src/base/problem.js';
+import { messageOf } from '../../src/base/errors.js';
 import { downloadReleases, OFFICIAL, type Sources } from './releases.js';
 
 export const KUBERNETES_VERSION = process.env.TASD_TEST_KUBERNETES ?? '1.34.3';

@@ -1,7 +1,7 @@
 import { existsSync, readFileSync } from 'node:fs';
 import yaml from 'js-yaml';
 import { beforeEach, describe, expect, onTestFinished, test } from 'vitest';
-import { withInformer } from '../../src/kube/client/informer.js';
+import { Informer } from '../../src/kube/client/informer.js';
 import { NODE, POD } from '../../src/kube/kinds.js';
 import { isTerminating } from '../../src/kube/objects.js';
 import type { Node, Pod, Workload } from '../../src/kube/types.js';
@@ -68,16 +68,15 @@ test.each([1, 2])('takes default nodes to aligned ones, never with more than %i 
   const [pods, { generation = 0 }] = [await h.podsByNode(), (await h.get<Workload>(SCHEDULER)).metadata];
   const running = h.ok(maintain(`${ALL} --max-unavailable ${most}`));
   let [peak, done] = [0, false];
-  const counting = withInformer(h.api, (informer) => {
-    const nodes = informer.follow<Node>(NODE, {});
-    return informer.until(
-      () =>
-        (peak = Math.max(peak, [...nodes.values()].filter(({ spec }) => spec?.unschedulable).length)) > 0 &&
-        done,
-    );
-  });
+  const informer = new Informer(h.api);
+  const nodes = informer.follow<Node>(NODE, {});
+  const counting = informer.until(
+    () =>
+      (peak = Math.max(peak, [...nodes.values()].filter(({ spec }) => spec?.unschedulable).length)) > 0 &&
+      done,
+  );
   const { stdout, stderr } = await running.finally(() => (done = true));
-  await counting;
+  await counting.finally(() => informer.close());
   expect([peak, await cordoned(), await phaseOf('worker-0')]).toEqual([most, [], undefined]);
   expect(stdout).toMatch(/^skipped +aligned \(passes validate\)\ncompleted +worker-0, worker-1, worker-2\n$/);
   expect(stderr.match(/(?<=worker-1: )\w+$/gm)).toEqual([

@@ -155,6 +155,15 @@ describe('OpenShift', () => {
     await h.ok('deploy rte -f docs/examples/openshift.yaml');
     await expectAgreement('resource-topology-exporter-v2', 'container_device_plugin_t');
     expect(await h.names(MACHINE_CONFIG)).toEqual([]);
+    const json = [
+      {
+        op: 'replace',
+        path: '/spec/template/spec/containers/0/securityContext/seLinuxOptions/level',
+        value: 's0:c1',
+      },
+    ];
+    await h.ok(`deploy rte -f ${h.config({ rte: { patches: [{ target: { kind: 'DaemonSet' }, json }] } })}`);
+    expect((await podOf()).spec.containers[0]?.securityContext?.seLinuxOptions?.level).toBe('s0:c1');
   });
 
   test('before 4.18, adding, changing and removing the MachineConfig need --allow-reboot and follow the pool', async () => {

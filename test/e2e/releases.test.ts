@@ -17,7 +17,7 @@ import {
   STACK,
   WORKERS,
 } from '../releases/release.js';
-import { changes, CRD, Harness, RTE, RTE_NAMESPACE } from './harness.js';
+import { changes, CRD_NAME, Harness, RTE, RTE_NAMESPACE } from './harness.js';
 import { topology } from './objects.js';
 
 const h = new Harness({ workers: WORKERS, keepApi: false });
@@ -165,7 +165,7 @@ describe.each(Release.all())('release $commit', (release) => {
 
   test('its unfinished removal is shown, and finished', async () => {
     await plant(release.objects('removal'));
-    await h.kubectl(`wait --for condition=Established crd/${CRD}`);
+    await h.kubectl(`wait --for condition=Established crd/${CRD_NAME}`);
     await h.plantAs('resource-topology-exporter', topology('worker-0'));
     expect((await h.exits(3, 'status')).stdout).toMatch(/removal of rte.*unfinished/);
     await h.ok('remove');

@@ -2,7 +2,7 @@ import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll } from 'vitest';
-import { problemsOf, UsageError } from '../../src/base/problem.js';
+import { findingsOf, UsageError } from '../../src/base/errors.js';
 
 /** A scratch folder for one test file, and a function that writes into it. */
 export function scratch(): {
@@ -29,7 +29,7 @@ export async function complaint(work: Promise<unknown>): Promise<string> {
     (error: unknown) => error,
   );
   if (!(outcome instanceof UsageError)) throw outcome;
-  return problemsOf(outcome)
+  return findingsOf(outcome)
     .map(({ message, hint }) => `${message} ${hint}`)
     .join('\n');
 }

@@ -1,9 +1,12 @@
+import { previewDeploy, runDeploy } from '../../operations/deploy.js';
 import type { Call } from '../call.js';
 import { runChanges } from '../changes.js';
 
 export async function run(call: Call, more?: object): Promise<number> {
-  const operation = call.has('dry-run')
-    ? (await import('../../operations/plan.js')).plan
-    : (await import('../../operations/deploy.js')).deploy;
-  return runChanges(call, operation, more);
+  const request = await call.stackRequest();
+  return runChanges(
+    call,
+    () => (call.has('dry-run') ? previewDeploy(request, 'dry run') : runDeploy(request)),
+    more,
+  );
 }

@@ -20,7 +20,7 @@ export async function run(call: Call): Promise<number> {
   const report =
     supplied && !counting
       ? undefined
-      : await detect(await call.options(), counting ? 'control plane' : 'platform');
+      : await detect(await call.request(), counting ? 'control plane' : 'platform');
   const platform = supplied ?? report?.platform;
   if (report && !report.ok) await call.present(report, () => undefined);
   else if (call.json)

@@ -1,9 +1,9 @@
-import { plan } from '../../operations/plan.js';
+import { previewDeploy } from '../../operations/deploy.js';
 import { printDiffs, tally } from '../../output/changes.js';
 import { type Call, EXIT } from '../call.js';
 
 export async function run(call: Call): Promise<number> {
-  const report = await plan({ ...(await call.options()), lenient: true });
+  const report = await previewDeploy(await call.stackRequest(), 'diff');
   const changes = report.objects.filter(({ action }) => action !== 'unchanged' && action !== 'kept');
   await call.present(report, () => {
     printDiffs(call.terminal.out, report.objects);

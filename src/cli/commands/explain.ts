@@ -1,11 +1,10 @@
-import { explain } from '../../operations/explain.js';
+import { runExplain } from '../../operations/explain.js';
 import { printExplanation } from '../../output/explanation.js';
 import { type Call, EXIT } from '../call.js';
 
 export async function run(call: Call): Promise<number> {
   const [pod = ''] = call.args;
-  const report = await explain({
-    ...(await call.options()),
+  const report = await runExplain(await call.request(), {
     pod,
     namespace: call.text('namespace'),
     selector: call.text('selector'),

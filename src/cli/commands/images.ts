@@ -1,20 +1,25 @@
 import { imageOf } from '../../components/parts/images.js';
 import { ASSUMED_PLATFORM, offlineFacts } from '../../platform/facts.js';
-import { configuredUpdater } from '../../stack/build.js';
+import type { WorkloadSettings } from '../../settings/component.js';
+import { configuredUpdater, selectComponents } from '../../stack/selection.js';
 import { type Call, EXIT } from '../call.js';
 
 export async function run(call: Call): Promise<number> {
   const { out } = call.terminal;
-  const config = await call.config();
-  const { platform } = offlineFacts(config);
+  const { spec } = await call.request();
+  const { platform } = offlineFacts(spec);
   const warn = (message: string) => {
     call.progress.show({ type: 'warning', message });
   };
-  if (!config.cluster.platform && !config.scheduler.image) warn(ASSUMED_PLATFORM);
-  const [scheduler, updater] = [
-    imageOf(config, 'scheduler', platform.minor, warn),
-    imageOf(config, configuredUpdater(config), platform.minor, warn),
-  ];
+  if (!spec.cluster.platform && !spec.scheduler.image) warn(ASSUMED_PLATFORM);
+  const updaters = configuredUpdater(spec);
+  const components = selectComponents(['scheduler', 'topology-updater'], {
+    all: [],
+    'topology-updater': updaters,
+  });
+  const [updater = '', scheduler = ''] = components.map(({ name, image }) =>
+    imageOf(image, (spec[name] as WorkloadSettings).image, spec.images, platform.minor, warn),
+  );
   // These are the predecessor's formats. Its controller is not part of the stack.
   if (call.json)
     out.json(

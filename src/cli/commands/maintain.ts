@@ -1,4 +1,4 @@
-import { maintain } from '../../operations/maintain.js';
+import { runMaintain } from '../../operations/maintain.js';
 import { printMaintenance } from '../../output/maintenance.js';
 import { type Call, EXIT } from '../call.js';
 
@@ -6,8 +6,7 @@ export async function run(call: Call): Promise<number> {
   const dryRun = call.has('dry-run');
   // kubectl drain takes -1 for each pod's own grace period, and people carry that over.
   const grace = call.text('grace-period')?.replace(/s$/, '');
-  const report = await maintain({
-    ...(await call.options()),
+  const report = await runMaintain(await call.request(), {
     nodes: call.args,
     selector: call.text('selector'),
     exec: call.text('exec'),

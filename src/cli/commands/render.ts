@@ -1,11 +1,11 @@
 import { toYaml } from '../../base/yaml.js';
-import { render } from '../../operations/render.js';
+import { runRender } from '../../operations/render.js';
 import { writeKustomization } from '../../output/kustomization.js';
 import { type Call, EXIT } from '../call.js';
 
 export async function run(call: Call): Promise<number> {
   const { out } = call.terminal;
-  const items = await render(await call.options());
+  const items = runRender(await call.stackRequest());
   const directory = call.text('output-dir');
   const files = directory === undefined ? undefined : await writeKustomization(directory, items);
   if (call.json) out.json({ apiVersion: 'v1', kind: 'List', items });

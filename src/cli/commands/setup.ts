@@ -1,11 +1,9 @@
 import { printValidation } from '../../output/validation.js';
-import { inlineExtras } from '../../stack/customise/extras.js';
 import type { Call } from '../call.js';
 import { run as deploy } from './deploy.js';
 import { check, conclude } from './validate.js';
 
 export async function run(call: Call): Promise<number> {
-  call.useConfig(await inlineExtras(await call.config()));
   const validation = await check(call);
   if (!validation.success) return conclude(call, validation, { objects: [] });
   // The deploy warns about the cluster itself.

@@ -1,9 +1,9 @@
-import { status } from '../../operations/status.js';
+import { runStatus } from '../../operations/status.js';
 import { printStatus } from '../../output/status.js';
 import { type Call, EXIT } from '../call.js';
 
 export async function run(call: Call): Promise<number> {
-  const report = await status(await call.options());
+  const report = await runStatus(await call.request());
   await call.present(report, () => printStatus(call.terminal.out, report));
   if (report.findings.some(({ severity }) => severity === 'error')) return EXIT.no;
   return report.ok ? EXIT.done : EXIT.failed;

@@ -1,10 +1,9 @@
-import { topology } from '../../operations/topology.js';
+import { runTopology } from '../../operations/topology.js';
 import { printTopology } from '../../output/topology.js';
 import { type Call, EXIT } from '../call.js';
 
 export async function run(call: Call): Promise<number> {
-  const report = await topology({
-    ...(await call.options()),
+  const report = await runTopology(await call.request(), {
     nodes: call.args,
     selector: call.text('selector'),
     from: call.text('from'),

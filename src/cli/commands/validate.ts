@@ -1,10 +1,9 @@
-import { validate, type ValidateReport } from '../../operations/validate.js';
+import { runValidate, type ValidateReport } from '../../operations/validate.js';
 import { printValidation } from '../../output/validation.js';
 import { type Call, EXIT } from '../call.js';
 
 export async function check(call: Call): Promise<ValidateReport> {
-  return validate({
-    ...(await call.options()),
+  return runValidate(await call.stackRequest(), {
     selector: call.text('selector'),
     kubeletConfig: call.text('kubelet-config'),
   });

@@ -2,11 +2,11 @@ import machineConfig from '../../../manifests/openshift/machine-config.yaml';
 import nodeFiles from '../../../manifests/openshift/node-files.yaml';
 import constraints from '../../../manifests/openshift/scc.yaml';
 import { overlay } from '../../base/data.js';
-import { usageError } from '../../base/problem.js';
-import type { Updater } from '../../config/components.js';
+import { usageError } from '../../base/errors.js';
 import type { KubeObject } from '../../kube/objects.js';
 import { minorOf } from '../../platform/detect.js';
-import { APP_NAMES, type Inputs, load, type WorkloadDraft } from './workload.js';
+import type { Inputs } from './descriptor.js';
+import { load, type WorkloadDraft } from './workload.js';
 
 /** From 4.18, a built-in SELinux type may reach the kubelet's socket. */
 const BUILT_IN_TYPE_MINOR = 18;
@@ -27,12 +27,7 @@ function file(path: string, mode: number, text: string) {
   };
 }
 
-function machineConfigFor(
-  updater: Updater,
-  { config, facts }: Inputs,
-  policy: boolean,
-  hook: boolean,
-): KubeObject {
+function machineConfigFor({ component, shared, facts }: Inputs, policy: boolean, hook: boolean): KubeObject {
   const files = [
     ...(policy ? [file('/etc/selinux/rte.cil', 0o644, policyFor(minorOf(facts.platform.version)))] : []),
     ...(hook
@@ -47,18 +42,18 @@ function machineConfigFor(
     : undefined;
   return overlay(load(machineConfig)[0], {
     metadata: {
-      name: `50-${APP_NAMES[updater]}`,
-      labels: { 'machineconfiguration.openshift.io/role': config.openshift.machineConfigRole },
+      name: `50-${component.appName}`,
+      labels: { 'machineconfiguration.openshift.io/role': shared.openshift.machineConfigRole },
     },
     spec: { config: { storage: { files }, systemd } },
   }) as KubeObject;
 }
 
 /** Gives an updater the SELinux type that its SCC demands. Returns the SCC, and a MachineConfig if one is needed. */
-export function openShiftObjects(updater: Updater, draft: WorkloadDraft, inputs: Inputs): KubeObject[] {
-  const { config, facts, warn } = inputs;
+export function openShiftObjects(draft: WorkloadDraft, inputs: Inputs, takesHook = false): KubeObject[] {
+  const { component, settings, shared, facts, warn } = inputs;
   const { kind, version } = facts.platform;
-  const { scc, selinuxPolicy, criHooks } = config.openshift;
+  const { scc, selinuxPolicy, criHooks } = shared.openshift;
   if (kind === 'Kubernetes') {
     if (criHooks) warn('The CRI hook is installed on OpenShift only; here it is left out.');
     return [];
@@ -79,7 +74,7 @@ export function openShiftObjects(updater: Updater, draft: WorkloadDraft, inputs:
       `Before OpenShift 4.${BUILT_IN_TYPE_MINOR}, the v2 SCC may not let the updater reach the kubelet's socket.`,
     );
 
-  const name = `${APP_NAMES[updater]}${legacy ? '' : '-v2'}`;
+  const name = `${component.appName}${legacy ? '' : '-v2'}`;
   const seLinuxOptions = { level: 's0', type: legacy ? 'rte.process' : 'container_device_plugin_t' };
   draft.container.securityContext = { ...draft.container.securityContext, seLinuxOptions };
   Object.assign(draft.workload.spec.template.metadata?.annotations ?? {}, {
@@ -88,8 +83,8 @@ export function openShiftObjects(updater: Updater, draft: WorkloadDraft, inputs:
   const own = overlay(load(constraints)[0], {
     metadata: { name },
     seLinuxContext: { seLinuxOptions },
-    users: [`system:serviceaccount:${config[updater].namespace}:${draft.pod.serviceAccountName ?? ''}`],
+    users: [`system:serviceaccount:${settings.namespace}:${draft.pod.serviceAccountName ?? ''}`],
   }) as KubeObject;
-  const hook = criHooks && updater === 'rte';
-  return policy || hook ? [own, machineConfigFor(updater, inputs, policy, hook)] : [own];
+  const hook = criHooks && takesHook;
+  return policy || hook ? [own, machineConfigFor(inputs, policy, hook)] : [own];
 }

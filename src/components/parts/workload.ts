@@ -2,27 +2,13 @@ import quota from '../../../manifests/common/critical-pods-quota.yaml';
 import service from '../../../manifests/common/metrics-service.yaml';
 import networkPolicy from '../../../manifests/common/network-policy.yaml';
 import { asJson } from '../../base/data.js';
-import type { Config } from '../../config/config.js';
-import { recommendedLabels } from '../../engine/state/ownership.js';
-import { is, NAMESPACE } from '../../kube/kinds.js';
+import { NAME_LABEL, recommendedLabels } from '../../engine/state/ownership.js';
+import { valueAt } from '../../input/documents.js';
+import { is, NAMESPACE, NETWORK_POLICY } from '../../kube/kinds.js';
 import type { KubeObject } from '../../kube/objects.js';
 import type { Binding, Container, PodSpec, Workload } from '../../kube/types.js';
-import type { Facts } from '../../platform/facts.js';
-import { type Imaged, imageOf } from './images.js';
-
-/** What a component's objects are a pure function of. */
-export interface Inputs {
-  readonly config: Config;
-  readonly facts: Facts;
-  readonly warn: (message: string) => void;
-}
-
-export const APP_NAMES = {
-  api: 'noderesourcetopology-api',
-  rte: 'resource-topology-exporter',
-  nfd: 'tas-nfd-topology-updater',
-  scheduler: 'topology-aware-scheduler',
-};
+import type { Inputs } from './descriptor.js';
+import { imageOf } from './images.js';
 
 /** Where API servers usually listen: kubeadm, managed clouds, minikube and MicroK8s. */
 const USUAL_API_PORTS = [443, 6443, 8443, 16443];
@@ -47,28 +33,33 @@ export class WorkloadDraft {
   readonly pod: PodSpec;
   readonly container: Container;
 
-  constructor(documents: readonly unknown[], component: Imaged, { config, facts, warn }: Inputs) {
-    const settings = config[component];
+  constructor(documents: readonly unknown[], { component, settings, shared, facts, warn }: Inputs) {
     [this.workload] = load<Workload>(documents, settings.namespace);
     const { template } = this.workload.spec;
     this.pod = template.spec;
     [this.container] = this.pod.containers as [Container];
 
     const labels = {
-      ...recommendedLabels(APP_NAMES[component], component),
+      ...recommendedLabels(component.appName, component.name),
       ...settings.labels,
       ...template.metadata?.labels,
     };
     template.metadata = { labels, annotations: { ...settings.annotations } };
-    this.container.image = imageOf(config, component, facts.platform.minor, warn);
-    this.container.imagePullPolicy = config.images.pullPolicy;
+    this.container.image = imageOf(
+      component.image,
+      settings.image,
+      shared.images,
+      facts.platform.minor,
+      warn,
+    );
+    this.container.imagePullPolicy = shared.images.pullPolicy;
     this.container.resources = settings.resources ?? this.container.resources;
     this.pod.priorityClassName = settings.priorityClassName || undefined;
     if (Object.keys(settings.nodeSelector).length > 0) this.pod.nodeSelector = settings.nodeSelector;
     if (settings.tolerations.length > 0)
       this.pod.tolerations = [...(this.pod.tolerations ?? []), ...settings.tolerations];
-    if (config.images.pullSecrets.length > 0)
-      this.pod.imagePullSecrets = [...new Set(config.images.pullSecrets)].map((name) => ({ name }));
+    if (shared.images.pullSecrets.length > 0)
+      this.pod.imagePullSecrets = [...new Set(shared.images.pullSecrets)].map((name) => ({ name }));
   }
 
   addArgs(...args: string[]): void {
@@ -100,37 +91,47 @@ function tcp(ports: readonly number[]) {
   return [{ ports: [...new Set(ports)].sort((a, b) => a - b).map((port) => ({ protocol: 'TCP', port })) }];
 }
 
+function apiPorts({ component, facts, assume }: Inputs): readonly number[] {
+  const isOwn = (object: KubeObject) =>
+    is(object, NETWORK_POLICY) && object.metadata.name === component.appName;
+  const ports = assume(facts.apiPorts, [], {
+    affects: (object) => (isOwn(object) ? valueAt(object, ['spec', 'egress']) : undefined),
+    hint: "Or name the API server's ports with --api-server-port.",
+  });
+  return ports.length > 0 ? ports : USUAL_API_PORTS;
+}
+
 /** The network policy, metrics Service and quota that go with a component's pods. */
 export function companions(
-  component: Imaged,
-  { config, facts }: Inputs,
+  inputs: Inputs,
   ports: { metrics: number; egress?: readonly number[] },
 ): KubeObject[] {
-  const { namespace, priorityClassName } = config[component];
-  const matchLabels = { 'app.kubernetes.io/name': APP_NAMES[component] };
+  const { component, settings, shared, facts } = inputs;
+  const { namespace, priorityClassName } = settings;
+  const matchLabels = { [NAME_LABEL]: component.appName };
   const make = (documents: readonly unknown[], suffix: string, spec: object = {}): KubeObject => {
     const [object] = load(documents);
     return {
       ...object,
-      metadata: { name: `${APP_NAMES[component]}${suffix}`, namespace },
+      metadata: { name: `${component.appName}${suffix}`, namespace },
       spec: { ...(object.spec as object), ...spec },
     };
   };
   const objects: KubeObject[] = [];
-  if (config.networkPolicy.enabled) {
+  if (shared.networkPolicy.enabled) {
     const egress = tcp([
-      ...(config.networkPolicy.apiServerPorts ?? facts.apiPorts ?? USUAL_API_PORTS),
+      ...(shared.networkPolicy.apiServerPorts ?? apiPorts(inputs)),
       ...(ports.egress ?? []),
     ]);
     objects.push(
       make(networkPolicy, '', {
         podSelector: { matchLabels },
         egress,
-        ingress: config.metrics.enabled ? tcp([ports.metrics]) : undefined,
+        ingress: shared.metrics.enabled ? tcp([ports.metrics]) : undefined,
       }),
     );
   }
-  if (config.metrics.enabled) {
+  if (shared.metrics.enabled) {
     objects.push(
       make(service, '-metrics', {
         selector: matchLabels,

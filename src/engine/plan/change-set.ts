@@ -1,14 +1,14 @@
-import { uniqueBy } from '../../base/data.js';
-import { all, failure } from '../../base/problem.js';
+import { uniqBy } from 'es-toolkit';
+import { all, failure } from '../../base/errors.js';
+import type { Api } from '../../kube/client/api.js';
 import { ApiError, hasCode, when } from '../../kube/client/errors.js';
 import { is, NAMESPACE, SYSTEM_NAMESPACE } from '../../kube/kinds.js';
-import { describe, isTerminating, keyOf, type KubeObject, type Ref, refOf } from '../../kube/objects.js';
-import type { Removal, Run, Target, Waitable } from '../model.js';
-import { Inventory } from '../state/inventory.js';
+import { describe, isTerminating, keyOf, type KubeObject, refOf } from '../../kube/objects.js';
+import type { Run } from '../recorder.js';
+import { type Inventory, type JournalEntry, readInventory, readMember } from '../state/inventory.js';
 import { claimantOf, ownerOf } from '../state/ownership.js';
-import { awaitGone } from '../wait/gone.js';
-import { judge, type Policy, type Step } from './change.js';
-import { byStage, contains } from './order.js';
+import { type Change, compare, type Policy } from './change.js';
+import { byStage, contains, stageOf, type Waitable } from './order.js';
 
 export interface Intent {
   readonly components: readonly string[];
@@ -20,42 +20,49 @@ export interface Intent {
   /** What an adopted install leaves behind. */
   readonly leftovers: readonly Target[];
   readonly policy: Policy;
-  /** Nothing will be written, so ask the server about new objects too, and wait for nothing. */
+  /** Nothing will be written, so ask the server about new objects too. */
   readonly preview: boolean;
 }
 
-export interface Plan extends Pick<Intent, 'policy' | 'implied'> {
-  readonly steps: readonly Step[];
+/** A live object that is to go. */
+export interface Target {
+  readonly component: string;
+  readonly live: KubeObject;
+}
+
+export interface Removal {
+  readonly targets: readonly Target[];
+  /** The components that go altogether. */
+  readonly ending: readonly Inventory[];
+}
+
+/** How the wanted objects differ from the live ones. */
+export interface ChangeSet extends Pick<Intent, 'policy' | 'implied'> {
+  readonly changes: readonly Change[];
   readonly refused: readonly { readonly waitable: Waitable; readonly error: unknown }[];
   readonly prune: Removal;
   readonly inventories: readonly Inventory[];
 }
 
-/** Reads a member of an inventory, in another API version if the cluster has dropped the recorded one. */
-export async function readMember({ api }: Pick<Run, 'api'>, member: Ref): Promise<KubeObject | undefined> {
-  const resource = await api.discovery.findInAnyVersion(api, member);
-  return resource && api.get({ ...member, apiVersion: resource.apiVersion });
-}
-
 /** Has the server check an object that does not exist yet. */
-async function previewCreation({ api }: Run, step: Step): Promise<Step> {
+async function previewCreation({ api }: Run, change: Change): Promise<Change> {
   try {
-    return { ...step, result: await api.apply(step.manifest, { over: null, dryRun: true }) };
+    return { ...change, result: await api.apply(change.manifest, { over: null, dryRun: true }) };
   } catch (error) {
     if (!hasCode(error, 404, 409) && !(error instanceof ApiError && error.hasCause('NamespaceTerminating')))
       throw error;
   }
   // Its namespace, role or CRD is only planned. Another namespace can still tell whether it is well formed.
-  if (step.waitable.custom && step.manifest.metadata.namespace) {
-    const elsewhere = { ...step.manifest, metadata: { ...step.manifest.metadata, namespace: 'default' } };
+  if (change.waitable.custom && change.manifest.metadata.namespace) {
+    const elsewhere = { ...change.manifest, metadata: { ...change.manifest.metadata, namespace: 'default' } };
     await api.apply(elsewhere, { over: null, dryRun: true }).catch((error: unknown) => {
       if (!(error instanceof ApiError)) throw error;
       const malformed =
         error.isSchemaError || (error.code === 422 && error.causes.some((cause) => cause.field));
-      if (malformed) throw new ApiError(error.code, error.status, `create ${describe(step.manifest)}`);
+      if (malformed) throw new ApiError(error.code, error.status, `create ${describe(change.manifest)}`);
     });
   }
-  return { ...step, note: 'not validated, since what it needs does not exist yet' };
+  return { ...change, note: 'not validated, since what it needs does not exist yet' };
 }
 
 /** Refuses an object whose namespace neither exists nor is made by the run. */
@@ -70,84 +77,66 @@ async function requireNamespace({ api }: Run, object: KubeObject): Promise<void>
   );
 }
 
-/** Judges every wanted object. Whatever is terminating counts as absent. */
-async function judgeAll(
-  run: Run,
-  { waitables, policy, preview }: Intent,
-): Promise<Pick<Plan, 'steps' | 'refused'>> {
-  const reads = new Map(waitables.map(({ object }) => [keyOf(object), run.api.get(refOf(object))]));
+/** Compares every wanted object. One in a terminating namespace, or of a terminating CRD, counts as absent. */
+async function compareAll(run: Run, { waitables, policy, preview }: Intent) {
+  const reads = new Map(waitables.map(({ object }) => [object, run.api.get(refOf(object))]));
+  const allContainers = [...reads.keys()].filter((object) => stageOf(object) === 'container');
+  const compareOne = async (waitable: Waitable) => {
+    const containers = allContainers.filter((container) => contains(container, waitable.object));
+    const [live, ...around] = await all(
+      [waitable.object, ...containers].map(async (each) => reads.get(each)),
+    );
+    const doomed = around.some((container) => container && isTerminating(container));
+    const change = await compare(run, waitable, doomed ? undefined : live, policy);
+    if (change.verb !== 'create') return change;
+    if (!containers.some((container) => is(container, NAMESPACE)))
+      await requireNamespace(run, change.manifest);
+    return preview || waitable.custom ? previewCreation(run, change) : change;
+  };
   const outcomes = await Promise.all(
-    waitables.map(async (waitable) => {
-      try {
-        const live = await reads.get(keyOf(waitable.object));
-        const containers = waitables.filter(({ object }) => contains(object, waitable.object));
-        const doomed = (
-          await Promise.all(containers.map(async ({ object }) => reads.get(keyOf(object))))
-        ).some((container) => container && isTerminating(container));
-        const step = await judge(run, waitable, doomed ? undefined : live, policy);
-        if (step.verb === 'create' && !containers.some(({ object }) => is(object, NAMESPACE)))
-          await requireNamespace(run, step.manifest);
-        return step.verb === 'create' && (preview || waitable.custom)
-          ? await previewCreation(run, step)
-          : step;
-      } catch (error) {
-        return { waitable, error };
-      }
-    }),
+    waitables.map((waitable) => compareOne(waitable).catch((error: unknown) => ({ waitable, error }))),
   );
   run.api.signal.throwIfAborted();
   return {
-    steps: outcomes.filter((outcome) => 'verb' in outcome),
+    changes: outcomes.filter((outcome) => 'verb' in outcome),
     refused: outcomes.filter((outcome) => 'error' in outcome),
   };
 }
 
-/** The members that are no longer wanted and are still tasd's. */
-async function findUnwanted(
-  run: Run,
-  inventories: readonly Inventory[],
-  wanted: ReadonlySet<string>,
+/** Those of the objects that exist and are still their component's. */
+export async function findOwned(
+  api: Api,
+  members: readonly Pick<JournalEntry, 'component' | 'ref'>[],
 ): Promise<Target[]> {
   const found = await all(
-    inventories.flatMap(({ component, content }) =>
-      content.members
-        .filter((member) => !wanted.has(keyOf(member)))
-        .map(async (member) => {
-          const live = await readMember(run, member);
-          return live && ownerOf(live) === component ? [{ component, live }] : [];
-        }),
-    ),
+    members.map(async ({ component, ref }) => ({ component, live: await readMember(api, ref) })),
   );
-  return found.flat();
+  return found.filter((each): each is Target => !!each.live && ownerOf(each.live) === each.component);
 }
 
-/** Reads the cluster and decides everything that a deploy will do. It writes nothing. */
-export async function planDeploy(run: Run, intent: Intent): Promise<Plan> {
+/** Reads the cluster and compares it with what is wanted. It writes nothing. */
+export async function readChangeSet(run: Run, intent: Intent): Promise<ChangeSet> {
+  const { components, retiring, implied, policy } = intent;
   const wanted = new Set(intent.waitables.map(({ object }) => keyOf(object)));
-  const readInventories = async () => {
-    const inventories = await all(
-      [...intent.components, ...intent.retiring].map((component) => Inventory.read(run.api, component)),
-    );
-    const named = inventories.filter(({ component }) => !intent.implied.includes(component));
-    return { inventories, unwanted: await findUnwanted(run, named, wanted) };
+  const readUnwanted = async () => {
+    const inventories = await all([...components, ...retiring].map((name) => readInventory(run.api, name)));
+    const members = inventories
+      .filter(({ component }) => !implied.includes(component))
+      .flatMap(({ component, content }) => content.members.map((ref) => ({ component, ref })));
+    return {
+      inventories,
+      unwanted: await findOwned(
+        run.api,
+        members.filter(({ ref }) => !wanted.has(keyOf(ref))),
+      ),
+    };
   };
-  const [{ steps, refused }, { inventories, unwanted }] = await all([
-    judgeAll(run, intent),
-    readInventories(),
-  ]);
-
-  const terminating = steps.flatMap(({ live }) => (live && isTerminating(live) ? [live] : []));
-  if (terminating.length > 0 && refused.length === 0 && !intent.preview) {
-    await awaitGone(run, terminating);
-    return planDeploy(run, intent);
-  }
+  const [compared, { inventories, unwanted }] = await all([compareAll(run, intent), readUnwanted()]);
   const leftovers = intent.leftovers.filter(
     ({ live }) => !wanted.has(keyOf(live)) && !ownerOf(live) && !claimantOf(live),
   );
-  const targets = uniqueBy([...unwanted, ...leftovers], ({ live }) => keyOf(live)).sort((a, b) =>
-    byStage(b.live, a.live),
-  );
-  const ending = inventories.filter(({ component, exists }) => exists && intent.retiring.includes(component));
-  const { policy, implied } = intent;
-  return { policy, implied, steps, refused, prune: { targets, ending }, inventories };
+  const targets = uniqBy([...unwanted, ...leftovers], ({ live }) => keyOf(live));
+  targets.sort((a, b) => byStage(b.live, a.live));
+  const ending = inventories.filter(({ component, live }) => live && retiring.includes(component));
+  return { ...compared, policy, implied, prune: { targets, ending }, inventories };
 }

@@ -1,13 +1,13 @@
 import { isDeepStrictEqual } from 'node:util';
 import { groupBy } from '../../base/data.js';
-import { failure } from '../../base/problem.js';
+import { failure } from '../../base/errors.js';
 import { ApiError, hasCode } from '../../kube/client/errors.js';
 import { isWorkload } from '../../kube/kinds.js';
 import { describe, isTerminating, type KubeObject, withoutServerFields } from '../../kube/objects.js';
-import type { Handover, Run, Waitable } from '../model.js';
+import type { Action, Run } from '../recorder.js';
 import { appliedPart } from '../state/managed-fields.js';
 import { claimantOf, describeOwner, markOwned, ownerOf } from '../state/ownership.js';
-import { stageOf } from './order.js';
+import { stageOf, type Waitable } from './order.js';
 import { yieldReplicas } from './replicas.js';
 import { asStored } from './secrets.js';
 
@@ -16,11 +16,12 @@ export interface Policy {
   readonly adopt: boolean;
   readonly forceConflicts: boolean;
   readonly recreate: boolean;
-  readonly atomic: boolean;
+  /** The installs that --adopt is meant for: their field managers, and whether an object is from one. */
+  readonly earlier: { readonly managers: RegExp; readonly made: (live: KubeObject) => boolean };
 }
 
 /** The decision about one wanted object. */
-export interface Step {
+export interface Change {
   readonly waitable: Waitable;
   readonly verb: 'create' | 'update' | 'adopt' | 'recreate' | 'none' | 'borrow';
   /** What is sent. */
@@ -32,11 +33,14 @@ export interface Step {
   readonly note?: string;
   /** The autoscaler to which tasd left `replicas` is being pruned, so the field is tasd's to take back. */
   readonly reclaimsReplicas?: boolean;
-  readonly handover?: Handover;
 }
 
-export function writes({ verb }: Step): boolean {
+export function writes({ verb }: Change): boolean {
   return verb !== 'none' && verb !== 'borrow';
+}
+
+export function actionOf(change: Change): Action {
+  return change.verb === 'create' ? 'created' : writes(change) ? 'configured' : 'unchanged';
 }
 
 function describeConflicts({ causes }: ApiError): string {
@@ -57,102 +61,85 @@ function immutableFields(error: unknown): string | undefined {
     : undefined;
 }
 
-async function previewChange(run: Run, step: Step, live: KubeObject, policy: Policy): Promise<Step> {
+async function previewChange(run: Run, change: Change, live: KubeObject, policy: Policy): Promise<Change> {
   try {
     // An apply would keep the fields that adoption sheds, so a replacement shows the result better.
     const replacement = {
-      ...step.manifest,
-      metadata: { ...step.manifest.metadata, resourceVersion: live.metadata.resourceVersion },
+      ...change.manifest,
+      metadata: { ...change.manifest.metadata, resourceVersion: live.metadata.resourceVersion },
     };
     const result =
-      step.verb === 'adopt' && stageOf(live) !== 'container'
-        ? await run.api.previewReplace(isWorkload(live) ? step.manifest : replacement)
-        : await run.api.apply(step.manifest, { over: live, force: step.force, dryRun: true });
+      change.verb === 'adopt' && stageOf(live) !== 'container'
+        ? await run.api.previewReplace(isWorkload(live) ? change.manifest : replacement)
+        : await run.api.apply(change.manifest, { over: live, force: change.force, dryRun: true });
     const same = isDeepStrictEqual(withoutServerFields(result), withoutServerFields(live));
-    return { ...step, result, verb: same && step.verb === 'update' ? 'none' : step.verb };
+    return { ...change, result, verb: same && change.verb === 'update' ? 'none' : change.verb };
   } catch (error) {
-    if (error instanceof ApiError && error.hasCause('FieldManagerConflict')) {
-      if (step.reclaimsReplicas && error.causes.every(({ field }) => field === '.spec.replicas'))
-        return previewChange(run, { ...step, force: true }, live, policy);
-      const conflicts = describeConflicts(error);
-      if (policy.forceConflicts)
-        return previewChange(
-          run,
-          { ...step, force: true, note: `changed outside tasd: ${conflicts}` },
-          live,
-          policy,
-        );
-      throw failure(
-        'FieldConflict',
-        `${describe(live)} was changed outside tasd: ${conflicts}.`,
-        "Put the change into tasd's config, or pass --force-conflicts to take those fields back.",
-      );
-    }
-    const fields = immutableFields(error);
-    if (!fields) throw error;
-    const recreatable = stageOf(live) !== 'container';
-    if (policy.recreate && recreatable)
-      return { ...step, verb: 'recreate', note: `recreated, since ${fields} is immutable` };
-    throw failure(
-      'ImmutableField',
-      `${describe(live)} cannot be updated, since ${fields} is immutable.`,
-      recreatable
-        ? 'Undo that change, or pass --recreate to delete the object and create it anew.'
-        : 'Undo that change. tasd never recreates a CRD or a namespace, since all that is in it would be lost.',
-    );
+    if (!(error instanceof ApiError && error.hasCause('FieldManagerConflict')))
+      return recreation(change, live, policy, error);
+    const conflicts = describeConflicts(error);
+    const reclaims = change.reclaimsReplicas && error.causes.every(({ field }) => field === '.spec.replicas');
+    const note = reclaims ? change.note : `changed outside tasd: ${conflicts}`;
+    if (reclaims || policy.forceConflicts)
+      return previewChange(run, { ...change, force: true, note }, live, policy);
+    const hint = "Put the change into tasd's config, or pass --force-conflicts to take those fields back.";
+    const message = `${describe(live)} was changed outside tasd: ${conflicts}.`;
+    throw failure('FieldConflict', message, hint, { liftedBy: '--force-conflicts' });
   }
 }
 
-function notOurs({ rules }: Run, live: KubeObject): Error {
+/** Turns an update that the server refused for an immutable field into a recreation, if that is allowed. */
+function recreation(change: Change, live: KubeObject, policy: Policy, error: unknown): Change {
+  const fields = immutableFields(error);
+  if (!fields) throw error;
+  const message = `${describe(live)} cannot be updated, since ${fields} is immutable.`;
+  if (stageOf(live) === 'container') {
+    const hint =
+      'Undo that change. tasd never recreates a CRD or a namespace, since all that is in it would be lost.';
+    throw failure('ImmutableField', message, hint, { subject: 'manifest' });
+  }
+  if (policy.recreate)
+    return { ...change, verb: 'recreate', note: `recreated, since ${fields} is immutable` };
+  const hint = 'Undo that change, or pass --recreate to delete the object and create it anew.';
+  throw failure('ImmutableField', message, hint, { liftedBy: '--recreate' });
+}
+
+function notOurs(live: KubeObject, { earlier }: Policy): Error {
   const message = `${describe(live)} already exists and belongs to ${describeOwner(live)}.`;
-  if (claimantOf(live))
-    return failure(
-      'Claimed',
-      message,
-      'Remove it through its owner first; not even --adopt takes an object from another tool.',
-    );
-  if (rules.inherited(live))
-    return failure('NotOwned', message, 'It comes from an earlier install. Pass --adopt to take that over.');
-  return failure(
-    'NotOwned',
-    message,
-    'Have its owner remove it or, if tasd should overwrite and own it, pass --adopt.',
-  );
+  if (claimantOf(live)) {
+    const hint = 'Remove it through its owner first; not even --adopt takes an object from another tool.';
+    return failure('Claimed', message, hint, { subject: 'ownership' });
+  }
+  const hint = earlier.made(live)
+    ? 'It comes from an earlier install. Pass --adopt to take that over.'
+    : 'Have its owner remove it or, if tasd should overwrite and own it, pass --adopt.';
+  return failure('NotOwned', message, hint, { liftedBy: '--adopt' });
 }
 
 /** Decides what to do about one object, given what the cluster holds under its name. Throws a refusal. */
-export async function judge(
+export async function compare(
   run: Run,
   waitable: Waitable,
   live: KubeObject | undefined,
   policy: Policy,
-): Promise<Step> {
+): Promise<Change> {
   const marked = markOwned(asStored(waitable.object), waitable.component);
   if (!live || isTerminating(live)) return { waitable, verb: 'create', manifest: marked, live };
 
   const owner = ownerOf(live);
   const adoptable =
-    policy.adopt && !owner && !claimantOf(live) && (!waitable.shared || run.rules.inherited(live));
+    policy.adopt && !owner && !claimantOf(live) && (!waitable.shared || policy.earlier.made(live));
   if (waitable.shared && owner !== waitable.component && !adoptable) {
-    return {
-      waitable,
-      verb: 'borrow',
-      manifest: marked,
-      live,
-      note: `used as it is; it belongs to ${describeOwner(live)}`,
-    };
+    const note = `used as it is; it belongs to ${describeOwner(live)}`;
+    return { waitable, verb: 'borrow', manifest: marked, live, note };
   }
-  if (!owner && !adoptable) throw notOurs(run, live);
+  if (!owner && !adoptable) throw notOurs(live, policy);
 
   const { manifest, reclaimsReplicas } = await yieldReplicas(run, waitable, marked, live);
+  const change = { waitable, manifest, live };
   if (!owner)
-    return previewChange(
-      run,
-      { waitable, verb: 'adopt', manifest, live, force: true, note: 'adopted' },
-      live,
-      policy,
-    );
+    return previewChange(run, { ...change, verb: 'adopt', force: true, note: 'adopted' }, live, policy);
   // Applying again what tasd still owns in full changes nothing, so the server need not be asked.
-  if (isDeepStrictEqual(appliedPart(live), manifest)) return { waitable, verb: 'none', manifest, live };
-  return previewChange(run, { waitable, verb: 'update', manifest, live, reclaimsReplicas }, live, policy);
+  if (isDeepStrictEqual(appliedPart(live), manifest)) return { ...change, verb: 'none' };
+  return previewChange(run, { ...change, verb: 'update', reclaimsReplicas }, live, policy);
 }

@@ -2,15 +2,11 @@ import { isDeepStrictEqual } from 'node:util';
 import { createTwoFilesPatch } from 'diff';
 import { type Fields, isFields, omit } from '../../base/data.js';
 import { toYaml } from '../../base/yaml.js';
-import { groupKind, keyOf, type KubeObject, withMetadata, withoutServerFields } from '../../kube/objects.js';
-import { OWNER, PART_OF } from '../state/ownership.js';
+import { groupKind, keyOf, type KubeObject } from '../../kube/objects.js';
+import { asWritten } from '../state/ownership.js';
 
-const NOISE = [
-  OWNER,
-  'deployment.kubernetes.io/revision',
-  'deprecated.daemonset.template.generation',
-  'kubectl.kubernetes.io/last-applied-configuration',
-];
+const CONTEXT = { context: 3 };
+const COUNTERS = ['deployment.kubernetes.io/revision', 'deprecated.daemonset.template.generation'];
 
 function secretValues(secret: KubeObject | undefined): Fields {
   return isFields(secret?.data) ? secret.data : {};
@@ -18,12 +14,7 @@ function secretValues(secret: KubeObject | undefined): Fields {
 
 function display(object: KubeObject | undefined, other: KubeObject | undefined, side: string): string {
   if (!object) return '';
-  const { metadata, ...rest } = withoutServerFields(object);
-  const bare = { ...rest, metadata: { ...metadata, labels: undefined, annotations: undefined } };
-  const shown = withMetadata(bare, {
-    labels: omit(metadata.labels, [PART_OF]),
-    annotations: omit(metadata.annotations, NOISE),
-  });
+  const shown = asWritten(object, COUNTERS);
   if (groupKind(object) !== 'Secret') return toYaml(shown, { sortKeys: true });
   const theirs = secretValues(other);
   const masked = Object.entries(secretValues(object)).map(([key, value]): [string, string] => [
@@ -40,14 +31,15 @@ export function diffObject(
   after: KubeObject | undefined,
 ): string {
   const path = keyOf(subject).replace('//', '/');
+  const [old, now] = [display(before, after, 'before'), display(after, before, 'after')];
   const patch = createTwoFilesPatch(
     `live/${path}`,
     `planned/${path}`,
-    display(before, after, 'before'),
-    display(after, before, 'after'),
+    old,
+    now,
     undefined,
     undefined,
-    { context: 3 },
+    CONTEXT,
   );
   return patch.slice(patch.indexOf('--- '));
 }

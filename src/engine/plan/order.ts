@@ -11,11 +11,24 @@ import {
 } from '../../kube/kinds.js';
 import { keyOf, type Kind, type KubeObject } from '../../kube/objects.js';
 import type { Binding } from '../../kube/types.js';
-import type { Waitable } from '../model.js';
+
+/** An object that a component wants. How to wait for it follows from its kind. */
+export interface Waitable {
+  readonly component: string;
+  readonly object: KubeObject;
+  /** The keys of the objects that must be in place first. */
+  readonly needs: readonly string[];
+  /** If someone else has it, theirs is used and left as it is. */
+  readonly shared?: boolean;
+  /** The user wrote or patched it, so the server checks it before the first write. */
+  readonly custom?: boolean;
+  /** An autoscaler among the wanted objects sets its replicas. */
+  readonly autoscaled?: boolean;
+}
 
 /** Objects are applied in this order, and removed in the reverse. */
-export const STAGES = ['container', 'plain', 'binding', 'workload'] as const;
-export type Stage = (typeof STAGES)[number];
+const STAGES = ['container', 'plain', 'binding', 'workload'] as const;
+type Stage = (typeof STAGES)[number];
 
 export function stageOf(kind: Kind): Stage {
   if (is(kind, NAMESPACE, CRD)) return 'container';
@@ -42,27 +55,24 @@ export function binds(binding: KubeObject, role: KubeObject): boolean {
 
 /**
  * Sorts objects into apply order and works out what each needs: its namespace, its CRD, the role it binds,
- * and for a workload the rest of its component and all of the components that `requires` names for it.
+ * and for a workload the rest of its component and the objects of that component's dependencies.
  */
-export function arrange(
-  entries: readonly Omit<Waitable, 'needs'>[],
-  requires: (component: string) => readonly string[],
-): Waitable[] {
+export function arrange<T extends Omit<Waitable, 'needs'>>(
+  entries: readonly T[],
+  dependencies: ReadonlyMap<string, readonly string[]>,
+): (T & Waitable)[] {
   const sorted = entries.toSorted((a, b) => byStage(a.object, b.object));
-  return sorted.map((entry, index) => {
+  const foundations = sorted.filter(({ object }) => is(object, NAMESPACE, CRD, ROLE, CLUSTER_ROLE));
+  return sorted.map((entry) => {
     const { component, object } = entry;
-    const supports = (other: typeof entry) =>
+    const supports = (other: T) =>
       other.component === component
-        ? stageOf(other.object) !== 'workload'
-        : requires(component).includes(other.component);
-    const needs = sorted
-      .slice(0, index)
-      .filter(
-        (other) =>
-          contains(other.object, object) ||
-          binds(object, other.object) ||
-          (runsPods(object) && supports(other)),
-      );
-    return { ...entry, needs: needs.map((other) => keyOf(other.object)) };
+        ? !runsPods(other.object)
+        : dependencies.get(component)?.includes(other.component);
+    const needs = [
+      ...foundations.filter((other) => contains(other.object, object) || binds(object, other.object)),
+      ...(runsPods(object) ? sorted.filter(supports) : []),
+    ];
+    return { ...entry, needs: [...new Set(needs.map((other) => keyOf(other.object)))] };
   });
 }

@@ -1,6 +1,9 @@
-import { groupBy, uniqueBy } from '../../base/data.js';
-import { all, type Problem } from '../../base/problem.js';
+import { uniqBy } from 'es-toolkit';
+import { groupBy } from '../../base/data.js';
+import { all, refuseIfAny } from '../../base/errors.js';
+import { fault, type Finding } from '../../base/finding.js';
 import type { Api } from '../../kube/client/api.js';
+import { isForbidden } from '../../kube/client/errors.js';
 import { CLUSTER_ROLE, is, ROLE } from '../../kube/kinds.js';
 import { groupOf, type Kind, type KubeObject, type Ref, refOf } from '../../kube/objects.js';
 import type { PolicyRule, Role } from '../../kube/types.js';
@@ -49,13 +52,8 @@ export function isAdmin(api: Api): Promise<boolean> {
 async function expand(api: Api, { verbs, on, subresource }: Need): Promise<Permission[]> {
   const { plural } = await api.discovery.require(api, on);
   const resource = subresource ? `${plural}/${subresource}` : plural;
-  return verbs.map((verb) => ({
-    verb,
-    group: groupOf(on),
-    resource,
-    namespace: on.namespace,
-    name: on.name,
-  }));
+  const { namespace, name } = on;
+  return verbs.map((verb) => ({ verb, group: groupOf(on), resource, namespace, name }));
 }
 
 function granted(
@@ -72,7 +70,7 @@ function granted(
 }
 
 async function denied(api: Api, permissions: readonly Permission[]): Promise<Permission[]> {
-  const unique = uniqueBy(permissions, (permission) => JSON.stringify(permission));
+  const unique = uniqBy(permissions, (permission) => JSON.stringify(permission));
   const answers = await all(unique.map((permission) => allowed(api, permission)));
   return unique.filter((_permission, index) => !answers[index]);
 }
@@ -88,31 +86,23 @@ async function deniedEscalations(
       .filter((role) => role === object || binds(object, role))
       .map(async (role) => {
         const { namespace } = object.metadata;
-        const shortcut = await denied(
-          api,
-          await expand(api, need(role === object ? 'escalate' : 'bind', { ...refOf(role), namespace })),
-        );
+        const verb = role === object ? 'escalate' : 'bind';
+        const shortcut = await denied(api, await expand(api, need(verb, { ...refOf(role), namespace })));
         if (shortcut.length === 0) return [];
-        return (
-          await denied(
-            api,
-            (role.rules ?? []).flatMap((rule) => granted(rule, namespace)),
-          )
-        ).length > 0
-          ? shortcut
-          : [];
+        const rights = (role.rules ?? []).flatMap((rule) => granted(rule, namespace));
+        return (await denied(api, rights)).length > 0 ? shortcut : [];
       }),
   );
   return (await all(checks)).flat();
 }
 
-/** One problem that lists every missing permission. `written` are among `wanted`, by identity. */
+/** One finding that lists every missing permission. `written` are among `wanted`, by identity. */
 export async function checkPermissions(
   api: Api,
   needs: readonly Need[],
   written: readonly KubeObject[] = [],
   wanted: readonly KubeObject[] = written,
-): Promise<Problem[]> {
+): Promise<Finding[]> {
   const permissions = (await all(needs.map((each) => expand(api, each)))).flat();
   const roles = wanted.filter((object) => is(object, ROLE, CLUSTER_ROLE));
   const missing = (await all([denied(api, permissions), deniedEscalations(api, written, roles)])).flat();
@@ -125,11 +115,15 @@ export async function checkPermissions(
   const lines = [...byResource].map(
     ([resource, verbs]) => `  ${resource}: ${[...new Set(verbs.map(({ verb }) => verb))].join(', ')}`,
   );
-  return [
-    {
-      reason: 'MissingPermissions',
-      message: `These permissions are missing:\n${lines.sort().join('\n')}`,
-      hint: 'Have them granted, or use a context with cluster-admin rights.',
-    },
-  ];
+  const message = `These permissions are missing:\n${lines.sort().join('\n')}`;
+  const hint = 'Have them granted, or use a context with cluster-admin rights.';
+  return [fault('MissingPermissions', message, hint, { subject: 'permissions' })];
+}
+
+/** For `.catch`: in place of a 403, lists all that is `missing`. */
+export function listingMissing(missing: () => Promise<Finding[]>): (error: unknown) => Promise<never> {
+  return async (error) => {
+    if (isForbidden(error)) refuseIfAny(await missing());
+    throw error;
+  };
 }

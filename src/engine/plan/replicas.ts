@@ -2,9 +2,10 @@ import { omit } from '../../base/data.js';
 import { AUTOSCALER, DAEMON_SET, is, isWorkload } from '../../kube/kinds.js';
 import type { KubeObject } from '../../kube/objects.js';
 import type { Autoscaler, Workload } from '../../kube/types.js';
-import type { Run, Waitable } from '../model.js';
+import type { Run } from '../recorder.js';
 import { appliedPart } from '../state/managed-fields.js';
 import { ownerOf } from '../state/ownership.js';
+import type { Waitable } from './order.js';
 
 export function scales(autoscaler: KubeObject, workload: KubeObject): boolean {
   const target = is(autoscaler, AUTOSCALER) ? (autoscaler as Autoscaler).spec?.scaleTargetRef : undefined;
@@ -22,7 +23,8 @@ export async function yieldReplicas(
   manifest: KubeObject,
   live: KubeObject,
 ): Promise<{ manifest: KubeObject; reclaimsReplicas?: boolean }> {
-  if (!isWorkload(manifest) || !isWorkload(live) || is(live, DAEMON_SET)) return { manifest };
+  if (!manifest.spec || !isWorkload(manifest) || !isWorkload(live) || is(live, DAEMON_SET))
+    return { manifest };
   const held = (appliedPart(live) as Partial<Workload>).spec?.replicas;
   if (manifest.spec.replicas === held) return { manifest };
   if (manifest.spec.replicas !== undefined && !autoscaled) {

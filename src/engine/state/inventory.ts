@@ -1,11 +1,11 @@
 import { isDeepStrictEqual } from 'node:util';
+import { uniqBy } from 'es-toolkit';
 import * as z from 'zod/mini';
-import { uniqueBy } from '../../base/data.js';
-import { Failure, failure } from '../../base/problem.js';
+import { parseJson } from '../../base/data.js';
+import { failure } from '../../base/errors.js';
 import { VERSION } from '../../base/version.js';
 import type { Api } from '../../kube/client/api.js';
-import { hasCode } from '../../kube/client/errors.js';
-import { CONFIG_MAP } from '../../kube/kinds.js';
+import { retryOnConflict } from '../../kube/client/errors.js';
 import { describe, groupKind, keyOf, type KubeObject, type Ref, refOf } from '../../kube/objects.js';
 import type { ConfigMap } from '../../kube/types.js';
 import { appliedPart } from './managed-fields.js';
@@ -38,43 +38,46 @@ export type Content = z.output<typeof contentSchema>;
 /** One object that a run wrote or deleted, and what it was before. */
 export type JournalEntry = z.output<typeof changeSchema>;
 
-export class ForeignInventory extends Failure {}
+/** The record of what tasd applied for one component: the parent of an ApplySet, which also lists its members. */
+export interface Inventory {
+  readonly component: string;
+  readonly content: Content;
+  /** Absent if the component is not installed. */
+  readonly live?: ConfigMap;
+}
 
-function parseContent(text = ''): Content | undefined {
-  try {
-    return z.parse(contentSchema, JSON.parse(text));
-  } catch {
-    return undefined;
-  }
+/** The inventory's ConfigMap, by name alone. */
+export function inventoryObject(component: string): KubeObject {
+  return {
+    apiVersion: 'v1',
+    kind: 'ConfigMap',
+    metadata: { name: inventoryName(component), namespace: HOME },
+  };
+}
+
+function isInventory({ metadata: { labels, annotations } }: ConfigMap, component: string): boolean {
+  return labels?.[ID_LABEL] === setIdOf(component) && !!annotations?.[TOOLING]?.startsWith('tasd/');
 }
 
 function decode(component: string, live: ConfigMap): Content {
-  const { labels, annotations } = live.metadata;
-  if (labels?.[ID_LABEL] !== setIdOf(component) || !annotations?.[TOOLING]?.startsWith('tasd/')) {
-    throw new ForeignInventory({
-      reason: 'NotOwned',
-      message: `${describe(live)}, where tasd keeps its inventory, belongs to ${describeOwner(live)}.`,
-      hint: 'Have its owner rename or remove it.',
-    });
+  const { format = '', inventory = '' } = live.data ?? {};
+  const subject = 'inventory';
+  if (!isInventory(live, component)) {
+    const message = `${describe(live)}, where tasd keeps its inventory, belongs to ${describeOwner(live)}.`;
+    throw failure('NotOwned', message, 'Have its owner rename or remove it.', { subject });
   }
-  if (Number(live.data?.format) > FORMAT) {
-    throw failure(
-      'NewerFormat',
-      `${describe(live)} was written by ${annotations[TOOLING]} in format ${live.data?.format ?? ''}; this tasd (${VERSION}) reads format ${FORMAT}.`,
-      'Upgrade tasd.',
-    );
+  if (Number(format) > FORMAT) {
+    const message = `${describe(live)} was written by ${live.metadata.annotations?.[TOOLING] ?? ''} in format ${format}; this tasd (${VERSION}) reads format ${FORMAT}.`;
+    throw failure('NewerFormat', message, 'Upgrade tasd.', { subject });
   }
-  const content = Number(live.data?.format) === FORMAT && parseContent(live.data?.inventory);
+  const content = Number(format) === FORMAT && z.safeParse(contentSchema, parseJson(inventory)).data;
   if (content) return content;
-  throw failure(
-    'DamagedInventory',
-    `The inventory ${describe(live)} is damaged.`,
-    'Delete it and deploy again with the same config; tasd recognises its objects by their marks.',
-  );
+  const hint = 'Delete it and deploy again with the same config; tasd recognises its objects by their marks.';
+  throw failure('DamagedInventory', `The inventory ${describe(live)} is damaged.`, hint, { subject });
 }
 
 function encode(component: string, content: Content): ConfigMap {
-  const members = uniqueBy(content.members.map(refOf), keyOf).sort((a, b) => (keyOf(a) < keyOf(b) ? -1 : 1));
+  const members = uniqBy(content.members.map(refOf), keyOf).sort((a, b) => (keyOf(a) < keyOf(b) ? -1 : 1));
   const joined = (values: string[]) => [...new Set(values)].sort().join(',');
   const namespaces = members.flatMap(({ namespace }) => (namespace && namespace !== HOME ? [namespace] : []));
   return {
@@ -97,66 +100,32 @@ function encode(component: string, content: Content): ConfigMap {
   };
 }
 
-/** The record of what tasd applied for one component: the parent of an ApplySet, which also lists its members. */
-export class Inventory {
-  content: Content = { members: [] };
-  private live?: ConfigMap;
+/** With `ignoreForeign`, someone else's ConfigMap of that name counts as no inventory. */
+export async function readInventory(api: Api, component: string, ignoreForeign = false): Promise<Inventory> {
+  const live = await api.get<ConfigMap>(refOf(inventoryObject(component)));
+  if (!live || (ignoreForeign && !isInventory(live, component)))
+    return { component, content: { members: [] } };
+  return { component, content: decode(component, live), live };
+}
 
-  constructor(readonly component: string) {}
-
-  static async read(api: Api, component: string): Promise<Inventory> {
-    return new Inventory(component).refresh(api);
-  }
-
-  get ref(): Ref {
-    return refOf({ ...CONFIG_MAP, namespace: HOME, name: inventoryName(this.component) });
-  }
-
-  get exists(): boolean {
-    return this.live !== undefined;
-  }
-
-  /** When the component was first deployed, by the server's clock. */
-  get since(): string | undefined {
-    return this.live?.metadata.creationTimestamp;
-  }
-
-  /** Stores `content` unless it is stored already. */
-  async write(api: Api, content: Content): Promise<void> {
-    const wanted = encode(this.component, content);
-    await this.settle(api, async () => {
-      if (this.live && isDeepStrictEqual(appliedPart(this.live), wanted)) return;
-      this.live = await api.apply(wanted, { over: this.live ?? null, force: true });
-    });
-    this.content = content;
-  }
-
-  /** Stores `content`, or deletes the inventory if that lists nothing. */
-  async narrow(api: Api, content: Content): Promise<void> {
-    if (content.members.length > 0) return this.write(api, content);
-    await this.settle(api, async () => {
-      if (this.live) await api.delete(this.live);
-    });
-    [this.live, this.content] = [undefined, content];
-  }
-
-  async refresh(api: Api): Promise<this> {
-    const live = await api.get<ConfigMap>(this.ref);
-    this.content = live ? decode(this.component, live) : { members: [] };
-    this.live = live;
-    return this;
-  }
-
-  /** A 409 means a lost reply or another writer. Reading again tells which, and refuses a stranger's object. */
-  private async settle(api: Api, write: () => Promise<void>): Promise<void> {
-    for (let attempt = 1; ; attempt++) {
-      try {
-        await write();
-        return;
-      } catch (error) {
-        if (!hasCode(error, 409, 422) || attempt === 5) throw error;
-        await this.refresh(api);
-      }
+/** Stores `content` unless it is stored already. An inventory that would list nothing is deleted. */
+export function writeInventory(api: Api, inventory: Inventory, content: Content): Promise<Inventory> {
+  const { component } = inventory;
+  const wanted = encode(component, content);
+  return retryOnConflict(async (attempt) => {
+    // A conflict means a lost reply or another writer. Reading again tells which, and refuses a stranger's object.
+    const { live } = attempt === 1 ? inventory : await readInventory(api, component);
+    if (content.members.length === 0) {
+      if (live) await api.delete(live);
+      return { component, content };
     }
-  }
+    if (live && isDeepStrictEqual(appliedPart(live), wanted)) return { component, content, live };
+    return { component, content, live: await api.apply(wanted, { over: live ?? null, force: true }) };
+  });
+}
+
+/** Reads a member of an inventory, in another API version if the cluster has dropped the recorded one. */
+export async function readMember(api: Api, member: Ref): Promise<KubeObject | undefined> {
+  const resource = await api.discovery.findInAnyVersion(api, member);
+  return resource && api.get({ ...member, apiVersion: resource.apiVersion });
 }

@@ -1,14 +1,14 @@
 import { randomBytes } from 'node:crypto';
 import { hostname } from 'node:os';
-import { failure } from '../../base/problem.js';
+import { failure } from '../../base/errors.js';
 import { sleep } from '../../base/time.js';
 import type { Api } from '../../kube/client/api.js';
-import { hasCode, when, whileWaiting } from '../../kube/client/errors.js';
-import { withInformer } from '../../kube/client/informer.js';
+import { hasCode, retryOnConflict } from '../../kube/client/errors.js';
 import { LEASE } from '../../kube/kinds.js';
 import { describe, type Ref } from '../../kube/objects.js';
 import type { Lease } from '../../kube/types.js';
 import type { Recorder } from '../recorder.js';
+import { waitFor } from '../wait/wait.js';
 import { describeOwner, HOME, MANAGED_BY, recommendedLabels } from './ownership.js';
 
 const DURATION_S = 12;
@@ -55,7 +55,7 @@ export class Lock {
     let over: Lease | null = null;
     while (!(await this.claim(this.api, over))) {
       const current = await this.api.get<Lease>(this.ref);
-      over = current && !this.holds(current) ? await this.outwait(current, recorder) : (current ?? null);
+      over = (current && !this.holds(current) ? await this.outwait(current, recorder) : current) ?? null;
     }
     void this.keepAlive();
   }
@@ -66,9 +66,10 @@ export class Lock {
     const api = this.api.with({ signal: AbortSignal.timeout(RELEASE_MS) });
     try {
       await this.renewal;
-      for (let lease = this.lease; lease && this.holds(lease); lease = await api.get<Lease>(this.ref)) {
-        if (await api.delete(lease, { unchanged: true }).then(() => true, when([409], false))) return;
-      }
+      await retryOnConflict(async (attempt) => {
+        const lease = attempt === 1 ? this.lease : await api.get<Lease>(this.ref);
+        if (lease && this.holds(lease)) await api.delete(lease, { unchanged: true });
+      });
     } catch {
       recorder.warn(`Could not release ${describe(this.ref)}. It expires within ${DURATION_S} s.`);
     }
@@ -106,7 +107,7 @@ export class Lock {
   }
 
   /** Waits until the Lease is gone, or has not changed for its duration by this machine's clock. */
-  private async outwait(first: Lease, recorder: Recorder): Promise<Lease | null> {
+  private async outwait(first: Lease, recorder: Recorder): Promise<Lease | undefined> {
     if (first.metadata.labels?.[MANAGED_BY] !== 'tasd') {
       throw failure(
         'NotOwned',
@@ -117,29 +118,26 @@ export class Lock {
     this.contended = true;
     const holder = first.spec?.holderIdentity ?? '';
     recorder.info(`Waiting for the lock, which ${holder} holds.`);
-    let seen = { version: first.metadata.resourceVersion, at: performance.now() };
-    const wait = (report: (status: string) => void) =>
-      withInformer(this.api, (informer) => {
-        const current = informer.followOne(first, first);
-        report('held by another run');
-        return informer.until(() => {
-          const lease = current();
-          if (!lease?.spec?.holderIdentity) return { over: lease ?? null };
-          if (lease.metadata.resourceVersion !== seen.version)
-            seen = { version: lease.metadata.resourceVersion, at: performance.now() };
-          return (
-            performance.now() - seen.at > (lease.spec.leaseDurationSeconds ?? DURATION_S) * 1000 && {
-              over: lease,
-            }
-          );
-        });
-      });
-    const { over } = await recorder.track(describe(first), wait).catch((error: unknown) => {
-      throw whileWaiting(error, `${describe(first)}, which ${holder} holds`, {
-        hint: 'Let that run end, then run this one again.',
-      });
+    const explain = () => ({
+      what: `${describe(first)}, which ${holder} holds`,
+      hint: 'Let that run end, then run this one again.',
     });
-    return over;
+    let lease: Lease | undefined = first;
+    let changedAt = performance.now();
+    await waitFor({ api: this.api, recorder }, first, (informer) => {
+      const current = informer.followOne(first, first);
+      return () => {
+        if (current()?.metadata.resourceVersion !== lease?.metadata.resourceVersion)
+          changedAt = performance.now();
+        lease = current();
+        const expired =
+          performance.now() - changedAt > (lease?.spec?.leaseDurationSeconds ?? DURATION_S) * 1000;
+        return lease?.spec?.holderIdentity && !expired
+          ? { status: 'held by another run', explain }
+          : undefined;
+      };
+    });
+    return lease;
   }
 
   /** Goes on after the run's own signal has fired, since a rollback still needs the lock. */

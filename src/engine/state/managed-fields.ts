@@ -3,6 +3,8 @@ import { type Fields, isFields, isList, overlay } from '../../base/data.js';
 import { FIELD_MANAGER } from '../../kube/client/api.js';
 import type { KubeObject, ManagedFields } from '../../kube/objects.js';
 
+const INSTALLERS = /^(tasd|kubectl(-client-side-apply|-create)?|before-first-apply)$/;
+
 function isOurs({ manager, operation, subresource }: ManagedFields): boolean {
   return manager === FIELD_MANAGER && operation === 'Apply' && !subresource;
 }
@@ -51,32 +53,27 @@ export function appliedPart(live: KubeObject): KubeObject {
 
 /** The manifest that turns `now` back into `before`: the old value of each field that tasd owned then or owns now. */
 export function restoringManifest(before: KubeObject, now: KubeObject): KubeObject {
-  const entries = [...(before.metadata.managedFields ?? []), ...(now.metadata.managedFields ?? [])];
-  return extract(
-    before,
-    before.metadata.managedFields?.some(isOurs)
-      ? entries.filter(isOurs)
-      : [...installers(before), ...entries.filter(isOurs)],
-  );
+  const then = (before.metadata.managedFields ?? []).filter((entry) => !entry.subresource);
+  // An adopted object had no fields of tasd's, so it gets back those of whoever made it.
+  const owned = then.some(isOurs) ? then.filter(isOurs) : then;
+  return extract(before, [...owned, ...(now.metadata.managedFields ?? []).filter(isOurs)]);
 }
 
 /** The entries of whatever installed an object, as opposed to controllers and later edits by hand. */
-function installers(live: KubeObject): ManagedFields[] {
+function installers(live: KubeObject, earlier: RegExp): ManagedFields[] {
   const entries = (live.metadata.managedFields ?? []).filter((entry) => !entry.subresource);
-  const known = entries.filter(({ manager = '' }) =>
-    /^(tasd|deployer.*|kubectl(-client-side-apply|-create)?|before-first-apply)$/.test(manager),
-  );
+  const known = entries.filter(({ manager = '' }) => INSTALLERS.test(manager) || earlier.test(manager));
   return known.length > 0
     ? known
     : entries.toSorted((a, b) => (a.time ?? '').localeCompare(b.time ?? '')).slice(0, 1);
 }
 
 /**
- * The object's managedFields with its installer's fields handed to tasd, so that the next apply sheds
- * those it does not want. Undefined if there are none to hand over.
+ * The object's managedFields with its installer's fields transferred to tasd, so that the next apply sheds
+ * those it does not want. Undefined if there are none. `earlier` matches more installers.
  */
-export function transferredFields(live: KubeObject): ManagedFields[] | undefined {
-  const taken = installers(live);
+export function transferredFields(live: KubeObject, earlier: RegExp): ManagedFields[] | undefined {
+  const taken = installers(live, earlier);
   if (taken.every(isOurs)) return undefined;
   const ours = {
     manager: FIELD_MANAGER,

@@ -1,8 +1,10 @@
 import { createHash } from 'node:crypto';
+import { omit } from '../../base/data.js';
 import { FIELD_MANAGER } from '../../kube/client/api.js';
-import { keyOf, type KubeObject, managersOf, withMetadata } from '../../kube/objects.js';
+import { keyOf, type KubeObject, managersOf, withMetadata, withoutServerFields } from '../../kube/objects.js';
 
 export const MANAGED_BY = 'app.kubernetes.io/managed-by';
+export const NAME_LABEL = 'app.kubernetes.io/name';
 export const COMPONENT_LABEL = 'app.kubernetes.io/component';
 export const ID_LABEL = 'applyset.kubernetes.io/id';
 export const PART_OF = 'applyset.kubernetes.io/part-of';
@@ -27,7 +29,7 @@ export function setIdOf(component: string): string {
 
 export function recommendedLabels(name: string, component: string): Record<string, string> {
   return {
-    'app.kubernetes.io/name': name,
+    [NAME_LABEL]: name,
     'app.kubernetes.io/instance': `tasd-${component}`,
     [COMPONENT_LABEL]: component,
     'app.kubernetes.io/part-of': 'topology-aware-scheduling',
@@ -71,4 +73,14 @@ export function describeOwner(live: KubeObject): string {
   if (component) return `tasd's ${component} component`;
   const managers = [...new Set(managersOf(live))].map((manager) => `"${manager}"`).join(', ');
   return claimantOf(live) ?? (managers ? `the field manager ${managers}` : 'an unknown owner');
+}
+
+const STAMPED = [OWNER, 'kubectl.kubernetes.io/last-applied-configuration'];
+
+/** An object without what the server, kubectl and tasd stamp on it, nor the annotations in `more`. */
+export function asWritten(object: KubeObject, more: readonly string[] = []): KubeObject {
+  const bare = withoutServerFields(object);
+  const { labels, annotations, ...metadata } = bare.metadata;
+  const own = { labels: omit(labels, [PART_OF]), annotations: omit(annotations, [...STAMPED, ...more]) };
+  return withMetadata({ ...bare, metadata }, own);
 }

@@ -1,108 +1,81 @@
-import { all } from '../../base/problem.js';
 import { count, nameNodes } from '../../base/text.js';
-import { whileWaiting } from '../../kube/client/errors.js';
-import { withInformer } from '../../kube/client/informer.js';
 import { is, isWorkload, NAMESPACE, POD } from '../../kube/kinds.js';
 import { conditionsOf, describe, isTerminating, type KubeObject } from '../../kube/objects.js';
 import { isPodOf, nodeOf, podsOf } from '../../kube/pods.js';
 import type { Pod, Workload } from '../../kube/types.js';
-import type { Handover, Run } from '../model.js';
+import type { Run } from '../recorder.js';
+import { type Pending, waitFor } from './wait.js';
 
-function obstacle(
-  live: KubeObject | undefined,
-  pods: readonly Pod[],
-): { text: string; hint?: string; nodes?: string[] } {
+const OWN_FINALIZERS = /^(kubernetes|foregroundDeletion|customresourcecleanup\..*)$/;
+
+/** What holds up an object's deletion besides pods: others' finalizers, and a namespace's conditions. */
+function obstacles(live: KubeObject): string[] {
+  const conditions = is(live, NAMESPACE) ? conditionsOf(live).filter(({ status }) => status === 'True') : [];
+  const finalizers = (live.metadata.finalizers ?? []).concat(
+    (live.spec as { finalizers?: string[] } | undefined)?.finalizers ?? [],
+  );
+  return [
+    ...conditions.map(({ type, message }) => message ?? type),
+    ...finalizers
+      .filter((name) => !OWN_FINALIZERS.test(name))
+      .map((name) => `the finalizer ${name} holds it`),
+  ];
+}
+
+function terminating(live: KubeObject, pods: readonly Pod[]): Pending {
   const nodes = pods.flatMap((pod) => nodeOf(pod) ?? []);
   if (nodes.length > 0) {
+    const what = `${describe(live)} to go: pods remain on ${nameNodes(nodes, 20)}`;
     const hint =
       'A node that is down cannot confirm that its pod has ended. Repair or delete it, then run the command again.';
-    return { text: `pods remain on ${nameNodes(nodes, 20)}`, hint, nodes };
+    return {
+      status: `terminating, ${count(nodes.length, 'pod')} left`,
+      explain: () => ({ what, hint, nodes }),
+    };
   }
-  const conditions =
-    live && is(live, NAMESPACE) ? conditionsOf(live).filter(({ status }) => status === 'True') : [];
-  const finalizers = [
-    ...(live?.metadata.finalizers ?? []),
-    ...((live?.spec as { finalizers?: string[] } | undefined)?.finalizers ?? []),
-  ];
-  const foreign = finalizers.filter(
-    (finalizer) => !/^(kubernetes|foregroundDeletion|customresourcecleanup\..*)$/.test(finalizer),
-  );
-  const causes = [
-    ...conditions.map(({ type, message }) => message ?? type),
-    ...foreign.map((finalizer) => `the finalizer ${finalizer} holds it`),
-  ];
-  if (causes.length === 0) return { text: 'terminating' };
-  return {
-    text: causes.join('; '),
-    hint: 'Repair the controller or API that it names, then run the command again. tasd never strips a finalizer.',
-  };
+  const causes = obstacles(live).join('; ');
+  const status = causes || 'terminating';
+  const hint = causes
+    ? 'Repair the controller or API that it names, then run the command again. tasd never strips a finalizer.'
+    : undefined;
+  return { status, explain: () => ({ what: `${describe(live)} to go: ${status}`, hint }) };
 }
 
-async function awaitOne({ api, recorder }: Pick<Run, 'api' | 'recorder'>, object: KubeObject): Promise<void> {
-  let state = obstacle(object, []);
-  const wait = (report: (status: string) => void) =>
-    withInformer(api, (informer) => {
-      const current = informer.followOne(object, isTerminating(object) ? object : undefined);
-      // Someone else may have deleted it in the background, which leaves the pods to follow later.
-      const pods = isWorkload(object) ? informer.follow<Pod>(POD, podsOf(object)) : undefined;
-      const isOwn = (pod: Pod) =>
-        pod.metadata.ownerReferences?.some(({ uid }) => uid === object.metadata.uid) ?? false;
-      return informer.until(() => {
-        const live = current();
-        const present = live?.metadata.uid === object.metadata.uid;
-        const remaining = [...(pods?.values() ?? [])].filter(
-          (pod) => isOwn(pod) || (present && isTerminating(pod)),
-        );
-        if (!present && remaining.length === 0) return true;
-        state = obstacle(live, remaining);
-        report(state.nodes ? `terminating, ${count(state.nodes.length, 'pod')} left` : state.text);
-        return false;
-      });
-    });
-  await recorder.track(describe(object), wait).catch((error: unknown) => {
-    throw whileWaiting(error, `${describe(object)} to go: ${state.text}`, state);
+/** Waits until an object and its pods are gone. A namesake with another UID does not count. */
+export function awaitGone(run: Run, object: KubeObject): Promise<void> {
+  return waitFor(run, object, (informer) => {
+    const current = informer.followOne(object, isTerminating(object) ? object : undefined);
+    // Someone else may have deleted it in the background, which leaves the pods to follow later.
+    const pods = isWorkload(object) ? informer.follow<Pod>(POD, podsOf(object)) : undefined;
+    return () => {
+      const live = current();
+      const present = live?.metadata.uid === object.metadata.uid;
+      const remaining = [...(pods?.values() ?? [])].filter(
+        (pod) => isPodOf(pod, object) || (present && isTerminating(pod)),
+      );
+      return present || remaining.length > 0 ? terminating(live ?? object, remaining) : undefined;
+    };
   });
-}
-
-/** Waits until each object and its pods are gone. A namesake with another UID does not count. */
-export async function awaitGone(
-  run: Pick<Run, 'api' | 'recorder'>,
-  objects: readonly KubeObject[],
-): Promise<void> {
-  await all(objects.map((object) => awaitOne(run, object)));
 }
 
 /** Waits until a workload has no pod on these nodes. */
-async function awaitVacated(
-  { api, recorder }: Pick<Run, 'api' | 'recorder'>,
-  workload: Workload,
-  nodes: readonly string[],
-): Promise<void> {
+export function awaitVacated(run: Run, workload: Workload, nodes: readonly string[]): Promise<void> {
   const wanted = new Set(nodes);
-  let left: string[] = [];
-  const wait = (report: (status: string) => void) =>
-    withInformer(api, (informer) => {
-      const pods = informer.follow<Pod>(POD, podsOf(workload));
-      return informer.until(() => {
-        left = [...pods.values()]
-          .filter((pod) => isPodOf(pod, workload))
-          .flatMap((pod) => nodeOf(pod) ?? [])
-          .filter((node) => wanted.has(node));
-        if (left.length > 0) report(`making way, ${count(left.length, 'pod')} left`);
-        return left.length === 0;
+  const hint = 'Delete its pods there, or repair the nodes if they are down, then run the command again.';
+  return waitFor(run, workload, (informer) => {
+    const pods = informer.follow<Pod>(POD, podsOf(workload));
+    return () => {
+      const left = [...pods.values()]
+        .filter((pod) => isPodOf(pod, workload))
+        .flatMap((pod) => nodeOf(pod) ?? [])
+        .filter((node) => wanted.has(node));
+      if (left.length === 0) return undefined;
+      const explain = () => ({
+        what: `${describe(workload)} to leave ${nameNodes(left, 20)}`,
+        hint,
+        nodes: left,
       });
-    });
-  await recorder.track(describe(workload), wait).catch((error: unknown) => {
-    throw whileWaiting(error, `${describe(workload)} to leave ${nameNodes(left, 20)}`, {
-      hint: 'Delete its pods there, or repair the nodes if they are down, then run the command again.',
-      nodes: left,
-    });
+      return { status: `making way, ${count(left.length, 'pod')} left`, explain };
+    };
   });
-}
-
-export async function awaitHandover(
-  run: Pick<Run, 'api' | 'recorder'>,
-  { from, nodes }: Handover,
-): Promise<void> {
-  await all(from.map((workload) => awaitVacated(run, workload, nodes)));
 }

@@ -1,5 +1,5 @@
 import { groupBy } from '../../base/data.js';
-import type { Problem } from '../../base/problem.js';
+import type { Finding } from '../../base/finding.js';
 import { hasCode } from '../../kube/client/errors.js';
 import type { Informer, Store } from '../../kube/client/informer.js';
 import { DAEMON_SET, EVENT, is, NODE, POD } from '../../kube/kinds.js';
@@ -8,9 +8,16 @@ import { condition, isTerminating, isTrue } from '../../kube/objects.js';
 import { serves } from '../../kube/placement.js';
 import { isPodOf, nodeOf, podsOf } from '../../kube/pods.js';
 import type { Event, Node, Pod, Workload } from '../../kube/types.js';
-import type { RolloutRules, Run } from '../model.js';
+import type { Run } from '../recorder.js';
 import { isCurrent } from '../state/template-hash.js';
-import { diagnoseNode, diagnosePod, refusedPods, type Trouble } from './diagnosis.js';
+import {
+  diagnoseNode,
+  diagnosePod,
+  refusedPods,
+  type RolloutRules,
+  type Trouble,
+  troubleOf,
+} from './diagnosis.js';
 
 /** Where a rollout stands. A place is a node for a DaemonSet, and else a pod. */
 export interface Tally {
@@ -28,7 +35,7 @@ const PROBE_INTERVAL_MS = 2000;
 /** Follows one workload's pods and, once they stall, the events and nodes that say why. */
 export class RolloutWatch {
   readonly perNode: boolean;
-  private readonly rules: RolloutRules;
+
   private readonly lacks?: (node: string) => string | undefined;
   private pods?: Store<Pod>;
   private events?: Store<Event>;
@@ -40,17 +47,14 @@ export class RolloutWatch {
     private readonly run: Run,
     private readonly informer: Informer,
     private readonly workload: Workload,
+    private readonly rules: RolloutRules,
     /** Only these nodes count, and their pods must be new even though the DaemonSet does not roll by itself. */
     private readonly only?: ReadonlySet<string>,
   ) {
     this.perNode = is(workload, DAEMON_SET);
-    this.rules = run.rules.rollout(workload);
+
     this.lacks = this.rules.followNodes?.(informer);
     if (this.perNode) this.pods = informer.follow<Pod>(POD, podsOf(workload));
-  }
-
-  get lackingHint(): string | undefined {
-    return this.rules.hints?.lacking;
   }
 
   /** A rollout that runs smoothly never pays for these. */
@@ -109,11 +113,9 @@ export class RolloutWatch {
   /** What troubles each place, and those of the troubles that have outlasted their patience. */
   troubles(tally: Tally): { all: Map<string, Trouble>; lasting: Map<string, Trouble> } {
     const events = groupBy(this.events?.values() ?? [], (event) => event.involvedObject.uid ?? '');
-    const [all, lasting, firstSeen] = [
-      new Map<string, Trouble>(),
-      new Map<string, Trouble>(),
-      new Map<string, number>(),
-    ];
+    const all = new Map<string, Trouble>();
+    const lasting = new Map<string, Trouble>();
+    const firstSeen = new Map<string, number>();
     const now = performance.now();
     for (const place of new Set([
       ...tally.starting.keys(),
@@ -139,12 +141,9 @@ export class RolloutWatch {
   /** A trial on a few nodes is given up when a ready pod does not deliver; a whole rollout waits for its deadline. */
   private unpublished(lack: string | undefined): Trouble | undefined {
     if (!lack || !this.only) return undefined;
-    return {
-      reason: 'NothingPublished',
-      cause: `the pod is ready, but there is ${lack}`,
-      hint: this.lackingHint ?? '',
-      patienceMs: this.rules.gatePatienceMs ?? Infinity,
-    };
+    const patienceMs = this.rules.gatePatienceMs ?? Infinity;
+    const cause = `the pod is ready, but there is ${lack}`;
+    return troubleOf('NothingPublished', cause, this.rules.hints?.lacking ?? '', patienceMs);
   }
 
   /** What the controller last said when it could not create a pod. */
@@ -157,7 +156,7 @@ export class RolloutWatch {
   }
 
   /** A FailedCreate event may date from before a fix, so a dry run of the pod decides whether it still holds. */
-  async refusal(live: Workload, tally: Tally): Promise<Problem | undefined> {
+  async refusal(live: Workload, tally: Tally): Promise<Finding | undefined> {
     const freeing = [...tally.outdated.values()].some(isTerminating);
     if (!this.failedCreate(live) || freeing || performance.now() - this.probedAt < PROBE_INTERVAL_MS)
       return undefined;
@@ -165,18 +164,9 @@ export class RolloutWatch {
     const { metadata, spec } = live.spec.template;
     const { api } = this.run;
     try {
-      await api.send({
-        method: 'POST',
-        path: await api.pathOf(POD, live.metadata.namespace),
-        query: { dryRun: 'All' },
-        action: 'try out a pod',
-        body: {
-          apiVersion: 'v1',
-          kind: 'Pod',
-          metadata: { ...metadata, generateName: `${live.metadata.name}-` },
-          spec,
-        },
-      });
+      const path = await api.pathOf(POD, live.metadata.namespace);
+      const body = { metadata: { ...metadata, generateName: `${live.metadata.name}-` }, spec };
+      await api.send({ method: 'POST', path, query: { dryRun: 'All' }, action: 'try out a pod', body });
       return undefined;
     } catch (error) {
       const passing =

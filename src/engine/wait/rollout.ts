@@ -1,19 +1,21 @@
 import { groupBy } from '../../base/data.js';
+import { Failure, failure } from '../../base/errors.js';
+import { fault } from '../../base/finding.js';
 import { portionOf } from '../../base/portion.js';
-import { Failure, failure } from '../../base/problem.js';
 import { nameNodes, nameSome, sentence } from '../../base/text.js';
-import { whileWaiting } from '../../kube/client/errors.js';
-import { withInformer } from '../../kube/client/informer.js';
-import { describe, isTerminating, type KubeObject } from '../../kube/objects.js';
+import type { Outstanding } from '../../base/time.js';
+import { describe, isTerminating } from '../../kube/objects.js';
 import type { Pod, Workload } from '../../kube/types.js';
-import type { Run } from '../model.js';
-import { summarise, type Trouble } from './diagnosis.js';
+import type { Run } from '../recorder.js';
+import { type RolloutRules, summarise, type Trouble } from './diagnosis.js';
 import { desiredPods, isObserved, readiness, rollsByItself } from './readiness.js';
 import { RolloutWatch, type Tally } from './rollout-watch.js';
+import { followExisting, waitFor } from './wait.js';
 
 export interface WaitOptions {
   readonly allowEmpty: boolean;
   readonly maxUnready: string;
+  readonly rules?: RolloutRules;
   /** Wait for these nodes alone, and then see that they stay healthy for `soakMs`. */
   readonly only?: { readonly nodes: readonly string[]; readonly soakMs: number };
 }
@@ -23,22 +25,17 @@ const STALL_MS = 1000;
 const TOLERANCE_GRACE_MS = 3000;
 const MOST_NAMED = 20;
 
-export function deletedMeanwhile(object: KubeObject): Failure {
-  return failure(
-    'Deleted',
-    `${describe(object)} was deleted while tasd waited for it.`,
-    'Find out what deleted it, then run the command again.',
-  );
-}
-
-function matchesNoNode(workload: Workload): Failure {
+function matchesNoNode(
+  workload: Workload,
+  hint = 'Check its node selector, affinity and tolerations.',
+): Failure {
   const selector = Object.entries(workload.spec.template.spec.nodeSelector ?? {}).map((pair) =>
     pair.join('='),
   );
   return failure(
     'NoMatchingNodes',
     `${describe(workload)} matches no node (node selector: ${selector.join(',') || 'none'}).`,
-    'Check --node-selector, add a --toleration for tainted nodes, or pass --allow-empty if the nodes come later.',
+    `${hint} Pass --allow-empty if the nodes come later.`,
   );
 }
 
@@ -47,7 +44,7 @@ function describeStragglers(
   troubles: ReadonlyMap<string, Trouble>,
   perNode: boolean,
 ): string {
-  const groups = groupBy(states, ([place, state]) => troubles.get(place)?.cause ?? state);
+  const groups = groupBy(states, ([place, state]) => troubles.get(place)?.message ?? state);
   const name = (places: string[]) => (perNode ? nameNodes(places, MOST_NAMED) : nameSome(places, 3));
   return [...groups]
     .slice(0, 10)
@@ -83,13 +80,12 @@ class Verdict {
     const desired = options.only?.nodes.length ?? desiredPods(live);
     const good = Math.min(tally.good.size, desired);
     this.status = watch.perNode ? `ready ${good}/${desired}` : state.message;
-    if (watch.perNode && desired === 0 && !options.allowEmpty) throw matchesNoNode(live);
+    if (watch.perNode && desired === 0 && !options.allowEmpty)
+      throw matchesNoNode(live, options.rules?.hints?.noNodes);
     if (this.soak) return this.soaked(live, tally, this.soak);
 
-    if (
-      (!watch.perNode || (good === desired && tally.lacking.size === 0)) &&
-      (options.only ?? state.state === 'ready')
-    ) {
+    const everywhere = !watch.perNode || (good === desired && tally.lacking.size === 0);
+    if (everywhere && (options.only ?? state.state === 'ready')) {
       if (!options.only?.soakMs) return true;
       this.soak = {
         until: performance.now() + options.only.soakMs,
@@ -126,27 +122,22 @@ class Verdict {
     return false;
   }
 
-  /** A timeout, restated with every place that is not there yet. */
-  explain(workload: Workload, error: unknown): unknown {
+  /** Every place that is not there yet. */
+  explain(workload: Workload): Outstanding {
     const { watch, last } = this;
-    if (!last)
-      return whileWaiting(error, `${describe(workload)}: ${this.status}`, {
-        hint: 'Check that the controller manager runs.',
-      });
+    const what = `${describe(workload)}: ${this.status}`;
+    if (!last) return { what, hint: 'Check that the controller manager runs.' };
     const [states, { all }] = [watch.stragglers(last.tally), watch.troubles(last.tally)];
-    const parts = [
-      this.status,
-      describeStragglers(states, all, watch.perNode),
-      watch.failedCreate(last.live),
-    ].filter(Boolean);
+    const parts = [what, describeStragglers(states, all, watch.perNode), watch.failedCreate(last.live)];
     const [trouble] = all.values();
-    return whileWaiting(error, `${describe(workload)}: ${parts.join('; ')}`, {
-      hint:
-        trouble?.hint ??
-        (last.tally.lacking.size > 0 ? watch.lackingHint : undefined) ??
-        `${this.inspect(workload)}. If it is only slow, raise --wait-timeout.`,
+    const lacking = last.tally.lacking.size > 0 ? this.options.rules?.hints?.lacking : undefined;
+    const hint =
+      trouble?.hint ?? lacking ?? `${this.inspect(workload)}. If it is only slow, raise --wait-timeout.`;
+    return {
+      what: parts.filter(Boolean).join('; '),
+      hint,
       nodes: watch.perNode ? [...states.keys()] : undefined,
-    });
+    };
   }
 
   private inspect({ metadata }: Workload): string {
@@ -161,35 +152,20 @@ class Verdict {
     if (fallen.length === 0) return performance.now() >= soak.until;
     const message = `${describe(live)} turned ready on ${nameNodes(fallen)}, but did not stay healthy.`;
     const causes = summarise(live, this.watch.troubles(tally).all, true);
-    throw new Failure(
-      {
-        reason: 'Unstable',
-        message,
-        hint: 'Try the new version on a test cluster and read its log.',
-        nodes: fallen,
-      },
-      ...causes,
-    );
+    const hint = 'Try the new version on a test cluster and read its log.';
+    throw new Failure(fault('Unstable', message, hint, { nodes: fallen }), ...causes);
   }
 
   /** Tolerated nodes still use up the rolling update's budget, and then the controller touches no other node. */
   private refuseStall(live: Workload, tally: Tally, lasting: ReadonlyMap<string, Trouble>): void {
-    const budget = portionOf(
-      String(live.spec.updateStrategy?.rollingUpdate?.maxUnavailable ?? 1),
-      desiredPods(live),
-      Math.ceil,
-    );
+    const { maxUnavailable = 1 } = live.spec.updateStrategy?.rollingUpdate ?? {};
+    const budget = portionOf(String(maxUnavailable), desiredPods(live), Math.ceil);
     const waiting = [...tally.outdated].some(([place, pod]) => !lasting.has(place) && !isTerminating(pod));
-    if (
-      !waiting ||
-      lasting.size < Math.max(budget, 1) ||
-      !rollsByItself(live) ||
-      performance.now() - this.progress.at < TOLERANCE_GRACE_MS
-    )
-      return;
+    const exhausted = rollsByItself(live) && lasting.size >= Math.max(budget, 1);
+    if (!waiting || !exhausted || performance.now() - this.progress.at < TOLERANCE_GRACE_MS) return;
     const message = `The rolling update of ${describe(live)} cannot go on, since stuck nodes use up its maxUnavailable of ${budget}.`;
-    const hint = 'Repair those nodes, or raise updater.maxUnavailable in tasd.yaml.';
-    throw new Failure({ reason: 'RolloutStalled', message, hint }, ...summarise(live, lasting, true));
+    const hint = this.options.rules?.hints?.stalled ?? 'Repair those nodes, or raise its maxUnavailable.';
+    throw new Failure(fault('RolloutStalled', message, hint), ...summarise(live, lasting, true));
   }
 }
 
@@ -200,26 +176,12 @@ export async function awaitRollout(run: Run, workload: Workload, options: WaitOp
       `${describe(workload)} has the update strategy OnDelete, so its pods may be of an older version.`,
     );
   }
-  await withInformer(run.api, (informer) =>
-    run.recorder.track(describe(workload), async (report) => {
-      const current = informer.followOne(workload, workload);
-      const verdict = new Verdict(
-        run,
-        new RolloutWatch(run, informer, workload, options.only && new Set(options.only.nodes)),
-        options,
-      );
-      await informer
-        .until(async () => {
-          const live = current();
-          if (!live || live.metadata.uid !== workload.metadata.uid || isTerminating(live))
-            throw deletedMeanwhile(workload);
-          const done = await verdict.judge(live);
-          report(verdict.status);
-          return done;
-        })
-        .catch((error: unknown) => {
-          throw verdict.explain(workload, error);
-        });
-    }),
-  );
+  await waitFor(run, workload, (informer) => {
+    const current = followExisting(informer, workload);
+    const only = options.only && new Set(options.only.nodes);
+    const watch = new RolloutWatch(run, informer, workload, options.rules ?? {}, only);
+    const verdict = new Verdict(run, watch, options);
+    const explain = () => verdict.explain(workload);
+    return async () => ((await verdict.judge(current())) ? undefined : { status: verdict.status, explain });
+  });
 }

@@ -1,20 +1,18 @@
-import { all } from '../../base/problem.js';
+import { fault, type Finding } from '../../base/finding.js';
 import { nameNodes, sentence } from '../../base/text.js';
-import { incompatibility, TOPOLOGY_CRD } from '../../components/api.js';
 import { versionOf } from '../../components/parts/images.js';
-import { readMember } from '../../engine/plan/change-set.js';
+import { COMPONENTS } from '../../components/registry.js';
 import type { Inventory } from '../../engine/state/inventory.js';
 import { describeOwner, ownerOf } from '../../engine/state/ownership.js';
 import { diagnosePod, summarise, type Trouble } from '../../engine/wait/diagnosis.js';
 import { desiredPods, readiness } from '../../engine/wait/readiness.js';
-import type { Api } from '../../kube/client/api.js';
 import { DAEMON_SET, is, isWorkload, TOPOLOGY } from '../../kube/kinds.js';
 import { describe, isTrue, keyOf, type KubeObject } from '../../kube/objects.js';
-import { listPods, nodeOf } from '../../kube/pods.js';
-import type { Crd } from '../../kube/types.js';
-import { isScheduler } from '../../stack/schedulers/cache.js';
-import { updaterIn } from '../../stack/updaters/recognise.js';
-import { fault, type Finding } from './nodes.js';
+import { nodeOf } from '../../kube/pods.js';
+import type { Crd, Pod } from '../../kube/types.js';
+import { incompatibility, TOPOLOGY_CRD } from '../../stack/topology-crd.js';
+import { isUpdater } from '../../stack/updaters/recognise.js';
+import type { Installed, StackSnapshot } from '../snapshot/stack.js';
 
 export interface ComponentStatus {
   readonly name: string;
@@ -31,80 +29,57 @@ export interface ComponentHealth {
 
 const API_VERSION = TOPOLOGY.apiVersion.split('/')[1] ?? '';
 
-async function unreadiness(api: Api, object: KubeObject, redeploy: string): Promise<Finding[]> {
+function unreadiness(object: KubeObject, pods: readonly Pod[], redeploy: string): Finding[] {
   const { state, message } = readiness(object);
   if (isWorkload(object) && state === 'ready' && desiredPods(object) === 0) {
-    return [
-      fault(
-        'NoPods',
-        `${describe(object)} has no pods.`,
-        'Check its node selector, tolerations or replicas.',
-      ),
-    ];
+    const hint = 'Check its node selector, tolerations or replicas.';
+    return [fault('NoPods', `${describe(object)} has no pods.`, hint)];
   }
   if (state === 'ready') return [];
   const perNode = is(object, DAEMON_SET);
   const troubles = new Map<string, Trouble>();
-  for (const pod of isWorkload(object) ? await listPods(api, object) : []) {
+  for (const pod of pods) {
     const trouble = isTrue(pod, 'Ready') ? undefined : diagnosePod(pod, [], {});
     if (trouble) troubles.set((perNode ? nodeOf(pod) : undefined) ?? pod.metadata.name, trouble);
   }
-  const causes = summarise(object, troubles, perNode).map(({ reason, message: cause, hint }) =>
-    fault(reason, cause, hint),
-  );
+  const hint = `${redeploy} It waits, and says what holds it up.`;
   return [
-    fault(
-      'NotReady',
-      `${describe(object)} is not ready: ${sentence(message)}`,
-      `${redeploy} It waits, and says what holds it up.`,
-    ),
-    ...causes,
+    fault('NotReady', `${describe(object)} is not ready: ${sentence(message)}`, hint),
+    ...summarise(object, troubles, perNode),
   ];
 }
 
 function unfinished({ component, content: { canary, removing } }: Inventory): Finding[] {
-  if (removing)
-    return [
-      fault(
-        'UnfinishedRemoval',
-        `The removal of ${component} is unfinished.`,
-        `Run "tasd remove ${component} --wait".`,
-      ),
-    ];
+  if (removing) {
+    const hint = `Run "tasd remove ${component} --wait".`;
+    return [fault('UnfinishedRemoval', `The removal of ${component} is unfinished.`, hint)];
+  }
+  if (!canary) return [];
   const hint = 'Run the same "tasd deploy --canary" again to finish or undo it, or deploy the old config.';
-  return canary
-    ? [
-        fault(
-          'UnfinishedCanary',
-          `A canary of ${component} on ${nameNodes(canary.nodes)} is unfinished.`,
-          hint,
-        ),
-      ]
-    : [];
+  return [
+    fault('UnfinishedCanary', `A canary of ${component} on ${nameNodes(canary.nodes)} is unfinished.`, hint),
+  ];
 }
 
 /** Checks that all that tasd applied for a component is there and ready. */
-export async function componentHealth(api: Api, inventory: Inventory): Promise<ComponentHealth> {
+export function componentHealth({ inventory, members }: Installed, { pods }: StackSnapshot): ComponentHealth {
   const { component, content } = inventory;
   const redeploy = `Run "tasd deploy ${component} --wait" with the same config.`;
-  const members = await all(
-    content.members.map(async (ref) => ({ ref, live: await readMember({ api }, ref) })),
-  );
-  const checks = members.map(async ({ ref, live }) => {
-    if (!live) return [fault('Missing', `${describe(ref)} is missing.`, redeploy)];
-    return ownerOf(live)
-      ? unreadiness(api, live, redeploy)
-      : [
-          fault(
-            'Missing',
-            `${describe(ref)} now belongs to ${describeOwner(live)}.`,
-            `${redeploy} It needs --adopt.`,
-          ),
-        ];
+  const faults = members.flatMap(({ ref, live }) => {
+    if (!live) return fault('Missing', `${describe(ref)} is missing.`, redeploy);
+    if (ownerOf(live)) return unreadiness(live, pods.get(keyOf(live)) ?? [], redeploy);
+    return fault(
+      'Missing',
+      `${describe(ref)} now belongs to ${describeOwner(live)}.`,
+      `${redeploy} It needs --adopt.`,
+    );
   });
-  const findings = [...unfinished(inventory), ...(content.removing ? [] : (await all(checks)).flat())];
+  const findings = [...unfinished(inventory), ...(content.removing ? [] : faults)];
+  const appName = COMPONENTS.find(({ name }) => name === component)?.appName;
+  const isMain = (live: KubeObject) =>
+    isWorkload(live) && (live.metadata.name === appName || isUpdater(live));
   const main = members.flatMap(({ live }) =>
-    live && (updaterIn(live) ?? (isScheduler(live) || keyOf(live) === keyOf(TOPOLOGY_CRD))) ? [live] : [],
+    live && (isMain(live) || keyOf(live) === keyOf(TOPOLOGY_CRD)) ? [live] : [],
   );
   const versions = main.map((live) =>
     isWorkload(live) ? versionOf(live.spec.template.spec.containers[0]?.image ?? '') : API_VERSION,
@@ -117,8 +92,7 @@ export async function componentHealth(api: Api, inventory: Inventory): Promise<C
 }
 
 /** The CRD, where it is someone else's. */
-export async function borrowedApiHealth(api: Api): Promise<ComponentHealth> {
-  const live = await api.get<Crd>(TOPOLOGY_CRD);
+export function borrowedApiHealth(live: Crd | undefined): ComponentHealth {
   const cause = live ? incompatibility(live) : 'it is missing';
   const findings = cause
     ? [fault('Missing', `${describe(TOPOLOGY_CRD)} is unusable: ${cause}.`, 'Run "tasd deploy api".')]

@@ -1,102 +1,22 @@
-import { isTrue } from '../../kube/objects.js';
-import { parseQuantity } from '../../kube/quantity.js';
+import { fault, type Finding, warning } from '../../base/finding.js';
+import { isWorker, namesOf } from '../../kube/nodes.js';
+import { isTerminating, isTrue, keyOf } from '../../kube/objects.js';
+import { runsDaemon, selects } from '../../kube/placement.js';
+import { nodeOf } from '../../kube/pods.js';
 import type { Node, Pod } from '../../kube/types.js';
+import { disagreements, missingDevices, RESTART } from '../../kubelet/published.js';
 import type { KubeletConfig } from '../../kubelet/sources.js';
+import { hasRecord } from '../../maintenance/record.js';
 import {
   ALIGNING_POLICY,
   fatalNumbering,
-  isNative,
   readTopology,
   type Topology,
   type TopologyObject,
 } from '../../numa/zones.js';
+import type { StackSnapshot } from '../snapshot/stack.js';
 
-export interface Finding {
-  readonly severity: 'error' | 'warning';
-  /** A stable code. */
-  readonly reason: string;
-  /** Empty unless it concerns one node. */
-  readonly node: string;
-  readonly message: string;
-  readonly hint: string;
-}
-
-export function fault(reason: string, message: string, hint: string, node = ''): Finding {
-  return { severity: 'error', reason, node, message, hint };
-}
-
-export function caution(reason: string, message: string, hint: string, node = ''): Finding {
-  return { ...fault(reason, message, hint, node), severity: 'warning' };
-}
-
-const RESTART = "Delete the node's updater pod, so that it starts anew.";
-const VALIDATE =
-  'Run "tasd validate" for the kubelet settings. If those are right, delete the node\'s updater pod.';
-
-function emptyZones({ zones }: Topology): Finding[] {
-  return (['cpu', 'memory'] as const).flatMap((resource) => {
-    const empty = zones.filter(({ allocatable }) => !allocatable.get(resource)).map(({ name }) => name);
-    const noun = resource === 'cpu' ? 'CPU' : resource;
-    if (empty.length === zones.length)
-      return [fault('EmptyZones', `No zone has any ${noun} to allocate.`, VALIDATE)];
-    const hint = `If the zone has ${noun}, reserve less of it for the system.`;
-    return empty.length > 0
-      ? [caution('EmptyZones', `The zone ${empty.join(', ')} has no ${noun} to allocate.`, hint)]
-      : [];
-  });
-}
-
-/** Why a NodeResourceTopology does not describe the node and its kubelet as they are now. */
-export function disagreements(
-  object: TopologyObject,
-  node: Node,
-  kubelet: KubeletConfig | undefined,
-): Finding[] {
-  const topology = readTopology(object);
-  const owner = object.metadata.ownerReferences?.find(({ kind }) => kind === 'Node');
-  const [published, actual] = [
-    `${topology.policy}/${topology.scope}`,
-    kubelet && `${kubelet.topologyManagerPolicy}/${kubelet.topologyManagerScope}`,
-  ];
-  const findings = emptyZones(topology);
-  if (owner && owner.uid !== node.metadata.uid) {
-    findings.push(
-      fault(
-        'EarlierNode',
-        'Its NodeResourceTopology is owned by an earlier Node of this name, and will be garbage-collected.',
-        RESTART,
-      ),
-    );
-  }
-  if (actual && actual !== published) {
-    const hint = `${RESTART} If RTE gets the policy from flags, run "tasd deploy" again instead.`;
-    findings.push(
-      fault(
-        'PolicyMismatch',
-        `The published policy and scope are ${published}, but the kubelet's are ${actual}.`,
-        hint,
-      ),
-    );
-  }
-  return findings;
-}
-
-function missingDevices({ zones }: Topology, node: Node): Finding[] {
-  const devices = Object.entries(node.status?.allocatable ?? {}).filter(
-    ([name, amount]) => (!isNative(name) || name.startsWith('hugepages-')) && parseQuantity(amount) > 0n,
-  );
-  return devices
-    .filter(([name]) => !zones.some(({ allocatable }) => allocatable.has(name)))
-    .map(([name]) =>
-      caution(
-        'DeviceMissing',
-        `The node has ${name}, but no zone lists it.`,
-        `${RESTART} A device that stays unlisted reports no NUMA affinity, and is not aligned.`,
-      ),
-    );
-}
-
-export interface NodeState {
+interface NodeState {
   readonly node: Node;
   readonly topology?: TopologyObject;
   readonly kubelet?: KubeletConfig;
@@ -115,7 +35,7 @@ function staleness({ node, pod, served }: NodeState): Finding | undefined {
   if (!pod && !served)
     return stale(
       'its updater is gone',
-      'Deploy an updater there, or delete the object: kubectl delete noderesourcetopology NODE',
+      `Deploy an updater there, or delete the object: kubectl delete noderesourcetopology ${node.metadata.name}`,
     );
   if (!isTrue(node, 'Ready')) return stale('the node is NotReady', 'Repair the node.');
   const working =
@@ -130,50 +50,80 @@ function staleness({ node, pod, served }: NodeState): Finding | undefined {
       );
 }
 
-function findingsOf(state: NodeState): Finding[] {
-  const { node, topology: object, kubelet, served, exposed, strategy } = state;
-  const unchecked = 'The node has no NodeResourceTopology, so the scheduler lets any pod onto it.';
-  if (!object && served)
-    return [fault('NoTopology', unchecked, `${RESTART} If no object comes, read that pod's log.`)];
-  if (!object)
-    return exposed
-      ? [
-          caution(
-            'NoTopology',
-            unchecked,
-            'Cover it with --node-selector or --toleration, or keep aligned pods off it.',
-          ),
-        ]
-      : [];
-  const topology = readTopology(object);
-  const [stale, fatal] = [staleness(state), fatalNumbering(topology, strategy)];
-  const unaligned =
-    topology.policy !== ALIGNING_POLICY && (!kubelet || kubelet.topologyManagerPolicy === topology.policy);
-  return [
-    ...(stale ? [stale] : []),
-    ...disagreements(object, node, kubelet),
-    ...(unaligned
-      ? [
-          caution(
-            'NotAligning',
-            `The policy is ${topology.policy}, so the scheduler checks nothing there.`,
-            'Run "tasd validate" for the kubelet settings.',
-          ),
-        ]
-      : []),
-    ...missingDevices(topology, node),
-    ...(fatal
-      ? [
-          fault(
-            'FatalZones',
-            fatal,
-            'Keep the updater off the node and delete its object. For a gap, --sched-scoring LeastNUMANodes or None also helps.',
-          ),
-        ]
-      : []),
-  ];
+function noTopology({ served, exposed }: NodeState): Finding[] {
+  const message = 'The node has no NodeResourceTopology, so the scheduler lets any pod onto it.';
+  if (served) return [fault('NoTopology', message, `${RESTART} If no object comes, read that pod's log.`)];
+  const hint = 'Cover it with --node-selector or --toleration, or keep aligned pods off it.';
+  return exposed ? [warning('NoTopology', message, hint)] : [];
 }
 
-export function nodeFindings(state: NodeState): Finding[] {
-  return findingsOf(state).map((finding) => ({ ...finding, node: state.node.metadata.name }));
+function notAligning({ policy }: Topology, kubelet: KubeletConfig | undefined): Finding[] {
+  if (policy === ALIGNING_POLICY || (kubelet && kubelet.topologyManagerPolicy !== policy)) return [];
+  const message = `The policy is ${policy}, so the scheduler checks nothing there.`;
+  return [warning('NotAligning', message, 'Run "tasd validate" for the kubelet settings.')];
+}
+
+function fatalZones(topology: Topology, strategy: string): Finding[] {
+  const message = fatalNumbering(topology, strategy);
+  const hint =
+    'Keep the updater off the node and delete its object. For a gap, --sched-scoring LeastNUMANodes or None also helps.';
+  return message ? [fault('FatalZones', message, hint)] : [];
+}
+
+function checkNode(state: NodeState): Finding[] {
+  const { node, topology: object, kubelet, strategy } = state;
+  if (!object) return noTopology(state);
+  const topology = readTopology(object);
+  return [
+    staleness(state) ?? [],
+    disagreements(object, node, kubelet),
+    notAligning(topology, kubelet),
+    missingDevices(topology, node),
+    fatalZones(topology, strategy),
+  ].flat();
+}
+
+function unfinishedMaintenance(node: string): Finding {
+  const hint = `Run "tasd maintain ${node}" to go on, or add --abort.`;
+  return warning('UnfinishedMaintenance', 'Its maintenance is unfinished.', hint, { node });
+}
+
+function outlivedNode(node: string): Finding {
+  const hint = `Delete it: kubectl delete noderesourcetopology ${node}`;
+  return warning('NoSuchNode', 'Its NodeResourceTopology outlived the node.', hint, { node });
+}
+
+/** What is wrong with each node, its updater pod or its NodeResourceTopology. */
+export function nodeFindings({
+  nodes,
+  topologies,
+  updaters,
+  schedulers,
+  pods,
+  kubelets,
+}: StackSnapshot): Finding[] {
+  const running = updaters
+    .flatMap((updater) => pods.get(keyOf(updater)) ?? [])
+    .filter((pod) => !isTerminating(pod));
+  const podOn = new Map(running.map((pod) => [nodeOf(pod), pod]));
+  const specs = updaters.map(({ spec }) => spec.template.spec);
+  const names = new Set(namesOf(nodes));
+  const ofNodes = nodes.flatMap((node) => {
+    const { name } = node.metadata;
+    const state = {
+      node,
+      topology: topologies.get(name),
+      kubelet: kubelets.configs.get(name),
+      pod: podOn.get(name),
+      served: specs.some((spec) => runsDaemon(spec, node)),
+      exposed: isWorker(node) && specs.some((spec) => schedulers.length > 0 || selects(spec, node)),
+      strategy: schedulers[0]?.settings.scoring.type ?? 'LeastAllocated',
+    };
+    return checkNode(state).map((finding) => ({ ...finding, node: name }));
+  });
+  return [
+    ...ofNodes,
+    ...namesOf(nodes.filter(hasRecord)).map(unfinishedMaintenance),
+    ...[...topologies.keys()].filter((name) => !names.has(name)).map(outlivedNode),
+  ];
 }

@@ -1,16 +1,13 @@
 import { groupBy } from '../../base/data.js';
-import { all } from '../../base/problem.js';
+import { fault, type Finding } from '../../base/finding.js';
 import { count, nameSome } from '../../base/text.js';
 import { desiredPods } from '../../engine/wait/readiness.js';
-import type { Api } from '../../kube/client/api.js';
-import { LEASE, POD } from '../../kube/kinds.js';
-import { condition, describe, isTerminating } from '../../kube/objects.js';
-import { listPods } from '../../kube/pods.js';
-import type { Lease, Pod } from '../../kube/types.js';
+import { describe, isTerminating, keyOf } from '../../kube/objects.js';
+import type { Pod } from '../../kube/types.js';
 import { crashesScoring, demandOf } from '../../numa/demand.js';
-import { ALIGNING_POLICY, readTopology, type TopologyObject } from '../../numa/zones.js';
-import { listMatching, type Scheduler } from '../../stack/updaters/recognise.js';
-import { fault, type Finding } from './nodes.js';
+import { ALIGNING_POLICY, readTopology } from '../../numa/zones.js';
+import type { Scheduler } from '../../stack/schedulers/recognise.js';
+import { isRefused, isUnaligned, type StackSnapshot } from '../snapshot/stack.js';
 
 /** Allows for a clock that differs from the scheduler's. */
 const LEASE_SLACK_MS = 120_000;
@@ -21,129 +18,87 @@ const podNames = (pods: readonly Pod[]) =>
     5,
   )})`;
 
-async function leadership(api: Api, { deployment, settings: { lease: ref } }: Scheduler): Promise<Finding[]> {
+function leadership(
+  { deployment, settings, lease }: StackSnapshot['schedulers'][number],
+  now: number,
+): Finding[] {
+  const ref = settings.lease;
   if (!ref) {
     const replicas = desiredPods(deployment);
     const message = `${describe(deployment)} runs ${replicas} replicas that elect no leader, so they overbook zones.`;
     const hint = `Scale it to 1, or run "tasd deploy scheduler --replicas ${replicas}".`;
     return replicas > 1 ? [fault('NoElection', message, hint)] : [];
   }
-  const {
-    holderIdentity,
-    renewTime,
-    leaseDurationSeconds = 15,
-  } = (await api.get<Lease>({ ...LEASE, ...ref }))?.spec ?? {};
-  const lapsed = Date.now() - Date.parse(renewTime ?? '') > leaseDurationSeconds * 1000 + LEASE_SLACK_MS;
+  const { holderIdentity, renewTime, leaseDurationSeconds = 15 } = lease?.spec ?? {};
+  const lapsed = now - Date.parse(renewTime ?? '') > leaseDurationSeconds * 1000 + LEASE_SLACK_MS;
   if (holderIdentity && !lapsed) return [];
   const message = `Nobody holds the Lease ${ref.namespace}/${ref.name}, so ${describe(deployment)} schedules nothing.`;
-  return [
-    fault(
-      'NoLeader',
-      message,
-      'Run "tasd deploy scheduler" to restore its Role, then read the scheduler\'s log.',
-    ),
-  ];
+  const hint = 'Run "tasd deploy scheduler" to restore its Role, then read the scheduler\'s log.';
+  return [fault('NoLeader', message, hint)];
 }
 
-async function unseenTopologies(
-  api: Api,
+function unseenTopologies(
   { deployment, settings }: Scheduler,
-  topologies: readonly TopologyObject[],
-): Promise<Finding[]> {
-  if (!settings.caching) return [];
-  const running = (await listPods(api, deployment)).filter((pod) => !isTerminating(pod));
-  const [oldest] = running
+  { pods, topologies }: StackSnapshot,
+): Finding[] {
+  const [oldest] = (pods.get(keyOf(deployment)) ?? [])
+    .filter((pod) => !isTerminating(pod))
     .flatMap(({ status }) => status?.containerStatuses?.[0]?.state?.running?.startedAt ?? [])
     .sort();
-  const unseen = topologies.filter(({ metadata }) => oldest && (metadata.creationTimestamp ?? '') > oldest);
+  if (!settings.caching || !oldest) return [];
   const message =
     'The caching scheduler is older than its NodeResourceTopology, so it lets any pod onto the node.';
-  return unseen.map(({ metadata }) =>
-    fault(
-      'SchedulerTooOld',
-      message,
-      'Run "tasd deploy" with the same config, which restarts the scheduler.',
-      metadata.name,
-    ),
-  );
+  const hint = 'Run "tasd deploy" with the same config, which restarts the scheduler.';
+  return [...topologies.values()]
+    .filter(({ metadata }) => (metadata.creationTimestamp ?? '') > oldest)
+    .map(({ metadata }) => fault('SchedulerTooOld', message, hint, { node: metadata.name }));
 }
 
-async function refusedPods(api: Api): Promise<Finding[]> {
-  const pods = await listMatching<Pod>(
-    api,
-    POD,
-    ({ status }) => status?.reason === 'TopologyAffinityError',
-    'status.phase=Failed',
-  );
+function refusedByKubelets({ troubledPods }: StackSnapshot): Finding[] {
   const hint =
     'Give them the topology-aware scheduler as schedulerName, check them with "tasd explain", and delete the failed pods.';
-  return [...groupBy(pods, ({ spec }) => spec?.nodeName ?? '')].map(([node, group]) =>
-    fault(
-      'TopologyAffinityError',
-      `The kubelet refused ${podNames(group)} with TopologyAffinityError.`,
-      hint,
-      node,
-    ),
-  );
+  const byNode = groupBy(troubledPods.filter(isRefused), ({ spec }) => spec?.nodeName ?? '');
+  return [...byNode].map(([node, pods]) => {
+    const message = `The kubelet refused ${podNames(pods)} with TopologyAffinityError.`;
+    return fault('TopologyAffinityError', message, hint, { node });
+  });
 }
 
-async function waitingPods(
-  api: Api,
-  schedulers: readonly Scheduler[],
-  topologies: readonly TopologyObject[],
-): Promise<Finding[]> {
-  const unaligned = (pod: Pod) =>
-    /cannot align|invalid node topology data/.test(condition(pod, 'PodScheduled')?.message ?? '');
-  const scopes = [
-    ...new Set(
-      topologies
-        .map(readTopology)
-        .filter(({ policy }) => policy === ALIGNING_POLICY)
-        .map(({ scope }) => scope),
-    ),
-  ];
-  const fatal = ({ spec, status }: Pod) =>
-    schedulers.some(
-      ({ settings }) =>
-        spec?.schedulerName === settings.profile &&
-        scopes.some((scope) =>
-          crashesScoring(demandOf(spec, status?.qosClass), scope, settings.scoring.type),
-        ),
-    );
-  const pods = await listMatching<Pod>(
-    api,
-    POD,
-    (pod) => unaligned(pod) || fatal(pod),
-    'status.phase=Pending,spec.nodeName=',
+function pendingAlignment({ troubledPods }: StackSnapshot): Finding[] {
+  const pending = troubledPods.filter(isUnaligned);
+  const { name, namespace = '' } = pending[0]?.metadata ?? {};
+  const hint = `See why: tasd explain pod/${name ?? ''} -n ${namespace}`;
+  return name ? [fault('PendingAlignment', `No zone has room for ${podNames(pending)}.`, hint)] : [];
+}
+
+function fatalPods({ troubledPods, schedulers, topologies }: StackSnapshot): Finding[] {
+  const aligning = [...topologies.values()]
+    .map(readTopology)
+    .filter(({ policy }) => policy === ALIGNING_POLICY);
+  const scopes = [...new Set(aligning.map(({ scope }) => scope))];
+  const crashes = ({ spec, status }: Pod, { settings }: Scheduler) =>
+    spec?.schedulerName === settings.profile &&
+    scopes.some((scope) => crashesScoring(demandOf(spec, status?.qosClass), scope, settings.scoring.type));
+  const fatal = troubledPods.filter(
+    (pod) => !isRefused(pod) && schedulers.some((each) => crashes(pod, each)),
   );
-  const [pending, crashing] = [pods.filter(unaligned), pods.filter(fatal)];
-  const explain = `See why: tasd explain pod/${pending[0]?.metadata.name ?? ''} -n ${pending[0]?.metadata.namespace ?? ''}`;
-  const crash = `The scheduler crashes on ${podNames(crashing)}: Guaranteed by pod-level resources, with a container that requests nothing.`;
-  return [
-    ...(pending.length > 0
-      ? [fault('PendingAlignment', `No zone has room for ${podNames(pending)}.`, explain)]
-      : []),
-    ...(crashing.length > 0
-      ? [
-          fault(
-            'FatalPod',
-            crash,
-            'Delete the pod and give every container requests, or deploy with --sched-scoring None.',
-          ),
-        ]
-      : []),
-  ];
+  const message = `The scheduler crashes on ${podNames(fatal)}: Guaranteed by pod-level resources, with a container that requests nothing.`;
+  const hint = 'Delete the pod and give every container requests, or deploy with --sched-scoring None.';
+  return fatal.length > 0 ? [fault('FatalPod', message, hint)] : [];
+}
+
+function noUpdater({ schedulers, updaters }: StackSnapshot): Finding[] {
+  if (schedulers.length === 0 || updaters.length > 0) return [];
+  const message = 'No updater runs, so the scheduler has nothing to go by.';
+  return [fault('NoUpdater', message, 'Run "tasd deploy rte --wait".')];
 }
 
 /** What is wrong with the schedulers, and with the pods that depend on alignment. */
-export async function schedulingFindings(
-  api: Api,
-  schedulers: readonly Scheduler[],
-  topologies: readonly TopologyObject[],
-): Promise<Finding[]> {
-  const ofSchedulers = schedulers.flatMap((scheduler) => [
-    leadership(api, scheduler),
-    unseenTopologies(api, scheduler, topologies),
+export function schedulingFindings(snapshot: StackSnapshot): Finding[] {
+  const ofEach = snapshot.schedulers.flatMap((each) => [
+    leadership(each, snapshot.time),
+    unseenTopologies(each, snapshot),
   ]);
-  return (await all([...ofSchedulers, refusedPods(api), waitingPods(api, schedulers, topologies)])).flat();
+  const ofAll = [noUpdater, refusedByKubelets, pendingAlignment, fatalPods].map((check) => check(snapshot));
+  return [...ofEach, ...ofAll].flat();
 }

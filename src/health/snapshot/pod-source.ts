@@ -1,21 +1,21 @@
 import { existsSync } from 'node:fs';
-import { failure, usageError } from '../../base/problem.js';
+import { failure, usageError } from '../../base/errors.js';
 import { suggest } from '../../base/text.js';
 import { check } from '../../input/check.js';
 import { type Document, documentOf, partOf, valueAt } from '../../input/documents.js';
 import { ofKind, readManifests } from '../../input/manifests.js';
 import type { Api } from '../../kube/client/api.js';
 import { RUNTIME_CLASS } from '../../kube/kinds.js';
-import { describe, type Ref } from '../../kube/objects.js';
+import { describe, type KubeObject, type Ref } from '../../kube/objects.js';
 import type { PodSpec } from '../../kube/types.js';
-import { podSpecShape, runtimeClassShape } from './shapes.js';
+import { podSpecShape, type RuntimeClass, runtimeClassesIn } from './shapes.js';
 
 export interface PodSource {
   /** Such as "Deployment db". */
   readonly title: string;
   readonly spec: PodSpec;
   readonly qosClass?: string;
-  readonly runtimeClasses: readonly Document[];
+  readonly runtimeClasses: readonly RuntimeClass[];
 }
 
 /** With kubectl's short names. */
@@ -46,13 +46,8 @@ export function parseReference(text: string): Ref | undefined {
   );
   if (known) return { apiVersion: known[0], kind: known[1], name };
   if (/\.(ya?ml|json)$/.test(name)) return undefined;
-  throw usageError(
-    `${text} is no file, and "${word}" is no kind with a pod template.`,
-    suggest(
-      word,
-      KINDS.map(([, kind]) => kind.toLowerCase()),
-    ),
-  );
+  const kinds = KINDS.map(([, kind]) => kind.toLowerCase());
+  throw usageError(`${text} is no file, and "${word}" is no kind with a pod template.`, suggest(word, kinds));
 }
 
 function specPath(document: Document): string[] | undefined {
@@ -75,7 +70,7 @@ function podIn(documents: readonly Document[], origin: string): PodSource {
     title: [field('kind'), field('metadata', 'name')].filter(Boolean).join(' '),
     spec: check(podSpecShape, partOf(first, specPath(first) ?? [])) as PodSpec,
     qosClass: field('status', 'qosClass'),
-    runtimeClasses: ofKind(documents, RUNTIME_CLASS.kind),
+    runtimeClasses: runtimeClassesIn(documents),
   };
 }
 
@@ -93,25 +88,11 @@ export async function fetchPod(api: Api, ref: Ref): Promise<PodSource> {
   return readPod(object);
 }
 
-/** The pod with what admission adds from its RuntimeClass. Undefined if that class is not to be found. */
-export async function withRuntimeClass(
-  spec: PodSpec,
-  documents: readonly Document[],
-  api: Api | undefined,
-): Promise<PodSpec | undefined> {
-  const name = spec.runtimeClassName;
-  // Only admission sets the overhead, so a pod that has one has been through it.
-  if (!name || spec.overhead) return spec;
-  const live = await api?.get({ ...RUNTIME_CLASS, name });
-  const found = [...documents, ...(live ? [documentOf(live, () => describe(live))] : [])]
-    .map((document) => check(runtimeClassShape, document))
-    .find(({ metadata }) => metadata.name === name);
-  return (
-    found && {
-      ...spec,
-      overhead: found.overhead?.podFixed,
-      nodeSelector: { ...spec.nodeSelector, ...found.scheduling?.nodeSelector },
-      tolerations: [...(spec.tolerations ?? []), ...(found.scheduling?.tolerations ?? [])],
-    }
-  );
+/** The RuntimeClass whose overhead admission has yet to add to the pod, if the cluster has it. */
+export async function fetchRuntimeClass(
+  api: Api,
+  { runtimeClassName: name, overhead }: PodSpec,
+): Promise<RuntimeClass[]> {
+  const live = name && !overhead && (await api.get<KubeObject & RuntimeClass>({ ...RUNTIME_CLASS, name }));
+  return live ? [live] : [];
 }

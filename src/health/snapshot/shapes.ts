@@ -1,4 +1,8 @@
 import * as z from 'zod/mini';
+import { check } from '../../input/check.js';
+import type { Document } from '../../input/documents.js';
+import { ofKind } from '../../input/manifests.js';
+import { RUNTIME_CLASS } from '../../kube/kinds.js';
 import { quantity, resourceName } from '../../settings/values.js';
 
 // The fields of other people's objects that tasd reads. Any other field passes, unless it looks like a typo of these.
@@ -58,11 +62,17 @@ export const podSpecShape = z.looseObject({
   tolerations,
 });
 
-export const runtimeClassShape = z.looseObject({
+const runtimeClassShape = z.looseObject({
   metadata,
   overhead: z.optional(z.looseObject({ podFixed: amounts })),
   scheduling: z.optional(z.looseObject({ nodeSelector: texts, tolerations })),
 });
+
+export type RuntimeClass = z.output<typeof runtimeClassShape>;
+
+export function runtimeClassesIn(documents: readonly Document[]): RuntimeClass[] {
+  return ofKind(documents, RUNTIME_CLASS.kind).map((document) => check(runtimeClassShape, document));
+}
 
 export const nodeShape = z.looseObject({
   metadata,

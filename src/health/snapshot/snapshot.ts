@@ -1,23 +1,23 @@
-import { all, usageError } from '../../base/problem.js';
+import { all, usageError } from '../../base/errors.js';
 import { byName } from '../../base/text.js';
 import { check } from '../../input/check.js';
 import { type Document, readDocuments, valueAt } from '../../input/documents.js';
 import { ofKind, unwrapLists } from '../../input/manifests.js';
 import { MIB } from '../../input/source.js';
 import type { Api } from '../../kube/client/api.js';
-import { NODE, RUNTIME_CLASS, TOPOLOGY } from '../../kube/kinds.js';
+import { NODE, TOPOLOGY } from '../../kube/kinds.js';
 import { listNodes, slimNode } from '../../kube/nodes.js';
 import type { Node } from '../../kube/types.js';
 import type { TopologyObject } from '../../numa/zones.js';
-import { slimTopology } from '../../stack/updaters/recognise.js';
-import { nodeShape, topologyShape } from './shapes.js';
+import { slimTopology } from '../../stack/updaters/topologies.js';
+import { nodeShape, type RuntimeClass, runtimeClassesIn, topologyShape } from './shapes.js';
 
 /** The nodes in order of their names, and the NodeResourceTopology objects by name. */
 export interface Snapshot {
   readonly nodes: readonly Node[];
   readonly topologies: ReadonlyMap<string, TopologyObject>;
   /** Those that a file holds. */
-  readonly runtimeClasses: readonly Document[];
+  readonly runtimeClasses: readonly RuntimeClass[];
 }
 
 const SIZE_LIMIT = 256 * MIB;
@@ -61,14 +61,8 @@ export async function snapshotFile(path: string): Promise<Snapshot> {
       'Make it with "kubectl get nodes,noderesourcetopologies -o yaml".',
     );
   }
-  const bare =
-    nodes.size > 0
-      ? []
-      : [...topologies.keys()].map((name): Node => ({
-          apiVersion: 'v1',
-          kind: NODE.kind,
-          metadata: { name },
-        }));
+  const bareNode = (name: string): Node => ({ apiVersion: 'v1', kind: NODE.kind, metadata: { name } });
+  const bare = nodes.size > 0 ? [] : [...topologies.keys()].map(bareNode);
   const sorted = [...nodes.values(), ...bare].sort((a, b) => byName(a.metadata.name, b.metadata.name));
-  return { nodes: sorted, topologies, runtimeClasses: ofKind(documents, RUNTIME_CLASS.kind) };
+  return { nodes: sorted, topologies, runtimeClasses: runtimeClassesIn(documents) };
 }

@@ -1,4 +1,4 @@
-import { failure, messageOf } from '../../base/problem.js';
+import { failure, messageOf } from '../../base/errors.js';
 import { unlessAborted } from '../../base/time.js';
 import { type Environment, inlineOrFile, type KubeContext, type UserEntry } from './kubeconfig.js';
 

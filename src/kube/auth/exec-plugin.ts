@@ -2,7 +2,8 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { text } from 'node:stream/consumers';
 import { isatty } from 'node:tty';
-import { codeOf, failure, messageOf } from '../../base/problem.js';
+import { parseJson } from '../../base/data.js';
+import { codeOf, failure, messageOf } from '../../base/errors.js';
 import { authorityOf, type Environment, type KubeContext, type UserEntry } from './kubeconfig.js';
 
 type Plugin = NonNullable<UserEntry['exec']>;
@@ -25,15 +26,6 @@ function execInfo(plugin: Plugin, { cluster }: KubeContext, interactive: boolean
   };
   const spec = { interactive, cluster: plugin.provideClusterInfo ? info : undefined };
   return JSON.stringify({ apiVersion: plugin.apiVersion, kind: 'ExecCredential', spec });
-}
-
-function parseStatus(output: string): ExecStatus | undefined {
-  try {
-    return (JSON.parse(output) as { status?: ExecStatus }).status;
-  } catch {
-    // The parser's message would quote the output, which may hold a token.
-    return undefined;
-  }
 }
 
 /** Runs a kubeconfig's credential plugin. It keeps stderr, and a terminal's stdin, for its prompts. */
@@ -66,7 +58,7 @@ export async function runPlugin(
       : refuse(`could not be run: ${messageOf(error)}`);
   });
   if (child.exitCode !== 0) throw refuse(`failed with exit code ${child.exitCode ?? child.signalCode ?? ''}`);
-  const status = parseStatus(output);
+  const status = (parseJson(output) as { status?: ExecStatus } | undefined)?.status;
   if (!status?.token && !status?.clientCertificateData)
     throw refuse('printed no ExecCredential with a token or certificate');
   return status;

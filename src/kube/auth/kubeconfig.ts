@@ -2,7 +2,7 @@ import { existsSync, readFileSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { delimiter, dirname, join, resolve } from 'node:path';
 import * as z from 'zod/mini';
-import { failure, usageError } from '../../base/problem.js';
+import { failure, usageError } from '../../base/errors.js';
 import { suggest } from '../../base/text.js';
 import { check } from '../../input/check.js';
 import { readDocuments } from '../../input/documents.js';
@@ -115,7 +115,8 @@ function serverOf(cluster: ClusterEntry, context: string): URL {
 
 /** The first file to define a name supplies the whole entry. */
 function select(files: readonly File[], name: string): KubeContext {
-  const find = <T extends { name: string }>(what: string, entries: T[], wanted = '') => {
+  const find = <What extends 'context' | 'cluster' | 'user'>(what: What, wanted = '') => {
+    const entries = files.flatMap((file): File[`${What}s`][number][] => file[`${what}s`]);
     const entry = entries.find((candidate) => candidate.name === wanted);
     if (entry) return entry;
     const names = entries.map((candidate) => candidate.name);
@@ -124,30 +125,11 @@ function select(files: readonly File[], name: string): KubeContext {
       names.length > 0 ? suggest(wanted, names) : 'Add it.',
     );
   };
-  const { context } = find(
-    'context',
-    files.flatMap((file) => file.contexts),
-    name,
-  );
-  const { cluster } = find(
-    'cluster',
-    files.flatMap((file) => file.clusters),
-    context.cluster,
-  );
-  const user = context.user
-    ? find(
-        'user',
-        files.flatMap((file) => file.users),
-        context.user,
-      ).user
-    : {};
-  return {
-    context: name,
-    server: serverOf(cluster, name),
-    namespace: context.namespace || 'default',
-    cluster,
-    user,
-  };
+  const { context } = find('context', name);
+  const { cluster } = find('cluster', context.cluster);
+  const user = context.user ? find('user', context.user).user : {};
+  const namespace = context.namespace || 'default';
+  return { context: name, server: serverOf(cluster, name), namespace, cluster, user };
 }
 
 /** Picks the cluster by kubectl's rules, except that it never falls back to localhost:8080. */

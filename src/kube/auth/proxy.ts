@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import type { IncomingMessage } from 'node:http';
 import net from 'node:net';
-import { failure } from '../../base/problem.js';
+import { failure } from '../../base/errors.js';
 import type { Environment, KubeContext } from './kubeconfig.js';
 
 export function hostOf(url: URL): string {

@@ -15,6 +15,8 @@ export interface Query<T = KubeObject> extends Pick<HttpRequest, 'attempts' | 'q
   readonly metadataOnly?: boolean;
   /** Cuts each object down as it arrives, so that a large fleet is never in memory whole. */
   readonly slim?: (object: T) => T;
+  /** Drops the others from a list as they arrive. */
+  readonly matching?: (object: T) => boolean;
 }
 
 export interface ApplyOptions {
@@ -125,7 +127,9 @@ export class Api {
           attempts: query.attempts,
           quiet: query.quiet,
         });
-        items.push(...(page.items ?? []).map((item) => typed(item, kind, query)));
+        items.push(
+          ...(page.items ?? []).map((item) => typed(item, kind, query)).filter(query.matching ?? Boolean),
+        );
         token = page.metadata.continue;
         if (!token) return { items, resourceVersion: page.metadata.resourceVersion };
       } catch (error) {

@@ -1,19 +1,12 @@
-import type { Readable } from 'node:stream';
+import { finished } from 'node:stream/promises';
 import pLimit from 'p-limit';
-import { codeOf, Failure } from '../../base/problem.js';
-import { backoff, sleep } from '../../base/time.js';
+import { parseJson } from '../../base/data.js';
+import { codeOf, Failure } from '../../base/errors.js';
+import { backoff, sleep, whileWaiting } from '../../base/time.js';
 import { VERSION } from '../../base/version.js';
 import { Credentials } from '../auth/credentials.js';
 import type { Environment, KubeContext } from '../auth/kubeconfig.js';
-import {
-  ApiError,
-  hasCode,
-  isCertificateError,
-  networkCause,
-  parseStatus,
-  unreachable,
-  whileWaiting,
-} from './errors.js';
+import { ApiError, hasCode, isCertificateError, networkCause, parseStatus, unreachable } from './errors.js';
 import { type Incoming, Transport } from './transport.js';
 
 export interface HttpRequest {
@@ -74,13 +67,10 @@ export class Connection {
   json<T>(request: HttpRequest, scope: Scope): Promise<T> {
     const send = async (attempt: number) => {
       if (request.writes) await scope.fence?.();
-      const text = await this.exchange(request, scope, attempt, readText);
+      const reply = parseJson(await this.exchange(request, scope, attempt, readText));
       // A connection that drops mid-reply can look like a clean end, which only the parser notices.
-      try {
-        return JSON.parse(text) as T;
-      } catch {
-        throw new Error('the reply was not complete JSON');
-      }
+      if (reply === undefined) throw new Error('the reply was not complete JSON');
+      return reply as T;
     };
     return this.retrying(request, scope, (attempt) =>
       scope.urgent ? send(attempt) : this.limit(send, attempt),
@@ -138,10 +128,8 @@ export class Connection {
         }
       }
     } catch (error) {
-      throw whileWaiting(
-        error,
-        `the API server at ${this.target.server.origin} to ${request.action}: ${cause}`,
-      );
+      const { origin } = this.target.server;
+      throw whileWaiting(error, { what: `the API server at ${origin} to ${request.action}: ${cause}` });
     }
   }
 
@@ -172,16 +160,12 @@ export class Connection {
     signal.throwIfAborted();
     const identity = await this.credentials.current(signal);
     const controller = new AbortController();
-    const cancel = () => {
-      controller.abort();
+    const cancel = () => controller.abort();
+    const giveUp = () => {
+      this.transport.retire();
+      cancel();
     };
-    const silence = setTimeout(
-      () => {
-        this.transport.retire();
-        cancel();
-      },
-      (request.patienceMs ?? PATIENCE_MS) * Math.min(attempt + 1, 5),
-    );
+    const silence = setTimeout(giveUp, (request.patienceMs ?? PATIENCE_MS) * Math.min(attempt + 1, 5));
     // A write that is under way gets a moment to end, so that its outcome is known to whatever cleans up.
     const stop = () => setTimeout(cancel, request.writes ? WRITE_GRACE_MS : 0).unref();
     signal.addEventListener('abort', stop);
@@ -202,11 +186,8 @@ export class Connection {
       if (reply.status === 401) this.credentials.reject(identity);
       const status = parseStatus(await readText(reply, alive));
       const retryAfterSeconds = Number(reply.headers['retry-after']) || status.details?.retryAfterSeconds;
-      throw new ApiError(
-        reply.status,
-        { ...status, details: { ...status.details, retryAfterSeconds } },
-        request.action,
-      );
+      const details = { ...status.details, retryAfterSeconds };
+      throw new ApiError(reply.status, { ...status, details }, request.action);
     } finally {
       clearTimeout(silence);
       signal.removeEventListener('abort', stop);
@@ -232,17 +213,12 @@ export class Connection {
   }
 }
 
-async function readText(
-  { body, headers }: { body: Readable; headers: Incoming['headers'] },
-  alive: () => void,
-) {
+async function readText({ body, headers }: Incoming, alive: () => void): Promise<string> {
   const chunks: Buffer[] = [];
-  for await (const chunk of body as AsyncIterable<Buffer>) {
-    alive();
-    chunks.push(chunk);
-  }
+  await finished(body.on('data', (chunk: Buffer) => chunks.push(chunk)).on('data', alive), {
+    writable: false,
+  });
   const bytes = Buffer.concat(chunks);
-  return (
-    headers['content-encoding'] === 'gzip' ? (await import('node:zlib')).gunzipSync(bytes) : bytes
-  ).toString();
+  const compressed = headers['content-encoding'] === 'gzip';
+  return (compressed ? (await import('node:zlib')).gunzipSync(bytes) : bytes).toString();
 }

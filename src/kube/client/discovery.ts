@@ -1,4 +1,5 @@
-import { failure } from '../../base/problem.js';
+import { uniqBy } from 'es-toolkit';
+import { all, failure } from '../../base/errors.js';
 import { suggest } from '../../base/text.js';
 import { definedBy, knownResource, type Resource } from '../kinds.js';
 import { groupOf, type Kind, type KubeObject } from '../objects.js';
@@ -15,25 +16,20 @@ interface ResourceList {
 
 interface Group {
   readonly preferredVersion: { groupVersion: string };
+  /** In order of preference. */
+  readonly versions: { groupVersion: string }[];
 }
-
-interface AggregatedList {
-  readonly items?: {
-    metadata: { name?: string };
-    versions: {
-      version: string;
-      freshness?: string;
-      resources?: { resource: string; responseKind?: { kind: string }; scope: string; verbs: string[] }[];
-    }[];
-  }[];
-}
-
-const AGGREGATED = ['v2', 'v2beta1'].map(
-  (v) => `application/json;g=apidiscovery.k8s.io;v=${v};as=APIGroupDiscoveryList`,
-);
 
 export function rootOf(apiVersion: string): string {
   return `${apiVersion.includes('/') ? '/apis' : '/api'}/${apiVersion}`;
+}
+
+async function readServed(api: Api, apiVersion: string): Promise<Served[]> {
+  const list = api.read<ResourceList>(rootOf(apiVersion), `discover ${apiVersion}`, { attempts: 6 });
+  const { resources } = await list.catch(when([404], { resources: [] }));
+  return resources
+    .filter(({ name }) => !name.includes('/'))
+    .map(({ name, ...rest }) => ({ ...rest, apiVersion, plural: name }));
 }
 
 /** Finds the URL and scope of any kind, asking the server once for each API version. */
@@ -58,13 +54,11 @@ export class Discovery {
     const resource = await this.find(api, kind);
     if (resource) return resource;
     const kinds = (await this.served(api, kind.apiVersion)).map((served) => served.kind);
-    throw failure(
-      'UnknownKind',
-      `The cluster does not serve the kind ${kind.kind} in ${kind.apiVersion}.`,
-      kinds.length > 0
-        ? suggest(kind.kind, kinds)
-        : 'Install its CRD first, or pass the CRD with --extra as well.',
-    );
+    const message = `The cluster does not serve the kind ${kind.kind} in ${kind.apiVersion}.`;
+    const install = 'Install its CRD first, or pass the CRD with --extra as well.';
+    throw failure('UnknownKind', message, kinds.length > 0 ? suggest(kind.kind, kinds) : install, {
+      subject: 'manifest',
+    });
   }
 
   /** The kind in its own API version or, if the cluster has dropped that, in the group's preferred one. */
@@ -79,58 +73,19 @@ export class Discovery {
 
   /** Every kind that the deletion of a namespace would delete. Fails if a group does not answer. */
   async namespacedKinds(api: Api): Promise<Resource[]> {
-    const accept = [...AGGREGATED, 'application/json'].join(',');
-    const lists = await Promise.all(
-      ['/api', '/apis'].map((path) =>
-        api.read<AggregatedList & { groups?: Group[] }>(path, 'discover the API', { accept }),
-      ),
-    );
-    const served = await Promise.all(
-      lists.flatMap(({ items, groups }) => {
-        if (!items) {
-          return (groups?.map((group) => group.preferredVersion.groupVersion) ?? ['v1']).map((v) =>
-            this.served(api, v),
-          );
-        }
-        return items.flatMap(({ metadata, versions }) =>
-          versions.map(async ({ version, freshness, resources = [] }): Promise<Served[]> => {
-            const apiVersion = metadata.name ? `${metadata.name}/${version}` : version;
-            if (freshness === 'Stale') return this.served(api, apiVersion);
-            return resources.map(({ resource, responseKind, scope, verbs }) => {
-              return {
-                apiVersion,
-                kind: responseKind?.kind ?? resource,
-                plural: resource,
-                namespaced: scope === 'Namespaced',
-                verbs,
-              };
-            });
-          }),
-        );
-      }),
-    );
-    const deletable = served
+    const { groups } = await api.read<{ groups: Group[] }>('/apis', 'discover the API');
+    const versions = [
+      'v1',
+      ...groups.flatMap((group) => group.versions.map(({ groupVersion }) => groupVersion)),
+    ];
+    const deletable = (await all(versions.map((version) => readServed(api, version))))
       .flat()
       .filter(({ namespaced, verbs }) => namespaced && verbs.includes('list') && verbs.includes('delete'));
-    // Versions come in order of preference, and a Map keeps the last entry for a key.
-    return [
-      ...new Map(
-        deletable.reverse().map((resource) => [`${resource.plural}.${groupOf(resource)}`, resource]),
-      ).values(),
-    ];
+    return uniqBy(deletable, (resource) => `${resource.plural}.${groupOf(resource)}`);
   }
 
   private served(api: Api, apiVersion: string): Promise<Served[]> {
-    const served =
-      this.versions.get(apiVersion) ??
-      api
-        .read<ResourceList>(rootOf(apiVersion), `discover ${apiVersion}`, { attempts: 6 })
-        .catch(when([404], { resources: [] }))
-        .then(({ resources }) =>
-          resources
-            .filter(({ name }) => !name.includes('/'))
-            .map(({ name, ...rest }) => ({ ...rest, apiVersion, plural: name })),
-        );
+    const served = this.versions.get(apiVersion) ?? readServed(api, apiVersion);
     this.versions.set(apiVersion, served);
     served.catch(() => this.versions.delete(apiVersion));
     return served;

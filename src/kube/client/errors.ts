@@ -1,6 +1,10 @@
-import { isFields } from '../../base/data.js';
-import { codeOf, Failure, failure, messageOf } from '../../base/problem.js';
+import { isFields, parseJson } from '../../base/data.js';
+import { causesOf, codeOf, Failure, failure, messageOf } from '../../base/errors.js';
+import { type Fact, known } from '../../base/fact.js';
+import { fault } from '../../base/finding.js';
 import { sentence } from '../../base/text.js';
+
+const CONFLICT_ATTEMPTS = 10;
 
 export interface Cause {
   readonly reason?: string;
@@ -43,11 +47,12 @@ export class ApiError extends Failure {
     action: string,
   ) {
     const text = status.message ?? `the server answered ${code}`;
-    super({
-      reason: status.reason || `HTTP${code}`,
-      message: `Cannot ${action}: ${sentence(text)}`,
-      hint: hintFor(code, text),
-    });
+    const subject = status.reason === 'Invalid' ? 'manifest' : undefined;
+    super(
+      fault(status.reason || `HTTP${code}`, `Cannot ${action}: ${sentence(text)}`, hintFor(code, text), {
+        subject,
+      }),
+    );
     this.text = text;
   }
 
@@ -69,23 +74,41 @@ export function hasCode(error: unknown, ...codes: number[]): error is ApiError {
   return error instanceof ApiError && codes.includes(error.code);
 }
 
+export function isForbidden(error: unknown): boolean {
+  return causesOf(error).some((cause) => hasCode(cause, 403));
+}
+
 /** For `.catch`: turns these statuses into `fallback`. */
 export function when<const T>(codes: readonly number[], fallback: T): (error: unknown) => T {
   return (error) => {
-    if (hasCode(error, ...codes)) return fallback;
+    if (causesOf(error).every((cause) => hasCode(cause, ...codes))) return fallback;
     throw error;
   };
 }
 
+/** The object changed since it was read, or another has taken its name. */
+function isConflict(error: unknown): boolean {
+  const replaced = hasCode(error, 422) && error.causes.some(({ field }) => field === 'metadata.uid');
+  return replaced || hasCode(error, 409);
+}
+
+/** Repeats a write that was pinned to an outdated read. From the second attempt on, `write` must read again. */
+export async function retryOnConflict<T>(write: (attempt: number) => Promise<T>): Promise<T> {
+  for (let attempt = 1; ; attempt++) {
+    try {
+      return await write(attempt);
+    } catch (error) {
+      if (!isConflict(error) || attempt === CONFLICT_ATTEMPTS) throw error;
+    }
+  }
+}
+
 /** Throttling and proxies answer in plain text or HTML, of which one line at most is worth showing. */
 export function parseStatus(body: string): Status {
-  try {
-    const status: unknown = JSON.parse(body);
-    return isFields(status) && status.kind === 'Status' ? status : {};
-  } catch {
-    const line = body.trim();
-    return /^[^<\n]{1,200}$/.test(line) ? { message: line } : {};
-  }
+  const status = parseJson(body);
+  if (status !== undefined) return isFields(status) && status.kind === 'Status' ? status : {};
+  const line = body.trim();
+  return /^[^<\n]{1,200}$/.test(line) ? { message: line } : {};
 }
 
 export function isCertificateError(error: unknown): boolean {
@@ -120,19 +143,7 @@ export function unreachable(server: URL, error: unknown): Failure {
   );
 }
 
-/** A deadline or an interrupt, restated with what was still open. Other errors stay as they are. */
-export function whileWaiting(
-  error: unknown,
-  what: string,
-  more: { hint?: string; nodes?: readonly string[] } = {},
-): unknown {
-  const [problem] = error instanceof Failure ? error.problems : [];
-  if (problem?.reason !== 'Timeout') return error;
-  const timedOut = /^Timed out after \S+?(?=\.?(\s|$))/.exec(problem.message)?.[0] ?? 'Timed out';
-  return new Failure({
-    reason: 'Timeout',
-    message: `${timedOut} waiting for ${sentence(what)}`,
-    hint: more.hint ?? problem.hint,
-    ...(more.nodes?.length ? { nodes: more.nodes } : {}),
-  });
+/** What a read gives, or an unknown fact if the user may not make it. */
+export function ifAllowed<T>(read: Promise<T>): Promise<Fact<T>> {
+  return read.then(known, (cause: unknown) => when([403], { known: false, cause: cause as Error })(cause));
 }

@@ -152,13 +152,3 @@ export class Informer {
     }
   }
 }
-
-/** Runs `body` with an informer, and ends all of its watches afterwards. */
-export async function withInformer<T>(api: Api, body: (informer: Informer) => Promise<T>): Promise<T> {
-  const informer = new Informer(api);
-  try {
-    return await body(informer);
-  } finally {
-    informer.close();
-  }
-}

@@ -1,102 +1,60 @@
-import { omit } from '../../base/data.js';
-import { usageError } from '../../base/problem.js';
+import { usageError } from '../../base/errors.js';
 import { suggest } from '../../base/text.js';
-import { type Component, COMPONENTS } from '../../config/components.js';
-import type { Config } from '../../config/config.js';
-import { OWNER, PART_OF } from '../../engine/state/ownership.js';
-import { checkManifest, readManifests } from '../../input/manifests.js';
-import { definedBy, guessNamespaced } from '../../kube/kinds.js';
-import {
-  describe,
-  type Kind,
-  type KubeObject,
-  withMetadata,
-  withoutServerFields,
-} from '../../kube/objects.js';
-
-/** One of the user's own objects, and the component it belongs to. */
-export interface Extra {
-  readonly component: Component;
-  readonly object: KubeObject;
-}
+import { type Component, COMPONENT_NAMES } from '../../components/registry.js';
+import type { ComponentName, Extra, Spec } from '../../config/spec.js';
+import { CRD, definedBy, guessNamespaced, is, type Resource } from '../../kube/kinds.js';
+import { describe, type KubeObject } from '../../kube/objects.js';
 
 const COMPONENT_ANNOTATION = 'tasd/component';
 
-/** Drops what an export from a cluster carries along. */
-function clean(object: KubeObject): KubeObject {
-  const {
-    metadata: { labels, annotations, ...metadata },
-    ...rest
-  } = withoutServerFields(object);
-  return withMetadata(
-    { ...rest, metadata },
-    {
-      labels: omit(labels, [PART_OF]),
-      annotations: omit(annotations, [OWNER, 'kubectl.kubernetes.io/last-applied-configuration']),
-    },
-  );
-}
-
-async function read(items: readonly unknown[]): Promise<KubeObject[]> {
-  const objects: KubeObject[] = [];
-  for (const item of items) {
-    objects.push(
-      ...(typeof item === 'string' ? (await readManifests(item)).map(checkManifest) : [item as KubeObject]),
-    );
-  }
-  return objects.map(clean);
-}
-
-/** The config with the manifests in place of their paths, for several operations on input that can be read only once. */
-export async function inlineExtras(config: Config): Promise<Config> {
-  return { ...config, extra: await read(config.extra) };
+function namespaceOf(spec: Spec, component: ComponentName): string | undefined {
+  const settings = spec[component];
+  return 'namespace' in settings ? settings.namespace : undefined;
 }
 
 /** By its annotation; else by the namespace it is in; else the last component of the run. */
-function componentOf(object: KubeObject, config: Config, components: readonly Component[]): Component {
-  const word = object.metadata.annotations?.[COMPONENT_ANNOTATION];
-  const named = COMPONENTS.find((component) => component === word?.toLowerCase());
-  if (word !== undefined && !named)
-    throw usageError(
-      `${describe(object)} names the component "${word}" in ${COMPONENT_ANNOTATION}.`,
-      suggest(word, COMPONENTS),
-    );
-  const neighbour = [...components, ...COMPONENTS].find(
-    (component) => component !== 'api' && config[component].namespace === object.metadata.namespace,
+function componentOf(object: KubeObject, spec: Spec, run: readonly ComponentName[]): ComponentName {
+  const { namespace, annotations } = object.metadata;
+  const word = annotations?.[COMPONENT_ANNOTATION];
+  const named = COMPONENT_NAMES.find((name) => name === word?.toLowerCase());
+  if (word !== undefined && !named) {
+    const message = `${describe(object)} names the component "${word}" in ${COMPONENT_ANNOTATION}.`;
+    throw usageError(message, suggest(word, COMPONENT_NAMES));
+  }
+  const neighbour = [...run, ...COMPONENT_NAMES].find(
+    (name) => namespace && namespaceOf(spec, name) === namespace,
   );
-  return named ?? neighbour ?? components.at(-1) ?? 'api';
+  return named ?? neighbour ?? run.at(-1) ?? 'api';
 }
 
-/** Reads the extras of the components in a run. */
-export async function readExtras(
-  config: Config,
+/** The extras of the components in a run, each with its component. */
+export function assignExtras(
+  spec: Spec,
   components: readonly Component[],
   warn: (message: string) => void,
-): Promise<Extra[]> {
-  const extras: Extra[] = [];
-  for (const component of components) {
-    extras.push(...(await read(config[component].extra)).map((object) => ({ component, object })));
-  }
-  for (const object of await read(config.extra)) {
-    const component = componentOf(object, config, components);
-    if (components.includes(component)) extras.push({ component, object });
-    else
+): Required<Extra>[] {
+  const run = components.map(({ name }) => name);
+  return spec.extras.flatMap(({ component: given, object }) => {
+    const component = given ?? componentOf(object, spec, run);
+    if (run.includes(component)) return { component, object };
+    if (!given)
       warn(`${describe(object)} belongs to ${component}, which is not part of this run, so it is left out.`);
-  }
-  return extras;
+    return [];
+  });
 }
 
-/** Gives each namespaced extra a namespace, and takes it from the others. `known` says what the cluster said. */
+/** Gives each namespaced extra a namespace, and takes it from the others. `served` is what the cluster said. */
 export function scopeExtras(
-  extras: readonly Extra[],
-  config: Config,
-  known: (kind: Kind) => boolean | undefined = () => undefined,
-): Extra[] {
+  extras: readonly Required<Extra>[],
+  spec: Spec,
+  served: readonly Resource[] = [],
+): Required<Extra>[] {
+  const crds = extras.map(({ object }) => object).filter((object) => is(object, CRD));
   return extras.map(({ component, object }) => {
-    const defined = extras.map((extra) => definedBy(extra.object, object)).find(Boolean);
-    const { namespace = component === 'api' ? 'default' : config[component].namespace, ...metadata } =
-      object.metadata;
-    const namespaced = known(object) ?? defined?.namespaced ?? guessNamespaced(object);
+    const resource =
+      served.find((each) => is(object, each)) ?? crds.map((crd) => definedBy(crd, object)).find(Boolean);
+    const { namespace = namespaceOf(spec, component) ?? 'default', ...metadata } = object.metadata;
+    const namespaced = resource?.namespaced ?? guessNamespaced(object);
     return { component, object: { ...object, metadata: namespaced ? { ...metadata, namespace } : metadata } };
   });
 }

@@ -1,11 +1,18 @@
 import jsonPatch, { type Operation } from 'fast-json-patch';
 import { type Fields, isFields, isList, omit } from '../../base/data.js';
-import { messageOf, usageError } from '../../base/problem.js';
+import { messageOf, UsageError } from '../../base/errors.js';
 import { suggest } from '../../base/text.js';
-import type { Config } from '../../config/config.js';
 import { describe, keyOf, type KubeObject } from '../../kube/objects.js';
+import type { Customisation } from '../../settings/component.js';
 
-type Patch = Config['api']['patches'][number];
+type Patch = Customisation['patches'][number];
+
+/** Bad input, although only the objects for the real cluster can show it. */
+export class PatchError extends UsageError {
+  constructor(message: string, hint: string) {
+    super({ reason: 'InvalidInput', message, hint });
+  }
+}
 
 /** Kinds that only some platforms get, so that one config can patch them and still serve all clusters. */
 const PLATFORM_KINDS = /^(securitycontextconstraints|machineconfig|resourcequota)$/i;
@@ -44,7 +51,7 @@ function applyOne(object: KubeObject, patch: Patch, label: string): KubeObject {
       throw new Error('a patch may not change the kind, namespace or name');
     return patched;
   } catch (error) {
-    throw usageError(
+    throw new PatchError(
       `${label} does not apply to ${describe(object)}: ${messageOf(error).split('\n')[0] ?? ''}.`,
       'Compare it with the output of "tasd render".',
     );
@@ -52,30 +59,23 @@ function applyOne(object: KubeObject, patch: Patch, label: string): KubeObject {
 }
 
 /** The objects with the patches applied. Those that no patch targets are returned as they are. */
-export function applyPatches(
-  objects: readonly KubeObject[],
-  patches: readonly Patch[],
-  component: string,
-): KubeObject[] {
-  return patches.reduce(
-    (current, patch, index) => {
-      const label = `${component}.patches[${index}]`;
-      const { kind, name } = patch.target;
-      const targets = (object: KubeObject) =>
-        object.kind.toLowerCase() === kind.toLowerCase() &&
-        (name ?? object.metadata.name) === object.metadata.name;
-      if (!current.some(targets) && !PLATFORM_KINDS.test(kind)) {
-        const wanted = `${kind} ${name ?? ''}`.trim();
-        throw usageError(
-          `${label} targets ${wanted}, which ${component} does not have.`,
-          suggest(
-            wanted,
-            current.map((object) => (name ? `${object.kind} ${object.metadata.name}` : object.kind)),
-          ),
-        );
-      }
-      return current.map((object) => (targets(object) ? applyOne(object, patch, label) : object));
-    },
-    [...objects],
-  );
+export function applyPatches(objects: readonly KubeObject[], patches: readonly Patch[], component: string) {
+  return patches.reduce((current, patch, index) => {
+    const label = `${component}.patches[${index}]`;
+    const { kind, name } = patch.target;
+    const targets = (object: KubeObject) =>
+      object.kind.toLowerCase() === kind.toLowerCase() &&
+      (name ?? object.metadata.name) === object.metadata.name;
+    if (!current.some(targets) && !PLATFORM_KINDS.test(kind)) {
+      const wanted = `${kind} ${name ?? ''}`.trim();
+      const present = current.map((object) =>
+        name ? `${object.kind} ${object.metadata.name}` : object.kind,
+      );
+      throw new PatchError(
+        `${label} targets ${wanted}, which ${component} does not have.`,
+        suggest(wanted, present),
+      );
+    }
+    return current.map((object) => (targets(object) ? applyOne(object, patch, label) : object));
+  }, objects);
 }

@@ -1,87 +1,78 @@
 import { groupBy } from '../../base/data.js';
+import { fault, type Finding, warning } from '../../base/finding.js';
 import { nameNodes } from '../../base/text.js';
-import { ARCHITECTURES } from '../../components/parts/images.js';
-import type { Config } from '../../config/config.js';
-import type { Plan } from '../../engine/plan/change-set.js';
+import { UPDATERS } from '../../components/registry.js';
+import type { Spec } from '../../config/spec.js';
+import type { ChangeSet } from '../../engine/plan/change-set.js';
+import { contains } from '../../engine/plan/order.js';
+import { valueAt } from '../../input/documents.js';
 import { is, NAMESPACE } from '../../kube/kinds.js';
-import { isWorker } from '../../kube/nodes.js';
+import { isWorker, namesOf } from '../../kube/nodes.js';
 import { describe } from '../../kube/objects.js';
-import { daemonBarringTaints, formatTaint, runsDaemon, selects } from '../../kube/placement.js';
+import { daemonBarringTaints, formatTaint, runsDaemon, selects, serves } from '../../kube/placement.js';
 import type { Node, Workload } from '../../kube/types.js';
-import { updaterIn } from '../updaters/recognise.js';
-import { plannedUpdaters } from './deploy.js';
-
-/** Something that does not stop a deploy, but may keep it from working. */
-export interface Advice {
-  readonly topic: 'Pod Security' | 'taints' | 'architecture' | 'placement';
-  /** Whether the rollout cannot succeed. */
-  readonly blocking: boolean;
-  readonly message: string;
-  readonly hint: string;
-}
+import { type Situation, wantedIn } from '../plans.js';
+import { isUpdater, updaterIn } from '../updaters/recognise.js';
 
 const ENFORCE = 'pod-security.kubernetes.io/enforce';
-const names = (nodes: readonly Node[]) => nameNodes(nodes.map(({ metadata }) => metadata.name));
+const MOST_TAINTS = 5;
 
-function podSecurity({ steps }: Plan, updater: Workload): Advice[] {
-  const step = steps.find(
-    ({ manifest }) => is(manifest, NAMESPACE) && manifest.metadata.name === updater.metadata.namespace,
-  );
-  const namespace = step?.verb === 'borrow' ? step.live : step?.manifest;
+function podSecurity({ changes }: ChangeSet, updater: Workload): Finding[] {
+  const change = changes.find(({ manifest }) => is(manifest, NAMESPACE) && contains(manifest, updater));
+  const namespace = change?.verb === 'borrow' ? change.live : change?.manifest;
   const level = namespace?.metadata.labels?.[ENFORCE] ?? 'privileged';
   if (!namespace || level === 'privileged') return [];
   const message = `${describe(namespace)} enforces the Pod Security level ${level}, which refuses the updater's host paths.`;
-  return [
-    {
-      topic: 'Pod Security',
-      blocking: true,
-      message,
-      hint: `Label it ${ENFORCE}=privileged, or choose another namespace.`,
-    },
-  ];
+  const hint = `Label it ${ENFORCE}=privileged, or choose another namespace.`;
+  return [fault('Placement', message, hint, { subject: 'Pod Security' })];
 }
 
-function placement(updater: Workload, config: Config, nodes: readonly Node[]): Advice[] {
-  const { spec } = updater.spec.template;
-  const kind = updaterIn(updater) ?? 'rte';
-  const tainted = nodes.filter((node) => isWorker(node) && selects(spec, node) && !runsDaemon(spec, node));
-  const advice = [...groupBy(tainted, (node) => daemonBarringTaints(spec, node).map(formatTaint)[0] ?? '')]
-    .slice(0, 5)
-    .map(([taint, group]): Advice => ({
-      topic: 'taints',
-      blocking: false,
-      message: `The taint ${taint} keeps the updater off ${names(group)}, where the scheduler then checks nothing.`,
-      hint: `To cover them, pass --toleration ${taint}.`,
-    }));
-  const served = nodes.filter((node) => runsDaemon(spec, node));
-  const architecture = (node: Node) =>
-    node.metadata.labels?.['kubernetes.io/arch'] ?? node.status?.nodeInfo?.architecture ?? '';
-  const alien = config[kind].image
-    ? []
-    : served.filter((node) => architecture(node) && !ARCHITECTURES[kind].includes(architecture(node)));
-  for (const [arch, group] of groupBy(alien, architecture)) {
-    const message = `The ${kind} image is not built for ${arch}, the architecture of ${names(group)}.`;
-    advice.push({
-      topic: 'architecture',
-      blocking: true,
-      message,
-      hint: `Pass --node-selector kubernetes.io/arch=amd64${kind === 'rte' ? ', or use nfd' : ''}.`,
-    });
-  }
-  if (served.length === 0 && !config.deploy.allowEmpty) {
-    advice.push({
-      topic: 'placement',
-      blocking: true,
-      message: `${describe(updater)} matches no node.`,
-      hint: 'Check --node-selector and --toleration.',
-    });
-  }
-  return advice;
+function taints({ spec: { template } }: Workload, nodes: readonly Node[]): Finding[] {
+  const barred = nodes.filter(
+    (node) => isWorker(node) && selects(template.spec, node) && !runsDaemon(template.spec, node),
+  );
+  const byTaint = groupBy(
+    barred,
+    (node) => daemonBarringTaints(template.spec, node).map(formatTaint)[0] ?? '',
+  );
+  return [...byTaint].slice(0, MOST_TAINTS).map(([taint, group]) => {
+    const message = `The taint ${taint} keeps the updater off ${nameNodes(namesOf(group))}, where the scheduler then checks nothing.`;
+    return warning('Placement', message, `To cover them, pass --toleration ${taint}.`, { subject: 'taints' });
+  });
 }
 
-export function adviseDeploy(plan: Plan, config: Config, nodes: readonly Node[]): Advice[] {
-  return plannedUpdaters(plan).flatMap((updater) => [
-    ...podSecurity(plan, updater),
-    ...placement(updater, config, nodes),
-  ]);
+function architectures(daemonSet: Workload, spec: Spec, served: readonly Node[]): Finding[] {
+  const { name, image } = updaterIn(daemonSet) ?? {};
+  if (!name || !image || valueAt(spec, [name, 'image'])) return [];
+  const byArchitecture = groupBy(
+    served,
+    ({ metadata, status }) => metadata.labels?.['kubernetes.io/arch'] ?? status?.nodeInfo?.architecture ?? '',
+  );
+  return [...byArchitecture].flatMap(([arch, group]) => {
+    if (!arch || image.architectures.includes(arch)) return [];
+    const other = UPDATERS.find((updater) => updater.image?.architectures.includes(arch));
+    const message = `The ${name} image is not built for ${arch}, the architecture of ${nameNodes(namesOf(group))}.`;
+    const hint = `Pass --node-selector kubernetes.io/arch=amd64${other ? `, or use ${other.name}` : ''}.`;
+    return fault('Placement', message, hint, { subject: 'architecture' });
+  });
+}
+
+/** What does not stop a deploy, but may keep it from working. With an error, the rollout cannot succeed. */
+export function adviseDeploy({ changeSet, nodes }: Situation, spec: Spec, allowEmpty: boolean): Finding[] {
+  return wantedIn(changeSet)
+    .filter(isUpdater)
+    .flatMap((updater) => {
+      const served = nodes.filter((node) => serves(updater, node));
+      const [message, hint] = [
+        `${describe(updater)} matches no node.`,
+        'Check --node-selector and --toleration.',
+      ];
+      const empty = fault('Placement', message, hint, { subject: 'placement' });
+      return [
+        ...podSecurity(changeSet, updater),
+        ...taints(updater, nodes),
+        ...architectures(updater, spec, served),
+        ...(served.length === 0 && !allowEmpty ? [empty] : []),
+      ];
+    });
 }

@@ -1,25 +1,30 @@
-import { all, type Problem } from '../../base/problem.js';
+import { all } from '../../base/errors.js';
+import { fault, type Finding } from '../../base/finding.js';
 import { nameSome } from '../../base/text.js';
-import { TOPOLOGY_CRD } from '../../components/api.js';
-import { readSchedulerSettings } from '../../components/parts/scheduler-configuration.js';
-import type { Removal, Run } from '../../engine/model.js';
-import { describeOwner } from '../../engine/state/ownership.js';
+import type { Removal } from '../../engine/plan/change-set.js';
+import type { FoundRemoval } from '../../engine/plan/removal.js';
+import type { Run } from '../../engine/recorder.js';
+import { claimantOf, describeOwner } from '../../engine/state/ownership.js';
 import { valueAt } from '../../input/documents.js';
 import { when } from '../../kube/client/errors.js';
-import { CONFIG_MAP, CRON_JOB, DAEMON_SET, DEPLOYMENT, is, POD, STATEFUL_SET } from '../../kube/kinds.js';
+import { CONFIG_MAP, CRON_JOB, is, isWorkload, POD, WORKLOADS } from '../../kube/kinds.js';
 import { controllerOf, describe, isTerminating, keyOf, type KubeObject } from '../../kube/objects.js';
-import { listMatching, listSchedulers, listUpdaters } from '../updaters/recognise.js';
+import { isInherited } from '../predecessor.js';
+import { listSchedulers } from '../schedulers/recognise.js';
+import { readSchedulerSettings } from '../schedulers/settings.js';
+import { TOPOLOGY_CRD } from '../topology-crd.js';
+import { listUpdaters } from '../updaters/recognise.js';
 import { reasonToKeep } from './contents.js';
 
 /** Why the CRD must not go: an updater or a scheduler that stays uses it, or it holds objects of someone else's. */
-export async function crdInUse(run: Run, { targets }: Removal): Promise<Problem | undefined> {
-  const definition = targets.find(({ live }) => keyOf(live) === keyOf(TOPOLOGY_CRD))?.live;
-  if (!definition || isTerminating(definition)) return undefined;
+export async function crdInUse(run: Run, { targets }: Removal): Promise<Finding | undefined> {
+  const crd = targets.find(({ live }) => keyOf(live) === keyOf(TOPOLOGY_CRD))?.live;
+  if (!crd || isTerminating(crd)) return undefined;
   const leaving = new Set(targets.map(({ live }) => live.metadata.uid ?? ''));
   const [updaters, schedulers, contents] = await all([
     listUpdaters(run.api),
     listSchedulers(run.api),
-    reasonToKeep(run, definition, leaving),
+    reasonToKeep(run.api, crd, leaving),
   ]);
   const users = [...updaters, ...schedulers.map(({ deployment }) => deployment)].filter(
     (user) => !leaving.has(user.metadata.uid ?? '') && !isTerminating(user),
@@ -29,11 +34,18 @@ export async function crdInUse(run: Run, { targets }: Removal): Promise<Problem 
       ? `it is in use by ${users.map((user) => `${describe(user)} (of ${describeOwner(user)})`).join(' and ')}`
       : contents;
   if (!cause) return undefined;
-  return {
-    reason: 'InUse',
-    message: `${describe(definition)} cannot be removed: ${cause}.`,
-    hint: 'Remove those first, or pass --force to delete it and every object of its kind.',
-  };
+  const hint = 'Remove those first, or pass --force to delete it and every object of its kind.';
+  return fault('InUse', `${describe(crd)} cannot be removed: ${cause}.`, hint, { liftedBy: '--force' });
+}
+
+/** One finding for each workload of an earlier install, which a removal without --adopt leaves running. */
+export function earlierInstall({ foreign }: FoundRemoval): Finding[] {
+  return foreign
+    .filter(({ live }) => isWorkload(live) && isInherited(live) && !claimantOf(live))
+    .map(({ live }) => `${describe(live)} comes from an install that tasd did not make.`)
+    .map((message) =>
+      fault('NotOwned', message, 'Pass --adopt to remove that install.', { liftedBy: '--adopt' }),
+    );
 }
 
 /** A warning about the workloads whose pods would stay Pending without the scheduler. */
@@ -54,9 +66,7 @@ export async function schedulerStillNamed({ api }: Run, { targets }: Removal): P
         slim: (pod) => ({ ...pod, metadata: { ...pod.metadata, managedFields: undefined } }),
       })
       .catch(when([403], [])),
-    ...[DEPLOYMENT, STATEFUL_SET, DAEMON_SET, CRON_JOB].map((kind) =>
-      listMatching(api, kind, namesIt).catch(when([403], [])),
-    ),
+    ...[...WORKLOADS, CRON_JOB].map((kind) => api.list(kind, { matching: namesIt }).catch(when([403], []))),
   ]);
   const others = pods.flatMap((pod) => {
     const owner = controllerOf(pod);

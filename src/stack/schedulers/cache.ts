@@ -1,26 +1,24 @@
-import { all } from '../../base/problem.js';
-import { APP_NAMES } from '../../components/parts/workload.js';
-import type { Run } from '../../engine/model.js';
+import { all } from '../../base/errors.js';
+import { scheduler } from '../../components/scheduler.js';
 import { annotatePods, shortHash } from '../../engine/state/template-hash.js';
-import { awaitRollout, type WaitOptions } from '../../engine/wait/rollout.js';
 import type { Api } from '../../kube/client/api.js';
 import { DEPLOYMENT, is, TOPOLOGY } from '../../kube/kinds.js';
-import { isTerminating, type KubeObject, refOf } from '../../kube/objects.js';
+import { type KubeObject, refOf } from '../../kube/objects.js';
 import type { Workload } from '../../kube/types.js';
-import { listUpdaters, slimTopology } from '../updaters/recognise.js';
+import { slimTopology } from '../updaters/topologies.js';
 
 // A caching scheduler never sees a NodeResourceTopology that was created after it started.
 const AS_OF = 'tasd/topology-as-of';
 
 export function isScheduler(object: KubeObject): object is Workload {
-  return is(object, DEPLOYMENT) && object.metadata.name === APP_NAMES.scheduler;
+  return is(object, DEPLOYMENT) && object.metadata.name === scheduler.appName;
 }
 
 /** Marks the pod template with the newest topology object, so that a node which joins rolls the scheduler. */
-export async function stampTopology(api: Api, scheduler: Workload): Promise<Workload> {
+export async function stampTopology(api: Api, deployment: Workload): Promise<Workload> {
   const [topologies, live] = await all([
     api.list(TOPOLOGY, { metadataOnly: true, slim: slimTopology }),
-    api.get<Workload>(refOf(scheduler)),
+    api.get<Workload>(refOf(deployment)),
   ]);
   const newest =
     topologies
@@ -34,14 +32,5 @@ export async function stampTopology(api: Api, scheduler: Workload): Promise<Work
     .sort();
   const old = live?.spec.template.metadata?.annotations?.[AS_OF] ?? '';
   const stamp = (old.split('/')[0] ?? '') > newest ? old : `${newest}/${shortHash(uids)}`;
-  return scheduler.spec.template.metadata?.annotations?.[AS_OF] === stamp
-    ? scheduler
-    : annotatePods(scheduler, { [AS_OF]: stamp });
-}
-
-/** Holds a caching scheduler back until every updater pod has written its node's object. */
-export async function awaitTopologies(run: Run, scheduler: Workload, wait: WaitOptions): Promise<Workload> {
-  const updaters = (await listUpdaters(run.api)).filter((updater) => !isTerminating(updater));
-  await all(updaters.map((updater) => awaitRollout(run, updater, wait)));
-  return stampTopology(run.api, scheduler);
+  return annotatePods(deployment, { [AS_OF]: stamp });
 }

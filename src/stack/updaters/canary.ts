@@ -1,29 +1,38 @@
 import { asJson } from '../../base/data.js';
+import { all, failure, type Failure, restate } from '../../base/errors.js';
 import { portionOf } from '../../base/portion.js';
-import { all, Failure, failure, problemsOf } from '../../base/problem.js';
-import { byName, nameNodes } from '../../base/text.js';
+import { byName } from '../../base/text.js';
 import { milliseconds } from '../../base/time.js';
-import { isUpdater } from '../../config/components.js';
-import type { Config } from '../../config/config.js';
-import { applySteps, type Journal } from '../../engine/execute/apply.js';
-import type { Run } from '../../engine/model.js';
-import { type Step, writes } from '../../engine/plan/change.js';
-import type { Plan } from '../../engine/plan/change-set.js';
-import { recordIntent } from '../../engine/plan/deploy.js';
+import type { RunOptions } from '../../config/spec.js';
+import type { Journal } from '../../engine/execute/journal.js';
+import { type Change, writes } from '../../engine/plan/change.js';
+import type { Plan, Step } from '../../engine/plan/plan.js';
+import { waitStep } from '../../engine/plan/steps.js';
+import type { Run } from '../../engine/recorder.js';
+import type { Inventory } from '../../engine/state/inventory.js';
 import { isCurrent, templateHashOf } from '../../engine/state/template-hash.js';
 import { awaitGone } from '../../engine/wait/gone.js';
-import { awaitRollout } from '../../engine/wait/rollout.js';
 import type { Api } from '../../kube/client/api.js';
 import { when } from '../../kube/client/errors.js';
 import { TOPOLOGY } from '../../kube/kinds.js';
-import { describe, isTrue, keyOf, type KubeObject, refOf } from '../../kube/objects.js';
+import { namesOf } from '../../kube/nodes.js';
+import { describe, isTerminating, isTrue, type KubeObject, refOf } from '../../kube/objects.js';
 import { serves } from '../../kube/placement.js';
-import { listPods, nodeOf } from '../../kube/pods.js';
-import type { Node, Pod, Workload } from '../../kube/types.js';
-import { updaterIn } from './recognise.js';
-import { handoversIn } from './transition.js';
+import { isPodOf, listPods, nodeOf } from '../../kube/pods.js';
+import type { Pod, Workload } from '../../kube/types.js';
+import { planWithoutScheduler, type Situation, transitionIn } from '../plans.js';
+import { isUpdater } from './recognise.js';
+import { awaitNodes } from './rollout.js';
 
-type UpdaterStep = Step & { readonly manifest: Workload; readonly live: Workload };
+type Upgrade = Change & { readonly manifest: Workload; readonly live: Workload };
+
+/** A trial of a changed updater on a few nodes. It is recorded in the inventory first, so that a rerun can end it. */
+export interface Canary {
+  readonly nodes: readonly string[];
+  readonly plan: Plan;
+  /** For a rollback: they give the canary nodes the old version back, once the DaemonSets are restored. */
+  readonly undo: readonly Step[];
+}
 
 /** The new version in a form that touches no pod by itself: no rolling update, and the nodes it has now. */
 function held(object: KubeObject, live: Workload): Workload {
@@ -34,174 +43,131 @@ function held(object: KubeObject, live: Workload): Workload {
   return asJson(workload);
 }
 
-/** Deletes the pods that are not of the DaemonSet's version, by UID, and reports every node that fails. */
-async function replacePods(api: Api, daemonSet: Workload, pods: readonly Pod[]): Promise<KubeObject[]> {
-  const replace = (pod: Pod) =>
+function hold(change: Upgrade): Change {
+  const waitable = { ...change.waitable, object: held(change.waitable.object, change.live) };
+  return {
+    ...change,
+    waitable,
+    manifest: held(change.manifest, change.live),
+    verb: change.verb === 'adopt' ? 'adopt' : 'update',
+  };
+}
+
+/** Deletes pods by UID, and reports every node that fails. Returns those that linger. */
+async function deletePods(api: Api, pods: readonly Pod[]): Promise<KubeObject[]> {
+  const remove = (pod: Pod) =>
     api
       .delete(pod)
       .catch(when([409], undefined))
       .catch((error: unknown) => {
         const node = nodeOf(pod) ?? '';
-        throw new Failure(
-          ...problemsOf(error).map((problem) => ({
-            ...problem,
-            message: `On node ${node}: ${problem.message}`,
-            nodes: [node],
-          })),
-        );
+        throw restate(error, ({ message }) => ({ message: `On node ${node}: ${message}`, nodes: [node] }));
       });
-  const lingering = await all(pods.filter((pod) => !isCurrent(pod, daemonSet, true)).map(replace));
-  return lingering.filter((pod) => pod !== undefined);
+  return (await all(pods.map(remove))).filter((pod) => pod !== undefined);
 }
 
-/** A trial of a changed updater on a few nodes. It is recorded in the inventory first, so that a rerun can end it. */
-export class Canary {
-  private constructor(
-    private readonly plan: Plan,
-    private readonly updaters: readonly UpdaterStep[],
-    /** The canary nodes of each DaemonSet. */
-    private readonly nodesOf: ReadonlyMap<string, readonly string[]>,
-    private readonly soakMs: number,
-    private readonly journal: Journal,
-  ) {}
+async function prove(run: Run, daemonSet: Workload, nodes: readonly string[], soakMs: number): Promise<void> {
+  const { api } = run;
+  const pods = (await listPods(api, daemonSet)).filter((pod) => nodes.includes(nodeOf(pod) ?? ''));
+  const old = await deletePods(
+    api,
+    pods.filter((pod) => !isCurrent(pod, daemonSet, true)),
+  );
+  // Without readiness gates, only writing its object anew shows that the new version publishes at all.
+  if (!daemonSet.spec.template.spec.readinessGates) {
+    await all(old.map((pod) => awaitGone(run, pod)));
+    const topologies = await all(nodes.map((name) => api.get({ ...TOPOLOGY, name })));
+    await all(topologies.map((topology) => topology && api.delete(topology).catch(when([409], undefined))));
+  }
+  await awaitNodes(run, daemonSet, nodes, soakMs);
+}
 
-  /** Undefined if no canary was asked for, or no running updater changes. */
-  static async prepare(
-    { api, recorder }: Run,
-    plan: Plan,
-    { deploy }: Config,
-    fleet: readonly Node[],
-    journal: Journal,
-  ): Promise<Canary | undefined> {
-    const unfinished = plan.inventories.flatMap(({ content }) => content.canary ?? []);
-    if (!deploy.canary) {
-      if (unfinished.length > 0)
-        recorder.warn('An unfinished canary ends here: without --canary, this config goes to all nodes.');
-      return undefined;
-    }
-    const running = plan.steps.filter(
-      (step): step is UpdaterStep => updaterIn(step.manifest) !== undefined && step.verb !== 'create',
-    );
-    if (
-      running.some(({ verb }) => verb === 'recreate') ||
-      plan.prune.targets.some(({ live }) => updaterIn(live))
-    ) {
-      throw failure(
-        'CanaryImpossible',
-        'This change deletes a DaemonSet with all of its pods, so it cannot go to a few nodes first.',
-        'Run it without --canary.',
+async function revert(run: Run, tried: Workload, nodes: readonly string[]): Promise<void> {
+  const restored = await run.api.get<Workload>(refOf(tried));
+  if (!restored) throw failure('Deleted', `${describe(tried)} is gone.`, 'Deploy again.');
+  const isTried = (pod: Pod) => isCurrent(pod, tried, true) && !isCurrent(pod, restored, true);
+  await deletePods(run.api, (await listPods(run.api, restored)).filter(isTried));
+  await awaitNodes(run, restored, nodes);
+}
+
+/** The pods' nodes, best for a trial first. */
+function rankNodes(pods: readonly Pod[], resumed: readonly string[], staying: ReadonlySet<string>): string[] {
+  const rank = (pod: Pod) => {
+    const node = nodeOf(pod) ?? '';
+    // An interrupted trial goes on where it was.
+    if (resumed.includes(node)) return 0;
+    // A node that loses the updater would prove nothing, and one that is down would fail a good version.
+    if (staying.has(node)) return isTrue(pod, 'Ready') ? 1 : 2;
+    return isTrue(pod, 'Ready') ? 3 : 4;
+  };
+  const ranked = pods.toSorted((a, b) => rank(a) - rank(b) || byName(nodeOf(a) ?? '', nodeOf(b) ?? ''));
+  return [...new Set(ranked.flatMap((pod) => nodeOf(pod) ?? []))];
+}
+
+function impossible(why: string): Failure {
+  return failure('CanaryImpossible', `This change ${why}.`, 'Run it without --canary.');
+}
+
+/** Undefined if no canary was asked for, or no running updater changes. The trial's changes enter the journal. */
+export async function planCanary(
+  { api, recorder }: Run,
+  situation: Situation,
+  { deploy }: RunOptions,
+  journal: Journal,
+): Promise<Canary | undefined> {
+  const { changeSet } = situation;
+  const unfinished = changeSet.inventories.flatMap(({ content }) => content.canary ?? []);
+  if (!deploy.canary) {
+    if (unfinished.length > 0)
+      recorder.warn('An unfinished canary ends here: without --canary, this config goes to all nodes.');
+    return undefined;
+  }
+  const { deletions, moves } = transitionIn(situation);
+  const running = changeSet.changes.filter(
+    (each): each is Upgrade => isUpdater(each.manifest) && each.verb !== 'create',
+  );
+  if (!deletions.every(isTerminating) || running.some(({ verb }) => verb === 'recreate'))
+    throw impossible('deletes a DaemonSet with all of its pods, so it cannot go to a few nodes first');
+  const upgrades = running.filter(
+    ({ manifest, live }) => unfinished.length > 0 || templateHashOf(manifest) !== templateHashOf(live),
+  );
+  const pods = (await all(upgrades.map(({ live }) => listPods(api, live)))).flat();
+  if (pods.length === 0) {
+    recorder.info('No running updater changes, so there is no canary.');
+    return undefined;
+  }
+  if (moves.some(({ after }) => after.length > 0))
+    throw impossible('moves nodes from one updater to another, which a canary cannot try');
+
+  const staying = situation.nodes.filter((node) => upgrades.some(({ manifest }) => serves(manifest, node)));
+  const ranked = rankNodes(
+    pods,
+    unfinished.flatMap((each) => each.nodes),
+    new Set(namesOf(staying)),
+  );
+  const nodes = ranked.slice(0, Math.max(1, portionOf(deploy.canary, ranked.length, Math.ceil)));
+  const waits = (until: (run: Run, daemonSet: Workload, own: string[]) => Promise<void>) =>
+    upgrades.map(({ waitable: { component }, manifest, live }) => {
+      const own = nodes.filter((node) => pods.some((pod) => nodeOf(pod) === node && isPodOf(pod, live)));
+      return waitStep('tried', 'await ready', { component, live: manifest }, (run, now) =>
+        until(run, now as Workload, own),
       );
-    }
-    const updaters = running.filter(
-      ({ manifest, live }) => unfinished.length > 0 || templateHashOf(manifest) !== templateHashOf(live),
-    );
-    const podLists = await all(updaters.map(({ live }) => listPods(api, live)));
-    const pods = podLists.flat();
-    if (pods.length === 0) {
-      recorder.info('No running updater changes, so there is no canary.');
-      return undefined;
-    }
-    if (handoversIn(plan).length > 0) {
-      throw failure(
-        'CanaryImpossible',
-        'This change moves nodes from one updater to another, which a canary cannot try.',
-        'Run it without --canary.',
-      );
-    }
-    const earlier = unfinished.flatMap(({ nodes }) => nodes);
-    const staying = new Set(
-      fleet
-        .filter((node) => updaters.some(({ manifest }) => serves(manifest, node)))
-        .map(({ metadata }) => metadata.name),
-    );
-    // Nodes that keep the updater come first, and of those the healthy ones: one that is down would fail a good version.
-    const rank = (pod: Pod) => {
-      const node = nodeOf(pod) ?? '';
-      return earlier.includes(node) ? 0 : (staying.has(node) ? 1 : 3) + (isTrue(pod, 'Ready') ? 0 : 1);
-    };
-    const ranked = pods.toSorted((a, b) => rank(a) - rank(b) || byName(nodeOf(a) ?? '', nodeOf(b) ?? ''));
-    const candidates = [...new Set(ranked.flatMap((pod) => nodeOf(pod) ?? []))];
-    const nodes = candidates.slice(0, Math.max(1, portionOf(deploy.canary, candidates.length, Math.ceil)));
-    journal.resume(unfinished.flatMap(({ changes }) => changes));
-    const among = (own: readonly Pod[] = []) =>
-      nodes.filter((node) => own.some((pod) => nodeOf(pod) === node));
-    const nodesOf = new Map(updaters.map(({ manifest }, index) => [keyOf(manifest), among(podLists[index])]));
-    return new Canary(plan, updaters, nodesOf, milliseconds(deploy.canarySoak), journal);
-  }
+    });
 
-  /** Returns once the canary nodes have proved the new version. A failure is thrown or left in the recorder. */
-  async run(run: Run): Promise<void> {
-    const { api, recorder } = run;
-    const { journal } = this;
-    const nodes = [...this.nodesOf.values()].flat();
-    const steps = this.plan.steps
-      .filter(({ waitable }) => waitable.component !== 'scheduler')
-      .map((step) => this.hold(step));
-    const inventories = this.plan.inventories.filter(({ component }) => component !== 'scheduler');
-    const trial = { ...this.plan, steps, inventories, prune: { targets: [], ending: [] } };
-    for (const { waitable, manifest, live } of steps.filter(writes))
-      journal.note(waitable.component, manifest, live);
-    // A Secret's old value has no place in a ConfigMap, so only this process can restore it.
-    const changes = journal.changes.filter(({ ref, before }) => ref.kind !== 'Secret' || !before);
-    const inventory = inventories.find(({ component }) => isUpdater(component));
-    await inventory?.write(api, { ...inventory.content, canary: { nodes, changes } });
-    await recordIntent(run, trial);
-
-    recorder.info(`Trying the new version on ${nameNodes(nodes)}.`);
-    const { applied } = await applySteps(run, trial, journal);
-    if (!recorder.ok) return;
-    await all(this.updaters.map(({ manifest }) => this.prove(run, applied.get(keyOf(manifest)) as Workload)));
-    recorder.info('The canary is healthy; the other nodes follow.');
-  }
-
-  /** After the DaemonSets were restored, gives the canary nodes the old version back. */
-  async restorePods(run: Run): Promise<void> {
-    await all(
-      this.updaters.map(async ({ manifest }) => {
-        const restored = await run.api.get<Workload>(refOf(manifest));
-        if (!restored) throw failure('Deleted', `${describe(manifest)} is gone.`, 'Deploy again.');
-        const pods = await listPods(run.api, restored);
-        await replacePods(
-          run.api,
-          restored,
-          pods.filter((pod) => templateHashOf(pod) === templateHashOf(manifest)),
-        );
-        await this.awaitNodes(run, restored, 0);
-      }),
-    );
-  }
-
-  private hold(step: Step): Step {
-    const live = this.updaters.find((updater) => updater === step)?.live;
-    if (!live) return step;
-    const waitable = { ...step.waitable, object: held(step.waitable.object, live) };
-    return {
-      ...step,
-      waitable,
-      handover: undefined,
-      manifest: held(step.manifest, live),
-      verb: step.verb === 'adopt' ? 'adopt' : 'update',
-    };
-  }
-
-  private async prove(run: Run, daemonSet: Workload): Promise<void> {
-    const { api } = run;
-    const pods = (await listPods(api, daemonSet)).filter((pod) =>
-      this.nodesOf.get(keyOf(daemonSet))?.includes(nodeOf(pod) ?? ''),
-    );
-    const old = await replacePods(api, daemonSet, pods);
-    // Without readiness gates, only writing its object anew shows that the new version publishes at all.
-    if (!daemonSet.spec.template.spec.readinessGates) {
-      await awaitGone(run, old);
-      const topologies = await all(pods.map((pod) => api.get({ ...TOPOLOGY, name: nodeOf(pod) ?? '' })));
-      await all(topologies.map((topology) => topology && api.delete(topology).catch(when([409], undefined))));
-    }
-    await this.awaitNodes(run, daemonSet, this.soakMs);
-  }
-
-  private async awaitNodes(run: Run, daemonSet: Workload, soakMs: number): Promise<void> {
-    const nodes = this.nodesOf.get(keyOf(daemonSet)) ?? [];
-    if (nodes.length > 0)
-      await awaitRollout(run, daemonSet, { allowEmpty: false, maxUnready: '0', only: { nodes, soakMs } });
-  }
+  const changes = changeSet.changes.map((change) =>
+    upgrades.includes(change as Upgrade) ? hold(change as Upgrade) : change,
+  );
+  journal.resume(unfinished.flatMap((each) => each.changes));
+  for (const { waitable, manifest, live } of changes.filter(writes))
+    if (waitable.component !== 'scheduler') journal.note(waitable.component, manifest, live);
+  // A Secret's old value has no place in a ConfigMap, so only this process can restore it.
+  const record = {
+    nodes,
+    changes: journal.entries.filter(({ ref, before }) => ref.kind !== 'Secret' || !before),
+  };
+  const recordIn = ({ component }: Inventory) =>
+    component === upgrades[0]?.waitable.component ? record : undefined;
+  const trial = waits((run, daemonSet, own) => prove(run, daemonSet, own, milliseconds(deploy.canarySoak)));
+  const plan = planWithoutScheduler({ ...situation, changeSet: { ...changeSet, changes } }, trial, recordIn);
+  return { nodes, plan, undo: waits(revert) };
 }

@@ -1,67 +1,51 @@
 import { groupBy } from '../../base/data.js';
-import { failure, problemsOf } from '../../base/problem.js';
+import { failure } from '../../base/errors.js';
 import { byName, nameNodes } from '../../base/text.js';
-import type { Config } from '../../config/config.js';
-import { TOPOLOGY_POLICIES, TOPOLOGY_SCOPES } from '../../config/schema.js';
-import type { Recorder } from '../../engine/recorder.js';
+import type { Run } from '../../engine/recorder.js';
 import { ownerOf } from '../../engine/state/ownership.js';
-import { valueAt } from '../../input/documents.js';
 import type { Api } from '../../kube/client/api.js';
-import { isWindows, readConfigz } from '../../kube/nodes.js';
+import { isWindows, namesOf } from '../../kube/nodes.js';
 import { runsDaemon, serves } from '../../kube/placement.js';
 import type { Node } from '../../kube/types.js';
+import { readKubelets } from '../../kubelet/sources.js';
 import type { PolicyGroup } from '../../platform/facts.js';
+import type { WorkloadSettings } from '../../settings/component.js';
+import { TOPOLOGY_POLICIES, TOPOLOGY_SCOPES } from '../../settings/shared.js';
 import { flagOf, listUpdaters } from './recognise.js';
 
 /** What the installed RTE is told to publish on these nodes. */
 async function installedPolicies(api: Api, nodes: readonly Node[]) {
   const updaters = nodes.length > 0 ? await listUpdaters(api) : [];
   return nodes.flatMap((node) => {
-    const own = updaters.find((updater) => ownerOf(updater) === 'rte' && serves(updater, node));
+    const own = updaters.find((updater) => ownerOf(updater) && serves(updater, node));
     const [policy, scope] = ['policy', 'scope'].map((name) => own && flagOf(own, `topology-manager-${name}`));
     return policy && scope ? [{ node: node.metadata.name, policy, scope }] : [];
   });
 }
 
-/** Asks the kubelets of RTE's nodes for their topology policy and scope. */
+/** Asks the kubelets of an updater's nodes for their topology policy and scope. */
 export async function readPolicies(
-  api: Api,
-  recorder: Recorder,
-  config: Config,
-  nodes: readonly Node[],
+  run: Run,
+  settings: WorkloadSettings,
+  fleet: readonly Node[],
 ): Promise<PolicyGroup[]> {
-  const names = nodes
-    .filter((node) => !isWindows(node) && runsDaemon(config.rte, node))
-    .map(({ metadata }) => metadata.name);
-  const unread = new Map<string, string>();
-  const read = async (node: string) => {
-    try {
-      const kubelet = valueAt(await readConfigz(api, node), ['kubeletconfig']);
-      const policy =
-        TOPOLOGY_POLICIES.find((known) => known === valueAt(kubelet, ['topologyManagerPolicy'])) ?? 'none';
-      const scope =
-        TOPOLOGY_SCOPES.find((known) => known === valueAt(kubelet, ['topologyManagerScope'])) ?? 'container';
-      return [{ node, policy, scope }];
-    } catch (error) {
-      api.signal.throwIfAborted();
-      unread.set(node, problemsOf(error)[0]?.message ?? '');
-      return [];
-    }
-  };
-  const fresh = (await Promise.all(names.map(read))).flat();
-  const silent = nodes.filter(({ metadata }) => unread.has(metadata.name));
-  const answers = [...fresh, ...(await installedPolicies(api, silent))];
+  const nodes = fleet.filter((node) => !isWindows(node) && runsDaemon(settings, node));
+  const { configs, unread } = await readKubelets(run, nodes);
+  const fresh = [...configs].map(([node, kubelet]) => ({
+    node,
+    policy: TOPOLOGY_POLICIES.find((valid) => valid === kubelet.topologyManagerPolicy) ?? 'none',
+    scope: TOPOLOGY_SCOPES.find((valid) => valid === kubelet.topologyManagerScope) ?? 'container',
+  }));
+  const silent = nodes.filter(({ metadata }) => !configs.has(metadata.name));
+  const answers = [...fresh, ...(await installedPolicies(run.api, silent))];
   if (answers.length === 0) {
-    const [cause = 'RTE matches no node.'] = unread.values();
-    throw failure(
-      'UnknownPolicy',
-      `RTE must be told the topology policy, and no kubelet could be asked. ${cause}`,
-      'Pass --topology-manager-policy and --topology-manager-scope, or use nfd.',
-    );
+    const message = `RTE must be told the topology policy, and no kubelet could be asked. ${unread[0]?.message ?? 'RTE matches no node.'}`;
+    const hint = 'Pass --topology-manager-policy and --topology-manager-scope, or use nfd.';
+    throw failure('UnknownPolicy', message, hint, { liftedBy: '--topology-manager-policy' });
   }
-  if (unread.size > 0)
-    recorder.warn(
-      `The kubelet of ${nameNodes([...unread.keys()])} could not be read, so RTE keeps the policy that it has there, or else gets the commonest. Deploy again once it is up.`,
+  if (silent.length > 0)
+    run.recorder.warn(
+      `The kubelet of ${nameNodes(namesOf(silent))} could not be read, so RTE keeps the policy that it has there, or else gets the commonest. Deploy again once it is up.`,
     );
   return [...groupBy(answers, ({ policy, scope }) => `${policy} ${scope}`)]
     .sort(([a, left], [b, right]) => right.length - left.length || (a < b ? 1 : -1))

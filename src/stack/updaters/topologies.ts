@@ -1,24 +1,38 @@
-import { all } from '../../base/problem.js';
-import { count } from '../../base/text.js';
-import { type Updater, UPDATERS } from '../../config/components.js';
-import type { Removal, Run } from '../../engine/model.js';
+import { all } from '../../base/errors.js';
+import { type Updater, UPDATERS } from '../../components/registry.js';
+import type { Removal } from '../../engine/plan/change-set.js';
+import { type PlanPhase, type Step, stepId } from '../../engine/plan/plan.js';
+import { waitStep } from '../../engine/plan/steps.js';
+import { inventoryObject } from '../../engine/state/inventory.js';
 import { awaitGone } from '../../engine/wait/gone.js';
-import { hasCode, when } from '../../kube/client/errors.js';
+import type { Api } from '../../kube/client/api.js';
+import { retryOnConflict, when } from '../../kube/client/errors.js';
 import { TOPOLOGY } from '../../kube/kinds.js';
 import { listNodes } from '../../kube/nodes.js';
-import { isTerminating, type KubeObject, refOf } from '../../kube/objects.js';
+import { type KubeObject, refOf } from '../../kube/objects.js';
 import { serves } from '../../kube/placement.js';
 import type { Workload } from '../../kube/types.js';
-import { listUpdaters, slimTopology, updaterIn, writerOf } from './recognise.js';
+import { listUpdaters, updaterIn } from './recognise.js';
 
-export interface SweepOptions {
-  readonly keepTopology: boolean;
-  readonly preview: boolean;
+/** Keeps of a NodeResourceTopology's metadata what tells its age, owner and writer. */
+export function slimTopology<T extends KubeObject>(topology: T): T {
+  const managedFields = topology.metadata.managedFields?.map(({ manager, time }) => ({ manager, time }));
+  return { ...topology, metadata: { ...topology.metadata, annotations: undefined, managedFields } };
+}
+
+/** Which updater last wrote a NodeResourceTopology, and when. */
+export function writerOf({
+  metadata: { managedFields = [] },
+}: KubeObject): { updater: Updater; time: string } | undefined {
+  const writes = managedFields.flatMap(({ manager, time = '' }) =>
+    UPDATERS.filter(({ updater }) => updater.program === manager).map((updater) => ({ updater, time })),
+  );
+  return writes.sort((a, b) => a.time.localeCompare(b.time)).at(-1);
 }
 
 /** Another install of the same updater writes under the same manager, so its nodes and its time rule it out. */
 async function writtenBy(
-  { api }: Run,
+  api: Api,
   updater: Updater,
   daemonSets: readonly Workload[],
   since: string,
@@ -44,54 +58,45 @@ async function writtenBy(
 }
 
 /** NFD makes its namespace the owner, and the garbage collector would take the object with that. */
-async function disown({ api }: Run, read: KubeObject): Promise<void> {
-  for (let live: KubeObject | undefined = read; live; live = await api.get(refOf(read))) {
-    const owners = live.metadata.ownerReferences ?? [];
-    if (!owners.some(({ kind }) => kind === 'Namespace')) return;
-    try {
-      await api.patch(live, {
-        metadata: { ownerReferences: owners.filter(({ kind }) => kind !== 'Namespace') },
-      });
-      return;
-    } catch (error) {
-      if (!hasCode(error, 404, 409)) throw error;
-    }
-  }
+async function disown(api: Api, read: KubeObject): Promise<void> {
+  await retryOnConflict(async (attempt) => {
+    const live = attempt === 1 ? read : await api.get(refOf(read));
+    const owners = live?.metadata.ownerReferences ?? [];
+    const ownerReferences = owners.filter(({ kind }) => kind !== 'Namespace');
+    if (live && ownerReferences.length < owners.length)
+      await api.patch(live, { metadata: { ownerReferences } });
+  }).catch(when([404], undefined));
 }
 
-async function sweepUpdater(
-  run: Run,
-  updater: Updater,
-  removal: Removal,
-  { keepTopology, preview }: SweepOptions,
-): Promise<void> {
-  const { api, recorder } = run;
-  const inventory = removal.ending.find(({ component }) => component === updater);
-  const daemonSets = removal.targets
-    .map(({ live }) => live)
-    .filter((live): live is Workload => updaterIn(live) === updater);
-  if ((!inventory && daemonSets.length === 0) || (keepTopology && (updater === 'rte' || preview))) return;
-  // A pod that still runs would write its object again.
-  if (!preview) await awaitGone(run, daemonSets.filter(isTerminating));
-
-  const [since = ''] = [inventory?.since, ...daemonSets.map(({ metadata }) => metadata.creationTimestamp)]
-    .filter(Boolean)
-    .sort();
-  const topologies = await writtenBy(run, updater, daemonSets, since);
-  let done = 0;
-  await recorder.track(count(topologies.length, 'NodeResourceTopology object'), (report) =>
-    all(
-      topologies.map(async (topology) => {
-        if (keepTopology) return disown(run, topology);
-        const deleted = preview || (await api.delete(topology).then(() => true, when([409], false)));
-        if (deleted) recorder.record(updater, topology, 'deleted');
-        if (++done % 100 === 0) report(`deleted ${done}/${topologies.length}`);
-      }),
-    ),
-  );
-}
-
-/** Deletes the NodeResourceTopology objects that the removed updaters wrote, once their pods are gone. */
-export async function sweepTopologies(run: Run, removal: Removal, options: SweepOptions): Promise<void> {
-  await all(UPDATERS.map((updater) => sweepUpdater(run, updater, removal, options)));
+/**
+ * Deletes the NodeResourceTopology objects of the updaters that go, once their pods are gone, since a pod that
+ * still ran would write its object again. With `keep`, they are saved from the garbage collector instead.
+ */
+export function sweepSteps(
+  { targets, ending }: Removal,
+  keep: boolean,
+  phase: PlanPhase,
+  blocks: readonly string[],
+): Step[] {
+  return UPDATERS.flatMap((updater) => {
+    const { name: component } = updater;
+    const inventory = ending.find((each) => each.component === component);
+    const own = targets.filter(({ live }) => updaterIn(live) === updater);
+    if ((!inventory && own.length === 0) || (keep && !updater.updater.ownsTopologies)) return [];
+    const daemonSets = own.map(({ live }) => live as Workload);
+    const [since = ''] = [inventory?.live, ...daemonSets]
+      .flatMap((each) => each?.metadata.creationTimestamp ?? [])
+      .sort();
+    const object = inventoryObject(component);
+    const id = stepId('sweep', object);
+    const find = (api: Api) => writtenBy(api, updater, daemonSets, since);
+    const gone = own.map((target) =>
+      waitStep('gone', phase, target, awaitGone, { needs: [stepId('delete', target.live)] }),
+    );
+    const needs = gone.map((step) => step.id);
+    return [
+      ...gone,
+      { type: 'sweep', id, phase, component, object, find, spare: keep ? disown : undefined, needs, blocks },
+    ];
+  });
 }

@@ -1,89 +1,162 @@
-import { all, type Problem } from '../../base/problem.js';
-import type { Handover, Run } from '../../engine/model.js';
-import { type Step, writes } from '../../engine/plan/change.js';
-import type { Plan } from '../../engine/plan/change-set.js';
-import type { JournalEntry } from '../../engine/state/inventory.js';
-import { ownerOf } from '../../engine/state/ownership.js';
-import { listNodes } from '../../kube/nodes.js';
-import { describe, keyOf } from '../../kube/objects.js';
-import { serves } from '../../kube/placement.js';
-import type { Workload } from '../../kube/types.js';
-import { type Surroundings, updaterIn } from './recognise.js';
+import { all } from '../../base/errors.js';
+import { fault, type Finding } from '../../base/finding.js';
+import { nameNodes } from '../../base/text.js';
+import type { Target } from '../../engine/plan/change-set.js';
+import { type Step, stepId } from '../../engine/plan/plan.js';
+import { displaceSteps, waitStep } from '../../engine/plan/steps.js';
+import type { Run } from '../../engine/recorder.js';
+import { claimantOf, COMPONENT_LABEL, describeOwner, ownerOf } from '../../engine/state/ownership.js';
+import { awaitGone, awaitVacated } from '../../engine/wait/gone.js';
+import { namesOf } from '../../kube/nodes.js';
+import { describe, isTerminating, keyOf, type KubeObject } from '../../kube/objects.js';
+import { HOSTNAME, matchesSelector, serves } from '../../kube/placement.js';
+import type { Node, Workload } from '../../kube/types.js';
+import { isInherited } from '../predecessor.js';
+import { isUpdater } from './recognise.js';
 
-// Nodes can pass from one updater to another while both DaemonSets stay, as when a node selector narrows.
+/** What is in the cluster besides a run's own objects. */
+export interface Surroundings {
+  readonly nodes: readonly Node[];
+  readonly updaters: readonly Workload[];
+}
 
-function withHandover(step: Step, plan: Plan, { nodes, updaters }: Surroundings): Step {
-  const { waitable, manifest, live } = step;
-  if (!updaterIn(manifest) || !writes(step)) return step;
-  // One that is pruned is deleted first, and a component's own DaemonSets keep apart by anti-affinity.
-  const from = updaters.filter(
-    (other) =>
-      keyOf(other) !== keyOf(manifest) &&
-      ownerOf(other) !== waitable.component &&
-      !plan.prune.targets.some((target) => keyOf(target.live) === keyOf(other)),
+/** One updater's write, and what must come before it. */
+export interface Move {
+  readonly updater: Workload;
+  /** The updaters that give up nodes to it, and so are written first. */
+  readonly after: readonly Workload[];
+  /** The nodes that it gains, which must first be free of any pod of the `others`. */
+  readonly gains: readonly string[];
+  readonly others: readonly Workload[];
+}
+
+/** In order: the deletions, until their pods are gone, and then the moves. With a refusal, none of it may run. */
+export interface Transition {
+  readonly deletions: readonly Workload[];
+  readonly moves: readonly Move[];
+  readonly refusals: readonly Finding[];
+}
+
+const same = (a: Workload, b: Workload) => keyOf(a) === keyOf(b);
+
+/** Whether the scheduler holds this updater's pods back from any node that has one of the other's. */
+function avoids({ metadata, spec }: Workload, other: Workload): boolean {
+  const terms =
+    spec.template.spec.affinity?.podAntiAffinity?.requiredDuringSchedulingIgnoredDuringExecution ?? [];
+  const labels = other.spec.template.metadata?.labels ?? {};
+  return terms.some(
+    ({ topologyKey, labelSelector, namespaces = [metadata.namespace] }) =>
+      topologyKey === HOSTNAME &&
+      namespaces.includes(other.metadata.namespace ?? '') &&
+      labelSelector &&
+      matchesSelector(labelSelector, labels),
   );
-  if (from.length === 0) return step;
-  const gained = nodes.filter(
-    (node) => serves(manifest as Workload, node) && !(live && serves(live as Workload, node)),
+}
+
+function secondUpdater(updater: Workload, other: Workload, nodes: readonly string[]): Finding {
+  const whose = other.metadata.uid ? `, which belongs to ${describeOwner(other)}` : '';
+  const message = `${describe(updater)} would be a second topology updater on ${nameNodes(nodes)}, beside ${describe(other)}${whose}.`;
+  const apart = 'give them different nodes with --node-selector.';
+  if (ownerOf(other)) {
+    const hint = `Pass --replace-updater to swap them, or ${apart}`;
+    return fault('UpdaterInstalled', message, hint, { nodes, liftedBy: '--replace-updater' });
+  }
+  if (other.metadata.uid && isInherited(other) && !claimantOf(other)) {
+    const hint =
+      'It comes from an earlier install. Pass --adopt to replace it, with --replace-updater if it is the other kind.';
+    return fault('UpdaterInstalled', message, hint, { nodes, liftedBy: '--adopt' });
+  }
+  const hint = `Two updaters overwrite each other. Keep one, or ${apart}`;
+  return fault('SecondUpdater', message, hint, { nodes, subject: 'topology updater' });
+}
+
+function tradeOfNodes(stuck: readonly Move[]): Finding {
+  const message = `${stuck.map(({ updater }) => describe(updater)).join(' and ')} would trade nodes, so both would run there for a while.`;
+  const hint = 'Remove one of them first, or move the nodes in one direction at a time.';
+  return fault('SecondUpdater', message, hint, { subject: 'topology updater' });
+}
+
+/** Each move after those that it needs. What is left over waits in a circle. */
+function inOrder(moves: readonly Move[]): { ordered: Move[]; stuck: readonly Move[] } {
+  const free = moves.filter(({ after }) => !moves.some(({ updater }) => after.includes(updater)));
+  if (free.length === 0) return { ordered: [], stuck: moves };
+  const { ordered, stuck } = inOrder(moves.filter((move) => !free.includes(move)));
+  return { ordered: [...free, ...ordered], stuck };
+}
+
+/**
+ * How to get from the updaters `before` to those `after`, with never two on a node. An updater that the run
+ * leaves alone is the same object in both. One that is terminating counts as a deletion where it is in the way.
+ */
+export function transition(
+  before: readonly Workload[],
+  after: readonly Workload[],
+  nodes: readonly Node[],
+): Transition {
+  const served = new Map(
+    [...before, ...after].map((each) => [each, new Set(namesOf(nodes.filter((node) => serves(each, node))))]),
   );
-  if (gained.length === 0) return step;
-  const narrowing = from.filter((other) => gained.some((node) => serves(other, node)));
+  const nodesOf = (updater?: Workload) => (updater && served.get(updater)) ?? new Set<string>();
+  const sharedBy = (a: Workload, b: Workload) => [...nodesOf(a)].filter((node) => nodesOf(b).has(node));
+  const running = before.filter((updater) => !isTerminating(updater));
+  const written = after.filter((updater) => !before.includes(updater));
+  const inTheWay = (old: Workload) =>
+    written.some((updater) => !same(updater, old) && sharedBy(updater, old).length > 0);
+  const deletions = before.filter((old) =>
+    isTerminating(old) ? inTheWay(old) : !after.some((updater) => same(updater, old)),
+  );
+  const untouched = after.filter((updater) => running.includes(updater));
+
+  const overlaps = written.flatMap((updater, index) =>
+    [...written.slice(index + 1), ...untouched].flatMap((other) => {
+      const shared = sharedBy(updater, other);
+      return shared.length > 0 ? secondUpdater(updater, other, shared) : [];
+    }),
+  );
+  const moves = written.map((updater): Move => {
+    const had = nodesOf(running.find((old) => same(old, updater)));
+    const gains = [...nodesOf(updater)].filter((node) => !had.has(node));
+    const others = before.filter(
+      (other) => !same(other, updater) && !deletions.includes(other) && !avoids(updater, other),
+    );
+    const givers = others.filter((other) => gains.some((node) => nodesOf(other).has(node)));
+    const first = written.filter((each) => givers.some((giver) => same(giver, each)));
+    return { updater, gains, others, after: first };
+  });
+  const { ordered, stuck } = inOrder(moves);
   return {
-    ...step,
-    waitable: { ...waitable, needs: [...waitable.needs, ...narrowing.map(keyOf)] },
-    handover: { from, nodes: gained.map(({ metadata }) => metadata.name) },
+    deletions,
+    moves: ordered,
+    refusals: [...overlaps, ...(stuck.length > 0 ? [tradeOfNodes(stuck)] : [])],
   };
 }
 
-/** The plan, with each updater held back until the others' pods have left the nodes that it gains. */
-export function withHandovers(plan: Plan, surroundings: Surroundings): Plan {
-  return { ...plan, steps: plan.steps.map((step) => withHandover(step, plan, surroundings)) };
+/** The transition in which the `wanted` updaters are written, the `leaving` ones deleted and the rest left alone. */
+export function transitionTo(
+  wanted: readonly KubeObject[],
+  leaving: readonly Target[],
+  { updaters, nodes }: Surroundings,
+): Transition {
+  const touched = new Set([...wanted, ...leaving.map(({ live }) => live)].map(keyOf));
+  const bystanders = updaters.filter((updater) => !touched.has(keyOf(updater)));
+  return transition(updaters, [...wanted.filter(isUpdater), ...bystanders], nodes);
 }
 
-/** The nodes that an updater gets back in a rollback, from those that took them in the run. */
-export async function handback(
-  { api }: Run,
-  change: JournalEntry,
-  changes: readonly JournalEntry[],
-): Promise<Handover | undefined> {
-  const restoresUpdater = (each: JournalEntry): each is JournalEntry & { before: Workload } =>
-    each.before !== undefined && updaterIn(each.before) !== undefined;
-  const others = changes.filter(restoresUpdater).filter(({ component }) => component !== change.component);
-  if (!restoresUpdater(change) || others.length === 0) return undefined;
-  const [nodes, found] = await all([listNodes(api), all(others.map(({ ref }) => api.get<Workload>(ref)))]);
-  const from = found.filter((live) => live !== undefined);
-  const taken = nodes.filter(
-    (node) =>
-      serves(change.before, node) &&
-      from.some((live) => serves(live, node)) &&
-      !others.some(({ before }) => serves(before, node)),
-  );
-  return taken.length > 0 ? { from, nodes: taken.map(({ metadata }) => metadata.name) } : undefined;
-}
-
-/** The pairs of steps in which the first updater takes nodes that the second gives up. */
-export function handoversIn({ steps }: Plan): [Step, Step][] {
-  const updaters = steps.filter(({ manifest }) => updaterIn(manifest));
-  return updaters
-    .filter(({ handover }) => handover)
-    .flatMap((taker) =>
-      updaters
-        .filter(({ manifest }) => taker.waitable.needs.includes(keyOf(manifest)))
-        .map((giver): [Step, Step] => [taker, giver]),
-    );
-}
-
-/** Two updaters that each wait for the other to go first. */
-export function crossedHandovers(plan: Plan): Problem[] {
-  const crossed = handoversIn(plan).find(([taker, giver]) =>
-    giver.waitable.needs.includes(keyOf(taker.manifest)),
-  );
-  if (!crossed) return [];
-  return [
-    {
-      reason: 'SecondUpdater',
-      message: `${crossed.map(({ manifest }) => describe(manifest)).join(' and ')} would trade nodes, so both would run there for a while.`,
-      hint: 'Remove one of them first, or move the nodes in one direction at a time.',
-    },
-  ];
+/** What a transition adds to the writes of a plan. `targets` are that plan's deletions. */
+export function transitionSteps({ deletions, moves }: Transition, targets: readonly Target[]): Step[] {
+  const writes = moves.map(({ updater }) => stepId('write', updater));
+  const displaced = (moves.length > 0 ? deletions : []).flatMap((live) => {
+    const target = targets.find((each) => keyOf(each.live) === keyOf(live));
+    return target
+      ? displaceSteps(target, 'apply', writes)
+      : waitStep('gone', 'apply', { live }, awaitGone, { blocks: writes });
+  });
+  const handovers = moves.map(({ updater, after, gains, others }) => {
+    const until = (run: Run) =>
+      all(gains.length > 0 ? others.map((other) => awaitVacated(run, other, gains)) : []);
+    const edges = { needs: after.map((giver) => stepId('write', giver)), blocks: [stepId('write', updater)] };
+    const target = { component: updater.metadata.labels?.[COMPONENT_LABEL], live: updater };
+    return waitStep('vacated', 'apply', target, until, edges);
+  });
+  return [...displaced, ...handovers];
 }

@@ -1,0 +1,72 @@
+import { fault, type Finding, type Problem } from './finding.js';
+
+/** An expected failure. Any other error that reaches the top is a bug. */
+export class Failure extends Error {
+  readonly problems: readonly Problem[];
+
+  constructor(...problems: Problem[]) {
+    super(problems.map((problem) => problem.message).join('\n'));
+    this.problems = problems;
+  }
+}
+
+/** Bad usage, config or input, found before anything in the cluster was changed. */
+export class UsageError extends Failure {}
+
+/** The errors of tasks that ran side by side, each with its own type. */
+class Collected extends AggregateError {}
+
+export function failure(reason: string, message: string, hint: string, more?: Partial<Finding>): Failure {
+  return new Failure(fault(reason, message, hint, more));
+}
+
+export function usageError(message: string, hint: string): UsageError {
+  return new UsageError({ reason: 'InvalidInput', message, hint });
+}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}
+
+/** The `code` of a system error, such as ENOENT. */
+export function codeOf(error: unknown): string {
+  return error instanceof Error && 'code' in error ? String(error.code) : '';
+}
+
+/** The error itself, or each of those that `all` collected. */
+export function causesOf(error: unknown): unknown[] {
+  return error instanceof Collected ? error.errors.flatMap(causesOf) : [error];
+}
+
+export function isExpected(error: unknown): boolean {
+  return causesOf(error).every((cause) => cause instanceof Failure);
+}
+
+export function findingsOf(error: unknown): Finding[] {
+  const hint = 'Run the command again. If the error stays, report it with the output of -v 4.';
+  return causesOf(error).flatMap((cause) =>
+    cause instanceof Failure
+      ? cause.problems.map((problem): Finding => ({ severity: 'error', ...problem }))
+      : fault('InternalError', `tasd hit an unexpected error: ${messageOf(cause)}`, hint),
+  );
+}
+
+/** The same failure in other words. */
+export function restate(error: unknown, change: (finding: Finding) => Partial<Finding>): Failure {
+  const restated = findingsOf(error).map((finding) => ({ ...finding, ...change(finding) }));
+  return Object.assign(new Failure(...restated), { cause: error });
+}
+
+export function refuseIfAny(findings: readonly Finding[]): void {
+  if (findings.length > 0) throw new Failure(...findings);
+}
+
+/** Like Promise.all, but lets every task end and reports all of their failures. */
+export async function all<const T extends readonly unknown[]>(
+  tasks: T,
+): Promise<{ -readonly [K in keyof T]: Awaited<T[K]> }> {
+  const rejected = (await Promise.allSettled(tasks)).filter((outcome) => outcome.status === 'rejected');
+  const errors = new Set(rejected.map(({ reason }): unknown => reason));
+  if (errors.size > 1) throw new Collected(errors, [...errors].map(messageOf).join('\n'));
+  return Promise.all(tasks);
+}

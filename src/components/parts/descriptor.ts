@@ -1,0 +1,62 @@
+import type * as z from 'zod/mini';
+import type { Fact } from '../../base/fact.js';
+import type { KubeObject } from '../../kube/objects.js';
+import type { Assumption, Facts, PolicyGroup } from '../../platform/facts.js';
+import type { Customisation, WorkloadSettings } from '../../settings/component.js';
+import type { SharedSettings } from '../../settings/shared.js';
+import type { Image } from './images.js';
+
+/** What a component's objects are a pure function of. */
+export interface Inputs<Settings = WorkloadSettings> {
+  readonly component: Descriptor & { readonly name: string };
+  readonly settings: Settings;
+  readonly shared: SharedSettings;
+  readonly facts: Facts;
+  /** The user's own objects in the run. */
+  readonly extras: readonly KubeObject[];
+  readonly warn: (message: string) => void;
+  /** A fact's value, or else `fallback`. A deploy is then refused where the guess would change a live object. */
+  readonly assume: <T>(fact: Fact<T>, fallback: T, assumption: Omit<Assumption, 'cause'>) => T;
+}
+
+/** A component with its settings, on some of the nodes. Objects that several instances yield are shared. */
+export interface Instance<Settings> extends Inputs<Settings> {
+  /** Ends its workload's name. The first instance has none. */
+  readonly suffix?: string;
+  /** The nodes that it takes, or that it leaves to the other instances. */
+  readonly nodes?: { readonly only: readonly string[] } | { readonly except: readonly string[] };
+  /** What the kubelets of its nodes have, where it must be told. */
+  readonly policy?: Omit<PolicyGroup, 'nodes'>;
+}
+
+/** All that tasd knows about one type of component. */
+export interface Descriptor<Settings = Customisation, Shape = z.core.$ZodLooseShape> {
+  /** Its place in a run. */
+  readonly order: number;
+  /** The label app.kubernetes.io/name, and the name of its workload. */
+  readonly appName: string;
+  /** Its section of tasd.yaml. */
+  readonly shape: Shape;
+  readonly image?: Image;
+  /** Present if it writes NodeResourceTopology objects. */
+  readonly updater?: {
+    /** Its binary, which is also its field manager. */
+    readonly program: string;
+    /** It makes its namespace their owner, so the garbage collector takes them with that. */
+    readonly ownsTopologies?: boolean;
+  };
+  /** The components that it brings along. `topology-updater` is any updater. The default is the API. */
+  needs?(settings: Settings): string[];
+  /** Whether `facts.policies` must be read for it. */
+  asksKubelets?(inputs: Pick<Inputs<Settings>, 'settings' | 'shared' | 'facts'>): boolean;
+  /** The default is one instance. */
+  instances?(inputs: Inputs<Settings>): Instance<Settings>[];
+  objects(instance: Instance<Settings>): KubeObject[];
+}
+
+/** Types a descriptor's functions by its section of tasd.yaml. */
+export function defineComponent<Shape extends z.core.$ZodLooseShape>(
+  descriptor: Descriptor<z.output<z.ZodMiniObject<Shape>>, Shape>,
+) {
+  return descriptor;
+}

@@ -1,0 +1,23 @@
+import { section } from '../settings/values.js';
+import * as descriptors from './index.js';
+import type { Descriptor } from './parts/descriptor.js';
+
+type Descriptors = typeof descriptors;
+
+/** In the order in which they are deployed. */
+export const COMPONENTS = (Object.entries(descriptors) as [keyof Descriptors, Descriptor][])
+  .map(([name, descriptor]) => ({ ...descriptor, name }))
+  .sort((a, b) => a.order - b.order);
+export const COMPONENT_NAMES = COMPONENTS.map(({ name }) => name);
+export const UPDATERS = COMPONENTS.flatMap(({ updater, ...component }) =>
+  updater ? { ...component, updater } : [],
+);
+
+export type Component = (typeof COMPONENTS)[number];
+export type Updater = (typeof UPDATERS)[number];
+
+export const COMPONENT_SECTIONS = Object.fromEntries(
+  COMPONENTS.map(({ name, shape }) => [name, section(shape)]),
+) as {
+  [Name in keyof Descriptors]: ReturnType<typeof section<Descriptors[Name]['shape']>>;
+};

@@ -1,0 +1,33 @@
+import { type Component, COMPONENT_NAMES } from '../components/registry.js';
+import type { KubeObject } from '../kube/objects.js';
+import { type SharedSettings, sharedShape } from '../settings/shared.js';
+import type { Config } from './config.js';
+
+export type ComponentName = Component['name'];
+
+/** One of the user's own objects. Without a component, it was given for the run as a whole. */
+export interface Extra {
+  readonly component?: ComponentName;
+  readonly object: KubeObject;
+}
+
+/** What should be installed. It holds no path of this machine, and nothing that concerns one run only. */
+export interface Spec extends SharedSettings, Pick<Config, ComponentName> {
+  readonly extras: readonly Extra[];
+}
+
+/** How one run goes about its work. */
+export interface RunOptions extends Pick<Config, 'wait' | 'deploy' | 'remove'> {
+  readonly kubeconfig?: string;
+  readonly context?: string;
+}
+
+/** Parts a config into the two. The spec has no extras until `readExtras` has read them. */
+export function splitConfig(config: Config): { spec: Spec; options: RunOptions } {
+  const { kubeconfig, context, ...cluster } = config.cluster;
+  const { wait, deploy, remove } = config;
+  const shared = Object.keys(sharedShape).map((key) => [key, config[key as keyof Config]]);
+  const sections = COMPONENT_NAMES.map((name) => [name, { ...config[name], extra: [] }]);
+  const spec = { ...Object.fromEntries([...shared, ...sections]), cluster, extras: [] } as Spec;
+  return { spec, options: { kubeconfig, context, wait, deploy, remove } };
+}

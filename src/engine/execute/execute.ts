@@ -1,0 +1,194 @@
+import { failure } from '../../base/errors.js';
+import { CRD, is, POD, runsPods } from '../../kube/kinds.js';
+import { describe, keyOf, type KubeObject, type Ref, refOf } from '../../kube/objects.js';
+import { actionOf } from '../plan/change.js';
+import type { Target } from '../plan/change-set.js';
+import { contains, stageOf } from '../plan/order.js';
+import { PHASES, type Plan, type PlanPhase, type Step, stepId } from '../plan/plan.js';
+import { leavingIn } from '../plan/preview.js';
+import type { Run } from '../recorder.js';
+import { type Inventory, writeInventory } from '../state/inventory.js';
+import { ownerOf } from '../state/ownership.js';
+import { applyChange } from './apply.js';
+import { deleteOne, type Outcome, sweep } from './delete.js';
+import { Journal } from './journal.js';
+import { restore } from './restore.js';
+
+/** `moot` is a step that had nothing to do, as a wait for an object to go that was kept. */
+type Result = 'done' | 'moot' | 'failed';
+
+/** A failure in any other phase ends the plan. */
+const GOES_ON = /^(delete .*|clean up|await gone)$/;
+/** After one of these waits has failed, the others get this long, since the deadline would only delay the news. */
+const HOPELESS_MS = 1000;
+const ENDS_EARLY = /^await (side effects|ready)$/;
+
+/** One run through a plan. */
+class Execution {
+  private readonly steps: ReadonlyMap<string, Step>;
+  private readonly results = new Map<string, Promise<Result>>();
+  /** By key: each object as it was last written, what became of each that was to go, and the inventories. */
+  private readonly written = new Map<string, KubeObject>();
+  private readonly outcomes = new Map<string, Outcome>();
+  private readonly inventories = new Map<string, Inventory>();
+  private readonly leaving: Set<string>;
+
+  constructor(
+    plan: Plan,
+    private readonly journal: Journal,
+  ) {
+    this.steps = new Map(plan.steps.map((step) => [step.id, step]));
+    this.leaving = leavingIn(plan);
+  }
+
+  /** Returns whether no step of the phase failed. */
+  async runPhase(run: Run, phase: PlanPhase): Promise<boolean> {
+    const hopeless = new AbortController();
+    const within = { ...run, api: run.api.until(hopeless.signal) };
+    const fail = ({ type, component, object }: Step, error: unknown): Result => {
+      if (error === hopeless.signal.reason) return 'failed';
+      if (component && type !== 'record' && type !== 'sweep')
+        run.recorder.failObject(component, object, error);
+      else run.recorder.fail(error);
+      if (ENDS_EARLY.test(phase)) setTimeout(() => hopeless.abort(), HOPELESS_MS).unref();
+      return 'failed';
+    };
+    const steps = [...this.steps.values()].filter((step) => step.phase === phase);
+    for (const step of steps) {
+      // A step may need a later one, so each begins only once all are known.
+      const result = Promise.resolve().then(() => this.runStep(within, step));
+      this.results.set(
+        step.id,
+        result.catch((error: unknown) => fail(step, error)),
+      );
+    }
+    return !(await this.resultsOf(steps.map(({ id }) => id))).includes('failed');
+  }
+
+  private resultsOf(ids: readonly string[]): Promise<(Result | undefined)[]> {
+    return Promise.all(ids.map(async (id) => this.results.get(id)));
+  }
+
+  private async runStep(run: Run, step: Step): Promise<Result> {
+    const { needs = [], type, component = '', object } = step;
+    const results = await this.resultsOf(needs);
+    if (run.api.signal.aborted) return 'failed';
+    const [failed, moot] = (['failed', 'moot'] as const).map((result) =>
+      this.steps.get(needs[results.indexOf(result)] ?? ''),
+    );
+    if (failed) {
+      const reported = type !== 'wait' && type !== 'sweep' && keyOf(failed.object) !== keyOf(object);
+      if (reported) run.recorder.record(component, object, 'skipped', { reason: whySkipped(step, failed) });
+      return 'failed';
+    }
+    // What was kept in a namespace keeps the namespace too, which its own rule will find.
+    if (!moot || type === 'delete') return this.work(run, step);
+    if (type === 'wait' || type === 'sweep') return 'moot';
+    const message = `${describe(moot.object)} changed hands, and is in the way of ${describe(object)}.`;
+    throw failure('InTheWay', message, 'Run the command again.');
+  }
+
+  private async work(run: Run, step: Step): Promise<Result> {
+    const { component = '', object } = step;
+    const key = keyOf(object);
+    switch (step.type) {
+      case 'apply': {
+        const { made, live } = await applyChange(run, step.change, step.policy, this.journal);
+        this.written.set(key, live);
+        run.recorder.record(component, object, actionOf(made), {
+          reason: made.verb === 'create' ? undefined : made.note,
+        });
+        break;
+      }
+      case 'restore':
+        if (await restore(run, object))
+          run.recorder.record(component, object, 'configured', { reason: 'restored' });
+        break;
+      case 'delete':
+        return this.delete(run, step);
+      case 'wait':
+        await this.wait(run, step);
+        break;
+      case 'sweep':
+        await sweep(run, step);
+        break;
+      case 'record': {
+        const content = {
+          ...step.content,
+          members: [...step.content.members, ...(await this.stillListed(step))],
+        };
+        this.inventories.set(
+          key,
+          await writeInventory(run.api, this.inventories.get(key) ?? step.inventory, content),
+        );
+      }
+    }
+    return 'done';
+  }
+
+  private async delete(
+    run: Run,
+    { component = '', object, keep }: Extract<Step, { type: 'delete' }>,
+  ): Promise<Result> {
+    const reason = await keep?.(run.api, object, this.leaving);
+    if (!reason) this.journal.note(component, object, object);
+    const outcome: Outcome = reason
+      ? { action: 'kept', lingers: false, live: object, reason }
+      : await deleteOne(run, object);
+    this.outcomes.set(keyOf(object), outcome);
+    run.recorder.record(component, outcome.live, outcome.action, { reason: outcome.reason });
+    if (outcome.action === 'deleted') return 'done';
+    this.leaving.delete(object.metadata.uid ?? '');
+    return 'moot';
+  }
+
+  private async wait(run: Run, { id, object, until }: Extract<Step, { type: 'wait' }>): Promise<void> {
+    const key = keyOf(object);
+    const outcome = this.outcomes.get(key);
+    const awaitsDeletion = outcome && id === stepId('gone', object);
+    if (awaitsDeletion && !outcome.lingers) return;
+    await until(run, outcome?.live ?? this.written.get(key) ?? object);
+    if (awaitsDeletion) this.outcomes.set(key, { ...outcome, lingers: false });
+  }
+
+  /** Those of the objects that were to go which a rerun must find in the inventory. */
+  private async stillListed({
+    inventory,
+    content,
+    object,
+    leaving = [],
+    ends,
+  }: Extract<Step, { type: 'record' }>): Promise<Ref[]> {
+    const stays = ({ component, live }: Target) => {
+      const outcome = this.outcomes.get(keyOf(live));
+      if (component !== inventory.component || !outcome) return component === inventory.component;
+      // The kept namespace of a component that is gone is found again by its labels.
+      if (outcome.action === 'kept') return !ends && ownerOf(outcome.live) === component;
+      // So are controllers, namespaces and CRDs, which linger as a matter of course.
+      return !!content.removing && outcome.lingers && (stageOf(live) === 'plain' || is(live, POD));
+    };
+    const unswept = (await this.results.get(stepId('sweep', object))) === 'failed';
+    return [
+      ...leaving.filter(stays).map(({ live }) => refOf(live)),
+      ...(unswept ? inventory.content.members.filter(runsPods) : []),
+    ];
+  }
+}
+
+function whySkipped(step: Step, failed: Step): string {
+  const name = describe(failed.object);
+  if (failed.type === 'sweep') return 'what uses it is not gone';
+  if (step.type === 'delete')
+    return contains(step.object, failed.object) ? `${name} could not be deleted` : 'what uses it is not gone';
+  return failed.type === 'wait' && !is(failed.object, CRD) ? `${name} is in its way` : `it needs ${name}`;
+}
+
+/** Carries out a plan. Failures are recorded, not thrown, and every change is noted in the journal first. */
+export async function executePlan(run: Run, plan: Plan, journal = new Journal()): Promise<void> {
+  const execution = new Execution(plan, journal);
+  for (const phase of PHASES) {
+    const succeeded = await execution.runPhase(run, phase);
+    if (run.api.signal.aborted || !(succeeded || (GOES_ON.test(phase) && !plan.atomic))) break;
+  }
+  if (run.recorder.ok) run.api.signal.throwIfAborted();
+}

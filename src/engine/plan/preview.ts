@@ -1,0 +1,39 @@
+import { all } from '../../base/errors.js';
+import { isTerminating } from '../../kube/objects.js';
+import type { Recorder, Run } from '../recorder.js';
+import { actionOf, type Change, writes } from './change.js';
+import type { Target } from './change-set.js';
+import { diffObject } from './diff.js';
+import type { Plan, Step } from './plan.js';
+
+/** The UIDs of all that a plan deletes. */
+export function leavingIn({ steps }: Plan): Set<string> {
+  return new Set(steps.flatMap(({ type, object }) => (type === 'delete' ? (object.metadata.uid ?? []) : [])));
+}
+
+/** Fixes each object's place in the report. */
+export function layOut(recorder: Recorder, changes: readonly Change[], targets: readonly Target[]): void {
+  for (const { waitable } of changes) recorder.expect(waitable.component, waitable.object);
+  for (const { component, live } of targets) recorder.expect(component, live);
+}
+
+/** Records what a plan would do, with a diff for each change. It only reads. */
+export async function preview({ api, recorder }: Run, plan: Plan): Promise<void> {
+  const leaving = leavingIn(plan);
+  const foresee = async (step: Step) => {
+    const { component = '', object } = step;
+    if (step.type === 'apply') {
+      const { manifest, live, result = manifest, note } = step.change;
+      const before = live && isTerminating(live) ? undefined : live;
+      const diff = writes(step.change) ? diffObject(manifest, before, result) : undefined;
+      recorder.record(component, manifest, actionOf(step.change), { reason: note, diff });
+    } else if (step.type === 'delete') {
+      const reason = await step.keep?.(api, object, leaving);
+      if (reason) recorder.record(component, object, 'kept', { reason });
+      else recorder.record(component, object, 'deleted', { diff: diffObject(object, object, undefined) });
+    } else if (step.type === 'sweep' && !step.spare) {
+      for (const found of await step.find(api)) recorder.record(component, found, 'deleted');
+    }
+  };
+  await all(plan.steps.map(foresee));
+}

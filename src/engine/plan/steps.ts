@@ -1,0 +1,78 @@
+import { CRD, is, runsPods } from '../../kube/kinds.js';
+import { isTerminating, type KubeObject } from '../../kube/objects.js';
+import { type Content, type Inventory, inventoryObject } from '../state/inventory.js';
+import { awaitGone } from '../wait/gone.js';
+import { awaitReady } from '../wait/ready.js';
+import type { ChangeSet, Target } from './change-set.js';
+import { contains, stageOf } from './order.js';
+import { type KeepRule, type PlanPhase, type Step, stepId } from './plan.js';
+
+type Until = Extract<Step, { type: 'wait' }>['until'];
+
+/** A wait about one object. `goal` names it among that object's waits. */
+export function waitStep(
+  goal: string,
+  phase: PlanPhase,
+  { component, live }: Partial<Target> & Pick<Target, 'live'>,
+  until: Until,
+  edges?: Pick<Step, 'needs' | 'blocks'>,
+): Step {
+  return { type: 'wait', id: stepId(goal, live), phase, component, object: live, until, ...edges };
+}
+
+export function recordStep(
+  phase: PlanPhase,
+  inventory: Inventory,
+  content: Content,
+  more?: { leaving: readonly Target[]; ends: boolean },
+): Step {
+  const { component } = inventory;
+  const object = inventoryObject(component);
+  return { type: 'record', id: stepId(phase, object), phase, component, object, inventory, content, ...more };
+}
+
+/** Applies each object once those it needs are in place: a CRD established, and a terminating namesake gone. */
+export function applySteps({ changes, policy }: Pick<ChangeSet, 'changes' | 'policy'>): Step[] {
+  return changes.flatMap((change) => {
+    const { component, object, needs: keys } = change.waitable;
+    const id = stepId('write', object);
+    const needs = keys.flatMap((key) => [`write ${key}`, `established ${key}`]);
+    const steps: Step[] = [{ type: 'apply', id, phase: 'apply', component, object, change, policy, needs }];
+    const { live } = change;
+    if (live && isTerminating(live))
+      steps.push(waitStep('gone', 'apply', { component, live }, awaitGone, { blocks: [id] }));
+    if (is(object, CRD))
+      steps.push(waitStep('established', 'apply', { component, live: object }, awaitReady, { needs: [id] }));
+    return steps;
+  });
+}
+
+function deletePhase(object: KubeObject): PlanPhase {
+  if (object.kind.startsWith('PersistentVolume')) return 'delete volumes';
+  const stage = stageOf(object);
+  return stage === 'plain' ? 'delete plain' : `delete ${stage}s`;
+}
+
+/** Deletes one object and waits until it is gone, both in `phase`, so that others there can need the wait. */
+export function displaceSteps(target: Target, phase: PlanPhase, blocks: readonly string[]): Step[] {
+  const { component, live: object } = target;
+  const id = stepId('delete', object);
+  return [
+    { type: 'delete', id, phase, component, object },
+    waitStep('gone', phase, target, awaitGone, { needs: [id], blocks }),
+  ];
+}
+
+/** Deletes in the reverse of apply order. A namespace needs its contents gone, and a CRD every workload too. */
+export function deleteSteps(targets: readonly Target[], keep: KeepRule, wait: boolean): Step[] {
+  return targets.flatMap((target) => {
+    const { component, live: object } = target;
+    const id = stepId('delete', object);
+    const isContainer = stageOf(object) === 'container';
+    const uses = ({ live }: Target) => contains(object, live) || (is(object, CRD) && runsPods(live));
+    const needs = isContainer ? targets.filter(uses).map(({ live }) => stepId('delete', live)) : [];
+    const step: Step = { type: 'delete', id, phase: deletePhase(object), component, object, needs };
+    const gone = wait ? [waitStep('gone', 'await gone', target, awaitGone, { needs: [id] })] : [];
+    return [isContainer ? { ...step, keep } : step, ...gone];
+  });
+}

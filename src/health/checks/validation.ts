@@ -1,0 +1,52 @@
+import { canonical, groupBy } from '../../base/data.js';
+import { fault, type Finding } from '../../base/finding.js';
+import type { Node } from '../../kube/types.js';
+import { fragmentFor } from '../../kubelet/findings.js';
+import { checkKubelet } from '../../kubelet/rules.js';
+import type { Kubelets } from '../../kubelet/sources.js';
+import { type Remedy, remedyFor } from '../../kubelet/steps.js';
+import { minorOf, OLDEST_MINOR } from '../../platform/detect.js';
+import type { Distribution } from '../../platform/distribution.js';
+import type { SharedSettings } from '../../settings/shared.js';
+
+/** What puts a group of nodes with the same findings right. */
+export interface Fix extends Remedy {
+  readonly nodes: readonly string[];
+}
+
+export function checkVersion(detected: string): Finding[] {
+  const setting = { name: '', expected: `1.${OLDEST_MINOR} or later`, detected };
+  const message = `The server is ${detected}, older than 1.${OLDEST_MINOR}.`;
+  const old = fault('OldServer', message, 'Upgrade the cluster.', { subject: 'API Version', setting });
+  return minorOf(detected) < OLDEST_MINOR ? [old] : [];
+}
+
+/** The findings of each kubelet that was read. */
+export function checkKubelets(nodes: readonly Node[], { configs }: Kubelets): Finding[] {
+  return nodes.flatMap(({ metadata: { name: node }, status }) => {
+    const config = configs.get(node);
+    return config
+      ? checkKubelet(config, status?.capacity?.memory).map((finding) => ({ ...finding, node }))
+      : [];
+  });
+}
+
+/** One fix for each distinct set of errors. */
+export function fixesFor(
+  findings: readonly Finding[],
+  shared: SharedSettings,
+  distribution: Distribution,
+): Fix[] {
+  const byNode = groupBy(
+    findings.filter(({ setting }) => setting?.fix),
+    ({ node = '' }) => node,
+  );
+  const alike = groupBy(byNode, ([, own]) => canonical(own.map(({ setting }) => setting)));
+  return [...alike.values()].map((group) => {
+    const [[, own]] = group;
+    return {
+      nodes: group.map(([node]) => node).filter(Boolean),
+      ...remedyFor(fragmentFor(own), shared, distribution),
+    };
+  });
+}

@@ -1,0 +1,88 @@
+import { uniqBy } from 'es-toolkit';
+import { all } from '../../base/errors.js';
+import { COMPONENT_NAMES } from '../../components/registry.js';
+import type { Run } from '../../engine/recorder.js';
+import { type Inventory, readInventory, readMember } from '../../engine/state/inventory.js';
+import type { Api } from '../../kube/client/api.js';
+import { isWorkload, LEASE, POD } from '../../kube/kinds.js';
+import { condition, isTrue, keyOf, type KubeObject, type Ref } from '../../kube/objects.js';
+import { listPods } from '../../kube/pods.js';
+import type { Crd, Lease, Pod, Workload } from '../../kube/types.js';
+import { type Kubelets, readKubelets } from '../../kubelet/sources.js';
+import { listSchedulers, type Scheduler } from '../../stack/schedulers/recognise.js';
+import { TOPOLOGY_CRD } from '../../stack/topology-crd.js';
+import { listUpdaters } from '../../stack/updaters/recognise.js';
+import { type Snapshot, snapshotCluster } from './snapshot.js';
+
+/** An inventory, with what the cluster holds under each of its members' names. */
+export interface Installed {
+  readonly inventory: Inventory;
+  readonly members: readonly { readonly ref: Ref; readonly live?: KubeObject }[];
+}
+
+/** All that the checks of `status` read. */
+export interface StackSnapshot extends Snapshot {
+  /** In milliseconds, by this machine's clock. */
+  readonly time: number;
+  readonly installed: readonly Installed[];
+  readonly crd?: Crd;
+  readonly updaters: readonly Workload[];
+  readonly schedulers: readonly (Scheduler & { readonly lease?: Lease })[];
+  /** By the key of their workload. */
+  readonly pods: ReadonlyMap<string, readonly Pod[]>;
+  /** Anyone's pods that a kubelet refused, or that a scheduler may be unable to place. */
+  readonly troubledPods: readonly Pod[];
+  readonly kubelets: Kubelets;
+}
+
+export function isUnaligned(pod: Pod): boolean {
+  return /cannot align|invalid node topology data/.test(condition(pod, 'PodScheduled')?.message ?? '');
+}
+
+export function isRefused({ status }: Pod): boolean {
+  return status?.reason === 'TopologyAffinityError';
+}
+
+async function readInstalled(api: Api, inventory: Inventory): Promise<Installed> {
+  const members = inventory.content.members.map(async (ref) => ({ ref, live: await readMember(api, ref) }));
+  return { inventory, members: await all(members) };
+}
+
+async function withLease(api: Api, scheduler: Scheduler) {
+  const { lease } = scheduler.settings;
+  return { ...scheduler, lease: lease && (await api.get<Lease>({ ...LEASE, ...lease })) };
+}
+
+/** Undefined if tasd has installed nothing. */
+export async function snapshotStack(run: Run): Promise<StackSnapshot | undefined> {
+  const { api } = run;
+  const inventories = await all(COMPONENT_NAMES.map((name) => readInventory(api, name)));
+  const present = inventories.filter(({ live }) => live);
+  if (present.length === 0) return undefined;
+  const [installed, snapshot, crd, updaters, found] = await all([
+    all(present.map((inventory) => readInstalled(api, inventory))),
+    snapshotCluster(api),
+    api.get<Crd>(TOPOLOGY_CRD),
+    listUpdaters(api),
+    listSchedulers(api),
+  ]);
+  const members = installed.flatMap((each) => each.members.flatMap(({ live }) => live ?? []));
+  const workloads = [
+    ...updaters,
+    ...found.map(({ deployment }) => deployment),
+    ...members.filter(isWorkload),
+  ];
+  const publishing = snapshot.nodes.filter(
+    (node) => snapshot.topologies.has(node.metadata.name) && isTrue(node, 'Ready'),
+  );
+  const unplaceable = (pod: Pod) => isUnaligned(pod) || pod.spec?.resources !== undefined;
+  const [schedulers, pods, refused, pending, kubelets] = await all([
+    all(found.map((scheduler) => withLease(api, scheduler))),
+    all(uniqBy(workloads, keyOf).map(async (each) => [keyOf(each), await listPods(api, each)] as const)),
+    api.list<Pod>(POD, { fields: 'status.phase=Failed', matching: isRefused }),
+    api.list<Pod>(POD, { fields: 'status.phase=Pending,spec.nodeName=', matching: unplaceable }),
+    readKubelets(run, publishing),
+  ]);
+  const stack = { installed, crd, updaters, schedulers, kubelets, pods: new Map(pods) };
+  return { ...snapshot, ...stack, troubledPods: [...refused, ...pending], time: Date.now() };
+}

@@ -1,0 +1,76 @@
+import type { ConfigInput } from './config/config.js';
+import { configFrom } from './config/load.js';
+import type { KubeObject } from './kube/objects.js';
+import type { ChangeReport } from './operations/change-report.js';
+import { previewDeploy, runDeploy } from './operations/deploy.js';
+import { type ExplainChoice, type ExplainReport, runExplain } from './operations/explain.js';
+import { runRemove } from './operations/remove.js';
+import { runRender } from './operations/render.js';
+import { type Controls, readStackRequest, requestOf } from './operations/request.js';
+import { runStatus, type StatusReport } from './operations/status.js';
+import { runValidate, type ValidateChoice, type ValidateReport } from './operations/validate.js';
+import type { ComponentWord } from './stack/selection.js';
+
+/** What every operation takes. */
+export interface Options extends Controls {
+  /** Settings as in tasd.yaml. */
+  readonly config?: ConfigInput;
+}
+
+export interface StackOptions extends Options {
+  /** The default is `all`. */
+  readonly components?: readonly ComponentWord[];
+}
+
+export interface PlanOptions extends StackOptions {
+  /** Show a change that needs --force-conflicts, --recreate or --allow-reboot instead of refusing it, as `diff` does. */
+  readonly lenient?: boolean;
+}
+
+export interface RemoveOptions extends StackOptions {
+  /** Only report what would be deleted. */
+  readonly dryRun?: boolean;
+}
+
+export interface ValidateOptions extends StackOptions, ValidateChoice {}
+export interface ExplainOptions extends Options, ExplainChoice {}
+
+const request = (options: Options) => requestOf(configFrom(options.config), options);
+const stackRequest = (options: StackOptions) =>
+  readStackRequest(configFrom(options.config), options.components ?? [], options);
+
+/** Makes the cluster match the config. */
+export async function deploy(options: StackOptions = {}): Promise<ChangeReport> {
+  return runDeploy(await stackRequest(options));
+}
+
+/** What `deploy` would do, with a diff for each change. It writes nothing. */
+export async function plan(options: PlanOptions = {}): Promise<ChangeReport> {
+  return previewDeploy(await stackRequest(options), options.lenient ? 'diff' : 'dry run');
+}
+
+/** Deletes what tasd owns of these components. */
+export async function remove(options: RemoveOptions = {}): Promise<ChangeReport> {
+  const { components: words = [], config, dryRun } = options;
+  return runRemove(request(options), { words, typed: !!config?.updater?.type, dryRun });
+}
+
+/** The objects that a deploy would apply, in apply order. It needs no cluster. */
+export async function render(options: StackOptions = {}): Promise<KubeObject[]> {
+  return runRender(await stackRequest(options));
+}
+
+/** Checks the server's version, the workers' kubelets, and what would block a deploy. */
+export async function validate(options: ValidateOptions = {}): Promise<ValidateReport> {
+  return runValidate(await stackRequest(options), options);
+}
+
+/** Says whether the installed stack works. */
+export async function status(options: Options = {}): Promise<StatusReport> {
+  return runStatus(request(options));
+}
+
+/** Says where a pod fits, and what it lacks where it does not. */
+export async function explain(options: ExplainOptions): Promise<ExplainReport> {
+  return runExplain(request(options), options);
+}

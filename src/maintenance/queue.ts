@@ -1,0 +1,127 @@
+import type { Fields } from '../base/data.js';
+import { all, failure, findingsOf, refuseIfAny, restate } from '../base/errors.js';
+import { errorsIn } from '../base/finding.js';
+import { portionOf } from '../base/portion.js';
+import { nameNodes } from '../base/text.js';
+import { deadline } from '../base/time.js';
+import type { Run } from '../engine/recorder.js';
+import { nodeChooser, type NodeSelection } from '../kube/node-selection.js';
+import { listNodes, namesOf } from '../kube/nodes.js';
+import type { Node } from '../kube/types.js';
+import { fragmentFor } from '../kubelet/findings.js';
+import { checkKubelet } from '../kubelet/rules.js';
+import { readKubelets, requireAll } from '../kubelet/sources.js';
+import { type Remedy, remedyFor } from '../kubelet/steps.js';
+import { detectPlatform } from '../platform/detect.js';
+import { distributionOf } from '../platform/distribution.js';
+import type { SharedSettings } from '../settings/shared.js';
+import { type DrainOptions, planDrain, podName } from './drain.js';
+import { advance, type NodeProgress, type Phase, type Procedure } from './phases.js';
+import { clearRecord, hasRecord, recordOf } from './record.js';
+
+export interface MaintainChoice extends NodeSelection, DrainOptions {
+  /** The shell command that reconfigures one node. */
+  readonly exec?: string;
+  /** A number of nodes, or a percentage of the selected ones. The default is 1. */
+  readonly maxUnavailable?: string;
+  readonly always?: boolean;
+  readonly abort?: boolean;
+  readonly dryRun?: boolean;
+}
+
+/** A node that is waiting has the fields of its remedy too. */
+export interface NodeResult extends Partial<Remedy> {
+  readonly name: string;
+  readonly phase: Phase;
+  /** `waiting` is for the operator; `pending` nodes have not had their turn. */
+  readonly outcome: 'completed' | 'skipped' | 'waiting' | 'pending' | 'failed' | 'aborted';
+  /** The pods that were evicted, or would be. */
+  readonly pods: readonly string[];
+}
+
+/** One run of `maintain`, and each node's result so far. */
+export interface Maintenance extends Run, Procedure {
+  readonly choice: MaintainChoice;
+  readonly results: Map<string, NodeResult>;
+}
+
+function note(
+  { results }: Maintenance,
+  name: string,
+  phase: Phase,
+  outcome: NodeResult['outcome'],
+  more = {},
+) {
+  results.set(name, { name, phase, outcome, pods: [], ...more });
+}
+
+/** The nodes that need work, unfinished ones first. The others are recorded as skipped. */
+async function queueOf(run: Maintenance, chosen: readonly Node[]): Promise<NodeProgress[]> {
+  const fresh = chosen.filter((node) => !hasRecord(node));
+  const kubelets = await readKubelets(run, fresh);
+  requireAll(kubelets, (nodes) => `Nothing was changed, since the kubelet of ${nodes} cannot be read.`);
+  return [...chosen.filter(hasRecord), ...fresh].flatMap((node): NodeProgress[] => {
+    const { name } = node.metadata;
+    const config = kubelets.configs.get(name);
+    const errors = errorsIn(config ? checkKubelet(config, node.status?.capacity?.memory) : []);
+    const { phase = 'New', fragment = fragmentFor(errors) } = recordOf(node) ?? {};
+    const passes = phase === 'New' && errors.length === 0 && !run.choice.always;
+    note(run, name, passes ? 'Completed' : phase, passes ? 'skipped' : 'pending');
+    return passes ? [] : [{ name, fragment, phase, evicted: [] }];
+  });
+}
+
+/** Takes nodes from the queue one by one, until one waits for the operator or any lane has failed. */
+async function workLane(run: Maintenance, queue: NodeProgress[], remedy: (fragment: Fields) => Remedy) {
+  for (let progress = queue.shift(); progress && run.recorder.ok; progress = queue.shift()) {
+    const { name } = progress;
+    try {
+      await advance(run, progress, run);
+    } catch (error) {
+      const cordoned = progress.phase !== 'New' && findingsOf(error)[0]?.reason !== 'NoSuchNode';
+      const onward = ` ${name} stays cordoned in ${progress.phase}: run the command again to go on, or "tasd maintain ${name} --abort" to give it back.`;
+      run.recorder.fail(restate(error, ({ hint }) => ({ hint: cordoned ? hint + onward : hint })));
+      note(run, name, progress.phase, 'failed', { pods: progress.evicted });
+      return;
+    }
+    const waits = progress.phase !== 'Completed';
+    const more = { pods: progress.evicted, ...(waits ? remedy(progress.fragment) : {}) };
+    note(run, name, progress.phase, waits ? 'waiting' : 'completed', more);
+    if (waits) return;
+  }
+}
+
+async function abort(run: Maintenance, node: Node): Promise<void> {
+  const record = recordOf(node);
+  if (record && !run.choice.dryRun) await clearRecord(run.api, node.metadata.name, record);
+  note(run, node.metadata.name, record?.phase ?? 'New', record ? 'aborted' : 'skipped');
+}
+
+async function previewDrain(run: Maintenance, { name, phase }: NodeProgress): Promise<void> {
+  if (phase === 'Verifying' || (phase === 'Reconfiguring' && run.exec === undefined)) return;
+  const { pods, problems } = await planDrain(run.api, name, run);
+  note(run, name, phase, 'pending', { pods: pods.map(podName) });
+  refuseIfAny(problems);
+}
+
+export async function maintainNodes(run: Maintenance, shared: SharedSettings): Promise<unknown> {
+  const { choice } = run;
+  const reading = { ...run, api: run.api.until(deadline(run.timeout)) };
+  const [nodes, platform] = await all([listNodes(reading.api), detectPlatform(reading.api)]);
+  const chosen = nodeChooser(choice)(nodes);
+  if (choice.abort) return all(chosen.map((node) => abort(reading, node)));
+  const queue = await queueOf(reading, chosen);
+
+  // Nodes that another run left cordoned are unavailable too.
+  const others = namesOf(nodes.filter((node) => hasRecord(node) && !chosen.includes(node)));
+  const allowed = Math.max(1, portionOf(choice.maxUnavailable ?? '1', chosen.length, Math.floor));
+  if (allowed <= others.length && queue.some(({ phase }) => phase === 'New')) {
+    const message = `The maintenance of ${nameNodes(others)} is unfinished, which uses up --max-unavailable.`;
+    throw failure('TooManyUnavailable', message, 'Finish or --abort that first, or raise --max-unavailable.');
+  }
+  if (choice.dryRun) return all(queue.map((progress) => previewDrain(reading, progress)));
+  const distribution = distributionOf(shared, platform, nodes);
+  const remedy = (fragment: Fields) => remedyFor(fragment, shared, distribution, true);
+  const lanes = Math.min(Math.max(1, allowed - others.length), queue.length);
+  return Promise.all(Array.from({ length: lanes }, () => workLane(run, queue, remedy)));
+}

@@ -1,0 +1,44 @@
+import * as z from 'zod/mini';
+import * as value from './values.js';
+import { optional, setting } from './values.js';
+
+export const extraSetting = (description: string) => setting(description, z.array(z.unknown()), []);
+
+/** What every component's section of tasd.yaml has. */
+export const customisationShape = {
+  labels: setting('Labels for all of its objects and pods.', value.labels, {}),
+  annotations: setting('Annotations for all of its objects and pods.', value.annotations, {}),
+  extra: extraSetting('More objects for this component: paths of files or folders, or manifests.'),
+  patches: setting(
+    'Changes to its objects, each a `target` with `merge` or `json`.',
+    z.array(value.patch),
+    [],
+  ),
+};
+
+/** The same, for a component that runs pods. */
+export function workloadShape(namespace: string, priorityClass: string) {
+  return {
+    namespace: setting('Its namespace.', value.namespaceName, namespace),
+    image: optional('Its image, in place of the built-in one.', value.image),
+    resources: optional(
+      "Its container's `requests` and `limits`, in place of the built-in ones.",
+      value.resources,
+    ),
+    nodeSelector: setting('Labels that its nodes must have.', value.labels, {}),
+    tolerations: setting('Taints that its pods tolerate.', z.array(value.toleration), []),
+    priorityClassName: setting('Its priority class; empty for none.', z.string(), priorityClass),
+    ...customisationShape,
+  };
+}
+
+export function updaterShape(namespace: string) {
+  return {
+    ...workloadShape(namespace, 'system-node-critical'),
+    config: optional("The text of the updater's own configuration file.", z.string()),
+  };
+}
+
+export type Customisation = z.output<z.ZodMiniObject<typeof customisationShape>>;
+export type WorkloadSettings = z.output<z.ZodMiniObject<ReturnType<typeof workloadShape>>>;
+export type UpdaterSettings = z.output<z.ZodMiniObject<ReturnType<typeof updaterShape>>>;

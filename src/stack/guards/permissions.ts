@@ -1,0 +1,94 @@
+import { COMPONENT_NAMES, UPDATERS } from '../../components/registry.js';
+import type { RunOptions } from '../../config/spec.js';
+import type { ChangeSet } from '../../engine/plan/change-set.js';
+import { need, type Need } from '../../engine/plan/permissions.js';
+import { inventoryObject } from '../../engine/state/inventory.js';
+import { lockRef } from '../../engine/state/lock.js';
+import { isForbidden } from '../../kube/client/errors.js';
+import { CONFIG_MAP, DAEMON_SET, DEPLOYMENT, isWorkload, NODE, POD, TOPOLOGY } from '../../kube/kinds.js';
+import type { KubeObject } from '../../kube/objects.js';
+import { isUpdater } from '../updaters/recognise.js';
+
+const LOCK_NEEDS = [need('get create patch delete', lockRef())];
+
+export const MAINTAIN_NEEDS = [
+  need('get create patch delete', lockRef('tasd-maintain')),
+  need('get list patch', NODE),
+  need('get', NODE, 'proxy'),
+  need('list delete', POD),
+  need('create', POD, 'eviction'),
+  need('get list', DAEMON_SET),
+  need('get list patch', DEPLOYMENT),
+  need('get', CONFIG_MAP),
+  need('get list', TOPOLOGY),
+];
+
+/** What a deploy reads. `seesUpdaters` is whether it must know the cluster's nodes and updaters. */
+export function readNeeds(
+  inventories: readonly string[],
+  objects: readonly KubeObject[],
+  seesUpdaters: boolean,
+): Need[] {
+  const subjects = [...inventories.map(inventoryObject), ...objects];
+  return [
+    ...subjects.map((subject) => need('get', subject)),
+    ...(seesUpdaters ? [need('list', NODE), need('list', DAEMON_SET)] : []),
+  ];
+}
+
+/** What a deploy needs besides. Without a change set, as when its reads were forbidden, that is all it might. */
+export function deployNeeds(
+  options: RunOptions,
+  inventories: readonly string[],
+  objects: readonly KubeObject[],
+  changeSet: ChangeSet | undefined,
+): Need[] {
+  const { atomic, canary } = options.deploy;
+  const { changes = [], refused, prune } = changeSet ?? {};
+  const targets = prune?.targets.map(({ live }) => live) ?? [];
+  const unread =
+    refused?.filter(({ error }) => isForbidden(error)).map(({ waitable }) => waitable.object) ?? objects;
+  const verbs = {
+    create: atomic ? 'create patch delete' : 'create patch',
+    update: 'patch',
+    adopt: 'patch',
+    recreate: 'create patch delete',
+    none: 'get',
+    borrow: 'get',
+  };
+  const waits = [
+    ...objects
+      .filter(isWorkload)
+      .map(({ metadata }) =>
+        need(canary ? 'list delete' : 'list', { ...POD, namespace: metadata.namespace }),
+      ),
+    ...(objects.some(isUpdater) ? [need('list', TOPOLOGY)] : []),
+  ];
+  return [
+    ...LOCK_NEEDS,
+    ...[...inventories.map(inventoryObject), ...unread].map((object) => need('create patch', object)),
+    ...changes.map(({ verb, manifest }) => need(verbs[verb], manifest)),
+    ...targets.map((live) => need('delete', live)),
+    ...(targets.some(isUpdater) ? [need('list delete', TOPOLOGY)] : []),
+    ...(options.wait.enabled || atomic || canary !== undefined ? waits : []),
+  ];
+}
+
+/** What a removal of these objects, and of these components' inventories, needs. */
+export function removalNeeds(
+  { remove }: RunOptions,
+  ending: readonly string[],
+  objects: readonly KubeObject[],
+): Need[] {
+  const sweeps = !remove.keepTopology && UPDATERS.some(({ name }) => ending.includes(name));
+  return [
+    ...LOCK_NEEDS,
+    ...COMPONENT_NAMES.map((name) => need('get', inventoryObject(name))),
+    ...ending.map((name) => need('delete', inventoryObject(name))),
+    ...objects.map((object) => need('get delete', object)),
+    ...objects
+      .filter(isWorkload)
+      .map(({ metadata }) => need('list', { ...POD, namespace: metadata.namespace })),
+    ...(sweeps ? [need('list delete', TOPOLOGY), need('list', DAEMON_SET)] : []),
+  ];
+}

@@ -1,0 +1,51 @@
+import { type LeaseName, PLUGIN } from '../../components/parts/scheduler-configuration.js';
+import { parseDocuments, valueAt } from '../../input/documents.js';
+import type { ConfigMap } from '../../kube/types.js';
+import type { Scoring } from '../../numa/score.js';
+
+/** What a running scheduler was told. */
+export interface SchedulerSettings {
+  readonly profile: string;
+  readonly scoring: Scoring;
+  readonly caching: boolean;
+  readonly lease?: LeaseName;
+}
+
+interface Profile {
+  readonly schedulerName?: string;
+  readonly plugins?: { score?: { disabled?: { name: string }[] } };
+  readonly pluginConfig?: {
+    name: string;
+    args?: { scoringStrategy?: Scoring; cacheResyncPeriodSeconds?: number; discardReservedNodes?: boolean };
+  }[];
+}
+
+/** Reads the settings back from a ConfigMap, if it configures the plugin. */
+export function readSchedulerSettings({ metadata, data = {} }: ConfigMap): SchedulerSettings | undefined {
+  const text = Object.values(data).find(
+    (candidate) => candidate.includes(PLUGIN) && candidate.includes('KubeSchedulerConfiguration'),
+  );
+  const [document] = parseDocuments({ name: `ConfigMap ${metadata.name}`, text: text ?? '' });
+  const profiles = (valueAt(document?.value, ['profiles']) ?? []) as Profile[];
+  const profile = profiles.find((candidate) => JSON.stringify(candidate).includes(PLUGIN));
+  if (!profile) return undefined;
+  const args = profile.pluginConfig?.find(({ name }) => name === PLUGIN)?.args;
+  const election = (valueAt(document?.value, ['leaderElection']) ?? {}) as {
+    leaderElect?: boolean;
+    resourceNamespace?: string;
+    resourceName?: string;
+  };
+  const unscored = profile.plugins?.score?.disabled?.some(({ name }) => name === PLUGIN);
+  return {
+    profile: profile.schedulerName ?? 'default-scheduler',
+    scoring: unscored ? { type: 'None' } : (args?.scoringStrategy ?? { type: 'LeastAllocated' }),
+    caching: (args?.cacheResyncPeriodSeconds ?? 0) > 0 && !args?.discardReservedNodes,
+    lease:
+      election.leaderElect === false
+        ? undefined
+        : {
+            namespace: election.resourceNamespace ?? 'kube-system',
+            name: election.resourceName ?? 'kube-scheduler',
+          },
+  };
+}

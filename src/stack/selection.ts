@@ -1,0 +1,57 @@
+import { usageError } from '../base/errors.js';
+import { suggest } from '../base/text.js';
+import {
+  type Component,
+  COMPONENT_NAMES,
+  COMPONENTS,
+  type Updater,
+  UPDATERS,
+} from '../components/registry.js';
+import type { Spec } from '../config/spec.js';
+
+/** What a command takes. The last two are the predecessor's words. */
+export const COMPONENT_WORDS = [...COMPONENT_NAMES, 'all', 'topology-updater', 'scheduler-plugin'] as const;
+export type ComponentWord = (typeof COMPONENT_WORDS)[number];
+
+export function configuredUpdater({ updater }: Spec): Updater[] {
+  return UPDATERS.filter(({ name }) => name === updater.type.toLowerCase());
+}
+
+/** The components that the words name, in order. `updaters` says which of those a collective word means. */
+export function selectComponents(
+  words: readonly string[],
+  updaters: Record<'all' | 'topology-updater', readonly Component[]>,
+): Component[] {
+  const means = (word: string, { name, updater }: Component) => {
+    const chosen = (among: readonly Component[]) => among.some((each) => each.name === name);
+    if (word === 'all') return !updater || chosen(updaters.all);
+    if (word === 'topology-updater') return chosen(updaters[word]);
+    return name === (word === 'scheduler-plugin' ? 'scheduler' : word);
+  };
+  const checked = (words.length > 0 ? words : ['all']).map((word) => {
+    if (COMPONENT_WORDS.some((valid) => valid === word.toLowerCase())) return word.toLowerCase();
+    throw usageError(`There is no component "${word}".`, suggest(word, COMPONENT_WORDS));
+  });
+  return COMPONENTS.filter((component) => checked.some((word) => means(word, component)));
+}
+
+export function dependenciesOf(component: Component, spec: Spec): string[] {
+  return component.needs?.(spec[component.name]) ?? ['api'];
+}
+
+/** Whether one of them needs an updater, and none is one. */
+export function lacksUpdater(components: readonly Component[], spec: Spec): boolean {
+  const needed = components.some((component) => dependenciesOf(component, spec).includes('topology-updater'));
+  return needed && !components.some(({ updater }) => updater);
+}
+
+/** The named components and those that they need. An updater comes along only if `clusterLacksOne` too. */
+export function withDependencies(
+  named: readonly Component[],
+  spec: Spec,
+  clusterLacksOne: boolean,
+): Component[] {
+  const words = named.flatMap((component) => [component.name, ...dependenciesOf(component, spec)]);
+  const updaters = clusterLacksOne && lacksUpdater(named, spec) ? configuredUpdater(spec) : [];
+  return selectComponents(words, { all: [], 'topology-updater': updaters });
+}
