@@ -1,0 +1,130 @@
+import { expect, test } from 'vitest';
+import { all, findingsOf, isExpected } from '../../src/base/errors.js';
+import type { ConfigInput } from '../../src/config/config.js';
+import type { Change } from '../../src/engine/plan/change.js';
+import { valueAt } from '../../src/input/documents.js';
+import { ApiError, ifAllowed } from '../../src/kube/client/errors.js';
+import type { KubeObject } from '../../src/kube/objects.js';
+import type { Workload } from '../../src/kube/types.js';
+import { adviseDeploy } from '../../src/stack/guards/advice.js';
+import { guardAssumptions, guardDeploy } from '../../src/stack/guards/deploy.js';
+import type { Situation } from '../../src/stack/plans.js';
+import { configMap, definition, namespace, object, workload } from '../e2e/objects.js';
+import { changeSetOf, nodesIn, owned, settingsOf, situationOf, updater } from './updaters.js';
+
+const RUNNING = owned(updater('x', 'a'));
+const MACHINES = object('machineconfiguration.openshift.io/v1', 'MachineConfig', 'm');
+const SCHEDULER = workload('Deployment', 'ns/topology-aware-scheduler');
+const CACHE = { scheduler: { cache: { resyncPeriod: '5s' } } };
+
+function borrowing(live: KubeObject, ...more: KubeObject[]): Situation {
+  const situation = situationOf([live, ...more], [live]);
+  const changes = situation.changeSet.changes.map((change): Change =>
+    change.live ? { ...change, verb: 'borrow' } : change,
+  );
+  return { ...situation, changeSet: { ...situation.changeSet, changes } };
+}
+
+function withoutFingerprints(): Workload {
+  const daemonSet = updater('theirs', 'a', { uid: 'theirs' });
+  daemonSet.spec.template.spec.containers[0]?.command?.push('--pods-fingerprint=false');
+  return daemonSet;
+}
+
+test.each<[string, Situation, ConfigInput, string[]]>([
+  ['an upgrade', situationOf([updater('x', 'ab')], [RUNNING]), {}, []],
+  [
+    'a selector that empties a running updater',
+    situationOf([updater('x', 'z')], [RUNNING]),
+    {},
+    ['NoMatchingNodes --allow-empty'],
+  ],
+  [
+    'an empty replacement',
+    situationOf([updater('y', 'z')], [RUNNING]),
+    {},
+    ['NoMatchingNodes --allow-empty'],
+  ],
+  ['the same, allowed', situationOf([updater('y', 'z')], [RUNNING]), { deploy: { allowEmpty: true } }, []],
+  ['an empty first install', situationOf([updater('x', 'z')]), {}, []],
+  ['a new MachineConfig', situationOf([MACHINES]), {}, ['RebootNotAllowed --allow-reboot']],
+  ['a pruned MachineConfig', situationOf([], [owned(MACHINES)]), {}, ['RebootNotAllowed --allow-reboot']],
+  ['the same, allowed', situationOf([MACHINES]), { deploy: { allowReboot: true } }, []],
+  [
+    "someone else's CRD of another version",
+    borrowing(definition('topology.node.k8s.io', 'NodeResourceTopology', 'n')),
+    {},
+    ['IncompatibleCRD'],
+  ],
+  [
+    'a cache without fingerprints',
+    situationOf([SCHEDULER], [withoutFingerprints()]),
+    CACHE,
+    ['NoFingerprints --updater-pfp-enable'],
+  ],
+  ['no cache without fingerprints', situationOf([SCHEDULER], [withoutFingerprints()]), {}, []],
+])('the guards on %s', (_name, situation, input, expected) => {
+  const { spec, options } = settingsOf(input);
+  const refusals = guardDeploy(situation, spec, options, []);
+  expect(refusals.map(({ reason, liftedBy = '' }) => `${reason} ${liftedBy}`.trim())).toEqual(expected);
+});
+
+const node = (labels: object, spec = {}) => [
+  object('v1', 'Node', 'n', { spec }, { labels: { pool: 'a', ...labels } }),
+];
+
+test.each<[string, Situation, string[]]>([
+  [
+    'a restricted namespace',
+    borrowing(namespace('ns', { 'pod-security.kubernetes.io/enforce': 'restricted' }), updater('x', 'a')),
+    ['error Pod Security'],
+  ],
+  [
+    'a tainted worker',
+    situationOf(
+      [updater('x', 'a')],
+      [],
+      [...nodesIn('a'), ...node({}, { taints: [{ key: 'gpu', effect: 'NoSchedule' }] })],
+    ),
+    ['warning taints'],
+  ],
+  [
+    'an arm64 node',
+    situationOf([updater('x', 'a')], [], node({ 'kubernetes.io/arch': 'arm64' })),
+    ['error architecture'],
+  ],
+  ['no matching node', situationOf([updater('x', 'z')]), ['error placement']],
+])('the advice on %s', (_name, situation, expected) => {
+  const advice = adviseDeploy(situation, settingsOf().spec, false);
+  expect(advice.map(({ severity, subject = '' }) => `${severity} ${subject}`)).toEqual(expected);
+});
+
+const map = (data: object) => owned(configMap('map', data));
+
+test.each<[string, KubeObject[], KubeObject[], string[]]>([
+  ['changes what it governs', [map({ guess: '1' })], [map({ guess: '2' })], ['error']],
+  ['prunes what it governs', [], [map({ guess: '2' })], ['error']],
+  ['fills a new object', [map({ guess: '1' })], [], ['warning']],
+  ['agrees with the cluster', [map({ guess: '1', other: '1' })], [map({ guess: '1', other: '2' })], []],
+  ['governs nothing here', [map({ other: '1' })], [], []],
+])('a guess that %s', (_name, wanted, live, expected) => {
+  const assumption = {
+    cause: new Error('Forbidden.'),
+    affects: (each: KubeObject) => valueAt(each, ['data', 'guess']),
+  };
+  expect(guardAssumptions(changeSetOf(wanted, live), [assumption]).map(({ severity }) => severity)).toEqual(
+    expected,
+  );
+});
+
+test('collected errors keep their types', async () => {
+  const refusal = (code: number) => Promise.reject(new ApiError(code, {}, 'read it'));
+  expect(await ifAllowed(all([refusal(403), refusal(403)]))).toMatchObject({ known: false });
+  const mixed = await all([refusal(403), Promise.reject(new TypeError('a bug'))]).catch(
+    (error: unknown) => error,
+  );
+  expect([isExpected(mixed), findingsOf(mixed).map(({ reason }) => reason)]).toEqual([
+    false,
+    ['HTTP403', 'InternalError'],
+  ]);
+});
