@@ -1,32 +1,36 @@
 import js from '@eslint/js';
+import { createTypeScriptImportResolver } from 'eslint-import-resolver-typescript';
+import { importX } from 'eslint-plugin-import-x';
 import { defineConfig } from 'eslint/config';
 import typescript from 'typescript-eslint';
 
-/** What each folder of src may import, besides base. The output may also import any type. */
-const LAYERS = {
-  base: [],
-  input: [],
-  kube: ['input'],
-  config: ['input', 'kube'],
-  engine: ['kube'],
-  stack: ['input', 'kube', 'config', 'engine'],
-  topology: ['input', 'kube', 'config', 'engine', 'stack'],
-  nodes: ['input', 'kube', 'engine', 'stack', 'topology'],
-  operations: ['input', 'kube', 'config', 'engine', 'stack', 'topology', 'nodes'],
-  output: [],
-};
+/** The folders of src. Each may import those before it; the output may also import any type. */
+const LAYERS = [
+  'base',
+  'output',
+  'input',
+  'kube',
+  'engine',
+  'numa',
+  'settings',
+  'platform',
+  'kubelet',
+  'components',
+  'config',
+  'stack',
+  'maintenance',
+  'health',
+  'operations',
+  'cli',
+];
 
-function layerRules([layer, allowed]) {
-  const forbidden = [...Object.keys(LAYERS), 'cli'].filter(
-    (other) => ![layer, 'base', ...allowed].includes(other),
-  );
+function layerRules(layer, index) {
+  const draws = layer === 'output';
+  const above = [...LAYERS.slice(index + 1), ...(draws || layer === 'cli' ? [] : ['output'])];
+  const message = 'See docs/architecture.md.';
   const patterns = [
-    {
-      regex: `^\\.\\./(${forbidden.join('|')})/`,
-      allowTypeImports: layer === 'output',
-      message: 'See docs/architecture.md.',
-    },
-    ...(layer === 'output' ? [] : [{ regex: '^(chalk|ora)$', message: 'Only src/output draws.' }]),
+    { regex: `^(\\.\\./)+(${above.join('|')})/`, allowTypeImports: draws, message },
+    ...(draws ? [] : [{ regex: '^(chalk|ora)$', message: 'Only src/output draws.' }]),
   ];
   return {
     files: [`src/${layer}/**`],
@@ -52,6 +56,14 @@ export default defineConfig(
     },
   },
   { files: ['**/*.js'], languageOptions: { globals: { process: 'readonly' } } },
-  { files: ['src/**'], rules: { 'no-console': 'error' } },
-  ...Object.entries(LAYERS).map(layerRules),
+  {
+    files: ['src/**/*.ts'],
+    plugins: { 'import-x': importX },
+    settings: {
+      'import-x/extensions': ['.ts'],
+      'import-x/resolver-next': [createTypeScriptImportResolver()],
+    },
+    rules: { 'no-console': 'error', 'import-x/no-cycle': ['error', { ignoreExternal: true }] },
+  },
+  ...LAYERS.map(layerRules),
 );
