@@ -16,7 +16,7 @@ function examples(name: string, lines: readonly string[]): string {
 }
 
 function componentsHelp(): string {
-  return `\nComponents: ${loadCommands().COMPONENT_NAMES.join(', ')}  and all.`;
+  return `\nComponents: ${loadCommands().COMPONENT_NAMES.join(', ')} and all.`;
 }
 
 function addFlag(command: Command, flag: Flag, heading: string, shown: boolean, given: Given): void {
