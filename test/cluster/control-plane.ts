@@ -96,10 +96,10 @@ export class ControlPlane {
     return new Api(connection, { signal: this.stopping.signal }, 100);
   }
 
-  /** Kills the API server and starts it again. */
-  async restartApiServer(): Promise<void> {
+  /** Kills the API server and starts it again, with these flags besides the usual ones. */
+  async restartApiServer(flags: Record<string, string> = {}): Promise<void> {
     await this.daemons.get('kube-apiserver')?.stop();
-    await this.startApiServer();
+    await this.startApiServer(flags);
   }
 
   async stop(): Promise<void> {
@@ -138,7 +138,7 @@ export class ControlPlane {
     });
   }
 
-  private async startApiServer(): Promise<void> {
+  private async startApiServer(flags = {}): Promise<void> {
     const key = this.file('server.key', this.serving.key);
     const connection = { proxyProtocol: 'HTTPConnect', transport: { uds: { udsName: this.kubeletSocket } } };
     this.launch('kube-apiserver', {
@@ -165,6 +165,7 @@ export class ControlPlane {
         kind: 'EgressSelectorConfiguration',
         egressSelections: [{ name: 'cluster', connection }],
       }),
+      ...flags,
     });
     await this.await(
       '/apis/rbac.authorization.k8s.io/v1/namespaces/kube-system/roles/extension-apiserver-authentication-reader',
