@@ -20,6 +20,8 @@ export default defineConfig({
     globalSetup: 'test/cluster/install.ts',
     // Each end-to-end file has a control plane of its own, and spends much of its time waiting for it.
     maxWorkers: 4,
+    // The control planes share the cores, so spare Go threads only spin. Memory is cheaper than collecting it.
+    env: { GOMAXPROCS: '1', GOGC: '400', GOMEMLIMIT: '700MiB', GODEBUG: 'madvdontneed=0,asyncpreemptoff=1' },
     sequence: { sequencer: SlowestFirst },
     testTimeout: 120_000,
     hookTimeout: 180_000,

@@ -3,6 +3,7 @@ import { once } from 'node:events';
 import { closeSync, openSync, readFileSync } from 'node:fs';
 import type { AddressInfo, Server } from 'node:net';
 import { createServer } from 'node:net';
+import { pick } from 'es-toolkit';
 
 export interface Daemon {
   /** The end of its log, if it has exited. */
@@ -23,7 +24,7 @@ export function startDaemon(
   const child = spawn('sh', ['-c', WATCHDOG, 'sh', program, ...args], {
     stdio: ['pipe', output, output],
     detached: true,
-    env: { PATH: process.env.PATH, GOGC: '200' },
+    env: { GOGC: '200', ...pick(process.env, ['PATH', 'GOGC', 'GOMAXPROCS', 'GOMEMLIMIT', 'GODEBUG']) },
   });
   closeSync(output);
   const exited = once(child, 'exit');
