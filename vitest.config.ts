@@ -18,7 +18,8 @@ export default defineConfig({
   test: {
     include: ['test/**/*.test.ts'],
     globalSetup: 'test/cluster/install.ts',
-    // Each end-to-end file has a control plane of its own, and spends much of its time waiting for it.
+    // A worker keeps its modules and its control plane from file to file, and spends much of its time waiting.
+    isolate: false,
     maxWorkers: 4,
     // The control planes share the cores, so spare Go threads only spin. Memory is cheaper than collecting it.
     env: { GOMAXPROCS: '1', GOGC: '400', GOMEMLIMIT: '700MiB', GODEBUG: 'madvdontneed=0,asyncpreemptoff=1' },

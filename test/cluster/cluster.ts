@@ -1,15 +1,14 @@
 import { join } from 'node:path';
-import type { Api } from '../../src/kube/client/api.js';
-import { ControlPlane } from './control-plane.js';
+import { type AdminApi, ControlPlane } from './control-plane.js';
 import { Nodes } from './nodes.js';
 import { run, type Running, type RunOptions, tasd, words } from './run.js';
 
 /** A local control plane with simulated nodes, and the two clients to point at it. */
 export class Cluster {
   readonly nodes: Nodes;
-  readonly api: Api;
+  readonly api: AdminApi;
 
-  private constructor(readonly plane: ControlPlane) {
+  constructor(readonly plane: ControlPlane) {
     this.nodes = new Nodes(plane);
     this.api = plane.api;
   }

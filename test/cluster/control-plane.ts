@@ -5,12 +5,16 @@ import { join } from 'node:path';
 import { Api } from '../../src/kube/client/api.js';
 import { Connection } from '../../src/kube/client/connection.js';
 import { authority, serverCertificate } from './certificates.js';
+import { Etcd } from './etcd.js';
 import { type Daemon, eventually, freePort, startDaemon } from './processes.js';
 import { findPrograms } from './programs.js';
 
 const CONTROLLERS =
   'daemonset,deployment,replicaset,statefulset,job,disruption,garbagecollector,namespace,podgc,resourcequota,serviceaccount,root-ca-cert-publisher,clusterrole-aggregation';
 const quiet = { warning: () => undefined, retry: () => undefined, request: () => undefined };
+
+/** The administrator's client, and the store behind it. */
+export type AdminApi = Api & { readonly etcd: Etcd };
 
 /** Real etcd, API server, controller manager and scheduler, bound to 127.0.0.1. */
 export class ControlPlane {
@@ -23,7 +27,8 @@ export class ControlPlane {
   readonly kubeletSocket = join(this.directory, 'kubelets.sock');
   readonly server: string;
   readonly kubeconfig: string;
-  readonly api: Api;
+  readonly api: AdminApi;
+  restarted = false;
   private readonly daemons = new Map<string, Daemon>();
   private readonly connections: Connection[] = [];
   private readonly stopping = new AbortController();
@@ -35,7 +40,9 @@ export class ControlPlane {
   ) {
     this.server = `https://127.0.0.1:${ports.api}`;
     this.kubeconfig = this.kubeconfigFor();
-    this.api = this.connect(this.tokens.admin);
+    this.api = Object.assign(this.connect(this.tokens.admin), {
+      etcd: new Etcd(`http://127.0.0.1:${ports.etcd}`),
+    });
   }
 
   static async start(): Promise<ControlPlane> {
@@ -48,6 +55,7 @@ export class ControlPlane {
       plane.startEtcd();
       await plane.startApiServer();
       await plane.startControllers();
+      await plane.api.etcd.mark();
       return plane;
     } catch (error) {
       await plane.stop();
@@ -98,6 +106,7 @@ export class ControlPlane {
 
   /** Kills the API server and starts it again, with these flags besides the usual ones. */
   async restartApiServer(flags: Record<string, string> = {}): Promise<void> {
+    this.restarted = true;
     await this.daemons.get('kube-apiserver')?.stop();
     await this.startApiServer(flags);
   }
@@ -126,7 +135,7 @@ export class ControlPlane {
   }
 
   private startEtcd(): void {
-    const [client, peer] = [`http://127.0.0.1:${this.ports.etcd}`, `http://127.0.0.1:${this.ports.peer}`];
+    const [client, peer] = [this.api.etcd.url, `http://127.0.0.1:${this.ports.peer}`];
     this.launch('etcd', {
       'data-dir': join(this.directory, 'etcd'),
       'listen-client-urls': client,
@@ -142,7 +151,7 @@ export class ControlPlane {
     const key = this.file('server.key', this.serving.key);
     const connection = { proxyProtocol: 'HTTPConnect', transport: { uds: { udsName: this.kubeletSocket } } };
     this.launch('kube-apiserver', {
-      'etcd-servers': `http://127.0.0.1:${this.ports.etcd}`,
+      'etcd-servers': this.api.etcd.url,
       'bind-address': '127.0.0.1',
       'advertise-address': '127.0.0.1',
       'secure-port': this.ports.api,

@@ -2,6 +2,7 @@ import type { Api } from '../../src/kube/client/api.js';
 import { when } from '../../src/kube/client/errors.js';
 import * as kinds from '../../src/kube/kinds.js';
 import { describe, isTerminating, keyOf, type Kind, type KubeObject } from '../../src/kube/objects.js';
+import type { AdminApi } from './control-plane.js';
 import { eventually } from './processes.js';
 
 const kind = (apiVersion: string, name: string): Kind => ({ apiVersion, kind: name });
@@ -43,6 +44,16 @@ async function listAll(api: Api, wave: readonly Kind[], namespace?: string): Pro
   return (await Promise.all(wave.map((each) => api.list(each, { namespace, metadataOnly: true })))).flat();
 }
 
+/** Lists only the kinds of which etcd has new keys. The keys of each kind in WAVES must hold its plural. */
+async function listNew(api: AdminApi, wave: readonly Kind[], namespace?: string): Promise<KubeObject[]> {
+  const keys = (await api.etcd.newKeys()).filter((key) => !namespace || key.includes(`/${namespace}/`));
+  const resources = await Promise.all(wave.map((each) => api.discovery.require(api, each)));
+  const present = resources.filter(
+    ({ plural, namespaced }) => (namespaced || !namespace) && keys.some((key) => key.includes(`/${plural}/`)),
+  );
+  return listAll(api, present, namespace);
+}
+
 async function destroy(api: Api, object: KubeObject): Promise<void> {
   const path = await api.pathOf(object, object.metadata.namespace, object.metadata.name);
   const send = (method: 'PATCH' | 'DELETE', body: object) =>
@@ -61,13 +72,11 @@ async function destroy(api: Api, object: KubeObject): Promise<void> {
 }
 
 /** Ends terminating namespaces at once, where a test would otherwise sit out the controller's 5 s for nothing. */
-export async function flushNamespaces(api: Api): Promise<void> {
-  const resources = await Promise.all(WAVES.flat().map((each) => api.discovery.require(api, each)));
-  const namespaced = resources.filter((resource) => resource.namespaced);
+export async function flushNamespaces(api: AdminApi): Promise<void> {
   for (const { metadata } of (await api.list(kinds.NAMESPACE)).filter(isTerminating)) {
     // Once the namespace is gone the server refuses updates in it, so a finalizer there would stay for good.
     await eventually(async () => {
-      const contents = await listAll(api, namespaced, metadata.name);
+      const contents = await listNew(api, WAVES.flat(), metadata.name);
       await Promise.all(contents.map((object) => destroy(api, object)));
       return contents.length === 0;
     }, `namespace ${metadata.name} to be empty`);
@@ -81,11 +90,11 @@ export async function flushNamespaces(api: Api): Promise<void> {
 /** What a cluster held when it was new. */
 export class Baseline {
   private constructor(
-    private readonly api: Api,
+    private readonly api: AdminApi,
     private readonly keys: ReadonlySet<string>,
   ) {}
 
-  static async take(api: Api): Promise<Baseline> {
+  static async take(api: AdminApi): Promise<Baseline> {
     return new Baseline(api, new Set((await listAll(api, WAVES.flat())).map(keyOf)));
   }
 
@@ -98,7 +107,7 @@ export class Baseline {
       );
     const automatic = (object: KubeObject) =>
       object.metadata.labels?.['kube-aggregator.kubernetes.io/automanaged'];
-    return (await listAll(this.api, wave)).filter(
+    return (await listNew(this.api, wave)).filter(
       (object) => !this.keys.has(keyOf(object)) && !own(object) && !automatic(object),
     );
   }

@@ -6,7 +6,8 @@ import type { ChangeReport } from '../../src/operations/change-report.js';
 import { Cluster } from '../cluster/cluster.js';
 import { eventually, freePort } from '../cluster/processes.js';
 import { Relay } from '../cluster/relay.js';
-import { Baseline, flushNamespaces } from '../cluster/reset.js';
+import { type Baseline, flushNamespaces } from '../cluster/reset.js';
+import { Loan } from '../cluster/reuse.js';
 import { type Outcome, type RunOptions, words } from '../cluster/run.js';
 
 export const RTE_NAMESPACE = 'tas-topology-updater';
@@ -37,9 +38,14 @@ export class Harness {
   /** `keepApi` leaves tasd's CRD between tests, which spares each the API server's 2 s hold on a new one. */
   constructor({ workers = 3, keepApi = true } = {}) {
     beforeAll(async () => {
-      this.cluster = await Cluster.start(workers);
-      this.baseline = await Baseline.take(this.api);
-      return () => this.cluster.stop();
+      const loan = await Loan.take();
+      this.cluster = new Cluster(loan.plane);
+      this.baseline = loan.baseline;
+      await this.cluster.addWorkers(workers);
+      return () => {
+        this.nodes.close();
+        return loan.giveBack();
+      };
     });
     afterEach(async () => {
       const { nodes } = this.cluster;
@@ -50,6 +56,7 @@ export class Harness {
       );
       await this.api.send({ method: 'DELETE', path: '/api/v1/nodes', action: 'reset' });
       await eventually(() => nodes.all.size + nodes.pods.size === 0);
+      await this.api.etcd.expireEvents();
       await this.cluster.addWorkers(workers);
       nodes.doubled.clear();
     });
