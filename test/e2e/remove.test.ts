@@ -13,7 +13,7 @@ import {
   RTE_NAMESPACE,
   SCHEDULER,
 } from './harness.js';
-import { configMap, namespace, object, podSpec, rbac, topology, workload } from './objects.js';
+import { configMap, definition, namespace, object, podSpec, rbac, topology, workload } from './objects.js';
 
 const h = new Harness();
 const RTE_HOME = { ...NAMESPACE, name: RTE_NAMESPACE };
@@ -111,6 +111,40 @@ test('keeps its namespace while anything foreign is in it, and deletes it once t
   expect(isTerminating(await h.get(RTE_HOME))).toBe(false);
   await h.kubectl(`delete secret theirs -n ${RTE_NAMESPACE}`);
   expect(changes(await h.json(0, 'remove rte'))).toEqual([`deleted Namespace ${RTE_NAMESPACE}`]);
+});
+
+test('keeps a namespace with a hand-made token or a custom Event, and a CRD that serves no version', async () => {
+  const widgets = definition('tasd.test', 'Widget', 'widgets');
+  await h.plant(definition('tasd.test', 'Event', 'events', { scope: 'Namespaced' }));
+  await h.ok(`deploy rte --extra ${h.file(widgets)}`);
+  const annotations = { 'kubernetes.io/service-account.name': 'default' };
+  const token = { type: 'kubernetes.io/service-account-token' };
+  await h.kubectl('wait --for condition=Established crd/widgets.tasd.test crd/events.tasd.test');
+  await eventually(() =>
+    h.has({ apiVersion: 'v1', kind: 'ServiceAccount', namespace: RTE_NAMESPACE, name: 'default' }),
+  );
+  await h.plant(
+    object('v1', 'Secret', `${RTE_NAMESPACE}/default-token-admin`, token, { annotations }),
+    object('tasd.test/v1', 'Event', `${RTE_NAMESPACE}/launch`),
+    object('tasd.test/v1', 'Widget', 'theirs'),
+  );
+  const serve = (value: boolean) =>
+    h.kubectl([
+      ...'patch crd widgets.tasd.test --type json -p'.split(' '),
+      JSON.stringify([{ op: 'replace', path: '/spec/versions/0/served', value }]),
+    ]);
+  await serve(false);
+  const { objects } = await h.json(0, 'remove rte');
+  await serve(true);
+  expect(
+    objects
+      .filter(({ action }) => action === 'kept')
+      .map(({ reason }) => reason)
+      .sort(),
+  ).toEqual([
+    'it still holds Event launch, Secret default-token-admin',
+    'tasd cannot tell whether it is empty (none of its versions is served)',
+  ]);
 });
 
 test('keeps its namespace when an API group cannot say what is in it', async () => {
