@@ -65,6 +65,37 @@ describe('the lock', () => {
     expect((await h.get<Lease>(LOCK)).spec?.holderIdentity).toBe('another');
   });
 
+  test('is named when it hangs, and when writes wait for its renewal', async () => {
+    const relay = await h.relay();
+    const hint = expect.stringContaining('admission webhook') as unknown;
+    let claims = 0;
+    relay.handle = (exchange) => {
+      if (exchange.method === 'PATCH' && exchange.path.includes('/leases/')) {
+        if (claims-- <= 0) return undefined;
+      }
+      // Keeps the run busy until the lock is overdue.
+      else if (exchange.writes && exchange.path.includes('/daemonsets/')) {
+        exchange.answer(503, 'Busy', { 'retry-after': '1' });
+        return undefined;
+      }
+      return exchange.forward();
+    };
+    expect((await h.json(1, 'deploy rte -T 1s', relay.via)).errors).toMatchObject([
+      {
+        message: expect.stringContaining('create Lease kube-system/tasd-lock: it did not answer') as unknown,
+        hint,
+      },
+    ]);
+    claims = 1;
+    expect((await h.json(1, 'deploy rte -T 11s', relay.via)).errors).toMatchObject([
+      {
+        reason: 'Timeout',
+        message: expect.stringMatching(/Lease kube-system\/tasd-lock, .* to be renewed/) as unknown,
+        hint,
+      },
+    ]);
+  });
+
   test("is never taken from a stranger's Lease of the same name", async () => {
     await h.plant(object(LEASE.apiVersion, 'Lease', 'kube-system/tasd-lock'));
     expect((await h.json(1, 'deploy rte')).errors).toMatchObject([{ reason: 'NotOwned' }]);

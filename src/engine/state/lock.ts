@@ -1,9 +1,9 @@
 import { randomBytes } from 'node:crypto';
 import { hostname } from 'node:os';
-import { failure } from '../../base/errors.js';
-import { sleep } from '../../base/time.js';
+import { failure, restate } from '../../base/errors.js';
+import { sleep, whileWaiting } from '../../base/time.js';
 import type { Api } from '../../kube/client/api.js';
-import { hasCode, retryOnConflict } from '../../kube/client/errors.js';
+import { ApiError, hasCode, retryOnConflict } from '../../kube/client/errors.js';
 import { LEASE } from '../../kube/kinds.js';
 import { describe, type Ref } from '../../kube/objects.js';
 import type { Lease } from '../../kube/types.js';
@@ -16,6 +16,14 @@ const RENEW_MS = 2000;
 /** Writes stop this long after the last renewal was sent, well before another run may take over. */
 const TRUST_MS = 8000;
 const RELEASE_MS = 3000;
+const UNANSWERED = 'the API server does not answer in time';
+const RENEWAL_HINT =
+  'Look for an admission webhook on Leases that hangs or refuses (kubectl get validatingwebhookconfigurations,mutatingwebhookconfigurations), and check the health of the API server.';
+
+/** By both clocks, since the monotonic one stands still while the machine sleeps. */
+const moment = () => ({ monotonic: performance.now(), wall: Date.now() });
+const ageOf = ({ monotonic, wall }: ReturnType<typeof moment>) =>
+  Math.max(performance.now() - monotonic, Date.now() - wall);
 
 export function lockRef(name = 'tasd-lock'): Ref {
   return { apiVersion: LEASE.apiVersion, kind: LEASE.kind, namespace: HOME, name };
@@ -30,7 +38,9 @@ export class Lock {
   private readonly ended = new AbortController();
   private readonly lost = new AbortController();
   private lease?: Lease;
-  private confirmedAt = 0;
+  private confirmed = { monotonic: 0, wall: 0 };
+  /** Why the Lease has not been renewed, should it be overdue. */
+  private trouble = UNANSWERED;
   private renewal?: Promise<void>;
 
   constructor(
@@ -44,12 +54,20 @@ export class Lock {
 
   /** `api`, ended by the loss of the lock. While the lock is in doubt, as in an outage, its writes wait. */
   guard(api: Api): Api {
-    const guarded = api.until(this.lost.signal);
-    const fence = async () => {
-      while (performance.now() - this.confirmedAt > TRUST_MS) await sleep(100, guarded.signal);
-    };
-    return guarded.with({ fence });
+    return api.until(this.lost.signal).with({ fence: this.fence });
   }
+
+  /** Waits until the lock is certain to be held. */
+  readonly fence = async (signal: AbortSignal): Promise<void> => {
+    const what = `${describe(this.ref)}, without which tasd writes nothing, to be renewed`;
+    try {
+      while (ageOf(this.confirmed) > TRUST_MS) await sleep(100, signal);
+    } catch (error) {
+      const explained = whileWaiting(error, { what: `${what}: ${this.trouble}`, hint: RENEWAL_HINT });
+      // Restated, it is final: the waits above do not put their own subject in its place.
+      throw explained === error ? error : restate(explained, () => ({}));
+    }
+  };
 
   async acquire(recorder: Recorder): Promise<void> {
     let over: Lease | null = null;
@@ -80,7 +98,7 @@ export class Lock {
   }
 
   private async claim(api: Api, over: Lease | null): Promise<boolean> {
-    const sent = performance.now();
+    const sent = moment();
     // A Lease's times need exactly six fractional digits.
     const now = new Date().toISOString().replace('Z', '000Z');
     const { apiVersion, kind, namespace, name } = this.ref;
@@ -102,7 +120,7 @@ export class Lock {
       if (hasCode(error, 409) || (over && hasCode(error, 422))) return false;
       throw error;
     }
-    this.confirmedAt = sent;
+    [this.confirmed, this.trouble] = [sent, UNANSWERED];
     return true;
   }
 
@@ -148,7 +166,9 @@ export class Lock {
       // A renewal that fails is tried again; until one succeeds, the fence holds writes back.
       this.renewal = sleep(RENEW_MS, signal)
         .then(() => this.renew(api))
-        .catch(() => undefined);
+        .catch((error: unknown) => {
+          if (error instanceof ApiError) this.trouble = error.text;
+        });
       await this.renewal;
     }
   }

@@ -31,7 +31,7 @@ export interface HttpRequest {
 /** What bounds a request: the signal that ends it, and a check that must pass before each write. */
 export interface Scope {
   readonly signal: AbortSignal;
-  readonly fence?: () => Promise<void>;
+  readonly fence?: (signal: AbortSignal) => Promise<void>;
   /** Goes ahead of the queue, as the lock's requests must. */
   readonly urgent?: boolean;
 }
@@ -47,6 +47,9 @@ const PATIENCE_MS = 15_000;
 const FIRST_CONTACT_MS = 10_000;
 const WRITE_GRACE_MS = 1500;
 const INTERNAL_ERROR_ATTEMPTS = 6;
+const SILENT = 'it did not answer';
+const WEBHOOK_HINT =
+  'If the server answers reads, an admission webhook for this kind is likely to hang: see kubectl get validatingwebhookconfigurations,mutatingwebhookconfigurations.';
 
 /** Requests to one API server: bounded, authenticated, and retried while the fault may pass. */
 export class Connection {
@@ -66,7 +69,7 @@ export class Connection {
 
   json<T>(request: HttpRequest, scope: Scope): Promise<T> {
     const send = async (attempt: number) => {
-      if (request.writes) await scope.fence?.();
+      if (request.writes) await scope.fence?.(scope.signal);
       const reply = parseJson(await this.exchange(request, scope, attempt, readText));
       // A connection that drops mid-reply can look like a clean end, which only the parser notices.
       if (reply === undefined) throw new Error('the reply was not complete JSON');
@@ -109,13 +112,15 @@ export class Connection {
     send: (attempt: number) => Promise<T>,
   ): Promise<T> {
     const started = performance.now();
-    let cause = 'it did not answer';
+    let cause = SILENT;
     let refreshed = false;
     try {
       for (let attempt = 0; ; attempt++) {
         try {
           return await send(attempt);
         } catch (error) {
+          // A failure of tasd's own, such as the fence's, says more than the signal does.
+          if (error instanceof Failure && !(error instanceof ApiError)) throw error;
           scope.signal.throwIfAborted();
           if (hasCode(error, 401) && !refreshed) {
             refreshed = true;
@@ -129,7 +134,12 @@ export class Connection {
       }
     } catch (error) {
       const { origin } = this.target.server;
-      throw whileWaiting(error, { what: `the API server at ${origin} to ${request.action}: ${cause}` });
+      const admitted = request.writes === true || request.query?.dryRun !== undefined;
+      const hint =
+        admitted && this.reached && (cause === SILENT || cause.includes('webhook'))
+          ? WEBHOOK_HINT
+          : undefined;
+      throw whileWaiting(error, { what: `the API server at ${origin} to ${request.action}: ${cause}`, hint });
     }
   }
 
@@ -143,7 +153,6 @@ export class Connection {
       if (!throttled && !passing) throw error;
       return (error.status.details?.retryAfterSeconds ?? 0) * 1000 + backoff(attempts);
     }
-    if (error instanceof Failure) throw error;
     // A server that never answered is more likely a wrong address than a restart.
     const wrongAddress = !this.reached && (codeOf(error) === 'ENOTFOUND' || elapsedMs > FIRST_CONTACT_MS);
     if (wrongAddress || isCertificateError(error)) throw unreachable(this.target.server, error);
