@@ -7,17 +7,8 @@ import { ALIGNING_POLICY } from '../numa/zones.js';
 import { TOPOLOGY_POLICIES, TOPOLOGY_SCOPES } from '../settings/shared.js';
 import { amountOf, FATAL, isAmount, RESERVATIONS, wrongSetting } from './findings.js';
 import { checkMemory } from './memory.js';
+import { CPU_OPTIONS, WHOLE_CORES } from './obstacles.js';
 import type { KubeletConfig } from './sources.js';
-
-const WHOLE_CORES = 'full-pcpus-only';
-const CPU_OPTIONS = [
-  WHOLE_CORES,
-  'align-by-socket',
-  'distribute-cpus-across-cores',
-  'distribute-cpus-across-numa',
-  'prefer-align-cpus-by-uncorecache',
-  'strict-cpu-reservation',
-];
 
 function policies(config: KubeletConfig): Finding[] {
   const expect = (manager: string, field: keyof KubeletConfig, wanted: string, valid: readonly string[]) => {

@@ -1,0 +1,115 @@
+import { type Fields, overlay } from '../base/data.js';
+import { fault, type Finding } from '../base/finding.js';
+import { ALIGNING_POLICY } from '../numa/zones.js';
+import type { KubeletConfig } from './sources.js';
+
+/** What is known of the node that a kubelet runs on. A rule that needs something unknown is not applied. */
+export interface Host {
+  /** The kubelet's minor version. */
+  readonly minor?: number;
+  /** How many NUMA nodes it has. */
+  readonly zones?: number;
+  /** Whether dra-driver-cpu hands out its CPUs. */
+  readonly cpuDriver?: boolean;
+}
+
+export const WHOLE_CORES = 'full-pcpus-only';
+const BY_SOCKET = 'align-by-socket';
+const ACROSS_CORES = 'distribute-cpus-across-cores';
+const ACROSS_NUMA = 'distribute-cpus-across-numa';
+const BY_CACHE = 'prefer-align-cpus-by-uncorecache';
+const STRICT = 'strict-cpu-reservation';
+export const CPU_OPTIONS = [WHOLE_CORES, BY_SOCKET, ACROSS_CORES, ACROSS_NUMA, BY_CACHE, STRICT];
+const EXCLUSIVE = [
+  [ACROSS_CORES, WHOLE_CORES],
+  [ACROSS_CORES, ACROSS_NUMA],
+  [ACROSS_CORES, BY_CACHE],
+  [ACROSS_NUMA, BY_CACHE],
+];
+const ALPHA_GATE = 'CPUManagerPolicyAlphaOptions';
+/** The last minor in which an option is known to be alpha. */
+const ALPHA_UNTIL: Record<string, number> = {
+  [BY_SOCKET]: 34,
+  [ACROSS_CORES]: 34,
+  [STRICT]: 32,
+  [BY_CACHE]: 33,
+};
+
+const CLOSEST = 'prefer-closest-numa-nodes';
+const MAX_ZONES = 'max-allowable-numa-nodes';
+const DEFAULT_MAX_ZONES = 8;
+
+// As Go's ParseBool reads them.
+const isOn = (value = '') => /^(1|t|T|true|True|TRUE)$/.test(value);
+const isBoolean = (value: string) => isOn(value) || /^(0|f|F|false|False|FALSE)$/.test(value);
+
+export const pinsCpus = (config: KubeletConfig) => config.cpuManagerPolicy === 'static';
+export const readsTopology = (config: KubeletConfig) => !['', 'none'].includes(config.topologyManagerPolicy);
+
+function stops(subject: string, cause: string, hint: string): Finding {
+  return fault('KubeletWouldNotStart', `The kubelet would not start, since ${cause}.`, hint, { subject });
+}
+
+function cpuOptions(config: KubeletConfig, { minor = Infinity }: Host): Finding[] {
+  const options = config.cpuManagerPolicyOptions ?? {};
+  const gated = (name: string) => minor <= (ALPHA_UNTIL[name] ?? 0) && !config.featureGates?.[ALPHA_GATE];
+  const causes = [
+    ...Object.entries(options).flatMap(([name, value]) => {
+      if (!CPU_OPTIONS.includes(name)) return `it knows no option ${name}`;
+      if (!isBoolean(value)) return `${name} is neither true nor false`;
+      return gated(name) ? `${name} needs the feature gate ${ALPHA_GATE}` : [];
+    }),
+    ...EXCLUSIVE.filter((pair) => pair.every((name) => isOn(options[name]))).map(
+      (pair) => `${pair.join(' and ')} exclude each other`,
+    ),
+    ...(isOn(options[BY_SOCKET]) && config.topologyManagerPolicy === ALIGNING_POLICY
+      ? [`${BY_SOCKET} and ${ALIGNING_POLICY} exclude each other`]
+      : []),
+  ];
+  return causes.map((cause) => stops('CPU manager', cause, 'Correct cpuManagerPolicyOptions first.'));
+}
+
+function topologyOptions(config: KubeletConfig): Finding[] {
+  const causes = Object.entries(config.topologyManagerPolicyOptions ?? {}).flatMap(([name, value]) => {
+    if (name === CLOSEST) return isBoolean(value) ? [] : `${name} is neither true nor false`;
+    if (name !== MAX_ZONES) return `it knows no option ${name}`;
+    return /^\+?\d+$/.test(value) && Number(value) >= DEFAULT_MAX_ZONES
+      ? []
+      : `${name} is not a whole number of ${DEFAULT_MAX_ZONES} or more`;
+  });
+  return causes.map((cause) =>
+    stops('topology manager', cause, 'Correct topologyManagerPolicyOptions first.'),
+  );
+}
+
+function zoneCount(config: KubeletConfig, { zones = 0 }: Host): Finding[] {
+  const most = Math.max(Number(config.topologyManagerPolicyOptions?.[MAX_ZONES]) || 0, DEFAULT_MAX_ZONES);
+  const hint = `First set ${MAX_ZONES}: "${zones}" in topologyManagerPolicyOptions, which takes Kubernetes 1.31 or later.`;
+  return zones > most
+    ? [stops('topology manager', `the node has ${zones} NUMA zones and it allows ${most}`, hint)]
+    : [];
+}
+
+function cpuDriver(host: Host): Finding[] {
+  const message = 'The static CPU manager would break dra-driver-cpu, which needs cpuManagerPolicy: none.';
+  const hint = 'Leave these nodes out, or take the driver off them first.';
+  return host.cpuDriver ? [fault('CpuDriver', message, hint, { subject: 'CPU manager' })] : [];
+}
+
+/** What a config's policies cannot be combined with. No fix is given, since which side yields is the operator's choice. */
+export function obstaclesIn(config: KubeletConfig, host: Host): Finding[] {
+  return [
+    ...(pinsCpus(config) ? [...cpuOptions(config, host), ...cpuDriver(host)] : []),
+    ...(readsTopology(config) ? [...topologyOptions(config), ...zoneCount(config, host)] : []),
+  ];
+}
+
+export function withFix(config: KubeletConfig, fragment: Fields): KubeletConfig {
+  return overlay(config, fragment) as KubeletConfig;
+}
+
+/** The obstacles that a fix would bring about. What a running kubelet has already, it evidently accepts. */
+export function obstaclesToFix(config: KubeletConfig, fragment: Fields, host: Host): Finding[] {
+  const accepted = new Set(obstaclesIn(config, host).map(({ message }) => message));
+  return obstaclesIn(withFix(config, fragment), host).filter(({ message }) => !accepted.has(message));
+}
