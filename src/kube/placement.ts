@@ -33,7 +33,7 @@ export function selects(spec: Placement, { metadata: { name, labels = {} } }: No
   return (spec.nodeName || name) === name && selected && affine !== false;
 }
 
-function tolerates({ key, operator, value, effect }: Toleration, taint: Taint): boolean {
+export function tolerates({ key, operator, value, effect }: Toleration, taint: Taint): boolean {
   if ((effect && effect !== taint.effect) || (key && key !== taint.key)) return false;
   return operator === 'Exists' || (key === taint.key && (value ?? '') === (taint.value ?? ''));
 }

@@ -1,4 +1,4 @@
-import { type ChildProcess, spawn } from 'node:child_process';
+import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
@@ -8,22 +8,9 @@ import { failure } from '../base/errors.js';
 import { toYaml } from '../base/yaml.js';
 import type { Environment } from '../kube/auth/kubeconfig.js';
 import type { Node } from '../kube/types.js';
+import { KILL_GRACE_MS, tieToThisProcess } from './watchdog.js';
 
 const OUTPUT_GRACE_MS = 500;
-const KILL_GRACE_MS = 5000;
-/** Ends a process group unless it is told not to before its stdin closes, as that does when tasd is killed. */
-const WATCHDOG = `read -r _ || { kill -TERM -$1 && sleep ${KILL_GRACE_MS / 1000} && kill -KILL -$1; }`;
-
-/** Keeps the command from outliving tasd and its lock, or a rerun would start it a second time beside the first. */
-function tieToThisProcess(child: ChildProcess): void {
-  if (child.pid === undefined) return;
-  const watchdog = spawn('/bin/sh', ['-c', WATCHDOG, 'sh', String(child.pid)], {
-    stdio: ['pipe', 'ignore', 'ignore'],
-    detached: true,
-  });
-  for (const emitter of [watchdog, watchdog.stdin]) emitter.on('error', () => undefined);
-  child.on('exit', () => watchdog.stdin.end('\n'));
-}
 
 function fragmentFile(fragment: object): string {
   return toYaml({ apiVersion: 'kubelet.config.k8s.io/v1beta1', kind: 'KubeletConfiguration', ...fragment });
@@ -37,17 +24,27 @@ function addressOf({ metadata, status }: Node): string {
   return known.find((address) => /^[\w:][-\w.:]*$/.test(address)) ?? metadata.name;
 }
 
+interface Surroundings {
+  readonly env: Environment;
+  readonly signal: AbortSignal;
+  /** Waits until the lock is certain to be held. */
+  readonly fence: () => Promise<void>;
+  readonly onLine: (line: string) => void;
+  readonly warn: (message: string) => void;
+}
+
 /** Runs the operator's command for one node. What comes from the cluster reaches it only through the environment. */
 export async function runCommand(
   command: string,
   node: Node,
   fragment: object,
-  io: { env: Environment; signal: AbortSignal; onLine: (line: string) => void },
+  io: Surroundings,
 ): Promise<void> {
   const directory = await mkdtemp(join(tmpdir(), 'tasd-'));
   const file = join(directory, 'kubelet-config.yaml');
   try {
     await writeFile(file, fragmentFile(fragment));
+    await io.fence();
     io.signal.throwIfAborted();
     const env = {
       ...io.env,
@@ -57,7 +54,7 @@ export async function runCommand(
     };
     // In a process group of its own, so that an interrupt reaches all that the shell started.
     const child = spawn(command, { shell: true, env, stdio: ['ignore', 'pipe', 'pipe'], detached: true });
-    tieToThisProcess(child);
+    const wasSuspended = tieToThisProcess(child, io.warn);
     const kill = (signal: NodeJS.Signals) =>
       child.pid !== undefined &&
       child.exitCode === null &&
@@ -75,8 +72,15 @@ export async function runCommand(
       setTimeout(() => outputs.map((output) => output.destroy()), OUTPUT_GRACE_MS).unref(),
     );
     await once(child, 'close').finally(() => io.signal.removeEventListener('abort', stop));
-    if (child.exitCode === 0) return;
+    // A command that was told to stop may exit with 0 all the same.
+    if (child.exitCode === 0 && !wasSuspended()) return;
     io.signal.throwIfAborted();
+    if (wasSuspended())
+      throw failure(
+        'Suspended',
+        `tasd was suspended and could not renew its lock, so the --exec command for ${node.metadata.name} was cut off.`,
+        'Let tasd run while its command does.',
+      );
     const how = child.signalCode
       ? `was killed by ${child.signalCode}`
       : `exited with code ${child.exitCode ?? ''}`;

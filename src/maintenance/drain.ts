@@ -1,5 +1,6 @@
+import { partition, uniqBy } from 'es-toolkit';
 import { groupBy } from '../base/data.js';
-import { all, refuseIfAny } from '../base/errors.js';
+import { all, failure, refuseIfAny } from '../base/errors.js';
 import { fault, type Finding } from '../base/finding.js';
 import { count, nameSome } from '../base/text.js';
 import { deadline } from '../base/time.js';
@@ -7,8 +8,9 @@ import type { Run } from '../engine/recorder.js';
 import { waitFor } from '../engine/wait/wait.js';
 import type { Api } from '../kube/client/api.js';
 import { ApiError } from '../kube/client/errors.js';
-import { DAEMON_SET, is, POD } from '../kube/kinds.js';
-import { controllerOf, describe, isTerminating, isTrue } from '../kube/objects.js';
+import { DAEMON_SET, is, NODE, POD } from '../kube/kinds.js';
+import { controllerOf, describe, isTerminating, isTrue, keyOf, type Ref } from '../kube/objects.js';
+import { tolerates } from '../kube/placement.js';
 import type { Node, Pod } from '../kube/types.js';
 
 export interface DrainOptions {
@@ -33,29 +35,60 @@ const OBSTACLES = {
 } as const;
 
 const BUDGET_RETRY_MS = 1000;
+const EVICTION_ROUNDS = 2;
+const MIRROR = 'kubernetes.io/config.mirror';
+const CORDON = { key: 'node.kubernetes.io/unschedulable', effect: 'NoSchedule' };
 
 export function podName({ metadata }: Pod): string {
   return `${metadata.namespace ?? ''}/${metadata.name}`;
 }
 
-async function obstaclesOf(
-  api: Api,
-  pod: Pod,
-  options: DrainOptions,
-): Promise<(keyof typeof OBSTACLES)[] | 'stays'> {
+/** Keeps of a pod what a drain is decided by. */
+function slimPod(pod: Pod): Pod {
+  const { apiVersion, kind, metadata, spec, status } = pod;
+  const { name, namespace, uid, deletionTimestamp } = metadata;
+  const mirror = metadata.annotations?.[MIRROR];
+  const ownerReferences = metadata.ownerReferences?.filter(({ controller }) => controller);
+  const annotations = mirror ? { [MIRROR]: mirror } : undefined;
+  return {
+    apiVersion,
+    kind,
+    metadata: { name, namespace, uid, deletionTimestamp, ownerReferences, annotations },
+    spec: {
+      containers: [],
+      nodeName: spec?.nodeName,
+      volumes: spec?.volumes?.filter(({ emptyDir }) => emptyDir),
+      tolerations: spec?.tolerations?.filter((toleration) => tolerates(toleration, CORDON)),
+    },
+    status: { phase: status?.phase },
+  };
+}
+
+function hasEnded({ status }: Pod): boolean {
+  return status?.phase === 'Succeeded' || status?.phase === 'Failed';
+}
+
+function daemonSetOf(pod: Pod): Ref | undefined {
   const controller = controllerOf(pod);
-  if (pod.metadata.annotations?.['kubernetes.io/config.mirror']) return 'stays';
-  if (/^(Succeeded|Failed)$/.test(pod.status?.phase ?? '')) return [];
-  const daemon = controller !== undefined && is(controller, DAEMON_SET);
-  if (
-    daemon &&
-    (await api.get({ ...DAEMON_SET, namespace: pod.metadata.namespace, name: controller.name }))
-  ) {
+  return controller && is(controller, DAEMON_SET)
+    ? { ...DAEMON_SET, namespace: pod.metadata.namespace, name: controller.name }
+    : undefined;
+}
+
+/** `daemonSets` holds the keys of those that exist. */
+function obstaclesOf(
+  pod: Pod,
+  daemonSets: ReadonlySet<string>,
+  options: DrainOptions,
+): (keyof typeof OBSTACLES)[] | 'stays' {
+  if (pod.metadata.annotations?.[MIRROR]) return 'stays';
+  if (hasEnded(pod)) return [];
+  const daemonSet = daemonSetOf(pod);
+  if (daemonSet && daemonSets.has(keyOf(daemonSet)))
     return options.ignoreDaemonSets === false ? ['DaemonSetPods'] : 'stays';
-  }
   if (isTerminating(pod)) return [];
   return [
-    ...((!controller || daemon) && !options.force ? (['UnmanagedPods'] as const) : []),
+    ...((!controllerOf(pod) || daemonSet) && !options.force ? (['UnmanagedPods'] as const) : []),
     ...(pod.spec?.volumes?.some(({ emptyDir }) => emptyDir) && !options.deleteEmptyDirData
       ? (['EmptyDirData'] as const)
       : []),
@@ -63,32 +96,64 @@ async function obstaclesOf(
 }
 
 /** The pods that a drain would evict, and all that would stop it. */
-export async function planDrain(
+interface DrainPlan {
+  readonly pods: Pod[];
+  readonly problems: Finding[];
+}
+
+/** Reads the pods of these nodes in one pass, and each of their DaemonSets once. The result plans any of the nodes. */
+export async function drainPlanner(
   api: Api,
-  node: string,
+  nodes: readonly string[],
   options: DrainOptions,
-): Promise<{ pods: Pod[]; problems: Finding[] }> {
-  const listed = await api.list<Pod>(POD, { fields: `spec.nodeName=${node}` });
-  const judged = await all(
-    listed.map(async (pod) => ({ pod, obstacles: await obstaclesOf(api, pod, options) })),
+): Promise<(node: string) => DrainPlan> {
+  const [wanted, [first, second]] = [new Set(nodes), nodes];
+  // The server goes through every pod to answer for one node, so it is not asked node by node.
+  const listed = first
+    ? await api.list<Pod>(POD, {
+        fields: second ? undefined : `spec.nodeName=${first}`,
+        slim: slimPod,
+        matching: ({ spec }) => wanted.has(spec?.nodeName ?? ''),
+      })
+    : [];
+  const owners = uniqBy(
+    listed.flatMap((pod) => daemonSetOf(pod) ?? []),
+    keyOf,
   );
-  const blocked = judged.flatMap(({ pod, obstacles }) =>
-    obstacles === 'stays' ? [] : obstacles.map((reason) => ({ pod, reason })),
-  );
-  const problems = [...groupBy(blocked, ({ reason }) => reason).values()].map((group) => {
-    const [{ reason }] = group;
-    const [what, hint] = OBSTACLES[reason];
-    const names = nameSome(group.map(({ pod }) => podName(pod)));
-    return fault(reason, `${node} cannot be drained, since these pods ${what}: ${names}.`, hint, {
-      nodes: [node],
+  const found = await all(owners.map(async (owner) => ((await api.get(owner)) ? [keyOf(owner)] : [])));
+  const daemonSets = new Set(found.flat());
+  const byNode = groupBy(listed, ({ spec }) => spec?.nodeName ?? '');
+  return (node) => {
+    const judged = (byNode.get(node) ?? []).map((pod) => ({
+      pod,
+      obstacles: obstaclesOf(pod, daemonSets, options),
+    }));
+    const blocked = judged.flatMap(({ pod, obstacles }) =>
+      obstacles === 'stays' ? [] : obstacles.map((reason) => ({ pod, reason })),
+    );
+    const problems = [...groupBy(blocked, ({ reason }) => reason).values()].map((group) => {
+      const [{ reason }] = group;
+      const [what, hint] = OBSTACLES[reason];
+      const names = nameSome(group.map(({ pod }) => podName(pod)));
+      return fault(reason, `${node} cannot be drained, since these pods ${what}: ${names}.`, hint, {
+        nodes: [node],
+      });
     });
-  });
-  return { pods: judged.filter(({ obstacles }) => obstacles.length === 0).map(({ pod }) => pod), problems };
+    return { pods: judged.filter(({ obstacles }) => obstacles.length === 0).map(({ pod }) => pod), problems };
+  };
+}
+
+async function planDrain(api: Api, node: string, options: DrainOptions): Promise<DrainPlan> {
+  return (await drainPlanner(api, [node], options))(node);
+}
+
+function isUncordoned(node: Node | undefined): boolean {
+  return node !== undefined && !node.spec?.unschedulable;
 }
 
 /** Whether a drained node has been uncordoned or has got pods. On a node that is down, no pod could be evicted. */
 export async function isBackInUse(api: Api, node: Node, options: DrainOptions): Promise<boolean> {
-  if (!node.spec?.unschedulable) return true;
+  if (isUncordoned(node)) return true;
   if (!isTrue(node, 'Ready')) return false;
   const { pods, problems } = await planDrain(api, node.metadata.name, options);
   return pods.length + problems.length > 0;
@@ -121,13 +186,15 @@ async function evict(
   }
 }
 
-/** Evicts the pods, again and again while a disruption budget says no, and waits until they are gone. */
+/** Evicts the pods, again and again while a disruption budget says no, and waits until they or the cordon are gone. */
 function evictAll(run: Run, node: string, pods: readonly Pod[], options: DrainOptions): Promise<void> {
   let blocked = pods.map((pod) => ({ pod, cause: '' }));
   let nextAttempt = 0;
   return waitFor(run, `Node ${node}`, (informer) => {
     const present = informer.follow(POD, { fields: `spec.nodeName=${node}`, metadataOnly: true });
+    const current = informer.followOne<Node>({ ...NODE, name: node });
     return async () => {
+      if (isUncordoned(current())) return undefined;
       if (performance.now() >= nextAttempt) {
         const causes = await all(blocked.map(({ pod }) => evict(run.api, pod, options.gracePeriod)));
         blocked = blocked.flatMap(({ pod }, index) => (causes[index] ? { pod, cause: causes[index] } : []));
@@ -146,18 +213,55 @@ function evictAll(run: Run, node: string, pods: readonly Pod[], options: DrainOp
   });
 }
 
-/** Empties a cordoned node through the Eviction API. Nothing is evicted unless everything may be. */
-export async function drain(run: Run, node: string, options: DrainOptions): Promise<string[]> {
+/** Pods that tolerate the cordon would come back for ever, so they are left. Any other must not be there. */
+function leaveReturning({ recorder }: Run, node: string, pods: readonly Pod[]): void {
+  const [tolerant, others] = partition(
+    pods.filter((pod) => !hasEnded(pod)),
+    ({ spec }) => spec?.tolerations?.some((toleration) => tolerates(toleration, CORDON)) === true,
+  );
+  if (others.length > 0)
+    throw failure(
+      'PodsReturn',
+      `${node} cannot be drained, since pods keep arriving despite the cordon: ${nameSome(others.map(podName))}.`,
+      'Scale down what makes them, or take nodeName out of its pod template.',
+      { nodes: [node] },
+    );
+  if (tolerant.length > 0)
+    recorder.warn(
+      `These pods tolerate the cordon and came back to ${node}, so they stay: ${nameSome(tolerant.map(podName))}.`,
+    );
+}
+
+/**
+ * Empties a cordoned node through the Eviction API. Nothing is evicted unless everything may be.
+ * If someone uncordons it meanwhile, `cordon` is called and the drain starts over.
+ */
+export async function drain(
+  run: Run,
+  node: string,
+  options: DrainOptions,
+  cordon: () => Promise<void>,
+): Promise<string[]> {
   const api = run.api.until(
     deadline(options.drainTimeout ?? '15m', 'Run the command again, or raise --drain-timeout.'),
   );
-  const evicted: string[] = [];
-  // A pod can be bound in the moment of the cordon, so the node is looked at again. One that tolerates the cordon would come back for ever.
-  for (let round = 0; ; round++) {
+  const evicted = new Set<string>();
+  // A pod can be bound in the moment of the cordon, so the node is looked at again.
+  for (let rounds = 0; ;) {
     const { pods, problems } = await planDrain(api, node, options);
+    // Read after the pods, since their list holds only if the cordon still does.
+    if (isUncordoned(await api.get<Node>({ ...NODE, name: node }))) {
+      run.recorder.warn(`${node} was uncordoned during its drain, so it is cordoned and drained again.`);
+      await cordon();
+      rounds = 0;
+      continue;
+    }
     refuseIfAny(problems);
-    if (pods.length === 0 || round === 2) return evicted;
+    if (pods.length === 0 || rounds++ === EVICTION_ROUNDS) {
+      leaveReturning(run, node, pods);
+      return [...evicted];
+    }
     await evictAll({ ...run, api }, node, pods, options);
-    evicted.push(...pods.map(podName));
+    for (const pod of pods) evicted.add(podName(pod));
   }
 }

@@ -27,6 +27,8 @@ export interface Procedure extends DrainOptions {
   readonly timeout: string;
   /** For the one write that an interrupt must not prevent. */
   readonly uninterruptibleApi: () => Api;
+  /** Waits until the lock is certain to be held. */
+  readonly fence: (signal: AbortSignal) => Promise<void>;
 }
 
 /** Takes a node from its recorded phase to Completed, or to Reconfiguring if that is left to the operator. */
@@ -54,7 +56,7 @@ export async function advance(run: Run, progress: NodeProgress, procedure: Proce
   if (refilled) recorder.warn(`${name} went back into use after it was drained, so it is drained again.`);
   await enter(refilled ? { phase: 'Draining' } : {});
   if (record.phase === 'Draining') {
-    progress.evicted = await drain(run, name, procedure);
+    progress.evicted = await drain(run, name, procedure, () => enter({}));
     await enter({ phase: 'Reconfiguring' });
   }
   if (record.phase === 'Reconfiguring' && procedure.exec !== undefined) {
@@ -62,7 +64,14 @@ export async function advance(run: Run, progress: NodeProgress, procedure: Proce
     const onLine = (message: string) => recorder.emit({ type: 'output', node: name, message });
     await recorder.track(`Node ${name}`, (report) => {
       report('running the command');
-      return runCommand(exec, node, record.fragment, { env, signal: api.signal, onLine });
+      const fence = () => procedure.fence(bounded().signal);
+      return runCommand(exec, node, record.fragment, {
+        env,
+        signal: api.signal,
+        fence,
+        onLine,
+        warn: recorder.warn,
+      });
     });
     await enter({ phase: 'Verifying' }, procedure.uninterruptibleApi());
   } else if (record.phase === 'Reconfiguring') {

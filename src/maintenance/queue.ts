@@ -15,8 +15,9 @@ import { type Remedy, remedyFor } from '../kubelet/steps.js';
 import { detectPlatform } from '../platform/detect.js';
 import { distributionOf } from '../platform/distribution.js';
 import type { SharedSettings } from '../settings/shared.js';
-import { type DrainOptions, planDrain, podName } from './drain.js';
+import { type DrainOptions, drainPlanner, podName } from './drain.js';
 import { advance, type NodeProgress, type Phase, type Procedure } from './phases.js';
+import { type NodeFix, refuseHarmfulFixes } from './preflight.js';
 import { clearRecord, hasRecord, recordOf } from './record.js';
 
 export interface MaintainChoice extends NodeSelection, DrainOptions {
@@ -60,15 +61,19 @@ async function queueOf(run: Maintenance, chosen: readonly Node[]): Promise<NodeP
   const fresh = chosen.filter((node) => !hasRecord(node));
   const kubelets = await readKubelets(run, fresh);
   requireAll(kubelets, (nodes) => `Nothing was changed, since the kubelet of ${nodes} cannot be read.`);
-  return [...chosen.filter(hasRecord), ...fresh].flatMap((node): NodeProgress[] => {
+  const fixes: NodeFix[] = [];
+  const queue = [...chosen.filter(hasRecord), ...fresh].flatMap((node): NodeProgress[] => {
     const { name } = node.metadata;
     const config = kubelets.configs.get(name);
     const errors = errorsIn(config ? checkKubelet(config, node.status?.capacity?.memory) : []);
     const { phase = 'New', fragment = fragmentFor(errors) } = recordOf(node) ?? {};
     const passes = phase === 'New' && errors.length === 0 && !run.choice.always;
     note(run, name, passes ? 'Completed' : phase, passes ? 'skipped' : 'pending');
+    if (config && !passes) fixes.push({ node, config, fragment });
     return passes ? [] : [{ name, fragment, phase, evicted: [] }];
   });
+  await refuseHarmfulFixes(run, fixes);
+  return queue;
 }
 
 /** Takes nodes from the queue one by one, until one waits for the operator or any lane has failed. */
@@ -97,10 +102,20 @@ async function abort(run: Maintenance, node: Node): Promise<void> {
   note(run, node.metadata.name, record?.phase ?? 'New', record ? 'aborted' : 'skipped');
 }
 
-async function previewDrain(run: Maintenance, { name, phase }: NodeProgress): Promise<void> {
-  if (phase === 'Verifying' || (phase === 'Reconfiguring' && run.exec === undefined)) return;
-  const { pods, problems } = await planDrain(run.api, name, run);
-  note(run, name, phase, 'pending', { pods: pods.map(podName) });
+async function previewDrains(run: Maintenance, queue: readonly NodeProgress[]): Promise<void> {
+  const draining = queue.filter(
+    ({ phase }) => phase !== 'Verifying' && (phase !== 'Reconfiguring' || run.exec !== undefined),
+  );
+  const planFor = await drainPlanner(
+    run.api,
+    draining.map(({ name }) => name),
+    run,
+  );
+  const problems = draining.flatMap(({ name, phase }) => {
+    const plan = planFor(name);
+    note(run, name, phase, 'pending', { pods: plan.pods.map(podName) });
+    return plan.problems;
+  });
   refuseIfAny(problems);
 }
 
@@ -119,7 +134,7 @@ export async function maintainNodes(run: Maintenance, shared: SharedSettings): P
     const message = `The maintenance of ${nameNodes(others)} is unfinished, which uses up --max-unavailable.`;
     throw failure('TooManyUnavailable', message, 'Finish or --abort that first, or raise --max-unavailable.');
   }
-  if (choice.dryRun) return all(queue.map((progress) => previewDrain(reading, progress)));
+  if (choice.dryRun) return previewDrains(reading, queue);
   const distribution = distributionOf(shared, platform, nodes);
   const remedy = (fragment: Fields) => remedyFor(fragment, shared, distribution, true);
   const lanes = Math.min(Math.max(1, allowed - others.length), queue.length);

@@ -39,7 +39,13 @@ export async function runMaintain(request: Request, options: MaintainChoice): Pr
     const lock = new Lock(starting, lockRef('tasd-maintain'), 'maintain');
     const uninterruptibleApi = () =>
       lock.guard(api.with({ signal: deadline('1m', 'Run the command again.') }));
-    const procedure = { ...options, env: request.env ?? process.env, timeout, uninterruptibleApi };
+    const procedure = {
+      ...options,
+      env: request.env ?? process.env,
+      timeout,
+      uninterruptibleApi,
+      fence: lock.fence,
+    };
     if (!options.dryRun && !(await isAdmin(starting)))
       refuseIfAny(await checkPermissions(starting, MAINTAIN_NEEDS));
     try {

@@ -9,7 +9,7 @@ import type { MaintainReport } from '../../src/operations/maintain.js';
 import { ALIGNED, type KubeletConfig, NODE_ADDRESS, UNALIGNED } from '../cluster/kubelets.js';
 import { eventually } from '../cluster/processes.js';
 import { Harness, SCHEDULER } from './harness.js';
-import { object, pod, podSpec, workload } from './objects.js';
+import { object, pod, podSpec, topology, workload } from './objects.js';
 
 const h = new Harness();
 const ALL = '-l kubernetes.io/os=linux';
@@ -118,6 +118,45 @@ describe('draining', () => {
     expect((await running).code).toBe(0);
   });
 
+  test('a node that is uncordoned while a budget holds it is cordoned again, and empty when the command runs', async () => {
+    await plantRunning(workload('Deployment', 'default/db', onWorker()));
+    const spec = { minAvailable: 1, selector: { matchLabels: { app: 'db' } } };
+    await h.plant(object('policy/v1', 'PodDisruptionBudget', 'default/keep-db', { spec }));
+    const running = h.tasd(maintain('worker-0', exec('false')));
+    await eventually(() => running.stderr().includes('is blocked'));
+    await h.kubectl('uncordon worker-0');
+    await expect.poll(cordoned, { timeout: 10_000 }).toEqual(['worker-0']);
+    await h.kubectl('delete pdb/keep-db');
+    expect((await running).stderr).toContain('uncordoned during its drain');
+    expect([runs().length, await h.api.list(POD, { fields: 'spec.nodeName=worker-0' })]).toEqual([1, []]);
+  });
+
+  test('pods that keep arriving stop it, unless they tolerate the cordon', async () => {
+    const relay = await h.relay();
+    let [arrivals, tolerations]: [number, object[]] = [0, []];
+    relay.handle = async (exchange) => {
+      if (exchange.path.startsWith('/api/v1/pods?') && !exchange.headers.accept?.includes('Partial'))
+        await h.plant(pod(`default/p${arrivals++}`, podSpec({}, { nodeName: 'worker-0', tolerations })));
+      await exchange.forward();
+    };
+    const { errors } = await h.json(1, maintain('worker-0 --force'), relay.via);
+    expect([errors, runs()]).toMatchObject([[{ reason: 'PodsReturn' }], []]);
+    tolerations = [{ operator: 'Exists' }];
+    expect((await h.ok(maintain('worker-0 --force'), relay.via)).stderr).toContain('tolerate the cordon');
+  });
+
+  test('a dry run lists the pods once, and reads a DaemonSet once', async () => {
+    await h.plant(workload('DaemonSet', 'default/agent'), pod('default/bare', onWorker()));
+    await eventually(() => [...h.nodes.pods.values()].filter(({ spec }) => spec?.nodeName).length === 4);
+    const relay = await h.relay();
+    const { nodes } = await h.json<MaintainReport>(0, maintain(`${ALL} --dry-run --force`), relay.via);
+    expect(nodes.map(({ pods }) => pods)).toEqual([['default/bare'], [], []]);
+    expect(relay.log.flatMap(({ path }) => /\/(pods|daemonsets)\b/.exec(path)?.[1] ?? [])).toEqual([
+      'pods',
+      'daemonsets',
+    ]);
+  });
+
   test('emptyDir data and bare pods stop it before any eviction; DaemonSet and mirror pods stay', async () => {
     await plantRunning(
       workload('Deployment', 'default/plain', onWorker()),
@@ -203,6 +242,63 @@ test('the command does not outlive a killed run', async () => {
   running.child.kill('SIGKILL');
   await expect.poll(runs, { timeout: 10_000 }).toEqual(['stopped']);
   await h.kubectl('delete lease tasd-maintain -n kube-system');
+});
+
+test('Ctrl-Z is declined, and SIGSTOP ends the command before the lock expires', async () => {
+  const command = `trap 'echo stopped > ${folder}.log; exit 0' TERM; echo started; sleep 60 & wait`;
+  const running = h.tasd(maintain('worker-0 -T 5s', ['--exec', command]));
+  onTestFinished(() => void running.child.kill('SIGKILL'));
+  await eventually(() => running.stderr().includes('started'));
+  running.child.kill('SIGTSTP');
+  await eventually(() => running.stderr().includes('cannot be suspended'));
+  running.child.kill('SIGSTOP');
+  await expect.poll(runs, { timeout: 9000 }).toEqual(['stopped']);
+  running.child.kill('SIGCONT');
+  expect(await running).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining('tasd was suspended') as unknown,
+  });
+});
+
+test('a fix that would harm a node is refused before any drain, and what cannot be checked is a warning', async () => {
+  await h.ok('deploy api --wait');
+  const zones = Array.from({ length: 9 }, (_, id) => ({ name: `node-${id}`, type: 'Node' }));
+  const slice = (driver: string, nodeName: string) =>
+    object('resource.k8s.io/v1', 'ResourceSlice', nodeName, {
+      spec: { driver, nodeName, pool: { name: nodeName, generation: 1, resourceSliceCount: 1 } },
+    });
+  // Older control planes serve no ResourceSlices.
+  const slices = (await h.api.discovery.find(h.api, slice('', '')))
+    ? [slice('dra.cpu', 'worker-2'), slice('gpu.test', 'worker-0')]
+    : [];
+  await h.plant(topology('worker-1', { zones }), ...slices);
+  const { errors } = await h.json(1, maintain(ALL));
+  expect([errors, await cordoned(), runs()]).toMatchObject([
+    [
+      { reason: 'KubeletWouldNotStart', nodes: ['worker-1'] },
+      ...(slices.length > 0 ? [{ reason: 'CpuDriver', nodes: ['worker-2'] }] : []),
+    ],
+    [],
+    [],
+  ]);
+
+  const rule = (verbs: string, resources: string) => ({
+    apiGroups: ['*'],
+    verbs: verbs.split(' '),
+    resources: resources.split(' '),
+  });
+  const documented = await h.asUserWith(
+    rule('get create patch delete', 'leases'),
+    rule('get list patch', 'nodes deployments'),
+    rule('get', 'nodes/proxy configmaps'),
+    rule('list delete', 'pods'),
+    rule('create', 'pods/eviction'),
+    rule('get list', 'daemonsets noderesourcetopologies'),
+  );
+  expect((await h.json(0, maintain('worker-0'), documented)).warnings).toEqual([
+    ...(slices.length > 0 ? [expect.stringContaining('right to list ResourceSlices') as unknown] : []),
+    expect.stringContaining('cannot count the NUMA zones of 1 node (worker-0)'),
+  ]);
 });
 
 test('a caching scheduler that can run only on the node does not keep it cordoned', async () => {
