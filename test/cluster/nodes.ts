@@ -1,13 +1,22 @@
+import { valueOr } from '../../src/base/fact.js';
 import type { Api } from '../../src/kube/client/api.js';
+import { ifAllowed } from '../../src/kube/client/errors.js';
 import { Informer, type Store } from '../../src/kube/client/informer.js';
 import { EVENT, NODE, POD, SERVICE_ACCOUNT, TOPOLOGY } from '../../src/kube/kinds.js';
 import { slimNode } from '../../src/kube/nodes.js';
-import { controllerOf, isTerminating } from '../../src/kube/objects.js';
+import { controllerOf, isTerminating, type Ref } from '../../src/kube/objects.js';
 import type { Event, Node, Pod, Taint } from '../../src/kube/types.js';
 import type { ControlPlane } from './control-plane.js';
 import { ALIGNED, type KubeletConfig, Kubelets, NODE_ADDRESS } from './kubelets.js';
 import { KUBERNETES_VERSION } from './programs.js';
-import { isUpdaterPod, leadScheduling, programOf, publishTopology } from './programs-in-pods.js';
+import {
+  contend,
+  isUpdaterPod,
+  leaseOf,
+  nfdPeriodMs,
+  programOf,
+  publishTopology,
+} from './programs-in-pods.js';
 
 /** What becomes of a pod: it runs; it stays Pending; it turns Ready and does nothing; or it gets this status. */
 export type Fate = 'run' | 'hold' | 'idle' | { status: Pod['status']; events?: Partial<Event>[] };
@@ -28,8 +37,14 @@ interface Life {
   fate?: string;
   /** An updater reads these once, when it starts. */
   started?: { node: Node; kubelet: KubeletConfig };
+  /** When it next scans, or contends for its Lease. */
+  dueAt: number;
+  lease?: Ref;
+  leads?: boolean;
 }
 
+/** kube-scheduler's retry period. */
+const ELECTION_MS = 2000;
 const MERGE = 'application/strategic-merge-patch+json';
 
 /** Simulated two-zone nodes: they start and stop the pods that the real control plane binds to them. */
@@ -119,7 +134,7 @@ export class Nodes {
     for (const pod of this.pods.values()) {
       const node = pod.spec?.nodeName;
       if (node && isUpdaterPod(pod)) (served.has(node) ? this.doubled : served).add(node);
-      const life = this.lives.get(pod.metadata.uid ?? '') ?? { busy: false, retryAt: 0 };
+      const life = this.lives.get(pod.metadata.uid ?? '') ?? { busy: false, retryAt: 0, dueAt: 0 };
       this.lives.set(pod.metadata.uid ?? '', life);
       const work =
         node && !life.busy && Date.now() >= life.retryAt ? this.nextStep(pod, node, life) : undefined;
@@ -137,9 +152,23 @@ export class Nodes {
     if (fate === 'hold') return undefined;
     if (life.fate !== JSON.stringify(fate))
       return this.start(pod, node, fate, life).then(() => (life.fate = JSON.stringify(fate)));
-    if (fate !== 'run' || !life.started || this.topologies.has(node)) return undefined;
-    life.retryAt = Date.now() + 1000;
-    return this.scan(pod, life.started);
+    if (fate !== 'run' || Date.now() < life.dueAt) return undefined;
+    if (life.lease) return this.elect(pod, life, life.lease);
+    const period = nfdPeriodMs(pod);
+    // RTE's rewrites would change nothing, unless a test has edited the object and wants that to stay.
+    if (!life.started || (period === undefined && this.topologies.has(node))) return undefined;
+    return this.scan(pod, life.started).then(() => (life.dueAt = Date.now() + (period ?? 1000)));
+  }
+
+  /** A leader that may no longer renew its Lease exits. */
+  private async elect(pod: Pod, life: Life, lease: Ref): Promise<void> {
+    const runs = (name: string) =>
+      [...this.pods.values()].some((each) => each.metadata.name === name && !isTerminating(each));
+    life.dueAt = Date.now() + ELECTION_MS;
+    const leads = await ifAllowed(contend(await this.accountOf(pod), pod, lease, runs));
+    if (life.leads && !leads.known)
+      await this.setPodStatus(pod, { conditions: [{ type: 'Ready', status: 'False' }] });
+    life.leads = valueOr(leads, false);
   }
 
   private async finish(pod: Pod): Promise<unknown> {
@@ -191,11 +220,12 @@ export class Nodes {
     });
     if (fate === 'run' && isUpdaterPod(pod)) {
       life.started ??= { node, kubelet: this.kubelets.configs.get(nodeName) ?? ALIGNED };
-      await this.scan(pod, life.started);
-      life.retryAt = Date.now() + 1000;
+      // RTE writes before it turns Ready, and NFD only a whole period after.
+      const period = nfdPeriodMs(pod);
+      if (period === undefined) await this.scan(pod, life.started);
+      life.dueAt = Date.now() + (period ?? 1000);
     }
-    if (fate === 'run' && programOf(pod) === 'kube-scheduler')
-      await leadScheduling(await this.accountOf(pod), api, pod);
+    if (fate === 'run' && programOf(pod) === 'kube-scheduler') life.lease = await leaseOf(api, pod);
     if (fate === 'run' && pod.spec?.readinessGates) {
       // RTE sets its gates by reading and updating its own pod.
       const own = await this.accountOf(pod);

@@ -1,7 +1,8 @@
+import { milliseconds } from '../../src/base/time.js';
 import type { Api } from '../../src/kube/client/api.js';
 import { CONFIG_MAP, LEASE, NAMESPACE, NODE, TOPOLOGY } from '../../src/kube/kinds.js';
-import { type KubeObject, refOf } from '../../src/kube/objects.js';
-import type { ConfigMap, Node, Pod } from '../../src/kube/types.js';
+import { type KubeObject, type Ref, refOf } from '../../src/kube/objects.js';
+import type { ConfigMap, Lease, Node, Pod } from '../../src/kube/types.js';
 import { readSchedulerSettings } from '../../src/stack/schedulers/settings.js';
 import type { KubeletConfig } from './kubelets.js';
 
@@ -12,6 +13,17 @@ export function programOf(pod: Pod): string {
 
 export function isUpdaterPod(pod: Pod): boolean {
   return /^(resource-topology-exporter|nfd-topology-updater)$/.test(programOf(pod));
+}
+
+function flagIn(pod: Pod, name: string): string | undefined {
+  return pod.spec?.containers[0]?.args?.find((arg) => new RegExp(`^--?${name}=`).test(arg))?.split('=')[1];
+}
+
+/** How long after its start, and then how often, NFD scans. Undefined for any other program. */
+export function nfdPeriodMs(pod: Pod): number | undefined {
+  return programOf(pod) === 'nfd-topology-updater'
+    ? milliseconds(flagIn(pod, 'sleep-interval') ?? '60s')
+    : undefined;
 }
 
 /** Two zones of 8 CPUs and 32Gi. Without the static managers a real updater finds nothing to allocate. */
@@ -62,6 +74,12 @@ export async function publishTopology(api: Api, pod: Pod, node: Node, kubelet: K
     },
     { name: 'topologyManagerScope', value: flag('topology-manager-scope') ?? kubelet.topologyManagerScope },
   ];
+  // NFD's covers all pods, so each of its own changes it. RTE's covers those with exclusive resources.
+  if (flagIn(pod, 'pods-fingerprint') !== 'false')
+    attributes.push({
+      name: 'nodeTopologyPodsFingerprint',
+      value: `pfp0v001${rte ? '' : pod.metadata.name}`,
+    });
   const metadata = { name: node.metadata.name, ownerReferences };
   await put(
     api,
@@ -70,20 +88,30 @@ export async function publishTopology(api: Api, pod: Pod, node: Node, kubelet: K
   );
 }
 
-/** Takes the lease that the scheduler's config names, if it elects a leader. */
-export async function leadScheduling(api: Api, admin: Api, pod: Pod): Promise<void> {
+/** The Lease that a scheduler's config names, if it elects a leader. It reads that once, when it starts. */
+export async function leaseOf(admin: Api, pod: Pod): Promise<Ref | undefined> {
   const name = pod.spec?.volumes?.find(({ configMap }) => configMap)?.configMap?.name ?? '';
   const configMap = await admin.get<ConfigMap>({ ...CONFIG_MAP, namespace: pod.metadata.namespace, name });
   const lease = configMap && readSchedulerSettings(configMap)?.lease;
+  return lease && refOf({ ...LEASE, ...lease });
+}
+
+/** Takes the Lease if no running pod holds it, or renews it. Returns whether this pod leads. */
+export async function contend(
+  api: Api,
+  pod: Pod,
+  ref: Ref,
+  runs: (name: string) => boolean,
+): Promise<boolean> {
+  const live = await api.get<Lease>(ref);
+  const [holder = ''] = live?.spec?.holderIdentity?.split('_') ?? [];
+  if (holder !== pod.metadata.name && runs(holder)) return false;
+  const { apiVersion, kind, ...metadata } = ref;
   const spec = {
-    holderIdentity: pod.metadata.name,
-    leaseDurationSeconds: 86_400,
+    holderIdentity: `${pod.metadata.name}_${pod.metadata.uid ?? ''}`,
+    leaseDurationSeconds: 15,
     renewTime: new Date().toISOString().replace('Z', '000Z'),
   };
-  if (lease)
-    await put(
-      api,
-      { apiVersion: LEASE.apiVersion, kind: LEASE.kind, metadata: lease, spec },
-      'kube-scheduler',
-    );
+  await put(api, { apiVersion, kind, metadata: { ...live?.metadata, ...metadata }, spec }, 'kube-scheduler');
+  return true;
 }
