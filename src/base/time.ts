@@ -42,6 +42,8 @@ export interface Outstanding {
   /** Completes "Timed out waiting for ...". */
   readonly what: string;
   readonly hint?: string;
+  /** It may only be slow, so the deadline's own hint holds too. */
+  readonly maySucceed?: boolean;
   readonly nodes?: readonly string[];
 }
 
@@ -52,7 +54,9 @@ class Timeout extends Failure {
     outstanding?: Outstanding,
   ) {
     const message = `Timed out after ${duration}${outstanding ? ` waiting for ${sentence(outstanding.what)}` : '.'}`;
-    super({ reason: 'Timeout', message, hint: outstanding?.hint ?? hint, nodes: outstanding?.nodes });
+    const own = outstanding?.hint ?? hint;
+    const hints = outstanding?.maySucceed ? `${hint} ${own}` : own;
+    super({ reason: 'Timeout', message, hint: hints, nodes: outstanding?.nodes });
   }
 }
 

@@ -33,6 +33,7 @@ export const SERVICE_ACCOUNT = namespaced('v1', 'ServiceAccount', 'serviceaccoun
 export const DAEMON_SET = namespaced('apps/v1', 'DaemonSet', 'daemonsets');
 export const DEPLOYMENT = namespaced('apps/v1', 'Deployment', 'deployments');
 export const STATEFUL_SET = namespaced('apps/v1', 'StatefulSet', 'statefulsets');
+export const CONTROLLER_REVISION = namespaced('apps/v1', 'ControllerRevision', 'controllerrevisions');
 export const JOB = namespaced('batch/v1', 'Job', 'jobs');
 export const CRON_JOB = namespaced('batch/v1', 'CronJob', 'cronjobs');
 export const AUTOSCALER = namespaced('autoscaling/v2', 'HorizontalPodAutoscaler', 'horizontalpodautoscalers');

@@ -1,6 +1,6 @@
 import { partition } from 'es-toolkit';
 import { all, findingsOf, refuseIfAny } from '../base/errors.js';
-import { known, valueOf } from '../base/fact.js';
+import { known, valueOf, valueOr } from '../base/fact.js';
 import type { Finding } from '../base/finding.js';
 import { type Component, UPDATERS } from '../components/registry.js';
 import type { Spec } from '../config/spec.js';
@@ -10,23 +10,25 @@ import type { Waitable } from '../engine/plan/order.js';
 import { checkPermissions, isAdmin, listingMissing } from '../engine/plan/permissions.js';
 import { layOut } from '../engine/plan/preview.js';
 import type { Run } from '../engine/recorder.js';
+import { readInventory } from '../engine/state/inventory.js';
 import type { Api } from '../kube/client/api.js';
-import { ifAllowed, isForbidden } from '../kube/client/errors.js';
+import { ifAllowed, isForbidden, when } from '../kube/client/errors.js';
 import { isTerminating } from '../kube/objects.js';
 import { type Facts, readFacts } from '../platform/facts.js';
 import type { WorkloadSettings } from '../settings/component.js';
 import { cacheIsOn } from '../settings/scheduler.js';
 import { buildStack, type Stack } from '../stack/build.js';
 import { assignExtras, scopeExtras } from '../stack/customise/extras.js';
-import { adviseDeploy } from '../stack/guards/advice.js';
+import { adviseDeploy, NO_UPDATER } from '../stack/guards/advice.js';
 import { guardAssumptions, guardDeploy } from '../stack/guards/deploy.js';
 import { deployNeeds, readNeeds } from '../stack/guards/permissions.js';
 import { readRendered } from '../stack/machine-pools.js';
 import type { Situation } from '../stack/plans.js';
 import { EARLIER_INSTALLS, findLeftovers } from '../stack/predecessor.js';
-import { isScheduler, stampTopology } from '../stack/schedulers/cache.js';
+import { isScheduler, listUnfingerprinted, stampTopology } from '../stack/schedulers/cache.js';
 import { listSchedulers } from '../stack/schedulers/recognise.js';
 import { lacksUpdater, withDependencies } from '../stack/selection.js';
+import { findOrphans, judgeOrphans } from '../stack/updaters/orphans.js';
 import { readPolicies } from '../stack/updaters/policies.js';
 import { isUpdater, listUpdaters } from '../stack/updaters/recognise.js';
 import type { StackRequest } from './request.js';
@@ -115,30 +117,53 @@ export async function assess(
       policy: { ...options.deploy, earlier: EARLIER_INSTALLS },
       preview: purpose !== 'deploy',
     });
-  const caches = cacheIsOn(spec.scheduler) && names.includes('scheduler');
-  const [changeSet, updaters, schedulers] = await all([
+  const hasScheduler = names.includes('scheduler');
+  const caches = hasScheduler && cacheIsOn(spec.scheduler);
+  const absent = UPDATERS.filter(
+    ({ name }) => hasUpdater && !names.includes(name) && !retiring.includes(name),
+  );
+  const [compared, updaters, schedulers, silent, others] = await all([
     compareAll(),
-    hasUpdater || caches ? ifAllowed(listUpdaters(api)) : known([]),
+    hasUpdater || hasScheduler ? ifAllowed(listUpdaters(api)) : known([]),
     spec.updater.fingerprints ? [] : listSchedulers(api),
+    caches ? listUnfingerprinted(api) : [],
+    all(absent.map(({ name }) => readInventory(api, name, true).catch(when([403], [])))),
   ]).catch(listingMissing(missing));
+  const inventories = updaters.known && hasUpdater ? [...compared.inventories, ...others.flat()] : [];
+  const found = await findOrphans(api, inventories, valueOr(updaters, []));
+  const orphans = judgeOrphans(found, compared, valueOr(facts.nodes, []));
+  const changeSet = {
+    ...compared,
+    prune: { ...compared.prune, targets: [...orphans.targets, ...compared.prune.targets] },
+  };
 
   const denied = await missing(changeSet);
   const refused = changeSet.refused.filter(({ error }) => denied.length === 0 || !isForbidden(error));
   const refusals = [...denied, ...refused.flatMap(({ error }) => findingsOf(error))];
   // The guards would pass on what could not be read.
-  const blind = !updaters.known || (hasUpdater && !facts.nodes.known);
+  const blind = hasUpdater && !(updaters.known && facts.nodes.known);
   if (blind) refuseIfAny(refusals);
   const nodes = hasUpdater ? valueOf(facts.nodes) : [];
   const rendered = await readRendered(api, changeSet.changes);
-  const situation = { changeSet, nodes, updaters: valueOf(updaters), rendered };
+  const situation = { changeSet, nodes, updaters: hasUpdater || caches ? valueOf(updaters) : [], rendered };
+  const alone = hasScheduler && !hasUpdater && updaters.known && updaters.value.every(isTerminating);
   const [guesses, harmless] = partition(
     guardAssumptions(changeSet, assumptions),
     (each) => each.severity === 'error',
   );
   return {
     situation,
-    refusals: [...refusals, ...guesses, ...guardDeploy(situation, spec, options, schedulers)],
-    advice: [...harmless, ...adviseDeploy(situation, spec, options.deploy.allowEmpty)],
+    refusals: [
+      ...refusals,
+      ...guesses,
+      ...orphans.refusals,
+      ...guardDeploy(situation, spec, options, { schedulers, silent }),
+    ],
+    advice: [
+      ...harmless,
+      ...(alone ? [NO_UPDATER] : []),
+      ...adviseDeploy(situation, spec, options.deploy.allowEmpty),
+    ],
   };
 }
 

@@ -4,7 +4,7 @@ import { executePlan } from '../engine/execute/execute.js';
 import { Journal } from '../engine/execute/journal.js';
 import { withoutWayBack } from '../engine/plan/deploy.js';
 import type { Plan } from '../engine/plan/plan.js';
-import { preview } from '../engine/plan/preview.js';
+import { layOut, preview } from '../engine/plan/preview.js';
 import { readUndo } from '../engine/plan/rollback.js';
 import { Recorder } from '../engine/recorder.js';
 import { cacheIsOn } from '../settings/scheduler.js';
@@ -38,6 +38,8 @@ async function rollBack(
       readUndo(api, journal.entries, inventories),
       journal.entries.some(({ before }) => isUpdater(before)) ? listUpdaters(api) : [],
     ]);
+    for (const { component, object } of undo.restores) recorder.expect(component, object);
+    layOut(recorder, [], undo.created);
     await executePlan({ api, recorder }, planRollback(undo, { ...first, updaters }, canary?.undo ?? []));
   } catch (error) {
     recorder.fail(error);

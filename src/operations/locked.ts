@@ -36,7 +36,14 @@ export async function withLock<T, Result>(
     if (early.status === 'rejected') throw early.reason;
     const read = lock.contended ? await steps.read() : early.value;
     const recoveryApi = () =>
-      lock.guard(api.with({ signal: deadline(RECOVERY_TIME, 'Run the command again.') }));
+      lock.guard(
+        api.with({
+          signal: deadline(
+            RECOVERY_TIME,
+            'A rollback has that long at most. Deploy the old config to finish it.',
+          ),
+        }),
+      );
     return await steps.body({ api: lock.guard(api), recorder, read, recoveryApi });
   } finally {
     await lock.release(recorder);

@@ -18,6 +18,7 @@ import { planRemoval } from '../stack/plans.js';
 import { isInherited, PREDECESSOR, STACK_KINDS } from '../stack/predecessor.js';
 import { configuredUpdater, selectComponents } from '../stack/selection.js';
 import { TOPOLOGY_CRD } from '../stack/topology-crd.js';
+import { findOrphans } from '../stack/updaters/orphans.js';
 import { type ChangeReport, reportChanges } from './change-report.js';
 import { withLock } from './locked.js';
 import type { Request } from './request.js';
@@ -54,10 +55,16 @@ async function approveRemoval(run: Run, { options, components, namesApi }: Chose
     ...(adopt || name === 'nfd' ? (PREDECESSOR[name] ?? []) : []),
   ];
   const intent = { components: names, known: COMPONENT_NAMES, usual: usualRefs, kinds: STACK_KINDS };
-  const found = await readRemoval(run, { ...intent, adopts: adopt ? isInherited : undefined }).catch(
+  const read = await readRemoval(run, { ...intent, adopts: adopt ? isInherited : undefined }).catch(
     listingMissing(missing),
   );
 
+  const orphans = await findOrphans(
+    api,
+    read.ending,
+    read.targets.map(({ live }) => live),
+  );
+  const found = { ...read, targets: [...orphans, ...read.targets] };
   layOut(recorder, [], found.targets);
   const inherited = new Set(names.flatMap((name) => PREDECESSOR[name] ?? []).map(keyOf));
   for (const object of usual) inherited.delete(keyOf(object));

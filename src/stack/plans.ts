@@ -1,4 +1,5 @@
 import { refuseIfAny } from '../base/errors.js';
+import { UPDATERS } from '../components/registry.js';
 import type { RunOptions } from '../config/spec.js';
 import type { ChangeSet, Removal, Target } from '../engine/plan/change-set.js';
 import { deploySteps, intentSteps, removalSteps, withoutWayBack } from '../engine/plan/deploy.js';
@@ -7,12 +8,15 @@ import { type KeepRule, type Plan, planOf, type Step, stepId } from '../engine/p
 import { rollbackSteps, type Undo } from '../engine/plan/rollback.js';
 import { applySteps, waitStep } from '../engine/plan/steps.js';
 import type { Run } from '../engine/recorder.js';
+import { inventoryObject } from '../engine/state/inventory.js';
 import { awaitReady } from '../engine/wait/ready.js';
 import type { WaitOptions } from '../engine/wait/rollout.js';
 import { CRD, is } from '../kube/kinds.js';
 import { isTerminating, keyOf, type KubeObject, withoutServerFields } from '../kube/objects.js';
 import { reasonToKeep } from './guards/contents.js';
 import { rebootSteps, type Rendered } from './machine-pools.js';
+import { leaderSteps } from './schedulers/leader.js';
+import { orphanSteps } from './updaters/orphans.js';
 import { isUpdater } from './updaters/recognise.js';
 import { rolloutRules } from './updaters/rollout.js';
 import { sweepSteps } from './updaters/topologies.js';
@@ -39,7 +43,7 @@ function waitOptions({ deploy, wait }: RunOptions): (live: KubeObject) => WaitOp
   return (live) => ({
     allowEmpty: deploy.allowEmpty,
     maxUnready: wait.maxUnready,
-    rules: rolloutRules(live),
+    rules: { ...rolloutRules(live), undoneBy: deploy.atomic ? '--atomic' : undefined },
   });
 }
 
@@ -57,6 +61,7 @@ function updaterSteps(situation: Situation): Step[] {
   const blocks = [...(early ? writes : []), ...containersIn(prune.targets)];
   return [
     ...transitionSteps(moves, prune.targets),
+    ...orphanSteps(writes.length > 0 ? prune.targets : [], 'apply', writes),
     ...sweepSteps(prune, false, early ? 'apply' : 'clean up', blocks),
   ];
 }
@@ -65,11 +70,11 @@ export function planDeploy(situation: Situation, options: RunOptions): Plan {
   const { changeSet, rendered } = situation;
   const { atomic, canary } = options.deploy;
   const waits = options.wait.enabled || atomic || canary !== undefined;
-  const steps = deploySteps(changeSet, reasonToKeep, waits ? waitOptions(options) : undefined);
+  const steps = deploySteps(changeSet, reasonToKeep, waitOptions(options), waits);
   const reboots = waits
     ? rebootSteps(changeSet.changes, changeSet.prune.targets, rendered, 'await side effects')
     : [];
-  return planOf([updaterSteps(situation), steps, reboots], atomic);
+  return planOf([updaterSteps(situation), steps, reboots, waits ? leaderSteps(changeSet) : []], atomic);
 }
 
 /** The changes of all but the scheduler, then `waits`. It prunes only the updaters that make way. */
@@ -112,7 +117,9 @@ export function planUpdatersFirst(situation: Situation, options: RunOptions): Pl
 export function planRemoval(removal: Removal, { remove, wait }: RunOptions): Plan {
   const keep: KeepRule = async (api, container, leaving) =>
     remove.force && is(container, CRD) ? undefined : reasonToKeep(api, container, leaving);
+  const sweeps = UPDATERS.map(({ name }) => stepId('sweep', inventoryObject(name)));
   return planOf([
+    orphanSteps(removal.targets, 'delete workloads', sweeps),
     sweepSteps(removal, remove.keepTopology, 'clean up', containersIn(removal.targets)),
     removalSteps(removal, keep, wait.enabled),
     wait.enabled ? rebootSteps([], removal.targets, new Map(), 'await gone') : [],

@@ -119,9 +119,11 @@ test("takes over the predecessor's install in place, sheds what is stale, and re
 test("replaces the predecessor's NFD DaemonSet, and leaves its namespace", async () => {
   await installPredecessor('nfd');
   expect((await h.exits(1, 'deploy nfd')).stderr).toContain('--adopt');
-  expect(actions(await h.json(0, 'deploy topology-updater --updater-type NFD --adopt --wait'))).toContain(
-    'deleted DaemonSet nfd-topology-updater',
-  );
+  expect(
+    actions(
+      await h.json(0, 'deploy topology-updater --updater-type NFD --adopt --wait --updater-sync-period 1s'),
+    ),
+  ).toContain('deleted DaemonSet nfd-topology-updater');
   expect([
     isTerminating(await h.get({ ...NAMESPACE, name: 'node-feature-discovery' })),
     [...h.nodes.doubled],

@@ -93,7 +93,7 @@ test('a canary that turns ready and then falls over is undone', async () => {
 });
 
 test('an NFD canary that is ready but publishes nothing is undone', async () => {
-  await h.ok('deploy nfd --wait');
+  await h.ok('deploy nfd --wait --updater-sync-period 1s');
   const before = await h.podsByNode('tas-nfd');
   newPodsGet('idle');
   expect((await h.json(1, `deploy nfd --updater-sync-period 100ms ${CANARY} 1`)).errors).toMatchObject([

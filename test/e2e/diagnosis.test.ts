@@ -1,7 +1,8 @@
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test } from 'vitest';
 import { eventually } from '../cluster/processes.js';
+import { ROOT } from '../cluster/run.js';
 import { Harness, refuses, RTE, RTE_NAMESPACE } from './harness.js';
-import { namespace, object, pod, recordedFailure } from './objects.js';
+import { namespace, object, pod, podSpec, recordedFailure, workload } from './objects.js';
 
 const h = new Harness();
 
@@ -113,11 +114,34 @@ test('a NotReady node fails early, and --max-unready tolerates and lists it', as
   expect((await h.json(0, 'deploy rte --wait --max-unready 34%')).warnings).toEqual([
     expect.stringContaining('(worker-2): the node is NotReady'),
   ]);
-  const { errors } = await h.json(1, 'deploy rte --wait --max-unready 1 --updater-verbose 2');
-  expect(errors[0]).toMatchObject({ reason: 'RolloutStalled' });
-  await h.ok(
-    `deploy rte --wait --max-unready 1 --updater-verbose 2 -f ${h.config({ updater: { maxUnavailable: 2 } })}`,
+  await h.ok('deploy rte --wait --max-unready 1 --updater-verbose 2');
+  const upgraded = [...h.nodes.pods.values()].filter(({ spec }) =>
+    spec?.containers[0]?.args?.includes('-v=2'),
   );
+  expect(upgraded.map(({ spec }) => spec?.nodeName)).toEqual(
+    expect.arrayContaining(['worker-0', 'worker-1']),
+  );
+});
+
+test('a tolerated node whose new pod is broken stalls the rollout, and no other pod is replaced', async () => {
+  await h.ok('deploy rte --wait');
+  h.nodes.fate = ({ spec }) =>
+    spec?.containers[0]?.args?.includes('-v=2') ? recordedFailure('crash-loop') : 'run';
+  const { errors } = await h.json(1, 'deploy rte --wait --max-unready 1 --updater-verbose 2');
+  expect(errors).toMatchObject([
+    { reason: 'RolloutStalled' },
+    { reason: 'CrashLoop', nodes: [expect.any(String)] },
+  ]);
+});
+
+test('hints suit the workload, and name no pod that a rollback deletes', async () => {
+  const extra = h.file(workload('DaemonSet', 'picky', podSpec({}, { nodeSelector: { pool: 'none' } })));
+  expect((await failure(`--extra ${extra}`)).text).toMatch(
+    /picky matches no node.* Check its node selector, affinity/,
+  );
+  h.nodes.fate = () => recordedFailure('crash-loop');
+  const { hint } = await failure('--atomic');
+  expect(hint).toBe('The rollback deletes the new pods; to look at them, run again without --atomic.');
 });
 
 test('a DaemonSet deleted during the wait is a failure', async () => {
@@ -137,4 +161,17 @@ test('a paused Deployment fails the wait, with the way to resume it', async () =
   expect((await h.exits(1, 'deploy scheduler --wait --sched-verbose 2')).stderr).toContain(
     'kubectl rollout resume',
   );
+});
+
+test('a server that demands a quota for critical pods fails early, with the way out', async () => {
+  const { plane } = h.cluster;
+  await plane.restartApiServer({
+    'admission-control-config-file': `${ROOT}test/data/admission-critical-pods-need-quota.yaml`,
+  });
+  onTestFinished(() => plane.restartApiServer());
+  expect(await failure()).toMatchObject({
+    reason: 'Quota',
+    text: expect.stringContaining('priorityClassName') as unknown,
+  });
+  await h.ok(`deploy rte --wait -f ${h.config({ rte: { priorityClassName: '' } })}`);
 });

@@ -5,17 +5,18 @@ import { eventually } from '../cluster/processes.js';
 import { Harness, NFD, RTE, RTE_NAMESPACE } from './harness.js';
 
 const h = new Harness();
+const FAST = '--updater-sync-period 1s';
 
 /** A config that gives each updater the nodes of one pool: worker-0 is in a, the others in b. */
 async function split(rte: string, nfd: string): Promise<string> {
   await Promise.all(['a', 'b', 'b'].map((pool, index) => h.label(`worker-${index}`, { pool })));
-  return `-f ${h.config({ rte: { nodeSelector: { pool: rte } }, nfd: { nodeSelector: { pool: nfd } } })}`;
+  return `${FAST} -f ${h.config({ rte: { nodeSelector: { pool: rte } }, nfd: { nodeSelector: { pool: nfd } } })}`;
 }
 
 test('--replace-updater swaps the updaters, and a new namespace moves one, with never two on a node', async () => {
   await h.ok('deploy rte --wait');
   h.nodes.lingers = () => true;
-  const swap = h.tasd('deploy nfd --wait --replace-updater');
+  const swap = h.tasd(`deploy nfd --wait --replace-updater ${FAST}`);
   await eventually(() => swap.stderr().includes('3 pods left'));
   expect(await h.has(NFD)).toBe(false);
   h.nodes.lingers = () => false;
@@ -36,7 +37,7 @@ test.each([
   'nodes that %s gives up go to %s only once the old pods have ended',
   async (giver, taker, ref, [rte, nfd]) => {
     const config = await split(rte, nfd);
-    await h.ok(`deploy ${giver} --wait`);
+    await h.ok(`deploy ${giver} --wait ${FAST}`);
     expect((await h.json(1, `deploy rte nfd ${config} --canary 1`)).errors).toMatchObject([
       { reason: 'CanaryImpossible' },
     ]);
@@ -61,7 +62,7 @@ test.each(['rte nfd', 'rte --replace-updater'])(
     await Promise.all(['x', 'x', 'y'].map((side, index) => h.label(`worker-${index}`, { side })));
     const config = h.config({ rte: { nodeSelector: { side: 'x' } }, nfd: { nodeSelector: { side: 'y' } } });
     h.nodes.fate = ({ spec }) => (spec?.nodeName === 'worker-1' ? 'hold' : 'run');
-    const running = h.tasd(`deploy ${command} -f ${config} --atomic`);
+    const running = h.tasd(`deploy ${command} -f ${config} --atomic ${FAST}`);
     await eventually(async () => 'worker-1' in (await h.podsByNode()));
     h.nodes.lingers = ({ metadata }) => metadata.namespace === RTE_NAMESPACE;
     running.child.kill('SIGINT');

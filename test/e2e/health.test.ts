@@ -1,5 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { CLUSTER_ROLE, LEASE, NODE, TOPOLOGY } from '../../src/kube/kinds.js';
+import type { Pod } from '../../src/kube/types.js';
 import type { TopologyObject } from '../../src/numa/zones.js';
 import type { ExplainReport } from '../../src/operations/explain.js';
 import type { StatusReport } from '../../src/operations/status.js';
@@ -201,12 +202,15 @@ describe('status', () => {
 
   test('finds a lease with no holder, and pods that failed or wait on alignment', async () => {
     await h.ok('deploy --wait -R 2');
+    // Replicas that are still at work would take the Lease again.
+    const idles = ({ metadata }: Pod) => metadata.namespace === SCHEDULER.namespace;
+    h.nodes.fate = (each) => (idles(each) ? 'idle' : 'run');
     await h.edit(
       { ...LEASE, namespace: 'tas-scheduler', name: 'nrtmatch-scheduler' },
       { spec: { holderIdentity: '' } },
     );
     const { status } = recordedFailure('topology-affinity-error');
-    h.nodes.fate = ({ metadata }) => (metadata.name === 'wide' ? { status } : 'run');
+    h.nodes.fate = (each) => (each.metadata.name === 'wide' ? { status } : idles(each) ? 'idle' : 'run');
     await h.plant(
       pod('default/wide', podSpec({}, { nodeName: 'worker-0' })),
       pod('default/big', podSpec(guaranteed('12'), { schedulerName: SCHEDULER.name })),

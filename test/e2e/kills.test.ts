@@ -2,7 +2,8 @@ import { expect, test } from 'vitest';
 import { LEASE } from '../../src/kube/kinds.js';
 import { describe, type KubeObject, refOf, withoutServerFields } from '../../src/kube/objects.js';
 import { flushNamespaces } from '../cluster/reset.js';
-import { Harness } from './harness.js';
+import { Harness, NFD } from './harness.js';
+import { recordedFailure } from './objects.js';
 
 const h = new Harness({ workers: 1, keepApi: false });
 
@@ -19,7 +20,7 @@ async function state(): Promise<KubeObject[]> {
 }
 
 /** Runs a command and kills it once its nth write has landed. False if it ended with fewer. */
-async function killAfterWrite(n: number, command: string): Promise<boolean> {
+async function killAfterWrite(n: number, command: string, exitCode = 0): Promise<boolean> {
   const relay = await h.relay();
   let writes = 0;
   relay.handle = async (exchange) => {
@@ -34,7 +35,7 @@ async function killAfterWrite(n: number, command: string): Promise<boolean> {
   const running = h.tasd(command, relay.via);
   const { code, stderr } = await running;
   relay.close();
-  expect([0, null], stderr).toContain(code);
+  expect([exitCode, null], stderr).toContain(code);
   // The expiry of a killed run's lock has a test of its own.
   const lock = await h.api.get({ ...LEASE, namespace: 'kube-system', name: 'tasd-lock' });
   if (lock) await h.api.delete(lock);
@@ -80,5 +81,28 @@ test(
       await h.ok('deploy rte --wait');
     }
     expect(n).toBeGreaterThan(clean.length);
+  },
+);
+
+test(
+  'after SIGKILL at each write of a swap of updaters and of its rollback, a deploy converges, with never two on a node',
+  { timeout: 600_000 },
+  async () => {
+    // In one namespace, so that no round waits for another to go.
+    const config = h.config({
+      nfd: { namespace: 'tas-topology-updater' },
+      networkPolicy: { enabled: false },
+    });
+    const deploy = (updater: string) => `deploy ${updater} -f ${config} --replace-updater --wait`;
+    await h.ok(deploy('rte'));
+    const clean = await state();
+    h.nodes.fate = ({ metadata }) =>
+      metadata.name.startsWith(NFD.name) ? recordedFailure('crash-loop') : 'run';
+    let n = 1;
+    for (; await killAfterWrite(n, `${deploy('nfd')} --atomic`, 1); n++) {
+      await h.ok(deploy('rte'));
+      expect(await state(), `write ${n}`).toEqual(clean);
+    }
+    expect([n > 2 * clean.length, await state(), [...h.nodes.doubled]]).toEqual([true, clean, []]);
   },
 );

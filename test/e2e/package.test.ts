@@ -11,7 +11,7 @@ let env: Record<string, string> = {};
 
 const SCRIPT = `import { deploy, explain, plan, remove, render, status, UsageError, validate, type RunEvent } from 'tasd';
 const events: RunEvent['type'][] = [];
-const options = { components: ['nfd'], config: { wait: { enabled: true } } } as const;
+const options = { components: ['nfd'], config: { wait: { enabled: true }, updater: { syncPeriod: '1s' } } } as const;
 const pod = { kind: 'Pod', spec: { containers: [{ name: 'app', resources: { limits: { cpu: 9, memory: '1Gi' } } }] } };
 // @ts-expect-error The settings are typed.
 const refused = await render({ config: { scheduler: { replicas: 'many' } } }).catch((error: unknown) => error instanceof UsageError);

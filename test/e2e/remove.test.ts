@@ -40,7 +40,7 @@ test('removes everything in reverse order, by UID, with none of the flags of the
 });
 
 test("deletes an updater's NRTs only after its pods are gone, and leaves the CRD", async () => {
-  await h.ok('deploy nfd --wait');
+  await h.ok('deploy nfd --wait --updater-sync-period 1s');
   h.nodes.lingers = ({ spec }) => spec?.nodeName === 'worker-2';
   const first = h.tasd('remove nfd');
   await eventually(() => first.stderr().includes('1 pod left'));
@@ -81,7 +81,7 @@ test('leaves the NRTs of another install of the same updater, and those written 
 });
 
 test("--keep-topology keeps NFD's objects, although its namespace owned them", async () => {
-  await h.ok('deploy nfd --wait');
+  await h.ok('deploy nfd --wait --updater-sync-period 1s');
   await h.ok('remove --keep-topology');
   const kept = await h.api.list(TOPOLOGY);
   expect(kept.map(({ metadata }) => metadata.ownerReferences)).toEqual([undefined, undefined, undefined]);

@@ -65,7 +65,7 @@ test.each<[string, Situation, ConfigInput, string[]]>([
   ['no cache without fingerprints', situationOf([SCHEDULER], [withoutFingerprints()]), {}, []],
 ])('the guards on %s', (_name, situation, input, expected) => {
   const { spec, options } = settingsOf(input);
-  const refusals = guardDeploy(situation, spec, options, []);
+  const refusals = guardDeploy(situation, spec, options, { schedulers: [], silent: [] });
   expect(refusals.map(({ reason, liftedBy = '' }) => `${reason} ${liftedBy}`.trim())).toEqual(expected);
 });
 

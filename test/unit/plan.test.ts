@@ -118,7 +118,7 @@ describe('a plan', () => {
         'delete bindings: delete binding',
         'delete plain: delete map',
         'await ready: ready kept',
-        'delete volumes: delete claim',
+        'retire: delete claim',
         'delete containers: delete ns',
         'await gone: gone ns, gone claim, gone map, gone binding, gone app',
         'record result: inventory',
@@ -132,7 +132,7 @@ describe('a plan', () => {
         'delete bindings: delete binding',
         'delete plain: delete map',
         'clean up: sweep tasd-rte',
-        'delete volumes: delete claim',
+        'retire: delete claim',
         'delete containers: delete ns',
         'record result: inventory',
       ],
@@ -177,7 +177,12 @@ describe('a plan', () => {
     ['named', {}, ['kept']],
     ['only implied', { implied: ['rte'] }, ['kept', 'map']],
   ])('leaves the inventory of a component that is %s listing %j', (_name, more, expected) => {
-    const result = deploySteps(changeSetOf([configMap('kept')], [MAP], more), reasonToKeep).at(-1);
+    const result = deploySteps(
+      changeSetOf([configMap('kept')], [MAP], more),
+      reasonToKeep,
+      () => ({ allowEmpty: true, maxUnready: '0' }),
+      false,
+    ).at(-1);
     expect(result?.type === 'record' && result.content.members.map(({ name }) => name)).toEqual(expected);
   });
 });
@@ -222,6 +227,12 @@ describe('managed fields', () => {
       map({ a: '1', b: 'theirs' }, entry('tasd', data('a')), entry('other', data('b'))),
       map({ a: '1', b: '2' }, entry('tasd', data('a', 'b'))),
       { a: '1', b: 'theirs' },
+    ],
+    [
+      'leaves what someone else has set since',
+      map({ a: '1', b: '1' }, entry('tasd', data('a', 'b'))),
+      map({ a: '2', b: '3' }, entry('tasd', data('a')), entry('other', data('b'))),
+      { a: '1' },
     ],
     [
       'gives back what an adoption shed',

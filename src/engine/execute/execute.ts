@@ -1,6 +1,6 @@
 import { failure } from '../../base/errors.js';
 import { CRD, is, POD, runsPods } from '../../kube/kinds.js';
-import { describe, keyOf, type KubeObject, type Ref, refOf } from '../../kube/objects.js';
+import { describe, isTerminating, keyOf, type KubeObject, type Ref, refOf } from '../../kube/objects.js';
 import { actionOf } from '../plan/change.js';
 import type { Target } from '../plan/change-set.js';
 import { contains, stageOf } from '../plan/order.js';
@@ -18,7 +18,7 @@ import { restore } from './restore.js';
 type Result = 'done' | 'moot' | 'failed';
 
 /** A failure in any other phase ends the plan. */
-const GOES_ON = /^(delete .*|clean up|await gone)$/;
+const GOES_ON = /^(delete .*|retire|clean up|await gone)$/;
 /** After one of these waits has failed, the others get this long, since the deadline would only delay the news. */
 const HOPELESS_MS = 1000;
 const ENDS_EARLY = /^await (side effects|ready)$/;
@@ -103,6 +103,7 @@ class Execution {
       case 'restore':
         if (await restore(run, object))
           run.recorder.record(component, object, 'configured', { reason: 'restored' });
+        else run.recorder.record(component, object, 'unchanged');
         break;
       case 'delete':
         return this.delete(run, step);
@@ -131,7 +132,7 @@ class Execution {
     { component = '', object, keep }: Extract<Step, { type: 'delete' }>,
   ): Promise<Result> {
     const reason = await keep?.(run.api, object, this.leaving);
-    if (!reason) this.journal.note(component, object, object);
+    if (!reason && !isTerminating(object)) this.journal.note(component, object, object);
     const outcome: Outcome = reason
       ? { action: 'kept', lingers: false, live: object, reason }
       : await deleteOne(run, object);

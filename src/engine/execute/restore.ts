@@ -1,26 +1,44 @@
 import { isDeepStrictEqual } from 'node:util';
+import { failure } from '../../base/errors.js';
 import { retryOnConflict } from '../../kube/client/errors.js';
-import { isTerminating, type KubeObject, refOf, withoutServerFields } from '../../kube/objects.js';
+import { describe, isTerminating, type KubeObject, refOf, withoutServerFields } from '../../kube/objects.js';
 import type { Run } from '../recorder.js';
 import { readMember } from '../state/inventory.js';
 import { restoringManifest } from '../state/managed-fields.js';
-import { ownerOf } from '../state/ownership.js';
+import { describeOwner, ownerOf } from '../state/ownership.js';
 import { awaitGone } from '../wait/gone.js';
 import { deleteOne } from './delete.js';
+
+/** Makes a deleted object again, and gives each field back to the manager that had it. */
+async function recreate({ api }: Run, before: KubeObject): Promise<void> {
+  const made = await api.apply(restoringManifest(before), { over: null });
+  const { managedFields } = before.metadata;
+  const unpinned = { ...made, metadata: { ...made.metadata, resourceVersion: undefined } };
+  if (managedFields?.length)
+    await api.patch(unpinned, { metadata: { uid: made.metadata.uid, managedFields } });
+}
 
 /** Puts one object back as it was. Returns false if there was nothing of this run's to undo. */
 export function restore(run: Run, before: KubeObject): Promise<boolean> {
   return retryOnConflict(async (attempt) => {
-    let now = await readMember(run.api, refOf(before));
-    const same = now && isDeepStrictEqual(withoutServerFields(now), withoutServerFields(before));
+    const now = await readMember(run.api, refOf(before));
     const original = now?.metadata.uid === before.metadata.uid;
-    if (now && !isTerminating(now) && (same || !ownerOf(now))) return attempt > 1;
-    // An object that was recreated differs in an immutable field, so it is recreated once more.
-    if (now && (!original || isTerminating(now))) {
-      await awaitGone(run, (await deleteOne(run, now)).live);
-      now = undefined;
+    if (now && !isTerminating(now)) {
+      const neverAdopted = original && !ownerOf(before) && !ownerOf(now);
+      if (neverAdopted || isDeepStrictEqual(withoutServerFields(now), withoutServerFields(before)))
+        return attempt > 1;
+      if (!ownerOf(now)) {
+        const message = `${describe(now)} was not restored, since it now belongs to ${describeOwner(now)}.`;
+        throw failure('NotOwned', message, 'Have its owner remove it, then deploy the old config.');
+      }
+      if (original) {
+        await run.api.apply(restoringManifest(before, now), { over: now, force: true });
+        return true;
+      }
     }
-    await run.api.apply(restoringManifest(before, now ?? before), { over: now ?? null, force: true });
+    // An object that was recreated differs in an immutable field, so it is recreated once more.
+    if (now) await awaitGone(run, (await deleteOne(run, now)).live);
+    await recreate(run, before);
     return true;
   });
 }

@@ -2,11 +2,12 @@ import { uniqBy } from 'es-toolkit';
 import { all, failure } from '../../base/errors.js';
 import type { Api } from '../../kube/client/api.js';
 import { ApiError, hasCode, when } from '../../kube/client/errors.js';
-import { is, NAMESPACE, SYSTEM_NAMESPACE } from '../../kube/kinds.js';
+import { DAEMON_SET, is, NAMESPACE, SYSTEM_NAMESPACE } from '../../kube/kinds.js';
 import { describe, isTerminating, keyOf, type KubeObject, refOf } from '../../kube/objects.js';
 import type { Run } from '../recorder.js';
 import { type Inventory, type JournalEntry, readInventory, readMember } from '../state/inventory.js';
 import { claimantOf, ownerOf } from '../state/ownership.js';
+import { isInstalled, listSigns, recoverInventory } from '../state/recovery.js';
 import { type Change, compare, type Policy } from './change.js';
 import { byStage, contains, stageOf, type Waitable } from './order.js';
 
@@ -118,25 +119,30 @@ export async function findOwned(
 export async function readChangeSet(run: Run, intent: Intent): Promise<ChangeSet> {
   const { components, retiring, implied, policy } = intent;
   const wanted = new Set(intent.waitables.map(({ object }) => keyOf(object)));
-  const readUnwanted = async () => {
-    const inventories = await all([...components, ...retiring].map((name) => readInventory(run.api, name)));
+  const unwantedIn = (inventories: readonly Inventory[]) => {
     const members = inventories
       .filter(({ component }) => !implied.includes(component))
       .flatMap(({ component, content }) => content.members.map((ref) => ({ component, ref })));
-    return {
-      inventories,
-      unwanted: await findOwned(
-        run.api,
-        members.filter(({ ref }) => !wanted.has(keyOf(ref))),
-      ),
-    };
+    return findOwned(
+      run.api,
+      members.filter(({ ref }) => !wanted.has(keyOf(ref))),
+    );
   };
-  const [compared, { inventories, unwanted }] = await all([compareAll(run, intent), readUnwanted()]);
+  const reading = all([...components, ...retiring].map((name) => readInventory(run.api, name)));
+  const [compared, stored, listed, signs] = await all([
+    compareAll(run, intent),
+    reading,
+    reading.then(unwantedIn),
+    listSigns(run.api, retiring.length > 0 ? [DAEMON_SET] : []),
+  ]);
+  const seen = [...signs, ...compared.changes.flatMap(({ live }) => live ?? [])];
+  const inventories = await all(stored.map((inventory) => recoverInventory(run, inventory, seen)));
+  const unwanted = [...listed, ...(await unwantedIn(inventories.filter(({ lost }) => lost)))];
   const leftovers = intent.leftovers.filter(
     ({ live }) => !wanted.has(keyOf(live)) && !ownerOf(live) && !claimantOf(live),
   );
   const targets = uniqBy([...unwanted, ...leftovers], ({ live }) => keyOf(live));
   targets.sort((a, b) => byStage(b.live, a.live));
-  const ending = inventories.filter(({ component, live }) => live && retiring.includes(component));
+  const ending = inventories.filter((each) => isInstalled(each) && retiring.includes(each.component));
   return { ...compared, policy, implied, prune: { targets, ending }, inventories };
 }

@@ -3,7 +3,8 @@ import type { Content, Inventory } from '../state/inventory.js';
 import { awaitReady } from '../wait/ready.js';
 import type { WaitOptions } from '../wait/rollout.js';
 import type { ChangeSet, Removal } from './change-set.js';
-import type { KeepRule, PlanPhase, Step } from './plan.js';
+import { type KeepRule, type PlanPhase, type Step, stepId } from './plan.js';
+import { rightsInUse } from './rights.js';
 import { applySteps, deleteSteps, recordStep, waitStep } from './steps.js';
 
 /** What an inventory lists once the changes are made. Nothing of an implied component is dropped. */
@@ -33,20 +34,35 @@ export function withoutWayBack({ content: { canary } }: Inventory): Content['can
   return canary && { nodes: canary.nodes, changes: [] };
 }
 
-/** Record, apply, prune, wait if there are options for that, and record again. */
+/** Record, apply, prune, wait and record again. Without `waits`, it still outwaits pods whose rights it takes. */
 export function deploySteps(
   changeSet: ChangeSet,
   keep: KeepRule,
-  waitOptions?: (live: KubeObject) => WaitOptions,
+  waitOptions: (live: KubeObject) => WaitOptions,
+  waits: boolean,
 ): Step[] {
-  const { changes, inventories, prune } = changeSet;
-  const ready = changes.flatMap(({ waitable: { component, object } }) =>
-    waitOptions
-      ? waitStep('ready', 'await ready', { component, live: object }, (run, live) =>
-          awaitReady(run, live, waitOptions(live)),
-        )
-      : [],
+  const { changes, inventories, prune, policy } = changeSet;
+  const inUse = rightsInUse(changeSet);
+  const ready = (waits ? changes : inUse.workloads).map(({ waitable: { component, object } }) =>
+    waitStep('ready', 'await ready', { component, live: object }, (run, live) =>
+      awaitReady(run, live, waitOptions(live)),
+    ),
   );
+  const retired = deleteSteps(inUse.pruned, keep, waits).map((step): Step =>
+    step.type === 'delete' ? { ...step, phase: 'retire' } : step,
+  );
+  const narrowing = [...inUse.narrowed.keys()].map((change): Step => {
+    const { component, object } = change.waitable;
+    return {
+      type: 'apply',
+      id: stepId('narrow', object),
+      phase: 'retire',
+      component,
+      object,
+      change,
+      policy,
+    };
+  });
   const results = inventories.map((inventory) => {
     const more = { leaving: prune.targets, ends: prune.ending.includes(inventory) };
     return recordStep('record result', inventory, { members: wantedBy(changeSet, inventory) }, more);
@@ -55,7 +71,9 @@ export function deploySteps(
     ...intentSteps(changeSet, 'record intent', withoutWayBack),
     ...applySteps(changeSet),
     ...intentSteps(changeSet, 'record applied', () => undefined),
-    ...deleteSteps(prune.targets, keep, waitOptions !== undefined),
+    ...retired,
+    ...narrowing,
+    ...deleteSteps(prune.targets, keep, waits),
     ...ready,
     ...results,
   ];
@@ -67,5 +85,9 @@ export function removalSteps({ targets, ending }: Removal, keep: KeepRule, wait:
   const results = ending.map((each) =>
     recordStep('record result', each, content, { leaving: targets, ends: true }),
   );
-  return [...deleteSteps(targets, keep, wait), ...results];
+  // Were the run cut off, nothing else might show that there is more to find.
+  const found = ending
+    .filter(({ lost }) => lost)
+    .map((each) => recordStep('record intent', each, { ...each.content, removing: true }));
+  return [...found, ...deleteSteps(targets, keep, wait), ...results];
 }

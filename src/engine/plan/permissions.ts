@@ -56,7 +56,8 @@ async function expand(api: Api, { verbs, on, subresource }: Need): Promise<Permi
   return verbs.map((verb) => ({ verb, group: groupOf(on), resource, namespace, name }));
 }
 
-function granted(
+/** Each single permission in a rule. */
+export function granted(
   { apiGroups = [], resources = [], verbs, resourceNames }: PolicyRule,
   namespace?: string,
 ): Permission[] {

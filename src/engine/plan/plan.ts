@@ -20,8 +20,8 @@ export const PHASES = [
   // What an object sets off, such as reboots, would look like a fault of the pods.
   'await side effects',
   'await ready',
-  // No rollback could bring these back with their contents, so they go last.
-  'delete volumes',
+  // Rights that the old pods used, and what no rollback could bring back with its contents.
+  'retire',
   'delete containers',
   'await gone',
   'record result',

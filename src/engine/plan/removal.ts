@@ -6,6 +6,7 @@ import { keyOf, type Kind, type KubeObject, type Ref } from '../../kube/objects.
 import type { Run } from '../recorder.js';
 import { readInventory, readMember } from '../state/inventory.js';
 import { claimantOf, COMPONENT_LABEL, ID_LABEL, MANAGED_BY, ownerOf } from '../state/ownership.js';
+import { isInstalled, recoverInventory } from '../state/recovery.js';
 import type { Removal, Target } from './change-set.js';
 import { byStage } from './order.js';
 
@@ -28,14 +29,16 @@ export interface FoundRemoval extends Removal {
 }
 
 /** Finds everything that a removal will delete. It writes nothing. */
-export async function readRemoval({ api }: Run, intent: RemovalIntent): Promise<FoundRemoval> {
+export async function readRemoval(run: Run, intent: RemovalIntent): Promise<FoundRemoval> {
+  const { api } = run;
   const labels = `${MANAGED_BY}=tasd,!${ID_LABEL}`;
   const [inventories, lists] = await all([
     all(intent.known.map((component) => readInventory(api, component, true))),
     all(intent.kinds.map((kind) => api.list(kind, { labels }).catch(when([403], [])))),
   ]);
   const labelled = new Map<string, KubeObject>(lists.flat().map((live) => [keyOf(live), live]));
-  const selected = inventories.filter(({ component }) => intent.components.includes(component));
+  const stored = inventories.filter(({ component }) => intent.components.includes(component));
+  const selected = await all(stored.map((each) => recoverInventory(run, each, lists.flat())));
   const found = await all(
     selected.flatMap(({ component, content, live: exists }) =>
       [...content.members, ...(exists && !intent.adopts ? [] : intent.usual(component))].map(async (ref) => {
@@ -70,7 +73,7 @@ export async function readRemoval({ api }: Run, intent: RemovalIntent): Promise<
   const position = ({ component }: Target) => intent.known.indexOf(component);
   return {
     targets: targets.sort((a, b) => byStage(b.live, a.live) || position(b) - position(a)),
-    ending: selected.filter(({ live }) => live),
+    ending: selected.filter(isInstalled),
     absent: named.filter(({ live }) => !live),
     foreign: present.filter(
       ({ live }) => !ownerOf(live) && !targets.some((target) => keyOf(target.live) === keyOf(live)),

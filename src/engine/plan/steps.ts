@@ -6,6 +6,7 @@ import { awaitReady } from '../wait/ready.js';
 import type { ChangeSet, Target } from './change-set.js';
 import { contains, stageOf } from './order.js';
 import { type KeepRule, type PlanPhase, type Step, stepId } from './plan.js';
+import { rightsInUse } from './rights.js';
 
 type Until = Extract<Step, { type: 'wait' }>['until'];
 
@@ -32,8 +33,11 @@ export function recordStep(
 }
 
 /** Applies each object once those it needs are in place: a CRD established, and a terminating namesake gone. */
-export function applySteps({ changes, policy }: Pick<ChangeSet, 'changes' | 'policy'>): Step[] {
-  return changes.flatMap((change) => {
+export function applySteps(changeSet: ChangeSet): Step[] {
+  const { changes, policy } = changeSet;
+  const { narrowed } = rightsInUse(changeSet);
+  return changes.flatMap((planned) => {
+    const change = narrowed.get(planned) ?? planned;
     const { component, object, needs: keys } = change.waitable;
     const id = stepId('write', object);
     const needs = keys.flatMap((key) => [`write ${key}`, `established ${key}`]);
@@ -48,7 +52,7 @@ export function applySteps({ changes, policy }: Pick<ChangeSet, 'changes' | 'pol
 }
 
 function deletePhase(object: KubeObject): PlanPhase {
-  if (object.kind.startsWith('PersistentVolume')) return 'delete volumes';
+  if (object.kind.startsWith('PersistentVolume')) return 'retire';
   const stage = stageOf(object);
   return stage === 'plain' ? 'delete plain' : `delete ${stage}s`;
 }

@@ -29,8 +29,14 @@ const contentSchema = z.object({
   members: z.array(refSchema),
   /** A removal began and has not ended. */
   removing: z.optional(z.boolean()),
-  /** A canary began and was neither promoted nor undone. */
-  canary: z.optional(z.object({ nodes: z.array(z.string()), changes: z.array(changeSchema) })),
+  /** A canary began and was neither promoted nor undone. `unsaved` are changes whose old state is not here. */
+  canary: z.optional(
+    z.object({
+      nodes: z.array(z.string()),
+      changes: z.array(changeSchema),
+      unsaved: z.optional(z.array(refSchema)),
+    }),
+  ),
 });
 
 export type Content = z.output<typeof contentSchema>;
@@ -42,8 +48,9 @@ export type JournalEntry = z.output<typeof changeSchema>;
 export interface Inventory {
   readonly component: string;
   readonly content: Content;
-  /** Absent if the component is not installed. */
+  /** Absent if the component is not installed, or if the inventory is `lost` and its members were searched for. */
   readonly live?: ConfigMap;
+  readonly lost?: boolean;
 }
 
 /** The inventory's ConfigMap, by name alone. */

@@ -9,6 +9,10 @@ function isOurs({ manager, operation, subresource }: ManagedFields): boolean {
   return manager === FIELD_MANAGER && operation === 'Apply' && !subresource;
 }
 
+function entriesOf({ metadata }: KubeObject): ManagedFields[] {
+  return (metadata.managedFields ?? []).filter(({ subresource }) => subresource !== 'status');
+}
+
 function union(entries: readonly ManagedFields[]): Fields {
   return entries.reduce<Fields>((fields, entry) => overlay(fields, entry.fieldsV1 ?? {}), {});
 }
@@ -36,27 +40,48 @@ function project(fields: Fields, value: unknown): unknown {
   );
 }
 
-function extract(live: KubeObject, entries: readonly ManagedFields[]): KubeObject {
+function extract(live: KubeObject, fields: Fields): KubeObject {
   const { name, namespace } = live.metadata;
   const identity = {
     apiVersion: live.apiVersion,
     kind: live.kind,
     metadata: namespace ? { name, namespace } : { name },
   };
-  return overlay(identity, project({ '.': {}, ...union(entries) }, live) as Fields) as KubeObject;
+  return overlay(identity, project({ '.': {}, ...fields }, live) as Fields) as KubeObject;
 }
 
 /** What tasd last applied, less whatever others have taken over or removed since. */
 export function appliedPart(live: KubeObject): KubeObject {
-  return extract(live, live.metadata.managedFields?.filter(isOurs) ?? []);
+  return extract(live, union(entriesOf(live).filter(isOurs)));
 }
 
-/** The manifest that turns `now` back into `before`: the old value of each field that tasd owned then or owns now. */
-export function restoringManifest(before: KubeObject, now: KubeObject): KubeObject {
-  const then = (before.metadata.managedFields ?? []).filter((entry) => !entry.subresource);
+/** `fields`, less those that are `theirs` alone. An item of a list keeps the keys that name it. */
+function subtract(fields: Fields, theirs: unknown, ours: unknown, keys: readonly string[] = []): Fields {
+  const rest = Object.entries(fields as Record<string, Fields>).flatMap(
+    ([field, inner]): [string, Fields][] => {
+      const [their, our] = [theirs, ours].map((set) => (isFields(set) ? set[field] : undefined));
+      if (!their || keys.includes(field.slice(2))) return [[field, inner]];
+      if (Object.keys(inner).length === 0) return our ? [[field, inner]] : [];
+      const itemKeys = field.startsWith('k:') ? Object.keys(JSON.parse(field.slice(2)) as Fields) : [];
+      const left = subtract(inner, their, our, itemKeys);
+      return Object.keys(left).length > 0 ? [[field, left]] : [];
+    },
+  );
+  return Object.fromEntries(rest);
+}
+
+/**
+ * The manifest that turns `now` back into `before`: the old value of each field that tasd owned then or owns now,
+ * but for those that others have set since. For an object that is gone, it has every field, whoever owned it.
+ */
+export function restoringManifest(before: KubeObject, now?: KubeObject): KubeObject {
+  const then = entriesOf(before);
+  if (!now) return extract(before, union(then));
+  const ours = entriesOf(now).filter(isOurs);
   // An adopted object had no fields of tasd's, so it gets back those of whoever made it.
   const owned = then.some(isOurs) ? then.filter(isOurs) : then;
-  return extract(before, [...owned, ...(now.metadata.managedFields ?? []).filter(isOurs)]);
+  const theirs = union(entriesOf(now).filter((entry) => !isOurs(entry)));
+  return extract(before, subtract(union([...owned, ...ours]), theirs, union(ours)));
 }
 
 /** The entries of whatever installed an object, as opposed to controllers and later edits by hand. */

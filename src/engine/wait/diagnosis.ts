@@ -4,14 +4,17 @@ import { nameNodes, nameSome, sentence } from '../../base/text.js';
 import type { Informer } from '../../kube/client/informer.js';
 import { condition, describe, isTrue, type KubeObject } from '../../kube/objects.js';
 import type { Event, Node, Pod } from '../../kube/types.js';
+import type { Run } from '../recorder.js';
 
 /** What the caller knows about one workload's pods, beyond what their status says. */
 export interface RolloutRules {
   /** How long a running pod may lack its readiness gates. */
   readonly gatePatienceMs?: number;
-  readonly hints?: Partial<Record<'mount' | 'gate' | 'lacking' | 'noNodes' | 'stalled', string>>;
+  readonly hints?: Partial<Record<'mount' | 'gate' | 'denied' | 'lacking' | 'noNodes' | 'stalled', string>>;
   /** Starts to follow what each node needs besides a ready pod. The result names what a node still lacks. */
-  readonly followNodes?: (informer: Informer) => (node: string) => string | undefined;
+  readonly followNodes?: (informer: Informer, run: Run) => (node: string, pod: Pod) => string | undefined;
+  /** The flag under which a failure is rolled back, so that its pods are gone before anyone can look. */
+  readonly undoneBy?: string;
 }
 
 /** Why a pod is not ready. Its message is a clause, to follow the names of the pods or nodes. */
@@ -32,8 +35,20 @@ function occurrences(events: readonly Event[]): number {
   return events.reduce((total, event) => total + (event.series?.count ?? event.count ?? 1), 0);
 }
 
-function logsHint({ metadata }: Pod, flags = ''): string {
-  return `Read its log: kubectl logs -n ${metadata.namespace ?? ''} ${metadata.name}${flags}`;
+/** How to look at pods with this kubectl command, unless a rollback will have deleted them by then. */
+export function lookHint({ undoneBy }: RolloutRules, command: string): string {
+  return undoneBy
+    ? `The rollback deletes the new pods; to look at them, run again without ${undoneBy}.`
+    : `Look closer: kubectl ${command}`;
+}
+
+function logsHint({ metadata }: Pod, rules: RolloutRules, flags = ''): string {
+  return lookHint(rules, `logs -n ${metadata.namespace ?? ''} ${metadata.name}${flags}`);
+}
+
+/** The hint for a socket that the pod may not use, if the text tells of one. */
+function deniedHint(text: string | undefined, rules: RolloutRules): string | undefined {
+  return text?.includes('connect: permission denied') ? rules.hints?.denied : undefined;
 }
 
 function imageTrouble({ image, state }: Status, events: readonly Event[]): Trouble | undefined {
@@ -55,6 +70,7 @@ function imageTrouble({ image, state }: Status, events: readonly Event[]): Troub
 function containerTrouble(
   pod: Pod,
   { name, state, lastState, restartCount, ready }: Status,
+  rules: RolloutRules,
 ): Trouble | undefined {
   const { reason = '', message = '' } = state?.waiting ?? {};
   if (/^(CreateContainer(Config)?Error|RunContainerError)$/.test(reason)) {
@@ -76,7 +92,7 @@ function containerTrouble(
   const hint =
     ended?.reason === 'OOMKilled'
       ? "Raise the memory limit under the component's resources in tasd.yaml."
-      : logsHint(pod, ' --previous');
+      : (deniedHint(ended?.message, rules) ?? logsHint(pod, rules, ' --previous'));
   return troubleOf('CrashLoop', cause, hint, restartCount >= 2 ? 0 : 30_000);
 }
 
@@ -108,7 +124,7 @@ function gateTrouble(pod: Pod, rules: RolloutRules): Trouble | undefined {
     return `${conditionType} is ${gate ? `${gate.status} (${gate.message ?? gate.reason ?? 'no reason given'})` : 'not set'}`;
   });
   const cause = `the pod runs, but its readiness gate ${states.join(' and ')}`;
-  const hint = `${rules.hints?.gate ?? ''} ${logsHint(pod)}`.trim();
+  const hint = deniedHint(cause, rules) ?? `${rules.hints?.gate ?? ''} ${logsHint(pod, rules)}`.trim();
   return troubleOf('ReadinessGate', cause, hint, rules.gatePatienceMs ?? GATE_PATIENCE_MS);
 }
 
@@ -116,7 +132,7 @@ function gateTrouble(pod: Pod, rules: RolloutRules): Trouble | undefined {
 export function diagnosePod(pod: Pod, events: readonly Event[], rules: RolloutRules): Trouble | undefined {
   const statuses = [...(pod.status?.initContainerStatuses ?? []), ...(pod.status?.containerStatuses ?? [])];
   const ofContainer = statuses
-    .map((status) => imageTrouble(status, events) ?? containerTrouble(pod, status))
+    .map((status) => imageTrouble(status, events) ?? containerTrouble(pod, status, rules))
     .find(Boolean);
   return ofContainer ?? mountTrouble(pod, events, rules) ?? schedulingTrouble(pod) ?? gateTrouble(pod, rules);
 }
@@ -126,7 +142,7 @@ export function diagnoseNode(node: Node, now = Date.now()): Trouble | undefined 
   if (!ready || ready.status === 'True') return undefined;
   // A node that has only just joined or rebooted gets a minute.
   const downMs = now - Date.parse(ready.lastTransitionTime ?? '');
-  const hint = 'Repair or delete the node, or pass --max-unready to go on without it.';
+  const hint = 'Repair or delete the node, or set --max-unready to the number of nodes that may stay so.';
   return troubleOf('NodeNotReady', 'the node is NotReady', hint, downMs < 60_000 ? 60_000 : 0);
 }
 
@@ -138,6 +154,10 @@ export function refusedPods(workload: KubeObject, text: string): Finding {
     const level = `kubectl label --overwrite namespace ${namespace} pod-security.kubernetes.io/enforce=privileged`;
     const hint = `Change what it names, choose another namespace, or let this one admit them: by a patch in tasd.yaml if tasd made it, else with "${level}".`;
     return fault('PodSecurity', message, hint);
+  }
+  if (text.includes('insufficient quota to match these scopes')) {
+    const hint = `The server admits this priority class only under a ResourceQuota for it in ${namespace}. Give one as an extra, or set the component's priorityClassName to "" in tasd.yaml.`;
+    return fault('Quota', message, hint);
   }
   if (!text.includes('quota'))
     return fault('PodsRefused', message, 'Meet the admission rule that it names, then run again.');

@@ -13,6 +13,7 @@ import { isCurrent } from '../state/template-hash.js';
 import {
   diagnoseNode,
   diagnosePod,
+  lookHint,
   refusedPods,
   type RolloutRules,
   type Trouble,
@@ -36,7 +37,7 @@ const PROBE_INTERVAL_MS = 2000;
 export class RolloutWatch {
   readonly perNode: boolean;
 
-  private readonly lacks?: (node: string) => string | undefined;
+  private readonly lacks?: (node: string, pod: Pod) => string | undefined;
   private pods?: Store<Pod>;
   private events?: Store<Event>;
   private nodes?: Store<Node>;
@@ -53,8 +54,13 @@ export class RolloutWatch {
   ) {
     this.perNode = is(workload, DAEMON_SET);
 
-    this.lacks = this.rules.followNodes?.(informer);
+    this.lacks = this.rules.followNodes?.(informer, run);
     if (this.perNode) this.pods = informer.follow<Pod>(POD, podsOf(workload));
+  }
+
+  get lackingHint(): string {
+    const { namespace = '', name } = this.workload.metadata;
+    return `${this.rules.hints?.lacking ?? ''} ${lookHint(this.rules, `logs -n ${namespace} daemonset/${name}`)}`;
   }
 
   /** A rollout that runs smoothly never pays for these. */
@@ -84,7 +90,7 @@ export class RolloutWatch {
       if (isTerminating(pod) || !isCurrent(pod, live, this.only && true)) tally.outdated.set(place, pod);
       else if (!isTrue(pod, 'Ready')) tally.starting.set(place, pod);
       else {
-        const lack = this.lacks?.(place);
+        const lack = this.lacks?.(place, pod);
         if (lack) tally.lacking.set(place, lack);
         else tally.good.set(place, pod);
       }
@@ -143,7 +149,7 @@ export class RolloutWatch {
     if (!lack || !this.only) return undefined;
     const patienceMs = this.rules.gatePatienceMs ?? Infinity;
     const cause = `the pod is ready, but there is ${lack}`;
-    return troubleOf('NothingPublished', cause, this.rules.hints?.lacking ?? '', patienceMs);
+    return troubleOf('NothingPublished', cause, this.lackingHint, patienceMs);
   }
 
   /** What the controller last said when it could not create a pod. */
@@ -166,11 +172,20 @@ export class RolloutWatch {
     try {
       const path = await api.pathOf(POD, live.metadata.namespace);
       const body = { metadata: { ...metadata, generateName: `${live.metadata.name}-` }, spec };
-      await api.send({ method: 'POST', path, query: { dryRun: 'All' }, action: 'try out a pod', body });
+      await api.send({
+        method: 'POST',
+        path,
+        query: { dryRun: 'All' },
+        action: 'try out a pod',
+        body,
+        attempts: 1,
+      });
       return undefined;
     } catch (error) {
-      const passing =
-        !hasCode(error, 400, 403, 422) || /cannot create resource|status unknown for quota/.test(error.text);
+      // The quota plugin answers 500 where it demands a quota that is not there.
+      const refused =
+        hasCode(error, 400, 403, 422) || (hasCode(error, 500) && error.text.includes('insufficient quota'));
+      const passing = !refused || /cannot create resource|status unknown for quota/.test(error.text);
       return passing ? undefined : refusedPods(live, error.text);
     }
   }

@@ -1,15 +1,19 @@
+import { isDeepStrictEqual } from 'node:util';
 import { groupBy } from '../../base/data.js';
 import { Failure, failure } from '../../base/errors.js';
 import { fault } from '../../base/finding.js';
 import { portionOf } from '../../base/portion.js';
 import { nameNodes, nameSome, sentence } from '../../base/text.js';
 import type { Outstanding } from '../../base/time.js';
-import { describe, isTerminating } from '../../kube/objects.js';
+import { FIELD_MANAGER } from '../../kube/client/api.js';
+import { describe, isTerminating, managersOf } from '../../kube/objects.js';
 import type { Pod, Workload } from '../../kube/types.js';
 import type { Run } from '../recorder.js';
-import { type RolloutRules, summarise, type Trouble } from './diagnosis.js';
+import { appliedPart } from '../state/managed-fields.js';
+import { lookHint, type RolloutRules, summarise, type Trouble } from './diagnosis.js';
 import { desiredPods, isObserved, readiness, rollsByItself } from './readiness.js';
 import { RolloutWatch, type Tally } from './rollout-watch.js';
+import { overcomeStall } from './stall.js';
 import { followExisting, waitFor } from './wait.js';
 
 export interface WaitOptions {
@@ -62,6 +66,7 @@ class Verdict {
   status = 'not yet seen by its controller';
   private last?: { live: Workload; tally: Tally };
   private progress = { good: 0, at: performance.now() };
+  private stalled = false;
   private soak?: { until: number; lives: Map<string, string> };
 
   constructor(
@@ -102,14 +107,19 @@ class Verdict {
       ? Math.min(portionOf(options.maxUnready, desired, Math.floor), desired - 1)
       : 0;
     const unready = desired - good;
-    if (unready > 0 && unready <= allowed && (lasting.size >= unready || stalledMs > TOLERANCE_GRACE_MS)) {
+    // A node that merely awaits its turn is not one to tolerate.
+    const awaitsTurn = [...tally.outdated].some(([node, pod]) => !all.has(node) && !isTerminating(pod));
+    const tolerable = unready > 0 && unready <= allowed && !awaitsTurn;
+    if (tolerable && (lasting.size >= unready || stalledMs > TOLERANCE_GRACE_MS)) {
       this.run.recorder.warn(
         `${describe(live)} is not ready everywhere, which --max-unready allows. ${sentence(describeStragglers(watch.stragglers(tally), all, true))}`,
       );
       return true;
     }
     if (lasting.size > allowed) throw new Failure(...summarise(live, lasting, watch.perNode));
-    this.refuseStall(live, tally, lasting);
+    // Once it has stalled, only tasd's own replacements make progress.
+    this.stalled ||= lasting.size > 0 && stalledMs > TOLERANCE_GRACE_MS;
+    if (this.stalled) await overcomeStall(this.run, live, tally, lasting, options.rules?.hints?.stalled);
     const refusal = await watch.refusal(live, tally);
     if (refusal) throw new Failure(refusal);
     if (state.state === 'failed' && stalledMs > 2 * STALL_MS) {
@@ -130,18 +140,17 @@ class Verdict {
     const [states, { all }] = [watch.stragglers(last.tally), watch.troubles(last.tally)];
     const parts = [what, describeStragglers(states, all, watch.perNode), watch.failedCreate(last.live)];
     const [trouble] = all.values();
-    const lacking = last.tally.lacking.size > 0 ? this.options.rules?.hints?.lacking : undefined;
-    const hint =
-      trouble?.hint ?? lacking ?? `${this.inspect(workload)}. If it is only slow, raise --wait-timeout.`;
+    const hint = trouble?.hint ?? (last.tally.lacking.size > 0 ? watch.lackingHint : undefined);
     return {
       what: parts.filter(Boolean).join('; '),
-      hint,
+      hint: hint ?? this.inspect(workload),
+      maySucceed: !hint,
       nodes: watch.perNode ? [...states.keys()] : undefined,
     };
   }
 
   private inspect({ metadata }: Workload): string {
-    return `Look at its pods: kubectl describe pods -n ${metadata.namespace ?? ''}`;
+    return lookHint(this.options.rules ?? {}, `describe pods -n ${metadata.namespace ?? ''}`);
   }
 
   private soaked(live: Workload, tally: Tally, soak: NonNullable<typeof this.soak>): boolean {
@@ -155,18 +164,23 @@ class Verdict {
     const hint = 'Try the new version on a test cluster and read its log.';
     throw new Failure(fault('Unstable', message, hint, { nodes: fallen }), ...causes);
   }
+}
 
-  /** Tolerated nodes still use up the rolling update's budget, and then the controller touches no other node. */
-  private refuseStall(live: Workload, tally: Tally, lasting: ReadonlyMap<string, Trouble>): void {
-    const { maxUnavailable = 1 } = live.spec.updateStrategy?.rollingUpdate ?? {};
-    const budget = portionOf(String(maxUnavailable), desiredPods(live), Math.ceil);
-    const waiting = [...tally.outdated].some(([place, pod]) => !lasting.has(place) && !isTerminating(pod));
-    const exhausted = rollsByItself(live) && lasting.size >= Math.max(budget, 1);
-    if (!waiting || !exhausted || performance.now() - this.progress.at < TOLERANCE_GRACE_MS) return;
-    const message = `The rolling update of ${describe(live)} cannot go on, since stuck nodes use up its maxUnavailable of ${budget}.`;
-    const hint = this.options.rules?.hints?.stalled ?? 'Repair those nodes, or raise its maxUnavailable.';
-    throw new Failure(fault('RolloutStalled', message, hint), ...summarise(live, lasting, true));
-  }
+/** Someone else's rollout, such as "kubectl rollout undo", would otherwise pass for the one that was applied. */
+function refuseOtherTemplate(applied: Workload, live: Workload): void {
+  const templateOf = (workload: Workload) => (appliedPart(workload) as Partial<Workload>).spec?.template;
+  if (
+    live.metadata.generation === applied.metadata.generation ||
+    isDeepStrictEqual(templateOf(live), templateOf(applied))
+  )
+    return;
+  const others = managersOf(live).filter((manager) => manager !== FIELD_MANAGER);
+  const message = `The pod template of ${describe(live)} was changed while tasd waited for it (by ${[...new Set(others)].join(' or ') || 'someone else'}).`;
+  throw failure(
+    'ChangedMeanwhile',
+    message,
+    'Agree on which version should run. To deploy this one, pass --force-conflicts.',
+  );
 }
 
 /** Waits until a workload's present generation is rolled out, and fails as soon as it is clear that it will not be. */
@@ -182,6 +196,9 @@ export async function awaitRollout(run: Run, workload: Workload, options: WaitOp
     const watch = new RolloutWatch(run, informer, workload, options.rules ?? {}, only);
     const verdict = new Verdict(run, watch, options);
     const explain = () => verdict.explain(workload);
-    return async () => ((await verdict.judge(current())) ? undefined : { status: verdict.status, explain });
+    return async () => {
+      refuseOtherTemplate(workload, current());
+      return (await verdict.judge(current())) ? undefined : { status: verdict.status, explain };
+    };
   });
 }

@@ -49,7 +49,11 @@ function unreadiness(object: KubeObject, pods: readonly Pod[], redeploy: string)
   ];
 }
 
-function unfinished({ component, content: { canary, removing } }: Inventory): Finding[] {
+function unfinished({ component, lost, content: { canary, removing } }: Inventory): Finding[] {
+  if (lost) {
+    const message = `The inventory of ${component} is gone, so tasd cannot tell whether any of its objects is missing.`;
+    return [fault('LostInventory', message, `Run "tasd deploy ${component}" with the same config.`)];
+  }
   if (removing) {
     const hint = `Run "tasd remove ${component} --wait".`;
     return [fault('UnfinishedRemoval', `The removal of ${component} is unfinished.`, hint)];

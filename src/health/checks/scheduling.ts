@@ -1,11 +1,14 @@
 import { groupBy } from '../../base/data.js';
 import { fault, type Finding } from '../../base/finding.js';
 import { count, nameSome } from '../../base/text.js';
+import { describeOwner, ownerOf } from '../../engine/state/ownership.js';
 import { desiredPods } from '../../engine/wait/readiness.js';
+import { namesOf } from '../../kube/nodes.js';
 import { describe, isTerminating, keyOf } from '../../kube/objects.js';
 import type { Pod } from '../../kube/types.js';
 import { crashesScoring, demandOf } from '../../numa/demand.js';
 import { ALIGNING_POLICY, readTopology } from '../../numa/zones.js';
+import { FINGERPRINT_HINT, hasFingerprint } from '../../stack/schedulers/cache.js';
 import type { Scheduler } from '../../stack/schedulers/recognise.js';
 import { isRefused, isUnaligned, type StackSnapshot } from '../snapshot/stack.js';
 
@@ -87,6 +90,25 @@ function fatalPods({ troubledPods, schedulers, topologies }: StackSnapshot): Fin
   return fatal.length > 0 ? [fault('FatalPod', message, hint)] : [];
 }
 
+/** tasd's own is checked with its component. */
+function deadSchedulers({ schedulers }: StackSnapshot): Finding[] {
+  return schedulers
+    .map(({ deployment }) => deployment)
+    .filter((each) => !ownerOf(each) && desiredPods(each) > 0 && !each.status?.availableReplicas)
+    .map((each) =>
+      fault('NotReady', `${describe(each)} has no ready pod.`, `Have ${describeOwner(each)} repair it.`),
+    );
+}
+
+function missingFingerprints({ schedulers, topologies }: StackSnapshot): Finding[] {
+  if (!schedulers.some(({ settings }) => settings.caching)) return [];
+  const message =
+    "Its NodeResourceTopology has no pod fingerprint, without which the scheduler's cache never reloads the node.";
+  return namesOf([...topologies.values()].filter((each) => !hasFingerprint(each))).map((node) =>
+    fault('NoFingerprints', message, FINGERPRINT_HINT, { node }),
+  );
+}
+
 function noUpdater({ schedulers, updaters }: StackSnapshot): Finding[] {
   if (schedulers.length === 0 || updaters.length > 0) return [];
   const message = 'No updater runs, so the scheduler has nothing to go by.';
@@ -99,6 +121,13 @@ export function schedulingFindings(snapshot: StackSnapshot): Finding[] {
     leadership(each, snapshot.time),
     unseenTopologies(each, snapshot),
   ]);
-  const ofAll = [noUpdater, refusedByKubelets, pendingAlignment, fatalPods].map((check) => check(snapshot));
+  const ofAll = [
+    noUpdater,
+    deadSchedulers,
+    missingFingerprints,
+    refusedByKubelets,
+    pendingAlignment,
+    fatalPods,
+  ].map((check) => check(snapshot));
   return [...ofEach, ...ofAll].flat();
 }

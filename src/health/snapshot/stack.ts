@@ -3,8 +3,9 @@ import { all } from '../../base/errors.js';
 import { COMPONENT_NAMES } from '../../components/registry.js';
 import type { Run } from '../../engine/recorder.js';
 import { type Inventory, readInventory, readMember } from '../../engine/state/inventory.js';
+import { isInstalled, listSigns, recoverInventory } from '../../engine/state/recovery.js';
 import type { Api } from '../../kube/client/api.js';
-import { isWorkload, LEASE, POD } from '../../kube/kinds.js';
+import { CRD, DAEMON_SET, DEPLOYMENT, isWorkload, LEASE, POD } from '../../kube/kinds.js';
 import { condition, isTrue, keyOf, type KubeObject, type Ref } from '../../kube/objects.js';
 import { listPods } from '../../kube/pods.js';
 import type { Crd, Lease, Pod, Workload } from '../../kube/types.js';
@@ -56,8 +57,11 @@ async function withLease(api: Api, scheduler: Scheduler) {
 /** Undefined if tasd has installed nothing. */
 export async function snapshotStack(run: Run): Promise<StackSnapshot | undefined> {
   const { api } = run;
-  const inventories = await all(COMPONENT_NAMES.map((name) => readInventory(api, name)));
-  const present = inventories.filter(({ live }) => live);
+  const [stored, signs] = await all([
+    all(COMPONENT_NAMES.map((name) => readInventory(api, name))),
+    listSigns(api, [DAEMON_SET, DEPLOYMENT, CRD]),
+  ]);
+  const present = (await all(stored.map((each) => recoverInventory(run, each, signs)))).filter(isInstalled);
   if (present.length === 0) return undefined;
   const [installed, snapshot, crd, updaters, found] = await all([
     all(present.map((inventory) => readInstalled(api, inventory))),

@@ -72,7 +72,7 @@ export class Discovery {
   }
 
   /** Every kind that the deletion of a namespace would delete. Fails if a group does not answer. */
-  async namespacedKinds(api: Api): Promise<Resource[]> {
+  async namespacedKinds(api: Api, clusterWideToo = false): Promise<Resource[]> {
     const { groups } = await api.read<{ groups: Group[] }>('/apis', 'discover the API');
     const versions = [
       'v1',
@@ -80,7 +80,10 @@ export class Discovery {
     ];
     const deletable = (await all(versions.map((version) => readServed(api, version))))
       .flat()
-      .filter(({ namespaced, verbs }) => namespaced && verbs.includes('list') && verbs.includes('delete'));
+      .filter(
+        ({ namespaced, verbs }) =>
+          (namespaced || clusterWideToo) && verbs.includes('list') && verbs.includes('delete'),
+      );
     return uniqBy(deletable, (resource) => `${resource.plural}.${groupOf(resource)}`);
   }
 

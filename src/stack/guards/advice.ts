@@ -76,3 +76,10 @@ export function adviseDeploy({ changeSet, nodes }: Situation, spec: Spec, allowE
       ];
     });
 }
+
+/** For a scheduler that is deployed to a cluster in which no updater runs. */
+export const NO_UPDATER = warning(
+  'NoUpdater',
+  'No updater runs, so the scheduler has nothing to go by and lets any pod onto any node.',
+  'Run "tasd deploy rte --wait".',
+);

@@ -1,10 +1,12 @@
 import { canonical } from '../../base/data.js';
 import { fault, type Finding, warning } from '../../base/finding.js';
+import { nameNodes } from '../../base/text.js';
 import type { RunOptions, Spec } from '../../config/spec.js';
 import { writes } from '../../engine/plan/change.js';
 import type { ChangeSet } from '../../engine/plan/change-set.js';
 import { describeOwner } from '../../engine/state/ownership.js';
 import { CRD, is, MACHINE_CONFIG } from '../../kube/kinds.js';
+import { namesOf } from '../../kube/nodes.js';
 import { describe, isTerminating, keyOf, type KubeObject } from '../../kube/objects.js';
 import { serves } from '../../kube/placement.js';
 import type { Crd } from '../../kube/types.js';
@@ -12,7 +14,7 @@ import type { Assumption } from '../../platform/facts.js';
 import { cacheIsOn } from '../../settings/scheduler.js';
 import { changesSpec } from '../machine-pools.js';
 import { type Situation, transitionIn, wantedIn } from '../plans.js';
-import { isScheduler } from '../schedulers/cache.js';
+import { FINGERPRINT_HINT, isScheduler } from '../schedulers/cache.js';
 import type { Scheduler } from '../schedulers/recognise.js';
 import { incompatibility } from '../topology-crd.js';
 import { flagOf, isUpdater, updaterIn } from '../updaters/recognise.js';
@@ -73,6 +75,17 @@ function missingFingerprints(
   return [fault('NoFingerprints', message, hint, { liftedBy: '--updater-pfp-enable' })];
 }
 
+/** `silent` are the nodes whose NRTs have no fingerprint. Where the run writes the updater, its flags decide instead. */
+function unfingerprinted({ changeSet, nodes }: Situation, silent: readonly string[]): Finding[] {
+  const wanted = wantedIn(changeSet).filter(isUpdater);
+  const rewritten = new Set(namesOf(nodes.filter((node) => wanted.some((updater) => serves(updater, node)))));
+  const left = silent.filter((node) => !rewritten.has(node));
+  const message = `The NodeResourceTopology of ${nameNodes(left)} has no pod fingerprint, without which the scheduler's cache never reloads a node.`;
+  return left.length > 0
+    ? [fault('NoFingerprints', message, FINGERPRINT_HINT, { nodes: left, liftedBy: '--sched-resync-period' })]
+    : [];
+}
+
 /** A guess may fill a new object, with a warning. It may not change or prune one that exists. */
 export function guardAssumptions(
   { changes, prune }: ChangeSet,
@@ -96,12 +109,12 @@ export function guardAssumptions(
   );
 }
 
-/** The stack's reasons to refuse a deploy. `schedulers` are needed only when fingerprints are off. */
+/** The stack's reasons to refuse a deploy. `schedulers` matter only with fingerprints off, and `silent` with a cache. */
 export function guardDeploy(
   situation: Situation,
   spec: Spec,
   { deploy }: RunOptions,
-  schedulers: readonly Scheduler[],
+  { schedulers, silent }: { schedulers: readonly Scheduler[]; silent: readonly string[] },
 ): Finding[] {
   const { changes, prune } = situation.changeSet;
   const changed = [
@@ -112,7 +125,10 @@ export function guardDeploy(
     ...incompatibleCrds(situation.changeSet),
     ...transitionIn(situation).refusals,
     ...(deploy.allowEmpty ? [] : emptiedUpdaters(situation)),
-    ...missingFingerprints(situation, spec, schedulers),
+    ...[...missingFingerprints(situation, spec, schedulers), ...unfingerprinted(situation, silent)].slice(
+      0,
+      1,
+    ),
     ...(deploy.allowReboot ? [] : reboots(changed)),
   ];
 }

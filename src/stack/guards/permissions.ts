@@ -2,6 +2,7 @@ import { COMPONENT_NAMES, UPDATERS } from '../../components/registry.js';
 import type { RunOptions } from '../../config/spec.js';
 import type { ChangeSet } from '../../engine/plan/change-set.js';
 import { need, type Need } from '../../engine/plan/permissions.js';
+import { rightsInUse } from '../../engine/plan/rights.js';
 import { inventoryObject } from '../../engine/state/inventory.js';
 import { lockRef } from '../../engine/state/lock.js';
 import { isForbidden } from '../../kube/client/errors.js';
@@ -48,6 +49,7 @@ export function deployNeeds(
   const targets = prune?.targets.map(({ live }) => live) ?? [];
   const unread =
     refused?.filter(({ error }) => isForbidden(error)).map(({ waitable }) => waitable.object) ?? objects;
+  const outwaits = changeSet && rightsInUse(changeSet).workloads.length > 0;
   const verbs = {
     create: atomic ? 'create patch delete' : 'create patch',
     update: 'patch',
@@ -70,7 +72,7 @@ export function deployNeeds(
     ...changes.map(({ verb, manifest }) => need(verbs[verb], manifest)),
     ...targets.map((live) => need('delete', live)),
     ...(targets.some(isUpdater) ? [need('list delete', TOPOLOGY)] : []),
-    ...(options.wait.enabled || atomic || canary !== undefined ? waits : []),
+    ...(options.wait.enabled || atomic || canary !== undefined || outwaits ? waits : []),
   ];
 }
 

@@ -3,8 +3,10 @@ import { scheduler } from '../../components/scheduler.js';
 import { annotatePods, shortHash } from '../../engine/state/template-hash.js';
 import type { Api } from '../../kube/client/api.js';
 import { DEPLOYMENT, is, TOPOLOGY } from '../../kube/kinds.js';
+import { namesOf } from '../../kube/nodes.js';
 import { type KubeObject, refOf } from '../../kube/objects.js';
 import type { Workload } from '../../kube/types.js';
+import type { TopologyObject } from '../../numa/zones.js';
 import { slimTopology } from '../updaters/topologies.js';
 
 // A caching scheduler never sees a NodeResourceTopology that was created after it started.
@@ -33,4 +35,21 @@ export async function stampTopology(api: Api, deployment: Workload): Promise<Wor
   const old = live?.spec.template.metadata?.annotations?.[AS_OF] ?? '';
   const stamp = (old.split('/')[0] ?? '') > newest ? old : `${newest}/${shortHash(uids)}`;
   return annotatePods(deployment, { [AS_OF]: stamp });
+}
+
+export const FINGERPRINT_HINT =
+  "Turn them on in the updater (for tasd's, --updater-pfp-enable), or deploy the scheduler with --sched-resync-period 0.";
+
+export function hasFingerprint({ attributes = [] }: TopologyObject): boolean {
+  return attributes.some(({ name, value }) => name === 'nodeTopologyPodsFingerprint' && value);
+}
+
+/** The nodes whose NodeResourceTopology has no fingerprint. */
+export async function listUnfingerprinted(api: Api): Promise<string[]> {
+  return namesOf(
+    await api.list<TopologyObject>(TOPOLOGY, {
+      matching: (each) => !hasFingerprint(each),
+      slim: (each) => ({ ...slimTopology(each), zones: [] }),
+    }),
+  );
 }

@@ -11,16 +11,15 @@ import { waitStep } from '../../engine/plan/steps.js';
 import type { Run } from '../../engine/recorder.js';
 import type { Inventory } from '../../engine/state/inventory.js';
 import { isCurrent, templateHashOf } from '../../engine/state/template-hash.js';
-import { awaitGone } from '../../engine/wait/gone.js';
 import type { Api } from '../../kube/client/api.js';
 import { when } from '../../kube/client/errors.js';
-import { TOPOLOGY } from '../../kube/kinds.js';
 import { namesOf } from '../../kube/nodes.js';
 import { describe, isTerminating, isTrue, type KubeObject, refOf } from '../../kube/objects.js';
 import { serves } from '../../kube/placement.js';
 import { isPodOf, listPods, nodeOf } from '../../kube/pods.js';
 import type { Pod, Workload } from '../../kube/types.js';
 import { planWithoutScheduler, type Situation, transitionIn } from '../plans.js';
+import { notRestored, recordOfTrial } from './canary-record.js';
 import { isUpdater } from './recognise.js';
 import { awaitNodes } from './rollout.js';
 
@@ -53,8 +52,8 @@ function hold(change: Upgrade): Change {
   };
 }
 
-/** Deletes pods by UID, and reports every node that fails. Returns those that linger. */
-async function deletePods(api: Api, pods: readonly Pod[]): Promise<KubeObject[]> {
+/** Deletes pods by UID, and reports every node that fails. */
+async function deletePods(api: Api, pods: readonly Pod[]): Promise<void> {
   const remove = (pod: Pod) =>
     api
       .delete(pod)
@@ -63,23 +62,17 @@ async function deletePods(api: Api, pods: readonly Pod[]): Promise<KubeObject[]>
         const node = nodeOf(pod) ?? '';
         throw restate(error, ({ message }) => ({ message: `On node ${node}: ${message}`, nodes: [node] }));
       });
-  return (await all(pods.map(remove))).filter((pod) => pod !== undefined);
+  await all(pods.map(remove));
 }
 
 async function prove(run: Run, daemonSet: Workload, nodes: readonly string[], soakMs: number): Promise<void> {
   const { api } = run;
   const pods = (await listPods(api, daemonSet)).filter((pod) => nodes.includes(nodeOf(pod) ?? ''));
-  const old = await deletePods(
+  await deletePods(
     api,
     pods.filter((pod) => !isCurrent(pod, daemonSet, true)),
   );
-  // Without readiness gates, only writing its object anew shows that the new version publishes at all.
-  if (!daemonSet.spec.template.spec.readinessGates) {
-    await all(old.map((pod) => awaitGone(run, pod)));
-    const topologies = await all(nodes.map((name) => api.get({ ...TOPOLOGY, name })));
-    await all(topologies.map((topology) => topology && api.delete(topology).catch(when([409], undefined))));
-  }
-  await awaitNodes(run, daemonSet, nodes, soakMs);
+  await awaitNodes(run, daemonSet, nodes, soakMs, '--canary');
 }
 
 async function revert(run: Run, tried: Workload, nodes: readonly string[]): Promise<void> {
@@ -160,14 +153,11 @@ export async function planCanary(
   journal.resume(unfinished.flatMap((each) => each.changes));
   for (const { waitable, manifest, live } of changes.filter(writes))
     if (waitable.component !== 'scheduler') journal.note(waitable.component, manifest, live);
-  // A Secret's old value has no place in a ConfigMap, so only this process can restore it.
-  const record = {
-    nodes,
-    changes: journal.entries.filter(({ ref, before }) => ref.kind !== 'Secret' || !before),
-  };
+  const unsaved = unfinished.flatMap((each) => each.unsaved ?? []);
+  const record = recordOfTrial(nodes, journal.entries, unsaved);
   const recordIn = ({ component }: Inventory) =>
     component === upgrades[0]?.waitable.component ? record : undefined;
   const trial = waits((run, daemonSet, own) => prove(run, daemonSet, own, milliseconds(deploy.canarySoak)));
   const plan = planWithoutScheduler({ ...situation, changeSet: { ...changeSet, changes } }, trial, recordIn);
-  return { nodes, plan, undo: waits(revert) };
+  return { nodes, plan, undo: [...waits(revert), ...unsaved.map(notRestored)] };
 }

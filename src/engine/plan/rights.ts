@@ -1,0 +1,86 @@
+import { canonical } from '../../base/data.js';
+import { CLUSTER_ROLE, is, isWorkload, ROLE } from '../../kube/kinds.js';
+import { isTerminating, type KubeObject, type Ref, refOf } from '../../kube/objects.js';
+import type { Role, Workload } from '../../kube/types.js';
+import { templateHashOf } from '../state/template-hash.js';
+import { isObserved } from '../wait/readiness.js';
+import type { Change } from './change.js';
+import type { ChangeSet, Target } from './change-set.js';
+import { binds, stageOf } from './order.js';
+import { granted } from './permissions.js';
+
+/** What a deploy would take from pods that still run, and must therefore put off until they are replaced. */
+export interface RightsInUse {
+  readonly workloads: readonly Change[];
+  /** ServiceAccounts, roles and bindings that are pruned. */
+  readonly pruned: readonly Target[];
+  /** Each role that loses rules, with the change that keeps them for now. */
+  readonly narrowed: ReadonlyMap<Change, Change>;
+}
+
+function hasOldPods({ live, manifest }: Change): boolean {
+  if (!live || !isWorkload(live) || isTerminating(live)) return false;
+  const { replicas, currentNumberScheduled, updatedReplicas, updatedNumberScheduled } = live.status ?? {};
+  const [pods = 0, updated = 0] = [
+    replicas ?? currentNumberScheduled,
+    updatedReplicas ?? updatedNumberScheduled,
+  ];
+  return (
+    pods > 0 &&
+    (pods > updated || !isObserved(live) || templateHashOf(live) !== templateHashOf(manifest as Workload))
+  );
+}
+
+/** The change, with the old rules that the new ones do not cover. Undefined if there are none. */
+function keepingRules(change: Change): Change | undefined {
+  const [old = [], wanted = []] = [change.live, change.manifest].map(
+    (role) => (role as Role).rules ?? undefined,
+  );
+  const rights = new Set(wanted.flatMap((rule) => granted(rule).map(canonical)));
+  const lost = old.filter((rule) =>
+    granted(rule).some(
+      (right) => !rights.has(canonical(right)) && !rights.has(canonical({ ...right, name: undefined })),
+    ),
+  );
+  if (lost.length === 0 || change.manifest.aggregationRule) return undefined;
+  const rules = [...wanted, ...lost];
+  const waitable = { ...change.waitable, object: { ...change.waitable.object, rules } };
+  return {
+    ...change,
+    waitable,
+    manifest: { ...change.manifest, rules },
+    note: 'with its old rules too, until the old pods are gone',
+  };
+}
+
+export function rightsInUse({ changes, prune }: Pick<ChangeSet, 'changes' | 'prune'>): RightsInUse {
+  const live = [...changes, ...prune.targets].flatMap((each) => each.live ?? []);
+  const uses = (change: Change) => {
+    const { metadata, spec } = change.live as Workload;
+    const isAccount = ({ kind, namespace, name }: Ref) =>
+      kind === 'ServiceAccount' &&
+      namespace === metadata.namespace &&
+      name === (spec.template.spec.serviceAccountName ?? 'default');
+    const bindings = live.filter(
+      (each) => stageOf(each) === 'binding' && (each.subjects as Ref[] | undefined)?.some(isAccount),
+    );
+    return (object: KubeObject) =>
+      isAccount(refOf(object)) || bindings.some((binding) => binding === object || binds(binding, object));
+  };
+  const roles = changes.filter(({ verb, manifest }) => verb === 'update' && is(manifest, ROLE, CLUSTER_ROLE));
+  const narrowing = roles.flatMap((role) =>
+    [keepingRules(role) ?? []].flat().map((kept) => [role, kept] as const),
+  );
+  const found = changes.filter(hasOldPods).map((workload) => {
+    const isUsed = uses(workload);
+    const pruned = prune.targets.filter((target) => isUsed(target.live));
+    return { workload, pruned, narrowed: narrowing.filter(([role]) => isUsed(role.manifest)) };
+  });
+  return {
+    workloads: found.flatMap(({ workload, pruned, narrowed }) =>
+      pruned.length + narrowed.length > 0 ? workload : [],
+    ),
+    pruned: found.flatMap(({ pruned }) => pruned),
+    narrowed: new Map(found.flatMap(({ narrowed }) => narrowed)),
+  };
+}

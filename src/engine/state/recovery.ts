@@ -1,0 +1,43 @@
+import { all } from '../../base/errors.js';
+import { valueOr } from '../../base/fact.js';
+import { nameSome } from '../../base/text.js';
+import type { Api } from '../../kube/client/api.js';
+import { ifAllowed } from '../../kube/client/errors.js';
+import { is, NAMESPACE } from '../../kube/kinds.js';
+import { groupKind, isTerminating, type Kind, type KubeObject, refOf } from '../../kube/objects.js';
+import type { Run } from '../recorder.js';
+import type { Inventory } from './inventory.js';
+import { ownerOf, PART_OF, setIdOf } from './ownership.js';
+
+export function isInstalled({ live, lost }: Inventory): boolean {
+  return live !== undefined || lost === true;
+}
+
+/** The workloads and CRDs of any ApplySet: enough to tell that a component is there. */
+export async function listSigns(api: Api, kinds: readonly Kind[]): Promise<KubeObject[]> {
+  return (await all(kinds.map((kind) => api.list(kind, { labels: PART_OF, metadataOnly: true })))).flat();
+}
+
+/** Rebuilds an inventory that someone deleted, from the marks on objects of every kind, if `seen` shows that there was one. */
+export async function recoverInventory(
+  { api, recorder }: Run,
+  inventory: Inventory,
+  seen: readonly KubeObject[],
+): Promise<Inventory> {
+  const { component } = inventory;
+  // A namespace may be kept, and anything may linger, after a removal that ended well.
+  const isSign = (live: KubeObject) =>
+    ownerOf(live) === component && !is(live, NAMESPACE) && !isTerminating(live);
+  if (inventory.live || !seen.some(isSign)) return inventory;
+  const kinds = await api.discovery.namespacedKinds(api, true);
+  const query = { labels: `${PART_OF}=${setIdOf(component)}`, metadataOnly: true, quiet: true };
+  const lists = await all(kinds.map((kind) => ifAllowed(api.list(kind, query))));
+  const members = lists.flatMap((list) => valueOr(list, [])).filter((live) => ownerOf(live) === component);
+  const unsearched = kinds.filter((_kind, index) => !lists[index]?.known).map(groupKind);
+  const gaps =
+    unsearched.length > 0
+      ? ` You may not list ${nameSome(unsearched, 5)}, so extras of those kinds are missed.`
+      : '';
+  recorder.warn(`The inventory of ${component} is gone, so its objects were found by their marks.${gaps}`);
+  return { component, content: { members: members.map(refOf) }, lost: true };
+}
