@@ -78,7 +78,13 @@ function coerce(schema: Schema, value: unknown, path: Path, document: Document, 
 }
 
 function describe(issue: z.core.$ZodIssue, found: unknown, secret: boolean): [message: string, hint: string] {
-  const scalar = secret ? 'what it is' : JSON.stringify(found);
+  // A document that is one scalar is the wrong file, such as a token or a list of passwords.
+  const hidden = secret || issue.path.length === 0;
+  const scalar = !hidden
+    ? JSON.stringify(found)
+    : issue.code === 'invalid_type'
+      ? (TYPE_NAMES[typeof found] ?? 'empty')
+      : 'what it is';
   const shown = isList(found) ? 'a list' : isFields(found) ? 'a map' : scalar;
   const options = issue.code === 'invalid_value' ? issue.values.map(String) : undefined;
   if (found === undefined) return ['is missing', options ? `Set it to ${options.join(' or ')}.` : 'Add it.'];

@@ -1,5 +1,5 @@
 import yaml from 'js-yaml';
-import { parseJson } from '../base/data.js';
+import { isFields, parseJson } from '../base/data.js';
 import { usageError } from '../base/errors.js';
 import { lineOf, type Path } from './lines.js';
 import { MIB, readSource, type Source } from './source.js';
@@ -29,30 +29,42 @@ const TYPED = SPELLED.extend({ implicit: [octal] }).extend({
   implicit: (yaml.CORE_SCHEMA as unknown as { implicit: yaml.Type[] }).implicit,
 });
 
-function load(source: Source, schema: yaml.Schema): unknown[] {
-  try {
-    return yaml.loadAll(source.text, null, { schema, maxDepth: MAX_DEPTH } as yaml.LoadOptions);
-  } catch (error) {
-    throw error instanceof yaml.YAMLException ? syntaxError(source, error) : error;
-  }
-}
-
 /** Without aliases a text holds fewer values than characters, so whatever exceeds that came from them. */
-function limitExpansion(source: Source, root: unknown): void {
-  let budget = source.text.length + MAX_ALIASED_VALUES;
+function expansionLimit(source: Source): (value: unknown) => void {
+  let values = source.text.length + MAX_ALIASED_VALUES;
   let characters = source.text.length + 16 * MIB;
-  const visit = (value: unknown, depth: number): void => {
+  const count = (value: unknown, depth = 0): void => {
     if (typeof value === 'string') characters -= value.length;
-    if (--budget < 0 || characters < 0 || depth > MAX_DEPTH) {
+    if (--values < 0 || characters < 0 || depth > MAX_DEPTH) {
       throw usageError(
         `${source.name} expands past the limit of ${MAX_ALIASED_VALUES} aliased values, 16 MiB or ${MAX_DEPTH} levels.`,
         'Use fewer nested aliases, and none that contains itself.',
       );
     }
+    if (isFields(value)) for (const key of Object.keys(value)) characters -= key.length;
     if (typeof value === 'object' && value !== null)
-      for (const item of Object.values(value)) visit(item, depth + 1);
+      for (const item of Object.values(value)) count(item, depth + 1);
   };
-  visit(root, 0);
+  return count;
+}
+
+/** Counts aliases as they are read, since the parser itself expands a list of them that is used as a key. */
+function aliasCounter(source: Source): yaml.LoadOptions['listener'] {
+  const count = expansionLimit(source);
+  let previous: yaml.EventType | undefined;
+  return (event, { kind, result }) => {
+    if (event === 'close' && previous === 'open' && !kind) count(result);
+    previous = event;
+  };
+}
+
+function load(source: Source, schema: yaml.Schema): unknown[] {
+  const options = { schema, maxDepth: MAX_DEPTH, listener: aliasCounter(source) };
+  try {
+    return yaml.loadAll(source.text, null, options);
+  } catch (error) {
+    throw error instanceof yaml.YAMLException ? syntaxError(source, error) : error;
+  }
 }
 
 /** The documents of a source, without the empty ones. */
@@ -60,7 +72,7 @@ export function parseDocuments(source: Source): Document[] {
   // Large JSON is kubectl's output, which the native parser reads several times faster.
   const json = source.text.length > 4 * MIB ? parseJson(source.text) : undefined;
   const values = json === undefined ? load(source, TYPED) : [json];
-  limitExpansion(source, values);
+  expansionLimit(source)(values);
   let spelled: unknown[] | undefined;
   return values
     .map((value, index) => ({

@@ -49,6 +49,11 @@ async function filesUnder(path: string): Promise<string[]> {
 
 /** The objects in a file, or in the YAML and JSON files under a folder. */
 export async function readManifests(path: string): Promise<Document[]> {
+  if (path.includes('\n'))
+    throw usageError(
+      'Several lines of text stand in place of a path.',
+      'Write an inline manifest as a map, without "|".',
+    );
   const documents: Document[] = [];
   for (const file of await filesUnder(path)) documents.push(...unwrapLists(await readDocuments(file)));
   // An empty list would prune what the file held before it was emptied by accident.

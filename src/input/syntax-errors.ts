@@ -28,6 +28,16 @@ export function syntaxError(source: Source, { reason, mark }: yaml.YAMLException
   const at = mark as yaml.Mark | undefined;
   const place = at ? `${source.name}:${at.line + 1}:${at.column + 1}` : source.name;
   const line = at ? (source.text.split('\n')[at.line] ?? '') : '';
+  // These are the complaints that quote the text, which may be a password.
+  if (/\b(alias|tag)\b/.test(reason)) {
+    // The parser notices a tag only where its value ends, which may be lines later.
+    const lines = source.text.slice(0, at?.position).split('\n');
+    const start = lines.findLastIndex((text) => /(^|[\s[{,])[*!]/.test(text)) + 1 || lines.length;
+    return usageError(
+      `${source.name}:${start}: not valid YAML or JSON (a value that begins with * or ! is read as an alias or a tag).`,
+      'Put the value in quotes, or correct the alias or tag.',
+    );
+  }
   if (reason.includes('maxDepth')) {
     return usageError(`${place}: nested deeper than the limit of ${MAX_DEPTH} levels.`, 'Flatten the file.');
   }

@@ -7,6 +7,7 @@ import { VERSION } from '../../base/version.js';
 import { Credentials } from '../auth/credentials.js';
 import type { Environment, KubeContext } from '../auth/kubeconfig.js';
 import { ApiError, hasCode, isCertificateError, networkCause, parseStatus, unreachable } from './errors.js';
+import { redact } from './redact.js';
 import { type Incoming, Transport } from './transport.js';
 
 export interface HttpRequest {
@@ -188,12 +189,12 @@ export class Connection {
         `${outgoing.method} ${outgoing.path} ${reply.status} ${Math.round(performance.now() - started)}ms`,
       );
       for (const [, text = ''] of (reply.headers.warning ?? '').matchAll(/299 \S+ "((?:[^"\\]|\\.)*)"/g)) {
-        if (!request.quiet) this.listener.warning(text.replace(/\\(.)/g, '$1'));
+        if (!request.quiet) this.listener.warning(redact(text.replace(/\\(.)/g, '$1'), request.body));
       }
       const alive = () => silence.refresh();
       if (reply.status < 300) return await read(reply, alive);
       if (reply.status === 401) this.credentials.reject(identity);
-      const status = parseStatus(await readText(reply, alive));
+      const status = parseStatus(await readText(reply, alive), request.body);
       const retryAfterSeconds = Number(reply.headers['retry-after']) || status.details?.retryAfterSeconds;
       const details = { ...status.details, retryAfterSeconds };
       throw new ApiError(reply.status, { ...status, details }, request.action);

@@ -3,6 +3,7 @@ import { causesOf, codeOf, Failure, failure, messageOf } from '../../base/errors
 import { type Fact, known } from '../../base/fact.js';
 import { fault } from '../../base/finding.js';
 import { sentence } from '../../base/text.js';
+import { redact } from './redact.js';
 
 const CONFLICT_ATTEMPTS = 10;
 
@@ -104,11 +105,21 @@ export async function retryOnConflict<T>(write: (attempt: number) => Promise<T>)
 }
 
 /** Throttling and proxies answer in plain text or HTML, of which one line at most is worth showing. */
-export function parseStatus(body: string): Status {
+function readStatus(body: string): Status {
   const status = parseJson(body);
   if (status !== undefined) return isFields(status) && status.kind === 'Status' ? status : {};
   const line = body.trim();
   return /^[^<\n]{1,200}$/.test(line) ? { message: line } : {};
+}
+
+/** The server's refusal of a request that sent `sent`. */
+export function parseStatus(body: string, sent: unknown): Status {
+  const { message, details, ...status } = readStatus(body);
+  const causes = details?.causes?.map((cause) => ({
+    ...cause,
+    message: cause.message && redact(cause.message, sent),
+  }));
+  return { ...status, message: message && redact(message, sent), details: { ...details, causes } };
 }
 
 export function isCertificateError(error: unknown): boolean {
