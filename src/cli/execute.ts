@@ -90,7 +90,7 @@ export async function execute(parsed: Parsed, streams: Streams): Promise<number>
     const errors = findingsOf(error).map(asProblem);
     for (const problem of errors) terminal.err.problem(problem);
     if (errors[0]?.reason === 'InternalError' && error instanceof Error && (call?.verbosity ?? 0) >= 4)
-      terminal.err.line(error.stack);
+      terminal.err.line(error.stack ?? '');
     if (parsed.json)
       terminal.out.json({ ok: false, context: '', ...parsed.spec?.blank, warnings: [], errors });
     return interrupted ?? (error instanceof UsageError ? EXIT.usage : EXIT.failed);

@@ -1,7 +1,7 @@
 import { countBy } from 'es-toolkit';
 import type { Action, ObjectResult } from '../engine/recorder.js';
 import type { Rollback } from '../operations/change-report.js';
-import { plain, type Sink } from './terminal.js';
+import type { Sink } from './terminal.js';
 
 const COLOURS = {
   created: 'green',
@@ -47,11 +47,9 @@ export function printDiffs(out: Sink, objects: readonly ObjectResult[]): void {
   ];
   for (const { diff, reason, action } of objects) {
     if (!diff) continue;
-    if (reason && action !== 'created') out.line(paint.yellow(`# ${plain(reason)}`));
-    const lines = plain(diff).trimEnd().split('\n');
-    out.line(
-      lines.map((line) => (styles.find(([pattern]) => pattern.test(line))?.[1] ?? String)(line)).join('\n'),
-    );
+    if (reason && action !== 'created') out.line([`# ${reason}`, paint.yellow]);
+    for (const line of diff.trimEnd().split('\n'))
+      out.line([line, styles.find(([pattern]) => pattern.test(line))?.[1] ?? String]);
   }
 }
 

@@ -29,16 +29,15 @@ export class Progress {
   show(event: RunEvent): void {
     const { err } = this.terminal;
     if (event.type === 'warning') err.labelled('warning:', event.message, err.paint.yellow);
-    if (event.type === 'output') err.line(`${err.paint.dim(`${event.node} |`)} ${plain(event.message)}`);
+    if (event.type === 'output') err.line([`${event.node} |`, err.paint.dim], ` ${event.message}`);
     if (this.verbosity === 0) return;
-    if (event.type === 'context')
-      err.line(err.paint.dim(plain(`Context: ${event.context} (${event.server})`)));
+    if (event.type === 'context') err.line([`Context: ${event.context} (${event.server})`, err.paint.dim]);
     if (event.type === 'info') err.labelled('==>', event.message, err.paint.blue);
     if (event.type === 'request' && this.verbosity >= 4)
-      err.line(err.paint.dim(`[${this.elapsed}] ${event.message}`));
+      err.line([`[${this.elapsed}] ${event.message}`, err.paint.dim]);
     if (event.type !== 'progress') return;
     if (event.status === undefined) this.rows.delete(event.subject);
-    else this.rows.set(event.subject, { brief: event.brief, status: plain(event.status) });
+    else this.rows.set(event.subject, { brief: event.brief, status: event.status });
     this.schedule(err.live ? 100 : FIRST_LINE_MS);
   }
 
@@ -76,9 +75,10 @@ export class Progress {
       const name = subject.length > room ? brief : subject;
       return `${name.length > room ? `${name.slice(0, Math.max(0, room - 1))}…` : name}${tail}`;
     });
+    const text = plain(rows.join('\n  '));
     if (rows.length === 0) spinner.stop();
-    else if (spinner.isSpinning) spinner.text = rows.join('\n  ');
-    else spinner.start(rows.join('\n  '));
+    else if (spinner.isSpinning) spinner.text = text;
+    else spinner.start(text);
   }
 
   private async startSpinner(): Promise<Ora> {

@@ -9,7 +9,7 @@ export function printStatus(out: Sink, { ok, components, findings }: StatusRepor
   const { paint } = out;
   const width = Math.max(7, ...components.map(({ version }) => version.length)) + 1;
   const row = (name: string, version: string) => `${name.padEnd(10)} ${version.padEnd(width)}`;
-  if (components.length > 0) out.line(paint.bold(`${row('COMPONENT', 'VERSION')} STATE`));
+  if (components.length > 0) out.line([`${row('COMPONENT', 'VERSION')} STATE`, paint.bold]);
   for (const { name, version, ready, message } of components)
     out.labelled(row(name, version), message, ready ? String : paint.red);
 
@@ -26,5 +26,5 @@ export function printStatus(out: Sink, { ok, components, findings }: StatusRepor
   if (groups.length > MOST_GROUPS)
     out.line(`... and ${groups.length - MOST_GROUPS} more; -o json lists them all.`);
   const works = `The stack works, with ${count(groups.length, 'warning')}.`;
-  if (ok) out.line(paint.green(groups.length > 0 ? works : 'The stack is healthy.'));
+  if (ok) out.line([groups.length > 0 ? works : 'The stack is healthy.', paint.green]);
 }

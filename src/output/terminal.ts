@@ -7,10 +7,17 @@ export interface Streams {
   readonly env: Readonly<Record<string, string | undefined>>;
 }
 
+export type Style = (text: string) => string;
+/** A piece of a line. Its style is applied after it is cleaned. */
+export type Span = string | readonly [text: string, style: Style];
+
 /** Text from the cluster, such as a container's last words, must not be able to drive the terminal. */
 export function plain(text: string): string {
   // eslint-disable-next-line no-control-regex
-  return text.replace(/\u001b\[[\d;?]*[a-z]|[\u0000-\u0008\u000b-\u001f\u007f-\u009f]/gi, '');
+  return text.replace(
+    /\u001b\[[\d;?]*[a-z]|[\u0000-\u0008\u000b-\u001f\u007f-\u009f\u202a-\u202e\u2066-\u2069]/gi,
+    '',
+  );
 }
 
 /** Breaks text at spaces, indenting every line but the first. Words such as paths and commands stay whole. */
@@ -49,28 +56,33 @@ export class Sink {
     return (this.live && this.stream.columns) || Number(this.env.COLUMNS) || 80;
   }
 
-  line(text = ''): void {
-    this.write(`${text}\n`);
+  /** All text for people goes through here, so no view has to know which of it is foreign. */
+  line(...spans: Span[]): void {
+    const shown = spans.map((span) => (typeof span === 'string' ? plain(span) : span[1](plain(span[0]))));
+    this.write(`${shown.join('')}\n`);
   }
 
+  /** Only for formats that escape control characters themselves. */
   write(text: string): void {
     this.around(() => this.stream.write(text));
   }
 
   json(value: unknown): void {
-    this.line(JSON.stringify(value, undefined, 2));
+    const escape = (control: string) => `\\u00${control.charCodeAt(0).toString(16)}`;
+    this.write(`${JSON.stringify(value, undefined, 2).replace(/[\u007f-\u009f]/g, escape)}\n`);
   }
 
   /** "label text", wrapped in a terminal and on one line in a pipe, where it may be searched. */
-  labelled(label: string, text: string, style: (text: string) => string = String): void {
+  labelled(label: string, text: string, style: Style = String): void {
     this.line(
-      `${style(label)} ${wrap(text, this.live ? this.columns : Infinity, ' '.repeat(label.length + 1))}`,
+      [label.replaceAll('\n', ' '), style],
+      ` ${wrap(text, this.live ? this.columns : Infinity, ' '.repeat(label.length + 1))}`,
     );
   }
 
   /** Text that is part of a layout, so it keeps to the width in a pipe too. */
-  wrapped(text: string, indent = '', style: (text: string) => string = String): void {
-    this.line(indent + style(wrap(text, this.columns, indent)));
+  wrapped(text: string, indent = '', style: Style = String): void {
+    this.line(indent, [wrap(text, this.columns, indent), style]);
   }
 
   problem(

@@ -1,7 +1,7 @@
 import { groupBy } from '../base/data.js';
 import { count, nameNodes } from '../base/text.js';
 import type { NodeUsage } from '../numa/usage.js';
-import { plain, type Sink } from './terminal.js';
+import type { Sink, Span } from './terminal.js';
 
 const MOST_DRAWN = 12;
 const MOST_ROWS = 20;
@@ -12,10 +12,13 @@ function clip(text: string, width: number): string {
 }
 
 /** Any use shows, and a bar is full only when nothing is left. */
-function bar(out: Sink, fraction: number, width: number): string {
+function bar(out: Sink, fraction: number, width: number): Span[] {
   const filled = fraction >= 1 ? width : Math.min(width - 1, Math.ceil(fraction * width));
   const colour = fraction >= 0.9 ? out.paint.red : fraction >= 0.7 ? out.paint.yellow : out.paint.green;
-  return `${colour('█'.repeat(filled))}${out.paint.dim('░'.repeat(width - filled))}`;
+  return [
+    ['█'.repeat(filled), colour],
+    ['░'.repeat(width - filled), out.paint.dim],
+  ];
 }
 
 function drawNodes(out: Sink, nodes: readonly NodeUsage[]): void {
@@ -34,8 +37,8 @@ function drawNodes(out: Sink, nodes: readonly NodeUsage[]): void {
     out.wrapped(`${node.name}  ${node.policy ?? ''}, ${node.scope ?? ''} scope`, '', out.paint.bold);
     for (const { name, resources, largestPod } of node.zones) {
       for (const [row, resource] of resources.entries()) {
-        const label = `${(row === 0 ? name : '').padEnd(zoneWidth)}  ${clip(plain(resource.name), nameWidth)}`;
-        out.line(`  ${label} ${bar(out, resource.fraction, barWidth)} ${resource.text}`);
+        const label = `${(row === 0 ? name : '').padEnd(zoneWidth)}  ${clip(resource.name, nameWidth)}`;
+        out.line(`  ${label} `, ...bar(out, resource.fraction, barWidth), ` ${resource.text}`);
       }
       out.wrapped(
         `largest Guaranteed pod: ${largestPod?.text ?? 'none fits'}`,
@@ -51,7 +54,7 @@ function summarise(out: Sink, nodes: readonly NodeUsage[]): void {
   const cpus = ({ largestPod }: NodeUsage) => largestPod?.millicores ?? 0;
   const sorted = nodes.toSorted((a, b) => cpus(b) - cpus(a));
   const groups = [...groupBy(sorted, ({ largestPod }) => largestPod?.text ?? 'none fits')];
-  out.line(out.paint.bold(`${'LARGEST GUARANTEED POD'.padEnd(26)} NODES`));
+  out.line([`${'LARGEST GUARANTEED POD'.padEnd(26)} NODES`, out.paint.bold]);
   for (const [size, group] of groups.slice(0, MOST_ROWS)) {
     const names = group.map(({ name }) => name);
     out.labelled(size.padEnd(26), nameNodes(names, 2));

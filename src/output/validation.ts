@@ -3,7 +3,7 @@ import { count, nameNodes } from '../base/text.js';
 import { toYaml } from '../base/yaml.js';
 import type { Remedy } from '../kubelet/steps.js';
 import type { ValidateReport, ValidationResult } from '../operations/validate.js';
-import { plain, type Sink } from './terminal.js';
+import type { Sink } from './terminal.js';
 
 const MOST_GROUPS = 30;
 const MOST_FIXES = 5;
@@ -37,7 +37,7 @@ export function printFix(
   for (const [index, { text, command }] of instructions.entries()) {
     out.labelled(`  ${index + 1}.`, command ? `${text}:` : text);
     // A command gets a line of its own that is never broken, so that it can be pasted.
-    if (command) out.line(`       ${plain(command)}`);
+    if (command) out.line(`       ${command}`);
   }
 }
 

@@ -1,5 +1,6 @@
 import { fault, type Finding } from '../../base/finding.js';
 import { nameNodes, sentence } from '../../base/text.js';
+import { ownImage } from '../../components/own-image.js';
 import { versionOf } from '../../components/parts/images.js';
 import { COMPONENTS } from '../../components/registry.js';
 import type { Inventory } from '../../engine/state/inventory.js';
@@ -86,7 +87,7 @@ export function componentHealth({ inventory, members }: Installed, { pods }: Sta
     live && (isMain(live) || keyOf(live) === keyOf(TOPOLOGY_CRD)) ? [live] : [],
   );
   const versions = main.map((live) =>
-    isWorkload(live) ? versionOf(live.spec.template.spec.containers[0]?.image ?? '') : API_VERSION,
+    isWorkload(live) ? versionOf(ownImage(live, component)) : API_VERSION,
   );
   const message = main.map((live) => readiness(live).message).join(', ') || 'missing';
   return {
