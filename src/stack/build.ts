@@ -8,9 +8,10 @@ import type { Extra, Spec } from '../config/spec.js';
 import { arrange, type Waitable } from '../engine/plan/order.js';
 import { scales } from '../engine/plan/replicas.js';
 import { COMPONENT_LABEL, MANAGED_BY, recommendedLabels } from '../engine/state/ownership.js';
-import { withTemplateHash } from '../engine/state/template-hash.js';
+import { templateHasher } from '../engine/state/template-hash.js';
 import { AUTOSCALER, CRD, is, NAMESPACE, SYSTEM_NAMESPACE } from '../kube/kinds.js';
 import { describe, keyOf, type KubeObject, withMetadata } from '../kube/objects.js';
+import type { Autoscaler } from '../kube/types.js';
 import { type Assumption, type Facts, offlineFacts } from '../platform/facts.js';
 import type { Customisation } from '../settings/component.js';
 import { assignExtras, scopeExtras } from './customise/extras.js';
@@ -83,11 +84,17 @@ export function buildStack(
     }),
   );
   const objects = entries.map(({ object }) => object);
-  const autoscalers = objects.filter((object) => is(object, AUTOSCALER));
+  const withTemplateHash = templateHasher(objects);
+  const autoscalers = groupBy(
+    objects.filter((object): object is Autoscaler => is(object, AUTOSCALER)),
+    ({ spec }) => spec?.scaleTargetRef?.name ?? '',
+  );
   const stamped = entries.map((entry) => ({
     ...entry,
-    object: withTemplateHash(entry.object, objects),
-    autoscaled: autoscalers.some((autoscaler) => scales(autoscaler, entry.object)),
+    object: withTemplateHash(entry.object),
+    autoscaled: !!autoscalers
+      .get(entry.object.metadata.name)
+      ?.some((autoscaler) => scales(autoscaler, entry.object)),
   }));
   const dependencies = new Map(components.map((each) => [each.name as string, dependenciesOf(each, spec)]));
   return { waitables: arrange(stamped, dependencies), assumptions };

@@ -1,3 +1,5 @@
+import { memoize } from 'es-toolkit';
+import { groupBy } from '../../base/data.js';
 import {
   CLUSTER_ROLE,
   CLUSTER_ROLE_BINDING,
@@ -10,7 +12,7 @@ import {
   runsPods,
 } from '../../kube/kinds.js';
 import { keyOf, type Kind, type KubeObject } from '../../kube/objects.js';
-import type { Binding } from '../../kube/types.js';
+import type { Binding, Crd } from '../../kube/types.js';
 
 /** An object that a component wants. How to wait for it follows from its kind. */
 export interface Waitable {
@@ -53,6 +55,25 @@ export function binds(binding: KubeObject, role: KubeObject): boolean {
   return inReach && roleRef?.kind === role.kind && roleRef.name === role.metadata.name;
 }
 
+/** The name by which other objects refer to this one. */
+function offeredAs(object: KubeObject): string {
+  const { kind, metadata, spec } = object;
+  if (is(object, CRD)) return `${kind}/${(spec as Partial<Crd['spec']> | undefined)?.names?.kind ?? ''}`;
+  return `${kind}/${metadata.namespace ?? ''}/${metadata.name}`;
+}
+
+/** The names of the namespace, CRD and role that an object may need. */
+function soughtBy(object: KubeObject): string[] {
+  const { namespace = '' } = object.metadata;
+  const role = (object as Partial<Binding>).roleRef?.name ?? '';
+  return [
+    `${NAMESPACE.kind}//${namespace}`,
+    `${CRD.kind}/${object.kind}`,
+    `${CLUSTER_ROLE.kind}//${role}`,
+    `${ROLE.kind}/${namespace}/${role}`,
+  ];
+}
+
 /**
  * Sorts objects into apply order and works out what each needs: its namespace, its CRD, the role it binds,
  * and for a workload the rest of its component and the objects of that component's dependencies.
@@ -62,17 +83,27 @@ export function arrange<T extends Omit<Waitable, 'needs'>>(
   dependencies: ReadonlyMap<string, readonly string[]>,
 ): (T & Waitable)[] {
   const sorted = entries.toSorted((a, b) => byStage(a.object, b.object));
-  const foundations = sorted.filter(({ object }) => is(object, NAMESPACE, CRD, ROLE, CLUSTER_ROLE));
-  return sorted.map((entry) => {
-    const { component, object } = entry;
-    const supports = (other: T) =>
+  const objects = sorted.map(({ object }) => object);
+  const foundations = groupBy(objects, offeredAs);
+  const supports = memoize((component: string) => {
+    const supporting = sorted.filter((other) =>
       other.component === component
         ? !runsPods(other.object)
-        : dependencies.get(component)?.includes(other.component);
-    const needs = [
-      ...foundations.filter((other) => contains(other.object, object) || binds(object, other.object)),
-      ...(runsPods(object) ? sorted.filter(supports) : []),
-    ];
-    return { ...entry, needs: [...new Set(needs.map((other) => keyOf(other.object)))] };
+        : dependencies.get(component)?.includes(other.component),
+    );
+    const keys = new Set(supporting.map(({ object }) => keyOf(object)));
+    return { keys, list: [...keys] };
+  });
+  return sorted.map((entry) => {
+    const { component, object } = entry;
+    const needs = soughtBy(object)
+      .flatMap((name) => foundations.get(name) ?? [])
+      .filter((other) => contains(other, object) || binds(object, other))
+      .map(keyOf);
+    if (!runsPods(object)) return { ...entry, needs };
+    // The workloads of a component share one list where they can, since each may need thousands of objects.
+    const { keys, list } = supports(component);
+    const more = needs.filter((key) => !keys.has(key));
+    return { ...entry, needs: more.length > 0 ? more.concat(list) : list };
   });
 }

@@ -3,7 +3,7 @@ import { isTerminating } from '../../kube/objects.js';
 import type { Recorder, Run } from '../recorder.js';
 import { actionOf, type Change, writes } from './change.js';
 import type { Target } from './change-set.js';
-import { diffObject } from './diff.js';
+import { diffInTurn } from './diff.js';
 import type { Plan, Step } from './plan.js';
 
 /** The UIDs of all that a plan deletes. */
@@ -25,12 +25,15 @@ export async function preview({ api, recorder }: Run, plan: Plan): Promise<void>
     if (step.type === 'apply') {
       const { manifest, live, result = manifest, note } = step.change;
       const before = live && isTerminating(live) ? undefined : live;
-      const diff = writes(step.change) ? diffObject(manifest, before, result) : undefined;
+      const diff = writes(step.change) ? await diffInTurn(api.signal, manifest, before, result) : undefined;
       recorder.record(component, manifest, actionOf(step.change), { reason: note, diff });
     } else if (step.type === 'delete') {
       const reason = await step.keep?.(api, object, leaving);
       if (reason) recorder.record(component, object, 'kept', { reason });
-      else recorder.record(component, object, 'deleted', { diff: diffObject(object, object, undefined) });
+      else
+        recorder.record(component, object, 'deleted', {
+          diff: await diffInTurn(api.signal, object, object, undefined),
+        });
     } else if (step.type === 'sweep' && !step.spare) {
       for (const found of await step.find(api)) recorder.record(component, found, 'deleted');
     }

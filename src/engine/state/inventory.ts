@@ -15,10 +15,10 @@ const FORMAT = 1;
 const TOOLING = 'applyset.kubernetes.io/tooling';
 
 const refSchema = z.object({
-  apiVersion: z.string(),
+  apiVersion: z.string().check(z.regex(/^([a-z\d][-a-z\d.]*\/)?[a-z][-a-z\d]*$/)),
   kind: z.string(),
-  namespace: z.optional(z.string()),
-  name: z.string(),
+  namespace: z.optional(z.string().check(z.regex(/^[^/%.]*$/))),
+  name: z.string().check(z.regex(/^(?!\.\.?$)[^/%]+$/)),
 });
 const changeSchema = z.object({
   component: z.string(),

@@ -20,21 +20,27 @@ export function annotatePods(workload: Workload, annotations: Record<string, str
   return { ...workload, spec: { ...workload.spec, template: { ...template, metadata } } };
 }
 
-/** Stamps a pod template with a hash of itself and of the ConfigMaps it names, so that a change to one rolls the pods. */
-export function withTemplateHash(object: KubeObject, others: readonly KubeObject[]): KubeObject {
-  if (!isWorkload(object) || !(object.spec as Partial<Workload['spec']> | undefined)?.template?.spec)
-    return object;
-  const { template } = object.spec;
-  const text = canonical(template.spec);
-  const read = others.filter(
-    ({ metadata, ...kind }) =>
-      is(kind, CONFIG_MAP) &&
-      metadata.namespace === object.metadata.namespace &&
-      text.includes(`"name":"${metadata.name}"`),
+/** Stamps each pod template with a hash of itself and of the ConfigMaps it names, so that a change to one rolls the pods. */
+export function templateHasher(objects: readonly KubeObject[]): (object: KubeObject) => KubeObject {
+  const configMaps = new Map(
+    objects
+      .filter((object) => is(object, CONFIG_MAP))
+      .map(({ metadata, data, binaryData }, order) => [
+        `${metadata.namespace ?? ''}/${metadata.name}`,
+        { order, content: [data, binaryData] },
+      ]),
   );
-  return annotatePods(object, {
-    [TEMPLATE_HASH]: shortHash([template, read.map(({ data, binaryData }) => [data, binaryData])]),
-  });
+  return (object) => {
+    if (!isWorkload(object) || !(object.spec as Partial<Workload['spec']> | undefined)?.template?.spec)
+      return object;
+    const { template } = object.spec;
+    const read = [...new Set(canonical(template.spec).match(/(?<="name":")[^"]*/g))]
+      .flatMap((name) => configMaps.get(`${object.metadata.namespace ?? ''}/${name}`) ?? [])
+      .sort((a, b) => a.order - b.order);
+    return annotatePods(object, {
+      [TEMPLATE_HASH]: shortHash([template, read.map(({ content }) => content)]),
+    });
+  };
 }
 
 export function templateHashOf(subject: Workload | Pod): string | undefined {

@@ -1,7 +1,7 @@
 import { uniqBy } from 'es-toolkit';
 import { all, failure } from '../../base/errors.js';
 import { suggest } from '../../base/text.js';
-import { definedBy, knownResource, type Resource } from '../kinds.js';
+import { CRD, definedBy, is, knownResource, type Resource } from '../kinds.js';
 import { groupOf, type Kind, type KubeObject } from '../objects.js';
 import type { Api } from './api.js';
 import { when } from './errors.js';
@@ -21,7 +21,7 @@ interface Group {
 }
 
 export function rootOf(apiVersion: string): string {
-  return `${apiVersion.includes('/') ? '/apis' : '/api'}/${apiVersion}`;
+  return `${apiVersion.includes('/') ? '/apis' : '/api'}/${apiVersion.split('/').map(encodeURIComponent).join('/')}`;
 }
 
 async function readServed(api: Api, apiVersion: string): Promise<Served[]> {
@@ -39,7 +39,7 @@ export class Discovery {
 
   /** Makes the kinds of these CRDs known before the cluster has them. */
   expect(objects: readonly KubeObject[]): void {
-    this.definitions.push(...objects);
+    this.definitions.push(...objects.filter((object) => is(object, CRD)));
   }
 
   async find(api: Api, kind: Kind): Promise<Resource | undefined> {
@@ -66,7 +66,7 @@ export class Discovery {
     const exact = await this.find(api, kind);
     if (exact || !groupOf(kind)) return exact;
     const group = await api
-      .read<Group>(`/apis/${groupOf(kind)}`, `discover ${groupOf(kind)}`)
+      .read<Group>(`/apis/${encodeURIComponent(groupOf(kind))}`, `discover ${groupOf(kind)}`)
       .catch(when([404], undefined));
     return group && this.find(api, { apiVersion: group.preferredVersion.groupVersion, kind: kind.kind });
   }

@@ -1,7 +1,9 @@
+import { groupBy } from '../../base/data.js';
 import { usageError } from '../../base/errors.js';
 import { suggest } from '../../base/text.js';
 import { type Component, COMPONENT_NAMES } from '../../components/registry.js';
 import type { ComponentName, Extra, Spec } from '../../config/spec.js';
+import { valueAt } from '../../input/documents.js';
 import { CRD, definedBy, guessNamespaced, is, type Resource } from '../../kube/kinds.js';
 import { describe, type KubeObject } from '../../kube/objects.js';
 
@@ -49,10 +51,17 @@ export function scopeExtras(
   spec: Spec,
   served: readonly Resource[] = [],
 ): Required<Extra>[] {
-  const crds = extras.map(({ object }) => object).filter((object) => is(object, CRD));
+  const crds = groupBy(
+    extras.map(({ object }) => object).filter((object) => is(object, CRD)),
+    (crd) => String(valueAt(crd, ['spec', 'names', 'kind'])),
+  );
   return extras.map(({ component, object }) => {
     const resource =
-      served.find((each) => is(object, each)) ?? crds.map((crd) => definedBy(crd, object)).find(Boolean);
+      served.find((each) => is(object, each)) ??
+      crds
+        .get(object.kind)
+        ?.map((crd) => definedBy(crd, object))
+        .find(Boolean);
     const { namespace = namespaceOf(spec, component) ?? 'default', ...metadata } = object.metadata;
     const namespaced = resource?.namespaced ?? guessNamespaced(object);
     return { component, object: { ...object, metadata: namespaced ? { ...metadata, namespace } : metadata } };
