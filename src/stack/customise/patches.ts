@@ -1,9 +1,9 @@
 import jsonPatch, { type Operation } from 'fast-json-patch';
-import { type Fields, isFields, isList, omit } from '../../base/data.js';
 import { messageOf, UsageError } from '../../base/errors.js';
 import { suggest } from '../../base/text.js';
 import { describe, keyOf, type KubeObject } from '../../kube/objects.js';
 import type { Customisation } from '../../settings/component.js';
+import { merge } from './merge.js';
 
 type Patch = Customisation['patches'][number];
 
@@ -16,31 +16,6 @@ export class PatchError extends UsageError {
 
 /** Kinds that only some platforms get, so that one config can patch them and still serve all clusters. */
 const PLATFORM_KINDS = /^(securitycontextconstraints|machineconfig|resourcequota)$/i;
-
-function isNamedList(value: unknown): value is Fields[] {
-  return isList(value) && value.length > 0 && value.every((item) => isFields(item) && 'name' in item);
-}
-
-/** Maps merge, null deletes, lists of named items merge by name, and any other list is replaced. */
-function merge(base: unknown, patch: unknown): unknown {
-  if (isNamedList(base) && isNamedList(patch)) {
-    const added = patch.filter(({ name }) => !base.some((item) => item.name === name));
-    return [...base, ...added].flatMap((item) => {
-      const change = patch.find(({ name }) => name === item.name) ?? {};
-      return change.$patch === 'delete' ? [] : [merge(item, change)];
-    });
-  }
-  if (!isFields(patch)) return patch;
-  const old = isFields(base) ? base : {};
-  const changed = Object.entries(patch).map(([key, value]): [string, unknown] => [
-    key,
-    merge(old[key], value),
-  ]);
-  return omit(
-    { ...old, ...Object.fromEntries(changed) },
-    Object.keys(patch).filter((key) => patch[key] === null),
-  );
-}
 
 function applyOne(object: KubeObject, patch: Patch, label: string): KubeObject {
   try {
