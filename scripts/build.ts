@@ -11,7 +11,6 @@ import { yamlModule } from './yaml-module.js';
 const ON_DEMAND: Record<string, string> = {
   ora: 'ora',
   socks: 'socks',
-  oidc: '@kubernetes/client-node/dist/oidc_auth.js',
 };
 
 const embed: Plugin = {

@@ -7,6 +7,7 @@ import { loadTarget } from '../../src/kube/auth/kubeconfig.js';
 import { Api } from '../../src/kube/client/api.js';
 import { Connection } from '../../src/kube/client/connection.js';
 import { adminCertificate, authority, SERVER_NAME } from '../cluster/certificates.js';
+import { startProvider } from '../cluster/oidc-provider.js';
 import { listen } from '../cluster/processes.js';
 import { Harness } from './harness.js';
 
@@ -177,6 +178,11 @@ describe('credentials', () => {
     expect(relay.log[0]?.headers.authorization).toBe(`Bearer ${token}`);
   });
 
+  test('an expired ID token is refreshed', async () => {
+    const { config } = await startProvider({ idToken: () => plane().tokens.admin });
+    await h.ok(PROBE, using({ user: { 'auth-provider': { name: 'oidc', config } } }));
+  });
+
   test('impersonation is honoured', async () => {
     const user = { token: plane().tokens.admin, as: 'guest' };
     expect((await h.exits(1, PROBE, using({ user }))).stderr).toContain('User "guest" cannot list');
@@ -207,6 +213,24 @@ describe('credentials', () => {
     ];
     expect(JSON.stringify(outcomes)).not.toMatch(new RegExp(`${secret}|${plane().tokens.admin}`));
   });
+});
+
+test("the server's refusal of a Secret names the key and not the value", async () => {
+  const secret = { apiVersion: 'v1', kind: 'Secret', metadata: { name: 'login', namespace: 'default' } };
+  for (const [key, value, fields] of [
+    ['pin', '73914628', { stringData: { pin: 73914628 } }],
+    ['config.json', 'zq', { stringData: { 'config.json': { password: 'zq' }, other: ['zq'] } }],
+    ['data', 'zq', { data: 'zq' }],
+    [
+      'dockerconfigjson',
+      "'z'",
+      { type: 'kubernetes.io/dockerconfigjson', stringData: { '.dockerconfigjson': 'zq' } },
+    ],
+  ] as const) {
+    const { errors } = await h.json(1, `diff api --extra ${h.file({ ...secret, ...fields })}`);
+    expect(errors[0]?.message).toContain(key);
+    expect(JSON.stringify(errors)).not.toContain(value);
+  }
 });
 
 describe('the route to the server', () => {
@@ -245,6 +269,19 @@ describe('the route to the server', () => {
       using({ cluster: { 'certificate-authority-data': undefined, 'insecure-skip-tls-verify': true } }),
     );
   });
+
+  test.each(['SSL_CERT_FILE', 'NODE_EXTRA_CA_CERTS'])(
+    'trusts %s only if the kubeconfig has no CA',
+    async (name) => {
+      const env = { [name]: plane().file('roots.crt', plane().ca.cert) };
+      await h.ok(PROBE, using({ cluster: { 'certificate-authority-data': undefined } }, env));
+      await h.exits(
+        1,
+        PROBE,
+        using({ cluster: { 'certificate-authority-data': btoa(authority().cert) } }, env),
+      );
+    },
+  );
 
   test('keeps a path prefix', async () => {
     await h.ok('deploy rte --wait', (await h.relay({ prefix: '/k8s/clusters/one' })).via);

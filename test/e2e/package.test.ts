@@ -69,7 +69,7 @@ test('the packed CLI deploys, also as a kubectl plugin, and keeps the licences o
     await succeed(join(h.cluster.plane.bin, 'kubectl'), ['tasd', 'status', '--help'], project),
   ).toContain('Usage: kubectl tasd status');
   const notices = readFileSync(join(project, 'node_modules/tasd/dist/THIRD-PARTY-NOTICES.txt'), 'utf8');
-  for (const name of ['commander', '@kubernetes/client-node', 'js-yaml', 'chalk', 'ora', 'zod'])
+  for (const name of ['commander', 'socks', 'js-yaml', 'chalk', 'ora', 'zod'])
     expect(notices).toMatch(new RegExp(`^${name} \\d`, 'm'));
 });
 

@@ -1,4 +1,4 @@
-import { failure, messageOf } from '../../base/errors.js';
+import { failure } from '../../base/errors.js';
 import { unlessAborted } from '../../base/time.js';
 import { type Environment, inlineOrFile, type KubeContext, type UserEntry } from './kubeconfig.js';
 
@@ -24,28 +24,13 @@ function impersonation(user: UserEntry): Identity['headers'] {
   };
 }
 
-async function providerHeader(
-  provider: NonNullable<UserEntry['auth-provider']>,
-): Promise<string | undefined> {
-  if (provider.name !== 'oidc') {
-    throw failure(
-      'BadCredentials',
-      `The kubeconfig uses the auth-provider "${provider.name}", which Kubernetes has retired.`,
-      "Switch to the provider's exec plugin.",
-    );
-  }
-  const { OpenIDConnectAuth } = await import('@kubernetes/client-node/dist/oidc_auth.js');
-  const request = { headers: {} as Record<string, string> };
-  await new OpenIDConnectAuth()
-    .applyAuthentication({ name: 'oidc', authProvider: provider }, request)
-    .catch((error: unknown) => {
-      throw failure(
-        'BadCredentials',
-        `The OIDC token could not be refreshed: ${messageOf(error)}.`,
-        'Log in again.',
-      );
-    });
-  return request.headers.Authorization;
+async function providerToken(provider: string, target: KubeContext, env: Environment, signal: AbortSignal) {
+  if (provider === 'oidc') return (await import('./oidc.js')).idToken(target, env, signal);
+  throw failure(
+    'BadCredentials',
+    `The kubeconfig uses the auth-provider "${provider}", which Kubernetes has retired.`,
+    "Switch to the provider's exec plugin.",
+  );
 }
 
 async function identify(target: KubeContext, env: Environment, signal: AbortSignal): Promise<Identity> {
@@ -67,9 +52,9 @@ async function identify(target: KubeContext, env: Environment, signal: AbortSign
   const basic =
     user.username && `Basic ${Buffer.from(`${user.username}:${user.password ?? ''}`).toString('base64')}`;
   const provider = user['auth-provider'];
-  const authorization = token
-    ? `Bearer ${token.trim()}`
-    : basic || (provider && (await providerHeader(provider)));
+  if (provider && !token && !basic)
+    ({ token, expires } = await providerToken(provider.name, target, env, signal));
+  const authorization = token ? `Bearer ${token.trim()}` : basic;
   if (authorization && /[^ -~]/.test(authorization)) {
     throw failure(
       'BadCredentials',

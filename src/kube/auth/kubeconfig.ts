@@ -1,4 +1,4 @@
-import { existsSync, readFileSync } from 'node:fs';
+import { existsSync, readFileSync, statSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { delimiter, dirname, join, resolve } from 'node:path';
 import * as z from 'zod/mini';
@@ -59,7 +59,7 @@ const fileSchema = z.object({
 export type Environment = Readonly<Record<string, string | undefined>>;
 export type ClusterEntry = z.output<typeof clusterSchema>;
 export type UserEntry = z.output<typeof userSchema>;
-type File = z.output<typeof fileSchema>;
+type File = z.output<typeof fileSchema> & { readonly path: string };
 
 /** The cluster to act on and whom to act as. Paths in it are absolute. */
 export interface KubeContext {
@@ -68,6 +68,8 @@ export interface KubeContext {
   readonly namespace: string;
   readonly cluster: ClusterEntry;
   readonly user: UserEntry;
+  /** Where the user's entry stands. */
+  readonly userSource?: { readonly path: string; readonly name: string };
 }
 
 const SERVICE_ACCOUNT = '/var/run/secrets/kubernetes.io/serviceaccount';
@@ -85,7 +87,14 @@ async function readFile(path: string): Promise<File | undefined> {
     if (user.exec && /[/\\]/.test(user.exec.command))
       user.exec.command = resolve(dirname(path), user.exec.command);
   }
-  return file;
+  return file && { ...file, path };
+}
+
+/** The user's entry as its file has it now. A pipe cannot be read twice. */
+export async function rereadUser({ user, userSource }: KubeContext): Promise<UserEntry> {
+  if (!userSource || !statSync(userSource.path, { throwIfNoEntry: false })?.isFile()) return user;
+  const file = await readFile(userSource.path).catch(() => undefined);
+  return file?.users.find(({ name }) => name === userSource.name)?.user ?? user;
 }
 
 function inCluster(env: Environment, directory: string): KubeContext | undefined {
@@ -129,7 +138,9 @@ function select(files: readonly File[], name: string): KubeContext {
   const { cluster } = find('cluster', context.cluster);
   const user = context.user ? find('user', context.user).user : {};
   const namespace = context.namespace || 'default';
-  return { context: name, server: serverOf(cluster, name), namespace, cluster, user };
+  const path = files.find(({ users }) => users.some((entry) => entry.name === context.user))?.path;
+  const userSource = path && context.user ? { path, name: context.user } : undefined;
+  return { context: name, server: serverOf(cluster, name), namespace, cluster, user, userSource };
 }
 
 /** Picks the cluster by kubectl's rules, except that it never falls back to localhost:8080. */

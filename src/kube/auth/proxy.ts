@@ -3,6 +3,7 @@ import type { IncomingMessage } from 'node:http';
 import net from 'node:net';
 import { failure } from '../../base/errors.js';
 import type { Environment, KubeContext } from './kubeconfig.js';
+import { trustedRoots } from './roots.js';
 
 export function hostOf(url: URL): string {
   return url.hostname.replace(/^\[|\]$/g, '');
@@ -54,7 +55,12 @@ export function proxyFor(
 }
 
 /** A socket to `server` through the proxy. */
-export async function tunnel(proxy: URL, server: URL, signal: AbortSignal): Promise<net.Socket> {
+export async function tunnel(
+  proxy: URL,
+  server: URL,
+  env: Environment,
+  signal: AbortSignal,
+): Promise<net.Socket> {
   const [userId, password] = [decodeURIComponent(proxy.username), decodeURIComponent(proxy.password)];
   const address = { host: hostOf(proxy), port: portOf(proxy) };
   if (proxy.protocol.startsWith('socks')) {
@@ -77,6 +83,7 @@ export async function tunnel(proxy: URL, server: URL, signal: AbortSignal): Prom
     method: 'CONNECT',
     path: authority,
     headers: { host: authority, ...login },
+    ca: trustedRoots(env),
     signal,
   });
   const [{ statusCode = 0 }, socket] = (await once(connect.end(), 'connect')) as [

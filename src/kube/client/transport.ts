@@ -8,6 +8,7 @@ import { unlessAborted } from '../../base/time.js';
 import type { Identity } from '../auth/credentials.js';
 import { authorityOf, type Environment, type KubeContext } from '../auth/kubeconfig.js';
 import { hostOf, portOf, proxyFor, tunnel } from '../auth/proxy.js';
+import { trustedRoots } from '../auth/roots.js';
 
 export interface Outgoing {
   readonly method: string;
@@ -101,7 +102,7 @@ export class Transport {
   private readonly closing = new AbortController();
 
   constructor(
-    private readonly target: KubeContext,
+    private readonly target: Pick<KubeContext, 'server' | 'cluster'>,
     private readonly env: Environment,
   ) {}
 
@@ -136,12 +137,26 @@ export class Transport {
     return http1Channel(this.target.server, socket, () => this.dial(identity, ['http/1.1']));
   }
 
-  private async dial({ cert, key }: Identity, protocols: string[]): Promise<net.Socket> {
+  private async dial(identity: Identity, protocols: string[]): Promise<net.Socket> {
+    // Node 20 collects an AbortSignal.timeout that only AbortSignal.any refers to, and it then never fires.
+    const late = new AbortController();
+    const timer = setTimeout(() => late.abort(), DIAL_TIMEOUT_MS).unref();
+    try {
+      return await this.connect(identity, protocols, AbortSignal.any([this.closing.signal, late.signal]));
+    } finally {
+      clearTimeout(timer);
+    }
+  }
+
+  private async connect(
+    { cert, key }: Identity,
+    protocols: string[],
+    signal: AbortSignal,
+  ): Promise<net.Socket> {
     const { server, cluster } = this.target;
-    const signal = AbortSignal.any([this.closing.signal, AbortSignal.timeout(DIAL_TIMEOUT_MS)]);
     const proxy = proxyFor(this.target, this.env);
     const address = { host: hostOf(server), port: portOf(server) };
-    const plain = this.track(proxy ? await tunnel(proxy, server, signal) : net.connect(address));
+    const plain = this.track(proxy ? await tunnel(proxy, server, this.env, signal) : net.connect(address));
     plain.setNoDelay();
     if (plain.connecting) await once(plain, 'connect', { signal });
     if (server.protocol !== 'https:') return plain;
@@ -153,7 +168,7 @@ export class Transport {
       servername: net.isIP(name) ? undefined : name,
       ALPNProtocols: protocols,
       rejectUnauthorized: !cluster['insecure-skip-tls-verify'],
-      ca: authorityOf(cluster),
+      ca: authorityOf(cluster) ?? trustedRoots(this.env),
       // Go trusts any certificate in the bundle, an intermediate one included.
       allowPartialTrustChain: true,
       cert,
