@@ -13,8 +13,8 @@ export type Span = string | readonly [text: string, style: Style];
 
 /** Text from the cluster, such as a container's last words, must not be able to drive the terminal. */
 export function plain(text: string): string {
-  // eslint-disable-next-line no-control-regex
   return text.replace(
+    // eslint-disable-next-line no-control-regex
     /\u001b\[[\d;?]*[a-z]|[\u0000-\u0008\u000b-\u001f\u007f-\u009f\u202a-\u202e\u2066-\u2069]/gi,
     '',
   );

@@ -9,9 +9,9 @@ import { arrange, type Waitable } from '../engine/plan/order.js';
 import { scales } from '../engine/plan/replicas.js';
 import { COMPONENT_LABEL, MANAGED_BY, recommendedLabels } from '../engine/state/ownership.js';
 import { templateHasher } from '../engine/state/template-hash.js';
+import { valueAt } from '../input/documents.js';
 import { AUTOSCALER, CRD, is, NAMESPACE, SYSTEM_NAMESPACE } from '../kube/kinds.js';
 import { describe, keyOf, type KubeObject, withMetadata } from '../kube/objects.js';
-import type { Autoscaler } from '../kube/types.js';
 import { type Assumption, type Facts, offlineFacts } from '../platform/facts.js';
 import type { Customisation } from '../settings/component.js';
 import { assignExtras, scopeExtras } from './customise/extras.js';
@@ -86,8 +86,8 @@ export function buildStack(
   const objects = entries.map(({ object }) => object);
   const withTemplateHash = templateHasher(objects);
   const autoscalers = groupBy(
-    objects.filter((object): object is Autoscaler => is(object, AUTOSCALER)),
-    ({ spec }) => spec?.scaleTargetRef?.name ?? '',
+    objects.filter((object) => is(object, AUTOSCALER)),
+    (autoscaler) => String(valueAt(autoscaler, ['spec', 'scaleTargetRef', 'name'])),
   );
   const stamped = entries.map((entry) => ({
     ...entry,
