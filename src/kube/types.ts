@@ -28,7 +28,10 @@ export interface Workload extends KubeObject {
   spec: {
     replicas?: number;
     selector: LabelSelector;
-    updateStrategy?: { type?: string; rollingUpdate?: { maxUnavailable?: number | string } };
+    updateStrategy?: {
+      type?: string;
+      rollingUpdate?: { maxUnavailable?: number | string; partition?: number };
+    };
     template: {
       metadata?: { labels?: Record<string, string>; annotations?: Record<string, string> };
       spec: PodSpec;

@@ -1,4 +1,4 @@
-import { CRD, DAEMON_SET, DEPLOYMENT, is, isWorkload, POD } from '../../kube/kinds.js';
+import { CRD, DAEMON_SET, DEPLOYMENT, is, isWorkload, POD, STATEFUL_SET } from '../../kube/kinds.js';
 import {
   type Condition,
   condition,
@@ -8,6 +8,7 @@ import {
   type KubeObject,
 } from '../../kube/objects.js';
 import type { Pod, Workload } from '../../kube/types.js';
+import { type Claim, isBeingBound, isClaim } from './claims.js';
 
 export interface Readiness {
   readonly state: 'ready' | 'progressing' | 'failed';
@@ -41,15 +42,18 @@ function workloadReadiness(workload: Workload): Readiness {
   const progress = condition(workload, 'Progressing');
   if (progress?.reason === 'ProgressDeadlineExceeded') return failed(progress);
   const desired = desiredPods(workload);
+  // The pods below a StatefulSet's partition are meant to stay as they are.
+  const held = workload.spec.updateStrategy?.rollingUpdate?.partition ?? 0;
   const updated = rollsByItself(workload)
-    ? (status.updatedNumberScheduled ?? status.updatedReplicas ?? 0)
+    ? (status.updatedNumberScheduled ?? status.updatedReplicas ?? 0) + held
     : desired;
   const available = status.numberAvailable ?? status.availableReplicas ?? 0;
   // A Deployment's available pods may be the old ones, for as long as any of those are left.
   const old = is(workload, DEPLOYMENT) ? Math.max(0, (status.replicas ?? 0) - updated) : 0;
+  const surplus = is(workload, STATEFUL_SET) && (status.replicas ?? 0) > desired;
   const ready = Math.max(0, Math.min(updated, available - old, desired));
   const message = `ready ${ready}/${desired}`;
-  if (ready >= desired && old === 0) return { state: 'ready', message };
+  if (ready >= desired && old === 0 && !surplus) return { state: 'ready', message };
   return progress?.reason === 'DeploymentPaused' && updated < desired
     ? { state: 'failed', message: `${message}, and paused until "kubectl rollout resume"` }
     : progressing(message);
@@ -73,13 +77,24 @@ function podReadiness(pod: Pod): Readiness {
   return pod.status?.phase === 'Succeeded' || isTrue(pod, 'Ready') ? READY : progressing('not ready');
 }
 
-/** Judges an object by its status alone. A kind with no rule and no Ready condition is ready once it exists. */
-export function readiness(object: KubeObject): Readiness {
+/** A claim that may be waiting for its first consumer counts as ready, since that pod may never come. */
+function claimReadiness(claim: Claim, bindsAtOnce: boolean): Readiness {
+  const phase = claim.status?.phase;
+  if (phase === 'Lost') return { state: 'failed', message: 'its volume is lost' };
+  return phase !== 'Bound' && (bindsAtOnce || isBeingBound(claim)) ? progressing('not bound') : READY;
+}
+
+/**
+ * Judges an object by its status alone. A kind with no rule and no Ready condition is ready once it exists.
+ * `bindsAtOnce` is what a claim's StorageClass says, where that was read.
+ */
+export function readiness(object: KubeObject, bindsAtOnce = false): Readiness {
   if (isTerminating(object)) return { state: 'failed', message: 'it is being deleted' };
   if (!isObserved(object)) return progressing('not yet seen by its controller');
   if (isWorkload(object)) return workloadReadiness(object);
   if (is(object, CRD)) return crdReadiness(object);
   if (is(object, POD)) return podReadiness(object);
+  if (isClaim(object)) return claimReadiness(object, bindsAtOnce);
   if (groupKind(object) === 'Job.batch') return jobReadiness(object);
   const [stalled, reconciling, ready] = ['Stalled', 'Reconciling', 'Ready'].map((type) =>
     condition(object, type),

@@ -3,6 +3,7 @@ import { sentence } from '../../base/text.js';
 import { isWorkload } from '../../kube/kinds.js';
 import { describe, type KubeObject } from '../../kube/objects.js';
 import type { Run } from '../recorder.js';
+import { bindsAtOnce } from './claims.js';
 import { readiness } from './readiness.js';
 import { awaitRollout, type WaitOptions } from './rollout.js';
 import { followExisting, waitFor } from './wait.js';
@@ -10,11 +11,12 @@ import { followExisting, waitFor } from './wait.js';
 /** Waits until an object's status says that it is ready, or a workload is rolled out. */
 export async function awaitReady(run: Run, object: KubeObject, options?: WaitOptions): Promise<void> {
   if (options && isWorkload(object)) return awaitRollout(run, object, options);
-  if (readiness(object).state === 'ready') return;
+  const immediate = await bindsAtOnce(run.api, object);
+  if (readiness(object, immediate).state === 'ready') return;
   await waitFor(run, object, (informer) => {
     const current = followExisting(informer, object);
     return () => {
-      const { state, message } = readiness(current());
+      const { state, message } = readiness(current(), immediate);
       if (state !== 'failed') return state === 'ready' ? undefined : { status: message };
       const hint = 'Correct the cause, then run the command again.';
       throw failure('NotReady', `${describe(object)} failed: ${sentence(message)}`, hint);
