@@ -35,6 +35,8 @@ spec:
           args:
             - --podresources-socket=unix:///host-podresources/kubelet.sock
             - --sysfs=/host-sys
+            # Without this, a device that registers after RTE has started is never published.
+            - --refresh-node-resources
           env:
             - name: NODE_NAME
               valueFrom:

@@ -12,10 +12,10 @@ rules:
   - apiGroups: [topology.node.k8s.io]
     resources: [noderesourcetopologies]
     verbs: [get, create, update, patch]
-  # To make the Node the owner of its topology object.
+  # To make the Node the owner of its topology object, and to see its resources change.
   - apiGroups: ['']
     resources: [nodes]
-    verbs: [list]
+    verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

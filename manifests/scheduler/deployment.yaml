@@ -44,7 +44,7 @@ spec:
               component: scheduler
       containers:
         - name: topology-aware-scheduler
-          image: registry.k8s.io/scheduler-plugins/kube-scheduler:v0.34.7
+          image: registry.k8s.io/scheduler-plugins/kube-scheduler:v0.35.7
           command: [/bin/kube-scheduler]
           args:
             - --config=/etc/kubernetes/scheduler-config.yaml

@@ -62,6 +62,12 @@ rules:
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaims/binding]
     verbs: [patch, update]
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims]
+    verbs: [create, delete]
+  - apiGroups: [resource.k8s.io]
+    resources: [devicetaintrules]
+    verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -92,6 +92,12 @@ export const SHARED_FLAGS = {
     flag('--kubelet-dir DIR', 'kubelet.dir', "the kubelet's root directory on the nodes"),
     flag('--kubelet-config-path PATH', 'kubelet.configPath', "the kubelet's config file on the nodes"),
     flag(
+      '--kubelet-policy-source FROM',
+      'kubelet.policySource',
+      "where RTE's policy comes from: auto (default), file or configz",
+      { choices: ['auto', 'file', 'configz'] },
+    ),
+    flag(
       '--topology-manager-policy NAME',
       'kubelet.topologyManagerPolicy',
       'the policy that RTE publishes; give the scope too',

@@ -30,7 +30,7 @@ function nfdObjects(inputs: Instance<UpdaterSettings>): KubeObject[] {
   if (
     shared.kubelet.topologyManagerPolicy ??
     shared.kubelet.configPath ??
-    (shared.updater.notify || shared.openshift.criHooks)
+    (shared.kubelet.policySource === 'file' || shared.updater.notify || shared.openshift.criHooks)
   ) {
     warn(
       'NFD asks the kubelet itself, so the settings for the policy, scope, kubelet config path, notify file and CRI hook do not apply to it.',
@@ -70,6 +70,11 @@ export const nfd = defineComponent({
     architectures: ['amd64', 'arm64', 'arm', 's390x', 'ppc64le'],
     release: () => ({ tag: 'v0.19.0' }),
   },
-  updater: { program: PROGRAM, ownsTopologies: true },
+  updater: {
+    program: PROGRAM,
+    // Releases after v0.19.0 write under the second name.
+    managers: [PROGRAM, 'node-feature-discovery-topology-updater'],
+    ownsTopologies: true,
+  },
   objects: nfdObjects,
 });

@@ -5,16 +5,20 @@ import { usageError } from '../base/errors.js';
 import { milliseconds } from '../base/time.js';
 import { parseDocuments, valueAt } from '../input/documents.js';
 import type { KubeObject } from '../kube/objects.js';
-import { kubeletPaths } from '../platform/distribution.js';
+import { kubeletPaths, usesConfigz } from '../platform/distribution.js';
 import { type UpdaterSettings, updaterShape } from '../settings/component.js';
 import { defineComponent, type Inputs, type Instance } from './parts/descriptor.js';
 import { openShiftObjects } from './parts/openshift.js';
 import { draftUpdater } from './parts/updater.js';
-import { companions, load } from './parts/workload.js';
+import { companions, load, type WorkloadDraft } from './parts/workload.js';
 
 const METRICS_PORT = 2112;
+const KUBELET_VOLUME = 'host-kubelet-config';
 const KUBELET_CONFIG = '/host-kubelet/config.yaml';
 const PROGRAM = 'resource-topology-exporter';
+const POLICY_FLAGS = '--topology-manager-policy and --topology-manager-scope';
+const ASSUMED_POLICY = { policy: 'single-numa-node', scope: 'container' };
+
 /** Where RTE learns the kubelet's topology policy and scope. */
 function policySource({
   settings,
@@ -22,23 +26,27 @@ function policySource({
   facts,
 }: Pick<Inputs<UpdaterSettings>, 'settings' | 'shared' | 'facts'>) {
   if (shared.kubelet.topologyManagerPolicy) return 'flags';
+  if (shared.kubelet.policySource === 'configz') return 'configz';
   const [own] = parseDocuments({ name: 'rte.config', text: settings.config ?? '' });
   if (['topologyManagerPolicy', 'topologyManagerScope'].every((key) => valueAt(own?.value, ['kubelet', key])))
     return 'own config';
-  return kubeletPaths(shared, facts.distribution).configFile ? 'file' : 'configz';
+  return usesConfigz(shared, facts.distribution) ? 'configz' : 'file';
 }
 
 /** One instance for each pair of policy and scope. The commonest takes all nodes that the others do not name. */
 function instances(inputs: Inputs<UpdaterSettings>): Instance<UpdaterSettings>[] {
-  const { shared, facts } = inputs;
+  const { shared, facts, warn } = inputs;
   const { topologyManagerPolicy: policy, topologyManagerScope: scope } = shared.kubelet;
   if (policy && scope) return [{ ...inputs, policy: { policy, scope } }];
   if (policySource(inputs) !== 'configz') return [inputs];
   if (!facts.policies.known) {
-    throw usageError(
-      `On ${facts.distribution} RTE has no kubelet file to read, and without a cluster tasd cannot ask the kubelets.`,
-      'Pass --topology-manager-policy and --topology-manager-scope, or use nfd.',
+    const message =
+      "RTE's policy comes from configz here, and without a cluster tasd cannot ask the kubelets.";
+    if (facts.distribution !== 'openshift') throw usageError(message, `Pass ${POLICY_FLAGS}, or use nfd.`);
+    warn(
+      `${message} Assuming ${ASSUMED_POLICY.policy} and ${ASSUMED_POLICY.scope}; pass ${POLICY_FLAGS} for others.`,
     );
+    return [{ ...inputs, policy: ASSUMED_POLICY }];
   }
   const [commonest, ...others] = facts.policies.value;
   const nodes = others.length > 0 ? { except: others.flatMap((group) => group.nodes) } : undefined;
@@ -51,6 +59,22 @@ function instances(inputs: Inputs<UpdaterSettings>): Instance<UpdaterSettings>[]
       suffix: `${group.policy}-${group.scope}`,
     })),
   ];
+}
+
+function mountKubeletFile(draft: WorkloadDraft, { shared, facts, warn }: Inputs<UpdaterSettings>): void {
+  const path = kubeletPaths(shared, facts.distribution).configFile;
+  if (!path) {
+    throw usageError(
+      `On ${facts.distribution} tasd knows no kubelet file for RTE to read.`,
+      'Name it with --kubelet-config-path, or pass --kubelet-policy-source configz.',
+    );
+  }
+  if (facts.distribution === 'openshift' && path.startsWith('/etc/kubernetes/'))
+    warn(
+      `OpenShift's SELinux policy keeps RTE from reading ${path}. Prefer --kubelet-policy-source configz.`,
+    );
+  draft.mount(KUBELET_VOLUME, KUBELET_CONFIG, { hostPath: { path, type: 'File' } });
+  draft.addArgs(`--kubelet-config-file=${KUBELET_CONFIG}`);
 }
 
 function rteObjects(instance: Instance<UpdaterSettings>): KubeObject[] {
@@ -78,11 +102,7 @@ function rteObjects(instance: Instance<UpdaterSettings>): KubeObject[] {
   );
   if (policy)
     draft.addArgs(`--topology-manager-policy=${policy.policy}`, `--topology-manager-scope=${policy.scope}`);
-  if (policySource(instance) === 'file') {
-    const path = kubeletPaths(shared, facts.distribution).configFile ?? '';
-    draft.mount('host-kubelet-config', KUBELET_CONFIG, { hostPath: { path, type: 'File' } });
-    draft.addArgs(`--kubelet-config-file=${KUBELET_CONFIG}`);
-  }
+  if (policySource(instance) === 'file') mountKubeletFile(draft, instance);
   return [...objects, draft.workload];
 }
 
@@ -97,7 +117,7 @@ export const rte = defineComponent({
     architectures: ['amd64'],
     release: () => ({ tag: 'v0.24.0' }),
   },
-  updater: { program: PROGRAM },
+  updater: { program: PROGRAM, managers: [PROGRAM], policyVolume: KUBELET_VOLUME },
   asksKubelets: (inputs) => policySource(inputs) === 'configz',
   instances,
   objects: rteObjects,

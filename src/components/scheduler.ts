@@ -10,7 +10,6 @@ import { DEPLOYMENT, is, ROLE } from '../kube/kinds.js';
 import { isControlPlane, isWindows } from '../kube/nodes.js';
 import type { KubeObject } from '../kube/objects.js';
 import type { Role } from '../kube/types.js';
-import { NEWEST_MINOR } from '../platform/detect.js';
 import { cacheIsOn, type SchedulerSection, schedulerShape } from '../settings/scheduler.js';
 import { defineComponent, type Inputs } from './parts/descriptor.js';
 import { versionOf } from './parts/images.js';
@@ -23,12 +22,15 @@ const LEADER_ROLE = `${NAME}-leader-elect`;
 const OS = 'kubernetes.io/os';
 const SECURE_PORT = 10259;
 const READYZ_MINOR = 31;
-/** The first minor whose scheduler uses each resource. */
+/** The first minor whose scheduler uses each resource, or one verb on it. */
 const RIGHTS_SINCE: Record<string, number> = {
   volumeattachments: 32,
   resourceclaims: 34,
   'pods/finalizers': 34,
-  'resourceclaims/binding': 35,
+  // An API server of 1.36 or later demands this of any scheduler that allocates claims.
+  'resourceclaims/binding': 34,
+  'create resourceclaims': 36,
+  devicetaintrules: 37,
 };
 
 function replicasOf({ settings, facts: { nodes }, warn }: Inputs<SchedulerSection>): number {
@@ -78,7 +80,7 @@ function schedulerObjects(inputs: Inputs<SchedulerSection>): KubeObject[] {
   const { settings, facts, extras, warn, assume } = inputs;
   const draft = new WorkloadDraft(deployment, inputs);
   const { container, workload } = draft;
-  const minor = builtFrom(container.image ?? '') ?? Math.min(facts.platform.minor, NEWEST_MINOR);
+  const minor = builtFrom(container.image ?? '') ?? facts.platform.minor;
   if (minor > facts.platform.minor)
     warn(
       `The scheduler ${container.image ?? ''} is newer than the cluster (1.${facts.platform.minor}), and may never turn ready.`,
@@ -99,8 +101,10 @@ function schedulerObjects(inputs: Inputs<SchedulerSection>): KubeObject[] {
 
   const objects = load<Role>([...namespace, ...rbac], settings.namespace);
   for (const object of objects) {
-    object.rules &&= object.rules.filter(({ resources = [] }) =>
-      resources.every((resource) => minor >= (RIGHTS_SINCE[resource] ?? 0)),
+    object.rules &&= object.rules.filter(({ resources = [], verbs }) =>
+      resources
+        .flatMap((resource) => [resource, ...verbs.map((verb) => `${verb} ${resource}`)])
+        .every((right) => minor >= (RIGHTS_SINCE[right] ?? 0)),
     );
   }
   const [name = DEFAULT_LEASE, leaseNamespace = settings.namespace] =

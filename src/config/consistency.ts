@@ -22,6 +22,11 @@ export function checkConsistency(config: Config): Config {
       'Give both --topology-manager-policy and --topology-manager-scope, or neither.',
     ],
     [
+      kubelet.policySource !== 'auto' && !!kubelet.topologyManagerPolicy,
+      `RTE cannot both be given its policy and take it from the kubelet's ${kubelet.policySource}.`,
+      'Drop --kubelet-policy-source, or --topology-manager-policy and --topology-manager-scope.',
+    ],
+    [
       cacheIsOn(scheduler) && !updater.fingerprints,
       "The scheduler's cache never reloads a node without pod fingerprints.",
       'Drop --updater-pfp-enable=false, or turn the cache off with --sched-resync-period 0.',

@@ -1,5 +1,5 @@
 import type { Fields } from '../base/data.js';
-import { type Distribution, kubeletPaths } from '../platform/distribution.js';
+import { type Distribution, kubeletPaths, usesConfigz } from '../platform/distribution.js';
 import type { SharedSettings } from '../settings/shared.js';
 
 /** One thing for the operator to do. */
@@ -46,11 +46,16 @@ const PLACES: Partial<Record<Distribution, { where: string; service?: string; re
 /** What to do on a drained node to put a fragment into effect. */
 function onDrainedNode(fragment: Fields, config: SharedSettings, distribution: Distribution): Instruction[] {
   const { root, configFile } = kubeletPaths(config, distribution);
+  const configz = usesConfigz(config, distribution);
+  const file =
+    configFile && configz
+      ? `${configFile}, or the drop-in or other file that the kubelet takes them from`
+      : configFile;
   const {
     where,
     service,
     remark = '',
-  } = PLACES[distribution] ?? { where: configFile ?? "the kubelet's configuration", service: 'kubelet' };
+  } = PLACES[distribution] ?? { where: file ?? "the kubelet's configuration", service: 'kubelet' };
   // Topology policy and scope change freely; a manager's policy or reservations must match its saved state.
   const stale = Object.keys(fragment).some((field) => !field.startsWith('topologyManager'));
   const state = `${root}/cpu_manager_state ${root}/memory_manager_state`;
@@ -62,7 +67,7 @@ function onDrainedNode(fragment: Fields, config: SharedSettings, distribution: D
     !!service && { text: `Stop the kubelet${remark}`, command: `systemctl stop ${service}` },
     stale && forget,
     !!service && { text: 'Start the kubelet', command: `systemctl start ${service}` },
-    !configFile && { text: 'If RTE is installed, run "tasd deploy" again, which tells it the new policy.' },
+    configz && { text: 'If RTE is installed, run "tasd deploy" again, which tells it the new policy.' },
   ].filter((step) => step !== false);
 }
 

@@ -7,10 +7,12 @@ import type { KubeObject } from '../kube/objects.js';
 const KINDS = ['Kubernetes', 'OpenShift', 'HyperShift'] as const;
 /** OpenShift 4.N is built on Kubernetes 1.(N+13). */
 const OPENSHIFT_OFFSET = 13;
+/** OpenShift 5.0 is built on Kubernetes 1.36, as 4.23 would be. */
+const OPENSHIFT_5 = 23;
 
 /** The Kubernetes minors that tasd knows a scheduler for. */
 export const OLDEST_MINOR = 27;
-export const NEWEST_MINOR = 34;
+export const NEWEST_MINOR = 35;
 
 export interface Platform {
   readonly kind: (typeof KINDS)[number];
@@ -32,12 +34,18 @@ export function minorOf(version: string): number {
   return Number(/^v?\d+\.(\d+)/.exec(version)?.[1]);
 }
 
+/** The N of OpenShift 4.N, counted on through later majors so that versions compare. */
+export function openShiftMinor(version: string): number {
+  return minorOf(version) + (/^v?4\./.test(version) ? 0 : OPENSHIFT_5);
+}
+
 /** Reads KIND:VERSION, which the config has checked. */
 export function parsePlatform(text: string): Platform {
   const [name = '', number = ''] = text.toLowerCase().split(':');
   const kind = KINDS.find((candidate) => candidate.toLowerCase() === name) ?? 'Kubernetes';
   const version = number.replace(/^v?/, 'v');
-  return { kind, version, minor: minorOf(version) + (kind === 'Kubernetes' ? 0 : OPENSHIFT_OFFSET) };
+  const minor = kind === 'Kubernetes' ? minorOf(version) : openShiftMinor(version) + OPENSHIFT_OFFSET;
+  return { kind, version, minor };
 }
 
 export async function serverVersion(api: Api): Promise<string> {

@@ -40,7 +40,7 @@ export function distributionOf(
   return shared.cluster.distribution ?? SIGNS.find(([, sign]) => sign.test(text))?.[0] ?? 'kubeadm';
 }
 
-/** Where the kubelet keeps its state, and its config file if there is one that RTE can rely on. */
+/** Where the kubelet keeps its state, and its config file if there is a plain one. */
 export function kubeletPaths(
   { kubelet }: SharedSettings,
   distribution: Distribution,
@@ -50,4 +50,11 @@ export function kubeletPaths(
     distribution as string
   ];
   return { root, configFile: kubelet.configPath ?? usual };
+}
+
+/** Whether tasd asks the kubelets for RTE's policy. On OpenShift, SELinux keeps RTE from their file. */
+export function usesConfigz(shared: SharedSettings, distribution: Distribution): boolean {
+  const { policySource, configPath } = shared.kubelet;
+  if (policySource !== 'auto') return policySource === 'configz';
+  return !configPath && (distribution === 'openshift' || !kubeletPaths(shared, distribution).configFile);
 }

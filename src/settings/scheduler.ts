@@ -59,7 +59,10 @@ export const schedulerShape = {
     ...cacheShape,
   }),
   discardReservedNodes: toggle('Pass over a node while another pod is being bound to it.'),
-  preemptionMode: optional('Needs a scheduler newer than v0.35.', z.enum(['Disabled', 'Enabled'])),
+  preemptionMode: optional(
+    'Whether preemption considers zones. From v0.35; needs the cache, and RTE v0.25.0 or later.',
+    z.enum(['Disabled', 'Enabled']),
+  ),
 };
 
 export type SchedulerSection = z.output<z.ZodMiniObject<typeof schedulerShape>>;

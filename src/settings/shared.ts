@@ -6,7 +6,7 @@ const DISTRIBUTIONS = ['kubeadm', 'k3s', 'rke2', 'k0s', 'microk8s', 'eks', 'gke'
 export const TOPOLOGY_POLICIES = ['none', 'best-effort', 'restricted', 'single-numa-node'] as const;
 export const TOPOLOGY_SCOPES = ['container', 'pod'] as const;
 
-const PLATFORM = /^(kubernetes:v?1|(open|hyper)shift:v?4)\.\d+([-+.].*)?$/i;
+const PLATFORM = /^(kubernetes:v?1|(open|hyper)shift:v?[45])\.\d+([-+.].*)?$/i;
 
 /** Where tasd need not detect what kind of cluster it is. */
 export const clusterShape = {
@@ -53,6 +53,11 @@ export const sharedShape = {
   kubelet: section({
     dir: optional("The kubelet's root directory on the nodes.", value.hostPath),
     configPath: optional("The kubelet's configuration file on the nodes, which RTE reads.", value.hostPath),
+    policySource: setting(
+      "Where RTE's policy and scope come from: the kubelet's file, or its configz, which tasd reads at each deploy.",
+      z.enum(['auto', 'file', 'configz']),
+      'auto',
+    ),
     topologyManagerPolicy: optional(
       'The policy that RTE publishes, in place of reading it.',
       z.enum(TOPOLOGY_POLICIES),
@@ -63,7 +68,10 @@ export const sharedShape = {
     ),
   }),
   openshift: section({
-    scc: optional('v1 (custom SELinux type) or v2 (built-in type); v2 from 4.18.', z.enum(['v1', 'v2'])),
+    scc: optional(
+      'v1 (custom SELinux type) or v2 (built-in type); v2 from 4.18, unless RTE has a notify file.',
+      z.enum(['v1', 'v2']),
+    ),
     selinuxPolicy: optional('Install the SELinux policy by MachineConfig; on with v1.', z.boolean()),
     criHooks: toggle('Install a CRI-O hook that makes RTE scan at once, by MachineConfig.'),
     machineConfigRole: setting(

@@ -126,7 +126,7 @@ describe('each ServiceAccount', () => {
       'rte',
       RTE_NAMESPACE,
       'rte',
-      { [NRT]: 'get create update patch', '/nodes': 'list' },
+      { [NRT]: 'get create update patch', '/nodes': 'list watch' },
       { '/pods': 'get', '/pods/status': 'update' },
     ],
     [
@@ -167,6 +167,7 @@ describe('each ServiceAccount', () => {
           'resource.k8s.io/resourceslices': read,
           'resource.k8s.io/resourceclaims': `${read} patch update`,
           'resource.k8s.io/resourceclaims/status': 'patch update',
+          'resource.k8s.io/resourceclaims/binding': 'patch update',
           '/pods/finalizers': 'update',
         }),
       },

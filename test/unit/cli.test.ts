@@ -67,7 +67,7 @@ test.each(['-o json deploy --nonsense', 'remove -ojson', 'validate -J'])(
 test("prints the predecessor's formats, and never invents a digest", async () => {
   const stdout = async (args: string) => (await tasd(args)).stdout;
   const [scheduler, nfd] = [
-    'registry.k8s.io/scheduler-plugins/kube-scheduler:v0.34.7',
+    'registry.k8s.io/scheduler-plugins/kube-scheduler:v0.35.7',
     'registry.k8s.io/nfd/node-feature-discovery:v0.19.0',
   ];
   expect(await stdout('--updater-type NFD images')).toBe(

@@ -41,7 +41,7 @@ const on = (platform: string, more: ConfigInput = {}): ConfigInput => ({ cluster
 test('gives the same bytes each time with no cluster, and says what it assumes', async () => {
   const [first, second] = await Promise.all([tasd('render'), tasd('render all')]);
   expect([first.code, first.stdout]).toEqual([0, second.stdout]);
-  expect(first.stderr).toContain('Assuming Kubernetes 1.34');
+  expect(first.stderr).toContain('Assuming Kubernetes 1.35');
   expect((yaml.loadAll(first.stdout) as KubeObject[]).map(({ kind }) => kind).join()).toMatch(
     /^CustomResourceDefinition,Namespace,Namespace,.*Binding,DaemonSet,Deployment$/,
   );
@@ -105,7 +105,7 @@ describe('the updaters', () => {
       image: 'm.test/x/k8stopologyawareschedwg/resource-topology-exporter:v0.24.0',
     });
     expect(pod?.containers[0]?.args?.slice(2).join(' ')).toBe(
-      '--sleep-interval=1m30s --pods-fingerprint=false -v=3 --notify-file=/host-run/rte/notify --metrics-mode=http --metrics-port=2112 --topology-manager-policy=restricted --topology-manager-scope=pod',
+      '--refresh-node-resources --sleep-interval=1m30s --pods-fingerprint=false -v=3 --notify-file=/host-run/rte/notify --metrics-mode=http --metrics-port=2112 --topology-manager-policy=restricted --topology-manager-scope=pod',
     );
   });
 
@@ -127,6 +127,39 @@ describe('the updaters', () => {
   });
 });
 
+describe("RTE's policy", () => {
+  const OPENSHIFT = 'openshift:v4.18';
+  const ASSUMED = ['--topology-manager-policy=single-numa-node', '--topology-manager-scope=container'];
+
+  test.each<[ConfigInput, string | string[], string?]>([
+    [{}, '/var/lib/kubelet/config.yaml'],
+    [on(OPENSHIFT), ASSUMED, 'Assuming single-numa-node and container'],
+    [on('hypershift:v5.0'), ASSUMED, 'Assuming single-numa-node and container'],
+    [
+      on(OPENSHIFT, { kubelet: { topologyManagerPolicy: 'restricted', topologyManagerScope: 'pod' } }),
+      ['--topology-manager-policy=restricted', '--topology-manager-scope=pod'],
+    ],
+    [on(OPENSHIFT, { kubelet: { policySource: 'file' } }), '/etc/kubernetes/kubelet.conf', 'SELinux'],
+    [on(OPENSHIFT, { kubelet: { configPath: '/var/k.yaml' } }), '/var/k.yaml'],
+  ])('with %j comes from %j', async (config, source, said) => {
+    const { pod, container, warnings } = await rendered('rte', config);
+    const file = pod.volumes?.find(({ hostPath }) => hostPath?.type === 'File')?.hostPath?.path;
+    expect(file ?? container.args?.slice(-2)).toEqual(source);
+    expect(warnings).toEqual(said ? [expect.stringContaining(said)] : []);
+  });
+
+  test.each<[ConfigInput, string]>([
+    [{ kubelet: { policySource: 'configz', configPath: '/k.yaml' } }, 'cannot ask the kubelets'],
+    [{ kubelet: { policySource: 'file' }, cluster: { distribution: 'k3s' } }, 'knows no kubelet file'],
+    [
+      { kubelet: { policySource: 'file', topologyManagerPolicy: 'none', topologyManagerScope: 'pod' } },
+      'cannot both',
+    ],
+  ])('is refused with %j', async (config, text) => {
+    expect(await complaint(rendered('rte', config))).toContain(text);
+  });
+});
+
 describe('the scheduler', () => {
   test.each([
     ['kubernetes:v1.27', 'v0.27.8', '/healthz', false, false],
@@ -134,7 +167,8 @@ describe('the scheduler', () => {
     ['OpenShift:v4.18', 'v0.31.8', '/readyz', false, false],
     ['kubernetes:v1.32.1+k3s1', 'v0.32.7', '/readyz', true, false],
     ['kubernetes:v1.34', 'v0.34.7', '/readyz', true, true],
-    ['kubernetes:v1.36', 'v0.34.7', '/readyz', true, true],
+    ['kubernetes:v1.35', 'v0.35.7', '/readyz', true, true],
+    ['kubernetes:v1.36', 'v0.35.7', '/readyz', true, true],
   ])(
     'on %s is %s, with the probe and rights of that minor',
     async (platform, tag, probe, attachments, claims) => {
@@ -166,6 +200,52 @@ describe('the scheduler', () => {
     });
   });
 
+  test.each([
+    ['openshift:v4.19', 'Dedicated'],
+    ['openshift:v4.20', 'Shared'],
+    ['hypershift:v4.20', 'Shared'],
+    ['openshift:v5.0', 'Shared'],
+  ])('on %s has the informer mode %s', async (platform, informerMode) => {
+    const { scheduler } = await rendered(
+      'scheduler',
+      on(platform, { scheduler: { cache: { resyncPeriod: '5s' } } }),
+    );
+    expect(scheduler().profiles[0].pluginConfig[0].args).toMatchObject({ cache: { informerMode } });
+  });
+
+  test.each([
+    ['1.33', undefined, [false, false, false]],
+    ['1.36', 'mine:v0.34.7', [true, false, false]],
+    ['1.37', undefined, [true, false, false]],
+    ['1.37', 'mine:v0.36.0', [true, true, false]],
+    ['1.37', 'mine:latest', [true, true, true]],
+  ])(
+    'on %s, the image %s may bind claims, create them, read taint rules: %j',
+    async (version, image, may) => {
+      const { rights } = await rendered('scheduler', on(`kubernetes:${version}`, { scheduler: { image } }));
+      const marks = [
+        'resourceclaims/binding',
+        '["resourceclaims"],"verbs":["create","delete"]',
+        'devicetaintrules',
+      ];
+      expect(marks.map((mark) => rights.includes(mark))).toEqual(may);
+    },
+  );
+
+  test.each([
+    ['5s', []],
+    ['0', [expect.stringContaining('cache is off')]],
+  ])('takes preemptionMode from 1.35, with a resync period of %s', async (resyncPeriod, said) => {
+    const config = on('kubernetes:v1.35', {
+      scheduler: { preemptionMode: 'Enabled', cache: { resyncPeriod } },
+    });
+    const { scheduler, warnings } = await rendered('scheduler', config);
+    expect([scheduler().profiles[0].pluginConfig[0].args, warnings]).toMatchObject([
+      { preemptionMode: 'Enabled' },
+      said,
+    ]);
+  });
+
   test('has no cache and no leader election by default, and can have no scoring', async () => {
     const { scheduler } = await rendered('scheduler', { scheduler: { scoring: { type: 'None' } } });
     expect(scheduler()).toMatchObject({
@@ -181,7 +261,7 @@ describe('the scheduler', () => {
       { scheduler: { image: 'mine:v0.27.8', cache: { informerMode: 'Shared' } } },
       'does not know informerMode',
     ],
-    [{ scheduler: { preemptionMode: 'Enabled' } }, 'does not know preemptionMode'],
+    [on('kubernetes:v1.34', { scheduler: { preemptionMode: 'Enabled' } }), 'does not know preemptionMode'],
     [on('kubernetes:v1.26'), 'knows no scheduler'],
     [{ scheduler: { replicas: -1 } }, 'cannot count'],
   ])('refuses %j', async (config, text) => {
@@ -213,6 +293,39 @@ describe('OpenShift', () => {
     expect((await rendered('scheduler', on('openshift:v4.18'))).container.securityContext).not.toHaveProperty(
       'runAsUser',
     );
+  });
+
+  test('5.0 comes after 4.22', async () => {
+    expect(await nodeFiles('openshift:v5.0')).toEqual({});
+    expect(await nodeFiles('openshift:v5.0', { scc: 'v1' })).toEqual(
+      await nodeFiles('openshift:v4.22', { scc: 'v1' }),
+    );
+    expect((await rendered('scheduler', on('openshift:v5.0'))).warnings.join()).toContain('Kubernetes 1.36');
+  });
+
+  test.each<['rte' | 'nfd', ConfigInput, type: string, policy: boolean, warned: boolean]>([
+    ['rte', { updater: { notify: true } }, 'rte.process', true, false],
+    ['rte', { openshift: { criHooks: true } }, 'rte.process', true, false],
+    [
+      'rte',
+      { updater: { notify: true }, openshift: { scc: 'v2' } },
+      'container_device_plugin_t',
+      false,
+      true,
+    ],
+    ['nfd', { updater: { notify: true } }, 'container_device_plugin_t', false, false],
+  ])('on 4.18, %s with %j runs as %s', async (updater, config, ...expected) => {
+    const { container, find, warnings } = await rendered(updater, on('openshift:v4.18', config));
+    expect([
+      container.securityContext?.seLinuxOptions?.type,
+      JSON.stringify(find('MachineConfig') ?? {}).includes('rte.cil'),
+      warnings.join().includes('creating its notify file'),
+    ]).toEqual(expected);
+  });
+
+  test('HyperShift cannot have the notify file', async () => {
+    const config = on('hypershift:v4.18', { updater: { notify: true } });
+    expect(await complaint(rendered('rte', config))).toContain('custom SELinux policy');
   });
 
   test.each([

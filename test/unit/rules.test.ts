@@ -8,6 +8,7 @@ import type { KubeObject } from '../../src/kube/objects.js';
 import { parseSelector } from '../../src/kube/placement.js';
 import { formatAmount, formatQuantity, parseQuantity } from '../../src/kube/quantity.js';
 import { plain } from '../../src/output/terminal.js';
+import { writerOf } from '../../src/stack/updaters/topologies.js';
 import { definition, object, recordedFailure, workload } from '../e2e/objects.js';
 
 const withStatus = (base: KubeObject, status: object) => ({
@@ -23,6 +24,22 @@ const daemonSet = (status: object, more = {}) =>
   });
 const deployment = (status: object) =>
   withStatus(workload('Deployment', 'a'), { observedGeneration: 2, ...status });
+const statefulSet = (partition: number, status: object) =>
+  withStatus(
+    workload('StatefulSet', 'a', undefined, {
+      replicas: 3,
+      updateStrategy: { rollingUpdate: { partition } },
+    }),
+    {
+      observedGeneration: 2,
+      replicas: 3,
+      availableReplicas: 3,
+      ...status,
+    },
+  );
+const claim = (phase: string, spec: object, annotations = {}) =>
+  withStatus(object('v1', 'PersistentVolumeClaim', 'a', { spec }, { annotations }), { phase });
+const CLASS = { storageClassName: 'fast' };
 const conditions = (type: string, status: string, reason = '') => ({
   conditions: [{ type, status, reason }],
 });
@@ -60,6 +77,25 @@ test.each<[string, KubeObject, string]>([
     withStatus(definition('a.b', 'C', 'cs'), conditions('NamesAccepted', 'False')),
     'failed',
   ],
+  ['a StatefulSet updated down to its partition', statefulSet(2, { updatedReplicas: 1 }), 'ready'],
+  ['a StatefulSet short of its partition', statefulSet(1, { updatedReplicas: 1 }), 'progressing'],
+  ['a StatefulSet that is held back whole', statefulSet(5, {}), 'ready'],
+  [
+    'a StatefulSet with a held pod down',
+    statefulSet(2, { updatedReplicas: 1, availableReplicas: 2 }),
+    'progressing',
+  ],
+  ['a StatefulSet that is scaling down', statefulSet(0, { updatedReplicas: 4, replicas: 4 }), 'progressing'],
+  ['a bound claim', claim('Bound', { volumeName: 'v' }), 'ready'],
+  ['a lost claim', claim('Lost', CLASS), 'failed'],
+  ['a claim that may wait for a consumer', claim('Pending', CLASS), 'ready'],
+  ['a claim without a class', claim('Pending', {}), 'progressing'],
+  ['a claim that names its volume', claim('Pending', { ...CLASS, volumeName: 'v' }), 'progressing'],
+  [
+    'a claim with a consumer',
+    claim('Pending', CLASS, { 'volume.kubernetes.io/selected-node': 'n' }),
+    'progressing',
+  ],
   ['a running Job', withStatus(object('batch/v1', 'Job', 'a'), {}), 'progressing'],
   [
     'a custom object that is not Ready',
@@ -76,6 +112,22 @@ test.each<[string, KubeObject, string]>([
   ],
 ])('%s is judged', (_name, subject, state) => {
   expect(readiness(subject).state).toBe(state);
+});
+
+test.each([
+  ['resource-topology-exporter', 'rte'],
+  ['nfd-topology-updater', 'nfd'],
+  ['node-feature-discovery-topology-updater', 'nfd'],
+  ['kubectl', undefined],
+])('an NRT written by %s is that of %s', (manager, name) => {
+  const topology = object(
+    'topology.node.k8s.io/v1alpha2',
+    'NodeResourceTopology',
+    'n',
+    {},
+    { managedFields: [{ manager }] },
+  );
+  expect(writerOf(topology)?.updater.name).toBe(name);
 });
 
 test('a gate that is never set, and a single failed pull, get time; repeated pulls do not', () => {

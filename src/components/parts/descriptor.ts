@@ -40,8 +40,12 @@ export interface Descriptor<Settings = Customisation, Shape = z.core.$ZodLooseSh
   readonly image?: Image;
   /** Present if it writes NodeResourceTopology objects. */
   readonly updater?: {
-    /** Its binary, which is also its field manager. */
+    /** Its binary. */
     readonly program: string;
+    /** The field managers under which its releases write. */
+    readonly managers: readonly string[];
+    /** The volume with the kubelet's file, where it takes the policy from that. */
+    readonly policyVolume?: string;
     /** It makes its namespace their owner, so the garbage collector takes them with that. */
     readonly ownsTopologies?: boolean;
   };

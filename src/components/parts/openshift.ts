@@ -4,7 +4,7 @@ import constraints from '../../../manifests/openshift/scc.yaml';
 import { overlay } from '../../base/data.js';
 import { usageError } from '../../base/errors.js';
 import type { KubeObject } from '../../kube/objects.js';
-import { minorOf } from '../../platform/detect.js';
+import { openShiftMinor } from '../../platform/detect.js';
 import type { Inputs } from './descriptor.js';
 import { load, type WorkloadDraft } from './workload.js';
 
@@ -29,7 +29,9 @@ function file(path: string, mode: number, text: string) {
 
 function machineConfigFor({ component, shared, facts }: Inputs, policy: boolean, hook: boolean): KubeObject {
   const files = [
-    ...(policy ? [file('/etc/selinux/rte.cil', 0o644, policyFor(minorOf(facts.platform.version)))] : []),
+    ...(policy
+      ? [file('/etc/selinux/rte.cil', 0o644, policyFor(openShiftMinor(facts.platform.version)))]
+      : []),
     ...(hook
       ? [
           file('/etc/containers/oci/hooks.d/rte-notify.json', 0o644, FILES.hook),
@@ -50,7 +52,7 @@ function machineConfigFor({ component, shared, facts }: Inputs, policy: boolean,
 }
 
 /** Gives an updater the SELinux type that its SCC demands. Returns the SCC, and a MachineConfig if one is needed. */
-export function openShiftObjects(draft: WorkloadDraft, inputs: Inputs, takesHook = false): KubeObject[] {
+export function openShiftObjects(draft: WorkloadDraft, inputs: Inputs, takesNotify = false): KubeObject[] {
   const { component, settings, shared, facts, warn } = inputs;
   const { kind, version } = facts.platform;
   const { scc, selinuxPolicy, criHooks } = shared.openshift;
@@ -64,11 +66,21 @@ export function openShiftObjects(draft: WorkloadDraft, inputs: Inputs, takesHook
       'Leave those settings out.',
     );
   }
-  const old = kind === 'OpenShift' && minorOf(version) < BUILT_IN_TYPE_MINOR;
-  const legacy = scc ? scc === 'v1' : (selinuxPolicy ?? old);
+  // Only the custom SELinux type may write under /run, and RTE exits if it cannot create its notify file.
+  const notifies = takesNotify && (shared.updater.notify || criHooks);
+  if (kind === 'HyperShift' && notifies && !scc) {
+    throw usageError(
+      "RTE's notify file needs the custom SELinux policy, and HyperShift has no MachineConfig to install it.",
+      'Leave out --updater-notif-enable, or insist with --updater-scc v2.',
+    );
+  }
+  const old = kind === 'OpenShift' && openShiftMinor(version) < BUILT_IN_TYPE_MINOR;
+  const legacy = scc ? scc === 'v1' : notifies || (selinuxPolicy ?? old);
   const policy = selinuxPolicy ?? legacy;
   if (legacy && !policy)
     warn('The v1 SCC needs the SELinux type rte.process, so the nodes must get that policy from elsewhere.');
+  if (!legacy && notifies)
+    warn('Under the v2 SCC, SELinux keeps RTE from creating its notify file, and RTE then exits.');
   if (!legacy && old)
     warn(
       `Before OpenShift 4.${BUILT_IN_TYPE_MINOR}, the v2 SCC may not let the updater reach the kubelet's socket.`,
@@ -85,6 +97,6 @@ export function openShiftObjects(draft: WorkloadDraft, inputs: Inputs, takesHook
     seLinuxContext: { seLinuxOptions },
     users: [`system:serviceaccount:${settings.namespace}:${draft.pod.serviceAccountName ?? ''}`],
   }) as KubeObject;
-  const hook = criHooks && takesHook;
+  const hook = criHooks && takesNotify;
   return policy || hook ? [own, machineConfigFor(inputs, policy, hook)] : [own];
 }

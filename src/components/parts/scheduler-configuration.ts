@@ -1,5 +1,6 @@
 import { usageError } from '../../base/errors.js';
 import { milliseconds } from '../../base/time.js';
+import { openShiftMinor, type Platform } from '../../platform/detect.js';
 import { cacheIsOn, type SchedulerSection } from '../../settings/scheduler.js';
 import type { Inputs } from './descriptor.js';
 
@@ -12,9 +13,12 @@ export interface LeaseName {
 }
 
 /** The first minor whose scheduler knows each field. An unknown field stops it from starting. */
-const SINCE = { informerMode: 28, resyncScope: 29, preemptionMode: 36 };
-/** From this minor, kubelets leave finished pods out of the fingerprint. */
-const RUNNING_PODS_ONLY_MINOR = 34;
+const SINCE = { informerMode: 28, resyncScope: 29, preemptionMode: 35 };
+
+/** Whether kubelets leave finished pods out of the fingerprint: from 1.34, and from OpenShift 4.20, which is 1.33. */
+function listsActivePodsOnly({ kind, version, minor }: Platform): boolean {
+  return minor >= 34 || (kind !== 'Kubernetes' && openShiftMinor(version) >= 20);
+}
 
 function pluginArgs({ settings, facts, warn }: Inputs<SchedulerSection>, minor: number) {
   const { scoring, discardReservedNodes, preemptionMode } = settings;
@@ -28,13 +32,13 @@ function pluginArgs({ settings, facts, warn }: Inputs<SchedulerSection>, minor: 
       );
     }
   }
-  if (!cacheIsOn(settings) && Object.values(given).some(Boolean))
+  if (!cacheIsOn(settings) && (Object.values(given).some(Boolean) || preemptionMode === 'Enabled'))
     warn(
       "The scheduler's cache is off, so its settings do nothing. Turn it on with --sched-resync-period 5s.",
     );
   if (given.resyncScope === 'All')
     warn('With resyncScope All, the scheduler spins a CPU core once its watch ends. Prefer OnlyResources.');
-  const informerMode = facts.platform.minor >= RUNNING_PODS_ONLY_MINOR ? 'Shared' : 'Dedicated';
+  const informerMode = listsActivePodsOnly(facts.platform) ? 'Shared' : 'Dedicated';
   const cache = {
     foreignPodsDetect: given.foreignPodsDetect ?? 'OnlyExclusiveResources',
     resyncMethod: given.resyncMethod ?? 'Autodetect',

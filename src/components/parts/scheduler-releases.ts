@@ -12,6 +12,7 @@ const SCHEDULER_RELEASES: Record<number, Release> = {
   32: { tag: 'v0.32.7', digest: 'da9916a198cbbff618cb43ba6d20604ef312b2a4166fb7eded279344c442c84a' },
   33: { tag: 'v0.33.5', digest: 'eb2474076eacc7b6ed0663a08ab87383caade288ebee7a4774d89c1bb4a1acee' },
   34: { tag: 'v0.34.7' },
+  35: { tag: 'v0.35.7' },
 };
 
 export function schedulerRelease(minor: number, warn: (message: string) => void): Release {

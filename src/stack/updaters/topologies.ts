@@ -24,8 +24,11 @@ export function slimTopology<T extends KubeObject>(topology: T): T {
 export function writerOf({
   metadata: { managedFields = [] },
 }: KubeObject): { updater: Updater; time: string } | undefined {
-  const writes = managedFields.flatMap(({ manager, time = '' }) =>
-    UPDATERS.filter(({ updater }) => updater.program === manager).map((updater) => ({ updater, time })),
+  const writes = managedFields.flatMap(({ manager = '', time = '' }) =>
+    UPDATERS.filter(({ updater }) => updater.managers.includes(manager)).map((updater) => ({
+      updater,
+      time,
+    })),
   );
   return writes.sort((a, b) => a.time.localeCompare(b.time)).at(-1);
 }
