@@ -5,6 +5,8 @@ import { isNative, readTopology, type Topology, type TopologyObject } from '../n
 import type { KubeletConfig } from './sources.js';
 
 export const RESTART = "Delete the node's updater pod, so that it starts anew.";
+export const USE_CONFIGZ =
+  "Deploy with --kubelet-policy-source configz (kubelet.policySource), or name the kubelet's real file with --kubelet-config-path. RTE reads no drop-in and no kubelet flag.";
 const VALIDATE =
   'Run "tasd validate" for the kubelet settings. If those are right, delete the node\'s updater pod.';
 
@@ -21,30 +23,40 @@ function emptyZones({ zones }: Topology): Finding[] {
   });
 }
 
+/** RTE fills in no defaults: it publishes an empty policy where its kubelet file names none. */
+export function lacksPolicy({ attributes = [] }: TopologyObject): boolean {
+  return attributes.some(({ name, value }) => name === 'topologyManagerPolicy' && !value);
+}
+
+/** How the published policy and scope differ from the kubelet's, if they do. */
+export function policyMismatch(object: TopologyObject, kubelet: KubeletConfig | undefined): Finding[] {
+  const { policy, scope } = readTopology(object);
+  const actual = kubelet && `${kubelet.topologyManagerPolicy}/${kubelet.topologyManagerScope}`;
+  if (!actual || actual === `${policy}/${scope}`) return [];
+  if (lacksPolicy(object)) {
+    const message = `RTE found no policy in its kubelet file, but the kubelet's policy and scope are ${actual}.`;
+    const hint = `${USE_CONFIGZ} If the file got its policy after RTE started, delete the node's updater pod instead.`;
+    return [fault('PolicyMismatch', message, hint)];
+  }
+  const message = `The published policy and scope are ${policy}/${scope}, but the kubelet's are ${actual}.`;
+  const hint = `${RESTART} If RTE gets the policy from flags, run "tasd deploy" again instead. If its kubelet file is not the one in force, deploy with --kubelet-policy-source configz.`;
+  return [fault('PolicyMismatch', message, hint)];
+}
+
 /** Why a NodeResourceTopology does not describe the node and its kubelet as they are now. */
 export function disagreements(
   object: TopologyObject,
   node: Node,
   kubelet: KubeletConfig | undefined,
 ): Finding[] {
-  const topology = readTopology(object);
   const owner = object.metadata.ownerReferences?.find(({ kind }) => kind === 'Node');
-  const [published, actual] = [
-    `${topology.policy}/${topology.scope}`,
-    kubelet && `${kubelet.topologyManagerPolicy}/${kubelet.topologyManagerScope}`,
-  ];
-  const findings = emptyZones(topology);
+  const findings = emptyZones(readTopology(object));
   if (owner && owner.uid !== node.metadata.uid) {
     const message =
       'Its NodeResourceTopology is owned by an earlier Node of this name, and will be garbage-collected.';
     findings.push(fault('EarlierNode', message, RESTART));
   }
-  if (actual && actual !== published) {
-    const message = `The published policy and scope are ${published}, but the kubelet's are ${actual}.`;
-    const hint = `${RESTART} If RTE gets the policy from flags, run "tasd deploy" again instead.`;
-    findings.push(fault('PolicyMismatch', message, hint));
-  }
-  return findings;
+  return [...findings, ...policyMismatch(object, kubelet)];
 }
 
 export function missingDevices({ zones }: Topology, node: Node): Finding[] {

@@ -1,16 +1,26 @@
 import { all, Failure, findingsOf, isExpected } from '../base/errors.js';
-import { valueOf } from '../base/fact.js';
+import { UNKNOWN, valueOf } from '../base/fact.js';
 import { asProblem, type Finding, type Problem, warning } from '../base/finding.js';
-import { checkKubelets, checkVersion, type Fix, fixesFor } from '../health/checks/validation.js';
+import type { Change } from '../engine/plan/change.js';
+import {
+  checkKubelets,
+  checkPolicyFiles,
+  checkVersion,
+  type Fix,
+  fixesFor,
+} from '../health/checks/validation.js';
+import { ifAllowed } from '../kube/client/errors.js';
 import { nodeChooser } from '../kube/node-selection.js';
 import { isWorker } from '../kube/nodes.js';
 import { checkKubelet } from '../kubelet/rules.js';
 import { readKubeletFile, readKubelets } from '../kubelet/sources.js';
 import { serverVersion } from '../platform/detect.js';
+import { usesConfigz } from '../platform/distribution.js';
 import { offlineFacts } from '../platform/facts.js';
 import { checkOffline } from '../stack/build.js';
 import { PatchError } from '../stack/customise/patches.js';
 import { withDependencies } from '../stack/selection.js';
+import { listPublished, policyFileOf } from '../stack/updaters/policy-file.js';
 import { assess, type Ground, readGround } from './assess.js';
 import type { StackRequest } from './request.js';
 import { inCluster, OFFLINE, type Session } from './session.js';
@@ -53,18 +63,31 @@ function resultOf(finding: Finding, wanted = 'nothing that blocks a deploy'): Va
 }
 
 /** A refusal that a flag lifts is only a warning. One about no subject means that the check could not be made. */
-async function checkDeploy(session: Session, request: StackRequest, ground: Ground): Promise<Finding[]> {
-  const { refusals, advice } = await assess(session, request, ground, 'dry run').catch((error: unknown) => {
-    session.api.signal.throwIfAborted();
-    if (!isExpected(error) || error instanceof PatchError) throw error;
-    return { refusals: findingsOf(error), advice: [] };
-  });
+async function checkDeploy(session: Session, request: StackRequest, ground: Ground) {
+  const { refusals, advice, situation } = await assess(session, request, ground, 'dry run').catch(
+    (error: unknown) => {
+      session.api.signal.throwIfAborted();
+      if (!isExpected(error) || error instanceof PatchError) throw error;
+      return { refusals: findingsOf(error), advice: [], situation: undefined };
+    },
+  );
   const judged = refusals.flatMap((refusal): Finding | never[] => {
     if (refusal.liftedBy) return { ...refusal, severity: 'warning' };
     if (!refusal.subject) session.recorder.fail(new Failure(refusal));
     return refusal.subject ? refusal : [];
   });
-  return [...judged, ...advice];
+  return { findings: [...judged, ...advice], changes: situation?.changeSet.changes ?? [] };
+}
+
+/** A pass must not seem to vouch for a file that nothing has been published from. */
+function noteUnseenFiles({ recorder }: Session, changes: readonly Change[], mayList: boolean): void {
+  for (const { manifest, live } of changes) {
+    const file = policyFileOf(manifest);
+    if (!file || (mayList && file === policyFileOf(live))) continue;
+    recorder.info(
+      `Not checked: that ${file}, which RTE reads, holds the kubelets' policy. --wait checks that it has one; with drop-ins or Kubespray, pass --kubelet-policy-source configz.`,
+    );
+  }
 }
 
 /** Checks the server's version, the workers' kubelets, and what would block a deploy. */
@@ -86,8 +109,20 @@ export async function runValidate(request: StackRequest, choice: ValidateChoice)
       unread = kubelets.unread.flatMap(({ nodes: names, ...cause }) =>
         names.map((node) => ({ ...cause, node })),
       );
+      return { nodes, kubelets };
     };
-    await all([readAll(), checkDeploy(session, request, ground).then((found) => ofCluster.push(...found))]);
+    const mayReadFile =
+      ground.components.some(({ updater }) => updater?.policyVolume) && !usesConfigz(spec, distribution);
+    const [{ nodes, kubelets }, { changes }, published] = await all([
+      readAll(),
+      checkDeploy(session, request, ground).then((found) => {
+        ofCluster.push(...found.findings);
+        return found;
+      }),
+      mayReadFile ? ifAllowed(listPublished(session.api)) : UNKNOWN,
+    ]);
+    if (published.known) ofKubelets.push(...checkPolicyFiles(changes, nodes, kubelets, published.value));
+    noteUnseenFiles(session, changes, published.known);
   };
   if (choice.kubeletConfig === undefined) {
     checkOffline(spec, withDependencies(named, spec, false));

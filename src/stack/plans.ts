@@ -17,6 +17,7 @@ import { reasonToKeep } from './guards/contents.js';
 import { rebootSteps, type Rendered } from './machine-pools.js';
 import { leaderSteps } from './schedulers/leader.js';
 import { orphanSteps } from './updaters/orphans.js';
+import { policySteps } from './updaters/policy-file.js';
 import { isUpdater } from './updaters/recognise.js';
 import { rolloutRules } from './updaters/rollout.js';
 import { sweepSteps } from './updaters/topologies.js';
@@ -74,7 +75,8 @@ export function planDeploy(situation: Situation, options: RunOptions): Plan {
   const reboots = waits
     ? rebootSteps(changeSet.changes, changeSet.prune.targets, rendered, 'await side effects')
     : [];
-  return planOf([updaterSteps(situation), steps, reboots, waits ? leaderSteps(changeSet) : []], atomic);
+  const proofs = waits ? [...leaderSteps(changeSet), ...policySteps(situation)] : [];
+  return planOf([updaterSteps(situation), steps, reboots, proofs], atomic);
 }
 
 /** The changes of all but the scheduler, then `waits`. It prunes only the updaters that make way. */

@@ -67,6 +67,8 @@ export async function publishTopology(api: Api, pod: Pod, node: Node, kubelet: K
   const ownerReferences = owner
     ? [{ apiVersion: 'v1', kind: owner.kind, name: owner.metadata.name, uid: owner.metadata.uid ?? '' }]
     : [];
+  // `inFile` is what the kubelet's file says where that differs from what is in force. Only RTE reads the file.
+  if (rte) kubelet = { ...kubelet, ...(kubelet.inFile as KubeletConfig | undefined) };
   const attributes = [
     {
       name: 'topologyManagerPolicy',

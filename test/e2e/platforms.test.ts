@@ -82,6 +82,54 @@ describe('distributions', () => {
   });
 });
 
+describe('a kubelet file that names no policy', () => {
+  const inFile = { topologyManagerPolicy: '', topologyManagerScope: '' };
+  const CONFIGZ = '--kubelet-policy-source configz';
+  const hint = expect.stringContaining(CONFIGZ) as unknown;
+
+  test('fails --wait, validate, setup and status, until the policy comes from configz', async () => {
+    await h.nodes.add('drop-in', { kubelet: { ...ALIGNED, inFile } });
+    const first = await h.exits(1, 'setup --wait');
+    expect(first.stderr).toMatch(/Not checked[^]*no topology policy[^]*drop-in/);
+    const failed = [{ reason: 'NoPolicy', nodes: ['drop-in'], hint }];
+    expect((await h.json(1, 'deploy rte --wait')).errors).toMatchObject(failed);
+    const found = [{ reason: 'PolicyMismatch', node: 'drop-in', hint }];
+    expect(await h.json(3, 'setup')).toMatchObject({ errors: found, objects: [] });
+    expect(await h.json(3, 'status')).toMatchObject({ findings: found });
+    await h.ok('validate --kubelet-config-path /etc/kubernetes/kubelet-config.yaml');
+    await h.ok(`setup --wait ${CONFIGZ}`);
+    await h.ok('status');
+  });
+
+  test('only warns where the kubelet confirms that it has none', async () => {
+    await h.nodes.add('stock', { kubelet: { ...UNALIGNED, inFile } });
+    expect((await h.json(0, 'deploy rte --wait')).warnings).toEqual([expect.stringContaining('none either')]);
+    h.nodes.kubelets.configs.delete('stock');
+    expect((await h.json(1, 'deploy rte --wait')).errors).toMatchObject([{ reason: 'NoPolicy' }]);
+  });
+});
+
+test('--wait waits for a claim to be bound, unless its class waits for a consumer', async () => {
+  const deploy = (name: string, volumeBindingMode: string) =>
+    `deploy api --wait --timeout 3s --extra ${h.file(
+      object('storage.k8s.io/v1', 'StorageClass', name, {
+        provisioner: 'kubernetes.io/no-provisioner',
+        volumeBindingMode,
+      }),
+      object('v1', 'PersistentVolumeClaim', `default/${name}`, {
+        spec: {
+          storageClassName: name,
+          accessModes: ['ReadWriteOnce'],
+          resources: { requests: { storage: '1Gi' } },
+        },
+      }),
+    )}`;
+  await h.ok('deploy api --wait');
+  await h.ok(deploy('late', 'WaitForFirstConsumer'));
+  expect((await h.exits(1, deploy('at-once', 'Immediate'))).stderr).toContain('at-once: not bound');
+  await h.ok('deploy api');
+});
+
 describe('OpenShift', () => {
   const POOL = { ...MACHINE_CONFIG_POOL, name: 'worker' };
   const NAME = '50-resource-topology-exporter';
@@ -143,11 +191,12 @@ describe('OpenShift', () => {
       seLinuxContext: { seLinuxOptions: { level: 's0', type } },
       users: ['system:serviceaccount:tas-topology-updater:rte'],
     });
-    expect(JSON.stringify(spec.volumes)).toContain('/etc/kubernetes/kubelet.conf');
+    expect(JSON.stringify(spec.volumes)).not.toContain('/etc/kubernetes');
+    expect(spec.containers[0]?.args).toContain('--topology-manager-policy=single-numa-node');
   }
 
   test.each([
-    ['4.18.3', 'HighlyAvailable', 'OpenShift'],
+    ['5.0.1', 'HighlyAvailable', 'OpenShift'],
     ['4.17.0', 'External', 'HyperShift'],
   ])('%s with %s control plane needs no MachineConfig', async (version, topology, kind) => {
     await becomeOpenShift(version, topology);

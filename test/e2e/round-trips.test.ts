@@ -36,8 +36,8 @@ async function count(command: string): Promise<{ roundTrips: number; requests: n
 
 test('a deploy, its rerun, diff and validate keep to their numbers of round trips and requests', async () => {
   await h.ok('deploy api --wait');
-  expect(await count('deploy --wait')).toEqual({ roundTrips: 9, requests: 50 });
-  expect(await count('deploy --wait')).toEqual({ roundTrips: 4, requests: 32 });
+  expect(await count('deploy --wait')).toEqual({ roundTrips: 10, requests: 51 });
+  expect(await count('deploy --wait')).toEqual({ roundTrips: 4, requests: 33 });
   expect(await count('diff')).toEqual({ roundTrips: 2, requests: 28 });
   expect((await count('validate')).roundTrips).toBe(2);
 });

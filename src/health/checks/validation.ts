@@ -1,13 +1,18 @@
 import { canonical, groupBy } from '../../base/data.js';
 import { fault, type Finding } from '../../base/finding.js';
-import type { Node } from '../../kube/types.js';
+import type { Change } from '../../engine/plan/change.js';
+import { serves } from '../../kube/placement.js';
+import type { Node, Workload } from '../../kube/types.js';
 import { fragmentFor } from '../../kubelet/findings.js';
+import { policyMismatch } from '../../kubelet/published.js';
 import { checkKubelet } from '../../kubelet/rules.js';
 import type { Kubelets } from '../../kubelet/sources.js';
 import { type Remedy, remedyFor } from '../../kubelet/steps.js';
+import type { TopologyObject } from '../../numa/zones.js';
 import { minorOf, OLDEST_MINOR } from '../../platform/detect.js';
 import type { Distribution } from '../../platform/distribution.js';
 import type { SharedSettings } from '../../settings/shared.js';
+import { policyFileOf } from '../../stack/updaters/policy-file.js';
 
 /** What puts a group of nodes with the same findings right. */
 export interface Fix extends Remedy {
@@ -28,6 +33,31 @@ export function checkKubelets(nodes: readonly Node[], { configs }: Kubelets): Fi
     return config
       ? checkKubelet(config, status?.capacity?.memory).map((finding) => ({ ...finding, node }))
       : [];
+  });
+}
+
+/**
+ * Where an installed RTE's file is not what the kubelet runs with, and the deploy would go on reading it.
+ * No API shows the file, so only what RTE has published from it can tell.
+ */
+export function checkPolicyFiles(
+  changes: readonly Change[],
+  nodes: readonly Node[],
+  { configs }: Kubelets,
+  published: ReadonlyMap<string, TopologyObject>,
+): Finding[] {
+  const staying = changes.filter(({ manifest, live }) => {
+    const file = policyFileOf(manifest);
+    return file && file === policyFileOf(live);
+  });
+  return nodes.flatMap((node) => {
+    const { name } = node.metadata;
+    const topology = published.get(name);
+    const reads = staying.some(({ manifest, live }) =>
+      [manifest, live].every((each) => serves(each as Workload, node)),
+    );
+    const findings = topology && reads ? policyMismatch(topology, configs.get(name)) : [];
+    return findings.map((finding) => ({ ...finding, node: name, subject: 'policy source' }));
   });
 }
 
