@@ -3,7 +3,7 @@ import yaml from 'js-yaml';
 import { beforeEach, describe, expect, onTestFinished, test } from 'vitest';
 import { Informer } from '../../src/kube/client/informer.js';
 import { NODE, POD } from '../../src/kube/kinds.js';
-import { isTerminating } from '../../src/kube/objects.js';
+import { isTerminating, refOf } from '../../src/kube/objects.js';
 import type { Node, Pod, Workload } from '../../src/kube/types.js';
 import type { MaintainReport } from '../../src/operations/maintain.js';
 import { ALIGNED, type KubeletConfig, NODE_ADDRESS, UNALIGNED } from '../cluster/kubelets.js';
@@ -272,6 +272,8 @@ test('a fix that would harm a node is refused before any drain, and what cannot 
     ? [slice('dra.cpu', 'worker-2'), slice('gpu.test', 'worker-0')]
     : [];
   await h.plant(topology('worker-1', { zones }), ...slices);
+  // The harness resets only the kinds that every control plane serves.
+  for (const each of slices) onTestFinished(() => h.delete(refOf(each)));
   const { errors } = await h.json(1, maintain(ALL));
   expect([errors, await cordoned(), runs()]).toMatchObject([
     [

@@ -26,8 +26,7 @@ function hasOldPods({ live, manifest }: Change): boolean {
     updatedReplicas ?? updatedNumberScheduled,
   ];
   return (
-    pods > 0 &&
-    (pods > updated || !isObserved(live) || templateHashOf(live) !== templateHashOf(manifest as Workload))
+    pods > 0 && (pods > updated || !isObserved(live) || templateHashOf(live) !== templateHashOf(manifest))
   );
 }
 
