@@ -135,6 +135,7 @@ test('a tolerated node whose new pod is broken stalls the rollout, and no other 
 });
 
 test('hints suit the workload, and name no pod that a rollback deletes', async () => {
+  h.nodes.fate = () => 'hold';
   const extra = h.file(workload('DaemonSet', 'picky', podSpec({}, { nodeSelector: { pool: 'none' } })));
   expect((await failure(`--extra ${extra}`)).text).toMatch(
     /picky matches no node.* Check its node selector, affinity/,
