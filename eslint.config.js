@@ -18,6 +18,7 @@ const LAYERS = [
   'components',
   'config',
   'stack',
+  'history',
   'maintenance',
   'health',
   'operations',

@@ -7,6 +7,7 @@ export type { KubeObject } from './kube/objects.js';
 export * from './library.js';
 export type { ChangeReport } from './operations/change-report.js';
 export type { ExplainReport } from './operations/explain.js';
+export type { ConfigReport, HistoryReport } from './operations/history.js';
 export type { Report } from './operations/session.js';
 export type { StatusReport } from './operations/status.js';
 export type { ValidateReport } from './operations/validate.js';

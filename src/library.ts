@@ -1,12 +1,21 @@
 import type { ConfigInput } from './config/config.js';
-import { configFrom } from './config/load.js';
+import { configFrom, layersOf } from './config/load.js';
 import type { KubeObject } from './kube/objects.js';
 import type { ChangeReport } from './operations/change-report.js';
-import { previewDeploy, runDeploy } from './operations/deploy.js';
+import { runDeploy } from './operations/deploy.js';
 import { type ExplainChoice, type ExplainReport, runExplain } from './operations/explain.js';
+import {
+  type ConfigChoice,
+  type ConfigReport,
+  type HistoryReport,
+  runConfigGet,
+  runHistory,
+} from './operations/history.js';
 import { runRemove } from './operations/remove.js';
 import { runRender } from './operations/render.js';
-import { type Controls, readStackRequest, requestOf } from './operations/request.js';
+import { type Controls, requestOf } from './operations/request.js';
+import { type RollbackChoice, runRollback } from './operations/rollback.js';
+import { readStackRequest } from './operations/stack-request.js';
 import { runStatus, type StatusReport } from './operations/status.js';
 import { runValidate, type ValidateChoice, type ValidateReport } from './operations/validate.js';
 import type { ComponentWord } from './stack/selection.js';
@@ -20,7 +29,19 @@ export interface Options extends Controls {
 export interface StackOptions extends Options {
   /** The default is `all`. */
   readonly components?: readonly ComponentWord[];
+  /** Start from the installed config, not from the defaults. If that cannot be read, a Failure is thrown. */
+  readonly reuseConfig?: boolean;
+  /** Lift `protect` for this run. */
+  readonly resetConfig?: boolean;
 }
+
+export interface DeployOptions extends StackOptions {
+  /** Only report what would change, as `plan` does. */
+  readonly dryRun?: boolean;
+}
+
+export interface RollbackOptions extends Options, RollbackChoice {}
+export interface GetConfigOptions extends Options, ConfigChoice {}
 
 export interface PlanOptions extends StackOptions {
   /** Show a change that needs --force-conflicts, --recreate or --allow-reboot instead of refusing it, as `diff` does. */
@@ -37,16 +58,16 @@ export interface ExplainOptions extends Options, ExplainChoice {}
 
 const request = (options: Options) => requestOf(configFrom(options.config), options);
 const stackRequest = (options: StackOptions) =>
-  readStackRequest(configFrom(options.config), options.components ?? [], options);
+  readStackRequest(layersOf(options.config), { ...options, words: options.components ?? [] }, options);
 
 /** Makes the cluster match the config. */
-export async function deploy(options: StackOptions = {}): Promise<ChangeReport> {
-  return runDeploy(await stackRequest(options));
+export async function deploy(options: DeployOptions = {}): Promise<ChangeReport> {
+  return runDeploy(await stackRequest(options), options.dryRun ? 'dry run' : 'deploy');
 }
 
 /** What `deploy` would do, with a diff for each change. It writes nothing. */
 export async function plan(options: PlanOptions = {}): Promise<ChangeReport> {
-  return previewDeploy(await stackRequest(options), options.lenient ? 'diff' : 'dry run');
+  return runDeploy(await stackRequest(options), options.lenient ? 'diff' : 'dry run');
 }
 
 /** Deletes what tasd owns of these components. */
@@ -73,4 +94,19 @@ export async function status(options: Options = {}): Promise<StatusReport> {
 /** Says where a pod fits, and what it lacks where it does not. */
 export async function explain(options: ExplainOptions): Promise<ExplainReport> {
   return runExplain(request(options), options);
+}
+
+/** Lists the revisions. */
+export async function history(options: Options = {}): Promise<HistoryReport> {
+  return runHistory(request(options));
+}
+
+/** Returns to a revision. */
+export async function rollback(options: RollbackOptions = {}): Promise<ChangeReport> {
+  return runRollback(request(options), options);
+}
+
+/** The installed config, as `deploy` takes it. */
+export async function getConfig(options: GetConfigOptions = {}): Promise<ConfigReport> {
+  return runConfigGet(request(options), options);
 }

@@ -1,6 +1,7 @@
 # A kind cluster, where the control-plane node may be the only one.
 apiVersion: tasd/v1
 kind: Config
+protect: true
 wait:
   enabled: true
 images:

@@ -1,19 +1,17 @@
 import { usageError } from '../base/errors.js';
 import { suggest } from '../base/text.js';
 import type { Config } from '../config/config.js';
+import { checkConsistency } from '../config/consistency.js';
+import { type Layers, mergeLayers } from '../config/load.js';
 import type { RunEvent } from '../engine/recorder.js';
-import {
-  type Controls,
-  readStackRequest,
-  type Request,
-  requestOf,
-  type StackRequest,
-} from '../operations/request.js';
+import { type Controls, type Request, requestOf, type StackRequest } from '../operations/request.js';
 import type { Report } from '../operations/session.js';
+import { readSelection, readStackRequest, type StackChoice } from '../operations/stack-request.js';
 import { Progress } from '../output/progress.js';
 import type { Streams, Terminal } from '../output/terminal.js';
 import type { CommandSpec } from './catalogue.js';
 import type { Parsed } from './execute.js';
+import { ignoredByCommand, ignoredByRun } from './ignored.js';
 import { loadSettings } from './settings.js';
 
 export const EXIT = { done: 0, failed: 1, usage: 2, no: 3 } as const;
@@ -27,7 +25,9 @@ export class Call {
   connected = false;
   /** Told of each event, after the progress display. */
   listen?: (event: RunEvent) => void;
-  private loaded?: Promise<Config>;
+  /** Of flags that have no effect. They join the warnings of a JSON report. */
+  private readonly ignored: string[] = [];
+  private loaded?: Promise<Layers>;
   private read?: Promise<StackRequest>;
 
   constructor(
@@ -47,6 +47,7 @@ export class Call {
     const stdin = [...parsed.given.values(), ...this.args].flat().filter((value) => value === '-');
     if (stdin.length > 1)
       throw usageError('Only one input can come from stdin.', 'Give the others as files.');
+    this.warn(ignoredByCommand(spec, parsed.given, this.args));
   }
 
   has(flag: string, fallback = false): boolean {
@@ -73,18 +74,45 @@ export class Call {
     return word.toLowerCase();
   }
 
-  config(): Promise<Config> {
-    return (this.loaded ??= loadSettings(this.spec, this.parsed.given, this.env));
+  /** Whether a flag was given at all. */
+  gave(flag: string): boolean {
+    return this.parsed.given.has(flag);
+  }
+
+  async config(): Promise<Config> {
+    return checkConsistency(mergeLayers(await this.layers()));
   }
 
   async request(): Promise<Request> {
     return requestOf(await this.config(), this.controls);
   }
 
+  /** The request without its extras. */
+  async selection(): Promise<StackRequest> {
+    return (await readSelection(await this.layers(), this.stackChoice, this.controls)).request;
+  }
+
   /** Read once, since stdin cannot be read again. */
-  async stackRequest(): Promise<StackRequest> {
+  stackRequest(): Promise<StackRequest> {
+    return (this.read ??= this.layers().then(async (layers) => {
+      const request = await readStackRequest(layers, this.stackChoice, this.controls);
+      this.warn(ignoredByRun(this.spec, this.parsed.given, this.stackChoice.words, request));
+      return request;
+    }));
+  }
+
+  warn(messages: readonly string[]): void {
+    this.ignored.push(...messages);
+    for (const message of messages) this.progress.show({ type: 'warning', message });
+  }
+
+  private layers(): Promise<Layers> {
+    return (this.loaded ??= loadSettings(this.spec, this.parsed.given, this.env));
+  }
+
+  private get stackChoice(): StackChoice {
     const words = this.spec.argument === '[component...]' ? this.args : [];
-    return (this.read ??= readStackRequest(await this.config(), words, this.controls));
+    return { words, reuseConfig: this.has('reuse-config'), resetConfig: this.has('reset-config') };
   }
 
   private get controls(): Controls {
@@ -97,9 +125,9 @@ export class Call {
   }
 
   /** Ends the progress display, and prints a report as JSON or through `view`, then its errors. */
-  async present(report: Pick<Report, 'errors'>, view: () => void): Promise<void> {
+  async present(report: Pick<Report, 'errors' | 'warnings'>, view: () => void): Promise<void> {
     await this.progress.close();
-    if (this.json) this.terminal.out.json(report);
+    if (this.json) this.terminal.out.json({ ...report, warnings: [...this.ignored, ...report.warnings] });
     else view();
     for (const problem of report.errors) this.terminal.err.problem(problem);
   }

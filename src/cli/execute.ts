@@ -24,6 +24,8 @@ export interface Parsed {
 const BODIES = {
   deploy: () => import('./commands/deploy.js'),
   remove: () => import('./commands/remove.js'),
+  rollback: () => import('./commands/rollback.js'),
+  history: () => import('./commands/history.js'),
   diff: () => import('./commands/diff.js'),
   render: () => import('./commands/render.js'),
   validate: () => import('./commands/validate.js'),

@@ -28,7 +28,8 @@ export const SHARED_FLAGS = {
   Cluster: [
     flag('--kubeconfig FILE', 'cluster.kubeconfig', 'the kubeconfig to use'),
     flag('--context NAME', 'cluster.context', 'the context to use'),
-    flag('-f, --config FILE', '', 'settings from a tasd.yaml, or - for stdin'),
+    flag('-f, --config FILE', '', 'a tasd.yaml, or - for stdin; a later one overrides', { repeats: true }),
+    flag('--set PATH=VALUE', '', 'any setting of tasd.yaml; repeatable', { repeats: true }),
   ],
   Output: [
     flag('-o, --output FORMAT', '', 'text or json; yaml or json for render and config', {
@@ -171,10 +172,18 @@ const planning = [
   allowReboot,
 ];
 
+const reuse = flag('--reuse-config', '', 'start from the installed config, not from the defaults');
+
 export const OWN_FLAGS = {
-  diff: planning,
+  diff: [reuse, ...planning],
+  config: [
+    flag('--revision N', '', "get: that revision's config"),
+    flag('--show-secrets', '', "get: print Secrets' values"),
+  ],
   deploy: [
     dryRun,
+    reuse,
+    flag('--reset-config', '', 'go back to the defaults, although the config is protected'),
     flag('--atomic', 'deploy.atomic', 'wait, and undo the run if it fails'),
     flag('--canary N|P%', 'deploy.canary', 'try a changed updater on this many nodes first'),
     flag('--canary-soak TIME', 'deploy.canarySoak', 'how long the canary must stay healthy (default 5s)'),
@@ -187,9 +196,10 @@ export const OWN_FLAGS = {
     flag('--adopt', 'remove.adopt', 'also remove an install by the predecessor or by kubectl'),
     allowReboot,
   ],
-  render: [flag('--output-dir DIR', '', 'write one file an object, and a kustomization.yaml')],
+  render: [reuse, flag('--output-dir DIR', '', 'write one file an object, and a kustomization.yaml')],
   validate: [
     selector,
+    reuse,
     flag('--kubelet-config FILE', '', 'check this KubeletConfiguration or configz reply, with no cluster'),
   ],
   topology: [selector, from, flag('--all', '', 'draw every node, however many there are')],
@@ -209,6 +219,7 @@ export const OWN_FLAGS = {
   ],
   detect: [flag('--control-plane', '', 'count the control-plane nodes')],
   images: [
+    reuse,
     flag('-r, --raw', '', 'one image a line'),
     flag('-S, --sha', 'images.digests', 'use digests where they are known'),
   ],

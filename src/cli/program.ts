@@ -54,7 +54,7 @@ export function buildProgram(
       .summary(spec.summary)
       .description([sentence, spec.details].filter(Boolean).join(' '));
     if (!wanted.includes(spec.name)) continue;
-    if (spec.argument) command.argument(spec.argument);
+    for (const argument of spec.argument?.split(' ') ?? []) command.argument(argument);
     command.usage(`${spec.argument ?? ''} [flags]`.trim());
     if (spec.argument === '[component...]') command.addHelpText('after', componentsHelp);
     command.addHelpText('after', examples(name, spec.examples));

@@ -1,6 +1,6 @@
 import { usageError } from '../base/errors.js';
-import type { Config } from '../config/config.js';
-import { environmentOverrides, fileOverrides, loadConfig, type Override } from '../config/load.js';
+import { type Layers, readLayers } from '../config/load.js';
+import { environmentOverrides, fileOverrides, type Override, setOverride } from '../config/overrides.js';
 import type { Streams } from '../output/terminal.js';
 import { type CommandSpec, flagsOf } from './catalogue.js';
 import type { Given } from './program.js';
@@ -46,8 +46,8 @@ const CONVERSIONS: Record<string, (value: Value) => unknown> = {
   'sched-ctrlplane-affinity': (on) => (on ? 'required' : 'ignored'),
 };
 
-/** A flag beats the environment, which beats the config file, which beats the default. */
-export async function loadSettings(command: CommandSpec, given: Given, env: Streams['env']): Promise<Config> {
+/** --set beats a flag, which beats the environment, which beats the config files. */
+export async function loadSettings(command: CommandSpec, given: Given, env: Streams['env']): Promise<Layers> {
   const fromFiles: Override[] = [];
   const fromFlags: Override[] = [];
   for (const { name, sets = [] } of flagsOf(command)) {
@@ -59,10 +59,11 @@ export async function loadSettings(command: CommandSpec, given: Given, env: Stre
       else fromFlags.push({ origin: `--${name}`, path, value: CONVERSIONS[name]?.(value ?? '') ?? value });
     }
   }
-  const file = given.get('config');
-  return loadConfig(typeof file === 'string' ? file : undefined, [
+  const list = (flag: string) => [given.get(flag) ?? []].flat().map(String);
+  return readLayers(list('config'), [
     ...environmentOverrides(env),
     ...fromFiles,
     ...fromFlags,
+    ...list('set').map(setOverride),
   ]);
 }

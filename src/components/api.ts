@@ -8,6 +8,7 @@ export const api = defineComponent({
   order: 0,
   appName: 'noderesourcetopology-api',
   shape: customisationShape,
+  reads: [],
   needs: () => [],
   objects: () => load(crd),
 });

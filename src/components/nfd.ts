@@ -7,7 +7,7 @@ import { milliseconds } from '../base/time.js';
 import type { KubeObject } from '../kube/objects.js';
 import type { Role } from '../kube/types.js';
 import { minorOf } from '../platform/detect.js';
-import { type UpdaterSettings, updaterShape } from '../settings/component.js';
+import { UPDATER_READS, type UpdaterSettings, updaterShape } from '../settings/component.js';
 import { defineComponent, type Instance } from './parts/descriptor.js';
 import { openShiftObjects } from './parts/openshift.js';
 import { draftUpdater } from './parts/updater.js';
@@ -64,6 +64,7 @@ export const nfd = defineComponent({
   order: 2,
   appName: `tas-${PROGRAM}`,
   shape: updaterShape('tas-nfd'),
+  reads: UPDATER_READS,
   image: {
     repository: 'registry.k8s.io/nfd/node-feature-discovery',
     variable: 'TAS_NODE_FEATURE_DISCOVERY_IMAGE',

@@ -6,7 +6,7 @@ import { milliseconds } from '../base/time.js';
 import { parseDocuments, valueAt } from '../input/documents.js';
 import type { KubeObject } from '../kube/objects.js';
 import { kubeletPaths, usesConfigz } from '../platform/distribution.js';
-import { type UpdaterSettings, updaterShape } from '../settings/component.js';
+import { UPDATER_READS, type UpdaterSettings, updaterShape } from '../settings/component.js';
 import { defineComponent, type Inputs, type Instance } from './parts/descriptor.js';
 import { openShiftObjects } from './parts/openshift.js';
 import { draftUpdater } from './parts/updater.js';
@@ -111,6 +111,7 @@ export const rte = defineComponent({
   order: 1,
   appName: PROGRAM,
   shape: updaterShape('tas-topology-updater'),
+  reads: UPDATER_READS,
   image: {
     repository: `quay.io/k8stopologyawareschedwg/${PROGRAM}`,
     variable: 'TAS_RESOURCE_EXPORTER_IMAGE',

@@ -10,6 +10,7 @@ import { DEPLOYMENT, is, ROLE } from '../kube/kinds.js';
 import { isControlPlane, isWindows } from '../kube/nodes.js';
 import type { KubeObject } from '../kube/objects.js';
 import type { Role } from '../kube/types.js';
+import { WORKLOAD_READS } from '../settings/component.js';
 import { cacheIsOn, type SchedulerSection, schedulerShape } from '../settings/scheduler.js';
 import { defineComponent, type Inputs } from './parts/descriptor.js';
 import { versionOf } from './parts/images.js';
@@ -133,6 +134,7 @@ export const scheduler = defineComponent({
   order: 3,
   appName: NAME,
   shape: schedulerShape,
+  reads: WORKLOAD_READS,
   image: {
     repository: 'registry.k8s.io/scheduler-plugins/kube-scheduler',
     variable: 'TAS_SCHEDULER_PLUGIN_IMAGE',

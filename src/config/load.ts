@@ -1,64 +1,17 @@
 import { dirname, resolve } from 'node:path';
-import * as z from 'zod/mini';
-import { type Fields, isFields, isList } from '../base/data.js';
+import { asJson, type Fields, isFields } from '../base/data.js';
 import { usageError } from '../base/errors.js';
-import { COMPONENT_NAMES, COMPONENTS } from '../components/registry.js';
+import { COMPONENT_NAMES } from '../components/registry.js';
 import { check } from '../input/check.js';
-import {
-  type Document,
-  documentOf,
-  parseDocuments,
-  partOf,
-  readDocument,
-  valueAt,
-} from '../input/documents.js';
+import { type Document, documentOf, partOf, readDocument, valueAt } from '../input/documents.js';
 import type { Path } from '../input/lines.js';
 import { checkManifest } from '../input/manifests.js';
-import { readSource } from '../input/source.js';
-import { cacheShape, scoringShape } from '../settings/scheduler.js';
-import { type Config, type ConfigInput, DEFAULT_CONFIG } from './config.js';
+import type { Config, ConfigInput } from './config.js';
 import { checkConsistency } from './consistency.js';
+import { HEADER, mergeLayer, unflatten, withSetting } from './merge.js';
+import type { Override } from './overrides.js';
+import { type Flat, flatten, resolvePath } from './paths.js';
 import { API_VERSION, configSchema } from './schema.js';
-
-/** One setting from a flag or an environment variable, which `origin` names. */
-export interface Override {
-  readonly origin: string;
-  /** Dotted, as in "updater.type". */
-  readonly path: string;
-  readonly value: unknown;
-}
-
-export function environmentOverrides(env: Readonly<Record<string, string | undefined>>): Override[] {
-  const images = COMPONENTS.flatMap(({ name, image }) =>
-    image && env[image.variable]
-      ? { origin: image.variable, path: `${name}.image`, value: env[image.variable] }
-      : [],
-  );
-  const digests =
-    env.TAS_IMAGES_USE_SHA === undefined
-      ? []
-      : [{ origin: 'TAS_IMAGES_USE_SHA', path: 'images.digests', value: true }];
-  return [...images, ...digests];
-}
-
-/** The settings in a file that one of the predecessor's flags names. */
-export async function fileOverrides(path: string, file: string): Promise<Override[]> {
-  if (path === 'rte.config') {
-    const source = await readSource(file);
-    const [stray] = parseDocuments(source).filter(({ value }) => !isFields(value));
-    if (stray)
-      throw usageError(
-        `${stray.place([])}: this is not a map of settings.`,
-        'Check that it is the right file.',
-      );
-    return [{ origin: file, path, value: source.text }];
-  }
-  const settings = check(
-    z.strictObject(path === 'scheduler.scoring' ? scoringShape : cacheShape),
-    await readDocument(file),
-  );
-  return Object.entries(settings).map(([key, value]) => ({ origin: file, path: `${path}.${key}`, value }));
-}
 
 /** Checks a whole config, and makes its paths absolute. */
 function parse(document: Document, directory: string): Config {
@@ -82,32 +35,72 @@ function parse(document: Document, directory: string): Config {
   return config;
 }
 
-function assign(target: Fields, [key = '', ...rest]: string[], value: unknown): void {
-  const old = target[key];
-  if (isFields(old) && rest.length > 0) assign(old, rest, value);
-  // Replacing the file's extras would prune them.
-  else target[key] = key === 'extra' && isList(old) && isList(value) ? [...old, ...value] : value;
+/** The sources of a config, each beating those before it. */
+export interface Layers {
+  /** What each file sets, checked, and with `null` where it deletes. */
+  readonly files: readonly Fields[];
+  readonly overrides: readonly Override[];
+  /** Whether any of it came from a tasd.yaml. */
+  readonly fromFile: boolean;
 }
 
-/** The effective config: the defaults, then the file, then each override in turn. */
-export async function loadConfig(file: string | undefined, overrides: readonly Override[]): Promise<Config> {
-  const merged = structuredClone(
-    file === undefined ? DEFAULT_CONFIG : parse(await readDocument(file), dirname(file)),
+/** Without the nulls that delete. One under an unknown key stays, so that the check names the key. */
+function withoutNulls(value: unknown, prefix = ''): unknown {
+  if (!isFields(value)) return value;
+  const kept = Object.entries(value).filter(
+    ([key, item]) => item !== null || !resolvePath(prefix + key).type,
   );
-  for (const { path, value } of overrides) assign(merged, path.split('.'), value);
-  const place = (path: Path) =>
-    overrides.findLast((override) => `${path.join('.')}.`.startsWith(`${override.path}.`))?.origin ??
-    'config';
-  return checkConsistency(parse(documentOf(merged, place), '.'));
+  return Object.fromEntries(kept.map(([key, item]) => [key, withoutNulls(item, `${prefix}${key}.`)]));
+}
+
+/** Of checked settings with their defaults, only those that were written. */
+function writtenPart(checked: unknown, written: unknown): unknown {
+  if (!isFields(written)) return written === null ? null : checked;
+  return Object.fromEntries(
+    Object.entries(written).map(([key, item]) => [key, writtenPart(valueAt(checked, [key]), item)]),
+  );
+}
+
+/** Each file is checked alone, so that an error names its line. Only the first needs `apiVersion` and `kind`. */
+export async function readLayers(files: readonly string[], overrides: readonly Override[]): Promise<Layers> {
+  const read: Fields[] = [];
+  for (const file of files) {
+    const document = await readDocument(file);
+    const value = withoutNulls(document.value);
+    const whole = read.length > 0 && isFields(value) ? { ...HEADER, ...value } : value;
+    read.push(writtenPart(parse({ ...document, value: whole }, dirname(file)), document.value) as Fields);
+  }
+  return { files: read, overrides, fromFile: files.length > 0 };
+}
+
+/** Settings given as data. They count as a file if they have its header, as those from `readConfig` do. */
+export function layersOf(input: ConfigInput = {}): Layers {
+  return { files: [asJson(input)], overrides: [], fromFile: input.apiVersion !== undefined };
+}
+
+/** The layers over `base` and the defaults. Whether the settings can work together is not checked. */
+export function mergeLayers({ files, overrides }: Layers, base: Flat = {}): Config {
+  const ofFiles = files.reduce((config, file) => mergeLayer(config, file), unflatten(base));
+  const merged = overrides.reduce((config, { path, value }) => withSetting(config, path, value), ofFiles);
+  const place = (path: Path) => {
+    const dotted = `${path.join('.')}.`;
+    const concerns = (each: Override) => dotted.startsWith(`${each.path}.`) || each.path.startsWith(dotted);
+    return overrides.findLast(concerns)?.origin ?? 'config';
+  };
+  return parse(documentOf(merged, place), '.');
+}
+
+/** The paths that the layers name, be it to set a default. */
+export function pathsIn({ files, overrides }: Layers): string[] {
+  return [...files.flatMap((file) => Object.keys(flatten(file))), ...overrides.map(({ path }) => path)];
 }
 
 /** The effective config for settings given as data. */
 export function configFrom(input: ConfigInput = {}): Config {
-  const document = documentOf({ apiVersion: API_VERSION, kind: 'Config', ...input }, () => 'config');
-  return checkConsistency(parse(document, '.'));
+  return checkConsistency(mergeLayers(layersOf(input)));
 }
 
-/** Reads a tasd.yaml. */
-export function readConfig(file: string): Promise<Config> {
-  return loadConfig(file, []);
+/** Reads a tasd.yaml, and any more that override it. */
+export async function readConfig(file: string, ...overlays: string[]): Promise<Config> {
+  return checkConsistency(mergeLayers(await readLayers([file, ...overlays], [])));
 }

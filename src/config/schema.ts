@@ -1,5 +1,5 @@
 import * as z from 'zod/mini';
-import { COMPONENT_SECTIONS } from '../components/registry.js';
+import { COMPONENT_NAMES, COMPONENT_SECTIONS } from '../components/registry.js';
 import { extraSetting } from '../settings/component.js';
 import { clusterShape, sharedShape } from '../settings/shared.js';
 import * as value from '../settings/values.js';
@@ -10,6 +10,18 @@ export const API_VERSION = 'tasd/v1';
 export const configSchema = z.strictObject({
   apiVersion: about('The version of this format.', z.enum([API_VERSION])),
   kind: about('What this file is.', z.enum(['Config'])),
+  protect: toggle('Refuse a later deploy that gives no config file.'),
+  components: optional(
+    'What `all` means.',
+    z.array(z.enum([...COMPONENT_NAMES, 'topology-updater'])).check(z.minLength(1)),
+  ),
+  history: section({
+    keep: setting(
+      'How many revisions are kept, besides the last good one.',
+      z.int().check(z.gte(1), z.lte(100)),
+      10,
+    ),
+  }),
   cluster: section({
     kubeconfig: optional('The kubeconfig file.', z.string().check(z.minLength(1))),
     context: optional('The context in it.', z.string().check(z.minLength(1))),

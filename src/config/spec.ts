@@ -12,7 +12,8 @@ export interface Extra {
 }
 
 /** What should be installed. It holds no path of this machine, and nothing that concerns one run only. */
-export interface Spec extends SharedSettings, Pick<Config, ComponentName> {
+export interface Spec
+  extends SharedSettings, Pick<Config, ComponentName | 'protect' | 'components' | 'history'> {
   readonly extras: readonly Extra[];
 }
 
@@ -26,7 +27,10 @@ export interface RunOptions extends Pick<Config, 'wait' | 'deploy' | 'remove'> {
 export function splitConfig(config: Config): { spec: Spec; options: RunOptions } {
   const { kubeconfig, context, ...cluster } = config.cluster;
   const { wait, deploy, remove } = config;
-  const shared = Object.keys(sharedShape).map((key) => [key, config[key as keyof Config]]);
+  const shared = [...Object.keys(sharedShape), 'protect', 'components', 'history'].map((key) => [
+    key,
+    config[key as keyof Config],
+  ]);
   const sections = COMPONENT_NAMES.map((name) => [name, { ...config[name], extra: [] }]);
   const spec = { ...Object.fromEntries([...shared, ...sections]), cluster, extras: [] } as Spec;
   return { spec, options: { kubeconfig, context, wait, deploy, remove } };

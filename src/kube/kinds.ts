@@ -28,6 +28,7 @@ export const NAMESPACE = clusterWide('v1', 'Namespace', 'namespaces');
 export const NODE = clusterWide('v1', 'Node', 'nodes');
 export const POD = namespaced('v1', 'Pod', 'pods');
 export const QUOTA = namespaced('v1', 'ResourceQuota', 'resourcequotas');
+export const SECRET = namespaced('v1', 'Secret', 'secrets');
 export const SERVICE = namespaced('v1', 'Service', 'services');
 export const SERVICE_ACCOUNT = namespaced('v1', 'ServiceAccount', 'serviceaccounts');
 export const DAEMON_SET = namespaced('apps/v1', 'DaemonSet', 'daemonsets');
@@ -104,3 +105,7 @@ export function definedBy(object: KubeObject, kind: Kind): Resource | undefined 
 
 /** Kubernetes makes these itself, so tasd neither makes nor labels them. */
 export const SYSTEM_NAMESPACE = /^(default|kube-(system|public|node-lease))$/;
+
+export function isVolume({ apiVersion, kind }: Kind): boolean {
+  return apiVersion === 'v1' && kind.startsWith('PersistentVolume');
+}

@@ -67,7 +67,9 @@ function onDrainedNode(fragment: Fields, config: SharedSettings, distribution: D
     !!service && { text: `Stop the kubelet${remark}`, command: `systemctl stop ${service}` },
     stale && forget,
     !!service && { text: 'Start the kubelet', command: `systemctl start ${service}` },
-    configz && { text: 'If RTE is installed, run "tasd deploy" again, which tells it the new policy.' },
+    configz && {
+      text: 'If RTE is installed, run "tasd deploy --reuse-config" again, which tells it the new policy.',
+    },
   ].filter((step) => step !== false);
 }
 

@@ -73,7 +73,8 @@ async function restartUpdater(run: Run, updater: Workload, { node, kubelet }: Al
     fixed.join() !== [kubelet.topologyManagerPolicy, kubelet.topologyManagerScope].join()
   ) {
     const message = `${describe(updater)} is told to publish ${fixed.join('/')}, which is no longer true of ${name}.`;
-    const hint = 'Run "tasd deploy", which reads the kubelets again, or correct its policy flags.';
+    const hint =
+      'Run "tasd deploy --reuse-config", which reads the kubelets again, or correct its policy flags.';
     throw failure('PolicyMismatch', message, hint);
   }
   const pods = await api.list<Pod>(POD, { ...podsOf(updater), fields: `spec.nodeName=${name}` });

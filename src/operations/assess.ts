@@ -2,23 +2,18 @@ import { partition } from 'es-toolkit';
 import { all, findingsOf, refuseIfAny } from '../base/errors.js';
 import { known, valueOf, valueOr } from '../base/fact.js';
 import type { Finding } from '../base/finding.js';
-import { type Component, UPDATERS } from '../components/registry.js';
-import type { Spec } from '../config/spec.js';
+import { UPDATERS } from '../components/registry.js';
 import { writes } from '../engine/plan/change.js';
 import { type ChangeSet, readChangeSet } from '../engine/plan/change-set.js';
 import type { Waitable } from '../engine/plan/order.js';
-import { checkPermissions, isAdmin, listingMissing } from '../engine/plan/permissions.js';
-import { layOut } from '../engine/plan/preview.js';
+import { checkPermissions, listingMissing } from '../engine/plan/permissions.js';
 import type { Run } from '../engine/recorder.js';
+import { addedFields } from '../engine/state/added-fields.js';
 import { readInventory } from '../engine/state/inventory.js';
-import type { Api } from '../kube/client/api.js';
 import { ifAllowed, isForbidden, when } from '../kube/client/errors.js';
 import { isTerminating } from '../kube/objects.js';
-import { type Facts, readFacts } from '../platform/facts.js';
-import type { WorkloadSettings } from '../settings/component.js';
 import { cacheIsOn } from '../settings/scheduler.js';
-import { buildStack, type Stack } from '../stack/build.js';
-import { assignExtras, scopeExtras } from '../stack/customise/extras.js';
+import type { Stack } from '../stack/build.js';
 import { adviseDeploy, NO_UPDATER } from '../stack/guards/advice.js';
 import { guardAssumptions, guardDeploy } from '../stack/guards/deploy.js';
 import { deployNeeds, readNeeds } from '../stack/guards/permissions.js';
@@ -27,19 +22,11 @@ import type { Situation } from '../stack/plans.js';
 import { EARLIER_INSTALLS, findLeftovers } from '../stack/predecessor.js';
 import { isScheduler, listUnfingerprinted, stampTopology } from '../stack/schedulers/cache.js';
 import { listSchedulers } from '../stack/schedulers/recognise.js';
-import { lacksUpdater, withDependencies } from '../stack/selection.js';
+import { strandedBy } from '../stack/schedulers/stranded.js';
 import { findOrphans, judgeOrphans } from '../stack/updaters/orphans.js';
-import { readPolicies } from '../stack/updaters/policies.js';
 import { isUpdater, listUpdaters } from '../stack/updaters/recognise.js';
 import type { StackRequest } from './request.js';
-
-/** What a run reads once, before it looks at its own objects. */
-export interface Ground {
-  readonly facts: Facts;
-  readonly admin: boolean;
-  /** Those that are named, and their dependencies. */
-  readonly components: readonly Component[];
-}
+import { type Ground, retiringIn } from './wanted.js';
 
 /** `diff` only reads; a dry run is refused whenever the real run would be. */
 export type Purpose = 'deploy' | 'dry run' | 'diff';
@@ -50,53 +37,26 @@ export interface Assessment {
   readonly advice: readonly Finding[];
 }
 
-export async function readGround(api: Api, { spec, named }: StackRequest): Promise<Ground> {
-  const withScheduler = named.some(({ name }) => name === 'scheduler');
-  const [facts, admin, updaters] = await all([
-    readFacts(api, spec, withScheduler ? spec.scheduler.namespace : undefined),
-    isAdmin(api),
-    lacksUpdater(named, spec) ? listUpdaters(api) : [],
-  ]);
-  return { facts, admin, components: withDependencies(named, spec, updaters.every(isTerminating)) };
-}
-
-async function readStack(run: Run, spec: Spec, { components, facts }: Ground): Promise<Stack> {
-  const { api, recorder } = run;
-  const extras = assignExtras(spec, components, recorder.warn);
-  api.discovery.expect(extras.map(({ object }) => object));
-  const asking = components.find((each) =>
-    each.asksKubelets?.({ settings: spec[each.name], shared: spec, facts }),
-  );
-  // Without the right to list nodes there is nobody to ask, and the run is refused for that.
-  const asks = asking && facts.nodes.known;
-  const [policies, served] = await all([
-    asks ? readPolicies(run, spec[asking.name] as WorkloadSettings, facts.nodes.value) : [],
-    all(extras.map(({ object }) => api.discovery.require(api, object))),
-  ]);
-  const scoped = scopeExtras(extras, spec, served);
-  const stack = buildStack(spec, components, { ...facts, policies: known(policies) }, scoped, recorder.warn);
-  const stamp = async (waitable: Waitable) =>
-    isScheduler(waitable.object)
-      ? { ...waitable, object: await stampTopology(api, waitable.object) }
-      : waitable;
-  return cacheIsOn(spec.scheduler) ? { ...stack, waitables: await all(stack.waitables.map(stamp)) } : stack;
-}
-
 /** Compares the wanted objects with the cluster, and gathers all that speaks against a deploy. It writes nothing. */
 export async function assess(
   run: Run,
-  { spec, options, named }: StackRequest,
+  request: StackRequest,
   ground: Ground,
+  stack: Stack,
   purpose: Purpose,
 ): Promise<Assessment> {
   const { api } = run;
   const { components, facts, admin } = ground;
-  const { waitables, assumptions } = await readStack(run, spec, ground);
+  const { spec, options, named } = request;
+  const stamp = async (waitable: Waitable) =>
+    cacheIsOn(spec.scheduler) && isScheduler(waitable.object)
+      ? { ...waitable, object: await stampTopology(api, waitable.object) }
+      : waitable;
+  const waitables = await all(stack.waitables.map(stamp));
   const objects = waitables.map(({ object }) => object);
   const names = components.map(({ name }) => name);
   const hasUpdater = objects.some(isUpdater);
-  const swaps = options.deploy.replaceUpdater && hasUpdater;
-  const retiring = UPDATERS.map(({ name }) => name).filter((name) => swaps && !names.includes(name));
+  const retiring = retiringIn(request, ground, stack);
   const adopted = options.deploy.adopt ? [...names, ...retiring] : [];
 
   const missing = async (changeSet?: ChangeSet) => {
@@ -144,11 +104,11 @@ export async function assess(
   const blind = hasUpdater && !(updaters.known && facts.nodes.known);
   if (blind) refuseIfAny(refusals);
   const nodes = hasUpdater ? valueOf(facts.nodes) : [];
-  const rendered = await readRendered(api, changeSet.changes);
+  const [rendered, stranded] = await all([readRendered(api, changeSet.changes), strandedBy(run, changeSet)]);
   const situation = { changeSet, nodes, updaters: hasUpdater || caches ? valueOf(updaters) : [], rendered };
   const alone = hasScheduler && !hasUpdater && updaters.known && updaters.value.every(isTerminating);
   const [guesses, harmless] = partition(
-    guardAssumptions(changeSet, assumptions),
+    guardAssumptions(changeSet, stack.assumptions),
     (each) => each.severity === 'error',
   );
   return {
@@ -162,27 +122,9 @@ export async function assess(
     advice: [
       ...harmless,
       ...(alone ? [NO_UPDATER] : []),
+      ...stranded,
+      ...addedFields(changeSet.changes.flatMap(({ result, live }) => result ?? live ?? [])),
       ...adviseDeploy(situation, spec, options.deploy.allowEmpty),
     ],
   };
-}
-
-/** Assesses a deploy, lays out its objects in the report, and throws if it is refused. */
-export async function approve(
-  run: Run,
-  request: StackRequest,
-  ground: Ground,
-  purpose: Purpose,
-): Promise<Situation> {
-  const { recorder } = run;
-  const { situation, refusals, advice } = await assess(run, request, ground, purpose);
-  const { changes, refused, prune } = situation.changeSet;
-  layOut(recorder, changes, prune.targets);
-  for (const { waitable } of refused) recorder.record(waitable.component, waitable.object, 'failed');
-  refuseIfAny(refusals);
-  // With --wait, the rollout itself reports a DaemonSet that has no nodes.
-  const told = purpose === 'deploy' && request.options.wait.enabled;
-  for (const { subject, message, hint } of advice)
-    if (subject !== 'placement' || !told) recorder.warn(`${message} ${hint}`);
-  return situation;
 }

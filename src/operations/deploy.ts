@@ -1,63 +1,65 @@
-import { all } from '../base/errors.js';
+import { messageOf } from '../base/errors.js';
 import { nameNodes } from '../base/text.js';
+import { deadline } from '../base/time.js';
 import { executePlan } from '../engine/execute/execute.js';
 import { Journal } from '../engine/execute/journal.js';
-import { withoutWayBack } from '../engine/plan/deploy.js';
-import type { Plan } from '../engine/plan/plan.js';
-import { layOut, preview } from '../engine/plan/preview.js';
-import { readUndo } from '../engine/plan/rollback.js';
-import { Recorder } from '../engine/recorder.js';
+import type { Plan, Step } from '../engine/plan/plan.js';
+import { preview } from '../engine/plan/preview.js';
+import type { Run } from '../engine/recorder.js';
+import { draftRevision } from '../history/draft.js';
+import { forget } from '../history/installed.js';
+import { withMoves } from '../history/moves.js';
+import { Recording } from '../history/recording.js';
 import { cacheIsOn } from '../settings/scheduler.js';
 import { checkOffline } from '../stack/build.js';
-import { planDeploy, planRollback, planUpdatersFirst, type Situation, wantedIn } from '../stack/plans.js';
+import { planDeploy, planUpdatersFirst, wantedIn } from '../stack/plans.js';
 import { isScheduler } from '../stack/schedulers/cache.js';
 import { withDependencies } from '../stack/selection.js';
-import { type Canary, planCanary } from '../stack/updaters/canary.js';
-import { isUpdater, listUpdaters } from '../stack/updaters/recognise.js';
-import { approve, type Ground, readGround } from './assess.js';
+import { planCanary } from '../stack/updaters/canary.js';
+import { approve, type Approved, readStart, type Start } from './approve.js';
+import type { Purpose } from './assess.js';
 import { type ChangeReport, reportChanges, type Rollback } from './change-report.js';
 import { type Locked, withLock } from './locked.js';
 import type { StackRequest } from './request.js';
+import { rollBack } from './undo.js';
 
-/** Undoes the journal, with a recorder of its own, so that the report keeps the cause and the rollback apart. */
-async function rollBack(
-  locked: Locked<Ground>,
-  journal: Journal,
-  first: Situation,
-  canary: Canary | undefined,
-): Promise<Rollback> {
-  locked.recorder.info('Rolling back.');
-  const [api, recorder] = [locked.recoveryApi(), new Recorder(locked.recorder.emit)];
-  try {
-    // A canary's record has served once the run that holds it has been undone.
-    const inventories = first.changeSet.inventories.map((each) => ({
-      ...each,
-      content: { ...each.content, canary: canary ? undefined : withoutWayBack(each) },
-    }));
-    const [undo, updaters] = await all([
-      readUndo(api, journal.entries, inventories),
-      journal.entries.some(({ before }) => isUpdater(before)) ? listUpdaters(api) : [],
-    ]);
-    for (const { component, object } of undo.restores) recorder.expect(component, object);
-    layOut(recorder, [], undo.created);
-    await executePlan({ api, recorder }, planRollback(undo, { ...first, updaters }, canary?.undo ?? []));
-  } catch (error) {
-    recorder.fail(error);
-  }
-  return { ok: recorder.ok, objects: recorder.objects, errors: recorder.errors };
+const CLOSING_TIME = '10s';
+
+async function recordingOf(
+  { api, read: { user } }: Locked<Start>,
+  { past, situation }: Approved,
+  { spec, provenance, restoring }: StackRequest,
+): Promise<Recording | undefined> {
+  const { changeSet } = situation;
+  const draft = await withMoves(api, draftRevision(past, changeSet, provenance), changeSet.changes);
+  const rollbackTo = restoring?.target.revision;
+  const changes = rollbackTo ? [`rollback to ${rollbackTo}`, ...draft.changes] : draft.changes;
+  // With only someone else's CRD, there is no install to have a history.
+  const installs = past.others.length > 0 || changeSet.changes.some(({ verb }) => verb !== 'borrow');
+  return past.history && installs
+    ? new Recording(past.history, { ...draft, changes }, { user, rollbackTo, keep: spec.history.keep })
+    : undefined;
 }
 
-async function deployLocked(locked: Locked<Ground>, request: StackRequest): Promise<Rollback | undefined> {
-  const { recorder, read: ground } = locked;
+/** Runs the plans of an approved deploy, and undoes them if that is called for. `intent` goes before the first write. */
+async function carryOut(
+  locked: Locked<Start>,
+  request: StackRequest,
+  approved: Approved,
+  intent: readonly Step[],
+): Promise<Rollback | undefined> {
+  const { recorder } = locked;
   const { spec, options } = request;
-  const first = await approve(locked, request, ground, 'deploy');
+  const first = approved.situation;
   const journal = new Journal();
   const canary = await planCanary(locked, first, options, journal);
   let [situation, onTrial] = [first, canary !== undefined];
+  const run = (plan: Plan) =>
+    executePlan(locked, situation === first ? { ...plan, steps: [...intent, ...plan.steps] } : plan, journal);
   /** Runs a plan that comes before the whole one, and looks at the cluster again. */
   const prepare = async (plan: Plan) => {
-    await executePlan(locked, plan, journal);
-    if (recorder.ok) situation = await approve(locked, request, ground, 'deploy');
+    await run(plan);
+    if (recorder.ok) ({ situation } = await approve(locked, request, locked.read, 'deploy', approved));
   };
   try {
     if (canary) {
@@ -68,7 +70,7 @@ async function deployLocked(locked: Locked<Ground>, request: StackRequest): Prom
     }
     const caches = cacheIsOn(spec.scheduler) && wantedIn(first.changeSet).some(isScheduler);
     if (caches && recorder.ok) await prepare(planUpdatersFirst(situation, options));
-    if (recorder.ok) await executePlan(locked, planDeploy(situation, options), journal);
+    if (recorder.ok) await run(planDeploy(situation, options));
   } catch (error) {
     recorder.fail(error);
   }
@@ -76,29 +78,56 @@ async function deployLocked(locked: Locked<Ground>, request: StackRequest): Prom
   return rollBack(locked, journal, first, canary && (onTrial ? canary : { ...canary, undo: [] }));
 }
 
-/** Makes the cluster match the spec. */
-export function runDeploy(request: StackRequest): Promise<ChangeReport> {
-  checkOffline(request.spec, withDependencies(request.named, request.spec, false));
-  return reportChanges(request, (session) =>
-    withLock(session, 'deploy', {
-      read: () => readGround(session.api, request),
-      explain: (ground) => approve(session, request, ground, 'dry run'),
-      body: (locked) => deployLocked(locked, request),
-    }),
-  );
+/** Deploys under the lock, and records the revision. */
+export async function deployIn(session: Run, request: StackRequest): Promise<Rollback | undefined> {
+  const { recorder } = session;
+  const body = async (locked: Locked<Start>) => {
+    const approved = await approve(locked, request, locked.read, 'deploy');
+    const recording = await recordingOf(locked, approved, request);
+    const rollback = await carryOut(locked, request, approved, recording?.steps ?? []);
+    const outcome = recorder.ok ? 'deployed' : rollback?.ok ? 'rolled back' : 'failed';
+    const closing = {
+      recorder,
+      api: session.api.with({ signal: deadline(CLOSING_TIME, 'The next run settles the revision.') }),
+    };
+    // The outcome shares its round trip with the lock's release. It is pinned, and touches no later revision.
+    const finishing = recording
+      ?.finish(closing, outcome, request.options.wait.enabled)
+      .catch((error: unknown) => {
+        recorder.warn(`The revision stays pending. ${messageOf(error)}`);
+      });
+    // A first install that was undone leaves nothing.
+    if (rollback?.ok) await finishing?.then(() => forget(closing, []));
+    return { rollback, finishing };
+  };
+  const { rollback, finishing } = await withLock(session, 'deploy', {
+    read: () => readStart(session, request, 'deploy'),
+    explain: (start) => approve(session, request, start, 'dry run'),
+    body,
+  });
+  await finishing;
+  return rollback;
 }
 
-/** What `runDeploy` would do, with a diff for each change. It writes nothing, not even the lock. */
-export function previewDeploy(given: StackRequest, purpose: 'dry run' | 'diff'): Promise<ChangeReport> {
-  checkOffline(given.spec, withDependencies(given.named, given.spec, false));
+/** Records what `deployIn` would do, with a diff for each change. It writes nothing, not even the lock. */
+export async function previewIn(
+  session: Run,
+  given: StackRequest,
+  purpose: 'dry run' | 'diff',
+): Promise<undefined> {
   const consent = purpose === 'diff' ? { forceConflicts: true, recreate: true, allowReboot: true } : {};
   const request = {
     ...given,
     options: { ...given.options, deploy: { ...given.options.deploy, ...consent } },
   };
-  return reportChanges(request, async (session) => {
-    const situation = await approve(session, request, await readGround(session.api, request), purpose);
-    await preview(session, planDeploy(situation, request.options));
-    return undefined;
-  });
+  const { situation } = await approve(session, request, await readStart(session, request, purpose), purpose);
+  await preview(session, planDeploy(situation, request.options));
+}
+
+/** Makes the cluster match the spec, or for another purpose only says how it would. */
+export function runDeploy(request: StackRequest, purpose: Purpose = 'deploy'): Promise<ChangeReport> {
+  checkOffline(request.spec, withDependencies(request.named, request.spec, false));
+  return reportChanges(request, (session) =>
+    purpose === 'deploy' ? deployIn(session, request) : previewIn(session, request, purpose),
+  );
 }

@@ -40,7 +40,7 @@ export async function withLock<T, Result>(
         api.with({
           signal: deadline(
             RECOVERY_TIME,
-            'A rollback has that long at most. Deploy the old config to finish it.',
+            'A rollback has that long at most. Deploy the old config, or run "tasd rollback", to finish it.',
           ),
         }),
       );

@@ -9,14 +9,16 @@ import { layOut, preview } from '../engine/plan/preview.js';
 import { readRemoval } from '../engine/plan/removal.js';
 import type { Run } from '../engine/recorder.js';
 import { COMPONENT_LABEL, describeOwner } from '../engine/state/ownership.js';
+import { forget } from '../history/installed.js';
 import { keyOf, type KubeObject, refOf } from '../kube/objects.js';
 import { buildOffline } from '../stack/build.js';
 import { reboots } from '../stack/guards/deploy.js';
 import { removalNeeds } from '../stack/guards/permissions.js';
-import { crdInUse, earlierInstall, schedulerStillNamed } from '../stack/guards/remove.js';
+import { crdInUse, earlierInstall, otherSelectors } from '../stack/guards/remove.js';
 import { planRemoval } from '../stack/plans.js';
 import { isInherited, PREDECESSOR, STACK_KINDS } from '../stack/predecessor.js';
-import { configuredUpdater, selectComponents } from '../stack/selection.js';
+import { strandedBy } from '../stack/schedulers/stranded.js';
+import { configuredUpdater, expandAll, selectComponents } from '../stack/selection.js';
 import { TOPOLOGY_CRD } from '../stack/topology-crd.js';
 import { findOrphans } from '../stack/updaters/orphans.js';
 import { type ChangeReport, reportChanges } from './change-report.js';
@@ -28,10 +30,15 @@ export interface RemoveChoice {
   /** Whether the user chose the updater's type. If not, `topology-updater` means whichever is installed. */
   readonly typed: boolean;
   readonly dryRun?: boolean;
+  /** The nodes that the user means. The removal is refused if an updater runs on others. */
+  readonly nodeSelector?: Readonly<Record<string, string>>;
 }
 
 /** `namesApi` is whether `api` was named, and did not merely come with `all`. */
-type Chosen = Request & { readonly components: readonly Component[]; readonly namesApi: boolean };
+type Chosen = Request & { readonly components: readonly Component[]; readonly namesApi: boolean } & Pick<
+    RemoveChoice,
+    'nodeSelector'
+  >;
 
 /** A component's objects under the default settings. */
 function usualObjects(component: Component): KubeObject[] {
@@ -39,7 +46,11 @@ function usualObjects(component: Component): KubeObject[] {
 }
 
 /** Finds what is to go, lays it out in the report, and throws if the removal is refused. */
-async function approveRemoval(run: Run, { options, components, namesApi }: Chosen, admin: boolean) {
+async function approveRemoval(
+  run: Run,
+  { options, components, namesApi, nodeSelector }: Chosen,
+  admin: boolean,
+) {
   const { api, recorder } = run;
   const { adopt, force, keepTopology, allowReboot } = options.remove;
   const names = components.map(({ name }) => name);
@@ -74,19 +85,19 @@ async function approveRemoval(run: Run, { options, components, namesApi }: Chose
     recorder.record(component, live, 'kept', { reason: `it belongs to ${describeOwner(live)}` });
 
   refuseIfAny(await missing(found));
-  const [inUse, stillNamed] = await all([
+  const [inUse, stranded] = await all([
     force || keepTopology ? undefined : crdInUse(run, found),
-    schedulerStillNamed(run, found),
+    strandedBy(run, { changes: [], prune: found }),
   ]);
   const earlier = earlierInstall(found);
   refuseIfAny([
     ...(inUse && namesApi ? [inUse] : []),
+    ...(nodeSelector ? otherSelectors(found, nodeSelector) : []),
     // If an earlier install is all there is, success would say that it is gone.
     ...(found.targets.length === 0 ? earlier : []),
     ...(allowReboot ? [] : reboots(found.targets.map(({ live }) => live))),
   ]);
-  for (const { message, hint } of earlier) recorder.warn(`${message} ${hint}`);
-  if (stillNamed) recorder.warn(stillNamed);
+  for (const { message, hint } of [...earlier, ...stranded]) recorder.warn(`${message} ${hint}`);
 
   const crd = found.targets.find(({ live }) => keyOf(live) === keyOf(TOPOLOGY_CRD));
   if (!crd || !(inUse ?? keepTopology)) return planRemoval(found, options);
@@ -99,19 +110,29 @@ async function approveRemoval(run: Run, { options, components, namesApi }: Chose
 }
 
 /** Deletes what tasd owns of these components. It needs none of the settings that the deploy had. */
-export function runRemove(request: Request, { words, typed, dryRun }: RemoveChoice): Promise<ChangeReport> {
+export function runRemove(
+  request: Request,
+  { words, typed, dryRun, nodeSelector }: RemoveChoice,
+): Promise<ChangeReport> {
   const updaters = { all: UPDATERS, 'topology-updater': typed ? configuredUpdater(request.spec) : UPDATERS };
-  const components = selectComponents(words, updaters);
+  const components = selectComponents(expandAll(words, request.spec), updaters);
   const namesApi = words.some((word) => word.toLowerCase() === 'api');
   const planned = (run: Run, admin: boolean) =>
-    approveRemoval(run, { ...request, components, namesApi }, admin);
+    approveRemoval(run, { ...request, components, namesApi, nodeSelector }, admin);
   return reportChanges(request, async (session) => {
     if (dryRun) await preview(session, await planned(session, await isAdmin(session.api)));
     else
       await withLock(session, 'remove', {
         read: () => isAdmin(session.api),
         explain: (admin) => planned(session, admin),
-        body: async (locked) => executePlan(locked, await planned(locked, locked.read)),
+        body: async (locked) => {
+          await executePlan(locked, await planned(locked, locked.read));
+          if (!locked.api.signal.aborted)
+            await forget(
+              locked,
+              components.map(({ name }) => name),
+            );
+        },
       });
     return undefined;
   });

@@ -1,9 +1,9 @@
 import type { Component } from '../components/registry.js';
 import type { Config } from '../config/config.js';
-import { readExtras } from '../config/extras.js';
 import { type RunOptions, type Spec, splitConfig } from '../config/spec.js';
 import type { RunEvent } from '../engine/recorder.js';
-import { configuredUpdater, selectComponents, withDependencies } from '../stack/selection.js';
+import type { Part, Revision } from '../history/format.js';
+import type { Provenance } from '../history/guards.js';
 
 /** How a caller follows and stops an operation. */
 export interface Controls {
@@ -18,25 +18,21 @@ export interface Controls {
 export interface Request extends Controls {
   readonly spec: Spec;
   readonly options: RunOptions;
+  /** What is amiss with the request itself, for its report. */
+  readonly warnings?: readonly string[];
 }
 
 export interface StackRequest extends Request {
   readonly named: readonly Component[];
+  readonly provenance: Provenance;
+  /** For a rollback: the revision, its objects, and the components that it did not have. */
+  readonly restoring?: {
+    readonly target: Revision;
+    readonly parts: ReadonlyMap<string, Part>;
+    readonly retiring: readonly string[];
+  };
 }
 
 export function requestOf(config: Config, { signal, onEvent, env }: Controls): Request {
   return { ...splitConfig(config), signal, onEvent, env };
-}
-
-/** Also reads the extras of every component that the run may come to include. */
-export async function readStackRequest(
-  config: Config,
-  words: readonly string[],
-  controls: Controls,
-): Promise<StackRequest> {
-  const request = requestOf(config, controls);
-  const updaters = configuredUpdater(request.spec);
-  const named = selectComponents(words, { all: updaters, 'topology-updater': updaters });
-  const extras = await readExtras(config, withDependencies(named, request.spec, true));
-  return { ...request, spec: { ...request.spec, extras }, named };
 }

@@ -1,4 +1,4 @@
-import { failure } from '../base/errors.js';
+import { failure, Failure } from '../base/errors.js';
 import type { Problem } from '../base/finding.js';
 import { deadline, milliseconds } from '../base/time.js';
 import { Recorder, type Run } from '../engine/recorder.js';
@@ -39,13 +39,14 @@ function interruption(signal: AbortSignal | undefined): AbortSignal {
 
 /** Connects, runs `body` under the deadline, and reports how it went. */
 export async function inCluster(
-  { options, signal, onEvent, env = process.env }: Request,
+  { options, signal, onEvent, warnings = [], env = process.env }: Request,
   body: (session: Session) => Promise<void>,
   timeout = options.wait.timeout,
 ): Promise<Report> {
   const recorder = new Recorder(onEvent);
   const target = await loadTarget(options, env);
   recorder.emit({ type: 'context', context: target.context, server: target.server.origin });
+  for (const message of warnings) recorder.warn(message);
   let retrying = false;
   const connection = new Connection(target, env, {
     warning: (text) => {
@@ -78,4 +79,12 @@ export async function inCluster(
     connection.close();
   }
   return { ok: recorder.ok, context: target.context, warnings: recorder.warnings, errors: recorder.errors };
+}
+
+/** For a read that the operation itself depends on, and that has no report of its own. */
+export async function readOrThrow<T>(request: Request, read: (session: Session) => Promise<T>): Promise<T> {
+  const results: T[] = [];
+  const { errors } = await inCluster(request, async (session) => void results.push(await read(session)));
+  if (errors.length > 0) throw new Failure(...errors);
+  return results[0] as T;
 }

@@ -8,6 +8,8 @@ import {
   checkVersion,
   type Fix,
   fixesFor,
+  nodesToCheck,
+  uncheckedNodes,
 } from '../health/checks/validation.js';
 import { ifAllowed } from '../kube/client/errors.js';
 import { nodeChooser } from '../kube/node-selection.js';
@@ -21,9 +23,10 @@ import { checkOffline } from '../stack/build.js';
 import { PatchError } from '../stack/customise/patches.js';
 import { withDependencies } from '../stack/selection.js';
 import { listPublished, policyFileOf } from '../stack/updaters/policy-file.js';
-import { assess, type Ground, readGround } from './assess.js';
+import { assess } from './assess.js';
 import type { StackRequest } from './request.js';
 import { inCluster, OFFLINE, type Session } from './session.js';
+import { type Ground, readGround, readStack } from './wanted.js';
 
 export interface ValidateChoice {
   /** Check the nodes with these labels, and not all workers. */
@@ -64,13 +67,14 @@ function resultOf(finding: Finding, wanted = 'nothing that blocks a deploy'): Va
 
 /** A refusal that a flag lifts is only a warning. One about no subject means that the check could not be made. */
 async function checkDeploy(session: Session, request: StackRequest, ground: Ground) {
-  const { refusals, advice, situation } = await assess(session, request, ground, 'dry run').catch(
-    (error: unknown) => {
-      session.api.signal.throwIfAborted();
-      if (!isExpected(error) || error instanceof PatchError) throw error;
-      return { refusals: findingsOf(error), advice: [], situation: undefined };
-    },
+  const assessing = readStack(session, request, ground).then((stack) =>
+    assess(session, request, ground, stack, 'dry run'),
   );
+  const { refusals, advice, situation } = await assessing.catch((error: unknown) => {
+    session.api.signal.throwIfAborted();
+    if (!isExpected(error) || error instanceof PatchError) throw error;
+    return { refusals: findingsOf(error), advice: [], situation: undefined };
+  });
   const judged = refusals.flatMap((refusal): Finding | never[] => {
     if (refusal.liftedBy) return { ...refusal, severity: 'warning' };
     if (!refusal.subject) session.recorder.fail(new Failure(refusal));
@@ -90,8 +94,15 @@ function noteUnseenFiles({ recorder }: Session, changes: readonly Change[], mayL
   }
 }
 
-/** Checks the server's version, the workers' kubelets, and what would block a deploy. */
-export async function runValidate(request: StackRequest, choice: ValidateChoice): Promise<ValidateReport> {
+/**
+ * Checks the server's version, the workers' kubelets, and what would block a deploy.
+ * If it `deploys` next, it warns of the nodes that the deploy reaches and the selector leaves out.
+ */
+export async function runValidate(
+  request: StackRequest,
+  choice: ValidateChoice,
+  deploys = false,
+): Promise<ValidateReport> {
   const { spec, named, onEvent } = request;
   const choose = nodeChooser(choice);
   let [ofCluster, ofKubelets, unread]: [Finding[], Finding[], Finding[]] = [[], [], []];
@@ -102,7 +113,14 @@ export async function runValidate(request: StackRequest, choice: ValidateChoice)
     ({ distribution } = ground.facts);
     ofCluster = checkVersion(version);
     const readAll = async () => {
-      const nodes = choose(valueOf(ground.facts.nodes), isWorker);
+      const fleet = valueOf(ground.facts.nodes);
+      const meant = nodesToCheck(spec, ground.components, fleet);
+      // A selector that matches nothing is a finding of the deploy's, and no failure to check.
+      const nodes =
+        choice.selector === undefined && fleet.some(isWorker)
+          ? meant
+          : choose(fleet, (node) => meant.includes(node));
+      if (deploys) ofCluster.push(...uncheckedNodes(meant, nodes));
       const kubelets = await readKubelets(session, nodes);
       checked = kubelets.configs.size;
       ofKubelets = checkKubelets(nodes, kubelets);

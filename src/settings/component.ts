@@ -42,3 +42,6 @@ export function updaterShape(namespace: string) {
 export type Customisation = z.output<z.ZodMiniObject<typeof customisationShape>>;
 export type WorkloadSettings = z.output<z.ZodMiniObject<ReturnType<typeof workloadShape>>>;
 export type UpdaterSettings = z.output<z.ZodMiniObject<ReturnType<typeof updaterShape>>>;
+
+export const WORKLOAD_READS = ['cluster', 'images', 'networkPolicy', 'metrics'] as const;
+export const UPDATER_READS = [...WORKLOAD_READS, 'kubelet', 'openshift', 'updater'] as const;

@@ -24,6 +24,11 @@ export interface Stack {
   readonly assumptions: readonly Assumption[];
 }
 
+/** The same, with the extras as the user wrote them. */
+export interface ReadStack extends Stack {
+  readonly extras: readonly Required<Extra>[];
+}
+
 type Entry = Omit<Waitable, 'needs'>;
 
 function builtInObjects(inputs: Inputs<Customisation>): KubeObject[] {

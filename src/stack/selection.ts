@@ -35,6 +35,15 @@ export function selectComponents(
   return COMPONENTS.filter((component) => checked.some((word) => means(word, component)));
 }
 
+export function isAll(words: readonly string[]): boolean {
+  return words.length === 0 || words.some((word) => word.toLowerCase() === 'all');
+}
+
+/** The words, with the config's `components` in place of `all`. */
+export function expandAll(words: readonly string[], { components }: Spec): readonly string[] {
+  return components && isAll(words) ? [...components, ...words.filter((word) => !isAll([word]))] : words;
+}
+
 export function dependenciesOf(component: Component, spec: Spec): string[] {
   return component.needs?.(spec[component.name]) ?? ['api'];
 }

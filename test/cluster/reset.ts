@@ -115,10 +115,13 @@ export class Baseline {
   /** The same by name, less what controllers put into a new namespace in their own time. */
   async added(): Promise<string[]> {
     const furniture = /^(ServiceAccount .*\/default|ConfigMap .*\/kube-root-ca\.crt)$/;
-    return (await this.additions())
-      .map(describe)
-      .filter((name) => !furniture.test(name))
-      .sort();
+    const names = (await this.additions()).map(describe).filter((name) => !furniture.test(name));
+    // Revisions belong to the cluster for as long as any component is installed.
+    const isHistory = (name: string) => / kube-system\/tasd-(history|revision-.*)$/.test(name);
+    const installed = names.some(
+      (name) => name.startsWith('ConfigMap kube-system/tasd-') && !isHistory(name),
+    );
+    return names.filter((name) => !(installed && isHistory(name))).sort();
   }
 
   async restore(spare: (object: KubeObject) => boolean = () => false): Promise<void> {

@@ -125,7 +125,8 @@ describe('extras', () => {
       'deleted ConfigMap named',
       'deleted ConfigMap near',
     ]);
-    expect(relay.writes.map(({ method }) => method)).toEqual(['PATCH', 'DELETE', 'DELETE', 'PATCH']);
+    const writes = relay.writes.filter(({ path }) => !/tasd-(history|revision)/.test(path));
+    expect(writes.map(({ method }) => method)).toEqual(['PATCH', 'DELETE', 'DELETE', 'PATCH']);
   });
 
   test('stay with their component when another is deployed, with or without them', async () => {

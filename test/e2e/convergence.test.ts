@@ -1,5 +1,11 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
+import { canonical } from '../../src/base/data.js';
+import { readInventory } from '../../src/engine/state/inventory.js';
+import { appliedPart } from '../../src/engine/state/managed-fields.js';
+import { ownerOf } from '../../src/engine/state/ownership.js';
+import { listInstalled } from '../../src/history/installed.js';
+import { readHistory } from '../../src/history/store.js';
 import { CLUSTER_ROLE, NAMESPACE } from '../../src/kube/kinds.js';
 import { describe as name, isTerminating, type KubeObject, refOf } from '../../src/kube/objects.js';
 import { flushNamespaces } from '../cluster/reset.js';
@@ -109,7 +115,7 @@ test('a namespace that the tests end early strands nothing in it', async () => {
 });
 
 test(
-  'after any sequence of runs, diff is empty after a deploy and nothing remains after remove',
+  'after any sequence of runs, diff is empty after a deploy and for the installed config, a rollback is whole, and nothing remains after remove',
   { timeout: 400_000 },
   async () => {
     const settings = fc.record({
@@ -124,22 +130,60 @@ test(
         namespace: fc.constantFrom('tas-scheduler', 'both'),
         replicas: fc.integer({ min: 1, max: 2 }),
       }),
-      extra: fc.subarray([configMap('near'), configMap('default/far'), rbac('ClusterRole', 'wide')]),
+      extra: fc.subarray([
+        configMap('near'),
+        configMap('default/far'),
+        rbac('ClusterRole', 'wide'),
+        object('v1', 'Secret', 'default/login', { stringData: { pin: '1234' } }),
+      ]),
     });
     const step = fc.record({
-      verb: fc.constantFrom('deploy', 'deploy', 'remove'),
+      verb: fc.constantFrom('deploy', 'deploy', 'deploy', 'rollback', 'remove'),
       what: fc.constantFrom('all', 'rte', 'nfd', 'scheduler'),
       settings,
     });
+    /** What each component owns, as it is now. A namespace may be kept, or change hands. */
+    const listMembers = async () => {
+      const inventories = await Promise.all(
+        ['api', 'rte', 'nfd', 'scheduler'].map((each) => readInventory(h.api, each)),
+      );
+      const own = inventories.map(async ({ component, content }) => {
+        const live = await Promise.all(content.members.map((ref) => h.api.get(ref)));
+        return live.flatMap((each) =>
+          each && each.kind !== 'Namespace' && ownerOf(each) === component ? [appliedPart(each)] : [],
+        );
+      });
+      return canonical(await Promise.all(own));
+    };
+    let rollbacks = 0;
     const bystanders = [configMap('default/far-too'), rbac('ClusterRole', 'rte-too')];
     await h.plant(...bystanders);
     const property = fc.asyncProperty(fc.array(step, { minLength: 5, maxLength: 7 }), async (steps) => {
+      const declared = new Map<number, string>();
+      const rollBack = async () => {
+        const [earliest] = declared;
+        if (!earliest) return;
+        await h.ok(`rollback ${earliest[0]}`);
+        await flushNamespaces(h.api);
+        expect(await listMembers()).toBe(earliest[1]);
+        rollbacks++;
+      };
       for (const { verb, what, settings: chosen } of steps) {
         const flags = `${what} -f ${h.config({ ...chosen, deploy: { replaceUpdater: true } })}`;
-        await h.ok(`${verb} ${flags}`);
+        if (verb === 'rollback') await rollBack();
+        else await h.ok(`${verb} ${flags}`);
         await flushNamespaces(h.api);
-        if (verb === 'deploy') await h.ok(`diff ${flags}`);
+        // A removal takes its component out of the revisions, so those before it are no longer whole.
+        if (verb === 'remove') declared.clear();
+        if (verb !== 'deploy') continue;
+        await h.ok(`diff ${flags}`);
+        declared.set((await readHistory(h.api)).revisions.at(-1)?.revision ?? 0, await listMembers());
       }
+      for (const component of await listInstalled(h.api)) {
+        const { stdout: input } = await h.ok(`config get ${component} --show-secrets`);
+        await h.ok(`diff ${component} -f -`, { input });
+      }
+      await rollBack();
       await h.ok('remove');
       await h.expectOnly(bystanders.map(name).sort());
     });
@@ -149,6 +193,7 @@ test(
       endOnFailure: true,
       plugins: [fc.unbiased()],
     });
+    expect(rollbacks).toBeGreaterThan(0);
     expect([...h.nodes.doubled]).toEqual([]);
   },
 );

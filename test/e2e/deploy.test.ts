@@ -20,7 +20,9 @@ describe('deploy', () => {
     expect(await h.topologies()).toEqual(WORKERS);
     expect(relay.connections).toBe(1);
     expect(relay.mostInFlight).toBeGreaterThan(1);
-    const order = relay.writes.map(({ path }) => /([^/]+)\/[^/]+\?/.exec(path)?.[1]);
+    const order = relay.writes
+      .filter(({ path }) => !/tasd-(history|revision)/.test(path))
+      .map(({ path }) => /([^/]+)\/[^/]+\?/.exec(path)?.[1]);
     expect(order.slice(0, 2)).toEqual(['configmaps', 'configmaps']);
     expect(order.indexOf('namespaces')).toBeLessThan(order.indexOf('serviceaccounts'));
     expect(order.at(-1)).toBe('daemonsets');

@@ -1,22 +1,31 @@
 import { expect, test } from 'vitest';
+import { readHistory } from '../../src/history/store.js';
 import { LEASE } from '../../src/kube/kinds.js';
 import { describe, type KubeObject, refOf, withoutServerFields } from '../../src/kube/objects.js';
+import type { HistoryReport } from '../../src/operations/history.js';
 import { flushNamespaces } from '../cluster/reset.js';
 import { Harness, NFD } from './harness.js';
-import { recordedFailure } from './objects.js';
+import { configMap, object, recordedFailure } from './objects.js';
 
 const h = new Harness({ workers: 1, keepApi: false });
 
 /** All that tasd wrote, without what differs between two equal installs. */
 async function state(): Promise<KubeObject[]> {
   const own = (await h.baseline.additions()).filter(
-    ({ metadata }) => metadata.labels?.['app.kubernetes.io/managed-by'] && !metadata.ownerReferences,
+    ({ metadata }) =>
+      metadata.labels?.['app.kubernetes.io/managed-by'] &&
+      metadata.labels['app.kubernetes.io/component'] !== 'history' &&
+      !metadata.ownerReferences,
   );
   return Promise.all(
     own
       .sort((a, b) => describe(a).localeCompare(describe(b)))
       .map(async (each) => withoutServerFields(await h.get(refOf(each)))),
   );
+}
+
+async function outcomes(): Promise<string[]> {
+  return (await readHistory(h.api)).revisions.map(({ outcome }) => outcome);
 }
 
 /** Runs a command and kills it once its nth write has landed. False if it ended with fewer. */
@@ -59,6 +68,7 @@ test(
       await killAfterWrite(n, deploy);
       await h.ok(deploy);
       expect(await state(), `write ${n}`).toEqual(clean);
+      expect((await outcomes()).at(-1), `write ${n}`).toBe('deployed');
       await h.baseline.restore();
     }
     expect(n).toBeGreaterThan(clean.length);
@@ -106,3 +116,24 @@ test(
     expect([n > 2 * clean.length, await state(), [...h.nodes.doubled]]).toEqual([true, clean, []]);
   },
 );
+
+test('after SIGKILL at each write of a rollback, it shows as pending, and a rerun ends it at the same revision', async () => {
+  const deploy = (pin: string) =>
+    `deploy api --extra ${h.file(object('v1', 'Secret', 'login', { stringData: { pin } }), configMap(`only-${pin}`))}`;
+  await h.ok(deploy('1'));
+  const clean = await state();
+  const seen = new Set<string | undefined>();
+  for (let n = 1; ; n++) {
+    await h.ok(deploy('2'));
+    if (!(await killAfterWrite(n, 'rollback'))) break;
+    const { revisions } = await h.json<HistoryReport>(0, 'history');
+    seen.add(revisions.at(-1)?.outcome);
+    // Once its last write has landed, the rollback is over, and another would undo it.
+    if (revisions.at(-1)?.outcome === 'pending' || !revisions.at(-1)?.changes[0]?.startsWith('rollback'))
+      await h.ok('rollback');
+    expect([await state(), (await outcomes()).includes('pending')], `write ${n}`).toEqual([clean, false]);
+  }
+  expect(seen).toEqual(new Set(['deployed', 'pending']));
+  await h.ok('remove');
+  await h.expectOnly([]);
+});

@@ -103,6 +103,7 @@ describe.each(Release.all())('release $commit', (release) => {
       await h.ok(`deploy ${STACK} --wait`, here);
       expect(await identities()).toEqual(before);
       await h.ok(`diff ${STACK}`, here);
+      await h.ok('diff --reuse-config');
       await h.ok('status');
     });
 

@@ -276,6 +276,6 @@ test('warns of workloads that still name the scheduler', async () => {
     workload('Deployment', 'work/web'),
   );
   expect((await h.json(0, 'remove scheduler-plugin')).warnings).toEqual([
-    'These still name the scheduler "numa", so their new pods will stay Pending: Deployment work/db.',
+    'These still name the scheduler "numa", so their new pods will stay Pending: Deployment work/db. Change their schedulerName.',
   ]);
 });

@@ -1,12 +1,8 @@
-import { previewDeploy, runDeploy } from '../../operations/deploy.js';
+import { runDeploy } from '../../operations/deploy.js';
 import type { Call } from '../call.js';
 import { runChanges } from '../changes.js';
 
 export async function run(call: Call, more?: object): Promise<number> {
   const request = await call.stackRequest();
-  return runChanges(
-    call,
-    () => (call.has('dry-run') ? previewDeploy(request, 'dry run') : runDeploy(request)),
-    more,
-  );
+  return runChanges(call, () => runDeploy(request, call.has('dry-run') ? 'dry run' : 'deploy'), more);
 }

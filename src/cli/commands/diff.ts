@@ -1,9 +1,9 @@
-import { previewDeploy } from '../../operations/deploy.js';
+import { runDeploy } from '../../operations/deploy.js';
 import { printDiffs, tally } from '../../output/changes.js';
 import { type Call, EXIT } from '../call.js';
 
 export async function run(call: Call): Promise<number> {
-  const report = await previewDeploy(await call.stackRequest(), 'diff');
+  const report = await runDeploy(await call.stackRequest(), 'diff');
   const changes = report.objects.filter(({ action }) => action !== 'unchanged' && action !== 'kept');
   await call.present(report, () => {
     printDiffs(call.terminal.out, report.objects);

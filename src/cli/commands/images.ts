@@ -6,28 +6,32 @@ import { type Call, EXIT } from '../call.js';
 
 export async function run(call: Call): Promise<number> {
   const { out } = call.terminal;
-  const { spec } = await call.request();
+  const { spec, named, warnings = [] } = await call.selection();
+  call.warn(warnings);
   const { platform } = offlineFacts(spec);
   const warn = (message: string) => {
     call.progress.show({ type: 'warning', message });
   };
   if (!spec.cluster.platform && !spec.scheduler.image) warn(ASSUMED_PLATFORM);
-  const updaters = configuredUpdater(spec);
+  const updaters = named.some((each) => each.updater)
+    ? named.filter((each) => each.updater)
+    : configuredUpdater(spec);
   const components = selectComponents(['scheduler', 'topology-updater'], {
     all: [],
     'topology-updater': updaters,
   });
-  const [updater = '', scheduler = ''] = components.map(({ name, image }) =>
+  const images = components.map(({ name, image }) =>
     imageOf(image, (spec[name] as WorkloadSettings).image, spec.images, platform.minor, warn),
   );
+  const [scheduler = '', updater = ''] = [images.pop(), ...images];
   // These are the predecessor's formats. Its controller is not part of the stack.
   if (call.json)
     out.json(
       call.has('raw')
-        ? [scheduler, updater]
+        ? [scheduler, ...images]
         : { topology_updater: updater, scheduler_plugin: scheduler, scheduler_controller: '' },
     );
-  else if (call.has('raw')) out.line(`${scheduler}\n${updater}`);
+  else if (call.has('raw')) out.line([scheduler, ...images].join('\n'));
   else out.line(`TAS_SCHEDULER_PLUGIN_IMAGE=${scheduler}\nTAS_RESOURCE_EXPORTER_IMAGE=${updater}`);
   return EXIT.done;
 }

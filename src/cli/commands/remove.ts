@@ -2,8 +2,10 @@ import { runRemove } from '../../operations/remove.js';
 import type { Call } from '../call.js';
 import { runChanges } from '../changes.js';
 
-export function run(call: Call): Promise<number> {
-  const typed = (call.text('updater-type') ?? call.text('config')) !== undefined;
-  const choice = { words: call.args, typed, dryRun: call.has('dry-run') };
-  return runChanges(call, async () => runRemove(await call.request(), choice));
+export async function run(call: Call): Promise<number> {
+  const request = await call.request();
+  const typed = call.gave('updater-type') || call.gave('config');
+  const nodeSelector = call.gave('node-selector') ? request.spec.rte.nodeSelector : undefined;
+  const choice = { words: call.args, typed, nodeSelector, dryRun: call.has('dry-run') };
+  return runChanges(call, () => runRemove(request, choice));
 }

@@ -2,11 +2,9 @@ import { runValidate, type ValidateReport } from '../../operations/validate.js';
 import { printValidation } from '../../output/validation.js';
 import { type Call, EXIT } from '../call.js';
 
-export async function check(call: Call): Promise<ValidateReport> {
-  return runValidate(await call.stackRequest(), {
-    selector: call.text('selector'),
-    kubeletConfig: call.text('kubelet-config'),
-  });
+export async function check(call: Call, deploys = false): Promise<ValidateReport> {
+  const choice = { selector: call.text('selector'), kubeletConfig: call.text('kubelet-config') };
+  return runValidate(await call.stackRequest(), choice, deploys);
 }
 
 export async function conclude(call: Call, report: ValidateReport, more: object = {}): Promise<number> {

@@ -37,6 +37,8 @@ export interface Descriptor<Settings = Customisation, Shape = z.core.$ZodLooseSh
   readonly appName: string;
   /** Its section of tasd.yaml. */
   readonly shape: Shape;
+  /** The shared sections of tasd.yaml that its objects depend on. */
+  readonly reads: readonly (keyof SharedSettings)[];
   readonly image?: Image;
   /** Present if it writes NodeResourceTopology objects. */
   readonly updater?: {

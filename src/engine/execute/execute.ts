@@ -110,6 +110,9 @@ class Execution {
       case 'wait':
         await this.wait(run, step);
         break;
+      case 'task':
+        await step.perform(run);
+        break;
       case 'sweep':
         await sweep(run, step);
         break;
@@ -129,9 +132,9 @@ class Execution {
 
   private async delete(
     run: Run,
-    { component = '', object, keep }: Extract<Step, { type: 'delete' }>,
+    { component = '', object, keep, kept }: Extract<Step, { type: 'delete' }>,
   ): Promise<Result> {
-    const reason = await keep?.(run.api, object, this.leaving);
+    const reason = kept ?? (await keep?.(run.api, object, this.leaving));
     if (!reason && !isTerminating(object)) this.journal.note(component, object, object);
     const outcome: Outcome = reason
       ? { action: 'kept', lingers: false, live: object, reason }

@@ -29,6 +29,8 @@ export interface Intent {
 export interface Target {
   readonly component: string;
   readonly live: KubeObject;
+  /** Why it stays all the same. */
+  readonly keep?: string;
 }
 
 export interface Removal {

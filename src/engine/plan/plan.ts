@@ -39,7 +39,10 @@ type Work =
   | { readonly type: 'apply'; readonly change: Change; readonly policy: Policy }
   /** Puts the object back as it is given here. */
   | { readonly type: 'restore' }
-  | { readonly type: 'delete'; readonly keep?: KeepRule }
+  /** `kept` is a reason to stay that is known beforehand. */
+  | { readonly type: 'delete'; readonly keep?: KeepRule; readonly kept?: string }
+  /** A write of the caller's own. */
+  | { readonly type: 'task'; readonly perform: (run: Run) => Promise<void> }
   /** `until` gets the object as the plan last wrote it. */
   | { readonly type: 'wait'; readonly until: (run: Run, live: KubeObject) => Promise<unknown> }
   /** Deletes what the component's pods made, or with `spare` does that to it instead. */

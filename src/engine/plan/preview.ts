@@ -8,7 +8,9 @@ import type { Plan, Step } from './plan.js';
 
 /** The UIDs of all that a plan deletes. */
 export function leavingIn({ steps }: Plan): Set<string> {
-  return new Set(steps.flatMap(({ type, object }) => (type === 'delete' ? (object.metadata.uid ?? []) : [])));
+  return new Set(
+    steps.flatMap((step) => (step.type === 'delete' && !step.kept ? (step.object.metadata.uid ?? []) : [])),
+  );
 }
 
 /** Fixes each object's place in the report. */
@@ -28,7 +30,7 @@ export async function preview({ api, recorder }: Run, plan: Plan): Promise<void>
       const diff = writes(step.change) ? await diffInTurn(api.signal, manifest, before, result) : undefined;
       recorder.record(component, manifest, actionOf(step.change), { reason: note, diff });
     } else if (step.type === 'delete') {
-      const reason = await step.keep?.(api, object, leaving);
+      const reason = step.kept ?? (await step.keep?.(api, object, leaving));
       if (reason) recorder.record(component, object, 'kept', { reason });
       else
         recorder.record(component, object, 'deleted', {

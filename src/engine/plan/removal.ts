@@ -5,7 +5,14 @@ import { is, NAMESPACE } from '../../kube/kinds.js';
 import { keyOf, type Kind, type KubeObject, type Ref } from '../../kube/objects.js';
 import type { Run } from '../recorder.js';
 import { readInventory, readMember } from '../state/inventory.js';
-import { claimantOf, COMPONENT_LABEL, ID_LABEL, MANAGED_BY, ownerOf } from '../state/ownership.js';
+import {
+  claimantOf,
+  COMPONENT_LABEL,
+  HISTORY_COMPONENT,
+  ID_LABEL,
+  MANAGED_BY,
+  ownerOf,
+} from '../state/ownership.js';
 import { isInstalled, recoverInventory } from '../state/recovery.js';
 import type { Removal, Target } from './change-set.js';
 import { byStage } from './order.js';
@@ -31,7 +38,7 @@ export interface FoundRemoval extends Removal {
 /** Finds everything that a removal will delete. It writes nothing. */
 export async function readRemoval(run: Run, intent: RemovalIntent): Promise<FoundRemoval> {
   const { api } = run;
-  const labels = `${MANAGED_BY}=tasd,!${ID_LABEL}`;
+  const labels = `${MANAGED_BY}=tasd,!${ID_LABEL},${COMPONENT_LABEL}!=${HISTORY_COMPONENT}`;
   const [inventories, lists] = await all([
     all(intent.known.map((component) => readInventory(api, component, true))),
     all(intent.kinds.map((kind) => api.list(kind, { labels }).catch(when([403], [])))),

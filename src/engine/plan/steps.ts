@@ -1,4 +1,4 @@
-import { CRD, is, runsPods } from '../../kube/kinds.js';
+import { CRD, is, isVolume, runsPods } from '../../kube/kinds.js';
 import { isTerminating, type KubeObject } from '../../kube/objects.js';
 import { type Content, type Inventory, inventoryObject } from '../state/inventory.js';
 import { awaitGone } from '../wait/gone.js';
@@ -52,7 +52,7 @@ export function applySteps(changeSet: ChangeSet): Step[] {
 }
 
 function deletePhase(object: KubeObject): PlanPhase {
-  if (object.kind.startsWith('PersistentVolume')) return 'retire';
+  if (isVolume(object)) return 'retire';
   const stage = stageOf(object);
   return stage === 'plain' ? 'delete plain' : `delete ${stage}s`;
 }
@@ -75,7 +75,15 @@ export function deleteSteps(targets: readonly Target[], keep: KeepRule, wait: bo
     const isContainer = stageOf(object) === 'container';
     const uses = ({ live }: Target) => contains(object, live) || (is(object, CRD) && runsPods(live));
     const needs = isContainer ? targets.filter(uses).map(({ live }) => stepId('delete', live)) : [];
-    const step: Step = { type: 'delete', id, phase: deletePhase(object), component, object, needs };
+    const step: Step = {
+      type: 'delete',
+      id,
+      phase: deletePhase(object),
+      component,
+      object,
+      needs,
+      kept: target.keep,
+    };
     const gone = wait ? [waitStep('gone', 'await gone', target, awaitGone, { needs: [id] })] : [];
     return [isContainer ? { ...step, keep } : step, ...gone];
   });

@@ -14,6 +14,9 @@ export const OWNER = 'tasd/owner';
 /** Holds the inventories and the lock. It cannot be deleted. */
 export const HOME = 'kube-system';
 
+/** The component label of the objects that hold the revisions. */
+export const HISTORY_COMPONENT = 'history';
+
 export function inventoryName(component: string): string {
   return `tasd-${component}`;
 }

@@ -53,14 +53,20 @@ function unreadiness(object: KubeObject, pods: readonly Pod[], redeploy: string)
 function unfinished({ component, lost, content: { canary, removing } }: Inventory): Finding[] {
   if (lost) {
     const message = `The inventory of ${component} is gone, so tasd cannot tell whether any of its objects is missing.`;
-    return [fault('LostInventory', message, `Run "tasd deploy ${component}" with the same config.`)];
+    return [
+      fault(
+        'LostInventory',
+        message,
+        `Run "tasd deploy ${component} --reuse-config", or give the same config again.`,
+      ),
+    ];
   }
   if (removing) {
     const hint = `Run "tasd remove ${component} --wait".`;
     return [fault('UnfinishedRemoval', `The removal of ${component} is unfinished.`, hint)];
   }
   if (!canary) return [];
-  const hint = 'Run the same "tasd deploy --canary" again to finish or undo it, or deploy the old config.';
+  const hint = 'Run the same "tasd deploy --canary" again to finish or undo it, or run "tasd rollback".';
   return [
     fault('UnfinishedCanary', `A canary of ${component} on ${nameNodes(canary.nodes)} is unfinished.`, hint),
   ];
@@ -69,7 +75,7 @@ function unfinished({ component, lost, content: { canary, removing } }: Inventor
 /** Checks that all that tasd applied for a component is there and ready. */
 export function componentHealth({ inventory, members }: Installed, { pods }: StackSnapshot): ComponentHealth {
   const { component, content } = inventory;
-  const redeploy = `Run "tasd deploy ${component} --wait" with the same config.`;
+  const redeploy = `Run "tasd deploy ${component} --reuse-config --wait".`;
   const faults = members.flatMap(({ ref, live }) => {
     if (!live) return fault('Missing', `${describe(ref)} is missing.`, redeploy);
     if (ownerOf(live)) return unreadiness(live, pods.get(keyOf(live)) ?? [], redeploy);
@@ -100,7 +106,13 @@ export function componentHealth({ inventory, members }: Installed, { pods }: Sta
 export function borrowedApiHealth(live: Crd | undefined): ComponentHealth {
   const cause = live ? incompatibility(live) : 'it is missing';
   const findings = cause
-    ? [fault('Missing', `${describe(TOPOLOGY_CRD)} is unusable: ${cause}.`, 'Run "tasd deploy api".')]
+    ? [
+        fault(
+          'Missing',
+          `${describe(TOPOLOGY_CRD)} is unusable: ${cause}.`,
+          'Run "tasd deploy api --reuse-config".',
+        ),
+      ]
     : [];
   const message = live && !cause ? `belongs to ${describeOwner(live)}` : 'missing';
   return { status: { name: 'api', version: live ? API_VERSION : '', ready: !cause, message }, findings };

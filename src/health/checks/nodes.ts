@@ -46,7 +46,7 @@ function staleness({ node, pod, served }: NodeState): Finding | undefined {
     ? undefined
     : stale(
         pod ? 'its updater pod is not working' : 'its updater pod is gone',
-        'Run "tasd deploy --wait", which says why.',
+        'Run "tasd deploy --reuse-config --wait", which says why.',
       );
 }
 

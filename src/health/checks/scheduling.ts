@@ -29,14 +29,15 @@ function leadership(
   if (!ref) {
     const replicas = desiredPods(deployment);
     const message = `${describe(deployment)} runs ${replicas} replicas that elect no leader, so they overbook zones.`;
-    const hint = `Scale it to 1, or run "tasd deploy scheduler --replicas ${replicas}".`;
+    const hint = `Scale it to 1, or run "tasd deploy scheduler --reuse-config --replicas ${replicas}".`;
     return replicas > 1 ? [fault('NoElection', message, hint)] : [];
   }
   const { holderIdentity, renewTime, leaseDurationSeconds = 15 } = lease?.spec ?? {};
   const lapsed = now - Date.parse(renewTime ?? '') > leaseDurationSeconds * 1000 + LEASE_SLACK_MS;
   if (holderIdentity && !lapsed) return [];
   const message = `Nobody holds the Lease ${ref.namespace}/${ref.name}, so ${describe(deployment)} schedules nothing.`;
-  const hint = 'Run "tasd deploy scheduler" to restore its Role, then read the scheduler\'s log.';
+  const hint =
+    'Run "tasd deploy scheduler --reuse-config" to restore its Role, then read the scheduler\'s log.';
   return [fault('NoLeader', message, hint)];
 }
 
@@ -51,7 +52,7 @@ function unseenTopologies(
   if (!settings.caching || !oldest) return [];
   const message =
     'The caching scheduler is older than its NodeResourceTopology, so it lets any pod onto the node.';
-  const hint = 'Run "tasd deploy" with the same config, which restarts the scheduler.';
+  const hint = 'Run "tasd deploy --reuse-config", which restarts the scheduler.';
   return [...topologies.values()]
     .filter(({ metadata }) => (metadata.creationTimestamp ?? '') > oldest)
     .map(({ metadata }) => fault('SchedulerTooOld', message, hint, { node: metadata.name }));
@@ -86,7 +87,8 @@ function fatalPods({ troubledPods, schedulers, topologies }: StackSnapshot): Fin
     (pod) => !isRefused(pod) && schedulers.some((each) => crashes(pod, each)),
   );
   const message = `The scheduler crashes on ${podNames(fatal)}: Guaranteed by pod-level resources, with a container that requests nothing.`;
-  const hint = 'Delete the pod and give every container requests, or deploy with --sched-scoring None.';
+  const hint =
+    'Delete the pod and give every container requests, or deploy with --reuse-config --sched-scoring None.';
   return fatal.length > 0 ? [fault('FatalPod', message, hint)] : [];
 }
 
@@ -112,7 +114,7 @@ function missingFingerprints({ schedulers, topologies }: StackSnapshot): Finding
 function noUpdater({ schedulers, updaters }: StackSnapshot): Finding[] {
   if (schedulers.length === 0 || updaters.length > 0) return [];
   const message = 'No updater runs, so the scheduler has nothing to go by.';
-  return [fault('NoUpdater', message, 'Run "tasd deploy rte --wait".')];
+  return [fault('NoUpdater', message, 'Run "tasd deploy rte --reuse-config --wait".')];
 }
 
 /** What is wrong with the schedulers, and with the pods that depend on alignment. */

@@ -1,4 +1,5 @@
 import { fault, type Finding } from '../../base/finding.js';
+import { addedFields } from '../../engine/state/added-fields.js';
 import type { StackSnapshot } from '../snapshot/stack.js';
 import { borrowedApiHealth, componentHealth, type ComponentStatus } from './components.js';
 import { nodeFindings } from './nodes.js';
@@ -19,6 +20,11 @@ export function checkStack(snapshot: StackSnapshot | undefined): {
   const health = snapshot.installed.map((installed) => componentHealth(installed, snapshot));
   if (!health.some(({ status }) => status.name === 'api')) health.unshift(borrowedApiHealth(snapshot.crd));
   const ofComponents = health.flatMap(({ findings }) => findings);
-  const findings = [...ofComponents, ...nodeFindings(snapshot), ...schedulingFindings(snapshot)];
+  const findings = [
+    ...ofComponents,
+    ...addedFields(snapshot.installed.flatMap(({ members }) => members.flatMap(({ live }) => live ?? []))),
+    ...nodeFindings(snapshot),
+    ...schedulingFindings(snapshot),
+  ];
   return { components: health.map(({ status }) => status), findings };
 }

@@ -1,7 +1,11 @@
 import { canonical, groupBy } from '../../base/data.js';
-import { fault, type Finding } from '../../base/finding.js';
+import { fault, type Finding, warning } from '../../base/finding.js';
+import { nameNodes } from '../../base/text.js';
+import type { Component } from '../../components/registry.js';
+import type { Spec } from '../../config/spec.js';
 import type { Change } from '../../engine/plan/change.js';
-import { serves } from '../../kube/placement.js';
+import { isWindows, isWorker, namesOf } from '../../kube/nodes.js';
+import { runsDaemon, selects, serves } from '../../kube/placement.js';
 import type { Node, Workload } from '../../kube/types.js';
 import { fragmentFor } from '../../kubelet/findings.js';
 import { policyMismatch } from '../../kubelet/published.js';
@@ -11,6 +15,7 @@ import { type Remedy, remedyFor } from '../../kubelet/steps.js';
 import type { TopologyObject } from '../../numa/zones.js';
 import { minorOf, OLDEST_MINOR } from '../../platform/detect.js';
 import type { Distribution } from '../../platform/distribution.js';
+import type { WorkloadSettings } from '../../settings/component.js';
 import type { SharedSettings } from '../../settings/shared.js';
 import { policyFileOf } from '../../stack/updaters/policy-file.js';
 
@@ -24,6 +29,27 @@ export function checkVersion(detected: string): Finding[] {
   const message = `The server is ${detected}, older than 1.${OLDEST_MINOR}.`;
   const old = fault('OldServer', message, 'Upgrade the cluster.', { subject: 'API Version', setting });
   return minorOf(detected) < OLDEST_MINOR ? [old] : [];
+}
+
+/** The nodes that the run's updaters select. Without a selector that is every worker, and whatever else they tolerate. */
+export function nodesToCheck(spec: Spec, components: readonly Component[], fleet: readonly Node[]): Node[] {
+  const placements = components
+    .filter(({ updater }) => updater)
+    .map(({ name }) => spec[name] as WorkloadSettings);
+  const takes = (placement: WorkloadSettings, node: Node) =>
+    selects(placement, node) && (isWorker(node) || (!isWindows(node) && runsDaemon(placement, node)));
+  return fleet.filter((node) =>
+    placements.length > 0 ? placements.some((each) => takes(each, node)) : isWorker(node),
+  );
+}
+
+export function uncheckedNodes(meant: readonly Node[], checked: readonly Node[]): Finding[] {
+  const names = new Set(namesOf(checked));
+  const nodes = namesOf(meant).filter((name) => !names.has(name));
+  const message = `The deploy also reaches ${nameNodes(nodes)}, which -l left unchecked.`;
+  return nodes.length > 0
+    ? [warning('Unchecked', message, 'To deploy to the checked nodes only, pass --node-selector.', { nodes })]
+    : [];
 }
 
 /** The findings of each kubelet that was read. */

@@ -81,5 +81,5 @@ export function adviseDeploy({ changeSet, nodes }: Situation, spec: Spec, allowE
 export const NO_UPDATER = warning(
   'NoUpdater',
   'No updater runs, so the scheduler has nothing to go by and lets any pod onto any node.',
-  'Run "tasd deploy rte --wait".',
+  'Run "tasd deploy rte --wait", with the config that you use.',
 );

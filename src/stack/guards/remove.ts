@@ -1,19 +1,17 @@
+import { canonical } from '../../base/data.js';
 import { all } from '../../base/errors.js';
 import { fault, type Finding } from '../../base/finding.js';
-import { nameSome } from '../../base/text.js';
 import type { Removal } from '../../engine/plan/change-set.js';
 import type { FoundRemoval } from '../../engine/plan/removal.js';
 import type { Run } from '../../engine/recorder.js';
 import { claimantOf, describeOwner } from '../../engine/state/ownership.js';
-import { valueAt } from '../../input/documents.js';
-import { when } from '../../kube/client/errors.js';
-import { CONFIG_MAP, CRON_JOB, is, isWorkload, POD, WORKLOADS } from '../../kube/kinds.js';
-import { controllerOf, describe, isTerminating, keyOf, type KubeObject } from '../../kube/objects.js';
+import { isWorkload } from '../../kube/kinds.js';
+import { describe, isTerminating, keyOf } from '../../kube/objects.js';
+import { formatSelector } from '../../kube/placement.js';
 import { isInherited } from '../predecessor.js';
 import { listSchedulers } from '../schedulers/recognise.js';
-import { readSchedulerSettings } from '../schedulers/settings.js';
 import { TOPOLOGY_CRD } from '../topology-crd.js';
-import { listUpdaters } from '../updaters/recognise.js';
+import { isUpdater, listUpdaters } from '../updaters/recognise.js';
 import { reasonToKeep } from './contents.js';
 
 /** Why the CRD must not go: an updater or a scheduler that stays uses it, or it holds objects of someone else's. */
@@ -48,34 +46,17 @@ export function earlierInstall({ foreign }: FoundRemoval): Finding[] {
     );
 }
 
-/** A warning about the workloads whose pods would stay Pending without the scheduler. */
-export async function schedulerStillNamed({ api }: Run, { targets }: Removal): Promise<string | undefined> {
-  const configMaps = targets.filter(
-    ({ component, live }) => component === 'scheduler' && is(live, CONFIG_MAP),
-  );
-  const profile = configMaps.map(({ live }) => readSchedulerSettings(live)?.profile).find(Boolean);
-  if (!profile) return undefined;
-  const namesIt = ({ spec }: KubeObject) =>
-    valueAt(valueAt(spec, ['jobTemplate', 'spec']) ?? spec, ['template', 'spec', 'schedulerName']) ===
-    profile;
-  const [pods, ...lists] = await all([
-    api
-      .list(POD, {
-        fields: `spec.schedulerName=${profile},status.phase!=Succeeded,status.phase!=Failed`,
-        metadataOnly: true,
-        slim: (pod) => ({ ...pod, metadata: { ...pod.metadata, managedFields: undefined } }),
-      })
-      .catch(when([403], [])),
-    ...[...WORKLOADS, CRON_JOB].map((kind) => api.list(kind, { matching: namesIt }).catch(when([403], []))),
-  ]);
-  const others = pods.flatMap((pod) => {
-    const owner = controllerOf(pod);
-    return owner?.apiVersion === 'apps/v1'
-      ? []
-      : [describe(owner ? { ...owner, namespace: pod.metadata.namespace } : pod)];
-  });
-  const users = [...new Set([...lists.flat().map(describe), ...others])];
-  return users.length > 0
-    ? `These still name the scheduler "${profile}", so their new pods will stay Pending: ${nameSome(users)}.`
-    : undefined;
+/** A removal takes an updater off all of its nodes, which whoever names only some does not expect. */
+export function otherSelectors({ targets }: Removal, given: Readonly<Record<string, string>>): Finding[] {
+  return targets
+    .map(({ live }) => live)
+    .filter(isUpdater)
+    .flatMap((updater) => {
+      const matchLabels = updater.spec.template.spec.nodeSelector ?? {};
+      if (canonical(matchLabels) === canonical(given)) return [];
+      const message = `${describe(updater)} has the node selector "${formatSelector({ matchLabels })}", so removing it would not be confined to "${formatSelector({ matchLabels: given })}".`;
+      const hint =
+        'Leave --node-selector out to remove it everywhere, or narrow it with "tasd deploy --reuse-config --node-selector".';
+      return fault('OtherSelector', message, hint);
+    });
 }

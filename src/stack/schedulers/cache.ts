@@ -38,7 +38,7 @@ export async function stampTopology(api: Api, deployment: Workload): Promise<Wor
 }
 
 export const FINGERPRINT_HINT =
-  "Turn them on in the updater (for tasd's, --updater-pfp-enable), or deploy the scheduler with --sched-resync-period 0.";
+  "Turn them on in the updater (for tasd's, --updater-pfp-enable), or deploy the scheduler with --reuse-config --sched-resync-period 0.";
 
 export function hasFingerprint({ attributes = [] }: TopologyObject): boolean {
   return attributes.some(({ name, value }) => name === 'nodeTopologyPodsFingerprint' && value);

@@ -1,0 +1,9 @@
+import { runHistory } from '../../operations/history.js';
+import { printHistory } from '../../output/history.js';
+import { type Call, EXIT } from '../call.js';
+
+export async function run(call: Call): Promise<number> {
+  const report = await runHistory(await call.request());
+  await call.present(report, () => report.ok && printHistory(call.terminal.out, report.revisions));
+  return report.ok ? EXIT.done : EXIT.failed;
+}

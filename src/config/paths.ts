@@ -1,0 +1,43 @@
+import type * as z from 'zod/mini';
+import { isFields } from '../base/data.js';
+import { configSchema } from './schema.js';
+
+/** Settings by their dotted paths, as in "updater.type". A map such as a node selector is one setting. */
+export type Flat = Readonly<Record<string, unknown>>;
+
+type Schema = z.core.$ZodTypes;
+
+function unwrap(schema: Schema): Schema {
+  const { def } = schema._zod;
+  return 'innerType' in def ? unwrap(def.innerType as Schema) : schema;
+}
+
+function shapeOf(schema: Schema): Partial<Record<string, Schema>> {
+  const { def } = unwrap(schema)._zod;
+  return def.type === 'object' ? (def.shape as Record<string, Schema>) : {};
+}
+
+/** The settings that a config, or any part of one, has. */
+export function flatten(settings: unknown, schema: Schema = configSchema, prefix = ''): Flat {
+  const entries = Object.entries(isFields(settings) ? settings : {}).flatMap(
+    ([key, value]): [string, unknown][] => {
+      const inner = shapeOf(schema)[key];
+      if (inner?._zod.def.type === 'prefault' && value !== null)
+        return Object.entries(flatten(value, inner, `${prefix}${key}.`));
+      return inner && value !== undefined ? [[prefix + key, value]] : [];
+    },
+  );
+  return Object.fromEntries(entries);
+}
+
+/** The keys of a dotted path, and the type that the schema has there. All that follows a map's name is one key. */
+export function resolvePath(path: string, schema: Schema = configSchema): { keys: string[]; type?: string } {
+  const { def } = unwrap(schema)._zod;
+  if (def.type === 'record') return { keys: [path.replaceAll('\\.', '.')], type: 'string' };
+  const [key = '', ...rest] = path.split('.');
+  const inner = shapeOf(schema)[key];
+  if (!inner || rest.length === 0)
+    return { keys: [key, ...rest], type: inner && unwrap(inner)._zod.def.type };
+  const { keys, type } = resolvePath(rest.join('.'), inner);
+  return { keys: [key, ...keys], type };
+}

@@ -1,0 +1,80 @@
+import * as z from 'zod/mini';
+import { failure, type Failure } from '../base/errors.js';
+import type { Flat } from '../config/paths.js';
+import type { Waitable } from '../engine/plan/order.js';
+import type { KubeObject } from '../kube/objects.js';
+
+export const HISTORY_FORMAT = 1;
+
+/** Where one component's part is stored. Revisions that have the same part share it. */
+const partRefSchema = z.object({
+  /** The revision that stored it. */
+  revision: z.int(),
+  chunks: z.int(),
+  /** How many Secrets hold it with its Secret values. */
+  secretChunks: z.int(),
+  /** A hash of it, with those values masked. */
+  digest: z.string(),
+  /** It came from a config file, or holds volumes that did. */
+  fromFile: z.boolean(),
+});
+
+const revisionSchema = z.object({
+  revision: z.int(),
+  time: z.string(),
+  user: z.string(),
+  tasdVersion: z.string(),
+  outcome: z.enum(['deployed', 'failed', 'rolled back', 'pending']),
+  changes: z.array(z.string()),
+  /** The revision that it returned to. */
+  rollbackTo: z.optional(z.int()),
+  parts: z.record(z.string(), partRefSchema),
+  /** Components that were installed, but of which there is no part. */
+  unrecorded: z.array(z.string()),
+});
+
+export const revisionsSchema = z.array(revisionSchema);
+export type PartRef = z.output<typeof partRefSchema>;
+export type Revision = z.output<typeof revisionSchema>;
+
+/** What was declared for one component, and the objects that it gave. */
+export interface Part {
+  /** Those that concern it and are not the default. */
+  readonly settings: Flat;
+  readonly extras: readonly KubeObject[];
+  readonly objects: readonly Omit<Waitable, 'needs'>[];
+}
+
+/** The revision that the cluster was last given. One that was rolled back left nothing. */
+export function currentOf(revisions: readonly Revision[]): Revision | undefined {
+  return revisions.findLast(({ outcome }) => outcome !== 'rolled back');
+}
+
+/** The newest `keep`, and in any case the current one and the last good one. */
+export function trimmed(revisions: readonly Revision[], keep: number): Revision[] {
+  const needed = [currentOf(revisions), revisions.findLast(({ outcome }) => outcome === 'deployed')];
+  return revisions.filter((each, index) => index >= revisions.length - keep || needed.includes(each));
+}
+
+/** The revision of that number, or else the good one before the current. A rollback that did not end is taken up again. */
+export function rollbackTarget(revisions: readonly Revision[], number?: number): Revision {
+  const current = currentOf(revisions);
+  const wanted = number ?? (current?.outcome === 'deployed' ? undefined : current?.rollbackTo);
+  const isEarlier = ({ revision, outcome }: Revision) =>
+    outcome === 'deployed' && revision < (current?.revision ?? 0);
+  const target =
+    wanted === undefined
+      ? revisions.findLast(isEarlier)
+      : revisions.find(({ revision }) => revision === wanted);
+  if (target) return target;
+  const message =
+    wanted === undefined
+      ? 'There is no good revision before the current one.'
+      : `There is no revision ${wanted}.`;
+  throw failure('NoSuchRevision', message, 'Run "tasd history" for those that are kept.');
+}
+
+export function noHistory(subject = 'this cluster'): Failure {
+  const hint = 'If an earlier tasd installed it, deploy once with the config that it had.';
+  return failure('NoHistory', `No revision is recorded for ${subject}.`, hint);
+}

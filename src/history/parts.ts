@@ -1,0 +1,131 @@
+import { isDeepStrictEqual } from 'node:util';
+import { pickBy } from 'es-toolkit';
+import { asJson, canonical, type Fields } from '../base/data.js';
+import { type Component, COMPONENTS } from '../components/registry.js';
+import { DEFAULT_CONFIG } from '../config/config.js';
+import { type Flat, flatten } from '../config/paths.js';
+import type { Spec } from '../config/spec.js';
+import { asStored } from '../engine/plan/secrets.js';
+import { shortHash } from '../engine/state/template-hash.js';
+import { describe, keyOf, type KubeObject } from '../kube/objects.js';
+import type { ReadStack } from '../stack/build.js';
+import type { Part } from './format.js';
+import { masked, maskedKeys, unmasked } from './masking.js';
+
+/** They say how tasd treats the install, and are no reason for two components to disagree. */
+const OF_THE_INSTALL = /^(protect|history\.keep)$/;
+const MOST_CHANGES = 12;
+
+/** Whether a setting goes into a component's objects. */
+export function concerns(path: string, { name, reads }: Component): boolean {
+  return path !== 'updater.type' && [name, ...reads].some((section) => path.startsWith(`${section}.`));
+}
+
+/** Whether an extra, which may leave its namespace open, became this object. */
+export function gave(extra: KubeObject, object: KubeObject): boolean {
+  const { namespace } = object.metadata;
+  const open = !extra.metadata.namespace || !namespace;
+  return keyOf(open ? { ...extra, metadata: { ...extra.metadata, namespace } } : extra) === keyOf(object);
+}
+
+/** What is recorded of a component. One that only comes along does not decide about the install. */
+export function partOfRun(component: Component, spec: Spec, stack: ReadStack, implied: boolean): Part {
+  const defaults = flatten(DEFAULT_CONFIG);
+  const isOwn = (path: string) => concerns(path, component) || (!implied && OF_THE_INSTALL.test(path));
+  const settings = pickBy(
+    flatten(spec),
+    (value, path) => isOwn(path) && !isDeepStrictEqual(value, defaults[path]),
+  );
+  const objects = stack.waitables
+    .filter((each) => each.component === component.name)
+    .map(({ object, shared, custom, autoscaled }) => ({
+      component: component.name,
+      object: asStored(object),
+      shared,
+      custom,
+      autoscaled,
+    }));
+  const applied = (extra: KubeObject) => objects.find(({ object }) => gave(extra, object))?.object;
+  const extras = stack.extras
+    .filter((each) => each.component === component.name)
+    .map(({ object }) => (maskedKeys(object).length > 0 ? unmasked(object, applied(object)) : object));
+  return asJson({ settings, extras, objects });
+}
+
+export function digestOf(part: Part): string {
+  return shortHash(masked(part));
+}
+
+/** A value in a few words. Maps of any size, and text such as patches, are only named. */
+export function briefly(path: string, value: unknown): string {
+  const text = typeof value === 'string' ? value : JSON.stringify(value);
+  return text.length > 60 || text.includes('\n') || path.endsWith('.patches') ? path : `${path}=${text}`;
+}
+
+/** How a component's part differs from the one before. */
+export function describeChanges(name: string, before: Part | undefined, after: Part): string[] {
+  const [old, now] = [before && masked(before), masked(after)];
+  const paths = Object.keys({ ...old?.settings, ...now.settings }).filter(
+    (path) => !isDeepStrictEqual(old?.settings[path], now.settings[path]),
+  );
+  const settings = paths.map((path) =>
+    path in now.settings ? briefly(path, now.settings[path]) : `${path} reset`,
+  );
+  if (!old) return [`${name} added`, ...settings];
+  const [had, has] = [old, now].map(
+    ({ extras }) => new Map(extras.map((each) => [describe(each), canonical(each)])),
+  );
+  const extras = [...new Set([...(had?.keys() ?? []), ...(has?.keys() ?? [])])]
+    .filter((each) => had?.get(each) !== has?.get(each))
+    .map((each) => `${each} ${!had?.has(each) ? 'added' : has?.has(each) ? 'changed' : 'dropped'}`);
+  return [...settings, ...extras];
+}
+
+export function fewOf(changes: readonly string[]): string[] {
+  const distinct = [...new Set(changes)];
+  const rest = distinct.length - MOST_CHANGES;
+  return rest > 0 ? [...distinct.slice(0, MOST_CHANGES), `and ${rest} more`] : distinct;
+}
+
+/** The config that gives these parts. */
+export interface Declared {
+  readonly settings: Flat;
+  /** The shared settings that components were deployed with differently, each with a sentence. The first one's counts. */
+  readonly disagreements: ReadonlyMap<string, string>;
+}
+
+/** Only the components that are `compared` have a say in the shared settings, as long as one of them uses it. */
+export function declaredBy(
+  parts: ReadonlyMap<string, Part>,
+  compared: readonly string[] = [...parts.keys()],
+): Declared {
+  const installed = COMPONENTS.filter(({ name }) => parts.has(name));
+  const valueIn = ({ name }: Component, path: string) => parts.get(name)?.settings[path];
+  const settings: Fields = {};
+  const disagreements = new Map<string, string>();
+  for (const path of new Set([...parts.values()].flatMap((part) => Object.keys(part.settings)))) {
+    const users = installed.filter((each) =>
+      OF_THE_INSTALL.test(path) ? valueIn(each, path) !== undefined : concerns(path, each),
+    );
+    const deciding = users.some(({ name }) => compared.includes(name))
+      ? users.filter(({ name }) => compared.includes(name))
+      : users;
+    const values = deciding.map((each) => valueIn(each, path));
+    if (values[0] !== undefined) settings[path] = values[0];
+    if (OF_THE_INSTALL.test(path) || values.every((value) => isDeepStrictEqual(value, values[0]))) continue;
+    const each = deciding.map(
+      ({ name }, index) =>
+        `${name} has ${values[index] === undefined ? 'the default' : JSON.stringify(values[index])}`,
+    );
+    disagreements.set(path, `The components disagree on ${path}: ${each.join(', ')}.`);
+  }
+  for (const [name, { extras }] of parts) if (extras.length > 0) settings[`${name}.extra`] = extras;
+
+  const [updater, second] = installed.filter((each) => each.updater);
+  if (updater && !second && updater.name.toUpperCase() !== DEFAULT_CONFIG.updater.type)
+    settings['updater.type'] = updater.name.toUpperCase();
+  const usual = updater && !second && COMPONENTS.every((each) => each.updater ?? parts.has(each.name));
+  if (!usual)
+    settings.components = installed.map((each) => (each.updater && !second ? 'topology-updater' : each.name));
+  return { settings, disagreements };
+}

@@ -1,0 +1,105 @@
+import { pick } from 'es-toolkit';
+import { all } from '../base/errors.js';
+import { UPDATERS } from '../components/registry.js';
+import type { ConfigInput } from '../config/config.js';
+import { unflatten } from '../config/merge.js';
+import type { Run } from '../engine/recorder.js';
+import { currentOf, noHistory, rollbackTarget } from '../history/format.js';
+import { type Current, listInstalled, readCurrent, readParts } from '../history/installed.js';
+import { maskedKeys } from '../history/masking.js';
+import { declaredBy } from '../history/parts.js';
+import { readHistory } from '../history/store.js';
+import type { Api } from '../kube/client/api.js';
+import { selectComponents } from '../stack/selection.js';
+import type { Request } from './request.js';
+import { inCluster, type Report } from './session.js';
+
+export interface RevisionSummary {
+  readonly revision: number;
+  readonly time: string;
+  readonly user: string;
+  readonly tasdVersion: string;
+  readonly outcome: 'deployed' | 'failed' | 'rolled back' | 'pending';
+  readonly changes: readonly string[];
+}
+
+export interface HistoryReport extends Report {
+  /** Oldest first. */
+  readonly revisions: readonly RevisionSummary[];
+}
+
+export interface ConfigChoice {
+  /** The default is all that are installed. */
+  readonly component?: string;
+  /** The default is the current one. */
+  readonly revision?: number;
+  readonly showSecrets?: boolean;
+}
+
+export interface ConfigReport extends Report {
+  /** As in tasd.yaml, without the defaults. Absent if it could not be read. */
+  readonly config?: ConfigInput;
+}
+
+function warnOfUnrecorded({ recorder }: Run, names: readonly string[]): void {
+  for (const { message, hint } of names.length > 0 ? noHistory(names.join(', ')).problems : [])
+    recorder.warn(`${message} ${hint}`);
+}
+
+/** Lists the revisions. */
+export async function runHistory(request: Request): Promise<HistoryReport> {
+  let revisions: RevisionSummary[] = [];
+  const report = await inCluster(request, async (session) => {
+    const [history, installed] = await all([readHistory(session.api), listInstalled(session.api)]);
+    revisions = history.revisions.map((each) =>
+      pick(each, ['revision', 'time', 'user', 'tasdVersion', 'outcome', 'changes']),
+    );
+    warnOfUnrecorded(
+      session,
+      installed.filter((name) => !currentOf(history.revisions)?.parts[name]),
+    );
+  });
+  return { ...report, revisions };
+}
+
+async function readRevision(api: Api, { revision, showSecrets = false }: ConfigChoice): Promise<Current> {
+  if (revision === undefined) return readCurrent(api, showSecrets);
+  const target = rollbackTarget((await readHistory(api)).revisions, revision);
+  return {
+    revision: target,
+    parts: await readParts(api, target, showSecrets),
+    unrecorded: target.unrecorded,
+  };
+}
+
+/** The config that gives what is installed, or what a revision had. */
+export async function runConfigGet(request: Request, choice: ConfigChoice): Promise<ConfigReport> {
+  const chosen: string[] = selectComponents([choice.component ?? 'all'], {
+    all: UPDATERS,
+    'topology-updater': UPDATERS,
+  }).map(({ name }) => name);
+  let config: ConfigInput | undefined;
+  const report = await inCluster(request, async (session) => {
+    const found = await readRevision(session.api, choice);
+    const own = [...found.parts].filter(([name]) => chosen.includes(name));
+    if (own.length === 0) throw noHistory(choice.component);
+    // Every deploy applies the CRD too, so its settings belong to each component's config.
+    const parts = new Map([...found.parts].filter(([name]) => name === 'api' || chosen.includes(name)));
+    const { settings, disagreements } = declaredBy(parts);
+    warnOfUnrecorded(
+      session,
+      found.unrecorded.filter((name) => chosen.includes(name)),
+    );
+    for (const message of disagreements.values())
+      session.recorder.warn(`${message} This config has the first; name a component for its own.`);
+    if (
+      choice.showSecrets &&
+      [...parts.values()].some(({ extras }) => extras.some((each) => maskedKeys(each).length > 0))
+    )
+      session.recorder.warn(
+        'The values of the Secrets were not stored, or you may not read them, so they stay masked.',
+      );
+    config = unflatten(settings);
+  });
+  return { ...report, config };
+}
