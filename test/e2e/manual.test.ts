@@ -53,6 +53,7 @@ test.each(blocks('bootstrap', 'sh'))('the bootstrap example runs: %s', async (bl
 
 test.each([
   'configuration',
+  'history',
   'air-gap',
   'openshift',
   'migration',
