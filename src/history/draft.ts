@@ -1,4 +1,4 @@
-import { uniqBy } from 'es-toolkit';
+import { pickBy, uniqBy } from 'es-toolkit';
 import { all, findingsOf } from '../base/errors.js';
 import { count } from '../base/text.js';
 import { COMPONENT_NAMES } from '../components/registry.js';
@@ -14,14 +14,15 @@ import { describe, keyOf } from '../kube/objects.js';
 import { currentOf, type Part, type Revision } from './format.js';
 import type { Provenance } from './guards.js';
 import { listInstalled } from './installed.js';
-import { describeChanges, digestOf, fewOf, gave } from './parts.js';
+import { differInSecrets } from './masking.js';
+import { describeChanges, digestOf, fewOf, gave, OF_THE_INSTALL } from './parts.js';
 import { type History, readPart } from './store.js';
 
 /** A component's part in the run, beside the one that it replaces. */
 interface Entry {
   readonly part: Part;
   readonly implied: boolean;
-  /** Read only where it differs. */
+  /** Read only where it differs, or has Secrets. */
   readonly old?: Part;
 }
 
@@ -44,6 +45,8 @@ export interface Draft {
   readonly fresh: ReadonlyMap<string, { readonly part: Part; readonly fromFile: boolean }>;
   /** Whether it differs from the current revision, or the run writes anything. */
   readonly isNew: boolean;
+  /** Whether the run looks at every component that the current revision changed. */
+  readonly coversCurrent: boolean;
 }
 
 /** A part that cannot be read is stored anew, so it only costs the comparison. */
@@ -54,10 +57,10 @@ export async function readPast(
   retiring: readonly string[],
 ): Promise<Past> {
   const stored = currentOf(history?.revisions ?? [])?.parts ?? {};
-  const read = async (name: string, { part, implied }: Partial<Entry> = {}) => {
+  const read = async (name: string, { part }: Partial<Entry> = {}) => {
     const ref = stored[name];
-    if (!ref || (part && ref.digest === digestOf(part))) return undefined;
-    return readPart(api, name, ref, implied).catch((error: unknown) => {
+    if (!ref || (part && !ref.secretChunks && ref.digest === digestOf(part))) return undefined;
+    return readPart(api, name, ref, part !== undefined).catch((error: unknown) => {
       if (findingsOf(error)[0]?.reason !== 'DamagedHistory') throw error;
       return undefined;
     });
@@ -81,10 +84,20 @@ export function withRemains(name: string, { part, old, implied }: Entry, { prune
   const volumes = prune.targets
     .filter(({ component, keep }) => component === name && keep)
     .map(({ live }) => asWritten(appliedPart(live)));
-  const declared = volumes.map((volume) => old?.extras.find((extra) => gave(extra, volume)) ?? volume);
+  // An extra that leaves its namespace open stands for the volume only while the component stays where it is.
+  const stays = old?.settings[`${name}.namespace`] === part.settings[`${name}.namespace`];
+  const declared = volumes.map(
+    (volume) =>
+      old?.extras.find((extra) => keyOf(extra) === keyOf(volume)) ??
+      old?.extras.find((extra) => stays && gave(extra, volume)) ??
+      volume,
+  );
   const earlier = implied ? old : undefined;
   return {
-    settings: part.settings,
+    settings: {
+      ...pickBy(earlier?.settings ?? {}, (_value, path) => OF_THE_INSTALL.test(path)),
+      ...part.settings,
+    },
     extras: uniqBy([...part.extras, ...(earlier?.extras ?? []), ...declared], keyOf),
     objects: uniqBy(
       [
@@ -116,9 +129,12 @@ export function draftRevision(past: Past, changeSet: ChangeSet, { fromFile, base
       continue;
     const sparesVolumes = changeSet.prune.targets.some(({ component, keep }) => component === name && keep);
     const filed = fromFile || sparesVolumes || (basedOn !== undefined && !!ref?.fromFile);
-    // The digest leaves the Secrets' values out, so only the cluster can tell that they are the same.
+    // The digest leaves the Secrets' values out, and a user may not be able to read the stored ones.
     const secrets = own.filter(({ manifest }) => is(manifest, SECRET));
-    const sameSecrets = secrets.length === 0 && (current?.outcome === 'deployed' || !ref?.secretChunks);
+    const sameSecrets =
+      secrets.length === 0 &&
+      !(entry.old && differInSecrets(entry.old, part)) &&
+      (current?.outcome === 'deployed' || !ref?.secretChunks);
     if (ref?.digest === digestOf(part) && sameSecrets) {
       parts[name] = { ...ref, fromFile: filed || ref.fromFile };
       if (filed && !ref.fromFile) changes.push(`${name} declared in a file`);
@@ -134,12 +150,15 @@ export function draftRevision(past: Past, changeSet: ChangeSet, { fromFile, base
   const changed =
     written.length +
     changeSet.prune.targets.filter(({ keep, live }) => !keep && stageOf(live) !== 'container').length;
+  const stored = Object.entries(current?.parts ?? {});
+  const itsOwn = stored.filter(([, { revision }]) => revision === current?.revision);
   const recorded = (name: string) => name in parts || fresh.has(name);
   return {
     parts,
     fresh,
     unrecorded: [...past.others, ...past.entries.keys()].filter((name) => !recorded(name)),
     changes: fewOf(changes.length > 0 ? changes : [`${count(changed, 'object')} put right`]),
-    isNew: changed > 0 || changes.length > 0 || carried.length < Object.keys(current?.parts ?? {}).length,
+    isNew: changed > 0 || changes.length > 0 || carried.length < stored.length,
+    coversCurrent: (itsOwn.length > 0 ? itsOwn : stored).every(([name]) => past.entries.has(name)),
   };
 }

@@ -50,9 +50,15 @@ export function currentOf(revisions: readonly Revision[]): Revision | undefined 
   return revisions.findLast(({ outcome }) => outcome !== 'rolled back');
 }
 
-/** The newest `keep`, and in any case the current one and the last good one. */
+/** The newest `keep`, and in any case the current one, the last good one, and those that an unfinished run may return to. */
 export function trimmed(revisions: readonly Revision[], keep: number): Revision[] {
-  const needed = [currentOf(revisions), revisions.findLast(({ outcome }) => outcome === 'deployed')];
+  const current = currentOf(revisions);
+  const needed = [
+    current,
+    revisions.findLast(({ outcome }) => outcome === 'deployed'),
+    currentOf(revisions.filter(({ outcome }) => outcome !== 'pending')),
+    revisions.find(({ revision }) => current?.outcome !== 'deployed' && revision === current?.rollbackTo),
+  ];
   return revisions.filter((each, index) => index >= revisions.length - keep || needed.includes(each));
 }
 

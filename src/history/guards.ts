@@ -1,6 +1,6 @@
 import { fault, type Finding } from '../base/finding.js';
 import { nameSome } from '../base/text.js';
-import type { Target } from '../engine/plan/change-set.js';
+import type { Removal, Target } from '../engine/plan/change-set.js';
 import { isVolume } from '../kube/kinds.js';
 import { describe, isTerminating } from '../kube/objects.js';
 import type { Part, Revision } from './format.js';
@@ -66,15 +66,16 @@ export function describeOmissions(
 
 /** A run without a config file prunes no volume that may have come from one. Its namespace then stays with it. */
 export function sparingVolumes(
-  targets: readonly Target[],
+  { targets, ending }: Removal,
   provenance: Provenance,
   current: Revision | undefined,
 ): Target[] {
-  const keep = 'it holds data, and this run has no config file; deploy with -f to delete it';
+  const keep = ({ component }: Target) =>
+    `it holds data, and this run has no config file; ${ending.some((each) => each.component === component) ? `${component} goes, so delete it yourself` : 'deploy with -f to delete it'}`;
   const spared = ({ component, live }: Target) =>
-    isForgetful(provenance) &&
+    !provenance.fromFile &&
     isVolume(live) &&
     !isTerminating(live) &&
     current?.parts[component]?.fromFile !== false;
-  return targets.map((target) => (spared(target) ? { ...target, keep } : target));
+  return targets.map((target) => (spared(target) ? { ...target, keep: keep(target) } : target));
 }

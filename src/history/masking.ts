@@ -1,10 +1,10 @@
 import { mapValues } from 'es-toolkit';
-import { asJson, type Fields, isFields, omit } from '../base/data.js';
+import { asJson, canonical, type Fields, isFields, omit } from '../base/data.js';
 import { failure } from '../base/errors.js';
 import { nameSome } from '../base/text.js';
 import { valueAt } from '../input/documents.js';
 import { is, SECRET } from '../kube/kinds.js';
-import { describe, type KubeObject } from '../kube/objects.js';
+import { describe, keyOf, type KubeObject } from '../kube/objects.js';
 import type { Customisation } from '../settings/component.js';
 import type { Part } from './format.js';
 
@@ -25,7 +25,7 @@ function maskPatch(patch: Customisation['patches'][number]) {
   const json = patch.json?.map((step) =>
     step.value === undefined || !/^(\/(data|stringData)(\/|$)|$)/.test(step.path)
       ? step
-      : { ...step, value: hide(step.value) },
+      : { ...step, path: step.path.replace(/^\/stringData\//, '/data/'), value: hide(step.value) },
   );
   return { ...patch, json, merge: patch.merge && maskValues(patch.merge) };
 }
@@ -45,6 +45,18 @@ export function masked({ settings, extras, objects }: Part): Part {
 export function maskedKeys(object: KubeObject): string[] {
   const maps = is(object, SECRET) ? [object.data, object.stringData].filter(isFields) : [];
   return maps.flatMap((values) => Object.keys(values).filter((key) => values[key] === MASK));
+}
+
+/** Whether a Secret has other values now, as far as the old ones can be read. */
+export function differInSecrets(old: Part, now: Part): boolean {
+  const valuesIn = ({ objects }: Part, secret: KubeObject) =>
+    canonical(objects.find(({ object }) => keyOf(object) === keyOf(secret))?.object.data ?? {});
+  return old.objects.some(
+    ({ object }) =>
+      is(object, SECRET) &&
+      maskedKeys(object).length === 0 &&
+      valuesIn(old, object) !== valuesIn(now, object),
+  );
 }
 
 /** The Secret with the values of `source` in place of its masks, so that a mask never overwrites anything. */

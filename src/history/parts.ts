@@ -13,7 +13,7 @@ import type { Part } from './format.js';
 import { masked, maskedKeys, unmasked } from './masking.js';
 
 /** They say how tasd treats the install, and are no reason for two components to disagree. */
-const OF_THE_INSTALL = /^(protect|history\.keep)$/;
+export const OF_THE_INSTALL = /^(protect|history\.keep)$/;
 const MOST_CHANGES = 12;
 
 /** Whether a setting goes into a component's objects. */

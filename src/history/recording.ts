@@ -61,8 +61,9 @@ export class Recording {
   /** An unchanged run settles the one before it: `proved` says that it saw that one's objects ready. */
   async finish({ api, recorder }: Run, outcome: Revision['outcome'], proved: boolean): Promise<void> {
     const current = currentOf(this.history.revisions);
+    const { isNew, coversCurrent } = this.draft;
     const confirms =
-      !this.draft.isNew && outcome === 'deployed' && (current?.outcome === 'pending' || proved);
+      !isNew && coversCurrent && outcome === 'deployed' && (current?.outcome === 'pending' || proved);
     const outcomeOf = (each: Revision) => {
       if (each.revision === (this.number ?? (confirms ? current?.revision : undefined))) return outcome;
       return each.outcome === 'pending' && each.revision <= (current?.revision ?? 0)

@@ -1,5 +1,6 @@
 import { all, refuseIfAny } from '../base/errors.js';
 import type { Finding } from '../base/finding.js';
+import { writes } from '../engine/plan/change.js';
 import type { ChangeSet } from '../engine/plan/change-set.js';
 import { layOut } from '../engine/plan/preview.js';
 import type { Run } from '../engine/recorder.js';
@@ -83,21 +84,28 @@ function checkPast(
   const current = currentOf(past.history?.revisions ?? []);
   const isThere = (name: string) =>
     changeSet.inventories.some((each) => each.component === name && isInstalled(each));
+  const isWritten = (name: string) =>
+    changeSet.changes.some((each) => each.waitable.component === name && writes(each));
   const replaced = [...past.entries].flatMap(([name, entry]) =>
-    entry.old && !entry.implied && isThere(name)
+    entry.old && (!entry.implied || isWritten(name)) && isThere(name)
       ? [{ name, old: entry.old, now: withRemains(name, entry, changeSet) }]
       : [],
   );
   const old = new Map([...replaced.map((each) => [each.name, each.old] as const), ...past.retired]);
   const refusals = purpose === 'diff' ? [] : guardHistory(provenance, current, old, spec.protect);
+  const parts = [...past.entries.values()].map(({ part }) => part);
+  const wholeRun = {
+    settings: Object.fromEntries(parts.flatMap(({ settings }) => Object.entries(settings))),
+    extras: parts.flatMap(({ extras }) => extras),
+    objects: [],
+  };
   const omissions =
     current &&
     !restoring &&
-    describeOmissions(
-      provenance,
-      current.revision,
-      replaced.map((each) => [each.old, each.now]),
-    );
+    describeOmissions(provenance, current.revision, [
+      ...replaced.map((each) => [each.old, each.now] as const),
+      ...[...past.retired.values()].map((part) => [part, wholeRun] as const),
+    ]);
   if (omissions && refusals.length === 0) recorder.warn(omissions);
   return refusals;
 }
@@ -117,7 +125,7 @@ export async function approve(
     first?.past ?? pastOf(run, request, start, stack, purpose),
   ]);
   const { changes, refused, prune } = situation.changeSet;
-  const targets = sparingVolumes(prune.targets, request.provenance, currentOf(past.history?.revisions ?? []));
+  const targets = sparingVolumes(prune, request.provenance, currentOf(past.history?.revisions ?? []));
   const changeSet = { ...situation.changeSet, prune: { ...prune, targets } };
   layOut(recorder, changes, targets);
   for (const { waitable } of refused) recorder.record(waitable.component, waitable.object, 'failed');

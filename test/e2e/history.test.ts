@@ -224,6 +224,58 @@ test('a forgotten config is refused if protected, and else named, and it keeps v
   );
 });
 
+test('a volume is kept where it is when its component moves, whatever runs without a file', async () => {
+  const spec = { accessModes: ['ReadWriteOnce'], resources: { requests: { storage: '1Gi' } } };
+  const claim = object('v1', 'PersistentVolumeClaim', 'claim', { spec });
+  const refs = ['first', 'second'].map((name) => ({ ...refOf(claim), namespace: name }));
+  await h.ok(`deploy rte -f ${h.config({ rte: { namespace: 'first', extra: [claim] } })}`);
+  for (const flags of ['--reuse-config --set rte.namespace=second', '', '--reuse-config']) {
+    expect(changes(await h.json(0, `deploy rte ${flags}`)).join()).not.toContain(
+      'deleted PersistentVolumeClaim',
+    );
+    await h.ok('diff --reuse-config');
+  }
+  expect((await h.ok('config get')).stdout.match(/(?<=namespace: )\w+/g)?.sort()).toEqual([
+    'first',
+    'second',
+  ]);
+  for (const ref of refs) {
+    await h.edit(ref, { metadata: { finalizers: null } });
+    await h.delete(ref);
+  }
+});
+
+test('a run settles only what it looks at, and guards what only comes along', async () => {
+  const file = h.config({ protect: true, api: { labels: { team: 'a' } } });
+  await h.ok(`deploy api -f ${file}`);
+  expect((await h.json(1, 'deploy rte')).errors).toMatchObject([{ reason: 'Protected' }]);
+  await h.exits(1, `deploy rte --wait -f ${file} --node-selector no=where`);
+  await h.ok(`deploy api --wait -f ${file}`);
+  expect((await revisions()).at(-1)?.outcome).toBe('failed');
+  const { warnings } = await h.json(0, 'deploy nfd --replace-updater --reset-config');
+  expect(warnings).toContainEqual(expect.stringMatching(/api.labels=.*rte.nodeSelector=/));
+  await h.ok('deploy api --reset-config');
+});
+
+test("a Secret's value is recorded even if the cluster had it first", async () => {
+  const patches = [
+    { target: { kind: 'Secret' }, json: [{ op: 'replace', path: '/stringData/pin', value: 'patched' }] },
+  ];
+  const secret = (password: string) =>
+    object('v1', 'Secret', 'login', { stringData: { password, pin: '0' } });
+  const deployWith = (password: string) =>
+    h.ok(`deploy rte -f ${h.config({ rte: { extra: [secret(password)], patches } })}`);
+  await deployWith('old');
+  await h.edit(LOGIN, { data: { password: btoa('rotated') } });
+  await deployWith('rotated');
+  await h.ok('diff --reuse-config');
+  await h.ok('deploy -f -', { input: (await h.ok('config get')).stdout });
+  expect([(await h.get(LOGIN)).data, (await revisions()).length]).toEqual([
+    { password: btoa('rotated'), pin: btoa('patched') },
+    2,
+  ]);
+});
+
 test('a revision of several MiB is split, and comes back whole', async () => {
   const extras = () =>
     h.file(

@@ -108,6 +108,9 @@ test.each([
 test.each([
   ['deployed, deployed, deployed', [2, 3]],
   ['deployed, failed, failed, failed', [1, 3, 4]],
+  ['deployed, deployed, deployed, pending to 1', [1, 3, 4]],
+  ['deployed, deployed, deployed, deployed to 1', [3, 4]],
+  ['deployed, failed, rolled back, pending', [1, 2, 3, 4]],
   ['deployed, failed, rolled back, rolled back', [1, 2, 3, 4]],
 ])('of %s, keeping two keeps %j', (outcomes, expected) => {
   expect(trimmed(revisionsOf(outcomes), 2).map(({ revision }) => revision)).toEqual(expected);
