@@ -8,12 +8,13 @@ import { type KeepRule, type Plan, planOf, type Step, stepId } from '../engine/p
 import { rollbackSteps, type Undo } from '../engine/plan/rollback.js';
 import { applySteps, waitStep } from '../engine/plan/steps.js';
 import type { Run } from '../engine/recorder.js';
-import { inventoryObject } from '../engine/state/inventory.js';
+import { type Inventory, inventoryObject } from '../engine/state/inventory.js';
 import { awaitReady } from '../engine/wait/ready.js';
 import type { WaitOptions } from '../engine/wait/rollout.js';
-import { CRD, is } from '../kube/kinds.js';
+import { CRD, DAEMON_SET, is } from '../kube/kinds.js';
 import { isTerminating, keyOf, type KubeObject, withoutServerFields } from '../kube/objects.js';
 import { reasonToKeep } from './guards/contents.js';
+import { reasonToKeepInUse } from './guards/remove.js';
 import { rebootSteps, type Rendered } from './machine-pools.js';
 import { leaderSteps } from './schedulers/leader.js';
 import { orphanSteps } from './updaters/orphans.js';
@@ -51,6 +52,18 @@ function waitOptions({ deploy, wait }: RunOptions): (live: KubeObject) => WaitOp
 const containersIn = (targets: readonly Target[]) =>
   targets.filter(({ live }) => stageOf(live) === 'container').map(({ live }) => stepId('delete', live));
 
+/** The inventories that still list a DaemonSet which is gone and unwanted: a run was cut off before it had cleaned up. */
+function unswept({ inventories, implied, changes, prune }: ChangeSet): Inventory[] {
+  const known = new Set(
+    [...changes.map(({ manifest }) => manifest), ...prune.targets.map(({ live }) => live)].map(keyOf),
+  );
+  return inventories.filter(
+    ({ component, content }) =>
+      !implied.includes(component) &&
+      content.members.some((ref) => is(ref, DAEMON_SET) && !known.has(keyOf(ref))),
+  );
+}
+
 /** Updaters that make way are deleted and cleaned up after before the others are written. */
 function updaterSteps(situation: Situation): Step[] {
   const { prune } = situation.changeSet;
@@ -63,7 +76,12 @@ function updaterSteps(situation: Situation): Step[] {
   return [
     ...transitionSteps(moves, prune.targets),
     ...orphanSteps(writes.length > 0 ? prune.targets : [], 'apply', writes),
-    ...sweepSteps(prune, false, early ? 'apply' : 'clean up', blocks),
+    ...sweepSteps(
+      { ...prune, ending: [...prune.ending, ...unswept(situation.changeSet)] },
+      false,
+      early ? 'apply' : 'clean up',
+      blocks,
+    ),
   ];
 }
 
@@ -143,5 +161,5 @@ export function planRollback(undo: Undo, surroundings: Surroundings, more: reado
     'apply',
     moves.moves.map(({ updater }) => stepId('write', updater)),
   );
-  return planOf([rollbackSteps(undo, reasonToKeep), transitionSteps(moves, created), sweeps, more]);
+  return planOf([rollbackSteps(undo, reasonToKeepInUse), transitionSteps(moves, created), sweeps, more]);
 }

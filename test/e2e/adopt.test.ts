@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { CONFIG_MAP, CRD, NAMESPACE } from '../../src/kube/kinds.js';
+import { CLUSTER_ROLE, CONFIG_MAP, CRD, NAMESPACE } from '../../src/kube/kinds.js';
 import { isTerminating, type KubeObject } from '../../src/kube/objects.js';
 import type { Workload } from '../../src/kube/types.js';
 import { actions, changes, CRD_NAME, Harness, RTE, RTE_NAMESPACE, SCHEDULER } from './harness.js';
@@ -173,4 +173,25 @@ test('remove --adopt reports each object once', async () => {
   const lines = (await h.ok('remove rte --adopt')).stdout.trim().split('\n');
   expect(lines.filter((line) => /^kept +ClusterRole rte\b/.test(line))).toHaveLength(1);
   expect(lines).toEqual([...new Set(lines)]);
+});
+
+test('a namesake that appears during the run is not adopted, and so not deleted when the run is undone', async () => {
+  const relay = await h.relay();
+  let planted: Promise<unknown> | undefined;
+  relay.handle = async (exchange) => {
+    if (exchange.writes && exchange.path.includes('/clusterroles/rte?'))
+      await (planted ??= h.plant(rbac('ClusterRole', 'rte')));
+    return exchange.forward();
+  };
+  expect((await h.json(1, 'deploy rte --adopt --atomic', relay.via)).errors).toMatchObject([
+    { reason: 'InTheWay' },
+  ]);
+  expect(await h.has({ ...CLUSTER_ROLE, name: 'rte' })).toBe(true);
+});
+
+test("undoing a first deploy keeps the CRD that someone else's updater needs", async () => {
+  const theirs = podSpec({ command: ['nfd-topology-updater'] }, { nodeSelector: { pool: 'theirs' } });
+  await h.plant(workload('DaemonSet', 'default/their-nfd', theirs));
+  await h.exits(1, 'deploy rte --atomic --node-selector pool=ours');
+  expect([await h.has(RTE), await h.has({ ...CRD, name: CRD_NAME })]).toEqual([false, true]);
 });

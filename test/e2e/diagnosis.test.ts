@@ -134,6 +134,16 @@ test('a tolerated node whose new pod is broken stalls the rollout, and no other 
   ]);
 });
 
+test('--max-unready does not count the pods of an edited template as good', async () => {
+  await h.ok('deploy rte --wait');
+  const daemonSet = `daemonset/${RTE.name} -n ${RTE.namespace ?? ''}`;
+  await h.kubectl(`set image ${daemonSet} *=edited:1`);
+  await h.kubectl(`rollout status ${daemonSet}`);
+  h.nodes.fate = () => 'hold';
+  const { errors } = await h.json(1, 'deploy rte --force-conflicts --wait --max-unready 1 --timeout 5s');
+  expect(errors).toMatchObject([{ reason: 'Timeout' }]);
+});
+
 test('hints suit the workload, and name no pod that a rollback deletes', async () => {
   h.nodes.fate = () => 'hold';
   const extra = h.file(workload('DaemonSet', 'picky', podSpec({}, { nodeSelector: { pool: 'none' } })));

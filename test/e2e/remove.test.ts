@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { readInventory } from '../../src/engine/state/inventory.js';
 import { CLUSTER_ROLE, CONFIG_MAP, CRD, NAMESPACE, TOPOLOGY } from '../../src/kube/kinds.js';
 import { isTerminating } from '../../src/kube/objects.js';
 import { eventually } from '../cluster/processes.js';
@@ -174,6 +175,22 @@ test('deletes a namespace that two components share with the last of them', asyn
   );
   expect(actions(await h.json(0, 'remove rte'))).toContain('kept Namespace both');
   expect(actions(await h.json(0, 'remove scheduler'))).toContain('deleted Namespace both');
+});
+
+test('deletes that namespace also after a removal that was cut off when only it was left', async () => {
+  await h.ok(`deploy -f ${h.config({ rte: { namespace: 'both' }, scheduler: { namespace: 'both' } })}`);
+  await h.ok('remove rte');
+  for (const ref of (await readInventory(h.api, 'scheduler')).content.members)
+    if (ref.namespace === 'both') await h.delete(ref);
+  expect(actions(await h.json(0, 'remove scheduler'))).toContain('deleted Namespace both');
+});
+
+test('a deploy that was cut off after deleting its old updater still cleans up on the rerun', async () => {
+  await h.ok('deploy rte --wait');
+  await h.kubectl(`delete daemonset ${RTE.name} -n ${RTE_NAMESPACE} --cascade=foreground`);
+  await h.label('worker-0', { pool: 'a' });
+  await h.ok('deploy rte --wait --set rte.namespace=moved --node-selector pool=a');
+  expect(await h.topologies()).toEqual(['worker-0']);
 });
 
 test("never deletes a namesake, or a copy that bears tasd's marks", async () => {

@@ -1,5 +1,6 @@
+import { failure } from '../../base/errors.js';
 import { retryOnConflict } from '../../kube/client/errors.js';
-import { isTerminating, type KubeObject, refOf } from '../../kube/objects.js';
+import { describe, isTerminating, type KubeObject, refOf } from '../../kube/objects.js';
 import { type Change, compare, type Policy, writes } from '../plan/change.js';
 import type { Run } from '../recorder.js';
 import { transferredFields } from '../state/managed-fields.js';
@@ -34,6 +35,13 @@ export function applyChange(
         ? planned
         : await compare(run, waitable, await run.api.get(refOf(waitable.object)), policy);
     const { live } = change;
+    // The journal has it as new, so undoing the run would delete what is someone else's.
+    if (planned.verb === 'create' && change.verb === 'adopt')
+      throw failure(
+        'InTheWay',
+        `Someone else has just created ${describe(waitable.object)}.`,
+        'Run the command again.',
+      );
     // A write whose reply was lost leaves nothing to do, but it is this run's write all the same.
     if (live && !writes(change)) return { made: change.verb === 'none' ? planned : change, live };
     if (live && isTerminating(live) && attempt > 1) await awaitGone(run, live);

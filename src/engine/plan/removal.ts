@@ -68,7 +68,7 @@ export async function readRemoval(run: Run, intent: RemovalIntent): Promise<Foun
   const orphaned = (live: KubeObject) =>
     is(live, NAMESPACE) &&
     !inventories.some((inventory) => inventory.live && inventory.component === ownerOf(live)) &&
-    present.some((member) => member.live.metadata.namespace === live.metadata.name);
+    named.some(({ ref }) => ref.namespace === live.metadata.name);
   const others = present.map(({ live }) => live);
   const targets = candidates.flatMap(({ component, live }) => {
     const owner = ownerOf(live);

@@ -109,7 +109,10 @@ class Verdict {
     const unready = desired - good;
     // A node that merely awaits its turn is not one to tolerate.
     const awaitsTurn = [...tally.outdated].some(([node, pod]) => !all.has(node) && !isTerminating(pod));
-    const tolerable = unready > 0 && unready <= allowed && !awaitsTurn;
+    // Pods of a template that someone edited still carry tasd's hash, so the controller's own count has a say.
+    const replaced =
+      options.only || !rollsByItself(live) ? desired : (live.status?.updatedNumberScheduled ?? 0);
+    const tolerable = unready > 0 && unready <= allowed && !awaitsTurn && replaced >= desired - allowed;
     if (tolerable && (lasting.size >= unready || stalledMs > TOLERANCE_GRACE_MS)) {
       this.run.recorder.warn(
         `${describe(live)} is not ready everywhere, which --max-unready allows. ${sentence(describeStragglers(watch.stragglers(tally), all, true))}`,

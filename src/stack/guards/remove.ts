@@ -2,6 +2,7 @@ import { canonical } from '../../base/data.js';
 import { all } from '../../base/errors.js';
 import { fault, type Finding } from '../../base/finding.js';
 import type { Removal } from '../../engine/plan/change-set.js';
+import type { KeepRule } from '../../engine/plan/plan.js';
 import type { FoundRemoval } from '../../engine/plan/removal.js';
 import type { Run } from '../../engine/recorder.js';
 import { claimantOf, describeOwner } from '../../engine/state/ownership.js';
@@ -14,23 +15,30 @@ import { TOPOLOGY_CRD } from '../topology-crd.js';
 import { isUpdater, listUpdaters } from '../updaters/recognise.js';
 import { reasonToKeep } from './contents.js';
 
-/** Why the CRD must not go: an updater or a scheduler that stays uses it, or it holds objects of someone else's. */
-export async function crdInUse(run: Run, { targets }: Removal): Promise<Finding | undefined> {
-  const crd = targets.find(({ live }) => keyOf(live) === keyOf(TOPOLOGY_CRD))?.live;
-  if (!crd || isTerminating(crd)) return undefined;
-  const leaving = new Set(targets.map(({ live }) => live.metadata.uid ?? ''));
+/** Why a namespace or CRD must not go. The stack's CRD also stays for any updater or scheduler that stays. */
+export const reasonToKeepInUse: KeepRule = async (api, container, leaving) => {
+  if (keyOf(container) !== keyOf(TOPOLOGY_CRD)) return reasonToKeep(api, container, leaving);
   const [updaters, schedulers, contents] = await all([
-    listUpdaters(run.api),
-    listSchedulers(run.api),
-    reasonToKeep(run.api, crd, leaving),
+    listUpdaters(api),
+    listSchedulers(api),
+    reasonToKeep(api, container, leaving),
   ]);
   const users = [...updaters, ...schedulers.map(({ deployment }) => deployment)].filter(
     (user) => !leaving.has(user.metadata.uid ?? '') && !isTerminating(user),
   );
-  const cause =
-    users.length > 0
-      ? `it is in use by ${users.map((user) => `${describe(user)} (of ${describeOwner(user)})`).join(' and ')}`
-      : contents;
+  return users.length > 0
+    ? `it is in use by ${users.map((user) => `${describe(user)} (of ${describeOwner(user)})`).join(' and ')}`
+    : contents;
+};
+
+export async function crdInUse(run: Run, { targets }: Removal): Promise<Finding | undefined> {
+  const crd = targets.find(({ live }) => keyOf(live) === keyOf(TOPOLOGY_CRD))?.live;
+  if (!crd || isTerminating(crd)) return undefined;
+  const cause = await reasonToKeepInUse(
+    run.api,
+    crd,
+    new Set(targets.map(({ live }) => live.metadata.uid ?? '')),
+  );
   if (!cause) return undefined;
   const hint = 'Remove those first, or pass --force to delete it and every object of its kind.';
   return fault('InUse', `${describe(crd)} cannot be removed: ${cause}.`, hint, { liftedBy: '--force' });
