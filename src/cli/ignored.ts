@@ -1,4 +1,5 @@
 import { COMPONENT_NAMES, COMPONENTS, UPDATERS } from '../components/registry.js';
+import { isWithin } from '../config/paths.js';
 import { concerns } from '../history/parts.js';
 import type { StackRequest } from '../operations/request.js';
 import { sharedShape } from '../settings/shared.js';
@@ -33,8 +34,7 @@ const USES: Record<CommandName | 'config get', string> = {
   version: '',
 };
 
-const within = (path: string, sections: string) =>
-  sections.split(' ').some((each) => `${path}.`.startsWith(`${each}.`));
+const within = (path: string, sections: string) => sections.split(' ').some((each) => isWithin(path, each));
 
 /** Each flag that was given for settings, with their paths. */
 function settingFlags(command: CommandSpec, given: Given): [spelled: string, paths: string[]][] {

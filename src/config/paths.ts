@@ -41,3 +41,8 @@ export function resolvePath(path: string, schema: Schema = configSchema): { keys
   const { keys, type } = resolvePath(rest.join('.'), inner);
   return { keys: [key, ...keys], type };
 }
+
+/** Whether a dotted path is `section`, or lies in it. */
+export function isWithin(path: string, section: string): boolean {
+  return `${path}.`.startsWith(`${section}.`);
+}

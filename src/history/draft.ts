@@ -112,9 +112,8 @@ export function withRemains(name: string, { part, old, implied }: Entry, { prune
 
 export function draftRevision(past: Past, changeSet: ChangeSet, { fromFile, basedOn }: Provenance): Draft {
   const current = currentOf(past.history?.revisions ?? []);
-  const carried = Object.entries(current?.parts ?? {}).filter(
-    ([name]) => past.others.includes(name) || past.entries.has(name),
-  );
+  const stored = Object.entries(current?.parts ?? {});
+  const carried = stored.filter(([name]) => past.others.includes(name) || past.entries.has(name));
   const parts = Object.fromEntries(carried);
   const fresh = new Map<string, { part: Part; fromFile: boolean }>();
   const written = changeSet.changes.filter(writes);
@@ -150,7 +149,6 @@ export function draftRevision(past: Past, changeSet: ChangeSet, { fromFile, base
   const changed =
     written.length +
     changeSet.prune.targets.filter(({ keep, live }) => !keep && stageOf(live) !== 'container').length;
-  const stored = Object.entries(current?.parts ?? {});
   const itsOwn = stored.filter(([, { revision }]) => revision === current?.revision);
   const recorded = (name: string) => name in parts || fresh.has(name);
   return {

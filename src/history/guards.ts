@@ -1,5 +1,6 @@
 import { fault, type Finding } from '../base/finding.js';
 import { nameSome } from '../base/text.js';
+import { isWithin } from '../config/paths.js';
 import type { Removal, Target } from '../engine/plan/change-set.js';
 import { isVolume } from '../kube/kinds.js';
 import { describe, isTerminating } from '../kube/objects.js';
@@ -49,8 +50,7 @@ export function describeOmissions(
   revision: number,
   pairs: readonly (readonly [Part, Part])[],
 ): string | undefined {
-  const isNamed = (path: string) =>
-    paths.some((each) => `${path}.`.startsWith(`${each}.`) || each.startsWith(`${path}.`));
+  const isNamed = (path: string) => paths.some((each) => isWithin(path, each) || isWithin(each, path));
   const omitted = pairs.flatMap(([old, now]) => {
     const kept = new Set(now.extras.map(describe));
     const settings = Object.keys(old.settings).filter((path) => !(path in now.settings) && !isNamed(path));

@@ -56,11 +56,7 @@ export async function forget({ api, recorder }: Run, components: readonly string
       writeHistory(api, history, (revisions) => (installed.length === 0 ? [] : revisions.map(without))),
       gone.length > 0 ? listChunks(api, gone) : [],
     ]);
-    const kept = new Set(chunksIn(left.revisions).map(keyOf));
-    await deleteChunks(
-      api,
-      uniqBy([...listed, ...chunksIn(history.revisions)], keyOf).filter((ref) => !kept.has(keyOf(ref))),
-    );
+    await deleteChunks(api, uniqBy([...listed, ...chunksIn(history.revisions)], keyOf), left.revisions);
   };
   await work().catch(warnUnrecorded(recorder, 'The revisions of what was removed stay'));
 }

@@ -9,7 +9,6 @@ import { HISTORY_COMPONENT } from '../engine/state/ownership.js';
 import type { Api } from '../kube/client/api.js';
 import { when } from '../kube/client/errors.js';
 import { CONFIG_MAP, SECRET } from '../kube/kinds.js';
-import { keyOf } from '../kube/objects.js';
 import type { Draft } from './draft.js';
 import { currentOf, type Revision, trimmed } from './format.js';
 import { warnUnrecorded } from './installed.js';
@@ -78,7 +77,7 @@ export class Recording {
     await this.trimming;
     await all([
       writeHistory(api, this.history, kept),
-      this.dropParts(api, trimmed(revisions, this.about.keep), kept(revisions)),
+      deleteChunks(api, chunksIn(trimmed(revisions, this.about.keep)), kept(revisions)),
     ]).catch(warnUnrecorded(recorder, UNRECORDED));
   }
 
@@ -133,16 +132,10 @@ export class Recording {
     this.number = revision;
     // Old parts go while the run is at work, so that they cost it no round trip.
     const { revisions } = this.history;
-    this.trimming = this.dropParts(api, revisions, trimmed(revisions, keep)).catch((error: unknown) => {
-      recorder.warn(`Old revisions could not be deleted. ${messageOf(error)}`);
-    });
-  }
-
-  private dropParts(api: Api, before: readonly Revision[], after: readonly Revision[]): Promise<void> {
-    const kept = new Set(chunksIn(after).map(keyOf));
-    return deleteChunks(
-      api,
-      chunksIn(before).filter((ref) => !kept.has(keyOf(ref))),
+    this.trimming = deleteChunks(api, chunksIn(revisions), trimmed(revisions, keep)).catch(
+      (error: unknown) => {
+        recorder.warn(`Old revisions could not be deleted. ${messageOf(error)}`);
+      },
     );
   }
 }

@@ -167,12 +167,18 @@ export async function readPart(api: Api, component: string, ref: PartRef, secret
   throw failure('DamagedHistory', message, `Deploy ${component} with its config file, which stores it anew.`);
 }
 
-export async function deleteChunks(api: Api, refs: readonly Ref[]): Promise<void> {
+/** Deletes those of the chunks that none of the `staying` revisions points to. */
+export async function deleteChunks(
+  api: Api,
+  refs: readonly Ref[],
+  staying: readonly Revision[],
+): Promise<void> {
+  const kept = new Set(chunksIn(staying).map(keyOf));
   const remove = async (ref: Ref) => {
     const live = await api.get(ref);
     if (live && isStore(live)) await api.delete(live);
   };
-  await all(refs.map(remove));
+  await all(refs.filter((ref) => !kept.has(keyOf(ref))).map(remove));
 }
 
 /** Every chunk of these components that can be listed, those of a killed run included. */
