@@ -22,6 +22,7 @@ const LAYERS = [
   'maintenance',
   'health',
   'operations',
+  'library',
   'cli',
 ];
 

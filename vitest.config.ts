@@ -6,7 +6,11 @@ import { yamlModule } from './scripts/yaml-module.js';
 class SlowestFirst extends BaseSequencer {
   override async sort(files: TestSpecification[]): Promise<TestSpecification[]> {
     const rank = ({ moduleId }: TestSpecification) =>
-      /\/(kills|convergence|faults|manual)\.test/.test(moduleId) ? 0 : moduleId.includes('/e2e/') ? 1 : 2;
+      /\/(kills|convergence|faults|manual|fleet|pools)\.test/.test(moduleId)
+        ? 0
+        : moduleId.includes('/e2e/')
+          ? 1
+          : 2;
     return (await super.sort(files)).sort((a, b) => rank(a) - rank(b));
   }
 }

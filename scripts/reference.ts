@@ -4,6 +4,7 @@ import { type Flag, SHARED_FLAGS, spelling } from '../src/cli/flags.js';
 
 interface Setting {
   readonly properties?: Record<string, Setting>;
+  readonly additionalProperties?: Setting;
   readonly description?: string;
   readonly default?: unknown;
   readonly enum?: string[];
@@ -54,6 +55,8 @@ function commands(): string[] {
 function rowsOf({ properties = {} }: Setting, prefix: string): string[][] {
   return Object.entries(properties).flatMap(([key, setting]) => {
     if (!setting.description) return rowsOf(setting, `${prefix}${key}.`);
+    if (setting.additionalProperties?.properties)
+      return rowsOf(setting.additionalProperties, `${prefix}${key}.NAME.`);
     const fallback = JSON.stringify(setting.default ?? []);
     return [
       [

@@ -13,6 +13,13 @@ export class Failure extends Error {
 /** Bad usage, config or input, found before anything in the cluster was changed. */
 export class UsageError extends Failure {}
 
+/** Bad input, although only the cluster can show it, such as a patch for an object that it does not get. */
+export class LateUsageError extends UsageError {
+  constructor(message: string, hint: string) {
+    super({ reason: 'InvalidInput', message, hint });
+  }
+}
+
 /** The errors of tasks that ran side by side, each with its own type. */
 class Collected extends AggregateError {}
 

@@ -82,3 +82,16 @@ export function deadline(
 export function backoff(attempt: number): number {
   return Math.min(2000, 50 * 2 ** attempt) * (0.5 + Math.random() / 2);
 }
+
+/** Runs one read at a time. Callers that come meanwhile share the next, so none gets an answer from before it asked. */
+export function coalesced<A, T>(read: (argument: A) => Promise<T>): (argument: A) => Promise<T> {
+  let running: Promise<unknown> = Promise.resolve();
+  let next: Promise<T> | undefined;
+  return (argument) =>
+    (next ??= running.then(() => {
+      next = undefined;
+      const result = read(argument);
+      running = result.catch(() => undefined);
+      return result;
+    }));
+}

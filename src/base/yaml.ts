@@ -8,6 +8,6 @@ const numberLike = new yaml.Type('!number-like', {
 const schema = yaml.DEFAULT_SCHEMA.extend({ implicit: [numberLike] });
 
 /** YAML in which every string reads back as that string, in tasd and in kubectl. */
-export function toYaml(value: unknown, options: { sortKeys?: boolean } = {}): string {
+export function toYaml(value: unknown, options: { sortKeys?: boolean; flowLevel?: number } = {}): string {
   return yaml.dump(value, { schema, noRefs: true, lineWidth: -1, ...options });
 }

@@ -2,9 +2,17 @@ import { usageError } from '../base/errors.js';
 import { suggest } from '../base/text.js';
 import type { Config } from '../config/config.js';
 import { checkConsistency } from '../config/consistency.js';
-import { type Layers, mergeLayers } from '../config/load.js';
+import { type Layers, mergeLayers, pathsIn } from '../config/load.js';
+import { poolOfSetting } from '../config/pools.js';
 import type { RunEvent } from '../engine/recorder.js';
-import { type Controls, type Request, requestOf, type StackRequest } from '../operations/request.js';
+import type { FleetMember } from '../operations/fleet.js';
+import {
+  type Controls,
+  type Link,
+  type Request,
+  requestOf,
+  type StackRequest,
+} from '../operations/request.js';
 import type { Report } from '../operations/session.js';
 import { readSelection, readStackRequest, type StackChoice } from '../operations/stack-request.js';
 import { Progress } from '../output/progress.js';
@@ -25,17 +33,21 @@ export class Call {
   connected = false;
   /** Told of each event, after the progress display. */
   listen?: (event: RunEvent) => void;
+  /** Its JSON report, and a few words for a fleet's table. */
+  result?: { readonly report: object; readonly summary: string };
   /** Of flags that have no effect. They join the warnings of a JSON report. */
-  private readonly ignored: string[] = [];
+  readonly ignored: string[] = [];
   private loaded?: Promise<Layers>;
   private read?: Promise<StackRequest>;
 
   constructor(
-    private readonly parsed: Parsed,
-    private readonly spec: CommandSpec,
+    readonly parsed: Parsed,
+    readonly spec: CommandSpec,
     readonly terminal: Terminal,
-    private readonly env: Streams['env'],
-    private readonly signal: AbortSignal,
+    readonly env: Streams['env'],
+    readonly signal: AbortSignal,
+    /** For the run on one cluster of a fleet. */
+    private readonly member?: FleetMember & Pick<Controls, 'onEvent'>,
   ) {
     ({ args: this.args, json: this.json } = parsed);
     const formats = [spec.format ?? 'text', 'json'];
@@ -47,7 +59,7 @@ export class Call {
     const stdin = [...parsed.given.values(), ...this.args].flat().filter((value) => value === '-');
     if (stdin.length > 1)
       throw usageError('Only one input can come from stdin.', 'Give the others as files.');
-    this.warn(ignoredByCommand(spec, parsed.given, this.args));
+    if (!member) this.warn(ignoredByCommand(spec, parsed.given, this.args));
   }
 
   has(flag: string, fallback = false): boolean {
@@ -57,6 +69,14 @@ export class Call {
   text(flag: string): string | undefined {
     const value = this.parsed.given.get(flag);
     return typeof value === 'string' ? value : undefined;
+  }
+
+  /** The values of a flag that may be repeated, or take several with commas. */
+  list(flag: string): string[] | undefined {
+    const values = this.parsed.given.get(flag);
+    return Array.isArray(values)
+      ? values.flatMap((text) => text.split(',')).map((text) => text.trim())
+      : undefined;
   }
 
   integer(flag: string, text = this.text(flag)): number | undefined {
@@ -89,14 +109,15 @@ export class Call {
 
   /** The request without its extras. */
   async selection(): Promise<StackRequest> {
-    return (await readSelection(await this.layers(), this.stackChoice, this.controls)).request;
+    const layers = await this.layers();
+    return (await readSelection(layers, this.stackChoice(layers), this.controls)).request;
   }
 
   /** Read once, since stdin cannot be read again. */
   stackRequest(): Promise<StackRequest> {
     return (this.read ??= this.layers().then(async (layers) => {
-      const request = await readStackRequest(layers, this.stackChoice, this.controls);
-      this.warn(ignoredByRun(this.spec, this.parsed.given, this.stackChoice.words, request));
+      const request = await readStackRequest(layers, this.stackChoice(layers), this.controls);
+      this.warn(ignoredByRun(this.spec, this.parsed.given, this.stackChoice(layers).words, request));
       return request;
     }));
   }
@@ -106,29 +127,49 @@ export class Call {
     for (const message of messages) this.progress.show({ type: 'warning', message });
   }
 
-  private layers(): Promise<Layers> {
-    return (this.loaded ??= loadSettings(this.spec, this.parsed.given, this.env));
+  layers(): Promise<Layers> {
+    if (this.member) return Promise.resolve(this.member.layers);
+    return (this.loaded ??= loadSettings(this.spec, this.parsed.given, this.env).then((over) => over([])));
   }
 
-  private get stackChoice(): StackChoice {
+  private stackChoice(layers: Layers): StackChoice {
     const words = this.spec.argument === '[component...]' ? this.args : [];
-    return { words, reuseConfig: this.has('reuse-config'), resetConfig: this.has('reset-config') };
+    const pools = this.list('pool');
+    // Like the other checks, validate knows the installed pools by their names.
+    const installed =
+      this.spec.name === 'validate' && !!pools && !pathsIn(layers).some(poolOfSetting) && !layers.fromFile;
+    return {
+      words,
+      pools,
+      reuseConfig: this.has('reuse-config', installed),
+      resetConfig: this.has('reset-config'),
+    };
   }
 
-  private get controls(): Controls {
+  private get controls(): Link {
     const onEvent = (event: RunEvent) => {
       if (event.type !== 'context' || !this.connected) this.progress.show(event);
       this.connected ||= event.type === 'context';
       this.listen?.(event);
+      this.member?.onEvent?.(event);
     };
-    return { signal: this.signal, env: this.env, onEvent };
+    return { signal: this.signal, env: this.env, onEvent, connection: this.member?.connection };
+  }
+
+  /** Keeps the report, and prints it if JSON is wanted. A fleet prints its clusters' reports together. */
+  conclude(report: object, summary: string): void {
+    this.result = { report, summary };
+    if (this.json && !this.member) this.terminal.out.json(report);
   }
 
   /** Ends the progress display, and prints a report as JSON or through `view`, then its errors. */
-  async present(report: Pick<Report, 'errors' | 'warnings'>, view: () => void): Promise<void> {
+  async present(report: Pick<Report, 'errors' | 'warnings'>, view: () => void, summary = ''): Promise<void> {
     await this.progress.close();
-    if (this.json) this.terminal.out.json({ ...report, warnings: [...this.ignored, ...report.warnings] });
-    else view();
+    this.conclude(
+      { ...report, warnings: [...this.ignored, ...report.warnings] },
+      summary || (report.errors[0]?.reason ?? ''),
+    );
+    if (!this.json) view();
     for (const problem of report.errors) this.terminal.err.problem(problem);
   }
 }

@@ -1,5 +1,5 @@
 import type { CommandName } from './execute.js';
-import { type Flag, type FlagGroup, OWN_FLAGS, SHARED_FLAGS } from './flags.js';
+import { type Flag, type FlagGroup, FLEET_FLAGS, OWN_FLAGS, SHARED_FLAGS } from './flags.js';
 
 export interface CommandSpec {
   readonly name: CommandName;
@@ -35,7 +35,7 @@ export const COMMANDS: readonly CommandSpec[] = [
       'deploy rte --wait --node-selector pool=numa',
       'deploy -f tasd.yaml --canary 10%',
     ],
-    flags: OWN_FLAGS.deploy,
+    flags: [...OWN_FLAGS.deploy, ...FLEET_FLAGS],
     groups: ['Waiting', ...BUILDING],
   },
   {
@@ -44,7 +44,7 @@ export const COMMANDS: readonly CommandSpec[] = [
     summary: 'delete what tasd owns',
     details: `The default is all that tasd installed. It needs none of the flags that deploy had.`,
     examples: ['remove nfd', 'remove --wait', 'remove --dry-run'],
-    flags: OWN_FLAGS.remove,
+    flags: [...OWN_FLAGS.remove, ...FLEET_FLAGS],
     groups: ['Waiting', ...READING],
   },
   {
@@ -55,7 +55,9 @@ export const COMMANDS: readonly CommandSpec[] = [
     details:
       'The default is the good one before the current. It runs like a deploy of the objects that the revision had.',
     examples: ['rollback --wait', 'rollback 3 --dry-run'],
-    flags: OWN_FLAGS.deploy.filter(({ name }) => !/^(reuse-config|reset-config|replace-updater)$/.test(name)),
+    flags: OWN_FLAGS.deploy.filter(
+      ({ name }) => !/^(pool|reuse-config|reset-config|replace-updater)$/.test(name),
+    ),
     groups: ['Waiting', ...READING],
   },
   {
@@ -63,6 +65,7 @@ export const COMMANDS: readonly CommandSpec[] = [
     blank: { revisions: [] },
     summary: 'list the revisions',
     examples: ['history', 'history -o json'],
+    flags: FLEET_FLAGS,
     groups: READING,
   },
   {
@@ -71,7 +74,7 @@ export const COMMANDS: readonly CommandSpec[] = [
     summary: 'show what deploy would change',
     details: 'Exits 3 if there are changes. It writes nothing.',
     examples: ['diff -f tasd.yaml', 'diff rte --updater-sync-period 30s'],
-    flags: OWN_FLAGS.diff,
+    flags: [...OWN_FLAGS.diff, ...FLEET_FLAGS],
     groups: BUILDING,
   },
   {
@@ -90,7 +93,7 @@ export const COMMANDS: readonly CommandSpec[] = [
     summary: 'check the cluster and its kubelets',
     details: 'Exits 3 on errors, and 1 if a node could not be read.',
     examples: ['validate', 'validate -l pool=numa', 'validate --kubelet-config config.yaml'],
-    flags: OWN_FLAGS.validate,
+    flags: [...OWN_FLAGS.validate, ...FLEET_FLAGS],
     groups: READING,
     blank: validation,
   },
@@ -108,6 +111,7 @@ export const COMMANDS: readonly CommandSpec[] = [
     summary: 'say whether the installed stack works',
     details: 'Exits 3 if it does not, or if nothing is installed.',
     examples: ['status', 'status -o json'],
+    flags: [...OWN_FLAGS.status, ...FLEET_FLAGS],
     groups: READING,
     blank: { components: [], findings: [] },
   },

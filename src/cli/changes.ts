@@ -16,21 +16,25 @@ export async function runChanges(
     if (event.type === 'object' && shown && !dryRun) log.add(event.object);
   };
   const report = await operation();
-  await call.present({ ...more, ...report }, () => {
-    if (dryRun) {
-      printDiffs(out, report.objects);
-      for (const object of report.objects) log.add(object);
-    }
-    if (!shown || (!report.ok && report.objects.length === 0)) return;
-    const outcome = dryRun
-      ? 'Dry run, nothing written'
-      : `${report.ok ? 'Done in' : 'Failed after'} ${call.progress.elapsed}`;
-    out.labelled(
-      `${outcome}:`,
-      `${tally(report.objects)}.`,
-      report.ok ? out.paint.green.bold : out.paint.red.bold,
-    );
-  });
+  await call.present(
+    { ...more, ...report },
+    () => {
+      if (dryRun) {
+        printDiffs(out, report.objects);
+        for (const object of report.objects) log.add(object);
+      }
+      if (!shown || (!report.ok && report.objects.length === 0)) return;
+      const outcome = dryRun
+        ? 'Dry run, nothing written'
+        : `${report.ok ? 'Done in' : 'Failed after'} ${call.progress.elapsed}`;
+      out.labelled(
+        `${outcome}:`,
+        `${tally(report.objects)}.`,
+        report.ok ? out.paint.green.bold : out.paint.red.bold,
+      );
+    },
+    report.ok ? tally(report.objects) : '',
+  );
   if (report.rollback) printRollback(err, report.rollback);
   return report.ok ? EXIT.done : EXIT.failed;
 }

@@ -1,8 +1,8 @@
-import { findingsOf, usageError, UsageError } from '../base/errors.js';
-import { asProblem } from '../base/finding.js';
+import { usageError } from '../base/errors.js';
 import { openTerminal, type Streams } from '../output/terminal.js';
-import { Call, EXIT } from './call.js';
+import { Call } from './call.js';
 import type { CommandSpec } from './catalogue.js';
+import { reportFailure } from './failure.js';
 import type { Given } from './program.js';
 
 // The parser is kept small for a fast start, so it gets these from here on the few runs that need them.
@@ -56,6 +56,10 @@ function collectSooner(): void {
   setTimeout(change, 1000).unref();
 }
 
+function isFleet({ given }: Parsed): boolean {
+  return given.has('contexts') || given.has('fleet');
+}
+
 function badUsage({ name, spec, mistake = '' }: Parsed): Error {
   const [complaint = '', suggestion = ''] = mistake.replace(/^error: /, '').split('\n');
   const help = `See "${[name, spec?.name].filter(Boolean).join(' ')} --help".`;
@@ -85,17 +89,15 @@ export async function execute(parsed: Parsed, streams: Streams): Promise<number>
   try {
     if (!parsed.spec || parsed.mistake) throw badUsage(parsed);
     call = new Call(parsed, parsed.spec, terminal, streams.env, interrupt.signal);
-    const code = await (await BODIES[parsed.spec.name]()).run(call);
+    const { run } = await BODIES[parsed.spec.name]();
+
+    const code = await (isFleet(parsed) ? (await import('./fleet.js')).runOnFleet(call, run) : run(call));
     return interrupted ?? code;
   } catch (error) {
     await call?.progress.close();
-    const errors = findingsOf(error).map(asProblem);
-    for (const problem of errors) terminal.err.problem(problem);
-    if (errors[0]?.reason === 'InternalError' && error instanceof Error && (call?.verbosity ?? 0) >= 4)
-      terminal.err.line(error.stack ?? '');
-    if (parsed.json)
-      terminal.out.json({ ok: false, context: '', ...parsed.spec?.blank, warnings: [], errors });
-    return interrupted ?? (error instanceof UsageError ? EXIT.usage : EXIT.failed);
+    const { code, report } = reportFailure(error, terminal, parsed.spec, call?.verbosity);
+    if (parsed.json) terminal.out.json({ ...report, ...(isFleet(parsed) ? { clusters: [] } : {}) });
+    return interrupted ?? code;
   } finally {
     await call?.progress.close();
     for (const remove of listeners) remove();

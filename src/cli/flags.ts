@@ -174,14 +174,24 @@ const planning = [
 
 const reuse = flag('--reuse-config', '', 'start from the installed config, not from the defaults');
 
+const pool = flag('--pool NAME', '', 'only this pool; repeatable', { repeats: true });
+
+export const FLEET_FLAGS = [
+  flag('--contexts A,B', '', 'run on each of these contexts', { repeats: true }),
+  flag('--fleet FILE', '', 'run on the clusters of this fleet file'),
+  flag('--parallel N', '', 'how many clusters at a time (default 8)'),
+];
+
 export const OWN_FLAGS = {
-  diff: [reuse, ...planning],
+  status: [pool],
+  diff: [pool, reuse, ...planning],
   config: [
     flag('--revision N', '', "get: that revision's config"),
     flag('--show-secrets', '', "get: print Secrets' values"),
   ],
   deploy: [
     dryRun,
+    pool,
     reuse,
     flag('--reset-config', '', 'go back to the defaults, although the config is protected'),
     flag('--atomic', 'deploy.atomic', 'wait, and undo the run if it fails'),
@@ -191,21 +201,24 @@ export const OWN_FLAGS = {
   ],
   remove: [
     dryRun,
+    pool,
     flag('--keep-topology', 'remove.keepTopology', "keep the updater's NodeResourceTopology objects"),
     flag('--force', 'remove.force', 'delete the CRD even though it is in use'),
     flag('--adopt', 'remove.adopt', 'also remove an install by the predecessor or by kubectl'),
     allowReboot,
   ],
-  render: [reuse, flag('--output-dir DIR', '', 'write one file an object, and a kustomization.yaml')],
+  render: [reuse, pool, flag('--output-dir DIR', '', 'write one file an object, and a kustomization.yaml')],
   validate: [
     selector,
+    pool,
     reuse,
     flag('--kubelet-config FILE', '', 'check this KubeletConfiguration or configz reply, with no cluster'),
   ],
-  topology: [selector, from, flag('--all', '', 'draw every node, however many there are')],
+  topology: [selector, pool, from, flag('--all', '', 'draw every node, however many there are')],
   explain: [flag('-n, --namespace NAME', '', 'the namespace of KIND/NAME'), selector, from],
   maintain: [
     selector,
+    pool,
     flag('--exec COMMAND', '', 'reconfigures one node; run by the shell on this machine'),
     flag('--max-unavailable N', '', 'nodes at a time, or a percentage (default 1)'),
     flag('--grace-period SECONDS', '', "for evicted pods (default: each pod's own)"),
@@ -220,6 +233,7 @@ export const OWN_FLAGS = {
   detect: [flag('--control-plane', '', 'count the control-plane nodes')],
   images: [
     reuse,
+    pool,
     flag('-r, --raw', '', 'one image a line'),
     flag('-S, --sha', 'images.digests', 'use digests where they are known'),
   ],

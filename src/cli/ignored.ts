@@ -3,13 +3,13 @@ import { isWithin } from '../config/paths.js';
 import { concerns } from '../history/parts.js';
 import type { StackRequest } from '../operations/request.js';
 import { sharedShape } from '../settings/shared.js';
-import { configuredUpdater, isAll, lacksUpdater, withDependencies } from '../stack/selection.js';
+import { configuredUpdaters, isAll, lacksUpdater, withDependencies } from '../stack/selection.js';
 import { type CommandSpec, flagsOf } from './catalogue.js';
 import type { CommandName } from './execute.js';
 import type { Given } from './program.js';
 
 const CONNECTION = 'cluster.kubeconfig cluster.context wait.timeout';
-const STACK = `cluster.platform cluster.distribution components extra ${[...Object.keys(sharedShape), ...COMPONENT_NAMES].join(' ')}`;
+const STACK = `cluster.platform cluster.distribution components extra pools ${[...Object.keys(sharedShape), ...COMPONENT_NAMES].join(' ')}`;
 const DEPLOY = `${CONNECTION} ${STACK} wait deploy protect history`;
 
 /** The settings, or whole sections, that make a difference to each command. */
@@ -21,13 +21,13 @@ const USES: Record<CommandName | 'config get', string> = {
   validate: `${CONNECTION} ${STACK} deploy`,
   render: STACK,
   rollback: `${CONNECTION} wait deploy`,
-  remove: `${CONNECTION} wait.enabled wait.interval remove components updater.type ${UPDATERS.map(({ name }) => `${name}.nodeSelector`).join(' ')}`,
-  images: `cluster.platform components images.registry images.digests updater.type ${COMPONENT_NAMES.map((name) => `${name}.image`).join(' ')}`,
-  maintain: `${CONNECTION} wait.interval cluster.distribution kubelet.dir kubelet.configPath kubelet.policySource`,
+  remove: `${CONNECTION} wait.enabled wait.interval remove components pools updater.type ${UPDATERS.map(({ name }) => `${name}.nodeSelector`).join(' ')}`,
+  images: `cluster.platform components pools images.registry images.digests updater.type ${COMPONENT_NAMES.map((name) => `${name}.image`).join(' ')}`,
+  maintain: `${CONNECTION} wait.interval pools cluster.distribution kubelet.dir kubelet.configPath kubelet.policySource`,
   explain: `${CONNECTION} cluster.platform scheduler.scoring scheduler.profileName scheduler.image`,
   detect: `${CONNECTION} cluster.platform`,
   status: CONNECTION,
-  topology: CONNECTION,
+  topology: `${CONNECTION} pools`,
   history: CONNECTION,
   'config get': CONNECTION,
   completion: '',
@@ -63,10 +63,14 @@ function usesOf(command: CommandSpec, given: Given, args: readonly string[]): st
 /** Scripts pass the same flags to every command, so one that means nothing to this one is only a warning. */
 export function ignoredByCommand(command: CommandSpec, given: Given, args: readonly string[]): string[] {
   const uses = usesOf(command, given, args);
-  return noEffect(
-    settingFlags(command, given).filter(([, paths]) => !paths.some((path) => within(path, uses))),
-    command.name,
-  );
+  const alone = given.has('parallel') && !given.has('contexts') && !given.has('fleet');
+  return [
+    ...noEffect(
+      settingFlags(command, given).filter(([, paths]) => !paths.some((path) => within(path, uses))),
+      command.name,
+    ),
+    ...noEffect(alone ? [['--parallel', []]] : [], 'a single cluster'),
+  ];
 }
 
 /** The same, for flags that concern only components which the run leaves out, or that need another flag. */
@@ -81,7 +85,7 @@ export function ignoredByRun(
   const matters = (path: string) => {
     if (path === 'updater.type')
       return (
-        choosesUpdater || configuredUpdater(spec).some(({ name }) => run.some((each) => each.name === name))
+        choosesUpdater || configuredUpdaters(spec).some(({ name }) => run.some((each) => each.name === name))
       );
     if (path === 'deploy.canarySoak') return options.deploy.canary !== undefined;
     if (/^deploy\.(canary|replaceUpdater)$/.test(path)) return run.some(({ updater }) => updater);

@@ -1,6 +1,8 @@
+import { memoize } from 'es-toolkit';
 import { usageError } from '../base/errors.js';
 import { type Layers, readLayers } from '../config/load.js';
 import { environmentOverrides, fileOverrides, type Override, setOverride } from '../config/overrides.js';
+import { readDocument } from '../input/documents.js';
 import type { Streams } from '../output/terminal.js';
 import { type CommandSpec, flagsOf } from './catalogue.js';
 import type { Given } from './program.js';
@@ -46,8 +48,12 @@ const CONVERSIONS: Record<string, (value: Value) => unknown> = {
   'sched-ctrlplane-affinity': (on) => (on ? 'required' : 'ignored'),
 };
 
-/** --set beats a flag, which beats the environment, which beats the config files. */
-export async function loadSettings(command: CommandSpec, given: Given, env: Streams['env']): Promise<Layers> {
+/** --set beats a flag, which beats the environment, which beats the config files. A fleet's files come before those. */
+export async function loadSettings(
+  command: CommandSpec,
+  given: Given,
+  env: Streams['env'],
+): Promise<(earlierFiles: readonly string[]) => Promise<Layers>> {
   const fromFiles: Override[] = [];
   const fromFlags: Override[] = [];
   for (const { name, sets = [] } of flagsOf(command)) {
@@ -60,10 +66,12 @@ export async function loadSettings(command: CommandSpec, given: Given, env: Stre
     }
   }
   const list = (flag: string) => [given.get(flag) ?? []].flat().map(String);
-  return readLayers(list('config'), [
+  const overrides = [
     ...environmentOverrides(env),
     ...fromFiles,
     ...fromFlags,
     ...list('set').map(setOverride),
-  ]);
+  ];
+  const open = memoize(readDocument);
+  return (earlierFiles) => readLayers([...earlierFiles, ...list('config')], overrides, open);
 }

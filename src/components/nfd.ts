@@ -47,9 +47,10 @@ function nfdObjects(inputs: Instance<UpdaterSettings>): KubeObject[] {
     }
   }
   if (settings.config !== undefined) {
-    objects.push(draft.configMap('tas-nfd-config', { 'nfd-topology-updater.conf': settings.config }));
+    const configMap = draft.configMap('tas-nfd-config', { 'nfd-topology-updater.conf': settings.config });
+    objects.push(configMap);
     draft.mount('nfd-config', '/etc/kubernetes/node-feature-discovery', {
-      configMap: { name: 'tas-nfd-config' },
+      configMap: { name: configMap.metadata.name },
     });
   }
   objects.push(

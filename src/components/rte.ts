@@ -2,13 +2,18 @@ import daemonSet from '../../manifests/rte/daemonset.yaml';
 import namespace from '../../manifests/rte/namespace.yaml';
 import rbac from '../../manifests/rte/rbac.yaml';
 import { usageError } from '../base/errors.js';
+import { valueOr } from '../base/fact.js';
 import { milliseconds } from '../base/time.js';
 import { parseDocuments, valueAt } from '../input/documents.js';
+import { namesOf } from '../kube/nodes.js';
 import type { KubeObject } from '../kube/objects.js';
+import { runsDaemon } from '../kube/placement.js';
 import { kubeletPaths, usesConfigz } from '../platform/distribution.js';
+import { bySize, type PolicyGroup } from '../platform/facts.js';
 import { UPDATER_READS, type UpdaterSettings, updaterShape } from '../settings/component.js';
 import { defineComponent, type Inputs, type Instance } from './parts/descriptor.js';
 import { openShiftObjects } from './parts/openshift.js';
+import { placementOf } from './parts/pool.js';
 import { draftUpdater } from './parts/updater.js';
 import { companions, load, type WorkloadDraft } from './parts/workload.js';
 
@@ -33,6 +38,17 @@ function policySource({
   return usesConfigz(shared, facts.distribution) ? 'configz' : 'file';
 }
 
+/** The groups among a pool's own nodes. While it has no node that answered, it gets the commonest policy of all. */
+function groupsOf(inputs: Inputs<UpdaterSettings>, groups: readonly PolicyGroup[]): readonly PolicyGroup[] {
+  if (!inputs.pool) return groups;
+  const placement = placementOf(inputs);
+  const own = new Set(namesOf(valueOr(inputs.facts.nodes, []).filter((node) => runsDaemon(placement, node))));
+  const present = groups
+    .map((group) => ({ ...group, nodes: group.nodes.filter((node) => own.has(node)) }))
+    .filter(({ nodes }) => nodes.length > 0);
+  return present.length > 0 ? present.sort(bySize) : groups.slice(0, 1);
+}
+
 /** One instance for each pair of policy and scope. The commonest takes all nodes that the others do not name. */
 function instances(inputs: Inputs<UpdaterSettings>): Instance<UpdaterSettings>[] {
   const { shared, facts, warn } = inputs;
@@ -48,7 +64,7 @@ function instances(inputs: Inputs<UpdaterSettings>): Instance<UpdaterSettings>[]
     );
     return [{ ...inputs, policy: ASSUMED_POLICY }];
   }
-  const [commonest, ...others] = facts.policies.value;
+  const [commonest, ...others] = groupsOf(inputs, facts.policies.value);
   const nodes = others.length > 0 ? { except: others.flatMap((group) => group.nodes) } : undefined;
   return [
     { ...inputs, policy: commonest, nodes },
@@ -82,8 +98,11 @@ function rteObjects(instance: Instance<UpdaterSettings>): KubeObject[] {
   const draft = draftUpdater(daemonSet, instance, '--');
   const objects = load([...namespace, ...rbac], settings.namespace);
   if (settings.config !== undefined) {
-    objects.push(draft.configMap('rte-config', { 'config.yaml': settings.config }));
-    draft.mount('rte-config', '/etc/resource-topology-exporter', { configMap: { name: 'rte-config' } });
+    const configMap = draft.configMap('rte-config', { 'config.yaml': settings.config });
+    objects.push(configMap);
+    draft.mount('rte-config', '/etc/resource-topology-exporter', {
+      configMap: { name: configMap.metadata.name },
+    });
   }
   if (shared.updater.notify || (shared.openshift.criHooks && facts.platform.kind === 'OpenShift')) {
     const hostPath = { path: '/run/rte', type: 'DirectoryOrCreate' };

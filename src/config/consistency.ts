@@ -1,21 +1,24 @@
 import { UsageError } from '../base/errors.js';
+import { nameSome } from '../base/text.js';
 import { milliseconds } from '../base/time.js';
-import { COMPONENT_NAMES } from '../components/registry.js';
+import { COMPONENT_NAMES, UPDATERS } from '../components/registry.js';
+import type { Customisation } from '../settings/component.js';
 import { cacheIsOn } from '../settings/scheduler.js';
+import type { SharedSettings } from '../settings/shared.js';
 import type { Config } from './config.js';
+import { hasSelector, sitesOf } from './pools.js';
+import { type Spec, splitConfig } from './spec.js';
 
 const RESERVED_KEY = /^(app\.kubernetes\.io\/(managed-by|component|name)$|applyset\.kubernetes\.io\/|tasd\/)/;
 
-/** Refuses settings that are valid one by one and cannot work together. */
-export function checkConsistency(config: Config): Config {
-  const { kubelet, scheduler, updater, wait, deploy } = config;
-  const reserved = COMPONENT_NAMES.flatMap((component) =>
-    Object.keys({ ...config[component].labels, ...config[component].annotations }),
-  ).find((key) => RESERVED_KEY.test(key));
-  const lease = scheduler.lease?.includes('/')
-    ? scheduler.lease
-    : `${scheduler.namespace}/${scheduler.lease ?? ''}`;
-  const rules: [broken: boolean, message: string, hint: string][] = [
+type Rule = [broken: boolean, message: string, hint: string];
+
+/** The rules for what a pool may set too. */
+function updaterRules({ kubelet, updater }: SharedSettings, customised: readonly Customisation[]): Rule[] {
+  const reserved = customised
+    .flatMap(({ labels, annotations }) => Object.keys({ ...labels, ...annotations }))
+    .find((key) => RESERVED_KEY.test(key));
+  return [
     [
       !kubelet.topologyManagerPolicy !== !kubelet.topologyManagerScope,
       'RTE ignores a topology manager policy without a scope, and the reverse.',
@@ -26,6 +29,54 @@ export function checkConsistency(config: Config): Config {
       `RTE cannot both be given its policy and take it from the kubelet's ${kubelet.policySource}.`,
       'Drop --kubelet-policy-source, or --topology-manager-policy and --topology-manager-scope.',
     ],
+    [
+      parseInt(updater.maxUnavailable, 10) === 0,
+      'With updater.maxUnavailable 0, no pod could ever be replaced.',
+      'Give 1 or more.',
+    ],
+    [
+      reserved !== undefined,
+      `tasd sets the key ${reserved ?? ''} itself.`,
+      'Leave it out of labels and annotations.',
+    ],
+  ];
+}
+
+function poolRules(spec: Spec): Rule[] {
+  const open = Object.entries(spec.pools)
+    .filter(([, pool]) => !hasSelector(pool))
+    .map(([name]) => name);
+  const ofEach = UPDATERS.flatMap((updater) => sitesOf(spec, updater)).flatMap(
+    ({ pool, settings, shared }) =>
+      pool
+        ? updaterRules(shared, [settings]).map(([broken, message]): Rule => [
+            broken,
+            `In the pool ${pool.name}: ${message}`,
+            `Correct pools.${pool.name}.`,
+          ])
+        : [],
+  );
+  return [
+    [
+      open.length > 1,
+      `The pools ${nameSome(open)} have no nodeSelector, and only one can take all other nodes.`,
+      'Give the others a nodeSelector.',
+    ],
+    ...ofEach,
+  ];
+}
+
+/** Refuses settings that are valid one by one and cannot work together. */
+export function checkConsistency(config: Config): Config {
+  const { scheduler, updater, wait, deploy } = config;
+  const lease = scheduler.lease?.includes('/')
+    ? scheduler.lease
+    : `${scheduler.namespace}/${scheduler.lease ?? ''}`;
+  const rules: Rule[] = [
+    ...updaterRules(
+      config,
+      COMPONENT_NAMES.map((name) => config[name]),
+    ),
     [
       cacheIsOn(scheduler) && !updater.fingerprints,
       "The scheduler's cache never reloads a node without pod fingerprints.",
@@ -56,18 +107,9 @@ export function checkConsistency(config: Config): Config {
       'A canary of no nodes would test nothing.',
       'Give --canary 1 or more.',
     ],
-    [
-      parseInt(updater.maxUnavailable, 10) === 0,
-      'With updater.maxUnavailable 0, no pod could ever be replaced.',
-      'Give 1 or more.',
-    ],
-    [
-      reserved !== undefined,
-      `tasd sets the key ${reserved ?? ''} itself.`,
-      'Leave it out of labels and annotations.',
-    ],
   ];
-  const problems = rules
+  // A pool inherits the mistakes of the rest, which are named once.
+  const problems = (rules.some(([broken]) => broken) ? rules : poolRules(splitConfig(config).spec))
     .filter(([broken]) => broken)
     .map(([, message, hint]) => ({ reason: 'InvalidInput', message, hint }));
   if (problems.length > 0) throw new UsageError(...problems);

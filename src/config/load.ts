@@ -1,4 +1,5 @@
 import { dirname, resolve } from 'node:path';
+import { pick } from 'es-toolkit';
 import { asJson, type Fields, isFields } from '../base/data.js';
 import { usageError } from '../base/errors.js';
 import { COMPONENT_NAMES } from '../components/registry.js';
@@ -10,7 +11,7 @@ import type { Config, ConfigInput } from './config.js';
 import { checkConsistency } from './consistency.js';
 import { HEADER, mergeLayer, unflatten, withSetting } from './merge.js';
 import type { Override } from './overrides.js';
-import { type Flat, flatten, resolvePath } from './paths.js';
+import { type Flat, flatten, isWithin, resolvePath } from './paths.js';
 import { API_VERSION, configSchema } from './schema.js';
 
 /** Checks a whole config, and makes its paths absolute. */
@@ -62,10 +63,14 @@ function writtenPart(checked: unknown, written: unknown): unknown {
 }
 
 /** Each file is checked alone, so that an error names its line. Only the first needs `apiVersion` and `kind`. */
-export async function readLayers(files: readonly string[], overrides: readonly Override[]): Promise<Layers> {
+export async function readLayers(
+  files: readonly string[],
+  overrides: readonly Override[],
+  open = readDocument,
+): Promise<Layers> {
   const read: Fields[] = [];
   for (const file of files) {
-    const document = await readDocument(file);
+    const document = await open(file);
     const value = withoutNulls(document.value);
     const whole = read.length > 0 && isFields(value) ? { ...HEADER, ...value } : value;
     read.push(writtenPart(parse({ ...document, value: whole }, dirname(file)), document.value) as Fields);
@@ -78,16 +83,28 @@ export function layersOf(input: ConfigInput = {}): Layers {
   return { files: [asJson(input)], overrides: [], fromFile: input.apiVersion !== undefined };
 }
 
+/** In YAML, "rest:" with nothing after it is null. Where there is nothing to delete, a pool was meant. */
+function refuseBlankPools({ pools }: Fields = {}): void {
+  const [name] = Object.entries(isFields(pools) ? pools : {}).find(([, pool]) => pool === null) ?? [];
+  if (name)
+    throw usageError(
+      `pools.${name} is null, which would delete the pool.`,
+      `For a pool with no settings of its own, write "${name}: {}".`,
+    );
+}
+
 /** The layers over `base` and the defaults. Whether the settings can work together is not checked. */
-export function mergeLayers({ files, overrides }: Layers, base: Flat = {}): Config {
-  const ofFiles = files.reduce((config, file) => mergeLayer(config, file), unflatten(base));
+export function mergeLayers({ files, overrides }: Layers, base?: Flat): Config {
+  if (!base) refuseBlankPools(files[0]);
+  const ofFiles = files.reduce((config, file) => mergeLayer(config, file), unflatten(base ?? {}));
   const merged = overrides.reduce((config, { path, value }) => withSetting(config, path, value), ofFiles);
   const place = (path: Path) => {
     const dotted = `${path.join('.')}.`;
     const concerns = (each: Override) => dotted.startsWith(`${each.path}.`) || each.path.startsWith(dotted);
     return overrides.findLast(concerns)?.origin ?? 'config';
   };
-  return parse(documentOf(merged, place), '.');
+  const protect = merged.protect ?? Object.keys(merged.pools ?? {}).length > 0;
+  return parse(documentOf({ ...merged, protect }, place), '.');
 }
 
 /** The paths that the layers name, be it to set a default. */
@@ -103,4 +120,11 @@ export function configFrom(input: ConfigInput = {}): Config {
 /** Reads a tasd.yaml, and any more that override it. */
 export async function readConfig(file: string, ...overlays: string[]): Promise<Config> {
   return checkConsistency(mergeLayers(await readLayers([file, ...overlays], [])));
+}
+
+/** The cluster that the layers name and its deadline, which must be known before an installed config can be read. */
+export function accessIn({ files, overrides }: Layers): Pick<Config, 'cluster' | 'wait'> {
+  const sections = ['cluster', 'wait'];
+  const own = overrides.filter(({ path }) => sections.some((section) => isWithin(path, section)));
+  return mergeLayers({ files: files.map((file) => pick(file, sections)), overrides: own, fromFile: false });
 }

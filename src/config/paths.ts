@@ -17,14 +17,26 @@ function shapeOf(schema: Schema): Partial<Record<string, Schema>> {
   return def.type === 'object' ? (def.shape as Record<string, Schema>) : {};
 }
 
+/** The schema of each entry, if this is a map of sections as `pools` is. */
+function entryOf(schema: Schema): Schema | undefined {
+  const { def } = unwrap(schema)._zod;
+  return def.type === 'record' && def.valueType._zod.def.type === 'object'
+    ? (def.valueType as Schema)
+    : undefined;
+}
+
 /** The settings that a config, or any part of one, has. */
 export function flatten(settings: unknown, schema: Schema = configSchema, prefix = ''): Flat {
+  const entry = entryOf(schema);
   const entries = Object.entries(isFields(settings) ? settings : {}).flatMap(
     ([key, value]): [string, unknown][] => {
-      const inner = shapeOf(schema)[key];
-      if (inner?._zod.def.type === 'prefault' && value !== null)
-        return Object.entries(flatten(value, inner, `${prefix}${key}.`));
-      return inner && value !== undefined ? [[prefix + key, value]] : [];
+      const inner = entry ?? shapeOf(schema)[key];
+      if (!inner || value === undefined) return [];
+      const isSection =
+        entry !== undefined || inner._zod.def.type === 'prefault' || entryOf(inner) !== undefined;
+      return isSection && value !== null
+        ? Object.entries(flatten(value, inner, `${prefix}${key}.`))
+        : [[prefix + key, value]];
     },
   );
   return Object.fromEntries(entries);
@@ -33,9 +45,10 @@ export function flatten(settings: unknown, schema: Schema = configSchema, prefix
 /** The keys of a dotted path, and the type that the schema has there. All that follows a map's name is one key. */
 export function resolvePath(path: string, schema: Schema = configSchema): { keys: string[]; type?: string } {
   const { def } = unwrap(schema)._zod;
-  if (def.type === 'record') return { keys: [path.replaceAll('\\.', '.')], type: 'string' };
+  const entry = entryOf(schema);
+  if (def.type === 'record' && !entry) return { keys: [path.replaceAll('\\.', '.')], type: 'string' };
   const [key = '', ...rest] = path.split('.');
-  const inner = shapeOf(schema)[key];
+  const inner = entry ?? shapeOf(schema)[key];
   if (!inner || rest.length === 0)
     return { keys: [key, ...rest], type: inner && unwrap(inner)._zod.def.type };
   const { keys, type } = resolvePath(rest.join('.'), inner);

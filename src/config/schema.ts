@@ -1,6 +1,7 @@
 import * as z from 'zod/mini';
 import { COMPONENT_NAMES, COMPONENT_SECTIONS } from '../components/registry.js';
 import { extraSetting } from '../settings/component.js';
+import { poolSchema } from '../settings/pool.js';
 import { clusterShape, sharedShape } from '../settings/shared.js';
 import * as value from '../settings/values.js';
 import { about, optional, section, setting, toggle } from '../settings/values.js';
@@ -10,7 +11,7 @@ export const API_VERSION = 'tasd/v1';
 export const configSchema = z.strictObject({
   apiVersion: about('The version of this format.', z.enum([API_VERSION])),
   kind: about('What this file is.', z.enum(['Config'])),
-  protect: toggle('Refuse a later deploy that gives no config file.'),
+  protect: toggle('Refuse a later deploy that gives no config file. With pools, the default is true.'),
   components: optional(
     'What `all` means.',
     z.array(z.enum([...COMPONENT_NAMES, 'topology-updater'])).check(z.minLength(1)),
@@ -53,4 +54,5 @@ export const configSchema = z.strictObject({
   ...sharedShape,
   extra: extraSetting('More objects, as with --extra.'),
   ...COMPONENT_SECTIONS,
+  pools: optional('An updater for each group of nodes, by name.', z.record(value.namespaceName, poolSchema)),
 });

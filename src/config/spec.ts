@@ -1,5 +1,7 @@
+import { mapValues } from 'es-toolkit';
 import { type Component, COMPONENT_NAMES } from '../components/registry.js';
 import type { KubeObject } from '../kube/objects.js';
+import type { PoolSettings } from '../settings/pool.js';
 import { type SharedSettings, sharedShape } from '../settings/shared.js';
 import type { Config } from './config.js';
 
@@ -14,6 +16,8 @@ export interface Extra {
 /** What should be installed. It holds no path of this machine, and nothing that concerns one run only. */
 export interface Spec
   extends SharedSettings, Pick<Config, ComponentName | 'protect' | 'components' | 'history'> {
+  /** Each names its updater. */
+  readonly pools: Readonly<Record<string, PoolSettings>>;
   readonly extras: readonly Extra[];
 }
 
@@ -32,6 +36,10 @@ export function splitConfig(config: Config): { spec: Spec; options: RunOptions }
     config[key as keyof Config],
   ]);
   const sections = COMPONENT_NAMES.map((name) => [name, { ...config[name], extra: [] }]);
-  const spec = { ...Object.fromEntries([...shared, ...sections]), cluster, extras: [] } as Spec;
+  const pools = mapValues(config.pools ?? {}, (pool) => ({
+    ...pool,
+    updater: pool.updater ?? config.updater.type,
+  }));
+  const spec = { ...Object.fromEntries([...shared, ...sections]), cluster, pools, extras: [] } as Spec;
   return { spec, options: { kubeconfig, context, wait, deploy, remove } };
 }

@@ -2,8 +2,9 @@ import { pickBy, uniqBy } from 'es-toolkit';
 import { all, findingsOf } from '../base/errors.js';
 import { count } from '../base/text.js';
 import { COMPONENT_NAMES } from '../components/registry.js';
-import { writes } from '../engine/plan/change.js';
+import { poolOfSetting } from '../config/pools.js';
 import type { ChangeSet } from '../engine/plan/change-set.js';
+import { writes } from '../engine/plan/change.js';
 import { stageOf } from '../engine/plan/order.js';
 import { appliedPart } from '../engine/state/managed-fields.js';
 import { asWritten } from '../engine/state/ownership.js';
@@ -15,13 +16,15 @@ import { currentOf, type Part, type Revision } from './format.js';
 import type { Provenance } from './guards.js';
 import { listInstalled } from './installed.js';
 import { differInSecrets } from './masking.js';
-import { describeChanges, digestOf, fewOf, gave, OF_THE_INSTALL } from './parts.js';
+import { describeChanges, digestOf, fewOf, gave, OF_THE_INSTALL, withoutPools } from './parts.js';
 import { type History, readPart } from './store.js';
 
 /** A component's part in the run, beside the one that it replaces. */
 interface Entry {
   readonly part: Part;
   readonly implied: boolean;
+  /** The run is about these of its pools alone. */
+  readonly pools?: readonly string[];
   /** Read only where it differs, or has Secrets. */
   readonly old?: Part;
 }
@@ -79,8 +82,8 @@ export async function readPast(
   };
 }
 
-/** The part with what stays although the run does not declare it: spared volumes, and an implied component's extras. */
-export function withRemains(name: string, { part, old, implied }: Entry, { prune }: ChangeSet): Part {
+/** The part with what stays although the run does not declare it: spared volumes, other pools, and an implied component's extras. */
+export function withRemains(name: string, { part, old, implied, pools }: Entry, { prune }: ChangeSet): Part {
   const volumes = prune.targets
     .filter(({ component, keep }) => component === name && keep)
     .map(({ live }) => asWritten(appliedPart(live)));
@@ -92,10 +95,13 @@ export function withRemains(name: string, { part, old, implied }: Entry, { prune
       old?.extras.find((extra) => stays && gave(extra, volume)) ??
       volume,
   );
-  const earlier = implied ? old : undefined;
+  const earlier = old && pools ? withoutPools(old, pools) : implied ? old : undefined;
   return {
     settings: {
-      ...pickBy(earlier?.settings ?? {}, (_value, path) => OF_THE_INSTALL.test(path)),
+      ...pickBy(
+        earlier?.settings ?? {},
+        (_value, path) => (implied && OF_THE_INSTALL.test(path)) || (!!pools && !!poolOfSetting(path)),
+      ),
       ...part.settings,
     },
     extras: uniqBy([...part.extras, ...(earlier?.extras ?? []), ...declared], keyOf),
@@ -157,6 +163,8 @@ export function draftRevision(past: Past, changeSet: ChangeSet, { fromFile, base
     unrecorded: [...past.others, ...past.entries.keys()].filter((name) => !recorded(name)),
     changes: fewOf(changes.length > 0 ? changes : [`${count(changed, 'object')} put right`]),
     isNew: changed > 0 || changes.length > 0 || carried.length < stored.length,
-    coversCurrent: (itsOwn.length > 0 ? itsOwn : stored).every(([name]) => past.entries.has(name)),
+    coversCurrent: (itsOwn.length > 0 ? itsOwn : stored).every(
+      ([name]) => past.entries.has(name) && !past.entries.get(name)?.pools,
+    ),
   };
 }

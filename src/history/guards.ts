@@ -1,6 +1,7 @@
 import { fault, type Finding } from '../base/finding.js';
 import { nameSome } from '../base/text.js';
 import { isWithin } from '../config/paths.js';
+import { poolOfSetting } from '../config/pools.js';
 import type { Removal, Target } from '../engine/plan/change-set.js';
 import { isVolume } from '../kube/kinds.js';
 import { describe, isTerminating } from '../kube/objects.js';
@@ -56,7 +57,12 @@ export function describeOmissions(
     const settings = Object.keys(old.settings).filter((path) => !(path in now.settings) && !isNamed(path));
     const extras = old.extras.map(describe).filter((each) => !kept.has(each));
     return [
-      ...settings.map((path) => briefly(path, old.settings[path])),
+      ...settings.map((path) => {
+        const pool = poolOfSetting(path);
+        return pool && !now.settings[`pools.${pool}.updater`]
+          ? `the pool ${pool}`
+          : briefly(path, old.settings[path]);
+      }),
       ...(extras.length > 0 ? [`the extra ${nameSome(extras, 20)}`] : []),
     ];
   });

@@ -1,9 +1,11 @@
 import { isDeepStrictEqual } from 'node:util';
-import { pickBy } from 'es-toolkit';
+import { pickBy, sortBy, uniq } from 'es-toolkit';
 import { asJson, canonical, type Fields } from '../base/data.js';
+import { poolOf } from '../components/parts/pool.js';
 import { type Component, COMPONENTS } from '../components/registry.js';
 import { DEFAULT_CONFIG } from '../config/config.js';
 import { type Flat, flatten } from '../config/paths.js';
+import { hasPools, poolOfSetting, poolsOf } from '../config/pools.js';
 import type { Spec } from '../config/spec.js';
 import { asStored } from '../engine/plan/secrets.js';
 import { shortHash } from '../engine/state/template-hash.js';
@@ -29,9 +31,20 @@ export function gave(extra: KubeObject, object: KubeObject): boolean {
 }
 
 /** What is recorded of a component. One that only comes along does not decide about the install. */
-export function partOfRun(component: Component, spec: Spec, stack: ReadStack, implied: boolean): Part {
-  const defaults = flatten(DEFAULT_CONFIG);
-  const isOwn = (path: string) => concerns(path, component) || (!implied && OF_THE_INSTALL.test(path));
+export function partOfRun(
+  component: Component,
+  spec: Spec,
+  stack: ReadStack,
+  implied: boolean,
+  only?: readonly string[],
+): Part {
+  // With pools, either value of `protect` must be stored: a run looks for true, and the config would default to it.
+  const defaults: Flat = { ...flatten(DEFAULT_CONFIG), ...(hasPools(spec) ? { protect: undefined } : {}) };
+  const pools = poolsOf(spec, component.name).filter((pool) => only?.includes(pool) ?? true);
+  const isOwn = (path: string) =>
+    pools.includes(poolOfSetting(path) ?? '') ||
+    concerns(path, component) ||
+    (!implied && OF_THE_INSTALL.test(path));
   const settings = pickBy(
     flatten(spec),
     (value, path) => isOwn(path) && !isDeepStrictEqual(value, defaults[path]),
@@ -53,7 +66,12 @@ export function partOfRun(component: Component, spec: Spec, stack: ReadStack, im
 }
 
 export function digestOf(part: Part): string {
-  return shortHash(masked(part));
+  const open = masked(part);
+  // Pools that are deployed one by one come in any order.
+  const pooled = open.objects.some(({ object }) => poolOf(object));
+  return shortHash(
+    pooled ? { ...open, objects: sortBy(open.objects, [({ object }) => keyOf(object)]) } : open,
+  );
 }
 
 /** A value in a few words. Maps of any size, and text such as patches, are only named. */
@@ -68,9 +86,13 @@ export function describeChanges(name: string, before: Part | undefined, after: P
   const paths = Object.keys({ ...old?.settings, ...now.settings }).filter(
     (path) => !isDeepStrictEqual(old?.settings[path], now.settings[path]),
   );
-  const settings = paths.map((path) =>
-    path in now.settings ? briefly(path, now.settings[path]) : `${path} reset`,
-  );
+  const hasPool = (part: Part | undefined, pool: string) => !!part?.settings[`pools.${pool}.updater`];
+  const settings = paths.map((path) => {
+    const pool = poolOfSetting(path);
+    if (pool && hasPool(old, pool) !== hasPool(now, pool))
+      return `pool ${pool} ${hasPool(now, pool) ? 'added to' : 'dropped from'} ${name}`;
+    return path in now.settings ? briefly(path, now.settings[path]) : `${path} reset`;
+  });
   if (!old) return [`${name} added`, ...settings];
   const [had, has] = [old, now].map(
     ({ extras }) => new Map(extras.map((each) => [describe(each), canonical(each)])),
@@ -105,7 +127,9 @@ export function declaredBy(
   const disagreements = new Map<string, string>();
   for (const path of new Set([...parts.values()].flatMap((part) => Object.keys(part.settings)))) {
     const users = installed.filter((each) =>
-      OF_THE_INSTALL.test(path) ? valueIn(each, path) !== undefined : concerns(path, each),
+      OF_THE_INSTALL.test(path) || poolOfSetting(path)
+        ? valueIn(each, path) !== undefined
+        : concerns(path, each),
     );
     const deciding = users.some(({ name }) => compared.includes(name))
       ? users.filter(({ name }) => compared.includes(name))
@@ -121,11 +145,25 @@ export function declaredBy(
   }
   for (const [name, { extras }] of parts) if (extras.length > 0) settings[`${name}.extra`] = extras;
 
-  const [updater, second] = installed.filter((each) => each.updater);
-  if (updater && !second && updater.name.toUpperCase() !== DEFAULT_CONFIG.updater.type)
+  const [updater, other] = installed.filter((each) => each.updater);
+  const pooled = Object.keys(settings).some(poolOfSetting);
+  // Pools name their updaters themselves.
+  const second = pooled ? undefined : other;
+  if (updater && !other && updater.name.toUpperCase() !== DEFAULT_CONFIG.updater.type)
     settings['updater.type'] = updater.name.toUpperCase();
   const usual = updater && !second && COMPONENTS.every((each) => each.updater ?? parts.has(each.name));
   if (!usual)
-    settings.components = installed.map((each) => (each.updater && !second ? 'topology-updater' : each.name));
+    settings.components = uniq(
+      installed.map((each) => (each.updater && !second ? 'topology-updater' : each.name)),
+    );
   return { settings, disagreements };
+}
+
+/** The part without these pools. */
+export function withoutPools({ settings, extras, objects }: Part, pools: readonly string[]): Part {
+  return {
+    settings: pickBy(settings, (_value, path) => !pools.includes(poolOfSetting(path) ?? '')),
+    extras,
+    objects: objects.filter(({ object }) => !pools.includes(poolOf(object) ?? '')),
+  };
 }

@@ -30,8 +30,7 @@ function decode(name: string, bytes: Buffer): string {
   }
 }
 
-/** Reads a file, or stdin for `-`, whatever its byte order mark and line ends. Stops at `limit` bytes. */
-export async function readSource(path: string, limit = DEFAULT_LIMIT): Promise<Source> {
+async function read(path: string, limit: number): Promise<Source> {
   const name = path === '-' ? 'stdin' : path;
   const stream = path === '-' ? process.stdin : createReadStream(path);
   const bytes = await getStreamAsBuffer(stream, { maxBuffer: limit }).catch((error: unknown) => {
@@ -43,4 +42,12 @@ export async function readSource(path: string, limit = DEFAULT_LIMIT): Promise<S
     throw usageError(`Cannot read ${name}: ${CAUSES[codeOf(error)] ?? messageOf(error)}.`, 'Check the path.');
   });
   return { name, text: decode(name, bytes) };
+}
+
+/** It can be read only once, and each cluster of a fleet asks for it. */
+let stdin: Promise<Source> | undefined;
+
+/** Reads a file, or stdin for `-`, whatever its byte order mark and line ends. Stops at `limit` bytes. */
+export function readSource(path: string, limit = DEFAULT_LIMIT): Promise<Source> {
+  return path === '-' ? (stdin ??= read(path, limit)) : read(path, limit);
 }

@@ -9,10 +9,12 @@ export interface NodeSelection {
   readonly nodes?: readonly string[];
   /** A label selector, as kubectl's -l takes it. */
   readonly selector?: string;
+  /** Only nodes of these pools. */
+  readonly pools?: readonly string[];
 }
 
-/** Checks the selection at once, and returns a function that applies it. With names and a selector, a node must match both. */
-export function nodeChooser({ nodes: names = [], selector }: NodeSelection) {
+/** Checks the selection at once, and returns a function that applies it. With names and a selector, a node must match both. The caller leaves out the nodes of other pools. */
+export function nodeChooser({ nodes: names = [], selector, pools }: NodeSelection) {
   const matches = selector === undefined ? undefined : parseSelector(selector);
   if (selector !== undefined && !matches)
     throw usageError(
@@ -21,12 +23,13 @@ export function nodeChooser({ nodes: names = [], selector }: NodeSelection) {
     );
   return (nodes: readonly Node[], otherwise: (node: Node) => boolean = () => true): Node[] => {
     const present = namesOf(nodes);
+    const inPools = pools ? ` in the pool ${pools.join(' or ')}` : '';
     const unknown = names.find((name) => !present.includes(name));
     if (unknown !== undefined) {
       const guess = nearest(unknown, present)?.word;
       throw failure(
         'NoSuchNode',
-        `There is no node "${unknown}".`,
+        `There is no node "${unknown}"${inPools}.`,
         guess ? `Did you mean "${guess}"?` : 'Check the context.',
       );
     }
@@ -37,7 +40,9 @@ export function nodeChooser({ nodes: names = [], selector }: NodeSelection) {
     if (chosen.length > 0) return chosen;
     throw failure(
       'NoNodes',
-      selector === undefined ? 'The cluster has no worker node.' : `No node matches ${selector}.`,
+      selector === undefined
+        ? `The cluster has no worker node${inPools}.`
+        : `No node${inPools} matches ${selector}.`,
       'Check the context and the labels: kubectl get nodes --show-labels',
     );
   };

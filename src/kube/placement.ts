@@ -1,6 +1,6 @@
 import type { LabelSelector, Node, PodSpec, Requirement, Taint, Toleration, Workload } from './types.js';
 
-type Placement = Pick<PodSpec, 'nodeName' | 'nodeSelector' | 'affinity' | 'tolerations'>;
+export type Placement = Pick<PodSpec, 'nodeName' | 'nodeSelector' | 'affinity' | 'tolerations'>;
 
 export const HOSTNAME = 'kubernetes.io/hostname';
 

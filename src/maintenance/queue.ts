@@ -1,9 +1,9 @@
-import type { Fields } from '../base/data.js';
 import { all, failure, findingsOf, refuseIfAny, restate } from '../base/errors.js';
 import { errorsIn } from '../base/finding.js';
 import { portionOf } from '../base/portion.js';
 import { nameNodes } from '../base/text.js';
 import { deadline } from '../base/time.js';
+import type { Spec } from '../config/spec.js';
 import type { Run } from '../engine/recorder.js';
 import { nodeChooser, type NodeSelection } from '../kube/node-selection.js';
 import { listNodes, namesOf } from '../kube/nodes.js';
@@ -14,7 +14,7 @@ import { readKubelets, requireAll } from '../kubelet/sources.js';
 import { type Remedy, remedyFor } from '../kubelet/steps.js';
 import { detectPlatform } from '../platform/detect.js';
 import { distributionOf } from '../platform/distribution.js';
-import type { SharedSettings } from '../settings/shared.js';
+import { nodesInPools, readNodePools, settingsOn } from '../stack/updaters/pools.js';
 import { type DrainOptions, drainPlanner, podName } from './drain.js';
 import { advance, type NodeProgress, type Phase, type Procedure } from './phases.js';
 import { type NodeFix, refuseHarmfulFixes } from './preflight.js';
@@ -77,7 +77,7 @@ async function queueOf(run: Maintenance, chosen: readonly Node[]): Promise<NodeP
 }
 
 /** Takes nodes from the queue one by one, until one waits for the operator or any lane has failed. */
-async function workLane(run: Maintenance, queue: NodeProgress[], remedy: (fragment: Fields) => Remedy) {
+async function workLane(run: Maintenance, queue: NodeProgress[], remedy: (progress: NodeProgress) => Remedy) {
   for (let progress = queue.shift(); progress && run.recorder.ok; progress = queue.shift()) {
     const { name } = progress;
     try {
@@ -90,7 +90,7 @@ async function workLane(run: Maintenance, queue: NodeProgress[], remedy: (fragme
       return;
     }
     const waits = progress.phase !== 'Completed';
-    const more = { pods: progress.evicted, ...(waits ? remedy(progress.fragment) : {}) };
+    const more = { pods: progress.evicted, ...(waits ? remedy(progress) : {}) };
     note(run, name, progress.phase, waits ? 'waiting' : 'completed', more);
     if (waits) return;
   }
@@ -119,11 +119,15 @@ async function previewDrains(run: Maintenance, queue: readonly NodeProgress[]): 
   refuseIfAny(problems);
 }
 
-export async function maintainNodes(run: Maintenance, shared: SharedSettings): Promise<unknown> {
+export async function maintainNodes(run: Maintenance, spec: Spec): Promise<unknown> {
   const { choice } = run;
   const reading = { ...run, api: run.api.until(deadline(run.timeout)) };
-  const [nodes, platform] = await all([listNodes(reading.api), detectPlatform(reading.api)]);
-  const chosen = nodeChooser(choice)(nodes);
+  const [nodes, platform, pools] = await all([
+    listNodes(reading.api),
+    detectPlatform(reading.api),
+    readNodePools(reading.api, spec),
+  ]);
+  const chosen = nodeChooser(choice)(nodesInPools(nodes, pools, choice.pools));
   if (choice.abort) return all(chosen.map((node) => abort(reading, node)));
   const queue = await queueOf(reading, chosen);
 
@@ -135,8 +139,18 @@ export async function maintainNodes(run: Maintenance, shared: SharedSettings): P
     throw failure('TooManyUnavailable', message, 'Finish or --abort that first, or raise --max-unavailable.');
   }
   if (choice.dryRun) return previewDrains(reading, queue);
-  const distribution = distributionOf(shared, platform, nodes);
-  const remedy = (fragment: Fields) => remedyFor(fragment, shared, distribution, true);
+  const distribution = distributionOf(spec, platform, nodes);
+  const remedy = ({ name, fragment }: NodeProgress) =>
+    remedyFor(
+      fragment,
+      settingsOn(
+        nodes.find(({ metadata }) => metadata.name === name),
+        pools,
+        spec,
+      ),
+      distribution,
+      true,
+    );
   const lanes = Math.min(Math.max(1, allowed - others.length), queue.length);
   return Promise.all(Array.from({ length: lanes }, () => workLane(run, queue, remedy)));
 }

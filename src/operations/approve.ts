@@ -1,7 +1,9 @@
+import { pickBy } from 'es-toolkit';
 import { all, refuseIfAny } from '../base/errors.js';
 import type { Finding } from '../base/finding.js';
-import { writes } from '../engine/plan/change.js';
+import { poolOfSetting } from '../config/pools.js';
 import type { ChangeSet } from '../engine/plan/change-set.js';
+import { writes } from '../engine/plan/change.js';
 import { layOut } from '../engine/plan/preview.js';
 import type { Run } from '../engine/recorder.js';
 import { isInstalled } from '../engine/state/recovery.js';
@@ -13,7 +15,7 @@ import { partOfRun } from '../history/parts.js';
 import { readUser, UNRECORDED } from '../history/recording.js';
 import { type History, readHistory } from '../history/store.js';
 import type { ReadStack } from '../stack/build.js';
-import type { Situation } from '../stack/plans.js';
+import type { Situation } from '../stack/situation.js';
 import { assess, type Purpose } from './assess.js';
 import type { StackRequest } from './request.js';
 import { type Ground, readGround, readStack, retiringIn } from './wanted.js';
@@ -56,10 +58,14 @@ async function pastOf(
     start.components.map((component) => {
       const implied = !request.named.includes(component);
       const stored = request.restoring?.parts.get(component.name);
-      const part = partOfRun(component, request.spec, stack, implied);
+      const part = partOfRun(component, request.spec, stack, implied, request.pools);
       return [
         component.name as string,
-        { part: { ...part, settings: stored?.settings ?? part.settings }, implied },
+        {
+          part: { ...part, settings: stored?.settings ?? part.settings },
+          implied,
+          pools: component.updater && request.pools,
+        },
       ];
     }),
   );
@@ -103,7 +109,20 @@ function checkPast(
     current &&
     !restoring &&
     describeOmissions(provenance, current.revision, [
-      ...replaced.map((each) => [each.old, each.now] as const),
+      // A pool that changes its updater moves to another component's part.
+      ...replaced.map(
+        ({ old: before, now }) =>
+          [
+            before,
+            {
+              ...now,
+              settings: {
+                ...pickBy(wholeRun.settings, (_value, path) => !!poolOfSetting(path)),
+                ...now.settings,
+              },
+            },
+          ] as const,
+      ),
       ...[...past.retired.values()].map((part) => [part, wholeRun] as const),
     ]);
   if (omissions && refusals.length === 0) recorder.warn(omissions);

@@ -2,27 +2,27 @@ import { partition } from 'es-toolkit';
 import { all, findingsOf, refuseIfAny } from '../base/errors.js';
 import { known, valueOf, valueOr } from '../base/fact.js';
 import type { Finding } from '../base/finding.js';
+import { poolOf } from '../components/parts/pool.js';
 import { UPDATERS } from '../components/registry.js';
-import { writes } from '../engine/plan/change.js';
 import { type ChangeSet, readChangeSet } from '../engine/plan/change-set.js';
+import { writes } from '../engine/plan/change.js';
 import type { Waitable } from '../engine/plan/order.js';
 import { checkPermissions, listingMissing } from '../engine/plan/permissions.js';
 import type { Run } from '../engine/recorder.js';
 import { addedFields } from '../engine/state/added-fields.js';
-import { readInventory } from '../engine/state/inventory.js';
-import { ifAllowed, isForbidden, when } from '../kube/client/errors.js';
+import { ifAllowed, isForbidden } from '../kube/client/errors.js';
 import { isTerminating } from '../kube/objects.js';
 import { cacheIsOn } from '../settings/scheduler.js';
-import type { Stack } from '../stack/build.js';
+import { isFor, type Stack } from '../stack/build.js';
 import { adviseDeploy, NO_UPDATER } from '../stack/guards/advice.js';
 import { guardAssumptions, guardDeploy } from '../stack/guards/deploy.js';
 import { deployNeeds, readNeeds } from '../stack/guards/permissions.js';
 import { readRendered } from '../stack/machine-pools.js';
-import type { Situation } from '../stack/plans.js';
 import { EARLIER_INSTALLS, findLeftovers } from '../stack/predecessor.js';
 import { isScheduler, listUnfingerprinted, stampTopology } from '../stack/schedulers/cache.js';
 import { listSchedulers } from '../stack/schedulers/recognise.js';
 import { strandedBy } from '../stack/schedulers/stranded.js';
+import type { Situation } from '../stack/situation.js';
 import { findOrphans, judgeOrphans } from '../stack/updaters/orphans.js';
 import { isUpdater, listUpdaters } from '../stack/updaters/recognise.js';
 import type { StackRequest } from './request.js';
@@ -47,7 +47,7 @@ export async function assess(
 ): Promise<Assessment> {
   const { api } = run;
   const { components, facts, admin } = ground;
-  const { spec, options, named } = request;
+  const { spec, options, named, pools } = request;
   const stamp = async (waitable: Waitable) =>
     cacheIsOn(spec.scheduler) && isScheduler(waitable.object)
       ? { ...waitable, object: await stampTopology(api, waitable.object) }
@@ -73,24 +73,27 @@ export async function assess(
       implied: names.filter((name) => !named.some((each) => each.name === name)),
       waitables,
       retiring,
+      prunes:
+        pools &&
+        (({ component, live }) =>
+          !UPDATERS.some(({ name }) => name === component) || pools.includes(poolOf(live) ?? '')),
       leftovers: (await all(adopted.map((name) => findLeftovers(api, name)))).flat(),
       policy: { ...options.deploy, earlier: EARLIER_INSTALLS },
       preview: purpose !== 'deploy',
     });
   const hasScheduler = names.includes('scheduler');
   const caches = hasScheduler && cacheIsOn(spec.scheduler);
-  const absent = UPDATERS.filter(
-    ({ name }) => hasUpdater && !names.includes(name) && !retiring.includes(name),
-  );
-  const [compared, updaters, schedulers, silent, others] = await all([
+  const others = ground.otherUpdaters.filter(({ component }) => !retiring.includes(component));
+  const [compared, updaters, schedulers, silent] = await all([
     compareAll(),
     hasUpdater || hasScheduler ? ifAllowed(listUpdaters(api)) : known([]),
     spec.updater.fingerprints ? [] : listSchedulers(api),
     caches ? listUnfingerprinted(api) : [],
-    all(absent.map(({ name }) => readInventory(api, name, true).catch(when([403], [])))),
   ]).catch(listingMissing(missing));
-  const inventories = updaters.known && hasUpdater ? [...compared.inventories, ...others.flat()] : [];
-  const found = await findOrphans(api, inventories, valueOr(updaters, []));
+  const inventories = updaters.known && hasUpdater ? [...compared.inventories, ...others] : [];
+  const found = (await findOrphans(api, inventories, valueOr(updaters, []))).filter(({ live }) =>
+    isFor(pools, live),
+  );
   const orphans = judgeOrphans(found, compared, valueOr(facts.nodes, []));
   const changeSet = {
     ...compared,

@@ -5,22 +5,24 @@ import { executePlan } from '../engine/execute/execute.js';
 import { Journal } from '../engine/execute/journal.js';
 import type { Plan, Step } from '../engine/plan/plan.js';
 import { preview } from '../engine/plan/preview.js';
-import type { Run } from '../engine/recorder.js';
+import { Recorder, type Run } from '../engine/recorder.js';
 import { draftRevision } from '../history/draft.js';
 import { forget } from '../history/installed.js';
 import { withMoves } from '../history/moves.js';
 import { Recording } from '../history/recording.js';
 import { cacheIsOn } from '../settings/scheduler.js';
 import { checkOffline } from '../stack/build.js';
-import { planDeploy, planUpdatersFirst, wantedIn } from '../stack/plans.js';
+import { planDeploy, planUpdatersFirst } from '../stack/plans.js';
 import { isScheduler } from '../stack/schedulers/cache.js';
 import { withDependencies } from '../stack/selection.js';
+import { wantedIn } from '../stack/situation.js';
 import { planCanary } from '../stack/updaters/canary.js';
 import { approve, type Approved, readStart, type Start } from './approve.js';
 import type { Purpose } from './assess.js';
 import { type ChangeReport, reportChanges, type Rollback } from './change-report.js';
 import { type Locked, withLock } from './locked.js';
 import type { StackRequest } from './request.js';
+import { confirmSettled, noteIfSettled } from './settled.js';
 import { rollBack } from './undo.js';
 
 const CLOSING_TIME = '10s';
@@ -81,6 +83,7 @@ async function carryOut(
 /** Deploys under the lock, and records the revision. */
 export async function deployIn(session: Run, request: StackRequest): Promise<Rollback | undefined> {
   const { recorder } = session;
+  if (await confirmSettled(session, request)) return undefined;
   const body = async (locked: Locked<Start>) => {
     const approved = await approve(locked, request, locked.read, 'deploy');
     const recording = await recordingOf(locked, approved, request);
@@ -120,7 +123,12 @@ export async function previewIn(
     ...given,
     options: { ...given.options, deploy: { ...given.options.deploy, ...consent } },
   };
-  const { situation } = await approve(session, request, await readStart(session, request, purpose), purpose);
+  const approved = await approve(session, request, await readStart(session, request, purpose), purpose);
+  const { situation } = approved;
+  noteIfSettled(request, approved, session.recorder.warnings);
+  // It refuses what a canary cannot try.
+  if (purpose === 'dry run')
+    await planCanary({ ...session, recorder: new Recorder() }, situation, request.options, new Journal());
   await preview(session, planDeploy(situation, request.options));
 }
 

@@ -1,8 +1,9 @@
-import { pick } from 'es-toolkit';
+import { pick, pickBy } from 'es-toolkit';
 import { all } from '../base/errors.js';
 import { UPDATERS } from '../components/registry.js';
 import type { ConfigInput } from '../config/config.js';
 import { unflatten } from '../config/merge.js';
+import { poolOfSetting } from '../config/pools.js';
 import type { Run } from '../engine/recorder.js';
 import { currentOf, noHistory, rollbackTarget } from '../history/format.js';
 import { type Current, listInstalled, readCurrent, readParts } from '../history/installed.js';
@@ -99,7 +100,11 @@ export async function runConfigGet(request: Request, choice: ConfigChoice): Prom
       session.recorder.warn(
         'The values of the Secrets were not stored, or you may not read them, so they stay masked.',
       );
-    config = unflatten(settings);
+    // The pool that takes all other nodes is defined by those of every updater.
+    const pools = Object.keys(settings).some(poolOfSetting)
+      ? pickBy(declaredBy(found.parts).settings, (_value, path) => !!poolOfSetting(path))
+      : {};
+    config = unflatten({ ...pools, ...settings });
   });
   return { ...report, config };
 }

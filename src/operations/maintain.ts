@@ -15,8 +15,8 @@ export interface MaintainReport extends Report {
 
 function checkOptions(choice: MaintainChoice): void {
   const { nodes = [], selector, maxUnavailable = '1', drainTimeout = '0', exec, abort } = choice;
-  if (nodes.length === 0 && selector === undefined)
-    throw usageError('No node is named.', 'Name the nodes, or select them with -l.');
+  if (nodes.length === 0 && selector === undefined && !choice.pools)
+    throw usageError('No node is named.', 'Name the nodes, or select them with -l or --pool.');
   if (!PORTION.test(maxUnavailable) || parseInt(maxUnavailable, 10) === 0)
     throw usageError(`--max-unavailable cannot be "${maxUnavailable}".`, 'Give 1 or more, or a percentage.');
   if (!DURATION.test(drainTimeout))

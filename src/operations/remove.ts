@@ -1,15 +1,18 @@
-import { all, Failure, refuseIfAny } from '../base/errors.js';
+import { all, Failure, refuseIfAny, usageError } from '../base/errors.js';
+import { poolOf } from '../components/parts/pool.js';
 import { type Component, COMPONENT_NAMES, UPDATERS } from '../components/registry.js';
 import { DEFAULT_CONFIG } from '../config/config.js';
 import { splitConfig } from '../config/spec.js';
 import { executePlan } from '../engine/execute/execute.js';
 import type { Removal } from '../engine/plan/change-set.js';
 import { checkPermissions, isAdmin, listingMissing } from '../engine/plan/permissions.js';
+import type { Plan } from '../engine/plan/plan.js';
 import { layOut, preview } from '../engine/plan/preview.js';
 import { readRemoval } from '../engine/plan/removal.js';
 import type { Run } from '../engine/recorder.js';
 import { COMPONENT_LABEL, describeOwner } from '../engine/state/ownership.js';
 import { forget } from '../history/installed.js';
+import type { Recording } from '../history/recording.js';
 import { keyOf, type KubeObject, refOf } from '../kube/objects.js';
 import { buildOffline } from '../stack/build.js';
 import { reboots } from '../stack/guards/deploy.js';
@@ -18,11 +21,12 @@ import { crdInUse, earlierInstall, otherSelectors } from '../stack/guards/remove
 import { planRemoval } from '../stack/plans.js';
 import { isInherited, PREDECESSOR, STACK_KINDS } from '../stack/predecessor.js';
 import { strandedBy } from '../stack/schedulers/stranded.js';
-import { configuredUpdater, expandAll, selectComponents } from '../stack/selection.js';
+import { configuredUpdaters, expandAll, isAll, selectComponents } from '../stack/selection.js';
 import { TOPOLOGY_CRD } from '../stack/topology-crd.js';
 import { findOrphans } from '../stack/updaters/orphans.js';
 import { type ChangeReport, reportChanges } from './change-report.js';
 import { withLock } from './locked.js';
+import { narrowToPools, planPoolRemoval } from './remove-pools.js';
 import type { Request } from './request.js';
 
 export interface RemoveChoice {
@@ -30,6 +34,8 @@ export interface RemoveChoice {
   /** Whether the user chose the updater's type. If not, `topology-updater` means whichever is installed. */
   readonly typed: boolean;
   readonly dryRun?: boolean;
+  /** Only these pools. */
+  readonly pools?: readonly string[];
   /** The nodes that the user means. The removal is refused if an updater runs on others. */
   readonly nodeSelector?: Readonly<Record<string, string>>;
 }
@@ -37,7 +43,7 @@ export interface RemoveChoice {
 /** `namesApi` is whether `api` was named, and did not merely come with `all`. */
 type Chosen = Request & { readonly components: readonly Component[]; readonly namesApi: boolean } & Pick<
     RemoveChoice,
-    'nodeSelector'
+    'nodeSelector' | 'pools'
   >;
 
 /** A component's objects under the default settings. */
@@ -48,9 +54,9 @@ function usualObjects(component: Component): KubeObject[] {
 /** Finds what is to go, lays it out in the report, and throws if the removal is refused. */
 async function approveRemoval(
   run: Run,
-  { options, components, namesApi, nodeSelector }: Chosen,
+  { options, components, namesApi, nodeSelector, pools }: Chosen,
   admin: boolean,
-) {
+): Promise<{ plan: Plan; recording?: Recording }> {
   const { api, recorder } = run;
   const { adopt, force, keepTopology, allowReboot } = options.remove;
   const names = components.map(({ name }) => name);
@@ -76,6 +82,18 @@ async function approveRemoval(
     read.targets.map(({ live }) => live),
   );
   const found = { ...read, targets: [...orphans, ...read.targets] };
+  if (pools) {
+    const removal = narrowToPools(found, pools);
+    for (const pool of pools)
+      if (!removal.targets.some(({ live }) => poolOf(live) === pool))
+        recorder.warn(`No pool "${pool}" is installed.`);
+    layOut(recorder, [], removal.targets);
+    refuseIfAny([
+      ...(await missing(removal)),
+      ...(allowReboot ? [] : reboots(removal.targets.map(({ live }) => live))),
+    ]);
+    return planPoolRemoval(run, removal, pools, options);
+  }
   layOut(recorder, [], found.targets);
   const inherited = new Set(names.flatMap((name) => PREDECESSOR[name] ?? []).map(keyOf));
   for (const object of usual) inherited.delete(keyOf(object));
@@ -100,38 +118,48 @@ async function approveRemoval(
   for (const { message, hint } of [...earlier, ...stranded]) recorder.warn(`${message} ${hint}`);
 
   const crd = found.targets.find(({ live }) => keyOf(live) === keyOf(TOPOLOGY_CRD));
-  if (!crd || !(inUse ?? keepTopology)) return planRemoval(found, options);
+  if (!crd || !(inUse ?? keepTopology)) return { plan: planRemoval(found, options) };
   recorder.record('api', crd.live, 'kept', {
     reason: inUse ? 'it is in use' : '--keep-topology keeps its objects',
   });
   if (inUse) recorder.fail(new Failure(inUse));
   const notApi = ({ component }: { component: string }) => component !== 'api';
-  return planRemoval({ targets: found.targets.filter(notApi), ending: found.ending.filter(notApi) }, options);
+  return {
+    plan: planRemoval(
+      { targets: found.targets.filter(notApi), ending: found.ending.filter(notApi) },
+      options,
+    ),
+  };
 }
 
 /** Deletes what tasd owns of these components. It needs none of the settings that the deploy had. */
 export function runRemove(
   request: Request,
-  { words, typed, dryRun, nodeSelector }: RemoveChoice,
+  { words, typed, dryRun, nodeSelector, pools }: RemoveChoice,
 ): Promise<ChangeReport> {
-  const updaters = { all: UPDATERS, 'topology-updater': typed ? configuredUpdater(request.spec) : UPDATERS };
-  const components = selectComponents(expandAll(words, request.spec), updaters);
+  const updaters = { all: UPDATERS, 'topology-updater': typed ? configuredUpdaters(request.spec) : UPDATERS };
+  const components = selectComponents(
+    pools && isAll(words) ? UPDATERS.map(({ name }) => name) : expandAll(words, request.spec),
+    updaters,
+  );
+  const other = pools && components.find(({ updater }) => !updater);
+  if (other)
+    throw usageError(`${other.name} has no pools.`, 'Remove it in a run of its own, without --pool.');
   const namesApi = words.some((word) => word.toLowerCase() === 'api');
   const planned = (run: Run, admin: boolean) =>
-    approveRemoval(run, { ...request, components, namesApi, nodeSelector }, admin);
+    approveRemoval(run, { ...request, components, namesApi, nodeSelector, pools }, admin);
   return reportChanges(request, async (session) => {
-    if (dryRun) await preview(session, await planned(session, await isAdmin(session.api)));
+    if (dryRun) await preview(session, (await planned(session, await isAdmin(session.api))).plan);
     else
       await withLock(session, 'remove', {
         read: () => isAdmin(session.api),
         explain: (admin) => planned(session, admin),
         body: async (locked) => {
-          await executePlan(locked, await planned(locked, locked.read));
-          if (!locked.api.signal.aborted)
-            await forget(
-              locked,
-              components.map(({ name }) => name),
-            );
+          const { plan, recording } = await planned(locked, locked.read);
+          await executePlan(locked, plan);
+          if (locked.api.signal.aborted) return;
+          await recording?.finish(locked, locked.recorder.ok ? 'deployed' : 'failed', false);
+          await forget(locked, pools ? [] : components.map(({ name }) => name));
         },
       });
     return undefined;

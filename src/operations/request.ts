@@ -4,6 +4,7 @@ import { type RunOptions, type Spec, splitConfig } from '../config/spec.js';
 import type { RunEvent } from '../engine/recorder.js';
 import type { Part, Revision } from '../history/format.js';
 import type { Provenance } from '../history/guards.js';
+import type { Connection } from '../kube/client/connection.js';
 
 /** How a caller follows and stops an operation. */
 export interface Controls {
@@ -14,8 +15,14 @@ export interface Controls {
   readonly env?: Readonly<Record<string, string | undefined>>;
 }
 
+/** The same, for one of several runs on a cluster. */
+export interface Link extends Controls {
+  /** Its owner closes it. */
+  readonly connection?: Connection;
+}
+
 /** What every operation starts from. All of its config has been read and checked. */
-export interface Request extends Controls {
+export interface Request extends Link {
   readonly spec: Spec;
   readonly options: RunOptions;
   /** What is amiss with the request itself, for its report. */
@@ -24,6 +31,10 @@ export interface Request extends Controls {
 
 export interface StackRequest extends Request {
   readonly named: readonly Component[];
+  /** Only these pools are written or pruned. */
+  readonly pools?: readonly string[];
+  /** The run is about all updaters, and so ends the pools that its config no longer has. */
+  readonly everyUpdater?: boolean;
   readonly provenance: Provenance;
   /** For a rollback: the revision, its objects, and the components that it did not have. */
   readonly restoring?: {
@@ -33,6 +44,6 @@ export interface StackRequest extends Request {
   };
 }
 
-export function requestOf(config: Config, { signal, onEvent, env }: Controls): Request {
-  return { ...splitConfig(config), signal, onEvent, env };
+export function requestOf(config: Config, { signal, onEvent, env, connection }: Link): Request {
+  return { ...splitConfig(config), signal, onEvent, env, connection };
 }

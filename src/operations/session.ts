@@ -1,11 +1,10 @@
-import { failure, Failure } from '../base/errors.js';
+import { failure, Failure, LateUsageError } from '../base/errors.js';
 import type { Problem } from '../base/finding.js';
 import { deadline, milliseconds } from '../base/time.js';
 import { Recorder, type Run } from '../engine/recorder.js';
 import { loadTarget } from '../kube/auth/kubeconfig.js';
 import { Api } from '../kube/client/api.js';
 import { Connection } from '../kube/client/connection.js';
-import { PatchError } from '../stack/customise/patches.js';
 import type { Request } from './request.js';
 
 /** What every operation returns, whether it worked or not. Only bad input throws. */
@@ -39,16 +38,17 @@ function interruption(signal: AbortSignal | undefined): AbortSignal {
 
 /** Connects, runs `body` under the deadline, and reports how it went. */
 export async function inCluster(
-  { options, signal, onEvent, warnings = [], env = process.env }: Request,
+  { options, signal, onEvent, warnings = [], env = process.env, connection: lent }: Request,
   body: (session: Session) => Promise<void>,
   timeout = options.wait.timeout,
 ): Promise<Report> {
   const recorder = new Recorder(onEvent);
-  const target = await loadTarget(options, env);
+  const connection = lent ?? new Connection(await loadTarget(options, env), env);
+  const { target } = connection;
   recorder.emit({ type: 'context', context: target.context, server: target.server.origin });
   for (const message of warnings) recorder.warn(message);
   let retrying = false;
-  const connection = new Connection(target, env, {
+  connection.listener = {
     warning: (text) => {
       recorder.warn(`The server warns: ${text}`);
     },
@@ -61,7 +61,7 @@ export async function inCluster(
       retrying = false;
       recorder.emit({ type: 'request', message });
     },
-  });
+  };
   // A request that a failure left behind would go on retrying, and keep the process alive.
   const ended = new AbortController();
   const scope = { signal: AbortSignal.any([interruption(signal), deadline(timeout), ended.signal]) };
@@ -72,11 +72,11 @@ export async function inCluster(
       namespace: target.namespace,
     });
   } catch (error) {
-    if (error instanceof PatchError) throw error;
+    if (error instanceof LateUsageError) throw error;
     recorder.fail(error);
   } finally {
     ended.abort();
-    connection.close();
+    if (!lent) connection.close();
   }
   return { ok: recorder.ok, context: target.context, warnings: recorder.warnings, errors: recorder.errors };
 }

@@ -7,19 +7,21 @@ import { type Config, DEFAULT_CONFIG } from '../config/config.js';
 import { checkConsistency } from '../config/consistency.js';
 import { readExtras } from '../config/extras.js';
 import { type Layers, mergeLayers, pathsIn } from '../config/load.js';
+import { hasPools, poolsOf } from '../config/pools.js';
 import { type Spec, splitConfig } from '../config/spec.js';
 import { noHistory } from '../history/format.js';
 import { readCurrent } from '../history/installed.js';
 import { declaredBy } from '../history/parts.js';
 import { keyOf } from '../kube/objects.js';
+import { checkPools, poolWarnings } from '../stack/guards/pools.js';
 import {
-  configuredUpdater,
+  configuredUpdaters,
   expandAll,
   isAll,
   selectComponents,
   withDependencies,
 } from '../stack/selection.js';
-import { type Controls, requestOf, type StackRequest } from './request.js';
+import { type Link, requestOf, type StackRequest } from './request.js';
 import { readOrThrow } from './session.js';
 
 export interface StackChoice {
@@ -28,22 +30,31 @@ export interface StackChoice {
   readonly reuseConfig?: boolean;
   /** Lift `protect` for this run. */
   readonly resetConfig?: boolean;
+  /** Only these pools. */
+  readonly pools?: readonly string[];
 }
 
-function namedIn(words: readonly string[], spec: Spec): Component[] {
-  const updaters = configuredUpdater(spec);
-  return selectComponents(expandAll(words, spec), { all: updaters, 'topology-updater': updaters });
+/** With `pools`, `all` means their updaters alone. */
+function namedIn({ words, pools }: StackChoice, spec: Spec): Component[] {
+  const updaters = configuredUpdaters(spec);
+  const meant =
+    pools && isAll(words)
+      ? [...words.filter((word) => !isAll([word])), 'topology-updater']
+      : expandAll(words, spec);
+  const serves = ({ name, updater }: Component) =>
+    !updater || !hasPools(spec) || poolsOf(spec, name).some((pool) => pools?.includes(pool) ?? true);
+  return selectComponents(meant, { all: updaters, 'topology-updater': updaters }).filter(serves);
 }
 
 /** The layers over the installed config. The cluster to ask is in the layers alone. */
-async function overInstalled(layers: Layers, words: readonly string[], controls: Controls) {
-  const current = await readOrThrow(requestOf(mergeLayers(layers), controls), ({ api }) =>
+async function overInstalled(layers: Layers, choice: StackChoice, controls: Link) {
+  const current = await readOrThrow(requestOf(mergeLayers(layers, {}), controls), ({ api }) =>
     readCurrent(api, true),
   );
   if (!current.revision) throw noHistory();
   const { spec } = splitConfig(mergeLayers(layers, declaredBy(current.parts).settings));
-  const names: string[] = namedIn(words, spec).map(({ name }) => name);
-  const unknown = current.unrecorded.filter((name) => names.includes(name) || isAll(words));
+  const names: string[] = namedIn(choice, spec).map(({ name }) => name);
+  const unknown = current.unrecorded.filter((name) => names.includes(name) || isAll(choice.words));
   if (unknown.length > 0) throw noHistory(unknown.join(' and '));
   const { settings, disagreements } = declaredBy(current.parts, names);
   const given = pathsIn(layers);
@@ -65,7 +76,10 @@ function leftOut(
 ): string[] {
   const changed = ({ name }: Component) =>
     files.some((file) => file[name]) && canonical(config[name]) !== canonical(DEFAULT_CONFIG[name]);
-  const expected = ({ updater }: Component) => isAll(words) || (updater && run.some((each) => each.updater));
+  const expected = ({ updater }: Component) =>
+    updater && hasPools({ pools: config.pools ?? {} })
+      ? false
+      : isAll(words) || (updater && run.some((each) => each.updater));
   return COMPONENTS.filter((each) => !run.includes(each) && expected(each) && changed(each)).map(
     ({ name, updater }) =>
       `The config has settings for ${name}, which this run leaves out. Name it, or add it to "components"${updater ? ', or set updater.type' : ''}.`,
@@ -76,26 +90,32 @@ function leftOut(
 export async function readSelection(
   layers: Layers,
   choice: StackChoice,
-  controls: Controls,
+  controls: Link,
 ): Promise<{ config: Config; request: StackRequest }> {
-  const { words, reuseConfig, resetConfig: resets } = choice;
+  const { words, pools, reuseConfig, resetConfig: resets } = choice;
   if (reuseConfig && resets)
     throw usageError('--reuse-config and --reset-config contradict each other.', 'Keep one.');
   const { config, basedOn } = reuseConfig
-    ? await overInstalled(layers, words, controls)
+    ? await overInstalled(layers, choice, controls)
     : { config: mergeLayers(layers), basedOn: undefined };
   const request = requestOf(checkConsistency(config), controls);
-  const named = namedIn(words, request.spec);
+  const named = namedIn(choice, request.spec);
+  checkPools(choice, request.spec, named);
   const provenance = { fromFile: layers.fromFile, paths: pathsIn(layers), resets, basedOn };
-  const warnings = leftOut(layers, config, words, withDependencies(named, request.spec, true));
-  return { config, request: { ...request, named, provenance, warnings } };
+  const run = withDependencies(named, request.spec, true);
+  const warnings = pools
+    ? []
+    : [...leftOut(layers, config, words, run), ...poolWarnings(request.spec, words, run)];
+  const everyUpdater =
+    !pools && (isAll(words) || words.some((word) => word.toLowerCase() === 'topology-updater'));
+  return { config, request: { ...request, named, pools, everyUpdater, provenance, warnings } };
 }
 
 /** Also reads the extras of every component that the run may come to include. */
 export async function readStackRequest(
   layers: Layers,
   choice: StackChoice,
-  controls: Controls,
+  controls: Link,
 ): Promise<StackRequest> {
   const { config, request } = await readSelection(layers, choice, controls);
   const read = await readExtras(config, withDependencies(request.named, request.spec, true));

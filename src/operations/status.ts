@@ -13,11 +13,16 @@ export interface StatusReport extends Report {
   readonly findings: readonly (Problem & Pick<Finding, 'severity'> & { readonly node: string })[];
 }
 
+export interface StatusChoice {
+  /** Only these pools, and what all share. */
+  readonly pools?: readonly string[];
+}
+
 /** Says whether the installed stack works, and how to put right what does not. */
-export async function runStatus(request: Request): Promise<StatusReport> {
+export async function runStatus(request: Request, { pools }: StatusChoice = {}): Promise<StatusReport> {
   let found: ReturnType<typeof checkStack> = { components: [], findings: [] };
   const report = await inCluster(request, async (session) => {
-    const snapshot = await snapshotStack(session);
+    const snapshot = await snapshotStack(session, request.spec, pools);
     found = checkStack(snapshot);
     if (snapshot) requireAll(snapshot.kubelets, (nodes) => `The policy of ${nodes} could not be checked.`);
   });

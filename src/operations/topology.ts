@@ -1,8 +1,10 @@
+import { all } from '../base/errors.js';
 import { type Snapshot, snapshotCluster, snapshotFile } from '../health/snapshot/snapshot.js';
 import { nodeChooser, type NodeSelection } from '../kube/node-selection.js';
 import { isWorker, namesOf } from '../kube/nodes.js';
 import { type NodeUsage, nodeUsage } from '../numa/usage.js';
 import { readTopology } from '../numa/zones.js';
+import { type NodePool, nodePools, nodesInPools, readNodePools } from '../stack/updaters/pools.js';
 import type { Request } from './request.js';
 import { inCluster, OFFLINE, type Report } from './session.js';
 
@@ -18,15 +20,23 @@ export interface TopologyReport extends Report {
 /** What is used and what is free in each node's NUMA zones. */
 export async function runTopology(request: Request, choice: TopologyChoice): Promise<TopologyReport> {
   const choose = nodeChooser(choice);
-  const measure = ({ nodes, topologies }: Snapshot) =>
-    namesOf(choose(nodes, (node) => isWorker(node) || topologies.has(node.metadata.name))).map((name) => {
+  const measure = ({ nodes, topologies }: Snapshot, pools: readonly NodePool[]) =>
+    namesOf(
+      choose(
+        nodesInPools(nodes, pools, choice.pools),
+        (node) => isWorker(node) || topologies.has(node.metadata.name),
+      ),
+    ).map((name) => {
       const object = topologies.get(name);
       return nodeUsage(name, object && readTopology(object));
     });
-  if (choice.from !== undefined) return { ...OFFLINE, nodes: measure(await snapshotFile(choice.from)) };
+  if (choice.from !== undefined)
+    return { ...OFFLINE, nodes: measure(await snapshotFile(choice.from), nodePools(request.spec, [])) };
   let nodes: NodeUsage[] = [];
   const report = await inCluster(request, async ({ api }) => {
-    nodes = measure(await snapshotCluster(api));
+    nodes = measure(
+      ...(await all([snapshotCluster(api), choice.pools ? readNodePools(api, request.spec) : []])),
+    );
   });
   return { ...report, nodes };
 }

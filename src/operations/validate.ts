@@ -1,6 +1,7 @@
-import { all, Failure, findingsOf, isExpected } from '../base/errors.js';
+import { all, Failure, findingsOf, isExpected, LateUsageError } from '../base/errors.js';
 import { UNKNOWN, valueOf } from '../base/fact.js';
 import { asProblem, type Finding, type Problem, warning } from '../base/finding.js';
+import { sitesOf } from '../config/pools.js';
 import type { Change } from '../engine/plan/change.js';
 import {
   checkKubelets,
@@ -19,10 +20,11 @@ import { readKubeletFile, readKubelets } from '../kubelet/sources.js';
 import { serverVersion } from '../platform/detect.js';
 import { usesConfigz } from '../platform/distribution.js';
 import { offlineFacts } from '../platform/facts.js';
+import type { SharedSettings } from '../settings/shared.js';
 import { checkOffline } from '../stack/build.js';
-import { PatchError } from '../stack/customise/patches.js';
 import { withDependencies } from '../stack/selection.js';
 import { listPublished, policyFileOf } from '../stack/updaters/policy-file.js';
+import { nodePools, settingsOn } from '../stack/updaters/pools.js';
 import { assess } from './assess.js';
 import type { StackRequest } from './request.js';
 import { inCluster, OFFLINE, type Session } from './session.js';
@@ -72,7 +74,7 @@ async function checkDeploy(session: Session, request: StackRequest, ground: Grou
   );
   const { refusals, advice, situation } = await assessing.catch((error: unknown) => {
     session.api.signal.throwIfAborted();
-    if (!isExpected(error) || error instanceof PatchError) throw error;
+    if (!isExpected(error) || error instanceof LateUsageError) throw error;
     return { refusals: findingsOf(error), advice: [], situation: undefined };
   });
   const judged = refusals.flatMap((refusal): Finding | never[] => {
@@ -108,18 +110,21 @@ export async function runValidate(
   let [ofCluster, ofKubelets, unread]: [Finding[], Finding[], Finding[]] = [[], [], []];
   let { distribution } = offlineFacts(spec);
   let [report, checked] = [OFFLINE, 0];
+  const settings = new Map<string, SharedSettings>();
   const checkCluster = async (session: Session) => {
     const [ground, version] = await all([readGround(session.api, request), serverVersion(session.api)]);
     ({ distribution } = ground.facts);
     ofCluster = checkVersion(version);
     const readAll = async () => {
       const fleet = valueOf(ground.facts.nodes);
-      const meant = nodesToCheck(spec, ground.components, fleet);
+      const meant = nodesToCheck(spec, ground.components, fleet, request.pools);
+      const pools = nodePools(spec, []);
+      for (const node of fleet) settings.set(node.metadata.name, settingsOn(node, pools, spec));
       // A selector that matches nothing is a finding of the deploy's, and no failure to check.
       const nodes =
         choice.selector === undefined && fleet.some(isWorker)
           ? meant
-          : choose(fleet, (node) => meant.includes(node));
+          : choose(request.pools ? meant : fleet, (node) => meant.includes(node));
       if (deploys) ofCluster.push(...uncheckedNodes(meant, nodes));
       const kubelets = await readKubelets(session, nodes);
       checked = kubelets.configs.size;
@@ -129,8 +134,11 @@ export async function runValidate(
       );
       return { nodes, kubelets };
     };
-    const mayReadFile =
-      ground.components.some(({ updater }) => updater?.policyVolume) && !usesConfigz(spec, distribution);
+    const mayReadFile = ground.components.some(
+      (each) =>
+        each.updater?.policyVolume &&
+        sitesOf(spec, each).some(({ shared }) => !usesConfigz(shared, distribution)),
+    );
     const [{ nodes, kubelets }, { changes }, published] = await all([
       readAll(),
       checkDeploy(session, request, ground).then((found) => {
@@ -171,6 +179,6 @@ export async function runValidate(
     checked,
     errors,
     warnings: results('warning'),
-    fixes: fixesFor(ofKubelets, spec, distribution),
+    fixes: fixesFor(ofKubelets, (node) => settings.get(node) ?? spec, distribution),
   };
 }

@@ -5,7 +5,7 @@ import { plain, type Terminal } from './terminal.js';
 
 const FIRST_LINE_MS = 400;
 const NEXT_LINE_MS = 2000;
-const MOST_ROWS = 8;
+const MOST_ROWS = 16;
 
 /** Shows events on stderr: live in a terminal, and in a pipe as a plain line now and then. */
 export class Progress {
@@ -15,6 +15,7 @@ export class Progress {
   private spinner?: Promise<Ora>;
   private timer?: NodeJS.Timeout;
   private closed = false;
+  private paused = false;
 
   /** At verbosity 0 only warnings show; from 4, every request. */
   constructor(
@@ -30,7 +31,8 @@ export class Progress {
     const { err } = this.terminal;
     if (event.type === 'warning') err.labelled('warning:', event.message, err.paint.yellow);
     if (event.type === 'output') err.line([`${event.node} |`, err.paint.dim], ` ${event.message}`);
-    if (this.verbosity === 0) return;
+    // A fleet's terminal has one row for each cluster in place of all this.
+    if (this.verbosity === 0 || (err.live && err.deferred && event.type !== 'request')) return;
     if (event.type === 'context') err.line([`Context: ${event.context} (${event.server})`, err.paint.dim]);
     if (event.type === 'info') err.labelled('==>', event.message, err.paint.blue);
     if (event.type === 'request' && this.verbosity >= 4)
@@ -41,10 +43,22 @@ export class Progress {
     this.schedule(err.live ? 100 : FIRST_LINE_MS);
   }
 
+  /** Takes the rows off the screen while `work` runs. */
+  async pausedFor<T>(work: () => Promise<T>): Promise<T> {
+    this.paused = true;
+    await this.erase();
+    return work().finally(() => (this.paused = false));
+  }
+
   async close(): Promise<void> {
     this.closed = true;
     clearTimeout(this.timer);
-    (await this.spinner)?.stop();
+    await this.erase();
+  }
+
+  private async erase(): Promise<void> {
+    const spinner = await this.spinner;
+    if (spinner?.isSpinning) spinner.stop();
   }
 
   private schedule(ms: number): void {
@@ -68,9 +82,9 @@ export class Progress {
   private async draw(): Promise<void> {
     const { err } = this.terminal;
     const spinner = await (this.spinner ??= this.startSpinner());
-    if (this.closed) return;
+    if (this.closed || this.paused) return;
     const rows = [...this.rows].slice(0, MOST_ROWS).map(([subject, { brief = subject, status }], index) => {
-      const tail = `: ${status.slice(0, Math.max(10, err.columns - 45))}${index === 0 ? ` (${this.elapsed})` : ''}`;
+      const tail = `: ${status.slice(0, Math.max(10, err.columns - 15 - Math.min(brief.length, 30)))}${index === 0 ? ` (${this.elapsed})` : ''}`;
       const room = err.columns - 3 - tail.length;
       const name = subject.length > room ? brief : subject;
       return `${name.length > room ? `${name.slice(0, Math.max(0, room - 1))}…` : name}${tail}`;

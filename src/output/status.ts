@@ -8,10 +8,12 @@ const MOST_GROUPS = 20;
 export function printStatus(out: Sink, { ok, components, findings }: StatusReport): void {
   const { paint } = out;
   const width = Math.max(7, ...components.map(({ version }) => version.length)) + 1;
-  const row = (name: string, version: string) => `${name.padEnd(10)} ${version.padEnd(width)}`;
+  const titles = components.map(({ name, pool }) => (pool ? `${name}/${pool}` : name));
+  const titleWidth = Math.max(9, ...titles.map(({ length }) => length)) + 1;
+  const row = (name: string, version: string) => `${name.padEnd(titleWidth)} ${version.padEnd(width)}`;
   if (components.length > 0) out.line([`${row('COMPONENT', 'VERSION')} STATE`, paint.bold]);
-  for (const { name, version, ready, message } of components)
-    out.labelled(row(name, version), message, ready ? String : paint.red);
+  for (const [index, { version, ready, message }] of components.entries())
+    out.labelled(row(titles[index] ?? '', version), message, ready ? String : paint.red);
 
   const groups = [...groupBy(findings, ({ severity, message }) => `${severity} ${message}`).values()];
   groups.sort(([a], [b]) => a.severity.localeCompare(b.severity));

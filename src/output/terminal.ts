@@ -36,6 +36,8 @@ export class Sink {
   readonly paint: ChalkInstance;
   /** Whether it can redraw lines. */
   readonly live: boolean;
+  /** Its text is shown later, among that of others, so nothing is drawn on it. */
+  deferred = false;
   /** Called around each write, so that live progress gets out of the way. */
   around = (write: () => void) => {
     write();
@@ -49,6 +51,11 @@ export class Sink {
     this.live = stream.isTTY && env.TERM !== 'dumb';
     const forced = !!env.FORCE_COLOR && !/^(0|false)$/.test(env.FORCE_COLOR);
     this.paint = new Chalk({ level: colour && !env.NO_COLOR && (this.live || forced) ? 1 : 0 });
+  }
+
+  /** The same sink, with its text handed to `write`. */
+  redirected(write: (text: string) => void): Sink {
+    return Object.assign(new Sink(this.stream, this.env, this.paint.level > 0), { write, deferred: true });
   }
 
   /** The width to lay tables out for. */

@@ -18,6 +18,11 @@ export interface PolicyGroup {
   readonly nodes: readonly string[];
 }
 
+/** Largest first, and the same order on every run. */
+export function bySize(a: PolicyGroup, b: PolicyGroup): number {
+  return b.nodes.length - a.nodes.length || (`${a.policy} ${a.scope}` < `${b.policy} ${b.scope}` ? 1 : -1);
+}
+
 /** What the manifests depend on besides the settings. */
 export interface Facts {
   readonly platform: Platform;

@@ -6,6 +6,7 @@ const DISTRIBUTIONS = ['kubeadm', 'k3s', 'rke2', 'k0s', 'microk8s', 'eks', 'gke'
 export const TOPOLOGY_POLICIES = ['none', 'best-effort', 'restricted', 'single-numa-node'] as const;
 export const TOPOLOGY_SCOPES = ['container', 'pod'] as const;
 
+export const POLICY_SOURCES = ['auto', 'file', 'configz'] as const;
 const PLATFORM = /^(kubernetes:v?1|(open|hyper)shift:v?[45])\.\d+([-+.].*)?$/i;
 
 /** Where tasd need not detect what kind of cluster it is. */
@@ -55,7 +56,7 @@ export const sharedShape = {
     configPath: optional("The kubelet's configuration file on the nodes, which RTE reads.", value.hostPath),
     policySource: setting(
       "Where RTE's policy and scope come from: the kubelet's file, or its configz, which tasd reads at each deploy.",
-      z.enum(['auto', 'file', 'configz']),
+      z.enum(POLICY_SOURCES),
       'auto',
     ),
     topologyManagerPolicy: optional(

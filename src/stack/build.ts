@@ -1,9 +1,11 @@
-import { uniqBy } from 'es-toolkit';
+import { mapValues, uniqBy } from 'es-toolkit';
 import { asJson, groupBy } from '../base/data.js';
 import { usageError } from '../base/errors.js';
 import { known, valueOr } from '../base/fact.js';
 import type { Inputs } from '../components/parts/descriptor.js';
+import { poolOf } from '../components/parts/pool.js';
 import { type Component, COMPONENT_NAMES } from '../components/registry.js';
+import { type Site, sitesOf } from '../config/pools.js';
 import type { Extra, Spec } from '../config/spec.js';
 import { arrange, type Waitable } from '../engine/plan/order.js';
 import { scales } from '../engine/plan/replicas.js';
@@ -13,7 +15,6 @@ import { valueAt } from '../input/documents.js';
 import { AUTOSCALER, CRD, is, NAMESPACE, SYSTEM_NAMESPACE } from '../kube/kinds.js';
 import { describe, keyOf, type KubeObject, withMetadata } from '../kube/objects.js';
 import { type Assumption, type Facts, offlineFacts } from '../platform/facts.js';
-import type { Customisation } from '../settings/component.js';
 import { assignExtras, scopeExtras } from './customise/extras.js';
 import { applyPatches } from './customise/patches.js';
 import { dependenciesOf } from './selection.js';
@@ -31,27 +32,48 @@ export interface ReadStack extends Stack {
 
 type Entry = Omit<Waitable, 'needs'>;
 
-function builtInObjects(inputs: Inputs<Customisation>): KubeObject[] {
-  const { component } = inputs;
-  const objects = (component.instances?.(inputs) ?? [inputs]).flatMap((instance) =>
-    component.objects(instance),
-  );
+/** What all components of a run are built from. */
+type Common = Omit<Inputs, 'component' | 'settings' | 'shared' | 'pool'>;
+
+function builtInObjects(component: Component, sites: readonly Site[], common: Common): KubeObject[] {
+  const objects = sites.flatMap((site) => {
+    const inputs = { ...common, ...site, component };
+    const { labels, annotations } = site.settings;
+    return (component.instances?.(inputs) ?? [inputs])
+      .flatMap((instance) => component.objects(instance))
+      .map((object) => (poolOf(object) ? withMetadata(object, { labels, annotations }) : object));
+  });
   const isSystem = (object: KubeObject) =>
     is(object, NAMESPACE) && SYSTEM_NAMESPACE.test(object.metadata.name);
   return asJson(uniqBy(objects, keyOf)).filter((object) => !isSystem(object));
 }
 
-function componentEntries(inputs: Inputs<Customisation>, extras: readonly KubeObject[]): Entry[] {
-  const { name, appName } = inputs.component;
-  const { labels, annotations, patches } = inputs.settings;
-  const builtIn = builtInObjects(inputs);
+function withPoolPatches(objects: readonly KubeObject[], sites: readonly Site[]): KubeObject[] {
+  const byPool = groupBy(objects, (object) => poolOf(object) ?? '');
+  const patched = sites.flatMap(({ pool, settings }) =>
+    pool ? applyPatches(byPool.get(pool.name) ?? [], settings.patches, `pools.${pool.name}`) : [],
+  );
+  const byKey = new Map(patched.map((object) => [keyOf(object), object]));
+  return objects.map((object) => byKey.get(keyOf(object)) ?? object);
+}
+
+function componentEntries(
+  spec: Spec,
+  component: Component,
+  common: Common,
+  extras: readonly KubeObject[],
+): Entry[] {
+  const { name, appName } = component;
+  const { labels, annotations, patches } = spec[name];
+  const sites = sitesOf(spec, component);
+  const builtIn = builtInObjects(component, sites, common);
   const labelled = [...builtIn, ...extras].map((object) =>
     withMetadata(object, {
       labels: { ...recommendedLabels(appName, name), ...labels, ...object.metadata.labels },
-      annotations,
+      annotations: { ...annotations, ...(poolOf(object) ? object.metadata.annotations : {}) },
     }),
   );
-  return applyPatches(labelled, patches, name).map((object, index) => ({
+  return withPoolPatches(applyPatches(labelled, patches, name), sites).map((object, index) => ({
     component: name,
     object: withMetadata(object, { labels: { [MANAGED_BY]: 'tasd', [COMPONENT_LABEL]: name } }),
     shared: is(object, NAMESPACE) || (is(object, CRD) && index < builtIn.length),
@@ -81,11 +103,11 @@ export function buildStack(
     if (!fact.known && fact.cause) assumptions.push({ ...assumption, cause: fact.cause });
     return valueOr(fact, fallback);
   };
-  const common = { shared: spec, facts, extras: extras.map(({ object }) => object), warn, assume };
+  const common = { facts, extras: extras.map(({ object }) => object), warn, assume };
   const entries = withoutRepeats(
     components.flatMap((component) => {
       const own = extras.filter((extra) => extra.component === component.name).map(({ object }) => object);
-      return componentEntries({ ...common, component, settings: spec[component.name] }, own);
+      return componentEntries(spec, component, common, own);
     }),
   );
   const objects = entries.map(({ object }) => object);
@@ -120,5 +142,12 @@ export function buildOffline(
 export function checkOffline(spec: Spec, components: readonly Component[]): void {
   const unpatched = Object.fromEntries(COMPONENT_NAMES.map((name) => [name, { ...spec[name], patches: [] }]));
   const facts = { ...offlineFacts(spec), nodes: known([]), policies: known([]) };
-  buildOffline({ ...spec, ...unpatched }, components, () => undefined, facts);
+  const pools = mapValues(spec.pools, (pool) => ({ ...pool, patches: [] }));
+  buildOffline({ ...spec, ...unpatched, pools }, components, () => undefined, facts);
+}
+
+/** Whether an object is one of these pools' own, or one that all pools share. */
+export function isFor(pools: readonly string[] | undefined, object: KubeObject): boolean {
+  const pool = poolOf(object);
+  return !pool || !pools || pools.includes(pool);
 }

@@ -1,91 +1,41 @@
 import { refuseIfAny } from '../base/errors.js';
+import { takesOtherNodes } from '../components/parts/pool.js';
 import { UPDATERS } from '../components/registry.js';
 import type { RunOptions } from '../config/spec.js';
-import type { ChangeSet, Removal, Target } from '../engine/plan/change-set.js';
+import type { Removal } from '../engine/plan/change-set.js';
 import { deploySteps, intentSteps, removalSteps, withoutWayBack } from '../engine/plan/deploy.js';
-import { stageOf } from '../engine/plan/order.js';
 import { type KeepRule, type Plan, planOf, type Step, stepId } from '../engine/plan/plan.js';
 import { rollbackSteps, type Undo } from '../engine/plan/rollback.js';
 import { applySteps, waitStep } from '../engine/plan/steps.js';
 import type { Run } from '../engine/recorder.js';
-import { type Inventory, inventoryObject } from '../engine/state/inventory.js';
+import { inventoryObject } from '../engine/state/inventory.js';
 import { awaitReady } from '../engine/wait/ready.js';
 import type { WaitOptions } from '../engine/wait/rollout.js';
-import { CRD, DAEMON_SET, is } from '../kube/kinds.js';
+import { CRD, is } from '../kube/kinds.js';
 import { isTerminating, keyOf, type KubeObject, withoutServerFields } from '../kube/objects.js';
 import { reasonToKeep } from './guards/contents.js';
 import { reasonToKeepInUse } from './guards/remove.js';
-import { rebootSteps, type Rendered } from './machine-pools.js';
+import { rebootSteps } from './machine-pools.js';
 import { leaderSteps } from './schedulers/leader.js';
+import type { Situation } from './situation.js';
 import { orphanSteps } from './updaters/orphans.js';
 import { policySteps } from './updaters/policy-file.js';
 import { isUpdater } from './updaters/recognise.js';
 import { rolloutRules } from './updaters/rollout.js';
+import { containersIn, updaterSteps, withVacated } from './updaters/steps.js';
 import { sweepSteps } from './updaters/topologies.js';
-import { type Surroundings, type Transition, transitionSteps, transitionTo } from './updaters/transition.js';
-
-/** A change set, with what else was read for planning it. */
-export interface Situation extends Surroundings {
-  readonly changeSet: ChangeSet;
-  readonly rendered: Rendered;
-}
-
-/** An object that the server found malformed is no updater to reckon with. */
-export function wantedIn({ changes, refused }: ChangeSet): KubeObject[] {
-  return [...changes, ...refused.filter(({ waitable }) => !waitable.custom)].map(
-    ({ waitable }) => waitable.object,
-  );
-}
-
-export function transitionIn(situation: Situation): Transition {
-  return transitionTo(wantedIn(situation.changeSet), situation.changeSet.prune.targets, situation);
-}
+import { type Surroundings, transitionSteps, transitionTo } from './updaters/transition.js';
 
 function waitOptions({ deploy, wait }: RunOptions): (live: KubeObject) => WaitOptions {
   return (live) => ({
-    allowEmpty: deploy.allowEmpty,
+    allowEmpty: deploy.allowEmpty || takesOtherNodes(live),
     maxUnready: wait.maxUnready,
     rules: { ...rolloutRules(live), undoneBy: deploy.atomic ? '--atomic' : undefined },
   });
 }
 
-const containersIn = (targets: readonly Target[]) =>
-  targets.filter(({ live }) => stageOf(live) === 'container').map(({ live }) => stepId('delete', live));
-
-/** The inventories that still list a DaemonSet which is gone and unwanted: a run was cut off before it had cleaned up. */
-function unswept({ inventories, implied, changes, prune }: ChangeSet): Inventory[] {
-  const known = new Set(
-    [...changes.map(({ manifest }) => manifest), ...prune.targets.map(({ live }) => live)].map(keyOf),
-  );
-  return inventories.filter(
-    ({ component, content }) =>
-      !implied.includes(component) &&
-      content.members.some((ref) => is(ref, DAEMON_SET) && !known.has(keyOf(ref))),
-  );
-}
-
-/** Updaters that make way are deleted and cleaned up after before the others are written. */
-function updaterSteps(situation: Situation): Step[] {
-  const { prune } = situation.changeSet;
-  const moves = transitionIn(situation);
-  const writes = moves.moves.map(({ updater }) => stepId('write', updater));
-  const displaced = new Set(writes.length > 0 ? moves.deletions.map(keyOf) : []);
-  const leaving = prune.targets.filter(({ live }) => isUpdater(live));
-  const early = leaving.length > 0 && leaving.every(({ live }) => displaced.has(keyOf(live)));
-  const blocks = [...(early ? writes : []), ...containersIn(prune.targets)];
-  return [
-    ...transitionSteps(moves, prune.targets),
-    ...orphanSteps(writes.length > 0 ? prune.targets : [], 'apply', writes),
-    ...sweepSteps(
-      { ...prune, ending: [...prune.ending, ...unswept(situation.changeSet)] },
-      false,
-      early ? 'apply' : 'clean up',
-      blocks,
-    ),
-  ];
-}
-
-export function planDeploy(situation: Situation, options: RunOptions): Plan {
+export function planDeploy(given: Situation, options: RunOptions): Plan {
+  const situation = withVacated(given);
   const { changeSet, rendered } = situation;
   const { atomic, canary } = options.deploy;
   const waits = options.wait.enabled || atomic || canary !== undefined;
@@ -99,10 +49,11 @@ export function planDeploy(situation: Situation, options: RunOptions): Plan {
 
 /** The changes of all but the scheduler, then `waits`. It prunes only the updaters that make way. */
 export function planWithoutScheduler(
-  situation: Situation,
+  given: Situation,
   waits: readonly Step[],
   canaryOf = withoutWayBack,
 ): Plan {
+  const situation = withVacated(given);
   const { changeSet: whole, rendered } = situation;
   const changeSet = {
     ...whole,

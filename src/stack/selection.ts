@@ -7,14 +7,18 @@ import {
   type Updater,
   UPDATERS,
 } from '../components/registry.js';
+import { hasPools, poolsOf } from '../config/pools.js';
 import type { Spec } from '../config/spec.js';
 
 /** What a command takes. The last two are the predecessor's words. */
 export const COMPONENT_WORDS = [...COMPONENT_NAMES, 'all', 'topology-updater', 'scheduler-plugin'] as const;
 export type ComponentWord = (typeof COMPONENT_WORDS)[number];
 
-export function configuredUpdater({ updater }: Spec): Updater[] {
-  return UPDATERS.filter(({ name }) => name === updater.type.toLowerCase());
+/** The updaters of the pools, or else that of `updater.type`. */
+export function configuredUpdaters(spec: Spec): Updater[] {
+  return UPDATERS.filter(({ name }) =>
+    hasPools(spec) ? poolsOf(spec, name).length > 0 : name === spec.updater.type.toLowerCase(),
+  );
 }
 
 /** The components that the words name, in order. `updaters` says which of those a collective word means. */
@@ -61,6 +65,6 @@ export function withDependencies(
   clusterLacksOne: boolean,
 ): Component[] {
   const words = named.flatMap((component) => [component.name, ...dependenciesOf(component, spec)]);
-  const updaters = clusterLacksOne && lacksUpdater(named, spec) ? configuredUpdater(spec) : [];
+  const updaters = clusterLacksOne && lacksUpdater(named, spec) ? configuredUpdaters(spec) : [];
   return selectComponents(words, { all: [], 'topology-updater': updaters });
 }

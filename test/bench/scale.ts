@@ -2,8 +2,7 @@ import pLimit from 'p-limit';
 import { readKubelet } from '../../src/kubelet/sources.js';
 import { Cluster } from '../cluster/cluster.js';
 import { eventually } from '../cluster/processes.js';
-import { CLI, run, words } from '../cluster/run.js';
-import { median, printHead, printMachine, printRow, seconds, succeeded } from './measure.js';
+import { measure, median, printHead, printMachine, printRow, seconds, succeeded } from './measure.js';
 
 const SIZES = (process.env.TASD_BENCH_NODES ?? '500,1000,5000').split(',').map(Number);
 const KUBELET_DELAY_MS = 20;
@@ -14,8 +13,6 @@ const COMMANDS = [
   'topology',
   'explain docs/examples/pods/database.yaml',
 ];
-const REPORT_USAGE = `process.on('exit', () => console.error(JSON.stringify(process.resourceUsage())))`;
-
 /** With 50 images, as a kubelet reports at most, a Node is some 12 KB. */
 const images = Array.from({ length: 50 }, (_item, index) => {
   const name = `registry.example.com/platform/services/application-${index}`;
@@ -24,23 +21,6 @@ const images = Array.from({ length: 50 }, (_item, index) => {
     sizeBytes: 100_000_000 + index,
   };
 });
-
-async function measure(cluster: Cluster, command: string) {
-  const args = ['--import', `data:text/javascript,${REPORT_USAGE}`, CLI, ...words(command), '-T', '1h'];
-  // A process inherits the peak memory of the one that forks it, so a small shell does the forking.
-  const { ms, stdout, stderr } = await succeeded(
-    run('sh', ['-c', '"$@"; exit $?', 'sh', process.execPath, ...args], {
-      env: { KUBECONFIG: cluster.plane.kubeconfig },
-    }),
-  );
-  const usage = JSON.parse(stderr.trim().split('\n').at(-1) ?? '') as NodeJS.ResourceUsage;
-  return {
-    ms,
-    cpuMs: (usage.userCPUTime + usage.systemCPUTime) / 1000,
-    megabytes: (usage.maxRSS * 1024) / 1e6,
-    lines: stdout.split('\n').length - 1,
-  };
-}
 
 async function report(
   cluster: Cluster,

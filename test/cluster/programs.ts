@@ -80,3 +80,11 @@ export async function findPrograms(
   await writeFile(complete, '');
   return bin;
 }
+
+export function findHelm(): string {
+  const prefix = cacheFolder('helm');
+  const helm = process.env.TASD_BENCH_HELM ?? join(prefix, 'bin', 'helm');
+  const failure = existsSync(helm) ? undefined : installFromConda(prefix, ['kubernetes-helm']);
+  if (failure) throw new Error(`Cannot install Helm: ${failure}. Set TASD_BENCH_HELM to its path.`);
+  return helm;
+}

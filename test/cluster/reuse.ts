@@ -36,6 +36,8 @@ export class Loan {
     if (plane.restarted || !(await this.restore().catch(() => false))) return plane.stop();
     for (const name of readdirSync(plane.directory).filter((each) => !this.files.includes(each)))
       rmSync(join(plane.directory, name), { recursive: true });
+    // One is enough to keep.
+    if (idle) return plane.stop();
     idle = new Loan(plane, this.baseline, this.contents, this.files);
   }
 

@@ -44,3 +44,12 @@ export function tasd(args: string | readonly string[], options?: RunOptions): Ru
 export function words(args: string | readonly string[]): readonly string[] {
   return typeof args === 'string' ? args.split(' ').filter(Boolean) : args;
 }
+
+/** Runs the built CLI in a terminal of 80 columns, whose whole screen output is `stdout`. */
+export function tasdInTerminal(args: string, options?: RunOptions): Running {
+  const command = `stty cols 80 rows 24; ${process.execPath} ${CLI} ${args}`;
+  return run('script', ['--quiet', '--return', '--command', command, '/dev/null'], {
+    ...options,
+    env: { TERM: 'xterm', NO_COLOR: '1', ...options?.env },
+  });
+}

@@ -130,6 +130,20 @@ test(
         namespace: fc.constantFrom('tas-scheduler', 'both'),
         replicas: fc.integer({ min: 1, max: 2 }),
       }),
+      pools: fc.constantFrom(
+        undefined,
+        undefined,
+        {
+          a: { nodeSelector: { pool: 'a' } },
+          rest: { updater: 'rte', verbose: 3 },
+          b: { updater: 'nfd', nodeSelector: { pool: 'b' } },
+        },
+        {
+          a: { updater: 'nfd', nodeSelector: { pool: 'b' } },
+          c: { updater: 'rte', nodeSelector: { pool: 'a' }, config: 'podExclude: []' },
+        },
+        { rest: {} },
+      ),
       extra: fc.subarray([
         configMap('near'),
         configMap('default/far'),
@@ -155,9 +169,10 @@ test(
       });
       return canonical(await Promise.all(own));
     };
-    let rollbacks = 0;
+    let [rollbacks, pooled] = [0, 0];
     const bystanders = [configMap('default/far-too'), rbac('ClusterRole', 'rte-too')];
     await h.plant(...bystanders);
+    await Promise.all([h.label('worker-0', { pool: 'a' }), h.label('worker-1', { pool: 'b' })]);
     const property = fc.asyncProperty(fc.array(step, { minLength: 5, maxLength: 7 }), async (steps) => {
       const declared = new Map<number, string>();
       const rollBack = async () => {
@@ -169,7 +184,10 @@ test(
         rollbacks++;
       };
       for (const { verb, what, settings: chosen } of steps) {
-        const flags = `${what} -f ${h.config({ ...chosen, deploy: { replaceUpdater: true } })}`;
+        // Nodes move between the pools of two updaters only in a run that has both.
+        const isPooled = chosen.pools !== undefined && what !== 'scheduler';
+        pooled += Number(isPooled && verb === 'deploy');
+        const flags = `${isPooled ? 'all' : what} -f ${h.config({ ...chosen, deploy: { replaceUpdater: true } })}`;
         if (verb === 'rollback') await rollBack();
         else await h.ok(`${verb} ${flags}`);
         await flushNamespaces(h.api);
@@ -193,7 +211,7 @@ test(
       endOnFailure: true,
       plugins: [fc.unbiased()],
     });
-    expect(rollbacks).toBeGreaterThan(0);
+    expect(Math.min(rollbacks, pooled)).toBeGreaterThan(0);
     expect([...h.nodes.doubled]).toEqual([]);
   },
 );

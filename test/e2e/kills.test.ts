@@ -9,6 +9,11 @@ import { configMap, object, recordedFailure } from './objects.js';
 
 const h = new Harness({ workers: 1, keepApi: false });
 
+function withoutGeneration(each: KubeObject): KubeObject {
+  delete each.metadata.annotations?.['deprecated.daemonset.template.generation'];
+  return each;
+}
+
 /** All that tasd wrote, without what differs between two equal installs. */
 async function state(): Promise<KubeObject[]> {
   const own = (await h.baseline.additions()).filter(
@@ -20,7 +25,7 @@ async function state(): Promise<KubeObject[]> {
   return Promise.all(
     own
       .sort((a, b) => describe(a).localeCompare(describe(b)))
-      .map(async (each) => withoutServerFields(await h.get(refOf(each)))),
+      .map(async (each) => withoutGeneration(withoutServerFields(await h.get(refOf(each))))),
   );
 }
 
@@ -137,3 +142,25 @@ test('after SIGKILL at each write of a rollback, it shows as pending, and a reru
   await h.ok('remove');
   await h.expectOnly([]);
 });
+
+test(
+  'after SIGKILL at each write of a move between pools, a rerun converges, with never two on a node',
+  { timeout: 400_000 },
+  async () => {
+    await h.nodes.add('moving', { labels: { pool: 'a', side: 'left' } });
+    await h.nodes.add('dropped', { labels: { pool: 'a' } });
+    await h.label('worker-0', { pool: 'a', stays: 'yes' });
+    const deploy = (pools: object) => `deploy rte --wait -f ${h.config({ pools })}`;
+    const before = deploy({ a: { nodeSelector: { pool: 'a' } } });
+    const after = deploy({ a: { nodeSelector: { stays: 'yes' } }, b: { nodeSelector: { side: 'left' } } });
+    await h.ok(after);
+    const clean = [await state(), ['moving', 'worker-0']];
+    let n = 1;
+    for (await h.ok(before); await killAfterWrite(n, after); n++) {
+      await h.ok(after);
+      expect([await state(), await h.topologies()], `write ${n}`).toEqual(clean);
+      await h.ok(before);
+    }
+    expect([n > 7, [...h.nodes.doubled]]).toEqual([true, []]);
+  },
+);

@@ -152,6 +152,8 @@ describe('draining', () => {
     const { nodes } = await h.json<MaintainReport>(0, maintain(`${ALL} --dry-run --force`), relay.via);
     expect(nodes.map(({ pods }) => pods)).toEqual([['default/bare'], [], []]);
     expect(relay.log.flatMap(({ path }) => /\/(pods|daemonsets)\b/.exec(path)?.[1] ?? [])).toEqual([
+      // The list that tells the pools.
+      'daemonsets',
       'pods',
       'daemonsets',
     ]);

@@ -5,6 +5,7 @@ import { beforeEach, expect, onTestFinished, test } from 'vitest';
 import { type KubeletConfig, UNALIGNED } from '../cluster/kubelets.js';
 import { CLI, ROOT, run } from '../cluster/run.js';
 import { Harness } from './harness.js';
+import { blocks } from './manual.js';
 
 const h = new Harness();
 let folder = '';
@@ -15,13 +16,6 @@ const STAND_INS = {
   sudo: 'exec "$@"',
   systemctl: '[ "$1" = stop ] || { [ ! -e cpu_manager_state ] && cp config.yaml running.yaml; }',
 };
-
-function blocks(page: string, language: string): string[] {
-  const text = readFileSync(join(ROOT, 'docs', `${page}.md`), 'utf8');
-  return [...text.matchAll(new RegExp(`^\`\`\`${language}\\n([^]*?)^\`\`\``, 'gm'))].map(
-    ([, code = '']) => code,
-  );
-}
 
 /** Runs each line as a reader would, in a folder that has the manual's first tasd.yaml. */
 async function follow(block: string): Promise<void> {

@@ -8,7 +8,7 @@ import type { KubeObject } from '../../src/kube/objects.js';
 import type { Workload } from '../../src/kube/types.js';
 import { adviseDeploy } from '../../src/stack/guards/advice.js';
 import { guardAssumptions, guardDeploy } from '../../src/stack/guards/deploy.js';
-import type { Situation } from '../../src/stack/plans.js';
+import type { Situation } from '../../src/stack/situation.js';
 import { configMap, definition, namespace, object, workload } from '../e2e/objects.js';
 import { changeSetOf, nodesIn, owned, settingsOf, situationOf, updater } from './updaters.js';
 

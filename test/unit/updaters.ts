@@ -1,14 +1,14 @@
 import type { ConfigInput } from '../../src/config/config.js';
 import { configFrom } from '../../src/config/load.js';
 import { splitConfig } from '../../src/config/spec.js';
-import type { Change } from '../../src/engine/plan/change.js';
 import type { ChangeSet } from '../../src/engine/plan/change-set.js';
+import type { Change } from '../../src/engine/plan/change.js';
 import { arrange } from '../../src/engine/plan/order.js';
 import { markOwned, ownerOf } from '../../src/engine/state/ownership.js';
 import { keyOf, type KubeObject, refOf } from '../../src/kube/objects.js';
 import type { Node, Workload } from '../../src/kube/types.js';
-import type { Situation } from '../../src/stack/plans.js';
 import { EARLIER_INSTALLS } from '../../src/stack/predecessor.js';
+import type { Situation } from '../../src/stack/situation.js';
 import { isUpdater } from '../../src/stack/updaters/recognise.js';
 import { object, podSpec, workload } from '../e2e/objects.js';
 

@@ -4,6 +4,12 @@ import { type Call, EXIT } from '../call.js';
 
 export async function run(call: Call): Promise<number> {
   const report = await runHistory(await call.request());
-  await call.present(report, () => report.ok && printHistory(call.terminal.out, report.revisions));
+  const last = report.revisions.at(-1);
+  const summary = last ? `revision ${last.revision}, ${last.outcome}` : 'no revisions';
+  await call.present(
+    report,
+    () => report.ok && printHistory(call.terminal.out, report.revisions),
+    report.ok ? summary : '',
+  );
   return report.ok ? EXIT.done : EXIT.failed;
 }

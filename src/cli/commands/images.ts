@@ -1,12 +1,13 @@
+import { uniq } from 'es-toolkit';
 import { imageOf } from '../../components/parts/images.js';
+import { sitesOf } from '../../config/pools.js';
 import { ASSUMED_PLATFORM, offlineFacts } from '../../platform/facts.js';
-import type { WorkloadSettings } from '../../settings/component.js';
-import { configuredUpdater, selectComponents } from '../../stack/selection.js';
+import { configuredUpdaters, selectComponents } from '../../stack/selection.js';
 import { type Call, EXIT } from '../call.js';
 
 export async function run(call: Call): Promise<number> {
   const { out } = call.terminal;
-  const { spec, named, warnings = [] } = await call.selection();
+  const { spec, named, pools, warnings = [] } = await call.selection();
   call.warn(warnings);
   const { platform } = offlineFacts(spec);
   const warn = (message: string) => {
@@ -15,13 +16,17 @@ export async function run(call: Call): Promise<number> {
   if (!spec.cluster.platform && !spec.scheduler.image) warn(ASSUMED_PLATFORM);
   const updaters = named.some((each) => each.updater)
     ? named.filter((each) => each.updater)
-    : configuredUpdater(spec);
+    : configuredUpdaters(spec);
   const components = selectComponents(['scheduler', 'topology-updater'], {
     all: [],
     'topology-updater': updaters,
   });
-  const images = components.map(({ name, image }) =>
-    imageOf(image, (spec[name] as WorkloadSettings).image, spec.images, platform.minor, warn),
+  const images = uniq(
+    components.flatMap((component) =>
+      sitesOf(spec, component, pools).map(({ settings }) =>
+        imageOf(component.image, settings.image, spec.images, platform.minor, warn),
+      ),
+    ),
   );
   const [scheduler = '', updater = ''] = [images.pop(), ...images];
   // These are the predecessor's formats. Its controller is not part of the stack.

@@ -8,6 +8,7 @@ export async function run(call: Call): Promise<number> {
   const grace = call.text('grace-period')?.replace(/s$/, '');
   const report = await runMaintain(await call.request(), {
     nodes: call.args,
+    pools: call.list('pool'),
     selector: call.text('selector'),
     exec: call.text('exec'),
     maxUnavailable: call.text('max-unavailable'),

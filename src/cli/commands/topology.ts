@@ -5,6 +5,7 @@ import { type Call, EXIT } from '../call.js';
 export async function run(call: Call): Promise<number> {
   const report = await runTopology(await call.request(), {
     nodes: call.args,
+    pools: call.list('pool'),
     selector: call.text('selector'),
     from: call.text('from'),
   });

@@ -1,3 +1,4 @@
+import { count } from '../../base/text.js';
 import { runValidate, type ValidateReport } from '../../operations/validate.js';
 import { printValidation } from '../../output/validation.js';
 import { type Call, EXIT } from '../call.js';
@@ -9,8 +10,11 @@ export async function check(call: Call, deploys = false): Promise<ValidateReport
 
 export async function conclude(call: Call, report: ValidateReport, more: object = {}): Promise<number> {
   await call.progress.close();
-  if (call.json) call.terminal.out.json({ ok: report.success, ...report, ...more });
-  else printValidation(call.terminal.out, report);
+  call.conclude(
+    { ok: report.success, ...report, ...more },
+    `${count(report.checked, 'kubelet')} checked, ${count(report.errors.length, 'error')}`,
+  );
+  if (!call.json) printValidation(call.terminal.out, report);
   return !report.complete ? EXIT.failed : report.success ? EXIT.done : EXIT.no;
 }
 

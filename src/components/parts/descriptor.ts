@@ -5,12 +5,15 @@ import type { Assumption, Facts, PolicyGroup } from '../../platform/facts.js';
 import type { Customisation, WorkloadSettings } from '../../settings/component.js';
 import type { SharedSettings } from '../../settings/shared.js';
 import type { Image } from './images.js';
+import type { Pool } from './pool.js';
 
 /** What a component's objects are a pure function of. */
 export interface Inputs<Settings = WorkloadSettings> {
   readonly component: Descriptor & { readonly name: string };
   readonly settings: Settings;
   readonly shared: SharedSettings;
+  /** The pool whose settings these are. */
+  readonly pool?: Pool;
   readonly facts: Facts;
   /** The user's own objects in the run. */
   readonly extras: readonly KubeObject[];

@@ -1,35 +1,78 @@
+import { omit } from '../../base/data.js';
 import { NAME_LABEL } from '../../engine/state/ownership.js';
 import { HOSTNAME } from '../../kube/placement.js';
+import type { Requirement } from '../../kube/types.js';
 import { kubeletPaths } from '../../platform/distribution.js';
 import type { UpdaterSettings } from '../../settings/component.js';
 import type { Instance } from './descriptor.js';
+import { OTHER_NODES, POOL_LABEL } from './pool.js';
 import { WorkloadDraft } from './workload.js';
 
-/** Confines a DaemonSet to its instance's nodes. Anti-affinity keeps two pods off a node that changes instance. */
-function confine(
-  { workload, pod }: WorkloadDraft,
-  { component, suffix, nodes }: Instance<UpdaterSettings>,
-): void {
-  if (!nodes) return;
+/** The `app.kubernetes.io/name` of every updater's pods. */
+const UPDATER_APPS = ['resource-topology-exporter', 'tas-nfd-topology-updater'];
+
+/** The volume with the kubelet's pod-resources socket. */
+export const SOCKET_VOLUME = 'host-podresources';
+
+type Term = { matchExpressions?: Requirement[]; matchFields?: Requirement[] };
+
+/** The manifest's own term, narrowed to a pool's share of the nodes and then to an instance's. */
+function termsOf(own: Term, { pool, nodes }: Instance<UpdaterSettings>): Term[] {
   const named = (operator: string, node: string) => ({ key: 'metadata.name', operator, values: [node] });
-  const [term] =
+  const ofPool = pool?.outside?.map((more) => ({
+    matchExpressions: [...(own.matchExpressions ?? []), ...more],
+  }));
+  if (!nodes) return ofPool ?? [own];
+  if ('except' in nodes)
+    return (ofPool ?? [own]).map((term) => ({
+      ...term,
+      matchFields: nodes.except.map((node) => named('NotIn', node)),
+    }));
+  return nodes.only.flatMap((node) =>
+    (ofPool ?? [{}]).map((term) => ({ ...term, matchFields: [named('In', node)] })),
+  );
+}
+
+/** Confines a DaemonSet to its instance's nodes. Anti-affinity keeps two pods off a node that changes instance or pool. */
+function confine({ pod }: WorkloadDraft, instance: Instance<UpdaterSettings>): void {
+  const { component, pool, nodes } = instance;
+  if (!pool && !nodes) return;
+  const [own = {}] =
     pod.affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution?.nodeSelectorTerms ?? [];
-  const nodeSelectorTerms =
-    'except' in nodes
-      ? [{ ...term, matchFields: nodes.except.map((node) => named('NotIn', node)) }]
-      : nodes.only.map((node) => ({ matchFields: [named('In', node)] }));
-  const apart = {
-    topologyKey: HOSTNAME,
-    labelSelector: { matchLabels: { [NAME_LABEL]: component.appName } },
-  };
+  const others = pool
+    ? {
+        namespaceSelector: {},
+        labelSelector: { matchExpressions: [{ key: NAME_LABEL, operator: 'In', values: UPDATER_APPS }] },
+      }
+    : { labelSelector: { matchLabels: { [NAME_LABEL]: component.appName } } };
   pod.affinity = {
-    nodeAffinity: { requiredDuringSchedulingIgnoredDuringExecution: { nodeSelectorTerms } },
-    podAntiAffinity: { requiredDuringSchedulingIgnoredDuringExecution: [apart] },
+    nodeAffinity: {
+      requiredDuringSchedulingIgnoredDuringExecution: { nodeSelectorTerms: termsOf(own, instance) },
+    },
+    podAntiAffinity: {
+      requiredDuringSchedulingIgnoredDuringExecution: [{ topologyKey: HOSTNAME, ...others }],
+    },
   };
-  if (!suffix) return;
-  const name = (workload.metadata.name += `-${suffix}`);
-  workload.spec.selector.matchLabels = { name };
-  Object.assign(workload.spec.template.metadata?.labels ?? {}, { name });
+}
+
+/** Gives a DaemonSet a name, and a selector that matches the pods of no other. */
+function distinguish(
+  { workload: { metadata, spec } }: WorkloadDraft,
+  { component, pool, suffix }: Instance<UpdaterSettings>,
+): void {
+  if (!pool && !suffix) return;
+  metadata.name = [metadata.name, pool?.name, suffix].filter(Boolean).join('-');
+  const matchLabels: Record<string, string> = pool
+    ? { [POOL_LABEL]: pool.name, 'tasd/updater': [component.name, suffix].filter(Boolean).join('-') }
+    : { name: metadata.name };
+  const labels = omit(
+    spec.template.metadata?.labels,
+    pool ? Object.keys(spec.selector.matchLabels ?? {}) : [],
+  );
+  spec.template.metadata = { ...spec.template.metadata, labels: { ...labels, ...matchLabels } };
+  spec.selector = { matchLabels };
+  if (pool) metadata.labels = { [POOL_LABEL]: pool.name };
+  if (pool?.outside) metadata.annotations = { [OTHER_NODES]: 'true' };
 }
 
 /** The DaemonSet with the settings that all updaters share. `dash` begins the program's flags. */
@@ -42,6 +85,7 @@ export function draftUpdater(
   const { syncPeriod, fingerprints, verbose, maxUnavailable } = shared.updater;
   const draft = new WorkloadDraft(documents, instance);
   confine(draft, instance);
+  distinguish(draft, instance);
   draft.addArgs(
     `${dash}sleep-interval=${syncPeriod === '0' ? '0s' : syncPeriod}`,
     `${dash}pods-fingerprint=${fingerprints}`,
@@ -51,7 +95,7 @@ export function draftUpdater(
     ...draft.workload.spec.updateStrategy,
     rollingUpdate: { maxUnavailable: maxUnavailable.endsWith('%') ? maxUnavailable : Number(maxUnavailable) },
   };
-  const socket = draft.pod.volumes?.find(({ name }) => name === 'host-podresources')?.hostPath;
+  const socket = draft.pod.volumes?.find(({ name }) => name === SOCKET_VOLUME)?.hostPath;
   if (socket) socket.path = `${kubeletPaths(shared, facts.distribution).root}/pod-resources`;
   return draft;
 }

@@ -9,6 +9,7 @@ import type { KubeObject } from '../../kube/objects.js';
 import type { Binding, Container, PodSpec, Workload } from '../../kube/types.js';
 import type { Inputs } from './descriptor.js';
 import { imageOf } from './images.js';
+import { type Pool, POOL_LABEL } from './pool.js';
 
 /** Where API servers usually listen: kubeadm, managed clouds, minikube and MicroK8s. */
 const USUAL_API_PORTS = [443, 6443, 8443, 16443];
@@ -33,7 +34,10 @@ export class WorkloadDraft {
   readonly pod: PodSpec;
   readonly container: Container;
 
-  constructor(documents: readonly unknown[], { component, settings, shared, facts, warn }: Inputs) {
+  private readonly pool?: Pool;
+
+  constructor(documents: readonly unknown[], { component, settings, shared, pool, facts, warn }: Inputs) {
+    this.pool = pool;
     [this.workload] = load<Workload>(documents, settings.namespace);
     const { template } = this.workload.spec;
     this.pod = template.spec;
@@ -76,14 +80,13 @@ export class WorkloadDraft {
     (this.container.volumeMounts ??= []).push({ name, mountPath, ...(readOnly ? { readOnly } : {}) });
   }
 
-  /** A ConfigMap in the workload's namespace. */
+  /** A ConfigMap in the workload's namespace. Each pool has its own. */
   configMap(name: string, data: Record<string, string>): KubeObject {
-    return {
-      apiVersion: 'v1',
-      kind: 'ConfigMap',
-      metadata: { name, namespace: this.workload.metadata.namespace },
-      data,
-    };
+    const { namespace } = this.workload.metadata;
+    const metadata = this.pool
+      ? { name: `${name}-${this.pool.name}`, namespace, labels: { [POOL_LABEL]: this.pool.name } }
+      : { name, namespace };
+    return { apiVersion: 'v1', kind: 'ConfigMap', metadata, data };
   }
 }
 

@@ -1,8 +1,8 @@
 import { failure } from '../../base/errors.js';
 import { CRD, is, POD, runsPods } from '../../kube/kinds.js';
 import { describe, isTerminating, keyOf, type KubeObject, type Ref, refOf } from '../../kube/objects.js';
-import { actionOf } from '../plan/change.js';
 import type { Target } from '../plan/change-set.js';
+import { actionOf } from '../plan/change.js';
 import { contains, stageOf } from '../plan/order.js';
 import { PHASES, type Plan, type PlanPhase, type Step, stepId } from '../plan/plan.js';
 import { leavingIn } from '../plan/preview.js';
@@ -117,9 +117,11 @@ class Execution {
         await sweep(run, step);
         break;
       case 'record': {
+        const unswept = (await this.results.get(stepId('sweep', object))) === 'failed';
         const content = {
           ...step.content,
-          members: [...step.content.members, ...(await this.stillListed(step))],
+          members: [...step.content.members, ...this.stillListed(step, unswept)],
+          ...(unswept ? { vacated: step.inventory.content.vacated } : {}),
         };
         this.inventories.set(
           key,
@@ -156,13 +158,10 @@ class Execution {
   }
 
   /** Those of the objects that were to go which a rerun must find in the inventory. */
-  private async stillListed({
-    inventory,
-    content,
-    object,
-    leaving = [],
-    ends,
-  }: Extract<Step, { type: 'record' }>): Promise<Ref[]> {
+  private stillListed(
+    { inventory, content, leaving = [], ends }: Extract<Step, { type: 'record' }>,
+    unswept: boolean,
+  ): Ref[] {
     const stays = ({ component, live }: Target) => {
       const outcome = this.outcomes.get(keyOf(live));
       if (component !== inventory.component || !outcome) return component === inventory.component;
@@ -171,7 +170,6 @@ class Execution {
       // So are controllers, namespaces and CRDs, which linger as a matter of course.
       return !!content.removing && outcome.lingers && (stageOf(live) === 'plain' || is(live, POD));
     };
-    const unswept = (await this.results.get(stepId('sweep', object))) === 'failed';
     return [
       ...leaving.filter(stays).map(({ live }) => refOf(live)),
       ...(unswept ? inventory.content.members.filter(runsPods) : []),

@@ -1,4 +1,4 @@
-import { uniqBy } from 'es-toolkit';
+import { partition, uniqBy } from 'es-toolkit';
 import { all, failure } from '../../base/errors.js';
 import type { Api } from '../../kube/client/api.js';
 import { ApiError, hasCode, when } from '../../kube/client/errors.js';
@@ -18,6 +18,8 @@ export interface Intent {
   readonly waitables: readonly Waitable[];
   /** Components that go altogether. */
   readonly retiring: readonly string[];
+  /** For a run that is about a part of its components: whether an unwanted object is of that part. */
+  readonly prunes?: (target: Target) => boolean;
   /** What an adopted install leaves behind. */
   readonly leftovers: readonly Target[];
   readonly policy: Policy;
@@ -44,6 +46,8 @@ export interface ChangeSet extends Pick<Intent, 'policy' | 'implied'> {
   readonly changes: readonly Change[];
   readonly refused: readonly { readonly waitable: Waitable; readonly error: unknown }[];
   readonly prune: Removal;
+  /** Unwanted, but outside the part that the run is about. They stay in their inventories. */
+  readonly spared?: readonly Target[];
   readonly inventories: readonly Inventory[];
 }
 
@@ -143,8 +147,11 @@ export async function readChangeSet(run: Run, intent: Intent): Promise<ChangeSet
   const leftovers = intent.leftovers.filter(
     ({ live }) => !wanted.has(keyOf(live)) && !ownerOf(live) && !claimantOf(live),
   );
-  const targets = uniqBy([...unwanted, ...leftovers], ({ live }) => keyOf(live));
+  const [targets, spared] = partition(
+    uniqBy([...unwanted, ...leftovers], ({ live }) => keyOf(live)),
+    intent.prunes ?? Boolean,
+  );
   targets.sort((a, b) => byStage(b.live, a.live));
   const ending = inventories.filter((each) => isInstalled(each) && retiring.includes(each.component));
-  return { ...compared, policy, implied, prune: { targets, ending }, inventories };
+  return { ...compared, policy, implied, prune: { targets, ending }, spared, inventories };
 }

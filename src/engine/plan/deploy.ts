@@ -1,5 +1,6 @@
 import { type KubeObject, type Ref, refOf } from '../../kube/objects.js';
 import type { Content, Inventory } from '../state/inventory.js';
+import { ownerOf } from '../state/ownership.js';
 import { awaitReady } from '../wait/ready.js';
 import type { WaitOptions } from '../wait/rollout.js';
 import type { ChangeSet, Removal } from './change-set.js';
@@ -8,10 +9,13 @@ import { rightsInUse } from './rights.js';
 import { applySteps, deleteSteps, recordStep, waitStep } from './steps.js';
 
 /** What an inventory lists once the changes are made. Nothing of an implied component is dropped. */
-function wantedBy({ changes, implied }: ChangeSet, { component, content }: Inventory): Ref[] {
+function wantedBy({ changes, implied, spared = [] }: ChangeSet, { component, content }: Inventory): Ref[] {
   const own = changes.filter(({ verb, waitable }) => verb !== 'borrow' && waitable.component === component);
   return [
     ...own.map(({ manifest }) => refOf(manifest)),
+    ...spared
+      .filter((each) => each.component === component && ownerOf(each.live))
+      .map(({ live }) => refOf(live)),
     ...(implied.includes(component) ? content.members : []),
   ];
 }
@@ -24,7 +28,11 @@ export function intentSteps(
 ): Step[] {
   return changeSet.inventories.flatMap((inventory) => {
     const wanted = wantedBy(changeSet, inventory);
-    const content = { members: [...wanted, ...inventory.content.members], canary: canaryOf(inventory) };
+    const content = {
+      members: [...wanted, ...inventory.content.members],
+      canary: canaryOf(inventory),
+      vacated: inventory.content.vacated,
+    };
     return wanted.length > 0 ? recordStep(phase, inventory, content) : [];
   });
 }

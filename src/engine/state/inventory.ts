@@ -29,6 +29,8 @@ const contentSchema = z.object({
   members: z.array(refSchema),
   /** A removal began and has not ended. */
   removing: z.optional(z.boolean()),
+  /** Nodes that a run takes the component off, until what its pods made there is deleted. */
+  vacated: z.optional(z.array(z.string())),
   /** A canary began and was neither promoted nor undone. `unsaved` are changes whose old state is not here. */
   canary: z.optional(
     z.object({
@@ -102,7 +104,12 @@ function encode(component: string, content: Content): ConfigMap {
     },
     data: {
       format: String(FORMAT),
-      inventory: JSON.stringify({ members, removing: content.removing, canary: content.canary }),
+      inventory: JSON.stringify({
+        members,
+        removing: content.removing,
+        canary: content.canary,
+        vacated: content.vacated,
+      }),
     },
   };
 }

@@ -10,7 +10,9 @@ import type { Run } from '../recorder.js';
 export interface RolloutRules {
   /** How long a running pod may lack its readiness gates. */
   readonly gatePatienceMs?: number;
-  readonly hints?: Partial<Record<'mount' | 'gate' | 'denied' | 'lacking' | 'noNodes' | 'stalled', string>>;
+  readonly hints?: Partial<
+    Record<'mount' | 'gate' | 'denied' | 'lacking' | 'noNodes' | 'stalled' | 'apart', string>
+  >;
   /** Starts to follow what each node needs besides a ready pod. The result names what a node still lacks. */
   readonly followNodes?: (informer: Informer, run: Run) => (node: string, pod: Pod) => string | undefined;
   /** The flag under which a failure is rolled back, so that its pods are gone before anyone can look. */
@@ -107,10 +109,13 @@ function mountTrouble(pod: Pod, events: readonly Event[], rules: RolloutRules): 
   return troubleOf('FailedMount', cause, hint, hostPath ? 0 : 60_000);
 }
 
-function schedulingTrouble(pod: Pod): Trouble | undefined {
+function schedulingTrouble(pod: Pod, { hints }: RolloutRules): Trouble | undefined {
   const scheduled = condition(pod, 'PodScheduled');
   if (scheduled?.reason !== 'Unschedulable') return undefined;
   const cause = `the pod cannot be scheduled: ${scheduled.message?.split(/\. (preemption|no new claims)/)[0] ?? ''}`;
+  // The pod that it must keep apart from may be on its way out, which takes up to 30 s.
+  if (hints?.apart && cause.includes('anti-affinity'))
+    return troubleOf('Unschedulable', cause, hints.apart, 45_000);
   const hint =
     "Free some room, or change the component's resources, node selector, tolerations or priority class.";
   return troubleOf('Unschedulable', cause, hint, 15_000);
@@ -134,7 +139,12 @@ export function diagnosePod(pod: Pod, events: readonly Event[], rules: RolloutRu
   const ofContainer = statuses
     .map((status) => imageTrouble(status, events) ?? containerTrouble(pod, status, rules))
     .find(Boolean);
-  return ofContainer ?? mountTrouble(pod, events, rules) ?? schedulingTrouble(pod) ?? gateTrouble(pod, rules);
+  return (
+    ofContainer ??
+    mountTrouble(pod, events, rules) ??
+    schedulingTrouble(pod, rules) ??
+    gateTrouble(pod, rules)
+  );
 }
 
 export function diagnoseNode(node: Node, now = Date.now()): Trouble | undefined {

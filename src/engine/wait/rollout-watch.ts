@@ -1,11 +1,12 @@
 import { groupBy } from '../../base/data.js';
+import { valueOr } from '../../base/fact.js';
 import type { Finding } from '../../base/finding.js';
-import { hasCode } from '../../kube/client/errors.js';
+import { hasCode, ifAllowed } from '../../kube/client/errors.js';
 import type { Informer, Store } from '../../kube/client/informer.js';
 import { DAEMON_SET, EVENT, is, NODE, POD } from '../../kube/kinds.js';
-import { slimNode } from '../../kube/nodes.js';
+import { listNodes, slimNode } from '../../kube/nodes.js';
 import { condition, isTerminating, isTrue } from '../../kube/objects.js';
-import { serves } from '../../kube/placement.js';
+import { barringTaints, selects, serves } from '../../kube/placement.js';
 import { isPodOf, nodeOf, podsOf } from '../../kube/pods.js';
 import type { Event, Node, Pod, Workload } from '../../kube/types.js';
 import type { Run } from '../recorder.js';
@@ -68,13 +69,14 @@ export class RolloutWatch {
     const { namespace } = this.workload.metadata;
     const slim = (event: Event) => ({ ...event, metadata: { ...event.metadata, managedFields: undefined } });
     this.pods ??= this.informer.follow<Pod>(POD, { ...podsOf(this.workload), optional: true });
-    this.events ??= this.informer.follow<Event>(EVENT, {
+    this.events ??= this.informer.followShared<Event>(`warnings in ${namespace ?? ''}`, EVENT, {
       namespace,
       fields: 'type=Warning',
       slim,
       optional: true,
     });
-    if (this.perNode) this.nodes ??= this.informer.follow<Node>(NODE, { slim: slimNode, optional: true });
+    if (this.perNode)
+      this.nodes ??= this.informer.followShared<Node>('nodes', NODE, { slim: slimNode, optional: true });
   }
 
   tally(live: Workload): Tally {
@@ -150,6 +152,13 @@ export class RolloutWatch {
     const patienceMs = this.rules.gatePatienceMs ?? Infinity;
     const cause = `the pod is ready, but there is ${lack}`;
     return troubleOf('NothingPublished', cause, this.lackingHint, patienceMs);
+  }
+
+  /** The controller counts no node while its own view of them lags, as after a restart of the API server. */
+  async matchesAnyNode(live: Workload): Promise<boolean> {
+    const takes = (node: Node) =>
+      selects(live.spec.template.spec, node) && barringTaints(live.spec.template.spec, node).length === 0;
+    return valueOr(await ifAllowed(listNodes(this.run.api)), []).some(takes);
   }
 
   /** What the controller last said when it could not create a pod. */

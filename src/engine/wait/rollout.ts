@@ -85,8 +85,10 @@ class Verdict {
     const desired = options.only?.nodes.length ?? desiredPods(live);
     const good = Math.min(tally.good.size, desired);
     this.status = watch.perNode ? `ready ${good}/${desired}` : state.message;
-    if (watch.perNode && desired === 0 && !options.allowEmpty)
+    if (watch.perNode && desired === 0 && !options.allowEmpty) {
+      if (await watch.matchesAnyNode(live)) return false;
       throw matchesNoNode(live, options.rules?.hints?.noNodes);
+    }
     if (this.soak) return this.soaked(live, tally, this.soak);
 
     const everywhere = !watch.perNode || (good === desired && tally.lacking.size === 0);

@@ -1,7 +1,9 @@
-import { fault, type Finding } from '../../base/finding.js';
-import { nameNodes, sentence } from '../../base/text.js';
+import { groupBy } from '../../base/data.js';
+import { errorsIn, fault, type Finding, warning } from '../../base/finding.js';
+import { byName, nameNodes, sentence } from '../../base/text.js';
 import { ownImage } from '../../components/own-image.js';
 import { versionOf } from '../../components/parts/images.js';
+import { poolOf, takesOtherNodes } from '../../components/parts/pool.js';
 import { COMPONENTS } from '../../components/registry.js';
 import type { Inventory } from '../../engine/state/inventory.js';
 import { describeOwner, ownerOf } from '../../engine/state/ownership.js';
@@ -10,13 +12,15 @@ import { desiredPods, readiness } from '../../engine/wait/readiness.js';
 import { DAEMON_SET, is, isWorkload, TOPOLOGY } from '../../kube/kinds.js';
 import { describe, isTrue, keyOf, type KubeObject } from '../../kube/objects.js';
 import { nodeOf } from '../../kube/pods.js';
-import type { Crd, Pod } from '../../kube/types.js';
+import type { Crd } from '../../kube/types.js';
 import { incompatibility, TOPOLOGY_CRD } from '../../stack/topology-crd.js';
 import { isUpdater } from '../../stack/updaters/recognise.js';
-import type { Installed, StackSnapshot } from '../snapshot/stack.js';
+import { type Installed, type Member, poolOfMember, type StackSnapshot } from '../snapshot/stack.js';
 
 export interface ComponentStatus {
   readonly name: string;
+  /** An updater with pools has an entry for each. */
+  readonly pool?: string;
   /** Its image's tag, or for the API the version that is served. */
   readonly version: string;
   readonly ready: boolean;
@@ -24,23 +28,39 @@ export interface ComponentStatus {
 }
 
 export interface ComponentHealth {
-  readonly status: ComponentStatus;
+  readonly statuses: readonly ComponentStatus[];
   readonly findings: readonly Finding[];
 }
 
 const API_VERSION = TOPOLOGY.apiVersion.split('/')[1] ?? '';
 
-function unreadiness(object: KubeObject, pods: readonly Pod[], redeploy: string): Finding[] {
+function unreadiness(
+  object: KubeObject,
+  { pods: all, updaters }: StackSnapshot,
+  redeploy: string,
+): Finding[] {
+  const pods = all.get(keyOf(object)) ?? [];
+  const othersRun = updaters.some((each) => desiredPods(each) > 0);
   const { state, message } = readiness(object);
   if (isWorkload(object) && state === 'ready' && desiredPods(object) === 0) {
     const hint = 'Check its node selector, tolerations or replicas.';
-    return [fault('NoPods', `${describe(object)} has no pods.`, hint)];
+    // A pool may be scaled to zero while the others work.
+    const report = poolOf(object) && othersRun ? warning : fault;
+    return takesOtherNodes(object) && othersRun
+      ? []
+      : [report('NoPods', `${describe(object)} has no pods.`, hint)];
   }
   if (state === 'ready') return [];
   const perNode = is(object, DAEMON_SET);
   const troubles = new Map<string, Trouble>();
   for (const pod of pods) {
-    const trouble = isTrue(pod, 'Ready') ? undefined : diagnosePod(pod, [], {});
+    const trouble = isTrue(pod, 'Ready')
+      ? undefined
+      : diagnosePod(pod, [], {
+          hints: poolOf(object)
+            ? { apart: 'Another updater has a pod there. Let only one pool select the node.' }
+            : {},
+        });
     if (trouble) troubles.set((perNode ? nodeOf(pod) : undefined) ?? pod.metadata.name, trouble);
   }
   const hint = `${redeploy} It waits, and says what holds it up.`;
@@ -72,33 +92,59 @@ function unfinished({ component, lost, content: { canary, removing } }: Inventor
   ];
 }
 
-/** Checks that all that tasd applied for a component is there and ready. */
-export function componentHealth({ inventory, members }: Installed, { pods }: StackSnapshot): ComponentHealth {
-  const { component, content } = inventory;
+function memberFindings({ ref, live }: Member, component: string, snapshot: StackSnapshot): Finding[] {
   const redeploy = `Run "tasd deploy ${component} --reuse-config --wait".`;
-  const faults = members.flatMap(({ ref, live }) => {
-    if (!live) return fault('Missing', `${describe(ref)} is missing.`, redeploy);
-    if (ownerOf(live)) return unreadiness(live, pods.get(keyOf(live)) ?? [], redeploy);
-    return fault(
+  if (!live) return [fault('Missing', `${describe(ref)} is missing.`, redeploy)];
+  if (ownerOf(live)) return unreadiness(live, snapshot, redeploy);
+  return [
+    fault(
       'Missing',
       `${describe(ref)} now belongs to ${describeOwner(live)}.`,
       `${redeploy} It needs --adopt.`,
-    );
-  });
-  const findings = [...unfinished(inventory), ...(content.removing ? [] : faults)];
+    ),
+  ];
+}
+
+function statusOf(
+  component: string,
+  members: readonly Member[],
+  findings: readonly Finding[],
+): ComponentStatus {
   const appName = COMPONENTS.find(({ name }) => name === component)?.appName;
   const isMain = (live: KubeObject) =>
     isWorkload(live) && (live.metadata.name === appName || isUpdater(live));
   const main = members.flatMap(({ live }) =>
     live && (isMain(live) || keyOf(live) === keyOf(TOPOLOGY_CRD)) ? [live] : [],
   );
-  const versions = main.map((live) =>
+  const [version = ''] = main.map((live) =>
     isWorkload(live) ? versionOf(ownImage(live, component)) : API_VERSION,
   );
   const message = main.map((live) => readiness(live).message).join(', ') || 'missing';
+  return { name: component, version, ready: errorsIn(findings).length === 0, message };
+}
+
+/** Checks that all that tasd applied for a component is there and ready. */
+export function componentHealth({ inventory, members }: Installed, snapshot: StackSnapshot): ComponentHealth {
+  const { component, content } = inventory;
+  const check = (own: readonly Member[]) =>
+    content.removing ? [] : own.flatMap((member) => memberFindings(member, component, snapshot));
+  const byPool = groupBy(members, (member) => poolOfMember(member, component) ?? '');
+  const shared = byPool.get('') ?? [];
+  const common = [...unfinished(inventory), ...check(shared)];
+  const pools = [...byPool]
+    .filter(([pool]) => pool)
+    .sort(([a], [b]) => byName(a, b))
+    .map(([pool, own]) => ({ pool, own, findings: check(own) }));
+  const whole = pools.length === 0 || shared.some(({ live }) => isUpdater(live));
   return {
-    status: { name: component, version: versions[0] ?? '', ready: findings.length === 0, message },
-    findings,
+    statuses: [
+      ...(whole ? [statusOf(component, shared, common)] : []),
+      ...pools.map(({ pool, own, findings }) => ({
+        ...statusOf(component, own, [...common, ...findings]),
+        pool,
+      })),
+    ],
+    findings: [...common, ...pools.flatMap(({ findings }) => findings)],
   };
 }
 
@@ -115,5 +161,5 @@ export function borrowedApiHealth(live: Crd | undefined): ComponentHealth {
       ]
     : [];
   const message = live && !cause ? `belongs to ${describeOwner(live)}` : 'missing';
-  return { status: { name: 'api', version: live ? API_VERSION : '', ready: !cause, message }, findings };
+  return { statuses: [{ name: 'api', version: live ? API_VERSION : '', ready: !cause, message }], findings };
 }

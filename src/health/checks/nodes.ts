@@ -1,7 +1,10 @@
+import { sortBy, uniq } from 'es-toolkit';
 import { fault, type Finding, warning } from '../../base/finding.js';
+import { byName } from '../../base/text.js';
+import { poolOf } from '../../components/parts/pool.js';
 import { isWorker, namesOf } from '../../kube/nodes.js';
 import { isTerminating, isTrue, keyOf } from '../../kube/objects.js';
-import { runsDaemon, selects } from '../../kube/placement.js';
+import { runsDaemon, selects, serves } from '../../kube/placement.js';
 import { nodeOf } from '../../kube/pods.js';
 import type { Node, Pod } from '../../kube/types.js';
 import { disagreements, missingDevices, RESTART } from '../../kubelet/published.js';
@@ -25,6 +28,8 @@ interface NodeState {
   readonly pod?: Pod;
   /** Whether pods that rely on alignment could land there although no updater is meant to run there. */
   readonly exposed: boolean;
+  /** The pools that are meant to run there. Absent if there are none anywhere. */
+  readonly pools?: readonly string[];
   readonly strategy: string;
 }
 
@@ -50,11 +55,24 @@ function staleness({ node, pod, served }: NodeState): Finding | undefined {
       );
 }
 
-function noTopology({ served, exposed }: NodeState): Finding[] {
+function coverage({ node, pools, served, pod }: NodeState): Finding[] {
+  if (pools && !served && isWorker(node)) {
+    const hint = 'Label it for a pool, tolerate its taints there, or add a pool without a nodeSelector.';
+    return [
+      warning('Uncovered', 'No pool covers the node, so the scheduler learns nothing of its zones.', hint),
+    ];
+  }
+  if (!pools || pools.length < 2) return [];
+  const writer = pod?.spec?.nodeName ? poolOf(pod) : undefined;
+  const message = `The pools ${pools.join(' and ')} all select the node. ${writer ? `The pod of ${writer} runs there, and keeps` : 'Only one of their pods can run there, which keeps'} the others Pending.`;
+  return [fault('PoolOverlap', message, 'Relabel the node, or narrow a nodeSelector and deploy.')];
+}
+
+function noTopology({ served, exposed, pools }: NodeState): Finding[] {
   const message = 'The node has no NodeResourceTopology, so the scheduler lets any pod onto it.';
   if (served) return [fault('NoTopology', message, `${RESTART} If no object comes, read that pod's log.`)];
   const hint = 'Cover it with --node-selector or --toleration, or keep aligned pods off it.';
-  return exposed ? [warning('NoTopology', message, hint)] : [];
+  return exposed && !pools ? [warning('NoTopology', message, hint)] : [];
 }
 
 function notAligning({ policy }: Topology, kubelet: KubeletConfig | undefined): Finding[] {
@@ -105,8 +123,12 @@ export function nodeFindings({
   const running = updaters
     .flatMap((updater) => pods.get(keyOf(updater)) ?? [])
     .filter((pod) => !isTerminating(pod));
-  const podOn = new Map(running.map((pod) => [nodeOf(pod), pod]));
+  // A pod that is bound comes last, and so counts in place of one that it keeps Pending.
+  const podOn = new Map(
+    sortBy(running, [(pod) => (pod.spec?.nodeName ? 1 : 0)]).map((pod) => [nodeOf(pod), pod]),
+  );
   const specs = updaters.map(({ spec }) => spec.template.spec);
+  const pooled = updaters.filter(poolOf);
   const names = new Set(namesOf(nodes));
   const ofNodes = nodes.flatMap((node) => {
     const { name } = node.metadata;
@@ -117,9 +139,13 @@ export function nodeFindings({
       pod: podOn.get(name),
       served: specs.some((spec) => runsDaemon(spec, node)),
       exposed: isWorker(node) && specs.some((spec) => schedulers.length > 0 || selects(spec, node)),
+      pools:
+        pooled.length > 0
+          ? uniq(pooled.filter((each) => serves(each, node)).map((each) => poolOf(each) ?? '')).sort(byName)
+          : undefined,
       strategy: schedulers[0]?.settings.scoring.type ?? 'LeastAllocated',
     };
-    return checkNode(state).map((finding) => ({ ...finding, node: name }));
+    return [...coverage(state), ...checkNode(state)].map((finding) => ({ ...finding, node: name }));
   });
   return [
     ...ofNodes,

@@ -18,7 +18,8 @@ export function checkStack(snapshot: StackSnapshot | undefined): {
     };
   }
   const health = snapshot.installed.map((installed) => componentHealth(installed, snapshot));
-  if (!health.some(({ status }) => status.name === 'api')) health.unshift(borrowedApiHealth(snapshot.crd));
+  if (!health.some(({ statuses }) => statuses[0]?.name === 'api'))
+    health.unshift(borrowedApiHealth(snapshot.crd));
   const ofComponents = health.flatMap(({ findings }) => findings);
   const findings = [
     ...ofComponents,
@@ -26,5 +27,5 @@ export function checkStack(snapshot: StackSnapshot | undefined): {
     ...nodeFindings(snapshot),
     ...schedulingFindings(snapshot),
   ];
-  return { components: health.map(({ status }) => status), findings };
+  return { components: health.flatMap(({ statuses }) => statuses), findings };
 }

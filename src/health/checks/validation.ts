@@ -1,11 +1,13 @@
 import { canonical, groupBy } from '../../base/data.js';
 import { fault, type Finding, warning } from '../../base/finding.js';
 import { nameNodes } from '../../base/text.js';
+import { placementOf } from '../../components/parts/pool.js';
 import type { Component } from '../../components/registry.js';
+import { sitesOf } from '../../config/pools.js';
 import type { Spec } from '../../config/spec.js';
 import type { Change } from '../../engine/plan/change.js';
 import { isWindows, isWorker, namesOf } from '../../kube/nodes.js';
-import { runsDaemon, selects, serves } from '../../kube/placement.js';
+import { type Placement, runsDaemon, selects, serves } from '../../kube/placement.js';
 import type { Node, Workload } from '../../kube/types.js';
 import { fragmentFor } from '../../kubelet/findings.js';
 import { policyMismatch } from '../../kubelet/published.js';
@@ -15,7 +17,6 @@ import { type Remedy, remedyFor } from '../../kubelet/steps.js';
 import type { TopologyObject } from '../../numa/zones.js';
 import { minorOf, OLDEST_MINOR } from '../../platform/detect.js';
 import type { Distribution } from '../../platform/distribution.js';
-import type { WorkloadSettings } from '../../settings/component.js';
 import type { SharedSettings } from '../../settings/shared.js';
 import { policyFileOf } from '../../stack/updaters/policy-file.js';
 
@@ -32,11 +33,17 @@ export function checkVersion(detected: string): Finding[] {
 }
 
 /** The nodes that the run's updaters select. Without a selector that is every worker, and whatever else they tolerate. */
-export function nodesToCheck(spec: Spec, components: readonly Component[], fleet: readonly Node[]): Node[] {
+export function nodesToCheck(
+  spec: Spec,
+  components: readonly Component[],
+  fleet: readonly Node[],
+  pools?: readonly string[],
+): Node[] {
   const placements = components
     .filter(({ updater }) => updater)
-    .map(({ name }) => spec[name] as WorkloadSettings);
-  const takes = (placement: WorkloadSettings, node: Node) =>
+    .flatMap((updater) => sitesOf(spec, updater, pools))
+    .map(placementOf);
+  const takes = (placement: Placement, node: Node) =>
     selects(placement, node) && (isWorker(node) || (!isWindows(node) && runsDaemon(placement, node)));
   return fleet.filter((node) =>
     placements.length > 0 ? placements.some((each) => takes(each, node)) : isWorker(node),
@@ -90,19 +97,21 @@ export function checkPolicyFiles(
 /** One fix for each distinct set of errors. */
 export function fixesFor(
   findings: readonly Finding[],
-  shared: SharedSettings,
+  settingsOf: (node: string) => SharedSettings,
   distribution: Distribution,
 ): Fix[] {
   const byNode = groupBy(
     findings.filter(({ setting }) => setting?.fix),
     ({ node = '' }) => node,
   );
-  const alike = groupBy(byNode, ([, own]) => canonical(own.map(({ setting }) => setting)));
+  const alike = groupBy(byNode, ([node, own]) =>
+    canonical([settingsOf(node).kubelet, own.map(({ setting }) => setting)]),
+  );
   return [...alike.values()].map((group) => {
-    const [[, own]] = group;
+    const [[first, own]] = group;
     return {
       nodes: group.map(([node]) => node).filter(Boolean),
-      ...remedyFor(fragmentFor(own), shared, distribution),
+      ...remedyFor(fragmentFor(own), settingsOf(first), distribution),
     };
   });
 }

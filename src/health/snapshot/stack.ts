@@ -1,17 +1,21 @@
 import { uniqBy } from 'es-toolkit';
 import { all } from '../../base/errors.js';
-import { COMPONENT_NAMES } from '../../components/registry.js';
+import { poolOf } from '../../components/parts/pool.js';
+import { COMPONENT_NAMES, UPDATERS } from '../../components/registry.js';
+import type { Spec } from '../../config/spec.js';
 import type { Run } from '../../engine/recorder.js';
 import { type Inventory, readInventory, readMember } from '../../engine/state/inventory.js';
 import { isInstalled, listSigns, recoverInventory } from '../../engine/state/recovery.js';
 import type { Api } from '../../kube/client/api.js';
-import { CRD, DAEMON_SET, DEPLOYMENT, isWorkload, LEASE, POD } from '../../kube/kinds.js';
+import { CRD, DAEMON_SET, DEPLOYMENT, is, isWorkload, LEASE, POD } from '../../kube/kinds.js';
+import { namesOf } from '../../kube/nodes.js';
 import { condition, isTrue, keyOf, type KubeObject, type Ref } from '../../kube/objects.js';
 import { listPods } from '../../kube/pods.js';
 import type { Crd, Lease, Pod, Workload } from '../../kube/types.js';
 import { type Kubelets, readKubelets } from '../../kubelet/sources.js';
 import { listSchedulers, type Scheduler } from '../../stack/schedulers/recognise.js';
 import { TOPOLOGY_CRD } from '../../stack/topology-crd.js';
+import { nodePools, nodesInPools } from '../../stack/updaters/pools.js';
 import { listUpdaters } from '../../stack/updaters/recognise.js';
 import { type Snapshot, snapshotCluster } from './snapshot.js';
 
@@ -55,7 +59,11 @@ async function withLease(api: Api, scheduler: Scheduler) {
 }
 
 /** Undefined if tasd has installed nothing. */
-export async function snapshotStack(run: Run): Promise<StackSnapshot | undefined> {
+export async function snapshotStack(
+  run: Run,
+  spec: Spec,
+  pools?: readonly string[],
+): Promise<StackSnapshot | undefined> {
   const { api } = run;
   const [stored, signs] = await all([
     all(COMPONENT_NAMES.map((name) => readInventory(api, name))),
@@ -63,13 +71,22 @@ export async function snapshotStack(run: Run): Promise<StackSnapshot | undefined
   ]);
   const present = (await all(stored.map((each) => recoverInventory(run, each, signs)))).filter(isInstalled);
   if (present.length === 0) return undefined;
-  const [installed, snapshot, crd, updaters, found] = await all([
+  const [everything, whole, crd, updaters, found] = await all([
     all(present.map((inventory) => readInstalled(api, inventory))),
     snapshotCluster(api),
     api.get<Crd>(TOPOLOGY_CRD),
     listUpdaters(api),
     listSchedulers(api),
   ]);
+  const installed = withinPools(everything, pools);
+  const nodes = nodesInPools(whole.nodes, nodePools({ ...spec, pools: {} }, updaters), pools);
+  const names = new Set(namesOf(nodes));
+  const isIn = (node: string | undefined) => !pools || !node || names.has(node);
+  const snapshot = {
+    ...whole,
+    nodes,
+    topologies: new Map([...whole.topologies].filter(([name]) => isIn(name))),
+  };
   const members = installed.flatMap((each) => each.members.flatMap(({ live }) => live ?? []));
   const workloads = [
     ...updaters,
@@ -88,5 +105,33 @@ export async function snapshotStack(run: Run): Promise<StackSnapshot | undefined
     readKubelets(run, publishing),
   ]);
   const stack = { installed, crd, updaters, schedulers, kubelets, pods: new Map(pods) };
-  return { ...snapshot, ...stack, troubledPods: [...refused, ...pending], time: Date.now() };
+  return {
+    ...snapshot,
+    ...stack,
+    troubledPods: [...refused.filter((pod) => isIn(pod.spec?.nodeName)), ...pending],
+    time: Date.now(),
+  };
+}
+
+export type Member = Installed['members'][number];
+
+/** The pool of a member. Of one that is missing, only its name can tell. */
+export function poolOfMember({ ref, live }: Member, component: string): string | undefined {
+  const prefix = `${UPDATERS.find(({ name }) => name === component)?.appName ?? ''}-`;
+  if (live) return poolOf(live);
+  return is(ref, DAEMON_SET) && ref.name.startsWith(prefix) ? ref.name.slice(prefix.length) : undefined;
+}
+
+/** The installed components without the objects of other pools. An updater that has none of these is left out. */
+function withinPools(
+  installed: readonly Installed[],
+  pools: readonly string[] | undefined,
+): readonly Installed[] {
+  if (!pools) return installed;
+  return installed.flatMap(({ inventory, members }) => {
+    const poolIn = (member: Member) => poolOfMember(member, inventory.component);
+    const own = members.filter((member) => pools.includes(poolIn(member) ?? ''));
+    if (own.length === 0 && UPDATERS.some(({ name }) => name === inventory.component)) return [];
+    return { inventory, members: members.filter((member) => own.includes(member) || !poolIn(member)) };
+  });
 }

@@ -10,6 +10,9 @@ export interface Identity {
   readonly expires: number;
 }
 
+/** Runs a login, which may prompt or rewrite the kubeconfig, when no other does. The signal ends its turn. */
+export type Turns = <T>(login: (turn: AbortSignal) => Promise<T>) => Promise<T>;
+
 const TOKEN_FILE_LIFETIME_MS = 60_000;
 
 function impersonation(user: UserEntry): Identity['headers'] {
@@ -34,6 +37,7 @@ async function providerToken(provider: string, target: KubeContext, env: Environ
 }
 
 async function identify(target: KubeContext, env: Environment, signal: AbortSignal): Promise<Identity> {
+  signal.throwIfAborted();
   const { user } = target;
   const headers = { ...impersonation(user) };
   // As with kubectl, credentials never travel in the clear.
@@ -75,6 +79,7 @@ export class Credentials {
   constructor(
     private readonly target: KubeContext,
     private readonly env: Environment,
+    private readonly inTurn?: Turns,
   ) {}
 
   current(signal: AbortSignal): Promise<Identity> {
@@ -93,7 +98,10 @@ export class Credentials {
   /** A first login that fails is final. A renewal is tried again, since a rollback or the lock's release needs it. */
   private async obtain(): Promise<Identity> {
     try {
-      this.latest = await identify(this.target, this.env, this.closing.signal);
+      const login = (...more: AbortSignal[]) =>
+        identify(this.target, this.env, AbortSignal.any([this.closing.signal, ...more]));
+      const { exec, 'auth-provider': provider } = this.target.user;
+      this.latest = await (this.inTurn && (exec ?? provider) ? this.inTurn(login) : login());
       this.obtained = true;
       return this.latest;
     } catch (error) {

@@ -1,6 +1,7 @@
 import { existsSync, readFileSync, statSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { delimiter, dirname, join, resolve } from 'node:path';
+import { memoize } from 'es-toolkit';
 import * as z from 'zod/mini';
 import { failure, usageError } from '../../base/errors.js';
 import { suggest } from '../../base/text.js';
@@ -148,13 +149,14 @@ export async function loadTarget(
   choice: { kubeconfig?: string; context?: string },
   env: Environment,
   serviceAccount = SERVICE_ACCOUNT,
+  open = readFile,
 ): Promise<KubeContext> {
   const candidates = env.KUBECONFIG?.split(delimiter).filter(Boolean) ?? [];
   if (!env.KUBECONFIG) candidates.push(join(env.HOME ?? homedir(), '.kube', 'config'));
   const paths = choice.kubeconfig
     ? [choice.kubeconfig]
     : [...new Set(candidates)].filter((path) => existsSync(path));
-  const files = (await Promise.all(paths.map(readFile))).filter((file) => file !== undefined);
+  const files = (await Promise.all(paths.map((path) => open(path)))).filter((file) => file !== undefined);
   const name = choice.context ?? files.find((file) => file['current-context'])?.['current-context'];
   if (name && files.length > 0) return select(files, name);
 
@@ -170,6 +172,14 @@ export async function loadTarget(
     `No kubeconfig was found (looked for ${candidates.join(', ')}).`,
     'Pass --kubeconfig FILE or set KUBECONFIG.',
   );
+}
+
+/** Like `loadTarget` for many contexts, reading each file once. */
+export function targetLoader(
+  env: Environment,
+): (choice: Parameters<typeof loadTarget>[0]) => Promise<KubeContext> {
+  const open = memoize(readFile);
+  return (choice) => loadTarget(choice, env, SERVICE_ACCOUNT, open);
 }
 
 /** A credential that the kubeconfig gives inline, in base64, or as a file. */

@@ -4,7 +4,7 @@ import { parseJson } from '../../base/data.js';
 import { codeOf, Failure } from '../../base/errors.js';
 import { backoff, sleep, whileWaiting } from '../../base/time.js';
 import { VERSION } from '../../base/version.js';
-import { Credentials } from '../auth/credentials.js';
+import { Credentials, type Turns } from '../auth/credentials.js';
 import type { Environment, KubeContext } from '../auth/kubeconfig.js';
 import { ApiError, hasCode, isCertificateError, networkCause, parseStatus, unreachable } from './errors.js';
 import { redact } from './redact.js';
@@ -62,10 +62,12 @@ export class Connection {
   constructor(
     readonly target: KubeContext,
     env: Environment,
-    private readonly listener: Listener,
+    /** That of the run which uses the connection at the moment. */
+    public listener?: Listener,
+    inTurn?: Turns,
   ) {
     this.transport = new Transport(target, env);
-    this.credentials = new Credentials(target, env);
+    this.credentials = new Credentials(target, env, inTurn);
   }
 
   json<T>(request: HttpRequest, scope: Scope): Promise<T> {
@@ -102,6 +104,11 @@ export class Connection {
     );
   }
 
+  /** Logs in ahead of the first request, which reports it if that fails. */
+  async logIn(signal = new AbortController().signal): Promise<void> {
+    await this.credentials.current(signal).catch(() => undefined);
+  }
+
   close(): void {
     this.credentials.close();
     this.transport.close();
@@ -129,7 +136,7 @@ export class Connection {
           }
           const delay = this.retryDelay(error, request, attempt + 1, performance.now() - started);
           cause = error instanceof ApiError ? error.text : networkCause(error);
-          this.listener.retry(cause);
+          this.listener?.retry(cause);
           await sleep(delay, scope.signal);
         }
       }
@@ -185,11 +192,11 @@ export class Connection {
       const outgoing = this.outgoing(request);
       const reply = await this.transport.send(outgoing, identity, controller.signal);
       this.reached = true;
-      this.listener.request(
+      this.listener?.request(
         `${outgoing.method} ${outgoing.path} ${reply.status} ${Math.round(performance.now() - started)}ms`,
       );
       for (const [, text = ''] of (reply.headers.warning ?? '').matchAll(/299 \S+ "((?:[^"\\]|\\.)*)"/g)) {
-        if (!request.quiet) this.listener.warning(redact(text.replace(/\\(.)/g, '$1'), request.body));
+        if (!request.quiet) this.listener?.warning(redact(text.replace(/\\(.)/g, '$1'), request.body));
       }
       const alive = () => silence.refresh();
       if (reply.status < 300) return await read(reply, alive);

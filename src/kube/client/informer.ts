@@ -15,7 +15,15 @@ interface Following<T> extends Query<T> {
   readonly optional?: boolean;
 }
 
+/** A store that several waits of one run read, and the informer that keeps it. */
+interface Shared {
+  readonly source: Informer;
+  readonly store: Store<KubeObject>;
+}
+
 const TICK_MS = 500;
+/** By a run's discovery, which all of its scopes have in common. */
+const SHARED = new WeakMap<object, Map<string, Shared>>();
 
 /** Keeps stores current, by watch or else by polling, and runs a check whenever one changes. */
 export class Informer {
@@ -25,6 +33,8 @@ export class Informer {
   private changed = false;
   private failure?: { error: unknown };
   private wake?: () => void;
+  private readonly sources: Informer[] = [];
+  private readonly readers = new Set<Informer>();
 
   constructor(api: Api) {
     this.api = api.until(this.stop.signal);
@@ -41,6 +51,20 @@ export class Informer {
     return items;
   }
 
+  /** Like `follow`, but all waits that give the same `name` share one copy, so that each pool does not hold the fleet. */
+  followShared<T extends KubeObject>(name: string, kind: Kind, following: Following<T>): Store<T> {
+    const stores = SHARED.get(this.api.discovery) ?? new Map<string, Shared>();
+    let shared = stores.get(name);
+    if (!shared || shared.source.stop.signal.aborted) {
+      const source = new Informer(this.api.with({ signal: new AbortController().signal }));
+      shared = { source, store: source.follow(kind, following) };
+      SHARED.set(this.api.discovery, stores.set(name, shared));
+    }
+    shared.source.readers.add(this);
+    this.sources.push(shared.source);
+    return shared.store as Store<T>;
+  }
+
   /** A function that gives the object's present state. */
   followOne<T extends KubeObject>(subject: Ref | T, seed?: T): () => T | undefined {
     const { namespace, name, ...kind } = refOf(subject);
@@ -52,9 +76,10 @@ export class Informer {
   async until<T>(check: () => T | undefined | false | Promise<T | undefined | false>): Promise<T> {
     for (;;) {
       this.api.signal.throwIfAborted();
-      if (this.failure) throw this.failure.error;
+      const informers = [this, ...this.sources];
+      for (const { failure } of informers) if (failure) throw failure.error;
       this.changed = false;
-      if (this.loading === 0) {
+      if (informers.every(({ loading }) => loading === 0)) {
         const started = performance.now();
         const pending = check();
         const cost = performance.now() - started;
@@ -69,11 +94,14 @@ export class Informer {
 
   close(): void {
     this.stop.abort();
+    for (const source of this.sources)
+      if (source.readers.delete(this) && source.readers.size === 0) source.close();
   }
 
   private notify(): void {
     this.changed = true;
     this.wake?.();
+    for (const reader of this.readers) reader.notify();
   }
 
   private async nextChange(): Promise<void> {

@@ -1,18 +1,12 @@
 import jsonPatch, { type Operation } from 'fast-json-patch';
-import { messageOf, UsageError } from '../../base/errors.js';
+import { LateUsageError, messageOf } from '../../base/errors.js';
 import { suggest } from '../../base/text.js';
+import { poolOf } from '../../components/parts/pool.js';
 import { describe, keyOf, type KubeObject } from '../../kube/objects.js';
 import type { Customisation } from '../../settings/component.js';
 import { merge } from './merge.js';
 
 type Patch = Customisation['patches'][number];
-
-/** Bad input, although only the objects for the real cluster can show it. */
-export class PatchError extends UsageError {
-  constructor(message: string, hint: string) {
-    super({ reason: 'InvalidInput', message, hint });
-  }
-}
 
 /** Kinds that only some platforms get, so that one config can patch them and still serve all clusters. */
 const PLATFORM_KINDS = /^(securitycontextconstraints|machineconfig|resourcequota)$/i;
@@ -26,7 +20,7 @@ function applyOne(object: KubeObject, patch: Patch, label: string): KubeObject {
       throw new Error('a patch may not change the kind, namespace or name');
     return patched;
   } catch (error) {
-    throw new PatchError(
+    throw new LateUsageError(
       `${label} does not apply to ${describe(object)}: ${messageOf(error).split('\n')[0] ?? ''}.`,
       'Compare it with the output of "tasd render".',
     );
@@ -38,15 +32,16 @@ export function applyPatches(objects: readonly KubeObject[], patches: readonly P
   return patches.reduce((current, patch, index) => {
     const label = `${component}.patches[${index}]`;
     const { kind, name } = patch.target;
-    const targets = (object: KubeObject) =>
-      object.kind.toLowerCase() === kind.toLowerCase() &&
-      (name ?? object.metadata.name) === object.metadata.name;
+    // A pool's object also goes by the name that it has without pools.
+    const names = (object: KubeObject) =>
+      !name || [name, `${name}-${poolOf(object) ?? ''}`].includes(object.metadata.name);
+    const targets = (object: KubeObject) => object.kind.toLowerCase() === kind.toLowerCase() && names(object);
     if (!current.some(targets) && !PLATFORM_KINDS.test(kind)) {
       const wanted = `${kind} ${name ?? ''}`.trim();
       const present = current.map((object) =>
         name ? `${object.kind} ${object.metadata.name}` : object.kind,
       );
-      throw new PatchError(
+      throw new LateUsageError(
         `${label} targets ${wanted}, which ${component} does not have.`,
         suggest(wanted, present),
       );

@@ -1,6 +1,9 @@
-import { groupBy } from '../../base/data.js';
+import { uniqBy } from 'es-toolkit';
+import { asJson, groupBy } from '../../base/data.js';
 import { fault, type Finding, warning } from '../../base/finding.js';
 import { nameNodes } from '../../base/text.js';
+import { toYaml } from '../../base/yaml.js';
+import { placementSettings, poolOf, takesOtherNodes } from '../../components/parts/pool.js';
 import { UPDATERS } from '../../components/registry.js';
 import type { Spec } from '../../config/spec.js';
 import type { ChangeSet } from '../../engine/plan/change-set.js';
@@ -11,7 +14,7 @@ import { isWorker, namesOf } from '../../kube/nodes.js';
 import { describe } from '../../kube/objects.js';
 import { daemonBarringTaints, formatTaint, runsDaemon, selects, serves } from '../../kube/placement.js';
 import type { Node, Workload } from '../../kube/types.js';
-import { type Situation, wantedIn } from '../plans.js';
+import { type Situation, wantedIn } from '../situation.js';
 import { isUpdater, updaterIn } from '../updaters/recognise.js';
 
 const ENFORCE = 'pod-security.kubernetes.io/enforce';
@@ -27,7 +30,8 @@ function podSecurity({ changes }: ChangeSet, updater: Workload): Finding[] {
   return [fault('Placement', message, hint, { subject: 'Pod Security' })];
 }
 
-function taints({ spec: { template } }: Workload, nodes: readonly Node[]): Finding[] {
+function taints(updater: Workload, nodes: readonly Node[]): Finding[] {
+  const [{ template }, pool] = [updater.spec, poolOf(updater)];
   const barred = nodes.filter(
     (node) => isWorker(node) && selects(template.spec, node) && !runsDaemon(template.spec, node),
   );
@@ -37,44 +41,66 @@ function taints({ spec: { template } }: Workload, nodes: readonly Node[]): Findi
   );
   return [...byTaint].slice(0, MOST_TAINTS).map(([taint, group]) => {
     const message = `The taint ${taint} keeps the updater off ${nameNodes(namesOf(group))}, where the scheduler then checks nothing.`;
-    return warning('Placement', message, `To cover them, pass --toleration ${taint}.`, { subject: 'taints' });
+    const hint = pool
+      ? `To cover them, tolerate it in pools.${pool}.tolerations.`
+      : `To cover them, pass --toleration ${taint}.`;
+    return warning('Placement', message, hint, { subject: 'taints' });
   });
+}
+
+const ARCH = 'kubernetes.io/arch';
+
+/** The pools, as a line of tasd.yaml, with which another updater would serve the nodes of one architecture. */
+function poolsFor(daemonSet: Workload, arch: string, updater: string): string {
+  const { nodeSelector, tolerations } = daemonSet.spec.template.spec;
+  const pool = poolOf(daemonSet);
+  const only = (value: string) => ({ nodeSelector: { ...nodeSelector, [ARCH]: value }, tolerations });
+  const own = { [pool && nodeSelector ? `${pool}-${arch}` : arch]: { updater, ...only(arch) } };
+  const staying = nodeSelector ? { [pool ?? 'amd64']: only('amd64') } : pool ? {} : { rest: {} };
+  return `pools: ${toYaml(asJson({ ...own, ...staying }), { flowLevel: 0 }).trim()}`;
 }
 
 function architectures(daemonSet: Workload, spec: Spec, served: readonly Node[]): Finding[] {
   const { name, image } = updaterIn(daemonSet) ?? {};
-  if (!name || !image || valueAt(spec, [name, 'image'])) return [];
+  if (!name || !image || valueAt(spec, [name, 'image']) || spec.pools[poolOf(daemonSet) ?? '']?.image)
+    return [];
   const byArchitecture = groupBy(
     served,
-    ({ metadata, status }) => metadata.labels?.['kubernetes.io/arch'] ?? status?.nodeInfo?.architecture ?? '',
+    ({ metadata, status }) => metadata.labels?.[ARCH] ?? status?.nodeInfo?.architecture ?? '',
   );
   return [...byArchitecture].flatMap(([arch, group]) => {
     if (!arch || image.architectures.includes(arch)) return [];
     const other = UPDATERS.find((updater) => updater.image?.architectures.includes(arch));
     const message = `The ${name} image is not built for ${arch}, the architecture of ${nameNodes(namesOf(group))}.`;
-    const hint = `Pass --node-selector kubernetes.io/arch=amd64${other ? `, or use ${other.name}` : ''}.`;
+    const without = poolOf(daemonSet)
+      ? `Add ${ARCH}: amd64 to the pool's nodeSelector`
+      : `Pass --node-selector ${ARCH}=amd64`;
+    const hint = other
+      ? `${without}, or use ${other.name} there, with this in tasd.yaml: ${poolsFor(daemonSet, arch, other.name)}`
+      : `${without}.`;
     return fault('Placement', message, hint, { subject: 'architecture' });
   });
 }
 
 /** What does not stop a deploy, but may keep it from working. With an error, the rollout cannot succeed. */
 export function adviseDeploy({ changeSet, nodes }: Situation, spec: Spec, allowEmpty: boolean): Finding[] {
-  return wantedIn(changeSet)
+  const findings = wantedIn(changeSet)
     .filter(isUpdater)
     .flatMap((updater) => {
       const served = nodes.filter((node) => serves(updater, node));
       const [message, hint] = [
         `${describe(updater)} matches no node.`,
-        'Check --node-selector and --toleration.',
+        `Check ${placementSettings(updater)}.`,
       ];
       const empty = fault('Placement', message, hint, { subject: 'placement' });
       return [
         ...podSecurity(changeSet, updater),
         ...taints(updater, nodes),
         ...architectures(updater, spec, served),
-        ...(served.length === 0 && !allowEmpty ? [empty] : []),
+        ...(served.length === 0 && !allowEmpty && !takesOtherNodes(updater) ? [empty] : []),
       ];
     });
+  return uniqBy(findings, ({ message }) => message);
 }
 
 /** For a scheduler that is deployed to a cluster in which no updater runs. */

@@ -1,9 +1,10 @@
 import { canonical } from '../../base/data.js';
 import { fault, type Finding, warning } from '../../base/finding.js';
 import { nameNodes } from '../../base/text.js';
+import { placementSettings, takesOtherNodes } from '../../components/parts/pool.js';
 import type { RunOptions, Spec } from '../../config/spec.js';
-import { writes } from '../../engine/plan/change.js';
 import type { ChangeSet } from '../../engine/plan/change-set.js';
+import { writes } from '../../engine/plan/change.js';
 import { describeOwner } from '../../engine/state/ownership.js';
 import { CRD, is, MACHINE_CONFIG } from '../../kube/kinds.js';
 import { namesOf } from '../../kube/nodes.js';
@@ -13,11 +14,12 @@ import type { Crd } from '../../kube/types.js';
 import type { Assumption } from '../../platform/facts.js';
 import { cacheIsOn } from '../../settings/scheduler.js';
 import { changesSpec } from '../machine-pools.js';
-import { type Situation, transitionIn, wantedIn } from '../plans.js';
 import { FINGERPRINT_HINT, isScheduler } from '../schedulers/cache.js';
 import type { Scheduler } from '../schedulers/recognise.js';
+import { type Situation, transitionIn, wantedIn } from '../situation.js';
 import { incompatibility } from '../topology-crd.js';
 import { flagOf, isUpdater, updaterIn } from '../updaters/recognise.js';
+import { guardSpared } from './pools.js';
 
 /** A mistyped selector must not take a running updater off every node. */
 function emptiedUpdaters({ changeSet: { changes, prune }, nodes }: Situation): Finding[] {
@@ -25,11 +27,15 @@ function emptiedUpdaters({ changeSet: { changes, prune }, nodes }: Situation): F
     isUpdater(object) && nodes.some((node) => serves(object, node));
   const replaces =
     prune.targets.some(({ live }) => runs(live)) && !changes.some(({ manifest }) => runs(manifest));
-  const hint = 'Check --node-selector and --toleration, or pass --allow-empty if that is meant.';
+
   return changes
-    .filter(({ manifest, live }) => updaterIn(manifest) && !runs(manifest) && (replaces || runs(live)))
+    .filter(
+      ({ manifest, live }) =>
+        updaterIn(manifest) && !runs(manifest) && (replaces || (runs(live) && !takesOtherNodes(manifest))),
+    )
     .map(({ manifest }) => {
       const message = `${describe(manifest)} matches no node after this change, which would stop every pod of the running updater.`;
+      const hint = `Check ${placementSettings(manifest)}, or pass --allow-empty if that is meant.`;
       return fault('NoMatchingNodes', message, hint, { liftedBy: '--allow-empty' });
     });
 }
@@ -123,6 +129,7 @@ export function guardDeploy(
   ];
   return [
     ...incompatibleCrds(situation.changeSet),
+    ...guardSpared(situation.changeSet),
     ...transitionIn(situation).refusals,
     ...(deploy.allowEmpty ? [] : emptiedUpdaters(situation)),
     ...[...missingFingerprints(situation, spec, schedulers), ...unfingerprinted(situation, silent)].slice(

@@ -1,8 +1,9 @@
-import { asJson } from '../../base/data.js';
+import { asJson, groupBy } from '../../base/data.js';
 import { all, failure, type Failure, restate } from '../../base/errors.js';
 import { portionOf } from '../../base/portion.js';
 import { byName } from '../../base/text.js';
 import { milliseconds } from '../../base/time.js';
+import { poolOf } from '../../components/parts/pool.js';
 import type { RunOptions } from '../../config/spec.js';
 import type { Journal } from '../../engine/execute/journal.js';
 import { type Change, writes } from '../../engine/plan/change.js';
@@ -18,7 +19,8 @@ import { describe, isTerminating, isTrue, type KubeObject, refOf } from '../../k
 import { serves } from '../../kube/placement.js';
 import { isPodOf, listPods, nodeOf } from '../../kube/pods.js';
 import type { Pod, Workload } from '../../kube/types.js';
-import { planWithoutScheduler, type Situation, transitionIn } from '../plans.js';
+import { planWithoutScheduler } from '../plans.js';
+import { type Situation, transitionIn } from '../situation.js';
 import { notRestored, recordOfTrial } from './canary-record.js';
 import { isUpdater } from './recognise.js';
 import { awaitNodes } from './rollout.js';
@@ -133,12 +135,11 @@ export async function planCanary(
     throw impossible('moves nodes from one updater to another, which a canary cannot try');
 
   const staying = situation.nodes.filter((node) => upgrades.some(({ manifest }) => serves(manifest, node)));
-  const ranked = rankNodes(
-    pods,
-    unfinished.flatMap((each) => each.nodes),
-    new Set(namesOf(staying)),
-  );
-  const nodes = ranked.slice(0, Math.max(1, portionOf(deploy.canary, ranked.length, Math.ceil)));
+  const [resumed, portion] = [unfinished.flatMap((each) => each.nodes), deploy.canary];
+  const nodes = [...groupBy(pods, (pod) => poolOf(pod) ?? '').values()].flatMap((ofPool) => {
+    const ranked = rankNodes(ofPool, resumed, new Set(namesOf(staying)));
+    return ranked.slice(0, Math.max(1, portionOf(portion, ranked.length, Math.ceil)));
+  });
   const waits = (until: (run: Run, daemonSet: Workload, own: string[]) => Promise<void>) =>
     upgrades.map(({ waitable: { component }, manifest, live }) => {
       const own = nodes.filter((node) => pods.some((pod) => nodeOf(pod) === node && isPodOf(pod, live)));

@@ -49,7 +49,7 @@ export function followFirstWrites(
   updater: Updater,
   dueMs: number | undefined,
 ): Lacks {
-  const topologies = informer.follow(TOPOLOGY, { metadataOnly: true, slim: slimTopology });
+  const topologies = informer.followShared('writers', TOPOLOGY, { metadataOnly: true, slim: slimTopology });
   const provokeAt = new Map<string | undefined, number>();
   let forbidden = false;
   return (node, pod) => {

@@ -5,11 +5,10 @@ import type { Run } from '../../engine/recorder.js';
 import { ownerOf } from '../../engine/state/ownership.js';
 import type { Api } from '../../kube/client/api.js';
 import { isWindows, namesOf } from '../../kube/nodes.js';
-import { runsDaemon, serves } from '../../kube/placement.js';
+import { type Placement, runsDaemon, serves } from '../../kube/placement.js';
 import type { Node } from '../../kube/types.js';
 import { readKubelets } from '../../kubelet/sources.js';
-import type { PolicyGroup } from '../../platform/facts.js';
-import type { WorkloadSettings } from '../../settings/component.js';
+import { bySize, type PolicyGroup } from '../../platform/facts.js';
 import { TOPOLOGY_POLICIES, TOPOLOGY_SCOPES } from '../../settings/shared.js';
 import { flagOf, listUpdaters } from './recognise.js';
 
@@ -26,10 +25,12 @@ async function installedPolicies(api: Api, nodes: readonly Node[]) {
 /** Asks the kubelets of an updater's nodes for their topology policy and scope. */
 export async function readPolicies(
   run: Run,
-  settings: WorkloadSettings,
+  placements: readonly Placement[],
   fleet: readonly Node[],
 ): Promise<PolicyGroup[]> {
-  const nodes = fleet.filter((node) => !isWindows(node) && runsDaemon(settings, node));
+  const nodes = fleet.filter(
+    (node) => !isWindows(node) && placements.some((placement) => runsDaemon(placement, node)),
+  );
   const { configs, unread } = await readKubelets(run, nodes);
   const fresh = [...configs].map(([node, kubelet]) => ({
     node,
@@ -48,10 +49,10 @@ export async function readPolicies(
       `The kubelet of ${nameNodes(namesOf(silent))} could not be read, so RTE keeps the policy that it has there, or else gets the commonest. Deploy again once it is up.`,
     );
   return [...groupBy(answers, ({ policy, scope }) => `${policy} ${scope}`)]
-    .sort(([a, left], [b, right]) => right.length - left.length || (a < b ? 1 : -1))
     .map(([, group]) => ({
       policy: group[0].policy,
       scope: group[0].scope,
       nodes: group.map(({ node }) => node).sort(byName),
-    }));
+    }))
+    .sort(bySize);
 }

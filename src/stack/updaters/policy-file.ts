@@ -1,5 +1,6 @@
 import { failure } from '../../base/errors.js';
 import { nameNodes } from '../../base/text.js';
+import { coalesced } from '../../base/time.js';
 import type { ChangeSet } from '../../engine/plan/change-set.js';
 import { type Step, stepId } from '../../engine/plan/plan.js';
 import { waitStep } from '../../engine/plan/steps.js';
@@ -37,8 +38,13 @@ export async function listPublished(api: Api): Promise<Map<string, TopologyObjec
 }
 
 /** Throws if one of these nodes has an empty policy, unless its kubelet confirms that there is none to publish. */
-export async function requirePolicies(run: Run, file: string, nodes: readonly Node[]): Promise<void> {
-  const published = await listPublished(run.api);
+export async function requirePolicies(
+  run: Run,
+  file: string,
+  nodes: readonly Node[],
+  list = listPublished,
+): Promise<void> {
+  const published = await list(run.api);
   const empty = nodes.filter((node) => {
     const topology = published.get(node.metadata.name);
     return topology && lacksPolicy(topology);
@@ -54,13 +60,14 @@ export async function requirePolicies(run: Run, file: string, nodes: readonly No
 
 /** RTE turns ready whatever its file holds, so each rollout is followed by a look at what it published. */
 export function policySteps({ changeSet, nodes }: { changeSet: ChangeSet; nodes: readonly Node[] }): Step[] {
+  const list = coalesced(listPublished);
   return changeSet.changes.flatMap(({ verb, live, waitable: { component, object } }) => {
     const file = policyFileOf(object);
     if (!file) return [];
     // What a node that is down last published is not this rollout's work.
     const own = nodes.filter((node) => isTrue(node, 'Ready') && serves(object as Workload, node));
     const rolledOut = verb === 'none' && live && readiness(live).state === 'ready';
-    const until = (run: Run) => requirePolicies(run, file, own);
+    const until = (run: Run) => requirePolicies(run, file, own, list);
     const needs = rolledOut ? [] : [stepId('ready', object)];
     return waitStep('published', 'await ready', { component, live: object }, until, { needs });
   });

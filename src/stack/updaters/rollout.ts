@@ -1,4 +1,5 @@
 import { milliseconds } from '../../base/time.js';
+import { placementSettings, poolOf } from '../../components/parts/pool.js';
 import type { Run } from '../../engine/recorder.js';
 import { ownerOf } from '../../engine/state/ownership.js';
 import type { RolloutRules } from '../../engine/wait/diagnosis.js';
@@ -15,6 +16,7 @@ const SELINUX =
 export function rolloutRules(object: KubeObject, restarted = false): RolloutRules | undefined {
   const updater = updaterIn(object);
   if (!updater) return undefined;
+  const pool = poolOf(object);
   const period = flagOf(object as Workload, 'sleep-interval') ?? '60s';
   // Each new pod changes the fingerprint, so with those its first write shows by itself.
   const dueMs = flagOf(object as Workload, 'pods-fingerprint') === 'false' ? 0 : milliseconds(period);
@@ -22,12 +24,17 @@ export function rolloutRules(object: KubeObject, restarted = false): RolloutRule
     // RTE sets its gates after each scan, and may lose one write to the kubelet.
     gatePatienceMs: 2 * (milliseconds(period) || 10_000) + 5000,
     hints: {
-      mount:
-        "Pass the kubelet's root directory with --kubelet-dir, or its configuration file with --kubelet-config-path.",
+      mount: pool
+        ? `Set the kubelet's root directory in pools.${pool}.kubelet.dir, or its configuration file in configPath beside it.`
+        : "Pass the kubelet's root directory with --kubelet-dir, or its configuration file with --kubelet-config-path.",
       gate: `RTE sets the gates once it has reached the kubelet's socket (see --kubelet-dir, or SELinux if its log says "permission denied") and written to the API server (see its RBAC and network policies).`,
       denied: SELINUX,
       lacking: `The updater should write within ${period}.`,
-      noNodes: 'Check --node-selector, or add a --toleration for tainted nodes.',
+      noNodes: pool
+        ? `Check ${placementSettings(object)}.`
+        : 'Check --node-selector, or add a --toleration for tainted nodes.',
+      apart:
+        'Another updater still has a pod there. Run "tasd status", which names the pools that select the node.',
       stalled: 'Repair those nodes, or raise updater.maxUnavailable in tasd.yaml.',
     },
     followNodes: (informer, run) =>

@@ -1,6 +1,8 @@
+import { canonical } from '../../base/data.js';
 import { all } from '../../base/errors.js';
 import { fault, type Finding } from '../../base/finding.js';
 import { nameNodes } from '../../base/text.js';
+import { poolOf } from '../../components/parts/pool.js';
 import type { Target } from '../../engine/plan/change-set.js';
 import { type Step, stepId } from '../../engine/plan/plan.js';
 import { displaceSteps, waitStep } from '../../engine/plan/steps.js';
@@ -45,15 +47,31 @@ function avoids({ metadata, spec }: Workload, other: Workload): boolean {
     spec.template.spec.affinity?.podAntiAffinity?.requiredDuringSchedulingIgnoredDuringExecution ?? [];
   const labels = other.spec.template.metadata?.labels ?? {};
   return terms.some(
-    ({ topologyKey, labelSelector, namespaces = [metadata.namespace] }) =>
+    ({ topologyKey, labelSelector, namespaceSelector, namespaces = [metadata.namespace] }) =>
       topologyKey === HOSTNAME &&
-      namespaces.includes(other.metadata.namespace ?? '') &&
+      (canonical(namespaceSelector) === '{}' || namespaces.includes(other.metadata.namespace ?? '')) &&
       labelSelector &&
       matchesSelector(labelSelector, labels),
   );
 }
 
+function overlappingPools(
+  pool: string,
+  other: string,
+  installed: boolean,
+  nodes: readonly string[],
+): Finding {
+  const message = `The pool ${pool} and the ${installed ? 'installed ' : ''}pool ${other} both select ${nameNodes(nodes)}, and a node takes one updater.`;
+  const hint = installed
+    ? 'Deploy all pools in one run, without --pool or the name of an updater, so that the nodes can move.'
+    : 'Narrow a nodeSelector, or relabel those nodes.';
+  return fault('PoolOverlap', message, hint, { nodes, subject: 'pools' });
+}
+
 function secondUpdater(updater: Workload, other: Workload, nodes: readonly string[]): Finding {
+  const [pool, otherPool] = [poolOf(updater), poolOf(other)];
+  if (pool && otherPool && (!other.metadata.uid || ownerOf(other)))
+    return overlappingPools(pool, otherPool, !!other.metadata.uid, nodes);
   const whose = other.metadata.uid ? `, which belongs to ${describeOwner(other)}` : '';
   const message = `${describe(updater)} would be a second topology updater on ${nameNodes(nodes)}, beside ${describe(other)}${whose}.`;
   const apart = 'give them different nodes with --node-selector.';
@@ -113,17 +131,27 @@ export function transition(
       return shared.length > 0 ? secondUpdater(updater, other, shared) : [];
     }),
   );
-  const moves = written.map((updater): Move => {
+  /** `relying` are the updaters that leave it to anti-affinity to keep them off another pool's nodes. */
+  const moveOf = (updater: Workload, relying: readonly Workload[]): Move => {
+    const isKeptFrom = (other: Workload) =>
+      avoids(updater, other) && (poolOf(updater) === poolOf(other) || relying.includes(updater));
     const had = nodesOf(running.find((old) => same(old, updater)));
     const gains = [...nodesOf(updater)].filter((node) => !had.has(node));
     const others = before.filter(
-      (other) => !same(other, updater) && !deletions.includes(other) && !avoids(updater, other),
+      (other) => !same(other, updater) && !deletions.includes(other) && !isKeptFrom(other),
     );
     const givers = others.filter((other) => gains.some((node) => nodesOf(other).has(node)));
     const first = written.filter((each) => givers.some((giver) => same(giver, each)));
-    return { updater, gains, others, after: first };
-  });
-  const { ordered, stuck } = inOrder(moves);
+    // Of pools that exclude each other, only one that has these nodes needs to be waited for.
+    return {
+      updater,
+      gains,
+      others: others.filter((other) => givers.includes(other) || !avoids(updater, other)),
+      after: first,
+    };
+  };
+  const trading = inOrder(written.map((updater) => moveOf(updater, []))).stuck.map(({ updater }) => updater);
+  const { ordered, stuck } = inOrder(written.map((updater) => moveOf(updater, trading)));
   return {
     deletions,
     moves: ordered,
@@ -131,15 +159,22 @@ export function transition(
   };
 }
 
-/** The transition in which the `wanted` updaters are written, the `leaving` ones deleted and the rest left alone. */
+/** The updaters once the `wanted` ones are written and the `leaving` ones deleted. */
+export function updatersAfter(
+  wanted: readonly KubeObject[],
+  leaving: readonly Target[],
+  updaters: readonly Workload[],
+): Workload[] {
+  const touched = new Set([...wanted, ...leaving.map(({ live }) => live)].map(keyOf));
+  return [...wanted.filter(isUpdater), ...updaters.filter((updater) => !touched.has(keyOf(updater)))];
+}
+
 export function transitionTo(
   wanted: readonly KubeObject[],
   leaving: readonly Target[],
   { updaters, nodes }: Surroundings,
 ): Transition {
-  const touched = new Set([...wanted, ...leaving.map(({ live }) => live)].map(keyOf));
-  const bystanders = updaters.filter((updater) => !touched.has(keyOf(updater)));
-  return transition(updaters, [...wanted.filter(isUpdater), ...bystanders], nodes);
+  return transition(updaters, updatersAfter(wanted, leaving, updaters), nodes);
 }
 
 /** What a transition adds to the writes of a plan. `targets` are that plan's deletions. */

@@ -1,24 +1,26 @@
-import type { ConfigInput } from './config/config.js';
-import { configFrom, layersOf } from './config/load.js';
-import type { KubeObject } from './kube/objects.js';
-import type { ChangeReport } from './operations/change-report.js';
-import { runDeploy } from './operations/deploy.js';
-import { type ExplainChoice, type ExplainReport, runExplain } from './operations/explain.js';
+import type { ConfigInput } from '../config/config.js';
+import { checkConsistency } from '../config/consistency.js';
+import { type Layers, layersOf, mergeLayers, pathsIn } from '../config/load.js';
+import { poolOfSetting } from '../config/pools.js';
+import type { KubeObject } from '../kube/objects.js';
+import type { ChangeReport } from '../operations/change-report.js';
+import { runDeploy } from '../operations/deploy.js';
+import { type ExplainChoice, type ExplainReport, runExplain } from '../operations/explain.js';
 import {
   type ConfigChoice,
   type ConfigReport,
   type HistoryReport,
   runConfigGet,
   runHistory,
-} from './operations/history.js';
-import { runRemove } from './operations/remove.js';
-import { runRender } from './operations/render.js';
-import { type Controls, requestOf } from './operations/request.js';
-import { type RollbackChoice, runRollback } from './operations/rollback.js';
-import { readStackRequest } from './operations/stack-request.js';
-import { runStatus, type StatusReport } from './operations/status.js';
-import { runValidate, type ValidateChoice, type ValidateReport } from './operations/validate.js';
-import type { ComponentWord } from './stack/selection.js';
+} from '../operations/history.js';
+import { runRemove } from '../operations/remove.js';
+import { runRender } from '../operations/render.js';
+import { type Controls, requestOf } from '../operations/request.js';
+import { type RollbackChoice, runRollback } from '../operations/rollback.js';
+import { readStackRequest } from '../operations/stack-request.js';
+import { runStatus, type StatusChoice, type StatusReport } from '../operations/status.js';
+import { runValidate, type ValidateChoice, type ValidateReport } from '../operations/validate.js';
+import type { ComponentWord } from '../stack/selection.js';
 
 /** What every operation takes. */
 export interface Options extends Controls {
@@ -33,6 +35,8 @@ export interface StackOptions extends Options {
   readonly reuseConfig?: boolean;
   /** Lift `protect` for this run. */
   readonly resetConfig?: boolean;
+  /** Only these pools. */
+  readonly pools?: readonly string[];
 }
 
 export interface DeployOptions extends StackOptions {
@@ -54,11 +58,18 @@ export interface RemoveOptions extends StackOptions {
 }
 
 export interface ValidateOptions extends StackOptions, ValidateChoice {}
+export interface StatusOptions extends Options, StatusChoice {}
+
 export interface ExplainOptions extends Options, ExplainChoice {}
 
-const request = (options: Options) => requestOf(configFrom(options.config), options);
+const request = (options: Options) => requestOf(checkConsistency(mergeLayers(layersIn(options))), options);
 const stackRequest = (options: StackOptions) =>
-  readStackRequest(layersOf(options.config), { ...options, words: options.components ?? [] }, options);
+  readStackRequest(layersIn(options), { ...options, words: options.components ?? [] }, options);
+
+/** `onFleet` hands each cluster's layers down beside the options. */
+function layersIn(options: Options & { readonly layers?: Layers }): Layers {
+  return options.layers ?? layersOf(options.config);
+}
 
 /** Makes the cluster match the config. */
 export async function deploy(options: DeployOptions = {}): Promise<ChangeReport> {
@@ -72,8 +83,9 @@ export async function plan(options: PlanOptions = {}): Promise<ChangeReport> {
 
 /** Deletes what tasd owns of these components. */
 export async function remove(options: RemoveOptions = {}): Promise<ChangeReport> {
-  const { components: words = [], config, dryRun } = options;
-  return runRemove(request(options), { words, typed: !!config?.updater?.type, dryRun });
+  const { components: words = [], dryRun } = options;
+  const typed = pathsIn(layersIn(options)).some((path) => path === 'updater.type' || poolOfSetting(path));
+  return runRemove(request(options), { words, typed, dryRun, pools: options.pools });
 }
 
 /** The objects that a deploy would apply, in apply order. It needs no cluster. */
@@ -87,8 +99,8 @@ export async function validate(options: ValidateOptions = {}): Promise<ValidateR
 }
 
 /** Says whether the installed stack works. */
-export async function status(options: Options = {}): Promise<StatusReport> {
-  return runStatus(request(options));
+export async function status(options: StatusOptions = {}): Promise<StatusReport> {
+  return runStatus(request(options), options);
 }
 
 /** Says where a pod fits, and what it lacks where it does not. */

@@ -1,0 +1,20 @@
+import { findingsOf, UsageError } from '../base/errors.js';
+import { asProblem } from '../base/finding.js';
+import type { Terminal } from '../output/terminal.js';
+import { EXIT } from './call.js';
+import type { CommandSpec } from './catalogue.js';
+
+/** Prints what ended a command before it had a report, and gives the report and exit code that stand for it. */
+export function reportFailure(
+  error: unknown,
+  { err }: Terminal,
+  spec: CommandSpec | undefined,
+  verbosity = 0,
+) {
+  const errors = findingsOf(error).map(asProblem);
+  for (const problem of errors) err.problem(problem);
+  if (errors[0]?.reason === 'InternalError' && error instanceof Error && verbosity >= 4)
+    err.line(error.stack ?? '');
+  const report = { ok: false, context: '', ...spec?.blank, warnings: [], errors };
+  return { report, code: error instanceof UsageError ? EXIT.usage : EXIT.failed };
+}

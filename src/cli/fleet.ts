@@ -1,0 +1,97 @@
+import { usageError } from '../base/errors.js';
+import { entryOf, type FleetMember, openFleet, runFleet } from '../operations/fleet.js';
+import { FleetView } from '../output/fleet.js';
+import { Call, EXIT } from './call.js';
+import { reportFailure } from './failure.js';
+import type { Given } from './program.js';
+import { loadSettings } from './settings.js';
+
+/** How the ordinary command ended on one cluster. */
+interface Ending {
+  readonly ok: boolean;
+  readonly code: number;
+  readonly report: object;
+  readonly summary: string;
+}
+
+const WORST_FIRST = [EXIT.usage, EXIT.failed, EXIT.no];
+
+/** Runs a command on each cluster, through a call of its own whose output names that cluster. */
+export async function runOnFleet(
+  call: Call,
+  body: (call: Call) => number | Promise<number>,
+): Promise<number> {
+  const { parsed, spec, env, signal } = call;
+  const single = ['context', 'from', 'kubelet-config', 'serve'].find((flag) => call.gave(flag));
+  if (single)
+    throw usageError(`--${single} is for a single cluster, and this run is on several.`, 'Leave it out.');
+  const choice = {
+    contexts: call.list('contexts'),
+    fleet: call.text('fleet'),
+    parallel: call.integer('parallel'),
+  };
+  const view = new FleetView(call.terminal, call.progress, call.verbosity);
+  const fleet = await openFleet(
+    choice,
+    await loadSettings(spec, parsed.given, env),
+    { signal, env },
+    view.pausedFor,
+  );
+  const changes = /^(deploy|remove)$/.test(spec.name) && !call.has('dry-run');
+  view.begin(fleet.members.map(({ name }) => name));
+
+  const runOn = async (member: FleetMember, planning = false): Promise<Ending> => {
+    const { terminal, onEvent, end } = view.open(member.name, planning ? 'planning' : 'running');
+    const quiet = planning || (changes && call.terminal.out.live);
+    const given: Given = new Map([
+      ...parsed.given,
+      ...(planning ? [['dry-run', true] as const] : []),
+      ...(quiet ? [['quiet', true] as const] : []),
+    ]);
+    const own = new Call({ ...parsed, given, json: parsed.json || planning }, spec, terminal, env, signal, {
+      ...member,
+      onEvent,
+    });
+    call.connected = true;
+    let code: number;
+    try {
+      code = await body(own);
+    } catch (error) {
+      const failed = reportFailure(error, terminal, spec, own.verbosity);
+      own.conclude(failed.report, failed.report.errors[0]?.reason ?? '');
+      code = failed.code;
+    }
+    await own.progress.close();
+    const { report = {}, summary = '' } = own.result ?? {};
+    const listing = spec.name === 'history' || call.has('dry-run');
+    end(planning && code === EXIT.done ? 'waiting' : summary, code !== EXIT.done || listing);
+    return { ok: 'ok' in report && report.ok === true, code, report, summary };
+  };
+
+  const results = await runFleet(fleet, {
+    run: runOn,
+    plan: changes ? (member) => runOn(member, true) : undefined,
+  });
+  const ok = results.every(({ outcome }) => outcome === 'done');
+  await call.progress.close();
+  view.flush();
+  if (call.json) {
+    const blank = { ...spec.blank, warnings: [], errors: [] };
+    call.terminal.out.json({
+      ok,
+      warnings: call.ignored,
+      clusters: results.map((each) => entryOf(each, each.result?.report ?? blank)),
+    });
+  } else if (call.verbosity > 0) {
+    view.table(
+      results.map(({ member: { name, wave }, outcome, result }) => ({
+        name,
+        wave,
+        outcome: result?.code === EXIT.no ? 'no' : outcome,
+        summary: outcome === 'skipped' ? '' : result.summary,
+      })),
+    );
+  }
+  const codes = results.map(({ result }) => result?.code);
+  return WORST_FIRST.find((code) => codes.includes(code)) ?? (ok ? EXIT.done : EXIT.failed);
+}

@@ -1,0 +1,78 @@
+import { dirname, resolve } from 'node:path';
+import * as z from 'zod/mini';
+import { usageError } from '../base/errors.js';
+import { check } from '../input/check.js';
+import { readDocument } from '../input/documents.js';
+import { API_VERSION } from './schema.js';
+
+const path = z.string().check(z.minLength(1));
+
+const fleetSchema = z.strictObject({
+  apiVersion: z.enum([API_VERSION]),
+  kind: z.enum(['Fleet']),
+  config: z._default(z.array(path), []),
+  clusters: z
+    .array(
+      z.strictObject({
+        context: path,
+        /** For clusters whose kubeconfigs use the same name for their context. */
+        name: z.optional(path),
+        kubeconfig: z.optional(path),
+        config: z._default(z.array(path), []),
+        wave: z._default(z.int().check(z.gte(0)), 1),
+      }),
+    )
+    .check(z.minLength(1)),
+});
+
+/** One cluster of a fleet. Its paths are absolute. */
+export interface FleetCluster {
+  readonly name: string;
+  readonly context: string;
+  readonly kubeconfig?: string;
+  /** The fleet's config files, then its own. */
+  readonly config: readonly string[];
+  readonly wave: number;
+}
+
+function refuseRepeats(
+  clusters: readonly FleetCluster[],
+  place: (index: number) => string,
+  hint: string,
+): void {
+  for (const [index, { name, context, kubeconfig }] of clusters.entries()) {
+    const repeats = (other: FleetCluster) =>
+      other.name === name || (other.context === context && other.kubeconfig === kubeconfig);
+    if (clusters.slice(0, index).some(repeats))
+      throw usageError(`${place(index)}: "${name}" is given twice.`, hint);
+  }
+}
+
+/** In the order of their waves. */
+export async function readFleetFile(file: string): Promise<FleetCluster[]> {
+  const document = await readDocument(file);
+  const fleet = check(fleetSchema, document);
+  const near = (relative: string) => resolve(dirname(file), relative);
+  const clusters = fleet.clusters.map(({ context, name = context, kubeconfig, config, wave }) => ({
+    name,
+    context,
+    wave,
+    kubeconfig: kubeconfig && near(kubeconfig),
+    config: [...fleet.config, ...config].map(near),
+  }));
+  refuseRepeats(
+    clusters,
+    (index) => document.place(['clusters', index]),
+    'Keep one. If they are different clusters, give each a "name".',
+  );
+  return clusters.sort((a, b) => a.wave - b.wave);
+}
+
+/** One wave, with no config of its own. */
+export function fleetOfContexts(contexts: readonly string[]): FleetCluster[] {
+  if (contexts.length === 0 || contexts.includes(''))
+    throw usageError('--contexts has an empty name.', 'Write it like --contexts east,west.');
+  const clusters = contexts.map((context) => ({ name: context, context, config: [], wave: 1 }));
+  refuseRepeats(clusters, () => '--contexts', 'Keep one.');
+  return clusters;
+}

@@ -1,0 +1,103 @@
+import { overlay } from '../base/data.js';
+import { usageError } from '../base/errors.js';
+import { byName } from '../base/text.js';
+import type { Pool } from '../components/parts/pool.js';
+import type { Component } from '../components/registry.js';
+import { complementOf } from '../kube/complement.js';
+import type { Requirement } from '../kube/types.js';
+import type { UpdaterSettings } from '../settings/component.js';
+import type { PoolSettings } from '../settings/pool.js';
+import type { SharedSettings } from '../settings/shared.js';
+import type { Spec } from './spec.js';
+
+/** A component on some nodes, with the settings that hold there: a pool, or the component as a whole. */
+export interface Site {
+  readonly pool?: Pool;
+  readonly settings: UpdaterSettings;
+  readonly shared: SharedSettings;
+}
+
+const MOST_ALTERNATIVES = 500;
+
+export function hasPools({ pools }: Pick<Spec, 'pools'>): boolean {
+  return Object.keys(pools).length > 0;
+}
+
+export function hasSelector({ nodeSelector = {} }: Pick<PoolSettings, 'nodeSelector'>): boolean {
+  return Object.keys(nodeSelector).length > 0;
+}
+
+/** The names of the pools that a component serves. */
+export function poolsOf({ pools }: Spec, component: string): string[] {
+  return Object.keys(pools)
+    .filter((name) => pools[name]?.updater?.toLowerCase() === component)
+    .sort(byName);
+}
+
+function outsideOf({ pools }: Spec): Pool['outside'] {
+  const selectors = Object.values(pools)
+    .filter(hasSelector)
+    .map(({ nodeSelector = {} }) => nodeSelector);
+  const alternatives: Requirement[][] = [];
+  for (const alternative of complementOf(selectors)) {
+    if (alternatives.push(alternative) > MOST_ALTERNATIVES)
+      throw usageError(
+        `The nodes outside all pools would take a node affinity of more than ${MOST_ALTERNATIVES} terms.`,
+        'Select the pools by the same labels, or give every pool a nodeSelector.',
+      );
+  }
+  return selectors.length > 0 ? alternatives : undefined;
+}
+
+/** A policy and a source of it exclude each other, so a pool that chooses one does not inherit the other. */
+function kubeletOf({ kubelet }: Spec, { updater, kubelet: own }: PoolSettings): SharedSettings['kubelet'] {
+  const { dir, configPath } = kubelet;
+  const chosen = own.policySource
+    ? { dir, configPath }
+    : own.topologyManagerPolicy
+      ? { ...kubelet, policySource: 'auto' }
+      : kubelet;
+  // All but the directory concern RTE alone.
+  const inherited = updater === 'NFD' ? { dir } : chosen;
+  return overlay({ policySource: 'auto', ...inherited }, own) as SharedSettings['kubelet'];
+}
+
+function siteOf(spec: Spec, base: UpdaterSettings, name: string, own: PoolSettings): Site {
+  const { image = base.image, resources = base.resources, tolerations = base.tolerations } = own;
+  const { config = base.config, priorityClassName = base.priorityClassName, patches = [] } = own;
+  const settings = {
+    ...base,
+    image,
+    resources,
+    tolerations,
+    config,
+    priorityClassName,
+    patches,
+    nodeSelector: (hasSelector(own) && own.nodeSelector) || base.nodeSelector,
+    labels: { ...base.labels, ...own.labels },
+    annotations: { ...base.annotations, ...own.annotations },
+  };
+  const { syncPeriod, verbose, maxUnavailable } = own;
+  const notify = spec.updater.notify && own.updater !== 'NFD';
+  const updater = overlay(spec.updater, { syncPeriod, verbose, maxUnavailable, notify }) as Spec['updater'];
+  return {
+    pool: { name, outside: hasSelector(own) ? undefined : outsideOf(spec) },
+    settings,
+    shared: { ...spec, kubelet: kubeletOf(spec, own), updater },
+  };
+}
+
+/** An updater's pools, or those of them that `only` names. Without pools, and for any other component, the whole. */
+export function sitesOf(spec: Spec, { name, updater }: Component, only?: readonly string[]): Site[] {
+  const settings = spec[name] as UpdaterSettings;
+  if (!updater || !hasPools(spec)) return [{ settings, shared: spec }];
+  return poolsOf(spec, name).flatMap((pool) => {
+    const own = spec.pools[pool];
+    return own && (only?.includes(pool) ?? true) ? siteOf(spec, settings, pool, own) : [];
+  });
+}
+
+/** The pool that a setting belongs to, as "gpu" for "pools.gpu.image". */
+export function poolOfSetting(path: string): string | undefined {
+  return /^pools\.([^.]+)/.exec(path)?.[1];
+}

@@ -1,0 +1,29 @@
+import { maxBy, uniq } from 'es-toolkit';
+import { groupBy, omit } from '../base/data.js';
+import type { Requirement } from './types.js';
+
+type Labels = Readonly<Record<string, string>>;
+
+/**
+ * Alternatives, as in a node affinity, that match just the nodes which none of the selectors does.
+ * It splits on the commonest key, so selectors that share their keys need one alternative each at most.
+ */
+export function* complementOf(selectors: readonly Labels[]): Generator<Requirement[]> {
+  if (selectors.some((selector) => Object.keys(selector).length === 0)) return;
+  const uses = groupBy(selectors.flatMap(Object.keys).sort(), String);
+  const [key] = maxBy([...uses.values()], (group) => group.length) ?? [];
+  if (key === undefined) {
+    yield [];
+    return;
+  }
+  const indifferent = selectors.filter((selector) => !Object.hasOwn(selector, key));
+  const values = uniq(selectors.flatMap((selector) => selector[key] ?? [])).sort();
+  for (const rest of complementOf(indifferent)) yield [{ key, operator: 'NotIn', values }, ...rest];
+  for (const value of values) {
+    const remaining = selectors
+      .filter((selector) => selector[key] === value)
+      .map((selector) => omit(selector, [key]));
+    for (const rest of complementOf([...indifferent, ...remaining]))
+      yield [{ key, operator: 'In', values: [value] }, ...rest];
+  }
+}

@@ -1,0 +1,119 @@
+import type { RunEvent } from '../engine/recorder.js';
+import type { Progress } from './progress.js';
+import { plain, type Sink, type Terminal } from './terminal.js';
+
+export interface FleetRow {
+  readonly name: string;
+  readonly wave: number;
+  /** `no` is a check that says no. */
+  readonly outcome: keyof typeof COLOURS;
+  readonly summary: string;
+}
+
+const COLOURS = { done: 'green', no: 'yellow', failed: 'red', skipped: 'dim' } as const;
+/** Of a larger fleet, only the clusters that are at work have a row. */
+const MOST_ROWS = 16;
+
+/** The output of many clusters: in a pipe each line names its own, and a terminal has a live row for each. */
+export class FleetView {
+  private names: readonly string[] = [];
+  /** In a terminal, what each cluster has to say after the rows are gone. */
+  private readonly blocks = new Map<string, (() => void)[]>();
+  /** What a cluster's plan has said already, which its run need not repeat. */
+  private readonly said = new Map<string, Set<string>>();
+  private held?: (() => void)[];
+
+  constructor(
+    private readonly terminal: Terminal,
+    private readonly progress: Progress,
+    private readonly verbosity: number,
+  ) {}
+
+  /** Leaves the terminal to a login, which may prompt. */
+  readonly pausedFor = async <T>(login: () => Promise<T>): Promise<T> => {
+    const held: (() => void)[] = (this.held = []);
+    try {
+      return await this.progress.pausedFor(login);
+    } finally {
+      this.held = undefined;
+      for (const write of held) write();
+    }
+  };
+
+  begin(names: readonly string[]): void {
+    this.names = names;
+    for (const name of names) this.setRow(name, 'waiting', false);
+  }
+
+  /** Where one cluster's run writes. `end` is told its last words, and whether its results are worth showing. */
+  open(name: string, activity: string) {
+    const [earlier, now] = [this.said.get(name), new Set<string>()];
+    this.said.set(name, now);
+    const results: (() => void)[] = [];
+    const remarks = this.blocks.get(name) ?? [];
+    this.blocks.set(name, remarks);
+    const redirect = (sink: Sink, block: (() => void)[]) =>
+      sink.redirected((text) => {
+        now.add(text);
+        if (earlier?.has(text)) return;
+        if (sink.live) block.push(() => sink.write(text));
+        else this.whenFree(() => sink.write(text.replace(/^(?=[^])/gm, () => `[${plain(name)}] `)));
+      });
+    const waits = new Map<string, string>();
+    const onEvent = (event: RunEvent) => {
+      if (event.type !== 'progress') return;
+      if (event.status === undefined) waits.delete(event.subject);
+      else waits.set(event.subject, `${event.status} (${event.brief ?? event.subject})`);
+      this.setRow(name, [...waits.values()][0] ?? activity, true);
+    };
+    const end = (summary: string, shown: boolean) => {
+      if (shown) remarks.push(...results);
+      this.setRow(name, summary, false);
+    };
+    this.setRow(name, activity, true);
+    const { out, err } = this.terminal;
+    return { terminal: { out: redirect(out, results), err: redirect(err, remarks) }, onEvent, end };
+  }
+
+  flush(): void {
+    const { out, err } = this.terminal;
+    const sink = out.live ? out : err;
+    for (const name of this.names) {
+      const block = this.blocks.get(name) ?? [];
+      if (block.length === 0) continue;
+      sink.line([`${name}:`, sink.paint.bold]);
+      for (const write of block) write();
+      sink.line();
+    }
+  }
+
+  table(rows: readonly FleetRow[]): void {
+    const { out } = this.terminal;
+    if (!out.live) {
+      for (const { name, outcome, summary } of rows)
+        out.line(`[${name}] ${outcome}${summary && `: ${summary}`}`);
+      return;
+    }
+    const width = Math.max(7, ...rows.map(({ name }) => name.length));
+    const waves = rows.some(({ wave }) => wave !== rows[0]?.wave);
+    const start = (name: string, wave: string, outcome: string) =>
+      `${name.padEnd(width)}  ${waves ? wave.padEnd(6) : ''}${outcome.padEnd(8)}`;
+    out.line([`${start('CLUSTER', 'WAVE', 'OUTCOME')} DETAILS`, out.paint.bold]);
+    for (const { name, wave, outcome, summary } of rows)
+      out.labelled(start(name, String(wave), outcome), summary, out.paint[COLOURS[outcome]]);
+  }
+
+  private whenFree(write: () => void): void {
+    if (this.held) this.held.push(write);
+    else write();
+  }
+
+  private setRow(subject: string, status: string, working: boolean): void {
+    if (!this.terminal.err.live || this.verbosity === 0) return;
+    this.progress.show({
+      type: 'progress',
+      subject,
+      status: working || this.names.length <= MOST_ROWS ? status : undefined,
+    });
+  }
+}

@@ -1,0 +1,108 @@
+import { usageError } from '../../base/errors.js';
+import { fault, type Finding } from '../../base/finding.js';
+import { nameSome, suggest } from '../../base/text.js';
+import { poolOf } from '../../components/parts/pool.js';
+import { type Component, UPDATERS } from '../../components/registry.js';
+import { hasSelector, poolsOf } from '../../config/pools.js';
+import type { Spec } from '../../config/spec.js';
+import type { ChangeSet } from '../../engine/plan/change-set.js';
+import { rollsByItself } from '../../engine/wait/readiness.js';
+import { describe } from '../../kube/objects.js';
+import { matchesSelector } from '../../kube/placement.js';
+import type { UpdaterSettings } from '../../settings/component.js';
+import type { PoolSettings } from '../../settings/pool.js';
+import { isAll } from '../selection.js';
+import { isUpdater } from '../updaters/recognise.js';
+
+/** Refuses a word or a pool that would select nothing. */
+export function checkPools(
+  { words, pools }: { words: readonly string[]; pools?: readonly string[] },
+  spec: Spec,
+  named: readonly Component[],
+): void {
+  const known = Object.keys(spec.pools);
+  for (const pool of pools ?? []) {
+    if (!known.includes(pool))
+      throw usageError(
+        `The config has no pool "${pool}".`,
+        known.length > 0
+          ? `${suggest(pool, known)} To delete a pool, run "tasd remove --pool ${pool}".`
+          : 'Pass the config with -f, or --reuse-config.',
+      );
+    if (!named.some(({ name }) => poolsOf(spec, name).includes(pool)))
+      throw usageError(
+        `The pool ${pool} runs ${spec.pools[pool]?.updater?.toLowerCase() ?? ''}, which this run leaves out.`,
+        'Name that updater, or no component.',
+      );
+  }
+  const idle = UPDATERS.find(
+    ({ name }) =>
+      words.some((word) => word.toLowerCase() === name) && !named.some((each) => each.name === name),
+  );
+  if (idle)
+    throw usageError(
+      `No pool ${pools ? 'of this run ' : ''}runs ${idle.name}.`,
+      `Give a pool "updater: ${idle.name}", or leave the word out.`,
+    );
+}
+
+/** What the config says of pools and the run does not act on. */
+export function poolWarnings(spec: Spec, words: readonly string[], run: readonly Component[]): string[] {
+  const left = UPDATERS.filter(({ name }) => isAll(words) && !run.some((each) => each.name === name)).flatMap(
+    ({ name }) => poolsOf(spec, name),
+  );
+  const unused = UPDATERS.filter(
+    (updater) =>
+      hasSelector(spec[updater.name] as UpdaterSettings) &&
+      poolsOf(spec, updater.name).length > 0 &&
+      poolsOf(spec, updater.name).every((name) => hasSelector(spec.pools[name] ?? {})),
+  );
+  return [
+    ...(left.length > 0
+      ? [`"components" leaves out the updater of the pool ${nameSome(left)}. Add topology-updater to it.`]
+      : []),
+    ...unused.map(({ name }) => `${name}.nodeSelector has no effect, since each of its pools has its own.`),
+  ];
+}
+
+/** Without nodes to look at, the overlaps that the selectors alone show. */
+export function nestedPools({ pools }: Spec): string[] {
+  const selecting = Object.entries(pools).filter(([, pool]) => hasSelector(pool));
+  const within = (inner: PoolSettings, outer: PoolSettings) =>
+    matchesSelector({ matchLabels: outer.nodeSelector }, inner.nodeSelector ?? {});
+  return selecting.flatMap(([name, pool]) =>
+    selecting
+      .filter(([, other]) => other !== pool && within(pool, other))
+      .map(
+        ([other]) =>
+          `The pool ${other} also selects every node of the pool ${name}, so one of their pods will stay Pending there.`,
+      ),
+  );
+}
+
+/** What a run on some pools cannot do without harming the DaemonSets that it leaves alone. */
+export function guardSpared({ spared = [], changes, inventories }: ChangeSet): Finding[] {
+  const hint = 'Run it without --pool.';
+  return spared.flatMap(({ component, live }) => {
+    if (!isUpdater(live)) return [];
+    const moves = changes.some(
+      ({ waitable, manifest }) =>
+        waitable.component === component &&
+        isUpdater(manifest) &&
+        manifest.metadata.namespace !== live.metadata.namespace,
+    );
+    const onTrial = !rollsByItself(live) && inventories.some(({ content }) => content.canary);
+    const cause = !poolOf(live)
+      ? 'belongs to no pool'
+      : moves
+        ? 'would lose its rights to the new namespace'
+        : onTrial
+          ? 'has an unfinished canary'
+          : undefined;
+    return cause
+      ? fault('OtherPools', `${describe(live)}, which this run leaves out, ${cause}.`, hint, {
+          subject: 'pools',
+        })
+      : [];
+  });
+}

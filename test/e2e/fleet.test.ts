@@ -1,0 +1,181 @@
+import { mapValues } from 'es-toolkit';
+import { beforeEach, expect, test } from 'vitest';
+import { lockRef } from '../../src/engine/state/lock.js';
+import { readiness } from '../../src/engine/wait/readiness.js';
+import { onFleet } from '../../src/library/fleet.js';
+import type { ChangeReport } from '../../src/operations/change-report.js';
+import type { FleetReport } from '../../src/operations/fleet.js';
+import type { Report } from '../../src/operations/session.js';
+import { tally } from '../../src/output/changes.js';
+import { fleetKubeconfig } from '../cluster/fleet.js';
+import { eventually } from '../cluster/processes.js';
+import { type RunOptions, tasdInTerminal } from '../cluster/run.js';
+import { Harness, RTE } from './harness.js';
+import { blocks } from './manual.js';
+import { rbac, recordedFailure } from './objects.js';
+
+const [lab, east, west] = [
+  new Harness({ workers: 1 }),
+  new Harness({ workers: 1 }),
+  new Harness({ workers: 1 }),
+];
+const clusters = { lab, east, west };
+let fleet = '';
+let via: RunOptions = {};
+
+function reach(changed: Parameters<typeof fleetKubeconfig>[0] = {}): RunOptions {
+  const contexts = mapValues(clusters, ({ cluster: { plane } }) => ({ plane }));
+  return { env: { KUBECONFIG: lab.file(fleetKubeconfig({ ...contexts, ...changed })) } };
+}
+
+async function outcomes(code: number, command: string, options = via): Promise<string[]> {
+  const report = await lab.json<FleetReport<Report>>(code, command, options);
+  expect(report.ok).toBe(code === 0 || code === 3);
+  return report.clusters.map(({ context, outcome, errors }) =>
+    [context, outcome, ...errors.map(({ reason }) => reason)].join(' '),
+  );
+}
+
+const installed = () => Promise.all([lab, east, west].map((each) => each.has(RTE)));
+
+beforeEach(() => {
+  const { plane } = lab.cluster;
+  plane.file('base.yaml', { apiVersion: 'tasd/v1', kind: 'Config', components: ['rte'] });
+  plane.file('east.yaml', 'updater: { verbose: 3 }');
+  fleet = `--fleet ${plane.file('fleet.yaml', blocks('fleets', 'yaml')[1])}`;
+  via = reach();
+});
+
+test("the manual's example deploys each cluster's config, names the cluster on each line, and is removed again", async () => {
+  for (const line of (blocks('fleets', 'sh')[1] ?? '').trim().split('\n')) {
+    const { stdout, stderr } = await lab.ok(line.replace('tasd ', ''), {
+      ...via,
+      cwd: lab.cluster.plane.directory,
+    });
+    expect((stdout + stderr).split('\n').filter((text) => !/^\[(lab|east|west)\] /.test(text))).toEqual(['']);
+  }
+  expect(await outcomes(3, 'diff rte --contexts lab,east')).toEqual(['lab done', 'east done']);
+  await lab.ok(`diff ${fleet}`, via);
+  const relay = await lab.relay();
+  const rerun = await lab.json<FleetReport<ChangeReport>>(
+    0,
+    `deploy ${fleet} --wait`,
+    reach({ lab: { plane: lab.cluster.plane, server: relay.url } }),
+  );
+  expect([
+    rerun.clusters.map(({ objects }) => tally(objects)),
+    relay.log.filter(({ writes }) => writes),
+  ]).toEqual([Array(3).fill('9 unchanged'), []]);
+  await lab.ok('diff rte --contexts lab,west -f -', { ...via, input: 'apiVersion: tasd/v1\nkind: Config' });
+  expect((await lab.ok(`history ${fleet}`, via)).stdout).toMatch(/^\[east\] done: revision \d+, deployed$/m);
+  await lab.ok(`validate ${fleet}`, via);
+
+  const { stdout } = await tasdInTerminal(`deploy ${fleet} --wait --updater-verbose 2`, via);
+  expect(stdout).toMatch(/lab: .*\r\n +east: waiting/);
+  expect(stdout).toMatch(
+    /CLUSTER +WAVE +OUTCOME +DETAILS\r\nlab +1 +done +1 configured.*\r\neast +2 +done.*\r\nwest +2 +done.*\r\n$/,
+  );
+  const seen = new Set<string>();
+  const report = await onFleet('remove', {
+    contexts: ['lab', 'east', 'west'],
+    components: ['rte'],
+    ...via,
+    onEvent: (_event, name) => seen.add(name),
+  });
+  expect([report.ok, seen.size, await installed()]).toEqual([true, 3, [false, false, false]]);
+});
+
+test('a refusal and an unreachable cluster are listed together, before any write; reading goes on past them', async () => {
+  await east.plant(rbac('ClusterRole', 'rte'));
+  const relay = await lab.relay();
+  const broken = reach({
+    lab: { plane: lab.cluster.plane, server: relay.url },
+    west: { plane: lab.cluster.plane, server: west.cluster.plane.server },
+  });
+  expect(await outcomes(1, `deploy ${fleet}`, broken)).toEqual([
+    'lab skipped',
+    'east failed NotOwned',
+    'west failed BadCertificate',
+  ]);
+  expect(relay.log.filter(({ writes }) => writes)).toEqual([]);
+  expect(
+    await outcomes(
+      1,
+      `history ${fleet} --parallel 1`,
+      reach({ lab: { plane: west.cluster.plane, server: relay.url } }),
+    ),
+  ).toEqual(['lab failed BadCertificate', 'east done', 'west done']);
+  await lab.exits(1, `diff ${fleet}`, broken);
+  lab.cluster.plane.file('east.yaml', 'updater: { maxUnavailable: 0 }');
+  expect(await outcomes(2, `diff ${fleet}`, broken)).toEqual([
+    'lab done',
+    'east failed InvalidInput',
+    'west failed BadCertificate',
+  ]);
+});
+
+test('a wave that does not turn ready leaves the rest skipped, Ctrl-C frees every lock, and a rerun converges', async () => {
+  lab.nodes.fate = () => recordedFailure('crash-loop');
+  expect(await outcomes(1, `deploy ${fleet}`)).toEqual([
+    'lab failed CrashLoop',
+    'east skipped',
+    'west skipped',
+  ]);
+  expect(await installed()).toEqual([true, false, false]);
+
+  lab.nodes.fate = () => 'run';
+  await eventually(async () => readiness(await lab.get(RTE)).state === 'ready');
+  east.nodes.fate = west.nodes.fate = () => 'hold';
+  const running = lab.tasd(`deploy ${fleet} --wait`, via);
+  await eventually(async () => (await installed()).every(Boolean));
+  running.child.kill('SIGINT');
+  expect((await running).code).toBe(130);
+  expect(await Promise.all([lab, east, west].map((each) => each.has(lockRef())))).toEqual([
+    false,
+    false,
+    false,
+  ]);
+
+  east.nodes.fate = west.nodes.fate = () => 'run';
+  expect(await outcomes(0, `deploy ${fleet} --wait`)).toEqual(['lab done', 'east done', 'west done']);
+});
+
+test('credential plugins prompt one at a time, and once for a plan and its run', async () => {
+  const plugin = ({ cluster: { plane } }: Harness) => {
+    const script = `printf 'ask ' >&2; sleep 0.2; echo answered >&2; echo '{"status":{"token":"${plane.tokens.admin}"}}'`;
+    return {
+      plane,
+      user: { exec: { apiVersion: 'client.authentication.k8s.io/v1', command: 'sh', args: ['-c', script] } },
+    };
+  };
+  const { stderr } = await lab.ok('deploy api --contexts lab,east,west', reach(mapValues(clusters, plugin)));
+  expect(stderr.split('\n').filter((line) => /ask|answered/.test(line))).toEqual([
+    'ask answered',
+    'ask answered',
+    'ask answered',
+  ]);
+});
+
+test('a credential plugin that hangs fails only its own cluster', async () => {
+  const user = (command: string, ...args: string[]) => ({
+    exec: { apiVersion: 'client.authentication.k8s.io/v1', command, args },
+  });
+  const [{ plane }, other] = [lab.cluster, east.cluster.plane];
+  const options = reach({
+    lab: { plane, user: user('sleep', '60') },
+    east: { plane: other, user: user('echo', JSON.stringify({ status: { token: other.tokens.admin } })) },
+  });
+  expect(await outcomes(1, 'history --contexts lab,east -T 3s', options)).toEqual([
+    'lab failed Timeout',
+    'east done',
+  ]);
+});
+
+test.each([
+  ['--contexts lab,lab', 'given twice'],
+  ['--contexts lab,wast', 'no context "wast"'],
+  ['--contexts lab --context east', 'for a single cluster'],
+  ['--contexts lab --parallel 0', 'Give 1 or more'],
+])('deploy %s is a usage error', async (flags, words) => {
+  expect((await lab.exits(2, `deploy ${flags}`, via)).stderr).toContain(words);
+});

@@ -1,0 +1,220 @@
+import { mapValues, range } from 'es-toolkit';
+import fc from 'fast-check';
+import { expect, test } from 'vitest';
+import { poolOf } from '../../src/components/parts/pool.js';
+import type { ConfigInput } from '../../src/config/config.js';
+import { readFleetFile } from '../../src/config/fleet.js';
+import { mergeLayers, readConfig, readLayers } from '../../src/config/load.js';
+import { setOverride } from '../../src/config/overrides.js';
+import { complementOf } from '../../src/kube/complement.js';
+import type { KubeObject } from '../../src/kube/objects.js';
+import { matchesSelector, serves } from '../../src/kube/placement.js';
+import type { Workload } from '../../src/kube/types.js';
+import { render, type StackOptions } from '../../src/library/operations.js';
+import { isUpdater } from '../../src/stack/updaters/recognise.js';
+import { transition } from '../../src/stack/updaters/transition.js';
+import { complaint, scratch } from './files.js';
+import { nodesIn } from './updaters.js';
+
+const { file } = scratch();
+const POOLS = {
+  gpu: { nodeSelector: { pool: 'a' } },
+  dpdk: { nodeSelector: { pool: 'b' }, kubelet: { dir: '/data' }, syncPeriod: '5s' },
+  rest: { updater: 'NFD' },
+} as const;
+
+async function daemonSets(config: ConfigInput, more: StackOptions = {}): Promise<Record<string, Workload>> {
+  const objects = await render({ config, ...more });
+  return Object.fromEntries(objects.filter(isUpdater).map((each) => [poolOf(each) ?? '', each]));
+}
+
+test('the complement of any selectors matches just the nodes that none of them does', () => {
+  const labels = fc.dictionary(fc.constantFrom('a', 'b', 'c', 'constructor'), fc.constantFrom('1', '2', ''), {
+    noNullPrototype: true,
+  });
+  fc.assert(
+    fc.property(fc.array(labels, { maxLength: 5 }), labels, (selectors, node) => {
+      const matches = [...complementOf(selectors)].filter((matchExpressions) =>
+        matchesSelector({ matchExpressions }, node),
+      );
+      expect(matches).toHaveLength(
+        selectors.some((matchLabels) => matchesSelector({ matchLabels }, node)) ? 0 : 1,
+      );
+    }),
+    { numRuns: 2000, seed: 1 },
+  );
+});
+
+test('fifty pools on the same two labels need one alternative each at most', () => {
+  const selectors = range(50).map((n) => ({ pool: `p${n}`, zone: `z${n % 3}` }));
+  expect([...complementOf(selectors)].length).toBeLessThanOrEqual(51);
+});
+
+test('each node has one pool, and no selector matches the pods of another or of an install without pools', async () => {
+  const pools = Object.values(await daemonSets({ pools: POOLS }));
+  expect(nodesIn('abc').map((node) => pools.filter((each) => serves(each, node)).map(poolOf))).toEqual([
+    ['gpu'],
+    ['dpdk'],
+    ['rest'],
+  ]);
+  const every = [
+    ...pools,
+    ...Object.values(await daemonSets({})),
+    ...Object.values(await daemonSets({ updater: { type: 'NFD' } })),
+  ];
+  for (const one of every)
+    expect(
+      every.filter(({ spec }) => matchesSelector(one.spec.selector, spec.template.metadata?.labels ?? {})),
+    ).toEqual([one]);
+  for (const { spec } of pools) {
+    const [apart] =
+      spec.template.spec.affinity?.podAntiAffinity?.requiredDuringSchedulingIgnoredDuringExecution ?? [];
+    expect(
+      every.every((other) =>
+        matchesSelector(
+          apart?.labelSelector ?? { matchLabels: { none: '' } },
+          other.spec.template.metadata?.labels ?? {},
+        ),
+      ),
+    ).toBe(true);
+  }
+});
+
+test.each<[NonNullable<ConfigInput['pools']>[string], string]>([
+  [{ image: 'mine:1' }, 'mine:1'],
+  [{ resources: { requests: { cpu: '7' } } }, '"cpu":"7"'],
+  [{ priorityClassName: 'mine' }, '"priorityClassName":"mine"'],
+  [{ config: 'podExclude: []' }, 'rte-config-gpu'],
+  [{ labels: { team: 'mine' } }, '"team":"mine"'],
+  [{ annotations: { note: 'mine' } }, '"note":"mine"'],
+  [{ tolerations: [{ key: 'mine' }] }, '"key":"mine"'],
+  [{ verbose: 7 }, '-v=7'],
+  [{ maxUnavailable: '7' }, '"maxUnavailable":7'],
+  [{ syncPeriod: '7s' }, 'sleep-interval=7s'],
+  [{ kubelet: { configPath: '/mine' } }, '"path":"/mine"'],
+  [{ kubelet: { topologyManagerPolicy: 'restricted', topologyManagerScope: 'pod' } }, 'policy=restricted'],
+  [
+    { patches: [{ target: { kind: 'DaemonSet' }, merge: { spec: { minReadySeconds: 7 } } }] },
+    '"minReadySeconds":7',
+  ],
+])('%j changes its own pool and no other object', async (own, shown) => {
+  const base = { rte: { annotations: { note: 'theirs' } } };
+  const others = (objects: KubeObject[]) => objects.filter((each) => poolOf(each) !== 'gpu');
+  const [before, after] = [
+    await render({ config: { ...base, pools: POOLS } }),
+    await render({ config: { ...base, pools: { ...POOLS, gpu: { ...POOLS.gpu, ...own } } } }),
+  ];
+  expect(JSON.stringify(after.find((each) => poolOf(each) === 'gpu' && isUpdater(each)))).toContain(shown);
+  expect(others(after)).toEqual(others(before));
+});
+
+test("a pool inherits its updater's settings, and the patches for its DaemonSet", async () => {
+  const patches = [
+    {
+      target: { kind: 'DaemonSet', name: 'resource-topology-exporter' },
+      merge: { spec: { minReadySeconds: 7 } },
+    },
+  ];
+  const { gpu, dpdk, rest } = await daemonSets({
+    rte: { image: 'mine:1', patches },
+    kubelet: { dir: '/all' },
+    pools: POOLS,
+  });
+  expect(
+    [gpu, dpdk, rest].map((each) =>
+      JSON.stringify(each).match(/mine:1|minReadySeconds|\/\w+\/pod-resources/g),
+    ),
+  ).toEqual([
+    ['mine:1', '/all/pod-resources', 'minReadySeconds'],
+    ['mine:1', '/data/pod-resources', 'minReadySeconds'],
+    ['/all/pod-resources'],
+  ]);
+});
+
+test.each<[StackOptions, string[]]>([
+  [{}, ['dpdk', 'gpu', 'rest']],
+  [{ components: ['topology-updater'] }, ['dpdk', 'gpu', 'rest']],
+  [{ components: ['rte'] }, ['dpdk', 'gpu']],
+  [{ components: ['nfd'] }, ['rest']],
+  [{ pools: ['gpu', 'rest'] }, ['gpu', 'rest']],
+])('%j means the pools %j', async (choice, pools) => {
+  expect(Object.keys(await daemonSets({ pools: POOLS }, choice))).toEqual(pools);
+});
+
+test.each<[ConfigInput['pools'], StackOptions, string]>([
+  [{ a: {}, b: { nodeSelector: {} } }, {}, 'The pools a, b have no nodeSelector'],
+  [{ GPU: {} }, {}, 'pools.GPU is not a valid key'],
+  [{ a: { maxUnavailable: '0' } }, {}, 'In the pool a:'],
+  [{ a: { kubelet: { topologyManagerScope: 'pod' } } }, {}, 'In the pool a: RTE ignores'],
+  [{ a: { labels: { 'tasd/pool': 'b' } } }, {}, 'tasd sets the key tasd/pool itself'],
+  [
+    { a: { patches: [{ target: { kind: 'ClusterRole' }, merge: {} }] } },
+    {},
+    'pools.a.patches[0] targets ClusterRole',
+  ],
+  [{ a: {} }, { components: ['nfd'] }, 'No pool runs nfd'],
+  [POOLS, { pools: ['gpus'] }, 'Did you mean "gpu"?'],
+  [POOLS, { pools: ['rest'], components: ['rte'] }, 'The pool rest runs nfd'],
+  [
+    {
+      rest: {},
+      ...Object.fromEntries(
+        range(12).map((n) => [`p${n}`, { nodeSelector: { [`a${n}`]: '1', [`b${n}`]: '1' } }]),
+      ),
+    },
+    {},
+    'more than 500 terms',
+  ],
+])('the pools %j with %j are refused', async (pools, choice, words) => {
+  expect(await complaint(render({ config: { pools }, ...choice }))).toContain(words);
+});
+
+test('--set reaches into a pool, null drops one, and a blank one is no silent deletion', async () => {
+  const base = file({ apiVersion: 'tasd/v1', kind: 'Config', pools: POOLS });
+  const sets = ['pools.gpu.nodeSelector.example.com/x=1', 'pools.gpu.verbose=3', 'pools.dpdk=null'].map(
+    setOverride,
+  );
+  const { pools, protect } = mergeLayers(await readLayers([base, file('pools: { rest: null }')], sets));
+  expect([pools, protect]).toEqual([
+    { gpu: { nodeSelector: { pool: 'a', 'example.com/x': '1' }, verbose: 3, kubelet: {} } },
+    true,
+  ]);
+  expect(await complaint(readConfig(file('apiVersion: tasd/v1\nkind: Config\npools:\n  rest:\n')))).toContain(
+    'write "rest: {}"',
+  );
+});
+
+test.each<[string, Record<string, string>, Record<string, string>, string[]]>([
+  [
+    'a pool waits for the one that gives it nodes',
+    { gpu: 'a', dpdk: 'b' },
+    { gpu: 'c', dpdk: 'a' },
+    ['gpu after ', 'dpdk after gpu'],
+  ],
+  [
+    'pools that trade nodes leave it to anti-affinity',
+    { gpu: 'a', dpdk: 'b' },
+    { gpu: 'b', dpdk: 'a' },
+    ['dpdk after ', 'gpu after '],
+  ],
+])('%s', async (_title, before, after, order) => {
+  const pooled = async (labels: Record<string, string>) =>
+    Object.values(await daemonSets({ pools: mapValues(labels, (pool) => ({ nodeSelector: { pool } })) }));
+  const { moves, refusals } = transition(await pooled(before), await pooled(after), nodesIn('abc'));
+  expect([
+    refusals,
+    moves.map((move) => `${poolOf(move.updater) ?? ''} after ${move.after.map(poolOf).join()}`),
+  ]).toEqual([[], order]);
+});
+
+test.each([
+  ['clusters: [{ context: a }, { context: a }]', '"a" is given twice'],
+  ['clusters: [{ context: a, name: x }, { context: a, name: y }]', '"y" is given twice'],
+  ['clusters: []', 'clusters cannot be a list'],
+  ['clusters: [{ context: a, waves: 2 }]', 'Did you mean "wave"?'],
+  ['clusters: [{ context: a, wave: soon }]', 'clusters[0].wave must be'],
+])('the fleet %s is refused', async (clusters, words) => {
+  expect(await complaint(readFleetFile(file(`apiVersion: tasd/v1\nkind: Fleet\n${clusters}`)))).toContain(
+    words,
+  );
+});
