@@ -20,7 +20,7 @@ export default defineConfig({
     { name: 'manifests', transform: (text, id) => (id.endsWith('.yaml') ? yamlModule(text) : undefined) },
   ],
   test: {
-    include: ['test/**/*.test.ts'],
+    include: ['test/{unit,e2e}/*.test.ts'],
     globalSetup: 'test/cluster/install.ts',
     // A worker keeps its modules and its control plane from file to file, and spends much of its time waiting.
     isolate: false,

@@ -13,4 +13,5 @@ export type { ConfigReport, HistoryReport } from './operations/history.js';
 export type { Report } from './operations/session.js';
 export type { StatusReport } from './operations/status.js';
 export type { ValidateReport } from './operations/validate.js';
+export type { VerifyReport } from './operations/verify.js';
 export type { ComponentWord } from './stack/selection.js';

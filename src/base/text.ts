@@ -44,3 +44,8 @@ export function suggest(word: string, candidates: readonly string[]): string {
 export function sentence(text: string): string {
   return `${text.trim().replace(/\.$/, '')}.`;
 }
+
+/** For a long list of names that reads best as text. */
+export function wordsIn(text: string): string[] {
+  return text.trim().split(/\s+/);
+}

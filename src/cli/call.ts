@@ -71,12 +71,15 @@ export class Call {
     return typeof value === 'string' ? value : undefined;
   }
 
-  /** The values of a flag that may be repeated, or take several with commas. */
-  list(flag: string): string[] | undefined {
+  /** The values of a flag that may be repeated. */
+  each(flag: string): string[] | undefined {
     const values = this.parsed.given.get(flag);
-    return Array.isArray(values)
-      ? values.flatMap((text) => text.split(',')).map((text) => text.trim())
-      : undefined;
+    return Array.isArray(values) ? values : undefined;
+  }
+
+  /** The same for names, of which one value may have several with commas. */
+  list(flag: string): string[] | undefined {
+    return this.each(flag)?.flatMap((text) => text.split(',').map((name) => name.trim()));
   }
 
   integer(flag: string, text = this.text(flag)): number | undefined {

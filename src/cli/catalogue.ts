@@ -116,6 +116,17 @@ export const COMMANDS: readonly CommandSpec[] = [
     blank: { components: [], findings: [] },
   },
   {
+    name: 'verify',
+    argument: '[node...]',
+    summary: 'prove with probe pods that pods get aligned',
+    details:
+      'By default it tries one node of each pool and kubelet policy. Exits 3 if a node is misaligned, and 1 if one is unproven. --wait-timeout bounds each probe.',
+    examples: ['verify', 'verify worker-0', 'verify --all'],
+    flags: [...OWN_FLAGS.verify, ...FLEET_FLAGS],
+    groups: READING,
+    blank: { nodes: [] },
+  },
+  {
     name: 'topology',
     argument: '[node...]',
     summary: "draw each node's NUMA zones",
@@ -129,7 +140,7 @@ export const COMMANDS: readonly CommandSpec[] = [
     argument: '<pod>',
     summary: 'say where a pod fits, and why not',
     details:
-      'Takes a Pod or a workload: a file, - for stdin, or KIND/NAME in the cluster. Exits 3 if it fits no node.',
+      'Takes Pods or workloads: a file, - for stdin, or KIND/NAME in the cluster. Exits 3 if one fits no node.',
     examples: ['explain pod.yaml', 'explain deployment/db -n prod'],
     flags: OWN_FLAGS.explain,
     groups: READING,

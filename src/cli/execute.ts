@@ -31,6 +31,7 @@ const BODIES = {
   validate: () => import('./commands/validate.js'),
   setup: () => import('./commands/setup.js'),
   status: () => import('./commands/status.js'),
+  verify: () => import('./commands/verify.js'),
   topology: () => import('./commands/topology.js'),
   explain: () => import('./commands/explain.js'),
   maintain: () => import('./commands/maintain.js'),

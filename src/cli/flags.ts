@@ -184,6 +184,13 @@ export const FLEET_FLAGS = [
 
 export const OWN_FLAGS = {
   status: [pool],
+  verify: [
+    selector,
+    pool,
+    flag('--all', '', 'try every node that has an updater'),
+    flag('--probe-image IMAGE', '', 'an image with sh, grep and sleep'),
+    flag('-n, --namespace NAME', '', "where the probes run (default: the scheduler's)"),
+  ],
   diff: [pool, reuse, ...planning],
   config: [
     flag('--revision N', '', "get: that revision's config"),
@@ -212,10 +219,21 @@ export const OWN_FLAGS = {
     selector,
     pool,
     reuse,
-    flag('--kubelet-config FILE', '', 'check this KubeletConfiguration or configz reply, with no cluster'),
+    flag(
+      '--kubelet-config FILE',
+      '',
+      'check the kubelet settings in this file or folder, with no cluster; repeat it for drop-ins',
+      { repeats: true },
+    ),
   ],
   topology: [selector, pool, from, flag('--all', '', 'draw every node, however many there are')],
-  explain: [flag('-n, --namespace NAME', '', 'the namespace of KIND/NAME'), selector, from],
+  explain: [
+    flag('-n, --namespace NAME', '', 'the namespace of KIND/NAME'),
+    flag('--count N', '', 'exit 3 unless this many replicas fit together'),
+    selector,
+    pool,
+    from,
+  ],
   maintain: [
     selector,
     pool,
@@ -234,6 +252,7 @@ export const OWN_FLAGS = {
   images: [
     reuse,
     pool,
+    flag('--probe', '', 'print only the image that verify uses'),
     flag('-r, --raw', '', 'one image a line'),
     flag('-S, --sha', 'images.digests', 'use digests where they are known'),
   ],

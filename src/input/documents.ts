@@ -29,6 +29,20 @@ const TYPED = SPELLED.extend({ implicit: [octal] }).extend({
   implicit: (yaml.CORE_SCHEMA as unknown as { implicit: yaml.Type[] }).implicit,
 });
 
+// The kubelet reads YAML 1.1, in which yes and off are booleans too.
+const oldBoolean = new yaml.Type('!boolean', {
+  kind: 'scalar',
+  resolve: (text: string) => /^(y|n|yes|no|on|off)$/i.test(text),
+  construct: (text: string) => /^(y|yes|on)$/i.test(text),
+});
+const LENIENT = TYPED.extend({ implicit: [oldBoolean] });
+
+/** `lenient` reads as the kubelet does, for which the last of two equal keys counts. `onRepeat` is told of the first such. */
+export interface Reading {
+  readonly lenient?: boolean;
+  readonly onRepeat?: (message: string) => void;
+}
+
 /** Without aliases a text holds fewer values than characters, so whatever exceeds that came from them. */
 function expansionLimit(source: Source): (value: unknown) => void {
   let values = source.text.length + MAX_ALIASED_VALUES;
@@ -58,26 +72,29 @@ function aliasCounter(source: Source): yaml.LoadOptions['listener'] {
   };
 }
 
-function load(source: Source, schema: yaml.Schema): unknown[] {
-  const options = { schema, maxDepth: MAX_DEPTH, listener: aliasCounter(source) };
+function load(source: Source, schema: yaml.Schema, { lenient, onRepeat }: Reading, json = false): unknown[] {
+  const options = { schema, json, maxDepth: MAX_DEPTH, listener: aliasCounter(source) };
   try {
     return yaml.loadAll(source.text, null, options);
   } catch (error) {
-    throw error instanceof yaml.YAMLException ? syntaxError(source, error) : error;
+    if (!(error instanceof yaml.YAMLException)) throw error;
+    if (!lenient || json || !error.reason.includes('duplicated')) throw syntaxError(source, error);
+    onRepeat?.(syntaxError(source, error).message);
+    return load(source, schema, {}, true);
   }
 }
 
 /** The documents of a source, without the empty ones. */
-export function parseDocuments(source: Source): Document[] {
+export function parseDocuments(source: Source, reading: Reading = {}): Document[] {
   // Large JSON is kubectl's output, which the native parser reads several times faster.
   const json = source.text.length > 4 * MIB ? parseJson(source.text) : undefined;
-  const values = json === undefined ? load(source, TYPED) : [json];
+  const values = json === undefined ? load(source, reading.lenient ? LENIENT : TYPED, reading) : [json];
   expansionLimit(source)(values);
   let spelled: unknown[] | undefined;
   return values
     .map((value, index) => ({
       value,
-      spelled: () => (spelled ??= load(source, SPELLED))[index],
+      spelled: () => (spelled ??= load(source, SPELLED, {}, reading.lenient))[index],
       place: (path: Path) => `${source.name}:${lineOf(source.text, SPELLED, index, path)}`,
     }))
     .filter(({ value }) => value !== null && value !== undefined);

@@ -26,7 +26,7 @@ function parseTree(text: string, schema: yaml.Schema): Node[] {
     const [only] = node.children;
     open.at(-1)?.children.push(node.children.length === 1 && only && only.value === node.value ? only : node);
   };
-  yaml.loadAll(text, null, { schema, listener });
+  yaml.loadAll(text, null, { schema, listener, json: true });
   return root.children;
 }
 

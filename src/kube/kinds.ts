@@ -50,6 +50,7 @@ export const CRD = clusterWide(
 export const ENDPOINT_SLICE = namespaced('discovery.k8s.io/v1', 'EndpointSlice', 'endpointslices');
 export const LEASE = namespaced('coordination.k8s.io/v1', 'Lease', 'leases');
 export const NETWORK_POLICY = namespaced('networking.k8s.io/v1', 'NetworkPolicy', 'networkpolicies');
+export const PRIORITY_CLASS = clusterWide('scheduling.k8s.io/v1', 'PriorityClass', 'priorityclasses');
 export const RUNTIME_CLASS = clusterWide('node.k8s.io/v1', 'RuntimeClass', 'runtimeclasses');
 export const TOPOLOGY = clusterWide(
   'topology.node.k8s.io/v1alpha2',

@@ -56,3 +56,7 @@ export function sum(amounts: readonly Quantity[]): Quantity {
 export function largest(amounts: readonly Quantity[]): Quantity {
   return amounts.reduce((most, amount) => (amount > most ? amount : most), 0n);
 }
+
+export function smallest(amounts: readonly [Quantity, ...Quantity[]]): Quantity {
+  return amounts.reduce((least, amount) => (amount < least ? amount : least));
+}

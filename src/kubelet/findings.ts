@@ -29,3 +29,8 @@ export function wrongSetting(
 export function fragmentFor(findings: readonly Finding[]): Fields {
   return Object.fromEntries(findings.flatMap(({ setting }) => Object.entries(setting?.fix ?? {})));
 }
+
+/** For what keeps a kubelet from starting, and has no fix that tasd could choose. */
+export function stops(subject: string, cause: string, hint: string): Finding {
+  return fault('KubeletWouldNotStart', `The kubelet would not start, since ${cause}.`, hint, { subject });
+}

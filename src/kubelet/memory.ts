@@ -1,7 +1,7 @@
 import type { Finding } from '../base/finding.js';
 import { divideUp, formatQuantity, ONE, parseQuantity, type Quantity, sum } from '../kube/quantity.js';
+import type { KubeletConfig } from './config.js';
 import { amountOf, FATAL, isAmount, RESERVATIONS, wrongSetting } from './findings.js';
-import type { KubeletConfig } from './sources.js';
 
 const EVICTION = 'memory.available';
 const MEBIBYTE = parseQuantity('1Mi');

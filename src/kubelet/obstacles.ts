@@ -1,7 +1,10 @@
 import { type Fields, overlay } from '../base/data.js';
 import { fault, type Finding } from '../base/finding.js';
+import { nearest } from '../base/text.js';
 import { ALIGNING_POLICY } from '../numa/zones.js';
-import type { KubeletConfig } from './sources.js';
+import type { KubeletConfig } from './config.js';
+import { GATES_MINOR } from './feature-gates.js';
+import { stops } from './findings.js';
 
 /** What is known of the node that a kubelet runs on. A rule that needs something unknown is not applied. */
 export interface Host {
@@ -27,12 +30,14 @@ const EXCLUSIVE = [
   [ACROSS_NUMA, BY_CACHE],
 ];
 const ALPHA_GATE = 'CPUManagerPolicyAlphaOptions';
+const BETA_GATE = 'CPUManagerPolicyBetaOptions';
 /** The last minor in which an option is known to be alpha. */
 const ALPHA_UNTIL: Record<string, number> = {
   [BY_SOCKET]: 34,
   [ACROSS_CORES]: 34,
   [STRICT]: 32,
   [BY_CACHE]: 33,
+  [ACROSS_NUMA]: 32,
 };
 
 const CLOSEST = 'prefer-closest-numa-nodes';
@@ -46,18 +51,20 @@ const isBoolean = (value: string) => isOn(value) || /^(0|f|F|false|False|FALSE)$
 export const pinsCpus = (config: KubeletConfig) => config.cpuManagerPolicy === 'static';
 export const readsTopology = (config: KubeletConfig) => !['', 'none'].includes(config.topologyManagerPolicy);
 
-function stops(subject: string, cause: string, hint: string): Finding {
-  return fault('KubeletWouldNotStart', `The kubelet would not start, since ${cause}.`, hint, { subject });
-}
-
 function cpuOptions(config: KubeletConfig, { minor = Infinity }: Host): Finding[] {
   const options = config.cpuManagerPolicyOptions ?? {};
-  const gated = (name: string) => minor <= (ALPHA_UNTIL[name] ?? 0) && !config.featureGates?.[ALPHA_GATE];
+  const { [ALPHA_GATE]: alpha = false, [BETA_GATE]: beta = true } = config.featureGates ?? {};
+  const lackedGate = (name: string) => {
+    if (minor <= (ALPHA_UNTIL[name] ?? 0)) return alpha ? undefined : ALPHA_GATE;
+    return beta || name === WHOLE_CORES || minor > GATES_MINOR ? undefined : BETA_GATE;
+  };
   const causes = [
     ...Object.entries(options).flatMap(([name, value]) => {
-      if (!CPU_OPTIONS.includes(name)) return `it knows no option ${name}`;
+      if (!CPU_OPTIONS.includes(name))
+        return `it knows no option ${name} (the nearest is ${nearest(name, CPU_OPTIONS)?.word ?? ''})`;
       if (!isBoolean(value)) return `${name} is neither true nor false`;
-      return gated(name) ? `${name} needs the feature gate ${ALPHA_GATE}` : [];
+      const gate = lackedGate(name);
+      return gate ? `${name} needs the feature gate ${gate}` : [];
     }),
     ...EXCLUSIVE.filter((pair) => pair.every((name) => isOn(options[name]))).map(
       (pair) => `${pair.join(' and ')} exclude each other`,
@@ -112,4 +119,9 @@ export function withFix(config: KubeletConfig, fragment: Fields): KubeletConfig 
 export function obstaclesToFix(config: KubeletConfig, fragment: Fields, host: Host): Finding[] {
   const accepted = new Set(obstaclesIn(config, host).map(({ message }) => message));
   return obstaclesIn(withFix(config, fragment), host).filter(({ message }) => !accepted.has(message));
+}
+
+/** Whether a pod must ask for whole cores. */
+export function demandsWholeCores(config: KubeletConfig): boolean {
+  return pinsCpus(config) && isOn(config.cpuManagerPolicyOptions?.[WHOLE_CORES]);
 }

@@ -1,8 +1,8 @@
 import { fault, type Finding, warning } from '../base/finding.js';
 import { parseQuantity } from '../kube/quantity.js';
 import type { Node } from '../kube/types.js';
-import { isNative, readTopology, type Topology, type TopologyObject } from '../numa/zones.js';
-import type { KubeletConfig } from './sources.js';
+import { ignoredZones, isNative, readTopology, type Topology, type TopologyObject } from '../numa/zones.js';
+import type { KubeletConfig } from './config.js';
 
 export const RESTART = "Delete the node's updater pod, so that it starts anew.";
 export const USE_CONFIGZ =
@@ -10,7 +10,10 @@ export const USE_CONFIGZ =
 const VALIDATE =
   'Run "tasd validate" for the kubelet settings. If those are right, delete the node\'s updater pod.';
 
-function emptyZones({ zones }: Topology): Finding[] {
+function emptyZones(topology: Topology): Finding[] {
+  const [{ zones }, ignored] = [topology, ignoredZones(topology)];
+  if (ignored && zones.length === 0)
+    return [fault('IgnoredZones', ignored, 'Use an updater that names them so, as RTE and NFD do.')];
   return (['cpu', 'memory'] as const).flatMap((resource) => {
     const empty = zones.filter(({ allocatable }) => !allocatable.get(resource)).map(({ name }) => name);
     const noun = resource === 'cpu' ? 'CPU' : resource;

@@ -5,10 +5,10 @@ import { DURATION, milliseconds } from '../base/time.js';
 import { parseQuantity } from '../kube/quantity.js';
 import { ALIGNING_POLICY } from '../numa/zones.js';
 import { TOPOLOGY_POLICIES, TOPOLOGY_SCOPES } from '../settings/shared.js';
+import type { KubeletConfig } from './config.js';
 import { amountOf, FATAL, isAmount, RESERVATIONS, wrongSetting } from './findings.js';
 import { checkMemory } from './memory.js';
 import { CPU_OPTIONS, WHOLE_CORES } from './obstacles.js';
-import type { KubeletConfig } from './sources.js';
 
 function policies(config: KubeletConfig): Finding[] {
   const expect = (manager: string, field: keyof KubeletConfig, wanted: string, valid: readonly string[]) => {

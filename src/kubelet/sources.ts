@@ -1,101 +1,22 @@
 import pLimit from 'p-limit';
-import * as z from 'zod/mini';
 import { groupBy } from '../base/data.js';
-import { messageOf, refuseIfAny, usageError } from '../base/errors.js';
+import { messageOf, refuseIfAny } from '../base/errors.js';
 import { fault, type Finding } from '../base/finding.js';
 import { count, nameNodes, sentence } from '../base/text.js';
 import type { Run } from '../engine/recorder.js';
-import { check } from '../input/check.js';
-import { type Document, documentOf, partOf, readDocuments, valueAt } from '../input/documents.js';
-import { ofKind } from '../input/manifests.js';
+import { documentOf, valueAt } from '../input/documents.js';
 import type { Api } from '../kube/client/api.js';
 import { MAX_IN_FLIGHT } from '../kube/client/connection.js';
 import { ApiError, hasCode } from '../kube/client/errors.js';
 import { NODE } from '../kube/kinds.js';
 import type { Node } from '../kube/types.js';
-
-const text = (fallback = '') => z._default(z.string(), fallback);
-const texts = z.optional(z.record(z.string(), z.string()));
-
-// The policies are plain text here: their exact spelling is one of the things to check.
-const shape = z.looseObject({
-  cpuManagerPolicy: text('none'),
-  cpuManagerPolicyOptions: texts,
-  cpuManagerReconcilePeriod: text('10s'),
-  memoryManagerPolicy: text('None'),
-  topologyManagerPolicy: text('none'),
-  topologyManagerPolicyOptions: texts,
-  topologyManagerScope: text('container'),
-  featureGates: z.optional(z.record(z.string(), z.boolean())),
-  reservedSystemCPUs: text(),
-  kubeReserved: texts,
-  systemReserved: texts,
-  kubeReservedCgroup: text(),
-  systemReservedCgroup: text(),
-  evictionHard: texts,
-  mergeDefaultEvictionSettings: z.optional(z.boolean()),
-  reservedMemory: z._default(
-    z.array(
-      z.strictObject({
-        numaNode: z._default(z.int(), 0),
-        limits: z._default(z.record(z.string(), z.string()), {}),
-      }),
-    ),
-    [],
-  ),
-});
-
-/** The kubelet settings that alignment depends on, with the kubelet's defaults filled in. */
-export type KubeletConfig = Pick<z.output<typeof shape>, keyof typeof shape.shape>;
-
-const DEFAULT_EVICTION = {
-  'memory.available': '100Mi',
-  'nodefs.available': '10%',
-  'nodefs.inodesFree': '5%',
-  'imagefs.available': '15%',
-};
-
-function read(document: Document): KubeletConfig {
-  const config = check(shape, document);
-  const known = Object.entries(config).filter(([key]) => key in shape.shape);
-  return {
-    ...(Object.fromEntries(known) as KubeletConfig),
-    topologyManagerScope: config.topologyManagerScope || 'container',
-  };
-}
-
-/** A KubeletConfiguration, alone or among kubeadm's other documents, or a configz reply. */
-export async function readKubeletFile(path: string): Promise<KubeletConfig> {
-  const documents = await readDocuments(path);
-  const reply = documents.find(({ value }) => valueAt(value, ['kubeletconfig']));
-  if (reply) return read(partOf(reply, ['kubeletconfig']));
-  const [file, second] = [
-    ...ofKind(documents, 'KubeletConfiguration'),
-    ...documents.filter(({ value }) => valueAt(value, ['kind']) === undefined),
-  ];
-  if (!file)
-    throw usageError(
-      `${path} holds no KubeletConfiguration and no configz reply.`,
-      'Check that it is the right file.',
-    );
-  if (second)
-    throw usageError(
-      `${second.place([])}: a second kubelet configuration begins here.`,
-      'Give one at a time.',
-    );
-  const config = read(file);
-  // A file that sets evictionHard at all loses its defaults. A configz reply shows what is in force.
-  const keepsDefaults = config.evictionHard === undefined || config.mergeDefaultEvictionSettings;
-  return keepsDefaults
-    ? { ...config, evictionHard: { ...DEFAULT_EVICTION, ...config.evictionHard } }
-    : config;
-}
+import { type KubeletConfig, readKubeletConfig } from './config.js';
 
 /** The kubelet's effective configuration. A stopped kubelet gives 503, so that is not retried for long. */
 export async function readKubelet(api: Api, node: string): Promise<KubeletConfig> {
   const path = `${await api.pathOf(NODE, undefined, node)}/proxy/configz`;
   const reply = await api.read(path, 'read the kubelet configuration', { attempts: 3 });
-  return read(documentOf(valueAt(reply, ['kubeletconfig']), () => 'configz'));
+  return readKubeletConfig(documentOf(valueAt(reply, ['kubeletconfig']), () => 'configz'));
 }
 
 export interface Kubelets {

@@ -10,9 +10,9 @@ import {
   openFleet,
   runFleet,
 } from '../operations/fleet.js';
-import { deploy, type DeployOptions, history, plan, remove, status, validate } from './operations.js';
+import { deploy, type DeployOptions, history, plan, remove, status, validate, verify } from './operations.js';
 
-const OPERATIONS = { deploy, plan, remove, status, validate, history };
+const OPERATIONS = { deploy, plan, remove, status, validate, verify, history };
 
 type Operations = typeof OPERATIONS;
 type OptionsOf<Name extends keyof Operations> = NonNullable<Parameters<Operations[Name]>[0]>;

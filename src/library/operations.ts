@@ -20,6 +20,7 @@ import { type RollbackChoice, runRollback } from '../operations/rollback.js';
 import { readStackRequest } from '../operations/stack-request.js';
 import { runStatus, type StatusChoice, type StatusReport } from '../operations/status.js';
 import { runValidate, type ValidateChoice, type ValidateReport } from '../operations/validate.js';
+import { runVerify, type VerifyChoice, type VerifyReport } from '../operations/verify.js';
 import type { ComponentWord } from '../stack/selection.js';
 
 /** What every operation takes. */
@@ -59,6 +60,8 @@ export interface RemoveOptions extends StackOptions {
 
 export interface ValidateOptions extends StackOptions, ValidateChoice {}
 export interface StatusOptions extends Options, StatusChoice {}
+
+export interface VerifyOptions extends Options, VerifyChoice {}
 
 export interface ExplainOptions extends Options, ExplainChoice {}
 
@@ -121,4 +124,9 @@ export async function rollback(options: RollbackOptions = {}): Promise<ChangeRep
 /** The installed config, as `deploy` takes it. */
 export async function getConfig(options: GetConfigOptions = {}): Promise<ConfigReport> {
   return runConfigGet(request(options), options);
+}
+
+/** Proves with probe pods that pods get aligned. */
+export async function verify(options: VerifyOptions = {}): Promise<VerifyReport> {
+  return runVerify(request(options), options);
 }

@@ -9,6 +9,7 @@ import { nodeChooser, type NodeSelection } from '../kube/node-selection.js';
 import { listNodes, namesOf } from '../kube/nodes.js';
 import type { Node } from '../kube/types.js';
 import { fragmentFor } from '../kubelet/findings.js';
+import { type NodeFix, refuseHarmfulFixes } from '../kubelet/preflight.js';
 import { checkKubelet } from '../kubelet/rules.js';
 import { readKubelets, requireAll } from '../kubelet/sources.js';
 import { type Remedy, remedyFor } from '../kubelet/steps.js';
@@ -17,7 +18,6 @@ import { distributionOf } from '../platform/distribution.js';
 import { nodesInPools, readNodePools, settingsOn } from '../stack/updaters/pools.js';
 import { type DrainOptions, drainPlanner, podName } from './drain.js';
 import { advance, type NodeProgress, type Phase, type Procedure } from './phases.js';
-import { type NodeFix, refuseHarmfulFixes } from './preflight.js';
 import { clearRecord, hasRecord, recordOf } from './record.js';
 
 export interface MaintainChoice extends NodeSelection, DrainOptions {

@@ -16,6 +16,8 @@ export interface Demand {
   readonly containers: readonly ContainerDemand[];
   readonly overhead: Requests;
   readonly podLevel: boolean;
+  /** With pod-level resources: what stands for the containers' requests. */
+  readonly ownRequests: Requests;
 }
 
 interface Amounts {
@@ -107,6 +109,7 @@ export function demandOf(spec: PodSpec, qosClass?: string): Demand {
     containers,
     overhead: parse(spec.overhead),
     podLevel,
+    ownRequests: podLevel ? podAmounts.requests : new Map(),
   };
 }
 

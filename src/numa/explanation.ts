@@ -1,11 +1,13 @@
-import { barringTaints, formatTaint, selects } from '../kube/placement.js';
-import { formatAmount, formatQuantity, ONE, parseQuantity } from '../kube/quantity.js';
+import { formatAmount, formatQuantity, ONE } from '../kube/quantity.js';
 import type { Node, PodSpec } from '../kube/types.js';
-import { asSeenBy, combine, crashesScoring, type Demand, peakRequests } from './demand.js';
+import { type Admission, admit } from './admission.js';
+import { capacityOf } from './capacity.js';
+import { asSeenBy, crashesScoring, type Demand, type Requests } from './demand.js';
+import { eligibility, nodeRequests } from './eligibility.js';
 import { fit, isExempt, type Unit, type Verdict } from './fit.js';
 import { nearestFit } from './nearest.js';
 import { score, type Scoring } from './score.js';
-import { ALIGNING_POLICY, byResource, fatalNumbering, isNative, type Topology } from './zones.js';
+import { ALIGNING_POLICY, byResource, fatalNumbering, type Topology, zoneNotes } from './zones.js';
 
 /** What one container, or the whole pod if `container` is empty, lacks in a zone. */
 export interface Lack {
@@ -22,8 +24,12 @@ export interface NodeExplanation {
   /** The NUMA plugin's verdict alone. */
   readonly fits: boolean;
   readonly reason: string;
-  /** Whether taints, selectors and the node's size admit the pod too. */
+  /** Whether taints, selectors and the room that other pods leave admit the pod too. */
   readonly eligible: boolean;
+  /** The kubelet's predicted verdict. */
+  readonly admitted: boolean;
+  /** How many replicas the node takes together. */
+  readonly capacity: number;
   readonly score?: number;
   /** `containers` are those that the plugin puts there. */
   readonly zones: readonly {
@@ -45,6 +51,8 @@ export interface Subject {
   readonly scoring: Scoring;
   /** The Kubernetes minor that the scheduler is built from. */
   readonly minor: number;
+  /** No two replicas can share a node. */
+  readonly solitary?: boolean;
 }
 
 /** What holds for the pod on any node. */
@@ -53,7 +61,11 @@ export function podNotes({ spec, demand }: Subject, profiles: readonly string[])
   const claims = (spec.resourceClaims?.length ?? 0) > 0;
   return [
     !profiles.includes(scheduler) &&
-      `The pod's scheduler is ${scheduler}, which ignores NUMA zones. Set schedulerName: ${profiles[0] ?? ''}.`,
+      (scheduler === 'default-scheduler'
+        ? `The pod's scheduler is ${scheduler}, which ignores NUMA zones. Set schedulerName: ${profiles[0] ?? ''}.`
+        : `tasd does not know the pod's scheduler, ${scheduler}. These verdicts are those of ${profiles[0] ?? ''}; if that is meant, correct schedulerName.`),
+    !!(spec.affinity?.podAffinity ?? spec.affinity?.podAntiAffinity ?? spec.topologySpreadConstraints) &&
+      'Affinity to other pods and spread constraints are not checked.',
     demand.qos !== 'Guaranteed' &&
       `The pod is ${demand.qos}, not Guaranteed, so ${isExempt(demand) ? 'the plugin checks nothing' : 'its CPU and memory are neither counted nor pinned'}. Give every container CPU and memory limits equal to its requests.`,
     demand.podLevel &&
@@ -62,64 +74,7 @@ export function podNotes({ spec, demand }: Subject, profiles: readonly string[])
   ].filter((note) => note !== false);
 }
 
-function exclusions({ spec, demand }: Subject, node: Node): string[] {
-  const { allocatable } = node.status ?? {};
-  const tooLarge = [...combine([peakRequests(demand.containers), demand.overhead])].filter(
-    ([name, amount]) => {
-      const total = allocatable?.[name];
-      return total === undefined
-        ? allocatable && amount > 0n && (!isNative(name) || name.startsWith('hugepages-'))
-        : amount > parseQuantity(total);
-    },
-  );
-  const cordon = { key: 'node.kubernetes.io/unschedulable', effect: 'NoSchedule' };
-  const taints = node.spec?.taints?.filter(({ key }) => key !== cordon.key) ?? [];
-  const barring = barringTaints(spec, {
-    ...node,
-    spec: { taints: node.spec?.unschedulable ? [cordon, ...taints] : taints },
-  });
-  return [
-    ...(selects(spec, node) ? [] : ["The pod's node selector or affinity excludes the node."]),
-    ...barring.map((taint) =>
-      taint === cordon ? 'The node is cordoned.' : `The taint ${formatTaint(taint)} excludes the node.`,
-    ),
-    ...tooLarge.map(([name]) => `The node as a whole has too little: Insufficient ${name}.`),
-  ];
-}
-
-/** Where the kubelet would decide otherwise than the plugin, found by asking again with the kubelet's arithmetic. */
-function disagreement(
-  { demand, minor }: Subject,
-  topology: Topology,
-  verdict: Verdict,
-  allocatable?: Record<string, unknown>,
-): string | undefined {
-  const containers = demand.containers.map(({ name, role, requests }) => ({
-    name,
-    role: role === 'sidecar container' ? ('container' as const) : role,
-    requests: new Map(
-      [...requests].filter(([resource, amount]) => resource !== 'cpu' || amount % ONE === 0n),
-    ),
-  }));
-  const fractional =
-    demand.qos === 'Guaranteed' &&
-    demand.containers.some(({ requests }) => (requests.get('cpu') ?? 0n) % ONE !== 0n);
-  const sidecars = demand.containers.some(({ role }) => role === 'sidecar container');
-  if (!fractional && !sidecars) return undefined;
-  const admitted = fit({ ...asSeenBy(minor, demand), containers }, topology, allocatable).fits;
-  if (verdict.fits && !admitted && sidecars)
-    return 'The kubelet would refuse the pod with TopologyAffinityError: sidecars keep their resources, which the plugin does not count.';
-  if (!verdict.fits && admitted && fractional)
-    return 'The kubelet would admit the pod: it pins only whole CPUs, while the plugin also checks a fractional request.';
-  return undefined;
-}
-
-function topologyNotes(
-  subject: Subject,
-  topology: Topology | undefined,
-  verdict: Verdict,
-  allocatable?: Record<string, unknown>,
-): (string | undefined)[] {
+function topologyNotes(subject: Subject, topology: Topology | undefined): (string | undefined)[] {
   if (!topology) return ['The node has no NodeResourceTopology (NRT), so the plugin lets any pod through.'];
   if (topology.policy !== ALIGNING_POLICY)
     return [
@@ -127,12 +82,27 @@ function topologyNotes(
     ];
   const { type } = subject.scoring;
   return [
-    disagreement(subject, topology, verdict, allocatable),
     fatalNumbering(topology, type),
     crashesScoring(subject.demand, topology.scope, type)
       ? `This pod crashes the scheduler under ${type} scoring. Give every container requests of its own.`
       : undefined,
   ];
+}
+
+/** Where the kubelet would decide otherwise than the plugin. */
+function disagreement(
+  { demand }: Subject,
+  { fits, rejected }: Verdict,
+  admission: Admission,
+): string | undefined {
+  if (!admission.admitted)
+    return fits
+      ? `The kubelet would refuse the pod with TopologyAffinityError: ${admission.cause}.`
+      : undefined;
+  const fractional = demand.containers.some(({ requests }) => (requests.get('cpu') ?? 0n) % ONE !== 0n);
+  return rejected && fractional
+    ? 'The kubelet would admit the pod: it pins only whole CPUs, while the plugin also checks a fractional request.'
+    : undefined;
 }
 
 function label({ role, name }: Unit): string {
@@ -168,18 +138,28 @@ function describeZones(
   }));
 }
 
-export function explainNode(subject: Subject, node: Node, topology: Topology | undefined): NodeExplanation {
+export function explainNode(
+  subject: Subject,
+  node: Node,
+  topology: Topology | undefined,
+  requested?: Requests,
+): NodeExplanation {
   const { scoring } = subject;
   const demand = asSeenBy(subject.minor, subject.demand);
   const allocatable = node.status?.allocatable;
   const verdict = fit(demand, topology, allocatable);
-  const excluded = exclusions(subject, node);
+  const { obstacles, room } = eligibility(subject.spec, nodeRequests(subject.demand), node, requested);
+  const admission = admit(subject.demand, topology);
   const nearest = !verdict.fits && topology ? nearestFit(demand, topology, allocatable) : undefined;
   return {
     name: node.metadata.name,
     fits: verdict.fits,
     reason: verdict.reason,
-    eligible: excluded.length === 0,
+    eligible: obstacles.length === 0,
+    admitted: admission.admitted,
+    capacity: verdict.fits
+      ? capacityOf(subject.demand, demand, topology, Math.min(room, subject.solitary ? 1 : room))
+      : 0,
     score: score(demand, topology, scoring),
     zones: describeZones(topology, verdict),
     nearest: nearest?.map(({ name, requests }) => {
@@ -191,8 +171,11 @@ export function explainNode(subject: Subject, node: Node, topology: Topology | u
       return { container: name, requests: Object.fromEntries(own.sort(([a], [b]) => byResource(a, b))) };
     }),
     notes: [
-      ...excluded,
-      ...topologyNotes(subject, topology, verdict, allocatable).filter((note) => note !== undefined),
+      ...obstacles,
+      ...(topology ? zoneNotes(topology) : []),
+      ...[disagreement(subject, verdict, admission), ...topologyNotes(subject, topology)].filter(
+        (note) => note !== undefined,
+      ),
     ],
   };
 }

@@ -12,11 +12,11 @@ export function usable(resource: string, available: Quantity): Quantity {
   return available < step && !page ? available : available - (available % step);
 }
 
-/** The share of the request that is lost in this zone. A pod cannot do without CPU or memory altogether. */
+/** The share of the request that is lost in this zone. A pod that asks for something cannot do without it. */
 function loss(lacks: readonly Shortfall[]): number {
   return lacks.reduce((total, { resource, requested, available = 0n }) => {
     const kept = Number(usable(resource, available)) / Number(requested);
-    return total + (kept <= 0 && (resource === 'cpu' || resource === 'memory') ? Infinity : 1 - kept);
+    return total + (kept <= 0 ? Infinity : 1 - kept);
   }, 0);
 }
 

@@ -1,6 +1,6 @@
 import { formatAmount, formatQuantity, largest, ONE, type Quantity } from '../kube/quantity.js';
 import { usable } from './nearest.js';
-import { byResource, type Topology, type Zone } from './zones.js';
+import { byResource, type Topology, type Zone, zoneNotes } from './zones.js';
 
 export interface ResourceUsage {
   readonly name: string;
@@ -34,6 +34,7 @@ export interface NodeUsage {
   readonly zones: readonly ZoneUsage[];
   /** That of the zone with the most free CPUs. */
   readonly largestPod?: ZoneUsage['largestPod'];
+  readonly notes: readonly string[];
 }
 
 function free(zone: Zone, resource: string): Quantity {
@@ -80,5 +81,6 @@ export function nodeUsage(name: string, topology: Topology | undefined): NodeUsa
     scope: topology?.scope,
     zones: zones.map(zoneUsage),
     largestPod: roomiest && largestPod(roomiest),
+    notes: topology ? zoneNotes(topology) : [],
   };
 }

@@ -1,3 +1,4 @@
+import { nameSome } from '../base/text.js';
 import type { KubeObject } from '../kube/objects.js';
 import { parseQuantity, type Quantity } from '../kube/quantity.js';
 
@@ -17,6 +18,8 @@ export interface TopologyObject extends KubeObject {
 export interface Zone {
   readonly id: number;
   readonly name: string;
+  /** With those that are reserved. */
+  readonly cpus: Quantity;
   readonly allocatable: ReadonlyMap<string, Quantity>;
   readonly available: ReadonlyMap<string, Quantity>;
   readonly costs: ReadonlyMap<string, number>;
@@ -28,6 +31,8 @@ export interface Topology {
   readonly scope: string;
   /** In order of their numbers. */
   readonly zones: readonly Zone[];
+  /** The zones with resources that the plugin passes over. */
+  readonly ignored: readonly string[];
   readonly maxZones: number;
 }
 
@@ -59,6 +64,7 @@ export function readTopology({
     return {
       id,
       name,
+      cpus: parseQuantity(resources.find((each) => each.name === 'cpu')?.capacity ?? 0),
       allocatable: amounts('allocatable'),
       available: amounts('available'),
       costs: distances,
@@ -71,6 +77,9 @@ export function readTopology({
       'none',
     scope: attribute('topologyManagerScope', /^(container|pod)$/) ?? level?.toLowerCase() ?? 'container',
     zones: numbered.sort((a, b) => a.id - b.id),
+    ignored: zones
+      .filter(({ name, resources }) => resources?.length && !numbered.some((zone) => zone.name === name))
+      .map(({ name, type }) => (type === 'Node' ? name : `${name} (of type ${type})`)),
     maxZones: maxZones >= 2 && maxZones <= 1024 ? maxZones : 8,
   };
 }
@@ -84,6 +93,21 @@ export function fatalNumbering({ zones, policy }: Topology, strategy: string): s
   return gap
     ? `The zone numbers have a gap (${zones.map(({ name }) => name).join(', ')}), which crashes ${strategy} scoring.`
     : undefined;
+}
+
+export function ignoredZones({ ignored }: Topology): string | undefined {
+  return ignored.length > 0
+    ? `The scheduler ignores the zones ${nameSome(ignored)}: it reads only those of type Node that are named node-0 to node-63.`
+    : undefined;
+}
+
+/** What makes the zones less use to the scheduler than they look. */
+export function zoneNotes(topology: Topology): string[] {
+  const { zones } = topology;
+  const noMemory = zones.length > 0 && !zones.some(({ allocatable }) => allocatable.get('memory'));
+  const memory =
+    'The zones publish no memory, so under single-numa-node no pod that requests any fits. Set the kubelet\'s memory manager to Static; "tasd validate" shows how.';
+  return [ignoredZones(topology) ?? [], noMemory ? memory : []].flat();
 }
 
 export function isNative(resource: string): boolean {

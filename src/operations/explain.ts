@@ -1,11 +1,19 @@
 import { all, usageError } from '../base/errors.js';
-import { UNKNOWN } from '../base/fact.js';
+import { type Fact, UNKNOWN } from '../base/fact.js';
 import { explainPod, type Explanation } from '../health/checks/explanation.js';
-import { fetchPod, fetchRuntimeClass, parseReference, readPod } from '../health/snapshot/pod-source.js';
-import { snapshotCluster, snapshotFile } from '../health/snapshot/snapshot.js';
-import { ifAllowed } from '../kube/client/errors.js';
+import {
+  fetchPods,
+  fetchRuntimeClass,
+  parseReference,
+  type PodSource,
+  readPods,
+} from '../health/snapshot/pod-source.js';
+import { readRequested } from '../health/snapshot/requested.js';
+import { type Snapshot, snapshotCluster, snapshotFile } from '../health/snapshot/snapshot.js';
+import { ifAllowed, when } from '../kube/client/errors.js';
 import { nodeChooser } from '../kube/node-selection.js';
-import { listSchedulers } from '../stack/schedulers/recognise.js';
+import { listSchedulers, type Scheduler } from '../stack/schedulers/recognise.js';
+import { type NodePool, nodePools, nodesInPools, readNodePools } from '../stack/updaters/pools.js';
 import type { Request } from './request.js';
 import { inCluster, OFFLINE, type Report } from './session.js';
 import type { TopologyChoice } from './topology.js';
@@ -15,38 +23,62 @@ export interface ExplainChoice extends TopologyChoice {
   readonly pod: string | object;
   /** For KIND/NAME. The default is the context's. */
   readonly namespace?: string;
+  /** How many replicas must fit together. The default is 1. */
+  readonly count?: number;
 }
 
-/** `ok` means that the pod fits at least one node that admits it. */
-export interface ExplainReport extends Report, Explanation {}
+/** `ok` means that there is room for each subject. The keys of an explanation describe the first. */
+export interface ExplainReport extends Report, Explanation {
+  /** One for each pod template in the input. */
+  readonly subjects: readonly Explanation[];
+}
 
-/** The scheduler plugin's verdict on a pod for each node, with what the pod lacks where it does not fit. */
+/** The verdicts of the plugin, the stock filters and the kubelet on each node, with what a pod lacks where it does not fit. */
 export async function runExplain(request: Request, choice: ExplainChoice): Promise<ExplainReport> {
+  const { spec } = request;
+  const { count: wanted = 1 } = choice;
+  if (!Number.isInteger(wanted) || wanted < 1)
+    throw usageError(`--count cannot be ${wanted}.`, 'Give 1 or more.');
   const choose = nodeChooser(choice);
   const source =
-    (typeof choice.pod === 'string' ? parseReference(choice.pod) : undefined) ?? (await readPod(choice.pod));
-  let found: Explanation = { subject: '', qosClass: '', scoring: '', notes: [], nodes: [] };
+    (typeof choice.pod === 'string' ? parseReference(choice.pod) : undefined) ?? (await readPods(choice.pod));
+  const explainAll = (
+    pods: readonly PodSource[],
+    snapshot: Snapshot,
+    schedulers: Fact<readonly Scheduler[]>,
+    pools: readonly NodePool[],
+  ) => {
+    const nodes = choose(nodesInPools(snapshot.nodes, pools, choice.pools));
+    return pods.map((pod) => explainPod(pod, { ...snapshot, nodes }, schedulers, spec));
+  };
+  let subjects: Explanation[] = [];
   let report = OFFLINE;
   if (choice.from === undefined) {
-    report = await inCluster(request, async ({ api, namespace }) => {
-      const [pod, snapshot, schedulers] = await all([
-        'spec' in source ? source : fetchPod(api, { ...source, namespace: choice.namespace ?? namespace }),
+    report = await inCluster(request, async ({ api, recorder, namespace }) => {
+      const [pods, snapshot, schedulers, requested, pools] = await all([
+        Array.isArray(source)
+          ? source
+          : fetchPods(api, { ...source, namespace: choice.namespace ?? namespace }),
         snapshotCluster(api),
         ifAllowed(listSchedulers(api)),
+        readRequested(api).catch(when([403], undefined)),
+        choice.pools ? readNodePools(api, spec) : [],
       ]);
-      const runtimeClasses = await fetchRuntimeClass(api, pod.spec);
-      found = explainPod(
-        pod,
-        { ...snapshot, nodes: choose(snapshot.nodes), runtimeClasses },
-        schedulers,
-        request.spec,
-      );
+      if (!requested)
+        recorder.warn('You may not list the pods of all namespaces, so what they request is not counted.');
+      const runtimeClasses = (await all(pods.map((pod) => fetchRuntimeClass(api, pod.spec)))).flat();
+      subjects = explainAll(pods, { ...snapshot, runtimeClasses, requested }, schedulers, pools);
     });
-  } else if ('spec' in source) {
-    const snapshot = await snapshotFile(choice.from);
-    found = explainPod(source, { ...snapshot, nodes: choose(snapshot.nodes) }, UNKNOWN, request.spec);
+  } else if (Array.isArray(source)) {
+    subjects = explainAll(source, await snapshotFile(choice.from), UNKNOWN, nodePools(spec, []));
   } else {
     throw usageError('KIND/NAME needs a cluster, which --from replaces.', 'Give the pod as a file.');
   }
-  return { ...report, ...found, ok: found.nodes.some(({ fits, eligible }) => fits && eligible) };
+  const [first = { subject: '', qosClass: '', scoring: '', notes: [], capacity: 0, nodes: [] }] = subjects;
+  return {
+    ...report,
+    ...first,
+    subjects,
+    ok: report.ok && subjects.every(({ capacity }) => capacity >= wanted),
+  };
 }

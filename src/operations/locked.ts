@@ -21,12 +21,14 @@ export async function withLock<T, Result>(
   { api, recorder }: Run,
   purpose: string,
   steps: {
+    /** Ends the wait for the lock, in a run that has no deadline of its own. */
+    patience?: AbortSignal;
     read: () => Promise<T>;
     explain: (read: T) => Promise<unknown>;
     body: (locked: Locked<T>) => Promise<Result>;
   },
 ): Promise<Result> {
-  const lock = new Lock(api, lockRef(), purpose);
+  const lock = new Lock(steps.patience ? api.until(steps.patience) : api, lockRef(), purpose);
   try {
     const [acquired, early] = await Promise.allSettled([lock.acquire(recorder), steps.read()]);
     if (acquired.status === 'rejected') {

@@ -11,6 +11,7 @@ import { layOut, preview } from '../engine/plan/preview.js';
 import { readRemoval } from '../engine/plan/removal.js';
 import type { Run } from '../engine/recorder.js';
 import { COMPONENT_LABEL, describeOwner } from '../engine/state/ownership.js';
+import { findProbes, PROBE_COMPONENT } from '../health/probe/pod.js';
 import { forget } from '../history/installed.js';
 import type { Recording } from '../history/recording.js';
 import { keyOf, type KubeObject, refOf } from '../kube/objects.js';
@@ -76,12 +77,18 @@ async function approveRemoval(
     listingMissing(missing),
   );
 
-  const orphans = await findOrphans(
-    api,
-    read.ending,
-    read.targets.map(({ live }) => live),
-  );
-  const found = { ...read, targets: [...orphans, ...read.targets] };
+  const [orphans, probes] = await all([
+    findOrphans(
+      api,
+      read.ending,
+      read.targets.map(({ live }) => live),
+    ),
+    findProbes(api),
+  ]);
+  const found = {
+    ...read,
+    targets: [...probes.map((live) => ({ component: PROBE_COMPONENT, live })), ...orphans, ...read.targets],
+  };
   if (pools) {
     const removal = narrowToPools(found, pools);
     for (const pool of pools)

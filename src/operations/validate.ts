@@ -4,6 +4,7 @@ import { asProblem, type Finding, type Problem, warning } from '../base/finding.
 import { sitesOf } from '../config/pools.js';
 import type { Change } from '../engine/plan/change.js';
 import {
+  checkFixes,
   checkKubelets,
   checkPolicyFiles,
   checkVersion,
@@ -15,8 +16,9 @@ import {
 import { ifAllowed } from '../kube/client/errors.js';
 import { nodeChooser } from '../kube/node-selection.js';
 import { isWorker } from '../kube/nodes.js';
-import { checkKubelet } from '../kubelet/rules.js';
-import { readKubeletFile, readKubelets } from '../kubelet/sources.js';
+import { readKubeletFiles } from '../kubelet/files.js';
+import { readKubelets } from '../kubelet/sources.js';
+import { checkKubeletFile } from '../kubelet/startup.js';
 import { serverVersion } from '../platform/detect.js';
 import { usesConfigz } from '../platform/distribution.js';
 import { offlineFacts } from '../platform/facts.js';
@@ -33,8 +35,8 @@ import { type Ground, readGround, readStack } from './wanted.js';
 export interface ValidateChoice {
   /** Check the nodes with these labels, and not all workers. */
   readonly selector?: string;
-  /** Check this KubeletConfiguration or configz reply, and no cluster. */
-  readonly kubeletConfig?: string;
+  /** Check the kubelet settings in this file or folder, and no cluster. Later paths are drop-ins. */
+  readonly kubeletConfig?: string | readonly string[];
 }
 
 export interface ValidationResult extends Problem {
@@ -63,7 +65,8 @@ export interface ValidateReport {
 function resultOf(finding: Finding, wanted = 'nothing that blocks a deploy'): ValidationResult {
   const { node = '', subject = 'deploy', message, reason } = finding;
   const { name = '', expected = wanted, detected = message } = finding.setting ?? {};
-  const area = reason === 'KubeletSetting' || node ? 'kubelet' : 'cluster';
+  const area =
+    node || /^(Kubelet|UnknownGate|DuplicateKey|PlatformShare)/.test(reason) ? 'kubelet' : 'cluster';
   return { node, area, component: subject, setting: name, expected, detected, ...asProblem(finding) };
 }
 
@@ -129,6 +132,7 @@ export async function runValidate(
       const kubelets = await readKubelets(session, nodes);
       checked = kubelets.configs.size;
       ofKubelets = checkKubelets(nodes, kubelets);
+      ofKubelets.push(...(await checkFixes(session.api, nodes, kubelets, ofKubelets)));
       unread = kubelets.unread.flatMap(({ nodes: names, ...cause }) =>
         names.map((node) => ({ ...cause, node })),
       );
@@ -158,7 +162,16 @@ export async function runValidate(
       checkCluster,
     );
   } else {
-    [ofKubelets, checked] = [checkKubelet(await readKubeletFile(choice.kubeletConfig)), 1];
+    const files = await readKubeletFiles([choice.kubeletConfig].flat());
+    const minor = spec.cluster.platform ? offlineFacts(spec).platform.minor : undefined;
+    ofKubelets = files.flatMap((file) =>
+      checkKubeletFile(file, minor).map((finding) => ({
+        ...finding,
+        node: files.length > 1 ? file.place : undefined,
+      })),
+    );
+    distribution = spec.cluster.distribution ?? files[0]?.distribution ?? distribution;
+    checked = files.length;
   }
 
   const failed = report.errors.map(

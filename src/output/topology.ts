@@ -1,5 +1,5 @@
 import { groupBy } from '../base/data.js';
-import { count, nameNodes } from '../base/text.js';
+import { count, nameNodes, nameSome } from '../base/text.js';
 import type { NodeUsage } from '../numa/usage.js';
 import type { Sink, Span } from './terminal.js';
 
@@ -69,6 +69,19 @@ export function printTopology(out: Sink, nodes: readonly NodeUsage[], everyNode:
   const [known, unknown] = [nodes.filter(({ policy }) => policy), nodes.filter(({ policy }) => !policy)];
   if (everyNode || known.length <= MOST_DRAWN) drawNodes(out, known);
   else summarise(out, known);
+  const notes = groupBy(
+    known.flatMap(({ name, notes: own }) => own.map((note) => ({ name, note }))),
+    ({ note }) => note,
+  );
+  for (const [note, group] of [...notes].slice(0, MOST_ROWS))
+    out.labelled(
+      'note:',
+      `${nameSome(
+        group.map(({ name }) => name),
+        3,
+      )}: ${note}`,
+      out.paint.yellow,
+    );
   if (unknown.length === 0) return;
   if (known.length > 0) out.line();
   out.wrapped(

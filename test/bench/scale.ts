@@ -12,6 +12,7 @@ const COMMANDS = [
   'validate',
   'topology',
   'explain docs/examples/pods/database.yaml',
+  'explain --count 10000 docs/examples/pods/database.yaml',
 ];
 /** With 50 images, as a kubelet reports at most, a Node is some 12 KB. */
 const images = Array.from({ length: 50 }, (_item, index) => {

@@ -45,7 +45,8 @@ export class ControlPlane {
     });
   }
 
-  static async start(): Promise<ControlPlane> {
+  /** `flagsFor` gives flags of the API server besides the usual ones. */
+  static async start(flagsFor?: (plane: ControlPlane) => Record<string, string>): Promise<ControlPlane> {
     const plane = new ControlPlane(await findPrograms(), {
       api: await freePort(),
       etcd: await freePort(),
@@ -53,7 +54,7 @@ export class ControlPlane {
     });
     try {
       plane.startEtcd();
-      await plane.startApiServer();
+      await plane.startApiServer(flagsFor?.(plane));
       await plane.startControllers();
       await plane.api.etcd.mark();
       return plane;
@@ -182,19 +183,24 @@ export class ControlPlane {
   }
 
   private async startControllers(): Promise<void> {
-    const common = {
+    this.launch('kube-controller-manager', {
       kubeconfig: this.kubeconfig,
       'leader-elect': false,
       'secure-port': 0,
       'kube-api-qps': 1000,
       'kube-api-burst': 2000,
-    };
-    this.launch('kube-controller-manager', {
-      ...common,
       controllers: CONTROLLERS,
       'root-ca-file': join(this.directory, 'ca.crt'),
     });
-    this.launch('kube-scheduler', common);
+    // Its second profile stands in for the stack's scheduler, without the NUMA plugin.
+    const config = this.file('scheduler.json', {
+      apiVersion: 'kubescheduler.config.k8s.io/v1',
+      kind: 'KubeSchedulerConfiguration',
+      clientConnection: { kubeconfig: this.kubeconfig, qps: 1000, burst: 2000 },
+      leaderElection: { leaderElect: false },
+      profiles: ['default-scheduler', 'topology-aware-scheduler'].map((schedulerName) => ({ schedulerName })),
+    });
+    this.launch('kube-scheduler', { config, 'secure-port': 0 });
     await this.await('/api/v1/namespaces/default/serviceaccounts/default');
   }
 }

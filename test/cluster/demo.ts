@@ -39,6 +39,7 @@ try {
   ]);
   await show(cluster, 'topology');
   await show(cluster, 'explain docs/examples/pods/database.yaml');
+  await show(cluster, 'verify');
   await show(cluster, 'remove --wait');
   if (process.argv.includes('--keep')) {
     console.log(`\nThe cluster stays up until you press Ctrl-C. In another terminal:\n`);

@@ -8,15 +8,17 @@ import { controllerOf, isTerminating, type Ref } from '../../src/kube/objects.js
 import type { Event, Node, Pod, Taint } from '../../src/kube/types.js';
 import type { ControlPlane } from './control-plane.js';
 import { ALIGNED, type KubeletConfig, Kubelets, NODE_ADDRESS } from './kubelets.js';
-import { KUBERNETES_VERSION } from './programs.js';
+import { probeCpus, probeStatus } from './probes.js';
 import {
   contend,
   isUpdaterPod,
   leaseOf,
   nfdPeriodMs,
+  periodMs,
   programOf,
   publishTopology,
 } from './programs-in-pods.js';
+import { KUBERNETES_VERSION } from './programs.js';
 
 /** What becomes of a pod: it runs; it stays Pending; it turns Ready and does nothing; or it gets this status. */
 export type Fate = 'run' | 'hold' | 'idle' | { status: Pod['status']; events?: Partial<Event>[] };
@@ -39,6 +41,9 @@ interface Life {
   started?: { node: Node; kubelet: KubeletConfig };
   /** When it next scans, or contends for its Lease. */
   dueAt: number;
+  /** The pinned CPUs that its last scan found. */
+  pinned?: number;
+  scannedAt?: number;
   lease?: Ref;
   leads?: boolean;
 }
@@ -59,6 +64,8 @@ export class Nodes {
   readonly all: Store<Node>;
   private readonly topologies: Store<unknown>;
   private readonly informer: Informer;
+  /** The CPUs that running probes hold on each node. */
+  private readonly pinned = new Map<string, number>();
   private readonly lives = new Map<string, Life>();
   private readonly accounts = new Map<string, Promise<Api>>();
 
@@ -131,6 +138,10 @@ export class Nodes {
 
   private reconcile(): false {
     const served = new Set<string>();
+    this.pinned.clear();
+    for (const pod of this.pods.values())
+      if (probeCpus(pod) && pod.status?.phase === 'Running')
+        this.pinned.set(pod.spec?.nodeName ?? '', probeCpus(pod));
     for (const pod of this.pods.values()) {
       const node = pod.spec?.nodeName;
       if (node && isUpdaterPod(pod)) (served.has(node) ? this.doubled : served).add(node);
@@ -148,16 +159,25 @@ export class Nodes {
   private nextStep(pod: Pod, node: string, life: Life): Promise<unknown> | undefined {
     if (isTerminating(pod))
       return this.lingers(pod) ? undefined : this.finish(pod).then(() => (life.retryAt = Infinity));
-    const fate = this.fate(pod) ?? 'run';
+    const fate =
+      this.fate(pod) ??
+      (probeCpus(pod) ? { status: probeStatus(pod, this.kubelets.configs.get(node) ?? ALIGNED) } : 'run');
     if (fate === 'hold') return undefined;
     if (life.fate !== JSON.stringify(fate))
       return this.start(pod, node, fate, life).then(() => (life.fate = JSON.stringify(fate)));
     if (fate !== 'run' || Date.now() < life.dueAt) return undefined;
     if (life.lease) return this.elect(pod, life, life.lease);
-    const period = nfdPeriodMs(pod);
+    if (!life.started) return undefined;
+    const [period, pinned] = [nfdPeriodMs(pod), this.pinned.get(node) ?? 0];
+    const changed = pinned !== (life.pinned ?? 0);
     // RTE's rewrites would change nothing, unless a test has edited the object and wants that to stay.
-    if (!life.started || (period === undefined && this.topologies.has(node))) return undefined;
-    return this.scan(pod, life.started).then(() => (life.dueAt = Date.now() + (period ?? 1000)));
+    if (
+      period === undefined &&
+      this.topologies.has(node) &&
+      (!changed || Date.now() < (life.scannedAt ?? 0) + periodMs(pod))
+    )
+      return undefined;
+    return this.scan(pod, life).then(() => (life.dueAt = Date.now() + (period ?? 1000)));
   }
 
   /** A leader that may no longer renew its Lease exits. */
@@ -181,8 +201,12 @@ export class Nodes {
     });
   }
 
-  private async scan(pod: Pod, { node, kubelet }: NonNullable<Life['started']>): Promise<void> {
-    await publishTopology(await this.accountOf(pod), pod, node, kubelet);
+  private async scan(pod: Pod, life: Life): Promise<void> {
+    if (!life.started) return;
+    const { node, kubelet } = life.started;
+    const pinned = kubelet.cpuManagerPolicy === 'static' ? (this.pinned.get(node.metadata.name) ?? 0) : 0;
+    await publishTopology(await this.accountOf(pod), pod, node, kubelet, pinned);
+    [life.pinned, life.scannedAt] = [pinned, Date.now()];
   }
 
   private async start(pod: Pod, nodeName: string, fate: Exclude<Fate, 'hold'>, life: Life): Promise<void> {
@@ -222,7 +246,7 @@ export class Nodes {
       life.started ??= { node, kubelet: this.kubelets.configs.get(nodeName) ?? ALIGNED };
       // RTE writes before it turns Ready, and NFD only a whole period after.
       const period = nfdPeriodMs(pod);
-      if (period === undefined) await this.scan(pod, life.started);
+      if (period === undefined) await this.scan(pod, life);
       life.dueAt = Date.now() + (period ?? 1000);
     }
     if (fate === 'run' && programOf(pod) === 'kube-scheduler') life.lease = await leaseOf(api, pod);

@@ -19,15 +19,17 @@ function flagIn(pod: Pod, name: string): string | undefined {
   return pod.spec?.containers[0]?.args?.find((arg) => new RegExp(`^--?${name}=`).test(arg))?.split('=')[1];
 }
 
+export function periodMs(updater: Pod): number {
+  return milliseconds(flagIn(updater, 'sleep-interval') ?? '60s');
+}
+
 /** How long after its start, and then how often, NFD scans. Undefined for any other program. */
 export function nfdPeriodMs(pod: Pod): number | undefined {
-  return programOf(pod) === 'nfd-topology-updater'
-    ? milliseconds(flagIn(pod, 'sleep-interval') ?? '60s')
-    : undefined;
+  return programOf(pod) === 'nfd-topology-updater' ? periodMs(pod) : undefined;
 }
 
 /** Two zones of 8 CPUs and 32Gi. Without the static managers a real updater finds nothing to allocate. */
-function zones(kubelet: KubeletConfig) {
+function zones(kubelet: KubeletConfig, pinned: number) {
   return [0, 1].map((id) => {
     const amounts = (name: string, capacity: string, allocatable: string) => ({
       name,
@@ -36,6 +38,7 @@ function zones(kubelet: KubeletConfig) {
       available: allocatable,
     });
     const cpu = amounts('cpu', '8', kubelet.cpuManagerPolicy === 'static' ? String(7 + id) : '0');
+    if (id === 0 && pinned > 0) cpu.available = String(7 - pinned);
     const memory =
       kubelet.memoryManagerPolicy === 'Static'
         ? [amounts('memory', '32Gi', id === 0 ? '31644Mi' : '32Gi')]
@@ -45,7 +48,7 @@ function zones(kubelet: KubeletConfig) {
   });
 }
 
-async function put(api: Api, object: KubeObject, fieldManager: string): Promise<void> {
+export async function put(api: Api, object: KubeObject, fieldManager: string): Promise<void> {
   const { namespace, name } = object.metadata;
   const live = await api.get(refOf(object));
   await api.send({
@@ -58,7 +61,13 @@ async function put(api: Api, object: KubeObject, fieldManager: string): Promise<
 }
 
 /** One scan of an updater. `api` has the pod's own ServiceAccount, so missing rights fail here as they would for real. */
-export async function publishTopology(api: Api, pod: Pod, node: Node, kubelet: KubeletConfig): Promise<void> {
+export async function publishTopology(
+  api: Api,
+  pod: Pod,
+  node: Node,
+  kubelet: KubeletConfig,
+  pinned: number,
+): Promise<void> {
   const rte = programOf(pod) === 'resource-topology-exporter';
   const flag = (name: string) =>
     pod.spec?.containers[0]?.args?.find((arg) => arg.startsWith(`--${name}=`))?.split('=')[1];
@@ -85,7 +94,13 @@ export async function publishTopology(api: Api, pod: Pod, node: Node, kubelet: K
   const metadata = { name: node.metadata.name, ownerReferences };
   await put(
     api,
-    { apiVersion: TOPOLOGY.apiVersion, kind: TOPOLOGY.kind, metadata, attributes, zones: zones(kubelet) },
+    {
+      apiVersion: TOPOLOGY.apiVersion,
+      kind: TOPOLOGY.kind,
+      metadata,
+      attributes,
+      zones: zones(kubelet, pinned),
+    },
     programOf(pod),
   );
 }

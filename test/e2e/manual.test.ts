@@ -54,8 +54,9 @@ test.each([
   'troubleshooting',
   'scripting',
   'upgrading',
+  'verify',
 ])('the examples of %s.md run on an installed stack', async (page) => {
-  await h.ok('deploy --wait');
+  await h.ok(`deploy --wait ${page === 'verify' ? '--updater-sync-period 1s' : ''}`);
   expect(blocks(page, 'sh')).not.toEqual([]);
   for (const block of blocks(page, 'sh')) await follow(block);
   for (const input of blocks(page, 'yaml')) await h.ok('deploy --dry-run -f -', { input });

@@ -3,6 +3,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll } from 'vitest';
 import { findingsOf, UsageError } from '../../src/base/errors.js';
+import { type KubeletFile, readKubeletFiles } from '../../src/kubelet/files.js';
 
 /** A scratch folder for one test file, and a function that writes into it. */
 export function scratch(): {
@@ -32,4 +33,10 @@ export async function complaint(work: Promise<unknown>): Promise<string> {
   return findingsOf(outcome)
     .map(({ message, hint }) => `${message} ${hint}`)
     .join('\n');
+}
+
+/** The settings of the only kubelet in a file. */
+export async function kubeletIn(path: string) {
+  const [{ config }] = (await readKubeletFiles([path])) as [KubeletFile];
+  return config;
 }

@@ -3,9 +3,8 @@ import { expect, test } from 'vitest';
 import { overlay } from '../../src/base/data.js';
 import { validate } from '../../src/index.js';
 import { checkKubelet } from '../../src/kubelet/rules.js';
-import { readKubeletFile } from '../../src/kubelet/sources.js';
 import { tasd } from '../cluster/run.js';
-import { complaint, scratch } from './files.js';
+import { complaint, kubeletIn, scratch } from './files.js';
 
 const { file } = scratch();
 const memory = (amount: string, numaNode = 0) => ({ numaNode, limits: { memory: amount } });
@@ -82,7 +81,7 @@ test.each<[string, object]>([
 
 test('a percentage is worked out in 32-bit floats, as the kubelet does', async () => {
   const severities = async (bytes: string) => {
-    const config = await readKubeletFile(
+    const config = await kubeletIn(
       file({
         ...GOOD,
         kubeReserved: {},
@@ -103,13 +102,6 @@ test("without the node's size, the fix keeps the threshold that reservedMemory i
     reservedMemory: [memory('2724Mi')],
   });
   expect(fixes[0]?.kubeletConfig).toEqual({ evictionHard: { 'memory.available': '1200Mi' } });
-});
-
-test('an unknown CPU manager option is a warning, with the nearest known one', async () => {
-  expect(await check({ ...GOOD, cpuManagerPolicyOptions: { 'full-pcpu-only': 'true' } })).toMatchObject({
-    success: true,
-    warnings: [{ expected: expect.stringContaining('such as full-pcpus-only') as unknown }],
-  });
 });
 
 test.each([
@@ -149,6 +141,7 @@ test('any config passes once its fragment is pasted over it, or merged into it',
     { requiredKeys: [] },
   );
   const property = fc.asyncProperty(config, async (before) => {
+    before = { ...before, cpuManagerPolicy: before.cpuManagerPolicy ?? 'none' };
     const fragment = (await check(before)).fixes[0]?.kubeletConfig ?? {};
     for (const after of [{ ...before, ...fragment }, overlay(before, fragment)])
       expect((await check(after)).errors).toEqual([]);

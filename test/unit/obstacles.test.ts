@@ -2,11 +2,10 @@ import { expect, test } from 'vitest';
 import { fragmentFor } from '../../src/kubelet/findings.js';
 import { type Host, obstaclesIn, obstaclesToFix } from '../../src/kubelet/obstacles.js';
 import { checkKubelet } from '../../src/kubelet/rules.js';
-import { readKubeletFile } from '../../src/kubelet/sources.js';
-import { scratch } from './files.js';
+import { kubeletIn, scratch } from './files.js';
 
 const { file } = scratch();
-const read = (fields: object) => readKubeletFile(file({ kind: 'KubeletConfiguration', ...fields }));
+const read = (fields: object) => kubeletIn(file({ kind: 'KubeletConfiguration', ...fields }));
 const cpu = (options: object) => ({ cpuManagerPolicy: 'static', cpuManagerPolicyOptions: options });
 const topology = (options: object) => ({ topologyManagerPolicyOptions: options });
 

@@ -1,5 +1,5 @@
 import { runExplain } from '../../operations/explain.js';
-import { printExplanation } from '../../output/explanation.js';
+import { printExplanations } from '../../output/explanation.js';
 import { type Call, EXIT } from '../call.js';
 
 export async function run(call: Call): Promise<number> {
@@ -9,8 +9,13 @@ export async function run(call: Call): Promise<number> {
     namespace: call.text('namespace'),
     selector: call.text('selector'),
     from: call.text('from'),
+    pools: call.list('pool'),
+    count: call.integer('count'),
   });
   const answered = report.errors.length === 0;
-  await call.present(report, () => answered && printExplanation(call.terminal.out, report));
+  await call.present(
+    report,
+    () => answered && printExplanations(call.terminal.out, report.subjects, call.integer('count')),
+  );
   return !answered ? EXIT.failed : report.ok ? EXIT.done : EXIT.no;
 }

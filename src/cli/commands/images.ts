@@ -1,6 +1,7 @@
 import { uniq } from 'es-toolkit';
 import { imageOf } from '../../components/parts/images.js';
 import { sitesOf } from '../../config/pools.js';
+import { PROBE_IMAGE } from '../../health/probe/pod.js';
 import { ASSUMED_PLATFORM, offlineFacts } from '../../platform/facts.js';
 import { configuredUpdaters, selectComponents } from '../../stack/selection.js';
 import { type Call, EXIT } from '../call.js';
@@ -13,6 +14,12 @@ export async function run(call: Call): Promise<number> {
   const warn = (message: string) => {
     call.progress.show({ type: 'warning', message });
   };
+  if (call.has('probe')) {
+    const image = imageOf(PROBE_IMAGE, undefined, spec.images, platform.minor, warn);
+    if (call.json) out.json([image]);
+    else out.line(image);
+    return EXIT.done;
+  }
   if (!spec.cluster.platform && !spec.scheduler.image) warn(ASSUMED_PLATFORM);
   const updaters = named.some((each) => each.updater)
     ? named.filter((each) => each.updater)

@@ -4,7 +4,7 @@ import { printValidation } from '../../output/validation.js';
 import { type Call, EXIT } from '../call.js';
 
 export async function check(call: Call, deploys = false): Promise<ValidateReport> {
-  const choice = { selector: call.text('selector'), kubeletConfig: call.text('kubelet-config') };
+  const choice = { selector: call.text('selector'), kubeletConfig: call.each('kubelet-config') };
   return runValidate(await call.stackRequest(), choice, deploys);
 }
 

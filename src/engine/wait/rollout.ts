@@ -7,6 +7,7 @@ import { nameNodes, nameSome, sentence } from '../../base/text.js';
 import type { Outstanding } from '../../base/time.js';
 import { FIELD_MANAGER } from '../../kube/client/api.js';
 import { describe, isTerminating, managersOf } from '../../kube/objects.js';
+import { formatSelector } from '../../kube/placement.js';
 import type { Pod, Workload } from '../../kube/types.js';
 import type { Run } from '../recorder.js';
 import { appliedPart } from '../state/managed-fields.js';
@@ -36,9 +37,15 @@ function matchesNoNode(
   const selector = Object.entries(workload.spec.template.spec.nodeSelector ?? {}).map((pair) =>
     pair.join('='),
   );
+  const terms =
+    workload.spec.template.spec.affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution
+      ?.nodeSelectorTerms ?? [];
+  const affinity = terms
+    .map(({ matchExpressions }) => formatSelector({ matchExpressions }))
+    .filter((text) => text && text !== 'kubernetes.io/os notin (windows)');
   return failure(
     'NoMatchingNodes',
-    `${describe(workload)} matches no node (node selector: ${selector.join(',') || 'none'}).`,
+    `${describe(workload)} matches no node (node selector: ${selector.join(',') || 'none'}${affinity.length > 0 ? `; its own node affinity: ${nameSome(affinity, 3)}` : ''}).`,
     `${hint} Pass --allow-empty if the nodes come later.`,
   );
 }

@@ -1,8 +1,11 @@
 import { isDeepStrictEqual } from 'node:util';
+import { sumBy } from 'es-toolkit';
 import { type Fact, valueOr } from '../../base/fact.js';
 import { builtFrom } from '../../components/parts/scheduler-releases.js';
 import { DEFAULT_CONFIG } from '../../config/config.js';
 import type { Spec } from '../../config/spec.js';
+import { condition } from '../../kube/objects.js';
+import { HOSTNAME, matchesSelector } from '../../kube/placement.js';
 import type { PodSpec } from '../../kube/types.js';
 import { demandOf } from '../../numa/demand.js';
 import { explainNode, type NodeExplanation, podNotes } from '../../numa/explanation.js';
@@ -19,6 +22,10 @@ export interface Explanation {
   readonly scoring: string;
   /** What holds for the pod on any node. Each node's notes repeat these. */
   readonly notes: readonly string[];
+  /** How many replicas fit together, beside the pods that run now. */
+  readonly capacity: number;
+  /** How many the workload wants, if it says. */
+  readonly replicas?: number;
   readonly nodes: readonly NodeExplanation[];
 }
 
@@ -34,6 +41,19 @@ function withRuntimeClass(spec: PodSpec, classes: readonly RuntimeClass[]): PodS
       nodeSelector: { ...spec.nodeSelector, ...found.scheduling?.nodeSelector },
       tolerations: [...(spec.tolerations ?? []), ...(found.scheduling?.tolerations ?? [])],
     }
+  );
+}
+
+function isSolitary({ spec, labels, isDaemon }: PodSource): boolean {
+  const terms = spec.affinity?.podAntiAffinity?.requiredDuringSchedulingIgnoredDuringExecution ?? [];
+  const avoidsItself = terms.some(
+    ({ topologyKey, labelSelector }) =>
+      topologyKey === HOSTNAME && labelSelector && matchesSelector(labelSelector, labels),
+  );
+  return (
+    isDaemon ||
+    avoidsItself ||
+    spec.containers.some(({ ports }) => ports?.some(({ hostPort }) => hostPort ?? spec.hostNetwork))
   );
 }
 
@@ -53,15 +73,23 @@ export function explainPod(
   const minor = builtFrom(image) ?? offlineFacts(config).platform.minor;
   const asked = !isDeepStrictEqual(config.scheduler.scoring, DEFAULT_CONFIG.scheduler.scoring);
   const scoring = installed && !asked ? installed.scoring : config.scheduler.scoring;
-  const spec = { ...(admitted ?? pod.spec), nodeName: pod.qosClass ? undefined : nodeName };
-  const subject = { spec, demand: demandOf(spec, pod.qosClass), scoring, minor };
+  const spec = { ...(admitted ?? pod.spec), nodeName: pod.live ? undefined : nodeName };
+  const subject = {
+    spec,
+    demand: demandOf(spec, pod.live?.status?.qosClass),
+    scoring,
+    minor,
+    solitary: isSolitary(pod),
+  };
+  const scheduled = pod.live && condition(pod.live, 'PodScheduled');
   const profiles = installed
     ? schedulers.map(({ settings }) => settings.profile)
     : [config.scheduler.profileName];
   const notes = [
+    scheduled?.status === 'False' && `The scheduler says: "${scheduled.message ?? scheduled.reason ?? ''}"`,
     ...podNotes(subject, profiles),
     !admitted && `The RuntimeClass ${runtimeClassName} was not found, so its overhead is not counted.`,
-    nodeName && pod.qosClass && `The pod is already on ${nodeName}, whose zones show what is left beside it.`,
+    nodeName && pod.live && `The pod is already on ${nodeName}, whose zones show what is left beside it.`,
     installed?.caching &&
       "The scheduler's cache is on, so it may reject a node that fits here until its next resync.",
     !found.known &&
@@ -70,8 +98,21 @@ export function explainPod(
   ].filter((note): note is string => !!note);
   const nodes = snapshot.nodes.map((node) => {
     const object = snapshot.topologies.get(node.metadata.name);
-    const explanation = explainNode(subject, node, object && readTopology(object));
+    const explanation = explainNode(
+      subject,
+      node,
+      object && readTopology(object),
+      snapshot.requested?.get(node.metadata.name),
+    );
     return { ...explanation, notes: [...notes, ...explanation.notes] };
   });
-  return { subject: pod.title, qosClass: subject.demand.qos, scoring: scoring.type, notes, nodes };
+  return {
+    subject: pod.title,
+    qosClass: subject.demand.qos,
+    scoring: scoring.type,
+    notes,
+    capacity: sumBy(nodes, ({ capacity }) => capacity),
+    replicas: pod.replicas,
+    nodes,
+  };
 }

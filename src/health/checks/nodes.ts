@@ -7,8 +7,8 @@ import { isTerminating, isTrue, keyOf } from '../../kube/objects.js';
 import { runsDaemon, selects, serves } from '../../kube/placement.js';
 import { nodeOf } from '../../kube/pods.js';
 import type { Node, Pod } from '../../kube/types.js';
+import type { KubeletConfig } from '../../kubelet/config.js';
 import { disagreements, missingDevices, RESTART } from '../../kubelet/published.js';
-import type { KubeletConfig } from '../../kubelet/sources.js';
 import { hasRecord } from '../../maintenance/record.js';
 import {
   ALIGNING_POLICY,

@@ -1,15 +1,17 @@
 import { canonical, groupBy } from '../../base/data.js';
-import { fault, type Finding, warning } from '../../base/finding.js';
+import { errorsIn, fault, type Finding, warning } from '../../base/finding.js';
 import { nameNodes } from '../../base/text.js';
 import { placementOf } from '../../components/parts/pool.js';
 import type { Component } from '../../components/registry.js';
 import { sitesOf } from '../../config/pools.js';
 import type { Spec } from '../../config/spec.js';
 import type { Change } from '../../engine/plan/change.js';
+import type { Api } from '../../kube/client/api.js';
 import { isWindows, isWorker, namesOf } from '../../kube/nodes.js';
 import { type Placement, runsDaemon, selects, serves } from '../../kube/placement.js';
 import type { Node, Workload } from '../../kube/types.js';
 import { fragmentFor } from '../../kubelet/findings.js';
+import { harmOfFixes } from '../../kubelet/preflight.js';
 import { policyMismatch } from '../../kubelet/published.js';
 import { checkKubelet } from '../../kubelet/rules.js';
 import type { Kubelets } from '../../kubelet/sources.js';
@@ -114,4 +116,22 @@ export function fixesFor(
       ...remedyFor(fragmentFor(own), settingsOf(first), distribution),
     };
   });
+}
+
+/** The same rules for the config that each node's fix would give. */
+export async function checkFixes(
+  api: Api,
+  nodes: readonly Node[],
+  { configs }: Kubelets,
+  findings: readonly Finding[],
+): Promise<Finding[]> {
+  const byNode = groupBy(errorsIn(findings), ({ node = '' }) => node);
+  const fixes = nodes.flatMap((node) => {
+    const [config, errors] = [configs.get(node.metadata.name), byNode.get(node.metadata.name)];
+    return config && errors ? { node, config, fragment: fragmentFor(errors) } : [];
+  });
+  return (await harmOfFixes(api, fixes)).map((finding) => ({
+    ...finding,
+    message: `The fix is not enough. ${finding.message}`,
+  }));
 }

@@ -1,20 +1,28 @@
 import { existsSync } from 'node:fs';
+import { isList } from '../../base/data.js';
 import { failure, usageError } from '../../base/errors.js';
-import { suggest } from '../../base/text.js';
+import { nearest, suggest } from '../../base/text.js';
 import { check } from '../../input/check.js';
 import { type Document, documentOf, partOf, valueAt } from '../../input/documents.js';
+import type { Path } from '../../input/lines.js';
 import { ofKind, readManifests } from '../../input/manifests.js';
 import type { Api } from '../../kube/client/api.js';
 import { RUNTIME_CLASS } from '../../kube/kinds.js';
 import { describe, type KubeObject, type Ref } from '../../kube/objects.js';
-import type { PodSpec } from '../../kube/types.js';
+import type { Pod, PodSpec } from '../../kube/types.js';
 import { podSpecShape, type RuntimeClass, runtimeClassesIn } from './shapes.js';
 
 export interface PodSource {
   /** Such as "Deployment db". */
   readonly title: string;
   readonly spec: PodSpec;
-  readonly qosClass?: string;
+  /** The labels of its pods. */
+  readonly labels: Readonly<Record<string, string>>;
+  /** How many its workload wants, if that says. */
+  readonly replicas?: number;
+  readonly isDaemon: boolean;
+  /** For a pod that exists. */
+  readonly live?: Pod;
   readonly runtimeClasses: readonly RuntimeClass[];
 }
 
@@ -31,12 +39,6 @@ const KINDS = [
   ['v1', 'PodTemplate', 'podtemplate'],
 ] as const;
 
-const TEMPLATE_PATHS = [
-  ['spec', 'template', 'spec'],
-  ['spec', 'jobTemplate', 'spec', 'template', 'spec'],
-  ['template', 'spec'],
-];
-
 /** The object that KIND/NAME means, unless the text names a file. */
 export function parseReference(text: string): Ref | undefined {
   const [, word, name] = /^([A-Za-z]+)(?:\.[a-z]+)?\/([^/]+)$/.exec(text) ?? [];
@@ -50,42 +52,82 @@ export function parseReference(text: string): Ref | undefined {
   throw usageError(`${text} is no file, and "${word}" is no kind with a pod template.`, suggest(word, kinds));
 }
 
-function specPath(document: Document): string[] | undefined {
-  return ofKind([document], 'Pod').length > 0
-    ? ['spec']
-    : TEMPLATE_PATHS.find((path) => valueAt(document.value, path));
+/** The paths of all pod specs in an object, however deeply a custom resource nests them. */
+function specPaths(value: unknown, path: Path = []): Path[] {
+  if (typeof value !== 'object' || value === null) return [];
+  // At the top, `containers` only adds to pods that an operator makes. Under a template, it may be misspelt.
+  const isSpec =
+    path.length > 1 &&
+    (isList(valueAt(value, ['containers'])) ||
+      (/\btemplate\.spec$/.test(path.join('.')) &&
+        Object.keys(value).some((key) => nearest(key, ['containers'])?.edits === 1)));
+  if (isSpec) return [path];
+  return Object.entries(value).flatMap(([key, inner]) =>
+    /^(metadata|status)$/.test(key) ? [] : specPaths(inner, [...path, key]),
+  );
 }
 
-function podIn(documents: readonly Document[], origin: string): PodSource {
-  const [first, second] = documents.filter(specPath);
-  if (!first)
-    throw usageError(
-      `${origin} holds no Pod and no workload with a pod template.`,
-      'Check that it is the right file.',
+/** What tells a template from the others of its object: the name of its group, or the keys on the way to it. */
+function roleOf(root: unknown, path: Path): string {
+  const words = path.map((key, index) => {
+    const item = valueAt(root, path.slice(0, index + 1));
+    const name = [valueAt(item, ['name']), valueAt(item, ['groupName'])].find(
+      (each) => typeof each === 'string',
     );
-  if (second) throw usageError(`${second.place([])}: a second workload begins here.`, 'Give one at a time.');
-  const field = (...path: string[]) =>
-    [valueAt(first.value, path)].find((value) => typeof value === 'string');
-  return {
-    title: [field('kind'), field('metadata', 'name')].filter(Boolean).join(' '),
-    spec: check(podSpecShape, partOf(first, specPath(first) ?? [])) as PodSpec,
-    qosClass: field('status', 'qosClass'),
-    runtimeClasses: runtimeClassesIn(documents),
-  };
+    return /^\d+$/.test(String(key)) ? (name ?? String(key)) : String(key);
+  });
+  return words.findLast((word) => !/^(spec|template)$/.test(word)) ?? '';
 }
 
-/** A pod from a path, from stdin, or from a manifest given as data. */
-export async function readPod(source: string | object): Promise<PodSource> {
+function replicasOf(root: unknown, path: Path): number | undefined {
+  const counts = path
+    .flatMap((_key, index) =>
+      ['replicas', 'parallelism'].map((field) => valueAt(root, [...path.slice(0, index), field])),
+    )
+    .filter((each) => typeof each === 'number');
+  // A LeaderWorkerSet multiplies by rules of its own.
+  return counts.length === 0 || path.includes('leaderWorkerTemplate')
+    ? undefined
+    : counts.reduce((product, each) => product * each);
+}
+
+function podsIn(documents: readonly Document[], origin: string): PodSource[] {
+  const runtimeClasses = runtimeClassesIn(documents);
+  const pods = documents.flatMap((document) => {
+    const { value } = document;
+    const field = (...path: string[]) => [valueAt(value, path)].find((each) => typeof each === 'string');
+    const paths = ofKind([document], 'Pod').length > 0 ? [['spec']] : specPaths(value);
+    return paths.map((path) => ({
+      title: [field('kind'), field('metadata', 'name'), paths.length > 1 && roleOf(value, path)]
+        .filter(Boolean)
+        .join(' '),
+      spec: check(podSpecShape, partOf(document, path)) as PodSpec,
+      labels: (valueAt(value, [...path.slice(0, -1), 'metadata', 'labels']) ?? {}) as PodSource['labels'],
+      replicas: replicasOf(value, path),
+      isDaemon: field('kind') === 'DaemonSet',
+      live: field('status', 'qosClass') ? (value as Pod) : undefined,
+      runtimeClasses,
+    }));
+  });
+  if (pods.length > 0) return pods;
+  throw usageError(
+    `${origin} holds no Pod and no workload with a pod template.`,
+    'Check that it is the right file.',
+  );
+}
+
+/** Every pod template from a path, from stdin, or from a manifest given as data. */
+export async function readPods(source: string | object): Promise<PodSource[]> {
   return typeof source === 'string'
-    ? podIn(await readManifests(source), source)
-    : podIn([documentOf(source, () => 'pod')], 'The object');
+    ? podsIn(await readManifests(source), source)
+    : podsIn([documentOf(source, () => 'pod')], 'The object');
 }
 
-export async function fetchPod(api: Api, ref: Ref): Promise<PodSource> {
+export async function fetchPods(api: Api, ref: Ref): Promise<PodSource[]> {
   const object = await api.get(ref);
   if (!object)
     throw failure('NotFound', `There is no ${describe(ref)}.`, 'Check the name, and the namespace (-n).');
-  return readPod(object);
+  return readPods(object);
 }
 
 /** The RuntimeClass whose overhead admission has yet to add to the pod, if the cluster has it. */

@@ -18,7 +18,8 @@ const metadata = z.looseObject({ name: z.string(), labels: texts });
 
 const resources = z.optional(z.strictObject({ requests: amounts, limits: amounts, claims: unread }));
 const container = z.looseObject({
-  name: z.string(),
+  // Knative and KServe name it themselves.
+  name: z._default(z.string(), 'unnamed'),
   resources,
   restartPolicy: z.optional(z.enum(['Always', 'OnFailure', 'Never'])),
 });

@@ -1,16 +1,18 @@
 import { all, usageError } from '../../base/errors.js';
 import { byName } from '../../base/text.js';
 import { check } from '../../input/check.js';
-import { type Document, readDocuments, valueAt } from '../../input/documents.js';
+import { type Document, partOf, readDocuments, valueAt } from '../../input/documents.js';
 import { ofKind, unwrapLists } from '../../input/manifests.js';
 import { MIB } from '../../input/source.js';
 import type { Api } from '../../kube/client/api.js';
-import { NODE, TOPOLOGY } from '../../kube/kinds.js';
+import { NODE, POD, TOPOLOGY } from '../../kube/kinds.js';
 import { listNodes, slimNode } from '../../kube/nodes.js';
-import type { Node } from '../../kube/types.js';
+import type { Node, Pod, PodSpec } from '../../kube/types.js';
+import type { Requests } from '../../numa/demand.js';
 import type { TopologyObject } from '../../numa/zones.js';
 import { slimTopology } from '../../stack/updaters/topologies.js';
-import { nodeShape, type RuntimeClass, runtimeClassesIn, topologyShape } from './shapes.js';
+import { Requested } from './requested.js';
+import { nodeShape, podSpecShape, type RuntimeClass, runtimeClassesIn, topologyShape } from './shapes.js';
 
 /** The nodes in order of their names, and the NodeResourceTopology objects by name. */
 export interface Snapshot {
@@ -18,6 +20,8 @@ export interface Snapshot {
   readonly topologies: ReadonlyMap<string, TopologyObject>;
   /** Those that a file holds. */
   readonly runtimeClasses: readonly RuntimeClass[];
+  /** What the pods on each node request, where that was read. */
+  readonly requested?: ReadonlyMap<string, Requests>;
 }
 
 const SIZE_LIMIT = 256 * MIB;
@@ -45,7 +49,7 @@ function byUniqueName<T>(documents: readonly Document[], read: (document: Docume
   return objects;
 }
 
-/** Reads what `kubectl get nodes,noderesourcetopologies` prints as YAML or JSON. */
+/** Reads what `kubectl get nodes,noderesourcetopologies` prints as YAML or JSON, with any pods. */
 export async function snapshotFile(path: string): Promise<Snapshot> {
   const documents = unwrapLists(await readDocuments(path, SIZE_LIMIT));
   const nodes = byUniqueName(ofKind(documents, NODE.kind), (document) =>
@@ -64,5 +68,13 @@ export async function snapshotFile(path: string): Promise<Snapshot> {
   const bareNode = (name: string): Node => ({ apiVersion: 'v1', kind: NODE.kind, metadata: { name } });
   const bare = nodes.size > 0 ? [] : [...topologies.keys()].map(bareNode);
   const sorted = [...nodes.values(), ...bare].sort((a, b) => byName(a.metadata.name, b.metadata.name));
-  return { nodes: sorted, topologies, runtimeClasses: runtimeClassesIn(documents) };
+  const [pods, requested] = [ofKind(documents, POD.kind), new Requested()];
+  for (const pod of pods)
+    requested.add({ ...(pod.value as Pod), spec: check(podSpecShape, partOf(pod, ['spec'])) as PodSpec });
+  return {
+    nodes: sorted,
+    topologies,
+    runtimeClasses: runtimeClassesIn(documents),
+    requested: pods.length > 0 ? requested.byNode : undefined,
+  };
 }

@@ -31,6 +31,7 @@ export interface DeleteOptions {
   readonly propagation?: 'Background' | 'Foreground';
   /** Also refuse if the object changed since it was read. */
   readonly unchanged?: boolean;
+  readonly gracePeriodSeconds?: number;
 }
 
 interface Page<T> {
@@ -195,6 +196,19 @@ export class Api {
     });
   }
 
+  /** Makes a new object, for a kind that is never updated. */
+  async create<T extends KubeObject>(object: T): Promise<T> {
+    const path = await this.pathOf(object, object.metadata.namespace);
+    return this.send({
+      method: 'POST',
+      path,
+      action: `create ${describe(object)}`,
+      query: { fieldManager: FIELD_MANAGER },
+      body: object,
+      writes: true,
+    });
+  }
+
   /** What the object would be if `object` replaced it whole. */
   previewReplace(object: KubeObject): Promise<KubeObject> {
     return this.change(refOf(object), 'update', true, { method: 'PUT', body: object });
@@ -216,11 +230,17 @@ export class Api {
   /** Deletes exactly this object, by its UID. Returns it if it lingers. */
   async delete(
     live: KubeObject,
-    { propagation = 'Background', unchanged }: DeleteOptions = {},
+    { propagation = 'Background', unchanged, gracePeriodSeconds }: DeleteOptions = {},
   ): Promise<KubeObject | undefined> {
     const { uid, resourceVersion } = live.metadata;
     const preconditions = { uid, resourceVersion: unchanged ? resourceVersion : undefined };
-    const body = { apiVersion: 'v1', kind: 'DeleteOptions', propagationPolicy: propagation, preconditions };
+    const body = {
+      apiVersion: 'v1',
+      kind: 'DeleteOptions',
+      propagationPolicy: propagation,
+      preconditions,
+      gracePeriodSeconds,
+    };
     const reply = await this.change<KubeObject>(refOf(live), 'delete', false, {
       method: 'DELETE',
       body,

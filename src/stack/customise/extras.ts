@@ -37,6 +37,13 @@ export function assignExtras(
 ): Required<Extra>[] {
   const run = components.map(({ name }) => name);
   return spec.extras.flatMap(({ component: given, object }) => {
+    const hook = object.metadata.annotations?.['helm.sh/hook'];
+    if (hook) {
+      warn(
+        `${describe(object)} is a Helm hook (${hook}), which would run now and not when it is meant to, so it is left out. To apply it, delete that annotation.`,
+      );
+      return [];
+    }
     const component = given ?? componentOf(object, spec, run);
     if (run.includes(component)) return { component, object };
     if (!given)

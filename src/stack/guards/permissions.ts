@@ -6,7 +6,16 @@ import { rightsInUse } from '../../engine/plan/rights.js';
 import { inventoryObject } from '../../engine/state/inventory.js';
 import { lockRef } from '../../engine/state/lock.js';
 import { isForbidden } from '../../kube/client/errors.js';
-import { CONFIG_MAP, DAEMON_SET, DEPLOYMENT, isWorkload, NODE, POD, TOPOLOGY } from '../../kube/kinds.js';
+import {
+  CONFIG_MAP,
+  DAEMON_SET,
+  DEPLOYMENT,
+  isWorkload,
+  NODE,
+  POD,
+  PRIORITY_CLASS,
+  TOPOLOGY,
+} from '../../kube/kinds.js';
 import type { KubeObject } from '../../kube/objects.js';
 import { isUpdater } from '../updaters/recognise.js';
 
@@ -23,6 +32,18 @@ export const MAINTAIN_NEEDS = [
   need('get', CONFIG_MAP),
   need('get list', TOPOLOGY),
 ];
+
+/** `namespace` is that of the probes. */
+export function verifyNeeds(namespace: string): Need[] {
+  return [
+    ...LOCK_NEEDS,
+    need('create list delete', PRIORITY_CLASS),
+    need('create get list delete', { ...POD, namespace }),
+    need('get list', TOPOLOGY),
+    ...[NODE, DAEMON_SET, DEPLOYMENT].map((kind) => need('list', kind)),
+    need('get', CONFIG_MAP),
+  ];
+}
 
 /** What a deploy reads. `seesUpdaters` is whether it must know the cluster's nodes and updaters. */
 export function readNeeds(

@@ -1,13 +1,15 @@
 import { type Fields, groupBy } from '../base/data.js';
 import { all, refuseIfAny } from '../base/errors.js';
+import type { Finding } from '../base/finding.js';
 import { nameNodes } from '../base/text.js';
 import type { Run } from '../engine/recorder.js';
+import type { Api } from '../kube/client/api.js';
 import { when } from '../kube/client/errors.js';
 import type { Node } from '../kube/types.js';
-import { readCpuDriverNodes, readZoneCounts } from '../kubelet/hosts.js';
-import { obstaclesToFix, pinsCpus, readsTopology, withFix } from '../kubelet/obstacles.js';
-import type { KubeletConfig } from '../kubelet/sources.js';
 import { minorOf } from '../platform/detect.js';
+import type { KubeletConfig } from './config.js';
+import { readCpuDriverNodes, readZoneCounts } from './hosts.js';
+import { obstaclesToFix, pinsCpus, readsTopology, withFix } from './obstacles.js';
 
 /** A running kubelet, and the fields that are to be set in it. */
 export interface NodeFix {
@@ -16,8 +18,12 @@ export interface NodeFix {
   readonly fragment: Fields;
 }
 
-/** Refuses if a fix would stop a kubelet or break its node, and warns of what cannot be checked. */
-export async function refuseHarmfulFixes({ api, recorder }: Run, fixes: readonly NodeFix[]): Promise<void> {
+/** Where a fix would stop a kubelet or break its node. `warn` is told what cannot be checked. */
+export async function harmOfFixes(
+  api: Api,
+  fixes: readonly NodeFix[],
+  warn?: (message: string) => void,
+): Promise<Finding[]> {
   const turningOn = (isOn: (config: KubeletConfig) => boolean) =>
     fixes
       .filter(({ config, fragment }) => !isOn(config) && isOn(withFix(config, fragment)))
@@ -28,16 +34,16 @@ export async function refuseHarmfulFixes({ api, recorder }: Run, fixes: readonly
     aligning.length > 0 ? readZoneCounts(api).catch(when([403], undefined)) : undefined,
   ]);
   if (!driven)
-    recorder.warn(
+    warn?.(
       `Without the right to list ResourceSlices, tasd cannot tell whether dra-driver-cpu runs on ${nameNodes(pinning)}. The static CPU manager would break it.`,
     );
   const uncounted = aligning.filter((name) => !zones?.has(name));
   if (uncounted.length > 0)
-    recorder.warn(
+    warn?.(
       `Without a NodeResourceTopology to read, tasd cannot count the NUMA zones of ${nameNodes(uncounted)}. With more than 8, a kubelet needs max-allowable-numa-nodes to start.`,
     );
 
-  const found = fixes.flatMap(({ node: { metadata, status }, config, fragment }) => {
+  return fixes.flatMap(({ node: { metadata, status }, config, fragment }) => {
     const { name } = metadata;
     const version = status?.nodeInfo?.kubeletVersion;
     const host = {
@@ -45,11 +51,15 @@ export async function refuseHarmfulFixes({ api, recorder }: Run, fixes: readonly
       zones: zones?.get(name),
       cpuDriver: driven?.has(name),
     };
-    return obstaclesToFix(config, fragment, host).map((finding) => ({ finding, name }));
+    return obstaclesToFix(config, fragment, host).map((finding) => ({ ...finding, node: name }));
   });
+}
+
+export async function refuseHarmfulFixes({ api, recorder }: Run, fixes: readonly NodeFix[]): Promise<void> {
+  const found = await harmOfFixes(api, fixes, recorder.warn);
   refuseIfAny(
-    [...groupBy(found, ({ finding }) => finding.message).values()].map((group) => {
-      const [[{ finding }], nodes] = [group, group.map(({ name }) => name)];
+    [...groupBy(found, ({ message }) => message).values()].map((group) => {
+      const [[finding], nodes] = [group, group.flatMap(({ node }) => node ?? [])];
       const message = `Nothing was changed, since the fix does not suit ${nameNodes(nodes)}. ${finding.message}`;
       return { ...finding, message, nodes };
     }),

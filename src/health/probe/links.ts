@@ -1,0 +1,149 @@
+import { range } from 'es-toolkit';
+import { count, sentence } from '../../base/text.js';
+import { isWindows } from '../../kube/nodes.js';
+import { condition, isTrue } from '../../kube/objects.js';
+import type { Node, Pod } from '../../kube/types.js';
+import type { Topology } from '../../numa/zones.js';
+
+/** The links between a pod's request and its alignment, in order. */
+export const LINKS = ['scheduled', 'admitted', 'cpus', 'memory', 'published'] as const;
+
+export type Proven = 'aligned' | 'misaligned' | 'unproven';
+
+/** The first link that does not hold. */
+export interface Break {
+  readonly link: (typeof LINKS)[number];
+  readonly outcome: Exclude<Proven, 'aligned'>;
+  readonly message: string;
+  readonly hint: string;
+}
+
+/** What a probe found that it may use. */
+export interface Pinning {
+  readonly cpus: string;
+  readonly memory: string;
+  readonly online: string;
+  /** The CPUs of each zone, by its number. */
+  readonly zones: ReadonlyMap<string, string>;
+}
+
+export const VALIDATE = 'Run "tasd validate" for the kubelet settings.';
+
+export function unproven(link: Break['link'], message: string, hint: string): Break {
+  return { link, outcome: 'unproven', message, hint };
+}
+
+export function misaligned(link: Break['link'], message: string, hint: string): Break {
+  return { link, outcome: 'misaligned', message, hint };
+}
+
+/** The numbers in a list such as "0-3,8". */
+function numbersIn(list: string): number[] {
+  return [...list.matchAll(/(\d{1,5})(?:-(\d{1,5}))?/g)].flatMap(([, first, last = first]) =>
+    range(Number(first), Number(last) + 1),
+  );
+}
+
+export function parseReport(text: string): Pinning | undefined {
+  const [cpus, memory, online] = ['Cpus_allowed_list', 'Mems_allowed_list', 'cpu/online'].map(
+    (key) => new RegExp(`${key}:\\s*([-\\d,]+)`).exec(text)?.[1],
+  );
+  const zones = new Map(
+    [...text.matchAll(/node(\d+)\/cpulist:([-\d,]+)/g)].map(([, id = '', list = '']) => [id, list]),
+  );
+  return cpus && memory && online && zones.size > 0 ? { cpus, memory, online, zones } : undefined;
+}
+
+/** The zone that has all of the probe's CPUs and memory, or what is wrong with them. */
+export function judgePinning(
+  { cpus, memory, online, zones }: Pinning,
+  wanted: number,
+): { zone?: string; broken?: Break } {
+  const own = numbersIn(cpus);
+  if (own.length !== wanted)
+    return {
+      broken: misaligned(
+        'cpus',
+        `The probe asked for ${count(wanted, 'CPU')} of its own, and may run on ${cpus}.`,
+        `Set cpuManagerPolicy to static. ${VALIDATE}`,
+      ),
+    };
+  if (own.length === numbersIn(online).length)
+    return {
+      broken: unproven(
+        'cpus',
+        'The probe asked for all CPUs of the node, so pinning cannot be told from sharing.',
+        'Try a larger node.',
+      ),
+    };
+  const [id] = [...zones].find(([, list]) => own.every((cpu) => numbersIn(list).includes(cpu))) ?? [];
+  if (id === undefined)
+    return {
+      broken: misaligned(
+        'cpus',
+        `The probe's CPUs ${cpus} are in different zones.`,
+        `Set topologyManagerPolicy to single-numa-node. ${VALIDATE}`,
+      ),
+    };
+  const message = `The probe's CPUs are in node-${id}, but its memory may come from the zones ${memory}.`;
+  const hint = `Set memoryManagerPolicy to Static, and topologyManagerPolicy to single-numa-node. ${VALIDATE}`;
+  return { zone: `node-${id}`, broken: memory === id ? undefined : misaligned('memory', message, hint) };
+}
+
+/** What keeps a probe from being tried on a node at all. */
+export function judgeNode(node: Node): Break | undefined {
+  if (node.spec?.unschedulable)
+    return unproven(
+      'scheduled',
+      'The node is cordoned.',
+      `Run "kubectl uncordon ${node.metadata.name}" once it is ready for pods.`,
+    );
+  if (!isTrue(node, 'Ready')) return unproven('scheduled', 'The node is NotReady.', 'Repair it.');
+  return isWindows(node)
+    ? unproven('scheduled', 'The probe does not run on Windows.', 'Leave the node out.')
+    : undefined;
+}
+
+export function judgeUnscheduled(pod: Pod, topology: Topology | undefined): Break {
+  const said = condition(pod, 'PodScheduled')?.message?.split(/\. (preemption|no new claims)/)[0];
+  if (!said)
+    return unproven(
+      'scheduled',
+      `The scheduler ${pod.spec?.schedulerName ?? ''} did not look at the probe.`,
+      'Run "tasd status", which says whether it runs and has a leader.',
+    );
+  const isEmpty =
+    topology &&
+    ['cpu', 'memory'].some((name) => !topology.zones.some(({ allocatable }) => allocatable.get(name)));
+  const hint = isEmpty
+    ? `The node's zones have no CPU or no memory to allocate. ${VALIDATE}`
+    : 'If the node is full, free a CPU there or try another.';
+  return unproven('scheduled', `The scheduler did not bind the probe: ${sentence(said)}`, hint);
+}
+
+/** A probe that ended before its report. */
+export function judgeFailed({ status }: Pod): Break {
+  const [{ state } = { state: undefined }] = status?.initContainerStatuses ?? [];
+  const said = sentence(
+    [status?.reason ?? state?.terminated?.reason, status?.message ?? state?.terminated?.message]
+      .filter(Boolean)
+      .join(': '),
+  );
+  if (status?.reason === 'TopologyAffinityError')
+    return misaligned(
+      'admitted',
+      `The scheduler bound the probe, but the kubelet refused it: ${said}`,
+      'The NodeResourceTopology does not show what the kubelet has. Run "tasd status".',
+    );
+  return status?.reason
+    ? unproven(
+        'admitted',
+        `The kubelet did not run the probe: ${said}`,
+        'If the node is full, free a CPU there or try another.',
+      )
+    : unproven(
+        'cpus',
+        `The probe ended without a report: ${said}`,
+        'Give a --probe-image that has sh, grep and sleep.',
+      );
+}

@@ -1,0 +1,118 @@
+import { pick, uniq } from 'es-toolkit';
+import { all } from '../../base/errors.js';
+import type { Image } from '../../components/parts/images.js';
+import { recommendedLabels } from '../../engine/state/ownership.js';
+import { type Api, FIELD_MANAGER } from '../../kube/client/api.js';
+import { when } from '../../kube/client/errors.js';
+import { POD, PRIORITY_CLASS } from '../../kube/kinds.js';
+import { controllerOf, type KubeObject, managersOf } from '../../kube/objects.js';
+import { formatSelector } from '../../kube/placement.js';
+import type { Node, Pod } from '../../kube/types.js';
+
+export const PROBE_COMPONENT = 'probe';
+export const PROBE_LABELS = recommendedLabels('tasd-probe', PROBE_COMPONENT);
+
+/** Kubernetes' own tests use it, so it is published for every architecture. */
+export const PROBE_IMAGE: Image = {
+  repository: 'registry.k8s.io/e2e-test-images/busybox',
+  variable: '',
+  architectures: [],
+  release: () => ({ tag: '1.36.1-1' }),
+};
+
+/** What all probes of a run share. */
+export interface ProbeSettings {
+  readonly namespace: string;
+  readonly schedulerName: string;
+  readonly image: string;
+  readonly pullSecrets: readonly string[];
+  /** Admission takes a pod's preemption policy from its class, and refuses any other. */
+  readonly priorityClassName: string;
+  readonly openShift: boolean;
+}
+
+const MEMORY = '32Mi';
+const REPORT =
+  'grep -H _allowed_list /proc/self/status > /dev/termination-log; grep -H . /sys/devices/system/node/node*/cpulist /sys/devices/system/cpu/online >> /dev/termination-log; true';
+
+export function probeClass(name: string): KubeObject {
+  const description = 'Lets the probe pods of "tasd verify" preempt nothing.';
+  return {
+    ...pick(PRIORITY_CLASS, ['apiVersion', 'kind']),
+    metadata: { name, labels: PROBE_LABELS },
+    value: 0,
+    preemptionPolicy: 'Never',
+    description,
+  };
+}
+
+/**
+ * A container's report shows only once it has ended, so an init container gives it. The next one inherits its CPUs
+ * and holds them for `seconds` at most, for the updater to see.
+ */
+export function probePod(settings: ProbeSettings, node: Node, cpus: number, seconds: number): Pod {
+  const { namespace, schedulerName, image, pullSecrets, priorityClassName, openShift } = settings;
+  const amounts = { cpu: String(cpus), memory: MEMORY };
+  const container = (name: string, script: string) => ({
+    name,
+    image,
+    imagePullPolicy: 'IfNotPresent',
+    command: ['sh', '-c', script],
+    resources: { requests: amounts, limits: amounts },
+    securityContext: {
+      allowPrivilegeEscalation: false,
+      readOnlyRootFilesystem: true,
+      capabilities: { drop: ['ALL'] },
+    },
+  });
+  const matchFields = [{ key: 'metadata.name', operator: 'In', values: [node.metadata.name] }];
+  return {
+    apiVersion: 'v1',
+    kind: 'Pod',
+    metadata: {
+      name: '',
+      namespace,
+      labels: PROBE_LABELS,
+      annotations: openShift ? { 'openshift.io/required-scc': 'restricted-v2' } : undefined,
+    },
+    spec: {
+      schedulerName,
+      priorityClassName,
+      restartPolicy: 'Never',
+      activeDeadlineSeconds: seconds + 600,
+      terminationGracePeriodSeconds: 2,
+      automountServiceAccountToken: false,
+      enableServiceLinks: false,
+      imagePullSecrets: pullSecrets.map((name) => ({ name })),
+      affinity: {
+        nodeAffinity: {
+          requiredDuringSchedulingIgnoredDuringExecution: { nodeSelectorTerms: [{ matchFields }] },
+        },
+      },
+      tolerations: uniq(node.spec?.taints?.map(({ key }) => key) ?? []).map((key) => ({
+        key,
+        operator: 'Exists',
+      })),
+      // OpenShift assigns the user itself.
+      securityContext: {
+        runAsNonRoot: true,
+        runAsUser: openShift ? undefined : 65534,
+        seccompProfile: { type: 'RuntimeDefault' },
+      },
+      initContainers: [container('report', REPORT)],
+      containers: [container('hold', `trap exit TERM; sleep ${seconds} & wait`)],
+    },
+  };
+}
+
+/** The pods and priority classes of any `verify`, as a killed one leaves them. */
+export async function findProbes(api: Api, namespace?: string): Promise<KubeObject[]> {
+  const query = { labels: formatSelector({ matchLabels: PROBE_LABELS }), metadataOnly: true };
+  // Whoever may not list pods everywhere can have made them only in their own namespace.
+  const pods = api
+    .list(POD, query)
+    .catch(when([403], undefined))
+    .then((everywhere) => everywhere ?? (namespace ? api.list(POD, { ...query, namespace }) : []));
+  const found = await all([pods, api.list(PRIORITY_CLASS, query).catch(when([403], []))]);
+  return found.flat().filter((live) => managersOf(live).includes(FIELD_MANAGER) && !controllerOf(live));
+}

@@ -1,0 +1,290 @@
+import { randomBytes } from 'node:crypto';
+import { findingsOf } from '../../base/errors.js';
+import { sentence } from '../../base/text.js';
+import { backoff, deadline, sleep } from '../../base/time.js';
+import type { Run } from '../../engine/recorder.js';
+import { diagnosePod } from '../../engine/wait/diagnosis.js';
+import { awaitGone } from '../../engine/wait/gone.js';
+import { followExisting, waitFor } from '../../engine/wait/wait.js';
+import type { Api } from '../../kube/client/api.js';
+import { hasCode, when } from '../../kube/client/errors.js';
+import { TOPOLOGY } from '../../kube/kinds.js';
+import { condition, type KubeObject, refOf } from '../../kube/objects.js';
+import { ONE } from '../../kube/quantity.js';
+import type { Node, Pod } from '../../kube/types.js';
+import type { KubeletConfig } from '../../kubelet/config.js';
+import { demandsWholeCores } from '../../kubelet/obstacles.js';
+import { ALIGNING_POLICY, readTopology, type Topology, type TopologyObject } from '../../numa/zones.js';
+import { isUnaligned } from '../snapshot/stack.js';
+import {
+  type Break,
+  judgeFailed,
+  judgePinning,
+  judgeUnscheduled,
+  LINKS,
+  misaligned,
+  parseReport,
+  type Pinning,
+  type Proven,
+  unproven,
+} from './links.js';
+import { probePod, type ProbeSettings } from './pod.js';
+
+export interface ProbeCheck {
+  readonly name: Break['link'];
+  /** Null if it was not reached, or could not be decided. */
+  readonly ok: boolean | null;
+  /** For the first that does not hold. */
+  readonly message?: string;
+  readonly hint?: string;
+}
+
+export interface NodeProof {
+  readonly name: string;
+  readonly outcome: Proven;
+  /** Empty, like `cpus`, as far as the probe did not report it. */
+  readonly zone: string;
+  readonly cpus: string;
+  readonly checks: readonly ProbeCheck[];
+  readonly notes: readonly string[];
+}
+
+/** A node to try, with what is known of it. */
+export interface Candidate {
+  readonly node: Node;
+  readonly topology?: Topology;
+  readonly kubelet?: KubeletConfig;
+  /** How often its updater scans. Undefined if it has none. */
+  readonly periodMs?: number;
+}
+
+/** How long a scheduler that runs takes at most to look at a pod. */
+const SCHEDULER_MS = 15_000;
+const IMAGE_HINT =
+  'Mirror the image that "tasd images --probe" names, or pass --probe-image or --image-pull-secret.';
+
+/** The time in which an updater is sure to have scanned and written once more. */
+const scanMs = ({ periodMs = 0 }: Candidate) => periodMs * 1.5 + 3000;
+
+export function proofOf({ metadata }: Node, broken?: Break, found: Partial<NodeProof> = {}): NodeProof {
+  const reached = broken ? LINKS.indexOf(broken.link) : LINKS.length;
+  const checks = LINKS.map((name, index): ProbeCheck =>
+    index === reached && broken
+      ? {
+          name,
+          ok: broken.outcome === 'misaligned' ? false : null,
+          message: broken.message,
+          hint: broken.hint,
+        }
+      : { name, ok: index < reached || null },
+  );
+  return {
+    name: metadata.name,
+    outcome: broken?.outcome ?? 'aligned',
+    zone: '',
+    cpus: '',
+    notes: [],
+    ...found,
+    checks,
+  };
+}
+
+async function send(api: Api, pod: Pod): Promise<Pod> {
+  const named = { ...pod, metadata: { ...pod.metadata, name: uniqueName() } };
+  for (let attempt = 0; ; attempt++) {
+    try {
+      return await api.create(named);
+    } catch (error) {
+      const mine = hasCode(error, 409) && (await api.get<Pod>(refOf(named)));
+      if (mine) return mine;
+      // Admission learns of the new priority class a moment after it was made.
+      if (!hasCode(error, 403) || !error.text.includes('no PriorityClass') || attempt > 6) throw error;
+      await sleep(backoff(attempt), api.signal);
+    }
+  }
+}
+
+export function uniqueName(): string {
+  return `tasd-probe-${randomBytes(4).toString('hex')}`;
+}
+
+/** Waits for the probe's report, or until it is clear that none will come. */
+async function awaitReport(run: Run, sent: Pod, candidate: Candidate): Promise<Pinning | Break> {
+  const started = performance.now();
+  const since = new Map<string, number>();
+  let result: Pinning | Break | undefined;
+  const judge = (pod: Pod): typeof result => {
+    const waitedMs = performance.now() - started;
+    if (!pod.spec?.nodeName) {
+      const said = condition(pod, 'PodScheduled')?.message;
+      // The zones may still show an earlier pod, until the next scan.
+      const patienceMs = !said ? SCHEDULER_MS : isUnaligned(pod) ? scanMs(candidate) : 1000;
+      return waitedMs > patienceMs ? judgeUnscheduled(pod, candidate.topology) : undefined;
+    }
+    if (pod.status?.qosClass !== 'Guaranteed')
+      return unproven(
+        'admitted',
+        'Admission changed the probe, so it is not Guaranteed.',
+        'Choose a namespace without injected containers, with -n.',
+      );
+    const ended = pod.status.initContainerStatuses?.find(({ name }) => name === 'report')?.state?.terminated;
+    if (ended ?? pod.status.phase === 'Failed') return parseReport(ended?.message ?? '') ?? judgeFailed(pod);
+    const trouble = diagnosePod(pod, [], {});
+    if (!trouble) return undefined;
+    since.set(trouble.reason, since.get(trouble.reason) ?? waitedMs);
+    const hint = trouble.reason.includes('Image') ? IMAGE_HINT : trouble.hint;
+    return waitedMs - (since.get(trouble.reason) ?? 0) >= trouble.patienceMs
+      ? unproven('cpus', `The probe never ran: ${sentence(trouble.message)}`, hint)
+      : undefined;
+  };
+  let last = sent;
+  await waitFor(run, `Node ${candidate.node.metadata.name}`, (informer) => {
+    const current = followExisting(informer, sent);
+    return () => {
+      result = judge((last = current()));
+      return result
+        ? undefined
+        : { status: last.spec?.nodeName ? 'starting the probe' : 'scheduling the probe' };
+    };
+  }).catch((error: unknown) => {
+    const [{ reason = '', message = '' } = {}] = findingsOf(error);
+    if (reason !== 'Timeout' || !last.spec?.nodeName) throw error;
+    const cause = diagnosePod(last, [], {})?.message;
+    result = unproven(
+      last.status?.startTime ? 'cpus' : 'admitted',
+      `The probe never ran${cause ? `: ${sentence(cause)}` : `. ${message}`}`,
+      `Check the node's kubelet. ${IMAGE_HINT}`,
+    );
+  });
+  return result as Pinning | Break;
+}
+
+/** Waits until the zone's free CPUs have moved by `change` from the furthest that they were the other way. */
+async function awaitChange(
+  run: Run,
+  candidate: Candidate,
+  zone: string,
+  from: number,
+  change: number,
+): Promise<{ moved: boolean; free: number }> {
+  const { name } = candidate.node.metadata;
+  const end = performance.now() + scanMs(candidate);
+  let [base, free, moved] = [from, from, false];
+  await waitFor(run, `Node ${name}`, (informer) => {
+    const current = informer.followOne<TopologyObject>({ ...TOPOLOGY, name });
+    return () => {
+      const object = current();
+      free = cpusIn(object && readTopology(object), zone, 'available') ?? free;
+      base = change < 0 ? Math.max(base, free) : Math.min(base, free);
+      moved = Math.abs(free - base) >= Math.abs(change);
+      return moved || performance.now() > end ? undefined : { status: "waiting for the updater's next scan" };
+    };
+  });
+  return { moved, free };
+}
+
+function cpusIn(
+  topology: Topology | undefined,
+  zone: string,
+  field: 'available' | 'allocatable',
+): number | undefined {
+  const amount = topology?.zones.find(({ name }) => name === zone)?.[field].get('cpu');
+  return amount === undefined ? undefined : Number(amount / ONE);
+}
+
+/** Whether the NodeResourceTopology follows the probe's CPUs. */
+async function checkPublished(
+  run: Run,
+  pod: Pod,
+  candidate: Candidate,
+  zone: string,
+  cpus: number,
+): Promise<Break | undefined> {
+  const [before, total = 0] = (['available', 'allocatable'] as const).map((field) =>
+    cpusIn(candidate.topology, zone, field),
+  );
+  const hint = 'Run "tasd status", which says whether an updater works there.';
+  if (before === undefined)
+    return misaligned(
+      'published',
+      `No NodeResourceTopology shows the CPUs of ${zone}, so the scheduler cannot count them.`,
+      hint,
+    );
+  const { moved, free } = await awaitChange(run, candidate, zone, before, -cpus);
+  if (moved) return undefined;
+  const live = await run.api.get<Pod>(refOf(pod));
+  if (live?.status?.phase !== 'Running')
+    return unproven(
+      'published',
+      'The probe did not hold its CPUs until the updater had scanned.',
+      'Run the command again.',
+    );
+  // The probe may have taken the place of a pod that had just left. Then only its own leaving shows.
+  if (total - free >= cpus) {
+    await removeProbe(run, pod);
+    if ((await awaitChange(run, candidate, zone, free, cpus)).moved) return undefined;
+  }
+  return misaligned(
+    'published',
+    `The NodeResourceTopology did not show the probe's CPUs in ${zone} as taken.`,
+    hint,
+  );
+}
+
+/** Deletes a probe or its class, and waits until the kubelet has its CPUs back. */
+export async function removeProbe(run: Run, live: KubeObject): Promise<void> {
+  // The probe's own deadline may have passed.
+  const api = run.api.with({
+    signal: deadline('15s', 'The next "tasd verify" or "tasd remove" deletes the probes.'),
+  });
+  const lingering = await api.delete(live).catch(when([409], undefined));
+  if (!lingering) return;
+  // A node that is down never confirms it, and the probe ends by itself there.
+  await awaitGone({ ...run, api: api.until(deadline('8s')) }, lingering).catch(() =>
+    api.delete(live, { gracePeriodSeconds: 0 }),
+  );
+}
+
+/** The CPUs of a core, if the kubelet has refused the probe for asking for less. */
+function coreSizeIn(result: Pinning | Break): number | undefined {
+  const size =
+    'link' in result &&
+    result.message.includes('SMTAlignmentError') &&
+    /per core = (\d+)/.exec(result.message)?.[1];
+  return size ? Number(size) : undefined;
+}
+
+/** Under full-pcpus-only. No API shows a core's size, so this is the usual one, as far as the node has that many. */
+function firstSize({ kubelet, topology }: Candidate): number {
+  const hasPair =
+    topology?.zones.some(({ allocatable }) => (allocatable.get('cpu') ?? 0n) >= 2n * ONE) ?? true;
+  return kubelet && demandsWholeCores(kubelet) && hasPair ? 2 : 1;
+}
+
+/** Sends a probe to one node, and follows it link by link. */
+export async function probeNode(
+  run: Run,
+  settings: ProbeSettings,
+  candidate: Candidate,
+  cpus = firstSize(candidate),
+): Promise<NodeProof> {
+  const { node, topology } = candidate;
+  const pod = await send(run.api, probePod(settings, node, cpus, Math.ceil(scanMs(candidate) / 1000) + 30));
+  const result = await awaitReport(run, pod, candidate);
+  if ('link' in result) {
+    await removeProbe(run, pod);
+    const core = coreSizeIn(result);
+    return core && core > cpus ? probeNode(run, settings, candidate, core) : proofOf(node, result);
+  }
+  const { zone = '', broken } = judgePinning(result, cpus);
+  const last = broken ?? (await checkPublished(run, pod, candidate, zone, cpus));
+  await removeProbe(run, pod);
+  const notes = [
+    result.zones.size === 1 &&
+      'The node has one zone, so this proves that CPUs are pinned, and nothing about zones or memory.',
+    topology &&
+      topology.policy !== ALIGNING_POLICY &&
+      `The policy is ${topology.policy}, so the scheduler checks nothing there, and a larger pod may be split.`,
+  ].filter((note) => typeof note === 'string');
+  return proofOf(node, last, { zone, cpus: result.cpus, notes: last ? [] : notes });
+}

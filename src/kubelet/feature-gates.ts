@@ -1,0 +1,112 @@
+import { type Finding, warning } from '../base/finding.js';
+import { wordsIn } from '../base/text.js';
+import type { KubeletConfig } from './config.js';
+import { stops } from './findings.js';
+
+/** The minor of the kubelet whose gates these are. `npm run test:node` holds them to it. */
+export const GATES_MINOR = 34;
+
+export const FREE_GATES = wordsIn(`
+  APIResponseCompression APIServerIdentity APIServingWithRoutine AggregatedDiscoveryRemoveBetaType
+  AllAlpha AllBeta AllowDNSOnlyNodeCSR AllowInsecureKubeletCertificateSigningRequests
+  AllowOverwriteTerminationGracePeriodSeconds AllowParsingUserUIDFromCertAuth
+  AllowUnsafeMalformedObjectDeletion CBORServingAndStorage CPUManagerPolicyAlphaOptions
+  CPUManagerPolicyBetaOptions CSIVolumeHealth ClearingNominatedNodeNameAfterBinding ClientsAllowCBOR
+  ClientsPreferCBOR CloudControllerManagerWebhook ClusterTrustBundle ClusterTrustBundleProjection
+  ComponentFlagz ComponentStatusz ConcurrentWatchObjectDecode ContainerCheckpoint ContainerRestartRules
+  ContainerStopSignals ContextualLogging CoordinatedLeaderElection CrossNamespaceVolumeDataSource
+  CustomCPUCFSQuotaPeriod DRAAdminAccess DRAConsumableCapacity DRADeviceBindingConditions DRADeviceTaints
+  DRAExtendedResource DRAPartitionableDevices DRAPrioritizedList DRAResourceClaimDeviceStatus
+  DRASchedulerFilterTimeout DeclarativeValidation DeclarativeValidationTakeover
+  DeploymentReplicaSetTerminatingReplicas DetectCacheInconsistency DisableAllocatorDualWrite
+  DisableCPUQuotaWithExclusiveCPUs DisableNodeKubeProxyVersion DynamicResourceAllocation EnvFiles
+  EventedPLEG ExecProbeTimeout ExternalServiceAccountTokenSigner GitRepoVolumeDriver GracefulNodeShutdown
+  GracefulNodeShutdownBasedOnPodPriority HPAConfigurableTolerance HPAScaleToZero HostnameOverride
+  ImageMaximumGCAge ImageVolume InOrderInformers InPlacePodVerticalScaling
+  InPlacePodVerticalScalingAllocatedStatus InPlacePodVerticalScalingExclusiveCPUs
+  InPlacePodVerticalScalingExclusiveMemory InTreePluginPortworxUnregister InformerResourceVersion
+  JobManagedBy KMSv1 KubeletCrashLoopBackOffMax KubeletEnsureSecretPulledImages KubeletFineGrainedAuthz
+  KubeletInUserNamespace KubeletPSI KubeletPodResourcesDynamicResources KubeletPodResourcesGet
+  KubeletPodResourcesListUseActivePods KubeletRegistrationGetOnExistsOnly KubeletSeparateDiskGC
+  KubeletServiceAccountTokenForCredentialProviders ListFromCacheSnapshot
+  LocalStorageCapacityIsolationFSQuotaMonitoring LoggingAlphaOptions LoggingBetaOptions
+  MatchLabelKeysInPodTopologySpread MatchLabelKeysInPodTopologySpreadSelectorMerge
+  MaxUnavailableStatefulSet MemoryQoS MutableCSINodeAllocatableCount MutatingAdmissionPolicy NodeLogQuery
+  NominatedNodeNameForExpectation OpenAPIEnums PodAndContainerStatsFromCRI PodCertificateRequest
+  PodDeletionCost PodLevelResources PodLogsQuerySplitStreams PodObservedGenerationTracking
+  PodReadyToStartContainersCondition PodTopologyLabelsAdmission PortForwardWebsockets
+  PreferSameTrafficDistribution PreventStaticPodAPIReferences ProcMountType QOSReserved
+  ReduceDefaultCrashLoopBackOffDecay RelaxedServiceNameValidation ReloadKubeletServerCertificateFile
+  RemoteRequestHeaderUID ResourceHealthStatus RotateKubeletServerCertificate RuntimeClassInImageCriApi
+  SELinuxChangePolicy SELinuxMount SELinuxMountReadWriteOncePod SchedulerAsyncAPICalls
+  SchedulerAsyncPreemption SchedulerPopFromBackoffQ SeparateCacheWatchRPC
+  ServiceAccountNodeAudienceRestriction SizeBasedListCostEstimate StatefulSetSemanticRevisionComparison
+  StorageCapacityScoring StorageNamespaceIndex StorageVersionAPI StorageVersionHash StorageVersionMigrator
+  StrictIPCIDRValidation StructuredAuthenticationConfigurationEgressSelector SupplementalGroupsPolicy
+  SystemdWatchdog TokenRequestServiceAccountUIDValidation TopologyManagerPolicyAlphaOptions
+  TopologyManagerPolicyBetaOptions TopologyManagerPolicyOptions TranslateStreamCloseWebsocketRequests
+  UnauthenticatedHTTP2DOSMitigation UnknownVersionInteroperabilityProxy UserNamespacesPodSecurityStandards
+  UserNamespacesSupport VolumeAttributesClass WatchCacheInitializationPostStartHook WatchList
+  WatchListClient WindowsCPUAndMemoryAffinity WindowsGracefulNodeShutdown WindowsHostNetwork`);
+
+/** These may only be on. */
+export const LOCKED_ON = wordsIn(`
+  APIServerTracing AnonymousAuthConfigurableEndpoints AnyVolumeDataSource AuthorizeNodeWithSelectors
+  AuthorizeWithSelectors BtreeWatchCache CPUManagerPolicyOptions CRDValidationRatcheting
+  CSIMigrationPortworx ComponentSLIs ConsistentListFromCache CronJobsScheduledAnnotation
+  CustomResourceFieldSelectors HonorPVReclaimPolicy JobBackoffLimitPerIndex JobPodReplacementPolicy
+  JobSuccessPolicy KubeletCgroupDriverFromCRI KubeletTracing LoadBalancerIPMode LogarithmicScaleDown
+  MatchLabelKeysInPodAffinity MemoryManager MultiCIDRServiceAllocator NFTablesProxyMode
+  NodeInclusionPolicyInPodTopologySpread NodeSwap OrderedNamespaceDeletion PodIndexLabel
+  PodLifecycleSleepAction PodLifecycleSleepActionAllowZero PodSchedulingReadiness
+  ProbeHostPodSecurityStandards RecoverVolumeExpansionFailure RecursiveReadOnlyMounts
+  RelaxedDNSSearchValidation RelaxedEnvironmentVariableValidation ResilientWatchCacheInitialization
+  RetryGenerateName SchedulerQueueingHints SeparateTaintEvictionController ServiceAccountTokenJTI
+  ServiceAccountTokenNodeBinding ServiceAccountTokenNodeBindingValidation ServiceAccountTokenPodNodeInfo
+  ServiceTrafficDistribution SidecarContainers SizeMemoryBackedVolumes StatefulSetAutoDeletePVC
+  StreamingCollectionEncodingToJSON StreamingCollectionEncodingToProtobuf StrictCostEnforcementForVAP
+  StrictCostEnforcementForWebhooks StructuredAuthenticationConfiguration
+  StructuredAuthorizationConfiguration TopologyAwareHints WinDSR WinOverlay`);
+
+export const LOCKED_OFF = wordsIn(`
+  AllowServiceLBStatusOnNonLB WatchFromStorageWithoutResourceVersion`);
+
+/** The gates that guides to alignment set, with the first minor that lacks each. */
+const REMOVED = new Map([
+  ['DevicePlugins', 28],
+  ['TopologyManager', 29],
+  ['KubeletPodResources', 30],
+  ['KubeletPodResourcesGetAllocatable', 30],
+  ['CPUManager', 33],
+]);
+
+/** Of another minor than its own, the list can only raise a doubt. */
+export function checkGates({ featureGates = {} }: KubeletConfig, minor: number): Finding[] {
+  return Object.entries(featureGates).flatMap(([name, on]) => {
+    const removed = REMOVED.get(name);
+    if (removed)
+      return minor < removed
+        ? []
+        : stops(
+            'feature gates',
+            `the feature gate ${name} was removed in 1.${removed}`,
+            'Take it out; the feature is always on.',
+          );
+    if ([...FREE_GATES, ...(on ? LOCKED_ON : LOCKED_OFF)].includes(name)) return [];
+    const cause = [...LOCKED_ON, ...LOCKED_OFF].includes(name)
+      ? `the feature gate ${name} can only be ${!on}`
+      : `there is no feature gate ${name}`;
+    return minor === GATES_MINOR
+      ? stops(
+          'feature gates',
+          `in 1.${minor} ${cause}`,
+          'Take it out, or name the version of the kubelet, as in -P kubernetes:v1.32.',
+        )
+      : warning(
+          'UnknownGate',
+          `In 1.${GATES_MINOR} ${cause}. If that holds for 1.${minor} too, the kubelet will not start.`,
+          'See "kubelet --help".',
+          { subject: 'feature gates' },
+        );
+  });
+}

@@ -1,0 +1,97 @@
+import type { Finding } from '../base/finding.js';
+import { wordsIn } from '../base/text.js';
+import { DURATION } from '../base/time.js';
+import { type Document, valueAt } from '../input/documents.js';
+import type { Path } from '../input/lines.js';
+import { stops } from './findings.js';
+
+interface FieldType {
+  readonly expected: string;
+  readonly accepts: (value: unknown) => boolean;
+  readonly hint: string;
+}
+
+const TEXT = {
+  expected: 'text',
+  accepts: (value: unknown) => typeof value === 'string',
+  hint: 'Put the value in quotes.',
+};
+const NUMBER = {
+  expected: 'a number',
+  accepts: (value: unknown) => typeof value === 'number',
+  hint: 'Write a number, without quotes.',
+};
+const BOOLEAN = {
+  expected: 'true or false',
+  accepts: (value: unknown) => typeof value === 'boolean',
+  hint: 'Write true or false, without quotes.',
+};
+const PERIOD = {
+  expected: 'a duration',
+  accepts: (value: unknown) => typeof value === 'string' && DURATION.test(value.replace(/^[-+]/, '')),
+  hint: 'Write it with its unit, like 10s.',
+};
+
+/** The fields of a KubeletConfiguration by type. `*` stands for every key of a map, or item of a list. */
+const FIELDS: [FieldType, string][] = [
+  [
+    TEXT,
+    `address allowedUnsafeSysctls.* authorization.mode cgroupDriver cgroupRoot clusterDNS.* clusterDomain
+    configMapAndSecretChangeDetectionStrategy containerLogMaxSize containerRuntimeEndpoint contentType cpuManagerPolicy
+    cpuManagerPolicyOptions.* cpuManagerReconcilePeriod enforceNodeAllocatable.* evictionHard.* evictionMinimumReclaim.*
+    evictionSoft.* evictionSoftGracePeriod.* hairpinMode healthzBindAddress kubeReserved.* kubeReservedCgroup
+    kubeletCgroups memoryManagerPolicy memorySwap.swapBehavior podCIDR podLogsDir providerID qosReserved.*
+    reservedSystemCPUs resolvConf staticPodPath systemCgroups systemReserved.* systemReservedCgroup tlsCertFile
+    tlsMinVersion tlsPrivateKeyFile topologyManagerPolicy topologyManagerPolicyOptions.* topologyManagerScope
+    volumePluginDir`,
+  ],
+  [
+    NUMBER,
+    `containerLogMaxFiles containerLogMaxWorkers eventBurst eventRecordQPS evictionMaxPodGracePeriod healthzPort
+    imageGCHighThresholdPercent imageGCLowThresholdPercent kubeAPIBurst kubeAPIQPS logging.verbosity maxOpenFiles
+    maxParallelImagePulls maxPods memoryThrottlingFactor nodeLeaseDurationSeconds nodeStatusMaxImages oomScoreAdj
+    podPidsLimit podsPerCore port readOnlyPort registryBurst registryPullQPS reservedMemory.*.numaNode`,
+  ],
+  [
+    BOOLEAN,
+    `authentication.*.enabled cgroupsPerQOS cpuCFSQuota enableControllerAttachDetach enableDebuggingHandlers
+    enableServer failCgroupV1 failSwapOn featureGates.* localStorageCapacityIsolation makeIPTablesUtilChains
+    mergeDefaultEvictionSettings protectKernelDefaults registerNode rotateCertificates seccompDefault
+    serializeImagePulls serverTLSBootstrap`,
+  ],
+  [
+    PERIOD,
+    `containerLogMonitorInterval cpuCFSQuotaPeriod evictionPressureTransitionPeriod fileCheckFrequency
+    httpCheckFrequency imageMaximumGCAge imageMinimumGCAge nodeStatusReportFrequency nodeStatusUpdateFrequency
+    runtimeRequestTimeout shutdownGracePeriod shutdownGracePeriodCriticalPods streamingConnectionIdleTimeout
+    syncFrequency volumeStatsAggPeriod`,
+  ],
+];
+
+export const KUBELET_FIELDS = FIELDS.flatMap(([, paths]) =>
+  wordsIn(paths).map((path) => path.replace(/\..*/, '')),
+);
+
+/** Each value that a pattern matches, with its path. */
+function valuesAt(value: unknown, [key, ...rest]: readonly string[], path: Path = []): [Path, unknown][] {
+  if (value === undefined || value === null) return [];
+  if (key === undefined) return [[path, value]];
+  const keys = key !== '*' ? [key] : typeof value === 'object' ? Object.keys(value) : [];
+  return keys.flatMap((each) => valuesAt(valueAt(value, [each]), rest, [...path, each]));
+}
+
+/** The kubelet converts no value, where tasd's own reader would. */
+export function checkTypes(document: Document): Finding[] {
+  return FIELDS.flatMap(([{ expected, accepts, hint }, patterns]) =>
+    wordsIn(patterns)
+      .flatMap((pattern) => valuesAt(document.value, pattern.split('.')))
+      .filter(([, value]) => !accepts(value))
+      .map(([path, value]) =>
+        stops(
+          'configuration',
+          `${path.join('.')} is ${JSON.stringify(value)} (${document.place(path)}), where it takes only ${expected}`,
+          hint,
+        ),
+      ),
+  );
+}

@@ -1,0 +1,197 @@
+import { readdir, stat } from 'node:fs/promises';
+import { join } from 'node:path';
+import { pick } from 'es-toolkit';
+import { type Fields, isFields, omit, overlay } from '../base/data.js';
+import { usageError } from '../base/errors.js';
+import { type Finding, warning } from '../base/finding.js';
+import { nearest } from '../base/text.js';
+import { check } from '../input/check.js';
+import { type Document, documentOf, parseDocuments, valueAt } from '../input/documents.js';
+import { ofKind, unwrapLists } from '../input/manifests.js';
+import { readSource } from '../input/source.js';
+import { formatQuantity, largest, sum } from '../kube/quantity.js';
+import type { Distribution } from '../platform/distribution.js';
+import { type KubeletConfig, kubeletShape, readKubeletConfig } from './config.js';
+import { checkTypes, KUBELET_FIELDS } from './field-types.js';
+import { amountOf, RESERVATIONS, stops } from './findings.js';
+import { fieldsOfFlags } from './flags.js';
+import { type Format, FORMATS, ofKubeadm, partsAt, type Written } from './formats.js';
+
+/** One kubelet's settings from files, and what reading them showed. */
+export interface KubeletFile {
+  /** Where they begin. */
+  readonly place: string;
+  readonly config: KubeletConfig;
+  readonly findings: readonly Finding[];
+  readonly distribution?: Distribution;
+}
+
+type Found = Written & {
+  readonly format?: Format;
+  readonly inForce?: boolean;
+  readonly dropIns?: readonly Document[];
+};
+
+const API_VERSION = 'kubelet.config.k8s.io/v1beta1';
+const EVICTION = 'memory.available';
+const DEFAULT_EVICTION = {
+  [EVICTION]: '100Mi',
+  'nodefs.available': '10%',
+  'nodefs.inodesFree': '5%',
+  'imagefs.available': '15%',
+};
+
+/** A document with no `kind` counts only if it plainly is a kubelet's. */
+function isFragment({ value }: Document): boolean {
+  const keys = isFields(value) && !value.kind ? Object.keys(value) : [];
+  const isOwn = (key: string) => (nearest(key, Object.keys(kubeletShape.shape))?.edits ?? Infinity) <= 2;
+  return keys.some(isOwn) || keys.filter((key) => KUBELET_FIELDS.includes(key)).length >= 3;
+}
+
+function settingsIn(documents: readonly Document[]): Found[] {
+  const { layers, flags } = ofKubeadm(documents);
+  const plain = layers.length > 0 ? layers.map((layer) => ({ layers: [layer], flags })) : [{ layers, flags }];
+  const others = documents.flatMap((document): Found[] => {
+    const reply = partsAt(document, 'kubeletconfig');
+    if (reply.length > 0) return [{ layers: reply, inForce: true }];
+    const format = FORMATS.find(
+      ({ kind, has = '' }) => (kind ? ofKind([document], kind) : partsAt(document, has)).length > 0,
+    );
+    if (format) return format.find(document).map((written) => ({ ...written, format }));
+    return isFragment(document) ? [{ layers: [document] }] : [];
+  });
+  return [...plain, ...others].filter((found) => found.layers.length + (found.flags?.length ?? 0) > 0);
+}
+
+/** What the kubelet demands of a file as a whole. A fragment may leave its header out, but a drop-in may not. */
+function checkHeader({ value, place }: Document, needed: boolean): Finding[] {
+  const [version, kind] = [valueAt(value, ['apiVersion']), valueAt(value, ['kind'])];
+  const isRight =
+    (version ?? (needed ? '' : API_VERSION)) === API_VERSION &&
+    (kind ?? (needed ? '' : 'KubeletConfiguration')) === 'KubeletConfiguration';
+  return isRight
+    ? []
+    : [
+        stops(
+          'configuration',
+          `it does not know the apiVersion and kind at ${place([])}`,
+          `Write "apiVersion: ${API_VERSION}" and "kind: KubeletConfiguration".`,
+        ),
+      ];
+}
+
+/** The fields that a document sets, as their proper types. */
+function fieldsIn(document: Document): Fields {
+  return pick(check(kubeletShape, document), Object.keys(document.value as Fields));
+}
+
+/**
+ * Adds what a platform reserves by itself. How much that is, the file does not say, so it is taken to be whatever
+ * makes reservedMemory add up, with a warning.
+ */
+function withPlatformShare(
+  config: KubeletConfig,
+  written: Fields,
+  { title, fills = [] }: Format,
+): Pick<KubeletFile, 'config' | 'findings'> {
+  const open = fills.filter((field) => written[field] === undefined);
+  const reserved = sum(RESERVATIONS.map((field) => amountOf(config[field]?.memory)));
+  const wanted = reserved + amountOf(config.evictionHard?.[EVICTION]);
+  const listed = sum(config.reservedMemory.map(({ limits }) => amountOf(limits.memory)));
+  const own = RESERVATIONS.find((field) => open.includes(field));
+  const filled = {
+    ...(own ? { [own]: { cpu: '1m', memory: formatQuantity('memory', largest([listed - wanted])) } } : {}),
+    ...(open.includes('evictionHard') && listed === reserved && listed > 0n ? { evictionHard: {} } : {}),
+    ...(open.includes('reservedMemory')
+      ? { reservedMemory: [{ numaNode: 0, limits: { memory: formatQuantity('memory', wanted) } }] }
+      : {}),
+  };
+  const doubtful = open.includes('reservedMemory') || 'evictionHard' in filled ? undefined : open[0];
+  const message = `With ${title}, the platform sets ${doubtful ?? ''} itself, and the kubelet starts only if reservedMemory matches that too.`;
+  const findings = doubtful
+    ? [
+        warning('PlatformShare', message, `Set ${doubtful} in the file, so that the sum can be checked.`, {
+          subject: 'configuration',
+        }),
+      ]
+    : [];
+  return { config: { ...config, ...filled }, findings };
+}
+
+function read({ layers, flags = [], dropIns = [], format, inForce }: Found): KubeletFile {
+  const place = [...layers, ...dropIns, ...flags][0]?.place([]) ?? '';
+  const [base = {}, more = {}] = [layers, dropIns].map((documents) =>
+    documents.map(fieldsIn).reduce(overlay, {}),
+  );
+  const given = flags.map(fieldsOfFlags).map(fieldsIn).reduce(overlay, {});
+  // A file that sets evictionHard at all loses its defaults, whereas a drop-in is merged into them.
+  const keepsDefaults =
+    !inForce && (base.evictionHard === undefined || base.mergeDefaultEvictionSettings === true);
+  const files = overlay(overlay(keepsDefaults ? { evictionHard: DEFAULT_EVICTION } : {}, base), more);
+  // A flag replaces a whole map, but for the feature gates.
+  const merged = overlay({ ...files, ...omit(given, ['featureGates']) }, pick(given, ['featureGates']));
+  const config = readKubeletConfig(documentOf(merged, () => place));
+  const completed = format
+    ? withPlatformShare(config, { ...base, ...given }, format)
+    : { config, findings: [] };
+  const malformed = inForce
+    ? []
+    : [
+        ...layers.flatMap((layer) => checkHeader(layer, false)),
+        ...dropIns.flatMap((dropIn) => checkHeader(dropIn, true)),
+        ...[...layers, ...dropIns].flatMap(checkTypes),
+      ];
+  return {
+    place,
+    config: completed.config,
+    findings: [...malformed, ...completed.findings],
+    distribution: format?.distribution,
+  };
+}
+
+/** The files of a path. In a folder, those are config.yaml and the drop-ins, in the kubelet's order. */
+async function filesAt(path: string): Promise<string[]> {
+  if (!(await stat(path).catch(() => undefined))?.isDirectory()) return [path];
+  const names = (await readdir(path, { recursive: true })).sort();
+  const own = [
+    ...names.filter((name) => name === 'config.yaml'),
+    ...names.filter((name) => name.endsWith('.conf')),
+  ];
+  if (own.length === 0)
+    throw usageError(
+      `${path} holds no drop-in that ends in .conf.`,
+      'Rename them; the kubelet reads no others.',
+    );
+  return own.map((name) => join(path, name));
+}
+
+/** The settings of each kubelet in the first file. Files after it, and all that end in .conf, are drop-ins. */
+export async function readKubeletFiles(paths: readonly string[]): Promise<KubeletFile[]> {
+  const files = (await Promise.all(paths.map(filesAt))).flat();
+  const repeated: Finding[] = [];
+  const onRepeat = (message: string) =>
+    repeated.push(
+      warning(
+        'DuplicateKey',
+        `${message} The kubelet uses the last value, and so does this check.`,
+        'Keep one.',
+        { subject: 'configuration' },
+      ),
+    );
+  const [first = [], ...rest] = await Promise.all(
+    files.map(async (file) =>
+      unwrapLists(parseDocuments(await readSource(file), { lenient: true, onRepeat })),
+    ),
+  );
+  const onlyDropIns = paths[0] !== files[0] && files[0]?.endsWith('.conf');
+  const found = onlyDropIns ? [{ layers: [] }] : settingsIn(first);
+  if (found.length === 0)
+    throw usageError(
+      `${files[0] ?? ''} holds no KubeletConfiguration, and no kubelet settings where tasd knows to look.`,
+      `It reads a KubeletConfiguration, a configz reply, a folder of drop-ins, ${FORMATS.map(({ title }) => title).join(', ')}.`,
+    );
+  const dropIns = [...(onlyDropIns ? first : []), ...rest.flat()];
+  return found
+    .map((each) => read({ ...each, dropIns }))
+    .map((file) => ({ ...file, findings: [...repeated, ...file.findings] }));
+}

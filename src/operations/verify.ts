@@ -1,0 +1,207 @@
+import pLimit from 'p-limit';
+import { all, failure, findingsOf, isExpected, refuseIfAny } from '../base/errors.js';
+import { deadline, milliseconds } from '../base/time.js';
+import { ownImage } from '../components/own-image.js';
+import { imageOf } from '../components/parts/images.js';
+import { POOL_LABEL } from '../components/parts/pool.js';
+import type { Spec } from '../config/spec.js';
+import { checkPermissions } from '../engine/plan/permissions.js';
+import type { Run } from '../engine/recorder.js';
+import { judgeNode, unproven } from '../health/probe/links.js';
+import { findProbes, PROBE_IMAGE, probeClass, type ProbeSettings } from '../health/probe/pod.js';
+import {
+  type Candidate,
+  type NodeProof,
+  probeNode,
+  proofOf,
+  removeProbe,
+  uniqueName,
+} from '../health/probe/probe.js';
+import { sampleOf } from '../health/probe/sample.js';
+import { snapshotCluster } from '../health/snapshot/snapshot.js';
+import { when } from '../kube/client/errors.js';
+import { TOPOLOGY } from '../kube/kinds.js';
+import { nodeChooser, type NodeSelection } from '../kube/node-selection.js';
+import { isWorker } from '../kube/nodes.js';
+import { serves } from '../kube/placement.js';
+import type { Node } from '../kube/types.js';
+import { readKubelet } from '../kubelet/sources.js';
+import { readTopology, type TopologyObject } from '../numa/zones.js';
+import { detectPlatform, type Platform } from '../platform/detect.js';
+import { verifyNeeds } from '../stack/guards/permissions.js';
+import { listSchedulers, type Scheduler } from '../stack/schedulers/recognise.js';
+import { nodePools, nodesInPools } from '../stack/updaters/pools.js';
+import { flagOf, listUpdaters } from '../stack/updaters/recognise.js';
+import { type Locked, withLock } from './locked.js';
+import type { Request } from './request.js';
+import { inCluster, type Report, type Session } from './session.js';
+
+export interface VerifyChoice extends NodeSelection {
+  /** Try every node that has an updater, and not one of each kind. */
+  readonly all?: boolean;
+  /** An image with sh, grep and sleep. */
+  readonly probeImage?: string;
+  /** Where the probes run. The default is the scheduler's. */
+  readonly namespace?: string;
+}
+
+/** `ok` means that every node is aligned. */
+export interface VerifyReport extends Report {
+  readonly nodes: readonly NodeProof[];
+}
+
+const AT_A_TIME = 8;
+const CLEAN_UP_TIME = '20s';
+
+/** The images come from where the installed scheduler's does, unless the config says otherwise. */
+function settingsFor(
+  { images }: Spec,
+  { deployment, settings }: Scheduler,
+  choice: VerifyChoice,
+  platform: Platform,
+): ProbeSettings {
+  const pod = deployment.spec.template.spec;
+  const [, mirror] =
+    /^(.+)\/scheduler-plugins\/kube-scheduler[:@]/.exec(ownImage(deployment, 'scheduler')) ?? [];
+  const mirrored = { ...images, registry: images.registry ?? mirror, digests: false };
+  return {
+    namespace: choice.namespace ?? deployment.metadata.namespace ?? '',
+    schedulerName: settings.profile,
+    image: imageOf(PROBE_IMAGE, choice.probeImage, mirrored, platform.minor, () => undefined),
+    pullSecrets:
+      images.pullSecrets.length > 0
+        ? images.pullSecrets
+        : (pod.imagePullSecrets?.flatMap(({ name }) => name ?? []) ?? []),
+    priorityClassName: uniqueName(),
+    openShift: platform.kind !== 'Kubernetes',
+  };
+}
+
+async function readTargets(
+  run: Run,
+  spec: Spec,
+  choice: VerifyChoice,
+): Promise<{ settings: ProbeSettings; candidates: Candidate[] }> {
+  const { api } = run;
+  const [{ nodes, topologies }, updaters, schedulers, platform] = await all([
+    snapshotCluster(api),
+    listUpdaters(api),
+    listSchedulers(api),
+    detectPlatform(api),
+  ]);
+  const scheduler =
+    schedulers.find(({ settings }) => settings.profile === spec.scheduler.profileName) ?? schedulers[0];
+  if (!scheduler)
+    throw failure(
+      'NoScheduler',
+      'No scheduler with the NUMA plugin is installed, so no probe can be sent.',
+      'Run "tasd deploy --wait".',
+    );
+  const updaterOn = (node: Node) => updaters.find((each) => serves(each, node));
+  const isMeant = (node: Node) => (updaters.length > 0 ? updaterOn(node) !== undefined : isWorker(node));
+  const chosen = nodeChooser(choice)(
+    nodesInPools(nodes, nodePools({ ...spec, pools: {} }, updaters), choice.pools),
+    isMeant,
+  ).map((node): Candidate => {
+    const [object, updater] = [topologies.get(node.metadata.name), updaterOn(node)];
+    return {
+      node,
+      topology: object && readTopology(object),
+      periodMs: updater && milliseconds(flagOf(updater, 'sleep-interval') ?? '60s'),
+    };
+  });
+  const named =
+    choice.all === true ||
+    !!choice.nodes?.length ||
+    choice.selector !== undefined ||
+    choice.pools !== undefined;
+  const candidates = named
+    ? chosen
+    : sampleOf(chosen, (node) => updaterOn(node)?.metadata.labels?.[POOL_LABEL]);
+  return { settings: settingsFor(spec, scheduler, choice, platform), candidates };
+}
+
+/** A probe that cannot be followed to its end leaves its node unproven, and the others go on. */
+async function prove(
+  run: Run,
+  settings: ProbeSettings,
+  { node, ...known }: Candidate,
+  timeout: string,
+): Promise<NodeProof> {
+  const closed = judgeNode(node);
+  if (closed) return proofOf(node, closed);
+  const { name } = node.metadata;
+  const api = run.api.until(deadline(timeout));
+  try {
+    // Without the kubelet's config, its refusal tells that it demands whole cores.
+    const [kubelet, object] = await all([
+      readKubelet(api, name).catch(() => undefined),
+      api.get<TopologyObject>({ ...TOPOLOGY, name }),
+    ]);
+    return await probeNode({ ...run, api }, settings, {
+      ...known,
+      node,
+      kubelet,
+      topology: object && readTopology(object),
+    });
+  } catch (error) {
+    run.api.signal.throwIfAborted();
+    if (!isExpected(error)) throw error;
+    const [{ message = '', hint = '' } = {}] = findingsOf(error);
+    return proofOf(node, unproven('scheduled', message, hint));
+  }
+}
+
+/** Proves with probe pods that a Guaranteed pod gets its CPUs and memory from one zone, and that the scheduler learns of it. */
+export async function runVerify(request: Request, choice: VerifyChoice): Promise<VerifyReport> {
+  nodeChooser(choice);
+  const { timeout } = request.options.wait;
+  const proofs = new Map<string, NodeProof>();
+  const probeAll = async (session: Session, locked: Locked<Awaited<ReturnType<typeof readTargets>>>) => {
+    const { settings, candidates } = locked.read;
+    const clear = async (run: Run) =>
+      all((await findProbes(run.api, settings.namespace)).map((live) => removeProbe(run, live)));
+    for (const { node } of candidates)
+      proofs.set(
+        node.metadata.name,
+        proofOf(
+          node,
+          unproven('scheduled', 'The run ended before this node was tried.', 'Run the command again.'),
+        ),
+      );
+    const starting = { ...locked, api: locked.api.until(deadline(timeout)) };
+    await clear(starting);
+    try {
+      await starting.api.create(probeClass(settings.priorityClassName)).catch(when([409], undefined));
+      const limit = pLimit(AT_A_TIME);
+      await all(
+        candidates.map((each) =>
+          limit(async () =>
+            proofs.set(each.node.metadata.name, await prove(locked, settings, each, timeout)),
+          ),
+        ),
+      );
+    } finally {
+      await clear({
+        ...session,
+        api: session.api.with({
+          signal: deadline(CLEAN_UP_TIME, 'The next "tasd verify" or "tasd remove" deletes the probes.'),
+        }),
+      });
+    }
+  };
+  // The lock keeps a rollout from spoiling the result, and shows that any other probe was left by a run that is over.
+  const body = (session: Session) =>
+    withLock(session, 'verify', {
+      patience: deadline(timeout),
+      read: () =>
+        readTargets({ ...session, api: session.api.until(deadline(timeout)) }, request.spec, choice),
+      explain: async ({ settings }) =>
+        refuseIfAny(await checkPermissions(session.api, verifyNeeds(settings.namespace))),
+      body: (locked) => probeAll(session, locked),
+    });
+  // A fleet of nodes takes long, so the deadline bounds each probe and not the run.
+  const report = await inCluster(request, body, '0');
+  const nodes = [...proofs.values()];
+  return { ...report, nodes, ok: report.ok && nodes.every(({ outcome }) => outcome === 'aligned') };
+}

@@ -1,0 +1,67 @@
+import { readFileSync } from 'node:fs';
+import { availableParallelism } from 'node:os';
+import { pick } from 'es-toolkit';
+import type { Api } from '../../src/kube/client/api.js';
+import { POD } from '../../src/kube/kinds.js';
+import { isTerminating, isTrue } from '../../src/kube/objects.js';
+import type { Pod } from '../../src/kube/types.js';
+import { pinsCpus } from '../../src/kubelet/obstacles.js';
+import { readKubelet } from '../../src/kubelet/sources.js';
+import { isUpdaterPod, programOf, put } from '../cluster/programs-in-pods.js';
+import { topology } from '../e2e/objects.js';
+import { KUBELET_DIR, NODE_NAME } from './real-node.js';
+
+const PERIOD_MS = 500;
+
+interface CpuState {
+  readonly entries?: Record<string, Record<string, string>>;
+}
+
+/** Plays RTE for the busybox that runs in its pod: it publishes the real kubelet's state, and sets the pod's gates. */
+async function scan(api: Api): Promise<void> {
+  const pods = await api.list<Pod>(POD);
+  const own = pods.find((pod) => isUpdaterPod(pod) && isTrue(pod, 'ContainersReady') && !isTerminating(pod));
+  if (!own) return;
+  const kubelet = await readKubelet(api, NODE_NAME);
+  const { entries = {} } = JSON.parse(readFileSync(`${KUBELET_DIR}/cpu_manager_state`, 'utf8')) as CpuState;
+  const pinned = new Set(pods.flatMap(({ metadata }) => Object.values(entries[metadata.uid ?? ''] ?? {})))
+    .size;
+  const cpus = pinsCpus(kubelet) ? availableParallelism() - 1 : 0;
+  const resources = [
+    {
+      name: 'cpu',
+      capacity: String(availableParallelism()),
+      allocatable: String(cpus),
+      available: String(cpus - pinned),
+    },
+    ...(kubelet.memoryManagerPolicy === 'Static'
+      ? [{ name: 'memory', capacity: '2Gi', allocatable: '1Gi', available: '1Gi' }]
+      : []),
+  ];
+  const attributes = Object.entries(pick(kubelet, ['topologyManagerPolicy', 'topologyManagerScope'])).map(
+    ([name, value]) => ({ name, value }),
+  );
+  await put(
+    api,
+    topology(NODE_NAME, { attributes, zones: [{ name: 'node-0', type: 'Node', resources }] }),
+    programOf(own),
+  );
+  const conditions = own.spec?.readinessGates?.map(({ conditionType }) => ({
+    type: conditionType,
+    status: 'True',
+  }));
+  const path = `${await api.pathOf(POD, own.metadata.namespace, own.metadata.name)}/status`;
+  await api.send({
+    method: 'PATCH',
+    path,
+    action: 'set the gates',
+    contentType: 'application/strategic-merge-patch+json',
+    body: { status: { conditions } },
+  });
+}
+
+/** Returns what stops it. */
+export function playUpdater(api: Api): () => void {
+  const timer = setInterval(() => void scan(api).catch(() => undefined), PERIOD_MS);
+  return () => clearInterval(timer);
+}

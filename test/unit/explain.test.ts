@@ -1,0 +1,151 @@
+import { readFileSync } from 'node:fs';
+import fc from 'fast-check';
+import { expect, test } from 'vitest';
+import { explain } from '../../src/library/operations.js';
+import { admit } from '../../src/numa/admission.js';
+import { capacityOf, withReplicas } from '../../src/numa/capacity.js';
+import { demandOf } from '../../src/numa/demand.js';
+import { fit } from '../../src/numa/fit.js';
+import { ALIGNING_POLICY, readTopology, type Topology } from '../../src/numa/zones.js';
+import { tasd } from '../cluster/run.js';
+import { guaranteed, object, pod, podSpec, topology } from '../e2e/objects.js';
+import { scratch } from './files.js';
+
+const { file } = scratch();
+const sample = (name: string) => `test/data/inputs/${name}.yaml`;
+const ZONES = sample('zones-with-node');
+const spec = (cpu: string, memory = '1Gi', more: object = {}) => podSpec(guaranteed(cpu, memory), more);
+
+test.each<[string, string, number, RegExp]>([
+  ['workload-leaderworkerset', 'zones', 0, /LeaderWorkerSet serve \(Guaranteed\) fits 1 of 1/],
+  ['workload-jobset', 'zones', 3, /lacks 2 cpu/],
+  ['pods-three', 'zones', 3, /small .* fits 1[^]*medium .* fits 1[^]*large .* fits 0/],
+  ['pod-other-scheduler', 'zones', 0, /^(?![^]*ignores NUMA)[^]*does not know the pod's scheduler/],
+  [
+    'pod-init-container',
+    'zones-uneven',
+    3,
+    /not the kubelet[^]*init container gets node-0, which ties container db/,
+  ],
+  ['pod-missing-device', 'zones-with-node', 3, /^(?![^]*would fit)[^]*The node has no example\.com\/vf/],
+])('explain %s on %s exits %i', async (subject, zones, code, words) => {
+  expect(await tasd(`explain ${sample(subject)} --from ${sample(zones)}`)).toMatchObject({
+    code,
+    stdout: expect.stringMatching(words) as string,
+  });
+});
+
+test.each([
+  ['zones-other-names', /ignores the zones numa0, numa1: .*named node-0/],
+  ['zones-no-memory', /publish no memory.*memory manager/],
+])('topology says what is wrong with %s', async (zones, words) => {
+  expect((await tasd(`topology --from ${sample(zones)}`)).stdout).toMatch(words);
+});
+
+test('each template is found and named, and neither a schema nor the containers that an operator adds is one', async () => {
+  const template = { spec: spec('1') };
+  const items = [
+    object('ray.io/v1', 'RayCluster', 'ray', {
+      spec: { headGroupSpec: { template }, workerGroupSpecs: [{ groupName: 'gpu', replicas: 3, template }] },
+    }),
+    object('kubeflow.org/v2beta1', 'MPIJob', 'mpi', {
+      spec: { mpiReplicaSpecs: { Launcher: { template }, Worker: { replicas: 8, template } } },
+    }),
+    object('batch/v1', 'CronJob', 'cron', { spec: { jobTemplate: { spec: { template } } } }),
+    object('monitoring.coreos.com/v1', 'Prometheus', 'own', { spec: { containers: [{ name: 'sidecar' }] } }),
+    object('apiextensions.k8s.io/v1', 'CustomResourceDefinition', 'crd', {
+      spec: { properties: { containers: { type: 'array' } } },
+    }),
+  ];
+  const { subjects } = await explain({ pod: file({ kind: 'List', items }), from: ZONES });
+  expect(subjects.map(({ subject, replicas }) => `${subject} ${replicas ?? ''}`.trim())).toEqual([
+    'RayCluster ray headGroupSpec',
+    'RayCluster ray gpu 3',
+    'MPIJob mpi Launcher',
+    'MPIJob mpi Worker 8',
+    'CronJob cron',
+  ]);
+});
+
+// Two zones of 12 CPUs and 48Gi, on a node that takes 110 pods.
+test.each<[string, object, number]>([
+  ['5 CPUs, twice a zone', spec('5'), 4],
+  ['7 CPUs, although the node has room for three', spec('7'), 2],
+  ['memory', spec('1', '20Gi'), 4],
+  ['shared CPUs, which only the node limits', spec('1500m'), 16],
+  [
+    'a larger init container, whose CPUs stay taken',
+    spec('2', '1Gi', { initContainers: [{ name: 'init', ...guaranteed('7') }] }),
+    2,
+  ],
+  ['no requests', podSpec(), 110],
+  ['a host port', podSpec({ ports: [{ hostPort: 80 }] }), 1],
+])('capacity for %s', async (_name, given, capacity) => {
+  const at = (count: number) => explain({ pod: pod('p', given), from: ZONES, count });
+  expect([await at(capacity), await at(capacity + 1)]).toMatchObject([{ ok: true, capacity }, { ok: false }]);
+});
+
+test('placing replicas in one go gives what placing them one by one does', () => {
+  const container = fc
+    .record({ cpu: fc.constantFrom('1', '2', '3', '1500m'), memory: fc.constantFrom('1Gi', '3Gi') })
+    .map(({ cpu, memory }) => ({ name: 'c', ...guaranteed(cpu, memory) }));
+  const pods = fc.record({
+    containers: fc.array(container, { minLength: 1, maxLength: 3 }),
+    initContainers: fc.array(container, { maxLength: 1 }),
+  });
+  const free = fc.array(fc.tuple(fc.nat(20), fc.nat(30)), { minLength: 1, maxLength: 3 });
+  fc.assert(
+    fc.property(pods, free, fc.constantFrom('pod', 'container'), (given, amounts, scope) => {
+      const resource = (name: string, available: string) => ({
+        name,
+        available,
+        allocatable: '100Gi',
+        capacity: '100Gi',
+      });
+      const zones = amounts.map(([cpu, memory], id) => ({
+        name: `node-${id}`,
+        type: 'Node',
+        resources: [resource('cpu', `${cpu}`), resource('memory', `${memory}Gi`)],
+      }));
+      const [demand, start] = [
+        demandOf(given),
+        { ...readTopology(topology('n', { zones })), policy: ALIGNING_POLICY, scope },
+      ];
+      let [left, placed]: [Topology, number] = [start, 0];
+      for (
+        let verdict = admit(demand, left);
+        verdict.admitted && fit(demand, left).fits;
+        verdict = admit(demand, left), placed++
+      )
+        left = withReplicas(left, verdict.taken, 1);
+      expect(capacityOf(demand, demand, start, 110)).toBe(placed);
+    }),
+    { seed: 1, numRuns: 500 },
+  );
+});
+
+test('what other pods request counts, unless they have ended', async () => {
+  const eligible = async (phase: string) => {
+    const other = {
+      ...pod('default/other', podSpec({ resources: { requests: { cpu: '22' } } }, { nodeName: 'rack-1' })),
+      status: { phase },
+    };
+    const { ok, nodes } = await explain({
+      pod: pod('p', spec('4')),
+      from: file(`${readFileSync(ZONES, 'utf8')}---\n${JSON.stringify(other)}`),
+    });
+    return [ok, nodes[0]?.fits, nodes[0]?.notes.at(-1)?.includes("request 22 of the node's 24 cpu")];
+  };
+  expect([await eligible('Running'), await eligible('Succeeded')]).toEqual([
+    [false, true, true],
+    [true, true, false],
+  ]);
+});
+
+test('a Helm hook among the extras is left out, with a warning', async () => {
+  const { stdout, stderr } = await tasd(`render api --extra ${sample('extra-helm-hook')}`);
+  expect([stdout.match(/tool-\w+/g), stderr]).toEqual([
+    ['tool-settings'],
+    expect.stringContaining('tool-wipe is a Helm hook'),
+  ]);
+});

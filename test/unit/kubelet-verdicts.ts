@@ -1,0 +1,84 @@
+const HEADER = 'apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\n';
+
+const ALIGNED = {
+  cpuManagerPolicy: 'static',
+  memoryManagerPolicy: 'Static',
+  topologyManagerPolicy: 'single-numa-node',
+  reservedSystemCPUs: '"0"',
+  reservedMemory: '[{ numaNode: 0, limits: { memory: 100Mi } }]',
+  failSwapOn: 'false',
+};
+
+const ALPHA = '\nfeatureGates: { CPUManagerPolicyAlphaOptions: true }';
+const options = (text: string) => `cpuManagerPolicyOptions: { ${text} }`;
+
+/** Lines that replace or add to those of an aligned config, and whether a kubelet 1.34 starts with them. */
+const CHANGES: [lines: string, starts: boolean, dropIn?: string][] = [
+  ['maxPods: 64', true],
+  ['maxPods: "64"', false],
+  ['serializeImagePulls: yes', true],
+  ['serializeImagePulls: "true"', false],
+  ['syncFrequency: 60', false],
+  ['containerLogMaxSize: 100', false],
+  ['reservedSystemCPUs: 0', false],
+  ['reservedSystemCPUs: ""', false],
+  ['reservedSystemCPUs: ""\nkubeReserved: { cpu: 100m }', true],
+  ['kubeReserved: { cpu: 1 }', false],
+  ['kubeReserved: { memory: 50Mi }', false],
+  ['reservedMemory: [{ numaNode: 0, limits: { memory: 104857600 } }]', true],
+  ['evictionHard: { nodefs.available: 5% }', false],
+  ['evictionHard: { nodefs.available: 5% }\nmergeDefaultEvictionSettings: true', true],
+  ['evictionHard: { memory.available: 100Mi, memory.free: 1Gi }', false],
+  ['evictionSoft: { memory.available: 1Gi }', false],
+  ['cpuManagerReconcilePeriod: 0s\ncpuManagerReconcilePeriod: 4s', true],
+  ['cpuManagerPolicy: bogus\ncpuManagerPolicy: static', true],
+  ['cpuManagerPolicy: Static', false],
+  ['memoryManagerPolicy: static', false],
+  ['topologyManagerScope: Pod', false],
+  [options('full-pcpus-only: "true"'), true],
+  [options('full-pcpus-only: true'), false],
+  [options('full-pcpus-only: "on"'), false],
+  [options('full-pcpu-only: "true"'), false],
+  [options('strict-cpu-reservation: "true"'), true],
+  [
+    `${options('strict-cpu-reservation: "true"')}\nfeatureGates: { CPUManagerPolicyBetaOptions: false }`,
+    false,
+  ],
+  [options('distribute-cpus-across-cores: "true"'), false],
+  [options('distribute-cpus-across-cores: "true"') + ALPHA, true],
+  [options('distribute-cpus-across-cores: "true", full-pcpus-only: "true"') + ALPHA, false],
+  [options('distribute-cpus-across-numa: "true", prefer-align-cpus-by-uncorecache: "true"'), false],
+  [options('align-by-socket: "true"') + ALPHA, false],
+  [
+    'topologyManagerPolicyOptions: { prefer-closest-numa-nodes: "true", max-allowable-numa-nodes: "16" }',
+    true,
+  ],
+  ['topologyManagerPolicyOptions: { max-allowable-numa-nodes: "4" }', false],
+  ['topologyManagerPolicyOptions: { prefer-closest: "true" }', false],
+  ['featureGates: { TopologyManager: true }', false],
+  ['featureGates: { CPUManager: true }', false],
+  ['featureGates: { MemoryManger: true }', false],
+  ['featureGates: { MemoryManager: true }', true],
+  ['featureGates: { MemoryManager: false }', false],
+  ['enforceNodeAllocatable: [pods, kube-reserved]', false],
+  ['enforceNodeAllocatable: [pods, system-reserved]', false],
+  [
+    'cpuManagerPolicy: none',
+    true,
+    `${HEADER}cpuManagerPolicy: static\nevictionHard: { nodefs.available: 5% }`,
+  ],
+  ['maxPods: 64', false, 'cpuManagerPolicy: static'],
+  ['maxPods: 64', false, `${HEADER}systemReserved: { memory: 50Mi }`],
+];
+
+/** `npm run test:node` holds these verdicts to the real kubelet, and `npm test` holds tasd to them. */
+export const KUBELET_VERDICTS = CHANGES.map(([lines, starts, dropIn]) => {
+  const kept = Object.entries(ALIGNED).filter(([key]) => !lines.includes(`${key}:`));
+  const text = `${HEADER}${kept.map(([key, value]) => `${key}: ${value}\n`).join('')}${lines}\n`;
+  return {
+    title: [lines, dropIn].filter(Boolean).join(' + ').replace(HEADER, '').replaceAll('\n', '; '),
+    text,
+    dropIns: dropIn ? [dropIn] : [],
+    starts,
+  };
+});

@@ -1,0 +1,33 @@
+import { readFileSync } from 'node:fs';
+import { expect, test } from 'vitest';
+import { judgeFailed, judgePinning, parseReport } from '../../src/health/probe/links.js';
+import type { Pod } from '../../src/kube/types.js';
+
+const recorded = (name: string) =>
+  JSON.parse(readFileSync(`test/data/probe/${name}-pod.json`, 'utf8')) as Pod;
+const ZONES = new Map([
+  ['0', '0-3,8-11'],
+  ['1', '4-7,12-15'],
+]);
+
+test("reads a real probe's report, and a real refusal", () => {
+  const report = parseReport(
+    recorded('pinned').status?.containerStatuses?.[0]?.state?.terminated?.message ?? '',
+  );
+  expect(report && judgePinning(report, 1)).toEqual({ zone: 'node-0' });
+  expect(judgeFailed(recorded('refused'))).toMatchObject({ link: 'admitted', outcome: 'misaligned' });
+  expect(parseReport('sh: grep: not found')).toBeUndefined();
+});
+
+test.each<[cpus: string, memory: string, wanted: number, verdict: string]>([
+  ['5', '1', 1, 'node-1'],
+  ['1,9', '0', 2, 'node-0'],
+  ['0-15', '0-1', 1, 'misaligned cpus'],
+  ['3-4', '0', 2, 'misaligned cpus'],
+  ['5', '0', 1, 'misaligned memory'],
+  ['5', '0-1', 1, 'misaligned memory'],
+  ['0-15', '0', 16, 'unproven cpus'],
+])('CPUs %s and memory %s, for %i, are %s', (cpus, memory, wanted, verdict) => {
+  const { zone, broken } = judgePinning({ cpus, memory, online: '0-15', zones: ZONES }, wanted);
+  expect(broken ? `${broken.outcome} ${broken.link}` : zone).toBe(verdict);
+});
