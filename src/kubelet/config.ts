@@ -23,6 +23,8 @@ export const kubeletShape = z.looseObject({
   enforceNodeAllocatable: z.optional(z.array(z.string())),
   evictionHard: texts,
   evictionSoft: texts,
+  imageGCHighThresholdPercent: z.optional(z.number()),
+  imageGCLowThresholdPercent: z.optional(z.number()),
   evictionSoftGracePeriod: texts,
   mergeDefaultEvictionSettings: z.optional(z.boolean()),
   reservedMemory: z._default(

@@ -1,3 +1,4 @@
+import { isFields, isList } from '../base/data.js';
 import type { Finding } from '../base/finding.js';
 import { wordsIn } from '../base/text.js';
 import { DURATION } from '../base/time.js';
@@ -32,6 +33,9 @@ const PERIOD = {
   hint: 'Write it with its unit, like 10s.',
 };
 
+const LIST = { expected: 'a list', accepts: isList, hint: 'Put it in [brackets].' };
+const MAP = { expected: 'a map', accepts: isFields, hint: 'Write it as keys with values.' };
+
 /** The fields of a KubeletConfiguration by type. `*` stands for every key of a map, or item of a list. */
 const FIELDS: [FieldType, string][] = [
   [
@@ -58,6 +62,11 @@ const FIELDS: [FieldType, string][] = [
     enableServer failCgroupV1 failSwapOn featureGates.* localStorageCapacityIsolation makeIPTablesUtilChains
     mergeDefaultEvictionSettings protectKernelDefaults registerNode rotateCertificates seccompDefault
     serializeImagePulls serverTLSBootstrap`,
+  ],
+  [LIST, 'allowedUnsafeSysctls clusterDNS registerWithTaints tlsCipherSuites'],
+  [
+    MAP,
+    'authentication authorization evictionMinimumReclaim logging memorySwap qosReserved registerWithTaints.*',
   ],
   [
     PERIOD,

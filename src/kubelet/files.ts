@@ -1,6 +1,6 @@
 import { readdir, stat } from 'node:fs/promises';
 import { join } from 'node:path';
-import { pick } from 'es-toolkit';
+import { partition, pick } from 'es-toolkit';
 import { type Fields, isFields, omit, overlay } from '../base/data.js';
 import { usageError } from '../base/errors.js';
 import { type Finding, warning } from '../base/finding.js';
@@ -9,8 +9,7 @@ import { check } from '../input/check.js';
 import { type Document, documentOf, parseDocuments, valueAt } from '../input/documents.js';
 import { ofKind, unwrapLists } from '../input/manifests.js';
 import { readSource } from '../input/source.js';
-import { formatQuantity, largest, sum } from '../kube/quantity.js';
-import type { Distribution } from '../platform/distribution.js';
+import { formatQuantity, type Quantity, sum } from '../kube/quantity.js';
 import { type KubeletConfig, kubeletShape, readKubeletConfig } from './config.js';
 import { checkTypes, KUBELET_FIELDS } from './field-types.js';
 import { amountOf, RESERVATIONS, stops } from './findings.js';
@@ -23,7 +22,9 @@ export interface KubeletFile {
   readonly place: string;
   readonly config: KubeletConfig;
   readonly findings: readonly Finding[];
-  readonly distribution?: Distribution;
+  /** The fields that stand in for the platform's. A fix of reservedMemory holds only with them. */
+  readonly assumed?: Fields;
+  readonly format?: Format;
 }
 
 type Found = Written & {
@@ -33,6 +34,7 @@ type Found = Written & {
 };
 
 const API_VERSION = 'kubelet.config.k8s.io/v1beta1';
+const USUAL_SHARE = { cpu: '500m', memory: '1Gi' };
 const EVICTION = 'memory.available';
 const DEFAULT_EVICTION = {
   [EVICTION]: '100Mi',
@@ -49,8 +51,12 @@ function isFragment({ value }: Document): boolean {
 }
 
 function settingsIn(documents: readonly Document[]): Found[] {
-  const { layers, flags } = ofKubeadm(documents);
-  const plain = layers.length > 0 ? layers.map((layer) => ({ layers: [layer], flags })) : [{ layers, flags }];
+  const { layers, flags = [] } = ofKubeadm(documents);
+  // The first node and those that join each have flags of their own.
+  const eachOf = (parts: readonly Document[]) => (parts.length > 0 ? parts.map((part) => [part]) : [[]]);
+  const plain = eachOf(layers).flatMap((own) =>
+    eachOf(flags).map((given) => ({ layers: own, flags: given })),
+  );
   const others = documents.flatMap((document): Found[] => {
     const reply = partsAt(document, 'kubeletconfig');
     if (reply.length > 0) return [{ layers: reply, inForce: true }];
@@ -60,11 +66,18 @@ function settingsIn(documents: readonly Document[]): Found[] {
     if (format) return format.find(document).map((written) => ({ ...written, format }));
     return isFragment(document) ? [{ layers: [document] }] : [];
   });
-  return [...plain, ...others].filter((found) => found.layers.length + (found.flags?.length ?? 0) > 0);
+  const [merging, apart] = partition(others, ({ format }) => format?.merges === true);
+  const merged = {
+    ...merging[0],
+    layers: merging.flatMap((each) => each.layers),
+    flags: merging.flatMap((each) => each.flags ?? []),
+  };
+  return [...plain, merged, ...apart].filter((found) => found.layers.length + (found.flags?.length ?? 0) > 0);
 }
 
 /** What the kubelet demands of a file as a whole. A fragment may leave its header out, but a drop-in may not. */
-function checkHeader({ value, place }: Document, needed: boolean): Finding[] {
+function checkHeader(document: Document, needed: boolean): Finding[] {
+  const { value } = document;
   const [version, kind] = [valueAt(value, ['apiVersion']), valueAt(value, ['kind'])];
   const isRight =
     (version ?? (needed ? '' : API_VERSION)) === API_VERSION &&
@@ -74,7 +87,7 @@ function checkHeader({ value, place }: Document, needed: boolean): Finding[] {
     : [
         stops(
           'configuration',
-          `it does not know the apiVersion and kind at ${place([])}`,
+          `it does not know the apiVersion and kind at ${document.place([])}`,
           `Write "apiVersion: ${API_VERSION}" and "kind: KubeletConfiguration".`,
         ),
       ];
@@ -93,29 +106,41 @@ function withPlatformShare(
   config: KubeletConfig,
   written: Fields,
   { title, fills = [] }: Format,
-): Pick<KubeletFile, 'config' | 'findings'> {
-  const open = fills.filter((field) => written[field] === undefined);
+): Pick<KubeletFile, 'config' | 'findings' | 'assumed'> {
   const reserved = sum(RESERVATIONS.map((field) => amountOf(config[field]?.memory)));
   const wanted = reserved + amountOf(config.evictionHard?.[EVICTION]);
   const listed = sum(config.reservedMemory.map(({ limits }) => amountOf(limits.memory)));
-  const own = RESERVATIONS.find((field) => open.includes(field));
-  const filled = {
-    ...(own ? { [own]: { cpu: '1m', memory: formatQuantity('memory', largest([listed - wanted])) } } : {}),
-    ...(open.includes('evictionHard') && listed === reserved && listed > 0n ? { evictionHard: {} } : {}),
-    ...(open.includes('reservedMemory')
-      ? { reservedMemory: [{ numaNode: 0, limits: { memory: formatQuantity('memory', wanted) } }] }
-      : {}),
+  const bytes = (amount: Quantity) => formatQuantity('memory', amount);
+  const own = RESERVATIONS.find((field) => fills.includes(field));
+  const share = own && {
+    [own]: {
+      cpu: USUAL_SHARE.cpu,
+      memory: listed >= wanted ? bytes(listed - wanted) : USUAL_SHARE.memory,
+      ...config[own],
+    },
   };
-  const doubtful = open.includes('reservedMemory') || 'evictionHard' in filled ? undefined : open[0];
-  const message = `With ${title}, the platform sets ${doubtful ?? ''} itself, and the kubelet starts only if reservedMemory matches that too.`;
-  const findings = doubtful
-    ? [
-        warning('PlatformShare', message, `Set ${doubtful} in the file, so that the sum can be checked.`, {
-          subject: 'configuration',
-        }),
-      ]
-    : [];
-  return { config: { ...config, ...filled }, findings };
+  if (fills.includes('reservedMemory') && listed === 0n) {
+    const total = wanted + (own && !config[own]?.memory ? amountOf(USUAL_SHARE.memory) : 0n);
+    return {
+      config: { ...config, ...share, reservedMemory: [{ numaNode: 0, limits: { memory: bytes(total) } }] },
+      findings: [],
+    };
+  }
+  const noEviction = fills.includes('evictionHard') && written.evictionHard === undefined;
+  // These platforms set thresholds for disks alone, which drops the one for memory.
+  if (noEviction && listed === reserved && listed > 0n)
+    return { config: { ...config, evictionHard: {} }, findings: [] };
+  const open = noEviction ? 'evictionHard' : own && !config[own]?.memory ? own : undefined;
+  const filled = { ...config, ...share };
+  if (!open) return { config: filled, findings: [] };
+  const message = `With ${title}, the platform sets ${open} itself, and the kubelet starts only if reservedMemory matches that too.`;
+  const doubt = warning(
+    'PlatformShare',
+    message,
+    `Set the memory of ${open} in the file, so that the sum can be checked.`,
+    { subject: 'configuration' },
+  );
+  return { config: filled, findings: [doubt], assumed: pick(filled, [open]) };
 }
 
 function read({ layers, flags = [], dropIns = [], format, inForce }: Found): KubeletFile {
@@ -141,12 +166,7 @@ function read({ layers, flags = [], dropIns = [], format, inForce }: Found): Kub
         ...dropIns.flatMap((dropIn) => checkHeader(dropIn, true)),
         ...[...layers, ...dropIns].flatMap(checkTypes),
       ];
-  return {
-    place,
-    config: completed.config,
-    findings: [...malformed, ...completed.findings],
-    distribution: format?.distribution,
-  };
+  return { ...completed, place, findings: [...malformed, ...completed.findings], format };
 }
 
 /** The files of a path. In a folder, those are config.yaml and the drop-ins, in the kubelet's order. */
@@ -190,7 +210,18 @@ export async function readKubeletFiles(paths: readonly string[]): Promise<Kubele
       `${files[0] ?? ''} holds no KubeletConfiguration, and no kubelet settings where tasd knows to look.`,
       `It reads a KubeletConfiguration, a configz reply, a folder of drop-ins, ${FORMATS.map(({ title }) => title).join(', ')}.`,
     );
-  const dropIns = [...(onlyDropIns ? first : []), ...rest.flat()];
+  // A kubelet's folder may hold its kubeconfig, as kubelet.conf.
+  const dropIns = [...(onlyDropIns ? first : []), ...rest.flat()].filter(
+    (each) => ofKind([each], 'Config').length === 0,
+  );
+  const stray = dropIns.find(
+    (each) => ofKind([each], 'KubeletConfiguration').length === 0 && !isFragment(each),
+  );
+  if (stray)
+    throw usageError(
+      `${stray.place([])}: this is no drop-in for a KubeletConfiguration.`,
+      'Check it in a run of its own.',
+    );
   return found
     .map((each) => read({ ...each, dropIns }))
     .map((file) => ({ ...file, findings: [...repeated, ...file.findings] }));

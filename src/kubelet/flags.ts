@@ -38,6 +38,8 @@ const FLAGS = new Map<string, [field: string, parse?: (text: string) => unknown]
   ['system-reserved-cgroup', ['systemReservedCgroup']],
   ['enforce-node-allocatable', ['enforceNodeAllocatable', (text) => text.split(',').filter(Boolean)]],
   ['eviction-hard', ['evictionHard', (text) => pairsOf(text, '<')]],
+  ['eviction-soft', ['evictionSoft', (text) => pairsOf(text, '<')]],
+  ['eviction-soft-grace-period', ['evictionSoftGracePeriod', pairsOf]],
   ['feature-gates', ['featureGates', pairsOf]],
 ]);
 

@@ -22,6 +22,10 @@ export interface Format {
   readonly find: (document: Document) => Written[];
   /** What the platform sets itself where the file does not. */
   readonly fills?: readonly ('kubeReserved' | 'systemReserved' | 'evictionHard' | 'reservedMemory')[];
+  /** Several such documents are one config. */
+  readonly merges?: boolean;
+  /** How it spells the settings, if not as a KubeletConfiguration does. */
+  readonly spelling?: string;
   readonly distribution?: Distribution;
 }
 
@@ -43,10 +47,11 @@ const at =
     { layers: partsAt(document, layers), flags: flags.flatMap((path) => partsAt(document, path)) },
   ];
 
-const each =
-  (path: string) =>
-  (document: Document): Written[] =>
-    partsAt(document, path).map((part) => ({ layers: [part] }));
+/** A node group that sets nothing has a default kubelet. */
+const ofEksctl = (cluster: Document): Written[] =>
+  partsAt(cluster, 'nodeGroups.*').map((group) => ({
+    layers: [derived(group, {}), ...partsAt(group, 'kubeletExtraConfig')],
+  }));
 
 /** The YAML in text fields that mentions a kubelet. */
 function embedded(document: Document, path: string, mention = /kubelet/i): Document[] {
@@ -70,9 +75,10 @@ function ofKindCluster(cluster: Document): Written[] {
   const workers = partsAt(cluster, 'nodes.*').filter(({ value }) => valueAt(value, ['role']) === 'worker');
   const nodes = workers.length > 0 ? workers : partsAt(cluster, 'nodes.*');
   const patches = (part: Document) => embedded(part, 'kubeadmConfigPatches.*');
+  const gates = { kind: 'KubeletConfiguration', featureGates: valueAt(cluster.value, ['featureGates']) };
   const distinct = uniqBy(nodes, ({ value }) => canonical(valueAt(value, ['kubeadmConfigPatches']) ?? []));
   return (distinct.length > 0 ? distinct.map(patches) : [[]]).map((own) =>
-    ofKubeadm([...patches(cluster), ...own]),
+    ofKubeadm([...(gates.featureGates ? [derived(cluster, gates)] : []), ...patches(cluster), ...own]),
   );
 }
 
@@ -130,7 +136,9 @@ export const FORMATS: readonly Format[] = [
     title: "OpenShift's PerformanceProfile",
     kind: 'PerformanceProfile',
     find: ofPerformanceProfile,
-    fills: ['reservedMemory'],
+    fills: ['systemReserved', 'reservedMemory'],
+    spelling:
+      'Set spec.numa.topologyPolicy to single-numa-node, and spec.cpu.reserved; the operator derives the rest.',
     distribution: 'openshift',
   },
   {
@@ -143,13 +151,14 @@ export const FORMATS: readonly Format[] = [
     title: "EKS's NodeConfig",
     kind: 'NodeConfig',
     find: at('spec.kubelet.config', 'spec.kubelet.flags'),
+    merges: true,
     fills: ['kubeReserved'],
     distribution: 'eks',
   },
   {
     title: "eksctl's ClusterConfig",
     has: 'nodeGroups',
-    find: each('nodeGroups.*.kubeletExtraConfig'),
+    find: ofEksctl,
     fills: ['kubeReserved'],
     distribution: 'eks',
   },
@@ -165,6 +174,7 @@ export const FORMATS: readonly Format[] = [
     has: 'kubeletConfig',
     find: ofGke,
     fills: ['kubeReserved', 'reservedMemory'],
+    spelling: 'Set cpuManagerPolicy, memoryManager.policy and topologyManager.policy under kubeletConfig.',
     distribution: 'gke',
   },
   {

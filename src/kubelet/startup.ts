@@ -1,4 +1,5 @@
-import type { Finding } from '../base/finding.js';
+import { errorsIn, type Finding, warning } from '../base/finding.js';
+import { DURATION } from '../base/time.js';
 import type { KubeletConfig } from './config.js';
 import { checkGates, GATES_MINOR } from './feature-gates.js';
 import type { KubeletFile } from './files.js';
@@ -38,7 +39,15 @@ function eviction({
 }: KubeletConfig): Finding[] {
   const unknown = Object.keys({ ...evictionHard, ...evictionSoft }).filter((signal) => !SIGNALS.test(signal));
   const endless = Object.keys(evictionSoft).filter((signal) => !(signal in evictionSoftGracePeriod));
+  const unitless = Object.entries(evictionSoftGracePeriod).filter(([, period]) => !DURATION.test(period));
   return [
+    ...unitless.map(([signal]) =>
+      stops(
+        'configuration',
+        `the grace period for ${signal} is no duration`,
+        'Write it with its unit, like 90s.',
+      ),
+    ),
     ...unknown.map((signal) =>
       stops('configuration', `it knows no eviction signal ${signal}`, 'Write it like memory.available.'),
     ),
@@ -52,9 +61,41 @@ function eviction({
   ];
 }
 
+function imageCollection({
+  imageGCHighThresholdPercent: high = 85,
+  imageGCLowThresholdPercent: low = 80,
+}: KubeletConfig): Finding[] {
+  return low < high
+    ? []
+    : [
+        stops(
+          'configuration',
+          `imageGCLowThresholdPercent (${low}) is not below imageGCHighThresholdPercent (${high})`,
+          'Set both.',
+        ),
+      ];
+}
+
 /** All that is wrong with settings that no kubelet has started with yet, or would be once tasd's fix is in. */
-export function checkKubeletFile({ config, findings }: KubeletFile, minor = GATES_MINOR): Finding[] {
-  const settings = checkKubelet(config);
+export function checkKubeletFile(
+  { config, findings, assumed, format }: KubeletFile,
+  minor = GATES_MINOR,
+): Finding[] {
+  const settings = checkKubelet(config).map(({ setting, ...finding }) => ({
+    ...finding,
+    setting: setting?.fix?.reservedMemory ? { ...setting, fix: { ...assumed, ...setting.fix } } : setting,
+  }));
+  const spelling =
+    format?.spelling && errorsIn(settings).length > 0
+      ? [
+          warning(
+            'PlatformSpelling',
+            `The fix names the kubelet's own fields, which ${format.title} does not take.`,
+            format.spelling,
+            { subject: 'configuration' },
+          ),
+        ]
+      : [];
   const obstacles = obstaclesIn(withFix(config, fragmentFor(settings)), { minor });
   // What only a running kubelet could vouch for is an obstacle here.
   const isNamed = ({ setting }: Finding) =>
@@ -64,7 +105,9 @@ export function checkKubeletFile({ config, findings }: KubeletFile, minor = GATE
     ...checkGates(config, minor),
     ...enforcement(config),
     ...eviction(config),
+    ...imageCollection(config),
     ...obstacles,
+    ...spelling,
     ...settings.filter((each) => !isNamed(each)),
   ];
 }

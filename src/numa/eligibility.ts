@@ -1,8 +1,8 @@
 import { barringTaints, formatTaint, selects } from '../kube/placement.js';
-import { formatAmount, ONE, parseQuantity } from '../kube/quantity.js';
+import { formatAmount, formatQuantity, ONE, parseQuantity, sum } from '../kube/quantity.js';
 import type { Node, PodSpec } from '../kube/types.js';
 import { combine, type Demand, peakRequests, type Requests } from './demand.js';
-import { isNative } from './zones.js';
+import { isNative, type Topology } from './zones.js';
 
 /** What the kubelet allows by default, for a node that does not say. */
 const USUAL_PODS = 110;
@@ -13,6 +13,11 @@ export function nodeRequests({ containers, overhead, ownRequests: own }: Demand)
   return combine([new Map([...peakRequests(containers), ...own]), overhead, new Map([['pods', ONE]])]);
 }
 
+/** A node that is known only from its NodeResourceTopology. */
+export function isBare({ metadata, spec, status }: Node): boolean {
+  return !metadata.labels && !spec && !status;
+}
+
 function placementObstacles(spec: PodSpec, node: Node): string[] {
   const taints = node.spec?.taints?.filter(({ key }) => key !== CORDON.key) ?? [];
   const barring = barringTaints(spec, {
@@ -20,7 +25,9 @@ function placementObstacles(spec: PodSpec, node: Node): string[] {
     spec: { taints: node.spec?.unschedulable ? [CORDON, ...taints] : taints },
   });
   return [
-    ...(selects(spec, node) ? [] : ["The pod's node selector or affinity excludes the node."]),
+    ...(isBare(node) || selects(spec, node)
+      ? []
+      : ["The pod's node selector or affinity excludes the node."]),
     ...barring.map((taint) =>
       taint === CORDON ? 'The node is cordoned.' : `The taint ${formatTaint(taint)} excludes the node.`,
     ),
@@ -32,13 +39,17 @@ export function eligibility(
   spec: PodSpec,
   wanted: Requests,
   node: Node,
+  topology?: Topology,
   requested: Requests = new Map(),
 ): { obstacles: string[]; room: number } {
   const { allocatable } = node.status ?? {};
   const obstacles = placementObstacles(spec, node);
   let room = allocatable?.pods === undefined ? USUAL_PODS : Infinity;
   for (const [name, amount] of wanted) {
-    const listed = allocatable?.[name];
+    const inZones = isBare(node)
+      ? sum(topology?.zones.map((zone) => zone.allocatable.get(name) ?? 0n) ?? [])
+      : 0n;
+    const listed = inZones > 0n ? formatQuantity(name, inZones) : allocatable?.[name];
     const isOptional = !isNative(name) || name.startsWith('hugepages-');
     if (amount === 0n || (listed === undefined && !(allocatable && isOptional))) continue;
     const [total, used] = [parseQuantity(listed ?? 0), requested.get(name) ?? 0n];

@@ -2,12 +2,12 @@ import { formatAmount, formatQuantity, ONE } from '../kube/quantity.js';
 import type { Node, PodSpec } from '../kube/types.js';
 import { type Admission, admit } from './admission.js';
 import { capacityOf } from './capacity.js';
-import { asSeenBy, crashesScoring, type Demand, type Requests } from './demand.js';
-import { eligibility, nodeRequests } from './eligibility.js';
+import { asSeenBy, crashesScoring, type Demand, peakRequests, type Requests } from './demand.js';
+import { eligibility, isBare, nodeRequests } from './eligibility.js';
 import { fit, isExempt, type Unit, type Verdict } from './fit.js';
 import { nearestFit } from './nearest.js';
 import { score, type Scoring } from './score.js';
-import { ALIGNING_POLICY, byResource, fatalNumbering, type Topology, zoneNotes } from './zones.js';
+import { ALIGNING_POLICY, byResource, fatalNumbering, isNative, type Topology, zoneNotes } from './zones.js';
 
 /** What one container, or the whole pod if `container` is empty, lacks in a zone. */
 export interface Lack {
@@ -148,7 +148,16 @@ export function explainNode(
   const demand = asSeenBy(subject.minor, subject.demand);
   const allocatable = node.status?.allocatable;
   const verdict = fit(demand, topology, allocatable);
-  const { obstacles, room } = eligibility(subject.spec, nodeRequests(subject.demand), node, requested);
+  const { obstacles, room } = eligibility(
+    subject.spec,
+    nodeRequests(subject.demand),
+    node,
+    topology,
+    requested,
+  );
+  const unlisted = [...peakRequests(demand.containers).keys()].find(
+    (name) => !isNative(name) && !topology?.zones.some((zone) => zone.allocatable.has(name)),
+  );
   const admission = admit(subject.demand, topology);
   const nearest = !verdict.fits && topology ? nearestFit(demand, topology, allocatable) : undefined;
   return {
@@ -172,6 +181,9 @@ export function explainNode(
     }),
     notes: [
       ...obstacles,
+      ...(isBare(node) && (subject.spec.nodeSelector ?? subject.spec.affinity?.nodeAffinity ?? unlisted)
+        ? [`The file has no Node, so labels, taints and devices without a zone are not checked.`]
+        : []),
       ...(topology ? zoneNotes(topology) : []),
       ...[disagreement(subject, verdict, admission), ...topologyNotes(subject, topology)].filter(
         (note) => note !== undefined,

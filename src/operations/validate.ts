@@ -65,8 +65,7 @@ export interface ValidateReport {
 function resultOf(finding: Finding, wanted = 'nothing that blocks a deploy'): ValidationResult {
   const { node = '', subject = 'deploy', message, reason } = finding;
   const { name = '', expected = wanted, detected = message } = finding.setting ?? {};
-  const area =
-    node || /^(Kubelet|UnknownGate|DuplicateKey|PlatformShare)/.test(reason) ? 'kubelet' : 'cluster';
+  const area = node || /^(Kubelet|UnknownGate|DuplicateKey|Platform)/.test(reason) ? 'kubelet' : 'cluster';
   return { node, area, component: subject, setting: name, expected, detected, ...asProblem(finding) };
 }
 
@@ -170,7 +169,7 @@ export async function runValidate(
         node: files.length > 1 ? file.place : undefined,
       })),
     );
-    distribution = spec.cluster.distribution ?? files[0]?.distribution ?? distribution;
+    distribution = spec.cluster.distribution ?? files[0]?.format?.distribution ?? distribution;
     checked = files.length;
   }
 

@@ -147,7 +147,7 @@ async function prove(
   } catch (error) {
     run.api.signal.throwIfAborted();
     if (!isExpected(error)) throw error;
-    const [{ message = '', hint = '' } = {}] = findingsOf(error);
+    const { message = '', hint = '' } = findingsOf(error)[0] ?? {};
     return proofOf(node, unproven('scheduled', message, hint));
   }
 }

@@ -21,6 +21,8 @@ import {
   workload,
 } from './objects.js';
 
+/** The stand-in for the scheduler has no NUMA plugin, and would bind such a pod. */
+const UNBOUND = { schedulerName: SCHEDULER.name, schedulingGates: [{ name: 'test' }] };
 const h = new Harness();
 const CONTROL_PLANE = 'node-role.kubernetes.io/control-plane';
 const MASTER = {
@@ -213,7 +215,7 @@ describe('status', () => {
     h.nodes.fate = (each) => (each.metadata.name === 'wide' ? { status } : idles(each) ? 'idle' : 'run');
     await h.plant(
       pod('default/wide', podSpec({}, { nodeName: 'worker-0' })),
-      pod('default/big', podSpec(guaranteed('12'), { schedulerName: SCHEDULER.name })),
+      pod('default/big', podSpec(guaranteed('12'), UNBOUND)),
     );
     const unschedulable = {
       type: 'PodScheduled',
@@ -238,7 +240,7 @@ describe('status', () => {
 
   test('finds a pod that crashes the scheduler, on a server that has pod-level resources', async () => {
     await h.ok('deploy --wait');
-    await h.plant(pod('default/bare', podSpec({}, { schedulerName: SCHEDULER.name, ...guaranteed('2') })));
+    await h.plant(pod('default/bare', podSpec({}, { ...UNBOUND, ...guaranteed('2') })));
     // An older server drops the field, and the pod is then harmless.
     expect(await findings(KUBERNETES_MINOR >= 34 ? 3 : 0)).toEqual(
       KUBERNETES_MINOR >= 34 ? ['error FatalPod'] : [],

@@ -40,7 +40,10 @@ test('by default one node of each pool and policy is tried, with a pod that suit
     `${DEPLOY} -f ${h.config({ pools, images: { registry: 'mirror.test/numa', pullSecrets: ['login'] } })}`,
   );
   const seen = new Map<string | undefined, Pod>();
-  h.nodes.fate = (each) => void (probeCpus(each) && seen.set(each.spec?.nodeName, each));
+  h.nodes.fate = (each) => {
+    if (probeCpus(each)) seen.set(each.spec?.nodeName, each);
+    return undefined;
+  };
 
   expect(await verdicts(3)).toEqual(['gpu-0 aligned', 'plain-0 misaligned cpus', 'worker-1 aligned']);
   expect(seen.get('gpu-0')?.spec).toMatchObject({

@@ -124,6 +124,14 @@ test('placing replicas in one go gives what placing them one by one does', () =>
   );
 });
 
+test('with no Node in the file, the zones bound the capacity, and a selector excludes nothing', async () => {
+  const { capacity, nodes } = await explain({
+    pod: pod('p', spec('7500m', '1Gi', { nodeSelector: { a: 'b' } })),
+    from: sample('zones'),
+  });
+  expect([capacity, nodes[0]?.notes.at(-1)]).toEqual([3, expect.stringContaining('has no Node')]);
+});
+
 test('what other pods request counts, unless they have ended', async () => {
   const eligible = async (phase: string) => {
     const other = {

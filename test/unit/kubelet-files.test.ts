@@ -38,7 +38,7 @@ const fields = (policy: string) => ({
   memoryManagerPolicy: 'Static',
   topologyManagerPolicy: policy,
   kubeReserved: { cpu: '1', memory: '700Mi' },
-  systemReserved: {},
+  systemReserved: { memory: '0' },
   evictionHard: { 'memory.available': '100Mi' },
   reservedMemory: [{ numaNode: 0, limits: { memory: '800Mi' } }],
 });
@@ -125,6 +125,29 @@ test.each<[string, (policy: string) => object]>([
   expect([good.success, said(good)]).toEqual([true, '']);
   const { errors } = await validate({ kubeletConfig: file(wrap('restricted')) });
   expect(errors.map(({ detected }) => detected)).toEqual(['restricted']);
+});
+
+test.each<[object, string]>([
+  [{ kind: 'KubeletConfig', spec: { kubeletConfig: { cpuManagerPolicy: 'static' } } }, 'systemReserved'],
+  [{ 'kubelet-arg': ['system-reserved=cpu=1,memory=1Gi'] }, 'evictionHard'],
+])("the fix for %j sets the platform's %s too, so that its sum holds", async (content, field) => {
+  const { fixes } = await validate({ kubeletConfig: file(content) });
+  expect(Object.keys(fixes[0]?.kubeletConfig ?? {})).toEqual(
+    expect.arrayContaining([field, 'reservedMemory']),
+  );
+});
+
+test("EKS's documents are merged, and its own share of a half-written reservation counts", async () => {
+  const part = (kubelet: object) => JSON.stringify({ kind: 'NodeConfig', spec: { kubelet } });
+  const config = { ...fields('none'), kubeReserved: { cpu: '1' } };
+  const kubeletConfig = file(
+    `${part({ config })}\n---\n${part({ flags: ['--topology-manager-policy=single-numa-node'] })}`,
+  );
+  expect(await validate({ kubeletConfig })).toMatchObject({
+    success: true,
+    checked: 1,
+    warnings: [{ reason: 'PlatformShare' }],
+  });
 });
 
 test("reads a folder's drop-ins in order, and no other file", async () => {

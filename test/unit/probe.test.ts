@@ -1,7 +1,9 @@
 import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { judgeFailed, judgePinning, parseReport } from '../../src/health/probe/links.js';
+import { judgeFailed, judgePinning, judgePolicy, parseReport } from '../../src/health/probe/links.js';
 import type { Pod } from '../../src/kube/types.js';
+import { readTopology } from '../../src/numa/zones.js';
+import { topology } from '../e2e/objects.js';
 
 const recorded = (name: string) =>
   JSON.parse(readFileSync(`test/data/probe/${name}-pod.json`, 'utf8')) as Pod;
@@ -30,4 +32,24 @@ test.each<[cpus: string, memory: string, wanted: number, verdict: string]>([
 ])('CPUs %s and memory %s, for %i, are %s', (cpus, memory, wanted, verdict) => {
   const { zone, broken } = judgePinning({ cpus, memory, online: '0-15', zones: ZONES }, wanted);
   expect(broken ? `${broken.outcome} ${broken.link}` : zone).toBe(verdict);
+});
+
+test.each<[string | undefined, string | undefined, string | undefined]>([
+  ['single-numa-node', undefined, undefined],
+  ['restricted', 'restricted', undefined],
+  ['none', undefined, 'unproven'],
+  ['none', 'single-numa-node', 'misaligned'],
+])(
+  'a probe that landed well under the published policy %s and the kubelet policy %s is %s',
+  (published, own, outcome) => {
+    expect(
+      judgePolicy({ cpus: '1', memory: '0', online: '0-15', zones: ZONES }, published, own)?.outcome,
+    ).toBe(outcome);
+  },
+);
+
+test('a refusal on a node whose zones are full proves nothing', () => {
+  const resources = [{ name: 'cpu', capacity: 8, allocatable: 8, available: 0 }];
+  const full = readTopology(topology('n', { zones: [{ name: 'node-0', type: 'Node', resources }] }));
+  expect(judgeFailed(recorded('refused'), full).outcome).toBe('unproven');
 });

@@ -2,6 +2,7 @@ import { range } from 'es-toolkit';
 import { count, sentence } from '../../base/text.js';
 import { isWindows } from '../../kube/nodes.js';
 import { condition, isTrue } from '../../kube/objects.js';
+import { parseQuantity } from '../../kube/quantity.js';
 import type { Node, Pod } from '../../kube/types.js';
 import type { Topology } from '../../numa/zones.js';
 
@@ -90,6 +91,26 @@ export function judgePinning(
   return { zone: `node-${id}`, broken: memory === id ? undefined : misaligned('memory', message, hint) };
 }
 
+/** A probe that landed well shows little unless the kubelet saw to that, and the scheduler knows that it does. */
+export function judgePolicy(
+  { zones }: Pinning,
+  published: string | undefined,
+  own = published,
+): Break | undefined {
+  if (own === 'none' && zones.size > 1)
+    return unproven(
+      'memory',
+      'The CPUs and the memory share a zone only by chance, since the topology manager is off.',
+      `Set topologyManagerPolicy to single-numa-node. ${VALIDATE}`,
+    );
+  if (!published || published === own) return undefined;
+  return misaligned(
+    'published',
+    `The NodeResourceTopology has the policy ${published}, but the kubelet has ${own ?? ''}.`,
+    'Run "tasd status".',
+  );
+}
+
 /** What keeps a probe from being tried on a node at all. */
 export function judgeNode(node: Node): Break | undefined {
   if (node.spec?.unschedulable)
@@ -122,14 +143,16 @@ export function judgeUnscheduled(pod: Pod, topology: Topology | undefined): Brea
 }
 
 /** A probe that ended before its report. */
-export function judgeFailed({ status }: Pod): Break {
+export function judgeFailed({ spec, status }: Pod, topology?: Topology): Break {
+  const wanted = parseQuantity(spec?.containers[0]?.resources?.limits?.cpu ?? 1);
+  const hadRoom = topology?.zones.some(({ available }) => (available.get('cpu') ?? 0n) >= wanted) ?? true;
   const [{ state } = { state: undefined }] = status?.initContainerStatuses ?? [];
   const said = sentence(
     [status?.reason ?? state?.terminated?.reason, status?.message ?? state?.terminated?.message]
       .filter(Boolean)
       .join(': '),
   );
-  if (status?.reason === 'TopologyAffinityError')
+  if (status?.reason === 'TopologyAffinityError' && hadRoom)
     return misaligned(
       'admitted',
       `The scheduler bound the probe, but the kubelet refused it: ${said}`,

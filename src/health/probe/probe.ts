@@ -20,6 +20,7 @@ import {
   type Break,
   judgeFailed,
   judgePinning,
+  judgePolicy,
   judgeUnscheduled,
   LINKS,
   misaligned,
@@ -54,7 +55,7 @@ export interface Candidate {
   readonly node: Node;
   readonly topology?: Topology;
   readonly kubelet?: KubeletConfig;
-  /** How often its updater scans. Undefined if it has none. */
+  /** How often its updater scans. Undefined if it has none that tasd knows. */
   readonly periodMs?: number;
 }
 
@@ -64,7 +65,7 @@ const IMAGE_HINT =
   'Mirror the image that "tasd images --probe" names, or pass --probe-image or --image-pull-secret.';
 
 /** The time in which an updater is sure to have scanned and written once more. */
-const scanMs = ({ periodMs = 0 }: Candidate) => periodMs * 1.5 + 3000;
+const scanMs = ({ topology, periodMs = topology ? 60_000 : 0 }: Candidate) => periodMs * 1.5 + 3000;
 
 export function proofOf({ metadata }: Node, broken?: Break, found: Partial<NodeProof> = {}): NodeProof {
   const reached = broken ? LINKS.indexOf(broken.link) : LINKS.length;
@@ -128,7 +129,8 @@ async function awaitReport(run: Run, sent: Pod, candidate: Candidate): Promise<P
         'Choose a namespace without injected containers, with -n.',
       );
     const ended = pod.status.initContainerStatuses?.find(({ name }) => name === 'report')?.state?.terminated;
-    if (ended ?? pod.status.phase === 'Failed') return parseReport(ended?.message ?? '') ?? judgeFailed(pod);
+    if (ended ?? pod.status.phase === 'Failed')
+      return parseReport(ended?.message ?? '') ?? judgeFailed(pod, candidate.topology);
     const trouble = diagnosePod(pod, [], {});
     if (!trouble) return undefined;
     since.set(trouble.reason, since.get(trouble.reason) ?? waitedMs);
@@ -147,7 +149,7 @@ async function awaitReport(run: Run, sent: Pod, candidate: Candidate): Promise<P
         : { status: last.spec?.nodeName ? 'starting the probe' : 'scheduling the probe' };
     };
   }).catch((error: unknown) => {
-    const [{ reason = '', message = '' } = {}] = findingsOf(error);
+    const { reason, message = '' } = findingsOf(error)[0] ?? {};
     if (reason !== 'Timeout' || !last.spec?.nodeName) throw error;
     const cause = diagnosePod(last, [], {})?.message;
     result = unproven(
@@ -277,7 +279,10 @@ export async function probeNode(
     return core && core > cpus ? probeNode(run, settings, candidate, core) : proofOf(node, result);
   }
   const { zone = '', broken } = judgePinning(result, cpus);
-  const last = broken ?? (await checkPublished(run, pod, candidate, zone, cpus));
+  const last =
+    broken ??
+    judgePolicy(result, topology?.policy, candidate.kubelet?.topologyManagerPolicy) ??
+    (await checkPublished(run, pod, candidate, zone, cpus));
   await removeProbe(run, pod);
   const notes = [
     result.zones.size === 1 &&

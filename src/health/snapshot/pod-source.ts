@@ -1,5 +1,4 @@
 import { existsSync } from 'node:fs';
-import { isList } from '../../base/data.js';
 import { failure, usageError } from '../../base/errors.js';
 import { nearest, suggest } from '../../base/text.js';
 import { check } from '../../input/check.js';
@@ -58,7 +57,7 @@ function specPaths(value: unknown, path: Path = []): Path[] {
   // At the top, `containers` only adds to pods that an operator makes. Under a template, it may be misspelt.
   const isSpec =
     path.length > 1 &&
-    (isList(valueAt(value, ['containers'])) ||
+    (valueAt(value, ['containers', 0]) !== undefined ||
       (/\btemplate\.spec$/.test(path.join('.')) &&
         Object.keys(value).some((key) => nearest(key, ['containers'])?.edits === 1)));
   if (isSpec) return [path];
@@ -96,7 +95,13 @@ function podsIn(documents: readonly Document[], origin: string): PodSource[] {
   const pods = documents.flatMap((document) => {
     const { value } = document;
     const field = (...path: string[]) => [valueAt(value, path)].find((each) => typeof each === 'string');
-    const paths = ofKind([document], 'Pod').length > 0 ? [['spec']] : specPaths(value);
+    // An admission policy has patterns for pods, and no pods.
+    const paths =
+      ofKind([document], 'Pod').length > 0
+        ? [['spec']]
+        : field('kind')?.endsWith('Policy')
+          ? []
+          : specPaths(value);
     return paths.map((path) => ({
       title: [field('kind'), field('metadata', 'name'), paths.length > 1 && roleOf(value, path)]
         .filter(Boolean)

@@ -105,8 +105,8 @@ export class Connection {
   }
 
   /** Logs in ahead of the first request, which reports it if that fails. */
-  async logIn(signal = new AbortController().signal): Promise<void> {
-    await this.credentials.current(signal).catch(() => undefined);
+  async logIn(signal?: AbortSignal): Promise<void> {
+    await this.credentials.current(signal ?? new AbortController().signal).catch(() => undefined);
   }
 
   close(): void {
