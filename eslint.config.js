@@ -41,7 +41,7 @@ function layerRules(layer, index) {
 }
 
 export default defineConfig(
-  { ignores: ['dist', 'test/releases/*/'] },
+  { ignores: ['dist', 'release', 'test/releases/*/'] },
   js.configs.recommended,
   {
     files: ['**/*.ts'],

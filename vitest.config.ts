@@ -20,7 +20,8 @@ export default defineConfig({
     { name: 'manifests', transform: (text, id) => (id.endsWith('.yaml') ? yamlModule(text) : undefined) },
   ],
   test: {
-    include: ['test/{unit,e2e}/*.test.ts'],
+    // The other folders have scripts of their own, which name them.
+    include: [`test/${process.env.TASD_TEST_FOLDER ?? '{unit,e2e}'}/*.test.ts`],
     globalSetup: 'test/cluster/install.ts',
     // A worker keeps its modules and its control plane from file to file, and spends much of its time waiting.
     isolate: false,
@@ -28,7 +29,7 @@ export default defineConfig({
     // The control planes share the cores, so spare Go threads only spin. Memory is cheaper than collecting it.
     env: { GOMAXPROCS: '1', GOGC: '400', GOMEMLIMIT: '700MiB', GODEBUG: 'madvdontneed=0,asyncpreemptoff=1' },
     sequence: { sequencer: SlowestFirst },
-    testTimeout: 120_000,
+    testTimeout: process.env.TASD_TEST_FOLDER ? 300_000 : 120_000,
     hookTimeout: 180_000,
   },
 });

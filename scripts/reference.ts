@@ -1,6 +1,7 @@
 import { execFileSync } from 'node:child_process';
 import { COMMANDS } from '../src/cli/catalogue.js';
-import { type Flag, SHARED_FLAGS, spelling } from '../src/cli/flags.js';
+import { type Flag, spelling } from '../src/cli/flags/flag.js';
+import { SHARED_FLAGS } from '../src/cli/flags/shared.js';
 
 interface Setting {
   readonly properties?: Record<string, Setting>;

@@ -1,5 +1,5 @@
 import { flagsOf } from './catalogue.js';
-import type { Flag } from './flags.js';
+import type { Flag } from './flags/flag.js';
 
 export interface Arguments {
   /** The first word that is no flag and no flag's value. */
@@ -35,8 +35,13 @@ export function normalise(argv: readonly string[]): Arguments {
       rest.push(value === undefined ? `--${flag.name}` : `--${flag.name}=${value}`);
       if (flag.name === 'output') json = value?.toLowerCase() === 'json';
     } else if (flag) {
-      const on = /^(1|t|true)$/i.test(attached ?? 'true');
-      rest.push(on ? `--${flag.name}` : /^(0|f|false)$/i.test(attached ?? '') ? `--no-${flag.name}` : word);
+      // The server always has its say in tasd's dry run.
+      const value =
+        flag.name === 'dry-run'
+          ? attached?.replace(/^(server|client)$/, 'true').replace(/^none$/, 'false')
+          : attached;
+      const on = /^(1|t|true)$/i.test(value ?? 'true');
+      rest.push(on ? `--${flag.name}` : /^(0|f|false)$/i.test(value ?? '') ? `--no-${flag.name}` : word);
       if (flag.name === 'json') json = on;
     } else if (command === undefined && !word.startsWith('-')) {
       command = word;

@@ -1,9 +1,9 @@
+import { uniq } from 'es-toolkit';
 import { usageError } from '../base/errors.js';
 import { suggest } from '../base/text.js';
 import type { Config } from '../config/config.js';
 import { checkConsistency } from '../config/consistency.js';
-import { type Layers, mergeLayers, pathsIn } from '../config/load.js';
-import { poolOfSetting } from '../config/pools.js';
+import { type Layers, mergeLayers } from '../config/load.js';
 import type { RunEvent } from '../engine/recorder.js';
 import type { FleetMember } from '../operations/fleet.js';
 import {
@@ -27,7 +27,9 @@ export const EXIT = { done: 0, failed: 1, usage: 2, no: 3 } as const;
 /** One invocation of a command: its arguments, its settings and where its output goes. */
 export class Call {
   readonly args: readonly string[];
+  /** Whether the report is wanted as data, be that JSON or YAML. */
   readonly json: boolean;
+  readonly format: string;
   readonly verbosity: number;
   readonly progress: Progress;
   connected = false;
@@ -50,8 +52,8 @@ export class Call {
     private readonly member?: FleetMember & Pick<Controls, 'onEvent'>,
   ) {
     ({ args: this.args, json: this.json } = parsed);
-    const formats = [spec.format ?? 'text', 'json'];
-    const format = this.text('output')?.toLowerCase() ?? 'json';
+    const formats = uniq([spec.format ?? 'text', 'json', 'yaml', spec.otherFormat ?? 'json']);
+    const format = (this.format = this.text('output')?.toLowerCase() ?? spec.format ?? 'text');
     if (!formats.includes(format))
       throw usageError(`${spec.name} has no output format "${format}".`, suggest(format, formats));
     this.verbosity = this.has('quiet') ? 0 : (this.integer('verbose') ?? 1);
@@ -113,14 +115,14 @@ export class Call {
   /** The request without its extras. */
   async selection(): Promise<StackRequest> {
     const layers = await this.layers();
-    return (await readSelection(layers, this.stackChoice(layers), this.controls)).request;
+    return (await readSelection(layers, this.stackChoice, this.controls)).request;
   }
 
   /** Read once, since stdin cannot be read again. */
   stackRequest(): Promise<StackRequest> {
     return (this.read ??= this.layers().then(async (layers) => {
-      const request = await readStackRequest(layers, this.stackChoice(layers), this.controls);
-      this.warn(ignoredByRun(this.spec, this.parsed.given, this.stackChoice(layers).words, request));
+      const request = await readStackRequest(layers, this.stackChoice, this.controls);
+      this.warn(ignoredByRun(this.spec, this.parsed.given, this.stackChoice.words, request));
       return request;
     }));
   }
@@ -135,16 +137,13 @@ export class Call {
     return (this.loaded ??= loadSettings(this.spec, this.parsed.given, this.env).then((over) => over([])));
   }
 
-  private stackChoice(layers: Layers): StackChoice {
+  private get stackChoice(): StackChoice {
     const words = this.spec.argument === '[component...]' ? this.args : [];
-    const pools = this.list('pool');
-    // Like the other checks, validate knows the installed pools by their names.
-    const installed =
-      this.spec.name === 'validate' && !!pools && !pathsIn(layers).some(poolOfSetting) && !layers.fromFile;
     return {
       words,
-      pools,
-      reuseConfig: this.has('reuse-config', installed),
+      pools: this.list('pool'),
+      checksOnly: this.spec.name === 'validate',
+      reuseConfig: this.has('reuse-config'),
       resetConfig: this.has('reset-config'),
     };
   }
@@ -173,6 +172,6 @@ export class Call {
       summary || (report.errors[0]?.reason ?? ''),
     );
     if (!this.json) view();
-    for (const problem of report.errors) this.terminal.err.problem(problem);
+    this.terminal.err.problems(report.errors);
   }
 }

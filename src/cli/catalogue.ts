@@ -1,5 +1,7 @@
 import type { CommandName } from './execute.js';
-import { type Flag, type FlagGroup, FLEET_FLAGS, OWN_FLAGS, SHARED_FLAGS } from './flags.js';
+import type { Flag } from './flags/flag.js';
+import { FLEET_FLAGS, OWN_FLAGS } from './flags/own.js';
+import { type FlagGroup, SHARED_FLAGS } from './flags/shared.js';
 
 export interface CommandSpec {
   readonly name: CommandName;
@@ -8,6 +10,7 @@ export interface CommandSpec {
   /** What completion offers for the argument. */
   readonly choices?: readonly string[];
   readonly summary: string;
+
   readonly details?: string;
   readonly examples: readonly string[];
   readonly flags?: readonly Flag[];
@@ -15,6 +18,8 @@ export interface CommandSpec {
   readonly groups: readonly FlagGroup[];
   /** The name of its format that is not JSON. */
   readonly format?: 'yaml';
+  /** One more format. */
+  readonly otherFormat?: string;
   /** Its JSON keys, as they are when it fails before it has a result. */
   readonly blank?: object;
 }
@@ -83,7 +88,11 @@ export const COMMANDS: readonly CommandSpec[] = [
     blank: {},
     summary: 'print the manifests, with no cluster',
 
-    examples: ['render rte', 'render -P kubernetes:v1.33 --output-dir stack'],
+    examples: [
+      'render rte',
+      'render -P kubernetes:v1.33 --output-dir stack',
+      'render -f tasd.yaml --helm-chart chart',
+    ],
     flags: OWN_FLAGS.render,
     groups: BUILDING,
     format: 'yaml',
@@ -110,9 +119,10 @@ export const COMMANDS: readonly CommandSpec[] = [
     name: 'status',
     summary: 'say whether the installed stack works',
     details: 'Exits 3 if it does not, or if nothing is installed.',
-    examples: ['status', 'status -o json'],
+    examples: ['status', 'status --wait', 'status -o prometheus', 'status --serve :9090 --skip-kubelets'],
+    otherFormat: 'prometheus',
     flags: [...OWN_FLAGS.status, ...FLEET_FLAGS],
-    groups: READING,
+    groups: ['Waiting', ...READING],
     blank: { components: [], findings: [] },
   },
   {
@@ -130,18 +140,18 @@ export const COMMANDS: readonly CommandSpec[] = [
     name: 'topology',
     argument: '[node...]',
     summary: "draw each node's NUMA zones",
-    examples: ['topology', 'topology worker-0', 'topology --from snapshot.yaml'],
+    examples: ['topology', 'topology worker-0', 'topology --from snapshot.json'],
     flags: OWN_FLAGS.topology,
     groups: READING,
     blank: { nodes: [] },
   },
   {
     name: 'explain',
-    argument: '<pod>',
+    argument: '[pod] [name]',
     summary: 'say where a pod fits, and why not',
     details:
-      'Takes Pods or workloads: a file, - for stdin, or KIND/NAME in the cluster. Exits 3 if one fits no node.',
-    examples: ['explain pod.yaml', 'explain deployment/db -n prod'],
+      'Takes Pods or workloads: a file, - for stdin, or KIND/NAME in the cluster. With none of those, -f names the file. Exits 3 if one fits no node.',
+    examples: ['explain pod.yaml', 'explain deploy db -n prod --count 3'],
     flags: OWN_FLAGS.explain,
     groups: READING,
     blank: { nodes: [] },
@@ -156,6 +166,23 @@ export const COMMANDS: readonly CommandSpec[] = [
     flags: OWN_FLAGS.maintain,
     groups: READING,
     blank: { nodes: [] },
+  },
+  {
+    name: 'snapshot',
+    summary: 'print one file for a ticket, to check with --from',
+    details: "It holds no Secret's value and no environment variable.",
+    examples: ['snapshot > snapshot.json', 'status --from snapshot.json'],
+    flags: OWN_FLAGS.snapshot,
+    groups: READING,
+  },
+  {
+    name: 'rbac',
+    argument: '<command...>',
+    summary: 'print the rights that commands need',
+    examples: ['rbac deploy remove -f tasd.yaml', 'rbac status --skip-kubelets --service-account ops/tasd'],
+    flags: OWN_FLAGS.rbac,
+    groups: BUILDING,
+    format: 'yaml',
   },
   {
     name: 'detect',

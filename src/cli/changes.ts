@@ -11,7 +11,8 @@ export async function runChanges(
   const { out, err } = call.terminal;
   const dryRun = call.has('dry-run');
   const shown = !call.json && call.verbosity > 0;
-  const log = new ChangeLog(out);
+  const brief = out.live && call.verbosity < 2;
+  const log = new ChangeLog(out, brief);
   call.listen = (event) => {
     if (event.type === 'object' && shown && !dryRun) log.add(event.object);
   };
@@ -20,7 +21,7 @@ export async function runChanges(
     { ...more, ...report },
     () => {
       if (dryRun) {
-        printDiffs(out, report.objects);
+        if (!(brief && call.spec.name === 'remove')) printDiffs(out, report.objects);
         for (const object of report.objects) log.add(object);
       }
       if (!shown || (!report.ok && report.objects.length === 0)) return;

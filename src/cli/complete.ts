@@ -1,3 +1,4 @@
+import { COMMAND_NEEDS } from '../stack/guards/command-rights.js';
 import { COMPONENT_WORDS } from '../stack/selection.js';
 import { findFlag, normalise } from './arguments.js';
 import { COMMANDS, flagsOf } from './catalogue.js';
@@ -9,8 +10,17 @@ export function complete(words: readonly string[]): string[] {
   const command = COMMANDS.find((candidate) => candidate.name === name);
   const flags = flagsOf(command);
   const awaited = findFlag(previous, flags);
-  const spellings = [...flags.map(({ name: flag, negated }) => `--${negated ? 'no-' : ''}${flag}`), '--help'];
-  const choices = command?.argument === '[component...]' ? COMPONENT_WORDS : command?.choices;
+  const spellings = [
+    ...flags.map(({ name: flag, negated }) => `--${negated ? 'no-' : ''}${flag}`),
+    '--help',
+    '--help-all',
+  ];
+  const choices =
+    command?.argument === '[component...]'
+      ? COMPONENT_WORDS
+      : command?.name === 'rbac'
+        ? Object.keys(COMMAND_NEEDS)
+        : command?.choices;
   const positional = command ? choices : COMMANDS.map((candidate) => candidate.name);
   const candidates = awaited?.value ? awaited.choices : current.startsWith('-') ? spellings : positional;
   return [...new Set(candidates)].filter((candidate) => candidate.startsWith(current));

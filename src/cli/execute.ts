@@ -3,6 +3,7 @@ import { openTerminal, type Streams } from '../output/terminal.js';
 import { Call } from './call.js';
 import type { CommandSpec } from './catalogue.js';
 import { reportFailure } from './failure.js';
+import { hintForHabit } from './help.js';
 import type { Given } from './program.js';
 
 // The parser is kept small for a fast start, so it gets these from here on the few runs that need them.
@@ -35,6 +36,8 @@ const BODIES = {
   topology: () => import('./commands/topology.js'),
   explain: () => import('./commands/explain.js'),
   maintain: () => import('./commands/maintain.js'),
+  snapshot: () => import('./commands/snapshot.js'),
+  rbac: () => import('./commands/rbac.js'),
   detect: () => import('./commands/detect.js'),
   images: () => import('./commands/images.js'),
   config: () => import('./commands/config.js'),
@@ -57,6 +60,17 @@ function collectSooner(): void {
   setTimeout(change, 1000).unref();
 }
 
+/** For `explain` with no argument, the last -f is the pod, as kubectl's users expect. */
+function withPodFile(parsed: Parsed): Parsed {
+  const files = parsed.given.get('config');
+  if (parsed.spec?.name !== 'explain' || parsed.args.length > 0 || !Array.isArray(files)) return parsed;
+  return {
+    ...parsed,
+    args: files.slice(-1),
+    given: new Map([...parsed.given, ['config', files.slice(0, -1)]]),
+  };
+}
+
 function isFleet({ given }: Parsed): boolean {
   return given.has('contexts') || given.has('fleet');
 }
@@ -66,13 +80,16 @@ function badUsage({ name, spec, mistake = '' }: Parsed): Error {
   const help = `See "${[name, spec?.name].filter(Boolean).join(' ')} --help".`;
   return usageError(
     `${complaint.charAt(0).toUpperCase()}${complaint.slice(1).replace(/\.$/, '')}.`,
-    `${suggestion.replace(/^\(|\)$/g, '')} ${help}`.trim(),
+    hintForHabit(name, spec?.name, mistake) ?? `${suggestion.replace(/^\(|\)$/g, '')} ${help}`.trim(),
   );
 }
 
 /** The one place where a command's outcome, its errors and signals turn into an exit code. */
-export async function execute(parsed: Parsed, streams: Streams): Promise<number> {
+export async function execute(given: Parsed, streams: Streams): Promise<number> {
+  const asYaml = /^yaml$/i.test(String(given.given.get('output'))) && !given.spec?.format;
+  const parsed = { ...withPodFile(given), json: given.json || asYaml };
   const terminal = openTerminal(streams, parsed.given.get('color') !== false);
+  terminal.out.asYaml = asYaml;
   const interrupt = new AbortController();
   let interrupted: number | undefined;
   let call: Call | undefined;

@@ -12,7 +12,7 @@ export function reportFailure(
   verbosity = 0,
 ) {
   const errors = findingsOf(error).map(asProblem);
-  for (const problem of errors) err.problem(problem);
+  err.problems(errors);
   if (errors[0]?.reason === 'InternalError' && error instanceof Error && verbosity >= 4)
     err.line(error.stack ?? '');
   const report = { ok: false, context: '', ...spec?.blank, warnings: [], errors };

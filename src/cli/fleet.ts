@@ -25,6 +25,11 @@ export async function runOnFleet(
   const single = ['context', 'from', 'kubelet-config', 'serve'].find((flag) => call.gave(flag));
   if (single)
     throw usageError(`--${single} is for a single cluster, and this run is on several.`, 'Leave it out.');
+  if (call.format === 'prometheus')
+    throw usageError(
+      'Metrics are for a single cluster, and this run is on several.',
+      'Run "tasd status --serve" in each.',
+    );
   const choice = {
     contexts: call.list('contexts'),
     fleet: call.text('fleet'),

@@ -8,7 +8,7 @@ import { type CommandSpec, flagsOf } from './catalogue.js';
 import type { CommandName } from './execute.js';
 import type { Given } from './program.js';
 
-const CONNECTION = 'cluster.kubeconfig cluster.context wait.timeout';
+const CONNECTION = 'cluster.kubeconfig cluster.context cluster.as cluster.asGroups wait.timeout';
 const STACK = `cluster.platform cluster.distribution components extra pools ${[...Object.keys(sharedShape), ...COMPONENT_NAMES].join(' ')}`;
 const DEPLOY = `${CONNECTION} ${STACK} wait deploy protect history`;
 
@@ -26,7 +26,9 @@ const USES: Record<CommandName | 'config get', string> = {
   maintain: `${CONNECTION} wait.interval pools cluster.distribution kubelet.dir kubelet.configPath kubelet.policySource`,
   explain: `${CONNECTION} pools  cluster.platform scheduler.scoring scheduler.profileName scheduler.image`,
   detect: `${CONNECTION} cluster.platform`,
-  status: CONNECTION,
+  status: `${CONNECTION} wait.enabled wait.interval`,
+  snapshot: `${CONNECTION} ${STACK} deploy`,
+  rbac: `${STACK} wait deploy remove`,
   verify: `${CONNECTION} wait.interval images.registry images.pullSecrets scheduler.profileName`,
   topology: `${CONNECTION} pools`,
   history: CONNECTION,

@@ -1,19 +1,27 @@
-import { readFileSync } from 'node:fs';
-import { createRequire } from 'node:module';
 import { Script } from 'node:vm';
 import type * as commands from './execute.js';
 
+export type Commands = typeof commands;
+
+/** What the build left in dist, or in the executable. */
+export interface Built {
+  read(name: string): Buffer;
+  require(name: string): unknown;
+}
+
+let loaded: Commands | undefined;
+
 /**
- * Loads the bundled commands with the bytecode that the build left beside them, which saves a fifth of a
- * short run. V8 checks that the bytecode is its own, and else compiles the source as usual.
+ * Loads the bundled commands with the bytecode that the build left beside them, which saves a fifth of a short run.
+ * V8 checks that the bytecode is its own, and else compiles the source as usual.
  */
-export function loadCommands(): typeof commands {
-  const url = new URL('commands.js', import.meta.url);
-  const script = new Script(readFileSync(url, 'utf8'), {
-    filename: url.href,
-    cachedData: readFileSync(new URL('commands.bytecode', url)),
-  });
-  return (script.runInThisContext() as (require: NodeJS.Require) => ReturnType<typeof loadCommands>)(
-    createRequire(url),
-  );
+export function loadCommands(built: Built): Commands {
+  const compile = () =>
+    new Script(built.read('commands.js').toString(), {
+      filename: 'commands.js',
+      cachedData: built.read('commands.bytecode'),
+    });
+  return (loaded ??= (compile().runInThisContext() as (require: (name: string) => unknown) => Commands)(
+    (name) => built.require(name),
+  ));
 }

@@ -3,12 +3,16 @@ import { CommanderError } from 'commander';
 import type { Streams } from '../output/terminal.js';
 import { normalise } from './arguments.js';
 import { COMMANDS, type CommandSpec } from './catalogue.js';
-import { loadCommands } from './launch.js';
+import type { Commands } from './launch.js';
 import { buildProgram, type Given } from './program.js';
 
 /** Runs one command line and returns its exit code. */
-export async function main(argv: readonly string[], streams: Streams): Promise<number> {
-  const [, script = '', ...words] = argv;
+export async function runCommandLine(
+  words: readonly string[],
+  script: string,
+  streams: Streams,
+  load: () => Commands,
+): Promise<number> {
   // A reader that goes away must not stop a deploy halfway, nor print a stack trace.
   let broken: Error | undefined;
   for (const stream of [streams.stdout, streams.stderr]) {
@@ -20,17 +24,21 @@ export async function main(argv: readonly string[], streams: Streams): Promise<n
     });
   }
   if (words[0] === '__complete') {
-    for (const word of loadCommands().complete(words.slice(1))) streams.stdout.write(`${word}\n`);
+    for (const word of load().complete(words.slice(1))) streams.stdout.write(`${word}\n`);
     return 0;
   }
 
   const name = basename(script).startsWith('kubectl-') ? 'kubectl tasd' : 'tasd';
-  const { command, rest, json } = normalise(words);
+  const fullHelp = words.includes('--help-all');
+  const { command, rest, json } = normalise(words.map((word) => (word === '--help-all' ? '--help' : word)));
   const given: Given = new Map();
   let chosen: { spec: CommandSpec; args: string[] } | undefined;
   let mistake: string | undefined;
   const wanted = [command, command === 'help' ? rest[0] : undefined];
-  const program = buildProgram(name, wanted, given, (spec, args) => (chosen = { spec, args }));
+  const program = buildProgram(name, wanted, given, (spec, args) => (chosen = { spec, args }), {
+    full: fullHelp,
+    components: () => load().COMPONENT_NAMES,
+  });
   for (const each of [program, ...program.commands]) {
     each.configureOutput({
       writeOut: (text) => streams.stdout.write(text),
@@ -46,7 +54,7 @@ export async function main(argv: readonly string[], streams: Streams): Promise<n
     if (error.exitCode === 0) return 0;
     mistake = error.code === 'commander.help' ? 'no command is given' : error.message;
   }
-  const { execute } = loadCommands();
+  const { execute } = load();
   const spec = chosen?.spec ?? COMMANDS.find((candidate) => candidate.name === command);
   const code = await execute({ name, spec, args: chosen?.args ?? [], given, json, mistake }, streams);
   return broken && code === 0 ? 1 : code;

@@ -1,27 +1,25 @@
 import { Command, Option } from 'commander';
+import { groupBy } from '../base/data.js';
 import { VERSION } from '../base/version.js';
-import { COMMANDS, type CommandSpec } from './catalogue.js';
-import { type Flag, type FlagGroup, SHARED_FLAGS, spelling } from './flags.js';
-import { loadCommands } from './launch.js';
+import { COMMANDS, type CommandSpec, flagsOf } from './catalogue.js';
+import { type Flag, spelling } from './flags/flag.js';
+import { SHARED_FLAGS } from './flags/shared.js';
+import { everydayFlags, JOBS } from './help.js';
 
 /** The flags that were given, by name. */
 export type Given = Map<string, string | string[] | boolean>;
 
 const ABOUT = "Deploys and checks Kubernetes' topology-aware (NUMA) scheduling stack.";
-const FIRST_STEPS = ['validate', 'deploy --wait', 'status', 'deploy --help'];
+const FIRST_STEPS = ['validate', 'deploy --wait', 'verify', 'deploy --help'];
 const EXIT_CODES = '0 done; 1 failed or refused; 2 bad usage; 3 the check says no';
 
 function examples(name: string, lines: readonly string[]): string {
   return `\nExamples:\n${lines.map((line) => `  ${name} ${line}`).join('\n')}`;
 }
 
-function componentsHelp(): string {
-  return `\nComponents: ${loadCommands().COMPONENT_NAMES.join(', ')} and all.`;
-}
-
-function addFlag(command: Command, flag: Flag, heading: string, shown: boolean, given: Given): void {
+function addFlag(command: Command, flag: Flag, heading: string | undefined, given: Given): void {
   const { name, value, negated, repeats } = flag;
-  command.addOption(new Option(spelling(flag), flag.help).helpGroup(`${heading}:`).hideHelp(!shown));
+  command.addOption(new Option(spelling(flag), flag.help).helpGroup(`${heading ?? ''}:`).hideHelp(!heading));
   if (!value) command.addOption(new Option(negated ? `--${name}` : `--no-${name}`).hideHelp());
   command.on(`option:no-${name}`, () => given.set(name, false));
   command.on(`option:${name}`, (text: string) => {
@@ -30,39 +28,62 @@ function addFlag(command: Command, flag: Flag, heading: string, shown: boolean, 
   });
 }
 
+/** A command accepts every shared flag. Its help shows the everyday ones, or in `full` all that concern it. */
+function addFlags(command: Command, spec: CommandSpec, given: Given, full: boolean): void {
+  const headings = new Map<Flag, string>([
+    ...(spec.flags ?? []).map((flag) => [flag, 'Options'] as const),
+    ...spec.groups.flatMap((group) => SHARED_FLAGS[group].map((flag) => [flag, group] as const)),
+  ]);
+  const shown = full
+    ? headings
+    : new Map(everydayFlags(spec, [...headings.keys()]).map((flag) => [flag, 'Options']));
+  for (const flag of new Set([...shown.keys(), ...flagsOf(spec)]))
+    addFlag(command, flag, shown.get(flag), given);
+}
+
 /** The parser. Only the command that is `wanted` gets its flags, since building them all would slow every start. */
 export function buildProgram(
   name: string,
   wanted: readonly (string | undefined)[],
   given: Given,
   act: (spec: CommandSpec, args: string[]) => void,
+  help: { readonly full: boolean; readonly components: () => readonly string[] },
 ): Command {
   const program = new Command(name)
     .description(ABOUT)
     .usage('<command> [flags]')
     .version(VERSION, '--version', 'print the version')
     .helpOption('-h, --help', 'show help')
+    .commandsGroup('Other:')
     .helpCommand('help [command]', 'show the flags of a command')
     .enablePositionalOptions()
     .exitOverride()
-    .configureHelp({ minWidthToWrap: 24, subcommandTerm: (command) => command.name() })
+    .configureHelp({
+      minWidthToWrap: 24,
+      subcommandTerm: (command) => command.name(),
+      // By default, the help command would put its group first.
+      groupItems: (_unsorted, visible, groupOf) => groupBy(visible, groupOf),
+    })
     .addHelpText('after', `${examples(name, FIRST_STEPS)}\n\nExit codes: ${EXIT_CODES}.`);
-  for (const spec of COMMANDS) {
+  const jobs = Object.entries(JOBS).flatMap(([job, names]) =>
+    names.flatMap((each) => COMMANDS.filter((spec) => spec.name === each)).map((spec) => ({ job, spec })),
+  );
+  for (const { job, spec } of jobs) {
     const sentence = `${spec.summary.charAt(0).toUpperCase()}${spec.summary.slice(1)}.`;
     const command = program
       .command(spec.name)
+      .helpGroup(`${job}:`)
       .summary(spec.summary)
       .description([sentence, spec.details].filter(Boolean).join(' '));
     if (!wanted.includes(spec.name)) continue;
     for (const argument of spec.argument?.split(' ') ?? []) command.argument(argument);
     command.usage(`${spec.argument ?? ''} [flags]`.trim());
-    if (spec.argument === '[component...]') command.addHelpText('after', componentsHelp);
+    if (spec.argument === '[component...]')
+      command.addHelpText('after', () => `\nComponents: ${help.components().join(', ')} and all.`);
     command.addHelpText('after', examples(name, spec.examples));
-    for (const flag of spec.flags ?? []) addFlag(command, flag, 'Options', true, given);
-    for (const group of new Set([...spec.groups, ...(Object.keys(SHARED_FLAGS) as FlagGroup[])])) {
-      for (const flag of SHARED_FLAGS[group])
-        addFlag(command, flag, group, spec.groups.includes(group), given);
-    }
+    addFlags(command, spec, given, help.full);
+    if (!help.full && spec.groups.length > 0)
+      command.addHelpText('after', `\nAll flags: ${name} ${spec.name} --help-all`);
     command.action(() => {
       act(spec, command.args);
     });

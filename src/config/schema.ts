@@ -26,6 +26,8 @@ export const configSchema = z.strictObject({
   cluster: section({
     kubeconfig: optional('The kubeconfig file.', z.string().check(z.minLength(1))),
     context: optional('The context in it.', z.string().check(z.minLength(1))),
+    as: optional('The user to impersonate.', z.string().check(z.minLength(1))),
+    asGroups: optional('The groups to impersonate.', z.array(z.string())),
     ...clusterShape,
   }),
   wait: section({

@@ -1,5 +1,6 @@
 import { mapValues } from 'es-toolkit';
 import { type Component, COMPONENT_NAMES } from '../components/registry.js';
+import type { TargetChoice } from '../kube/auth/kubeconfig.js';
 import type { KubeObject } from '../kube/objects.js';
 import type { PoolSettings } from '../settings/pool.js';
 import { type SharedSettings, sharedShape } from '../settings/shared.js';
@@ -22,14 +23,11 @@ export interface Spec
 }
 
 /** How one run goes about its work. */
-export interface RunOptions extends Pick<Config, 'wait' | 'deploy' | 'remove'> {
-  readonly kubeconfig?: string;
-  readonly context?: string;
-}
+export interface RunOptions extends Pick<Config, 'wait' | 'deploy' | 'remove'>, TargetChoice {}
 
 /** Parts a config into the two. The spec has no extras until `readExtras` has read them. */
 export function splitConfig(config: Config): { spec: Spec; options: RunOptions } {
-  const { kubeconfig, context, ...cluster } = config.cluster;
+  const { kubeconfig, context, as, asGroups, ...cluster } = config.cluster;
   const { wait, deploy, remove } = config;
   const shared = [...Object.keys(sharedShape), 'protect', 'components', 'history'].map((key) => [
     key,
@@ -41,5 +39,5 @@ export function splitConfig(config: Config): { spec: Spec; options: RunOptions }
     updater: pool.updater ?? config.updater.type,
   }));
   const spec = { ...Object.fromEntries([...shared, ...sections]), cluster, pools, extras: [] } as Spec;
-  return { spec, options: { kubeconfig, context, wait, deploy, remove } };
+  return { spec, options: { kubeconfig, context, as, asGroups, wait, deploy, remove } };
 }

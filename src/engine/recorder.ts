@@ -36,6 +36,8 @@ export class Recorder {
   private readonly results = new Map<string, ObjectResult>();
   private readonly problems: Problem[] = [];
   private readonly warned = new Set<string>();
+  /** The tool that manages what the run looks at, if that is not tasd. */
+  managedBy?: string;
 
   constructor(readonly emit: (event: RunEvent) => void = () => undefined) {}
 

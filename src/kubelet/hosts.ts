@@ -4,7 +4,7 @@ import { TOPOLOGY } from '../kube/kinds.js';
 import type { KubeObject } from '../kube/objects.js';
 import type { TopologyObject } from '../numa/zones.js';
 
-const RESOURCE_SLICE = { apiVersion: 'resource.k8s.io/v1', kind: 'ResourceSlice' };
+export const RESOURCE_SLICE = { apiVersion: 'resource.k8s.io/v1', kind: 'ResourceSlice' };
 
 interface Slice extends KubeObject {
   spec: { nodeName?: string };

@@ -1,6 +1,7 @@
+import { pick } from 'es-toolkit';
 import pLimit from 'p-limit';
-import { groupBy } from '../base/data.js';
-import { messageOf, refuseIfAny } from '../base/errors.js';
+import { groupBy, isFields } from '../base/data.js';
+import { messageOf } from '../base/errors.js';
 import { fault, type Finding } from '../base/finding.js';
 import { count, nameNodes, sentence } from '../base/text.js';
 import type { Run } from '../engine/recorder.js';
@@ -9,14 +10,19 @@ import type { Api } from '../kube/client/api.js';
 import { MAX_IN_FLIGHT } from '../kube/client/connection.js';
 import { ApiError, hasCode } from '../kube/client/errors.js';
 import { NODE } from '../kube/kinds.js';
+import { namesOf } from '../kube/nodes.js';
 import type { Node } from '../kube/types.js';
-import { type KubeletConfig, readKubeletConfig } from './config.js';
+import { type KubeletConfig, kubeletShape, readKubeletConfig } from './config.js';
 
 /** The kubelet's effective configuration. A stopped kubelet gives 503, so that is not retried for long. */
 export async function readKubelet(api: Api, node: string): Promise<KubeletConfig> {
   const path = `${await api.pathOf(NODE, undefined, node)}/proxy/configz`;
   const reply = await api.read(path, 'read the kubelet configuration', { attempts: 3 });
-  return readKubeletConfig(documentOf(valueAt(reply, ['kubeletconfig']), () => 'configz'));
+  const config = valueAt(reply, ['kubeletconfig']);
+  // A kubelet makes no typos, and looking for them in its other fields would take most of a fleet's time.
+  return readKubeletConfig(
+    documentOf(isFields(config) ? pick(config, Object.keys(kubeletShape.shape)) : config, () => 'configz'),
+  );
 }
 
 export interface Kubelets {
@@ -58,9 +64,23 @@ export async function readKubelets({ api, recorder }: Run, nodes: readonly Node[
   };
 }
 
-/** Throws if a kubelet did not answer. `consequence` says what that means for the nodes that it is given. */
-export function requireAll({ unread }: Kubelets, consequence: (nodes: string) => string): void {
-  refuseIfAny(
-    unread.map((cause) => ({ ...cause, message: `${consequence(nameNodes(cause.nodes))} ${cause.message}` })),
-  );
+/** A finding for each cause for which kubelets did not answer. `consequence` says what that means for their nodes. */
+export function unreadAs({ unread }: Kubelets, consequence: (nodes: string) => string): Finding[] {
+  return unread.map((cause) => ({
+    ...cause,
+    message: `${consequence(nameNodes(cause.nodes))} ${cause.message}`,
+  }));
+}
+
+export const NO_KUBELETS: Kubelets = { configs: new Map(), unread: [] };
+
+/** What was read of these nodes. */
+export function kubeletsOf({ configs, unread }: Kubelets, nodes: readonly Node[]): Kubelets {
+  const names = new Set(namesOf(nodes));
+  return {
+    configs: new Map([...configs].filter(([name]) => names.has(name))),
+    unread: unread
+      .map((cause) => ({ ...cause, nodes: cause.nodes.filter((name) => names.has(name)) }))
+      .filter((cause) => cause.nodes.length > 0),
+  };
 }

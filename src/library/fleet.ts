@@ -10,9 +10,10 @@ import {
   openFleet,
   runFleet,
 } from '../operations/fleet.js';
-import { deploy, type DeployOptions, history, plan, remove, status, validate, verify } from './operations.js';
+import { deploy, diff, history, plan, remove, status, validate, verify } from './operations.js';
+import type { DeployOptions } from './options.js';
 
-const OPERATIONS = { deploy, plan, remove, status, validate, verify, history };
+const OPERATIONS = { deploy, plan, diff, remove, status, validate, verify, history };
 
 type Operations = typeof OPERATIONS;
 type OptionsOf<Name extends keyof Operations> = NonNullable<Parameters<Operations[Name]>[0]>;
@@ -53,7 +54,11 @@ export async function onFleet<Name extends keyof Operations>(
   };
   const changes = (name === 'deploy' || name === 'remove') && !dryRun;
   const results = await runFleet(
-    await openFleet(options, layersOver, { signal: options.signal, env: options.env }),
+    await openFleet(options, layersOver, {
+      signal: options.signal,
+      env: options.env,
+      kubeConfig: options.kubeConfig,
+    }),
     {
       run: runOn,
       plan: changes ? (member) => runOn(member, { dryRun: true, onEvent: undefined }) : undefined,

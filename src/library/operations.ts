@@ -1,73 +1,44 @@
-import type { ConfigInput } from '../config/config.js';
 import { checkConsistency } from '../config/consistency.js';
 import { type Layers, layersOf, mergeLayers, pathsIn } from '../config/load.js';
 import { poolOfSetting } from '../config/pools.js';
 import type { KubeObject } from '../kube/objects.js';
+import type { MaintainChoice } from '../maintenance/queue.js';
 import type { ChangeReport } from '../operations/change-report.js';
 import { runDeploy } from '../operations/deploy.js';
-import { type ExplainChoice, type ExplainReport, runExplain } from '../operations/explain.js';
-import {
-  type ConfigChoice,
-  type ConfigReport,
-  type HistoryReport,
-  runConfigGet,
-  runHistory,
-} from '../operations/history.js';
+import { type DetectReport, runDetect } from '../operations/detect.js';
+import { type ExplainReport, runExplain } from '../operations/explain.js';
+import { type ConfigReport, type HistoryReport, runConfigGet, runHistory } from '../operations/history.js';
+import { type Images, runImages } from '../operations/images.js';
+import { type MaintainReport, runMaintain } from '../operations/maintain.js';
+import { type RbacChoice, runRbac } from '../operations/rbac.js';
 import { runRemove } from '../operations/remove.js';
 import { runRender } from '../operations/render.js';
-import { type Controls, requestOf } from '../operations/request.js';
-import { type RollbackChoice, runRollback } from '../operations/rollback.js';
+import { requestOf } from '../operations/request.js';
+import { runRollback } from '../operations/rollback.js';
+import { type ServeChoice, serveStatus } from '../operations/serve.js';
+import { runSnapshot, type SnapshotChoice, type SnapshotReport } from '../operations/snapshot.js';
 import { readStackRequest } from '../operations/stack-request.js';
-import { runStatus, type StatusChoice, type StatusReport } from '../operations/status.js';
+import { runStatus, type StatusReport } from '../operations/status.js';
+import { runTopology, type TopologyChoice, type TopologyReport } from '../operations/topology.js';
 import { runValidate, type ValidateChoice, type ValidateReport } from '../operations/validate.js';
-import { runVerify, type VerifyChoice, type VerifyReport } from '../operations/verify.js';
-import type { ComponentWord } from '../stack/selection.js';
-
-/** What every operation takes. */
-export interface Options extends Controls {
-  /** Settings as in tasd.yaml. */
-  readonly config?: ConfigInput;
-}
-
-export interface StackOptions extends Options {
-  /** The default is `all`. */
-  readonly components?: readonly ComponentWord[];
-  /** Start from the installed config, not from the defaults. If that cannot be read, a Failure is thrown. */
-  readonly reuseConfig?: boolean;
-  /** Lift `protect` for this run. */
-  readonly resetConfig?: boolean;
-  /** Only these pools. */
-  readonly pools?: readonly string[];
-}
-
-export interface DeployOptions extends StackOptions {
-  /** Only report what would change, as `plan` does. */
-  readonly dryRun?: boolean;
-}
-
-export interface RollbackOptions extends Options, RollbackChoice {}
-export interface GetConfigOptions extends Options, ConfigChoice {}
-
-export interface PlanOptions extends StackOptions {
-  /** Show a change that needs --force-conflicts, --recreate or --allow-reboot instead of refusing it, as `diff` does. */
-  readonly lenient?: boolean;
-}
-
-export interface RemoveOptions extends StackOptions {
-  /** Only report what would be deleted. */
-  readonly dryRun?: boolean;
-}
-
-export interface ValidateOptions extends StackOptions, ValidateChoice {}
-export interface StatusOptions extends Options, StatusChoice {}
-
-export interface VerifyOptions extends Options, VerifyChoice {}
-
-export interface ExplainOptions extends Options, ExplainChoice {}
+import { runVerify, type VerifyReport } from '../operations/verify.js';
+import type {
+  DeployOptions,
+  ExplainOptions,
+  GetConfigOptions,
+  Options,
+  PlanOptions,
+  RemoveOptions,
+  RollbackOptions,
+  StackOptions,
+  StatusOptions,
+  ValidateOptions,
+  VerifyOptions,
+} from './options.js';
 
 const request = (options: Options) => requestOf(checkConsistency(mergeLayers(layersIn(options))), options);
-const stackRequest = (options: StackOptions) =>
-  readStackRequest(layersIn(options), { ...options, words: options.components ?? [] }, options);
+const stackRequest = (options: StackOptions, checksOnly = false) =>
+  readStackRequest(layersIn(options), { ...options, checksOnly, words: options.components ?? [] }, options);
 
 /** `onFleet` hands each cluster's layers down beside the options. */
 function layersIn(options: Options & { readonly layers?: Layers }): Layers {
@@ -98,7 +69,7 @@ export async function render(options: StackOptions = {}): Promise<KubeObject[]> 
 
 /** Checks the server's version, the workers' kubelets, and what would block a deploy. */
 export async function validate(options: ValidateOptions = {}): Promise<ValidateReport> {
-  return runValidate(await stackRequest(options), options);
+  return runValidate(await stackRequest(options, true), options);
 }
 
 /** Says whether the installed stack works. */
@@ -129,4 +100,57 @@ export async function getConfig(options: GetConfigOptions = {}): Promise<ConfigR
 /** Proves with probe pods that pods get aligned. */
 export async function verify(options: VerifyOptions = {}): Promise<VerifyReport> {
   return runVerify(request(options), options);
+}
+
+/** What `deploy` would change, even where that needs consent. */
+export function diff(options: StackOptions = {}): Promise<ChangeReport> {
+  return plan({ ...options, lenient: true });
+}
+
+/** Validates, and deploys if that passed. */
+export async function setup(
+  options: DeployOptions & Pick<ValidateChoice, 'selector'> = {},
+): Promise<{ validation: ValidateReport; deploy?: ChangeReport }> {
+  const stack = await stackRequest(options);
+  const validation = await runValidate(stack, options, true);
+  return validation.success
+    ? { validation, deploy: await runDeploy(stack, options.dryRun ? 'dry run' : 'deploy') }
+    : { validation };
+}
+
+/** Serves the metrics of `status`, until `signal` ends it. */
+export async function serve(options: Options & ServeChoice): Promise<void> {
+  return serveStatus(request(options), options);
+}
+
+/** What is used and what is free in each node's NUMA zones. */
+export async function topology(options: Options & TopologyChoice = {}): Promise<TopologyReport> {
+  return runTopology(request(options), options);
+}
+
+/** Drains, reconfigures, verifies and returns nodes. */
+export async function maintain(options: Options & MaintainChoice): Promise<MaintainReport> {
+  return runMaintain(request(options), options);
+}
+
+/** Reads all that the checks do. Written as JSON, the result serves as their `from`. */
+export async function snapshot(options: StackOptions & SnapshotChoice = {}): Promise<SnapshotReport> {
+  return runSnapshot(await stackRequest(options), options);
+}
+
+/** The roles that let some commands run with a config. It needs no cluster. */
+export async function rbac(options: StackOptions & RbacChoice): Promise<KubeObject[]> {
+  return runRbac(await stackRequest(options), options);
+}
+
+/** The images that a deploy would use. It needs no cluster. */
+export async function images(options: StackOptions = {}): Promise<Images> {
+  return runImages(await stackRequest(options));
+}
+
+/** The cluster's platform or, with `controlPlane`, the number of its control-plane nodes. */
+export async function detect(
+  options: Options & { readonly controlPlane?: boolean } = {},
+): Promise<DetectReport> {
+  return runDetect(request(options), options.controlPlane ? 'control plane' : 'platform');
 }

@@ -1,3 +1,4 @@
+import type { Fields } from '../base/data.js';
 import { failure } from '../base/errors.js';
 import { deadline } from '../base/time.js';
 import type { Run } from '../engine/recorder.js';
@@ -10,12 +11,12 @@ import { drain, type DrainOptions, isBackInUse } from './drain.js';
 import { clearRecord, type NodeRecord, recordOf, writeRecord } from './record.js';
 import { restartCachingSchedulers, verifyNode } from './verify.js';
 
-export type Phase = 'New' | NodeRecord['phase'] | 'Completed';
+export type Phase = 'New' | 'Draining' | 'Reconfiguring' | 'Verifying' | 'Completed';
 
 /** One node on its way through the phases. */
 export interface NodeProgress {
   readonly name: string;
-  readonly fragment: NodeRecord['fragment'];
+  readonly fragment: Fields;
   phase: Phase;
   evicted: string[];
 }

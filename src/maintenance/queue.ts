@@ -11,11 +11,13 @@ import type { Node } from '../kube/types.js';
 import { fragmentFor } from '../kubelet/findings.js';
 import { type NodeFix, refuseHarmfulFixes } from '../kubelet/preflight.js';
 import { checkKubelet } from '../kubelet/rules.js';
-import { readKubelets, requireAll } from '../kubelet/sources.js';
+import { readKubelets, unreadAs } from '../kubelet/sources.js';
 import { type Remedy, remedyFor } from '../kubelet/steps.js';
 import { detectPlatform } from '../platform/detect.js';
 import { distributionOf } from '../platform/distribution.js';
-import { nodesInPools, readNodePools, settingsOn } from '../stack/updaters/pools.js';
+import { noteManager } from '../stack/rendered.js';
+import { nodePools, nodesInPools, settingsOn } from '../stack/updaters/pools.js';
+import { listUpdaters } from '../stack/updaters/recognise.js';
 import { type DrainOptions, drainPlanner, podName } from './drain.js';
 import { advance, type NodeProgress, type Phase, type Procedure } from './phases.js';
 import { clearRecord, hasRecord, recordOf } from './record.js';
@@ -60,7 +62,9 @@ function note(
 async function queueOf(run: Maintenance, chosen: readonly Node[]): Promise<NodeProgress[]> {
   const fresh = chosen.filter((node) => !hasRecord(node));
   const kubelets = await readKubelets(run, fresh);
-  requireAll(kubelets, (nodes) => `Nothing was changed, since the kubelet of ${nodes} cannot be read.`);
+  refuseIfAny(
+    unreadAs(kubelets, (nodes) => `Nothing was changed, since the kubelet of ${nodes} cannot be read.`),
+  );
   const fixes: NodeFix[] = [];
   const queue = [...chosen.filter(hasRecord), ...fresh].flatMap((node): NodeProgress[] => {
     const { name } = node.metadata;
@@ -122,11 +126,13 @@ async function previewDrains(run: Maintenance, queue: readonly NodeProgress[]): 
 export async function maintainNodes(run: Maintenance, spec: Spec): Promise<unknown> {
   const { choice } = run;
   const reading = { ...run, api: run.api.until(deadline(run.timeout)) };
-  const [nodes, platform, pools] = await all([
+  const [nodes, platform, updaters] = await all([
     listNodes(reading.api),
     detectPlatform(reading.api),
-    readNodePools(reading.api, spec),
+    listUpdaters(reading.api),
   ]);
+  const pools = nodePools(spec, updaters);
+  noteManager(run.recorder, updaters);
   const chosen = nodeChooser(choice)(nodesInPools(nodes, pools, choice.pools));
   if (choice.abort) return all(chosen.map((node) => abort(reading, node)));
   const queue = await queueOf(reading, chosen);

@@ -15,6 +15,7 @@ import { disagreements } from '../kubelet/published.js';
 import { checkKubelet } from '../kubelet/rules.js';
 import { readKubelet } from '../kubelet/sources.js';
 import type { TopologyObject } from '../numa/zones.js';
+import { renderedAs } from '../stack/rendered.js';
 import { listSchedulers } from '../stack/schedulers/recognise.js';
 import { flagOf, listUpdaters } from '../stack/updaters/recognise.js';
 import { awaitNodes } from '../stack/updaters/rollout.js';
@@ -104,7 +105,7 @@ export async function restartCachingSchedulers(run: Run): Promise<void> {
   const { api, recorder } = run;
   for (const { deployment, settings } of await listSchedulers(api)) {
     if (!settings.caching) continue;
-    if (!ownerOf(deployment)) {
+    if (!ownerOf(deployment) && !renderedAs(deployment)) {
       recorder.warn(
         `${describe(deployment)} caches topologies and is not tasd's. Restart it, or it keeps the old view of the nodes.`,
       );

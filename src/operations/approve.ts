@@ -1,11 +1,13 @@
 import { pickBy } from 'es-toolkit';
 import { all, refuseIfAny } from '../base/errors.js';
 import type { Finding } from '../base/finding.js';
+import { COMPONENT_NAMES } from '../components/registry.js';
 import { poolOfSetting } from '../config/pools.js';
 import type { ChangeSet } from '../engine/plan/change-set.js';
 import { writes } from '../engine/plan/change.js';
 import { layOut } from '../engine/plan/preview.js';
 import type { Run } from '../engine/recorder.js';
+import { inventoryObject } from '../engine/state/inventory.js';
 import { isInstalled } from '../engine/state/recovery.js';
 import { type Past, readPast, withRemains } from '../history/draft.js';
 import { currentOf } from '../history/format.js';
@@ -14,8 +16,12 @@ import { warnUnrecorded } from '../history/installed.js';
 import { partOfRun } from '../history/parts.js';
 import { readUser, UNRECORDED } from '../history/recording.js';
 import { type History, readHistory } from '../history/store.js';
+import type { Api } from '../kube/client/api.js';
+import { knownResource } from '../kube/kinds.js';
+import { type KubeObject, refOf } from '../kube/objects.js';
 import type { ReadStack } from '../stack/build.js';
 import type { Situation } from '../stack/situation.js';
+import { listUpdaters } from '../stack/updaters/recognise.js';
 import { assess, type Purpose } from './assess.js';
 import type { StackRequest } from './request.js';
 import { type Ground, readGround, readStack, retiringIn } from './wanted.js';
@@ -37,16 +43,31 @@ function readHistoryFor({ api, recorder }: Run, purpose: Purpose): Promise<Histo
   return readHistory(api).catch(warnUnrecorded(recorder, consequence));
 }
 
-export async function readStart(run: Run, request: StackRequest, purpose: Purpose): Promise<Start> {
-  const [ground, history, user] = await all([
+/** Asks for what the comparison will most likely read. Should any of it fail, so will the read that counts. */
+function readAhead(api: Api, objects: readonly KubeObject[]): void {
+  const refs = [...COMPONENT_NAMES.map(inventoryObject), ...objects.filter(knownResource)].map(refOf);
+  void Promise.allSettled([...refs.map((ref) => api.get(ref)), listUpdaters(api)]);
+}
+
+/**
+ * The objects are read in the same round trip, and so a moment before the lock is held. That stands for a read under
+ * it unless another run was at work, which shows as a held lock or a pending revision. Every write is pinned besides.
+ */
+export async function readStart(given: Run, request: StackRequest, purpose: Purpose): Promise<Start> {
+  given.api.ahead.forget();
+  const run = { ...given, api: given.api.with({ readsAhead: true }) };
+  const reading = all([
     readGround(run.api, request),
     readHistoryFor(run, purpose),
     purpose === 'deploy' ? readUser(run.api) : '',
   ]);
+  if (request.likely) readAhead(run.api, request.likely);
+  const [ground, history, user] = await reading;
+  if (!history || history.revisions.at(-1)?.outcome === 'pending') given.api.ahead.forget();
   return { ...ground, history, user };
 }
 
-/** The history was read before the lock was held, so a real run reads it again, beside the parts that it points to. */
+/** The history was read before the lock was held, so a real run that saw another at work reads it again, beside the parts that it points to. */
 async function pastOf(
   run: Run,
   request: StackRequest,
@@ -142,7 +163,7 @@ export async function approve(
   const [{ situation, refusals, advice }, past] = await all([
     assess(run, request, start, stack, purpose),
     first?.past ?? pastOf(run, request, start, stack, purpose),
-  ]);
+  ]).finally(() => run.api.ahead.forget());
   const { changes, refused, prune } = situation.changeSet;
   const targets = sparingVolumes(prune, request.provenance, currentOf(past.history?.revisions ?? []));
   const changeSet = { ...situation.changeSet, prune: { ...prune, targets } };

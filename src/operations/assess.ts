@@ -16,7 +16,7 @@ import { cacheIsOn } from '../settings/scheduler.js';
 import { isFor, type Stack } from '../stack/build.js';
 import { adviseDeploy, NO_UPDATER } from '../stack/guards/advice.js';
 import { guardAssumptions, guardDeploy } from '../stack/guards/deploy.js';
-import { deployNeeds, readNeeds } from '../stack/guards/permissions.js';
+import { deployNeeds, KUBELET_NEEDS, readNeeds } from '../stack/guards/permissions.js';
 import { readRendered } from '../stack/machine-pools.js';
 import { EARLIER_INSTALLS, findLeftovers } from '../stack/predecessor.js';
 import { isScheduler, listUnfingerprinted, stampTopology } from '../stack/schedulers/cache.js';
@@ -26,7 +26,7 @@ import type { Situation } from '../stack/situation.js';
 import { findOrphans, judgeOrphans } from '../stack/updaters/orphans.js';
 import { isUpdater, listUpdaters } from '../stack/updaters/recognise.js';
 import type { StackRequest } from './request.js';
-import { type Ground, retiringIn } from './wanted.js';
+import { askingSites, type Ground, retiringIn } from './wanted.js';
 
 /** `diff` only reads; a dry run is refused whenever the real run would be. */
 export type Purpose = 'deploy' | 'dry run' | 'diff';
@@ -61,9 +61,18 @@ export async function assess(
 
   const missing = async (changeSet?: ChangeSet) => {
     if (admin) return [];
-    const reads = readNeeds(names, objects, hasUpdater);
+    const reads = [
+      ...readNeeds(names, objects, spec),
+      ...(askingSites(request, ground).length > 0 ? KUBELET_NEEDS : []),
+    ];
     if (purpose === 'diff') return checkPermissions(api, reads);
-    const written = (changeSet?.changes ?? []).filter(writes).map(({ waitable }) => waitable.object);
+    // What could not be compared may have to be written, so that one list names all that is missing.
+    const unread =
+      changeSet?.refused.filter(({ error }) => isForbidden(error)) ??
+      waitables.map((waitable) => ({ waitable }));
+    const written = [...(changeSet?.changes ?? []).filter(writes), ...unread].map(
+      ({ waitable }) => waitable.object,
+    );
     const needs = [...reads, ...deployNeeds(options, names, objects, changeSet)];
     return checkPermissions(api, needs, written, objects);
   };

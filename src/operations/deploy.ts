@@ -11,7 +11,7 @@ import { forget } from '../history/installed.js';
 import { withMoves } from '../history/moves.js';
 import { Recording } from '../history/recording.js';
 import { cacheIsOn } from '../settings/scheduler.js';
-import { checkOffline } from '../stack/build.js';
+import { draftObjects, isFor } from '../stack/build.js';
 import { planDeploy, planUpdatersFirst } from '../stack/plans.js';
 import { isScheduler } from '../stack/schedulers/cache.js';
 import { withDependencies } from '../stack/selection.js';
@@ -133,8 +133,12 @@ export async function previewIn(
 }
 
 /** Makes the cluster match the spec, or for another purpose only says how it would. */
-export function runDeploy(request: StackRequest, purpose: Purpose = 'deploy'): Promise<ChangeReport> {
-  checkOffline(request.spec, withDependencies(request.named, request.spec, false));
+export function runDeploy(given: StackRequest, purpose: Purpose = 'deploy'): Promise<ChangeReport> {
+  const { spec, named, pools } = given;
+  const request = {
+    ...given,
+    likely: draftObjects(spec, withDependencies(named, spec, false)).filter((object) => isFor(pools, object)),
+  };
   return reportChanges(request, (session) =>
     purpose === 'deploy' ? deployIn(session, request) : previewIn(session, request, purpose),
   );

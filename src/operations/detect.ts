@@ -9,7 +9,10 @@ export interface DetectReport extends Report {
 }
 
 /** Asks the cluster for its platform, or for the number of its control-plane nodes. */
-export async function detect(request: Request, subject: 'platform' | 'control plane'): Promise<DetectReport> {
+export async function runDetect(
+  request: Request,
+  subject: 'platform' | 'control plane',
+): Promise<DetectReport> {
   let found = {};
   const report = await inCluster(request, async ({ api }) => {
     found =

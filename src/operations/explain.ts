@@ -1,6 +1,7 @@
 import { all, usageError } from '../base/errors.js';
-import { type Fact, UNKNOWN } from '../base/fact.js';
+import { type Fact, known, UNKNOWN, valueOr } from '../base/fact.js';
 import { explainPod, type Explanation } from '../health/checks/explanation.js';
+import { readSnapshot, type WholeSnapshot } from '../health/snapshot/file.js';
 import {
   fetchPods,
   fetchRuntimeClass,
@@ -9,11 +10,14 @@ import {
   readPods,
 } from '../health/snapshot/pod-source.js';
 import { readRequested } from '../health/snapshot/requested.js';
-import { type Snapshot, snapshotCluster, snapshotFile } from '../health/snapshot/snapshot.js';
+import { type Snapshot, snapshotCluster } from '../health/snapshot/snapshot.js';
 import { ifAllowed, when } from '../kube/client/errors.js';
 import { nodeChooser } from '../kube/node-selection.js';
+import { keyOf, type Ref } from '../kube/objects.js';
+import { noteManager } from '../stack/rendered.js';
 import { listSchedulers, type Scheduler } from '../stack/schedulers/recognise.js';
 import { type NodePool, nodePools, nodesInPools, readNodePools } from '../stack/updaters/pools.js';
+import { reportOfSnapshot } from './offline.js';
 import type { Request } from './request.js';
 import { inCluster, OFFLINE, type Report } from './session.js';
 import type { TopologyChoice } from './topology.js';
@@ -31,6 +35,13 @@ export interface ExplainChoice extends TopologyChoice {
 export interface ExplainReport extends Report, Explanation {
   /** One for each pod template in the input. */
   readonly subjects: readonly Explanation[];
+}
+
+/** Of the cluster's pods, a snapshot has those that `status` names. */
+function troubledPod({ troubledPods = [] }: Partial<WholeSnapshot>, ref: Ref): Promise<PodSource[]> {
+  const pod = troubledPods.find((each) => keyOf(each) === keyOf(ref));
+  if (pod) return readPods(pod);
+  throw usageError('KIND/NAME needs a cluster, which --from replaces.', 'Give the pod as a file.');
 }
 
 /** The verdicts of the plugin, the stock filters and the kubelet on each node, with what a pod lacks where it does not fit. */
@@ -64,15 +75,27 @@ export async function runExplain(request: Request, choice: ExplainChoice): Promi
         readRequested(api).catch(when([403], undefined)),
         choice.pools ? readNodePools(api, spec) : [],
       ]);
+      noteManager(
+        recorder,
+        valueOr(schedulers, []).map(({ deployment }) => deployment),
+      );
       if (!requested)
         recorder.warn('You may not list the pods of all namespaces, so what they request is not counted.');
       const runtimeClasses = (await all(pods.map((pod) => fetchRuntimeClass(api, pod.spec)))).flat();
       subjects = explainAll(pods, { ...snapshot, runtimeClasses, requested }, schedulers, pools);
     });
-  } else if (Array.isArray(source)) {
-    subjects = explainAll(source, await snapshotFile(choice.from), UNKNOWN, nodePools(spec, []));
   } else {
-    throw usageError('KIND/NAME needs a cluster, which --from replaces.', 'Give the pod as a file.');
+    const snapshot = await readSnapshot(choice.from);
+    const pods = Array.isArray(source)
+      ? source
+      : await troubledPod(snapshot, { ...source, namespace: choice.namespace ?? 'default' });
+    report = reportOfSnapshot(snapshot, request);
+    subjects = explainAll(
+      pods,
+      snapshot,
+      snapshot.schedulers ? known(snapshot.schedulers) : UNKNOWN,
+      nodePools(spec, snapshot.updaters ?? []),
+    );
   }
   const [first = { subject: '', qosClass: '', scoring: '', notes: [], capacity: 0, nodes: [] }] = subjects;
   return {

@@ -6,7 +6,7 @@ import { deadline } from '../base/time.js';
 import { type FleetCluster, fleetOfContexts, readFleetFile } from '../config/fleet.js';
 import { accessIn, type Layers } from '../config/load.js';
 import type { Turns } from '../kube/auth/credentials.js';
-import { targetLoader } from '../kube/auth/kubeconfig.js';
+import { targetLoader } from '../kube/auth/target.js';
 import { Connection } from '../kube/client/connection.js';
 import type { ChangeReport } from './change-report.js';
 import type { Controls } from './request.js';
@@ -68,7 +68,7 @@ const PARALLEL = 8;
 export async function openFleet(
   { contexts, fleet, parallel = PARALLEL }: FleetChoice,
   layersOver: (files: readonly string[]) => Promise<Layers>,
-  { signal, env = process.env }: Controls,
+  { signal, env = process.env, kubeConfig }: Controls,
   aroundLogin = <T>(login: () => Promise<T>) => login(),
 ): Promise<Fleet> {
   if (contexts && fleet !== undefined)
@@ -76,7 +76,7 @@ export async function openFleet(
   if (!Number.isInteger(parallel) || parallel < 1)
     throw usageError(`--parallel cannot be ${parallel}.`, 'Give 1 or more.');
   const clusters = fleet === undefined ? fleetOfContexts(contexts ?? []) : await readFleetFile(fleet);
-  const [load, oneAtATime] = [targetLoader(env), pLimit(1)];
+  const [load, oneAtATime] = [targetLoader(env, kubeConfig), pLimit(1)];
   const open = async ({ name, wave, context, kubeconfig, config }: FleetCluster) => {
     const given = await layersOver(config);
     const own = Object.entries({ context, kubeconfig }).flatMap(([key, value]) =>

@@ -4,13 +4,17 @@ import { type RunOptions, type Spec, splitConfig } from '../config/spec.js';
 import type { RunEvent } from '../engine/recorder.js';
 import type { Part, Revision } from '../history/format.js';
 import type { Provenance } from '../history/guards.js';
+import type { KubeConfigSource } from '../kube/auth/kubeconfig.js';
 import type { Connection } from '../kube/client/connection.js';
+import type { KubeObject } from '../kube/objects.js';
 
 /** How a caller follows and stops an operation. */
 export interface Controls {
   /** Stops the operation cleanly. It then returns a report with the error `Interrupted`. */
   readonly signal?: AbortSignal;
   readonly onEvent?: (event: RunEvent) => void;
+  /** A KubeConfig of @kubernetes/client-node, in place of a kubeconfig file. */
+  readonly kubeConfig?: KubeConfigSource;
   /** Where KUBECONFIG and the proxy variables are read. The default is `process.env`. */
   readonly env?: Readonly<Record<string, string | undefined>>;
 }
@@ -35,6 +39,8 @@ export interface StackRequest extends Request {
   readonly pools?: readonly string[];
   /** The run is about all updaters, and so ends the pools that its config no longer has. */
   readonly everyUpdater?: boolean;
+  /** The objects as far as they are known without the cluster. */
+  readonly likely?: readonly KubeObject[];
   readonly provenance: Provenance;
   /** For a rollback: the revision, its objects, and the components that it did not have. */
   readonly restoring?: {
@@ -44,6 +50,6 @@ export interface StackRequest extends Request {
   };
 }
 
-export function requestOf(config: Config, { signal, onEvent, env, connection }: Link): Request {
-  return { ...splitConfig(config), signal, onEvent, env, connection };
+export function requestOf(config: Config, { signal, onEvent, env, kubeConfig, connection }: Link): Request {
+  return { ...splitConfig(config), signal, onEvent, env, kubeConfig, connection };
 }

@@ -2,7 +2,7 @@ import { failure, Failure, LateUsageError } from '../base/errors.js';
 import type { Problem } from '../base/finding.js';
 import { deadline, milliseconds } from '../base/time.js';
 import { Recorder, type Run } from '../engine/recorder.js';
-import { loadTarget } from '../kube/auth/kubeconfig.js';
+import { targetLoader } from '../kube/auth/target.js';
 import { Api } from '../kube/client/api.js';
 import { Connection } from '../kube/client/connection.js';
 import type { Request } from './request.js';
@@ -14,9 +14,12 @@ export interface Report {
   readonly context: string;
   readonly warnings: readonly string[];
   readonly errors: readonly Problem[];
+  /** The tool that applied the stack from a render, if one did. */
+  readonly managedBy?: string;
 }
 
 export interface Session extends Run {
+  readonly context: string;
   /** The context's namespace. */
   readonly namespace: string;
 }
@@ -26,24 +29,30 @@ export const OFFLINE: Report = { ok: true, context: '', warnings: [], errors: []
 
 const RETRYING = 'API server';
 
-function interruption(signal: AbortSignal | undefined): AbortSignal {
+/** The caller's signal may outlive many runs, so each stops listening once it has `ended`. */
+function interruption(signal: AbortSignal | undefined, ended: AbortSignal): AbortSignal {
   const controller = new AbortController();
   const stop = () => {
     controller.abort(failure('Interrupted', 'Interrupted.', 'Run the command again to go on from here.'));
   };
   if (signal?.aborted) stop();
-  signal?.addEventListener('abort', stop, { once: true });
+  signal?.addEventListener('abort', stop);
+  ended.addEventListener('abort', () => signal?.removeEventListener('abort', stop));
   return controller.signal;
+}
+
+export function reportOf({ ok, warnings, errors, managedBy }: Recorder, context: string): Report {
+  return { ok, context, warnings, errors, ...(managedBy ? { managedBy } : {}) };
 }
 
 /** Connects, runs `body` under the deadline, and reports how it went. */
 export async function inCluster(
-  { options, signal, onEvent, warnings = [], env = process.env, connection: lent }: Request,
+  { options, signal, onEvent, warnings = [], env = process.env, connection: lent, kubeConfig }: Request,
   body: (session: Session) => Promise<void>,
   timeout = options.wait.timeout,
 ): Promise<Report> {
   const recorder = new Recorder(onEvent);
-  const connection = lent ?? new Connection(await loadTarget(options, env), env);
+  const connection = lent ?? new Connection(await targetLoader(env, kubeConfig)(options), env);
   const { target } = connection;
   recorder.emit({ type: 'context', context: target.context, server: target.server.origin });
   for (const message of warnings) recorder.warn(message);
@@ -64,11 +73,14 @@ export async function inCluster(
   };
   // A request that a failure left behind would go on retrying, and keep the process alive.
   const ended = new AbortController();
-  const scope = { signal: AbortSignal.any([interruption(signal), deadline(timeout), ended.signal]) };
+  const scope = {
+    signal: AbortSignal.any([interruption(signal, ended.signal), deadline(timeout), ended.signal]),
+  };
   try {
     await body({
       api: new Api(connection, scope, milliseconds(options.wait.interval)),
       recorder,
+      context: target.context,
       namespace: target.namespace,
     });
   } catch (error) {
@@ -78,7 +90,7 @@ export async function inCluster(
     ended.abort();
     if (!lent) connection.close();
   }
-  return { ok: recorder.ok, context: target.context, warnings: recorder.warnings, errors: recorder.errors };
+  return reportOf(recorder, target.context);
 }
 
 /** For a read that the operation itself depends on, and that has no report of its own. */

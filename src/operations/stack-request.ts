@@ -32,6 +32,8 @@ export interface StackChoice {
   readonly resetConfig?: boolean;
   /** Only these pools. */
   readonly pools?: readonly string[];
+  /** The run only checks, so without pools in the config they are the installed ones. */
+  readonly checksOnly?: boolean;
 }
 
 /** With `pools`, `all` means their updaters alone. */
@@ -89,16 +91,18 @@ function leftOut(
 /** All but the extras. */
 export async function readSelection(
   layers: Layers,
-  choice: StackChoice,
+  given: StackChoice,
   controls: Link,
 ): Promise<{ config: Config; request: StackRequest }> {
-  const { words, pools, reuseConfig, resetConfig: resets } = choice;
+  const { words, reuseConfig, resetConfig: resets } = given;
   if (reuseConfig && resets)
     throw usageError('--reuse-config and --reset-config contradict each other.', 'Keep one.');
   const { config, basedOn } = reuseConfig
-    ? await overInstalled(layers, choice, controls)
+    ? await overInstalled(layers, given, controls)
     : { config: mergeLayers(layers), basedOn: undefined };
   const request = requestOf(checkConsistency(config), controls);
+  const pools = given.checksOnly && !hasPools(request.spec) ? undefined : given.pools;
+  const choice = { ...given, pools };
   const named = namedIn(choice, request.spec);
   checkPools(choice, request.spec, named);
   const provenance = { fromFile: layers.fromFile, paths: pathsIn(layers), resets, basedOn };

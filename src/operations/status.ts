@@ -1,10 +1,21 @@
+import { uniq } from 'es-toolkit';
+import { Failure, usageError } from '../base/errors.js';
 import { asProblem, errorsIn, type Finding, type Problem } from '../base/finding.js';
+import { nameSome } from '../base/text.js';
+import { deadline, milliseconds, sleep } from '../base/time.js';
+import type { Spec } from '../config/spec.js';
+import { Recorder, type RunEvent } from '../engine/recorder.js';
 import type { ComponentStatus } from '../health/checks/components.js';
 import { checkStack } from '../health/checks/stack.js';
-import { snapshotStack } from '../health/snapshot/stack.js';
-import { requireAll } from '../kubelet/sources.js';
+import { readWholeSnapshot } from '../health/snapshot/file.js';
+import { withPools } from '../health/snapshot/narrow.js';
+import { snapshotStack, type StackSnapshot } from '../health/snapshot/stack.js';
+import { isTrue } from '../kube/objects.js';
+import type { Node } from '../kube/types.js';
+import { kubeletsOf, unreadAs } from '../kubelet/sources.js';
+import { noteManager } from '../stack/rendered.js';
 import type { Request } from './request.js';
-import { inCluster, type Report } from './session.js';
+import { inCluster, type Report, reportOf } from './session.js';
 
 /** `ok` means healthy. `errors` holds what could not be checked, and `findings` what is wrong. */
 export interface StatusReport extends Report {
@@ -16,20 +27,91 @@ export interface StatusReport extends Report {
 export interface StatusChoice {
   /** Only these pools, and what all share. */
   readonly pools?: readonly string[];
+  /** Ask no kubelet, and so leave out whether the published policies are theirs. */
+  readonly skipKubelets?: boolean;
+  /** Check again until the stack is healthy, or `wait.timeout` has passed. */
+  readonly wait?: boolean;
+  /** A file from `snapshot`, to read in place of the cluster. */
+  readonly from?: string;
+}
+
+/** Only a policy that was published can differ from its kubelet's. */
+function askedIn(snapshot: StackSnapshot, { skipKubelets }: StatusChoice): Node[] {
+  if (skipKubelets || snapshot.installed.length === 0) return [];
+  return snapshot.nodes.filter(
+    (node) => snapshot.topologies.has(node.metadata.name) && isTrue(node, 'Ready'),
+  );
+}
+
+function judge(
+  recorder: Recorder,
+  whole: StackSnapshot,
+  spec: Spec,
+  choice: StatusChoice,
+): Pick<StatusReport, 'components' | 'findings'> {
+  const snapshot = withPools(whole, spec, choice.pools);
+  const kubelets = kubeletsOf(snapshot.kubelets, askedIn(snapshot, choice));
+  const { components, findings } = checkStack({ ...snapshot, kubelets });
+  noteManager(
+    recorder,
+    snapshot.installed.flatMap(({ manager, members }) =>
+      manager ? members.flatMap(({ live }) => live ?? []) : [],
+    ),
+  );
+  for (const cause of unreadAs(kubelets, (nodes) => `The policy of ${nodes} could not be checked.`))
+    recorder.fail(new Failure({ ...cause, hint: `${cause.hint} --skip-kubelets leaves this check out.` }));
+  return {
+    components,
+    findings: findings.map((each) => ({
+      severity: each.severity,
+      node: each.node ?? '',
+      ...asProblem(each),
+    })),
+  };
+}
+
+async function checkOnce(request: Request, choice: StatusChoice): Promise<StatusReport> {
+  const { spec } = request;
+  let found: ReturnType<typeof judge> = { components: [], findings: [] };
+  let report: Report;
+  if (choice.from === undefined) {
+    report = await inCluster(request, async (session) => {
+      const snapshot = await snapshotStack(session, (partial) =>
+        askedIn(withPools(partial, spec, choice.pools), choice),
+      );
+      found = judge(session.recorder, snapshot, spec, choice);
+    });
+  } else {
+    const [snapshot, recorder] = [await readWholeSnapshot(choice.from), new Recorder(request.onEvent)];
+    found = judge(recorder, snapshot, spec, choice);
+    report = reportOf(recorder, snapshot.context);
+  }
+  return { ...report, ...found, ok: report.ok && errorsIn(found.findings).length === 0 };
+}
+
+/** When its time is up, the last check that was made stands. */
+async function awaitHealth(request: Request, choice: StatusChoice): Promise<StatusReport> {
+  const { options, signal, onEvent } = request;
+  const due = deadline(options.wait.timeout);
+  const ended = AbortSignal.any([due, ...(signal ? [signal] : [])]);
+  const onLater = (event: RunEvent) => event.type !== 'info' && event.type !== 'warning' && onEvent?.(event);
+  let report = await checkOnce(request, choice);
+  const isFinal = ({ ok, errors }: StatusReport) =>
+    ok || errors.some(({ reason }) => /^(Forbidden|Bad.*)$/.test(reason));
+  while (!isFinal(report) && !ended.aborted) {
+    const reasons = uniq([...report.errors, ...errorsIn(report.findings)].map(({ reason }) => reason));
+    onEvent?.({ type: 'progress', subject: 'The stack', status: `not healthy (${nameSome(reasons, 3)})` });
+    await sleep(milliseconds(options.wait.interval), ended).catch(() => undefined);
+    const next = await checkOnce({ ...request, signal: ended, onEvent: onLater }, choice);
+    if (next.errors[0]?.reason !== 'Interrupted' || signal?.aborted) report = next;
+  }
+  onEvent?.({ type: 'progress', subject: 'The stack' });
+  return report;
 }
 
 /** Says whether the installed stack works, and how to put right what does not. */
-export async function runStatus(request: Request, { pools }: StatusChoice = {}): Promise<StatusReport> {
-  let found: ReturnType<typeof checkStack> = { components: [], findings: [] };
-  const report = await inCluster(request, async (session) => {
-    const snapshot = await snapshotStack(session, request.spec, pools);
-    found = checkStack(snapshot);
-    if (snapshot) requireAll(snapshot.kubelets, (nodes) => `The policy of ${nodes} could not be checked.`);
-  });
-  const findings = found.findings.map((each) => ({
-    severity: each.severity,
-    node: each.node ?? '',
-    ...asProblem(each),
-  }));
-  return { ...report, ...found, findings, ok: report.ok && errorsIn(findings).length === 0 };
+export function runStatus(request: Request, choice: StatusChoice = {}): Promise<StatusReport> {
+  if (choice.wait && choice.from !== undefined)
+    throw usageError('A snapshot does not change, so there is nothing to wait for.', 'Leave --wait out.');
+  return choice.wait ? awaitHealth(request, choice) : checkOnce(request, choice);
 }

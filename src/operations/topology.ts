@@ -1,5 +1,6 @@
 import { all } from '../base/errors.js';
-import { type Snapshot, snapshotCluster, snapshotFile } from '../health/snapshot/snapshot.js';
+import { readSnapshot } from '../health/snapshot/file.js';
+import { type Snapshot, snapshotCluster } from '../health/snapshot/snapshot.js';
 import { nodeChooser, type NodeSelection } from '../kube/node-selection.js';
 import { isWorker, namesOf } from '../kube/nodes.js';
 import { type NodeUsage, nodeUsage } from '../numa/usage.js';
@@ -9,7 +10,7 @@ import type { Request } from './request.js';
 import { inCluster, OFFLINE, type Report } from './session.js';
 
 export interface TopologyChoice extends NodeSelection {
-  /** A file with the output of `kubectl get nodes,noderesourcetopologies`, to read in place of the cluster. */
+  /** A file from `snapshot` or `kubectl get nodes,noderesourcetopologies`, to read in place of the cluster. */
   readonly from?: string;
 }
 
@@ -30,8 +31,14 @@ export async function runTopology(request: Request, choice: TopologyChoice): Pro
       const object = topologies.get(name);
       return nodeUsage(name, object && readTopology(object));
     });
-  if (choice.from !== undefined)
-    return { ...OFFLINE, nodes: measure(await snapshotFile(choice.from), nodePools(request.spec, [])) };
+  if (choice.from !== undefined) {
+    const snapshot = await readSnapshot(choice.from);
+    return {
+      ...OFFLINE,
+      context: snapshot.context ?? '',
+      nodes: measure(snapshot, nodePools(request.spec, snapshot.updaters ?? [])),
+    };
+  }
   let nodes: NodeUsage[] = [];
   const report = await inCluster(request, async ({ api }) => {
     nodes = measure(

@@ -29,6 +29,7 @@ import { readKubelet } from '../kubelet/sources.js';
 import { readTopology, type TopologyObject } from '../numa/zones.js';
 import { detectPlatform, type Platform } from '../platform/detect.js';
 import { verifyNeeds } from '../stack/guards/permissions.js';
+import { noteManager } from '../stack/rendered.js';
 import { listSchedulers, type Scheduler } from '../stack/schedulers/recognise.js';
 import { nodePools, nodesInPools } from '../stack/updaters/pools.js';
 import { flagOf, listUpdaters } from '../stack/updaters/recognise.js';
@@ -97,6 +98,7 @@ async function readTargets(
       'No scheduler with the NUMA plugin is installed, so no probe can be sent.',
       'Run "tasd deploy --wait".',
     );
+  noteManager(run.recorder, [...updaters, scheduler.deployment]);
   const updaterOn = (node: Node) => updaters.find((each) => serves(each, node));
   const isMeant = (node: Node) => (updaters.length > 0 ? updaterOn(node) !== undefined : isWorker(node));
   const chosen = nodeChooser(choice)(

@@ -3,10 +3,10 @@ import { all } from '../base/errors.js';
 import { known, valueOr } from '../base/fact.js';
 import { placementOf } from '../components/parts/pool.js';
 import { type Component, UPDATERS } from '../components/registry.js';
-import { hasPools, poolsOf, sitesOf } from '../config/pools.js';
+import { hasPools, poolsOf, type Site, sitesOf } from '../config/pools.js';
 import type { Spec } from '../config/spec.js';
 import { arrange, type Waitable } from '../engine/plan/order.js';
-import { isAdmin } from '../engine/plan/permissions.js';
+import { checkPermissions, isAdmin } from '../engine/plan/permissions.js';
 import type { Run } from '../engine/recorder.js';
 import { type Inventory, readInventory } from '../engine/state/inventory.js';
 import type { Part } from '../history/format.js';
@@ -19,6 +19,7 @@ import { runsDaemon } from '../kube/placement.js';
 import { type Facts, readFacts } from '../platform/facts.js';
 import { buildStack, isFor, type ReadStack, type Stack } from '../stack/build.js';
 import { assignExtras, scopeExtras } from '../stack/customise/extras.js';
+import { KUBELET_NEEDS } from '../stack/guards/permissions.js';
 import { dependenciesOf, lacksUpdater, withDependencies } from '../stack/selection.js';
 import { readPolicies } from '../stack/updaters/policies.js';
 import { isUpdater, listUpdaters } from '../stack/updaters/recognise.js';
@@ -54,19 +55,28 @@ export async function readGround(api: Api, { spec, named, restoring }: StackRequ
   };
 }
 
-async function build(
-  run: Run,
-  { spec, pools }: StackRequest,
-  { components, facts }: Ground,
-): Promise<ReadStack> {
-  const { api, recorder } = run;
+/** The pools, or the whole updaters, that must be told their kubelets' policy. */
+export function askingSites(
+  { spec, pools, restoring }: StackRequest,
+  { components, facts }: Pick<Ground, 'components' | 'facts'>,
+): Site[] {
+  return restoring
+    ? []
+    : components.flatMap((each) =>
+        sitesOf(spec, each, pools).filter((site) => each.asksKubelets?.({ ...site, facts })),
+      );
+}
+
+async function build(run: Run, request: StackRequest, ground: Ground): Promise<ReadStack> {
+  const [{ api, recorder }, { spec, pools }, { components, facts }] = [run, request, ground];
   const extras = assignExtras(spec, components, recorder.warn);
   api.discovery.expect(extras.map(({ object }) => object));
-  const asking = components.flatMap((each) =>
-    sitesOf(spec, each, pools).filter((site) => each.asksKubelets?.({ ...site, facts })),
-  );
-  // Without the right to list nodes there is nobody to ask, and the run is refused for that.
-  const asks = asking.length > 0 && facts.nodes.known;
+  const asking = askingSites(request, ground);
+  // Without the rights there is nobody to ask, and the run is refused with all that it lacks.
+  const asks =
+    asking.length > 0 &&
+    facts.nodes.known &&
+    (ground.admin || (await checkPermissions(api, KUBELET_NEEDS)).length === 0);
   // A pool that has no node yet is told the commonest policy of the others.
   const placements = asking.map(placementOf);
   const empty =

@@ -19,10 +19,15 @@ const MOST_TOPOLOGY_LINES = 5;
 export class ChangeLog {
   private topologies = 0;
 
-  constructor(private readonly out: Sink) {}
+  /** If it is `brief`, unchanged objects are left to the summary's count. */
+  constructor(
+    private readonly out: Sink,
+    private readonly brief: boolean,
+  ) {}
 
   add({ action, kind, namespace, name, reason }: ObjectResult): void {
     const { out } = this;
+    if (action === 'unchanged' && this.brief && !reason) return;
     // There is one of these for each node; the summary counts the rest.
     if (action === 'absent' || (kind === 'NodeResourceTopology' && ++this.topologies > MOST_TOPOLOGY_LINES))
       return;
@@ -59,5 +64,5 @@ export function printRollback(err: Sink, { ok, objects, errors }: Rollback): voi
     `${tally(objects)}.`,
     ok ? err.paint.bold : err.paint.red.bold,
   );
-  for (const problem of errors) err.problem(problem);
+  err.problems(errors);
 }

@@ -1,5 +1,9 @@
 import { Chalk, type ChalkInstance } from 'chalk';
+import { asJson, groupBy } from '../base/data.js';
 import type { Problem } from '../base/finding.js';
+import { toYaml } from '../base/yaml.js';
+
+const MOST_ALIKE = 3;
 
 export interface Streams {
   readonly stdout: NodeJS.WriteStream;
@@ -31,6 +35,15 @@ function wrap(text: string, width: number, indent: string): string {
   return lines.join(`\n${indent}`);
 }
 
+/** The first few of many like messages, a line each. */
+export function someOf(messages: readonly string[]): string {
+  const shown = messages.length > MOST_ALIKE + 1 ? messages.slice(0, MOST_ALIKE) : messages;
+  const rest = messages.length - shown.length;
+  return [...shown, ...(rest > 0 ? [`... and ${rest} more like these; -o json lists them all.`] : [])].join(
+    '\n',
+  );
+}
+
 /** One output stream, with what it can show. */
 export class Sink {
   readonly paint: ChalkInstance;
@@ -38,6 +51,8 @@ export class Sink {
   readonly live: boolean;
   /** Its text is shown later, among that of others, so nothing is drawn on it. */
   deferred = false;
+  /** `json` writes YAML. */
+  asYaml = false;
   /** Called around each write, so that live progress gets out of the way. */
   around = (write: () => void) => {
     write();
@@ -48,7 +63,8 @@ export class Sink {
     private readonly env: Streams['env'],
     colour: boolean,
   ) {
-    this.live = stream.isTTY && env.TERM !== 'dumb';
+    // A terminal that nobody has sized, as in some containers, has no width, and a spinner would erase lines for ever.
+    this.live = stream.isTTY && env.TERM !== 'dumb' && stream.columns !== 0;
     const forced = !!env.FORCE_COLOR && !/^(0|false)$/.test(env.FORCE_COLOR);
     this.paint = new Chalk({ level: colour && !env.NO_COLOR && (this.live || forced) ? 1 : 0 });
   }
@@ -74,9 +90,13 @@ export class Sink {
     this.around(() => this.stream.write(text));
   }
 
-  json(value: unknown): void {
+  json(value: unknown, indent = '  '): void {
+    if (this.asYaml) {
+      this.write(toYaml(asJson(value)));
+      return;
+    }
     const escape = (control: string) => `\\u00${control.charCodeAt(0).toString(16)}`;
-    this.write(`${JSON.stringify(value, undefined, 2).replace(/[\u007f-\u009f]/g, escape)}\n`);
+    this.write(`${JSON.stringify(value, undefined, indent).replace(/[\u007f-\u009f]/g, escape)}\n`);
   }
 
   /** "label text", wrapped in a terminal and on one line in a pipe, where it may be searched. */
@@ -90,6 +110,15 @@ export class Sink {
   /** Text that is part of a layout, so it keeps to the width in a pipe too. */
   wrapped(text: string, indent = '', style: Style = String): void {
     this.line(indent, [wrap(text, this.columns, indent), style]);
+  }
+
+  /** In a terminal, those with the same cause and fix are one group. */
+  problems(problems: readonly Problem[]): void {
+    const groups = this.live
+      ? [...groupBy(problems, ({ reason, hint }) => `${reason} ${hint}`).values()]
+      : problems.map((each) => [each] as const);
+    for (const group of groups)
+      this.problem({ message: someOf(group.map(({ message }) => message)), hint: group[0].hint });
   }
 
   problem(

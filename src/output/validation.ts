@@ -1,9 +1,10 @@
+import { uniq } from 'es-toolkit';
 import { groupBy } from '../base/data.js';
 import { count, nameNodes } from '../base/text.js';
 import { toYaml } from '../base/yaml.js';
 import type { Remedy } from '../kubelet/steps.js';
 import type { ValidateReport, ValidationResult } from '../operations/validate.js';
-import type { Sink } from './terminal.js';
+import { type Sink, someOf } from './terminal.js';
 
 const MOST_GROUPS = 30;
 const MOST_FIXES = 5;
@@ -14,12 +15,16 @@ function printResults(
   label: string,
   style: (text: string) => string,
 ): void {
-  const groups = [...groupBy(results, ({ message }) => message).values()];
+  // In a terminal, what is wrong with the cluster is grouped by its fix.
+  const keyOf = ({ area, reason, message, hint }: ValidationResult) =>
+    out.live && area === 'cluster' && hint ? `${reason} ${hint}` : message;
+  const groups = [...groupBy(results, keyOf).values()];
   for (const [index, group] of groups.slice(0, MOST_GROUPS).entries()) {
-    const [{ node, message, hint, reason }] = group;
+    const [{ node, hint, reason }] = group;
+    const message = someOf(uniq(group.map((result) => result.message)));
     const nodes = group.map((result) => result.node);
     const where = node ? `${nameNodes(nodes, 5)}: ` : '';
-    const next = reason === 'KubeletSetting' ? '' : ` ${hint}`;
+    const next = reason === 'KubeletSetting' ? '' : `${message.includes('\n') ? '\n' : ' '}${hint}`;
     out.labelled(`${label}#${String(index).padStart(3, '0')}:`, `${where}${message}${next}`.trim(), style);
   }
   if (groups.length > MOST_GROUPS)

@@ -138,12 +138,15 @@ export function buildOffline(
   return buildStack(spec, components, facts, extras, warn).waitables.map(({ object }) => object);
 }
 
-/** Finds the mistakes that need no cluster to show. Whether a patch applies depends on the cluster. */
-export function checkOffline(spec: Spec, components: readonly Component[]): void {
+/**
+ * The objects as far as they can be known without a cluster, which shows the mistakes that need none.
+ * They are unpatched, since whether a patch applies depends on the cluster.
+ */
+export function draftObjects(spec: Spec, components: readonly Component[]): KubeObject[] {
   const unpatched = Object.fromEntries(COMPONENT_NAMES.map((name) => [name, { ...spec[name], patches: [] }]));
-  const facts = { ...offlineFacts(spec), nodes: known([]), policies: known([]) };
   const pools = mapValues(spec.pools, (pool) => ({ ...pool, patches: [] }));
-  buildOffline({ ...spec, ...unpatched, pools }, components, () => undefined, facts);
+  const facts = { ...offlineFacts(spec), nodes: known([]), policies: known([]) };
+  return buildOffline({ ...spec, ...unpatched, pools }, components, () => undefined, facts);
 }
 
 /** Whether an object is one of these pools' own, or one that all pools share. */

@@ -3,16 +3,16 @@ import { join } from 'node:path';
 import type { KubeObject } from '../../src/kube/objects.js';
 import type { Cluster } from '../cluster/cluster.js';
 import { findHelm } from '../cluster/programs.js';
-import { run, tasd, words } from '../cluster/run.js';
+import { ROOT, run, tasd, words } from '../cluster/run.js';
 import { succeeded } from './measure.js';
 
 export type Contender = (kubeconfig: string, first: boolean) => Promise<unknown>;
 
-/** The three tools, each set to install the same rendered objects and wait for them. */
+/** The tools, each set to install the same rendered objects and wait for them. */
 export async function contenders(
   cluster: Cluster,
   components: string,
-): Promise<Record<'tasd' | 'kubectl' | 'Helm', Contender>> {
+): Promise<Record<'tasd' | 'executable' | 'kubectl' | 'Helm', Contender>> {
   const { directory, bin } = cluster.plane;
   const platform = (await succeeded(cluster.tasd('detect'))).stdout.trim();
   const { items } = JSON.parse(
@@ -31,6 +31,7 @@ export async function contenders(
     succeeded(run(program, words(args), { env: { KUBECONFIG, HOME: directory } }));
   return {
     tasd: (KUBECONFIG) => succeeded(tasd(`deploy ${components} --wait`, { env: { KUBECONFIG } })),
+    executable: (kubeconfig) => call(join(ROOT, 'release/tasd'), `deploy ${components} --wait`, kubeconfig),
     async kubectl(kubeconfig) {
       await call(join(bin, 'kubectl'), `apply --server-side -f ${manifest}`, kubeconfig);
       for (const { kind, metadata } of objects.filter((object) =>

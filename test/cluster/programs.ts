@@ -81,10 +81,11 @@ export async function findPrograms(
   return bin;
 }
 
+/** Helm is installed on first use. */
 export function findHelm(): string {
   const prefix = cacheFolder('helm');
-  const helm = process.env.TASD_BENCH_HELM ?? join(prefix, 'bin', 'helm');
+  const helm = process.env.TASD_TEST_HELM ?? join(prefix, 'bin', 'helm');
   const failure = existsSync(helm) ? undefined : installFromConda(prefix, ['kubernetes-helm']);
-  if (failure) throw new Error(`Cannot install Helm: ${failure}. Set TASD_BENCH_HELM to its path.`);
+  if (failure) throw new Error(`Cannot install Helm: ${failure}. Set TASD_TEST_HELM to its path.`);
   return helm;
 }

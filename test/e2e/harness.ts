@@ -1,5 +1,5 @@
 import { afterEach, beforeAll, expect } from 'vitest';
-import { DAEMON_SET, DEPLOYMENT, NODE, TOPOLOGY } from '../../src/kube/kinds.js';
+import { DAEMON_SET, DEPLOYMENT, NODE, SERVICE_ACCOUNT, TOPOLOGY } from '../../src/kube/kinds.js';
 import { type Kind, type KubeObject, type Ref, refOf } from '../../src/kube/objects.js';
 import type { Pod } from '../../src/kube/types.js';
 import type { ChangeReport } from '../../src/operations/change-report.js';
@@ -9,6 +9,7 @@ import { Relay } from '../cluster/relay.js';
 import { type Baseline, flushNamespaces } from '../cluster/reset.js';
 import { Loan } from '../cluster/reuse.js';
 import { type Outcome, type RunOptions, words } from '../cluster/run.js';
+import { object } from './objects.js';
 
 export const RTE_NAMESPACE = 'tas-topology-updater';
 export const RTE: Ref = refOf({
@@ -196,6 +197,16 @@ export class Harness {
       },
     );
     return { env: { KUBECONFIG: plane.kubeconfigFor({ user: { token: plane.tokens.limited } }) } };
+  }
+
+  /** Options to run as a ServiceAccount, once the authorizer has seen these roles and bindings. */
+  async asAccount(account: string, manifests: string): Promise<RunOptions> {
+    const [namespace = '', name = ''] = account.split('/');
+    await this.kubectl('apply -f -', manifests);
+    if (!(await this.has({ ...SERVICE_ACCOUNT, namespace, name })))
+      await this.plant(object('v1', 'ServiceAccount', account));
+    const token = (await this.kubectl(`create token ${name} -n ${namespace}`)).trim();
+    return { env: { KUBECONFIG: this.cluster.plane.kubeconfigFor({ user: { token } }) } };
   }
 
   /** Makes the real API server refuse these operations, through a webhook on loopback that nobody serves. */

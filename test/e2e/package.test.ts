@@ -7,6 +7,7 @@ import { Harness } from './harness.js';
 
 const h = new Harness();
 let project = '';
+
 let env: Record<string, string> = {};
 
 const SCRIPT = `import { deploy, explain, plan, remove, render, status, UsageError, validate, type RunEvent } from 'tasd';

@@ -2,6 +2,8 @@ import { mkdirSync, readFileSync, symlinkSync } from 'node:fs';
 import { beforeAll, describe, expect, test } from 'vitest';
 import { reference } from '../../scripts/reference.js';
 import { COMMANDS } from '../../src/cli/catalogue.js';
+import { JOBS } from '../../src/cli/help.js';
+import { freePort } from '../cluster/processes.js';
 import { CLI, run, tasd } from '../cluster/run.js';
 import { scratch } from './files.js';
 
@@ -25,6 +27,26 @@ test('every help has examples and fits 80 columns', async () => {
   }
 });
 
+test('the help has every command, and that of deploy fits a screen and leads to the rest', async () => {
+  expect(Object.values(JOBS).flat().sort()).toEqual(COMMANDS.map(({ name }) => name).sort());
+  const [brief, full] = [(await tasd('deploy --help')).stdout, (await tasd('deploy --help-all')).stdout];
+  expect(brief.split('\n').length).toBeLessThan(36);
+  expect(brief).toMatch(/Options:\n {2}-f, [^]*deploy --help-all/);
+  expect(full).toContain('--sched-verbose');
+});
+
+test('a terminal with no width gets plain lines', async () => {
+  const command = `stty cols 0; timeout -s KILL 20 tasd deploy -T 1s --kubeconfig ${file({ 'current-context': 'a', contexts: [{ name: 'a', context: { cluster: 'a' } }], clusters: [{ name: 'a', cluster: { server: `https://127.0.0.1:${await freePort()}` } }] })}`;
+  const { code, stdout } = await run('script', ['-qec', command, '/dev/null'], { env });
+  expect([code, stdout.includes('\u001b')]).toEqual([1, false]);
+});
+
+test('explain takes its pod with -f too', async () => {
+  await expect(
+    tasd('explain -f test/data/inputs/pods-three.yaml --from test/data/inputs/zones.yaml'),
+  ).resolves.toMatchObject({ code: 3 });
+});
+
 test('the reference in the manual is the one that the code generates', () => {
   for (const [path, text] of reference())
     expect(readFileSync(path, 'utf8'), `${path} is stale: run "npm run docs"`).toBe(text);
@@ -44,6 +66,12 @@ test.each([
   ['status extra', 'Too many arguments'],
   ['explain', "argument 'pod'"],
   ['maintain', 'No node is named'],
+  ['install', '"tasd deploy"'],
+  ['delete rte', '"tasd remove"'],
+  ['template', '"tasd render"'],
+  ['deploy -n mine', '--set rte.namespace=NAME'],
+  ['rbac deplyo', 'Did you mean "deploy"?'],
+  ['status --serve http://x', 'Write it like :9090'],
   ['completion zhs', 'Did you mean "zsh"?'],
 ])('"%s" exits 2 with a sentence and a next step', async (args, text) => {
   const { code, stdout, stderr } = await tasd(args);

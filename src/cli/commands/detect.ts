@@ -1,4 +1,4 @@
-import { detect } from '../../operations/detect.js';
+import { runDetect } from '../../operations/detect.js';
 import { parsePlatform, type Platform } from '../../platform/detect.js';
 import { type Call, EXIT } from '../call.js';
 
@@ -20,7 +20,7 @@ export async function run(call: Call): Promise<number> {
   const report =
     supplied && !counting
       ? undefined
-      : await detect(await call.request(), counting ? 'control plane' : 'platform');
+      : await runDetect(await call.request(), counting ? 'control plane' : 'platform');
   const platform = supplied ?? report?.platform;
   if (report && !report.ok) await call.present(report, () => undefined);
   else if (call.json)

@@ -1,9 +1,14 @@
+import { usageError } from '../../base/errors.js';
+import { parseReference } from '../../health/snapshot/pod-source.js';
 import { runExplain } from '../../operations/explain.js';
 import { printExplanations } from '../../output/explanation.js';
 import { type Call, EXIT } from '../call.js';
 
 export async function run(call: Call): Promise<number> {
-  const [pod = ''] = call.args;
+  const pod = call.args.join('/');
+  if (!pod) throw usageError("Missing required argument 'pod'.", 'Give a file, - for stdin, or KIND/NAME.');
+  if (call.args.length > 1 && !parseReference(pod))
+    throw usageError('explain takes one file, or KIND and NAME.', 'Give a folder for several files.');
   const report = await runExplain(await call.request(), {
     pod,
     namespace: call.text('namespace'),

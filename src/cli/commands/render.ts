@@ -1,13 +1,20 @@
+import { usageError } from '../../base/errors.js';
 import { toYaml } from '../../base/yaml.js';
 import { runRender } from '../../operations/render.js';
+import { writeChart } from '../../output/chart.js';
 import { writeKustomization } from '../../output/kustomization.js';
 import { type Call, EXIT } from '../call.js';
 
 export async function run(call: Call): Promise<number> {
   const { out } = call.terminal;
   const items = runRender(await call.stackRequest());
-  const directory = call.text('output-dir');
-  const files = directory === undefined ? undefined : await writeKustomization(directory, items);
+  const [directory, chart] = [call.text('output-dir'), call.text('helm-chart')];
+  if (directory !== undefined && chart !== undefined)
+    throw usageError('--output-dir and --helm-chart both say where to write.', 'Keep one.');
+  const files =
+    chart !== undefined
+      ? await writeChart(chart, items)
+      : directory !== undefined && (await writeKustomization(directory, items));
   if (call.json) out.json({ apiVersion: 'v1', kind: 'List', items });
   else if (files) out.line(files.join('\n'));
   else out.write(items.map((item) => `---\n${toYaml(item)}`).join(''));

@@ -4,7 +4,12 @@ import { printValidation } from '../../output/validation.js';
 import { type Call, EXIT } from '../call.js';
 
 export async function check(call: Call, deploys = false): Promise<ValidateReport> {
-  const choice = { selector: call.text('selector'), kubeletConfig: call.each('kubelet-config') };
+  const choice = {
+    selector: call.text('selector'),
+    pools: call.list('pool'),
+    from: call.text('from'),
+    kubeletConfig: call.each('kubelet-config'),
+  };
   return runValidate(await call.stackRequest(), choice, deploys);
 }
 

@@ -3,10 +3,10 @@ import { groupBy } from '../../base/data.js';
 import { all, refuseIfAny } from '../../base/errors.js';
 import { fault, type Finding } from '../../base/finding.js';
 import type { Api } from '../../kube/client/api.js';
-import { isForbidden } from '../../kube/client/errors.js';
-import { CLUSTER_ROLE, is, ROLE } from '../../kube/kinds.js';
+import { isForbidden, when } from '../../kube/client/errors.js';
+import { CLUSTER_ROLE, CLUSTER_ROLE_BINDING, is, ROLE, ROLE_BINDING } from '../../kube/kinds.js';
 import { groupOf, type Kind, type KubeObject, type Ref, refOf } from '../../kube/objects.js';
-import type { PolicyRule, Role } from '../../kube/types.js';
+import type { Binding, PolicyRule, Role } from '../../kube/types.js';
 import { binds } from './order.js';
 
 export interface Permission {
@@ -49,8 +49,11 @@ export function isAdmin(api: Api): Promise<boolean> {
   return allowed(api, { verb: '*', group: '*', resource: '*' });
 }
 
-async function expand(api: Api, { verbs, on, subresource }: Need): Promise<Permission[]> {
-  const { plural } = await api.discovery.require(api, on);
+async function expand(api: Api, each: Need): Promise<Permission[]> {
+  return permissionsOf(each, (await api.discovery.require(api, each.on)).plural);
+}
+
+export function permissionsOf({ verbs, on, subresource }: Need, plural: string): Permission[] {
   const resource = subresource ? `${plural}/${subresource}` : plural;
   const { namespace, name } = on;
   return verbs.map((verb) => ({ verb, group: groupOf(on), resource, namespace, name }));
@@ -76,25 +79,35 @@ async function denied(api: Api, permissions: readonly Permission[]): Promise<Per
   return unique.filter((_permission, index) => !answers[index]);
 }
 
-/** RBAC lets one write or bind a role only with `escalate` or `bind` on it, or with all of the rights in it. */
+/** RBAC lets one write a role only with `escalate` on it, and bind one only with `bind`, or else with all of its rights. */
+export function escalationNeed(object: KubeObject): Need | undefined {
+  const { namespace } = object.metadata;
+  const { roleRef } = object as Partial<Binding>;
+  if (is(object, ROLE, CLUSTER_ROLE)) return need('escalate', object);
+  if (!roleRef || !is(object, ROLE_BINDING, CLUSTER_ROLE_BINDING)) return undefined;
+  return need('bind', {
+    ...(roleRef.kind === ROLE.kind ? ROLE : CLUSTER_ROLE),
+    namespace,
+    name: roleRef.name,
+  });
+}
+
 async function deniedEscalations(
   api: Api,
   written: readonly KubeObject[],
   roles: readonly Role[],
 ): Promise<Permission[]> {
-  const checks = written.flatMap((object) =>
-    roles
-      .filter((role) => role === object || binds(object, role))
-      .map(async (role) => {
-        const { namespace } = object.metadata;
-        const verb = role === object ? 'escalate' : 'bind';
-        const shortcut = await denied(api, await expand(api, need(verb, { ...refOf(role), namespace })));
-        if (shortcut.length === 0) return [];
-        const rights = (role.rules ?? []).flatMap((rule) => granted(rule, namespace));
-        return (await denied(api, rights)).length > 0 ? shortcut : [];
-      }),
-  );
-  return (await all(checks)).flat();
+  const check = async (object: KubeObject) => {
+    const needed = escalationNeed(object);
+    const shortcut = needed ? await denied(api, await expand(api, needed)) : [];
+    if (!needed || shortcut.length === 0) return [];
+    const role =
+      roles.find((each) => each === object || binds(object, each)) ??
+      (await api.get<Role>(needed.on as Ref).catch(when([403], undefined)));
+    const rights = role?.rules?.flatMap((rule) => granted(rule, object.metadata.namespace));
+    return role && (await denied(api, rights ?? [])).length === 0 ? [] : shortcut;
+  };
+  return (await all(written.map(check))).flat();
 }
 
 /** One finding that lists every missing permission. `written` are among `wanted`, by identity. */
@@ -117,7 +130,7 @@ export async function checkPermissions(
     ([resource, verbs]) => `  ${resource}: ${[...new Set(verbs.map(({ verb }) => verb))].join(', ')}`,
   );
   const message = `These permissions are missing:\n${lines.sort().join('\n')}`;
-  const hint = 'Have them granted, or use a context with cluster-admin rights.';
+  const hint = 'Have them granted, or use a context with cluster-admin rights. "tasd rbac" prints the roles.';
   return [fault('MissingPermissions', message, hint, { subject: 'permissions' })];
 }
 

@@ -6,6 +6,8 @@ import { keyOf, type KubeObject, managersOf, withMetadata, withoutServerFields }
 export const MANAGED_BY = 'app.kubernetes.io/managed-by';
 export const NAME_LABEL = 'app.kubernetes.io/name';
 export const COMPONENT_LABEL = 'app.kubernetes.io/component';
+export const STACK_LABEL = 'app.kubernetes.io/part-of';
+export const STACK_NAME = 'topology-aware-scheduling';
 export const ID_LABEL = 'applyset.kubernetes.io/id';
 export const PART_OF = 'applyset.kubernetes.io/part-of';
 /** Ties the marks to one object, so that a copy under another name does not count as tasd's. */
@@ -35,7 +37,7 @@ export function recommendedLabels(name: string, component: string): Record<strin
     [NAME_LABEL]: name,
     'app.kubernetes.io/instance': `tasd-${component}`,
     [COMPONENT_LABEL]: component,
-    'app.kubernetes.io/part-of': 'topology-aware-scheduling',
+    [STACK_LABEL]: STACK_NAME,
     [MANAGED_BY]: 'tasd',
   };
 }

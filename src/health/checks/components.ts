@@ -13,6 +13,7 @@ import { DAEMON_SET, is, isWorkload, TOPOLOGY } from '../../kube/kinds.js';
 import { describe, isTrue, keyOf, type KubeObject } from '../../kube/objects.js';
 import { nodeOf } from '../../kube/pods.js';
 import type { Crd } from '../../kube/types.js';
+import { managerOf } from '../../stack/rendered.js';
 import { incompatibility, TOPOLOGY_CRD } from '../../stack/topology-crd.js';
 import { isUpdater } from '../../stack/updaters/recognise.js';
 import { type Installed, type Member, poolOfMember, type StackSnapshot } from '../snapshot/stack.js';
@@ -25,6 +26,8 @@ export interface ComponentStatus {
   readonly version: string;
   readonly ready: boolean;
   readonly message: string;
+  /** tasd, or the tool that applied it from a render. */
+  readonly managedBy?: string;
 }
 
 export interface ComponentHealth {
@@ -34,11 +37,7 @@ export interface ComponentHealth {
 
 const API_VERSION = TOPOLOGY.apiVersion.split('/')[1] ?? '';
 
-function unreadiness(
-  object: KubeObject,
-  { pods: all, updaters }: StackSnapshot,
-  redeploy: string,
-): Finding[] {
+function unreadiness(object: KubeObject, { pods: all, updaters }: StackSnapshot, advice: string): Finding[] {
   const pods = all.get(keyOf(object)) ?? [];
   const othersRun = updaters.some((each) => desiredPods(each) > 0);
   const { state, message } = readiness(object);
@@ -63,9 +62,9 @@ function unreadiness(
         });
     if (trouble) troubles.set((perNode ? nodeOf(pod) : undefined) ?? pod.metadata.name, trouble);
   }
-  const hint = `${redeploy} It waits, and says what holds it up.`;
+
   return [
-    fault('NotReady', `${describe(object)} is not ready: ${sentence(message)}`, hint),
+    fault('NotReady', `${describe(object)} is not ready: ${sentence(message)}`, advice),
     ...summarise(object, troubles, perNode),
   ];
 }
@@ -92,10 +91,17 @@ function unfinished({ component, lost, content: { canary, removing } }: Inventor
   ];
 }
 
-function memberFindings({ ref, live }: Member, component: string, snapshot: StackSnapshot): Finding[] {
-  const redeploy = `Run "tasd deploy ${component} --reuse-config --wait".`;
+function memberFindings(
+  { ref, live }: Member,
+  { inventory: { component }, manager }: Installed,
+  snapshot: StackSnapshot,
+): Finding[] {
+  const redeploy = manager
+    ? `Have ${manager} apply it again.`
+    : `Run "tasd deploy ${component} --reuse-config --wait".`;
   if (!live) return [fault('Missing', `${describe(ref)} is missing.`, redeploy)];
-  if (ownerOf(live)) return unreadiness(live, snapshot, redeploy);
+  if (manager) return unreadiness(live, snapshot, 'Look at its pods and their events.');
+  if (ownerOf(live)) return unreadiness(live, snapshot, `${redeploy} It waits, and says what holds it up.`);
   return [
     fault(
       'Missing',
@@ -124,10 +130,11 @@ function statusOf(
 }
 
 /** Checks that all that tasd applied for a component is there and ready. */
-export function componentHealth({ inventory, members }: Installed, snapshot: StackSnapshot): ComponentHealth {
+export function componentHealth(installed: Installed, snapshot: StackSnapshot): ComponentHealth {
+  const { inventory, members, manager: managedBy = 'tasd' } = installed;
   const { component, content } = inventory;
   const check = (own: readonly Member[]) =>
-    content.removing ? [] : own.flatMap((member) => memberFindings(member, component, snapshot));
+    content.removing ? [] : own.flatMap((member) => memberFindings(member, installed, snapshot));
   const byPool = groupBy(members, (member) => poolOfMember(member, component) ?? '');
   const shared = byPool.get('') ?? [];
   const common = [...unfinished(inventory), ...check(shared)];
@@ -143,7 +150,7 @@ export function componentHealth({ inventory, members }: Installed, snapshot: Sta
         ...statusOf(component, own, [...common, ...findings]),
         pool,
       })),
-    ],
+    ].map((status) => ({ ...status, managedBy })),
     findings: [...common, ...pools.flatMap(({ findings }) => findings)],
   };
 }
@@ -160,6 +167,17 @@ export function borrowedApiHealth(live: Crd | undefined): ComponentHealth {
         ),
       ]
     : [];
-  const message = live && !cause ? `belongs to ${describeOwner(live)}` : 'missing';
-  return { statuses: [{ name: 'api', version: live ? API_VERSION : '', ready: !cause, message }], findings };
+  const message = live && !cause ? `belongs to ${managerOf(live)}` : 'missing';
+  return {
+    statuses: [
+      {
+        name: 'api',
+        version: live ? API_VERSION : '',
+        ready: !cause,
+        message,
+        managedBy: live && managerOf(live),
+      },
+    ],
+    findings,
+  };
 }

@@ -8,6 +8,7 @@ import { describe, isTerminating, keyOf } from '../../kube/objects.js';
 import type { Pod } from '../../kube/types.js';
 import { crashesScoring, demandOf } from '../../numa/demand.js';
 import { ALIGNING_POLICY, readTopology } from '../../numa/zones.js';
+import { renderedAs } from '../../stack/rendered.js';
 import { FINGERPRINT_HINT, hasFingerprint } from '../../stack/schedulers/cache.js';
 import type { Scheduler } from '../../stack/schedulers/recognise.js';
 import { isRefused, isUnaligned, type StackSnapshot } from '../snapshot/stack.js';
@@ -92,11 +93,14 @@ function fatalPods({ troubledPods, schedulers, topologies }: StackSnapshot): Fin
   return fatal.length > 0 ? [fault('FatalPod', message, hint)] : [];
 }
 
-/** tasd's own is checked with its component. */
+/** tasd's own, and a rendered one, is checked with its component. */
 function deadSchedulers({ schedulers }: StackSnapshot): Finding[] {
   return schedulers
     .map(({ deployment }) => deployment)
-    .filter((each) => !ownerOf(each) && desiredPods(each) > 0 && !each.status?.availableReplicas)
+    .filter(
+      (each) =>
+        !ownerOf(each) && !renderedAs(each) && desiredPods(each) > 0 && !each.status?.availableReplicas,
+    )
     .map((each) =>
       fault('NotReady', `${describe(each)} has no ready pod.`, `Have ${describeOwner(each)} repair it.`),
     );

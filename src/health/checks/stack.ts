@@ -5,12 +5,20 @@ import { borrowedApiHealth, componentHealth, type ComponentStatus } from './comp
 import { nodeFindings } from './nodes.js';
 import { schedulingFindings } from './scheduling.js';
 
-/** All that is wrong with the installed stack. Without a snapshot, nothing is installed. */
-export function checkStack(snapshot: StackSnapshot | undefined): {
+/** A deploy would be refused where another tool manages the stack. */
+function forManager({ installed }: StackSnapshot): (finding: Finding) => Finding {
+  const manager = installed.find((each) => each.manager)?.manager;
+  const instead = ` Since ${manager ?? ''} manages the stack, do not deploy with tasd: render the change, and apply it there.`;
+  return (finding) =>
+    manager && /\bdeploy\b/i.test(finding.hint) ? { ...finding, hint: finding.hint + instead } : finding;
+}
+
+/** All that is wrong with the installed stack. */
+export function checkStack(snapshot: StackSnapshot): {
   components: ComponentStatus[];
   findings: Finding[];
 } {
-  if (!snapshot) {
+  if (snapshot.installed.length === 0) {
     const hint = 'Run "tasd deploy --wait", with --adopt to take over an earlier install.';
     return {
       components: [],
@@ -27,5 +35,8 @@ export function checkStack(snapshot: StackSnapshot | undefined): {
     ...nodeFindings(snapshot),
     ...schedulingFindings(snapshot),
   ];
-  return { components: health.flatMap(({ statuses }) => statuses), findings };
+  return {
+    components: health.flatMap(({ statuses }) => statuses),
+    findings: findings.map(forManager(snapshot)),
+  };
 }

@@ -1,10 +1,6 @@
 import { canonical, groupBy } from '../../base/data.js';
 import { errorsIn, fault, type Finding, warning } from '../../base/finding.js';
 import { nameNodes } from '../../base/text.js';
-import { placementOf } from '../../components/parts/pool.js';
-import type { Component } from '../../components/registry.js';
-import { sitesOf } from '../../config/pools.js';
-import type { Spec } from '../../config/spec.js';
 import type { Change } from '../../engine/plan/change.js';
 import type { Api } from '../../kube/client/api.js';
 import { isWindows, isWorker, namesOf } from '../../kube/nodes.js';
@@ -34,17 +30,8 @@ export function checkVersion(detected: string): Finding[] {
   return minorOf(detected) < OLDEST_MINOR ? [old] : [];
 }
 
-/** The nodes that the run's updaters select. Without a selector that is every worker, and whatever else they tolerate. */
-export function nodesToCheck(
-  spec: Spec,
-  components: readonly Component[],
-  fleet: readonly Node[],
-  pools?: readonly string[],
-): Node[] {
-  const placements = components
-    .filter(({ updater }) => updater)
-    .flatMap((updater) => sitesOf(spec, updater, pools))
-    .map(placementOf);
+/** The nodes that some updaters select. Without a selector that is every worker, and whatever else they tolerate. */
+export function nodesToCheck(placements: readonly Placement[], fleet: readonly Node[]): Node[] {
   const takes = (placement: Placement, node: Node) =>
     selects(placement, node) && (isWorker(node) || (!isWindows(node) && runsDaemon(placement, node)));
   return fleet.filter((node) =>

@@ -1,8 +1,8 @@
 import { all, usageError } from '../../base/errors.js';
 import { byName } from '../../base/text.js';
 import { check } from '../../input/check.js';
-import { type Document, partOf, readDocuments, valueAt } from '../../input/documents.js';
-import { ofKind, unwrapLists } from '../../input/manifests.js';
+import { type Document, partOf, valueAt } from '../../input/documents.js';
+import { ofKind } from '../../input/manifests.js';
 import { MIB } from '../../input/source.js';
 import type { Api } from '../../kube/client/api.js';
 import { NODE, POD, TOPOLOGY } from '../../kube/kinds.js';
@@ -24,7 +24,7 @@ export interface Snapshot {
   readonly requested?: ReadonlyMap<string, Requests>;
 }
 
-const SIZE_LIMIT = 256 * MIB;
+export const SIZE_LIMIT = 256 * MIB;
 
 export async function snapshotCluster(api: Api): Promise<Snapshot> {
   const [nodes, topologies] = await all([
@@ -50,8 +50,7 @@ function byUniqueName<T>(documents: readonly Document[], read: (document: Docume
 }
 
 /** Reads what `kubectl get nodes,noderesourcetopologies` prints as YAML or JSON, with any pods. */
-export async function snapshotFile(path: string): Promise<Snapshot> {
-  const documents = unwrapLists(await readDocuments(path, SIZE_LIMIT));
+export function snapshotOfObjects(documents: readonly Document[], path: string): Snapshot {
   const nodes = byUniqueName(ofKind(documents, NODE.kind), (document) =>
     slimNode(check(nodeShape, document) as unknown as Node),
   );
@@ -62,7 +61,7 @@ export async function snapshotFile(path: string): Promise<Snapshot> {
   if (nodes.size + topologies.size === 0) {
     throw usageError(
       `${path} holds no Node and no NodeResourceTopology.`,
-      'Make it with "kubectl get nodes,noderesourcetopologies -o yaml".',
+      'Make it with "tasd snapshot", or "kubectl get nodes,noderesourcetopologies -o yaml".',
     );
   }
   const bareNode = (name: string): Node => ({ apiVersion: 'v1', kind: NODE.kind, metadata: { name } });

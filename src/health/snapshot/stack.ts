@@ -1,27 +1,27 @@
 import { uniqBy } from 'es-toolkit';
 import { all } from '../../base/errors.js';
 import { poolOf } from '../../components/parts/pool.js';
-import { COMPONENT_NAMES, UPDATERS } from '../../components/registry.js';
-import type { Spec } from '../../config/spec.js';
+import { COMPONENT_NAMES, COMPONENTS, UPDATERS } from '../../components/registry.js';
 import type { Run } from '../../engine/recorder.js';
 import { type Inventory, readInventory, readMember } from '../../engine/state/inventory.js';
 import { isInstalled, listSigns, recoverInventory } from '../../engine/state/recovery.js';
 import type { Api } from '../../kube/client/api.js';
 import { CRD, DAEMON_SET, DEPLOYMENT, is, isWorkload, LEASE, POD } from '../../kube/kinds.js';
-import { namesOf } from '../../kube/nodes.js';
-import { condition, isTrue, keyOf, type KubeObject, type Ref } from '../../kube/objects.js';
+import { condition, keyOf, type KubeObject, type Ref, refOf } from '../../kube/objects.js';
 import { listPods } from '../../kube/pods.js';
-import type { Crd, Lease, Pod, Workload } from '../../kube/types.js';
-import { type Kubelets, readKubelets } from '../../kubelet/sources.js';
+import type { Crd, Lease, Node, Pod, Workload } from '../../kube/types.js';
+import { type Kubelets, NO_KUBELETS, readKubelets } from '../../kubelet/sources.js';
+import { listRendered, managerOf, needsOfRendered, renderedAs } from '../../stack/rendered.js';
 import { listSchedulers, type Scheduler } from '../../stack/schedulers/recognise.js';
 import { TOPOLOGY_CRD } from '../../stack/topology-crd.js';
-import { nodePools, nodesInPools } from '../../stack/updaters/pools.js';
 import { listUpdaters } from '../../stack/updaters/recognise.js';
 import { type Snapshot, snapshotCluster } from './snapshot.js';
 
 /** An inventory, with what the cluster holds under each of its members' names. */
 export interface Installed {
   readonly inventory: Inventory;
+  /** The tool that applied it from a render. It then has no inventory of its own. */
+  readonly manager?: string;
   readonly members: readonly { readonly ref: Ref; readonly live?: KubeObject }[];
 }
 
@@ -29,6 +29,7 @@ export interface Installed {
 export interface StackSnapshot extends Snapshot {
   /** In milliseconds, by this machine's clock. */
   readonly time: number;
+  /** Empty if nothing is. */
   readonly installed: readonly Installed[];
   readonly crd?: Crd;
   readonly updaters: readonly Workload[];
@@ -58,59 +59,83 @@ async function withLease(api: Api, scheduler: Scheduler) {
   return { ...scheduler, lease: lease && (await api.get<Lease>({ ...LEASE, ...lease })) };
 }
 
-/** Undefined if tasd has installed nothing. */
+async function readRenderedComponents(
+  api: Api,
+  workloads: readonly Workload[],
+  own: readonly Inventory[],
+): Promise<Installed[]> {
+  const others = COMPONENTS.filter(({ name }) => !own.some(({ component }) => component === name));
+  return all(
+    others.flatMap((component) => {
+      const mine = workloads.filter((each) => renderedAs(each) === component);
+      if (!mine[0]) return [];
+      const [manager, needs] = [
+        managerOf(mine[0]),
+        uniqBy(
+          mine.flatMap((each) => needsOfRendered(each, component)),
+          keyOf,
+        ),
+      ];
+      return readInstalled(api, {
+        component: component.name,
+        content: { members: [...mine.map(refOf), ...needs] },
+      }).then((installed) => ({ ...installed, manager }));
+    }),
+  );
+}
+
+/** `asked` chooses the nodes whose kubelets are read, which takes longest and so goes on beside the pods. */
 export async function snapshotStack(
   run: Run,
-  spec: Spec,
-  pools?: readonly string[],
-): Promise<StackSnapshot | undefined> {
+  asked: (partial: StackSnapshot) => readonly Node[],
+): Promise<StackSnapshot> {
   const { api } = run;
-  const [stored, signs] = await all([
+  const [stored, signs, snapshot, crd, updaters, found] = await all([
     all(COMPONENT_NAMES.map((name) => readInventory(api, name))),
     listSigns(api, [DAEMON_SET, DEPLOYMENT, CRD]),
-  ]);
-  const present = (await all(stored.map((each) => recoverInventory(run, each, signs)))).filter(isInstalled);
-  if (present.length === 0) return undefined;
-  const [everything, whole, crd, updaters, found] = await all([
-    all(present.map((inventory) => readInstalled(api, inventory))),
     snapshotCluster(api),
     api.get<Crd>(TOPOLOGY_CRD),
     listUpdaters(api),
     listSchedulers(api),
   ]);
-  const installed = withinPools(everything, pools);
-  const nodes = nodesInPools(whole.nodes, nodePools({ ...spec, pools: {} }, updaters), pools);
-  const names = new Set(namesOf(nodes));
-  const isIn = (node: string | undefined) => !pools || !node || names.has(node);
-  const snapshot = {
-    ...whole,
-    nodes,
-    topologies: new Map([...whole.topologies].filter(([name]) => isIn(name))),
-  };
-  const members = installed.flatMap((each) => each.members.flatMap(({ live }) => live ?? []));
+  const present = (await all(stored.map((each) => recoverInventory(run, each, signs)))).filter(isInstalled);
+  // A scheduler whose ConfigMap is gone is no longer known by its config.
+  const known = [...updaters, ...found.map(({ deployment }) => deployment)];
+  const [own, rendered] = await all([
+    all(present.map((inventory) => readInstalled(api, inventory))),
+    listRendered(api, DEPLOYMENT).then((deployments) =>
+      readRenderedComponents(api, [...updaters, ...deployments], present),
+    ),
+  ]);
+  const installed = [...own, ...rendered].sort((a, b) => orderOf(a) - orderOf(b));
   const workloads = [
-    ...updaters,
-    ...found.map(({ deployment }) => deployment),
-    ...members.filter(isWorkload),
+    ...known,
+    ...installed.flatMap(({ members }) => members.flatMap(({ live }) => live ?? [])).filter(isWorkload),
   ];
-  const publishing = snapshot.nodes.filter(
-    (node) => snapshot.topologies.has(node.metadata.name) && isTrue(node, 'Ready'),
-  );
+  const partial = {
+    ...snapshot,
+    time: Date.now(),
+    installed,
+    crd,
+    updaters,
+    schedulers: found,
+    pods: new Map(),
+    troubledPods: [],
+    kubelets: NO_KUBELETS,
+  };
   const unplaceable = (pod: Pod) => isUnaligned(pod) || pod.spec?.resources !== undefined;
   const [schedulers, pods, refused, pending, kubelets] = await all([
     all(found.map((scheduler) => withLease(api, scheduler))),
     all(uniqBy(workloads, keyOf).map(async (each) => [keyOf(each), await listPods(api, each)] as const)),
     api.list<Pod>(POD, { fields: 'status.phase=Failed', matching: isRefused }),
     api.list<Pod>(POD, { fields: 'status.phase=Pending,spec.nodeName=', matching: unplaceable }),
-    readKubelets(run, publishing),
+    readKubelets(run, asked(partial)),
   ]);
-  const stack = { installed, crd, updaters, schedulers, kubelets, pods: new Map(pods) };
-  return {
-    ...snapshot,
-    ...stack,
-    troubledPods: [...refused.filter((pod) => isIn(pod.spec?.nodeName)), ...pending],
-    time: Date.now(),
-  };
+  return { ...partial, schedulers, kubelets, pods: new Map(pods), troubledPods: [...refused, ...pending] };
+}
+
+function orderOf({ inventory }: Installed): number {
+  return COMPONENT_NAMES.findIndex((name) => name === inventory.component);
 }
 
 export type Member = Installed['members'][number];
@@ -120,18 +145,4 @@ export function poolOfMember({ ref, live }: Member, component: string): string |
   const prefix = `${UPDATERS.find(({ name }) => name === component)?.appName ?? ''}-`;
   if (live) return poolOf(live);
   return is(ref, DAEMON_SET) && ref.name.startsWith(prefix) ? ref.name.slice(prefix.length) : undefined;
-}
-
-/** The installed components without the objects of other pools. An updater that has none of these is left out. */
-function withinPools(
-  installed: readonly Installed[],
-  pools: readonly string[] | undefined,
-): readonly Installed[] {
-  if (!pools) return installed;
-  return installed.flatMap(({ inventory, members }) => {
-    const poolIn = (member: Member) => poolOfMember(member, inventory.component);
-    const own = members.filter((member) => pools.includes(poolIn(member) ?? ''));
-    if (own.length === 0 && UPDATERS.some(({ name }) => name === inventory.component)) return [];
-    return { inventory, members: members.filter((member) => own.includes(member) || !poolIn(member)) };
-  });
 }

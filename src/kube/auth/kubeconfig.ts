@@ -1,12 +1,11 @@
 import { existsSync, readFileSync, statSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { delimiter, dirname, join, resolve } from 'node:path';
-import { memoize } from 'es-toolkit';
 import * as z from 'zod/mini';
 import { failure, usageError } from '../../base/errors.js';
 import { suggest } from '../../base/text.js';
 import { check } from '../../input/check.js';
-import { readDocuments } from '../../input/documents.js';
+import { type Document, readDocuments } from '../../input/documents.js';
 
 const text = z.optional(z.string());
 const flag = z.optional(z.boolean());
@@ -75,8 +74,24 @@ export interface KubeContext {
 
 const SERVICE_ACCOUNT = '/var/run/secrets/kubernetes.io/serviceaccount';
 
-async function readFile(path: string): Promise<File | undefined> {
-  const [document] = await readDocuments(path);
+/** A KubeConfig of @kubernetes/client-node. */
+export interface KubeConfigSource {
+  exportConfig(): string;
+}
+
+export interface TargetChoice {
+  readonly kubeconfig?: string;
+  readonly context?: string;
+  /** Whom to impersonate, in place of the kubeconfig's choice. */
+  readonly as?: string;
+  readonly asGroups?: readonly string[];
+}
+
+export async function readKubeconfig(path: string): Promise<File | undefined> {
+  return parseKubeconfig((await readDocuments(path))[0], path);
+}
+
+export function parseKubeconfig(document: Document | undefined, path: string): File | undefined {
   const file = document && check(fileSchema, document, { secret: true });
   const absolute = (relative?: string) => relative && resolve(dirname(path), relative);
   for (const { cluster } of file?.clusters ?? []) {
@@ -94,7 +109,7 @@ async function readFile(path: string): Promise<File | undefined> {
 /** The user's entry as its file has it now. A pipe cannot be read twice. */
 export async function rereadUser({ user, userSource }: KubeContext): Promise<UserEntry> {
   if (!userSource || !statSync(userSource.path, { throwIfNoEntry: false })?.isFile()) return user;
-  const file = await readFile(userSource.path).catch(() => undefined);
+  const file = await readKubeconfig(userSource.path).catch(() => undefined);
   return file?.users.find(({ name }) => name === userSource.name)?.user ?? user;
 }
 
@@ -124,7 +139,7 @@ function serverOf(cluster: ClusterEntry, context: string): URL {
 }
 
 /** The first file to define a name supplies the whole entry. */
-function select(files: readonly File[], name: string): KubeContext {
+export function selectContext(files: readonly File[], name: string): KubeContext {
   const find = <What extends 'context' | 'cluster' | 'user'>(what: What, wanted = '') => {
     const entries = files.flatMap((file): File[`${What}s`][number][] => file[`${what}s`]);
     const entry = entries.find((candidate) => candidate.name === wanted);
@@ -146,10 +161,10 @@ function select(files: readonly File[], name: string): KubeContext {
 
 /** Picks the cluster by kubectl's rules, except that it never falls back to localhost:8080. */
 export async function loadTarget(
-  choice: { kubeconfig?: string; context?: string },
+  choice: TargetChoice,
   env: Environment,
   serviceAccount = SERVICE_ACCOUNT,
-  open = readFile,
+  open = readKubeconfig,
 ): Promise<KubeContext> {
   const candidates = env.KUBECONFIG?.split(delimiter).filter(Boolean) ?? [];
   if (!env.KUBECONFIG) candidates.push(join(env.HOME ?? homedir(), '.kube', 'config'));
@@ -158,7 +173,7 @@ export async function loadTarget(
     : [...new Set(candidates)].filter((path) => existsSync(path));
   const files = (await Promise.all(paths.map((path) => open(path)))).filter((file) => file !== undefined);
   const name = choice.context ?? files.find((file) => file['current-context'])?.['current-context'];
-  if (name && files.length > 0) return select(files, name);
+  if (name && files.length > 0) return selectContext(files, name);
 
   const fallback = name || choice.kubeconfig ? undefined : inCluster(env, serviceAccount);
   if (fallback) return fallback;
@@ -172,14 +187,6 @@ export async function loadTarget(
     `No kubeconfig was found (looked for ${candidates.join(', ')}).`,
     'Pass --kubeconfig FILE or set KUBECONFIG.',
   );
-}
-
-/** Like `loadTarget` for many contexts, reading each file once. */
-export function targetLoader(
-  env: Environment,
-): (choice: Parameters<typeof loadTarget>[0]) => Promise<KubeContext> {
-  const open = memoize(readFile);
-  return (choice) => loadTarget(choice, env, SERVICE_ACCOUNT, open);
 }
 
 /** A credential that the kubeconfig gives inline, in base64, or as a file. */

@@ -4,6 +4,7 @@ import { describe, type Kind, type KubeObject, type Ref, refOf } from '../object
 import type { Connection, HttpRequest, Scope } from './connection.js';
 import { Discovery, rootOf } from './discovery.js';
 import { ApiError, hasCode, type Status, when } from './errors.js';
+import { ReadAhead } from './read-ahead.js';
 
 export const FIELD_MANAGER = 'tasd';
 
@@ -62,6 +63,7 @@ export class Api {
     /** How often to poll where a watch is forbidden. */
     readonly pollMs: number,
     readonly discovery = new Discovery(),
+    readonly ahead = new ReadAhead(),
   ) {
     setMaxListeners(0, scope.signal);
   }
@@ -72,7 +74,7 @@ export class Api {
 
   /** The same connection under another signal or fence. */
   with(scope: Partial<Scope>): Api {
-    return new Api(this.connection, { ...this.scope, ...scope }, this.pollMs, this.discovery);
+    return new Api(this.connection, { ...this.scope, ...scope }, this.pollMs, this.discovery, this.ahead);
   }
 
   /** The same connection, which `signal` can end as well. */
@@ -85,7 +87,11 @@ export class Api {
   }
 
   read<T>(path: string, action: string, more: Partial<HttpRequest> = {}): Promise<T> {
-    return this.send({ method: 'GET', path, action, ...more });
+    return this.ahead.answer(
+      JSON.stringify([path, more.query, more.accept]),
+      () => this.send({ method: 'GET', path, action, ...more }),
+      this.scope.readsAhead,
+    );
   }
 
   async pathOf(kind: Kind | Resource, namespace?: string, name?: string): Promise<string> {

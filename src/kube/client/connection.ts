@@ -35,6 +35,8 @@ export interface Scope {
   readonly fence?: (signal: AbortSignal) => Promise<void>;
   /** Goes ahead of the queue, as the lock's requests must. */
   readonly urgent?: boolean;
+  /** Its answers are kept for the reads that follow. */
+  readonly readsAhead?: boolean;
 }
 
 export interface Listener {

@@ -1,5 +1,6 @@
+import { poolOf } from '../../components/parts/pool.js';
 import { COMPONENT_NAMES, UPDATERS } from '../../components/registry.js';
-import type { RunOptions } from '../../config/spec.js';
+import type { RunOptions, Spec } from '../../config/spec.js';
 import type { ChangeSet } from '../../engine/plan/change-set.js';
 import { need, type Need } from '../../engine/plan/permissions.js';
 import { rightsInUse } from '../../engine/plan/rights.js';
@@ -10,21 +11,31 @@ import {
   CONFIG_MAP,
   DAEMON_SET,
   DEPLOYMENT,
+  is,
   isWorkload,
+  MACHINE_CONFIG,
+  MACHINE_CONFIG_POOL,
   NODE,
   POD,
   PRIORITY_CLASS,
   TOPOLOGY,
 } from '../../kube/kinds.js';
-import type { KubeObject } from '../../kube/objects.js';
+import { keyOf, type KubeObject } from '../../kube/objects.js';
+import { cacheIsOn } from '../../settings/scheduler.js';
+import { isScheduler } from '../schedulers/cache.js';
+import { TOPOLOGY_CRD } from '../topology-crd.js';
 import { isUpdater } from '../updaters/recognise.js';
 
 const LOCK_NEEDS = [need('get create patch delete', lockRef())];
 
+/** A scheduler is known by the config that it mounts, wherever it runs. */
+export const SCHEDULER_NEEDS = [need('list', DEPLOYMENT), need('get', CONFIG_MAP)];
+export const KUBELET_NEEDS = [need('get', NODE, 'proxy')];
+
 export const MAINTAIN_NEEDS = [
   need('get create patch delete', lockRef('tasd-maintain')),
   need('get list patch', NODE),
-  need('get', NODE, 'proxy'),
+  ...KUBELET_NEEDS,
   need('list delete', POD),
   need('create', POD, 'eviction'),
   need('get list', DAEMON_SET),
@@ -40,21 +51,29 @@ export function verifyNeeds(namespace: string): Need[] {
     need('create list delete', PRIORITY_CLASS),
     need('create get list delete', { ...POD, namespace }),
     need('get list', TOPOLOGY),
-    ...[NODE, DAEMON_SET, DEPLOYMENT].map((kind) => need('list', kind)),
-    need('get', CONFIG_MAP),
+    need('list', NODE),
+    need('list', DAEMON_SET),
+    ...SCHEDULER_NEEDS,
   ];
 }
 
-/** What a deploy reads. `seesUpdaters` is whether it must know the cluster's nodes and updaters. */
+/** What a deploy reads.  */
 export function readNeeds(
   inventories: readonly string[],
   objects: readonly KubeObject[],
-  seesUpdaters: boolean,
+  spec: Spec,
 ): Need[] {
+  const [hasUpdater, caches] = [
+    objects.some(isUpdater),
+    objects.some(isScheduler) && cacheIsOn(spec.scheduler),
+  ];
   const subjects = [...inventories.map(inventoryObject), ...objects];
   return [
     ...subjects.map((subject) => need('get', subject)),
-    ...(seesUpdaters ? [need('list', NODE), need('list', DAEMON_SET)] : []),
+    ...(hasUpdater || caches ? [need('list', NODE), need('list', DAEMON_SET)] : []),
+    ...(caches ? [need('list', TOPOLOGY)] : []),
+    ...(spec.updater.fingerprints ? [] : SCHEDULER_NEEDS),
+    ...(objects.some((object) => is(object, MACHINE_CONFIG)) ? [need('list', MACHINE_CONFIG_POOL)] : []),
   ];
 }
 
@@ -92,7 +111,9 @@ export function deployNeeds(
     ...[...inventories.map(inventoryObject), ...unread].map((object) => need('create patch', object)),
     ...changes.map(({ verb, manifest }) => need(verbs[verb], manifest)),
     ...targets.map((live) => need('delete', live)),
-    ...(targets.some(isUpdater) ? [need('list delete', TOPOLOGY)] : []),
+    ...(targets.some(isUpdater) || changes.some((each) => each.verb === 'update' && poolOf(each.manifest))
+      ? [need('list delete', TOPOLOGY)]
+      : []),
     ...(options.wait.enabled || atomic || canary !== undefined || outwaits ? waits : []),
   ];
 }
@@ -112,6 +133,9 @@ export function removalNeeds(
     ...objects
       .filter(isWorkload)
       .map(({ metadata }) => need('list', { ...POD, namespace: metadata.namespace })),
-    ...(sweeps ? [need('list delete', TOPOLOGY), need('list', DAEMON_SET)] : []),
+    ...(sweeps ? [need('list delete', TOPOLOGY), need('list', DAEMON_SET), need('list', NODE)] : []),
+    ...(objects.some((object) => keyOf(object) === keyOf(TOPOLOGY_CRD))
+      ? [need('list', TOPOLOGY), need('list', DAEMON_SET), ...SCHEDULER_NEEDS]
+      : []),
   ];
 }

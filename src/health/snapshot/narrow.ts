@@ -1,0 +1,45 @@
+import { UPDATERS } from '../../components/registry.js';
+import type { Spec } from '../../config/spec.js';
+import { namesOf } from '../../kube/nodes.js';
+import type { Node } from '../../kube/types.js';
+import { nodePools, nodesInPools } from '../../stack/updaters/pools.js';
+import type { Snapshot } from './snapshot.js';
+import { type Installed, type Member, poolOfMember, type StackSnapshot } from './stack.js';
+
+/** The installed components without the objects of other pools. An updater that has none of these is left out. */
+function withinPools(installed: readonly Installed[], pools: readonly string[]): readonly Installed[] {
+  return installed.flatMap(({ inventory, manager, members }) => {
+    const poolIn = (member: Member) => poolOfMember(member, inventory.component);
+    const own = members.filter((member) => pools.includes(poolIn(member) ?? ''));
+    if (own.length === 0 && UPDATERS.some(({ name }) => name === inventory.component)) return [];
+    return {
+      inventory,
+      manager,
+      members: members.filter((member) => own.includes(member) || !poolIn(member)),
+    };
+  });
+}
+/** The snapshot with only these of its nodes. */
+export function withNodes<T extends Snapshot & Partial<Pick<StackSnapshot, 'troubledPods'>>>(
+  snapshot: T,
+  nodes: readonly Node[],
+): T {
+  const names = new Set(namesOf(nodes));
+  return {
+    ...snapshot,
+    nodes,
+    topologies: new Map([...snapshot.topologies].filter(([name]) => names.has(name))),
+    troubledPods: snapshot.troubledPods?.filter(({ spec }) => !spec?.nodeName || names.has(spec.nodeName)),
+  };
+}
+
+/** The same for some pools, with only their own objects and those that they share. */
+export function withPools(
+  snapshot: StackSnapshot,
+  spec: Spec,
+  pools: readonly string[] | undefined,
+): StackSnapshot {
+  if (!pools) return snapshot;
+  const nodes = nodesInPools(snapshot.nodes, nodePools({ ...spec, pools: {} }, snapshot.updaters), pools);
+  return { ...withNodes(snapshot, nodes), installed: withinPools(snapshot.installed, pools) };
+}

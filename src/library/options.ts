@@ -1,0 +1,51 @@
+import type { ConfigInput } from '../config/config.js';
+import type { ExplainChoice } from '../operations/explain.js';
+import type { ConfigChoice } from '../operations/history.js';
+import type { Controls } from '../operations/request.js';
+import type { RollbackChoice } from '../operations/rollback.js';
+import type { StatusChoice } from '../operations/status.js';
+import type { ValidateChoice } from '../operations/validate.js';
+import type { VerifyChoice } from '../operations/verify.js';
+import type { ComponentWord } from '../stack/selection.js';
+
+/** What every operation takes. */
+export interface Options extends Controls {
+  /** Settings as in tasd.yaml. */
+  readonly config?: ConfigInput;
+}
+
+export interface StackOptions extends Options {
+  /** The default is `all`. */
+  readonly components?: readonly ComponentWord[];
+  /** Start from the installed config, not from the defaults. If that cannot be read, a Failure is thrown. */
+  readonly reuseConfig?: boolean;
+  /** Lift `protect` for this run. */
+  readonly resetConfig?: boolean;
+  /** Only these pools. */
+  readonly pools?: readonly string[];
+}
+
+export interface DeployOptions extends StackOptions {
+  /** Only report what would change, as `plan` does. */
+  readonly dryRun?: boolean;
+}
+
+export interface RollbackOptions extends Options, RollbackChoice {}
+export interface GetConfigOptions extends Options, ConfigChoice {}
+
+export interface PlanOptions extends StackOptions {
+  /** Show a change that needs --force-conflicts, --recreate or --allow-reboot instead of refusing it, as `diff` does. */
+  readonly lenient?: boolean;
+}
+
+export interface RemoveOptions extends StackOptions {
+  /** Only report what would be deleted. */
+  readonly dryRun?: boolean;
+}
+
+export interface ValidateOptions extends StackOptions, ValidateChoice {}
+export interface StatusOptions extends Options, StatusChoice {}
+
+export interface VerifyOptions extends Options, VerifyChoice {}
+
+export interface ExplainOptions extends Options, ExplainChoice {}

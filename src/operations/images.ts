@@ -1,0 +1,40 @@
+import { uniq } from 'es-toolkit';
+import { imageOf } from '../components/parts/images.js';
+import { type Component, COMPONENTS } from '../components/registry.js';
+import { sitesOf } from '../config/pools.js';
+import { Recorder } from '../engine/recorder.js';
+import { PROBE_IMAGE } from '../health/probe/pod.js';
+import { ASSUMED_PLATFORM, offlineFacts } from '../platform/facts.js';
+import { configuredUpdaters } from '../stack/selection.js';
+import type { StackRequest } from './request.js';
+
+export interface Images {
+  readonly scheduler: string;
+  /** One for each distinct image among the pools. */
+  readonly updaters: readonly string[];
+  /** Only `verify` needs it. */
+  readonly probe: string;
+}
+
+/** The images that a deploy would use. It needs no cluster. */
+export function runImages({ spec, named, pools, onEvent }: StackRequest): Images {
+  const { warn } = new Recorder(onEvent);
+  const { minor } = offlineFacts(spec).platform;
+  if (!spec.cluster.platform && !spec.scheduler.image) warn(ASSUMED_PLATFORM);
+  const imagesOf = (components: readonly Component[]) =>
+    uniq(
+      components.flatMap((component) =>
+        sitesOf(spec, component, pools).map(({ settings }) =>
+          imageOf(component.image, settings.image, spec.images, minor, warn),
+        ),
+      ),
+    );
+  const chosen = named.filter(({ updater }) => updater);
+  const updaters = imagesOf(chosen.length > 0 ? chosen : configuredUpdaters(spec));
+  const [scheduler = ''] = imagesOf(COMPONENTS.filter(({ name }) => name === 'scheduler'));
+  return {
+    scheduler,
+    updaters,
+    probe: imageOf(PROBE_IMAGE, undefined, { ...spec.images, digests: false }, minor, warn),
+  };
+}

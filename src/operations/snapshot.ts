@@ -1,0 +1,58 @@
+import { all } from '../base/errors.js';
+import { nameNodes } from '../base/text.js';
+import { Recorder } from '../engine/recorder.js';
+import { type SnapshotFile, toFile } from '../health/snapshot/file.js';
+import { withNodes } from '../health/snapshot/narrow.js';
+import { readRequested } from '../health/snapshot/requested.js';
+import type { RuntimeClass } from '../health/snapshot/shapes.js';
+import type { Snapshot } from '../health/snapshot/snapshot.js';
+import { snapshotStack } from '../health/snapshot/stack.js';
+import { when } from '../kube/client/errors.js';
+import { RUNTIME_CLASS } from '../kube/kinds.js';
+import { nodeChooser } from '../kube/node-selection.js';
+import { isWindows } from '../kube/nodes.js';
+import type { KubeObject } from '../kube/objects.js';
+import { blankExamination, examine } from './examine.js';
+import type { StackRequest } from './request.js';
+import { inCluster, type Report } from './session.js';
+
+export interface SnapshotChoice {
+  /** Only the nodes with these labels. */
+  readonly selector?: string;
+}
+
+export interface SnapshotReport extends Report {
+  /** Absent if the cluster could not be read. */
+  readonly snapshot?: SnapshotFile;
+}
+
+/** Reads all that the checks do, for someone who cannot reach the cluster. The config is the one that `validate` assumes. */
+export async function runSnapshot(request: StackRequest, choice: SnapshotChoice): Promise<SnapshotReport> {
+  const choose = nodeChooser(choice);
+  const chosen = ({ nodes }: Snapshot) => (choice.selector === undefined ? nodes : choose(nodes));
+  let snapshot: SnapshotFile | undefined;
+  const report = await inCluster(request, async (session) => {
+    const { api, recorder, context } = session;
+    const [stack, requested, runtimeClasses] = await all([
+      snapshotStack(session, (partial) => chosen(partial).filter((node) => !isWindows(node))),
+      readRequested(api).catch(when([403], undefined)),
+      api.list<KubeObject & RuntimeClass>(RUNTIME_CLASS).catch(when([403], [])),
+    ]);
+    for (const { message, nodes } of stack.kubelets.unread) recorder.warn(`${nameNodes(nodes)}: ${message}`);
+    const [examination, own] = [blankExamination(request), new Recorder()];
+    await examine({ api, recorder: own }, request, examination, {
+      choose: () => chosen(stack),
+      kubelets: stack.kubelets,
+    }).catch(own.fail);
+    api.signal.throwIfAborted();
+    const whole = {
+      ...stack,
+      requested,
+      runtimeClasses,
+      context,
+      examination: { ...examination, warnings: own.warnings, errors: own.errors },
+    };
+    snapshot = toFile(choice.selector === undefined ? whole : withNodes(whole, chosen(stack)));
+  });
+  return { ...report, snapshot };
+}

@@ -1,0 +1,157 @@
+import { COMPONENT_NAMES } from '../../components/registry.js';
+import type { RunOptions, Spec } from '../../config/spec.js';
+import { escalationNeed, need, type Need } from '../../engine/plan/permissions.js';
+import { inventoryObject } from '../../engine/state/inventory.js';
+import { HOME } from '../../engine/state/ownership.js';
+import {
+  AUTOSCALER,
+  CLUSTER_OPERATOR,
+  CLUSTER_VERSION,
+  CONFIG_MAP,
+  CRD,
+  CRON_JOB,
+  DAEMON_SET,
+  DEPLOYMENT,
+  ENDPOINT_SLICE,
+  EVENT,
+  INFRASTRUCTURE,
+  is,
+  JOB,
+  LEASE,
+  NAMESPACE,
+  NODE,
+  POD,
+  runsPods,
+  RUNTIME_CLASS,
+  SECRET,
+  TOPOLOGY,
+  WORKLOADS,
+} from '../../kube/kinds.js';
+import type { Kind, KubeObject } from '../../kube/objects.js';
+import { RESOURCE_SLICE } from '../../kubelet/hosts.js';
+import { STACK_KINDS } from '../predecessor.js';
+import { isUpdater } from '../updaters/recognise.js';
+import {
+  deployNeeds,
+  KUBELET_NEEDS,
+  MAINTAIN_NEEDS,
+  readNeeds,
+  removalNeeds,
+  SCHEDULER_NEEDS,
+  verifyNeeds,
+} from './permissions.js';
+
+/** What a config's rights depend on. */
+export interface Subject {
+  readonly spec: Spec;
+  readonly options: RunOptions;
+  readonly components: readonly string[];
+  readonly objects: readonly KubeObject[];
+  readonly asksKubelets: boolean;
+  readonly skipKubelets?: boolean;
+}
+
+export const EVERY_KIND = { apiVersion: '*/*', kind: '*' };
+
+const INVENTORIES = COMPONENT_NAMES.map((name) => need('get', inventoryObject(name)));
+const PLATFORM = [need('list', CLUSTER_VERSION), need('get', INFRASTRUCTURE), need('get', CLUSTER_OPERATOR)];
+const ZONES = [NODE, TOPOLOGY, DAEMON_SET].map((kind) => need('list', kind));
+const FIX_CHECKS = [need('list', RESOURCE_SLICE), need('list', TOPOLOGY)];
+const watching = (...kinds: Kind[]) => kinds.map((kind) => need('list watch', kind));
+
+/** The revisions are numbered, so no list of names can narrow these. */
+function history({ objects }: Subject, verbs: string): Need[] {
+  const kinds = objects.some((object) => is(object, SECRET)) ? [CONFIG_MAP, SECRET] : [CONFIG_MAP];
+  return kinds.map((kind) => need(verbs, { ...kind, namespace: HOME }));
+}
+
+/** The permission check's own needs, and the optional ones without which a run would warn. */
+function deploy(subject: Subject, verbs = 'list watch delete'): Need[] {
+  const { spec, options, components, objects } = subject;
+  const waiting = { ...options, wait: { ...options.wait, enabled: true } };
+  return [
+    ...readNeeds(components, objects, spec),
+    ...deployNeeds(waiting, components, objects, undefined),
+    ...objects.flatMap((object) => escalationNeed(object) ?? []),
+    ...objects.map((object) => need(verbs, object)),
+    ...(subject.asksKubelets ? KUBELET_NEEDS : []),
+    ...INVENTORIES,
+    ...PLATFORM,
+    ...history(subject, 'get list create patch delete'),
+    ...watching(NODE, DAEMON_SET, POD, EVENT, TOPOLOGY, LEASE),
+    need('list', { ...ENDPOINT_SLICE, namespace: 'default' }),
+    need('list', AUTOSCALER),
+    need('get', NAMESPACE),
+    ...(objects.some(isUpdater) ? [need('get patch delete', TOPOLOGY)] : []),
+  ];
+}
+
+function status({ objects, skipKubelets }: Subject): Need[] {
+  const kinds = [...STACK_KINDS.filter((kind) => !runsPods(kind)), DAEMON_SET, DEPLOYMENT];
+  const extras = objects.filter((object) => !is(object, ...kinds));
+  return [
+    ...[...kinds, LEASE, ...extras].map((each) => need('get', each)),
+    ...ZONES,
+    ...SCHEDULER_NEEDS,
+    need('list', CRD),
+    need('list', POD),
+    ...(skipKubelets ? [] : KUBELET_NEEDS),
+  ];
+}
+
+function validate(subject: Subject): Need[] {
+  return [...deploy(subject), ...KUBELET_NEEDS, ...FIX_CHECKS, need('list', DEPLOYMENT)];
+}
+
+const explain = () => [
+  ...ZONES,
+  ...SCHEDULER_NEEDS,
+  need('get list', POD),
+  need('get list', RUNTIME_CLASS),
+  ...[...WORKLOADS, JOB, CRON_JOB].map((kind) => need('get', kind)),
+];
+
+/** What each command needs. Those that ask no cluster need nothing. */
+export const COMMAND_NEEDS: Record<string, (subject: Subject) => Need[]> = {
+  deploy,
+  rollback: deploy,
+  // The server authorises a dry run like a write.
+  diff: (subject) =>
+    deploy(subject, 'get').map((each) => ({
+      ...each,
+      verbs: each.verbs.filter((verb) => verb !== 'delete'),
+    })),
+  validate,
+  setup: validate,
+  remove: (subject) => [
+    ...removalNeeds(subject.options, subject.components, subject.objects),
+    ...subject.components.map((name) => need('create patch', inventoryObject(name))),
+    ...subject.objects.map((object) => need('watch', object)),
+    ...history(subject, 'get list create patch delete'),
+    ...watching(POD, LEASE),
+    // A namespace goes only once tasd has seen that nothing foreign is in it.
+    need('list', EVERY_KIND),
+    need('get', CRD),
+  ],
+  status,
+  verify: ({ spec }) => [
+    ...verifyNeeds(spec.scheduler.namespace),
+    ...PLATFORM,
+    ...watching(POD, TOPOLOGY, LEASE),
+  ],
+  maintain: () => [
+    ...MAINTAIN_NEEDS,
+    ...PLATFORM,
+    ...FIX_CHECKS,
+    need('patch', TOPOLOGY),
+    ...watching(NODE, POD, DAEMON_SET, DEPLOYMENT, TOPOLOGY, EVENT, LEASE),
+  ],
+  snapshot: (subject) => [...status(subject), ...explain(), ...PLATFORM, ...FIX_CHECKS],
+  explain,
+  topology: () => ZONES,
+  history: (subject) => history(subject, 'get').slice(0, 1),
+  config: (subject) => history(subject, 'get'),
+  detect: () => [...PLATFORM, need('list', NODE)],
+  render: () => [],
+  images: () => [],
+};
