@@ -1,21 +1,30 @@
 import { execFileSync } from 'node:child_process';
-import { chmodSync, copyFileSync, rmSync, writeFileSync } from 'node:fs';
+import { chmodSync, copyFileSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { bundle, ON_DEMAND } from './bundle.js';
+import { bundle } from './bundle.js';
 
-// Writes release/tasd: a copy of this Node, with the files of dist inside it.
+// Writes release/tasd: a copy of this Node, with a snapshot of tasd's start inside it.
 const folder = 'release';
 const [target, main, config, blob] = ['tasd', 'main.js', 'sea.json', 'sea.blob'].map((name) =>
   join(folder, name),
 ) as [string, string, string, string];
 const run = (program: string, ...args: string[]) => execFileSync(program, args, { stdio: 'pipe' });
 
-await bundle({ entryPoints: { main: 'src/cli/executable.ts' }, outdir: folder, format: 'cjs' });
-const names = ['commands.js', 'commands.bytecode', ...Object.keys(ON_DEMAND).map((name) => `${name}.cjs`)];
-const assets = Object.fromEntries(names.map((name) => [name, join('dist', name)]));
+await bundle({
+  entryPoints: { main: 'src/cli/executable.ts' },
+  outdir: folder,
+  format: 'iife',
+  supported: { 'dynamic-import': false },
+});
+// V8 compiles a function when it is first called, unless it is told otherwise.
+const source = JSON.stringify(`(function (require) { "use strict"; ${readFileSync(main, 'utf8')} })`);
+writeFileSync(
+  main,
+  `const v8 = require('v8'); v8.setFlagsFromString('--no-lazy'); const start = (0, eval)(${source}); v8.setFlagsFromString('--lazy'); start(require);`,
+);
 writeFileSync(
   config,
-  JSON.stringify({ main, output: blob, assets, useCodeCache: true, disableExperimentalSEAWarning: true }),
+  JSON.stringify({ main, output: blob, useSnapshot: true, disableExperimentalSEAWarning: true }),
 );
 run(process.execPath, '--experimental-sea-config', config);
 

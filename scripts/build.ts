@@ -11,7 +11,7 @@ const inputs = await Promise.all([
     outExtension: { '.js': '.cjs' },
     footer: { js: 'module.exports = module.exports.default ?? module.exports;' },
   }),
-  // A function that src/cli/launch.ts calls, since Node 20 keeps no bytecode for a module.
+  // A function that src/cli/package.ts calls, since Node 20 keeps no bytecode for a module.
   bundle({
     entryPoints: { commands: 'src/cli/execute.ts' },
     format: 'iife',

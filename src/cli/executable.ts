@@ -1,23 +1,18 @@
-import { basename } from 'node:path';
-import { compileFunction } from 'node:vm';
-import { memoize } from 'es-toolkit';
-import { loadCommands } from './launch.js';
+// The entry of the single executable. It runs once at build time, and Node starts from a snapshot of the result.
+import { startupSnapshot } from 'node:v8';
+import * as commands from './execute.js';
 import { runCommandLine } from './main.js';
 
-// The entry of the single executable, which holds the package's files as assets.
-const sea = process.getBuiltinModule('node:sea') as { getRawAsset(name: string): ArrayBuffer };
-const read = (name: string) => Buffer.from(sea.getRawAsset(name));
+// The everyday commands are initialised ahead. The others need modules that a snapshot cannot hold.
+void Promise.all([
+  import('./commands/deploy.js'),
+  import('./commands/diff.js'),
+  import('./commands/remove.js'),
+  import('./commands/status.js'),
+]);
 
-const load = memoize((name: string): unknown => {
-  const module = { exports: {} };
-  compileFunction(read(basename(name)).toString(), ['module', 'exports'], { filename: name }).call(
-    undefined,
-    module,
-    module.exports,
+startupSnapshot.setDeserializeMainFunction(() => {
+  void runCommandLine(process.argv.slice(2), process.argv0, process, () => commands).then(
+    (code) => (process.exitCode ||= code),
   );
-  return module.exports;
 });
-
-void runCommandLine(process.argv.slice(2), process.argv0, process, () =>
-  loadCommands({ read, require: load }),
-).then((code) => (process.exitCode ||= code));

@@ -3,8 +3,11 @@ import { CommanderError } from 'commander';
 import type { Streams } from '../output/terminal.js';
 import { normalise } from './arguments.js';
 import { COMMANDS, type CommandSpec } from './catalogue.js';
-import type { Commands } from './launch.js';
+import type * as commands from './execute.js';
 import { buildProgram, type Given } from './program.js';
+
+/** Loaded only once a command is to run, so that the help stays fast. */
+export type Commands = typeof commands;
 
 /** Runs one command line and returns its exit code. */
 export async function runCommandLine(

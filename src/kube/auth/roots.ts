@@ -1,5 +1,4 @@
 import { readFileSync } from 'node:fs';
-import tls from 'node:tls';
 import type { Environment } from './kubeconfig.js';
 
 /**
@@ -15,5 +14,5 @@ export function trustedRoots(env: Environment): string[] | undefined {
       return [];
     }
   });
-  return added.length > 0 ? [...tls.rootCertificates, ...added] : undefined;
+  return added.length > 0 ? [...process.getBuiltinModule('node:tls').rootCertificates, ...added] : undefined;
 }

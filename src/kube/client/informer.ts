@@ -65,6 +65,11 @@ export class Informer {
     return shared.store as Store<T>;
   }
 
+  /** What the waits of a run last saw of a shared store. */
+  static lastShared<T>(api: Api, name: string): Store<T> | undefined {
+    return SHARED.get(api.discovery)?.get(name)?.store as Store<T> | undefined;
+  }
+
   /** A function that gives the object's present state. */
   followOne<T extends KubeObject>(subject: Ref | T, seed?: T): () => T | undefined {
     const { namespace, name, ...kind } = refOf(subject);

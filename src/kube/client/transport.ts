@@ -1,9 +1,7 @@
 import { once } from 'node:events';
 import type { Agent, IncomingHttpHeaders, IncomingMessage, OutgoingHttpHeaders } from 'node:http';
-import http2 from 'node:http2';
 import net from 'node:net';
 import type { Readable } from 'node:stream';
-import tls from 'node:tls';
 import { unlessAborted } from '../../base/time.js';
 import type { Identity } from '../auth/credentials.js';
 import { authorityOf, type Environment, type KubeContext } from '../auth/kubeconfig.js';
@@ -28,12 +26,16 @@ interface Channel {
   send(request: Outgoing, signal: AbortSignal): Promise<Incoming>;
 }
 
+// Loaded on first use, since the executable's snapshot of its start cannot hold them.
+const http2 = () => process.getBuiltinModule('node:http2');
+const tls = () => process.getBuiltinModule('node:tls');
+
 const DIAL_TIMEOUT_MS = 10_000;
 const WINDOW_BYTES = 2 ** 23;
 const ignore = () => undefined;
 
 function http2Channel(server: URL, socket: net.Socket): Channel {
-  const session = http2.connect(server.origin, {
+  const session = http2().connect(server.origin, {
     createConnection: () => socket,
     maxSessionMemory: 256,
     // With the default window of 64 KiB, a large list would cost a round trip for every 64 KiB.
@@ -132,7 +134,7 @@ export class Transport {
 
   private async open(identity: Identity): Promise<Channel> {
     const socket = await this.dial(identity, ['h2', 'http/1.1']);
-    if (socket instanceof tls.TLSSocket && socket.alpnProtocol === 'h2')
+    if (socket instanceof tls().TLSSocket && socket.alpnProtocol === 'h2')
       return http2Channel(this.target.server, socket);
     return http1Channel(this.target.server, socket, () => this.dial(identity, ['http/1.1']));
   }
@@ -162,7 +164,7 @@ export class Transport {
     if (server.protocol !== 'https:') return plain;
 
     const name = cluster['tls-server-name'] || address.host;
-    const secure = tls.connect({
+    const secure = tls().connect({
       socket: plain,
       host: name,
       servername: net.isIP(name) ? undefined : name,

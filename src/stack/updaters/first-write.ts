@@ -12,6 +12,8 @@ import { slimTopology, writerOf } from './topologies.js';
 
 type Lacks = ReturnType<NonNullable<RolloutRules['followNodes']>>;
 
+/** The name of the store that also has each object's policy. */
+export const WITH_POLICIES = 'published';
 /** Field managers keep their times in whole seconds. */
 const TIME_STEP_MS = 1000;
 
@@ -48,8 +50,13 @@ export function followFirstWrites(
   { api, recorder }: Run,
   updater: Updater,
   dueMs: number | undefined,
+  withPolicies = false,
 ): Lacks {
-  const topologies = informer.followShared('writers', TOPOLOGY, { metadataOnly: true, slim: slimTopology });
+  const topologies = withPolicies
+    ? informer.followShared<TopologyObject>(WITH_POLICIES, TOPOLOGY, {
+        slim: (each) => ({ ...slimTopology(each), zones: undefined }),
+      })
+    : informer.followShared('writers', TOPOLOGY, { metadataOnly: true, slim: slimTopology });
   const provokeAt = new Map<string | undefined, number>();
   let forbidden = false;
   return (node, pod) => {

@@ -7,6 +7,7 @@ import { waitStep } from '../../engine/plan/steps.js';
 import type { Run } from '../../engine/recorder.js';
 import { readiness } from '../../engine/wait/readiness.js';
 import type { Api } from '../../kube/client/api.js';
+import { Informer, type Store } from '../../kube/client/informer.js';
 import { TOPOLOGY } from '../../kube/kinds.js';
 import { namesOf } from '../../kube/nodes.js';
 import { isTrue, type KubeObject } from '../../kube/objects.js';
@@ -15,6 +16,7 @@ import type { Node, Workload } from '../../kube/types.js';
 import { lacksPolicy, USE_CONFIGZ } from '../../kubelet/published.js';
 import { readKubelets } from '../../kubelet/sources.js';
 import type { TopologyObject } from '../../numa/zones.js';
+import { WITH_POLICIES } from './first-write.js';
 import { updaterIn } from './recognise.js';
 
 /** The file on the nodes from which an updater of tasd's takes the kubelet's policy, if it does. */
@@ -42,7 +44,7 @@ export async function requirePolicies(
   run: Run,
   file: string,
   nodes: readonly Node[],
-  list = listPublished,
+  list: (api: Api) => Promise<Store<TopologyObject>> = listPublished,
 ): Promise<void> {
   const published = await list(run.api);
   const empty = nodes.filter((node) => {
@@ -58,6 +60,18 @@ export async function requirePolicies(
   run.recorder.warn(`${message(namesOf(empty))} The kubelets have none either; run "tasd validate".`);
 }
 
+/** What the wait for a new DaemonSet saw, if all of it is newer than that and so was written by its pods. */
+function seenSince(
+  api: Api,
+  { metadata: { creationTimestamp = '' } }: KubeObject,
+  nodes: readonly Node[],
+): Store<TopologyObject> | undefined {
+  const seen = Informer.lastShared<TopologyObject>(api, WITH_POLICIES);
+  const isNew = ({ metadata }: Node) =>
+    (seen?.get(metadata.name)?.metadata.creationTimestamp ?? '') >= creationTimestamp;
+  return nodes.every(isNew) ? seen : undefined;
+}
+
 /** RTE turns ready whatever its file holds, so each rollout is followed by a look at what it published. */
 export function policySteps({ changeSet, nodes }: { changeSet: ChangeSet; nodes: readonly Node[] }): Step[] {
   const list = coalesced(listPublished);
@@ -67,7 +81,13 @@ export function policySteps({ changeSet, nodes }: { changeSet: ChangeSet; nodes:
     // What a node that is down last published is not this rollout's work.
     const own = nodes.filter((node) => isTrue(node, 'Ready') && serves(object as Workload, node));
     const rolledOut = verb === 'none' && live && readiness(live).state === 'ready';
-    const until = (run: Run) => requirePolicies(run, file, own, list);
+    const until = (run: Run, now: KubeObject) =>
+      requirePolicies(
+        run,
+        file,
+        own,
+        async (api) => (verb === 'create' && seenSince(api, now, own)) || list(api),
+      );
     const needs = rolledOut ? [] : [stepId('ready', object)];
     return waitStep('published', 'await ready', { component, live: object }, until, { needs });
   });

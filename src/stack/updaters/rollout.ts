@@ -7,6 +7,7 @@ import { awaitRollout } from '../../engine/wait/rollout.js';
 import type { KubeObject } from '../../kube/objects.js';
 import type { Workload } from '../../kube/types.js';
 import { followFirstWrites } from './first-write.js';
+import { policyFileOf } from './policy-file.js';
 import { flagOf, updaterIn } from './recognise.js';
 
 const SELINUX =
@@ -38,7 +39,13 @@ export function rolloutRules(object: KubeObject, restarted = false): RolloutRule
       stalled: 'Repair those nodes, or raise updater.maxUnavailable in tasd.yaml.',
     },
     followNodes: (informer, run) =>
-      followFirstWrites(informer, run, updater, restarted || ownerOf(object) ? dueMs : undefined),
+      followFirstWrites(
+        informer,
+        run,
+        updater,
+        restarted || ownerOf(object) ? dueMs : undefined,
+        object.metadata.generation === 1 && policyFileOf(object) !== undefined,
+      ),
   };
 }
 
