@@ -5,12 +5,18 @@ import { eventually } from '../cluster/processes.js';
 import { measure, median, printHead, printMachine, printRow, seconds, succeeded } from './measure.js';
 
 const SIZES = (process.env.TASD_BENCH_NODES ?? '500,1000,5000').split(',').map(Number);
+const SCALE_RUNS = Number(process.env.TASD_BENCH_RUNS ?? 3);
 const KUBELET_DELAY_MS = 20;
 const COMMANDS = [
   'deploy --wait',
   'status',
   'validate',
   'topology',
+  'snapshot',
+  'status -o prometheus --skip-kubelets',
+  'verify',
+  'diff',
+  'maintain -l kubernetes.io/os=linux --always --dry-run',
   'explain docs/examples/pods/database.yaml',
   'explain --count 10000 docs/examples/pods/database.yaml',
 ];
@@ -56,7 +62,10 @@ async function measureFleet(size: number): Promise<string | undefined> {
     await report(cluster, size, '`deploy --wait`, first', 'deploy --wait', 1);
     const times = new Map<string, number>();
     for (const command of COMMANDS)
-      times.set(command, await report(cluster, size, `\`${command.replace(/ docs.*/, '')}\``, command, 3));
+      times.set(
+        command,
+        await report(cluster, size, `\`${command.replace(/ docs.*/, '')}\``, command, SCALE_RUNS),
+      );
     if (size !== 1000) return undefined;
 
     const started = performance.now();

@@ -40,10 +40,13 @@ beforeEach(async () => {
   await h.label('worker-0', { pool: 'numa' });
 });
 
-test.each(blocks('bootstrap', 'sh'))('the bootstrap example runs: %s', async (block) => {
-  if (!/deploy|apply/.test(block)) await h.ok('deploy --wait');
-  await follow(block);
-});
+test.each([...blocks('bootstrap', 'sh'), ...blocks('gitops', 'sh')])(
+  'the example runs: %s',
+  async (block) => {
+    if (!/deploy|apply/.test(block)) await h.ok('deploy --wait');
+    await follow(block);
+  },
+);
 
 test.each([
   'configuration',
@@ -55,6 +58,7 @@ test.each([
   'scripting',
   'upgrading',
   'verify',
+  'permissions',
 ])('the examples of %s.md run on an installed stack', async (page) => {
   await h.ok(`deploy --wait ${page === 'verify' ? '--updater-sync-period 1s' : ''}`);
   expect(blocks(page, 'sh')).not.toEqual([]);
