@@ -31,7 +31,8 @@ test.each([1, 2])(
     expect(new Set(report.objects.map(({ action }) => action))).toEqual(new Set(['created']));
     await h.ok('diff');
     await h.ok('status');
-    await h.ok('remove --wait', relay.via);
+    const { objects } = await h.json(0, 'remove --wait', relay.via);
+    expect(objects.filter(({ action }) => action === 'kept')).toEqual([]);
     expect(await h.baseline.added()).toEqual([]);
     expect(faults / relay.log.length).toBeGreaterThan(0.12);
   },

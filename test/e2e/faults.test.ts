@@ -129,6 +129,19 @@ describe('faults', () => {
     await h.ok('diff rte');
   });
 
+  test('throttling does not use up the attempts that a request has for server errors', async () => {
+    await h.ok('deploy rte');
+    const relay = await h.relay();
+    const faults = [429, 429, 429, 429, 429, 500];
+    relay.handle = async (exchange) => {
+      const fault = exchange.path.endsWith('/events.k8s.io/v1') ? faults.shift() : undefined;
+      if (fault) exchange.answer(fault, 'Busy');
+      else await exchange.forward();
+    };
+    const { objects } = await h.json(0, 'remove rte', relay.via);
+    expect([faults, objects.filter(({ action }) => action === 'kept')]).toEqual([[], []]);
+  });
+
   const expired = { type: 'ERROR', object: { kind: 'Status', code: 410, reason: 'Expired' } };
   test.each<[string, (exchange: Exchange) => void]>([
     ['silence', (exchange) => exchange.stall()],

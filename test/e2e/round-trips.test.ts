@@ -36,15 +36,15 @@ async function count(command: string): Promise<{ roundTrips: number; requests: n
 
 test('a deploy, its rerun, diff and validate keep to their numbers of round trips and requests', async () => {
   await h.ok('deploy api --wait');
-  expect(await count('deploy --wait')).toEqual({ roundTrips: 10, requests: 59 });
-  expect(await count('deploy --wait')).toEqual({ roundTrips: 4, requests: 37 });
-  expect(await count('diff')).toEqual({ roundTrips: 2, requests: 30 });
+  expect(await count('deploy --wait')).toEqual({ roundTrips: 8, requests: 56 });
+  expect(await count('deploy --wait')).toEqual({ roundTrips: 3, requests: 35 });
+  expect(await count('diff')).toEqual({ roundTrips: 1, requests: 30 });
   expect((await count('validate')).roundTrips).toBe(2);
 });
 
 test('recording a revision costs a changing deploy one round trip', async () => {
   await h.ok('deploy rte --wait');
   const recorded = await count('deploy rte --updater-verbose 2');
-  // The lock with the facts, the objects, the dry run, the revision, the write, and the lock's release with the outcome.
-  expect(recorded.roundTrips).toBe(6);
+  // The lock with the facts and the objects, the dry run, the revision, the write, and the lock's release with the outcome.
+  expect(recorded.roundTrips).toBe(5);
 });

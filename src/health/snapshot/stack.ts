@@ -123,13 +123,15 @@ export async function snapshotStack(
     troubledPods: [],
     kubelets: NO_KUBELETS,
   };
+  // It may throw, which must not leave requests behind that nobody awaits.
+  const nodes = asked(partial);
   const unplaceable = (pod: Pod) => isUnaligned(pod) || pod.spec?.resources !== undefined;
   const [schedulers, pods, refused, pending, kubelets] = await all([
     all(found.map((scheduler) => withLease(api, scheduler))),
     all(uniqBy(workloads, keyOf).map(async (each) => [keyOf(each), await listPods(api, each)] as const)),
     api.list<Pod>(POD, { fields: 'status.phase=Failed', matching: isRefused }),
     api.list<Pod>(POD, { fields: 'status.phase=Pending,spec.nodeName=', matching: unplaceable }),
-    readKubelets(run, asked(partial)),
+    readKubelets(run, nodes),
   ]);
   return { ...partial, schedulers, kubelets, pods: new Map(pods), troubledPods: [...refused, ...pending] };
 }

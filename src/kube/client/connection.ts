@@ -21,7 +21,7 @@ export interface HttpRequest {
   readonly body?: unknown;
   /** Whether it changes the cluster. */
   readonly writes?: boolean;
-  /** How often to try when the server answers 5xx, where that may be somebody else's lasting failure. */
+  /** How many 5xx answers end it, where those may be somebody else's lasting failure. Other faults do not count. */
   readonly attempts?: number;
   /** Leave out the server's warnings, for a request that the user did not cause. */
   readonly quiet?: boolean;
@@ -50,6 +50,7 @@ const PATIENCE_MS = 15_000;
 const FIRST_CONTACT_MS = 10_000;
 const WRITE_GRACE_MS = 1500;
 const INTERNAL_ERROR_ATTEMPTS = 6;
+const SERVER_ERRORS = [500, 502, 503, 504];
 const SILENT = 'it did not answer';
 const WEBHOOK_HINT =
   'If the server answers reads, an admission webhook for this kind is likely to hang: see kubectl get validatingwebhookconfigurations,mutatingwebhookconfigurations.';
@@ -124,6 +125,7 @@ export class Connection {
     const started = performance.now();
     let cause = SILENT;
     let refreshed = false;
+    let serverErrors = 0;
     try {
       for (let attempt = 0; ; attempt++) {
         try {
@@ -136,10 +138,11 @@ export class Connection {
             refreshed = true;
             continue;
           }
-          const delay = this.retryDelay(error, request, attempt + 1, performance.now() - started);
+          if (hasCode(error, ...SERVER_ERRORS)) serverErrors++;
+          const leastMs = this.leastDelay(error, request, serverErrors, performance.now() - started);
           cause = error instanceof ApiError ? error.text : networkCause(error);
           this.listener?.retry(cause);
-          await sleep(delay, scope.signal);
+          await sleep(leastMs + backoff(attempt + 1), scope.signal);
         }
       }
     } catch (error) {
@@ -153,20 +156,20 @@ export class Connection {
     }
   }
 
-  /** How long to wait before the next attempt. Throws if there should be none. */
-  private retryDelay(error: unknown, request: HttpRequest, attempts: number, elapsedMs: number): number {
+  /** How long the server asks to be left alone. Throws if there should be no further attempt. */
+  private leastDelay(error: unknown, request: HttpRequest, serverErrors: number, elapsedMs: number): number {
     if (error instanceof ApiError) {
       const throttled = error.code === 429 && !error.hasCause('DisruptionBudget');
       const internal = error.code === 500 && error.status.reason !== 'ServerTimeout';
       const most = request.attempts ?? (internal ? INTERNAL_ERROR_ATTEMPTS : Infinity);
-      const passing = [500, 502, 503, 504].includes(error.code) && !error.isSchemaError && attempts < most;
+      const passing = SERVER_ERRORS.includes(error.code) && !error.isSchemaError && serverErrors < most;
       if (!throttled && !passing) throw error;
-      return (error.status.details?.retryAfterSeconds ?? 0) * 1000 + backoff(attempts);
+      return (error.status.details?.retryAfterSeconds ?? 0) * 1000;
     }
     // A server that never answered is more likely a wrong address than a restart.
     const wrongAddress = !this.reached && (codeOf(error) === 'ENOTFOUND' || elapsedMs > FIRST_CONTACT_MS);
     if (wrongAddress || isCertificateError(error)) throw unreachable(this.target.server, error);
-    return backoff(attempts);
+    return 0;
   }
 
   /** One attempt, given up when the server stays silent. */
