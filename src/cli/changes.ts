@@ -22,6 +22,7 @@ export async function runChanges(
     () => {
       if (dryRun) {
         if (!(brief && call.spec.name === 'remove')) printDiffs(out, report.objects);
+        if (brief && report.ok) out.line(['A real run would report:', out.paint.dim]);
         for (const object of report.objects) log.add(object);
       }
       if (!shown || (!report.ok && report.objects.length === 0)) return;

@@ -37,8 +37,12 @@ function addFlags(command: Command, spec: CommandSpec, given: Given, full: boole
   const shown = full
     ? headings
     : new Map(everydayFlags(spec, [...headings.keys()]).map((flag) => [flag, 'Options']));
+  const described = (flag: Flag) =>
+    flag.name === 'output' && spec.otherFormat
+      ? { ...flag, help: `${flag.help}; or ${spec.otherFormat}` }
+      : flag;
   for (const flag of new Set([...shown.keys(), ...flagsOf(spec)]))
-    addFlag(command, flag, shown.get(flag), given);
+    addFlag(command, described(flag), shown.get(flag), given);
 }
 
 /** The parser. Only the command that is `wanted` gets its flags, since building them all would slow every start. */

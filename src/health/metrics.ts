@@ -13,6 +13,9 @@ export interface Checked {
   readonly findings: readonly Pick<Finding, 'severity' | 'reason'>[];
 }
 
+/** A label has the tool alone, where a report may name its release too. */
+const MANAGERS = /\b(Argo CD|Flux|Helm|kubectl)\b|^tasd\b/;
+
 function gauge(name: string, help: string, samples: readonly Sample[]): string {
   const escape = (text: string) => text.replace(/[\\"]/g, '\\$&').replace(/\p{Cc}/gu, ' ');
   const lines = samples.map(([labels, value]) => {
@@ -23,14 +26,21 @@ function gauge(name: string, help: string, samples: readonly Sample[]): string {
 }
 
 /** Prometheus' text format. No label names a node, so the number of series does not grow with the cluster. */
-export function metricsOf({ ok, errors, components, findings }: Checked, time = Date.now()): string {
+export function metricsOf(
+  { ok, errors, components, findings }: Checked,
+  time: number | null = Date.now(),
+): string {
   const checked = errors.length === 0;
   const counts = [...groupBy(findings, ({ severity, reason }) => `${severity} ${reason}`).values()];
   // A check that failed and found nothing says nothing about the stack.
   const decided = checked || errorsIn(findings).length > 0;
   return [
     gauge('check_success', 'Whether the last check could read all that it needs.', [[{}, checked]]),
-    gauge('check_timestamp_seconds', 'When the last check ended.', [[{}, Math.floor(time / 1000)]]),
+    gauge(
+      'check_timestamp_seconds',
+      'When the last check ended.',
+      time === null ? [] : [[{}, Math.floor(time / 1000)]],
+    ),
     gauge(
       'check_error',
       'Why the last check failed.',
@@ -46,7 +56,12 @@ export function metricsOf({ ok, errors, components, findings }: Checked, time = 
       'component_info',
       'The version of each component, and who manages it.',
       components.map(({ name, pool, version, managedBy }) => [
-        { component: name, pool, version, managed_by: managedBy },
+        {
+          component: name,
+          pool,
+          version,
+          managed_by: managedBy && (MANAGERS.exec(managedBy)?.[0] ?? 'other'),
+        },
         1,
       ]),
     ),

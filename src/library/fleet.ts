@@ -1,3 +1,4 @@
+import { omit } from 'es-toolkit';
 import { findingsOf } from '../base/errors.js';
 import { asProblem } from '../base/finding.js';
 import { layersOf, readLayers } from '../config/load.js';
@@ -10,6 +11,7 @@ import {
   openFleet,
   runFleet,
 } from '../operations/fleet.js';
+import { checkOptions } from './check.js';
 import { deploy, diff, history, plan, remove, status, validate, verify } from './operations.js';
 import type { DeployOptions } from './options.js';
 
@@ -32,14 +34,16 @@ export async function onFleet<Name extends keyof Operations>(
   name: Name,
   options: FleetOptions<Name>,
 ): Promise<FleetReport<Partial<ReportOf<Name>>>> {
-  const { config, onEvent, dryRun } = options as FleetOptions<'deploy'>;
+  const shared = omit(options as FleetOptions<'deploy'>, ['contexts', 'fleet']);
+  const { config, onEvent, dryRun } = shared;
+  checkOptions(shared);
   const layersOver = async (files: readonly string[]) => {
     const [read, own] = [await readLayers(files, []), layersOf(config)];
     return { files: [...read.files, ...own.files], overrides: [], fromFile: read.fromFile || own.fromFile };
   };
   const runOn = async ({ name: cluster, layers, connection }: FleetMember, more?: DeployOptions) => {
     const own = {
-      ...options,
+      ...shared,
       layers,
       connection,
       onEvent: (event: RunEvent) => onEvent?.(event, cluster),

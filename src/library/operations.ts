@@ -22,6 +22,7 @@ import { runStatus, type StatusReport } from '../operations/status.js';
 import { runTopology, type TopologyChoice, type TopologyReport } from '../operations/topology.js';
 import { runValidate, type ValidateChoice, type ValidateReport } from '../operations/validate.js';
 import { runVerify, type VerifyReport } from '../operations/verify.js';
+import { checkOptions } from './check.js';
 import type {
   DeployOptions,
   ExplainOptions,
@@ -42,6 +43,7 @@ const stackRequest = (options: StackOptions, checksOnly = false) =>
 
 /** `onFleet` hands each cluster's layers down beside the options. */
 function layersIn(options: Options & { readonly layers?: Layers }): Layers {
+  checkOptions(options);
   return options.layers ?? layersOf(options.config);
 }
 
@@ -94,7 +96,8 @@ export async function rollback(options: RollbackOptions = {}): Promise<ChangeRep
 
 /** The installed config, as `deploy` takes it. */
 export async function getConfig(options: GetConfigOptions = {}): Promise<ConfigReport> {
-  return runConfigGet(request(options), options);
+  const { component, ...rest } = options;
+  return runConfigGet(request(rest), { ...rest, component });
 }
 
 /** Proves with probe pods that pods get aligned. */

@@ -16,7 +16,7 @@ import {
 } from '../health/checks/validation.js';
 import type { Examination } from '../health/snapshot/file.js';
 import { ifAllowed, when } from '../kube/client/errors.js';
-import { DEPLOYMENT } from '../kube/kinds.js';
+import type { KubeObject } from '../kube/objects.js';
 import { namesOf } from '../kube/nodes.js';
 import type { Node, Workload } from '../kube/types.js';
 import { type Kubelets, readKubelets } from '../kubelet/sources.js';
@@ -80,7 +80,7 @@ function meantNodes(
   { spec, pools }: StackRequest,
   { components }: Ground,
   fleet: readonly Node[],
-  rendered: readonly Workload[],
+  rendered: readonly KubeObject[],
 ): Node[] {
   const placements = rendered.filter(isUpdater).map((each) => each.spec.template.spec);
   return nodesToCheck(
@@ -106,17 +106,18 @@ export async function examine(
 ): Promise<{ nodes: readonly Node[]; kubelets: Kubelets; updaters: readonly Workload[] }> {
   const { api, recorder } = run;
   const { spec, options } = request;
-  const [whole, version, updaters, schedulers] = await all([
+  const [whole, version, updaters, others] = await all([
     readGround(api, request),
     serverVersion(api),
     listUpdaters(api).catch(when([403], [])),
-    listRendered(api, DEPLOYMENT).catch(when([403], [])),
+    listRendered(api),
   ]);
-  const rendered =
-    scope.deploys || options.deploy.adopt ? [] : [...updaters, ...schedulers].filter(renderedAs);
+  const rendered = scope.deploys || options.deploy.adopt ? [] : [...updaters, ...others].filter(renderedAs);
   noteManager(recorder, rendered);
   const isManaged = ({ name, updater }: Component) =>
-    rendered.some((each) => (updater ? isUpdater(each) : name === 'api' || renderedAs(each)?.name === name));
+    rendered.some((each) =>
+      updater ? renderedAs(each)?.updater : name === 'api' || renderedAs(each)?.name === name,
+    );
   const ground = { ...whole, components: whole.components.filter((each) => !isManaged(each)) };
   const { distribution } = ground.facts;
   found.distribution = distribution;
@@ -124,7 +125,7 @@ export async function examine(
 
   const readNodes = async () => {
     const fleet = valueOf(ground.facts.nodes);
-    const meant = meantNodes(request, ground, fleet, rendered);
+    const meant = meantNodes(request, whole, fleet, rendered);
     found.meant = namesOf(meant);
     const nodes = scope.choose(fleet, meant, updaters);
     if (scope.deploys) found.findings.push(...uncheckedNodes(meant, nodes));

@@ -1,5 +1,5 @@
 import { uniq } from 'es-toolkit';
-import { groupBy } from '../base/data.js';
+import { groupBy, isList } from '../base/data.js';
 import { usageError } from '../base/errors.js';
 import { byName, suggest } from '../base/text.js';
 import { permissionsOf } from '../engine/plan/permissions.js';
@@ -9,8 +9,10 @@ import {
   CLUSTER_ROLE,
   CLUSTER_ROLE_BINDING,
   DAEMON_SET,
+  is,
   ROLE,
   ROLE_BINDING,
+  SECRET,
   SERVICE_ACCOUNT,
   SYSTEM_NAMESPACE,
 } from '../kube/kinds.js';
@@ -38,6 +40,8 @@ export function runRbac(
 ): KubeObject[] {
   const { spec, options, named } = request;
   const { warn } = new Recorder(request.onEvent);
+  if (!isList(commands) || commands.length === 0)
+    throw usageError('No command is given.', 'Name some, such as deploy and status.');
   const words = uniq(commands.map((word) => word.toLowerCase()));
   const unknown = words.find((word) => !Object.hasOwn(COMMAND_NEEDS, word));
   if (unknown !== undefined)
@@ -63,6 +67,8 @@ export function runRbac(
     warn(
       'remove may list every kind, Secrets included. Without that rule it works too, but keeps the namespaces.',
     );
+  if (words.some((word) => /^(status|snapshot)$/.test(word)) && objects.some((object) => is(object, SECRET)))
+    warn('The roles can read the Secrets among your extras, since status checks that those are there.');
   if (
     !spec.cluster.platform &&
     !spec.cluster.distribution &&

@@ -9,7 +9,7 @@ import type { ComponentStatus } from '../health/checks/components.js';
 import { checkStack } from '../health/checks/stack.js';
 import { readWholeSnapshot } from '../health/snapshot/file.js';
 import { withPools } from '../health/snapshot/narrow.js';
-import { snapshotStack, type StackSnapshot } from '../health/snapshot/stack.js';
+import { objectsIn, snapshotStack, type StackSnapshot } from '../health/snapshot/stack.js';
 import { isTrue } from '../kube/objects.js';
 import type { Node } from '../kube/types.js';
 import { kubeletsOf, unreadAs } from '../kubelet/sources.js';
@@ -52,12 +52,7 @@ function judge(
   const snapshot = withPools(whole, spec, choice.pools);
   const kubelets = kubeletsOf(snapshot.kubelets, askedIn(snapshot, choice));
   const { components, findings } = checkStack({ ...snapshot, kubelets });
-  noteManager(
-    recorder,
-    snapshot.installed.flatMap(({ manager, members }) =>
-      manager ? members.flatMap(({ live }) => live ?? []) : [],
-    ),
-  );
+  noteManager(recorder, objectsIn(snapshot.installed));
   for (const cause of unreadAs(kubelets, (nodes) => `The policy of ${nodes} could not be checked.`))
     recorder.fail(new Failure({ ...cause, hint: `${cause.hint} --skip-kubelets leaves this check out.` }));
   return {

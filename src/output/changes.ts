@@ -19,7 +19,7 @@ const MOST_TOPOLOGY_LINES = 5;
 export class ChangeLog {
   private topologies = 0;
 
-  /** If it is `brief`, unchanged objects are left to the summary's count. */
+  /** If it is `brief`, unchanged objects are left to the summary's count, and failed ones to their errors. */
   constructor(
     private readonly out: Sink,
     private readonly brief: boolean,
@@ -27,7 +27,7 @@ export class ChangeLog {
 
   add({ action, kind, namespace, name, reason }: ObjectResult): void {
     const { out } = this;
-    if (action === 'unchanged' && this.brief && !reason) return;
+    if ((action === 'unchanged' || action === 'failed') && this.brief && !reason) return;
     // There is one of these for each node; the summary counts the rest.
     if (action === 'absent' || (kind === 'NodeResourceTopology' && ++this.topologies > MOST_TOPOLOGY_LINES))
       return;

@@ -1,4 +1,5 @@
-import { uniq } from 'es-toolkit';
+import { uniq, uniqBy } from 'es-toolkit';
+import { all } from '../base/errors.js';
 import { type Component, COMPONENTS } from '../components/registry.js';
 import { configFrom } from '../config/load.js';
 import { splitConfig } from '../config/spec.js';
@@ -14,24 +15,19 @@ import {
 } from '../engine/state/ownership.js';
 import { valueAt } from '../input/documents.js';
 import type { Api } from '../kube/client/api.js';
+import { when } from '../kube/client/errors.js';
 import {
   CLUSTER_ROLE,
   CLUSTER_ROLE_BINDING,
   CONFIG_MAP,
+  DEPLOYMENT,
   is,
+  isWorkload,
   ROLE,
   ROLE_BINDING,
   SERVICE_ACCOUNT,
 } from '../kube/kinds.js';
-import {
-  isTerminating,
-  keyOf,
-  type Kind,
-  type KubeObject,
-  managersOf,
-  type Ref,
-  refOf,
-} from '../kube/objects.js';
+import { isTerminating, keyOf, type KubeObject, managersOf, type Ref, refOf } from '../kube/objects.js';
 import type { Workload } from '../kube/types.js';
 import { draftObjects } from './build.js';
 
@@ -42,12 +38,26 @@ const APPLIERS: [manager: RegExp, name: string][] = [
   [/^kubectl/, 'kubectl'],
 ];
 
-/** The component whose workload another tool applied from "tasd render". Helm and Argo CD overwrite the other labels. */
+/** A component's objects under the default settings, or in another namespace. */
+function usualObjects(component: Component, namespace?: string): KubeObject[] {
+  const { spec } = splitConfig(configFrom(namespace ? { [component.name]: { namespace } } : {}));
+  return draftObjects(spec, [component]);
+}
+
+/** The component whose workload or account another tool applied from "tasd render". Helm and Argo CD overwrite the other labels. */
 export function renderedAs(live: KubeObject): Component | undefined {
   const { labels = {} } = live.metadata;
   if (labels[STACK_LABEL] !== STACK_NAME || ownerOf(live) || isTerminating(live)) return undefined;
   const podName = valueAt(live, ['spec', 'template', 'metadata', 'labels', NAME_LABEL]);
-  return COMPONENTS.find(({ name, appName }) => labels[COMPONENT_LABEL] === name && podName === appName);
+  const component = COMPONENTS.find(({ name }) => labels[COMPONENT_LABEL] === name);
+  if (!component) return undefined;
+  // An extra has the component's labels too.
+  const isOwn = is(live, SERVICE_ACCOUNT)
+    ? usualObjects(component).some(
+        (each) => is(each, SERVICE_ACCOUNT) && each.metadata.name === live.metadata.name,
+      )
+    : podName === component.appName;
+  return isOwn ? component : undefined;
 }
 
 /** Completes "It is managed by ...". */
@@ -59,27 +69,29 @@ export function managerOf(live: KubeObject): string {
   return release ? `the Flux HelmRelease "${release}"` : (claimantOf(live) ?? applier ?? describeOwner(live));
 }
 
-export function listRendered(api: Api, kind: Kind): Promise<Workload[]> {
-  return api.list<Workload>(kind, {
+/** The rendered Deployments, and the accounts, which still tell of a component once its workload was deleted. */
+export async function listRendered(api: Api): Promise<KubeObject[]> {
+  const query = {
     labels: `${STACK_LABEL}=${STACK_NAME}`,
-    matching: (live) => renderedAs(live) !== undefined,
-  });
+    matching: (live: KubeObject) => renderedAs(live) !== undefined,
+  };
+  const lists = [DEPLOYMENT, SERVICE_ACCOUNT].map((kind) => api.list(kind, query).catch(when([403], [])));
+  return (await all(lists)).flat();
 }
 
-/** Says who manages the stack, if these workloads show that it is another tool. */
-export function noteManager(recorder: Recorder, workloads: readonly KubeObject[]): void {
-  const managers = uniq(workloads.filter(renderedAs).map(managerOf));
+/** Says who manages the stack, if these objects show that it is another tool. */
+export function noteManager(recorder: Recorder, objects: readonly KubeObject[]): void {
+  const managers = uniq(objects.filter(renderedAs).map(managerOf));
   if (managers.length === 0) return;
   recorder.managedBy = managers.join(' and ');
   recorder.info(`The stack is managed by ${recorder.managedBy}.`);
 }
 
 /** What a rendered workload cannot do without. No inventory lists it, so its pod template has to tell. */
-export function needsOfRendered(workload: Workload, component: Component): Ref[] {
+function needsOfRendered(workload: Workload, component: Component): Ref[] {
   const { namespace } = workload.metadata;
   const { serviceAccountName: name = 'default', volumes = [] } = workload.spec.template.spec;
-  const { spec } = splitConfig(configFrom({ [component.name]: { namespace } }));
-  const usual = draftObjects(spec, [component]).filter((object) =>
+  const usual = usualObjects(component, namespace).filter((object) =>
     is(object, SERVICE_ACCOUNT, ROLE, ROLE_BINDING, CLUSTER_ROLE, CLUSTER_ROLE_BINDING),
   );
   const account = refOf({ ...SERVICE_ACCOUNT, namespace, name });
@@ -90,4 +102,17 @@ export function needsOfRendered(workload: Workload, component: Component): Ref[]
       configMap?.name && !configMap.optional ? refOf({ ...CONFIG_MAP, namespace, name: configMap.name }) : [],
     ),
   ];
+}
+
+/** What must be there of a component, given its rendered workloads and accounts. */
+export function membersOfRendered(found: readonly KubeObject[], component: Component): Ref[] {
+  const workloads = found.filter(isWorkload);
+  const members =
+    workloads.length > 0
+      ? [...workloads.map(refOf), ...workloads.flatMap((each) => needsOfRendered(each, component))]
+      : found.flatMap((account) => [
+          ...usualObjects(component, account.metadata.namespace).filter(isWorkload).map(refOf),
+          refOf(account),
+        ]);
+  return uniqBy(members, keyOf);
 }

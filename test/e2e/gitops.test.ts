@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { CLUSTER_ROLE_BINDING, CONFIG_MAP } from '../../src/kube/kinds.js';
+import { CLUSTER_ROLE_BINDING, CONFIG_MAP, CRD } from '../../src/kube/kinds.js';
 import { type KubeObject, withMetadata } from '../../src/kube/objects.js';
 import type { Workload } from '../../src/kube/types.js';
 import { render } from '../../src/library/operations.js';
@@ -11,7 +11,7 @@ import { UNALIGNED } from '../cluster/kubelets.js';
 import { findHelm, KUBERNETES_MINOR } from '../cluster/programs.js';
 import { flushNamespaces } from '../cluster/reset.js';
 import { ROOT, run, words } from '../cluster/run.js';
-import { CRD_NAME, Harness, RTE } from './harness.js';
+import { CRD_NAME, Harness, RTE, SCHEDULER } from './harness.js';
 import { configMap } from './objects.js';
 
 const h = new Harness({ workers: 2, keepApi: false });
@@ -53,6 +53,15 @@ test("Helm lints, installs, upgrades and uninstalls the chart, a user's text sta
     expect(await h.json(0, command), command).toMatchObject({ managedBy, errors: [] });
   await h.exits(1, 'deploy --adopt');
 
+  await h.delete(SCHEDULER);
+  expect((await h.json<StatusReport>(3, 'status')).findings).toMatchObject([
+    { reason: 'Missing', hint: `Have ${managedBy} apply it again.` },
+  ]);
+  expect((await h.exits(3, 'status -o prometheus')).stdout).toContain(
+    '{component="scheduler",managed_by="Helm"} 1',
+  );
+  expect(await h.json(0, 'validate')).toMatchObject({ managedBy, errors: [] });
+
   await h.ok(`render ${FLAGS} --updater-verbose 3 --helm-chart ${chart}`);
   await helm(`upgrade numa ${chart} --wait`);
   expect([flagOf(await h.get<Workload>(RTE), 'v'), await h.names(CONFIG_MAP, 'default')]).toEqual([
@@ -79,6 +88,10 @@ test('status finds what is missing from a render that kubectl applied, and valid
   await h.delete({ ...CLUSTER_ROLE_BINDING, name: 'rte' });
   const { findings } = await h.json<StatusReport>(3, 'status --wait -T 1s -E 200ms');
   expect(findings[0]).toMatchObject({ reason: 'Missing', hint: 'Have kubectl apply it again.' });
+  await h.delete({ ...CRD, name: CRD_NAME });
+  await expect
+    .poll(async () => (await h.json<StatusReport>(3, 'status')).findings[0]?.hint)
+    .toContain('tasd render api');
 });
 
 test.each([

@@ -16,7 +16,8 @@ test('the rights that rbac prints let each command run at the first try, with no
   const config = `-f ${h.config({ pools, updater: { syncPeriod: '1s' }, scheduler: { replicas: 2 }, rte: { extra: [secret] } })}`;
   const steps = [
     'deploy --wait',
-    'diff',
+    'deploy --canary 1 --canary-soak 0 --updater-verbose 2',
+    'diff --updater-verbose 2',
     'validate',
     'status',
     'topology',

@@ -38,7 +38,7 @@ test('a deploy, its rerun, diff and validate keep to their numbers of round trip
   await h.ok('deploy api --wait');
   expect(await count('deploy --wait')).toEqual({ roundTrips: 8, requests: 56 });
   expect(await count('deploy --wait')).toEqual({ roundTrips: 3, requests: 35 });
-  expect(await count('diff')).toEqual({ roundTrips: 1, requests: 30 });
+  expect(await count('diff')).toEqual({ roundTrips: 1, requests: 29 });
   expect((await count('validate')).roundTrips).toBe(2);
 });
 

@@ -19,7 +19,7 @@ rules:
   - { apiGroups: [''], resources: [nodes], verbs: [list] }
   - { apiGroups: [''], resources: [pods], verbs: [list] }
   - { apiGroups: [''], resources: [resourcequotas], verbs: [get] }
-  - { apiGroups: [''], resources: [serviceaccounts], verbs: [get] }
+  - { apiGroups: [''], resources: [serviceaccounts], verbs: [get, list] }
   - { apiGroups: [''], resources: [services], verbs: [get] }
   - { apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [get, list] }
   - { apiGroups: [apps], resources: [daemonsets], verbs: [get, list] }

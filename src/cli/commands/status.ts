@@ -32,7 +32,10 @@ export async function run(call: Call): Promise<number> {
   const report = await runStatus(request, choice);
   const reasons = uniq([...report.errors, ...report.findings].map(({ reason }) => reason));
   const { out } = call.terminal;
-  const view = () => (call.format === 'prometheus' ? out.write(metricsOf(report)) : printStatus(out, report));
+  // A snapshot must not pass for a fresh check.
+  const time = choice.from === undefined ? Date.now() : null;
+  const view = () =>
+    call.format === 'prometheus' ? out.write(metricsOf(report, time)) : printStatus(out, report);
   await call.present(report, view, nameSome(reasons, 3) || 'healthy');
   if (report.findings.some(({ severity }) => severity === 'error')) return EXIT.no;
   return report.ok ? EXIT.done : EXIT.failed;

@@ -10,7 +10,12 @@ export async function check(call: Call, deploys = false): Promise<ValidateReport
     from: call.text('from'),
     kubeletConfig: call.each('kubelet-config'),
   };
-  return runValidate(await call.stackRequest(), choice, deploys);
+  const request = await call.stackRequest();
+  if (choice.from !== undefined && request.provenance.paths.some((path) => !path.startsWith('cluster.')))
+    call.warn([
+      'With --from, the config that took the snapshot chooses the nodes, and is the one checked as a deploy.',
+    ]);
+  return runValidate(request, choice, deploys);
 }
 
 export async function conclude(call: Call, report: ValidateReport, more: object = {}): Promise<number> {

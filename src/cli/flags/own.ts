@@ -18,7 +18,7 @@ const planning = [
   allowReboot,
 ];
 
-const reuse = flag('--reuse-config', '', 'start from the installed config, not from the defaults');
+const reuse = flag('--reuse-config', '', 'start from the installed config, not the defaults');
 
 const skipKubelets = flag(
   '--skip-kubelets',

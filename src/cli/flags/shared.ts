@@ -23,7 +23,7 @@ export const SHARED_FLAGS = {
   ],
   Waiting: [
     flag('-W, --wait', 'wait.enabled', 'wait until all is ready, gone or healthy'),
-    flag('-T, --wait-timeout TIME', 'wait.timeout', 'one deadline for the run; also --timeout (default 5m)', {
+    flag('-T, --wait-timeout TIME', 'wait.timeout', 'for the whole run; also --timeout (default 5m)', {
       alias: 'timeout',
     }),
     flag(

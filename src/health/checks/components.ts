@@ -37,6 +37,9 @@ export interface ComponentHealth {
 
 const API_VERSION = TOPOLOGY.apiVersion.split('/')[1] ?? '';
 
+const KEPT_APART =
+  "Let only one updater's pool select the node. If the other pod has gone, delete the Pending one, which may else wait five minutes.";
+
 function unreadiness(object: KubeObject, { pods: all, updaters }: StackSnapshot, advice: string): Finding[] {
   const pods = all.get(keyOf(object)) ?? [];
   const othersRun = updaters.some((each) => desiredPods(each) > 0);
@@ -56,9 +59,7 @@ function unreadiness(object: KubeObject, { pods: all, updaters }: StackSnapshot,
     const trouble = isTrue(pod, 'Ready')
       ? undefined
       : diagnosePod(pod, [], {
-          hints: poolOf(object)
-            ? { apart: 'Another updater has a pod there. Let only one pool select the node.' }
-            : {},
+          hints: isUpdater(object) ? { apart: KEPT_APART } : {},
         });
     if (trouble) troubles.set((perNode ? nodeOf(pod) : undefined) ?? pod.metadata.name, trouble);
   }
@@ -167,7 +168,7 @@ export function borrowedApiHealth(live: Crd | undefined): ComponentHealth {
         ),
       ]
     : [];
-  const message = live && !cause ? `belongs to ${managerOf(live)}` : 'missing';
+  const message = live && !cause ? `ready, from ${managerOf(live)}` : 'missing';
   return {
     statuses: [
       {

@@ -11,7 +11,7 @@ import { condition, keyOf, type KubeObject, type Ref, refOf } from '../../kube/o
 import { listPods } from '../../kube/pods.js';
 import type { Crd, Lease, Node, Pod, Workload } from '../../kube/types.js';
 import { type Kubelets, NO_KUBELETS, readKubelets } from '../../kubelet/sources.js';
-import { listRendered, managerOf, needsOfRendered, renderedAs } from '../../stack/rendered.js';
+import { listRendered, managerOf, membersOfRendered, renderedAs } from '../../stack/rendered.js';
 import { listSchedulers, type Scheduler } from '../../stack/schedulers/recognise.js';
 import { TOPOLOGY_CRD } from '../../stack/topology-crd.js';
 import { listUpdaters } from '../../stack/updaters/recognise.js';
@@ -41,6 +41,10 @@ export interface StackSnapshot extends Snapshot {
   readonly kubelets: Kubelets;
 }
 
+export function objectsIn(installed: readonly Installed[]): KubeObject[] {
+  return installed.flatMap(({ members }) => members.flatMap(({ live }) => live ?? []));
+}
+
 export function isUnaligned(pod: Pod): boolean {
   return /cannot align|invalid node topology data/.test(condition(pod, 'PodScheduled')?.message ?? '');
 }
@@ -61,25 +65,20 @@ async function withLease(api: Api, scheduler: Scheduler) {
 
 async function readRenderedComponents(
   api: Api,
-  workloads: readonly Workload[],
+  found: readonly KubeObject[],
   own: readonly Inventory[],
 ): Promise<Installed[]> {
   const others = COMPONENTS.filter(({ name }) => !own.some(({ component }) => component === name));
   return all(
     others.flatMap((component) => {
-      const mine = workloads.filter((each) => renderedAs(each) === component);
+      const mine = found.filter((each) => renderedAs(each) === component);
       if (!mine[0]) return [];
-      const [manager, needs] = [
-        managerOf(mine[0]),
-        uniqBy(
-          mine.flatMap((each) => needsOfRendered(each, component)),
-          keyOf,
-        ),
-      ];
-      return readInstalled(api, {
+      const manager = managerOf(mine[0]);
+      const inventory = {
         component: component.name,
-        content: { members: [...mine.map(refOf), ...needs] },
-      }).then((installed) => ({ ...installed, manager }));
+        content: { members: membersOfRendered(mine, component) },
+      };
+      return readInstalled(api, inventory).then((installed) => ({ ...installed, manager }));
     }),
   );
 }
@@ -103,15 +102,10 @@ export async function snapshotStack(
   const known = [...updaters, ...found.map(({ deployment }) => deployment)];
   const [own, rendered] = await all([
     all(present.map((inventory) => readInstalled(api, inventory))),
-    listRendered(api, DEPLOYMENT).then((deployments) =>
-      readRenderedComponents(api, [...updaters, ...deployments], present),
-    ),
+    listRendered(api).then((others) => readRenderedComponents(api, [...updaters, ...others], present)),
   ]);
   const installed = [...own, ...rendered].sort((a, b) => orderOf(a) - orderOf(b));
-  const workloads = [
-    ...known,
-    ...installed.flatMap(({ members }) => members.flatMap(({ live }) => live ?? [])).filter(isWorkload),
-  ];
+  const workloads = [...known, ...objectsIn(installed).filter(isWorkload)];
   const partial = {
     ...snapshot,
     time: Date.now(),

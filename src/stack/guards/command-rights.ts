@@ -24,6 +24,7 @@ import {
   runsPods,
   RUNTIME_CLASS,
   SECRET,
+  SERVICE_ACCOUNT,
   TOPOLOGY,
   WORKLOADS,
 } from '../../kube/kinds.js';
@@ -68,10 +69,11 @@ function history({ objects }: Subject, verbs: string): Need[] {
 /** The permission check's own needs, and the optional ones without which a run would warn. */
 function deploy(subject: Subject, verbs = 'list watch delete'): Need[] {
   const { spec, options, components, objects } = subject;
-  const waiting = { ...options, wait: { ...options.wait, enabled: true } };
+  // A canary needs all that a wait does, and deletes pods.
+  const widest = { ...options, deploy: { ...options.deploy, canary: '1' } };
   return [
     ...readNeeds(components, objects, spec),
-    ...deployNeeds(waiting, components, objects, undefined),
+    ...deployNeeds(widest, components, objects, undefined),
     ...objects.flatMap((object) => escalationNeed(object) ?? []),
     ...objects.map((object) => need(verbs, object)),
     ...(subject.asksKubelets ? KUBELET_NEEDS : []),
@@ -95,12 +97,19 @@ function status({ objects, skipKubelets }: Subject): Need[] {
     ...SCHEDULER_NEEDS,
     need('list', CRD),
     need('list', POD),
+    need('list', SERVICE_ACCOUNT),
     ...(skipKubelets ? [] : KUBELET_NEEDS),
   ];
 }
 
 function validate(subject: Subject): Need[] {
-  return [...deploy(subject), ...KUBELET_NEEDS, ...FIX_CHECKS, need('list', DEPLOYMENT)];
+  return [
+    ...deploy(subject),
+    ...KUBELET_NEEDS,
+    ...FIX_CHECKS,
+    need('list', DEPLOYMENT),
+    need('list', SERVICE_ACCOUNT),
+  ];
 }
 
 const explain = () => [

@@ -1,0 +1,31 @@
+import { usageError } from '../base/errors.js';
+import { nearest } from '../base/text.js';
+import { configSchema } from '../config/schema.js';
+
+/** The options that narrow a run or choose its cluster. */
+const NARROWING = ['components', 'config', 'dryRun', 'kubeConfig', 'nodes', 'pools', 'revision', 'selector'];
+
+/** Where tasd.yaml has a key of this name, if that is where a flag's user would least look for it. */
+function settingNamed(key: string): string | undefined {
+  const { shape } = configSchema;
+  const section = (['cluster', 'deploy'] as const).find((name) =>
+    Object.hasOwn(shape[name].def.innerType.shape, key),
+  );
+  if (section) return `${section}.${key}`;
+  return Object.hasOwn(shape, key) ? key : undefined;
+}
+
+function correction(key: string): string | undefined {
+  if (/^(contexts|fleet)$/.test(key)) return 'Call onFleet.';
+  const [setting, near] = [settingNamed(key), nearest(key, NARROWING)];
+  if (setting) return `Pass it as config.${setting}.`;
+  return near && near.edits <= 1 ? `Did you mean "${near.word}"?` : undefined;
+}
+
+/** Refuses a misplaced or misspelt option, without which a run would reach more than it was meant to. Other keys are the caller's own. */
+export function checkOptions(options: object): void {
+  for (const [key, value] of Object.entries(options)) {
+    const hint = value === undefined || NARROWING.includes(key) ? undefined : correction(key);
+    if (hint) throw usageError(`There is no option "${key}".`, hint);
+  }
+}
