@@ -7,7 +7,7 @@ import { type Inventory, readInventory, readMember } from '../../engine/state/in
 import { isInstalled, listSigns, recoverInventory } from '../../engine/state/recovery.js';
 import type { Api } from '../../kube/client/api.js';
 import { CRD, DAEMON_SET, DEPLOYMENT, is, isWorkload, LEASE, POD } from '../../kube/kinds.js';
-import { condition, keyOf, type KubeObject, type Ref, refOf } from '../../kube/objects.js';
+import { condition, keyOf, type KubeObject, type Ref } from '../../kube/objects.js';
 import { listPods } from '../../kube/pods.js';
 import type { Crd, Lease, Node, Pod, Workload } from '../../kube/types.js';
 import { type Kubelets, NO_KUBELETS, readKubelets } from '../../kubelet/sources.js';

@@ -176,6 +176,8 @@ export class Transport {
       cert,
       key,
     });
+    // It takes some milliseconds to load, which the handshake has to spare.
+    setImmediate(http2);
     await once(this.track(secure), 'secureConnect', { signal });
     return secure;
   }
