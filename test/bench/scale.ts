@@ -7,7 +7,7 @@ import { measure, median, printHead, printMachine, printRow, seconds, succeeded 
 const SIZES = (process.env.TASD_BENCH_NODES ?? '500,1000,5000').split(',').map(Number);
 const SCALE_RUNS = Number(process.env.TASD_BENCH_RUNS ?? 3);
 const KUBELET_DELAY_MS = 20;
-const COMMANDS = [
+const commandsFor = (size: number): string[] => [
   'deploy --wait',
   'status',
   'validate',
@@ -18,7 +18,7 @@ const COMMANDS = [
   'diff',
   'maintain -l kubernetes.io/os=linux --always --dry-run',
   'explain docs/examples/pods/database.yaml',
-  'explain --count 10000 docs/examples/pods/database.yaml',
+  `explain --count ${2 * size} docs/examples/pods/database.yaml`,
 ];
 /** With 50 images, as a kubelet reports at most, a Node is some 12 KB. */
 const images = Array.from({ length: 50 }, (_item, index) => {
@@ -61,7 +61,7 @@ async function measureFleet(size: number): Promise<string | undefined> {
     await succeeded(cluster.tasd('deploy api --wait'));
     await report(cluster, size, '`deploy --wait`, first', 'deploy --wait', 1);
     const times = new Map<string, number>();
-    for (const command of COMMANDS)
+    for (const command of commandsFor(size))
       times.set(
         command,
         await report(cluster, size, `\`${command.replace(/ docs.*/, '')}\``, command, SCALE_RUNS),
