@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { LEASE } from '../../src/kube/kinds.js';
+import { LEASE, NODE } from '../../src/kube/kinds.js';
 import type { Lease } from '../../src/kube/types.js';
 import { eventually, freePort } from '../cluster/processes.js';
 import type { Exchange } from '../cluster/relay.js';
@@ -219,6 +219,12 @@ describe('faults', () => {
     expect(relay.log.filter(({ path }) => path.startsWith('/api/v1/nodes?'))).toHaveLength(4);
     expect(relay.mostInFlight).toBeGreaterThan(8);
     expect(relay.mostInFlight).toBeLessThanOrEqual(32);
+
+    // Of a list that is read ahead, only the first page stays in memory for the next reader.
+    const api = h.cluster.api.with({ readsAhead: true });
+    const [first, second] = await Promise.all([api.list(NODE), api.list(NODE)]);
+    api.ahead.forget();
+    expect([second.length, second.filter((node) => first.includes(node)).length]).toEqual([263, 250]);
   });
 
   test('a restart of the API server is outwaited, with the lock kept', async () => {

@@ -90,7 +90,8 @@ export class Api {
     return this.ahead.answer(
       JSON.stringify([path, more.query, more.accept]),
       () => this.send({ method: 'GET', path, action, ...more }),
-      this.scope.readsAhead,
+      // Only a list's first page is kept, so that a large fleet is never in memory whole.
+      this.scope.readsAhead && !more.query?.continue,
     );
   }
 
