@@ -3,7 +3,7 @@ import { isFields, parseJson } from '../base/data.js';
 import { usageError } from '../base/errors.js';
 import { lineOf, type Path } from './lines.js';
 import { MIB, readSource, type Source } from './source.js';
-import { MAX_DEPTH, syntaxError } from './syntax-errors.js';
+import { MAX_DEPTH, strayError, syntaxError } from './syntax-errors.js';
 
 /** One YAML or JSON document. */
 export interface Document {
@@ -100,14 +100,22 @@ export function parseDocuments(source: Source, reading: Reading = {}): Document[
     .filter(({ value }) => value !== null && value !== undefined);
 }
 
+/** To YAML, a stray comment and the compact JSON after it are together one valid string, which no file is meant to be. */
+function parseFile(source: Source): Document[] {
+  const documents = parseDocuments(source);
+  const stray = typeof documents[0]?.value === 'string' && strayError(source);
+  if (stray) throw stray;
+  return documents;
+}
+
 export async function readDocuments(path: string, limit?: number): Promise<Document[]> {
-  return parseDocuments(await readSource(path, limit));
+  return parseFile(await readSource(path, limit));
 }
 
 /** The only document of a file. */
 export async function readDocument(path: string): Promise<Document> {
   const source = await readSource(path);
-  const [first, second] = parseDocuments(source);
+  const [first, second] = parseFile(source);
   if (!first) throw usageError(`${source.name} is empty.`, 'Check that it is the right file.');
   if (second) throw usageError(`${second.place([])}: a second document begins here.`, 'Keep one document.');
   return first;

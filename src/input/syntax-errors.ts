@@ -13,7 +13,7 @@ const STRAYS: [pattern: RegExp, what: string, hint: string][] = [
   [/^[ -]*([\w./-]+:)?\u00a0/, 'a non-breaking space', 'Type a plain space in its place.'],
 ];
 
-function strayError(source: Source, lastLine: number): Error | undefined {
+export function strayError(source: Source, lastLine = STRAY_REACH): Error | undefined {
   const lines = source.text.split('\n', lastLine + 1);
   for (const [pattern, what, hint] of STRAYS) {
     const index = lines.findLastIndex((line) => pattern.test(line));

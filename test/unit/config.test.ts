@@ -67,6 +67,11 @@ describe('files as people save them', () => {
     expect(await complaint(readConfig(file(`${HEAD}${text}\n`)))).toMatch(expected);
   });
 
+  test('a comment before compact JSON is named, although YAML reads the two as one string', async () => {
+    const path = file('// exported\n{"apiVersion":"tasd/v1","kind":"Config"}\n');
+    expect(await complaint(readConfig(path))).toMatch(/:1: a comment in the style of JavaScript/);
+  });
+
   const bomb = Array.from(
     { length: 30 },
     (_item, level) => `l${level + 1}: &l${level + 1} [*l${level}, *l${level}]`,
