@@ -101,8 +101,8 @@ export function parseDocuments(source: Source, reading: Reading = {}): Document[
 }
 
 /** To YAML, a stray comment and the compact JSON after it are together one valid string, which no file is meant to be. */
-function parseFile(source: Source): Document[] {
-  const documents = parseDocuments(source);
+export function parseFile(source: Source, reading?: Reading): Document[] {
+  const documents = parseDocuments(source, reading);
   const stray = typeof documents[0]?.value === 'string' && strayError(source);
   if (stray) throw stray;
   return documents;

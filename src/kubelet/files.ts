@@ -6,7 +6,7 @@ import { usageError } from '../base/errors.js';
 import { type Finding, warning } from '../base/finding.js';
 import { nearest } from '../base/text.js';
 import { check } from '../input/check.js';
-import { type Document, documentOf, parseDocuments, valueAt } from '../input/documents.js';
+import { type Document, documentOf, parseFile, valueAt } from '../input/documents.js';
 import { ofKind, unwrapLists } from '../input/manifests.js';
 import { readSource } from '../input/source.js';
 import { formatQuantity, type Quantity, sum } from '../kube/quantity.js';
@@ -199,9 +199,7 @@ export async function readKubeletFiles(paths: readonly string[]): Promise<Kubele
       ),
     );
   const [first = [], ...rest] = await Promise.all(
-    files.map(async (file) =>
-      unwrapLists(parseDocuments(await readSource(file), { lenient: true, onRepeat })),
-    ),
+    files.map(async (file) => unwrapLists(parseFile(await readSource(file), { lenient: true, onRepeat }))),
   );
   const onlyDropIns = paths[0] !== files[0] && files[0]?.endsWith('.conf');
   const found = onlyDropIns ? [{ layers: [] }] : settingsIn(first);

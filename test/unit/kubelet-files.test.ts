@@ -166,7 +166,8 @@ test("reads a folder's drop-ins in order, and no other file", async () => {
   });
 });
 
-test.each<[object, string]>([
+test.each<[object | string, string]>([
+  ['// mine\n{"kind":"KubeletConfiguration"}', 'a comment in the style of JavaScript'],
   [{ port: 80, name: 'web' }, 'holds no KubeletConfiguration'],
   [{ kind: 'ConfigMap', data: { other: 'a: b' } }, 'holds no KubeletConfiguration'],
   [{ machine: { type: 'worker' } }, 'holds no KubeletConfiguration'],
