@@ -1,3 +1,4 @@
+import { omit } from 'es-toolkit';
 import { checkConsistency } from '../config/consistency.js';
 import { type Layers, layersOf, mergeLayers, pathsIn } from '../config/load.js';
 import { poolOfSetting } from '../config/pools.js';
@@ -96,8 +97,8 @@ export async function rollback(options: RollbackOptions = {}): Promise<ChangeRep
 
 /** The installed config, as `deploy` takes it. */
 export async function getConfig(options: GetConfigOptions = {}): Promise<ConfigReport> {
-  const { component, ...rest } = options;
-  return runConfigGet(request(rest), { ...rest, component });
+  // Anywhere else, "component" is refused as a misspelling of "components".
+  return runConfigGet(request(omit(options, ['component'])), options);
 }
 
 /** Proves with probe pods that pods get aligned. */

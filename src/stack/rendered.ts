@@ -1,4 +1,4 @@
-import { uniq, uniqBy } from 'es-toolkit';
+import { memoize, uniq, uniqBy } from 'es-toolkit';
 import { all } from '../base/errors.js';
 import { type Component, COMPONENTS } from '../components/registry.js';
 import { configFrom } from '../config/load.js';
@@ -44,6 +44,10 @@ function usualObjects(component: Component, namespace?: string): KubeObject[] {
   return draftObjects(spec, [component]);
 }
 
+const accountsOf = memoize((component: Component) =>
+  usualObjects(component).flatMap((each) => (is(each, SERVICE_ACCOUNT) ? [each.metadata.name] : [])),
+);
+
 /** The component whose workload or account another tool applied from "tasd render". Helm and Argo CD overwrite the other labels. */
 export function renderedAs(live: KubeObject): Component | undefined {
   const { labels = {} } = live.metadata;
@@ -53,9 +57,7 @@ export function renderedAs(live: KubeObject): Component | undefined {
   if (!component) return undefined;
   // An extra has the component's labels too.
   const isOwn = is(live, SERVICE_ACCOUNT)
-    ? usualObjects(component).some(
-        (each) => is(each, SERVICE_ACCOUNT) && each.metadata.name === live.metadata.name,
-      )
+    ? accountsOf(component).includes(live.metadata.name)
     : podName === component.appName;
   return isOwn ? component : undefined;
 }
