@@ -7,7 +7,7 @@ import { findHelm, findPrograms } from './programs.js';
 export default async function install(): Promise<() => void> {
   await findPrograms();
   // The real kubelet's tests have no network, and no use for Helm.
-  if (!process.env.TASD_TEST_FOLDER) findHelm();
+  if (!process.env.TASD_TEST_FOLDER) for (const major of [3, 4] as const) findHelm(major);
 
   // A worker's last control plane dies with it, and cannot remove its own folder.
   const scratch = (process.env.TMPDIR = mkdtempSync(join(tmpdir(), 'tasd-')));

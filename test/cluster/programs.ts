@@ -81,11 +81,11 @@ export async function findPrograms(
   return bin;
 }
 
-/** Helm is installed on first use. */
-export function findHelm(): string {
-  const prefix = cacheFolder('helm');
-  const helm = process.env.TASD_TEST_HELM ?? join(prefix, 'bin', 'helm');
-  const failure = existsSync(helm) ? undefined : installFromConda(prefix, ['kubernetes-helm']);
-  if (failure) throw new Error(`Cannot install Helm: ${failure}. Set TASD_TEST_HELM to its path.`);
+/** The newest Helm of a major version, which is installed on first use. */
+export function findHelm(major: 3 | 4 = 4): string {
+  const [prefix, variable] = [cacheFolder(`helm-${major}`), `TASD_TEST_HELM_${major}`];
+  const helm = process.env[variable] ?? join(prefix, 'bin', 'helm');
+  const failure = existsSync(helm) ? undefined : installFromConda(prefix, [`kubernetes-helm=${major}`]);
+  if (failure) throw new Error(`Cannot install Helm ${major}: ${failure}. Set ${variable} to its path.`);
   return helm;
 }
