@@ -1,4 +1,6 @@
+import { type ClusterChoice, withCluster } from '../base/command.js';
 import { usageError } from '../base/errors.js';
+import { accessIn } from '../config/load.js';
 import { openTerminal, type Streams } from '../output/terminal.js';
 import { Call } from './call.js';
 import type { CommandSpec } from './catalogue.js';
@@ -84,6 +86,14 @@ function badUsage({ name, spec, mistake = '' }: Parsed): Error {
   );
 }
 
+/** A mistake in the settings is left for the command to report, if it needs them. */
+function clusterOf(call: Call): Promise<ClusterChoice> {
+  return call
+    .layers()
+    .then((layers) => accessIn(layers).cluster)
+    .catch(() => ({}));
+}
+
 /** The one place where a command's outcome, its errors and signals turn into an exit code. */
 export async function execute(given: Parsed, streams: Streams): Promise<number> {
   const asYaml = /^yaml$/i.test(String(given.given.get('output'))) && !given.spec?.format;
@@ -108,8 +118,8 @@ export async function execute(given: Parsed, streams: Streams): Promise<number> 
     if (!parsed.spec || parsed.mistake) throw badUsage(parsed);
     call = new Call(parsed, parsed.spec, terminal, streams.env, interrupt.signal);
     const { run } = await BODIES[parsed.spec.name]();
-
-    const code = await (isFleet(parsed) ? (await import('./fleet.js')).runOnFleet(call, run) : run(call));
+    const body = async (each: Call) => withCluster(await clusterOf(each), () => run(each));
+    const code = await (isFleet(parsed) ? (await import('./fleet.js')).runOnFleet(call, body) : body(call));
     return interrupted ?? code;
   } catch (error) {
     await call?.progress.close();

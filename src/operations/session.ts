@@ -1,3 +1,4 @@
+import { withCluster } from '../base/command.js';
 import { failure, Failure, LateUsageError } from '../base/errors.js';
 import type { Problem } from '../base/finding.js';
 import { deadline, milliseconds } from '../base/time.js';
@@ -45,11 +46,10 @@ export function reportOf({ ok, warnings, errors, managedBy }: Recorder, context:
   return { ok, context, warnings, errors, ...(managedBy ? { managedBy } : {}) };
 }
 
-/** Connects, runs `body` under the deadline, and reports how it went. */
-export async function inCluster(
+async function runSession(
   { options, signal, onEvent, warnings = [], env = process.env, connection: lent, kubeConfig }: Request,
   body: (session: Session) => Promise<void>,
-  timeout = options.wait.timeout,
+  timeout: string,
 ): Promise<Report> {
   const recorder = new Recorder(onEvent);
   const connection = lent ?? new Connection(await targetLoader(env, kubeConfig)(options), env);
@@ -91,6 +91,15 @@ export async function inCluster(
     if (!lent) connection.close();
   }
   return reportOf(recorder, target.context);
+}
+
+/** Connects, runs `body` under the deadline, and reports how it went. */
+export function inCluster(
+  request: Request,
+  body: (session: Session) => Promise<void>,
+  timeout = request.options.wait.timeout,
+): Promise<Report> {
+  return withCluster(request.options, () => runSession(request, body, timeout));
 }
 
 /** For a read that the operation itself depends on, and that has no report of its own. */
