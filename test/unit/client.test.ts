@@ -107,3 +107,14 @@ test.each([
   const sent = { kind, data: { password: btoa('hunter2') } };
   expect(redact(`denied: hunter2 is weak (${btoa('hunter2')})`, sent)).toBe(shown);
 });
+
+test.each([
+  ['123', 'denied: the pin 123 is weak, use pin=1234', 'denied: the pin *** is weak, use pin=1234'],
+  ['a', 'the value "a" was refused', 'the value "***" was refused'],
+  ['ab\n', 'got ab, or "ab\\n"', 'got ***, or "***"'],
+  ['$(', 'got x$(y', 'got x***y'],
+  ['*', 'got * (Kg==)', 'got *** (***)'],
+  ['', 'it is empty', 'it is empty'],
+])("a Secret's short value %j is masked", (value, said, shown) => {
+  expect(redact(said, { kind: 'Secret', data: { pin: btoa(value) } })).toBe(shown);
+});

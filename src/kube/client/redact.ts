@@ -1,7 +1,14 @@
+import { escapeRegExp, partition } from 'es-toolkit';
 import { isFields } from '../../base/data.js';
 
-/** Anything shorter would match all over the server's own words. */
-const SHORTEST_VALUE = 4;
+/** A shorter value is masked only where it is no part of a longer word, or the gaps in such words would spell it. */
+const SHORTEST_IN_WORD = 4;
+const MASK = '***';
+
+function asWord(value: string): string {
+  const [before, after] = [/^[a-z\d]/i.test(value), /[a-z\d]$/i.test(value)];
+  return `${before ? '(?<![a-zA-Z\\d])' : ''}${escapeRegExp(value)}${after ? '(?![a-zA-Z\\d])' : ''}`;
+}
 
 function scalarsIn(value: unknown): string[] {
   if (typeof value === 'string' || typeof value === 'number') return [String(value)];
@@ -14,11 +21,13 @@ export function redact(text: string, sent: unknown): string {
   const decoded = scalarsIn(sent.data).map((value) => Buffer.from(value, 'base64').toString());
   const values = [...scalarsIn([sent.data, sent.stringData]), ...decoded]
     .flatMap((value) => [value, value.trim(), JSON.stringify(value).slice(1, -1)])
-    .filter((value) => value.length >= SHORTEST_VALUE)
+    .filter((value) => value.trim() !== '')
     .sort((a, b) => b.length - a.length);
-  return values
-    .reduce((rest, value) => rest.replaceAll(value, '***'), text)
+  const [long, short] = partition(values, (value) => value.length >= SHORTEST_IN_WORD);
+  return long
+    .reduce((rest, value) => rest.replaceAll(value, MASK), text)
     .replace(/(expected [\w ()]+), got [^]*?(?=\n {2}\.\S+: |$)/g, '$1')
     .replace(/(Invalid value: )"(?:\{|map\[)(?:[^"\\]|\\.)*"/g, '$1"***"')
-    .replace(/(invalid character) '.+?'/g, '$1');
+    .replace(/(invalid character) '.+?'/g, '$1')
+    .replace(new RegExp([MASK, ...short].map(asWord).join('|'), 'g'), MASK);
 }
