@@ -28,7 +28,7 @@ export async function runOnFleet(
   if (call.format === 'prometheus')
     throw usageError(
       'Metrics are for a single cluster, and this run is on several.',
-      'Run "tasd status --serve" in each.',
+      'Serve them from each cluster, with the --serve flag of status.',
     );
   const choice = {
     contexts: call.list('contexts'),

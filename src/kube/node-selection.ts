@@ -1,3 +1,4 @@
+import { command } from '../base/command.js';
 import { failure, usageError } from '../base/errors.js';
 import { nearest } from '../base/text.js';
 import { namesOf } from './nodes.js';
@@ -43,7 +44,7 @@ export function nodeChooser({ nodes: names = [], selector, pools }: NodeSelectio
       selector === undefined
         ? `The cluster has no worker node${inPools}.`
         : `No node${inPools} matches ${selector}.`,
-      'Check the context and the labels: kubectl get nodes --show-labels',
+      `Check the context and the labels: ${command`kubectl get nodes --show-labels`}`,
     );
   };
 }

@@ -1,3 +1,4 @@
+import { command } from '../base/command.js';
 import { type Fields, isFields, isList, overlay } from '../base/data.js';
 import { usageError } from '../base/errors.js';
 import { nearest } from '../base/text.js';
@@ -65,7 +66,7 @@ export function fieldsOfFlags(document: Document): Document {
     if (/^config(-dir)?$/.test(name))
       throw usageError(
         `${document.place([])}: the kubelet also reads ${value}, which tasd cannot see.`,
-        'Check that file; or check the running kubelet with "tasd validate".',
+        `Check that file; or check the running kubelet with "${command`tasd validate`}".`,
       );
     if (!field && near && near.edits <= 2)
       throw usageError(

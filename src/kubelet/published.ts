@@ -1,3 +1,4 @@
+import { command } from '../base/command.js';
 import { fault, type Finding, warning } from '../base/finding.js';
 import { parseQuantity } from '../kube/quantity.js';
 import type { Node } from '../kube/types.js';
@@ -7,8 +8,8 @@ import type { KubeletConfig } from './config.js';
 export const RESTART = "Delete the node's updater pod, so that it starts anew.";
 export const USE_CONFIGZ =
   "Deploy with --kubelet-policy-source configz (kubelet.policySource), or name the kubelet's real file with --kubelet-config-path. RTE reads no drop-in and no kubelet flag.";
-const VALIDATE =
-  'Run "tasd validate" for the kubelet settings. If those are right, delete the node\'s updater pod.';
+const validateHint = () =>
+  `Run "${command`tasd validate`}" for the kubelet settings. If those are right, delete the node's updater pod.`;
 
 function emptyZones(topology: Topology): Finding[] {
   const [{ zones }, ignored] = [topology, ignoredZones(topology)];
@@ -18,7 +19,7 @@ function emptyZones(topology: Topology): Finding[] {
     const empty = zones.filter(({ allocatable }) => !allocatable.get(resource)).map(({ name }) => name);
     const noun = resource === 'cpu' ? 'CPU' : resource;
     if (empty.length === zones.length)
-      return [fault('EmptyZones', `No zone has any ${noun} to allocate.`, VALIDATE)];
+      return [fault('EmptyZones', `No zone has any ${noun} to allocate.`, validateHint())];
     const hint = `If the zone has ${noun}, reserve less of it for the system.`;
     return empty.length > 0
       ? [warning('EmptyZones', `The zone ${empty.join(', ')} has no ${noun} to allocate.`, hint)]
@@ -42,7 +43,7 @@ export function policyMismatch(object: TopologyObject, kubelet: KubeletConfig | 
     return [fault('PolicyMismatch', message, hint)];
   }
   const message = `The published policy and scope are ${policy}/${scope}, but the kubelet's are ${actual}.`;
-  const hint = `${RESTART} If RTE gets the policy from flags, run "tasd deploy --reuse-config" again instead. If its kubelet file is not the one in force, deploy with --reuse-config --kubelet-policy-source configz.`;
+  const hint = `${RESTART} If RTE gets the policy from flags, run "${command`tasd deploy --reuse-config`}" again instead. If its kubelet file is not the one in force, deploy with --reuse-config --kubelet-policy-source configz.`;
   return [fault('PolicyMismatch', message, hint)];
 }
 

@@ -1,3 +1,4 @@
+import { command } from '../base/command.js';
 import type { Fields } from '../base/data.js';
 import { type Distribution, kubeletPaths, usesConfigz } from '../platform/distribution.js';
 import type { SharedSettings } from '../settings/shared.js';
@@ -58,26 +59,29 @@ function onDrainedNode(fragment: Fields, config: SharedSettings, distribution: D
   } = PLACES[distribution] ?? { where: file ?? "the kubelet's configuration", service: 'kubelet' };
   // Topology policy and scope change freely; a manager's policy or reservations must match its saved state.
   const stale = Object.keys(fragment).some((field) => !field.startsWith('topologyManager'));
-  const state = `${root}/cpu_manager_state ${root}/memory_manager_state`;
+  const state = [`${root}/cpu_manager_state`, `${root}/memory_manager_state`];
   const forget = service
-    ? { text: 'Delete its state, or it will not start', command: `rm -f ${state}` }
-    : { text: `If the kubelet then does not start, delete its old state: ${state}` };
+    ? { text: 'Delete its state, or it will not start', command: command`rm -f ${state}` }
+    : { text: `If the kubelet then does not start, delete its old state: ${command`${state}`}` };
   return [
     { text: `Set these fields, in place of any that are there, in ${where}.` },
-    !!service && { text: `Stop the kubelet${remark}`, command: `systemctl stop ${service}` },
+    !!service && { text: `Stop the kubelet${remark}`, command: command`systemctl stop ${service}` },
     stale && forget,
-    !!service && { text: 'Start the kubelet', command: `systemctl start ${service}` },
+    !!service && { text: 'Start the kubelet', command: command`systemctl start ${service}` },
     configz && {
-      text: 'If RTE is installed, run "tasd deploy --reuse-config" again, which tells it the new policy.',
+      text: `If RTE is installed, run "${command`tasd deploy --reuse-config`}" again, which tells it the new policy.`,
     },
   ].filter((step) => step !== false);
 }
 
-const BEFORE = [{ text: 'Drain the node', command: 'kubectl drain NODE --ignore-daemonsets' }];
-const AFTER = [
-  { text: "Delete the node's updater pod, which reads these settings only when it starts." },
-  { text: 'Return the node', command: 'kubectl uncordon NODE' },
-];
+function withDrain(own: readonly Instruction[]): Instruction[] {
+  return [
+    { text: 'Drain the node', command: command`kubectl drain NODE --ignore-daemonsets` },
+    ...own,
+    { text: "Delete the node's updater pod, which reads these settings only when it starts." },
+    { text: 'Return the node', command: command`kubectl uncordon NODE` },
+  ];
+}
 
 /** With `drained`, tasd itself drains the node and returns it. */
 export function remedyFor(
@@ -87,7 +91,7 @@ export function remedyFor(
   drained = false,
 ): Remedy {
   const own = onDrainedNode(fragment, config, distribution);
-  const instructions: Instruction[] = drained ? own : [...BEFORE, ...own, ...AFTER];
-  const steps = instructions.map(({ text, command }) => (command ? `${text}: ${command}` : text));
+  const instructions = drained ? own : withDrain(own);
+  const steps = instructions.map((step) => (step.command ? `${step.text}: ${step.command}` : step.text));
   return { kubeletConfig: fragment, steps, instructions };
 }

@@ -8,7 +8,7 @@ import { failure } from '../base/errors.js';
 import { toYaml } from '../base/yaml.js';
 import type { Environment } from '../kube/auth/kubeconfig.js';
 import type { Node } from '../kube/types.js';
-import { KILL_GRACE_MS, tieToThisProcess } from './watchdog.js';
+import { watchOver } from './watchdog.js';
 
 const OUTPUT_GRACE_MS = 500;
 
@@ -27,8 +27,9 @@ function addressOf({ metadata, status }: Node): string {
 interface Surroundings {
   readonly env: Environment;
   readonly signal: AbortSignal;
-  /** Waits until the lock is certain to be held. */
+  /** Waits until the lock has enough time left for a command to start. */
   readonly fence: () => Promise<void>;
+  readonly lockLeftMs: () => number;
   readonly onLine: (line: string) => void;
   readonly warn: (message: string) => void;
 }
@@ -54,28 +55,23 @@ export async function runCommand(
     };
     // In a process group of its own, so that an interrupt reaches all that the shell started.
     const child = spawn(command, { shell: true, env, stdio: ['ignore', 'pipe', 'pipe'], detached: true });
-    const wasSuspended = tieToThisProcess(child, io.warn);
-    const kill = (signal: NodeJS.Signals) =>
-      child.pid !== undefined &&
-      child.exitCode === null &&
-      child.signalCode === null &&
-      process.kill(-child.pid, signal);
-    const stop = () => {
-      kill('SIGTERM');
-      setTimeout(kill, KILL_GRACE_MS, 'SIGKILL').unref();
-    };
-    io.signal.addEventListener('abort', stop);
     const outputs = [child.stdout, child.stderr];
     for (const input of outputs) createInterface({ input }).on('line', io.onLine);
     // Something that it left running, such as an ssh master, may hold the pipes open.
     child.on('exit', () =>
       setTimeout(() => outputs.map((output) => output.destroy()), OUTPUT_GRACE_MS).unref(),
     );
-    await once(child, 'close').finally(() => io.signal.removeEventListener('abort', stop));
+    const [cutOff] = await Promise.all([watchOver(child, io), once(child, 'close')]);
     // A command that was told to stop may exit with 0 all the same.
-    if (child.exitCode === 0 && !wasSuspended()) return;
+    if (child.exitCode === 0 && !cutOff) return;
     io.signal.throwIfAborted();
-    if (wasSuspended())
+    if (cutOff === 'overdue')
+      throw failure(
+        'LockLost',
+        `tasd could not renew its lock, so it ended the --exec command for ${node.metadata.name} before another run could take over.`,
+        'Check that the API server answers, and see how far the command got on the node.',
+      );
+    if (cutOff)
       throw failure(
         'Suspended',
         `tasd was suspended and could not renew its lock, so the --exec command for ${node.metadata.name} was cut off.`,

@@ -2,6 +2,7 @@ import type { Fields } from '../base/data.js';
 import { failure } from '../base/errors.js';
 import { deadline } from '../base/time.js';
 import type { Run } from '../engine/recorder.js';
+import type { Lock } from '../engine/state/lock.js';
 import type { Environment } from '../kube/auth/kubeconfig.js';
 import type { Api } from '../kube/client/api.js';
 import { NODE } from '../kube/kinds.js';
@@ -10,6 +11,7 @@ import { runCommand } from './command.js';
 import { drain, type DrainOptions, isBackInUse } from './drain.js';
 import { clearRecord, type NodeRecord, recordOf, writeRecord } from './record.js';
 import { restartCachingSchedulers, verifyNode } from './verify.js';
+import { START_MS } from './watchdog.js';
 
 export type Phase = 'New' | 'Draining' | 'Reconfiguring' | 'Verifying' | 'Completed';
 
@@ -28,8 +30,7 @@ export interface Procedure extends DrainOptions {
   readonly timeout: string;
   /** For the one write that an interrupt must not prevent. */
   readonly uninterruptibleApi: () => Api;
-  /** Waits until the lock is certain to be held. */
-  readonly fence: (signal: AbortSignal) => Promise<void>;
+  readonly lock: Pick<Lock, 'fence' | 'leftMs'>;
 }
 
 /** Takes a node from its recorded phase to Completed, or to Reconfiguring if that is left to the operator. */
@@ -61,15 +62,16 @@ export async function advance(run: Run, progress: NodeProgress, procedure: Proce
     await enter({ phase: 'Reconfiguring' });
   }
   if (record.phase === 'Reconfiguring' && procedure.exec !== undefined) {
-    const { exec, env } = procedure;
+    const { exec, env, lock } = procedure;
     const onLine = (message: string) => recorder.emit({ type: 'output', node: name, message });
     await recorder.track(`Node ${name}`, (report) => {
       report('running the command');
-      const fence = () => procedure.fence(bounded().signal);
+      const fence = () => lock.fence(bounded().signal, START_MS);
       return runCommand(exec, node, record.fragment, {
         env,
         signal: api.signal,
         fence,
+        lockLeftMs: lock.leftMs,
         onLine,
         warn: recorder.warn,
       });

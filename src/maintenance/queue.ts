@@ -1,3 +1,4 @@
+import { command } from '../base/command.js';
 import { all, failure, findingsOf, refuseIfAny, restate } from '../base/errors.js';
 import { errorsIn } from '../base/finding.js';
 import { portionOf } from '../base/portion.js';
@@ -32,7 +33,7 @@ export interface MaintainChoice extends NodeSelection, DrainOptions {
   readonly dryRun?: boolean;
 }
 
-/** A node that is waiting has the fields of its remedy too. */
+/** A node that is waiting has the fields of its remedy too. In a dry run, a pending node has `kubeletConfig`. */
 export interface NodeResult extends Partial<Remedy> {
   readonly name: string;
   readonly phase: Phase;
@@ -88,7 +89,7 @@ async function workLane(run: Maintenance, queue: NodeProgress[], remedy: (progre
       await advance(run, progress, run);
     } catch (error) {
       const cordoned = progress.phase !== 'New' && findingsOf(error)[0]?.reason !== 'NoSuchNode';
-      const onward = ` ${name} stays cordoned in ${progress.phase}: run the command again to go on, or "tasd maintain ${name} --abort" to give it back.`;
+      const onward = ` ${name} stays cordoned in ${progress.phase}: run the command again to go on, or "${command`tasd maintain ${name} --abort`}" to give it back.`;
       run.recorder.fail(restate(error, ({ hint }) => ({ hint: cordoned ? hint + onward : hint })));
       note(run, name, progress.phase, 'failed', { pods: progress.evicted });
       return;
@@ -106,7 +107,7 @@ async function abort(run: Maintenance, node: Node): Promise<void> {
   note(run, node.metadata.name, record?.phase ?? 'New', record ? 'aborted' : 'skipped');
 }
 
-async function previewDrains(run: Maintenance, queue: readonly NodeProgress[]): Promise<void> {
+async function preview(run: Maintenance, queue: readonly NodeProgress[]): Promise<void> {
   const draining = queue.filter(
     ({ phase }) => phase !== 'Verifying' && (phase !== 'Reconfiguring' || run.exec !== undefined),
   );
@@ -115,11 +116,13 @@ async function previewDrains(run: Maintenance, queue: readonly NodeProgress[]): 
     draining.map(({ name }) => name),
     run,
   );
-  const problems = draining.flatMap(({ name, phase }) => {
-    const plan = planFor(name);
-    note(run, name, phase, 'pending', { pods: plan.pods.map(podName) });
-    return plan.problems;
-  });
+  for (const progress of queue) {
+    const { name, phase, fragment } = progress;
+    const pods = draining.includes(progress) ? planFor(name).pods.map(podName) : [];
+    // A node that is being verified has had its fields set.
+    note(run, name, phase, 'pending', { pods, kubeletConfig: phase === 'Verifying' ? {} : fragment });
+  }
+  const problems = draining.flatMap(({ name }) => planFor(name).problems);
   refuseIfAny(problems);
 }
 
@@ -144,7 +147,7 @@ export async function maintainNodes(run: Maintenance, spec: Spec): Promise<unkno
     const message = `The maintenance of ${nameNodes(others)} is unfinished, which uses up --max-unavailable.`;
     throw failure('TooManyUnavailable', message, 'Finish or --abort that first, or raise --max-unavailable.');
   }
-  if (choice.dryRun) return previewDrains(reading, queue);
+  if (choice.dryRun) return preview(reading, queue);
   const distribution = distributionOf(spec, platform, nodes);
   const remedy = ({ name, fragment }: NodeProgress) =>
     remedyFor(

@@ -1,4 +1,5 @@
 import * as z from 'zod/mini';
+import { command } from '../base/command.js';
 import { parseJson } from '../base/data.js';
 import { failure } from '../base/errors.js';
 import type { Api } from '../kube/client/api.js';
@@ -43,7 +44,7 @@ export function recordOf(node: Node): NodeRecord | undefined {
   throw failure(
     'DamagedRecord',
     `The maintenance record on ${name} is damaged.`,
-    `Remove it (kubectl annotate node ${name} ${ANNOTATION}-), and uncordon the node if it is well.`,
+    `Remove it (${command`kubectl annotate node ${name} ${ANNOTATION}-`}), and uncordon the node if it is well.`,
   );
 }
 

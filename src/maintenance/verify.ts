@@ -1,3 +1,4 @@
+import { command } from '../base/command.js';
 import { all, failure, isExpected } from '../base/errors.js';
 import { errorsIn } from '../base/finding.js';
 import type { Run } from '../engine/recorder.js';
@@ -46,8 +47,7 @@ async function awaitKubelet(run: Run, name: string, record: NodeRecord): Promise
       return 'the kubelet does not answer';
     }
   };
-  const hint =
-    'Put the kubelet right by hand; "tasd validate" shows how. The --exec command is not run again.';
+  const hint = `Put the kubelet right by hand; "${command`tasd validate`}" shows how. The --exec command is not run again.`;
   await waitFor(run, `Node ${name}`, (informer) => {
     const current = informer.followOne<Node>({ ...NODE, name });
     return async () => {
@@ -75,8 +75,7 @@ async function restartUpdater(run: Run, updater: Workload, { node, kubelet }: Al
     fixed.join() !== [kubelet.topologyManagerPolicy, kubelet.topologyManagerScope].join()
   ) {
     const message = `${describe(updater)} is told to publish ${fixed.join('/')}, which is no longer true of ${name}.`;
-    const hint =
-      'Run "tasd deploy --reuse-config", which reads the kubelets again, or correct its policy flags.';
+    const hint = `Run "${command`tasd deploy --reuse-config`}", which reads the kubelets again, or correct its policy flags.`;
     throw failure('PolicyMismatch', message, hint);
   }
   const pods = await api.list<Pod>(POD, { ...podsOf(updater), fields: `spec.nodeName=${name}` });

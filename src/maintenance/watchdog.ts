@@ -1,52 +1,98 @@
 import { type ChildProcess, spawn } from 'node:child_process';
+import { once } from 'node:events';
 
-export const KILL_GRACE_MS = 5000;
 const BEAT_MS = 500;
-/** With the grace, less than the 10 s that the lock has left at any moment. */
-const SILENCE_MS = 4000;
+/** The longest that tasd may be silent. */
+const SILENCE_S = 4;
+/** From SIGTERM to SIGKILL. */
+const GRACE_S = 5;
+/** What the lock must have left when a command is told to stop. */
+const STOP_MS = GRACE_S * 1000 + 500;
+/** What the lock must have left for a command to start. */
+export const START_MS = STOP_MS + 3000;
 
-/** Ends the process group $1 when the beats on stdin stop, as tasd is suspended or killed, unless the last was "done". */
+/**
+ * Each line on stdin gives the seconds until the next is due, and $2 gives them for the first. If a line is late or
+ * stdin closes, it ends the process group $1 and exits with 1. After the line "done" it leaves the group alone.
+ */
 const WATCHDOG = `
-stop() { kill -TERM -$1 && sleep ${KILL_GRACE_MS / 1000} && kill -KILL -$1; exit; }
-trap 'stop $1' ALRM
+group=$1 seconds=$2
+stop() {
+  kill -TERM -$group || exit 0
+  left=${GRACE_S}
+  while [ $left -gt 0 ]; do
+    sleep 1
+    kill -0 -$group || exit 1
+    left=$((left - 1))
+  done
+  kill -KILL -$group
+  exit 1
+}
+trap stop ALRM
 while :; do
-  { sleep ${SILENCE_MS / 1000} && kill -ALRM $$; } &
-  read -r beat
+  { sleep $seconds && kill -ALRM $$; } &
+  read -r seconds
   kill $!
-  case $beat in done) exit ;; '') stop $1 ;; esac
+  case $seconds in done) exit 0 ;; '') stop ;; esac
   wait
 done`;
 
+interface Watch {
+  readonly signal: AbortSignal;
+  /** How long it is until another run may take the lock. */
+  readonly lockLeftMs: () => number;
+  readonly warn: (message: string) => void;
+}
+
+/** Why a command was ended: by `signal`, because tasd stood still, or because the lock was not renewed. */
+export type CutOff = 'aborted' | 'suspended' | 'overdue';
+
 /**
- * Keeps a command from running while tasd, and so its lock, is not kept alive: another run would start it a second
- * time beside the first. The result tells whether tasd was suspended for long enough to end the command.
+ * Ends a command and all that it started before the lock can pass on, even if tasd itself is stopped or killed.
+ * Another run would else start the command a second time beside the first. The result comes once it has ended.
  */
-export function tieToThisProcess(child: ChildProcess, warn: (message: string) => void): () => boolean {
-  if (child.pid === undefined) return () => false;
-  const watchdog = spawn('/bin/sh', ['-c', WATCHDOG, 'sh', String(child.pid)], {
+export async function watchOver(
+  child: ChildProcess,
+  { signal, lockLeftMs, warn }: Watch,
+): Promise<CutOff | undefined> {
+  if (child.pid === undefined) return undefined;
+  const allowance = () => Math.min(SILENCE_S, Math.floor((lockLeftMs() - STOP_MS) / 1000));
+  const watchdog = spawn('/bin/sh', ['-c', WATCHDOG, 'sh', String(child.pid), String(allowance())], {
     stdio: ['pipe', 'ignore', 'ignore'],
     detached: true,
   });
-  for (const emitter of [watchdog, watchdog.stdin]) emitter.on('error', () => undefined);
-  let [last, suspended] = [performance.now(), false];
-  const send = (word: string) => {
-    suspended ||= performance.now() - last > SILENCE_MS;
-    last = performance.now();
-    watchdog.stdin.write(`${word}\n`);
+  const { stdin } = watchdog;
+  // A watchdog that has acted reads no more.
+  stdin.on('error', () => undefined);
+  let cause: CutOff | undefined;
+  let last = performance.now();
+  const stop = (why: CutOff) => {
+    cause ??= why;
+    stdin.end();
   };
-  const beats = setInterval(send, BEAT_MS, 'alive');
+  const beats = setInterval(() => {
+    const seconds = allowance();
+    if (performance.now() - last > SILENCE_S * 1000) stop('suspended');
+    else if (seconds < 1) stop('overdue');
+    else stdin.write(`${seconds}\n`);
+    last = performance.now();
+  }, BEAT_MS);
+  const abort = () => stop('aborted');
   // Ctrl-Z can be declined, which spares the command. SIGSTOP cannot.
   const decline = () => {
     warn(
       'tasd cannot be suspended while the --exec command runs, or it would lose its lock. Ctrl-C stops both.',
     );
   };
+  signal.addEventListener('abort', abort);
   process.on('SIGTSTP', decline);
-  child.on('exit', () => {
+  child.on('exit', () => stdin.end('done\n'));
+  try {
+    await once(watchdog, 'exit');
+    return watchdog.exitCode === 0 ? undefined : (cause ?? 'suspended');
+  } finally {
     clearInterval(beats);
+    signal.removeEventListener('abort', abort);
     process.off('SIGTSTP', decline);
-    send('done');
-    watchdog.stdin.end();
-  });
-  return () => suspended;
+  }
 }

@@ -1,3 +1,4 @@
+import { command } from '../base/command.js';
 import { nameSome } from '../base/text.js';
 import type { KubeObject } from '../kube/objects.js';
 import { parseQuantity, type Quantity } from '../kube/quantity.js';
@@ -105,8 +106,7 @@ export function ignoredZones({ ignored }: Topology): string | undefined {
 export function zoneNotes(topology: Topology): string[] {
   const { zones } = topology;
   const noMemory = zones.length > 0 && !zones.some(({ allocatable }) => allocatable.get('memory'));
-  const memory =
-    'The zones publish no memory, so under single-numa-node no pod that requests any fits. Set the kubelet\'s memory manager to Static; "tasd validate" shows how.';
+  const memory = `The zones publish no memory, so under single-numa-node no pod that requests any fits. Set the kubelet's memory manager to Static; "${command`tasd validate`}" shows how.`;
   return [ignoredZones(topology) ?? [], noMemory ? memory : []].flat();
 }
 

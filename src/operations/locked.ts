@@ -1,3 +1,4 @@
+import { command } from '../base/command.js';
 import { deadline } from '../base/time.js';
 import type { Run } from '../engine/recorder.js';
 import { Lock, lockRef } from '../engine/state/lock.js';
@@ -42,7 +43,7 @@ export async function withLock<T, Result>(
         api.with({
           signal: deadline(
             RECOVERY_TIME,
-            'A rollback has that long at most. Deploy the old config, or run "tasd rollback", to finish it.',
+            `A rollback has that long at most. Deploy the old config, or run "${command`tasd rollback`}", to finish it.`,
           ),
         }),
       );

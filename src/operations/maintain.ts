@@ -44,7 +44,7 @@ export async function runMaintain(request: Request, options: MaintainChoice): Pr
       env: request.env ?? process.env,
       timeout,
       uninterruptibleApi,
-      fence: lock.fence,
+      lock,
     };
     if (!options.dryRun && !(await isAdmin(starting)))
       refuseIfAny(await checkPermissions(starting, MAINTAIN_NEEDS));

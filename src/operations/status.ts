@@ -1,4 +1,5 @@
 import { uniq } from 'es-toolkit';
+import { withCluster } from '../base/command.js';
 import { Failure, usageError } from '../base/errors.js';
 import { asProblem, errorsIn, type Finding, type Problem } from '../base/finding.js';
 import { nameSome } from '../base/text.js';
@@ -78,7 +79,7 @@ async function checkOnce(request: Request, choice: StatusChoice): Promise<Status
     });
   } else {
     const [snapshot, recorder] = [await readWholeSnapshot(choice.from), new Recorder(request.onEvent)];
-    found = judge(recorder, snapshot, spec, choice);
+    found = withCluster(request.options, () => judge(recorder, snapshot, spec, choice));
     report = reportOf(recorder, snapshot.context);
   }
   return { ...report, ...found, ok: report.ok && errorsIn(found.findings).length === 0 };

@@ -1,4 +1,5 @@
 import pLimit from 'p-limit';
+import { command } from '../base/command.js';
 import { all, failure, findingsOf, isExpected, refuseIfAny } from '../base/errors.js';
 import { deadline, milliseconds } from '../base/time.js';
 import { ownImage } from '../components/own-image.js';
@@ -96,7 +97,7 @@ async function readTargets(
     throw failure(
       'NoScheduler',
       'No scheduler with the NUMA plugin is installed, so no probe can be sent.',
-      'Run "tasd deploy --wait".',
+      `Run "${command`tasd deploy --wait`}".`,
     );
   noteManager(run.recorder, [...updaters, scheduler.deployment]);
   const updaterOn = (node: Node) => updaters.find((each) => serves(each, node));
@@ -187,7 +188,10 @@ export async function runVerify(request: Request, choice: VerifyChoice): Promise
       await clear({
         ...session,
         api: session.api.with({
-          signal: deadline(CLEAN_UP_TIME, 'The next "tasd verify" or "tasd remove" deletes the probes.'),
+          signal: deadline(
+            CLEAN_UP_TIME,
+            `The next "${command`tasd verify`}" or "${command`tasd remove`}" deletes the probes.`,
+          ),
         }),
       });
     }

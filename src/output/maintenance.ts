@@ -19,6 +19,19 @@ function remark({ outcome, phase }: NodeResult): string {
   return outcome === 'completed' || phase === 'New' ? '' : ` (in ${phase})`;
 }
 
+/** Nodes that would get the same kubelet fields are listed together. */
+function printFields(out: Sink, planned: readonly NodeResult[]): void {
+  const changing = planned.filter(({ kubeletConfig = {} }) => Object.keys(kubeletConfig).length > 0);
+  for (const group of groupBy(changing, ({ kubeletConfig }) => JSON.stringify(kubeletConfig)).values()) {
+    const [{ kubeletConfig = {} }] = group;
+    const names = nameSome(
+      group.map(({ name }) => name),
+      Infinity,
+    );
+    printFix(out, `Would set these kubelet fields on ${names}:`, { kubeletConfig, instructions: [] });
+  }
+}
+
 export function printMaintenance(out: Sink, { nodes }: MaintainReport, dryRun: boolean): void {
   const planned = dryRun ? nodes.filter(({ outcome }) => outcome === 'pending') : [];
   for (const { name, phase, pods } of planned) {
@@ -26,6 +39,7 @@ export function printMaintenance(out: Sink, { nodes }: MaintainReport, dryRun: b
     const action = drains ? `evict ${nameSome(pods, Infinity) || 'no pod'}` : `resume in ${phase}`;
     out.labelled(`${name}:`, `would ${action}`, out.paint.bold);
   }
+  printFields(out, planned);
   const others = nodes.filter((node) => !planned.includes(node));
   for (const group of groupBy(others, (node) => `${node.outcome}${remark(node)}`).values()) {
     const [first] = group;

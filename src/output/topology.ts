@@ -1,3 +1,4 @@
+import { command } from '../base/command.js';
 import { groupBy } from '../base/data.js';
 import { count, nameNodes, nameSome } from '../base/text.js';
 import type { NodeUsage } from '../numa/usage.js';
@@ -85,7 +86,7 @@ export function printTopology(out: Sink, nodes: readonly NodeUsage[], everyNode:
   if (unknown.length === 0) return;
   if (known.length > 0) out.line();
   out.wrapped(
-    `No NodeResourceTopology on ${nameNodes(unknown.map(({ name }) => name))}. "tasd status" says why.`,
+    `No NodeResourceTopology on ${nameNodes(unknown.map(({ name }) => name))}. "${command`tasd status`}" says why.`,
     '',
     out.paint.yellow,
   );

@@ -1,4 +1,5 @@
 import { uniq } from 'es-toolkit';
+import { command } from '../base/command.js';
 import { groupBy } from '../base/data.js';
 import { count, nameNodes } from '../base/text.js';
 import { toYaml } from '../base/yaml.js';
@@ -39,10 +40,10 @@ export function printFix(
   out.line();
   out.labelled('==>', title, out.paint.blue);
   out.line(`\n${toYaml(kubeletConfig).replace(/^(?=.)/gm, '    ')}`);
-  for (const [index, { text, command }] of instructions.entries()) {
-    out.labelled(`  ${index + 1}.`, command ? `${text}:` : text);
+  for (const [index, { text, command: line }] of instructions.entries()) {
+    out.labelled(`  ${index + 1}.`, line ? `${text}:` : text);
     // A command gets a line of its own that is never broken, so that it can be pasted.
-    if (command) out.line(`       ${command}`);
+    if (line) out.line(`       ${line}`);
   }
 }
 
@@ -62,5 +63,5 @@ export function printValidation(
   if (fixes.length > MOST_FIXES)
     out.line(`\n... and ${fixes.length - MOST_FIXES} more fixes; -o json lists them all.`);
   if (fixes.some(({ nodes }) => nodes.length > 0))
-    out.line('\n"tasd maintain" takes nodes through these steps, one after the other.');
+    out.line(`\n"${command`tasd maintain`}" takes nodes through these steps, one after the other.`);
 }

@@ -1,11 +1,14 @@
 import { existsSync, readFileSync } from 'node:fs';
+import { setTimeout } from 'node:timers/promises';
 import yaml from 'js-yaml';
 import { beforeEach, describe, expect, onTestFinished, test } from 'vitest';
 import { Informer } from '../../src/kube/client/informer.js';
 import { NODE, POD } from '../../src/kube/kinds.js';
 import { isTerminating, refOf } from '../../src/kube/objects.js';
 import type { Node, Pod, Workload } from '../../src/kube/types.js';
+import { status as runStatus } from '../../src/library/operations.js';
 import type { MaintainReport } from '../../src/operations/maintain.js';
+import type { StatusReport } from '../../src/operations/status.js';
 import { ALIGNED, type KubeletConfig, NODE_ADDRESS, UNALIGNED } from '../cluster/kubelets.js';
 import { eventually } from '../cluster/processes.js';
 import { Harness, SCHEDULER } from './harness.js';
@@ -260,6 +263,64 @@ test('Ctrl-Z is declined, and SIGSTOP ends the command before the lock expires',
     code: 1,
     stderr: expect.stringContaining('tasd was suspended') as unknown,
   });
+});
+
+/** Flags for a command whose shell exits with 0 on SIGTERM, and leaves a process that ignores it and goes on logging. */
+const stubborn = () => [
+  '--exec',
+  `trap 'exit 0' TERM; (trap '' TERM; for i in $(seq 300); do echo tick >> ${folder}.log; sleep 0.1; done) & echo started; wait`,
+];
+
+async function expectNoMoreTicks(): Promise<void> {
+  const ticks = runs().length;
+  await setTimeout(500);
+  expect([ticks > 0, runs().length]).toEqual([true, ticks]);
+}
+
+test('a run that loses the API server has ended its command when the next takes the lock', async () => {
+  const relay = await h.relay();
+  const first = h.tasd(maintain('worker-0 -o json', stubborn()), relay.via);
+  onTestFinished(() => void first.child.kill('SIGKILL'));
+  await eventually(() => runs().length > 0);
+  relay.handle = (exchange) => exchange.stall();
+  await h.ok('maintain worker-0 --abort');
+  await expectNoMoreTicks();
+  const { code, stdout } = await first;
+  expect([code, JSON.parse(stdout)]).toMatchObject([1, { errors: [{ reason: 'LockLost' }] }]);
+});
+
+test('an interrupted run ends all that its command started, and does not count the command as done', async () => {
+  const running = h.tasd(maintain('worker-0', stubborn()));
+  await eventually(() => runs().length > 0);
+  running.child.kill('SIGINT');
+  expect([(await running).code, await phaseOf('worker-0')]).toEqual([130, 'Reconfiguring']);
+  await expectNoMoreTicks();
+});
+
+test('a dry run shows the kubelet fields that the command would get', async () => {
+  const { nodes } = await h.json<MaintainReport>(0, maintain('worker-0 --dry-run'));
+  expect((await h.ok(maintain(`${ALL} --dry-run`))).stdout).toMatch(
+    /kubelet fields on worker-0, worker-1, worker-2:\n[^]*cpuManagerPolicy: static/,
+  );
+  await h.ok(maintain('worker-0'));
+  expect(yaml.load(readFileSync(`${folder}.worker-0`, 'utf8'))).toEqual({
+    apiVersion: 'kubelet.config.k8s.io/v1beta1',
+    kind: 'KubeletConfiguration',
+    ...nodes[0]?.kubeletConfig,
+  });
+});
+
+test("printed commands quote their values, and carry the run's cluster flags", async () => {
+  const { kubeconfig } = await h.relay();
+  const { context } = await h.json(3, 'status');
+  const cluster = `--kubeconfig ${kubeconfig} --context ${context}`;
+  const { stdout } = await h.exits(3, ['validate', '--kubelet-dir', '/fast disk', ...cluster.split(' ')]);
+  expect(stdout).toContain("rm -f '/fast disk/cpu_manager_state' '/fast disk/memory_manager_state'\n");
+  expect(stdout).toContain(`kubectl uncordon NODE ${cluster}\n`);
+  const { clusters } = await h.json<{ clusters: StatusReport[] }>(3, `status --contexts ${context}`);
+  expect(clusters[0]?.findings[0]?.hint).toContain(`"tasd deploy --wait --context ${context}"`);
+  const { findings } = await runStatus({ config: { cluster: { kubeconfig, context } } });
+  expect(findings[0]?.hint).toContain(`"tasd deploy --wait ${cluster}"`);
 });
 
 test('a fix that would harm a node is refused before any drain, and what cannot be checked is a warning', async () => {

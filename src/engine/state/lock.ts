@@ -1,5 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { hostname } from 'node:os';
+import { command } from '../../base/command.js';
 import { failure, restate } from '../../base/errors.js';
 import { sleep, whileWaiting } from '../../base/time.js';
 import type { Api } from '../../kube/client/api.js';
@@ -13,12 +14,12 @@ import { describeOwner, HOME, MANAGED_BY, recommendedLabels } from './ownership.
 
 const DURATION_S = 12;
 const RENEW_MS = 2000;
-/** Writes stop this long after the last renewal was sent, well before another run may take over. */
-const TRUST_MS = 8000;
+/** Writes stop this long before another run may take over. */
+const MARGIN_MS = 4000;
 const RELEASE_MS = 3000;
 const UNANSWERED = 'the API server does not answer in time';
-const RENEWAL_HINT =
-  'Look for an admission webhook on Leases that hangs or refuses (kubectl get validatingwebhookconfigurations,mutatingwebhookconfigurations), and check the health of the API server.';
+const renewalHint = () =>
+  `Look for an admission webhook on Leases that hangs or refuses (${command`kubectl get validatingwebhookconfigurations,mutatingwebhookconfigurations`}), and check the health of the API server.`;
 
 /** By both clocks, since the monotonic one stands still while the machine sleeps. */
 const moment = () => ({ monotonic: performance.now(), wall: Date.now() });
@@ -57,13 +58,16 @@ export class Lock {
     return api.until(this.lost.signal).with({ fence: this.fence });
   }
 
-  /** Waits until the lock is certain to be held. */
-  readonly fence = async (signal: AbortSignal): Promise<void> => {
+  /** How long it is at least until another run may take the lock, if no renewal succeeds. */
+  readonly leftMs = (): number => DURATION_S * 1000 - ageOf(this.confirmed);
+
+  /** Waits until the lock is certain to be held for `leastMs` more. */
+  readonly fence = async (signal: AbortSignal, leastMs = MARGIN_MS): Promise<void> => {
     const what = `${describe(this.ref)}, without which tasd writes nothing, to be renewed`;
     try {
-      while (ageOf(this.confirmed) > TRUST_MS) await sleep(100, signal);
+      while (this.leftMs() < leastMs) await sleep(100, signal);
     } catch (error) {
-      const explained = whileWaiting(error, { what: `${what}: ${this.trouble}`, hint: RENEWAL_HINT });
+      const explained = whileWaiting(error, { what: `${what}: ${this.trouble}`, hint: renewalHint() });
       // Restated, it is final: the waits above do not put their own subject in its place.
       throw explained === error ? error : restate(explained, () => ({}));
     }

@@ -1,3 +1,4 @@
+import { command } from '../../base/command.js';
 import { groupBy } from '../../base/data.js';
 import { fault, type Finding } from '../../base/finding.js';
 import { nameNodes, nameSome, sentence } from '../../base/text.js';
@@ -38,14 +39,14 @@ function occurrences(events: readonly Event[]): number {
 }
 
 /** How to look at pods with this kubectl command, unless a rollback will have deleted them by then. */
-export function lookHint({ undoneBy }: RolloutRules, command: string): string {
+export function lookHint({ undoneBy }: RolloutRules, look: string): string {
   return undoneBy
     ? `The rollback deletes the new pods; to look at them, run again without ${undoneBy}.`
-    : `Look closer: kubectl ${command}`;
+    : `Look closer: ${look}`;
 }
 
-function logsHint({ metadata }: Pod, rules: RolloutRules, flags = ''): string {
-  return lookHint(rules, `logs -n ${metadata.namespace ?? ''} ${metadata.name}${flags}`);
+function logsHint({ metadata }: Pod, rules: RolloutRules, ...flags: string[]): string {
+  return lookHint(rules, command`kubectl logs -n ${metadata.namespace ?? ''} ${[metadata.name, ...flags]}`);
 }
 
 /** The hint for a socket that the pod may not use, if the text tells of one. */
@@ -94,7 +95,7 @@ function containerTrouble(
   const hint =
     ended?.reason === 'OOMKilled'
       ? "Raise the memory limit under the component's resources in tasd.yaml."
-      : (deniedHint(ended?.message, rules) ?? logsHint(pod, rules, ' --previous'));
+      : (deniedHint(ended?.message, rules) ?? logsHint(pod, rules, '--previous'));
   return troubleOf('CrashLoop', cause, hint, restartCount >= 2 ? 0 : 30_000);
 }
 
@@ -161,7 +162,7 @@ export function refusedPods(workload: KubeObject, text: string): Finding {
   const namespace = workload.metadata.namespace ?? '';
   const message = `${describe(workload)} cannot create its pods: ${sentence(text.replace(/^pods "[^"]*" is forbidden: /, ''))}`;
   if (text.includes('PodSecurity')) {
-    const level = `kubectl label --overwrite namespace ${namespace} pod-security.kubernetes.io/enforce=privileged`;
+    const level = command`kubectl label --overwrite namespace ${namespace} pod-security.kubernetes.io/enforce=privileged`;
     const hint = `Change what it names, choose another namespace, or let this one admit them: by a patch in tasd.yaml if tasd made it, else with "${level}".`;
     return fault('PodSecurity', message, hint);
   }

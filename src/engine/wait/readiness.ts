@@ -1,3 +1,4 @@
+import { command } from '../../base/command.js';
 import { CRD, DAEMON_SET, DEPLOYMENT, is, isWorkload, POD, STATEFUL_SET } from '../../kube/kinds.js';
 import {
   type Condition,
@@ -55,7 +56,10 @@ function workloadReadiness(workload: Workload): Readiness {
   const message = `ready ${ready}/${desired}`;
   if (ready >= desired && old === 0 && !surplus) return { state: 'ready', message };
   return progress?.reason === 'DeploymentPaused' && updated < desired
-    ? { state: 'failed', message: `${message}, and paused until "kubectl rollout resume"` }
+    ? {
+        state: 'failed',
+        message: `${message}, and paused until "${command`kubectl rollout resume deployment/${workload.metadata.name} -n ${workload.metadata.namespace ?? ''}`}"`,
+      }
     : progressing(message);
 }
 

@@ -1,3 +1,4 @@
+import { command } from '../../base/command.js';
 import { groupBy } from '../../base/data.js';
 import { valueOr } from '../../base/fact.js';
 import type { Finding } from '../../base/finding.js';
@@ -61,7 +62,7 @@ export class RolloutWatch {
 
   get lackingHint(): string {
     const { namespace = '', name } = this.workload.metadata;
-    return `${this.rules.hints?.lacking ?? ''} ${lookHint(this.rules, `logs -n ${namespace} daemonset/${name}`)}`;
+    return `${this.rules.hints?.lacking ?? ''} ${lookHint(this.rules, command`kubectl logs -n ${namespace} daemonset/${name}`)}`;
   }
 
   /** A rollout that runs smoothly never pays for these. */

@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
+import { command } from '../../base/command.js';
 import { groupBy } from '../../base/data.js';
 import { Failure, failure } from '../../base/errors.js';
 import { fault } from '../../base/finding.js';
@@ -162,7 +163,7 @@ class Verdict {
   }
 
   private inspect({ metadata }: Workload): string {
-    return lookHint(this.options.rules ?? {}, `describe pods -n ${metadata.namespace ?? ''}`);
+    return lookHint(this.options.rules ?? {}, command`kubectl describe pods -n ${metadata.namespace ?? ''}`);
   }
 
   private soaked(live: Workload, tally: Tally, soak: NonNullable<typeof this.soak>): boolean {

@@ -1,3 +1,4 @@
+import { command } from '../../base/command.js';
 import { groupBy } from '../../base/data.js';
 import { errorsIn, fault, type Finding, warning } from '../../base/finding.js';
 import { byName, nameNodes, sentence } from '../../base/text.js';
@@ -77,16 +78,16 @@ function unfinished({ component, lost, content: { canary, removing } }: Inventor
       fault(
         'LostInventory',
         message,
-        `Run "tasd deploy ${component} --reuse-config", or give the same config again.`,
+        `Run "${command`tasd deploy ${component} --reuse-config`}", or give the same config again.`,
       ),
     ];
   }
   if (removing) {
-    const hint = `Run "tasd remove ${component} --wait".`;
+    const hint = `Run "${command`tasd remove ${component} --wait`}".`;
     return [fault('UnfinishedRemoval', `The removal of ${component} is unfinished.`, hint)];
   }
   if (!canary) return [];
-  const hint = 'Run the same "tasd deploy --canary" again to finish or undo it, or run "tasd rollback".';
+  const hint = `Run the same deploy with --canary again to finish or undo it, or run "${command`tasd rollback`}".`;
   return [
     fault('UnfinishedCanary', `A canary of ${component} on ${nameNodes(canary.nodes)} is unfinished.`, hint),
   ];
@@ -99,7 +100,7 @@ function memberFindings(
 ): Finding[] {
   const redeploy = manager
     ? `Have ${manager} apply it again.`
-    : `Run "tasd deploy ${component} --reuse-config --wait".`;
+    : `Run "${command`tasd deploy ${component} --reuse-config --wait`}".`;
   if (!live) return [fault('Missing', `${describe(ref)} is missing.`, redeploy)];
   if (manager) return unreadiness(live, snapshot, 'Look at its pods and their events.');
   if (ownerOf(live)) return unreadiness(live, snapshot, `${redeploy} It waits, and says what holds it up.`);
@@ -164,7 +165,7 @@ export function borrowedApiHealth(live: Crd | undefined): ComponentHealth {
         fault(
           'Missing',
           `${describe(TOPOLOGY_CRD)} is unusable: ${cause}.`,
-          'Run "tasd deploy api --reuse-config".',
+          `Run "${command`tasd deploy api --reuse-config`}".`,
         ),
       ]
     : [];

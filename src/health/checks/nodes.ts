@@ -1,4 +1,5 @@
 import { sortBy, uniq } from 'es-toolkit';
+import { command } from '../../base/command.js';
 import { fault, type Finding, warning } from '../../base/finding.js';
 import { byName } from '../../base/text.js';
 import { poolOf } from '../../components/parts/pool.js';
@@ -40,7 +41,7 @@ function staleness({ node, pod, served }: NodeState): Finding | undefined {
   if (!pod && !served)
     return stale(
       'its updater is gone',
-      `Deploy an updater there, or delete the object: kubectl delete noderesourcetopology ${node.metadata.name}`,
+      `Deploy an updater there, or delete the object: ${command`kubectl delete noderesourcetopology ${node.metadata.name}`}`,
     );
   if (!isTrue(node, 'Ready')) return stale('the node is NotReady', 'Repair the node.');
   const working =
@@ -51,7 +52,7 @@ function staleness({ node, pod, served }: NodeState): Finding | undefined {
     ? undefined
     : stale(
         pod ? 'its updater pod is not working' : 'its updater pod is gone',
-        'Run "tasd deploy --reuse-config --wait", which says why.',
+        `Run "${command`tasd deploy --reuse-config --wait`}", which says why.`,
       );
 }
 
@@ -78,7 +79,7 @@ function noTopology({ served, exposed, pools }: NodeState): Finding[] {
 function notAligning({ policy }: Topology, kubelet: KubeletConfig | undefined): Finding[] {
   if (policy === ALIGNING_POLICY || (kubelet && kubelet.topologyManagerPolicy !== policy)) return [];
   const message = `The policy is ${policy}, so the scheduler checks nothing there.`;
-  return [warning('NotAligning', message, 'Run "tasd validate" for the kubelet settings.')];
+  return [warning('NotAligning', message, `Run "${command`tasd validate`}" for the kubelet settings.`)];
 }
 
 function fatalZones(topology: Topology, strategy: string): Finding[] {
@@ -102,12 +103,12 @@ function checkNode(state: NodeState): Finding[] {
 }
 
 function unfinishedMaintenance(node: string): Finding {
-  const hint = `Run "tasd maintain ${node}" to go on, or add --abort.`;
+  const hint = `Run "${command`tasd maintain ${node}`}" to go on, or add --abort.`;
   return warning('UnfinishedMaintenance', 'Its maintenance is unfinished.', hint, { node });
 }
 
 function outlivedNode(node: string): Finding {
-  const hint = `Delete it: kubectl delete noderesourcetopology ${node}`;
+  const hint = `Delete it: ${command`kubectl delete noderesourcetopology ${node}`}`;
   return warning('NoSuchNode', 'Its NodeResourceTopology outlived the node.', hint, { node });
 }
 

@@ -1,3 +1,4 @@
+import { command } from '../../base/command.js';
 import { groupBy } from '../../base/data.js';
 import { fault, type Finding } from '../../base/finding.js';
 import { count, nameSome } from '../../base/text.js';
@@ -30,15 +31,14 @@ function leadership(
   if (!ref) {
     const replicas = desiredPods(deployment);
     const message = `${describe(deployment)} runs ${replicas} replicas that elect no leader, so they overbook zones.`;
-    const hint = `Scale it to 1, or run "tasd deploy scheduler --reuse-config --replicas ${replicas}".`;
+    const hint = `Scale it to 1, or run "${command`tasd deploy scheduler --reuse-config --replicas ${replicas}`}".`;
     return replicas > 1 ? [fault('NoElection', message, hint)] : [];
   }
   const { holderIdentity, renewTime, leaseDurationSeconds = 15 } = lease?.spec ?? {};
   const lapsed = now - Date.parse(renewTime ?? '') > leaseDurationSeconds * 1000 + LEASE_SLACK_MS;
   if (holderIdentity && !lapsed) return [];
   const message = `Nobody holds the Lease ${ref.namespace}/${ref.name}, so ${describe(deployment)} schedules nothing.`;
-  const hint =
-    'Run "tasd deploy scheduler --reuse-config" to restore its Role, then read the scheduler\'s log.';
+  const hint = `Run "${command`tasd deploy scheduler --reuse-config`}" to restore its Role, then read the scheduler's log.`;
   return [fault('NoLeader', message, hint)];
 }
 
@@ -53,15 +53,14 @@ function unseenTopologies(
   if (!settings.caching || !oldest) return [];
   const message =
     'The caching scheduler is older than its NodeResourceTopology, so it lets any pod onto the node.';
-  const hint = 'Run "tasd deploy --reuse-config", which restarts the scheduler.';
+  const hint = `Run "${command`tasd deploy --reuse-config`}", which restarts the scheduler.`;
   return [...topologies.values()]
     .filter(({ metadata }) => (metadata.creationTimestamp ?? '') > oldest)
     .map(({ metadata }) => fault('SchedulerTooOld', message, hint, { node: metadata.name }));
 }
 
 function refusedByKubelets({ troubledPods }: StackSnapshot): Finding[] {
-  const hint =
-    'Give them the topology-aware scheduler as schedulerName, check them with "tasd explain", and delete the failed pods.';
+  const hint = `Give them the topology-aware scheduler as schedulerName, check them with "${command`tasd explain`}", and delete the failed pods.`;
   const byNode = groupBy(troubledPods.filter(isRefused), ({ spec }) => spec?.nodeName ?? '');
   return [...byNode].map(([node, pods]) => {
     const message = `The kubelet refused ${podNames(pods)} with TopologyAffinityError.`;
@@ -72,7 +71,7 @@ function refusedByKubelets({ troubledPods }: StackSnapshot): Finding[] {
 function pendingAlignment({ troubledPods }: StackSnapshot): Finding[] {
   const pending = troubledPods.filter(isUnaligned);
   const { name, namespace = '' } = pending[0]?.metadata ?? {};
-  const hint = `See why: tasd explain pod/${name ?? ''} -n ${namespace}`;
+  const hint = `See why: ${command`tasd explain pod/${name ?? ''} -n ${namespace}`}`;
   return name ? [fault('PendingAlignment', `No zone has room for ${podNames(pending)}.`, hint)] : [];
 }
 
@@ -118,7 +117,7 @@ function missingFingerprints({ schedulers, topologies }: StackSnapshot): Finding
 function noUpdater({ schedulers, updaters }: StackSnapshot): Finding[] {
   if (schedulers.length === 0 || updaters.length > 0) return [];
   const message = 'No updater runs, so the scheduler has nothing to go by.';
-  return [fault('NoUpdater', message, 'Run "tasd deploy rte --reuse-config --wait".')];
+  return [fault('NoUpdater', message, `Run "${command`tasd deploy rte --reuse-config --wait`}".`)];
 }
 
 /** What is wrong with the schedulers, and with the pods that depend on alignment. */

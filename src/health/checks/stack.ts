@@ -1,3 +1,4 @@
+import { command } from '../../base/command.js';
 import { fault, type Finding } from '../../base/finding.js';
 import { addedFields } from '../../engine/state/added-fields.js';
 import { objectsIn, type StackSnapshot } from '../snapshot/stack.js';
@@ -5,19 +6,27 @@ import { borrowedApiHealth, componentHealth, type ComponentStatus } from './comp
 import { nodeFindings } from './nodes.js';
 import { schedulingFindings } from './scheduling.js';
 
+function restartHint({ deployment: { metadata } }: StackSnapshot['schedulers'][number]): string {
+  const restart = command`kubectl rollout restart deployment/${metadata.name} -n ${metadata.namespace ?? ''}`;
+  return `Restart the scheduler with "${restart}".`;
+}
+
 /** By reason, the fixes where another tool manages the stack, so that a deploy would be refused. */
-const WITHOUT_DEPLOY: Readonly<Record<string, string>> = {
+const hintsWithoutDeploy = ({ schedulers }: StackSnapshot): Readonly<Record<string, string>> => ({
   Missing: 'Apply what "tasd render api" prints. A Helm upgrade does not bring a CRD back.',
   NoElection: 'Scale it to 1, or render it with --replicas, which turns on leader election.',
   NoLeader: "Apply its Role again, then read the scheduler's log.",
   NoUpdater: 'Render rte or nfd as well, and apply it.',
-  SchedulerTooOld: 'Restart the scheduler with "kubectl rollout restart".',
+  SchedulerTooOld: schedulers
+    .filter(({ settings }) => settings.caching)
+    .map(restartHint)
+    .join(' '),
   StaleTopology: "Look at the node's updater pod and its events.",
   FatalPod: 'Delete the pod and give every container requests, or render with --sched-scoring None.',
-};
+});
 
-function withoutDeploy(finding: Finding): Finding {
-  const hint = finding.hint.includes('--reuse-config') ? WITHOUT_DEPLOY[finding.reason] : undefined;
+function withoutDeploy(finding: Finding, hints: Readonly<Record<string, string>>): Finding {
+  const hint = finding.hint.includes('--reuse-config') ? hints[finding.reason] : undefined;
   return hint ? { ...finding, hint } : finding;
 }
 
@@ -27,7 +36,7 @@ export function checkStack(snapshot: StackSnapshot): {
   findings: Finding[];
 } {
   if (snapshot.installed.length === 0) {
-    const hint = 'Run "tasd deploy --wait", with --adopt to take over an earlier install.';
+    const hint = `Run "${command`tasd deploy --wait`}", with --adopt to take over an earlier install.`;
     return {
       components: [],
       findings: [fault('NotInstalled', 'tasd has installed nothing in this cluster.', hint)],
@@ -37,8 +46,11 @@ export function checkStack(snapshot: StackSnapshot): {
   const api = health.some(({ statuses }) => statuses[0]?.name === 'api')
     ? undefined
     : borrowedApiHealth(snapshot.crd);
+  const hints = hintsWithoutDeploy(snapshot);
   const reword = (findings: readonly Finding[] = []) =>
-    snapshot.installed.some(({ manager }) => manager) ? findings.map(withoutDeploy) : findings;
+    snapshot.installed.some(({ manager }) => manager)
+      ? findings.map((each) => withoutDeploy(each, hints))
+      : findings;
   return {
     components: [...(api?.statuses ?? []), ...health.flatMap(({ statuses }) => statuses)],
     findings: [

@@ -1,4 +1,5 @@
 import { range } from 'es-toolkit';
+import { command } from '../../base/command.js';
 import { count, sentence } from '../../base/text.js';
 import { isWindows } from '../../kube/nodes.js';
 import { condition, isTrue } from '../../kube/objects.js';
@@ -28,7 +29,7 @@ export interface Pinning {
   readonly zones: ReadonlyMap<string, string>;
 }
 
-export const VALIDATE = 'Run "tasd validate" for the kubelet settings.';
+const validateHint = () => `Run "${command`tasd validate`}" for the kubelet settings.`;
 
 export function unproven(link: Break['link'], message: string, hint: string): Break {
   return { link, outcome: 'unproven', message, hint };
@@ -66,7 +67,7 @@ export function judgePinning(
       broken: misaligned(
         'cpus',
         `The probe asked for ${count(wanted, 'CPU')} of its own, and may run on ${cpus}.`,
-        `Set cpuManagerPolicy to static. ${VALIDATE}`,
+        `Set cpuManagerPolicy to static. ${validateHint()}`,
       ),
     };
   if (own.length === numbersIn(online).length)
@@ -83,11 +84,11 @@ export function judgePinning(
       broken: misaligned(
         'cpus',
         `The probe's CPUs ${cpus} are in different zones.`,
-        `Set topologyManagerPolicy to single-numa-node. ${VALIDATE}`,
+        `Set topologyManagerPolicy to single-numa-node. ${validateHint()}`,
       ),
     };
   const message = `The probe's CPUs are in node-${id}, but its memory may come from the zones ${memory}.`;
-  const hint = `Set memoryManagerPolicy to Static, and topologyManagerPolicy to single-numa-node. ${VALIDATE}`;
+  const hint = `Set memoryManagerPolicy to Static, and topologyManagerPolicy to single-numa-node. ${validateHint()}`;
   return { zone: `node-${id}`, broken: memory === id ? undefined : misaligned('memory', message, hint) };
 }
 
@@ -101,13 +102,13 @@ export function judgePolicy(
     return unproven(
       'memory',
       'The CPUs and the memory share a zone only by chance, since the topology manager is off.',
-      `Set topologyManagerPolicy to single-numa-node. ${VALIDATE}`,
+      `Set topologyManagerPolicy to single-numa-node. ${validateHint()}`,
     );
   if (!published || published === own) return undefined;
   return misaligned(
     'published',
     `The NodeResourceTopology has the policy ${published}, but the kubelet has ${own ?? ''}.`,
-    'Run "tasd status".',
+    `Run "${command`tasd status`}".`,
   );
 }
 
@@ -117,7 +118,7 @@ export function judgeNode(node: Node): Break | undefined {
     return unproven(
       'scheduled',
       'The node is cordoned.',
-      `Run "kubectl uncordon ${node.metadata.name}" once it is ready for pods.`,
+      `Run "${command`kubectl uncordon ${node.metadata.name}`}" once it is ready for pods.`,
     );
   if (!isTrue(node, 'Ready')) return unproven('scheduled', 'The node is NotReady.', 'Repair it.');
   return isWindows(node)
@@ -131,13 +132,13 @@ export function judgeUnscheduled(pod: Pod, topology: Topology | undefined): Brea
     return unproven(
       'scheduled',
       `The scheduler ${pod.spec?.schedulerName ?? ''} did not look at the probe.`,
-      'Run "tasd status", which says whether it runs and has a leader.',
+      `Run "${command`tasd status`}", which says whether it runs and has a leader.`,
     );
   const isEmpty =
     topology &&
     ['cpu', 'memory'].some((name) => !topology.zones.some(({ allocatable }) => allocatable.get(name)));
   const hint = isEmpty
-    ? `The node's zones have no CPU or no memory to allocate. ${VALIDATE}`
+    ? `The node's zones have no CPU or no memory to allocate. ${validateHint()}`
     : 'If the node is full, free a CPU there or try another.';
   return unproven('scheduled', `The scheduler did not bind the probe: ${sentence(said)}`, hint);
 }
@@ -156,7 +157,7 @@ export function judgeFailed({ spec, status }: Pod, topology?: Topology): Break {
     return misaligned(
       'admitted',
       `The scheduler bound the probe, but the kubelet refused it: ${said}`,
-      'The NodeResourceTopology does not show what the kubelet has. Run "tasd status".',
+      `The NodeResourceTopology does not show what the kubelet has. Run "${command`tasd status`}".`,
     );
   return status?.reason
     ? unproven(

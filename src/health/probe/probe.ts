@@ -1,4 +1,5 @@
 import { randomBytes } from 'node:crypto';
+import { command } from '../../base/command.js';
 import { findingsOf } from '../../base/errors.js';
 import { sentence } from '../../base/text.js';
 import { backoff, deadline, sleep } from '../../base/time.js';
@@ -205,7 +206,7 @@ async function checkPublished(
   const [before, total = 0] = (['available', 'allocatable'] as const).map((field) =>
     cpusIn(candidate.topology, zone, field),
   );
-  const hint = 'Run "tasd status", which says whether an updater works there.';
+  const hint = `Run "${command`tasd status`}", which says whether an updater works there.`;
   if (before === undefined)
     return misaligned(
       'published',
@@ -237,7 +238,10 @@ async function checkPublished(
 export async function removeProbe(run: Run, live: KubeObject): Promise<void> {
   // The probe's own deadline may have passed.
   const api = run.api.with({
-    signal: deadline('15s', 'The next "tasd verify" or "tasd remove" deletes the probes.'),
+    signal: deadline(
+      '15s',
+      `The next "${command`tasd verify`}" or "${command`tasd remove`}" deletes the probes.`,
+    ),
   });
   const lingering = await api.delete(live).catch(when([409], undefined));
   if (!lingering) return;

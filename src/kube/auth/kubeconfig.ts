@@ -2,6 +2,7 @@ import { existsSync, readFileSync, statSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { delimiter, dirname, join, resolve } from 'node:path';
 import * as z from 'zod/mini';
+import { command } from '../../base/command.js';
 import { failure, usageError } from '../../base/errors.js';
 import { suggest } from '../../base/text.js';
 import { check } from '../../input/check.js';
@@ -180,7 +181,7 @@ export async function loadTarget(
   if (paths.length > 0) {
     throw usageError(
       `The kubeconfig (${paths.join(', ')}) has no current context.`,
-      'Pass --context, or choose one with "kubectl config use-context".',
+      `Pass --context, or choose one with "${command`kubectl config use-context`}".`,
     );
   }
   throw usageError(

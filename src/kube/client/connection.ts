@@ -1,5 +1,6 @@
 import { finished } from 'node:stream/promises';
 import pLimit from 'p-limit';
+import { command } from '../../base/command.js';
 import { parseJson } from '../../base/data.js';
 import { codeOf, Failure } from '../../base/errors.js';
 import { backoff, sleep, whileWaiting } from '../../base/time.js';
@@ -52,8 +53,8 @@ const WRITE_GRACE_MS = 1500;
 const INTERNAL_ERROR_ATTEMPTS = 6;
 const SERVER_ERRORS = [500, 502, 503, 504];
 const SILENT = 'it did not answer';
-const WEBHOOK_HINT =
-  'If the server answers reads, an admission webhook for this kind is likely to hang: see kubectl get validatingwebhookconfigurations,mutatingwebhookconfigurations.';
+const webhookHint = () =>
+  `If the server answers reads, an admission webhook for this kind is likely to hang: see ${command`kubectl get validatingwebhookconfigurations,mutatingwebhookconfigurations`}.`;
 
 /** Requests to one API server: bounded, authenticated, and retried while the fault may pass. */
 export class Connection {
@@ -150,7 +151,7 @@ export class Connection {
       const admitted = request.writes === true || request.query?.dryRun !== undefined;
       const hint =
         admitted && this.reached && (cause === SILENT || cause.includes('webhook'))
-          ? WEBHOOK_HINT
+          ? webhookHint()
           : undefined;
       throw whileWaiting(error, { what: `the API server at ${origin} to ${request.action}: ${cause}`, hint });
     }

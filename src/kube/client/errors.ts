@@ -1,3 +1,4 @@
+import { command } from '../../base/command.js';
 import { isFields, parseJson } from '../../base/data.js';
 import { causesOf, codeOf, Failure, failure, messageOf } from '../../base/errors.js';
 import { type Fact, known } from '../../base/fact.js';
@@ -29,7 +30,7 @@ function hintFor(code: number, text: string): string {
     return 'An admission policy refused it. Meet the policy or get an exemption, then run again.';
   if (code === 401) return 'Log in again, or check the credentials in the kubeconfig.';
   if (code === 403)
-    return 'Use a context that has this permission. "tasd rbac COMMAND" prints all that a command needs.';
+    return `Use a context that has this permission. "${command`tasd rbac COMMAND`}" prints all that a command needs.`;
   if (code === 400 || code === 422 || text.includes('typed patch'))
     return 'Correct the object in the config, patch or extra file.';
   if (code === 404) return 'Check that the name is right and that the cluster serves this kind.';

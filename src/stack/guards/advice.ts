@@ -1,4 +1,5 @@
 import { uniqBy } from 'es-toolkit';
+import { command } from '../../base/command.js';
 import { asJson, groupBy } from '../../base/data.js';
 import { fault, type Finding, warning } from '../../base/finding.js';
 import { nameNodes } from '../../base/text.js';
@@ -43,7 +44,7 @@ function taints(updater: Workload, nodes: readonly Node[]): Finding[] {
     const message = `The taint ${taint} keeps the updater off ${nameNodes(namesOf(group))}, where the scheduler then checks nothing.`;
     const hint = pool
       ? `To cover them, tolerate it in pools.${pool}.tolerations.`
-      : `To cover them, pass --toleration ${taint}.`;
+      : `To cover them, pass ${command`--toleration ${taint}`}.`;
     return warning('Placement', message, hint, { subject: 'taints' });
   });
 }
@@ -104,8 +105,11 @@ export function adviseDeploy({ changeSet, nodes }: Situation, spec: Spec, allowE
 }
 
 /** For a scheduler that is deployed to a cluster in which no updater runs. */
-export const NO_UPDATER = warning(
-  'NoUpdater',
-  'No updater runs, so the scheduler has nothing to go by and lets any pod onto any node.',
-  'Run "tasd deploy rte --wait", with the config that you use.',
-);
+export const noUpdater = (): Finding =>
+  warning(
+    'NoUpdater',
+    'No updater runs, so the scheduler has nothing to go by and lets any pod onto any node.',
+    `Run "${command`tasd deploy rte --wait`}", with the config that you use.`,
+  );
+
+export const NO_UPDATER = noUpdater();

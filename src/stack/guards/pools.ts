@@ -1,3 +1,4 @@
+import { command } from '../../base/command.js';
 import { usageError } from '../../base/errors.js';
 import { fault, type Finding } from '../../base/finding.js';
 import { nameSome, suggest } from '../../base/text.js';
@@ -26,7 +27,7 @@ export function checkPools(
       throw usageError(
         `The config has no pool "${pool}".`,
         known.length > 0
-          ? `${suggest(pool, known)} To delete a pool, run "tasd remove --pool ${pool}".`
+          ? `${suggest(pool, known)} To delete a pool, run "${command`tasd remove --pool ${pool}`}".`
           : 'Pass the config with -f, or --reuse-config.',
       );
     if (!named.some(({ name }) => poolsOf(spec, name).includes(pool)))

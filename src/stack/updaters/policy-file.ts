@@ -1,3 +1,4 @@
+import { command } from '../../base/command.js';
 import { failure } from '../../base/errors.js';
 import { nameNodes } from '../../base/text.js';
 import { coalesced } from '../../base/time.js';
@@ -57,7 +58,9 @@ export async function requirePolicies(
   const message = (names: string[]) =>
     `RTE found no topology policy in ${file} on ${nameNodes(names)}, so the scheduler checks nothing there.`;
   if (wrong.length > 0) throw failure('NoPolicy', message(wrong), USE_CONFIGZ, { nodes: wrong });
-  run.recorder.warn(`${message(namesOf(empty))} The kubelets have none either; run "tasd validate".`);
+  run.recorder.warn(
+    `${message(namesOf(empty))} The kubelets have none either; run "${command`tasd validate`}".`,
+  );
 }
 
 /** What the wait for a new DaemonSet saw, if all of it is newer than that and so was written by its pods. */
