@@ -13,9 +13,6 @@ export interface Checked {
   readonly findings: readonly Pick<Finding, 'severity' | 'reason'>[];
 }
 
-/** A label has the tool alone, where a report may name its release too. */
-const MANAGERS = /\b(Argo CD|Flux|Helm|kubectl)\b|^tasd\b/;
-
 function gauge(name: string, help: string, samples: readonly Sample[]): string {
   const escape = (text: string) => text.replace(/[\\"]/g, '\\$&').replace(/\p{Cc}/gu, ' ');
   const lines = samples.map(([labels, value]) => {
@@ -55,13 +52,8 @@ export function metricsOf(
     gauge(
       'component_info',
       'The version of each component, and who manages it.',
-      components.map(({ name, pool, version, managedBy }) => [
-        {
-          component: name,
-          pool,
-          version,
-          managed_by: managedBy && (MANAGERS.exec(managedBy)?.[0] ?? 'other'),
-        },
+      components.map(({ name, pool, version, tool }) => [
+        { component: name, pool, version, managed_by: tool },
         1,
       ]),
     ),

@@ -1,11 +1,15 @@
 import { all } from '../base/errors.js';
+import { poolOf } from '../components/parts/pool.js';
 import type { Policy } from '../engine/plan/change.js';
 import type { Target } from '../engine/plan/change-set.js';
-import { stageOf } from '../engine/plan/order.js';
-import { COMPONENT_LABEL, ID_LABEL, MANAGED_BY } from '../engine/state/ownership.js';
+import { binds, stageOf } from '../engine/plan/order.js';
+import { readNamespaces } from '../engine/plan/removal.js';
+import { COMPONENT_LABEL, ID_LABEL, MANAGED_BY, OWNER } from '../engine/state/ownership.js';
 import { type Api, FIELD_MANAGER } from '../kube/client/api.js';
+import { when } from '../kube/client/errors.js';
 import * as kinds from '../kube/kinds.js';
-import { type Kind, type KubeObject, managersOf, type Ref, refOf } from '../kube/objects.js';
+import { keyOf, type Kind, type KubeObject, managersOf, type Ref, refOf } from '../kube/objects.js';
+import type { Binding } from '../kube/types.js';
 
 /** The kinds of tasd's own objects, and the controllers that extras commonly are. */
 export const STACK_KINDS = [
@@ -73,33 +77,118 @@ export const PREDECESSOR: Partial<Record<string, readonly Ref[]>> = {
 };
 
 const MANAGERS = /^deployer/;
+const KUBECTL = /^kubectl(-client-side-apply|-create)?$/;
+/** The namespaces that no other software uses. */
+const HOMES = ['tas-topology-updater', 'tas-scheduler'];
 
-function bearsSigns(live: KubeObject): boolean {
-  const managers = managersOf(live);
-  return (
-    live.metadata.labels?.[MANAGED_BY] === 'tasd' ||
-    managers.some((name) => MANAGERS.test(name) || name === FIELD_MANAGER)
+/** The names in "tasd render", without the suffixes of pools and of topology policies. */
+const RENDERED: Partial<Record<string, RegExp>> = {
+  rte: /^(rte|rte-config|(50-)?resource-topology-exporter(-metrics|-critical-pods|-v2)?)$/,
+  nfd: /^(tas-nfd-config|(50-)?tas-nfd-topology-updater(-metrics|-critical-pods|-v2)?)$/,
+  scheduler:
+    /^(scheduler-config|topology-aware-scheduler(-metrics|-critical-pods|-leader-elect|-as-kube-scheduler)?)$/,
+};
+const POLICY_SUFFIX = /-(none|best-effort|restricted|single-numa-node)-(container|pod)$/;
+
+/** The predecessor's objects of the component that has one under this name. */
+function siblingsOf(live: KubeObject): readonly Ref[] | undefined {
+  return Object.values(PREDECESSOR).find((own) => own?.some((ref) => keyOf(ref) === keyOf(live)));
+}
+
+/** Written by the predecessor, or by tasd in an adoption that was cut off or undone. */
+function hasInstallersFields(live: KubeObject): boolean {
+  return managersOf(live).some((name) => MANAGERS.test(name) || name === FIELD_MANAGER);
+}
+
+/** Whether the object has a render's label, and is no copy of an object that tasd owns. */
+function hasRenderLabel(live: KubeObject): boolean {
+  const { labels = {}, annotations = {} } = live.metadata;
+  return labels[MANAGED_BY] === 'tasd' && (annotations[OWNER]?.endsWith(`:${keyOf(live)}`) ?? true);
+}
+
+/** A copy has the labels too, so the name must be one that a render gives, and the namespace the install's. */
+function isFromRender(live: KubeObject, others: readonly KubeObject[]): boolean {
+  if (!hasRenderLabel(live)) return false;
+  if (stageOf(live) === 'container') return true;
+  const { name, namespace, labels = {} } = live.metadata;
+  const [stem, pool] = [name.replace(POLICY_SUFFIX, ''), poolOf(live)];
+  const base = pool && stem.endsWith(`-${pool}`) ? stem.slice(0, -pool.length - 1) : stem;
+  if (!RENDERED[labels[COMPONENT_LABEL] ?? '']?.test(base)) return false;
+  const marksHome = (each: KubeObject) =>
+    hasRenderLabel(each) && (kinds.isWorkload(each) || kinds.is(each, kinds.SERVICE_ACCOUNT));
+  // The scheduler has rights in kube-system and in the namespace of its lease.
+  if (!namespace || HOMES.includes(namespace) || kinds.is(live, kinds.ROLE, kinds.ROLE_BINDING)) return true;
+  return [live, ...others].some((each) => marksHome(each) && each.metadata.namespace === namespace);
+}
+
+/** The predecessor's render has no labels, so each object has to be tied to one of its own namespaces. */
+function isTiedToHome(live: KubeObject, others: readonly KubeObject[]): boolean {
+  const { name, namespace = '' } = live.metadata;
+  if (stageOf(live) === 'binding') {
+    const { subjects = [] } = live as Partial<Binding>;
+    return subjects.length > 0 && subjects.every((subject) => HOMES.includes(subject.namespace ?? ''));
+  }
+  if (kinds.is(live, kinds.CLUSTER_ROLE)) {
+    const binding = others.find((each) => kinds.is(each, kinds.CLUSTER_ROLE_BINDING) && binds(each, live));
+    return binding ? isTiedToHome(binding, others) : SCHEDULERS.includes(name);
+  }
+  const runsIn = (homes: readonly string[]) =>
+    others.some((each) => kinds.isWorkload(each) && homes.includes(each.metadata.namespace ?? ''));
+  if (!namespace) return runsIn(HOMES);
+  // Someone may have written a ConfigMap there by hand, ahead of any install.
+  return HOMES.includes(namespace) && (!kinds.is(live, kinds.CONFIG_MAP) || runsIn([namespace]));
+}
+
+/** A ServiceAccount records no manager. Its namesakes tell who made it, and once they are gone its namespace does. */
+function isPredecessorsAccount({ metadata }: KubeObject, others: readonly KubeObject[]): boolean {
+  const namesakes = others.filter(
+    (each) => each.metadata.name === metadata.name && !kinds.is(each, kinds.SERVICE_ACCOUNT),
   );
+  const home = others.filter(
+    (each) => kinds.is(each, kinds.NAMESPACE) && each.metadata.name === metadata.namespace,
+  );
+  return (namesakes.length > 0 ? namesakes : home).some(hasInstallersFields);
 }
 
-/**
- * Made by the predecessor, applied from a render, or caught halfway through an adoption.
- * A ServiceAccount records no manager, so it counts if one of the `others` with its name does.
- */
+function isFromPredecessor(live: KubeObject, others: readonly KubeObject[]): boolean {
+  if (stageOf(live) === 'container') return hasInstallersFields(live);
+  if (!siblingsOf(live)) return false;
+  if (hasInstallersFields(live)) return true;
+  const managers = managersOf(live);
+  if (managers.length === 0) return isTiedToHome(live, others) || isPredecessorsAccount(live, others);
+  return managers.some((name) => KUBECTL.test(name)) && isTiedToHome(live, others);
+}
+
+/** Whether an object is recognisably part of an install by the predecessor or from a render, judged beside the `others`. */
 export function isInherited(live: KubeObject, others: readonly KubeObject[] = []): boolean {
-  const namesakes = others.filter(({ metadata }) => metadata.name === live.metadata.name);
-  return bearsSigns(live) || (managersOf(live).length === 0 && namesakes.some(bearsSigns));
+  return isFromRender(live, others) || isFromPredecessor(live, others);
 }
 
-export const EARLIER_INSTALLS: Policy['earlier'] = { managers: MANAGERS, made: isInherited };
+async function readAll(api: Api, wanted: readonly Ref[]): Promise<KubeObject[]> {
+  return (await all(wanted.map((ref) => api.get(ref)))).flatMap((each) => each ?? []);
+}
+
+/** The config asks for an object of this name, so a render's label is enough, even on an extra. */
+async function isAdoptable(api: Api, live: KubeObject): Promise<boolean> {
+  if (hasRenderLabel(live) || managersOf(live).includes(FIELD_MANAGER)) return true;
+  const witnesses = (siblingsOf(live) ?? []).filter((ref) =>
+    kinds.is(ref, kinds.CLUSTER_ROLE_BINDING, ...kinds.WORKLOADS),
+  );
+  return isInherited(live, await readAll(api, witnesses).catch(when([403], [])));
+}
+
+export const EARLIER_INSTALLS: Policy['earlier'] = { managers: MANAGERS, made: isAdoptable };
 
 /** What an earlier install of a component left under names that tasd may not use. */
 export async function findLeftovers(api: Api, component: string): Promise<Target[]> {
   const labels = `${MANAGED_BY}=tasd,${COMPONENT_LABEL}=${component},!${ID_LABEL}`;
-  const named = (PREDECESSOR[component] ?? []).map((ref) => api.get(ref));
+  const named = PREDECESSOR[component] ?? [];
   const rendered = STACK_KINDS.filter((kind) => stageOf(kind) !== 'container').map((kind) =>
     api.list(kind, { labels }),
   );
-  const present = (await all([...named, ...rendered])).flatMap((each) => each ?? []);
-  return present.filter((live) => isInherited(live, present)).map((live) => ({ component, live }));
+  const accounts = named.filter((ref) => kinds.is(ref, kinds.SERVICE_ACCOUNT));
+  const [homes, ...found] = await all([readNamespaces(api, accounts), readAll(api, named), ...rendered]);
+  const present = found.flat();
+  const others = [...present, ...homes];
+  return present.filter((live) => isInherited(live, others)).map((live) => ({ component, live }));
 }

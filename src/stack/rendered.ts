@@ -5,13 +5,12 @@ import { configFrom } from '../config/load.js';
 import { splitConfig } from '../config/spec.js';
 import type { Recorder } from '../engine/recorder.js';
 import {
-  claimantOf,
   COMPONENT_LABEL,
-  describeOwner,
   NAME_LABEL,
   ownerOf,
   STACK_LABEL,
   STACK_NAME,
+  whoManages,
 } from '../engine/state/ownership.js';
 import { valueAt } from '../input/documents.js';
 import type { Api } from '../kube/client/api.js';
@@ -27,16 +26,9 @@ import {
   ROLE_BINDING,
   SERVICE_ACCOUNT,
 } from '../kube/kinds.js';
-import { isTerminating, keyOf, type KubeObject, managersOf, type Ref, refOf } from '../kube/objects.js';
+import { isTerminating, keyOf, type KubeObject, type Ref, refOf } from '../kube/objects.js';
 import type { Workload } from '../kube/types.js';
 import { draftObjects } from './build.js';
-
-const APPLIERS: [manager: RegExp, name: string][] = [
-  [/^argocd/, 'Argo CD'],
-  [/^(kustomize|helm)-controller$/, 'Flux'],
-  [/^helm$/, 'Helm'],
-  [/^kubectl/, 'kubectl'],
-];
 
 /** A component's objects under the default settings, or in another namespace. */
 function usualObjects(component: Component, namespace?: string): KubeObject[] {
@@ -64,11 +56,7 @@ export function renderedAs(live: KubeObject): Component | undefined {
 
 /** Completes "It is managed by ...". */
 export function managerOf(live: KubeObject): string {
-  if (ownerOf(live)) return 'tasd';
-  const release = live.metadata.labels?.['helm.toolkit.fluxcd.io/name'];
-  const [, applier] =
-    APPLIERS.find(([pattern]) => managersOf(live).some((manager) => pattern.test(manager))) ?? [];
-  return release ? `the Flux HelmRelease "${release}"` : (claimantOf(live) ?? applier ?? describeOwner(live));
+  return whoManages(live).description;
 }
 
 /** The rendered Deployments, and the accounts, which still tell of a component once its workload was deleted. */

@@ -184,7 +184,7 @@ test('a namesake that appears during the run is not adopted, and so not deleted 
     return exchange.forward();
   };
   expect((await h.json(1, 'deploy rte --adopt --atomic', relay.via)).errors).toMatchObject([
-    { reason: 'InTheWay' },
+    { reason: 'NotOwned' },
   ]);
   expect(await h.has({ ...CLUSTER_ROLE, name: 'rte' })).toBe(true);
 });

@@ -1,5 +1,6 @@
 import { failure } from '../../base/errors.js';
 import { retryOnConflict } from '../../kube/client/errors.js';
+import { CRD, is } from '../../kube/kinds.js';
 import { describe, isTerminating, type KubeObject, refOf } from '../../kube/objects.js';
 import { type Change, compare, type Policy, writes } from '../plan/change.js';
 import type { Run } from '../recorder.js';
@@ -21,6 +22,20 @@ async function write(run: Run, { verb, manifest, live, force }: Change, policy: 
   return run.api.apply(manifest, { over, force });
 }
 
+/** What has happened, if a change that was compared again needs checks that only a new plan gets. */
+function surpriseIn(change: Change, planned: Change): string | undefined {
+  const { verb, live, manifest } = change;
+  const name = describe(manifest);
+  // The journal has it as new, so undoing the run would delete what is someone else's.
+  if (verb === 'adopt' && planned.verb === 'create') return `Someone else has just created ${name}.`;
+  if (verb === 'borrow' && planned.verb !== 'borrow' && is(manifest, CRD))
+    return `Someone else has just installed ${name}, and tasd has not checked that it is compatible.`;
+  const deletionPlanned = planned.verb === 'recreate' && planned.live?.metadata.uid === live?.metadata.uid;
+  return verb === 'recreate' && !deletionPlanned
+    ? `${name} changed during the run, and would now have to be deleted and created anew.`
+    : undefined;
+}
+
 /** Makes a planned change. If the object is no longer as it was read, it is read and compared again. */
 export function applyChange(
   run: Run,
@@ -35,13 +50,8 @@ export function applyChange(
         ? planned
         : await compare(run, waitable, await run.api.get(refOf(waitable.object)), policy);
     const { live } = change;
-    // The journal has it as new, so undoing the run would delete what is someone else's.
-    if (planned.verb === 'create' && change.verb === 'adopt')
-      throw failure(
-        'InTheWay',
-        `Someone else has just created ${describe(waitable.object)}.`,
-        'Run the command again.',
-      );
+    const surprise = surpriseIn(change, planned);
+    if (surprise) throw failure('InTheWay', surprise, 'Run the command again.');
     // A write whose reply was lost leaves nothing to do, but it is this run's write all the same.
     if (live && !writes(change)) return { made: change.verb === 'none' ? planned : change, live };
     if (live && isTerminating(live) && attempt > 1) await awaitGone(run, live);

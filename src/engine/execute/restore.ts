@@ -4,7 +4,7 @@ import { retryOnConflict } from '../../kube/client/errors.js';
 import { describe, isTerminating, type KubeObject, refOf, withoutServerFields } from '../../kube/objects.js';
 import type { Run } from '../recorder.js';
 import { readMember } from '../state/inventory.js';
-import { restoringManifest } from '../state/managed-fields.js';
+import { restoringManifest, returnedFields } from '../state/managed-fields.js';
 import { describeOwner, ownerOf } from '../state/ownership.js';
 import { awaitGone } from '../wait/gone.js';
 import { deleteOne } from './delete.js';
@@ -18,6 +18,16 @@ async function recreate({ api }: Run, before: KubeObject): Promise<void> {
     await api.patch(unpinned, { metadata: { uid: made.metadata.uid, managedFields } });
 }
 
+/** A value that is put back must be its old manager's again, or the next deploy would overwrite it unasked. */
+function returnFields({ api }: Run, before: KubeObject, restored: KubeObject): Promise<void> {
+  return retryOnConflict(async (attempt) => {
+    const now = attempt === 1 ? restored : await readMember(api, refOf(before));
+    if (!now || now.metadata.uid !== before.metadata.uid) return;
+    const managedFields = returnedFields(before, now);
+    if (managedFields) await api.patch(now, { metadata: { managedFields } });
+  });
+}
+
 /** Puts one object back as it was. Returns false if there was nothing of this run's to undo. */
 export function restore(run: Run, before: KubeObject): Promise<boolean> {
   return retryOnConflict(async (attempt) => {
@@ -25,14 +35,17 @@ export function restore(run: Run, before: KubeObject): Promise<boolean> {
     const original = now?.metadata.uid === before.metadata.uid;
     if (now && !isTerminating(now)) {
       const neverAdopted = original && !ownerOf(before) && !ownerOf(now);
-      if (neverAdopted || isDeepStrictEqual(withoutServerFields(now), withoutServerFields(before)))
+      if (neverAdopted || isDeepStrictEqual(withoutServerFields(now), withoutServerFields(before))) {
+        await returnFields(run, before, now);
         return attempt > 1;
+      }
       if (!ownerOf(now)) {
         const message = `${describe(now)} was not restored, since it now belongs to ${describeOwner(now)}.`;
         throw failure('NotOwned', message, 'Have its owner remove it, then deploy the old config.');
       }
       if (original) {
-        await run.api.apply(restoringManifest(before, now), { over: now, force: true });
+        const restored = await run.api.apply(restoringManifest(before, now), { over: now, force: true });
+        await returnFields(run, before, restored);
         return true;
       }
     }

@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { groupBy } from '../../base/data.js';
 import { failure } from '../../base/errors.js';
+import type { Api } from '../../kube/client/api.js';
 import { ApiError, hasCode } from '../../kube/client/errors.js';
 import { isWorkload } from '../../kube/kinds.js';
 import { describe, isTerminating, type KubeObject, withoutServerFields } from '../../kube/objects.js';
@@ -17,7 +18,10 @@ export interface Policy {
   readonly forceConflicts: boolean;
   readonly recreate: boolean;
   /** The installs that --adopt is meant for: their field managers, and whether an object is from one. */
-  readonly earlier: { readonly managers: RegExp; readonly made: (live: KubeObject) => boolean };
+  readonly earlier: {
+    readonly managers: RegExp;
+    readonly made: (api: Api, live: KubeObject) => Promise<boolean>;
+  };
 }
 
 /** The decision about one wanted object. */
@@ -104,16 +108,18 @@ function recreation(change: Change, live: KubeObject, policy: Policy, error: unk
   throw failure('ImmutableField', message, hint, { liftedBy: '--recreate' });
 }
 
-function notOurs(live: KubeObject, { earlier }: Policy): Error {
+function notOurs(live: KubeObject, inherited: boolean): Error {
   const message = `${describe(live)} already exists and belongs to ${describeOwner(live)}.`;
   if (claimantOf(live)) {
     const hint = 'Remove it through its owner first; not even --adopt takes an object from another tool.';
     return failure('Claimed', message, hint, { subject: 'ownership' });
   }
-  const hint = earlier.made(live)
-    ? 'It comes from an earlier install. Pass --adopt to take that over.'
-    : 'Have its owner remove it or, if tasd should overwrite and own it, pass --adopt.';
-  return failure('NotOwned', message, hint, { liftedBy: '--adopt' });
+  if (inherited) {
+    const hint = 'It comes from an earlier install. Pass --adopt to take that over.';
+    return failure('NotOwned', message, hint, { liftedBy: '--adopt' });
+  }
+  const hint = 'It is not part of an install that tasd recognises. Have its owner rename or remove it.';
+  return failure('NotOwned', message, hint, { subject: 'ownership' });
 }
 
 /** Decides what to do about one object, given what the cluster holds under its name. Throws a refusal. */
@@ -127,13 +133,14 @@ export async function compare(
   if (!live || isTerminating(live)) return { waitable, verb: 'create', manifest: marked, live };
 
   const owner = ownerOf(live);
-  const adoptable =
-    policy.adopt && !owner && !claimantOf(live) && (!waitable.shared || policy.earlier.made(live));
+  const unclaimed = !owner && !claimantOf(live);
+  const inherited = unclaimed && (await policy.earlier.made(run.api, live));
+  const adoptable = policy.adopt && inherited;
   if (waitable.shared && owner !== waitable.component && !adoptable) {
     const note = `used as it is; it belongs to ${describeOwner(live)}`;
     return { waitable, verb: 'borrow', manifest: marked, live, note };
   }
-  if (!owner && !adoptable) throw notOurs(live, policy);
+  if (!owner && !adoptable) throw notOurs(live, inherited);
 
   const { manifest, reclaimsReplicas } = await yieldReplicas(run, waitable, marked, live);
   const change = { waitable, manifest, live };

@@ -1,5 +1,6 @@
-import { uniqBy } from 'es-toolkit';
+import { uniq, uniqBy } from 'es-toolkit';
 import { all } from '../../base/errors.js';
+import type { Api } from '../../kube/client/api.js';
 import { when } from '../../kube/client/errors.js';
 import { is, NAMESPACE } from '../../kube/kinds.js';
 import { keyOf, type Kind, type KubeObject, type Ref } from '../../kube/objects.js';
@@ -33,6 +34,13 @@ export interface FoundRemoval extends Removal {
   readonly absent: readonly { readonly component: string; readonly ref: Ref }[];
   /** What stands under a component's names and is not tasd's. */
   readonly foreign: readonly Target[];
+}
+
+/** The namespaces of these objects, as far as they exist and may be read. */
+export async function readNamespaces(api: Api, refs: readonly Ref[]): Promise<KubeObject[]> {
+  const names = uniq(refs.flatMap(({ namespace }) => namespace ?? []));
+  const found = await all(names.map((name) => api.get({ ...NAMESPACE, name }).catch(when([403], undefined))));
+  return found.flatMap((each) => each ?? []);
 }
 
 /** Finds everything that a removal will delete. It writes nothing. */
@@ -69,7 +77,11 @@ export async function readRemoval(run: Run, intent: RemovalIntent): Promise<Foun
     is(live, NAMESPACE) &&
     !inventories.some((inventory) => inventory.live && inventory.component === ownerOf(live)) &&
     named.some(({ ref }) => ref.namespace === live.metadata.name);
-  const others = present.map(({ live }) => live);
+  const homes = await readNamespaces(
+    api,
+    intent.adopts ? named.filter(({ live }) => live).map(({ ref }) => ref) : [],
+  );
+  const others = [...candidates.map(({ live }) => live), ...homes];
   const targets = candidates.flatMap(({ component, live }) => {
     const owner = ownerOf(live);
     if (owner) return intent.components.includes(owner) || orphaned(live) ? { component: owner, live } : [];
@@ -82,8 +94,9 @@ export async function readRemoval(run: Run, intent: RemovalIntent): Promise<Foun
     targets: targets.sort((a, b) => byStage(b.live, a.live) || position(b) - position(a)),
     ending: selected.filter(isInstalled),
     absent: named.filter(({ live }) => !live),
-    foreign: present.filter(
-      ({ live }) => !ownerOf(live) && !targets.some((target) => keyOf(target.live) === keyOf(live)),
-    ),
+    foreign: (intent.adopts
+      ? candidates.filter(({ component }) => intent.components.includes(component))
+      : present
+    ).filter(({ live }) => !ownerOf(live) && !targets.some((target) => keyOf(target.live) === keyOf(live))),
   };
 }

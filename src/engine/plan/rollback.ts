@@ -1,8 +1,12 @@
 import { all } from '../../base/errors.js';
 import type { Api } from '../../kube/client/api.js';
-import { runsPods } from '../../kube/kinds.js';
-import { keyOf, type KubeObject } from '../../kube/objects.js';
+import { when } from '../../kube/client/errors.js';
+import { DAEMON_SET, is, isWorkload, runsPods } from '../../kube/kinds.js';
+import { listNodes, namesOf } from '../../kube/nodes.js';
+import { isTrue, keyOf, type KubeObject } from '../../kube/objects.js';
+import type { Run } from '../recorder.js';
 import { type Content, type Inventory, type JournalEntry, readInventory } from '../state/inventory.js';
+import { awaitGone, awaitVacated } from '../wait/gone.js';
 import { findOwned, type Target } from './change-set.js';
 import { arrange } from './order.js';
 import { type KeepRule, type Step, stepId } from './plan.js';
@@ -35,17 +39,31 @@ export async function readUndo(
   return { created, restores, inventories };
 }
 
-/** New workloads go first and old ones come back last, so the two never run together. */
+/** A node that is down cannot confirm that its pod has ended, so only the other nodes are waited for. */
+async function awaitStopped(run: Run, live: KubeObject): Promise<void> {
+  if (!isWorkload(live)) return awaitGone(run, live);
+  const nodes = await listNodes(run.api).catch(when([403], []));
+  const up = nodes.filter((node) => isTrue(node, 'Ready'));
+  return up.length < nodes.length ? awaitVacated(run, live, namesOf(up)) : awaitGone(run, live);
+}
+
+/** Whether a new workload may be doing an old one's job. DaemonSets of different components may share nodes. */
+function mayReplace(created: Target, old: Undo['restores'][number]): boolean {
+  return is(created.live, old.object) && (created.component === old.component || is(old.object, DAEMON_SET));
+}
+
+/** An old workload comes back only once what replaced it has stopped, so the two never run together. */
 export function rollbackSteps({ created, restores, inventories }: Undo, keep: KeepRule): Step[] {
-  const writes = (workloads: boolean) =>
-    restores
-      .filter(({ object }) => runsPods(object) === workloads)
-      .map(({ object }) => stepId('write', object));
+  const writes = (some: Undo['restores']) => some.map(({ object }) => stepId('write', object));
+  const foundations = writes(restores.filter(({ object }) => !runsPods(object)));
   const displaced = created
     .filter(({ live }) => runsPods(live))
-    .flatMap((target) => displaceSteps(target, 'apply', [...writes(false), ...writes(true)]));
+    .flatMap((target) =>
+      displaceSteps(target, 'apply', writes(restores.filter((old) => mayReplace(target, old)))),
+    )
+    .map((step): Step => (step.type === 'wait' ? { ...step, until: awaitStopped } : step));
   const restoring = arrange(restores, new Map()).map(({ component, object, needs: keys }): Step => {
-    const needs = runsPods(object) ? writes(false) : keys.map((key) => `write ${key}`);
+    const needs = runsPods(object) ? foundations : keys.map((key) => `write ${key}`);
     return { type: 'restore', id: stepId('write', object), phase: 'apply', component, object, needs };
   });
   const results = inventories.map(({ inventory, content }) =>

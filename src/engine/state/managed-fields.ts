@@ -84,6 +84,42 @@ export function restoringManifest(before: KubeObject, now?: KubeObject): KubeObj
   return extract(before, subtract(union([...owned, ...ours]), theirs, union(ours)));
 }
 
+/** The fields that are in both sets. */
+function intersect(a: Fields, b: Fields): Fields {
+  const isMember = (set: Fields) => Object.keys(set).length === 0 || '.' in set;
+  const both = Object.entries(a as Record<string, Fields>).flatMap(([field, inner]): [string, Fields][] => {
+    const other = b[field];
+    if (!isFields(other)) return [];
+    const common = intersect(inner, other);
+    return Object.keys(common).length > 0 || (isMember(inner) && isMember(other)) ? [[field, common]] : [];
+  });
+  return Object.fromEntries(both);
+}
+
+/**
+ * The managedFields of a `restored` object, with the fields that tasd took given back to those who had them `before`.
+ * Undefined if it took none.
+ */
+export function returnedFields(before: KubeObject, restored: KubeObject): ManagedFields[] | undefined {
+  const entries = restored.metadata.managedFields ?? [];
+  const held = union(entries.filter(isOurs));
+  const kept = intersect(held, union(entriesOf(before).filter(isOurs)));
+  const identity = ({ manager, operation, subresource }: ManagedFields) =>
+    [manager, operation, subresource].join();
+  const returned = entriesOf(before)
+    .filter((entry) => !isOurs(entry))
+    .flatMap((entry) => {
+      const has = union(entries.filter((each) => identity(each) === identity(entry)));
+      const fieldsV1 = overlay(has, intersect(entry.fieldsV1 ?? {}, held));
+      return isDeepStrictEqual(fieldsV1, has) ? [] : { ...entry, fieldsV1 };
+    });
+  if (returned.length === 0) return undefined;
+  const rest = entries
+    .filter((entry) => !returned.some((each) => identity(each) === identity(entry)))
+    .map((entry) => (isOurs(entry) ? { ...entry, fieldsV1: kept } : entry));
+  return [...rest, ...returned];
+}
+
 /** The entries of whatever installed an object, as opposed to controllers and later edits by hand. */
 function installers(live: KubeObject, earlier: RegExp): ManagedFields[] {
   const entries = (live.metadata.managedFields ?? []).filter((entry) => !entry.subresource);

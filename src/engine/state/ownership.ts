@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto';
 import { omit } from '../../base/data.js';
+import { valueAt } from '../../input/documents.js';
 import { FIELD_MANAGER } from '../../kube/client/api.js';
 import { keyOf, type KubeObject, managersOf, withMetadata, withoutServerFields } from '../../kube/objects.js';
 
@@ -49,8 +50,64 @@ export function markOwned(object: KubeObject, component: string): KubeObject {
   });
 }
 
-/** The component that owns a live object: it bears both marks, and tasd did apply it. */
-export function ownerOf(live: KubeObject): string | undefined {
+/** Who manages an object. */
+export interface Manager {
+  readonly tool: 'tasd' | 'Helm' | 'Flux' | 'Argo CD' | 'kubectl' | 'other';
+  /** tasd's component, or the tool's release or application, if the object names it. */
+  readonly name?: string;
+  /** Whether it is someone other than tasd who would fight for the object. */
+  readonly claims: boolean;
+  /** Completes "It is managed by ...". */
+  readonly description: string;
+}
+
+type Mark = readonly [place: 'labels' | 'annotations', key: string];
+
+/** A tool that keeps a record of its objects, and so changes or deletes them later. */
+interface Tool {
+  readonly tool: Manager['tool'];
+  /** What it calls a set of objects. */
+  readonly unit?: string;
+  readonly fieldManager: RegExp;
+  /** Each names the set, and is a claim by itself. */
+  readonly marks: readonly Mark[];
+  /** It names the set too, but others use the same key. */
+  readonly commonMark?: Mark;
+}
+
+/** Flux comes before Helm, whose marks its helm-controller sets too. */
+const TOOLS: readonly Tool[] = [
+  {
+    tool: 'Flux',
+    unit: 'HelmRelease',
+    fieldManager: /^helm-controller$/,
+    marks: [['labels', 'helm.toolkit.fluxcd.io/name']],
+  },
+  {
+    tool: 'Helm',
+    unit: 'release',
+    fieldManager: /^helm$/,
+    marks: [['annotations', 'meta.helm.sh/release-name']],
+  },
+  {
+    tool: 'Flux',
+    unit: 'Kustomization',
+    fieldManager: /^kustomize-controller$/,
+    marks: [['labels', 'kustomize.toolkit.fluxcd.io/name']],
+  },
+  {
+    tool: 'Argo CD',
+    fieldManager: /^argocd-(application-)?controller$/,
+    marks: [
+      ['annotations', 'argocd.argoproj.io/tracking-id'],
+      ['labels', 'argocd.argoproj.io/instance'],
+    ],
+    commonMark: ['labels', 'app.kubernetes.io/instance'],
+  },
+];
+
+/** The component whose two marks the object bears, if tasd did apply it. */
+function markedFor(live: KubeObject): string | undefined {
   const { labels, annotations } = live.metadata;
   const [component = ''] = annotations?.[OWNER]?.split(':') ?? [];
   const marked =
@@ -58,26 +115,76 @@ export function ownerOf(live: KubeObject): string | undefined {
   return marked && managersOf(live).includes(FIELD_MANAGER) ? component : undefined;
 }
 
+function isSetByOthers({ metadata }: KubeObject, [place, key]: Mark): boolean {
+  return (metadata.managedFields ?? []).some(
+    ({ manager, fieldsV1 }) =>
+      manager !== FIELD_MANAGER && valueAt(fieldsV1, ['f:metadata', `f:${place}`, `f:${key}`]) !== undefined,
+  );
+}
+
+/** A tool claims what it has written or marked. A mark that tasd itself applied came from the user's config. */
+function claimingTool(live: KubeObject, appliedByTasd: boolean): Manager | undefined {
+  const valueOf = ([place, key]: Mark) => live.metadata[place]?.[key];
+  const counts = (mark: Mark) => !!valueOf(mark) && (!appliedByTasd || isSetByOthers(live, mark));
+  const found =
+    TOOLS.find(({ marks }) => marks.some(counts)) ??
+    TOOLS.find(({ fieldManager }) => managersOf(live).some((manager) => fieldManager.test(manager)));
+  if (!found) return undefined;
+  const { tool, unit, marks, commonMark } = found;
+  const mark =
+    marks.find(valueOf) ?? (commonMark && isSetByOthers(live, commonMark) ? commonMark : undefined);
+  // Argo CD's tracking ID has the application before its first colon.
+  const name = mark && valueOf(mark)?.split(':')[0];
+  return { tool, name, claims: true, description: unit && name ? `the ${tool} ${unit} "${name}"` : tool };
+}
+
+/** Controllers and policies add these signs to anyone's objects, so they count only on what is not tasd's. */
+function otherClaim({ metadata }: KubeObject): Manager | undefined {
+  const { labels = {}, annotations = {}, ownerReferences: [owner] = [] } = metadata;
+  const [name, set] = [labels[MANAGED_BY], labels[PART_OF]];
+  if (owner)
+    return { tool: 'other', name: owner.name, claims: true, description: `${owner.kind} ${owner.name}` };
+  if (name && name !== 'tasd') {
+    const known = TOOLS.find(({ tool }) => tool === name);
+    return { tool: known?.tool ?? 'other', claims: true, description: name };
+  }
+  return set && !annotations[OWNER]
+    ? { tool: 'other', name: set, claims: true, description: `the ApplySet ${set}` }
+    : undefined;
+}
+
+function describeFieldManagers(live: KubeObject): string {
+  const managers = [...new Set(managersOf(live))].map((manager) => `"${manager}"`).join(', ');
+  return managers ? `the field manager ${managers}` : 'an unknown owner';
+}
+
+/** Decides whose a live object is. The claim of Helm, Flux or Argo CD beats tasd's own marks. */
+export function whoManages(live: KubeObject): Manager {
+  const component = markedFor(live);
+  const claim = claimingTool(live, component !== undefined) ?? (component ? undefined : otherClaim(live));
+  if (claim) return claim;
+  if (component) return { tool: 'tasd', name: component, claims: false, description: 'tasd' };
+  return managersOf(live).some((manager) => manager.startsWith('kubectl'))
+    ? { tool: 'kubectl', claims: false, description: 'kubectl' }
+    : { tool: 'other', claims: false, description: describeFieldManagers(live) };
+}
+
+/** The component of tasd's that owns a live object. */
+export function ownerOf(live: KubeObject): string | undefined {
+  const { tool, name } = whoManages(live);
+  return tool === 'tasd' ? name : undefined;
+}
+
 /** The tool or controller that lays claim to an object, and would fight for it. */
 export function claimantOf(live: KubeObject): string | undefined {
-  const { labels = {}, annotations = {}, ownerReferences: [owner] = [] } = live.metadata;
-  const release = annotations['meta.helm.sh/release-name'];
-  const flux = labels['kustomize.toolkit.fluxcd.io/name'];
-  if (release) return `the Helm release "${release}"`;
-  if (flux) return `the Flux Kustomization "${flux}"`;
-  if (annotations['argocd.argoproj.io/tracking-id'] ?? labels['argocd.argoproj.io/instance'])
-    return 'Argo CD';
-  if (owner) return `${owner.kind} ${owner.name}`;
-  if (labels[MANAGED_BY] && labels[MANAGED_BY] !== 'tasd') return labels[MANAGED_BY];
-  return labels[PART_OF] && !annotations[OWNER] ? `the ApplySet ${labels[PART_OF]}` : undefined;
+  const { claims, description } = whoManages(live);
+  return claims ? description : undefined;
 }
 
 /** Completes "It belongs to ...". */
 export function describeOwner(live: KubeObject): string {
   const component = ownerOf(live);
-  if (component) return `tasd's ${component} component`;
-  const managers = [...new Set(managersOf(live))].map((manager) => `"${manager}"`).join(', ');
-  return claimantOf(live) ?? (managers ? `the field manager ${managers}` : 'an unknown owner');
+  return component ? `tasd's ${component} component` : (claimantOf(live) ?? describeFieldManagers(live));
 }
 
 const STAMPED = [OWNER, 'kubectl.kubernetes.io/last-applied-configuration'];

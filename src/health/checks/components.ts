@@ -7,7 +7,13 @@ import { versionOf } from '../../components/parts/images.js';
 import { poolOf, takesOtherNodes } from '../../components/parts/pool.js';
 import { COMPONENTS } from '../../components/registry.js';
 import type { Inventory } from '../../engine/state/inventory.js';
-import { describeOwner, ownerOf } from '../../engine/state/ownership.js';
+import {
+  claimantOf,
+  describeOwner,
+  type Manager,
+  ownerOf,
+  whoManages,
+} from '../../engine/state/ownership.js';
 import { diagnosePod, summarise, type Trouble } from '../../engine/wait/diagnosis.js';
 import { desiredPods, readiness } from '../../engine/wait/readiness.js';
 import { DAEMON_SET, is, isWorkload, TOPOLOGY } from '../../kube/kinds.js';
@@ -17,7 +23,7 @@ import type { Crd } from '../../kube/types.js';
 import { managerOf } from '../../stack/rendered.js';
 import { incompatibility, TOPOLOGY_CRD } from '../../stack/topology-crd.js';
 import { isUpdater } from '../../stack/updaters/recognise.js';
-import { type Installed, type Member, poolOfMember, type StackSnapshot } from '../snapshot/stack.js';
+import { type Installed, type Member, poolOfMember, type StackSnapshot, toolOf } from '../snapshot/stack.js';
 
 export interface ComponentStatus {
   readonly name: string;
@@ -29,6 +35,8 @@ export interface ComponentStatus {
   readonly message: string;
   /** tasd, or the tool that applied it from a render. */
   readonly managedBy?: string;
+  /** The same tool, without the name of its release. */
+  readonly tool?: Manager['tool'];
 }
 
 export interface ComponentHealth {
@@ -104,13 +112,10 @@ function memberFindings(
   if (!live) return [fault('Missing', `${describe(ref)} is missing.`, redeploy)];
   if (manager) return unreadiness(live, snapshot, 'Look at its pods and their events.');
   if (ownerOf(live)) return unreadiness(live, snapshot, `${redeploy} It waits, and says what holds it up.`);
-  return [
-    fault(
-      'Missing',
-      `${describe(ref)} now belongs to ${describeOwner(live)}.`,
-      `${redeploy} It needs --adopt.`,
-    ),
-  ];
+  const hint = claimantOf(live)
+    ? `Have that owner give it up, or take it out of the config. ${redeploy}`
+    : `${redeploy} It says whether --adopt can take the object back.`;
+  return [fault('Missing', `${describe(ref)} now belongs to ${describeOwner(live)}.`, hint)];
 }
 
 function statusOf(
@@ -152,7 +157,7 @@ export function componentHealth(installed: Installed, snapshot: StackSnapshot): 
         ...statusOf(component, own, [...common, ...findings]),
         pool,
       })),
-    ].map((status) => ({ ...status, managedBy })),
+    ].map((status) => ({ ...status, managedBy, tool: toolOf(installed) })),
     findings: [...common, ...pools.flatMap(({ findings }) => findings)],
   };
 }
@@ -178,6 +183,7 @@ export function borrowedApiHealth(live: Crd | undefined): ComponentHealth {
         ready: !cause,
         message,
         managedBy: live && managerOf(live),
+        tool: live && whoManages(live).tool,
       },
     ],
     findings,

@@ -4,6 +4,7 @@ import { poolOf } from '../../components/parts/pool.js';
 import { COMPONENT_NAMES, COMPONENTS, UPDATERS } from '../../components/registry.js';
 import type { Run } from '../../engine/recorder.js';
 import { type Inventory, readInventory, readMember } from '../../engine/state/inventory.js';
+import { claimantOf, type Manager, ownerOf, whoManages } from '../../engine/state/ownership.js';
 import { isInstalled, listSigns, recoverInventory } from '../../engine/state/recovery.js';
 import type { Api } from '../../kube/client/api.js';
 import { CRD, DAEMON_SET, DEPLOYMENT, is, isWorkload, LEASE, POD } from '../../kube/kinds.js';
@@ -45,6 +46,21 @@ export function objectsIn(installed: readonly Installed[]): KubeObject[] {
   return installed.flatMap(({ members }) => members.flatMap(({ live }) => live ?? []));
 }
 
+/** The tool that manages a component. */
+export function toolOf(installed: Installed): Manager['tool'] {
+  if (!installed.manager) return 'tasd';
+  const rendered = objectsIn([installed]).find(renderedAs);
+  return rendered ? whoManages(rendered).tool : 'other';
+}
+
+/** Whether another tool has taken over what the component is there for, so that its inventory no longer describes it. */
+function isHandedOver(installed: Installed): boolean {
+  const objects = objectsIn([installed]);
+  const main = objects.filter((live) => isWorkload(live) || keyOf(live) === keyOf(TOPOLOGY_CRD));
+  const isTaken = (live: KubeObject) => claimantOf(live) && (!isWorkload(live) || renderedAs(live));
+  return main.some(isTaken) && !main.some(ownerOf);
+}
+
 export function isUnaligned(pod: Pod): boolean {
   return /cannot align|invalid node topology data/.test(condition(pod, 'PodScheduled')?.message ?? '');
 }
@@ -66,9 +82,9 @@ async function withLease(api: Api, scheduler: Scheduler) {
 async function readRenderedComponents(
   api: Api,
   found: readonly KubeObject[],
-  own: readonly Inventory[],
+  own: readonly Installed[],
 ): Promise<Installed[]> {
-  const others = COMPONENTS.filter(({ name }) => !own.some(({ component }) => component === name));
+  const others = COMPONENTS.filter(({ name }) => !own.some(({ inventory }) => inventory.component === name));
   return all(
     others.flatMap((component) => {
       const mine = found.filter((each) => renderedAs(each) === component);
@@ -100,10 +116,12 @@ export async function snapshotStack(
   const present = (await all(stored.map((each) => recoverInventory(run, each, signs)))).filter(isInstalled);
   // A scheduler whose ConfigMap is gone is no longer known by its config.
   const known = [...updaters, ...found.map(({ deployment }) => deployment)];
-  const [own, rendered] = await all([
+  const [listed, others] = await all([
     all(present.map((inventory) => readInstalled(api, inventory))),
-    listRendered(api).then((others) => readRenderedComponents(api, [...updaters, ...others], present)),
+    listRendered(api),
   ]);
+  const own = listed.filter((each) => !isHandedOver(each));
+  const rendered = await readRenderedComponents(api, [...updaters, ...others], own);
   const installed = [...own, ...rendered].sort((a, b) => orderOf(a) - orderOf(b));
   const workloads = [...known, ...objectsIn(installed).filter(isWorkload)];
   const partial = {

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import { asJson, groupBy } from '../../base/data.js';
 import { all, failure, type Failure, restate } from '../../base/errors.js';
 import { portionOf } from '../../base/portion.js';
@@ -11,11 +12,11 @@ import type { Plan, Step } from '../../engine/plan/plan.js';
 import { waitStep } from '../../engine/plan/steps.js';
 import type { Run } from '../../engine/recorder.js';
 import type { Inventory } from '../../engine/state/inventory.js';
-import { isCurrent, templateHashOf } from '../../engine/state/template-hash.js';
+import { isCurrent, templateHasher, templateHashOf } from '../../engine/state/template-hash.js';
 import type { Api } from '../../kube/client/api.js';
 import { when } from '../../kube/client/errors.js';
 import { namesOf } from '../../kube/nodes.js';
-import { describe, isTerminating, isTrue, type KubeObject, refOf } from '../../kube/objects.js';
+import { describe, isTerminating, isTrue, keyOf, type KubeObject, refOf } from '../../kube/objects.js';
 import { serves } from '../../kube/placement.js';
 import { isPodOf, listPods, nodeOf } from '../../kube/pods.js';
 import type { Pod, Workload } from '../../kube/types.js';
@@ -44,12 +45,20 @@ function held(object: KubeObject, live: Workload): Workload {
   return asJson(workload);
 }
 
-function hold(change: Upgrade): Change {
-  const waitable = { ...change.waitable, object: held(change.waitable.object, change.live) };
+/** Taking back someone's edit of the pod template changes the pods, although tasd's hash of it stays the same. */
+function changesPods({ manifest, live, result }: Upgrade): boolean {
+  if (templateHashOf(manifest) !== templateHashOf(live)) return true;
+  return isUpdater(result) && !isDeepStrictEqual(result.spec.template, live.spec.template);
+}
+
+/** `old` is the DaemonSet before the trial. Pods on trial are told from its pods by their hash, so that must differ. */
+function hold(change: Upgrade, old: Workload): Upgrade {
+  const sameHash = templateHashOf(change.manifest) === templateHashOf(old);
+  const onTrial = (object: KubeObject) => held(sameHash ? templateHasher([])(object) : object, change.live);
   return {
     ...change,
-    waitable,
-    manifest: held(change.manifest, change.live),
+    waitable: { ...change.waitable, object: onTrial(change.waitable.object) },
+    manifest: onTrial(change.manifest),
     verb: change.verb === 'adopt' ? 'adopt' : 'update',
   };
 }
@@ -123,9 +132,7 @@ export async function planCanary(
   );
   if (!deletions.every(isTerminating) || running.some(({ verb }) => verb === 'recreate'))
     throw impossible('deletes a DaemonSet with all of its pods, so it cannot go to a few nodes first');
-  const upgrades = running.filter(
-    ({ manifest, live }) => unfinished.length > 0 || templateHashOf(manifest) !== templateHashOf(live),
-  );
+  const upgrades = running.filter((each) => unfinished.length > 0 || changesPods(each));
   const pods = (await all(upgrades.map(({ live }) => listPods(api, live)))).flat();
   if (pods.length === 0) {
     recorder.info('No running updater changes, so there is no canary.');
@@ -148,10 +155,16 @@ export async function planCanary(
       );
     });
 
-  const changes = changeSet.changes.map((change) =>
-    upgrades.includes(change as Upgrade) ? hold(change as Upgrade) : change,
-  );
   journal.resume(unfinished.flatMap((each) => each.changes));
+  const beforeTrial = ({ live }: Upgrade) =>
+    journal.entries
+      .map(({ before }) => before)
+      .filter(isUpdater)
+      .find((each) => keyOf(each) === keyOf(live)) ?? live;
+  const changes = changeSet.changes.map((change) => {
+    const upgrade = upgrades.find((each) => each === change);
+    return upgrade ? hold(upgrade, beforeTrial(upgrade)) : change;
+  });
   for (const { waitable, manifest, live } of changes.filter(writes))
     if (waitable.component !== 'scheduler') journal.note(waitable.component, manifest, live);
   const unsaved = unfinished.flatMap((each) => each.unsaved ?? []);
