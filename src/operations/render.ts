@@ -2,12 +2,13 @@ import { Recorder } from '../engine/recorder.js';
 import { unmasked } from '../history/masking.js';
 import type { KubeObject } from '../kube/objects.js';
 import { ASSUMED_PLATFORM } from '../platform/facts.js';
-import { buildOffline, isFor } from '../stack/build.js';
+import { isFor } from '../stack/build.js';
 import { nestedPools } from '../stack/guards/pools.js';
+import { buildForHandover } from '../stack/handover.js';
 import { withDependencies } from '../stack/selection.js';
 import type { StackRequest } from './request.js';
 
-/** The objects that a deploy would apply, in apply order. It needs no cluster. */
+/** The stack's objects for another tool to apply, in apply order. It needs no cluster. */
 export function runRender({ spec, named, pools, onEvent, warnings = [] }: StackRequest): KubeObject[] {
   const { warn } = new Recorder(onEvent);
   warnings.forEach(warn);
@@ -15,7 +16,7 @@ export function runRender({ spec, named, pools, onEvent, warnings = [] }: StackR
     warn(ASSUMED_PLATFORM);
   nestedPools(spec).forEach(warn);
   // Whoever applied a mask would overwrite the value, so it is refused.
-  return buildOffline(spec, withDependencies(named, spec, false), warn)
+  return buildForHandover(spec, withDependencies(named, spec, false), warn)
     .filter((object) => isFor(pools, object))
     .map((object) => unmasked(object, undefined));
 }

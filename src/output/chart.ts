@@ -1,26 +1,34 @@
 import { VERSION } from '../base/version.js';
 import { toYaml } from '../base/yaml.js';
 import type { KubeObject } from '../kube/objects.js';
+import type { Crd } from '../kube/types.js';
+import { keeperOf, templateOf } from './chart-templates.js';
 import { entriesOf, writeFolder } from './folder.js';
 
-/** Helm expands `{{`, deletes `<no value>`, and trims a template, which would cut the end off a last block of text. */
-const ALTERED = /\{\{|<no value>|: [|>]\d?\+$/m;
-
-/** A template that gives just this object. In JSON, an escape hides from Helm what it would alter. */
-function templateOf(object: KubeObject): string {
-  const text = toYaml(object);
-  if (!ALTERED.test(text) && !/\s\n$/.test(text)) return text;
-  return `${JSON.stringify(object, undefined, 2).replace(/\{(?=\{)|<(?=no value>)|[\u007f-\u009f\u2028\u2029]/g, (sign) => `\\u${sign.charCodeAt(0).toString(16).padStart(4, '0')}`)}\n`;
+/**
+ * Whether this is a CRD for crds/. Only from there does Helm install a CRD before the chart's objects of its kind.
+ * Helm 4 applies that folder over whatever exists, so the NRT CRD, which other installers bring too, never goes there.
+ */
+function mustComeFirst(crd: KubeObject, objects: readonly KubeObject[]): boolean {
+  if (crd.kind !== 'CustomResourceDefinition') return false;
+  const { group = '', names } = (crd.spec ?? {}) as Partial<Crd['spec']>;
+  if (names?.kind === 'NodeResourceTopology') return false;
+  return objects.some(({ apiVersion, kind }) => kind === names?.kind && apiVersion.startsWith(`${group}/`));
 }
 
-/** Writes a Helm chart. CRDs go where Helm installs them first and never deletes them, and are no templates there. */
-export function writeChart(directory: string, objects: readonly KubeObject[]): Promise<string[]> {
-  const isCrd = ({ kind }: KubeObject) => kind === 'CustomResourceDefinition';
+/** Writes a Helm chart. */
+export function writeChart(
+  directory: string,
+  objects: readonly KubeObject[],
+  warn?: (message: string) => void,
+): Promise<string[]> {
+  const comesFirst = (object: KubeObject) => mustComeFirst(object, objects);
   const files = entriesOf(
     objects,
-    (object) => (isCrd(object) ? 'crds/' : 'templates/'),
-    (object) => (isCrd(object) ? toYaml(object) : templateOf(object)),
+    (object) => (comesFirst(object) ? 'crds/' : 'templates/'),
+    (object) => (comesFirst(object) ? toYaml(object) : templateOf(object)),
   );
+  files.set('templates/kept.yaml', { text: keeperOf(objects) });
   const description = "Kubernetes' topology-aware (NUMA) scheduling stack, as rendered by tasd";
   files.set('Chart.yaml', {
     text: toYaml({
@@ -32,5 +40,5 @@ export function writeChart(directory: string, objects: readonly KubeObject[]): P
     }),
   });
   files.set('values.yaml', { text: '# The chart has no values. Change tasd.yaml, and render it again.\n' });
-  return writeFolder(directory, files, '--helm-chart', ['crds/', 'templates/']);
+  return writeFolder(directory, files, { flag: '--helm-chart', subfolders: ['crds/', 'templates/'], warn });
 }

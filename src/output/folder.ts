@@ -1,6 +1,11 @@
-import { mkdir, readdir, readFile, rm, writeFile } from 'node:fs/promises';
-import { dirname, join } from 'node:path';
+import { createHash } from 'node:crypto';
+import { existsSync } from 'node:fs';
+import { mkdir, readdir, readFile, rename, rm, writeFile } from 'node:fs/promises';
+import { basename, dirname, join } from 'node:path';
+import { attempt, noop } from 'es-toolkit';
+import yaml from 'js-yaml';
 import { messageOf, usageError } from '../base/errors.js';
+import { nameSome } from '../base/text.js';
 import { toYaml } from '../base/yaml.js';
 import type { KubeObject } from '../kube/objects.js';
 
@@ -10,9 +15,18 @@ export interface Entry {
   readonly secret?: boolean;
 }
 
-const HEADER = '# Written by tasd render, which overwrites or deletes this file.\n';
+const SIGNATURE = '# Written by tasd render, which overwrites or deletes this file';
 /** Leaves room for a number and the extension in the 255 bytes that file systems allow. */
 const LONGEST_STEM = 240;
+
+function stemOf({ kind, metadata }: KubeObject): string {
+  return [kind, metadata.namespace, metadata.name]
+    .filter(Boolean)
+    .join('_')
+    .toLowerCase()
+    .replace(/[^-\w.]/g, '-')
+    .slice(0, LONGEST_STEM);
+}
 
 /** A file for each object, by its path. */
 export function entriesOf(
@@ -22,14 +36,7 @@ export function entriesOf(
 ): Map<string, Entry> {
   const files = new Map<string, Entry>();
   for (const [index, object] of objects.entries()) {
-    const stem =
-      folderOf(object) +
-      [object.kind, object.metadata.namespace, object.metadata.name]
-        .filter(Boolean)
-        .join('_')
-        .toLowerCase()
-        .replace(/[^-\w.]/g, '-')
-        .slice(0, LONGEST_STEM);
+    const stem = folderOf(object) + stemOf(object);
     let name = `${stem}.yaml`;
     for (let number = index; files.has(name); number++) name = `${stem}_${number}.yaml`;
     files.set(name, { text: format(object), secret: object.kind === 'Secret' });
@@ -37,44 +44,107 @@ export function entriesOf(
   return files;
 }
 
-/** The YAML files in a folder and in those of its `subfolders` that exist, each with whether tasd wrote it. */
-async function present(directory: string, subfolders: readonly string[]): Promise<Map<string, boolean>> {
-  const found = new Map<string, boolean>();
+/** The first line of a file. Its digest shows whether the file was since edited, or copied to another name. */
+function headerOf(name: string, text: string): string {
+  const digest = createHash('sha256').update(`${name}\n${text}`).digest('hex').slice(0, 16);
+  return `${SIGNATURE} unless you edit it (${digest}).`;
+}
+
+/** Whether tasd gives this name to a file with this text. */
+function isNamedFor(name: string, text: string): boolean {
+  if (/^(kustomization|Chart|values)\.yaml$/.test(name)) return true;
+  const [, stem] = attempt(() => stemOf(yaml.load(text) as KubeObject));
+  return [basename(name, '.yaml'), basename(name).replace(/_\d+\.yaml$/, '')].some((each) => each === stem);
+}
+
+/** A file that is there. An `unverified` one has the header of a release that wrote no digest. */
+interface Found {
+  readonly state: 'intact' | 'unverified' | 'edited' | 'foreign';
+  readonly text: string;
+}
+
+function examine(name: string, content: string): Found {
+  // Git may have changed the line endings.
+  const [header = '', ...lines] = content.split(/\r?\n/);
+  const text = lines.join('\n');
+  if (header === headerOf(name, text)) return { state: 'intact', text };
+  if (header === `${SIGNATURE}.` && isNamedFor(name, text)) return { state: 'unverified', text };
+  return { state: header.startsWith(SIGNATURE) ? 'edited' : 'foreign', text };
+}
+
+/** The YAML files in a folder and in those of its `subfolders` that exist. */
+async function present(directory: string, subfolders: readonly string[]): Promise<Map<string, Found>> {
+  const found = new Map<string, Found>();
   for (const folder of ['', ...subfolders]) {
-    for (const name of await readdir(join(directory, folder)).catch(() => [])) {
-      const text =
-        name.endsWith('.yaml') && (await readFile(join(directory, folder, name), 'utf8').catch(() => ''));
-      if (text !== false) found.set(folder + name, text.startsWith(HEADER.trimEnd()));
-    }
+    const names = await readdir(join(directory, folder)).catch(() => []);
+    for (const name of names.filter((each) => each.endsWith('.yaml')).map((each) => folder + each))
+      found.set(name, examine(name, await readFile(join(directory, name), 'utf8').catch(() => '')));
   }
   return found;
 }
 
-/** Makes a folder hold these files. It touches only those that it wrote itself. `flag` named the folder. */
+/** Moves a file to a free name that Helm, kubectl, Argo CD and Flux all pass over. */
+async function setAside(path: string): Promise<string> {
+  const stem = join(dirname(path), `.${basename(path, '.yaml')}`);
+  let aside = `${stem}.old`;
+  for (let number = 2; existsSync(aside); number++) aside = `${stem}.old${number}`;
+  await rename(path, aside);
+  return aside;
+}
+
+interface FolderOptions {
+  /** The flag that named the folder. */
+  readonly flag: string;
+  readonly subfolders?: readonly string[];
+  readonly warn?: (message: string) => void;
+}
+
+/** Makes a folder hold these files. It overwrites or deletes only what it wrote under that name, and nobody edited. */
 export async function writeFolder(
   directory: string,
   files: ReadonlyMap<string, Entry>,
-  flag: string,
-  subfolders: readonly string[] = [],
+  { flag, subfolders = [], warn = noop }: FolderOptions,
 ): Promise<string[]> {
   const old = await present(directory, subfolders);
-  const taken = [...files.keys()].find((name) => old.get(name) === false);
+  const pathsOf = (state: Found['state'], which: (wanted: Entry | undefined, found: Found) => boolean) =>
+    [...old].flatMap(([name, found]) =>
+      found.state === state && which(files.get(name), found) ? join(directory, name) : [],
+    );
+  const [taken] = pathsOf('foreign', (wanted) => !!wanted);
   if (taken)
     throw usageError(
-      `${join(directory, taken)} exists, and tasd did not write it.`,
+      `${taken} exists, and tasd did not write it.`,
       `Move it away, or choose another ${flag}.`,
     );
+  const edited = pathsOf('edited', (wanted, { text }) => !!wanted && wanted.text !== text);
+  if (edited.length > 0)
+    throw usageError(
+      `This render would overwrite what was edited in ${nameSome(edited)}.`,
+      `Make the change in tasd.yaml and delete each edited file, or choose another ${flag}.`,
+    );
   try {
+    const aside: string[] = [];
+    for (const path of pathsOf('unverified', (wanted, { text }) => wanted?.text !== text))
+      aside.push(await setAside(path));
+    if (aside.length > 0)
+      warn(
+        `tasd cannot tell whether the files of an earlier release were edited, so it kept those that change as ${nameSome(aside)}. Delete the .old files if you need nothing from them.`,
+      );
     for (const [name, { text, secret }] of files) {
       const path = join(directory, name);
       await mkdir(dirname(path), { recursive: true });
       // A file that exists would keep its mode.
       if (secret) await rm(path, { force: true });
-      await writeFile(path, HEADER + text, { mode: secret ? 0o600 : 0o666 });
+      await writeFile(path, `${headerOf(name, text)}\n${text}`, { mode: secret ? 0o600 : 0o666 });
     }
-    for (const [name, ours] of old) if (ours && !files.has(name)) await rm(join(directory, name));
+    for (const [name, { state }] of old)
+      if (state === 'intact' && !files.has(name)) await rm(join(directory, name));
   } catch (error) {
     throw usageError(`Cannot write to ${directory}: ${messageOf(error)}.`, `Choose another ${flag}.`);
   }
+  for (const path of pathsOf('edited', (wanted) => !wanted))
+    warn(
+      `${path} is no part of this render, but it stays, since it was edited or copied. Delete it, or delete its first line to make it your own.`,
+    );
   return [...files.keys()].map((name) => join(directory, name));
 }

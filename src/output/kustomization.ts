@@ -3,12 +3,16 @@ import type { KubeObject } from '../kube/objects.js';
 import { entriesOf, writeFolder } from './folder.js';
 
 /** Writes one file for each object, and a kustomization.yaml. */
-export function writeKustomization(directory: string, objects: readonly KubeObject[]): Promise<string[]> {
+export function writeKustomization(
+  directory: string,
+  objects: readonly KubeObject[],
+  warn?: (message: string) => void,
+): Promise<string[]> {
   const files = entriesOf(objects);
   const text = toYaml({
     apiVersion: 'kustomize.config.k8s.io/v1beta1',
     kind: 'Kustomization',
     resources: [...files.keys()],
   });
-  return writeFolder(directory, files.set('kustomization.yaml', { text }), '--output-dir');
+  return writeFolder(directory, files.set('kustomization.yaml', { text }), { flag: '--output-dir', warn });
 }

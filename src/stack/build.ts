@@ -1,4 +1,4 @@
-import { mapValues, uniqBy } from 'es-toolkit';
+import { identity, mapValues, uniqBy } from 'es-toolkit';
 import { asJson, groupBy } from '../base/data.js';
 import { usageError } from '../base/errors.js';
 import { known, valueOr } from '../base/fact.js';
@@ -35,6 +35,9 @@ type Entry = Omit<Waitable, 'needs'>;
 /** What all components of a run are built from. */
 type Common = Omit<Inputs, 'component' | 'settings' | 'shared' | 'pool'>;
 
+/** Changes an object before the user's patches see it. */
+type Prepare = (object: KubeObject) => KubeObject;
+
 function builtInObjects(component: Component, sites: readonly Site[], common: Common): KubeObject[] {
   const objects = sites.flatMap((site) => {
     const inputs = { ...common, ...site, component };
@@ -62,17 +65,20 @@ function componentEntries(
   component: Component,
   common: Common,
   extras: readonly KubeObject[],
+  prepare: Prepare,
 ): Entry[] {
   const { name, appName } = component;
   const { labels, annotations, patches } = spec[name];
   const sites = sitesOf(spec, component);
   const builtIn = builtInObjects(component, sites, common);
-  const labelled = [...builtIn, ...extras].map((object) =>
-    withMetadata(object, {
-      labels: { ...recommendedLabels(appName, name), ...labels, ...object.metadata.labels },
-      annotations: { ...annotations, ...(poolOf(object) ? object.metadata.annotations : {}) },
-    }),
-  );
+  const labelled = [...builtIn, ...extras]
+    .map((object) =>
+      withMetadata(object, {
+        labels: { ...recommendedLabels(appName, name), ...labels, ...object.metadata.labels },
+        annotations: { ...annotations, ...(poolOf(object) ? object.metadata.annotations : {}) },
+      }),
+    )
+    .map(prepare);
   return withPoolPatches(applyPatches(labelled, patches, name), sites).map((object, index) => ({
     component: name,
     object: withMetadata(object, { labels: { [MANAGED_BY]: 'tasd', [COMPONENT_LABEL]: name } }),
@@ -97,6 +103,7 @@ export function buildStack(
   facts: Facts,
   extras: readonly Required<Extra>[],
   warn: (message: string) => void,
+  prepare: Prepare = identity,
 ): Stack {
   const assumptions: Assumption[] = [];
   const assume: Inputs['assume'] = (fact, fallback, assumption) => {
@@ -107,7 +114,7 @@ export function buildStack(
   const entries = withoutRepeats(
     components.flatMap((component) => {
       const own = extras.filter((extra) => extra.component === component.name).map(({ object }) => object);
-      return componentEntries(spec, component, common, own);
+      return componentEntries(spec, component, common, own, prepare);
     }),
   );
   const objects = entries.map(({ object }) => object);
@@ -133,9 +140,10 @@ export function buildOffline(
   components: readonly Component[],
   warn: (message: string) => void,
   facts = offlineFacts(spec),
+  prepare?: Prepare,
 ): KubeObject[] {
   const extras = scopeExtras(assignExtras(spec, components, warn), spec);
-  return buildStack(spec, components, facts, extras, warn).waitables.map(({ object }) => object);
+  return buildStack(spec, components, facts, extras, warn, prepare).waitables.map(({ object }) => object);
 }
 
 /**

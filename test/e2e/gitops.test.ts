@@ -1,25 +1,33 @@
+import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { expect, test } from 'vitest';
-import { CLUSTER_ROLE_BINDING, CONFIG_MAP, CRD } from '../../src/kube/kinds.js';
-import { type KubeObject, withMetadata } from '../../src/kube/objects.js';
+import { pick } from 'es-toolkit';
+import { describe, expect, test } from 'vitest';
+import { KEEP_MARKS } from '../../src/base/keep-marks.js';
+import { toYaml } from '../../src/base/yaml.js';
+import { COMPONENTS } from '../../src/components/registry.js';
+import { configFrom } from '../../src/config/load.js';
+import { splitConfig } from '../../src/config/spec.js';
+import { CLUSTER_ROLE_BINDING, CONFIG_MAP, CRD, is, NAMESPACE } from '../../src/kube/kinds.js';
+import { type KubeObject, type Ref, refOf, withMetadata } from '../../src/kube/objects.js';
 import type { Workload } from '../../src/kube/types.js';
 import { render } from '../../src/library/operations.js';
 import type { StatusReport } from '../../src/operations/status.js';
+import { draftObjects } from '../../src/stack/build.js';
 import { managerOf, renderedAs } from '../../src/stack/rendered.js';
 import { flagOf } from '../../src/stack/updaters/recognise.js';
 import { UNALIGNED } from '../cluster/kubelets.js';
 import { findHelm, KUBERNETES_MINOR } from '../cluster/programs.js';
 import { flushNamespaces } from '../cluster/reset.js';
 import { ROOT, run, words } from '../cluster/run.js';
-import { CRD_NAME, Harness, RTE, SCHEDULER } from './harness.js';
-import { configMap } from './objects.js';
+import { CRD_NAME, Harness, NFD, RTE, RTE_NAMESPACE, SCHEDULER } from './harness.js';
+import { configMap, definition, namespace, object } from './objects.js';
 
 const h = new Harness({ workers: 2, keepApi: false });
 const FLAGS = `-P kubernetes:v1.${KUBERNETES_MINOR} --updater-sync-period 1s`;
 
-async function helm(args: string): Promise<string> {
+async function helm(args: string, major: 3 | 4 = 4): Promise<string> {
   const { kubeconfig, directory } = h.cluster.plane;
-  const { code, stdout, stderr } = await run(findHelm(), words(args), {
+  const { code, stdout, stderr } = await run(findHelm(major), words(args), {
     env: { KUBECONFIG: kubeconfig, HOME: directory },
   });
   expect(code, stdout + stderr).toBe(0);
@@ -72,7 +80,106 @@ test("Helm lints, installs, upgrades and uninstalls the chart, a user's text sta
   await flushNamespaces(h.api);
   expect((await h.baseline.added()).filter((name) => !name.startsWith('NodeResourceTopology'))).toEqual([
     `CustomResourceDefinition ${CRD_NAME}`,
+    `Namespace ${SCHEDULER.namespace}`,
+    `Namespace ${RTE.namespace}`,
   ]);
+});
+
+describe.each([3, 4] as const)('Helm %i', (major) => {
+  const ENFORCE = 'pod-security.kubernetes.io/enforce';
+  const NRT_CRD = { ...CRD, name: CRD_NAME };
+  const folder = (name: string) => join(h.cluster.plane.directory, `${name}-${major}`);
+  const namespaceNamed = (name: string) => h.get({ ...NAMESPACE, name });
+  /** What tells whether objects were deleted, or made anew. */
+  const lives = (refs: readonly Ref[]) =>
+    Promise.all(
+      refs.map(async (ref) => pick((await h.get(ref)).metadata, ['name', 'uid', 'deletionTimestamp'])),
+    );
+
+  test("leaves someone else's CRD and namespace as they are", async () => {
+    const chart = folder('guest');
+    await h.plant(
+      definition('topology.node.k8s.io', 'NodeResourceTopology', 'noderesourcetopologies', {
+        version: 'v1alpha2',
+      }),
+      namespace('shared-apps', { [ENFORCE]: 'baseline' }),
+    );
+    await h.kubectl(`wait --for condition=Established crd/${CRD_NAME}`);
+    const theirs = () => Promise.all([h.get(NRT_CRD), namespaceNamed('shared-apps')]);
+    const before = await theirs();
+    await h.ok(
+      `render scheduler ${FLAGS} -f ${h.config({ scheduler: { namespace: 'shared-apps' } })} --helm-chart ${chart}`,
+    );
+    await helm(`install numa ${chart}`, major);
+    expect(await h.has({ ...SCHEDULER, namespace: 'shared-apps' })).toBe(true);
+    await helm(`upgrade numa ${chart}`, major);
+    await helm('uninstall numa', major);
+    expect(await theirs()).toEqual(before);
+  });
+
+  test('creates the CRD and the namespaces, and no later command deletes them', async () => {
+    const chart = folder('fresh');
+    const flags = `${FLAGS} -f ${h.config({ scheduler: { namespace: 'numa' } })} --helm-chart ${chart}`;
+    await h.ok(`render rte scheduler ${flags}`);
+    await helm(`install numa ${chart}`, major);
+    const refs = [NRT_CRD, ...['numa', RTE_NAMESPACE].map((name) => ({ ...NAMESPACE, name }))];
+    const before = await lives(refs);
+    await h.ok(`render nfd scheduler ${flags}`);
+    await helm(`upgrade numa ${chart}`, major);
+    expect([await h.has(RTE), await h.has(NFD)]).toEqual([false, true]);
+    await helm('rollback numa 1', major);
+    await helm('uninstall numa', major);
+    await helm(`install again ${chart}`, major);
+    await helm('uninstall again', major);
+    expect(await lives(refs)).toEqual(before);
+  });
+
+  test('loses nothing in an upgrade from a chart that marked nothing to be kept', async () => {
+    const [old, chart] = [folder('old'), folder('new')];
+    const storage = { accessModes: ['ReadWriteOnce'], resources: { requests: { storage: '1Gi' } } };
+    const claim = object('v1', 'PersistentVolumeClaim', 'default/data', { spec: storage });
+    // Earlier releases wrote a deploy's objects as they are, with the CRD in crds/.
+    const { spec } = splitConfig(configFrom({ nfd: { namespace: 'numa' } }));
+    for (const [index, each] of [...draftObjects(spec, COMPONENTS), claim].entries()) {
+      const path = join(old, is(each, CRD) ? 'crds' : 'templates');
+      mkdirSync(path, { recursive: true });
+      writeFileSync(join(path, `${index}.yaml`), toYaml(each));
+    }
+    writeFileSync(join(old, 'Chart.yaml'), toYaml({ apiVersion: 'v2', name: 'old', version: '0.1.0' }));
+    await helm(`install numa ${old}`, major);
+    const names = [RTE_NAMESPACE, 'numa', 'tas-scheduler'];
+    const refs = [NRT_CRD, refOf(claim), ...names.map((name) => ({ ...NAMESPACE, name }))];
+    const before = await lives(refs);
+
+    await h.ok(`render nfd ${FLAGS} -f ${h.config({ nfd: { namespace: 'numa' } })} --helm-chart ${chart}`);
+    await helm(`upgrade numa ${chart}`, major);
+    await helm(`upgrade numa ${chart}`, major);
+    expect([await h.has(RTE), await h.has(SCHEDULER)]).toEqual([false, false]);
+    await helm('uninstall numa', major);
+    expect(await lives(refs)).toEqual(before);
+    const namespaces = await Promise.all(names.map(namespaceNamed));
+    expect(namespaces.map(({ metadata }) => metadata.labels?.[ENFORCE])).toEqual([
+      'privileged',
+      'privileged',
+      'restricted',
+    ]);
+  });
+});
+
+test('deploy --adopt sheds the marks that keep a rendered object', async () => {
+  await h.kubectl('apply -f -', (await h.ok(`render rte ${FLAGS}`)).stdout);
+  const marks = async () => {
+    const objects = [
+      await h.get({ ...CRD, name: CRD_NAME }),
+      await h.get({ ...NAMESPACE, name: RTE_NAMESPACE }),
+    ];
+    return objects.flatMap(({ metadata }) =>
+      Object.keys(metadata.annotations ?? {}).filter((key) => key in KEEP_MARKS),
+    );
+  };
+  expect(await marks()).toHaveLength(6);
+  await h.ok('deploy rte --adopt');
+  expect(await marks()).toEqual([]);
 });
 
 test('status finds what is missing from a render that kubectl applied, and validate checks its own nodes', async () => {

@@ -1,8 +1,15 @@
 import { spawnSync } from 'node:child_process';
-import { mkdirSync, readdirSync, readFileSync, statSync, utimesSync } from 'node:fs';
+import { mkdirSync, readdirSync, readFileSync, statSync, utimesSync, writeFileSync } from 'node:fs';
 import yaml from 'js-yaml';
 import { describe, expect, test } from 'vitest';
-import { type ComponentWord, type ConfigInput, type KubeObject, render } from '../../src/index.js';
+import {
+  type ComponentWord,
+  type ConfigInput,
+  type KubeObject,
+  render,
+  writeChart,
+} from '../../src/index.js';
+import { definition } from '../e2e/objects.js';
 import type { ConfigMap, Container, Role, Workload } from '../../src/kube/types.js';
 import { tasd } from '../cluster/run.js';
 import { complaint, scratch } from './files.js';
@@ -412,6 +419,133 @@ test('--output-dir replaces its own files and no others', async () => {
     (await tasd(`render --output-dir ${directory}`)).code,
     readFileSync(`${directory}/kustomization.yaml`, 'utf8'),
   ]).toEqual([2, 'mine']);
+});
+
+describe.each([
+  ['--output-dir', ''],
+  ['--helm-chart', 'templates/'],
+])('%s', (flag, subfolder) => {
+  const ROLE = 'clusterrole_rte.yaml';
+  const OLD_HEADER = '# Written by tasd render, which overwrites or deletes this file.';
+
+  async function written(name: string) {
+    const directory = `${folder}/${name}${flag}`;
+    const again = (words: string) => tasd(`render ${words} ${flag} ${directory}`);
+    await again('rte');
+    const path = (each: string) => `${directory}/${subfolder}${each}`;
+    return {
+      again,
+      names: () => readdirSync(path('')),
+      read: (each: string) => readFileSync(path(each), 'utf8'),
+      write: (each: string, text: string) => writeFileSync(path(each), text),
+    };
+  }
+
+  test('neither overwrites nor deletes a file that was edited or copied', async () => {
+    const { again, names, read, write } = await written('edited');
+    const [copy, edited] = [read(ROLE), `${read(ROLE)}# mine\n`];
+    write('copy.yaml', copy);
+    write(ROLE, edited);
+    write('clusterrolebinding_rte.yaml', read('clusterrolebinding_rte.yaml').replaceAll('\n', '\r\n'));
+    const before = names();
+    const refused = await again('rte --metrics');
+    expect([refused.code, refused.stderr, names()]).toEqual([2, expect.stringContaining(ROLE), before]);
+    const { code, stderr } = await again('api');
+    expect([code, stderr, read('copy.yaml'), read(ROLE)]).toEqual([
+      0,
+      expect.stringContaining(ROLE),
+      copy,
+      edited,
+    ]);
+    expect(names()).not.toContain('clusterrolebinding_rte.yaml');
+  });
+
+  test('renders over files without a digest, and loses no edit in them', async () => {
+    const { again, names, read, write } = await written('earlier');
+    const before = names();
+    for (const name of before.filter((each) => each !== 'kept.yaml'))
+      write(name, read(name).replace(/.*/, OLD_HEADER));
+    const edited = read(ROLE).replace('- get', '- watch');
+    write(ROLE, edited);
+    write('copy.yaml', edited);
+    expect((await again('rte')).code).toBe(0);
+    expect(names()).toEqual(['.clusterrole_rte.old', 'copy.yaml', ...before].sort());
+    expect((await again('api')).code).toBe(0);
+    expect([read('.clusterrole_rte.old'), read('copy.yaml'), names().includes(ROLE)]).toEqual([
+      edited,
+      edited,
+      false,
+    ]);
+  });
+});
+
+test("a chart's crds/ holds only a user's CRD that other extras need", async () => {
+  const directory = `${folder}/definitions`;
+  const extra = [
+    definition('example.test', 'Widget', 'widgets'),
+    definition('example.test', 'Gadget', 'gadgets'),
+    { apiVersion: 'example.test/v1', kind: 'Widget', metadata: { name: 'a' } },
+    { apiVersion: 'topology.node.k8s.io/v1alpha2', kind: 'NodeResourceTopology', metadata: { name: 'a' } },
+  ];
+  await writeChart(directory, (await rendered('rte', { rte: { extra } })).objects);
+  expect(readdirSync(`${directory}/crds`)).toEqual(['customresourcedefinition_widgets.example.test.yaml']);
+});
+
+describe('for a tool that prunes', () => {
+  const ARGO = 'argocd.argoproj.io/sync-options';
+  const ENFORCE = 'pod-security.kubernetes.io/enforce';
+  const MARKS = {
+    'helm.sh/resource-policy': 'keep',
+    [ARGO]: 'Prune=false,Delete=false',
+    'kustomize.toolkit.fluxcd.io/prune': 'disabled',
+  };
+
+  test("what holds data is marked to be kept, beside the user's own options", async () => {
+    const metadata = { name: 'data', annotations: { [ARGO]: 'Prune=confirm,ServerSideApply=true' } };
+    const extra = ['PersistentVolume', 'PersistentVolumeClaim', 'ConfigMap'].map((kind) => ({
+      apiVersion: 'v1',
+      kind,
+      metadata,
+    }));
+    const { objects } = await rendered('rte', { rte: { extra } });
+    const marked = objects.filter((object) => object.metadata.annotations?.['helm.sh/resource-policy']);
+    const merged = { ...MARKS, [ARGO]: 'ServerSideApply=true,Prune=false,Delete=false' };
+    expect(Object.fromEntries(marked.map((object) => [object.kind, object.metadata.annotations]))).toEqual({
+      CustomResourceDefinition: expect.objectContaining(MARKS) as object,
+      Namespace: MARKS,
+      PersistentVolume: merged,
+      PersistentVolumeClaim: merged,
+    });
+  });
+
+  const target = { kind: 'Namespace' };
+  const restricted = { [ENFORCE]: 'restricted' };
+  const privileged = {
+    [ENFORCE]: 'privileged',
+    'pod-security.kubernetes.io/audit': 'privileged',
+    'pod-security.kubernetes.io/warn': 'privileged',
+  };
+  const removal = { op: 'remove' as const, path: '/metadata/labels/pod-security.kubernetes.io~1warn' };
+
+  test.each<['scheduler' | 'rte', object, labels: object]>([
+    ['scheduler', {}, {}],
+    ['scheduler', { labels: { team: 'numa' }, annotations: { owner: 'numa' } }, {}],
+    ['scheduler', { patches: [{ target, json: [removal] }] }, {}],
+    ['scheduler', { patches: [{ target, merge: { metadata: { labels: restricted } } }] }, restricted],
+    ['rte', {}, privileged],
+  ])('a namespace named for %s with %j gets the labels %j', async (component, settings, labels) => {
+    const { find } = await rendered(component, { [component]: { namespace: 'shared-apps', ...settings } });
+    expect(find('Namespace')?.metadata).toEqual({
+      name: 'shared-apps',
+      labels: { 'kubernetes.io/metadata.name': 'shared-apps', ...labels },
+      annotations: MARKS,
+    });
+  });
+
+  test("the scheduler's usual namespace is not tightened once it is named for an updater", async () => {
+    const { find } = await rendered('scheduler', { rte: { namespace: 'tas-scheduler' } });
+    expect(find('Namespace')?.metadata.labels).toEqual({ 'kubernetes.io/metadata.name': 'tas-scheduler' });
+  });
 });
 
 test('the one scheduler release that keeps its binary elsewhere is started there', async () => {

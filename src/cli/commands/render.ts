@@ -1,5 +1,6 @@
 import { usageError } from '../../base/errors.js';
 import { toYaml } from '../../base/yaml.js';
+import { Recorder } from '../../engine/recorder.js';
 import { runRender } from '../../operations/render.js';
 import { writeChart } from '../../output/chart.js';
 import { writeKustomization } from '../../output/kustomization.js';
@@ -7,14 +8,16 @@ import { type Call, EXIT } from '../call.js';
 
 export async function run(call: Call): Promise<number> {
   const { out } = call.terminal;
-  const items = runRender(await call.stackRequest());
+  const request = await call.stackRequest();
+  const items = runRender(request);
+  const { warn } = new Recorder(request.onEvent);
   const [directory, chart] = [call.text('output-dir'), call.text('helm-chart')];
   if (directory !== undefined && chart !== undefined)
     throw usageError('--output-dir and --helm-chart both say where to write.', 'Keep one.');
   const files =
     chart !== undefined
-      ? await writeChart(chart, items)
-      : directory !== undefined && (await writeKustomization(directory, items));
+      ? await writeChart(chart, items, warn)
+      : directory !== undefined && (await writeKustomization(directory, items, warn));
   if (call.json) out.json({ apiVersion: 'v1', kind: 'List', items });
   else if (files) out.line(files.join('\n'));
   else out.write(items.map((item) => `---\n${toYaml(item)}`).join(''));
