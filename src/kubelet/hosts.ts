@@ -1,7 +1,11 @@
 import type { Api } from '../kube/client/api.js';
 import { when } from '../kube/client/errors.js';
-import { TOPOLOGY } from '../kube/kinds.js';
+import { DAEMON_SET, TOPOLOGY } from '../kube/kinds.js';
+import { namesOf } from '../kube/nodes.js';
 import type { KubeObject } from '../kube/objects.js';
+import { serves } from '../kube/placement.js';
+import { wordsOf } from '../kube/pods.js';
+import type { Container, Node, Workload } from '../kube/types.js';
 import type { TopologyObject } from '../numa/zones.js';
 
 export const RESOURCE_SLICE = { apiVersion: 'resource.k8s.io/v1', kind: 'ResourceSlice' };
@@ -20,6 +24,19 @@ export async function readCpuDriverNodes(api: Api): Promise<Set<string>> {
     .list<Slice>(resource, { fields: 'spec.driver=dra.cpu', slim, quiet: true })
     .catch(when([400], []));
   return new Set(slices.flatMap(({ spec }) => spec.nodeName ?? []));
+}
+
+function isCpuDriver(container: Container): boolean {
+  const isProgram = (word: string) => word.split('/').at(-1) === 'dracpu';
+  return wordsOf(container).some(isProgram) || /(^|\/)dra-driver-cpu([:@]|$)/.test(container.image ?? '');
+}
+
+/** Those of the nodes that a DaemonSet of dra-driver-cpu covers, for a user who may not list ResourceSlices. */
+export async function findCpuDriverNodes(api: Api, nodes: readonly Node[]): Promise<Set<string>> {
+  const matching = ({ spec }: Workload) => spec.template.spec.containers.some(isCpuDriver);
+  // maintain cannot run without this right, but validate can.
+  const drivers = await api.list<Workload>(DAEMON_SET, { matching }).catch(when([403], []));
+  return new Set(namesOf(nodes.filter((node) => drivers.some((driver) => serves(driver, node)))));
 }
 
 /** The number of NUMA zones of each node that has a NodeResourceTopology. */

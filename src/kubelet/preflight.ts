@@ -8,7 +8,7 @@ import { when } from '../kube/client/errors.js';
 import type { Node } from '../kube/types.js';
 import { minorOf } from '../platform/detect.js';
 import type { KubeletConfig } from './config.js';
-import { readCpuDriverNodes, readZoneCounts } from './hosts.js';
+import { findCpuDriverNodes, readCpuDriverNodes, readZoneCounts } from './hosts.js';
 import { obstaclesToFix, pinsCpus, readsTopology, withFix } from './obstacles.js';
 
 /** A running kubelet, and the fields that are to be set in it. */
@@ -29,14 +29,12 @@ export async function harmOfFixes(
       .filter(({ config, fragment }) => !isOn(config) && isOn(withFix(config, fragment)))
       .map(({ node }) => node.metadata.name);
   const [pinning, aligning] = [turningOn(pinsCpus), turningOn(readsTopology)];
-  const [driven, zones] = await all([
+  const [published, zones] = await all([
     pinning.length > 0 ? readCpuDriverNodes(api).catch(when([403], undefined)) : new Set<string>(),
     aligning.length > 0 ? readZoneCounts(api).catch(when([403], undefined)) : undefined,
   ]);
-  if (!driven)
-    warn?.(
-      `Without the right to list ResourceSlices, tasd cannot tell whether dra-driver-cpu runs on ${nameNodes(pinning)}. The static CPU manager would break it.`,
-    );
+  const nodes = fixes.map(({ node }) => node);
+  const driven = published ?? (await findCpuDriverNodes(api, nodes));
   const uncounted = aligning.filter((name) => !zones?.has(name));
   if (uncounted.length > 0)
     warn?.(
@@ -49,7 +47,7 @@ export async function harmOfFixes(
     const host = {
       minor: version ? minorOf(version) : undefined,
       zones: zones?.get(name),
-      cpuDriver: driven?.has(name),
+      cpuDriver: driven.has(name),
     };
     return obstaclesToFix(config, fragment, host).map((finding) => ({ ...finding, node: name }));
   });

@@ -23,6 +23,7 @@ import { isScheduler, listUnfingerprinted, stampTopology } from '../stack/schedu
 import { listSchedulers } from '../stack/schedulers/recognise.js';
 import { strandedBy } from '../stack/schedulers/stranded.js';
 import type { Situation } from '../stack/situation.js';
+import { foreignOrphans } from '../stack/updaters/foreign-orphans.js';
 import { findOrphans, judgeOrphans } from '../stack/updaters/orphans.js';
 import { isUpdater, listUpdaters } from '../stack/updaters/recognise.js';
 import type { StackRequest } from './request.js';
@@ -109,7 +110,15 @@ export async function assess(
     prune: { ...compared.prune, targets: [...orphans.targets, ...compared.prune.targets] },
   };
 
-  const denied = await missing(changeSet);
+  const [denied, strays] = await all([
+    missing(changeSet),
+    foreignOrphans(
+      api,
+      changeSet,
+      valueOr(facts.nodes, []),
+      found.map(({ live }) => live),
+    ),
+  ]);
   const refused = changeSet.refused.filter(({ error }) => denied.length === 0 || !isForbidden(error));
   const refusals = [...denied, ...refused.flatMap(({ error }) => findingsOf(error))];
   // The guards would pass on what could not be read.
@@ -129,6 +138,7 @@ export async function assess(
       ...refusals,
       ...guesses,
       ...orphans.refusals,
+      ...strays,
       ...guardDeploy(situation, spec, options, { schedulers, silent }),
     ],
     advice: [

@@ -361,9 +361,14 @@ test('a fix that would harm a node is refused before any drain, and what cannot 
     rule('get list', 'daemonsets noderesourcetopologies'),
   );
   expect((await h.json(0, maintain('worker-0'), documented)).warnings).toEqual([
-    ...(slices.length > 0 ? [expect.stringContaining('right to list ResourceSlices') as unknown] : []),
     expect.stringContaining('cannot count the NUMA zones of 1 node (worker-0)'),
   ]);
+
+  if (slices.length === 0) return;
+  const containers = [{ name: 'driver', image: 'mirror/driver', args: ['/dracpu'] }];
+  const nodeSelector = { 'kubernetes.io/hostname': 'worker-2' };
+  await h.plant(workload('DaemonSet', 'default/driver', { containers, nodeSelector }));
+  expect((await h.json(1, maintain('worker-2'), documented)).errors).toMatchObject([{ reason: 'CpuDriver' }]);
 });
 
 test('a caching scheduler that can run only on the node does not keep it cordoned', async () => {

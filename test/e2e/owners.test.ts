@@ -1,13 +1,20 @@
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { CLUSTER_ROLE_BINDING, CONFIG_MAP, CRD, SERVICE_ACCOUNT } from '../../src/kube/kinds.js';
+import {
+  CLUSTER_ROLE,
+  CLUSTER_ROLE_BINDING,
+  CONFIG_MAP,
+  CRD,
+  SERVICE_ACCOUNT,
+} from '../../src/kube/kinds.js';
 import type { Pod, Workload } from '../../src/kube/types.js';
+import { render } from '../../src/library/operations.js';
 import type { StatusReport } from '../../src/operations/status.js';
 import { eventually } from '../cluster/processes.js';
 import { findHelm } from '../cluster/programs.js';
 import { run, words } from '../cluster/run.js';
 import { changes, CRD_NAME, Harness, NFD, RTE, RTE_NAMESPACE } from './harness.js';
-import { configMap, definition, namespace, object, rbac, recordedFailure } from './objects.js';
+import { configMap, definition, namespace, object, rbac, recordedFailure, workload } from './objects.js';
 
 const h = new Harness({ workers: 2 });
 const MAP = { ...CONFIG_MAP, namespace: 'default', name: 'map' };
@@ -149,4 +156,35 @@ test("a canary tries a change that only takes back someone's edit", async () => 
   expect((await h.json(1, 'deploy rte --force-conflicts --canary 1')).rollback?.ok).toBe(true);
   expect((await h.get<Workload>(RTE)).spec.template.spec.containers[0]?.image).toBe('hotfix');
   expect((await h.podsByNode())['worker-1']).toBe(before['worker-1']);
+});
+
+test('the orphaned pods of a render count as an updater, and are left to their owner', async () => {
+  await h.ok('deploy api --wait');
+  await h.kubectl(
+    `apply -f ${h.file(...(await render({ components: ['rte'] })).filter(({ kind }) => kind !== CRD.kind))}`,
+  );
+  await eventually(async () => (await h.topologies()).length === 2);
+  await h.kubectl(`delete daemonset/${RTE.name} -n ${RTE_NAMESPACE} --cascade=orphan`);
+  expect((await h.json(1, 'deploy nfd --replace-updater')).errors).toMatchObject([
+    { reason: 'SecondUpdater', nodes: ['worker-0', 'worker-1'] },
+  ]);
+  await h.kubectl(`delete pods --all -n ${RTE_NAMESPACE}`);
+  await h.ok('deploy nfd');
+});
+
+test('an updater under another name is known by its mounts and its rights', async () => {
+  const volumes = [{ name: 'socket', hostPath: { path: '/var/lib/kubelet/pod-resources' } }];
+  const spec = { serviceAccountName: 'agent', volumes, containers: [{ name: 'agent', image: 'agent' }] };
+  const role = (verb: string) => ({
+    rules: [{ apiGroups: ['topology.node.k8s.io'], resources: ['noderesourcetopologies'], verbs: [verb] }],
+  });
+  const subjects = [{ kind: 'ServiceAccount', namespace: 'default', name: 'agent' }];
+  await h.plant(
+    rbac('ClusterRole', 'agent', role('get')),
+    rbac('ClusterRoleBinding', 'agent', { roleRef: { ...roleRef, name: 'agent' }, subjects }),
+    workload('DaemonSet', 'default/agent', spec),
+  );
+  await h.ok('deploy rte --dry-run');
+  await h.edit({ ...CLUSTER_ROLE, name: 'agent' }, role('update'));
+  expect((await h.json(1, 'deploy rte')).errors).toMatchObject([{ reason: 'SecondUpdater' }]);
 });

@@ -15,10 +15,10 @@ import { namesOf } from '../../kube/nodes.js';
 import { controllerOf, isTerminating, keyOf, type Kind, type KubeObject } from '../../kube/objects.js';
 import { matchesSelector, serves } from '../../kube/placement.js';
 import { nodeOf } from '../../kube/pods.js';
-import type { Node } from '../../kube/types.js';
+import type { Node, Workload } from '../../kube/types.js';
 import { isUpdater } from './recognise.js';
 
-function isUpdaterPod(object: KubeObject): boolean {
+export function isUpdaterPod(object: KubeObject): boolean {
   const { labels = {} } = object.metadata;
   return (
     is(object, POD) &&
@@ -52,6 +52,17 @@ export async function findOrphans(
   return (await all(inventories.map(find))).flat();
 }
 
+export function isAdoptedBy(daemonSets: readonly Workload[], { metadata }: KubeObject): boolean {
+  return (
+    !metadata.ownerReferences?.length &&
+    daemonSets.some(
+      (each) =>
+        each.metadata.namespace === metadata.namespace &&
+        matchesSelector(each.spec.selector, metadata.labels ?? {}),
+    )
+  );
+}
+
 /**
  * A wanted DaemonSet adopts the orphans that it selects. The others go with a run that is about their component,
  * and else are a reason to refuse an updater on their nodes.
@@ -62,15 +73,8 @@ export function judgeOrphans(
   nodes: readonly Node[],
 ): { targets: Target[]; refusals: Finding[] } {
   const wanted = changeSet.changes.map(({ manifest }) => manifest).filter(isUpdater);
-  const adopted = ({ metadata }: KubeObject) =>
-    !metadata.ownerReferences?.length &&
-    wanted.some(
-      (each) =>
-        each.metadata.namespace === metadata.namespace &&
-        matchesSelector(each.spec.selector, metadata.labels ?? {}),
-    );
   const [targets, others] = partition(
-    orphans.filter(({ live }) => !adopted(live)),
+    orphans.filter(({ live }) => !isAdoptedBy(wanted, live)),
     ({ component, live }) =>
       isTerminating(live) || changeSet.inventories.some((each) => each.component === component),
   );

@@ -1,3 +1,4 @@
+import { partition } from 'es-toolkit';
 import { isFields, isList } from '../../base/data.js';
 import { type Updater, UPDATERS } from '../../components/registry.js';
 import { COMPONENT_LABEL, MANAGED_BY, NAME_LABEL } from '../../engine/state/ownership.js';
@@ -6,7 +7,8 @@ import type { Api } from '../../kube/client/api.js';
 import { DAEMON_SET, is } from '../../kube/kinds.js';
 import type { KubeObject } from '../../kube/objects.js';
 import { wordsOf } from '../../kube/pods.js';
-import type { Container, Workload } from '../../kube/types.js';
+import type { Container, Pod, Workload } from '../../kube/types.js';
+import { mountsPodResources, topologyWriters } from './renamed.js';
 
 /** An extra or a patch may leave any of these out, which the server is yet to refuse. */
 function containersOf(workload: KubeObject): Container[] {
@@ -21,6 +23,10 @@ function runs(container: Container, { updater: { program } }: Updater): boolean 
     entryPoint ||
     wordsOf(container).some((word) => !word.startsWith('-') && word.split('/').at(-1) === program)
   );
+}
+
+export function runsUpdater({ spec }: Pod): boolean {
+  return UPDATERS.some((updater) => spec?.containers.some((container) => runs(container, updater)));
 }
 
 /** tasd's own DaemonSet, whatever command was patched in. Extras bear its labels too, but their pods do not. */
@@ -53,7 +59,12 @@ export function flagOf(daemonSet: Workload, name: string): string | undefined {
   return words.findLast((word) => new RegExp(`^--?${name}=`).test(word))?.split('=')[1];
 }
 
-/** Every updater in the cluster, tasd's or not. */
-export function listUpdaters(api: Api): Promise<Workload[]> {
-  return api.list<Workload>(DAEMON_SET, { matching: isUpdater });
+/** Every updater in the cluster, tasd's or not. One under another name is known by its mounts and its rights. */
+export async function listUpdaters(api: Api): Promise<Workload[]> {
+  const isNamed = (daemonSet: Workload) => updaterIn(daemonSet) !== undefined;
+  // An extra may share the updater's account and its mounts.
+  const isExtra = ({ metadata }: Workload) => metadata.labels?.[MANAGED_BY] === 'tasd';
+  const matching = (each: Workload) => isNamed(each) || (mountsPodResources(each) && !isExtra(each));
+  const [named, others] = partition(await api.list<Workload>(DAEMON_SET, { matching }), isNamed);
+  return [...named, ...(await topologyWriters(api, others))];
 }
