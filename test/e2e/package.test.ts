@@ -91,7 +91,19 @@ test('the packed library compiles against its own types alone, and runs', async 
   });
 });
 
-test.each(Release.all())(
+test.each(Release.all().filter((release) => release.has('inputs/library.ts.txt')))(
+  'the packed library has the exports and the types that the manual of release $commit promised',
+  async (release) => {
+    cpSync(release.path('inputs/library.ts.txt'), join(project, 'promised.ts'));
+    await compile('--skipLibCheck', '--noEmit', 'promised.ts');
+    const script = "console.log(JSON.stringify(Object.keys(await import('tasd'))))";
+    expect(
+      JSON.parse(await succeed(process.execPath, ['--input-type=module', '-e', script], project)),
+    ).toEqual(expect.arrayContaining(release.read('exports')));
+  },
+);
+
+test.each(Release.all().filter((release) => release.has('index.d.ts')))(
   'the packed library has the exports of release $commit, and their types',
   async (release) => {
     const values = release.read('exports');

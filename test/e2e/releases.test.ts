@@ -2,53 +2,25 @@ import { readFileSync } from 'node:fs';
 import yaml from 'js-yaml';
 import { describe, expect, test } from 'vitest';
 import { DAEMON_SET, DEPLOYMENT, NODE } from '../../src/kube/kinds.js';
-import { describe as nameOf, type KubeObject, refOf } from '../../src/kube/objects.js';
+import { refOf } from '../../src/kube/objects.js';
 import type { Node, Workload } from '../../src/kube/types.js';
 import { eventually } from '../cluster/processes.js';
 import { tasd, words } from '../cluster/run.js';
+import { expectedConfig } from '../releases/exceptions.js';
 import {
   CANARY,
   crashTriedPods,
   isTried,
-  managedFieldsOf,
   prepareForScript,
   Release,
-  shapeOf,
   STACK,
   WORKERS,
 } from '../releases/release.js';
+import { plant, replay } from '../releases/replay.js';
 import { changes, CRD_NAME, Harness, RTE, RTE_NAMESPACE } from './harness.js';
 import { topology } from './objects.js';
 
 const h = new Harness({ workers: WORKERS, keepApi: false });
-
-const uids = new Map<string, string | undefined>();
-
-/** Puts recorded objects into the cluster, and lets each workload start before the next. */
-async function plant(objects: readonly KubeObject[]): Promise<void> {
-  for (const recorded of objects) {
-    const text = JSON.stringify(recorded).replace(
-      /<uid of (.+?)>/g,
-      (_all, name: string) => uids.get(name) ?? '',
-    );
-    const object = JSON.parse(text) as KubeObject;
-    const ref = refOf(object);
-    await ((await h.has(ref)) ? h.edit(ref, object) : h.plant(object));
-    // A write takes over the fields that it changes, so the managed fields follow in one that changes none.
-    const time = new Date().toISOString();
-    const managedFields = object.metadata.managedFields?.map((entry) => ({ ...entry, time }));
-    await h.edit(ref, { metadata: { managedFields } });
-    const live = await h.get(ref);
-    expect(managedFieldsOf(live)).toEqual(object.metadata.managedFields);
-    uids.set(nameOf(live), live.metadata.uid);
-    if (!/^(DaemonSet|Deployment)$/.test(ref.kind)) continue;
-    await eventually(async () => {
-      const { metadata, status } = await h.get<Workload>(ref);
-      const ready = status?.numberReady === WORKERS || status?.readyReplicas;
-      return ready && status.observedGeneration === metadata.generation;
-    });
-  }
-}
 
 const triedOn = () => [...h.nodes.pods.values()].filter(isTried).map(({ spec }) => spec?.nodeName);
 
@@ -76,18 +48,14 @@ describe.each(Release.all())('release $commit', (release) => {
   test('flags and config files give the same settings, and so does the config that it printed', async () => {
     const print = (flags: string) => h.json<object>(0, `config print ${flags}`, here);
     for (const { flags, config } of release.read('settings'))
-      expect.soft(await print(flags), flags).toMatchObject(config);
+      expect.soft(await print(flags), flags).toMatchObject(expectedConfig(release.commit, config));
     const printed = yaml.load(readFileSync(release.path('printed.yaml'), 'utf8')) as object;
-    expect(await print('-f ../printed.yaml')).toMatchObject(printed);
+    expect(await print('-f ../printed.yaml')).toMatchObject(expectedConfig(release.commit, printed));
   });
 
   test('a script gets the same exit codes, and all of its JSON keys', async () => {
     prepareForScript(h.cluster);
-    for (const { run, code, depth, json } of release.read('script')) {
-      const { stdout } = await h.exits(code, run, here);
-      const shape = json ? shapeOf(JSON.parse(stdout), depth) : [];
-      expect.soft(json?.filter((key) => !shape.includes(key)) ?? [], `lost from ${run}`).toEqual([]);
-    }
+    await replay(h, release, 'script');
   });
 
   describe('its deploy', () => {
@@ -98,7 +66,7 @@ describe.each(Release.all())('release $commit', (release) => {
     });
 
     test('is carried on in place, with nothing adopted or forced', async () => {
-      await plant(deployed);
+      await plant(h, deployed);
       const before = await identities();
       await h.ok(`deploy ${STACK} --wait`, here);
       expect(await identities()).toEqual(before);
@@ -108,10 +76,10 @@ describe.each(Release.all())('release $commit', (release) => {
     });
 
     test('loses the extras and the fields that the config no longer has', async () => {
-      await plant(deployed);
+      await plant(h, deployed);
       const team = async () => (await h.get(RTE)).metadata.labels?.team;
       expect(await team()).toBe('platform');
-      expect(changes(await h.json(0, 'deploy --extra extra.yaml', here))).toContain(
+      expect(changes(await h.json(0, 'deploy --reset-config --extra extra.yaml', here))).toContain(
         'deleted ConfigMap notes',
       );
       expect((await h.baseline.added()).filter((name) => /dashboard|numa-critical|notes/.test(name))).toEqual(
@@ -121,7 +89,7 @@ describe.each(Release.all())('release $commit', (release) => {
     });
 
     test('is removed without a trace', async () => {
-      await plant(deployed);
+      await plant(h, deployed);
       await h.ok('remove');
       await h.expectOnly([]);
     });
@@ -132,8 +100,8 @@ describe.each(Release.all())('release $commit', (release) => {
       /** Returns each node's pod, with the canary's still starting on worker-0. */
       async function plantCanary(): Promise<Record<string, unknown>> {
         h.nodes.fate = (pod) => (isTried(pod) ? 'hold' : 'run');
-        await plant(deployed);
-        await plant(release.objects('canary'));
+        await plant(h, deployed);
+        await plant(h, release.objects('canary'));
         await h.kubectl(
           `delete pod -n ${RTE_NAMESPACE} --field-selector spec.nodeName=worker-0 --wait=false`,
         );
@@ -165,7 +133,7 @@ describe.each(Release.all())('release $commit', (release) => {
   });
 
   test('its unfinished removal is shown, and finished', async () => {
-    await plant(release.objects('removal'));
+    await plant(h, release.objects('removal'));
     await h.kubectl(`wait --for condition=Established crd/${CRD_NAME}`);
     await h.plantAs('resource-topology-exporter', topology('worker-0'));
     expect((await h.exits(3, 'status')).stdout).toMatch(/removal of rte.*unfinished/);
@@ -186,7 +154,7 @@ describe.each(Release.all())('release $commit', (release) => {
     }
 
     test('is resumed in each phase, and no node is reconfigured twice', async () => {
-      await plant(release.objects('maintenance'));
+      await plant(h, release.objects('maintenance'));
       // worker-0 was handed to the operator, and the command has succeeded on worker-2.
       await h.ok(`${maintain} worker-0`);
       const { stderr } = await h.ok([...words(`${maintain} worker-1 worker-2 worker-3 --exec`), 'echo ran']);
@@ -195,7 +163,7 @@ describe.each(Release.all())('release $commit', (release) => {
     });
 
     test('is ended by --abort', async () => {
-      await plant(release.objects('maintenance'));
+      await plant(h, release.objects('maintenance'));
       await h.ok(`${maintain} -l kubernetes.io/os=linux --abort`);
       await expectEnded();
     });

@@ -1,28 +1,35 @@
 // Records this checkout's build as a release. See "What must keep working" in docs/contributing.md.
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
-import { cpSync, existsSync, writeFileSync } from 'node:fs';
+import { cpSync, existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { pick } from 'es-toolkit';
+import yaml from 'js-yaml';
 import { COMMANDS, flagsOf } from '../../src/cli/catalogue.js';
 import { NODE } from '../../src/kube/kinds.js';
 import { describe, isTerminating, type KubeObject, refOf } from '../../src/kube/objects.js';
 import type { Node } from '../../src/kube/types.js';
+import type { HistoryReport } from '../../src/operations/history.js';
 import { Cluster } from '../cluster/cluster.js';
 import { ALIGNED, UNALIGNED } from '../cluster/kubelets.js';
 import { eventually } from '../cluster/processes.js';
 import { Relay } from '../cluster/relay.js';
 import { Baseline } from '../cluster/reset.js';
-import { ROOT, type RunOptions, tasd, words } from '../cluster/run.js';
+import { ROOT, type RunOptions, tasd } from '../cluster/run.js';
 import { pod, podSpec } from '../e2e/objects.js';
 import {
   CANARY,
+  CLAIM,
+  deleteClaims,
   type Flags,
+  FLEET,
   FOLDER,
   isTried,
   managedFieldsOf,
+  observe,
   prepareForScript,
   Release,
-  shapeOf,
+  type Script,
   STACK,
   type State,
   type Step,
@@ -43,6 +50,7 @@ const SCRIPT: readonly Step[] = [
   { code: 0, run: 'images -P kubernetes:v1.34 --raw -o json' },
   { code: 0, run: 'render nfd -o yaml' },
   { code: 0, run: 'render all api rte topology-updater scheduler scheduler-plugin -o json', depth: 2 },
+  { code: 0, run: 'rbac deploy status -o json', depth: 1 },
   { code: 2, run: 'deploy --no-such-flag -o json' },
   { code: 2, run: 'validate -f missing.yaml -o json' },
   { code: 0, run: 'detect -o json' },
@@ -59,6 +67,7 @@ const SCRIPT: readonly Step[] = [
   { code: 0, run: 'topology -o json' },
   { code: 0, run: 'explain small-pod.yaml -o json' },
   { code: 3, run: `explain large-pod.yaml ${ALIGNED_NODE} -o json` },
+  { code: 0, run: 'history -o json' },
   { code: 3, run: 'maintain worker-3 -o json' },
   { code: 0, run: 'maintain worker-3 --abort -o json' },
   { code: 1, run: 'maintain worker-3 --exec false -o json' },
@@ -67,6 +76,37 @@ const SCRIPT: readonly Step[] = [
   { code: 1, run: `deploy ${CANARY} --atomic -o json` },
   { code: 1, run: 'remove api -o json' },
   { code: 0, run: 'remove -o json' },
+];
+
+/** These change nothing, so each starts from the recorded history. */
+const HISTORY_SCRIPT: readonly Step[] = [
+  { code: 0, run: 'history -o json' },
+  { code: 0, run: 'deploy rte --dry-run -o json' },
+  { code: 0, run: 'rollback --dry-run -o json' },
+  { code: 0, run: 'rollback 1 --dry-run -o json' },
+  { code: 0, run: 'remove rte --dry-run -o json' },
+];
+
+const POOLS_SCRIPT: readonly Step[] = [
+  { code: 0, run: `status ${FLEET} -o json` },
+  { code: 0, run: 'status -o prometheus' },
+  { code: 1, run: 'status --as nobody -o prometheus' },
+  { code: 0, run: 'topology --pool gpu -o json' },
+  { code: 0, run: 'history --contexts local -o json' },
+  { code: 1, run: 'deploy --dry-run -o json' },
+];
+
+const FROM = '--from ../snapshot.json';
+
+/** The snapshot is of the pools, with the kubelet of worker-3 unaligned. */
+const SNAPSHOT_SCRIPT: readonly Step[] = [
+  { code: 3, run: `status ${FROM} -o json` },
+  { code: 3, run: `status ${FROM} -o prometheus` },
+  { code: 3, run: `validate ${FROM} -o json` },
+  { code: 0, run: `validate ${FROM} --pool gpu -o json` },
+  { code: 0, run: `topology ${FROM} -o json` },
+  { code: 0, run: `explain small-pod.yaml ${FROM} --count 2 -o json` },
+  { code: 3, run: `explain large-pod.yaml ${FROM} ${ALIGNED_NODE} -o json` },
 ];
 
 /** Flags for `config print`. Together they use every flag that stands for a setting. */
@@ -87,11 +127,25 @@ const SETTINGS = [
    --updater-cri-hooks-enable --sched-scoring BalancedAllocation`,
   `-f tasd.yaml --no-metrics --timeout 9m --no-network-policies --sched-ctrlplane-affinity=false`,
   '--updater-type NFD --updater-pfp-enable=false',
+  '--as jane --as-group ops --as-group dev --kubelet-policy-source configz --set scheduler.replicas=2',
+  '-f pools.yaml -f lab.yaml',
 ].map((flags) => flags.replace(/\s+/g, ' '));
 
 const git = (...args: string[]) => execFileSync('git', args, { cwd: ROOT, encoding: 'utf8' }).trim();
 const release = new Release(git('rev-parse', '--short=7', 'HEAD'));
 const cwd = release.inputs;
+
+/** The words that these pages of the manual set as code. What they do not name is not promised. */
+function namedIn(...pages: string[]): Set<string> {
+  const text = pages.map((page) => readFileSync(join(ROOT, 'docs', page), 'utf8')).join('\n');
+  return new Set(text.match(/```[^]*?```|`[^`]+`/g)?.flatMap((code) => code.match(/\w+/g) ?? []));
+}
+
+const KEYS = namedIn('scripting.md', 'fleets.md', 'migration.md');
+
+/** Whether the manual names each key of a line such as "$.objects[].name: string". */
+const isDocumented = (line: string) =>
+  (line.replace(/: .*/, '').match(/\w+/g) ?? []).every((key) => KEYS.has(key));
 
 function write(name: string, content: unknown): void {
   const text = JSON.stringify(content, null, 2).replaceAll(cwd, '<inputs>');
@@ -116,8 +170,12 @@ function spellings(flags: ReturnType<typeof flagsOf>): Flags {
 }
 
 async function recordInterface(): Promise<void> {
-  cpSync(join(ROOT, 'dist/index.d.ts'), release.path('index.d.ts'));
-  write('exports', Object.keys((await import(join(ROOT, 'dist/index.js'))) as object));
+  const promised = new Set([...namedIn('scripting.md'), ...COMMANDS.map(({ name }) => name)]);
+  const exported = Object.keys((await import(join(ROOT, 'dist/index.js'))) as object);
+  write(
+    'exports',
+    exported.filter((name) => promised.has(name)),
+  );
 
   const shared = flagsOf().filter((flag) => COMMANDS.every((command) => flagsOf(command).includes(flag)));
   const own = COMMANDS.map((command) => [
@@ -150,26 +208,30 @@ async function exits(cluster: Cluster, code: number, args: string, options?: Run
   return outcome.stdout;
 }
 
-async function recordScript(cluster: Cluster): Promise<void> {
-  prepareForScript(cluster);
+async function recordScript(cluster: Cluster, name: Script, script: readonly Step[]): Promise<void> {
   const steps: Step[] = [];
-  for (const { run, code, depth } of SCRIPT) {
-    const stdout = await exits(cluster, code, run);
-    const json = words(run).includes('json') ? shapeOf(JSON.parse(stdout), depth) : undefined;
-    steps.push({ run, code, depth, json });
+  for (const step of script) {
+    const seen = observe(step, await exits(cluster, step.code, step.run));
+    steps.push({ ...step, ...seen, json: seen.json?.filter(isDocumented) });
   }
-  write('script', steps);
+  write(name, steps);
 }
 
-/** What tasd applied, in an order in which it can be planted, less what belongs to this one cluster. */
+const isHistory = ({ metadata }: KubeObject) => /^tasd-(history$|revision-)/.test(metadata.name);
+
+/** What tasd wrote, in an order in which it can be planted, less what belongs to this one cluster. */
 async function snapshot({ api }: Cluster, baseline: Baseline): Promise<string[]> {
-  const live = await Promise.all((await baseline.additions()).map((each) => api.get(refOf(each))));
+  const added = [...(await baseline.additions()), ...(await baseline.additions([CLAIM]))];
+  const live = await Promise.all(added.map((each) => api.get(refOf(each))));
   const rank = ({ kind }: KubeObject) =>
     kind === 'Namespace' ? -2 : ['DaemonSet', 'Deployment'].indexOf(kind);
   const applied = live
     .filter((object) => object !== undefined)
-    .filter((object) =>
-      managedFieldsOf(object).some(({ manager, operation }) => manager === 'tasd' && operation === 'Apply'),
+    .filter(
+      (object) =>
+        managedFieldsOf(object).some(
+          ({ manager, operation }) => manager === 'tasd' && operation === 'Apply',
+        ) || isHistory(object),
     )
     .sort((a, b) => rank(a) - rank(b));
   return applied.map((object) => {
@@ -216,6 +278,32 @@ async function recordStack(cluster: Cluster, baseline: Baseline): Promise<void> 
   writeState('removal', await snapshot(cluster, baseline));
 }
 
+/** Three deploys, each with another value in its Secret, and a rollback to the second. That one added a volume. */
+async function recordHistory(cluster: Cluster, baseline: Baseline): Promise<void> {
+  await exits(cluster, 0, 'deploy rte -f first.yaml --wait');
+  // Nothing binds the volume, so these do not wait.
+  for (const run of ['deploy rte -f second.yaml', 'deploy rte -f third.yaml', 'rollback'])
+    await exits(cluster, 0, run);
+  writeState('history', await snapshot(cluster, baseline));
+  const { revisions } = JSON.parse(await exits(cluster, 0, 'history -o json')) as HistoryReport;
+  const configs = revisions.map(async (entry) => ({
+    entry: pick(entry, ['revision', 'user', 'tasdVersion', 'outcome', 'changes']),
+    config: yaml.load(await exits(cluster, 0, `config get --show-secrets --revision ${entry.revision}`)),
+  }));
+  write('revisions', await Promise.all(configs));
+  await recordScript(cluster, 'history-script', HISTORY_SCRIPT);
+  await deleteClaims(cluster);
+}
+
+async function recordPools(cluster: Cluster, baseline: Baseline): Promise<void> {
+  await exits(cluster, 0, `deploy ${FLEET} --wait`);
+  writeState('pools', await snapshot(cluster, baseline));
+  await recordScript(cluster, 'pools-script', POOLS_SCRIPT);
+  cluster.nodes.kubelets.configs.set('worker-3', UNALIGNED);
+  writeFileSync(release.path('snapshot.json'), await exits(cluster, 0, 'snapshot'));
+  await recordScript(cluster, 'snapshot-script', SNAPSHOT_SCRIPT);
+}
+
 /** Leaves a node in each phase: handed to the operator, who had cordoned it; Reconfiguring; Verifying; Draining. */
 async function recordMaintenance(cluster: Cluster): Promise<void> {
   const { nodes, api } = cluster;
@@ -252,10 +340,16 @@ await recordInterface();
 const cluster = await Cluster.start(WORKERS);
 try {
   const baseline = await Baseline.take(cluster.api);
-  await recordScript(cluster);
+  prepareForScript(cluster);
+  await recordScript(cluster, 'script', SCRIPT);
   await baseline.restore();
   cluster.nodes.kubelets.configs.set('worker-3', ALIGNED);
   await recordStack(cluster, baseline);
+  await baseline.restore();
+  cluster.nodes.fate = () => undefined;
+  await recordHistory(cluster, baseline);
+  await baseline.restore();
+  await recordPools(cluster, baseline);
   await baseline.restore();
   await recordMaintenance(cluster);
 } finally {

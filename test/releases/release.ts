@@ -1,10 +1,11 @@
-import { readdirSync, readFileSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import type { KubeObject } from '../../src/kube/objects.js';
 import type { Pod } from '../../src/kube/types.js';
+import type { ChangeReport } from '../../src/operations/change-report.js';
 import type { Cluster } from '../cluster/cluster.js';
 import { UNALIGNED } from '../cluster/kubelets.js';
-import { ROOT } from '../cluster/run.js';
+import { ROOT, words } from '../cluster/run.js';
 import { recordedFailure } from '../e2e/objects.js';
 
 export const FOLDER = join(ROOT, 'test/releases');
@@ -22,17 +23,24 @@ export interface Step {
   readonly depth?: number;
   readonly code: number;
   readonly json?: readonly string[];
+  /** Each metric, and each of its labels. */
+  readonly metrics?: readonly string[];
+  /** What it does to Secrets and volumes, such as "deleted PersistentVolumeClaim data". */
+  readonly data?: readonly string[];
 }
 
-interface Files {
+export type Script = 'script' | 'history-script' | 'pools-script' | 'snapshot-script';
+
+interface Files extends Record<Script, Step[]> {
   exports: string[];
   commands: { shared: Flags; own: Record<string, Flags> };
   settings: { flags: string; config: object }[];
-  script: Step[];
+  /** Each revision, with what `config get --show-secrets` gave for it. */
+  revisions: { entry: { revision: number }; config: object }[];
 }
 
 /** `canary` holds only what differs from `deployed`, and `maintenance` only tasd's part of each node. */
-export type State = 'deployed' | 'canary' | 'removal' | 'maintenance';
+export type State = 'deployed' | 'canary' | 'removal' | 'maintenance' | 'history' | 'pools';
 
 /** What was recorded from one release. Its command lines name files in `inputs`. */
 export class Release {
@@ -52,6 +60,10 @@ export class Release {
     return join(FOLDER, this.commit, file);
   }
 
+  has(file: string): boolean {
+    return existsSync(this.path(file));
+  }
+
   read<Name extends keyof Files>(name: Name): Files[Name] {
     const text = readFileSync(this.path(`${name}.json`), 'utf8');
     return JSON.parse(text.replaceAll('<inputs>', this.inputs)) as Files[Name];
@@ -69,6 +81,8 @@ export class Release {
 // The rest is the setting in which releases are recorded and replayed, so earlier recordings depend on it.
 
 export const STACK = '-f tasd.yaml --extra extra.yaml';
+export const FLEET = '--fleet fleet.yaml';
+export const CLAIM = { apiVersion: 'v1', kind: 'PersistentVolumeClaim' };
 export const CANARY = 'rte -f tasd.yaml --updater-verbose 9';
 
 /** Whether a pod is of the version that the canary and the script's failing deploy try. */
@@ -85,6 +99,15 @@ export function prepareForScript(cluster: Cluster): void {
   crashTriedPods(cluster);
 }
 
+/** The harness leaves volumes behind. */
+export async function deleteClaims(cluster: Cluster): Promise<void> {
+  for (const { metadata } of await cluster.api.list(CLAIM)) {
+    const claim = `pvc ${metadata.name} -n ${metadata.namespace ?? ''}`;
+    await cluster.kubectl(`patch ${claim} --type merge -p {"metadata":{"finalizers":null}}`);
+    await cluster.kubectl(`delete ${claim} --ignore-not-found --wait=false`);
+  }
+}
+
 /** "objects[].name: string" for each value in a document. The reason of a problem is a code, so it is given too. */
 export function shapeOf(document: unknown, depth = Infinity): string[] {
   const walk = (value: unknown, path: string, left: number): string[] => {
@@ -99,6 +122,26 @@ export function shapeOf(document: unknown, depth = Infinity): string[] {
     ];
   };
   return [...new Set(walk(document, '$', depth))].sort();
+}
+
+/** "tasd_findings" and "tasd_findings{reason}" for each sample in Prometheus' text format. */
+function seriesOf(text: string): string[] {
+  const series = [...text.matchAll(/^(\w+)(.*)$/gm)].flatMap(([, name = '', rest = '']) => [
+    name,
+    ...[...rest.matchAll(/(\w+)="/g)].map(([, label = '']) => `${name}{${label}}`),
+  ]);
+  return [...new Set(series)].sort();
+}
+
+/** What a script can see in the output of a step. */
+export function observe({ run, depth }: Step, stdout: string): Pick<Step, 'json' | 'metrics' | 'data'> {
+  if (words(run).includes('prometheus')) return { metrics: seriesOf(stdout) };
+  if (!words(run).includes('json')) return {};
+  const document = JSON.parse(stdout) as Partial<ChangeReport>;
+  const data = document.objects
+    ?.filter(({ kind, action }) => /^(Secret|PersistentVolumeClaim)$/.test(kind) && action !== 'unchanged')
+    .map(({ action, kind, name }) => `${action} ${kind} ${name}`);
+  return { json: shapeOf(document, depth), data: data?.sort() };
 }
 
 /** Who owns which fields, less the controllers' claims on the status and the times. */
