@@ -2,8 +2,8 @@ import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import type { KubeObject } from '../../src/kube/objects.js';
 import type { Cluster } from '../cluster/cluster.js';
-import { findHelm } from '../cluster/programs.js';
 import { ROOT, run, tasd, words } from '../cluster/run.js';
+import { installTool } from '../cluster/tools.js';
 import { succeeded } from './measure.js';
 
 export type Contender = (kubeconfig: string, first: boolean) => Promise<unknown>;
@@ -26,7 +26,7 @@ export async function contenders(
   writeFileSync(join(chart, 'Chart.yaml'), 'apiVersion: v2\nname: stack\nversion: 1.0.0\n');
   writeFileSync(manifest, objects.map((object) => `---\n${JSON.stringify(object)}\n`).join(''));
 
-  const helm = findHelm();
+  const helm = process.env.TASD_TEST_HELM_4 ?? join(await installTool('helm-4'), 'helm');
   const call = (program: string, args: string, KUBECONFIG: string) =>
     succeeded(run(program, words(args), { env: { KUBECONFIG, HOME: directory } }));
   return {

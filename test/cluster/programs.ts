@@ -1,46 +1,17 @@
-import { spawnSync } from 'node:child_process';
 import { existsSync } from 'node:fs';
 import { mkdir, rm, writeFile } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { join } from 'node:path';
 import { messageOf } from '../../src/base/errors.js';
+import { type Environment, installFromConda } from './packages.js';
 import { downloadReleases, OFFICIAL, type Sources } from './releases.js';
 
 export const KUBERNETES_VERSION = process.env.TASD_TEST_KUBERNETES ?? '1.34.3';
 export const KUBERNETES_MINOR = Number(KUBERNETES_VERSION.split('.')[1]);
 export const PROGRAMS = ['etcd', 'kube-apiserver', 'kube-controller-manager', 'kube-scheduler', 'kubectl'];
 
-type Environment = Record<string, string | undefined>;
-
 export function cacheFolder(name: string, env: Environment = process.env): string {
   return join(env.XDG_CACHE_HOME ?? join(homedir(), '.cache'), 'tasd', name);
-}
-
-/** Installs conda-forge packages with the first installer on PATH. Returns why not, if it could not. */
-export function installFromConda(
-  prefix: string,
-  packages: string[],
-  env: Environment = process.env,
-): string | undefined {
-  for (const installer of ['micromamba', 'mamba', 'conda']) {
-    const args = [
-      'create',
-      '--yes',
-      '--quiet',
-      '--prefix',
-      prefix,
-      '--override-channels',
-      '--channel',
-      'conda-forge',
-      ...packages,
-    ];
-    const { error, status, stderr } = spawnSync(installer, args, { env, encoding: 'utf8' });
-    if (!error)
-      return status === 0
-        ? undefined
-        : `${installer} failed: ${stderr.trim().split('\n').slice(-3).join(' ')}`;
-  }
-  return 'none of micromamba, mamba and conda is on PATH';
 }
 
 /** The folder with the control plane's programs, which are installed on first use. */
@@ -81,11 +52,7 @@ export async function findPrograms(
   return bin;
 }
 
-/** The newest Helm of a major version, which is installed on first use. */
+/** The Helm of a major version, which the tests install before they start. */
 export function findHelm(major: 3 | 4 = 4): string {
-  const [prefix, variable] = [cacheFolder(`helm-${major}`), `TASD_TEST_HELM_${major}`];
-  const helm = process.env[variable] ?? join(prefix, 'bin', 'helm');
-  const failure = existsSync(helm) ? undefined : installFromConda(prefix, [`kubernetes-helm=${major}`]);
-  if (failure) throw new Error(`Cannot install Helm ${major}: ${failure}. Set ${variable} to its path.`);
-  return helm;
+  return process.env[`TASD_TEST_HELM_${major}`] ?? join(cacheFolder(`helm-${major}`), 'bin', 'helm');
 }

@@ -13,6 +13,8 @@ const env = { PATH: `${folder}/bin:${process.env.PATH ?? ''}`, HOME: folder, TER
 beforeAll(() => {
   mkdirSync(`${folder}/bin`);
   symlinkSync(CLI, `${folder}/bin/tasd`);
+  // Without a startup file zsh would offer to write one.
+  file('', '.zshrc');
 });
 
 test('every help has examples and fits 80 columns', async () => {
@@ -148,7 +150,7 @@ describe('completion', () => {
     // zsh completes only in its line editor, so this types into one.
     zsh: (
       line,
-    ) => `zmodload zsh/zpty; zpty z zsh -fi; zpty -w z 'autoload compinit; compinit -uD; source <(tasd completion zsh); echo rea""dy'; zpty -r z out '*ready*'
+    ) => `zmodload zsh/zpty; zpty z zsh -di; zpty -w z 'autoload compinit; compinit -uD; source <(tasd completion zsh); echo rea""dy'; zpty -r z out '*ready*'
       zpty -n -w z $'${line}\\t\\C-aecho got"": \\n'; zpty -r z out '*got: *\n*'; print -r -- "\${out##*got: }"`,
   };
 

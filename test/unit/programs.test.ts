@@ -3,9 +3,11 @@ import { createHash } from 'node:crypto';
 import { once } from 'node:events';
 import { existsSync, mkdirSync, readFileSync, symlinkSync } from 'node:fs';
 import { createServer } from 'node:http';
+import { basename, dirname } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { eventually, freePort, listen } from '../cluster/processes.js';
 import { findPrograms, PROGRAMS } from '../cluster/programs.js';
+import { installTool } from '../cluster/tools.js';
 import { scratch } from './files.js';
 
 const { folder, file } = scratch();
@@ -18,24 +20,35 @@ async function serveReleases(honest: boolean) {
     createHash('sha256')
       .update(honest ? bytes : 'other')
       .digest('hex');
+  const platform = `linux-${process.arch === 'x64' ? 'amd64' : process.arch}`;
   const server = createServer(({ url = '' }, response) => {
-    const version = url.split('/')[2] ?? '';
-    const name = `etcd-${version}-linux-${process.arch === 'x64' ? 'amd64' : process.arch}`;
-    if (url.startsWith('/kubernetes'))
+    const [, project = '', version = ''] = url.split('/');
+    if (project === 'kubernetes')
       return response.end(url.endsWith('.sha256') ? sum(Buffer.from(url.slice(0, -7))) : url);
-    if (!existsSync(`${folder}/etcd.tgz`)) {
+    const path =
+      {
+        etcd: `etcd-${version}-${platform}/etcd`,
+        prometheus: `prometheus-${version.slice(1)}.${platform}/promtool`,
+      }[project] ?? `${platform}/helm`;
+    const [name, packed] = [dirname(path), `${folder}/${project}.tgz`];
+    if (!existsSync(packed)) {
       mkdirSync(`${folder}/${name}`);
-      file('etcd itself', `${name}/etcd`);
-      execFileSync('tar', ['-czf', 'etcd.tgz', name], { cwd: folder });
+      file(`${basename(path)} itself`, path);
+      execFileSync('tar', ['-czf', packed, name], { cwd: folder });
     }
-    const archive = readFileSync(`${folder}/etcd.tgz`);
-    return response.end(
-      url.endsWith('SHA256SUMS') ? `0000  other.zip\n${sum(archive)}  ${name}.tar.gz\n` : archive,
-    );
+    const archive = readFileSync(packed);
+    if (url.endsWith('.tar.gz')) return response.end(archive);
+    const listed = project === 'helm' ? basename(url, '.sha256sum') : `${name}.tar.gz`;
+    return response.end(`0000  other.zip\n${sum(archive)}  ${listed}\n`);
   });
   onTestFinished(() => void server.close());
   const base = `http://127.0.0.1:${await listen(server)}`;
-  return { kubernetes: `${base}/kubernetes`, etcd: `${base}/etcd` };
+  return {
+    kubernetes: `${base}/kubernetes`,
+    etcd: `${base}/etcd`,
+    helm: `${base}/helm`,
+    prometheus: `${base}/prometheus`,
+  };
 }
 
 test('without conda, the official releases are downloaded', async () => {
@@ -51,6 +64,21 @@ test('a wrong checksum fails, and says how else to get the programs', async () =
     /checksum .* does not match.*Install micromamba, or set TASD_TEST_PROGRAMS/,
   );
 });
+
+test.each([
+  ['helm-3', 'helm'],
+  ['promtool', 'promtool'],
+] as const)(
+  'without conda and apt, %s is downloaded, unless its checksum is wrong',
+  async (tool, program) => {
+    const env = withoutConda();
+    await expect(installTool(tool, env, await serveReleases(false))).rejects.toThrow(
+      /checksum .* does not match/,
+    );
+    const bin = await installTool(tool, env, await serveReleases(true));
+    expect(readFileSync(`${bin}/${program}`, 'utf8')).toBe(`${program} itself`);
+  },
+);
 
 test('a folder that is named is used, if it has every program', async () => {
   await expect(findPrograms({ TASD_TEST_PROGRAMS: folder })).rejects.toThrow('lacks etcd');
