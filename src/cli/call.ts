@@ -145,6 +145,7 @@ export class Call {
       checksOnly: this.spec.name === 'validate',
       reuseConfig: this.has('reuse-config'),
       resetConfig: this.has('reset-config'),
+      masksSecrets: this.spec.name === 'render' && !this.has('show-secrets'),
     };
   }
 
@@ -155,7 +156,8 @@ export class Call {
       this.listen?.(event);
       this.member?.onEvent?.(event);
     };
-    return { signal: this.signal, env: this.env, onEvent, connection: this.member?.connection };
+    const consents = { deleteData: this.has('delete-data'), allowStranded: this.has('allow-stranded') };
+    return { signal: this.signal, env: this.env, onEvent, connection: this.member?.connection, ...consents };
   }
 
   /** Keeps the report, and prints it if JSON is wanted. A fleet prints its clusters' reports together. */

@@ -103,8 +103,8 @@ export function mergeLayers({ files, overrides }: Layers, base?: Flat): Config {
     const concerns = (each: Override) => dotted.startsWith(`${each.path}.`) || each.path.startsWith(dotted);
     return overrides.findLast(concerns)?.origin ?? 'config';
   };
-  const protect = merged.protect ?? Object.keys(merged.pools ?? {}).length > 0;
-  return parse(documentOf({ ...merged, protect }, place), '.');
+  const hasPools = Object.keys(merged.pools ?? {}).length > 0;
+  return parse(documentOf(hasPools ? { protect: true, ...merged } : merged, place), '.');
 }
 
 /** The paths that the layers name, be it to set a default. */

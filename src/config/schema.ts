@@ -11,7 +11,10 @@ export const API_VERSION = 'tasd/v1';
 export const configSchema = z.strictObject({
   apiVersion: about('The version of this format.', z.enum([API_VERSION])),
   kind: about('What this file is.', z.enum(['Config'])),
-  protect: toggle('Refuse a later deploy that gives no config file. With pools, the default is true.'),
+  protect: optional(
+    'Refuse a later deploy that gives no config file. It is on for a config that came from a file, or has pools.',
+    z.boolean(),
+  ),
   components: optional(
     'What `all` means.',
     z.array(z.enum([...COMPONENT_NAMES, 'topology-updater'])).check(z.minLength(1)),

@@ -22,8 +22,16 @@ export interface Spec
   readonly extras: readonly Extra[];
 }
 
+/** Losses that the user accepts for one run. They are no settings, so that no config file gives them for ever. */
+export interface Consents {
+  /** Also delete volumes, and other objects whose content no revision can restore. */
+  readonly deleteData?: boolean;
+  /** Remove or rename the scheduler although workloads name it. */
+  readonly allowStranded?: boolean;
+}
+
 /** How one run goes about its work. */
-export interface RunOptions extends Pick<Config, 'wait' | 'deploy' | 'remove'>, TargetChoice {}
+export interface RunOptions extends Pick<Config, 'wait' | 'deploy' | 'remove'>, TargetChoice, Consents {}
 
 /** Parts a config into the two. The spec has no extras until `readExtras` has read them. */
 export function splitConfig(config: Config): { spec: Spec; options: RunOptions } {

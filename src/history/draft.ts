@@ -1,23 +1,21 @@
 import { pickBy, uniqBy } from 'es-toolkit';
-import { all, findingsOf } from '../base/errors.js';
+import { all } from '../base/errors.js';
 import { count } from '../base/text.js';
 import { COMPONENT_NAMES } from '../components/registry.js';
 import { poolOfSetting } from '../config/pools.js';
 import type { ChangeSet } from '../engine/plan/change-set.js';
 import { writes } from '../engine/plan/change.js';
 import { stageOf } from '../engine/plan/order.js';
-import { appliedPart } from '../engine/state/managed-fields.js';
-import { asWritten } from '../engine/state/ownership.js';
 import type { Api } from '../kube/client/api.js';
 import { when } from '../kube/client/errors.js';
-import { is, SECRET } from '../kube/kinds.js';
 import { describe, keyOf } from '../kube/objects.js';
+import { findPart, isStored } from './chunks.js';
 import { currentOf, type Part, type Revision } from './format.js';
 import type { Provenance } from './guards.js';
 import { listInstalled } from './installed.js';
-import { differInSecrets } from './masking.js';
-import { describeChanges, digestOf, fewOf, gave, OF_THE_INSTALL, withoutPools } from './parts.js';
-import { type History, readPart } from './store.js';
+import { changedSecrets, hasSecrets } from './masking.js';
+import { describeChanges, digestOf, fewOf, OF_THE_INSTALL, withoutPools } from './parts.js';
+import type { History } from './store.js';
 
 /** A component's part in the run, beside the one that it replaces. */
 interface Entry {
@@ -25,17 +23,19 @@ interface Entry {
   readonly implied: boolean;
   /** The run is about these of its pools alone. */
   readonly pools?: readonly string[];
+  /** For a rollback: whether the part came from a config file. */
+  readonly fromFile?: boolean;
   /** Read only where it differs, or has Secrets. */
   readonly old?: Part;
 }
 
 /** What a run knows of the history while it is being planned. */
 export interface Past {
-  /** Absent if the user may not read it. */
+  /** Absent in a `diff` by a user who may not read it. */
   readonly history?: History;
   readonly entries: ReadonlyMap<string, Entry>;
-  /** The parts of the components that the run removes. */
-  readonly retired: ReadonlyMap<string, Part>;
+  /** The parts of the components that the run removes, as far as they can be read. */
+  readonly retired: ReadonlyMap<string, Part | undefined>;
   /** The installed components that the run is not about. */
   readonly others: readonly string[];
 }
@@ -62,11 +62,8 @@ export async function readPast(
   const stored = currentOf(history?.revisions ?? [])?.parts ?? {};
   const read = async (name: string, { part }: Partial<Entry> = {}) => {
     const ref = stored[name];
-    if (!ref || (part && !ref.secretChunks && ref.digest === digestOf(part))) return undefined;
-    return readPart(api, name, ref, part !== undefined).catch((error: unknown) => {
-      if (findingsOf(error)[0]?.reason !== 'DamagedHistory') throw error;
-      return undefined;
-    });
+    if (!ref || (part && !hasSecrets(part) && ref.digest === digestOf(part))) return undefined;
+    return findPart(api, name, ref);
   };
   const outside = COMPONENT_NAMES.filter((name) => !parts.has(name) && !retiring.includes(name));
   const [entries, retired, others] = await all([
@@ -78,41 +75,19 @@ export async function readPast(
     history,
     entries: new Map(entries),
     others,
-    retired: new Map(retired.flatMap(([name, part]) => (part ? [[name, part]] : []))),
+    retired: new Map(retired),
   };
 }
 
-/** The part with what stays although the run does not declare it: spared volumes, other pools, and an implied component's extras. */
-export function withRemains(name: string, { part, old, implied, pools }: Entry, { prune }: ChangeSet): Part {
-  const volumes = prune.targets
-    .filter(({ component, keep }) => component === name && keep)
-    .map(({ live }) => asWritten(appliedPart(live)));
-  // An extra that leaves its namespace open stands for the volume only while the component stays where it is.
-  const stays = old?.settings[`${name}.namespace`] === part.settings[`${name}.namespace`];
-  const declared = volumes.map(
-    (volume) =>
-      old?.extras.find((extra) => keyOf(extra) === keyOf(volume)) ??
-      old?.extras.find((extra) => stays && gave(extra, volume)) ??
-      volume,
-  );
+/** The part with what stays although the run does not declare it: other pools, and an implied component's extras. */
+export function withRemains({ part, old, implied, pools }: Entry): Part {
   const earlier = old && pools ? withoutPools(old, pools) : implied ? old : undefined;
+  const stays = (path: string) =>
+    (implied && OF_THE_INSTALL.test(path)) || (!!pools && !!poolOfSetting(path));
   return {
-    settings: {
-      ...pickBy(
-        earlier?.settings ?? {},
-        (_value, path) => (implied && OF_THE_INSTALL.test(path)) || (!!pools && !!poolOfSetting(path)),
-      ),
-      ...part.settings,
-    },
-    extras: uniqBy([...part.extras, ...(earlier?.extras ?? []), ...declared], keyOf),
-    objects: uniqBy(
-      [
-        ...part.objects,
-        ...(earlier?.objects ?? []),
-        ...volumes.map((object) => ({ component: name, object })),
-      ],
-      ({ object }) => keyOf(object),
-    ),
+    settings: { ...pickBy(earlier?.settings ?? {}, (_value, path) => stays(path)), ...part.settings },
+    extras: uniqBy([...part.extras, ...(earlier?.extras ?? [])], keyOf),
+    objects: uniqBy([...part.objects, ...(earlier?.objects ?? [])], ({ object }) => keyOf(object)),
   };
 }
 
@@ -125,22 +100,19 @@ export function draftRevision(past: Past, changeSet: ChangeSet, { fromFile, base
   const written = changeSet.changes.filter(writes);
   const changes = changeSet.prune.ending.map(({ component }) => `${component} removed`);
   for (const [name, entry] of past.entries) {
-    const [part, ref] = [withRemains(name, entry, changeSet), parts[name]];
+    const [part, ref] = [withRemains(entry), parts[name]];
     const own = written.filter(({ waitable }) => waitable.component === name);
     const keys = new Set(part.objects.map(({ object }) => keyOf(object)));
     const members = changeSet.inventories.find(({ component }) => component === name)?.content.members ?? [];
     // Of a component that only comes along, the run may not know all.
     if (entry.implied && (ref ? own.length === 0 : !members.every((member) => keys.has(keyOf(member)))))
       continue;
-    const sparesVolumes = changeSet.prune.targets.some(({ component, keep }) => component === name && keep);
-    const filed = fromFile || sparesVolumes || (basedOn !== undefined && !!ref?.fromFile);
-    // The digest leaves the Secrets' values out, and a user may not be able to read the stored ones.
-    const secrets = own.filter(({ manifest }) => is(manifest, SECRET));
-    const sameSecrets =
-      secrets.length === 0 &&
-      !(entry.old && differInSecrets(entry.old, part)) &&
-      (current?.outcome === 'deployed' || !ref?.secretChunks);
-    if (ref?.digest === digestOf(part) && sameSecrets) {
+    const filed = entry.fromFile ?? (fromFile || (basedOn !== undefined && !!ref?.fromFile));
+    // The digest leaves the Secrets' values out.
+    const secrets = entry.old ? changedSecrets(entry.old, part) : [];
+    const isIntact =
+      ref && isStored(past.history?.chunks ?? [], name, ref) && (entry.old ?? !hasSecrets(part));
+    if (isIntact && ref.digest === digestOf(part) && secrets.length === 0) {
       parts[name] = { ...ref, fromFile: filed || ref.fromFile };
       if (filed && !ref.fromFile) changes.push(`${name} declared in a file`);
       continue;
@@ -148,13 +120,12 @@ export function draftRevision(past: Past, changeSet: ChangeSet, { fromFile, base
     fresh.set(name, { part, fromFile: filed });
     const found = [
       ...(ref && !entry.old ? [] : describeChanges(name, entry.old, part)),
-      ...secrets.flatMap(({ live }) => (ref && live ? `${describe(live)} changed` : [])),
+      ...secrets.map((secret) => `${describe(secret)} changed`),
     ];
     changes.push(...(found.length > 0 ? found : [`${name}'s objects changed`]));
   }
   const changed =
-    written.length +
-    changeSet.prune.targets.filter(({ keep, live }) => !keep && stageOf(live) !== 'container').length;
+    written.length + changeSet.prune.targets.filter(({ live }) => stageOf(live) !== 'container').length;
   const itsOwn = stored.filter(([, { revision }]) => revision === current?.revision);
   const recorded = (name: string) => name in parts || fresh.has(name);
   return {

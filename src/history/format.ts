@@ -1,21 +1,23 @@
 import * as z from 'zod/mini';
+import { command } from '../base/command.js';
 import { failure, type Failure } from '../base/errors.js';
 import type { Flat } from '../config/paths.js';
 import type { Waitable } from '../engine/plan/order.js';
 import type { KubeObject } from '../kube/objects.js';
 
-export const HISTORY_FORMAT = 1;
+export const HISTORY_FORMAT = 2;
 
 /** Where one component's part is stored. Revisions that have the same part share it. */
 const partRefSchema = z.object({
   /** The revision that stored it. */
   revision: z.int(),
+  /** How many ConfigMaps hold it, with its Secrets' values masked. Only format 1 has any. */
   chunks: z.int(),
-  /** How many Secrets hold it with its Secret values. */
+  /** How many Secrets hold it. */
   secretChunks: z.int(),
-  /** A hash of it, with those values masked. */
+  /** A hash of it, with its Secrets' values masked. */
   digest: z.string(),
-  /** It came from a config file, or holds volumes that did. */
+  /** It came from a config file. */
   fromFile: z.boolean(),
 });
 
@@ -62,22 +64,29 @@ export function trimmed(revisions: readonly Revision[], keep: number): Revision[
   return revisions.filter((each, index) => index >= revisions.length - keep || needed.includes(each));
 }
 
-/** The revision of that number, or else the good one before the current. A rollback that did not end is taken up again. */
-export function rollbackTarget(revisions: readonly Revision[], number?: number): Revision {
+export function revisionNumbered(revisions: readonly Revision[], number: number): Revision {
+  const found = revisions.find(({ revision }) => revision === number);
+  if (found) return found;
+  throw noSuchRevision(`There is no revision ${number}.`);
+}
+
+/**
+ * Where a rollback goes that names no revision: to the good one before the current. After a rollback it goes
+ * to the same place again, so that a rerun finishes that rollback and never undoes it.
+ */
+export function rollbackTarget(revisions: readonly Revision[]): Revision {
   const current = currentOf(revisions);
-  const wanted = number ?? (current?.outcome === 'deployed' ? undefined : current?.rollbackTo);
-  const isEarlier = ({ revision, outcome }: Revision) =>
-    outcome === 'deployed' && revision < (current?.revision ?? 0);
-  const target =
-    wanted === undefined
-      ? revisions.findLast(isEarlier)
-      : revisions.find(({ revision }) => revision === wanted);
-  if (target) return target;
-  const message =
-    wanted === undefined
-      ? 'There is no good revision before the current one.'
-      : `There is no revision ${wanted}.`;
-  throw failure('NoSuchRevision', message, 'Run "tasd history" for those that are kept.');
+  if (current?.rollbackTo !== undefined)
+    return revisions.find(({ revision }) => revision === current.rollbackTo) ?? current;
+  const earlier = revisions.findLast(
+    ({ revision, outcome }) => outcome === 'deployed' && revision < (current?.revision ?? 0),
+  );
+  if (earlier) return earlier;
+  throw noSuchRevision('There is no good revision before the current one.');
+}
+
+function noSuchRevision(message: string): Failure {
+  return failure('NoSuchRevision', message, `Run "${command`tasd history`}" for those that are kept.`);
 }
 
 export function noHistory(subject = 'this cluster'): Failure {

@@ -1,11 +1,11 @@
-import { fault, type Finding } from '../base/finding.js';
+import { uniq } from 'es-toolkit';
+import { command } from '../base/command.js';
+import { fault, type Finding, warning } from '../base/finding.js';
 import { nameSome } from '../base/text.js';
 import { isWithin } from '../config/paths.js';
 import { poolOfSetting } from '../config/pools.js';
-import type { Removal, Target } from '../engine/plan/change-set.js';
-import { isVolume } from '../kube/kinds.js';
-import { describe, isTerminating } from '../kube/objects.js';
-import type { Part, Revision } from './format.js';
+import { describe } from '../kube/objects.js';
+import type { Part, PartRef, Revision } from './format.js';
 import { briefly } from './parts.js';
 
 /** How a run's config came about. */
@@ -19,69 +19,70 @@ export interface Provenance {
   readonly basedOn?: number;
 }
 
-function isForgetful({ fromFile, basedOn }: Provenance): boolean {
-  return !fromFile && basedOn === undefined;
+/** A stored part that a run replaces or removes. */
+export interface Replacement {
+  readonly component: string;
+  readonly ref: PartRef;
+  /** Absent if it is missing or damaged. */
+  readonly old?: Part;
+  readonly now: Part;
 }
 
-/** `old` are the parts that the run replaces or removes, where it does not give the same again. */
-export function guardHistory(
-  provenance: Provenance,
-  current: Revision | undefined,
-  old: ReadonlyMap<string, Part>,
-  protects: boolean,
-): Finding[] {
-  const { basedOn, resets } = provenance;
-  if (basedOn !== undefined && basedOn !== (current?.revision ?? 0)) {
-    const message = `This run starts from revision ${basedOn}, but another has changed the cluster since.`;
-    return [fault('HistoryChanged', message, 'Run the command again.')];
-  }
-  const guarded = [...old].filter(
-    ([name, { settings }]) => settings.protect && (current?.parts[name]?.fromFile || !protects),
-  );
-  if (guarded.length === 0 || resets || !isForgetful(provenance)) return [];
-  const message = `The config of ${guarded.map(([name]) => name).join(', ')} is protected, and this run gives no config file.`;
-  const hint =
-    'Pass the file with -f, --reuse-config to keep the installed settings, or --reset-config to go back to the defaults.';
-  return [fault('Protected', message, hint, { liftedBy: '--reset-config' })];
-}
-
-/** A warning that names all that the run resets by leaving it out. */
-export function describeOmissions(
-  { paths }: Provenance,
-  revision: number,
-  pairs: readonly (readonly [Part, Part])[],
-): string | undefined {
+/** Each setting, pool and extra that a run resets by leaving it out. */
+function omissionsOf({ paths }: Provenance, { component, old, now }: Replacement): string[] {
+  if (!old) return [`whatever ${component} had, whose record is damaged`];
   const isNamed = (path: string) => paths.some((each) => isWithin(path, each) || isWithin(each, path));
-  const omitted = pairs.flatMap(([old, now]) => {
-    const kept = new Set(now.extras.map(describe));
-    const settings = Object.keys(old.settings).filter((path) => !(path in now.settings) && !isNamed(path));
-    const extras = old.extras.map(describe).filter((each) => !kept.has(each));
-    return [
-      ...settings.map((path) => {
-        const pool = poolOfSetting(path);
-        return pool && !now.settings[`pools.${pool}.updater`]
-          ? `the pool ${pool}`
-          : briefly(path, old.settings[path]);
-      }),
-      ...(extras.length > 0 ? [`the extra ${nameSome(extras, 20)}`] : []),
-    ];
-  });
-  if (omitted.length === 0) return undefined;
-  return `This config leaves out, and so resets, what revision ${revision} set: ${[...new Set(omitted)].join('; ')}. To keep it, add --reuse-config. To regain it later, run "tasd rollback ${revision}".`;
+  const settings = Object.keys(old.settings).filter((path) => !(path in now.settings) && !isNamed(path));
+  const kept = new Set(now.extras.map(describe));
+  const extras = old.extras.map(describe).filter((each) => !kept.has(each));
+  return [
+    ...settings.map((path) => {
+      const pool = poolOfSetting(path);
+      const isDropped = pool && !now.settings[`pools.${pool}.updater`];
+      return isDropped ? `the pool ${pool}` : briefly(path, old.settings[path]);
+    }),
+    ...(extras.length > 0 ? [`the extra ${nameSome(extras, 20)}`] : []),
+  ];
 }
 
-/** A run without a config file prunes no volume that may have come from one. Its namespace then stays with it. */
-export function sparingVolumes(
-  { targets, ending }: Removal,
+/** A config from a file is protected unless it says otherwise. One from flags is if it says so. */
+function isProtected(provenance: Provenance, replacement: Replacement, staysProtected: boolean): boolean {
+  const { ref, old } = replacement;
+  const declared = old?.settings.protect;
+  if (declared === undefined) return ref.fromFile && omissionsOf(provenance, replacement).length > 0;
+  // Who protected a config with flags may give those flags again.
+  return declared === true && (ref.fromFile || !staysProtected);
+}
+
+/** Refuses a run without a config that would reset a protected one. For any other run, it warns of what is reset. */
+export function guardOmissions(
   provenance: Provenance,
-  current: Revision | undefined,
-): Target[] {
-  const keep = ({ component }: Target) =>
-    `it holds data, and this run has no config file; ${ending.some((each) => each.component === component) ? `${component} goes, so delete it yourself` : 'deploy with -f to delete it'}`;
-  const spared = ({ component, live }: Target) =>
-    !provenance.fromFile &&
-    isVolume(live) &&
-    !isTerminating(live) &&
-    current?.parts[component]?.fromFile !== false;
-  return targets.map((target) => (spared(target) ? { ...target, keep: keep(target) } : target));
+  revision: number,
+  replacements: readonly Replacement[],
+  staysProtected: boolean,
+): Finding[] {
+  const { fromFile, basedOn, resets } = provenance;
+  const isForgetful = !fromFile && basedOn === undefined && !resets;
+  const guarded = replacements.filter((each) => isForgetful && isProtected(provenance, each, staysProtected));
+  const omitted = uniq(
+    replacements
+      .filter((each) => each.old ?? guarded.includes(each))
+      .flatMap((each) => omissionsOf(provenance, each)),
+  ).join('; ');
+  if (guarded.length > 0) {
+    const names = guarded.map(({ component }) => component).join(', ');
+    const message = `The config of ${names} is protected, and this run gives no config file.${omitted && ` It would reset ${omitted}.`}`;
+    const hint =
+      'Pass the file with -f, --reuse-config to keep the installed settings, or --reset-config to go back to the defaults.';
+    return [fault('Protected', message, hint, { liftedBy: '--reset-config' })];
+  }
+  const message = `This config leaves out, and so resets, what revision ${revision} set: ${omitted}.`;
+  const hint = `To keep it, add --reuse-config. To regain it later, run "${command`tasd rollback ${revision}`}".`;
+  return omitted ? [warning('Omitted', message, hint)] : [];
+}
+
+export function guardOutdated({ basedOn }: Provenance, current: Revision | undefined): Finding[] {
+  const message = `This run starts from revision ${basedOn ?? 0}, but another has changed the cluster since.`;
+  const isOutdated = basedOn !== undefined && basedOn !== (current?.revision ?? 0);
+  return isOutdated ? [fault('HistoryChanged', message, 'Run the command again.')] : [];
 }

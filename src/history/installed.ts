@@ -1,14 +1,18 @@
-import { uniqBy } from 'es-toolkit';
 import { omit } from '../base/data.js';
-import { all, findingsOf } from '../base/errors.js';
+import { all } from '../base/errors.js';
 import { COMPONENT_NAMES } from '../components/registry.js';
-import type { Recorder, Run } from '../engine/recorder.js';
+import { DEFAULT_CONFIG } from '../config/config.js';
+import { checkPermissions, listingMissing } from '../engine/plan/permissions.js';
 import { readInventory } from '../engine/state/inventory.js';
 import { isInstalled } from '../engine/state/recovery.js';
 import type { Api } from '../kube/client/api.js';
-import { keyOf } from '../kube/objects.js';
-import { currentOf, type Part, type Revision } from './format.js';
-import { chunksIn, deleteChunks, listChunks, readHistory, readPart, writeHistory } from './store.js';
+import { when } from '../kube/client/errors.js';
+import { historyNeeds } from '../stack/guards/permissions.js';
+import { deleteChunks, findPart, readPart, unusedChunks } from './chunks.js';
+import { currentOf, type Part, type PartRef, type Revision } from './format.js';
+import { masked } from './masking.js';
+import { migrate } from './migration.js';
+import { readHistory, readIndex, writeIndex } from './store.js';
 
 /** The components that have an inventory. */
 export async function listInstalled(api: Api, names: readonly string[] = COMPONENT_NAMES): Promise<string[]> {
@@ -16,12 +20,27 @@ export async function listInstalled(api: Api, names: readonly string[] = COMPONE
   return inventories.filter(isInstalled).map(({ component }) => component);
 }
 
-/** A revision's parts by component. */
+/** A revision's parts by component. Without `secrets`, the values of their Secrets are masked. */
 export async function readParts(api: Api, { parts }: Revision, secrets: boolean): Promise<Map<string, Part>> {
-  const refs = Object.entries(parts);
-  return new Map(
-    await all(refs.map(async ([name, ref]) => [name, await readPart(api, name, ref, secrets)] as const)),
-  );
+  const read = async ([name, ref]: [string, PartRef]) => {
+    const part = await readPart(api, name, ref);
+    return [name, secrets ? part : masked(part)] as const;
+  };
+  return new Map(await all(Object.entries(parts).map(read)));
+}
+
+/** For `.catch` on a read of the history: in place of a 403, it lists every right that the history needs. */
+export function listingHistoryRights(api: Api, verbs?: string): (error: unknown) => Promise<never> {
+  return listingMissing(() => checkPermissions(api, historyNeeds(verbs)));
+}
+
+/** The name that the installed scheduler was given. */
+export async function readProfileName(api: Api): Promise<string> {
+  const ref = currentOf((await readIndex(api)).revisions)?.parts.scheduler;
+  const name =
+    ref &&
+    (await findPart(api, 'scheduler', ref).catch(when([403], undefined)))?.settings['scheduler.profileName'];
+  return typeof name === 'string' ? name : DEFAULT_CONFIG.scheduler.profileName;
 }
 
 /** What the cluster was last given. */
@@ -41,32 +60,18 @@ export async function readCurrent(api: Api, secrets: boolean): Promise<Current> 
 }
 
 /** Deletes the parts of those components that are gone, and the whole history with the last of them. */
-export async function forget({ api, recorder }: Run, components: readonly string[]): Promise<void> {
-  const work = async () => {
-    const [history, installed] = await all([readHistory(api), listInstalled(api)]);
-    const gone =
-      installed.length === 0 ? COMPONENT_NAMES : components.filter((name) => !installed.includes(name));
-    const without = (each: Revision): Revision => ({
-      ...each,
-      outcome: each.outcome === 'pending' ? 'failed' : each.outcome,
-      parts: omit(each.parts, gone),
-      unrecorded: [...each.unrecorded, ...gone.filter((name) => name in each.parts)],
-    });
-    const [left, listed] = await all([
-      writeHistory(api, history, (revisions) => (installed.length === 0 ? [] : revisions.map(without))),
-      gone.length > 0 ? listChunks(api, gone) : [],
-    ]);
-    await deleteChunks(api, uniqBy([...listed, ...chunksIn(history.revisions)], keyOf), left.revisions);
-  };
-  await work().catch(warnUnrecorded(recorder, 'The revisions of what was removed stay'));
-}
-
-/** For `.catch`: a history that the user may not keep, or that is not tasd's, is no reason to stop. */
-export function warnUnrecorded(recorder: Recorder, consequence: string): (error: unknown) => undefined {
-  return (error) => {
-    const findings = findingsOf(error);
-    if (!findings.every(({ reason }) => reason === 'Forbidden' || reason === 'NotOwned')) throw error;
-    recorder.warn(`${consequence}. ${findings[0]?.message ?? ''}`);
-    return undefined;
-  };
+export async function forget(api: Api, components: readonly string[]): Promise<void> {
+  const [read, installed] = await all([readHistory(api), listInstalled(api)]);
+  const gone = components.filter((name) => !installed.includes(name));
+  const without = (each: Revision): Revision => ({
+    ...each,
+    outcome: each.outcome === 'pending' ? 'failed' : each.outcome,
+    parts: omit(each.parts, gone),
+    unrecorded: [...each.unrecorded, ...gone.filter((name) => name in each.parts)],
+  });
+  const history = installed.length > 0 ? await migrate(api, read) : read;
+  const left = await writeIndex(api, history, (revisions) =>
+    installed.length > 0 ? revisions.map(without) : [],
+  );
+  await deleteChunks(api, unusedChunks(history.chunks, left.revisions));
 }

@@ -1,10 +1,12 @@
-import { mapValues } from 'es-toolkit';
+import { isUndefined, mapValues, pickBy } from 'es-toolkit';
+import { command } from '../base/command.js';
 import { asJson, canonical, type Fields, isFields, omit } from '../base/data.js';
 import { failure } from '../base/errors.js';
 import { nameSome } from '../base/text.js';
+import { withCopiesMasked } from '../engine/plan/secrets.js';
 import { valueAt } from '../input/documents.js';
 import { is, SECRET } from '../kube/kinds.js';
-import { describe, keyOf, type KubeObject } from '../kube/objects.js';
+import { describe, keyOf, type KubeObject, withMetadata } from '../kube/objects.js';
 import type { Customisation } from '../settings/component.js';
 import type { Part } from './format.js';
 
@@ -14,8 +16,9 @@ export const MASK = '<masked>';
 const hide = (values: unknown) =>
   isFields(values) ? mapValues(values, (value) => (value === null ? null : MASK)) : MASK;
 
-/** A Secret, or a merge patch for one, with every value masked under `data`. */
-function maskValues<T extends Fields>({ data, stringData, ...rest }: T): T {
+/** A Secret, or a merge patch for one, with every value masked under `data`, and each annotation that repeats one. */
+function maskValues<T extends Fields>(secret: T): T {
+  const { data, stringData, ...rest } = withCopiesMasked(secret, MASK);
   const values = { ...(data as Fields | undefined), ...(stringData as Fields | undefined) };
   return { ...rest, ...((data ?? stringData) ? { data: hide(values) } : {}) } as T;
 }
@@ -42,38 +45,42 @@ export function masked({ settings, extras, objects }: Part): Part {
   });
 }
 
+const masksIn = (values: unknown) =>
+  isFields(values) ? Object.keys(values).filter((key) => values[key] === MASK) : [];
+
+/** The keys and the annotations of a Secret that are masked. */
 export function maskedKeys(object: KubeObject): string[] {
-  const maps = is(object, SECRET) ? [object.data, object.stringData].filter(isFields) : [];
-  return maps.flatMap((values) => Object.keys(values).filter((key) => values[key] === MASK));
+  return is(object, SECRET)
+    ? [object.data, object.stringData, object.metadata.annotations].flatMap(masksIn)
+    : [];
 }
 
-/** Whether a Secret has other values now, as far as the old ones can be read. */
-export function differInSecrets(old: Part, now: Part): boolean {
-  const valuesIn = ({ objects }: Part, secret: KubeObject) =>
-    canonical(objects.find(({ object }) => keyOf(object) === keyOf(secret))?.object.data ?? {});
-  return old.objects.some(
-    ({ object }) =>
-      is(object, SECRET) &&
-      maskedKeys(object).length === 0 &&
-      valuesIn(old, object) !== valuesIn(now, object),
-  );
+export function hasSecrets({ objects }: Part): boolean {
+  return objects.some(({ object }) => is(object, SECRET));
+}
+
+/** The Secrets of both parts that differ. */
+export function changedSecrets(old: Part, now: Part): KubeObject[] {
+  const before = new Map(old.objects.map(({ object }) => [keyOf(object), object]));
+  const differs = (secret: KubeObject) =>
+    canonical(before.get(keyOf(secret)) ?? secret) !== canonical(secret);
+  return now.objects.map(({ object }) => object).filter((object) => is(object, SECRET) && differs(object));
 }
 
 /** The Secret with the values of `source` in place of its masks, so that a mask never overwrites anything. */
 export function unmasked(secret: KubeObject, source: KubeObject | undefined): KubeObject {
-  const keys = maskedKeys(secret);
-  if (keys.length === 0) return secret;
-  const values = Object.fromEntries(keys.map((key) => [key, valueAt(source, ['data', key])]));
-  const missing = keys.filter((key) => values[key] === undefined);
+  if (maskedKeys(secret).length === 0) return secret;
+  const take = (keys: readonly string[], from: unknown) =>
+    Object.fromEntries(keys.map((key) => [key, valueAt(from, [key]) as string]));
+  const values = take([secret.data, secret.stringData].flatMap(masksIn), source?.data);
+  const annotations = take(masksIn(secret.metadata.annotations), source?.metadata.annotations);
+  const missing = Object.keys(pickBy({ ...values, ...annotations }, isUndefined));
   if (missing.length > 0) {
     const message = `${describe(secret)} has a mask for ${nameSome(missing)}, and there is no such value to keep.`;
-    throw failure(
-      'MaskedSecret',
-      message,
-      'Fill the value in, or take the config from "tasd config get --show-secrets".',
-      { subject: 'manifest' },
-    );
+    const hint = `Fill the value in. With --reuse-config or "${command`tasd config get`}", add --show-secrets.`;
+    throw failure('MaskedSecret', message, hint, { subject: 'manifest' });
   }
-  const stringData = secret.stringData && omit(secret.stringData as Fields, keys);
-  return asJson({ ...secret, stringData, data: { ...(secret.data as Fields | undefined), ...values } });
+  const stringData = secret.stringData && omit(secret.stringData as Fields, Object.keys(values));
+  const data = { ...(secret.data as Fields | undefined), ...values };
+  return asJson(withMetadata({ ...secret, stringData, data }, { annotations }));
 }

@@ -4,10 +4,10 @@ import type { Change } from '../engine/plan/change.js';
 import { ownerOf } from '../engine/state/ownership.js';
 import type { Api } from '../kube/client/api.js';
 import { keyOf, type KubeObject } from '../kube/objects.js';
+import { readPart } from './chunks.js';
 import type { Draft } from './draft.js';
 import type { Part } from './format.js';
 import { gave } from './parts.js';
-import { readPart } from './store.js';
 
 function without(part: Part, gone: readonly KubeObject[]): Part {
   const isGone = (object: KubeObject) => gone.some((each) => keyOf(each) === keyOf(object));
@@ -29,8 +29,7 @@ export async function withMoves(api: Api, draft: Draft, changes: readonly Change
   await all(
     [...groupBy(moves, ({ from }) => from)].map(async ([name, own]) => {
       const [stored, ref] = [fresh.get(name), draft.parts[name]];
-      const before =
-        stored ?? (ref && { part: await readPart(api, name, ref, true), fromFile: ref.fromFile });
+      const before = stored ?? (ref && { part: await readPart(api, name, ref), fromFile: ref.fromFile });
       const gone = own.map(({ object }) => object);
       if (before) fresh.set(name, { ...before, part: without(before.part, gone) });
     }),

@@ -5,7 +5,7 @@ import { poolOf } from '../components/parts/pool.js';
 import { type Component, COMPONENTS } from '../components/registry.js';
 import { DEFAULT_CONFIG } from '../config/config.js';
 import { type Flat, flatten } from '../config/paths.js';
-import { hasPools, poolOfSetting, poolsOf } from '../config/pools.js';
+import { poolOfSetting, poolsOf } from '../config/pools.js';
 import type { Spec } from '../config/spec.js';
 import { asStored } from '../engine/plan/secrets.js';
 import { shortHash } from '../engine/state/template-hash.js';
@@ -16,6 +16,8 @@ import { masked, maskedKeys, unmasked } from './masking.js';
 
 /** They say how tasd treats the install, and are no reason for two components to disagree. */
 export const OF_THE_INSTALL = /^(protect|history\.keep)$/;
+/** The settings that take any text, and so may hold a credential. */
+export const FREE_TEXT = /\.(config|patches|annotations)$/;
 const MOST_CHANGES = 12;
 
 /** Whether a setting goes into a component's objects. */
@@ -38,8 +40,7 @@ export function partOfRun(
   implied: boolean,
   only?: readonly string[],
 ): Part {
-  // With pools, either value of `protect` must be stored: a run looks for true, and the config would default to it.
-  const defaults: Flat = { ...flatten(DEFAULT_CONFIG), ...(hasPools(spec) ? { protect: undefined } : {}) };
+  const defaults = flatten(DEFAULT_CONFIG);
   const pools = poolsOf(spec, component.name).filter((pool) => only?.includes(pool) ?? true);
   const isOwn = (path: string) =>
     pools.includes(poolOfSetting(path) ?? '') ||
@@ -74,10 +75,10 @@ export function digestOf(part: Part): string {
   );
 }
 
-/** A value in a few words. Maps of any size, and text such as patches, are only named. */
+/** A value in a few words. A long one, and one that may hold a credential, is only named. */
 export function briefly(path: string, value: unknown): string {
   const text = typeof value === 'string' ? value : JSON.stringify(value);
-  return text.length > 60 || text.includes('\n') || path.endsWith('.patches') ? path : `${path}=${text}`;
+  return text.length > 60 || FREE_TEXT.test(path) ? path : `${path}=${text}`;
 }
 
 /** How a component's part differs from the one before. */

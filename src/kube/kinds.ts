@@ -31,8 +31,10 @@ export const QUOTA = namespaced('v1', 'ResourceQuota', 'resourcequotas');
 export const SECRET = namespaced('v1', 'Secret', 'secrets');
 export const SERVICE = namespaced('v1', 'Service', 'services');
 export const SERVICE_ACCOUNT = namespaced('v1', 'ServiceAccount', 'serviceaccounts');
+export const VOLUME_CLAIM = namespaced('v1', 'PersistentVolumeClaim', 'persistentvolumeclaims');
 export const DAEMON_SET = namespaced('apps/v1', 'DaemonSet', 'daemonsets');
 export const DEPLOYMENT = namespaced('apps/v1', 'Deployment', 'deployments');
+export const REPLICA_SET = namespaced('apps/v1', 'ReplicaSet', 'replicasets');
 export const STATEFUL_SET = namespaced('apps/v1', 'StatefulSet', 'statefulsets');
 export const CONTROLLER_REVISION = namespaced('apps/v1', 'ControllerRevision', 'controllerrevisions');
 export const JOB = namespaced('batch/v1', 'Job', 'jobs');
@@ -92,7 +94,7 @@ export function isWorkload(object: KubeObject): object is Workload {
 
 /** Whether objects of this kind run pods, or are one. */
 export function runsPods(kind: Kind): boolean {
-  return is(kind, ...WORKLOADS, JOB, CRON_JOB, POD) || groupKind(kind) === 'ReplicaSet.apps';
+  return is(kind, ...WORKLOADS, JOB, CRON_JOB, POD, REPLICA_SET);
 }
 
 /** The resource that `object` defines for `kind`, if it is that kind's CRD. */
@@ -107,6 +109,14 @@ export function definedBy(object: KubeObject, kind: Kind): Resource | undefined 
 /** Kubernetes makes these itself, so tasd neither makes nor labels them. */
 export const SYSTEM_NAMESPACE = /^(default|kube-(system|public|node-lease))$/;
 
-export function isVolume({ apiVersion, kind }: Kind): boolean {
-  return apiVersion === 'v1' && kind.startsWith('PersistentVolume');
+/** Whether objects of this kind stand for a volume or a snapshot of one. */
+export function isVolume(kind: Kind): boolean {
+  return /^(PersistentVolume(Claim)?|Volume(Group)?Snapshot(Content)?\.\w+\.storage\.k8s\.io)$/.test(
+    groupKind(kind),
+  );
+}
+
+/** Whether a kind is from an API group that is not Kubernetes' own. */
+export function isCustomResource(kind: Kind): boolean {
+  return groupOf(kind).includes('.') && !groupOf(kind).endsWith('.k8s.io') && !knownResource(kind);
 }

@@ -2,6 +2,7 @@ import { omit } from 'es-toolkit';
 import { checkConsistency } from '../config/consistency.js';
 import { type Layers, layersOf, mergeLayers, pathsIn } from '../config/load.js';
 import { poolOfSetting } from '../config/pools.js';
+import type { Consents } from '../config/spec.js';
 import type { KubeObject } from '../kube/objects.js';
 import type { MaintainChoice } from '../maintenance/queue.js';
 import type { ChangeReport } from '../operations/change-report.js';
@@ -18,7 +19,7 @@ import { requestOf } from '../operations/request.js';
 import { runRollback } from '../operations/rollback.js';
 import { type ServeChoice, serveStatus } from '../operations/serve.js';
 import { runSnapshot, type SnapshotChoice, type SnapshotReport } from '../operations/snapshot.js';
-import { readStackRequest } from '../operations/stack-request.js';
+import { readStackRequest, type StackChoice } from '../operations/stack-request.js';
 import { runStatus, type StatusReport } from '../operations/status.js';
 import { runTopology, type TopologyChoice, type TopologyReport } from '../operations/topology.js';
 import { runValidate, type ValidateChoice, type ValidateReport } from '../operations/validate.js';
@@ -31,6 +32,7 @@ import type {
   Options,
   PlanOptions,
   RemoveOptions,
+  RenderOptions,
   RollbackOptions,
   StackOptions,
   StatusOptions,
@@ -39,7 +41,7 @@ import type {
 } from './options.js';
 
 const request = (options: Options) => requestOf(checkConsistency(mergeLayers(layersIn(options))), options);
-const stackRequest = (options: StackOptions, checksOnly = false) =>
+const stackRequest = (options: StackOptions & Pick<StackChoice, 'masksSecrets'>, checksOnly = false) =>
   readStackRequest(layersIn(options), { ...options, checksOnly, words: options.components ?? [] }, options);
 
 /** `onFleet` hands each cluster's layers down beside the options. */
@@ -66,8 +68,8 @@ export async function remove(options: RemoveOptions = {}): Promise<ChangeReport>
 }
 
 /** The objects that a deploy would apply, in apply order. It needs no cluster. */
-export async function render(options: StackOptions = {}): Promise<KubeObject[]> {
-  return runRender(await stackRequest(options));
+export async function render(options: RenderOptions = {}): Promise<KubeObject[]> {
+  return runRender(await stackRequest({ ...options, masksSecrets: !options.showSecrets }));
 }
 
 /** Checks the server's version, the workers' kubelets, and what would block a deploy. */
@@ -107,7 +109,7 @@ export async function verify(options: VerifyOptions = {}): Promise<VerifyReport>
 }
 
 /** What `deploy` would change, even where that needs consent. */
-export function diff(options: StackOptions = {}): Promise<ChangeReport> {
+export function diff(options: StackOptions & Consents = {}): Promise<ChangeReport> {
   return plan({ ...options, lenient: true });
 }
 

@@ -1,4 +1,5 @@
 import type { ConfigInput } from '../config/config.js';
+import type { Consents } from '../config/spec.js';
 import type { ExplainChoice } from '../operations/explain.js';
 import type { ConfigChoice } from '../operations/history.js';
 import type { Controls } from '../operations/request.js';
@@ -25,20 +26,20 @@ export interface StackOptions extends Options {
   readonly pools?: readonly string[];
 }
 
-export interface DeployOptions extends StackOptions {
+export interface DeployOptions extends StackOptions, Consents {
   /** Only report what would change, as `plan` does. */
   readonly dryRun?: boolean;
 }
 
-export interface RollbackOptions extends Options, RollbackChoice {}
+export interface RollbackOptions extends Options, RollbackChoice, Consents {}
 export interface GetConfigOptions extends Options, ConfigChoice {}
 
-export interface PlanOptions extends StackOptions {
+export interface PlanOptions extends StackOptions, Consents {
   /** Show a change that needs --force-conflicts, --recreate or --allow-reboot instead of refusing it, as `diff` does. */
   readonly lenient?: boolean;
 }
 
-export interface RemoveOptions extends StackOptions {
+export interface RemoveOptions extends StackOptions, Consents {
   /** Only report what would be deleted. */
   readonly dryRun?: boolean;
 }
@@ -49,3 +50,8 @@ export interface StatusOptions extends Options, StatusChoice {}
 export interface VerifyOptions extends Options, VerifyChoice {}
 
 export interface ExplainOptions extends Options, ExplainChoice {}
+
+export interface RenderOptions extends StackOptions {
+  /** With `reuseConfig`: give the stored values of Secrets. Without it, a render that needs one is refused. */
+  readonly showSecrets?: boolean;
+}

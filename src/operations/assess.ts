@@ -6,16 +6,19 @@ import { poolOf } from '../components/parts/pool.js';
 import { UPDATERS } from '../components/registry.js';
 import { type ChangeSet, readChangeSet } from '../engine/plan/change-set.js';
 import { writes } from '../engine/plan/change.js';
+import { gate, gateWrites } from '../engine/plan/gate.js';
 import type { Waitable } from '../engine/plan/order.js';
 import { checkPermissions, listingMissing } from '../engine/plan/permissions.js';
 import type { Run } from '../engine/recorder.js';
 import { addedFields } from '../engine/state/added-fields.js';
+import { readProfileName } from '../history/installed.js';
 import { ifAllowed, isForbidden } from '../kube/client/errors.js';
 import { isTerminating } from '../kube/objects.js';
 import { cacheIsOn } from '../settings/scheduler.js';
 import { isFor, type Stack } from '../stack/build.js';
 import { adviseDeploy, NO_UPDATER } from '../stack/guards/advice.js';
 import { guardAssumptions, guardDeploy } from '../stack/guards/deploy.js';
+import { adviseKept } from '../stack/guards/kept.js';
 import { deployNeeds, KUBELET_NEEDS, readNeeds } from '../stack/guards/permissions.js';
 import { readRendered } from '../stack/machine-pools.js';
 import { EARLIER_INSTALLS, findLeftovers } from '../stack/predecessor.js';
@@ -88,7 +91,7 @@ export async function assess(
         (({ component, live }) =>
           !UPDATERS.some(({ name }) => name === component) || pools.includes(poolOf(live) ?? '')),
       leftovers: (await all(adopted.map((name) => findLeftovers(api, name)))).flat(),
-      policy: { ...options.deploy, earlier: EARLIER_INSTALLS },
+      policy: { ...options.deploy, deleteData: options.deleteData, earlier: EARLIER_INSTALLS },
       preview: purpose !== 'deploy',
     });
   const hasScheduler = names.includes('scheduler');
@@ -107,7 +110,7 @@ export async function assess(
   const orphans = judgeOrphans(found, compared, valueOr(facts.nodes, []));
   const changeSet = {
     ...compared,
-    prune: { ...compared.prune, targets: [...orphans.targets, ...compared.prune.targets] },
+    prune: { ...compared.prune, targets: [...gate(orphans.targets).targets, ...compared.prune.targets] },
   };
 
   const [denied, strays] = await all([
@@ -125,18 +128,25 @@ export async function assess(
   const blind = hasUpdater && !(updaters.known && facts.nodes.known);
   if (blind) refuseIfAny(refusals);
   const nodes = hasUpdater ? valueOf(facts.nodes) : [];
-  const [rendered, stranded] = await all([readRendered(api, changeSet.changes), strandedBy(run, changeSet)]);
+  const [rendered, stranded] = await all([
+    readRendered(api, changeSet.changes),
+    options.allowStranded || refused.length > 0
+      ? []
+      : strandedBy(api, changeSet.changes, changeSet.prune.targets, () => readProfileName(api)),
+  ]);
   const situation = { changeSet, nodes, updaters: hasUpdater || caches ? valueOf(updaters) : [], rendered };
   const alone = hasScheduler && !hasUpdater && updaters.known && updaters.value.every(isTerminating);
   const [guesses, harmless] = partition(
     guardAssumptions(changeSet, stack.assumptions),
     (each) => each.severity === 'error',
   );
+  const losses = [...gateWrites(changeSet.changes, changeSet.stakes), ...stranded];
   return {
     situation,
     refusals: [
       ...refusals,
       ...guesses,
+      ...(purpose === 'diff' ? [] : losses),
       ...orphans.refusals,
       ...strays,
       ...guardDeploy(situation, spec, options, { schedulers, silent }),
@@ -144,7 +154,8 @@ export async function assess(
     advice: [
       ...harmless,
       ...(alone ? [NO_UPDATER] : []),
-      ...stranded,
+      ...(purpose === 'diff' ? losses : []),
+      ...adviseKept(changeSet.prune),
       ...addedFields(changeSet.changes.flatMap(({ result, live }) => result ?? live ?? [])),
       ...adviseDeploy(situation, spec, options.deploy.allowEmpty),
     ],

@@ -12,7 +12,7 @@ import { withMoves } from '../history/moves.js';
 import { Recording } from '../history/recording.js';
 import { cacheIsOn } from '../settings/scheduler.js';
 import { draftObjects, isFor } from '../stack/build.js';
-import { planDeploy, planUpdatersFirst } from '../stack/plans.js';
+import { isAtomic, planDeploy, planUpdatersFirst } from '../stack/plans.js';
 import { isScheduler } from '../stack/schedulers/cache.js';
 import { withDependencies } from '../stack/selection.js';
 import { wantedIn } from '../stack/situation.js';
@@ -76,7 +76,7 @@ async function carryOut(
   } catch (error) {
     recorder.fail(error);
   }
-  if (recorder.ok || !(onTrial || options.deploy.atomic)) return undefined;
+  if (recorder.ok || !(onTrial || isAtomic(first, options))) return undefined;
   return rollBack(locked, journal, first, canary && (onTrial ? canary : { ...canary, undo: [] }));
 }
 
@@ -89,10 +89,9 @@ export async function deployIn(session: Run, request: StackRequest): Promise<Rol
     const recording = await recordingOf(locked, approved, request);
     const rollback = await carryOut(locked, request, approved, recording?.steps ?? []);
     const outcome = recorder.ok ? 'deployed' : rollback?.ok ? 'rolled back' : 'failed';
-    const closing = {
-      recorder,
-      api: session.api.with({ signal: deadline(CLOSING_TIME, 'The next run settles the revision.') }),
-    };
+    const closing = session.api.with({
+      signal: deadline(CLOSING_TIME, 'The next run settles the revision.'),
+    });
     // The outcome shares its round trip with the lock's release. It is pinned, and touches no later revision.
     const finishing = recording
       ?.finish(closing, outcome, request.options.wait.enabled)

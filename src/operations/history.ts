@@ -5,11 +5,17 @@ import type { ConfigInput } from '../config/config.js';
 import { unflatten } from '../config/merge.js';
 import { poolOfSetting } from '../config/pools.js';
 import type { Run } from '../engine/recorder.js';
-import { currentOf, noHistory, rollbackTarget } from '../history/format.js';
-import { type Current, listInstalled, readCurrent, readParts } from '../history/installed.js';
+import { currentOf, noHistory, revisionNumbered } from '../history/format.js';
+import {
+  type Current,
+  listingHistoryRights,
+  listInstalled,
+  readCurrent,
+  readParts,
+} from '../history/installed.js';
 import { maskedKeys } from '../history/masking.js';
 import { declaredBy } from '../history/parts.js';
-import { readHistory } from '../history/store.js';
+import { readHistory, readIndex } from '../history/store.js';
 import type { Api } from '../kube/client/api.js';
 import { selectComponents } from '../stack/selection.js';
 import type { Request } from './request.js';
@@ -51,7 +57,7 @@ function warnOfUnrecorded({ recorder }: Run, names: readonly string[]): void {
 export async function runHistory(request: Request): Promise<HistoryReport> {
   let revisions: RevisionSummary[] = [];
   const report = await inCluster(request, async (session) => {
-    const [history, installed] = await all([readHistory(session.api), listInstalled(session.api)]);
+    const [history, installed] = await all([readIndex(session.api), listInstalled(session.api)]);
     revisions = history.revisions.map((each) =>
       pick(each, ['revision', 'time', 'user', 'tasdVersion', 'outcome', 'changes']),
     );
@@ -65,7 +71,7 @@ export async function runHistory(request: Request): Promise<HistoryReport> {
 
 async function readRevision(api: Api, { revision, showSecrets = false }: ConfigChoice): Promise<Current> {
   if (revision === undefined) return readCurrent(api, showSecrets);
-  const target = rollbackTarget((await readHistory(api)).revisions, revision);
+  const target = revisionNumbered((await readHistory(api)).revisions, revision);
   return {
     revision: target,
     parts: await readParts(api, target, showSecrets),
@@ -81,7 +87,9 @@ export async function runConfigGet(request: Request, choice: ConfigChoice): Prom
   }).map(({ name }) => name);
   let config: ConfigInput | undefined;
   const report = await inCluster(request, async (session) => {
-    const found = await readRevision(session.api, choice);
+    const found = await readRevision(session.api, choice).catch(
+      listingHistoryRights(session.api, 'get list'),
+    );
     const own = [...found.parts].filter(([name]) => chosen.includes(name));
     if (own.length === 0) throw noHistory(choice.component);
     // Every deploy applies the CRD too, so its settings belong to each component's config.
@@ -97,9 +105,7 @@ export async function runConfigGet(request: Request, choice: ConfigChoice): Prom
       choice.showSecrets &&
       [...parts.values()].some(({ extras }) => extras.some((each) => maskedKeys(each).length > 0))
     )
-      session.recorder.warn(
-        'The values of the Secrets were not stored, or you may not read them, so they stay masked.',
-      );
+      session.recorder.warn('The values of the Secrets were not stored, so they stay masked.');
     // The pool that takes all other nodes is defined by those of every updater.
     const pools = Object.keys(settings).some(poolOfSetting)
       ? pickBy(declaredBy(found.parts).settings, (_value, path) => !!poolOfSetting(path))

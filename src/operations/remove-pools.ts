@@ -4,16 +4,17 @@ import { all } from '../base/errors.js';
 import { poolOf } from '../components/parts/pool.js';
 import { DEFAULT_CONFIG } from '../config/config.js';
 import type { RunOptions } from '../config/spec.js';
-import type { Removal, Target } from '../engine/plan/change-set.js';
+import type { Removal } from '../engine/plan/change-set.js';
+import type { Target } from '../engine/plan/gate.js';
 import { type Plan, planOf } from '../engine/plan/plan.js';
 import type { FoundRemoval } from '../engine/plan/removal.js';
 import { deleteSteps, recordStep } from '../engine/plan/steps.js';
 import type { Run } from '../engine/recorder.js';
 import type { Inventory } from '../engine/state/inventory.js';
 import { currentOf } from '../history/format.js';
-import { readParts, warnUnrecorded } from '../history/installed.js';
+import { readParts } from '../history/installed.js';
 import { declaredBy, describeChanges, fewOf, withoutPools } from '../history/parts.js';
-import { readUser, Recording, UNRECORDED } from '../history/recording.js';
+import { readUser, Recording } from '../history/recording.js';
 import { readHistory } from '../history/store.js';
 import { DAEMON_SET, is } from '../kube/kinds.js';
 import { listNodes } from '../kube/nodes.js';
@@ -70,7 +71,7 @@ export interface PoolRemoval extends Removal {
 }
 
 export function narrowToPools(
-  { targets, ending, absent }: FoundRemoval,
+  { targets, kept, ending, absent }: Removal & Pick<FoundRemoval, 'absent'>,
   pools: readonly string[],
 ): PoolRemoval {
   const isChosen = ({ live }: Target) => pools.includes(poolOf(live) ?? '');
@@ -89,6 +90,9 @@ export function narrowToPools(
   );
   return {
     targets: targets.filter(
+      (each) => isChosen(each) || ended.some(({ component }) => component === each.component),
+    ),
+    kept: kept.filter(
       (each) => isChosen(each) || ended.some(({ component }) => component === each.component),
     ),
     ending: ended,
@@ -111,7 +115,7 @@ export async function planPoolRemoval(
   const [nodes, updaters, recording] = await all([
     listNodes(run.api),
     listUpdaters(run.api),
-    recordingWithout(run, removal, pools).catch(warnUnrecorded(run.recorder, UNRECORDED)),
+    recordingWithout(run, removal, pools),
   ]);
   const after = updatersAfter([], targets, updaters);
   const steps = staying.flatMap((stored) => {
@@ -139,7 +143,11 @@ export async function planPoolRemoval(
   });
   const whole = targets.filter(({ component }) => !staying.some((each) => each.component === component));
   return {
-    plan: planOf([recording?.steps ?? [], steps, planRemoval({ targets: whole, ending }, options).steps]),
+    plan: planOf([
+      recording?.steps ?? [],
+      steps,
+      planRemoval({ targets: whole, kept: removal.kept, ending }, options).steps,
+    ]),
     recording,
   };
 }

@@ -1,10 +1,12 @@
 import { all, Failure, refuseIfAny, usageError } from '../base/errors.js';
+import type { Finding } from '../base/finding.js';
 import { poolOf } from '../components/parts/pool.js';
 import { type Component, COMPONENT_NAMES, UPDATERS } from '../components/registry.js';
 import { DEFAULT_CONFIG } from '../config/config.js';
 import { splitConfig } from '../config/spec.js';
 import { executePlan } from '../engine/execute/execute.js';
-import type { Removal } from '../engine/plan/change-set.js';
+import { readStakes, type Removal } from '../engine/plan/change-set.js';
+import { gate } from '../engine/plan/gate.js';
 import { checkPermissions, isAdmin, listingMissing } from '../engine/plan/permissions.js';
 import type { Plan } from '../engine/plan/plan.js';
 import { layOut, preview } from '../engine/plan/preview.js';
@@ -12,15 +14,17 @@ import { readRemoval } from '../engine/plan/removal.js';
 import type { Run } from '../engine/recorder.js';
 import { COMPONENT_LABEL, describeOwner } from '../engine/state/ownership.js';
 import { findProbes, PROBE_COMPONENT } from '../health/probe/pod.js';
-import { forget } from '../history/installed.js';
+import { forget, readProfileName } from '../history/installed.js';
 import type { Recording } from '../history/recording.js';
+import { readIndex } from '../history/store.js';
 import { keyOf, type KubeObject, refOf } from '../kube/objects.js';
 import { buildOffline } from '../stack/build.js';
 import { reboots } from '../stack/guards/deploy.js';
+import { adviseKept } from '../stack/guards/kept.js';
 import { removalNeeds } from '../stack/guards/permissions.js';
 import { crdInUse, earlierInstall, otherSelectors } from '../stack/guards/remove.js';
 import { planRemoval } from '../stack/plans.js';
-import { isInherited, PREDECESSOR, STACK_KINDS } from '../stack/predecessor.js';
+import { EARLIER_INSTALLS, isInherited, PREDECESSOR, STACK_KINDS } from '../stack/predecessor.js';
 import { strandedBy } from '../stack/schedulers/stranded.js';
 import { configuredUpdaters, expandAll, isAll, selectComponents } from '../stack/selection.js';
 import { TOPOLOGY_CRD } from '../stack/topology-crd.js';
@@ -62,7 +66,7 @@ async function approveRemoval(
   const { adopt, force, keepTopology, allowReboot } = options.remove;
   const names = components.map(({ name }) => name);
   const usual = components.flatMap(usualObjects);
-  const missing = async (found?: Removal) => {
+  const missing = async (found?: Pick<Removal, 'targets' | 'ending'>) => {
     const ending = found?.ending.map(({ component }) => component) ?? names;
     const objects = found?.targets.map(({ live }) => live) ?? usual;
     return admin ? [] : checkPermissions(api, removalNeeds(options, ending, objects));
@@ -73,21 +77,25 @@ async function approveRemoval(
     ...(adopt || name === 'nfd' ? (PREDECESSOR[name] ?? []) : []),
   ];
   const intent = { components: names, known: COMPONENT_NAMES, usual: usualRefs, kinds: STACK_KINDS };
-  const read = await readRemoval(run, { ...intent, adopts: adopt ? isInherited : undefined }).catch(
-    listingMissing(missing),
-  );
-
-  const [orphans, probes] = await all([
-    findOrphans(
-      api,
-      read.ending,
-      read.targets.map(({ live }) => live),
-    ),
+  // A history that cannot be read could not be brought up to date either, so it stops the removal here.
+  const [read] = await all([
+    readRemoval(run, { ...intent, adopts: adopt ? isInherited : undefined }),
+    readIndex(api),
+  ]).catch(listingMissing(missing));
+  const leaving = read.targets.map(({ live }) => live);
+  const [orphans, probes, stakes] = await all([
+    findOrphans(api, read.ending, leaving),
     findProbes(api),
+    readStakes(api, leaving, { deleteData: options.deleteData, earlier: EARLIER_INSTALLS }),
   ]);
-  const found = {
-    ...read,
-    targets: [...probes.map((live) => ({ component: PROBE_COMPONENT, live })), ...orphans, ...read.targets],
+  const candidates = [
+    ...probes.map((live) => ({ component: PROBE_COMPONENT, live })),
+    ...orphans,
+    ...read.targets,
+  ];
+  const found = { ...read, ...gate(candidates, stakes) };
+  const warn = (findings: readonly Finding[]) => {
+    for (const { message, hint } of findings) recorder.warn(`${message} ${hint}`);
   };
   if (pools) {
     const removal = narrowToPools(found, pools);
@@ -99,9 +107,10 @@ async function approveRemoval(
       ...(await missing(removal)),
       ...(allowReboot ? [] : reboots(removal.targets.map(({ live }) => live))),
     ]);
+    warn(adviseKept(removal));
     return planPoolRemoval(run, removal, pools, options);
   }
-  layOut(recorder, [], found.targets);
+  layOut(recorder, [], [...found.targets, ...found.kept]);
   const inherited = new Set(names.flatMap((name) => PREDECESSOR[name] ?? []).map(keyOf));
   for (const object of usual) inherited.delete(keyOf(object));
   for (const { component, ref } of found.absent)
@@ -112,17 +121,18 @@ async function approveRemoval(
   refuseIfAny(await missing(found));
   const [inUse, stranded] = await all([
     force || keepTopology ? undefined : crdInUse(run, found),
-    strandedBy(run, { changes: [], prune: found }),
+    options.allowStranded ? [] : strandedBy(api, [], found.targets, () => readProfileName(api)),
   ]);
   const earlier = earlierInstall(found);
   refuseIfAny([
+    ...stranded,
     ...(inUse && namesApi ? [inUse] : []),
     ...(nodeSelector ? otherSelectors(found, nodeSelector) : []),
     // If an earlier install is all there is, success would say that it is gone.
     ...(found.targets.length === 0 ? earlier : []),
     ...(allowReboot ? [] : reboots(found.targets.map(({ live }) => live))),
   ]);
-  for (const { message, hint } of [...earlier, ...stranded]) recorder.warn(`${message} ${hint}`);
+  warn([...earlier, ...adviseKept(found)]);
 
   const crd = found.targets.find(({ live }) => keyOf(live) === keyOf(TOPOLOGY_CRD));
   if (!crd || !(inUse ?? keepTopology)) return { plan: planRemoval(found, options) };
@@ -133,7 +143,7 @@ async function approveRemoval(
   const notApi = ({ component }: { component: string }) => component !== 'api';
   return {
     plan: planRemoval(
-      { targets: found.targets.filter(notApi), ending: found.ending.filter(notApi) },
+      { targets: found.targets.filter(notApi), kept: found.kept, ending: found.ending.filter(notApi) },
       options,
     ),
   };
@@ -165,8 +175,8 @@ export function runRemove(
           const { plan, recording } = await planned(locked, locked.read);
           await executePlan(locked, plan);
           if (locked.api.signal.aborted) return;
-          await recording?.finish(locked, locked.recorder.ok ? 'deployed' : 'failed', false);
-          await forget(locked, pools ? [] : components.map(({ name }) => name));
+          await recording?.finish(locked.api, locked.recorder.ok ? 'deployed' : 'failed', false);
+          await forget(locked.api, pools ? [] : components.map(({ name }) => name));
         },
       });
     return undefined;

@@ -1,6 +1,6 @@
 import type { Component } from '../components/registry.js';
 import type { Config } from '../config/config.js';
-import { type RunOptions, type Spec, splitConfig } from '../config/spec.js';
+import { type Consents, type RunOptions, type Spec, splitConfig } from '../config/spec.js';
 import type { RunEvent } from '../engine/recorder.js';
 import type { Part, Revision } from '../history/format.js';
 import type { Provenance } from '../history/guards.js';
@@ -20,7 +20,7 @@ export interface Controls {
 }
 
 /** The same, for one of several runs on a cluster. */
-export interface Link extends Controls {
+export interface Link extends Controls, Consents {
   /** Its owner closes it. */
   readonly connection?: Connection;
 }
@@ -50,6 +50,16 @@ export interface StackRequest extends Request {
   };
 }
 
-export function requestOf(config: Config, { signal, onEvent, env, kubeConfig, connection }: Link): Request {
-  return { ...splitConfig(config), signal, onEvent, env, kubeConfig, connection };
+export function requestOf(config: Config, link: Link): Request {
+  const { signal, onEvent, env, kubeConfig, connection, deleteData, allowStranded } = link;
+  const { spec, options } = splitConfig(config);
+  return {
+    spec,
+    options: { ...options, deleteData, allowStranded },
+    signal,
+    onEvent,
+    env,
+    kubeConfig,
+    connection,
+  };
 }

@@ -10,7 +10,7 @@ import { type Layers, mergeLayers, pathsIn } from '../config/load.js';
 import { hasPools, poolsOf } from '../config/pools.js';
 import { type Spec, splitConfig } from '../config/spec.js';
 import { noHistory } from '../history/format.js';
-import { readCurrent } from '../history/installed.js';
+import { listingHistoryRights, readCurrent } from '../history/installed.js';
 import { declaredBy } from '../history/parts.js';
 import { keyOf } from '../kube/objects.js';
 import { checkPools, poolWarnings } from '../stack/guards/pools.js';
@@ -30,6 +30,8 @@ export interface StackChoice {
   readonly reuseConfig?: boolean;
   /** Lift `protect` for this run. */
   readonly resetConfig?: boolean;
+  /** The installed config is to be printed, so its Secrets' values stay masked. */
+  readonly masksSecrets?: boolean;
   /** Only these pools. */
   readonly pools?: readonly string[];
   /** The run only checks, so without pools in the config they are the installed ones. */
@@ -51,7 +53,7 @@ function namedIn({ words, pools }: StackChoice, spec: Spec): Component[] {
 /** The layers over the installed config. The cluster to ask is in the layers alone. */
 async function overInstalled(layers: Layers, choice: StackChoice, controls: Link) {
   const current = await readOrThrow(requestOf(mergeLayers(layers, {}), controls), ({ api }) =>
-    readCurrent(api, true),
+    readCurrent(api, !choice.masksSecrets).catch(listingHistoryRights(api, 'get list')),
   );
   if (!current.revision) throw noHistory();
   const { spec } = splitConfig(mergeLayers(layers, declaredBy(current.parts).settings));

@@ -29,11 +29,11 @@ export async function rollBack(
       content: { ...each.content, canary: canary ? undefined : withoutWayBack(each) },
     }));
     const [undo, updaters] = await all([
-      readUndo(api, journal.entries, inventories),
+      readUndo(api, journal, inventories, first.changeSet.policy),
       journal.entries.some(({ before }) => isUpdater(before)) ? listUpdaters(api) : [],
     ]);
     for (const { component, object } of undo.restores) recorder.expect(component, object);
-    layOut(recorder, [], undo.created);
+    layOut(recorder, [], undo.created.targets);
     await executePlan({ api, recorder }, planRollback(undo, { ...first, updaters }, canary?.undo ?? []));
   } catch (error) {
     recorder.fail(error);

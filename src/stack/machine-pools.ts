@@ -1,7 +1,7 @@
 import { canonical } from '../base/data.js';
 import { failure } from '../base/errors.js';
 import { type Change, writes } from '../engine/plan/change.js';
-import type { Target } from '../engine/plan/change-set.js';
+import type { Target } from '../engine/plan/gate.js';
 import { type PlanPhase, type Step, stepId } from '../engine/plan/plan.js';
 import { waitStep } from '../engine/plan/steps.js';
 import type { Run } from '../engine/recorder.js';

@@ -4,6 +4,7 @@ import { UPDATERS } from '../components/registry.js';
 import type { RunOptions } from '../config/spec.js';
 import type { Removal } from '../engine/plan/change-set.js';
 import { deploySteps, intentSteps, removalSteps, withoutWayBack } from '../engine/plan/deploy.js';
+import { movedWorkloads } from '../engine/plan/moves.js';
 import { type KeepRule, type Plan, planOf, type Step, stepId } from '../engine/plan/plan.js';
 import { rollbackSteps, type Undo } from '../engine/plan/rollback.js';
 import { applySteps, waitStep } from '../engine/plan/steps.js';
@@ -18,6 +19,7 @@ import { reasonToKeepInUse } from './guards/remove.js';
 import { rebootSteps } from './machine-pools.js';
 import { leaderSteps } from './schedulers/leader.js';
 import type { Situation } from './situation.js';
+import { TOPOLOGY_CRD } from './topology-crd.js';
 import { orphanSteps } from './updaters/orphans.js';
 import { policySteps } from './updaters/policy-file.js';
 import { isUpdater } from './updaters/recognise.js';
@@ -34,6 +36,11 @@ function waitOptions({ deploy, wait }: RunOptions): (live: KubeObject) => WaitOp
   });
 }
 
+/** Whether a run is undone if it fails. */
+export function isAtomic({ changeSet }: Situation, { deploy }: RunOptions): boolean {
+  return deploy.atomic || movedWorkloads(changeSet).length > 0;
+}
+
 export function planDeploy(given: Situation, options: RunOptions): Plan {
   const situation = withVacated(given);
   const { changeSet, rendered } = situation;
@@ -44,7 +51,7 @@ export function planDeploy(given: Situation, options: RunOptions): Plan {
     ? rebootSteps(changeSet.changes, changeSet.prune.targets, rendered, 'await side effects')
     : [];
   const proofs = waits ? [...leaderSteps(changeSet), ...policySteps(situation)] : [];
-  return planOf([updaterSteps(situation), steps, reboots, proofs], atomic);
+  return planOf([updaterSteps(situation), steps, reboots, proofs], isAtomic(given, options));
 }
 
 /** The changes of all but the scheduler, then `waits`. It prunes only the updaters that make way. */
@@ -85,9 +92,12 @@ export function planUpdatersFirst(situation: Situation, options: RunOptions): Pl
   );
 }
 
-export function planRemoval(removal: Removal, { remove, wait }: RunOptions): Plan {
+export function planRemoval(removal: Removal, { remove, wait, deleteData }: RunOptions): Plan {
+  // The objects of any other CRD are someone's data.
+  const isForced = (container: KubeObject) =>
+    remove.force && is(container, CRD) && (deleteData === true || keyOf(container) === keyOf(TOPOLOGY_CRD));
   const keep: KeepRule = async (api, container, leaving) =>
-    remove.force && is(container, CRD) ? undefined : reasonToKeep(api, container, leaving);
+    isForced(container) ? undefined : reasonToKeep(api, container, leaving);
   const sweeps = UPDATERS.map(({ name }) => stepId('sweep', inventoryObject(name)));
   return planOf([
     orphanSteps(removal.targets, 'delete workloads', sweeps),
@@ -99,7 +109,7 @@ export function planRemoval(removal: Removal, { remove, wait }: RunOptions): Pla
 
 /** Throws if bringing the old updaters back would put two on a node. `more` are a canary's steps. */
 export function planRollback(undo: Undo, surroundings: Surroundings, more: readonly Step[]): Plan {
-  const { created, restores } = undo;
+  const [created, restores] = [undo.created.targets, undo.restores];
   const moves = transitionTo(
     restores.map(({ object }) => withoutServerFields(object)),
     created,
@@ -111,6 +121,7 @@ export function planRollback(undo: Undo, surroundings: Surroundings, more: reado
     false,
     'apply',
     moves.moves.map(({ updater }) => stepId('write', updater)),
+    moves.moves.map(({ updater }) => updater),
   );
   return planOf([rollbackSteps(undo, reasonToKeepInUse), transitionSteps(moves, created), sweeps, more]);
 }

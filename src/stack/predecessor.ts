@@ -1,7 +1,7 @@
 import { all } from '../base/errors.js';
 import { poolOf } from '../components/parts/pool.js';
 import type { Policy } from '../engine/plan/change.js';
-import type { Target } from '../engine/plan/change-set.js';
+import type { Target } from '../engine/plan/gate.js';
 import { binds, stageOf } from '../engine/plan/order.js';
 import { readNamespaces } from '../engine/plan/removal.js';
 import { COMPONENT_LABEL, ID_LABEL, MANAGED_BY, OWNER } from '../engine/state/ownership.js';

@@ -1,11 +1,10 @@
 import { randomBytes } from 'node:crypto';
-import { gunzipSync } from 'node:zlib';
 import yaml from 'js-yaml';
 import { expect, test } from 'vitest';
 import { VERSION } from '../../src/base/version.js';
-import { COMPONENT_NAMES } from '../../src/components/registry.js';
+import { pack, readPart, writeChunks } from '../../src/history/chunks.js';
 import type { Part } from '../../src/history/format.js';
-import { pack, readHistory, readPart, writeChunks } from '../../src/history/store.js';
+import { readHistory } from '../../src/history/store.js';
 import { deploy, getConfig, history, rollback } from '../../src/index.js';
 import { CONFIG_MAP, SECRET } from '../../src/kube/kinds.js';
 import { type Ref, refOf } from '../../src/kube/objects.js';
@@ -14,7 +13,7 @@ import type { HistoryReport } from '../../src/operations/history.js';
 import { eventually } from '../cluster/processes.js';
 import { flushNamespaces } from '../cluster/reset.js';
 import { actions, changes, Harness, NFD, RTE, RTE_NAMESPACE, SCHEDULER } from './harness.js';
-import { configMap, namespace, object, podSpec, recordedFailure, workload } from './objects.js';
+import { configMap, object, podSpec, recordedFailure, workload } from './objects.js';
 
 const h = new Harness({ workers: 2 });
 const INDEX = refOf({ ...CONFIG_MAP, namespace: 'kube-system', name: 'tasd-history' });
@@ -63,10 +62,13 @@ test('each change is a revision with its user and outcome, and only so many are 
   expect(await stored()).toEqual(['tasd-revision-1-api-0', 'tasd-revision-1-rte-0', 'tasd-revision-4-rte-0']);
   await h.ok('rollback --wait');
   await h.ok('diff rte');
+  const again = await h.json(0, 'rollback --wait');
+  expect([changes(again), (await revisions()).at(-1)?.revision]).toEqual([[], 5]);
+  expect(again.warnings).toEqual([expect.stringContaining('"tasd rollback REVISION"')]);
 
   await h.ok('remove rte');
   expect(await stored()).toEqual(['tasd-revision-1-api-0']);
-  await h.edit(INDEX, { data: { format: '2' } });
+  await h.edit(INDEX, { data: { format: '3' } });
   for (const command of ['history', 'deploy api'])
     expect((await h.json(1, command)).errors).toMatchObject([{ reason: 'NewerFormat' }]);
 });
@@ -94,7 +96,7 @@ test('a rollback crosses a namespace change and a swap, and gives the images of 
   const older = JSON.parse(
     JSON.stringify(await readPart(h.api, 'rte', ref)).replace(/:v0\.\d+\.\d+"/, ':v0.1.0"'),
   ) as Part;
-  await writeChunks(h.api, CONFIG_MAP, 'rte', ref, pack(older));
+  await writeChunks(h.api, 'rte', ref.revision, pack(older));
   await h.ok('rollback 1');
   expect((await containerOf(RTE))?.image).toMatch(/:v0\.1\.0$/);
   expect((await h.json(1, 'rollback 99')).errors).toMatchObject([{ reason: 'NoSuchRevision' }]);
@@ -127,15 +129,12 @@ test("config get gives the installed config, and a Secret's value only on reques
   expect((await h.get(LOGIN)).data).toMatchObject({ password: btoa('first-secret') });
 
   const maps = await h.api.list<ConfigMap>(CONFIG_MAP, { namespace: 'kube-system' });
-  const unpacked = maps.flatMap(({ binaryData }) =>
-    binaryData?.part ? gunzipSync(Buffer.from(binaryData.part, 'base64')).toString() : [],
-  );
-  const everything = JSON.stringify([maps, unpacked, logs, hidden, await revisions()]);
-  expect(unpacked.join()).toContain('<masked>');
+  const everything = JSON.stringify([maps, logs, hidden, await revisions()]);
+  expect(maps.filter(({ binaryData }) => binaryData)).toEqual([]);
   for (const value of ['first-secret', 'second-secret', 'patched-secret'])
     expect(everything).not.toMatch(new RegExp(`${value}|${btoa(value).slice(0, 16)}`));
 
-  await h.ok('deploy scheduler');
+  await h.ok('deploy scheduler --reset-config');
   expect((await h.ok('config get')).stderr).toContain(
     'disagree on metrics.enabled: rte has true, scheduler has the default',
   );
@@ -162,10 +161,13 @@ test('one thing is changed with --reuse-config, and drift shows without a file',
   await h.plant(
     workload('Deployment', 'default/db', podSpec({}, { schedulerName: SCHEDULER.name }), { replicas: 0 }),
   );
-  const report = await h.json(0, 'deploy --reuse-config --wait --set scheduler.profileName=other');
-  expect([changes(report), report.warnings]).toEqual([
-    ['configured ConfigMap scheduler-config', `configured Deployment ${SCHEDULER.name}`],
-    [expect.stringContaining('stay Pending: Deployment default/db')],
+  const report = await h.json(
+    0,
+    'deploy --reuse-config --wait --set scheduler.profileName=other --allow-stranded',
+  );
+  expect(changes(report)).toEqual([
+    'configured ConfigMap scheduler-config',
+    `configured Deployment ${SCHEDULER.name}`,
   ]);
   await h.ok(`diff --reuse-config -f ${file}`);
   await h.edit(RTE, { spec: { template: { spec: { nodeSelector: { 'kubernetes.io/os': 'linux' } } } } });
@@ -180,69 +182,59 @@ test('one thing is changed with --reuse-config, and drift shows without a file',
   expect((await h.json(1, 'deploy')).errors).toMatchObject([{ reason: 'Protected' }]);
 });
 
-test('a forgotten config is refused if protected, and else named, and it keeps volumes', async () => {
-  const spec = { accessModes: ['ReadWriteOnce'], resources: { requests: { storage: '1Gi' } } };
-  const claim = object('v1', 'PersistentVolumeClaim', 'data/claim', { spec });
-  const local = object('v1', 'PersistentVolumeClaim', 'local', { spec });
-  await h.ok(
-    `deploy scheduler -f ${h.config({ protect: true, scheduler: { verbose: 2, extra: [namespace('data'), claim, local, configMap('near')] } })}`,
-  );
+test('a config that came from a file is protected, and the refusal names what would be reset', async () => {
+  const file = h.config({ scheduler: { verbose: 2, extra: [configMap('near')] } });
+  await h.ok(`deploy scheduler -f ${file}`);
   const relay = await h.relay();
-  for (const flag of ['', '--dry-run'])
-    expect((await h.json(1, `deploy scheduler ${flag}`, relay.via)).errors).toMatchObject([
-      { reason: 'Protected' },
-    ]);
+  for (const flag of ['', '--dry-run']) {
+    const { errors } = await h.json(1, `deploy scheduler ${flag}`, relay.via);
+    expect(errors).toMatchObject([{ reason: 'Protected' }]);
+    expect(errors[0]?.message).toMatch(/scheduler.verbose=2.*ConfigMap near/);
+  }
   expect(relay.writes).toEqual([]);
+  // A deleted record does not lift the protection, and the deploy that the error advises stores it anew.
+  await h.delete({ ...SECRET, namespace: 'kube-system', name: (await stored()).at(-1) ?? '' });
+  expect((await h.json(1, 'deploy scheduler')).errors).toMatchObject([{ reason: 'Protected' }]);
+  expect((await h.json(1, 'config get')).errors).toMatchObject([{ reason: 'DamagedHistory' }]);
+  await h.ok(`deploy scheduler -f ${file}`);
+  await h.ok('diff --reuse-config');
 
-  const planned = await h.json(0, 'deploy scheduler --reset-config --dry-run');
   const report = await h.json(0, 'deploy scheduler --reset-config');
-  expect(changes(report)).toEqual([
-    `configured Deployment ${SCHEDULER.name}`,
-    'deleted ConfigMap near',
-    'kept Namespace data',
-    'kept PersistentVolumeClaim claim',
-    'kept PersistentVolumeClaim local',
-  ]);
-  expect(changes(planned)).toEqual(changes(report));
+  expect(changes(report)).toEqual([`configured Deployment ${SCHEDULER.name}`, 'deleted ConfigMap near']);
   expect(report.warnings).toContainEqual(
-    expect.stringMatching(/scheduler.verbose=2.*ConfigMap near.*--reuse-config.*"tasd rollback 1"/),
+    expect.stringMatching(/scheduler.verbose=2.*ConfigMap near.*--reuse-config.*"tasd rollback 2"/),
   );
-  expect(changes(await h.json(0, 'deploy scheduler'))).toEqual([
-    'kept Namespace data',
-    'kept PersistentVolumeClaim claim',
-    'kept PersistentVolumeClaim local',
-  ]);
-  expect((await revisions()).slice(1).map((each) => each.changes)).toEqual([
-    ['protect reset', 'scheduler.verbose reset', 'Namespace data dropped', 'ConfigMap near dropped'],
-  ]);
-  await h.ok('diff -f -', { input: (await h.ok('config get')).stdout });
-  // No controller takes a claim's finalizer off here.
-  for (const ref of [refOf(claim), { ...refOf(local), namespace: SCHEDULER.namespace }])
-    await h.edit(ref, { metadata: { finalizers: null } });
-  expect(changes(await h.json(0, `deploy scheduler -f ${h.config({})}`))).toContain(
-    'deleted PersistentVolumeClaim claim',
-  );
+  // A rollback brings the protection back with the config, unless that config turns it off.
+  await h.ok('rollback');
+  await h.exits(1, 'deploy scheduler');
+  await h.ok(`deploy scheduler -f ${file} --set protect=false`);
+  await h.ok('deploy scheduler');
+  expect((await h.ok('config print')).stdout).not.toContain('protect');
 });
 
-test('a volume is kept where it is when its component moves, whatever runs without a file', async () => {
-  const spec = { accessModes: ['ReadWriteOnce'], resources: { requests: { storage: '1Gi' } } };
-  const claim = object('v1', 'PersistentVolumeClaim', 'claim', { spec });
-  const refs = ['first', 'second'].map((name) => ({ ...refOf(claim), namespace: name }));
-  await h.ok(`deploy rte -f ${h.config({ rte: { namespace: 'first', extra: [claim] } })}`);
-  for (const flags of ['--reuse-config --set rte.namespace=second', '', '--reuse-config']) {
-    expect(changes(await h.json(0, `deploy rte ${flags}`)).join()).not.toContain(
-      'deleted PersistentVolumeClaim',
-    );
-    await h.ok('diff --reuse-config');
-  }
-  expect((await h.ok('config get')).stdout.match(/(?<=namespace: )\w+/g)?.sort()).toEqual([
-    'first',
-    'second',
-  ]);
-  for (const ref of refs) {
-    await h.edit(ref, { metadata: { finalizers: null } });
-    await h.delete(ref);
-  }
+test('no credential in a setting reaches a ConfigMap, and none in a Secret is printed unasked', async () => {
+  const env = { name: 'resource-topology-exporter', env: [{ name: 'PASSWORD', value: 'in-a-patch' }] };
+  const patches = [
+    { target: { kind: 'DaemonSet' }, merge: { spec: { template: { spec: { containers: [env] } } } } },
+  ];
+  const config = (token: string) => {
+    const annotations = { copy: `{"token":"${token}"}` };
+    const secret = object('v1', 'Secret', 'login', { stringData: { token } }, { annotations });
+    return h.config({ rte: { patches, config: 'token: in-a-file', extra: [secret] } });
+  };
+  await h.ok(`deploy rte -f ${config('first-token')}`);
+  const maps = await h.api.list<ConfigMap>(CONFIG_MAP, { namespace: 'kube-system' });
+  expect(JSON.stringify(maps)).not.toMatch(/in-a-patch|in-a-file|binaryData/);
+
+  const printed = await h.ok('config get');
+  const outputs = [
+    printed,
+    await h.exits(3, `diff rte -f ${config('second-token')}`),
+    await h.exits(1, 'render --reuse-config'),
+  ];
+  expect(JSON.stringify(outputs)).not.toMatch(/(first|second)-token/);
+  await h.ok('diff -f -', { input: printed.stdout });
+  expect((await h.ok('render --reuse-config --show-secrets')).stdout).toContain('first-token');
 });
 
 test('a run settles only what it looks at, and guards what only comes along', async () => {
@@ -292,20 +284,18 @@ test('a revision of several MiB is split, and comes back whole', async () => {
   await h.ok('deploy api');
 });
 
-test('a user who may keep no history still deploys, with a warning', async () => {
+test('a user who may not keep the history is refused, with the rights that are missing', async () => {
   await h.ok('deploy api');
-  const rule = (resources: string, more = {}) => ({
-    apiGroups: ['*'],
-    verbs: ['*'],
-    resources: resources.split(' '),
-    ...more,
-  });
-  const own = rule('configmaps', { resourceNames: COMPONENT_NAMES.map((name) => `tasd-${name}`) });
-  const user = await h.asUserWith(rule('leases customresourcedefinitions'), own);
+  const rule = (resources: string) => ({ apiGroups: ['*'], verbs: ['*'], resources: resources.split(' ') });
+  const user = await h.asUserWith(rule('leases customresourcedefinitions configmaps'));
   await eventually(async () => (await h.tasd('diff api', user)).code === 0);
-  const { warnings } = await h.json(0, 'deploy api --set api.labels.team=a', user);
-  expect(warnings).toEqual([expect.stringContaining('No revision is recorded')]);
-  await h.ok('deploy api');
+  for (const command of ['deploy api --set api.labels.team=a', 'rollback 1', 'remove api']) {
+    const { errors, objects } = await h.json(1, command, user);
+    expect(errors).toMatchObject([{ reason: 'MissingPermissions' }]);
+    expect(errors[0]?.message).toContain('secrets in kube-system: get, list, create, patch, delete');
+    expect(objects.filter(({ action }) => action !== 'skipped')).toEqual([]);
+  }
+  await h.ok('history', user);
 });
 
 test('flags are not silently ignored', async () => {

@@ -2,6 +2,7 @@ import { describe, expect, test } from 'vitest';
 import { type Fields, omit } from '../../src/base/data.js';
 import type { ChangeSet } from '../../src/engine/plan/change-set.js';
 import { deploySteps } from '../../src/engine/plan/deploy.js';
+import { gate } from '../../src/engine/plan/gate.js';
 import { arrange } from '../../src/engine/plan/order.js';
 import { PHASES, type Plan } from '../../src/engine/plan/plan.js';
 import { appliedPart, restoringManifest, transferredFields } from '../../src/engine/state/managed-fields.js';
@@ -85,12 +86,17 @@ describe('a plan', () => {
   const waits = settingsOf({ wait: { enabled: true } }).options;
   const plain = settingsOf().options;
   const removal = {
-    targets: live.map((each) => ({ component: 'rte', live: each })),
+    ...gate(
+      live.map((each) => ({ component: 'rte', live: each })),
+      { deleteData: true },
+    ),
     ending: changeSetOf([]).inventories,
   };
   const swap = situationOf([updater('new', 'a')], [owned(updater('old', 'a'))]);
   const undo = {
-    created: [owned(updater('new', 'a')), owned(ROLE)].map((each) => ({ component: 'rte', live: each })),
+    created: gate(
+      [owned(updater('new', 'a')), owned(ROLE)].map((each) => ({ component: 'rte', live: each })),
+    ),
     restores: [owned(updater('old', 'a')), MAP].map((each) => ({ component: 'rte', object: each })),
     inventories: [],
   };

@@ -3,6 +3,7 @@ import { configFrom } from '../../src/config/load.js';
 import { splitConfig } from '../../src/config/spec.js';
 import type { ChangeSet } from '../../src/engine/plan/change-set.js';
 import type { Change } from '../../src/engine/plan/change.js';
+import { gate } from '../../src/engine/plan/gate.js';
 import { arrange } from '../../src/engine/plan/order.js';
 import { markOwned, ownerOf } from '../../src/engine/state/ownership.js';
 import { keyOf, type KubeObject, refOf } from '../../src/kube/objects.js';
@@ -49,10 +50,18 @@ export function changeSetOf(
     return { waitable, manifest: waitable.object, live: old, verb: old ? 'update' : 'create' };
   });
   const unwanted = live.filter((each) => ownerOf(each) && !wanted.map(keyOf).includes(keyOf(each)));
+  const stakes = { deleteData: true };
   return {
     changes,
     refused: [],
-    prune: { targets: unwanted.map((each) => ({ component: 'rte', live: each })), ending: [] },
+    prune: {
+      ...gate(
+        unwanted.map((each) => ({ component: 'rte', live: each })),
+        stakes,
+      ),
+      ending: [],
+    },
+    stakes,
     inventories: [{ component: 'rte', content: { members: live.map(refOf) } }],
     implied: [],
     policy: { adopt: false, forceConflicts: false, recreate: false, earlier: EARLIER_INSTALLS },

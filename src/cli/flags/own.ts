@@ -9,6 +9,17 @@ const allowReboot = flag(
   'allow a MachineConfig change, which reboots nodes',
 );
 
+const deleteData = flag(
+  '--delete-data',
+  '',
+  'also delete volumes, and other content that no revision can restore',
+);
+const allowStranded = flag(
+  '--allow-stranded',
+  '',
+  'remove or rename the scheduler although workloads name it',
+);
+
 const planning = [
   flag('--adopt', 'deploy.adopt', 'take over an install by kubectl or by k8stopologyawareschedwg/deployer'),
   flag('--replace-updater', 'deploy.replaceUpdater', "remove tasd's other updater"),
@@ -16,6 +27,7 @@ const planning = [
   flag('--recreate', 'deploy.recreate', 'recreate an object whose immutable field changes'),
   flag('--allow-empty', 'deploy.allowEmpty', 'accept an updater that matches no node'),
   allowReboot,
+  deleteData,
 ];
 
 const reuse = flag('--reuse-config', '', 'start from the installed config, not the defaults');
@@ -67,10 +79,13 @@ export const OWN_FLAGS = {
     flag('--canary N|P%', 'deploy.canary', 'try a changed updater on this many nodes first'),
     flag('--canary-soak TIME', 'deploy.canarySoak', 'how long the canary must stay healthy (default 5s)'),
     ...planning,
+    allowStranded,
   ],
   remove: [
     dryRun,
     pool,
+    deleteData,
+    allowStranded,
     flag('--keep-topology', 'remove.keepTopology', "keep the updater's NodeResourceTopology objects"),
     flag('--force', 'remove.force', 'delete the CRD even though it is in use'),
     flag(
@@ -82,6 +97,7 @@ export const OWN_FLAGS = {
   ],
   render: [
     reuse,
+    flag('--show-secrets', '', "with --reuse-config, print the stored Secrets' values"),
     pool,
     flag('--helm-chart DIR', '', 'write a Helm chart'),
     flag('--output-dir DIR', '', 'write one file an object, and a kustomization.yaml'),

@@ -3,6 +3,7 @@ import { count } from '../../base/text.js';
 import { retryOnConflict, when } from '../../kube/client/errors.js';
 import { runsPods } from '../../kube/kinds.js';
 import { isTerminating, type KubeObject, refOf } from '../../kube/objects.js';
+import type { Deletion } from '../plan/gate.js';
 import type { Step } from '../plan/plan.js';
 import type { Run } from '../recorder.js';
 import { claimantOf, describeOwner, ownerOf } from '../state/ownership.js';
@@ -18,14 +19,20 @@ export interface Outcome {
 
 const PINNED_ATTEMPTS = 5;
 
-/** Deletes one object by UID, unless it has changed hands since it was read. */
-export function deleteOne({ api }: Run, read: KubeObject): Promise<Outcome> {
+/** Deletes one object by UID, unless it has changed hands since it was read, or gained a reason to be kept. */
+export function deleteOne(
+  { api }: Run,
+  read: KubeObject,
+  reasonToKeep?: Deletion['reasonToKeep'],
+): Promise<Outcome> {
   return retryOnConflict(async (attempt) => {
     const live = attempt === 1 ? read : await api.get(refOf(read));
     if (!live) return { action: 'deleted', lingers: false, live: read };
     const sameOwner = ownerOf(live) === ownerOf(read) && claimantOf(live) === claimantOf(read);
     if (live.metadata.uid !== read.metadata.uid || !sameOwner)
       return { action: 'kept', lingers: false, live, reason: `it now belongs to ${describeOwner(live)}` };
+    const reason = attempt > 1 && reasonToKeep?.(live);
+    if (reason) return { action: 'kept', lingers: false, live, reason };
     if (isTerminating(live)) return { action: 'deleted', lingers: true, live };
     // Status updates change the version too, so a busy object is in the end deleted by its UID alone.
     const rest = await api.delete(live, {

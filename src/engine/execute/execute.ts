@@ -1,8 +1,8 @@
 import { failure } from '../../base/errors.js';
 import { CRD, is, POD, runsPods } from '../../kube/kinds.js';
 import { describe, isTerminating, keyOf, type KubeObject, type Ref, refOf } from '../../kube/objects.js';
-import type { Target } from '../plan/change-set.js';
 import { actionOf } from '../plan/change.js';
+import type { Target } from '../plan/gate.js';
 import { contains, stageOf } from '../plan/order.js';
 import { PHASES, type Plan, type PlanPhase, type Step, stepId } from '../plan/plan.js';
 import { leavingIn } from '../plan/preview.js';
@@ -107,6 +107,9 @@ class Execution {
         break;
       case 'delete':
         return this.delete(run, step);
+      case 'keep':
+        run.recorder.record(component, object, 'kept', { reason: step.reason });
+        break;
       case 'wait':
         await this.wait(run, step);
         break;
@@ -121,6 +124,7 @@ class Execution {
         const content = {
           ...step.content,
           members: [...step.content.members, ...this.stillListed(step, unswept)],
+          kept: [...(step.content.kept ?? []), ...this.keptLate(step)],
           ...(unswept ? { vacated: step.inventory.content.vacated } : {}),
         };
         this.inventories.set(
@@ -134,13 +138,13 @@ class Execution {
 
   private async delete(
     run: Run,
-    { component = '', object, keep, kept }: Extract<Step, { type: 'delete' }>,
+    { component = '', object, keep, target }: Extract<Step, { type: 'delete' }>,
   ): Promise<Result> {
-    const reason = kept ?? (await keep?.(run.api, object, this.leaving));
+    const reason = await keep?.(run.api, object, this.leaving);
     if (!reason && !isTerminating(object)) this.journal.note(component, object, object);
     const outcome: Outcome = reason
       ? { action: 'kept', lingers: false, live: object, reason }
-      : await deleteOne(run, object);
+      : await deleteOne(run, object, target.reasonToKeep);
     this.outcomes.set(keyOf(object), outcome);
     run.recorder.record(component, outcome.live, outcome.action, { reason: outcome.reason });
     if (outcome.action === 'deleted') return 'done';
@@ -157,17 +161,24 @@ class Execution {
     if (awaitsDeletion) this.outcomes.set(key, { ...outcome, lingers: false });
   }
 
+  /** Those that were kept at the last moment. The namespace of a component that is gone is found again by its labels. */
+  private keptLate({ inventory, leaving = [], ends }: Extract<Step, { type: 'record' }>): Ref[] {
+    return leaving
+      .flatMap(({ live }) => this.outcomes.get(keyOf(live)) ?? [])
+      .filter(({ action, live }) => action === 'kept' && ownerOf(live) === inventory.component)
+      .filter(({ live }) => !(ends && stageOf(live) === 'container'))
+      .map(({ live }) => refOf(live));
+  }
+
   /** Those of the objects that were to go which a rerun must find in the inventory. */
   private stillListed(
-    { inventory, content, leaving = [], ends }: Extract<Step, { type: 'record' }>,
+    { inventory, content, leaving = [] }: Extract<Step, { type: 'record' }>,
     unswept: boolean,
   ): Ref[] {
     const stays = ({ component, live }: Target) => {
       const outcome = this.outcomes.get(keyOf(live));
       if (component !== inventory.component || !outcome) return component === inventory.component;
-      // The kept namespace of a component that is gone is found again by its labels.
-      if (outcome.action === 'kept') return !ends && ownerOf(outcome.live) === component;
-      // So are controllers, namespaces and CRDs, which linger as a matter of course.
+      // Controllers, namespaces and CRDs linger as a matter of course, and are found again by their labels.
       return !!content.removing && outcome.lingers && (stageOf(live) === 'plain' || is(live, POD));
     };
     return [

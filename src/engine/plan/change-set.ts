@@ -5,10 +5,18 @@ import { ApiError, hasCode, when } from '../../kube/client/errors.js';
 import { DAEMON_SET, is, NAMESPACE, SYSTEM_NAMESPACE } from '../../kube/kinds.js';
 import { describe, isTerminating, keyOf, type KubeObject, refOf } from '../../kube/objects.js';
 import type { Run } from '../recorder.js';
-import { type Inventory, type JournalEntry, readInventory, readMember } from '../state/inventory.js';
+import {
+  type Inventory,
+  type JournalEntry,
+  listedIn,
+  readInventory,
+  readMember,
+} from '../state/inventory.js';
 import { claimantOf, ownerOf } from '../state/ownership.js';
-import { isInstalled, listSigns, recoverInventory } from '../state/recovery.js';
+import { listSigns, recoverInventory } from '../state/recovery.js';
+import { readVolumeOwners } from '../state/volume-owners.js';
 import { type Change, compare, type Policy } from './change.js';
+import { gate, type Gated, type Stakes, type Target } from './gate.js';
 import { byStage, contains, stageOf, type Waitable } from './order.js';
 
 export interface Intent {
@@ -27,16 +35,7 @@ export interface Intent {
   readonly preview: boolean;
 }
 
-/** A live object that is to go. */
-export interface Target {
-  readonly component: string;
-  readonly live: KubeObject;
-  /** Why it stays all the same. */
-  readonly keep?: string;
-}
-
-export interface Removal {
-  readonly targets: readonly Target[];
+export interface Removal extends Gated {
   /** The components that go altogether. */
   readonly ending: readonly Inventory[];
 }
@@ -46,6 +45,8 @@ export interface ChangeSet extends Pick<Intent, 'policy' | 'implied'> {
   readonly changes: readonly Change[];
   readonly refused: readonly { readonly waitable: Waitable; readonly error: unknown }[];
   readonly prune: Removal;
+  /** What the gate went by. */
+  readonly stakes: Stakes;
   /** Unwanted, but outside the part that the run is about. They stay in their inventories. */
   readonly spared?: readonly Target[];
   readonly inventories: readonly Inventory[];
@@ -121,6 +122,16 @@ export async function findOwned(
   return found.filter((each): each is Target => !!each.live && ownerOf(each.live) === each.component);
 }
 
+/** What the gate needs to know about deleting these objects. */
+export async function readStakes(
+  api: Api,
+  leaving: readonly KubeObject[],
+  { deleteData, earlier }: Partial<Policy>,
+): Promise<Stakes> {
+  if (deleteData) return { deleteData };
+  return { installers: earlier?.managers, volumeOwners: await readVolumeOwners(api, leaving) };
+}
+
 /** Reads the cluster and compares it with what is wanted. It writes nothing. */
 export async function readChangeSet(run: Run, intent: Intent): Promise<ChangeSet> {
   const { components, retiring, implied, policy } = intent;
@@ -128,7 +139,7 @@ export async function readChangeSet(run: Run, intent: Intent): Promise<ChangeSet
   const unwantedIn = (inventories: readonly Inventory[]) => {
     const members = inventories
       .filter(({ component }) => !implied.includes(component))
-      .flatMap(({ component, content }) => content.members.map((ref) => ({ component, ref })));
+      .flatMap(({ component, content }) => listedIn(content).map((ref) => ({ component, ref })));
     return findOwned(
       run.api,
       members.filter(({ ref }) => !wanted.has(keyOf(ref))),
@@ -152,6 +163,16 @@ export async function readChangeSet(run: Run, intent: Intent): Promise<ChangeSet
     intent.prunes ?? Boolean,
   );
   targets.sort((a, b) => byStage(b.live, a.live));
-  const ending = inventories.filter((each) => isInstalled(each) && retiring.includes(each.component));
-  return { ...compared, policy, implied, prune: { targets, ending }, spared, inventories };
+  const ending = inventories.filter((each) => (each.live ?? each.lost) && retiring.includes(each.component));
+  const recreated = compared.changes.flatMap(({ verb, live }) => (verb === 'recreate' && live ? [live] : []));
+  const stakes = await readStakes(run.api, [...targets.map(({ live }) => live), ...recreated], policy);
+  return {
+    ...compared,
+    policy,
+    implied,
+    prune: { ...gate(targets, stakes), ending },
+    stakes,
+    spared,
+    inventories,
+  };
 }

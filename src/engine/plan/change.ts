@@ -17,6 +17,7 @@ export interface Policy {
   readonly adopt: boolean;
   readonly forceConflicts: boolean;
   readonly recreate: boolean;
+  readonly deleteData?: boolean;
   /** The installs that --adopt is meant for: their field managers, and whether an object is from one. */
   readonly earlier: {
     readonly managers: RegExp;

@@ -1,23 +1,33 @@
-import { type KubeObject, type Ref, refOf } from '../../kube/objects.js';
+import { differenceBy, intersectionBy, union } from 'es-toolkit';
+import { keyOf, type KubeObject, type Ref, refOf } from '../../kube/objects.js';
 import type { Content, Inventory } from '../state/inventory.js';
-import { ownerOf } from '../state/ownership.js';
 import { awaitReady } from '../wait/ready.js';
 import type { WaitOptions } from '../wait/rollout.js';
 import type { ChangeSet, Removal } from './change-set.js';
+import { movedWorkloads } from './moves.js';
 import { type KeepRule, type PlanPhase, type Step, stepId } from './plan.js';
 import { rightsInUse } from './rights.js';
-import { applySteps, deleteSteps, recordStep, waitStep } from './steps.js';
+import { applySteps, deleteSteps, keepSteps, recordStep, refsOwnedBy, waitStep } from './steps.js';
 
 /** What an inventory lists once the changes are made. Nothing of an implied component is dropped. */
 function wantedBy({ changes, implied, spared = [] }: ChangeSet, { component, content }: Inventory): Ref[] {
   const own = changes.filter(({ verb, waitable }) => verb !== 'borrow' && waitable.component === component);
   return [
     ...own.map(({ manifest }) => refOf(manifest)),
-    ...spared
-      .filter((each) => each.component === component && ownerOf(each.live))
-      .map(({ live }) => refOf(live)),
+    ...differenceBy(refsOwnedBy(component, spared), content.kept ?? [], keyOf),
     ...(implied.includes(component) ? content.members : []),
   ];
+}
+
+/** What the gate has kept, and what was kept before and is outside this run. */
+function keptBy(
+  { prune, implied, spared = [] }: ChangeSet,
+  { component, content: { kept = [] } }: Inventory,
+): Ref[] {
+  const outside = implied.includes(component)
+    ? kept
+    : intersectionBy(kept, refsOwnedBy(component, spared), keyOf);
+  return [...outside, ...refsOwnedBy(component, prune.kept)];
 }
 
 /** Lists what is about to be made before it is made, so that a run which is killed leaks nothing. */
@@ -42,7 +52,7 @@ export function withoutWayBack({ content: { canary } }: Inventory): Content['can
   return canary && { nodes: canary.nodes, changes: [] };
 }
 
-/** Record, apply, prune, wait and record again. Without `waits`, it still outwaits pods whose rights it takes. */
+/** Record, apply, prune, wait and record again. Without `waits`, it still waits for workloads that move or lose rights. */
 export function deploySteps(
   changeSet: ChangeSet,
   keep: KeepRule,
@@ -51,10 +61,11 @@ export function deploySteps(
 ): Step[] {
   const { changes, inventories, prune, policy } = changeSet;
   const inUse = rightsInUse(changeSet);
-  const ready = (waits ? changes : inUse.workloads).map(({ waitable: { component, object } }) =>
-    waitStep('ready', 'await ready', { component, live: object }, (run, live) =>
-      awaitReady(run, live, waitOptions(live)),
-    ),
+  const ready = (waits ? changes : union(inUse.workloads, movedWorkloads(changeSet))).map(
+    ({ waitable: { component, object } }) =>
+      waitStep('ready', 'await ready', { component, live: object }, (run, live) =>
+        awaitReady(run, live, waitOptions(live)),
+      ),
   );
   const retired = deleteSteps(inUse.pruned, keep, waits).map((step): Step =>
     step.type === 'delete' ? { ...step, phase: 'retire' } : step,
@@ -73,7 +84,8 @@ export function deploySteps(
   });
   const results = inventories.map((inventory) => {
     const more = { leaving: prune.targets, ends: prune.ending.includes(inventory) };
-    return recordStep('record result', inventory, { members: wantedBy(changeSet, inventory) }, more);
+    const content = { members: wantedBy(changeSet, inventory), kept: keptBy(changeSet, inventory) };
+    return recordStep('record result', inventory, content, more);
   });
   return [
     ...intentSteps(changeSet, 'record intent', withoutWayBack),
@@ -82,20 +94,21 @@ export function deploySteps(
     ...retired,
     ...narrowing,
     ...deleteSteps(prune.targets, keep, waits),
+    ...keepSteps(prune.kept),
     ...ready,
     ...results,
   ];
 }
 
 /** Deletes the targets, then the inventories. An inventory stays for as long as a rerun has work left in it. */
-export function removalSteps({ targets, ending }: Removal, keep: KeepRule, wait: boolean): Step[] {
-  const content = { members: [], removing: true };
-  const results = ending.map((each) =>
-    recordStep('record result', each, content, { leaving: targets, ends: true }),
-  );
+export function removalSteps({ targets, kept, ending }: Removal, keep: KeepRule, wait: boolean): Step[] {
+  const results = ending.map((each) => {
+    const content = { members: [], kept: refsOwnedBy(each.component, kept), removing: true };
+    return recordStep('record result', each, content, { leaving: targets, ends: true });
+  });
   // Were the run cut off, nothing else might show that there is more to find.
   const found = ending
     .filter(({ lost }) => lost)
     .map((each) => recordStep('record intent', each, { ...each.content, removing: true }));
-  return [...found, ...deleteSteps(targets, keep, wait), ...results];
+  return [...found, ...deleteSteps(targets, keep, wait), ...keepSteps(kept), ...results];
 }

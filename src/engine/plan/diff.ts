@@ -7,6 +7,7 @@ import { type Fields, isFields } from '../../base/data.js';
 import { toYaml } from '../../base/yaml.js';
 import { groupKind, keyOf, type KubeObject } from '../../kube/objects.js';
 import { asWritten } from '../state/ownership.js';
+import { withCopiesMasked } from './secrets.js';
 
 const CONTEXT = 3;
 /** The search for the shortest diff takes time with the square of its length, and cannot be interrupted. */
@@ -28,7 +29,7 @@ function display(object: KubeObject | undefined, other: KubeObject | undefined, 
   ]);
   return toYaml(
     {
-      ...pick(shown, ['apiVersion', 'kind', 'metadata', 'type', 'immutable']),
+      ...pick(withCopiesMasked(shown, '***', other), ['apiVersion', 'kind', 'metadata', 'type', 'immutable']),
       data: Object.fromEntries(masked),
     },
     { sortKeys: true },

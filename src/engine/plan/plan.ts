@@ -5,7 +5,7 @@ import { keyOf, type KubeObject, type Ref } from '../../kube/objects.js';
 import type { Run } from '../recorder.js';
 import type { Content, Inventory } from '../state/inventory.js';
 import type { Change, Policy } from './change.js';
-import type { Target } from './change-set.js';
+import type { Deletion, Target } from './gate.js';
 
 /** A plan runs these one after the other, and the steps of each side by side. */
 export const PHASES = [
@@ -39,8 +39,10 @@ type Work =
   | { readonly type: 'apply'; readonly change: Change; readonly policy: Policy }
   /** Puts the object back as it is given here. */
   | { readonly type: 'restore' }
-  /** `kept` is a reason to stay that is known beforehand. */
-  | { readonly type: 'delete'; readonly keep?: KeepRule; readonly kept?: string }
+  /** `keep` is asked at the last moment. */
+  | { readonly type: 'delete'; readonly target: Deletion; readonly keep?: KeepRule }
+  /** Reports an object that the gate has kept. */
+  | { readonly type: 'keep'; readonly reason: string }
   /** A write of the caller's own. */
   | { readonly type: 'task'; readonly perform: (run: Run) => Promise<void> }
   /** `until` gets the object as the plan last wrote it. */

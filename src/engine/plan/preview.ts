@@ -2,15 +2,13 @@ import { all } from '../../base/errors.js';
 import { isTerminating } from '../../kube/objects.js';
 import type { Recorder, Run } from '../recorder.js';
 import { actionOf, type Change, writes } from './change.js';
-import type { Target } from './change-set.js';
 import { diffInTurn } from './diff.js';
+import type { Target } from './gate.js';
 import type { Plan, Step } from './plan.js';
 
 /** The UIDs of all that a plan deletes. */
 export function leavingIn({ steps }: Plan): Set<string> {
-  return new Set(
-    steps.flatMap((step) => (step.type === 'delete' && !step.kept ? (step.object.metadata.uid ?? []) : [])),
-  );
+  return new Set(steps.flatMap((step) => (step.type === 'delete' ? (step.object.metadata.uid ?? []) : [])));
 }
 
 /** Fixes each object's place in the report. */
@@ -30,12 +28,14 @@ export async function preview({ api, recorder }: Run, plan: Plan): Promise<void>
       const diff = writes(step.change) ? await diffInTurn(api.signal, manifest, before, result) : undefined;
       recorder.record(component, manifest, actionOf(step.change), { reason: note, diff });
     } else if (step.type === 'delete') {
-      const reason = step.kept ?? (await step.keep?.(api, object, leaving));
+      const reason = await step.keep?.(api, object, leaving);
       if (reason) recorder.record(component, object, 'kept', { reason });
       else
         recorder.record(component, object, 'deleted', {
           diff: await diffInTurn(api.signal, object, object, undefined),
         });
+    } else if (step.type === 'keep') {
+      recorder.record(component, object, 'kept', { reason: step.reason });
     } else if (step.type === 'sweep' && !step.spare) {
       for (const found of await step.find(api)) recorder.record(component, found, 'deleted');
     }

@@ -5,7 +5,7 @@ import { when } from '../../kube/client/errors.js';
 import { is, NAMESPACE } from '../../kube/kinds.js';
 import { keyOf, type Kind, type KubeObject, type Ref } from '../../kube/objects.js';
 import type { Run } from '../recorder.js';
-import { readInventory, readMember } from '../state/inventory.js';
+import { listedIn, readInventory, readMember } from '../state/inventory.js';
 import {
   claimantOf,
   COMPONENT_LABEL,
@@ -14,8 +14,9 @@ import {
   MANAGED_BY,
   ownerOf,
 } from '../state/ownership.js';
-import { isInstalled, recoverInventory } from '../state/recovery.js';
-import type { Removal, Target } from './change-set.js';
+import { recoverInventory } from '../state/recovery.js';
+import type { Removal } from './change-set.js';
+import type { Target } from './gate.js';
 import { byStage } from './order.js';
 
 export interface RemovalIntent {
@@ -30,7 +31,9 @@ export interface RemovalIntent {
   readonly adopts?: (live: KubeObject, others: readonly KubeObject[]) => boolean;
 }
 
-export interface FoundRemoval extends Removal {
+/** What a removal has found. Its targets are yet to pass the gate. */
+export interface FoundRemoval extends Pick<Removal, 'ending'> {
+  readonly targets: readonly Target[];
   readonly absent: readonly { readonly component: string; readonly ref: Ref }[];
   /** What stands under a component's names and is not tasd's. */
   readonly foreign: readonly Target[];
@@ -56,12 +59,14 @@ export async function readRemoval(run: Run, intent: RemovalIntent): Promise<Foun
   const selected = await all(stored.map((each) => recoverInventory(run, each, lists.flat())));
   const found = await all(
     selected.flatMap(({ component, content, live: exists }) =>
-      [...content.members, ...(exists && !intent.adopts ? [] : intent.usual(component))].map(async (ref) => {
-        const live =
-          labelled.get(keyOf(ref)) ??
-          (await readMember(api, ref).catch(when(exists ? [] : [403], undefined)));
-        return { component, ref, live };
-      }),
+      [...listedIn(content), ...(exists && !intent.adopts ? [] : intent.usual(component))].map(
+        async (ref) => {
+          const live =
+            labelled.get(keyOf(ref)) ??
+            (await readMember(api, ref).catch(when(exists ? [] : [403], undefined)));
+          return { component, ref, live };
+        },
+      ),
     ),
   );
   const named = uniqBy(found, ({ ref }) => keyOf(ref));
@@ -92,7 +97,7 @@ export async function readRemoval(run: Run, intent: RemovalIntent): Promise<Foun
   const position = ({ component }: Target) => intent.known.indexOf(component);
   return {
     targets: targets.sort((a, b) => byStage(b.live, a.live) || position(b) - position(a)),
-    ending: selected.filter(isInstalled),
+    ending: selected.filter(({ live, lost }) => live ?? lost),
     absent: named.filter(({ live }) => !live),
     foreign: (intent.adopts
       ? candidates.filter(({ component }) => intent.components.includes(component))

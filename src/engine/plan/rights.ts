@@ -4,8 +4,9 @@ import { isTerminating, type KubeObject, type Ref, refOf } from '../../kube/obje
 import type { Role, Workload } from '../../kube/types.js';
 import { templateHashOf } from '../state/template-hash.js';
 import { isObserved } from '../wait/readiness.js';
+import type { ChangeSet } from './change-set.js';
 import type { Change } from './change.js';
-import type { ChangeSet, Target } from './change-set.js';
+import type { Deletion } from './gate.js';
 import { binds, stageOf } from './order.js';
 import { granted } from './permissions.js';
 
@@ -13,7 +14,7 @@ import { granted } from './permissions.js';
 export interface RightsInUse {
   readonly workloads: readonly Change[];
   /** ServiceAccounts, roles and bindings that are pruned. */
-  readonly pruned: readonly Target[];
+  readonly pruned: readonly Deletion[];
   /** Each role that loses rules, with the change that keeps them for now. */
   readonly narrowed: ReadonlyMap<Change, Change>;
 }

@@ -4,18 +4,21 @@ import { when } from '../../kube/client/errors.js';
 import { DAEMON_SET, is, isWorkload, runsPods } from '../../kube/kinds.js';
 import { listNodes, namesOf } from '../../kube/nodes.js';
 import { isTrue, keyOf, type KubeObject } from '../../kube/objects.js';
+import type { Journal } from '../execute/journal.js';
 import type { Run } from '../recorder.js';
-import { type Content, type Inventory, type JournalEntry, readInventory } from '../state/inventory.js';
+import { type Content, type Inventory, readInventory } from '../state/inventory.js';
 import { awaitGone, awaitVacated } from '../wait/gone.js';
-import { findOwned, type Target } from './change-set.js';
+import { findOwned, readStakes } from './change-set.js';
+import type { Policy } from './change.js';
+import { gate, type Gated, type Target } from './gate.js';
 import { arrange } from './order.js';
 import { type KeepRule, type Step, stepId } from './plan.js';
-import { deleteSteps, displaceSteps, recordStep } from './steps.js';
+import { deleteSteps, displaceSteps, keepSteps, recordStep, refsOwnedBy } from './steps.js';
 
 /** What a rollback starts from. */
 export interface Undo {
   /** What the run created, and is still tasd's. */
-  readonly created: readonly Target[];
+  readonly created: Gated;
   /** What it changed or deleted, as it was before. */
   readonly restores: readonly { readonly component: string; readonly object: KubeObject }[];
   /** Each inventory as it is now, with the content that it goes back to. */
@@ -25,18 +28,28 @@ export interface Undo {
 /** `before` are the inventories as the run found them. */
 export async function readUndo(
   api: Api,
-  journal: readonly JournalEntry[],
+  journal: Journal,
   before: readonly Inventory[],
+  policy: Policy,
 ): Promise<Undo> {
-  const creations = journal.filter((entry) => !entry.before);
+  const creations = journal.entries.filter((entry) => !entry.before);
   const made = new Set(creations.map(({ ref }) => keyOf(ref)));
   const read = async ({ component, content }: Inventory) => ({
     inventory: await readInventory(api, component),
     content: { ...content, members: content.members.filter((member) => !made.has(keyOf(member))) },
   });
   const [created, inventories] = await all([findOwned(api, creations), all(before.map(read))]);
-  const restores = journal.flatMap(({ component, before: object }) => (object ? { component, object } : []));
-  return { created, restores, inventories };
+  const restores = journal.entries.flatMap(({ component, before: object }) =>
+    object ? { component, object } : [],
+  );
+  // What a killed run made may have been filled with data since.
+  const inherited = created.map(({ live }) => live).filter((live) => journal.resumed.has(keyOf(live)));
+  const madeByRun = new Set([...made].filter((key) => !journal.resumed.has(key)));
+  return {
+    created: gate(created, { ...(await readStakes(api, inherited, policy)), madeByRun }),
+    restores,
+    inventories,
+  };
 }
 
 /** A node that is down cannot confirm that its pod has ended, so only the other nodes are waited for. */
@@ -53,7 +66,10 @@ function mayReplace(created: Target, old: Undo['restores'][number]): boolean {
 }
 
 /** An old workload comes back only once what replaced it has stopped, so the two never run together. */
-export function rollbackSteps({ created, restores, inventories }: Undo, keep: KeepRule): Step[] {
+export function rollbackSteps(
+  { created: { targets: created, kept }, restores, inventories }: Undo,
+  keep: KeepRule,
+): Step[] {
   const writes = (some: Undo['restores']) => some.map(({ object }) => stepId('write', object));
   const foundations = writes(restores.filter(({ object }) => !runsPods(object)));
   const displaced = created
@@ -66,8 +82,14 @@ export function rollbackSteps({ created, restores, inventories }: Undo, keep: Ke
     const needs = runsPods(object) ? foundations : keys.map((key) => `write ${key}`);
     return { type: 'restore', id: stepId('write', object), phase: 'apply', component, object, needs };
   });
-  const results = inventories.map(({ inventory, content }) =>
-    recordStep('record result', inventory, content, { leaving: created, ends: false }),
-  );
-  return [...displaced, ...restoring, ...deleteSteps(created, keep, false), ...results];
+  const results = inventories.map(({ inventory, content }) => {
+    const keeping = [...(content.kept ?? []), ...refsOwnedBy(inventory.component, kept)];
+    return recordStep(
+      'record result',
+      inventory,
+      { ...content, kept: keeping },
+      { leaving: created, ends: false },
+    );
+  });
+  return [...displaced, ...restoring, ...deleteSteps(created, keep, false), ...keepSteps(kept), ...results];
 }

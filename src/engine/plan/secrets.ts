@@ -1,4 +1,5 @@
-import { isFields } from '../../base/data.js';
+import { mapValues } from 'es-toolkit';
+import { type Fields, isFields } from '../../base/data.js';
 import { groupKind, type KubeObject } from '../../kube/objects.js';
 
 /**
@@ -16,4 +17,32 @@ export function asStored(object: KubeObject): KubeObject {
     ([key, value]) => [key, Buffer.from(String(value)).toString('base64')] as const,
   );
   return { ...rest, data: { ...data, ...Object.fromEntries(encoded) } };
+}
+
+/** Where kubectl, kapp and OpenShift keep a copy, which may be of a value that the Secret no longer has. */
+const COPIES = /last-applied|^kapp\.k14s\.io\/original$|^openshift\.io\/token-secret\.value$/;
+
+/** Each form in which a text may repeat one of a Secret's values. */
+function formsOf({ data, stringData }: Fields): string[] {
+  const texts = (values: unknown) => Object.values(isFields(values) ? values : {}).map(String);
+  return [
+    ...texts(data).map((value) => Buffer.from(value, 'base64')),
+    ...texts(stringData).map((value) => Buffer.from(value)),
+  ]
+    .flatMap((bytes) => [bytes.toString().trim(), bytes.toString('base64')])
+    .flatMap((form) => [form, JSON.stringify(form).slice(1, -1)])
+    .filter(Boolean);
+}
+
+/** The Secret with `mask` in each annotation that repeats a value of its own, or of its `other` state. */
+export function withCopiesMasked<T extends Fields>(secret: T, mask: string, other: Fields = {}): T {
+  const { metadata } = secret;
+  if (!isFields(metadata) || !isFields(metadata.annotations)) return secret;
+  const forms = [secret, other].flatMap(formsOf);
+  const repeats = (key: string, text: string) =>
+    !key.startsWith('tasd/') && (COPIES.test(key) || forms.some((form) => text.includes(form)));
+  const annotations = mapValues(metadata.annotations, (text, key) =>
+    typeof text === 'string' && repeats(key, text) ? mask : text,
+  );
+  return { ...secret, metadata: { ...metadata, annotations } };
 }

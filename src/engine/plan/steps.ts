@@ -1,9 +1,11 @@
 import { CRD, is, isVolume, runsPods } from '../../kube/kinds.js';
-import { isTerminating, type KubeObject } from '../../kube/objects.js';
+import { isTerminating, type KubeObject, type Ref, refOf } from '../../kube/objects.js';
 import { type Content, type Inventory, inventoryObject } from '../state/inventory.js';
+import { ownerOf } from '../state/ownership.js';
 import { awaitGone } from '../wait/gone.js';
 import { awaitReady } from '../wait/ready.js';
-import type { ChangeSet, Target } from './change-set.js';
+import type { ChangeSet } from './change-set.js';
+import type { Deletion, Kept, Target } from './gate.js';
 import { contains, stageOf } from './order.js';
 import { type KeepRule, type PlanPhase, type Step, stepId } from './plan.js';
 import { rightsInUse } from './rights.js';
@@ -21,6 +23,7 @@ export function waitStep(
   return { type: 'wait', id: stepId(goal, live), phase, component, object: live, until, ...edges };
 }
 
+/** The inventory goes on listing its kept objects, unless `content` says which. */
 export function recordStep(
   phase: PlanPhase,
   inventory: Inventory,
@@ -29,7 +32,16 @@ export function recordStep(
 ): Step {
   const { component } = inventory;
   const object = inventoryObject(component);
-  return { type: 'record', id: stepId(phase, object), phase, component, object, inventory, content, ...more };
+  return {
+    type: 'record',
+    id: stepId(phase, object),
+    phase,
+    component,
+    object,
+    inventory,
+    content: { kept: inventory.content.kept, ...content },
+    ...more,
+  };
 }
 
 /** Applies each object once those it needs are in place: a CRD established, and a terminating namesake gone. */
@@ -58,17 +70,17 @@ function deletePhase(object: KubeObject): PlanPhase {
 }
 
 /** Deletes one object and waits until it is gone, both in `phase`, so that others there can need the wait. */
-export function displaceSteps(target: Target, phase: PlanPhase, blocks: readonly string[]): Step[] {
+export function displaceSteps(target: Deletion, phase: PlanPhase, blocks: readonly string[]): Step[] {
   const { component, live: object } = target;
   const id = stepId('delete', object);
   return [
-    { type: 'delete', id, phase, component, object },
+    { type: 'delete', id, phase, component, object, target },
     waitStep('gone', phase, target, awaitGone, { needs: [id], blocks }),
   ];
 }
 
 /** Deletes in the reverse of apply order. A namespace needs its contents gone, and a CRD every workload too. */
-export function deleteSteps(targets: readonly Target[], keep: KeepRule, wait: boolean): Step[] {
+export function deleteSteps(targets: readonly Deletion[], keep: KeepRule, wait: boolean): Step[] {
   return targets.flatMap((target) => {
     const { component, live: object } = target;
     const id = stepId('delete', object);
@@ -82,9 +94,25 @@ export function deleteSteps(targets: readonly Target[], keep: KeepRule, wait: bo
       component,
       object,
       needs,
-      kept: target.keep,
+      target,
     };
     const gone = wait ? [waitStep('gone', 'await gone', target, awaitGone, { needs: [id] })] : [];
     return [isContainer ? { ...step, keep } : step, ...gone];
   });
+}
+
+export function keepSteps(kept: readonly Kept[]): Step[] {
+  return kept.map(({ component, live: object, reason }) => ({
+    type: 'keep',
+    id: stepId('keep', object),
+    phase: 'retire',
+    component,
+    object,
+    reason,
+  }));
+}
+
+/** The references to those of the targets that are a component's own. */
+export function refsOwnedBy(component: string, targets: readonly Target[]): Ref[] {
+  return targets.filter(({ live }) => ownerOf(live) === component).map(({ live }) => refOf(live));
 }

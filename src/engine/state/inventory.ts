@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { uniqBy } from 'es-toolkit';
+import { differenceBy, sortBy, uniqBy } from 'es-toolkit';
 import * as z from 'zod/mini';
 import { parseJson } from '../../base/data.js';
 import { failure } from '../../base/errors.js';
@@ -27,6 +27,8 @@ const changeSchema = z.object({
 });
 const contentSchema = z.object({
   members: z.array(refSchema),
+  /** Objects that are no longer wanted, but hold what no revision could restore. They stay tasd's. */
+  kept: z.optional(z.array(refSchema)),
   /** A removal began and has not ended. */
   removing: z.optional(z.boolean()),
   /** Nodes that a run takes the component off, until what its pods made there is deleted. */
@@ -50,9 +52,14 @@ export type JournalEntry = z.output<typeof changeSchema>;
 export interface Inventory {
   readonly component: string;
   readonly content: Content;
-  /** Absent if the component is not installed, or if the inventory is `lost` and its members were searched for. */
+  /** Absent if nothing of the component is left, or if the inventory is `lost` and its members were searched for. */
   readonly live?: ConfigMap;
   readonly lost?: boolean;
+}
+
+/** Every object of the component's, wanted or kept. */
+export function listedIn({ members, kept = [] }: Content): Ref[] {
+  return [...members, ...kept];
 }
 
 /** The inventory's ConfigMap, by name alone. */
@@ -86,9 +93,12 @@ function decode(component: string, live: ConfigMap): Content {
 }
 
 function encode(component: string, content: Content): ConfigMap {
-  const members = uniqBy(content.members.map(refOf), keyOf).sort((a, b) => (keyOf(a) < keyOf(b) ? -1 : 1));
+  const sorted = (refs: readonly Ref[]) => sortBy(uniqBy(refs.map(refOf), keyOf), [keyOf]);
+  const members = sorted(content.members);
+  const kept = sorted(differenceBy(content.kept ?? [], members, keyOf));
+  const listed = [...members, ...kept];
   const joined = (values: string[]) => [...new Set(values)].sort().join(',');
-  const namespaces = members.flatMap(({ namespace }) => (namespace && namespace !== HOME ? [namespace] : []));
+  const namespaces = listed.flatMap(({ namespace }) => (namespace && namespace !== HOME ? [namespace] : []));
   return {
     apiVersion: 'v1',
     kind: 'ConfigMap',
@@ -98,7 +108,7 @@ function encode(component: string, content: Content): ConfigMap {
       labels: { ...recommendedLabels('tasd-inventory', component), [ID_LABEL]: setIdOf(component) },
       annotations: {
         [TOOLING]: `tasd/v${VERSION}`,
-        'applyset.kubernetes.io/contains-group-kinds': joined(members.map(groupKind)),
+        'applyset.kubernetes.io/contains-group-kinds': joined(listed.map(groupKind)),
         'applyset.kubernetes.io/additional-namespaces': joined(namespaces),
       },
     },
@@ -106,7 +116,8 @@ function encode(component: string, content: Content): ConfigMap {
       format: String(FORMAT),
       inventory: JSON.stringify({
         members,
-        removing: content.removing,
+        kept: kept.length > 0 ? kept : undefined,
+        removing: members.length > 0 ? content.removing : undefined,
         canary: content.canary,
         vacated: content.vacated,
       }),
@@ -129,7 +140,7 @@ export function writeInventory(api: Api, inventory: Inventory, content: Content)
   return retryOnConflict(async (attempt) => {
     // A conflict means a lost reply or another writer. Reading again tells which, and refuses a stranger's object.
     const { live } = attempt === 1 ? inventory : await readInventory(api, component);
-    if (content.members.length === 0) {
+    if (listedIn(content).length === 0) {
       if (live) await api.delete(live);
       return { component, content };
     }

@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { type Fields, isFields, isList, overlay } from '../../base/data.js';
+import { valueAt } from '../../input/documents.js';
 import { FIELD_MANAGER } from '../../kube/client/api.js';
 import type { KubeObject, ManagedFields } from '../../kube/objects.js';
 
@@ -144,4 +145,13 @@ export function transferredFields(live: KubeObject, earlier: RegExp): ManagedFie
     fieldsV1: union(taken),
   };
   return [ours, ...(live.metadata.managedFields ?? []).filter((entry) => !taken.includes(entry))];
+}
+
+/** The keys of a ConfigMap or Secret that tasd did not write. Of an earlier install's object, those that its installer did not. */
+export function keysOfOthers(live: KubeObject, earlier?: RegExp): string[] {
+  const ours = entriesOf(live).filter(isOurs);
+  const written = union(ours.length === 0 && earlier ? installers(live, earlier) : ours);
+  return ['data', 'binaryData'].flatMap((field) =>
+    Object.keys(live[field] ?? {}).filter((key) => !valueAt(written, [`f:${field}`, `f:${key}`])),
+  );
 }

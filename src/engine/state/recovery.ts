@@ -9,8 +9,9 @@ import type { Run } from '../recorder.js';
 import type { Inventory } from './inventory.js';
 import { ownerOf, PART_OF, setIdOf } from './ownership.js';
 
-export function isInstalled({ live, lost }: Inventory): boolean {
-  return live !== undefined || lost === true;
+/** An inventory that lists only kept objects is what a removal left. */
+export function isInstalled({ content, lost }: Inventory): boolean {
+  return content.members.length > 0 || lost === true;
 }
 
 /** The workloads and CRDs of any ApplySet: enough to tell that a component is there. */

@@ -23,17 +23,19 @@ import {
   POD,
   runsPods,
   RUNTIME_CLASS,
-  SECRET,
   SERVICE_ACCOUNT,
   TOPOLOGY,
+  VOLUME_CLAIM,
   WORKLOADS,
 } from '../../kube/kinds.js';
 import type { Kind, KubeObject } from '../../kube/objects.js';
 import { RESOURCE_SLICE } from '../../kubelet/hosts.js';
 import { STACK_KINDS } from '../predecessor.js';
+import { STRANDED_NEEDS } from '../schedulers/stranded.js';
 import { isUpdater } from '../updaters/recognise.js';
 import {
   deployNeeds,
+  historyNeeds,
   KUBELET_NEEDS,
   MAINTAIN_NEEDS,
   readNeeds,
@@ -60,12 +62,6 @@ const ZONES = [NODE, TOPOLOGY, DAEMON_SET].map((kind) => need('list', kind));
 const FIX_CHECKS = [need('list', RESOURCE_SLICE), need('list', TOPOLOGY)];
 const watching = (...kinds: Kind[]) => kinds.map((kind) => need('list watch', kind));
 
-/** The revisions are numbered, so no list of names can narrow these. */
-function history({ objects }: Subject, verbs: string): Need[] {
-  const kinds = objects.some((object) => is(object, SECRET)) ? [CONFIG_MAP, SECRET] : [CONFIG_MAP];
-  return kinds.map((kind) => need(verbs, { ...kind, namespace: HOME }));
-}
-
 /** The permission check's own needs, and the optional ones without which a run would warn. */
 function deploy(subject: Subject, verbs = 'list watch delete'): Need[] {
   const { spec, options, components, objects } = subject;
@@ -79,7 +75,8 @@ function deploy(subject: Subject, verbs = 'list watch delete'): Need[] {
     ...(subject.asksKubelets ? KUBELET_NEEDS : []),
     ...INVENTORIES,
     ...PLATFORM,
-    ...history(subject, 'get list create patch delete'),
+    ...(components.includes('scheduler') ? STRANDED_NEEDS : []),
+    need('list', VOLUME_CLAIM),
     ...watching(NODE, DAEMON_SET, POD, EVENT, TOPOLOGY, LEASE),
     need('list', { ...ENDPOINT_SLICE, namespace: 'default' }),
     need('list', AUTOSCALER),
@@ -136,7 +133,6 @@ export const COMMAND_NEEDS: Record<string, (subject: Subject) => Need[]> = {
     ...removalNeeds(subject.options, subject.components, subject.objects),
     ...subject.components.map((name) => need('create patch', inventoryObject(name))),
     ...subject.objects.map((object) => need('watch', object)),
-    ...history(subject, 'get list create patch delete'),
     ...watching(POD, LEASE),
     // A namespace goes only once tasd has seen that nothing foreign is in it.
     need('list', EVERY_KIND),
@@ -158,8 +154,8 @@ export const COMMAND_NEEDS: Record<string, (subject: Subject) => Need[]> = {
   snapshot: (subject) => [...status(subject), ...explain(), ...PLATFORM, ...FIX_CHECKS],
   explain,
   topology: () => ZONES,
-  history: (subject) => history(subject, 'get').slice(0, 1),
-  config: (subject) => history(subject, 'get'),
+  history: () => [need('get', { ...CONFIG_MAP, namespace: HOME })],
+  config: () => historyNeeds('get list'),
   detect: () => [...PLATFORM, need('list', NODE)],
   render: () => [],
   images: () => [],

@@ -2,10 +2,12 @@ import { poolOf } from '../../components/parts/pool.js';
 import { COMPONENT_NAMES, UPDATERS } from '../../components/registry.js';
 import type { RunOptions, Spec } from '../../config/spec.js';
 import type { ChangeSet } from '../../engine/plan/change-set.js';
+import { movedWorkloads } from '../../engine/plan/moves.js';
 import { need, type Need } from '../../engine/plan/permissions.js';
 import { rightsInUse } from '../../engine/plan/rights.js';
 import { inventoryObject } from '../../engine/state/inventory.js';
 import { lockRef } from '../../engine/state/lock.js';
+import { HOME } from '../../engine/state/ownership.js';
 import { isForbidden } from '../../kube/client/errors.js';
 import {
   CONFIG_MAP,
@@ -18,6 +20,7 @@ import {
   NODE,
   POD,
   PRIORITY_CLASS,
+  SECRET,
   TOPOLOGY,
 } from '../../kube/kinds.js';
 import { keyOf, type KubeObject } from '../../kube/objects.js';
@@ -27,6 +30,11 @@ import { TOPOLOGY_CRD } from '../topology-crd.js';
 import { isUpdater } from '../updaters/recognise.js';
 
 const LOCK_NEEDS = [need('get create patch delete', lockRef())];
+
+/** The revisions are numbered, so no list of names can narrow these. */
+export function historyNeeds(verbs = 'get list create patch delete'): Need[] {
+  return [CONFIG_MAP, SECRET].map((kind) => need(verbs, { ...kind, namespace: HOME }));
+}
 
 /** A scheduler is known by the config that it mounts, wherever it runs. */
 export const SCHEDULER_NEEDS = [need('list', DEPLOYMENT), need('get', CONFIG_MAP)];
@@ -84,7 +92,8 @@ export function deployNeeds(
   objects: readonly KubeObject[],
   changeSet: ChangeSet | undefined,
 ): Need[] {
-  const { atomic, canary } = options.deploy;
+  const { canary } = options.deploy;
+  const atomic = options.deploy.atomic || (!!changeSet && movedWorkloads(changeSet).length > 0);
   const { changes = [], refused, prune } = changeSet ?? {};
   const targets = prune?.targets.map(({ live }) => live) ?? [];
   const unread =
@@ -108,6 +117,7 @@ export function deployNeeds(
   ];
   return [
     ...LOCK_NEEDS,
+    ...historyNeeds(),
     ...[...inventories.map(inventoryObject), ...unread].map((object) => need('create patch', object)),
     ...changes.map(({ verb, manifest }) => need(verbs[verb], manifest)),
     ...targets.map((live) => need('delete', live)),
@@ -127,6 +137,7 @@ export function removalNeeds(
   const sweeps = !remove.keepTopology && UPDATERS.some(({ name }) => ending.includes(name));
   return [
     ...LOCK_NEEDS,
+    ...historyNeeds(),
     ...COMPONENT_NAMES.map((name) => need('get', inventoryObject(name))),
     ...ending.map((name) => need('delete', inventoryObject(name))),
     ...objects.map((object) => need('get delete', object)),

@@ -31,7 +31,10 @@ export const reasonToKeepInUse: KeepRule = async (api, container, leaving) => {
     : contents;
 };
 
-export async function crdInUse(run: Run, { targets }: Removal): Promise<Finding | undefined> {
+export async function crdInUse(
+  run: Run,
+  { targets }: Pick<Removal, 'targets'>,
+): Promise<Finding | undefined> {
   const crd = targets.find(({ live }) => keyOf(live) === keyOf(TOPOLOGY_CRD))?.live;
   if (!crd || isTerminating(crd)) return undefined;
   const cause = await reasonToKeepInUse(
@@ -55,7 +58,10 @@ export function earlierInstall({ foreign }: FoundRemoval): Finding[] {
 }
 
 /** A removal takes an updater off all of its nodes, which whoever names only some does not expect. */
-export function otherSelectors({ targets }: Removal, given: Readonly<Record<string, string>>): Finding[] {
+export function otherSelectors(
+  { targets }: Pick<Removal, 'targets'>,
+  given: Readonly<Record<string, string>>,
+): Finding[] {
   return targets
     .map(({ live }) => live)
     .filter(isUpdater)

@@ -1,52 +1,106 @@
+import { uniq } from 'es-toolkit';
 import { all } from '../../base/errors.js';
-import { type Finding, warning } from '../../base/finding.js';
+import { fault, type Finding } from '../../base/finding.js';
 import { nameSome } from '../../base/text.js';
-import { writes } from '../../engine/plan/change.js';
-import type { ChangeSet } from '../../engine/plan/change-set.js';
-import type { Run } from '../../engine/recorder.js';
+import type { Change } from '../../engine/plan/change.js';
+import type { Target } from '../../engine/plan/gate.js';
+import { need } from '../../engine/plan/permissions.js';
+import { MANAGED_BY } from '../../engine/state/ownership.js';
 import { valueAt } from '../../input/documents.js';
-import { when } from '../../kube/client/errors.js';
-import { CONFIG_MAP, CRON_JOB, is, POD, WORKLOADS } from '../../kube/kinds.js';
-import { controllerOf, describe, type KubeObject } from '../../kube/objects.js';
+import type { Api } from '../../kube/client/api.js';
+import { ifAllowed } from '../../kube/client/errors.js';
+import { CONFIG_MAP, CRON_JOB, is, JOB, POD, REPLICA_SET, WORKLOADS } from '../../kube/kinds.js';
+import {
+  controllerOf,
+  describe,
+  isTerminating,
+  isTrue,
+  keyOf,
+  type KubeObject,
+  refOf,
+} from '../../kube/objects.js';
+import { isScheduler } from './cache.js';
 import { readSchedulerSettings } from './settings.js';
 
-function profileIn(objects: readonly { component: string; object?: KubeObject }[]): string | undefined {
-  const configMaps = objects.flatMap(({ component, object }) =>
-    component === 'scheduler' && object && is(object, CONFIG_MAP) ? object : [],
-  );
+const CONTROLLERS = [...WORKLOADS, CRON_JOB, JOB, REPLICA_SET];
+const LIFTED = { liftedBy: '--allow-stranded' };
+
+export const STRANDED_NEEDS = [POD, ...CONTROLLERS].map((kind) => need('list', kind));
+
+function profileIn(objects: readonly (KubeObject | undefined)[]): string | undefined {
+  const configMaps = objects
+    .filter((object) => object !== undefined)
+    .filter((object) => is(object, CONFIG_MAP));
   return configMaps.map((each) => readSchedulerSettings(each)?.profile).find(Boolean);
 }
 
-/** A warning about the workloads that name a scheduler which the run removes or renames. */
-export async function strandedBy(
-  { api }: Run,
-  { changes, prune }: Pick<ChangeSet, 'changes' | 'prune'>,
-): Promise<Finding[]> {
-  const written = changes.filter(writes).map(({ waitable, live }) => ({ ...waitable, live }));
-  const profile = profileIn(
-    [...written, ...prune.targets].map(({ component, live }) => ({ component, object: live })),
+/** The scheduler name that stops being served. `recorded` gives it if the scheduler's ConfigMap cannot. */
+async function lostProfile(
+  changes: readonly Change[],
+  targets: readonly Target[],
+  recorded: () => Promise<string>,
+): Promise<string | undefined> {
+  const own = changes.filter(({ waitable }) => waitable.component === 'scheduler');
+  const live = [...own, ...targets.filter(({ component }) => component === 'scheduler')].map(
+    (each) => each.live,
   );
-  if (!profile || profile === profileIn(changes.map(({ waitable }) => waitable))) return [];
-  const namesIt = ({ spec }: KubeObject) =>
-    valueAt(valueAt(spec, ['jobTemplate', 'spec']) ?? spec, ['template', 'spec', 'schedulerName']) ===
-    profile;
-  const [pods, ...lists] = await all([
-    api
-      .list(POD, {
-        fields: `spec.schedulerName=${profile},status.phase!=Succeeded,status.phase!=Failed`,
-        metadataOnly: true,
-        slim: (pod) => ({ ...pod, metadata: { ...pod.metadata, managedFields: undefined } }),
-      })
-      .catch(when([403], [])),
-    ...[...WORKLOADS, CRON_JOB].map((kind) => api.list(kind, { matching: namesIt }).catch(when([403], []))),
+  const before =
+    profileIn(live) ?? (live.some((each) => each && isScheduler(each)) ? await recorded() : undefined);
+  return before === profileIn(own.map(({ manifest }) => manifest)) ? undefined : before;
+}
+
+function schedulerNameOf({ spec }: KubeObject): unknown {
+  return valueAt(valueAt(spec, ['jobTemplate', 'spec']) ?? spec, ['template', 'spec', 'schedulerName']);
+}
+
+/** The controllers whose new pods would name the scheduler, and the other pods that do. */
+async function listUsers(api: Api, profile: string): Promise<KubeObject[]> {
+  const makesPods = (each: KubeObject) =>
+    !(is(each, REPLICA_SET) && controllerOf(each)?.kind === 'Deployment') &&
+    !(is(each, JOB) && (isTrue(each, 'Complete') || isTrue(each, 'Failed')));
+  // A controller of Kubernetes' own is judged by its template. A probe of "verify" is tasd's.
+  const standsAlone = (pod: KubeObject) =>
+    !/^(apps|batch)\/v1$/.test(controllerOf(pod)?.apiVersion ?? '') &&
+    pod.metadata.labels?.[MANAGED_BY] !== 'tasd';
+  const lists = await all([
+    api.list(POD, {
+      fields: `spec.schedulerName=${profile},status.phase!=Succeeded,status.phase!=Failed`,
+      metadataOnly: true,
+      matching: standsAlone,
+    }),
+    ...CONTROLLERS.map((kind) =>
+      api.list(kind, { matching: (each) => schedulerNameOf(each) === profile && makesPods(each) }),
+    ),
   ]);
-  const others = pods.flatMap((pod) => {
-    const owner = controllerOf(pod);
-    return owner?.apiVersion === 'apps/v1'
-      ? []
-      : [describe(owner ? { ...owner, namespace: pod.metadata.namespace } : pod)];
-  });
-  const users = [...new Set([...lists.flat().map(describe), ...others])];
-  const message = `These still name the scheduler "${profile}", so their new pods will stay Pending: ${nameSome(users)}.`;
-  return users.length > 0 ? [warning('Stranded', message, 'Change their schedulerName.')] : [];
+  return lists.flat().filter((each) => !isTerminating(each));
+}
+
+/** Refuses to remove or rename the scheduler while workloads name it. */
+export async function strandedBy(
+  api: Api,
+  changes: readonly Change[],
+  targets: readonly Target[],
+  recorded: () => Promise<string>,
+): Promise<Finding[]> {
+  const profile = await lostProfile(changes, targets, recorded);
+  if (!profile) return [];
+  const found = await ifAllowed(listUsers(api, profile));
+  if (!found.known) {
+    const message = `tasd cannot tell whether workloads name the scheduler "${profile}". ${found.cause?.message ?? ''}`;
+    return [fault('Stranded', message, 'Have that right granted, or pass --allow-stranded.', LIFTED)];
+  }
+  const rewritten = changes
+    .map(({ manifest }) => manifest)
+    .filter((each) => schedulerNameOf(each) !== profile);
+  const settled = new Set([...rewritten, ...targets.map(({ live }) => live)].map(keyOf));
+  const users = uniq(
+    found.value
+      .filter((each) => !settled.has(keyOf(each)))
+      .map((each) =>
+        describe({ ...(controllerOf(each) ?? refOf(each)), namespace: each.metadata.namespace }),
+      ),
+  );
+  const message = `These name the scheduler "${profile}", so without it their new pods would stay Pending: ${nameSome(users)}.`;
+  const hint = 'Change their schedulerName first, or pass --allow-stranded.';
+  return users.length > 0 ? [fault('Stranded', message, hint, LIFTED)] : [];
 }

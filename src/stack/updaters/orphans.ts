@@ -3,7 +3,8 @@ import { all } from '../../base/errors.js';
 import { fault, type Finding } from '../../base/finding.js';
 import { nameNodes } from '../../base/text.js';
 import { UPDATERS } from '../../components/registry.js';
-import type { ChangeSet, Target } from '../../engine/plan/change-set.js';
+import type { ChangeSet } from '../../engine/plan/change-set.js';
+import type { Deletion, Target } from '../../engine/plan/gate.js';
 import type { PlanPhase, Step } from '../../engine/plan/plan.js';
 import { displaceSteps } from '../../engine/plan/steps.js';
 import type { Inventory } from '../../engine/state/inventory.js';
@@ -94,7 +95,11 @@ export function judgeOrphans(
 }
 
 /** Deletes the orphans among the targets, and holds these steps back until they are gone. */
-export function orphanSteps(targets: readonly Target[], phase: PlanPhase, blocks: readonly string[]): Step[] {
+export function orphanSteps(
+  targets: readonly Deletion[],
+  phase: PlanPhase,
+  blocks: readonly string[],
+): Step[] {
   return targets
     .filter(({ live }) => isUpdaterPod(live))
     .flatMap((target) => displaceSteps(target, phase, blocks));

@@ -1,5 +1,6 @@
 import { poolOf } from '../../components/parts/pool.js';
-import type { ChangeSet, Target } from '../../engine/plan/change-set.js';
+import type { ChangeSet } from '../../engine/plan/change-set.js';
+import type { Target } from '../../engine/plan/gate.js';
 import { stageOf } from '../../engine/plan/order.js';
 import { type Step, stepId } from '../../engine/plan/plan.js';
 import type { Inventory } from '../../engine/state/inventory.js';
@@ -21,7 +22,7 @@ function unswept({ inventories, implied, changes, prune, spared = [] }: ChangeSe
   const known = new Set(
     [
       ...changes.map(({ manifest }) => manifest),
-      ...[...prune.targets, ...spared].map(({ live }) => live),
+      ...[...prune.targets, ...prune.kept, ...spared].map(({ live }) => live),
     ].map(keyOf),
   );
   return inventories.filter(
@@ -91,6 +92,7 @@ export function updaterSteps(situation: Situation): Step[] {
       false,
       early ? 'apply' : 'clean up',
       blocks,
+      wantedIn(situation.changeSet).filter(isUpdater),
     ),
   ];
 }

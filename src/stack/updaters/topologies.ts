@@ -4,6 +4,7 @@ import type { Removal } from '../../engine/plan/change-set.js';
 import { type PlanPhase, type Step, stepId } from '../../engine/plan/plan.js';
 import { waitStep } from '../../engine/plan/steps.js';
 import { inventoryObject } from '../../engine/state/inventory.js';
+import { isInstalled } from '../../engine/state/recovery.js';
 import { awaitGone } from '../../engine/wait/gone.js';
 import type { Api } from '../../kube/client/api.js';
 import { retryOnConflict, when } from '../../kube/client/errors.js';
@@ -39,12 +40,13 @@ async function writtenBy(
   updater: Updater,
   daemonSets: readonly Workload[],
   since: string,
+  successors: readonly Workload[],
 ): Promise<KubeObject[]> {
   const [topologies, updaters] = await all([
     api.list(TOPOLOGY, { metadataOnly: true, slim: slimTopology }),
     listUpdaters(api),
   ]);
-  const others = updaters.filter(
+  const others = [...updaters, ...successors].filter(
     ({ metadata }) => !daemonSets.some((own) => own.metadata.uid === metadata.uid),
   );
   const candidates = topologies.filter((topology) => writerOf(topology)?.updater === updater);
@@ -74,16 +76,19 @@ async function disown(api: Api, read: KubeObject): Promise<void> {
 /**
  * Deletes the NodeResourceTopology objects of the updaters that go, once their pods are gone, since a pod that
  * still ran would write its object again. With `keep`, they are saved from the garbage collector instead.
+ * So are those of the nodes that one of the `wanted` updaters of the same type goes on serving.
  */
 export function sweepSteps(
-  { targets, ending }: Removal,
+  { targets, ending }: Pick<Removal, 'targets' | 'ending'>,
   keep: boolean,
   phase: PlanPhase,
   blocks: readonly string[],
+  wanted: readonly Workload[] = [],
 ): Step[] {
   return UPDATERS.flatMap((updater) => {
     const { name: component } = updater;
-    const inventory = ending.find((each) => each.component === component);
+    const inventory = ending.find((each) => each.component === component && isInstalled(each));
+    const successors = wanted.filter((each) => updaterIn(each) === updater);
     const own = targets.filter(({ live }) => updaterIn(live) === updater);
     if ((!inventory && own.length === 0) || (keep && !updater.updater.ownsTopologies)) return [];
     const daemonSets = own.map(({ live }) => live as Workload);
@@ -92,14 +97,20 @@ export function sweepSteps(
       .sort();
     const object = inventoryObject(component);
     const id = stepId('sweep', object);
-    const find = (api: Api) => writtenBy(api, updater, daemonSets, since);
+    const find = (api: Api) => writtenBy(api, updater, daemonSets, since, successors);
     const gone = own.map((target) =>
       waitStep('gone', phase, target, awaitGone, { needs: [stepId('delete', target.live)] }),
     );
     const needs = gone.map((step) => step.id);
+    const sweep = { type: 'sweep', phase, component, object, needs, blocks } as const;
+    const findAll = (api: Api) => writtenBy(api, updater, daemonSets, since, []);
+    const handsOver = successors.length > 0 && updater.updater.ownsTopologies;
     return [
       ...gone,
-      { type: 'sweep', id, phase, component, object, find, spare: keep ? disown : undefined, needs, blocks },
+      { ...sweep, id, find, spare: keep ? disown : undefined },
+      ...(handsOver
+        ? [{ ...sweep, id: stepId('disown', object), find: findAll, spare: disown, needs: [id] }]
+        : []),
     ];
   });
 }

@@ -3,7 +3,7 @@ import { all } from '../../base/errors.js';
 import { fault, type Finding } from '../../base/finding.js';
 import { nameNodes } from '../../base/text.js';
 import { poolOf } from '../../components/parts/pool.js';
-import type { Target } from '../../engine/plan/change-set.js';
+import type { Deletion, Target } from '../../engine/plan/gate.js';
 import { type Step, stepId } from '../../engine/plan/plan.js';
 import { displaceSteps, waitStep } from '../../engine/plan/steps.js';
 import type { Run } from '../../engine/recorder.js';
@@ -178,7 +178,7 @@ export function transitionTo(
 }
 
 /** What a transition adds to the writes of a plan. `targets` are that plan's deletions. */
-export function transitionSteps({ deletions, moves }: Transition, targets: readonly Target[]): Step[] {
+export function transitionSteps({ deletions, moves }: Transition, targets: readonly Deletion[]): Step[] {
   const writes = moves.map(({ updater }) => stepId('write', updater));
   const displaced = (moves.length > 0 ? deletions : []).flatMap((live) => {
     const target = targets.find((each) => keyOf(each.live) === keyOf(live));

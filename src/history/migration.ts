@@ -1,0 +1,42 @@
+import { mapValues, uniqBy } from 'es-toolkit';
+import { all } from '../base/errors.js';
+import type { Api } from '../kube/client/api.js';
+import { findPart, listChunks, pack, writeChunks } from './chunks.js';
+import type { PartRef, Revision } from './format.js';
+import { FREE_TEXT } from './parts.js';
+import { type History, writeIndex } from './store.js';
+
+const idOf = (name: string, { revision }: PartRef) => `${name} ${revision}`;
+
+/** Format 1 quoted any short value in a revision's changes, as in "rte.config=token: abc". */
+function withoutFreeText(change: string): string {
+  const [path = ''] = change.split('=');
+  return FREE_TEXT.test(path) ? path : change;
+}
+
+/**
+ * Copies the parts that format 1 stored in ConfigMaps into Secrets, and then points the index to those.
+ * That leaves the ConfigMaps unused, and whoever changes the history deletes what is unused.
+ */
+export async function migrate(api: Api, history: History): Promise<History> {
+  const refs = history.revisions.flatMap(({ parts }) => Object.entries(parts));
+  const old = uniqBy(
+    refs.filter(([, { chunks }]) => chunks > 0),
+    ([name, ref]) => idOf(name, ref),
+  );
+  if (old.length === 0) return history;
+  const copy = async ([name, ref]: [string, PartRef]) => {
+    const part = await findPart(api, name, ref);
+    const chunks = part ? pack(part) : [];
+    await writeChunks(api, name, ref.revision, chunks);
+    return [idOf(name, ref), { chunks: 0, secretChunks: chunks.length }] as const;
+  };
+  const counts = new Map(await all(old.map(copy)));
+  const moved = (each: Revision): Revision => ({
+    ...each,
+    changes: each.changes.map(withoutFreeText),
+    parts: mapValues(each.parts, (ref, name) => ({ ...ref, ...counts.get(idOf(name, ref)) })),
+  });
+  const index = await writeIndex(api, history, (revisions) => revisions.map(moved));
+  return { ...index, chunks: await listChunks(api) };
+}
