@@ -1,7 +1,6 @@
 # Images come from a mirror. The pull secret must exist in each component's namespace.
 apiVersion: tasd/v1
 kind: Config
-protect: true
 wait:
   enabled: true
 images:

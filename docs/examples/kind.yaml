@@ -1,7 +1,6 @@
 # A kind cluster, where the control-plane node may be the only one.
 apiVersion: tasd/v1
 kind: Config
-protect: true
 wait:
   enabled: true
 images:

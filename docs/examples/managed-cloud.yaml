@@ -1,7 +1,6 @@
 # EKS, GKE or AKS, with one node pool set aside for aligned workloads.
 apiVersion: tasd/v1
 kind: Config
-protect: true
 wait:
   enabled: true
   maxUnready: 5%

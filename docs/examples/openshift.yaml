@@ -2,7 +2,6 @@
 # RTE's policy comes from each kubelet's configz, so deploy again after a KubeletConfig changes it.
 apiVersion: tasd/v1
 kind: Config
-protect: true
 wait:
   enabled: true
 metrics:

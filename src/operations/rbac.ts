@@ -9,10 +9,8 @@ import {
   CLUSTER_ROLE,
   CLUSTER_ROLE_BINDING,
   DAEMON_SET,
-  is,
   ROLE,
   ROLE_BINDING,
-  SECRET,
   SERVICE_ACCOUNT,
   SYSTEM_NAMESPACE,
 } from '../kube/kinds.js';
@@ -67,8 +65,6 @@ export function runRbac(
     warn(
       'remove may list every kind, Secrets included. Without that rule it works too, but keeps the namespaces.',
     );
-  if (words.some((word) => /^(status|snapshot)$/.test(word)) && objects.some((object) => is(object, SECRET)))
-    warn('The roles can read the Secrets among your extras, since status checks that those are there.');
   if (
     !spec.cluster.platform &&
     !spec.cluster.distribution &&

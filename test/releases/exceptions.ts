@@ -12,7 +12,9 @@ interface Exception {
 }
 
 /** Recordings are never edited, so this is the only way in which today's build may differ from one. */
-const EXCEPTIONS: readonly Exception[] = [];
+const EXCEPTIONS: readonly Exception[] = [
+  { name: '"config print" leaves protect out', releases: ['70febc5'], settings: ['protect'] },
+];
 
 const exceptionsTo = (commit: string) => EXCEPTIONS.filter(({ releases }) => releases.includes(commit));
 

@@ -17,7 +17,6 @@ data:
   tasd.yaml: |
     apiVersion: tasd/v1
     kind: Config
-    protect: true
 ---
 apiVersion: batch/v1
 kind: Job

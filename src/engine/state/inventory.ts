@@ -8,6 +8,7 @@ import type { Api } from '../../kube/client/api.js';
 import { retryOnConflict } from '../../kube/client/errors.js';
 import { describe, groupKind, keyOf, type KubeObject, type Ref, refOf } from '../../kube/objects.js';
 import type { ConfigMap } from '../../kube/types.js';
+import { deleteBackup } from './canary-backup.js';
 import { appliedPart } from './managed-fields.js';
 import { describeOwner, HOME, ID_LABEL, inventoryName, recommendedLabels, setIdOf } from './ownership.js';
 
@@ -33,7 +34,7 @@ const contentSchema = z.object({
   removing: z.optional(z.boolean()),
   /** Nodes that a run takes the component off, until what its pods made there is deleted. */
   vacated: z.optional(z.array(z.string())),
-  /** A canary began and was neither promoted nor undone. `unsaved` are changes whose old state is not here. */
+  /** A canary began and was neither promoted nor undone. The old state of the `unsaved` is in a Secret, if anywhere. */
   canary: z.optional(
     z.object({
       nodes: z.array(z.string()),
@@ -140,6 +141,8 @@ export function writeInventory(api: Api, inventory: Inventory, content: Content)
   return retryOnConflict(async (attempt) => {
     // A conflict means a lost reply or another writer. Reading again tells which, and refuses a stranger's object.
     const { live } = attempt === 1 ? inventory : await readInventory(api, component);
+    if (live && decode(component, live).canary?.unsaved && !content.canary?.unsaved)
+      await deleteBackup(api, component);
     if (listedIn(content).length === 0) {
       if (live) await api.delete(live);
       return { component, content };

@@ -1,5 +1,6 @@
 import { uniqBy } from 'es-toolkit';
 import { all } from '../../base/errors.js';
+import { valueOf } from '../../base/fact.js';
 import { poolOf } from '../../components/parts/pool.js';
 import { COMPONENT_NAMES, COMPONENTS, UPDATERS } from '../../components/registry.js';
 import type { Run } from '../../engine/recorder.js';
@@ -7,8 +8,9 @@ import { type Inventory, readInventory, readMember } from '../../engine/state/in
 import { claimantOf, type Manager, ownerOf, whoManages } from '../../engine/state/ownership.js';
 import { isInstalled, listSigns, recoverInventory } from '../../engine/state/recovery.js';
 import type { Api } from '../../kube/client/api.js';
-import { CRD, DAEMON_SET, DEPLOYMENT, is, isWorkload, LEASE, POD } from '../../kube/kinds.js';
-import { condition, keyOf, type KubeObject, type Ref } from '../../kube/objects.js';
+import { ifAllowed } from '../../kube/client/errors.js';
+import { CRD, DAEMON_SET, DEPLOYMENT, is, isWorkload, LEASE, POD, SECRET } from '../../kube/kinds.js';
+import { condition, describe, keyOf, type KubeObject, type Ref } from '../../kube/objects.js';
 import { listPods } from '../../kube/pods.js';
 import type { Crd, Lease, Node, Pod, Workload } from '../../kube/types.js';
 import { type Kubelets, NO_KUBELETS, readKubelets } from '../../kubelet/sources.js';
@@ -69,9 +71,15 @@ export function isRefused({ status }: Pod): boolean {
   return status?.reason === 'TopologyAffinityError';
 }
 
-async function readInstalled(api: Api, inventory: Inventory): Promise<Installed> {
-  const members = inventory.content.members.map(async (ref) => ({ ref, live: await readMember(api, ref) }));
-  return { inventory, members: await all(members) };
+/** Whoever watches the stack should need no right to Secrets, so one that may not be read is left out. */
+async function readInstalled({ api, recorder }: Run, inventory: Inventory): Promise<Installed> {
+  const read = async (ref: Ref): Promise<Member[]> => {
+    const live = await ifAllowed(readMember(api, ref));
+    if (live.known || !is(ref, SECRET)) return [{ ref, live: valueOf(live) }];
+    recorder.warn(`You may not read ${describe(ref)}, so tasd did not check that it is there.`);
+    return [];
+  };
+  return { inventory, members: (await all(inventory.content.members.map(read))).flat() };
 }
 
 async function withLease(api: Api, scheduler: Scheduler) {
@@ -80,7 +88,7 @@ async function withLease(api: Api, scheduler: Scheduler) {
 }
 
 async function readRenderedComponents(
-  api: Api,
+  run: Run,
   found: readonly KubeObject[],
   own: readonly Installed[],
 ): Promise<Installed[]> {
@@ -94,7 +102,7 @@ async function readRenderedComponents(
         component: component.name,
         content: { members: membersOfRendered(mine, component) },
       };
-      return readInstalled(api, inventory).then((installed) => ({ ...installed, manager }));
+      return readInstalled(run, inventory).then((installed) => ({ ...installed, manager }));
     }),
   );
 }
@@ -117,11 +125,11 @@ export async function snapshotStack(
   // A scheduler whose ConfigMap is gone is no longer known by its config.
   const known = [...updaters, ...found.map(({ deployment }) => deployment)];
   const [listed, others] = await all([
-    all(present.map((inventory) => readInstalled(api, inventory))),
+    all(present.map((inventory) => readInstalled(run, inventory))),
     listRendered(api),
   ]);
   const own = listed.filter((each) => !isHandedOver(each));
-  const rendered = await readRenderedComponents(api, [...updaters, ...others], own);
+  const rendered = await readRenderedComponents(run, [...updaters, ...others], own);
   const installed = [...own, ...rendered].sort((a, b) => orderOf(a) - orderOf(b));
   const workloads = [...known, ...objectsIn(installed).filter(isWorkload)];
   const partial = {

@@ -23,6 +23,7 @@ import {
   POD,
   runsPods,
   RUNTIME_CLASS,
+  SECRET,
   SERVICE_ACCOUNT,
   TOPOLOGY,
   VOLUME_CLAIM,
@@ -87,7 +88,7 @@ function deploy(subject: Subject, verbs = 'list watch delete'): Need[] {
 
 function status({ objects, skipKubelets }: Subject): Need[] {
   const kinds = [...STACK_KINDS.filter((kind) => !runsPods(kind)), DAEMON_SET, DEPLOYMENT];
-  const extras = objects.filter((object) => !is(object, ...kinds));
+  const extras = objects.filter((object) => !is(object, SECRET, ...kinds));
   return [
     ...[...kinds, LEASE, ...extras].map((each) => need('get', each)),
     ...ZONES,

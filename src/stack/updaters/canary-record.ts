@@ -1,28 +1,76 @@
-import { partition, uniqBy } from 'es-toolkit';
-import { failure } from '../../base/errors.js';
-import type { Step } from '../../engine/plan/plan.js';
+import { differenceBy, intersectionBy, sortBy, unionBy } from 'es-toolkit';
+import { all, failure } from '../../base/errors.js';
+import { type Step, stepId } from '../../engine/plan/plan.js';
 import { waitStep } from '../../engine/plan/steps.js';
-import type { Content, JournalEntry } from '../../engine/state/inventory.js';
-import { describe, groupKind, keyOf, type Ref } from '../../kube/objects.js';
+import type { Run } from '../../engine/recorder.js';
+import { readBackup, writeBackup } from '../../engine/state/canary-backup.js';
+import {
+  type Content,
+  type Inventory,
+  inventoryObject,
+  type JournalEntry,
+} from '../../engine/state/inventory.js';
+import { ownerOf } from '../../engine/state/ownership.js';
+import type { Api } from '../../kube/client/api.js';
+import { describe, keyOf, type Ref, refOf } from '../../kube/objects.js';
 
-/** Half of what a ConfigMap holds; the rest is for the inventory's members. */
-const MOST_BYTES = 2 ** 19;
+/** A Secret holds 1 MiB. */
+const MOST_BYTES = 900_000;
 
-/** What a later run needs to undo a trial. Secrets have no place in a ConfigMap, and the largest objects may find none. */
+/** What a killed canary changed. `lost` are the objects whose old state it could not store. */
+export interface Trial {
+  readonly entries: readonly JournalEntry[];
+  readonly lost: readonly Ref[];
+}
+
+export async function readTrial(api: Api, inventories: readonly Inventory[]): Promise<Trial> {
+  const read = async ({ component, content: { canary } }: Inventory): Promise<Trial> => {
+    const { changes = [], unsaved = [] } = canary ?? {};
+    const saved = intersectionBy(unsaved.length > 0 ? await readBackup(api, component) : [], unsaved, keyOf);
+    const entries = saved.map((before) => ({
+      component: ownerOf(before) ?? component,
+      ref: refOf(before),
+      before,
+    }));
+    return { entries: [...changes, ...entries], lost: differenceBy(unsaved, saved, keyOf) };
+  };
+  const trials = await all(inventories.map(read));
+  return { entries: trials.flatMap(({ entries }) => entries), lost: trials.flatMap(({ lost }) => lost) };
+}
+
+/** The inventory's record of a trial, and the step that stores the old objects. The largest may find no room. */
 export function recordOfTrial(
+  component: string,
   nodes: string[],
-  entries: readonly JournalEntry[],
-  earlier: readonly Ref[],
-): Content['canary'] {
-  const sizes = new Map(entries.map((entry) => [entry, Buffer.byteLength(JSON.stringify(entry))]));
+  { entries, lost }: Trial,
+): { record: Content['canary']; backup: Step } {
+  const old = entries.flatMap(({ before }) => before ?? []);
+  const sized = differenceBy(old, lost, keyOf).map((object) => ({
+    object,
+    bytes: Buffer.byteLength(JSON.stringify(object)),
+  }));
   let room = MOST_BYTES;
-  const fits = (entry: JournalEntry) =>
-    !entry.before || (groupKind(entry.ref) !== 'Secret' && (room -= sizes.get(entry) ?? 0) >= 0);
-  const [changes, left] = partition(
-    entries.toSorted((a, b) => (sizes.get(a) ?? 0) - (sizes.get(b) ?? 0)),
-    fits,
-  );
-  return { nodes, changes, unsaved: uniqBy([...earlier, ...left.map(({ ref }) => ref)], keyOf) };
+  const saved = sortBy(sized, ['bytes'])
+    .filter(({ bytes }) => (room -= bytes) >= 0)
+    .map(({ object }) => object);
+  const object = inventoryObject(component);
+  const perform = ({ api }: Run) => writeBackup(api, component, saved);
+  return {
+    record: {
+      nodes,
+      changes: entries.filter(({ before }) => !before),
+      unsaved: unionBy(lost, old.map(refOf), keyOf),
+    },
+    // Whoever drops the record deletes the Secret, so the record comes first.
+    backup: {
+      type: 'task',
+      id: stepId('back up', object),
+      phase: 'record intent',
+      object,
+      perform,
+      needs: [stepId('record intent', object)],
+    },
+  };
 }
 
 /** Fails a rollback for an object whose old state only the killed run knew. */

@@ -22,7 +22,7 @@ import { isPodOf, listPods, nodeOf } from '../../kube/pods.js';
 import type { Pod, Workload } from '../../kube/types.js';
 import { planWithoutScheduler } from '../plans.js';
 import { type Situation, transitionIn } from '../situation.js';
-import { notRestored, recordOfTrial } from './canary-record.js';
+import { notRestored, readTrial, recordOfTrial } from './canary-record.js';
 import { isUpdater } from './recognise.js';
 import { awaitNodes } from './rollout.js';
 
@@ -155,7 +155,8 @@ export async function planCanary(
       );
     });
 
-  journal.resume(unfinished.flatMap((each) => each.changes));
+  const { entries, lost } = await readTrial(api, changeSet.inventories);
+  journal.resume(entries);
   const beforeTrial = ({ live }: Upgrade) =>
     journal.entries
       .map(({ before }) => before)
@@ -167,11 +168,14 @@ export async function planCanary(
   });
   for (const { waitable, manifest, live } of changes.filter(writes))
     if (waitable.component !== 'scheduler') journal.note(waitable.component, manifest, live);
-  const unsaved = unfinished.flatMap((each) => each.unsaved ?? []);
-  const record = recordOfTrial(nodes, journal.entries, unsaved);
-  const recordIn = ({ component }: Inventory) =>
-    component === upgrades[0]?.waitable.component ? record : undefined;
+  const home = upgrades[0]?.waitable.component ?? '';
+  const { record, backup } = recordOfTrial(home, nodes, { entries: journal.entries, lost });
+  const recordIn = ({ component }: Inventory) => (component === home ? record : undefined);
   const trial = waits((run, daemonSet, own) => prove(run, daemonSet, own, milliseconds(deploy.canarySoak)));
-  const plan = planWithoutScheduler({ ...situation, changeSet: { ...changeSet, changes } }, trial, recordIn);
-  return { nodes, plan, undo: [...waits(revert), ...unsaved.map(notRestored)] };
+  const plan = planWithoutScheduler(
+    { ...situation, changeSet: { ...changeSet, changes } },
+    [backup, ...trial],
+    recordIn,
+  );
+  return { nodes, plan, undo: [...waits(revert), ...lost.map(notRestored)] };
 }
