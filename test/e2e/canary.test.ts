@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
-import { CONFIG_MAP } from '../../src/kube/kinds.js';
+import { CONFIG_MAP, SECRET } from '../../src/kube/kinds.js';
+import { refOf } from '../../src/kube/objects.js';
 import type { Pod, Workload } from '../../src/kube/types.js';
 import type { Fate } from '../cluster/nodes.js';
 import { eventually } from '../cluster/processes.js';
@@ -130,8 +131,11 @@ test.each([
     expect((await h.exits(3, 'status')).stdout).toContain(
       'A canary of rte on 1 node (worker-0) is unfinished',
     );
+    const backup = refOf({ ...SECRET, namespace: 'kube-system', name: 'tasd-rte-canary' });
+    expect(await h.has(backup)).toBe(true);
     newPodsGet(fate);
     await h.exits(code, `deploy rte ${CANARY} 1`);
+    expect(await h.has(backup)).toBe(false);
     expect(onNewVersion()).toHaveLength(upgraded);
     await h.ok(code === 0 ? 'diff rte --updater-verbose 9' : 'diff rte');
     await h.ok('status');

@@ -42,19 +42,15 @@ test.each([
   );
 });
 
-test("a canary's record leaves out Secrets and what does not fit, and says so", () => {
-  const before = [
-    configMap('large', { key: 'x'.repeat(600_000) }),
-    object('v1', 'Secret', 'secret'),
-    configMap('small'),
+test("a canary's record names the old objects, and holds none of their content", () => {
+  const old = configMap('old', { password: 'in-a-config' });
+  const entries = [
+    { component: 'rte', ref: refOf(old), before: old },
+    { component: 'rte', ref: refOf(configMap('new')) },
   ];
-  const record = recordOfTrial(
-    [],
-    before.map((each) => ({ component: 'rte', ref: refOf(each), before: each })),
-    [],
-  );
-  expect([record?.changes.map(({ ref }) => ref.name), record?.unsaved?.map(({ name }) => name)]).toEqual([
-    ['small'],
-    ['secret', 'large'],
-  ]);
+  expect(recordOfTrial('rte', [], { entries, lost: [] }).record).toEqual({
+    nodes: [],
+    changes: [entries[1]],
+    unsaved: [refOf(old)],
+  });
 });
