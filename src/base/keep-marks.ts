@@ -6,3 +6,14 @@ export const KEEP_MARKS = {
   [ARGO_OPTIONS]: 'Prune=false,Delete=false',
   'kustomize.toolkit.fluxcd.io/prune': 'disabled',
 };
+
+/** The first of those marks among the annotations, as it is written. */
+export function keepMarkIn(annotations: Readonly<Record<string, string>> = {}): string | undefined {
+  const words = (text = '') => text.split(',').map((word) => word.trim());
+  const marks = Object.entries(KEEP_MARKS).flatMap(([key, marked]) =>
+    words(marked)
+      .filter((word) => words(annotations[key]?.toLowerCase()).includes(word.toLowerCase()))
+      .map((word) => `${key}: ${word}`),
+  );
+  return marks[0];
+}

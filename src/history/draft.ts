@@ -91,7 +91,7 @@ export function withRemains({ part, old, implied, pools }: Entry): Part {
   };
 }
 
-export function draftRevision(past: Past, changeSet: ChangeSet, { fromFile, basedOn }: Provenance): Draft {
+export function draftRevision(past: Past, changeSet: ChangeSet, { fromFile, resets }: Provenance): Draft {
   const current = currentOf(past.history?.revisions ?? []);
   const stored = Object.entries(current?.parts ?? {});
   const carried = stored.filter(([name]) => past.others.includes(name) || past.entries.has(name));
@@ -107,7 +107,9 @@ export function draftRevision(past: Past, changeSet: ChangeSet, { fromFile, base
     // Of a component that only comes along, the run may not know all.
     if (entry.implied && (ref ? own.length === 0 : !members.every((member) => keys.has(keyOf(member)))))
       continue;
-    const filed = entry.fromFile ?? (fromFile || (basedOn !== undefined && !!ref?.fromFile));
+    // Flags that repeat what a file said do not end its protection.
+    const staysFiled = !!ref?.fromFile && !resets && entry.old?.settings.protect !== false;
+    const filed = entry.fromFile ?? (fromFile || staysFiled);
     // The digest leaves the Secrets' values out.
     const secrets = entry.old ? changedSecrets(entry.old, part) : [];
     const isIntact =

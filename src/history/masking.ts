@@ -1,4 +1,4 @@
-import { isUndefined, mapValues, pickBy } from 'es-toolkit';
+import { cloneDeepWith, isUndefined, mapValues, pickBy } from 'es-toolkit';
 import { command } from '../base/command.js';
 import { asJson, canonical, type Fields, isFields, omit } from '../base/data.js';
 import { failure } from '../base/errors.js';
@@ -23,22 +23,38 @@ function maskValues<T extends Fields>(secret: T): T {
   return { ...rest, ...((data ?? stringData) ? { data: hide(values) } : {}) } as T;
 }
 
-function maskPatch(patch: Customisation['patches'][number]) {
+/** The value with a mask in place of each of the texts. */
+function replacing(value: unknown, texts: ReadonlySet<unknown>): unknown {
+  return cloneDeepWith(value, (each) => (texts.has(each) ? MASK : undefined));
+}
+
+/** `copies` are the annotations that repeat a Secret's value, which a patch may have put there. */
+function maskPatch(patch: Customisation['patches'][number], copies: ReadonlySet<unknown>) {
   if (patch.target.kind.toLowerCase() !== 'secret') return patch;
   const json = patch.json?.map((step) =>
     step.value === undefined || !/^(\/(data|stringData)(\/|$)|$)/.test(step.path)
-      ? step
+      ? { ...step, value: replacing(step.value, copies) }
       : { ...step, path: step.path.replace(/^\/stringData\//, '/data/'), value: hide(step.value) },
   );
-  return { ...patch, json, merge: patch.merge && maskValues(patch.merge) };
+  return { ...patch, json, merge: patch.merge && replacing(maskValues(patch.merge), copies) };
+}
+
+function copiesIn(secret: KubeObject): string[] {
+  const { annotations = {} } = withCopiesMasked(secret, MASK).metadata;
+  return Object.values(
+    pickBy(secret.metadata.annotations ?? {}, (_text, key) => annotations[key] === MASK),
+  ).map(String);
 }
 
 /** The part without any Secret's value, in its extras, its objects or its patches. */
 export function masked({ settings, extras, objects }: Part): Part {
   const mask = (object: KubeObject) => (is(object, SECRET) ? maskValues(object) : object);
+  const copies = new Set(objects.flatMap(({ object }) => (is(object, SECRET) ? copiesIn(object) : [])));
   return asJson({
     settings: mapValues(settings, (value, path) =>
-      path.endsWith('.patches') ? (value as Customisation['patches']).map(maskPatch) : value,
+      path.endsWith('.patches')
+        ? (value as Customisation['patches']).map((patch) => maskPatch(patch, copies))
+        : value,
     ),
     extras: extras.map(mask),
     objects: objects.map((entry) => ({ ...entry, object: mask(entry.object) })),

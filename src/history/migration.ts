@@ -3,16 +3,9 @@ import { all } from '../base/errors.js';
 import type { Api } from '../kube/client/api.js';
 import { findPart, listChunks, pack, writeChunks } from './chunks.js';
 import type { PartRef, Revision } from './format.js';
-import { FREE_TEXT } from './parts.js';
 import { type History, writeIndex } from './store.js';
 
 const idOf = (name: string, { revision }: PartRef) => `${name} ${revision}`;
-
-/** Format 1 quoted any short value in a revision's changes, as in "rte.config=token: abc". */
-function withoutFreeText(change: string): string {
-  const [path = ''] = change.split('=');
-  return FREE_TEXT.test(path) ? path : change;
-}
 
 /**
  * Copies the parts that format 1 stored in ConfigMaps into Secrets, and then points the index to those.
@@ -34,7 +27,6 @@ export async function migrate(api: Api, history: History): Promise<History> {
   const counts = new Map(await all(old.map(copy)));
   const moved = (each: Revision): Revision => ({
     ...each,
-    changes: each.changes.map(withoutFreeText),
     parts: mapValues(each.parts, (ref, name) => ({ ...ref, ...counts.get(idOf(name, ref)) })),
   });
   const index = await writeIndex(api, history, (revisions) => revisions.map(moved));

@@ -9,6 +9,7 @@ import { describe, type KubeObject, refOf } from '../kube/objects.js';
 import type { ConfigMap } from '../kube/types.js';
 import { HISTORY_LABELS, isStored, listChunks, requireOwn } from './chunks.js';
 import { currentOf, HISTORY_FORMAT, type Revision, revisionsSchema } from './format.js';
+import { FREE_TEXT } from './parts.js';
 
 /** The revisions, oldest first, and the ConfigMap that lists them. It holds nothing secret. */
 export interface Index {
@@ -27,6 +28,12 @@ const INDEX = {
   metadata: { name: 'tasd-history', namespace: HOME, labels: HISTORY_LABELS },
 };
 
+/** Format 1 quoted any short value in a revision's changes, as in "rte.config=token: abc". */
+function withoutFreeText(change: string): string {
+  const [path = ''] = change.split('=');
+  return FREE_TEXT.test(path) ? path : change;
+}
+
 export async function readIndex(api: Api): Promise<Index> {
   const live = requireOwn(await api.get<ConfigMap>(refOf(INDEX)));
   if (!live) return { revisions: [] };
@@ -36,7 +43,11 @@ export async function readIndex(api: Api): Promise<Index> {
     throw failure('NewerFormat', message, 'Upgrade tasd.');
   }
   const revisions = Number(format) >= 1 && z.safeParse(revisionsSchema, parseJson(text)).data;
-  if (revisions) return { revisions, live };
+  if (revisions)
+    return {
+      revisions: revisions.map((each) => ({ ...each, changes: each.changes.map(withoutFreeText) })),
+      live,
+    };
   const hint = 'Delete it. The next deploy starts a new history.';
   throw failure('DamagedHistory', `${describe(live)} is damaged.`, hint);
 }

@@ -35,6 +35,7 @@ export const VOLUME_CLAIM = namespaced('v1', 'PersistentVolumeClaim', 'persisten
 export const DAEMON_SET = namespaced('apps/v1', 'DaemonSet', 'daemonsets');
 export const DEPLOYMENT = namespaced('apps/v1', 'Deployment', 'deployments');
 export const REPLICA_SET = namespaced('apps/v1', 'ReplicaSet', 'replicasets');
+export const REPLICATION_CONTROLLER = namespaced('v1', 'ReplicationController', 'replicationcontrollers');
 export const STATEFUL_SET = namespaced('apps/v1', 'StatefulSet', 'statefulsets');
 export const CONTROLLER_REVISION = namespaced('apps/v1', 'ControllerRevision', 'controllerrevisions');
 export const JOB = namespaced('batch/v1', 'Job', 'jobs');

@@ -12,11 +12,12 @@ import type { Plan } from '../engine/plan/plan.js';
 import { layOut, preview } from '../engine/plan/preview.js';
 import { readRemoval } from '../engine/plan/removal.js';
 import type { Run } from '../engine/recorder.js';
-import { COMPONENT_LABEL, describeOwner } from '../engine/state/ownership.js';
+import { claimantOf, COMPONENT_LABEL, describeOwner } from '../engine/state/ownership.js';
 import { findProbes, PROBE_COMPONENT } from '../health/probe/pod.js';
 import { forget, readProfileName } from '../history/installed.js';
 import type { Recording } from '../history/recording.js';
 import { readIndex } from '../history/store.js';
+import { VOLUME_CLAIM } from '../kube/kinds.js';
 import { keyOf, type KubeObject, refOf } from '../kube/objects.js';
 import { buildOffline } from '../stack/build.js';
 import { reboots } from '../stack/guards/deploy.js';
@@ -76,7 +77,9 @@ async function approveRemoval(
     ...usual.filter(({ metadata }) => metadata.labels?.[COMPONENT_LABEL] === name).map(refOf),
     ...(adopt || name === 'nfd' ? (PREDECESSOR[name] ?? []) : []),
   ];
-  const intent = { components: names, known: COMPONENT_NAMES, usual: usualRefs, kinds: STACK_KINDS };
+  // A kept volume may be all that is left of a component, even of its inventory.
+  const kinds = [...STACK_KINDS, VOLUME_CLAIM];
+  const intent = { components: names, known: COMPONENT_NAMES, usual: usualRefs, kinds };
   // A history that cannot be read could not be brought up to date either, so it stops the removal here.
   const [read] = await all([
     readRemoval(run, { ...intent, adopts: adopt ? isInherited : undefined }),
@@ -86,7 +89,12 @@ async function approveRemoval(
   const [orphans, probes, stakes] = await all([
     findOrphans(api, read.ending, leaving),
     findProbes(api),
-    readStakes(api, leaving, { deleteData: options.deleteData, earlier: EARLIER_INSTALLS }),
+    readStakes(
+      api,
+      leaving,
+      { deleteData: options.deleteData, earlier: EARLIER_INSTALLS },
+      read.foreign.map(({ live }) => live).filter(claimantOf),
+    ),
   ]);
   const candidates = [
     ...probes.map((live) => ({ component: PROBE_COMPONENT, live })),

@@ -9,10 +9,11 @@ import { CRD, is, isVolume, NAMESPACE } from '../kube/kinds.js';
 import { type KubeObject, withMetadata } from '../kube/objects.js';
 import { offlineFacts } from '../platform/facts.js';
 import { buildOffline } from './build.js';
+import { deletesVolumesWithIt } from '../engine/plan/gate.js';
 
 /** Whether deleting an object takes along what no manifest can bring back. */
 function holdsData(object: KubeObject): boolean {
-  return is(object, NAMESPACE, CRD) || isVolume(object);
+  return is(object, NAMESPACE, CRD) || isVolume(object) || deletesVolumesWithIt(object);
 }
 
 function markedToKeep(object: KubeObject): KubeObject {

@@ -152,7 +152,8 @@ test.each(['apply', 'apply --server-side'])(
 
     await h.baseline.restore();
     await install();
-    await h.ok('remove --adopt');
+    // A render marks its namespaces and its CRD to be kept.
+    await h.ok('remove --adopt --delete-data');
     await h.expectOnly([]);
   },
 );

@@ -78,7 +78,7 @@ test('a promoted canary is over, even if its rollout fails, so the next one goes
     spec?.containers[0]?.args?.includes('-v=7') ? recordedFailure('crash-loop') : 'run';
   await eventually(() => onNewVersion().length === 10);
   const before = await h.podsByNode();
-  await h.exits(1, 'deploy rte --updater-verbose 7 --canary 1');
+  await h.exits(1, 'deploy rte --reset-config --updater-verbose 7 --canary 1');
   expect([await replacedSince(before), onNewVersion().length]).toEqual([['worker-0'], 10]);
 });
 

@@ -62,7 +62,7 @@ test('a pod whose own account lacks a right never turns ready, until a rerun res
   });
   const { errors } = await h.json(1, `deploy rte --wait -T 6s -f ${config}`);
   expect(errors).toMatchObject([{ reason: 'Timeout' }]);
-  await h.ok('deploy rte --wait');
+  await h.ok('deploy rte --wait --reset-config');
 });
 
 test('Pod Security refusing the pods fails early, and no longer once the namespace allows them', async () => {

@@ -11,7 +11,7 @@ const DEPLOYER = {
   apiGroups: ['*'],
   verbs: ['*'],
   resources:
-    'namespaces customresourcedefinitions serviceaccounts clusterroles clusterrolebindings roles rolebindings configmaps networkpolicies deployments daemonsets leases'.split(
+    'namespaces customresourcedefinitions serviceaccounts clusterroles clusterrolebindings roles rolebindings configmaps secrets networkpolicies deployments daemonsets leases'.split(
       ' ',
     ),
 };
@@ -109,5 +109,7 @@ test("tasd's RTE behind a wrapper is still guarded, and a DaemonSet with no temp
   await h.ok(`deploy rte -f ${h.config({ rte: { patches: [{ target: { kind: 'DaemonSet' }, json }] } })}`);
   expect((await h.json(1, 'deploy nfd')).errors).toMatchObject([{ reason: 'UpdaterInstalled' }]);
   const bare = h.file(object('apps/v1', 'DaemonSet', 'bare', { spec: {} }));
-  expect((await h.json(1, `deploy rte --extra ${bare}`)).errors).toMatchObject([{ reason: 'Invalid' }]);
+  expect((await h.json(1, `deploy rte --reset-config --extra ${bare}`)).errors).toMatchObject([
+    { reason: 'Invalid' },
+  ]);
 });

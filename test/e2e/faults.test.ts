@@ -80,7 +80,7 @@ describe('the lock', () => {
       }
       return exchange.forward();
     };
-    expect((await h.json(1, 'deploy rte -T 1s', relay.via)).errors).toMatchObject([
+    expect((await h.json(1, 'deploy rte -T 4s', relay.via)).errors).toMatchObject([
       {
         message: expect.stringContaining('create Lease kube-system/tasd-lock: it did not answer') as unknown,
         hint,

@@ -66,6 +66,7 @@ test("what is marked to keep, holds others' keys or owns a volume is kept by a r
     configMap('default/marked', {}, { annotations: { 'helm.sh/resource-policy': 'keep' } }),
     object('v1', 'Secret', 'default/filled'),
     configMap('default/plain'),
+    configMap('default/parent'),
     definition('db.test', 'Database', 'databases', { scope: 'Namespaced' }),
     database,
   ];
@@ -78,9 +79,18 @@ test("what is marked to keep, holds others' keys or owns a volume is kept by a r
     name: metadata.name,
     uid: metadata.uid,
   };
-  await h.plant(claim('default/db-0', {}, { ownerReferences: [owner] }));
+  const parent = await h.get({ ...CONFIG_MAP, namespace: 'default', name: 'parent' });
+  await h.plant(
+    claim('default/db-0', {}, { ownerReferences: [owner] }),
+    claim(
+      'default/child',
+      {},
+      { ownerReferences: [{ ...CONFIG_MAP, name: 'parent', uid: parent.metadata.uid }] },
+    ),
+  );
   expect(await kept('remove scheduler --force')).toEqual([
     'kept ConfigMap marked',
+    'kept ConfigMap parent',
     'kept CustomResourceDefinition databases.db.test',
     'kept Database db',
     'kept Secret filled',
@@ -98,13 +108,16 @@ test('an undone run deletes the volume that it made, and leaves an earlier one l
   expect(await kept('remove rte')).toEqual(['kept PersistentVolumeClaim old']);
 });
 
-test('the scheduler is neither removed nor renamed while workloads name it', async () => {
+test('the scheduler is neither removed, renamed nor stopped while workloads name it', async () => {
   const spec = podSpec({}, { schedulerName: SCHEDULER.name });
   await h.ok('deploy scheduler --set scheduler.profileName=other');
   await h.ok('deploy scheduler');
   await h.plant(workload('Deployment', 'default/db', spec, { replicas: 0 }), pod('default/lone', spec));
   const relay = await h.relay();
-  for (const command of ['remove', 'rollback', 'deploy scheduler --set scheduler.profileName=third']) {
+  const stopping = ['profileName=third', 'replicas=0'].map(
+    (each) => `deploy scheduler --set scheduler.${each}`,
+  );
+  for (const command of ['remove', 'rollback', ...stopping]) {
     const { errors } = await h.json(1, command, relay.via);
     expect(errors).toMatchObject([{ reason: 'Stranded' }]);
     expect(errors[0]?.message).toContain('Deployment default/db, Pod default/lone');

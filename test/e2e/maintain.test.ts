@@ -311,6 +311,7 @@ test('a dry run shows the kubelet fields that the command would get', async () =
 });
 
 test("printed commands quote their values, and carry the run's cluster flags", async () => {
+  await h.baseline.restore();
   const { kubeconfig } = await h.relay();
   const { context } = await h.json(3, 'status');
   const cluster = `--kubeconfig ${kubeconfig} --context ${context}`;

@@ -112,6 +112,7 @@ describe("success is about this run's work", () => {
     expect(findings.map(({ reason }) => reason)).toEqual(
       expect.arrayContaining(['LostInventory', 'NotReady']),
     );
+    h.nodes.fate = () => 'run';
     await h.ok(`deploy scheduler ${extra} -f ${h.config({ scheduler: { namespace: 'moved' } })}`);
     await eventually(async () => (await h.names(DEPLOYMENT)).length === 1);
     await forget();

@@ -60,8 +60,10 @@ describe.each(Release.all())('release $commit', (release) => {
 
   describe('its deploy', () => {
     const deployed = release.objects('deployed');
+    // The parts of a history move into Secrets.
+    const lasting = deployed.filter(({ metadata }) => !metadata.name.startsWith('tasd-revision-'));
     const identities = async () => ({
-      uids: await Promise.all(deployed.map(async (object) => (await h.get(refOf(object))).metadata.uid)),
+      uids: await Promise.all(lasting.map(async (object) => (await h.get(refOf(object))).metadata.uid)),
       workloads: [await h.names(DAEMON_SET), await h.names(DEPLOYMENT)],
     });
 

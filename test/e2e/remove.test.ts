@@ -34,7 +34,7 @@ test('removes everything in reverse order, by UID, with none of the flags of the
     order.indexOf('customresourcedefinitions'),
   );
   expect(order.lastIndexOf('serviceaccounts')).toBeLessThan(order.indexOf('namespaces'));
-  expect(order.at(-1)).toBe('configmaps');
+  expect(relay.writes.at(-1)?.path).toContain('/secrets/tasd-revision-');
 
   const again = await h.json(0, 'remove --wait');
   expect(new Set(again.objects.map(({ action }) => action))).toEqual(new Set(['absent']));
@@ -285,14 +285,14 @@ test('deploy straight after remove outwaits the terminating namespace and CRD', 
   expect(actions(await h.json(0, 'deploy rte --wait'))).toContain(`created Namespace ${RTE_NAMESPACE}`);
 });
 
-test('warns of workloads that still name the scheduler', async () => {
+test('names the workloads that still name the scheduler', async () => {
   await h.ok('deploy scheduler --sched-profile-name numa');
   await h.plant(
     namespace('work'),
     workload('Deployment', 'work/db', podSpec({}, { schedulerName: 'numa' })),
     workload('Deployment', 'work/web'),
   );
-  expect((await h.json(0, 'remove scheduler-plugin')).warnings).toEqual([
-    'These still name the scheduler "numa", so their new pods will stay Pending: Deployment work/db. Change their schedulerName.',
+  expect((await h.json(1, 'remove scheduler-plugin')).errors.map(({ message }) => message)).toEqual([
+    'These name the scheduler "numa", so without it their new pods would stay Pending: Deployment work/db.',
   ]);
 });

@@ -36,7 +36,11 @@ test('the rights that rbac prints let each command run at the first try, with no
       (await h.ok(`rbac ${command} ${config} --service-account default/${command}`)).stdout,
     );
     const { stdout, stderr } = await h.ok(`${step} ${config}`, user);
-    expect(stdout + stderr, step).not.toMatch(/^(warning|kept)/im);
+    // These are given no right to Secrets, and say what they could not check.
+    const unchecked = ['status', 'snapshot'].includes(command)
+      ? [expect.stringContaining('You may not read Secret') as unknown]
+      : [];
+    expect((stdout + stderr).match(/^(warning|kept).*/gim) ?? [], step).toEqual(unchecked);
   }
 });
 

@@ -14,6 +14,26 @@ interface Exception {
 /** Recordings are never edited, so this is the only way in which today's build may differ from one. */
 const EXCEPTIONS: readonly Exception[] = [
   { name: '"config print" leaves protect out', releases: ['70febc5'], settings: ['protect'] },
+  {
+    name: 'a config from a file is protected',
+    releases: ['70febc5'],
+    steps: { 'deploy rte --dry-run -o json': { code: 1, json: [], data: undefined } },
+  },
+  {
+    name: 'a second rollback changes nothing',
+    releases: ['70febc5'],
+    steps: { 'rollback --dry-run -o json': { data: [], json: ['$.objects[].action: string'] } },
+  },
+  {
+    name: 'a volume is kept without --delete-data',
+    releases: ['70febc5'],
+    steps: {
+      'rollback 1 --dry-run -o json': {
+        data: ['configured Secret login', 'kept PersistentVolumeClaim data'],
+      },
+      'remove rte --dry-run -o json': { data: ['deleted Secret login', 'kept PersistentVolumeClaim data'] },
+    },
+  },
 ];
 
 const exceptionsTo = (commit: string) => EXCEPTIONS.filter(({ releases }) => releases.includes(commit));

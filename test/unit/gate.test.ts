@@ -14,12 +14,16 @@ const map = (...managedFields: object[]) => configMap('ns/map', { a: '1', b: '2'
 const secret = (type: string, ...managedFields: object[]) =>
   object('v1', 'Secret', 'ns/secret', { type, data: { token: 'eA==' } }, { managedFields });
 const marked = (policy: string) => ({ annotations: { 'helm.sh/resource-policy': policy } });
-const statefulSet = (persistentVolumeClaimRetentionPolicy: object, replicas = 2) =>
-  workload('StatefulSet', 'ns/db', podSpec(), { persistentVolumeClaimRetentionPolicy, replicas });
+const statefulSet = (persistentVolumeClaimRetentionPolicy: object, replicas = 2, start = 0) =>
+  workload('StatefulSet', 'ns/db', podSpec(), {
+    persistentVolumeClaimRetentionPolicy,
+    replicas,
+    ordinals: { start },
+  });
 
 const CLAIM = object('v1', 'PersistentVolumeClaim', 'ns/claim');
 const DATABASE = object('db.test/v1', 'Database', 'ns/db', {}, { uid: 'db' });
-const UNREADABLE: Stakes = { volumeOwners: { known: false } };
+const UNREADABLE: Stakes = { dataOwners: { known: false } };
 const asTargets = (...objects: KubeObject[]) => objects.map((live) => ({ component: 'rte', live }));
 
 const CASES: [string, KubeObject, Stakes, string | undefined][] = [
@@ -38,6 +42,16 @@ const CASES: [string, KubeObject, Stakes, string | undefined][] = [
     configMap('ns/map', {}, marked(' Keep')),
     {},
     'it is marked helm.sh/resource-policy: keep',
+  ],
+  [
+    'what Argo CD is told to keep',
+    configMap(
+      'ns/map',
+      {},
+      { annotations: { 'argocd.argoproj.io/sync-options': 'Replace=true, Delete=false' } },
+    ),
+    {},
+    'it is marked argocd.argoproj.io/sync-options: Delete=false',
   ],
   ['what has another policy', configMap('ns/map', {}, marked('delete')), {}, undefined],
   ["a ConfigMap with only tasd's keys", map(wrote('tasd', 'a', 'b')), {}, undefined],
@@ -64,12 +78,12 @@ const CASES: [string, KubeObject, Stakes, string | undefined][] = [
     {},
     'its volumes would be deleted with it',
   ],
-  ['a custom resource', DATABASE, { volumeOwners: known(new Set(['other'])) }, undefined],
+  ['a custom resource', DATABASE, { dataOwners: known(new Set(['other'])) }, undefined],
   [
     'one that owns a volume',
     DATABASE,
-    { volumeOwners: known(new Set(['db'])) },
-    'its volumes would be deleted with it',
+    { dataOwners: known(new Set(['db'])) },
+    'data that it owns would be deleted with it',
   ],
   [
     'one whose volumes cannot be listed',
@@ -96,11 +110,30 @@ test('a namespace and a CRD stay with what is kept in them, and no others do', (
   expect(targets.map(({ live }) => live.metadata.name)).toEqual(['other']);
 });
 
+test("a workload that is kept, or is another tool's now, keeps its account and its config", () => {
+  const volumes = [{ name: 'config', secret: { secretName: 'secret' } }];
+  const app = workload('Deployment', 'ns/app', podSpec({}, { serviceAccountName: 'app', volumes }));
+  const around = [
+    object('v1', 'ServiceAccount', 'ns/app'),
+    secret('Opaque', wrote('tasd', 'token')),
+    map(wrote('tasd', 'a', 'b')),
+  ];
+  const markedApp = { ...app, metadata: { ...app.metadata, ...marked('keep') } };
+  for (const { targets, kept } of [
+    gate(asTargets(...around), { claimed: [app] }),
+    gate(asTargets(...around, markedApp)),
+  ]) {
+    expect(targets.map(({ live }) => live.kind)).toEqual(['ConfigMap']);
+    expect(kept[0]?.reason).toBe('Deployment ns/app stays, and needs it');
+  }
+});
+
 test.each<[string, Change['verb'], KubeObject, KubeObject, boolean]>([
   ['recreating a claim', 'recreate', CLAIM, CLAIM, true],
   ['updating a claim', 'update', CLAIM, CLAIM, false],
   ["recreating tasd's ConfigMap", 'recreate', map(wrote('tasd', 'a', 'b')), map(), false],
   ['scaling volumes away', 'update', statefulSet({}), statefulSet({ whenScaled: 'Delete' }, 1), true],
+  ['renumbering the pods', 'update', statefulSet({}), statefulSet({ whenScaled: 'Delete' }, 2, 5), true],
   ['scaling up', 'update', statefulSet({}), statefulSet({ whenScaled: 'Delete' }, 3), false],
   ['scaling down while they are retained', 'update', statefulSet({}), statefulSet({}, 1), false],
 ])('the gate judges %s', (_name, verb, live, manifest, refused) => {

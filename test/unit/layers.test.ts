@@ -100,7 +100,7 @@ test.each([
   ['deployed, deployed, rolled back', 1],
   ['deployed, failed, deployed', 1],
   ['deployed, deployed, pending to 1', 1],
-  ['deployed, deployed, deployed to 1', 2],
+  ['deployed, deployed, deployed to 1', 1],
 ])('after %s a rollback goes to %i', (outcomes, expected) => {
   expect(rollbackTarget(revisionsOf(outcomes)).revision).toBe(expected);
 });

@@ -107,7 +107,8 @@ test.each([
 ] as const)('all of a render with %j is recognised', async (settings) => {
   const objects = await render({ config: { metrics: { enabled: true }, ...settings } });
   expect(objects.length).toBeGreaterThan(10);
+  // A namespace that the user named may be someone else's.
   expect(objects.filter((live) => !isInherited(live, objects)).map(({ metadata }) => metadata.name)).toEqual(
-    [],
+    'pools' in settings ? ['x'] : [],
   );
 });

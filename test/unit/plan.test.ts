@@ -7,7 +7,7 @@ import { arrange } from '../../src/engine/plan/order.js';
 import { PHASES, type Plan } from '../../src/engine/plan/plan.js';
 import { appliedPart, restoringManifest, transferredFields } from '../../src/engine/state/managed-fields.js';
 import { namesOf } from '../../src/kube/nodes.js';
-import type { KubeObject } from '../../src/kube/objects.js';
+import { type KubeObject, refOf } from '../../src/kube/objects.js';
 import { reasonToKeep } from '../../src/stack/guards/contents.js';
 import { planDeploy, planRemoval, planRollback } from '../../src/stack/plans.js';
 import { EARLIER_INSTALLS } from '../../src/stack/predecessor.js';
@@ -90,7 +90,7 @@ describe('a plan', () => {
       live.map((each) => ({ component: 'rte', live: each })),
       { deleteData: true },
     ),
-    ending: changeSetOf([]).inventories,
+    ending: [{ component: 'rte', content: { members: live.map(refOf) } }],
   };
   const swap = situationOf([updater('new', 'a')], [owned(updater('old', 'a'))]);
   const undo = {

@@ -14,10 +14,10 @@ import {
 } from '../state/inventory.js';
 import { claimantOf, ownerOf } from '../state/ownership.js';
 import { listSigns, recoverInventory } from '../state/recovery.js';
-import { readVolumeOwners } from '../state/volume-owners.js';
 import { type Change, compare, type Policy } from './change.js';
 import { gate, type Gated, type Stakes, type Target } from './gate.js';
 import { byStage, contains, stageOf, type Waitable } from './order.js';
+import { readDataOwners } from '../state/data-owners.js';
 
 export interface Intent {
   readonly components: readonly string[];
@@ -111,15 +111,20 @@ async function compareAll(run: Run, { waitables, policy, preview }: Intent) {
   };
 }
 
-/** Those of the objects that exist and are still their component's. */
-export async function findOwned(
-  api: Api,
-  members: readonly Pick<JournalEntry, 'component' | 'ref'>[],
-): Promise<Target[]> {
+type Member = Pick<JournalEntry, 'component' | 'ref'>;
+
+async function findLive(api: Api, members: readonly Member[]): Promise<Target[]> {
   const found = await all(
     members.map(async ({ component, ref }) => ({ component, live: await readMember(api, ref) })),
   );
-  return found.filter((each): each is Target => !!each.live && ownerOf(each.live) === each.component);
+  return found.filter((each): each is Target => !!each.live);
+}
+
+const isOwned = ({ component, live }: Target) => ownerOf(live) === component;
+
+/** Those of the objects that exist and are still their component's. */
+export async function findOwned(api: Api, members: readonly Member[]): Promise<Target[]> {
+  return (await findLive(api, members)).filter(isOwned);
 }
 
 /** What the gate needs to know about deleting these objects. */
@@ -127,9 +132,10 @@ export async function readStakes(
   api: Api,
   leaving: readonly KubeObject[],
   { deleteData, earlier }: Partial<Policy>,
+  claimed: readonly KubeObject[] = [],
 ): Promise<Stakes> {
   if (deleteData) return { deleteData };
-  return { installers: earlier?.managers, volumeOwners: await readVolumeOwners(api, leaving) };
+  return { installers: earlier?.managers, dataOwners: await readDataOwners(api, leaving), claimed };
 }
 
 /** Reads the cluster and compares it with what is wanted. It writes nothing. */
@@ -140,7 +146,7 @@ export async function readChangeSet(run: Run, intent: Intent): Promise<ChangeSet
     const members = inventories
       .filter(({ component }) => !implied.includes(component))
       .flatMap(({ component, content }) => listedIn(content).map((ref) => ({ component, ref })));
-    return findOwned(
+    return findLive(
       run.api,
       members.filter(({ ref }) => !wanted.has(keyOf(ref))),
     );
@@ -154,7 +160,11 @@ export async function readChangeSet(run: Run, intent: Intent): Promise<ChangeSet
   ]);
   const seen = [...signs, ...compared.changes.flatMap(({ live }) => live ?? [])];
   const inventories = await all(stored.map((inventory) => recoverInventory(run, inventory, seen)));
-  const unwanted = [...listed, ...(await unwantedIn(inventories.filter(({ lost }) => lost)))];
+  const [unwanted, others] = partition(
+    [...listed, ...(await unwantedIn(inventories.filter(({ lost }) => lost)))],
+    isOwned,
+  );
+  const claimed = others.map(({ live }) => live).filter(claimantOf);
   const leftovers = intent.leftovers.filter(
     ({ live }) => !wanted.has(keyOf(live)) && !ownerOf(live) && !claimantOf(live),
   );
@@ -165,7 +175,12 @@ export async function readChangeSet(run: Run, intent: Intent): Promise<ChangeSet
   targets.sort((a, b) => byStage(b.live, a.live));
   const ending = inventories.filter((each) => (each.live ?? each.lost) && retiring.includes(each.component));
   const recreated = compared.changes.flatMap(({ verb, live }) => (verb === 'recreate' && live ? [live] : []));
-  const stakes = await readStakes(run.api, [...targets.map(({ live }) => live), ...recreated], policy);
+  const stakes = await readStakes(
+    run.api,
+    [...targets.map(({ live }) => live), ...recreated],
+    policy,
+    claimed,
+  );
   return {
     ...compared,
     policy,

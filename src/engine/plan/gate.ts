@@ -3,11 +3,21 @@ import { type Fact, known } from '../../base/fact.js';
 import { fault, type Finding } from '../../base/finding.js';
 import { nameSome } from '../../base/text.js';
 import { valueAt } from '../../input/documents.js';
-import { CONFIG_MAP, is, isCustomResource, isVolume, SECRET, STATEFUL_SET } from '../../kube/kinds.js';
+import {
+  CONFIG_MAP,
+  is,
+  isCustomResource,
+  isVolume,
+  isWorkload,
+  SECRET,
+  STATEFUL_SET,
+} from '../../kube/kinds.js';
 import { describe, isTerminating, keyOf, type KubeObject } from '../../kube/objects.js';
 import { keysOfOthers } from '../state/managed-fields.js';
 import type { Change } from './change.js';
 import { contains } from './order.js';
+import { keepMarkIn } from '../../base/keep-marks.js';
+import { isNeededBy } from './uses.js';
 
 // Whatever a run wants to delete passes this gate, which asks what would be lost.
 
@@ -41,8 +51,10 @@ export interface Stakes {
   readonly deleteData?: boolean;
   /** The keys of the objects that this very run has made, and is now undoing. */
   readonly madeByRun?: ReadonlySet<string>;
-  /** The UIDs of the objects that own a volume, which the garbage collector would delete with them. */
-  readonly volumeOwners?: Fact<ReadonlySet<string>>;
+  /** The UIDs of the objects that own a volume or something marked to keep, which the garbage collector would delete with them. */
+  readonly dataOwners?: Fact<ReadonlySet<string>>;
+  /** The objects that were the component's, and that another tool has claimed since. */
+  readonly claimed?: readonly KubeObject[];
   /** The field managers of earlier installs. What they wrote is part of the install. */
   readonly installers?: RegExp;
 }
@@ -52,18 +64,23 @@ type Rule = (live: KubeObject, stakes: Stakes) => string | false;
 const retention = (object: KubeObject, when: 'whenDeleted' | 'whenScaled') =>
   is(object, STATEFUL_SET) && valueAt(object, ['spec', 'persistentVolumeClaimRetentionPolicy', when]);
 
-const markedToKeep: Rule = ({ metadata }) =>
-  metadata.annotations?.['helm.sh/resource-policy']?.trim().toLowerCase() === 'keep' &&
-  'it is marked helm.sh/resource-policy: keep';
+const markedToKeep: Rule = ({ metadata }) => {
+  const mark = keepMarkIn(metadata.annotations);
+  return mark !== undefined && `it is marked ${mark}`;
+};
 
 const holdsData: Rule = (live) => isVolume(live) && 'it holds data';
 
-const deletesItsVolumes: Rule = (live) =>
-  retention(live, 'whenDeleted') === 'Delete' && 'its volumes would be deleted with it';
+export function deletesVolumesWithIt(object: KubeObject): boolean {
+  return retention(object, 'whenDeleted') === 'Delete';
+}
 
-const ownsVolumes: Rule = (live, { volumeOwners = known(new Set()) }) =>
-  volumeOwners.known
-    ? volumeOwners.value.has(live.metadata.uid ?? '') && 'its volumes would be deleted with it'
+const deletesItsVolumes: Rule = (live) =>
+  deletesVolumesWithIt(live) && 'its volumes would be deleted with it';
+
+const ownsData: Rule = (live, { dataOwners = known(new Set()) }) =>
+  dataOwners.known
+    ? dataOwners.value.has(live.metadata.uid ?? '') && 'data that it owns would be deleted with it'
     : isCustomResource(live) && 'you may not list the volumes that it might own';
 
 /** Kubernetes fills a ServiceAccount's token in, and makes a new one at any time. */
@@ -73,7 +90,7 @@ const hasKeysOfOthers: Rule = (live, { installers }) => {
   return keys.length > 0 && `someone else wrote ${nameSome(keys, 3)} in it`;
 };
 
-const RULES = [markedToKeep, holdsData, deletesItsVolumes, ownsVolumes, hasKeysOfOthers];
+const RULES = [markedToKeep, holdsData, deletesItsVolumes, ownsData, hasKeysOfOthers];
 
 /** Why an object must not be deleted, if it must not. */
 function lossOf(live: KubeObject, stakes: Stakes): string | undefined {
@@ -81,14 +98,31 @@ function lossOf(live: KubeObject, stakes: Stakes): string | undefined {
   return RULES.map((rule) => rule(live, stakes)).find((reason) => reason !== false);
 }
 
-/** Parts the targets into those that may go and those that are kept. A namespace or CRD stays with what is kept in it. */
+/** Why an object must stay for the sake of those that do: a workload needs it, or it is their namespace or CRD. */
+function supportFor(
+  staying: readonly KubeObject[],
+  among: readonly KubeObject[],
+): (live: KubeObject) => string | undefined {
+  const workloads = staying.filter(isWorkload).map((each) => ({ each, needs: isNeededBy(each, among) }));
+  return (live) => {
+    if (isTerminating(live)) return undefined;
+    const inside = staying.find((each) => contains(live, each));
+    const user = workloads.find(({ needs }) => needs(live))?.each;
+    return inside ? `it holds ${describe(inside)}` : user && `${describe(user)} stays, and needs it`;
+  };
+}
+
+/** Parts the targets into those that may go and those that are kept. */
 export function gate(candidates: readonly Target[], stakes: Stakes = {}): Gated {
   const reasonToKeep = (live: KubeObject) => lossOf(live, stakes);
-  const precious = candidates.map(({ live }) => live).filter(reasonToKeep);
-  const judged = candidates.map(({ component, live }) => {
-    const inside = !isTerminating(live) && precious.find((each) => contains(live, each));
-    return { component, live, reason: reasonToKeep(live) ?? (inside ? `it holds ${describe(inside)}` : '') };
-  });
+  const objects = candidates.map(({ live }) => live);
+  const claimed = (stakes.claimed ?? []).filter((live) => isWorkload(live) && !isTerminating(live));
+  const support = supportFor([...objects.filter(reasonToKeep), ...claimed], objects);
+  const judged = candidates.map(({ component, live }) => ({
+    component,
+    live,
+    reason: reasonToKeep(live) ?? support(live) ?? '',
+  }));
   const [kept, passed] = partition(judged, ({ reason }) => reason !== '');
   return {
     kept,
@@ -96,8 +130,15 @@ export function gate(candidates: readonly Target[], stakes: Stakes = {}): Gated 
   };
 }
 
-function replicasOf(workload: KubeObject): number {
-  return Number(valueAt(workload, ['spec', 'replicas']) ?? 1);
+/** The ordinals of a StatefulSet's pods, from `start` up to, but without, `end`. */
+function ordinalsOf({ spec }: KubeObject): { start: number; end: number } {
+  const start = Number(valueAt(spec, ['ordinals', 'start']) ?? 0);
+  return { start, end: start + Number(valueAt(spec, ['replicas']) ?? 1) };
+}
+
+function dropsPods(live: KubeObject, result: KubeObject): boolean {
+  const [before, after] = [ordinalsOf(live), ordinalsOf(result)];
+  return before.end > before.start && (after.start > before.start || after.end < before.end);
 }
 
 /** A write can lose data too: recreating an object deletes it, and scaling a StatefulSet down may delete volumes. */
@@ -108,8 +149,8 @@ function lossByWrite(
   if (!live || stakes.deleteData || verb === 'none' || verb === 'borrow') return undefined;
   const reason = verb === 'recreate' && lossOf(live, stakes);
   if (reason) return `${describe(live)} would have to be deleted and created anew, but ${reason}.`;
-  return retention(result, 'whenScaled') === 'Delete' && replicasOf(result) < replicasOf(live)
-    ? `Scaling ${describe(live)} down would delete the volumes of the pods that go.`
+  return retention(result, 'whenScaled') === 'Delete' && dropsPods(live, result)
+    ? `Scaling ${describe(live)} down, or renumbering it, would delete the volumes of the pods that go.`
     : undefined;
 }
 

@@ -1,14 +1,14 @@
 import { canonical } from '../../base/data.js';
 import { CLUSTER_ROLE, is, isWorkload, ROLE } from '../../kube/kinds.js';
-import { isTerminating, type KubeObject, type Ref, refOf } from '../../kube/objects.js';
+import { isTerminating } from '../../kube/objects.js';
 import type { Role, Workload } from '../../kube/types.js';
 import { templateHashOf } from '../state/template-hash.js';
 import { isObserved } from '../wait/readiness.js';
 import type { ChangeSet } from './change-set.js';
 import type { Change } from './change.js';
 import type { Deletion } from './gate.js';
-import { binds, stageOf } from './order.js';
 import { granted } from './permissions.js';
+import { grantsRightsTo } from './uses.js';
 
 /** What a deploy would take from pods that still run, and must therefore put off until they are replaced. */
 export interface RightsInUse {
@@ -55,24 +55,12 @@ function keepingRules(change: Change): Change | undefined {
 
 export function rightsInUse({ changes, prune }: Pick<ChangeSet, 'changes' | 'prune'>): RightsInUse {
   const live = [...changes, ...prune.targets].flatMap((each) => each.live ?? []);
-  const uses = (change: Change) => {
-    const { metadata, spec } = change.live as Workload;
-    const isAccount = ({ kind, namespace, name }: Ref) =>
-      kind === 'ServiceAccount' &&
-      namespace === metadata.namespace &&
-      name === (spec.template.spec.serviceAccountName ?? 'default');
-    const bindings = live.filter(
-      (each) => stageOf(each) === 'binding' && (each.subjects as Ref[] | undefined)?.some(isAccount),
-    );
-    return (object: KubeObject) =>
-      isAccount(refOf(object)) || bindings.some((binding) => binding === object || binds(binding, object));
-  };
   const roles = changes.filter(({ verb, manifest }) => verb === 'update' && is(manifest, ROLE, CLUSTER_ROLE));
   const narrowing = roles.flatMap((role) =>
     [keepingRules(role) ?? []].flat().map((kept) => [role, kept] as const),
   );
   const found = changes.filter(hasOldPods).map((workload) => {
-    const isUsed = uses(workload);
+    const isUsed = grantsRightsTo(workload.live as Workload, live);
     const pruned = prune.targets.filter((target) => isUsed(target.live));
     return { workload, pruned, narrowed: narrowing.filter(([role]) => isUsed(role.manifest)) };
   });

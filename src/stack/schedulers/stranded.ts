@@ -9,7 +9,16 @@ import { MANAGED_BY } from '../../engine/state/ownership.js';
 import { valueAt } from '../../input/documents.js';
 import type { Api } from '../../kube/client/api.js';
 import { ifAllowed } from '../../kube/client/errors.js';
-import { CONFIG_MAP, CRON_JOB, is, JOB, POD, REPLICA_SET, WORKLOADS } from '../../kube/kinds.js';
+import {
+  CONFIG_MAP,
+  CRON_JOB,
+  is,
+  JOB,
+  POD,
+  REPLICA_SET,
+  REPLICATION_CONTROLLER,
+  WORKLOADS,
+} from '../../kube/kinds.js';
 import {
   controllerOf,
   describe,
@@ -22,7 +31,7 @@ import {
 import { isScheduler } from './cache.js';
 import { readSchedulerSettings } from './settings.js';
 
-const CONTROLLERS = [...WORKLOADS, CRON_JOB, JOB, REPLICA_SET];
+const CONTROLLERS = [...WORKLOADS, CRON_JOB, JOB, REPLICA_SET, REPLICATION_CONTROLLER];
 const LIFTED = { liftedBy: '--allow-stranded' };
 
 export const STRANDED_NEEDS = [POD, ...CONTROLLERS].map((kind) => need('list', kind));
@@ -32,6 +41,10 @@ function profileIn(objects: readonly (KubeObject | undefined)[]): string | undef
     .filter((object) => object !== undefined)
     .filter((object) => is(object, CONFIG_MAP));
   return configMaps.map((each) => readSchedulerSettings(each)?.profile).find(Boolean);
+}
+
+function isScaledToZero(object: KubeObject): boolean {
+  return isScheduler(object) && valueAt(object, ['spec', 'replicas']) === 0;
 }
 
 /** The scheduler name that stops being served. `recorded` gives it if the scheduler's ConfigMap cannot. */
@@ -46,7 +59,8 @@ async function lostProfile(
   );
   const before =
     profileIn(live) ?? (live.some((each) => each && isScheduler(each)) ? await recorded() : undefined);
-  return before === profileIn(own.map(({ manifest }) => manifest)) ? undefined : before;
+  const stops = own.some(({ live, manifest }) => live && !isScaledToZero(live) && isScaledToZero(manifest));
+  return stops || before !== profileIn(own.map(({ manifest }) => manifest)) ? before : undefined;
 }
 
 function schedulerNameOf({ spec }: KubeObject): unknown {
@@ -60,8 +74,10 @@ async function listUsers(api: Api, profile: string): Promise<KubeObject[]> {
     !(is(each, JOB) && (isTrue(each, 'Complete') || isTrue(each, 'Failed')));
   // A controller of Kubernetes' own is judged by its template. A probe of "verify" is tasd's.
   const standsAlone = (pod: KubeObject) =>
-    !/^(apps|batch)\/v1$/.test(controllerOf(pod)?.apiVersion ?? '') &&
-    pod.metadata.labels?.[MANAGED_BY] !== 'tasd';
+    !CONTROLLERS.some(
+      ({ apiVersion, kind }) =>
+        apiVersion === controllerOf(pod)?.apiVersion && kind === controllerOf(pod)?.kind,
+    ) && pod.metadata.labels?.[MANAGED_BY] !== 'tasd';
   const lists = await all([
     api.list(POD, {
       fields: `spec.schedulerName=${profile},status.phase!=Succeeded,status.phase!=Failed`,
@@ -75,7 +91,7 @@ async function listUsers(api: Api, profile: string): Promise<KubeObject[]> {
   return lists.flat().filter((each) => !isTerminating(each));
 }
 
-/** Refuses to remove or rename the scheduler while workloads name it. */
+/** Refuses to remove, rename or stop the scheduler while workloads name it. */
 export async function strandedBy(
   api: Api,
   changes: readonly Change[],
