@@ -19,10 +19,6 @@ export function groupBy<T>(items: Iterable<T>, keyOf: (item: T) => string): Map<
   return groups;
 }
 
-export function omit<T>(fields: Record<string, T> | undefined, keys: readonly string[]): Record<string, T> {
-  return Object.fromEntries(Object.entries(fields ?? {}).filter(([key]) => !keys.includes(key)));
-}
-
 /** Merges maps recursively. Any other value of `over`, a list included, replaces that of `base`. */
 export function overlay(base: Fields, over: Fields): Fields {
   const merged = new Map(Object.entries(base));

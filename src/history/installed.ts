@@ -1,4 +1,4 @@
-import { omit } from '../base/data.js';
+import { omit } from 'es-toolkit';
 import { all } from '../base/errors.js';
 import { COMPONENT_NAMES } from '../components/registry.js';
 import { DEFAULT_CONFIG } from '../config/config.js';

@@ -1,6 +1,6 @@
-import { cloneDeepWith, isUndefined, mapValues, pickBy } from 'es-toolkit';
+import { cloneDeepWith, isUndefined, mapValues, omit, pickBy } from 'es-toolkit';
 import { command } from '../base/command.js';
-import { asJson, canonical, type Fields, isFields, omit } from '../base/data.js';
+import { asJson, canonical, type Fields, isFields } from '../base/data.js';
 import { failure } from '../base/errors.js';
 import { nameSome } from '../base/text.js';
 import { withCopiesMasked } from '../engine/plan/secrets.js';

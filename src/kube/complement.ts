@@ -1,5 +1,5 @@
-import { maxBy, uniq } from 'es-toolkit';
-import { groupBy, omit } from '../base/data.js';
+import { maxBy, omit, uniq } from 'es-toolkit';
+import { groupBy } from '../base/data.js';
 import type { Requirement } from './types.js';
 
 type Labels = Readonly<Record<string, string>>;

@@ -1,7 +1,7 @@
 import { readdir, stat } from 'node:fs/promises';
 import { join } from 'node:path';
-import { partition, pick } from 'es-toolkit';
-import { type Fields, isFields, omit, overlay } from '../base/data.js';
+import { omit, partition, pick } from 'es-toolkit';
+import { type Fields, isFields, overlay } from '../base/data.js';
 import { usageError } from '../base/errors.js';
 import { type Finding, warning } from '../base/finding.js';
 import { nearest } from '../base/text.js';

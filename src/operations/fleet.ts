@@ -1,6 +1,6 @@
 import { setMaxListeners } from 'node:events';
+import { omit } from 'es-toolkit';
 import pLimit from 'p-limit';
-import { omit } from '../base/data.js';
 import { restate, usageError } from '../base/errors.js';
 import { deadline } from '../base/time.js';
 import { type FleetCluster, fleetOfContexts, readFleetFile } from '../config/fleet.js';

@@ -1,5 +1,4 @@
-import { partition } from 'es-toolkit';
-import { omit } from '../base/data.js';
+import { omit, partition } from 'es-toolkit';
 import { all } from '../base/errors.js';
 import { poolOf } from '../components/parts/pool.js';
 import { DEFAULT_CONFIG } from '../config/config.js';

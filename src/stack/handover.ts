@@ -1,5 +1,4 @@
-import { mapValues, omitBy } from 'es-toolkit';
-import { omit } from '../base/data.js';
+import { mapValues, omit, omitBy } from 'es-toolkit';
 import { ARGO_OPTIONS, KEEP_MARKS } from '../base/keep-marks.js';
 import { type Component, COMPONENT_NAMES } from '../components/registry.js';
 import { DEFAULT_CONFIG } from '../config/config.js';

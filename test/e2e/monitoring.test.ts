@@ -1,10 +1,9 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { KubeConfig } from '@kubernetes/client-node';
-import { range } from 'es-toolkit';
+import { omit, range } from 'es-toolkit';
 import yaml from 'js-yaml';
 import { expect, onTestFinished, test } from 'vitest';
-import { omit } from '../../src/base/data.js';
 import { valueAt } from '../../src/input/documents.js';
 import { CLUSTER_ROLE, isWorkload } from '../../src/kube/kinds.js';
 import type { KubeObject } from '../../src/kube/objects.js';

@@ -1,6 +1,5 @@
-import { mapValues, pick } from 'es-toolkit';
+import { mapValues, omit, pick } from 'es-toolkit';
 import { beforeEach, expect, test } from 'vitest';
-import { omit } from '../../src/base/data.js';
 import { poolOf } from '../../src/components/parts/pool.js';
 import { listInstalled } from '../../src/history/installed.js';
 import { readHistory } from '../../src/history/store.js';

@@ -1,5 +1,6 @@
+import { omit } from 'es-toolkit';
 import { describe, expect, test } from 'vitest';
-import { type Fields, omit } from '../../src/base/data.js';
+import { type Fields } from '../../src/base/data.js';
 import type { ChangeSet } from '../../src/engine/plan/change-set.js';
 import { deploySteps } from '../../src/engine/plan/deploy.js';
 import { gate } from '../../src/engine/plan/gate.js';

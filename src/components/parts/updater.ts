@@ -1,4 +1,4 @@
-import { omit } from '../../base/data.js';
+import { omit } from 'es-toolkit';
 import { NAME_LABEL } from '../../engine/state/ownership.js';
 import { HOSTNAME } from '../../kube/placement.js';
 import type { Requirement } from '../../kube/types.js';
@@ -66,7 +66,7 @@ function distinguish(
     ? { [POOL_LABEL]: pool.name, 'tasd/updater': [component.name, suffix].filter(Boolean).join('-') }
     : { name: metadata.name };
   const labels = omit(
-    spec.template.metadata?.labels,
+    spec.template.metadata?.labels ?? {},
     pool ? Object.keys(spec.selector.matchLabels ?? {}) : [],
   );
   spec.template.metadata = { ...spec.template.metadata, labels: { ...labels, ...matchLabels } };

@@ -1,4 +1,4 @@
-import { omit } from '../../base/data.js';
+import { omit } from 'es-toolkit';
 import { AUTOSCALER, DAEMON_SET, is, isWorkload } from '../../kube/kinds.js';
 import type { KubeObject } from '../../kube/objects.js';
 import type { Autoscaler, Workload } from '../../kube/types.js';

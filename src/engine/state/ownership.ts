@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import { omit } from '../../base/data.js';
+import { omit } from 'es-toolkit';
 import { valueAt } from '../../input/documents.js';
 import { FIELD_MANAGER } from '../../kube/client/api.js';
 import { keyOf, type KubeObject, managersOf, withMetadata, withoutServerFields } from '../../kube/objects.js';
@@ -192,7 +192,7 @@ const STAMPED = [OWNER, 'kubectl.kubernetes.io/last-applied-configuration'];
 /** An object without what the server, kubectl and tasd stamp on it, nor the annotations in `more`. */
 export function asWritten(object: KubeObject, more: readonly string[] = []): KubeObject {
   const bare = withoutServerFields(object);
-  const { labels, annotations, ...metadata } = bare.metadata;
+  const { labels = {}, annotations = {}, ...metadata } = bare.metadata;
   const own = { labels: omit(labels, [PART_OF]), annotations: omit(annotations, [...STAMPED, ...more]) };
   return withMetadata({ ...bare, metadata }, own);
 }

@@ -1,5 +1,5 @@
-import { memoize } from 'es-toolkit';
-import { omit, parseJson } from '../../base/data.js';
+import { memoize, omit } from 'es-toolkit';
+import { parseJson } from '../../base/data.js';
 import { usageError } from '../../base/errors.js';
 import { documentOf } from '../../input/documents.js';
 import {

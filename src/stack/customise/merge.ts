@@ -1,4 +1,5 @@
-import { type Fields, isFields, isList, omit } from '../../base/data.js';
+import { omit } from 'es-toolkit';
+import { type Fields, isFields, isList } from '../../base/data.js';
 
 /** The lists whose items Kubernetes tells apart by something other than their name. */
 const MERGE_KEYS = new Map([
