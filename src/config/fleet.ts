@@ -3,6 +3,7 @@ import * as z from 'zod/mini';
 import { usageError } from '../base/errors.js';
 import { check } from '../input/check.js';
 import { readDocument } from '../input/documents.js';
+import { DEFAULT_LIMIT } from '../input/source.js';
 import { API_VERSION } from './schema.js';
 
 const path = z.string().check(z.minLength(1));
@@ -50,7 +51,7 @@ function refuseRepeats(
 
 /** In the order of their waves. */
 export async function readFleetFile(file: string): Promise<FleetCluster[]> {
-  const document = await readDocument(file);
+  const document = await readDocument(file, DEFAULT_LIMIT);
   const fleet = check(fleetSchema, document);
   const near = (relative: string) => resolve(dirname(file), relative);
   const clusters = fleet.clusters.map(({ context, name = context, kubeconfig, config, wave }) => ({

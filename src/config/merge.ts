@@ -1,9 +1,19 @@
-import { isDeepStrictEqual } from 'node:util';
-import { type Fields, isFields, isList } from '../base/data.js';
+import { differenceBy } from 'es-toolkit';
+import { canonical, type Fields, isFields, isList } from '../base/data.js';
 import { type Flat, resolvePath } from './paths.js';
 import { API_VERSION } from './schema.js';
 
 export const HEADER = { apiVersion: API_VERSION, kind: 'Config' };
+
+/** An extra that is given again is the same object, so it keeps its place. */
+function addExtras(old: unknown[], added: unknown[]): unknown[] {
+  return [...old, ...differenceBy(added, old, canonical)];
+}
+
+/** A patch that is given again moves to the end, so that it beats the patches that came after it. */
+function addPatches(old: unknown[], added: unknown[]): unknown[] {
+  return [...differenceBy(old, added, canonical), ...added];
+}
 
 /** Maps merge, `null` deletes, extras and patches add up, and any other value replaces the old one. */
 export function mergeLayer(base: Fields, layer: Fields): Fields {
@@ -12,11 +22,8 @@ export function mergeLayer(base: Fields, layer: Fields): Fields {
     const old = merged.get(key);
     if (value === null) merged.delete(key);
     else if (isFields(value)) merged.set(key, mergeLayer(isFields(old) ? old : {}, value));
-    else if (/^(extra|patches)$/.test(key) && isList(old) && isList(value))
-      merged.set(key, [
-        ...old,
-        ...value.filter((item) => !old.some((each) => isDeepStrictEqual(each, item))),
-      ]);
+    else if (key === 'extra' && isList(old) && isList(value)) merged.set(key, addExtras(old, value));
+    else if (key === 'patches' && isList(old) && isList(value)) merged.set(key, addPatches(old, value));
     else merged.set(key, value);
   }
   return Object.fromEntries(merged);

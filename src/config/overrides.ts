@@ -4,7 +4,7 @@ import { usageError } from '../base/errors.js';
 import { COMPONENTS } from '../components/registry.js';
 import { check } from '../input/check.js';
 import { parseDocuments, readDocument } from '../input/documents.js';
-import { readSource } from '../input/source.js';
+import { DEFAULT_LIMIT, readSource } from '../input/source.js';
 import { cacheShape, scoringShape } from '../settings/scheduler.js';
 import { resolvePath } from './paths.js';
 
@@ -43,7 +43,7 @@ export async function fileOverrides(path: string, file: string): Promise<Overrid
   }
   const settings = check(
     z.strictObject(path === 'scheduler.scoring' ? scoringShape : cacheShape),
-    await readDocument(file),
+    await readDocument(file, DEFAULT_LIMIT),
   );
   return Object.entries(settings).map(([key, value]) => ({ origin: file, path: `${path}.${key}`, value }));
 }

@@ -1,3 +1,4 @@
+import { constants } from 'node:buffer';
 import yaml from 'js-yaml';
 import { isFields, parseJson } from '../base/data.js';
 import { usageError } from '../base/errors.js';
@@ -15,6 +16,8 @@ export interface Document {
 }
 
 const MAX_ALIASED_VALUES = 100_000;
+/** `config get` prints all extras inline, and they have no limit together. It can print no more than one string holds. */
+const CONFIG_LIMIT = constants.MAX_STRING_LENGTH;
 
 // js-yaml exports its types, but its type declarations leave them out.
 const { types } = yaml as unknown as { types: Record<'null' | 'merge', yaml.Type> };
@@ -112,9 +115,9 @@ export async function readDocuments(path: string, limit?: number): Promise<Docum
   return parseFile(await readSource(path, limit));
 }
 
-/** The only document of a file. */
-export async function readDocument(path: string): Promise<Document> {
-  const source = await readSource(path);
+/** The only document of a file. The default limit is that of a tasd.yaml. */
+export async function readDocument(path: string, limit = CONFIG_LIMIT): Promise<Document> {
+  const source = await readSource(path, limit);
   const [first, second] = parseFile(source);
   if (!first) throw usageError(`${source.name} is empty.`, 'Check that it is the right file.');
   if (second) throw usageError(`${second.place([])}: a second document begins here.`, 'Keep one document.');

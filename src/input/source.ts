@@ -9,24 +9,20 @@ export interface Source {
 }
 
 export const MIB = 2 ** 20;
-const DEFAULT_LIMIT = 4 * MIB;
+export const DEFAULT_LIMIT = 4 * MIB;
+const BYTE_ORDER_MARKS: Record<string, string> = { fffe: 'utf-16le', feff: 'utf-16be' };
 const CAUSES: Record<string, string> = {
   ENOENT: 'there is no such file',
   EISDIR: 'it is a folder',
   EACCES: 'permission is denied',
 };
 
-function encodingOf([first, second]: Buffer): string {
-  if ((first === 0xff && second === 0xfe) || (first !== 0 && second === 0)) return 'utf-16le';
-  if ((first === 0xfe && second === 0xff) || (first === 0 && second !== 0)) return 'utf-16be';
-  return 'utf-8';
-}
-
 function decode(name: string, bytes: Buffer): string {
+  const encoding = BYTE_ORDER_MARKS[bytes.toString('hex', 0, 2)] ?? 'utf-8';
   try {
-    return new TextDecoder(encodingOf(bytes), { fatal: true }).decode(bytes).replace(/\r\n?/g, '\n');
+    return new TextDecoder(encoding, { fatal: true }).decode(bytes).replace(/\r\n?/g, '\n');
   } catch {
-    throw usageError(`${name} is neither UTF-8 nor UTF-16 text.`, 'Save it as UTF-8.');
+    throw usageError(`${name} is neither UTF-8 nor UTF-16 with a byte order mark.`, 'Save it as UTF-8.');
   }
 }
 
@@ -36,7 +32,7 @@ async function read(path: string, limit: number): Promise<Source> {
   const bytes = await getStreamAsBuffer(stream, { maxBuffer: limit }).catch((error: unknown) => {
     if (error instanceof MaxBufferError)
       throw usageError(
-        `${name} is larger than the limit of ${limit / MIB} MiB.`,
+        `${name} is larger than the limit of ${Math.round(limit / MIB)} MiB.`,
         'Check that it is the right file.',
       );
     throw usageError(`Cannot read ${name}: ${CAUSES[codeOf(error)] ?? messageOf(error)}.`, 'Check the path.');

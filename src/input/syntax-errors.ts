@@ -28,6 +28,12 @@ export function syntaxError(source: Source, { reason, mark }: yaml.YAMLException
   const at = mark as yaml.Mark | undefined;
   const place = at ? `${source.name}:${at.line + 1}:${at.column + 1}` : source.name;
   const line = at ? (source.text.split('\n')[at.line] ?? '') : '';
+  if (reason.includes('null byte')) {
+    return usageError(
+      `${place}: a zero byte is not YAML or JSON. The file may be UTF-16 without a byte order mark.`,
+      'Save it as UTF-8.',
+    );
+  }
   // These are the complaints that quote the text, which may be a password.
   if (/\b(alias|tag)\b/.test(reason)) {
     // The parser notices a tag only where its value ends, which may be lines later.

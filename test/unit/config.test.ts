@@ -1,7 +1,9 @@
-import { readdirSync } from 'node:fs';
+import { readdirSync, truncateSync } from 'node:fs';
 import { Ajv } from 'ajv';
 import yaml from 'js-yaml';
 import { describe, expect, test } from 'vitest';
+import { asJson } from '../../src/base/data.js';
+import { toYaml } from '../../src/base/yaml.js';
 import { flagsOf } from '../../src/cli/catalogue.js';
 import { DEFAULT_CONFIG } from '../../src/config/config.js';
 import { configFrom, readConfig } from '../../src/config/load.js';
@@ -20,13 +22,13 @@ describe('files as people save them', () => {
     ['a BOM', `\ufeff${CLEAN}`],
     ['UTF-16 LE', utf16(`\ufeff${CLEAN}`)],
     ['UTF-16 BE', utf16(`\ufeff${CLEAN}`).swap16()],
-    ['UTF-16 with no BOM', utf16(CLEAN)],
     ['CRLF', CLEAN.replaceAll('\n', '\r\n')],
     ['comments and empty documents', `# mine\n---\n---\n${CLEAN.replace('NFD', 'NFD # why')}---\n# end\n`],
     ['anchors and merges', CLEAN.replace('  replicas: 2', '  <<: &base { replicas: 2 }')],
     ['JSON indented with tabs', JSON.stringify(yaml.load(CLEAN), undefined, '\t')],
     ['quoted numbers and booleans', CLEAN.replace('2', '"2"').replace('false', "'False'")],
     ['other letter cases', CLEAN.replace('NFD', 'nfd').replace('Config', 'config')],
+    ['a closing brace under its key', CLEAN.replace('\n    note: café', ' {\n    note: café\n  }')],
     ['an empty section', `${CLEAN}rte:\n`],
   ])('%s gives the result of the clean file', async (_name, content) => {
     expect(await readConfig(file(content))).toEqual(
@@ -77,16 +79,40 @@ describe('files as people save them', () => {
     (_item, level) => `l${level + 1}: &l${level + 1} [*l${level}, *l${level}]`,
   ).join('\n');
   test.each<[string, string | Buffer, RegExp]>([
-    ['size', `# ${'x'.repeat(5 * 2 ** 20)}`, /limit of 4 MiB/],
     ['nesting', '['.repeat(50_000), /limit of 100 levels/],
     ['aliases', `l0: &l0 [a]\n${bomb}`, /expands past the limit/],
     ['a cycle', 'a: &a [*a]', /expands past the limit/],
     ['encoding', Buffer.from('a: caf\xe9', 'latin1'), /neither UTF-8 nor UTF-16/],
+    ['UTF-16 LE with no BOM', utf16(HEAD), /UTF-16 without a byte order mark. Save it as UTF-8/],
+    ['UTF-16 BE with no BOM', utf16(HEAD).swap16(), /UTF-16 without a byte order mark. Save it as UTF-8/],
+    ['accents in UTF-16 with no BOM', utf16(CLEAN), /nor UTF-16 with a byte order mark. Save it as UTF-8/],
     ['version', 'apiVersion: tasd/v2', /Upgrade tasd/],
     ['emptiness', '# nothing', /is empty/],
   ])('it refuses at once for %s', async (_name, content, expected) => {
     expect(await complaint(readConfig(file(content)))).toMatch(expected);
   });
+
+  test('a file of manifests is refused above 4 MiB', async () => {
+    expect(await complaint(readManifests(file(`# ${'x'.repeat(5 * 2 ** 20)}`)))).toMatch(/limit of 4 MiB/);
+  });
+
+  test('a config is refused above 512 MiB', async () => {
+    const path = file('');
+    truncateSync(path, 513 * 2 ** 20);
+    expect(await complaint(readConfig(path))).toMatch(/limit of 512 MiB/);
+  }, 60_000);
+
+  test('a printed config reads back when its extras exceed 4 MiB', async () => {
+    const extra = Array.from({ length: 6 }, (_item, index) => ({
+      apiVersion: 'v1',
+      kind: 'ConfigMap',
+      metadata: { name: `large-${index}` },
+      // A long run of digits is the slowest text to tell from a number.
+      data: { key: `${'1'.repeat(900_000)}x` },
+    }));
+    const config = configFrom({ extra });
+    expect(await readConfig(file(toYaml(asJson(config))))).toEqual(config);
+  }, 15_000);
 
   test('text stays as it was typed, and a manifest keeps octal modes and dates', async () => {
     expect(

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { mergeLayers, readLayers } from '../../src/config/load.js';
+import { layersOf, mergeLayers, readLayers } from '../../src/config/load.js';
 import { setOverride } from '../../src/config/overrides.js';
 import { type Flat, flatten } from '../../src/config/paths.js';
 import { addedFields } from '../../src/engine/state/added-fields.js';
@@ -24,6 +24,35 @@ const BASE = file({
 async function settingsAfter(overlay: string, ...sets: string[]): Promise<Flat> {
   return flatten(mergeLayers(await readLayers([BASE, file(overlay)], sets.map(setOverride))));
 }
+
+test.each([
+  ['A', 'B', 'AB'],
+  ['AB', 'A', 'BA'],
+  ['BA', 'A', 'BA'],
+  ['AB', 'AB', 'AB'],
+  ['ABC', 'BA', 'CBA'],
+])(
+  'the installed patches %s and the given ones %s are applied in the order %s',
+  (installed, given, order) => {
+    const patches = (names: string) =>
+      names
+        .split('')
+        .map((name) => ({ target: { kind: 'DaemonSet' }, merge: { metadata: { labels: { name } } } }));
+    const merged = mergeLayers(layersOf({ rte: { patches: patches(given) } }), {
+      'rte.patches': patches(installed),
+    });
+    expect(merged.rte.patches).toEqual(patches(order));
+  },
+);
+
+test('thousands of extras that are given again keep their places, and merge in seconds', () => {
+  const extra = Array.from({ length: 10_000 }, (_item, index) => ({
+    apiVersion: 'v1',
+    kind: 'ConfigMap',
+    metadata: { name: `n${index}` },
+  }));
+  expect(mergeLayers(layersOf({ extra: extra.toReversed() }), { extra }).extra).toEqual(extra);
+}, 15_000);
 
 test.each<[string, string[], Flat]>([
   ['scheduler: { replicas: "2" }', [], { 'scheduler.replicas': 2, 'scheduler.verbose': 1 }],
