@@ -65,7 +65,10 @@ export default defineConfig(
       'import-x/extensions': ['.ts'],
       'import-x/resolver-next': [createTypeScriptImportResolver()],
     },
-    rules: { 'no-console': 'error', 'import-x/no-cycle': ['error', { ignoreExternal: true }] },
+    rules: {
+      'no-console': 'error',
+      'import-x/no-cycle': ['error', { ignoreExternal: true, includeTypes: true }],
+    },
   },
   ...LAYERS.map(layerRules),
 );

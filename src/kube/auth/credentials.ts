@@ -1,14 +1,7 @@
 import { failure } from '../../base/errors.js';
 import { unlessAborted } from '../../base/time.js';
+import type { Identity } from './identity.js';
 import { type Environment, inlineOrFile, type KubeContext, type UserEntry } from './kubeconfig.js';
-
-/** What a request presents to the API server. */
-export interface Identity {
-  readonly headers: Readonly<Record<string, string | string[]>>;
-  readonly cert?: string;
-  readonly key?: string;
-  readonly expires: number;
-}
 
 /** Runs a login, which may prompt or rewrite the kubeconfig, when no other does. The signal ends its turn. */
 export type Turns = <T>(login: (turn: AbortSignal) => Promise<T>) => Promise<T>;

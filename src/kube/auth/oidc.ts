@@ -11,7 +11,10 @@ import { type Outgoing, Transport } from '../client/transport.js';
 import { type Environment, type KubeContext, rereadUser } from './kubeconfig.js';
 
 type Config = Readonly<Record<string, string | undefined>>;
-type Ask = (url: unknown, request: Omit<Outgoing, 'path'>) => Promise<{ status: number; reply: Fields }>;
+type SendRequest = (
+  url: unknown,
+  request: Omit<Outgoing, 'path'>,
+) => Promise<{ status: number; reply: Fields }>;
 
 const TOKENS = ['id-token', 'refresh-token'] as const;
 type Tokens = Record<(typeof TOKENS)[number], string>;
@@ -25,7 +28,7 @@ function expiryOf(token: string): number | undefined {
 }
 
 /** Requests to the provider, with its own certificate authority and the environment's proxy. */
-function provider(config: Config, env: Environment, signal: AbortSignal): Ask {
+function provider(config: Config, env: Environment, signal: AbortSignal): SendRequest {
   const cluster = {
     'certificate-authority': config['idp-certificate-authority'],
     'certificate-authority-data': config['idp-certificate-authority-data'],
@@ -52,14 +55,14 @@ function provider(config: Config, env: Environment, signal: AbortSignal): Ask {
   };
 }
 
-async function refresh(config: Config, ask: Ask): Promise<Tokens> {
+async function refresh(config: Config, send: SendRequest): Promise<Tokens> {
   const { 'client-id': id = '', 'client-secret': secret = '', 'refresh-token': refreshToken } = config;
   if (!refreshToken) throw new Error('the kubeconfig has no refresh-token');
   const issuer = config['idp-issuer-url']?.replace(/\/$/, '') ?? '';
-  const found = await ask(`${issuer}/.well-known/openid-configuration`, { method: 'GET', headers: {} });
+  const found = await send(`${issuer}/.well-known/openid-configuration`, { method: 'GET', headers: {} });
   if (found.status !== 200) throw new Error(`the provider answered ${found.status} to discovery`);
   const post = (headers: Outgoing['headers'], form: Record<string, string>) =>
-    ask(found.reply.token_endpoint, {
+    send(found.reply.token_endpoint, {
       method: 'POST',
       headers: { ...headers, 'content-type': 'application/x-www-form-urlencoded' },
       body: new URLSearchParams({
@@ -114,8 +117,8 @@ export async function idToken(
   const expires = expiryOf(token) ?? 0;
   if (expires > Date.now()) return { token, expires };
 
-  const ask = provider(config, env, AbortSignal.any([signal, deadline('30s')]));
-  const tokens = await refresh(config, ask).catch((error: unknown) => {
+  const send = provider(config, env, AbortSignal.any([signal, deadline('30s')]));
+  const tokens = await refresh(config, send).catch((error: unknown) => {
     const message = `The OIDC token could not be refreshed: ${sentence(messageOf(error))}`;
     throw failure('BadCredentials', message, 'Log in again, or correct the auth-provider in the kubeconfig.');
   });

@@ -3,8 +3,13 @@ import { all, failure } from '../../base/errors.js';
 import { suggest } from '../../base/text.js';
 import { CRD, definedBy, is, knownResource, type Resource } from '../kinds.js';
 import { groupOf, type Kind, type KubeObject } from '../objects.js';
-import type { Api } from './api.js';
+import type { HttpRequest } from './connection.js';
 import { when } from './errors.js';
+
+/** The part of the API client that discovery needs. */
+interface Reader {
+  read<T>(path: string, action: string, more?: Partial<HttpRequest>): Promise<T>;
+}
 
 interface Served extends Resource {
   readonly verbs: readonly string[];
@@ -24,7 +29,7 @@ export function rootOf(apiVersion: string): string {
   return `${apiVersion.includes('/') ? '/apis' : '/api'}/${apiVersion.split('/').map(encodeURIComponent).join('/')}`;
 }
 
-async function readServed(api: Api, apiVersion: string): Promise<Served[]> {
+async function readServed(api: Reader, apiVersion: string): Promise<Served[]> {
   const list = api.read<ResourceList>(rootOf(apiVersion), `discover ${apiVersion}`, { attempts: 6 });
   const { resources } = await list.catch(when([404], { resources: [] }));
   return resources
@@ -42,7 +47,7 @@ export class Discovery {
     this.definitions.push(...objects.filter((object) => is(object, CRD)));
   }
 
-  async find(api: Api, kind: Kind): Promise<Resource | undefined> {
+  async find(api: Reader, kind: Kind): Promise<Resource | undefined> {
     return (
       knownResource(kind) ??
       this.definitions.map((object) => definedBy(object, kind)).find(Boolean) ??
@@ -50,7 +55,7 @@ export class Discovery {
     );
   }
 
-  async require(api: Api, kind: Kind): Promise<Resource> {
+  async require(api: Reader, kind: Kind): Promise<Resource> {
     const resource = await this.find(api, kind);
     if (resource) return resource;
     const kinds = (await this.served(api, kind.apiVersion)).map((served) => served.kind);
@@ -62,7 +67,7 @@ export class Discovery {
   }
 
   /** The kind in its own API version or, if the cluster has dropped that, in the group's preferred one. */
-  async findInAnyVersion(api: Api, kind: Kind): Promise<Resource | undefined> {
+  async findInAnyVersion(api: Reader, kind: Kind): Promise<Resource | undefined> {
     const exact = await this.find(api, kind);
     if (exact || !groupOf(kind)) return exact;
     const group = await api
@@ -72,7 +77,7 @@ export class Discovery {
   }
 
   /** Every kind that the deletion of a namespace would delete. Fails if a group does not answer. */
-  async namespacedKinds(api: Api, clusterWideToo = false): Promise<Resource[]> {
+  async namespacedKinds(api: Reader, clusterWideToo = false): Promise<Resource[]> {
     const { groups } = await api.read<{ groups: Group[] }>('/apis', 'discover the API');
     const versions = [
       'v1',
@@ -87,7 +92,7 @@ export class Discovery {
     return uniqBy(deletable, (resource) => `${resource.plural}.${groupOf(resource)}`);
   }
 
-  private served(api: Api, apiVersion: string): Promise<Served[]> {
+  private served(api: Reader, apiVersion: string): Promise<Served[]> {
     const served = this.versions.get(apiVersion) ?? readServed(api, apiVersion);
     this.versions.set(apiVersion, served);
     served.catch(() => this.versions.delete(apiVersion));

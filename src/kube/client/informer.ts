@@ -6,7 +6,7 @@ import { ApiError, hasCode } from './errors.js';
 /** A live copy of some objects, keyed by name, or by namespace and name if it spans namespaces. */
 export type Store<T> = ReadonlyMap<string, T>;
 
-interface Following<T> extends Query<T> {
+interface FollowOptions<T> extends Query<T> {
   /** Follow this object alone. */
   readonly name?: string;
   /** The object as it was just read or written, which saves the first list. */
@@ -41,7 +41,7 @@ export class Informer {
     this.api.signal.addEventListener('abort', () => this.wake?.());
   }
 
-  follow<T extends KubeObject>(kind: Kind, following: Following<T>): Store<T> {
+  follow<T extends KubeObject>(kind: Kind, following: FollowOptions<T>): Store<T> {
     const items = new Map<string, T>();
     this.sync(kind, following, items).catch((error: unknown) => {
       if (following.optional) return;
@@ -52,7 +52,7 @@ export class Informer {
   }
 
   /** Like `follow`, but all waits that give the same `name` share one copy, so that each pool does not hold the fleet. */
-  followShared<T extends KubeObject>(name: string, kind: Kind, following: Following<T>): Store<T> {
+  followShared<T extends KubeObject>(name: string, kind: Kind, following: FollowOptions<T>): Store<T> {
     const stores = SHARED.get(this.api.discovery) ?? new Map<string, Shared>();
     let shared = stores.get(name);
     if (!shared || shared.source.stop.signal.aborted) {
@@ -121,7 +121,7 @@ export class Informer {
 
   private async sync<T extends KubeObject>(
     kind: Kind,
-    following: Following<T>,
+    following: FollowOptions<T>,
     items: Map<string, T>,
   ): Promise<never> {
     const { name, namespace, seed, optional } = following;
@@ -173,7 +173,7 @@ export class Informer {
   /** Without a version to watch from, the caller polls. */
   private async list<T extends KubeObject>(
     kind: Kind,
-    query: Following<T>,
+    query: FollowOptions<T>,
   ): Promise<{ items: T[]; resourceVersion?: string }> {
     try {
       return await this.api.snapshot(kind, query);

@@ -3,7 +3,7 @@ import type { Agent, IncomingHttpHeaders, IncomingMessage, OutgoingHttpHeaders }
 import net from 'node:net';
 import type { Readable } from 'node:stream';
 import { unlessAborted } from '../../base/time.js';
-import type { Identity } from '../auth/credentials.js';
+import type { Identity } from '../auth/identity.js';
 import { authorityOf, type Environment, type KubeContext } from '../auth/kubeconfig.js';
 import { hostOf, portOf, proxyFor, tunnel } from '../auth/proxy.js';
 import { trustedRoots } from '../auth/roots.js';
