@@ -14,7 +14,7 @@ import { type KubeletConfig, kubeletShape, readKubeletConfig } from './config.js
 import { checkTypes, KUBELET_FIELDS } from './field-types.js';
 import { amountOf, RESERVATIONS, stops } from './findings.js';
 import { fieldsOfFlags } from './flags.js';
-import { type Format, FORMATS, ofKubeadm, partsAt, type Written } from './formats.js';
+import { type Format, FORMATS, ofKubeadm, partsAt, type FileSettings } from './formats.js';
 
 /** One kubelet's settings from files, and what reading them showed. */
 export interface KubeletFile {
@@ -27,7 +27,7 @@ export interface KubeletFile {
   readonly format?: Format;
 }
 
-type Found = Written & {
+type RecognisedSettings = FileSettings & {
   readonly format?: Format;
   readonly inForce?: boolean;
   readonly dropIns?: readonly Document[];
@@ -50,14 +50,14 @@ function isFragment({ value }: Document): boolean {
   return keys.some(isOwn) || keys.filter((key) => KUBELET_FIELDS.includes(key)).length >= 3;
 }
 
-function settingsIn(documents: readonly Document[]): Found[] {
+function settingsIn(documents: readonly Document[]): RecognisedSettings[] {
   const { layers, flags = [] } = ofKubeadm(documents);
   // The first node and those that join each have flags of their own.
   const eachOf = (parts: readonly Document[]) => (parts.length > 0 ? parts.map((part) => [part]) : [[]]);
   const plain = eachOf(layers).flatMap((own) =>
     eachOf(flags).map((given) => ({ layers: own, flags: given })),
   );
-  const others = documents.flatMap((document): Found[] => {
+  const others = documents.flatMap((document): RecognisedSettings[] => {
     const reply = partsAt(document, 'kubeletconfig');
     if (reply.length > 0) return [{ layers: reply, inForce: true }];
     const format = FORMATS.find(
@@ -143,7 +143,7 @@ function withPlatformShare(
   return { config: filled, findings: [doubt], assumed: pick(filled, [open]) };
 }
 
-function read({ layers, flags = [], dropIns = [], format, inForce }: Found): KubeletFile {
+function read({ layers, flags = [], dropIns = [], format, inForce }: RecognisedSettings): KubeletFile {
   const place = [...layers, ...dropIns, ...flags][0]?.place([]) ?? '';
   const [base = {}, more = {}] = [layers, dropIns].map((documents) =>
     documents.map(fieldsIn).reduce(overlay, {}),

@@ -6,7 +6,7 @@ import { ALIGNING_POLICY } from '../numa/zones.js';
 import type { Distribution } from '../platform/distribution.js';
 
 /** The settings of one kubelet, or of a group of them, as a file gives them. */
-export interface Written {
+export interface FileSettings {
   /** KubeletConfiguration fields. Later ones are merged into earlier ones. */
   readonly layers: readonly Document[];
   /** Lists of the kubelet's flags, which beat those. */
@@ -19,7 +19,7 @@ export interface Format {
   /** The document's `kind`, or else a path that it has. */
   readonly kind?: string;
   readonly has?: string;
-  readonly find: (document: Document) => Written[];
+  readonly find: (document: Document) => FileSettings[];
   /** What the platform sets itself where the file does not. */
   readonly fills?: readonly ('kubeReserved' | 'systemReserved' | 'evictionHard' | 'reservedMemory')[];
   /** Several such documents are one config. */
@@ -43,12 +43,12 @@ export function partsAt(document: Document, path: string): Document[] {
 
 const at =
   (layers: string, ...flags: string[]) =>
-  (document: Document): Written[] => [
+  (document: Document): FileSettings[] => [
     { layers: partsAt(document, layers), flags: flags.flatMap((path) => partsAt(document, path)) },
   ];
 
 /** A node group that sets nothing has a default kubelet. */
-const ofEksctl = (cluster: Document): Written[] =>
+const ofEksctl = (cluster: Document): FileSettings[] =>
   partsAt(cluster, 'nodeGroups.*').map((group) => ({
     layers: [derived(group, {}), ...partsAt(group, 'kubeletExtraConfig')],
   }));
@@ -66,12 +66,12 @@ function embedded(document: Document, path: string, mention = /kubelet/i): Docum
 }
 
 /** kubeadm's documents, one of which may be a KubeletConfiguration. */
-export function ofKubeadm(documents: readonly Document[]): Written {
+export function ofKubeadm(documents: readonly Document[]): FileSettings {
   const flags = documents.flatMap((part) => partsAt(part, 'nodeRegistration.kubeletExtraArgs'));
   return { layers: ofKind(documents, 'KubeletConfiguration'), flags };
 }
 
-function ofKindCluster(cluster: Document): Written[] {
+function ofKindCluster(cluster: Document): FileSettings[] {
   const workers = partsAt(cluster, 'nodes.*').filter(({ value }) => valueAt(value, ['role']) === 'worker');
   const nodes = workers.length > 0 ? workers : partsAt(cluster, 'nodes.*');
   const patches = (part: Document) => embedded(part, 'kubeadmConfigPatches.*');
@@ -87,7 +87,7 @@ function derived(document: Document, fields: Fields): Document {
   return documentOf(asJson(fields), () => document.place([]));
 }
 
-function ofPerformanceProfile(profile: Document): Written[] {
+function ofPerformanceProfile(profile: Document): FileSettings[] {
   const policy = valueAt(profile.value, ['spec', 'numa', 'topologyPolicy']) ?? 'best-effort';
   const fields = {
     cpuManagerPolicy: 'static',
@@ -110,7 +110,7 @@ function ofPerformanceProfile(profile: Document): Written[] {
   ];
 }
 
-function ofGke(file: Document): Written[] {
+function ofGke(file: Document): FileSettings[] {
   const setting = (...path: string[]) => valueAt(file.value, ['kubeletConfig', ...path]);
   const fields = {
     cpuManagerPolicy: setting('cpuManagerPolicy'),

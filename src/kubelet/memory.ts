@@ -33,56 +33,93 @@ function malformedReservedMemory({ reservedMemory }: KubeletConfig): string | un
   return undefined;
 }
 
-/** Checks that reservedMemory is the sum that the memory manager demands. `capacity` is the node's, where known. */
-export function checkMemory(config: KubeletConfig, capacity: Quantity | undefined): Finding[] {
-  const thresholds = Object.entries(config.evictionHard ?? {});
-  const bad = thresholds.filter(([, text]) => !isThreshold(text));
+/** The memory that a kubelet sets aside, as its settings give it. */
+interface MemoryReservation {
+  /** The sum of kubeReserved and systemReserved. */
+  readonly reserved: Quantity;
+  /** The sum of reservedMemory. */
+  readonly listed: Quantity;
+  /** The hard eviction threshold as it was written, and its amount if that is known. */
+  readonly threshold: string;
+  readonly eviction: Quantity | undefined;
+  /** What the memory manager demands `listed` to be. */
+  readonly wanted: Quantity | undefined;
+  readonly isPercentage: boolean;
+}
+
+function reservationOf(config: KubeletConfig, capacity: Quantity | undefined): MemoryReservation {
   const threshold = config.evictionHard?.[EVICTION];
   const eviction = evictionThreshold(threshold, capacity);
   const reserved = sum(RESERVATIONS.map((field) => amountOf(config[field]?.memory)));
-  const listed = sum(config.reservedMemory.map(({ limits }) => amountOf(limits.memory)));
-  const wanted = eviction === undefined ? undefined : reserved + eviction;
-  const malformed = malformedReservedMemory(config);
-  const relative = threshold?.endsWith('%') && eviction !== 0n;
+  return {
+    reserved,
+    listed: sum(config.reservedMemory.map(({ limits }) => amountOf(limits.memory))),
+    threshold: threshold ?? '',
+    eviction,
+    wanted: eviction === undefined ? undefined : reserved + eviction,
+    isPercentage: !!threshold?.endsWith('%') && eviction !== 0n,
+  };
+}
 
-  // The fix makes a percentage absolute, so that it holds on a node of any size.
-  const absolute = (): Quantity | undefined => {
-    if (wanted === 0n || bad.some(([signal]) => signal === EVICTION)) return DEFAULT_THRESHOLD;
-    if (eviction === undefined) return listed > reserved ? listed - reserved : DEFAULT_THRESHOLD;
-    return relative ? divideUp(eviction, MEBIBYTE) * MEBIBYTE : undefined;
-  };
-  const fixed = absolute();
-  const total = reserved + (fixed ?? eviction ?? 0n);
+function malformedThresholds({ evictionHard }: KubeletConfig): [signal: string, text: string][] {
+  return Object.entries(evictionHard ?? {}).filter(([, text]) => !isThreshold(text));
+}
+
+/** The threshold that the fix sets, if any. It makes a percentage absolute, so that it holds on a node of any size. */
+function fixedThreshold(config: KubeletConfig, memory: MemoryReservation): Quantity | undefined {
+  const { reserved, listed, eviction, wanted, isPercentage } = memory;
+  if (wanted === 0n || malformedThresholds(config).some(([signal]) => signal === EVICTION))
+    return DEFAULT_THRESHOLD;
+  if (eviction === undefined) return listed > reserved ? listed - reserved : DEFAULT_THRESHOLD;
+  return isPercentage ? divideUp(eviction, MEBIBYTE) * MEBIBYTE : undefined;
+}
+
+function memoryFix(config: KubeletConfig, memory: MemoryReservation) {
+  const threshold = fixedThreshold(config, memory);
+  const total = memory.reserved + (threshold ?? memory.eviction ?? 0n);
   const changed = {
-    ...Object.fromEntries(bad.map(([signal]) => [signal, DEFAULT_SHARE])),
-    ...(fixed === undefined ? {} : { [EVICTION]: bytes(fixed) }),
+    ...Object.fromEntries(malformedThresholds(config).map(([signal]) => [signal, DEFAULT_SHARE])),
+    ...(threshold === undefined ? {} : { [EVICTION]: bytes(threshold) }),
   };
-  const fix = {
+  return {
     ...(Object.keys(changed).length > 0 ? { evictionHard: { ...config.evictionHard, ...changed } } : {}),
-    ...(malformed || total !== listed
+    ...(malformedReservedMemory(config) || total !== memory.listed
       ? { reservedMemory: [{ numaNode: 0, limits: { memory: bytes(total) } }] }
       : {}),
   };
-  const wrong = (expected: string, detected: string) =>
-    wrongSetting('configuration', 'memory', expected, detected, fix);
+}
 
-  if (bad.length > 0)
-    return wrong(
-      `quantities or percentages in evictionHard${FATAL}`,
-      bad.map((pair) => pair.join(': ')).join(', '),
-    );
+/** Where the threshold's amount is not known, reservedMemory must at least leave room for one. */
+function addsUp({ reserved, listed, wanted }: MemoryReservation): boolean {
+  return listed !== 0n && (wanted === undefined ? listed > reserved : listed === wanted);
+}
+
+function expectedSum(config: KubeletConfig, { wanted, threshold }: MemoryReservation): string {
+  const guess =
+    wanted === undefined ? `, for whose ${threshold} the fix puts ${bytes(DEFAULT_THRESHOLD)}` : '';
+  const fatal = config.memoryManagerPolicy === 'Static' ? FATAL : '';
+  return `reservedMemory of ${wanted ? bytes(wanted) : 'more than 0'}, the sum of kubeReserved, systemReserved and evictionHard${guess}${fatal}`;
+}
+
+/** Checks that reservedMemory is the sum that the memory manager demands. `capacity` is the node's, where known. */
+export function checkMemory(config: KubeletConfig, capacity: Quantity | undefined): Finding[] {
+  const memory = reservationOf(config, capacity);
+  const wrong = (expected: string, detected: string) =>
+    wrongSetting('configuration', 'memory', expected, detected, memoryFix(config, memory));
+
+  const thresholds = malformedThresholds(config).map((pair) => pair.join(': '));
+  if (thresholds.length > 0)
+    return wrong(`quantities or percentages in evictionHard${FATAL}`, thresholds.join(', '));
+  const malformed = malformedReservedMemory(config);
   if (malformed) return wrong(`one positive memory limit for each NUMA node${FATAL}`, malformed);
-  if (listed === 0n || (wanted === undefined ? listed <= reserved : listed !== wanted)) {
-    const guess =
-      wanted === undefined ? `, for whose ${threshold ?? ''} the fix puts ${bytes(DEFAULT_THRESHOLD)}` : '';
+  if (!addsUp(memory))
     return wrong(
-      `reservedMemory of ${wanted ? bytes(wanted) : 'more than 0'}, the sum of kubeReserved, systemReserved and evictionHard${guess}${config.memoryManagerPolicy === 'Static' ? FATAL : ''}`,
-      listed === 0n ? 'no reserved memory' : bytes(listed),
+      expectedSum(config, memory),
+      memory.listed === 0n ? 'no reserved memory' : bytes(memory.listed),
     );
-  }
-  if (!relative) return [];
+  if (!memory.isPercentage) return [];
   const expected = `an absolute ${EVICTION}; with a percentage, reservedMemory`;
-  return wanted === undefined
-    ? wrong(`${expected} cannot be checked without the node and fits only one memory size`, threshold ?? '')
-    : wrongSetting('configuration', 'memory', `${expected} fits only one memory size`, threshold ?? '');
+  return memory.wanted === undefined
+    ? wrong(`${expected} cannot be checked without the node and fits only one memory size`, memory.threshold)
+    : wrongSetting('configuration', 'memory', `${expected} fits only one memory size`, memory.threshold);
 }

@@ -13,7 +13,11 @@ import { watchOver } from './watchdog.js';
 const OUTPUT_GRACE_MS = 500;
 
 function fragmentFile(fragment: object): string {
-  return toYaml({ apiVersion: 'kubelet.config.k8s.io/v1beta1', kind: 'KubeletConfiguration', ...fragment });
+  return toYaml({
+    apiVersion: 'kubelet.config.k8s.io/v1beta1',
+    kind: 'KubeletConfiguration',
+    ...fragment,
+  });
 }
 
 function addressOf({ metadata, status }: Node): string {
@@ -24,7 +28,7 @@ function addressOf({ metadata, status }: Node): string {
   return known.find((address) => /^[\w:][-\w.:]*$/.test(address)) ?? metadata.name;
 }
 
-interface Surroundings {
+interface CommandOptions {
   readonly env: Environment;
   readonly signal: AbortSignal;
   /** Waits until the lock has enough time left for a command to start. */
@@ -39,16 +43,16 @@ export async function runCommand(
   command: string,
   node: Node,
   fragment: object,
-  io: Surroundings,
+  options: CommandOptions,
 ): Promise<void> {
   const directory = await mkdtemp(join(tmpdir(), 'tasd-'));
   const file = join(directory, 'kubelet-config.yaml');
   try {
     await writeFile(file, fragmentFile(fragment));
-    await io.fence();
-    io.signal.throwIfAborted();
+    await options.fence();
+    options.signal.throwIfAborted();
     const env = {
-      ...io.env,
+      ...options.env,
       TASD_NODE: node.metadata.name,
       TASD_NODE_ADDRESS: addressOf(node),
       TASD_KUBELET_CONFIG: file,
@@ -56,22 +60,22 @@ export async function runCommand(
     // In a process group of its own, so that an interrupt reaches all that the shell started.
     const child = spawn(command, { shell: true, env, stdio: ['ignore', 'pipe', 'pipe'], detached: true });
     const outputs = [child.stdout, child.stderr];
-    for (const input of outputs) createInterface({ input }).on('line', io.onLine);
+    for (const input of outputs) createInterface({ input }).on('line', options.onLine);
     // Something that it left running, such as an ssh master, may hold the pipes open.
     child.on('exit', () =>
       setTimeout(() => outputs.map((output) => output.destroy()), OUTPUT_GRACE_MS).unref(),
     );
-    const [cutOff] = await Promise.all([watchOver(child, io), once(child, 'close')]);
+    const [stopReason] = await Promise.all([watchOver(child, options), once(child, 'close')]);
     // A command that was told to stop may exit with 0 all the same.
-    if (child.exitCode === 0 && !cutOff) return;
-    io.signal.throwIfAborted();
-    if (cutOff === 'overdue')
+    if (child.exitCode === 0 && !stopReason) return;
+    options.signal.throwIfAborted();
+    if (stopReason === 'overdue')
       throw failure(
         'LockLost',
         `tasd could not renew its lock, so it ended the --exec command for ${node.metadata.name} before another run could take over.`,
         'Check that the API server answers, and see how far the command got on the node.',
       );
-    if (cutOff)
+    if (stopReason)
       throw failure(
         'Suspended',
         `tasd was suspended and could not renew its lock, so the --exec command for ${node.metadata.name} was cut off.`,

@@ -124,11 +124,11 @@ export async function drainPlanner(
   const daemonSets = new Set(found.flat());
   const byNode = groupBy(listed, ({ spec }) => spec?.nodeName ?? '');
   return (node) => {
-    const judged = (byNode.get(node) ?? []).map((pod) => ({
+    const pods = (byNode.get(node) ?? []).map((pod) => ({
       pod,
       obstacles: obstaclesOf(pod, daemonSets, options),
     }));
-    const blocked = judged.flatMap(({ pod, obstacles }) =>
+    const blocked = pods.flatMap(({ pod, obstacles }) =>
       obstacles === 'stays' ? [] : obstacles.map((reason) => ({ pod, reason })),
     );
     const problems = [...groupBy(blocked, ({ reason }) => reason).values()].map((group) => {
@@ -139,7 +139,7 @@ export async function drainPlanner(
         nodes: [node],
       });
     });
-    return { pods: judged.filter(({ obstacles }) => obstacles.length === 0).map(({ pod }) => pod), problems };
+    return { pods: pods.filter(({ obstacles }) => obstacles.length === 0).map(({ pod }) => pod), problems };
   };
 }
 

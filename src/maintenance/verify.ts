@@ -22,15 +22,15 @@ import { flagOf, listUpdaters } from '../stack/updaters/recognise.js';
 import { awaitNodes } from '../stack/updaters/rollout.js';
 import { hasRecord, type NodeRecord, writeRecord } from './record.js';
 
-interface Aligned {
+interface NodeWithKubelet {
   node: Node;
   kubelet: KubeletConfig;
 }
 
 /** Waits, through a reboot or a new registration, until the node is Ready and its kubelet passes. */
-async function awaitKubelet(run: Run, name: string, record: NodeRecord): Promise<Aligned> {
+async function awaitKubelet(run: Run, name: string, record: NodeRecord): Promise<NodeWithKubelet> {
   const { api } = run;
-  const seen: Partial<Aligned> = {};
+  const seen: Partial<NodeWithKubelet> = {};
   const obstacle = async (node: Node | undefined): Promise<string> => {
     seen.node = node;
     if (!node) return 'the node is not registered';
@@ -62,11 +62,15 @@ async function awaitKubelet(run: Run, name: string, record: NodeRecord): Promise
       'Once it is back, run the command again: it is skipped if its kubelet passes, and else starts anew.',
     );
   });
-  return seen as Aligned;
+  return seen as NodeWithKubelet;
 }
 
 /** An updater reads the kubelet's settings only when it starts. */
-async function restartUpdater(run: Run, updater: Workload, { node, kubelet }: Aligned): Promise<void> {
+async function restartUpdater(
+  run: Run,
+  updater: Workload,
+  { node, kubelet }: NodeWithKubelet,
+): Promise<void> {
   const { api } = run;
   const { name } = node.metadata;
   const fixed = [flagOf(updater, 'topology-manager-policy'), flagOf(updater, 'topology-manager-scope')];
@@ -84,7 +88,7 @@ async function restartUpdater(run: Run, updater: Workload, { node, kubelet }: Al
   await awaitNodes(run, updater, [name]);
 }
 
-function awaitAgreement(run: Run, { node, kubelet }: Aligned): Promise<void> {
+function awaitAgreement(run: Run, { node, kubelet }: NodeWithKubelet): Promise<void> {
   const { name } = node.metadata;
   return waitFor(run, `Node ${name}`, (informer) => {
     const current = informer.followOne<TopologyObject>({ ...TOPOLOGY, name });

@@ -45,7 +45,7 @@ interface Watch {
 }
 
 /** Why a command was ended: by `signal`, because tasd stood still, or because the lock was not renewed. */
-export type CutOff = 'aborted' | 'suspended' | 'overdue';
+export type StopReason = 'aborted' | 'suspended' | 'overdue';
 
 /**
  * Ends a command and all that it started before the lock can pass on, even if tasd itself is stopped or killed.
@@ -54,7 +54,7 @@ export type CutOff = 'aborted' | 'suspended' | 'overdue';
 export async function watchOver(
   child: ChildProcess,
   { signal, lockLeftMs, warn }: Watch,
-): Promise<CutOff | undefined> {
+): Promise<StopReason | undefined> {
   if (child.pid === undefined) return undefined;
   const allowance = () => Math.min(SILENCE_S, Math.floor((lockLeftMs() - STOP_MS) / 1000));
   const watchdog = spawn('/bin/sh', ['-c', WATCHDOG, 'sh', String(child.pid), String(allowance())], {
@@ -64,9 +64,9 @@ export async function watchOver(
   const { stdin } = watchdog;
   // A watchdog that has acted reads no more.
   stdin.on('error', () => undefined);
-  let cause: CutOff | undefined;
+  let cause: StopReason | undefined;
   let last = performance.now();
-  const stop = (why: CutOff) => {
+  const stop = (why: StopReason) => {
     cause ??= why;
     stdin.end();
   };

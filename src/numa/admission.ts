@@ -11,7 +11,7 @@ export type Taken = readonly Requests[];
 export type Admission =
   { readonly admitted: true; readonly taken: Taken } | { readonly admitted: false; readonly cause: string };
 
-interface Ledger {
+interface ZoneAllocation {
   readonly zone: Zone;
   readonly taken: Map<string, Quantity>;
   /** Of that, what only init containers have had so far. The next container gets it first. */
@@ -29,7 +29,7 @@ function pinnedOf({ qos, podLevel }: Demand, requests: Requests, zones: readonly
   );
 }
 
-function freeIn({ zone, taken, reusable }: Ledger, name: string): Quantity {
+function freeIn({ zone, taken, reusable }: ZoneAllocation, name: string): Quantity {
   return (zone.available.get(name) ?? 0n) - (taken.get(name) ?? 0n) + (reusable.get(name) ?? 0n);
 }
 
@@ -43,27 +43,30 @@ function narrowest(name: string, amount: Quantity, zones: readonly Zone[]): numb
 
 /** The sets of zones that the policy accepts for these requests, best first. */
 function candidates(
-  ledgers: readonly Ledger[],
+  allocations: readonly ZoneAllocation[],
   requests: Requests,
   { policy, zones }: Topology,
-): (readonly Ledger[])[] {
-  const single = ledgers.map((ledger) => [ledger]);
+): (readonly ZoneAllocation[])[] {
+  const single = allocations.map((allocation) => [allocation]);
   if (policy === ALIGNING_POLICY) return single;
-  if (policy !== 'restricted') return [...single, ledgers];
+  if (policy !== 'restricted') return [...single, allocations];
   const [width = 0, other] = new Set([...requests].map(([name, amount]) => narrowest(name, amount, zones)));
-  return other === undefined ? combinations(ledgers, width) : [];
+  return other === undefined ? combinations(allocations, width) : [];
 }
 
-function take(ledgers: readonly Ledger[], { role, requests }: Unit): void {
+function take(allocations: readonly ZoneAllocation[], { role, requests }: Unit): void {
   for (const [name, amount] of requests) {
     let rest = amount;
-    for (const ledger of ledgers) {
+    for (const allocation of allocations) {
       const [part, reusable] = [
-        smallest([rest, largest([freeIn(ledger, name)])]),
-        ledger.reusable.get(name) ?? 0n,
+        smallest([rest, largest([freeIn(allocation, name)])]),
+        allocation.reusable.get(name) ?? 0n,
       ];
-      ledger.taken.set(name, (ledger.taken.get(name) ?? 0n) + largest([part - reusable]));
-      ledger.reusable.set(name, largest(role === 'init container' ? [part, reusable] : [reusable - part]));
+      allocation.taken.set(name, (allocation.taken.get(name) ?? 0n) + largest([part - reusable]));
+      allocation.reusable.set(
+        name,
+        largest(role === 'init container' ? [part, reusable] : [reusable - part]),
+      );
       rest -= part;
     }
   }
@@ -73,7 +76,7 @@ function take(ledgers: readonly Ledger[], { role, requests }: Unit): void {
 export function admit(demand: Demand, topology: Topology | undefined): Admission {
   if (!topology) return { admitted: true, taken: [] };
   const { zones, scope, policy } = topology;
-  const ledgers = zones.map((zone): Ledger => ({ zone, taken: new Map(), reusable: new Map() }));
+  const allocations = zones.map((zone): ZoneAllocation => ({ zone, taken: new Map(), reusable: new Map() }));
   const containers = demand.containers.map((each) => ({
     ...each,
     requests: pinnedOf(demand, each.requests, zones),
@@ -82,11 +85,11 @@ export function admit(demand: Demand, topology: Topology | undefined): Admission
     scope === 'pod' ? [{ name: '', role: 'pod', requests: peakRequests(containers) }] : containers;
   for (const unit of units.filter(({ requests }) => requests.size > 0)) {
     const needs = [...unit.requests];
-    const roomy = candidates(ledgers, unit.requests, topology).filter((set) =>
+    const roomy = candidates(allocations, unit.requests, topology).filter((set) =>
       needs.every(([name, amount]) => sum(set.map((each) => freeIn(each, name))) >= amount),
     );
     // The CPUs and devices of an init container pass on to the next, which must therefore be in their zone.
-    const ties = ledgers.filter(({ reusable }) =>
+    const ties = allocations.filter(({ reusable }) =>
       needs.some(([name]) => !isBytes(name) && reusable.get(name)),
     );
     const set = roomy.find((each) => ties.every((tie) => each.includes(tie)));
@@ -100,5 +103,5 @@ export function admit(demand: Demand, topology: Topology | undefined): Admission
     }
     take(set, unit);
   }
-  return { admitted: true, taken: ledgers.map(({ taken }) => taken) };
+  return { admitted: true, taken: allocations.map(({ taken }) => taken) };
 }

@@ -1,5 +1,5 @@
 import { barringTaints, formatTaint, selects } from '../kube/placement.js';
-import { formatAmount, formatQuantity, ONE, parseQuantity, sum } from '../kube/quantity.js';
+import { formatAmount, formatQuantity, ONE, parseQuantity, type Quantity, sum } from '../kube/quantity.js';
 import type { Node, PodSpec } from '../kube/types.js';
 import { combine, type Demand, peakRequests, type Requests } from './demand.js';
 import { isNative, type Topology } from './zones.js';
@@ -34,6 +34,25 @@ function placementObstacles(spec: PodSpec, node: Node): string[] {
   ];
 }
 
+/** How much of a resource the node can allocate. Undefined if that is not known. */
+function allocatableOf(name: string, node: Node, topology: Topology | undefined): Quantity | undefined {
+  const { allocatable } = node.status ?? {};
+  const zones = isBare(node) && topology ? topology.zones : [];
+  const inZones = sum(zones.map((zone) => zone.allocatable.get(name) ?? 0n));
+  const listed = inZones > 0n ? formatQuantity(name, inZones) : allocatable?.[name];
+  if (listed !== undefined) return parseQuantity(listed);
+  // A node lists devices and huge pages only if it has some.
+  const isOptional = !isNative(name) || name.startsWith('hugepages-');
+  return allocatable && isOptional ? 0n : undefined;
+}
+
+function shortage(name: string, wanted: Quantity, total: Quantity, used: Quantity): string | undefined {
+  if (total === 0n) return `The node has no ${name}`;
+  if (wanted > total) return 'The node as a whole has too little';
+  if (wanted <= total - used) return undefined;
+  return `Other pods request ${formatAmount(name, used)} of the node's ${formatAmount(name, total)} ${name}`;
+}
+
 /** Why the stock filters refuse the node, and else for how many such pods it has room beside what is `requested` there. */
 export function eligibility(
   spec: PodSpec,
@@ -42,24 +61,15 @@ export function eligibility(
   topology?: Topology,
   requested: Requests = new Map(),
 ): { obstacles: string[]; room: number } {
-  const { allocatable } = node.status ?? {};
   const obstacles = placementObstacles(spec, node);
-  let room = allocatable?.pods === undefined ? USUAL_PODS : Infinity;
+  let room = node.status?.allocatable?.pods === undefined ? USUAL_PODS : Infinity;
   for (const [name, amount] of wanted) {
-    const inZones = isBare(node)
-      ? sum(topology?.zones.map((zone) => zone.allocatable.get(name) ?? 0n) ?? [])
-      : 0n;
-    const listed = inZones > 0n ? formatQuantity(name, inZones) : allocatable?.[name];
-    const isOptional = !isNative(name) || name.startsWith('hugepages-');
-    if (amount === 0n || (listed === undefined && !(allocatable && isOptional))) continue;
-    const [total, used] = [parseQuantity(listed ?? 0), requested.get(name) ?? 0n];
+    const total = amount === 0n ? undefined : allocatableOf(name, node, topology);
+    if (total === undefined) continue;
+    const used = requested.get(name) ?? 0n;
     room = Math.min(room, Number((total - used) / amount));
-    if (total === 0n) obstacles.push(`The node has no ${name}: Insufficient ${name}.`);
-    else if (amount > total) obstacles.push(`The node as a whole has too little: Insufficient ${name}.`);
-    else if (amount > total - used)
-      obstacles.push(
-        `Other pods request ${formatAmount(name, used)} of the node's ${formatAmount(name, total)} ${name}: Insufficient ${name}.`,
-      );
+    const cause = shortage(name, amount, total, used);
+    if (cause) obstacles.push(`${cause}: Insufficient ${name}.`);
   }
   return { obstacles, room: obstacles.length > 0 ? 0 : room };
 }

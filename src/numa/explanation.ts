@@ -4,13 +4,13 @@ import { type Admission, admit } from './admission.js';
 import { capacityOf } from './capacity.js';
 import { asSeenBy, crashesScoring, type Demand, peakRequests, type Requests } from './demand.js';
 import { eligibility, isBare, nodeRequests } from './eligibility.js';
-import { fit, isExempt, type Unit, type Verdict } from './fit.js';
+import { fit, isExempt, type Unit, type FilterResult } from './fit.js';
 import { nearestFit } from './nearest.js';
 import { score, type Scoring } from './score.js';
 import { ALIGNING_POLICY, byResource, fatalNumbering, isNative, type Topology, zoneNotes } from './zones.js';
 
 /** What one container, or the whole pod if `container` is empty, lacks in a zone. */
-export interface Lack {
+export interface ReportedShortfall {
   readonly container: string;
   readonly resource: string;
   readonly requested: string;
@@ -35,7 +35,7 @@ export interface NodeExplanation {
   readonly zones: readonly {
     readonly name: string;
     readonly containers: readonly string[];
-    readonly lacks: readonly Lack[];
+    readonly lacks: readonly ReportedShortfall[];
   }[];
   /** The smallest change of requests that would fit. */
   readonly nearest?: readonly {
@@ -45,18 +45,18 @@ export interface NodeExplanation {
   readonly notes: readonly string[];
 }
 
-export interface Subject {
+export interface PodToPlace {
   readonly spec: PodSpec;
   readonly demand: Demand;
   readonly scoring: Scoring;
   /** The Kubernetes minor that the scheduler is built from. */
   readonly minor: number;
   /** No two replicas can share a node. */
-  readonly solitary?: boolean;
+  readonly onePerNode?: boolean;
 }
 
 /** What holds for the pod on any node. */
-export function podNotes({ spec, demand }: Subject, profiles: readonly string[]): string[] {
+export function podNotes({ spec, demand }: PodToPlace, profiles: readonly string[]): string[] {
   const scheduler = spec.schedulerName || 'default-scheduler';
   const claims = (spec.resourceClaims?.length ?? 0) > 0;
   return [
@@ -74,7 +74,7 @@ export function podNotes({ spec, demand }: Subject, profiles: readonly string[])
   ].filter((note) => note !== false);
 }
 
-function topologyNotes(subject: Subject, topology: Topology | undefined): (string | undefined)[] {
+function topologyNotes(subject: PodToPlace, topology: Topology | undefined): (string | undefined)[] {
   if (!topology) return ['The node has no NodeResourceTopology (NRT), so the plugin lets any pod through.'];
   if (topology.policy !== ALIGNING_POLICY)
     return [
@@ -91,8 +91,8 @@ function topologyNotes(subject: Subject, topology: Topology | undefined): (strin
 
 /** Where the kubelet would decide otherwise than the plugin. */
 function disagreement(
-  { demand }: Subject,
-  { fits, rejected }: Verdict,
+  { demand }: PodToPlace,
+  { fits, rejected }: FilterResult,
   admission: Admission,
 ): string | undefined {
   if (!admission.admitted)
@@ -111,7 +111,7 @@ function label({ role, name }: Unit): string {
 
 function describeZones(
   topology: Topology | undefined,
-  { placed, rejected }: Verdict,
+  { placed, rejected }: FilterResult,
 ): NodeExplanation['zones'] {
   return (topology?.zones ?? []).map(({ name }) => ({
     name,
@@ -139,7 +139,7 @@ function describeZones(
 }
 
 export function explainNode(
-  subject: Subject,
+  subject: PodToPlace,
   node: Node,
   topology: Topology | undefined,
   requested?: Requests,
@@ -167,7 +167,7 @@ export function explainNode(
     eligible: obstacles.length === 0,
     admitted: admission.admitted,
     capacity: verdict.fits
-      ? capacityOf(subject.demand, demand, topology, Math.min(room, subject.solitary ? 1 : room))
+      ? capacityOf(subject.demand, demand, topology, Math.min(room, subject.onePerNode ? 1 : room))
       : 0,
     score: score(demand, topology, scoring),
     zones: describeZones(topology, verdict),

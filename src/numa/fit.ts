@@ -16,7 +16,7 @@ export interface Shortfall {
   readonly available?: Quantity;
 }
 
-export interface Verdict {
+export interface FilterResult {
   readonly fits: boolean;
   /** The scheduler's words; empty if it fits. */
   readonly reason: string;
@@ -27,7 +27,7 @@ export interface Verdict {
 }
 
 const ALWAYS_ALLOCATABLE = ['cpu', 'memory', 'pods', 'ephemeral-storage'];
-const PASS: Verdict = { fits: true, reason: '', placed: [] };
+const PASS: FilterResult = { fits: true, reason: '', placed: [] };
 
 export function unitsOf(demand: Demand, scope: string): readonly Unit[] {
   return scope === 'pod' ? [{ name: '', role: 'pod', requests: podRequests(demand) }] : demand.containers;
@@ -56,7 +56,7 @@ export function fitUnits(
   guaranteed: boolean,
   { zones }: Topology,
   allocatable?: Record<string, unknown>,
-): Verdict {
+): FilterResult {
   const left = zones.map(({ name, available }) => ({ name, available: new Map(available) }));
   const counts = (resource: string) => guaranteed || !isPinnedIfGuaranteed(resource);
   const placed: { unit: Unit; zone: string }[] = [];
@@ -102,7 +102,7 @@ export function fit(
   demand: Demand,
   topology: Topology | undefined,
   allocatable?: Record<string, unknown>,
-): Verdict {
+): FilterResult {
   if (isExempt(demand) || topology?.policy !== ALIGNING_POLICY) return PASS;
   return fitUnits(unitsOf(demand, topology.scope), demand.qos === 'Guaranteed', topology, allocatable);
 }

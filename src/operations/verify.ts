@@ -8,7 +8,7 @@ import { POOL_LABEL } from '../components/parts/pool.js';
 import type { Spec } from '../config/spec.js';
 import { checkPermissions } from '../engine/plan/permissions.js';
 import type { Run } from '../engine/recorder.js';
-import { judgeNode, unproven } from '../health/probe/links.js';
+import { whyNotProbed, unproven } from '../health/probe/links.js';
 import { findProbes, PROBE_IMAGE, probeClass, type ProbeSettings } from '../health/probe/pod.js';
 import {
   type Candidate,
@@ -131,7 +131,7 @@ async function prove(
   { node, ...known }: Candidate,
   timeout: string,
 ): Promise<NodeProof> {
-  const closed = judgeNode(node);
+  const closed = whyNotProbed(node);
   if (closed) return proofOf(node, closed);
   const { name } = node.metadata;
   const api = run.api.until(deadline(timeout));

@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { judgeFailed, judgePinning, judgePolicy, parseReport } from '../../src/health/probe/links.js';
+import { whyFailed, pinnedZone, policyProblem, parseReport } from '../../src/health/probe/links.js';
 import type { Pod } from '../../src/kube/types.js';
 import { readTopology } from '../../src/numa/zones.js';
 import { topology } from '../e2e/objects.js';
@@ -16,8 +16,8 @@ test("reads a real probe's report, and a real refusal", () => {
   const report = parseReport(
     recorded('pinned').status?.containerStatuses?.[0]?.state?.terminated?.message ?? '',
   );
-  expect(report && judgePinning(report, 1)).toEqual({ zone: 'node-0' });
-  expect(judgeFailed(recorded('refused'))).toMatchObject({ link: 'admitted', outcome: 'misaligned' });
+  expect(report && pinnedZone(report, 1)).toEqual({ zone: 'node-0' });
+  expect(whyFailed(recorded('refused'))).toMatchObject({ link: 'admitted', outcome: 'misaligned' });
   expect(parseReport('sh: grep: not found')).toBeUndefined();
 });
 
@@ -30,7 +30,7 @@ test.each<[cpus: string, memory: string, wanted: number, verdict: string]>([
   ['5', '0-1', 1, 'misaligned memory'],
   ['0-15', '0', 16, 'unproven cpus'],
 ])('CPUs %s and memory %s, for %i, are %s', (cpus, memory, wanted, verdict) => {
-  const { zone, broken } = judgePinning({ cpus, memory, online: '0-15', zones: ZONES }, wanted);
+  const { zone, broken } = pinnedZone({ cpus, memory, online: '0-15', zones: ZONES }, wanted);
   expect(broken ? `${broken.outcome} ${broken.link}` : zone).toBe(verdict);
 });
 
@@ -43,7 +43,7 @@ test.each<[string | undefined, string | undefined, string | undefined]>([
   'a probe that landed well under the published policy %s and the kubelet policy %s is %s',
   (published, own, outcome) => {
     expect(
-      judgePolicy({ cpus: '1', memory: '0', online: '0-15', zones: ZONES }, published, own)?.outcome,
+      policyProblem({ cpus: '1', memory: '0', online: '0-15', zones: ZONES }, published, own)?.outcome,
     ).toBe(outcome);
   },
 );
@@ -51,5 +51,5 @@ test.each<[string | undefined, string | undefined, string | undefined]>([
 test('a refusal on a node whose zones are full proves nothing', () => {
   const resources = [{ name: 'cpu', capacity: 8, allocatable: 8, available: 0 }];
   const full = readTopology(topology('n', { zones: [{ name: 'node-0', type: 'Node', resources }] }));
-  expect(judgeFailed(recorded('refused'), full).outcome).toBe('unproven');
+  expect(whyFailed(recorded('refused'), full).outcome).toBe('unproven');
 });

@@ -30,7 +30,7 @@ export function troubleOf(reason: string, cause: string, hint: string, patienceM
   return { ...fault(reason, cause, hint), patienceMs };
 }
 
-type Status = NonNullable<NonNullable<Pod['status']>['containerStatuses']>[number];
+type ContainerStatus = NonNullable<NonNullable<Pod['status']>['containerStatuses']>[number];
 
 const GATE_PATIENCE_MS = 60_000;
 
@@ -54,7 +54,7 @@ function deniedHint(text: string | undefined, rules: RolloutRules): string | und
   return text?.includes('connect: permission denied') ? rules.hints?.denied : undefined;
 }
 
-function imageTrouble({ image, state }: Status, events: readonly Event[]): Trouble | undefined {
+function imageTrouble({ image, state }: ContainerStatus, events: readonly Event[]): Trouble | undefined {
   const { reason = '', message = '' } = state?.waiting ?? {};
   const hint =
     "Check the image's name and tag. For a mirror or a private registry, pass --image-registry or --image-pull-secret.";
@@ -70,33 +70,34 @@ function imageTrouble({ image, state }: Status, events: readonly Event[]): Troub
   return troubleOf('ImagePull', cause, hint, patienceMs);
 }
 
-function containerTrouble(
-  pod: Pod,
-  { name, state, lastState, restartCount, ready }: Status,
-  rules: RolloutRules,
-): Trouble | undefined {
+function startTrouble({ name, state }: ContainerStatus): Trouble | undefined {
   const { reason = '', message = '' } = state?.waiting ?? {};
-  if (/^(CreateContainer(Config)?Error|RunContainerError)$/.test(reason)) {
-    const hint = 'Correct what it names, then run again.';
-    return troubleOf(reason, `container ${name} cannot start: ${message}`, hint, 15_000);
-  }
-  const ended = state?.terminated ?? lastState?.terminated;
-  const looping =
-    reason === 'CrashLoopBackOff' || (!ready && restartCount > 0 && !!state?.terminated?.exitCode);
-  if (!looping) return undefined;
-  // Without klog's time and thread, the same words from different nodes group together.
-  const lastWords = ended?.message
-    ?.trim()
-    .split('\n')
-    .at(-1)
-    ?.replace(/^[IWEF]\d{4} [\d:.]+ +\d+ /, '');
-  const how = ended?.reason === 'OOMKilled' ? 'out of memory' : `exit code ${ended?.exitCode ?? 'unknown'}`;
-  const cause = `container ${name} keeps crashing (${how})${lastWords ? `: ${lastWords}` : ''}`;
+  if (!/^(CreateContainer(Config)?Error|RunContainerError)$/.test(reason)) return undefined;
+  const hint = 'Correct what it names, then run again.';
+  return troubleOf(reason, `container ${name} cannot start: ${message}`, hint, 15_000);
+}
+
+function isCrashLooping({ state, restartCount, ready }: ContainerStatus): boolean {
+  if (state?.waiting?.reason === 'CrashLoopBackOff') return true;
+  return !ready && restartCount > 0 && !!state?.terminated?.exitCode;
+}
+
+/** Without klog's time and thread, the same line from different nodes groups together. */
+function lastLogLine(log = ''): string {
+  return (log.trim().split('\n').at(-1) ?? '').replace(/^[IWEF]\d{4} [\d:.]+ +\d+ /, '');
+}
+
+function crashTrouble(pod: Pod, status: ContainerStatus, rules: RolloutRules): Trouble | undefined {
+  if (!isCrashLooping(status)) return undefined;
+  const { reason, exitCode, message } = status.state?.terminated ?? status.lastState?.terminated ?? {};
+  const line = lastLogLine(message);
+  const how = reason === 'OOMKilled' ? 'out of memory' : `exit code ${exitCode ?? 'unknown'}`;
+  const cause = `container ${status.name} keeps crashing (${how})${line ? `: ${line}` : ''}`;
   const hint =
-    ended?.reason === 'OOMKilled'
+    reason === 'OOMKilled'
       ? "Raise the memory limit under the component's resources in tasd.yaml."
-      : (deniedHint(ended?.message, rules) ?? logsHint(pod, rules, '--previous'));
-  return troubleOf('CrashLoop', cause, hint, restartCount >= 2 ? 0 : 30_000);
+      : (deniedHint(message, rules) ?? logsHint(pod, rules, '--previous'));
+  return troubleOf('CrashLoop', cause, hint, status.restartCount >= 2 ? 0 : 30_000);
 }
 
 function mountTrouble(pod: Pod, events: readonly Event[], rules: RolloutRules): Trouble | undefined {
@@ -138,7 +139,7 @@ function gateTrouble(pod: Pod, rules: RolloutRules): Trouble | undefined {
 export function diagnosePod(pod: Pod, events: readonly Event[], rules: RolloutRules): Trouble | undefined {
   const statuses = [...(pod.status?.initContainerStatuses ?? []), ...(pod.status?.containerStatuses ?? [])];
   const ofContainer = statuses
-    .map((status) => imageTrouble(status, events) ?? containerTrouble(pod, status, rules))
+    .map((status) => imageTrouble(status, events) ?? startTrouble(status) ?? crashTrouble(pod, status, rules))
     .find(Boolean);
   return (
     ofContainer ??

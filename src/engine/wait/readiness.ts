@@ -38,16 +38,25 @@ export function desiredPods(workload: Workload): number {
     : (workload.spec.replicas ?? 1);
 }
 
+/** The pods that need no update. Those below a StatefulSet's partition are meant to stay as they are. */
+function upToDatePods(workload: Workload): number {
+  if (!rollsByItself(workload)) return desiredPods(workload);
+  const { status = {} } = workload;
+  const held = workload.spec.updateStrategy?.rollingUpdate?.partition ?? 0;
+  return (status.updatedNumberScheduled ?? status.updatedReplicas ?? 0) + held;
+}
+
+function paused({ metadata }: Workload, message: string): Readiness {
+  const resume = command`kubectl rollout resume deployment/${metadata.name} -n ${metadata.namespace ?? ''}`;
+  return { state: 'failed', message: `${message}, and paused until "${resume}"` };
+}
+
 function workloadReadiness(workload: Workload): Readiness {
   const { status = {} } = workload;
   const progress = condition(workload, 'Progressing');
   if (progress?.reason === 'ProgressDeadlineExceeded') return failed(progress);
   const desired = desiredPods(workload);
-  // The pods below a StatefulSet's partition are meant to stay as they are.
-  const held = workload.spec.updateStrategy?.rollingUpdate?.partition ?? 0;
-  const updated = rollsByItself(workload)
-    ? (status.updatedNumberScheduled ?? status.updatedReplicas ?? 0) + held
-    : desired;
+  const updated = upToDatePods(workload);
   const available = status.numberAvailable ?? status.availableReplicas ?? 0;
   // A Deployment's available pods may be the old ones, for as long as any of those are left.
   const old = is(workload, DEPLOYMENT) ? Math.max(0, (status.replicas ?? 0) - updated) : 0;
@@ -56,10 +65,7 @@ function workloadReadiness(workload: Workload): Readiness {
   const message = `ready ${ready}/${desired}`;
   if (ready >= desired && old === 0 && !surplus) return { state: 'ready', message };
   return progress?.reason === 'DeploymentPaused' && updated < desired
-    ? {
-        state: 'failed',
-        message: `${message}, and paused until "${command`kubectl rollout resume deployment/${workload.metadata.name} -n ${workload.metadata.namespace ?? ''}`}"`,
-      }
+    ? paused(workload, message)
     : progressing(message);
 }
 

@@ -3,17 +3,23 @@ import { command } from '../../base/command.js';
 import { groupBy } from '../../base/data.js';
 import { Failure, failure } from '../../base/errors.js';
 import { fault } from '../../base/finding.js';
-import { portionOf } from '../../base/portion.js';
 import { nameNodes, nameSome, sentence } from '../../base/text.js';
 import type { Outstanding } from '../../base/time.js';
 import { FIELD_MANAGER } from '../../kube/client/api.js';
-import { describe, isTerminating, managersOf } from '../../kube/objects.js';
+import { describe, managersOf } from '../../kube/objects.js';
 import { formatSelector } from '../../kube/placement.js';
 import type { Pod, Workload } from '../../kube/types.js';
 import type { Run } from '../recorder.js';
 import { appliedPart } from '../state/managed-fields.js';
 import { lookHint, type RolloutRules, summarise, type Trouble } from './diagnosis.js';
-import { desiredPods, isObserved, readiness, rollsByItself } from './readiness.js';
+import { isObserved, rollsByItself } from './readiness.js';
+import {
+  allowedUnready,
+  isComplete,
+  isWithinMaxUnready,
+  progressOf,
+  type RolloutProgress,
+} from './rollout-progress.js';
 import { RolloutWatch, type Tally } from './rollout-watch.js';
 import { overcomeStall } from './stall.js';
 import { followExisting, waitFor } from './wait.js';
@@ -65,17 +71,17 @@ function describeStragglers(
 }
 
 /** Changes when a pod is replaced or one of its containers restarts. */
-function lifeOf(pod: Pod | undefined): string {
+function restartKey(pod: Pod | undefined): string {
   return `${pod?.metadata.uid ?? ''} ${pod?.status?.containerStatuses?.map((status) => status.restartCount).join() ?? ''}`;
 }
 
-/** Judges one rollout again on each change. It holds the timers that a single look cannot have. */
-class Verdict {
+/** Checks one rollout again on each change. It remembers how long the rollout has stood still or soaked. */
+class RolloutCheck {
   status = 'not yet seen by its controller';
-  private last?: { live: Workload; tally: Tally };
-  private progress = { good: 0, at: performance.now() };
+  private last?: RolloutProgress;
+  private lastChange = { ready: 0, at: performance.now() };
   private stalled = false;
-  private soak?: { until: number; lives: Map<string, string> };
+  private soak?: { until: number; restartKeys: Map<string, string> };
 
   constructor(
     private readonly run: Run,
@@ -84,64 +90,21 @@ class Verdict {
   ) {}
 
   /** True when done, false to go on waiting. Throws when the rollout cannot succeed. */
-  async judge(live: Workload): Promise<boolean> {
+  async isDone(live: Workload): Promise<boolean> {
     const { watch, options } = this;
     if (!isObserved(live)) return false;
-    const tally = watch.tally(live);
-    this.last = { live, tally };
-    const state = readiness(live);
-    const desired = options.only?.nodes.length ?? desiredPods(live);
-    const good = Math.min(tally.good.size, desired);
-    this.status = watch.perNode ? `ready ${good}/${desired}` : state.message;
+    const progress = progressOf(live, watch.tally(live), watch.perNode, options.only?.nodes);
+    const { tally, ready, desired, readiness } = progress;
+    this.last = progress;
+    this.status = watch.perNode ? `ready ${ready}/${desired}` : readiness.message;
     if (watch.perNode && desired === 0 && !options.allowEmpty) {
       if (await watch.matchesAnyNode(live)) return false;
       throw matchesNoNode(live, options.rules?.hints?.noNodes);
     }
-    if (this.soak) return this.soaked(live, tally, this.soak);
-
-    const everywhere = !watch.perNode || (good === desired && tally.lacking.size === 0);
-    if (everywhere && (options.only ?? state.state === 'ready')) {
-      if (!options.only?.soakMs) return true;
-      this.soak = {
-        until: performance.now() + options.only.soakMs,
-        lives: new Map([...tally.good].map(([node, pod]) => [node, lifeOf(pod)])),
-      };
-      return false;
-    }
-
-    if (good !== this.progress.good) this.progress = { good, at: performance.now() };
-    const stalledMs = performance.now() - this.progress.at;
-    if (stalledMs > STALL_MS) watch.investigate();
-    const { all, lasting } = watch.troubles(tally);
-    const allowed = watch.perNode
-      ? Math.min(portionOf(options.maxUnready, desired, Math.floor), desired - 1)
-      : 0;
-    const unready = desired - good;
-    // A node that merely awaits its turn is not one to tolerate.
-    const awaitsTurn = [...tally.outdated].some(([node, pod]) => !all.has(node) && !isTerminating(pod));
-    // Pods of a template that someone edited still carry tasd's hash, so the controller's own count has a say.
-    const replaced =
-      options.only || !rollsByItself(live) ? desired : (live.status?.updatedNumberScheduled ?? 0);
-    const tolerable = unready > 0 && unready <= allowed && !awaitsTurn && replaced >= desired - allowed;
-    if (tolerable && (lasting.size >= unready || stalledMs > TOLERANCE_GRACE_MS)) {
-      this.run.recorder.warn(
-        `${describe(live)} is not ready everywhere, which --max-unready allows. ${sentence(describeStragglers(watch.stragglers(tally), all, true))}`,
-      );
-      return true;
-    }
-    if (lasting.size > allowed) throw new Failure(...summarise(live, lasting, watch.perNode));
-    // Once it has stalled, only tasd's own replacements make progress.
-    this.stalled ||= lasting.size > 0 && stalledMs > TOLERANCE_GRACE_MS;
-    if (this.stalled) await overcomeStall(this.run, live, tally, lasting, options.rules?.hints?.stalled);
-    const refusal = await watch.refusal(live, tally);
-    if (refusal) throw new Failure(refusal);
-    if (state.state === 'failed' && stalledMs > 2 * STALL_MS) {
-      throw failure(
-        'RolloutFailed',
-        `${describe(live)} failed: ${sentence(state.message)}`,
-        this.inspect(live),
-      );
-    }
+    if (this.soak) return this.hasSoaked(live, tally, this.soak);
+    if (!isComplete(progress)) return this.isDoneEnough(progress);
+    if (!options.only?.soakMs) return true;
+    this.startSoak(tally, options.only.soakMs);
     return false;
   }
 
@@ -156,26 +119,70 @@ class Verdict {
     const hint = trouble?.hint ?? (last.tally.lacking.size > 0 ? watch.lackingHint : undefined);
     return {
       what: parts.filter(Boolean).join('; '),
-      hint: hint ?? this.inspect(workload),
+      hint: hint ?? this.describeHint(workload),
       maySucceed: !hint,
       nodes: watch.perNode ? [...states.keys()] : undefined,
     };
   }
 
-  private inspect({ metadata }: Workload): string {
+  /** Whether --max-unready accepts an incomplete rollout. Throws when more is stuck than it allows. */
+  private async isDoneEnough(progress: RolloutProgress): Promise<boolean> {
+    const { watch } = this;
+    const { live, tally, ready, desired } = progress;
+    const stalledMs = this.msSinceChange(ready);
+    if (stalledMs > STALL_MS) watch.investigate();
+    const { all, lasting } = watch.troubles(tally);
+    const allowed = allowedUnready(progress, this.options.maxUnready);
+    const waitedEnough = lasting.size >= desired - ready || stalledMs > TOLERANCE_GRACE_MS;
+    if (waitedEnough && isWithinMaxUnready(progress, allowed, all)) {
+      this.run.recorder.warn(
+        `${describe(live)} is not ready everywhere, which --max-unready allows. ${sentence(describeStragglers(watch.stragglers(tally), all, true))}`,
+      );
+      return true;
+    }
+    if (lasting.size > allowed) throw new Failure(...summarise(live, lasting, watch.perNode));
+    // Once it has stalled, only tasd's own replacements make progress.
+    this.stalled ||= lasting.size > 0 && stalledMs > TOLERANCE_GRACE_MS;
+    if (this.stalled) await overcomeStall(this.run, live, tally, lasting, this.options.rules?.hints?.stalled);
+    await this.throwIfFailed(progress, stalledMs);
+    return false;
+  }
+
+  /** How long the number of ready pods has stayed the same. */
+  private msSinceChange(ready: number): number {
+    if (ready !== this.lastChange.ready) this.lastChange = { ready, at: performance.now() };
+    return performance.now() - this.lastChange.at;
+  }
+
+  /** Throws if admission refuses the pods, or if the controller has given up. */
+  private async throwIfFailed({ live, tally, readiness }: RolloutProgress, stalledMs: number): Promise<void> {
+    const refusal = await this.watch.refusal(live, tally);
+    if (refusal) throw new Failure(refusal);
+    if (readiness.state === 'failed' && stalledMs > 2 * STALL_MS) {
+      const message = `${describe(live)} failed: ${sentence(readiness.message)}`;
+      throw failure('RolloutFailed', message, this.describeHint(live));
+    }
+  }
+
+  private describeHint({ metadata }: Workload): string {
     return lookHint(this.options.rules ?? {}, command`kubectl describe pods -n ${metadata.namespace ?? ''}`);
   }
 
-  private soaked(live: Workload, tally: Tally, soak: NonNullable<typeof this.soak>): boolean {
-    const fallen = [...soak.lives]
-      .filter(([node, life]) => lifeOf(tally.good.get(node)) !== life)
+  private startSoak({ good }: Tally, soakMs: number): void {
+    const restartKeys = new Map([...good].map(([node, pod]) => [node, restartKey(pod)]));
+    this.soak = { until: performance.now() + soakMs, restartKeys };
+  }
+
+  private hasSoaked(live: Workload, tally: Tally, soak: NonNullable<typeof this.soak>): boolean {
+    const unhealthy = [...soak.restartKeys]
+      .filter(([node, key]) => restartKey(tally.good.get(node)) !== key)
       .map(([node]) => node);
     this.status += ', watching that it stays so';
-    if (fallen.length === 0) return performance.now() >= soak.until;
-    const message = `${describe(live)} turned ready on ${nameNodes(fallen)}, but did not stay healthy.`;
+    if (unhealthy.length === 0) return performance.now() >= soak.until;
+    const message = `${describe(live)} turned ready on ${nameNodes(unhealthy)}, but did not stay healthy.`;
     const causes = summarise(live, this.watch.troubles(tally).all, true);
     const hint = 'Try the new version on a test cluster and read its log.';
-    throw new Failure(fault('Unstable', message, hint, { nodes: fallen }), ...causes);
+    throw new Failure(fault('Unstable', message, hint, { nodes: unhealthy }), ...causes);
   }
 }
 
@@ -207,11 +214,11 @@ export async function awaitRollout(run: Run, workload: Workload, options: WaitOp
     const current = followExisting(informer, workload);
     const only = options.only && new Set(options.only.nodes);
     const watch = new RolloutWatch(run, informer, workload, options.rules ?? {}, only);
-    const verdict = new Verdict(run, watch, options);
-    const explain = () => verdict.explain(workload);
+    const check = new RolloutCheck(run, watch, options);
+    const explain = () => check.explain(workload);
     return async () => {
       refuseOtherTemplate(workload, current());
-      return (await verdict.judge(current())) ? undefined : { status: verdict.status, explain };
+      return (await check.isDone(current())) ? undefined : { status: check.status, explain };
     };
   });
 }

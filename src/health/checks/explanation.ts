@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { sumBy } from 'es-toolkit';
+import { compact, sumBy } from 'es-toolkit';
 import { type Fact, valueOr } from '../../base/fact.js';
 import { builtFrom } from '../../components/parts/scheduler-releases.js';
 import { DEFAULT_CONFIG } from '../../config/config.js';
@@ -9,6 +9,7 @@ import { HOSTNAME, matchesSelector } from '../../kube/placement.js';
 import type { PodSpec } from '../../kube/types.js';
 import { demandOf } from '../../numa/demand.js';
 import { explainNode, type NodeExplanation, podNotes } from '../../numa/explanation.js';
+import type { Scoring } from '../../numa/score.js';
 import { readTopology } from '../../numa/zones.js';
 import { offlineFacts } from '../../platform/facts.js';
 import type { Scheduler } from '../../stack/schedulers/recognise.js';
@@ -44,7 +45,7 @@ function withRuntimeClass(spec: PodSpec, classes: readonly RuntimeClass[]): PodS
   );
 }
 
-function isSolitary({ spec, labels, isDaemon }: PodSource): boolean {
+function isOnePerNode({ spec, labels, isDaemon }: PodSource): boolean {
   const terms = spec.affinity?.podAntiAffinity?.requiredDuringSchedulingIgnoredDuringExecution ?? [];
   const avoidsItself = terms.some(
     ({ topologyKey, labelSelector }) =>
@@ -57,6 +58,39 @@ function isSolitary({ spec, labels, isDaemon }: PodSource): boolean {
   );
 }
 
+/** The installed scheduler that the pod names, or else the first. */
+function schedulerFor({ schedulerName }: PodSpec, schedulers: readonly Scheduler[]): Scheduler | undefined {
+  return schedulers.find(({ settings }) => settings.profile === schedulerName) ?? schedulers[0];
+}
+
+/** The Kubernetes minor that the scheduler is built from. */
+function minorOf(installed: Scheduler | undefined, config: Spec): number {
+  const image = installed?.deployment.spec.template.spec.containers[0]?.image ?? config.scheduler.image ?? '';
+  return builtFrom(image) ?? offlineFacts(config).platform.minor;
+}
+
+/** A scoring strategy that the config sets beats the installed one, so that it can be tried out. */
+function scoringOf(installed: Scheduler | undefined, { scheduler }: Spec): Scoring {
+  const isDefault = isDeepStrictEqual(scheduler.scoring, DEFAULT_CONFIG.scheduler.scoring);
+  return installed && isDefault ? installed.settings.scoring : scheduler.scoring;
+}
+
+function unscheduledNote({ live }: PodSource): string | undefined {
+  const scheduled = live && condition(live, 'PodScheduled');
+  if (scheduled?.status !== 'False') return undefined;
+  return `The scheduler says: "${scheduled.message ?? scheduled.reason ?? ''}"`;
+}
+
+function schedulerNotes(installed: Scheduler | undefined, found: Fact<readonly Scheduler[]>): string[] {
+  return compact([
+    installed?.settings.caching &&
+      "The scheduler's cache is on, so it may reject a node that fits here until its next resync.",
+    !found.known &&
+      found.cause &&
+      "You may not read the installed scheduler's settings, so the config's are used.",
+  ]);
+}
+
 /** The plugin's verdict on a pod for each node, under the installed scheduler's settings or else the config's. */
 export function explainPod(
   pod: PodSource,
@@ -64,38 +98,29 @@ export function explainPod(
   found: Fact<readonly Scheduler[]>,
   config: Spec,
 ): Explanation {
-  const { runtimeClassName = '', nodeName, schedulerName } = pod.spec;
+  const { runtimeClassName = '', nodeName } = pod.spec;
   const schedulers = valueOr(found, []);
   const admitted = withRuntimeClass(pod.spec, [...pod.runtimeClasses, ...snapshot.runtimeClasses]);
-  const { settings: installed, deployment } =
-    schedulers.find(({ settings }) => settings.profile === schedulerName) ?? schedulers[0] ?? {};
-  const image = deployment?.spec.template.spec.containers[0]?.image ?? config.scheduler.image ?? '';
-  const minor = builtFrom(image) ?? offlineFacts(config).platform.minor;
-  const asked = !isDeepStrictEqual(config.scheduler.scoring, DEFAULT_CONFIG.scheduler.scoring);
-  const scoring = installed && !asked ? installed.scoring : config.scheduler.scoring;
+  const installed = schedulerFor(pod.spec, schedulers);
+  const scoring = scoringOf(installed, config);
   const spec = { ...(admitted ?? pod.spec), nodeName: pod.live ? undefined : nodeName };
   const subject = {
     spec,
     demand: demandOf(spec, pod.live?.status?.qosClass),
     scoring,
-    minor,
-    solitary: isSolitary(pod),
+    minor: minorOf(installed, config),
+    onePerNode: isOnePerNode(pod),
   };
-  const scheduled = pod.live && condition(pod.live, 'PodScheduled');
   const profiles = installed
     ? schedulers.map(({ settings }) => settings.profile)
     : [config.scheduler.profileName];
-  const notes = [
-    scheduled?.status === 'False' && `The scheduler says: "${scheduled.message ?? scheduled.reason ?? ''}"`,
+  const notes = compact([
+    unscheduledNote(pod),
     ...podNotes(subject, profiles),
     !admitted && `The RuntimeClass ${runtimeClassName} was not found, so its overhead is not counted.`,
     nodeName && pod.live && `The pod is already on ${nodeName}, whose zones show what is left beside it.`,
-    installed?.caching &&
-      "The scheduler's cache is on, so it may reject a node that fits here until its next resync.",
-    !found.known &&
-      found.cause &&
-      "You may not read the installed scheduler's settings, so the config's are used.",
-  ].filter((note): note is string => !!note);
+    ...schedulerNotes(installed, found),
+  ]);
   const nodes = snapshot.nodes.map((node) => {
     const object = snapshot.topologies.get(node.metadata.name);
     const explanation = explainNode(

@@ -10,12 +10,12 @@ import type { Topology } from '../../numa/zones.js';
 /** The links between a pod's request and its alignment, in order. */
 export const LINKS = ['scheduled', 'admitted', 'cpus', 'memory', 'published'] as const;
 
-export type Proven = 'aligned' | 'misaligned' | 'unproven';
+export type ProbeOutcome = 'aligned' | 'misaligned' | 'unproven';
 
 /** The first link that does not hold. */
-export interface Break {
+export interface BrokenLink {
   readonly link: (typeof LINKS)[number];
-  readonly outcome: Exclude<Proven, 'aligned'>;
+  readonly outcome: Exclude<ProbeOutcome, 'aligned'>;
   readonly message: string;
   readonly hint: string;
 }
@@ -31,11 +31,11 @@ export interface Pinning {
 
 const validateHint = () => `Run "${command`tasd validate`}" for the kubelet settings.`;
 
-export function unproven(link: Break['link'], message: string, hint: string): Break {
+export function unproven(link: BrokenLink['link'], message: string, hint: string): BrokenLink {
   return { link, outcome: 'unproven', message, hint };
 }
 
-export function misaligned(link: Break['link'], message: string, hint: string): Break {
+export function misaligned(link: BrokenLink['link'], message: string, hint: string): BrokenLink {
   return { link, outcome: 'misaligned', message, hint };
 }
 
@@ -57,10 +57,10 @@ export function parseReport(text: string): Pinning | undefined {
 }
 
 /** The zone that has all of the probe's CPUs and memory, or what is wrong with them. */
-export function judgePinning(
+export function pinnedZone(
   { cpus, memory, online, zones }: Pinning,
   wanted: number,
-): { zone?: string; broken?: Break } {
+): { zone?: string; broken?: BrokenLink } {
   const own = numbersIn(cpus);
   if (own.length !== wanted)
     return {
@@ -93,11 +93,11 @@ export function judgePinning(
 }
 
 /** A probe that landed well shows little unless the kubelet saw to that, and the scheduler knows that it does. */
-export function judgePolicy(
+export function policyProblem(
   { zones }: Pinning,
   published: string | undefined,
   own = published,
-): Break | undefined {
+): BrokenLink | undefined {
   if (own === 'none' && zones.size > 1)
     return unproven(
       'memory',
@@ -113,7 +113,7 @@ export function judgePolicy(
 }
 
 /** What keeps a probe from being tried on a node at all. */
-export function judgeNode(node: Node): Break | undefined {
+export function whyNotProbed(node: Node): BrokenLink | undefined {
   if (node.spec?.unschedulable)
     return unproven(
       'scheduled',
@@ -126,7 +126,7 @@ export function judgeNode(node: Node): Break | undefined {
     : undefined;
 }
 
-export function judgeUnscheduled(pod: Pod, topology: Topology | undefined): Break {
+export function whyUnscheduled(pod: Pod, topology: Topology | undefined): BrokenLink {
   const said = condition(pod, 'PodScheduled')?.message?.split(/\. (preemption|no new claims)/)[0];
   if (!said)
     return unproven(
@@ -143,17 +143,24 @@ export function judgeUnscheduled(pod: Pod, topology: Topology | undefined): Brea
   return unproven('scheduled', `The scheduler did not bind the probe: ${sentence(said)}`, hint);
 }
 
-/** A probe that ended before its report. */
-export function judgeFailed({ spec, status }: Pod, topology?: Topology): Break {
+/** Whether a zone showed enough free CPUs for the probe. Without a NodeResourceTopology, that is assumed. */
+function hadRoom({ spec }: Pod, topology: Topology | undefined): boolean {
   const wanted = parseQuantity(spec?.containers[0]?.resources?.limits?.cpu ?? 1);
-  const hadRoom = topology?.zones.some(({ available }) => (available.get('cpu') ?? 0n) >= wanted) ?? true;
-  const [{ state } = { state: undefined }] = status?.initContainerStatuses ?? [];
-  const said = sentence(
-    [status?.reason ?? state?.terminated?.reason, status?.message ?? state?.terminated?.message]
-      .filter(Boolean)
-      .join(': '),
+  return topology?.zones.some(({ available }) => (available.get('cpu') ?? 0n) >= wanted) ?? true;
+}
+
+function terminationMessage({ status = {} }: Pod): string {
+  const ended = status.initContainerStatuses?.[0]?.state?.terminated;
+  return sentence(
+    [status.reason ?? ended?.reason, status.message ?? ended?.message].filter(Boolean).join(': '),
   );
-  if (status?.reason === 'TopologyAffinityError' && hadRoom)
+}
+
+/** Why a probe ended before its report. */
+export function whyFailed(pod: Pod, topology?: Topology): BrokenLink {
+  const { status } = pod;
+  const said = terminationMessage(pod);
+  if (status?.reason === 'TopologyAffinityError' && hadRoom(pod, topology))
     return misaligned(
       'admitted',
       `The scheduler bound the probe, but the kubelet refused it: ${said}`,

@@ -18,22 +18,22 @@ import { demandsWholeCores } from '../../kubelet/obstacles.js';
 import { ALIGNING_POLICY, readTopology, type Topology, type TopologyObject } from '../../numa/zones.js';
 import { isUnaligned } from '../snapshot/stack.js';
 import {
-  type Break,
-  judgeFailed,
-  judgePinning,
-  judgePolicy,
-  judgeUnscheduled,
+  type BrokenLink,
+  whyFailed,
+  pinnedZone,
+  policyProblem,
+  whyUnscheduled,
   LINKS,
   misaligned,
   parseReport,
   type Pinning,
-  type Proven,
+  type ProbeOutcome,
   unproven,
 } from './links.js';
 import { probePod, type ProbeSettings } from './pod.js';
 
 export interface ProbeCheck {
-  readonly name: Break['link'];
+  readonly name: BrokenLink['link'];
   /** Null if it was not reached, or could not be decided. */
   readonly ok: boolean | null;
   /** For the first that does not hold. */
@@ -43,7 +43,7 @@ export interface ProbeCheck {
 
 export interface NodeProof {
   readonly name: string;
-  readonly outcome: Proven;
+  readonly outcome: ProbeOutcome;
   /** Empty, like `cpus`, as far as the probe did not report it. */
   readonly zone: string;
   readonly cpus: string;
@@ -68,7 +68,7 @@ const IMAGE_HINT =
 /** The time in which an updater is sure to have scanned and written once more. */
 const scanMs = ({ topology, periodMs = topology ? 60_000 : 0 }: Candidate) => periodMs * 1.5 + 3000;
 
-export function proofOf({ metadata }: Node, broken?: Break, found: Partial<NodeProof> = {}): NodeProof {
+export function proofOf({ metadata }: Node, broken?: BrokenLink, found: Partial<NodeProof> = {}): NodeProof {
   const reached = broken ? LINKS.indexOf(broken.link) : LINKS.length;
   const checks = LINKS.map((name, index): ProbeCheck =>
     index === reached && broken
@@ -110,28 +110,32 @@ export function uniqueName(): string {
   return `tasd-probe-${randomBytes(4).toString('hex')}`;
 }
 
+/** How long a probe may stay unscheduled. */
+function schedulingPatienceMs(pod: Pod, candidate: Candidate): number {
+  if (!condition(pod, 'PodScheduled')?.message) return SCHEDULER_MS;
+  // The zones may still show an earlier pod, until the next scan.
+  return isUnaligned(pod) ? scanMs(candidate) : 1000;
+}
+
+/** The report of a scheduled probe, or why it will give none. Undefined while it still may. */
+function reportOf(pod: Pod, topology: Topology | undefined): Pinning | BrokenLink | undefined {
+  if (pod.status?.qosClass !== 'Guaranteed')
+    return unproven(
+      'admitted',
+      'Admission changed the probe, so it is not Guaranteed.',
+      'Choose a namespace without injected containers, with -n.',
+    );
+  const ended = pod.status.initContainerStatuses?.find(({ name }) => name === 'report')?.state?.terminated;
+  if (!ended && pod.status.phase !== 'Failed') return undefined;
+  return parseReport(ended?.message ?? '') ?? whyFailed(pod, topology);
+}
+
 /** Waits for the probe's report, or until it is clear that none will come. */
-async function awaitReport(run: Run, sent: Pod, candidate: Candidate): Promise<Pinning | Break> {
+async function awaitReport(run: Run, sent: Pod, candidate: Candidate): Promise<Pinning | BrokenLink> {
   const started = performance.now();
   const since = new Map<string, number>();
-  let result: Pinning | Break | undefined;
-  const judge = (pod: Pod): typeof result => {
-    const waitedMs = performance.now() - started;
-    if (!pod.spec?.nodeName) {
-      const said = condition(pod, 'PodScheduled')?.message;
-      // The zones may still show an earlier pod, until the next scan.
-      const patienceMs = !said ? SCHEDULER_MS : isUnaligned(pod) ? scanMs(candidate) : 1000;
-      return waitedMs > patienceMs ? judgeUnscheduled(pod, candidate.topology) : undefined;
-    }
-    if (pod.status?.qosClass !== 'Guaranteed')
-      return unproven(
-        'admitted',
-        'Admission changed the probe, so it is not Guaranteed.',
-        'Choose a namespace without injected containers, with -n.',
-      );
-    const ended = pod.status.initContainerStatuses?.find(({ name }) => name === 'report')?.state?.terminated;
-    if (ended ?? pod.status.phase === 'Failed')
-      return parseReport(ended?.message ?? '') ?? judgeFailed(pod, candidate.topology);
+  let result: Pinning | BrokenLink | undefined;
+  const whyStuck = (pod: Pod, waitedMs: number): BrokenLink | undefined => {
     const trouble = diagnosePod(pod, [], {});
     if (!trouble) return undefined;
     since.set(trouble.reason, since.get(trouble.reason) ?? waitedMs);
@@ -140,11 +144,18 @@ async function awaitReport(run: Run, sent: Pod, candidate: Candidate): Promise<P
       ? unproven('cpus', `The probe never ran: ${sentence(trouble.message)}`, hint)
       : undefined;
   };
+  const resultOf = (pod: Pod): typeof result => {
+    const waitedMs = performance.now() - started;
+    if (pod.spec?.nodeName) return reportOf(pod, candidate.topology) ?? whyStuck(pod, waitedMs);
+    return waitedMs > schedulingPatienceMs(pod, candidate)
+      ? whyUnscheduled(pod, candidate.topology)
+      : undefined;
+  };
   let last = sent;
   await waitFor(run, `Node ${candidate.node.metadata.name}`, (informer) => {
     const current = followExisting(informer, sent);
     return () => {
-      result = judge((last = current()));
+      result = resultOf((last = current()));
       return result
         ? undefined
         : { status: last.spec?.nodeName ? 'starting the probe' : 'scheduling the probe' };
@@ -159,7 +170,7 @@ async function awaitReport(run: Run, sent: Pod, candidate: Candidate): Promise<P
       `Check the node's kubelet. ${IMAGE_HINT}`,
     );
   });
-  return result as Pinning | Break;
+  return result as Pinning | BrokenLink;
 }
 
 /** Waits until the zone's free CPUs have moved by `change` from the furthest that they were the other way. */
@@ -202,7 +213,7 @@ async function checkPublished(
   candidate: Candidate,
   zone: string,
   cpus: number,
-): Promise<Break | undefined> {
+): Promise<BrokenLink | undefined> {
   const [before, total = 0] = (['available', 'allocatable'] as const).map((field) =>
     cpusIn(candidate.topology, zone, field),
   );
@@ -252,7 +263,7 @@ export async function removeProbe(run: Run, live: KubeObject): Promise<void> {
 }
 
 /** The CPUs of a core, if the kubelet has refused the probe for asking for less. */
-function coreSizeIn(result: Pinning | Break): number | undefined {
+function coreSizeIn(result: Pinning | BrokenLink): number | undefined {
   const size =
     'link' in result &&
     result.message.includes('SMTAlignmentError') &&
@@ -282,10 +293,10 @@ export async function probeNode(
     const core = coreSizeIn(result);
     return core && core > cpus ? probeNode(run, settings, candidate, core) : proofOf(node, result);
   }
-  const { zone = '', broken } = judgePinning(result, cpus);
+  const { zone = '', broken } = pinnedZone(result, cpus);
   const last =
     broken ??
-    judgePolicy(result, topology?.policy, candidate.kubelet?.topologyManagerPolicy) ??
+    policyProblem(result, topology?.policy, candidate.kubelet?.topologyManagerPolicy) ??
     (await checkPublished(run, pod, candidate, zone, cpus));
   await removeProbe(run, pod);
   const notes = [

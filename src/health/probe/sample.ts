@@ -2,12 +2,12 @@ import { maxBy } from 'es-toolkit';
 import { groupBy } from '../../base/data.js';
 import { ONE } from '../../kube/quantity.js';
 import type { Node } from '../../kube/types.js';
-import { judgeNode } from './links.js';
+import { whyNotProbed } from './links.js';
 import type { Candidate } from './probe.js';
 
 function roomOn({ node, topology }: Candidate): number {
   const free = (topology?.zones ?? []).map(({ available }) => Number((available.get('cpu') ?? 0n) / ONE));
-  return judgeNode(node) ? -1 : Math.max(0, ...free);
+  return whyNotProbed(node) ? -1 : Math.max(0, ...free);
 }
 
 /** One node of each pool and kubelet policy: the one with the most room. */

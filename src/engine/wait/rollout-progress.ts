@@ -1,0 +1,64 @@
+import { portionOf } from '../../base/portion.js';
+import { isTerminating } from '../../kube/objects.js';
+import type { Workload } from '../../kube/types.js';
+import { desiredPods, type Readiness, readiness, rollsByItself } from './readiness.js';
+import type { Tally } from './rollout-watch.js';
+
+/** How far a rollout has come at one moment. */
+export interface RolloutProgress {
+  readonly live: Workload;
+  readonly tally: Tally;
+  /** Whether it counts nodes, as for a DaemonSet, and not pods. */
+  readonly perNode: boolean;
+  /** Whether only some nodes count. The workload's own status covers all of them, so it decides nothing then. */
+  readonly partial: boolean;
+  readonly readiness: Readiness;
+  readonly desired: number;
+  readonly ready: number;
+}
+
+export function progressOf(
+  live: Workload,
+  tally: Tally,
+  perNode: boolean,
+  onlyNodes?: readonly string[],
+): RolloutProgress {
+  const desired = onlyNodes?.length ?? desiredPods(live);
+  const ready = Math.min(tally.good.size, desired);
+  return { live, tally, perNode, partial: !!onlyNodes, readiness: readiness(live), desired, ready };
+}
+
+export function isComplete({ tally, perNode, partial, readiness, desired, ready }: RolloutProgress): boolean {
+  const everywhere = !perNode || (ready === desired && tally.lacking.size === 0);
+  return everywhere && (partial || readiness.state === 'ready');
+}
+
+/** How many nodes --max-unready lets stay unready. It never covers all of them. */
+export function allowedUnready({ perNode, desired }: RolloutProgress, maxUnready: string): number {
+  return perNode ? Math.min(portionOf(maxUnready, desired, Math.floor), desired - 1) : 0;
+}
+
+/** Whether an old pod has no fault, and is only waiting to be replaced. */
+function awaitsTurn({ outdated }: Tally, troubled: ReadonlyMap<string, unknown>): boolean {
+  return [...outdated].some(([node, pod]) => !troubled.has(node) && !isTerminating(pod));
+}
+
+/** Pods of a template that someone edited still carry tasd's hash, so the controller's own count is used. */
+function updatedPods({ live, partial, desired }: RolloutProgress): number {
+  return partial || !rollsByItself(live) ? desired : (live.status?.updatedNumberScheduled ?? 0);
+}
+
+/** Whether the rollout has reached every node but for some that --max-unready covers. */
+export function isWithinMaxUnready(
+  progress: RolloutProgress,
+  allowed: number,
+  troubled: ReadonlyMap<string, unknown>,
+): boolean {
+  const unready = progress.desired - progress.ready;
+  return (
+    unready > 0 &&
+    unready <= allowed &&
+    !awaitsTurn(progress.tally, troubled) &&
+    updatedPods(progress) >= progress.desired - allowed
+  );
+}
