@@ -281,7 +281,11 @@ test('a revision of several MiB is split, and comes back whole', async () => {
   expect((await stored()).filter((name) => name.startsWith('tasd-revision-1-')).length).toBeGreaterThan(3);
   await h.ok('rollback');
   await h.ok(`diff api --extra ${first}`);
-  await h.ok('deploy api');
+  await h.ok(`deploy api --reuse-config --extra ${h.file(configMap('e', { key: 'x'.repeat(900_000) }))}`);
+  const { stdout } = await h.ok('config get');
+  expect(stdout.length).toBeGreaterThan(4 * 2 ** 20);
+  await h.ok('diff api -f -', { input: stdout });
+  await h.ok('deploy api --reset-config');
 });
 
 test('a user who may not keep the history is refused, with the rights that are missing', async () => {
