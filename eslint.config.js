@@ -40,6 +40,17 @@ function layerRules(layer, index) {
   };
 }
 
+/** These test files may import each other, but nothing else of the project. So none reaches src by way of another. */
+function sharesNoCode(folder, names, others = []) {
+  const allowed = [...names.map((name) => `\\./${name}`), ...others].join('|');
+  const message = 'A simulated part or an oracle shares no code with tasd. See docs/contributing.md.';
+  const patterns = [{ regex: `^(?!(${allowed})\\.js$)(\\.|tasd($|/))`, message }];
+  return {
+    files: names.map((name) => `${folder}/${name}.ts`),
+    rules: { '@typescript-eslint/no-restricted-imports': ['error', { patterns }] },
+  };
+}
+
 export default defineConfig(
   { ignores: ['dist', 'release', 'test/releases/*/'] },
   js.configs.recommended,
@@ -71,4 +82,15 @@ export default defineConfig(
     },
   },
   ...LAYERS.map(layerRules),
+  sharesNoCode('test/cluster', [
+    'client',
+    'kubelets',
+    'models',
+    'nodes',
+    'packages',
+    'probes',
+    'programs',
+    'programs-in-pods',
+    'releases',
+  ]),
 );

@@ -1,11 +1,15 @@
 import { readFileSync } from 'node:fs';
 import http from 'node:http';
-
 import type { Duplex } from 'node:stream';
 import tls from 'node:tls';
-import type { ControlPlane } from './control-plane.js';
 
 export type KubeletConfig = Record<string, unknown>;
+
+/** Where the API server looks for the kubelets, and the certificate that it trusts there. */
+export interface KubeletEndpoint {
+  readonly kubeletSocket: string;
+  readonly serving: tls.SecureContextOptions;
+}
 
 function recorded(name: string): KubeletConfig {
   const reply = readFileSync(new URL(`../data/configz-${name}.json`, import.meta.url), 'utf8');
@@ -29,7 +33,7 @@ export class Kubelets {
   private readonly tunnels = new Set<Duplex>();
   private readonly proxy = http.createServer();
 
-  constructor(plane: ControlPlane) {
+  constructor(plane: KubeletEndpoint) {
     const secureContext = tls.createSecureContext(plane.serving);
     const nodeAt = new WeakMap<Duplex, string | undefined>();
     const kubelet = http.createServer({ keepAliveTimeout: 0 }, (request, response) => {

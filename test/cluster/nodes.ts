@@ -1,22 +1,17 @@
-import { valueOr } from '../../src/base/fact.js';
-import type { Api } from '../../src/kube/client/api.js';
-import { ifAllowed } from '../../src/kube/client/errors.js';
-import { Informer, type Store } from '../../src/kube/client/informer.js';
-import { EVENT, NODE, POD, SERVICE_ACCOUNT, TOPOLOGY } from '../../src/kube/kinds.js';
-import { slimNode } from '../../src/kube/nodes.js';
-import { controllerOf, isTerminating, type Ref } from '../../src/kube/objects.js';
-import type { Event, Node, Pod, Taint } from '../../src/kube/types.js';
-import type { ControlPlane } from './control-plane.js';
-import { ALIGNED, type KubeletConfig, Kubelets, NODE_ADDRESS } from './kubelets.js';
+import { Client, type Endpoint, hasStatus } from './client.js';
+import { ALIGNED, type KubeletConfig, type KubeletEndpoint, Kubelets, NODE_ADDRESS } from './kubelets.js';
+import type { Event, Node, Pod, Taint } from './models.js';
 import { probeCpus, probeStatus } from './probes.js';
 import {
   contend,
   isUpdaterPod,
+  type LeaseName,
   leaseOf,
   nfdPeriodMs,
   periodMs,
   programOf,
   publishTopology,
+  TOPOLOGIES,
 } from './programs-in-pods.js';
 import { KUBERNETES_VERSION } from './programs.js';
 
@@ -44,13 +39,25 @@ interface Life {
   /** The pinned CPUs that its last scan found. */
   pinned?: number;
   scannedAt?: number;
-  lease?: Ref;
+  lease?: LeaseName;
   leads?: boolean;
 }
 
 /** kube-scheduler's retry period. */
 const ELECTION_MS = 2000;
-const MERGE = 'application/strategic-merge-patch+json';
+const TICK_MS = 500;
+
+function isTerminating({ metadata }: Pod): boolean {
+  return metadata.deletionTimestamp !== undefined;
+}
+
+function pathOf({ metadata }: Pod): string {
+  return `/api/v1/namespaces/${metadata.namespace ?? ''}/pods/${metadata.name}`;
+}
+
+function workloadOf({ metadata }: Pod): string {
+  return metadata.ownerReferences?.find(({ controller }) => controller)?.uid ?? metadata.uid ?? '';
+}
 
 /** Simulated two-zone nodes: they start and stop the pods that the real control plane binds to them. */
 export class Nodes {
@@ -60,22 +67,26 @@ export class Nodes {
   /** Nodes that at some moment had two updater pods. */
   readonly doubled = new Set<string>();
   readonly kubelets: Kubelets;
-  readonly pods: Store<Pod>;
-  readonly all: Store<Node>;
-  private readonly topologies: Store<unknown>;
-  private readonly informer: Informer;
+  readonly pods: ReadonlyMap<string, Pod>;
+  readonly all: ReadonlyMap<string, Node>;
+  private readonly topologies: ReadonlyMap<string, unknown>;
+  private readonly api: Client;
+  private readonly clients: Client[] = [];
+  private readonly ticks = setInterval(() => this.wake(), TICK_MS);
+  private nextPass?: NodeJS.Timeout;
+  private restUntil = 0;
   /** The CPUs that running probes hold on each node. */
   private readonly pinned = new Map<string, number>();
   private readonly lives = new Map<string, Life>();
-  private readonly accounts = new Map<string, Promise<Api>>();
+  private readonly accounts = new Map<string, Promise<Client>>();
 
-  constructor(private readonly plane: ControlPlane) {
+  constructor(private readonly plane: Endpoint & KubeletEndpoint & { readonly tokens: { admin: string } }) {
     this.kubelets = new Kubelets(plane);
-    this.informer = new Informer(plane.api);
-    this.pods = this.informer.follow<Pod>(POD, {});
-    this.all = this.informer.follow<Node>(NODE, { slim: slimNode });
-    this.topologies = this.informer.follow(TOPOLOGY, { metadataOnly: true });
-    this.informer.until(() => this.reconcile()).catch(() => undefined);
+    this.api = this.connect(plane.tokens.admin);
+    const wake = () => this.wake();
+    this.pods = this.api.follow<Pod>('/api/v1/pods', wake);
+    this.all = this.api.follow<Node>('/api/v1/nodes', wake);
+    this.topologies = this.api.follow(TOPOLOGIES, wake);
   }
 
   async add(
@@ -110,17 +121,11 @@ export class Nodes {
         ...status,
       },
     };
-    await this.plane.api.send({ method: 'POST', path: '/api/v1/nodes', action: `add ${name}`, body });
+    await this.api.send('POST', '/api/v1/nodes', body);
   }
 
   async setStatus(name: string, status: object): Promise<void> {
-    await this.plane.api.send({
-      method: 'PATCH',
-      path: `/api/v1/nodes/${name}/status`,
-      action: 'set status',
-      contentType: MERGE,
-      body: { status },
-    });
+    await this.api.send('PATCH', `/api/v1/nodes/${name}/status`, { status });
   }
 
   setReady(name: string, ready: boolean): Promise<void> {
@@ -132,11 +137,32 @@ export class Nodes {
   }
 
   close(): void {
-    this.informer.close();
+    clearInterval(this.ticks);
+    clearTimeout(this.nextPass);
+    for (const client of this.clients) client.close();
     this.kubelets.close();
   }
 
-  private reconcile(): false {
+  private connect(token: string): Client {
+    const client = new Client(this.plane, token);
+    this.clients.push(client);
+    return client;
+  }
+
+  /** A pass over a large cluster must not run for each of its events, so a rest follows that grows with its cost. */
+  private wake(): void {
+    this.nextPass ??= setTimeout(
+      () => {
+        const started = Date.now();
+        this.nextPass = undefined;
+        this.reconcile();
+        this.restUntil = Date.now() + Math.min((Date.now() - started) * 5, TICK_MS);
+      },
+      Math.max(0, this.restUntil - Date.now()),
+    );
+  }
+
+  private reconcile(): void {
     const served = new Set<string>();
     this.pinned.clear();
     for (const pod of this.pods.values())
@@ -151,9 +177,14 @@ export class Nodes {
         node && !life.busy && Date.now() >= life.retryAt ? this.nextStep(pod, node, life) : undefined;
       if (!work) continue;
       life.busy = true;
-      work.catch(() => (life.retryAt = Date.now() + 50)).finally(() => (life.busy = false));
+      work
+        .catch((error: unknown) => {
+          life.retryAt = Date.now() + 50;
+          // A token ends with its ServiceAccount. The kubelet gets a new one if the account is made again.
+          if (hasStatus(error, 401)) this.accounts.delete(workloadOf(pod));
+        })
+        .finally(() => (life.busy = false));
     }
-    return false;
   }
 
   private nextStep(pod: Pod, node: string, life: Life): Promise<unknown> | undefined {
@@ -181,23 +212,23 @@ export class Nodes {
   }
 
   /** A leader that may no longer renew its Lease exits. */
-  private async elect(pod: Pod, life: Life, lease: Ref): Promise<void> {
+  private async elect(pod: Pod, life: Life, lease: LeaseName): Promise<void> {
     const runs = (name: string) =>
       [...this.pods.values()].some((each) => each.metadata.name === name && !isTerminating(each));
     life.dueAt = Date.now() + ELECTION_MS;
-    const leads = await ifAllowed(contend(await this.accountOf(pod), pod, lease, runs));
-    if (life.leads && !leads.known)
-      await this.setPodStatus(pod, { conditions: [{ type: 'Ready', status: 'False' }] });
-    life.leads = valueOr(leads, false);
+    try {
+      life.leads = await contend(await this.accountOf(pod), pod, lease, runs);
+    } catch (error) {
+      if (!hasStatus(error, 403)) throw error;
+      if (life.leads) await this.setPodStatus(pod, { conditions: [{ type: 'Ready', status: 'False' }] });
+      life.leads = false;
+    }
   }
 
-  private async finish(pod: Pod): Promise<unknown> {
-    const body = { gracePeriodSeconds: 0, preconditions: { uid: pod.metadata.uid } };
-    return this.plane.api.send({
-      method: 'DELETE',
-      path: await this.pathOf(pod),
-      action: 'finish a pod',
-      body,
+  private finish(pod: Pod): Promise<unknown> {
+    return this.api.send('DELETE', pathOf(pod), {
+      gracePeriodSeconds: 0,
+      preconditions: { uid: pod.metadata.uid },
     });
   }
 
@@ -210,7 +241,6 @@ export class Nodes {
   }
 
   private async start(pod: Pod, nodeName: string, fate: Exclude<Fate, 'hold'>, life: Life): Promise<void> {
-    const { api } = this.plane;
     if (typeof fate === 'object') {
       await this.setPodStatus(pod, fate.status);
       const { namespace, name, uid } = pod.metadata;
@@ -223,12 +253,7 @@ export class Nodes {
           message,
           count,
         };
-        await api.send({
-          method: 'POST',
-          path: await api.pathOf(EVENT, namespace),
-          action: 'record an event',
-          body,
-        });
+        await this.api.send('POST', `/api/v1/namespaces/${namespace ?? ''}/events`, body);
       }
       return;
     }
@@ -249,22 +274,17 @@ export class Nodes {
       if (period === undefined) await this.scan(pod, life);
       life.dueAt = Date.now() + (period ?? 1000);
     }
-    if (fate === 'run' && programOf(pod) === 'kube-scheduler') life.lease = await leaseOf(api, pod);
+    if (fate === 'run' && programOf(pod) === 'kube-scheduler') life.lease = await leaseOf(this.api, pod);
     if (fate === 'run' && pod.spec?.readinessGates) {
       // RTE sets its gates by reading and updating its own pod.
       const own = await this.accountOf(pod);
-      const live = await own.read<Pod>(await this.pathOf(pod), 'read its pod');
+      const live = await own.send<Pod>('GET', pathOf(pod));
       const gates = pod.spec.readinessGates.map(({ conditionType }) => holds(conditionType));
       const conditions = [
         ...(live.status?.conditions ?? []).filter(({ type }) => !gates.some((gate) => gate.type === type)),
         ...gates,
       ];
-      await own.send({
-        method: 'PUT',
-        path: `${await this.pathOf(pod)}/status`,
-        action: 'set its gates',
-        body: { ...live, status: { ...live.status, conditions } },
-      });
+      await own.send('PUT', `${pathOf(pod)}/status`, { ...live, status: { ...live.status, conditions } });
     }
     const state = { running: { startedAt: now } };
     const containerStatuses = pod.spec?.containers.map(({ name, image }) => ({
@@ -284,32 +304,18 @@ export class Nodes {
 
   private async setPodStatus(pod: Pod, status: unknown): Promise<void> {
     const body = { metadata: { uid: pod.metadata.uid }, status };
-    await this.plane.api.send({
-      method: 'PATCH',
-      path: `${await this.pathOf(pod)}/status`,
-      action: 'set status',
-      contentType: MERGE,
-      body,
-    });
-  }
-
-  private pathOf({ metadata }: Pod): Promise<string> {
-    return this.plane.api.pathOf(POD, metadata.namespace, metadata.name);
+    await this.api.send('PATCH', `${pathOf(pod)}/status`, body);
   }
 
   /** One token for all pods of a workload. */
-  private accountOf(pod: Pod): Promise<Api> {
-    const key = controllerOf(pod)?.uid ?? pod.metadata.uid ?? '';
+  private accountOf(pod: Pod): Promise<Client> {
+    const key = workloadOf(pod);
     const request = async () => {
-      const { api } = this.plane;
-      const path = `${await api.pathOf(SERVICE_ACCOUNT, pod.metadata.namespace, pod.spec?.serviceAccountName)}/token`;
-      const { status } = await api.send<{ status: { token: string } }>({
-        method: 'POST',
-        path,
-        action: 'get a token',
-        body: { spec: { expirationSeconds: 86_400 } },
+      const path = `/api/v1/namespaces/${pod.metadata.namespace ?? ''}/serviceaccounts/${pod.spec?.serviceAccountName ?? 'default'}/token`;
+      const { status } = await this.api.send<{ status: { token: string } }>('POST', path, {
+        spec: { expirationSeconds: 86_400 },
       });
-      return this.plane.connect(status.token);
+      return this.connect(status.token);
     };
     const account = this.accounts.get(key) ?? request();
     this.accounts.set(key, account);

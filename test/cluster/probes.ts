@@ -1,6 +1,5 @@
-import { valueAt } from '../../src/input/documents.js';
-import type { Pod } from '../../src/kube/types.js';
 import type { KubeletConfig } from './kubelets.js';
+import type { Pod } from './models.js';
 
 /** The CPUs that a probe asks for; 0 for any other pod. */
 export function probeCpus(pod: Pod): number {
@@ -11,7 +10,8 @@ export function probeCpus(pod: Pod): number {
 /** The status that a kubelet with these settings gives a probe, on two zones of four cores with two threads each. */
 export function probeStatus(pod: Pod, kubelet: KubeletConfig): Pod['status'] {
   const cpus = probeCpus(pod);
-  if (valueAt(kubelet, ['cpuManagerPolicyOptions', 'full-pcpus-only']) === 'true' && cpus % 2 === 1)
+  const options = kubelet.cpuManagerPolicyOptions as Record<string, string> | undefined;
+  if (options?.['full-pcpus-only'] === 'true' && cpus % 2 === 1)
     return {
       phase: 'Failed',
       reason: 'SMTAlignmentError',

@@ -2,7 +2,6 @@ import { existsSync } from 'node:fs';
 import { mkdir, rm, writeFile } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { join } from 'node:path';
-import { messageOf } from '../../src/base/errors.js';
 import { type Environment, installFromConda } from './packages.js';
 import { downloadReleases, OFFICIAL, type Sources } from './releases.js';
 
@@ -43,7 +42,7 @@ export async function findPrograms(
     await downloadReleases(bin, KUBERNETES_VERSION, sources).catch(async (error: unknown) => {
       await rm(prefix, { recursive: true, force: true });
       throw new Error(
-        `Cannot get the control plane: ${noConda}, and the official releases failed (${messageOf(error)}). ` +
+        `Cannot get the control plane: ${noConda}, and the official releases failed (${(error as Error).message}). ` +
           `Install micromamba, or set TASD_TEST_PROGRAMS to a folder with ${PROGRAMS.join(', ')}.`,
       );
     });

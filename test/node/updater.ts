@@ -3,11 +3,11 @@ import { availableParallelism } from 'node:os';
 import { pick } from 'es-toolkit';
 import type { Api } from '../../src/kube/client/api.js';
 import { POD } from '../../src/kube/kinds.js';
-import { isTerminating, isTrue } from '../../src/kube/objects.js';
+import { isTerminating, isTrue, type KubeObject, refOf } from '../../src/kube/objects.js';
 import type { Pod } from '../../src/kube/types.js';
 import { pinsCpus } from '../../src/kubelet/obstacles.js';
 import { readKubelet } from '../../src/kubelet/sources.js';
-import { isUpdaterPod, programOf, put } from '../cluster/programs-in-pods.js';
+import { isUpdaterPod, programOf } from '../cluster/programs-in-pods.js';
 import { topology } from '../e2e/objects.js';
 import { KUBELET_DIR, NODE_NAME } from './real-node.js';
 
@@ -15,6 +15,18 @@ const PERIOD_MS = 500;
 
 interface CpuState {
   readonly entries?: Record<string, Record<string, string>>;
+}
+
+async function put(api: Api, object: KubeObject, fieldManager: string): Promise<void> {
+  const { name } = object.metadata;
+  const live = await api.get(refOf(object));
+  await api.send({
+    method: live ? 'PUT' : 'POST',
+    path: await api.pathOf(object, undefined, live && name),
+    action: `write ${name}`,
+    query: { fieldManager },
+    body: { ...live, ...object, metadata: { ...live?.metadata, ...object.metadata } },
+  });
 }
 
 /** Plays RTE for the busybox that runs in its pod: it publishes the real kubelet's state, and sets the pod's gates. */
