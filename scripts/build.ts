@@ -1,10 +1,21 @@
 import { readFile, rm, writeFile } from 'node:fs/promises';
-import { bundle, bytecodeOf, embed, leaveOut, ON_DEMAND } from './bundle.js';
+import { bundle, bytecodeOf, embed, leaveOut, ON_DEMAND, withoutImports } from './bundle.js';
 import { notices } from './notices.js';
 
 await rm('dist', { recursive: true, force: true });
 const inputs = await Promise.all([
-  bundle({ entryPoints: { cli: 'src/cli/package.ts', index: 'src/index.ts' }, format: 'esm' }),
+  // The parser reads the commands' descriptors, and loads neither their bodies nor their rights.
+  bundle({
+    entryPoints: { cli: 'src/cli/package.ts' },
+    format: 'esm',
+    plugins: [embed, withoutImports(/^\./)],
+  }),
+  // The library loads their rights, but no body.
+  bundle({
+    entryPoints: { index: 'src/index.ts' },
+    format: 'esm',
+    plugins: [embed, withoutImports(/^\.\/run\.js$/)],
+  }),
   bundle({
     entryPoints: ON_DEMAND,
     format: 'cjs',

@@ -40,6 +40,19 @@ export const leaveOut: Plugin = {
   },
 };
 
+/** Puts an empty module in place of each `import()` that matches, for a bundle that never makes that call. */
+export function withoutImports(filter: RegExp): Plugin {
+  return {
+    name: 'without-imports',
+    setup(bundler) {
+      bundler.onResolve({ filter }, ({ kind }) =>
+        kind === 'dynamic-import' ? { path: 'empty', namespace: 'empty' } : undefined,
+      );
+      bundler.onLoad({ filter: /./, namespace: 'empty' }, () => ({ contents: '' }));
+    },
+  };
+}
+
 const git = spawnSync('git', ['rev-parse', '--short=12', 'HEAD'], { encoding: 'utf8' });
 
 export async function bundle(options: BuildOptions): Promise<string[]> {

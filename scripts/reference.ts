@@ -2,6 +2,7 @@ import { execFileSync } from 'node:child_process';
 import { COMMANDS } from '../src/cli/catalogue.js';
 import { type Flag, spelling } from '../src/cli/flags/flag.js';
 import { SHARED_FLAGS } from '../src/cli/flags/shared.js';
+import { type CommandSpec, ownFlags } from '../src/cli/spec.js';
 
 interface Setting {
   readonly properties?: Record<string, Setting>;
@@ -21,35 +22,33 @@ function table(head: string[], rows: string[][]): string {
     .join('\n');
 }
 
-function flagTable(flags: readonly Flag[], section: string): string {
+function flagTable(flags: readonly Flag[]): string {
   return table(
     ['Flag', 'Meaning', 'Setting'],
-    flags.map((flag) => [
-      code(spelling(flag)),
-      flag.help,
-      (flag.sets ?? []).map((path) => code(path.replace('*', section))).join(', '),
-    ]),
+    flags.map((flag) => [code(spelling(flag)), flag.help, (flag.sets ?? []).map(code).join(', ')]),
   );
 }
 
-function commands(): string[] {
-  const each = COMMANDS.flatMap(({ name, argument, summary, details, flags, groups, examples }) => [
+function sectionOf(command: CommandSpec): string[] {
+  const { name, argument, summary, details, groups, examples } = command;
+  const flags = ownFlags(command);
+  return [
     `## ${name}`,
     `${code(['tasd', name, argument].filter(Boolean).join(' '))}: ${summary}. ${details ?? ''}`.trim(),
-    ...(flags ? [flagTable(flags, name === 'remove' ? name : 'deploy')] : []),
+    ...(flags.length > 0 ? [flagTable(flags)] : []),
     ...(groups.length > 0
       ? [`Shared flags: ${groups.map((group) => `[${group}](#${group.toLowerCase()}-flags)`).join(', ')}.`]
       : []),
     ['```sh', ...examples.map((example) => `tasd ${example}`), '```'].join('\n'),
-  ]);
+  ];
+}
+
+function commands(): string[] {
   return [
     '# Commands',
     'The components are listed in [Bootstrap](bootstrap.md). Flags work before or after the command. A boolean also takes `=true` or `=false`. Durations are written like `90s` or `1m30s`. "Setting" is the key in [tasd.yaml](settings.md). Exit codes and JSON keys are in [Scripting](scripting.md).',
-    ...each,
-    ...Object.entries(SHARED_FLAGS).flatMap(([group, flags]) => [
-      `## ${group} flags`,
-      flagTable(flags, 'deploy'),
-    ]),
+    ...COMMANDS.flatMap(sectionOf),
+    ...Object.entries(SHARED_FLAGS).flatMap(([group, flags]) => [`## ${group} flags`, flagTable(flags)]),
   ];
 }
 

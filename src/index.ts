@@ -1,3 +1,10 @@
+import { COMMANDS } from './cli/catalogue.js';
+import type { KubeObject } from './kube/objects.js';
+import { type FleetOptions, type OperationName, type ReportOf, runOnClusters } from './library/fleet.js';
+import type { RbacOptions } from './library/options.js';
+import { rolesFor } from './library/rbac.js';
+import type { FleetReport } from './operations/fleet.js';
+
 export { Failure, UsageError } from './base/errors.js';
 export type { Problem } from './base/finding.js';
 export { VERSION as version } from './base/version.js';
@@ -6,7 +13,7 @@ export { configFrom, readConfig } from './config/load.js';
 export type { Action, ObjectResult, RunEvent } from './engine/recorder.js';
 export { metricsOf } from './health/metrics.js';
 export type { KubeObject } from './kube/objects.js';
-export * from './library/fleet.js';
+export type { FleetOptions } from './library/fleet.js';
 export * from './library/operations.js';
 export type * from './library/options.js';
 export { writeChart } from './output/chart.js';
@@ -25,3 +32,21 @@ export type { StatusReport } from './operations/status.js';
 export type { ValidateReport } from './operations/validate.js';
 export type { VerifyReport } from './operations/verify.js';
 export type { ComponentWord } from './stack/selection.js';
+
+// These two are about commands, so they get the descriptors here, above every layer.
+
+/** The roles that let some commands run with a config. It needs no cluster. */
+export function rbac(options: RbacOptions): Promise<KubeObject[]> {
+  return rolesFor(COMMANDS, options);
+}
+
+/**
+ * Runs an operation on several clusters. `config` goes over the fleet's files.
+ * A cluster that was not reached has only the keys that all reports share.
+ */
+export function onFleet<Name extends OperationName>(
+  name: Name,
+  options: FleetOptions<Name>,
+): Promise<FleetReport<Partial<ReportOf<Name>>>> {
+  return runOnClusters(COMMANDS, name, options);
+}

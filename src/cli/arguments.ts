@@ -1,5 +1,6 @@
-import { flagsOf } from './catalogue.js';
+import { COMMANDS } from './catalogue.js';
 import type { Flag } from './flags/flag.js';
+import { flagsOf } from './spec.js';
 
 export interface Arguments {
   /** The first word that is no flag and no flag's value. */
@@ -19,7 +20,7 @@ export function findFlag(word: string, flags: readonly Flag[]): Flag | undefined
 
 /** Accepts what Go's flag parser does and commander does not: flags before the command, --flag=false, -T=90s. */
 export function normalise(argv: readonly string[]): Arguments {
-  const flags = flagsOf();
+  const flags = flagsOf(...COMMANDS);
   const words = [...argv];
   const rest: string[] = [];
   let command: string | undefined;

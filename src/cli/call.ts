@@ -2,25 +2,19 @@ import { uniq } from 'es-toolkit';
 import { usageError } from '../base/errors.js';
 import { suggest } from '../base/text.js';
 import type { Config } from '../config/config.js';
-import { checkConsistency } from '../config/consistency.js';
-import { type Layers, mergeLayers } from '../config/load.js';
+import type { Layers } from '../config/load.js';
 import type { RunEvent } from '../engine/recorder.js';
+import type { DeployOptions } from '../library/options.js';
+import { configFor, PREPARED, type Prepared } from '../library/request.js';
 import type { FleetMember } from '../operations/fleet.js';
-import {
-  type Controls,
-  type Link,
-  type Request,
-  requestOf,
-  type StackRequest,
-} from '../operations/request.js';
+import type { Controls, StackRequest } from '../operations/request.js';
 import type { Report } from '../operations/session.js';
-import { readSelection, readStackRequest, type StackChoice } from '../operations/stack-request.js';
 import { Progress } from '../output/progress.js';
 import type { Streams, Terminal } from '../output/terminal.js';
-import type { CommandSpec } from './catalogue.js';
-import type { Parsed } from './execute.js';
 import { ignoredByCommand, ignoredByRun } from './ignored.js';
+import type { Parsed } from './parsed.js';
 import { loadSettings } from './settings.js';
+import type { CommandSpec } from './spec.js';
 
 export const EXIT = { done: 0, failed: 1, usage: 2, no: 3 } as const;
 
@@ -40,11 +34,12 @@ export class Call {
   /** Of flags that have no effect. They join the warnings of a JSON report. */
   readonly ignored: string[] = [];
   private loaded?: Promise<Layers>;
-  private read?: Promise<StackRequest>;
 
   constructor(
     readonly parsed: Parsed,
     readonly spec: CommandSpec,
+    /** All that there are, for a command that is about others. */
+    readonly commands: readonly CommandSpec[],
     readonly terminal: Terminal,
     readonly env: Streams['env'],
     readonly signal: AbortSignal,
@@ -105,26 +100,35 @@ export class Call {
   }
 
   async config(): Promise<Config> {
-    return checkConsistency(mergeLayers(await this.layers()));
+    return configFor(await this.options());
   }
 
-  async request(): Promise<Request> {
-    return requestOf(await this.config(), this.controls);
+  /** The library's options for the settings, and for the flags that mean the same to every command. */
+  async options(layers?: Layers): Promise<Omit<DeployOptions, 'components' | 'pools'> & Prepared> {
+    const onRequest = (request: StackRequest) => {
+      this.warn(ignoredByRun(this.spec, this.parsed.given, this.components, request));
+    };
+    return {
+      signal: this.signal,
+      env: this.env,
+      onEvent: (event) => this.show(event),
+      dryRun: this.has('dry-run'),
+      deleteData: this.has('delete-data'),
+      allowStranded: this.has('allow-stranded'),
+      [PREPARED]: { layers: layers ?? (await this.layers()), connection: this.member?.connection, onRequest },
+    };
   }
 
-  /** The request without its extras. */
-  async selection(): Promise<StackRequest> {
-    const layers = await this.layers();
-    return (await readSelection(layers, this.stackChoice, this.controls)).request;
-  }
-
-  /** Read once, since stdin cannot be read again. */
-  stackRequest(): Promise<StackRequest> {
-    return (this.read ??= this.layers().then(async (layers) => {
-      const request = await readStackRequest(layers, this.stackChoice, this.controls);
-      this.warn(ignoredByRun(this.spec, this.parsed.given, this.stackChoice.words, request));
-      return request;
-    }));
+  /** The same, with the choice of components and pools, and of the config to start from. */
+  async stackOptions(): Promise<DeployOptions & Prepared> {
+    return {
+      ...(await this.options()),
+      // The library refuses a word that names no component.
+      components: this.components as DeployOptions['components'],
+      pools: this.list('pool'),
+      reuseConfig: this.has('reuse-config'),
+      resetConfig: this.has('reset-config'),
+    };
   }
 
   warn(messages: readonly string[]): void {
@@ -132,32 +136,21 @@ export class Call {
     for (const message of messages) this.progress.show({ type: 'warning', message });
   }
 
+  /** Read once, since stdin cannot be read again. */
   layers(): Promise<Layers> {
     if (this.member) return Promise.resolve(this.member.layers);
     return (this.loaded ??= loadSettings(this.spec, this.parsed.given, this.env).then((over) => over([])));
   }
 
-  private get stackChoice(): StackChoice {
-    const words = this.spec.argument === '[component...]' ? this.args : [];
-    return {
-      words,
-      pools: this.list('pool'),
-      checksOnly: this.spec.name === 'validate',
-      reuseConfig: this.has('reuse-config'),
-      resetConfig: this.has('reset-config'),
-      masksSecrets: this.spec.name === 'render' && !this.has('show-secrets'),
-    };
+  private get components(): readonly string[] {
+    return this.spec.argument === '[component...]' ? this.args : [];
   }
 
-  private get controls(): Link {
-    const onEvent = (event: RunEvent) => {
-      if (event.type !== 'context' || !this.connected) this.progress.show(event);
-      this.connected ||= event.type === 'context';
-      this.listen?.(event);
-      this.member?.onEvent?.(event);
-    };
-    const consents = { deleteData: this.has('delete-data'), allowStranded: this.has('allow-stranded') };
-    return { signal: this.signal, env: this.env, onEvent, connection: this.member?.connection, ...consents };
+  private show(event: RunEvent): void {
+    if (event.type !== 'context' || !this.connected) this.progress.show(event);
+    this.connected ||= event.type === 'context';
+    this.listen?.(event);
+    this.member?.onEvent?.(event);
   }
 
   /** Keeps the report, and prints it if JSON is wanted. A fleet prints its clusters' reports together. */

@@ -2,30 +2,43 @@ import type { ChangeReport } from '../operations/change-report.js';
 import { ChangeLog, printDiffs, printRollback, tally } from '../output/changes.js';
 import { type Call, EXIT } from './call.js';
 
-/** Runs a deploy, a removal or a dry run of one, and shows what it does. `more` joins the JSON. */
-export async function runChanges(
+const isShown = (call: Call) => !call.json && call.verbosity > 0;
+const isBrief = (call: Call) => call.terminal.out.live && call.verbosity < 2;
+
+/** Prints each object as a deploy or a removal gets to it. A dry run prints them at its end. */
+export function followChanges(call: Call): void {
+  if (!isShown(call) || call.has('dry-run')) return;
+  const log = new ChangeLog(call.terminal.out, isBrief(call));
+  call.listen = (event) => {
+    if (event.type === 'object') log.add(event.object);
+  };
+}
+
+interface Presentation {
+  /** Keys that join the JSON. */
+  readonly more?: object;
+  /** The diffs would only list the objects again, so a brief dry run leaves them out. */
+  readonly onlyDeletes?: boolean;
+}
+
+/** Prints how a deploy, a removal or a dry run of one ended, and gives the exit code. */
+export async function presentChanges(
   call: Call,
-  operation: () => Promise<ChangeReport>,
-  more: object = {},
+  report: ChangeReport,
+  { more, onlyDeletes }: Presentation = {},
 ): Promise<number> {
   const { out, err } = call.terminal;
-  const dryRun = call.has('dry-run');
-  const shown = !call.json && call.verbosity > 0;
-  const brief = out.live && call.verbosity < 2;
-  const log = new ChangeLog(out, brief);
-  call.listen = (event) => {
-    if (event.type === 'object' && shown && !dryRun) log.add(event.object);
-  };
-  const report = await operation();
+  const [dryRun, brief] = [call.has('dry-run'), isBrief(call)];
   await call.present(
     { ...more, ...report },
     () => {
       if (dryRun) {
-        if (!(brief && call.spec.name === 'remove')) printDiffs(out, report.objects);
+        if (!(brief && onlyDeletes)) printDiffs(out, report.objects);
         if (brief && report.ok) out.line(['A real run would report:', out.paint.dim]);
+        const log = new ChangeLog(out, brief);
         for (const object of report.objects) log.add(object);
       }
-      if (!shown || (!report.ok && report.objects.length === 0)) return;
+      if (!isShown(call) || (!report.ok && report.objects.length === 0)) return;
       const outcome = dryRun
         ? 'Dry run, nothing written'
         : `${report.ok ? 'Done in' : 'Failed after'} ${call.progress.elapsed}`;

@@ -1,14 +1,14 @@
-import { COMMAND_NEEDS } from '../stack/guards/command-rights.js';
 import { COMPONENT_WORDS } from '../stack/selection.js';
 import { findFlag, normalise } from './arguments.js';
-import { COMMANDS, flagsOf } from './catalogue.js';
+import { commandNamed, COMMANDS } from './catalogue.js';
+import { flagsOf } from './spec.js';
 
 /** What may stand where the last word is. With nothing to offer, the shell completes file names. */
 export function complete(words: readonly string[]): string[] {
   const [current = '', previous = ''] = words.toReversed();
   const { command: name } = normalise(words.slice(0, -1));
-  const command = COMMANDS.find((candidate) => candidate.name === name);
-  const flags = flagsOf(command);
+  const command = commandNamed(name);
+  const flags = command ? flagsOf(command) : flagsOf(...COMMANDS);
   const awaited = findFlag(previous, flags);
   const spellings = [
     ...flags.map(({ name: flag, negated }) => `--${negated ? 'no-' : ''}${flag}`),
@@ -18,8 +18,8 @@ export function complete(words: readonly string[]): string[] {
   const choices =
     command?.argument === '[component...]'
       ? COMPONENT_WORDS
-      : command?.name === 'rbac'
-        ? Object.keys(COMMAND_NEEDS)
+      : command?.argument === '<command...>'
+        ? COMMANDS.filter(({ rights }) => rights).map((each) => each.name)
         : command?.choices;
   const positional = command ? choices : COMMANDS.map((candidate) => candidate.name);
   const candidates = awaited?.value ? awaited.choices : current.startsWith('-') ? spellings : positional;

@@ -3,51 +3,15 @@ import { usageError } from '../base/errors.js';
 import { accessIn } from '../config/load.js';
 import { openTerminal, type Streams } from '../output/terminal.js';
 import { Call } from './call.js';
-import type { CommandSpec } from './catalogue.js';
+import { commandNamed, COMMANDS } from './catalogue.js';
 import { reportFailure } from './failure.js';
 import { hintForHabit } from './help.js';
-import type { Given } from './program.js';
+import type { Parsed } from './parsed.js';
+import type { CommandSpec } from './spec.js';
 
 // The parser is kept small for a fast start, so it gets these from here on the few runs that need them.
 export { COMPONENT_NAMES } from '../components/registry.js';
 export { complete } from './complete.js';
-
-export interface Parsed {
-  /** "tasd", or "kubectl tasd". */
-  readonly name: string;
-  readonly spec?: CommandSpec;
-  readonly args: readonly string[];
-  readonly given: Given;
-  readonly json: boolean;
-  /** The parser's complaint. */
-  readonly mistake?: string;
-}
-
-/** Each command is initialised only when it is run, which keeps the start fast. */
-const BODIES = {
-  deploy: () => import('./commands/deploy.js'),
-  remove: () => import('./commands/remove.js'),
-  rollback: () => import('./commands/rollback.js'),
-  history: () => import('./commands/history.js'),
-  diff: () => import('./commands/diff.js'),
-  render: () => import('./commands/render.js'),
-  validate: () => import('./commands/validate.js'),
-  setup: () => import('./commands/setup.js'),
-  status: () => import('./commands/status.js'),
-  verify: () => import('./commands/verify.js'),
-  topology: () => import('./commands/topology.js'),
-  explain: () => import('./commands/explain.js'),
-  maintain: () => import('./commands/maintain.js'),
-  snapshot: () => import('./commands/snapshot.js'),
-  rbac: () => import('./commands/rbac.js'),
-  detect: () => import('./commands/detect.js'),
-  images: () => import('./commands/images.js'),
-  config: () => import('./commands/config.js'),
-  completion: () => import('./commands/completion.js'),
-  version: () => import('./commands/version.js'),
-};
-
-export type CommandName = keyof typeof BODIES;
 
 const SIGNALS = { SIGINT: 130, SIGTERM: 143 } as const;
 
@@ -62,10 +26,10 @@ function collectSooner(): void {
   setTimeout(change, 1000).unref();
 }
 
-/** For `explain` with no argument, the last -f is the pod, as kubectl's users expect. */
-function withPodFile(parsed: Parsed): Parsed {
+/** Makes the last -f the argument of a command that takes a file and was given none. */
+function withFileArgument(parsed: Parsed, spec: CommandSpec | undefined): Parsed {
   const files = parsed.given.get('config');
-  if (parsed.spec?.name !== 'explain' || parsed.args.length > 0 || !Array.isArray(files)) return parsed;
+  if (!spec?.takesFile || parsed.args.length > 0 || !Array.isArray(files)) return parsed;
   return {
     ...parsed,
     args: files.slice(-1),
@@ -77,12 +41,12 @@ function isFleet({ given }: Parsed): boolean {
   return given.has('contexts') || given.has('fleet');
 }
 
-function badUsage({ name, spec, mistake = '' }: Parsed): Error {
+function badUsage({ program, mistake = '' }: Parsed, spec: CommandSpec | undefined): Error {
   const [complaint = '', suggestion = ''] = mistake.replace(/^error: /, '').split('\n');
-  const help = `See "${[name, spec?.name].filter(Boolean).join(' ')} --help".`;
+  const help = `See "${[program, spec?.name].filter(Boolean).join(' ')} --help".`;
   return usageError(
     `${complaint.charAt(0).toUpperCase()}${complaint.slice(1).replace(/\.$/, '')}.`,
-    hintForHabit(name, spec?.name, mistake) ?? `${suggestion.replace(/^\(|\)$/g, '')} ${help}`.trim(),
+    hintForHabit(program, spec, mistake) ?? `${suggestion.replace(/^\(|\)$/g, '')} ${help}`.trim(),
   );
 }
 
@@ -96,8 +60,9 @@ function clusterOf(call: Call): Promise<ClusterChoice> {
 
 /** The one place where a command's outcome, its errors and signals turn into an exit code. */
 export async function execute(given: Parsed, streams: Streams): Promise<number> {
-  const asYaml = /^yaml$/i.test(String(given.given.get('output'))) && !given.spec?.format;
-  const parsed = { ...withPodFile(given), json: given.json || asYaml };
+  const spec = commandNamed(given.command);
+  const asYaml = /^yaml$/i.test(String(given.given.get('output'))) && !spec?.format;
+  const parsed = { ...withFileArgument(given, spec), json: given.json || asYaml };
   const terminal = openTerminal(streams, parsed.given.get('color') !== false);
   terminal.out.asYaml = asYaml;
   const interrupt = new AbortController();
@@ -115,15 +80,15 @@ export async function execute(given: Parsed, streams: Streams): Promise<number> 
   });
   collectSooner();
   try {
-    if (!parsed.spec || parsed.mistake) throw badUsage(parsed);
-    call = new Call(parsed, parsed.spec, terminal, streams.env, interrupt.signal);
-    const { run } = await BODIES[parsed.spec.name]();
+    if (!spec || parsed.mistake) throw badUsage(parsed, spec);
+    call = new Call(parsed, spec, COMMANDS, terminal, streams.env, interrupt.signal);
+    const { run } = await spec.body();
     const body = async (each: Call) => withCluster(await clusterOf(each), () => run(each));
     const code = await (isFleet(parsed) ? (await import('./fleet.js')).runOnFleet(call, body) : body(call));
     return interrupted ?? code;
   } catch (error) {
     await call?.progress.close();
-    const { code, report } = reportFailure(error, terminal, parsed.spec, call?.verbosity);
+    const { code, report } = reportFailure(error, terminal, spec, call?.verbosity);
     if (parsed.json) terminal.out.json({ ...report, ...(isFleet(parsed) ? { clusters: [] } : {}) });
     return interrupted ?? code;
   } finally {

@@ -2,7 +2,7 @@ import { findingsOf, UsageError } from '../base/errors.js';
 import { asProblem } from '../base/finding.js';
 import type { Terminal } from '../output/terminal.js';
 import { EXIT } from './call.js';
-import type { CommandSpec } from './catalogue.js';
+import type { CommandSpec } from './spec.js';
 
 /** Prints what ended a command before it had a report, and gives the report and exit code that stand for it. */
 export function reportFailure(

@@ -3,8 +3,9 @@ import { entryOf, type FleetMember, openFleet, runFleet } from '../operations/fl
 import { FleetView } from '../output/fleet.js';
 import { Call, EXIT } from './call.js';
 import { reportFailure } from './failure.js';
-import type { Given } from './program.js';
+import type { Given } from './parsed.js';
 import { loadSettings } from './settings.js';
+import { flagsOf } from './spec.js';
 
 /** How the ordinary command ended on one cluster. */
 interface Ending {
@@ -22,9 +23,13 @@ export async function runOnFleet(
   body: (call: Call) => number | Promise<number>,
 ): Promise<number> {
   const { parsed, spec, env, signal } = call;
-  const single = ['context', 'from', 'kubelet-config', 'serve'].find((flag) => call.gave(flag));
+  const { fleet: role = 'checks' } = spec;
+  const single = flagsOf(spec).find((flag) => flag.single && call.gave(flag.name));
   if (single)
-    throw usageError(`--${single} is for a single cluster, and this run is on several.`, 'Leave it out.');
+    throw usageError(
+      `--${single.name} is for a single cluster, and this run is on several.`,
+      'Leave it out.',
+    );
   if (call.format === 'prometheus')
     throw usageError(
       'Metrics are for a single cluster, and this run is on several.',
@@ -42,21 +47,19 @@ export async function runOnFleet(
     { signal, env },
     view.pausedFor,
   );
-  const changes = /^(deploy|remove)$/.test(spec.name) && !call.has('dry-run');
+  const dryRun = call.has('dry-run');
   view.begin(fleet.members.map(({ name }) => name));
 
-  const runOn = async (member: FleetMember, planning = false): Promise<Ending> => {
+  const runOn = async (member: FleetMember, planning: boolean): Promise<Ending> => {
     const { terminal, onEvent, end } = view.open(member.name, planning ? 'planning' : 'running');
-    const quiet = planning || (changes && call.terminal.out.live);
+    const quiet = planning || (role === 'changes' && !dryRun && call.terminal.out.live);
     const given: Given = new Map([
       ...parsed.given,
       ...(planning ? [['dry-run', true] as const] : []),
       ...(quiet ? [['quiet', true] as const] : []),
     ]);
-    const own = new Call({ ...parsed, given, json: parsed.json || planning }, spec, terminal, env, signal, {
-      ...member,
-      onEvent,
-    });
+    const line = { ...parsed, given, json: parsed.json || planning };
+    const own = new Call(line, spec, call.commands, terminal, env, signal, { ...member, onEvent });
     call.connected = true;
     let code: number;
     try {
@@ -68,18 +71,17 @@ export async function runOnFleet(
     }
     await own.progress.close();
     const { report = {}, summary = '' } = own.result ?? {};
-    const listing = spec.name === 'history' || call.has('dry-run');
+    const listing = role === 'lists' || dryRun;
     end(planning && code === EXIT.done ? 'waiting' : summary, code !== EXIT.done || listing);
     return { ok: 'ok' in report && report.ok === true, code, report, summary };
   };
 
-  const results = await runFleet(fleet, {
-    run: runOn,
-    plan: changes ? (member) => runOn(member, true) : undefined,
+  const warn = (message: string) => call.warn([message]);
+  const results = await runFleet(fleet, { role, dryRun, run: runOn, warn }).finally(async () => {
+    await call.progress.close();
+    view.flush();
   });
   const ok = results.every(({ outcome }) => outcome === 'done');
-  await call.progress.close();
-  view.flush();
   if (call.json) {
     const blank = { ...spec.blank, warnings: [], errors: [] };
     call.terminal.out.json({

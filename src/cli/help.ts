@@ -1,15 +1,7 @@
-import type { CommandSpec } from './catalogue.js';
-import type { CommandName } from './execute.js';
+import { COMMANDS } from './catalogue.js';
 import type { Flag } from './flags/flag.js';
-
-/** The commands by job, in the order of the help. */
-export const JOBS: Record<string, readonly CommandName[]> = {
-  'Install and change': ['deploy', 'diff', 'rollback', 'history', 'remove'],
-  'Prepare the nodes': ['validate', 'maintain', 'setup'],
-  'Check and explain': ['status', 'verify', 'topology', 'explain', 'snapshot'],
-  'Hand over to other tools': ['render', 'images', 'rbac', 'config'],
-  Other: ['detect', 'completion', 'version'],
-};
+import { type CommandSpec, ownFlags, settingsUsedBy } from './spec.js';
+import { EACH_COMPONENT } from './uses.js';
 
 /** What the short help shows of a command's flags, in this order. */
 const EVERYDAY = [
@@ -30,42 +22,29 @@ const EVERYDAY = [
 const FEW = 12;
 
 /** `flags` are all that concern the command. */
-export function everydayFlags(
-  { flags: own = [], groups, name }: CommandSpec,
-  flags: readonly Flag[],
-): Flag[] {
-  const configures = groups.includes('Stack') || name === 'validate';
+export function everydayFlags(spec: CommandSpec, flags: readonly Flag[]): Flag[] {
+  const own = ownFlags(spec);
   const rank = ({ name: flag }: Flag) =>
     EVERYDAY.includes(flag) ? EVERYDAY.indexOf(flag) : EVERYDAY.indexOf('pool');
   const isShown = (flag: Flag) =>
     /^(config|set)$/.test(flag.name)
-      ? configures
+      ? spec.takesConfig
       : EVERYDAY.includes(flag.name) ||
         (own.length <= FEW && own.includes(flag) && !/^(fleet|parallel)$/.test(flag.name));
   return flags.filter(isShown).sort((a, b) => rank(a) - rank(b));
 }
 
-const OTHER_TOOLS: Record<string, string> = {
-  install: 'deploy',
-  upgrade: 'deploy',
-  apply: 'deploy',
-  create: 'deploy',
-  uninstall: 'remove',
-  delete: 'remove',
-  template: 'render',
-};
-
 /** The next step for what a user of kubectl or Helm would type, if the parser's complaint is about that. */
 export function hintForHabit(
   program: string,
-  command: string | undefined,
+  spec: CommandSpec | undefined,
   mistake: string,
 ): string | undefined {
   const [, word = ''] = /unknown command '([^']*)'/.exec(mistake) ?? [];
-  if (Object.hasOwn(OTHER_TOOLS, word))
-    return `The command for that is "${program} ${OTHER_TOOLS[word] ?? ''}".`;
+  const meant = COMMANDS.find(({ knownAs }) => knownAs?.includes(word));
+  if (meant) return `The command for that is "${program} ${meant.name}".`;
   if (!mistake.includes("unknown option '--namespace")) return undefined;
-  return /^(deploy|diff|render|setup|rbac|config|validate)$/.test(command ?? '')
+  return spec?.takesConfig && settingsUsedBy(spec, []).includes(EACH_COMPONENT)
     ? 'Each component has a namespace of its own: --set rte.namespace=NAME, or nfd.namespace or scheduler.namespace.'
     : 'Leave it out; tasd finds its objects in any namespace.';
 }

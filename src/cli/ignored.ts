@@ -4,51 +4,29 @@ import { concerns } from '../history/parts.js';
 import type { StackRequest } from '../operations/request.js';
 import { sharedShape } from '../settings/shared.js';
 import { configuredUpdaters, isAll, lacksUpdater, withDependencies } from '../stack/selection.js';
-import { type CommandSpec, flagsOf } from './catalogue.js';
-import type { CommandName } from './execute.js';
-import type { Given } from './program.js';
+import type { Given } from './parsed.js';
+import { type CommandSpec, flagsOf, settingsUsedBy } from './spec.js';
+import { CONNECTION, EACH_COMPONENT, EACH_SHARED, EACH_UPDATER } from './uses.js';
 
-const CONNECTION = 'cluster.kubeconfig cluster.context cluster.as cluster.asGroups wait.timeout';
-const STACK = `cluster.platform cluster.distribution components extra pools ${[...Object.keys(sharedShape), ...COMPONENT_NAMES].join(' ')}`;
-const DEPLOY = `${CONNECTION} ${STACK} wait deploy protect history`;
+const PLACEHOLDERS = new Map<string, readonly string[]>([
+  [EACH_COMPONENT, COMPONENT_NAMES],
+  [EACH_UPDATER, UPDATERS.map(({ name }) => name)],
+  [EACH_SHARED, Object.keys(sharedShape)],
+]);
 
-/** The settings, or whole sections, that make a difference to each command. */
-const USES: Record<CommandName | 'config get', string> = {
-  deploy: DEPLOY,
-  setup: DEPLOY,
-  config: `${DEPLOY} remove`,
-  diff: `${CONNECTION} ${STACK} deploy`,
-  validate: `${CONNECTION} ${STACK} deploy`,
-  render: STACK,
-  rollback: `${CONNECTION} wait deploy`,
-  remove: `${CONNECTION} wait.enabled wait.interval remove components pools updater.type ${UPDATERS.map(({ name }) => `${name}.nodeSelector`).join(' ')}`,
-  images: `cluster.platform components pools images.registry images.digests updater.type ${COMPONENT_NAMES.map((name) => `${name}.image`).join(' ')}`,
-  maintain: `${CONNECTION} wait.interval pools cluster.distribution kubelet.dir kubelet.configPath kubelet.policySource`,
-  explain: `${CONNECTION} pools  cluster.platform scheduler.scoring scheduler.profileName scheduler.image`,
-  detect: `${CONNECTION} cluster.platform`,
-  status: `${CONNECTION} wait.enabled wait.interval`,
-  snapshot: `${CONNECTION} ${STACK} deploy`,
-  rbac: `${STACK} wait deploy remove`,
-  verify: `${CONNECTION} wait.interval images.registry images.pullSecrets scheduler.profileName`,
-  topology: `${CONNECTION} pools`,
-  history: CONNECTION,
-  'config get': CONNECTION,
-  completion: '',
-  version: '',
-};
+function expand(path: string): string[] {
+  const [section = '', ...rest] = path.split('.');
+  return (PLACEHOLDERS.get(section) ?? [section]).map((name) => [name, ...rest].join('.'));
+}
 
-const within = (path: string, sections: string) => sections.split(' ').some((each) => isWithin(path, each));
+const within = (path: string, sections: readonly string[]) => sections.some((each) => isWithin(path, each));
 
 /** Each flag that was given for settings, with their paths. */
 function settingFlags(command: CommandSpec, given: Given): [spelled: string, paths: string[]][] {
-  const section = command.name === 'remove' ? 'remove' : 'deploy';
   const flags = flagsOf(command).filter(({ name, sets }) => sets && given.has(name));
   const set = [given.get('set') ?? []].flat().map((text) => String(text).replace(/=.*/s, ''));
   return [
-    ...flags.map(({ name, sets = [] }): [string, string[]] => [
-      `--${name}`,
-      sets.map((path) => path.replace('*', section)),
-    ]),
+    ...flags.map(({ name, sets = [] }): [string, string[]] => [`--${name}`, [...sets]]),
     ...set.map((path): [string, string[]] => [`--set ${path}`, [path]]),
   ];
 }
@@ -58,9 +36,8 @@ function noEffect(flags: readonly (readonly [string, unknown])[], on: string): s
   return flags.length > 0 ? [`${names} ${flags.length > 1 ? 'have' : 'has'} no effect on ${on}.`] : [];
 }
 
-function usesOf(command: CommandSpec, given: Given, args: readonly string[]): string {
-  const uses = USES[command.name === 'config' && args[0] === 'get' ? 'config get' : command.name];
-  return given.get('reuse-config') ? `${uses} ${CONNECTION}` : uses;
+function usesOf(command: CommandSpec, given: Given, args: readonly string[]): string[] {
+  return [...settingsUsedBy(command, args).flatMap(expand), ...(given.get('reuse-config') ? CONNECTION : [])];
 }
 
 /** Scripts pass the same flags to every command, so one that means nothing to this one is only a warning. */

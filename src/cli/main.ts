@@ -2,9 +2,9 @@ import { basename } from 'node:path';
 import { CommanderError } from 'commander';
 import type { Streams } from '../output/terminal.js';
 import { normalise } from './arguments.js';
-import { COMMANDS, type CommandSpec } from './catalogue.js';
 import type * as commands from './execute.js';
-import { buildProgram, type Given } from './program.js';
+import type { Given } from './parsed.js';
+import { buildProgram } from './program.js';
 
 /** Loaded only once a command is to run, so that the help stays fast. */
 export type Commands = typeof commands;
@@ -35,10 +35,10 @@ export async function runCommandLine(
   const fullHelp = words.includes('--help-all');
   const { command, rest, json } = normalise(words.map((word) => (word === '--help-all' ? '--help' : word)));
   const given: Given = new Map();
-  let chosen: { spec: CommandSpec; args: string[] } | undefined;
+  let args: readonly string[] = [];
   let mistake: string | undefined;
   const wanted = [command, command === 'help' ? rest[0] : undefined];
-  const program = buildProgram(name, wanted, given, (spec, args) => (chosen = { spec, args }), {
+  const program = buildProgram(name, wanted, given, (found) => (args = found), {
     full: fullHelp,
     components: () => load().COMPONENT_NAMES,
   });
@@ -57,8 +57,6 @@ export async function runCommandLine(
     if (error.exitCode === 0) return 0;
     mistake = error.code === 'commander.help' ? 'no command is given' : error.message;
   }
-  const { execute } = load();
-  const spec = chosen?.spec ?? COMMANDS.find((candidate) => candidate.name === command);
-  const code = await execute({ name, spec, args: chosen?.args ?? [], given, json, mistake }, streams);
+  const code = await load().execute({ program: name, command, args, given, json, mistake }, streams);
   return broken && code === 0 ? 1 : code;
 }

@@ -1,13 +1,12 @@
 import { Command, Option } from 'commander';
 import { groupBy } from '../base/data.js';
 import { VERSION } from '../base/version.js';
-import { COMMANDS, type CommandSpec, flagsOf } from './catalogue.js';
+import { COMMANDS } from './catalogue.js';
 import { type Flag, spelling } from './flags/flag.js';
 import { SHARED_FLAGS } from './flags/shared.js';
-import { everydayFlags, JOBS } from './help.js';
-
-/** The flags that were given, by name. */
-export type Given = Map<string, string | string[] | boolean>;
+import { everydayFlags } from './help.js';
+import type { Given } from './parsed.js';
+import { type CommandSpec, flagsOf, ownFlags } from './spec.js';
 
 const ABOUT = "Deploys and checks Kubernetes' topology-aware (NUMA) scheduling stack.";
 const FIRST_STEPS = ['validate', 'deploy --wait', 'verify', 'deploy --help'];
@@ -31,7 +30,7 @@ function addFlag(command: Command, flag: Flag, heading: string | undefined, give
 /** A command accepts every shared flag. Its help shows the everyday ones, or in `full` all that concern it. */
 function addFlags(command: Command, spec: CommandSpec, given: Given, full: boolean): void {
   const headings = new Map<Flag, string>([
-    ...(spec.flags ?? []).map((flag) => [flag, 'Options'] as const),
+    ...ownFlags(spec).map((flag) => [flag, 'Options'] as const),
     ...spec.groups.flatMap((group) => SHARED_FLAGS[group].map((flag) => [flag, group] as const)),
   ]);
   const shown = full
@@ -50,7 +49,7 @@ export function buildProgram(
   name: string,
   wanted: readonly (string | undefined)[],
   given: Given,
-  act: (spec: CommandSpec, args: string[]) => void,
+  act: (args: string[]) => void,
   help: { readonly full: boolean; readonly components: () => readonly string[] },
 ): Command {
   const program = new Command(name)
@@ -69,14 +68,11 @@ export function buildProgram(
       groupItems: (_unsorted, visible, groupOf) => groupBy(visible, groupOf),
     })
     .addHelpText('after', `${examples(name, FIRST_STEPS)}\n\nExit codes: ${EXIT_CODES}.`);
-  const jobs = Object.entries(JOBS).flatMap(([job, names]) =>
-    names.flatMap((each) => COMMANDS.filter((spec) => spec.name === each)).map((spec) => ({ job, spec })),
-  );
-  for (const { job, spec } of jobs) {
+  for (const spec of COMMANDS) {
     const sentence = `${spec.summary.charAt(0).toUpperCase()}${spec.summary.slice(1)}.`;
     const command = program
       .command(spec.name)
-      .helpGroup(`${job}:`)
+      .helpGroup(`${spec.helpGroup}:`)
       .summary(spec.summary)
       .description([sentence, spec.details].filter(Boolean).join(' '));
     if (!wanted.includes(spec.name)) continue;
@@ -89,7 +85,7 @@ export function buildProgram(
     if (!help.full && spec.groups.length > 0)
       command.addHelpText('after', `\nAll flags: ${name} ${spec.name} --help-all`);
     command.action(() => {
-      act(spec, command.args);
+      act(command.args);
     });
   }
   return program;

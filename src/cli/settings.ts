@@ -4,8 +4,8 @@ import { type Layers, readLayers } from '../config/load.js';
 import { environmentOverrides, fileOverrides, type Override, setOverride } from '../config/overrides.js';
 import { readDocument } from '../input/documents.js';
 import type { Streams } from '../output/terminal.js';
-import { type CommandSpec, flagsOf } from './catalogue.js';
-import type { Given } from './program.js';
+import type { Given } from './parsed.js';
+import { type CommandSpec, flagsOf } from './spec.js';
 
 type Value = string | string[] | boolean;
 
@@ -58,8 +58,7 @@ export async function loadSettings(
   const fromFlags: Override[] = [];
   for (const { name, sets = [] } of flagsOf(command)) {
     const value = given.get(name);
-    for (const setting of value === undefined ? [] : sets) {
-      const path = setting.replace('*', command.name === 'remove' ? 'remove' : 'deploy');
+    for (const path of value === undefined ? [] : sets) {
       // The predecessor takes an empty file name for none.
       if (name.endsWith('-file')) fromFiles.push(...(value ? await fileOverrides(path, String(value)) : []));
       else fromFlags.push({ origin: `--${name}`, path, value: CONVERSIONS[name]?.(value ?? '') ?? value });

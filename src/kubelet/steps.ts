@@ -9,10 +9,9 @@ export interface Instruction {
   readonly command?: string;
 }
 
-/** The fields to set in a kubelet, and how. `steps` has each of the `instructions` as one line. */
+/** The fields to set in a kubelet, and how. */
 export interface Remedy {
   readonly kubeletConfig: Readonly<Record<string, unknown>>;
-  readonly steps: readonly string[];
   readonly instructions: readonly Instruction[];
 }
 
@@ -91,7 +90,5 @@ export function remedyFor(
   drained = false,
 ): Remedy {
   const own = onDrainedNode(fragment, config, distribution);
-  const instructions = drained ? own : withDrain(own);
-  const steps = instructions.map((step) => (step.command ? `${step.text}: ${step.command}` : step.text));
-  return { kubeletConfig: fragment, steps, instructions };
+  return { kubeletConfig: fragment, instructions: drained ? own : withDrain(own) };
 }

@@ -1,6 +1,6 @@
-import { omit } from 'es-toolkit';
-import { findingsOf } from '../base/errors.js';
+import { findingsOf, usageError } from '../base/errors.js';
 import { asProblem } from '../base/finding.js';
+import { suggest } from '../base/text.js';
 import { layersOf, readLayers } from '../config/load.js';
 import type { RunEvent } from '../engine/recorder.js';
 import {
@@ -8,68 +8,70 @@ import {
   type FleetChoice,
   type FleetMember,
   type FleetReport,
+  type FleetRole,
   openFleet,
   runFleet,
 } from '../operations/fleet.js';
 import { checkOptions } from './check.js';
-import { deploy, diff, history, plan, remove, status, validate, verify } from './operations.js';
+import * as operations from './operations.js';
 import type { DeployOptions } from './options.js';
+import { PREPARED, type Prepared } from './request.js';
+import type { CommandTraits } from './traits.js';
 
-const OPERATIONS = { deploy, plan, diff, remove, status, validate, verify, history };
-
-type Operations = typeof OPERATIONS;
+type Operations = typeof operations;
 type OptionsOf<Name extends keyof Operations> = NonNullable<Parameters<Operations[Name]>[0]>;
-type ReportOf<Name extends keyof Operations> = Awaited<ReturnType<Operations[Name]>>;
+export type ReportOf<Name extends keyof Operations> = Awaited<ReturnType<Operations[Name]>>;
 
-export type FleetOptions<Name extends keyof Operations> = Omit<OptionsOf<Name>, 'onEvent'> &
+/** The operations that return a report. Of these, a fleet takes those whose command has --fleet. */
+export type OperationName = {
+  [Name in keyof Operations]: ReportOf<Name> extends { ok: boolean } ? Name : never;
+}[keyof Operations];
+
+export type FleetOptions<Name extends OperationName> = Omit<OptionsOf<Name>, 'onEvent'> &
   FleetChoice & {
     readonly onEvent?: (event: RunEvent, cluster: string) => void;
   };
 
-/**
- * Runs an operation on several clusters. `config` goes over the fleet's files.
- * A cluster that was not reached has only the keys that all reports share.
- */
-export async function onFleet<Name extends keyof Operations>(
+function roleOf(known: readonly CommandTraits[], given: unknown): FleetRole {
+  const name = String(given);
+  const roles = new Map(known.flatMap((each) => (each.fleet ? [[each.name, each.fleet] as const] : [])));
+  // It is the dry run of deploy, and has no command of its own.
+  roles.set('plan', 'changes');
+  const role = roles.get(name);
+  if (!role)
+    throw usageError(`There is no operation "${name}" for a fleet.`, suggest(name, [...roles.keys()]));
+  return role;
+}
+
+/** Runs the operation of one of the `known` commands on several clusters. */
+export async function runOnClusters<Name extends OperationName>(
+  known: readonly CommandTraits[],
   name: Name,
   options: FleetOptions<Name>,
 ): Promise<FleetReport<Partial<ReportOf<Name>>>> {
-  const shared = omit(options as FleetOptions<'deploy'>, ['contexts', 'fleet']);
-  const { config, onEvent, dryRun } = shared;
+  const role = roleOf(known, name);
+  const operation = operations[name] as (options: DeployOptions & Prepared) => Promise<{ ok: boolean }>;
+  const { contexts, fleet, parallel, onEvent, ...shared } = options as FleetOptions<'deploy'>;
   checkOptions(shared);
   const layersOver = async (files: readonly string[]) => {
-    const [read, own] = [await readLayers(files, []), layersOf(config)];
+    const [read, own] = [await readLayers(files, []), layersOf(shared.config)];
     return { files: [...read.files, ...own.files], overrides: [], fromFile: read.fromFile || own.fromFile };
   };
-  const runOn = async ({ name: cluster, layers, connection }: FleetMember, more?: DeployOptions) => {
-    const own = {
+  const run = ({ name: cluster, layers, connection }: FleetMember, planning: boolean) =>
+    operation({
       ...shared,
-      layers,
-      connection,
-      onEvent: (event: RunEvent) => onEvent?.(event, cluster),
-      ...more,
-    };
-    const report = await OPERATIONS[name](own).catch((error: unknown) => ({
-      ok: false,
-      warnings: [],
-      errors: findingsOf(error).map(asProblem),
-    }));
-    return { ...report, ok: 'success' in report ? report.success : report.ok };
-  };
-  const changes = (name === 'deploy' || name === 'remove') && !dryRun;
-  const results = await runFleet(
-    await openFleet(options, layersOver, {
-      signal: options.signal,
-      env: options.env,
-      kubeConfig: options.kubeConfig,
-    }),
-    {
-      run: runOn,
-      plan: changes ? (member) => runOn(member, { dryRun: true, onEvent: undefined }) : undefined,
-    },
-  );
+      ...(planning ? { dryRun: true } : { onEvent: (event) => onEvent?.(event, cluster) }),
+      [PREPARED]: { layers, connection },
+    }).catch((error: unknown) => ({ ok: false, warnings: [], errors: findingsOf(error).map(asProblem) }));
+  const warnings: string[] = [];
+  const results = await runFleet(await openFleet({ contexts, fleet, parallel }, layersOver, shared), {
+    role,
+    dryRun: name === 'plan' || shared.dryRun,
+    run,
+    warn: (message) => warnings.push(message),
+  });
   const clusters = results.map((each) =>
     entryOf(each, (each.result ?? { warnings: [], errors: [] }) as object as Partial<ReportOf<Name>>),
   );
-  return { ok: clusters.every(({ outcome }) => outcome === 'done'), clusters };
+  return { ok: clusters.every(({ outcome }) => outcome === 'done'), warnings, clusters };
 }

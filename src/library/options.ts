@@ -2,10 +2,11 @@ import type { ConfigInput } from '../config/config.js';
 import type { Consents } from '../config/spec.js';
 import type { ExplainChoice } from '../operations/explain.js';
 import type { ConfigChoice } from '../operations/history.js';
+import type { RbacChoice } from '../operations/rbac.js';
 import type { Controls } from '../operations/request.js';
 import type { RollbackChoice } from '../operations/rollback.js';
 import type { StatusChoice } from '../operations/status.js';
-import type { ValidateChoice } from '../operations/validate.js';
+import type { ValidateChoice, ValidateReport } from '../operations/validate.js';
 import type { VerifyChoice } from '../operations/verify.js';
 import type { ComponentWord } from '../stack/selection.js';
 
@@ -34,18 +35,23 @@ export interface DeployOptions extends StackOptions, Consents {
 export interface RollbackOptions extends Options, RollbackChoice, Consents {}
 export interface GetConfigOptions extends Options, ConfigChoice {}
 
-export interface PlanOptions extends StackOptions, Consents {
-  /** Show a change that needs --force-conflicts, --recreate or --allow-reboot instead of refusing it, as `diff` does. */
-  readonly lenient?: boolean;
+export interface PlanOptions extends StackOptions, Consents {}
+
+export interface SetupOptions extends DeployOptions, Pick<ValidateChoice, 'selector'> {
+  /** Told of a validation that passed, before the deploy starts. */
+  readonly onValid?: (validation: ValidateReport) => void;
 }
 
 export interface RemoveOptions extends StackOptions, Consents {
   /** Only report what would be deleted. */
   readonly dryRun?: boolean;
+  /** The nodes that are meant. The removal is refused if an updater runs on others. */
+  readonly nodeSelector?: Readonly<Record<string, string>>;
 }
 
 export interface ValidateOptions extends StackOptions, ValidateChoice {}
-export interface StatusOptions extends Options, StatusChoice {}
+export interface StatusOptions extends Options, Omit<StatusChoice, 'wait'> {}
+export interface RbacOptions extends StackOptions, RbacChoice {}
 
 export interface VerifyOptions extends Options, VerifyChoice {}
 

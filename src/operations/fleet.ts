@@ -9,6 +9,7 @@ import type { Turns } from '../kube/auth/credentials.js';
 import { targetLoader } from '../kube/auth/target.js';
 import { Connection } from '../kube/client/connection.js';
 import type { ChangeReport } from './change-report.js';
+import { checkDistinct, type Identity, readIdentity } from './fleet-identity.js';
 import type { Controls } from './request.js';
 
 export interface FleetChoice {
@@ -44,13 +45,24 @@ export interface InFleet {
 
 export interface FleetReport<R> {
   readonly ok: boolean;
+  /** Those that concern the fleet as a whole. */
+  readonly warnings: readonly string[];
   readonly clusters: readonly (R & InFleet)[];
 }
 
-/** What to do on each cluster. With a `plan`, it changes them. */
+/**
+ * What a command does on a fleet. One that `changes` clusters plans on all of them first, and then goes wave by wave.
+ * The others visit every cluster once. A terminal shows the results of one that `lists`, and only the faults of one that `checks`.
+ */
+export type FleetRole = 'changes' | 'checks' | 'lists';
+
+/** What to do on each cluster. */
 export interface FleetWork<R extends { readonly ok: boolean }> {
-  readonly plan?: (member: FleetMember) => Promise<R>;
-  readonly run: (member: FleetMember) => Promise<R>;
+  readonly role: FleetRole;
+  readonly dryRun?: boolean;
+  /** While `planning`, it must write nothing. */
+  readonly run: (member: FleetMember, planning: boolean) => Promise<R>;
+  readonly warn: (message: string) => void;
 }
 
 /** A cluster's last result. That of a skipped one is its plan, if it had come to that. */
@@ -107,35 +119,61 @@ function waiting(member: FleetMember): FleetMember {
   return { ...member, layers: { ...member.layers, overrides } };
 }
 
+/** Reads a cluster's identity beside its first visit, so that this costs no round trip. A failed visit gives none. */
+async function identify(
+  { name, connection, layers }: FleetMember,
+  visit: Promise<{ readonly ok: boolean }>,
+  signal: AbortSignal | undefined,
+): Promise<Identity | undefined> {
+  const ended = new AbortController();
+  const bounds = [ended.signal, deadline(accessIn(layers).wait.timeout), ...(signal ? [signal] : [])];
+  const identity = readIdentity(name, connection, AbortSignal.any(bounds));
+  try {
+    return (await visit).ok ? await identity : undefined;
+  } finally {
+    ended.abort();
+  }
+}
+
 /**
  * Reads go to every cluster. Changes are planned on all first, and then made wave by wave until one fails.
  * It closes the fleet's connections.
  */
 export async function runFleet<R extends { readonly ok: boolean }>(
   { members, parallel, signal }: Fleet,
-  { plan, run }: FleetWork<R>,
+  { role, dryRun, run, warn }: FleetWork<R>,
 ): Promise<FleetResult<R>[]> {
+  const writes = role === 'changes' && !dryRun;
   const results = members.map((member): FleetResult<R> => ({ member, outcome: 'skipped' }));
   const hasFailed = () => results.some(({ outcome }) => outcome === 'failed');
   const lastWave = Math.max(...members.map(({ wave }) => wave));
-  const visit = (
-    work: FleetWork<R>['run'],
-    success: 'done' | 'skipped',
+  const visit = async (member: FleetMember, index: number, planning: boolean) => {
+    const result = await run(writes && member.wave < lastWave ? waiting(member) : member, planning);
+    const success = planning ? 'skipped' : 'done';
+    results[index] = { member, result, ran: !planning, outcome: result.ok ? success : 'failed' };
+    return result;
+  };
+  const forEach = <T>(
     isDue: (member: FleetMember) => boolean,
+    work: (member: FleetMember, index: number) => Promise<T>,
   ) =>
     pLimit(parallel).map(members, async (member, index) => {
-      if (signal?.aborted || !isDue(member)) return;
+      if (signal?.aborted || !isDue(member)) return undefined;
       // Its deadline begins only once it has had its turn to log in.
       await member.connection.logIn(signal);
-      const result = await work(plan && member.wave < lastWave ? waiting(member) : member);
-      results[index] = { member, result, ran: work === run, outcome: result.ok ? success : 'failed' };
+      return work(member, index);
     });
+  const carryOut = (member: FleetMember, index: number) => visit(member, index, false);
   try {
-    if (!plan) await visit(run, 'done', () => true);
+    if (role !== 'changes') await forEach(() => true, carryOut);
     else {
-      await visit(plan, 'skipped', () => true);
-      for (const wave of new Set(members.map((member) => member.wave)))
-        await visit(run, 'done', (member) => member.wave === wave && !hasFailed());
+      const identities = await forEach(
+        () => true,
+        (member, index) => identify(member, visit(member, index, writes), signal),
+      );
+      if (!signal?.aborted) checkDistinct(identities.filter((each) => each !== undefined)).forEach(warn);
+      for (const wave of writes ? new Set(members.map((member) => member.wave)) : [])
+        await forEach((member) => member.wave === wave && !hasFailed(), carryOut);
     }
   } finally {
     for (const { connection } of members) connection.close();

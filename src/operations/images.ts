@@ -17,8 +17,9 @@ export interface Images {
 }
 
 /** The images that a deploy would use. It needs no cluster. */
-export function runImages({ spec, named, pools, onEvent }: StackRequest): Images {
+export function runImages({ spec, named, pools, onEvent, warnings = [] }: StackRequest): Images {
   const { warn } = new Recorder(onEvent);
+  warnings.forEach(warn);
   const { minor } = offlineFacts(spec).platform;
   if (!spec.cluster.platform && !spec.scheduler.image) warn(ASSUMED_PLATFORM);
   const imagesOf = (components: readonly Component[]) =>

@@ -17,7 +17,7 @@ import {
 import { groupOf, type Kind, type KubeObject } from '../kube/objects.js';
 import { offlineFacts } from '../platform/facts.js';
 import { draftObjects } from '../stack/build.js';
-import { COMMAND_NEEDS } from '../stack/guards/command-rights.js';
+import type { Rights } from '../stack/guards/command-rights.js';
 import { withDependencies } from '../stack/selection.js';
 import type { StackRequest } from './request.js';
 import { askingSites } from './wanted.js';
@@ -35,15 +35,16 @@ export interface RbacChoice {
 export function runRbac(
   request: StackRequest,
   { commands, serviceAccount, skipKubelets }: RbacChoice,
+  rights: ReadonlyMap<string, Rights>,
 ): KubeObject[] {
   const { spec, options, named } = request;
   const { warn } = new Recorder(request.onEvent);
   if (!isList(commands) || commands.length === 0)
     throw usageError('No command is given.', 'Name some, such as deploy and status.');
   const words = uniq(commands.map((word) => word.toLowerCase()));
-  const unknown = words.find((word) => !Object.hasOwn(COMMAND_NEEDS, word));
+  const unknown = words.find((word) => !rights.has(word));
   if (unknown !== undefined)
-    throw usageError(`There are no rights for "${unknown}".`, suggest(unknown, Object.keys(COMMAND_NEEDS)));
+    throw usageError(`There are no rights for "${unknown}".`, suggest(unknown, [...rights.keys()]));
   const [, namespace, account] =
     /^([a-z\d][-a-z\d]*)[/:]([a-z\d][-a-z\d.]*)$/.exec(serviceAccount ?? '') ?? [];
   if (serviceAccount !== undefined && !account)
@@ -60,7 +61,7 @@ export function runRbac(
     asksKubelets,
     skipKubelets,
   };
-  const needs = words.flatMap((word) => COMMAND_NEEDS[word]?.(subject) ?? []);
+  const needs = words.flatMap((word) => rights.get(word)?.(subject) ?? []);
   if (words.includes('remove'))
     warn(
       'remove may list every kind, Secrets included. Without that rule it works too, but keeps the namespaces.',

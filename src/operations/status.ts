@@ -1,6 +1,6 @@
 import { uniq } from 'es-toolkit';
 import { withCluster } from '../base/command.js';
-import { Failure, usageError } from '../base/errors.js';
+import { Failure } from '../base/errors.js';
 import { asProblem, errorsIn, type Finding, type Problem } from '../base/finding.js';
 import { nameSome } from '../base/text.js';
 import { deadline, milliseconds, sleep } from '../base/time.js';
@@ -30,7 +30,7 @@ export interface StatusChoice {
   readonly pools?: readonly string[];
   /** Ask no kubelet, and so leave out whether the published policies are theirs. */
   readonly skipKubelets?: boolean;
-  /** Check again until the stack is healthy, or `wait.timeout` has passed. */
+  /** Check again until the stack is healthy, or `wait.timeout` has passed. A snapshot is checked once. */
   readonly wait?: boolean;
   /** A file from `snapshot`, to read in place of the cluster. */
   readonly from?: string;
@@ -107,7 +107,5 @@ async function awaitHealth(request: Request, choice: StatusChoice): Promise<Stat
 
 /** Says whether the installed stack works, and how to put right what does not. */
 export function runStatus(request: Request, choice: StatusChoice = {}): Promise<StatusReport> {
-  if (choice.wait && choice.from !== undefined)
-    throw usageError('A snapshot does not change, so there is nothing to wait for.', 'Leave --wait out.');
-  return choice.wait ? awaitHealth(request, choice) : checkOnce(request, choice);
+  return choice.wait && choice.from === undefined ? awaitHealth(request, choice) : checkOnce(request, choice);
 }

@@ -40,6 +40,9 @@ export interface ValidationResult extends Problem {
 }
 
 export interface ValidateReport {
+  /** Whether all was checked, and no error was found. */
+  readonly ok: boolean;
+  /** The same as `ok`, under the predecessor's name. */
   readonly success: boolean;
   /** False if something could not be checked, such as a node that did not answer. */
   readonly complete: boolean;
@@ -190,6 +193,7 @@ export async function runValidate(
   const errors = [...unchecked, ...results('error')];
   const { context, managedBy } = report;
   return {
+    ok: errors.length === 0,
     success: errors.length === 0,
     complete: unchecked.length === 0,
     context,

@@ -32,11 +32,7 @@ function printResults(
     out.line(`... and ${groups.length - MOST_GROUPS} more; -o json lists them all.`);
 }
 
-export function printFix(
-  out: Sink,
-  title: string,
-  { kubeletConfig, instructions }: Omit<Remedy, 'steps'>,
-): void {
+export function printFix(out: Sink, title: string, { kubeletConfig, instructions }: Remedy): void {
   out.line();
   out.labelled('==>', title, out.paint.blue);
   out.line(`\n${toYaml(kubeletConfig).replace(/^(?=.)/gm, '    ')}`);

@@ -2,7 +2,7 @@ import { mapValues } from 'es-toolkit';
 import { beforeEach, expect, test } from 'vitest';
 import { lockRef } from '../../src/engine/state/lock.js';
 import { readiness } from '../../src/engine/wait/readiness.js';
-import { onFleet } from '../../src/library/fleet.js';
+import { onFleet } from '../../src/index.js';
 import type { ChangeReport } from '../../src/operations/change-report.js';
 import type { FleetReport } from '../../src/operations/fleet.js';
 import type { Report } from '../../src/operations/session.js';
@@ -112,6 +112,17 @@ test('a refusal and an unreachable cluster are listed together, before any write
     'east failed InvalidInput',
     'west failed BadCertificate',
   ]);
+});
+
+test('one cluster under two contexts is refused before any write, also at two addresses', async () => {
+  const relay = await lab.relay();
+  const twice = reach({ east: { plane: lab.cluster.plane, server: relay.url } });
+  const message = 'lab and east are the same cluster';
+  expect((await lab.exits(2, `deploy ${fleet}`, twice)).stderr).toContain(message);
+  await expect(onFleet('plan', { contexts: ['lab', 'east'], components: ['api'], ...twice })).rejects.toThrow(
+    message,
+  );
+  expect([await installed(), relay.log.filter(({ writes }) => writes)]).toEqual([[false, false, false], []]);
 });
 
 test('a wave that does not turn ready leaves the rest skipped, Ctrl-C frees every lock, and a rerun converges', async () => {

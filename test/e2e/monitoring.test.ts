@@ -8,7 +8,7 @@ import { valueAt } from '../../src/input/documents.js';
 import { CLUSTER_ROLE, isWorkload } from '../../src/kube/kinds.js';
 import type { KubeObject } from '../../src/kube/objects.js';
 import type { Role } from '../../src/kube/types.js';
-import { setup, topology } from '../../src/library/operations.js';
+import { setup, status, topology } from '../../src/library/operations.js';
 import { eventually } from '../cluster/processes.js';
 import { ROOT, run, tasdInTerminal, words } from '../cluster/run.js';
 import { Harness } from './harness.js';
@@ -127,4 +127,20 @@ test('a terminal counts unchanged objects, groups like errors, and lists a remov
   expect(yaml.load((await h.ok('history -o yaml')).stdout)).toEqual(await h.json(0, 'history'));
   await h.plant(workload('Deployment', 'default/db', podSpec(guaranteed('2')), { replicas: 0 }));
   await h.ok('explain deploy db');
+});
+
+test("the library's status waits until the stack is healthy, if its config says so", async () => {
+  const env = { KUBECONFIG: h.cluster.plane.kubeconfig };
+  let deploying: Promise<unknown> | undefined;
+  const report = await status({
+    env,
+    config: { wait: { enabled: true, interval: '200ms', timeout: '1m' } },
+    // The stack is installed only once a check has found it missing.
+    onEvent: (event) => {
+      if (event.type === 'progress' && event.status?.startsWith('not healthy'))
+        deploying ??= h.ok('deploy rte --updater-sync-period 1s');
+    },
+  });
+  await deploying;
+  expect([report.ok, deploying !== undefined]).toEqual([true, true]);
 });

@@ -2,7 +2,8 @@ import { cpSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'nod
 import { join } from 'node:path';
 import { beforeAll, expect, test } from 'vitest';
 import { ROOT, run } from '../cluster/run.js';
-import { FOLDER, Release } from '../releases/release.js';
+import { expectedProgram } from '../releases/exceptions.js';
+import { Release } from '../releases/release.js';
 import { Harness } from './harness.js';
 
 const h = new Harness();
@@ -19,7 +20,7 @@ const refused = await render({ config: { scheduler: { replicas: 'many' } } }).ca
 const results = {
   refused,
   rendered: (await render(options)).at(-1)?.kind,
-  valid: (await validate(options)).success,
+  valid: (await validate(options)).ok,
   planned: (await plan(options)).objects.at(-1)?.action,
   aborted: (await deploy({ ...options, signal: AbortSignal.abort() })).errors[0]?.reason,
   deployed: (await deploy({ ...options, onEvent: (event) => events.push(event.type) })).ok,
@@ -91,43 +92,18 @@ test('the packed library compiles against its own types alone, and runs', async 
   });
 });
 
-test.each(Release.all().filter((release) => release.has('inputs/library.ts.txt')))(
-  'the packed library has the exports and the types that the manual of release $commit promised',
-  async (release) => {
-    cpSync(release.path('inputs/library.ts.txt'), join(project, 'promised.ts'));
-    await compile('--skipLibCheck', '--noEmit', 'promised.ts');
-    const script = "console.log(JSON.stringify(Object.keys(await import('tasd'))))";
-    expect(
-      JSON.parse(await succeed(process.execPath, ['--input-type=module', '-e', script], project)),
-    ).toEqual(expect.arrayContaining(release.read('exports')));
-  },
-);
+test.each(Release.all())('the packed library has the exports of release $commit', async (release) => {
+  const script = "console.log(JSON.stringify(Object.keys(await import('tasd'))))";
+  expect(JSON.parse(await succeed(process.execPath, ['--input-type=module', '-e', script], project))).toEqual(
+    expect.arrayContaining(release.read('exports')),
+  );
+});
 
-test.each(Release.all().filter((release) => release.has('index.d.ts')))(
-  'the packed library has the exports of release $commit, and their types',
+test.each(Release.all().filter((release) => release.has('inputs/library.ts.txt')))(
+  'the packed library has the types that the manual of release $commit promised',
   async (release) => {
-    const values = release.read('exports');
-    const declarations = readFileSync(release.path('index.d.ts'), 'utf8');
-    const types = /^export type \{ (.+) \};$/m.exec(declarations)?.[1]?.split(', ') ?? [];
-    expect(types).toContain('Options');
-    const checks = [
-      ...values.map((name) => `BrokenValue<typeof Then.${name}, typeof Now.${name}, '${name}'>`),
-      ...types.map((name) => `Lost<Then.${name}, Now.${name}, '${name}'>`),
-      'BrokenEvents<Then.Options, Now.Options>',
-    ];
-    cpSync(join(FOLDER, 'types.ts'), join(project, 'types.ts'));
-    writeFileSync(join(project, 'release.d.ts'), declarations);
-    writeFileSync(
-      join(project, 'compatible.ts'),
-      `import * as Now from 'tasd';
-import type * as Then from './release.js';
-import type { BrokenEvents, BrokenValue, Lost, None } from './types.js';
-export type Checks = [${checks.map((check) => `None<${check}>`).join(',\n')}];
-console.log(JSON.stringify(Object.keys(Now)));`,
-    );
-    await compile('--skipLibCheck', 'compatible.ts');
-    expect(JSON.parse(await succeed(process.execPath, ['compatible.js'], project))).toEqual(
-      expect.arrayContaining(values),
-    );
+    const recorded = readFileSync(release.path('inputs/library.ts.txt'), 'utf8');
+    writeFileSync(join(project, 'promised.ts'), expectedProgram(release.commit, recorded));
+    await compile('--skipLibCheck', '--noEmit', 'promised.ts');
   },
 );

@@ -184,7 +184,13 @@ test('--pool narrows diff, deploy, status, validate and maintain, and a canary t
   expect((await h.json<ValidateReport>(0, 'validate --pool gpu')).checked).toBe(1);
   expect((await h.exits(3, 'validate --pool dpdk')).stdout).toContain('rm -f /data/cpu_manager_state');
   const { nodes } = await h.json<MaintainReport>(3, 'maintain --pool dpdk');
-  expect(nodes.map(({ name, outcome, steps }) => [name, outcome, String(steps).includes('/data/')])).toEqual([
+  expect(
+    nodes.map(({ name, outcome, instructions = [] }) => [
+      name,
+      outcome,
+      JSON.stringify(instructions).includes('/data/'),
+    ]),
+  ).toEqual([
     ['dpdk-0', 'waiting', true],
     ['dpdk-1', 'skipped', false],
   ]);

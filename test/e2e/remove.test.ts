@@ -277,6 +277,16 @@ test('explains a namespace that is stuck terminating, and strips no finalizer', 
   ).toEqual(['tasd.test/hold']);
 });
 
+test('topology-updater means the chosen type, however it is chosen', async () => {
+  await h.ok('deploy rte');
+  const deletesRte = async (flags: string) =>
+    changes(await h.json(0, `remove topology-updater --dry-run ${flags}`)).includes(
+      `deleted DaemonSet ${RTE.name}`,
+    );
+  const choices = ['--wait=false', '--updater-type nfd', '--set updater.type=NFD'];
+  expect(await Promise.all(choices.map(deletesRte))).toEqual([true, false, false]);
+});
+
 test('deploy straight after remove outwaits the terminating namespace and CRD', async () => {
   await h.ok('deploy rte --wait');
   await h.ok('remove');

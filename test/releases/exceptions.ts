@@ -7,6 +7,8 @@ interface Exception {
   readonly releases: readonly string[];
   /** Top-level settings that `config print` no longer gives as it did. */
   readonly settings?: readonly string[];
+  /** Keys that no report has any more. */
+  readonly keys?: readonly string[];
   /** For a recorded command line, what today's build gives in place of the recording. */
   readonly steps?: Readonly<Record<string, Partial<Step>>>;
 }
@@ -14,6 +16,7 @@ interface Exception {
 /** Recordings are never edited, so this is the only way in which today's build may differ from one. */
 const EXCEPTIONS: readonly Exception[] = [
   { name: '"config print" leaves protect out', releases: ['70febc5'], settings: ['protect'] },
+  { name: '"instructions" takes the place of "steps"', releases: ['5f49099', '70febc5'], keys: ['steps'] },
   {
     name: 'a config from a file is protected',
     releases: ['70febc5'],
@@ -38,8 +41,18 @@ const EXCEPTIONS: readonly Exception[] = [
 
 const exceptionsTo = (commit: string) => EXCEPTIONS.filter(({ releases }) => releases.includes(commit));
 
+const keysGoneSince = (commit: string) => exceptionsTo(commit).flatMap(({ keys = [] }) => keys);
+
 export function expectedStep(commit: string, recorded: Step): Step {
-  return exceptionsTo(commit).reduce((step, { steps }) => ({ ...step, ...steps?.[recorded.run] }), recorded);
+  const isGone = (shape: string) =>
+    keysGoneSince(commit).some((key) => new RegExp(`\\.${key}\\b`).test(shape));
+  const kept: Step = { ...recorded, json: recorded.json?.filter((shape) => !isGone(shape)) };
+  return exceptionsTo(commit).reduce((step, { steps }) => ({ ...step, ...steps?.[recorded.run] }), kept);
+}
+
+/** The recorded program lists the keys that it needs as quoted arguments. */
+export function expectedProgram(commit: string, recorded: string): string {
+  return keysGoneSince(commit).reduce((text, key) => text.replaceAll(`, '${key}'`, ''), recorded);
 }
 
 export function expectedConfig(commit: string, recorded: object): object {

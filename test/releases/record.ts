@@ -5,7 +5,8 @@ import { cpSync, existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { pick } from 'es-toolkit';
 import yaml from 'js-yaml';
-import { COMMANDS, flagsOf } from '../../src/cli/catalogue.js';
+import { COMMANDS } from '../../src/cli/catalogue.js';
+import { flagsOf } from '../../src/cli/spec.js';
 import { NODE } from '../../src/kube/kinds.js';
 import { describe, isTerminating, type KubeObject, refOf } from '../../src/kube/objects.js';
 import type { Node } from '../../src/kube/types.js';
@@ -177,14 +178,16 @@ async function recordInterface(): Promise<void> {
     exported.filter((name) => promised.has(name)),
   );
 
-  const shared = flagsOf().filter((flag) => COMMANDS.every((command) => flagsOf(command).includes(flag)));
+  const shared = flagsOf(...COMMANDS).filter((flag) =>
+    COMMANDS.every((command) => flagsOf(command).includes(flag)),
+  );
   const own = COMMANDS.map((command) => [
     command.name,
     spellings(flagsOf(command).filter((flag) => !shared.includes(flag))),
   ]);
   write('commands', { shared: spellings(shared), own: Object.fromEntries(own) as object });
 
-  for (const { name, sets } of flagsOf(COMMANDS.find((command) => command.name === 'config')))
+  for (const { name, sets } of flagsOf(...COMMANDS.filter((command) => command.name === 'config')))
     assert(
       !sets || new RegExp(`--(no-)?${name}( |=|$)`).test(SETTINGS.join(' ')),
       `Add --${name} to SETTINGS.`,

@@ -2,7 +2,6 @@ import { mkdirSync, readFileSync, symlinkSync } from 'node:fs';
 import { beforeAll, describe, expect, test } from 'vitest';
 import { reference } from '../../scripts/reference.js';
 import { COMMANDS } from '../../src/cli/catalogue.js';
-import { JOBS } from '../../src/cli/help.js';
 import { freePort } from '../cluster/processes.js';
 import { CLI, run, tasd } from '../cluster/run.js';
 import { scratch } from './files.js';
@@ -30,11 +29,18 @@ test('every help has examples and fits 80 columns', async () => {
 });
 
 test('the help has every command, and that of deploy fits a screen and leads to the rest', async () => {
-  expect(Object.values(JOBS).flat().sort()).toEqual(COMMANDS.map(({ name }) => name).sort());
+  const listed = (await tasd('--help')).stdout.match(/(?<=^ {2})[a-z]+(?= {2})/gm);
+  expect(listed).toEqual([...COMMANDS.map(({ name }) => name), 'help']);
   const [brief, full] = [(await tasd('deploy --help')).stdout, (await tasd('deploy --help-all')).stdout];
   expect(brief.split('\n').length).toBeLessThan(36);
   expect(brief).toMatch(/Options:\n {2}-f, [^]*deploy --help-all/);
   expect(full).toContain('--sched-verbose');
+});
+
+test("the parser's bundle holds no command's body and no rule for rights, which keeps the help fast", () => {
+  const [parser, commands] = ['cli', 'commands'].map((name) => readFileSync(`dist/${name}.js`, 'utf8'));
+  for (const text of ['A deploy would leave', 'ClusterRoleBinding'])
+    expect([parser?.includes(text), commands?.includes(text)], text).toEqual([false, true]);
 });
 
 test('a terminal with no width gets plain lines', async () => {
@@ -74,6 +80,8 @@ test.each([
   ['deploy -n mine', '--set rte.namespace=NAME'],
   ['rbac deplyo', 'Did you mean "deploy"?'],
   ['status --serve http://x', 'Write it like :9090'],
+  ['status --wait --from snapshot.json', 'nothing to wait for'],
+  ['status --set wait.enabled=true --serve :0', 'Leave out --wait'],
   ['completion zhs', 'Did you mean "zsh"?'],
 ])('"%s" exits 2 with a sentence and a next step', async (args, text) => {
   const { code, stdout, stderr } = await tasd(args);

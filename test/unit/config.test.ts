@@ -4,7 +4,8 @@ import yaml from 'js-yaml';
 import { describe, expect, test } from 'vitest';
 import { asJson } from '../../src/base/data.js';
 import { toYaml } from '../../src/base/yaml.js';
-import { flagsOf } from '../../src/cli/catalogue.js';
+import { COMMANDS } from '../../src/cli/catalogue.js';
+import { flagsOf } from '../../src/cli/spec.js';
 import { DEFAULT_CONFIG } from '../../src/config/config.js';
 import { configFrom, readConfig } from '../../src/config/load.js';
 import { readDocument } from '../../src/input/documents.js';
@@ -158,7 +159,7 @@ describe('the effective config', () => {
     for (const name of readdirSync('docs/examples').filter((each) => each.endsWith('.yaml')))
       expect(accepts((await readDocument(`docs/examples/${name}`)).value), name).toBe(true);
     expect([accepts(DEFAULT_CONFIG), accepts({ ...DEFAULT_CONFIG, typo: 1 })]).toEqual([true, false]);
-    for (const path of flagsOf().flatMap(({ sets = [] }) => sets))
+    for (const path of flagsOf(...COMMANDS).flatMap(({ sets = [] }) => sets))
       expect(schema).toHaveProperty(
         path
           .replace('*', 'deploy')

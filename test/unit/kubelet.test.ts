@@ -112,7 +112,9 @@ test.each([
     kubeletConfig: 'test/data/configz-default.json',
     config: { cluster: { distribution } },
   });
-  expect(fixes[0]?.steps.join('\n')).toMatch(pattern);
+  expect(fixes[0]?.instructions.map(({ text, command = '' }) => `${text}: ${command}`).join('\n')).toMatch(
+    pattern,
+  );
 });
 
 test('any config passes once its fragment is pasted over it, or merged into it', async () => {

@@ -45,7 +45,7 @@ test('runs at the same time, or within each other, keep their own flags', async 
 const HELP = /^(cli\/(flags\/.*|catalogue|help)|health\/(metrics|probe\/pod))\.ts$/;
 /** These files have yet to use `command`. */
 const UNCONVERTED = [
-  'cli/commands/rollback.ts',
+  'cli/commands/rollback/run.ts',
   'health/snapshot/file.ts',
   'health/snapshot/snapshot.ts',
   'history/format.ts',

@@ -5,9 +5,11 @@ export interface Flag {
   /** The placeholder of its value. A flag without one is a boolean, which also takes =true and =false. */
   readonly value?: string;
   readonly help: string;
-  /** The settings of tasd.yaml that it sets. `*` stands for the command's own section. */
+  /** The settings of tasd.yaml that it sets. */
   readonly sets?: readonly string[];
   readonly repeats?: boolean;
+  /** It makes sense for a single cluster only, so a fleet refuses it. */
+  readonly single?: boolean;
   /** Shown as --no-NAME. */
   readonly negated?: boolean;
   /** Offered by completion. */

@@ -6,6 +6,7 @@ export const SHARED_FLAGS = {
     flag('--kubeconfig FILE', 'cluster.kubeconfig', 'the kubeconfig to use'),
     flag('--context NAME', 'cluster.context', 'the context to use; also --kube-context', {
       alias: 'kube-context',
+      single: true,
     }),
     flag('--as USER', 'cluster.as', 'the user to impersonate'),
     flag('--as-group GROUP', 'cluster.asGroups', 'a group to impersonate; repeatable', { repeats: true }),
@@ -130,3 +131,6 @@ export const SHARED_FLAGS = {
 } as const;
 
 export type FlagGroup = keyof typeof SHARED_FLAGS;
+
+export const READING: readonly FlagGroup[] = ['Cluster', 'Output'];
+export const BUILDING: readonly FlagGroup[] = ['Stack', 'Updater', 'Scheduler', ...READING];

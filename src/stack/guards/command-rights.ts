@@ -55,6 +55,9 @@ export interface Subject {
   readonly skipKubelets?: boolean;
 }
 
+/** The rights that one command needs. Its descriptor names this rule. */
+export type Rights = (subject: Subject) => Need[];
+
 export const EVERY_KIND = { apiVersion: '*/*', kind: '*' };
 
 const INVENTORIES = COMPONENT_NAMES.map((name) => need('get', inventoryObject(name)));
@@ -64,7 +67,7 @@ const FIX_CHECKS = [need('list', RESOURCE_SLICE), need('list', TOPOLOGY)];
 const watching = (...kinds: Kind[]) => kinds.map((kind) => need('list watch', kind));
 
 /** The permission check's own needs, and the optional ones without which a run would warn. */
-function deploy(subject: Subject, verbs = 'list watch delete'): Need[] {
+export function deployRights(subject: Subject, verbs = 'list watch delete'): Need[] {
   const { spec, options, components, objects } = subject;
   // A canary needs all that a wait does, and deletes pods.
   const widest = { ...options, deploy: { ...options.deploy, canary: '1' } };
@@ -86,7 +89,7 @@ function deploy(subject: Subject, verbs = 'list watch delete'): Need[] {
   ];
 }
 
-function status({ objects, skipKubelets }: Subject): Need[] {
+export function statusRights({ objects, skipKubelets }: Subject): Need[] {
   const kinds = [...STACK_KINDS.filter((kind) => !runsPods(kind)), DAEMON_SET, DEPLOYMENT];
   const extras = objects.filter((object) => !is(object, SECRET, ...kinds));
   return [
@@ -100,9 +103,9 @@ function status({ objects, skipKubelets }: Subject): Need[] {
   ];
 }
 
-function validate(subject: Subject): Need[] {
+export function validateRights(subject: Subject): Need[] {
   return [
-    ...deploy(subject),
+    ...deployRights(subject),
     ...KUBELET_NEEDS,
     ...FIX_CHECKS,
     need('list', DEPLOYMENT),
@@ -110,7 +113,7 @@ function validate(subject: Subject): Need[] {
   ];
 }
 
-const explain = () => [
+export const explainRights: Rights = () => [
   ...ZONES,
   ...SCHEDULER_NEEDS,
   need('get list', POD),
@@ -118,46 +121,50 @@ const explain = () => [
   ...[...WORKLOADS, JOB, CRON_JOB].map((kind) => need('get', kind)),
 ];
 
-/** What each command needs. Those that ask no cluster need nothing. */
-export const COMMAND_NEEDS: Record<string, (subject: Subject) => Need[]> = {
-  deploy,
-  rollback: deploy,
-  // The server authorises a dry run like a write.
-  diff: (subject) =>
-    deploy(subject, 'get').map((each) => ({
-      ...each,
-      verbs: each.verbs.filter((verb) => verb !== 'delete'),
-    })),
-  validate,
-  setup: validate,
-  remove: (subject) => [
-    ...removalNeeds(subject.options, subject.components, subject.objects),
-    ...subject.components.map((name) => need('create patch', inventoryObject(name))),
-    ...subject.objects.map((object) => need('watch', object)),
-    ...watching(POD, LEASE),
-    // A namespace goes only once tasd has seen that nothing foreign is in it.
-    need('list', EVERY_KIND),
-    need('get', CRD),
-  ],
-  status,
-  verify: ({ spec }) => [
-    ...verifyNeeds(spec.scheduler.namespace),
-    ...PLATFORM,
-    ...watching(POD, TOPOLOGY, LEASE),
-  ],
-  maintain: () => [
-    ...MAINTAIN_NEEDS,
-    ...PLATFORM,
-    ...FIX_CHECKS,
-    need('patch', TOPOLOGY),
-    ...watching(NODE, POD, DAEMON_SET, DEPLOYMENT, TOPOLOGY, EVENT, LEASE),
-  ],
-  snapshot: (subject) => [...status(subject), ...explain(), ...PLATFORM, ...FIX_CHECKS],
-  explain,
-  topology: () => ZONES,
-  history: () => [need('get', { ...CONFIG_MAP, namespace: HOME })],
-  config: () => historyNeeds('get list'),
-  detect: () => [...PLATFORM, need('list', NODE)],
-  render: () => [],
-  images: () => [],
-};
+/** The server authorises a dry run like a write. */
+export const diffRights: Rights = (subject) =>
+  deployRights(subject, 'get').map((each) => ({
+    ...each,
+    verbs: each.verbs.filter((verb) => verb !== 'delete'),
+  }));
+
+export const removeRights: Rights = (subject) => [
+  ...removalNeeds(subject.options, subject.components, subject.objects),
+  ...subject.components.map((name) => need('create patch', inventoryObject(name))),
+  ...subject.objects.map((object) => need('watch', object)),
+  ...watching(POD, LEASE),
+  // A namespace goes only once tasd has seen that nothing foreign is in it.
+  need('list', EVERY_KIND),
+  need('get', CRD),
+  // A fleet tells its clusters apart by this namespace.
+  need('get', { ...NAMESPACE, name: 'kube-system' }),
+];
+
+export const verifyRights: Rights = ({ spec }) => [
+  ...verifyNeeds(spec.scheduler.namespace),
+  ...PLATFORM,
+  ...watching(POD, TOPOLOGY, LEASE),
+];
+
+export const maintainRights: Rights = () => [
+  ...MAINTAIN_NEEDS,
+  ...PLATFORM,
+  ...FIX_CHECKS,
+  need('patch', TOPOLOGY),
+  ...watching(NODE, POD, DAEMON_SET, DEPLOYMENT, TOPOLOGY, EVENT, LEASE),
+];
+
+export const snapshotRights: Rights = (subject) => [
+  ...statusRights(subject),
+  ...explainRights(subject),
+  ...PLATFORM,
+  ...FIX_CHECKS,
+];
+
+export const topologyRights: Rights = () => ZONES;
+
+export const historyRights: Rights = () => [need('get', { ...CONFIG_MAP, namespace: HOME })];
+
+export const configRights: Rights = () => historyNeeds('get list');
+
+export const detectRights: Rights = () => [...PLATFORM, need('list', NODE)];

@@ -1,0 +1,17 @@
+import { toYaml } from '../../../base/yaml.js';
+import { rolesFor } from '../../../library/rbac.js';
+import { type Call, EXIT } from '../../call.js';
+
+export async function run(call: Call): Promise<number> {
+  const { out } = call.terminal;
+  const items = await rolesFor(call.commands, {
+    ...(await call.stackOptions()),
+    commands: call.args,
+    serviceAccount: call.text('service-account'),
+    skipKubelets: call.has('skip-kubelets'),
+  });
+  const list = { apiVersion: 'v1', kind: 'List', items };
+  if (call.json) out.json(list);
+  else out.write(toYaml(list));
+  return EXIT.done;
+}

@@ -1,0 +1,45 @@
+import type { Descriptor } from '../../descriptor.js';
+import { allowReboot, allowStranded, deleteData, dryRun, pool } from '../../flags/common.js';
+import { flag } from '../../flags/flag.js';
+import { READING } from '../../flags/shared.js';
+import { CONNECTION, EACH_UPDATER } from '../../uses.js';
+
+export const remove: Descriptor = {
+  name: 'remove',
+  knownAs: ['uninstall', 'delete'],
+  argument: '[component...]',
+  helpGroup: 'Install and change',
+  summary: 'delete what tasd owns',
+  details: `The default is all that tasd installed. It needs none of the flags that deploy had.`,
+  examples: ['remove nfd', 'remove --wait', 'remove --dry-run'],
+  flags: [
+    dryRun,
+    pool,
+    deleteData,
+    allowStranded,
+    flag('--keep-topology', 'remove.keepTopology', "keep the updater's NodeResourceTopology objects"),
+    flag('--force', 'remove.force', 'delete the CRD even though it is in use'),
+    flag(
+      '--adopt',
+      'remove.adopt',
+      'also remove an install by kubectl or by k8stopologyawareschedwg/deployer',
+    ),
+    allowReboot('remove'),
+  ],
+  groups: ['Waiting', ...READING],
+  uses: [
+    ...CONNECTION,
+    'wait.enabled',
+    'wait.interval',
+    'remove',
+    'components',
+    'pools',
+    'updater.type',
+    `${EACH_UPDATER}.nodeSelector`,
+  ],
+  blank: { objects: [] },
+  fleet: 'changes',
+  rights: async () => (await import('../../../stack/guards/command-rights.js')).removeRights,
+  body: () => import('./run.js'),
+  preloaded: true,
+};

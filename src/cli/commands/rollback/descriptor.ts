@@ -1,0 +1,20 @@
+import type { Descriptor } from '../../descriptor.js';
+import { DEPLOY_FLAGS } from '../../flags/common.js';
+import { READING } from '../../flags/shared.js';
+import { CONNECTION } from '../../uses.js';
+
+export const rollback: Descriptor = {
+  name: 'rollback',
+  argument: '[revision]',
+  helpGroup: 'Install and change',
+  summary: 'return to an earlier revision',
+  details:
+    'The default is the good one before the current. It runs like a deploy of the objects that the revision had.',
+  examples: ['rollback --wait', 'rollback 3 --dry-run'],
+  flags: DEPLOY_FLAGS.filter(({ name }) => !/^(pool|reuse-config|reset-config|replace-updater)$/.test(name)),
+  groups: ['Waiting', ...READING],
+  uses: [...CONNECTION, 'wait', 'deploy'],
+  blank: { objects: [] },
+  rights: async () => (await import('../../../stack/guards/command-rights.js')).deployRights,
+  body: () => import('./run.js'),
+};

@@ -1,0 +1,17 @@
+import { topology } from '../../../library/topology.js';
+import { printTopology } from '../../../output/topology.js';
+import { type Call, EXIT } from '../../call.js';
+
+export async function run(call: Call): Promise<number> {
+  const report = await topology({
+    ...(await call.options()),
+    nodes: call.args,
+    pools: call.list('pool'),
+    selector: call.text('selector'),
+    from: call.text('from'),
+  });
+  await call.present(report, () =>
+    printTopology(call.terminal.out, report.nodes, call.has('all') || call.args.length > 0),
+  );
+  return report.ok ? EXIT.done : EXIT.failed;
+}

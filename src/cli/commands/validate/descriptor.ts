@@ -1,0 +1,32 @@
+import type { Descriptor } from '../../descriptor.js';
+import { from, pool, reuse, selector } from '../../flags/common.js';
+import { flag } from '../../flags/flag.js';
+import { READING } from '../../flags/shared.js';
+import { CONNECTION, STACK } from '../../uses.js';
+
+export const validate: Descriptor = {
+  name: 'validate',
+  helpGroup: 'Prepare the nodes',
+  summary: 'check the cluster and its kubelets',
+  details: 'Exits 3 on errors, and 1 if a node could not be read.',
+  examples: ['validate', 'validate -l pool=numa', 'validate --kubelet-config config.yaml'],
+  flags: [
+    selector,
+    pool,
+    from,
+    reuse,
+    flag(
+      '--kubelet-config FILE',
+      '',
+      'check the kubelet settings in this file or folder, with no cluster; repeat it for drop-ins',
+      { repeats: true, single: true },
+    ),
+  ],
+  groups: READING,
+  takesConfig: true,
+  uses: [...CONNECTION, ...STACK, 'deploy'],
+  blank: { success: false, fixes: [] },
+  fleet: 'checks',
+  rights: async () => (await import('../../../stack/guards/command-rights.js')).validateRights,
+  body: () => import('./run.js'),
+};

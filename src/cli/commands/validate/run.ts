@@ -1,0 +1,36 @@
+import { count } from '../../../base/text.js';
+import { pathsIn } from '../../../config/load.js';
+import { validate } from '../../../library/validate.js';
+import type { ValidateReport } from '../../../operations/validate.js';
+import { printValidation } from '../../../output/validation.js';
+import { type Call, EXIT } from '../../call.js';
+
+/** `more` joins the JSON. */
+export async function presentValidation(
+  call: Call,
+  report: ValidateReport,
+  more: object = {},
+): Promise<number> {
+  await call.progress.close();
+  call.conclude(
+    { ...report, ...more },
+    `${count(report.checked, 'kubelet')} checked, ${count(report.errors.length, 'error')}`,
+  );
+  if (!call.json) printValidation(call.terminal.out, report);
+  return !report.complete ? EXIT.failed : report.ok ? EXIT.done : EXIT.no;
+}
+
+export async function run(call: Call): Promise<number> {
+  const from = call.text('from');
+  if (from !== undefined && pathsIn(await call.layers()).some((path) => !path.startsWith('cluster.')))
+    call.warn([
+      'With --from, the config that took the snapshot chooses the nodes, and is the one checked as a deploy.',
+    ]);
+  const report = await validate({
+    ...(await call.stackOptions()),
+    selector: call.text('selector'),
+    from,
+    kubeletConfig: call.each('kubelet-config'),
+  });
+  return presentValidation(call, report);
+}

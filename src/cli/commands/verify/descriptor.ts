@@ -1,0 +1,28 @@
+import type { Descriptor } from '../../descriptor.js';
+import { pool, selector } from '../../flags/common.js';
+import { flag } from '../../flags/flag.js';
+import { READING } from '../../flags/shared.js';
+import { CONNECTION } from '../../uses.js';
+
+export const verify: Descriptor = {
+  name: 'verify',
+  argument: '[node...]',
+  helpGroup: 'Check and explain',
+  summary: 'prove with probe pods that pods get aligned',
+  details:
+    'By default it tries one node of each pool and kubelet policy. Exits 3 if a node is misaligned, and 1 if one is unproven. --wait-timeout bounds each probe.',
+  examples: ['verify', 'verify worker-0', 'verify --all'],
+  flags: [
+    selector,
+    pool,
+    flag('--all', '', 'try every node that has an updater'),
+    flag('--probe-image IMAGE', '', 'an image with sh, grep and sleep'),
+    flag('-n, --namespace NAME', '', "where the probes run (default: the scheduler's)"),
+  ],
+  groups: READING,
+  uses: [...CONNECTION, 'wait.interval', 'images.registry', 'images.pullSecrets', 'scheduler.profileName'],
+  blank: { nodes: [] },
+  fleet: 'checks',
+  rights: async () => (await import('../../../stack/guards/command-rights.js')).verifyRights,
+  body: () => import('./run.js'),
+};

@@ -1,0 +1,54 @@
+import type { CommandTraits } from '../library/traits.js';
+import { FLEET_FLAGS } from './flags/common.js';
+import type { Flag } from './flags/flag.js';
+import { type FlagGroup, SHARED_FLAGS } from './flags/shared.js';
+
+/** The headings of the help. */
+export type HelpGroup =
+  'Install and change' | 'Prepare the nodes' | 'Check and explain' | 'Hand over to other tools' | 'Other';
+
+/** All of a command's descriptor but its body. */
+export interface CommandSpec extends CommandTraits {
+  /** What kubectl or Helm call it. Such a word gets a hint. */
+  readonly knownAs?: readonly string[];
+  /** In commander's notation. Completion knows `[component...]` and `<command...>`. */
+  readonly argument?: string;
+  /** What completion offers for any other argument. */
+  readonly choices?: readonly string[];
+  /** Without an argument, the last -f is the argument, as kubectl's users expect. */
+  readonly takesFile?: boolean;
+
+  readonly helpGroup: HelpGroup;
+  readonly summary: string;
+  readonly details?: string;
+  readonly examples: readonly string[];
+
+  /** Its own flags. Those for a fleet come with `fleet`. */
+  readonly flags?: readonly Flag[];
+  /** The shared flags that its help shows. */
+  readonly groups: readonly FlagGroup[];
+  /** Whether its short help shows -f and --set. */
+  readonly takesConfig?: boolean;
+  /** The settings, or whole sections, that make a difference to it. A flag for any other gets a warning. */
+  readonly uses: readonly string[] | ((args: readonly string[]) => readonly string[]);
+
+  /** The name of its format that is not JSON. */
+  readonly format?: 'yaml';
+  /** One more format. */
+  readonly otherFormat?: string;
+  /** Its JSON keys, as they are when it fails before it has a result. */
+  readonly blank?: object;
+}
+
+export function ownFlags({ flags = [], fleet }: CommandSpec): Flag[] {
+  return [...flags, ...(fleet ? FLEET_FLAGS : [])];
+}
+
+/** All that these commands accept. */
+export function flagsOf(...commands: readonly CommandSpec[]): Flag[] {
+  return [...commands.flatMap(ownFlags), ...Object.values(SHARED_FLAGS).flat()];
+}
+
+export function settingsUsedBy({ uses }: CommandSpec, args: readonly string[]): readonly string[] {
+  return typeof uses === 'function' ? uses(args) : uses;
+}

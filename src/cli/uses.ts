@@ -1,0 +1,24 @@
+// Lists for the `uses` of a descriptor. The parser does not load the settings, so placeholders stand for their names.
+
+export const EACH_COMPONENT = '<component>';
+export const EACH_UPDATER = '<updater>';
+/** Each section that the components share, such as `images`. */
+export const EACH_SHARED = '<shared>';
+
+export const CONNECTION = [
+  'cluster.kubeconfig',
+  'cluster.context',
+  'cluster.as',
+  'cluster.asGroups',
+  'wait.timeout',
+];
+export const STACK = [
+  'cluster.platform',
+  'cluster.distribution',
+  'components',
+  'extra',
+  'pools',
+  EACH_SHARED,
+  EACH_COMPONENT,
+];
+export const DEPLOYING = [...CONNECTION, ...STACK, 'wait', 'deploy', 'protect', 'history'];

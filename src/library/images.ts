@@ -1,0 +1,8 @@
+import { type Images, runImages } from '../operations/images.js';
+import type { StackOptions } from './options.js';
+import { selectionFor } from './request.js';
+
+/** The images that a deploy would use. It needs no cluster. */
+export async function images(options: StackOptions = {}): Promise<Images> {
+  return runImages(await selectionFor(options));
+}

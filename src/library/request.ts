@@ -1,0 +1,65 @@
+import type { Config } from '../config/config.js';
+import { checkConsistency } from '../config/consistency.js';
+import { type Layers, layersOf, mergeLayers } from '../config/load.js';
+import type { Connection } from '../kube/client/connection.js';
+import { type Link, type Request, requestOf, type StackRequest } from '../operations/request.js';
+import { readSelection, readStackRequest, type StackChoice } from '../operations/stack-request.js';
+import { checkOptions } from './check.js';
+import type { Options, StackOptions } from './options.js';
+
+/** The key under which the command line and a fleet add to the options. A symbol cannot clash with a caller's own keys. */
+export const PREPARED = Symbol('prepared');
+
+export interface Prepared {
+  readonly [PREPARED]?: {
+    /** These take the place of `config`. They know the file or flag of each setting, so that an error can name it. */
+    readonly layers: Layers;
+    /** Its owner closes it. */
+    readonly connection?: Connection;
+    /** Told which components the run is about, before it starts. */
+    readonly onRequest?: (request: StackRequest) => void;
+  };
+}
+
+type Purpose = Pick<StackChoice, 'checksOnly' | 'masksSecrets'>;
+
+export function layersFor(options: Options & Prepared): Layers {
+  checkOptions(options);
+  return options[PREPARED]?.layers ?? layersOf(options.config);
+}
+
+export function configFor(options: Options & Prepared): Config {
+  return checkConsistency(mergeLayers(layersFor(options)));
+}
+
+function linkFor(options: Options & Prepared): Link {
+  return { ...options, connection: options[PREPARED]?.connection };
+}
+
+function choiceFor({ components = [], pools, reuseConfig, resetConfig }: StackOptions): StackChoice {
+  return { words: components, pools, reuseConfig, resetConfig };
+}
+
+/** For an operation that builds no objects. */
+export function requestFor(options: Options & Prepared): Request {
+  return requestOf(configFor(options), linkFor(options));
+}
+
+/** For an operation that needs the chosen components, but not their extras. */
+export async function selectionFor(options: StackOptions & Prepared): Promise<StackRequest> {
+  return (await readSelection(layersFor(options), choiceFor(options), linkFor(options))).request;
+}
+
+/** For an operation that builds the stack's objects. */
+export async function stackRequestFor(
+  options: StackOptions & Prepared,
+  purpose: Purpose = {},
+): Promise<StackRequest> {
+  const request = await readStackRequest(
+    layersFor(options),
+    { ...choiceFor(options), ...purpose },
+    linkFor(options),
+  );
+  options[PREPARED]?.onRequest?.(request);
+  return request;
+}

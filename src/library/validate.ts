@@ -1,0 +1,8 @@
+import { runValidate, type ValidateReport } from '../operations/validate.js';
+import type { ValidateOptions } from './options.js';
+import { stackRequestFor } from './request.js';
+
+/** Checks the server's version, the workers' kubelets, and what would block a deploy. */
+export async function validate(options: ValidateOptions = {}): Promise<ValidateReport> {
+  return runValidate(await stackRequestFor(options, { checksOnly: true }), options);
+}

@@ -1,0 +1,53 @@
+import { usageError } from '../base/errors.js';
+import { nameSome } from '../base/text.js';
+import { Api } from '../kube/client/api.js';
+import type { Connection } from '../kube/client/connection.js';
+import type { KubeObject } from '../kube/objects.js';
+
+/** What tells one cluster of a fleet from another. */
+export interface Identity {
+  readonly name: string;
+  readonly server: string;
+  /** The UID of kube-system, which lasts as long as the cluster. It is absent if it could not be read. */
+  readonly uid?: string;
+}
+
+/** A cluster that does not answer fails its own run, so no error is reported from here. */
+export async function readIdentity(
+  name: string,
+  connection: Connection,
+  signal: AbortSignal,
+): Promise<Identity> {
+  const namespace = await new Api(connection, { signal }, 0)
+    .read<KubeObject>('/api/v1/namespaces/kube-system', 'read Namespace kube-system')
+    .catch(() => undefined);
+  return { name, server: connection.target.server.href, uid: namespace?.metadata.uid };
+}
+
+/** One proxy may serve many clusters at one address, so the address counts only where a UID is unknown. */
+function refuseIfSame(first: Identity, second: Identity): void {
+  const both = `${first.name} and ${second.name}`;
+  if (first.uid && second.uid) {
+    if (first.uid !== second.uid) return;
+    throw usageError(
+      `${both} are the same cluster: their kube-system namespaces have one UID.`,
+      'Keep one of them in the fleet. If one cluster is a copy of the other, give each a run of its own.',
+    );
+  }
+  if (first.server === second.server)
+    throw usageError(
+      `${both} have the same server address, so they seem to be the same cluster.`,
+      'Keep one of them in the fleet. If they do differ, allow "get" on the namespace kube-system in both, so that tasd can tell.',
+    );
+}
+
+/** Two runs on one cluster would undo each other, and both report success. Returns a warning if it cannot tell. */
+export function checkDistinct(clusters: readonly Identity[]): string[] {
+  for (const [index, first] of clusters.entries())
+    for (const second of clusters.slice(index + 1)) refuseIfSame(first, second);
+  const unknown = clusters.filter(({ uid }) => !uid).map(({ name }) => name);
+  if (unknown.length === 0 || clusters.length === 1) return [];
+  return [
+    `The namespace kube-system could not be read in ${nameSome(unknown)}. So tasd compared only the server addresses, and may have missed a cluster that is in the fleet twice.`,
+  ];
+}
