@@ -42,7 +42,7 @@ test('runs at the same time, or within each other, keep their own flags', async 
 });
 
 /** Help texts and descriptions, which belong to no run. */
-const HELP = /^(cli\/(flags\/.*|catalogue|help)|health\/(metrics|probe\/pod))\.ts$/;
+const HELP = /^(cli\/(flags\/.*|commands\/\w+\/descriptor|help)|health\/(metrics|probe\/pod))\.ts$/;
 /** These files have yet to use `command`. */
 const UNCONVERTED = [
   'cli/commands/rollback/run.ts',
