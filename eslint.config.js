@@ -41,8 +41,8 @@ function layerRules(layer, index) {
 }
 
 /** These test files may import each other, but nothing else of the project. So none reaches src by way of another. */
-function sharesNoCode(folder, names, others = []) {
-  const allowed = [...names.map((name) => `\\./${name}`), ...others].join('|');
+function sharesNoCode(folder, names) {
+  const allowed = names.map((name) => `\\./${name}`).join('|');
   const message = 'A simulated part or an oracle shares no code with tasd. See docs/contributing.md.';
   const patterns = [{ regex: `^(?!(${allowed})\\.js$)(\\.|tasd($|/))`, message }];
   return {
@@ -93,4 +93,5 @@ export default defineConfig(
     'programs-in-pods',
     'releases',
   ]),
+  sharesNoCode('test/histories', ['accidents', 'generate', 'invariants', 'observer', 'state', 'steps']),
 );

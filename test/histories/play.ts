@@ -1,0 +1,124 @@
+import { cause } from './accidents.js';
+import { generate } from './generate.js';
+import {
+  checkRerun,
+  checkReuse,
+  checkRun,
+  checkStoredConfig,
+  type Run,
+  violated,
+  type Violation,
+} from './invariants.js';
+import type { Stage } from './stage.js';
+import { componentOf, type State } from './state.js';
+import { type Accident, type Command, commandLine, type Result } from './steps.js';
+
+export interface Played {
+  readonly seed: number;
+  /** The steps as commands, and under each what it violated. */
+  readonly transcript: readonly string[];
+  /** The kinds of the violations. */
+  readonly kinds: readonly string[];
+  /** How each generated command ended. */
+  readonly results: readonly Pick<Result, 'outcome' | 'errors'>[];
+}
+
+function isBareReuse({ reuseConfig, file, flags }: Command): boolean {
+  return reuseConfig === true && !file && !flags;
+}
+
+function isWholeDeploy({ verb, components = [], pools }: Command): boolean {
+  return verb === 'deploy' && components.length === 0 && !pools;
+}
+
+class History {
+  readonly transcript: string[] = [];
+  readonly kinds = new Set<string>();
+  readonly results: Pick<Result, 'outcome' | 'errors'>[] = [];
+  /** A run ended halfway, so a later one may delete what that run left. */
+  private unfinished = false;
+  /** No accident and no run for single pools has made the cluster differ from its stored config. */
+  private exact = true;
+
+  constructor(
+    private readonly stage: Stage,
+    private state: State,
+  ) {}
+
+  async suffer(accident: Accident): Promise<void> {
+    const line = await cause(accident, this.stage.observer, this.state);
+    if (!line) return;
+    this.transcript.push(line);
+    this.exact = false;
+    this.state = await this.stage.rest(accident.accident === 'relabel');
+  }
+
+  /** The checks that deploy are dry runs until the `last` step, or they would repair every accident at once. */
+  async play(command: Command, last: boolean): Promise<void> {
+    const { result } = await this.run(
+      command,
+      isBareReuse(command) && !this.unfinished ? checkReuse : undefined,
+    );
+    const { outcome, errors } = result;
+    this.results.push({ outcome, errors });
+    if (outcome === 'refused') return;
+    if (outcome !== 'done') this.unfinished = true;
+    else if (isWholeDeploy(command)) this.unfinished = false;
+    if (this.unfinished || (command.verb === 'deploy' && command.pools)) this.exact = false;
+    if (outcome !== 'done') return;
+
+    await this.run({ ...command, stop: undefined }, checkRerun, true);
+    await this.deployStoredConfig(command, !last);
+    if (!this.unfinished)
+      await this.run({ verb: 'deploy', reuseConfig: true, dryRun: !last }, checkReuse, true);
+  }
+
+  async run(command: Command, check?: (run: Run) => Violation[], isCheck = false): Promise<Run> {
+    const run = await this.stage.run(command, this.state);
+    const violations = [...checkRun(run), ...(check?.(run) ?? [])];
+    const { outcome, errors } = run.result;
+    if (!isCheck || violations.length > 0 || run.after !== this.state) {
+      this.transcript.push(commandLine(outcome === 'stopped' ? command : { ...command, stop: undefined }));
+      if (outcome === 'refused' || outcome === 'failed')
+        this.transcript.push(...errors.map(({ reason, message }) => `# ${outcome}, ${reason}: ${message}`));
+    }
+    this.note(violations);
+    this.state = run.after;
+    return run;
+  }
+
+  /** After a deploy, the stored config must match what it deployed. After another command, it must match all that is left. */
+  private async deployStoredConfig(command: Command, dryRun: boolean): Promise<void> {
+    const workloads = this.state.objects.filter(({ kind }) => /^(DaemonSet|Deployment)$/.test(kind));
+    const left = [...new Set(workloads.flatMap((each) => componentOf(each) ?? []))];
+    if (command.verb !== 'deploy' && (!this.exact || left.length === 0)) return;
+    const { components = [], pools } =
+      command.verb === 'deploy' ? command : { components: left, pools: undefined };
+    const component = pools ? 'topology-updater' : components.length === 1 ? components[0] : undefined;
+    const { file, problems } = await this.stage.driver.storedConfig(component);
+    if (!file && this.exact) this.note(violated('the stored config could not be read', problems));
+    // tasd warns of a config that is partial, or on which the components disagree.
+    if (file && problems.length === 0)
+      await this.run({ verb: 'deploy', components, pools, file, dryRun }, checkStoredConfig, true);
+  }
+
+  private note(violations: readonly Violation[]): void {
+    for (const { kind, details } of violations) {
+      this.kinds.add(kind);
+      this.transcript.push(`# VIOLATION: ${kind}: ${details.join(', ')}`);
+    }
+  }
+}
+
+/** Plays the history of a seed to its end, past any violation. */
+export async function play(stage: Stage, seed: number): Promise<Played> {
+  await stage.reset();
+  const history = new History(stage, await stage.observer.read());
+  const { result } = await history.run({ verb: 'deploy', components: ['api'], resetConfig: true });
+  if (result.outcome !== 'done')
+    throw new Error(`Seed ${seed} could not start:\n${history.transcript.join('\n')}`);
+  const steps = generate(seed);
+  for (const step of steps)
+    await ('accident' in step ? history.suffer(step) : history.play(step, step === steps.at(-1)));
+  return { seed, transcript: history.transcript, kinds: [...history.kinds], results: history.results };
+}
