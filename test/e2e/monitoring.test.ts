@@ -11,7 +11,7 @@ import type { Role } from '../../src/kube/types.js';
 import { setup, status, topology } from '../../src/library/operations.js';
 import { eventually } from '../cluster/processes.js';
 import { ROOT, run, tasdInTerminal, words } from '../cluster/run.js';
-import { Harness } from './harness.js';
+import { Harness, RTE } from './harness.js';
 import { configMap, guaranteed, podSpec, workload } from './objects.js';
 
 const h = new Harness({ workers: 2 });
@@ -131,14 +131,16 @@ test('a terminal counts unchanged objects, groups like errors, and lists a remov
 
 test("the library's status waits until the stack is healthy, if its config says so", async () => {
   const env = { KUBECONFIG: h.cluster.plane.kubeconfig };
+  const deploy = 'deploy rte --updater-sync-period 1s';
+  await h.ok(deploy);
+  await h.delete(RTE);
   let deploying: Promise<unknown> | undefined;
   const report = await status({
     env,
     config: { wait: { enabled: true, interval: '200ms', timeout: '1m' } },
-    // The stack is installed only once a check has found it missing.
+    // The DaemonSet comes back only once a check has found it missing.
     onEvent: (event) => {
-      if (event.type === 'progress' && event.status?.startsWith('not healthy'))
-        deploying ??= h.ok('deploy rte --updater-sync-period 1s');
+      if (event.type === 'progress' && event.status?.startsWith('not healthy')) deploying ??= h.ok(deploy);
     },
   });
   await deploying;
