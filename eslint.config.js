@@ -21,6 +21,7 @@ const LAYERS = [
   'history',
   'maintenance',
   'health',
+  'deployment',
   'operations',
   'library',
   'cli',

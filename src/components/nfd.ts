@@ -14,6 +14,7 @@ import { draftUpdater } from './parts/updater.js';
 import { companions, load } from './parts/workload.js';
 
 const METRICS_PORT = 8080;
+const CONFIG_NAME = 'tas-nfd-config';
 const PROGRAM = 'nfd-topology-updater';
 const KUBELET_PORT = 10250;
 /** From this minor, a kubelet authorises /configz apart from the far broader nodes/proxy. */
@@ -47,7 +48,7 @@ function nfdObjects(inputs: Instance<UpdaterSettings>): KubeObject[] {
     }
   }
   if (settings.config !== undefined) {
-    const configMap = draft.configMap('tas-nfd-config', { 'nfd-topology-updater.conf': settings.config });
+    const configMap = draft.configMap(CONFIG_NAME, { 'nfd-topology-updater.conf': settings.config });
     objects.push(configMap);
     draft.mount('nfd-config', '/etc/kubernetes/node-feature-discovery', {
       configMap: { name: configMap.metadata.name },
@@ -76,6 +77,9 @@ export const nfd = defineComponent({
     program: PROGRAM,
     // Releases after v0.19.0 write under the second name.
     managers: [PROGRAM, 'node-feature-discovery-topology-updater'],
+    configMap: CONFIG_NAME,
+    annotations: [],
+    attributes: [],
     ownsTopologies: true,
   },
   objects: nfdObjects,

@@ -21,3 +21,7 @@ export const COMPONENT_SECTIONS = Object.fromEntries(
 ) as {
   [Name in keyof Descriptors]: ReturnType<typeof section<Descriptors[Name]['shape']>>;
 };
+
+export function isUpdaterName(name: string): boolean {
+  return UPDATERS.some((each) => each.name === name);
+}

@@ -20,6 +20,7 @@ import { companions, load, type WorkloadDraft } from './parts/workload.js';
 const METRICS_PORT = 2112;
 const KUBELET_VOLUME = 'host-kubelet-config';
 const KUBELET_CONFIG = '/host-kubelet/config.yaml';
+const CONFIG_NAME = 'rte-config';
 const PROGRAM = 'resource-topology-exporter';
 const POLICY_FLAGS = '--topology-manager-policy and --topology-manager-scope';
 const ASSUMED_POLICY = { policy: 'single-numa-node', scope: 'container' };
@@ -98,7 +99,7 @@ function rteObjects(instance: Instance<UpdaterSettings>): KubeObject[] {
   const draft = draftUpdater(daemonSet, instance, '--');
   const objects = load([...namespace, ...rbac], settings.namespace);
   if (settings.config !== undefined) {
-    const configMap = draft.configMap('rte-config', { 'config.yaml': settings.config });
+    const configMap = draft.configMap(CONFIG_NAME, { 'config.yaml': settings.config });
     objects.push(configMap);
     draft.mount('rte-config', '/etc/resource-topology-exporter', {
       configMap: { name: configMap.metadata.name },
@@ -137,7 +138,14 @@ export const rte = defineComponent({
     architectures: ['amd64'],
     release: () => ({ tag: 'v0.24.0' }),
   },
-  updater: { program: PROGRAM, managers: [PROGRAM], policyVolume: KUBELET_VOLUME },
+  updater: {
+    program: PROGRAM,
+    managers: [PROGRAM],
+    configMap: CONFIG_NAME,
+    annotations: ['k8stopoawareschedwg/rte-update', 'topology.node.k8s.io/fingerprint'],
+    attributes: ['nodeTopologyPodsFingerprintMethod'],
+    policyVolume: KUBELET_VOLUME,
+  },
   asksKubelets: (inputs) => policySource(inputs) === 'configz',
   instances,
   objects: rteObjects,

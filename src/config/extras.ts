@@ -6,12 +6,15 @@ import type { Config } from './config.js';
 import type { Extra } from './spec.js';
 
 /** Reads the extras of these components and those of the run as a whole, from files, folders or stdin. */
-export async function readExtras(config: Config, components: readonly Component[]): Promise<Extra[]> {
+export async function readExtras(
+  config: Config,
+  components: readonly Component[],
+  read = readManifests,
+): Promise<Extra[]> {
   const extras: Extra[] = [];
   for (const component of [...components.map(({ name }) => name), undefined]) {
     for (const item of component ? config[component].extra : config.extra) {
-      const objects =
-        typeof item === 'string' ? (await readManifests(item)).map(checkManifest) : [item as KubeObject];
+      const objects = typeof item === 'string' ? (await read(item)).map(checkManifest) : [item as KubeObject];
       extras.push(...objects.map((object) => ({ component, object: asWritten(object) })));
     }
   }

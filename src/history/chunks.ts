@@ -58,6 +58,12 @@ export function isStored(chunks: readonly KubeObject[], component: string, ref: 
   return copiesOf(component, ref).some((copy) => copy.every((chunk) => present.has(keyOf(chunk))));
 }
 
+/** Whether a part is there and no one else has written to it, so that its digest can stand for it. */
+export function isUntouched(chunks: readonly KubeObject[], component: string, ref: PartRef): boolean {
+  const untouched = chunks.filter((chunk) => managersOf(chunk).every((manager) => manager === FIELD_MANAGER));
+  return isStored(untouched, component, ref);
+}
+
 /** Compressed, cut to the size of a Secret, and in base64. */
 export function pack(part: Part): string[] {
   const bytes = process.getBuiltinModule('node:zlib').gzipSync(JSON.stringify(part));

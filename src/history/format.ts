@@ -19,6 +19,8 @@ const partRefSchema = z.object({
   digest: z.string(),
   /** It came from a config file. */
   fromFile: z.boolean(),
+  /** Its `history.keep`, if it has one. */
+  keep: z.optional(z.int()),
 });
 
 const revisionSchema = z.object({
@@ -30,6 +32,8 @@ const revisionSchema = z.object({
   changes: z.array(z.string()),
   /** The revision that it returned to. */
   rollbackTo: z.optional(z.int()),
+  /** The pools that the run was confined to. */
+  pools: z.optional(z.array(z.string())),
   parts: z.record(z.string(), partRefSchema),
   /** Components that were installed, but of which there is no part. */
   unrecorded: z.array(z.string()),
@@ -45,6 +49,23 @@ export interface Part {
   readonly settings: Flat;
   readonly extras: readonly KubeObject[];
   readonly objects: readonly Omit<Waitable, 'needs'>[];
+}
+
+/** The revision that a run would record, and the parts that it must store for that. */
+export interface Draft extends Pick<Revision, 'parts' | 'unrecorded' | 'changes' | 'rollbackTo' | 'pools'> {
+  readonly fresh: ReadonlyMap<string, { readonly part: Part; readonly fromFile: boolean }>;
+  /** Whether it differs from the current revision, or the run writes anything. */
+  readonly isNew: boolean;
+  /** Whether the run looks at all that the current revision changed. */
+  readonly coversCurrent: boolean;
+  /** How many revisions to keep, if the run's own config says. */
+  readonly keep?: number;
+}
+
+/** How many revisions a part's config asks to keep, if it does. */
+export function keepOf({ settings }: Part): number | undefined {
+  const keep = settings['history.keep'];
+  return typeof keep === 'number' ? keep : undefined;
 }
 
 /** The revision that the cluster was last given. One that was rolled back left nothing. */

@@ -69,9 +69,10 @@ export async function forget(api: Api, components: readonly string[]): Promise<v
     parts: omit(each.parts, gone),
     unrecorded: [...each.unrecorded, ...gone.filter((name) => name in each.parts)],
   });
-  const history = installed.length > 0 ? await migrate(api, read) : read;
-  const left = await writeIndex(api, history, (revisions) =>
-    installed.length > 0 ? revisions.map(without) : [],
-  );
+  // A component whose inventory someone deleted is still installed. The API's part may be that of a borrowed CRD.
+  const recorded = Object.keys(currentOf(read.revisions)?.parts ?? {});
+  const goesOn = installed.length > 0 || recorded.some((name) => name !== 'api' && !gone.includes(name));
+  const history = goesOn ? await migrate(api, read) : read;
+  const left = await writeIndex(api, history, (revisions) => (goesOn ? revisions.map(without) : []));
   await deleteChunks(api, unusedChunks(history.chunks, left.revisions));
 }

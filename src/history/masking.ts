@@ -1,4 +1,4 @@
-import { cloneDeepWith, isUndefined, mapValues, omit, pickBy } from 'es-toolkit';
+import { cloneDeepWith, mapValues, omit, pickBy } from 'es-toolkit';
 import { command } from '../base/command.js';
 import { asJson, canonical, type Fields, isFields } from '../base/data.js';
 import { failure } from '../base/errors.js';
@@ -31,11 +31,13 @@ function replacing(value: unknown, texts: ReadonlySet<unknown>): unknown {
 /** `copies` are the annotations that repeat a Secret's value, which a patch may have put there. */
 function maskPatch(patch: Customisation['patches'][number], copies: ReadonlySet<unknown>) {
   if (patch.target.kind.toLowerCase() !== 'secret') return patch;
-  const json = patch.json?.map((step) =>
-    step.value === undefined || !/^(\/(data|stringData)(\/|$)|$)/.test(step.path)
-      ? { ...step, value: replacing(step.value, copies) }
-      : { ...step, path: step.path.replace(/^\/stringData\//, '/data/'), value: hide(step.value) },
-  );
+  // A masked Secret has all of its keys under `data`.
+  const moved = (pointer: string) => pointer.replace(/^\/stringData\//, '/data/');
+  const json = patch.json?.map((step) => {
+    const setsValue = step.value !== undefined && /^(\/(data|stringData)(\/|$)|$)/.test(step.path);
+    const value = setsValue ? hide(step.value) : replacing(step.value, copies);
+    return { ...step, path: moved(step.path), from: step.from && moved(step.from), value };
+  });
   return { ...patch, json, merge: patch.merge && replacing(maskValues(patch.merge), copies) };
 }
 
@@ -83,20 +85,24 @@ export function changedSecrets(old: Part, now: Part): KubeObject[] {
   return now.objects.map(({ object }) => object).filter((object) => is(object, SECRET) && differs(object));
 }
 
-/** The Secret with the values of `source` in place of its masks, so that a mask never overwrites anything. */
-export function unmasked(secret: KubeObject, source: KubeObject | undefined): KubeObject {
+/** The Secret with the values of `source` in place of its masks. A mask stays where `source` has no such value. */
+export function withValuesOf(source: KubeObject | undefined, secret: KubeObject): KubeObject {
   if (maskedKeys(secret).length === 0) return secret;
   const take = (keys: readonly string[], from: unknown) =>
-    Object.fromEntries(keys.map((key) => [key, valueAt(from, [key]) as string]));
+    Object.fromEntries(keys.map((key) => [key, (valueAt(from, [key]) as string | undefined) ?? MASK]));
   const values = take([secret.data, secret.stringData].flatMap(masksIn), source?.data);
   const annotations = take(masksIn(secret.metadata.annotations), source?.metadata.annotations);
-  const missing = Object.keys(pickBy({ ...values, ...annotations }, isUndefined));
-  if (missing.length > 0) {
-    const message = `${describe(secret)} has a mask for ${nameSome(missing)}, and there is no such value to keep.`;
-    const hint = `Fill the value in. With --reuse-config or "${command`tasd config get`}", add --show-secrets.`;
-    throw failure('MaskedSecret', message, hint, { subject: 'manifest' });
-  }
   const stringData = secret.stringData && omit(secret.stringData as Fields, Object.keys(values));
   const data = { ...(secret.data as Fields | undefined), ...values };
   return asJson(withMetadata({ ...secret, stringData, data }, { annotations }));
+}
+
+/** The same for a Secret that is to be applied, in which no mask may stay. */
+export function unmasked(secret: KubeObject, live: KubeObject | undefined): KubeObject {
+  const filled = withValuesOf(live, secret);
+  const missing = maskedKeys(filled);
+  if (missing.length === 0) return filled;
+  const message = `${describe(secret)} has a mask for ${nameSome(missing)}, and there is no such value to keep.`;
+  const hint = `Fill the value in. With --reuse-config or "${command`tasd config get`}", add --show-secrets.`;
+  throw failure('MaskedSecret', message, hint, { subject: 'manifest' });
 }

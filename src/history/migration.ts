@@ -2,7 +2,7 @@ import { mapValues, uniqBy } from 'es-toolkit';
 import { all } from '../base/errors.js';
 import type { Api } from '../kube/client/api.js';
 import { findPart, listChunks, pack, writeChunks } from './chunks.js';
-import type { PartRef, Revision } from './format.js';
+import { keepOf, type PartRef, type Revision } from './format.js';
 import { type History, writeIndex } from './store.js';
 
 const idOf = (name: string, { revision }: PartRef) => `${name} ${revision}`;
@@ -22,7 +22,7 @@ export async function migrate(api: Api, history: History): Promise<History> {
     const part = await findPart(api, name, ref);
     const chunks = part ? pack(part) : [];
     await writeChunks(api, name, ref.revision, chunks);
-    return [idOf(name, ref), { chunks: 0, secretChunks: chunks.length }] as const;
+    return [idOf(name, ref), { chunks: 0, secretChunks: chunks.length, keep: part && keepOf(part) }] as const;
   };
   const counts = new Map(await all(old.map(copy)));
   const moved = (each: Revision): Revision => ({

@@ -12,7 +12,7 @@ import { shortHash } from '../engine/state/template-hash.js';
 import { describe, keyOf, type KubeObject } from '../kube/objects.js';
 import type { ReadStack } from '../stack/build.js';
 import type { Part } from './format.js';
-import { masked, maskedKeys, unmasked } from './masking.js';
+import { masked, maskedKeys, withValuesOf } from './masking.js';
 
 /** They say how tasd treats the install, and are no reason for two components to disagree. */
 export const OF_THE_INSTALL = /^(protect|history\.keep)$/;
@@ -62,7 +62,7 @@ export function partOfRun(
   const applied = (extra: KubeObject) => objects.find(({ object }) => gave(extra, object))?.object;
   const extras = stack.extras
     .filter((each) => each.component === component.name)
-    .map(({ object }) => (maskedKeys(object).length > 0 ? unmasked(object, applied(object)) : object));
+    .map(({ object }) => (maskedKeys(object).length > 0 ? withValuesOf(applied(object), object) : object));
   return asJson({ settings, extras, objects });
 }
 

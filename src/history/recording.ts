@@ -1,6 +1,7 @@
 import { mapValues } from 'es-toolkit';
 import { all } from '../base/errors.js';
 import { VERSION } from '../base/version.js';
+import { DEFAULT_CONFIG } from '../config/config.js';
 import { type Step, stepId } from '../engine/plan/plan.js';
 import type { Run } from '../engine/recorder.js';
 import { inventoryObject } from '../engine/state/inventory.js';
@@ -8,8 +9,7 @@ import { HISTORY_COMPONENT } from '../engine/state/ownership.js';
 import type { Api } from '../kube/client/api.js';
 import { when } from '../kube/client/errors.js';
 import { deleteChunks, pack, unusedChunks, writeChunks } from './chunks.js';
-import type { Draft } from './draft.js';
-import { currentOf, type Revision, trimmed } from './format.js';
+import { currentOf, type Draft, keepOf, type Revision, trimmed } from './format.js';
 import { migrate } from './migration.js';
 import { digestOf } from './parts.js';
 import { type History, writeIndex } from './store.js';
@@ -31,6 +31,12 @@ export async function readUser(api: Api, versions = ['v1', 'v1beta1']): Promise<
   return review?.status.userInfo?.username ?? readUser(api, older);
 }
 
+/** The most that any component's config asks for, so that a run on one does not shorten another's history. */
+function installedKeep(current: Revision | undefined): number {
+  const declared = Object.values(current?.parts ?? {}).flatMap(({ keep }) => keep ?? []);
+  return declared.length > 0 ? Math.max(...declared) : DEFAULT_CONFIG.history.keep;
+}
+
 /** One run's entry in the history: pending before its first write, and settled after its last. */
 export class Recording {
   /** The number of the revision that this run is, once it is in the index. */
@@ -39,7 +45,7 @@ export class Recording {
   constructor(
     private history: History,
     private readonly draft: Draft,
-    private readonly about: Pick<Revision, 'user' | 'rollbackTo'> & { readonly keep: number },
+    private readonly user: string,
   ) {}
 
   /** For the first plan of the run. An unchanged run has none. */
@@ -66,7 +72,7 @@ export class Recording {
     };
     const settle = (among: readonly Revision[]) => {
       const settled = among.map((each) => ({ ...each, outcome: outcomeOf(each) }));
-      return this.number || current?.outcome === 'pending' ? trimmed(settled, this.about.keep) : settled;
+      return this.number ? trimmed(settled, this.draft.keep ?? installedKeep(current)) : settled;
     };
     await all([
       writeIndex(api, this.history, settle),
@@ -75,14 +81,20 @@ export class Recording {
   }
 
   private async begin(api: Api): Promise<void> {
-    const { user, rollbackTo } = this.about;
-    const { changes, unrecorded, fresh } = this.draft;
+    const { changes, unrecorded, fresh, rollbackTo, pools } = this.draft;
     const history = await migrate(api, this.history);
     const revision = (history.revisions.at(-1)?.revision ?? 0) + 1;
     const stored = currentOf(history.revisions)?.parts ?? {};
     const packed = [...fresh].map(([name, { part, fromFile }]) => {
       const chunks = pack(part);
-      const ref = { revision, chunks: 0, secretChunks: chunks.length, digest: digestOf(part), fromFile };
+      const ref = {
+        revision,
+        chunks: 0,
+        secretChunks: chunks.length,
+        digest: digestOf(part),
+        fromFile,
+        keep: keepOf(part),
+      };
       return { name, chunks, ref };
     });
     const parts = {
@@ -91,8 +103,8 @@ export class Recording {
       ...Object.fromEntries(packed.map(({ name, ref }) => [name, ref])),
     };
     const time = new Date().toISOString().replace(/\.\d+/, '');
-    const about = { revision, time, user, tasdVersion: VERSION };
-    const entry: Revision = { ...about, outcome: 'pending', changes, rollbackTo, parts, unrecorded };
+    const about = { revision, time, user: this.user, tasdVersion: VERSION };
+    const entry: Revision = { ...about, outcome: 'pending', changes, rollbackTo, pools, parts, unrecorded };
     const [index] = await all([
       writeIndex(api, history, (revisions) => [
         ...revisions.filter((each) => each.revision < revision),

@@ -61,6 +61,14 @@ export function serves(daemonSet: Workload, node: Node): boolean {
   return runsDaemon(daemonSet.spec.template.spec, node);
 }
 
+/** Whether a DaemonSet leaves a pod on the node that runs there already. Only a NoExecute taint evicts it. */
+export function staysOn({ spec: { template } }: Workload, node: Node): boolean {
+  return (
+    selects(template.spec, node) &&
+    daemonBarringTaints(template.spec, node).every(({ effect }) => effect !== 'NoExecute')
+  );
+}
+
 export function formatTaint({ key, value, effect }: Taint): string {
   return `${key}${value ? `=${value}` : ''}:${effect}`;
 }

@@ -1,13 +1,7 @@
-import type { Problem } from '../base/finding.js';
+import type { Rollback } from '../deployment/run.js';
 import type { ObjectResult } from '../engine/recorder.js';
 import type { Request } from './request.js';
 import { inCluster, type Report, type Session } from './session.js';
-
-export interface Rollback {
-  readonly ok: boolean;
-  readonly objects: readonly ObjectResult[];
-  readonly errors: readonly Problem[];
-}
 
 export interface ChangeReport extends Report {
   /** What the run did, in order, before any rollback. */

@@ -2,6 +2,7 @@ import { uniq } from 'es-toolkit';
 import { groupBy, isList } from '../base/data.js';
 import { usageError } from '../base/errors.js';
 import { byName, suggest } from '../base/text.js';
+import { askingSites } from '../deployment/desired.js';
 import { permissionsOf } from '../engine/plan/permissions.js';
 import { pluralOf, rulesOf } from '../engine/plan/rules.js';
 import { Recorder } from '../engine/recorder.js';
@@ -20,7 +21,6 @@ import { draftObjects } from '../stack/build.js';
 import type { Rights } from '../stack/guards/command-rights.js';
 import { withDependencies } from '../stack/selection.js';
 import type { StackRequest } from './request.js';
-import { askingSites } from './wanted.js';
 
 export interface RbacChoice {
   /** Such as deploy and status. */

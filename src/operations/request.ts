@@ -1,12 +1,9 @@
-import type { Component } from '../components/registry.js';
 import type { Config } from '../config/config.js';
 import { type Consents, type RunOptions, type Spec, splitConfig } from '../config/spec.js';
+import type { ChangeRequest } from '../deployment/request.js';
 import type { RunEvent } from '../engine/recorder.js';
-import type { Part, Revision } from '../history/format.js';
-import type { Provenance } from '../history/guards.js';
 import type { KubeConfigSource } from '../kube/auth/kubeconfig.js';
 import type { Connection } from '../kube/client/connection.js';
-import type { KubeObject } from '../kube/objects.js';
 
 /** How a caller follows and stops an operation. */
 export interface Controls {
@@ -33,22 +30,7 @@ export interface Request extends Link {
   readonly warnings?: readonly string[];
 }
 
-export interface StackRequest extends Request {
-  readonly named: readonly Component[];
-  /** Only these pools are written or pruned. */
-  readonly pools?: readonly string[];
-  /** The run is about all updaters, and so ends the pools that its config no longer has. */
-  readonly everyUpdater?: boolean;
-  /** The objects as far as they are known without the cluster. */
-  readonly likely?: readonly KubeObject[];
-  readonly provenance: Provenance;
-  /** For a rollback: the revision, its objects, and the components that it did not have. */
-  readonly restoring?: {
-    readonly target: Revision;
-    readonly parts: ReadonlyMap<string, Part>;
-    readonly retiring: readonly string[];
-  };
-}
+export interface StackRequest extends Request, ChangeRequest {}
 
 export function requestOf(config: Config, link: Link): Request {
   const { signal, onEvent, env, kubeConfig, connection, deleteData, allowStranded } = link;

@@ -1,5 +1,6 @@
 import { all } from '../base/errors.js';
 import { nameNodes } from '../base/text.js';
+import { blankExamination, validateCluster } from '../deployment/validation.js';
 import { Recorder } from '../engine/recorder.js';
 import { type SnapshotFile, toFile } from '../health/snapshot/file.js';
 import { withNodes } from '../health/snapshot/narrow.js';
@@ -12,7 +13,6 @@ import { RUNTIME_CLASS } from '../kube/kinds.js';
 import { nodeChooser } from '../kube/node-selection.js';
 import { isWindows } from '../kube/nodes.js';
 import type { KubeObject } from '../kube/objects.js';
-import { blankExamination, examine } from './examine.js';
 import type { StackRequest } from './request.js';
 import { inCluster, type Report } from './session.js';
 
@@ -40,7 +40,7 @@ export async function runSnapshot(request: StackRequest, choice: SnapshotChoice)
     ]);
     for (const { message, nodes } of stack.kubelets.unread) recorder.warn(`${nameNodes(nodes)}: ${message}`);
     const [examination, own] = [blankExamination(request), new Recorder()];
-    await examine({ api, recorder: own }, request, examination, {
+    await validateCluster({ api, recorder: own }, request, examination, {
       choose: () => chosen(stack),
       kubelets: stack.kubelets,
     }).catch(own.fail);

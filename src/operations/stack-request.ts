@@ -1,18 +1,22 @@
-import { uniqBy } from 'es-toolkit';
+import { memoize, pick } from 'es-toolkit';
+import { command } from '../base/command.js';
 import { canonical } from '../base/data.js';
 import { refuseIfAny, usageError } from '../base/errors.js';
 import { fault } from '../base/finding.js';
-import { type Component, COMPONENTS } from '../components/registry.js';
+import { type Component, COMPONENTS, isUpdaterName } from '../components/registry.js';
 import { type Config, DEFAULT_CONFIG } from '../config/config.js';
 import { checkConsistency } from '../config/consistency.js';
 import { readExtras } from '../config/extras.js';
-import { type Layers, mergeLayers, pathsIn } from '../config/load.js';
+import { type Layers, layersOf, mergeLayers, pathsIn } from '../config/load.js';
 import { hasPools, poolsOf } from '../config/pools.js';
 import { type Spec, splitConfig } from '../config/spec.js';
+import { readInstalledConfig } from '../deployment/observe/basis.js';
 import { noHistory } from '../history/format.js';
-import { listingHistoryRights, readCurrent } from '../history/installed.js';
+import type { Current } from '../history/installed.js';
 import { declaredBy } from '../history/parts.js';
-import { keyOf } from '../kube/objects.js';
+import { readManifests } from '../input/manifests.js';
+import type { Api } from '../kube/client/api.js';
+import { lastOfEach } from '../stack/customise/extras.js';
 import { checkPools, poolWarnings } from '../stack/guards/pools.js';
 import {
   configuredUpdaters,
@@ -50,16 +54,41 @@ function namedIn({ words, pools }: StackChoice, spec: Spec): Component[] {
   return selectComponents(meant, { all: updaters, 'topology-updater': updaters }).filter(serves);
 }
 
-/** The layers over the installed config. The cluster to ask is in the layers alone. */
-async function overInstalled(layers: Layers, choice: StackChoice, controls: Link) {
-  const current = await readOrThrow(requestOf(mergeLayers(layers, {}), controls), ({ api }) =>
-    readCurrent(api, !choice.masksSecrets).catch(listingHistoryRights(api, 'get list')),
+/** A pool that the run leaves out is neither applied nor recorded, so a change to it would be lost. */
+function refuseChangesOutside(
+  { pools }: StackChoice,
+  named: readonly Component[],
+  installed: Config,
+  now: Config,
+): void {
+  const { spec } = splitConfig(now);
+  const isInRun = (pool: string) =>
+    pools?.includes(pool) ??
+    (!(pool in spec.pools) || named.some(({ name }) => poolsOf(spec, name).includes(pool)));
+  const outside = Object.keys({ ...installed.pools, ...now.pools }).find(
+    (pool) => !isInRun(pool) && canonical(installed.pools?.[pool]) !== canonical(now.pools?.[pool]),
   );
-  if (!current.revision) throw noHistory();
-  const { spec } = splitConfig(mergeLayers(layers, declaredBy(current.parts).settings));
-  const names: string[] = namedIn(choice, spec).map(({ name }) => name);
-  const unknown = current.unrecorded.filter((name) => names.includes(name) || isAll(choice.words));
+  if (outside !== undefined)
+    throw usageError(
+      `This run changes the pool ${outside}, but leaves that pool out.`,
+      pools
+        ? `Add ${command`--pool ${outside}`}, or leave --pool out.`
+        : 'Name its updater too, or no component.',
+    );
+}
+
+/** The layers over the installed config. */
+function overInstalled(layers: Layers, choice: StackChoice, current: Required<Current>): Config {
+  const whole = declaredBy(current.parts).settings;
+  const merged = mergeLayers(layers, whole);
+  const named = namedIn(choice, splitConfig(merged).spec);
+  const names: string[] = named.map(({ name }) => name);
+  // The pools of one updater decide which nodes another gets, and whether it stays at all.
+  const matters = (name: string) =>
+    names.includes(name) || (isUpdaterName(name) && names.some(isUpdaterName));
+  const unknown = current.unrecorded.filter((name) => matters(name) || isAll(choice.words));
   if (unknown.length > 0) throw noHistory(unknown.join(' and '));
+  refuseChangesOutside(choice, named, mergeLayers(layersOf(), whole), merged);
   const { settings, disagreements } = declaredBy(current.parts, names);
   const given = pathsIn(layers);
   const open = [...disagreements].filter(([path]) => !given.includes(path));
@@ -68,7 +97,7 @@ async function overInstalled(layers: Layers, choice: StackChoice, controls: Link
       fault('ConfigsDisagree', message, `Name one component at a time, or choose with --set ${path}=VALUE.`),
     ),
   );
-  return { config: mergeLayers(layers, settings), basedOn: current.revision.revision };
+  return mergeLayers(layers, settings);
 }
 
 /** A file's section for a component that the run leaves out is most likely meant to be deployed. */
@@ -90,18 +119,30 @@ function leftOut(
   );
 }
 
-/** All but the extras. */
-export async function readSelection(
+/** The installed config, if the run starts from it. The cluster to ask is in the layers alone. */
+async function readBasis(
+  layers: Layers,
+  { reuseConfig, resetConfig, masksSecrets }: StackChoice,
+  controls: Link,
+) {
+  if (reuseConfig && resetConfig)
+    throw usageError('--reuse-config and --reset-config contradict each other.', 'Keep one.');
+  return reuseConfig
+    ? readOrThrow(requestOf(mergeLayers(layers, {}), controls), ({ api }) =>
+        readInstalledConfig(api, !masksSecrets),
+      )
+    : undefined;
+}
+
+function selectionOf(
   layers: Layers,
   given: StackChoice,
   controls: Link,
-): Promise<{ config: Config; request: StackRequest }> {
-  const { words, reuseConfig, resetConfig: resets } = given;
-  if (reuseConfig && resets)
-    throw usageError('--reuse-config and --reset-config contradict each other.', 'Keep one.');
-  const { config, basedOn } = reuseConfig
-    ? await overInstalled(layers, given, controls)
-    : { config: mergeLayers(layers), basedOn: undefined };
+  installed: Required<Current> | undefined,
+): { config: Config; request: StackRequest } {
+  const { words, resetConfig: resets } = given;
+  const config = installed ? overInstalled(layers, given, installed) : mergeLayers(layers);
+  const basedOn = installed && [installed.revision];
   const request = requestOf(checkConsistency(config), controls);
   const pools = given.checksOnly && !hasPools(request.spec) ? undefined : given.pools;
   const choice = { ...given, pools };
@@ -117,17 +158,31 @@ export async function readSelection(
   return { config, request: { ...request, named, pools, everyUpdater, provenance, warnings } };
 }
 
+/** All but the extras. */
+export async function readSelection(
+  layers: Layers,
+  choice: StackChoice,
+  controls: Link,
+): Promise<{ config: Config; request: StackRequest }> {
+  return selectionOf(layers, choice, controls, await readBasis(layers, choice, controls));
+}
+
 /** Also reads the extras of every component that the run may come to include. */
 export async function readStackRequest(
   layers: Layers,
   choice: StackChoice,
   controls: Link,
 ): Promise<StackRequest> {
-  const { config, request } = await readSelection(layers, choice, controls);
-  const read = await readExtras(config, withDependencies(request.named, request.spec, true));
-  // An extra that is given again takes the installed one's place.
-  const extras = choice.reuseConfig
-    ? uniqBy(read.toReversed(), ({ object }) => keyOf(object)).reverse()
-    : read;
-  return { ...request, spec: { ...request.spec, extras } };
+  // Standard input can be read only once.
+  const readOnce = memoize((path: string) => readManifests(path));
+  const requestOver = async (installed: Required<Current> | undefined) => {
+    const { config, request } = selectionOf(layers, choice, controls, installed);
+    const components = withDependencies(request.named, request.spec, true);
+    const spec = { ...request.spec, extras: await readExtras(config, components, installed && readOnce) };
+    return { ...request, spec: installed ? { ...spec, extras: lastOfEach(spec, components) } : spec };
+  };
+  const renew = async (api: Api) =>
+    pick(await requestOver(await readInstalledConfig(api, true)), ['spec', 'named', 'provenance']);
+  const request = await requestOver(await readBasis(layers, choice, controls));
+  return choice.reuseConfig ? { ...request, renew } : request;
 }

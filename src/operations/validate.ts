@@ -1,6 +1,7 @@
 import { partition, pick } from 'es-toolkit';
 import { usageError } from '../base/errors.js';
 import { asProblem, type Finding, type Problem, warning } from '../base/finding.js';
+import { blankExamination, validateCluster } from '../deployment/validation.js';
 import { checkKubelets, type Fix, fixesFor } from '../health/checks/validation.js';
 import { type Examination, readWholeSnapshot } from '../health/snapshot/file.js';
 import { nodeChooser } from '../kube/node-selection.js';
@@ -13,7 +14,6 @@ import { offlineFacts } from '../platform/facts.js';
 import { draftObjects } from '../stack/build.js';
 import { withDependencies } from '../stack/selection.js';
 import { nodePools, nodesInPools, settingsOn } from '../stack/updaters/pools.js';
-import { blankExamination, examine } from './examine.js';
 import { reportOfSnapshot } from './offline.js';
 import type { StackRequest } from './request.js';
 import { inCluster, OFFLINE, type Report } from './session.js';
@@ -65,7 +65,7 @@ function resultOf(finding: Finding, wanted = 'nothing that blocks a deploy'): Va
 }
 
 /** What a validation found, from whichever source. */
-interface Judged {
+interface Checked {
   readonly report: Report;
   readonly checked: number;
   readonly findings: readonly Finding[];
@@ -73,7 +73,7 @@ interface Judged {
   readonly fixes: readonly Fix[];
 }
 
-type Seen = Awaited<ReturnType<typeof examine>>;
+type Seen = Awaited<ReturnType<typeof validateCluster>>;
 
 function chooserOf({ spec }: StackRequest, choice: ValidateChoice) {
   const choose = nodeChooser(choice);
@@ -86,12 +86,12 @@ function chooserOf({ spec }: StackRequest, choice: ValidateChoice) {
   };
 }
 
-function judgeNodes(
+function checkNodes(
   { spec }: StackRequest,
   report: Report,
   { distribution, findings }: Examination,
   { nodes, kubelets, updaters }: Seen,
-): Judged {
+): Checked {
   const [pools, byName] = [
     nodePools(spec, updaters),
     new Map(nodes.map((node) => [node.metadata.name, node])),
@@ -107,11 +107,11 @@ function judgeNodes(
   };
 }
 
-async function judgeCluster(
+async function checkCluster(
   request: StackRequest,
   choice: ValidateChoice,
   deploys: boolean,
-): Promise<Judged> {
+): Promise<Checked> {
   const { spec, named, onEvent } = request;
   const [choose, found] = [chooserOf(request, choice), blankExamination(request)];
   let seen: Seen = { nodes: [], kubelets: NO_KUBELETS, updaters: [] };
@@ -120,13 +120,13 @@ async function judgeCluster(
   const report = await inCluster(
     { ...request, onEvent: (event) => event.type !== 'warning' && onEvent?.(event) },
     async (session) => {
-      seen = await examine(session, request, found, { choose, deploys });
+      seen = await validateCluster(session, request, found, { choose, deploys });
     },
   );
-  return judgeNodes(request, report, found, seen);
+  return checkNodes(request, report, found, seen);
 }
 
-async function judgeSnapshot(request: StackRequest, choice: ValidateChoice, path: string): Promise<Judged> {
+async function checkSnapshot(request: StackRequest, choice: ValidateChoice, path: string): Promise<Checked> {
   const snapshot = await readWholeSnapshot(path);
   const { examination, updaters } = snapshot;
   const meant = new Set(examination.meant);
@@ -136,14 +136,14 @@ async function judgeSnapshot(request: StackRequest, choice: ValidateChoice, path
     updaters,
   );
   const report = { ...reportOfSnapshot(snapshot, request), ...pick(examination, ['warnings', 'errors']) };
-  return judgeNodes(request, report, examination, {
+  return checkNodes(request, report, examination, {
     nodes,
     kubelets: kubeletsOf(snapshot.kubelets, nodes),
     updaters,
   });
 }
 
-async function judgeFiles({ spec }: StackRequest, paths: readonly string[]): Promise<Judged> {
+async function checkFiles({ spec }: StackRequest, paths: readonly string[]): Promise<Checked> {
   const files = await readKubeletFiles(paths);
   const { platform, distribution } = offlineFacts(spec);
   const findings = files.flatMap((file) =>
@@ -173,10 +173,10 @@ export async function runValidate(
   if (kubeletConfig !== undefined && from !== undefined)
     throw usageError('--kubelet-config and --from both name what to check.', 'Keep one.');
   const { report, checked, findings, unread, fixes } = await (kubeletConfig !== undefined
-    ? judgeFiles(request, [kubeletConfig].flat())
+    ? checkFiles(request, [kubeletConfig].flat())
     : from === undefined
-      ? judgeCluster(request, choice, deploys)
-      : judgeSnapshot(request, choice, from));
+      ? checkCluster(request, choice, deploys)
+      : checkSnapshot(request, choice, from));
   const unchecked = [
     ...report.errors.map((each) =>
       resultOf({ ...each, severity: 'error', subject: 'validation' }, 'a cluster that can be checked'),

@@ -8,7 +8,8 @@ import { POOL_LABEL } from '../components/parts/pool.js';
 import type { Spec } from '../config/spec.js';
 import { checkPermissions } from '../engine/plan/permissions.js';
 import type { Run } from '../engine/recorder.js';
-import { whyNotProbed, unproven } from '../health/probe/links.js';
+import { type Locked, withLock } from '../engine/state/with-lock.js';
+import { unproven, whyNotProbed } from '../health/probe/links.js';
 import { findProbes, PROBE_IMAGE, probeClass, type ProbeSettings } from '../health/probe/pod.js';
 import {
   type Candidate,
@@ -34,7 +35,6 @@ import { noteManager } from '../stack/rendered.js';
 import { listSchedulers, type Scheduler } from '../stack/schedulers/recognise.js';
 import { nodePools, nodesInPools } from '../stack/updaters/pools.js';
 import { flagOf, listUpdaters } from '../stack/updaters/recognise.js';
-import { type Locked, withLock } from './locked.js';
 import type { Request } from './request.js';
 import { inCluster, type Report, type Session } from './session.js';
 

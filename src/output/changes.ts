@@ -1,6 +1,6 @@
 import { countBy } from 'es-toolkit';
+import type { Rollback } from '../deployment/run.js';
 import type { Action, ObjectResult } from '../engine/recorder.js';
-import type { Rollback } from '../operations/change-report.js';
 import type { Sink } from './terminal.js';
 
 const COLOURS = {

@@ -2,7 +2,6 @@ import { refuseIfAny } from '../base/errors.js';
 import { takesOtherNodes } from '../components/parts/pool.js';
 import { UPDATERS } from '../components/registry.js';
 import type { RunOptions } from '../config/spec.js';
-import type { Removal } from '../engine/plan/change-set.js';
 import { deploySteps, intentSteps, removalSteps, withoutWayBack } from '../engine/plan/deploy.js';
 import { movedWorkloads } from '../engine/plan/moves.js';
 import { type KeepRule, type Plan, planOf, type Step, stepId } from '../engine/plan/plan.js';
@@ -18,15 +17,15 @@ import { reasonToKeep } from './guards/contents.js';
 import { reasonToKeepInUse } from './guards/remove.js';
 import { rebootSteps } from './machine-pools.js';
 import { leaderSteps } from './schedulers/leader.js';
-import type { Situation } from './situation.js';
+import { coverageIn, type StackChange, transitionIn } from './stack-change.js';
 import { TOPOLOGY_CRD } from './topology-crd.js';
+import { cleanUpSteps } from './updaters/clean-up.js';
+import { coverageOf, type Publishing } from './updaters/coverage.js';
 import { orphanSteps } from './updaters/orphans.js';
 import { policySteps } from './updaters/policy-file.js';
 import { isUpdater } from './updaters/recognise.js';
 import { rolloutRules } from './updaters/rollout.js';
-import { containersIn, updaterSteps, withVacated } from './updaters/steps.js';
-import { sweepSteps } from './updaters/topologies.js';
-import { type Surroundings, transitionSteps, transitionTo } from './updaters/transition.js';
+import { transitionSteps, transitionTo } from './updaters/transition.js';
 
 function waitOptions({ deploy, wait }: RunOptions): (live: KubeObject) => WaitOptions {
   return (live) => ({
@@ -37,38 +36,58 @@ function waitOptions({ deploy, wait }: RunOptions): (live: KubeObject) => WaitOp
 }
 
 /** Whether a run is undone if it fails. */
-export function isAtomic({ changeSet }: Situation, { deploy }: RunOptions): boolean {
+export function isAtomic({ changeSet }: StackChange, { deploy }: RunOptions): boolean {
   return deploy.atomic || movedWorkloads(changeSet).length > 0;
 }
 
-export function planDeploy(given: Situation, options: RunOptions): Plan {
-  const situation = withVacated(given);
-  const { changeSet, rendered } = situation;
+/** Updaters that make way are deleted, and their pods gone, before the others are written. */
+function makeWaySteps(stackChange: StackChange): Step[] {
+  const { targets } = stackChange.changeSet.prune;
+  const transition = transitionIn(stackChange);
+  const writes = transition.moves.map(({ updater }) => stepId('write', updater));
+  return [
+    ...transitionSteps(transition, targets),
+    ...orphanSteps(writes.length > 0 ? targets : [], 'apply', writes),
+  ];
+}
+
+/** What a run does to the NodeResourceTopology objects. One that may be undone deletes them only once it has succeeded. */
+export function topologySteps(stackChange: StackChange, options: RunOptions, removes: boolean): Step[] {
+  const leaving = stackChange.changeSet.prune.targets;
+  const phase = !removes && isAtomic(stackChange, options) ? 'retire' : 'clean up';
+  const deleteIn = removes && options.remove.keepTopology ? undefined : phase;
+  return cleanUpSteps(coverageIn(stackChange), stackChange, { leaving, deleteIn });
+}
+
+export function planDeploy(stackChange: StackChange, options: RunOptions): Plan {
+  const { changeSet, rendered } = stackChange;
   const { atomic, canary } = options.deploy;
   const waits = options.wait.enabled || atomic || canary !== undefined;
   const steps = deploySteps(changeSet, reasonToKeep, waitOptions(options), waits);
   const reboots = waits
     ? rebootSteps(changeSet.changes, changeSet.prune.targets, rendered, 'await side effects')
     : [];
-  const proofs = waits ? [...leaderSteps(changeSet), ...policySteps(situation)] : [];
-  return planOf([updaterSteps(situation), steps, reboots, proofs], isAtomic(given, options));
+  const proofs = waits ? [...leaderSteps(changeSet), ...policySteps(stackChange)] : [];
+  return planOf(
+    [makeWaySteps(stackChange), topologySteps(stackChange, options, false), steps, reboots, proofs],
+    isAtomic(stackChange, options),
+  );
 }
 
 /** The changes of all but the scheduler, then `waits`. It prunes only the updaters that make way. */
 export function planWithoutScheduler(
-  given: Situation,
+  stackChange: StackChange,
   waits: readonly Step[],
   canaryOf = withoutWayBack,
 ): Plan {
-  const situation = withVacated(given);
-  const { changeSet: whole, rendered } = situation;
+  const { changeSet: whole, rendered } = stackChange;
   const changeSet = {
     ...whole,
     changes: whole.changes.filter(({ waitable }) => waitable.component !== 'scheduler'),
     inventories: whole.inventories.filter(({ component }) => component !== 'scheduler'),
   };
   return planOf([
-    updaterSteps({ ...situation, changeSet }).filter(({ phase }) => phase === 'apply'),
+    makeWaySteps({ ...stackChange, changeSet }),
     intentSteps(changeSet, 'record intent', canaryOf),
     applySteps(changeSet),
     rebootSteps(changeSet.changes, [], rendered, 'await side effects'),
@@ -77,22 +96,23 @@ export function planWithoutScheduler(
 }
 
 /** A caching scheduler never sees a NodeResourceTopology that is newer than itself, so all updaters come first. */
-export function planUpdatersFirst(situation: Situation, options: RunOptions): Plan {
-  const { changes, prune } = situation.changeSet;
+export function planUpdatersFirst(stackChange: StackChange, options: RunOptions): Plan {
+  const { changes, prune } = stackChange.changeSet;
   const own = changes.map(({ waitable: { component, object } }) => ({ component, live: object }));
   const gone = new Set(prune.targets.map(({ live }) => keyOf(live)));
-  const others = situation.updaters
+  const others = stackChange.updaters
     .filter((live) => !isTerminating(live) && !gone.has(keyOf(live)))
     .map((live) => ({ live }));
   const until = (run: Run, live: KubeObject) => awaitReady(run, live, waitOptions(options)(live));
   const updaters = [...own, ...others].filter(({ live }) => isUpdater(live));
   return planWithoutScheduler(
-    situation,
+    stackChange,
     updaters.map((updater) => waitStep('ready', 'await ready', updater, until)),
   );
 }
 
-export function planRemoval(removal: Removal, { remove, wait, deleteData }: RunOptions): Plan {
+export function planRemoval(stackChange: StackChange, options: RunOptions): Plan {
+  const [{ changeSet }, { remove, wait, deleteData }] = [stackChange, options];
   // The objects of any other CRD are someone's data.
   const isForced = (container: KubeObject) =>
     remove.force && is(container, CRD) && (deleteData === true || keyOf(container) === keyOf(TOPOLOGY_CRD));
@@ -100,28 +120,24 @@ export function planRemoval(removal: Removal, { remove, wait, deleteData }: RunO
     isForced(container) ? undefined : reasonToKeep(api, container, leaving);
   const sweeps = UPDATERS.map(({ name }) => stepId('sweep', inventoryObject(name)));
   return planOf([
-    orphanSteps(removal.targets, 'delete workloads', sweeps),
-    sweepSteps(removal, remove.keepTopology, 'clean up', containersIn(removal.targets)),
-    removalSteps(removal, keep, wait.enabled),
-    wait.enabled ? rebootSteps([], removal.targets, new Map(), 'await gone') : [],
+    orphanSteps(changeSet.prune.targets, 'delete workloads', sweeps),
+    topologySteps(stackChange, options, true),
+    removalSteps(changeSet, keep, wait.enabled),
+    wait.enabled ? rebootSteps([], changeSet.prune.targets, new Map(), 'await gone') : [],
   ]);
 }
 
 /** Throws if bringing the old updaters back would put two on a node. `more` are a canary's steps. */
-export function planRollback(undo: Undo, surroundings: Surroundings, more: readonly Step[]): Plan {
-  const [created, restores] = [undo.created.targets, undo.restores];
-  const moves = transitionTo(
-    restores.map(({ object }) => withoutServerFields(object)),
-    created,
-    surroundings,
-  );
-  refuseIfAny(moves.refusals);
-  const sweeps = sweepSteps(
-    { targets: created, ending: [] },
-    false,
-    'apply',
-    moves.moves.map(({ updater }) => stepId('write', updater)),
-    moves.moves.map(({ updater }) => updater),
-  );
-  return planOf([rollbackSteps(undo, reasonToKeepInUse), transitionSteps(moves, created), sweeps, more]);
+export function planUndo(undo: Undo, cluster: Publishing, more: readonly Step[]): Plan {
+  const leaving = undo.created.targets;
+  const wanted = undo.restores.map(({ object }) => withoutServerFields(object));
+  const transition = transitionTo(wanted, leaving, cluster);
+  refuseIfAny(transition.refusals);
+  const coverage = coverageOf({ wanted, leaving, absent: [], inventories: [] }, cluster);
+  return planOf([
+    rollbackSteps(undo, reasonToKeepInUse),
+    transitionSteps(transition, leaving),
+    cleanUpSteps(coverage, cluster, { leaving, deleteIn: 'clean up' }),
+    more,
+  ]);
 }

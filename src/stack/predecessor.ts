@@ -10,6 +10,7 @@ import { when } from '../kube/client/errors.js';
 import * as kinds from '../kube/kinds.js';
 import { keyOf, type Kind, type KubeObject, managersOf, type Ref, refOf } from '../kube/objects.js';
 import type { Binding } from '../kube/types.js';
+import { POLICY_SUFFIX } from './updaters/pool-members.js';
 
 /** The kinds of tasd's own objects, and the controllers that extras commonly are. */
 export const STACK_KINDS = [
@@ -88,7 +89,6 @@ const RENDERED: Partial<Record<string, RegExp>> = {
   scheduler:
     /^(scheduler-config|topology-aware-scheduler(-metrics|-critical-pods|-leader-elect|-as-kube-scheduler)?)$/,
 };
-const POLICY_SUFFIX = /-(none|best-effort|restricted|single-numa-node)-(container|pod)$/;
 
 /** The predecessor's objects of the component that has one under this name. */
 function siblingsOf(live: KubeObject): readonly Ref[] | undefined {

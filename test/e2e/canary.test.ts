@@ -57,9 +57,10 @@ test('a good canary is promoted only after it has proved itself, and ends as a p
   expect(await replacedSince(before)).toEqual(['worker-0', 'worker-1']);
   newPodsGet('run');
   const { code, stdout } = await running;
-  expect([code, actions(JSON.parse(stdout) as never).at(-1)]).toEqual([
+  expect([code, ...actions(JSON.parse(stdout) as never).slice(-2)]).toEqual([
     0,
     `configured DaemonSet ${RTE.name}`,
+    'deleted NodeResourceTopology worker-9',
   ]);
   await eventually(() => onNewVersion().length === 9);
   expect([(await h.get<Workload>(RTE)).spec.updateStrategy?.type, [...h.nodes.doubled]]).toEqual([

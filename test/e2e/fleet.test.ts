@@ -10,7 +10,7 @@ import { tally } from '../../src/output/changes.js';
 import { fleetKubeconfig } from '../cluster/fleet.js';
 import { eventually } from '../cluster/processes.js';
 import { type RunOptions, tasdInTerminal } from '../cluster/run.js';
-import { Harness, RTE } from './harness.js';
+import { changes, Harness, RTE } from './harness.js';
 import { blocks } from './manual.js';
 import { rbac, recordedFailure } from './objects.js';
 
@@ -62,10 +62,10 @@ test("the manual's example deploys each cluster's config, names the cluster on e
     `deploy ${fleet} --wait`,
     reach({ lab: { plane: lab.cluster.plane, server: relay.url } }),
   );
-  expect([
-    rerun.clusters.map(({ objects }) => tally(objects)),
-    relay.log.filter(({ writes }) => writes),
-  ]).toEqual([Array(3).fill('9 unchanged'), []]);
+  expect([rerun.clusters.map(({ objects }) => tally(objects)), relay.writes]).toEqual([
+    Array(3).fill('9 unchanged'),
+    [],
+  ]);
   await lab.ok('diff rte --contexts lab,west -f -', { ...via, input: 'apiVersion: tasd/v1\nkind: Config' });
   expect((await lab.ok(`history ${fleet}`, via)).stdout).toMatch(/^\[east\] done: revision \d+, deployed$/m);
   await lab.ok(`validate ${fleet}`, via);
@@ -189,4 +189,22 @@ test.each([
   ['--contexts lab --parallel 0', 'Give 1 or more'],
 ])('deploy %s is a usage error', async (flags, words) => {
   expect((await lab.exits(2, `deploy ${flags}`, via)).stderr).toContain(words);
+});
+
+test('what is deleted after the plan is put back, since each cluster is read again under its lock', async () => {
+  await lab.ok('deploy rte');
+  const relay = await lab.relay();
+  let deletion: Promise<void> | undefined;
+  relay.handle = async (exchange) => {
+    // The plan takes no lock, so the first request for it comes after the plan.
+    if (exchange.path.includes('/leases/')) deletion ??= lab.delete(RTE);
+    await deletion;
+    return exchange.forward();
+  };
+  const report = await lab.json<FleetReport<ChangeReport>>(
+    0,
+    'deploy rte --contexts lab',
+    reach({ lab: { plane: lab.cluster.plane, server: relay.url } }),
+  );
+  expect(report.clusters.map(changes)).toEqual([[`created DaemonSet ${RTE.name}`]]);
 });

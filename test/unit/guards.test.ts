@@ -8,21 +8,21 @@ import type { KubeObject } from '../../src/kube/objects.js';
 import type { Workload } from '../../src/kube/types.js';
 import { adviseDeploy } from '../../src/stack/guards/advice.js';
 import { guardAssumptions, guardDeploy } from '../../src/stack/guards/deploy.js';
-import type { Situation } from '../../src/stack/situation.js';
+import type { StackChange } from '../../src/stack/stack-change.js';
 import { configMap, definition, namespace, object, workload } from '../e2e/objects.js';
-import { changeSetOf, nodesIn, owned, settingsOf, situationOf, updater } from './updaters.js';
+import { changeSetOf, nodesIn, owned, settingsOf, stackChangeOf, updater } from './updaters.js';
 
 const RUNNING = owned(updater('x', 'a'));
 const MACHINES = object('machineconfiguration.openshift.io/v1', 'MachineConfig', 'm');
 const SCHEDULER = workload('Deployment', 'ns/topology-aware-scheduler');
 const CACHE = { scheduler: { cache: { resyncPeriod: '5s' } } };
 
-function borrowing(live: KubeObject, ...more: KubeObject[]): Situation {
-  const situation = situationOf([live, ...more], [live]);
-  const changes = situation.changeSet.changes.map((change): Change =>
+function borrowing(live: KubeObject, ...more: KubeObject[]): StackChange {
+  const stackChange = stackChangeOf([live, ...more], [live]);
+  const changes = stackChange.changeSet.changes.map((change): Change =>
     change.live ? { ...change, verb: 'borrow' } : change,
   );
-  return { ...situation, changeSet: { ...situation.changeSet, changes } };
+  return { ...stackChange, changeSet: { ...stackChange.changeSet, changes } };
 }
 
 function withoutFingerprints(): Workload {
@@ -31,25 +31,25 @@ function withoutFingerprints(): Workload {
   return daemonSet;
 }
 
-test.each<[string, Situation, ConfigInput, string[]]>([
-  ['an upgrade', situationOf([updater('x', 'ab')], [RUNNING]), {}, []],
+test.each<[string, StackChange, ConfigInput, string[]]>([
+  ['an upgrade', stackChangeOf([updater('x', 'ab')], [RUNNING]), {}, []],
   [
     'a selector that empties a running updater',
-    situationOf([updater('x', 'z')], [RUNNING]),
+    stackChangeOf([updater('x', 'z')], [RUNNING]),
     {},
     ['NoMatchingNodes --allow-empty'],
   ],
   [
     'an empty replacement',
-    situationOf([updater('y', 'z')], [RUNNING]),
+    stackChangeOf([updater('y', 'z')], [RUNNING]),
     {},
     ['NoMatchingNodes --allow-empty'],
   ],
-  ['the same, allowed', situationOf([updater('y', 'z')], [RUNNING]), { deploy: { allowEmpty: true } }, []],
-  ['an empty first install', situationOf([updater('x', 'z')]), {}, []],
-  ['a new MachineConfig', situationOf([MACHINES]), {}, ['RebootNotAllowed --allow-reboot']],
-  ['a pruned MachineConfig', situationOf([], [owned(MACHINES)]), {}, ['RebootNotAllowed --allow-reboot']],
-  ['the same, allowed', situationOf([MACHINES]), { deploy: { allowReboot: true } }, []],
+  ['the same, allowed', stackChangeOf([updater('y', 'z')], [RUNNING]), { deploy: { allowEmpty: true } }, []],
+  ['an empty first install', stackChangeOf([updater('x', 'z')]), {}, []],
+  ['a new MachineConfig', stackChangeOf([MACHINES]), {}, ['RebootNotAllowed --allow-reboot']],
+  ['a pruned MachineConfig', stackChangeOf([], [owned(MACHINES)]), {}, ['RebootNotAllowed --allow-reboot']],
+  ['the same, allowed', stackChangeOf([MACHINES]), { deploy: { allowReboot: true } }, []],
   [
     "someone else's CRD of another version",
     borrowing(definition('topology.node.k8s.io', 'NodeResourceTopology', 'n')),
@@ -58,14 +58,14 @@ test.each<[string, Situation, ConfigInput, string[]]>([
   ],
   [
     'a cache without fingerprints',
-    situationOf([SCHEDULER], [withoutFingerprints()]),
+    stackChangeOf([SCHEDULER], [withoutFingerprints()]),
     CACHE,
     ['NoFingerprints --updater-pfp-enable'],
   ],
-  ['no cache without fingerprints', situationOf([SCHEDULER], [withoutFingerprints()]), {}, []],
-])('the guards on %s', (_name, situation, input, expected) => {
+  ['no cache without fingerprints', stackChangeOf([SCHEDULER], [withoutFingerprints()]), {}, []],
+])('the guards on %s', (_name, stackChange, input, expected) => {
   const { spec, options } = settingsOf(input);
-  const refusals = guardDeploy(situation, spec, options, { schedulers: [], silent: [] });
+  const refusals = guardDeploy(stackChange, spec, options, { schedulers: [], silent: [] });
   expect(refusals.map(({ reason, liftedBy = '' }) => `${reason} ${liftedBy}`.trim())).toEqual(expected);
 });
 
@@ -73,7 +73,7 @@ const node = (labels: object, spec = {}) => [
   object('v1', 'Node', 'n', { spec }, { labels: { pool: 'a', ...labels } }),
 ];
 
-test.each<[string, Situation, string[]]>([
+test.each<[string, StackChange, string[]]>([
   [
     'a restricted namespace',
     borrowing(namespace('ns', { 'pod-security.kubernetes.io/enforce': 'restricted' }), updater('x', 'a')),
@@ -81,7 +81,7 @@ test.each<[string, Situation, string[]]>([
   ],
   [
     'a tainted worker',
-    situationOf(
+    stackChangeOf(
       [updater('x', 'a')],
       [],
       [...nodesIn('a'), ...node({}, { taints: [{ key: 'gpu', effect: 'NoSchedule' }] })],
@@ -90,12 +90,12 @@ test.each<[string, Situation, string[]]>([
   ],
   [
     'an arm64 node',
-    situationOf([updater('x', 'a')], [], node({ 'kubernetes.io/arch': 'arm64' })),
+    stackChangeOf([updater('x', 'a')], [], node({ 'kubernetes.io/arch': 'arm64' })),
     ['error architecture'],
   ],
-  ['no matching node', situationOf([updater('x', 'z')]), ['error placement']],
-])('the advice on %s', (_name, situation, expected) => {
-  const advice = adviseDeploy(situation, settingsOf().spec, false);
+  ['no matching node', stackChangeOf([updater('x', 'z')]), ['error placement']],
+])('the advice on %s', (_name, stackChange, expected) => {
+  const advice = adviseDeploy(stackChange, settingsOf().spec, false);
   expect(advice.map(({ severity, subject = '' }) => `${severity} ${subject}`)).toEqual(expected);
 });
 

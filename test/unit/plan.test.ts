@@ -1,6 +1,6 @@
 import { omit } from 'es-toolkit';
 import { describe, expect, test } from 'vitest';
-import { type Fields } from '../../src/base/data.js';
+import type { Fields } from '../../src/base/data.js';
 import type { ChangeSet } from '../../src/engine/plan/change-set.js';
 import { deploySteps } from '../../src/engine/plan/deploy.js';
 import { gate } from '../../src/engine/plan/gate.js';
@@ -8,12 +8,12 @@ import { arrange } from '../../src/engine/plan/order.js';
 import { PHASES, type Plan } from '../../src/engine/plan/plan.js';
 import { appliedPart, restoringManifest, transferredFields } from '../../src/engine/state/managed-fields.js';
 import { namesOf } from '../../src/kube/nodes.js';
-import { type KubeObject, refOf } from '../../src/kube/objects.js';
+import type { KubeObject } from '../../src/kube/objects.js';
 import { reasonToKeep } from '../../src/stack/guards/contents.js';
-import { planDeploy, planRemoval, planRollback } from '../../src/stack/plans.js';
+import { planDeploy, planRemoval, planUndo } from '../../src/stack/plans.js';
 import { EARLIER_INSTALLS } from '../../src/stack/predecessor.js';
 import { configMap, definition, namespace, object, rbac, workload } from '../e2e/objects.js';
-import { changeSetOf, owned, settingsOf, situationOf, updater } from './updaters.js';
+import { changeSetOf, owned, settingsOf, stackChangeOf, updater } from './updaters.js';
 
 const NS = namespace('ns');
 const MAP = configMap('ns/map');
@@ -86,14 +86,10 @@ describe('a plan', () => {
   const live = [NS, CLAIM, MAP, BINDING, APP].map((each) => owned(each));
   const waits = settingsOf({ wait: { enabled: true } }).options;
   const plain = settingsOf().options;
-  const removal = {
-    ...gate(
-      live.map((each) => ({ component: 'rte', live: each })),
-      { deleteData: true },
-    ),
-    ending: [{ component: 'rte', content: { members: live.map(refOf) } }],
-  };
-  const swap = situationOf([updater('new', 'a')], [owned(updater('old', 'a'))]);
+  const found = stackChangeOf([], live);
+  const { prune, inventories } = found.changeSet;
+  const removal = { ...found, changeSet: { ...found.changeSet, prune: { ...prune, ending: inventories } } };
+  const swap = stackChangeOf([updater('new', 'a')], [owned(updater('old', 'a'))]);
   const undo = {
     created: gate(
       [owned(updater('new', 'a')), owned(ROLE)].map((each) => ({ component: 'rte', live: each })),
@@ -101,12 +97,12 @@ describe('a plan', () => {
     restores: [owned(updater('old', 'a')), MAP].map((each) => ({ component: 'rte', object: each })),
     inventories: [],
   };
-  const rollback = planRollback(undo, { ...swap, updaters: [owned(updater('new', 'a'))] }, []);
+  const rollback = planUndo(undo, { ...swap, updaters: [owned(updater('new', 'a'))] }, []);
 
   test.each<[string, Plan, string[]]>([
     [
       'records before it writes, and waits for a CRD even without --wait',
-      planDeploy(situationOf([WIDGETS]), plain),
+      planDeploy(stackChangeOf([WIDGETS]), plain),
       [
         'record intent: inventory',
         'apply: write widgets.a.test, established widgets.a.test',
@@ -116,7 +112,7 @@ describe('a plan', () => {
     ],
     [
       'prunes in reverse order, and what holds data only after the wait',
-      planDeploy(situationOf([configMap('kept')], live), waits),
+      planDeploy(stackChangeOf([configMap('kept')], live), waits),
       [
         'record intent: inventory',
         'apply: write kept',
@@ -124,6 +120,7 @@ describe('a plan', () => {
         'delete workloads: delete app',
         'delete bindings: delete binding',
         'delete plain: delete map',
+        'clean up: sweep tasd-rte',
         'await ready: ready kept',
         'retire: delete claim',
         'delete containers: delete ns',
@@ -145,11 +142,11 @@ describe('a plan', () => {
       ],
     ],
     [
-      'clears the old updater away among the writes',
+      'clears the old updater away among the writes, and leaves the NRTs to the new one',
       planDeploy(swap, plain),
       [
         'record intent: inventory',
-        'apply: delete old, gone old, vacated new, sweep tasd-rte, write new',
+        'apply: delete old, gone old, vacated new, write new',
         'record applied: inventory',
         'record result: inventory',
       ],
@@ -159,15 +156,15 @@ describe('a plan', () => {
   });
 
   test.each<[string, Plan, string[]]>([
-    ['write new', planDeploy(swap, plain), ['gone old', 'sweep tasd-rte', 'vacated new']],
+    ['write new', planDeploy(swap, plain), ['gone old', 'vacated new']],
     [
       'write widget',
-      planDeploy(situationOf([WIDGETS, object('a.test/v1', 'Widget', 'widget')]), plain),
+      planDeploy(stackChangeOf([WIDGETS, object('a.test/v1', 'Widget', 'widget')]), plain),
       ['established widgets.a.test', 'write widgets.a.test'],
     ],
     [
       'write map',
-      planDeploy(situationOf([MAP], [configMap('ns/map', {}, { deletionTimestamp: 'now' })]), plain),
+      planDeploy(stackChangeOf([MAP], [configMap('ns/map', {}, { deletionTimestamp: 'now' })]), plain),
       ['gone map'],
     ],
     [
@@ -175,7 +172,7 @@ describe('a plan', () => {
       planRemoval(removal, plain),
       ['delete app', 'delete binding', 'delete claim', 'delete map', 'sweep tasd-rte'],
     ],
-    ['write old', rollback, ['gone new', 'sweep tasd-rte', 'vacated old', 'write map']],
+    ['write old', rollback, ['gone new', 'vacated old', 'write map']],
   ])('holds "%s" back', (id, plan, needs) => {
     expect([...new Set(needsOf(plan, id))]).toEqual(needs);
   });

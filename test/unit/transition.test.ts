@@ -5,11 +5,11 @@ import { namesOf } from '../../src/kube/nodes.js';
 import type { KubeObject } from '../../src/kube/objects.js';
 import type { Workload } from '../../src/kube/types.js';
 import { planDeploy } from '../../src/stack/plans.js';
-import { transitionIn } from '../../src/stack/situation.js';
+import { transitionIn } from '../../src/stack/stack-change.js';
 import { updaterIn } from '../../src/stack/updaters/recognise.js';
-import { type Transition, transition } from '../../src/stack/updaters/transition.js';
+import { transition, type Transition } from '../../src/stack/updaters/transition.js';
 import { configMap, object, podSpec, workload } from '../e2e/objects.js';
-import { nodesIn, owned, settingsOf, situationOf, updater } from './updaters.js';
+import { nodesIn, owned, settingsOf, stackChangeOf, updater } from './updaters.js';
 
 const NODES = nodesIn('abc');
 const terminating = { deletionTimestamp: '2026-01-01T00:00:00Z', uid: 'old' };
@@ -102,15 +102,15 @@ test('no step of a plan, in any order that its needs allow, puts two updaters on
     );
   let handovers = 0;
   const property = fc.property(layout, layout, fc.infiniteStream(fc.nat()), (from, to, dice) => {
-    const situation = situationOf(
+    const stackChange = stackChangeOf(
       updatersOf(to),
       updatersOf(from).map((each) => owned(each)),
       nodes,
     );
-    const { moves, refusals } = transitionIn(situation);
+    const { moves, refusals } = transitionIn(stackChange);
     fc.pre(refusals.length === 0);
     if (moves.some(({ after }) => after.length > 0)) handovers++;
-    const { steps } = planDeploy(situation, settingsOf().options);
+    const { steps } = planDeploy(stackChange, settingsOf().options);
     // A pod starts the moment that it may, and ends as late as it may: only when a step waits for that.
     const pods = from.map((name) => new Set(name ? [name] : []));
     const meant = [...from];

@@ -1,15 +1,15 @@
 import type { ConfigInput } from '../../src/config/config.js';
 import { configFrom } from '../../src/config/load.js';
 import { splitConfig } from '../../src/config/spec.js';
-import type { ChangeSet } from '../../src/engine/plan/change-set.js';
 import type { Change } from '../../src/engine/plan/change.js';
+import type { ChangeSet } from '../../src/engine/plan/change-set.js';
 import { gate } from '../../src/engine/plan/gate.js';
 import { arrange } from '../../src/engine/plan/order.js';
 import { markOwned, ownerOf } from '../../src/engine/state/ownership.js';
 import { keyOf, type KubeObject, refOf } from '../../src/kube/objects.js';
 import type { Node, Workload } from '../../src/kube/types.js';
 import { EARLIER_INSTALLS } from '../../src/stack/predecessor.js';
-import type { Situation } from '../../src/stack/situation.js';
+import type { StackChange } from '../../src/stack/stack-change.js';
 import { isUpdater } from '../../src/stack/updaters/recognise.js';
 import { object, podSpec, workload } from '../e2e/objects.js';
 
@@ -64,16 +64,24 @@ export function changeSetOf(
     stakes,
     inventories: [{ component: 'rte', content: { members: live.map(refOf) } }],
     implied: [],
+    absent: [],
+    spared: [],
     policy: { adopt: false, forceConflicts: false, recreate: false, earlier: EARLIER_INSTALLS },
     ...more,
   };
 }
 
-export function situationOf(wanted: KubeObject[], live: KubeObject[] = [], nodes = nodesIn('ab')): Situation {
+export function stackChangeOf(
+  wanted: KubeObject[],
+  live: KubeObject[] = [],
+  nodes = nodesIn('ab'),
+): StackChange {
   return {
     changeSet: changeSetOf(wanted, live),
     nodes,
     updaters: live.filter(isUpdater),
+    topologies: [],
+    missingUpdaters: [],
     rendered: new Map(),
   };
 }

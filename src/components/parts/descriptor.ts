@@ -49,6 +49,11 @@ export interface Descriptor<Settings = Customisation, Shape = z.core.$ZodLooseSh
     readonly program: string;
     /** The field managers under which its releases write. */
     readonly managers: readonly string[];
+    /** The ConfigMap with its own config, if it is given one. A pool's has the pool's name at its end. */
+    readonly configMap: string;
+    /** The annotations and attributes that it gives them, and that another updater would leave in place. */
+    readonly annotations: readonly string[];
+    readonly attributes: readonly string[];
     /** The volume with the kubelet's file, where it takes the policy from that. */
     readonly policyVolume?: string;
     /** It makes its namespace their owner, so the garbage collector takes them with that. */

@@ -120,12 +120,11 @@ class Execution {
         await sweep(run, step);
         break;
       case 'record': {
-        const unswept = (await this.results.get(stepId('sweep', object))) === 'failed';
+        const sweepFailed = (await this.results.get(stepId('sweep', object))) === 'failed';
         const content = {
           ...step.content,
-          members: [...step.content.members, ...this.stillListed(step, unswept)],
+          members: [...step.content.members, ...this.stillListed(step, sweepFailed)],
           kept: [...(step.content.kept ?? []), ...this.keptLate(step)],
-          ...(unswept ? { vacated: step.inventory.content.vacated } : {}),
         };
         this.inventories.set(
           key,
@@ -173,7 +172,7 @@ class Execution {
   /** Those of the objects that were to go which a rerun must find in the inventory. */
   private stillListed(
     { inventory, content, leaving = [] }: Extract<Step, { type: 'record' }>,
-    unswept: boolean,
+    sweepFailed: boolean,
   ): Ref[] {
     const stays = ({ component, live }: Target) => {
       const outcome = this.outcomes.get(keyOf(live));
@@ -183,7 +182,7 @@ class Execution {
     };
     return [
       ...leaving.filter(stays).map(({ live }) => refOf(live)),
-      ...(unswept ? inventory.content.members.filter(runsPods) : []),
+      ...(sweepFailed ? inventory.content.members.filter(runsPods) : []),
     ];
   }
 }

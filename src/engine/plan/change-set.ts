@@ -1,193 +1,23 @@
-import { partition, uniqBy } from 'es-toolkit';
-import { all, failure } from '../../base/errors.js';
-import type { Api } from '../../kube/client/api.js';
-import { ApiError, hasCode, when } from '../../kube/client/errors.js';
-import { DAEMON_SET, is, NAMESPACE, SYSTEM_NAMESPACE } from '../../kube/kinds.js';
-import { describe, isTerminating, keyOf, type KubeObject, refOf } from '../../kube/objects.js';
-import type { Run } from '../recorder.js';
-import {
-  type Inventory,
-  type JournalEntry,
-  listedIn,
-  readInventory,
-  readMember,
-} from '../state/inventory.js';
-import { claimantOf, ownerOf } from '../state/ownership.js';
-import { listSigns, recoverInventory } from '../state/recovery.js';
-import { type Change, compare, type Policy } from './change.js';
-import { gate, type Gated, type Stakes, type Target } from './gate.js';
-import { byStage, contains, stageOf, type Waitable } from './order.js';
-import { readDataOwners } from '../state/data-owners.js';
-
-export interface Intent {
-  readonly components: readonly string[];
-  /** Those among them that only come along, of which nothing is pruned. */
-  readonly implied: readonly string[];
-  readonly waitables: readonly Waitable[];
-  /** Components that go altogether. */
-  readonly retiring: readonly string[];
-  /** For a run that is about a part of its components: whether an unwanted object is of that part. */
-  readonly prunes?: (target: Target) => boolean;
-  /** What an adopted install leaves behind. */
-  readonly leftovers: readonly Target[];
-  readonly policy: Policy;
-  /** Nothing will be written, so ask the server about new objects too. */
-  readonly preview: boolean;
-}
+import type { Inventory } from '../state/inventory.js';
+import type { Policy } from './change.js';
+import type { Comparison, Member } from './comparison.js';
+import type { Gated, Stakes } from './gate.js';
 
 export interface Removal extends Gated {
   /** The components that go altogether. */
   readonly ending: readonly Inventory[];
 }
 
-/** How the wanted objects differ from the live ones. */
-export interface ChangeSet extends Pick<Intent, 'policy' | 'implied'> {
-  readonly changes: readonly Change[];
-  readonly refused: readonly { readonly waitable: Waitable; readonly error: unknown }[];
+/** What a run will write and delete. */
+export interface ChangeSet extends Pick<Comparison, 'changes' | 'refused' | 'inventories'> {
+  readonly policy: Policy;
+  /** The components that only come along, of which nothing is pruned. */
+  readonly implied: readonly string[];
   readonly prune: Removal;
   /** What the gate went by. */
   readonly stakes: Stakes;
-  /** Unwanted, but outside the part that the run is about. They stay in their inventories. */
-  readonly spared?: readonly Target[];
-  readonly inventories: readonly Inventory[];
-}
-
-/** Has the server check an object that does not exist yet. */
-async function previewCreation({ api }: Run, change: Change): Promise<Change> {
-  try {
-    return { ...change, result: await api.apply(change.manifest, { over: null, dryRun: true }) };
-  } catch (error) {
-    if (!hasCode(error, 404, 409) && !(error instanceof ApiError && error.hasCause('NamespaceTerminating')))
-      throw error;
-  }
-  // Its namespace, role or CRD is only planned. Another namespace can still tell whether it is well formed.
-  if (change.waitable.custom && change.manifest.metadata.namespace) {
-    const elsewhere = { ...change.manifest, metadata: { ...change.manifest.metadata, namespace: 'default' } };
-    await api.apply(elsewhere, { over: null, dryRun: true }).catch((error: unknown) => {
-      if (!(error instanceof ApiError)) throw error;
-      const malformed =
-        error.isSchemaError || (error.code === 422 && error.causes.some((cause) => cause.field));
-      if (malformed) throw new ApiError(error.code, error.status, `create ${describe(change.manifest)}`);
-    });
-  }
-  return { ...change, note: 'not validated, since what it needs does not exist yet' };
-}
-
-/** Refuses an object whose namespace neither exists nor is made by the run. */
-async function requireNamespace({ api }: Run, object: KubeObject): Promise<void> {
-  const { namespace: name } = object.metadata;
-  if (!name || SYSTEM_NAMESPACE.test(name)) return;
-  if (await api.get({ ...NAMESPACE, name }).catch(when([403], true))) return;
-  throw failure(
-    'NoSuchNamespace',
-    `${describe(object)} cannot be created, since there is no namespace ${name}.`,
-    'Correct the name, create the namespace, or give it as an extra.',
-  );
-}
-
-/** Compares every wanted object. One in a terminating namespace, or of a terminating CRD, counts as absent. */
-async function compareAll(run: Run, { waitables, policy, preview }: Intent) {
-  const reads = new Map(waitables.map(({ object }) => [object, run.api.get(refOf(object))]));
-  const allContainers = [...reads.keys()].filter((object) => stageOf(object) === 'container');
-  const compareOne = async (waitable: Waitable) => {
-    const containers = allContainers.filter((container) => contains(container, waitable.object));
-    const [live, ...around] = await all(
-      [waitable.object, ...containers].map(async (each) => reads.get(each)),
-    );
-    const doomed = around.some((container) => container && isTerminating(container));
-    const change = await compare(run, waitable, doomed ? undefined : live, policy);
-    if (change.verb !== 'create') return change;
-    if (!containers.some((container) => is(container, NAMESPACE)))
-      await requireNamespace(run, change.manifest);
-    return preview || waitable.custom ? previewCreation(run, change) : change;
-  };
-  const outcomes = await Promise.all(
-    waitables.map((waitable) => compareOne(waitable).catch((error: unknown) => ({ waitable, error }))),
-  );
-  run.api.signal.throwIfAborted();
-  return {
-    changes: outcomes.filter((outcome) => 'verb' in outcome),
-    refused: outcomes.filter((outcome) => 'error' in outcome),
-  };
-}
-
-type Member = Pick<JournalEntry, 'component' | 'ref'>;
-
-async function findLive(api: Api, members: readonly Member[]): Promise<Target[]> {
-  const found = await all(
-    members.map(async ({ component, ref }) => ({ component, live: await readMember(api, ref) })),
-  );
-  return found.filter((each): each is Target => !!each.live);
-}
-
-const isOwned = ({ component, live }: Target) => ownerOf(live) === component;
-
-/** Those of the objects that exist and are still their component's. */
-export async function findOwned(api: Api, members: readonly Member[]): Promise<Target[]> {
-  return (await findLive(api, members)).filter(isOwned);
-}
-
-/** What the gate needs to know about deleting these objects. */
-export async function readStakes(
-  api: Api,
-  leaving: readonly KubeObject[],
-  { deleteData, earlier }: Partial<Policy>,
-  claimed: readonly KubeObject[] = [],
-): Promise<Stakes> {
-  if (deleteData) return { deleteData };
-  return { installers: earlier?.managers, dataOwners: await readDataOwners(api, leaving), claimed };
-}
-
-/** Reads the cluster and compares it with what is wanted. It writes nothing. */
-export async function readChangeSet(run: Run, intent: Intent): Promise<ChangeSet> {
-  const { components, retiring, implied, policy } = intent;
-  const wanted = new Set(intent.waitables.map(({ object }) => keyOf(object)));
-  const unwantedIn = (inventories: readonly Inventory[]) => {
-    const members = inventories
-      .filter(({ component }) => !implied.includes(component))
-      .flatMap(({ component, content }) => listedIn(content).map((ref) => ({ component, ref })));
-    return findLive(
-      run.api,
-      members.filter(({ ref }) => !wanted.has(keyOf(ref))),
-    );
-  };
-  const reading = all([...components, ...retiring].map((name) => readInventory(run.api, name)));
-  const [compared, stored, listed, signs] = await all([
-    compareAll(run, intent),
-    reading,
-    reading.then(unwantedIn),
-    listSigns(run.api, retiring.length > 0 ? [DAEMON_SET] : []),
-  ]);
-  const seen = [...signs, ...compared.changes.flatMap(({ live }) => live ?? [])];
-  const inventories = await all(stored.map((inventory) => recoverInventory(run, inventory, seen)));
-  const [unwanted, others] = partition(
-    [...listed, ...(await unwantedIn(inventories.filter(({ lost }) => lost)))],
-    isOwned,
-  );
-  const claimed = others.map(({ live }) => live).filter(claimantOf);
-  const leftovers = intent.leftovers.filter(
-    ({ live }) => !wanted.has(keyOf(live)) && !ownerOf(live) && !claimantOf(live),
-  );
-  const [targets, spared] = partition(
-    uniqBy([...unwanted, ...leftovers], ({ live }) => keyOf(live)),
-    intent.prunes ?? Boolean,
-  );
-  targets.sort((a, b) => byStage(b.live, a.live));
-  const ending = inventories.filter((each) => (each.live ?? each.lost) && retiring.includes(each.component));
-  const recreated = compared.changes.flatMap(({ verb, live }) => (verb === 'recreate' && live ? [live] : []));
-  const stakes = await readStakes(
-    run.api,
-    [...targets.map(({ live }) => live), ...recreated],
-    policy,
-    claimed,
-  );
-  return {
-    ...compared,
-    policy,
-    implied,
-    prune: { ...gate(targets, stakes), ending },
-    stakes,
-    spared,
-    inventories,
-  };
+  /** Unwanted members that someone has deleted already. They leave their inventories. */
+  readonly absent: readonly Member[];
+  /** Unwanted, but outside the run's scope. They stay in their inventories, even if they are missing. */
+  readonly spared: readonly Member[];
 }

@@ -1,33 +1,35 @@
-import { differenceBy, intersectionBy, union } from 'es-toolkit';
+import { intersectionBy, union } from 'es-toolkit';
 import { keyOf, type KubeObject, type Ref, refOf } from '../../kube/objects.js';
 import type { Content, Inventory } from '../state/inventory.js';
 import { awaitReady } from '../wait/ready.js';
 import type { WaitOptions } from '../wait/rollout.js';
-import type { ChangeSet, Removal } from './change-set.js';
+import type { ChangeSet } from './change-set.js';
 import { movedWorkloads } from './moves.js';
 import { type KeepRule, type PlanPhase, type Step, stepId } from './plan.js';
 import { rightsInUse } from './rights.js';
 import { applySteps, deleteSteps, keepSteps, recordStep, refsOwnedBy, waitStep } from './steps.js';
 
-/** What an inventory lists once the changes are made. Nothing of an implied component is dropped. */
-function wantedBy({ changes, implied, spared = [] }: ChangeSet, { component, content }: Inventory): Ref[] {
-  const own = changes.filter(({ verb, waitable }) => verb !== 'borrow' && waitable.component === component);
-  return [
-    ...own.map(({ manifest }) => refOf(manifest)),
-    ...differenceBy(refsOwnedBy(component, spared), content.kept ?? [], keyOf),
-    ...(implied.includes(component) ? content.members : []),
-  ];
+/** Those of the references that are outside the run. Nothing of an implied component is dropped. */
+function sparedOf(
+  { implied, spared }: ChangeSet,
+  component: string,
+  refs: readonly Ref[] = [],
+): readonly Ref[] {
+  const outside = spared.filter((each) => each.component === component).map(({ ref }) => ref);
+  return implied.includes(component) ? refs : intersectionBy(refs, outside, keyOf);
+}
+
+/** What an inventory lists once the changes are made. */
+function wantedBy(changeSet: ChangeSet, { component, content }: Inventory): Ref[] {
+  const own = changeSet.changes.filter(
+    ({ verb, waitable }) => verb !== 'borrow' && waitable.component === component,
+  );
+  return [...own.map(({ manifest }) => refOf(manifest)), ...sparedOf(changeSet, component, content.members)];
 }
 
 /** What the gate has kept, and what was kept before and is outside this run. */
-function keptBy(
-  { prune, implied, spared = [] }: ChangeSet,
-  { component, content: { kept = [] } }: Inventory,
-): Ref[] {
-  const outside = implied.includes(component)
-    ? kept
-    : intersectionBy(kept, refsOwnedBy(component, spared), keyOf);
-  return [...outside, ...refsOwnedBy(component, prune.kept)];
+function keptBy(changeSet: ChangeSet, { component, content }: Inventory): Ref[] {
+  return [...sparedOf(changeSet, component, content.kept), ...refsOwnedBy(component, changeSet.prune.kept)];
 }
 
 /** Lists what is about to be made before it is made, so that a run which is killed leaks nothing. */
@@ -41,7 +43,6 @@ export function intentSteps(
     const content = {
       members: [...wanted, ...inventory.content.members],
       canary: canaryOf(inventory),
-      vacated: inventory.content.vacated,
     };
     return wanted.length > 0 ? recordStep(phase, inventory, content) : [];
   });
@@ -100,15 +101,18 @@ export function deploySteps(
   ];
 }
 
-/** Deletes the targets, then the inventories. An inventory stays for as long as a rerun has work left in it. */
-export function removalSteps({ targets, kept, ending }: Removal, keep: KeepRule, wait: boolean): Step[] {
-  const results = ending.map((each) => {
-    const content = { members: [], kept: refsOwnedBy(each.component, kept), removing: true };
-    return recordStep('record result', each, content, { leaving: targets, ends: true });
+/** Deletes the targets, then narrows the inventories. An inventory stays for as long as a rerun has work left in it. */
+export function removalSteps(changeSet: ChangeSet, keep: KeepRule, wait: boolean): Step[] {
+  const { targets, kept, ending } = changeSet.prune;
+  const marksOf = (each: Inventory) =>
+    ending.includes(each) ? { removing: true } : { canary: each.content.canary };
+  const results = changeSet.inventories.map((each) => {
+    const content = { members: wantedBy(changeSet, each), kept: keptBy(changeSet, each), ...marksOf(each) };
+    return recordStep('record result', each, content, { leaving: targets, ends: ending.includes(each) });
   });
   // Were the run cut off, nothing else might show that there is more to find.
-  const found = ending
+  const found = changeSet.inventories
     .filter(({ lost }) => lost)
-    .map((each) => recordStep('record intent', each, { ...each.content, removing: true }));
+    .map((each) => recordStep('record intent', each, { ...each.content, ...marksOf(each) }));
   return [...found, ...deleteSteps(targets, keep, wait), ...keepSteps(kept), ...results];
 }

@@ -15,7 +15,7 @@ import {
   ownerOf,
 } from '../state/ownership.js';
 import { recoverInventory } from '../state/recovery.js';
-import type { Removal } from './change-set.js';
+import type { Comparison } from './comparison.js';
 import type { Target } from './gate.js';
 import { byStage } from './order.js';
 
@@ -31,14 +31,6 @@ export interface RemovalIntent {
   readonly adopts?: (live: KubeObject, others: readonly KubeObject[]) => boolean;
 }
 
-/** What a removal has found. Its targets are yet to pass the gate. */
-export interface FoundRemoval extends Pick<Removal, 'ending'> {
-  readonly targets: readonly Target[];
-  readonly absent: readonly { readonly component: string; readonly ref: Ref }[];
-  /** What stands under a component's names and is not tasd's. */
-  readonly foreign: readonly Target[];
-}
-
 /** The namespaces of these objects, as far as they exist and may be read. */
 export async function readNamespaces(api: Api, refs: readonly Ref[]): Promise<KubeObject[]> {
   const names = uniq(refs.flatMap(({ namespace }) => namespace ?? []));
@@ -46,8 +38,8 @@ export async function readNamespaces(api: Api, refs: readonly Ref[]): Promise<Ku
   return found.flatMap((each) => each ?? []);
 }
 
-/** Finds everything that a removal will delete. It writes nothing. */
-export async function readRemoval(run: Run, intent: RemovalIntent): Promise<FoundRemoval> {
+/** Compares the components with having nothing at all. It searches further than their inventories, and writes nothing. */
+export async function readRemoval(run: Run, intent: RemovalIntent): Promise<Comparison> {
   const { api } = run;
   const labels = `${MANAGED_BY}=tasd,!${ID_LABEL},${COMPONENT_LABEL}!=${HISTORY_COMPONENT}`;
   const [inventories, lists] = await all([
@@ -96,8 +88,10 @@ export async function readRemoval(run: Run, intent: RemovalIntent): Promise<Foun
   });
   const position = ({ component }: Target) => intent.known.indexOf(component);
   return {
-    targets: targets.sort((a, b) => byStage(b.live, a.live) || position(b) - position(a)),
-    ending: selected.filter(({ live, lost }) => live ?? lost),
+    changes: [],
+    refused: [],
+    unwanted: targets.sort((a, b) => byStage(b.live, a.live) || position(b) - position(a)),
+    inventories: selected.filter(({ live, lost }) => live ?? lost),
     absent: named.filter(({ live }) => !live),
     foreign: (intent.adopts
       ? candidates.filter(({ component }) => intent.components.includes(component))

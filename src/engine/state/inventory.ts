@@ -32,8 +32,6 @@ const contentSchema = z.object({
   kept: z.optional(z.array(refSchema)),
   /** A removal began and has not ended. */
   removing: z.optional(z.boolean()),
-  /** Nodes that a run takes the component off, until what its pods made there is deleted. */
-  vacated: z.optional(z.array(z.string())),
   /** A canary began and was neither promoted nor undone. The old state of the `unsaved` is in a Secret, if anywhere. */
   canary: z.optional(
     z.object({
@@ -120,7 +118,6 @@ function encode(component: string, content: Content): ConfigMap {
         kept: kept.length > 0 ? kept : undefined,
         removing: members.length > 0 ? content.removing : undefined,
         canary: content.canary,
-        vacated: content.vacated,
       }),
     },
   };

@@ -22,8 +22,9 @@ import { nodeOf } from '../../kube/pods.js';
 import type { Crd } from '../../kube/types.js';
 import { managerOf } from '../../stack/rendered.js';
 import { incompatibility, TOPOLOGY_CRD } from '../../stack/topology-crd.js';
+import { poolOfMember } from '../../stack/updaters/pool-members.js';
 import { isUpdater } from '../../stack/updaters/recognise.js';
-import { type Installed, type Member, poolOfMember, type StackSnapshot, toolOf } from '../snapshot/stack.js';
+import { type Installed, type Member, type StackSnapshot, toolOf } from '../snapshot/stack.js';
 
 export interface ComponentStatus {
   readonly name: string;
@@ -142,7 +143,7 @@ export function componentHealth(installed: Installed, snapshot: StackSnapshot): 
   const { component, content } = inventory;
   const check = (own: readonly Member[]) =>
     content.removing ? [] : own.flatMap((member) => memberFindings(member, installed, snapshot));
-  const byPool = groupBy(members, (member) => poolOfMember(member, component) ?? '');
+  const byPool = groupBy(members, (member) => poolOfMember({ ...member, component }) ?? '');
   const shared = byPool.get('') ?? [];
   const common = [...unfinished(inventory), ...check(shared)];
   const pools = [...byPool]

@@ -1,15 +1,17 @@
+import { uniqBy } from 'es-toolkit';
 import { UPDATERS } from '../../components/registry.js';
 import type { Spec } from '../../config/spec.js';
 import { namesOf } from '../../kube/nodes.js';
 import type { Node } from '../../kube/types.js';
+import { poolOfMember } from '../../stack/updaters/pool-members.js';
 import { nodePools, nodesInPools } from '../../stack/updaters/pools.js';
 import type { Snapshot } from './snapshot.js';
-import { type Installed, type Member, poolOfMember, type StackSnapshot } from './stack.js';
+import type { Installed, Member, StackSnapshot } from './stack.js';
 
 /** The installed components without the objects of other pools. An updater that has none of these is left out. */
 function withinPools(installed: readonly Installed[], pools: readonly string[]): readonly Installed[] {
   return installed.flatMap(({ inventory, manager, members }) => {
-    const poolIn = (member: Member) => poolOfMember(member, inventory.component);
+    const poolIn = (member: Member) => poolOfMember({ ...member, component: inventory.component });
     const own = members.filter((member) => pools.includes(poolIn(member) ?? ''));
     if (own.length === 0 && UPDATERS.some(({ name }) => name === inventory.component)) return [];
     return {
@@ -40,6 +42,16 @@ export function withPools(
   pools: readonly string[] | undefined,
 ): StackSnapshot {
   if (!pools) return snapshot;
-  const nodes = nodesInPools(snapshot.nodes, nodePools({ ...spec, pools: {} }, snapshot.updaters), pools);
+  const running = nodePools({ ...spec, pools: {} }, snapshot.updaters);
+  // A pool whose DaemonSet was deleted is broken, not absent. It serves no node.
+  const listed = snapshot.installed
+    .flatMap(({ inventory: { component }, members }) => members.map((each) => ({ ...each, component })))
+    .flatMap((member) => poolOfMember(member) ?? [])
+    .map((name) => ({ name, has: () => false, shared: spec }));
+  const nodes = nodesInPools(
+    snapshot.nodes,
+    uniqBy([...running, ...listed], ({ name }) => name),
+    pools,
+  );
   return { ...withNodes(snapshot, nodes), installed: withinPools(snapshot.installed, pools) };
 }

@@ -1,8 +1,7 @@
 import { uniqBy } from 'es-toolkit';
 import { all } from '../../base/errors.js';
 import { valueOf } from '../../base/fact.js';
-import { poolOf } from '../../components/parts/pool.js';
-import { COMPONENT_NAMES, COMPONENTS, UPDATERS } from '../../components/registry.js';
+import { COMPONENT_NAMES, COMPONENTS } from '../../components/registry.js';
 import type { Run } from '../../engine/recorder.js';
 import { type Inventory, readInventory, readMember } from '../../engine/state/inventory.js';
 import { claimantOf, type Manager, ownerOf, whoManages } from '../../engine/state/ownership.js';
@@ -161,10 +160,3 @@ function orderOf({ inventory }: Installed): number {
 }
 
 export type Member = Installed['members'][number];
-
-/** The pool of a member. Of one that is missing, only its name can tell. */
-export function poolOfMember({ ref, live }: Member, component: string): string | undefined {
-  const prefix = `${UPDATERS.find(({ name }) => name === component)?.appName ?? ''}-`;
-  if (live) return poolOf(live);
-  return is(ref, DAEMON_SET) && ref.name.startsWith(prefix) ? ref.name.slice(prefix.length) : undefined;
-}

@@ -47,6 +47,8 @@ export interface Listener {
 }
 
 export const MAX_IN_FLIGHT = 32;
+/** A run's first reads are for a few dozen known objects, and must fit one round trip. */
+const MAX_READ_AHEAD = 64;
 const PATIENCE_MS = 15_000;
 const FIRST_CONTACT_MS = 10_000;
 const WRITE_GRACE_MS = 1500;
@@ -61,6 +63,7 @@ export class Connection {
   private readonly transport: Transport;
   private readonly credentials: Credentials;
   private readonly limit = pLimit(MAX_IN_FLIGHT);
+  private readonly readAheadLimit = pLimit(MAX_READ_AHEAD);
   private reached = false;
 
   constructor(
@@ -82,9 +85,8 @@ export class Connection {
       if (reply === undefined) throw new Error('the reply was not complete JSON');
       return reply as T;
     };
-    return this.retrying(request, scope, (attempt) =>
-      scope.urgent ? send(attempt) : this.limit(send, attempt),
-    );
+    const limit = scope.readsAhead ? this.readAheadLimit : this.limit;
+    return this.retrying(request, scope, (attempt) => (scope.urgent ? send(attempt) : limit(send, attempt)));
   }
 
   /** Feeds each line of the reply to `consume` until it ends, and says if it ended cleanly. Only opening it is retried. */

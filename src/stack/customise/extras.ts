@@ -5,7 +5,7 @@ import { type Component, COMPONENT_NAMES } from '../../components/registry.js';
 import type { ComponentName, Extra, Spec } from '../../config/spec.js';
 import { valueAt } from '../../input/documents.js';
 import { CRD, definedBy, guessNamespaced, is, type Resource } from '../../kube/kinds.js';
-import { describe, type KubeObject } from '../../kube/objects.js';
+import { describe, keyOf, type KubeObject } from '../../kube/objects.js';
 
 const COMPONENT_ANNOTATION = 'tasd/component';
 
@@ -73,4 +73,29 @@ export function scopeExtras(
     const namespaced = resource?.namespaced ?? guessNamespaced(object);
     return { component, object: { ...object, metadata: namespaced ? { ...metadata, namespace } : metadata } };
   });
+}
+
+/** The extras without each that a later one replaces, as one that is given again replaces the installed one. */
+export function lastOfEach(spec: Spec, components: readonly Component[]): Extra[] {
+  const run = components.map(({ name }) => name);
+  const homeless = ({ metadata }: KubeObject) =>
+    !metadata.namespace && !metadata.annotations?.[COMPONENT_ANNOTATION];
+  const namesakes = groupBy(
+    spec.extras.filter(({ component }) => component),
+    ({ object }) => keyOf(object),
+  );
+  const placed = spec.extras.map(({ component, object }) => {
+    // One that does not say where it belongs goes where its only namesake is.
+    const [only, second] = (homeless(object) && namesakes.get(keyOf(object))) || [];
+    return { component: component ?? (second ? undefined : only?.component), object };
+  });
+  const scoped = scopeExtras(
+    placed.map(({ component, object }) => ({
+      component: component ?? componentOf(object, spec, run),
+      object,
+    })),
+    spec,
+  ).map(({ object }) => keyOf(object));
+  const last = new Map(scoped.map((key, index) => [key, index]));
+  return placed.filter((_extra, index) => last.get(scoped[index] ?? '') === index);
 }

@@ -15,7 +15,7 @@ import { isWorker, namesOf } from '../../kube/nodes.js';
 import { describe } from '../../kube/objects.js';
 import { daemonBarringTaints, formatTaint, runsDaemon, selects, serves } from '../../kube/placement.js';
 import type { Node, Workload } from '../../kube/types.js';
-import { type Situation, wantedIn } from '../situation.js';
+import { type StackChange, wantedIn } from '../stack-change.js';
 import { isUpdater, updaterIn } from '../updaters/recognise.js';
 
 const ENFORCE = 'pod-security.kubernetes.io/enforce';
@@ -84,7 +84,7 @@ function architectures(daemonSet: Workload, spec: Spec, served: readonly Node[])
 }
 
 /** What does not stop a deploy, but may keep it from working. With an error, the rollout cannot succeed. */
-export function adviseDeploy({ changeSet, nodes }: Situation, spec: Spec, allowEmpty: boolean): Finding[] {
+export function adviseDeploy({ changeSet, nodes }: StackChange, spec: Spec, allowEmpty: boolean): Finding[] {
   const findings = wantedIn(changeSet)
     .filter(isUpdater)
     .flatMap((updater) => {
@@ -111,5 +111,3 @@ export const noUpdater = (): Finding =>
     'No updater runs, so the scheduler has nothing to go by and lets any pod onto any node.',
     `Run "${command`tasd deploy rte --wait`}", with the config that you use.`,
   );
-
-export const NO_UPDATER = noUpdater();

@@ -3,8 +3,8 @@ import { fault, type Finding, warning } from '../../base/finding.js';
 import { nameNodes } from '../../base/text.js';
 import { placementSettings, takesOtherNodes } from '../../components/parts/pool.js';
 import type { RunOptions, Spec } from '../../config/spec.js';
-import type { ChangeSet } from '../../engine/plan/change-set.js';
 import { writes } from '../../engine/plan/change.js';
+import type { ChangeSet } from '../../engine/plan/change-set.js';
 import { describeOwner } from '../../engine/state/ownership.js';
 import { CRD, is, MACHINE_CONFIG } from '../../kube/kinds.js';
 import { namesOf } from '../../kube/nodes.js';
@@ -16,13 +16,13 @@ import { cacheIsOn } from '../../settings/scheduler.js';
 import { changesSpec } from '../machine-pools.js';
 import { FINGERPRINT_HINT, isScheduler } from '../schedulers/cache.js';
 import type { Scheduler } from '../schedulers/recognise.js';
-import { type Situation, transitionIn, wantedIn } from '../situation.js';
+import { type StackChange, transitionIn, wantedIn } from '../stack-change.js';
 import { incompatibility } from '../topology-crd.js';
 import { flagOf, isUpdater, updaterIn } from '../updaters/recognise.js';
 import { guardSpared } from './pools.js';
 
 /** A mistyped selector must not take a running updater off every node. */
-function emptiedUpdaters({ changeSet: { changes, prune }, nodes }: Situation): Finding[] {
+function emptiedUpdaters({ changeSet: { changes, prune }, nodes }: StackChange): Finding[] {
   const runs = (object: KubeObject | undefined) =>
     isUpdater(object) && nodes.some((node) => serves(object, node));
   const replaces =
@@ -63,7 +63,7 @@ export function reboots(objects: readonly KubeObject[]): Finding[] {
 }
 
 function missingFingerprints(
-  { changeSet, updaters }: Situation,
+  { changeSet, updaters }: StackChange,
   spec: Spec,
   schedulers: readonly Scheduler[],
 ): Finding[] {
@@ -82,7 +82,7 @@ function missingFingerprints(
 }
 
 /** `silent` are the nodes whose NRTs have no fingerprint. Where the run writes the updater, its flags decide instead. */
-function unfingerprinted({ changeSet, nodes }: Situation, silent: readonly string[]): Finding[] {
+function unfingerprinted({ changeSet, nodes }: StackChange, silent: readonly string[]): Finding[] {
   const wanted = wantedIn(changeSet).filter(isUpdater);
   const rewritten = new Set(namesOf(nodes.filter((node) => wanted.some((updater) => serves(updater, node)))));
   const left = silent.filter((node) => !rewritten.has(node));
@@ -117,22 +117,22 @@ export function guardAssumptions(
 
 /** The stack's reasons to refuse a deploy. `schedulers` matter only with fingerprints off, and `silent` with a cache. */
 export function guardDeploy(
-  situation: Situation,
+  stackChange: StackChange,
   spec: Spec,
   { deploy }: RunOptions,
   { schedulers, silent }: { schedulers: readonly Scheduler[]; silent: readonly string[] },
 ): Finding[] {
-  const { changes, prune } = situation.changeSet;
+  const { changes, prune } = stackChange.changeSet;
   const changed = [
     ...changes.filter(changesSpec).map(({ manifest }) => manifest),
     ...prune.targets.map(({ live }) => live),
   ];
   return [
-    ...incompatibleCrds(situation.changeSet),
-    ...guardSpared(situation.changeSet),
-    ...transitionIn(situation).refusals,
-    ...(deploy.allowEmpty ? [] : emptiedUpdaters(situation)),
-    ...[...missingFingerprints(situation, spec, schedulers), ...unfingerprinted(situation, silent)].slice(
+    ...incompatibleCrds(stackChange.changeSet),
+    ...guardSpared(stackChange.changeSet),
+    ...transitionIn(stackChange).refusals,
+    ...(deploy.allowEmpty ? [] : emptiedUpdaters(stackChange)),
+    ...[...missingFingerprints(stackChange, spec, schedulers), ...unfingerprinted(stackChange, silent)].slice(
       0,
       1,
     ),

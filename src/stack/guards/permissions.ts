@@ -1,4 +1,3 @@
-import { poolOf } from '../../components/parts/pool.js';
 import { COMPONENT_NAMES, UPDATERS } from '../../components/registry.js';
 import type { RunOptions, Spec } from '../../config/spec.js';
 import type { ChangeSet } from '../../engine/plan/change-set.js';
@@ -121,9 +120,6 @@ export function deployNeeds(
     ...[...inventories.map(inventoryObject), ...unread].map((object) => need('create patch', object)),
     ...changes.map(({ verb, manifest }) => need(verbs[verb], manifest)),
     ...targets.map((live) => need('delete', live)),
-    ...(targets.some(isUpdater) || changes.some((each) => each.verb === 'update' && poolOf(each.manifest))
-      ? [need('list delete', TOPOLOGY)]
-      : []),
     ...(options.wait.enabled || atomic || canary !== undefined || outwaits ? waits : []),
   ];
 }

@@ -82,7 +82,7 @@ export function nestedPools({ pools }: Spec): string[] {
 }
 
 /** What a run on some pools cannot do without harming the DaemonSets that it leaves alone. */
-export function guardSpared({ spared = [], changes, inventories }: ChangeSet): Finding[] {
+export function guardSpared({ spared, changes, inventories }: ChangeSet): Finding[] {
   const hint = 'Run it without --pool.';
   return spared.flatMap(({ component, live }) => {
     if (!isUpdater(live)) return [];

@@ -2,10 +2,10 @@ import { canonical } from '../../base/data.js';
 import { all } from '../../base/errors.js';
 import { fault, type Finding } from '../../base/finding.js';
 import type { Removal } from '../../engine/plan/change-set.js';
+import type { Target } from '../../engine/plan/gate.js';
 import type { KeepRule } from '../../engine/plan/plan.js';
-import type { FoundRemoval } from '../../engine/plan/removal.js';
-import type { Run } from '../../engine/recorder.js';
 import { claimantOf, describeOwner } from '../../engine/state/ownership.js';
+import type { Api } from '../../kube/client/api.js';
 import { isWorkload } from '../../kube/kinds.js';
 import { describe, isTerminating, keyOf } from '../../kube/objects.js';
 import { formatSelector } from '../../kube/placement.js';
@@ -31,24 +31,22 @@ export const reasonToKeepInUse: KeepRule = async (api, container, leaving) => {
     : contents;
 };
 
-export async function crdInUse(
-  run: Run,
-  { targets }: Pick<Removal, 'targets'>,
-): Promise<Finding | undefined> {
+/** Why the stack's CRD must stay, if it is among the targets and must. */
+export async function readCrdUse(api: Api, targets: readonly Target[]): Promise<string | undefined> {
   const crd = targets.find(({ live }) => keyOf(live) === keyOf(TOPOLOGY_CRD))?.live;
   if (!crd || isTerminating(crd)) return undefined;
-  const cause = await reasonToKeepInUse(
-    run.api,
-    crd,
-    new Set(targets.map(({ live }) => live.metadata.uid ?? '')),
-  );
-  if (!cause) return undefined;
+  return reasonToKeepInUse(api, crd, new Set(targets.map(({ live }) => live.metadata.uid ?? '')));
+}
+
+export function crdInUse(cause: string): Finding {
   const hint = 'Remove those first, or pass --force to delete it and every object of its kind.';
-  return fault('InUse', `${describe(crd)} cannot be removed: ${cause}.`, hint, { liftedBy: '--force' });
+  return fault('InUse', `${describe(TOPOLOGY_CRD)} cannot be removed: ${cause}.`, hint, {
+    liftedBy: '--force',
+  });
 }
 
 /** One finding for each workload of an earlier install, which a removal without --adopt leaves running. */
-export function earlierInstall({ foreign }: FoundRemoval): Finding[] {
+export function earlierInstall(foreign: readonly Target[]): Finding[] {
   return foreign
     .filter(({ live }) => isWorkload(live) && isInherited(live) && !claimantOf(live))
     .map(({ live }) => `${describe(live)} comes from an install that tasd did not make.`)

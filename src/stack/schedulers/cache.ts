@@ -1,10 +1,9 @@
-import { all } from '../../base/errors.js';
 import { scheduler } from '../../components/scheduler.js';
 import { annotatePods, shortHash } from '../../engine/state/template-hash.js';
 import type { Api } from '../../kube/client/api.js';
 import { DEPLOYMENT, is, TOPOLOGY } from '../../kube/kinds.js';
 import { namesOf } from '../../kube/nodes.js';
-import { type KubeObject, refOf } from '../../kube/objects.js';
+import type { KubeObject } from '../../kube/objects.js';
 import type { Workload } from '../../kube/types.js';
 import type { TopologyObject } from '../../numa/zones.js';
 import { slimTopology } from '../updaters/topologies.js';
@@ -17,11 +16,11 @@ export function isScheduler(object: KubeObject): object is Workload {
 }
 
 /** Marks the pod template with the newest topology object, so that a node which joins rolls the scheduler. */
-export async function stampTopology(api: Api, deployment: Workload): Promise<Workload> {
-  const [topologies, live] = await all([
-    api.list(TOPOLOGY, { metadataOnly: true, slim: slimTopology }),
-    api.get<Workload>(refOf(deployment)),
-  ]);
+export function stampTopology(
+  deployment: Workload,
+  live: Workload | undefined,
+  topologies: readonly KubeObject[],
+): Workload {
   const newest =
     topologies
       .map(({ metadata }) => metadata.creationTimestamp ?? '')

@@ -1,8 +1,10 @@
 import { uniq } from 'es-toolkit';
 import { all } from '../../base/errors.js';
+import type { Fact } from '../../base/fact.js';
 import { fault, type Finding } from '../../base/finding.js';
 import { nameSome } from '../../base/text.js';
 import type { Change } from '../../engine/plan/change.js';
+import type { ChangeSet } from '../../engine/plan/change-set.js';
 import type { Target } from '../../engine/plan/gate.js';
 import { need } from '../../engine/plan/permissions.js';
 import { MANAGED_BY } from '../../engine/state/ownership.js';
@@ -91,16 +93,28 @@ async function listUsers(api: Api, profile: string): Promise<KubeObject[]> {
   return lists.flat().filter((each) => !isTerminating(each));
 }
 
-/** Refuses to remove, rename or stop the scheduler while workloads name it. */
-export async function strandedBy(
+/** A scheduler name that stops being served, and the workloads that name it. */
+export interface LostProfile {
+  readonly profile: string;
+  readonly users: Fact<readonly KubeObject[]>;
+}
+
+export async function readLostProfile(
   api: Api,
-  changes: readonly Change[],
-  targets: readonly Target[],
+  { changes, prune }: ChangeSet,
   recorded: () => Promise<string>,
-): Promise<Finding[]> {
-  const profile = await lostProfile(changes, targets, recorded);
-  if (!profile) return [];
-  const found = await ifAllowed(listUsers(api, profile));
+): Promise<LostProfile | undefined> {
+  const profile = await lostProfile(changes, prune.targets, recorded);
+  return profile ? { profile, users: await ifAllowed(listUsers(api, profile)) } : undefined;
+}
+
+/** Refuses to remove, rename or stop the scheduler while workloads name it. */
+export function guardStranded(
+  { changes, prune: { targets } }: ChangeSet,
+  lost: LostProfile | undefined,
+): Finding[] {
+  if (!lost) return [];
+  const { profile, users: found } = lost;
   if (!found.known) {
     const message = `tasd cannot tell whether workloads name the scheduler "${profile}". ${found.cause?.message ?? ''}`;
     return [fault('Stranded', message, 'Have that right granted, or pass --allow-stranded.', LIFTED)];

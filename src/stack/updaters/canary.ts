@@ -1,13 +1,15 @@
 import { isDeepStrictEqual } from 'node:util';
 import { asJson, groupBy } from '../../base/data.js';
-import { all, failure, type Failure, restate } from '../../base/errors.js';
+import { all, failure, restate } from '../../base/errors.js';
+import { fault, type Finding, warning } from '../../base/finding.js';
 import { portionOf } from '../../base/portion.js';
 import { byName } from '../../base/text.js';
 import { milliseconds } from '../../base/time.js';
 import { poolOf } from '../../components/parts/pool.js';
 import type { RunOptions } from '../../config/spec.js';
-import type { Journal } from '../../engine/execute/journal.js';
+import { Journal } from '../../engine/execute/journal.js';
 import { type Change, writes } from '../../engine/plan/change.js';
+import type { ChangeSet } from '../../engine/plan/change-set.js';
 import type { Plan, Step } from '../../engine/plan/plan.js';
 import { waitStep } from '../../engine/plan/steps.js';
 import type { Run } from '../../engine/recorder.js';
@@ -21,8 +23,8 @@ import { serves } from '../../kube/placement.js';
 import { isPodOf, listPods, nodeOf } from '../../kube/pods.js';
 import type { Pod, Workload } from '../../kube/types.js';
 import { planWithoutScheduler } from '../plans.js';
-import { type Situation, transitionIn } from '../situation.js';
-import { notRestored, readTrial, recordOfTrial } from './canary-record.js';
+import { type StackChange, transitionIn } from '../stack-change.js';
+import { notRestored, readTrial, recordOfTrial, type Trial } from './canary-record.js';
 import { isUpdater } from './recognise.js';
 import { awaitNodes } from './rollout.js';
 
@@ -34,6 +36,14 @@ export interface Canary {
   readonly plan: Plan;
   /** For a rollback: they give the canary nodes the old version back, once the DaemonSets are restored. */
   readonly undo: readonly Step[];
+  /** What the trial changes, with what an earlier one that was killed has changed. */
+  readonly journal: Journal;
+}
+
+/** What a canary is planned from: the pods of the updaters that change, and the record of a killed trial. */
+export interface CanaryState {
+  readonly pods: readonly Pod[];
+  readonly trial: Trial;
 }
 
 /** The new version in a form that touches no pod by itself: no rolling update, and the nodes it has now. */
@@ -76,7 +86,7 @@ async function deletePods(api: Api, pods: readonly Pod[]): Promise<void> {
   await all(pods.map(remove));
 }
 
-async function prove(run: Run, daemonSet: Workload, nodes: readonly string[], soakMs: number): Promise<void> {
+async function tryOn(run: Run, daemonSet: Workload, nodes: readonly string[], soakMs: number): Promise<void> {
   const { api } = run;
   const pods = (await listPods(api, daemonSet)).filter((pod) => nodes.includes(nodeOf(pod) ?? ''));
   await deletePods(
@@ -108,40 +118,58 @@ function rankNodes(pods: readonly Pod[], resumed: readonly string[], staying: Re
   return [...new Set(ranked.flatMap((pod) => nodeOf(pod) ?? []))];
 }
 
-function impossible(why: string): Failure {
-  return failure('CanaryImpossible', `This change ${why}.`, 'Run it without --canary.');
+const unfinishedIn = ({ inventories }: ChangeSet) =>
+  inventories.flatMap(({ content }) => content.canary ?? []);
+
+const runningIn = ({ changes }: ChangeSet) =>
+  changes.filter((each): each is Upgrade => isUpdater(each.manifest) && each.verb !== 'create');
+
+function upgradesIn(changeSet: ChangeSet): Upgrade[] {
+  return runningIn(changeSet).filter((each) => unfinishedIn(changeSet).length > 0 || changesPods(each));
 }
 
-/** Undefined if no canary was asked for, or no running updater changes. The trial's changes enter the journal. */
-export async function planCanary(
-  { api, recorder }: Run,
-  situation: Situation,
-  { deploy }: RunOptions,
-  journal: Journal,
-): Promise<Canary | undefined> {
-  const { changeSet } = situation;
-  const unfinished = changeSet.inventories.flatMap(({ content }) => content.canary ?? []);
-  if (!deploy.canary) {
-    if (unfinished.length > 0)
-      recorder.warn('An unfinished canary ends here: without --canary, this config goes to all nodes.');
-    return undefined;
-  }
-  const { deletions, moves } = transitionIn(situation);
-  const running = changeSet.changes.filter(
-    (each): each is Upgrade => isUpdater(each.manifest) && each.verb !== 'create',
-  );
-  if (!deletions.every(isTerminating) || running.some(({ verb }) => verb === 'recreate'))
-    throw impossible('deletes a DaemonSet with all of its pods, so it cannot go to a few nodes first');
-  const upgrades = running.filter((each) => unfinished.length > 0 || changesPods(each));
-  const pods = (await all(upgrades.map(({ live }) => listPods(api, live)))).flat();
-  if (pods.length === 0) {
-    recorder.info('No running updater changes, so there is no canary.');
-    return undefined;
-  }
-  if (moves.some(({ after }) => after.length > 0))
-    throw impossible('moves nodes from one updater to another, which a canary cannot try');
+export async function readCanaryState(api: Api, changeSet: ChangeSet): Promise<CanaryState> {
+  const [pods, trial] = await all([
+    all(upgradesIn(changeSet).map(({ live }) => listPods(api, live))),
+    readTrial(api, changeSet.inventories),
+  ]);
+  return { pods: pods.flat(), trial };
+}
 
-  const staying = situation.nodes.filter((node) => upgrades.some(({ manifest }) => serves(manifest, node)));
+/** Refuses a change that cannot go to a few nodes first. */
+export function guardCanary(stackChange: StackChange, { pods }: CanaryState): Finding[] {
+  const impossible = (why: string) => [
+    fault('CanaryImpossible', `This change ${why}.`, 'Run it without --canary.'),
+  ];
+  const { deletions, moves } = transitionIn(stackChange);
+  if (
+    !deletions.every(isTerminating) ||
+    runningIn(stackChange.changeSet).some(({ verb }) => verb === 'recreate')
+  )
+    return impossible('deletes a DaemonSet with all of its pods, so it cannot go to a few nodes first');
+  return pods.length > 0 && moves.some(({ after }) => after.length > 0)
+    ? impossible('moves nodes from one updater to another, which a canary cannot try')
+    : [];
+}
+
+/** For a run without --canary. */
+export function adviseUnfinishedCanary(changeSet: ChangeSet): Finding[] {
+  const hint = 'Without --canary, this config goes to all nodes.';
+  return unfinishedIn(changeSet).length > 0
+    ? [warning('Canary', 'An unfinished canary ends here.', hint)]
+    : [];
+}
+
+/** Undefined if no running updater changes. */
+export function planCanary(
+  stackChange: StackChange,
+  { pods, trial: { entries, lost } }: CanaryState,
+  { deploy }: RunOptions,
+): Canary | undefined {
+  if (!deploy.canary || pods.length === 0) return undefined;
+  const { changeSet } = stackChange;
+  const [unfinished, upgrades] = [unfinishedIn(changeSet), upgradesIn(changeSet)];
+  const staying = stackChange.nodes.filter((node) => upgrades.some(({ manifest }) => serves(manifest, node)));
   const [resumed, portion] = [unfinished.flatMap((each) => each.nodes), deploy.canary];
   const nodes = [...groupBy(pods, (pod) => poolOf(pod) ?? '').values()].flatMap((ofPool) => {
     const ranked = rankNodes(ofPool, resumed, new Set(namesOf(staying)));
@@ -155,7 +183,7 @@ export async function planCanary(
       );
     });
 
-  const { entries, lost } = await readTrial(api, changeSet.inventories);
+  const journal = new Journal();
   journal.resume(entries);
   const beforeTrial = ({ live }: Upgrade) =>
     journal.entries
@@ -171,11 +199,11 @@ export async function planCanary(
   const home = upgrades[0]?.waitable.component ?? '';
   const { record, backup } = recordOfTrial(home, nodes, { entries: journal.entries, lost });
   const recordIn = ({ component }: Inventory) => (component === home ? record : undefined);
-  const trial = waits((run, daemonSet, own) => prove(run, daemonSet, own, milliseconds(deploy.canarySoak)));
+  const trial = waits((run, daemonSet, own) => tryOn(run, daemonSet, own, milliseconds(deploy.canarySoak)));
   const plan = planWithoutScheduler(
-    { ...situation, changeSet: { ...changeSet, changes } },
+    { ...stackChange, changeSet: { ...changeSet, changes } },
     [backup, ...trial],
     recordIn,
   );
-  return { nodes, plan, undo: [...waits(revert), ...lost.map(notRestored)] };
+  return { nodes, plan, undo: [...waits(revert), ...lost.map(notRestored)], journal };
 }

@@ -2,12 +2,14 @@ import { uniq } from 'es-toolkit';
 import { command } from '../../base/command.js';
 import { groupBy } from '../../base/data.js';
 import { all } from '../../base/errors.js';
+import type { Fact } from '../../base/fact.js';
 import { fault, type Finding } from '../../base/finding.js';
 import { nameNodes, nameSome } from '../../base/text.js';
 import type { ChangeSet } from '../../engine/plan/change-set.js';
+import type { Target } from '../../engine/plan/gate.js';
 import type { Api } from '../../kube/client/api.js';
 import { when } from '../../kube/client/errors.js';
-import { POD, TOPOLOGY } from '../../kube/kinds.js';
+import { POD } from '../../kube/kinds.js';
 import { namesOf } from '../../kube/nodes.js';
 import { controllerOf, isTerminating, type KubeObject } from '../../kube/objects.js';
 import { serves } from '../../kube/placement.js';
@@ -40,22 +42,33 @@ async function listOrphans(api: Api): Promise<Pod[]> {
   return pods.flat().filter((pod) => isUpdaterPod(pod) || runsUpdater(pod));
 }
 
-/** Refuses to start an updater beside an orphaned one that no inventory leads to. `own` are those that one does. */
-export async function foreignOrphans(
+/**
+ * The updater pods without a DaemonSet, if the run starts an updater on a node that has a NodeResourceTopology.
+ * An updater at work has published, so a new cluster is spared the search of all its pods.
+ */
+export async function readStrayPods(
   api: Api,
   changeSet: ChangeSet,
   nodes: readonly Node[],
-  own: readonly KubeObject[],
-): Promise<Finding[]> {
+  topologies: Fact<readonly KubeObject[]>,
+): Promise<Pod[]> {
   const gained = gainedNodes(changeSet, nodes);
-  if (gained.size === 0) return [];
-  // An updater at work has published, so a new cluster is spared the search of all its pods.
-  const topologies = await api.list(TOPOLOGY, { metadataOnly: true }).catch(when([403], undefined));
-  if (topologies?.every(({ metadata }) => !gained.has(metadata.name))) return [];
+  const mayHaveOne = topologies.known
+    ? topologies.value.some(({ metadata }) => gained.has(metadata.name))
+    : gained.size > 0;
+  return mayHaveOne ? listOrphans(api).catch(when([403], [])) : [];
+}
 
+/** Refuses to start an updater beside an orphaned one that no inventory leads to. `own` are those that one does. */
+export function guardStrayPods(
+  { changeSet, nodes }: { changeSet: ChangeSet; nodes: readonly Node[] },
+  strays: readonly Pod[],
+  own: readonly Target[],
+): Finding[] {
+  const gained = gainedNodes(changeSet, nodes);
   const wanted = changeSet.changes.map(({ manifest }) => manifest).filter(isUpdater);
-  const known = new Set(own.map(({ metadata }) => metadata.uid));
-  const inTheWay = (await listOrphans(api).catch(when([403], []))).filter(
+  const known = new Set(own.map(({ live }) => live.metadata.uid));
+  const inTheWay = strays.filter(
     (pod) => gained.has(nodeOf(pod) ?? '') && !known.has(pod.metadata.uid) && !isAdoptedBy(wanted, pod),
   );
   return [...groupBy(inTheWay, ({ metadata }) => metadata.namespace ?? '')].map(([namespace, pods]) => {

@@ -64,34 +64,35 @@ export function isAdoptedBy(daemonSets: readonly Workload[], { metadata }: KubeO
   );
 }
 
-/**
- * A wanted DaemonSet adopts the orphans that it selects. The others go with a run that is about their component,
- * and else are a reason to refuse an updater on their nodes.
- */
-export function judgeOrphans(
+/** A wanted DaemonSet adopts the orphans that it selects. Of the others, those of the run's components are `leaving`. */
+export function sortOrphans(
   orphans: readonly Target[],
-  changeSet: ChangeSet,
-  nodes: readonly Node[],
-): { targets: Target[]; refusals: Finding[] } {
-  const wanted = changeSet.changes.map(({ manifest }) => manifest).filter(isUpdater);
-  const [targets, others] = partition(
+  { changes, inventories }: Pick<ChangeSet, 'changes' | 'inventories'>,
+): { leaving: Target[]; staying: Target[] } {
+  const wanted = changes.map(({ manifest }) => manifest).filter(isUpdater);
+  const [leaving, staying] = partition(
     orphans.filter(({ live }) => !isAdoptedBy(wanted, live)),
-    ({ component, live }) =>
-      isTerminating(live) || changeSet.inventories.some((each) => each.component === component),
+    ({ component, live }) => isTerminating(live) || inventories.some((each) => each.component === component),
   );
-  const taken = new Set(others.map(({ live }) => nodeOf(live)));
+  return { leaving, staying };
+}
+
+/** Refuses an updater on the nodes of the orphans that stay. */
+export function guardOrphans(
+  { changeSet, nodes }: { changeSet: ChangeSet; nodes: readonly Node[] },
+  orphans: readonly Target[],
+): Finding[] {
+  const { staying } = sortOrphans(orphans, changeSet);
+  const wanted = changeSet.changes.map(({ manifest }) => manifest).filter(isUpdater);
+  const taken = new Set(staying.map(({ live }) => nodeOf(live)));
   const shared = namesOf(
     nodes.filter((node) => taken.has(node.metadata.name) && wanted.some((each) => serves(each, node))),
   );
-  const message = `Pods of ${others[0]?.component ?? ''} still run on ${nameNodes(shared)}, although their DaemonSet is gone.`;
+  const message = `Pods of ${staying[0]?.component ?? ''} still run on ${nameNodes(shared)}, although their DaemonSet is gone.`;
   const more = { nodes: shared, liftedBy: '--replace-updater' };
-  return {
-    targets,
-    refusals:
-      shared.length > 0
-        ? [fault('UpdaterInstalled', message, 'Pass --replace-updater to delete them first.', more)]
-        : [],
-  };
+  return shared.length > 0
+    ? [fault('UpdaterInstalled', message, 'Pass --replace-updater to delete them first.', more)]
+    : [];
 }
 
 /** Deletes the orphans among the targets, and holds these steps back until they are gone. */

@@ -16,8 +16,8 @@ import type { Node, Workload } from '../../kube/types.js';
 import { isInherited } from '../predecessor.js';
 import { isUpdater } from './recognise.js';
 
-/** What is in the cluster besides a run's own objects. */
-export interface Surroundings {
+/** The cluster's nodes, and all of its updaters, tasd's or not. */
+export interface NodesAndUpdaters {
   readonly nodes: readonly Node[];
   readonly updaters: readonly Workload[];
 }
@@ -160,7 +160,7 @@ export function transition(
 }
 
 /** The updaters once the `wanted` ones are written and the `leaving` ones deleted. */
-export function updatersAfter(
+function updatersAfter(
   wanted: readonly KubeObject[],
   leaving: readonly Target[],
   updaters: readonly Workload[],
@@ -172,7 +172,7 @@ export function updatersAfter(
 export function transitionTo(
   wanted: readonly KubeObject[],
   leaving: readonly Target[],
-  { updaters, nodes }: Surroundings,
+  { updaters, nodes }: NodesAndUpdaters,
 ): Transition {
   return transition(updaters, updatersAfter(wanted, leaving, updaters), nodes);
 }

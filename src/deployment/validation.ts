@@ -1,5 +1,5 @@
 import { all, Failure, findingsOf, isExpected, LateUsageError } from '../base/errors.js';
-import { UNKNOWN, valueOf } from '../base/fact.js';
+import { UNKNOWN, valueOf, valueOr } from '../base/fact.js';
 import type { Finding } from '../base/finding.js';
 import { placementOf } from '../components/parts/pool.js';
 import type { Component } from '../components/registry.js';
@@ -15,9 +15,9 @@ import {
   uncheckedNodes,
 } from '../health/checks/validation.js';
 import type { Examination } from '../health/snapshot/file.js';
-import { ifAllowed, when } from '../kube/client/errors.js';
-import type { KubeObject } from '../kube/objects.js';
+import { ifAllowed } from '../kube/client/errors.js';
 import { namesOf } from '../kube/nodes.js';
+import type { KubeObject } from '../kube/objects.js';
 import type { Node, Workload } from '../kube/types.js';
 import { type Kubelets, readKubelets } from '../kubelet/sources.js';
 import { serverVersion } from '../platform/detect.js';
@@ -25,27 +25,28 @@ import { usesConfigz } from '../platform/distribution.js';
 import { offlineFacts } from '../platform/facts.js';
 import { listRendered, noteManager, renderedAs } from '../stack/rendered.js';
 import { listPublished, policyFileOf } from '../stack/updaters/policy-file.js';
-import { isUpdater, listUpdaters } from '../stack/updaters/recognise.js';
-import { assess } from './assess.js';
-import type { StackRequest } from './request.js';
-import { type Ground, readGround, readStack } from './wanted.js';
+import { isUpdater } from '../stack/updaters/recognise.js';
+import { decide } from './decide.js';
+import { observe } from './observe.js';
+import { readRecords, type Records } from './observe/records.js';
+import type { ChangeRequest } from './request.js';
 
 /** A refusal that a flag lifts is only a warning. One about no subject means that the check could not be made. */
-async function checkDeploy(session: Run, request: StackRequest, ground: Ground) {
-  const assessing = readStack(session, request, ground).then((stack) =>
-    assess(session, request, ground, stack, 'dry run'),
-  );
-  const { refusals, advice, situation } = await assessing.catch((error: unknown) => {
-    session.api.signal.throwIfAborted();
-    if (!isExpected(error) || error instanceof LateUsageError) throw error;
-    return { refusals: findingsOf(error), advice: [], situation: undefined };
-  });
-  const judged = refusals.flatMap((refusal): Finding | never[] => {
+async function checkDeploy(session: Run, request: ChangeRequest, records: Records) {
+  const progress = { purpose: 'validate', done: [] } as const;
+  const { refusals, advice, stackChange } = await observe(session, request, records, progress)
+    .then((state) => decide(request, state, progress))
+    .catch((error: unknown) => {
+      session.api.signal.throwIfAborted();
+      if (!isExpected(error) || error instanceof LateUsageError) throw error;
+      return { refusals: findingsOf(error), advice: [], stackChange: undefined };
+    });
+  const found = refusals.flatMap((refusal): Finding | never[] => {
     if (refusal.liftedBy) return { ...refusal, severity: 'warning' };
     if (!refusal.subject) session.recorder.fail(new Failure(refusal));
     return refusal.subject ? refusal : [];
   });
-  return { findings: [...judged, ...advice], changes: situation?.changeSet.changes ?? [] };
+  return { findings: [...found, ...advice], changes: stackChange?.changeSet.changes ?? [] };
 }
 
 /** A pass must not seem to vouch for a file that nothing has been published from. */
@@ -60,7 +61,7 @@ function noteUnseenFiles({ recorder }: Run, changes: readonly Change[], mayList:
 }
 
 /** Which nodes to look at, and their kubelets if those have been read. */
-interface Scope {
+interface NodeChoice {
   readonly choose: (
     fleet: readonly Node[],
     meant: readonly Node[],
@@ -71,14 +72,14 @@ interface Scope {
   readonly deploys?: boolean;
 }
 
-export function blankExamination({ spec }: StackRequest): Examination {
+export function blankExamination({ spec }: ChangeRequest): Examination {
   return { distribution: offlineFacts(spec).distribution, meant: [], findings: [] };
 }
 
 /** The nodes of an updater that another tool manages, or else those that a deploy would reach. */
 function meantNodes(
-  { spec, pools }: StackRequest,
-  { components }: Ground,
+  { spec, pools }: ChangeRequest,
+  { components }: Records,
   fleet: readonly Node[],
   rendered: readonly KubeObject[],
 ): Node[] {
@@ -98,48 +99,48 @@ function meantNodes(
  * Reads what `validate` needs, and adds to `found` as it goes, so that a failure loses nothing.
  * A component that another tool applied from a render is not checked as a deploy.
  */
-export async function examine(
+export async function validateCluster(
   run: Run,
-  request: StackRequest,
+  request: ChangeRequest,
   found: Examination,
-  scope: Scope,
+  choice: NodeChoice,
 ): Promise<{ nodes: readonly Node[]; kubelets: Kubelets; updaters: readonly Workload[] }> {
   const { api, recorder } = run;
   const { spec, options } = request;
-  const [whole, version, updaters, others] = await all([
-    readGround(api, request),
+  const [whole, version, others] = await all([
+    readRecords(api, request, 'validate'),
     serverVersion(api),
-    listUpdaters(api).catch(when([403], [])),
     listRendered(api),
   ]);
-  const rendered = scope.deploys || options.deploy.adopt ? [] : [...updaters, ...others].filter(renderedAs);
+  const updaters = valueOr(whole.updaters, []);
+  const rendered = choice.deploys || options.deploy.adopt ? [] : [...updaters, ...others].filter(renderedAs);
   noteManager(recorder, rendered);
   const isManaged = ({ name, updater }: Component) =>
     rendered.some((each) =>
       updater ? renderedAs(each)?.updater : name === 'api' || renderedAs(each)?.name === name,
     );
-  const ground = { ...whole, components: whole.components.filter((each) => !isManaged(each)) };
-  const { distribution } = ground.facts;
+  const records = { ...whole, components: whole.components.filter((each) => !isManaged(each)) };
+  const { distribution } = records.facts;
   found.distribution = distribution;
   found.findings.push(...checkVersion(version));
 
   const readNodes = async () => {
-    const fleet = valueOf(ground.facts.nodes);
+    const fleet = valueOf(records.facts.nodes);
     const meant = meantNodes(request, whole, fleet, rendered);
     found.meant = namesOf(meant);
-    const nodes = scope.choose(fleet, meant, updaters);
-    if (scope.deploys) found.findings.push(...uncheckedNodes(meant, nodes));
-    const kubelets = scope.kubelets ?? (await readKubelets(run, nodes));
+    const nodes = choice.choose(fleet, meant, updaters);
+    if (choice.deploys) found.findings.push(...uncheckedNodes(meant, nodes));
+    const kubelets = choice.kubelets ?? (await readKubelets(run, nodes));
     found.findings.push(...(await checkFixes(api, nodes, kubelets, checkKubelets(nodes, kubelets))));
     return { nodes, kubelets };
   };
   const checkRest = async () => {
     const { findings = [], changes = [] } =
-      ground.components.length > 0 ? await checkDeploy(run, request, ground) : {};
+      records.components.length > 0 ? await checkDeploy(run, request, records) : {};
     found.findings.push(...findings);
     return changes;
   };
-  const mayReadFile = ground.components.some(
+  const mayReadFile = records.components.some(
     (each) =>
       each.updater?.policyVolume &&
       sitesOf(spec, each).some(({ shared }) => !usesConfigz(shared, distribution)),

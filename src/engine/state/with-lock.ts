@@ -1,9 +1,9 @@
-import { command } from '../base/command.js';
-import { deadline } from '../base/time.js';
-import type { Run } from '../engine/recorder.js';
-import { Lock, lockRef } from '../engine/state/lock.js';
-import type { Api } from '../kube/client/api.js';
-import { hasCode } from '../kube/client/errors.js';
+import { command } from '../../base/command.js';
+import { deadline } from '../../base/time.js';
+import type { Api } from '../../kube/client/api.js';
+import { hasCode } from '../../kube/client/errors.js';
+import type { Run } from '../recorder.js';
+import { Lock, lockRef } from './lock.js';
 
 const RECOVERY_TIME = '2m';
 
@@ -15,7 +15,7 @@ export interface Locked<T> extends Run {
 }
 
 /**
- * Runs `body` under the lock. `read` is for what no run changes, so it shares the lock's round trip.
+ * Runs `body` under the lock. `read` shares the lock's round trip, and is repeated if another run held the lock.
  * If the lock is forbidden, `explain` gets the chance to list the other missing permissions with it.
  */
 export async function withLock<T, Result>(

@@ -1,0 +1,81 @@
+import { partition } from 'es-toolkit';
+import { UNKNOWN, valueOr } from '../base/fact.js';
+import type { ChangeSet } from '../engine/plan/change-set.js';
+import type { Member } from '../engine/plan/comparison.js';
+import { gate, type Target } from '../engine/plan/gate.js';
+import { keyOf, refOf } from '../kube/objects.js';
+import type { StackChange } from '../stack/stack-change.js';
+import { TOPOLOGY_CRD } from '../stack/topology-crd.js';
+import { sortOrphans } from '../stack/updaters/orphans.js';
+import type { ClusterState } from './cluster-state.js';
+import { type ChangeRequest, policyOf } from './request.js';
+import { componentsIn } from './scope.js';
+
+const asMember = ({ component, live }: Target): Member => ({ component, live, ref: refOf(live) });
+
+type Compared = Pick<ClusterState, 'scope' | 'comparison' | 'orphans' | 'probes' | 'stakes'>;
+
+/** Confines a comparison to the scope, and passes all that is to be deleted through the gate. */
+function changeSetOf(
+  { options, removing }: ChangeRequest,
+  { scope, comparison, orphans, probes, stakes }: Compared,
+): ChangeSet {
+  const { changes, refused } = comparison;
+  const isIncluded = (target: Target) => scope.includes(asMember(target));
+  const [unwanted, outside] = partition(comparison.unwanted, isIncluded);
+  const [absent, absentOutside] = partition(comparison.absent, scope.includes);
+  const inventories = comparison.inventories.filter(({ component }) =>
+    componentsIn(scope).includes(component),
+  );
+  const pods = removing
+    ? [...probes, ...orphans].filter(isIncluded)
+    : sortOrphans(orphans, comparison).leaving;
+  const ending = inventories.filter(
+    (each) => (each.live ?? each.lost) && scope.retiring.includes(each.component),
+  );
+  return {
+    changes,
+    refused,
+    inventories,
+    policy: policyOf(options),
+    implied: scope.implied,
+    prune: { ...gate([...pods, ...unwanted], stakes), ending },
+    stakes,
+    absent,
+    spared: [...outside.map(asMember), ...absentOutside],
+  };
+}
+
+/** The change set, with the nodes and the updaters that it meets. What could not be read is left empty here, and refused in `decide`. */
+export function stackChangeOf(
+  request: ChangeRequest,
+  state: Compared &
+    Pick<ClusterState, 'facts' | 'updaters' | 'topologies' | 'missingUpdaters'> &
+    Partial<Pick<ClusterState, 'rendered'>>,
+): StackChange {
+  return {
+    changeSet: changeSetOf(request, state),
+    nodes: valueOr(state.facts.nodes, []),
+    updaters: valueOr(state.updaters, []),
+    topologies: valueOr(state.topologies, []),
+    missingUpdaters: state.missingUpdaters,
+    rendered: valueOr(state.rendered ?? UNKNOWN, new Map()),
+  };
+}
+
+/** The change set without the API, for a removal that must leave its CRD. */
+export function keepingCrd(changeSet: ChangeSet, reason: string): ChangeSet {
+  const { prune, inventories } = changeSet;
+  const crd = prune.targets.find(({ live }) => keyOf(live) === keyOf(TOPOLOGY_CRD));
+  if (!crd) return changeSet;
+  const isOther = ({ component }: { component: string }) => component !== 'api';
+  return {
+    ...changeSet,
+    inventories: inventories.filter(isOther),
+    prune: {
+      targets: prune.targets.filter(isOther),
+      kept: [...prune.kept, { component: crd.component, live: crd.live, reason }],
+      ending: prune.ending.filter(isOther),
+    },
+  };
+}

@@ -1,0 +1,285 @@
+import { partition } from 'es-toolkit';
+import { findingsOf } from '../base/errors.js';
+import { type Fact, valueOf, valueOr } from '../base/fact.js';
+import { errorsIn, type Finding, warning } from '../base/finding.js';
+import { isUpdaterName } from '../components/registry.js';
+import type { ChangeSet } from '../engine/plan/change-set.js';
+import { gateWrites } from '../engine/plan/gate.js';
+import type { Plan } from '../engine/plan/plan.js';
+import { addedFields } from '../engine/state/added-fields.js';
+import { ownerOf } from '../engine/state/ownership.js';
+import { isInstalled } from '../engine/state/recovery.js';
+import { currentOf, type Draft } from '../history/format.js';
+import { isForbidden } from '../kube/client/errors.js';
+import { isTerminating } from '../kube/objects.js';
+import { cacheIsOn } from '../settings/scheduler.js';
+import { adviseDeploy, noUpdater } from '../stack/guards/advice.js';
+import { guardAssumptions, guardDeploy, reboots } from '../stack/guards/deploy.js';
+import { adviseKept } from '../stack/guards/kept.js';
+import { crdInUse, earlierInstall, otherSelectors } from '../stack/guards/remove.js';
+import { planDeploy, planRemoval, planUpdatersFirst } from '../stack/plans.js';
+import { isScheduler } from '../stack/schedulers/cache.js';
+import { guardStranded } from '../stack/schedulers/stranded.js';
+import { type StackChange, wantedIn } from '../stack/stack-change.js';
+import { adviseUnfinishedCanary, type Canary, guardCanary, planCanary } from '../stack/updaters/canary.js';
+import { guardStrayPods } from '../stack/updaters/foreign-orphans.js';
+import { guardOrphans } from '../stack/updaters/orphans.js';
+import { keepingCrd, stackChangeOf } from './change-set.js';
+import type { ClusterState } from './cluster-state.js';
+import { guardOmissions, guardOutdated, guardUnrecorded } from './protection.js';
+import type { ChangeRequest, Progress, Purpose, Removing, StageName } from './request.js';
+import { draftRevision, type RevisionInput } from './revision.js';
+import { recordedPools } from './scope.js';
+
+// Every refusal of a deploy, a rollback or a removal that depends on the cluster is decided here. Nothing here reads or writes.
+
+/** The plan that a run carries out next. */
+export interface Stage {
+  readonly name: StageName;
+  readonly plan: Plan;
+  readonly canary?: Canary;
+}
+
+export interface Decision {
+  readonly stackChange: StackChange;
+  /** With any of these, the run writes nothing. */
+  readonly refusals: readonly Finding[];
+  /** These fail the run, but let it do the rest. */
+  readonly failures?: readonly Finding[];
+  readonly advice: readonly Finding[];
+  /** What the run records. Only its first stage drafts that. */
+  readonly revision?: Draft;
+  /** Absent if the run is refused. */
+  readonly stage?: Stage;
+}
+
+type Verdict = Pick<Decision, 'refusals' | 'advice'>;
+
+/** The rights that the user lacks, and the objects that could not be compared. */
+function unmetNeeds({ missingPermissions, comparison }: ClusterState): Finding[] {
+  const unexplained = comparison.refused.filter(
+    ({ error }) => missingPermissions.length === 0 || !isForbidden(error),
+  );
+  return [...missingPermissions, ...unexplained.flatMap(({ error }) => findingsOf(error))];
+}
+
+/** A read that was forbidden, and without which the guards would pass on what they have not seen. */
+function blindSpot(
+  { spec, options, removing }: ChangeRequest,
+  state: ClusterState,
+  changeSet: ChangeSet,
+  purpose: Purpose,
+): Fact<unknown> | undefined {
+  const components = [...changeSet.inventories, ...changeSet.prune.targets].map(({ component }) => component);
+  const movesUpdaters = components.some(isUpdaterName) && !(removing && options.remove.keepTopology);
+  const caches = cacheIsOn(spec.scheduler) && wantedIn(changeSet).some(isScheduler);
+  return [
+    ...(movesUpdaters ? [state.facts.nodes] : []),
+    ...(movesUpdaters || caches ? [state.updaters] : []),
+    ...(purpose === 'apply' || purpose === 'dry run' ? [state.history, state.stored] : []),
+    ...[state.crdUse, state.schedulers, state.unfingerprinted, state.rendered],
+    ...(state.canary ? [state.canary] : []),
+  ].find(({ known }) => !known);
+}
+
+function revisionInputOf(
+  request: ChangeRequest,
+  state: ClusterState,
+  changeSet: ChangeSet,
+): RevisionInput | undefined {
+  const { history, stored, inventories, updaters, scope, declared } = state;
+  if (!history.known || !stored.known) return undefined;
+  const running = valueOr(updaters, []).flatMap((live) => ownerOf(live) ?? []);
+  const installed = [...inventories]
+    .filter(([name, inventory]) => !inventory || isInstalled(inventory) || running.includes(name))
+    .map(([name]) => name);
+  return {
+    request,
+    scope,
+    changeSet,
+    current: currentOf(history.value.revisions),
+    stored: stored.value,
+    declared,
+    installed,
+  };
+}
+
+/** A removal of whole components has no revision, and neither has a run that only finds someone else's CRD. */
+function revisionOf(input: RevisionInput): Draft | undefined {
+  const { request, scope, current, installed, changeSet } = input;
+  const installs = installed.length > 0 || changeSet.changes.some(({ verb }) => verb !== 'borrow');
+  return (request.removing ? scope.pools && current : installs) ? draftRevision(input) : undefined;
+}
+
+/** Guards the installed config. A diff only says what a deploy would reset. */
+function checkConfig(
+  request: ChangeRequest,
+  state: ClusterState,
+  input: RevisionInput | undefined,
+  purpose: Purpose,
+): Verdict {
+  const { provenance, restoring, options } = request;
+  if (purpose === 'validate') return { refusals: [], advice: [] };
+  if (!input) {
+    const cause = state.stored.known ? '' : (state.stored.cause?.message ?? '');
+    return {
+      refusals: [],
+      advice: [warning('Uncompared', 'The installed config was not compared with this one.', cause)],
+    };
+  }
+  const outdated = purpose === 'diff' ? [] : guardOutdated(provenance, valueOf(state.history).revisions);
+  if (outdated.length > 0 || restoring) return { refusals: outdated, advice: [] };
+  const asked =
+    purpose === 'diff'
+      ? { ...input, request: { ...request, provenance: { ...provenance, resets: true } } }
+      : input;
+  const findings = [
+    ...guardOmissions(asked),
+    ...guardUnrecorded(asked, options.deploy.replaceUpdater ? state.scope.retiring : []),
+  ];
+  return { refusals: errorsIn(findings), advice: findings.filter(({ severity }) => severity !== 'error') };
+}
+
+function lacksAnyUpdater({ components, updaters }: ClusterState): boolean {
+  const schedulesOnly =
+    components.some(({ name }) => name === 'scheduler') && !components.some(({ updater }) => updater);
+  return schedulesOnly && updaters.known && updaters.value.every(isTerminating);
+}
+
+/** Guards the cluster against a deploy or a rollback. A diff only says what would be lost. */
+function checkDeploy(
+  { spec, options }: ChangeRequest,
+  state: ClusterState,
+  stackChange: StackChange,
+  purpose: Purpose,
+): Verdict {
+  const { changeSet } = stackChange;
+  const [guesses, harmless] = partition(
+    guardAssumptions(changeSet, state.desired.assumptions),
+    ({ severity }) => severity === 'error',
+  );
+  const losses = [
+    ...gateWrites(changeSet.changes, changeSet.stakes),
+    ...guardStranded(changeSet, state.lostProfile),
+  ];
+  const fingerprints = { schedulers: valueOf(state.schedulers), silent: valueOf(state.unfingerprinted) };
+  const writesAll = !options.deploy.canary && (purpose === 'apply' || purpose === 'dry run');
+  return {
+    refusals: [
+      ...guesses,
+      ...(purpose === 'diff' ? [] : losses),
+      ...guardOrphans(stackChange, state.orphans),
+      ...guardStrayPods(stackChange, state.strayPods, state.orphans),
+      ...guardDeploy(stackChange, spec, options, fingerprints),
+      ...(state.canary ? guardCanary(stackChange, valueOf(state.canary)) : []),
+    ],
+    advice: [
+      ...harmless,
+      ...(lacksAnyUpdater(state) ? [noUpdater()] : []),
+      ...(purpose === 'diff' ? losses : []),
+      ...adviseKept(changeSet.prune),
+      ...addedFields(changeSet.changes.flatMap(({ result, live }) => result ?? live ?? [])),
+      ...adviseDeploy(stackChange, spec, options.deploy.allowEmpty),
+      ...(writesAll ? adviseUnfinishedCanary(changeSet) : []),
+    ],
+  };
+}
+
+/** A preview shows the whole plan at once. */
+function nextStage(
+  { spec, options }: ChangeRequest,
+  state: ClusterState,
+  stackChange: StackChange,
+  { purpose, done }: Progress,
+): Stage {
+  if (purpose === 'apply') {
+    const canary = state.canary && planCanary(stackChange, valueOf(state.canary), options);
+    if (canary) return { name: 'canary', plan: canary.plan, canary };
+    const caches = cacheIsOn(spec.scheduler) && wantedIn(stackChange.changeSet).some(isScheduler);
+    if (caches && !done.includes('updaters'))
+      return { name: 'updaters', plan: planUpdatersFirst(stackChange, options) };
+  }
+  return { name: 'whole', plan: planDeploy(stackChange, options) };
+}
+
+function decideDeploy(
+  request: ChangeRequest,
+  state: ClusterState,
+  stackChange: StackChange,
+  progress: Progress,
+): Decision {
+  const isFirst = progress.done.length === 0;
+  const input = revisionInputOf(request, state, stackChange.changeSet);
+  const config = isFirst
+    ? checkConfig(request, state, input, progress.purpose)
+    : { refusals: [], advice: [] };
+  const cluster = checkDeploy(request, state, stackChange, progress.purpose);
+  const refusals = [...config.refusals, ...unmetNeeds(state), ...cluster.refusals];
+  const verdict = { stackChange, refusals, advice: [...config.advice, ...cluster.advice] };
+  if (refusals.length > 0) return verdict;
+  return {
+    ...verdict,
+    revision: isFirst ? input && revisionOf(input) : undefined,
+    stage: nextStage(request, state, stackChange, progress),
+  };
+}
+
+/** Each chosen pool that no record knows. */
+function unknownPools({ scope, comparison, stored }: ClusterState): Finding[] {
+  const recorded = comparison.inventories.flatMap((each) =>
+    recordedPools(each, valueOf(stored).get(each.component)),
+  );
+  return (scope.pools ?? [])
+    .filter((pool) => !recorded.includes(pool))
+    .map((pool) => warning('NoSuchPool', `No pool "${pool}" is installed.`, ''));
+}
+
+function decideRemoval(
+  request: ChangeRequest,
+  { namesApi, nodeSelector }: Removing,
+  state: ClusterState,
+  found: StackChange,
+): Decision {
+  const { options, pools } = request;
+  const { prune } = found.changeSet;
+  const crdUse = valueOf(state.crdUse);
+  const inUse = crdUse ? [crdInUse(crdUse)] : [];
+  const earlier = pools ? [] : earlierInstall(state.comparison.foreign);
+  const refusals = [
+    ...unmetNeeds(state),
+    ...guardStranded(found.changeSet, state.lostProfile),
+    ...(namesApi ? inUse : []),
+    ...(nodeSelector && !pools ? otherSelectors(prune, nodeSelector) : []),
+    // If an earlier install is all there is, success would say that it is gone.
+    ...(prune.targets.length === 0 ? earlier : []),
+    ...(options.remove.allowReboot ? [] : reboots(prune.targets.map(({ live }) => live))),
+  ];
+  if (refusals.length > 0) return { stackChange: found, refusals, advice: [] };
+  const keptFor = crdUse
+    ? 'it is in use'
+    : options.remove.keepTopology && '--keep-topology keeps its objects';
+  const stackChange = keptFor ? { ...found, changeSet: keepingCrd(found.changeSet, keptFor) } : found;
+  const input = revisionInputOf(request, state, stackChange.changeSet);
+  return {
+    stackChange,
+    refusals,
+    failures: inUse,
+    advice: [...unknownPools(state), ...earlier, ...adviseKept(prune)],
+    revision: input && revisionOf(input),
+    stage: { name: 'whole', plan: planRemoval(stackChange, options) },
+  };
+}
+
+/** What a run changes, what speaks against that, and the plan of its next stage. */
+export function decide(request: ChangeRequest, state: ClusterState, progress: Progress): Decision {
+  const stackChange = stackChangeOf(request, state);
+  const unread = blindSpot(request, state, stackChange.changeSet, progress.purpose);
+  if (unread && !unread.known) {
+    // The list of missing rights names them all, and the failed read only the first.
+    const unmet = unmetNeeds(state);
+    return { stackChange, refusals: unmet.length > 0 ? unmet : findingsOf(unread.cause), advice: [] };
+  }
+  return request.removing
+    ? decideRemoval(request, request.removing, state, stackChange)
+    : decideDeploy(request, state, stackChange, progress);
+}

@@ -1,0 +1,141 @@
+import { uniq } from 'es-toolkit';
+import { all } from '../base/errors.js';
+import { known, valueOr } from '../base/fact.js';
+import type { Comparison, Member } from '../engine/plan/comparison.js';
+import { listingMissing } from '../engine/plan/permissions.js';
+import type { Run } from '../engine/recorder.js';
+import type { Part } from '../history/format.js';
+import type { Api } from '../kube/client/api.js';
+import { keyOf } from '../kube/objects.js';
+import type { ReadStack } from '../stack/build.js';
+import type { StackChange } from '../stack/stack-change.js';
+import { isUpdaterMember } from '../stack/updaters/pool-members.js';
+import { isUpdater } from '../stack/updaters/recognise.js';
+import { stackChangeOf } from './change-set.js';
+import type { ClusterState } from './cluster-state.js';
+import { declaredParts, remainingParts } from './desired.js';
+import { otherUpdaters, readDependents, readEffects } from './observe/effects.js';
+import { readDesired, readStamped } from './observe/inputs.js';
+import { readDeployed, readRemovable, readStoredParts } from './observe/objects.js';
+import { readMissingPermissions } from './observe/permissions.js';
+import type { Records } from './observe/records.js';
+import type { ChangeRequest, Progress, Purpose } from './request.js';
+import { movedExtras } from './revision.js';
+import { componentsIn, deployScope, removalScope } from './scope.js';
+
+type Objects = Pick<ClusterState, 'scope' | 'declared' | 'stored' | 'comparison'>;
+
+/** A deploy knows its scope before it looks at the objects. */
+async function readForDeploy(
+  run: Run,
+  request: ChangeRequest,
+  records: Records,
+  desired: ReadStack,
+  purpose: Purpose,
+): Promise<Objects> {
+  const { components, inventories, history } = records;
+  const scope = deployScope(
+    request,
+    components.map(({ name }) => name),
+    [...inventories.values()].filter((each) => each !== undefined),
+  );
+  const declared = history.known
+    ? declaredParts(request, components, desired, scope)
+    : new Map<string, Part>();
+  const [comparison, stored] = await all([
+    readStamped(run.api, request, records, desired).then((wanted) =>
+      readDeployed(run, request, scope, wanted, purpose),
+    ),
+    readStoredParts(run.api, history, componentsIn(scope), declared),
+  ]);
+  return { scope, declared, stored, comparison };
+}
+
+/** A removal of pools learns from the records which updaters it is about. */
+async function readForRemoval(run: Run, request: ChangeRequest, { history }: Records): Promise<Objects> {
+  const updaters = request.pools ? request.named.map(({ name }) => name) : [];
+  const [comparison, stored] = await all([
+    readRemovable(run, request),
+    readStoredParts(run.api, history, updaters),
+  ]);
+  const parts = valueOr(stored, new Map());
+  const scope = removalScope(request, comparison.inventories, parts);
+  return { scope, declared: remainingParts(scope, parts), stored, comparison };
+}
+
+/** The updaters' DaemonSets that an inventory lists and the cluster does not have. */
+function missingMembers(records: Records, comparison: Comparison): Member[] {
+  if (!records.updaters.known) return [];
+  const present = new Set(records.updaters.value.map(keyOf));
+  return [...comparison.inventories, ...otherUpdaters(records, comparison)]
+    .flatMap(({ component, content }) => content.members.map((ref) => ({ component, ref })))
+    .filter((member) => isUpdaterMember(member) && !present.has(keyOf(member.ref)));
+}
+
+/** The stored parts that step 3 has shown to matter too: of a component that loses an extra, or misses a DaemonSet. */
+async function readMoreParts(api: Api, records: Records, { stored, comparison }: Objects) {
+  const missing = missingMembers(records, comparison);
+  const names = uniq([...missing, ...movedExtras(comparison.changes)].map(({ component }) => component));
+  const unread = names.filter((name) => stored.known && !stored.value.has(name));
+  const more = await readStoredParts(api, records.history, unread);
+  const parts = new Map([...valueOr(stored, new Map()), ...valueOr(more, new Map())]);
+  const missingUpdaters = missing.map(({ component, ref }) => {
+    const objects = parts.get(component)?.objects.map(({ object }) => object) ?? [];
+    return { ref, recorded: objects.filter(isUpdater).find((object) => keyOf(object) === keyOf(ref)) };
+  });
+  return { stored: !stored.known ? stored : more.known ? known(parts) : more, missingUpdaters };
+}
+
+async function readSteps(
+  run: Run,
+  request: ChangeRequest,
+  records: Records,
+  { purpose, done }: Progress,
+): Promise<ClusterState> {
+  const { api } = run;
+  const desired = await readDesired(run, request, records);
+  const missing = (stackChange?: StackChange) =>
+    readMissingPermissions(api, request, { records, desired, purpose }, stackChange);
+  const objects = await (
+    request.removing
+      ? readForRemoval(run, request, records)
+      : readForDeploy(run, request, records, desired, purpose)
+  ).catch(listingMissing(missing));
+
+  const [dependents, more] = await all([
+    readDependents(api, request, records, objects.comparison),
+    readMoreParts(api, records, objects),
+  ]);
+  const read = { ...records, desired, ...objects, ...dependents, ...more };
+  const stackChange = stackChangeOf(request, read);
+  const triesCanary =
+    !request.removing &&
+    !!request.options.deploy.canary &&
+    done.length === 0 &&
+    (purpose === 'apply' || purpose === 'dry run');
+  const [missingPermissions, effects] = await all([
+    missing(stackChange),
+    readEffects(api, request, records, stackChange.changeSet, triesCanary).catch(
+      listingMissing(() => missing(stackChange)),
+    ),
+  ]);
+  return { ...read, ...effects, missingPermissions };
+}
+
+/**
+ * Reads all that a run decides from, and writes nothing. Some reads depend on earlier ones, so there are four steps:
+ *
+ * 1. `observe/records.ts`: the facts and tasd's records. The caller has read those, along with its lock.
+ * 2. `observe/inputs.ts`: what the desired objects need, such as the kubelets' policies.
+ * 3. `observe/objects.ts`: the live objects, their dry runs, and the stored parts.
+ * 4. `observe/effects.ts` and `observe/permissions.ts`: what the changes touch, and the rights for that.
+ */
+export function observe(
+  run: Run,
+  request: ChangeRequest,
+  records: Records,
+  progress: Progress,
+): Promise<ClusterState> {
+  // No answer that was read ahead may stand for the cluster once the run writes.
+  return readSteps(run, request, records, progress).finally(() => run.api.ahead.forget());
+}

@@ -1,0 +1,125 @@
+import { all } from '../../base/errors.js';
+import { type Fact, known, valueOr } from '../../base/fact.js';
+import { UPDATERS } from '../../components/registry.js';
+import type { ChangeSet } from '../../engine/plan/change-set.js';
+import { type Comparison, readStakes } from '../../engine/plan/comparison.js';
+import type { Stakes, Target } from '../../engine/plan/gate.js';
+import type { Inventory } from '../../engine/state/inventory.js';
+import { claimantOf } from '../../engine/state/ownership.js';
+import { findProbes, PROBE_COMPONENT } from '../../health/probe/pod.js';
+import { readProfileName } from '../../history/installed.js';
+import type { Api } from '../../kube/client/api.js';
+import { ifAllowed } from '../../kube/client/errors.js';
+import type { Pod } from '../../kube/types.js';
+import { cacheIsOn } from '../../settings/scheduler.js';
+import { isFor } from '../../stack/build.js';
+import { readCrdUse } from '../../stack/guards/remove.js';
+import { readRendered, type Rendered } from '../../stack/machine-pools.js';
+import { listUnfingerprinted } from '../../stack/schedulers/cache.js';
+import { listSchedulers, type Scheduler } from '../../stack/schedulers/recognise.js';
+import { type LostProfile, readLostProfile } from '../../stack/schedulers/stranded.js';
+import { type CanaryState, readCanaryState } from '../../stack/updaters/canary.js';
+import { readStrayPods } from '../../stack/updaters/foreign-orphans.js';
+import { findOrphans } from '../../stack/updaters/orphans.js';
+import { isUpdater } from '../../stack/updaters/recognise.js';
+import { type ChangeRequest, policyOf } from '../request.js';
+import type { Records } from './records.js';
+
+// Step 4 of observing: what the changes would touch besides the run's own objects.
+
+/** The objects that go with those of the run, and what the gate must know about all that goes. */
+export interface Dependents {
+  /** Pods and revisions of an updater whose DaemonSet someone has deleted. */
+  readonly orphans: readonly Target[];
+  /** What a killed "verify" left. */
+  readonly probes: readonly Target[];
+  readonly stakes: Stakes;
+}
+
+/** The inventories of the updaters that the run is not about. */
+export function otherUpdaters({ inventories }: Records, comparison: Comparison): Inventory[] {
+  return UPDATERS.flatMap(({ name }) => inventories.get(name) ?? []).filter(
+    (other) => !comparison.inventories.some(({ component }) => component === other.component),
+  );
+}
+
+async function readOrphans(
+  api: Api,
+  { pools, removing }: ChangeRequest,
+  records: Records,
+  comparison: Comparison,
+) {
+  const { inventories, changes, unwanted } = comparison;
+  if (removing)
+    return findOrphans(
+      api,
+      inventories,
+      unwanted.map(({ live }) => live),
+    );
+  if (!records.updaters.known || !changes.some(({ manifest }) => isUpdater(manifest))) return [];
+  const found = await findOrphans(
+    api,
+    [...inventories, ...otherUpdaters(records, comparison)],
+    records.updaters.value,
+  );
+  return found.filter(({ live }) => isFor(pools, live));
+}
+
+export async function readDependents(
+  api: Api,
+  request: ChangeRequest,
+  records: Records,
+  comparison: Comparison,
+): Promise<Dependents> {
+  const { changes, unwanted, foreign } = comparison;
+  const recreated = changes.flatMap(({ verb, live }) => (verb === 'recreate' && live ? [live] : []));
+  const claimed = foreign.map(({ live }) => live).filter(claimantOf);
+  const [orphans, probes, stakes] = await all([
+    readOrphans(api, request, records, comparison),
+    request.removing ? findProbes(api) : [],
+    readStakes(api, [...unwanted.map(({ live }) => live), ...recreated], policyOf(request.options), claimed),
+  ]);
+  return { orphans, probes: probes.map((live) => ({ component: PROBE_COMPONENT, live })), stakes };
+}
+
+/** What the guards need to know once the change set is there. */
+export interface Effects {
+  /** The scheduler's name, if the run ends it, with the workloads that use it. */
+  readonly lostProfile?: LostProfile;
+  /** Why the stack's CRD must stay, if a removal would delete it. */
+  readonly crdUse: Fact<string | undefined>;
+  /** Updater pods without a DaemonSet, whoever made them. */
+  readonly strayPods: readonly Pod[];
+  /** The schedulers that run, if the updaters publish no fingerprints. */
+  readonly schedulers: Fact<readonly Scheduler[]>;
+  /** The nodes whose NodeResourceTopology has no fingerprint, if the scheduler caches. */
+  readonly unfingerprinted: Fact<readonly string[]>;
+  readonly rendered: Fact<Rendered>;
+  /** Present if the run's next stage is to be a canary. */
+  readonly canary?: Fact<CanaryState>;
+}
+
+export async function readEffects(
+  api: Api,
+  { spec, options, removing }: ChangeRequest,
+  { facts, topologies, components }: Records,
+  changeSet: ChangeSet,
+  triesCanary: boolean,
+): Promise<Effects> {
+  const { force, keepTopology } = options.remove;
+  const caches =
+    !removing && cacheIsOn(spec.scheduler) && components.some(({ name }) => name === 'scheduler');
+  const checksStranded = !options.allowStranded && changeSet.refused.length === 0;
+  const [lostProfile, crdUse, strayPods, schedulers, unfingerprinted, rendered, canary] = await all([
+    checksStranded ? readLostProfile(api, changeSet, () => readProfileName(api)) : undefined,
+    removing && !force && !keepTopology
+      ? ifAllowed(readCrdUse(api, changeSet.prune.targets))
+      : known(undefined),
+    readStrayPods(api, changeSet, valueOr(facts.nodes, []), topologies),
+    (removing ?? spec.updater.fingerprints) ? known([]) : ifAllowed(listSchedulers(api)),
+    caches ? ifAllowed(listUnfingerprinted(api)) : known([]),
+    ifAllowed(readRendered(api, changeSet.changes)),
+    triesCanary ? ifAllowed(readCanaryState(api, changeSet)) : undefined,
+  ]);
+  return { lostProfile, crdUse, strayPods, schedulers, unfingerprinted, rendered, canary };
+}

@@ -1,0 +1,95 @@
+import { all, isExpected } from '../../base/errors.js';
+import { type Fact, UNKNOWN, valueOf } from '../../base/fact.js';
+import { type Component, COMPONENT_NAMES } from '../../components/registry.js';
+import { isAdmin } from '../../engine/plan/permissions.js';
+import { type Inventory, readInventory } from '../../engine/state/inventory.js';
+import { readUser } from '../../history/recording.js';
+import { type History, readHistory } from '../../history/store.js';
+import type { Api } from '../../kube/client/api.js';
+import { ifAllowed } from '../../kube/client/errors.js';
+import { knownResource } from '../../kube/kinds.js';
+import { listNodes } from '../../kube/nodes.js';
+import { isTerminating, type KubeObject, refOf } from '../../kube/objects.js';
+import type { Workload } from '../../kube/types.js';
+import { type Facts, offlineFacts, readFacts } from '../../platform/facts.js';
+import { cacheIsOn } from '../../settings/scheduler.js';
+import { lacksUpdater, withDependencies } from '../../stack/selection.js';
+import { listUpdaters } from '../../stack/updaters/recognise.js';
+import { listTopologies } from '../../stack/updaters/topologies.js';
+import type { ChangeRequest, Purpose } from '../request.js';
+
+// Step 1 of observing: all that depends on nothing else. It is sent together with the request for the lock.
+
+export interface Records {
+  readonly facts: Facts;
+  readonly admin: boolean;
+  /** Who records the revision. Only a run that writes asks. */
+  readonly user: string;
+  readonly history: Fact<History>;
+  /** Each component's inventory. It is undefined if it is damaged or may not be read. */
+  readonly inventories: ReadonlyMap<string, Inventory | undefined>;
+  /** Those that are named, and those that they need in this cluster. */
+  readonly components: readonly Component[];
+  readonly updaters: Fact<readonly Workload[]>;
+  /** The metadata of the NodeResourceTopology objects, if the run has to do with them. */
+  readonly topologies: Fact<readonly KubeObject[]>;
+}
+
+/** The part of the records that each stage of a run changes. */
+export async function readUpdaters(
+  api: Api,
+  { named, spec, restoring }: ChangeRequest,
+): Promise<Pick<Records, 'updaters' | 'topologies'>> {
+  const matter =
+    restoring ??
+    (cacheIsOn(spec.scheduler) || withDependencies(named, spec, true).some(({ updater }) => updater));
+  const [updaters, topologies] = await all([
+    ifAllowed(listUpdaters(api)),
+    matter ? ifAllowed(listTopologies(api)) : UNKNOWN,
+  ]);
+  return { updaters, topologies };
+}
+
+/** A component that the run is about has its inventory read again in step 3, where a fault in it is reported. */
+async function readInventories(api: Api): Promise<Records['inventories']> {
+  const read = async (name: string) => {
+    const inventory = await readInventory(api, name, true).catch((error: unknown) => {
+      if (isExpected(error)) return undefined;
+      throw error;
+    });
+    return [name, inventory] as const;
+  };
+  return new Map(await all(COMPONENT_NAMES.map(read)));
+}
+
+async function readFactsFor(api: Api, { spec, named, removing }: ChangeRequest): Promise<Facts> {
+  if (removing) return { ...offlineFacts(spec), nodes: await ifAllowed(listNodes(api)) };
+  return readFacts(
+    api,
+    spec,
+    named.some(({ name }) => name === 'scheduler') ? spec.scheduler.namespace : undefined,
+  );
+}
+
+/** The objects that the run is likely to want are asked for too, and their answers kept for step 3. */
+export async function readRecords(given: Api, request: ChangeRequest, purpose: Purpose): Promise<Records> {
+  const { spec, named, restoring, removing, likely = [] } = request;
+  given.ahead.forget();
+  const api = given.with({ readsAhead: true });
+  const reading = all([
+    readFactsFor(api, request),
+    isAdmin(api),
+    purpose === 'apply' ? readUser(api) : '',
+    purpose === 'validate' ? UNKNOWN : ifAllowed(readHistory(api)),
+    readInventories(api),
+    readUpdaters(api, request),
+  ]);
+  // Should one of these fail, so will the read that counts.
+  void Promise.allSettled(likely.filter(knownResource).map((object) => api.get(refOf(object))));
+  const [facts, admin, user, history, inventories, { updaters, topologies }] = await reading;
+  const components =
+    (restoring ?? removing)
+      ? named
+      : withDependencies(named, spec, lacksUpdater(named, spec) && valueOf(updaters).every(isTerminating));
+  return { facts, admin, user, history, inventories, components, updaters, topologies };
+}

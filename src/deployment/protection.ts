@@ -1,0 +1,145 @@
+import { isDeepStrictEqual } from 'node:util';
+import { pickBy, uniq } from 'es-toolkit';
+import { command } from '../base/command.js';
+import { asJson } from '../base/data.js';
+import { fault, type Finding, warning } from '../base/finding.js';
+import { nameSome } from '../base/text.js';
+import { isWithin } from '../config/paths.js';
+import { poolOfSetting } from '../config/pools.js';
+import { isInstalled } from '../engine/state/recovery.js';
+import { currentOf, type Part, type PartRef, type Revision } from '../history/format.js';
+import { briefly, digestOf } from '../history/parts.js';
+import { describe, isTerminating, keyOf } from '../kube/objects.js';
+import type { Provenance } from './request.js';
+import { isLeftAlone, partAfter, type RevisionInput } from './revision.js';
+
+// The guards that keep a run from losing a config: one that it forgets, or one that another run has just installed.
+
+const GIVE_A_CONFIG =
+  'Pass the file with -f, --reuse-config to keep the installed settings, or --reset-config to go back to the defaults.';
+const LIFTED = { liftedBy: '--reset-config' };
+
+/** A stored part that a run replaces or removes. */
+interface Replacement {
+  readonly component: string;
+  readonly ref: PartRef;
+  /** Absent if it is missing or damaged. */
+  readonly old?: Part;
+  readonly now: Part;
+}
+
+/** Whether a run gives no config file, and says neither to keep the installed config nor to reset it. */
+function isForgetful({ fromFile, basedOn, resets }: Provenance): boolean {
+  return !fromFile && !basedOn && !resets;
+}
+
+function replacementsIn(input: RevisionInput): Replacement[] {
+  const { current, scope, changeSet, declared, stored } = input;
+  const isThere = (name: string) =>
+    changeSet.inventories.some((each) => each.component === name && isInstalled(each));
+  const parts = [...declared.values()];
+  const wholeRun = {
+    settings: Object.fromEntries(parts.flatMap(({ settings }) => Object.entries(settings))),
+    extras: parts.flatMap(({ extras }) => extras),
+    objects: [],
+  };
+  // A pool that changes its updater moves to another component's part.
+  const pools = pickBy(wholeRun.settings, (_value, path) => !!poolOfSetting(path));
+  return Object.entries(current?.parts ?? {}).flatMap(([component, ref]): Replacement[] => {
+    const [old, own] = [stored.get(component), declared.get(component)];
+    if (scope.retiring.includes(component)) return [{ component, ref, old, now: wholeRun }];
+    if (!own || !isThere(component) || isLeftAlone(input, component)) return [];
+    const now = partAfter(input, component, own);
+    if (ref.digest === digestOf(now)) return [];
+    return [{ component, ref, old, now: { ...now, settings: { ...pools, ...now.settings } } }];
+  });
+}
+
+/** Each setting, pool and extra that a run resets by leaving it out. */
+function omissionsOf({ paths }: Provenance, { component, old, now }: Replacement): string[] {
+  if (!old) return [`whatever ${component} had, whose record is damaged`];
+  const isNamed = (path: string) => paths.some((each) => isWithin(path, each) || isWithin(each, path));
+  const settings = Object.keys(old.settings).filter((path) => !(path in now.settings) && !isNamed(path));
+  const kept = new Set(now.extras.map(describe));
+  const extras = old.extras.map(describe).filter((each) => !kept.has(each));
+  return [
+    ...settings.map((path) => {
+      const pool = poolOfSetting(path);
+      const isDropped = pool && !now.settings[`pools.${pool}.updater`];
+      return isDropped ? `the pool ${pool}` : briefly(path, old.settings[path]);
+    }),
+    ...(extras.length > 0 ? [`the extra ${nameSome(extras, 20)}`] : []),
+  ];
+}
+
+/** A config from a file is protected unless it says otherwise. One from flags is if it says so. */
+function isProtected({ provenance, spec }: RevisionInput['request'], replacement: Replacement): boolean {
+  const { ref, old } = replacement;
+  const declared = old?.settings.protect;
+  if (declared === undefined) return ref.fromFile && omissionsOf(provenance, replacement).length > 0;
+  // Who protected a config with flags may give those flags again.
+  return declared === true && (ref.fromFile || spec.protect !== true);
+}
+
+/** Refuses a run without a config that would reset a protected one. For any other run, it warns of what is reset. */
+export function guardOmissions(input: RevisionInput): Finding[] {
+  const [{ request, current }, { provenance }] = [input, input.request];
+  if (!current) return [];
+  const replacements = replacementsIn(input);
+  const guarded = replacements.filter((each) => isForgetful(provenance) && isProtected(request, each));
+  const omitted = uniq(
+    replacements
+      .filter((each) => each.old ?? guarded.includes(each))
+      .flatMap((each) => omissionsOf(provenance, each)),
+  ).join('; ');
+  if (guarded.length > 0) {
+    const names = guarded.map(({ component }) => component).join(', ');
+    const message = `The config of ${names} is protected, and this run gives no config file.${omitted && ` It would reset ${omitted}.`}`;
+    return [fault('Protected', message, GIVE_A_CONFIG, LIFTED)];
+  }
+  const message = `This config leaves out, and so resets, what revision ${current.revision} set: ${omitted}.`;
+  const hint = `To keep it, add --reuse-config. To regain it later, run "${command`tasd rollback ${current.revision}`}".`;
+  return omitted ? [warning('Omitted', message, hint)] : [];
+}
+
+/** Refuses a run without a config that would delete what no revision records. `replaced` may go all the same. */
+export function guardUnrecorded(
+  { request, current, changeSet }: RevisionInput,
+  replaced: readonly string[],
+): Finding[] {
+  const members = new Set(
+    changeSet.inventories.flatMap(({ content }) => (content.removing ? [] : content.members)).map(keyOf),
+  );
+  const lost = changeSet.prune.targets
+    .filter(({ component }) => !current?.parts[component] && !replaced.includes(component))
+    .filter(({ live }) => members.has(keyOf(live)) && !isTerminating(live));
+  if (lost.length === 0 || !isForgetful(request.provenance)) return [];
+  const names = uniq(lost.map(({ component }) => component)).join(', ');
+  const message = `No revision records the config of ${names}, and this run gives no config file. It would delete ${nameSome(lost.map(({ live }) => describe(live)))}.`;
+  return [
+    fault(
+      'Protected',
+      message,
+      'Pass the file with -f, or --reset-config to go back to the defaults.',
+      LIFTED,
+    ),
+  ];
+}
+
+/** Whether the revisions that a request was made from are still as it read them. */
+export function isUpToDate({ basedOn }: Provenance, revisions: readonly Revision[]): boolean {
+  if (!basedOn) return true;
+  const isUnchanged = (read: Revision) =>
+    revisions.some(
+      ({ revision, parts }) =>
+        revision === read.revision && isDeepStrictEqual(asJson(parts), asJson(read.parts)),
+    );
+  return currentOf(revisions)?.revision === basedOn[0]?.revision && basedOn.every(isUnchanged);
+}
+
+export function guardOutdated(provenance: Provenance, revisions: readonly Revision[]): Finding[] {
+  const message = `This run starts from revision ${provenance.basedOn?.[0]?.revision ?? 0}, but another has changed the cluster since.`;
+  return isUpToDate(provenance, revisions)
+    ? []
+    : [fault('HistoryChanged', message, 'Run the command again.')];
+}

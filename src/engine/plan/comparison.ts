@@ -1,0 +1,175 @@
+import { partition, uniqBy } from 'es-toolkit';
+import { all, failure } from '../../base/errors.js';
+import type { Api } from '../../kube/client/api.js';
+import { ApiError, hasCode, when } from '../../kube/client/errors.js';
+import { DAEMON_SET, is, NAMESPACE, SYSTEM_NAMESPACE } from '../../kube/kinds.js';
+import { describe, isTerminating, keyOf, type KubeObject, type Ref, refOf } from '../../kube/objects.js';
+import type { Run } from '../recorder.js';
+import { readDataOwners } from '../state/data-owners.js';
+import { type Inventory, listedIn, readInventory, readMember } from '../state/inventory.js';
+import { claimantOf, ownerOf } from '../state/ownership.js';
+import { listSigns, recoverInventory } from '../state/recovery.js';
+import { type Change, compare, type Policy } from './change.js';
+import type { Stakes, Target } from './gate.js';
+import { byStage, contains, stageOf, type Waitable } from './order.js';
+
+export interface Intent {
+  /** The components whose inventories are read. */
+  readonly components: readonly string[];
+  /** Those among them that only come along. What else they have is not looked at. */
+  readonly implied: readonly string[];
+  readonly waitables: readonly Waitable[];
+  /** Components that go altogether. */
+  readonly retiring: readonly string[];
+  /** What an adopted install leaves behind. */
+  readonly leftovers: readonly Target[];
+  readonly policy: Policy;
+  /** Nothing will be written, so ask the server about new objects too. */
+  readonly preview: boolean;
+}
+
+/** An object that belongs to a component. It has no `live` state if it is missing. */
+export interface Member {
+  readonly component: string;
+  readonly ref: Ref;
+  readonly live?: KubeObject;
+}
+
+/** How the wanted objects differ from the live ones. Nothing in it has been decided yet. */
+export interface Comparison {
+  readonly changes: readonly Change[];
+  /** The wanted objects that could not be compared, or that the server would not take. */
+  readonly refused: readonly { readonly waitable: Waitable; readonly error: unknown }[];
+  /** The components' objects that are not wanted, in the order of deletion. */
+  readonly unwanted: readonly Target[];
+  /** Not wanted, and not there either. */
+  readonly absent: readonly Member[];
+  /** Not wanted, under one of a component's names, and not tasd's. */
+  readonly foreign: readonly Target[];
+  readonly inventories: readonly Inventory[];
+}
+
+/** Has the server check an object that does not exist yet. */
+async function previewCreation({ api }: Run, change: Change): Promise<Change> {
+  try {
+    return { ...change, result: await api.apply(change.manifest, { over: null, dryRun: true }) };
+  } catch (error) {
+    if (!hasCode(error, 404, 409) && !(error instanceof ApiError && error.hasCause('NamespaceTerminating')))
+      throw error;
+  }
+  // Its namespace, role or CRD is only planned. Another namespace can still tell whether it is well formed.
+  if (change.waitable.custom && change.manifest.metadata.namespace) {
+    const elsewhere = { ...change.manifest, metadata: { ...change.manifest.metadata, namespace: 'default' } };
+    await api.apply(elsewhere, { over: null, dryRun: true }).catch((error: unknown) => {
+      if (!(error instanceof ApiError)) throw error;
+      const malformed =
+        error.isSchemaError || (error.code === 422 && error.causes.some((cause) => cause.field));
+      if (malformed) throw new ApiError(error.code, error.status, `create ${describe(change.manifest)}`);
+    });
+  }
+  return { ...change, note: 'not validated, since what it needs does not exist yet' };
+}
+
+/** Refuses an object whose namespace neither exists nor is made by the run. */
+async function requireNamespace({ api }: Run, object: KubeObject): Promise<void> {
+  const { namespace: name } = object.metadata;
+  if (!name || SYSTEM_NAMESPACE.test(name)) return;
+  if (await api.get({ ...NAMESPACE, name }).catch(when([403], true))) return;
+  throw failure(
+    'NoSuchNamespace',
+    `${describe(object)} cannot be created, since there is no namespace ${name}.`,
+    'Correct the name, create the namespace, or give it as an extra.',
+  );
+}
+
+/** Compares every wanted object. One in a terminating namespace, or of a terminating CRD, counts as absent. */
+async function compareAll(run: Run, { waitables, policy, preview }: Intent) {
+  const reads = new Map(waitables.map(({ object }) => [object, run.api.get(refOf(object))]));
+  const allContainers = [...reads.keys()].filter((object) => stageOf(object) === 'container');
+  const compareOne = async (waitable: Waitable) => {
+    const containers = allContainers.filter((container) => contains(container, waitable.object));
+    const [live, ...around] = await all(
+      [waitable.object, ...containers].map(async (each) => reads.get(each)),
+    );
+    const doomed = around.some((container) => container && isTerminating(container));
+    const change = await compare(run, waitable, doomed ? undefined : live, policy);
+    if (change.verb !== 'create') return change;
+    if (!containers.some((container) => is(container, NAMESPACE)))
+      await requireNamespace(run, change.manifest);
+    return preview || waitable.custom ? previewCreation(run, change) : change;
+  };
+  const outcomes = await Promise.all(
+    waitables.map((waitable) => compareOne(waitable).catch((error: unknown) => ({ waitable, error }))),
+  );
+  run.api.signal.throwIfAborted();
+  return {
+    changes: outcomes.filter((outcome) => 'verb' in outcome),
+    refused: outcomes.filter((outcome) => 'error' in outcome),
+  };
+}
+
+function readMembers(api: Api, members: readonly Member[]): Promise<Member[]> {
+  return all(
+    members.map(async ({ component, ref }) => ({ component, ref, live: await readMember(api, ref) })),
+  );
+}
+
+function existing(members: readonly Member[]): Target[] {
+  return members.flatMap(({ component, live }) => (live ? { component, live } : []));
+}
+
+const isOwned = ({ component, live }: Target) => ownerOf(live) === component;
+
+/** Those of the objects that exist and are still their component's. */
+export async function findOwned(api: Api, members: readonly Member[]): Promise<Target[]> {
+  return existing(await readMembers(api, members)).filter(isOwned);
+}
+
+/** What the gate needs to know about deleting these objects. */
+export async function readStakes(
+  api: Api,
+  leaving: readonly KubeObject[],
+  { deleteData, earlier }: Partial<Policy>,
+  claimed: readonly KubeObject[] = [],
+): Promise<Stakes> {
+  if (deleteData) return { deleteData };
+  return { installers: earlier?.managers, dataOwners: await readDataOwners(api, leaving), claimed };
+}
+
+/** Reads the cluster and compares it with what is wanted. It writes nothing. */
+export async function readComparison(run: Run, intent: Intent): Promise<Comparison> {
+  const { components, retiring, implied } = intent;
+  const wanted = new Set(intent.waitables.map(({ object }) => keyOf(object)));
+  const unwantedIn = (inventories: readonly Inventory[]) => {
+    const members = inventories
+      .filter(({ component }) => !implied.includes(component))
+      .flatMap(({ component, content }) => listedIn(content).map((ref) => ({ component, ref })));
+    return readMembers(
+      run.api,
+      members.filter(({ ref }) => !wanted.has(keyOf(ref))),
+    );
+  };
+  const reading = all([...components, ...retiring].map((name) => readInventory(run.api, name)));
+  const [compared, stored, listed, signs] = await all([
+    compareAll(run, intent),
+    reading,
+    reading.then(unwantedIn),
+    listSigns(run.api, retiring.length > 0 ? [DAEMON_SET] : []),
+  ]);
+  const seen = [...signs, ...compared.changes.flatMap(({ live }) => live ?? [])];
+  const inventories = await all(stored.map((inventory) => recoverInventory(run, inventory, seen)));
+  const members = [...listed, ...(await unwantedIn(inventories.filter(({ lost }) => lost)))];
+  const [owned, foreign] = partition(existing(members), isOwned);
+  const leftovers = intent.leftovers.filter(
+    ({ live }) => !wanted.has(keyOf(live)) && !ownerOf(live) && !claimantOf(live),
+  );
+  return {
+    ...compared,
+    unwanted: uniqBy([...owned, ...leftovers], ({ live }) => keyOf(live)).sort((a, b) =>
+      byStage(b.live, a.live),
+    ),
+    absent: members.filter(({ live }) => !live),
+    foreign,
+    inventories,
+  };
+}

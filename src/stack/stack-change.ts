@@ -1,0 +1,30 @@
+import type { ChangeSet } from '../engine/plan/change-set.js';
+import type { KubeObject } from '../kube/objects.js';
+import type { Rendered } from './machine-pools.js';
+import { type Coverage, coverageOf, type Publishing } from './updaters/coverage.js';
+import { type Transition, transitionTo } from './updaters/transition.js';
+
+/** A change set, with the parts of the cluster that planning it depends on. */
+export interface StackChange extends Publishing {
+  readonly changeSet: ChangeSet;
+  readonly rendered: Rendered;
+}
+
+/** An object that the server found malformed is no updater to reckon with. */
+export function wantedIn({ changes, refused }: ChangeSet): KubeObject[] {
+  return [...changes, ...refused.filter(({ waitable }) => !waitable.custom)].map(
+    ({ waitable }) => waitable.object,
+  );
+}
+
+export function transitionIn(stackChange: StackChange): Transition {
+  return transitionTo(wantedIn(stackChange.changeSet), stackChange.changeSet.prune.targets, stackChange);
+}
+
+export function coverageIn(stackChange: StackChange): Coverage {
+  const { changeSet } = stackChange;
+  return coverageOf(
+    { ...changeSet, wanted: wantedIn(changeSet), leaving: changeSet.prune.targets },
+    stackChange,
+  );
+}
