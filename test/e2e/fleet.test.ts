@@ -196,8 +196,8 @@ test('what is deleted after the plan is put back, since each cluster is read aga
   const relay = await lab.relay();
   let deletion: Promise<void> | undefined;
   relay.handle = async (exchange) => {
-    // The plan takes no lock, so the first request for it comes after the plan.
-    if (exchange.path.includes('/leases/')) deletion ??= lab.delete(RTE);
+    // The plan and the run each begin by asking for the version.
+    if (relay.log.filter(({ path }) => path === '/version').length > 1) deletion ??= lab.delete(RTE);
     await deletion;
     return exchange.forward();
   };

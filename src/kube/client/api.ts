@@ -142,6 +142,8 @@ export class Api {
         if (!token) return { items, resourceVersion: page.metadata.resourceVersion };
       } catch (error) {
         if (!token || !hasCode(error, 410)) throw error;
+        // A first page that was read ahead holds the same expired token.
+        this.ahead.forget();
         [items, token] = [[], undefined];
       }
     }
