@@ -5,7 +5,7 @@ import type { Config } from '../config/config.js';
 import type { Layers } from '../config/load.js';
 import type { RunEvent } from '../engine/recorder.js';
 import type { DeployOptions } from '../library/options.js';
-import { configFor, PREPARED, type Prepared } from '../library/request.js';
+import { configFor, type Prepared, PREPARED } from '../library/request.js';
 import type { FleetMember } from '../operations/fleet.js';
 import type { Controls, StackRequest } from '../operations/request.js';
 import type { Report } from '../operations/session.js';
@@ -95,7 +95,7 @@ export class Call {
   }
 
   /** Whether a flag was given at all. */
-  gave(flag: string): boolean {
+  becameObject(flag: string): boolean {
     return this.parsed.given.has(flag);
   }
 

@@ -24,7 +24,7 @@ export async function runOnFleet(
 ): Promise<number> {
   const { parsed, spec, env, signal } = call;
   const { fleet: role = 'checks' } = spec;
-  const single = flagsOf(spec).find((flag) => flag.single && call.gave(flag.name));
+  const single = flagsOf(spec).find((flag) => flag.single && call.becameObject(flag.name));
   if (single)
     throw usageError(
       `--${single.name} is for a single cluster, and this run is on several.`,

@@ -1,13 +1,19 @@
 import { differenceBy } from 'es-toolkit';
 import { canonical, type Fields, isFields, isList } from '../base/data.js';
+import { valueAt } from '../input/documents.js';
 import { type Flat, resolvePath } from './paths.js';
 import { API_VERSION } from './schema.js';
 
 export const HEADER = { apiVersion: API_VERSION, kind: 'Config' };
 
-/** An extra that is given again is the same object, so it keeps its place. */
+/** An extra that is given again keeps its place, unless another version of that object has come after it. */
 function addExtras(old: unknown[], added: unknown[]): unknown[] {
-  return [...old, ...differenceBy(added, old, canonical)];
+  const nameOf = (extra: unknown) =>
+    isFields(extra)
+      ? canonical([extra.kind, ...['namespace', 'name'].map((key) => valueAt(extra, ['metadata', key]))])
+      : extra;
+  const latest = new Map(old.map((extra) => [nameOf(extra), canonical(extra)]));
+  return [...old, ...added.filter((extra) => latest.get(nameOf(extra)) !== canonical(extra))];
 }
 
 /** A patch that is given again moves to the end, so that it beats the patches that came after it. */

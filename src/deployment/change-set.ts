@@ -51,7 +51,7 @@ export function stackChangeOf(
   request: ChangeRequest,
   state: Compared &
     Pick<ClusterState, 'facts' | 'updaters' | 'topologies' | 'missingUpdaters'> &
-    Partial<Pick<ClusterState, 'rendered'>>,
+    Partial<Pick<ClusterState, 'poolConfigs'>>,
 ): StackChange {
   return {
     changeSet: changeSetOf(request, state),
@@ -59,7 +59,7 @@ export function stackChangeOf(
     updaters: valueOr(state.updaters, []),
     topologies: valueOr(state.topologies, []),
     missingUpdaters: state.missingUpdaters,
-    rendered: valueOr(state.rendered ?? UNKNOWN, new Map()),
+    poolConfigs: valueOr(state.poolConfigs ?? UNKNOWN, new Map()),
   };
 }
 

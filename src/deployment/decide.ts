@@ -16,6 +16,7 @@ import { cacheIsOn } from '../settings/scheduler.js';
 import { adviseDeploy, noUpdater } from '../stack/guards/advice.js';
 import { guardAssumptions, guardDeploy, reboots } from '../stack/guards/deploy.js';
 import { adviseKept } from '../stack/guards/kept.js';
+import { adviseVacatedNodes } from '../stack/guards/pools.js';
 import { crdInUse, earlierInstall, otherSelectors } from '../stack/guards/remove.js';
 import { planDeploy, planRemoval, planUpdatersFirst } from '../stack/plans.js';
 import { isScheduler } from '../stack/schedulers/cache.js';
@@ -42,7 +43,7 @@ export interface Stage {
 
 export interface Decision {
   readonly stackChange: StackChange;
-  /** With any of these, the run writes nothing. */
+  /** With any of these, the stage is not run. */
   readonly refusals: readonly Finding[];
   /** These fail the run, but let it do the rest. */
   readonly failures?: readonly Finding[];
@@ -77,7 +78,7 @@ function blindSpot(
     ...(movesUpdaters ? [state.facts.nodes] : []),
     ...(movesUpdaters || caches ? [state.updaters] : []),
     ...(purpose === 'apply' || purpose === 'dry run' ? [state.history, state.stored] : []),
-    ...[state.crdUse, state.schedulers, state.unfingerprinted, state.rendered],
+    ...[state.crdUse, state.schedulers, state.unfingerprinted, state.poolConfigs],
     ...(state.canary ? [state.canary] : []),
   ].find(({ known }) => !known);
 }
@@ -264,7 +265,12 @@ function decideRemoval(
     stackChange,
     refusals,
     failures: inUse,
-    advice: [...unknownPools(state), ...earlier, ...adviseKept(prune)],
+    advice: [
+      ...unknownPools(state),
+      ...earlier,
+      ...adviseKept(prune),
+      ...adviseVacatedNodes(found.changeSet, found.updaters),
+    ],
     revision: input && revisionOf(input),
     stage: { name: 'whole', plan: planRemoval(stackChange, options) },
   };

@@ -22,7 +22,7 @@ import type { Scope } from './scope.js';
 export const NOTHING: ReadStack = { waitables: [], assumptions: [], extras: [] };
 
 /** The pools, or the whole updaters, that must be told their kubelets' policy. */
-export function askingSites(
+export function sitesNeedingPolicy(
   { spec, pools, restoring }: ChangeRequest,
   { components, facts }: { components: readonly Component[]; facts: Facts },
 ): Site[] {

@@ -1,12 +1,12 @@
-import { uniq } from 'es-toolkit';
+import { uniq, uniqBy } from 'es-toolkit';
 import { all } from '../base/errors.js';
 import { known, valueOr } from '../base/fact.js';
-import type { Comparison, Member } from '../engine/plan/comparison.js';
+import type { Member } from '../engine/plan/comparison.js';
 import { listingMissing } from '../engine/plan/permissions.js';
 import type { Run } from '../engine/recorder.js';
 import type { Part } from '../history/format.js';
 import type { Api } from '../kube/client/api.js';
-import { keyOf } from '../kube/objects.js';
+import { keyOf, refOf } from '../kube/objects.js';
 import type { ReadStack } from '../stack/build.js';
 import type { StackChange } from '../stack/stack-change.js';
 import { isUpdaterMember } from '../stack/updaters/pool-members.js';
@@ -63,18 +63,27 @@ async function readForRemoval(run: Run, request: ChangeRequest, { history }: Rec
   return { scope, declared: remainingParts(scope, parts), stored, comparison };
 }
 
-/** The updaters' DaemonSets that an inventory lists and the cluster does not have. */
-function missingMembers(records: Records, comparison: Comparison): Member[] {
+/** The updaters' DaemonSets that the records list and the cluster does not have. */
+function missingMembers(records: Records, { comparison, stored, scope }: Objects): Member[] {
   if (!records.updaters.known) return [];
   const present = new Set(records.updaters.value.map(keyOf));
-  return [...comparison.inventories, ...otherUpdaters(records, comparison)]
-    .flatMap(({ component, content }) => content.members.map((ref) => ({ component, ref })))
-    .filter((member) => isUpdaterMember(member) && !present.has(keyOf(member.ref)));
+  const listed = [...comparison.inventories, ...otherUpdaters(records, comparison)].flatMap(
+    ({ component, content }) => content.members.map((ref) => ({ component, ref })),
+  );
+  // If someone has deleted the inventory too, only the stored part still tells of the other pools.
+  const ofOtherPools = [...(stored.known ? stored.value.values() : [])]
+    .flatMap((part) => part?.objects ?? [])
+    .map(({ component, object }) => ({ component, ref: refOf(object) }))
+    .filter((member) => !scope.includes(member));
+  return uniqBy([...listed, ...ofOtherPools], ({ ref }) => keyOf(ref)).filter(
+    (member) => isUpdaterMember(member) && !present.has(keyOf(member.ref)),
+  );
 }
 
 /** The stored parts that step 3 has shown to matter too: of a component that loses an extra, or misses a DaemonSet. */
-async function readMoreParts(api: Api, records: Records, { stored, comparison }: Objects) {
-  const missing = missingMembers(records, comparison);
+async function readMoreParts(api: Api, records: Records, objects: Objects) {
+  const { stored, comparison } = objects;
+  const missing = missingMembers(records, objects);
   const names = uniq([...missing, ...movedExtras(comparison.changes)].map(({ component }) => component));
   const unread = names.filter((name) => stored.known && !stored.value.has(name));
   const more = await readStoredParts(api, records.history, unread);

@@ -72,13 +72,14 @@ function omissionsOf({ paths }: Provenance, { component, old, now }: Replacement
   ];
 }
 
-/** A config from a file is protected unless it says otherwise. One from flags is if it says so. */
+/** A config from a file is protected unless it says otherwise, and one from flags only if it says so. A damaged one may have said so. */
 function isProtected({ provenance, spec }: RevisionInput['request'], replacement: Replacement): boolean {
   const { ref, old } = replacement;
-  const declared = old?.settings.protect;
-  if (declared === undefined) return ref.fromFile && omissionsOf(provenance, replacement).length > 0;
-  // Who protected a config with flags may give those flags again.
-  return declared === true && (ref.fromFile || spec.protect !== true);
+  if (!old) return true;
+  const { protect } = old.settings;
+  if (protect === undefined) return ref.fromFile && omissionsOf(provenance, replacement).length > 0;
+  // A run that repeats `--set protect=true` has not forgotten the flags that made the config.
+  return protect === true && (ref.fromFile || spec.protect !== true);
 }
 
 /** Refuses a run without a config that would reset a protected one. For any other run, it warns of what is reset. */
@@ -102,7 +103,7 @@ export function guardOmissions(input: RevisionInput): Finding[] {
   return omitted ? [warning('Omitted', message, hint)] : [];
 }
 
-/** Refuses a run without a config that would delete what no revision records. `replaced` may go all the same. */
+/** Refuses a run without a config that would delete what no revision records. The updaters that --replace-updater ends are exempt. */
 export function guardUnrecorded(
   { request, current, changeSet }: RevisionInput,
   replaced: readonly string[],
@@ -110,23 +111,27 @@ export function guardUnrecorded(
   const members = new Set(
     changeSet.inventories.flatMap(({ content }) => (content.removing ? [] : content.members)).map(keyOf),
   );
+  const isUnknown = (component: string) =>
+    request.provenance.basedOn
+      ? current?.unrecorded.includes(component)
+      : isForgetful(request.provenance) && !current?.parts[component];
   const lost = changeSet.prune.targets
-    .filter(({ component }) => !current?.parts[component] && !replaced.includes(component))
+    .filter(({ component }) => isUnknown(component) && !replaced.includes(component))
     .filter(({ live }) => members.has(keyOf(live)) && !isTerminating(live));
-  if (lost.length === 0 || !isForgetful(request.provenance)) return [];
+  if (lost.length === 0) return [];
   const names = uniq(lost.map(({ component }) => component)).join(', ');
-  const message = `No revision records the config of ${names}, and this run gives no config file. It would delete ${nameSome(lost.map(({ live }) => describe(live)))}.`;
+  const message = `No revision records the config of ${names}, and this run does not give it. It would delete ${nameSome(lost.map(({ live }) => describe(live)))}.`;
   return [
     fault(
       'Protected',
       message,
-      'Pass the file with -f, or --reset-config to go back to the defaults.',
+      'Pass the whole config with -f, or --reset-config to go back to the defaults.',
       LIFTED,
     ),
   ];
 }
 
-/** Whether the revisions that a request was made from are still as it read them. */
+/** Whether the revisions that a request was made from are still as it read them. A removal changes their parts. */
 export function isUpToDate({ basedOn }: Provenance, revisions: readonly Revision[]): boolean {
   if (!basedOn) return true;
   const isUnchanged = (read: Revision) =>

@@ -2,14 +2,23 @@ import { pickBy, uniq, uniqBy } from 'es-toolkit';
 import { groupBy } from '../base/data.js';
 import { count } from '../base/text.js';
 import { isUpdaterName } from '../components/registry.js';
+import { DEFAULT_CONFIG } from '../config/config.js';
 import { poolOfSetting } from '../config/pools.js';
 import { type Change, writes } from '../engine/plan/change.js';
 import type { ChangeSet } from '../engine/plan/change-set.js';
-import { stageOf } from '../engine/plan/order.js';
+import { tierOf } from '../engine/plan/order.js';
 import { ownerOf } from '../engine/state/ownership.js';
+import { isInstalled } from '../engine/state/recovery.js';
 import type { Draft, Part, Revision } from '../history/format.js';
 import { changedSecrets } from '../history/masking.js';
-import { describeChanges, digestOf, fewOf, gave, OF_THE_INSTALL, withoutPools } from '../history/parts.js';
+import {
+  becameObject,
+  describeChanges,
+  digestOf,
+  fewOf,
+  INSTALL_SETTINGS,
+  withoutPools,
+} from '../history/parts.js';
 import { describe, keyOf } from '../kube/objects.js';
 import type { ChangeRequest } from './request.js';
 import type { Scope } from './scope.js';
@@ -36,7 +45,7 @@ export function partAfter({ scope, stored }: RevisionInput, name: string, declar
   const pools = isUpdaterName(name) ? scope.pools : undefined;
   const earlier = old && pools ? withoutPools(old, pools) : isImplied ? old : undefined;
   const stays = (path: string) =>
-    (isImplied && OF_THE_INSTALL.test(path)) || (!!pools && !!poolOfSetting(path));
+    (isImplied && INSTALL_SETTINGS.test(path)) || (!!pools && !!poolOfSetting(path));
   return {
     settings: { ...pickBy(earlier?.settings ?? {}, (_value, path) => stays(path)), ...declared.settings },
     extras: uniqBy([...declared.extras, ...(earlier?.extras ?? [])], keyOf),
@@ -105,15 +114,15 @@ function withoutMoved(
     };
     if (!part) continue;
     const objects = part.objects.filter(({ object }) => !moved.some(({ key }) => key === keyOf(object)));
-    const extras = part.extras.filter((extra) => objects.some(({ object }) => gave(extra, object)));
+    const extras = part.extras.filter((extra) => objects.some(({ object }) => becameObject(extra, object)));
     result.set(name, { part: { ...part, objects, extras }, fromFile });
   }
   return result;
 }
 
 /**
- * A part outlives its inventory, which someone may have deleted. It goes with its component, or once an updater
- * has taken the place of one of which nothing is left.
+ * A part is dropped when its component is removed, but not when someone deletes the inventory. An updater's part
+ * is also dropped if nothing of that updater is left and the run deploys another.
  */
 function isDropped({ scope, installed, declared }: RevisionInput, name: string): boolean {
   const isReplaced = isUpdaterName(name) && !scope.pools && [...declared.keys()].some(isUpdaterName);
@@ -131,7 +140,7 @@ function coversCurrent({ current, scope: { pools }, declared }: RevisionInput): 
 /** The number of objects that the run writes or deletes. A namespace or CRD that is kept each time does not count. */
 function countChanged({ changes, prune }: ChangeSet): number {
   return (
-    changes.filter(writes).length + prune.targets.filter(({ live }) => stageOf(live) !== 'container').length
+    changes.filter(writes).length + prune.targets.filter(({ live }) => tierOf(live) !== 'container').length
   );
 }
 
@@ -140,7 +149,8 @@ export function draftRevision(input: RevisionInput): Draft {
   const before = Object.entries(current?.parts ?? {});
   const parts = Object.fromEntries(before.filter(([name]) => !isDropped(input, name)));
   const fresh = new Map<string, { part: Part; fromFile: boolean }>();
-  const changes = changeSet.prune.ending.map(({ component }) => `${component} removed`);
+  // The inventory of a removed component stays for as long as it lists kept objects.
+  const changes = changeSet.prune.ending.filter(isInstalled).map(({ component }) => `${component} removed`);
   for (const [name, own] of declared) {
     const [part, ref] = [partAfter(input, name, own), parts[name]];
     if (isLeftAlone(input, name) || isPartial(input, name, part)) continue;
@@ -153,6 +163,7 @@ export function draftRevision(input: RevisionInput): Draft {
     }
   }
   const changed = countChanged(changeSet);
+  const { keep } = request.spec.history;
   const rollbackTo = request.restoring?.target.revision;
   const summary = fewOf(changes.length > 0 ? changes : [`${count(changed, 'object')} put right`]);
   const present = uniq([...installed, ...declared.keys()]).filter((name) => !scope.retiring.includes(name));
@@ -165,6 +176,6 @@ export function draftRevision(input: RevisionInput): Draft {
     pools: scope.pools && [...scope.pools],
     isNew: changed > 0 || changes.length > 0 || Object.keys(parts).length < before.length,
     coversCurrent: coversCurrent(input),
-    keep: request.provenance.paths.includes('history.keep') ? request.spec.history.keep : undefined,
+    keep: keep === DEFAULT_CONFIG.history.keep ? undefined : keep,
   };
 }

@@ -6,7 +6,7 @@ import { deadline } from '../base/time.js';
 import { executePlan } from '../engine/execute/execute.js';
 import { Journal } from '../engine/execute/journal.js';
 import type { ChangeSet } from '../engine/plan/change-set.js';
-import { withoutWayBack } from '../engine/plan/deploy.js';
+import { canaryWithoutBackup } from '../engine/plan/deploy.js';
 import type { Step } from '../engine/plan/plan.js';
 import { layOut, preview } from '../engine/plan/preview.js';
 import { readUndo } from '../engine/plan/rollback.js';
@@ -28,7 +28,7 @@ import type { ChangeRequest, Progress, StageName } from './request.js';
 const CLOSING_TIME = '10s';
 
 /** How the undoing of a failed run went. */
-export interface Rollback {
+export interface UndoReport {
   readonly ok: boolean;
   readonly objects: readonly ObjectResult[];
   readonly errors: readonly Problem[];
@@ -83,15 +83,15 @@ async function undo(
   journal: Journal,
   { stackChange, stage: { canary } }: Accepted,
   onTrial: boolean,
-): Promise<Rollback> {
+): Promise<UndoReport> {
   locked.recorder.info('Rolling back.');
   const [api, recorder] = [locked.recoveryApi(), new Recorder(locked.recorder.emit)];
   const { inventories, policy } = stackChange.changeSet;
   try {
-    // A canary's record has served once the run that holds it has been undone.
+    // Undoing this run's canary ends it, so its record goes. An earlier run's canary stays recorded.
     const before = inventories.map((each) => ({
       ...each,
-      content: { ...each.content, canary: canary ? undefined : withoutWayBack(each) },
+      content: { ...each.content, canary: canary ? undefined : canaryWithoutBackup(each) },
     }));
     const [found, { updaters, topologies }] = await all([
       readUndo(api, journal, before, policy),
@@ -113,7 +113,7 @@ async function runStages(
   request: ChangeRequest,
   first: Accepted,
   intent: readonly Step[],
-): Promise<Rollback | undefined> {
+): Promise<UndoReport | undefined> {
   const { api, recorder } = locked;
   const { canary } = first.stage;
   const journal = canary?.journal ?? new Journal();
@@ -142,8 +142,9 @@ async function runStages(
 }
 
 /**
- * The request and its records, as they hold under the lock. They were read a moment before it was held. That stands
- * for a read under it unless another run was at work, which shows as a held lock or as a pending revision.
+ * The request and its records, as they are under the lock. The records were read together with the lock's request.
+ * They are read again if a pending revision shows that another run was at work. If the installed config has
+ * changed by then, --reuse-config starts from the new one. A rollback is refused instead, by `guardOutdated`.
  */
 async function confirm(
   { api, read }: Locked<Records>,
@@ -163,7 +164,7 @@ async function settle(
   { api, recorder }: Run,
   { removing, pools, named, options }: ChangeRequest,
   recording: Recording | undefined,
-  rollback: Rollback | undefined,
+  rollback: UndoReport | undefined,
 ): Promise<void> {
   const outcome = recorder.ok ? 'deployed' : rollback?.ok ? 'rolled back' : 'failed';
   await recording?.finish(api, outcome, options.wait.enabled && !removing).catch((error: unknown) => {
@@ -173,7 +174,7 @@ async function settle(
 }
 
 /** Makes the cluster match the request, under the lock. Returns how the undoing went, if the run was undone. */
-export async function runChange(session: Run, given: ChangeRequest): Promise<Rollback | undefined> {
+export async function runChange(session: Run, given: ChangeRequest): Promise<UndoReport | undefined> {
   const body = async (held: Locked<Records>) => {
     const [request, records] = await confirm(held, given);
     const locked = { ...held, read: records };
@@ -184,7 +185,8 @@ export async function runChange(session: Run, given: ChangeRequest): Promise<Rol
       if (!locked.api.signal.aborted) await settle(locked, request, recording, undefined);
       return {};
     }
-    // A deploy's outcome shares its round trip with the lock's release. It is pinned, and touches no later revision.
+    // The outcome is written while the lock is released, to save a round trip. That is safe, since the write
+    // names the index's version and changes no later revision.
     const api = session.api.with({ signal: deadline(CLOSING_TIME, 'The next run settles the revision.') });
     const settling = settle({ api, recorder: session.recorder }, request, recording, rollback);
     if (rollback?.ok) await settling;

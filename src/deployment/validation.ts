@@ -31,8 +31,8 @@ import { observe } from './observe.js';
 import { readRecords, type Records } from './observe/records.js';
 import type { ChangeRequest } from './request.js';
 
-/** A refusal that a flag lifts is only a warning. One about no subject means that the check could not be made. */
-async function checkDeploy(session: Run, request: ChangeRequest, records: Records) {
+/** A refusal that a flag lifts is only a warning. A refusal without a subject means that the check could not be made. */
+async function deployFindings(session: Run, request: ChangeRequest, records: Records) {
   const progress = { purpose: 'validate', done: [] } as const;
   const { refusals, advice, stackChange } = await observe(session, request, records, progress)
     .then((state) => decide(request, state, progress))
@@ -136,7 +136,7 @@ export async function validateCluster(
   };
   const checkRest = async () => {
     const { findings = [], changes = [] } =
-      records.components.length > 0 ? await checkDeploy(run, request, records) : {};
+      records.components.length > 0 ? await deployFindings(run, request, records) : {};
     found.findings.push(...findings);
     return changes;
   };

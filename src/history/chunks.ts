@@ -81,17 +81,19 @@ function unpack(chunks: readonly (string | undefined)[]): Part | undefined {
   }
 }
 
-/** A killed run may have left a chunk under the same name, which is overwritten. */
+/** A killed run may have left a chunk under the same name. That is overwritten once the revision's number is `claimed`. */
 export async function writeChunks(
   api: Api,
   component: string,
   revision: number,
   chunks: readonly string[],
+  claimed?: Promise<unknown>,
 ): Promise<void> {
   const labels = { ...HISTORY_LABELS, [PART_LABEL]: component };
   const write = ({ apiVersion, kind, ...metadata }: Ref, index: number) =>
     retryOnConflict(async (attempt) => {
       const secret = { apiVersion, kind, metadata: { ...metadata, labels }, data: { part: chunks[index] } };
+      if (attempt > 1) await claimed;
       const over = attempt === 1 ? undefined : requireOwn(await api.get(refOf(secret)));
       await api.apply(secret, { over: over ?? null, force: true });
     });
@@ -112,7 +114,7 @@ export async function readPart(api: Api, component: string, ref: PartRef): Promi
   const part = await findPart(api, component, ref);
   if (part) return part;
   const message = `What revision ${ref.revision} stored for ${component} is missing or damaged.`;
-  const hint = `Run "${command`tasd deploy ${component} -f FILE`}" with its config file, which stores it anew.`;
+  const hint = `That revision cannot be read or rolled back to. Run "${command`tasd deploy ${component} -f FILE`}" with its config file, which stores it as a new one.`;
   throw failure('DamagedHistory', message, hint);
 }
 

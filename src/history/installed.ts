@@ -56,7 +56,10 @@ export async function readCurrent(api: Api, secrets: boolean): Promise<Current> 
   const [{ revisions }, installed] = await all([readHistory(api), listInstalled(api)]);
   const revision = currentOf(revisions);
   const parts = revision ? await readParts(api, revision, secrets) : new Map<string, Part>();
-  return { revision, parts, unrecorded: installed.filter((name) => !parts.has(name)) };
+  // A revision drops an updater's part before the run deletes the updater, and that run may have failed.
+  const wasDropped = (name: string) =>
+    !revision?.unrecorded.includes(name) && revisions.some((each) => name in each.parts);
+  return { revision, parts, unrecorded: installed.filter((name) => !parts.has(name) && !wasDropped(name)) };
 }
 
 /** Deletes the parts of those components that are gone, and the whole history with the last of them. */

@@ -32,7 +32,7 @@ function replacing(value: unknown, texts: ReadonlySet<unknown>): unknown {
 function maskPatch(patch: Customisation['patches'][number], copies: ReadonlySet<unknown>) {
   if (patch.target.kind.toLowerCase() !== 'secret') return patch;
   // A masked Secret has all of its keys under `data`.
-  const moved = (pointer: string) => pointer.replace(/^\/stringData\//, '/data/');
+  const moved = (pointer: string) => pointer.replace(/^\/stringData(?=\/|$)/, '/data');
   const json = patch.json?.map((step) => {
     const setsValue = step.value !== undefined && /^(\/(data|stringData)(\/|$)|$)/.test(step.path);
     const value = setsValue ? hide(step.value) : replacing(step.value, copies);

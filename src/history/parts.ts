@@ -15,7 +15,7 @@ import type { Part } from './format.js';
 import { masked, maskedKeys, withValuesOf } from './masking.js';
 
 /** They say how tasd treats the install, and are no reason for two components to disagree. */
-export const OF_THE_INSTALL = /^(protect|history\.keep)$/;
+export const INSTALL_SETTINGS = /^(protect|history\.keep)$/;
 /** The settings that take any text, and so may hold a credential. */
 export const FREE_TEXT = /\.(config|patches|annotations)$/;
 const MOST_CHANGES = 12;
@@ -26,7 +26,7 @@ export function concerns(path: string, { name, reads }: Component): boolean {
 }
 
 /** Whether an extra, which may leave its namespace open, became this object. */
-export function gave(extra: KubeObject, object: KubeObject): boolean {
+export function becameObject(extra: KubeObject, object: KubeObject): boolean {
   const { namespace } = object.metadata;
   const open = !extra.metadata.namespace || !namespace;
   return keyOf(open ? { ...extra, metadata: { ...extra.metadata, namespace } } : extra) === keyOf(object);
@@ -45,7 +45,7 @@ export function partOfRun(
   const isOwn = (path: string) =>
     pools.includes(poolOfSetting(path) ?? '') ||
     concerns(path, component) ||
-    (!implied && OF_THE_INSTALL.test(path));
+    (!implied && INSTALL_SETTINGS.test(path));
   const settings = pickBy(
     flatten(spec),
     (value, path) => isOwn(path) && !isDeepStrictEqual(value, defaults[path]),
@@ -59,7 +59,7 @@ export function partOfRun(
       custom,
       autoscaled,
     }));
-  const applied = (extra: KubeObject) => objects.find(({ object }) => gave(extra, object))?.object;
+  const applied = (extra: KubeObject) => objects.find(({ object }) => becameObject(extra, object))?.object;
   const extras = stack.extras
     .filter((each) => each.component === component.name)
     .map(({ object }) => (maskedKeys(object).length > 0 ? withValuesOf(applied(object), object) : object));
@@ -128,7 +128,7 @@ export function declaredBy(
   const disagreements = new Map<string, string>();
   for (const path of new Set([...parts.values()].flatMap((part) => Object.keys(part.settings)))) {
     const users = installed.filter((each) =>
-      OF_THE_INSTALL.test(path) || poolOfSetting(path)
+      INSTALL_SETTINGS.test(path) || poolOfSetting(path)
         ? valueIn(each, path) !== undefined
         : concerns(path, each),
     );
@@ -137,7 +137,7 @@ export function declaredBy(
       : users;
     const values = deciding.map((each) => valueIn(each, path));
     if (values[0] !== undefined) settings[path] = values[0];
-    if (OF_THE_INSTALL.test(path) || values.every((value) => isDeepStrictEqual(value, values[0]))) continue;
+    if (INSTALL_SETTINGS.test(path) || values.every((value) => isDeepStrictEqual(value, values[0]))) continue;
     const each = deciding.map(
       ({ name }, index) =>
         `${name} has ${values[index] === undefined ? 'the default' : JSON.stringify(values[index])}`,

@@ -1,5 +1,6 @@
-import { mapValues } from 'es-toolkit';
-import { all } from '../base/errors.js';
+import { mapValues, pick } from 'es-toolkit';
+import { canonical } from '../base/data.js';
+import { all, failure } from '../base/errors.js';
 import { VERSION } from '../base/version.js';
 import { DEFAULT_CONFIG } from '../config/config.js';
 import { type Step, stepId } from '../engine/plan/plan.js';
@@ -35,6 +36,25 @@ export async function readUser(api: Api, versions = ['v1', 'v1beta1']): Promise<
 function installedKeep(current: Revision | undefined): number {
   const declared = Object.values(current?.parts ?? {}).flatMap(({ keep }) => keep ?? []);
   return declared.length > 0 ? Math.max(...declared) : DEFAULT_CONFIG.history.keep;
+}
+
+function isSameRun(a: Revision, b: Revision): boolean {
+  const aboutRun = (each: Revision) => canonical(pick(each, ['revision', 'time', 'user', 'changes']));
+  return aboutRun(a) === aboutRun(b);
+}
+
+/** The revisions with a new entry. It throws if the current one is not the `base` that the entry was drafted from. */
+function withEntry(revisions: readonly Revision[], entry: Revision, base: Revision | undefined): Revision[] {
+  // The entry is there already if the reply to its write was lost.
+  const others = revisions.filter((each) => !isSameRun(each, entry));
+  const isNext = others.every(({ revision }) => revision < entry.revision);
+  if (isNext && canonical(currentOf(others)?.parts ?? {}) === canonical(base?.parts ?? {}))
+    return [...others, entry];
+  throw failure(
+    'HistoryChanged',
+    'Another run has changed the cluster since this one read it.',
+    'Run the command again.',
+  );
 }
 
 /** One run's entry in the history: pending before its first write, and settled after its last. */
@@ -105,12 +125,12 @@ export class Recording {
     const time = new Date().toISOString().replace(/\.\d+/, '');
     const about = { revision, time, user: this.user, tasdVersion: VERSION };
     const entry: Revision = { ...about, outcome: 'pending', changes, rollbackTo, pools, parts, unrecorded };
+    const indexing = writeIndex(api, history, (revisions) =>
+      withEntry(revisions, entry, currentOf(history.revisions)),
+    );
     const [index] = await all([
-      writeIndex(api, history, (revisions) => [
-        ...revisions.filter((each) => each.revision < revision),
-        entry,
-      ]),
-      ...packed.map(({ name, chunks }) => writeChunks(api, name, revision, chunks)),
+      indexing,
+      ...packed.map(({ name, chunks }) => writeChunks(api, name, revision, chunks, indexing)),
     ]);
     this.history = { ...history, ...index };
     this.number = revision;

@@ -15,7 +15,7 @@ import {
 import { checkOptions } from './check.js';
 import * as operations from './operations.js';
 import type { DeployOptions } from './options.js';
-import { PREPARED, type Prepared } from './request.js';
+import { type Prepared, PREPARED } from './request.js';
 import type { CommandTraits } from './traits.js';
 
 type Operations = typeof operations;
@@ -51,7 +51,7 @@ export async function runOnClusters<Name extends OperationName>(
 ): Promise<FleetReport<Partial<ReportOf<Name>>>> {
   const role = roleOf(known, name);
   const operation = operations[name] as (options: DeployOptions & Prepared) => Promise<{ ok: boolean }>;
-  const { contexts, fleet, parallel, onEvent, ...shared } = options as FleetOptions<'deploy'>;
+  const { contexts, fleet, parallel, onEvent, ...shared } = { ...options } as FleetOptions<'deploy'>;
   checkOptions(shared);
   const layersOver = async (files: readonly string[]) => {
     const [read, own] = [await readLayers(files, []), layersOf(shared.config)];

@@ -1,4 +1,4 @@
-import type { Rollback } from '../deployment/run.js';
+import type { UndoReport } from '../deployment/run.js';
 import type { ObjectResult } from '../engine/recorder.js';
 import type { Request } from './request.js';
 import { inCluster, type Report, type Session } from './session.js';
@@ -7,13 +7,13 @@ export interface ChangeReport extends Report {
   /** What the run did, in order, before any rollback. */
   readonly objects: readonly ObjectResult[];
   /** Present when an atomic deploy or a canary was undone. */
-  readonly rollback?: Rollback;
+  readonly rollback?: UndoReport;
 }
 
 /** Like `inCluster`, for a run that changes objects or says how it would. */
 export async function reportChanges(
   request: Request,
-  body: (session: Session) => Promise<Rollback | undefined>,
+  body: (session: Session) => Promise<UndoReport | undefined>,
 ): Promise<ChangeReport> {
   let changed: Pick<ChangeReport, 'objects' | 'rollback'> = { objects: [] };
   const report = await inCluster(request, async (session) => {

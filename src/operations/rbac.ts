@@ -2,7 +2,7 @@ import { uniq } from 'es-toolkit';
 import { groupBy, isList } from '../base/data.js';
 import { usageError } from '../base/errors.js';
 import { byName, suggest } from '../base/text.js';
-import { askingSites } from '../deployment/desired.js';
+import { sitesNeedingPolicy } from '../deployment/desired.js';
 import { permissionsOf } from '../engine/plan/permissions.js';
 import { pluralOf, rulesOf } from '../engine/plan/rules.js';
 import { Recorder } from '../engine/recorder.js';
@@ -52,7 +52,7 @@ export function runRbac(
 
   const components = withDependencies(named, spec, true);
   const objects = draftObjects(spec, components);
-  const asksKubelets = askingSites(request, { components, facts: offlineFacts(spec) }).length > 0;
+  const asksKubelets = sitesNeedingPolicy(request, { components, facts: offlineFacts(spec) }).length > 0;
   const subject = {
     spec,
     options,

@@ -54,17 +54,23 @@ function namedIn({ words, pools }: StackChoice, spec: Spec): Component[] {
   return selectComponents(meant, { all: updaters, 'topology-updater': updaters }).filter(serves);
 }
 
+function isAboutEveryUpdater({ words, pools }: StackChoice): boolean {
+  return !pools && (isAll(words) || words.some((word) => word.toLowerCase() === 'topology-updater'));
+}
+
 /** A pool that the run leaves out is neither applied nor recorded, so a change to it would be lost. */
 function refuseChangesOutside(
-  { pools }: StackChoice,
+  choice: StackChoice,
   named: readonly Component[],
   installed: Config,
   now: Config,
 ): void {
-  const { spec } = splitConfig(now);
+  const { pools } = choice;
+  const specs = [installed, now].map((config) => splitConfig(config).spec);
   const isInRun = (pool: string) =>
     pools?.includes(pool) ??
-    (!(pool in spec.pools) || named.some(({ name }) => poolsOf(spec, name).includes(pool)));
+    (isAboutEveryUpdater(choice) ||
+      named.some(({ name }) => specs.some((spec) => poolsOf(spec, name).includes(pool))));
   const outside = Object.keys({ ...installed.pools, ...now.pools }).find(
     (pool) => !isInRun(pool) && canonical(installed.pools?.[pool]) !== canonical(now.pools?.[pool]),
   );
@@ -153,8 +159,7 @@ function selectionOf(
   const warnings = pools
     ? []
     : [...leftOut(layers, config, words, run), ...poolWarnings(request.spec, words, run)];
-  const everyUpdater =
-    !pools && (isAll(words) || words.some((word) => word.toLowerCase() === 'topology-updater'));
+  const everyUpdater = isAboutEveryUpdater(choice);
   return { config, request: { ...request, named, pools, everyUpdater, provenance, warnings } };
 }
 

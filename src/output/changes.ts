@@ -1,5 +1,5 @@
 import { countBy } from 'es-toolkit';
-import type { Rollback } from '../deployment/run.js';
+import type { UndoReport } from '../deployment/run.js';
 import type { Action, ObjectResult } from '../engine/recorder.js';
 import type { Sink } from './terminal.js';
 
@@ -58,7 +58,7 @@ export function printDiffs(out: Sink, objects: readonly ObjectResult[]): void {
   }
 }
 
-export function printRollback(err: Sink, { ok, objects, errors }: Rollback): void {
+export function printRollback(err: Sink, { ok, objects, errors }: UndoReport): void {
   err.labelled(
     ok ? 'Rolled back:' : 'The rollback failed too:',
     `${tally(objects)}.`,

@@ -22,10 +22,10 @@ interface Pool extends KubeObject {
 }
 
 /** Each pool's rendered config, by the pool's name. */
-export type Rendered = ReadonlyMap<string, string | undefined>;
+export type PoolConfigs = ReadonlyMap<string, string | undefined>;
 
 /** What the pools run before a MachineConfig is changed, since its name alone would not show the change. */
-export async function readRendered(api: Api, changes: readonly Change[]): Promise<Rendered> {
+export async function readPoolConfigs(api: Api, changes: readonly Change[]): Promise<PoolConfigs> {
   const updates = changes.some(
     (change) => is(change.manifest, MACHINE_CONFIG) && change.live && changesSpec(change),
   );
@@ -42,13 +42,13 @@ export function changesSpec(change: Change): boolean {
 export function rebootSteps(
   changes: readonly Change[],
   targets: readonly Target[],
-  rendered: Rendered,
+  poolConfigs: PoolConfigs,
   phase: PlanPhase,
 ): Step[] {
   const applied = changes
     .filter(({ manifest }) => is(manifest, MACHINE_CONFIG))
     .map((change) => {
-      const before = change.verb === 'update' && changesSpec(change) ? rendered : new Map();
+      const before = change.verb === 'update' && changesSpec(change) ? poolConfigs : new Map();
       const target = { component: change.waitable.component, live: change.manifest };
       return waitStep('rebooted', phase, target, (run, live) => awaitPools(run, live, 'applied', before));
     });
@@ -66,7 +66,7 @@ async function awaitPools(
   run: Run,
   machineConfig: KubeObject,
   state: 'applied' | 'deleted',
-  before: Rendered,
+  before: PoolConfigs,
 ): Promise<void> {
   const { name, labels = {} } = machineConfig.metadata;
   const unmoved = new Map(before);

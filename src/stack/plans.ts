@@ -2,7 +2,7 @@ import { refuseIfAny } from '../base/errors.js';
 import { takesOtherNodes } from '../components/parts/pool.js';
 import { UPDATERS } from '../components/registry.js';
 import type { RunOptions } from '../config/spec.js';
-import { deploySteps, intentSteps, removalSteps, withoutWayBack } from '../engine/plan/deploy.js';
+import { canaryWithoutBackup, deploySteps, intentSteps, removalSteps } from '../engine/plan/deploy.js';
 import { movedWorkloads } from '../engine/plan/moves.js';
 import { type KeepRule, type Plan, planOf, type Step, stepId } from '../engine/plan/plan.js';
 import { rollbackSteps, type Undo } from '../engine/plan/rollback.js';
@@ -60,12 +60,12 @@ export function topologySteps(stackChange: StackChange, options: RunOptions, rem
 }
 
 export function planDeploy(stackChange: StackChange, options: RunOptions): Plan {
-  const { changeSet, rendered } = stackChange;
+  const { changeSet, poolConfigs } = stackChange;
   const { atomic, canary } = options.deploy;
   const waits = options.wait.enabled || atomic || canary !== undefined;
   const steps = deploySteps(changeSet, reasonToKeep, waitOptions(options), waits);
   const reboots = waits
-    ? rebootSteps(changeSet.changes, changeSet.prune.targets, rendered, 'await side effects')
+    ? rebootSteps(changeSet.changes, changeSet.prune.targets, poolConfigs, 'await side effects')
     : [];
   const proofs = waits ? [...leaderSteps(changeSet), ...policySteps(stackChange)] : [];
   return planOf(
@@ -78,9 +78,9 @@ export function planDeploy(stackChange: StackChange, options: RunOptions): Plan 
 export function planWithoutScheduler(
   stackChange: StackChange,
   waits: readonly Step[],
-  canaryOf = withoutWayBack,
+  canaryOf = canaryWithoutBackup,
 ): Plan {
-  const { changeSet: whole, rendered } = stackChange;
+  const { changeSet: whole, poolConfigs } = stackChange;
   const changeSet = {
     ...whole,
     changes: whole.changes.filter(({ waitable }) => waitable.component !== 'scheduler'),
@@ -90,7 +90,7 @@ export function planWithoutScheduler(
     makeWaySteps({ ...stackChange, changeSet }),
     intentSteps(changeSet, 'record intent', canaryOf),
     applySteps(changeSet),
-    rebootSteps(changeSet.changes, [], rendered, 'await side effects'),
+    rebootSteps(changeSet.changes, [], poolConfigs, 'await side effects'),
     waits,
   ]);
 }

@@ -2,7 +2,7 @@ import { all } from '../base/errors.js';
 import { poolOf } from '../components/parts/pool.js';
 import type { Policy } from '../engine/plan/change.js';
 import type { Target } from '../engine/plan/gate.js';
-import { binds, stageOf } from '../engine/plan/order.js';
+import { binds, tierOf } from '../engine/plan/order.js';
 import { readNamespaces } from '../engine/plan/removal.js';
 import { COMPONENT_LABEL, ID_LABEL, MANAGED_BY, OWNER } from '../engine/state/ownership.js';
 import { type Api, FIELD_MANAGER } from '../kube/client/api.js';
@@ -109,7 +109,7 @@ function hasRenderLabel(live: KubeObject): boolean {
 /** A copy has the labels too, so the name must be one that a render gives, and the namespace the install's. */
 function isFromRender(live: KubeObject, others: readonly KubeObject[]): boolean {
   if (!hasRenderLabel(live)) return false;
-  if (stageOf(live) === 'container') return true;
+  if (tierOf(live) === 'container') return true;
   const { name, namespace, labels = {} } = live.metadata;
   const [stem, pool] = [name.replace(POLICY_SUFFIX, ''), poolOf(live)];
   const base = pool && stem.endsWith(`-${pool}`) ? stem.slice(0, -pool.length - 1) : stem;
@@ -124,7 +124,7 @@ function isFromRender(live: KubeObject, others: readonly KubeObject[]): boolean 
 /** The predecessor's render has no labels, so each object has to be tied to one of its own namespaces. */
 function isTiedToHome(live: KubeObject, others: readonly KubeObject[]): boolean {
   const { name, namespace = '' } = live.metadata;
-  if (stageOf(live) === 'binding') {
+  if (tierOf(live) === 'binding') {
     const { subjects = [] } = live as Partial<Binding>;
     return subjects.length > 0 && subjects.every((subject) => HOMES.includes(subject.namespace ?? ''));
   }
@@ -151,7 +151,7 @@ function isPredecessorsAccount({ metadata }: KubeObject, others: readonly KubeOb
 }
 
 function isFromPredecessor(live: KubeObject, others: readonly KubeObject[]): boolean {
-  if (stageOf(live) === 'container') return hasInstallersFields(live);
+  if (tierOf(live) === 'container') return hasInstallersFields(live);
   if (!siblingsOf(live)) return false;
   if (hasInstallersFields(live)) return true;
   const managers = managersOf(live);
@@ -183,7 +183,7 @@ export const EARLIER_INSTALLS: Policy['earlier'] = { managers: MANAGERS, made: i
 export async function findLeftovers(api: Api, component: string): Promise<Target[]> {
   const labels = `${MANAGED_BY}=tasd,${COMPONENT_LABEL}=${component},!${ID_LABEL}`;
   const named = PREDECESSOR[component] ?? [];
-  const rendered = STACK_KINDS.filter((kind) => stageOf(kind) !== 'container').map((kind) =>
+  const rendered = STACK_KINDS.filter((kind) => tierOf(kind) !== 'container').map((kind) =>
     api.list(kind, { labels }),
   );
   const accounts = named.filter((ref) => kinds.is(ref, kinds.SERVICE_ACCOUNT));

@@ -1,13 +1,13 @@
 import type { ChangeSet } from '../engine/plan/change-set.js';
 import type { KubeObject } from '../kube/objects.js';
-import type { Rendered } from './machine-pools.js';
+import type { PoolConfigs } from './machine-pools.js';
 import { type Coverage, coverageOf, type Publishing } from './updaters/coverage.js';
 import { type Transition, transitionTo } from './updaters/transition.js';
 
 /** A change set, with the parts of the cluster that planning it depends on. */
 export interface StackChange extends Publishing {
   readonly changeSet: ChangeSet;
-  readonly rendered: Rendered;
+  readonly poolConfigs: PoolConfigs;
 }
 
 /** An object that the server found malformed is no updater to reckon with. */

@@ -74,7 +74,9 @@ test("the manual's example runs, and each step touches only its own pool", async
   expect((await h.json<TopologyReport>(0, topology ?? '')).nodes.map(({ name }) => name)).toEqual(['gpu-0']);
 
   const kept = omit(await topologyUids(), ['gpu-0']);
-  expect(changes(await h.json(0, remove ?? ''))).toEqual([
+  const removal = await h.json(0, remove ?? '');
+  expect(removal.warnings).toEqual([expect.stringContaining('The pool rest takes every node')]);
+  expect(changes(removal)).toEqual([
     'deleted DaemonSet resource-topology-exporter-gpu',
     'deleted NodeResourceTopology gpu-0',
   ]);

@@ -8,7 +8,7 @@ import { refOf } from '../../src/kube/objects.js';
 import type { StatusReport } from '../../src/operations/status.js';
 import { eventually } from '../cluster/processes.js';
 import type { Exchange } from '../cluster/relay.js';
-import { changes, Harness, RTE, SCHEDULER } from './harness.js';
+import { changes, Harness, NFD, RTE, SCHEDULER } from './harness.js';
 import { configMap, object } from './objects.js';
 
 // What is installed is what the records say, also when someone has deleted an object or a record.
@@ -33,6 +33,7 @@ test('a pool whose DaemonSet was deleted is broken, and outlives the removal of 
   await deployPools('gpu', 'big-gpu');
   await h.delete(daemonSetOf('big-gpu'));
   expect((await h.json<StatusReport>(3, 'status --pool big-gpu')).errors).toEqual([]);
+  await h.delete({ ...INDEX, name: 'tasd-rte' });
 
   expect(changes(await h.json(0, 'remove --pool gpu'))).toEqual([
     `deleted DaemonSet ${RTE.name}-gpu`,
@@ -48,6 +49,7 @@ test('a change to a pool that the run leaves out is refused, and a lost history 
   const file = await deployPools('a', 'b');
   const { stderr } = await h.exits(2, 'deploy --reuse-config --pool a --set pools.b.verbose=7');
   expect(stderr).toContain('Add --pool b');
+  await h.exits(2, 'deploy api --reuse-config --set pools.b=null');
 
   await h.delete(INDEX);
   expect((await h.json(1, 'deploy rte')).errors).toMatchObject([{ reason: 'Protected' }]);
@@ -96,7 +98,13 @@ test('a patch that is given again wins, and a config that patches a Secret can b
     merge: { metadata: { annotations: { mark: value } } },
   });
   const secret = object('v1', 'Secret', 'login', { stringData: { user: 'a', password: 'b' } });
-  const dropKey = { target: { kind: 'Secret' }, json: [{ op: 'remove', path: '/stringData/password' }] };
+  const dropKey = {
+    target: { kind: 'Secret' },
+    json: [
+      { op: 'remove', path: '/stringData/password' },
+      { op: 'replace', path: '/stringData', value: { user: 'z' } },
+    ],
+  };
   await h.ok(
     `deploy rte --allow-empty -f ${h.config({ rte: { extra: [h.file(secret)], patches: [dropKey, mark('A')] } })}`,
   );
@@ -107,12 +115,12 @@ test('a patch that is given again wins, and a config that patches a Secret can b
 });
 
 /** Starts a run, and holds it at the first write that `isDue` names until the returned function is called. */
-async function pausedAt(isDue: (exchange: Exchange) => boolean, command: string) {
+async function pausedAt(isDue: (exchange: Exchange) => boolean, command: string, code = 0) {
   const relay = await h.relay();
   const held: Exchange[] = [];
   relay.handle = (exchange) =>
     exchange.writes && isDue(exchange) ? held.push(exchange) : exchange.forward();
-  const running = h.ok(command, relay.via);
+  const running = h.exits(code, command, relay.via);
   await eventually(() => held.length > 0);
   return async () => {
     relay.handle = (exchange) => exchange.forward();
@@ -147,4 +155,28 @@ test('a rollback that waited for a removal does not bring the component back', a
   await goOn();
   expect(JSON.parse((await outcome).stdout)).toMatchObject({ errors: [{ reason: 'HistoryChanged' }] });
   expect(await h.has(SCHEDULER)).toBe(false);
+});
+
+test("a run whose request for the lock is overtaken by a whole run is refused, and keeps that run's revision", async () => {
+  await h.ok('deploy rte --allow-empty');
+  const reuse = 'deploy rte --allow-empty --reuse-config --set';
+  const goOn = await pausedAt(({ path }) => path.includes('/leases/'), `${reuse} updater.verbose=5`, 1);
+  await h.ok(`${reuse} updater.syncPeriod=7s`);
+  await goOn();
+  expect((yaml.load(await storedConfig()) as { updater: object }).updater).toEqual({ syncPeriod: '7s' });
+  await h.ok('diff --reuse-config');
+});
+
+test("--reuse-config finishes a failed run that dropped an updater's last pool", async () => {
+  await h.nodes.add('b-0', { labels: { pool: 'b' } });
+  const pools = { a: { nodeSelector: { pool: 'a' } }, b: { nodeSelector: { pool: 'b' }, updater: 'nfd' } };
+  await h.ok(`deploy --allow-empty -f ${h.config({ pools, components: ['topology-updater'] })}`);
+  const drop = 'deploy --allow-empty --reuse-config --set pools.b=null';
+  const relay = await h.relay();
+  relay.handle = (exchange) =>
+    exchange.method === 'DELETE' && exchange.path.includes('/daemonsets/')
+      ? exchange.answer(400, {})
+      : exchange.forward();
+  await h.exits(1, drop, relay.via);
+  expect(changes(await h.json(0, drop))).toContain(`deleted DaemonSet ${NFD.name}-b`);
 });

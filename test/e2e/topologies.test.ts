@@ -2,6 +2,7 @@ import { beforeEach, expect, test } from 'vitest';
 import { poolOf } from '../../src/components/parts/pool.js';
 import { TOPOLOGY } from '../../src/kube/kinds.js';
 import type { TopologyObject } from '../../src/numa/zones.js';
+import { eventually } from '../cluster/processes.js';
 import { flushNamespaces } from '../cluster/reset.js';
 import { changes, Harness, RTE } from './harness.js';
 import { recordedFailure } from './objects.js';
@@ -14,6 +15,11 @@ const withPools = (pools: object) =>
   `-f ${h.config({ pools, components: ['topology-updater'], updater: { syncPeriod: '1s' } })}`;
 const uids = async () =>
   (await h.api.list(TOPOLOGY)).map(({ metadata }) => `${metadata.name} ${metadata.uid}`);
+
+const published = async () => {
+  const { attributes, metadata } = await h.get<TopologyObject>({ ...TOPOLOGY, name: 'a-0' });
+  return JSON.stringify([metadata.annotations, attributes]);
+};
 
 beforeEach(async () => {
   for (const pool of ['a', 'b']) await h.nodes.add(`${pool}-0`, { labels: { pool } });
@@ -31,6 +37,14 @@ test("nodes keep theirs when --atomic undoes a rename, and when they leave NFD's
   expect(await uids()).toEqual(before);
 });
 
+test('NFD inherits nothing of an RTE whose DaemonSet someone has deleted', async () => {
+  await h.ok('deploy rte --wait');
+  await h.delete(RTE);
+  await eventually(() => h.nodes.pods.size === 0);
+  await h.ok('deploy nfd');
+  expect(await published()).not.toMatch(/rte-update|FingerprintMethod/);
+});
+
 test("a narrower selector deletes those of the dropped nodes, and NFD inherits nothing of RTE's", async () => {
   await h.ok('deploy rte --wait');
   const [kept] = await uids();
@@ -39,10 +53,6 @@ test("a narrower selector deletes those of the dropped nodes, and NFD inherits n
     'deleted NodeResourceTopology b-0',
   ]);
 
-  const published = async () => {
-    const { attributes, metadata } = await h.get<TopologyObject>({ ...TOPOLOGY, name: 'a-0' });
-    return JSON.stringify([metadata.annotations, attributes]);
-  };
   expect(await published()).toMatch(/rte-update.*FingerprintMethod/);
   await h.ok('deploy nfd --wait --replace-updater --node-selector pool=a');
   expect(await uids()).toEqual([kept]);

@@ -65,6 +65,12 @@ class History {
     if (outcome !== 'done') this.unfinished = true;
     else if (isWholeDeploy(command)) this.unfinished = false;
     if (this.unfinished || (command.verb === 'deploy' && command.pools)) this.exact = false;
+    // The pool without a selector takes a removed pool's nodes only at its next deploy.
+    if (
+      command.verb === 'remove' &&
+      this.state.objects.some(({ metadata }) => metadata.name.endsWith('-rest'))
+    )
+      this.exact = false;
     if (outcome !== 'done') return;
 
     await this.run({ ...command, stop: undefined }, checkRerun, true);

@@ -87,7 +87,7 @@ export function stateOf(
     strayPods: [],
     schedulers: known([]),
     unfingerprinted: known([]),
-    rendered: known(new Map()),
+    poolConfigs: known(new Map()),
     ...more,
   };
 }

@@ -45,6 +45,7 @@ const FROM_FILE = (() => {
   const history = known({ revisions: [revisionWith({ rte: part }, true)], chunks: [] });
   return stateOf([MAP], [OLD_MAP], { history, stored: known(new Map([['rte', part]])) });
 })();
+const UNRECORDED = revisionWith({}, false, { unrecorded: ['rte'] });
 const WITHOUT_HISTORY = stateOf([], [OLD_MAP], {
   history: known({ revisions: [], chunks: [] }),
   stored: known(new Map()),
@@ -63,7 +64,19 @@ test.each<[string, ChangeRequest, ClusterState, string[], Purpose?]>([
     { ...FROM_FILE, stored: known(new Map()) },
     ['Protected'],
   ],
+  [
+    'other flags after flags whose part was deleted',
+    DEPLOY,
+    stateOf([], [OLD_MAP], { stored: known(new Map()) }),
+    ['Protected'],
+  ],
   ['no config, and a deletion that no revision records', DEPLOY, WITHOUT_HISTORY, ['Protected']],
+  [
+    '--reuse-config, and a deletion from a component that is not recorded',
+    given({ basedOn: [UNRECORDED] }),
+    { ...WITHOUT_HISTORY, history: known({ revisions: [UNRECORDED], chunks: [] }) },
+    ['Protected'],
+  ],
   ['a file, and the same deletion', given({ fromFile: true }), WITHOUT_HISTORY, []],
   [
     'a request made from a revision that has changed',

@@ -1,6 +1,5 @@
 import { expect, test } from 'vitest';
 import { POOL_LABEL } from '../../src/components/parts/pool.js';
-import type { ConfigInput } from '../../src/config/config.js';
 import type { Provenance } from '../../src/deployment/request.js';
 import { draftRevision, type RevisionInput } from '../../src/deployment/revision.js';
 import { scopeOf } from '../../src/deployment/scope.js';
@@ -38,8 +37,8 @@ function draft(
   return { ...rest, carries: Object.keys(parts), stores };
 }
 
-const given = (provenance: Partial<Provenance>, config?: ConfigInput) =>
-  requestFor(config, { provenance: { fromFile: false, paths: [], ...provenance } });
+const given = (provenance: Partial<Provenance>) =>
+  requestFor({}, { provenance: { fromFile: false, paths: [], ...provenance } });
 const AFTER_A_FILE = { current: revisionWith({ rte: VERBOSE }, true) };
 const SPARING_B = changeSetOf([], [poolMap('a'), poolMap('b')], {
   spared: [{ component: 'rte', ref: refOf(poolMap('b')) }],
@@ -105,6 +104,24 @@ test.each<[string, ReturnType<typeof draft>, object]>([
     { carries: [], stores: [{ name: 'nfd' }], unrecorded: [] },
   ],
   [
+    'a removed component that left only a kept volume is no change',
+    draft(
+      { rte: VERBOSE },
+      { rte: VERBOSE },
+      {
+        scope: scopeOf({ named: ['rte'], retiring: ['nfd'] }),
+        changeSet: changeSetOf([], [], {
+          prune: {
+            targets: [],
+            kept: [],
+            ending: [{ component: 'nfd', live: MAP, content: { members: [], kept: [refOf(MAP)] } }],
+          },
+        }),
+      },
+    ),
+    { isNew: false },
+  ],
+  [
     'an installed component without a part is named',
     draft({}, { rte: VERBOSE }, { installed: ['scheduler'] }),
     { unrecorded: ['scheduler'] },
@@ -134,13 +151,13 @@ test.each<[string, ReturnType<typeof draft>, object]>([
     { stores: [{ fromFile: false }] },
   ],
   [
-    'a run that names no history.keep leaves it to the installed config',
+    'a run with the default history.keep leaves it to the installed config',
     draft({}, { rte: VERBOSE }),
     { keep: undefined },
   ],
   [
-    'one that names it decides',
-    draft({}, { rte: VERBOSE }, { request: given({ paths: ['history.keep'] }, { history: { keep: 3 } }) }),
+    'one with another value decides',
+    draft({}, { rte: VERBOSE }, { request: requestFor({ history: { keep: 3 } }) }),
     { keep: 3 },
   ],
 ])('%s', (_name, drafted, expected) => {

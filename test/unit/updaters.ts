@@ -82,7 +82,7 @@ export function stackChangeOf(
     updaters: live.filter(isUpdater),
     topologies: [],
     missingUpdaters: [],
-    rendered: new Map(),
+    poolConfigs: new Map(),
   };
 }
 

@@ -14,7 +14,7 @@ import type { Pod } from '../../kube/types.js';
 import { cacheIsOn } from '../../settings/scheduler.js';
 import { isFor } from '../../stack/build.js';
 import { readCrdUse } from '../../stack/guards/remove.js';
-import { readRendered, type Rendered } from '../../stack/machine-pools.js';
+import { type PoolConfigs, readPoolConfigs } from '../../stack/machine-pools.js';
 import { listUnfingerprinted } from '../../stack/schedulers/cache.js';
 import { listSchedulers, type Scheduler } from '../../stack/schedulers/recognise.js';
 import { type LostProfile, readLostProfile } from '../../stack/schedulers/stranded.js';
@@ -94,7 +94,7 @@ export interface Effects {
   readonly schedulers: Fact<readonly Scheduler[]>;
   /** The nodes whose NodeResourceTopology has no fingerprint, if the scheduler caches. */
   readonly unfingerprinted: Fact<readonly string[]>;
-  readonly rendered: Fact<Rendered>;
+  readonly poolConfigs: Fact<PoolConfigs>;
   /** Present if the run's next stage is to be a canary. */
   readonly canary?: Fact<CanaryState>;
 }
@@ -110,7 +110,7 @@ export async function readEffects(
   const caches =
     !removing && cacheIsOn(spec.scheduler) && components.some(({ name }) => name === 'scheduler');
   const checksStranded = !options.allowStranded && changeSet.refused.length === 0;
-  const [lostProfile, crdUse, strayPods, schedulers, unfingerprinted, rendered, canary] = await all([
+  const [lostProfile, crdUse, strayPods, schedulers, unfingerprinted, poolConfigs, canary] = await all([
     checksStranded ? readLostProfile(api, changeSet, () => readProfileName(api)) : undefined,
     removing && !force && !keepTopology
       ? ifAllowed(readCrdUse(api, changeSet.prune.targets))
@@ -118,8 +118,8 @@ export async function readEffects(
     readStrayPods(api, changeSet, valueOr(facts.nodes, []), topologies),
     (removing ?? spec.updater.fingerprints) ? known([]) : ifAllowed(listSchedulers(api)),
     caches ? ifAllowed(listUnfingerprinted(api)) : known([]),
-    ifAllowed(readRendered(api, changeSet.changes)),
+    ifAllowed(readPoolConfigs(api, changeSet.changes)),
     triesCanary ? ifAllowed(readCanaryState(api, changeSet)) : undefined,
   ]);
-  return { lostProfile, crdUse, strayPods, schedulers, unfingerprinted, rendered, canary };
+  return { lostProfile, crdUse, strayPods, schedulers, unfingerprinted, poolConfigs, canary };
 }

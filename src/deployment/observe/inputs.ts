@@ -16,7 +16,7 @@ import { assignExtras } from '../../stack/customise/extras.js';
 import { KUBELET_NEEDS } from '../../stack/guards/permissions.js';
 import { isScheduler, stampTopology } from '../../stack/schedulers/cache.js';
 import { readPolicies } from '../../stack/updaters/policies.js';
-import { askingSites, fromRevision, fromSpec, NOTHING } from '../desired.js';
+import { fromRevision, fromSpec, NOTHING, sitesNeedingPolicy } from '../desired.js';
 import type { ChangeRequest } from '../request.js';
 import type { Records } from './records.js';
 
@@ -25,7 +25,7 @@ import type { Records } from './records.js';
 /** The kubelets' policies, where an updater must be told them. */
 async function readKubeletPolicies(run: Run, request: ChangeRequest, records: Records) {
   const { nodes } = records.facts;
-  const placements = askingSites(request, records).map(placementOf);
+  const placements = sitesNeedingPolicy(request, records).map(placementOf);
   if (placements.length === 0 || !nodes.known) return [];
   // Without the rights there is nobody to ask, and the run is refused with all that it lacks.
   if (!records.admin && (await checkPermissions(run.api, KUBELET_NEEDS)).length > 0) return [];

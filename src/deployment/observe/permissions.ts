@@ -8,7 +8,7 @@ import { deployNeeds, KUBELET_NEEDS, readNeeds, removalNeeds } from '../../stack
 import { topologySteps } from '../../stack/plans.js';
 import type { StackChange } from '../../stack/stack-change.js';
 import { cleanUpNeeds } from '../../stack/updaters/clean-up.js';
-import { askingSites } from '../desired.js';
+import { sitesNeedingPolicy } from '../desired.js';
 import type { ChangeRequest, Purpose } from '../request.js';
 import { usualObjects } from './objects.js';
 import type { Records } from './records.js';
@@ -38,7 +38,7 @@ export async function readMissingPermissions(
   const objects = desired.waitables.map(({ object }) => object);
   const reads = [
     ...readNeeds(names, objects, spec),
-    ...(askingSites(request, records).length > 0 ? KUBELET_NEEDS : []),
+    ...(sitesNeedingPolicy(request, records).length > 0 ? KUBELET_NEEDS : []),
   ];
   if (purpose === 'diff') return checkPermissions(api, reads);
   // What could not be compared may have to be written, so that one list names all that is missing.

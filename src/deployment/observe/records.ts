@@ -40,12 +40,12 @@ export async function readUpdaters(
   api: Api,
   { named, spec, restoring }: ChangeRequest,
 ): Promise<Pick<Records, 'updaters' | 'topologies'>> {
-  const matter =
+  const needsTopologies =
     restoring ??
     (cacheIsOn(spec.scheduler) || withDependencies(named, spec, true).some(({ updater }) => updater));
   const [updaters, topologies] = await all([
     ifAllowed(listUpdaters(api)),
-    matter ? ifAllowed(listTopologies(api)) : UNKNOWN,
+    needsTopologies ? ifAllowed(listTopologies(api)) : UNKNOWN,
   ]);
   return { updaters, topologies };
 }

@@ -3,7 +3,7 @@ import { CRD, is, POD, runsPods } from '../../kube/kinds.js';
 import { describe, isTerminating, keyOf, type KubeObject, type Ref, refOf } from '../../kube/objects.js';
 import { actionOf } from '../plan/change.js';
 import type { Target } from '../plan/gate.js';
-import { contains, stageOf } from '../plan/order.js';
+import { contains, tierOf } from '../plan/order.js';
 import { PHASES, type Plan, type PlanPhase, type Step, stepId } from '../plan/plan.js';
 import { leavingIn } from '../plan/preview.js';
 import type { Run } from '../recorder.js';
@@ -165,7 +165,7 @@ class Execution {
     return leaving
       .flatMap(({ live }) => this.outcomes.get(keyOf(live)) ?? [])
       .filter(({ action, live }) => action === 'kept' && ownerOf(live) === inventory.component)
-      .filter(({ live }) => !(ends && stageOf(live) === 'container'))
+      .filter(({ live }) => !(ends && tierOf(live) === 'container'))
       .map(({ live }) => refOf(live));
   }
 
@@ -178,7 +178,7 @@ class Execution {
       const outcome = this.outcomes.get(keyOf(live));
       if (component !== inventory.component || !outcome) return component === inventory.component;
       // Controllers, namespaces and CRDs linger as a matter of course, and are found again by their labels.
-      return !!content.removing && outcome.lingers && (stageOf(live) === 'plain' || is(live, POD));
+      return !!content.removing && outcome.lingers && (tierOf(live) === 'plain' || is(live, POD));
     };
     return [
       ...leaving.filter(stays).map(({ live }) => refOf(live)),

@@ -8,7 +8,7 @@ import { describe, isTerminating, type KubeObject, withoutServerFields } from '.
 import type { Action, Run } from '../recorder.js';
 import { appliedPart } from '../state/managed-fields.js';
 import { claimantOf, describeOwner, markOwned, ownerOf } from '../state/ownership.js';
-import { stageOf, type Waitable } from './order.js';
+import { tierOf, type Waitable } from './order.js';
 import { yieldReplicas } from './replicas.js';
 import { asStored } from './secrets.js';
 
@@ -74,7 +74,7 @@ async function previewChange(run: Run, change: Change, live: KubeObject, policy:
       metadata: { ...change.manifest.metadata, resourceVersion: live.metadata.resourceVersion },
     };
     const result =
-      change.verb === 'adopt' && stageOf(live) !== 'container'
+      change.verb === 'adopt' && tierOf(live) !== 'container'
         ? await run.api.previewReplace(isWorkload(live) ? change.manifest : replacement)
         : await run.api.apply(change.manifest, { over: live, force: change.force, dryRun: true });
     const same = isDeepStrictEqual(withoutServerFields(result), withoutServerFields(live));
@@ -98,7 +98,7 @@ function recreation(change: Change, live: KubeObject, policy: Policy, error: unk
   const fields = immutableFields(error);
   if (!fields) throw error;
   const message = `${describe(live)} cannot be updated, since ${fields} is immutable.`;
-  if (stageOf(live) === 'container') {
+  if (tierOf(live) === 'container') {
     const hint =
       'Undo that change. tasd never recreates a CRD or a namespace, since all that is in it would be lost.';
     throw failure('ImmutableField', message, hint, { subject: 'manifest' });

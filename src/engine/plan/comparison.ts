@@ -11,7 +11,7 @@ import { claimantOf, ownerOf } from '../state/ownership.js';
 import { listSigns, recoverInventory } from '../state/recovery.js';
 import { type Change, compare, type Policy } from './change.js';
 import type { Stakes, Target } from './gate.js';
-import { byStage, contains, stageOf, type Waitable } from './order.js';
+import { byTier, contains, tierOf, type Waitable } from './order.js';
 
 export interface Intent {
   /** The components whose inventories are read. */
@@ -85,7 +85,7 @@ async function requireNamespace({ api }: Run, object: KubeObject): Promise<void>
 /** Compares every wanted object. One in a terminating namespace, or of a terminating CRD, counts as absent. */
 async function compareAll(run: Run, { waitables, policy, preview }: Intent) {
   const reads = new Map(waitables.map(({ object }) => [object, run.api.get(refOf(object))]));
-  const allContainers = [...reads.keys()].filter((object) => stageOf(object) === 'container');
+  const allContainers = [...reads.keys()].filter((object) => tierOf(object) === 'container');
   const compareOne = async (waitable: Waitable) => {
     const containers = allContainers.filter((container) => contains(container, waitable.object));
     const [live, ...around] = await all(
@@ -166,7 +166,7 @@ export async function readComparison(run: Run, intent: Intent): Promise<Comparis
   return {
     ...compared,
     unwanted: uniqBy([...owned, ...leftovers], ({ live }) => keyOf(live)).sort((a, b) =>
-      byStage(b.live, a.live),
+      byTier(b.live, a.live),
     ),
     absent: members.filter(({ live }) => !live),
     foreign,

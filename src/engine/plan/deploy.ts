@@ -49,7 +49,7 @@ export function intentSteps(
 }
 
 /** Once a change may reach every node, no later run may go back to before an unfinished canary. */
-export function withoutWayBack({ content: { canary } }: Inventory): Content['canary'] {
+export function canaryWithoutBackup({ content: { canary } }: Inventory): Content['canary'] {
   return canary && { nodes: canary.nodes, changes: [] };
 }
 
@@ -89,7 +89,7 @@ export function deploySteps(
     return recordStep('record result', inventory, content, more);
   });
   return [
-    ...intentSteps(changeSet, 'record intent', withoutWayBack),
+    ...intentSteps(changeSet, 'record intent', canaryWithoutBackup),
     ...applySteps(changeSet),
     ...intentSteps(changeSet, 'record applied', () => undefined),
     ...retired,

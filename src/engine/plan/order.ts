@@ -29,17 +29,17 @@ export interface Waitable {
 }
 
 /** Objects are applied in this order, and removed in the reverse. */
-const STAGES = ['container', 'plain', 'binding', 'workload'] as const;
-type Stage = (typeof STAGES)[number];
+const TIERS = ['container', 'plain', 'binding', 'workload'] as const;
+type Tier = (typeof TIERS)[number];
 
-export function stageOf(kind: Kind): Stage {
+export function tierOf(kind: Kind): Tier {
   if (is(kind, NAMESPACE, CRD)) return 'container';
   if (is(kind, ROLE_BINDING, CLUSTER_ROLE_BINDING)) return 'binding';
   return runsPods(kind) ? 'workload' : 'plain';
 }
 
-export function byStage(a: Kind, b: Kind): number {
-  return STAGES.indexOf(stageOf(a)) - STAGES.indexOf(stageOf(b));
+export function byTier(a: Kind, b: Kind): number {
+  return TIERS.indexOf(tierOf(a)) - TIERS.indexOf(tierOf(b));
 }
 
 /** Whether deleting `container` would delete `object` with it. */
@@ -82,7 +82,7 @@ export function arrange<T extends Omit<Waitable, 'needs'>>(
   entries: readonly T[],
   dependencies: ReadonlyMap<string, readonly string[]>,
 ): (T & Waitable)[] {
-  const sorted = entries.toSorted((a, b) => byStage(a.object, b.object));
+  const sorted = entries.toSorted((a, b) => byTier(a.object, b.object));
   const objects = sorted.map(({ object }) => object);
   const foundations = groupBy(objects, offeredAs);
   const supports = memoize((component: string) => {

@@ -17,7 +17,7 @@ import {
 import { recoverInventory } from '../state/recovery.js';
 import type { Comparison } from './comparison.js';
 import type { Target } from './gate.js';
-import { byStage } from './order.js';
+import { byTier } from './order.js';
 
 export interface RemovalIntent {
   readonly components: readonly string[];
@@ -90,7 +90,7 @@ export async function readRemoval(run: Run, intent: RemovalIntent): Promise<Comp
   return {
     changes: [],
     refused: [],
-    unwanted: targets.sort((a, b) => byStage(b.live, a.live) || position(b) - position(a)),
+    unwanted: targets.sort((a, b) => byTier(b.live, a.live) || position(b) - position(a)),
     inventories: selected.filter(({ live, lost }) => live ?? lost),
     absent: named.filter(({ live }) => !live),
     foreign: (intent.adopts

@@ -6,7 +6,7 @@ import { awaitGone } from '../wait/gone.js';
 import { awaitReady } from '../wait/ready.js';
 import type { ChangeSet } from './change-set.js';
 import type { Deletion, Kept, Target } from './gate.js';
-import { contains, stageOf } from './order.js';
+import { contains, tierOf } from './order.js';
 import { type KeepRule, type PlanPhase, type Step, stepId } from './plan.js';
 import { rightsInUse } from './rights.js';
 
@@ -65,7 +65,7 @@ export function applySteps(changeSet: ChangeSet): Step[] {
 
 function deletePhase(object: KubeObject): PlanPhase {
   if (isVolume(object)) return 'retire';
-  const stage = stageOf(object);
+  const stage = tierOf(object);
   return stage === 'plain' ? 'delete plain' : `delete ${stage}s`;
 }
 
@@ -84,7 +84,7 @@ export function deleteSteps(targets: readonly Deletion[], keep: KeepRule, wait: 
   return targets.flatMap((target) => {
     const { component, live: object } = target;
     const id = stepId('delete', object);
-    const isContainer = stageOf(object) === 'container';
+    const isContainer = tierOf(object) === 'container';
     const uses = ({ live }: Target) => contains(object, live) || (is(object, CRD) && runsPods(live));
     const needs = isContainer ? targets.filter(uses).map(({ live }) => stepId('delete', live)) : [];
     const step: Step = {

@@ -2,7 +2,7 @@ import { canonical } from '../../base/data.js';
 import { CONFIG_MAP, is, SECRET } from '../../kube/kinds.js';
 import { type KubeObject, type Ref, refOf } from '../../kube/objects.js';
 import type { Workload } from '../../kube/types.js';
-import { binds, stageOf } from './order.js';
+import { binds, tierOf } from './order.js';
 
 /** Whether an object is the workload's ServiceAccount, a binding of that account, or a role that such a binding grants. */
 export function grantsRightsTo(
@@ -14,7 +14,7 @@ export function grantsRightsTo(
     namespace === metadata.namespace &&
     name === (spec.template.spec.serviceAccountName ?? 'default');
   const bindings = among.filter(
-    (each) => stageOf(each) === 'binding' && (each.subjects as Ref[] | undefined)?.some(isAccount),
+    (each) => tierOf(each) === 'binding' && (each.subjects as Ref[] | undefined)?.some(isAccount),
   );
   return (object) =>
     isAccount(refOf(object)) || bindings.some((binding) => binding === object || binds(binding, object));

@@ -1,15 +1,16 @@
 import { command } from '../../base/command.js';
 import { usageError } from '../../base/errors.js';
-import { fault, type Finding } from '../../base/finding.js';
+import { fault, type Finding, warning } from '../../base/finding.js';
 import { nameSome, suggest } from '../../base/text.js';
-import { poolOf } from '../../components/parts/pool.js';
+import { poolOf, takesOtherNodes } from '../../components/parts/pool.js';
 import { type Component, UPDATERS } from '../../components/registry.js';
 import { hasSelector, poolsOf } from '../../config/pools.js';
 import type { Spec } from '../../config/spec.js';
 import type { ChangeSet } from '../../engine/plan/change-set.js';
 import { rollsByItself } from '../../engine/wait/readiness.js';
-import { describe } from '../../kube/objects.js';
+import { describe, keyOf } from '../../kube/objects.js';
 import { matchesSelector } from '../../kube/placement.js';
+import type { Workload } from '../../kube/types.js';
 import type { UpdaterSettings } from '../../settings/component.js';
 import type { PoolSettings } from '../../settings/pool.js';
 import { isAll } from '../selection.js';
@@ -106,4 +107,13 @@ export function guardSpared({ spared, changes, inventories }: ChangeSet): Findin
         })
       : [];
   });
+}
+
+/** A removal writes to no other pool, so the pool without a selector still avoids the removed pool's nodes. */
+export function adviseVacatedNodes({ prune }: ChangeSet, updaters: readonly Workload[]): Finding[] {
+  const leaving = prune.targets.map(({ live }) => live).filter(isUpdater);
+  const heir = updaters.find((each) => takesOtherNodes(each) && !leaving.map(keyOf).includes(keyOf(each)));
+  if (!heir || !leaving.some(poolOf)) return [];
+  const message = `The pool ${poolOf(heir) ?? ''} takes every node that no other pool selects.`;
+  return [warning('VacatedNodes', message, 'Its next deploy gives it the nodes of the removed pools.')];
 }

@@ -1,7 +1,7 @@
 import { uniq } from 'es-toolkit';
 import { asJson } from '../../base/data.js';
 import type { Target } from '../../engine/plan/gate.js';
-import { stageOf } from '../../engine/plan/order.js';
+import { tierOf } from '../../engine/plan/order.js';
 import { need, type Need } from '../../engine/plan/permissions.js';
 import { type PlanPhase, type Step, stepId } from '../../engine/plan/plan.js';
 import { waitStep } from '../../engine/plan/steps.js';
@@ -90,7 +90,7 @@ export function cleanUpSteps(
   { leaving, deleteIn }: CleanUp,
 ): Step[] {
   const blocks = leaving
-    .filter(({ live }) => stageOf(live) === 'container')
+    .filter(({ live }) => tierOf(live) === 'container')
     .map(({ live }) => stepId('delete', live));
   const isDeleted = (topology: KubeObject) =>
     !!deleteIn && coverage.byUpdater.some(({ abandons }) => abandons(topology));

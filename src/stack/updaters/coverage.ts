@@ -93,7 +93,13 @@ export function coverageOf(
     const isOfType = (daemonSet: Workload) => updaterIn(daemonSet) === updater;
     const inventory = inventories.find((each) => each.component === updater.name && isInstalled(each));
     const [before, staying] = [changed.filter(isOfType), after.filter(isOfType)];
-    const [served, stillServed] = [nodesOf(nodes, before, staysOn), nodesOf(nodes, staying, covers)];
+    const served = nodesOf(nodes, before, staysOn);
+    // A DaemonSet that someone deleted does not hold its nodes against another updater.
+    const stillServed = nodesOf(
+      nodes,
+      staying.filter((each) => !recorded.includes(each)),
+      covers,
+    );
     const taken = nodesOf(
       nodes,
       written.filter((each) => !isOfType(each)),
