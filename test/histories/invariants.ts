@@ -3,12 +3,12 @@ import {
   componentOf,
   inventoryOf,
   isHistory,
-  type Item,
   nameOf,
   poolOf,
-  type State,
   updatersOn,
   writerOf,
+  type Item,
+  type State,
 } from './state.js';
 import type { Command, Result } from './steps.js';
 
@@ -50,12 +50,15 @@ function contentOf(item: Item): object {
   };
 }
 
-/** An object that was replaced counts as deleted and as created. */
+/** An object that was replaced counts as deleted and as created. One that an accident had deleted is only created. */
 function changesIn({ before, after }: Run): Change[] {
   const byUid = (state: State) => new Map(installed(state).map((item) => [item.metadata.uid, item]));
   const [old, now] = [byUid(before), byUid(after)];
   const changes: Change[] = [];
-  for (const [uid, item] of old) if (!now.has(uid)) changes.push({ action: 'deleted', item });
+  const names = new Set(after.objects.map(nameOf));
+  const isMended = (item: Item) => before.broken.includes(item) && names.has(nameOf(item));
+  for (const [uid, item] of old)
+    if (!now.has(uid) && !isMended(item)) changes.push({ action: 'deleted', item });
   for (const [uid, item] of now) {
     const was = old.get(uid);
     if (!was) changes.push({ action: 'created', item });
