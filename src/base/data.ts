@@ -1,3 +1,5 @@
+import { parseJson, toJson } from './json.js';
+
 export type Fields = Record<string, unknown>;
 
 export function isFields(value: unknown): value is Fields {
@@ -31,21 +33,19 @@ export function overlay(base: Fields, over: Fields): Fields {
 
 /** A copy as the API server would receive it: no undefined values, no shared references. */
 export function asJson<T>(value: T): T {
-  return JSON.parse(JSON.stringify(value)) as T;
+  return parseJson(toJson(value)) as T;
 }
 
 /** JSON with sorted keys, so that equal data gives equal text. */
 export function canonical(value: unknown): string {
-  return JSON.stringify(value, (_key, item: unknown) =>
+  return toJson(value, undefined, (_key, item: unknown) =>
     isFields(item) ? Object.fromEntries(Object.entries(item).sort(([a], [b]) => (a < b ? -1 : 1))) : item,
   );
 }
 
-/** Undefined for text that is no JSON. The parser's own message would quote the text, which may be secret. */
-export function parseJson(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
-  }
+export function valueAt(root: unknown, path: readonly PropertyKey[]): unknown {
+  return path.reduce<unknown>(
+    (value, key) => (value as Record<PropertyKey, unknown> | null | undefined)?.[key],
+    root,
+  );
 }

@@ -1,13 +1,19 @@
 import yaml from 'js-yaml';
+import { numberOf } from './yaml-scalars.js';
 
-// Kubernetes reads YAML 1.1, where 1_000 and 1e3 are numbers. Declaring them a type makes js-yaml quote them.
-const numberLike = new yaml.Type('!number-like', {
+/** kustomize also reads a date with a month or a day of one digit, and an octal number with a sign inside. */
+const KUSTOMIZE_TYPES = /^\d{4}-\d\d?-\d\d?([Tt ]|$)|^0_*o_*[-+]/;
+
+// js-yaml quotes each string that one of the schema's types would take for its own.
+const notText = new yaml.Type('!not-text', {
   kind: 'scalar',
-  resolve: (text: string) => /^[-+]?(0[xob][\da-f_]+|([\d_]*\.)?[\d_]+\.?(e[-+]?\d+)?)$/i.test(text),
+  resolve: (text: string) => numberOf(text) !== undefined || KUSTOMIZE_TYPES.test(text),
+  predicate: (value) => typeof value === 'bigint',
+  represent: String,
 });
-const schema = yaml.DEFAULT_SCHEMA.extend({ implicit: [numberLike] });
+const schema = yaml.DEFAULT_SCHEMA.extend({ implicit: [notText] });
 
-/** YAML in which every string reads back as that string, in tasd and in kubectl. */
+/** YAML in which every string reads back as that string, in tasd, kubectl, kustomize and Helm. */
 export function toYaml(value: unknown, options: { sortKeys?: boolean; flowLevel?: number } = {}): string {
   return yaml.dump(value, { schema, noRefs: true, lineWidth: -1, ...options });
 }

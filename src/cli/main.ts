@@ -1,5 +1,6 @@
-import { basename } from 'node:path';
 import { CommanderError } from 'commander';
+import { fstatSync, writeFileSync } from 'node:fs';
+import { basename } from 'node:path';
 import type { Streams } from '../output/terminal.js';
 import { normalise } from './arguments.js';
 import type * as commands from './execute.js';
@@ -9,6 +10,20 @@ import { buildProgram } from './program.js';
 /** Loaded only once a command is to run, so that the help stays fast. */
 export type Commands = typeof commands;
 
+/** Node writes to a file with one call, and takes no notice if the disk had room for only a part. */
+function writeWhole(stream: NodeJS.WriteStream & { fd?: number }): void {
+  const { fd } = stream;
+  if (fd === undefined || !fstatSync(fd).isFile()) return;
+  stream._write = (chunk: Buffer, _encoding, done) => {
+    try {
+      writeFileSync(fd, chunk);
+      done();
+    } catch (error) {
+      done(error as Error);
+    }
+  };
+}
+
 /** Runs one command line and returns its exit code. */
 export async function runCommandLine(
   words: readonly string[],
@@ -16,6 +31,7 @@ export async function runCommandLine(
   streams: Streams,
   load: () => Commands,
 ): Promise<number> {
+  writeWhole(streams.stdout);
   // A reader that goes away must not stop a deploy halfway, nor print a stack trace.
   let broken: Error | undefined;
   for (const stream of [streams.stdout, streams.stderr]) {

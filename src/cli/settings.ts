@@ -1,11 +1,11 @@
 import { memoize } from 'es-toolkit';
 import { usageError } from '../base/errors.js';
-import { type Layers, readLayers } from '../config/load.js';
-import { environmentOverrides, fileOverrides, type Override, setOverride } from '../config/overrides.js';
-import { readDocument } from '../input/documents.js';
+import { readLayers, type Layers } from '../config/load.js';
+import { environmentOverrides, fileOverrides, setOverride, type Override } from '../config/overrides.js';
+import { readConfigFile } from '../config/reading.js';
 import type { Streams } from '../output/terminal.js';
 import type { Given } from './parsed.js';
-import { type CommandSpec, flagsOf } from './spec.js';
+import { flagsOf, type CommandSpec } from './spec.js';
 
 type Value = string | string[] | boolean;
 
@@ -71,6 +71,6 @@ export async function loadSettings(
     ...fromFlags,
     ...list('set').map(setOverride),
   ];
-  const open = memoize(readDocument);
+  const open = memoize(readConfigFile);
   return (earlierFiles) => readLayers([...earlierFiles, ...list('config')], overrides, open);
 }

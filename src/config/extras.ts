@@ -1,6 +1,7 @@
 import type { Component } from '../components/registry.js';
 import { asWritten } from '../engine/state/ownership.js';
-import { checkManifest, readManifests } from '../input/manifests.js';
+import type { Document } from '../input/documents.js';
+import { checkManifest } from '../input/manifests.js';
 import type { KubeObject } from '../kube/objects.js';
 import type { Config } from './config.js';
 import type { Extra } from './spec.js';
@@ -9,7 +10,7 @@ import type { Extra } from './spec.js';
 export async function readExtras(
   config: Config,
   components: readonly Component[],
-  read = readManifests,
+  read: (path: string) => Promise<Document[]>,
 ): Promise<Extra[]> {
   const extras: Extra[] = [];
   for (const component of [...components.map(({ name }) => name), undefined]) {

@@ -2,8 +2,7 @@ import { dirname, resolve } from 'node:path';
 import * as z from 'zod/mini';
 import { usageError } from '../base/errors.js';
 import { check } from '../input/check.js';
-import { readDocument } from '../input/documents.js';
-import { DEFAULT_LIMIT } from '../input/source.js';
+import { asSpelled, readDocument } from '../input/documents.js';
 import { API_VERSION } from './schema.js';
 
 const path = z.string().check(z.minLength(1));
@@ -51,7 +50,7 @@ function refuseRepeats(
 
 /** In the order of their waves. */
 export async function readFleetFile(file: string): Promise<FleetCluster[]> {
-  const document = await readDocument(file, DEFAULT_LIMIT);
+  const document = asSpelled(await readDocument(file));
   const fleet = check(fleetSchema, document);
   const near = (relative: string) => resolve(dirname(file), relative);
   const clusters = fleet.clusters.map(({ context, name = context, kubeconfig, config, wave }) => ({

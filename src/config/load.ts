@@ -1,17 +1,18 @@
-import { dirname, resolve } from 'node:path';
 import { pick } from 'es-toolkit';
-import { asJson, type Fields, isFields } from '../base/data.js';
+import { dirname, resolve } from 'node:path';
+import { asJson, isFields, valueAt, type Fields } from '../base/data.js';
 import { usageError } from '../base/errors.js';
 import { COMPONENT_NAMES } from '../components/registry.js';
 import { check } from '../input/check.js';
-import { type Document, documentOf, partOf, readDocument, valueAt } from '../input/documents.js';
+import { documentOf, partOf, type Document } from '../input/documents.js';
 import type { Path } from '../input/lines.js';
 import { checkManifest } from '../input/manifests.js';
 import type { Config, ConfigInput } from './config.js';
 import { checkConsistency } from './consistency.js';
 import { HEADER, mergeLayer, unflatten, withSetting } from './merge.js';
 import type { Override } from './overrides.js';
-import { type Flat, flatten, isWithin, resolvePath } from './paths.js';
+import { flatten, isWithin, resolvePath, type Flat } from './paths.js';
+import { readConfigFile, refuseBlankValues } from './reading.js';
 import { API_VERSION, configSchema } from './schema.js';
 
 /** Checks a whole config, and makes its paths absolute. */
@@ -43,6 +44,7 @@ export interface Layers {
   readonly overrides: readonly Override[];
   /** Whether any of it came from a tasd.yaml. */
   readonly fromFile: boolean;
+  readonly warnings?: readonly string[];
 }
 
 /** Without the nulls that delete. One under an unknown key stays, so that the check names the key. */
@@ -66,16 +68,18 @@ function writtenPart(checked: unknown, written: unknown): unknown {
 export async function readLayers(
   files: readonly string[],
   overrides: readonly Override[],
-  open = readDocument,
+  open = readConfigFile,
 ): Promise<Layers> {
   const read: Fields[] = [];
+  const warnings: string[] = [];
   for (const file of files) {
-    const document = await open(file);
+    const { document, warnings: more } = await open(file);
+    warnings.push(...more);
     const value = withoutNulls(document.value);
     const whole = read.length > 0 && isFields(value) ? { ...HEADER, ...value } : value;
     read.push(writtenPart(parse({ ...document, value: whole }, dirname(file)), document.value) as Fields);
   }
-  return { files: read, overrides, fromFile: files.length > 0 };
+  return { files: read, overrides, warnings, fromFile: files.length > 0 };
 }
 
 /** Settings given as data. They count as a file if they have its header, as those from `readConfig` do. */
@@ -83,19 +87,9 @@ export function layersOf(input: ConfigInput = {}): Layers {
   return { files: [asJson(input)], overrides: [], fromFile: input.apiVersion !== undefined };
 }
 
-/** In YAML, "rest:" with nothing after it is null. Where there is nothing to delete, a pool was meant. */
-function refuseBlankPools({ pools }: Fields = {}): void {
-  const [name] = Object.entries(isFields(pools) ? pools : {}).find(([, pool]) => pool === null) ?? [];
-  if (name)
-    throw usageError(
-      `pools.${name} is null, which would delete the pool.`,
-      `For a pool with no settings of its own, write "${name}: {}".`,
-    );
-}
-
 /** The layers over `base` and the defaults. Whether the settings can work together is not checked. */
 export function mergeLayers({ files, overrides }: Layers, base?: Flat): Config {
-  if (!base) refuseBlankPools(files[0]);
+  if (!base) refuseBlankValues(files[0], [], () => 'config');
   const ofFiles = files.reduce((config, file) => mergeLayer(config, file), unflatten(base ?? {}));
   const merged = overrides.reduce((config, { path, value }) => withSetting(config, path, value), ofFiles);
   const place = (path: Path) => {

@@ -1,7 +1,6 @@
 import { differenceBy } from 'es-toolkit';
-import { canonical, type Fields, isFields, isList } from '../base/data.js';
-import { valueAt } from '../input/documents.js';
-import { type Flat, resolvePath } from './paths.js';
+import { canonical, isFields, isList, valueAt, type Fields } from '../base/data.js';
+import { resolvePath, type Flat } from './paths.js';
 import { API_VERSION } from './schema.js';
 
 export const HEADER = { apiVersion: API_VERSION, kind: 'Config' };

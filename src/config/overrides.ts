@@ -3,10 +3,11 @@ import { isFields } from '../base/data.js';
 import { usageError } from '../base/errors.js';
 import { COMPONENTS } from '../components/registry.js';
 import { check } from '../input/check.js';
-import { parseDocuments, readDocument } from '../input/documents.js';
-import { DEFAULT_LIMIT, readSource } from '../input/source.js';
+import { asSpelled, parseDocuments, readDocument } from '../input/documents.js';
+import { readSource } from '../input/source.js';
 import { cacheShape, scoringShape } from '../settings/scheduler.js';
 import { resolvePath } from './paths.js';
+import { isOwnKey, refuseBlankValues, settingsIn } from './reading.js';
 
 /** One setting from a flag or an environment variable, which `origin` names. */
 export interface Override {
@@ -43,7 +44,7 @@ export async function fileOverrides(path: string, file: string): Promise<Overrid
   }
   const settings = check(
     z.strictObject(path === 'scheduler.scoring' ? scoringShape : cacheShape),
-    await readDocument(file, DEFAULT_LIMIT),
+    asSpelled(await readDocument(file)),
   );
   return Object.entries(settings).map(([key, value]) => ({ origin: file, path: `${path}.${key}`, value }));
 }
@@ -57,10 +58,11 @@ export function setOverride(text: string): Override {
   const { type = '' } = resolvePath(path);
   if (given === 'null' && type) return { origin, path, value: null };
   const structured = /^(array|object|record)$/.test(type) && /^[[{]/.test(given);
-  const value = structured
-    ? parseDocuments({ name: origin, text: given })[0]?.value
-    : type === 'array'
-      ? [given]
-      : given;
+  if (!structured) return { origin, path, value: type === 'array' ? [given] : given };
+  const keys = path.split('.');
+  const isStrict = (within: readonly string[]) => isOwnKey([...keys, ...within]);
+  const [document] = parseDocuments({ name: origin, text: given }, { isStrict });
+  const value = document && settingsIn(document, keys);
+  refuseBlankValues(value, keys, () => origin);
   return { origin, path, value };
 }

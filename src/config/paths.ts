@@ -12,9 +12,9 @@ function unwrap(schema: Schema): Schema {
   return 'innerType' in def ? unwrap(def.innerType as Schema) : schema;
 }
 
-function shapeOf(schema: Schema): Partial<Record<string, Schema>> {
+function childOf(schema: Schema, key: string): Schema | undefined {
   const { def } = unwrap(schema)._zod;
-  return def.type === 'object' ? (def.shape as Record<string, Schema>) : {};
+  return def.type === 'object' && Object.hasOwn(def.shape, key) ? (def.shape[key] as Schema) : undefined;
 }
 
 /** The schema of each entry, if this is a map of sections as `pools` is. */
@@ -30,7 +30,7 @@ export function flatten(settings: unknown, schema: Schema = configSchema, prefix
   const entry = entryOf(schema);
   const entries = Object.entries(isFields(settings) ? settings : {}).flatMap(
     ([key, value]): [string, unknown][] => {
-      const inner = entry ?? shapeOf(schema)[key];
+      const inner = entry ?? childOf(schema, key);
       if (!inner || value === undefined) return [];
       const isSection =
         entry !== undefined || inner._zod.def.type === 'prefault' || entryOf(inner) !== undefined;
@@ -48,7 +48,7 @@ export function resolvePath(path: string, schema: Schema = configSchema): { keys
   const entry = entryOf(schema);
   if (def.type === 'record' && !entry) return { keys: [path.replaceAll('\\.', '.')], type: 'string' };
   const [key = '', ...rest] = path.split('.');
-  const inner = entry ?? shapeOf(schema)[key];
+  const inner = entry ?? childOf(schema, key);
   if (!inner || rest.length === 0)
     return { keys: [key, ...rest], type: inner && unwrap(inner)._zod.def.type };
   const { keys, type } = resolvePath(rest.join('.'), inner);

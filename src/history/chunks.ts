@@ -1,6 +1,7 @@
 import { range } from 'es-toolkit';
 import { command } from '../base/command.js';
 import { all, failure } from '../base/errors.js';
+import { parseJson, toJson } from '../base/json.js';
 import {
   describeOwner,
   HISTORY_COMPONENT,
@@ -8,10 +9,10 @@ import {
   NAME_LABEL,
   recommendedLabels,
 } from '../engine/state/ownership.js';
-import { type Api, FIELD_MANAGER } from '../kube/client/api.js';
+import { FIELD_MANAGER, type Api } from '../kube/client/api.js';
 import { retryOnConflict, when } from '../kube/client/errors.js';
 import { CONFIG_MAP, SECRET } from '../kube/kinds.js';
-import { describe, keyOf, type Kind, type KubeObject, managersOf, type Ref, refOf } from '../kube/objects.js';
+import { describe, keyOf, managersOf, refOf, type Kind, type KubeObject, type Ref } from '../kube/objects.js';
 import type { ConfigMap } from '../kube/types.js';
 import type { Part, PartRef, Revision } from './format.js';
 
@@ -66,7 +67,7 @@ export function isUntouched(chunks: readonly KubeObject[], component: string, re
 
 /** Compressed, cut to the size of a Secret, and in base64. */
 export function pack(part: Part): string[] {
-  const bytes = process.getBuiltinModule('node:zlib').gzipSync(JSON.stringify(part));
+  const bytes = process.getBuiltinModule('node:zlib').gzipSync(toJson(part));
   return range(0, bytes.length, CHUNK_BYTES).map((start) =>
     bytes.toString('base64', start, start + CHUNK_BYTES),
   );
@@ -75,7 +76,7 @@ export function pack(part: Part): string[] {
 function unpack(chunks: readonly (string | undefined)[]): Part | undefined {
   try {
     const bytes = Buffer.concat(chunks.map((chunk = '') => Buffer.from(chunk, 'base64')));
-    return JSON.parse(process.getBuiltinModule('node:zlib').gunzipSync(bytes).toString()) as Part;
+    return parseJson(process.getBuiltinModule('node:zlib').gunzipSync(bytes).toString()) as Part | undefined;
   } catch {
     return undefined;
   }

@@ -1,10 +1,11 @@
-import { isDeepStrictEqual } from 'node:util';
 import { pickBy, sortBy, uniq } from 'es-toolkit';
+import { isDeepStrictEqual } from 'node:util';
 import { asJson, canonical, type Fields } from '../base/data.js';
+import { toJson } from '../base/json.js';
 import { poolOf } from '../components/parts/pool.js';
-import { type Component, COMPONENTS } from '../components/registry.js';
+import { COMPONENTS, type Component } from '../components/registry.js';
 import { DEFAULT_CONFIG } from '../config/config.js';
-import { type Flat, flatten } from '../config/paths.js';
+import { flatten, type Flat } from '../config/paths.js';
 import { poolOfSetting, poolsOf } from '../config/pools.js';
 import type { Spec } from '../config/spec.js';
 import { asStored } from '../engine/plan/secrets.js';
@@ -77,7 +78,7 @@ export function digestOf(part: Part): string {
 
 /** A value in a few words. A long one, and one that may hold a credential, is only named. */
 export function briefly(path: string, value: unknown): string {
-  const text = typeof value === 'string' ? value : JSON.stringify(value);
+  const text = typeof value === 'string' ? value : toJson(value);
   return text.length > 60 || FREE_TEXT.test(path) ? path : `${path}=${text}`;
 }
 
@@ -140,7 +141,7 @@ export function declaredBy(
     if (INSTALL_SETTINGS.test(path) || values.every((value) => isDeepStrictEqual(value, values[0]))) continue;
     const each = deciding.map(
       ({ name }, index) =>
-        `${name} has ${values[index] === undefined ? 'the default' : JSON.stringify(values[index])}`,
+        `${name} has ${values[index] === undefined ? 'the default' : toJson(values[index])}`,
     );
     disagreements.set(path, `The components disagree on ${path}: ${each.join(', ')}.`);
   }

@@ -1,14 +1,14 @@
 import * as z from 'zod/mini';
-import { parseJson } from '../base/data.js';
 import { all, failure } from '../base/errors.js';
+import { parseJson } from '../base/json.js';
 import { VERSION } from '../base/version.js';
 import { HOME } from '../engine/state/ownership.js';
 import type { Api } from '../kube/client/api.js';
 import { retryOnConflict } from '../kube/client/errors.js';
-import { describe, type KubeObject, refOf } from '../kube/objects.js';
+import { describe, refOf, type KubeObject } from '../kube/objects.js';
 import type { ConfigMap } from '../kube/types.js';
 import { HISTORY_LABELS, isStored, listChunks, requireOwn } from './chunks.js';
-import { currentOf, HISTORY_FORMAT, type Revision, revisionsSchema } from './format.js';
+import { currentOf, HISTORY_FORMAT, revisionsSchema, type Revision } from './format.js';
 import { FREE_TEXT } from './parts.js';
 
 /** The revisions, oldest first, and the ConfigMap that lists them. It holds nothing secret. */

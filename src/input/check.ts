@@ -1,9 +1,11 @@
 import * as z from 'zod/mini';
-import { isFields, isList } from '../base/data.js';
+import { isFields, isList, valueAt } from '../base/data.js';
 import { UsageError } from '../base/errors.js';
 import type { Problem } from '../base/finding.js';
+import { toJson } from '../base/json.js';
 import { nearest, suggest } from '../base/text.js';
-import { type Document, valueAt } from './documents.js';
+import { numberOf } from '../base/yaml-scalars.js';
+import { type Document } from './documents.js';
 import type { Path } from './lines.js';
 
 type Schema = z.core.$ZodType;
@@ -16,6 +18,7 @@ const BOOLEANS = new Map([
 const TYPE_NAMES: Record<string, string> = {
   string: 'text',
   number: 'a number',
+  bigint: 'a number',
   int: 'a whole number',
   boolean: 'true or false',
   array: 'a list',
@@ -42,11 +45,12 @@ function coerce(schema: Schema, value: unknown, path: Path, document: Document, 
     case 'prefault':
       return value === null ? undefined : coerce(def.innerType, value, path, document, complain);
     case 'string':
-      return typeof value === 'number' || typeof value === 'boolean'
-        ? String(valueAt(document.spelled(), path))
+      return ['number', 'bigint', 'boolean'].includes(typeof value)
+        ? String(valueAt(document.spelled(), path) ?? value)
         : value;
     case 'number':
-      return word !== undefined && /^[-+]?\d+(\.\d+)?$/.test(word) ? Number(word) : value;
+      if (word === undefined) return value;
+      return /^[-+]?\d+$/.test(word) ? Number(word) : (numberOf(word) ?? value);
     case 'boolean':
       return BOOLEANS.get(word ?? '') ?? value;
     case 'enum':
@@ -55,6 +59,9 @@ function coerce(schema: Schema, value: unknown, path: Path, document: Document, 
       return isList(value) ? value.map((item, index) => child(def.element, item, index)) : value;
     case 'record':
       if (!isFields(value)) return value;
+      // The schema library would drop this key without a word.
+      if (Object.hasOwn(value, '__proto__'))
+        complain([...path, '__proto__'], 'is not a valid key', 'Rename it.');
       return Object.fromEntries(
         Object.entries(value).map(([key, item]) => [key, child(def.valueType, item, key)]),
       );
@@ -81,7 +88,7 @@ function describe(issue: z.core.$ZodIssue, found: unknown, secret: boolean): [me
   // A document that is one scalar is the wrong file, such as a token or a list of passwords.
   const hidden = secret || issue.path.length === 0;
   const scalar = !hidden
-    ? JSON.stringify(found)
+    ? toJson(found)
     : issue.code === 'invalid_type'
       ? (TYPE_NAMES[typeof found] ?? 'empty')
       : 'what it is';

@@ -1,13 +1,17 @@
-import { constants } from 'node:buffer';
 import yaml from 'js-yaml';
-import { isFields, parseJson } from '../base/data.js';
+import { valueAt } from '../base/data.js';
 import { usageError } from '../base/errors.js';
+import { parseJson } from '../base/json.js';
+import { EXPANSION_LIMIT, expansionBudget } from './expansion.js';
 import { lineOf, type Path } from './lines.js';
+import { slipListener, type Slip } from './slips.js';
 import { MIB, readSource, type Source } from './source.js';
-import { MAX_DEPTH, strayError, syntaxError } from './syntax-errors.js';
+import { strayError, syntaxError } from './syntax-errors.js';
+import { KUBERNETES, PARSER_OPTIONS, SPELLED } from './yaml-schemas.js';
 
 /** One YAML or JSON document. */
 export interface Document {
+  /** As Kubernetes reads it. */
   readonly value: unknown;
   /** The same tree with every scalar as it was typed, so that `1.10` or `007` can stay text. */
   spelled(): unknown;
@@ -15,75 +19,60 @@ export interface Document {
   place(path: Path): string;
 }
 
-const MAX_ALIASED_VALUES = 100_000;
-/** `config get` prints all extras inline, and they have no limit together. It can print no more than one string holds. */
-const CONFIG_LIMIT = constants.MAX_STRING_LENGTH;
-
-// js-yaml exports its types, but its type declarations leave them out.
-const { types } = yaml as unknown as { types: Record<'null' | 'merge', yaml.Type> };
-// Kubernetes reads 0644 as octal, where YAML 1.2 would make it 644.
-const octal = new yaml.Type('!octal', {
-  kind: 'scalar',
-  resolve: (text: string) => /^0[0-7]+$/.test(text),
-  construct: (text: string) => parseInt(text, 8),
-});
-const SPELLED = yaml.FAILSAFE_SCHEMA.extend({ implicit: [types.null, types.merge] });
-const TYPED = SPELLED.extend({ implicit: [octal] }).extend({
-  implicit: (yaml.CORE_SCHEMA as unknown as { implicit: yaml.Type[] }).implicit,
-});
-
-// The kubelet reads YAML 1.1, in which yes and off are booleans too.
-const oldBoolean = new yaml.Type('!boolean', {
-  kind: 'scalar',
-  resolve: (text: string) => /^(y|n|yes|no|on|off)$/i.test(text),
-  construct: (text: string) => /^(y|yes|on)$/i.test(text),
-});
-const LENIENT = TYPED.extend({ implicit: [oldBoolean] });
-
-/** `lenient` reads as the kubelet does, for which the last of two equal keys counts. `onRepeat` is told of the first such. */
 export interface Reading {
-  readonly lenient?: boolean;
+  /** Whether the map under these keys is in one of tasd's own formats, where a repeated key is an error. */
+  readonly isStrict?: (within: readonly string[]) => boolean;
+  /** Elsewhere the last of two equal keys counts, as for kubectl and the kubelet. This is told of each. */
   readonly onRepeat?: (message: string) => void;
 }
 
-/** Without aliases a text holds fewer values than characters, so whatever exceeds that came from them. */
-function expansionLimit(source: Source): (value: unknown) => void {
-  let values = source.text.length + MAX_ALIASED_VALUES;
-  let characters = source.text.length + 16 * MIB;
-  const count = (value: unknown, depth = 0): void => {
-    if (typeof value === 'string') characters -= value.length;
-    if (--values < 0 || characters < 0 || depth > MAX_DEPTH) {
+function judgeSlip({ name }: Source, { type, text, position, within }: Slip, reading: Reading): void {
+  const place = `${name}:${position}`;
+  const strict = reading.isStrict?.(within);
+  if (type === 'not a number') {
+    if (!strict)
+      throw usageError(`${place}: ${text} is a number that JSON cannot hold.`, 'Put it in quotes.');
+  } else if (type === 'repeated key') {
+    const message = `${place}: duplicate key "${text}".`;
+    if (strict) throw usageError(message, 'Keep one of the two.');
+    reading.onRepeat?.(message);
+  } else if (/^[\w./-]+:/.test(text)) {
+    // What follows the colon is not quoted, since it may be a password.
+    const [key = ''] = text.split(':');
+    throw usageError(`${place}: a space is missing after "${key}:".`, `Write it like {${key}: value}.`);
+  } else if (strict || text.includes('=')) {
+    throw usageError(
+      `${place}: this entry of a map has no colon and no value.`,
+      'Write it like {key: value}.',
+    );
+  }
+}
+
+function expansionLimit({ name, text }: Source): (value: unknown) => void {
+  const fits = expansionBudget(text.length);
+  return (value) => {
+    if (!fits(value))
       throw usageError(
-        `${source.name} expands past the limit of ${MAX_ALIASED_VALUES} aliased values, 16 MiB or ${MAX_DEPTH} levels.`,
+        `${name} expands past the limit of ${EXPANSION_LIMIT}.`,
         'Use fewer nested aliases, and none that contains itself.',
       );
-    }
-    if (isFields(value)) for (const key of Object.keys(value)) characters -= key.length;
-    if (typeof value === 'object' && value !== null)
-      for (const item of Object.values(value)) count(item, depth + 1);
   };
-  return count;
 }
 
-/** Counts aliases as they are read, since the parser itself expands a list of them that is used as a key. */
-function aliasCounter(source: Source): yaml.LoadOptions['listener'] {
+function load(source: Source, schema: yaml.Schema, reading?: Reading): unknown[] {
+  const findSlips = reading && slipListener((slip) => judgeSlip(source, slip, reading));
   const count = expansionLimit(source);
   let previous: yaml.EventType | undefined;
-  return (event, { kind, result }) => {
-    if (event === 'close' && previous === 'open' && !kind) count(result);
+  const listener = (event: yaml.EventType, state: yaml.State) => {
+    // Aliases are counted as they are read, since the parser itself expands those that it merges.
+    if (event === 'close' && previous === 'open' && !state.kind) count(state.result);
     previous = event;
+    findSlips?.(event, state);
   };
-}
-
-function load(source: Source, schema: yaml.Schema, { lenient, onRepeat }: Reading, json = false): unknown[] {
-  const options = { schema, json, maxDepth: MAX_DEPTH, listener: aliasCounter(source) };
   try {
-    return yaml.loadAll(source.text, null, options);
+    return yaml.loadAll(source.text, null, { ...PARSER_OPTIONS, schema, listener });
   } catch (error) {
-    if (!(error instanceof yaml.YAMLException)) throw error;
-    if (!lenient || json || !error.reason.includes('duplicated')) throw syntaxError(source, error);
-    onRepeat?.(syntaxError(source, error).message);
-    return load(source, schema, {}, true);
+    throw error instanceof yaml.YAMLException ? syntaxError(source, error) : error;
   }
 }
 
@@ -91,14 +80,14 @@ function load(source: Source, schema: yaml.Schema, { lenient, onRepeat }: Readin
 export function parseDocuments(source: Source, reading: Reading = {}): Document[] {
   // Large JSON is kubectl's output, which the native parser reads several times faster.
   const json = source.text.length > 4 * MIB ? parseJson(source.text) : undefined;
-  const values = json === undefined ? load(source, reading.lenient ? LENIENT : TYPED, reading) : [json];
+  const values = json === undefined ? load(source, KUBERNETES, reading) : [json];
   expansionLimit(source)(values);
   let spelled: unknown[] | undefined;
   return values
     .map((value, index) => ({
       value,
-      spelled: () => (spelled ??= load(source, SPELLED, {}, reading.lenient))[index],
-      place: (path: Path) => `${source.name}:${lineOf(source.text, SPELLED, index, path)}`,
+      spelled: () => (spelled ??= json === undefined ? load(source, SPELLED) : values)[index],
+      place: (path: Path) => `${source.name}:${lineOf(source.text, index, path)}`,
     }))
     .filter(({ value }) => value !== null && value !== undefined);
 }
@@ -111,17 +100,22 @@ export function parseFile(source: Source, reading?: Reading): Document[] {
   return documents;
 }
 
-export async function readDocuments(path: string, limit?: number): Promise<Document[]> {
-  return parseFile(await readSource(path, limit));
+export async function readDocuments(path: string, limit?: number, reading?: Reading): Promise<Document[]> {
+  return parseFile(await readSource(path, limit), reading);
 }
 
-/** The only document of a file. The default limit is that of a tasd.yaml. */
-export async function readDocument(path: string, limit = CONFIG_LIMIT): Promise<Document> {
+/** The only document of a file in one of tasd's own formats. */
+export async function readDocument(path: string, limit?: number, reading?: Reading): Promise<Document> {
   const source = await readSource(path, limit);
-  const [first, second] = parseFile(source);
+  const [first, second] = parseFile(source, { isStrict: () => true, ...reading });
   if (!first) throw usageError(`${source.name} is empty.`, 'Check that it is the right file.');
   if (second) throw usageError(`${second.place([])}: a second document begins here.`, 'Keep one document.');
   return first;
+}
+
+/** A document in which nothing has a type yet, so that the schema decides what `007` or `no` is, be it a key or a value. */
+export function asSpelled(document: Document): Document {
+  return { ...document, value: document.spelled() };
 }
 
 /** A part of a document, such as one item of a List. */
@@ -136,11 +130,4 @@ export function partOf(document: Document, at: Path): Document {
 /** Data that was not read from a file, to be checked in the same way. */
 export function documentOf(value: unknown, place: (path: Path) => string): Document {
   return { value, spelled: () => value, place };
-}
-
-export function valueAt(root: unknown, path: Path): unknown {
-  return path.reduce<unknown>(
-    (value, key) => (value as Record<PropertyKey, unknown> | null | undefined)?.[key],
-    root,
-  );
 }

@@ -1,5 +1,6 @@
 import yaml from 'js-yaml';
 import { isList } from '../base/data.js';
+import { PARSER_OPTIONS, SPELLED } from './yaml-schemas.js';
 
 export type Path = readonly PropertyKey[];
 
@@ -11,7 +12,7 @@ interface Node {
 }
 
 /** js-yaml keeps no positions, so this parses again and follows its events. Only errors need it. */
-function parseTree(text: string, schema: yaml.Schema): Node[] {
+function parseTree(text: string): Node[] {
   const root: Node = { line: 1, children: [] };
   const open = [root];
   const listener = (event: yaml.EventType, state: yaml.State) => {
@@ -26,13 +27,13 @@ function parseTree(text: string, schema: yaml.Schema): Node[] {
     const [only] = node.children;
     open.at(-1)?.children.push(node.children.length === 1 && only && only.value === node.value ? only : node);
   };
-  yaml.loadAll(text, null, { schema, listener, json: true });
+  yaml.loadAll(text, null, { ...PARSER_OPTIONS, schema: SPELLED, listener });
   return root.children;
 }
 
 /** The line of the deepest part of `path` that the document has. */
-export function lineOf(text: string, schema: yaml.Schema, document: number, path: Path): number {
-  let node = parseTree(text, schema)[document];
+export function lineOf(text: string, document: number, path: Path): number {
+  let node = parseTree(text)[document];
   let line = node?.line ?? 1;
   for (const step of path) {
     const children = node?.children ?? [];

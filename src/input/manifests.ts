@@ -4,9 +4,11 @@ import * as z from 'zod/mini';
 import { isFields, isList } from '../base/data.js';
 import { usageError } from '../base/errors.js';
 import { check } from './check.js';
-import { type Document, partOf, readDocuments } from './documents.js';
+import { partOf, readDocuments, type Document } from './documents.js';
+import { DEFAULT_LIMIT } from './source.js';
 
-const textMap = z.optional(z.record(z.string(), z.string()));
+/** A chart may leave a label without a value, which kubectl takes for an empty one. */
+const textMap = z.optional(z.record(z.string(), z._default(z.string(), '')));
 const segment = z
   .string()
   .check(z.regex(/^(?!\.\.?$)[^/%\s]+$/, 'A name holds no space, slash or percent sign.'));
@@ -47,15 +49,22 @@ async function filesUnder(path: string): Promise<string[]> {
     .map((name) => join(path, name));
 }
 
+export function repeatWarning(message: string): string {
+  return `${message} The last value counts, as for kubectl.`;
+}
+
 /** The objects in a file, or in the YAML and JSON files under a folder. */
-export async function readManifests(path: string): Promise<Document[]> {
+export async function readManifests(path: string, warn?: (message: string) => void): Promise<Document[]> {
   if (path.includes('\n'))
     throw usageError(
       'Several lines of text stand in place of a path.',
       'Write an inline manifest as a map, without "|".',
     );
-  const documents: Document[] = [];
-  for (const file of await filesUnder(path)) documents.push(...unwrapLists(await readDocuments(file)));
+  const onRepeat = (message: string) => warn?.(repeatWarning(message));
+  const files: Document[][] = [];
+  for (const file of await filesUnder(path))
+    files.push(await readDocuments(file, DEFAULT_LIMIT, { onRepeat }));
+  const documents = unwrapLists(files.flat());
   // An empty list would prune what the file held before it was emptied by accident.
   if (documents.length === 0)
     throw usageError(`${path} holds no manifest.`, 'Add one, or leave the path out.');

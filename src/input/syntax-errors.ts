@@ -1,8 +1,8 @@
 import type yaml from 'js-yaml';
 import { usageError } from '../base/errors.js';
+import { MAX_DEPTH } from './expansion.js';
 import type { Source } from './source.js';
 
-export const MAX_DEPTH = 100;
 /** How many lines before a syntax error its cause is looked for. */
 const STRAY_REACH = 2;
 
@@ -46,10 +46,6 @@ export function syntaxError(source: Source, { reason, mark }: yaml.YAMLException
   }
   if (reason.includes('maxDepth')) {
     return usageError(`${place}: nested deeper than the limit of ${MAX_DEPTH} levels.`, 'Flatten the file.');
-  }
-  if (reason.includes('duplicated')) {
-    const key = /^[\s"']*([^\s"':]+)/.exec(line.slice(at?.column))?.[1] ?? '';
-    return usageError(`${place}: duplicate key "${key}".`, 'Keep one of the two.');
   }
   if (reason.includes('tab') || /^ *\t/.test(line)) {
     return usageError(`${place}: a tab is used for indentation.`, 'Indent with spaces.');

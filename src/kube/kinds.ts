@@ -1,3 +1,4 @@
+import { valueAt } from '../base/data.js';
 import { groupKind, groupOf, type Kind, type KubeObject } from './objects.js';
 import type { Crd, Workload } from './types.js';
 
@@ -120,4 +121,9 @@ export function isVolume(kind: Kind): boolean {
 /** Whether a kind is from an API group that is not Kubernetes' own. */
 export function isCustomResource(kind: Kind): boolean {
   return groupOf(kind).includes('.') && !groupOf(kind).endsWith('.k8s.io') && !knownResource(kind);
+}
+
+/** Whether it is a Job that Kubernetes deletes once it has finished. */
+export function expires(object: KubeObject): boolean {
+  return is(object, JOB) && typeof valueAt(object, ['spec', 'ttlSecondsAfterFinished']) === 'number';
 }

@@ -1,4 +1,4 @@
-import type { Fields } from '../base/data.js';
+import { asJson, type Fields } from '../base/data.js';
 
 export interface Kind {
   readonly apiVersion: string;
@@ -128,5 +128,5 @@ export function withMetadata<T extends KubeObject>(
 export function withoutServerFields(object: KubeObject): KubeObject {
   const { name, namespace, labels, annotations, finalizers, ownerReferences } = object.metadata;
   const metadata = { name, namespace, labels, annotations, finalizers, ownerReferences };
-  return JSON.parse(JSON.stringify({ ...object, metadata, status: undefined })) as KubeObject;
+  return asJson({ ...object, metadata, status: undefined });
 }

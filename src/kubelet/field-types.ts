@@ -1,8 +1,9 @@
-import { isFields, isList } from '../base/data.js';
+import { isFields, isList, valueAt } from '../base/data.js';
 import type { Finding } from '../base/finding.js';
+import { toJson } from '../base/json.js';
 import { wordsIn } from '../base/text.js';
 import { DURATION } from '../base/time.js';
-import { type Document, valueAt } from '../input/documents.js';
+import { type Document } from '../input/documents.js';
 import type { Path } from '../input/lines.js';
 import { stops } from './findings.js';
 
@@ -98,7 +99,7 @@ export function checkTypes(document: Document): Finding[] {
       .map(([path, value]) =>
         stops(
           'configuration',
-          `${path.join('.')} is ${JSON.stringify(value)} (${document.place(path)}), where it takes only ${expected}`,
+          `${path.join('.')} is ${toJson(value)} (${document.place(path)}), where it takes only ${expected}`,
           hint,
         ),
       ),

@@ -1,20 +1,20 @@
+import { omit, partition, pick } from 'es-toolkit';
 import { readdir, stat } from 'node:fs/promises';
 import { join } from 'node:path';
-import { omit, partition, pick } from 'es-toolkit';
-import { type Fields, isFields, overlay } from '../base/data.js';
+import { isFields, overlay, valueAt, type Fields } from '../base/data.js';
 import { usageError } from '../base/errors.js';
-import { type Finding, warning } from '../base/finding.js';
+import { warning, type Finding } from '../base/finding.js';
 import { nearest } from '../base/text.js';
 import { check } from '../input/check.js';
-import { type Document, documentOf, parseFile, valueAt } from '../input/documents.js';
+import { documentOf, parseFile, type Document } from '../input/documents.js';
 import { ofKind, unwrapLists } from '../input/manifests.js';
 import { readSource } from '../input/source.js';
-import { formatQuantity, type Quantity, sum } from '../kube/quantity.js';
-import { type KubeletConfig, kubeletShape, readKubeletConfig } from './config.js';
+import { formatQuantity, sum, type Quantity } from '../kube/quantity.js';
+import { kubeletShape, readKubeletConfig, type KubeletConfig } from './config.js';
 import { checkTypes, KUBELET_FIELDS } from './field-types.js';
 import { amountOf, RESERVATIONS, stops } from './findings.js';
 import { fieldsOfFlags } from './flags.js';
-import { type Format, FORMATS, ofKubeadm, partsAt, type FileSettings } from './formats.js';
+import { FORMATS, ofKubeadm, partsAt, type FileSettings, type Format } from './formats.js';
 
 /** One kubelet's settings from files, and what reading them showed. */
 export interface KubeletFile {
@@ -199,7 +199,7 @@ export async function readKubeletFiles(paths: readonly string[]): Promise<Kubele
       ),
     );
   const [first = [], ...rest] = await Promise.all(
-    files.map(async (file) => unwrapLists(parseFile(await readSource(file), { lenient: true, onRepeat }))),
+    files.map(async (file) => unwrapLists(parseFile(await readSource(file), { onRepeat }))),
   );
   const onlyDropIns = paths[0] !== files[0] && files[0]?.endsWith('.conf');
   const found = onlyDropIns ? [{ layers: [] }] : settingsIn(first);

@@ -1,6 +1,6 @@
 import { uniqBy } from 'es-toolkit';
-import { asJson, canonical, type Fields } from '../base/data.js';
-import { type Document, documentOf, parseDocuments, partOf, valueAt } from '../input/documents.js';
+import { asJson, canonical, valueAt, type Fields } from '../base/data.js';
+import { documentOf, parseDocuments, partOf, type Document } from '../input/documents.js';
 import { ofKind } from '../input/manifests.js';
 import { ALIGNING_POLICY } from '../numa/zones.js';
 import type { Distribution } from '../platform/distribution.js';
@@ -57,10 +57,7 @@ const ofEksctl = (cluster: Document): FileSettings[] =>
 function embedded(document: Document, path: string, mention = /kubelet/i): Document[] {
   return partsAt(document, path).flatMap((part) =>
     typeof part.value === 'string' && mention.test(part.value)
-      ? parseDocuments(
-          { name: `${part.place([])}, in its text at line`, text: part.value },
-          { lenient: true },
-        )
+      ? parseDocuments({ name: `${part.place([])}, in its text at line`, text: part.value })
       : [],
   );
 }

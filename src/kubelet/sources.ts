@@ -1,18 +1,18 @@
 import { pick } from 'es-toolkit';
 import pLimit from 'p-limit';
-import { groupBy, isFields } from '../base/data.js';
+import { groupBy, isFields, valueAt } from '../base/data.js';
 import { messageOf } from '../base/errors.js';
 import { fault, type Finding } from '../base/finding.js';
 import { count, nameNodes, sentence } from '../base/text.js';
 import type { Run } from '../engine/recorder.js';
-import { documentOf, valueAt } from '../input/documents.js';
+import { documentOf } from '../input/documents.js';
 import type { Api } from '../kube/client/api.js';
 import { MAX_IN_FLIGHT } from '../kube/client/connection.js';
 import { ApiError, hasCode } from '../kube/client/errors.js';
 import { NODE } from '../kube/kinds.js';
 import { namesOf } from '../kube/nodes.js';
 import type { Node } from '../kube/types.js';
-import { type KubeletConfig, kubeletShape, readKubeletConfig } from './config.js';
+import { kubeletShape, readKubeletConfig, type KubeletConfig } from './config.js';
 
 /** The kubelet's effective configuration. A stopped kubelet gives 503, so that is not retried for long. */
 export async function readKubelet(api: Api, node: string): Promise<KubeletConfig> {

@@ -1,4 +1,4 @@
-import { partition, uniqBy } from 'es-toolkit';
+import { partition, uniq, uniqBy } from 'es-toolkit';
 import { groupBy } from '../base/data.js';
 import { all, failure, refuseIfAny } from '../base/errors.js';
 import { fault, type Finding } from '../base/finding.js';
@@ -7,11 +7,11 @@ import { deadline } from '../base/time.js';
 import type { Run } from '../engine/recorder.js';
 import { waitFor } from '../engine/wait/wait.js';
 import type { Api } from '../kube/client/api.js';
-import { ApiError } from '../kube/client/errors.js';
 import { DAEMON_SET, is, NODE, POD } from '../kube/kinds.js';
-import { controllerOf, describe, isTerminating, isTrue, keyOf, type Ref } from '../kube/objects.js';
+import { controllerOf, isTerminating, isTrue, keyOf, type Ref } from '../kube/objects.js';
 import { tolerates } from '../kube/placement.js';
 import type { Node, Pod } from '../kube/types.js';
+import { evict, podName } from './eviction.js';
 
 export interface DrainOptions {
   /** Seconds; the default is each pod's own. */
@@ -38,10 +38,6 @@ const BUDGET_RETRY_MS = 1000;
 const EVICTION_ROUNDS = 2;
 const MIRROR = 'kubernetes.io/config.mirror';
 const CORDON = { key: 'node.kubernetes.io/unschedulable', effect: 'NoSchedule' };
-
-export function podName({ metadata }: Pod): string {
-  return `${metadata.namespace ?? ''}/${metadata.name}`;
-}
 
 /** Keeps of a pod what a drain is decided by. */
 function slimPod(pod: Pod): Pod {
@@ -159,36 +155,9 @@ export async function isBackInUse(api: Api, node: Node, options: DrainOptions): 
   return pods.length + problems.length > 0;
 }
 
-/** Asks for one pod's eviction, by UID. Returns why it must be asked for again, if it must. */
-async function evict(
-  api: Api,
-  pod: Pod,
-  gracePeriodSeconds: number | undefined,
-): Promise<string | undefined> {
-  const { namespace, name, uid } = pod.metadata;
-  const body = {
-    apiVersion: 'policy/v1',
-    kind: 'Eviction',
-    metadata: { name, namespace },
-    deleteOptions: { gracePeriodSeconds, preconditions: { uid } },
-  };
-  const path = `${await api.pathOf(POD, namespace, name)}/eviction`;
-  try {
-    await api.send({ method: 'POST', path, action: `evict ${describe(pod)}`, body, writes: true });
-    return undefined;
-  } catch (error) {
-    if (!(error instanceof ApiError)) throw error;
-    const replaced = error.text.includes('recondition failed');
-    if (error.code === 404 || replaced || error.hasCause('NamespaceTerminating')) return undefined;
-    const budget = error.causes.find(({ reason }) => reason === 'DisruptionBudget');
-    if (!budget && error.code !== 409) throw error;
-    return `${podName(pod)} is blocked: ${budget?.message ?? error.text}`;
-  }
-}
-
-/** Evicts the pods, again and again while a disruption budget says no, and waits until they or the cordon are gone. */
+/** Evicts the pods, again and again while something says no, and waits until they or the cordon are gone. */
 function evictAll(run: Run, node: string, pods: readonly Pod[], options: DrainOptions): Promise<void> {
-  let blocked = pods.map((pod) => ({ pod, cause: '' }));
+  let blocked = pods.map((pod) => ({ pod, cause: '', hint: '' }));
   let nextAttempt = 0;
   return waitFor(run, `Node ${node}`, (informer) => {
     const present = informer.follow(POD, { fields: `spec.nodeName=${node}`, metadataOnly: true });
@@ -197,7 +166,7 @@ function evictAll(run: Run, node: string, pods: readonly Pod[], options: DrainOp
       if (isUncordoned(current())) return undefined;
       if (performance.now() >= nextAttempt) {
         const causes = await all(blocked.map(({ pod }) => evict(run.api, pod, options.gracePeriod)));
-        blocked = blocked.flatMap(({ pod }, index) => (causes[index] ? { pod, cause: causes[index] } : []));
+        blocked = blocked.flatMap(({ pod }, index) => (causes[index] ? { pod, ...causes[index] } : []));
         nextAttempt = performance.now() + BUDGET_RETRY_MS;
       }
       const left = pods.filter((pod) => present.get(podName(pod))?.metadata.uid === pod.metadata.uid);
@@ -205,7 +174,7 @@ function evictAll(run: Run, node: string, pods: readonly Pod[], options: DrainOp
       const status = [`${count(left.length, 'pod')} left`, ...blocked.map(({ cause }) => cause)].join('; ');
       const hint =
         blocked.length > 0
-          ? 'Add healthy replicas or relax that budget, then run the command again.'
+          ? uniq(blocked.map((each) => each.hint)).join(' ')
           : 'Find out why they do not end, or raise --drain-timeout.';
       const what = `${node} to drain of ${nameSome(left.map(podName))}: ${status}`;
       return { status, explain: () => ({ what, hint, nodes: [node] }) };

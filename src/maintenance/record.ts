@@ -1,7 +1,7 @@
 import * as z from 'zod/mini';
 import { command } from '../base/command.js';
-import { parseJson } from '../base/data.js';
 import { failure } from '../base/errors.js';
+import { parseJson } from '../base/json.js';
 import type { Api } from '../kube/client/api.js';
 import { retryOnConflict, when } from '../kube/client/errors.js';
 import { NODE } from '../kube/kinds.js';

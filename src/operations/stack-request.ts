@@ -3,13 +3,13 @@ import { command } from '../base/command.js';
 import { canonical } from '../base/data.js';
 import { refuseIfAny, usageError } from '../base/errors.js';
 import { fault } from '../base/finding.js';
-import { type Component, COMPONENTS, isUpdaterName } from '../components/registry.js';
-import { type Config, DEFAULT_CONFIG } from '../config/config.js';
+import { COMPONENTS, isUpdaterName, type Component } from '../components/registry.js';
+import { DEFAULT_CONFIG, type Config } from '../config/config.js';
 import { checkConsistency } from '../config/consistency.js';
 import { readExtras } from '../config/extras.js';
-import { type Layers, layersOf, mergeLayers, pathsIn } from '../config/load.js';
+import { layersOf, mergeLayers, pathsIn, type Layers } from '../config/load.js';
 import { hasPools, poolsOf } from '../config/pools.js';
-import { type Spec, splitConfig } from '../config/spec.js';
+import { splitConfig, type Spec } from '../config/spec.js';
 import { readInstalledConfig } from '../deployment/observe/basis.js';
 import { noHistory } from '../history/format.js';
 import type { Current } from '../history/installed.js';
@@ -25,7 +25,7 @@ import {
   selectComponents,
   withDependencies,
 } from '../stack/selection.js';
-import { type Link, requestOf, type StackRequest } from './request.js';
+import { requestOf, type Link, type StackRequest } from './request.js';
 import { readOrThrow } from './session.js';
 
 export interface StackChoice {
@@ -156,9 +156,10 @@ function selectionOf(
   checkPools(choice, request.spec, named);
   const provenance = { fromFile: layers.fromFile, paths: pathsIn(layers), resets, basedOn };
   const run = withDependencies(named, request.spec, true);
-  const warnings = pools
+  const ofScope = pools
     ? []
     : [...leftOut(layers, config, words, run), ...poolWarnings(request.spec, words, run)];
+  const warnings = [...(layers.warnings ?? []), ...ofScope];
   const everyUpdater = isAboutEveryUpdater(choice);
   return { config, request: { ...request, named, pools, everyUpdater, provenance, warnings } };
 }
@@ -179,12 +180,18 @@ export async function readStackRequest(
   controls: Link,
 ): Promise<StackRequest> {
   // Standard input can be read only once.
-  const readOnce = memoize((path: string) => readManifests(path));
+  const repeats: string[] = [];
+  const readOnce = memoize((path: string) => readManifests(path, (message) => repeats.push(message)));
   const requestOver = async (installed: Required<Current> | undefined) => {
     const { config, request } = selectionOf(layers, choice, controls, installed);
     const components = withDependencies(request.named, request.spec, true);
-    const spec = { ...request.spec, extras: await readExtras(config, components, installed && readOnce) };
-    return { ...request, spec: installed ? { ...spec, extras: lastOfEach(spec, components) } : spec };
+    const spec = { ...request.spec, extras: await readExtras(config, components, readOnce) };
+    const warnings = [...(request.warnings ?? []), ...repeats];
+    return {
+      ...request,
+      warnings,
+      spec: installed ? { ...spec, extras: lastOfEach(spec, components) } : spec,
+    };
   };
   const renew = async (api: Api) =>
     pick(await requestOver(await readInstalledConfig(api, true)), ['spec', 'named', 'provenance']);

@@ -1,3 +1,4 @@
+import { toJson } from '../base/json.js';
 import { KEEP_MARKS } from '../base/keep-marks.js';
 import { toYaml } from '../base/yaml.js';
 import type { KubeObject } from '../kube/objects.js';
@@ -9,7 +10,7 @@ const ALTERED = /\{\{|<no value>|: [|>]\d?\+$/m;
 function literal(object: KubeObject): string {
   const text = toYaml(object);
   if (!ALTERED.test(text) && !/\s\n$/.test(text)) return text;
-  return `${JSON.stringify(object, undefined, 2).replace(/\{(?=\{)|<(?=no value>)|[\u007f-\u009f\u2028\u2029]/g, (sign) => `\\u${sign.charCodeAt(0).toString(16).padStart(4, '0')}`)}\n`;
+  return `${toJson(object, '  ').replace(/\{(?=\{)|<(?=no value>)|[\u007f-\u009f\u2028\u2029]/g, (sign) => `\\u${sign.charCodeAt(0).toString(16).padStart(4, '0')}`)}\n`;
 }
 
 /** Go's templates read a JSON string as a string. */

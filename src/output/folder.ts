@@ -1,10 +1,10 @@
+import { attempt, noop } from 'es-toolkit';
+import yaml from 'js-yaml';
 import { createHash } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { mkdir, readdir, readFile, rename, rm, writeFile } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
-import { attempt, noop } from 'es-toolkit';
-import yaml from 'js-yaml';
-import { messageOf, usageError } from '../base/errors.js';
+import { codeOf, failure, messageOf, usageError } from '../base/errors.js';
 import { nameSome } from '../base/text.js';
 import { toYaml } from '../base/yaml.js';
 import type { KubeObject } from '../kube/objects.js';
@@ -92,6 +92,18 @@ async function setAside(path: string): Promise<string> {
   return aside;
 }
 
+/** Writes a file whole or not at all, since the next render would take a cut one for the user's own. */
+async function replaceFile(path: string, text: string, mode: number): Promise<void> {
+  const partial = join(dirname(path), '.tasd-partial');
+  try {
+    await rm(partial, { force: true });
+    await writeFile(partial, text, { mode });
+    await rename(partial, path);
+  } finally {
+    await rm(partial, { force: true });
+  }
+}
+
 interface FolderOptions {
   /** The flag that named the folder. */
   readonly flag: string;
@@ -133,14 +145,15 @@ export async function writeFolder(
     for (const [name, { text, secret }] of files) {
       const path = join(directory, name);
       await mkdir(dirname(path), { recursive: true });
-      // A file that exists would keep its mode.
-      if (secret) await rm(path, { force: true });
-      await writeFile(path, `${headerOf(name, text)}\n${text}`, { mode: secret ? 0o600 : 0o666 });
+      await replaceFile(path, `${headerOf(name, text)}\n${text}`, secret ? 0o600 : 0o666);
     }
     for (const [name, { state }] of old)
       if (state === 'intact' && !files.has(name)) await rm(join(directory, name));
   } catch (error) {
-    throw usageError(`Cannot write to ${directory}: ${messageOf(error)}.`, `Choose another ${flag}.`);
+    const message = `Cannot write to ${directory}: ${messageOf(error)}.`;
+    if (/^(ENOSPC|EDQUOT|EFBIG)$/.test(codeOf(error)))
+      throw failure('NoSpace', message, 'Make room there, then run the command again.');
+    throw usageError(message, `Choose another ${flag}.`);
   }
   for (const path of pathsOf('edited', (wanted) => !wanted))
     warn(

@@ -1,6 +1,7 @@
 import { Chalk, type ChalkInstance } from 'chalk';
 import { asJson, groupBy } from '../base/data.js';
 import type { Problem } from '../base/finding.js';
+import { toJson } from '../base/json.js';
 import { toYaml } from '../base/yaml.js';
 
 const MOST_ALIKE = 3;
@@ -96,7 +97,7 @@ export class Sink {
       return;
     }
     const escape = (control: string) => `\\u00${control.charCodeAt(0).toString(16)}`;
-    this.write(`${JSON.stringify(value, undefined, indent).replace(/[\u007f-\u009f]/g, escape)}\n`);
+    this.write(`${toJson(value, indent).replace(/[\u007f-\u009f]/g, escape)}\n`);
   }
 
   /** "label text", wrapped in a terminal and on one line in a pipe, where it may be searched. */

@@ -1,6 +1,7 @@
 import { memoize, uniq, uniqBy } from 'es-toolkit';
+import { valueAt } from '../base/data.js';
 import { all } from '../base/errors.js';
-import { type Component, COMPONENTS } from '../components/registry.js';
+import { COMPONENTS, type Component } from '../components/registry.js';
 import { configFrom } from '../config/load.js';
 import { splitConfig } from '../config/spec.js';
 import type { Recorder } from '../engine/recorder.js';
@@ -12,7 +13,6 @@ import {
   STACK_NAME,
   whoManages,
 } from '../engine/state/ownership.js';
-import { valueAt } from '../input/documents.js';
 import type { Api } from '../kube/client/api.js';
 import { when } from '../kube/client/errors.js';
 import {
@@ -26,7 +26,7 @@ import {
   ROLE_BINDING,
   SERVICE_ACCOUNT,
 } from '../kube/kinds.js';
-import { isTerminating, keyOf, type KubeObject, type Ref, refOf } from '../kube/objects.js';
+import { isTerminating, keyOf, refOf, type KubeObject, type Ref } from '../kube/objects.js';
 import type { Workload } from '../kube/types.js';
 import { draftObjects } from './build.js';
 

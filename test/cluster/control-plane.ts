@@ -6,11 +6,11 @@ import { Api } from '../../src/kube/client/api.js';
 import { Connection } from '../../src/kube/client/connection.js';
 import { authority, serverCertificate } from './certificates.js';
 import { Etcd } from './etcd.js';
-import { type Daemon, eventually, freePort, startDaemon } from './processes.js';
+import { eventually, freePort, startDaemon, type Daemon } from './processes.js';
 import { findPrograms } from './programs.js';
 
 const CONTROLLERS =
-  'daemonset,deployment,replicaset,statefulset,job,disruption,garbagecollector,namespace,podgc,resourcequota,serviceaccount,root-ca-cert-publisher,clusterrole-aggregation';
+  'daemonset,deployment,replicaset,statefulset,job,disruption,garbagecollector,namespace,podgc,resourcequota,serviceaccount,ttl-after-finished,root-ca-cert-publisher,clusterrole-aggregation';
 const quiet = { warning: () => undefined, retry: () => undefined, request: () => undefined };
 
 /** The administrator's client, and the store behind it. */

@@ -1,6 +1,6 @@
+import yaml from 'js-yaml';
 import { existsSync, readFileSync } from 'node:fs';
 import { setTimeout } from 'node:timers/promises';
-import yaml from 'js-yaml';
 import { beforeEach, describe, expect, onTestFinished, test } from 'vitest';
 import { Informer } from '../../src/kube/client/informer.js';
 import { NODE, POD } from '../../src/kube/kinds.js';
@@ -9,7 +9,7 @@ import type { Node, Pod, Workload } from '../../src/kube/types.js';
 import { status as runStatus } from '../../src/library/operations.js';
 import type { MaintainReport } from '../../src/operations/maintain.js';
 import type { StatusReport } from '../../src/operations/status.js';
-import { ALIGNED, type KubeletConfig, NODE_ADDRESS, UNALIGNED } from '../cluster/kubelets.js';
+import { ALIGNED, NODE_ADDRESS, UNALIGNED, type KubeletConfig } from '../cluster/kubelets.js';
 import { eventually } from '../cluster/processes.js';
 import { Harness, SCHEDULER } from './harness.js';
 import { object, pod, podSpec, topology, workload } from './objects.js';
@@ -119,6 +119,31 @@ describe('draining', () => {
     await eventually(() => running.stderr().includes('keep-db'));
     await h.kubectl('delete pdb/keep-db');
     expect((await running).code).toBe(0);
+  });
+
+  test("a webhook's 429 for one pod holds up no other, and gets its own hint", async () => {
+    await plantRunning(pod('default/guest', onWorker()), pod('default/db', onWorker()));
+    const relay = await h.relay();
+    let refusals = 2;
+    relay.handle = (exchange) =>
+      exchange.path.includes('/guest/eviction') || (exchange.path.includes('/db/eviction') && refusals-- > 0)
+        ? exchange.answer(429, {
+            kind: 'Status',
+            message: 'admission webhook "vm" denied the request: migrating',
+          })
+        : exchange.forward();
+    const { errors } = await h.json(1, maintain('worker-0 --force --drain-timeout 4s'), relay.via);
+    expect(errors[0]?.hint).toContain('An admission webhook holds the eviction back');
+    expect(await inDefault()).toEqual(['guest']);
+  });
+
+  test('a pod under two budgets is named as such', async () => {
+    await plantRunning(workload('Deployment', 'default/db', onWorker()));
+    const spec = { minAvailable: 0, selector: { matchLabels: { app: 'db' } } };
+    await h.plant(
+      ...['a', 'b'].map((name) => object('policy/v1', 'PodDisruptionBudget', `default/${name}`, { spec })),
+    );
+    expect((await h.json(1, maintain('worker-0'))).errors[0]?.hint).toContain('only one PodDisruptionBudget');
   });
 
   test('a node that is uncordoned while a budget holds it is cordoned again, and empty when the command runs', async () => {

@@ -1,10 +1,10 @@
-import { readFileSync } from 'node:fs';
-import { join } from 'node:path';
 import { KubeConfig } from '@kubernetes/client-node';
 import { omit, range } from 'es-toolkit';
 import yaml from 'js-yaml';
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
-import { valueAt } from '../../src/input/documents.js';
+import { valueAt } from '../../src/base/data.js';
 import { CLUSTER_ROLE, isWorkload } from '../../src/kube/kinds.js';
 import type { KubeObject } from '../../src/kube/objects.js';
 import type { Role } from '../../src/kube/types.js';

@@ -1,6 +1,7 @@
 import { once } from 'node:events';
-import { readFileSync, rmSync } from 'node:fs';
+import { existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import net from 'node:net';
+import { setTimeout } from 'node:timers/promises';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { toYaml } from '../../src/base/yaml.js';
 import { Credentials } from '../../src/kube/auth/credentials.js';
@@ -41,6 +42,18 @@ describe('an expired OIDC token', () => {
     ]);
     const after = before.replace(config['id-token'], token).replace('refresh-0', 'refresh-1');
     expect(readFileSync(path, 'utf8').replaceAll('"', ''), format).toBe(after.replaceAll('"', ''));
+  });
+
+  test("is not refreshed while kubectl's lock file is there", async () => {
+    const { config, state } = await startProvider();
+    const path = file(kubeconfig(config));
+    writeFileSync(`${path}.lock`, '');
+    const loggingIn = login(path);
+    await setTimeout(300);
+    expect(state.refreshes).toBe(0);
+    rmSync(`${path}.lock`);
+    await loggingIn;
+    expect([state.refreshes, existsSync(`${path}.lock`)]).toEqual([1, false]);
   });
 
   test('is refreshed again within a run, with the newest refresh token', async () => {

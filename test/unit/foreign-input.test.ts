@@ -1,20 +1,20 @@
-import { readdirSync, statSync, chmodSync } from 'node:fs';
-import { join } from 'node:path';
 import { applyPatch } from 'diff';
+import { chmodSync, readdirSync, statSync } from 'node:fs';
+import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { toYaml } from '../../src/base/yaml.js';
 import { ownImage } from '../../src/components/own-image.js';
 import { diffInTurn, diffObject } from '../../src/engine/plan/diff.js';
 import { readInventory } from '../../src/engine/state/inventory.js';
 import { ID_LABEL, setIdOf } from '../../src/engine/state/ownership.js';
-import { type KubeObject, render } from '../../src/index.js';
+import { render, type KubeObject } from '../../src/index.js';
 import { loadTarget } from '../../src/kube/auth/kubeconfig.js';
 import type { Api } from '../../src/kube/client/api.js';
 import type { Workload } from '../../src/kube/types.js';
 import { writeKustomization } from '../../src/output/kustomization.js';
 import { printStatus } from '../../src/output/status.js';
 import { Sink } from '../../src/output/terminal.js';
-import { merge } from '../../src/stack/customise/merge.js';
+import { Merger } from '../../src/stack/customise/merge.js';
 import { complaint, scratch } from './files.js';
 
 const { file, folder } = scratch();
@@ -190,6 +190,6 @@ describe('a merge patch', () => {
     ['env', undefined, [{ name: 'A', $patch: 'delete' }], []],
     ['args', ['a'], ['b'], ['b']],
   ])('of %s %j with %j', (field, base, patch, result) => {
-    expect(merge({ [field]: base }, { [field]: patch })).toEqual({ [field]: result });
+    expect(new Merger().merge({ [field]: structuredClone(base) }, { [field]: patch })).toEqual({ [field]: result });
   });
 });

@@ -1,8 +1,8 @@
 import { expect, test } from 'vitest';
+import { valueAt } from '../../src/base/data.js';
 import { all, findingsOf, isExpected } from '../../src/base/errors.js';
 import type { ConfigInput } from '../../src/config/config.js';
 import type { Change } from '../../src/engine/plan/change.js';
-import { valueAt } from '../../src/input/documents.js';
 import { ApiError, ifAllowed } from '../../src/kube/client/errors.js';
 import type { KubeObject } from '../../src/kube/objects.js';
 import type { Workload } from '../../src/kube/types.js';

@@ -1,9 +1,10 @@
 import { failure } from '../../base/errors.js';
 import { retryOnConflict } from '../../kube/client/errors.js';
 import { CRD, is } from '../../kube/kinds.js';
-import { describe, isTerminating, type KubeObject, refOf } from '../../kube/objects.js';
-import { type Change, compare, type Policy, writes } from '../plan/change.js';
+import { describe, isTerminating, type KubeObject } from '../../kube/objects.js';
+import { compare, writes, type Change, type Policy } from '../plan/change.js';
 import type { Run } from '../recorder.js';
+import { readWanted } from '../state/inventory.js';
 import { transferredFields } from '../state/managed-fields.js';
 import { awaitGone } from '../wait/gone.js';
 import { deleteOne } from './delete.js';
@@ -44,11 +45,12 @@ export function applyChange(
   journal: Journal,
 ): Promise<{ made: Change; live: KubeObject }> {
   const { waitable } = planned;
+  if (planned.verb === 'finished') return Promise.resolve({ made: planned, live: planned.manifest });
   return retryOnConflict(async (attempt) => {
     const change =
       attempt === 1
         ? planned
-        : await compare(run, waitable, await run.api.get(refOf(waitable.object)), policy);
+        : await compare(run, waitable, await readWanted(run.api, waitable.object), policy);
     const { live } = change;
     const surprise = surpriseIn(change, planned);
     if (surprise) throw failure('InTheWay', surprise, 'Run the command again.');

@@ -1,11 +1,12 @@
 import { all } from '../../base/errors.js';
 import { count } from '../../base/text.js';
 import { retryOnConflict, when } from '../../kube/client/errors.js';
-import { runsPods } from '../../kube/kinds.js';
-import { isTerminating, type KubeObject, refOf } from '../../kube/objects.js';
+import { isCustomResource, runsPods } from '../../kube/kinds.js';
+import { isTerminating, refOf, type KubeObject } from '../../kube/objects.js';
 import type { Deletion } from '../plan/gate.js';
 import type { Step } from '../plan/plan.js';
 import type { Run } from '../recorder.js';
+import { readMember } from '../state/inventory.js';
 import { claimantOf, describeOwner, ownerOf } from '../state/ownership.js';
 
 /** What became of an object that was to go. */
@@ -26,7 +27,8 @@ export function deleteOne(
   reasonToKeep?: Deletion['reasonToKeep'],
 ): Promise<Outcome> {
   return retryOnConflict(async (attempt) => {
-    const live = attempt === 1 ? read : await api.get(refOf(read));
+    // The run may have changed a custom resource's CRD, which then no longer serves the version that was read.
+    const live = attempt === 1 && !isCustomResource(read) ? read : await readMember(api, refOf(read));
     if (!live) return { action: 'deleted', lingers: false, live: read };
     const sameOwner = ownerOf(live) === ownerOf(read) && claimantOf(live) === claimantOf(read);
     if (live.metadata.uid !== read.metadata.uid || !sameOwner)

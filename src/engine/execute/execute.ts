@@ -1,16 +1,26 @@
 import { failure } from '../../base/errors.js';
+import { backoff, sleep } from '../../base/time.js';
+import { isRefusedByCrd } from '../../kube/client/errors.js';
 import { CRD, is, POD, runsPods } from '../../kube/kinds.js';
-import { describe, isTerminating, keyOf, type KubeObject, type Ref, refOf } from '../../kube/objects.js';
+import {
+  describe,
+  groupOf,
+  isTerminating,
+  keyOf,
+  refOf,
+  type KubeObject,
+  type Ref,
+} from '../../kube/objects.js';
 import { actionOf } from '../plan/change.js';
 import type { Target } from '../plan/gate.js';
 import { contains, tierOf } from '../plan/order.js';
-import { PHASES, type Plan, type PlanPhase, type Step, stepId } from '../plan/plan.js';
+import { PHASES, stepId, type Plan, type PlanPhase, type Step } from '../plan/plan.js';
 import { leavingIn } from '../plan/preview.js';
 import type { Run } from '../recorder.js';
-import { type Inventory, writeInventory } from '../state/inventory.js';
+import { writeInventory, type Inventory } from '../state/inventory.js';
 import { ownerOf } from '../state/ownership.js';
 import { applyChange } from './apply.js';
-import { deleteOne, type Outcome, sweep } from './delete.js';
+import { deleteOne, sweep, type Outcome } from './delete.js';
 import { Journal } from './journal.js';
 import { restore } from './restore.js';
 
@@ -21,6 +31,8 @@ type Result = 'done' | 'moot' | 'failed';
 const GOES_ON = /^(delete .*|retire|clean up|await gone)$/;
 /** After one of these waits has failed, the others get this long, since the deadline would only delay the news. */
 const HOPELESS_MS = 1000;
+/** Several API servers agree on a CRD within 5 s. */
+const CRD_SETTLES_MS = 6000;
 const ENDS_EARLY = /^await (side effects|ready)$/;
 
 /** One run through a plan. */
@@ -93,7 +105,9 @@ class Execution {
     const key = keyOf(object);
     switch (step.type) {
       case 'apply': {
-        const { made, live } = await applyChange(run, step.change, step.policy, this.journal);
+        const { made, live } = await this.onceDefined(run, step, () =>
+          applyChange(run, step.change, step.policy, this.journal),
+        );
         this.written.set(key, live);
         run.recorder.record(component, object, actionOf(made), {
           reason: made.verb === 'create' ? undefined : made.note,
@@ -101,7 +115,7 @@ class Execution {
         break;
       }
       case 'restore':
-        if (await restore(run, object))
+        if (await this.onceDefined(run, step, () => restore(run, object)))
           run.recorder.record(component, object, 'configured', { reason: 'restored' });
         else run.recorder.record(component, object, 'unchanged');
         break;
@@ -133,6 +147,21 @@ class Execution {
       }
     }
     return 'done';
+  }
+
+  /** The server takes a moment to put a changed CRD to use, and nothing shows when it has. */
+  private async onceDefined<T>(run: Run, { object }: Step, write: () => Promise<T>): Promise<T> {
+    for (let attempt = 1, started = performance.now(); ; attempt++) {
+      try {
+        return await write();
+      } catch (error) {
+        const isNew = this.journal.entries.some(
+          ({ ref }) => is(ref, CRD) && ref.name.endsWith(`.${groupOf(object)}`),
+        );
+        if (!isRefusedByCrd(error) || !isNew || performance.now() - started > CRD_SETTLES_MS) throw error;
+        await sleep(backoff(attempt), run.api.signal);
+      }
+    }
   }
 
   private async delete(

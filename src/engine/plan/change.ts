@@ -2,15 +2,16 @@ import { isDeepStrictEqual } from 'node:util';
 import { groupBy } from '../../base/data.js';
 import { failure } from '../../base/errors.js';
 import type { Api } from '../../kube/client/api.js';
-import { ApiError, hasCode } from '../../kube/client/errors.js';
+import { ApiError } from '../../kube/client/errors.js';
 import { isWorkload } from '../../kube/kinds.js';
-import { describe, isTerminating, type KubeObject, withoutServerFields } from '../../kube/objects.js';
+import { describe, isTerminating, withoutServerFields, type KubeObject } from '../../kube/objects.js';
 import type { Action, Run } from '../recorder.js';
 import { appliedPart } from '../state/managed-fields.js';
 import { claimantOf, describeOwner, markOwned, ownerOf } from '../state/ownership.js';
+import { asApplied } from './as-applied.js';
+import { immutableFields } from './immutable.js';
 import { tierOf, type Waitable } from './order.js';
 import { yieldReplicas } from './replicas.js';
-import { asStored } from './secrets.js';
 
 /** What the user has allowed beyond creating and updating tasd's own objects. */
 export interface Policy {
@@ -28,7 +29,8 @@ export interface Policy {
 /** The decision about one wanted object. */
 export interface Change {
   readonly waitable: Waitable;
-  readonly verb: 'create' | 'update' | 'adopt' | 'recreate' | 'none' | 'borrow';
+  /** `finished` is a Job that has run, and that Kubernetes has deleted as it asked. */
+  readonly verb: 'create' | 'update' | 'adopt' | 'recreate' | 'none' | 'borrow' | 'finished';
   /** What is sent. */
   readonly manifest: KubeObject;
   readonly live?: KubeObject;
@@ -41,7 +43,7 @@ export interface Change {
 }
 
 export function writes({ verb }: Change): boolean {
-  return verb !== 'none' && verb !== 'borrow';
+  return verb !== 'none' && verb !== 'borrow' && verb !== 'finished';
 }
 
 export function actionOf(change: Change): Action {
@@ -53,17 +55,6 @@ function describeConflicts({ causes }: ApiError): string {
   return [...byManager]
     .map(([manager, fields]) => `${fields.map((cause) => cause.field).join(', ')} (by "${manager}")`)
     .join('; ');
-}
-
-function immutableFields(error: unknown): string | undefined {
-  const causes = hasCode(error, 422) ? error.causes : [];
-  const immutable = causes.filter(({ message = '' }) =>
-    /immutable|cannot change roleRef|may not change|updates to \w+ spec/.test(message),
-  );
-  // A mistake beside the immutable change would make the new object fail after the old one is gone.
-  return immutable.length > 0 && immutable.length === causes.length
-    ? immutable.map((cause) => cause.field).join(', ')
-    : undefined;
 }
 
 async function previewChange(run: Run, change: Change, live: KubeObject, policy: Policy): Promise<Change> {
@@ -81,7 +72,7 @@ async function previewChange(run: Run, change: Change, live: KubeObject, policy:
     return { ...change, result, verb: same && change.verb === 'update' ? 'none' : change.verb };
   } catch (error) {
     if (!(error instanceof ApiError && error.hasCause('FieldManagerConflict')))
-      return recreation(change, live, policy, error);
+      return recreation(run, change, live, policy, error);
     const conflicts = describeConflicts(error);
     const reclaims = change.reclaimsReplicas && error.causes.every(({ field }) => field === '.spec.replicas');
     const note = reclaims ? change.note : `changed outside tasd: ${conflicts}`;
@@ -94,8 +85,14 @@ async function previewChange(run: Run, change: Change, live: KubeObject, policy:
 }
 
 /** Turns an update that the server refused for an immutable field into a recreation, if that is allowed. */
-function recreation(change: Change, live: KubeObject, policy: Policy, error: unknown): Change {
-  const fields = immutableFields(error);
+async function recreation(
+  { api }: Run,
+  change: Change,
+  live: KubeObject,
+  policy: Policy,
+  error: unknown,
+): Promise<Change> {
+  const fields = await immutableFields(api, change.manifest, error);
   if (!fields) throw error;
   const message = `${describe(live)} cannot be updated, since ${fields} is immutable.`;
   if (tierOf(live) === 'container') {
@@ -123,14 +120,18 @@ function notOurs(live: KubeObject, inherited: boolean): Error {
   return failure('NotOwned', message, hint, { subject: 'ownership' });
 }
 
-/** Decides what to do about one object, given what the cluster holds under its name. Throws a refusal. */
+/**
+ * Decides what to do about one object, given what the cluster holds under its name. Throws a refusal.
+ * `isPremature` says whether a dry run failed only for what the run has yet to write.
+ */
 export async function compare(
   run: Run,
   waitable: Waitable,
   live: KubeObject | undefined,
   policy: Policy,
+  isPremature?: (error: unknown) => Promise<boolean>,
 ): Promise<Change> {
-  const marked = markOwned(asStored(waitable.object), waitable.component);
+  const marked = markOwned(asApplied(waitable.object), waitable.component);
   if (!live || isTerminating(live)) return { waitable, verb: 'create', manifest: marked, live };
 
   const owner = ownerOf(live);
@@ -144,10 +145,15 @@ export async function compare(
   if (!owner && !adoptable) throw notOurs(live, inherited);
 
   const { manifest, reclaimsReplicas } = await yieldReplicas(run, waitable, marked, live);
-  const change = { waitable, manifest, live };
-  if (!owner)
-    return previewChange(run, { ...change, verb: 'adopt', force: true, note: 'adopted' }, live, policy);
   // Applying again what tasd still owns in full changes nothing, so the server need not be asked.
-  if (isDeepStrictEqual(appliedPart(live), manifest)) return { ...change, verb: 'none' };
-  return previewChange(run, { ...change, verb: 'update', reclaimsReplicas }, live, policy);
+  if (owner && isDeepStrictEqual(appliedPart(live), manifest))
+    return { waitable, manifest, live, verb: 'none' };
+  const change: Change = owner
+    ? { waitable, manifest, live, verb: 'update', reclaimsReplicas }
+    : { waitable, manifest, live, verb: 'adopt', force: true, note: 'adopted' };
+  return previewChange(run, change, live, policy).catch(async (error: unknown) => {
+    if (await isPremature?.(error))
+      return { ...change, note: change.note ?? 'not validated, since its CRD changes too' };
+    throw error;
+  });
 }

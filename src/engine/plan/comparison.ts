@@ -1,17 +1,19 @@
 import { partition, uniqBy } from 'es-toolkit';
 import { all, failure } from '../../base/errors.js';
 import type { Api } from '../../kube/client/api.js';
-import { ApiError, hasCode, when } from '../../kube/client/errors.js';
-import { DAEMON_SET, is, NAMESPACE, SYSTEM_NAMESPACE } from '../../kube/kinds.js';
-import { describe, isTerminating, keyOf, type KubeObject, type Ref, refOf } from '../../kube/objects.js';
+import { ApiError, hasCode, isForbidden, isRefusedByCrd, when } from '../../kube/client/errors.js';
+import { CRD, DAEMON_SET, is, NAMESPACE, SYSTEM_NAMESPACE } from '../../kube/kinds.js';
+import { describe, isTerminating, keyOf, type KubeObject, type Ref } from '../../kube/objects.js';
 import type { Run } from '../recorder.js';
 import { readDataOwners } from '../state/data-owners.js';
-import { type Inventory, listedIn, readInventory, readMember } from '../state/inventory.js';
+import { listedIn, readInventory, readMember, readWanted, type Inventory } from '../state/inventory.js';
 import { claimantOf, ownerOf } from '../state/ownership.js';
 import { listSigns, recoverInventory } from '../state/recovery.js';
-import { type Change, compare, type Policy } from './change.js';
+import { compare, writes, type Change, type Policy } from './change.js';
+import { unlessFinished } from './finished-jobs.js';
 import type { Stakes, Target } from './gate.js';
-import { byTier, contains, tierOf, type Waitable } from './order.js';
+import { byTier, tierOf, type Waitable } from './order.js';
+import { referenceFinder } from './references.js';
 
 export interface Intent {
   /** The components whose inventories are read. */
@@ -49,6 +51,8 @@ export interface Comparison {
   readonly inventories: readonly Inventory[];
 }
 
+const NOT_VALIDATED = 'not validated, since what it needs does not exist yet';
+
 /** Has the server check an object that does not exist yet. */
 async function previewCreation({ api }: Run, change: Change): Promise<Change> {
   try {
@@ -67,7 +71,7 @@ async function previewCreation({ api }: Run, change: Change): Promise<Change> {
       if (malformed) throw new ApiError(error.code, error.status, `create ${describe(change.manifest)}`);
     });
   }
-  return { ...change, note: 'not validated, since what it needs does not exist yet' };
+  return { ...change, note: NOT_VALIDATED };
 }
 
 /** Refuses an object whose namespace neither exists nor is made by the run. */
@@ -82,29 +86,56 @@ async function requireNamespace({ api }: Run, object: KubeObject): Promise<void>
   );
 }
 
+/** A dry run is judged by the cluster as it is. Whether its refusal may pass once the run has written `named`. */
+function mayBeDueTo(error: unknown, named: KubeObject): boolean {
+  if (is(named, CRD)) return isRefusedByCrd(error);
+  return (
+    !is(named, NAMESPACE) &&
+    hasCode(error, 403) &&
+    error.text.includes(named.metadata.name) &&
+    !isForbidden(error)
+  );
+}
+
 /** Compares every wanted object. One in a terminating namespace, or of a terminating CRD, counts as absent. */
 async function compareAll(run: Run, { waitables, policy, preview }: Intent) {
-  const reads = new Map(waitables.map(({ object }) => [object, run.api.get(refOf(object))]));
-  const allContainers = [...reads.keys()].filter((object) => tierOf(object) === 'container');
-  const compareOne = async (waitable: Waitable) => {
-    const containers = allContainers.filter((container) => contains(container, waitable.object));
+  const objects = waitables.map(({ object }) => object);
+  const namedBy = referenceFinder(objects);
+  const reads = new Map(objects.map((object) => [object, readWanted(run.api, object)]));
+  const compareOne = async (waitable: Waitable): Promise<Change> => {
+    const named = namedBy(waitable.object);
+    const containers = named.filter((each) => tierOf(each) === 'container');
     const [live, ...around] = await all(
       [waitable.object, ...containers].map(async (each) => reads.get(each)),
     );
     const doomed = around.some((container) => container && isTerminating(container));
-    const change = await compare(run, waitable, doomed ? undefined : live, policy);
+    const isPremature = async (error: unknown) => {
+      const causes = await Promise.all(
+        named.filter((each) => mayBeDueTo(error, each)).map(async (each) => outcomes.get(each)),
+      );
+      return causes.some((outcome) => outcome && 'verb' in outcome && writes(outcome));
+    };
+    const change = await compare(run, waitable, doomed ? undefined : live, policy, isPremature);
     if (change.verb !== 'create') return change;
     if (!containers.some((container) => is(container, NAMESPACE)))
       await requireNamespace(run, change.manifest);
-    return preview || waitable.custom ? previewCreation(run, change) : change;
+    if (!preview && !waitable.custom) return change;
+    return previewCreation(run, change).catch(async (error: unknown) => {
+      if (await isPremature(error)) return { ...change, note: NOT_VALIDATED };
+      throw error;
+    });
   };
-  const outcomes = await Promise.all(
-    waitables.map((waitable) => compareOne(waitable).catch((error: unknown) => ({ waitable, error }))),
+  const outcomes = new Map<KubeObject, Promise<Change | Comparison['refused'][number]>>(
+    waitables.map((waitable) => [
+      waitable.object,
+      compareOne(waitable).catch((error: unknown) => ({ waitable, error })),
+    ]),
   );
+  const results = await Promise.all(outcomes.values());
   run.api.signal.throwIfAborted();
   return {
-    changes: outcomes.filter((outcome) => 'verb' in outcome),
-    refused: outcomes.filter((outcome) => 'error' in outcome),
+    changes: results.filter((outcome) => 'verb' in outcome),
+    refused: results.filter((outcome) => 'error' in outcome),
   };
 }
 
@@ -165,6 +196,7 @@ export async function readComparison(run: Run, intent: Intent): Promise<Comparis
   );
   return {
     ...compared,
+    changes: compared.changes.map((change) => unlessFinished(change, inventories)),
     unwanted: uniqBy([...owned, ...leftovers], ({ live }) => keyOf(live)).sort((a, b) =>
       byTier(b.live, a.live),
     ),

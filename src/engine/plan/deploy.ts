@@ -1,11 +1,12 @@
 import { intersectionBy, union } from 'es-toolkit';
-import { keyOf, type KubeObject, type Ref, refOf } from '../../kube/objects.js';
+import { keyOf, refOf, type KubeObject, type Ref } from '../../kube/objects.js';
 import type { Content, Inventory } from '../state/inventory.js';
 import { awaitReady } from '../wait/ready.js';
 import type { WaitOptions } from '../wait/rollout.js';
 import type { ChangeSet } from './change-set.js';
+import { jobsToRemember } from './finished-jobs.js';
 import { movedWorkloads } from './moves.js';
-import { type KeepRule, type PlanPhase, type Step, stepId } from './plan.js';
+import { stepId, type KeepRule, type PlanPhase, type Step } from './plan.js';
 import { rightsInUse } from './rights.js';
 import { applySteps, deleteSteps, keepSteps, recordStep, refsOwnedBy, waitStep } from './steps.js';
 
@@ -42,6 +43,7 @@ export function intentSteps(
     const wanted = wantedBy(changeSet, inventory);
     const content = {
       members: [...wanted, ...inventory.content.members],
+      jobs: jobsToRemember(changeSet.changes, inventory, false),
       canary: canaryOf(inventory),
     };
     return wanted.length > 0 ? recordStep(phase, inventory, content) : [];
@@ -62,11 +64,14 @@ export function deploySteps(
 ): Step[] {
   const { changes, inventories, prune, policy } = changeSet;
   const inUse = rightsInUse(changeSet);
-  const ready = (waits ? changes : union(inUse.workloads, movedWorkloads(changeSet))).map(
-    ({ waitable: { component, object } }) =>
-      waitStep('ready', 'await ready', { component, live: object }, (run, live) =>
-        awaitReady(run, live, waitOptions(live)),
-      ),
+  const ready = (
+    waits
+      ? changes.filter(({ verb }) => verb !== 'finished')
+      : union(inUse.workloads, movedWorkloads(changeSet))
+  ).map(({ waitable: { component, object } }) =>
+    waitStep('ready', 'await ready', { component, live: object }, (run, live) =>
+      awaitReady(run, live, waitOptions(live)),
+    ),
   );
   const retired = deleteSteps(inUse.pruned, keep, waits).map((step): Step =>
     step.type === 'delete' ? { ...step, phase: 'retire' } : step,
@@ -85,7 +90,11 @@ export function deploySteps(
   });
   const results = inventories.map((inventory) => {
     const more = { leaving: prune.targets, ends: prune.ending.includes(inventory) };
-    const content = { members: wantedBy(changeSet, inventory), kept: keptBy(changeSet, inventory) };
+    const content = {
+      members: wantedBy(changeSet, inventory),
+      kept: keptBy(changeSet, inventory),
+      jobs: jobsToRemember(changes, inventory, true),
+    };
     return recordStep('record result', inventory, content, more);
   });
   return [

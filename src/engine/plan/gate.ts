@@ -1,8 +1,9 @@
 import { partition } from 'es-toolkit';
-import { type Fact, known } from '../../base/fact.js';
+import { valueAt } from '../../base/data.js';
+import { known, type Fact } from '../../base/fact.js';
 import { fault, type Finding } from '../../base/finding.js';
+import { keepMarkIn } from '../../base/keep-marks.js';
 import { nameSome } from '../../base/text.js';
-import { valueAt } from '../../input/documents.js';
 import {
   CONFIG_MAP,
   is,
@@ -16,7 +17,6 @@ import { describe, isTerminating, keyOf, type KubeObject } from '../../kube/obje
 import { keysOfOthers } from '../state/managed-fields.js';
 import type { Change } from './change.js';
 import { contains } from './order.js';
-import { keepMarkIn } from '../../base/keep-marks.js';
 import { isNeededBy } from './uses.js';
 
 // Whatever a run wants to delete passes this gate, which asks what would be lost.

@@ -1,5 +1,4 @@
 import { memoize } from 'es-toolkit';
-import { groupBy } from '../../base/data.js';
 import {
   CLUSTER_ROLE,
   CLUSTER_ROLE_BINDING,
@@ -12,7 +11,8 @@ import {
   runsPods,
 } from '../../kube/kinds.js';
 import { keyOf, type Kind, type KubeObject } from '../../kube/objects.js';
-import type { Binding, Crd } from '../../kube/types.js';
+import type { Binding } from '../../kube/types.js';
+import { referenceFinder } from './references.js';
 
 /** An object that a component wants. How to wait for it follows from its kind. */
 export interface Waitable {
@@ -55,27 +55,8 @@ export function binds(binding: KubeObject, role: KubeObject): boolean {
   return inReach && roleRef?.kind === role.kind && roleRef.name === role.metadata.name;
 }
 
-/** The name by which other objects refer to this one. */
-function offeredAs(object: KubeObject): string {
-  const { kind, metadata, spec } = object;
-  if (is(object, CRD)) return `${kind}/${(spec as Partial<Crd['spec']> | undefined)?.names?.kind ?? ''}`;
-  return `${kind}/${metadata.namespace ?? ''}/${metadata.name}`;
-}
-
-/** The names of the namespace, CRD and role that an object may need. */
-function soughtBy(object: KubeObject): string[] {
-  const { namespace = '' } = object.metadata;
-  const role = (object as Partial<Binding>).roleRef?.name ?? '';
-  return [
-    `${NAMESPACE.kind}//${namespace}`,
-    `${CRD.kind}/${object.kind}`,
-    `${CLUSTER_ROLE.kind}//${role}`,
-    `${ROLE.kind}/${namespace}/${role}`,
-  ];
-}
-
 /**
- * Sorts objects into apply order and works out what each needs: its namespace, its CRD, the role it binds,
+ * Sorts objects into apply order and works out what each needs: its namespace, its CRD, the objects that it names,
  * and for a workload the rest of its component and the objects of that component's dependencies.
  */
 export function arrange<T extends Omit<Waitable, 'needs'>>(
@@ -83,8 +64,7 @@ export function arrange<T extends Omit<Waitable, 'needs'>>(
   dependencies: ReadonlyMap<string, readonly string[]>,
 ): (T & Waitable)[] {
   const sorted = entries.toSorted((a, b) => byTier(a.object, b.object));
-  const objects = sorted.map(({ object }) => object);
-  const foundations = groupBy(objects, offeredAs);
+  const namedBy = referenceFinder(sorted.map(({ object }) => object));
   const supports = memoize((component: string) => {
     const supporting = sorted.filter((other) =>
       other.component === component
@@ -96,10 +76,7 @@ export function arrange<T extends Omit<Waitable, 'needs'>>(
   });
   return sorted.map((entry) => {
     const { component, object } = entry;
-    const needs = soughtBy(object)
-      .flatMap((name) => foundations.get(name) ?? [])
-      .filter((other) => contains(other, object) || binds(object, other))
-      .map(keyOf);
+    const needs = namedBy(object).map(keyOf);
     if (!runsPods(object)) return { ...entry, needs };
     // The workloads of a component share one list where they can, since each may need thousands of objects.
     const { keys, list } = supports(component);

@@ -12,6 +12,8 @@ export const PHASES = [
   'record intent',
   'apply',
   'record applied',
+  // An operator must still run to take its finalizer off, and a webhook must not outlive its server.
+  'release operators',
   // An old quota or network policy may be the very thing that keeps the new pods from turning ready.
   'delete workloads',
   'delete bindings',

@@ -6,14 +6,14 @@ import { listNodes, namesOf } from '../../kube/nodes.js';
 import { isTrue, keyOf, type KubeObject } from '../../kube/objects.js';
 import type { Journal } from '../execute/journal.js';
 import type { Run } from '../recorder.js';
-import { type Content, type Inventory, readInventory } from '../state/inventory.js';
+import { readInventory, type Content, type Inventory } from '../state/inventory.js';
 import { awaitGone, awaitVacated } from '../wait/gone.js';
 import type { Policy } from './change.js';
 import { findOwned, readStakes } from './comparison.js';
 import { gate, type Gated, type Target } from './gate.js';
 import { arrange } from './order.js';
-import { type KeepRule, type Step, stepId } from './plan.js';
-import { deleteSteps, displaceSteps, keepSteps, recordStep, refsOwnedBy } from './steps.js';
+import { stepId, type KeepRule, type Step } from './plan.js';
+import { deleteSteps, displaceSteps, keepSteps, needsItsOperator, recordStep, refsOwnedBy } from './steps.js';
 
 /** What a rollback starts from. */
 export interface Undo {
@@ -78,6 +78,10 @@ export function rollbackSteps(
       displaceSteps(target, 'apply', writes(restores.filter((old) => mayReplace(target, old)))),
     )
     .map((step): Step => (step.type === 'wait' ? { ...step, until: awaitStopped } : step));
+  const operators = created.filter(({ live }) => runsPods(live)).map(({ live }) => stepId('delete', live));
+  const served = created
+    .filter(({ live }) => needsItsOperator(live, created))
+    .flatMap((target) => displaceSteps(target, 'apply', operators));
   const restoring = arrange(restores, new Map()).map(({ component, object, needs: keys }): Step => {
     const needs = runsPods(object) ? foundations : keys.map((key) => `write ${key}`);
     return { type: 'restore', id: stepId('write', object), phase: 'apply', component, object, needs };
@@ -91,5 +95,12 @@ export function rollbackSteps(
       { leaving: created, ends: false },
     );
   });
-  return [...displaced, ...restoring, ...deleteSteps(created, keep, false), ...keepSteps(kept), ...results];
+  return [
+    ...served,
+    ...displaced,
+    ...restoring,
+    ...deleteSteps(created, keep, false),
+    ...keepSteps(kept),
+    ...results,
+  ];
 }

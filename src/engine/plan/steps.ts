@@ -1,13 +1,23 @@
-import { CRD, is, isVolume, runsPods } from '../../kube/kinds.js';
-import { isTerminating, type KubeObject, type Ref, refOf } from '../../kube/objects.js';
-import { type Content, type Inventory, inventoryObject } from '../state/inventory.js';
+import { pick } from 'es-toolkit';
+import {
+  CRD,
+  definedBy,
+  is,
+  isCustomResource,
+  isVolume,
+  isWorkload,
+  knownResource,
+  runsPods,
+} from '../../kube/kinds.js';
+import { isTerminating, refOf, type KubeObject, type Ref } from '../../kube/objects.js';
+import { inventoryObject, type Content, type Inventory } from '../state/inventory.js';
 import { ownerOf } from '../state/ownership.js';
 import { awaitGone } from '../wait/gone.js';
 import { awaitReady } from '../wait/ready.js';
 import type { ChangeSet } from './change-set.js';
 import type { Deletion, Kept, Target } from './gate.js';
 import { contains, tierOf } from './order.js';
-import { type KeepRule, type PlanPhase, type Step, stepId } from './plan.js';
+import { stepId, type KeepRule, type PlanPhase, type Step } from './plan.js';
 import { rightsInUse } from './rights.js';
 
 type Until = Extract<Step, { type: 'wait' }>['until'];
@@ -23,7 +33,7 @@ export function waitStep(
   return { type: 'wait', id: stepId(goal, live), phase, component, object: live, until, ...edges };
 }
 
-/** The inventory goes on listing its kept objects, unless `content` says which. */
+/** The inventory goes on listing its kept objects and its Jobs, unless `content` says which. */
 export function recordStep(
   phase: PlanPhase,
   inventory: Inventory,
@@ -39,7 +49,7 @@ export function recordStep(
     component,
     object,
     inventory,
-    content: { kept: inventory.content.kept, ...content },
+    content: { ...pick(inventory.content, ['kept', 'jobs']), ...content },
     ...more,
   };
 }
@@ -79,10 +89,21 @@ export function displaceSteps(target: Deletion, phase: PlanPhase, blocks: readon
   ];
 }
 
+/** Whether an object is served by a workload that may be among the `targets`, so that it must go first. */
+export function needsItsOperator(object: KubeObject, targets: readonly Target[]): boolean {
+  if (isVolume(object) || knownResource(object)) return false;
+  const isServed =
+    object.kind.endsWith('WebhookConfiguration') ||
+    isCustomResource(object) ||
+    targets.some(({ live }) => definedBy(live, object));
+  return isServed && targets.some(({ live }) => isWorkload(live));
+}
+
 /** Deletes in the reverse of apply order. A namespace needs its contents gone, and a CRD every workload too. */
 export function deleteSteps(targets: readonly Deletion[], keep: KeepRule, wait: boolean): Step[] {
   return targets.flatMap((target) => {
     const { component, live: object } = target;
+    if (needsItsOperator(object, targets)) return displaceSteps(target, 'release operators', []);
     const id = stepId('delete', object);
     const isContainer = tierOf(object) === 'container';
     const uses = ({ live }: Target) => contains(object, live) || (is(object, CRD) && runsPods(live));

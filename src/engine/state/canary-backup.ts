@@ -1,9 +1,9 @@
-import { parseJson } from '../../base/data.js';
 import { failure } from '../../base/errors.js';
+import { parseJson, toJson } from '../../base/json.js';
 import type { Api } from '../../kube/client/api.js';
 import { retryOnConflict } from '../../kube/client/errors.js';
 import { SECRET } from '../../kube/kinds.js';
-import { describe, type KubeObject, type Ref, refOf } from '../../kube/objects.js';
+import { describe, refOf, type KubeObject, type Ref } from '../../kube/objects.js';
 import { describeOwner, HOME, inventoryName, NAME_LABEL } from './ownership.js';
 
 // The objects as they were before a canary. They may hold credentials, so they are in a Secret beside the inventory.
@@ -28,7 +28,7 @@ export async function readBackup(api: Api, component: string): Promise<KubeObjec
 
 export function writeBackup(api: Api, component: string, objects: readonly KubeObject[]): Promise<void> {
   const { apiVersion, kind, ...metadata } = backupRef(component);
-  const data = { objects: Buffer.from(JSON.stringify(objects)).toString('base64') };
+  const data = { objects: Buffer.from(toJson(objects)).toString('base64') };
   return retryOnConflict(async () => {
     const over = (await readSecret(api, component)) ?? null;
     await api.apply(

@@ -1,12 +1,13 @@
+import { differenceBy, pick, sortBy, uniqBy } from 'es-toolkit';
 import { isDeepStrictEqual } from 'node:util';
-import { differenceBy, sortBy, uniqBy } from 'es-toolkit';
 import * as z from 'zod/mini';
-import { parseJson } from '../../base/data.js';
 import { failure } from '../../base/errors.js';
+import { parseJson, toJson } from '../../base/json.js';
 import { VERSION } from '../../base/version.js';
 import type { Api } from '../../kube/client/api.js';
-import { retryOnConflict } from '../../kube/client/errors.js';
-import { describe, groupKind, keyOf, type KubeObject, type Ref, refOf } from '../../kube/objects.js';
+import { retryOnConflict, when } from '../../kube/client/errors.js';
+import { knownResource } from '../../kube/kinds.js';
+import { describe, groupKind, keyOf, refOf, type KubeObject, type Ref } from '../../kube/objects.js';
 import type { ConfigMap } from '../../kube/types.js';
 import { deleteBackup } from './canary-backup.js';
 import { appliedPart } from './managed-fields.js';
@@ -30,6 +31,8 @@ const contentSchema = z.object({
   members: z.array(refSchema),
   /** Objects that are no longer wanted, but hold what no revision could restore. They stay tasd's. */
   kept: z.optional(z.array(refSchema)),
+  /** The Jobs with a TTL that have been run, each with a digest of its spec. */
+  jobs: z.optional(z.record(z.string(), z.string())),
   /** A removal began and has not ended. */
   removing: z.optional(z.boolean()),
   /** A canary began and was neither promoted nor undone. The old state of the `unsaved` is in a Secret, if anywhere. */
@@ -96,6 +99,7 @@ function encode(component: string, content: Content): ConfigMap {
   const members = sorted(content.members);
   const kept = sorted(differenceBy(content.kept ?? [], members, keyOf));
   const listed = [...members, ...kept];
+  const jobs = pick(content.jobs ?? {}, members.map(keyOf));
   const joined = (values: string[]) => [...new Set(values)].sort().join(',');
   const namespaces = listed.flatMap(({ namespace }) => (namespace && namespace !== HOME ? [namespace] : []));
   return {
@@ -113,9 +117,10 @@ function encode(component: string, content: Content): ConfigMap {
     },
     data: {
       format: String(FORMAT),
-      inventory: JSON.stringify({
+      inventory: toJson({
         members,
         kept: kept.length > 0 ? kept : undefined,
+        jobs: Object.keys(jobs).length > 0 ? jobs : undefined,
         removing: members.length > 0 ? content.removing : undefined,
         canary: content.canary,
       }),
@@ -149,8 +154,18 @@ export function writeInventory(api: Api, inventory: Inventory, content: Content)
   });
 }
 
-/** Reads a member of an inventory, in another API version if the cluster has dropped the recorded one. */
+/** Reads an object in another API version if the cluster does not serve the one that `member` names. */
 export async function readMember(api: Api, member: Ref): Promise<KubeObject | undefined> {
-  const resource = await api.discovery.findInAnyVersion(api, member);
-  return resource && api.get({ ...member, apiVersion: resource.apiVersion });
+  const live = (await api.discovery.find(api, member)) && (await api.get(member));
+  if (live || knownResource(member)) return live;
+  const served = await api.discovery.findServed(api, member);
+  if (!served || served.apiVersion === member.apiVersion) return undefined;
+  const path = await api.pathOf(served, member.namespace, member.name);
+  return api.read<KubeObject>(path, `read ${describe(member)}`).catch(when([404], undefined));
+}
+
+/** Reads what the cluster has under a wanted object's name. A kind that nothing defines is refused. */
+export async function readWanted(api: Api, object: KubeObject): Promise<KubeObject | undefined> {
+  await api.discovery.require(api, object);
+  return readMember(api, refOf(object));
 }

@@ -1,6 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { type Fields, isFields, isList, overlay } from '../../base/data.js';
-import { valueAt } from '../../input/documents.js';
+import { isFields, isList, overlay, valueAt, type Fields } from '../../base/data.js';
 import { FIELD_MANAGER } from '../../kube/client/api.js';
 import type { KubeObject, ManagedFields } from '../../kube/objects.js';
 

@@ -1,8 +1,8 @@
-import { createHash } from 'node:crypto';
 import { omit } from 'es-toolkit';
-import { valueAt } from '../../input/documents.js';
+import { createHash } from 'node:crypto';
+import { valueAt } from '../../base/data.js';
 import { FIELD_MANAGER } from '../../kube/client/api.js';
-import { keyOf, type KubeObject, managersOf, withMetadata, withoutServerFields } from '../../kube/objects.js';
+import { keyOf, managersOf, withMetadata, withoutServerFields, type KubeObject } from '../../kube/objects.js';
 
 export const MANAGED_BY = 'app.kubernetes.io/managed-by';
 export const NAME_LABEL = 'app.kubernetes.io/name';

@@ -158,25 +158,6 @@ export function diagnoseNode(node: Node, now = Date.now()): Trouble | undefined 
   return troubleOf('NodeNotReady', 'the node is NotReady', hint, downMs < 60_000 ? 60_000 : 0);
 }
 
-/** Admission's refusal of a workload's pods. */
-export function refusedPods(workload: KubeObject, text: string): Finding {
-  const namespace = workload.metadata.namespace ?? '';
-  const message = `${describe(workload)} cannot create its pods: ${sentence(text.replace(/^pods "[^"]*" is forbidden: /, ''))}`;
-  if (text.includes('PodSecurity')) {
-    const level = command`kubectl label --overwrite namespace ${namespace} pod-security.kubernetes.io/enforce=privileged`;
-    const hint = `Change what it names, choose another namespace, or let this one admit them: by a patch in tasd.yaml if tasd made it, else with "${level}".`;
-    return fault('PodSecurity', message, hint);
-  }
-  if (text.includes('insufficient quota to match these scopes')) {
-    const hint = `The server admits this priority class only under a ResourceQuota for it in ${namespace}. Give one as an extra, or set the component's priorityClassName to "" in tasd.yaml.`;
-    return fault('Quota', message, hint);
-  }
-  if (!text.includes('quota'))
-    return fault('PodsRefused', message, 'Meet the admission rule that it names, then run again.');
-  const hint = `Raise the ResourceQuota in ${namespace}, or change the component's resources in tasd.yaml.`;
-  return fault('Quota', message, hint);
-}
-
 /** One finding for each distinct cause, with its nodes or pods. */
 export function summarise(
   workload: KubeObject,

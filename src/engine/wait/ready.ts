@@ -1,9 +1,10 @@
 import { failure } from '../../base/errors.js';
 import { sentence } from '../../base/text.js';
-import { isWorkload } from '../../kube/kinds.js';
+import { is, isWorkload, JOB } from '../../kube/kinds.js';
 import { describe, type KubeObject } from '../../kube/objects.js';
 import type { Run } from '../recorder.js';
 import { bindsAtOnce } from './claims.js';
+import { awaitJob } from './job.js';
 import { readiness } from './readiness.js';
 import { awaitRollout, type WaitOptions } from './rollout.js';
 import { followExisting, waitFor } from './wait.js';
@@ -11,6 +12,7 @@ import { followExisting, waitFor } from './wait.js';
 /** Waits until an object's status says that it is ready, or a workload is rolled out. */
 export async function awaitReady(run: Run, object: KubeObject, options?: WaitOptions): Promise<void> {
   if (options && isWorkload(object)) return awaitRollout(run, object, options);
+  if (is(object, JOB)) return awaitJob(run, object);
   const immediate = await bindsAtOnce(run.api, object);
   if (readiness(object, immediate).state === 'ready') return;
   await waitFor(run, object, (informer) => {

@@ -2,7 +2,7 @@ import { command } from '../../base/command.js';
 import { groupBy } from '../../base/data.js';
 import { valueOr } from '../../base/fact.js';
 import type { Finding } from '../../base/finding.js';
-import { hasCode, ifAllowed } from '../../kube/client/errors.js';
+import { ifAllowed } from '../../kube/client/errors.js';
 import type { Informer, Store } from '../../kube/client/informer.js';
 import { DAEMON_SET, EVENT, is, NODE, POD } from '../../kube/kinds.js';
 import { listNodes, slimNode } from '../../kube/nodes.js';
@@ -16,11 +16,11 @@ import {
   diagnoseNode,
   diagnosePod,
   lookHint,
-  refusedPods,
+  troubleOf,
   type RolloutRules,
   type Trouble,
-  troubleOf,
 } from './diagnosis.js';
+import { PROBE_INTERVAL_MS, tryPod } from './refused-pods.js';
 
 /** Where a rollout stands. A place is a node for a DaemonSet, and else a pod. */
 export interface Tally {
@@ -32,8 +32,6 @@ export interface Tally {
   /** Places whose pod is old or on its way out. */
   readonly outdated: ReadonlyMap<string, Pod>;
 }
-
-const PROBE_INTERVAL_MS = 2000;
 
 /** Follows one workload's pods and, once they stall, the events and nodes that say why. */
 export class RolloutWatch {
@@ -177,26 +175,6 @@ export class RolloutWatch {
     if (!this.failedCreate(live) || freeing || performance.now() - this.probedAt < PROBE_INTERVAL_MS)
       return undefined;
     this.probedAt = performance.now();
-    const { metadata, spec } = live.spec.template;
-    const { api } = this.run;
-    try {
-      const path = await api.pathOf(POD, live.metadata.namespace);
-      const body = { metadata: { ...metadata, generateName: `${live.metadata.name}-` }, spec };
-      await api.send({
-        method: 'POST',
-        path,
-        query: { dryRun: 'All' },
-        action: 'try out a pod',
-        body,
-        attempts: 1,
-      });
-      return undefined;
-    } catch (error) {
-      // The quota plugin answers 500 where it demands a quota that is not there.
-      const refused =
-        hasCode(error, 400, 403, 422) || (hasCode(error, 500) && error.text.includes('insufficient quota'));
-      const passing = !refused || /cannot create resource|status unknown for quota/.test(error.text);
-      return passing ? undefined : refusedPods(live, error.text);
-    }
+    return tryPod(this.run.api, live);
   }
 }

@@ -1,6 +1,6 @@
 import { command } from '../../base/command.js';
 import { groupBy } from '../../base/data.js';
-import { errorsIn, fault, type Finding, warning } from '../../base/finding.js';
+import { errorsIn, fault, warning, type Finding } from '../../base/finding.js';
 import { byName, nameNodes, sentence } from '../../base/text.js';
 import { ownImage } from '../../components/own-image.js';
 import { versionOf } from '../../components/parts/images.js';
@@ -10,21 +10,21 @@ import type { Inventory } from '../../engine/state/inventory.js';
 import {
   claimantOf,
   describeOwner,
-  type Manager,
   ownerOf,
   whoManages,
+  type Manager,
 } from '../../engine/state/ownership.js';
 import { diagnosePod, summarise, type Trouble } from '../../engine/wait/diagnosis.js';
 import { desiredPods, readiness } from '../../engine/wait/readiness.js';
 import { DAEMON_SET, is, isWorkload, TOPOLOGY } from '../../kube/kinds.js';
-import { describe, isTrue, keyOf, type KubeObject } from '../../kube/objects.js';
+import { describe, isTerminating, isTrue, keyOf, type KubeObject } from '../../kube/objects.js';
 import { nodeOf } from '../../kube/pods.js';
 import type { Crd } from '../../kube/types.js';
 import { managerOf } from '../../stack/rendered.js';
 import { incompatibility, TOPOLOGY_CRD } from '../../stack/topology-crd.js';
 import { poolOfMember } from '../../stack/updaters/pool-members.js';
 import { isUpdater } from '../../stack/updaters/recognise.js';
-import { type Installed, type Member, type StackSnapshot, toolOf } from '../snapshot/stack.js';
+import { toolOf, type Installed, type Member, type StackSnapshot } from '../snapshot/stack.js';
 
 export interface ComponentStatus {
   readonly name: string;
@@ -104,12 +104,14 @@ function unfinished({ component, lost, content: { canary, removing } }: Inventor
 
 function memberFindings(
   { ref, live }: Member,
-  { inventory: { component }, manager }: Installed,
+  { inventory: { component, content }, manager }: Installed,
   snapshot: StackSnapshot,
 ): Finding[] {
   const redeploy = manager
     ? `Have ${manager} apply it again.`
     : `Run "${command`tasd deploy ${component} --reuse-config --wait`}".`;
+  const expired = content.jobs?.[keyOf(ref)] && (!live || isTerminating(live));
+  if (expired) return [];
   if (!live) return [fault('Missing', `${describe(ref)} is missing.`, redeploy)];
   if (manager) return unreadiness(live, snapshot, 'Look at its pods and their events.');
   if (ownerOf(live)) return unreadiness(live, snapshot, `${redeploy} It waits, and says what holds it up.`);

@@ -1,15 +1,16 @@
 import { existsSync } from 'node:fs';
+import { valueAt } from '../../base/data.js';
 import { failure, usageError } from '../../base/errors.js';
 import { nearest, suggest } from '../../base/text.js';
 import { check } from '../../input/check.js';
-import { type Document, documentOf, partOf, valueAt } from '../../input/documents.js';
+import { documentOf, partOf, type Document } from '../../input/documents.js';
 import type { Path } from '../../input/lines.js';
 import { ofKind, readManifests } from '../../input/manifests.js';
 import type { Api } from '../../kube/client/api.js';
 import { RUNTIME_CLASS } from '../../kube/kinds.js';
 import { describe, type KubeObject, type Ref } from '../../kube/objects.js';
 import type { Pod, PodSpec } from '../../kube/types.js';
-import { podSpecShape, type RuntimeClass, runtimeClassesIn } from './shapes.js';
+import { podSpecShape, runtimeClassesIn, type RuntimeClass } from './shapes.js';
 
 export interface PodSource {
   /** Such as "Deployment db". */

@@ -1,7 +1,8 @@
+import { valueAt } from '../../base/data.js';
 import { all, usageError } from '../../base/errors.js';
 import { byName } from '../../base/text.js';
 import { check } from '../../input/check.js';
-import { type Document, partOf, valueAt } from '../../input/documents.js';
+import { partOf, type Document } from '../../input/documents.js';
 import { ofKind } from '../../input/manifests.js';
 import { MIB } from '../../input/source.js';
 import type { Api } from '../../kube/client/api.js';
@@ -12,7 +13,7 @@ import type { Requests } from '../../numa/demand.js';
 import type { TopologyObject } from '../../numa/zones.js';
 import { slimTopology } from '../../stack/updaters/topologies.js';
 import { Requested } from './requested.js';
-import { nodeShape, podSpecShape, type RuntimeClass, runtimeClassesIn, topologyShape } from './shapes.js';
+import { nodeShape, podSpecShape, runtimeClassesIn, topologyShape, type RuntimeClass } from './shapes.js';
 
 /** The nodes in order of their names, and the NodeResourceTopology objects by name. */
 export interface Snapshot {

@@ -2,8 +2,8 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { text } from 'node:stream/consumers';
 import { isatty } from 'node:tty';
-import { parseJson } from '../../base/data.js';
 import { codeOf, failure, messageOf } from '../../base/errors.js';
+import { parseJson } from '../../base/json.js';
 import { authorityOf, type Environment, type KubeContext, type UserEntry } from './kubeconfig.js';
 
 type Plugin = NonNullable<UserEntry['exec']>;

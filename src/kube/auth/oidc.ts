@@ -1,14 +1,16 @@
-import { statSync, writeFileSync } from 'node:fs';
 import { escapeRegExp } from 'es-toolkit';
 import { getStreamAsBuffer } from 'get-stream';
-import { type Fields, isFields, parseJson } from '../../base/data.js';
+import { statSync, writeFileSync } from 'node:fs';
+import { isFields, type Fields } from '../../base/data.js';
 import { failure, messageOf } from '../../base/errors.js';
+import { parseJson } from '../../base/json.js';
 import { sentence } from '../../base/text.js';
 import { deadline } from '../../base/time.js';
 import { MIB, readSource } from '../../input/source.js';
 import { networkCause } from '../client/errors.js';
-import { type Outgoing, Transport } from '../client/transport.js';
-import { type Environment, type KubeContext, rereadUser } from './kubeconfig.js';
+import { Transport, type Outgoing } from '../client/transport.js';
+import { withFileLock } from './file-lock.js';
+import { rereadUser, type Environment, type KubeContext } from './kubeconfig.js';
 
 type Config = Readonly<Record<string, string | undefined>>;
 type SendRequest = (
@@ -117,13 +119,15 @@ export async function idToken(
   const expires = expiryOf(token) ?? 0;
   if (expires > Date.now()) return { token, expires };
 
+  const path = target.userSource?.path ?? '';
+  // A refresh may use up the old token, so a lock that would keep the new one from being saved must show now.
+  if (path) await withFileLock(path, () => Promise.resolve());
   const send = provider(config, env, AbortSignal.any([signal, deadline('30s')]));
   const tokens = await refresh(config, send).catch((error: unknown) => {
     const message = `The OIDC token could not be refreshed: ${sentence(messageOf(error))}`;
     throw failure('BadCredentials', message, 'Log in again, or correct the auth-provider in the kubeconfig.');
   });
-  const path = target.userSource?.path ?? '';
-  await save(path, config, tokens).catch((error: unknown) => {
+  await withFileLock(path, () => save(path, config, tokens)).catch((error: unknown) => {
     if (tokens['refresh-token'] === config['refresh-token']) return;
     const message = `The OIDC provider replaced the refresh token, and the new one cannot be saved in ${path}: ${sentence(messageOf(error))}`;
     throw failure('BadCredentials', message, 'Log in again, with a kubeconfig that can be written.');

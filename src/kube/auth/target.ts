@@ -1,15 +1,15 @@
-import { memoize, omit } from 'es-toolkit';
-import { parseJson } from '../../base/data.js';
+import { memoize } from 'es-toolkit';
 import { usageError } from '../../base/errors.js';
+import { parseJson } from '../../base/json.js';
 import { documentOf } from '../../input/documents.js';
 import {
-  type Environment,
-  type KubeConfigSource,
-  type KubeContext,
   loadTarget,
   parseKubeconfig,
   readKubeconfig,
   selectContext,
+  type Environment,
+  type KubeConfigSource,
+  type KubeContext,
   type TargetChoice,
 } from './kubeconfig.js';
 
@@ -50,10 +50,9 @@ export function targetLoader(
     const target = source ? targetIn(source, choice) : await loadTarget(choice, env, undefined, open);
     const { as = target.user.as, asGroups } = choice;
     if (asGroups && !as) throw usageError('A group can be impersonated only with a user.', 'Pass --as too.');
-    if (choice.as === undefined && !asGroups) return target;
     return {
       ...target,
-      user: { ...omit(target.user, ['as-uid', 'as-user-extra']), as, 'as-groups': asGroups && [...asGroups] },
+      user: { ...target.user, as, 'as-groups': asGroups ? [...asGroups] : target.user['as-groups'] },
     };
   };
 }

@@ -1,9 +1,11 @@
 import { setMaxListeners } from 'node:events';
-import type { Resource } from '../kinds.js';
-import { describe, type Kind, type KubeObject, type Ref, refOf } from '../objects.js';
+import { isFields, overlay, valueAt } from '../../base/data.js';
+import { parseJson } from '../../base/json.js';
+import { DEPLOYMENT, is, STATEFUL_SET, type Resource } from '../kinds.js';
+import { describe, refOf, type Kind, type KubeObject, type Ref } from '../objects.js';
 import type { Connection, HttpRequest, Scope } from './connection.js';
 import { Discovery, rootOf } from './discovery.js';
-import { ApiError, hasCode, type Status, when } from './errors.js';
+import { ApiError, hasCode, when, type Status } from './errors.js';
 import { ReadAhead } from './read-ahead.js';
 
 export const FIELD_MANAGER = 'tasd';
@@ -36,8 +38,8 @@ export interface DeleteOptions {
 }
 
 interface Page<T> {
-  readonly items: T[] | null;
-  readonly metadata: { resourceVersion: string; continue?: string };
+  readonly items?: T[] | null;
+  readonly metadata?: { resourceVersion?: string; continue?: string };
 }
 
 export type WatchEvent<T> = { type: 'ADDED' | 'MODIFIED' | 'DELETED' | 'BOOKMARK'; object: T };
@@ -53,6 +55,17 @@ function metadataOnly(as: string): string {
 function typed<T extends KubeObject>(object: T, { apiVersion, kind }: Kind, { slim }: Query<T>): T {
   Object.assign(object, { apiVersion, kind });
   return slim ? slim(object) : object;
+}
+
+/**
+ * The server fills in `rollingUpdate`, keeps it through an apply since nobody owns it, and then refuses it
+ * beside any other type of strategy.
+ */
+function withStrategyCleared(object: KubeObject, live: KubeObject | null): KubeObject {
+  const field = ['strategy', 'updateStrategy'].find((key) => valueAt(live, ['spec', key, 'rollingUpdate']));
+  const strategy = field && is(object, DEPLOYMENT, STATEFUL_SET) && valueAt(object, ['spec', field]);
+  if (!field || !isFields(strategy) || (strategy.type ?? 'RollingUpdate') === 'RollingUpdate') return object;
+  return overlay(object, { spec: { [field]: { rollingUpdate: null, ...strategy } } }) as KubeObject;
 }
 
 /** The Kubernetes verbs, on plain JSON, within one scope. */
@@ -119,7 +132,7 @@ export class Api {
   async snapshot<T extends KubeObject>(
     kind: Kind,
     query: Query<T>,
-  ): Promise<{ items: T[]; resourceVersion: string }> {
+  ): Promise<{ items: T[]; resourceVersion?: string }> {
     const path = await this.pathOf(kind, query.namespace);
     let items: T[] = [];
     for (let token: string | undefined; ;) {
@@ -138,8 +151,8 @@ export class Api {
         items.push(
           ...(page.items ?? []).map((item) => typed(item, kind, query)).filter(query.matching ?? Boolean),
         );
-        token = page.metadata.continue;
-        if (!token) return { items, resourceVersion: page.metadata.resourceVersion };
+        token = page.metadata?.continue;
+        if (!token) return { items, resourceVersion: page.metadata?.resourceVersion };
       } catch (error) {
         if (!token || !hasCode(error, 410)) throw error;
         // A first page that was read ahead holds the same expired token.
@@ -178,7 +191,8 @@ export class Api {
     };
     const started = performance.now();
     const clean = await this.connection.lines(request, this.scope, (line) => {
-      const event = JSON.parse(line) as WatchEvent<T> | { type: 'ERROR'; object: Status };
+      const event = parseJson(line) as WatchEvent<T> | { type: 'ERROR'; object: Status } | undefined;
+      if (!event) throw new Error('an event was not complete JSON');
       if (event.type === 'ERROR') throw new ApiError(event.object.code ?? 500, event.object, action);
       handle(
         event.type === 'BOOKMARK' ? event : { type: event.type, object: typed(event.object, kind, query) },
@@ -200,7 +214,7 @@ export class Api {
       method: 'PATCH',
       contentType: 'application/apply-patch+yaml',
       query: { fieldValidation: 'Strict', force: force ? 'true' : undefined },
-      body: { ...object, metadata: { ...object.metadata, ...pin } },
+      body: { ...withStrategyCleared(object, over), metadata: { ...object.metadata, ...pin } },
       patienceMs,
     });
   }
@@ -250,11 +264,11 @@ export class Api {
       preconditions,
       gracePeriodSeconds,
     };
-    const reply = await this.change<KubeObject>(refOf(live), 'delete', false, {
+    const reply = await this.change<Partial<KubeObject>>(refOf(live), 'delete', false, {
       method: 'DELETE',
       body,
     }).catch(when([404], undefined));
-    return reply?.kind !== 'Status' && reply?.metadata.deletionTimestamp ? reply : undefined;
+    return reply?.metadata?.deletionTimestamp ? (reply as KubeObject) : undefined;
   }
 
   private async change<T>(

@@ -1,15 +1,16 @@
 import { finished } from 'node:stream/promises';
 import pLimit from 'p-limit';
 import { command } from '../../base/command.js';
-import { parseJson } from '../../base/data.js';
 import { codeOf, Failure } from '../../base/errors.js';
+import { parseJson, toJson } from '../../base/json.js';
 import { backoff, sleep, whileWaiting } from '../../base/time.js';
 import { VERSION } from '../../base/version.js';
 import { Credentials, type Turns } from '../auth/credentials.js';
 import type { Environment, KubeContext } from '../auth/kubeconfig.js';
 import { ApiError, hasCode, isCertificateError, networkCause, parseStatus, unreachable } from './errors.js';
 import { redact } from './redact.js';
-import { type Incoming, Transport } from './transport.js';
+import { htmlReply, Router } from './router.js';
+import { type Incoming } from './transport.js';
 
 export interface HttpRequest {
   readonly method: 'GET' | 'POST' | 'PATCH' | 'PUT' | 'DELETE';
@@ -24,6 +25,8 @@ export interface HttpRequest {
   readonly writes?: boolean;
   /** How many 5xx answers end it, where those may be somebody else's lasting failure. Other faults do not count. */
   readonly attempts?: number;
+  /** A 429 is thrown at once, for the caller to try again in its own time. */
+  readonly callerRetries?: boolean;
   /** Leave out the server's warnings, for a request that the user did not cause. */
   readonly quiet?: boolean;
   /** How long the first attempt may stay silent. */
@@ -60,7 +63,7 @@ const webhookHint = () =>
 
 /** Requests to one API server: bounded, authenticated, and retried while the fault may pass. */
 export class Connection {
-  private readonly transport: Transport;
+  private readonly router: Router;
   private readonly credentials: Credentials;
   private readonly limit = pLimit(MAX_IN_FLIGHT);
   private readonly readAheadLimit = pLimit(MAX_READ_AHEAD);
@@ -73,14 +76,16 @@ export class Connection {
     public listener?: Listener,
     inTurn?: Turns,
   ) {
-    this.transport = new Transport(target, env);
+    this.router = new Router(target, env);
     this.credentials = new Credentials(target, env, inTurn);
   }
 
   json<T>(request: HttpRequest, scope: Scope): Promise<T> {
     const send = async (attempt: number) => {
       if (request.writes) await scope.fence?.(scope.signal);
-      const reply = parseJson(await this.exchange(request, scope, attempt, readText));
+      const text = await this.exchange(request, scope, attempt, readText);
+      if (/^\s*</.test(text)) throw htmlReply(this.target.server.origin);
+      const reply = parseJson(text);
       // A connection that drops mid-reply can look like a clean end, which only the parser notices.
       if (reply === undefined) throw new Error('the reply was not complete JSON');
       return reply as T;
@@ -117,7 +122,7 @@ export class Connection {
 
   close(): void {
     this.credentials.close();
-    this.transport.close();
+    this.router.close();
   }
 
   private async retrying<T>(
@@ -162,7 +167,7 @@ export class Connection {
   /** How long the server asks to be left alone. Throws if there should be no further attempt. */
   private leastDelay(error: unknown, request: HttpRequest, serverErrors: number, elapsedMs: number): number {
     if (error instanceof ApiError) {
-      const throttled = error.code === 429 && !error.hasCause('DisruptionBudget');
+      const throttled = error.code === 429 && !request.callerRetries;
       const internal = error.code === 500 && error.status.reason !== 'ServerTimeout';
       const most = request.attempts ?? (internal ? INTERNAL_ERROR_ATTEMPTS : Infinity);
       const passing = SERVER_ERRORS.includes(error.code) && !error.isSchemaError && serverErrors < most;
@@ -187,7 +192,7 @@ export class Connection {
     const controller = new AbortController();
     const cancel = () => controller.abort();
     const giveUp = () => {
-      this.transport.retire();
+      this.router.retire();
       cancel();
     };
     const silence = setTimeout(giveUp, (request.patienceMs ?? PATIENCE_MS) * Math.min(attempt + 1, 5));
@@ -198,12 +203,14 @@ export class Connection {
       signal.throwIfAborted();
       const started = performance.now();
       const outgoing = this.outgoing(request);
-      const reply = await this.transport.send(outgoing, identity, controller.signal);
+      const reply = await this.router.send(outgoing, identity, controller.signal);
       this.reached = true;
       this.listener?.request(
         `${outgoing.method} ${outgoing.path} ${reply.status} ${Math.round(performance.now() - started)}ms`,
       );
-      for (const [, text = ''] of (reply.headers.warning ?? '').matchAll(/299 \S+ "((?:[^"\\]|\\.)*)"/g)) {
+      // Node reads every header as Latin-1.
+      const warnings = Buffer.from(reply.headers.warning ?? '', 'latin1').toString();
+      for (const [, text = ''] of warnings.matchAll(/299 \S+ "((?:[^"\\]|\\.)*)"/g)) {
         if (!request.quiet) this.listener?.warning(redact(text.replace(/\\(.)/g, '$1'), request.body));
       }
       const alive = () => silence.refresh();
@@ -227,7 +234,7 @@ export class Connection {
     return {
       method,
       path: `${this.target.server.pathname.replace(/\/$/, '')}${path}${search.size > 0 ? `?${search.toString()}` : ''}`,
-      body: body === undefined ? undefined : JSON.stringify(body),
+      body: body === undefined ? undefined : toJson(body),
       headers: {
         'user-agent': `tasd/${VERSION}`,
         accept: accept ?? 'application/json',

@@ -15,14 +15,20 @@ interface Served extends Resource {
   readonly verbs: readonly string[];
 }
 
+/** Go sends an empty list as null, also where the API's types call it required. */
+type Listed<T> = readonly T[] | null | undefined;
+
 interface ResourceList {
-  readonly resources: { name: string; kind: string; namespaced: boolean; verbs: string[] }[];
+  readonly resources: Listed<{ name: string; kind: string; namespaced: boolean; verbs: Listed<string> }>;
 }
 
 interface Group {
-  readonly preferredVersion: { groupVersion: string };
   /** In order of preference. */
-  readonly versions: { groupVersion: string }[];
+  readonly versions: Listed<{ groupVersion: string }>;
+}
+
+function versionsOf(group: Group | undefined): string[] {
+  return (group?.versions ?? []).map(({ groupVersion }) => groupVersion);
 }
 
 export function rootOf(apiVersion: string): string {
@@ -32,9 +38,9 @@ export function rootOf(apiVersion: string): string {
 async function readServed(api: Reader, apiVersion: string): Promise<Served[]> {
   const list = api.read<ResourceList>(rootOf(apiVersion), `discover ${apiVersion}`, { attempts: 6 });
   const { resources } = await list.catch(when([404], { resources: [] }));
-  return resources
+  return (resources ?? [])
     .filter(({ name }) => !name.includes('/'))
-    .map(({ name, ...rest }) => ({ ...rest, apiVersion, plural: name }));
+    .map(({ name, verbs, ...rest }) => ({ ...rest, verbs: verbs ?? [], apiVersion, plural: name }));
 }
 
 /** Finds the URL and scope of any kind, asking the server once for each API version. */
@@ -66,23 +72,22 @@ export class Discovery {
     });
   }
 
-  /** The kind in its own API version or, if the cluster has dropped that, in the group's preferred one. */
-  async findInAnyVersion(api: Reader, kind: Kind): Promise<Resource | undefined> {
-    const exact = await this.find(api, kind);
-    if (exact || !groupOf(kind)) return exact;
-    const group = await api
-      .read<Group>(`/apis/${encodeURIComponent(groupOf(kind))}`, `discover ${groupOf(kind)}`)
-      .catch(when([404], undefined));
-    return group && this.find(api, { apiVersion: group.preferredVersion.groupVersion, kind: kind.kind });
+  /** The kind in the best version that the cluster serves at this moment, whatever a run's CRDs promise. */
+  async findServed(api: Reader, kind: Kind): Promise<Resource | undefined> {
+    const name = groupOf(kind);
+    const group = name
+      ? await api
+          .read<Group>(`/apis/${encodeURIComponent(name)}`, `discover ${name}`)
+          .catch(when([404], undefined))
+      : undefined;
+    const served = await all(versionsOf(group).map((version) => readServed(api, version)));
+    return served.flat().find((resource) => resource.kind === kind.kind);
   }
 
   /** Every kind that the deletion of a namespace would delete. Fails if a group does not answer. */
   async namespacedKinds(api: Reader, clusterWideToo = false): Promise<Resource[]> {
-    const { groups } = await api.read<{ groups: Group[] }>('/apis', 'discover the API');
-    const versions = [
-      'v1',
-      ...groups.flatMap((group) => group.versions.map(({ groupVersion }) => groupVersion)),
-    ];
+    const { groups } = await api.read<{ groups: Listed<Group> }>('/apis', 'discover the API');
+    const versions = ['v1', ...(groups ?? []).flatMap(versionsOf)];
     const deletable = (await all(versions.map((version) => readServed(api, version))))
       .flat()
       .filter(

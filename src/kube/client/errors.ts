@@ -1,9 +1,10 @@
-import { command } from '../../base/command.js';
-import { isFields, parseJson } from '../../base/data.js';
+import { isFields } from '../../base/data.js';
 import { causesOf, codeOf, Failure, failure, messageOf } from '../../base/errors.js';
-import { type Fact, known } from '../../base/fact.js';
+import { known, type Fact } from '../../base/fact.js';
 import { fault } from '../../base/finding.js';
+import { parseJson } from '../../base/json.js';
 import { sentence } from '../../base/text.js';
+import { hintFor, isAdmission } from './hints.js';
 import { redact } from './redact.js';
 
 const CONFLICT_ATTEMPTS = 10;
@@ -20,22 +21,9 @@ export interface Status {
   readonly message?: string;
   readonly details?: {
     readonly kind?: string;
-    readonly causes?: Cause[];
+    readonly causes?: Cause[] | null;
     readonly retryAfterSeconds?: number;
   };
-}
-
-function hintFor(code: number, text: string): string {
-  if (/denied (the )?request/.test(text))
-    return 'An admission policy refused it. Meet the policy or get an exemption, then run again.';
-  if (code === 401) return 'Log in again, or check the credentials in the kubeconfig.';
-  if (code === 403)
-    return `Use a context that has this permission. "${command`tasd rbac COMMAND`}" prints all that a command needs.`;
-  if (code === 400 || code === 422 || text.includes('typed patch'))
-    return 'Correct the object in the config, patch or extra file.';
-  if (code === 404) return 'Check that the name is right and that the cluster serves this kind.';
-  if (code === 409) return 'Someone changed it at the same moment. Run the command again.';
-  return 'Check the health of the API server, then run the command again.';
 }
 
 /** The API server's refusal of one request. */
@@ -51,7 +39,7 @@ export class ApiError extends Failure {
     const text = status.message ?? `the server answered ${code}`;
     const subject = status.reason === 'Invalid' ? 'manifest' : undefined;
     super(
-      fault(status.reason || `HTTP${code}`, `Cannot ${action}: ${sentence(text)}`, hintFor(code, text), {
+      fault(status.reason || `HTTP${code}`, `Cannot ${action}: ${sentence(text)}`, hintFor(code, status), {
         subject,
       }),
     );
@@ -76,8 +64,14 @@ export function hasCode(error: unknown, ...codes: number[]): error is ApiError {
   return error instanceof ApiError && codes.includes(error.code);
 }
 
+/** Whether a custom resource may have been refused for a version or a field that its CRD does not have. */
+export function isRefusedByCrd(error: unknown): boolean {
+  return hasCode(error, 400, 404, 422) || (error instanceof ApiError && error.isSchemaError);
+}
+
+/** Whether the user lacks a right. */
 export function isForbidden(error: unknown): boolean {
-  return causesOf(error).some((cause) => hasCode(cause, 403));
+  return causesOf(error).some((cause) => hasCode(cause, 403) && !isAdmission(cause.status));
 }
 
 /** For `.catch`: turns these statuses into `fallback`. */

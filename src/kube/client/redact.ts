@@ -11,7 +11,7 @@ function asWord(value: string): string {
 }
 
 function scalarsIn(value: unknown): string[] {
-  if (typeof value === 'string' || typeof value === 'number') return [String(value)];
+  if (['string', 'number', 'bigint'].includes(typeof value)) return [String(value)];
   return typeof value === 'object' && value !== null ? Object.values(value).flatMap(scalarsIn) : [];
 }
 

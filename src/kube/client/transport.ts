@@ -23,6 +23,8 @@ export interface Incoming {
 
 interface Channel {
   usable(): boolean;
+  /** Whether a further request would have to wait for one that is open. */
+  full(): boolean;
   send(request: Outgoing, signal: AbortSignal): Promise<Incoming>;
 }
 
@@ -31,6 +33,8 @@ const http2 = () => process.getBuiltinModule('node:http2');
 const tls = () => process.getBuiltinModule('node:tls');
 
 const DIAL_TIMEOUT_MS = 10_000;
+/** What an API server allows on one connection. It also holds until a server has named its own limit. */
+const MAX_STREAMS = 100;
 const WINDOW_BYTES = 2 ** 23;
 const ignore = () => undefined;
 
@@ -44,15 +48,21 @@ function http2Channel(server: URL, socket: net.Socket): Channel {
   session.on('error', ignore).once('connect', () => {
     if (!session.destroyed) session.setLocalWindowSize(WINDOW_BYTES);
   });
+  let streams = 0;
   return {
     usable: () => !session.closed && !session.destroyed,
+    full: () =>
+      streams >=
+      Math.max(1, Math.min(MAX_STREAMS, session.remoteSettings.maxConcurrentStreams ?? MAX_STREAMS)),
     send: ({ method, path, headers, body }, signal) =>
       new Promise((resolve, reject) => {
         const stream = session.request(
           { ...headers, ':method': method, ':path': path },
           { signal, endStream: !body },
         );
+        streams++;
         stream.on('error', reject).on('close', () => {
+          streams--;
           reject(new Error('the connection was closed'));
         });
         stream.on('response', (reply) => {
@@ -79,6 +89,7 @@ async function http1Channel(
   });
   return {
     usable: () => true,
+    full: () => false,
     async send({ method, path, headers, body }, signal) {
       const length = body ? { 'content-length': Buffer.byteLength(body) } : {};
       const request = http.request({
@@ -96,9 +107,12 @@ async function http1Channel(
   };
 }
 
-/** One HTTP/2 connection where the server offers it, else a pool of HTTP/1.1 keep-alive connections. */
+/**
+ * HTTP/2 where the server offers it, else a pool of HTTP/1.1 keep-alive connections.
+ * A full connection gets another beside it, so that no request, such as the lock's renewal, waits behind the watches.
+ */
 export class Transport {
-  private channel?: Promise<Channel>;
+  private channels: Promise<Channel>[] = [];
   private certificate?: string;
   private readonly sockets = new Set<net.Socket>();
   private readonly closing = new AbortController();
@@ -111,20 +125,26 @@ export class Transport {
   async send(request: Outgoing, identity: Identity, signal: AbortSignal): Promise<Incoming> {
     if (identity.cert !== this.certificate) this.retire();
     this.certificate = identity.cert;
-    const pending = (this.channel ??= this.open(identity));
+    const { channels } = this;
     try {
-      const channel = await unlessAborted(pending, signal);
-      if (!channel.usable()) throw new Error('the connection was closed');
-      return await channel.send({ ...request, headers: { ...identity.headers, ...request.headers } }, signal);
+      for (let index = 0; ; index++) {
+        const channel = await unlessAborted((channels[index] ??= this.open(identity)), signal);
+        if (!channel.usable()) throw new Error('the connection was closed');
+        if (!channel.full())
+          return await channel.send(
+            { ...request, headers: { ...identity.headers, ...request.headers } },
+            signal,
+          );
+      }
     } catch (error) {
-      if (this.channel === pending && !signal.aborted) this.retire();
+      if (this.channels === channels && !signal.aborted) this.retire();
       throw error;
     }
   }
 
   /** Later requests get a new connection, since this one may be dead without having said so. */
   retire(): void {
-    this.channel = undefined;
+    this.channels = [];
   }
 
   close(): void {

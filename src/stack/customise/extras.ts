@@ -1,9 +1,8 @@
-import { groupBy } from '../../base/data.js';
+import { groupBy, valueAt } from '../../base/data.js';
 import { usageError } from '../../base/errors.js';
 import { suggest } from '../../base/text.js';
-import { type Component, COMPONENT_NAMES } from '../../components/registry.js';
+import { COMPONENT_NAMES, type Component } from '../../components/registry.js';
 import type { ComponentName, Extra, Spec } from '../../config/spec.js';
-import { valueAt } from '../../input/documents.js';
 import { CRD, definedBy, guessNamespaced, is, type Resource } from '../../kube/kinds.js';
 import { describe, keyOf, type KubeObject } from '../../kube/objects.js';
 

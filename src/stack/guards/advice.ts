@@ -1,7 +1,7 @@
 import { uniqBy } from 'es-toolkit';
 import { command } from '../../base/command.js';
-import { asJson, groupBy } from '../../base/data.js';
-import { fault, type Finding, warning } from '../../base/finding.js';
+import { asJson, groupBy, valueAt } from '../../base/data.js';
+import { fault, warning, type Finding } from '../../base/finding.js';
 import { nameNodes } from '../../base/text.js';
 import { toYaml } from '../../base/yaml.js';
 import { placementSettings, poolOf, takesOtherNodes } from '../../components/parts/pool.js';
@@ -9,13 +9,12 @@ import { UPDATERS } from '../../components/registry.js';
 import type { Spec } from '../../config/spec.js';
 import type { ChangeSet } from '../../engine/plan/change-set.js';
 import { contains } from '../../engine/plan/order.js';
-import { valueAt } from '../../input/documents.js';
 import { is, NAMESPACE } from '../../kube/kinds.js';
 import { isWorker, namesOf } from '../../kube/nodes.js';
 import { describe } from '../../kube/objects.js';
 import { daemonBarringTaints, formatTaint, runsDaemon, selects, serves } from '../../kube/placement.js';
 import type { Node, Workload } from '../../kube/types.js';
-import { type StackChange, wantedIn } from '../stack-change.js';
+import { wantedIn, type StackChange } from '../stack-change.js';
 import { isUpdater, updaterIn } from '../updaters/recognise.js';
 
 const ENFORCE = 'pod-security.kubernetes.io/enforce';

@@ -105,6 +105,7 @@ export function deployNeeds(
     recreate: 'create patch delete',
     none: 'get',
     borrow: 'get',
+    finished: 'get',
   };
   const waits = [
     ...objects

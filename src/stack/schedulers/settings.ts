@@ -1,5 +1,7 @@
-import { type LeaseName, PLUGIN } from '../../components/parts/scheduler-configuration.js';
-import { parseDocuments, valueAt } from '../../input/documents.js';
+import { valueAt } from '../../base/data.js';
+import { toJson } from '../../base/json.js';
+import { PLUGIN, type LeaseName } from '../../components/parts/scheduler-configuration.js';
+import { parseDocuments } from '../../input/documents.js';
 import type { ConfigMap } from '../../kube/types.js';
 import type { Scoring } from '../../numa/score.js';
 
@@ -27,7 +29,7 @@ export function readSchedulerSettings({ metadata, data = {} }: ConfigMap): Sched
   );
   const [document] = parseDocuments({ name: `ConfigMap ${metadata.name}`, text: text ?? '' });
   const profiles = (valueAt(document?.value, ['profiles']) ?? []) as Profile[];
-  const profile = profiles.find((candidate) => JSON.stringify(candidate).includes(PLUGIN));
+  const profile = profiles.find((candidate) => toJson(candidate).includes(PLUGIN));
   if (!profile) return undefined;
   const args = profile.pluginConfig?.find(({ name }) => name === PLUGIN)?.args;
   const election = (valueAt(document?.value, ['leaderElection']) ?? {}) as {

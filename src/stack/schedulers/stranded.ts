@@ -1,14 +1,14 @@
 import { uniq } from 'es-toolkit';
+import { valueAt } from '../../base/data.js';
 import { all } from '../../base/errors.js';
 import type { Fact } from '../../base/fact.js';
 import { fault, type Finding } from '../../base/finding.js';
 import { nameSome } from '../../base/text.js';
-import type { Change } from '../../engine/plan/change.js';
 import type { ChangeSet } from '../../engine/plan/change-set.js';
+import type { Change } from '../../engine/plan/change.js';
 import type { Target } from '../../engine/plan/gate.js';
 import { need } from '../../engine/plan/permissions.js';
 import { MANAGED_BY } from '../../engine/state/ownership.js';
-import { valueAt } from '../../input/documents.js';
 import type { Api } from '../../kube/client/api.js';
 import { ifAllowed } from '../../kube/client/errors.js';
 import {
@@ -27,8 +27,8 @@ import {
   isTerminating,
   isTrue,
   keyOf,
-  type KubeObject,
   refOf,
+  type KubeObject,
 } from '../../kube/objects.js';
 import { isScheduler } from './cache.js';
 import { readSchedulerSettings } from './settings.js';

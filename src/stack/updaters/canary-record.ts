@@ -1,18 +1,19 @@
 import { differenceBy, intersectionBy, sortBy, unionBy } from 'es-toolkit';
 import { all, failure } from '../../base/errors.js';
-import { type Step, stepId } from '../../engine/plan/plan.js';
+import { toJson } from '../../base/json.js';
+import { stepId, type Step } from '../../engine/plan/plan.js';
 import { waitStep } from '../../engine/plan/steps.js';
 import type { Run } from '../../engine/recorder.js';
 import { readBackup, writeBackup } from '../../engine/state/canary-backup.js';
 import {
+  inventoryObject,
   type Content,
   type Inventory,
-  inventoryObject,
   type JournalEntry,
 } from '../../engine/state/inventory.js';
 import { ownerOf } from '../../engine/state/ownership.js';
 import type { Api } from '../../kube/client/api.js';
-import { describe, keyOf, type Ref, refOf } from '../../kube/objects.js';
+import { describe, keyOf, refOf, type Ref } from '../../kube/objects.js';
 
 /** A Secret holds 1 MiB. */
 const MOST_BYTES = 900_000;
@@ -47,7 +48,7 @@ export function recordOfTrial(
   const old = entries.flatMap(({ before }) => before ?? []);
   const sized = differenceBy(old, lost, keyOf).map((object) => ({
     object,
-    bytes: Buffer.byteLength(JSON.stringify(object)),
+    bytes: Buffer.byteLength(toJson(object)),
   }));
   let room = MOST_BYTES;
   const saved = sortBy(sized, ['bytes'])

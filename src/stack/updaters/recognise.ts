@@ -1,8 +1,7 @@
 import { partition } from 'es-toolkit';
-import { isFields, isList } from '../../base/data.js';
-import { type Updater, UPDATERS } from '../../components/registry.js';
+import { isFields, isList, valueAt } from '../../base/data.js';
+import { UPDATERS, type Updater } from '../../components/registry.js';
 import { COMPONENT_LABEL, MANAGED_BY, NAME_LABEL } from '../../engine/state/ownership.js';
-import { valueAt } from '../../input/documents.js';
 import type { Api } from '../../kube/client/api.js';
 import { DAEMON_SET, is } from '../../kube/kinds.js';
 import type { KubeObject } from '../../kube/objects.js';

@@ -1,6 +1,6 @@
+import { valueAt } from '../../base/data.js';
 import { all } from '../../base/errors.js';
 import { binds } from '../../engine/plan/order.js';
-import { valueAt } from '../../input/documents.js';
 import type { Api } from '../../kube/client/api.js';
 import { when } from '../../kube/client/errors.js';
 import { CLUSTER_ROLE, CLUSTER_ROLE_BINDING } from '../../kube/kinds.js';

@@ -1,0 +1,50 @@
+import { failure, Failure } from '../../base/errors.js';
+import { sentence } from '../../base/text.js';
+import { EVENT, JOB } from '../../kube/kinds.js';
+import { describe, isTerminating, type KubeObject } from '../../kube/objects.js';
+import type { Event, Workload } from '../../kube/types.js';
+import type { Run } from '../recorder.js';
+import { readiness } from './readiness.js';
+import { PROBE_INTERVAL_MS, tryPod } from './refused-pods.js';
+import { waitFor } from './wait.js';
+
+/** Waits until a Job is complete. It ends early if the Job fails, or if the server refuses its pods. */
+export async function awaitJob(run: Run, job: KubeObject): Promise<void> {
+  if (readiness(job).state === 'ready') return;
+  const { name, namespace, uid = '' } = job.metadata;
+  const fail = (cause: string) =>
+    failure(
+      'NotReady',
+      `${describe(job)} failed: ${sentence(cause)}`,
+      'Correct the cause, then run the command again.',
+    );
+  let probedAt = -Infinity;
+  await waitFor(run, job, (informer) => {
+    let last = job;
+    // With a TTL of 0 it may be gone before any check sees it finished, so each state is kept as it arrives.
+    const slim = (state: KubeObject) => (state.metadata.uid === uid ? (last = state) : state);
+    const jobs = informer.follow(JOB, { namespace, name, seed: job, slim });
+    const events = informer.follow<Event>(EVENT, {
+      namespace,
+      fields: `involvedObject.uid=${uid}`,
+      optional: true,
+    });
+    const eventOf = (reason: RegExp) => [...events.values()].find((event) => reason.test(event.reason ?? ''));
+    return async () => {
+      const { state, message } = readiness({
+        ...last,
+        metadata: { ...last.metadata, deletionTimestamp: undefined },
+      });
+      if (state === 'failed') throw fail(message);
+      if (state === 'ready' || eventOf(/^Completed$/)) return undefined;
+      if (jobs.get(name)?.metadata.uid !== uid || isTerminating(last))
+        throw fail(eventOf(/Exceeded$/)?.message ?? 'it was deleted before tasd saw it complete');
+      if (eventOf(/^FailedCreate$/) && performance.now() - probedAt > PROBE_INTERVAL_MS) {
+        probedAt = performance.now();
+        const refusal = await tryPod(run.api, last as Workload);
+        if (refusal) throw new Failure(refusal);
+      }
+      return { status: message };
+    };
+  });
+}

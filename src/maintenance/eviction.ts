@@ -1,0 +1,59 @@
+import { Api } from '../kube/client/api.js';
+import { ApiError, hasCode } from '../kube/client/errors.js';
+import { hintFor } from '../kube/client/hints.js';
+import { POD } from '../kube/kinds.js';
+import { describe } from '../kube/objects.js';
+import type { Pod } from '../kube/types.js';
+
+/** Why a pod's eviction must be asked for again, and what to do if that lasts. */
+export interface Blocked {
+  readonly cause: string;
+  readonly hint: string;
+}
+
+export function podName({ metadata }: Pod): string {
+  return `${metadata.namespace ?? ''}/${metadata.name}`;
+}
+
+function blockedBy(pod: Pod, error: ApiError): Blocked {
+  const budget = error.causes.find(({ reason }) => reason === 'DisruptionBudget');
+  const cause = `${podName(pod)} is blocked: ${budget?.message ?? error.text}`;
+  if (budget)
+    return { cause, hint: 'Add healthy replicas or relax that budget, then run the command again.' };
+  return /denied (the )?request/.test(error.text)
+    ? {
+        cause,
+        hint: 'An admission webhook holds the eviction back. Let its owner move the pod, or raise --drain-timeout.',
+      }
+    : { cause, hint: hintFor(error.code, error.status) };
+}
+
+/** Asks once for one pod's eviction, by UID. A refusal that may pass is returned, so that it holds up no other pod. */
+export async function evict(
+  api: Api,
+  pod: Pod,
+  gracePeriodSeconds: number | undefined,
+): Promise<Blocked | undefined> {
+  const { namespace, name, uid } = pod.metadata;
+  const body = {
+    apiVersion: 'policy/v1',
+    kind: 'Eviction',
+    metadata: { name, namespace },
+    deleteOptions: { gracePeriodSeconds, preconditions: { uid } },
+  };
+  const path = `${await api.pathOf(POD, namespace, name)}/eviction`;
+  const action = `evict ${describe(pod)}`;
+  try {
+    await api.send({ method: 'POST', path, action, body, writes: true, attempts: 1, callerRetries: true });
+    return undefined;
+  } catch (error) {
+    if (!(error instanceof ApiError)) throw error;
+    const replaced = error.text.includes('recondition failed');
+    if (error.code === 404 || replaced || error.hasCause('NamespaceTerminating')) return undefined;
+    const mayPass =
+      hasCode(error, 409, 429, 500, 502, 503, 504) &&
+      !error.text.includes('more than one PodDisruptionBudget');
+    if (!mayPass) throw error;
+    return blockedBy(pod, error);
+  }
+}
