@@ -88,8 +88,11 @@ test('an object is the same in every version of its kind, and an undo restores i
   const before = await state();
   const { stdout, stderr } = await h.exits(1, deploy('crd-version-2', '--atomic -T 3s'));
   expect(stdout + stderr).not.toMatch(/(created|deleted).*PagePool|PagePool.*(created|deleted)/);
-  expect(await state()).toBe(before);
+  expect(await state(), stdout + stderr).toBe(before);
   await expectSettled(deploy('crd-version-1'));
+  await h.ok(deploy('crd-version-2'));
+  await h.ok(deploy('crd-version-1'));
+  expect(await state()).toBe(before);
   await h.ok('remove api --wait');
   await h.expectOnly([]);
 });

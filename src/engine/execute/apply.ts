@@ -3,6 +3,7 @@ import { retryOnConflict } from '../../kube/client/errors.js';
 import { CRD, is } from '../../kube/kinds.js';
 import { describe, isTerminating, type KubeObject } from '../../kube/objects.js';
 import { compare, writes, type Change, type Policy } from '../plan/change.js';
+import { applyOver } from '../plan/update.js';
 import type { Run } from '../recorder.js';
 import { readWanted } from '../state/inventory.js';
 import { transferredFields } from '../state/managed-fields.js';
@@ -20,7 +21,7 @@ async function write(run: Run, { verb, manifest, live, force }: Change, policy: 
     const managedFields = transferredFields(over, policy.earlier.managers);
     if (managedFields) over = await run.api.patch(over, { metadata: { managedFields } });
   }
-  return run.api.apply(manifest, { over, force });
+  return over ? applyOver(run.api, manifest, over, force) : run.api.apply(manifest, { over, force });
 }
 
 /** What has happened, if a change that was compared again needs checks that only a new plan gets. */

@@ -12,6 +12,7 @@ import { asApplied } from './as-applied.js';
 import { immutableFields } from './immutable.js';
 import { tierOf, type Waitable } from './order.js';
 import { yieldReplicas } from './replicas.js';
+import { previewApply } from './update.js';
 
 /** What the user has allowed beyond creating and updating tasd's own objects. */
 export interface Policy {
@@ -67,7 +68,7 @@ async function previewChange(run: Run, change: Change, live: KubeObject, policy:
     const result =
       change.verb === 'adopt' && tierOf(live) !== 'container'
         ? await run.api.previewReplace(isWorkload(live) ? change.manifest : replacement)
-        : await run.api.apply(change.manifest, { over: live, force: change.force, dryRun: true });
+        : await previewApply(run.api, change.manifest, live, change.force);
     const same = isDeepStrictEqual(withoutServerFields(result), withoutServerFields(live));
     return { ...change, result, verb: same && change.verb === 'update' ? 'none' : change.verb };
   } catch (error) {

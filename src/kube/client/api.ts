@@ -1,7 +1,6 @@
 import { setMaxListeners } from 'node:events';
-import { isFields, overlay, valueAt } from '../../base/data.js';
 import { parseJson } from '../../base/json.js';
-import { DEPLOYMENT, is, STATEFUL_SET, type Resource } from '../kinds.js';
+import { type Resource } from '../kinds.js';
 import { describe, refOf, type Kind, type KubeObject, type Ref } from '../objects.js';
 import type { Connection, HttpRequest, Scope } from './connection.js';
 import { Discovery, rootOf } from './discovery.js';
@@ -55,17 +54,6 @@ function metadataOnly(as: string): string {
 function typed<T extends KubeObject>(object: T, { apiVersion, kind }: Kind, { slim }: Query<T>): T {
   Object.assign(object, { apiVersion, kind });
   return slim ? slim(object) : object;
-}
-
-/**
- * The server fills in `rollingUpdate`, keeps it through an apply since nobody owns it, and then refuses it
- * beside any other type of strategy.
- */
-function withStrategyCleared(object: KubeObject, live: KubeObject | null): KubeObject {
-  const field = ['strategy', 'updateStrategy'].find((key) => valueAt(live, ['spec', key, 'rollingUpdate']));
-  const strategy = field && is(object, DEPLOYMENT, STATEFUL_SET) && valueAt(object, ['spec', field]);
-  if (!field || !isFields(strategy) || (strategy.type ?? 'RollingUpdate') === 'RollingUpdate') return object;
-  return overlay(object, { spec: { [field]: { rollingUpdate: null, ...strategy } } }) as KubeObject;
 }
 
 /** The Kubernetes verbs, on plain JSON, within one scope. */
@@ -214,7 +202,7 @@ export class Api {
       method: 'PATCH',
       contentType: 'application/apply-patch+yaml',
       query: { fieldValidation: 'Strict', force: force ? 'true' : undefined },
-      body: { ...withStrategyCleared(object, over), metadata: { ...object.metadata, ...pin } },
+      body: { ...object, metadata: { ...object.metadata, ...pin } },
       patienceMs,
     });
   }

@@ -170,7 +170,11 @@ export class Connection {
       const throttled = error.code === 429 && !request.callerRetries;
       const internal = error.code === 500 && error.status.reason !== 'ServerTimeout';
       const most = request.attempts ?? (internal ? INTERNAL_ERROR_ATTEMPTS : Infinity);
-      const passing = SERVER_ERRORS.includes(error.code) && !error.isSchemaError && serverErrors < most;
+      const passing =
+        SERVER_ERRORS.includes(error.code) &&
+        !error.isSchemaError &&
+        !error.droppedVersion &&
+        serverErrors < most;
       if (!throttled && !passing) throw error;
       return (error.status.details?.retryAfterSeconds ?? 0) * 1000;
     }

@@ -54,6 +54,11 @@ export class ApiError extends Failure {
     return this.causes.some((cause) => cause.reason === reason);
   }
 
+  /** The version that the object's managedFields name, and that its CRD no longer has. */
+  get droppedVersion(): string | undefined {
+    return /convert CR (?:to|from) an invalid group\/version: ([\w./-]+)/.exec(this.text)?.[1];
+  }
+
   /** A field unknown to the schema comes back as a 500, which no retry will cure. */
   get isSchemaError(): boolean {
     return /failed to create typed patch object|strict decoding error|cannot unmarshal/.test(this.text);

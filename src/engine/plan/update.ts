@@ -1,0 +1,75 @@
+import { valueAt, type Fields } from '../../base/data.js';
+import { Api } from '../../kube/client/api.js';
+import { ApiError } from '../../kube/client/errors.js';
+import { DEPLOYMENT, is, STATEFUL_SET } from '../../kube/kinds.js';
+import type { KubeObject } from '../../kube/objects.js';
+import { appliedPart } from '../state/managed-fields.js';
+
+// Updates by server-side apply, with the two cases in which the server needs help.
+
+/**
+ * The key of the strategy, if the manifest turns a rolling update into another type. The server filled in
+ * `rollingUpdate`, would keep it since nobody owns it, and would then refuse it. So tasd must own it first.
+ */
+function leavingRollingUpdate(manifest: KubeObject, live: KubeObject): string | undefined {
+  if (!is(manifest, DEPLOYMENT, STATEFUL_SET)) return undefined;
+  return ['strategy', 'updateStrategy'].find(
+    (key) =>
+      valueAt(live, ['spec', key, 'rollingUpdate']) &&
+      (valueAt(manifest, ['spec', key, 'type']) ?? 'RollingUpdate') !== 'RollingUpdate',
+  );
+}
+
+function withSpecField(object: KubeObject, key: string, from: KubeObject): KubeObject {
+  return { ...object, spec: { ...(object.spec as Fields), [key]: valueAt(from, ['spec', key]) } };
+}
+
+/** What `applyOver` would make of the object. */
+export async function previewApply(
+  api: Api,
+  manifest: KubeObject,
+  live: KubeObject,
+  force?: boolean,
+): Promise<KubeObject> {
+  const key = leavingRollingUpdate(manifest, live);
+  try {
+    const result = await api.apply(key ? withSpecField(manifest, key, live) : manifest, {
+      over: live,
+      force,
+      dryRun: true,
+    });
+    return key ? withSpecField(result, key, manifest) : result;
+  } catch (error) {
+    if (error instanceof ApiError && error.droppedVersion) return manifest;
+    throw error;
+  }
+}
+
+/** Applies a manifest to an object that exists. */
+export async function applyOver(
+  api: Api,
+  manifest: KubeObject,
+  live: KubeObject,
+  force?: boolean,
+): Promise<KubeObject> {
+  const key = leavingRollingUpdate(manifest, live);
+  const over = key ? await api.apply(withSpecField(appliedPart(live), key, live), { over: live }) : live;
+  try {
+    return await api.apply(manifest, { over, force });
+  } catch (error) {
+    const dropped = error instanceof ApiError && error.droppedVersion;
+    const entries = over.metadata.managedFields ?? [];
+    if (!entries.some(({ apiVersion }) => apiVersion === dropped)) throw error;
+    // The server refuses every apply while a field manager's entry is in a version that the CRD has dropped.
+    const { apiVersion } = manifest;
+    const managedFields = entries.map((entry) =>
+      entry.apiVersion === dropped ? { ...entry, apiVersion } : entry,
+    );
+    return applyOver(
+      api,
+      manifest,
+      await api.patch({ ...over, apiVersion }, { metadata: { managedFields } }),
+      force,
+    );
+  }
+}
