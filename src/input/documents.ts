@@ -1,5 +1,5 @@
 import yaml from 'js-yaml';
-import { valueAt } from '../base/data.js';
+import { valueAt, type Fields } from '../base/data.js';
 import { usageError } from '../base/errors.js';
 import { parseJson } from '../base/json.js';
 import { EXPANSION_LIMIT, expansionBudget } from './expansion.js';
@@ -26,12 +26,21 @@ export interface Reading {
   readonly onRepeat?: (message: string) => void;
 }
 
-function judgeSlip({ name }: Source, { type, text, position, within }: Slip, reading: Reading): void {
+function judgeSlip(
+  { name }: Source,
+  { type, text, position, within, override }: Slip,
+  map: unknown,
+  reading: Reading,
+): void {
   const place = `${name}:${position}`;
   const strict = reading.isStrict?.(within);
   if (type === 'not a number') {
     if (!strict)
       throw usageError(`${place}: ${text} is a number that JSON cannot hold.`, 'Put it in quotes.');
+  } else if (type === 'key before merge') {
+    if (strict) return;
+    override?.(map as Fields);
+    reading.onRepeat?.(`${place}: duplicate key "${text}", which "<<" merges in after it.`);
   } else if (type === 'repeated key') {
     const message = `${place}: duplicate key "${text}".`;
     if (strict) throw usageError(message, 'Keep one of the two.');
@@ -60,7 +69,7 @@ function expansionLimit({ name, text }: Source): (value: unknown) => void {
 }
 
 function load(source: Source, schema: yaml.Schema, reading?: Reading): unknown[] {
-  const findSlips = reading && slipListener((slip) => judgeSlip(source, slip, reading));
+  const findSlips = reading && slipListener((slip, map) => judgeSlip(source, slip, map, reading));
   const count = expansionLimit(source);
   let previous: yaml.EventType | undefined;
   const listener = (event: yaml.EventType, state: yaml.State) => {

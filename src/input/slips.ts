@@ -1,14 +1,17 @@
 import type yaml from 'js-yaml';
+import { isFields, type Fields } from '../base/data.js';
 
 /** Something that is valid to a lenient parser, and probably not what its author meant. */
 export interface Slip {
-  readonly type: 'repeated key' | 'key without value' | 'not a number';
+  readonly type: 'repeated key' | 'key without value' | 'not a number' | 'key before merge';
   /** The key, or the value that is not a number. */
   readonly text: string;
   /** Such as "4:7". */
   readonly position: string;
   /** The keys of the maps around it, outermost first. */
   readonly within: readonly string[];
+  /** Gives a key that stands before a merge the merged value, as Kubernetes does. YAML's own rule keeps the key's. */
+  readonly override?: (map: Fields) => void;
 }
 
 /** A node that the parser is reading. */
@@ -26,7 +29,7 @@ const COLON = /\s*:/y;
 
 /** Follows the parser's events, since its result no longer shows these slips. */
 export function slipListener(
-  report: (slip: Slip) => void,
+  report: (slip: Slip, map: unknown) => void,
 ): (event: yaml.EventType, state: yaml.State) => void {
   const open: Frame[] = [];
   const slip = (type: Slip['type'], text: string, { line, column }: Frame): Slip => ({
@@ -42,11 +45,17 @@ export function slipListener(
     }
     const [node, parent] = [open.pop(), open.at(-1)];
     if (!node) return;
-    if (kind === 'mapping') node.slips?.forEach(report);
-    if (Number.isNaN(result)) report(slip('not a number', input.slice(position - 4, position), node));
+    if (kind === 'mapping') for (const each of node.slips ?? []) report(each, result);
+    if (Number.isNaN(result)) report(slip('not a number', input.slice(position - 4, position), node), result);
     if (!parent) return;
     if (parent.key !== undefined) {
+      const merged = parent.key === '<<' ? [result as unknown].flat().filter(isFields).toReversed() : [];
       parent.key = undefined;
+      for (const [key, value] of merged.flatMap((map) => Object.entries(map))) {
+        const override = (map: Fields) => void (map[key] = value);
+        if (parent.keys?.has(key))
+          (parent.slips ??= []).push({ ...slip('key before merge', key, node), override });
+      }
       return;
     }
     if (kind !== 'scalar' && kind !== null) return;

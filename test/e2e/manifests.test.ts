@@ -97,6 +97,26 @@ test('an object is the same in every version of its kind, and an undo restores i
   await h.expectOnly([]);
 });
 
+test('a rollback keeps the version in which a CRD has stored objects', async () => {
+  const text = readFileSync(extra('crd-version-2'), 'utf8').split('---').slice(0, 2).join('---');
+  await h.ok(deploy('crd-version-1'));
+  await h.ok(
+    `deploy api --extra ${h.file(text.replace(/storage: (true|false)/g, (_all, old) => `storage: ${old === 'false'}`))}`,
+  );
+  await h.ok('rollback');
+  expect(await field('pagepools.v1alpha1.example.com/large', '.spec.pages')).toBe('16');
+  await expectSettled(deploy('crd-version-1'));
+});
+
+test('a Service that is no longer headless must be recreated', async () => {
+  const service = (clusterIP?: string) =>
+    `deploy api --extra ${h.file(object('v1', 'Service', 'default/db', { spec: { clusterIP, ports: [{ port: 80 }] } }))}`;
+  await h.ok(service('None'));
+  expect((await h.json(1, service())).errors).toMatchObject([{ reason: 'ImmutableField' }]);
+  await h.ok(`${service()} --recreate`);
+  expect(await field('service/db', '.spec.clusterIP')).toMatch(/^\d/);
+});
+
 describe('a changed strategy', () => {
   test('is applied in place, and rolled back', async () => {
     const strategy = () => field('deployment/zone-cache', '.spec.strategy.type');

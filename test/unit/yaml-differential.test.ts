@@ -45,7 +45,15 @@ const { node } = fc.letrec<{ node: string }>((tie) => ({
     scalar.map((text) => `"${text}"`),
     scalar.map((text) => `!!str '${text}'`),
     fc.string().map((text) => `!!binary "${Buffer.from(text).toString('base64')}"`),
-    fc.constantFrom('!!float 1', '!!int "12"', '!!bool yes', '!!null ""'),
+    fc.constantFrom(
+      '{a: 1, <<: {a: 2}}',
+      '{<<: {a: 2}, a: 1}',
+      '{a: 1, <<: [{a: 2}, {a: 3}]}',
+      '!!float 1',
+      '!!int "12"',
+      '!!bool yes',
+      '!!null ""',
+    ),
     fc.array(tie('node'), { maxLength: 3 }).map((items) => `[${items.join(', ')}]`),
     fc
       .array(fc.tuple(fc.constantFrom('a', 'b', 'on', 'no', '010', '1_0', '"y"'), tie('node')), {

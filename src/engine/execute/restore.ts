@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { failure } from '../../base/errors.js';
 import { retryOnConflict } from '../../kube/client/errors.js';
 import { describe, isTerminating, refOf, withoutServerFields, type KubeObject } from '../../kube/objects.js';
-import { applyOver } from '../plan/update.js';
+import { applyOver, withStoredVersions } from '../plan/update.js';
 import type { Run } from '../recorder.js';
 import { readMember } from '../state/inventory.js';
 import { restoringManifest, returnedFields } from '../state/managed-fields.js';
@@ -45,7 +45,12 @@ export function restore(run: Run, before: KubeObject): Promise<boolean> {
         throw failure('NotOwned', message, 'Have its owner remove it, then deploy the old config.');
       }
       if (original) {
-        const restored = await applyOver(run.api, restoringManifest(before, now), now, true);
+        const restored = await applyOver(
+          run.api,
+          withStoredVersions(restoringManifest(before, now), now),
+          now,
+          true,
+        );
         await returnFields(run, before, restored);
         return true;
       }

@@ -9,10 +9,10 @@ import type { Action, Run } from '../recorder.js';
 import { appliedPart } from '../state/managed-fields.js';
 import { claimantOf, describeOwner, markOwned, ownerOf } from '../state/ownership.js';
 import { asApplied } from './as-applied.js';
-import { immutableFields } from './immutable.js';
+import { immutableFields, leavesHeadless } from './immutable.js';
 import { tierOf, type Waitable } from './order.js';
 import { yieldReplicas } from './replicas.js';
-import { previewApply } from './update.js';
+import { previewApply, withStoredVersions } from './update.js';
 
 /** What the user has allowed beyond creating and updating tasd's own objects. */
 export interface Policy {
@@ -72,8 +72,11 @@ async function previewChange(run: Run, change: Change, live: KubeObject, policy:
     const same = isDeepStrictEqual(withoutServerFields(result), withoutServerFields(live));
     return { ...change, result, verb: same && change.verb === 'update' ? 'none' : change.verb };
   } catch (error) {
-    if (!(error instanceof ApiError && error.hasCause('FieldManagerConflict')))
-      return recreation(run, change, live, policy, error);
+    if (!(error instanceof ApiError && error.hasCause('FieldManagerConflict'))) {
+      const fields = await immutableFields(run.api, change.manifest, error);
+      if (!fields) throw error;
+      return recreation(change, live, policy, fields);
+    }
     const conflicts = describeConflicts(error);
     const reclaims = change.reclaimsReplicas && error.causes.every(({ field }) => field === '.spec.replicas');
     const note = reclaims ? change.note : `changed outside tasd: ${conflicts}`;
@@ -86,15 +89,7 @@ async function previewChange(run: Run, change: Change, live: KubeObject, policy:
 }
 
 /** Turns an update that the server refused for an immutable field into a recreation, if that is allowed. */
-async function recreation(
-  { api }: Run,
-  change: Change,
-  live: KubeObject,
-  policy: Policy,
-  error: unknown,
-): Promise<Change> {
-  const fields = await immutableFields(api, change.manifest, error);
-  if (!fields) throw error;
+function recreation(change: Change, live: KubeObject, policy: Policy, fields: string): Change {
   const message = `${describe(live)} cannot be updated, since ${fields} is immutable.`;
   if (tierOf(live) === 'container') {
     const hint =
@@ -145,13 +140,17 @@ export async function compare(
   }
   if (!owner && !adoptable) throw notOurs(live, inherited);
 
-  const { manifest, reclaimsReplicas } = await yieldReplicas(run, waitable, marked, live);
+  const storable = withStoredVersions(marked, live);
+  const note =
+    storable === marked ? undefined : 'a version in which objects were stored stays, and is not served';
+  const { manifest, reclaimsReplicas } = await yieldReplicas(run, waitable, storable, live);
   // Applying again what tasd still owns in full changes nothing, so the server need not be asked.
   if (owner && isDeepStrictEqual(appliedPart(live), manifest))
     return { waitable, manifest, live, verb: 'none' };
   const change: Change = owner
-    ? { waitable, manifest, live, verb: 'update', reclaimsReplicas }
+    ? { waitable, manifest, live, verb: 'update', reclaimsReplicas, note }
     : { waitable, manifest, live, verb: 'adopt', force: true, note: 'adopted' };
+  if (leavesHeadless(manifest, live)) return recreation(change, live, policy, 'spec.clusterIP');
   return previewChange(run, change, live, policy).catch(async (error: unknown) => {
     if (await isPremature?.(error))
       return { ...change, note: change.note ?? 'not validated, since its CRD changes too' };

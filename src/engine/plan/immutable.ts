@@ -1,8 +1,11 @@
 import { uniq } from 'es-toolkit';
+import { valueAt } from '../../base/data.js';
 import { Api } from '../../kube/client/api.js';
 import { hasCode } from '../../kube/client/errors.js';
 import { isAdmission } from '../../kube/client/hints.js';
+import { is, SERVICE } from '../../kube/kinds.js';
 import { describe, type KubeObject } from '../../kube/objects.js';
+import { appliedPart } from '../state/managed-fields.js';
 
 const IMMUTABLE = /immutable|cannot change roleRef|may not (be )?change|updates to .* are forbidden/;
 
@@ -35,4 +38,11 @@ export async function immutableFields(
   const immutable =
     causes.every(({ message = '' }) => IMMUTABLE.test(message)) || (await isValidAsNew(api, manifest));
   return immutable ? uniq(causes.map((cause) => cause.field)).join(', ') : undefined;
+}
+
+/** The server keeps a Service's `clusterIP` if an update leaves it out, and so would leave it headless without a word. */
+export function leavesHeadless(manifest: KubeObject, live: KubeObject): boolean {
+  const addressOf = (service: KubeObject) => valueAt(service, ['spec', 'clusterIP']);
+  const needsAddress = !addressOf(manifest) && valueAt(manifest, ['spec', 'type']) !== 'ExternalName';
+  return is(manifest, SERVICE) && needsAddress && addressOf(appliedPart(live)) === 'None';
 }

@@ -1,11 +1,12 @@
-import { valueAt, type Fields } from '../../base/data.js';
+import { isList, valueAt, type Fields } from '../../base/data.js';
 import { Api } from '../../kube/client/api.js';
 import { ApiError } from '../../kube/client/errors.js';
-import { DEPLOYMENT, is, STATEFUL_SET } from '../../kube/kinds.js';
+import { CRD, DEPLOYMENT, is, STATEFUL_SET } from '../../kube/kinds.js';
 import type { KubeObject } from '../../kube/objects.js';
+import type { Crd } from '../../kube/types.js';
 import { appliedPart } from '../state/managed-fields.js';
 
-// Updates by server-side apply, with the two cases in which the server needs help.
+// Updates by server-side apply, with the cases in which the server needs help.
 
 /**
  * The key of the strategy, if the manifest turns a rolling update into another type. The server filled in
@@ -22,6 +23,21 @@ function leavingRollingUpdate(manifest: KubeObject, live: KubeObject): string | 
 
 function withSpecField(object: KubeObject, key: string, from: KubeObject): KubeObject {
   return { ...object, spec: { ...(object.spec as Fields), [key]: valueAt(from, ['spec', key]) } };
+}
+
+/** A CRD cannot drop a version in which objects were stored, so such a version stays, and is no longer served. */
+export function withStoredVersions(manifest: KubeObject, live: KubeObject): KubeObject {
+  if (!is(manifest, CRD)) return manifest;
+  const [{ spec }, { spec: old, status }] = [manifest as Crd, live as Crd];
+  const wanted = valueAt(spec, ['versions']);
+  if (!isList(wanted)) return manifest;
+  const stored = old.versions
+    .filter(
+      ({ name }) =>
+        status?.storedVersions?.includes(name) && !wanted.some((each) => valueAt(each, ['name']) === name),
+    )
+    .map((version) => ({ ...version, served: false, storage: false }));
+  return stored.length > 0 ? { ...manifest, spec: { ...spec, versions: [...wanted, ...stored] } } : manifest;
 }
 
 /** What `applyOver` would make of the object. */
