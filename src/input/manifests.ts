@@ -39,7 +39,8 @@ export function unwrapLists(documents: readonly Document[]): Document[] {
   });
 }
 
-async function filesUnder(path: string): Promise<string[]> {
+/** The path itself, or the YAML and JSON files under it if it is a folder. */
+export async function filesUnder(path: string): Promise<string[]> {
   const info = await stat(path).catch(() => undefined);
   if (!info?.isDirectory()) return [path];
   const names = await readdir(path, { recursive: true });

@@ -8,8 +8,9 @@ import type { Api } from '../kube/client/api.js';
 import { NODE } from '../kube/kinds.js';
 import type { Node } from '../kube/types.js';
 import { runCommand } from './command.js';
-import { drain, type DrainOptions, isBackInUse } from './drain.js';
-import { clearRecord, type NodeRecord, recordOf, writeRecord } from './record.js';
+import { drain, isBackInUse, type DrainOptions } from './drain.js';
+import { clearRecord, recordOf, writeRecord, type NodeRecord } from './record.js';
+import { warnOfSurvivors } from './staying-pods.js';
 import { restartCachingSchedulers, verifyNode } from './verify.js';
 import { START_MS } from './watchdog.js';
 
@@ -85,6 +86,7 @@ export async function advance(run: Run, progress: NodeProgress, procedure: Proce
   const verifying = { ...run, api: bounded() };
   await verifyNode(verifying, name, record);
   await restartCachingSchedulers(verifying);
+  if (Object.keys(record.fragment).length > 0) await warnOfSurvivors(verifying, name);
   await clearRecord(verifying.api, name, record);
   progress.phase = 'Completed';
   recorder.info(`${name}: Completed${record.wasCordoned ? ', and still cordoned as it was before' : ''}`);

@@ -23,6 +23,7 @@ import { drainPlanner, type DrainOptions } from './drain.js';
 import { podName } from './eviction.js';
 import { advance, type NodeProgress, type Phase, type Procedure } from './phases.js';
 import { clearRecord, hasRecord, recordOf } from './record.js';
+import { refuseStrandingFixes } from './staying-pods.js';
 
 export interface MaintainChoice extends NodeSelection, DrainOptions {
   /** The shell command that reconfigures one node. */
@@ -78,7 +79,7 @@ async function queueOf(run: Maintenance, chosen: readonly Node[]): Promise<NodeP
     if (config && !passes) fixes.push({ node, config, fragment });
     return passes ? [] : [{ name, fragment, phase, evicted: [] }];
   });
-  await refuseHarmfulFixes(run, fixes);
+  await all([refuseHarmfulFixes(run, fixes), refuseStrandingFixes(run, fixes)]);
   return queue;
 }
 

@@ -1,10 +1,32 @@
-import { admit, type Taken } from './admission.js';
+import type { Quantity } from '../kube/quantity.js';
+import { pinsAll, place } from './admission/admit.js';
+import { LIKELIEST } from './admission/doubts.js';
+import { drain, type Machine, type NodeFacts } from './admission/machine.js';
+import { machineOf } from './admission/unseen.js';
 import type { Demand } from './demand.js';
 import { fit } from './fit.js';
 import type { Topology } from './zones.js';
 
-/** The zones once that many replicas have each taken the same. */
-export function withReplicas(topology: Topology, taken: Taken, replicas: number): Topology {
+/** How many replicas a node takes one after the other, and how many of those are aligned. */
+export interface Capacity {
+  readonly all: number;
+  readonly aligned: number;
+}
+
+type Amounts = readonly ReadonlyMap<string, Quantity>[];
+
+const freeOf = ({ zones }: Machine): Amounts => zones.map(({ free }) => new Map(free));
+
+/** What one replica took from each zone. */
+function takenSince(before: Amounts, { zones }: Machine): Amounts {
+  return zones.map(
+    ({ free }, index) =>
+      new Map([...free].map(([name, left]) => [name, (before[index]?.get(name) ?? 0n) - left])),
+  );
+}
+
+/** The zones as the scheduler sees them once that many more replicas have each taken the same. */
+function withReplicas(topology: Topology, taken: Amounts, replicas: number): Topology {
   const zones = topology.zones.map((zone, index) => ({
     ...zone,
     available: new Map(
@@ -17,31 +39,48 @@ export function withReplicas(topology: Topology, taken: Taken, replicas: number)
   return { ...topology, zones };
 }
 
-/** How many times the zones have room for the same placement. */
-function repeats({ zones }: Topology, taken: Taken): number {
-  const times = zones.flatMap(({ available }, index) =>
+/** How many more times the zones have room for the same placement. */
+function repeats({ zones }: Machine, taken: Amounts): number {
+  const times = zones.flatMap(({ free }, index) =>
     [...(taken[index] ?? [])]
       .filter(([, amount]) => amount > 0n)
-      .map(([name, amount]) => Number((available.get(name) ?? 0n) / amount)),
+      .map(([name, amount]) => Number((free.get(name) ?? 0n) / amount)),
   );
   return Math.min(...times);
 }
 
 /**
- * How many replicas a node takes one after the other, up to `most`. Each must pass the plugin, which sees the demand
- * as `seen`, and lands where the kubelet puts it.
+ * Places up to `most` replicas in the likeliest state of the kubelet. Each must pass the plugin, which sees the
+ * demand as `seen`. Without `inOneGo`, replicas that land alike are still placed one by one.
  */
-export function capacityOf(demand: Demand, seen: Demand, given: Topology | undefined, most: number): number {
-  if (!given) return most;
-  let [topology, placed] = [given, 0];
-  while (placed < most) {
-    const admission = admit(demand, topology);
-    if (!admission.admitted || !fit(seen, topology).fits) break;
-    // Replicas land alike until one of their zones is full, so they are placed in one go.
-    const alike = Math.min(most - placed, repeats(topology, admission.taken));
-    const replicas =
-      alike > 1 && fit(seen, withReplicas(topology, admission.taken, alike - 1)).fits ? alike : 1;
-    [topology, placed] = [withReplicas(topology, admission.taken, replicas), placed + replicas];
+export function capacityOf(
+  demand: Demand,
+  seen: Demand,
+  facts: NodeFacts,
+  most: number,
+  inOneGo = true,
+): Capacity {
+  let { topology } = facts;
+  if (!topology || topology.zones.length === 0) return { all: most, aligned: 0 };
+  const [machine, pins] = [machineOf(facts, topology, LIKELIEST), pinsAll(facts, demand)];
+  let [all, aligned] = [0, 0];
+  while (all < most && fit(seen, topology).fits) {
+    const before = freeOf(machine);
+    const { refusal, placed, narrow } = place(machine, demand);
+    if (refusal) break;
+    const taken = takenSince(before, machine);
+    // Replicas land alike until one of their zones is nearly full. The last is placed by itself, since it may be refused.
+    const isSteady =
+      inOneGo &&
+      placed.every(({ zones }) => zones.length === 1) &&
+      demand.containers.every(({ role }) => role !== 'init container' || placed.length === 0);
+    const alike = isSteady ? Math.min(most - all - 1, repeats(machine, taken) - 1) : 0;
+    const more: number = alike > 0 && fit(seen, withReplicas(topology, taken, alike)).fits ? alike : 0;
+    for (const [index, state] of machine.zones.entries())
+      for (const [name, amount] of taken[index] ?? []) drain([state], name, amount * BigInt(more));
+    topology = withReplicas(topology, taken, 1 + more);
+    all += 1 + more;
+    if (pins && narrow) aligned += 1 + more;
   }
-  return placed;
+  return { all, aligned };
 }

@@ -1,4 +1,4 @@
-import { largest, parseQuantity, type Quantity, sum } from '../kube/quantity.js';
+import { largest, parseQuantity, sum, type Quantity } from '../kube/quantity.js';
 import type { Container, PodSpec } from '../kube/types.js';
 
 export type Requests = ReadonlyMap<string, Quantity>;
@@ -7,6 +7,7 @@ export interface ContainerDemand {
   readonly name: string;
   readonly role: 'container' | 'init container' | 'sidecar container';
   readonly requests: Requests;
+  readonly limits: Requests;
 }
 
 /** What a pod asks for, after the defaults that the API server fills in. */

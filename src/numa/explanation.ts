@@ -1,13 +1,16 @@
 import { formatAmount, formatQuantity, ONE } from '../kube/quantity.js';
 import type { Node, PodSpec } from '../kube/types.js';
-import { type Admission, admit } from './admission.js';
+import { admit, type Admission } from './admission/admit.js';
+import { DOUBTS } from './admission/doubts.js';
+import type { NodeFacts } from './admission/machine.js';
+import { nameOf, type RefusalReason } from './admission/refusal.js';
 import { capacityOf } from './capacity.js';
-import { asSeenBy, crashesScoring, type Demand, peakRequests, type Requests } from './demand.js';
+import { asSeenBy, crashesScoring, peakRequests, type Demand } from './demand.js';
 import { eligibility, isBare, nodeRequests } from './eligibility.js';
-import { fit, isExempt, type Unit, type FilterResult } from './fit.js';
+import { fit, type FilterResult } from './fit.js';
 import { nearestFit } from './nearest.js';
 import { score, type Scoring } from './score.js';
-import { ALIGNING_POLICY, byResource, fatalNumbering, isNative, type Topology, zoneNotes } from './zones.js';
+import { ALIGNING_POLICY, byResource, fatalNumbering, isNative, zoneNotes, type Topology } from './zones.js';
 
 /** What one container, or the whole pod if `container` is empty, lacks in a zone. */
 export interface ReportedShortfall {
@@ -28,8 +31,16 @@ export interface NodeExplanation {
   readonly eligible: boolean;
   /** The kubelet's predicted verdict. */
   readonly admitted: boolean;
+  /** The `status.reason` with which the kubelet would refuse the pod. */
+  readonly refusal?: RefusalReason;
+  /** Whether the pod's exclusive resources would be pinned and aligned there. */
+  readonly aligned: boolean;
+  /** False if the verdict depends on something that tasd cannot see. The `notes` say what. */
+  readonly certain: boolean;
   /** How many replicas the node takes together. */
   readonly capacity: number;
+  /** How many of those would be aligned. */
+  readonly alignedCapacity: number;
   readonly score?: number;
   /** `containers` are those that the plugin puts there. */
   readonly zones: readonly {
@@ -42,6 +53,7 @@ export interface NodeExplanation {
     readonly container: string;
     readonly requests: Readonly<Record<string, string>>;
   }[];
+  /** The reason that decides comes first. */
   readonly notes: readonly string[];
 }
 
@@ -53,25 +65,7 @@ export interface PodToPlace {
   readonly minor: number;
   /** No two replicas can share a node. */
   readonly onePerNode?: boolean;
-}
-
-/** What holds for the pod on any node. */
-export function podNotes({ spec, demand }: PodToPlace, profiles: readonly string[]): string[] {
-  const scheduler = spec.schedulerName || 'default-scheduler';
-  const claims = (spec.resourceClaims?.length ?? 0) > 0;
-  return [
-    !profiles.includes(scheduler) &&
-      (scheduler === 'default-scheduler'
-        ? `The pod's scheduler is ${scheduler}, which ignores NUMA zones. Set schedulerName: ${profiles[0] ?? ''}.`
-        : `tasd does not know the pod's scheduler, ${scheduler}. These verdicts are those of ${profiles[0] ?? ''}; if that is meant, correct schedulerName.`),
-    !!(spec.affinity?.podAffinity ?? spec.affinity?.podAntiAffinity ?? spec.topologySpreadConstraints) &&
-      'Affinity to other pods and spread constraints are not checked.',
-    demand.qos !== 'Guaranteed' &&
-      `The pod is ${demand.qos}, not Guaranteed, so ${isExempt(demand) ? 'the plugin checks nothing' : 'its CPU and memory are neither counted nor pinned'}. Give every container CPU and memory limits equal to its requests.`,
-    demand.podLevel &&
-      'Pod-level resources decide the QoS class, but the plugin counts only what the containers request.',
-    claims && 'The plugin ignores resource claims.',
-  ].filter((note) => note !== false);
+  readonly wantsAlignment: boolean;
 }
 
 function topologyNotes(subject: PodToPlace, topology: Topology | undefined): (string | undefined)[] {
@@ -89,24 +83,21 @@ function topologyNotes(subject: PodToPlace, topology: Topology | undefined): (st
   ];
 }
 
-/** Where the kubelet would decide otherwise than the plugin. */
-function disagreement(
-  { demand }: PodToPlace,
+/** What the kubelet would do, where the plugin's verdict does not say it already. */
+function kubeletNote(
+  { demand, wantsAlignment }: PodToPlace,
   { fits, rejected }: FilterResult,
   admission: Admission,
 ): string | undefined {
-  if (!admission.admitted)
-    return fits
-      ? `The kubelet would refuse the pod with TopologyAffinityError: ${admission.cause}.`
-      : undefined;
+  const { refusal, unaligned } = admission;
+  if (refusal)
+    return fits ? `The kubelet would refuse the pod with ${refusal.reason}: ${refusal.cause}.` : undefined;
+  if (fits)
+    return wantsAlignment && unaligned ? `The pod would not be aligned there: ${unaligned}.` : undefined;
   const fractional = demand.containers.some(({ requests }) => (requests.get('cpu') ?? 0n) % ONE !== 0n);
   return rejected && fractional
     ? 'The kubelet would admit the pod: it pins only whole CPUs, while the plugin also checks a fractional request.'
     : undefined;
-}
-
-function label({ role, name }: Unit): string {
-  return name ? `${role} ${name}` : 'the pod';
 }
 
 function describeZones(
@@ -121,7 +112,7 @@ function describeZones(
       .map(({ resource, requested, available }) => {
         const missing = requested - (available ?? 0n);
         const [exact, shown] = [formatQuantity.bind(null, resource), formatAmount.bind(null, resource)];
-        const who = rejected ? label(rejected.unit) : '';
+        const who = rejected ? nameOf(rejected.unit) : '';
         const message =
           available === undefined
             ? `${who} needs ${shown(requested)} ${resource}, and the zone has none`
@@ -138,12 +129,8 @@ function describeZones(
   }));
 }
 
-export function explainNode(
-  subject: PodToPlace,
-  node: Node,
-  topology: Topology | undefined,
-  requested?: Requests,
-): NodeExplanation {
+export function explainNode(subject: PodToPlace, node: Node, facts: NodeFacts): NodeExplanation {
+  const { topology, requested } = facts;
   const { scoring } = subject;
   const demand = asSeenBy(subject.minor, subject.demand);
   const allocatable = node.status?.allocatable;
@@ -158,18 +145,26 @@ export function explainNode(
   const unlisted = [...peakRequests(demand.containers).keys()].find(
     (name) => !isNative(name) && !topology?.zones.some((zone) => zone.allocatable.has(name)),
   );
-  const admission = admit(subject.demand, topology);
+  const admission = admit(subject.demand, facts);
+  const most = verdict.fits ? Math.min(room, subject.onePerNode ? 1 : room) : 0;
+  const capacity = capacityOf(subject.demand, demand, facts, most);
+  const estimates: string[] = [];
+  const points = score(demand, topology, scoring, () =>
+    estimates.push('The score is an estimate, since the node has very many zones.'),
+  );
   const nearest = !verdict.fits && topology ? nearestFit(demand, topology, allocatable) : undefined;
   return {
     name: node.metadata.name,
     fits: verdict.fits,
     reason: verdict.reason,
     eligible: obstacles.length === 0,
-    admitted: admission.admitted,
-    capacity: verdict.fits
-      ? capacityOf(subject.demand, demand, topology, Math.min(room, subject.onePerNode ? 1 : room))
-      : 0,
-    score: score(demand, topology, scoring),
+    admitted: !admission.refusal,
+    refusal: admission.refusal?.reason,
+    aligned: admission.aligned,
+    certain: admission.doubts.length === 0,
+    capacity: capacity.all,
+    alignedCapacity: capacity.aligned,
+    score: points,
     zones: describeZones(topology, verdict),
     nearest: nearest?.map(({ name, requests }) => {
       // In pod scope the overhead is part of what must fit, but not of what the user writes.
@@ -181,13 +176,14 @@ export function explainNode(
     }),
     notes: [
       ...obstacles,
-      ...(isBare(node) && (subject.spec.nodeSelector ?? subject.spec.affinity?.nodeAffinity ?? unlisted)
-        ? [`The file has no Node, so labels, taints and devices without a zone are not checked.`]
-        : []),
+      kubeletNote(subject, verdict, admission),
+      ...admission.doubts.map((doubt) => DOUBTS[doubt]),
       ...(topology ? zoneNotes(topology) : []),
-      ...[disagreement(subject, verdict, admission), ...topologyNotes(subject, topology)].filter(
-        (note) => note !== undefined,
-      ),
-    ],
+      ...topologyNotes(subject, topology),
+      estimates[0],
+      isBare(node) && (subject.spec.nodeSelector ?? subject.spec.affinity?.nodeAffinity ?? unlisted)
+        ? 'The file has no Node, so labels, taints and devices without a zone are not checked.'
+        : undefined,
+    ].filter((note) => note !== undefined),
   };
 }

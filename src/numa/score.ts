@@ -1,5 +1,5 @@
 import { combinations, mean } from 'es-toolkit';
-import { divideUp, ONE, type Quantity, sum } from '../kube/quantity.js';
+import { divideUp, ONE, sum, type Quantity } from '../kube/quantity.js';
 import type { Demand, Requests } from './demand.js';
 import { unitsOf } from './fit.js';
 import { ALIGNING_POLICY, type Topology, type Zone } from './zones.js';
@@ -11,6 +11,8 @@ export interface Scoring {
 
 const MAX_SCORE = 100;
 const UNKNOWN_DISTANCE = 255;
+/** The plugin tries every set of zones. With more of one size than this, tasd estimates. */
+const MOST_SETS = 1000;
 
 function zoneScore(requests: Requests, zone: Zone, { type, resources }: Scoring): number {
   const whole = (amount: Quantity = 0n) => divideUp(amount, ONE);
@@ -35,11 +37,25 @@ function zoneScore(requests: Requests, zone: Zone, { type, resources }: Scoring)
   return Number(sum(weighted) / sum(pairs.map(({ weight }) => weight)));
 }
 
+/** As many of the zones with the most room as cover the request. */
+function roomiest<Z extends Zone>(
+  requests: Requests,
+  zones: readonly Z[],
+  covers: (set: readonly Zone[]) => boolean,
+): Z[] {
+  const share = ({ available }: Zone) =>
+    Math.min(
+      ...[...requests].map(([name, amount]) => Number(available.get(name) ?? -1) / Number(amount || 1n)),
+    );
+  const sorted = zones.toSorted((a, b) => share(b) - share(a));
+  return sorted.slice(0, sorted.findIndex((_zone, index) => covers(sorted.slice(0, index + 1))) + 1);
+}
+
 /** The closest of the smallest sets of zones that cover the request, and whether no set of that size is closer. */
 function fewestZones<Z extends Zone>(
   requests: Requests,
   zones: readonly Z[],
-): { set: Z[]; closest: boolean } | undefined {
+): { set: Z[]; closest: boolean; estimated?: boolean } | undefined {
   const covers = (set: readonly Zone[]) =>
     [...requests].every(
       ([name, amount]) =>
@@ -50,7 +66,8 @@ function fewestZones<Z extends Zone>(
     mean(set.flatMap((from) => set.map((to) => from.costs.get(to.name) ?? UNKNOWN_DISTANCE)));
   if (!covers(zones.filter(({ available }) => [...requests.keys()].every((name) => available.has(name)))))
     return undefined;
-  for (let size = 1; size <= zones.length; size++) {
+  for (let size = 1, ways = zones.length; size <= zones.length; ways *= (zones.length - size) / ++size) {
+    if (ways > MOST_SETS) return { set: roomiest(requests, zones, covers), closest: false, estimated: true };
     const sets = combinations(zones, size).sort((a, b) => distance(a) - distance(b));
     const set = sets.find(covers);
     if (set) return { set, closest: distance(set) === distance(sets[0] ?? set) };
@@ -58,13 +75,18 @@ function fewestZones<Z extends Zone>(
   return undefined;
 }
 
-function leastZonesScore(demand: Demand, { zones, scope, maxZones }: Topology): number {
+function leastZonesScore(
+  demand: Demand,
+  { zones, scope, maxZones }: Topology,
+  onEstimate?: () => void,
+): number {
   const left = zones.map((zone) => ({ ...zone, available: new Map(zone.available) }));
   let [most, closest] = [0, true];
   for (const { requests } of unitsOf(demand, scope)) {
     if (![...requests.keys()].some((name) => zones.some(({ available }) => available.has(name)))) continue;
     const found = fewestZones(requests, left);
     if (!found) return 0;
+    if (found.estimated) onEstimate?.();
     [most, closest] = [Math.max(most, found.set.length), closest && found.closest];
     for (const [name, amount] of requests) {
       found.set.reduce((rest, { available }) => {
@@ -79,11 +101,16 @@ function leastZonesScore(demand: Demand, { zones, scope, maxZones }: Topology): 
 }
 
 /** The plugin's score for a node, from 0 to 100. Undefined when scoring is off. */
-export function score(demand: Demand, topology: Topology | undefined, scoring: Scoring): number | undefined {
+export function score(
+  demand: Demand,
+  topology: Topology | undefined,
+  scoring: Scoring,
+  onEstimate?: () => void,
+): number | undefined {
   if (scoring.type === 'None') return undefined;
   if (demand.qos !== 'Guaranteed') return MAX_SCORE;
   if (!topology) return 0;
-  if (scoring.type === 'LeastNUMANodes') return leastZonesScore(demand, topology);
+  if (scoring.type === 'LeastNUMANodes') return leastZonesScore(demand, topology, onEstimate);
   if (topology.policy !== ALIGNING_POLICY) return 0;
   const lowestPositive = ({ requests }: { requests: Requests }) => {
     const scores = topology.zones

@@ -21,6 +21,7 @@ export interface Zone {
   readonly name: string;
   /** With those that are reserved. */
   readonly cpus: Quantity;
+  readonly capacity: ReadonlyMap<string, Quantity>;
   readonly allocatable: ReadonlyMap<string, Quantity>;
   readonly available: ReadonlyMap<string, Quantity>;
   readonly costs: ReadonlyMap<string, number>;
@@ -32,9 +33,11 @@ export interface Topology {
   readonly scope: string;
   /** In order of their numbers. */
   readonly zones: readonly Zone[];
-  /** The zones with resources that the plugin passes over. */
+  /** The zones that the plugin passes over, if they have resources or it reads no other. */
   readonly ignored: readonly string[];
   readonly maxZones: number;
+  /** RTE counts memory that spans zones otherwise than NFD does. */
+  readonly fromRte: boolean;
 }
 
 export const ALIGNING_POLICY = 'single-numa-node';
@@ -50,6 +53,7 @@ export function readTopology({
   topologyPolicies = [],
   attributes = [],
   zones = [],
+  metadata,
 }: TopologyObject): Topology {
   const [, legacy = '', level] =
     /^(SingleNUMANode|Restricted|BestEffort)(Container|Pod)Level$/.exec(topologyPolicies[0] ?? '') ?? [];
@@ -58,14 +62,16 @@ export function readTopology({
   const maxZones = Number(attribute('topologyManagerMaxNUMANodes', /^\d+$/));
   const numbered = zones.flatMap(({ name, type, resources = [], costs = [] }) => {
     const id = Number(/^node-(\d+)$/.exec(name)?.[1]);
-    const amounts = (field: 'allocatable' | 'available') =>
+    const amounts = (field: 'capacity' | 'allocatable' | 'available') =>
       new Map(resources.map((resource) => [resource.name, parseQuantity(resource[field])]));
     if (type !== 'Node' || !(id <= FATAL_ZONE)) return [];
+    const capacity = amounts('capacity');
     const distances = new Map(costs.map((cost) => [cost.name, cost.value]));
     return {
       id,
       name,
-      cpus: parseQuantity(resources.find((each) => each.name === 'cpu')?.capacity ?? 0),
+      cpus: capacity.get('cpu') ?? 0n,
+      capacity,
       allocatable: amounts('allocatable'),
       available: amounts('available'),
       costs: distances,
@@ -79,8 +85,14 @@ export function readTopology({
     scope: attribute('topologyManagerScope', /^(container|pod)$/) ?? level?.toLowerCase() ?? 'container',
     zones: numbered.sort((a, b) => a.id - b.id),
     ignored: zones
-      .filter(({ name, resources }) => resources?.length && !numbered.some((zone) => zone.name === name))
+      .filter(
+        ({ name, resources }) =>
+          (resources?.length || numbered.length === 0) && !numbered.some((zone) => zone.name === name),
+      )
       .map(({ name, type }) => (type === 'Node' ? name : `${name} (of type ${type})`)),
+    fromRte:
+      attributes.some(({ name }) => name === 'nodeTopologyPodsFingerprintMethod') ||
+      (metadata.managedFields ?? []).some(({ manager }) => manager === 'resource-topology-exporter'),
     maxZones: maxZones >= 2 && maxZones <= 1024 ? maxZones : 8,
   };
 }

@@ -1,25 +1,32 @@
+import { once } from 'es-toolkit';
 import { all, usageError } from '../base/errors.js';
-import { type Fact, known, UNKNOWN, valueOr } from '../base/fact.js';
-import { explainPod, type Explanation } from '../health/checks/explanation.js';
-import { readSnapshot, type WholeSnapshot } from '../health/snapshot/file.js';
+import { known, UNKNOWN, valueOr, type Fact } from '../base/fact.js';
+import type { Spec } from '../config/spec.js';
+import { explainPod, usableCapacity, type Explanation } from '../health/checks/explanation.js';
+import { readSnapshot, type From, type WholeSnapshot } from '../health/snapshot/file.js';
+import { nodeFactsOf } from '../health/snapshot/node-facts.js';
+import { readPodIndex, RESIDENT_PODS } from '../health/snapshot/pod-index.js';
 import {
   fetchPods,
   fetchRuntimeClass,
   parseReference,
-  type PodSource,
   readPods,
+  type PodSource,
 } from '../health/snapshot/pod-source.js';
-import { readRequested } from '../health/snapshot/requested.js';
-import { type Snapshot, snapshotCluster } from '../health/snapshot/snapshot.js';
+import { snapshotCluster } from '../health/snapshot/snapshot.js';
 import { ifAllowed, when } from '../kube/client/errors.js';
 import { nodeChooser } from '../kube/node-selection.js';
-import { keyOf, type Ref } from '../kube/objects.js';
+import { isWindows } from '../kube/nodes.js';
+import { isTrue, keyOf, type Ref } from '../kube/objects.js';
+import type { Node } from '../kube/types.js';
+import { readKubelets } from '../kubelet/sources.js';
+import { DOUBTS } from '../numa/admission/doubts.js';
 import { noteManager } from '../stack/rendered.js';
 import { listSchedulers, type Scheduler } from '../stack/schedulers/recognise.js';
-import { type NodePool, nodePools, nodesInPools, readNodePools } from '../stack/updaters/pools.js';
+import { nodePools, nodesInPools, readNodePools } from '../stack/updaters/pools.js';
 import { reportOfSnapshot } from './offline.js';
 import type { Request } from './request.js';
-import { inCluster, OFFLINE, type Report } from './session.js';
+import { inCluster, type Report, type Session } from './session.js';
 import type { TopologyChoice } from './topology.js';
 
 export interface ExplainChoice extends TopologyChoice {
@@ -31,7 +38,7 @@ export interface ExplainChoice extends TopologyChoice {
   readonly count?: number;
 }
 
-/** `ok` means that there is room for each subject. The keys of an explanation describe the first. */
+/** `ok` means that there is room for each subject, aligned if it wants that, and that none was refused. The keys of an explanation describe the first. */
 export interface ExplainReport extends Report, Explanation {
   /** One for each pod template in the input. */
   readonly subjects: readonly Explanation[];
@@ -44,64 +51,113 @@ function troubledPod({ troubledPods = [] }: Partial<WholeSnapshot>, ref: Ref): P
   throw usageError('KIND/NAME needs a cluster, which --from replaces.', 'Give the pod as a file.');
 }
 
+/** Up to this many kubelets are all asked. Of more, only those whose settings matter are, up to a limit. */
+const FEW_KUBELETS = 20;
+const MOST_KUBELETS = 200;
+
+/** The nodes whose kubelets are worth asking. */
+function nodesToAsk(nodes: readonly Node[], explain: () => readonly Explanation[]): Node[] {
+  const ready = nodes.filter((node) => isTrue(node, 'Ready') && !isWindows(node));
+  if (ready.length <= FEW_KUBELETS) return ready;
+  const open = explain().flatMap((subject) =>
+    subject.nodes.filter(({ eligible, notes }) => eligible && notes.includes(DOUBTS.settings)),
+  );
+  const names = new Set(open.map(({ name }) => name));
+  return ready.filter(({ metadata }) => names.has(metadata.name)).slice(0, MOST_KUBELETS);
+}
+
+function explainAll(
+  pods: readonly PodSource[],
+  snapshot: Parameters<typeof nodeFactsOf>[0],
+  schedulers: Fact<readonly Scheduler[]>,
+  spec: Spec,
+): Explanation[] {
+  const refused = pods.flatMap(({ live }) => live ?? []);
+  const factsOf = nodeFactsOf({ ...snapshot, troubledPods: [...refused, ...(snapshot.troubledPods ?? [])] });
+  return pods.map((pod) => explainPod(pod, snapshot, factsOf, schedulers, spec));
+}
+
+async function explainLive(
+  session: Session,
+  spec: Spec,
+  choice: ExplainChoice,
+  source: Ref | PodSource[],
+): Promise<Explanation[]> {
+  const { api, recorder } = session;
+  const namespace = choice.namespace ?? session.namespace;
+  const [given, cluster, schedulers, workloadPods, pools] = await all([
+    Array.isArray(source) ? source : fetchPods(api, { ...source, namespace }),
+    snapshotCluster(api),
+    ifAllowed(listSchedulers(api)),
+    readPodIndex(api, RESIDENT_PODS).catch(when([403], undefined)),
+    choice.pools ? readNodePools(api, spec) : [],
+  ]);
+  noteManager(
+    recorder,
+    valueOr(schedulers, []).map(({ deployment }) => deployment),
+  );
+  if (!workloadPods)
+    recorder.warn('You may not list the pods of all namespaces, so what they request is not counted.');
+  const pods = given.map((pod) => ({ ...pod, namespace: pod.namespace ?? namespace }));
+  const runtimeClasses = (await all(pods.map((pod) => fetchRuntimeClass(api, pod.spec)))).flat();
+  const nodes = nodeChooser(choice)(nodesInPools(cluster.nodes, pools, choice.pools));
+  const snapshot = { ...cluster, nodes, runtimeClasses, workloadPods };
+  const unasked = once(() => explainAll(pods, snapshot, schedulers, spec));
+  const asked = nodesToAsk(nodes, unasked);
+  if (asked.length === 0) return unasked();
+  return explainAll(pods, { ...snapshot, kubelets: await readKubelets(session, asked) }, schedulers, spec);
+}
+
+async function explainOffline(
+  request: Request,
+  choice: ExplainChoice,
+  from: From,
+  source: Ref | PodSource[],
+) {
+  const { spec } = request;
+  const snapshot = await readSnapshot(from);
+  const { namespace = 'default' } = choice;
+  const given = Array.isArray(source) ? source : await troubledPod(snapshot, { ...source, namespace });
+  const pods = given.map((pod) => ({ ...pod, namespace: pod.namespace ?? namespace }));
+  const nodes = nodeChooser(choice)(
+    nodesInPools(snapshot.nodes, nodePools(spec, snapshot.updaters ?? []), choice.pools),
+  );
+  const schedulers = snapshot.schedulers ? known(snapshot.schedulers) : UNKNOWN;
+  return {
+    report: reportOfSnapshot(snapshot, request),
+    subjects: explainAll(pods, { ...snapshot, nodes }, schedulers, spec),
+  };
+}
+
+const BLANK: Explanation = {
+  subject: '',
+  namespace: '',
+  qosClass: '',
+  wantsAlignment: false,
+  scoring: '',
+  notes: [],
+  capacity: 0,
+  alignedCapacity: 0,
+  nodes: [],
+};
+
 /** The verdicts of the plugin, the stock filters and the kubelet on each node, with what a pod lacks where it does not fit. */
 export async function runExplain(request: Request, choice: ExplainChoice): Promise<ExplainReport> {
-  const { spec } = request;
-  const { count: wanted = 1 } = choice;
+  const { count: wanted = 1, from } = choice;
   if (!Number.isInteger(wanted) || wanted < 1)
     throw usageError(`--count cannot be ${wanted}.`, 'Give 1 or more.');
-  const choose = nodeChooser(choice);
+  // A bad selector is refused before anything is read.
+  nodeChooser(choice);
   const source =
     (typeof choice.pod === 'string' ? parseReference(choice.pod) : undefined) ?? (await readPods(choice.pod));
-  const explainAll = (
-    pods: readonly PodSource[],
-    snapshot: Snapshot,
-    schedulers: Fact<readonly Scheduler[]>,
-    pools: readonly NodePool[],
-  ) => {
-    const nodes = choose(nodesInPools(snapshot.nodes, pools, choice.pools));
-    return pods.map((pod) => explainPod(pod, { ...snapshot, nodes }, schedulers, spec));
-  };
   let subjects: Explanation[] = [];
-  let report = OFFLINE;
-  if (choice.from === undefined) {
-    report = await inCluster(request, async ({ api, recorder, namespace }) => {
-      const [pods, snapshot, schedulers, requested, pools] = await all([
-        Array.isArray(source)
-          ? source
-          : fetchPods(api, { ...source, namespace: choice.namespace ?? namespace }),
-        snapshotCluster(api),
-        ifAllowed(listSchedulers(api)),
-        readRequested(api).catch(when([403], undefined)),
-        choice.pools ? readNodePools(api, spec) : [],
-      ]);
-      noteManager(
-        recorder,
-        valueOr(schedulers, []).map(({ deployment }) => deployment),
-      );
-      if (!requested)
-        recorder.warn('You may not list the pods of all namespaces, so what they request is not counted.');
-      const runtimeClasses = (await all(pods.map((pod) => fetchRuntimeClass(api, pod.spec)))).flat();
-      subjects = explainAll(pods, { ...snapshot, runtimeClasses, requested }, schedulers, pools);
+  let report: Report;
+  if (from === undefined)
+    report = await inCluster(request, async (session) => {
+      subjects = await explainLive(session, request.spec, choice, source);
     });
-  } else {
-    const snapshot = await readSnapshot(choice.from);
-    const pods = Array.isArray(source)
-      ? source
-      : await troubledPod(snapshot, { ...source, namespace: choice.namespace ?? 'default' });
-    report = reportOfSnapshot(snapshot, request);
-    subjects = explainAll(
-      pods,
-      snapshot,
-      snapshot.schedulers ? known(snapshot.schedulers) : UNKNOWN,
-      nodePools(spec, snapshot.updaters ?? []),
-    );
-  }
-  const [first = { subject: '', qosClass: '', scoring: '', notes: [], capacity: 0, nodes: [] }] = subjects;
-  return {
-    ...report,
-    ...first,
-    subjects,
-    ok: report.ok && subjects.every(({ capacity }) => capacity >= wanted),
-  };
+  else ({ report, subjects } = await explainOffline(request, choice, from, source));
+  const passes = (subject: Explanation) =>
+    !subject.refused && usableCapacity(subject, subject.wantsAlignment) >= wanted;
+  return { ...report, ...(subjects[0] ?? BLANK), subjects, ok: report.ok && subjects.every(passes) };
 }

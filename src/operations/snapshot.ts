@@ -2,9 +2,9 @@ import { all } from '../base/errors.js';
 import { nameNodes } from '../base/text.js';
 import { blankExamination, validateCluster } from '../deployment/validation.js';
 import { Recorder } from '../engine/recorder.js';
-import { type SnapshotFile, toFile } from '../health/snapshot/file.js';
+import { toFile, type SnapshotFile } from '../health/snapshot/file.js';
 import { withNodes } from '../health/snapshot/narrow.js';
-import { readRequested } from '../health/snapshot/requested.js';
+import { readPodIndex } from '../health/snapshot/pod-index.js';
 import type { RuntimeClass } from '../health/snapshot/shapes.js';
 import type { Snapshot } from '../health/snapshot/snapshot.js';
 import { snapshotStack } from '../health/snapshot/stack.js';
@@ -33,9 +33,9 @@ export async function runSnapshot(request: StackRequest, choice: SnapshotChoice)
   let snapshot: SnapshotFile | undefined;
   const report = await inCluster(request, async (session) => {
     const { api, recorder, context } = session;
-    const [stack, requested, runtimeClasses] = await all([
+    const [stack, workloadPods, runtimeClasses] = await all([
       snapshotStack(session, (partial) => chosen(partial).filter((node) => !isWindows(node))),
-      readRequested(api).catch(when([403], undefined)),
+      readPodIndex(api).catch(when([403], undefined)),
       api.list<KubeObject & RuntimeClass>(RUNTIME_CLASS).catch(when([403], [])),
     ]);
     for (const { message, nodes } of stack.kubelets.unread) recorder.warn(`${nameNodes(nodes)}: ${message}`);
@@ -47,7 +47,7 @@ export async function runSnapshot(request: StackRequest, choice: SnapshotChoice)
     api.signal.throwIfAborted();
     const whole = {
       ...stack,
-      requested,
+      workloadPods,
       runtimeClasses,
       context,
       examination: { ...examination, warnings: own.warnings, errors: own.errors },

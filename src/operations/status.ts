@@ -8,7 +8,7 @@ import type { Spec } from '../config/spec.js';
 import { Recorder, type RunEvent } from '../engine/recorder.js';
 import type { ComponentStatus } from '../health/checks/components.js';
 import { checkStack } from '../health/checks/stack.js';
-import { readWholeSnapshot } from '../health/snapshot/file.js';
+import { readWholeSnapshot, type From } from '../health/snapshot/file.js';
 import { withPools } from '../health/snapshot/narrow.js';
 import { objectsIn, snapshotStack, type StackSnapshot } from '../health/snapshot/stack.js';
 import { isTrue } from '../kube/objects.js';
@@ -16,7 +16,7 @@ import type { Node } from '../kube/types.js';
 import { kubeletsOf, unreadAs } from '../kubelet/sources.js';
 import { noteManager } from '../stack/rendered.js';
 import type { Request } from './request.js';
-import { inCluster, type Report, reportOf } from './session.js';
+import { inCluster, reportOf, type Report } from './session.js';
 
 /** `ok` means healthy. `errors` holds what could not be checked, and `findings` what is wrong. */
 export interface StatusReport extends Report {
@@ -33,7 +33,7 @@ export interface StatusChoice {
   /** Check again until the stack is healthy, or `wait.timeout` has passed. A snapshot is checked once. */
   readonly wait?: boolean;
   /** A file from `snapshot`, to read in place of the cluster. */
-  readonly from?: string;
+  readonly from?: From;
 }
 
 /** Only a policy that was published can differ from its kubelet's. */

@@ -1,17 +1,17 @@
 import { all } from '../base/errors.js';
-import { readSnapshot } from '../health/snapshot/file.js';
-import { type Snapshot, snapshotCluster } from '../health/snapshot/snapshot.js';
+import { readSnapshot, type From } from '../health/snapshot/file.js';
+import { snapshotCluster, type Snapshot } from '../health/snapshot/snapshot.js';
 import { nodeChooser, type NodeSelection } from '../kube/node-selection.js';
 import { isWorker, namesOf } from '../kube/nodes.js';
-import { type NodeUsage, nodeUsage } from '../numa/usage.js';
+import { nodeUsage, type NodeUsage } from '../numa/usage.js';
 import { readTopology } from '../numa/zones.js';
-import { type NodePool, nodePools, nodesInPools, readNodePools } from '../stack/updaters/pools.js';
+import { nodePools, nodesInPools, readNodePools, type NodePool } from '../stack/updaters/pools.js';
 import type { Request } from './request.js';
 import { inCluster, OFFLINE, type Report } from './session.js';
 
 export interface TopologyChoice extends NodeSelection {
   /** A file from `snapshot` or `kubectl get nodes,noderesourcetopologies`, to read in place of the cluster. */
-  readonly from?: string;
+  readonly from?: From;
 }
 
 export interface TopologyReport extends Report {

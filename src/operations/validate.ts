@@ -1,14 +1,14 @@
 import { partition, pick } from 'es-toolkit';
 import { usageError } from '../base/errors.js';
-import { asProblem, type Finding, type Problem, warning } from '../base/finding.js';
+import { asProblem, warning, type Finding, type Problem } from '../base/finding.js';
 import { blankExamination, validateCluster } from '../deployment/validation.js';
-import { checkKubelets, type Fix, fixesFor } from '../health/checks/validation.js';
-import { type Examination, readWholeSnapshot } from '../health/snapshot/file.js';
+import { checkKubelets, fixesFor, type Fix } from '../health/checks/validation.js';
+import { readWholeSnapshot, type Examination, type From } from '../health/snapshot/file.js';
 import { nodeChooser } from '../kube/node-selection.js';
 import { isWorker } from '../kube/nodes.js';
 import type { Node, Workload } from '../kube/types.js';
 import { readKubeletFiles } from '../kubelet/files.js';
-import { type Kubelets, kubeletsOf, NO_KUBELETS } from '../kubelet/sources.js';
+import { kubeletsOf, NO_KUBELETS, type Kubelets } from '../kubelet/sources.js';
 import { checkKubeletFile } from '../kubelet/startup.js';
 import { offlineFacts } from '../platform/facts.js';
 import { draftObjects } from '../stack/build.js';
@@ -24,7 +24,7 @@ export interface ValidateChoice {
   /** Check the nodes of these pools. */
   readonly pools?: readonly string[];
   /** A file from `snapshot`, to read in place of the cluster. */
-  readonly from?: string;
+  readonly from?: From;
   /** Check the kubelet settings in this file or folder, and no cluster. Later paths are drop-ins. */
   readonly kubeletConfig?: string | readonly string[];
 }
@@ -126,8 +126,8 @@ async function checkCluster(
   return checkNodes(request, report, found, seen);
 }
 
-async function checkSnapshot(request: StackRequest, choice: ValidateChoice, path: string): Promise<Checked> {
-  const snapshot = await readWholeSnapshot(path);
+async function checkSnapshot(request: StackRequest, choice: ValidateChoice, from: From): Promise<Checked> {
+  const snapshot = await readWholeSnapshot(from);
   const { examination, updaters } = snapshot;
   const meant = new Set(examination.meant);
   const nodes = chooserOf(request, choice)(

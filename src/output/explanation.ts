@@ -1,19 +1,33 @@
 import { partition } from 'es-toolkit';
 import { groupBy } from '../base/data.js';
-import { count, nameSome } from '../base/text.js';
-import type { Explanation } from '../health/checks/explanation.js';
+import { count, nameSome, sentence } from '../base/text.js';
+import { usableCapacity, type Explanation } from '../health/checks/explanation.js';
 import type { NodeExplanation } from '../numa/explanation.js';
 import type { Sink } from './terminal.js';
 
 const MOST_GROUPS = 8;
 
+/** One line for all zones of which the same is said. */
+function byZones(lines: readonly (readonly [zone: string, text: string])[]): string[] {
+  return [...groupBy(lines, ([, text]) => text)].map(
+    ([text, group]) =>
+      `${nameSome(
+        group.map(([zone]) => zone),
+        4,
+      )}: ${text}`,
+  );
+}
+
+/** The deciding reason comes first: the kubelet's where the plugin lets the pod through, and else the plugin's. */
 function details(
-  { fits, admitted, zones, nearest, notes }: NodeExplanation,
+  { fits, admitted, aligned, zones, nearest, notes }: NodeExplanation,
   common: readonly string[],
 ): string[] {
-  const lacks = zones.flatMap((zone) => zone.lacks.map(({ message }) => `${zone.name}: ${message}`));
+  const lacks = byZones(
+    zones.flatMap((zone) => zone.lacks.map(({ message }) => [zone.name, message] as const)),
+  );
   const placed = zones
-    .filter(({ containers }) => containers.length > 0)
+    .filter(({ containers }) => containers.length > 0 && (!fits || aligned))
     .map(
       ({ name, containers }) =>
         `${name}: ${fits && admitted ? 'takes' : 'is first given'} ${containers.join(', ')}`,
@@ -22,57 +36,112 @@ function details(
     const amounts = Object.entries(requests).map((pair) => pair.join(' '));
     return `would fit: ${container ? `container ${container}` : 'the pod'} with ${amounts.join(', ')}`;
   });
-  return [
-    ...placed,
-    ...lacks,
-    ...smaller,
-    ...notes.filter((note) => !common.includes(note)).map((note) => `note: ${note}`),
-  ];
+  const own = notes.filter((note) => !common.includes(note)).map((note) => `note: ${note}`);
+  return [...lacks, ...placed, ...smaller, ...own];
 }
 
-function verdict({ fits, eligible, admitted, reason, score }: NodeExplanation): string {
+function verdict(
+  { fits, admitted, aligned, certain, reason, score }: NodeExplanation,
+  wantsAlignment: boolean,
+): string {
   if (!fits) return reason;
-  if (eligible && !admitted) return 'passes the scheduler, but not the kubelet';
-  return eligible ? `fits${score === undefined ? '' : `, score ${score}`}` : 'excluded';
+  const doubt = certain ? '' : ' (not certain)';
+  if (!admitted) return `passes the scheduler, but not the kubelet${doubt}`;
+  if (wantsAlignment && !aligned) return `fits, but is not aligned${doubt}`;
+  return `fits${score === undefined ? '' : `, score ${score}`}${doubt}`;
+}
+
+function printHeadline(
+  out: Sink,
+  explanation: Explanation,
+  fitting: readonly NodeExplanation[],
+  wanted = 1,
+): void {
+  const { subject, qosClass, scoring, nodes, refused, wantsAlignment } = explanation;
+  const { paint } = out;
+  if (refused) {
+    out.wrapped(
+      `The kubelet of ${refused.node} refused ${subject} with ${refused.reason}: ${sentence(refused.message)}`,
+      '',
+      paint.red,
+    );
+    out.wrapped('A refused pod never starts, so delete it. What follows is about a new pod like it.\n');
+  }
+  const aligned = fitting.filter((node) => node.aligned).length;
+  const alignment = wantsAlignment && aligned < fitting.length ? `, aligned on ${aligned || 'none'}` : '';
+  out.wrapped(
+    `${subject} (${qosClass}) fits ${fitting.length} of ${count(nodes.length, 'node')}${alignment}; scoring: ${scoring}`,
+    '',
+    paint.bold,
+  );
+  const room = usableCapacity(explanation, wantsAlignment);
+  const how = room < explanation.capacity ? 'aligned ' : '';
+  if (wanted > 1 && room < wanted)
+    out.wrapped(
+      `Only ${room} of ${wanted} ${how}replicas fit together, beside the pods that run now.`,
+      '',
+      paint.red,
+    );
+  else if (room > 0) out.wrapped(`There is room for ${count(room, `${how}replica`)}.`);
+}
+
+/** A line for each cause that excludes nodes. Their zones make no difference, and are left out. */
+function printExcluded(out: Sink, nodes: readonly NodeExplanation[]): void {
+  const causeOf = ({ notes: [cause = ''] }: NodeExplanation) => cause;
+  const groups = [...groupBy(nodes, (node) => causeOf(node).replace(/^Other pods request \S+/, '')).values()];
+  if (groups.length > 0) out.line();
+  for (const group of groups.slice(0, MOST_GROUPS))
+    out.wrapped(
+      `${nameSome(
+        group.map(({ name }) => name),
+        4,
+      )}: excluded. ${causeOf(group[0])}`,
+      '',
+      out.paint.yellow,
+    );
+  printRest(out, groups);
+}
+
+function printRest(out: Sink, groups: readonly (readonly NodeExplanation[])[]): void {
+  const rest = groups.slice(MOST_GROUPS).flat();
+  if (rest.length > 0)
+    out.line(`\n... and ${count(rest.length, 'node')} more like these; -o json lists them all.`);
 }
 
 /** Nodes with the same explanation are shown once; those that fit come first, best first. */
 function printExplanation(out: Sink, explanation: Explanation, wanted = explanation.replicas): void {
-  const { subject, qosClass, scoring, notes, nodes, capacity } = explanation;
+  const { notes, nodes, wantsAlignment } = explanation;
   const { paint } = out;
   const [eligible, excluded] = partition(nodes, (node) => node.eligible);
   const [fitting, rejected] = partition(eligible, (node) => node.fits && node.admitted);
-  out.wrapped(
-    `${subject} (${qosClass}) fits ${fitting.length} of ${count(nodes.length, 'node')}; scoring: ${scoring}`,
-    '',
-    paint.bold,
-  );
-  if (wanted !== undefined && wanted > 1 && capacity < wanted)
-    out.wrapped(
-      `Only ${capacity} of ${wanted} replicas fit together, beside the pods that run now.`,
-      '',
-      paint.red,
-    );
-  else if (capacity > 0) out.wrapped(`There is room for ${count(capacity, 'replica')}.`);
+  printHeadline(out, explanation, fitting, wanted);
   for (const note of notes) out.labelled('note:', note, paint.yellow);
   fitting.sort((a, b) => (b.score ?? 0) - (a.score ?? 0));
   const printSection = (section: readonly NodeExplanation[], style: (text: string) => string) => {
     const groups = [
-      ...groupBy(section, (node) => [verdict(node), ...details(node, notes)].join('\n')).values(),
+      ...groupBy(section, (node) =>
+        [verdict(node, wantsAlignment), ...details(node, notes)].join('\n'),
+      ).values(),
     ];
     for (const group of groups.slice(0, MOST_GROUPS)) {
       out.line();
-      const names = group.map(({ name }) => name);
-      out.wrapped(`${nameSome(names, 4)}: ${verdict(group[0])}`, '', style);
+      out.wrapped(
+        `${nameSome(
+          group.map(({ name }) => name),
+          4,
+        )}: ${verdict(group[0], wantsAlignment)}`,
+        '',
+        style,
+      );
       for (const line of details(group[0], notes)) out.labelled(' ', line);
     }
-    const rest = groups.slice(MOST_GROUPS).flat();
-    if (rest.length > 0)
-      out.line(`\n... and ${count(rest.length, 'node')} more like these; -o json lists them all.`);
+    printRest(out, groups);
   };
-  printSection(fitting, paint.green);
+  const [good, unaligned] = partition(fitting, (node) => node.aligned || !wantsAlignment);
+  printSection(good, paint.green);
+  printSection(unaligned, paint.yellow);
   printSection(rejected, paint.red);
-  printSection(excluded, paint.yellow);
+  printExcluded(out, excluded);
 }
 
 /** `wanted` is how many replicas of each must fit, in place of their workload's own number. */

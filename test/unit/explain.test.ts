@@ -1,12 +1,11 @@
-import { readFileSync } from 'node:fs';
+import { range } from 'es-toolkit';
 import fc from 'fast-check';
+import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { explain } from '../../src/library/operations.js';
-import { admit } from '../../src/numa/admission.js';
-import { capacityOf, withReplicas } from '../../src/numa/capacity.js';
+import { capacityOf } from '../../src/numa/capacity.js';
 import { demandOf } from '../../src/numa/demand.js';
-import { fit } from '../../src/numa/fit.js';
-import { ALIGNING_POLICY, readTopology, type Topology } from '../../src/numa/zones.js';
+import { ALIGNING_POLICY, readTopology } from '../../src/numa/zones.js';
 import { tasd } from '../cluster/run.js';
 import { guaranteed, object, pod, podSpec, topology } from '../e2e/objects.js';
 import { scratch } from './files.js';
@@ -27,6 +26,11 @@ test.each<[string, string, number, RegExp]>([
     3,
     /not the kubelet[^]*init container gets node-0, which ties container db/,
   ],
+  ['pod-memory-across-zones', 'zones-best-effort', 3, /not the kubelet[^]*node-1 cannot join/],
+  ['pod-level-resources', 'zones', 3, /^(?![^]*takes router)[^]*pins neither CPUs nor memory/],
+  ['pod-odd-cpus', 'snapshot-whole-cores', 3, /not certain[^]*full-pcpus-only refuses the 3 CPUs/],
+  ['workload-part-without-template', 'zones', 0, /spec.predictor.model sets resources .* not explained/],
+  ['workload-resources-beside-template', 'zones', 0, /spec.executor sets resources beside[^]*not certain/],
   ['pod-missing-device', 'zones-with-node', 3, /^(?![^]*would fit)[^]*The node has no example\.com\/vf/],
 ])('explain %s on %s exits %i', async (subject, zones, code, words) => {
   expect(await tasd(`explain ${sample(subject)} --from ${sample(zones)}`)).toMatchObject({
@@ -37,10 +41,75 @@ test.each<[string, string, number, RegExp]>([
 
 test.each([
   ['zones-other-names', /ignores the zones numa0, numa1: .*named node-0/],
+  ['zones-placeholder', /ignores the zones stub \(of type stub\)/],
   ['zones-no-memory', /publish no memory.*memory manager/],
 ])('topology says what is wrong with %s', async (zones, words) => {
   expect((await tasd(`topology --from ${sample(zones)}`)).stdout).toMatch(words);
 });
+
+test.each(['gather', 'gather/nodes/rack-1.yaml --from test/data/inputs/gather/topologies/rack-1.yaml'])(
+  'every file of --from %s is read',
+  async (from) => {
+    const { code, stdout } = await tasd(`explain ${sample('pod-small')} --from test/data/inputs/${from}`);
+    expect([code, stdout]).toEqual([3, expect.stringContaining('rack-1: excluded. The taint repair')]);
+  },
+);
+
+test.each<[string, object, RegExp]>([
+  [
+    'fractional CPUs',
+    spec('2500m'),
+    /aligned on none[^]*asks for 2500m cpu, not whole CPUs. Give container app 3 cpu/,
+  ],
+  [
+    'a sidecar without limits',
+    { containers: [...spec('2').containers, { name: 'proxy' }] },
+    /container proxy has no limits/,
+  ],
+])('a pod with %s fits, and is told why it is not aligned', async (_name, given, words) => {
+  const subject = file(pod('p', { schedulerName: 'topology-aware-scheduler', ...given }));
+  expect(await tasd(`explain ${subject} --from ${ZONES}`)).toMatchObject({
+    code: 3,
+    stdout: expect.stringMatching(words) as string,
+  });
+});
+
+test("a refused pod leads with the kubelet's words, although its like would fit", async () => {
+  const status = {
+    phase: 'Failed',
+    qosClass: 'Guaranteed',
+    reason: 'TopologyAffinityError',
+    message: 'No locality',
+  };
+  const subject = file({ ...pod('p', spec('2', '1Gi', { nodeName: 'rack-1' })), status });
+  const { code, stdout } = await tasd(`explain ${subject} --from ${ZONES}`);
+  expect([code, stdout.split('\n')[0]]).toEqual([
+    3,
+    'The kubelet of rack-1 refused Pod p with TopologyAffinityError: No locality.',
+  ]);
+});
+
+test.each(['restricted', 'best-effort', 'single-numa-node'])(
+  'a pod 12 of 34 zones wide gets an answer in seconds under %s',
+  async (policy) => {
+    const resources = [
+      ['cpu', '8'],
+      ['memory', '8Gi'],
+    ].map(([name, all]) => ({ name, capacity: all, allocatable: all, available: all }));
+    const zones = range(34).map((id) => ({ name: `node-${id}`, type: 'Node', resources }));
+    const from = file(
+      topology('wide', { zones, attributes: [{ name: 'topologyManagerPolicy', value: policy }] }),
+    );
+    const { nodes } = await explain({
+      pod: pod('p', spec('96', '96Gi')),
+      from,
+      config: { scheduler: { scoring: { type: 'LeastNUMANodes' } } },
+    });
+    const isSingle = policy === 'single-numa-node';
+    expect(nodes).toMatchObject([{ admitted: !isSingle, certain: isSingle }]);
+  },
+  10_000,
+);
 
 test('each template is found and named, and neither a schema nor the containers that an operator adds is one', async () => {
   const template = { spec: spec('1') };
@@ -111,14 +180,9 @@ test('placing replicas in one go gives what placing them one by one does', () =>
         demandOf(given),
         { ...readTopology(topology('n', { zones })), policy: ALIGNING_POLICY, scope },
       ];
-      let [left, placed]: [Topology, number] = [start, 0];
-      for (
-        let verdict = admit(demand, left);
-        verdict.admitted && fit(demand, left).fits;
-        verdict = admit(demand, left), placed++
-      )
-        left = withReplicas(left, verdict.taken, 1);
-      expect(capacityOf(demand, demand, start, 110)).toBe(placed);
+      const place = (inOneGo: boolean) =>
+        capacityOf(demand, demand, { topology: start, residents: [] }, 110, inOneGo);
+      expect(place(true)).toEqual(place(false));
     }),
     { seed: 1, numRuns: 500 },
   );
@@ -129,7 +193,7 @@ test('with no Node in the file, the zones bound the capacity, and a selector exc
     pod: pod('p', spec('7500m', '1Gi', { nodeSelector: { a: 'b' } })),
     from: sample('zones'),
   });
-  expect([capacity, nodes[0]?.notes.at(-1)]).toEqual([3, expect.stringContaining('has no Node')]);
+  expect([capacity, nodes[0]?.notes.join()]).toEqual([3, expect.stringContaining('has no Node')]);
 });
 
 test('what other pods request counts, unless they have ended', async () => {
@@ -142,7 +206,7 @@ test('what other pods request counts, unless they have ended', async () => {
       pod: pod('p', spec('4')),
       from: file(`${readFileSync(ZONES, 'utf8')}---\n${JSON.stringify(other)}`),
     });
-    return [ok, nodes[0]?.fits, nodes[0]?.notes.at(-1)?.includes("request 22 of the node's 24 cpu")];
+    return [ok, nodes[0]?.fits, nodes[0]?.notes[0]?.includes("request 22 of the node's 24 cpu")];
   };
   expect([await eligible('Running'), await eligible('Succeeded')]).toEqual([
     [false, true, true],

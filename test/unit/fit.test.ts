@@ -1,5 +1,5 @@
-import { readFileSync } from 'node:fs';
 import { V1Affinity, V1Container, V1NodeAffinity, V1PodSpec, V1Toleration } from '@kubernetes/client-node';
+import { readFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { explain, type ExplainReport } from '../../src/index.js';
 import { tasd } from '../cluster/run.js';
@@ -86,7 +86,11 @@ test('agrees with the real scheduler on every recorded case, in verdict and reas
       from: file({ kind: 'List', items: [node, nrt].filter(Boolean) }),
     });
     const [first] = report.nodes;
-    expect([report.ok, first?.fits, first?.reason], id).toEqual([fits && first?.admitted, fits, message]);
+    expect([report.capacity > 0, first?.fits, first?.reason], id).toEqual([
+      fits && first?.admitted,
+      fits,
+      message,
+    ]);
   }
 });
 

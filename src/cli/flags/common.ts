@@ -2,8 +2,9 @@
 import { flag } from './flag.js';
 
 export const selector = flag('-l, --selector LABELS', '', 'only nodes with these labels');
-export const from = flag('--from FILE', '', 'read this file from "tasd snapshot", not the cluster', {
+export const from = flag('--from PATH', '', 'read this snapshot, file or folder, not the cluster', {
   single: true,
+  repeats: true,
 });
 export const dryRun = flag('--dry-run', '', 'show what would happen, and write nothing');
 export const allowReboot = (section: 'deploy' | 'remove') =>

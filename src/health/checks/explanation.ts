@@ -1,30 +1,40 @@
-import { isDeepStrictEqual } from 'node:util';
 import { compact, sumBy } from 'es-toolkit';
-import { type Fact, valueOr } from '../../base/fact.js';
+import { isDeepStrictEqual } from 'node:util';
+import { valueOr, type Fact } from '../../base/fact.js';
 import { builtFrom } from '../../components/parts/scheduler-releases.js';
 import { DEFAULT_CONFIG } from '../../config/config.js';
 import type { Spec } from '../../config/spec.js';
 import { condition } from '../../kube/objects.js';
 import { HOSTNAME, matchesSelector } from '../../kube/placement.js';
-import type { PodSpec } from '../../kube/types.js';
+import type { Node, PodSpec } from '../../kube/types.js';
+import type { NodeFacts } from '../../numa/admission/machine.js';
 import { demandOf } from '../../numa/demand.js';
-import { explainNode, type NodeExplanation, podNotes } from '../../numa/explanation.js';
+import { explainNode, type NodeExplanation } from '../../numa/explanation.js';
+import { asksExclusive, devicesOf } from '../../numa/pinning.js';
+import { podNotes } from '../../numa/pod-notes.js';
 import type { Scoring } from '../../numa/score.js';
-import { readTopology } from '../../numa/zones.js';
 import { offlineFacts } from '../../platform/facts.js';
 import type { Scheduler } from '../../stack/schedulers/recognise.js';
+import { zonedDevices } from '../snapshot/node-facts.js';
 import type { PodSource } from '../snapshot/pod-source.js';
 import type { RuntimeClass } from '../snapshot/shapes.js';
 import type { Snapshot } from '../snapshot/snapshot.js';
 
 export interface Explanation {
   readonly subject: string;
+  readonly namespace: string;
   readonly qosClass: string;
+  /** Whether it names the stack's scheduler, or asks for anything exclusive. */
+  readonly wantsAlignment: boolean;
+  /** For a pod that a kubelet has refused: where, and in the kubelet's words. */
+  readonly refused?: { readonly node: string; readonly reason: string; readonly message: string };
   readonly scoring: string;
   /** What holds for the pod on any node. Each node's notes repeat these. */
   readonly notes: readonly string[];
   /** How many replicas fit together, beside the pods that run now. */
   readonly capacity: number;
+  /** How many of those would be aligned. */
+  readonly alignedCapacity: number;
   /** How many the workload wants, if it says. */
   readonly replicas?: number;
   readonly nodes: readonly NodeExplanation[];
@@ -91,10 +101,35 @@ function schedulerNotes(installed: Scheduler | undefined, found: Fact<readonly S
   ]);
 }
 
+function refusalOf({ live }: PodSource): Explanation['refused'] {
+  const { phase, reason, message = '' } = live?.status ?? {};
+  const byKubelet =
+    phase === 'Failed' &&
+    /^(TopologyAffinity|SMTAlignment|UnexpectedAdmission)Error$|^OutOf/.test(reason ?? '');
+  return byKubelet && reason ? { node: live?.spec?.nodeName ?? '', reason, message } : undefined;
+}
+
+function unexplainedNotes({ unexplained }: PodSource): string[] {
+  return unexplained.map(({ path, beside }) =>
+    beside
+      ? `${path} sets resources beside the pod template, and its operator applies those. So the real pods were not explained: give one of them as pod/NAME.`
+      : `${path} sets resources outside any pod template, so that part was not explained. Give one of its pods as pod/NAME.`,
+  );
+}
+
+/** The replicas that count: for a pod that wants alignment, only those that would get it. */
+export function usableCapacity(
+  explanation: Pick<Explanation, 'capacity' | 'alignedCapacity'>,
+  wantsAlignment: boolean,
+): number {
+  return wantsAlignment ? explanation.alignedCapacity : explanation.capacity;
+}
+
 /** The plugin's verdict on a pod for each node, under the installed scheduler's settings or else the config's. */
 export function explainPod(
   pod: PodSource,
   snapshot: Snapshot,
+  factsOf: (node: Node) => NodeFacts,
   found: Fact<readonly Scheduler[]>,
   config: Spec,
 ): Explanation {
@@ -104,39 +139,53 @@ export function explainPod(
   const installed = schedulerFor(pod.spec, schedulers);
   const scoring = scoringOf(installed, config);
   const spec = { ...(admitted ?? pod.spec), nodeName: pod.live ? undefined : nodeName };
-  const subject = {
-    spec,
-    demand: demandOf(spec, pod.live?.status?.qosClass),
-    scoring,
-    minor: minorOf(installed, config),
-    onePerNode: isOnePerNode(pod),
-  };
   const profiles = installed
     ? schedulers.map(({ settings }) => settings.profile)
     : [config.scheduler.profileName];
+  const demand = demandOf(spec, pod.live?.status?.qosClass);
+  const zoned = devicesOf(demand).length > 0 ? zonedDevices(snapshot) : undefined;
+  const wantsAlignment =
+    profiles.includes(spec.schedulerName ?? '') ||
+    asksExclusive(demand, (device) => zoned?.has(device) ?? false);
+  const subject = {
+    spec,
+    demand,
+    scoring,
+    wantsAlignment,
+    minor: minorOf(installed, config),
+    onePerNode: isOnePerNode(pod),
+  };
+  const refused = refusalOf(pod);
   const notes = compact([
     unscheduledNote(pod),
+    ...unexplainedNotes(pod),
     ...podNotes(subject, profiles),
     !admitted && `The RuntimeClass ${runtimeClassName} was not found, so its overhead is not counted.`,
-    nodeName && pod.live && `The pod is already on ${nodeName}, whose zones show what is left beside it.`,
+    nodeName &&
+      pod.live &&
+      !refused &&
+      `The pod is already on ${nodeName}, whose zones show what is left beside it.`,
     ...schedulerNotes(installed, found),
   ]);
+  const isWhole = !pod.unexplained.some(({ beside }) => beside);
   const nodes = snapshot.nodes.map((node) => {
-    const object = snapshot.topologies.get(node.metadata.name);
-    const explanation = explainNode(
-      subject,
-      node,
-      object && readTopology(object),
-      snapshot.requested?.get(node.metadata.name),
-    );
-    return { ...explanation, notes: [...notes, ...explanation.notes] };
+    const explanation = explainNode(subject, node, factsOf(node));
+    return {
+      ...explanation,
+      certain: explanation.certain && isWhole,
+      notes: [...explanation.notes, ...notes],
+    };
   });
   return {
     subject: pod.title,
-    qosClass: subject.demand.qos,
+    namespace: pod.namespace ?? 'default',
+    qosClass: demand.qos,
+    wantsAlignment,
+    refused,
     scoring: scoring.type,
     notes,
     capacity: sumBy(nodes, ({ capacity }) => capacity),
+    alignedCapacity: sumBy(nodes, ({ alignedCapacity }) => alignedCapacity),
     replicas: pod.replicas,
     nodes,
   };

@@ -1,19 +1,23 @@
-import { mapValues, pick } from 'es-toolkit';
+import { mapValues, pick, uniq } from 'es-toolkit';
 import * as z from 'zod/mini';
 import { canonical, groupBy } from '../../base/data.js';
 import { usageError } from '../../base/errors.js';
 import type { Finding, Problem } from '../../base/finding.js';
 import { VERSION } from '../../base/version.js';
 import { check } from '../../input/check.js';
-import { type Document, readDocuments } from '../../input/documents.js';
-import { ofKind, unwrapLists } from '../../input/manifests.js';
+import { readDocuments, type Document } from '../../input/documents.js';
+import { filesUnder, ofKind, unwrapLists } from '../../input/manifests.js';
+import { NODE, POD, TOPOLOGY } from '../../kube/kinds.js';
 import { formatQuantity, parseQuantity } from '../../kube/quantity.js';
+import type { PodSpec } from '../../kube/types.js';
 import { kubeletShape } from '../../kubelet/config.js';
 import type { Requests } from '../../numa/demand.js';
 import type { Distribution } from '../../platform/distribution.js';
 import { quantity } from '../../settings/values.js';
+import { occupancyOf, shapeOf } from './pod-index.js';
 import { redacted } from './redact.js';
-import { SIZE_LIMIT, type Snapshot, snapshotOfObjects } from './snapshot.js';
+import { podSpecShape } from './shapes.js';
+import { SIZE_LIMIT, snapshotOfObjects, type Snapshot } from './snapshot.js';
 import type { StackSnapshot } from './stack.js';
 
 const HEADER = { apiVersion: 'tasd/v1', kind: 'Snapshot' } as const;
@@ -61,6 +65,12 @@ const fileShape = z.object({
   topologies: z.array(z.looseObject({ metadata: z.looseObject({ name: text }) })),
   runtimeClasses: z.array(anyObject),
   requested: z.optional(z.record(text, z.record(text, quantity))),
+  podShapes: z._default(z.array(podSpecShape), []),
+  workloadPods: z.optional(
+    z.array(
+      z.looseObject({ namespace: text, name: text, node: z.optional(text), phase: text, shape: z.int() }),
+    ),
+  ),
   installed: z.array(
     z.looseObject({
       inventory: z.looseObject({ component: text, content: z.looseObject({}) }),
@@ -99,7 +109,7 @@ export function toFile(snapshot: WholeSnapshot): SnapshotFile {
     nodes,
     topologies,
     runtimeClasses,
-    requested,
+    workloadPods,
     installed,
     crd,
     updaters,
@@ -109,6 +119,10 @@ export function toFile(snapshot: WholeSnapshot): SnapshotFile {
   } = snapshot;
   const amounts = (requests: Requests) =>
     Object.fromEntries([...requests].map(([name, amount]) => [name, formatQuantity(name, amount)]));
+  const occupancy = occupancyOf(snapshot);
+  const shapes = new Map(
+    uniq((workloadPods ?? []).map(({ shape }) => shape)).map((shape, index) => [shape, index]),
+  );
   const alike = groupBy(kubelets.configs, ([, config]) => canonical(config));
   return {
     ...HEADER,
@@ -144,10 +158,12 @@ export function toFile(snapshot: WholeSnapshot): SnapshotFile {
     unreadKubelets: kubelets.unread,
     examination: snapshot.examination,
     requested:
-      requested &&
+      workloadPods &&
       Object.fromEntries(
-        nodes.map(({ metadata: { name } }) => [name, amounts(requested.get(name) ?? new Map())]),
+        nodes.map(({ metadata: { name } }) => [name, amounts(occupancy(name).requested ?? new Map())]),
       ),
+    podShapes: [...shapes.keys()].map(({ spec }) => spec),
+    workloadPods: workloadPods?.map((pod) => ({ ...pod, shape: shapes.get(pod.shape) })),
     runtimeClasses: runtimeClasses.map((each) => ({
       ...pick(each, ['apiVersion', 'kind', 'overhead', 'scheduling']),
       metadata: { name: each.metadata.name },
@@ -158,13 +174,23 @@ export function toFile(snapshot: WholeSnapshot): SnapshotFile {
 }
 
 function fromFile(document: Document): WholeSnapshot {
-  const { time, topologies, requested, pods, kubelets, unreadKubelets, ...rest } = check(fileShape, document);
+  const { time, topologies, requested, pods, kubelets, unreadKubelets, podShapes, workloadPods, ...rest } =
+    check(fileShape, document);
+  const shapes = podShapes.map((spec) => shapeOf(spec as PodSpec));
+  const shapeAt = (index: number, pod: number) => {
+    if (shapes[index]) return shapes[index];
+    throw usageError(
+      `${document.place(['workloadPods', pod])}: podShapes has no item ${index}.`,
+      'Take the snapshot again.',
+    );
+  };
   const amounts = (own: Record<string, string>) => new Map(Object.entries(mapValues(own, parseQuantity)));
   const snapshot = {
     ...rest,
     time: Date.parse(time),
     topologies: new Map(topologies.map((each) => [each.metadata.name, each])),
     requested: requested && new Map(Object.entries(mapValues(requested, amounts))),
+    workloadPods: workloadPods?.map((pod, index) => ({ ...pod, shape: shapeAt(pod.shape, index) })),
     pods: new Map(Object.entries(pods)),
     kubelets: {
       configs: new Map(kubelets.flatMap(({ nodes, config }) => nodes.map((node) => [node, config] as const))),
@@ -174,18 +200,33 @@ function fromFile(document: Document): WholeSnapshot {
   return snapshot as object as WholeSnapshot;
 }
 
-/** Reads what `tasd snapshot` or `kubectl get nodes,noderesourcetopologies` prints. */
-export async function readSnapshot(path: string): Promise<Snapshot & Partial<WholeSnapshot>> {
-  const documents = await readDocuments(path, SIZE_LIMIT);
+/** Files or folders to read in place of a cluster. */
+export type From = string | readonly string[];
+
+/** Reads what `tasd snapshot` prints, or Nodes, NRTs and Pods from any number of files and folders. */
+export async function readSnapshot(from: From): Promise<Snapshot & Partial<WholeSnapshot>> {
+  const paths = uniq([from].flat());
+  const files: Document[][] = [];
+  for (const path of paths)
+    for (const file of await filesUnder(path)) files.push(await readDocuments(file, SIZE_LIMIT));
+  const documents = unwrapLists(files.flat());
   const [whole] = ofKind(documents, HEADER.kind);
-  return whole ? fromFile(whole) : snapshotOfObjects(unwrapLists(documents), path);
+  if (!whole) return snapshotOfObjects(documents, paths.join(', '));
+  const [other] = [HEADER, NODE, TOPOLOGY, POD]
+    .flatMap(({ kind }) => ofKind(documents, kind))
+    .filter((each) => each !== whole);
+  if (!other) return fromFile(whole);
+  throw usageError(
+    `${other.place([])} describes the cluster too, and a snapshot cannot be combined with anything else.`,
+    'Give --from either one snapshot, or files of Nodes, NRTs and Pods.',
+  );
 }
 
-export async function readWholeSnapshot(path: string): Promise<WholeSnapshot> {
-  const snapshot = await readSnapshot(path);
+export async function readWholeSnapshot(from: From): Promise<WholeSnapshot> {
+  const snapshot = await readSnapshot(from);
   if (snapshot.examination) return snapshot as WholeSnapshot;
   throw usageError(
-    `${path} has nodes and their zones, but not the rest that this check reads.`,
+    `${[from].flat().join(', ')} has nodes and their zones, but not the rest that this check reads.`,
     'Make it with "tasd snapshot".',
   );
 }

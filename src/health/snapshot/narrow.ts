@@ -31,6 +31,7 @@ export function withNodes<T extends Snapshot & Partial<Pick<StackSnapshot, 'trou
     ...snapshot,
     nodes,
     topologies: new Map([...snapshot.topologies].filter(([name]) => names.has(name))),
+    workloadPods: snapshot.workloadPods?.filter(({ node }) => !node || names.has(node)),
     troubledPods: snapshot.troubledPods?.filter(({ spec }) => !spec?.nodeName || names.has(spec.nodeName)),
   };
 }

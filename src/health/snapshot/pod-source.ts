@@ -15,7 +15,10 @@ import { podSpecShape, runtimeClassesIn, type RuntimeClass } from './shapes.js';
 export interface PodSource {
   /** Such as "Deployment db". */
   readonly title: string;
+  readonly namespace?: string;
   readonly spec: PodSpec;
+  /** Where its object sets resources outside any pod template. `beside` is true for one around this template. */
+  readonly unexplained: readonly { readonly path: string; readonly beside: boolean }[];
   /** The labels of its pods. */
   readonly labels: Readonly<Record<string, string>>;
   /** How many its workload wants, if that says. */
@@ -67,6 +70,22 @@ function specPaths(value: unknown, path: Path = []): Path[] {
   );
 }
 
+const AMOUNT_KEYS = /^(cores|coreLimit|coreRequest|cpus?|gpus?|memory)$/;
+
+/** The parts of a custom resource that set resources outside its `templates`, for an operator to apply. */
+function partsWithResources(value: unknown, templates: readonly string[], path: Path = []): string[] {
+  const dotted = path.join('.');
+  if (typeof value !== 'object' || value === null || templates.includes(dotted)) return [];
+  const amounts = ['limits', 'requests'].flatMap((field) =>
+    Object.keys(valueAt(value, ['resources', field]) ?? {}),
+  );
+  const own = [...amounts, ...Object.keys(value)].some((key) => AMOUNT_KEYS.test(key));
+  const inner = Object.entries(value)
+    .filter(([key]) => !/^(metadata|status|resources)$/.test(key))
+    .flatMap(([key, item]) => partsWithResources(item, templates, [...path, key]));
+  return own ? [dotted, ...inner] : inner;
+}
+
 /** What tells a template from the others of its object: the name of its group, or the keys on the way to it. */
 function roleOf(root: unknown, path: Path): string {
   const words = path.map((key, index) => {
@@ -103,7 +122,13 @@ function podsIn(documents: readonly Document[], origin: string): PodSource[] {
         : field('kind')?.endsWith('Policy')
           ? []
           : specPaths(value);
+    const parts = partsWithResources(
+      value,
+      paths.map((path) => path.join('.')),
+    );
     return paths.map((path) => ({
+      namespace: field('metadata', 'namespace'),
+      unexplained: parts.map((part) => ({ path: part, beside: path.join('.').startsWith(`${part}.`) })),
       title: [field('kind'), field('metadata', 'name'), paths.length > 1 && roleOf(value, path)]
         .filter(Boolean)
         .join(' '),

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import { valueAt } from '../../base/data.js';
 import { all, usageError } from '../../base/errors.js';
 import { byName } from '../../base/text.js';
@@ -12,7 +13,7 @@ import type { Node, Pod, PodSpec } from '../../kube/types.js';
 import type { Requests } from '../../numa/demand.js';
 import type { TopologyObject } from '../../numa/zones.js';
 import { slimTopology } from '../../stack/updaters/topologies.js';
-import { Requested } from './requested.js';
+import { PodIndex, type PodRecord } from './pod-index.js';
 import { nodeShape, podSpecShape, runtimeClassesIn, topologyShape, type RuntimeClass } from './shapes.js';
 
 /** The nodes in order of their names, and the NodeResourceTopology objects by name. */
@@ -21,7 +22,9 @@ export interface Snapshot {
   readonly topologies: ReadonlyMap<string, TopologyObject>;
   /** Those that a file holds. */
   readonly runtimeClasses: readonly RuntimeClass[];
-  /** What the pods on each node request, where that was read. */
+  /** Everyone's pods, where those were read. */
+  readonly workloadPods?: readonly PodRecord[];
+  /** What the pods on each node request. A snapshot of an earlier release has only this. */
   readonly requested?: ReadonlyMap<string, Requests>;
 }
 
@@ -44,7 +47,9 @@ function byUniqueName<T>(documents: readonly Document[], read: (document: Docume
   for (const document of documents) {
     const object = read(document);
     const name = String(valueAt(object, ['metadata', 'name']));
-    if (objects.has(name)) throw usageError(`${document.place([])}: ${name} is given twice.`, 'Keep one.');
+    // A folder may hold an object both by itself and in a list.
+    if (objects.has(name) && !isDeepStrictEqual(objects.get(name), object))
+      throw usageError(`${document.place([])}: ${name} is given twice, with different content.`, 'Keep one.');
     objects.set(name, object);
   }
   return objects;
@@ -68,13 +73,13 @@ export function snapshotOfObjects(documents: readonly Document[], path: string):
   const bareNode = (name: string): Node => ({ apiVersion: 'v1', kind: NODE.kind, metadata: { name } });
   const bare = nodes.size > 0 ? [] : [...topologies.keys()].map(bareNode);
   const sorted = [...nodes.values(), ...bare].sort((a, b) => byName(a.metadata.name, b.metadata.name));
-  const [pods, requested] = [ofKind(documents, POD.kind), new Requested()];
+  const [pods, index] = [ofKind(documents, POD.kind), new PodIndex()];
   for (const pod of pods)
-    requested.add({ ...(pod.value as Pod), spec: check(podSpecShape, partOf(pod, ['spec'])) as PodSpec });
+    index.add({ ...(pod.value as Pod), spec: check(podSpecShape, partOf(pod, ['spec'])) as PodSpec });
   return {
     nodes: sorted,
     topologies,
     runtimeClasses: runtimeClassesIn(documents),
-    requested: pods.length > 0 ? requested.byNode : undefined,
+    workloadPods: pods.length > 0 ? index.pods : undefined,
   };
 }

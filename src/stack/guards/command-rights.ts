@@ -114,6 +114,7 @@ export function validateRights(subject: Subject): Need[] {
 }
 
 export const explainRights: Rights = () => [
+  ...KUBELET_NEEDS,
   ...ZONES,
   ...SCHEDULER_NEEDS,
   need('get list', POD),

@@ -11,7 +11,7 @@ export const explain: Descriptor = {
   helpGroup: 'Check and explain',
   summary: 'say where a pod fits, and why not',
   details:
-    'Takes Pods or workloads: a file, - for stdin, or KIND/NAME in the cluster. With none of those, -f names the file. Exits 3 if one fits no node.',
+    'Takes Pods or workloads: a file, - for stdin, or KIND/NAME in the cluster. With none of those, -f names the file. Exits 3 if one fits no node, or wants alignment and would not get it.',
   examples: ['explain pod.yaml', 'explain deploy db -n prod --count 3'],
   flags: [
     flag('-n, --namespace NAME', '', 'the namespace of KIND/NAME'),

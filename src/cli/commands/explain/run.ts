@@ -2,7 +2,7 @@ import { usageError } from '../../../base/errors.js';
 import { parseReference } from '../../../health/snapshot/pod-source.js';
 import { explain } from '../../../library/explain.js';
 import { printExplanations } from '../../../output/explanation.js';
-import { type Call, EXIT } from '../../call.js';
+import { EXIT, type Call } from '../../call.js';
 
 export async function run(call: Call): Promise<number> {
   const pod = call.args.join('/');
@@ -14,7 +14,7 @@ export async function run(call: Call): Promise<number> {
     pod,
     namespace: call.text('namespace'),
     selector: call.text('selector'),
-    from: call.text('from'),
+    from: call.each('from'),
     pools: call.list('pool'),
     count: call.integer('count'),
   });

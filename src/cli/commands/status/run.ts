@@ -1,11 +1,11 @@
 import { uniq } from 'es-toolkit';
 import { usageError } from '../../../base/errors.js';
 import { nameSome } from '../../../base/text.js';
-import { accessIn, type Layers, pathsIn } from '../../../config/load.js';
+import { accessIn, pathsIn, type Layers } from '../../../config/load.js';
 import { metricsOf } from '../../../health/metrics.js';
 import { serve, status } from '../../../library/status.js';
 import { printStatus } from '../../../output/status.js';
-import { type Call, EXIT } from '../../call.js';
+import { EXIT, type Call } from '../../call.js';
 
 /** A config file's `wait.enabled` is meant for deploys, and must not hold up a quick check. A flag or --set still wins. */
 function withoutWaitOfFiles(layers: Layers): Layers {
@@ -18,7 +18,7 @@ function withoutWaitOfFiles(layers: Layers): Layers {
 export async function run(call: Call): Promise<number> {
   const layers = withoutWaitOfFiles(await call.layers());
   const { wait } = accessIn(layers);
-  const [from, address] = [call.text('from'), call.text('serve')];
+  const [from, address] = [call.each('from'), call.text('serve')];
   const options = {
     ...(await call.options(layers)),
     pools: call.list('pool'),

@@ -1,6 +1,6 @@
 import { topology } from '../../../library/topology.js';
 import { printTopology } from '../../../output/topology.js';
-import { type Call, EXIT } from '../../call.js';
+import { EXIT, type Call } from '../../call.js';
 
 export async function run(call: Call): Promise<number> {
   const report = await topology({
@@ -8,7 +8,7 @@ export async function run(call: Call): Promise<number> {
     nodes: call.args,
     pools: call.list('pool'),
     selector: call.text('selector'),
-    from: call.text('from'),
+    from: call.each('from'),
   });
   await call.present(report, () =>
     printTopology(call.terminal.out, report.nodes, call.has('all') || call.args.length > 0),

@@ -3,7 +3,7 @@ import { pathsIn } from '../../../config/load.js';
 import { validate } from '../../../library/validate.js';
 import type { ValidateReport } from '../../../operations/validate.js';
 import { printValidation } from '../../../output/validation.js';
-import { type Call, EXIT } from '../../call.js';
+import { EXIT, type Call } from '../../call.js';
 
 /** `more` joins the JSON. */
 export async function presentValidation(
@@ -21,7 +21,7 @@ export async function presentValidation(
 }
 
 export async function run(call: Call): Promise<number> {
-  const from = call.text('from');
+  const from = call.each('from');
   if (from !== undefined && pathsIn(await call.layers()).some((path) => !path.startsWith('cluster.')))
     call.warn([
       'With --from, the config that took the snapshot chooses the nodes, and is the one checked as a deploy.',

@@ -1,0 +1,35 @@
+import { memoize } from 'es-toolkit';
+import { groupBy } from '../../base/data.js';
+import type { Node } from '../../kube/types.js';
+import type { NodeFacts } from '../../numa/admission/machine.js';
+import { threadsPerCore } from '../../numa/admission/threads.js';
+import { isNative, readTopology } from '../../numa/zones.js';
+import { occupancyOf } from './pod-index.js';
+import type { Snapshot } from './snapshot.js';
+import type { StackSnapshot } from './stack.js';
+
+/** A function that gives all that a snapshot tells the model of admission about a node. */
+export function nodeFactsOf(
+  snapshot: Snapshot & Partial<Pick<StackSnapshot, 'kubelets' | 'troubledPods'>>,
+): (node: Node) => NodeFacts {
+  const occupancy = occupancyOf(snapshot);
+  const troubled = groupBy(snapshot.troubledPods ?? [], ({ spec }) => spec?.nodeName ?? '');
+  return memoize((node: Node) => {
+    const { name } = node.metadata;
+    const object = snapshot.topologies.get(name);
+    return {
+      ...occupancy(name),
+      topology: object && readTopology(object),
+      kubelet: snapshot.kubelets?.configs.get(name),
+      threadsPerCore: threadsPerCore(node, troubled.get(name) ?? []),
+    };
+  });
+}
+
+/** Which devices belong to a zone on any of the nodes. */
+export function zonedDevices({ topologies }: Snapshot): Set<string> {
+  const names = [...topologies.values()].flatMap(({ zones = [] }) =>
+    zones.flatMap(({ resources = [] }) => resources.map(({ name }) => name)),
+  );
+  return new Set(names.filter((name) => !isNative(name)));
+}

@@ -1,0 +1,162 @@
+import { mapValues, sumBy } from 'es-toolkit';
+import { groupBy } from '../base/data.js';
+import { all, refuseIfAny } from '../base/errors.js';
+import { errorsIn, fault, warning, type Finding } from '../base/finding.js';
+import { nameNodes, nameSome } from '../base/text.js';
+import type { Run } from '../engine/recorder.js';
+import { Api } from '../kube/client/api.js';
+import { when } from '../kube/client/errors.js';
+import { DAEMON_SET, is, NODE, POD, TOPOLOGY } from '../kube/kinds.js';
+import { namesOf } from '../kube/nodes.js';
+import { controllerOf } from '../kube/objects.js';
+import { divideUp, formatAmount, ONE, parseQuantity, sum } from '../kube/quantity.js';
+import type { Node, Pod } from '../kube/types.js';
+import type { KubeletConfig } from '../kubelet/config.js';
+import { amountOf } from '../kubelet/findings.js';
+import { withFix } from '../kubelet/obstacles.js';
+import type { NodeFix } from '../kubelet/preflight.js';
+import { place } from '../numa/admission/admit.js';
+import { DOUBTS, explore } from '../numa/admission/doubts.js';
+import { withManagersOn, type Reserved } from '../numa/admission/empty-node.js';
+import { threadsPerCore } from '../numa/admission/threads.js';
+import { machineOf } from '../numa/admission/unseen.js';
+import { demandOf, type Demand } from '../numa/demand.js';
+import { nodeRequests } from '../numa/eligibility.js';
+import { devicesOf, isPinnable } from '../numa/pinning.js';
+import { readTopology, type Topology, type TopologyObject } from '../numa/zones.js';
+import { podName } from './eviction.js';
+
+// A drain leaves DaemonSet pods and static pods on their node, so they meet the changed kubelet.
+
+interface Staying {
+  readonly name: string;
+  readonly demand: Demand;
+}
+
+function stays(pod: Pod): boolean {
+  const controller = controllerOf(pod);
+  return controller !== undefined && is(controller, DAEMON_SET, NODE);
+}
+
+/** The pods that stay on each of these nodes. */
+async function readStaying(api: Api, nodes: readonly string[]): Promise<Map<string, Staying[]>> {
+  const staying = new Map(nodes.map((node) => [node, new Map<string, Staying>()]));
+  const matching = (pod: Pod) => {
+    const name = podName(pod);
+    if (pod.spec && stays(pod))
+      staying.get(pod.spec.nodeName ?? '')?.set(name, { name, demand: demandOf(pod.spec) });
+    return false;
+  };
+  const where = nodes.length === 1 ? `spec.nodeName=${nodes.join()},` : '';
+  await api.list<Pod>(POD, { fields: `${where}status.phase!=Succeeded,status.phase!=Failed`, matching });
+  return new Map([...staying].map(([node, pods]) => [node, [...pods.values()]]));
+}
+
+function reservedBy(config: KubeletConfig): Reserved {
+  const listed = sumBy(config.reservedSystemCPUs.split(',').filter(Boolean), (part) => {
+    const [first = 0, last = first] = part.split('-').map(Number);
+    return last - first + 1;
+  });
+  const counted = amountOf(config.kubeReserved?.cpu) + amountOf(config.systemReserved?.cpu);
+  const memory = new Map(
+    config.reservedMemory.map(({ numaNode, limits }) => [numaNode, amountOf(limits.memory)]),
+  );
+  return { cpu: listed > 0 ? BigInt(listed) * ONE : counted, memory };
+}
+
+/** Reserving CPUs leaves the node fewer to allocate, and a kubelet that starts checks its pods against that. */
+function outOfCpu(
+  { node, config }: NodeFix,
+  fixed: KubeletConfig,
+  pods: readonly Staying[],
+): string | undefined {
+  const allocatable = node.status?.allocatable?.cpu;
+  const more = reservedBy(fixed).cpu - reservedBy(config).cpu;
+  if (allocatable === undefined || more <= 0n) return undefined;
+  const [left, needed] = [
+    parseQuantity(allocatable) - more,
+    sum(pods.map(({ demand }) => nodeRequests(demand).get('cpu') ?? 0n)),
+  ];
+  return needed > left
+    ? `Its DaemonSet pods request ${formatAmount('cpu', needed)} cpu and ${formatAmount('cpu', left)} would be left, so the kubelet would refuse one with OutOfcpu.`
+    : undefined;
+}
+
+/** The first pod that the fixed kubelet would refuse on the drained node, and whether that is sure. */
+function firstRefused(node: Node, kubelet: KubeletConfig, topology: Topology, pods: readonly Staying[]) {
+  const capacity = new Map(Object.entries(mapValues(node.status?.capacity ?? {}, parseQuantity)));
+  const { cpu, memory } = reservedBy(kubelet);
+  const zones = withManagersOn(topology, { cpu: divideUp(cpu, ONE) * ONE, memory }, capacity);
+  const facts = { topology: zones, kubelet, residents: [], threadsPerCore: threadsPerCore(node, []) };
+  return explore(
+    (choose) => {
+      const machine = machineOf(facts, zones, choose);
+      return pods
+        .map(({ name, demand }) => ({ name, refusal: place(machine, demand).refusal }))
+        .find(({ refusal }) => refusal);
+    },
+    (refused) => String(refused !== undefined),
+  );
+}
+
+function checkFix(fix: NodeFix, object: TopologyObject | undefined, pods: readonly Staying[]): Finding[] {
+  const fixed = withFix(fix.config, fix.fragment);
+  const hint = "Change that DaemonSet's resources, or keep it off the node. Then run the command again.";
+  const short = outOfCpu(fix, fixed, pods);
+  if (short) return [fault('DaemonSetRefused', short, hint)];
+  const pinned = pods.filter(({ demand }) => isPinnable(demand) || devicesOf(demand).length > 0);
+  if (pinned.length === 0) return [];
+  const topology = object && readTopology(object);
+  const unchecked = (cause: string) => [
+    warning(
+      'DaemonSetUnchecked',
+      `tasd cannot tell whether the fixed kubelet will admit the DaemonSet pods. ${cause}`,
+      hint,
+    ),
+  ];
+  if (!topology?.zones.some(({ cpus }) => cpus > 0n)) return unchecked(DOUBTS.noZones);
+  const { likeliest, doubts } = firstRefused(fix.node, fixed, topology, pinned);
+  if (!likeliest?.refusal) return doubts.slice(0, 1).flatMap((doubt) => unchecked(DOUBTS[doubt]));
+  const { reason, cause } = likeliest.refusal;
+  const message = `Its kubelet would refuse the DaemonSet pod ${likeliest.name} with ${reason}: ${cause}.`;
+  return [fault('DaemonSetRefused', [message, ...doubts.map((doubt) => DOUBTS[doubt])].join(' '), hint)];
+}
+
+/** Refuses a fix under which a pod that stays on its node would no longer be admitted. */
+export async function refuseStrandingFixes({ api, recorder }: Run, given: readonly NodeFix[]): Promise<void> {
+  const fixes = given.filter(({ fragment }) => Object.keys(fragment).length > 0);
+  if (fixes.length === 0) return;
+  const [staying, topologies] = await all([
+    readStaying(api, namesOf(fixes.map(({ node }) => node))),
+    api.list<TopologyObject>(TOPOLOGY).catch(when([403], [])),
+  ]);
+  const byName = new Map(topologies.map((each) => [each.metadata.name, each]));
+  const found = fixes.flatMap((fix) => {
+    const { name } = fix.node.metadata;
+    return checkFix(fix, byName.get(name), staying.get(name) ?? []).map((finding) => ({
+      ...finding,
+      node: name,
+    }));
+  });
+  // The pods of one DaemonSet differ only in the end of their names.
+  const groups = [...groupBy(found, ({ message }) => message.replace(/-\w+ with /, '')).values()];
+  const findings = groups.map((group) => ({ ...group[0], nodes: group.map(({ node }) => node) }));
+  for (const { severity, nodes, message } of findings)
+    if (severity === 'warning') recorder.warn(`${nameNodes(nodes)}: ${message}`);
+  refuseIfAny(
+    errorsIn(findings).map((each) => ({
+      ...each,
+      message: `Nothing was changed, since the fix does not suit ${nameNodes(each.nodes ?? [])}. ${each.message}`,
+    })),
+  );
+}
+
+/** Names the pinned pods that stayed on a node through its change. */
+export async function warnOfSurvivors({ api, recorder }: Run, node: string): Promise<void> {
+  const pods = (await readStaying(api, [node])).get(node) ?? [];
+  const names = pods.filter(({ demand }) => isPinnable(demand)).map(({ name }) => name);
+  if (names.length > 0)
+    recorder.warn(
+      `These pinned pods stayed on ${node} through the change, and keep their old placement until they restart: ${nameSome(names)}. Delete each one, and its DaemonSet makes it anew.`,
+    );
+}

@@ -1,0 +1,145 @@
+import { peakRequests, type ContainerDemand, type Demand } from '../demand.js';
+import type { Unit } from '../fit.js';
+import { asksHugePages, asksWholeCpus, devicesOf, isMemory, isPinnable } from '../pinning.js';
+import { ALIGNING_POLICY } from '../zones.js';
+import { explore, type Doubt } from './doubts.js';
+import { mergeHints, offersFor, type Hint } from './hints.js';
+import { isOn, manages, pinnedContainers, statesIn, type Machine, type NodeFacts } from './machine.js';
+import { allocate } from './managers.js';
+import { refusal, whyUnaligned, type Refusal } from './refusal.js';
+import { Reusable } from './reusable.js';
+import { machineOf } from './unseen.js';
+import { EXACT_ZONES, includesAll, zoneSet } from './zone-sets.js';
+
+/** What one run of the model makes of a pod. */
+export interface Outcome {
+  readonly refusal?: Refusal;
+  /** Each container that has anything pinned, with the names of its zones. */
+  readonly placed: readonly { readonly container: string; readonly zones: readonly string[] }[];
+  /** Every container lies in as few zones as could hold it. */
+  readonly narrow: boolean;
+}
+
+/** The kubelet's predicted verdict. It is certain if it has no `doubts`. */
+export interface Admission extends Outcome {
+  readonly aligned: boolean;
+  /** Why an admitted pod is not aligned on this node, where the cause is not the pod's own. A clause. */
+  readonly unaligned?: string;
+  readonly doubts: readonly Doubt[];
+}
+
+const OPTIONS = ['align-by-socket', 'distribute-cpus-across-numa', 'prefer-closest-numa-nodes'];
+
+/** In pod scope the memory manager counts only those kinds of memory that an app container asks for. */
+function podUnit(containers: readonly ContainerDemand[]): Unit {
+  const counts = (name: string) =>
+    !isMemory(name) || containers.some(({ role, requests }) => role === 'container' && requests.has(name));
+  return {
+    name: '',
+    role: 'pod',
+    requests: new Map([...peakRequests(containers)].filter(([name]) => counts(name))),
+  };
+}
+
+function zonesFor(machine: Machine, unit: Unit, reusable: Reusable): Hint | Refusal | undefined {
+  if (machine.policy === 'none' || unit.requests.size === 0) return undefined;
+  const offers = offersFor(machine, unit.requests, reusable);
+  return (
+    mergeHints(machine, [...offers.values()]) ??
+    refusal('TopologyAffinityError', unit, whyUnaligned(machine, unit, offers, reusable))
+  );
+}
+
+/** Admits a pod as the kubelet does, container by container, and takes from the machine what the pod gets. */
+export function place(machine: Machine, demand: Demand): Outcome {
+  const containers = pinnedContainers(machine.facts, demand).filter(({ requests }) => requests.size > 0);
+  const reusable = new Reusable();
+  const ofPod = machine.scope === 'pod' ? zonesFor(machine, podUnit(containers), reusable) : undefined;
+  const placed: Outcome['placed'][number][] = [];
+  let narrow = true;
+  for (const container of containers) {
+    const hint = ofPod ?? zonesFor(machine, container, reusable);
+    if (hint && 'reason' in hint) return { refusal: hint, placed, narrow: false };
+    const touched = new Set<number>();
+    const refused = allocate({ machine, container, hint, reusable, touched });
+    if (refused) return { refusal: refused, placed, narrow: false };
+    const set = zoneSet([...touched]);
+    placed.push({ container: container.name, zones: statesIn(machine, set).map(({ zone }) => zone.name) });
+    if (container.role !== 'init container')
+      narrow &&= hint
+        ? includesAll(hint.set, set) && (hint.preferred || touched.size === 1)
+        : machine.zones.length === 1;
+  }
+  return { placed, narrow };
+}
+
+/** The managers that the pod needs, and that are off on this node. */
+export function managersOff(facts: NodeFacts, demand: Demand): string | undefined {
+  const off = [
+    demand.containers.some(asksWholeCpus) && !manages(facts, 'cpu') && 'CPUs',
+    isPinnable(demand) && !manages(facts, 'memory') && 'memory',
+  ].filter(Boolean);
+  return off.length > 0 ? `its kubelet pins no ${off.join(' and no ')}` : undefined;
+}
+
+/** Whether the node pins all that the pod asks to have to itself, and that is anything at all. */
+export function pinsAll(facts: NodeFacts, demand: Demand): boolean {
+  const running = demand.containers.filter(({ role }) => role !== 'init container');
+  const needsGuaranteed = running.some((each) => asksWholeCpus(each) || asksHugePages(each));
+  const hasDevice = devicesOf(demand).some((name) => manages(facts, name));
+  return needsGuaranteed ? isPinnable(demand) && !managersOff(facts, demand) : hasDevice;
+}
+
+function whyNotAligned(
+  facts: NodeFacts,
+  demand: Demand,
+  { refusal: refused, narrow }: Outcome,
+): string | undefined {
+  if (refused || !facts.topology) return undefined;
+  const policy = facts.kubelet?.topologyManagerPolicy ?? facts.topology.policy;
+  const spread =
+    policy === 'none'
+      ? "its kubelet's topology policy is none"
+      : `under ${policy}, the pod would be spread over more zones than it needs`;
+  return (isPinnable(demand) ? managersOff(facts, demand) : undefined) ?? (narrow ? undefined : spread);
+}
+
+/** What the model leaves out, where this pod would meet it. */
+function unmodelled({ topology, kubelet }: NodeFacts, demand: Demand, outcome: Outcome): Doubt[] {
+  if (demand.podLevel && demand.qos === 'Guaranteed')
+    return kubelet?.featureGates?.PodLevelResourceManagers ? ['options'] : [];
+  const policy = kubelet?.topologyManagerPolicy ?? topology?.policy;
+  const isWide = outcome.refusal !== undefined || outcome.placed.some(({ zones }) => zones.length > 1);
+  if (!topology || policy === ALIGNING_POLICY || !isWide) return [];
+  if (topology.zones.length > EXACT_ZONES) return ['manyZones'];
+  const options = { ...kubelet?.cpuManagerPolicyOptions, ...kubelet?.topologyManagerPolicyOptions };
+  return OPTIONS.some((name) => isOn(options, name)) ? ['options'] : [];
+}
+
+/** Without zones, only a kubelet that pins nothing has a sure verdict. */
+function withoutZones({ kubelet }: NodeFacts, demand: Demand): Admission {
+  const pinsNothing =
+    kubelet?.cpuManagerPolicy === 'none' &&
+    kubelet.memoryManagerPolicy === 'None' &&
+    kubelet.topologyManagerPolicy === 'none';
+  const isSure = pinsNothing || (!isPinnable(demand) && devicesOf(demand).length === 0);
+  const unaligned = pinsNothing ? 'its kubelet pins nothing' : undefined;
+  return { placed: [], narrow: false, aligned: false, unaligned, doubts: isSure ? [] : ['noZones'] };
+}
+
+/** Whether a node's kubelet admits a pod and aligns it, and what that depends on that tasd cannot see. */
+export function admit(demand: Demand, facts: NodeFacts): Admission {
+  const { topology } = facts;
+  if (!topology || topology.zones.length === 0) return withoutZones(facts, demand);
+  const pins = pinsAll(facts, demand);
+  const { likeliest, doubts } = explore(
+    (choose) => place(machineOf(facts, topology, choose), demand),
+    (outcome) => `${outcome.refusal?.reason ?? ''} ${pins && outcome.narrow}`,
+  );
+  return {
+    ...likeliest,
+    aligned: pins && likeliest.narrow,
+    unaligned: whyNotAligned(facts, demand, likeliest),
+    doubts: [...doubts, ...unmodelled(facts, demand, likeliest)],
+  };
+}

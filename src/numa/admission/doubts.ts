@@ -1,0 +1,66 @@
+import { range } from 'es-toolkit';
+
+// tasd cannot see all that a kubelet knows. The model is run once for each way that the unseen could be.
+
+/** What tasd cannot see, and how to make it visible. */
+export const DOUBTS = {
+  settings:
+    'The verdict depends on the kubelet\'s settings, which were not read. For example, full-pcpus-only refuses an odd number of CPUs where a core has two threads. Name fewer nodes with -l in a context that may get nodes/proxy, or use a file from "tasd snapshot".',
+  threads:
+    'The kubelet has full-pcpus-only, which refuses an odd number of CPUs where a core has two threads. Nothing says how many this node has. Ask for an even number, or let NFD label the node with cpu-hardware_multithreading.',
+  halfCores:
+    'The kubelet has full-pcpus-only, and the pod needs the last free CPUs, which may be halves of the reserved cores. Reserve whole cores in reservedSystemCPUs.',
+  cpuChoice:
+    "The verdict depends on which CPUs the kubelet picks for the pod's first containers. Give all containers an even number of CPUs, within one zone.",
+  heldByInit:
+    'Finished init containers of other pods still hold CPUs or memory, and the NRT does not show in which zone. Only the state files in /var/lib/kubelet do.',
+  unseenPods:
+    'The node\'s pods were not read, and their finished init containers may hold CPUs that the NRT shows as free. Ask the cluster, or use a file from "tasd snapshot".',
+  staleZones:
+    'The NRT does not yet show all pinned pods of the node. Ask again after the next scan of its updater.',
+  memoryGroups:
+    "The NRT does not show whether the node's pinned memory spans zones, which decides where more may go. Only memory_manager_state in /var/lib/kubelet does.",
+  options:
+    'The kubelet has a policy option or a feature gate that changes this verdict, and that tasd does not model.',
+  manyZones: 'The pod needs several of very many zones, and tasd tried only some of their combinations.',
+  noZones:
+    "The node has no NodeResourceTopology, so tasd cannot see the kubelet's zones. Deploy an updater there.",
+  tooMany: 'The verdict depends on more unseen things than tasd tries.',
+} as const;
+
+export type Doubt = keyof typeof DOUBTS;
+
+/** Picks one of several ways in which something unseen could be. The first is the likeliest. */
+export type Choose = <T>(doubt: Doubt, ways: readonly [T, ...T[]]) => T;
+
+export const LIKELIEST: Choose = (_doubt, [first]) => first;
+
+const MOST_RUNS = 64;
+
+/** Runs `model` for every combination of its choices. The `doubts` are the choices that change its `verdictOf`. */
+export function explore<T>(
+  model: (choose: Choose) => T,
+  verdictOf: (result: T) => string,
+): { likeliest: T; doubts: Doubt[] } {
+  const pending: { picks: number[]; doubt: Doubt; parent: string }[] = [];
+  const run = (picks: readonly number[]) => {
+    const met: { doubt: Doubt; ways: number }[] = [];
+    const result = model(
+      (doubt, ways) => ways[picks[met.push({ doubt, ways: ways.length }) - 1] ?? 0] as (typeof ways)[0],
+    );
+    const parent = verdictOf(result);
+    for (const [index, { doubt, ways }] of met.entries()) {
+      if (index < picks.length) continue;
+      const before = range(index).map((each) => picks[each] ?? 0);
+      for (let way = 1; way < ways; way++) pending.push({ picks: [...before, way], doubt, parent });
+    }
+    return result;
+  };
+  const likeliest = run([]);
+  const doubts = new Set<Doubt>();
+  for (const [index, { picks, doubt, parent }] of pending.entries()) {
+    if (index === MOST_RUNS) return { likeliest, doubts: doubts.size > 0 ? [...doubts] : ['tooMany'] };
+    if (verdictOf(run(picks)) !== parent) doubts.add(doubt);
+  }
+  return { likeliest, doubts: [...doubts] };
+}

@@ -1,0 +1,34 @@
+import { smallest, type Quantity } from '../../kube/quantity.js';
+import type { Requests } from '../demand.js';
+import { isMemory } from '../pinning.js';
+import type { Topology } from '../zones.js';
+
+/** What a kubelet keeps from its pods. */
+export interface Reserved {
+  readonly cpu: Quantity;
+  /** By the number of the zone. */
+  readonly memory?: ReadonlyMap<number, Quantity>;
+}
+
+/** The zones once they hold no pod. Each then has all that it can allocate. */
+export function emptied(topology: Topology): Topology {
+  return { ...topology, zones: topology.zones.map((zone) => ({ ...zone, available: zone.allocatable })) };
+}
+
+/** The zones as an empty node would publish them with all managers on. Reserved CPUs are taken to be the lowest. */
+export function withManagersOn(topology: Topology, reserved: Reserved, nodeCapacity: Requests): Topology {
+  let cpusToReserve = reserved.cpu;
+  const zones = topology.zones.map((zone) => {
+    const own = smallest([cpusToReserve, zone.cpus]);
+    cpusToReserve -= own;
+    // An updater may publish no memory while the memory manager is off, and the zones are then taken to be equal.
+    const memory = [...nodeCapacity]
+      .filter(([name]) => isMemory(name))
+      .map(([name, total]) => {
+        const capacity = zone.capacity.get(name) ?? total / BigInt(topology.zones.length);
+        return [name, capacity - (name === 'memory' ? (reserved.memory?.get(zone.id) ?? 0n) : 0n)] as const;
+      });
+    return { ...zone, allocatable: new Map([...zone.allocatable, ...memory, ['cpu', zone.cpus - own]]) };
+  });
+  return emptied({ ...topology, zones });
+}

@@ -1,0 +1,44 @@
+import { compact } from 'es-toolkit';
+import { nameSome } from '../base/text.js';
+import type { PodSpec } from '../kube/types.js';
+import type { PodToPlace } from './explanation.js';
+import { isExempt } from './fit.js';
+import { obstaclesToPinning } from './pinning.js';
+
+/** Why the pod's CPUs would not be pinned on any node. */
+function pinningNote({ demand, wantsAlignment }: PodToPlace): string | undefined {
+  const [first, ...others] = obstaclesToPinning(demand);
+  if (!first) return undefined;
+  if (first.reason === 'PodLevelResources')
+    return `Nothing of the pod is pinned: ${first.cause}, and the plugin counts only what the containers request. ${first.hint}`;
+  if (first.reason === 'FractionalCPU') return `No CPU of the pod is pinned: ${first.cause}. ${first.hint}`;
+  const effect = isExempt(demand)
+    ? 'the plugin checks nothing'
+    : 'its CPU and memory are neither counted nor pinned';
+  const causes = nameSome(
+    [first, ...others].map(({ cause }) => cause),
+    3,
+  );
+  return `The pod is ${demand.qos}, not Guaranteed, so ${effect}: ${causes}.${wantsAlignment ? ` ${first.hint}` : ''}`;
+}
+
+function schedulerNote({ schedulerName }: PodSpec, profiles: readonly string[]): string | undefined {
+  const [scheduler, [profile = '']] = [schedulerName || 'default-scheduler', profiles];
+  if (profiles.includes(scheduler)) return undefined;
+  return scheduler === 'default-scheduler'
+    ? `The pod's scheduler is ${scheduler}, which ignores NUMA zones. Set schedulerName: ${profile}.`
+    : `tasd does not know the pod's scheduler, ${scheduler}. These verdicts are those of ${profile}; if that is meant, correct schedulerName.`;
+}
+
+/** What holds for the pod on any node, with what keeps it from being aligned first. */
+export function podNotes(subject: PodToPlace, profiles: readonly string[]): string[] {
+  const { spec } = subject;
+  return compact([
+    pinningNote(subject),
+    schedulerNote(spec, profiles),
+    !!(spec.affinity?.podAffinity ?? spec.affinity?.podAntiAffinity ?? spec.topologySpreadConstraints) &&
+      'Affinity to other pods and spread constraints are not checked.',
+    !!spec.resourceClaims?.length &&
+      'The plugin ignores resource claims, and the kubelet does not align their devices with its CPUs.',
+  ]);
+}
