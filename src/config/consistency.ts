@@ -1,4 +1,5 @@
 import { UsageError } from '../base/errors.js';
+import { toJson } from '../base/json.js';
 import { nameSome } from '../base/text.js';
 import { milliseconds } from '../base/time.js';
 import { COMPONENT_NAMES, UPDATERS } from '../components/registry.js';
@@ -6,8 +7,8 @@ import type { Customisation } from '../settings/component.js';
 import { cacheIsOn } from '../settings/scheduler.js';
 import type { SharedSettings } from '../settings/shared.js';
 import type { Config } from './config.js';
-import { hasSelector, sitesOf } from './pools.js';
-import { type Spec, splitConfig } from './spec.js';
+import { hasPools, hasSelector, sitesOf, type Site } from './pools.js';
+import { splitConfig, type Spec } from './spec.js';
 
 const RESERVED_KEY = /^(app\.kubernetes\.io\/(managed-by|component|name)$|applyset\.kubernetes\.io\/|tasd\/)/;
 
@@ -66,6 +67,38 @@ function poolRules(spec: Spec): Rule[] {
   ];
 }
 
+/** Whether a patch or its own config file has RTE put all pods into its fingerprint. */
+function isToldToCoverAll(spec: Spec, { settings }: Site): boolean {
+  return /fingerprint-?method\W+all\b/i.test(toJson([spec.rte.patches, settings.patches, settings.config]));
+}
+
+/** The cache reloads a node only when the updater has published a fingerprint of the pods that the scheduler counts. */
+function resyncRules(spec: Spec): Rule[] {
+  if (!cacheIsOn(spec.scheduler)) return [];
+  const { resyncMethod = 'Autodetect' } = spec.scheduler.cache;
+  const used = UPDATERS.filter(({ name }) => hasPools(spec) || name === spec.updater.type.toLowerCase());
+  return used.flatMap((updater) =>
+    sitesOf(spec, updater).flatMap((site): Rule[] => {
+      const { syncPeriod, notify } = site.shared.updater;
+      const isRte = updater.name === 'rte';
+      const who = `${updater.name.toUpperCase()}${site.pool ? ` in the pool ${site.pool.name}` : ''}`;
+      const coversAll = !isRte || isToldToCoverAll(spec, site);
+      return [
+        [
+          resyncMethod === (coversAll ? 'OnlyExclusiveResources' : 'All'),
+          `With resyncMethod ${resyncMethod}, the scheduler's cache never reloads a node, since the fingerprint of ${who} covers ${coversAll ? 'all pods' : 'only pods with exclusive resources'}.`,
+          'Set scheduler.cache.resyncMethod to Autodetect, which follows the updater.',
+        ],
+        [
+          isRte && milliseconds(syncPeriod) === 0 && !notify && !spec.openshift.criHooks,
+          `With a sync period of 0, ${who} scans only once, so the scheduler's cache never reloads a node.`,
+          'Give it a sync period above 0, or turn the cache off with --sched-resync-period 0.',
+        ],
+      ];
+    }),
+  );
+}
+
 /** Refuses settings that are valid one by one and cannot work together. */
 export function checkConsistency(config: Config): Config {
   const { scheduler, updater, wait, deploy } = config;
@@ -108,8 +141,9 @@ export function checkConsistency(config: Config): Config {
       'Give --canary 1 or more.',
     ],
   ];
+  const { spec } = splitConfig(config);
   // A pool inherits the mistakes of the rest, which are named once.
-  const problems = (rules.some(([broken]) => broken) ? rules : poolRules(splitConfig(config).spec))
+  const problems = (rules.some(([broken]) => broken) ? rules : [...poolRules(spec), ...resyncRules(spec)])
     .filter(([broken]) => broken)
     .map(([, message, hint]) => ({ reason: 'InvalidInput', message, hint }));
   if (problems.length > 0) throw new UsageError(...problems);

@@ -8,7 +8,8 @@ import type { Run } from '../engine/recorder.js';
 import { documentOf } from '../input/documents.js';
 import type { Api } from '../kube/client/api.js';
 import { MAX_IN_FLIGHT } from '../kube/client/connection.js';
-import { ApiError, hasCode } from '../kube/client/errors.js';
+import { ApiError, hasCode, isForbidden } from '../kube/client/errors.js';
+import { hintFor } from '../kube/client/hints.js';
 import { NODE } from '../kube/kinds.js';
 import { namesOf } from '../kube/nodes.js';
 import type { Node } from '../kube/types.js';
@@ -31,15 +32,19 @@ export interface Kubelets {
   readonly unread: readonly (Finding & { readonly nodes: readonly string[] })[];
 }
 
+function unreadableHint(error: unknown): string {
+  if (isForbidden(error)) return 'Use a context that may get nodes/proxy.';
+  return hasCode(error, 403)
+    ? hintFor(error.code, error.status)
+    : 'Check that the kubelet runs and that the API server can reach it.';
+}
+
 function unreadable(node: string, error: unknown): Finding {
   // Without the node's name and address in the server's words, nodes with one cause group together.
   const cause =
     error instanceof ApiError && error.text.replaceAll(node, 'NODE').replace(/[\d.]{7,}:\d+/g, 'ADDRESS');
-  const hint = hasCode(error, 403)
-    ? 'Use a context that may get nodes/proxy.'
-    : 'Check that the kubelet runs and that the API server can reach it.';
   const message = cause ? `Cannot read the kubelet configuration: ${sentence(cause)}` : messageOf(error);
-  return fault('Unreadable', message, hint, { node });
+  return fault('Unreadable', message, unreadableHint(error), { node });
 }
 
 /** Asks many kubelets at once. One that does not answer holds up none of the others. */

@@ -2,11 +2,15 @@ import { Recorder } from '../engine/recorder.js';
 import { unmasked } from '../history/masking.js';
 import type { KubeObject } from '../kube/objects.js';
 import { ASSUMED_PLATFORM } from '../platform/facts.js';
+import { cacheIsOn } from '../settings/scheduler.js';
 import { isFor } from '../stack/build.js';
 import { nestedPools } from '../stack/guards/pools.js';
 import { buildForHandover } from '../stack/handover.js';
 import { withDependencies } from '../stack/selection.js';
 import type { StackRequest } from './request.js';
+
+const CACHE_ORDER =
+  'A caching scheduler never sees a NodeResourceTopology that is created after it starts, and lets any pod onto that node. Start the scheduler after every node has its NodeResourceTopology, and restart it when a node joins.';
 
 /** The stack's objects for another tool to apply, in apply order. It needs no cluster. */
 export function runRender({ spec, named, pools, onEvent, warnings = [] }: StackRequest): KubeObject[] {
@@ -14,6 +18,7 @@ export function runRender({ spec, named, pools, onEvent, warnings = [] }: StackR
   warnings.forEach(warn);
   if (!spec.cluster.platform && named.some(({ name }) => name === 'scheduler' || name === 'nfd'))
     warn(ASSUMED_PLATFORM);
+  if (cacheIsOn(spec.scheduler) && named.some(({ name }) => name === 'scheduler')) warn(CACHE_ORDER);
   nestedPools(spec).forEach(warn);
   // Whoever applied a mask would overwrite the value, so it is refused.
   return buildForHandover(spec, withDependencies(named, spec, false), warn)

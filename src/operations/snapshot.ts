@@ -2,6 +2,7 @@ import { all } from '../base/errors.js';
 import { nameNodes } from '../base/text.js';
 import { blankExamination, validateCluster } from '../deployment/validation.js';
 import { Recorder } from '../engine/recorder.js';
+import { checkCaches } from '../health/snapshot/caches.js';
 import { toFile, type SnapshotFile } from '../health/snapshot/file.js';
 import { withNodes } from '../health/snapshot/narrow.js';
 import { readPodIndex } from '../health/snapshot/pod-index.js';
@@ -48,6 +49,11 @@ export async function runSnapshot(request: StackRequest, choice: SnapshotChoice)
     const whole = {
       ...stack,
       workloadPods,
+      cacheFindings: await checkCaches(
+        session,
+        withNodes(stack, chosen(stack)),
+        request.options.wait.timeout,
+      ),
       runtimeClasses,
       context,
       examination: { ...examination, warnings: own.warnings, errors: own.errors },

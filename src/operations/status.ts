@@ -9,6 +9,7 @@ import { Recorder, type RunEvent } from '../engine/recorder.js';
 import type { ComponentStatus } from '../health/checks/components.js';
 import { checkStack } from '../health/checks/stack.js';
 import { readWholeSnapshot, type From } from '../health/snapshot/file.js';
+import { checkCaches } from '../health/snapshot/caches.js';
 import { withPools } from '../health/snapshot/narrow.js';
 import { objectsIn, snapshotStack, type StackSnapshot } from '../health/snapshot/stack.js';
 import { isTrue } from '../kube/objects.js';
@@ -75,7 +76,9 @@ async function checkOnce(request: Request, choice: StatusChoice): Promise<Status
       const snapshot = await snapshotStack(session, (partial) =>
         askedIn(withPools(partial, spec, choice.pools), choice),
       );
-      found = judge(session.recorder, snapshot, spec, choice);
+      const chosen = withPools(snapshot, spec, choice.pools);
+      const cacheFindings = await checkCaches(session, chosen, request.options.wait.timeout);
+      found = judge(session.recorder, { ...snapshot, cacheFindings }, spec, choice);
     });
   } else {
     const [snapshot, recorder] = [await readWholeSnapshot(choice.from), new Recorder(request.onEvent)];

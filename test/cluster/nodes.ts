@@ -1,17 +1,19 @@
-import { Client, type Endpoint, hasStatus } from './client.js';
-import { ALIGNED, type KubeletConfig, type KubeletEndpoint, Kubelets, NODE_ADDRESS } from './kubelets.js';
+import { Client, hasStatus, type Endpoint } from './client.js';
+import { ALIGNED, Kubelets, NODE_ADDRESS, type KubeletConfig, type KubeletEndpoint } from './kubelets.js';
 import type { Event, Node, Pod, Taint } from './models.js';
 import { probeCpus, probeStatus } from './probes.js';
 import {
   contend,
+  coveredBy,
   isUpdaterPod,
-  type LeaseName,
   leaseOf,
   nfdPeriodMs,
   periodMs,
   programOf,
   publishTopology,
   TOPOLOGIES,
+  type LeaseName,
+  type Scan,
 } from './programs-in-pods.js';
 import { KUBERNETES_VERSION } from './programs.js';
 
@@ -36,8 +38,8 @@ interface Life {
   started?: { node: Node; kubelet: KubeletConfig };
   /** When it next scans, or contends for its Lease. */
   dueAt: number;
-  /** The pinned CPUs that its last scan found. */
-  pinned?: number;
+  /** What its last scan found, as JSON. */
+  found?: string;
   scannedAt?: number;
   lease?: LeaseName;
   leads?: boolean;
@@ -77,6 +79,7 @@ export class Nodes {
   private restUntil = 0;
   /** The CPUs that running probes hold on each node. */
   private readonly pinned = new Map<string, number>();
+  private readonly podsByNode = new Map<string, Pod[]>();
   private readonly lives = new Map<string, Life>();
   private readonly accounts = new Map<string, Promise<Client>>();
 
@@ -165,9 +168,12 @@ export class Nodes {
   private reconcile(): void {
     const served = new Set<string>();
     this.pinned.clear();
-    for (const pod of this.pods.values())
-      if (probeCpus(pod) && pod.status?.phase === 'Running')
-        this.pinned.set(pod.spec?.nodeName ?? '', probeCpus(pod));
+    this.podsByNode.clear();
+    for (const pod of this.pods.values()) {
+      const node = pod.spec?.nodeName ?? '';
+      if (probeCpus(pod) && pod.status?.phase === 'Running') this.pinned.set(node, probeCpus(pod));
+      if (!this.podsByNode.get(node)?.push(pod)) this.podsByNode.set(node, [pod]);
+    }
     for (const pod of this.pods.values()) {
       const node = pod.spec?.nodeName;
       if (node && isUpdaterPod(pod)) (served.has(node) ? this.doubled : served).add(node);
@@ -199,8 +205,8 @@ export class Nodes {
     if (fate !== 'run' || Date.now() < life.dueAt) return undefined;
     if (life.lease) return this.elect(pod, life, life.lease);
     if (!life.started) return undefined;
-    const [period, pinned] = [nfdPeriodMs(pod), this.pinned.get(node) ?? 0];
-    const changed = pinned !== (life.pinned ?? 0);
+    const period = nfdPeriodMs(pod);
+    const changed = JSON.stringify(this.scanOf(pod, node, life.started.kubelet)) !== life.found;
     // RTE's rewrites would change nothing, unless a test has edited the object and wants that to stay.
     if (
       period === undefined &&
@@ -235,9 +241,16 @@ export class Nodes {
   private async scan(pod: Pod, life: Life): Promise<void> {
     if (!life.started) return;
     const { node, kubelet } = life.started;
-    const pinned = kubelet.cpuManagerPolicy === 'static' ? (this.pinned.get(node.metadata.name) ?? 0) : 0;
-    await publishTopology(await this.accountOf(pod), pod, node, kubelet, pinned);
-    [life.pinned, life.scannedAt] = [pinned, Date.now()];
+    const found = this.scanOf(pod, node.metadata.name, kubelet);
+    await publishTopology(await this.accountOf(pod), pod, node, kubelet, found);
+    [life.found, life.scannedAt] = [JSON.stringify(found), Date.now()];
+  }
+
+  private scanOf(updater: Pod, node: string, kubelet: KubeletConfig): Scan {
+    return {
+      pinned: kubelet.cpuManagerPolicy === 'static' ? (this.pinned.get(node) ?? 0) : 0,
+      covered: coveredBy(updater, kubelet, this.podsByNode.get(node) ?? []),
+    };
   }
 
   private async start(pod: Pod, nodeName: string, fate: Exclude<Fate, 'hold'>, life: Life): Promise<void> {

@@ -1,7 +1,9 @@
 import yaml from 'js-yaml';
+import xxhash from 'xxhash-wasm';
 import type { Client } from './client.js';
 import type { KubeletConfig } from './kubelets.js';
 import type { Attribute, ConfigMap, Lease, Node, Pod, Resource, Topology } from './models.js';
+import { KUBERNETES_MINOR } from './programs.js';
 
 export const TOPOLOGIES = '/apis/topology.node.k8s.io/v1alpha2/noderesourcetopologies';
 const UNIT_MS: Record<string, number> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000 };
@@ -32,6 +34,56 @@ export function periodMs(updater: Pod): number {
 /** How long after its start, and then how often, NFD scans. Undefined for any other program. */
 export function nfdPeriodMs(pod: Pod): number | undefined {
   return programOf(pod) === 'nfd-topology-updater' ? periodMs(pod) : undefined;
+}
+
+const hashing = xxhash();
+
+/** The pod fingerprint of these "namespace/name" pairs. It shares no code with tasd's, which it is there to check. */
+export async function fingerprintOf(pods: readonly string[]): Promise<string> {
+  const hash = await hashing;
+  const digests = pods.map((pod) => {
+    const [namespace = '', name = ''] = pod.split('/');
+    return hash.h64ToString(name, hash.h64(namespace));
+  });
+  const littleEndian = digests.sort().map((digest) => Buffer.from(digest, 'hex').reverse());
+  return `pfp0v001${hash.h64Raw(Buffer.concat(littleEndian)).toString(16).padStart(16, '0')}`;
+}
+
+/** Whether the kubelet's pod resources list a bound pod. One that it refused is never there. */
+function isListed({ status }: Pod): boolean {
+  const finished = status?.phase === 'Succeeded' || status?.phase === 'Failed';
+  return !finished || (KUBERNETES_MINOR < 34 && !status.reason);
+}
+
+/** Whether the kubelet has pinned CPUs or memory for a pod. */
+function holdsExclusive({ spec, status }: Pod, kubelet: KubeletConfig): boolean {
+  const wholeCpus = spec?.containers.some(({ resources }) => /^\d+$/.test(resources?.requests?.cpu ?? ''));
+  return (
+    status?.qosClass === 'Guaranteed' &&
+    (kubelet.memoryManagerPolicy === 'Static' ||
+      (kubelet.cpuManagerPolicy === 'static' && wholeCpus === true))
+  );
+}
+
+/** What an updater learns from its kubelet in one scan. */
+export interface Scan {
+  /** The CPUs that probes hold. */
+  readonly pinned: number;
+  /** The pods that its fingerprint covers, as "namespace/name". */
+  readonly covered: readonly string[];
+}
+
+function methodOf(rte: Pod): string {
+  return flagIn(rte, 'pods-fingerprint-method') ?? 'with-exclusive-resources';
+}
+
+/** Which of its node's pods an updater puts into its fingerprint. */
+export function coveredBy(updater: Pod, kubelet: KubeletConfig, pods: readonly Pod[]): string[] {
+  const coversAll = nfdPeriodMs(updater) !== undefined || methodOf(updater) === 'all';
+  return pods
+    .filter((pod) => isListed(pod) && (coversAll || holdsExclusive(pod, kubelet)))
+    .map(({ metadata }) => `${metadata.namespace ?? ''}/${metadata.name}`)
+    .sort();
 }
 
 /** Two zones of 8 CPUs and 32Gi. Without the static managers a real updater finds nothing to allocate. */
@@ -79,19 +131,22 @@ function ownedBy(kind: string, { metadata: { name, uid = '' } }: Resource) {
 }
 
 /** RTE replaces all attributes, and adds its annotations to those that are there. */
-function asRteWrites(live: Topology, pod: Pod, node: Node, kubelet: KubeletConfig): Topology {
+function asRteWrites(
+  live: Topology,
+  pod: Pod,
+  node: Node,
+  kubelet: KubeletConfig,
+  fingerprint: string,
+): Topology {
   const attributes = policyAttributes(pod, kubelet);
   const annotations: Record<string, string> = {
     ...live.metadata.annotations,
     'k8stopoawareschedwg/rte-update': 'periodic',
   };
   if (flagIn(pod, 'pods-fingerprint') !== 'false') {
-    // It covers the pods with exclusive resources, so a new pod of RTE leaves it as it was.
-    const fingerprint = 'pfp0v001';
-    const method = flagIn(pod, 'pods-fingerprint-method') ?? 'with-exclusive-resources';
     attributes.push(
       { name: 'nodeTopologyPodsFingerprint', value: fingerprint },
-      { name: 'nodeTopologyPodsFingerprintMethod', value: method },
+      { name: 'nodeTopologyPodsFingerprintMethod', value: methodOf(pod) },
     );
     annotations['topology.node.k8s.io/fingerprint'] = fingerprint;
   }
@@ -103,11 +158,16 @@ function asRteWrites(live: Topology, pod: Pod, node: Node, kubelet: KubeletConfi
 }
 
 /** NFD sets its own attributes. It keeps all other attributes, and all annotations. */
-function asNfdWrites(live: Topology, pod: Pod, namespace: Resource, kubelet: KubeletConfig): Topology {
+function asNfdWrites(
+  live: Topology,
+  pod: Pod,
+  namespace: Resource,
+  kubelet: KubeletConfig,
+  fingerprint: string,
+): Topology {
   const own = policyAttributes(pod, kubelet);
-  // It covers all pods, so each new pod of NFD changes it.
   if (flagIn(pod, 'pods-fingerprint') !== 'false')
-    own.push({ name: 'nodeTopologyPodsFingerprint', value: `pfp0v001${pod.metadata.name}` });
+    own.push({ name: 'nodeTopologyPodsFingerprint', value: fingerprint });
   const byName = new Map([...(live.attributes ?? []), ...own].map((each) => [each.name, each]));
   const metadata = { ...live.metadata, ownerReferences: ownedBy('Namespace', namespace) };
   return { ...live, metadata, attributes: [...byName.values()] };
@@ -119,7 +179,7 @@ export async function publishTopology(
   pod: Pod,
   node: Node,
   kubelet: KubeletConfig,
-  pinned: number,
+  { pinned, covered }: Scan,
 ): Promise<void> {
   const rte = programOf(pod) === 'resource-topology-exporter';
   const { name } = node.metadata;
@@ -134,7 +194,10 @@ export async function publishTopology(
   };
   // `inFile` is what the kubelet's file says where that differs from what is in force. Only RTE reads the file.
   if (rte) kubelet = { ...kubelet, ...(kubelet.inFile as KubeletConfig | undefined) };
-  const next = namespace ? asNfdWrites(live, pod, namespace, kubelet) : asRteWrites(live, pod, node, kubelet);
+  const fingerprint = await fingerprintOf(covered);
+  const next = namespace
+    ? asNfdWrites(live, pod, namespace, kubelet, fingerprint)
+    : asRteWrites(live, pod, node, kubelet, fingerprint);
   await write(api, TOPOLOGIES, { ...next, zones: zones(kubelet, pinned) }, pod);
 }
 

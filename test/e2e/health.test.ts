@@ -233,8 +233,8 @@ describe('status', () => {
     await eventually(() => h.nodes.pods.get('default/wide')?.status?.reason);
     expect(await findings()).toEqual([
       'error NoLeader',
-      'error TopologyAffinityError worker-0',
-      'error PendingAlignment',
+      'warning TopologyAffinityError worker-0',
+      'warning PendingAlignment',
     ]);
   });
 

@@ -1,14 +1,17 @@
-import { join } from 'node:path';
 import yaml from 'js-yaml';
+import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { ENDPOINT_SLICE, LEASE, NETWORK_POLICY } from '../../src/kube/kinds.js';
+import { ENDPOINT_SLICE, LEASE, NETWORK_POLICY, TOPOLOGY } from '../../src/kube/kinds.js';
 import type { KubeObject } from '../../src/kube/objects.js';
 import type { ConfigMap, Lease, Workload } from '../../src/kube/types.js';
+import type { StatusReport } from '../../src/operations/status.js';
+import { fingerprintIn } from '../../src/stack/schedulers/cache.js';
 import { eventually } from '../cluster/processes.js';
+import { fingerprintOf, isUpdaterPod } from '../cluster/programs-in-pods.js';
 import { KUBERNETES_MINOR } from '../cluster/programs.js';
 import { run } from '../cluster/run.js';
 import { changes, Harness, RTE, RTE_NAMESPACE, SCHEDULER } from './harness.js';
-import { object } from './objects.js';
+import { guaranteed, object, pod, podSpec, recordedFailure } from './objects.js';
 
 const h = new Harness();
 const CACHE = '--sched-resync-period 5s';
@@ -69,6 +72,58 @@ describe('with the cache on', () => {
     ]);
     await h.ok('status');
     await h.ok(`diff ${CACHE}`);
+  });
+
+  test('status names the pod that blocks a resync, also from a snapshot, and no pod that only came late', async () => {
+    await h.ok(`deploy ${CACHE} --wait --updater-sync-period 1s`);
+    const viewer = await h.asAccount(
+      'default/viewer',
+      (await h.ok('rbac status --service-account default/viewer')).stdout,
+    );
+    const { status } = recordedFailure('image-pull-not-found');
+    let scans = false;
+    h.nodes.fate = (each) => {
+      if (each.metadata.name === 'stuck') return { status };
+      return isUpdaterPod(each) && each.spec?.nodeName === 'worker-1' && !scans ? 'hold' : undefined;
+    };
+    await h.plant(
+      pod('default/stuck', podSpec(guaranteed('1'), { nodeName: 'worker-0' })),
+      pod('default/late', podSpec(guaranteed('1'), { nodeName: 'worker-1' })),
+    );
+    await eventually(
+      async () =>
+        fingerprintIn(await h.get({ ...TOPOLOGY, name: 'worker-0' })) ===
+          (await fingerprintOf(['default/stuck'])) &&
+        h.nodes.pods.get('default/late')?.status?.phase === 'Running',
+    );
+    const hurried = await h.json<StatusReport>(0, 'status -T 7s', viewer);
+    expect(hurried.findings.map(({ reason, node }) => `${reason} ${node}`)).toEqual([
+      'UncheckedCache worker-0',
+      'UncheckedCache worker-1',
+    ]);
+
+    // The updater of worker-1 catches up once a run has its first reading.
+    const relay = await h.relay();
+    relay.handle = (exchange) => {
+      if (decodeURIComponent(exchange.path).includes('spec.nodeName=worker-1')) scans = true;
+      return exchange.forward();
+    };
+    const [snapshot, live] = await Promise.all([
+      h.ok('snapshot', relay.via),
+      h.json<StatusReport>(0, 'status', relay.via),
+    ]);
+    expect(live.findings).toMatchObject([
+      {
+        severity: 'warning',
+        reason: 'StaleCache',
+        node: 'worker-0',
+        message: expect.stringMatching(/default\/stuck.*Pending/) as unknown,
+      },
+    ]);
+    const fromFile = (text: string) => h.json<StatusReport>(0, `status --from ${h.file(text)}`);
+    expect((await fromFile(snapshot.stdout)).findings).toEqual(live.findings);
+    const earlier = JSON.stringify({ ...(JSON.parse(snapshot.stdout) as object), cacheFindings: undefined });
+    expect((await fromFile(earlier)).findings).toMatchObject([{ reason: 'UncheckedCache' }]);
   });
 
   test('fingerprints turned off are refused, in the same run or in another', async () => {

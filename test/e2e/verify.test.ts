@@ -12,7 +12,7 @@ import { probeCpus, probeStatus } from '../cluster/probes.js';
 import { eventually } from '../cluster/processes.js';
 import { isUpdaterPod } from '../cluster/programs-in-pods.js';
 import { Harness } from './harness.js';
-import { guaranteed, pod, podSpec } from './objects.js';
+import { guaranteed, namespace, object, pod, podSpec } from './objects.js';
 
 const h = new Harness({ workers: 2 });
 const DEPLOY = 'deploy --wait --updater-sync-period 1s';
@@ -80,6 +80,26 @@ test('it names the link that breaks, and passes nothing that it could not try', 
     'worker-3 unproven admitted',
   ]);
   expect(await verdicts(1, 'worker-0')).toEqual(['worker-0 unproven scheduled']);
+});
+
+test('a quota that refuses the probe is not put down to missing rights', async () => {
+  await h.ok(DEPLOY);
+  await h.plant(
+    namespace('tight'),
+    object('v1', 'ResourceQuota', 'tight/none', { spec: { hard: { pods: '0' } } }),
+  );
+  await h.kubectl([
+    'patch',
+    'quota/none',
+    '-n',
+    'tight',
+    '--subresource=status',
+    '--type=merge',
+    '-p',
+    JSON.stringify({ status: { hard: { pods: '0' }, used: { pods: '0' } } }),
+  ]);
+  const { nodes } = await h.json<VerifyReport>(1, 'verify -n tight');
+  expect(nodes[0]?.checks[0]?.hint).toMatch(/^Raise the ResourceQuota.*verify -n NAMESPACE/);
 });
 
 test('nothing is left after Ctrl-C, and the next verify or remove clears up after a kill', async () => {

@@ -39,6 +39,10 @@ function pluginArgs({ settings, facts, warn }: Inputs<SchedulerSection>, minor: 
   if (given.resyncScope === 'All')
     warn('With resyncScope All, the scheduler spins a CPU core once its watch ends. Prefer OnlyResources.');
   const informerMode = listsActivePodsOnly(facts.platform) ? 'Shared' : 'Dedicated';
+  if (cacheIsOn(settings) && given.informerMode && given.informerMode !== informerMode)
+    warn(
+      `With informerMode ${given.informerMode} on this version of Kubernetes, a finished pod can keep the scheduler's cache from reloading its node. Prefer ${informerMode}.`,
+    );
   const cache = {
     foreignPodsDetect: given.foreignPodsDetect ?? 'OnlyExclusiveResources',
     resyncMethod: given.resyncMethod ?? 'Autodetect',

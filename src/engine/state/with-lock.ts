@@ -1,7 +1,7 @@
 import { command } from '../../base/command.js';
 import { deadline } from '../../base/time.js';
 import type { Api } from '../../kube/client/api.js';
-import { hasCode } from '../../kube/client/errors.js';
+import { isForbidden } from '../../kube/client/errors.js';
 import type { Run } from '../recorder.js';
 import { Lock, lockRef } from './lock.js';
 
@@ -33,7 +33,7 @@ export async function withLock<T, Result>(
   try {
     const [acquired, early] = await Promise.allSettled([lock.acquire(recorder), steps.read()]);
     if (acquired.status === 'rejected') {
-      if (hasCode(acquired.reason, 403) && early.status === 'fulfilled') await steps.explain(early.value);
+      if (isForbidden(acquired.reason) && early.status === 'fulfilled') await steps.explain(early.value);
       throw acquired.reason;
     }
     if (early.status === 'rejected') throw early.reason;

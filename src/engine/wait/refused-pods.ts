@@ -3,7 +3,7 @@ import { fault, type Finding } from '../../base/finding.js';
 import { sentence } from '../../base/text.js';
 import { Api } from '../../kube/client/api.js';
 import { hasCode } from '../../kube/client/errors.js';
-import { hintFor } from '../../kube/client/hints.js';
+import { admissionHint } from '../../kube/client/hints.js';
 import { POD } from '../../kube/kinds.js';
 import { describe, type KubeObject } from '../../kube/objects.js';
 import type { Workload } from '../../kube/types.js';
@@ -23,7 +23,7 @@ export function refusedPods(workload: KubeObject, text: string): Finding {
     const hint = `The server admits this priority class only under a ResourceQuota for it in ${namespace}. Give one as an extra, or set the component's priorityClassName to "" in tasd.yaml.`;
     return fault('Quota', message, hint);
   }
-  if (!text.includes('quota')) return fault('PodsRefused', message, hintFor(403, { message: text }));
+  if (!text.includes('quota')) return fault('PodsRefused', message, admissionHint(text));
   const hint = `Raise the ResourceQuota in ${namespace}, or change the component's resources in tasd.yaml.`;
   return fault('Quota', message, hint);
 }

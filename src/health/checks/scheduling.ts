@@ -1,7 +1,5 @@
 import { command } from '../../base/command.js';
-import { groupBy } from '../../base/data.js';
 import { fault, type Finding } from '../../base/finding.js';
-import { count, nameSome } from '../../base/text.js';
 import { describeOwner, ownerOf } from '../../engine/state/ownership.js';
 import { desiredPods } from '../../engine/wait/readiness.js';
 import { namesOf } from '../../kube/nodes.js';
@@ -12,16 +10,12 @@ import { ALIGNING_POLICY, readTopology } from '../../numa/zones.js';
 import { renderedAs } from '../../stack/rendered.js';
 import { FINGERPRINT_HINT, hasFingerprint } from '../../stack/schedulers/cache.js';
 import type { Scheduler } from '../../stack/schedulers/recognise.js';
-import { isRefused, isUnaligned, type StackSnapshot } from '../snapshot/stack.js';
+import { isRefused, type StackSnapshot } from '../snapshot/stack.js';
+import { uncheckedCache } from './caches.js';
+import { pendingAlignment, podNames, refusedByKubelets } from './refusals.js';
 
 /** Allows for a clock that differs from the scheduler's. */
 const LEASE_SLACK_MS = 120_000;
-
-const podNames = (pods: readonly Pod[]) =>
-  `${count(pods.length, 'pod')} (${nameSome(
-    pods.map(({ metadata }) => `${metadata.namespace ?? ''}/${metadata.name}`),
-    5,
-  )})`;
 
 function leadership(
   { deployment, settings, lease }: StackSnapshot['schedulers'][number],
@@ -57,22 +51,6 @@ function unseenTopologies(
   return [...topologies.values()]
     .filter(({ metadata }) => (metadata.creationTimestamp ?? '') > oldest)
     .map(({ metadata }) => fault('SchedulerTooOld', message, hint, { node: metadata.name }));
-}
-
-function refusedByKubelets({ troubledPods }: StackSnapshot): Finding[] {
-  const hint = `Give them the topology-aware scheduler as schedulerName, check them with "${command`tasd explain`}", and delete the failed pods.`;
-  const byNode = groupBy(troubledPods.filter(isRefused), ({ spec }) => spec?.nodeName ?? '');
-  return [...byNode].map(([node, pods]) => {
-    const message = `The kubelet refused ${podNames(pods)} with TopologyAffinityError.`;
-    return fault('TopologyAffinityError', message, hint, { node });
-  });
-}
-
-function pendingAlignment({ troubledPods }: StackSnapshot): Finding[] {
-  const pending = troubledPods.filter(isUnaligned);
-  const { name, namespace = '' } = pending[0]?.metadata ?? {};
-  const hint = `See why: ${command`tasd explain pod/${name ?? ''} -n ${namespace}`}`;
-  return name ? [fault('PendingAlignment', `No zone has room for ${podNames(pending)}.`, hint)] : [];
 }
 
 function fatalPods({ troubledPods, schedulers, topologies }: StackSnapshot): Finding[] {
@@ -114,6 +92,11 @@ function missingFingerprints({ schedulers, topologies }: StackSnapshot): Finding
   );
 }
 
+function staleCaches({ schedulers, cacheFindings }: StackSnapshot): readonly Finding[] {
+  if (cacheFindings) return cacheFindings;
+  return schedulers.some(({ settings }) => settings.caching) ? [uncheckedCache('snapshot')] : [];
+}
+
 function noUpdater({ schedulers, updaters }: StackSnapshot): Finding[] {
   if (schedulers.length === 0 || updaters.length > 0) return [];
   const message = 'No updater runs, so the scheduler has nothing to go by.';
@@ -130,6 +113,7 @@ export function schedulingFindings(snapshot: StackSnapshot): Finding[] {
     noUpdater,
     deadSchedulers,
     missingFingerprints,
+    staleCaches,
     refusedByKubelets,
     pendingAlignment,
     fatalPods,

@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { command } from '../../base/command.js';
-import { findingsOf } from '../../base/errors.js';
+import { Failure, findingsOf } from '../../base/errors.js';
 import { sentence } from '../../base/text.js';
 import { backoff, deadline, sleep } from '../../base/time.js';
 import type { Run } from '../../engine/recorder.js';
@@ -8,9 +8,9 @@ import { diagnosePod } from '../../engine/wait/diagnosis.js';
 import { awaitGone } from '../../engine/wait/gone.js';
 import { followExisting, waitFor } from '../../engine/wait/wait.js';
 import type { Api } from '../../kube/client/api.js';
-import { hasCode, when } from '../../kube/client/errors.js';
+import { hasCode, isForbidden, when } from '../../kube/client/errors.js';
 import { TOPOLOGY } from '../../kube/kinds.js';
-import { condition, type KubeObject, refOf } from '../../kube/objects.js';
+import { condition, refOf, type KubeObject } from '../../kube/objects.js';
 import { ONE } from '../../kube/quantity.js';
 import type { Node, Pod } from '../../kube/types.js';
 import type { KubeletConfig } from '../../kubelet/config.js';
@@ -18,17 +18,17 @@ import { demandsWholeCores } from '../../kubelet/obstacles.js';
 import { ALIGNING_POLICY, readTopology, type Topology, type TopologyObject } from '../../numa/zones.js';
 import { isUnaligned } from '../snapshot/stack.js';
 import {
-  type BrokenLink,
-  whyFailed,
-  pinnedZone,
-  policyProblem,
-  whyUnscheduled,
   LINKS,
   misaligned,
   parseReport,
+  pinnedZone,
+  policyProblem,
+  unproven,
+  whyFailed,
+  whyUnscheduled,
+  type BrokenLink,
   type Pinning,
   type ProbeOutcome,
-  unproven,
 } from './links.js';
 import { probePod, type ProbeSettings } from './pod.js';
 
@@ -91,6 +91,14 @@ export function proofOf({ metadata }: Node, broken?: BrokenLink, found: Partial<
   };
 }
 
+/** The user cannot change the probe, but can choose a namespace that admits it. */
+function withWayAround(error: unknown): unknown {
+  const [finding] = findingsOf(error);
+  if (!finding || !hasCode(error, 403) || isForbidden(error)) return error;
+  const hint = `${finding.hint} "${command`tasd verify -n NAMESPACE`}" sends the probes to another namespace.`;
+  return new Failure({ ...finding, hint });
+}
+
 async function send(api: Api, pod: Pod): Promise<Pod> {
   const named = { ...pod, metadata: { ...pod.metadata, name: uniqueName() } };
   for (let attempt = 0; ; attempt++) {
@@ -99,8 +107,9 @@ async function send(api: Api, pod: Pod): Promise<Pod> {
     } catch (error) {
       const mine = hasCode(error, 409) && (await api.get<Pod>(refOf(named)));
       if (mine) return mine;
-      // Admission learns of the new priority class a moment after it was made.
-      if (!hasCode(error, 403) || !error.text.includes('no PriorityClass') || attempt > 6) throw error;
+      // Admission learns of the new priority class a moment after it was made, and likewise of a new quota's use.
+      const early = hasCode(error, 403) && /no PriorityClass|status unknown for quota/.test(error.text);
+      if (!early || attempt > 6) throw withWayAround(error);
       await sleep(backoff(attempt), api.signal);
     }
   }

@@ -22,10 +22,9 @@ function withinPools(installed: readonly Installed[], pools: readonly string[]):
   });
 }
 /** The snapshot with only these of its nodes. */
-export function withNodes<T extends Snapshot & Partial<Pick<StackSnapshot, 'troubledPods'>>>(
-  snapshot: T,
-  nodes: readonly Node[],
-): T {
+export function withNodes<
+  T extends Snapshot & Partial<Pick<StackSnapshot, 'troubledPods' | 'cacheFindings'>>,
+>(snapshot: T, nodes: readonly Node[]): T {
   const names = new Set(namesOf(nodes));
   return {
     ...snapshot,
@@ -33,6 +32,7 @@ export function withNodes<T extends Snapshot & Partial<Pick<StackSnapshot, 'trou
     topologies: new Map([...snapshot.topologies].filter(([name]) => names.has(name))),
     workloadPods: snapshot.workloadPods?.filter(({ node }) => !node || names.has(node)),
     troubledPods: snapshot.troubledPods?.filter(({ spec }) => !spec?.nodeName || names.has(spec.nodeName)),
+    cacheFindings: snapshot.cacheFindings?.filter(({ node }) => !node || names.has(node)),
   };
 }
 

@@ -1,10 +1,11 @@
 import { uniqBy } from 'es-toolkit';
 import { all } from '../../base/errors.js';
 import { valueOf } from '../../base/fact.js';
+import type { Finding } from '../../base/finding.js';
 import { COMPONENT_NAMES, COMPONENTS } from '../../components/registry.js';
 import type { Run } from '../../engine/recorder.js';
-import { type Inventory, readInventory, readMember } from '../../engine/state/inventory.js';
-import { claimantOf, type Manager, ownerOf, whoManages } from '../../engine/state/ownership.js';
+import { readInventory, readMember, type Inventory } from '../../engine/state/inventory.js';
+import { claimantOf, ownerOf, whoManages, type Manager } from '../../engine/state/ownership.js';
 import { isInstalled, listSigns, recoverInventory } from '../../engine/state/recovery.js';
 import type { Api } from '../../kube/client/api.js';
 import { ifAllowed } from '../../kube/client/errors.js';
@@ -12,12 +13,12 @@ import { CRD, DAEMON_SET, DEPLOYMENT, is, isWorkload, LEASE, POD, SECRET } from 
 import { condition, describe, keyOf, type KubeObject, type Ref } from '../../kube/objects.js';
 import { listPods } from '../../kube/pods.js';
 import type { Crd, Lease, Node, Pod, Workload } from '../../kube/types.js';
-import { type Kubelets, NO_KUBELETS, readKubelets } from '../../kubelet/sources.js';
+import { NO_KUBELETS, readKubelets, type Kubelets } from '../../kubelet/sources.js';
 import { listRendered, managerOf, membersOfRendered, renderedAs } from '../../stack/rendered.js';
 import { listSchedulers, type Scheduler } from '../../stack/schedulers/recognise.js';
 import { TOPOLOGY_CRD } from '../../stack/topology-crd.js';
 import { listUpdaters } from '../../stack/updaters/recognise.js';
-import { type Snapshot, snapshotCluster } from './snapshot.js';
+import { snapshotCluster, type Snapshot } from './snapshot.js';
 
 /** An inventory, with what the cluster holds under each of its members' names. */
 export interface Installed {
@@ -41,6 +42,8 @@ export interface StackSnapshot extends Snapshot {
   /** Anyone's pods that a kubelet refused, or that a scheduler may be unable to place. */
   readonly troubledPods: readonly Pod[];
   readonly kubelets: Kubelets;
+  /** What `checkCaches` found. It takes two readings of every pod, so only its result is kept. */
+  readonly cacheFindings?: readonly Finding[];
 }
 
 export function objectsIn(installed: readonly Installed[]): KubeObject[] {
@@ -66,8 +69,11 @@ export function isUnaligned(pod: Pod): boolean {
   return /cannot align|invalid node topology data/.test(condition(pod, 'PodScheduled')?.message ?? '');
 }
 
+/** The reasons with which a kubelet's resource managers refuse a pod. */
+const REFUSALS = ['TopologyAffinityError', 'SMTAlignmentError', 'UnexpectedAdmissionError'];
+
 export function isRefused({ status }: Pod): boolean {
-  return status?.reason === 'TopologyAffinityError';
+  return REFUSALS.includes(status?.reason ?? '');
 }
 
 /** Whoever watches the stack should need no right to Secrets, so one that may not be read is left out. */

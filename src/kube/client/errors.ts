@@ -4,7 +4,7 @@ import { known, type Fact } from '../../base/fact.js';
 import { fault } from '../../base/finding.js';
 import { parseJson } from '../../base/json.js';
 import { sentence } from '../../base/text.js';
-import { hintFor, isAdmission } from './hints.js';
+import { hintFor, isAboutRights } from './hints.js';
 import { redact } from './redact.js';
 
 const CONFLICT_ATTEMPTS = 10;
@@ -76,7 +76,7 @@ export function isRefusedByCrd(error: unknown): boolean {
 
 /** Whether the user lacks a right. */
 export function isForbidden(error: unknown): boolean {
-  return causesOf(error).some((cause) => hasCode(cause, 403) && !isAdmission(cause.status));
+  return causesOf(error).some((cause) => hasCode(cause, 403) && isAboutRights(cause.status));
 }
 
 /** For `.catch`: turns these statuses into `fallback`. */

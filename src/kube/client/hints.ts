@@ -1,5 +1,9 @@
 import { command } from '../../base/command.js';
-import type { Status } from './errors.js';
+
+/** Of the server's Status, only its words matter here. */
+interface Status {
+  readonly message?: string;
+}
 
 /** Admission refuses with the same 403 as a missing right does, and only its words tell them apart. */
 const ADMISSION: [pattern: RegExp, hint: string][] = [
@@ -10,6 +14,10 @@ const ADMISSION: [pattern: RegExp, hint: string][] = [
   [
     /exceeded quota|insufficient quota/,
     'Raise the ResourceQuota that it names, or free some of it, then run again.',
+  ],
+  [
+    /status unknown for quota/,
+    'The ResourceQuota that it names has not been counted yet. Run the command again.',
   ],
   [
     /failed quota/,
@@ -35,21 +43,50 @@ const ADMISSION: [pattern: RegExp, hint: string][] = [
   [/failed calling webhook/, 'Repair or delete the admission webhook that it names, then run again.'],
 ];
 
+const ANY_RULE = 'An admission rule refused it. Meet the rule that it names, then run again.';
+
+function knownHint(message: string): string | undefined {
+  return ADMISSION.find(([pattern]) => pattern.test(message))?.[1];
+}
+
 export function isAdmission({ message = '' }: Status): boolean {
-  return ADMISSION.some(([pattern]) => pattern.test(message));
+  return knownHint(message) !== undefined;
+}
+
+/** What to do about a refusal that is known to be admission's. */
+export function admissionHint(message: string): string {
+  return knownHint(message) ?? ANY_RULE;
+}
+
+/** The kubelet's own authorizer refused the API server, which had let the user through. */
+export function isKubeletsRefusal({ message = '' }: Status): boolean {
+  return message.startsWith('Forbidden (user=');
+}
+
+/** Whether a 403 is about the user's rights. The authorizer names the user. Anything else that "is forbidden" is a rule about the object. */
+export function isAboutRights(status: Status): boolean {
+  return (
+    !isAdmission(status) &&
+    !isKubeletsRefusal(status) &&
+    !/is forbidden: (?!.*\buser ")/is.test(status.message ?? '')
+  );
+}
+
+function forbiddenHint(status: Status): string {
+  if (isKubeletsRefusal(status))
+    return "The kubelet refused the API server. Bind the API server's user to the ClusterRole system:kubelet-api-admin.";
+  return isAboutRights(status)
+    ? `Use a context that has this permission. "${command`tasd rbac COMMAND`}" prints all that a command needs.`
+    : ANY_RULE;
 }
 
 /** What to do about a refusal, by the reason that the server gives. */
-export function hintFor(code: number, { message = '' }: Status): string {
-  const [, hint] = ADMISSION.find(([pattern]) => pattern.test(message)) ?? [];
+export function hintFor(code: number, status: Status): string {
+  const { message = '' } = status;
+  const hint = knownHint(message);
   if (hint) return hint;
   if (code === 401) return 'Log in again, or check the credentials in the kubeconfig.';
-  if (code === 403) {
-    // The authorizer names the user. Anything else that "is forbidden" is a rule about the object.
-    return /is forbidden: (?!.*\buser ")/is.test(message)
-      ? 'An admission rule refused it. Meet the rule that it names, then run again.'
-      : `Use a context that has this permission. "${command`tasd rbac COMMAND`}" prints all that a command needs.`;
-  }
+  if (code === 403) return forbiddenHint(status);
   if (code === 400 || code === 422 || message.includes('typed patch'))
     return 'Correct the object in the config, patch or extra file.';
   if (code === 404) return 'Check that the name is right and that the cluster serves this kind.';

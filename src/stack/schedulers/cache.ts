@@ -39,8 +39,21 @@ export function stampTopology(
 export const FINGERPRINT_HINT =
   "Turn them on in the updater (for tasd's, --updater-pfp-enable), or deploy the scheduler with --reuse-config --sched-resync-period 0.";
 
-export function hasFingerprint({ attributes = [] }: TopologyObject): boolean {
-  return attributes.some(({ name, value }) => name === 'nodeTopologyPodsFingerprint' && value);
+export const METHOD_ATTRIBUTE = 'nodeTopologyPodsFingerprintMethod';
+
+export function fingerprintIn({ attributes = [] }: TopologyObject): string | undefined {
+  return attributes.find(({ name }) => name === 'nodeTopologyPodsFingerprint')?.value;
+}
+
+export function hasFingerprint(topology: TopologyObject): boolean {
+  return !!fingerprintIn(topology);
+}
+
+/** Whether the object says that its fingerprint covers only the pods with exclusive resources. */
+export function saysExclusiveOnly({ attributes = [] }: TopologyObject): boolean {
+  return attributes.some(
+    ({ name, value }) => name === METHOD_ATTRIBUTE && value === 'with-exclusive-resources',
+  );
 }
 
 /** The nodes whose NodeResourceTopology has no fingerprint. */

@@ -5,11 +5,19 @@ import { parseDocuments } from '../../input/documents.js';
 import type { ConfigMap } from '../../kube/types.js';
 import type { Scoring } from '../../numa/score.js';
 
+/** Which pods a caching scheduler puts into a node's fingerprint. */
+export interface CacheSettings {
+  readonly resyncMethod: string;
+  readonly informerMode: string;
+}
+
 /** What a running scheduler was told. */
 export interface SchedulerSettings {
   readonly profile: string;
   readonly scoring: Scoring;
   readonly caching: boolean;
+  /** Absent without a cache, and in the snapshot of an earlier tasd. */
+  readonly cache?: CacheSettings;
   readonly lease?: LeaseName;
 }
 
@@ -18,7 +26,12 @@ interface Profile {
   readonly plugins?: { score?: { disabled?: { name: string }[] } };
   readonly pluginConfig?: {
     name: string;
-    args?: { scoringStrategy?: Scoring; cacheResyncPeriodSeconds?: number; discardReservedNodes?: boolean };
+    args?: {
+      scoringStrategy?: Scoring;
+      cacheResyncPeriodSeconds?: number;
+      discardReservedNodes?: boolean;
+      cache?: Partial<CacheSettings> | null;
+    };
   }[];
 }
 
@@ -38,10 +51,13 @@ export function readSchedulerSettings({ metadata, data = {} }: ConfigMap): Sched
     resourceName?: string;
   };
   const unscored = profile.plugins?.score?.disabled?.some(({ name }) => name === PLUGIN);
+  const caching = (args?.cacheResyncPeriodSeconds ?? 0) > 0 && !args?.discardReservedNodes;
+  const { resyncMethod = 'Autodetect', informerMode = 'Dedicated' } = args?.cache ?? {};
   return {
     profile: profile.schedulerName ?? 'default-scheduler',
     scoring: unscored ? { type: 'None' } : (args?.scoringStrategy ?? { type: 'LeastAllocated' }),
-    caching: (args?.cacheResyncPeriodSeconds ?? 0) > 0 && !args?.discardReservedNodes,
+    caching,
+    cache: caching ? { resyncMethod, informerMode } : undefined,
     lease:
       election.leaderElect === false
         ? undefined

@@ -1,0 +1,81 @@
+import { command } from '../../base/command.js';
+import { groupBy } from '../../base/data.js';
+import { warning, type Finding } from '../../base/finding.js';
+import { count, nameSome, sentence } from '../../base/text.js';
+import { condition } from '../../kube/objects.js';
+import type { Pod } from '../../kube/types.js';
+import { ALIGNING_POLICY, readTopology } from '../../numa/zones.js';
+import { isRefused, isUnaligned, type StackSnapshot } from '../snapshot/stack.js';
+
+// These pods are a tenant's, and the stack works without them. So all findings here are warnings.
+
+type Seen = Pick<StackSnapshot, 'troubledPods' | 'schedulers' | 'topologies'>;
+
+/** An UnexpectedAdmissionError has other causes too, such as a device that is not healthy. */
+const ABOUT_ZONES = /memory ?manager|cpu ?manager|not enough cpus|\bNUMA\b|topology hint/i;
+
+const ADVICE = {
+  wholeCores:
+    'The node gives out only whole cores. Give each container a multiple of the CPUs that a core has, or free a core there.',
+  unrelated: 'That is not about NUMA zones. Put right what the kubelet names.',
+  unchecked: 'The zones of the node had no room for them.',
+  passed:
+    'The topology-aware scheduler let them through. It cannot see all that the kubelet checks, and a burst of pods can overbook a zone.',
+};
+
+export function podNames(pods: readonly Pod[]): string {
+  const names = pods.map(({ metadata }) => `${metadata.namespace ?? ''}/${metadata.name}`);
+  return `${count(pods.length, 'pod')} (${nameSome(names, 5)})`;
+}
+
+function explainCommand({ metadata: { name, namespace = '' } }: Pod): string {
+  return command`tasd explain pod/${name} -n ${namespace}`;
+}
+
+/** A scheduler is advised only where it would have helped: to a pod without it, on a node whose zones it checks. */
+function adviceFor({ spec, status }: Pod, { schedulers, topologies }: Seen): string {
+  if (status?.reason === 'SMTAlignmentError') return ADVICE.wholeCores;
+  if (status?.reason === 'UnexpectedAdmissionError' && !ABOUT_ZONES.test(status.message ?? ''))
+    return ADVICE.unrelated;
+  const profiles = schedulers.map(({ settings }) => settings.profile);
+  const topology = topologies.get(spec?.nodeName ?? '');
+  if (!profiles[0] || !topology || readTopology(topology).policy !== ALIGNING_POLICY) return ADVICE.unchecked;
+  return profiles.includes(spec?.schedulerName ?? '')
+    ? ADVICE.passed
+    : `Give them ${profiles[0]} as schedulerName, so that the zones are checked before a node is chosen.`;
+}
+
+/** One finding for each node, reason and fix. */
+export function refusedByKubelets(seen: Seen): Finding[] {
+  const alike = groupBy(
+    seen.troubledPods.filter(isRefused),
+    (pod) => `${pod.spec?.nodeName ?? ''} ${pod.status?.reason ?? ''} ${adviceFor(pod, seen)}`,
+  );
+  return [...alike.values()].map((pods) => {
+    const [first] = pods;
+    const { reason = '', message: said } = first.status ?? {};
+    // The words of a TopologyAffinityError are always the same.
+    const quote =
+      said && reason !== 'TopologyAffinityError'
+        ? ` It said: ${sentence(said.replace(/^Pod was rejected: /, ''))}`
+        : '';
+    const advice = adviceFor(first, seen);
+    const next = advice === ADVICE.unrelated ? 'Then' : `Check them with "${explainCommand(first)}", and`;
+    const message = `The kubelet refused ${podNames(pods)} with ${reason}.${quote}`;
+    return warning(reason, message, `${advice} ${next} delete the failed pods.`, {
+      node: first.spec?.nodeName,
+    });
+  });
+}
+
+export function pendingAlignment({ troubledPods }: Seen): Finding[] {
+  const waitsForCache = (pod: Pod) =>
+    /invalid node topology data/.test(condition(pod, 'PodScheduled')?.message ?? '');
+  const alike = groupBy(troubledPods.filter(isUnaligned), (pod) => String(waitsForCache(pod)));
+  return [...alike.values()].map((pods) => {
+    const message = waitsForCache(pods[0])
+      ? `The scheduler holds back ${podNames(pods)} from nodes that its cache has yet to resync.`
+      : `No zone has room for ${podNames(pods)}.`;
+    return warning('PendingAlignment', message, `See why: ${explainCommand(pods[0])}`);
+  });
+}
