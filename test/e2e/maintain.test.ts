@@ -12,7 +12,7 @@ import type { StatusReport } from '../../src/operations/status.js';
 import { ALIGNED, NODE_ADDRESS, UNALIGNED, type KubeletConfig } from '../cluster/kubelets.js';
 import { eventually } from '../cluster/processes.js';
 import { Harness, SCHEDULER } from './harness.js';
-import { object, pod, podSpec, topology, workload } from './objects.js';
+import { guaranteed, object, pod, podSpec, topology, workload } from './objects.js';
 
 const h = new Harness();
 const ALL = '-l kubernetes.io/os=linux';
@@ -98,6 +98,32 @@ test.each([1, 2])('takes default nodes to aligned ones, never with more than %i 
   expect(runs()).toHaveLength(3);
   await h.ok(maintain('aligned --always'));
   expect(runs()).toHaveLength(4);
+});
+
+describe("a DaemonSet's pinned pod", () => {
+  const agent = (cpu: string) =>
+    workload(
+      'DaemonSet',
+      'default/agent',
+      podSpec(guaranteed(cpu), { nodeSelector: { 'kubernetes.io/hostname': 'worker-0' } }),
+    );
+
+  test('that the fixed kubelet would refuse stops the run before the drain', async () => {
+    await h.ok('deploy rte --wait');
+    await plantRunning(agent('10'));
+    const { errors } = await h.json(1, maintain('worker-0'));
+    expect(errors[0]?.message).toMatch(
+      /refuse the DaemonSet pod default\/agent-\w+ with TopologyAffinityError/,
+    );
+    expect([await cordoned(), runs()]).toEqual([[], []]);
+  });
+
+  test('that stays through the change is named', async () => {
+    await h.ok('deploy rte --wait');
+    await plantRunning(agent('2'));
+    const { stderr } = await h.ok(maintain('worker-0'));
+    expect(stderr).toMatch(/keep their old placement until they restart: default\/agent-/);
+  });
 });
 
 describe('draining', () => {

@@ -93,6 +93,7 @@ const fileShape = z.object({
   ),
   pods: z.record(text, z.array(anyObject)),
   troubledPods: z.array(anyObject),
+  cacheFindings: z.optional(z.array(problem)),
   kubelets: z.array(z.object({ nodes: z.array(text), config: kubeletShape })),
   unreadKubelets: z.array(z.looseObject({ ...problem.shape, nodes: z.array(text) })),
   examination: z.object({
@@ -151,6 +152,7 @@ export function toFile(snapshot: WholeSnapshot): SnapshotFile {
     })),
     pods: Object.fromEntries([...pods].map(([key, own]) => [key, own.map(redacted)])),
     troubledPods: snapshot.troubledPods.map(redacted),
+    cacheFindings: snapshot.cacheFindings,
     kubelets: [...alike.values()].map((group) => ({
       nodes: group.map(([node]) => node),
       config: group[0][1],
