@@ -25,11 +25,12 @@ export default defineConfig({
     globalSetup: 'test/cluster/install.ts',
     // A worker keeps its modules and its control plane from file to file, and spends much of its time waiting.
     isolate: false,
-    maxWorkers: 4,
+    // The files of test/numa share one machine, so they take turns in one worker.
+    maxWorkers: process.env.TASD_TEST_FOLDER === 'numa' ? 1 : 4,
     // The control planes share the cores, so spare Go threads only spin. Memory is cheaper than collecting it.
     env: { GOMAXPROCS: '1', GOGC: '400', GOMEMLIMIT: '700MiB', GODEBUG: 'madvdontneed=0,asyncpreemptoff=1' },
     sequence: { sequencer: SlowestFirst },
     testTimeout: process.env.TASD_TEST_FOLDER ? 300_000 : 120_000,
-    hookTimeout: 180_000,
+    hookTimeout: process.env.TASD_TEST_FOLDER ? 600_000 : 180_000,
   },
 });

@@ -1,5 +1,5 @@
-import { generateKeyPairSync, randomBytes } from 'node:crypto';
 import forge from 'node-forge';
+import { generateKeyPairSync, randomBytes } from 'node:crypto';
 
 export interface KeyPair {
   readonly cert: string;
@@ -8,6 +8,8 @@ export interface KeyPair {
 
 /** A name in the server's certificate that resolves nowhere, for tests of proxies and of tls-server-name. */
 export const SERVER_NAME = 'api.tasd.test';
+/** Where pods look for the API server. */
+export const SERVICE_ADDRESS = '10.96.0.1';
 const DAY_MS = 86_400_000;
 
 function issue(subject: forge.pki.CertificateField[], extensions: object[], issuer?: KeyPair): KeyPair {
@@ -34,6 +36,7 @@ export function authority(): KeyPair {
 export function serverCertificate(ca: KeyPair): KeyPair {
   const altNames = [
     { type: 7, ip: '127.0.0.1' },
+    { type: 7, ip: SERVICE_ADDRESS },
     { type: 2, value: SERVER_NAME },
   ];
   return issue([{ name: 'commonName', value: 'kube-apiserver' }], [{ name: 'subjectAltName', altNames }], ca);

@@ -16,6 +16,13 @@ const quiet = { warning: () => undefined, retry: () => undefined, request: () =>
 /** The administrator's client, and the store behind it. */
 export type AdminApi = Api & { readonly etcd: Etcd };
 
+export interface PlaneOptions {
+  /** The API server's port. The default is a free one. */
+  readonly port?: number;
+  /** Whether the stock scheduler also serves the stack's profile, without the NUMA plugin. The default is true. */
+  readonly standInScheduler?: boolean;
+}
+
 /** Real etcd, API server, controller manager and scheduler, bound to 127.0.0.1. */
 export class ControlPlane {
   readonly directory = mkdtempSync(join(tmpdir(), 'tasd-'));
@@ -46,16 +53,19 @@ export class ControlPlane {
   }
 
   /** `flagsFor` gives flags of the API server besides the usual ones. */
-  static async start(flagsFor?: (plane: ControlPlane) => Record<string, string>): Promise<ControlPlane> {
+  static async start(
+    flagsFor?: (plane: ControlPlane) => Record<string, string>,
+    { port, standInScheduler = true }: PlaneOptions = {},
+  ): Promise<ControlPlane> {
     const plane = new ControlPlane(await findPrograms(), {
-      api: await freePort(),
+      api: port ?? (await freePort()),
       etcd: await freePort(),
       peer: await freePort(),
     });
     try {
       plane.startEtcd();
       await plane.startApiServer(flagsFor?.(plane));
-      await plane.startControllers();
+      await plane.startControllers(standInScheduler);
       await plane.api.etcd.mark();
       return plane;
     } catch (error) {
@@ -182,7 +192,7 @@ export class ControlPlane {
     );
   }
 
-  private async startControllers(): Promise<void> {
+  private async startControllers(standInScheduler: boolean): Promise<void> {
     this.launch('kube-controller-manager', {
       kubeconfig: this.kubeconfig,
       'leader-elect': false,
@@ -192,13 +202,13 @@ export class ControlPlane {
       controllers: CONTROLLERS,
       'root-ca-file': join(this.directory, 'ca.crt'),
     });
-    // Its second profile stands in for the stack's scheduler, without the NUMA plugin.
+    const profiles = ['default-scheduler', ...(standInScheduler ? ['topology-aware-scheduler'] : [])];
     const config = this.file('scheduler.json', {
       apiVersion: 'kubescheduler.config.k8s.io/v1',
       kind: 'KubeSchedulerConfiguration',
       clientConnection: { kubeconfig: this.kubeconfig, qps: 1000, burst: 2000 },
       leaderElection: { leaderElect: false },
-      profiles: ['default-scheduler', 'topology-aware-scheduler'].map((schedulerName) => ({ schedulerName })),
+      profiles: profiles.map((schedulerName) => ({ schedulerName })),
     });
     this.launch('kube-scheduler', { config, 'secure-port': 0 });
     await this.await('/api/v1/namespaces/default/serviceaccounts/default');

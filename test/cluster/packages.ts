@@ -31,8 +31,16 @@ export function installFromConda(
   return 'none of micromamba, mamba and conda is on PATH';
 }
 
-/** Unpacks packages of this machine's Debian or Ubuntu into `root`. Apt gets folders of its own, so it needs no root. */
-export function unpackFromDebian(root: string, packages: string[], env: Environment): void {
+/**
+ * Unpacks packages of this machine's Debian or Ubuntu into `root`. Apt gets folders of its own, so it needs no root.
+ * With `dependencies`, it also unpacks the packages that they depend on directly.
+ */
+export function unpackFromDebian(
+  root: string,
+  packages: string[],
+  env: Environment,
+  { dependencies = false } = {},
+): void {
   const cwd = join(root, 'apt');
   mkdirSync(join(cwd, 'lists/partial'), { recursive: true });
   const settings = [
@@ -43,9 +51,13 @@ export function unpackFromDebian(root: string, packages: string[], env: Environm
   ];
   writeFileSync(join(cwd, 'apt.conf'), `${settings.join('\n')}\n`);
   const call = (program: string, ...args: string[]) =>
-    execFileSync(program, args, { cwd, env, stdio: 'pipe' });
+    execFileSync(program, args, { cwd, env, stdio: 'pipe', encoding: 'utf8' });
   call('apt-get', '--config-file', 'apt.conf', '-qq', 'update');
-  call('apt-get', '--config-file', 'apt.conf', '-qq', 'download', ...packages);
+  const relations = dependencies
+    ? call('apt-cache', '--config-file', 'apt.conf', 'depends', ...packages)
+    : '';
+  const needed = relations.match(/(?<=^ +Depends: )\S+/gm) ?? [];
+  call('apt-get', '--config-file', 'apt.conf', '-qq', 'download', ...packages, ...needed);
   for (const file of readdirSync(cwd).filter((name) => name.endsWith('.deb')))
     call('dpkg-deb', '--extract', file, root);
   rmSync(cwd, { recursive: true });

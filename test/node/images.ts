@@ -1,34 +1,83 @@
 import { execFileSync } from 'node:child_process';
-import { mkdtempSync, writeFileSync } from 'node:fs';
+import { copyFileSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { schedulerRelease } from '../../src/components/parts/scheduler-releases.js';
+import { KUBERNETES_MINOR } from '../cluster/programs.js';
 
 /** Nothing is ever pulled, and a mistake would stay on loopback. */
 export const REGISTRY = '127.0.0.1:5000';
 
-/** Loads an image of static busybox with these scripts in /bin. */
-export function loadImage(name: string, scripts: Record<string, string> = {}): void {
-  const folder = mkdtempSync(join(tmpdir(), 'image-'));
-  const shell = (command: string) => execFileSync('sh', ['-ec', command], { cwd: folder, encoding: 'utf8' });
-  shell(
-    'mkdir -p root/bin; cp "$(command -v busybox)" root/bin/busybox; for name in sh grep sleep; do ln -s busybox root/bin/$name; done',
-  );
+/** An image of static busybox with all its applets. It sleeps unless it is given a command. */
+export interface Image {
+  /** Its name and tag, without the registry. */
+  readonly name: string;
+  /** Shell scripts for /bin, by their names. */
+  readonly scripts?: Readonly<Record<string, string>>;
+  /** The paths of static programs for /bin, by their names there. */
+  readonly programs?: Readonly<Record<string, string>>;
+}
+
+const IDLE = 'trap exit TERM; sleep 2147483647 & wait';
+
+/** The image of pod sandboxes, which also serves any pod that a test makes. */
+export const PAUSE: Image = { name: 'pause:1' };
+export const PROBE: Image = { name: 'e2e-test-images/busybox:1.36.1-1' };
+/** RTE and the scheduler, as programs that do nothing. */
+export const IDLE_STACK: readonly Image[] = [
+  {
+    name: 'k8stopologyawareschedwg/resource-topology-exporter:v0.24.0',
+    scripts: { 'resource-topology-exporter': IDLE },
+  },
+  {
+    name: `scheduler-plugins/kube-scheduler:${schedulerRelease(KUBERNETES_MINOR, () => undefined).tag}`,
+    scripts: { 'kube-scheduler': IDLE },
+  },
+];
+
+function shell(cwd: string, command: string): string {
+  return execFileSync('sh', ['-ec', command], { cwd, encoding: 'utf8' });
+}
+
+/** Packs a folder as a layer, and gives the layer's digest. The same files always give the same layer. */
+function pack(folder: string, layer: string): string {
+  const tar = `tar --sort=name --mtime=@0 --remove-files -C ${layer} -cf ${layer}.tar bin`;
+  return `sha256:${shell(folder, `${tar}; sha256sum ${layer}.tar`).slice(0, 64)}`;
+}
+
+function packBusybox(folder: string): string {
+  shell(folder, 'mkdir -p base/bin; cp "$(command -v busybox)" base/bin/busybox');
+  shell(join(folder, 'base/bin'), 'busybox --list | grep -vx busybox | xargs -n 1 busybox ln -s busybox');
+  return pack(folder, 'base');
+}
+
+/** Writes an image's own layer and its config, and gives its entry in the archive's manifest. */
+function addImage(folder: string, base: string, layer: string, { name, scripts = {}, programs = {} }: Image) {
+  const bin = join(folder, layer, 'bin');
+  mkdirSync(bin, { recursive: true });
   for (const [program, script] of Object.entries(scripts))
-    writeFileSync(join(folder, 'root/bin', program), `#!/bin/sh\n${script}\n`, { mode: 0o755 });
-  const [digest] = shell('tar -C root -cf layer.tar .; sha256sum layer.tar').split(' ');
-  const architecture = process.arch === 'x64' ? 'amd64' : process.arch;
+    writeFileSync(join(bin, program), `#!/bin/sh\n${script}\n`, { mode: 0o755 });
+  for (const [program, path] of Object.entries(programs)) copyFileSync(path, join(bin, program));
   const config = {
     os: 'linux',
-    architecture,
-    config: { Env: ['PATH=/bin'], Entrypoint: ['sleep', '2147483647'] },
-    rootfs: { type: 'layers', diff_ids: [`sha256:${digest ?? ''}`] },
+    architecture: process.arch === 'x64' ? 'amd64' : process.arch,
+    config: { Env: ['PATH=/bin'], Entrypoint: ['sh', '-c', IDLE] },
+    rootfs: { type: 'layers', diff_ids: [base, pack(folder, layer)] },
   };
-  writeFileSync(join(folder, 'config.json'), JSON.stringify(config));
-  writeFileSync(
-    join(folder, 'manifest.json'),
-    JSON.stringify([{ Config: 'config.json', RepoTags: [`${REGISTRY}/${name}`], Layers: ['layer.tar'] }]),
-  );
-  shell(
-    'tar -cf image.tar layer.tar config.json manifest.json; ctr --namespace k8s.io images import image.tar',
-  );
+  writeFileSync(join(folder, `${layer}.json`), JSON.stringify(config));
+  return { Config: `${layer}.json`, RepoTags: [`${REGISTRY}/${name}`], Layers: ['base.tar', `${layer}.tar`] };
+}
+
+/** What `ctr images import` takes. */
+export function imageArchive(images: readonly Image[]): Buffer {
+  const folder = mkdtempSync(join(tmpdir(), 'images-'));
+  try {
+    const base = packBusybox(folder);
+    const manifest = images.map((image, index) => addImage(folder, base, `image-${index}`, image));
+    writeFileSync(join(folder, 'manifest.json'), JSON.stringify(manifest));
+    shell(folder, 'tar -cf archive *.tar *.json');
+    return readFileSync(join(folder, 'archive'));
+  } finally {
+    rmSync(folder, { recursive: true });
+  }
 }

@@ -1,57 +1,30 @@
+import { execFileSync } from 'node:child_process';
 import { existsSync, mkdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { toYaml } from '../../src/base/yaml.js';
 import { listNodes } from '../../src/kube/nodes.js';
 import { isTrue } from '../../src/kube/objects.js';
-import { adminCertificate } from '../cluster/certificates.js';
 import { ControlPlane } from '../cluster/control-plane.js';
-import { type Daemon, eventually, startDaemon } from '../cluster/processes.js';
+import { eventually, startDaemon, type Daemon } from '../cluster/processes.js';
 import { CLI, run } from '../cluster/run.js';
-import { loadImage, REGISTRY } from './images.js';
+import { containerdConfig, KUBELET_DIR, kubeletClientFlags, POD_NETWORK, stockKubelet } from './configs.js';
+import { imageArchive, PAUSE, type Image } from './images.js';
 
 export const NODE_NAME = 'node-0';
-export const KUBELET_DIR = '/var/lib/kubelet';
-export const CNI_PLUGINS = '/usr/lib/cni';
 const LOG = '/var/log/kubelet.log';
-/** While this folder exists, a kubelet that starts sees the zones in it. */
-export const INVENTED = '/run/invented';
-
-const CONTAINERD = `version = 2
-disabled_plugins = ["io.containerd.internal.v1.opt"]
-[plugins."io.containerd.grpc.v1.cri"]
-sandbox_image = "${REGISTRY}/pause:1"
-disable_apparmor = true
-restrict_oom_score_adj = true
-cni = { bin_dir = "${CNI_PLUGINS}", conf_dir = "/run/cni" }
-`;
-
-const NETWORK = {
-  cniVersion: '1.0.0',
-  name: 'pods',
-  plugins: [
-    {
-      type: 'bridge',
-      bridge: 'pods',
-      isGateway: true,
-      ipam: { type: 'host-local', subnet: '10.244.0.0/24' },
-    },
-  ],
-};
 
 /** What align-node.sh calls on a node. */
 function standIns({ bin, kubeconfig }: ControlPlane): Record<string, string> {
-  const invent = `[ ! -d ${INVENTED} ] || { for each in cpu node; do mount --bind ${INVENTED}/$each /sys/devices/system/$each; done; mount --bind ${INVENTED}/cpuinfo /proc/cpuinfo; }`;
   return {
     ssh: 'shift 3; exec sh -c "$*"',
     sudo: 'exec "$@"',
-    'start-kubelet': `${invent}\nexec ${bin}/kubelet --config ${KUBELET_DIR}/config.yaml --config-dir ${KUBELET_DIR}/drop-ins --kubeconfig ${kubeconfig} --node-ip 192.0.2.10`,
     systemctl: `if [ "$1" = stop ]; then
   [ -e /run/kubelet.pid ] || exit 0
   pid=$(cat /run/kubelet.pid) && rm /run/kubelet.pid
   while kill -KILL $pid 2>/dev/null; do sleep 0.05; done
 else
-  [ ! -d ${INVENTED} ] || apart="unshare --mount --propagation slave"
-  setsid $apart start-kubelet >${LOG} 2>&1 </dev/null &
+  setsid ${bin}/kubelet --config ${KUBELET_DIR}/config.yaml --config-dir ${KUBELET_DIR}/drop-ins \\
+    --kubeconfig ${kubeconfig} --node-ip 192.0.2.10 >${LOG} 2>&1 </dev/null &
   echo $! >/run/kubelet.pid
 fi`,
   };
@@ -67,7 +40,7 @@ export class RealNode {
 
   private constructor(readonly plane: ControlPlane) {
     for (const folder of ['/run/cni', `${KUBELET_DIR}/drop-ins`]) mkdirSync(folder, { recursive: true });
-    writeFileSync('/run/cni/pods.conflist', JSON.stringify(NETWORK));
+    writeFileSync('/run/cni/pods.conflist', POD_NETWORK);
     for (const [name, script] of Object.entries(standIns(plane)))
       plane.file(name, `#!/bin/sh\n${script}\n`, 0o755);
     symlinkSync(CLI, join(plane.directory, 'tasd'));
@@ -76,16 +49,10 @@ export class RealNode {
       KUBECONFIG: plane.kubeconfig,
       HOME: plane.directory,
     };
-    this.stock = {
-      apiVersion: 'kubelet.config.k8s.io/v1beta1',
-      kind: 'KubeletConfiguration',
-      authentication: { x509: { clientCAFile: join(plane.directory, 'ca.crt') } },
-      clusterDNS: ['192.0.2.53'],
-      failSwapOn: false,
-    };
+    this.stock = stockKubelet(join(plane.directory, 'ca.crt'));
     this.containerd = startDaemon(
       'containerd',
-      { config: plane.file('containerd.toml', CONTAINERD) },
+      { config: plane.file('containerd.toml', containerdConfig('/run/cni')) },
       '/var/log/containerd.log',
     );
   }
@@ -93,20 +60,14 @@ export class RealNode {
   static async start(): Promise<RealNode> {
     if (!process.env.TASD_TEST_ISOLATED)
       throw new Error('Run these tests with "npm run test:node", which keeps the kubelet from this machine.');
-    const node = new RealNode(
-      await ControlPlane.start((plane) => {
-        const { cert, key } = adminCertificate(plane.ca);
-        return {
-          'egress-selector-config-file': '',
-          'kubelet-client-certificate': plane.file('client.crt', cert),
-          'kubelet-client-key': plane.file('client.key', key),
-          'kubelet-preferred-address-types': 'InternalIP',
-        };
-      }),
-    );
+    const node = new RealNode(await ControlPlane.start(kubeletClientFlags));
     await eventually(async () => (await run('ctr', ['version'])).code === 0, 'containerd');
-    loadImage('pause:1');
+    node.loadImages(PAUSE);
     return node;
+  }
+
+  loadImages(...images: Image[]): void {
+    execFileSync('ctr', ['--namespace', 'k8s.io', 'images', 'import', '-'], { input: imageArchive(images) });
   }
 
   get log(): string {

@@ -1,15 +1,16 @@
+import { pick } from 'es-toolkit';
 import { readFileSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
-import { pick } from 'es-toolkit';
 import type { Api } from '../../src/kube/client/api.js';
 import { POD } from '../../src/kube/kinds.js';
-import { isTerminating, isTrue, type KubeObject, refOf } from '../../src/kube/objects.js';
+import { isTerminating, isTrue, refOf, type KubeObject } from '../../src/kube/objects.js';
 import type { Pod } from '../../src/kube/types.js';
 import { pinsCpus } from '../../src/kubelet/obstacles.js';
 import { readKubelet } from '../../src/kubelet/sources.js';
 import { isUpdaterPod, programOf } from '../cluster/programs-in-pods.js';
 import { topology } from '../e2e/objects.js';
-import { KUBELET_DIR, NODE_NAME } from './real-node.js';
+import { KUBELET_DIR } from './configs.js';
+import { NODE_NAME } from './real-node.js';
 
 const PERIOD_MS = 500;
 
