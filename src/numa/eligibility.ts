@@ -24,6 +24,8 @@ function placementObstacles(spec: PodSpec, node: Node): string[] {
     ...node,
     spec: { taints: node.spec?.unschedulable ? [CORDON, ...taints] : taints },
   });
+  if (spec.nodeName && spec.nodeName !== node.metadata.name)
+    return [`The pod's nodeName is ${spec.nodeName}.`];
   return [
     ...(isBare(node) || selects(spec, node)
       ? []

@@ -7,7 +7,7 @@ import { nameOf, type RefusalReason } from './admission/refusal.js';
 import { capacityOf } from './capacity.js';
 import { asSeenBy, crashesScoring, peakRequests, type Demand } from './demand.js';
 import { eligibility, isBare, nodeRequests } from './eligibility.js';
-import { fit, type FilterResult } from './fit.js';
+import { fit, type FilterResult, type Unit } from './fit.js';
 import { nearestFit } from './nearest.js';
 import { score, type Scoring } from './score.js';
 import { ALIGNING_POLICY, byResource, fatalNumbering, isNative, zoneNotes, type Topology } from './zones.js';
@@ -42,7 +42,7 @@ export interface NodeExplanation {
   /** How many of those would be aligned. */
   readonly alignedCapacity: number;
   readonly score?: number;
-  /** `containers` are those that the plugin puts there. */
+  /** `containers` are those that would go there. */
   readonly zones: readonly {
     readonly name: string;
     readonly containers: readonly string[];
@@ -70,6 +70,8 @@ export interface PodToPlace {
 
 function topologyNotes(subject: PodToPlace, topology: Topology | undefined): (string | undefined)[] {
   if (!topology) return ['The node has no NodeResourceTopology (NRT), so the plugin lets any pod through.'];
+  if (!topology.hasPolicy)
+    return ['The NRT gives no policy that the plugin knows, so it lets any pod through.'];
   if (topology.policy !== ALIGNING_POLICY)
     return [
       `The node's policy is ${topology.policy}, not ${ALIGNING_POLICY}, so the plugin lets any pod through.`,
@@ -98,6 +100,17 @@ function kubeletNote(
   return rejected && fractional
     ? 'The kubelet would admit the pod: it pins only whole CPUs, while the plugin also checks a fractional request.'
     : undefined;
+}
+
+/** The plugin gives a sidecar's room to the next container again, so the kubelet's zones are the ones to show. */
+function withSidecarsPlaced(verdict: FilterResult, { aligned, placed }: Admission): FilterResult {
+  if (!verdict.fits || !aligned || !verdict.placed.some(({ unit }) => unit.role === 'sidecar container'))
+    return verdict;
+  const zoneOf = ({ name }: Unit) => placed.find(({ container }) => container === name)?.zones[0];
+  return {
+    ...verdict,
+    placed: verdict.placed.map(({ unit, zone }) => ({ unit, zone: zoneOf(unit) ?? zone })),
+  };
 }
 
 function describeZones(
@@ -148,6 +161,8 @@ export function explainNode(subject: PodToPlace, node: Node, facts: NodeFacts): 
   const admission = admit(subject.demand, facts);
   const most = verdict.fits ? Math.min(room, subject.onePerNode ? 1 : room) : 0;
   const capacity = capacityOf(subject.demand, demand, facts, most);
+  const isUnchecked =
+    isBare(node) && !!(subject.spec.nodeSelector ?? subject.spec.affinity?.nodeAffinity ?? unlisted);
   const estimates: string[] = [];
   const points = score(demand, topology, scoring, () =>
     estimates.push('The score is an estimate, since the node has very many zones.'),
@@ -161,11 +176,11 @@ export function explainNode(subject: PodToPlace, node: Node, facts: NodeFacts): 
     admitted: !admission.refusal,
     refusal: admission.refusal?.reason,
     aligned: admission.aligned,
-    certain: admission.doubts.length === 0,
+    certain: admission.doubts.length === 0 && !isUnchecked,
     capacity: capacity.all,
     alignedCapacity: capacity.aligned,
     score: points,
-    zones: describeZones(topology, verdict),
+    zones: describeZones(topology, withSidecarsPlaced(verdict, admission)),
     nearest: nearest?.map(({ name, requests }) => {
       // In pod scope the overhead is part of what must fit, but not of what the user writes.
       const overhead = (resource: string) => (name ? 0n : (demand.overhead.get(resource) ?? 0n));
@@ -181,7 +196,7 @@ export function explainNode(subject: PodToPlace, node: Node, facts: NodeFacts): 
       ...(topology ? zoneNotes(topology) : []),
       ...topologyNotes(subject, topology),
       estimates[0],
-      isBare(node) && (subject.spec.nodeSelector ?? subject.spec.affinity?.nodeAffinity ?? unlisted)
+      isUnchecked
         ? 'The file has no Node, so labels, taints and devices without a zone are not checked.'
         : undefined,
     ].filter((note) => note !== undefined),

@@ -63,7 +63,9 @@ function costsGuaranteed({ requests, limits }: ContainerDemand): string | undefi
   const missing = ['cpu', 'memory'].filter((name) => !limits.get(name));
   if (missing.length > 0) return missing.length === 2 ? 'has no limits' : `has no ${missing.join()} limit`;
   const unequal = ['cpu', 'memory'].filter((name) => requests.get(name) !== limits.get(name));
-  return unequal.length > 0 ? `requests less ${unequal.join(' and ')} than its limit` : undefined;
+  return unequal.length > 0
+    ? `requests ${unequal.some((name) => (requests.get(name) ?? 0n) > (limits.get(name) ?? 0n)) ? 'more' : 'less'} ${unequal.join(' and ')} than its limit`
+    : undefined;
 }
 
 /** The first is the one to mend first. None means that a kubelet can pin some of the pod's CPUs. */
@@ -97,7 +99,7 @@ export function obstaclesToPinning(demand: Demand): Obstacle[] {
       reason: 'FractionalCPU',
       container: main.name,
       cause,
-      hint: `Give ${main.role} ${main.name} ${divideUp(cpus, ONE)} cpu.`,
+      hint: `Give ${main.role} ${main.name} ${cpus > ONE ? `${cpus / ONE} or ` : ''}${divideUp(cpus, ONE)} cpu.`,
     },
   ];
 }

@@ -4,11 +4,24 @@ import type { PodSpec } from '../kube/types.js';
 import type { PodToPlace } from './explanation.js';
 import { isExempt } from './fit.js';
 import { obstaclesToPinning } from './pinning.js';
+import { ONE } from '../kube/quantity.js';
+import { nameOf } from './admission/refusal.js';
+import type { Demand } from './demand.js';
+
+/** A small helper shares its CPUs on purpose. A container with more than one CPU is more likely a mistake. */
+function sharingNote({ containers }: Demand): string | undefined {
+  const sharing = containers.filter(({ role, requests }) => {
+    const cpus = requests.get('cpu') ?? 0n;
+    return role !== 'init container' && cpus > ONE && cpus % ONE !== 0n;
+  });
+  const names = nameSome(sharing.map(nameOf), 3);
+  return sharing.length > 0 ? `The CPUs of ${names} are not pinned, since only whole CPUs are.` : undefined;
+}
 
 /** Why the pod's CPUs would not be pinned on any node. */
 function pinningNote({ demand, wantsAlignment }: PodToPlace): string | undefined {
   const [first, ...others] = obstaclesToPinning(demand);
-  if (!first) return undefined;
+  if (!first) return sharingNote(demand);
   if (first.reason === 'PodLevelResources')
     return `Nothing of the pod is pinned: ${first.cause}, and the plugin counts only what the containers request. ${first.hint}`;
   if (first.reason === 'FractionalCPU') return `No CPU of the pod is pinned: ${first.cause}. ${first.hint}`;

@@ -30,6 +30,8 @@ export interface Zone {
 /** A NodeResourceTopology as the scheduler plugin reads it. */
 export interface Topology {
   readonly policy: string;
+  /** Without a policy that it knows, the plugin assumes none. The kubelet may have any. */
+  readonly hasPolicy: boolean;
   readonly scope: string;
   /** In order of their numbers. */
   readonly zones: readonly Zone[];
@@ -77,11 +79,12 @@ export function readTopology({
       costs: distances,
     };
   });
+  const policy =
+    attribute('topologyManagerPolicy', /^(none|best-effort|restricted|single-numa-node)$/) ??
+    LEGACY_POLICIES[legacy];
   return {
-    policy:
-      attribute('topologyManagerPolicy', /^(none|best-effort|restricted|single-numa-node)$/) ??
-      LEGACY_POLICIES[legacy] ??
-      'none',
+    policy: policy ?? 'none',
+    hasPolicy: policy !== undefined || topologyPolicies[0] === 'None',
     scope: attribute('topologyManagerScope', /^(container|pod)$/) ?? level?.toLowerCase() ?? 'container',
     zones: numbered.sort((a, b) => a.id - b.id),
     ignored: zones
@@ -119,7 +122,8 @@ export function zoneNotes(topology: Topology): string[] {
   const { zones } = topology;
   const noMemory = zones.length > 0 && !zones.some(({ allocatable }) => allocatable.get('memory'));
   const memory = `The zones publish no memory, so under single-numa-node no pod that requests any fits. Set the kubelet's memory manager to Static; "${command`tasd validate`}" shows how.`;
-  return [ignoredZones(topology) ?? [], noMemory ? memory : []].flat();
+  const empty = zones.length === 0 ? 'The NodeResourceTopology lists no zone.' : [];
+  return [ignoredZones(topology) ?? empty, noMemory ? memory : []].flat();
 }
 
 export function isNative(resource: string): boolean {

@@ -70,7 +70,7 @@ test('under restricted, devices that need two zones refuse CPUs that fit in one'
   }));
   const zones = range(2).map((id) => ({ name: `node-${id}`, type: 'Node', resources }));
   const facts = {
-    topology: { ...readTopology(topology('n', { zones })), policy: 'restricted' },
+    topology: { ...readTopology(topology('n', { zones })), policy: 'restricted', hasPolicy: true },
     residents: [],
   };
   const verdict = (cpu: string, memory: string) =>

@@ -59,7 +59,7 @@ test.each<[string, object, RegExp]>([
   [
     'fractional CPUs',
     spec('2500m'),
-    /aligned on none[^]*asks for 2500m cpu, not whole CPUs. Give container app 3 cpu/,
+    /aligned on none[^]*asks for 2500m cpu, not whole CPUs. Give container app 2 or 3 cpu/,
   ],
   [
     'a sidecar without limits',
@@ -220,4 +220,59 @@ test('a Helm hook among the extras is left out, with a warning', async () => {
     ['tool-settings'],
     expect.stringContaining('tool-wipe is a Helm hook'),
   ]);
+});
+
+const container = (name: string, cpu: string, more = {}) => ({
+  name,
+  resources: guaranteed(cpu, '1Gi'),
+  ...more,
+});
+
+test.each<[string, object, number, RegExp]>([
+  [
+    'a refusal that the file records',
+    { ...pod('p', spec('1')), status: { phase: 'Failed', reason: 'SMTAlignmentError', message: 'odd' } },
+    3,
+    /^The kubelet of .* refused Pod p with SMTAlignmentError/,
+  ],
+  [
+    'another node by name',
+    pod('p', spec('1', '1Gi', { nodeName: 'other' })),
+    3,
+    /The pod's nodeName is other/,
+  ],
+  [
+    'a selector that no Node can answer',
+    pod('p', spec('2', '1Gi', { nodeSelector: { a: 'b' } })),
+    0,
+    /not certain/,
+  ],
+  [
+    'a large container that shares',
+    pod('p', { containers: [container('app', '8500m'), container('log', '1')] }),
+    0,
+    /^(?![^]*The kubelet has full-pcpus)[^]*CPUs of container app are not pinned/,
+  ],
+  [
+    'the zone of a sidecar',
+    pod('p', {
+      initContainers: [container('side', '8', { restartPolicy: 'Always' })],
+      containers: [container('app', '8')],
+    }),
+    0,
+    /node-0: takes side\n.*node-1: takes app/,
+  ],
+  [
+    'resources among the fields of a pod',
+    object('x.example/v1', 'Model', 'm', {
+      spec: { predictor: { containers: [{ name: 's' }], model: container('m', '16') } },
+    }),
+    0,
+    /spec.predictor.model sets resources[^]*not certain/,
+  ],
+])('explain tells of %s', async (_name, subject, code, words) => {
+  expect(await tasd(`explain ${file(subject)} --from ${sample('zones')}`)).toMatchObject({
+    code,
+    stdout: expect.stringMatching(words) as string,
+  });
 });

@@ -11,13 +11,14 @@ import { RUNTIME_CLASS } from '../../kube/kinds.js';
 import { describe, type KubeObject, type Ref } from '../../kube/objects.js';
 import type { Pod, PodSpec } from '../../kube/types.js';
 import { podSpecShape, runtimeClassesIn, type RuntimeClass } from './shapes.js';
+import { isWithin } from '../../config/paths.js';
 
 export interface PodSource {
   /** Such as "Deployment db". */
   readonly title: string;
   readonly namespace?: string;
   readonly spec: PodSpec;
-  /** Where its object sets resources outside any pod template. `beside` is true for one around this template. */
+  /** Where its object sets resources outside any pod template. `beside` is true for one around or within this template. */
   readonly unexplained: readonly { readonly path: string; readonly beside: boolean }[];
   /** The labels of its pods. */
   readonly labels: Readonly<Record<string, string>>;
@@ -75,7 +76,12 @@ const AMOUNT_KEYS = /^(cores|coreLimit|coreRequest|cpus?|gpus?|memory)$/;
 /** The parts of a custom resource that set resources outside its `templates`, for an operator to apply. */
 function partsWithResources(value: unknown, templates: readonly string[], path: Path = []): string[] {
   const dotted = path.join('.');
-  if (typeof value !== 'object' || value === null || templates.includes(dotted)) return [];
+  if (typeof value !== 'object' || value === null) return [];
+  // KServe has a pod's fields and its own in one map, and makes containers of its own.
+  if (templates.includes(dotted))
+    return Object.entries(value).flatMap(([key, item]) =>
+      valueAt(item, ['resources']) ? `${dotted}.${key}` : [],
+    );
   const amounts = ['limits', 'requests'].flatMap((field) =>
     Object.keys(valueAt(value, ['resources', field]) ?? {}),
   );
@@ -128,7 +134,10 @@ function podsIn(documents: readonly Document[], origin: string): PodSource[] {
     );
     return paths.map((path) => ({
       namespace: field('metadata', 'namespace'),
-      unexplained: parts.map((part) => ({ path: part, beside: path.join('.').startsWith(`${part}.`) })),
+      unexplained: parts.map((part) => ({
+        path: part,
+        beside: isWithin(path.join('.'), part) || isWithin(part, path.join('.')),
+      })),
       title: [field('kind'), field('metadata', 'name'), paths.length > 1 && roleOf(value, path)]
         .filter(Boolean)
         .join(' '),
@@ -136,7 +145,10 @@ function podsIn(documents: readonly Document[], origin: string): PodSource[] {
       labels: (valueAt(value, [...path.slice(0, -1), 'metadata', 'labels']) ?? {}) as PodSource['labels'],
       replicas: replicasOf(value, path),
       isDaemon: field('kind') === 'DaemonSet',
-      live: field('status', 'qosClass') ? (value as Pod) : undefined,
+      live:
+        field('kind') === 'Pod' && (field('status', 'qosClass') ?? field('status', 'reason'))
+          ? (value as Pod)
+          : undefined,
       runtimeClasses,
     }));
   });

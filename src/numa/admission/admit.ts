@@ -1,3 +1,4 @@
+import { uniq } from 'es-toolkit';
 import { peakRequests, type ContainerDemand, type Demand } from '../demand.js';
 import type { Unit } from '../fit.js';
 import { asksHugePages, asksWholeCpus, devicesOf, isMemory, isPinnable } from '../pinning.js';
@@ -95,7 +96,7 @@ function whyNotAligned(
   demand: Demand,
   { refusal: refused, narrow }: Outcome,
 ): string | undefined {
-  if (refused || !facts.topology) return undefined;
+  if (refused || !facts.topology || (!facts.kubelet && !facts.topology.hasPolicy)) return undefined;
   const policy = facts.kubelet?.topologyManagerPolicy ?? facts.topology.policy;
   const spread =
     policy === 'none'
@@ -108,6 +109,7 @@ function whyNotAligned(
 function unmodelled({ topology, kubelet }: NodeFacts, demand: Demand, outcome: Outcome): Doubt[] {
   if (demand.podLevel && demand.qos === 'Guaranteed')
     return kubelet?.featureGates?.PodLevelResourceManagers ? ['options'] : [];
+  if (!kubelet && !topology?.hasPolicy && outcome.placed.length > 0) return ['settings'];
   const policy = kubelet?.topologyManagerPolicy ?? topology?.policy;
   const isWide = outcome.refusal !== undefined || outcome.placed.some(({ zones }) => zones.length > 1);
   if (!topology || policy === ALIGNING_POLICY || !isWide) return [];
@@ -132,6 +134,9 @@ export function admit(demand: Demand, facts: NodeFacts): Admission {
   const { topology } = facts;
   if (!topology || topology.zones.length === 0) return withoutZones(facts, demand);
   const pins = pinsAll(facts, demand);
+  // The doubts about cores assume an option that only the kubelet's settings would show.
+  const forFacts = (doubt: Doubt) =>
+    !facts.kubelet && ['threads', 'halfCores'].includes(doubt) ? 'settings' : doubt;
   const { likeliest, doubts } = explore(
     (choose) => place(machineOf(facts, topology, choose), demand),
     (outcome) => `${outcome.refusal?.reason ?? ''} ${pins && outcome.narrow}`,
@@ -140,6 +145,6 @@ export function admit(demand: Demand, facts: NodeFacts): Admission {
     ...likeliest,
     aligned: pins && likeliest.narrow,
     unaligned: whyNotAligned(facts, demand, likeliest),
-    doubts: [...doubts, ...unmodelled(facts, demand, likeliest)],
+    doubts: uniq([...doubts, ...unmodelled(facts, demand, likeliest)].map(forFacts)),
   };
 }

@@ -5,7 +5,7 @@ import { range } from 'es-toolkit';
 /** What tasd cannot see, and how to make it visible. */
 export const DOUBTS = {
   settings:
-    'The verdict depends on the kubelet\'s settings, which were not read. For example, full-pcpus-only refuses an odd number of CPUs where a core has two threads. Name fewer nodes with -l in a context that may get nodes/proxy, or give --from a snapshot.',
+    "The verdict depends on the kubelet's settings, which were not read. For example, full-pcpus-only refuses an odd number of CPUs where a core has two threads. A snapshot has them. A cluster tells them to a user who may get nodes/proxy, for up to 200 nodes.",
   threads:
     'The kubelet has full-pcpus-only, which refuses an odd number of CPUs where a core has two threads. Nothing says how many this node has. Ask for an even number, or let NFD label the node with cpu-hardware_multithreading.',
   halfCores:
@@ -15,7 +15,7 @@ export const DOUBTS = {
   heldByInit:
     'Finished init containers of other pods still hold CPUs or memory, and the NRT does not show in which zone. Only the state files in /var/lib/kubelet do.',
   unseenPods:
-    'The node\'s pods were not read, and their finished init containers may hold CPUs that the NRT shows as free. Ask the cluster, or give --from a snapshot.',
+    "The node's pods were not read, and their finished init containers may hold CPUs that the NRT shows as free. Ask the cluster, or give --from a snapshot.",
   staleZones:
     'The NRT does not yet show all pinned pods of the node. Ask again after the next scan of its updater.',
   memoryGroups:
@@ -24,7 +24,7 @@ export const DOUBTS = {
     'The kubelet has a policy option or a feature gate that changes this verdict, and that tasd does not model.',
   manyZones: 'The pod needs several of very many zones, and tasd tried only some of their combinations.',
   noZones:
-    "The node has no NodeResourceTopology, so tasd cannot see the kubelet's zones. Deploy an updater there.",
+    "No NodeResourceTopology shows the node's zones, so tasd cannot see them. Deploy RTE or NFD there.",
   tooMany: 'The verdict depends on more unseen things than tasd tries.',
 } as const;
 
