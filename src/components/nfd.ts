@@ -29,12 +29,11 @@ function nfdObjects(inputs: Instance<UpdaterSettings>): KubeObject[] {
     );
   }
   if (
-    shared.kubelet.topologyManagerPolicy ??
     shared.kubelet.configPath ??
     (shared.kubelet.policySource === 'file' || shared.updater.notify || shared.openshift.criHooks)
   ) {
     warn(
-      'NFD asks the kubelet itself, so the settings for the policy, scope, kubelet config path, notify file and CRI hook do not apply to it.',
+      'NFD asks the kubelet itself, so the settings for the policy source, kubelet config path, notify file and CRI hook do not apply to it.',
     );
   }
   const draft = draftUpdater(daemonSet, inputs, '-');
@@ -70,7 +69,7 @@ export const nfd = defineComponent({
   image: {
     repository: 'registry.k8s.io/nfd/node-feature-discovery',
     variable: 'TAS_NODE_FEATURE_DISCOVERY_IMAGE',
-    architectures: ['amd64', 'arm64', 'arm', 's390x', 'ppc64le'],
+    architectures: ['amd64', 'arm64', 's390x', 'ppc64le'],
     release: () => ({ tag: 'v0.19.0' }),
   },
   updater: {

@@ -1,3 +1,5 @@
+import { pull } from 'es-toolkit';
+import type { z } from 'zod/mini';
 import daemonSet from '../../manifests/rte/daemonset.yaml';
 import namespace from '../../manifests/rte/namespace.yaml';
 import rbac from '../../manifests/rte/rbac.yaml';
@@ -11,7 +13,8 @@ import type { KubeObject } from '../kube/objects.js';
 import { runsDaemon } from '../kube/placement.js';
 import { kubeletPaths, usesConfigz } from '../platform/distribution.js';
 import { bySize, type PolicyGroup } from '../platform/facts.js';
-import { UPDATER_READS, updaterShape, type UpdaterSettings } from '../settings/component.js';
+import { UPDATER_READS, type UpdaterSettings, updaterShape } from '../settings/component.js';
+import { toggle } from '../settings/values.js';
 import { defineComponent, type Inputs, type Instance } from './parts/descriptor.js';
 import { openShiftObjects } from './parts/openshift.js';
 import { placementOf } from './parts/pool.js';
@@ -26,13 +29,23 @@ const PROGRAM = 'resource-topology-exporter';
 const POLICY_FLAGS = '--topology-manager-policy and --topology-manager-scope';
 const ASSUMED_POLICY = { policy: 'single-numa-node', scope: 'container' };
 
+const rteShape = {
+  ...updaterShape('tas-topology-updater'),
+  refreshNodeResources: toggle(
+    'Publish devices that register after RTE has started. For that, each pod watches every Node.',
+    true,
+  ),
+};
+
+type RteSettings = z.output<z.ZodMiniObject<typeof rteShape>>;
+
 /** Where RTE learns the kubelet's topology policy and scope. */
 function policySource({
   settings,
   shared,
   facts,
 }: Pick<Inputs<UpdaterSettings>, 'settings' | 'shared' | 'facts'>) {
-  if (shared.kubelet.topologyManagerPolicy) return 'flags';
+  if (shared.kubelet.topologyManagerScope) return 'flags';
   if (shared.kubelet.policySource === 'configz') return 'configz';
   const [own] = parseDocuments({ name: 'rte.config', text: settings.config ?? '' });
   if (['topologyManagerPolicy', 'topologyManagerScope'].every((key) => valueAt(own?.value, ['kubelet', key])))
@@ -52,7 +65,7 @@ function groupsOf(inputs: Inputs<UpdaterSettings>, groups: readonly PolicyGroup[
 }
 
 /** One instance for each pair of policy and scope. The commonest takes all nodes that the others do not name. */
-function instances(inputs: Inputs<UpdaterSettings>): Instance<UpdaterSettings>[] {
+function instances(inputs: Inputs<RteSettings>): Instance<RteSettings>[] {
   const { shared, facts, warn } = inputs;
   const { topologyManagerPolicy: policy, topologyManagerScope: scope } = shared.kubelet;
   if (policy && scope) return [{ ...inputs, policy: { policy, scope } }];
@@ -95,10 +108,11 @@ function mountKubeletFile(draft: WorkloadDraft, { shared, facts, warn }: Inputs<
   draft.addArgs(`--kubelet-config-file=${KUBELET_CONFIG}`);
 }
 
-function rteObjects(instance: Instance<UpdaterSettings>): KubeObject[] {
+function rteObjects(instance: Instance<RteSettings>): KubeObject[] {
   const { settings, shared, facts, policy, warn } = instance;
   const draft = draftUpdater(daemonSet, instance, '--');
   const objects = load([...namespace, ...rbac], settings.namespace);
+  if (!settings.refreshNodeResources) pull(draft.container.args ?? [], ['--refresh-node-resources']);
   if (settings.config !== undefined) {
     const configMap = draft.configMap(CONFIG_NAME, { 'config.yaml': settings.config });
     objects.push(configMap);
@@ -131,7 +145,7 @@ function rteObjects(instance: Instance<UpdaterSettings>): KubeObject[] {
 export const rte = defineComponent({
   order: 1,
   appName: PROGRAM,
-  shape: updaterShape('tas-topology-updater'),
+  shape: rteShape,
   reads: UPDATER_READS,
   image: {
     repository: `quay.io/k8stopologyawareschedwg/${PROGRAM}`,

@@ -11,10 +11,10 @@ import { isControlPlane, isWindows } from '../kube/nodes.js';
 import type { KubeObject } from '../kube/objects.js';
 import type { Role } from '../kube/types.js';
 import { WORKLOAD_READS } from '../settings/component.js';
-import { cacheIsOn, schedulerShape, type SchedulerSection } from '../settings/scheduler.js';
+import { cacheIsOn, type SchedulerSection, schedulerShape } from '../settings/scheduler.js';
 import { defineComponent, type Inputs } from './parts/descriptor.js';
 import { versionOf } from './parts/images.js';
-import { DEFAULT_LEASE, schedulerConfiguration, type LeaseName } from './parts/scheduler-configuration.js';
+import { DEFAULT_LEASE, type LeaseName, schedulerConfiguration } from './parts/scheduler-configuration.js';
 import { builtFrom, schedulerRelease } from './parts/scheduler-releases.js';
 import { companions, load, WorkloadDraft } from './parts/workload.js';
 
@@ -82,7 +82,8 @@ function schedulerObjects(inputs: Inputs<SchedulerSection>): KubeObject[] {
   const draft = new WorkloadDraft(deployment, inputs);
   const { container, workload } = draft;
   const minor = builtFrom(container.image ?? '') ?? facts.platform.minor;
-  if (minor > facts.platform.minor)
+  // With a cluster, the run reports the skew against the real server.
+  if (minor > facts.platform.minor && !facts.serverMinor)
     warn(
       `The scheduler ${container.image ?? ''} is newer than the cluster (1.${facts.platform.minor}), and may never turn ready.`,
     );

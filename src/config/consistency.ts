@@ -1,14 +1,16 @@
+import { omit, pickBy } from 'es-toolkit';
 import { UsageError } from '../base/errors.js';
 import { toJson } from '../base/json.js';
 import { nameSome } from '../base/text.js';
 import { milliseconds } from '../base/time.js';
 import { COMPONENT_NAMES, UPDATERS } from '../components/registry.js';
 import type { Customisation } from '../settings/component.js';
+import type { PoolSettings } from '../settings/pool.js';
 import { cacheIsOn } from '../settings/scheduler.js';
 import type { SharedSettings } from '../settings/shared.js';
 import type { Config } from './config.js';
-import { hasPools, hasSelector, sitesOf, type Site } from './pools.js';
-import { splitConfig, type Spec } from './spec.js';
+import { hasPools, hasSelector, type Site, sitesOf } from './pools.js';
+import { type Spec, splitConfig } from './spec.js';
 
 const RESERVED_KEY = /^(app\.kubernetes\.io\/(managed-by|component|name)$|applyset\.kubernetes\.io\/|tasd\/)/;
 
@@ -21,14 +23,14 @@ function updaterRules({ kubelet, updater }: SharedSettings, customised: readonly
     .find((key) => RESERVED_KEY.test(key));
   return [
     [
-      !kubelet.topologyManagerPolicy !== !kubelet.topologyManagerScope,
-      'RTE ignores a topology manager policy without a scope, and the reverse.',
-      'Give both --topology-manager-policy and --topology-manager-scope, or neither.',
+      !!kubelet.topologyManagerScope && !kubelet.topologyManagerPolicy,
+      'RTE ignores a topology manager scope without a policy.',
+      'Give both --topology-manager-policy and --topology-manager-scope, or no scope.',
     ],
     [
-      kubelet.policySource !== 'auto' && !!kubelet.topologyManagerPolicy,
+      kubelet.policySource !== 'auto' && !!kubelet.topologyManagerScope,
       `RTE cannot both be given its policy and take it from the kubelet's ${kubelet.policySource}.`,
-      'Drop --kubelet-policy-source, or --topology-manager-policy and --topology-manager-scope.',
+      'Drop --kubelet-policy-source, or --topology-manager-scope.',
     ],
     [
       parseInt(updater.maxUnavailable, 10) === 0,
@@ -40,6 +42,16 @@ function updaterRules({ kubelet, updater }: SharedSettings, customised: readonly
       `tasd sets the key ${reserved ?? ''} itself.`,
       'Leave it out of labels and annotations.',
     ],
+  ];
+}
+
+function leftAloneRule(name: string, { updater, kubelet, ...rest }: PoolSettings): Rule {
+  const given = pickBy({ ...omit(rest, ['nodeSelector']), ...kubelet }, (value) => value !== undefined);
+  const keys = Object.keys(given);
+  return [
+    updater === 'none' && keys.length > 0,
+    `The pool ${name} has no updater and is left alone, so its ${nameSome(keys)} would have no effect.`,
+    'Give it only a nodeSelector, or an updater.',
   ];
 }
 
@@ -63,6 +75,12 @@ function poolRules(spec: Spec): Rule[] {
       `The pools ${nameSome(open)} have no nodeSelector, and only one can take all other nodes.`,
       'Give the others a nodeSelector.',
     ],
+    [
+      hasPools(spec) && Object.values(spec.pools).every(({ updater }) => updater === 'none'),
+      'No pool has an updater, so the stack would have no node.',
+      'Add a pool for the nodes that are to be aligned. "rest: {}" takes all other nodes.',
+    ],
+    ...Object.entries(spec.pools).map(([name, pool]) => leftAloneRule(name, pool)),
     ...ofEach,
   ];
 }

@@ -1,13 +1,15 @@
+import { mapValues, partition, pickBy } from 'es-toolkit';
 import { overlay } from '../base/data.js';
 import { usageError } from '../base/errors.js';
 import { byName } from '../base/text.js';
-import type { Pool } from '../components/parts/pool.js';
+import type { LeftAlone, Pool } from '../components/parts/pool.js';
 import type { Component } from '../components/registry.js';
 import { complementOf } from '../kube/complement.js';
 import type { Requirement } from '../kube/types.js';
 import type { UpdaterSettings } from '../settings/component.js';
 import type { PoolSettings } from '../settings/pool.js';
 import type { SharedSettings } from '../settings/shared.js';
+import type { Flat } from './paths.js';
 import type { Spec } from './spec.js';
 
 /** A component on some nodes, with the settings that hold there: a pool, or the component as a whole. */
@@ -34,10 +36,23 @@ export function poolsOf({ pools }: Spec, component: string): string[] {
     .sort(byName);
 }
 
-function outsideOf({ pools }: Spec): Pool['outside'] {
-  const selectors = Object.values(pools)
-    .filter(hasSelector)
-    .map(({ nodeSelector = {} }) => nodeSelector);
+/** The node selector of each pool that has no updater. It is empty for a pool that takes all other nodes. */
+export function poolsLeftAlone({ pools }: Pick<Spec, 'pools'>): LeftAlone {
+  const chosen = pickBy(pools, ({ updater }) => updater === 'none');
+  return mapValues(chosen, (pool) => pool?.nodeSelector ?? {});
+}
+
+/** Alternatives, one of which each node meets that is not left alone. Undefined if none is left alone. */
+export function nodesInUse(spec: Pick<Spec, 'pools'>): Pool['outside'] {
+  const [left, served] = partition(Object.values(spec.pools), ({ updater }) => updater === 'none');
+  if (left.every(hasSelector)) return outsideOf(left);
+  return served.map(({ nodeSelector = {} }) =>
+    Object.entries(nodeSelector).map(([key, value]) => ({ key, operator: 'In', values: [value] })),
+  );
+}
+
+function outsideOf(pools: readonly PoolSettings[]): Pool['outside'] {
+  const selectors = pools.filter(hasSelector).map(({ nodeSelector = {} }) => nodeSelector);
   const alternatives: Requirement[][] = [];
   for (const alternative of complementOf(selectors)) {
     if (alternatives.push(alternative) > MOST_ALTERNATIVES)
@@ -49,16 +64,14 @@ function outsideOf({ pools }: Spec): Pool['outside'] {
   return selectors.length > 0 ? alternatives : undefined;
 }
 
-/** A policy and a source of it exclude each other, so a pool that chooses one does not inherit the other. */
+/** RTE cannot both be told its policy and scope and have a source of them, so a pool that chooses one does not inherit the other. */
 function kubeletOf({ kubelet }: Spec, { updater, kubelet: own }: PoolSettings): SharedSettings['kubelet'] {
-  const { dir, configPath } = kubelet;
-  const chosen = own.policySource
-    ? { dir, configPath }
-    : own.topologyManagerPolicy
-      ? { ...kubelet, policySource: 'auto' }
-      : kubelet;
-  // All but the directory concern RTE alone.
-  const inherited = updater === 'NFD' ? { dir } : chosen;
+  const { dir, configPath, topologyManagerPolicy, topologyManagerScope } = kubelet;
+  const isTold = own.topologyManagerPolicy && (own.topologyManagerScope ?? topologyManagerScope);
+  const forRte = own.policySource
+    ? { dir, configPath, topologyManagerPolicy }
+    : { ...kubelet, ...(isTold && { policySource: 'auto' }) };
+  const inherited = updater === 'NFD' ? { dir, topologyManagerPolicy, topologyManagerScope } : forRte;
   return overlay({ policySource: 'auto', ...inherited }, own) as SharedSettings['kubelet'];
 }
 
@@ -81,7 +94,7 @@ function siteOf(spec: Spec, base: UpdaterSettings, name: string, own: PoolSettin
   const notify = spec.updater.notify && own.updater !== 'NFD';
   const updater = overlay(spec.updater, { syncPeriod, verbose, maxUnavailable, notify }) as Spec['updater'];
   return {
-    pool: { name, outside: hasSelector(own) ? undefined : outsideOf(spec) },
+    pool: { name, outside: hasSelector(own) ? undefined : outsideOf(Object.values(spec.pools)) },
     settings,
     shared: { ...spec, kubelet: kubeletOf(spec, own), updater },
   };
@@ -100,4 +113,9 @@ export function sitesOf(spec: Spec, { name, updater }: Component, only?: readonl
 /** The pool that a setting belongs to, as "gpu" for "pools.gpu.image". */
 export function poolOfSetting(path: string): string | undefined {
   return /^pools\.([^.]+)/.exec(path)?.[1];
+}
+
+/** Whether a setting is one of a pool that has no updater. `settings` has the pool's other settings. */
+export function isOfPoolLeftAlone(path: string, settings: Flat): boolean {
+  return settings[`pools.${poolOfSetting(path) ?? ''}.updater`] === 'none';
 }

@@ -20,6 +20,7 @@ import { adviseVacatedNodes } from '../stack/guards/pools.js';
 import { crdInUse, earlierInstall, otherSelectors } from '../stack/guards/remove.js';
 import { planDeploy, planRemoval, planUpdatersFirst } from '../stack/plans.js';
 import { isScheduler } from '../stack/schedulers/cache.js';
+import { adviseSkew } from '../stack/schedulers/skew.js';
 import { guardStranded } from '../stack/schedulers/stranded.js';
 import { type StackChange, wantedIn } from '../stack/stack-change.js';
 import { adviseUnfinishedCanary, type Canary, guardCanary, planCanary } from '../stack/updaters/canary.js';
@@ -178,6 +179,9 @@ function checkDeploy(
       ...harmless,
       ...(lacksAnyUpdater(state) ? [noUpdater()] : []),
       ...(purpose === 'diff' ? losses : []),
+      ...wantedIn(changeSet)
+        .filter(isScheduler)
+        .flatMap((each) => adviseSkew(each, state.facts.serverMinor)),
       ...adviseKept(changeSet.prune),
       ...addedFields(changeSet.changes.flatMap(({ result, live }) => result ?? live ?? [])),
       ...adviseDeploy(stackChange, spec, options.deploy.allowEmpty),
@@ -232,7 +236,15 @@ function unknownPools({ scope, comparison, stored }: ClusterState): Finding[] {
   );
   return (scope.pools ?? [])
     .filter((pool) => !recorded.includes(pool))
-    .map((pool) => warning('NoSuchPool', `No pool "${pool}" is installed.`, ''));
+    .map((pool) =>
+      [...valueOf(stored).values()].some((part) => part?.settings[`pools.${pool}.updater`] === 'none')
+        ? warning(
+            'NoSuchPool',
+            `The pool ${pool} has no updater to remove.`,
+            'To drop it, deploy a config without it.',
+          )
+        : warning('NoSuchPool', `No pool "${pool}" is installed.`, ''),
+    );
 }
 
 function decideRemoval(

@@ -1,9 +1,10 @@
-import { isDeepStrictEqual } from 'node:util';
 import { pickBy, uniq } from 'es-toolkit';
+import { isDeepStrictEqual } from 'node:util';
 import { command } from '../base/command.js';
 import { asJson } from '../base/data.js';
 import { fault, type Finding, warning } from '../base/finding.js';
 import { nameSome } from '../base/text.js';
+import { isUpdaterName } from '../components/registry.js';
 import { isWithin } from '../config/paths.js';
 import { poolOfSetting } from '../config/pools.js';
 import { isInstalled } from '../engine/state/recovery.js';
@@ -56,10 +57,14 @@ function replacementsIn(input: RevisionInput): Replacement[] {
 }
 
 /** Each setting, pool and extra that a run resets by leaving it out. */
-function omissionsOf({ paths }: Provenance, { component, old, now }: Replacement): string[] {
+function omissionsOf({ paths, basedOn }: Provenance, { component, old, now }: Replacement): string[] {
   if (!old) return [`whatever ${component} had, whose record is damaged`];
   const isNamed = (path: string) => paths.some((each) => isWithin(path, each) || isWithin(each, path));
-  const settings = Object.keys(old.settings).filter((path) => !(path in now.settings) && !isNamed(path));
+  // The scheduler's copy of the pools outlives a "remove --pool", which is no omission of the next --reuse-config.
+  const isCopy = (path: string) => !!basedOn && !!poolOfSetting(path) && !isUpdaterName(component);
+  const settings = Object.keys(old.settings).filter(
+    (path) => !(path in now.settings) && !isNamed(path) && !isCopy(path),
+  );
   const kept = new Set(now.extras.map(describe));
   const extras = old.extras.map(describe).filter((each) => !kept.has(each));
   return [

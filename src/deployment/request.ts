@@ -5,6 +5,7 @@ import type { Part, Revision } from '../history/format.js';
 import type { Api } from '../kube/client/api.js';
 import type { KubeObject } from '../kube/objects.js';
 import { EARLIER_INSTALLS } from '../stack/predecessor.js';
+import { noteOnUpdater } from '../stack/updaters/pool-records.js';
 
 /** Only `apply` writes. A dry run is refused whenever that would be, while `diff` and `validate` only look. */
 export type Purpose = 'apply' | 'dry run' | 'diff' | 'validate';
@@ -64,5 +65,5 @@ export interface Progress {
 
 /** What the user has consented to, in the engine's terms. */
 export function policyOf({ deploy, deleteData }: RunOptions): Policy {
-  return { ...deploy, deleteData, earlier: EARLIER_INSTALLS };
+  return { ...deploy, deleteData, noteOn: noteOnUpdater, earlier: EARLIER_INSTALLS };
 }

@@ -1,11 +1,11 @@
-import { pickBy, uniq, uniqBy } from 'es-toolkit';
+import { omitBy, pickBy, uniq, uniqBy } from 'es-toolkit';
 import { groupBy } from '../base/data.js';
 import { count } from '../base/text.js';
 import { isUpdaterName } from '../components/registry.js';
 import { DEFAULT_CONFIG } from '../config/config.js';
 import { poolOfSetting } from '../config/pools.js';
-import { type Change, writes } from '../engine/plan/change.js';
 import type { ChangeSet } from '../engine/plan/change-set.js';
+import { type Change, writes } from '../engine/plan/change.js';
 import { tierOf } from '../engine/plan/order.js';
 import { ownerOf } from '../engine/state/ownership.js';
 import { isInstalled } from '../engine/state/recovery.js';
@@ -46,8 +46,14 @@ export function partAfter({ scope, stored }: RevisionInput, name: string, declar
   const earlier = old && pools ? withoutPools(old, pools) : isImplied ? old : undefined;
   const stays = (path: string) =>
     (isImplied && INSTALL_SETTINGS.test(path)) || (!!pools && !!poolOfSetting(path));
+  // A run on some pools declares those that are left alone too, but must not change what is recorded of them.
+  const isRecorded = (path: string) =>
+    !!pools && `pools.${poolOfSetting(path) ?? ''}.updater` in (earlier?.settings ?? {});
   return {
-    settings: { ...pickBy(earlier?.settings ?? {}, (_value, path) => stays(path)), ...declared.settings },
+    settings: {
+      ...pickBy(earlier?.settings ?? {}, (_value, path) => stays(path)),
+      ...omitBy(declared.settings, (_value, path) => isRecorded(path)),
+    },
     extras: uniqBy([...declared.extras, ...(earlier?.extras ?? [])], keyOf),
     objects: uniqBy([...declared.objects, ...(earlier?.objects ?? [])], ({ object }) => keyOf(object)),
   };

@@ -1,6 +1,6 @@
 import { partition } from 'es-toolkit';
 import { isUpdaterName, UPDATERS } from '../components/registry.js';
-import { poolOfSetting, poolsOf } from '../config/pools.js';
+import { isOfPoolLeftAlone, poolOfSetting, poolsOf } from '../config/pools.js';
 import type { Member } from '../engine/plan/comparison.js';
 import { type Inventory, listedIn } from '../engine/state/inventory.js';
 import type { Part } from '../history/format.js';
@@ -83,7 +83,10 @@ export function deployScope(
 
 /** The pools that the records give an updater, in its inventory or in its stored config. */
 export function recordedPools(inventory: Inventory, part: Part | undefined): string[] {
-  const declared = Object.keys(part?.settings ?? {}).flatMap((path) => poolOfSetting(path) ?? []);
+  const settings = part?.settings ?? {};
+  const declared = Object.keys(settings)
+    .filter((path) => !isOfPoolLeftAlone(path, settings))
+    .flatMap((path) => poolOfSetting(path) ?? []);
   return [...listedPools(inventory), ...declared];
 }
 

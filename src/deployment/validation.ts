@@ -1,11 +1,14 @@
+import { compact } from 'es-toolkit';
 import { all, Failure, findingsOf, isExpected, LateUsageError } from '../base/errors.js';
 import { UNKNOWN, valueOf, valueOr } from '../base/fact.js';
 import type { Finding } from '../base/finding.js';
 import { placementOf } from '../components/parts/pool.js';
-import type { Component } from '../components/registry.js';
+import { type Component, isUpdaterName } from '../components/registry.js';
 import { sitesOf } from '../config/pools.js';
 import type { Change } from '../engine/plan/change.js';
 import type { Run } from '../engine/recorder.js';
+import { ownerOf } from '../engine/state/ownership.js';
+import { isInstalled } from '../engine/state/recovery.js';
 import {
   checkFixes,
   checkKubelets,
@@ -23,9 +26,11 @@ import { type Kubelets, readKubelets } from '../kubelet/sources.js';
 import { serverVersion } from '../platform/detect.js';
 import { usesConfigz } from '../platform/distribution.js';
 import { offlineFacts } from '../platform/facts.js';
+import { adviseTaints } from '../stack/guards/advice.js';
 import { listRendered, noteManager, renderedAs } from '../stack/rendered.js';
 import { listPublished, policyFileOf } from '../stack/updaters/policy-file.js';
-import { isUpdater } from '../stack/updaters/recognise.js';
+import { type PoolRecord, poolRecords } from '../stack/updaters/pool-records.js';
+import { type NodePool, nodePools, targetOn, withoutLeftAlone } from '../stack/updaters/pools.js';
 import { decide } from './decide.js';
 import { observe } from './observe.js';
 import { readRecords, type Records } from './observe/records.js';
@@ -50,7 +55,11 @@ async function deployFindings(session: Run, request: ChangeRequest, records: Rec
 }
 
 /** A pass must not seem to vouch for a file that nothing has been published from. */
-function noteUnseenFiles({ recorder }: Run, changes: readonly Change[], mayList: boolean): void {
+function noteUnseenFiles(
+  { recorder }: Run,
+  changes: readonly Pick<Change, 'manifest' | 'live'>[],
+  mayList: boolean,
+): void {
   for (const { manifest, live } of changes) {
     const file = policyFileOf(manifest);
     if (!file || (mayList && file === policyFileOf(live))) continue;
@@ -65,7 +74,7 @@ interface NodeChoice {
   readonly choose: (
     fleet: readonly Node[],
     meant: readonly Node[],
-    updaters: readonly Workload[],
+    pools: readonly NodePool[],
   ) => readonly Node[];
   readonly kubelets?: Kubelets;
   /** A deploy follows, so another tool's stack is in its way. */
@@ -76,35 +85,61 @@ export function blankExamination({ spec }: ChangeRequest): Examination {
   return { distribution: offlineFacts(spec).distribution, meant: [], findings: [] };
 }
 
-/** The nodes of an updater that another tool manages, or else those that a deploy would reach. */
+/** Whether the run says anything of what is to be installed. */
+function hasConfig({ provenance: { fromFile, basedOn, paths } }: ChangeRequest): boolean {
+  return fromFile || !!basedOn || paths.some((path) => !/^(cluster|wait)\./.test(path));
+}
+
+/** What is taken as it is installed, and not checked as a deploy. */
+interface Standing {
+  readonly updaters: readonly Workload[];
+  readonly records: readonly PoolRecord[];
+  readonly includes: (component: Component) => boolean;
+}
+
+/** That is what another tool applied from a render, and without a config also what tasd installed. */
+function standingOf(
+  request: ChangeRequest,
+  records: Records,
+  rendered: readonly KubeObject[],
+  deploys = false,
+): Standing {
+  const followsInstalled = !deploys && !hasConfig(request);
+  const inventories = followsInstalled ? compact([...records.inventories.values()]).filter(isInstalled) : [];
+  const updaters = valueOr(records.updaters, []).filter(
+    (each) => rendered.includes(each) || (followsInstalled && ownerOf(each)),
+  );
+  const names = [
+    ...inventories.map(({ component }) => component),
+    ...[...rendered, ...updaters].flatMap((each) => renderedAs(each)?.name ?? ownerOf(each) ?? []),
+  ];
+  return {
+    updaters,
+    records: poolRecords(updaters, inventories),
+    includes: ({ name, updater }) =>
+      updater ? names.some(isUpdaterName) : names.includes(name) || (name === 'api' && names.length > 0),
+  };
+}
+
+/** The nodes of the updaters that stand, or else those that a deploy would reach. */
 function meantNodes(
   { spec, pools }: ChangeRequest,
   { components }: Records,
   fleet: readonly Node[],
-  rendered: readonly KubeObject[],
+  standing: Standing,
 ): Node[] {
-  const placements = rendered.filter(isUpdater).map((each) => each.spec.template.spec);
-  return nodesToCheck(
-    placements.length > 0
-      ? placements
-      : components
-          .filter(({ updater }) => updater)
-          .flatMap((each) => sitesOf(spec, each, pools))
-          .map(placementOf),
-    fleet,
-  );
+  const sites = components.filter(({ updater }) => updater).flatMap((each) => sitesOf(spec, each, pools));
+  const placements = standing.records.map(({ placement }) => placement);
+  return nodesToCheck(placements.length > 0 ? placements : sites.map(placementOf), fleet);
 }
 
-/**
- * Reads what `validate` needs, and adds to `found` as it goes, so that a failure loses nothing.
- * A component that another tool applied from a render is not checked as a deploy.
- */
+/** Reads what `validate` needs, and adds to `found` as it goes, so that a failure loses nothing. */
 export async function validateCluster(
   run: Run,
   request: ChangeRequest,
   found: Examination,
   choice: NodeChoice,
-): Promise<{ nodes: readonly Node[]; kubelets: Kubelets; updaters: readonly Workload[] }> {
+): Promise<{ nodes: readonly Node[]; kubelets: Kubelets; pools: readonly NodePool[] }> {
   const { api, recorder } = run;
   const { spec, options } = request;
   const [whole, version, others] = await all([
@@ -115,36 +150,43 @@ export async function validateCluster(
   const updaters = valueOr(whole.updaters, []);
   const rendered = choice.deploys || options.deploy.adopt ? [] : [...updaters, ...others].filter(renderedAs);
   noteManager(recorder, rendered);
-  const isManaged = ({ name, updater }: Component) =>
-    rendered.some((each) =>
-      updater ? renderedAs(each)?.updater : name === 'api' || renderedAs(each)?.name === name,
-    );
-  const records = { ...whole, components: whole.components.filter((each) => !isManaged(each)) };
+  const standing = standingOf(request, whole, rendered, choice.deploys);
+  const records = { ...whole, components: whole.components.filter((each) => !standing.includes(each)) };
+  const pools = nodePools(spec, choice.deploys ? [] : poolRecords(updaters, whole.inventories.values()));
+  const own = standing.updaters.filter(ownerOf);
   const { distribution } = records.facts;
   found.distribution = distribution;
   found.findings.push(...checkVersion(version));
+  if (own.length > 0)
+    recorder.info(
+      'The installed pools and targets apply. To check a deploy as well, pass -f or --reuse-config.',
+    );
 
   const readNodes = async () => {
     const fleet = valueOf(records.facts.nodes);
-    const meant = meantNodes(request, whole, fleet, rendered);
+    const meant = meantNodes(request, whole, fleet, standing);
     found.meant = namesOf(meant);
-    const nodes = choice.choose(fleet, meant, updaters);
+    found.findings.push(...own.flatMap((updater) => adviseTaints(updater, fleet)));
+    const nodes = withoutLeftAlone(choice.choose(fleet, meant, pools), pools, recorder.info);
     if (choice.deploys) found.findings.push(...uncheckedNodes(meant, nodes));
     const kubelets = choice.kubelets ?? (await readKubelets(run, nodes));
-    found.findings.push(...(await checkFixes(api, nodes, kubelets, checkKubelets(nodes, kubelets))));
+    const findings = checkKubelets(nodes, kubelets, (node) => targetOn(node, pools, spec.kubelet));
+    found.findings.push(...(await checkFixes(api, nodes, kubelets, findings)));
     return { nodes, kubelets };
   };
   const checkRest = async () => {
     const { findings = [], changes = [] } =
       records.components.length > 0 ? await deployFindings(run, request, records) : {};
     found.findings.push(...findings);
-    return changes;
+    return [...changes, ...own.map((live) => ({ manifest: live, live }))];
   };
-  const mayReadFile = records.components.some(
-    (each) =>
-      each.updater?.policyVolume &&
-      sitesOf(spec, each).some(({ shared }) => !usesConfigz(shared, distribution)),
-  );
+  const mayReadFile =
+    own.some(policyFileOf) ||
+    records.components.some(
+      (each) =>
+        each.updater?.policyVolume &&
+        sitesOf(spec, each).some(({ shared }) => !usesConfigz(shared, distribution)),
+    );
   const [{ nodes, kubelets }, changes, published] = await all([
     readNodes(),
     checkRest(),
@@ -152,5 +194,5 @@ export async function validateCluster(
   ]);
   if (published.known) found.findings.push(...checkPolicyFiles(changes, nodes, kubelets, published.value));
   noteUnseenFiles(run, changes, published.known);
-  return { nodes, kubelets, updaters };
+  return { nodes, kubelets, pools };
 }

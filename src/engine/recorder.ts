@@ -92,9 +92,9 @@ export class Recorder {
     this.emit({ type: 'warning', message });
   };
 
-  info(message: string): void {
+  readonly info = (message: string): void => {
     this.emit({ type: 'info', message });
-  }
+  };
 
   /** Shows what `work` reports for as long as it runs. */
   async track<T>(

@@ -3,10 +3,10 @@ import { isDeepStrictEqual } from 'node:util';
 import { asJson, canonical, type Fields } from '../base/data.js';
 import { toJson } from '../base/json.js';
 import { poolOf } from '../components/parts/pool.js';
-import { COMPONENTS, type Component } from '../components/registry.js';
+import { type Component, COMPONENTS } from '../components/registry.js';
 import { DEFAULT_CONFIG } from '../config/config.js';
-import { flatten, type Flat } from '../config/paths.js';
-import { poolOfSetting, poolsOf } from '../config/pools.js';
+import { type Flat, flatten } from '../config/paths.js';
+import { poolOfSetting, poolsLeftAlone, poolsOf } from '../config/pools.js';
 import type { Spec } from '../config/spec.js';
 import { asStored } from '../engine/plan/secrets.js';
 import { shortHash } from '../engine/state/template-hash.js';
@@ -19,6 +19,7 @@ import { masked, maskedKeys, withValuesOf } from './masking.js';
 export const INSTALL_SETTINGS = /^(protect|history\.keep)$/;
 /** The settings that take any text, and so may hold a credential. */
 export const FREE_TEXT = /\.(config|patches|annotations)$/;
+const POOL_MEMBERSHIP = /^pools\.[^.]+\.(updater|nodeSelector)$/;
 const MOST_CHANGES = 12;
 
 /** Whether a setting goes into a component's objects. */
@@ -43,10 +44,14 @@ export function partOfRun(
 ): Part {
   const defaults = flatten(DEFAULT_CONFIG);
   const pools = poolsOf(spec, component.name).filter((pool) => only?.includes(pool) ?? true);
+  const leftAlone = Object.keys(poolsLeftAlone(spec));
+  // Every updater tells of the pools that are left alone. The scheduler's profile then depends on all selectors.
+  const isOfOwnPool = (path: string) =>
+    component.updater
+      ? [...pools, ...leftAlone].includes(poolOfSetting(path) ?? '')
+      : component.name === 'scheduler' && leftAlone.length > 0 && POOL_MEMBERSHIP.test(path);
   const isOwn = (path: string) =>
-    pools.includes(poolOfSetting(path) ?? '') ||
-    concerns(path, component) ||
-    (!implied && INSTALL_SETTINGS.test(path));
+    isOfOwnPool(path) || concerns(path, component) || (!implied && INSTALL_SETTINGS.test(path));
   const settings = pickBy(
     flatten(spec),
     (value, path) => isOwn(path) && !isDeepStrictEqual(value, defaults[path]),
@@ -124,11 +129,14 @@ export function declaredBy(
   compared: readonly string[] = [...parts.keys()],
 ): Declared {
   const installed = COMPONENTS.filter(({ name }) => parts.has(name));
+  const updaters = installed.filter((each) => each.updater);
   const valueIn = ({ name }: Component, path: string) => parts.get(name)?.settings[path];
   const settings: Fields = {};
   const disagreements = new Map<string, string>();
   for (const path of new Set([...parts.values()].flatMap((part) => Object.keys(part.settings)))) {
-    const users = installed.filter((each) =>
+    // The updaters' parts say which pools there are. The scheduler's copy counts only without them.
+    const holders = poolOfSetting(path) && updaters.length > 0 ? updaters : installed;
+    const users = holders.filter((each) =>
       INSTALL_SETTINGS.test(path) || poolOfSetting(path)
         ? valueIn(each, path) !== undefined
         : concerns(path, each),
@@ -147,7 +155,7 @@ export function declaredBy(
   }
   for (const [name, { extras }] of parts) if (extras.length > 0) settings[`${name}.extra`] = extras;
 
-  const [updater, other] = installed.filter((each) => each.updater);
+  const [updater, other] = updaters;
   const pooled = Object.keys(settings).some(poolOfSetting);
   // Pools name their updaters themselves.
   const second = pooled ? undefined : other;

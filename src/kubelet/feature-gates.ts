@@ -78,35 +78,53 @@ const REMOVED = new Map([
   ['KubeletPodResources', 30],
   ['KubeletPodResourcesGetAllocatable', 30],
   ['CPUManager', 33],
+  ['SizeMemoryBackedVolumes', 35],
+  ['MemoryManager', 36],
 ]);
 
-/** Of another minor than its own, the list can only raise a doubt. */
-export function checkGates({ featureGates = {} }: KubeletConfig, minor: number): Finding[] {
-  return Object.entries(featureGates).flatMap(([name, on]) => {
-    const removed = REMOVED.get(name);
-    if (removed)
-      return minor < removed
-        ? []
-        : stops(
-            'feature gates',
-            `the feature gate ${name} was removed in 1.${removed}`,
-            'Take it out; the feature is always on.',
-          );
-    if ([...FREE_GATES, ...(on ? LOCKED_ON : LOCKED_OFF)].includes(name)) return [];
-    const cause = [...LOCKED_ON, ...LOCKED_OFF].includes(name)
-      ? `the feature gate ${name} can only be ${!on}`
-      : `there is no feature gate ${name}`;
-    return minor === GATES_MINOR
-      ? stops(
-          'feature gates',
-          `in 1.${minor} ${cause}`,
-          'Take it out, or name the version of the kubelet, as in -P kubernetes:v1.32.',
-        )
-      : warning(
-          'UnknownGate',
-          `In 1.${GATES_MINOR} ${cause}. If that holds for 1.${minor} too, the kubelet will not start.`,
-          'See "kubelet --help".',
-          { subject: 'feature gates' },
+/** Free gates, with the first minor in which each may only be on. Later releases lock others too. */
+const LOCKED_SINCE = new Map([
+  ['InPlacePodVerticalScaling', 35],
+  ['DynamicResourceAllocation', 35],
+  ['TopologyManagerPolicyOptions', 36],
+  ['KubeletPodResourcesGet', 36],
+  ['KubeletFineGrainedAuthz', 36],
+]);
+
+function checkGate(name: string, on: boolean, minor: number): Finding[] {
+  const refused = (cause: string, hint = 'Take it out.') => [stops('feature gates', cause, hint)];
+  const doubted = (message: string) => [
+    warning('UnknownGate', message, 'See "kubelet --help".', { subject: 'feature gates' }),
+  ];
+  const [removed = Infinity, locked = Infinity] = [REMOVED.get(name), LOCKED_SINCE.get(name)];
+  const isLocked = LOCKED_ON.includes(name) || LOCKED_OFF.includes(name);
+  if (minor >= removed)
+    return refused(
+      `the feature gate ${name} was removed in 1.${removed}`,
+      'Take it out; the feature is always on.',
+    );
+  if (minor >= locked && !on) return refused(`from 1.${locked} the feature gate ${name} can only be true`);
+  if (removed <= GATES_MINOR) return [];
+  if (FREE_GATES.includes(name) || (on ? LOCKED_ON : LOCKED_OFF).includes(name)) {
+    const isKnown = minor <= GATES_MINOR || removed < Infinity || locked < Infinity;
+    return isKnown
+      ? []
+      : doubted(
+          `Not checked: whether 1.${minor} still takes the feature gate ${name}, as 1.${GATES_MINOR} does.`,
         );
-  });
+  }
+  const cause = isLocked ? `the feature gate ${name} can only be ${!on}` : `there is no feature gate ${name}`;
+  if (minor === GATES_MINOR || (isLocked && minor > GATES_MINOR))
+    return refused(
+      `in 1.${minor} ${cause}`,
+      'Take it out, or name the version of the kubelet, as in -P kubernetes:v1.32.',
+    );
+  return doubted(
+    `In 1.${GATES_MINOR} ${cause}. If that holds for 1.${minor} too, the kubelet will not start.`,
+  );
+}
+
+/** Where the lists do not settle a gate for this minor, that is a warning. */
+export function checkGates({ featureGates = {} }: KubeletConfig, minor: number): Finding[] {
+  return Object.entries(featureGates).flatMap(([name, on]) => checkGate(name, on, minor));
 }

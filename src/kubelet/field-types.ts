@@ -1,10 +1,12 @@
+import { uniq } from 'es-toolkit';
 import { isFields, isList, valueAt } from '../base/data.js';
-import type { Finding } from '../base/finding.js';
+import { type Finding, warning } from '../base/finding.js';
 import { toJson } from '../base/json.js';
-import { wordsIn } from '../base/text.js';
+import { nearest, wordsIn } from '../base/text.js';
 import { DURATION } from '../base/time.js';
-import { type Document } from '../input/documents.js';
+import type { Document } from '../input/documents.js';
 import type { Path } from '../input/lines.js';
+import { GATES_MINOR } from './feature-gates.js';
 import { stops } from './findings.js';
 
 interface FieldType {
@@ -78,9 +80,35 @@ const FIELDS: [FieldType, string][] = [
   ],
 ];
 
-export const KUBELET_FIELDS = FIELDS.flatMap(([, paths]) =>
-  wordsIn(paths).map((path) => path.replace(/\..*/, '')),
-);
+/** The fields whose values tasd does not check. */
+const OTHER_FIELDS = wordsIn(`
+  apiVersion crashLoopBackOff enableContentionProfiling enableDebugFlagsHandler enableProfilingHandler
+  enableSystemLogHandler enableSystemLogQuery imagePullCredentialsVerificationPolicy imageServiceEndpoint
+  iptablesDropBit iptablesMasqueradeBit kernelMemcgNotification kind preloadedImagesVerificationAllowlist runOnce
+  showHiddenMetricsForVersion shutdownGracePeriodByPodPriority singleProcessOOMKill staticPodURL
+  staticPodURLHeader tracing userNamespaces`);
+
+export const KUBELET_FIELDS = uniq([
+  ...FIELDS.flatMap(([, paths]) => wordsIn(paths).map((path) => path.replace(/\..*/, ''))),
+  ...OTHER_FIELDS,
+]);
+
+/** The kubelet only logs a field that it does not know. */
+export function ignoredFields(document: Document): Finding[] {
+  return Object.keys(isFields(document.value) ? document.value : {})
+    .filter((field) => !KUBELET_FIELDS.includes(field))
+    .map((field) => {
+      const near = nearest(field, KUBELET_FIELDS);
+      const meant =
+        near && near.edits <= 2
+          ? near.word
+          : KUBELET_FIELDS.find((known) => known.toLowerCase().endsWith(field.toLowerCase()));
+      const message = `The kubelet 1.${GATES_MINOR} has no field ${field} (${document.place([field])}), and ignores it.`;
+      return warning('KubeletIgnores', message, meant ? `Did you mean "${meant}"?` : 'Take it out.', {
+        subject: 'configuration',
+      });
+    });
+}
 
 /** Each value that a pattern matches, with its path. */
 function valuesAt(value: unknown, [key, ...rest]: readonly string[], path: Path = []): [Path, unknown][] {

@@ -33,16 +33,20 @@ const ALPHA_GATE = 'CPUManagerPolicyAlphaOptions';
 const BETA_GATE = 'CPUManagerPolicyBetaOptions';
 /** The last minor in which an option is known to be alpha. */
 const ALPHA_UNTIL: Record<string, number> = {
-  [BY_SOCKET]: 34,
-  [ACROSS_CORES]: 34,
+  [BY_SOCKET]: 36,
+  [ACROSS_CORES]: 36,
   [STRICT]: 32,
   [BY_CACHE]: 33,
   [ACROSS_NUMA]: 32,
 };
 
+/** The first minor that has an option. */
+const SINCE: Record<string, number> = { [ACROSS_CORES]: 31, [STRICT]: 32, [BY_CACHE]: 32 };
+
 const CLOSEST = 'prefer-closest-numa-nodes';
 const MAX_ZONES = 'max-allowable-numa-nodes';
 const DEFAULT_MAX_ZONES = 8;
+const MAX_ZONES_SINCE = 31;
 
 // As Go's ParseBool reads them.
 const isOn = (value = '') => /^(1|t|T|true|True|TRUE)$/.test(value);
@@ -62,6 +66,7 @@ function cpuOptions(config: KubeletConfig, { minor = Infinity }: Host): Finding[
     ...Object.entries(options).flatMap(([name, value]) => {
       if (!CPU_OPTIONS.includes(name))
         return `it knows no option ${name} (the nearest is ${nearest(name, CPU_OPTIONS)?.word ?? ''})`;
+      if (minor < (SINCE[name] ?? 0)) return `it knows ${name} only from 1.${SINCE[name] ?? 0}`;
       if (!isBoolean(value)) return `${name} is neither true nor false`;
       const gate = lackedGate(name);
       return gate ? `${name} needs the feature gate ${gate}` : [];
@@ -76,10 +81,11 @@ function cpuOptions(config: KubeletConfig, { minor = Infinity }: Host): Finding[
   return causes.map((cause) => stops('CPU manager', cause, 'Correct cpuManagerPolicyOptions first.'));
 }
 
-function topologyOptions(config: KubeletConfig): Finding[] {
+function topologyOptions(config: KubeletConfig, { minor = Infinity }: Host): Finding[] {
   const causes = Object.entries(config.topologyManagerPolicyOptions ?? {}).flatMap(([name, value]) => {
     if (name === CLOSEST) return isBoolean(value) ? [] : `${name} is neither true nor false`;
     if (name !== MAX_ZONES) return `it knows no option ${name}`;
+    if (minor < MAX_ZONES_SINCE) return `it knows ${name} only from 1.${MAX_ZONES_SINCE}`;
     return /^\+?\d+$/.test(value) && Number(value) >= DEFAULT_MAX_ZONES
       ? []
       : `${name} is not a whole number of ${DEFAULT_MAX_ZONES} or more`;
@@ -107,7 +113,7 @@ function cpuDriver(host: Host): Finding[] {
 export function obstaclesIn(config: KubeletConfig, host: Host): Finding[] {
   return [
     ...(pinsCpus(config) ? [...cpuOptions(config, host), ...cpuDriver(host)] : []),
-    ...(readsTopology(config) ? [...topologyOptions(config), ...zoneCount(config, host)] : []),
+    ...(readsTopology(config) ? [...topologyOptions(config, host), ...zoneCount(config, host)] : []),
   ];
 }
 

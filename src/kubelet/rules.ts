@@ -4,25 +4,32 @@ import { nearest } from '../base/text.js';
 import { DURATION, milliseconds } from '../base/time.js';
 import { parseQuantity } from '../kube/quantity.js';
 import { ALIGNING_POLICY } from '../numa/zones.js';
-import { TOPOLOGY_POLICIES, TOPOLOGY_SCOPES } from '../settings/shared.js';
+import { type TargetPolicy, TOPOLOGY_POLICIES, TOPOLOGY_SCOPES } from '../settings/shared.js';
 import type { KubeletConfig } from './config.js';
 import { amountOf, FATAL, isAmount, RESERVATIONS, wrongSetting } from './findings.js';
 import { checkMemory } from './memory.js';
 import { CPU_OPTIONS, WHOLE_CORES } from './obstacles.js';
 
-function policies(config: KubeletConfig): Finding[] {
+function policies(config: KubeletConfig, target: TargetPolicy): Finding[] {
   const expect = (manager: string, field: keyof KubeletConfig, wanted: string, valid: readonly string[]) => {
     const [name, value] = [field.endsWith('Scope') ? 'scope' : 'policy', config[field] as string];
     const expected = valid.includes(value) || !value ? wanted : `${wanted}${FATAL}`;
     return value === wanted ? [] : wrongSetting(manager, name, expected, value, { [field]: wanted });
   };
   const scope =
-    TOPOLOGY_SCOPES.find((known) => known === config.topologyManagerScope.toLowerCase()) ?? 'container';
+    target.topologyManagerScope ??
+    TOPOLOGY_SCOPES.find((known) => known === config.topologyManagerScope.toLowerCase()) ??
+    'container';
   return [
     ...expect('CPU manager', 'cpuManagerPolicy', 'static', ['none']),
     ...expect('memory manager', 'memoryManagerPolicy', 'Static', ['None']),
-    ...expect('topology manager', 'topologyManagerPolicy', ALIGNING_POLICY, TOPOLOGY_POLICIES),
-    ...expect('topology manager', 'topologyManagerScope', scope, []),
+    ...expect(
+      'topology manager',
+      'topologyManagerPolicy',
+      target.topologyManagerPolicy ?? ALIGNING_POLICY,
+      TOPOLOGY_POLICIES,
+    ),
+    ...expect('topology manager', 'topologyManagerScope', scope, TOPOLOGY_SCOPES),
   ];
 }
 
@@ -75,7 +82,7 @@ function reservations(config: KubeletConfig): Finding[] {
   });
 }
 
-function isCpuList(list: string): boolean {
+export function isCpuList(list: string): boolean {
   return list.split(',').every((part) => {
     const [, first, last = first] = /^(\d+)(?:-(\d+))?$/.exec(part) ?? [];
     return Number(first) <= Number(last);
@@ -100,9 +107,9 @@ function reservedCpus(config: KubeletConfig): Finding[] {
   return counted ? [] : wrong(expected, cgroup ? byCount : firstCpu);
 }
 
-/** Checks a kubelet for alignment, and for what would stop it from starting. `memory` is the node's capacity. */
-export function checkKubelet(config: KubeletConfig, memory?: string): Finding[] {
+/** Checks a kubelet against its target, and for what would stop it from starting. `memory` is the node's capacity. */
+export function checkKubelet(config: KubeletConfig, memory?: string, target: TargetPolicy = {}): Finding[] {
   const capacity = memory === undefined ? undefined : parseQuantity(memory);
-  const rules = [policies, reconcilePeriod, policyOptions, reservations, reservedCpus];
-  return [...rules.flatMap((rule) => rule(config)), ...checkMemory(config, capacity)];
+  const rules: (typeof policies)[] = [policies, reconcilePeriod, policyOptions, reservations, reservedCpus];
+  return [...rules.flatMap((rule) => rule(config, target)), ...checkMemory(config, capacity)];
 }

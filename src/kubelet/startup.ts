@@ -1,17 +1,31 @@
-import { errorsIn, type Finding, warning } from '../base/finding.js';
+import { pick } from 'es-toolkit';
+import { command } from '../base/command.js';
+import { type Fields, valueAt } from '../base/data.js';
+import { fault, type Finding } from '../base/finding.js';
 import { DURATION } from '../base/time.js';
+import type { TargetPolicy } from '../settings/shared.js';
 import type { KubeletConfig } from './config.js';
-import { checkGates, GATES_MINOR } from './feature-gates.js';
-import type { KubeletFile } from './files.js';
-import { fragmentFor, stops } from './findings.js';
+import { checkGates } from './feature-gates.js';
+import type {} from './files.js';
+import { fragmentFor, RESERVATIONS, stops } from './findings.js';
+import type { KubeletFile } from './layers.js';
 import { CPU_OPTIONS, obstaclesIn, withFix } from './obstacles.js';
-import { checkKubelet } from './rules.js';
+import { checkKubelet, isCpuList } from './rules.js';
 
 const SIGNALS =
   /^(memory|allocatableMemory|pid)\.available$|^(node|image|container)fs\.(available|inodesFree)$/;
 
 function enforcement(config: KubeletConfig): Finding[] {
-  return (config.enforceNodeAllocatable ?? []).flatMap((name) => {
+  const names = config.enforceNodeAllocatable ?? [];
+  if (names.includes('none') && names.length > 1)
+    return [
+      stops(
+        'configuration',
+        'enforceNodeAllocatable has none beside another entry',
+        'Keep one or the other.',
+      ),
+    ];
+  return names.flatMap((name) => {
     const [, whose] = /^(kube|system)-reserved(-compressible)?$/.exec(name) ?? [];
     if (!whose)
       return /^(pods|none)$/.test(name)
@@ -76,38 +90,60 @@ function imageCollection({
       ];
 }
 
-/** All that is wrong with settings that no kubelet has started with yet, or would be once tasd's fix is in. */
-export function checkKubeletFile(
-  { config, findings, assumed, format }: KubeletFile,
-  minor = GATES_MINOR,
-): Finding[] {
-  const settings = checkKubelet(config).map(({ setting, ...finding }) => ({
+/** The kubelet starts only if reservedMemory is the exact sum, so a file cannot pass while a part of that is hidden. */
+function hiddenSum({ platform, hidden }: KubeletFile): Finding[] {
+  if (!hidden) return [];
+  const more = { subject: 'configuration' };
+  if (platform.withoutMemoryManager) {
+    const message = `${platform.name} has no setting for the memory manager, and adds reservations that the file does not show. So it aligns CPUs at most.`;
+    return [fault('PlatformLacks', message, `Check a running node with "${command`tasd validate`}".`, more)];
+  }
+  const message = `tasd cannot tell whether the kubelet starts. reservedMemory must match the memory of ${hidden}, which comes from ${platform.name}.`;
+  const hint = platform.showsReservation ?? `Set memory in ${hidden}, so that the sum can be checked.`;
+  return [fault('PlatformShare', message, hint, more)];
+}
+
+/** A fix changes what the user wrote, and not what the platform put beneath it. */
+function forPlatform({ platform, config, written, flagged }: KubeletFile, finding: Finding): Finding {
+  const { setting } = finding;
+  if (!setting?.fix) return finding;
+  const fix = { ...setting.fix };
+  for (const field of RESERVATIONS.filter(
+    (each) => each in fix && !(each in flagged) && valueAt(platform.beneath, [each]),
+  ))
+    fix[field] = pick(fix[field] as Fields, Object.keys(written[field] ?? {}));
+  const cgroups = ['kubeReservedCgroup', 'systemReservedCgroup'];
+  const isPlatforms = cgroups.every((field) => !written[field] && !flagged[field]);
+  const isEnforced = config.enforceNodeAllocatable?.some((name) => name.includes('reserved'));
+  if (fix.reservedSystemCPUs !== '' || !isPlatforms || isEnforced || !isCpuList(config.reservedSystemCPUs))
+    return { ...finding, setting: { ...setting, fix } };
+  return {
     ...finding,
-    setting: setting?.fix?.reservedMemory ? { ...setting, fix: { ...assumed, ...setting.fix } } : setting,
-  }));
-  const spelling =
-    format?.spelling && errorsIn(settings).length > 0
-      ? [
-          warning(
-            'PlatformSpelling',
-            `The fix names the kubelet's own fields, which ${format.title} does not take.`,
-            format.spelling,
-            { subject: 'configuration' },
-          ),
-        ]
-      : [];
+    message: `${finding.message} ${platform.name} sets both reserved cgroups, unless the file empties them.`,
+    setting: { ...setting, fix: Object.fromEntries(cgroups.map((field) => [field, ''])) },
+  };
+}
+
+/** All that is wrong with settings that no kubelet has started with yet, or would be once tasd's fix is in. */
+export function checkKubeletFile(file: KubeletFile, target: TargetPolicy = {}): Finding[] {
+  const { config, findings, hidden, minor, platform } = file;
+  const isUnknowable = ({ subject, setting }: Finding) =>
+    (hidden && setting?.name === 'memory') || (platform.withoutMemoryManager && subject === 'memory manager');
+  const settings = checkKubelet(config, undefined, target)
+    .filter((each) => !isUnknowable(each))
+    .map((each) => forPlatform(file, each));
   const obstacles = obstaclesIn(withFix(config, fragmentFor(settings)), { minor });
   // What only a running kubelet could vouch for is an obstacle here.
   const isNamed = ({ setting }: Finding) =>
     setting?.name === 'policy options' && !CPU_OPTIONS.includes(setting.detected);
   return [
     ...findings,
+    ...hiddenSum(file),
     ...checkGates(config, minor),
     ...enforcement(config),
     ...eviction(config),
     ...imageCollection(config),
     ...obstacles,
-    ...spelling,
     ...settings.filter((each) => !isNamed(each)),
   ];
 }

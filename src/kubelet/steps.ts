@@ -1,7 +1,13 @@
+import { isEmptyObject, omit, pick, pickBy } from 'es-toolkit';
 import { command } from '../base/command.js';
 import type { Fields } from '../base/data.js';
+import { errorsIn, type Finding } from '../base/finding.js';
 import { type Distribution, kubeletPaths, usesConfigz } from '../platform/distribution.js';
 import type { SharedSettings } from '../settings/shared.js';
+import { fragmentFor } from './findings.js';
+import { flagsFor } from './flags.js';
+import type { KubeletFile } from './layers.js';
+import { PLATFORMS } from './platforms.js';
 
 /** One thing for the operator to do. */
 export interface Instruction {
@@ -9,9 +15,19 @@ export interface Instruction {
   readonly command?: string;
 }
 
+/** One change to a file that holds kubelet settings. */
+export interface Edit {
+  /** `paths` are the platform's own, from the top of the file. */
+  readonly type: 'fields' | 'flags' | 'paths';
+  readonly where: string;
+  readonly values: Readonly<Record<string, unknown>>;
+}
+
 /** The fields to set in a kubelet, and how. */
 export interface Remedy {
   readonly kubeletConfig: Readonly<Record<string, unknown>>;
+  /** For a file: the same fields, each in the place and the spelling that takes effect there. */
+  readonly edits?: readonly Edit[];
   readonly instructions: readonly Instruction[];
 }
 
@@ -44,7 +60,12 @@ const PLACES: Partial<Record<Distribution, { where: string; service?: string; re
 };
 
 /** What to do on a drained node to put a fragment into effect. */
-function onDrainedNode(fragment: Fields, config: SharedSettings, distribution: Distribution): Instruction[] {
+function onDrainedNode(
+  fragment: Fields,
+  config: SharedSettings,
+  distribution: Distribution,
+  editing?: readonly Instruction[],
+): Instruction[] {
   const { root, configFile } = kubeletPaths(config, distribution);
   const configz = usesConfigz(config, distribution);
   const file =
@@ -63,7 +84,7 @@ function onDrainedNode(fragment: Fields, config: SharedSettings, distribution: D
     ? { text: 'Delete its state, or it will not start', command: command`rm -f ${state}` }
     : { text: `If the kubelet then does not start, delete its old state: ${command`${state}`}` };
   return [
-    { text: `Set these fields, in place of any that are there, in ${where}.` },
+    ...(editing ?? [{ text: `Set these fields, in place of any that are there, in ${where}.` }]),
     !!service && { text: `Stop the kubelet${remark}`, command: command`systemctl stop ${service}` },
     stale && forget,
     !!service && { text: 'Start the kubelet', command: command`systemctl start ${service}` },
@@ -91,4 +112,53 @@ export function remedyFor(
 ): Remedy {
   const own = onDrainedNode(fragment, config, distribution);
   return { kubeletConfig: fragment, instructions: drained ? own : withDrain(own) };
+}
+
+/** A flag beats the file, so a field that a flag sets is changed there. */
+function editsFor({ platform, flagged, fieldsAt, flagsAt }: KubeletFile, fragment: Fields): Edit[] {
+  const { spelling = {} } = platform;
+  const asFlags = pickBy(fragment, (_value, field) => field in flagged || (!!flagsAt && !fieldsAt));
+  const spelled = Object.entries(pick(fragment, Object.keys(spelling))).filter(([field]) => spelling[field]);
+  const edits: Edit[] = [
+    {
+      type: 'paths',
+      where: 'the file',
+      values: Object.fromEntries(spelled.map(([field, value]) => [spelling[field] ?? field, value])),
+    },
+    {
+      type: 'fields',
+      where: fieldsAt ?? 'the file',
+      values: omit(fragment, Object.keys({ ...asFlags, ...spelling })),
+    },
+    { type: 'flags', where: flagsAt ?? '', values: flagsFor(asFlags) },
+  ];
+  return edits.filter(({ values }) => !isEmptyObject(values));
+}
+
+const EDITING: Record<Edit['type'], (where: string) => string> = {
+  paths: (where) => `Set these paths in ${where}.`,
+  fields: (where) => `Set these fields, in place of any that are there, in ${where}.`,
+  flags: (where) =>
+    `Set these flags, in place of any that are there, in ${where}. A flag beats the kubelet's file.`,
+};
+
+/** The fix for a file. There is none while an error remains that it would not mend, since the kubelet might not start. */
+export function remedyForFile(
+  file: KubeletFile,
+  findings: readonly Finding[],
+  config: SharedSettings,
+  distribution: Distribution,
+): Remedy | undefined {
+  const errors = errorsIn(findings);
+  if (errors.length === 0 || errors.some(({ setting }) => !setting?.fix)) return undefined;
+  const kubeletConfig = fragmentFor(errors);
+  // A configz reply is no file that a kubelet reads, so its fix goes where the distribution keeps the settings.
+  if (file.platform === PLATFORMS.configz) return remedyFor(kubeletConfig, config, distribution);
+  const edits = editsFor(file, kubeletConfig);
+  const editing = edits.map(({ type, where }) => ({ text: EDITING[type](where) }));
+  const { takesEffect } = file.platform;
+  const instructions = takesEffect
+    ? [...editing, { text: takesEffect }]
+    : withDrain(onDrainedNode(kubeletConfig, config, file.platform.distribution ?? distribution, editing));
+  return { kubeletConfig, edits, instructions };
 }

@@ -5,5 +5,7 @@ import { stackRequestFor } from './request.js';
 
 /** The objects that a deploy would apply, in apply order. It needs no cluster. */
 export async function render(options: RenderOptions = {}): Promise<KubeObject[]> {
-  return runRender(await stackRequestFor(options, { masksSecrets: !options.showSecrets }));
+  return runRender(
+    await stackRequestFor(options, { masksSecrets: !options.showSecrets, keepsVersions: true }),
+  );
 }

@@ -21,7 +21,7 @@ export interface Prepared {
   };
 }
 
-type Purpose = Pick<StackChoice, 'checksOnly' | 'masksSecrets'>;
+type Purpose = Pick<StackChoice, 'checksOnly' | 'masksSecrets' | 'keepsVersions'>;
 
 export function layersFor(options: Options & Prepared): Layers {
   checkOptions(options);

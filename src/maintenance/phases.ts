@@ -7,9 +7,10 @@ import type { Environment } from '../kube/auth/kubeconfig.js';
 import type { Api } from '../kube/client/api.js';
 import { NODE } from '../kube/kinds.js';
 import type { Node } from '../kube/types.js';
+import type { TargetPolicy } from '../settings/shared.js';
 import { runCommand } from './command.js';
-import { drain, isBackInUse, type DrainOptions } from './drain.js';
-import { clearRecord, recordOf, writeRecord, type NodeRecord } from './record.js';
+import { drain, type DrainOptions, isBackInUse } from './drain.js';
+import { clearRecord, type NodeRecord, recordOf, writeRecord } from './record.js';
 import { warnOfSurvivors } from './staying-pods.js';
 import { restartCachingSchedulers, verifyNode } from './verify.js';
 import { START_MS } from './watchdog.js';
@@ -20,6 +21,7 @@ export type Phase = 'New' | 'Draining' | 'Reconfiguring' | 'Verifying' | 'Comple
 export interface NodeProgress {
   readonly name: string;
   readonly fragment: Fields;
+  readonly target: TargetPolicy;
   phase: Phase;
   evicted: string[];
 }
@@ -84,7 +86,7 @@ export async function advance(run: Run, progress: NodeProgress, procedure: Proce
   if (record.phase !== 'Verifying') return;
 
   const verifying = { ...run, api: bounded() };
-  await verifyNode(verifying, name, record);
+  await verifyNode(verifying, name, record, progress.target);
   await restartCachingSchedulers(verifying);
   if (Object.keys(record.fragment).length > 0) await warnOfSurvivors(verifying, name);
   await clearRecord(verifying.api, name, record);

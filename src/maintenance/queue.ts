@@ -1,3 +1,4 @@
+import { difference, partition } from 'es-toolkit';
 import { command } from '../base/command.js';
 import { all, failure, findingsOf, refuseIfAny, restate } from '../base/errors.js';
 import { errorsIn } from '../base/finding.js';
@@ -10,16 +11,18 @@ import { nodeChooser, type NodeSelection } from '../kube/node-selection.js';
 import { listNodes, namesOf } from '../kube/nodes.js';
 import type { Node } from '../kube/types.js';
 import { fragmentFor } from '../kubelet/findings.js';
-import { refuseHarmfulFixes, type NodeFix } from '../kubelet/preflight.js';
+import { type NodeFix, refuseHarmfulFixes } from '../kubelet/preflight.js';
 import { checkKubelet } from '../kubelet/rules.js';
 import { readKubelets, unreadAs } from '../kubelet/sources.js';
-import { remedyFor, type Remedy } from '../kubelet/steps.js';
+import { type Remedy, remedyFor } from '../kubelet/steps.js';
 import { detectPlatform } from '../platform/detect.js';
 import { distributionOf } from '../platform/distribution.js';
+import type { TargetPolicy } from '../settings/shared.js';
 import { noteManager } from '../stack/rendered.js';
-import { nodePools, nodesInPools, settingsOn } from '../stack/updaters/pools.js';
+import { readPoolRecords } from '../stack/updaters/pool-records.js';
+import { nodePools, nodesInPools, settingsOn, targetOn, withoutLeftAlone } from '../stack/updaters/pools.js';
 import { listUpdaters } from '../stack/updaters/recognise.js';
-import { drainPlanner, type DrainOptions } from './drain.js';
+import { type DrainOptions, drainPlanner } from './drain.js';
 import { podName } from './eviction.js';
 import { advance, type NodeProgress, type Phase, type Procedure } from './phases.js';
 import { clearRecord, hasRecord, recordOf } from './record.js';
@@ -62,7 +65,11 @@ function note(
 }
 
 /** The nodes that need work, unfinished ones first. The others are recorded as skipped. */
-async function queueOf(run: Maintenance, chosen: readonly Node[]): Promise<NodeProgress[]> {
+async function queueOf(
+  run: Maintenance,
+  chosen: readonly Node[],
+  targetOf: (node: Node) => TargetPolicy,
+): Promise<NodeProgress[]> {
   const fresh = chosen.filter((node) => !hasRecord(node));
   const kubelets = await readKubelets(run, fresh);
   refuseIfAny(
@@ -71,13 +78,13 @@ async function queueOf(run: Maintenance, chosen: readonly Node[]): Promise<NodeP
   const fixes: NodeFix[] = [];
   const queue = [...chosen.filter(hasRecord), ...fresh].flatMap((node): NodeProgress[] => {
     const { name } = node.metadata;
-    const config = kubelets.configs.get(name);
-    const errors = errorsIn(config ? checkKubelet(config, node.status?.capacity?.memory) : []);
+    const [config, target] = [kubelets.configs.get(name), targetOf(node)];
+    const errors = errorsIn(config ? checkKubelet(config, node.status?.capacity?.memory, target) : []);
     const { phase = 'New', fragment = fragmentFor(errors) } = recordOf(node) ?? {};
     const passes = phase === 'New' && errors.length === 0 && !run.choice.always;
     note(run, name, passes ? 'Completed' : phase, passes ? 'skipped' : 'pending');
     if (config && !passes) fixes.push({ node, config, fragment });
-    return passes ? [] : [{ name, fragment, phase, evicted: [] }];
+    return passes ? [] : [{ name, fragment, target, phase, evicted: [] }];
   });
   await all([refuseHarmfulFixes(run, fixes), refuseStrandingFixes(run, fixes)]);
   return queue;
@@ -131,16 +138,22 @@ async function preview(run: Maintenance, queue: readonly NodeProgress[]): Promis
 export async function maintainNodes(run: Maintenance, spec: Spec): Promise<unknown> {
   const { choice } = run;
   const reading = { ...run, api: run.api.until(deadline(run.timeout)) };
-  const [nodes, platform, updaters] = await all([
+  const listing = listUpdaters(reading.api);
+  const [nodes, platform, updaters, records] = await all([
     listNodes(reading.api),
     detectPlatform(reading.api),
-    listUpdaters(reading.api),
+    listing,
+    readPoolRecords(reading.api, listing),
   ]);
-  const pools = nodePools(spec, updaters);
+  const pools = nodePools(spec, records);
   noteManager(run.recorder, updaters);
-  const chosen = nodeChooser(choice)(nodesInPools(nodes, pools, choice.pools));
-  if (choice.abort) return all(chosen.map((node) => abort(reading, node)));
-  const queue = await queueOf(reading, chosen);
+  const named = nodeChooser(choice)(nodesInPools(nodes, pools, choice.pools));
+  if (choice.abort) return all(named.map((node) => abort(reading, node)));
+  // Work that an earlier run began is finished even on a node that is now left alone, which else stays cordoned.
+  const [begun, fresh] = partition(named, hasRecord);
+  const chosen = [...begun, ...withoutLeftAlone(fresh, pools, run.recorder.info)];
+  for (const { metadata } of difference(named, chosen)) note(run, metadata.name, 'New', 'skipped');
+  const queue = await queueOf(reading, chosen, (node) => targetOn(node, pools, spec.kubelet));
 
   // Nodes that another run left cordoned are unavailable too.
   const others = namesOf(nodes.filter((node) => hasRecord(node) && !chosen.includes(node)));

@@ -16,8 +16,10 @@ import { disagreements } from '../kubelet/published.js';
 import { checkKubelet } from '../kubelet/rules.js';
 import { readKubelet } from '../kubelet/sources.js';
 import type { TopologyObject } from '../numa/zones.js';
+import type { TargetPolicy } from '../settings/shared.js';
 import { renderedAs } from '../stack/rendered.js';
 import { listSchedulers } from '../stack/schedulers/recognise.js';
+import { targetIn } from '../stack/updaters/pool-records.js';
 import { flagOf, listUpdaters } from '../stack/updaters/recognise.js';
 import { awaitNodes } from '../stack/updaters/rollout.js';
 import { hasRecord, type NodeRecord, writeRecord } from './record.js';
@@ -28,7 +30,12 @@ interface NodeWithKubelet {
 }
 
 /** Waits, through a reboot or a new registration, until the node is Ready and its kubelet passes. */
-async function awaitKubelet(run: Run, name: string, record: NodeRecord): Promise<NodeWithKubelet> {
+async function awaitKubelet(
+  run: Run,
+  name: string,
+  record: NodeRecord,
+  target: TargetPolicy,
+): Promise<NodeWithKubelet> {
   const { api } = run;
   const seen: Partial<NodeWithKubelet> = {};
   const obstacle = async (node: Node | undefined): Promise<string> => {
@@ -39,7 +46,7 @@ async function awaitKubelet(run: Run, name: string, record: NodeRecord): Promise
     if (!isTrue(node, 'Ready')) return 'the node is NotReady';
     try {
       seen.kubelet = await readKubelet(api, name);
-      return errorsIn(checkKubelet(seen.kubelet, node.status?.capacity?.memory))
+      return errorsIn(checkKubelet(seen.kubelet, node.status?.capacity?.memory, target))
         .map(({ message }) => message)
         .join(' ');
     } catch (error) {
@@ -130,8 +137,14 @@ export async function restartCachingSchedulers(run: Run): Promise<void> {
 }
 
 /** Waits for the kubelet, restarts the node's updater, and waits for what that publishes to be true. */
-export async function verifyNode(run: Run, name: string, record: NodeRecord): Promise<void> {
-  const aligned = await awaitKubelet(run, name, record);
+export async function verifyNode(
+  run: Run,
+  name: string,
+  record: NodeRecord,
+  target: TargetPolicy,
+): Promise<void> {
+  // The node gets the target that it had when its maintenance began, also if the run that resumes it has another config.
+  const aligned = await awaitKubelet(run, name, record, { ...target, ...targetIn(record.fragment) });
   const updaters = (await listUpdaters(run.api)).filter(
     (updater) => !isTerminating(updater) && serves(updater, aligned.node),
   );

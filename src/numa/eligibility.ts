@@ -62,8 +62,11 @@ export function eligibility(
   node: Node,
   topology?: Topology,
   requested: Requests = new Map(),
+  addedAffinity?: PodSpec['affinity'],
 ): { obstacles: string[]; room: number } {
   const obstacles = placementObstacles(spec, node);
+  if (!selects({ affinity: addedAffinity }, node))
+    obstacles.push("The scheduler's profile leaves the node alone.");
   let room = node.status?.allocatable?.pods === undefined ? USUAL_PODS : Infinity;
   for (const [name, amount] of wanted) {
     const total = amount === 0n ? undefined : allocatableOf(name, node, topology);

@@ -1,16 +1,16 @@
 import { formatAmount, formatQuantity, ONE } from '../kube/quantity.js';
 import type { Node, PodSpec } from '../kube/types.js';
-import { admit, type Admission } from './admission/admit.js';
+import { type Admission, admit } from './admission/admit.js';
 import { DOUBTS } from './admission/doubts.js';
 import type { NodeFacts } from './admission/machine.js';
 import { nameOf, type RefusalReason } from './admission/refusal.js';
 import { capacityOf } from './capacity.js';
-import { asSeenBy, crashesScoring, peakRequests, type Demand } from './demand.js';
+import { asSeenBy, crashesScoring, type Demand, peakRequests } from './demand.js';
 import { eligibility, isBare, nodeRequests } from './eligibility.js';
 import { fit, type FilterResult, type Unit } from './fit.js';
 import { nearestFit } from './nearest.js';
 import { score, type Scoring } from './score.js';
-import { ALIGNING_POLICY, byResource, fatalNumbering, isNative, zoneNotes, type Topology } from './zones.js';
+import { ALIGNING_POLICY, byResource, fatalNumbering, isNative, type Topology, zoneNotes } from './zones.js';
 
 /** What one container, or the whole pod if `container` is empty, lacks in a zone. */
 export interface ReportedShortfall {
@@ -58,6 +58,8 @@ export interface NodeExplanation {
 }
 
 export interface PodToPlace {
+  /** What the pod's scheduler demands of every node. */
+  readonly addedAffinity?: PodSpec['affinity'];
   readonly spec: PodSpec;
   readonly demand: Demand;
   readonly scoring: Scoring;
@@ -154,6 +156,7 @@ export function explainNode(subject: PodToPlace, node: Node, facts: NodeFacts): 
     node,
     topology,
     requested,
+    subject.addedAffinity,
   );
   const unlisted = [...peakRequests(demand.containers).keys()].find(
     (name) => !isNative(name) && !topology?.zones.some((zone) => zone.allocatable.has(name)),

@@ -1,19 +1,20 @@
 import { once } from 'es-toolkit';
 import { all, usageError } from '../base/errors.js';
-import { known, UNKNOWN, valueOr, type Fact } from '../base/fact.js';
+import { type Fact, known, UNKNOWN, valueOr } from '../base/fact.js';
 import type { Spec } from '../config/spec.js';
-import { explainPod, usableCapacity, type Explanation } from '../health/checks/explanation.js';
-import { readSnapshot, type From, type WholeSnapshot } from '../health/snapshot/file.js';
+import { explainPod, type Explanation, usableCapacity } from '../health/checks/explanation.js';
+import { type From, readSnapshot, type WholeSnapshot } from '../health/snapshot/file.js';
 import { nodeFactsOf } from '../health/snapshot/node-facts.js';
 import { readPodIndex, RESIDENT_PODS } from '../health/snapshot/pod-index.js';
 import {
   fetchPods,
   fetchRuntimeClass,
   parseReference,
-  readPods,
   type PodSource,
+  readPods,
 } from '../health/snapshot/pod-source.js';
 import { snapshotCluster } from '../health/snapshot/snapshot.js';
+import { poolRecordsIn } from '../health/snapshot/stack.js';
 import { ifAllowed, when } from '../kube/client/errors.js';
 import { nodeChooser } from '../kube/node-selection.js';
 import { isWindows } from '../kube/nodes.js';
@@ -120,7 +121,7 @@ async function explainOffline(
   const given = Array.isArray(source) ? source : await troubledPod(snapshot, { ...source, namespace });
   const pods = given.map((pod) => ({ ...pod, namespace: pod.namespace ?? namespace }));
   const nodes = nodeChooser(choice)(
-    nodesInPools(snapshot.nodes, nodePools(spec, snapshot.updaters ?? []), choice.pools),
+    nodesInPools(snapshot.nodes, nodePools(spec, poolRecordsIn(snapshot)), choice.pools),
   );
   const schedulers = snapshot.schedulers ? known(snapshot.schedulers) : UNKNOWN;
   return {

@@ -1,9 +1,10 @@
 import { all } from '../base/errors.js';
+import type { Finding, Problem } from '../base/finding.js';
 import { nameNodes } from '../base/text.js';
 import { blankExamination, validateCluster } from '../deployment/validation.js';
 import { Recorder } from '../engine/recorder.js';
 import { checkCaches } from '../health/snapshot/caches.js';
-import { toFile, type SnapshotFile } from '../health/snapshot/file.js';
+import { type SnapshotFile, toFile, type WholeSnapshot } from '../health/snapshot/file.js';
 import { withNodes } from '../health/snapshot/narrow.js';
 import { readPodIndex } from '../health/snapshot/pod-index.js';
 import type { RuntimeClass } from '../health/snapshot/shapes.js';
@@ -25,6 +26,23 @@ export interface SnapshotChoice {
 export interface SnapshotReport extends Report {
   /** Absent if the cluster could not be read. */
   readonly snapshot?: SnapshotFile;
+}
+
+/** Whoever takes a snapshot need not be able to deploy, so their rights say nothing of the cluster. */
+function withoutOwnRights(examination: WholeSnapshot['examination']): WholeSnapshot['examination'] {
+  const isOfRights = ({ reason, subject }: Problem & Partial<Finding>) =>
+    reason === 'Forbidden' || subject === 'permissions';
+  const { findings, errors, warnings } = examination;
+  if (![...findings, ...errors].some(isOfRights)) return examination;
+  return {
+    ...examination,
+    findings: findings.filter((each) => !isOfRights(each)),
+    errors: errors.filter((each) => !isOfRights(each)),
+    warnings: [
+      ...warnings,
+      'Not checked: what would block a deploy, since the user who took the snapshot may not deploy.',
+    ],
+  };
 }
 
 /** Reads all that the checks do, for someone who cannot reach the cluster. The config is the one that `validate` assumes. */
@@ -56,7 +74,7 @@ export async function runSnapshot(request: StackRequest, choice: SnapshotChoice)
       ),
       runtimeClasses,
       context,
-      examination: { ...examination, warnings: own.warnings, errors: own.errors },
+      examination: withoutOwnRights({ ...examination, warnings: own.warnings, errors: own.errors }),
     };
     snapshot = toFile(choice.selector === undefined ? whole : withNodes(whole, chosen(stack)));
   });

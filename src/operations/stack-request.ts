@@ -1,23 +1,29 @@
-import { memoize, pick } from 'es-toolkit';
+import { memoize, noop, pick } from 'es-toolkit';
 import { command } from '../base/command.js';
 import { canonical } from '../base/data.js';
 import { refuseIfAny, usageError } from '../base/errors.js';
 import { fault } from '../base/finding.js';
-import { COMPONENTS, isUpdaterName, type Component } from '../components/registry.js';
-import { DEFAULT_CONFIG, type Config } from '../config/config.js';
+import { ownImage } from '../components/own-image.js';
+import { imageOf } from '../components/parts/images.js';
+import { builtFrom } from '../components/parts/scheduler-releases.js';
+import { type Component, COMPONENTS, isUpdaterName } from '../components/registry.js';
+import { scheduler } from '../components/scheduler.js';
+import { type Config, DEFAULT_CONFIG } from '../config/config.js';
 import { checkConsistency } from '../config/consistency.js';
 import { readExtras } from '../config/extras.js';
-import { layersOf, mergeLayers, pathsIn, type Layers } from '../config/load.js';
+import { type Layers, layersOf, mergeLayers, pathsIn } from '../config/load.js';
 import { hasPools, poolsOf } from '../config/pools.js';
-import { splitConfig, type Spec } from '../config/spec.js';
+import { type Spec, splitConfig } from '../config/spec.js';
 import { readInstalledConfig } from '../deployment/observe/basis.js';
 import { noHistory } from '../history/format.js';
 import type { Current } from '../history/installed.js';
 import { declaredBy } from '../history/parts.js';
 import { readManifests } from '../input/manifests.js';
 import type { Api } from '../kube/client/api.js';
+import { detectPlatform, type Platform } from '../platform/detect.js';
 import { lastOfEach } from '../stack/customise/extras.js';
 import { checkPools, poolWarnings } from '../stack/guards/pools.js';
+import { isScheduler } from '../stack/schedulers/cache.js';
 import {
   configuredUpdaters,
   expandAll,
@@ -25,7 +31,7 @@ import {
   selectComponents,
   withDependencies,
 } from '../stack/selection.js';
-import { requestOf, type Link, type StackRequest } from './request.js';
+import { type Link, requestOf, type StackRequest } from './request.js';
 import { readOrThrow } from './session.js';
 
 export interface StackChoice {
@@ -36,11 +42,16 @@ export interface StackChoice {
   readonly resetConfig?: boolean;
   /** The installed config is to be printed, so its Secrets' values stay masked. */
   readonly masksSecrets?: boolean;
+  /** The objects are built with no cluster to ask, so --reuse-config must bring the installed versions along. */
+  readonly keepsVersions?: boolean;
   /** Only these pools. */
   readonly pools?: readonly string[];
   /** The run only checks, so without pools in the config they are the installed ones. */
   readonly checksOnly?: boolean;
 }
+
+/** What --reuse-config starts from. */
+type Basis = Required<Current> & { readonly platform?: Platform };
 
 /** With `pools`, `all` means their updaters alone. */
 function namedIn({ words, pools }: StackChoice, spec: Spec): Component[] {
@@ -70,6 +81,8 @@ function refuseChangesOutside(
   const isInRun = (pool: string) =>
     pools?.includes(pool) ??
     (isAboutEveryUpdater(choice) ||
+      (named.some(({ updater }) => updater) &&
+        specs.every((spec) => (spec.pools[pool]?.updater ?? 'none') === 'none')) ||
       named.some(({ name }) => specs.some((spec) => poolsOf(spec, name).includes(pool))));
   const outside = Object.keys({ ...installed.pools, ...now.pools }).find(
     (pool) => !isInRun(pool) && canonical(installed.pools?.[pool]) !== canonical(now.pools?.[pool]),
@@ -126,28 +139,48 @@ function leftOut(
 }
 
 /** The installed config, if the run starts from it. The cluster to ask is in the layers alone. */
-async function readBasis(
-  layers: Layers,
-  { reuseConfig, resetConfig, masksSecrets }: StackChoice,
-  controls: Link,
-) {
+async function readBasis(layers: Layers, choice: StackChoice, controls: Link): Promise<Basis | undefined> {
+  const { reuseConfig, resetConfig, masksSecrets, keepsVersions } = choice;
   if (reuseConfig && resetConfig)
     throw usageError('--reuse-config and --reset-config contradict each other.', 'Keep one.');
-  return reuseConfig
-    ? readOrThrow(requestOf(mergeLayers(layers, {}), controls), ({ api }) =>
-        readInstalledConfig(api, !masksSecrets),
-      )
-    : undefined;
+  if (!reuseConfig) return undefined;
+  const config = mergeLayers(layers, {});
+  return readOrThrow(requestOf(config, controls), async ({ api }) => {
+    const installed = await readInstalledConfig(api, !masksSecrets);
+    const isPinned = config.cluster.platform ?? declaredBy(installed.parts).settings['cluster.platform'];
+    return { ...installed, platform: keepsVersions && !isPinned ? await detectPlatform(api) : undefined };
+  });
+}
+
+/** The config with the cluster's platform, and with the installed scheduler's release where that platform has another. */
+function withInstalledVersions(config: Config, { parts, platform }: Basis): Config {
+  if (!platform) return config;
+  const installed = parts
+    .get('scheduler')
+    ?.objects.map(({ object }) => object)
+    .find(isScheduler);
+  const minor = installed && builtFrom(ownImage(installed, 'scheduler'));
+  const kept =
+    minor && minor !== platform.minor && !config.scheduler.image
+      ? imageOf(scheduler.image, undefined, config.images, minor, noop)
+      : undefined;
+  return {
+    ...config,
+    cluster: { ...config.cluster, platform: `${platform.kind}:${platform.version}` },
+    scheduler: { ...config.scheduler, image: config.scheduler.image ?? kept },
+  };
 }
 
 function selectionOf(
   layers: Layers,
   given: StackChoice,
   controls: Link,
-  installed: Required<Current> | undefined,
+  installed: Basis | undefined,
 ): { config: Config; request: StackRequest } {
   const { words, resetConfig: resets } = given;
-  const config = installed ? overInstalled(layers, given, installed) : mergeLayers(layers);
+  const config = installed
+    ? withInstalledVersions(overInstalled(layers, given, installed), installed)
+    : mergeLayers(layers);
   const basedOn = installed && [installed.revision];
   const request = requestOf(checkConsistency(config), controls);
   const pools = given.checksOnly && !hasPools(request.spec) ? undefined : given.pools;
@@ -182,7 +215,7 @@ export async function readStackRequest(
   // Standard input can be read only once.
   const repeats: string[] = [];
   const readOnce = memoize((path: string) => readManifests(path, (message) => repeats.push(message)));
-  const requestOver = async (installed: Required<Current> | undefined) => {
+  const requestOver = async (installed: Basis | undefined) => {
     const { config, request } = selectionOf(layers, choice, controls, installed);
     const components = withDependencies(request.named, request.spec, true);
     const spec = { ...request.spec, extras: await readExtras(config, components, readOnce) };

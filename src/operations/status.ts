@@ -4,12 +4,11 @@ import { Failure } from '../base/errors.js';
 import { asProblem, errorsIn, type Finding, type Problem } from '../base/finding.js';
 import { nameSome } from '../base/text.js';
 import { deadline, milliseconds, sleep } from '../base/time.js';
-import type { Spec } from '../config/spec.js';
 import { Recorder, type RunEvent } from '../engine/recorder.js';
 import type { ComponentStatus } from '../health/checks/components.js';
 import { checkStack } from '../health/checks/stack.js';
-import { readWholeSnapshot, type From } from '../health/snapshot/file.js';
 import { checkCaches } from '../health/snapshot/caches.js';
+import { type From, readWholeSnapshot } from '../health/snapshot/file.js';
 import { withPools } from '../health/snapshot/narrow.js';
 import { objectsIn, snapshotStack, type StackSnapshot } from '../health/snapshot/stack.js';
 import { isTrue } from '../kube/objects.js';
@@ -17,7 +16,7 @@ import type { Node } from '../kube/types.js';
 import { kubeletsOf, unreadAs } from '../kubelet/sources.js';
 import { noteManager } from '../stack/rendered.js';
 import type { Request } from './request.js';
-import { inCluster, reportOf, type Report } from './session.js';
+import { inCluster, type Report, reportOf } from './session.js';
 
 /** `ok` means healthy. `errors` holds what could not be checked, and `findings` what is wrong. */
 export interface StatusReport extends Report {
@@ -48,10 +47,9 @@ function askedIn(snapshot: StackSnapshot, { skipKubelets }: StatusChoice): Node[
 function judge(
   recorder: Recorder,
   whole: StackSnapshot,
-  spec: Spec,
   choice: StatusChoice,
 ): Pick<StatusReport, 'components' | 'findings'> {
-  const snapshot = withPools(whole, spec, choice.pools);
+  const snapshot = withPools(whole, choice.pools);
   const kubelets = kubeletsOf(snapshot.kubelets, askedIn(snapshot, choice));
   const { components, findings } = checkStack({ ...snapshot, kubelets });
   noteManager(recorder, objectsIn(snapshot.installed));
@@ -68,21 +66,20 @@ function judge(
 }
 
 async function checkOnce(request: Request, choice: StatusChoice): Promise<StatusReport> {
-  const { spec } = request;
   let found: ReturnType<typeof judge> = { components: [], findings: [] };
   let report: Report;
   if (choice.from === undefined) {
     report = await inCluster(request, async (session) => {
       const snapshot = await snapshotStack(session, (partial) =>
-        askedIn(withPools(partial, spec, choice.pools), choice),
+        askedIn(withPools(partial, choice.pools), choice),
       );
-      const chosen = withPools(snapshot, spec, choice.pools);
+      const chosen = withPools(snapshot, choice.pools);
       const cacheFindings = await checkCaches(session, chosen, request.options.wait.timeout);
-      found = judge(session.recorder, { ...snapshot, cacheFindings }, spec, choice);
+      found = judge(session.recorder, { ...snapshot, cacheFindings }, choice);
     });
   } else {
     const [snapshot, recorder] = [await readWholeSnapshot(choice.from), new Recorder(request.onEvent)];
-    found = withCluster(request.options, () => judge(recorder, snapshot, spec, choice));
+    found = withCluster(request.options, () => judge(recorder, snapshot, choice));
     report = reportOf(recorder, snapshot.context);
   }
   return { ...report, ...found, ok: report.ok && errorsIn(found.findings).length === 0 };

@@ -1,11 +1,12 @@
 import { all } from '../base/errors.js';
-import { readSnapshot, type From } from '../health/snapshot/file.js';
-import { snapshotCluster, type Snapshot } from '../health/snapshot/snapshot.js';
+import { type From, readSnapshot } from '../health/snapshot/file.js';
+import { type Snapshot, snapshotCluster } from '../health/snapshot/snapshot.js';
+import { poolRecordsIn } from '../health/snapshot/stack.js';
 import { nodeChooser, type NodeSelection } from '../kube/node-selection.js';
 import { isWorker, namesOf } from '../kube/nodes.js';
 import { nodeUsage, type NodeUsage } from '../numa/usage.js';
 import { readTopology } from '../numa/zones.js';
-import { nodePools, nodesInPools, readNodePools, type NodePool } from '../stack/updaters/pools.js';
+import { type NodePool, nodePools, nodesInPools, readNodePools } from '../stack/updaters/pools.js';
 import type { Request } from './request.js';
 import { inCluster, OFFLINE, type Report } from './session.js';
 
@@ -36,7 +37,7 @@ export async function runTopology(request: Request, choice: TopologyChoice): Pro
     return {
       ...OFFLINE,
       context: snapshot.context ?? '',
-      nodes: measure(snapshot, nodePools(request.spec, snapshot.updaters ?? [])),
+      nodes: measure(snapshot, nodePools(request.spec, poolRecordsIn(snapshot))),
     };
   }
   let nodes: NodeUsage[] = [];

@@ -1,19 +1,29 @@
-import { partition, pick } from 'es-toolkit';
+import { compact, partition, pick } from 'es-toolkit';
 import { usageError } from '../base/errors.js';
-import { asProblem, warning, type Finding, type Problem } from '../base/finding.js';
+import { asProblem, type Finding, type Problem, warning } from '../base/finding.js';
 import { blankExamination, validateCluster } from '../deployment/validation.js';
-import { checkKubelets, fixesFor, type Fix } from '../health/checks/validation.js';
-import { readWholeSnapshot, type Examination, type From } from '../health/snapshot/file.js';
+import { checkKubelets, type Fix, fixesFor } from '../health/checks/validation.js';
+import { type Examination, type From, readWholeSnapshot } from '../health/snapshot/file.js';
+import { poolRecordsIn } from '../health/snapshot/stack.js';
 import { nodeChooser } from '../kube/node-selection.js';
 import { isWorker } from '../kube/nodes.js';
-import type { Node, Workload } from '../kube/types.js';
+import type { Node } from '../kube/types.js';
 import { readKubeletFiles } from '../kubelet/files.js';
-import { kubeletsOf, NO_KUBELETS, type Kubelets } from '../kubelet/sources.js';
+import { type Kubelets, kubeletsOf, NO_KUBELETS } from '../kubelet/sources.js';
 import { checkKubeletFile } from '../kubelet/startup.js';
+import { remedyForFile } from '../kubelet/steps.js';
 import { offlineFacts } from '../platform/facts.js';
+import type { TargetPolicy } from '../settings/shared.js';
 import { draftObjects } from '../stack/build.js';
 import { withDependencies } from '../stack/selection.js';
-import { nodePools, nodesInPools, settingsOn } from '../stack/updaters/pools.js';
+import {
+  type NodePool,
+  nodePools,
+  nodesInPools,
+  settingsOn,
+  targetOn,
+  withoutLeftAlone,
+} from '../stack/updaters/pools.js';
 import { reportOfSnapshot } from './offline.js';
 import type { StackRequest } from './request.js';
 import { inCluster, OFFLINE, type Report } from './session.js';
@@ -75,10 +85,10 @@ interface Checked {
 
 type Seen = Awaited<ReturnType<typeof validateCluster>>;
 
-function chooserOf({ spec }: StackRequest, choice: ValidateChoice) {
+function chooserOf(choice: ValidateChoice) {
   const choose = nodeChooser(choice);
-  return (fleet: readonly Node[], meant: readonly Node[], updaters: readonly Workload[]) => {
-    if (choice.pools) return choose(nodesInPools(fleet, nodePools(spec, updaters), choice.pools));
+  return (fleet: readonly Node[], meant: readonly Node[], pools: readonly NodePool[]) => {
+    if (choice.pools) return choose(nodesInPools(fleet, pools, choice.pools));
     // A selector that matches nothing is a finding of the deploy's, and no failure to check.
     return choice.selector === undefined && fleet.some(isWorker)
       ? meant
@@ -90,13 +100,10 @@ function checkNodes(
   { spec }: StackRequest,
   report: Report,
   { distribution, findings }: Examination,
-  { nodes, kubelets, updaters }: Seen,
+  { nodes, kubelets, pools }: Seen,
 ): Checked {
-  const [pools, byName] = [
-    nodePools(spec, updaters),
-    new Map(nodes.map((node) => [node.metadata.name, node])),
-  ];
-  const ofKubelets = checkKubelets(nodes, kubelets);
+  const byName = new Map(nodes.map((node) => [node.metadata.name, node]));
+  const ofKubelets = checkKubelets(nodes, kubelets, (node) => targetOn(node, pools, spec.kubelet));
   const [ofNodes, ofCluster] = partition(findings, ({ node }) => node !== undefined);
   return {
     report,
@@ -113,8 +120,8 @@ async function checkCluster(
   deploys: boolean,
 ): Promise<Checked> {
   const { spec, named, onEvent } = request;
-  const [choose, found] = [chooserOf(request, choice), blankExamination(request)];
-  let seen: Seen = { nodes: [], kubelets: NO_KUBELETS, updaters: [] };
+  const [choose, found] = [chooserOf(choice), blankExamination(request)];
+  let seen: Seen = { nodes: [], kubelets: NO_KUBELETS, pools: [] };
   draftObjects(spec, withDependencies(named, spec, false));
   // Its warnings are part of the report.
   const report = await inCluster(
@@ -128,35 +135,43 @@ async function checkCluster(
 
 async function checkSnapshot(request: StackRequest, choice: ValidateChoice, from: From): Promise<Checked> {
   const snapshot = await readWholeSnapshot(from);
-  const { examination, updaters } = snapshot;
-  const meant = new Set(examination.meant);
-  const nodes = chooserOf(request, choice)(
-    snapshot.nodes,
-    snapshot.nodes.filter(({ metadata }) => meant.has(metadata.name)),
-    updaters,
-  );
+  const { examination } = snapshot;
+  const names = new Set(examination.meant);
+  const meant = snapshot.nodes.filter(({ metadata }) => names.has(metadata.name));
+  const pools = nodePools(request.spec, poolRecordsIn(snapshot));
+  const nodes = withoutLeftAlone(chooserOf(choice)(snapshot.nodes, meant, pools), pools);
   const report = { ...reportOfSnapshot(snapshot, request), ...pick(examination, ['warnings', 'errors']) };
   return checkNodes(request, report, examination, {
     nodes,
     kubelets: kubeletsOf(snapshot.kubelets, nodes),
-    updaters,
+    pools,
   });
 }
 
-async function checkFiles({ spec }: StackRequest, paths: readonly string[]): Promise<Checked> {
-  const files = await readKubeletFiles(paths);
+/** A file is held to the config's target, or to that of the one pool that is named. */
+function targetOfFiles({ spec, pools = [] }: StackRequest): TargetPolicy {
+  if (pools.length > 1) throw usageError('A kubelet file is for one pool.', 'Give --pool once.');
+  return nodePools(spec, []).find(({ name }) => name === pools[0])?.kubelet ?? spec.kubelet;
+}
+
+async function checkFiles(request: StackRequest, paths: readonly string[]): Promise<Checked> {
+  const { spec } = request;
   const { platform, distribution } = offlineFacts(spec);
-  const findings = files.flatMap((file) =>
-    checkKubeletFile(file, spec.cluster.platform ? platform.minor : undefined).map((finding) => ({
-      ...finding,
-      node: files.length > 1 ? file.place : undefined,
-    })),
-  );
-  const fixes = fixesFor(
-    findings,
-    () => spec,
-    spec.cluster.distribution ?? files[0]?.format?.distribution ?? distribution,
-  );
+  const files = await readKubeletFiles(paths, {
+    minor: spec.cluster.platform ? platform.minor : undefined,
+    distribution,
+  });
+  const checked = files.map((file) => {
+    const node = files.length > 1 ? file.place : undefined;
+    const findings = checkKubeletFile(file, targetOfFiles(request)).map((finding) => ({ ...finding, node }));
+    const remedy = remedyForFile(file, findings, spec, distribution);
+    const hint = 'Correct the other errors first. This check then prints the fix.';
+    return {
+      findings: findings.map((each) => (!remedy && each.setting?.fix ? { ...each, hint } : each)),
+      fixes: remedy ? [{ nodes: compact([node]), ...remedy }] : [],
+    };
+  });
+  const [findings, fixes] = [checked.flatMap((each) => each.findings), checked.flatMap((each) => each.fixes)];
   return { report: OFFLINE, checked: files.length, findings, unread: [], fixes };
 }
 

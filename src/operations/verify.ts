@@ -1,6 +1,7 @@
 import pLimit from 'p-limit';
 import { command } from '../base/command.js';
 import { all, failure, findingsOf, isExpected, refuseIfAny } from '../base/errors.js';
+import { nameNodes } from '../base/text.js';
 import { deadline, milliseconds } from '../base/time.js';
 import { ownImage } from '../components/own-image.js';
 import { imageOf } from '../components/parts/images.js';
@@ -24,7 +25,7 @@ import { snapshotCluster } from '../health/snapshot/snapshot.js';
 import { when } from '../kube/client/errors.js';
 import { TOPOLOGY } from '../kube/kinds.js';
 import { nodeChooser, type NodeSelection } from '../kube/node-selection.js';
-import { isWorker } from '../kube/nodes.js';
+import { isWorker, namesOf } from '../kube/nodes.js';
 import { serves } from '../kube/placement.js';
 import type { Node } from '../kube/types.js';
 import { readKubelet } from '../kubelet/sources.js';
@@ -33,7 +34,14 @@ import { detectPlatform, type Platform } from '../platform/detect.js';
 import { verifyNeeds } from '../stack/guards/permissions.js';
 import { noteManager } from '../stack/rendered.js';
 import { listSchedulers, type Scheduler } from '../stack/schedulers/recognise.js';
-import { nodePools, nodesInPools } from '../stack/updaters/pools.js';
+import { readPoolRecords } from '../stack/updaters/pool-records.js';
+import {
+  installedPools,
+  leavesAlone,
+  nodesInPools,
+  targetOn,
+  withoutLeftAlone,
+} from '../stack/updaters/pools.js';
 import { flagOf, listUpdaters } from '../stack/updaters/recognise.js';
 import type { Request } from './request.js';
 import { inCluster, type Report, type Session } from './session.js';
@@ -85,9 +93,11 @@ async function readTargets(
   choice: VerifyChoice,
 ): Promise<{ settings: ProbeSettings; candidates: Candidate[] }> {
   const { api } = run;
-  const [{ nodes, topologies }, updaters, schedulers, platform] = await all([
+  const listing = listUpdaters(api);
+  const [{ nodes, topologies }, updaters, records, schedulers, platform] = await all([
     snapshotCluster(api),
-    listUpdaters(api),
+    listing,
+    readPoolRecords(api, listing),
     listSchedulers(api),
     detectPlatform(api),
   ]);
@@ -102,13 +112,19 @@ async function readTargets(
   noteManager(run.recorder, [...updaters, scheduler.deployment]);
   const updaterOn = (node: Node) => updaters.find((each) => serves(each, node));
   const isMeant = (node: Node) => (updaters.length > 0 ? updaterOn(node) !== undefined : isWorker(node));
-  const chosen = nodeChooser(choice)(
-    nodesInPools(nodes, nodePools({ ...spec, pools: {} }, updaters), choice.pools),
-    isMeant,
-  ).map((node): Candidate => {
+  const pools = installedPools(records);
+  const selected = nodeChooser(choice)(nodesInPools(nodes, pools, choice.pools), isMeant);
+  if (selected.every((node) => leavesAlone(pools, node)))
+    throw failure(
+      'NoNodes',
+      `The scheduler puts no probe on ${nameNodes(namesOf(selected))}, since a pool with "updater: none" leaves that alone.`,
+      'Choose other nodes.',
+    );
+  const chosen = withoutLeftAlone(selected, pools, run.recorder.info).map((node): Candidate => {
     const [object, updater] = [topologies.get(node.metadata.name), updaterOn(node)];
     return {
       node,
+      target: targetOn(node, pools).topologyManagerPolicy,
       topology: object && readTopology(object),
       periodMs: updater && milliseconds(flagOf(updater, 'sleep-interval') ?? '60s'),
     };

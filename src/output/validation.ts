@@ -32,10 +32,11 @@ function printResults(
     out.line(`... and ${groups.length - MOST_GROUPS} more; -o json lists them all.`);
 }
 
-export function printFix(out: Sink, title: string, { kubeletConfig, instructions }: Remedy): void {
+export function printFix(out: Sink, title: string, { kubeletConfig, edits, instructions }: Remedy): void {
   out.line();
   out.labelled('==>', title, out.paint.blue);
-  out.line(`\n${toYaml(kubeletConfig).replace(/^(?=.)/gm, '    ')}`);
+  const blocks = edits?.map(({ type, values }) => (edits.length > 1 ? `# ${type}\n` : '') + toYaml(values));
+  out.line(`\n${(blocks?.join('\n') ?? toYaml(kubeletConfig)).replace(/^(?=.)/gm, '    ')}`);
   for (const [index, { text, command: line }] of instructions.entries()) {
     out.labelled(`  ${index + 1}.`, line ? `${text}:` : text);
     // A command gets a line of its own that is never broken, so that it can be pasted.
@@ -54,10 +55,13 @@ export function printValidation(
   printResults(out, warnings, 'WARNING', out.paint.yellow);
   for (const fix of fixes.slice(0, MOST_FIXES)) {
     const where = fix.nodes.length > 0 ? nameNodes(fix.nodes) : 'this file';
-    printFix(out, `KubeletConfiguration for ${where}`, fix);
+    const isPlain = fix.edits?.every(({ type }) => type === 'fields') ?? true;
+    printFix(out, `${isPlain ? 'KubeletConfiguration' : 'Kubelet settings'} for ${where}`, fix);
   }
+  const unfixed = errors.find(({ reason }) => reason === 'KubeletSetting');
+  if (unfixed && fixes.length === 0) out.wrapped(`\n${unfixed.hint}`);
   if (fixes.length > MOST_FIXES)
     out.line(`\n... and ${fixes.length - MOST_FIXES} more fixes; -o json lists them all.`);
-  if (fixes.some(({ nodes }) => nodes.length > 0))
+  if (fixes.some(({ nodes, edits }) => nodes.length > 0 && !edits))
     out.line(`\n"${command`tasd maintain`}" takes nodes through these steps, one after the other.`);
 }

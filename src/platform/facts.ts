@@ -8,7 +8,14 @@ import { listNodes } from '../kube/nodes.js';
 import type { KubeObject } from '../kube/objects.js';
 import type { Node } from '../kube/types.js';
 import type { SharedSettings } from '../settings/shared.js';
-import { detectPlatform, NEWEST_MINOR, parsePlatform, type Platform } from './detect.js';
+import {
+  detectPlatform,
+  minorOf,
+  NEWEST_MINOR,
+  parsePlatform,
+  type Platform,
+  serverVersion,
+} from './detect.js';
 import { type Distribution, distributionOf } from './distribution.js';
 
 /** Nodes whose kubelets have the same topology manager settings. */
@@ -26,6 +33,8 @@ export function bySize(a: PolicyGroup, b: PolicyGroup): number {
 /** What the manifests depend on besides the settings. */
 export interface Facts {
   readonly platform: Platform;
+  /** The API server's real minor version, whatever the config says. Absent without a cluster. */
+  readonly serverMinor?: number;
   readonly distribution: Distribution;
   readonly nodes: Fact<readonly Node[]>;
   /** Empty if the cluster does not say. */
@@ -66,12 +75,14 @@ async function readApiPorts(api: Api): Promise<number[]> {
 /** `namespace` is the scheduler's, if that is part of the run. */
 export async function readFacts(api: Api, shared: SharedSettings, namespace?: string): Promise<Facts> {
   const matching = (autoscaler: KubeObject) => ownerOf(autoscaler) !== 'scheduler';
-  const [platform, nodes, apiPorts, autoscalers] = await all([
+  const [platform, version, nodes, apiPorts, autoscalers] = await all([
     shared.cluster.platform ? parsePlatform(shared.cluster.platform) : detectPlatform(api),
+    shared.cluster.platform && serverVersion(api),
     ifAllowed(listNodes(api)),
     shared.networkPolicy.enabled ? ifAllowed(readApiPorts(api)) : UNKNOWN,
     namespace ? ifAllowed(api.list(AUTOSCALER, { namespace, matching })) : UNKNOWN,
   ]);
   const distribution = distributionOf(shared, platform, valueOr(nodes, []));
-  return { platform, distribution, nodes, apiPorts, autoscalers, policies: UNKNOWN };
+  const serverMinor = version ? minorOf(version) : platform.minor;
+  return { platform, serverMinor, distribution, nodes, apiPorts, autoscalers, policies: UNKNOWN };
 }

@@ -1,11 +1,14 @@
 import * as z from 'zod/mini';
 import { POLICY_SOURCES, TOPOLOGY_POLICIES, TOPOLOGY_SCOPES } from './shared.js';
-import * as value from './values.js';
 import { optional, section } from './values.js';
+import * as value from './values.js';
 
 /** An updater on some of the nodes. What it leaves out comes from `rte` or `nfd`, `updater` and `kubelet`. */
 export const poolSchema = z.strictObject({
-  updater: optional('Its updater, in place of `updater.type`.', z.enum(['RTE', 'NFD'])),
+  updater: optional(
+    'Its updater, in place of `updater.type`. With none, tasd leaves its nodes alone.',
+    z.enum(['RTE', 'NFD', 'none']),
+  ),
   nodeSelector: optional(
     'Labels that its nodes have. One pool may have none, and takes all other nodes.',
     value.labels,
@@ -15,8 +18,8 @@ export const poolSchema = z.strictObject({
     dir: optional("The kubelet's root directory on its nodes.", value.hostPath),
     configPath: optional("The kubelet's configuration file on its nodes.", value.hostPath),
     policySource: optional("Where RTE's policy comes from there.", z.enum(POLICY_SOURCES)),
-    topologyManagerPolicy: optional('The policy that RTE publishes there.', z.enum(TOPOLOGY_POLICIES)),
-    topologyManagerScope: optional('The scope that RTE publishes there.', z.enum(TOPOLOGY_SCOPES)),
+    topologyManagerPolicy: optional('The target policy of its kubelets.', z.enum(TOPOLOGY_POLICIES)),
+    topologyManagerScope: optional('The target scope of its kubelets.', z.enum(TOPOLOGY_SCOPES)),
   }),
   syncPeriod: optional('How often its updater scans.', value.duration),
   verbose: optional("Its updater's log level.", value.verbosity),

@@ -1,6 +1,6 @@
 import * as z from 'zod/mini';
-import * as value from './values.js';
 import { matching, optional, section, setting, toggle } from './values.js';
+import * as value from './values.js';
 
 const DISTRIBUTIONS = ['kubeadm', 'k3s', 'rke2', 'k0s', 'microk8s', 'eks', 'gke', 'aks', 'talos'] as const;
 export const TOPOLOGY_POLICIES = ['none', 'best-effort', 'restricted', 'single-numa-node'] as const;
@@ -60,11 +60,11 @@ export const sharedShape = {
       'auto',
     ),
     topologyManagerPolicy: optional(
-      'The policy that RTE publishes, in place of reading it.',
+      'The target policy of the kubelets, in place of single-numa-node.',
       z.enum(TOPOLOGY_POLICIES),
     ),
     topologyManagerScope: optional(
-      'The scope that RTE publishes, in place of reading it.',
+      'Their target scope. With both set, RTE publishes them and does not read them.',
       z.enum(TOPOLOGY_SCOPES),
     ),
   }),
@@ -94,3 +94,6 @@ export const sharedShape = {
 export type SharedSettings = z.output<z.ZodMiniObject<typeof sharedShape>> & {
   readonly cluster: z.output<z.ZodMiniObject<typeof clusterShape>>;
 };
+
+/** What a node's kubelet is meant to have. Without a policy that is single-numa-node, and without a scope any. */
+export type TargetPolicy = Pick<SharedSettings['kubelet'], 'topologyManagerPolicy' | 'topologyManagerScope'>;

@@ -4,16 +4,16 @@ import { usageError } from '../base/errors.js';
 import { known, valueOr } from '../base/fact.js';
 import type { Inputs } from '../components/parts/descriptor.js';
 import { poolOf } from '../components/parts/pool.js';
-import { COMPONENT_NAMES, type Component } from '../components/registry.js';
-import { sitesOf, type Site } from '../config/pools.js';
+import { type Component, COMPONENT_NAMES } from '../components/registry.js';
+import { nodesInUse, poolsLeftAlone, type Site, sitesOf } from '../config/pools.js';
 import type { Extra, Spec } from '../config/spec.js';
 import { arrange, type Waitable } from '../engine/plan/order.js';
 import { scales } from '../engine/plan/replicas.js';
 import { COMPONENT_LABEL, MANAGED_BY, recommendedLabels } from '../engine/state/ownership.js';
 import { templateHasher } from '../engine/state/template-hash.js';
 import { AUTOSCALER, CRD, is, NAMESPACE, SYSTEM_NAMESPACE } from '../kube/kinds.js';
-import { describe, keyOf, withMetadata, type KubeObject } from '../kube/objects.js';
-import { offlineFacts, type Assumption, type Facts } from '../platform/facts.js';
+import { describe, keyOf, type KubeObject, withMetadata } from '../kube/objects.js';
+import { type Assumption, type Facts, offlineFacts } from '../platform/facts.js';
 import { assignExtras, scopeExtras } from './customise/extras.js';
 import { applyPatches } from './customise/patches.js';
 import { dependenciesOf } from './selection.js';
@@ -109,7 +109,14 @@ export function buildStack(
     if (!fact.known && fact.cause) assumptions.push({ ...assumption, cause: fact.cause });
     return valueOr(fact, fallback);
   };
-  const common = { facts, extras: extras.map(({ object }) => object), warn, assume };
+  const common = {
+    facts,
+    extras: extras.map(({ object }) => object),
+    leftAlone: poolsLeftAlone(spec),
+    nodesInUse: nodesInUse(spec),
+    warn,
+    assume,
+  };
   const entries = withoutRepeats(
     components.flatMap((component) => {
       const own = extras.filter((extra) => extra.component === component.name).map(({ object }) => object);

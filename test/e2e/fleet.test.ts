@@ -42,12 +42,12 @@ beforeEach(() => {
   const { plane } = lab.cluster;
   plane.file('base.yaml', { apiVersion: 'tasd/v1', kind: 'Config', components: ['rte'] });
   plane.file('east.yaml', 'updater: { verbose: 3 }');
-  fleet = `--fleet ${plane.file('fleet.yaml', blocks('fleets', 'yaml')[1])}`;
+  fleet = `--fleet ${plane.file('fleet.yaml', blocks('fleets', 'yaml')[2])}`;
   via = reach();
 });
 
 test("the manual's example deploys each cluster's config, names the cluster on each line, and is removed again", async () => {
-  for (const line of (blocks('fleets', 'sh')[1] ?? '').trim().split('\n')) {
+  for (const line of (blocks('fleets', 'sh')[2] ?? '').trim().split('\n')) {
     const { stdout, stderr } = await lab.ok(line.replace('tasd ', ''), {
       ...via,
       cwd: lab.cluster.plane.directory,

@@ -1,4 +1,3 @@
-import yaml from 'js-yaml';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { ENDPOINT_SLICE, LEASE, NETWORK_POLICY, TOPOLOGY } from '../../src/kube/kinds.js';
@@ -12,6 +11,7 @@ import { KUBERNETES_MINOR } from '../cluster/programs.js';
 import { run } from '../cluster/run.js';
 import { changes, Harness, RTE, RTE_NAMESPACE, SCHEDULER } from './harness.js';
 import { guaranteed, object, pod, podSpec, recordedFailure } from './objects.js';
+import { stockConfigIn } from './stock-scheduler.js';
 
 const h = new Harness();
 const CACHE = '--sched-resync-period 5s';
@@ -146,17 +146,10 @@ test.each(['', '--sched-scoring none', `-R 2 ${CACHE} --sched-scoring MostAlloca
       0,
       `render scheduler -P kubernetes:v1.${KUBERNETES_MINOR} ${flags}`,
     );
-    const rendered = yaml.load(
-      items.find(({ kind }) => kind === 'ConfigMap')?.data?.['scheduler-config.yaml'] ?? '',
-    );
-    const isPlugin = (item: unknown) => (item as { name?: string }).name === 'NodeResourceTopologyMatch';
-    const stock = JSON.stringify(rendered, (_key, value: unknown) =>
-      Array.isArray(value) ? value.filter((item) => !isPlugin(item)) : value,
-    );
     const { bin, server } = h.cluster.plane;
     const written = h.file('');
     const { code, stderr } = await run(join(bin, 'kube-scheduler'), [
-      `--config=${h.file(stock)}`,
+      `--config=${h.file(stockConfigIn(items))}`,
       `--write-config-to=${written}`,
       `--master=${server}`,
       '--secure-port=0',

@@ -1,12 +1,16 @@
+import { difference, uniq } from 'es-toolkit';
 import { beforeAll, describe, expect, test } from 'vitest';
 import { toYaml } from '../../src/base/yaml.js';
 import { findProbes } from '../../src/health/probe/pod.js';
 import { FREE_GATES, LOCKED_OFF, LOCKED_ON } from '../../src/kubelet/feature-gates.js';
+import { KUBELET_FIELDS } from '../../src/kubelet/field-types.js';
+import { KUBELET_FLAGS } from '../../src/kubelet/flags.js';
 import type { ChangeReport } from '../../src/operations/change-report.js';
 import type { ValidateReport } from '../../src/operations/validate.js';
 import type { VerifyReport } from '../../src/operations/verify.js';
-import { ROOT, tasd } from '../cluster/run.js';
-import { KUBELET_VERDICTS } from '../unit/kubelet-verdicts.js';
+import { ROOT, run, tasd } from '../cluster/run.js';
+import { FAULTY_FILES, mend } from '../unit/kubelet-fixes.js';
+import { FLAG_VERDICTS, KUBELET_VERDICTS } from '../unit/kubelet-verdicts.js';
 import { idleStackConfig } from './configs.js';
 import { IDLE_STACK, PROBE, REGISTRY } from './images.js';
 import { NODE_NAME, RealNode } from './real-node.js';
@@ -107,5 +111,38 @@ describe('the kubelet', () => {
 
   test.each(KUBELET_VERDICTS)('with $title, starts: $starts', async ({ text, dropIns, starts }) => {
     expect(await node.restart(text, dropIns), node.log.slice(-1000)).toBe(starts);
+  });
+
+  test.each(FLAG_VERDICTS)('with $flags, starts: $starts', async ({ text, flags, starts }) => {
+    expect(await node.restart(text, [], flags), node.log.slice(-1000)).toBe(starts);
+  });
+
+  test('has exactly the flags that tasd lets pass', async () => {
+    const { stdout } = await run('kubelet', ['--help'], { env: node.env });
+    const shown = [...stdout.matchAll(/^ +(?:-\w, )?--([\w-]+)/gm)].map(([, name]) => name);
+    expect(difference(shown, KUBELET_FLAGS).sort()).toEqual(['help', 'version']);
+    for (const hidden of difference(KUBELET_FLAGS, shown))
+      expect((await run('kubelet', [`--${hidden}=1`, '--help'], { env: node.env })).stderr).not.toContain(
+        'unknown flag',
+      );
+  });
+
+  test('knows every field that tasd lets pass, and says so of one that it ignores', async () => {
+    // Any field may be null, but for a duration.
+    const valueOf = (field: string) =>
+      /((?<!(Pod|Soft)Grace)Period|Frequency|Timeout|GCAge|CriticalPods)$/.test(field) ? '1s' : null;
+    const empty = Object.fromEntries(
+      [...KUBELET_FIELDS, 'systemCpus'].map((field) => [field, valueOf(field)]),
+    );
+    await node.restart(toYaml({ ...empty, ...node.stock }));
+    expect(uniq(node.log.match(/(?<=unknown field \\*")\w+/g) ?? []), node.log).toEqual(['systemCpus']);
+  });
+
+  test.each(FAULTY_FILES)('starts with the fix for $title', async (faulty) => {
+    const { fields, flags } = await mend(faulty, (text) => node.plane.file('faulty.yaml', text));
+    const config = fields ? toYaml({ ...node.stock, ...fields }) : undefined;
+    expect(await node.restart(config, [], flags), node.log.slice(-1000)).toBe(true);
+    expect(node.log).toMatch(/topologyPolicyName="single-numa-node"/);
+    expect(node.log).toMatch(/CPU manager" policy="static"[^]*memorymanager" policy="Static"/);
   });
 });

@@ -23,7 +23,8 @@ function standIns({ bin, kubeconfig }: ControlPlane): Record<string, string> {
   pid=$(cat /run/kubelet.pid) && rm /run/kubelet.pid
   while kill -KILL $pid 2>/dev/null; do sleep 0.05; done
 else
-  setsid ${bin}/kubelet --config ${KUBELET_DIR}/config.yaml --config-dir ${KUBELET_DIR}/drop-ins \\
+  set -f
+  setsid ${bin}/kubelet $(cat ${KUBELET_DIR}/flags) --config-dir ${KUBELET_DIR}/drop-ins \\
     --kubeconfig ${kubeconfig} --node-ip 192.0.2.10 >${LOG} 2>&1 </dev/null &
   echo $! >/run/kubelet.pid
 fi`,
@@ -74,15 +75,21 @@ export class RealNode {
     return readFileSync(LOG, 'utf8');
   }
 
-  /** Starts the kubelet anew with this file and these drop-ins, and says whether it came up. */
-  async restart(config: string, dropIns: readonly string[] = []): Promise<boolean> {
+  /** Starts the kubelet anew with this file, if any, and these drop-ins and flags. It says whether it came up. */
+  async restart(
+    config?: string,
+    dropIns: readonly string[] = [],
+    flags: readonly string[] = [],
+  ): Promise<boolean> {
     await run('systemctl', ['stop'], { env: this.env });
     for (const name of ['cpu_manager_state', 'memory_manager_state', 'drop-ins'])
       rmSync(join(KUBELET_DIR, name), { force: true, recursive: true });
     mkdirSync(`${KUBELET_DIR}/drop-ins`);
     for (const [index, text] of dropIns.entries())
       writeFileSync(`${KUBELET_DIR}/drop-ins/${index}.conf`, text);
-    writeFileSync(`${KUBELET_DIR}/config.yaml`, config);
+    writeFileSync(`${KUBELET_DIR}/config.yaml`, config ?? '');
+    const first = config === undefined ? 'fail-swap-on=false' : `config=${KUBELET_DIR}/config.yaml`;
+    writeFileSync(`${KUBELET_DIR}/flags`, [first, ...flags].map((flag) => `--${flag}`).join(' '));
     writeFileSync(LOG, '');
     await run('systemctl', ['start'], { env: this.env });
     const pid = readFileSync('/run/kubelet.pid', 'utf8').trim();

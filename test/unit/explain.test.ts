@@ -224,7 +224,7 @@ test('a Helm hook among the extras is left out, with a warning', async () => {
 
 const container = (name: string, cpu: string, more = {}) => ({
   name,
-  resources: guaranteed(cpu, '1Gi'),
+  ...guaranteed(cpu),
   ...more,
 });
 

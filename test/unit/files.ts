@@ -3,7 +3,8 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll } from 'vitest';
 import { findingsOf, UsageError } from '../../src/base/errors.js';
-import { type KubeletFile, readKubeletFiles } from '../../src/kubelet/files.js';
+import { readKubeletFiles } from '../../src/kubelet/files.js';
+import type { KubeletFile } from '../../src/kubelet/layers.js';
 
 /** A scratch folder for one test file, and a function that writes into it. */
 export function scratch(): {

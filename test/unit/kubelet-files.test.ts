@@ -6,10 +6,10 @@ import { validate } from '../../src/library/operations.js';
 import type { ValidateReport } from '../../src/operations/validate.js';
 import { tasd } from '../cluster/run.js';
 import { complaint, scratch } from './files.js';
-import { KUBELET_VERDICTS } from './kubelet-verdicts.js';
+import { FAULTY_FILES, mend } from './kubelet-fixes.js';
+import { FLAG_VERDICTS, KUBELET_VERDICTS } from './kubelet-verdicts.js';
 
 const { file, folder } = scratch();
-const sample = (name: string) => `test/data/inputs/kubelet-${name}.yaml`;
 const said = ({ errors, warnings }: ValidateReport) =>
   [...errors, ...warnings].map(({ message, hint }) => `${message} ${hint}`).join('\n');
 
@@ -18,16 +18,49 @@ test.each(KUBELET_VERDICTS)('agrees with the real kubelet on $title', async ({ t
   expect([report.success, /would not start/.test(said(report))], said(report)).toEqual([starts, !starts]);
 });
 
+test.each(FLAG_VERDICTS)('agrees with the real kubelet on $flags', async ({ text, flags, starts }) => {
+  const kubeletExtraArgs = flags.map((flag) => flag.split(/=(.*)/)).map(([name, value]) => ({ name, value }));
+  const joining = toYaml({ kind: 'JoinConfiguration', nodeRegistration: { kubeletExtraArgs } });
+  const report = await validate({
+    kubeletConfig: file(text ? `${text}---\n${joining}` : { 'kubelet-arg': flags }),
+  });
+  expect([report.success, /would not start/.test(said(report))], said(report)).toEqual([starts, !starts]);
+});
+
+test.each(FAULTY_FILES)('the fix for $title makes it pass', async (faulty) => {
+  const report = await validate({ kubeletConfig: (await mend(faulty, file)).mended });
+  expect(report.success, said(report)).toBe(true);
+});
+
+const PASSED = /^PASSED>>:.*\n$/;
+
 test.each<[string, number, RegExp]>([
-  ['number-for-string', 3, /kubeReserved\.cpu is 2 \(.*:7\).*Put the value in quotes/],
-  ['removed-gate', 3, /TopologyManager was removed/],
-  ['misspelt-option', 3, /full-pcpu-only \(the nearest is full-pcpus-only\)/],
-  ['appended-key', 0, /duplicate key "cpuManagerReconcilePeriod"\. The kubelet uses the last/],
-  ['in-openshift', 0, /^PASSED>>:.*\n$/],
-  ['in-configmap', 0, /^PASSED>>:.*\n$/],
-  ['in-talos', 0, /the platform sets systemReserved itself/],
+  ['number-for-string.yaml', 3, /kubeReserved\.cpu is 2 \(.*:7\).*Put the value in quotes/],
+  ['removed-gate.yaml', 3, /TopologyManager was removed/],
+  ['misspelt-option.yaml', 3, /full-pcpu-only \(the nearest is full-pcpus-only\)/],
+  ['appended-key.yaml', 0, /duplicate key "cpuManagerReconcilePeriod"\. The kubelet uses the last/],
+  ['in-openshift.yaml', 0, PASSED],
+  ['in-configmap.yaml', 0, PASSED],
+  ['in-talos.yaml', 3, /expected reservedMemory of 1184Mi/],
+  ['quoted-flag.yaml', 3, /the quotes in .* reach it/],
+  ['unknown-flag.yaml', 3, /no flag memory-manager .*Did you mean "memory-manager-policy"/],
+  ['profile-for-dra.yaml', 3, /turns the CPU, memory and topology managers off/],
+  ['flag-beats-fix.yaml', 3, /^(?![^]*config\.yaml)[^]*in nodeRegistration.kubeletExtraArgs/],
+  ['aks-pool.yaml', 3, /^(?![^]*(would not start|100Mi)).*AKS .* adds reservations/],
+  ['sum-unchecked.yaml', 3, /expected reservedMemory of 484Mi/],
+  ['ignored-field.yaml', 0, /no field systemCpus .* ignores it/],
+  ['in-karpenter.yaml', 0, PASSED],
+  ['eks-reserved-cpus.yaml', 3, /EKS sets both reserved cgroups/],
+  ['eks-partial-eviction.yaml', 0, PASSED],
+  ['k3s-drop-ins', 0, PASSED],
+  ['profile-own-memory.yaml', 0, /^PASSED/],
+  ['kind-worker-patch.yaml', 3, /this patch has no effect/],
+  ['talos-no-cpu.yaml', 3, /found no reserved CPU/],
+  ['talos-document.yaml', 0, PASSED],
+  ['openshift-refused.yaml', 3, /refuses autoSizingReserved[^]*refuses .* featureGates/],
+  ['gate-gone-in-1.36.yaml -P kubernetes:v1.36', 3, /MemoryManager was removed/],
 ])('the sample %s exits %i', async (name, code, words) => {
-  expect(await tasd(`validate --kubelet-config ${sample(name)}`)).toMatchObject({
+  expect(await tasd(`validate --kubelet-config test/data/inputs/kubelet-${name}`)).toMatchObject({
     code,
     stdout: expect.stringMatching(words) as string,
   });
@@ -66,7 +99,11 @@ test.each<[string, (policy: string) => object]>([
     'a PerformanceProfile',
     (policy) => ({
       kind: 'PerformanceProfile',
-      metadata: { annotations: { 'kubeletconfig.experimental': '{"topologyManagerScope":"pod"}' } },
+      metadata: {
+        annotations: {
+          'kubeletconfig.experimental': '{"cpuManagerPolicyOptions":{"full-pcpus-only":"false"}}',
+        },
+      },
       spec: { cpu: { reserved: '0-1' }, numa: { topologyPolicy: policy } },
     }),
   ],
@@ -127,14 +164,14 @@ test.each<[string, (policy: string) => object]>([
   expect(errors.map(({ detected }) => detected)).toEqual(['restricted']);
 });
 
-test.each<[object, string]>([
-  [{ kind: 'KubeletConfig', spec: { kubeletConfig: { cpuManagerPolicy: 'static' } } }, 'systemReserved'],
-  [{ 'kubelet-arg': ['system-reserved=cpu=1,memory=1Gi'] }, 'evictionHard'],
-])("the fix for %j sets the platform's %s too, so that its sum holds", async (content, field) => {
-  const { fixes } = await validate({ kubeletConfig: file(content) });
-  expect(Object.keys(fixes[0]?.kubeletConfig ?? {})).toEqual(
-    expect.arrayContaining([field, 'reservedMemory']),
-  );
+test('a sum that the platform hides does not pass, and no number is prescribed', async () => {
+  const kubeletConfig = file({
+    kind: 'KubeletConfig',
+    spec: { kubeletConfig: { cpuManagerPolicy: 'static' } },
+  });
+  const report = await validate({ kubeletConfig });
+  expect(report).toMatchObject({ success: false, fixes: [] });
+  expect(said(report)).toMatch(/^(?![^]*\dMi)[^]*Set memory in systemReserved/);
 });
 
 test("EKS's documents are merged, and its own share of a half-written reservation counts", async () => {
@@ -144,9 +181,9 @@ test("EKS's documents are merged, and its own share of a half-written reservatio
     `${part({ config })}\n---\n${part({ flags: ['--topology-manager-policy=single-numa-node'] })}`,
   );
   expect(await validate({ kubeletConfig })).toMatchObject({
-    success: true,
+    success: false,
     checked: 1,
-    warnings: [{ reason: 'PlatformShare' }],
+    errors: [{ reason: 'PlatformShare' }],
   });
 });
 
@@ -172,7 +209,6 @@ test.each<[object | string, string]>([
   [{ kind: 'ConfigMap', data: { other: 'a: b' } }, 'holds no KubeletConfiguration'],
   [{ machine: { type: 'worker' } }, 'holds no KubeletConfiguration'],
   [{ 'kubelet-arg': ['config=/etc/kubelet.yaml'] }, 'also reads /etc/kubelet.yaml'],
-  [{ 'kubelet-arg': ['cpu-manager-polcy=static'] }, 'Did you mean "cpu-manager-policy"?'],
 ])('%j is not read as a default kubelet', async (content, words) => {
   expect(await complaint(validate({ kubeletConfig: file(content) }))).toContain(words);
 });

@@ -66,6 +66,11 @@ const CHANGES: [lines: string, starts: boolean, dropIn?: string][] = [
   ['featureGates: { MemoryManager: false }', false],
   ['enforceNodeAllocatable: [pods, kube-reserved]', false],
   ['enforceNodeAllocatable: [pods, system-reserved]', false],
+  ['enforceNodeAllocatable: [none, pods]', false],
+  ['kubeReservedCgroup: /runtime', false],
+  ['systemReservedCgroup: /system', false],
+  ['systemCpus: "0"', true],
+  ['kubeReserved: { cpu: 100m }', true, `${HEADER}kubeReserved: { memory: "0" }`],
   [
     'cpuManagerPolicy: none',
     true,
@@ -86,3 +91,41 @@ export const KUBELET_VERDICTS = CHANGES.map(([lines, starts, dropIn]) => {
     starts,
   };
 });
+
+const ALIGNED_FLAGS = [
+  'cpu-manager-policy=static',
+  'memory-manager-policy=Static',
+  'topology-manager-policy=single-numa-node',
+  'reserved-cpus=0',
+  'system-reserved=memory=200Mi',
+];
+const zone = (memory: string) => `reserved-memory=0:memory=${memory}`;
+
+/** Flags beside an aligned file, and whether a kubelet 1.34 starts with them. */
+const OVER_THE_FILE: [flags: string[], starts: boolean][] = [
+  [['topology-manager-scope=pod'], true],
+  [['topology_manager_scope=pod'], true],
+  [['topology-manager-scope="pod"'], false],
+  [['memory-manager=Static'], false],
+  [['cpu-manager-policy=Static'], false],
+  [['kube-reserved=memory=50Mi'], false],
+  [['kube-reserved=memory=50Mi', zone('150Mi')], true],
+  [['eviction-hard=nodefs.available<5%'], false],
+  [['kube-reserved=memory=50Mi', 'kube-reserved=cpu=100m', zone('150Mi')], true],
+  [['feature-gates=TopologyManager=true'], false],
+];
+
+/** The same with no file, as k3s starts its kubelet. Then no eviction threshold is added. */
+const WITHOUT_A_FILE: [flags: string[], starts: boolean][] = [
+  [[zone('200Mi')], true],
+  [[zone('300Mi')], false],
+];
+
+export const FLAG_VERDICTS = [
+  ...OVER_THE_FILE.map(([flags, starts]) => ({ text: KUBELET_VERDICTS[0]?.text, flags, starts })),
+  ...WITHOUT_A_FILE.map(([flags, starts]) => ({
+    text: undefined,
+    flags: [...ALIGNED_FLAGS, ...flags],
+    starts,
+  })),
+];

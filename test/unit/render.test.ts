@@ -1,6 +1,6 @@
+import yaml from 'js-yaml';
 import { spawnSync } from 'node:child_process';
 import { mkdirSync, readdirSync, readFileSync, statSync, utimesSync, writeFileSync } from 'node:fs';
-import yaml from 'js-yaml';
 import { describe, expect, test } from 'vitest';
 import {
   type ComponentWord,
@@ -9,9 +9,9 @@ import {
   render,
   writeChart,
 } from '../../src/index.js';
-import { definition } from '../e2e/objects.js';
 import type { ConfigMap, Container, Role, Workload } from '../../src/kube/types.js';
 import { tasd } from '../cluster/run.js';
+import { definition } from '../e2e/objects.js';
 import { complaint, scratch } from './files.js';
 
 const { file, folder } = scratch();
@@ -240,7 +240,7 @@ describe('the scheduler', () => {
   );
 
   test.each([
-    ['5s', []],
+    ['5s', [expect.stringContaining('A caching scheduler')]],
     ['0', [expect.stringContaining('cache is off')]],
   ])('takes preemptionMode from 1.35, with a resync period of %s', async (resyncPeriod, said) => {
     const config = on('kubernetes:v1.35', {

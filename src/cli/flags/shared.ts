@@ -83,7 +83,7 @@ export const SHARED_FLAGS = {
     flag(
       '--topology-manager-policy NAME',
       'kubelet.topologyManagerPolicy',
-      'the policy that RTE publishes; give the scope too',
+      "the kubelets' target (default single-numa-node)",
       { choices: ['none', 'best-effort', 'restricted', 'single-numa-node'] },
     ),
     flag('--topology-manager-scope NAME', 'kubelet.topologyManagerScope', 'container or pod', {

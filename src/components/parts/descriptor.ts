@@ -5,7 +5,7 @@ import type { Assumption, Facts, PolicyGroup } from '../../platform/facts.js';
 import type { Customisation, WorkloadSettings } from '../../settings/component.js';
 import type { SharedSettings } from '../../settings/shared.js';
 import type { Image } from './images.js';
-import type { Pool } from './pool.js';
+import type { LeftAlone, Pool } from './pool.js';
 
 /** What a component's objects are a pure function of. */
 export interface Inputs<Settings = WorkloadSettings> {
@@ -14,6 +14,10 @@ export interface Inputs<Settings = WorkloadSettings> {
   readonly shared: SharedSettings;
   /** The pool whose settings these are. */
   readonly pool?: Pool;
+  /** The pools that have no updater. */
+  readonly leftAlone: LeftAlone;
+  /** If there are such pools: alternatives, one of which each of the other nodes meets. */
+  readonly nodesInUse: Pool['outside'];
   readonly facts: Facts;
   /** The user's own objects in the run. */
   readonly extras: readonly KubeObject[];

@@ -3,6 +3,7 @@ import { milliseconds } from '../../base/time.js';
 import { openShiftMinor, type Platform } from '../../platform/detect.js';
 import { cacheIsOn, type SchedulerSection } from '../../settings/scheduler.js';
 import type { Inputs } from './descriptor.js';
+import { affinityFor } from './pool.js';
 
 export const PLUGIN = 'NodeResourceTopologyMatch';
 export const DEFAULT_LEASE = 'nrtmatch-scheduler';
@@ -65,6 +66,10 @@ export function schedulerConfiguration(
 ): object {
   const { profileName, scoring } = inputs.settings;
   const plugin = [{ name: PLUGIN }];
+  // The plugin lets any pod onto a node without a NodeResourceTopology.
+  const confinement = inputs.nodesInUse
+    ? [{ name: 'NodeAffinity', args: { addedAffinity: affinityFor(inputs.nodesInUse) } }]
+    : [];
   return {
     apiVersion: 'kubescheduler.config.k8s.io/v1',
     kind: 'KubeSchedulerConfiguration',
@@ -81,7 +86,7 @@ export function schedulerConfiguration(
           multiPoint: { enabled: plugin },
           score: scoring.type === 'None' ? { disabled: plugin } : undefined,
         },
-        pluginConfig: [{ name: PLUGIN, args: pluginArgs(inputs, minor) }],
+        pluginConfig: [{ name: PLUGIN, args: pluginArgs(inputs, minor) }, ...confinement],
       },
     ],
   };

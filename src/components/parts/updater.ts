@@ -1,11 +1,12 @@
-import { omit } from 'es-toolkit';
+import { isEmptyObject, omit } from 'es-toolkit';
+import { canonical } from '../../base/data.js';
 import { NAME_LABEL } from '../../engine/state/ownership.js';
 import { HOSTNAME } from '../../kube/placement.js';
 import type { Requirement } from '../../kube/types.js';
 import { kubeletPaths } from '../../platform/distribution.js';
 import type { UpdaterSettings } from '../../settings/component.js';
-import type { Instance } from './descriptor.js';
-import { OTHER_NODES, POOL_LABEL } from './pool.js';
+import type { Inputs, Instance } from './descriptor.js';
+import { LEFT_ALONE, OTHER_NODES, POOL_LABEL, TARGET_POLICY, TARGET_SCOPE } from './pool.js';
 import { WorkloadDraft } from './workload.js';
 
 /** The `app.kubernetes.io/name` of every updater's pods. */
@@ -75,6 +76,18 @@ function distinguish(
   if (pool?.outside) metadata.annotations = { [OTHER_NODES]: 'true' };
 }
 
+/** Lets the commands that judge nodes know the targets without the config, whichever tool applies the DaemonSet. */
+function noteTargets({ workload: { metadata } }: WorkloadDraft, { shared, leftAlone }: Inputs): void {
+  const { topologyManagerPolicy: policy, topologyManagerScope: scope } = shared.kubelet;
+  const annotations = {
+    ...metadata.annotations,
+    ...(policy && { [TARGET_POLICY]: policy }),
+    ...(scope && { [TARGET_SCOPE]: scope }),
+    ...(!isEmptyObject(leftAlone) && { [LEFT_ALONE]: canonical(leftAlone) }),
+  };
+  if (!isEmptyObject(annotations)) metadata.annotations = annotations;
+}
+
 /** The DaemonSet with the settings that all updaters share. `dash` begins the program's flags. */
 export function draftUpdater(
   documents: readonly unknown[],
@@ -86,6 +99,7 @@ export function draftUpdater(
   const draft = new WorkloadDraft(documents, instance);
   confine(draft, instance);
   distinguish(draft, instance);
+  noteTargets(draft, instance);
   draft.addArgs(
     `${dash}sleep-interval=${syncPeriod === '0' ? '0s' : syncPeriod}`,
     `${dash}pods-fingerprint=${fingerprints}`,

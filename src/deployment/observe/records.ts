@@ -1,8 +1,8 @@
-import { all, isExpected } from '../../base/errors.js';
+import { all } from '../../base/errors.js';
 import { type Fact, UNKNOWN, valueOf } from '../../base/fact.js';
 import { type Component, COMPONENT_NAMES } from '../../components/registry.js';
 import { isAdmin } from '../../engine/plan/permissions.js';
-import { type Inventory, readInventory } from '../../engine/state/inventory.js';
+import { type Inventory, readInventoryIfAble } from '../../engine/state/inventory.js';
 import { readUser } from '../../history/recording.js';
 import { type History, readHistory } from '../../history/store.js';
 import type { Api } from '../../kube/client/api.js';
@@ -52,13 +52,7 @@ export async function readUpdaters(
 
 /** A component that the run is about has its inventory read again in step 3, where a fault in it is reported. */
 async function readInventories(api: Api): Promise<Records['inventories']> {
-  const read = async (name: string) => {
-    const inventory = await readInventory(api, name, true).catch((error: unknown) => {
-      if (isExpected(error)) return undefined;
-      throw error;
-    });
-    return [name, inventory] as const;
-  };
+  const read = async (name: string) => [name, await readInventoryIfAble(api, name)] as const;
   return new Map(await all(COMPONENT_NAMES.map(read)));
 }
 

@@ -4,7 +4,7 @@ import { failure } from '../../base/errors.js';
 import type { Api } from '../../kube/client/api.js';
 import { ApiError } from '../../kube/client/errors.js';
 import { isWorkload } from '../../kube/kinds.js';
-import { describe, isTerminating, withoutServerFields, type KubeObject } from '../../kube/objects.js';
+import { describe, isTerminating, type KubeObject, withoutServerFields } from '../../kube/objects.js';
 import type { Action, Run } from '../recorder.js';
 import { appliedPart } from '../state/managed-fields.js';
 import { claimantOf, describeOwner, markOwned, ownerOf } from '../state/ownership.js';
@@ -20,6 +20,8 @@ export interface Policy {
   readonly forceConflicts: boolean;
   readonly recreate: boolean;
   readonly deleteData?: boolean;
+  /** What the inventory is to remember of an object. */
+  readonly noteOn?: (object: KubeObject) => unknown;
   /** The installs that --adopt is meant for: their field managers, and whether an object is from one. */
   readonly earlier: {
     readonly managers: RegExp;

@@ -1,12 +1,12 @@
-import { intersectionBy, union } from 'es-toolkit';
-import { keyOf, refOf, type KubeObject, type Ref } from '../../kube/objects.js';
+import { intersectionBy, pickBy, union } from 'es-toolkit';
+import { keyOf, type KubeObject, type Ref, refOf } from '../../kube/objects.js';
 import type { Content, Inventory } from '../state/inventory.js';
 import { awaitReady } from '../wait/ready.js';
 import type { WaitOptions } from '../wait/rollout.js';
 import type { ChangeSet } from './change-set.js';
 import { jobsToRemember } from './finished-jobs.js';
 import { movedWorkloads } from './moves.js';
-import { stepId, type KeepRule, type PlanPhase, type Step } from './plan.js';
+import { type KeepRule, type PlanPhase, type Step, stepId } from './plan.js';
 import { rightsInUse } from './rights.js';
 import { applySteps, deleteSteps, keepSteps, recordStep, refsOwnedBy, waitStep } from './steps.js';
 
@@ -33,6 +33,12 @@ function keptBy(changeSet: ChangeSet, { component, content }: Inventory): Ref[] 
   return [...sparedOf(changeSet, component, content.kept), ...refsOwnedBy(component, changeSet.prune.kept)];
 }
 
+/** The notes on an inventory's members once the changes are made. */
+function notesOf({ changes, policy }: ChangeSet, { content }: Inventory): Content['notes'] {
+  const fresh = changes.map(({ manifest }) => [keyOf(manifest), policy.noteOn?.(manifest)] as const);
+  return pickBy({ ...content.notes, ...Object.fromEntries(fresh) }, (note) => note !== undefined);
+}
+
 /** Lists what is about to be made before it is made, so that a run which is killed leaks nothing. */
 export function intentSteps(
   changeSet: ChangeSet,
@@ -44,6 +50,7 @@ export function intentSteps(
     const content = {
       members: [...wanted, ...inventory.content.members],
       jobs: jobsToRemember(changeSet.changes, inventory, false),
+      notes: { ...notesOf(changeSet, inventory), ...inventory.content.notes },
       canary: canaryOf(inventory),
     };
     return wanted.length > 0 ? recordStep(phase, inventory, content) : [];
@@ -94,6 +101,7 @@ export function deploySteps(
       members: wantedBy(changeSet, inventory),
       kept: keptBy(changeSet, inventory),
       jobs: jobsToRemember(changes, inventory, true),
+      notes: notesOf(changeSet, inventory),
     };
     return recordStep('record result', inventory, content, more);
   });

@@ -9,15 +9,15 @@ import {
   knownResource,
   runsPods,
 } from '../../kube/kinds.js';
-import { isTerminating, refOf, type KubeObject, type Ref } from '../../kube/objects.js';
-import { inventoryObject, type Content, type Inventory } from '../state/inventory.js';
+import { isTerminating, type KubeObject, type Ref, refOf } from '../../kube/objects.js';
+import { type Content, type Inventory, inventoryObject } from '../state/inventory.js';
 import { ownerOf } from '../state/ownership.js';
 import { awaitGone } from '../wait/gone.js';
 import { awaitReady } from '../wait/ready.js';
 import type { ChangeSet } from './change-set.js';
 import type { Deletion, Kept, Target } from './gate.js';
 import { contains, tierOf } from './order.js';
-import { stepId, type KeepRule, type PlanPhase, type Step } from './plan.js';
+import { type KeepRule, type PlanPhase, type Step, stepId } from './plan.js';
 import { rightsInUse } from './rights.js';
 
 type Until = Extract<Step, { type: 'wait' }>['until'];
@@ -49,7 +49,7 @@ export function recordStep(
     component,
     object,
     inventory,
-    content: { ...pick(inventory.content, ['kept', 'jobs']), ...content },
+    content: { ...pick(inventory.content, ['kept', 'jobs', 'notes']), ...content },
     ...more,
   };
 }

@@ -1,13 +1,13 @@
 import { differenceBy, pick, sortBy, uniqBy } from 'es-toolkit';
 import { isDeepStrictEqual } from 'node:util';
 import * as z from 'zod/mini';
-import { failure } from '../../base/errors.js';
+import { failure, isExpected } from '../../base/errors.js';
 import { parseJson, toJson } from '../../base/json.js';
 import { VERSION } from '../../base/version.js';
 import type { Api } from '../../kube/client/api.js';
 import { retryOnConflict, when } from '../../kube/client/errors.js';
 import { knownResource } from '../../kube/kinds.js';
-import { describe, groupKind, keyOf, refOf, type KubeObject, type Ref } from '../../kube/objects.js';
+import { describe, groupKind, keyOf, type KubeObject, type Ref, refOf } from '../../kube/objects.js';
 import type { ConfigMap } from '../../kube/types.js';
 import { deleteBackup } from './canary-backup.js';
 import { appliedPart } from './managed-fields.js';
@@ -33,6 +33,8 @@ const contentSchema = z.object({
   kept: z.optional(z.array(refSchema)),
   /** The Jobs with a TTL that have been run, each with a digest of its spec. */
   jobs: z.optional(z.record(z.string(), z.string())),
+  /** What must stay known of some members, should someone delete them. */
+  notes: z.optional(z.record(z.string(), z.unknown())),
   /** A removal began and has not ended. */
   removing: z.optional(z.boolean()),
   /** A canary began and was neither promoted nor undone. The old state of the `unsaved` is in a Secret, if anywhere. */
@@ -100,6 +102,7 @@ function encode(component: string, content: Content): ConfigMap {
   const kept = sorted(differenceBy(content.kept ?? [], members, keyOf));
   const listed = [...members, ...kept];
   const jobs = pick(content.jobs ?? {}, members.map(keyOf));
+  const notes = pick(content.notes ?? {}, members.map(keyOf));
   const joined = (values: string[]) => [...new Set(values)].sort().join(',');
   const namespaces = listed.flatMap(({ namespace }) => (namespace && namespace !== HOME ? [namespace] : []));
   return {
@@ -121,6 +124,7 @@ function encode(component: string, content: Content): ConfigMap {
         members,
         kept: kept.length > 0 ? kept : undefined,
         jobs: Object.keys(jobs).length > 0 ? jobs : undefined,
+        notes: Object.keys(notes).length > 0 ? notes : undefined,
         removing: members.length > 0 ? content.removing : undefined,
         canary: content.canary,
       }),
@@ -168,4 +172,12 @@ export async function readMember(api: Api, member: Ref): Promise<KubeObject | un
 export async function readWanted(api: Api, object: KubeObject): Promise<KubeObject | undefined> {
   await api.discovery.require(api, object);
   return readMember(api, refOf(object));
+}
+
+/** Undefined if the inventory is damaged or may not be read. Someone else's ConfigMap counts as none. */
+export function readInventoryIfAble(api: Api, component: string): Promise<Inventory | undefined> {
+  return readInventory(api, component, true).catch((error: unknown) => {
+    if (isExpected(error)) return undefined;
+    throw error;
+  });
 }

@@ -1,6 +1,6 @@
 import { compact, sumBy } from 'es-toolkit';
 import { isDeepStrictEqual } from 'node:util';
-import { valueOr, type Fact } from '../../base/fact.js';
+import { type Fact, valueOr } from '../../base/fact.js';
 import { builtFrom } from '../../components/parts/scheduler-releases.js';
 import { DEFAULT_CONFIG } from '../../config/config.js';
 import type { Spec } from '../../config/spec.js';
@@ -154,6 +154,10 @@ export function explainPod(
     wantsAlignment,
     minor: minorOf(installed, config),
     onePerNode: isOnePerNode(pod),
+    addedAffinity: {
+      nodeAffinity:
+        installed?.settings.profile === spec.schedulerName ? installed?.settings.addedAffinity : undefined,
+    },
   };
   const refused = refusalOf(pod);
   const notes = compact([

@@ -3,6 +3,7 @@ import { command } from '../../base/command.js';
 import { fault, type Finding, warning } from '../../base/finding.js';
 import { byName } from '../../base/text.js';
 import { poolOf } from '../../components/parts/pool.js';
+import { ownerOf } from '../../engine/state/ownership.js';
 import { isWorker, namesOf } from '../../kube/nodes.js';
 import { isTerminating, isTrue, keyOf } from '../../kube/objects.js';
 import { runsDaemon, selects, serves } from '../../kube/placement.js';
@@ -18,7 +19,12 @@ import {
   type Topology,
   type TopologyObject,
 } from '../../numa/zones.js';
-import type { StackSnapshot } from '../snapshot/stack.js';
+import type { TargetPolicy } from '../../settings/shared.js';
+import { renderedAs } from '../../stack/rendered.js';
+import type { Scheduler } from '../../stack/schedulers/recognise.js';
+import { mayUse } from '../../stack/schedulers/settings.js';
+import { installedPools, targetOn } from '../../stack/updaters/pools.js';
+import { poolRecordsIn, type StackSnapshot } from '../snapshot/stack.js';
 
 interface NodeState {
   readonly node: Node;
@@ -31,6 +37,7 @@ interface NodeState {
   readonly exposed: boolean;
   /** The pools that are meant to run there. Absent if there are none anywhere. */
   readonly pools?: readonly string[];
+  readonly target: TargetPolicy;
   readonly strategy: string;
 }
 
@@ -58,7 +65,8 @@ function staleness({ node, pod, served }: NodeState): Finding | undefined {
 
 function coverage({ node, pools, served, pod }: NodeState): Finding[] {
   if (pools && !served && isWorker(node)) {
-    const hint = 'Label it for a pool, tolerate its taints there, or add a pool without a nodeSelector.';
+    const hint =
+      'Label it for a pool, tolerate its taints there, or add a pool with "updater: none" to leave it alone.';
     return [
       warning('Uncovered', 'No pool covers the node, so the scheduler learns nothing of its zones.', hint),
     ];
@@ -76,10 +84,45 @@ function noTopology({ served, exposed, pools }: NodeState): Finding[] {
   return exposed && !pools ? [warning('NoTopology', message, hint)] : [];
 }
 
-function notAligning({ policy }: Topology, kubelet: KubeletConfig | undefined): Finding[] {
-  if (policy === ALIGNING_POLICY || (kubelet && kubelet.topologyManagerPolicy !== policy)) return [];
-  const message = `The policy is ${policy}, so the scheduler checks nothing there.`;
+function offTarget({ policy }: Topology, { kubelet, target }: NodeState): Finding[] {
+  const { topologyManagerPolicy: wanted = ALIGNING_POLICY } = target;
+  if (policy === wanted || (kubelet && kubelet.topologyManagerPolicy !== policy)) return [];
+  const message =
+    wanted === ALIGNING_POLICY
+      ? `The policy is ${policy}, so the scheduler checks nothing there.`
+      : `The policy is ${policy}, and the node's target is ${wanted}.`;
   return [warning('NotAligning', message, `Run "${command`tasd validate`}" for the kubelet settings.`)];
+}
+
+/** A node of a pool without an updater is only checked for being left alone. */
+function intrusions(
+  node: Node,
+  pool: string,
+  { served, pools = [] }: NodeState,
+  { schedulers }: StackSnapshot,
+): Finding[] {
+  if (served) {
+    const message = `The pool ${pools.join(' and ')} selects the node, which the pool ${pool} is to leave alone.`;
+    return [fault('PoolOverlap', message, 'Relabel the node, or narrow a nodeSelector and deploy.')];
+  }
+  return isWorker(node) && schedulers.filter(isOurs).some(({ settings }) => mayUse(settings, node))
+    ? [outdatedProfile('The scheduler may put pods on the node, which is to be left alone.')]
+    : [];
+}
+
+function isOurs({ deployment }: Scheduler): boolean {
+  return (ownerOf(deployment) ?? renderedAs(deployment)) !== undefined;
+}
+
+function outdatedProfile(message: string): Finding {
+  const hint = `Run "${command`tasd deploy --reuse-config`}", which tells the scheduler of the pools.`;
+  return warning('OutdatedProfile', message, hint);
+}
+
+function avoidedBySchedulers({ node, served }: NodeState, { schedulers }: StackSnapshot): Finding[] {
+  return served && schedulers.filter(isOurs).some(({ settings }) => !mayUse(settings, node))
+    ? [outdatedProfile('The scheduler puts no pod on the node, although an updater serves it.')]
+    : [];
 }
 
 function fatalZones(topology: Topology, strategy: string): Finding[] {
@@ -96,7 +139,7 @@ function checkNode(state: NodeState): Finding[] {
   return [
     staleness(state) ?? [],
     disagreements(object, node, kubelet),
-    notAligning(topology, kubelet),
+    offTarget(topology, state),
     missingDevices(topology, node),
     fatalZones(topology, strategy),
   ].flat();
@@ -113,14 +156,9 @@ function outlivedNode(node: string): Finding {
 }
 
 /** What is wrong with each node, its updater pod or its NodeResourceTopology. */
-export function nodeFindings({
-  nodes,
-  topologies,
-  updaters,
-  schedulers,
-  pods,
-  kubelets,
-}: StackSnapshot): Finding[] {
+export function nodeFindings(snapshot: StackSnapshot): Finding[] {
+  const { nodes, topologies, updaters, schedulers, pods, kubelets } = snapshot;
+  const installed = installedPools(poolRecordsIn(snapshot));
   const running = updaters
     .flatMap((updater) => pods.get(keyOf(updater)) ?? [])
     .filter((pod) => !isTerminating(pod));
@@ -144,9 +182,14 @@ export function nodeFindings({
         pooled.length > 0
           ? uniq(pooled.filter((each) => serves(each, node)).map((each) => poolOf(each) ?? '')).sort(byName)
           : undefined,
+      target: targetOn(node, installed),
       strategy: schedulers[0]?.settings.scoring.type ?? 'LeastAllocated',
     };
-    return [...coverage(state), ...checkNode(state)].map((finding) => ({ ...finding, node: name }));
+    const alone = installed.find((pool) => !pool.kubelet && pool.has(node));
+    const findings = alone
+      ? intrusions(node, alone.name, state, snapshot)
+      : [...coverage(state), ...checkNode(state), ...avoidedBySchedulers(state, snapshot)];
+    return findings.map((finding) => ({ ...finding, node: name }));
   });
   return [
     ...ofNodes,

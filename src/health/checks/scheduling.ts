@@ -10,6 +10,7 @@ import { ALIGNING_POLICY, readTopology } from '../../numa/zones.js';
 import { renderedAs } from '../../stack/rendered.js';
 import { FINGERPRINT_HINT, hasFingerprint } from '../../stack/schedulers/cache.js';
 import type { Scheduler } from '../../stack/schedulers/recognise.js';
+import { adviseSkew } from '../../stack/schedulers/skew.js';
 import { isRefused, type StackSnapshot } from '../snapshot/stack.js';
 import { uncheckedCache } from './caches.js';
 import { pendingAlignment, podNames, refusedByKubelets } from './refusals.js';
@@ -108,6 +109,7 @@ export function schedulingFindings(snapshot: StackSnapshot): Finding[] {
   const ofEach = snapshot.schedulers.flatMap((each) => [
     leadership(each, snapshot.time),
     unseenTopologies(each, snapshot),
+    adviseSkew(each.deployment, snapshot.serverMinor),
   ]);
   const ofAll = [
     noUpdater,

@@ -17,6 +17,7 @@ const hintsWithoutDeploy = ({ schedulers }: StackSnapshot): Readonly<Record<stri
   NoElection: 'Scale it to 1, or render it with --replicas, which turns on leader election.',
   NoLeader: "Apply its Role again, then read the scheduler's log.",
   NoUpdater: 'Render rte or nfd as well, and apply it.',
+  OutdatedProfile: 'Render the scheduler with the same pools as the updaters, and apply it.',
   SchedulerTooOld: schedulers
     .filter(({ settings }) => settings.caching)
     .map(restartHint)

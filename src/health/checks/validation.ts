@@ -3,8 +3,8 @@ import { errorsIn, fault, type Finding, warning } from '../../base/finding.js';
 import { nameNodes } from '../../base/text.js';
 import type { Change } from '../../engine/plan/change.js';
 import type { Api } from '../../kube/client/api.js';
-import { isWindows, isWorker, namesOf } from '../../kube/nodes.js';
-import { type Placement, runsDaemon, selects, serves } from '../../kube/placement.js';
+import { isWorker, namesOf } from '../../kube/nodes.js';
+import { type Placement, serves } from '../../kube/placement.js';
 import type { Node, Workload } from '../../kube/types.js';
 import { fragmentFor } from '../../kubelet/findings.js';
 import { harmOfFixes } from '../../kubelet/preflight.js';
@@ -15,8 +15,9 @@ import { type Remedy, remedyFor } from '../../kubelet/steps.js';
 import type { TopologyObject } from '../../numa/zones.js';
 import { minorOf, OLDEST_MINOR } from '../../platform/detect.js';
 import type { Distribution } from '../../platform/distribution.js';
-import type { SharedSettings } from '../../settings/shared.js';
+import type { SharedSettings, TargetPolicy } from '../../settings/shared.js';
 import { policyFileOf } from '../../stack/updaters/policy-file.js';
+import { isMeantFor } from '../../stack/updaters/pools.js';
 
 /** What puts a group of nodes with the same findings right. */
 export interface Fix extends Remedy {
@@ -32,10 +33,8 @@ export function checkVersion(detected: string): Finding[] {
 
 /** The nodes that some updaters select. Without a selector that is every worker, and whatever else they tolerate. */
 export function nodesToCheck(placements: readonly Placement[], fleet: readonly Node[]): Node[] {
-  const takes = (placement: Placement, node: Node) =>
-    selects(placement, node) && (isWorker(node) || (!isWindows(node) && runsDaemon(placement, node)));
   return fleet.filter((node) =>
-    placements.length > 0 ? placements.some((each) => takes(each, node)) : isWorker(node),
+    placements.length > 0 ? placements.some((each) => isMeantFor(each, node)) : isWorker(node),
   );
 }
 
@@ -49,12 +48,16 @@ export function uncheckedNodes(meant: readonly Node[], checked: readonly Node[])
 }
 
 /** The findings of each kubelet that was read. */
-export function checkKubelets(nodes: readonly Node[], { configs }: Kubelets): Finding[] {
-  return nodes.flatMap(({ metadata: { name: node }, status }) => {
-    const config = configs.get(node);
-    return config
-      ? checkKubelet(config, status?.capacity?.memory).map((finding) => ({ ...finding, node }))
-      : [];
+export function checkKubelets(
+  nodes: readonly Node[],
+  { configs }: Kubelets,
+  targetOf: (node: Node) => TargetPolicy,
+): Finding[] {
+  return nodes.flatMap((node) => {
+    const { name } = node.metadata;
+    const config = configs.get(name);
+    const findings = config ? checkKubelet(config, node.status?.capacity?.memory, targetOf(node)) : [];
+    return findings.map((finding) => ({ ...finding, node: name }));
   });
 }
 
@@ -63,7 +66,7 @@ export function checkKubelets(nodes: readonly Node[], { configs }: Kubelets): Fi
  * No API shows the file, so only what RTE has published from it can tell.
  */
 export function checkPolicyFiles(
-  changes: readonly Change[],
+  changes: readonly Pick<Change, 'manifest' | 'live'>[],
   nodes: readonly Node[],
   { configs }: Kubelets,
   published: ReadonlyMap<string, TopologyObject>,

@@ -97,8 +97,15 @@ export function policyProblem(
   { zones }: Pinning,
   published: string | undefined,
   own = published,
+  target?: string,
 ): BrokenLink | undefined {
-  if (own === 'none' && zones.size > 1)
+  if (target && own && own !== target)
+    return misaligned(
+      'admitted',
+      `The kubelet has the policy ${own}, and the node's target is ${target}.`,
+      validateHint(),
+    );
+  if (own === 'none' && !target && zones.size > 1)
     return unproven(
       'memory',
       'The CPUs and the memory share a zone only by chance, since the topology manager is off.',

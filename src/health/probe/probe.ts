@@ -10,7 +10,7 @@ import { followExisting, waitFor } from '../../engine/wait/wait.js';
 import type { Api } from '../../kube/client/api.js';
 import { hasCode, isForbidden, when } from '../../kube/client/errors.js';
 import { TOPOLOGY } from '../../kube/kinds.js';
-import { condition, refOf, type KubeObject } from '../../kube/objects.js';
+import { condition, type KubeObject, refOf } from '../../kube/objects.js';
 import { ONE } from '../../kube/quantity.js';
 import type { Node, Pod } from '../../kube/types.js';
 import type { KubeletConfig } from '../../kubelet/config.js';
@@ -18,17 +18,17 @@ import { demandsWholeCores } from '../../kubelet/obstacles.js';
 import { ALIGNING_POLICY, readTopology, type Topology, type TopologyObject } from '../../numa/zones.js';
 import { isUnaligned } from '../snapshot/stack.js';
 import {
+  type BrokenLink,
   LINKS,
   misaligned,
   parseReport,
   pinnedZone,
+  type Pinning,
   policyProblem,
+  type ProbeOutcome,
   unproven,
   whyFailed,
   whyUnscheduled,
-  type BrokenLink,
-  type Pinning,
-  type ProbeOutcome,
 } from './links.js';
 import { probePod, type ProbeSettings } from './pod.js';
 
@@ -56,6 +56,8 @@ export interface Candidate {
   readonly node: Node;
   readonly topology?: Topology;
   readonly kubelet?: KubeletConfig;
+  /** The policy that the config declares for it. */
+  readonly target?: string;
   /** How often its updater scans. Undefined if it has none that tasd knows. */
   readonly periodMs?: number;
 }
@@ -302,18 +304,21 @@ export async function probeNode(
     const core = coreSizeIn(result);
     return core && core > cpus ? probeNode(run, settings, candidate, core) : proofOf(node, result);
   }
+  const { target } = candidate;
   const { zone = '', broken } = pinnedZone(result, cpus);
   const last =
-    broken ??
-    policyProblem(result, topology?.policy, candidate.kubelet?.topologyManagerPolicy) ??
+    (target === 'none' && broken?.link === 'memory' ? undefined : broken) ??
+    policyProblem(result, topology?.policy, candidate.kubelet?.topologyManagerPolicy, target) ??
     (await checkPublished(run, pod, candidate, zone, cpus));
   await removeProbe(run, pod);
   const notes = [
     result.zones.size === 1 &&
       'The node has one zone, so this proves that CPUs are pinned, and nothing about zones or memory.',
     topology &&
-      topology.policy !== ALIGNING_POLICY &&
+      topology.policy !== (target ?? ALIGNING_POLICY) &&
       `The policy is ${topology.policy}, so the scheduler checks nothing there, and a larger pod may be split.`,
+    target === 'none' &&
+      'The target policy is none, so this proves that CPUs are pinned, and nothing about zones.',
   ].filter((note) => typeof note === 'string');
   return proofOf(node, last, { zone, cpus: result.cpus, notes: last ? [] : notes });
 }

@@ -5,7 +5,7 @@ import { usageError } from '../../base/errors.js';
 import type { Finding, Problem } from '../../base/finding.js';
 import { VERSION } from '../../base/version.js';
 import { check } from '../../input/check.js';
-import { readDocuments, type Document } from '../../input/documents.js';
+import { type Document, readDocuments } from '../../input/documents.js';
 import { filesUnder, ofKind, unwrapLists } from '../../input/manifests.js';
 import { NODE, POD, TOPOLOGY } from '../../kube/kinds.js';
 import { formatQuantity, parseQuantity } from '../../kube/quantity.js';
@@ -17,7 +17,7 @@ import { quantity } from '../../settings/values.js';
 import { occupancyOf, shapeOf } from './pod-index.js';
 import { redacted } from './redact.js';
 import { podSpecShape } from './shapes.js';
-import { SIZE_LIMIT, snapshotOfObjects, type Snapshot } from './snapshot.js';
+import { SIZE_LIMIT, type Snapshot, snapshotOfObjects } from './snapshot.js';
 import type { StackSnapshot } from './stack.js';
 
 const HEADER = { apiVersion: 'tasd/v1', kind: 'Snapshot' } as const;
@@ -61,6 +61,7 @@ const fileShape = z.object({
   apiVersion: z.enum([HEADER.apiVersion]),
   time: text,
   context: text,
+  serverMinor: z.optional(z.int()),
   nodes: z.array(z.looseObject({ metadata: z.looseObject({ name: text }) })),
   topologies: z.array(z.looseObject({ metadata: z.looseObject({ name: text }) })),
   runtimeClasses: z.array(anyObject),
@@ -130,12 +131,14 @@ export function toFile(snapshot: WholeSnapshot): SnapshotFile {
     tasdVersion: VERSION,
     time: new Date(snapshot.time).toISOString(),
     context: snapshot.context,
+    serverMinor: snapshot.serverMinor,
     installed: installed.map(({ inventory: { component, content, lost }, manager, members }) => ({
       inventory: {
         component,
         lost,
         content: {
           members: [],
+          notes: content.notes,
           removing: content.removing,
           canary: content.canary && { nodes: content.canary.nodes, changes: [] },
         },

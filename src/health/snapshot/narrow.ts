@@ -1,12 +1,11 @@
 import { uniqBy } from 'es-toolkit';
 import { UPDATERS } from '../../components/registry.js';
-import type { Spec } from '../../config/spec.js';
 import { namesOf } from '../../kube/nodes.js';
 import type { Node } from '../../kube/types.js';
 import { poolOfMember } from '../../stack/updaters/pool-members.js';
-import { nodePools, nodesInPools } from '../../stack/updaters/pools.js';
+import { installedPools, nodesInPools } from '../../stack/updaters/pools.js';
 import type { Snapshot } from './snapshot.js';
-import type { Installed, Member, StackSnapshot } from './stack.js';
+import { type Installed, type Member, poolRecordsIn, type StackSnapshot } from './stack.js';
 
 /** The installed components without the objects of other pools. An updater that has none of these is left out. */
 function withinPools(installed: readonly Installed[], pools: readonly string[]): readonly Installed[] {
@@ -37,21 +36,17 @@ export function withNodes<
 }
 
 /** The same for some pools, with only their own objects and those that they share. */
-export function withPools(
-  snapshot: StackSnapshot,
-  spec: Spec,
-  pools: readonly string[] | undefined,
-): StackSnapshot {
+export function withPools(snapshot: StackSnapshot, pools: readonly string[] | undefined): StackSnapshot {
   if (!pools) return snapshot;
-  const running = nodePools({ ...spec, pools: {} }, snapshot.updaters);
-  // A pool whose DaemonSet was deleted is broken, not absent. It serves no node.
+  const recorded = installedPools(poolRecordsIn(snapshot));
+  // The inventory of an earlier release names a deleted DaemonSet, but not its nodes.
   const listed = snapshot.installed
     .flatMap(({ inventory: { component }, members }) => members.map((each) => ({ ...each, component })))
     .flatMap((member) => poolOfMember(member) ?? [])
-    .map((name) => ({ name, has: () => false, shared: spec }));
+    .map((name) => ({ name, has: () => false }));
   const nodes = nodesInPools(
     snapshot.nodes,
-    uniqBy([...running, ...listed], ({ name }) => name),
+    uniqBy([...recorded, ...listed], ({ name }) => name),
     pools,
   );
   return { ...withNodes(snapshot, nodes), installed: withinPools(snapshot.installed, pools) };

@@ -4,8 +4,8 @@ import { valueOf } from '../../base/fact.js';
 import type { Finding } from '../../base/finding.js';
 import { COMPONENT_NAMES, COMPONENTS } from '../../components/registry.js';
 import type { Run } from '../../engine/recorder.js';
-import { readInventory, readMember, type Inventory } from '../../engine/state/inventory.js';
-import { claimantOf, ownerOf, whoManages, type Manager } from '../../engine/state/ownership.js';
+import { type Inventory, readInventory, readMember } from '../../engine/state/inventory.js';
+import { claimantOf, type Manager, ownerOf, whoManages } from '../../engine/state/ownership.js';
 import { isInstalled, listSigns, recoverInventory } from '../../engine/state/recovery.js';
 import type { Api } from '../../kube/client/api.js';
 import { ifAllowed } from '../../kube/client/errors.js';
@@ -13,12 +13,14 @@ import { CRD, DAEMON_SET, DEPLOYMENT, is, isWorkload, LEASE, POD, SECRET } from 
 import { condition, describe, keyOf, type KubeObject, type Ref } from '../../kube/objects.js';
 import { listPods } from '../../kube/pods.js';
 import type { Crd, Lease, Node, Pod, Workload } from '../../kube/types.js';
-import { NO_KUBELETS, readKubelets, type Kubelets } from '../../kubelet/sources.js';
+import { type Kubelets, NO_KUBELETS, readKubelets } from '../../kubelet/sources.js';
+import { minorOf, serverVersion } from '../../platform/detect.js';
 import { listRendered, managerOf, membersOfRendered, renderedAs } from '../../stack/rendered.js';
 import { listSchedulers, type Scheduler } from '../../stack/schedulers/recognise.js';
 import { TOPOLOGY_CRD } from '../../stack/topology-crd.js';
+import { type PoolRecord, poolRecords } from '../../stack/updaters/pool-records.js';
 import { listUpdaters } from '../../stack/updaters/recognise.js';
-import { snapshotCluster, type Snapshot } from './snapshot.js';
+import { type Snapshot, snapshotCluster } from './snapshot.js';
 
 /** An inventory, with what the cluster holds under each of its members' names. */
 export interface Installed {
@@ -32,6 +34,8 @@ export interface Installed {
 export interface StackSnapshot extends Snapshot {
   /** In milliseconds, by this machine's clock. */
   readonly time: number;
+  /** The API server's minor version. The snapshot of an earlier release lacks it. */
+  readonly serverMinor?: number;
   /** Empty if nothing is. */
   readonly installed: readonly Installed[];
   readonly crd?: Crd;
@@ -118,13 +122,14 @@ export async function snapshotStack(
   asked: (partial: StackSnapshot) => readonly Node[],
 ): Promise<StackSnapshot> {
   const { api } = run;
-  const [stored, signs, snapshot, crd, updaters, found] = await all([
+  const [stored, signs, snapshot, crd, updaters, found, version] = await all([
     all(COMPONENT_NAMES.map((name) => readInventory(api, name))),
     listSigns(api, [DAEMON_SET, DEPLOYMENT, CRD]),
     snapshotCluster(api),
     api.get<Crd>(TOPOLOGY_CRD),
     listUpdaters(api),
     listSchedulers(api),
+    serverVersion(api),
   ]);
   const present = (await all(stored.map((each) => recoverInventory(run, each, signs)))).filter(isInstalled);
   // A scheduler whose ConfigMap is gone is no longer known by its config.
@@ -140,6 +145,7 @@ export async function snapshotStack(
   const partial = {
     ...snapshot,
     time: Date.now(),
+    serverMinor: minorOf(version),
     installed,
     crd,
     updaters,
@@ -166,3 +172,10 @@ function orderOf({ inventory }: Installed): number {
 }
 
 export type Member = Installed['members'][number];
+
+export function poolRecordsIn({ updaters = [], installed = [] }: Partial<StackSnapshot>): PoolRecord[] {
+  return poolRecords(
+    updaters,
+    installed.map(({ inventory }) => inventory),
+  );
+}

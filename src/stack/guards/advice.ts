@@ -1,7 +1,7 @@
 import { uniqBy } from 'es-toolkit';
 import { command } from '../../base/command.js';
 import { asJson, groupBy, valueAt } from '../../base/data.js';
-import { fault, warning, type Finding } from '../../base/finding.js';
+import { fault, type Finding, warning } from '../../base/finding.js';
 import { nameNodes } from '../../base/text.js';
 import { toYaml } from '../../base/yaml.js';
 import { placementSettings, poolOf, takesOtherNodes } from '../../components/parts/pool.js';
@@ -14,7 +14,7 @@ import { isWorker, namesOf } from '../../kube/nodes.js';
 import { describe } from '../../kube/objects.js';
 import { daemonBarringTaints, formatTaint, runsDaemon, selects, serves } from '../../kube/placement.js';
 import type { Node, Workload } from '../../kube/types.js';
-import { wantedIn, type StackChange } from '../stack-change.js';
+import { type StackChange, wantedIn } from '../stack-change.js';
 import { isUpdater, updaterIn } from '../updaters/recognise.js';
 
 const ENFORCE = 'pod-security.kubernetes.io/enforce';
@@ -30,7 +30,8 @@ function podSecurity({ changes }: ChangeSet, updater: Workload): Finding[] {
   return [fault('Placement', message, hint, { subject: 'Pod Security' })];
 }
 
-function taints(updater: Workload, nodes: readonly Node[]): Finding[] {
+/** The workers that an updater selects, and whose taints keep it off. */
+export function adviseTaints(updater: Workload, nodes: readonly Node[]): Finding[] {
   const [{ template }, pool] = [updater.spec, poolOf(updater)];
   const barred = nodes.filter(
     (node) => isWorker(node) && selects(template.spec, node) && !runsDaemon(template.spec, node),
@@ -95,7 +96,7 @@ export function adviseDeploy({ changeSet, nodes }: StackChange, spec: Spec, allo
       const empty = fault('Placement', message, hint, { subject: 'placement' });
       return [
         ...podSecurity(changeSet, updater),
-        ...taints(updater, nodes),
+        ...adviseTaints(updater, nodes),
         ...architectures(updater, spec, served),
         ...(served.length === 0 && !allowEmpty && !takesOtherNodes(updater) ? [empty] : []),
       ];

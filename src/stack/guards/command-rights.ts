@@ -162,7 +162,7 @@ export const snapshotRights: Rights = (subject) => [
   ...FIX_CHECKS,
 ];
 
-export const topologyRights: Rights = () => ZONES;
+export const topologyRights: Rights = () => [...ZONES, ...INVENTORIES];
 
 export const historyRights: Rights = () => [need('get', { ...CONFIG_MAP, namespace: HOME })];
 

@@ -3,8 +3,8 @@ import { fault, type Finding, warning } from '../../base/finding.js';
 import { nameNodes } from '../../base/text.js';
 import { placementSettings, takesOtherNodes } from '../../components/parts/pool.js';
 import type { RunOptions, Spec } from '../../config/spec.js';
-import { writes } from '../../engine/plan/change.js';
 import type { ChangeSet } from '../../engine/plan/change-set.js';
+import { writes } from '../../engine/plan/change.js';
 import { describeOwner } from '../../engine/state/ownership.js';
 import { CRD, is, MACHINE_CONFIG } from '../../kube/kinds.js';
 import { namesOf } from '../../kube/nodes.js';
@@ -19,7 +19,7 @@ import type { Scheduler } from '../schedulers/recognise.js';
 import { type StackChange, transitionIn, wantedIn } from '../stack-change.js';
 import { incompatibility } from '../topology-crd.js';
 import { flagOf, isUpdater, updaterIn } from '../updaters/recognise.js';
-import { guardSpared } from './pools.js';
+import { guardLeftAlone, guardSpared } from './pools.js';
 
 /** A mistyped selector must not take a running updater off every node. */
 function emptiedUpdaters({ changeSet: { changes, prune }, nodes }: StackChange): Finding[] {
@@ -131,6 +131,7 @@ export function guardDeploy(
     ...incompatibleCrds(stackChange.changeSet),
     ...guardSpared(stackChange.changeSet),
     ...transitionIn(stackChange).refusals,
+    ...guardLeftAlone(stackChange),
     ...(deploy.allowEmpty ? [] : emptiedUpdaters(stackChange)),
     ...[...missingFingerprints(stackChange, spec, schedulers), ...unfingerprinted(stackChange, silent)].slice(
       0,

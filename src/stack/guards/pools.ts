@@ -1,19 +1,23 @@
+import { isEmptyObject } from 'es-toolkit';
 import { command } from '../../base/command.js';
 import { usageError } from '../../base/errors.js';
 import { fault, type Finding, warning } from '../../base/finding.js';
-import { nameSome, suggest } from '../../base/text.js';
+import { nameNodes, nameSome, suggest } from '../../base/text.js';
 import { poolOf, takesOtherNodes } from '../../components/parts/pool.js';
 import { type Component, UPDATERS } from '../../components/registry.js';
-import { hasSelector, poolsOf } from '../../config/pools.js';
+import { hasSelector, poolsLeftAlone, poolsOf } from '../../config/pools.js';
 import type { Spec } from '../../config/spec.js';
 import type { ChangeSet } from '../../engine/plan/change-set.js';
 import { rollsByItself } from '../../engine/wait/readiness.js';
+import { namesOf } from '../../kube/nodes.js';
 import { describe, keyOf } from '../../kube/objects.js';
-import { matchesSelector } from '../../kube/placement.js';
-import type { Workload } from '../../kube/types.js';
+import { matchesSelector, selects, serves } from '../../kube/placement.js';
+import type { Node, Workload } from '../../kube/types.js';
 import type { UpdaterSettings } from '../../settings/component.js';
 import type { PoolSettings } from '../../settings/pool.js';
 import { isAll } from '../selection.js';
+import { type StackChange, wantedIn } from '../stack-change.js';
+import { recordOfUpdater } from '../updaters/pool-records.js';
 import { isUpdater } from '../updaters/recognise.js';
 
 /** Refuses a word or a pool that would select nothing. */
@@ -30,6 +34,11 @@ export function checkPools(
         known.length > 0
           ? `${suggest(pool, known)} To delete a pool, run "${command`tasd remove --pool ${pool}`}".`
           : 'Pass the config with -f, or --reuse-config.',
+      );
+    if (pool in poolsLeftAlone(spec))
+      throw usageError(
+        `The pool ${pool} has no updater, so it has no objects of its own.`,
+        'Leave --pool out, so that the other pools and the scheduler learn of it.',
       );
     if (!named.some(({ name }) => poolsOf(spec, name).includes(pool)))
       throw usageError(
@@ -77,7 +86,7 @@ export function nestedPools({ pools }: Spec): string[] {
       .filter(([, other]) => other !== pool && within(pool, other))
       .map(
         ([other]) =>
-          `The pool ${other} also selects every node of the pool ${name}, so one of their pods will stay Pending there.`,
+          `The pool ${other} also selects every node of the pool ${name}, ${[pool, pools[other]].some((each) => each?.updater === 'none') ? 'so nodes that are to be left alone will get an updater' : 'so one of their pods will stay Pending there'}.`,
       ),
   );
 }
@@ -116,4 +125,22 @@ export function adviseVacatedNodes({ prune }: ChangeSet, updaters: readonly Work
   if (!heir || !leaving.some(poolOf)) return [];
   const message = `The pool ${poolOf(heir) ?? ''} takes every node that no other pool selects.`;
   return [warning('VacatedNodes', message, 'Its next deploy gives it the nodes of the removed pools.')];
+}
+
+/** A node that is to be left alone must get no updater. */
+export function guardLeftAlone({ changeSet, nodes }: StackChange): Finding[] {
+  return wantedIn(changeSet)
+    .filter(isUpdater)
+    .flatMap((updater) => {
+      const { name, leftAlone = {} } = recordOfUpdater(updater);
+      return Object.entries(leftAlone).flatMap(([other, nodeSelector]) => {
+        const isShared = (node: Node) => selects({ nodeSelector }, node) && serves(updater, node);
+        const shared = isEmptyObject(nodeSelector) ? [] : namesOf(nodes.filter(isShared));
+        const message = `The pool ${name} selects ${nameNodes(shared)}, which the pool ${other} is to leave alone.`;
+        const hint = 'Narrow a nodeSelector, or relabel those nodes.';
+        return shared.length > 0
+          ? fault('PoolOverlap', message, hint, { nodes: shared, subject: 'pools' })
+          : [];
+      });
+    });
 }

@@ -1,8 +1,9 @@
 import { valueAt } from '../../base/data.js';
 import { toJson } from '../../base/json.js';
-import { PLUGIN, type LeaseName } from '../../components/parts/scheduler-configuration.js';
+import { type LeaseName, PLUGIN } from '../../components/parts/scheduler-configuration.js';
 import { parseDocuments } from '../../input/documents.js';
-import type { ConfigMap } from '../../kube/types.js';
+import { selects } from '../../kube/placement.js';
+import type { ConfigMap, Node, PodSpec } from '../../kube/types.js';
 import type { Scoring } from '../../numa/score.js';
 
 /** Which pods a caching scheduler puts into a node's fingerprint. */
@@ -10,6 +11,8 @@ export interface CacheSettings {
   readonly resyncMethod: string;
   readonly informerMode: string;
 }
+
+type NodeAffinity = NonNullable<PodSpec['affinity']>['nodeAffinity'];
 
 /** What a running scheduler was told. */
 export interface SchedulerSettings {
@@ -19,6 +22,8 @@ export interface SchedulerSettings {
   /** Absent without a cache, and in the snapshot of an earlier tasd. */
   readonly cache?: CacheSettings;
   readonly lease?: LeaseName;
+  /** What it demands of every pod's node. */
+  readonly addedAffinity?: NodeAffinity;
 }
 
 interface Profile {
@@ -31,6 +36,7 @@ interface Profile {
       cacheResyncPeriodSeconds?: number;
       discardReservedNodes?: boolean;
       cache?: Partial<CacheSettings> | null;
+      addedAffinity?: NodeAffinity;
     };
   }[];
 }
@@ -58,6 +64,7 @@ export function readSchedulerSettings({ metadata, data = {} }: ConfigMap): Sched
     scoring: unscored ? { type: 'None' } : (args?.scoringStrategy ?? { type: 'LeastAllocated' }),
     caching,
     cache: caching ? { resyncMethod, informerMode } : undefined,
+    addedAffinity: profile.pluginConfig?.find(({ name }) => name === 'NodeAffinity')?.args?.addedAffinity,
     lease:
       election.leaderElect === false
         ? undefined
@@ -66,4 +73,9 @@ export function readSchedulerSettings({ metadata, data = {} }: ConfigMap): Sched
             name: election.resourceName ?? 'kube-scheduler',
           },
   };
+}
+
+/** Whether a scheduler's profile lets it put any pod on the node. */
+export function mayUse({ addedAffinity }: Pick<SchedulerSettings, 'addedAffinity'>, node: Node): boolean {
+  return selects({ affinity: { nodeAffinity: addedAffinity } }, node);
 }

@@ -1,0 +1,137 @@
+import { check } from '../input/check.js';
+import { sum } from '../kube/quantity.js';
+
+// Puts a kubelet's settings together as its platform and the kubelet do: defaults, the file, drop-ins, and then flags.
+
+import { pick, pickBy, isEmptyObject, omitBy, mapValues, omit } from 'es-toolkit';
+import { type Fields, valueAt, overlay } from '../base/data.js';
+import type { Finding } from '../base/finding.js';
+import { type Document, documentOf } from '../input/documents.js';
+import { formatQuantity } from '../kube/quantity.js';
+import { type KubeletConfig, kubeletShape, readKubeletConfig } from './config.js';
+import { GATES_MINOR } from './feature-gates.js';
+import { checkTypes, ignoredFields } from './field-types.js';
+import { stops, RESERVATIONS, amountOf } from './findings.js';
+import { fieldsOfFlags, checkFlags } from './flags.js';
+import { type FileSettings, partsAt, refusedBy } from './formats/settings.js';
+import { type KubeletPlatform, HIDDEN, PLATFORMS } from './platforms.js';
+
+/** One kubelet's settings from files, and what reading them showed. */
+export interface KubeletFile extends Pick<FileSettings, 'platform' | 'fieldsAt' | 'flagsAt'> {
+  /** Where they begin. */
+  readonly place: string;
+  readonly config: KubeletConfig;
+  /** The fields that the user's files set, and those that flags set. */
+  readonly written: Fields;
+  readonly flagged: Fields;
+  /** The field whose memory the platform chooses, if reservedMemory must match that. */
+  readonly hidden?: string;
+  readonly minor: number;
+  readonly findings: readonly Finding[];
+}
+
+const API_VERSION = 'kubelet.config.k8s.io/v1beta1';
+const EVICTION = 'memory.available';
+const DEFAULT_EVICTION = {
+  [EVICTION]: '100Mi',
+  'nodefs.available': '10%',
+  'nodefs.inodesFree': '5%',
+  'imagefs.available': '15%',
+};
+
+/** What the kubelet demands of a file as a whole. A fragment may leave its header out, but a drop-in may not. */
+function checkHeader(document: Document, needed: boolean): Finding[] {
+  const { value } = document;
+  const [version, kind] = [valueAt(value, ['apiVersion']), valueAt(value, ['kind'])];
+  const isRight =
+    (version ?? (needed ? '' : API_VERSION)) === API_VERSION &&
+    (kind ?? (needed ? '' : 'KubeletConfiguration')) === 'KubeletConfiguration';
+  return isRight
+    ? []
+    : [
+        stops(
+          'configuration',
+          `it does not know the apiVersion and kind at ${document.place([])}`,
+          `Write "apiVersion: ${API_VERSION}" and "kind: KubeletConfiguration".`,
+        ),
+      ];
+}
+
+/** The fields that a document sets, as their proper types. */
+function fieldsIn(document: Document): Fields {
+  return pick(check(kubeletShape, document), Object.keys(document.value as Fields));
+}
+
+const mergeAll = (documents: readonly Document[]) => documents.map(fieldsIn).reduce(overlay, {});
+
+/** What lies beneath the drop-ins. A file that sets evictionHard at all loses its defaults. */
+function baseOf({ beneath = {}, whereEmpty = {}, withoutConfigFile }: KubeletPlatform, own: Fields): Fields {
+  const filled = pickBy(whereEmpty, (_value, field) => isEmptyObject(own[field] ?? {}));
+  const file = overlay(overlay(beneath, filled), own);
+  const keepsDefaults = file.evictionHard === undefined || file.mergeDefaultEvictionSettings === true;
+  return keepsDefaults && !withoutConfigFile ? overlay({ evictionHard: DEFAULT_EVICTION }, file) : file;
+}
+
+/** A hidden amount of CPU is some, which is all that matters of it. Hidden memory is left out. */
+function withoutHidden(config: KubeletConfig): KubeletConfig {
+  const visible = (amounts: Record<string, string> | undefined) =>
+    amounts &&
+    (omitBy(
+      { ...amounts, ...(amounts.cpu === HIDDEN && { cpu: '1m' }) },
+      (each) => each === HIDDEN,
+    ) as typeof amounts);
+  return { ...config, ...mapValues(pick(config, [...RESERVATIONS, 'evictionHard']), visible) };
+}
+
+function withDerivedMemory(config: KubeletConfig): KubeletConfig {
+  const parts = [...RESERVATIONS.map((field) => config[field]?.memory), config.evictionHard?.[EVICTION]];
+  const memory = formatQuantity('memory', sum(parts.map(amountOf)));
+  return { ...config, reservedMemory: [{ numaNode: 0, limits: { memory } }] };
+}
+
+function checkDocuments({ platform, layers }: FileSettings, dropIns: readonly Document[]): Finding[] {
+  if (platform === PLATFORMS.configz) return [];
+  const refused = (platform.refuses ?? []).filter((field) =>
+    partsAt(layers, field).some(({ value }) => !isEmptyObject(value)),
+  );
+  return [
+    ...refused.map((field) => refusedBy(platform, `the kubelet's field ${field}`, 'Take it out.')),
+    ...layers.flatMap((layer) => checkHeader(layer, false)),
+    ...dropIns.flatMap((dropIn) => checkHeader(dropIn, true)),
+    ...[...layers, ...dropIns].flatMap((each) => [...checkTypes(each), ...ignoredFields(each)]),
+  ];
+}
+
+/** `givenMinor` is the kubelet's version as the user names it. Without one, the file may tell it. */
+export function mergeSettings(
+  settings: FileSettings,
+  dropIns: readonly Document[],
+  givenMinor?: number,
+): KubeletFile {
+  const { platform, layers, flags = [], version, findings = [] } = settings;
+  const place = [...layers, ...dropIns, ...flags][0]?.place([]) ?? '';
+  const minor = givenMinor ?? Number(/(?:^|:)v?1\.(\d\d)\b/.exec(String(version))?.[1] ?? GATES_MINOR);
+  const [own, more, flagged] = [mergeAll(layers), mergeAll(dropIns), mergeAll(flags.map(fieldsOfFlags))];
+  const files = overlay(baseOf(platform, own), more);
+  // A flag replaces a whole map, but for the feature gates.
+  const merged = overlay({ ...files, ...omit(flagged, ['featureGates']) }, pick(flagged, ['featureGates']));
+  const whole = readKubeletConfig(documentOf(merged, () => place));
+  const derives = platform.derivesReservedMemory && whole.reservedMemory.length === 0;
+  const hidden =
+    RESERVATIONS.find((field) => whole[field]?.memory === HIDDEN) ??
+    (whole.evictionHard?.[EVICTION] === HIDDEN ? 'evictionHard' : undefined);
+  return {
+    ...pick(settings, ['platform', 'fieldsAt', 'flagsAt']),
+    place,
+    minor,
+    config: derives ? withDerivedMemory(withoutHidden(whole)) : withoutHidden(whole),
+    written: overlay(own, more),
+    flagged,
+    hidden: derives ? undefined : hidden,
+    findings: [
+      ...findings,
+      ...checkDocuments(settings, dropIns),
+      ...flags.flatMap((each) => checkFlags(each, minor)),
+    ],
+  };
+}

@@ -1,0 +1,134 @@
+// What each platform does to the kubelet settings that a user gives it. All of it was read in the platforms' source.
+
+import type { Fields } from '../base/data.js';
+import { wordsIn } from '../base/text.js';
+import type { Distribution } from '../platform/distribution.js';
+
+/** Stands for an amount that the platform chooses, and that no file shows. */
+export const HIDDEN = 'chosen by the platform';
+
+export interface KubeletPlatform {
+  readonly name: string;
+  readonly distribution?: Distribution;
+  /** It merges the user's settings into these, key by key. */
+  readonly beneath?: Fields;
+  /** It sets each of these maps only if the user leaves that map empty. */
+  readonly whereEmpty?: Readonly<Record<string, Fields>>;
+  /** It starts the kubelet without --config, which is what brings the default eviction thresholds. */
+  readonly withoutConfigFile?: boolean;
+  /** It works reservedMemory out by itself, unless the user sets it. */
+  readonly derivesReservedMemory?: boolean;
+  /** It has no setting for the memory manager. */
+  readonly withoutMemoryManager?: boolean;
+  /** It refuses a file that sets one of these fields. */
+  readonly refuses?: readonly string[];
+  /** Its own paths for some fields. A field with an empty path follows from the others. */
+  readonly spelling?: Readonly<Record<string, string>>;
+  /** How to make a hidden reservation visible, if setting its memory is not enough. */
+  readonly showsReservation?: string;
+  /** How a changed file reaches the nodes, if not by restarting their kubelets. */
+  readonly takesEffect?: string;
+}
+
+const NEW_NODES =
+  'Apply the file. Only nodes that are made afterwards get the settings, so replace the nodes.';
+const REBOOTS = 'Apply the file. OpenShift then drains and reboots the nodes by itself.';
+
+const K3S = {
+  withoutConfigFile: true,
+  beneath: { evictionHard: { 'imagefs.available': '5%', 'nodefs.available': '5%' } },
+};
+
+const talos = (memory: string): KubeletPlatform => ({
+  name: 'Talos',
+  distribution: 'talos',
+  whereEmpty: { systemReserved: { cpu: '50m', memory } },
+  refuses: wordsIn(`apiVersion authentication authorization cgroupRoot kind kubeletCgroups port
+    protectKernelDefaults rotateCertificates seccompDefault staticPodPath systemCgroups`),
+  showsReservation:
+    'Check the whole machine config, with machine.type. Or set cpu and memory in systemReserved.',
+  takesEffect:
+    'Drain the node, and apply the file. If the kubelet then does not start, delete cpu_manager_state and memory_manager_state in /var/lib/kubelet.',
+});
+
+export const PLATFORMS = {
+  plain: { name: 'the kubelet' },
+  /** A running kubelet's own account has every default already. */
+  configz: { name: 'the kubelet', withoutConfigFile: true },
+  /** Drop-ins that replace the thresholds, with nothing to say whether a --config file lies beneath them. */
+  dropIns: {
+    name: 'a --config file that was not given',
+    beneath: { evictionHard: { 'memory.available': HIDDEN } },
+    showsReservation: 'Give that file before the drop-ins, or name the platform, as in --distribution k3s.',
+  },
+  kubeadm: {
+    name: 'kubeadm',
+    takesEffect: `Apply the file. Only nodes that join afterwards get the settings; "tasd maintain" changes the others.`,
+  },
+  kind: {
+    name: 'kind',
+    beneath: {
+      evictionHard: { 'nodefs.available': '0%', 'nodefs.inodesFree': '0%', 'imagefs.available': '0%' },
+    },
+    takesEffect: 'Create the cluster again.',
+  },
+  k3s: { name: 'k3s', distribution: 'k3s', ...K3S },
+  rke2: { name: 'RKE2', distribution: 'rke2', ...K3S },
+  eks: {
+    name: 'EKS',
+    distribution: 'eks',
+    beneath: {
+      kubeReserved: { cpu: HIDDEN, memory: HIDDEN },
+      kubeReservedCgroup: '/runtime',
+      systemReservedCgroup: '/system',
+      evictionHard: { 'memory.available': '100Mi', 'nodefs.available': '10%', 'nodefs.inodesFree': '5%' },
+    },
+    takesEffect: NEW_NODES,
+  },
+  gke: {
+    name: 'GKE',
+    distribution: 'gke',
+    beneath: { kubeReserved: { cpu: HIDDEN, memory: HIDDEN } },
+    derivesReservedMemory: true,
+    spelling: {
+      cpuManagerPolicy: 'kubeletConfig.cpuManagerPolicy',
+      memoryManagerPolicy: 'kubeletConfig.memoryManager.policy',
+      topologyManagerPolicy: 'kubeletConfig.topologyManager.policy',
+      topologyManagerScope: 'kubeletConfig.topologyManager.scope',
+    },
+    takesEffect: 'Update the node pool with the file, which replaces its nodes.',
+  },
+  aks: {
+    name: 'AKS',
+    distribution: 'aks',
+    beneath: { kubeReserved: { cpu: HIDDEN, memory: HIDDEN } },
+    withoutMemoryManager: true,
+  },
+  openshift: {
+    name: 'OpenShift',
+    distribution: 'openshift',
+    beneath: { systemReserved: { cpu: HIDDEN, memory: HIDDEN } },
+    refuses: ['cgroupDriver', 'clusterDNS', 'clusterDomain', 'featureGates', 'staticPodPath'],
+    showsReservation: 'Set memory in systemReserved, and turn spec.autoSizingReserved off.',
+    takesEffect: REBOOTS,
+  },
+  performanceProfile: {
+    name: 'OpenShift',
+    distribution: 'openshift',
+    beneath: {
+      kubeReserved: { memory: '500Mi' },
+      systemReserved: { memory: '500Mi' },
+      evictionHard: { 'memory.available': '100Mi' },
+    },
+    derivesReservedMemory: true,
+    spelling: {
+      topologyManagerPolicy: 'spec.numa.topologyPolicy',
+      memoryManagerPolicy: '',
+      reservedSystemCPUs: 'spec.cpu.reserved',
+    },
+    takesEffect: REBOOTS,
+  },
+  talosWorker: talos('384Mi'),
+  talosControlPlane: talos('512Mi'),
+  talos: talos(HIDDEN),
+} satisfies Record<string, KubeletPlatform>;

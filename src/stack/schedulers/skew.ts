@@ -1,0 +1,38 @@
+import { command } from '../../base/command.js';
+import { type Finding, warning } from '../../base/finding.js';
+import { ownImage } from '../../components/own-image.js';
+import { versionOf } from '../../components/parts/images.js';
+import { builtFrom, schedulerRelease } from '../../components/parts/scheduler-releases.js';
+import { scheduler } from '../../components/scheduler.js';
+import { describeOwner, MANAGED_BY } from '../../engine/state/ownership.js';
+import type { Workload } from '../../kube/types.js';
+import { NEWEST_MINOR } from '../../platform/detect.js';
+import { renderedAs } from '../rendered.js';
+
+/** The command that gives the scheduler for Kubernetes 1.`minor`, whichever setting holds the present one in place. */
+function mend(deployment: Workload, image: string, minor: number): string {
+  if (minor > NEWEST_MINOR + 1)
+    return `Upgrade tasd, or name a scheduler for 1.${minor} with "${command`tasd deploy --reuse-config --set scheduler.image=IMAGE`}".`;
+  if (renderedAs(deployment))
+    return `Render it again with ${command`-P kubernetes:v1.${minor}`} and without scheduler.image, and apply that.`;
+  // A mirror may come from scheduler.image, so that setting is replaced and not dropped.
+  const repository = image.replace(/(:[^/:@]+)?(@.*)?$/, '');
+  const { tag } = schedulerRelease(minor, () => undefined);
+  const replacement = repository === scheduler.image?.repository ? 'null' : `${repository}:${tag}`;
+  const line = command`tasd deploy --reuse-config --set cluster.platform=null --set ${`scheduler.image=${replacement}`} --wait`;
+  return `Run "${line}". If your config file has these settings, change them there too.`;
+}
+
+/** Kubernetes supports a scheduler of the API server's minor version, or of the one before. */
+export function adviseSkew(deployment: Workload, serverMinor: number | undefined): Finding[] {
+  const image = ownImage(deployment, 'scheduler');
+  const minor = builtFrom(image);
+  if (!minor || !serverMinor || minor === serverMinor || minor === serverMinor - 1) return [];
+  const how = minor > serverMinor ? 'newer than' : 'more than one minor version older than';
+  const message = `The scheduler ${versionOf(image)} is ${how} the API server (1.${serverMinor}), which Kubernetes does not support.`;
+  const isOurs = deployment.metadata.labels?.[MANAGED_BY] === 'tasd' || renderedAs(deployment);
+  const hint = isOurs
+    ? mend(deployment, image, serverMinor)
+    : `Have ${describeOwner(deployment)} install the scheduler for 1.${serverMinor}.`;
+  return [warning('SchedulerSkew', message, hint)];
+}
