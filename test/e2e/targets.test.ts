@@ -11,7 +11,7 @@ import type { ConfigMap } from '../cluster/models.js';
 import { eventually, startDaemon } from '../cluster/processes.js';
 import { Harness, RTE, SCHEDULER } from './harness.js';
 import { blocks } from './manual.js';
-import { pod, podSpec } from './objects.js';
+import { guaranteed, pod, podSpec } from './objects.js';
 import { stockConfigIn } from './stock-scheduler.js';
 
 const h = new Harness({ workers: 0 });
@@ -63,9 +63,10 @@ describe("the manual's mixed cluster", () => {
       ['cpu-0', { topologyManagerPolicy: 'single-numa-node' }],
       ['gpu-0', { topologyManagerPolicy: 'restricted' }],
     ]);
-    expect((await h.json<ValidateReport>(3, 'validate')).errors).toMatchObject([
-      { node: 'cpu-0' },
-      { node: 'gpu-0' },
+    const { errors } = await h.json<ValidateReport>(3, 'validate');
+    expect(errors.filter(({ reason }) => reason === 'KubeletSetting')).toMatchObject([
+      { node: 'cpu-0', expected: 'single-numa-node' },
+      { node: 'gpu-0', expected: 'restricted' },
     ]);
   });
 
@@ -80,7 +81,7 @@ describe("the manual's mixed cluster", () => {
     const scheduler = startDaemon(join(plane.bin, 'kube-scheduler'), flags, h.file(''));
     onTestFinished(() => scheduler.stop());
     const placed = async (node: string) => {
-      const spec = podSpec({}, { nodeSelector: { 'kubernetes.io/hostname': node } });
+      const spec = podSpec(guaranteed('2'), { nodeSelector: { 'kubernetes.io/hostname': node } });
       await h.plant(pod(`default/${node}`, { ...spec, schedulerName: 'mine' }));
       const answer = async () =>
         condition(await h.get({ ...POD, namespace: 'default', name: node }), 'PodScheduled');
