@@ -133,3 +133,18 @@ export function checkTypes(document: Document): Finding[] {
       ),
   );
 }
+
+/** How a flag's text reads as each type. Go takes more spellings of a boolean than JSON does. */
+const AS_FLAG = new Map<FieldType, RegExp>([
+  [NUMBER, /^[-+]?\.?\d[\d._]*$|^0[xX][\da-fA-F]+$/],
+  [BOOLEAN, /^([01tfTF]|true|false|True|False|TRUE|FALSE|)$/],
+]);
+
+/** What the value of a flag must be, if it is not. Most flags are named like their fields. */
+export function expectedOfFlag(name: string, value: string): string | undefined {
+  const field = name.replaceAll('-', '');
+  const [type] = FIELDS.find(([, paths]) => wordsIn(paths.toLowerCase()).includes(field)) ?? [];
+  if (!type) return undefined;
+  const fits = type === PERIOD ? type.accepts(value) : (AS_FLAG.get(type)?.test(value) ?? true);
+  return fits ? undefined : type.expected;
+}

@@ -6,6 +6,7 @@ import { nearest, wordsIn } from '../base/text.js';
 import { type Document, documentOf } from '../input/documents.js';
 import type { KubeletConfig } from './config.js';
 import { GATES_MINOR } from './feature-gates.js';
+import { expectedOfFlag } from './field-types.js';
 import { stops } from './findings.js';
 
 const pairsOf = (text: string, sign = '=') =>
@@ -113,6 +114,9 @@ export function checkFlags(document: Document, minor: number): Finding[] {
   const place = document.place([]);
   return flagsIn(document).flatMap(([name, value]) => {
     if (!KUBELET_FLAGS.includes(name)) return unknownFlag(name, place, minor);
+    const expected = QUOTED.test(value) ? undefined : expectedOfFlag(name, value);
+    if (expected)
+      return stops('flags', `${name}=${value} (${place}) is not ${expected}`, `Give ${expected}.`);
     return /["']/.test(value) && (FLAGS.has(name) || QUOTED.test(value))
       ? stops(
           'flags',

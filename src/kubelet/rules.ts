@@ -1,3 +1,4 @@
+import { mapKeys } from 'es-toolkit';
 import type { Fields } from '../base/data.js';
 import type { Finding } from '../base/finding.js';
 import { nearest } from '../base/text.js';
@@ -63,9 +64,10 @@ function validReservations(
   config: KubeletConfig,
   field: (typeof RESERVATIONS)[number],
 ): Record<string, string> {
-  const known = Object.entries(config[field] ?? {}).filter(([name]) =>
-    /^(cpu|memory|ephemeral-storage|pid)$/.test(name),
+  const meant = mapKeys(config[field] ?? {}, (_amount, name) =>
+    name === 'storage' ? 'ephemeral-storage' : name,
   );
+  const known = Object.entries(meant).filter(([name]) => /^(cpu|memory|ephemeral-storage|pid)$/.test(name));
   return Object.fromEntries(known.map(([name, amount]) => [name, isAmount(amount) ? amount : '0']));
 }
 

@@ -2,7 +2,7 @@ import { pick } from 'es-toolkit';
 import { command } from '../base/command.js';
 import { type Fields, valueAt } from '../base/data.js';
 import { fault, type Finding } from '../base/finding.js';
-import { DURATION } from '../base/time.js';
+import { DURATION, milliseconds } from '../base/time.js';
 import type { TargetPolicy } from '../settings/shared.js';
 import type { KubeletConfig } from './config.js';
 import { checkGates } from './feature-gates.js';
@@ -63,7 +63,13 @@ function eviction({
       ),
     ),
     ...unknown.map((signal) =>
-      stops('configuration', `it knows no eviction signal ${signal}`, 'Write it like memory.available.'),
+      stops(
+        'configuration',
+        `it knows no eviction signal ${signal}`,
+        signal.includes('=')
+          ? `Write it like ${signal.replace('=', '<')}.`
+          : 'Write it like memory.available.',
+      ),
     ),
     ...endless.map((signal) =>
       stops(
@@ -88,6 +94,26 @@ function imageCollection({
           'Set both.',
         ),
       ];
+}
+
+function choices({ cgroupDriver, memorySwap }: KubeletConfig): Finding[] {
+  const given = [
+    ['cgroupDriver', cgroupDriver, ['cgroupfs', 'systemd']],
+    ['memorySwap.swapBehavior', memorySwap?.swapBehavior, ['NoSwap', 'LimitedSwap']],
+  ] as const;
+  return given.flatMap(([field, value, valid]) =>
+    !value || valid.some((each) => each === value)
+      ? []
+      : stops('configuration', `${field} cannot be ${JSON.stringify(value)}`, `Give ${valid.join(' or ')}.`),
+  );
+}
+
+function shutdown(config: KubeletConfig): Finding[] {
+  const [whole = 0, critical = 0] = [config.shutdownGracePeriod, config.shutdownGracePeriodCriticalPods].map(
+    (period) => (typeof period === 'string' && DURATION.test(period) ? milliseconds(period) : 0),
+  );
+  const cause = 'shutdownGracePeriodCriticalPods is longer than shutdownGracePeriod, of which it is a part';
+  return critical > whole ? [stops('configuration', cause, 'Raise shutdownGracePeriod.')] : [];
 }
 
 /** The kubelet starts only if reservedMemory is the exact sum, so a file cannot pass while a part of that is hidden. */
@@ -143,6 +169,8 @@ export function checkKubeletFile(file: KubeletFile, target: TargetPolicy = {}): 
     ...enforcement(config),
     ...eviction(config),
     ...imageCollection(config),
+    ...choices(config),
+    ...shutdown(config),
     ...obstacles,
     ...settings.filter((each) => !isNamed(each)),
   ];

@@ -49,7 +49,7 @@ export function printValidation(
   out: Sink,
   { success, checked, errors, warnings, fixes }: ValidateReport,
 ): void {
-  const passed = `${count(checked, 'kubelet')} checked and ready for NUMA alignment.`;
+  const passed = `${count(checked, 'kubelet')} checked${checked > 0 ? ' and ready for NUMA alignment' : ''}.`;
   if (success) out.labelled('PASSED>>:', passed, out.paint.green.bold);
   printResults(out, errors, 'ERROR', out.paint.red.bold);
   printResults(out, warnings, 'WARNING', out.paint.yellow);

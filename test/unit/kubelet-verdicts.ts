@@ -22,6 +22,9 @@ const CHANGES: [lines: string, starts: boolean, dropIn?: string][] = [
   ['clusterDNS: 192.0.2.53', false],
   ['registerWithTaints: ["a=b:NoSchedule"]', false],
   ['imageGCHighThresholdPercent: 70', false],
+  ['memorySwap: { swapBehavior: UnlimitedSwap }', false],
+  ['shutdownGracePeriodCriticalPods: 10s', false],
+  ['cgroupDriver: Systemd', false],
   ['evictionSoft: { memory.available: 1Gi }\nevictionSoftGracePeriod: { memory.available: "90" }', false],
   ['containerLogMaxSize: 100', false],
   ['reservedSystemCPUs: 0', false],
@@ -103,6 +106,7 @@ const zone = (memory: string) => `reserved-memory=0:memory=${memory}`;
 
 /** Flags beside an aligned file, and whether a kubelet 1.34 starts with them. */
 const OVER_THE_FILE: [flags: string[], starts: boolean][] = [
+  [['max-pods=lots'], false],
   [['topology-manager-scope=pod'], true],
   [['topology_manager_scope=pod'], true],
   [['topology-manager-scope="pod"'], false],

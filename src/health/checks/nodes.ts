@@ -32,6 +32,8 @@ interface NodeState {
   readonly kubelet?: KubeletConfig;
   /** Whether an updater is meant to run there, and its pod if it has one. */
   readonly served: boolean;
+  /** Its pool is installed, but someone has deleted the pool's DaemonSet. That has a finding of its own. */
+  readonly recorded: boolean;
   readonly pod?: Pod;
   /** Whether pods that rely on alignment could land there although no updater is meant to run there. */
   readonly exposed: boolean;
@@ -63,8 +65,8 @@ function staleness({ node, pod, served }: NodeState): Finding | undefined {
       );
 }
 
-function coverage({ node, pools, served, pod }: NodeState): Finding[] {
-  if (pools && !served && isWorker(node)) {
+function coverage({ node, pools, served, recorded, pod }: NodeState): Finding[] {
+  if (pools && !served && !recorded && isWorker(node)) {
     const hint =
       'Label it for a pool, tolerate its taints there, or add a pool with "updater: none" to leave it alone.';
     return [
@@ -177,6 +179,9 @@ export function nodeFindings(snapshot: StackSnapshot): Finding[] {
       kubelet: kubelets.configs.get(name),
       pod: podOn.get(name),
       served: specs.some((spec) => runsDaemon(spec, node)),
+      recorded: installed.some(
+        (pool) => pool.has(node) && !pooled.some((each) => poolOf(each) === pool.name),
+      ),
       exposed: isWorker(node) && specs.some((spec) => schedulers.length > 0 || selects(spec, node)),
       pools:
         pooled.length > 0
