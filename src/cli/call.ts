@@ -44,7 +44,7 @@ export class Call {
     readonly env: Streams['env'],
     readonly signal: AbortSignal,
     /** For the run on one cluster of a fleet. */
-    private readonly member?: FleetMember & Pick<Controls, 'onEvent'>,
+    readonly member?: FleetMember & Pick<Controls, 'onEvent'>,
   ) {
     ({ args: this.args, json: this.json } = parsed);
     const formats = uniq([spec.format ?? 'text', 'json', 'yaml', spec.otherFormat ?? 'json']);

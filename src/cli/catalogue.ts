@@ -1,3 +1,4 @@
+import { audit } from './commands/audit/descriptor.js';
 import { completion } from './commands/completion/descriptor.js';
 import { config } from './commands/config/descriptor.js';
 import { deploy } from './commands/deploy/descriptor.js';
@@ -33,6 +34,7 @@ export const COMMANDS: readonly Descriptor[] = [
   status,
   verify,
   topology,
+  audit,
   explain,
   snapshot,
   render,

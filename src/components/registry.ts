@@ -25,3 +25,8 @@ export const COMPONENT_SECTIONS = Object.fromEntries(
 export function isUpdaterName(name: string): boolean {
   return UPDATERS.some((each) => each.name === name);
 }
+
+/** These wait until the updaters work. */
+export function isForScheduling(name: string): boolean {
+  return name === 'scheduler' || name === 'routing';
+}

@@ -139,6 +139,11 @@ export function checkConsistency(config: Config): Config {
       'Give 5s or more, or 0 for no cache.',
     ],
     [
+      config.routing.enabled && scheduler.replicas === 0,
+      'Routed pods would stay Pending, since the scheduler has no replicas.',
+      'Give it one, or turn routing off.',
+    ],
+    [
       scheduler.profileName === 'default-scheduler',
       "A profile named default-scheduler would compete with the cluster's scheduler for every pod.",
       'Choose another --sched-profile-name.',

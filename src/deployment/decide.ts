@@ -21,7 +21,7 @@ import { crdInUse, earlierInstall, otherSelectors } from '../stack/guards/remove
 import { planDeploy, planRemoval, planUpdatersFirst } from '../stack/plans.js';
 import { isScheduler } from '../stack/schedulers/cache.js';
 import { adviseSkew } from '../stack/schedulers/skew.js';
-import { guardStranded } from '../stack/schedulers/stranded.js';
+import { guardRouting, guardStranded } from '../stack/schedulers/stranded.js';
 import { type StackChange, wantedIn } from '../stack/stack-change.js';
 import { adviseUnfinishedCanary, type Canary, guardCanary, planCanary } from '../stack/updaters/canary.js';
 import { guardStrayPods } from '../stack/updaters/foreign-orphans.js';
@@ -163,6 +163,7 @@ function checkDeploy(
   const losses = [
     ...gateWrites(changeSet.changes, changeSet.stakes),
     ...guardStranded(changeSet, state.lostProfile),
+    ...guardRouting(changeSet, state.lostProfile),
   ];
   const fingerprints = { schedulers: valueOf(state.schedulers), silent: valueOf(state.unfingerprinted) };
   const writesAll = !options.deploy.canary && (purpose === 'apply' || purpose === 'dry run');
@@ -261,6 +262,7 @@ function decideRemoval(
   const refusals = [
     ...unmetNeeds(state),
     ...guardStranded(found.changeSet, state.lostProfile),
+    ...guardRouting(found.changeSet, state.lostProfile),
     ...(namesApi ? inUse : []),
     ...(nodeSelector && !pools ? otherSelectors(prune, nodeSelector) : []),
     // If an earlier install is all there is, success would say that it is gone.

@@ -13,7 +13,7 @@ export interface Checked {
   readonly findings: readonly Pick<Finding, 'severity' | 'reason'>[];
 }
 
-function gauge(name: string, help: string, samples: readonly Sample[]): string {
+export function gauge(name: string, help: string, samples: readonly Sample[]): string {
   const escape = (text: string) => text.replace(/[\\"]/g, '\\$&').replace(/\p{Cc}/gu, ' ');
   const lines = samples.map(([labels, value]) => {
     const pairs = Object.entries(labels).flatMap(([key, text]) => (text ? `${key}="${escape(text)}"` : []));

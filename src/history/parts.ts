@@ -161,7 +161,9 @@ export function declaredBy(
   const second = pooled ? undefined : other;
   if (updater && !other && updater.name.toUpperCase() !== DEFAULT_CONFIG.updater.type)
     settings['updater.type'] = updater.name.toUpperCase();
-  const usual = updater && !second && COMPONENTS.every((each) => each.updater ?? parts.has(each.name));
+  for (const { name, optIn } of installed) if (optIn) settings[`${name}.enabled`] = true;
+  const usual =
+    updater && !second && COMPONENTS.every((each) => each.updater ?? each.optIn ?? parts.has(each.name));
   if (!usual)
     settings.components = uniq(
       installed.map((each) => (each.updater && !second ? 'topology-updater' : each.name)),

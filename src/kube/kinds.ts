@@ -55,6 +55,16 @@ export const ENDPOINT_SLICE = namespaced('discovery.k8s.io/v1', 'EndpointSlice',
 export const LEASE = namespaced('coordination.k8s.io/v1', 'Lease', 'leases');
 export const NETWORK_POLICY = namespaced('networking.k8s.io/v1', 'NetworkPolicy', 'networkpolicies');
 export const PRIORITY_CLASS = clusterWide('scheduling.k8s.io/v1', 'PriorityClass', 'priorityclasses');
+export const MUTATING_POLICY = clusterWide(
+  'admissionregistration.k8s.io/v1',
+  'MutatingAdmissionPolicy',
+  'mutatingadmissionpolicies',
+);
+export const MUTATING_POLICY_BINDING = clusterWide(
+  'admissionregistration.k8s.io/v1',
+  'MutatingAdmissionPolicyBinding',
+  'mutatingadmissionpolicybindings',
+);
 export const RUNTIME_CLASS = clusterWide('node.k8s.io/v1', 'RuntimeClass', 'runtimeclasses');
 export const TOPOLOGY = clusterWide(
   'topology.node.k8s.io/v1alpha2',

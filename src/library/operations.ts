@@ -1,3 +1,4 @@
+export { audit } from './audit.js';
 export { deploy, diff, plan } from './deploy.js';
 export { detect } from './detect.js';
 export { explain } from './explain.js';

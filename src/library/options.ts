@@ -1,5 +1,6 @@
 import type { ConfigInput } from '../config/config.js';
 import type { Consents } from '../config/spec.js';
+import { type AuditChoice } from '../operations/audit.js';
 import type { ExplainChoice } from '../operations/explain.js';
 import type { ConfigChoice } from '../operations/history.js';
 import type { RbacChoice } from '../operations/rbac.js';
@@ -54,6 +55,8 @@ export interface StatusOptions extends Options, Omit<StatusChoice, 'wait'> {}
 export interface RbacOptions extends StackOptions, RbacChoice {}
 
 export interface VerifyOptions extends Options, VerifyChoice {}
+
+export interface AuditOptions extends Options, AuditChoice {}
 
 export interface ExplainOptions extends Options, ExplainChoice {}
 

@@ -18,7 +18,7 @@ export function isBare({ metadata, spec, status }: Node): boolean {
   return !metadata.labels && !spec && !status;
 }
 
-function placementObstacles(spec: PodSpec, node: Node): string[] {
+export function placementObstacles(spec: PodSpec, node: Node): string[] {
   const taints = node.spec?.taints?.filter(({ key }) => key !== CORDON.key) ?? [];
   const barring = barringTaints(spec, {
     ...node,

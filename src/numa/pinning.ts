@@ -50,6 +50,13 @@ export function asksExclusive(demand: Demand, hasZone: (device: string) => boole
   );
 }
 
+/** Whether the pod wants CPUs or hugepages for as long as it runs. Only a Guaranteed pod gets those aligned. */
+export function needsGuaranteed({ containers }: Demand): boolean {
+  return containers.some(
+    (each) => each.role !== 'init container' && (asksWholeCpus(each) || asksHugePages(each)),
+  );
+}
+
 /** What in a pod's spec keeps its CPUs from being pinned on any node. */
 export interface Obstacle {
   readonly reason: 'NotGuaranteed' | 'FractionalCPU' | 'PodLevelResources';

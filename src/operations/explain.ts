@@ -90,7 +90,7 @@ async function explainLive(
     Array.isArray(source) ? source : fetchPods(api, { ...source, namespace }),
     snapshotCluster(api),
     ifAllowed(listSchedulers(api)),
-    readPodIndex(api, RESIDENT_PODS).catch(when([403], undefined)),
+    readPodIndex(api, { fields: RESIDENT_PODS }).catch(when([403], undefined)),
     choice.pools ? readNodePools(api, spec) : [],
   ]);
   noteManager(

@@ -1,6 +1,6 @@
 import { pick, pickBy } from 'es-toolkit';
 import { all } from '../base/errors.js';
-import { UPDATERS } from '../components/registry.js';
+import { COMPONENTS, UPDATERS } from '../components/registry.js';
 import type { ConfigInput } from '../config/config.js';
 import { unflatten } from '../config/merge.js';
 import { poolOfSetting } from '../config/pools.js';
@@ -82,7 +82,7 @@ async function readRevision(api: Api, { revision, showSecrets = false }: ConfigC
 /** The config that gives what is installed, or what a revision had. */
 export async function runConfigGet(request: Request, choice: ConfigChoice): Promise<ConfigReport> {
   const chosen: string[] = selectComponents([choice.component ?? 'all'], {
-    all: UPDATERS,
+    all: COMPONENTS,
     'topology-updater': UPDATERS,
   }).map(({ name }) => name);
   let config: ConfigInput | undefined;

@@ -1,5 +1,5 @@
 import { usageError } from '../base/errors.js';
-import { UPDATERS } from '../components/registry.js';
+import { COMPONENTS, UPDATERS } from '../components/registry.js';
 import { previewChange, runChange } from '../deployment/run.js';
 import { configuredUpdaters, expandAll, isAll, selectComponents } from '../stack/selection.js';
 import { type ChangeReport, reportChanges } from './change-report.js';
@@ -21,11 +21,11 @@ export function runRemove(
   request: Request,
   { words, typed, dryRun, nodeSelector, pools }: RemoveChoice,
 ): Promise<ChangeReport> {
-  const updaters = { all: UPDATERS, 'topology-updater': typed ? configuredUpdaters(request.spec) : UPDATERS };
-  const components = selectComponents(
-    pools && isAll(words) ? UPDATERS.map(({ name }) => name) : expandAll(words, request.spec),
-    updaters,
-  );
+  const chosen = { all: COMPONENTS, 'topology-updater': typed ? configuredUpdaters(request.spec) : UPDATERS };
+  const meant = pools && isAll(words) ? UPDATERS.map(({ name }) => name) : expandAll(words, request.spec);
+  const names = selectComponents(meant, chosen).map(({ name }) => name);
+  // A routed pod with no scheduler would stay Pending.
+  const components = selectComponents(names.includes('scheduler') ? [...names, 'routing'] : names, chosen);
   const other = pools && components.find(({ updater }) => !updater);
   if (other)
     throw usageError(`${other.name} has no pools.`, 'Remove it in a run of its own, without --pool.');

@@ -1,3 +1,4 @@
+import { isForScheduling } from '../components/registry.js';
 import { Recorder } from '../engine/recorder.js';
 import { unmasked } from '../history/masking.js';
 import type { KubeObject } from '../kube/objects.js';
@@ -16,7 +17,7 @@ const CACHE_ORDER =
 export function runRender({ spec, named, pools, onEvent, warnings = [] }: StackRequest): KubeObject[] {
   const { warn } = new Recorder(onEvent);
   warnings.forEach(warn);
-  if (!spec.cluster.platform && named.some(({ name }) => name === 'scheduler' || name === 'nfd'))
+  if (!spec.cluster.platform && named.some(({ name }) => isForScheduling(name) || name === 'nfd'))
     warn(ASSUMED_PLATFORM);
   if (cacheIsOn(spec.scheduler) && named.some(({ name }) => name === 'scheduler')) warn(CACHE_ORDER);
   nestedPools(spec).forEach(warn);

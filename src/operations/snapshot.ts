@@ -10,6 +10,7 @@ import { readPodIndex } from '../health/snapshot/pod-index.js';
 import type { RuntimeClass } from '../health/snapshot/shapes.js';
 import type { Snapshot } from '../health/snapshot/snapshot.js';
 import { snapshotStack } from '../health/snapshot/stack.js';
+import { readWorkloads } from '../health/snapshot/workloads.js';
 import { when } from '../kube/client/errors.js';
 import { RUNTIME_CLASS } from '../kube/kinds.js';
 import { nodeChooser } from '../kube/node-selection.js';
@@ -52,9 +53,10 @@ export async function runSnapshot(request: StackRequest, choice: SnapshotChoice)
   let snapshot: SnapshotFile | undefined;
   const report = await inCluster(request, async (session) => {
     const { api, recorder, context } = session;
-    const [stack, workloadPods, runtimeClasses] = await all([
+    const [stack, workloadPods, workloads, runtimeClasses] = await all([
       snapshotStack(session, (partial) => chosen(partial).filter((node) => !isWindows(node))),
       readPodIndex(api).catch(when([403], undefined)),
+      readWorkloads(api),
       api.list<KubeObject & RuntimeClass>(RUNTIME_CLASS).catch(when([403], [])),
     ]);
     for (const { message, nodes } of stack.kubelets.unread) recorder.warn(`${nameNodes(nodes)}: ${message}`);
@@ -67,6 +69,7 @@ export async function runSnapshot(request: StackRequest, choice: SnapshotChoice)
     const whole = {
       ...stack,
       workloadPods,
+      workloads,
       cacheFindings: await checkCaches(
         session,
         withNodes(stack, chosen(stack)),

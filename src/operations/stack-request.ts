@@ -26,6 +26,7 @@ import { checkPools, poolWarnings } from '../stack/guards/pools.js';
 import { isScheduler } from '../stack/schedulers/cache.js';
 import {
   configuredUpdaters,
+  enabledComponents,
   expandAll,
   isAll,
   selectComponents,
@@ -62,7 +63,10 @@ function namedIn({ words, pools }: StackChoice, spec: Spec): Component[] {
       : expandAll(words, spec);
   const serves = ({ name, updater }: Component) =>
     !updater || !hasPools(spec) || poolsOf(spec, name).some((pool) => pools?.includes(pool) ?? true);
-  return selectComponents(meant, { all: updaters, 'topology-updater': updaters }).filter(serves);
+  return selectComponents(meant, {
+    all: [...updaters, ...enabledComponents(spec)],
+    'topology-updater': updaters,
+  }).filter(serves);
 }
 
 function isAboutEveryUpdater({ words, pools }: StackChoice): boolean {

@@ -3,23 +3,15 @@ import { command } from '../base/command.js';
 import { all, failure, findingsOf, isExpected, refuseIfAny } from '../base/errors.js';
 import { nameNodes } from '../base/text.js';
 import { deadline, milliseconds } from '../base/time.js';
-import { ownImage } from '../components/own-image.js';
-import { imageOf } from '../components/parts/images.js';
 import { POOL_LABEL } from '../components/parts/pool.js';
 import type { Spec } from '../config/spec.js';
 import { checkPermissions } from '../engine/plan/permissions.js';
 import type { Run } from '../engine/recorder.js';
 import { type Locked, withLock } from '../engine/state/with-lock.js';
+import { uniqueName, withoutLeftovers } from '../health/probe/life-cycle.js';
 import { unproven, whyNotProbed } from '../health/probe/links.js';
-import { findProbes, PROBE_IMAGE, probeClass, type ProbeSettings } from '../health/probe/pod.js';
-import {
-  type Candidate,
-  type NodeProof,
-  probeNode,
-  proofOf,
-  removeProbe,
-  uniqueName,
-} from '../health/probe/probe.js';
+import { probeClass, probeImageFor, type ProbeSettings } from '../health/probe/pod.js';
+import { type Candidate, type NodeProof, probeNode, proofOf } from '../health/probe/probe.js';
 import { sampleOf } from '../health/probe/sample.js';
 import { snapshotCluster } from '../health/snapshot/snapshot.js';
 import { when } from '../kube/client/errors.js';
@@ -61,27 +53,17 @@ export interface VerifyReport extends Report {
 }
 
 const AT_A_TIME = 8;
-const CLEAN_UP_TIME = '20s';
 
-/** The images come from where the installed scheduler's does, unless the config says otherwise. */
 function settingsFor(
   { images }: Spec,
   { deployment, settings }: Scheduler,
   choice: VerifyChoice,
   platform: Platform,
 ): ProbeSettings {
-  const pod = deployment.spec.template.spec;
-  const [, mirror] =
-    /^(.+)\/scheduler-plugins\/kube-scheduler[:@]/.exec(ownImage(deployment, 'scheduler')) ?? [];
-  const mirrored = { ...images, registry: images.registry ?? mirror, digests: false };
   return {
+    ...probeImageFor(images, choice.probeImage, deployment),
     namespace: choice.namespace ?? deployment.metadata.namespace ?? '',
     schedulerName: settings.profile,
-    image: imageOf(PROBE_IMAGE, choice.probeImage, mirrored, platform.minor, () => undefined),
-    pullSecrets:
-      images.pullSecrets.length > 0
-        ? images.pullSecrets
-        : (pod.imagePullSecrets?.flatMap(({ name }) => name ?? []) ?? []),
     priorityClassName: uniqueName(),
     openShift: platform.kind !== 'Kubernetes',
   };
@@ -178,8 +160,6 @@ export async function runVerify(request: Request, choice: VerifyChoice): Promise
   const proofs = new Map<string, NodeProof>();
   const probeAll = async (session: Session, locked: Locked<Awaited<ReturnType<typeof readTargets>>>) => {
     const { settings, candidates } = locked.read;
-    const clear = async (run: Run) =>
-      all((await findProbes(run.api, settings.namespace)).map((live) => removeProbe(run, live)));
     for (const { node } of candidates)
       proofs.set(
         node.metadata.name,
@@ -189,8 +169,7 @@ export async function runVerify(request: Request, choice: VerifyChoice): Promise
         ),
       );
     const starting = { ...locked, api: locked.api.until(deadline(timeout)) };
-    await clear(starting);
-    try {
+    await withoutLeftovers({ session, starting }, settings.namespace, async () => {
       await starting.api.create(probeClass(settings.priorityClassName)).catch(when([409], undefined));
       const limit = pLimit(AT_A_TIME);
       await all(
@@ -200,17 +179,7 @@ export async function runVerify(request: Request, choice: VerifyChoice): Promise
           ),
         ),
       );
-    } finally {
-      await clear({
-        ...session,
-        api: session.api.with({
-          signal: deadline(
-            CLEAN_UP_TIME,
-            `The next "${command`tasd verify`}" or "${command`tasd remove`}" deletes the probes.`,
-          ),
-        }),
-      });
-    }
+    });
   };
   // The lock keeps a rollout from spoiling the result, and shows that any other probe was left by a run that is over.
   const body = (session: Session) =>

@@ -26,7 +26,7 @@ export function plain(text: string): string {
 }
 
 /** Breaks text at spaces, indenting every line but the first. Words such as paths and commands stay whole. */
-function wrap(text: string, width: number, indent: string): string {
+export function wrap(text: string, width: number, indent: string): string {
   const room = Math.max(20, width - indent.length);
   const lines = plain(text)
     .split('\n')

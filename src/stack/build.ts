@@ -112,6 +112,7 @@ export function buildStack(
   const common = {
     facts,
     extras: extras.map(({ object }) => object),
+    profileName: spec.scheduler.profileName,
     leftAlone: poolsLeftAlone(spec),
     nodesInUse: nodesInUse(spec),
     warn,

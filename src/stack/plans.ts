@@ -1,6 +1,6 @@
 import { refuseIfAny } from '../base/errors.js';
 import { takesOtherNodes } from '../components/parts/pool.js';
-import { UPDATERS } from '../components/registry.js';
+import { isForScheduling, UPDATERS } from '../components/registry.js';
 import type { RunOptions } from '../config/spec.js';
 import { canaryWithoutBackup, deploySteps, intentSteps, removalSteps } from '../engine/plan/deploy.js';
 import { movedWorkloads } from '../engine/plan/moves.js';
@@ -83,8 +83,8 @@ export function planWithoutScheduler(
   const { changeSet: whole, poolConfigs } = stackChange;
   const changeSet = {
     ...whole,
-    changes: whole.changes.filter(({ waitable }) => waitable.component !== 'scheduler'),
-    inventories: whole.inventories.filter(({ component }) => component !== 'scheduler'),
+    changes: whole.changes.filter(({ waitable }) => !isForScheduling(waitable.component)),
+    inventories: whole.inventories.filter(({ component }) => !isForScheduling(component)),
   };
   return planOf([
     makeWaySteps({ ...stackChange, changeSet }),

@@ -1,3 +1,5 @@
+import { uniq } from 'es-toolkit';
+import { valueAt } from '../base/data.js';
 import { usageError } from '../base/errors.js';
 import { suggest } from '../base/text.js';
 import {
@@ -21,15 +23,20 @@ export function configuredUpdaters(spec: Spec): Updater[] {
   );
 }
 
-/** The components that the words name, in order. `updaters` says which of those a collective word means. */
+/** The opt-in components that the config turns on. */
+export function enabledComponents(spec: Spec): Component[] {
+  return COMPONENTS.filter(({ name, optIn }) => optIn && valueAt(spec[name], ['enabled']) === true);
+}
+
+/** The components that the words name, in order. `chosen` says which updaters and opt-in components a collective word means. */
 export function selectComponents(
   words: readonly string[],
-  updaters: Record<'all' | 'topology-updater', readonly Component[]>,
+  chosen: Record<'all' | 'topology-updater', readonly Component[]>,
 ): Component[] {
-  const means = (word: string, { name, updater }: Component) => {
-    const chosen = (among: readonly Component[]) => among.some((each) => each.name === name);
-    if (word === 'all') return !updater || chosen(updaters.all);
-    if (word === 'topology-updater') return chosen(updaters[word]);
+  const means = (word: string, { name, updater, optIn }: Component) => {
+    const isAmong = (among: readonly Component[]) => among.some((each) => each.name === name);
+    if (word === 'all') return !(updater ?? optIn) || isAmong(chosen.all);
+    if (word === 'topology-updater') return isAmong(chosen[word]);
     return name === (word === 'scheduler-plugin' ? 'scheduler' : word);
   };
   const checked = (words.length > 0 ? words : ['all']).map((word) => {
@@ -49,7 +56,9 @@ export function expandAll(words: readonly string[], { components }: Spec): reado
 }
 
 export function dependenciesOf(component: Component, spec: Spec): string[] {
-  return component.needs?.(spec[component.name]) ?? ['api'];
+  const direct = component.needs?.(spec[component.name]) ?? ['api'];
+  const needed = COMPONENTS.filter(({ name }) => direct.includes(name));
+  return uniq([...direct, ...needed.flatMap((each) => dependenciesOf(each, spec))]);
 }
 
 /** Whether one of them needs an updater, and none is one. */
@@ -65,6 +74,8 @@ export function withDependencies(
   clusterLacksOne: boolean,
 ): Component[] {
   const words = named.flatMap((component) => [component.name, ...dependenciesOf(component, spec)]);
+  // Routing holds the scheduler's name, so it follows every change to that.
+  if (spec.routing.enabled && words.includes('scheduler')) words.push('routing');
   const updaters = clusterLacksOne && lacksUpdater(named, spec) ? configuredUpdaters(spec) : [];
   return selectComponents(words, { all: [], 'topology-updater': updaters });
 }

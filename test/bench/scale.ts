@@ -3,6 +3,7 @@ import { readKubelet } from '../../src/kubelet/sources.js';
 import { Cluster } from '../cluster/cluster.js';
 import { eventually } from '../cluster/processes.js';
 import { measure, median, printHead, printMachine, printRow, seconds, succeeded } from './measure.js';
+import { addWorkloads, PODS_PER_NODE } from './workloads.js';
 
 const SIZES = (process.env.TASD_BENCH_NODES ?? '500,1000,5000').split(',').map(Number);
 const SCALE_RUNS = Number(process.env.TASD_BENCH_RUNS ?? 3);
@@ -51,6 +52,17 @@ async function report(
   return ms;
 }
 
+async function measureAudit(cluster: Cluster, nodes: readonly string[]): Promise<void> {
+  await addWorkloads(cluster, nodes);
+  const snapshot = cluster.plane.file(
+    'snapshot.json',
+    (await succeeded(cluster.tasd('snapshot -T 10m'))).stdout,
+  );
+  const pods = `${nodes.length * PODS_PER_NODE} pods`;
+  await report(cluster, nodes.length, `\`audit\`, ${pods}`, 'audit', SCALE_RUNS);
+  await report(cluster, nodes.length, `\`audit --from\`, ${pods}`, `audit --from ${snapshot}`, SCALE_RUNS);
+}
+
 async function measureFleet(size: number): Promise<string | undefined> {
   const cluster = await Cluster.start(0);
   try {
@@ -66,6 +78,7 @@ async function measureFleet(size: number): Promise<string | undefined> {
         command,
         await report(cluster, size, `\`${command.replace(/ docs.*/, '')}\``, command, SCALE_RUNS),
       );
+    await measureAudit(cluster, names);
     if (size !== 1000) return undefined;
 
     const started = performance.now();

@@ -214,3 +214,9 @@ export class ControlPlane {
     await this.await('/api/v1/namespaces/default/serviceaccounts/default');
   }
 }
+
+/** The flags with which the API server serves MutatingAdmissionPolicies before 1.36. */
+export const WITH_MUTATING_POLICIES = {
+  'feature-gates': 'MutatingAdmissionPolicy=true',
+  'runtime-config': 'admissionregistration.k8s.io/v1beta1=true',
+};

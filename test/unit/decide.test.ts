@@ -27,7 +27,9 @@ const inPool = (pool: string) =>
   owned(updater(`${RTE_NAME}-${pool}`, pool, { labels: { [POOL_LABEL]: pool } }));
 const [POOL_A, POOL_B] = [inPool('a'), inPool('b')];
 const FORBIDDEN = { known: false, cause: failure('Forbidden', 'It may not be read.', '') } as const;
-const STRANDING = { lostProfile: { profile: 'numa', users: known([workload('Deployment', 'team/app')]) } };
+const STRANDING = {
+  lostProfile: { policies: [], profile: 'numa', users: known([workload('Deployment', 'team/app')]) },
+};
 const APPLY: Progress = { purpose: 'apply', done: [] };
 
 const DEPLOY = requestFor();

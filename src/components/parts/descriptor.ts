@@ -18,6 +18,8 @@ export interface Inputs<Settings = WorkloadSettings> {
   readonly leftAlone: LeftAlone;
   /** If there are such pools: alternatives, one of which each of the other nodes meets. */
   readonly nodesInUse: Pool['outside'];
+  /** The name under which pods ask for the scheduler. */
+  readonly profileName: string;
   readonly facts: Facts;
   /** The user's own objects in the run. */
   readonly extras: readonly KubeObject[];
@@ -46,6 +48,8 @@ export interface Descriptor<Settings = Customisation, Shape = z.core.$ZodLooseSh
   readonly shape: Shape;
   /** The shared sections of tasd.yaml that its objects depend on. */
   readonly reads: readonly (keyof SharedSettings)[];
+  /** `all` deploys it only if its section has `enabled: true`. */
+  readonly optIn?: boolean;
   readonly image?: Image;
   /** Present if it writes NodeResourceTopology objects. */
   readonly updater?: {

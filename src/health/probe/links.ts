@@ -40,7 +40,7 @@ export function misaligned(link: BrokenLink['link'], message: string, hint: stri
 }
 
 /** The numbers in a list such as "0-3,8". */
-function numbersIn(list: string): number[] {
+export function numbersIn(list: string): number[] {
   return [...list.matchAll(/(\d{1,5})(?:-(\d{1,5}))?/g)].flatMap(([, first, last = first]) =>
     range(Number(first), Number(last) + 1),
   );

@@ -1,6 +1,9 @@
-import { pick, uniq } from 'es-toolkit';
+import { noop, pick, uniq } from 'es-toolkit';
 import { all } from '../../base/errors.js';
+import { ownImage } from '../../components/own-image.js';
 import type { Image } from '../../components/parts/images.js';
+import { imageOf } from '../../components/parts/images.js';
+import { type Spec } from '../../config/spec.js';
 import { recommendedLabels } from '../../engine/state/ownership.js';
 import { type Api, FIELD_MANAGER } from '../../kube/client/api.js';
 import { when } from '../../kube/client/errors.js';
@@ -8,6 +11,8 @@ import { POD, PRIORITY_CLASS } from '../../kube/kinds.js';
 import { controllerOf, type KubeObject, managersOf } from '../../kube/objects.js';
 import { formatSelector } from '../../kube/placement.js';
 import type { Node, Pod } from '../../kube/types.js';
+import { type Workload } from '../../kube/types.js';
+import { NEWEST_MINOR } from '../../platform/detect.js';
 
 export const PROBE_COMPONENT = 'probe';
 export const PROBE_LABELS = recommendedLabels('tasd-probe', PROBE_COMPONENT);
@@ -29,6 +34,23 @@ export interface ProbeSettings {
   /** Admission takes a pod's preemption policy from its class, and refuses any other. */
   readonly priorityClassName: string;
   readonly openShift: boolean;
+}
+
+/** The image comes from where the installed scheduler's does, unless the config says otherwise. */
+export function probeImageFor(
+  images: Spec['images'],
+  given: string | undefined,
+  scheduler: Workload | undefined,
+): Pick<ProbeSettings, 'image' | 'pullSecrets'> {
+  const [, mirror] =
+    /^(.+)\/scheduler-plugins\/kube-scheduler[:@]/.exec(scheduler ? ownImage(scheduler, 'scheduler') : '') ??
+    [];
+  const mirrored = { ...images, registry: images.registry ?? mirror, digests: false };
+  const inherited = scheduler?.spec.template.spec.imagePullSecrets?.flatMap(({ name }) => name ?? []) ?? [];
+  return {
+    image: imageOf(PROBE_IMAGE, given, mirrored, NEWEST_MINOR, noop),
+    pullSecrets: images.pullSecrets.length > 0 ? images.pullSecrets : inherited,
+  };
 }
 
 const MEMORY = '32Mi';

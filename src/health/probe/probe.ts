@@ -1,22 +1,19 @@
-import { randomBytes } from 'node:crypto';
 import { command } from '../../base/command.js';
 import { Failure, findingsOf } from '../../base/errors.js';
 import { sentence } from '../../base/text.js';
-import { backoff, deadline, sleep } from '../../base/time.js';
 import type { Run } from '../../engine/recorder.js';
 import { diagnosePod } from '../../engine/wait/diagnosis.js';
-import { awaitGone } from '../../engine/wait/gone.js';
 import { followExisting, waitFor } from '../../engine/wait/wait.js';
-import type { Api } from '../../kube/client/api.js';
-import { hasCode, isForbidden, when } from '../../kube/client/errors.js';
+import { hasCode, isForbidden } from '../../kube/client/errors.js';
 import { TOPOLOGY } from '../../kube/kinds.js';
-import { condition, type KubeObject, refOf } from '../../kube/objects.js';
+import { condition, refOf } from '../../kube/objects.js';
 import { ONE } from '../../kube/quantity.js';
 import type { Node, Pod } from '../../kube/types.js';
 import type { KubeletConfig } from '../../kubelet/config.js';
 import { demandsWholeCores } from '../../kubelet/obstacles.js';
 import { ALIGNING_POLICY, readTopology, type Topology, type TopologyObject } from '../../numa/zones.js';
 import { isUnaligned } from '../snapshot/stack.js';
+import { IMAGE_HINT, removeProbe, sendProbe } from './life-cycle.js';
 import {
   type BrokenLink,
   LINKS,
@@ -64,9 +61,6 @@ export interface Candidate {
 
 /** How long a scheduler that runs takes at most to look at a pod. */
 const SCHEDULER_MS = 15_000;
-const IMAGE_HINT =
-  'Mirror the image that "tasd images --probe" names, or pass --probe-image or --image-pull-secret.';
-
 /** The time in which an updater is sure to have scanned and written once more. */
 const scanMs = ({ topology, periodMs = topology ? 60_000 : 0 }: Candidate) => periodMs * 1.5 + 3000;
 
@@ -99,26 +93,6 @@ function withWayAround(error: unknown): unknown {
   if (!finding || !hasCode(error, 403) || isForbidden(error)) return error;
   const hint = `${finding.hint} "${command`tasd verify -n NAMESPACE`}" sends the probes to another namespace.`;
   return new Failure({ ...finding, hint });
-}
-
-async function send(api: Api, pod: Pod): Promise<Pod> {
-  const named = { ...pod, metadata: { ...pod.metadata, name: uniqueName() } };
-  for (let attempt = 0; ; attempt++) {
-    try {
-      return await api.create(named);
-    } catch (error) {
-      const mine = hasCode(error, 409) && (await api.get<Pod>(refOf(named)));
-      if (mine) return mine;
-      // Admission learns of the new priority class a moment after it was made, and likewise of a new quota's use.
-      const early = hasCode(error, 403) && /no PriorityClass|status unknown for quota/.test(error.text);
-      if (!early || attempt > 6) throw withWayAround(error);
-      await sleep(backoff(attempt), api.signal);
-    }
-  }
-}
-
-export function uniqueName(): string {
-  return `tasd-probe-${randomBytes(4).toString('hex')}`;
 }
 
 /** How long a probe may stay unscheduled. */
@@ -256,23 +230,6 @@ async function checkPublished(
   );
 }
 
-/** Deletes a probe or its class, and waits until the kubelet has its CPUs back. */
-export async function removeProbe(run: Run, live: KubeObject): Promise<void> {
-  // The probe's own deadline may have passed.
-  const api = run.api.with({
-    signal: deadline(
-      '15s',
-      `The next "${command`tasd verify`}" or "${command`tasd remove`}" deletes the probes.`,
-    ),
-  });
-  const lingering = await api.delete(live).catch(when([409], undefined));
-  if (!lingering) return;
-  // A node that is down never confirms it, and the probe ends by itself there.
-  await awaitGone({ ...run, api: api.until(deadline('8s')) }, lingering).catch(() =>
-    api.delete(live, { gracePeriodSeconds: 0 }),
-  );
-}
-
 /** The CPUs of a core, if the kubelet has refused the probe for asking for less. */
 function coreSizeIn(result: Pinning | BrokenLink): number | undefined {
   const size =
@@ -297,7 +254,12 @@ export async function probeNode(
   cpus = firstSize(candidate),
 ): Promise<NodeProof> {
   const { node, topology } = candidate;
-  const pod = await send(run.api, probePod(settings, node, cpus, Math.ceil(scanMs(candidate) / 1000) + 30));
+  const pod = await sendProbe(
+    run.api,
+    probePod(settings, node, cpus, Math.ceil(scanMs(candidate) / 1000) + 30),
+  ).catch((error: unknown) => {
+    throw withWayAround(error);
+  });
   const result = await awaitReport(run, pod, candidate);
   if ('link' in result) {
     await removeProbe(run, pod);

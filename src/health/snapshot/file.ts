@@ -6,6 +6,7 @@ import type { Finding, Problem } from '../../base/finding.js';
 import { VERSION } from '../../base/version.js';
 import { check } from '../../input/check.js';
 import { type Document, readDocuments } from '../../input/documents.js';
+import { type Path } from '../../input/lines.js';
 import { filesUnder, ofKind, unwrapLists } from '../../input/manifests.js';
 import { NODE, POD, TOPOLOGY } from '../../kube/kinds.js';
 import { formatQuantity, parseQuantity } from '../../kube/quantity.js';
@@ -31,7 +32,7 @@ export interface Examination {
   findings: Finding[];
 }
 
-/** All that `status`, `validate`, `topology` and `explain` read. */
+/** All that `status`, `validate`, `topology`, `explain` and `audit` read. */
 export interface WholeSnapshot extends StackSnapshot {
   readonly context: string;
   readonly examination: Examination & {
@@ -57,6 +58,7 @@ const workloadShape = z.looseObject({
 });
 const problem = z.looseObject({ reason: text, message: text, hint: text });
 
+const owner = z.optional(z.object({ kind: text, name: text }));
 const fileShape = z.object({
   apiVersion: z.enum([HEADER.apiVersion]),
   time: text,
@@ -69,8 +71,26 @@ const fileShape = z.object({
   podShapes: z._default(z.array(podSpecShape), []),
   workloadPods: z.optional(
     z.array(
-      z.looseObject({ namespace: text, name: text, node: z.optional(text), phase: text, shape: z.int() }),
+      z.looseObject({
+        namespace: text,
+        name: text,
+        node: z.optional(text),
+        phase: text,
+        shape: z.int(),
+        owner,
+        trouble: z.optional(z.object({ reason: text, message: text })),
+      }),
     ),
+  ),
+  workloads: z.optional(
+    z.object({
+      records: z.array(
+        z.looseObject({ namespace: text, kind: text, name: text, shape: z.optional(z.int()), owner }),
+      ),
+      namespaces: z.array(z.object({ name: text, labels: z.record(text, text), exempt: z.boolean() })),
+      routing: z.optional(z.object({ schedulerName: text, namespaceSelector: z.looseObject({}) })),
+      unread: z.array(text),
+    }),
   ),
   installed: z.array(
     z.looseObject({
@@ -112,6 +132,7 @@ export function toFile(snapshot: WholeSnapshot): SnapshotFile {
     topologies,
     runtimeClasses,
     workloadPods,
+    workloads,
     installed,
     crd,
     updaters,
@@ -123,7 +144,9 @@ export function toFile(snapshot: WholeSnapshot): SnapshotFile {
     Object.fromEntries([...requests].map(([name, amount]) => [name, formatQuantity(name, amount)]));
   const occupancy = occupancyOf(snapshot);
   const shapes = new Map(
-    uniq((workloadPods ?? []).map(({ shape }) => shape)).map((shape, index) => [shape, index]),
+    uniq([...(workloadPods ?? []), ...(workloads?.records ?? [])].flatMap(({ shape }) => shape ?? [])).map(
+      (shape, index) => [shape, index],
+    ),
   );
   const alike = groupBy(kubelets.configs, ([, config]) => canonical(config));
   return {
@@ -169,6 +192,10 @@ export function toFile(snapshot: WholeSnapshot): SnapshotFile {
       ),
     podShapes: [...shapes.keys()].map(({ spec }) => spec),
     workloadPods: workloadPods?.map((pod) => ({ ...pod, shape: shapes.get(pod.shape) })),
+    workloads: workloads && {
+      ...workloads,
+      records: workloads.records.map((each) => ({ ...each, shape: each.shape && shapes.get(each.shape) })),
+    },
     runtimeClasses: runtimeClasses.map((each) => ({
       ...pick(each, ['apiVersion', 'kind', 'overhead', 'scheduling']),
       metadata: { name: each.metadata.name },
@@ -179,15 +206,22 @@ export function toFile(snapshot: WholeSnapshot): SnapshotFile {
 }
 
 function fromFile(document: Document): WholeSnapshot {
-  const { time, topologies, requested, pods, kubelets, unreadKubelets, podShapes, workloadPods, ...rest } =
-    check(fileShape, document);
+  const {
+    time,
+    topologies,
+    requested,
+    pods,
+    kubelets,
+    unreadKubelets,
+    podShapes,
+    workloadPods,
+    workloads,
+    ...rest
+  } = check(fileShape, document);
   const shapes = podShapes.map((spec) => shapeOf(spec as PodSpec));
-  const shapeAt = (index: number, pod: number) => {
+  const shapeAt = (index: number, place: Path) => {
     if (shapes[index]) return shapes[index];
-    throw usageError(
-      `${document.place(['workloadPods', pod])}: podShapes has no item ${index}.`,
-      'Take the snapshot again.',
-    );
+    throw usageError(`${document.place(place)}: podShapes has no item ${index}.`, 'Take the snapshot again.');
   };
   const amounts = (own: Record<string, string>) => new Map(Object.entries(mapValues(own, parseQuantity)));
   const snapshot = {
@@ -195,7 +229,17 @@ function fromFile(document: Document): WholeSnapshot {
     time: Date.parse(time),
     topologies: new Map(topologies.map((each) => [each.metadata.name, each])),
     requested: requested && new Map(Object.entries(mapValues(requested, amounts))),
-    workloadPods: workloadPods?.map((pod, index) => ({ ...pod, shape: shapeAt(pod.shape, index) })),
+    workloadPods: workloadPods?.map((pod, index) => ({
+      ...pod,
+      shape: shapeAt(pod.shape, ['workloadPods', index]),
+    })),
+    workloads: workloads && {
+      ...workloads,
+      records: workloads.records.map(({ shape, ...record }, index) => ({
+        ...record,
+        shape: shape === undefined ? undefined : shapeAt(shape, ['workloads', 'records', index]),
+      })),
+    },
     pods: new Map(Object.entries(pods)),
     kubelets: {
       configs: new Map(kubelets.flatMap(({ nodes, config }) => nodes.map((node) => [node, config] as const))),

@@ -1,7 +1,9 @@
 import { memoize } from 'es-toolkit';
-import { groupBy } from '../../base/data.js';
+import { groupBy, valueAt } from '../../base/data.js';
 import { Api } from '../../kube/client/api.js';
-import { POD } from '../../kube/kinds.js';
+import { NODE, POD } from '../../kube/kinds.js';
+import { condition, controllerOf, isTerminating, type KubeObject } from '../../kube/objects.js';
+import { ROUTING_LABEL } from '../../kube/routing-policy.js';
 import type { Container, Pod, PodSpec } from '../../kube/types.js';
 import type { NodeFacts } from '../../numa/admission/machine.js';
 import { combine, demandOf, type Demand } from '../../numa/demand.js';
@@ -16,27 +18,81 @@ export interface PodShape {
   readonly demand: Demand;
 }
 
-export interface PodRecord {
+/** The controller of a pod or workload. */
+export interface Owner {
+  readonly kind: string;
+  readonly name: string;
+}
+
+/** What labels and annotations say to tasd about a pod or workload. */
+export interface Wishes {
+  /** It is not to be audited. */
+  readonly exempt?: true;
+  /** Its pods are not to be routed. */
+  readonly unrouted?: true;
+}
+
+export interface PodRecord extends Wishes {
   readonly namespace: string;
   readonly name: string;
   readonly node?: string;
   readonly phase: string;
   readonly shape: PodShape;
+  readonly owner?: Owner;
+  /** In seconds since 1970. */
+  readonly created?: number;
+  /** It is being deleted, is held back by a scheduling gate, or is a probe of tasd's. */
+  readonly passing?: true;
+  /** Why its kubelet refused it, or why no scheduler could place it. */
+  readonly trouble?: { readonly reason: string; readonly message: string };
+}
+
+export function isExempt(metadata: unknown): boolean {
+  return valueAt(metadata, ['annotations', 'tasd/audit']) === 'ignore';
+}
+
+/** `pod` is the metadata of a pod or pod template, and `workload` that of the object around it. */
+export function wishesOf(pod: unknown, workload?: unknown): Wishes {
+  return {
+    exempt: isExempt(pod) || isExempt(workload) || undefined,
+    unrouted: valueAt(pod, ['labels', ROUTING_LABEL]) === 'disabled' || undefined,
+  };
+}
+
+/** A mirror pod's controller is its node, which is no workload. */
+export function ownerIn(object: KubeObject): Owner | undefined {
+  const owner = controllerOf(object);
+  return owner && owner.kind !== NODE.kind ? { kind: owner.kind, name: owner.name } : undefined;
+}
+
+/** The reasons with which a kubelet's resource managers refuse a pod. */
+const REFUSALS = ['TopologyAffinityError', 'SMTAlignmentError', 'UnexpectedAdmissionError'];
+
+export function isRefused({ status }: Pod): boolean {
+  return REFUSALS.includes(status?.reason ?? '');
+}
+
+function troubleOf(pod: Pod): PodRecord['trouble'] {
+  const scheduled = condition(pod, 'PodScheduled');
+  const source = isRefused(pod) ? pod.status : scheduled?.status === 'False' ? scheduled : undefined;
+  return source && { reason: source.reason ?? '', message: source.message ?? '' };
 }
 
 /** What is known of the pods on one node. */
 export type Occupancy = Pick<NodeFacts, 'residents' | 'requested'>;
 
-/** An allow-list, so that a snapshot holds no command and no environment. */
+/** An allow-list, so that a snapshot holds no command and no environment. Until it has a node, a pod's choice of nodes counts. */
 function shapeSpecOf(spec: PodSpec): PodSpec {
   const slim = ({ name, resources, restartPolicy }: Container) => ({ name, resources, restartPolicy });
-  const { resources, overhead, schedulerName } = spec;
+  const { resources, overhead, schedulerName, nodeSelector, tolerations } = spec;
+  const nodeAffinity = spec.affinity?.nodeAffinity;
   return {
     containers: spec.containers.map(slim),
     initContainers: spec.initContainers?.map(slim),
     resources,
     overhead,
     schedulerName,
+    ...(!spec.nodeName && { nodeSelector, tolerations, affinity: nodeAffinity && { nodeAffinity } }),
   };
 }
 
@@ -44,8 +100,14 @@ export function shapeOf(spec: PodSpec): PodShape {
   return { spec, demand: demandOf(spec) };
 }
 
+/** A function that gives equal specs the same shape. */
+export function shapeMaker(): (spec: PodSpec) => PodShape {
+  const make = memoize(shapeOf, { getCacheKey: (spec) => JSON.stringify(spec) });
+  return (spec) => make(shapeSpecOf(spec));
+}
+
 export class PodIndex {
-  private readonly shapes = new Map<string, PodShape>();
+  private readonly shape = shapeMaker();
   /** By name, since a list that expires begins again, and a folder may hold a pod twice. */
   private readonly byName = new Map<string, PodRecord>();
 
@@ -53,24 +115,24 @@ export class PodIndex {
     return [...this.byName.values()];
   }
 
-  add({ metadata, spec, status }: Pod): void {
+  add(pod: Pod): void {
+    const { metadata, spec, status } = pod;
     if (!spec) return;
     const { namespace = 'default', name } = metadata;
+    const trouble = troubleOf(pod);
+    const isProbe = metadata.labels?.['app.kubernetes.io/name'] === 'tasd-probe';
     this.byName.set(`${namespace}/${name}`, {
       namespace,
       name,
       node: spec.nodeName,
       phase: status?.phase ?? 'Pending',
       shape: this.shape(spec),
+      owner: ownerIn(pod),
+      created: Date.parse(metadata.creationTimestamp ?? '') / 1000 || undefined,
+      passing: isTerminating(pod) || trouble?.reason === 'SchedulingGated' || isProbe || undefined,
+      trouble,
+      ...wishesOf(metadata),
     });
-  }
-
-  private shape(whole: PodSpec): PodShape {
-    const spec = shapeSpecOf(whole);
-    const key = JSON.stringify(spec);
-    const shape = this.shapes.get(key) ?? shapeOf(spec);
-    this.shapes.set(key, shape);
-    return shape;
   }
 }
 
@@ -81,13 +143,16 @@ export function hasEnded({ phase }: Pick<PodRecord, 'phase'>): boolean {
 /** The pods that take room on a node. */
 export const RESIDENT_PODS = 'spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed';
 
-export async function readPodIndex(api: Api, fields?: string): Promise<PodRecord[]> {
+export async function readPodIndex(
+  api: Api,
+  query: { fields?: string; namespace?: string } = {},
+): Promise<PodRecord[]> {
   const index = new PodIndex();
   const matching = (pod: Pod) => {
     index.add(pod);
     return false;
   };
-  await api.list<Pod>(POD, { fields, matching });
+  await api.list<Pod>(POD, { ...query, matching });
   return index.pods;
 }
 

@@ -1,7 +1,9 @@
+import { compact } from 'es-toolkit';
 import { existsSync } from 'node:fs';
 import { valueAt } from '../../base/data.js';
 import { failure, usageError } from '../../base/errors.js';
 import { nearest, suggest } from '../../base/text.js';
+import { isWithin } from '../../config/paths.js';
 import { check } from '../../input/check.js';
 import { documentOf, partOf, type Document } from '../../input/documents.js';
 import type { Path } from '../../input/lines.js';
@@ -10,13 +12,17 @@ import type { Api } from '../../kube/client/api.js';
 import { RUNTIME_CLASS } from '../../kube/kinds.js';
 import { describe, type KubeObject, type Ref } from '../../kube/objects.js';
 import type { Pod, PodSpec } from '../../kube/types.js';
+import { wishesOf, type Wishes } from './pod-index.js';
 import { podSpecShape, runtimeClassesIn, type RuntimeClass } from './shapes.js';
-import { isWithin } from '../../config/paths.js';
 
 export interface PodSource {
   /** Such as "Deployment db". */
   readonly title: string;
+  readonly kind: string;
+  /** With the template's role, if its object has several. */
+  readonly name: string;
   readonly namespace?: string;
+  readonly wishes: Wishes;
   readonly spec: PodSpec;
   /** Where its object sets resources outside any pod template. `beside` is true for one around or within this template. */
   readonly unexplained: readonly { readonly path: string; readonly beside: boolean }[];
@@ -116,9 +122,9 @@ function replicasOf(root: unknown, path: Path): number | undefined {
     : counts.reduce((product, each) => product * each);
 }
 
-function podsIn(documents: readonly Document[], origin: string): PodSource[] {
+export function podsIn(documents: readonly Document[]): PodSource[] {
   const runtimeClasses = runtimeClassesIn(documents);
-  const pods = documents.flatMap((document) => {
+  return documents.flatMap((document) => {
     const { value } = document;
     const field = (...path: string[]) => [valueAt(value, path)].find((each) => typeof each === 'string');
     // An admission policy has patterns for pods, and no pods.
@@ -133,7 +139,13 @@ function podsIn(documents: readonly Document[], origin: string): PodSource[] {
       paths.map((path) => path.join('.')),
     );
     return paths.map((path) => ({
+      kind: field('kind') ?? '',
+      name: compact([
+        field('metadata', 'name') ?? field('metadata', 'generateName'),
+        paths.length > 1 && roleOf(value, path),
+      ]).join('/'),
       namespace: field('metadata', 'namespace'),
+      wishes: wishesOf(valueAt(value, [...path.slice(0, -1), 'metadata']), valueAt(value, ['metadata'])),
       unexplained: parts.map((part) => ({
         path: part,
         beside: isWithin(path.join('.'), part) || isWithin(part, path.join('.')),
@@ -152,18 +164,17 @@ function podsIn(documents: readonly Document[], origin: string): PodSource[] {
       runtimeClasses,
     }));
   });
-  if (pods.length > 0) return pods;
-  throw usageError(
-    `${origin} holds no Pod and no workload with a pod template.`,
-    'Check that it is the right file.',
-  );
 }
 
 /** Every pod template from a path, from stdin, or from a manifest given as data. */
 export async function readPods(source: string | object): Promise<PodSource[]> {
-  return typeof source === 'string'
-    ? podsIn(await readManifests(source), source)
-    : podsIn([documentOf(source, () => 'pod')], 'The object');
+  const isPath = typeof source === 'string';
+  const pods = podsIn(isPath ? await readManifests(source) : [documentOf(source, () => 'pod')]);
+  if (pods.length > 0) return pods;
+  throw usageError(
+    `${isPath ? source : 'The object'} holds no Pod and no workload with a pod template.`,
+    'Check that it is the right file.',
+  );
 }
 
 export async function fetchPods(api: Api, ref: Ref): Promise<PodSource[]> {

@@ -15,6 +15,7 @@ import type { TopologyObject } from '../../numa/zones.js';
 import { slimTopology } from '../../stack/updaters/topologies.js';
 import { PodIndex, type PodRecord } from './pod-index.js';
 import { nodeShape, podSpecShape, runtimeClassesIn, topologyShape, type RuntimeClass } from './shapes.js';
+import { type Workloads } from './workloads.js';
 
 /** The nodes in order of their names, and the NodeResourceTopology objects by name. */
 export interface Snapshot {
@@ -24,6 +25,8 @@ export interface Snapshot {
   readonly runtimeClasses: readonly RuntimeClass[];
   /** Everyone's pods, where those were read. */
   readonly workloadPods?: readonly PodRecord[];
+  /** The controllers of those pods, where those were read. */
+  readonly workloads?: Workloads;
   /** What the pods on each node request. A snapshot of an earlier release has only this. */
   readonly requested?: ReadonlyMap<string, Requests>;
 }

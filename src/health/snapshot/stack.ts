@@ -20,6 +20,7 @@ import { listSchedulers, type Scheduler } from '../../stack/schedulers/recognise
 import { TOPOLOGY_CRD } from '../../stack/topology-crd.js';
 import { type PoolRecord, poolRecords } from '../../stack/updaters/pool-records.js';
 import { listUpdaters } from '../../stack/updaters/recognise.js';
+import { isRefused } from './pod-index.js';
 import { type Snapshot, snapshotCluster } from './snapshot.js';
 
 /** An inventory, with what the cluster holds under each of its members' names. */
@@ -71,13 +72,6 @@ function isHandedOver(installed: Installed): boolean {
 
 export function isUnaligned(pod: Pod): boolean {
   return /cannot align|invalid node topology data/.test(condition(pod, 'PodScheduled')?.message ?? '');
-}
-
-/** The reasons with which a kubelet's resource managers refuse a pod. */
-const REFUSALS = ['TopologyAffinityError', 'SMTAlignmentError', 'UnexpectedAdmissionError'];
-
-export function isRefused({ status }: Pod): boolean {
-  return REFUSALS.includes(status?.reason ?? '');
 }
 
 /** Whoever watches the stack should need no right to Secrets, so one that may not be read is left out. */

@@ -1,10 +1,14 @@
 import { uniqBy } from 'es-toolkit';
 import { all, failure } from '../../base/errors.js';
 import { suggest } from '../../base/text.js';
-import { CRD, definedBy, is, knownResource, type Resource } from '../kinds.js';
+import { CRD, definedBy, is, knownResource, MUTATING_POLICY, type Resource } from '../kinds.js';
 import { groupOf, type Kind, type KubeObject } from '../objects.js';
 import type { HttpRequest } from './connection.js';
 import { when } from './errors.js';
+
+/** No CRD brings this kind. */
+const POLICY_HINT =
+  'Use Kubernetes 1.36 or later. From 1.34, start kube-apiserver with --feature-gates=MutatingAdmissionPolicy=true and --runtime-config=admissionregistration.k8s.io/v1beta1=true.';
 
 /** The part of the API client that discovery needs. */
 interface Reader {
@@ -67,9 +71,15 @@ export class Discovery {
     const kinds = (await this.served(api, kind.apiVersion)).map((served) => served.kind);
     const message = `The cluster does not serve the kind ${kind.kind} in ${kind.apiVersion}.`;
     const install = 'Install its CRD first, or pass the CRD with --extra as well.';
-    throw failure('UnknownKind', message, kinds.length > 0 ? suggest(kind.kind, kinds) : install, {
-      subject: 'manifest',
-    });
+    const otherwise = kinds.length > 0 ? suggest(kind.kind, kinds) : install;
+    throw failure(
+      'UnknownKind',
+      message,
+      kind.kind.startsWith(MUTATING_POLICY.kind) ? POLICY_HINT : otherwise,
+      {
+        subject: 'manifest',
+      },
+    );
   }
 
   /** The kind in the best version that the cluster serves at this moment, whatever a run's CRDs promise. */

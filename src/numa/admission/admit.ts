@@ -1,7 +1,7 @@
 import { uniq } from 'es-toolkit';
 import { peakRequests, type ContainerDemand, type Demand } from '../demand.js';
 import type { Unit } from '../fit.js';
-import { asksHugePages, asksWholeCpus, devicesOf, isMemory, isPinnable } from '../pinning.js';
+import { asksWholeCpus, devicesOf, isMemory, isPinnable, needsGuaranteed } from '../pinning.js';
 import { ALIGNING_POLICY } from '../zones.js';
 import { explore, type Doubt } from './doubts.js';
 import { mergeHints, offersFor, type Hint } from './hints.js';
@@ -85,10 +85,8 @@ export function managersOff(facts: NodeFacts, demand: Demand): string | undefine
 
 /** Whether the node pins all that the pod asks to have to itself, and that is anything at all. */
 export function pinsAll(facts: NodeFacts, demand: Demand): boolean {
-  const running = demand.containers.filter(({ role }) => role !== 'init container');
-  const needsGuaranteed = running.some((each) => asksWholeCpus(each) || asksHugePages(each));
   const hasDevice = devicesOf(demand).some((name) => manages(facts, name));
-  return needsGuaranteed ? isPinnable(demand) && !managersOff(facts, demand) : hasDevice;
+  return needsGuaranteed(demand) ? isPinnable(demand) && !managersOff(facts, demand) : hasDevice;
 }
 
 function whyNotAligned(

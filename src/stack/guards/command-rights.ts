@@ -18,9 +18,13 @@ import {
   is,
   JOB,
   LEASE,
+  MUTATING_POLICY,
+  MUTATING_POLICY_BINDING,
   NAMESPACE,
   NODE,
   POD,
+  REPLICA_SET,
+  REPLICATION_CONTROLLER,
   runsPods,
   RUNTIME_CLASS,
   SECRET,
@@ -79,7 +83,7 @@ export function deployRights(subject: Subject, verbs = 'list watch delete'): Nee
     ...(subject.asksKubelets ? KUBELET_NEEDS : []),
     ...INVENTORIES,
     ...PLATFORM,
-    ...(components.includes('scheduler') ? STRANDED_NEEDS : []),
+    ...(components.includes('scheduler') ? [...STRANDED_NEEDS, need('list', MUTATING_POLICY)] : []),
     need('list', VOLUME_CLAIM),
     ...watching(NODE, DAEMON_SET, POD, EVENT, TOPOLOGY, LEASE),
     need('list', { ...ENDPOINT_SLICE, namespace: 'default' }),
@@ -147,6 +151,17 @@ export const verifyRights: Rights = ({ spec }) => [
   ...watching(POD, TOPOLOGY, LEASE),
 ];
 
+export const auditRights: Rights = () => [
+  ...KUBELET_NEEDS,
+  ...ZONES,
+  ...SCHEDULER_NEEDS,
+  ...INVENTORIES,
+  ...[POD, ...WORKLOADS, JOB, CRON_JOB, REPLICA_SET, REPLICATION_CONTROLLER].map((kind) =>
+    need('list', kind),
+  ),
+  ...[NAMESPACE, MUTATING_POLICY, MUTATING_POLICY_BINDING].map((kind) => need('list', kind)),
+];
+
 export const maintainRights: Rights = () => [
   ...MAINTAIN_NEEDS,
   ...PLATFORM,
@@ -158,6 +173,7 @@ export const maintainRights: Rights = () => [
 export const snapshotRights: Rights = (subject) => [
   ...statusRights(subject),
   ...explainRights(subject),
+  ...auditRights(subject),
   ...PLATFORM,
   ...FIX_CHECKS,
 ];

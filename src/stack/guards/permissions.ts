@@ -147,3 +147,7 @@ export function removalNeeds(
       : []),
   ];
 }
+
+export function measureNeeds(namespace: string): Need[] {
+  return [...LOCK_NEEDS, need('create get list delete', { ...POD, namespace }), need('list', DAEMON_SET)];
+}

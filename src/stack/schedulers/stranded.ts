@@ -1,4 +1,5 @@
 import { uniq } from 'es-toolkit';
+import { command } from '../../base/command.js';
 import { valueAt } from '../../base/data.js';
 import { all } from '../../base/errors.js';
 import type { Fact } from '../../base/fact.js';
@@ -8,9 +9,9 @@ import type { ChangeSet } from '../../engine/plan/change-set.js';
 import type { Change } from '../../engine/plan/change.js';
 import type { Target } from '../../engine/plan/gate.js';
 import { need } from '../../engine/plan/permissions.js';
-import { MANAGED_BY } from '../../engine/state/ownership.js';
+import { MANAGED_BY, ownerOf } from '../../engine/state/ownership.js';
 import type { Api } from '../../kube/client/api.js';
-import { ifAllowed } from '../../kube/client/errors.js';
+import { ifAllowed, when } from '../../kube/client/errors.js';
 import {
   CONFIG_MAP,
   CRON_JOB,
@@ -30,6 +31,7 @@ import {
   refOf,
   type KubeObject,
 } from '../../kube/objects.js';
+import { listRoutingPolicies, routesTo } from '../../kube/routing-policy.js';
 import { isScheduler } from './cache.js';
 import { readSchedulerSettings } from './settings.js';
 
@@ -97,6 +99,8 @@ async function listUsers(api: Api, profile: string): Promise<KubeObject[]> {
 export interface LostProfile {
   readonly profile: string;
   readonly users: Fact<readonly KubeObject[]>;
+  /** The admission policies that route pods. */
+  readonly policies: readonly KubeObject[];
 }
 
 export async function readLostProfile(
@@ -105,7 +109,29 @@ export async function readLostProfile(
   recorded: () => Promise<string>,
 ): Promise<LostProfile | undefined> {
   const profile = await lostProfile(changes, prune.targets, recorded);
-  return profile ? { profile, users: await ifAllowed(listUsers(api, profile)) } : undefined;
+  if (!profile) return undefined;
+  const [users, policies] = await all([
+    ifAllowed(listUsers(api, profile)),
+    // Whoever may not list them has not deployed one.
+    listRoutingPolicies(api).catch(when([403], [])),
+  ]);
+  return { profile, users, policies };
+}
+
+/** Refuses to leave routing without its scheduler. No flag lifts this, since it would strand pods that nobody has written yet. */
+export function guardRouting({ changes, prune }: ChangeSet, lost: LostProfile | undefined): Finding[] {
+  const wanted = changes.map(({ manifest }) => manifest).filter((each) => routesTo(each) !== lost?.profile);
+  const settled = new Set([...wanted, ...prune.targets.map(({ live }) => live)].map(keyOf));
+  const left = lost?.policies.filter((each) => routesTo(each) === lost.profile && !settled.has(keyOf(each)));
+  return (left ?? []).map((policy) =>
+    fault(
+      'Stranded',
+      `${describe(refOf(policy))} routes new pods to the scheduler "${routesTo(policy) ?? ''}", so without it they would stay Pending.`,
+      ownerOf(policy)
+        ? `Run "${command`tasd remove routing`}" first. To have it follow a new name, set routing.enabled to true.`
+        : 'Delete it first, with the tool that manages it.',
+    ),
+  );
 }
 
 /** Refuses to remove, rename or stop the scheduler while workloads name it. */

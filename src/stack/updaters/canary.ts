@@ -6,10 +6,11 @@ import { portionOf } from '../../base/portion.js';
 import { byName } from '../../base/text.js';
 import { milliseconds } from '../../base/time.js';
 import { poolOf } from '../../components/parts/pool.js';
+import { isForScheduling } from '../../components/registry.js';
 import type { RunOptions } from '../../config/spec.js';
 import { Journal } from '../../engine/execute/journal.js';
-import { type Change, writes } from '../../engine/plan/change.js';
 import type { ChangeSet } from '../../engine/plan/change-set.js';
+import { type Change, writes } from '../../engine/plan/change.js';
 import type { Plan, Step } from '../../engine/plan/plan.js';
 import { waitStep } from '../../engine/plan/steps.js';
 import type { Run } from '../../engine/recorder.js';
@@ -195,7 +196,7 @@ export function planCanary(
     return upgrade ? hold(upgrade, beforeTrial(upgrade)) : change;
   });
   for (const { waitable, manifest, live } of changes.filter(writes))
-    if (waitable.component !== 'scheduler') journal.note(waitable.component, manifest, live);
+    if (!isForScheduling(waitable.component)) journal.note(waitable.component, manifest, live);
   const home = upgrades[0]?.waitable.component ?? '';
   const { record, backup } = recordOfTrial(home, nodes, { entries: journal.entries, lost });
   const recordIn = ({ component }: Inventory) => (component === home ? record : undefined);

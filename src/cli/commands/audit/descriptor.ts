@@ -1,0 +1,32 @@
+import type { Descriptor } from '../../descriptor.js';
+import { from, pool, selector } from '../../flags/common.js';
+import { flag } from '../../flags/flag.js';
+import { READING } from '../../flags/shared.js';
+import { CONNECTION } from '../../uses.js';
+
+export const audit: Descriptor = {
+  name: 'audit',
+  argument: '[manifests]',
+  helpGroup: 'Check and explain',
+  summary: 'say which workloads are aligned, and what mends the rest',
+  details:
+    'Reads the whole cluster. Given a file, a folder or - for stdin, it reads those manifests, and asks no cluster unless you add --from or --context. Exits 3 for a finding that reaches --fail-on, and 1 if it could not judge everything.',
+  examples: ['audit', 'audit -n prod --measure', 'audit manifests/ --fail-on warning'],
+  flags: [
+    flag('-n, --namespace NAME', '', 'only this namespace'),
+    flag('--all', '', 'also list the workloads that ask for no alignment'),
+    flag('--measure', '', 'read what each container really got, with a short-lived pod on each node'),
+    flag('--probe-image IMAGE', '', 'for --measure: an image with sh, cat, find and grep'),
+    flag('--fail-on SEVERITY', '', 'the least severity that exits 3: error (the default) or warning'),
+    selector,
+    pool,
+    from,
+  ],
+  groups: READING,
+  uses: [...CONNECTION, 'pools', 'images', 'scheduler.profileName', 'routing'],
+  otherFormat: 'prometheus',
+  blank: { workloads: [] },
+  fleet: 'checks',
+  rights: async () => (await import('../../../stack/guards/command-rights.js')).auditRights,
+  body: () => import('./run.js'),
+};

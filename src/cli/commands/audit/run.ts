@@ -1,0 +1,31 @@
+import { auditMetricsOf } from '../../../health/audit/metrics.js';
+import { audit } from '../../../library/audit.js';
+import { reaches, type AuditChoice } from '../../../operations/audit.js';
+import { printAudit, summaryOfAudit } from '../../../output/audit.js';
+import { Call, EXIT } from '../../call.js';
+
+export async function run(call: Call): Promise<number> {
+  const [from, failOn] = [call.each('from'), call.text('fail-on') as AuditChoice['failOn']];
+  const report = await audit({
+    ...(await call.options()),
+    manifests: call.args[0],
+    againstCluster: call.text('context') !== undefined || call.member !== undefined,
+    namespace: call.text('namespace'),
+    all: call.has('all'),
+    measure: call.has('measure'),
+    probeImage: call.text('probe-image'),
+    selector: call.text('selector'),
+    pools: call.list('pool'),
+    failOn,
+    from,
+  });
+  const { out } = call.terminal;
+  const view = () =>
+    call.format === 'prometheus'
+      ? out.write(auditMetricsOf(report))
+      : printAudit(out, report, call.has('all'));
+  await call.present(report, view, summaryOfAudit(report));
+  if (report.errors.length > 0) return EXIT.failed;
+  if (report.workloads.some((each) => reaches(failOn, each))) return EXIT.no;
+  return report.ok ? EXIT.done : EXIT.failed;
+}

@@ -1,0 +1,41 @@
+import { toMerged } from 'es-toolkit';
+import * as z from 'zod/mini';
+import manifests from '../../manifests/routing/policy.yaml';
+import { MUTATING_POLICY } from '../kube/kinds.js';
+import { policyVersion, ROUTES_TO, ROUTING_LABEL } from '../kube/routing-policy.js';
+import { customisationShape } from '../settings/component.js';
+import * as value from '../settings/values.js';
+import { setting } from '../settings/values.js';
+import { defineComponent } from './parts/descriptor.js';
+import { load } from './parts/workload.js';
+
+/** An admission policy that gives new pods that want alignment to the scheduler. */
+export const routing = defineComponent({
+  order: 4,
+  appName: 'tasd-routing',
+  shape: {
+    enabled: setting('Adds routing to "all".', z.boolean(), false),
+    namespaceSelector: setting('Labels of the namespaces whose pods are routed.', value.labels, {
+      [ROUTING_LABEL]: 'enabled',
+    }),
+    ...customisationShape,
+  },
+  reads: [],
+  optIn: true,
+  needs: () => ['scheduler'],
+  objects({ settings, profileName, facts }) {
+    const apiVersion = policyVersion(facts.serverMinor ?? facts.platform.minor);
+    const expression = `Object{spec: Object.spec{schedulerName: ${JSON.stringify(profileName)}}}`;
+    const fields = {
+      metadata: { annotations: { [ROUTES_TO]: profileName } },
+      spec: {
+        matchConstraints: { namespaceSelector: { matchLabels: settings.namespaceSelector } },
+        mutations: [{ patchType: 'ApplyConfiguration', applyConfiguration: { expression } }],
+      },
+    };
+    return load(manifests).map((object) => ({
+      ...(object.kind === MUTATING_POLICY.kind ? toMerged(object, fields) : object),
+      apiVersion,
+    }));
+  },
+});

@@ -1,0 +1,174 @@
+// Judges each workload. The rules of the kubelet are all in the model of admission.
+
+import { compact, maxBy, memoize, partition, sortBy, uniq, uniqBy } from 'es-toolkit';
+import { command } from '../../base/command.js';
+import { count } from '../../base/text.js';
+import {
+  asksExclusive,
+  devicesOf,
+  isPinnable,
+  needsGuaranteed,
+  obstaclesToPinning,
+} from '../../numa/pinning.js';
+import { nodeFactsOf, zonedDevices } from '../snapshot/node-facts.js';
+import { type PodRecord, type PodShape } from '../snapshot/pod-index.js';
+import { checkMeasured, type Measurements } from './measured-check.js';
+import { checkRouting, type Routes } from './routing-check.js';
+import { type Subject } from './subjects.js';
+import { rankOf, unknownSince, verdict, type Verdict, type WorkloadAudit } from './verdict.js';
+import { ZoneChecks } from './zone-checks.js';
+
+export interface AuditBasis {
+  /** Absent if no nodes were read. */
+  readonly snapshot?: Parameters<typeof nodeFactsOf>[0];
+  readonly routes: Routes;
+  /** When the pods were read, in milliseconds. */
+  readonly time: number;
+}
+
+/** A scheduler that runs has looked at a pod by then. */
+const SCHEDULER_SECONDS = 30;
+
+const shapesOf = ({ pods, refused, template }: Subject): PodShape[] =>
+  pods.length > 0 ? uniq(pods.map(({ shape }) => shape)) : compact([template ?? refused[0]?.shape]);
+
+function explainHint({ name, namespace }: PodRecord): string {
+  return `Run "${command`tasd explain pod/${name} -n ${namespace}`}", which says what each node lacks.`;
+}
+
+/** A refused pod lingers after its workload has recovered, and then no longer counts. */
+function checkRefused({ pods, refused, replicas }: Subject): Verdict[] {
+  const last = maxBy(refused, ({ created = 0 }) => created);
+  const placed = pods.filter(({ node }) => node);
+  const hasRecovered =
+    replicas === undefined
+      ? placed.some(({ created = 0 }) => created > (last?.created ?? 0))
+      : placed.length >= replicas;
+  if (!last?.trouble || hasRecovered) return [];
+  const message = `${last.node ?? ''} refused ${count(refused.length, 'pod')}: ${last.trouble.reason}`;
+  return [verdict('blocked', 'Refused', message, explainHint(last))];
+}
+
+export class Auditor {
+  private readonly zones?: ZoneChecks;
+  /** Without published zones, every device is taken to belong to one. */
+  private readonly hasZone: (device: string) => boolean;
+
+  constructor(private readonly basis: AuditBasis) {
+    const { snapshot } = basis;
+    const zoned = snapshot?.topologies.size ? zonedDevices(snapshot) : undefined;
+    this.zones = snapshot && new ZoneChecks(snapshot);
+    this.hasZone = (device) => zoned?.has(device) ?? true;
+  }
+
+  readonly wantsAlignment = memoize(
+    ({ spec, demand }: PodShape): boolean =>
+      this.basis.routes.profiles.includes(spec.schedulerName ?? '') || asksExclusive(demand, this.hasZone),
+  );
+
+  isExempt({ exempt, namespace, pods, refused }: Subject): boolean {
+    return [
+      exempt,
+      this.basis.routes.namespaces.get(namespace)?.exempt,
+      (pods[0] ?? refused[0])?.exempt,
+    ].includes(true);
+  }
+
+  /** What keeps a pod from being aligned on any node. A pod that wants only devices needs no pinned CPUs. */
+  private readonly checkSpec = memoize(({ demand }: PodShape): Verdict[] => {
+    const [zoned, others] = partition(devicesOf(demand), this.hasZone);
+    const isFine = needsGuaranteed(demand) ? isPinnable(demand) : zoned.length > 0;
+    const hint = 'Its device plugin reports no NUMA node for it, so it may lie in any zone.';
+    return [
+      ...(isFine ? [] : obstaclesToPinning(demand)).map((each) =>
+        verdict('unaligned', each.reason, each.cause, each.hint, each.container),
+      ),
+      ...others.map((device) =>
+        verdict(undefined, 'DeviceWithoutZone', `${device} belongs to no zone`, hint),
+      ),
+    ];
+  });
+
+  private isSound(shape: PodShape): boolean {
+    return this.checkSpec(shape).every(({ state }) => !state);
+  }
+
+  private checkUnplaced(shape: PodShape): Verdict[] {
+    const fit = this.zones?.fit(shape) ?? { state: 'alignable' };
+    return this.isSound(shape) || fit.state === 'blocked' ? [fit] : [];
+  }
+
+  private checkPending(pod: PodRecord): Verdict[] {
+    const { trouble, created = Infinity, shape } = pod;
+    const scheduler = shape.spec.schedulerName ?? 'default-scheduler';
+    const unplaced = this.checkUnplaced(shape);
+    if (trouble) {
+      const said = trouble.message.replace(/\. (preemption|no new claims).*|\.$/s, '');
+      return [...unplaced, verdict('blocked', 'Pending', `Pending: ${said}`, explainHint(pod))];
+    }
+    if (this.basis.time / 1000 - created < SCHEDULER_SECONDS) return unplaced;
+    const hint = `Check that ${scheduler} runs, with "${command`tasd status`}".`;
+    return [...unplaced, verdict('blocked', 'Pending', `Pending: ${scheduler} has not looked at it`, hint)];
+  }
+
+  private checkPod(pod: PodRecord, measurements?: Measurements): Verdict[] {
+    if (!pod.node) return this.checkPending(pod);
+    if (!this.isSound(pod.shape)) return [];
+    if (!this.zones)
+      return [unknownSince('its nodes could not be read', 'Have the right to list them granted.')];
+    const expected = this.zones.running(pod.node, pod.shape);
+    const measured = measurements?.get(pod);
+    if (!measured) return [expected];
+    if (!('message' in measured)) return checkMeasured(pod, measured, expected, this.zones);
+    return [expected, unknownSince(measured.message, measured.hint)];
+  }
+
+  private verdictsOn(subject: Subject, measurements?: Measurements): Verdict[] {
+    const { pods, refused, unexplained } = subject;
+    if (unexplained)
+      return [
+        unknownSince(
+          `its operator applies the resources of ${unexplained}`,
+          'Audit its pods in the cluster.',
+        ),
+      ];
+    const shapes = shapesOf(subject).filter(this.wantsAlignment);
+    // The memory manager also refuses a Guaranteed pod that asks for no whole CPU.
+    const isAboutZones = shapes.length > 0 || refused.some(({ shape }) => isPinnable(shape.demand));
+    const refusals = isAboutZones ? checkRefused(subject) : [];
+    const isIdle = subject.isDaemon && subject.replicas === 0;
+    const unplaced = (shape: PodShape) =>
+      isIdle ? [{ state: 'alignable' } as const] : this.checkUnplaced(shape);
+    return [
+      ...(pods.length === 0 ? shapes.flatMap(unplaced) : []),
+      ...refusals,
+      ...pods
+        .filter(({ shape }) => this.wantsAlignment(shape))
+        .flatMap((pod) => this.checkPod(pod, measurements)),
+      ...shapes.flatMap(this.checkSpec),
+      ...shapes.flatMap((shape) => checkRouting(subject, shape, this.basis.routes)),
+    ];
+  }
+
+  audit(subject: Subject, measurements?: Measurements): WorkloadAudit {
+    const { namespace, kind, name, pods } = subject;
+    const verdicts = sortBy(this.verdictsOn(subject, measurements), [rankOf]);
+    const results = pods.flatMap((pod) => (measurements?.has(pod) ? [measurements.get(pod) ?? []] : []));
+    const containers = results.flatMap((result) => ('message' in result ? [] : result));
+    return {
+      namespace,
+      kind,
+      name,
+      pods: pods.length,
+      state: verdicts[0]?.state ?? 'shared',
+      measured: results.length > 0 && results.every((result) => !('message' in result)),
+      // One pod stands for the others that have the same fault.
+      findings: uniqBy(
+        verdicts.flatMap(({ finding }) => finding ?? []),
+        ({ reason, container, message }) =>
+          `${reason} ${container} ${reason === 'DeviceWithoutZone' ? message : ''}`,
+      ),
+      ...(containers.length > 0 && { containers }),
+    };
+  }
+}

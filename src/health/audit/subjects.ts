@@ -1,0 +1,93 @@
+// Groups pods under the workload that a person would edit.
+
+import { pick } from 'es-toolkit';
+import { DAEMON_SET, JOB, POD, REPLICA_SET } from '../../kube/kinds.js';
+import {
+  hasEnded,
+  shapeMaker,
+  type Owner,
+  type PodRecord,
+  type PodShape,
+  type Wishes,
+} from '../snapshot/pod-index.js';
+import { type PodSource } from '../snapshot/pod-source.js';
+import { type WorkloadRecord } from '../snapshot/workloads.js';
+
+export interface Subject extends Owner, Wishes {
+  readonly namespace: string;
+  readonly template?: PodShape;
+  readonly replicas?: number;
+  /** Whether a DaemonSet makes its pods. */
+  readonly isDaemon: boolean;
+  /** Those that have not ended. */
+  readonly pods: PodRecord[];
+  readonly refused: PodRecord[];
+  /** Where a custom resource sets resources that its operator applies to the template. */
+  readonly unexplained?: string;
+}
+
+const keyIn = (namespace: string, { kind, name }: Owner) => `${namespace}/${kind}/${name}`;
+
+/** A chain of owners that is longer than this is a circle. */
+const MOST_OWNERS = 8;
+
+/** One for each workload that has pods or will make some. A custom owner is known by its name alone. */
+export function subjectsOfCluster(pods: readonly PodRecord[], records: readonly WorkloadRecord[]): Subject[] {
+  const byKey = new Map(records.map((record) => [keyIn(record.namespace, record), record]));
+  const subjects = new Map<string, Subject>();
+
+  // The walk ends below a custom owner where it can, since that may own several workloads that differ.
+  const topOf = (namespace: string, start: Owner): Owner => {
+    let top = start;
+    for (let steps = 0; steps < MOST_OWNERS; steps++) {
+      const owner = byKey.get(keyIn(namespace, top))?.owner;
+      const isGoBetween = top.kind === REPLICA_SET.kind || top.kind === JOB.kind;
+      if (!owner || !(isGoBetween || byKey.has(keyIn(namespace, owner)))) break;
+      top = owner;
+    }
+    return top;
+  };
+  const subjectFor = (namespace: string, { kind, name }: Owner): Subject => {
+    const key = keyIn(namespace, { kind, name });
+    const { shape: template, replicas, exempt, unrouted } = byKey.get(key) ?? {};
+    const isDaemon = kind === DAEMON_SET.kind;
+    const subject = subjects.get(key) ?? {
+      namespace,
+      kind,
+      name,
+      template,
+      replicas,
+      exempt,
+      unrouted,
+      isDaemon,
+      pods: [],
+      refused: [],
+    };
+    subjects.set(key, subject);
+    return subject;
+  };
+
+  for (const record of records)
+    if (record.shape && topOf(record.namespace, record) === record) subjectFor(record.namespace, record);
+  for (const pod of pods) {
+    const isRefused = pod.phase === 'Failed' && pod.trouble !== undefined && pod.node !== undefined;
+    if (pod.passing === true || (hasEnded(pod) && !isRefused)) continue;
+    const owner = pod.owner ? topOf(pod.namespace, pod.owner) : { kind: POD.kind, name: pod.name };
+    subjectFor(pod.namespace, owner)[isRefused ? 'refused' : 'pods'].push(pod);
+  }
+  return [...subjects.values()];
+}
+
+/** One for each pod template. `namespace` is for those that name none. */
+export function subjectsOfManifests(sources: readonly PodSource[], namespace: string): Subject[] {
+  const shapeFor = shapeMaker();
+  return sources.map((source) => ({
+    ...pick(source, ['kind', 'name', 'replicas', 'isDaemon']),
+    ...source.wishes,
+    namespace: source.namespace ?? namespace,
+    template: shapeFor(source.spec),
+    unexplained: source.unexplained.find(({ beside }) => beside)?.path,
+    pods: [],
+    refused: [],
+  }));
+}

@@ -1,0 +1,140 @@
+// What the model of admission says about a shape of pod. Each node is taken as empty, since a running pod is itself among what fills it.
+
+import { memoize } from 'es-toolkit';
+import { command } from '../../base/command.js';
+import { type Node } from '../../kube/types.js';
+import { admit, type Admission } from '../../numa/admission/admit.js';
+import { emptied } from '../../numa/admission/empty-node.js';
+import { type NodeFacts } from '../../numa/admission/machine.js';
+import { type Refusal } from '../../numa/admission/refusal.js';
+import { type Demand } from '../../numa/demand.js';
+import { eligibility, isBare, nodeRequests, placementObstacles } from '../../numa/eligibility.js';
+import { nodeFactsOf } from '../snapshot/node-facts.js';
+import { type PodShape } from '../snapshot/pod-index.js';
+import { unknownSince, verdict, type AuditState, type Verdict } from './verdict.js';
+
+const VALIDATE = () => `Run "${command`tasd validate`}", which prints the fix for each kubelet.`;
+
+function refusedAs({ reason, container, cause }: Refusal): Verdict {
+  return reason === 'SMTAlignmentError'
+    ? verdict(
+        'blocked',
+        'PartialCore',
+        cause,
+        'Give the container whole cores: a multiple of the CPUs that a core has.',
+        container,
+      )
+    : verdict(
+        'blocked',
+        'TooLargeForZone',
+        cause,
+        'Ask for less, split it into more replicas, or use nodes whose policy is restricted.',
+        container,
+      );
+}
+
+export class ZoneChecks {
+  private readonly byName: ReadonlyMap<string, Node>;
+  private readonly factsOf: (node: Node) => NodeFacts;
+  /** Nodes that are alike when empty share their facts, and so their verdicts. */
+  private readonly alike = new Map<string, NodeFacts>();
+  private readonly admissions = memoize((facts: NodeFacts) =>
+    memoize((demand: Demand) => admit(demand, facts)),
+  );
+  private readonly emptyFacts = memoize((node: Node): NodeFacts => {
+    const { topology, kubelet, threadsPerCore } = this.factsOf(node);
+    const facts = { topology: topology && emptied(topology), kubelet, threadsPerCore, residents: [] };
+    const key = JSON.stringify(facts, (_key, value: unknown) =>
+      value instanceof Map ? [...value] : typeof value === 'bigint' ? String(value) : value,
+    );
+    if (!this.alike.has(key)) this.alike.set(key, facts);
+    return this.alike.get(key) ?? facts;
+  });
+
+  constructor(private readonly snapshot: Parameters<typeof nodeFactsOf>[0]) {
+    this.byName = new Map(snapshot.nodes.map((node) => [node.metadata.name, node]));
+    this.factsOf = nodeFactsOf({ ...snapshot, workloadPods: undefined });
+  }
+
+  /** Undefined if the node was not read. */
+  admissionOn(name: string, { demand }: PodShape): (Admission & { facts: NodeFacts }) | undefined {
+    const node = this.byName.get(name);
+    const facts = node && this.emptyFacts(node);
+    return facts && { ...this.admissions(facts)(demand), facts };
+  }
+
+  /** For a pod that the node's kubelet has admitted. */
+  running(name: string, shape: PodShape): Verdict {
+    const admission = this.admissionOn(name, shape);
+    if (!admission)
+      return unknownSince(
+        `its node ${name} could not be read`,
+        'Check that the node exists, and that you may list nodes.',
+      );
+    const { facts, refusal: refused, aligned } = admission;
+    const policy = facts.kubelet?.topologyManagerPolicy ?? facts.topology?.policy;
+    const notAligning = (state: AuditState, cause: string, hint = VALIDATE()) =>
+      verdict(state, 'NodeNotAligning', `on ${name}, ${cause}`, hint);
+
+    if (admission.unaligned) return notAligning('unaligned', admission.unaligned);
+    if (!facts.topology?.zones.length)
+      return unknownSince(
+        `no zones are published for ${name}`,
+        `Run "${command`tasd status`}", which says why.`,
+      );
+    if (refused)
+      return notAligning(
+        'unaligned',
+        `the kubelet would refuse it now: ${refused.cause}`,
+        'It has run since before the kubelet was changed. Make it fit before it restarts.',
+      );
+    if (!facts.kubelet && (!facts.topology.hasPolicy || this.snapshot.kubelets))
+      return unknownSince(
+        `the kubelet of ${name} could not be read`,
+        `Run "${command`tasd validate`}", which says why.`,
+      );
+    if (!aligned) return notAligning('unaligned', 'its devices belong to no zone');
+    return policy === 'best-effort'
+      ? notAligning('aligned', 'best-effort may have split it', 'Add --measure, to see what it got.')
+      : { state: 'aligned' };
+  }
+
+  /** For a pod that has no node yet: whether any node that it may use could ever take and align it. */
+  readonly fit = memoize((shape: PodShape): Verdict => {
+    const wanted = nodeRequests(shape.demand);
+    const allowed = this.snapshot.nodes.filter(
+      (node) => isBare(node) || placementObstacles(shape.spec, node).length === 0,
+    );
+    const causes: { unaligned?: string; refusal?: Refusal; obstacle?: string } = {};
+    for (const node of allowed) {
+      const facts = this.emptyFacts(node);
+      if (!facts.topology?.zones.length) continue;
+      const admission = this.admissions(facts)(shape.demand);
+      causes.refusal ??= admission.refusal;
+      if (admission.refusal) continue;
+      const [obstacle] = isBare(node) ? [] : eligibility(shape.spec, wanted, node, facts.topology).obstacles;
+      if (obstacle) causes.obstacle ??= obstacle;
+      else if (admission.aligned) return { state: 'alignable' };
+      else
+        causes.unaligned ??= `on ${node.metadata.name}, ${admission.unaligned ?? 'its devices belong to no zone'}`;
+    }
+
+    if (causes.unaligned)
+      return verdict('unaligned', 'NodeNotAligning', `no node aligns it; ${causes.unaligned}`, VALIDATE());
+    if (causes.refusal) return refusedAs(causes.refusal);
+    if (allowed.length > 0 && !causes.obstacle)
+      return unknownSince(
+        'no node that it may use publishes its zones',
+        `Run "${command`tasd status`}", which says why.`,
+      );
+    const cause = causes.obstacle
+      ? `no node takes it: ${causes.obstacle}`
+      : 'its selector and tolerations match no node';
+    return verdict(
+      'blocked',
+      'Pending',
+      cause,
+      `Add such a node, or run "${command`tasd explain`}" on it to see what each node lacks.`,
+    );
+  });
+}

@@ -1,0 +1,103 @@
+// The pod that reads a node's cgroups, and what it reports.
+
+import { uniq } from 'es-toolkit';
+import { MIB } from '../../input/source.js';
+import { type Pod } from '../../kube/types.js';
+import { type MeasuredContainer } from '../audit/verdict.js';
+import { numbersIn } from './links.js';
+import { PROBE_LABELS, type ProbeSettings } from './pod.js';
+
+/** Where the pod sees the node's cgroups. Its own are at the usual place. */
+const MOUNT = '/node-cgroups';
+
+/**
+ * Its arguments are the cgroup root and container IDs. With either cgroup driver, a container's folder has its ID in its name.
+ * The kubelet keeps only the end of a long report, so the first line shows that it is whole.
+ */
+export const CGROUP_SCRIPT = `cd "$1" || exit 1
+shift
+echo begin
+[ -f cgroup.controllers ] || echo v1
+for zone in /sys/devices/system/node/node[0-9]*; do echo "zone \${zone##*node} $(cat "$zone/cpulist")"; done
+folders=$(find . -maxdepth 7 -type d -path '*kubepods*' | grep -v conmon)
+index=0
+for id; do
+  folder=$(echo "$folders" | grep -m 1 "$id")
+  [ -d "$folder/container" ] && folder=$folder/container
+  [ -f "$folder/cpuset.cpus.effective" ] &&
+    echo "container $index $(cat "$folder/cpuset.cpus.effective") $(cat "$folder/cpuset.mems.effective") $(grep '^anon ' "$folder/memory.numa_stat")"
+  index=$((index + 1))
+done
+true`;
+
+export type MeasureSettings = Pick<ProbeSettings, 'namespace' | 'image' | 'pullSecrets'>;
+
+/** It goes past every scheduler, and asks for so little that a full node takes it. */
+export function measuringPod(
+  { namespace, image, pullSecrets }: MeasureSettings,
+  nodeName: string,
+  ids: readonly string[],
+): Pod {
+  const container = {
+    name: 'measure',
+    image,
+    imagePullPolicy: 'IfNotPresent',
+    command: ['sh', '-c', `(${CGROUP_SCRIPT}) > /dev/termination-log`, 'sh', MOUNT, ...ids],
+    resources: { requests: { cpu: '0', memory: '0' }, limits: { cpu: '500m', memory: '64Mi' } },
+    volumeMounts: [{ name: 'cgroups', mountPath: MOUNT, readOnly: true }],
+    securityContext: {
+      allowPrivilegeEscalation: false,
+      readOnlyRootFilesystem: true,
+      capabilities: { drop: ['ALL'] },
+    },
+  };
+  return {
+    apiVersion: 'v1',
+    kind: 'Pod',
+    metadata: { name: '', namespace, labels: PROBE_LABELS },
+    spec: {
+      nodeName,
+      restartPolicy: 'Never',
+      activeDeadlineSeconds: 600,
+      terminationGracePeriodSeconds: 2,
+      automountServiceAccountToken: false,
+      enableServiceLinks: false,
+      imagePullSecrets: pullSecrets.map((name) => ({ name })),
+      tolerations: [{ operator: 'Exists' }],
+      securityContext: { runAsNonRoot: true, runAsUser: 65534, seccompProfile: { type: 'RuntimeDefault' } },
+      volumes: [{ name: 'cgroups', hostPath: { path: '/sys/fs/cgroup', type: 'Directory' } }],
+      containers: [container],
+    },
+  };
+}
+
+export type Cpuset = Pick<MeasuredContainer, 'cpus' | 'cpuZones' | 'memoryZones'>;
+
+/** The runtime touches a few pages before the container is confined. */
+const STRAY_BYTES = 4 * MIB;
+
+/** By the position of the container's ID. Pages of files are left out, since another container may have read them first. */
+export function parseCgroups(report: string): Map<number, Cpuset> | 'cut off' | 'cgroup v1' {
+  if (!report.startsWith('begin\n')) return 'cut off';
+  if (/^v1$/m.test(report)) return 'cgroup v1';
+  const zones = [...report.matchAll(/^zone (\d+) (.*)$/gm)].map(([, id, list = '']) => ({
+    id: Number(id),
+    cpus: numbersIn(list),
+  }));
+  const named = (ids: number[]) =>
+    uniq(ids)
+      .sort((a, b) => a - b)
+      .map((id) => `node-${id}`);
+  const lines = [...report.matchAll(/^container (\d+) (\S+) (\S+)(.*)$/gm)];
+  return new Map(
+    lines.map(([, index, cpus = '', allowed = '', pages = '']) => {
+      const own = new Set(numbersIn(cpus));
+      const used = [...pages.matchAll(/N(\d+)=(\d+)/g)].filter(([, , bytes]) => Number(bytes) > STRAY_BYTES);
+      const cpuZones = named(
+        zones.filter((zone) => zone.cpus.some((cpu) => own.has(cpu))).map(({ id }) => id),
+      );
+      const memoryZones = named([...numbersIn(allowed), ...used.map(([, id]) => Number(id))]);
+      return [Number(index), { cpus, cpuZones, memoryZones }];
+    }),
+  );
+}

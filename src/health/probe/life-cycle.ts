@@ -1,0 +1,72 @@
+import { randomBytes } from 'node:crypto';
+import { command } from '../../base/command.js';
+import { all } from '../../base/errors.js';
+import { backoff, deadline, sleep } from '../../base/time.js';
+import { type Run } from '../../engine/recorder.js';
+import { awaitGone } from '../../engine/wait/gone.js';
+import { Api } from '../../kube/client/api.js';
+import { hasCode, when } from '../../kube/client/errors.js';
+import { refOf, type KubeObject } from '../../kube/objects.js';
+import { type Pod } from '../../kube/types.js';
+import { findProbes } from './pod.js';
+
+// How the short-lived pods of `verify` and `audit --measure` come and go.
+
+export const IMAGE_HINT =
+  'Mirror the image that "tasd images --probe" names, or pass --probe-image or --image-pull-secret.';
+
+export async function sendProbe(api: Api, pod: Pod): Promise<Pod> {
+  const named = { ...pod, metadata: { ...pod.metadata, name: uniqueName() } };
+  for (let attempt = 0; ; attempt++) {
+    try {
+      return await api.create(named);
+    } catch (error) {
+      const mine = hasCode(error, 409) && (await api.get<Pod>(refOf(named)));
+      if (mine) return mine;
+      // Admission learns of the new priority class a moment after it was made, and likewise of a new quota's use.
+      const early = hasCode(error, 403) && /no PriorityClass|status unknown for quota/.test(error.text);
+      if (!early || attempt > 6) throw error;
+      await sleep(backoff(attempt), api.signal);
+    }
+  }
+}
+
+export function uniqueName(): string {
+  return `tasd-probe-${randomBytes(4).toString('hex')}`;
+}
+
+/** Deletes a probe or its class, and waits until the kubelet has its CPUs back. */
+export async function removeProbe(run: Run, live: KubeObject): Promise<void> {
+  // The probe's own deadline may have passed.
+  const api = run.api.with({
+    signal: deadline(
+      '15s',
+      `The next "${command`tasd verify`}" or "${command`tasd remove`}" deletes the probes.`,
+    ),
+  });
+  const lingering = await api.delete(live).catch(when([409], undefined));
+  if (!lingering) return;
+  // A node that is down never confirms it, and the probe ends by itself there.
+  await awaitGone({ ...run, api: api.until(deadline('8s')) }, lingering).catch(() =>
+    api.delete(live, { gracePeriodSeconds: 0 }),
+  );
+}
+
+const CLEAN_UP_TIME = '20s';
+
+/** Runs `body` with no probes before it and none after it. The caller holds the lock, so any other probe was left by a run that is over. */
+export async function withoutLeftovers(
+  { session, starting }: { session: Run; starting: Run },
+  namespace: string,
+  body: () => Promise<unknown>,
+): Promise<void> {
+  const clear = async (run: Run) =>
+    all((await findProbes(run.api, namespace)).map((live) => removeProbe(run, live)));
+  await clear(starting);
+  try {
+    await body();
+  } finally {
+    const hint = `The next "${command`tasd verify`}" or "${command`tasd remove`}" deletes the probes.`;
+    await clear({ ...session, api: session.api.with({ signal: deadline(CLEAN_UP_TIME, hint) }) });
+  }
+}

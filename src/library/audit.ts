@@ -1,0 +1,8 @@
+import { runAudit, type AuditReport } from '../operations/audit.js';
+import { type AuditOptions } from './options.js';
+import { requestFor } from './request.js';
+
+/** Says which workloads are aligned, and what would mend the others. */
+export async function audit(options: AuditOptions = {}): Promise<AuditReport> {
+  return runAudit(requestFor(options), options);
+}

@@ -1,0 +1,155 @@
+// What an audit judges against: a cluster, a snapshot, or the config alone.
+
+import { command } from '../base/command.js';
+import { all, usageError } from '../base/errors.js';
+import { known, valueOr } from '../base/fact.js';
+import { type Problem } from '../base/finding.js';
+import { type Spec } from '../config/spec.js';
+import { type Run } from '../engine/recorder.js';
+import { type AuditBasis } from '../health/audit/auditor.js';
+import { type Routes } from '../health/audit/routing-check.js';
+import { type WholeSnapshot } from '../health/snapshot/file.js';
+import { readPodIndex, type PodRecord } from '../health/snapshot/pod-index.js';
+import { type Snapshot } from '../health/snapshot/snapshot.js';
+import { poolRecordsIn } from '../health/snapshot/stack.js';
+import { readWorkloads, type NamespaceRecord, type Workloads } from '../health/snapshot/workloads.js';
+import { ifAllowed } from '../kube/client/errors.js';
+import { TOPOLOGY } from '../kube/kinds.js';
+import { nodeChooser } from '../kube/node-selection.js';
+import { isWindows, listNodes } from '../kube/nodes.js';
+import { isTrue } from '../kube/objects.js';
+import { readKubelets, unreadAs, type Kubelets } from '../kubelet/sources.js';
+import { type TopologyObject } from '../numa/zones.js';
+import { listSchedulers, type Scheduler } from '../stack/schedulers/recognise.js';
+import { nodePools, nodesInPools, readNodePools } from '../stack/updaters/pools.js';
+import { slimTopology } from '../stack/updaters/topologies.js';
+import { type AuditChoice } from './audit.js';
+
+/** The pods, and what is known around them. */
+export interface Scene {
+  readonly snapshot?: AuditBasis['snapshot'];
+  readonly pods: readonly PodRecord[];
+  readonly workloads?: Workloads;
+  /** Undefined if they are not known. */
+  readonly schedulers?: readonly Scheduler[];
+  /** What could not be read, and what therefore was not judged. */
+  readonly gaps: readonly Problem[];
+  readonly time: number;
+}
+
+/** What goes unjudged without the right to list a resource. */
+const UNJUDGED: Readonly<Record<string, string>> = {
+  pods: 'no running pod was judged',
+  nodes: 'nothing was held against the zones',
+  noderesourcetopologies: 'nothing was held against the zones',
+  namespaces: 'their exemptions and routing labels were not seen',
+  mutatingadmissionpolicies: 'routing was not checked',
+  replicasets: 'their pods are not counted under their Deployments',
+};
+
+function forbidden(resource: string): Problem {
+  const consequence = UNJUDGED[resource] ?? 'those without a pod were not judged';
+  const hint = `"${command`tasd rbac audit`}" prints a role with the rights that an audit needs.`;
+  return { reason: 'Forbidden', message: `The user may not list ${resource}, so ${consequence}.`, hint };
+}
+
+function gapsIn(
+  workloads: Workloads | undefined,
+  kubelets: Kubelets | undefined,
+  more: readonly string[] = [],
+): Problem[] {
+  const refused = kubelets && {
+    ...kubelets,
+    unread: kubelets.unread.filter(({ reason }) => reason === 'Forbidden'),
+  };
+  return [
+    ...[...more, ...(workloads?.unread ?? [])].map(forbidden),
+    ...(refused ? unreadAs(refused, (nodes) => `The pods on ${nodes} were not judged.`) : []),
+  ];
+}
+
+/** Without `withPods`, only the nodes and the ways to the scheduler are of use. */
+export async function readLiveScene(
+  run: Run,
+  spec: Spec,
+  choice: AuditChoice,
+  withPods: boolean,
+): Promise<Scene> {
+  const { api } = run;
+  const { namespace } = choice;
+  const [nodes, topologies, pods, workloads, schedulers, pools] = await all([
+    ifAllowed(listNodes(api)),
+    ifAllowed(api.list<TopologyObject>(TOPOLOGY, { slim: slimTopology })),
+    withPods ? ifAllowed(readPodIndex(api, { namespace })) : known([]),
+    readWorkloads(api, namespace),
+    ifAllowed(listSchedulers(api)),
+    choice.pools ? readNodePools(api, spec) : [],
+  ]);
+  if (!schedulers.known)
+    run.recorder.warn(
+      "Not checked: the installed scheduler's name, which the user may not read. The config's is used.",
+    );
+  const unread = Object.entries({ nodes, noderesourcetopologies: topologies, pods }).flatMap(
+    ([name, fact]) => (fact.known ? [] : name),
+  );
+  const scene = {
+    pods: valueOr(pods, []),
+    workloads,
+    schedulers: schedulers.known ? schedulers.value : undefined,
+    time: Date.now(),
+  };
+  if (!nodes.known || !topologies.known) return { ...scene, gaps: gapsIn(workloads, undefined, unread) };
+
+  const chosen = nodeChooser(choice)(nodesInPools(nodes.value, pools, choice.pools));
+  const byNode = new Map(topologies.value.map((each) => [each.metadata.name, each]));
+  const kubelets = await readKubelets(
+    run,
+    chosen.filter((node) => isTrue(node, 'Ready') && !isWindows(node)),
+  );
+  const snapshot = { nodes: chosen, topologies: byNode, runtimeClasses: [], kubelets };
+  return { ...scene, snapshot, gaps: gapsIn(workloads, kubelets, unread) };
+}
+
+export function sceneOfSnapshot(
+  whole: Snapshot & Partial<WholeSnapshot>,
+  spec: Spec,
+  choice: AuditChoice,
+  withPods: boolean,
+): Scene {
+  const { workloadPods, workloads, schedulers, kubelets, time = Date.now() } = whole;
+  if (withPods && !workloadPods)
+    throw usageError(
+      'What --from names holds no pods, so there is nothing to audit.',
+      `Take a new snapshot with "${command`tasd snapshot`}", as a user who may list pods. Or give manifests to audit.`,
+    );
+  const nodes = nodeChooser(choice)(
+    nodesInPools(whole.nodes, nodePools(spec, poolRecordsIn(whole)), choice.pools),
+  );
+  return {
+    snapshot: { ...whole, nodes },
+    pods: workloadPods ?? [],
+    workloads,
+    schedulers,
+    gaps: withPods ? gapsIn(workloads, kubelets) : [],
+    time,
+  };
+}
+
+/** Where no cluster tells, the config does. `given` are the namespaces among the manifests. */
+export function routesIn(
+  { schedulers, workloads }: Scene,
+  spec: Spec,
+  given: readonly NamespaceRecord[],
+): Routes {
+  const { profileName } = spec.scheduler;
+  const configured = {
+    schedulerName: profileName,
+    namespaceSelector: { matchLabels: spec.routing.namespaceSelector },
+  };
+  return {
+    profiles: schedulers?.length ? schedulers.map(({ settings }) => settings.profile) : [profileName],
+    installed: schedulers?.length !== 0,
+    routing: workloads ? workloads.routing : spec.routing.enabled ? configured : undefined,
+    namespaces: new Map([...(workloads?.namespaces ?? []), ...given].map((each) => [each.name, each])),
+  };
+}

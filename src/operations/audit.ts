@@ -1,0 +1,195 @@
+import { compact, countBy, partition } from 'es-toolkit';
+import { valueAt } from '../base/data.js';
+import { usageError } from '../base/errors.js';
+import { byName } from '../base/text.js';
+import { deadline } from '../base/time.js';
+import { Auditor } from '../health/audit/auditor.js';
+import { type Measurements } from '../health/audit/measured-check.js';
+import { subjectsOfCluster, subjectsOfManifests, type Subject } from '../health/audit/subjects.js';
+import { rankOf, type AuditState, type WorkloadAudit } from '../health/audit/verdict.js';
+import { readSnapshot } from '../health/snapshot/file.js';
+import { type PodRecord } from '../health/snapshot/pod-index.js';
+import { podsIn } from '../health/snapshot/pod-source.js';
+import { namespaceRecordOf } from '../health/snapshot/workloads.js';
+import { type Document } from '../input/documents.js';
+import { ofKind, readManifests } from '../input/manifests.js';
+import { NAMESPACE } from '../kube/kinds.js';
+import { nodeChooser } from '../kube/node-selection.js';
+import { namesOf } from '../kube/nodes.js';
+import { type KubeObject } from '../kube/objects.js';
+import { readLiveScene, routesIn, sceneOfSnapshot, type Scene } from './audit-sources.js';
+import { measurePods } from './measure.js';
+import { reportOfSnapshot } from './offline.js';
+import type { Request } from './request.js';
+import { inCluster, type Report, type Session } from './session.js';
+import { type TopologyChoice } from './topology.js';
+
+export interface AuditChoice extends Pick<TopologyChoice, 'selector' | 'pools' | 'from'> {
+  /** A file, a folder, or `-` for stdin, to audit in place of the cluster's workloads. */
+  readonly manifests?: string;
+  /** Hold the manifests against the cluster's zones. Without this or `from`, no cluster is asked. */
+  readonly againstCluster?: boolean;
+  /** Only this namespace. Manifests that name none are taken to be in it. */
+  readonly namespace?: string;
+  /** Also list the workloads that ask for no alignment. */
+  readonly all?: boolean;
+  /** Read what each container really got, with a short-lived pod on each node. */
+  readonly measure?: boolean;
+  /** For `measure`: an image with sh, cat, find and grep. */
+  readonly probeImage?: string;
+  /** The least severity with which `ok` is false. The default is `error`. */
+  readonly failOn?: 'error' | 'warning';
+}
+
+/** `ok` means that every workload was judged, and that no finding reaches `failOn`. */
+export interface AuditReport extends Report {
+  /** The worst come first. */
+  readonly workloads: readonly WorkloadAudit[];
+  /** How many workloads there are in each state, also of those that are not listed. */
+  readonly counts: Readonly<Record<AuditState | 'exempt', number>>;
+  /** What the states follow from. */
+  readonly basis: 'manifests' | 'manifests and zones' | 'specs' | 'measurements';
+}
+
+type Judged = Omit<AuditReport, keyof Report>;
+
+/** With a choice of nodes, a workload counts by its pods on those. */
+function within(
+  subjects: readonly Subject[],
+  { snapshot }: Scene,
+  { namespace, selector, pools }: AuditChoice,
+): Subject[] {
+  const own = subjects.filter((each) => namespace === undefined || each.namespace === namespace);
+  if (!snapshot || (selector === undefined && !pools)) return own;
+  const names = new Set(namesOf(snapshot.nodes));
+  const isThere = ({ node = '' }: PodRecord) => names.has(node);
+  return own
+    .map((each) => ({
+      ...each,
+      replicas: undefined,
+      pods: each.pods.filter(isThere),
+      refused: each.refused.filter(isThere),
+    }))
+    .filter(({ pods, refused }) => pods.length + refused.length > 0);
+}
+
+/** Narrows the scene to the subjects, and judges them. `measure` is given the running pods that are worth it. */
+async function judge(
+  scene: Scene,
+  { spec }: Request,
+  choice: AuditChoice,
+  documents: readonly Document[] | undefined,
+  measure?: (pods: PodRecord[]) => Promise<Measurements>,
+): Promise<Judged> {
+  const { namespace } = choice;
+  const given = ofKind(documents ?? [], NAMESPACE.kind).filter(({ value }) =>
+    valueAt(value, ['metadata', 'name']),
+  );
+  const routes = routesIn(
+    scene,
+    spec,
+    given.map(({ value }) => namespaceRecordOf(value as KubeObject)),
+  );
+  const auditor = new Auditor({ ...scene, routes });
+  const found = documents
+    ? within(subjectsOfManifests(podsIn(documents), namespace ?? 'default'), scene, { namespace })
+    : within(subjectsOfCluster(scene.pods, scene.workloads?.records ?? []), scene, choice);
+  const [exempt, subjects] = partition(found, (each) => auditor.isExempt(each));
+  const measurements = await measure?.(
+    subjects.flatMap(({ pods }) =>
+      pods.filter(({ node, shape }) => node && (choice.all === true || auditor.wantsAlignment(shape))),
+    ),
+  );
+
+  const audits = subjects.map((each) => auditor.audit(each, measurements));
+  audits.sort((a, b) => rankOf(a) - rankOf(b) || byName(a.namespace, b.namespace) || byName(a.name, b.name));
+  const counts = { ...noCounts(), ...countBy(audits, ({ state }) => state), exempt: exempt.length };
+  const ofManifests = scene.snapshot ? 'manifests and zones' : 'manifests';
+  return {
+    workloads: audits.filter(({ state }) => choice.all === true || state !== 'shared'),
+    counts,
+    basis: documents ? ofManifests : measurements ? 'measurements' : 'specs',
+  };
+}
+
+function noCounts(): AuditReport['counts'] {
+  return { blocked: 0, unaligned: 0, unknown: 0, aligned: 0, alignable: 0, shared: 0, exempt: 0 };
+}
+
+function checkChoice(choice: AuditChoice, isLive: boolean): void {
+  const { manifests, from, measure, failOn = 'error' } = choice;
+  nodeChooser(choice);
+  if (!['error', 'warning'].includes(failOn))
+    throw usageError(`--fail-on cannot be "${failOn}".`, 'Give error or warning.');
+  if (measure && (manifests ?? from) !== undefined)
+    throw usageError(
+      '--measure reads running containers, which a file does not have.',
+      'Leave out --measure, or the files.',
+    );
+  if (!isLive && from === undefined && (choice.selector ?? choice.pools) !== undefined)
+    throw usageError('Without a cluster, there are no nodes to choose from.', 'Add --from or --context.');
+}
+
+async function readDocumentsToAudit(path: string): Promise<Document[]> {
+  const documents = await readManifests(path);
+  // A chart that fails to render prints nothing, and that must not pass.
+  if (documents.some(({ value }) => valueAt(value, ['kind']))) return documents;
+  throw usageError(
+    `${path === '-' ? 'Standard input' : path} holds no Kubernetes object.`,
+    'Check that it is the right file.',
+  );
+}
+
+export function reaches(failOn: AuditChoice['failOn'], { findings }: WorkloadAudit): boolean {
+  return findings.some(
+    ({ severity, reason }) => severity === 'error' || (failOn === 'warning' && reason !== 'Unknown'),
+  );
+}
+
+/** Says which workloads are aligned, and what would mend the others. */
+export async function runAudit(request: Request, choice: AuditChoice): Promise<AuditReport> {
+  const { manifests, from } = choice;
+  const isLive = from === undefined && (manifests === undefined || choice.againstCluster === true);
+  checkChoice(choice, isLive);
+  const documents = manifests === undefined ? undefined : await readDocumentsToAudit(manifests);
+  let scene: Scene = { pods: [], gaps: [], time: Date.now() };
+  let judged: Judged = { workloads: [], counts: noCounts(), basis: 'specs' };
+  let report: Report;
+
+  if (isLive) {
+    const { timeout } = request.options.wait;
+    const body = async (session: Session) => {
+      scene = await readLiveScene(
+        { ...session, api: session.api.until(deadline(timeout)) },
+        request.spec,
+        choice,
+        !documents,
+      );
+      const measure = (pods: PodRecord[]) =>
+        measurePods(session, request, choice.probeImage, scene.snapshot?.nodes ?? [], pods);
+      judged = await judge(scene, request, choice, documents, choice.measure ? measure : undefined);
+    };
+    // Measuring many nodes takes long, so the deadline bounds each of them and not the run.
+    report = await inCluster(request, body, '0');
+  } else {
+    const whole = from === undefined ? undefined : await readSnapshot(from);
+    if (whole) scene = sceneOfSnapshot(whole, request.spec, choice, !documents);
+    report = reportOfSnapshot(whole ?? {}, request);
+    const unseen = [
+      whole &&
+        !whole.kubelets &&
+        "Not checked: the kubelets' settings, which the files lack. The published zones stand for them.",
+      whole &&
+        !documents &&
+        !whole.workloads &&
+        'Not checked: the controllers of the pods, which the files lack.',
+    ];
+    report = { ...report, warnings: [...report.warnings, ...compact(unseen)] };
+    judged = await judge(scene, request, choice, documents);
+  }
+
+  const errors = [...report.errors, ...scene.gaps];
+  const passes =
+    judged.counts.unknown === 0 && !judged.workloads.some((each) => reaches(choice.failOn, each));
+  return { ...report, ...judged, errors, ok: errors.length === 0 && passes };
+}

@@ -1,0 +1,74 @@
+import pLimit from 'p-limit';
+import { command } from '../base/command.js';
+import { groupBy } from '../base/data.js';
+import { all, failure, refuseIfAny } from '../base/errors.js';
+import { deadline } from '../base/time.js';
+import { type Spec } from '../config/spec.js';
+import { checkPermissions } from '../engine/plan/permissions.js';
+import { withLock } from '../engine/state/with-lock.js';
+import { type Measurements } from '../health/audit/measured-check.js';
+import { type MeasureSettings } from '../health/probe/cgroups.js';
+import { withoutLeftovers } from '../health/probe/life-cycle.js';
+import { measureNode } from '../health/probe/measure.js';
+import { probeImageFor } from '../health/probe/pod.js';
+import { type PodRecord } from '../health/snapshot/pod-index.js';
+import { Api } from '../kube/client/api.js';
+import { type Node } from '../kube/types.js';
+import { measureNeeds } from '../stack/guards/permissions.js';
+import { listSchedulers } from '../stack/schedulers/recognise.js';
+import { listUpdaters } from '../stack/updaters/recognise.js';
+import type { Request } from './request.js';
+import { type Session } from './session.js';
+
+const AT_A_TIME = 16;
+
+/** A host path needs a namespace that admits it, which the updater's does. */
+async function readSettings(
+  api: Api,
+  { images }: Spec,
+  probeImage: string | undefined,
+): Promise<MeasureSettings> {
+  const [[updater], [scheduler]] = await all([listUpdaters(api), listSchedulers(api)]);
+  const namespace = updater?.metadata.namespace;
+  if (namespace) return { namespace, ...probeImageFor(images, probeImage, scheduler?.deployment) };
+  throw failure(
+    'NoUpdater',
+    "The measuring pods run in the updater's namespace, and no updater is installed.",
+    `Run "${command`tasd deploy --wait`}", or leave --measure out.`,
+  );
+}
+
+/** Reads what the containers of these pods really have, with one short-lived pod on each of their nodes. */
+export async function measurePods(
+  session: Session,
+  { spec, options }: Request,
+  probeImage: string | undefined,
+  nodes: readonly Node[],
+  pods: readonly PodRecord[],
+): Promise<Measurements> {
+  const { timeout } = options.wait;
+  const byNode = groupBy(pods, ({ node = '' }) => node);
+  const results: Measurements[] = [];
+  const limit = pLimit(AT_A_TIME);
+  if (pods.length === 0) return new Map();
+  await withLock(session, 'audit --measure', {
+    patience: deadline(timeout),
+    read: () => readSettings(session.api.until(deadline(timeout)), spec, probeImage),
+    explain: async ({ namespace }) =>
+      refuseIfAny(await checkPermissions(session.api, measureNeeds(namespace))),
+    body: (locked) => {
+      const starting = { ...locked, api: locked.api.until(deadline(timeout)) };
+      return withoutLeftovers({ session, starting }, locked.read.namespace, () =>
+        all(
+          nodes.map((node) =>
+            limit(async () => {
+              const own = byNode.get(node.metadata.name);
+              if (own) results.push(await measureNode(locked, locked.read, node, own, timeout));
+            }),
+          ),
+        ),
+      );
+    },
+  });
+  return new Map(results.flatMap((each) => [...each]));
+}
