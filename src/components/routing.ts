@@ -1,6 +1,8 @@
 import { toMerged } from 'es-toolkit';
 import * as z from 'zod/mini';
 import manifests from '../../manifests/routing/policy.yaml';
+import { failure } from '../base/errors.js';
+import { POLICY_HINT } from '../kube/client/discovery.js';
 import { MUTATING_POLICY } from '../kube/kinds.js';
 import { policyVersion, ROUTES_TO, ROUTING_LABEL } from '../kube/routing-policy.js';
 import { customisationShape } from '../settings/component.js';
@@ -23,7 +25,18 @@ export const routing = defineComponent({
   reads: [],
   optIn: true,
   needs: () => ['scheduler'],
-  objects({ settings, profileName, facts }) {
+  objects({ settings, profileName, facts, warn }) {
+    const { policyGate: gate } = facts;
+    if (gate?.known && !gate.value)
+      throw failure(
+        'Unsupported',
+        'The API server has MutatingAdmissionPolicies turned off, so it would route no pod.',
+        POLICY_HINT,
+      );
+    if (gate?.known === false)
+      warn(
+        "Not checked: whether the API server's feature gate for routing is on. The user may not get /metrics.",
+      );
     const apiVersion = policyVersion(facts.serverMinor ?? facts.platform.minor);
     const expression = `Object{spec: Object.spec{schedulerName: ${JSON.stringify(profileName)}}}`;
     const fields = {

@@ -56,3 +56,14 @@ export async function readRouting(api: Api): Promise<Routing | undefined> {
     }
   );
 }
+
+/** With its feature gate off, an API server may serve the kind and ignore its objects. Only its metrics tell. */
+export async function readPolicyGate(api: Api): Promise<boolean> {
+  const { text } = await api.send<{ text: string }>({
+    method: 'GET',
+    path: '/metrics',
+    accept: 'text/plain',
+    action: "read the API server's metrics",
+  });
+  return !/^kubernetes_feature_enabled\{name="MutatingAdmissionPolicy".*\} 0$/m.test(text);
+}

@@ -37,6 +37,8 @@ export interface Facts {
   readonly serverMinor?: number;
   readonly distribution: Distribution;
   readonly nodes: Fact<readonly Node[]>;
+  /** Whether the API server acts on MutatingAdmissionPolicies. Read only for routing. */
+  readonly policyGate?: Fact<boolean>;
   /** Empty if the cluster does not say. */
   readonly apiPorts: Fact<readonly number[]>;
   /** Those in the scheduler's namespace that are not its own extras. */

@@ -1,6 +1,6 @@
-import { range } from 'es-toolkit';
+import { omit, range } from 'es-toolkit';
 import fc from 'fast-check';
-import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { afterAll, afterEach, beforeAll, describe, expect, test } from 'vitest';
 import { valueAt } from '../../src/base/data.js';
 import { MUTATING_POLICY, POD } from '../../src/kube/kinds.js';
 import type { AuditReport } from '../../src/operations/audit.js';
@@ -32,7 +32,11 @@ async function schedulerOf(spec: object, metadata: object = {}, where = 'team'):
 }
 const routesTo = (name: string) => expect.poll(() => schedulerOf(WHOLE), { timeout: 15_000 }).toBe(name);
 
-test('a cluster that does not serve the policy is refused before anything is written', async () => {
+test.each([
+  ['does not serve the policy', {}],
+  ['serves the policy and would ignore it', omit(WITH_MUTATING_POLICIES, ['feature-gates'])],
+])('a cluster that %s is refused before anything is written', async (_name, flags) => {
+  await h.cluster.plane.restartApiServer(flags);
   const { stderr } = await h.exits(1, 'deploy --set routing.enabled=true');
   expect(stderr).toContain('--feature-gates=MutatingAdmissionPolicy=true');
   await h.expectOnly([]);
@@ -40,6 +44,8 @@ test('a cluster that does not serve the policy is refused before anything is wri
 
 describe('routing', () => {
   beforeAll(() => h.cluster.plane.restartApiServer(WITH_MUTATING_POLICIES));
+  // The harness clears only the kinds that a plain API server has.
+  afterEach(() => h.kubectl('delete mutatingadmissionpolicybindings,mutatingadmissionpolicies --all'));
   afterAll(() => h.cluster.plane.restartApiServer());
 
   async function deployed(): Promise<void> {
@@ -114,7 +120,10 @@ describe('routing', () => {
   });
 
   test('tells of a restart, follows the scheduler through a rename and a rollback, and goes before it', async () => {
-    await h.plant(namespace('team', { 'tasd/routing': 'enabled' }), workload('Deployment', 'team/db', WHOLE));
+    await h.plant(namespace('team', { 'tasd/routing': 'enabled' }));
+    // The API server takes a moment to forget the policy of the test before.
+    await routesTo(DEFAULT);
+    await h.plant(workload('Deployment', 'team/db', WHOLE));
     await h.ok('deploy --wait');
     await expect.poll(() => h.names(POD, 'team'), { timeout: 15_000 }).toHaveLength(1);
     await h.ok('deploy routing');
@@ -157,7 +166,6 @@ describe('routing', () => {
     await h.kubectl(['apply', '--server-side', '-f', h.file(stdout)]);
     await routesTo('numa');
     await h.ok('status --wait');
-    await h.delete(POLICY);
     expect((await h.ok('render routing -P kubernetes:v1.36')).stdout).toContain(
       'admissionregistration.k8s.io/v1\n',
     );

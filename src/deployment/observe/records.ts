@@ -10,6 +10,7 @@ import { ifAllowed } from '../../kube/client/errors.js';
 import { knownResource } from '../../kube/kinds.js';
 import { listNodes } from '../../kube/nodes.js';
 import { isTerminating, type KubeObject, refOf } from '../../kube/objects.js';
+import { readPolicyGate } from '../../kube/routing-policy.js';
 import type { Workload } from '../../kube/types.js';
 import { type Facts, offlineFacts, readFacts } from '../../platform/facts.js';
 import { cacheIsOn } from '../../settings/scheduler.js';
@@ -58,11 +59,12 @@ async function readInventories(api: Api): Promise<Records['inventories']> {
 
 async function readFactsFor(api: Api, { spec, named, removing }: ChangeRequest): Promise<Facts> {
   if (removing) return { ...offlineFacts(spec), nodes: await ifAllowed(listNodes(api)) };
-  return readFacts(
-    api,
-    spec,
-    named.some(({ name }) => name === 'scheduler') ? spec.scheduler.namespace : undefined,
-  );
+  const run = withDependencies(named, spec, false).map(({ name }) => name);
+  const [facts, policyGate] = await all([
+    readFacts(api, spec, run.includes('scheduler') ? spec.scheduler.namespace : undefined),
+    run.includes('routing') ? ifAllowed(readPolicyGate(api)) : undefined,
+  ]);
+  return { ...facts, policyGate };
 }
 
 /** The objects that the run is likely to want are asked for too, and their answers kept for step 3. */

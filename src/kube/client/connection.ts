@@ -18,6 +18,7 @@ export interface HttpRequest {
   /** Completes "Cannot ..." in an error. */
   readonly action: string;
   readonly query?: Readonly<Record<string, string | undefined>>;
+  /** With `text/plain`, the reply is given as `{ text }`. */
   readonly accept?: string;
   readonly contentType?: string;
   readonly body?: unknown;
@@ -85,7 +86,7 @@ export class Connection {
       if (request.writes) await scope.fence?.(scope.signal);
       const text = await this.exchange(request, scope, attempt, readText);
       if (/^\s*</.test(text)) throw htmlReply(this.target.server.origin);
-      const reply = parseJson(text);
+      const reply = request.accept === 'text/plain' ? { text } : parseJson(text);
       // A connection that drops mid-reply can look like a clean end, which only the parser notices.
       if (reply === undefined) throw new Error('the reply was not complete JSON');
       return reply as T;

@@ -7,7 +7,7 @@ import type { HttpRequest } from './connection.js';
 import { when } from './errors.js';
 
 /** No CRD brings this kind. */
-const POLICY_HINT =
+export const POLICY_HINT =
   'Use Kubernetes 1.36 or later. From 1.34, start kube-apiserver with --feature-gates=MutatingAdmissionPolicy=true and --runtime-config=admissionregistration.k8s.io/v1beta1=true.';
 
 /** The part of the API client that discovery needs. */
