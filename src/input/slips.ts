@@ -58,14 +58,17 @@ export function slipListener(
       }
       return;
     }
-    if (kind !== 'scalar' && kind !== null) return;
+    // An empty value has no kind, which the library's types leave out.
+    const isEmpty = (kind as string | null) === null;
+    const isScalar = kind === 'scalar';
+    if (!isScalar && !isEmpty) return;
     const key = String(result);
     COLON.lastIndex = position;
     if (COLON.test(input)) {
       if (parent.keys?.has(key) && key !== '<<') (parent.slips ??= []).push(slip('repeated key', key, node));
       (parent.keys ??= new Set()).add(key);
       parent.key = key;
-    } else if (kind === 'scalar' && /^\s*[,}]/.test(input.slice(position, position + 200))) {
+    } else if (isScalar && /^\s*[,}]/.test(input.slice(position, position + 200))) {
       (parent.slips ??= []).push(slip('key without value', key, node));
     }
   };

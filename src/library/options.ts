@@ -1,6 +1,6 @@
 import type { ConfigInput } from '../config/config.js';
 import type { Consents } from '../config/spec.js';
-import { type AuditChoice } from '../operations/audit.js';
+import { type AuditChoice } from '../operations/audit-sources.js';
 import type { ExplainChoice } from '../operations/explain.js';
 import type { ConfigChoice } from '../operations/history.js';
 import type { RbacChoice } from '../operations/rbac.js';

@@ -146,7 +146,7 @@ export async function refuseStrandingFixes({ api, recorder }: Run, given: readon
   refuseIfAny(
     errorsIn(findings).map((each) => ({
       ...each,
-      message: `Nothing was changed, since the fix does not suit ${nameNodes(each.nodes ?? [])}. ${each.message}`,
+      message: `Nothing was changed, since the fix does not suit ${nameNodes(each.nodes)}. ${each.message}`,
     })),
   );
 }

@@ -23,7 +23,24 @@ import { type TopologyObject } from '../numa/zones.js';
 import { listSchedulers, type Scheduler } from '../stack/schedulers/recognise.js';
 import { nodePools, nodesInPools, readNodePools } from '../stack/updaters/pools.js';
 import { slimTopology } from '../stack/updaters/topologies.js';
-import { type AuditChoice } from './audit.js';
+import { type TopologyChoice } from './topology.js';
+
+export interface AuditChoice extends Pick<TopologyChoice, 'selector' | 'pools' | 'from'> {
+  /** A file, a folder, or `-` for stdin, to audit in place of the cluster's workloads. */
+  readonly manifests?: string;
+  /** Hold the manifests against the cluster's zones. Without this or `from`, no cluster is asked. */
+  readonly againstCluster?: boolean;
+  /** Only this namespace. Manifests that name none are taken to be in it. */
+  readonly namespace?: string;
+  /** Also list the workloads that ask for no alignment. */
+  readonly all?: boolean;
+  /** Read what each container really got, with a short-lived pod on each node. */
+  readonly measure?: boolean;
+  /** For `measure`: an image with sh, cat, find and grep. */
+  readonly probeImage?: string;
+  /** The least severity with which `ok` is false. The default is `error`. */
+  readonly failOn?: 'error' | 'warning';
+}
 
 /** The pods, and what is known around them. */
 export interface Scene {

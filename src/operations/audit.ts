@@ -17,29 +17,11 @@ import { NAMESPACE } from '../kube/kinds.js';
 import { nodeChooser } from '../kube/node-selection.js';
 import { namesOf } from '../kube/nodes.js';
 import { type KubeObject } from '../kube/objects.js';
-import { readLiveScene, routesIn, sceneOfSnapshot, type Scene } from './audit-sources.js';
+import { readLiveScene, routesIn, sceneOfSnapshot, type AuditChoice, type Scene } from './audit-sources.js';
 import { measurePods } from './measure.js';
 import { reportOfSnapshot } from './offline.js';
 import type { Request } from './request.js';
 import { inCluster, type Report, type Session } from './session.js';
-import { type TopologyChoice } from './topology.js';
-
-export interface AuditChoice extends Pick<TopologyChoice, 'selector' | 'pools' | 'from'> {
-  /** A file, a folder, or `-` for stdin, to audit in place of the cluster's workloads. */
-  readonly manifests?: string;
-  /** Hold the manifests against the cluster's zones. Without this or `from`, no cluster is asked. */
-  readonly againstCluster?: boolean;
-  /** Only this namespace. Manifests that name none are taken to be in it. */
-  readonly namespace?: string;
-  /** Also list the workloads that ask for no alignment. */
-  readonly all?: boolean;
-  /** Read what each container really got, with a short-lived pod on each node. */
-  readonly measure?: boolean;
-  /** For `measure`: an image with sh, cat, find and grep. */
-  readonly probeImage?: string;
-  /** The least severity with which `ok` is false. The default is `error`. */
-  readonly failOn?: 'error' | 'warning';
-}
 
 /** `ok` means that every workload was judged, and that no finding reaches `failOn`. */
 export interface AuditReport extends Report {

@@ -1,7 +1,7 @@
 import { partition } from 'es-toolkit';
 import { groupBy } from '../base/data.js';
 import { count, nameSome, sentence } from '../base/text.js';
-import { usableCapacity, type Explanation } from '../health/checks/explanation.js';
+import type { Explanation } from '../health/checks/explanation.js';
 import type { NodeExplanation } from '../numa/explanation.js';
 import type { Sink } from './terminal.js';
 
@@ -74,7 +74,7 @@ function printHeadline(
     '',
     paint.bold,
   );
-  const room = usableCapacity(explanation, wantsAlignment);
+  const room = wantsAlignment ? explanation.alignedCapacity : explanation.capacity;
   const how = room < explanation.capacity ? 'aligned ' : '';
   if (wanted > 1 && room < wanted)
     out.wrapped(

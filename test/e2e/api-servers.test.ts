@@ -15,7 +15,8 @@ test('an aggregated API that lists nulls does not stop a removal', async () => {
   };
   relay.handle = (exchange) => {
     const list = lists[exchange.path];
-    return list ? exchange.answer(200, list) : exchange.forward();
+    if (list) exchange.answer(200, list);
+    else void exchange.forward();
   };
   expect(changes(await h.json(0, 'remove rte', relay.via))).toContain(`deleted Namespace ${RTE_NAMESPACE}`);
   expect(relay.log.filter(({ path }) => path in lists)).not.toEqual([]);

@@ -37,7 +37,7 @@ test('a 64-bit integer keeps every digit through a diff, the history and a rollb
   await expectSettled('deploy api --reuse-config');
   const next = h.file(readFileSync(extra('big-integer'), 'utf8').replace('FFF}', 'FFE}'));
   expect((await h.exits(3, `diff api --extra ${next}`)).stdout).toMatch(
-    /-  mask: \d+846975\n\+  mask: \d+846974/,
+    /- {2}mask: \d+846975\n\+ {2}mask: \d+846974/,
   );
   await h.ok(`deploy api --extra ${next}`);
   expect(await mask()).toBe('1152921504606846974');

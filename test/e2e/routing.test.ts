@@ -106,7 +106,7 @@ describe('routing', () => {
       return { name, image: 'app', resources, ...more };
     };
     const specs = range(200).map(() => ({
-      containers: [container('app'), ...(oneOf([], [container('second')]) ?? [])],
+      containers: [container('app'), ...oneOf([], [container('second')])],
       initContainers: oneOf([], [], [container('init')], [container('sidecar', { restartPolicy: 'Always' })]),
     }));
     const pods = specs.map((spec, index) => JSON.stringify(object('v1', 'Pod', `team/p${index}`, { spec })));

@@ -44,5 +44,5 @@ const podLevel = fc
 /** The same seed always gives the same pods. */
 export function generatePods(seed: number, count: number): PodShape[] {
   const pod = fc.oneof<fc.WeightedArbitrary<PodShape>[]>(often(11, plain), often(1, podLevel));
-  return fc.sample(pod, { seed, numRuns: count, unbiased: true });
+  return fc.sample(fc.noBias(pod), { seed, numRuns: count });
 }

@@ -122,9 +122,9 @@ describe('the script that reads cgroups', () => {
       },
     ],
   ])('finds a container under %s, and no other', (_name, files) => {
-    expect([...reportOn({ 'cgroup.controllers': '', ...files })]).toMatchObject([
-      [1, { cpus: '2-3', memoryZones: ['node-0', 'node-2'] }],
-    ]);
+    expect(reportOn({ 'cgroup.controllers': '', ...files })).toEqual(
+      new Map([[1, expect.objectContaining({ cpus: '2-3', memoryZones: ['node-0', 'node-2'] })]]),
+    );
   });
 
   test('tells cgroup v1 and a report that was cut off', () => {

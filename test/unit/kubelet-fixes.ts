@@ -1,9 +1,10 @@
 // A faulty file of each format, and what its platform gives the kubelet. The platforms are played without tasd's table.
 
 import { toMerged } from 'es-toolkit';
-import { get, set } from 'es-toolkit/compat';
+import { set } from 'es-toolkit/compat';
 import yaml from 'js-yaml';
 import { expect } from 'vitest';
+import { valueAt } from '../../src/base/data.js';
 import { validate } from '../../src/index.js';
 
 type Fields = Record<string, unknown>;
@@ -118,7 +119,7 @@ export const FAULTY_FILES: FaultyFile[] = [
     write: () => ({ kind: 'PerformanceProfile', spec: { cpu: { reserved: '0' } } }),
     onNode: (fields, profile) => ({
       ...ALIGNING,
-      topologyManagerPolicy: get(profile, 'spec.numa.topologyPolicy'),
+      topologyManagerPolicy: valueAt(profile, 'spec.numa.topologyPolicy'.split('.')),
       reservedSystemCPUs: '0',
       kubeReserved: { memory: '500Mi' },
       systemReserved: { memory: '500Mi' },
@@ -130,9 +131,9 @@ export const FAULTY_FILES: FaultyFile[] = [
     title: "GKE's system config",
     write: () => ({ kubeletConfig: { cpuManagerPolicy: 'none' } }),
     onNode: (_fields, config) => ({
-      cpuManagerPolicy: get(config, 'kubeletConfig.cpuManagerPolicy'),
-      memoryManagerPolicy: get(config, 'kubeletConfig.memoryManager.policy'),
-      topologyManagerPolicy: get(config, 'kubeletConfig.topologyManager.policy'),
+      cpuManagerPolicy: valueAt(config, 'kubeletConfig.cpuManagerPolicy'.split('.')),
+      memoryManagerPolicy: valueAt(config, 'kubeletConfig.memoryManager.policy'.split('.')),
+      topologyManagerPolicy: valueAt(config, 'kubeletConfig.topologyManager.policy'.split('.')),
       kubeReserved: { cpu: '70m', memory: '400Mi' },
       reservedMemory: memory('500Mi'),
     }),

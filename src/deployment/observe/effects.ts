@@ -109,9 +109,11 @@ export async function readEffects(
   const { force, keepTopology } = options.remove;
   const caches =
     !removing && cacheIsOn(spec.scheduler) && components.some(({ name }) => name === 'scheduler');
-  const checksStranded = !options.allowStranded && changeSet.refused.length === 0;
+  const checksStranded = changeSet.refused.length === 0;
   const [lostProfile, crdUse, strayPods, schedulers, unfingerprinted, poolConfigs, canary] = await all([
-    checksStranded ? readLostProfile(api, changeSet, () => readProfileName(api)) : undefined,
+    checksStranded
+      ? readLostProfile(api, changeSet, () => readProfileName(api), options.allowStranded)
+      : undefined,
     removing && !force && !keepTopology
       ? ifAllowed(readCrdUse(api, changeSet.prune.targets))
       : known(undefined),

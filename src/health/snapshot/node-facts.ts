@@ -4,7 +4,8 @@ import type { Node } from '../../kube/types.js';
 import type { NodeFacts } from '../../numa/admission/machine.js';
 import { threadsPerCore } from '../../numa/admission/threads.js';
 import { isNative, readTopology } from '../../numa/zones.js';
-import { occupancyOf } from './pod-index.js';
+import { occupancyOf } from './occupancy.js';
+import {} from './pod-index.js';
 import type { Snapshot } from './snapshot.js';
 import type { StackSnapshot } from './stack.js';
 

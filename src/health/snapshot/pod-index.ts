@@ -1,14 +1,11 @@
 import { memoize } from 'es-toolkit';
-import { groupBy, valueAt } from '../../base/data.js';
+import { valueAt } from '../../base/data.js';
 import { Api } from '../../kube/client/api.js';
 import { NODE, POD } from '../../kube/kinds.js';
 import { condition, controllerOf, isTerminating, type KubeObject } from '../../kube/objects.js';
 import { ROUTING_LABEL } from '../../kube/routing-policy.js';
 import type { Container, Pod, PodSpec } from '../../kube/types.js';
-import type { NodeFacts } from '../../numa/admission/machine.js';
-import { combine, demandOf, type Demand } from '../../numa/demand.js';
-import { nodeRequests } from '../../numa/eligibility.js';
-import type { Snapshot } from './snapshot.js';
+import { demandOf, type Demand } from '../../numa/demand.js';
 
 // A fleet has 100,000 pods and few shapes of them. So each pod is a small record, and its resources are kept once.
 
@@ -77,9 +74,6 @@ function troubleOf(pod: Pod): PodRecord['trouble'] {
   const source = isRefused(pod) ? pod.status : scheduled?.status === 'False' ? scheduled : undefined;
   return source && { reason: source.reason ?? '', message: source.message ?? '' };
 }
-
-/** What is known of the pods on one node. */
-export type Occupancy = Pick<NodeFacts, 'residents' | 'requested'>;
 
 /** An allow-list, so that a snapshot holds no command and no environment. Until it has a node, a pod's choice of nodes counts. */
 function shapeSpecOf(spec: PodSpec): PodSpec {
@@ -154,18 +148,4 @@ export async function readPodIndex(
   };
   await api.list<Pod>(POD, { ...query, matching });
   return index.pods;
-}
-
-/** A function that tells what the pods on a node request, and which they are. */
-export function occupancyOf({ workloadPods, requested }: Snapshot): (node: string) => Occupancy {
-  if (!workloadPods) return (node) => ({ requested: requested?.get(node) });
-  const byNode = groupBy(
-    workloadPods.filter((pod) => !hasEnded(pod)),
-    ({ node = '' }) => node,
-  );
-  const requestsOf = memoize(nodeRequests);
-  return memoize((node) => {
-    const residents = (byNode.get(node) ?? []).map(({ shape }) => shape.demand);
-    return { residents, requested: combine(residents.map((demand) => requestsOf(demand))) };
-  });
 }

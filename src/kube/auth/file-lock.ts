@@ -7,7 +7,7 @@ const PATIENCE_MS = 5000;
 /** Does `work` under the lock file that kubectl takes before it rewrites a kubeconfig. */
 export async function withFileLock(path: string, work: () => Promise<void>): Promise<void> {
   const lock = `${path}.lock`;
-  for (const started = performance.now(); ; await setTimeout(50)) {
+  for (const started = performance.now(); ; await setTimeout(50, true)) {
     try {
       writeFileSync(lock, '', { flag: 'wx', mode: 0 });
       break;

@@ -3,6 +3,7 @@ import { command } from '../../base/command.js';
 import { valueAt } from '../../base/data.js';
 import { all } from '../../base/errors.js';
 import type { Fact } from '../../base/fact.js';
+import { known } from '../../base/fact.js';
 import { fault, type Finding } from '../../base/finding.js';
 import { nameSome } from '../../base/text.js';
 import type { ChangeSet } from '../../engine/plan/change-set.js';
@@ -107,11 +108,12 @@ export async function readLostProfile(
   api: Api,
   { changes, prune }: ChangeSet,
   recorded: () => Promise<string>,
+  allowStranded = false,
 ): Promise<LostProfile | undefined> {
   const profile = await lostProfile(changes, prune.targets, recorded);
   if (!profile) return undefined;
   const [users, policies] = await all([
-    ifAllowed(listUsers(api, profile)),
+    allowStranded ? known([]) : ifAllowed(listUsers(api, profile)),
     // Whoever may not list them has not deployed one.
     listRoutingPolicies(api).catch(when([403], [])),
   ]);

@@ -84,7 +84,7 @@ export function poolRecords(
   const noted = [...inventories]
     .flatMap((inventory) => Object.entries(inventory?.content.notes ?? {}))
     .filter(([key]) => !present.has(key))
-    .flatMap(([, note]) => (z.safeParse(noteShape, note).data as PoolRecord | undefined) ?? []);
+    .flatMap(([, note]) => z.safeParse(noteShape, note).data ?? []);
   const ours = updaters.filter((each) => poolOf(each) ?? ownerOf(each) ?? renderedAs(each));
   return [...ours.map(recordOfUpdater), ...noted];
 }
