@@ -28,7 +28,7 @@ import { guardStrayPods } from '../stack/updaters/foreign-orphans.js';
 import { guardOrphans } from '../stack/updaters/orphans.js';
 import { keepingCrd, stackChangeOf } from './change-set.js';
 import type { ClusterState } from './cluster-state.js';
-import { guardOmissions, guardOutdated, guardUnrecorded } from './protection.js';
+import { adviseRoutingLeftOn, guardOmissions, guardOutdated, guardUnrecorded } from './protection.js';
 import type { ChangeRequest, Progress, Purpose, Removing, StageName } from './request.js';
 import { draftRevision, type RevisionInput } from './revision.js';
 import { recordedPools } from './scope.js';
@@ -137,6 +137,7 @@ function checkConfig(
       : input;
   const findings = [
     ...guardOmissions(asked),
+    ...adviseRoutingLeftOn(input),
     ...guardUnrecorded(asked, options.deploy.replaceUpdater ? state.scope.retiring : []),
   ];
   return { refusals: errorsIn(findings), advice: findings.filter(({ severity }) => severity !== 'error') };

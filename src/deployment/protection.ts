@@ -78,11 +78,15 @@ function omissionsOf({ paths, basedOn }: Provenance, { component, old, now }: Re
 }
 
 /** A config from a file is protected unless it says otherwise, and one from flags only if it says so. A damaged one may have said so. */
-function isProtected({ provenance, spec }: RevisionInput['request'], replacement: Replacement): boolean {
-  const { ref, old } = replacement;
+function isProtected(request: RevisionInput['request'], replacement: Replacement): boolean {
+  const { provenance, spec, named } = request;
+  const { component, ref, old } = replacement;
   if (!old) return true;
   const { protect } = old.settings;
-  if (protect === undefined) return ref.fromFile && omissionsOf(provenance, replacement).length > 0;
+  // Whoever deploys only routing does not mean to reset the scheduler that comes along with it.
+  const cameAlong = component === 'scheduler' && !named.some(({ name }) => name === component);
+  if (protect === undefined)
+    return (ref.fromFile || cameAlong) && omissionsOf(provenance, replacement).length > 0;
   // A run that repeats `--set protect=true` has not forgotten the flags that made the config.
   return protect === true && (ref.fromFile || spec.protect !== true);
 }
@@ -134,6 +138,16 @@ export function guardUnrecorded(
       LIFTED,
     ),
   ];
+}
+
+/** A deploy removes no component, so turning routing off in the config leaves it in force. */
+export function adviseRoutingLeftOn({ request, current, declared }: RevisionInput): Finding[] {
+  const { spec, provenance, restoring } = request;
+  const isOff =
+    !spec.routing.enabled && (provenance.fromFile || provenance.paths.includes('routing.enabled'));
+  if (!isOff || !current?.parts.routing || declared.has('routing') || restoring) return [];
+  const message = 'The config does not enable routing, but routing is installed and goes on routing pods.';
+  return [warning('Omitted', message, `To end it, run "${command`tasd remove routing`}".`)];
 }
 
 /** Whether the revisions that a request was made from are still as it read them. A removal changes their parts. */

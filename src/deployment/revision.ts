@@ -27,7 +27,7 @@ import type { Scope } from './scope.js';
 
 /** All that a revision is drafted from. */
 export interface RevisionInput {
-  readonly request: Pick<ChangeRequest, 'spec' | 'provenance' | 'restoring' | 'removing'>;
+  readonly request: Pick<ChangeRequest, 'spec' | 'named' | 'provenance' | 'restoring' | 'removing'>;
   readonly scope: Scope;
   readonly changeSet: ChangeSet;
   readonly current?: Revision;

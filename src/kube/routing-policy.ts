@@ -13,6 +13,9 @@ export const ROUTES_TO = 'tasd/scheduler-name';
 /** On a namespace, `enabled` opts in by default. On a pod, `disabled` opts out. */
 export const ROUTING_LABEL = 'tasd/routing';
 
+/** The first Kubernetes that serves the kind as v1beta1. */
+export const FIRST_POLICY_MINOR = 34;
+
 /** The first Kubernetes that serves the kind as v1, and without a feature gate. */
 const STABLE_MINOR = 36;
 

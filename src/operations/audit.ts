@@ -1,6 +1,6 @@
 import { compact, countBy, partition } from 'es-toolkit';
 import { valueAt } from '../base/data.js';
-import { usageError } from '../base/errors.js';
+import { failure, usageError } from '../base/errors.js';
 import { byName } from '../base/text.js';
 import { deadline } from '../base/time.js';
 import { Auditor } from '../health/audit/auditor.js';
@@ -55,6 +55,16 @@ function within(
     .filter(({ pods, refused }) => pods.length + refused.length > 0);
 }
 
+/** A mistyped namespace holds no workload, and that must not pass. */
+function checkNamespace({ workloads }: Scene, namespace: string | undefined, ofManifests: boolean): void {
+  if (namespace === undefined) return;
+  const hint = 'Check what -n names.';
+  if (ofManifests) throw usageError(`The manifests hold no workload in the namespace ${namespace}.`, hint);
+  if (!workloads || workloads.unread.includes(NAMESPACE.plural)) return;
+  if (!workloads.namespaces.some(({ name }) => name === namespace))
+    throw failure('NotFound', `There is no namespace ${namespace}.`, hint);
+}
+
 /** Narrows the scene to the subjects, and judges them. `measure` is given the running pods that are worth it. */
 async function judge(
   scene: Scene,
@@ -73,9 +83,11 @@ async function judge(
     given.map(({ value }) => namespaceRecordOf(value as KubeObject)),
   );
   const auditor = new Auditor({ ...scene, routes });
-  const found = documents
-    ? within(subjectsOfManifests(podsIn(documents), namespace ?? 'default'), scene, { namespace })
+  const sources = documents && podsIn(documents);
+  const found = sources
+    ? within(subjectsOfManifests(sources, namespace ?? 'default'), scene, { namespace })
     : within(subjectsOfCluster(scene.pods, scene.workloads?.records ?? []), scene, choice);
+  if (found.length === 0 && sources?.length !== 0) checkNamespace(scene, namespace, sources !== undefined);
   const [exempt, subjects] = partition(found, (each) => auditor.isExempt(each));
   const measurements = await measure?.(
     subjects.flatMap(({ pods }) =>

@@ -1,7 +1,11 @@
+import { usageError } from '../base/errors.js';
 import { isForScheduling } from '../components/registry.js';
 import { Recorder } from '../engine/recorder.js';
 import { unmasked } from '../history/masking.js';
+import { POLICY_HINT } from '../kube/client/discovery.js';
 import type { KubeObject } from '../kube/objects.js';
+import { FIRST_POLICY_MINOR } from '../kube/routing-policy.js';
+import { parsePlatform } from '../platform/detect.js';
 import { ASSUMED_PLATFORM } from '../platform/facts.js';
 import { cacheIsOn } from '../settings/scheduler.js';
 import { isFor } from '../stack/build.js';
@@ -21,8 +25,12 @@ export function runRender({ spec, named, pools, onEvent, warnings = [] }: StackR
     warn(ASSUMED_PLATFORM);
   if (cacheIsOn(spec.scheduler) && named.some(({ name }) => name === 'scheduler')) warn(CACHE_ORDER);
   nestedPools(spec).forEach(warn);
+  const components = withDependencies(named, spec, false);
+  const platform = spec.cluster.platform ? parsePlatform(spec.cluster.platform) : undefined;
+  if (platform && platform.minor < FIRST_POLICY_MINOR && components.some(({ name }) => name === 'routing'))
+    throw usageError(`Kubernetes 1.${platform.minor} cannot route pods.`, POLICY_HINT);
   // Whoever applied a mask would overwrite the value, so it is refused.
-  return buildForHandover(spec, withDependencies(named, spec, false), warn)
+  return buildForHandover(spec, components, warn)
     .filter((object) => isFor(pools, object))
     .map((object) => unmasked(object, undefined));
 }

@@ -5,7 +5,7 @@ import { type WorkloadAudit } from '../health/audit/verdict.js';
 import { type AuditReport } from '../operations/audit.js';
 import { Sink, wrap } from './terminal.js';
 
-/** With more rows than this, the workloads with nothing to mend are only counted. */
+/** With more rows than this, the workloads without a fault have no row. */
 const FEW_ROWS = 12;
 /** The least room for a row's last cell. With less, the cell goes below its row. */
 const LEAST_ROOM = 24;
@@ -33,6 +33,30 @@ function printTable(out: Sink, header: readonly string[], rows: readonly (readon
 }
 
 const titleOf = ({ kind, name }: WorkloadAudit) => `${kind}/${name}`;
+
+/** A workload that lacks only the right scheduler is named under its fix. */
+const needsRow = ({ findings }: WorkloadAudit) => findings.some(({ reason }) => reason !== 'NotRouted');
+
+/** Where the rows are too wide, a namespace that they all share stands once above them. */
+function printWorkloads(out: Sink, workloads: readonly WorkloadAudit[]): void {
+  const header = ['NAMESPACE', 'WORKLOAD', 'PODS', 'STATE', 'WHY'];
+  const rows = workloads.map((each) => [
+    each.namespace,
+    titleOf(each),
+    String(each.pods),
+    each.state,
+    each.findings[0]?.message ?? '',
+  ]);
+  const [only, other] = uniq(workloads.map(({ namespace }) => namespace));
+  const isTight = rows.some((row) => row.slice(0, -1).join('  ').length > out.columns - LEAST_ROOM - 6);
+  const skipped = other === undefined && isTight ? 1 : 0;
+  if (skipped) out.line(`In the namespace ${only ?? ''}:`);
+  printTable(
+    out,
+    header.slice(skipped),
+    rows.map((row) => row.slice(skipped)),
+  );
+}
 
 export function summaryOfAudit({ counts }: AuditReport): string {
   const states = ['aligned', 'alignable', 'unaligned', 'blocked', 'unknown'] as const;
@@ -63,20 +87,8 @@ const BASIS = {
 export function printAudit(out: Sink, report: AuditReport, all: boolean): void {
   const { workloads, counts, basis, errors } = report;
   if (errors.length > 0 && workloads.length === 0) return;
-  const listed =
-    all || workloads.length <= FEW_ROWS ? workloads : workloads.filter(({ findings }) => findings.length > 0);
-  if (listed.length > 0)
-    printTable(
-      out,
-      ['NAMESPACE', 'WORKLOAD', 'PODS', 'STATE', 'WHY'],
-      listed.map((each) => [
-        each.namespace,
-        titleOf(each),
-        String(each.pods),
-        each.state,
-        each.findings[0]?.message ?? '',
-      ]),
-    );
+  const listed = all || workloads.length <= FEW_ROWS ? workloads : workloads.filter(needsRow);
+  if (listed.length > 0) printWorkloads(out, listed);
 
   const containers = workloads.flatMap((each) => each.containers ?? []);
   if (containers.length > 0) {
@@ -92,7 +104,7 @@ export function printAudit(out: Sink, report: AuditReport, all: boolean): void {
       ),
     );
   }
-  printFixes(out, listed);
+  printFixes(out, workloads);
 
   const isFolded = !all && (counts.shared > 0 || listed.length < workloads.length);
   const shared =
@@ -104,7 +116,7 @@ export function printAudit(out: Sink, report: AuditReport, all: boolean): void {
     counts.exempt > 0 && `${counts.exempt} exempt`,
     isFolded && 'see --all',
   ]).join('; ');
-  if (listed.length > 0) out.line();
+  if (listed.length > 0 || workloads.some(({ findings }) => findings.length > 0)) out.line();
   out.wrapped(
     compact([summaryOfAudit(report), upperFirst(rest)])
       .map((part) => `${part}.`)

@@ -44,7 +44,7 @@ async function alignWorkload(cluster: Cluster): Promise<void> {
   await kubectl('apply -f docs/examples/pricer.yaml');
   await rolledOut();
   await show(cluster, 'audit');
-  await show(cluster, 'deploy routing --wait');
+  await show(cluster, 'deploy routing --reuse-config --wait');
   await kubectl('label namespace trading tasd/routing=enabled');
   const trial = 'create --dry-run=server -n trading -o yaml -f -';
   // The API server takes a moment to load a new policy.

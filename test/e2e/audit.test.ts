@@ -64,6 +64,7 @@ describe('an audit of a cluster', () => {
     expect(await rows(0, '-l pool=plain')).toEqual([EXPECTED[1]]);
     await h.exits(3, 'audit -l pool=plain --fail-on warning');
     expect(await rows(0, '-n default')).toEqual([]);
+    expect((await h.exits(1, 'audit -n taem')).stderr).toContain('There is no namespace taem.');
     expect(await rows(3, '-n team --all')).toEqual([...EXPECTED, 'Deployment/web 1 shared']);
     expect((await h.exits(3, 'audit -o prometheus')).stdout).toContain(
       'tasd_audit_workloads{state="unaligned"} 2\n',
@@ -102,5 +103,27 @@ describe('an audit of a cluster', () => {
     const measured = await h.json<AuditReport>(3, 'audit --measure --timeout 3s');
     expect(rowsOf(measured)).toContain('Deployment/encoder 2 unknown Unknown NotRouted');
     expect((await h.names(POD)).filter((name) => name.includes('probe'))).toEqual([]);
+  });
+
+  test('goes by pool and through a fleet, and does not count a pod that the kubelet has yet to admit', async () => {
+    await h.nodes.add('numa-0', { labels: { pool: 'numa' } });
+    await h.nodes.add('plain-0', { labels: { pool: 'plain' }, kubelet: UNALIGNED });
+    const pools = ['numa', 'plain'].map((pool) => `--set pools.${pool}.nodeSelector.pool=${pool}`).join(' ');
+    await h.ok(`deploy --wait ${pools}`);
+    await h.plant(
+      namespace('team'),
+      workload('Deployment', 'team/encoder', onPool(WHOLE, 'numa')),
+      workload('Deployment', 'team/legacy', onPool(WHOLE, 'plain')),
+    );
+    await expect.poll(() => rows(0, '--pool plain'), { timeout: 20_000 }).toEqual([EXPECTED[1]]);
+    await expect.poll(() => rows(0, '--pool numa')).toEqual(['Deployment/encoder 1 aligned NotRouted']);
+    const fleet = await h.json<{ clusters: object[] }>(3, 'audit --contexts local --fail-on warning');
+    expect(JSON.stringify(fleet.clusters)).toContain('NodeNotAligning');
+
+    const { stdout } = await h.ok('snapshot -o json');
+    const starting = h.file(stdout.replaceAll('"Running"', '"Pending"'));
+    expect(await rows(0, `--from ${starting} --pool numa`)).toEqual([
+      'Deployment/encoder 1 alignable NotRouted',
+    ]);
   });
 });

@@ -151,6 +151,15 @@ describe('routing', () => {
     await routesTo(DEFAULT);
   });
 
+  test('does not reset the scheduler that comes along, and says when it stays on', async () => {
+    await h.ok('deploy --set scheduler.replicas=2');
+    expect((await h.exits(1, 'deploy routing')).stderr).toContain('It would reset scheduler.replicas');
+    await h.ok('deploy routing --reuse-config');
+    const off = await h.ok('deploy --reuse-config --set routing.enabled=false');
+    expect(off.stderr).toContain('tasd remove routing');
+    expect((await h.exits(2, 'render routing -P kubernetes:v1.32')).stderr).toContain('cannot route pods');
+  });
+
   test('is taken back by a rollback to before it', async () => {
     await h.ok('deploy --wait');
     await deployed();

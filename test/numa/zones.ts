@@ -83,7 +83,8 @@ function cpuOf({ cpus }: Hardware, state: KubeletState, pods: readonly Pod[]) {
 /** RTE subtracts the whole of a block from each zone that the block spans. */
 function memoryOf({ id, bytes }: Hardware, { memory }: KubeletState, pods: readonly Pod[]) {
   const blocks = pods.flatMap((pod) => listed(memory.entries, pod).flat());
-  return Object.entries(memory.machineState?.[id].memoryMap ?? {}).map(([name, { allocatable }]) => {
+  const state = memory.machineState?.[id];
+  return Object.entries(state?.memoryMap ?? {}).map(([name, { allocatable }]) => {
     const own = blocks.filter(({ type, numaAffinity }) => type === name && numaAffinity.includes(id));
     return resource(
       name,

@@ -87,6 +87,24 @@ describe('an audit of manifests', () => {
   test('does not pass what holds no object', async () => {
     await expect(audit({ manifests: fileOf() })).rejects.toThrow(/holds no/);
   });
+
+  test('does not pass a namespace that none of the workloads is in', async () => {
+    const manifests = fileOf(workload('Deployment', 'team/db', podSpec(WHOLE)));
+    await expect(audit({ manifests, namespace: 'taem' })).rejects.toThrow(
+      /no workload in the namespace taem/,
+    );
+    expect(await audit({ manifests: fileOf(namespace('team')), namespace: 'team' })).toMatchObject({
+      ok: true,
+    });
+  });
+
+  test('does not pass a custom resource of which it could read only a part', async () => {
+    const spec = { transformer: podSpec(), predictor: { model: guaranteed('16', '20Gi') } };
+    const report = await audit({
+      manifests: fileOf(object('example.com/v1', 'Service', 'team/ranker', { spec })),
+    });
+    expect(report).toMatchObject({ ok: false, workloads: [{ state: 'unknown' }] });
+  });
 });
 
 describe('the script that reads cgroups', () => {

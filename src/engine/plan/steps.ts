@@ -7,6 +7,8 @@ import {
   isVolume,
   isWorkload,
   knownResource,
+  MUTATING_POLICY,
+  MUTATING_POLICY_BINDING,
   runsPods,
 } from '../../kube/kinds.js';
 import { isTerminating, type KubeObject, type Ref, refOf } from '../../kube/objects.js';
@@ -91,8 +93,11 @@ export function displaceSteps(target: Deletion, phase: PlanPhase, blocks: readon
 
 /** Whether an object is served by a workload that may be among the `targets`, so that it must go first. */
 export function needsItsOperator(object: KubeObject, targets: readonly Target[]): boolean {
-  if (isVolume(object) || knownResource(object)) return false;
+  // A mutating policy may give new objects to such a workload, as routing gives pods to the scheduler.
+  const isMutating = is(object, MUTATING_POLICY, MUTATING_POLICY_BINDING);
+  if (!isMutating && (isVolume(object) || knownResource(object))) return false;
   const isServed =
+    isMutating ||
     object.kind.endsWith('WebhookConfiguration') ||
     isCustomResource(object) ||
     targets.some(({ live }) => definedBy(live, object));

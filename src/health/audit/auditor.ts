@@ -3,6 +3,7 @@
 import { compact, maxBy, memoize, partition, sortBy, uniq, uniqBy } from 'es-toolkit';
 import { command } from '../../base/command.js';
 import { count } from '../../base/text.js';
+import { isBare } from '../../numa/eligibility.js';
 import {
   asksExclusive,
   devicesOf,
@@ -32,6 +33,9 @@ const SCHEDULER_SECONDS = 30;
 const shapesOf = ({ pods, refused, template }: Subject): PodShape[] =>
   pods.length > 0 ? uniq(pods.map(({ shape }) => shape)) : compact([template ?? refused[0]?.shape]);
 
+/** A pod that has a node but is still Pending may yet be refused by the kubelet. */
+const isRunning = ({ node, phase }: PodRecord) => node !== undefined && phase !== 'Pending';
+
 function explainHint({ name, namespace }: PodRecord): string {
   return `Run "${command`tasd explain pod/${name} -n ${namespace}`}", which says what each node lacks.`;
 }
@@ -39,11 +43,11 @@ function explainHint({ name, namespace }: PodRecord): string {
 /** A refused pod lingers after its workload has recovered, and then no longer counts. */
 function checkRefused({ pods, refused, replicas }: Subject): Verdict[] {
   const last = maxBy(refused, ({ created = 0 }) => created);
-  const placed = pods.filter(({ node }) => node);
+  const running = pods.filter(isRunning);
   const hasRecovered =
     replicas === undefined
-      ? placed.some(({ created = 0 }) => created > (last?.created ?? 0))
-      : placed.length >= replicas;
+      ? running.some(({ created = 0 }) => created > (last?.created ?? 0))
+      : running.length >= replicas;
   if (!last?.trouble || hasRecovered) return [];
   const message = `${last.node ?? ''} refused ${count(refused.length, 'pod')}: ${last.trouble.reason}`;
   return [verdict('blocked', 'Refused', message, explainHint(last))];
@@ -53,6 +57,12 @@ export class Auditor {
   private readonly zones?: ZoneChecks;
   /** Without published zones, every device is taken to belong to one. */
   private readonly hasZone: (device: string) => boolean;
+
+  /** A pod that asks for a device that no node has is blocked, whatever the device's zone. */
+  private readonly isOffered = memoize(
+    (device: string) =>
+      this.basis.snapshot?.nodes.some((node) => isBare(node) || node.status?.allocatable?.[device]) ?? true,
+  );
 
   constructor(private readonly basis: AuditBasis) {
     const { snapshot } = basis;
@@ -83,9 +93,9 @@ export class Auditor {
       ...(isFine ? [] : obstaclesToPinning(demand)).map((each) =>
         verdict('unaligned', each.reason, each.cause, each.hint, each.container),
       ),
-      ...others.map((device) =>
-        verdict(undefined, 'DeviceWithoutZone', `${device} belongs to no zone`, hint),
-      ),
+      ...others
+        .filter(this.isOffered)
+        .map((device) => verdict(undefined, 'DeviceWithoutZone', `${device} belongs to no zone`, hint)),
     ];
   });
 
@@ -107,7 +117,9 @@ export class Auditor {
       return [...unplaced, verdict('blocked', 'Pending', `Pending: ${said}`, explainHint(pod))];
     }
     if (this.basis.time / 1000 - created < SCHEDULER_SECONDS) return unplaced;
-    const hint = `Check that ${scheduler} runs, with "${command`tasd status`}".`;
+    const hint = this.basis.routes.profiles.includes(scheduler)
+      ? `Check that ${scheduler} runs, with "${command`tasd status`}".`
+      : `Check that a scheduler named ${scheduler} runs, or correct the pod's schedulerName.`;
     return [...unplaced, verdict('blocked', 'Pending', `Pending: ${scheduler} has not looked at it`, hint)];
   }
 
@@ -117,6 +129,7 @@ export class Auditor {
     if (!this.zones)
       return [unknownSince('its nodes could not be read', 'Have the right to list them granted.')];
     const expected = this.zones.running(pod.node, pod.shape);
+    if (!isRunning(pod)) return [expected.state === 'aligned' ? { state: 'alignable' } : expected];
     const measured = measurements?.get(pod);
     if (!measured) return [expected];
     if (!('message' in measured)) return checkMeasured(pod, measured, expected, this.zones);
@@ -125,13 +138,10 @@ export class Auditor {
 
   private verdictsOn(subject: Subject, measurements?: Measurements): Verdict[] {
     const { pods, refused, unexplained } = subject;
-    if (unexplained)
-      return [
-        unknownSince(
-          `its operator applies the resources of ${unexplained}`,
-          'Audit its pods in the cluster.',
-        ),
-      ];
+    const unread = unexplained.map(({ path }) =>
+      unknownSince(`its operator applies the resources of ${path}`, 'Audit its pods in the cluster.'),
+    );
+    if (unexplained.some(({ beside }) => beside)) return unread;
     const shapes = shapesOf(subject).filter(this.wantsAlignment);
     // The memory manager also refuses a Guaranteed pod that asks for no whole CPU.
     const isAboutZones = shapes.length > 0 || refused.some(({ shape }) => isPinnable(shape.demand));
@@ -142,6 +152,7 @@ export class Auditor {
     return [
       ...(pods.length === 0 ? shapes.flatMap(unplaced) : []),
       ...refusals,
+      ...unread,
       ...pods
         .filter(({ shape }) => this.wantsAlignment(shape))
         .flatMap((pod) => this.checkPod(pod, measurements)),

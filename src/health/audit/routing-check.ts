@@ -20,7 +20,8 @@ export interface Routes {
   readonly namespaces: ReadonlyMap<string, NamespaceRecord>;
 }
 
-function restartOf({ kind, name, namespace }: Subject): string {
+function restartOf({ kind, name, namespace, onDelete }: Subject): string {
+  if (onDelete) return 'delete its pods one by one';
   if (kind === DEPLOYMENT.kind || kind === 'StatefulSet')
     return `run "${command`kubectl rollout restart ${`${kind.toLowerCase()}/${name}`} -n ${namespace}`}"`;
   return kind.endsWith(JOB.kind) ? 'wait for its next run' : 'have its pods created again';
@@ -42,7 +43,7 @@ export function checkRouting(subject: Subject, { spec }: PodShape, routes: Route
   if (!routing)
     return notRouted(
       message,
-      `${installed ? '' : `Run "${command`tasd deploy`}". `}${setName}, or run "${command`tasd deploy routing`}".`,
+      `${installed ? '' : `Run "${command`tasd deploy`}". `}${setName}, or run "${command`tasd deploy routing --reuse-config`}".`,
     );
 
   const labels = routes.namespaces.get(namespace)?.labels ?? {};

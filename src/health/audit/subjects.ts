@@ -22,8 +22,10 @@ export interface Subject extends Owner, Wishes {
   /** Those that have not ended. */
   readonly pods: PodRecord[];
   readonly refused: PodRecord[];
-  /** Where a custom resource sets resources that its operator applies to the template. */
-  readonly unexplained?: string;
+  /** Whether it replaces a pod only when someone deletes that. */
+  readonly onDelete?: true;
+  /** Where a custom resource sets resources outside its pod templates. */
+  readonly unexplained: PodSource['unexplained'];
 }
 
 const keyIn = (namespace: string, { kind, name }: Owner) => `${namespace}/${kind}/${name}`;
@@ -49,7 +51,7 @@ export function subjectsOfCluster(pods: readonly PodRecord[], records: readonly 
   };
   const subjectFor = (namespace: string, { kind, name }: Owner): Subject => {
     const key = keyIn(namespace, { kind, name });
-    const { shape: template, replicas, exempt, unrouted } = byKey.get(key) ?? {};
+    const { shape: template, replicas, onDelete, exempt, unrouted } = byKey.get(key) ?? {};
     const isDaemon = kind === DAEMON_SET.kind;
     const subject = subjects.get(key) ?? {
       namespace,
@@ -60,6 +62,8 @@ export function subjectsOfCluster(pods: readonly PodRecord[], records: readonly 
       exempt,
       unrouted,
       isDaemon,
+      onDelete,
+      unexplained: [],
       pods: [],
       refused: [],
     };
@@ -82,11 +86,10 @@ export function subjectsOfCluster(pods: readonly PodRecord[], records: readonly 
 export function subjectsOfManifests(sources: readonly PodSource[], namespace: string): Subject[] {
   const shapeFor = shapeMaker();
   return sources.map((source) => ({
-    ...pick(source, ['kind', 'name', 'replicas', 'isDaemon']),
+    ...pick(source, ['kind', 'name', 'replicas', 'isDaemon', 'unexplained']),
     ...source.wishes,
     namespace: source.namespace ?? namespace,
     template: shapeFor(source.spec),
-    unexplained: source.unexplained.find(({ beside }) => beside)?.path,
     pods: [],
     refused: [],
   }));

@@ -15,6 +15,9 @@ import { unknownSince, verdict, type AuditState, type Verdict } from './verdict.
 
 const VALIDATE = () => `Run "${command`tasd validate`}", which prints the fix for each kubelet.`;
 
+const NO_ZONES = () =>
+  `If an updater should run there, "${command`tasd status`}" says why it publishes nothing. Otherwise, add the node to a pool that has one.`;
+
 function refusedAs({ reason, container, cause }: Refusal): Verdict {
   return reason === 'SMTAlignmentError'
     ? verdict(
@@ -77,11 +80,7 @@ export class ZoneChecks {
       verdict(state, 'NodeNotAligning', `on ${name}, ${cause}`, hint);
 
     if (admission.unaligned) return notAligning('unaligned', admission.unaligned);
-    if (!facts.topology?.zones.length)
-      return unknownSince(
-        `no zones are published for ${name}`,
-        `Run "${command`tasd status`}", which says why.`,
-      );
+    if (!facts.topology?.zones.length) return unknownSince(`no zones are published for ${name}`, NO_ZONES());
     if (refused)
       return notAligning(
         'unaligned',
@@ -123,10 +122,7 @@ export class ZoneChecks {
       return verdict('unaligned', 'NodeNotAligning', `no node aligns it; ${causes.unaligned}`, VALIDATE());
     if (causes.refusal) return refusedAs(causes.refusal);
     if (allowed.length > 0 && !causes.obstacle)
-      return unknownSince(
-        'no node that it may use publishes its zones',
-        `Run "${command`tasd status`}", which says why.`,
-      );
+      return unknownSince('no node that it may use publishes its zones', NO_ZONES());
     const cause = causes.obstacle
       ? `no node takes it: ${causes.obstacle}`
       : 'its selector and tolerations match no node';

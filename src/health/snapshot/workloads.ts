@@ -34,6 +34,8 @@ export interface WorkloadRecord extends Owner, Wishes {
   readonly shape?: PodShape;
   /** How many pods it keeps running, if that is fixed. */
   readonly replicas?: number;
+  /** Whether it replaces a pod only when someone deletes that. */
+  readonly onDelete?: true;
 }
 
 export interface NamespaceRecord {
@@ -66,6 +68,7 @@ function recordOf(object: KubeObject, shapeFor: (spec: PodSpec) => PodShape): Wo
     replicas: [valueAt(spec, ['replicas']), valueAt(object, ['status', 'desiredNumberScheduled'])].find(
       (each) => typeof each === 'number',
     ),
+    ...(valueAt(spec, ['updateStrategy', 'type']) === 'OnDelete' && { onDelete: true }),
     ...wishesOf(valueAt(template, ['metadata']), metadata),
   };
 }
