@@ -29,6 +29,8 @@ export default defineConfig({
     maxWorkers: process.env.TASD_TEST_FOLDER === 'numa' ? 1 : 4,
     // The control planes share the cores, so spare Go threads only spin. Memory is cheaper than collecting it.
     env: { GOMAXPROCS: '1', GOGC: '400', GOMEMLIMIT: '700MiB', GODEBUG: 'madvdontneed=0,asyncpreemptoff=1' },
+    // On shared cores, a command may take seconds to make its first request.
+    expect: { poll: { timeout: 30_000 } },
     sequence: { sequencer: SlowestFirst },
     testTimeout: process.env.TASD_TEST_FOLDER ? 300_000 : 120_000,
     hookTimeout: process.env.TASD_TEST_FOLDER ? 600_000 : 180_000,

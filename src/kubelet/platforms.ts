@@ -63,7 +63,8 @@ export const PLATFORMS = {
   },
   kubeadm: {
     name: 'kubeadm',
-    takesEffect: `Apply the file. Only nodes that join afterwards get the settings; "tasd maintain" changes the others.`,
+    takesEffect:
+      'Apply the file. Only nodes that join afterwards get the settings. The maintain command changes the others.',
   },
   kind: {
     name: 'kind',

@@ -1,6 +1,6 @@
+import { pick } from 'es-toolkit';
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { pick } from 'es-toolkit';
 import { describe, expect, test } from 'vitest';
 import { KEEP_MARKS } from '../../src/base/keep-marks.js';
 import { toYaml } from '../../src/base/yaml.js';
@@ -140,7 +140,8 @@ describe.each([3, 4] as const)('Helm %i', (major) => {
     const claim = object('v1', 'PersistentVolumeClaim', 'default/data', { spec: storage });
     // Earlier releases wrote a deploy's objects as they are, with the CRD in crds/.
     const { spec } = splitConfig(configFrom({ nfd: { namespace: 'numa' } }));
-    for (const [index, each] of [...draftObjects(spec, COMPONENTS), claim].entries()) {
+    const released = COMPONENTS.filter(({ name }) => name !== 'routing');
+    for (const [index, each] of [...draftObjects(spec, released), claim].entries()) {
       const path = join(old, is(each, CRD) ? 'crds' : 'templates');
       mkdirSync(path, { recursive: true });
       writeFileSync(join(path, `${index}.yaml`), toYaml(each));

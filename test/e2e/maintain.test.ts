@@ -199,7 +199,7 @@ describe('draining', () => {
     expect((await h.ok(maintain('worker-0 --force'), relay.via)).stderr).toContain('tolerate the cordon');
   });
 
-  test('a dry run lists the pods once, and reads a DaemonSet once', async () => {
+  test('a dry run lists the pods for all nodes together, and reads a DaemonSet once', async () => {
     await h.plant(workload('DaemonSet', 'default/agent'), pod('default/bare', onWorker()));
     await eventually(() => [...h.nodes.pods.values()].filter(({ spec }) => spec?.nodeName).length === 4);
     const relay = await h.relay();
@@ -208,6 +208,8 @@ describe('draining', () => {
     expect(relay.log.flatMap(({ path }) => /\/(pods|daemonsets)\b/.exec(path)?.[1] ?? [])).toEqual([
       // The list that tells the pools.
       'daemonsets',
+      // Those that stay on the nodes, and those that would be evicted.
+      'pods',
       'pods',
       'daemonsets',
     ]);

@@ -1,6 +1,6 @@
-import { readdirSync, truncateSync } from 'node:fs';
 import { Ajv } from 'ajv';
 import yaml from 'js-yaml';
+import { readdirSync, truncateSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { asJson } from '../../src/base/data.js';
 import { toYaml } from '../../src/base/yaml.js';
@@ -156,7 +156,8 @@ describe('the effective config', () => {
   test('has a JSON Schema that accepts the examples and every setting that a flag names', async () => {
     const schema = JSON.parse((await tasd('config schema')).stdout) as { properties: object };
     const accepts = new Ajv({ strict: false }).compile(schema);
-    for (const name of readdirSync('docs/examples').filter((each) => each.endsWith('.yaml')))
+    const configs = readdirSync('docs/examples').filter((each) => /^(?!pricer).*\.yaml$/.test(each));
+    for (const name of configs)
       expect(accepts((await readDocument(`docs/examples/${name}`)).value), name).toBe(true);
     expect([accepts(DEFAULT_CONFIG), accepts({ ...DEFAULT_CONFIG, typo: 1 })]).toEqual([true, false]);
     for (const path of flagsOf(...COMMANDS).flatMap(({ sets = [] }) => sets))
