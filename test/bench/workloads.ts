@@ -1,5 +1,6 @@
 import { range } from 'es-toolkit';
 import pLimit from 'p-limit';
+import { when } from '../../src/kube/client/errors.js';
 import { Cluster } from '../cluster/cluster.js';
 import { guaranteed, object, podSpec } from '../e2e/objects.js';
 
@@ -26,6 +27,8 @@ export async function addWorkloads({ api }: Cluster, nodes: readonly string[]): 
       { env, ...guaranteed(cpu, `${64 + (number % 1000)}Mi`) },
       { nodeName: nodes[index % nodes.length] },
     );
-    return api.create(object('v1', 'Pod', `default/pod-${index}`, { spec }, { ownerReferences: [owner] }));
+    const pod = object('v1', 'Pod', `default/pod-${index}`, { spec }, { ownerReferences: [owner] });
+    // A busy API server may store a pod and still time out, and the retry then finds it.
+    return api.create(pod).catch(when([409], undefined));
   });
 }
