@@ -8,6 +8,8 @@ import { addWorkloads, PODS_PER_NODE } from './workloads.js';
 const SIZES = (process.env.TASD_BENCH_NODES ?? '500,1000,5000').split(',').map(Number);
 const SCALE_RUNS = Number(process.env.TASD_BENCH_RUNS ?? 3);
 const KUBELET_DELAY_MS = 20;
+/** `npm run bench:scale -- audit` measures only the first deploy and `audit`. */
+const ONLY_AUDIT = process.argv[2] === 'audit';
 const commandsFor = (size: number): string[] => [
   'deploy --wait',
   'status',
@@ -73,13 +75,13 @@ async function measureFleet(size: number): Promise<string | undefined> {
     await succeeded(cluster.tasd('deploy api --wait'));
     await report(cluster, size, '`deploy --wait`, first', 'deploy --wait', 1);
     const times = new Map<string, number>();
-    for (const command of commandsFor(size))
+    for (const command of ONLY_AUDIT ? [] : commandsFor(size))
       times.set(
         command,
         await report(cluster, size, `\`${command.replace(/ docs.*/, '')}\``, command, SCALE_RUNS),
       );
     await measureAudit(cluster, names);
-    if (size !== 1000) return undefined;
+    if (size !== 1000 || ONLY_AUDIT) return undefined;
 
     const started = performance.now();
     for (const name of names) await readKubelet(cluster.api, name);

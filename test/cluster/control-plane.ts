@@ -122,6 +122,14 @@ export class ControlPlane {
     await this.startApiServer(flags);
   }
 
+  /** Leaves only etcd and the API server running. */
+  async stopControllers(): Promise<void> {
+    for (const name of ['kube-controller-manager', 'kube-scheduler']) {
+      await this.daemons.get(name)?.stop();
+      this.daemons.delete(name);
+    }
+  }
+
   async stop(): Promise<void> {
     this.stopping.abort();
     for (const connection of this.connections) connection.close();

@@ -139,10 +139,15 @@ export class Nodes {
     });
   }
 
-  close(): void {
+  /** Stops starting and stopping pods. The kubelets still answer. */
+  freeze(): void {
     clearInterval(this.ticks);
     clearTimeout(this.nextPass);
     for (const client of this.clients) client.close();
+  }
+
+  close(): void {
+    this.freeze();
     this.kubelets.close();
   }
 
