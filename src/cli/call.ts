@@ -6,7 +6,7 @@ import type { Layers } from '../config/load.js';
 import type { RunEvent } from '../engine/recorder.js';
 import type { DeployOptions } from '../library/options.js';
 import { configFor, type Prepared, PREPARED } from '../library/request.js';
-import type { FleetMember } from '../operations/fleet.js';
+import type { FleetMember } from '../operations/fleet-members.js';
 import type { Controls, StackRequest } from '../operations/request.js';
 import type { Report } from '../operations/session.js';
 import { Progress } from '../output/progress.js';
@@ -94,8 +94,8 @@ export class Call {
     return word.toLowerCase();
   }
 
-  /** Whether a flag was given at all. */
-  becameObject(flag: string): boolean {
+  /** Whether a flag was given at all, be it as --flag=false. */
+  wasGiven(flag: string): boolean {
     return this.parsed.given.has(flag);
   }
 
@@ -115,7 +115,7 @@ export class Call {
       dryRun: this.has('dry-run'),
       deleteData: this.has('delete-data'),
       allowStranded: this.has('allow-stranded'),
-      [PREPARED]: { layers: layers ?? (await this.layers()), connection: this.member?.connection, onRequest },
+      [PREPARED]: { layers: layers ?? (await this.layers()), member: this.member, onRequest },
     };
   }
 

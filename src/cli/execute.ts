@@ -38,7 +38,7 @@ function withFileArgument(parsed: Parsed, spec: CommandSpec | undefined): Parsed
 }
 
 function isFleet({ given }: Parsed): boolean {
-  return given.has('contexts') || given.has('fleet');
+  return ['contexts', 'fleet', 'wave', 'cluster'].some((name) => given.has(name));
 }
 
 function badUsage({ program, mistake = '' }: Parsed, spec: CommandSpec | undefined): Error {

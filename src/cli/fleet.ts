@@ -1,5 +1,7 @@
 import { usageError } from '../base/errors.js';
-import { entryOf, type FleetMember, openFleet, runFleet } from '../operations/fleet.js';
+import { openFleet, type FleetMember } from '../operations/fleet-members.js';
+import { changesClusters, entryOf, runFleet } from '../operations/fleet.js';
+import { refuseRevision } from '../operations/rollback.js';
 import { FleetView } from '../output/fleet.js';
 import { Call, EXIT } from './call.js';
 import { reportFailure } from './failure.js';
@@ -24,7 +26,7 @@ export async function runOnFleet(
 ): Promise<number> {
   const { parsed, spec, env, signal } = call;
   const { fleet: role = 'checks' } = spec;
-  const single = flagsOf(spec).find((flag) => flag.single && call.becameObject(flag.name));
+  const single = flagsOf(spec).find((flag) => flag.single && call.wasGiven(flag.name));
   if (single)
     throw usageError(
       `--${single.name} is for a single cluster, and this run is on several.`,
@@ -39,12 +41,16 @@ export async function runOnFleet(
     contexts: call.list('contexts'),
     fleet: call.text('fleet'),
     parallel: call.integer('parallel'),
+    waves: call.list('wave')?.map((text) => call.integer('wave', text) ?? NaN),
+    clusters: call.list('cluster'),
   };
+  if (role === 'undoes')
+    refuseRevision({ revision: call.args.length > 0 ? Number(call.args[0]) : undefined });
   const view = new FleetView(call.terminal, call.progress, call.verbosity);
   const fleet = await openFleet(
     choice,
     await loadSettings(spec, parsed.given, env),
-    { signal, env },
+    { signal, env, offline: call.has('offline') },
     view.pausedFor,
   );
   const dryRun = call.has('dry-run');
@@ -52,7 +58,7 @@ export async function runOnFleet(
 
   const runOn = async (member: FleetMember, planning: boolean): Promise<Ending> => {
     const { terminal, onEvent, end } = view.open(member.name, planning ? 'planning' : 'running');
-    const quiet = planning || (role === 'changes' && !dryRun && call.terminal.out.live);
+    const quiet = planning || (changesClusters(role) && !dryRun && call.terminal.out.live);
     const given: Given = new Map([
       ...parsed.given,
       ...(planning ? [['dry-run', true] as const] : []),
@@ -94,7 +100,7 @@ export async function runOnFleet(
       results.map(({ member: { name, wave }, outcome, result }) => ({
         name,
         wave,
-        outcome: result?.code === EXIT.no ? 'no' : outcome,
+        outcome: result?.code === EXIT.no ? (spec.saysNo ?? 'failed') : outcome,
         summary: outcome === 'skipped' ? '' : result.summary,
       })),
     );

@@ -1,6 +1,6 @@
 import { COMMANDS } from './catalogue.js';
 import type { Flag } from './flags/flag.js';
-import { type CommandSpec, ownFlags, settingsUsedBy } from './spec.js';
+import { type CommandSpec, settingsUsedBy } from './spec.js';
 import { EACH_COMPONENT } from './uses.js';
 
 /** What the short help shows of a command's flags, in this order. */
@@ -19,18 +19,17 @@ const EVERYDAY = [
   'output',
 ];
 /** A command with no more flags of its own than this shows them all. */
-const FEW = 12;
+const FEW = 10;
 
 /** `flags` are all that concern the command. */
 export function everydayFlags(spec: CommandSpec, flags: readonly Flag[]): Flag[] {
-  const own = ownFlags(spec);
+  const { flags: own = [] } = spec;
   const rank = ({ name: flag }: Flag) =>
     EVERYDAY.includes(flag) ? EVERYDAY.indexOf(flag) : EVERYDAY.indexOf('pool');
   const isShown = (flag: Flag) =>
     /^(config|set)$/.test(flag.name)
       ? spec.takesConfig
-      : EVERYDAY.includes(flag.name) ||
-        (own.length <= FEW && own.includes(flag) && !/^(fleet|parallel)$/.test(flag.name));
+      : EVERYDAY.includes(flag.name) || (own.length <= FEW && own.includes(flag));
   return flags.filter(isShown).sort((a, b) => rank(a) - rank(b));
 }
 

@@ -36,6 +36,8 @@ export interface CommandSpec extends CommandTraits {
   readonly format?: 'yaml';
   /** One more format. */
   readonly otherFormat?: string;
+  /** What a fleet's table calls a cluster on which it exits 3. */
+  readonly saysNo?: 'differs' | 'unfit' | 'broken' | 'unaligned';
   /** Its JSON keys, as they are when it fails before it has a result. */
   readonly blank?: object;
 }

@@ -1,6 +1,8 @@
+import { uniq } from 'es-toolkit';
 import { dirname, resolve } from 'node:path';
 import * as z from 'zod/mini';
 import { usageError } from '../base/errors.js';
+import { suggest } from '../base/text.js';
 import { check } from '../input/check.js';
 import { asSpelled, readDocument } from '../input/documents.js';
 import { API_VERSION } from './schema.js';
@@ -66,6 +68,28 @@ export async function readFleetFile(file: string): Promise<FleetCluster[]> {
     'Keep one. If they are different clusters, give each a "name".',
   );
   return clusters.sort((a, b) => a.wave - b.wave);
+}
+
+/** Some of a fleet file's clusters. With both keys, a cluster counts if either names it. */
+export interface FleetPart {
+  /** Only the clusters of these waves. */
+  readonly waves?: readonly number[];
+  /** Only the clusters with these names. */
+  readonly clusters?: readonly string[];
+}
+
+export function partOfFleet(fleet: readonly FleetCluster[], { waves, clusters }: FleetPart): FleetCluster[] {
+  if (!waves && !clusters) return [...fleet];
+  const [names, numbers] = [fleet.map(({ name }) => name), uniq(fleet.map(({ wave }) => wave))];
+  for (const name of clusters ?? [])
+    if (!names.includes(name)) throw usageError(`The fleet has no cluster "${name}".`, suggest(name, names));
+  for (const wave of waves ?? [])
+    if (!numbers.includes(wave))
+      throw usageError(`The fleet has no wave ${wave}.`, `Valid: ${numbers.join(', ')}.`);
+  const chosen = fleet.filter(({ name, wave }) => !!clusters?.includes(name) || waves?.includes(wave));
+  if (chosen.length === 0)
+    throw usageError('No wave and no cluster is chosen.', 'Name one, or leave both options out.');
+  return chosen;
 }
 
 /** One wave, with no config of its own. */

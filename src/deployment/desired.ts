@@ -71,7 +71,7 @@ export function fromRevision(
 
 /** The request that gives a revision's objects again. */
 export function rollbackRequest(
-  { options }: Pick<ChangeRequest, 'options'>,
+  { options, fleetRun }: Pick<ChangeRequest, 'options' | 'fleetRun'>,
   { current, target, parts, installed }: RollbackBasis,
 ): ChangeRequest {
   // Where the revision's own updater is unknown, the present one must not go.
@@ -81,6 +81,7 @@ export function rollbackRequest(
   return {
     spec: splitConfig(mergeLayers(layersOf(), declaredBy(parts).settings)).spec,
     options,
+    fleetRun,
     named: COMPONENTS.filter(({ name }) => parts.has(name)),
     provenance: { fromFile: false, paths: [], basedOn: current ? [current, target] : undefined },
     restoring: { target, parts, retiring },

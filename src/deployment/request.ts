@@ -1,7 +1,8 @@
+import type { Fact } from '../base/fact.js';
 import type { Component } from '../components/registry.js';
 import type { RunOptions, Spec } from '../config/spec.js';
 import type { Policy } from '../engine/plan/change.js';
-import type { Part, Revision } from '../history/format.js';
+import type { FleetRun, Part, Revision } from '../history/format.js';
 import type { Api } from '../kube/client/api.js';
 import type { KubeObject } from '../kube/objects.js';
 import { EARLIER_INSTALLS } from '../stack/predecessor.js';
@@ -46,6 +47,8 @@ export interface ChangeRequest {
   /** The run is about all updaters, and so ends the pools that its config no longer has. */
   readonly everyUpdater?: boolean;
   readonly provenance: Provenance;
+  /** The run on a fleet that this one is part of, or that it undoes. Its revision gets that mark. */
+  readonly fleetRun?: Fact<FleetRun>;
   readonly restoring?: Restoring;
   readonly removing?: Removing;
   /** The objects as far as they are known without the cluster, so that they can be read along with the lock. */

@@ -1,5 +1,6 @@
 import { omitBy, pickBy, uniq, uniqBy } from 'es-toolkit';
 import { groupBy } from '../base/data.js';
+import { valueOf } from '../base/fact.js';
 import { count } from '../base/text.js';
 import { isUpdaterName } from '../components/registry.js';
 import { DEFAULT_CONFIG } from '../config/config.js';
@@ -27,7 +28,10 @@ import type { Scope } from './scope.js';
 
 /** All that a revision is drafted from. */
 export interface RevisionInput {
-  readonly request: Pick<ChangeRequest, 'spec' | 'named' | 'provenance' | 'restoring' | 'removing'>;
+  readonly request: Pick<
+    ChangeRequest,
+    'spec' | 'named' | 'provenance' | 'fleetRun' | 'restoring' | 'removing'
+  >;
   readonly scope: Scope;
   readonly changeSet: ChangeSet;
   readonly current?: Revision;
@@ -179,6 +183,7 @@ export function draftRevision(input: RevisionInput): Draft {
     unrecorded: present.filter((name) => !(name in parts) && !fresh.has(name)),
     changes: rollbackTo ? [`rollback to ${rollbackTo}`, ...summary] : summary,
     rollbackTo,
+    fleetRun: request.fleetRun && valueOf(request.fleetRun),
     pools: scope.pools && [...scope.pools],
     isNew: changed > 0 || changes.length > 0 || Object.keys(parts).length < before.length,
     coversCurrent: coversCurrent(input),

@@ -23,6 +23,9 @@ const partRefSchema = z.object({
   keep: z.optional(z.int()),
 });
 
+/** The mark that the revisions of one run on a fleet have in common. */
+const fleetRunSchema = z.object({ id: z.string(), started: z.string() });
+
 const revisionSchema = z.object({
   revision: z.int(),
   time: z.string(),
@@ -32,6 +35,10 @@ const revisionSchema = z.object({
   changes: z.array(z.string()),
   /** The revision that it returned to. */
   rollbackTo: z.optional(z.int()),
+  /** The run on a fleet that made it. With `rollbackTo`, the run that it undid. */
+  fleetRun: z.optional(fleetRunSchema),
+  /** The components that were removed while it was current. A removal has no revision of its own. */
+  removedSince: z.optional(z.array(z.string())),
   /** The pools that the run was confined to. */
   pools: z.optional(z.array(z.string())),
   parts: z.record(z.string(), partRefSchema),
@@ -40,6 +47,7 @@ const revisionSchema = z.object({
 });
 
 export const revisionsSchema = z.array(revisionSchema);
+export type FleetRun = z.output<typeof fleetRunSchema>;
 export type PartRef = z.output<typeof partRefSchema>;
 export type Revision = z.output<typeof revisionSchema>;
 
@@ -52,7 +60,10 @@ export interface Part {
 }
 
 /** The revision that a run would record, and the parts that it must store for that. */
-export interface Draft extends Pick<Revision, 'parts' | 'unrecorded' | 'changes' | 'rollbackTo' | 'pools'> {
+export interface Draft extends Pick<
+  Revision,
+  'parts' | 'unrecorded' | 'changes' | 'rollbackTo' | 'fleetRun' | 'pools'
+> {
   readonly fresh: ReadonlyMap<string, { readonly part: Part; readonly fromFile: boolean }>;
   /** Whether it differs from the current revision, or the run writes anything. */
   readonly isNew: boolean;

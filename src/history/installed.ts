@@ -1,4 +1,4 @@
-import { omit } from 'es-toolkit';
+import { omit, union } from 'es-toolkit';
 import { all } from '../base/errors.js';
 import { COMPONENT_NAMES } from '../components/registry.js';
 import { DEFAULT_CONFIG } from '../config/config.js';
@@ -66,14 +66,18 @@ export async function readCurrent(api: Api, secrets: boolean): Promise<Current> 
 export async function forget(api: Api, components: readonly string[]): Promise<void> {
   const [read, installed] = await all([readHistory(api), listInstalled(api)]);
   const gone = components.filter((name) => !installed.includes(name));
+  const current = currentOf(read.revisions);
+  const removed = gone.filter((name) => current?.parts[name]);
   const without = (each: Revision): Revision => ({
     ...each,
+    ...(each.revision === current?.revision &&
+      removed.length > 0 && { removedSince: union(each.removedSince ?? [], removed) }),
     outcome: each.outcome === 'pending' ? 'failed' : each.outcome,
     parts: omit(each.parts, gone),
     unrecorded: [...each.unrecorded, ...gone.filter((name) => name in each.parts)],
   });
   // A component whose inventory someone deleted is still installed. The API's part may be that of a borrowed CRD.
-  const recorded = Object.keys(currentOf(read.revisions)?.parts ?? {});
+  const recorded = Object.keys(current?.parts ?? {});
   const goesOn = installed.length > 0 || recorded.some((name) => name !== 'api' && !gone.includes(name));
   const history = goesOn ? await migrate(api, read) : read;
   const left = await writeIndex(api, history, (revisions) => (goesOn ? revisions.map(without) : []));

@@ -101,7 +101,7 @@ export class Recording {
   }
 
   private async begin(api: Api): Promise<void> {
-    const { changes, unrecorded, fresh, rollbackTo, pools } = this.draft;
+    const { fresh } = this.draft;
     const history = await migrate(api, this.history);
     const revision = (history.revisions.at(-1)?.revision ?? 0) + 1;
     const stored = currentOf(history.revisions)?.parts ?? {};
@@ -124,7 +124,12 @@ export class Recording {
     };
     const time = new Date().toISOString().replace(/\.\d+/, '');
     const about = { revision, time, user: this.user, tasdVersion: VERSION };
-    const entry: Revision = { ...about, outcome: 'pending', changes, rollbackTo, pools, parts, unrecorded };
+    const entry: Revision = {
+      ...about,
+      outcome: 'pending',
+      ...pick(this.draft, ['changes', 'rollbackTo', 'fleetRun', 'pools', 'unrecorded']),
+      parts,
+    };
     const indexing = writeIndex(api, history, (revisions) =>
       withEntry(revisions, entry, currentOf(history.revisions)),
     );

@@ -3,7 +3,18 @@ import { nearest } from '../base/text.js';
 import { configSchema } from '../config/schema.js';
 
 /** The options that narrow a run or choose its cluster. */
-const NARROWING = ['components', 'config', 'dryRun', 'kubeConfig', 'nodes', 'pools', 'revision', 'selector'];
+const NARROWING = [
+  'components',
+  'config',
+  'dryRun',
+  'kubeConfig',
+  'nodes',
+  'offline',
+  'orphan',
+  'pools',
+  'revision',
+  'selector',
+];
 
 /** Where tasd.yaml has a key of this name, if that is where a flag's user would least look for it. */
 function settingNamed(key: string): string | undefined {
@@ -15,17 +26,18 @@ function settingNamed(key: string): string | undefined {
   return Object.hasOwn(shape, key) ? key : undefined;
 }
 
-function correction(key: string): string | undefined {
-  if (/^(contexts|fleet)$/.test(key)) return 'Call onFleet.';
+function correction(key: string, onFleet: boolean): string | undefined {
+  if (/^(contexts|fleet|waves|clusters)$/.test(key)) return 'Call onFleet.';
+  if (onFleet && /^(wave|cluster)$/.test(key)) return `Did you mean "${key}s"?`;
   const [setting, near] = [settingNamed(key), nearest(key, NARROWING)];
   if (setting) return `Pass it as config.${setting}.`;
   return near && near.edits <= 1 ? `Did you mean "${near.word}"?` : undefined;
 }
 
 /** Refuses a misplaced or misspelt option, without which a run would reach more than it was meant to. Other keys are the caller's own. */
-export function checkOptions(options: object): void {
+export function checkOptions(options: object, onFleet = false): void {
   for (const [key, value] of Object.entries(options)) {
-    const hint = value === undefined || NARROWING.includes(key) ? undefined : correction(key);
+    const hint = value === undefined || NARROWING.includes(key) ? undefined : correction(key, onFleet);
     if (hint) throw usageError(`There is no option "${key}".`, hint);
   }
 }

@@ -3,15 +3,10 @@ import { asProblem } from '../base/finding.js';
 import { suggest } from '../base/text.js';
 import { layersOf, readLayers } from '../config/load.js';
 import type { RunEvent } from '../engine/recorder.js';
-import {
-  entryOf,
-  type FleetChoice,
-  type FleetMember,
-  type FleetReport,
-  type FleetRole,
-  openFleet,
-  runFleet,
-} from '../operations/fleet.js';
+import { type FleetChoice, type FleetMember, openFleet } from '../operations/fleet-members.js';
+import { entryOf, type FleetReport, type FleetRole, runFleet } from '../operations/fleet.js';
+import { refuseRevision, type RollbackChoice } from '../operations/rollback.js';
+import type { ValidateChoice } from '../operations/validate.js';
 import { checkOptions } from './check.js';
 import * as operations from './operations.js';
 import type { DeployOptions } from './options.js';
@@ -51,20 +46,31 @@ export async function runOnClusters<Name extends OperationName>(
 ): Promise<FleetReport<Partial<ReportOf<Name>>>> {
   const role = roleOf(known, name);
   const operation = operations[name] as (options: DeployOptions & Prepared) => Promise<{ ok: boolean }>;
-  const { contexts, fleet, parallel, onEvent, ...shared } = { ...options } as FleetOptions<'deploy'>;
-  checkOptions(shared);
+  const {
+    contexts,
+    fleet,
+    parallel,
+    waves,
+    clusters: names,
+    onEvent,
+    ...shared
+  } = { ...options } as FleetOptions<'deploy'> & RollbackChoice & ValidateChoice;
+  checkOptions(shared, true);
+  if (role === 'undoes') refuseRevision(shared);
   const layersOver = async (files: readonly string[]) => {
     const [read, own] = [await readLayers(files, []), layersOf(shared.config)];
     return { files: [...read.files, ...own.files], overrides: [], fromFile: read.fromFile || own.fromFile };
   };
-  const run = ({ name: cluster, layers, connection }: FleetMember, planning: boolean) =>
+  const run = (member: FleetMember, planning: boolean) =>
     operation({
       ...shared,
-      ...(planning ? { dryRun: true } : { onEvent: (event) => onEvent?.(event, cluster) }),
-      [PREPARED]: { layers, connection },
+      ...(planning ? { dryRun: true } : { onEvent: (event) => onEvent?.(event, member.name) }),
+      [PREPARED]: { layers: member.layers, member },
     }).catch((error: unknown) => ({ ok: false, warnings: [], errors: findingsOf(error).map(asProblem) }));
   const warnings: string[] = [];
-  const results = await runFleet(await openFleet({ contexts, fleet, parallel }, layersOver, shared), {
+  const choice = { contexts, fleet, parallel, waves, clusters: names };
+  const offline = name === 'validate' && shared.offline;
+  const results = await runFleet(await openFleet(choice, layersOver, { ...shared, offline }), {
     role,
     dryRun: name === 'plan' || shared.dryRun,
     run,

@@ -1,7 +1,6 @@
 import type { Config } from '../config/config.js';
 import { checkConsistency } from '../config/consistency.js';
 import { type Layers, layersOf, mergeLayers } from '../config/load.js';
-import type { Connection } from '../kube/client/connection.js';
 import { type Link, type Request, requestOf, type StackRequest } from '../operations/request.js';
 import { readSelection, readStackRequest, type StackChoice } from '../operations/stack-request.js';
 import { checkOptions } from './check.js';
@@ -14,8 +13,8 @@ export interface Prepared {
   readonly [PREPARED]?: {
     /** These take the place of `config`. They know the file or flag of each setting, so that an error can name it. */
     readonly layers: Layers;
-    /** Its owner closes it. */
-    readonly connection?: Connection;
+    /** For the run on one cluster of a fleet. */
+    readonly member?: Pick<Link, 'connection' | 'fleetRun'>;
     /** Told which components the run is about, before it starts. */
     readonly onRequest?: (request: StackRequest) => void;
   };
@@ -33,7 +32,8 @@ export function configFor(options: Options & Prepared): Config {
 }
 
 function linkFor(options: Options & Prepared): Link {
-  return { ...options, connection: options[PREPARED]?.connection };
+  const { connection, fleetRun } = options[PREPARED]?.member ?? {};
+  return { ...options, connection, fleetRun };
 }
 
 function choiceFor({ components = [], pools, reuseConfig, resetConfig }: StackOptions): StackChoice {

@@ -1,8 +1,14 @@
+import { usageError } from '../base/errors.js';
 import { runValidate, type ValidateReport } from '../operations/validate.js';
 import type { ValidateOptions } from './options.js';
 import { stackRequestFor } from './request.js';
 
 /** Checks the server's version, the workers' kubelets, and what would block a deploy. */
 export async function validate(options: ValidateOptions = {}): Promise<ValidateReport> {
+  if (options.offline && (options.reuseConfig || options.selector !== undefined))
+    throw usageError(
+      '--reuse-config and --selector need a cluster, and --offline asks none.',
+      'Leave them out.',
+    );
   return runValidate(await stackRequestFor(options, { checksOnly: true }), options);
 }

@@ -28,6 +28,8 @@ export interface RevisionSummary {
   readonly tasdVersion: string;
   readonly outcome: 'deployed' | 'failed' | 'rolled back' | 'pending';
   readonly changes: readonly string[];
+  /** The run on a fleet that made it. A rollback has the ID of the run that it undid. */
+  readonly fleetRun?: string;
 }
 
 export interface HistoryReport extends Report {
@@ -58,9 +60,10 @@ export async function runHistory(request: Request): Promise<HistoryReport> {
   let revisions: RevisionSummary[] = [];
   const report = await inCluster(request, async (session) => {
     const [history, installed] = await all([readIndex(session.api), listInstalled(session.api)]);
-    revisions = history.revisions.map((each) =>
-      pick(each, ['revision', 'time', 'user', 'tasdVersion', 'outcome', 'changes']),
-    );
+    revisions = history.revisions.map((each) => ({
+      ...pick(each, ['revision', 'time', 'user', 'tasdVersion', 'outcome', 'changes']),
+      ...(each.fleetRun && { fleetRun: each.fleetRun.id }),
+    }));
     warnOfUnrecorded(
       session,
       installed.filter((name) => !currentOf(history.revisions)?.parts[name]),

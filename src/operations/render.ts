@@ -1,12 +1,12 @@
 import { usageError } from '../base/errors.js';
-import { isForScheduling } from '../components/registry.js';
+import { isForScheduling, type Component } from '../components/registry.js';
+import type { Spec } from '../config/spec.js';
 import { Recorder } from '../engine/recorder.js';
 import { unmasked } from '../history/masking.js';
 import { POLICY_HINT } from '../kube/client/discovery.js';
 import type { KubeObject } from '../kube/objects.js';
 import { FIRST_POLICY_MINOR } from '../kube/routing-policy.js';
-import { parsePlatform } from '../platform/detect.js';
-import { ASSUMED_PLATFORM } from '../platform/facts.js';
+import { ASSUMED_PLATFORM, offlineFacts } from '../platform/facts.js';
 import { cacheIsOn } from '../settings/scheduler.js';
 import { isFor } from '../stack/build.js';
 import { nestedPools } from '../stack/guards/pools.js';
@@ -17,6 +17,13 @@ import type { StackRequest } from './request.js';
 const CACHE_ORDER =
   'A caching scheduler never sees a NodeResourceTopology that is created after it starts, and lets any pod onto that node. Start the scheduler after every node has its NodeResourceTopology, and restart it when a node joins.';
 
+/** Without a cluster, only the config's platform can tell whether the API server has the kind that routing needs. */
+export function refuseUnroutable(spec: Spec, components: readonly Component[]): void {
+  const { minor } = offlineFacts(spec).platform;
+  if (minor < FIRST_POLICY_MINOR && components.some(({ name }) => name === 'routing'))
+    throw usageError(`Kubernetes 1.${minor} cannot route pods.`, POLICY_HINT);
+}
+
 /** The stack's objects for another tool to apply, in apply order. It needs no cluster. */
 export function runRender({ spec, named, pools, onEvent, warnings = [] }: StackRequest): KubeObject[] {
   const { warn } = new Recorder(onEvent);
@@ -26,9 +33,7 @@ export function runRender({ spec, named, pools, onEvent, warnings = [] }: StackR
   if (cacheIsOn(spec.scheduler) && named.some(({ name }) => name === 'scheduler')) warn(CACHE_ORDER);
   nestedPools(spec).forEach(warn);
   const components = withDependencies(named, spec, false);
-  const platform = spec.cluster.platform ? parsePlatform(spec.cluster.platform) : undefined;
-  if (platform && platform.minor < FIRST_POLICY_MINOR && components.some(({ name }) => name === 'routing'))
-    throw usageError(`Kubernetes 1.${platform.minor} cannot route pods.`, POLICY_HINT);
+  refuseUnroutable(spec, components);
   // Whoever applied a mask would overwrite the value, so it is refused.
   return buildForHandover(spec, components, warn)
     .filter((object) => isFor(pools, object))

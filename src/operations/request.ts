@@ -17,7 +17,7 @@ export interface Controls {
 }
 
 /** The same, for one of several runs on a cluster. */
-export interface Link extends Controls, Consents {
+export interface Link extends Controls, Consents, Pick<ChangeRequest, 'fleetRun'> {
   /** Its owner closes it. */
   readonly connection?: Connection;
 }
@@ -33,7 +33,7 @@ export interface Request extends Link {
 export interface StackRequest extends Request, ChangeRequest {}
 
 export function requestOf(config: Config, link: Link): Request {
-  const { signal, onEvent, env, kubeConfig, connection, deleteData, allowStranded } = link;
+  const { signal, onEvent, env, kubeConfig, connection, fleetRun, deleteData, allowStranded } = link;
   const { spec, options } = splitConfig(config);
   return {
     spec,
@@ -43,5 +43,6 @@ export function requestOf(config: Config, link: Link): Request {
     env,
     kubeConfig,
     connection,
+    fleetRun,
   };
 }

@@ -1,8 +1,18 @@
 import { command } from '../base/command.js';
+import { usageError } from '../base/errors.js';
+import { valueOf } from '../base/fact.js';
 import { rollbackRequest } from '../deployment/desired.js';
 import { readRollbackBasis, type RollbackBasis } from '../deployment/observe/basis.js';
 import { previewChange, runChange } from '../deployment/run.js';
 import type { Recorder } from '../engine/recorder.js';
+import { undoTarget } from '../history/fleet-runs.js';
+import {
+  type FleetRun,
+  noHistory,
+  type Revision,
+  revisionNumbered,
+  rollbackTarget,
+} from '../history/format.js';
 import { maskedKeys } from '../history/masking.js';
 import { describe } from '../kube/objects.js';
 import { type ChangeReport, reportChanges } from './change-report.js';
@@ -16,8 +26,14 @@ export interface RollbackChoice {
 }
 
 /** Says where a rollback goes, and what it cannot bring back. */
-function announce(recorder: Recorder, { current, target, parts }: RollbackBasis, isNamed: boolean): void {
-  if (!isNamed && current?.rollbackTo !== undefined && current.outcome === 'deployed')
+function announce(
+  recorder: Recorder,
+  { current, target, parts }: RollbackBasis,
+  { revision }: RollbackChoice,
+  run: FleetRun | undefined,
+): void {
+  if (run) recorder.info(`Undoing the fleet run ${run.id}, back to revision ${target.revision}.`);
+  else if (revision === undefined && current?.rollbackTo !== undefined && current.outcome === 'deployed')
     recorder.warn(
       `Revision ${current.revision} has already rolled back to revision ${current.rollbackTo}, so the cluster stays there. To go to another, name it: "${command`tasd rollback REVISION`}". "${command`tasd history`}" lists them.`,
     );
@@ -29,12 +45,33 @@ function announce(recorder: Recorder, { current, target, parts }: RollbackBasis,
       recorder.warn(`The old values of ${describe(object)} cannot be read, so it keeps its present ones.`);
 }
 
-/** Returns to a revision, through the plan, guards and waits of a deploy. */
-export function runRollback(given: Request, { revision, dryRun }: RollbackChoice): Promise<ChangeReport> {
+function targetIn(revisions: readonly Revision[], { revision }: RollbackChoice): Revision {
+  if (revisions.length === 0) throw noHistory();
+  return revision === undefined ? rollbackTarget(revisions) : revisionNumbered(revisions, revision);
+}
+
+/** For a rollback on a fleet. */
+export function refuseRevision({ revision }: RollbackChoice): void {
+  if (revision !== undefined)
+    throw usageError(
+      'A revision number belongs to one cluster, and this run is on several.',
+      "Leave it out to undo the fleet's last run, or choose one cluster with --context.",
+    );
+}
+
+/** Returns to a revision, through the plan, guards and waits of a deploy. On a fleet, it undoes the fleet's last run. */
+export function runRollback(given: Request, choice: RollbackChoice): Promise<ChangeReport> {
   return reportChanges(given, async (session) => {
-    const basis = await readRollbackBasis(session.api, revision);
-    announce(session.recorder, basis, revision !== undefined);
+    const run = given.fleetRun && valueOf(given.fleetRun);
+    const basis = await readRollbackBasis(session.api, (revisions) =>
+      run ? undoTarget(revisions, run) : targetIn(revisions, choice),
+    );
+    if (!basis) {
+      session.recorder.info("The fleet's last run left nothing to undo here.");
+      return undefined;
+    }
+    announce(session.recorder, basis, choice, run);
     const request = rollbackRequest(given, basis);
-    return dryRun ? previewChange(session, request, 'dry run') : runChange(session, request);
+    return choice.dryRun ? previewChange(session, request, 'dry run') : runChange(session, request);
   });
 }

@@ -1,4 +1,4 @@
-import { compact, partition, pick } from 'es-toolkit';
+import { compact, partition, pick, pickBy } from 'es-toolkit';
 import { usageError } from '../base/errors.js';
 import { asProblem, type Finding, type Problem, warning } from '../base/finding.js';
 import { blankExamination, validateCluster } from '../deployment/validation.js';
@@ -27,6 +27,7 @@ import {
 import { reportOfSnapshot } from './offline.js';
 import type { StackRequest } from './request.js';
 import { inCluster, OFFLINE, type Report } from './session.js';
+import { checkOffline } from './validate-offline.js';
 
 export interface ValidateChoice {
   /** Check the nodes with these labels, and not all workers. */
@@ -37,6 +38,8 @@ export interface ValidateChoice {
   readonly from?: From;
   /** Check the kubelet settings in this file or folder, and no cluster. Later paths are drop-ins. */
   readonly kubeletConfig?: string | readonly string[];
+  /** Check the config, and no cluster. */
+  readonly offline?: boolean;
 }
 
 export interface ValidationResult extends Problem {
@@ -175,6 +178,20 @@ async function checkFiles(request: StackRequest, paths: readonly string[]): Prom
   return { report: OFFLINE, checked: files.length, findings, unread: [], fixes };
 }
 
+async function check(request: StackRequest, choice: ValidateChoice, deploys: boolean): Promise<Checked> {
+  const { kubeletConfig, from, offline } = choice;
+  const sources = Object.keys(
+    pickBy(
+      { '--kubelet-config': kubeletConfig, '--from': from, '--offline': offline },
+      (value) => value !== undefined && value !== false,
+    ),
+  );
+  if (sources.length > 1) throw usageError(`${sources.join(' and ')} each name what to check.`, 'Keep one.');
+  if (offline) return { report: OFFLINE, checked: 0, findings: checkOffline(request), unread: [], fixes: [] };
+  if (kubeletConfig !== undefined) return checkFiles(request, [kubeletConfig].flat());
+  return from === undefined ? checkCluster(request, choice, deploys) : checkSnapshot(request, choice, from);
+}
+
 /**
  * Checks the server's version, the workers' kubelets, and what would block a deploy. If it `deploys` next, it warns
  * of the nodes that the deploy reaches and the selector leaves out.
@@ -184,14 +201,7 @@ export async function runValidate(
   choice: ValidateChoice,
   deploys = false,
 ): Promise<ValidateReport> {
-  const { kubeletConfig, from } = choice;
-  if (kubeletConfig !== undefined && from !== undefined)
-    throw usageError('--kubelet-config and --from both name what to check.', 'Keep one.');
-  const { report, checked, findings, unread, fixes } = await (kubeletConfig !== undefined
-    ? checkFiles(request, [kubeletConfig].flat())
-    : from === undefined
-      ? checkCluster(request, choice, deploys)
-      : checkSnapshot(request, choice, from));
+  const { report, checked, findings, unread, fixes } = await check(request, choice, deploys);
   const unchecked = [
     ...report.errors.map((each) =>
       resultOf({ ...each, severity: 'error', subject: 'validation' }, 'a cluster that can be checked'),

@@ -5,12 +5,16 @@ import { plain, type Sink, type Terminal } from './terminal.js';
 export interface FleetRow {
   readonly name: string;
   readonly wave: number;
-  /** `no` is a check that says no. */
-  readonly outcome: keyof typeof COLOURS;
+  /** `done`, `failed` or `skipped`, or else the word with which a check says no. */
+  readonly outcome: string;
   readonly summary: string;
 }
 
-const COLOURS = { done: 'green', no: 'yellow', failed: 'red', skipped: 'dim' } as const;
+const COLOURS: Partial<Record<string, 'green' | 'red' | 'dim'>> = {
+  done: 'green',
+  failed: 'red',
+  skipped: 'dim',
+};
 /** Of a larger fleet, only the clusters that are at work have a row. */
 const MOST_ROWS = 16;
 
@@ -97,10 +101,10 @@ export class FleetView {
     const width = Math.max(7, ...rows.map(({ name }) => name.length));
     const waves = rows.some(({ wave }) => wave !== rows[0]?.wave);
     const start = (name: string, wave: string, outcome: string) =>
-      `${name.padEnd(width)}  ${waves ? wave.padEnd(6) : ''}${outcome.padEnd(8)}`;
+      `${name.padEnd(width)}  ${waves ? wave.padEnd(6) : ''}${outcome.padEnd(10)}`;
     out.line([`${start('CLUSTER', 'WAVE', 'OUTCOME')} DETAILS`, out.paint.bold]);
     for (const { name, wave, outcome, summary } of rows)
-      out.labelled(start(name, String(wave), outcome), summary, out.paint[COLOURS[outcome]]);
+      out.labelled(start(name, String(wave), outcome), summary, out.paint[COLOURS[outcome] ?? 'yellow']);
   }
 
   private whenFree(write: () => void): void {

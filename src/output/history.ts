@@ -21,8 +21,11 @@ export function printHistory(out: Sink, revisions: readonly RevisionSummary[]): 
       .join('  ')
       .trimEnd();
   out.line([rows.length > 0 ? format(HEAD) : 'No revisions.', out.paint.bold]);
-  for (const [index, { outcome, changes }] of revisions.entries()) {
+  for (const [index, { outcome, changes, fleetRun }] of revisions.entries()) {
     out.line([format(rows[index]), outcome === 'deployed' ? String : out.paint.yellow]);
-    out.labelled(' '.repeat((widths[0] ?? 0) + 1), changes.join('; '));
+    out.labelled(
+      ' '.repeat((widths[0] ?? 0) + 1),
+      [...changes, ...(fleetRun ? [`fleet run ${fleetRun}`] : [])].join('; '),
+    );
   }
 }

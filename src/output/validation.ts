@@ -48,8 +48,8 @@ export function printFix(out: Sink, title: string, { kubeletConfig, edits, instr
 export function printValidation(
   out: Sink,
   { success, checked, errors, warnings, fixes }: ValidateReport,
+  passed = `${count(checked, 'kubelet')} checked${checked > 0 ? ' and ready for NUMA alignment' : ''}.`,
 ): void {
-  const passed = `${count(checked, 'kubelet')} checked${checked > 0 ? ' and ready for NUMA alignment' : ''}.`;
   if (success) out.labelled('PASSED>>:', passed, out.paint.green.bold);
   printResults(out, errors, 'ERROR', out.paint.red.bold);
   printResults(out, warnings, 'WARNING', out.paint.yellow);

@@ -43,6 +43,8 @@ export const pool = flag('--pool NAME', '', 'only this pool; repeatable', { repe
 export const FLEET_FLAGS = [
   flag('--contexts A,B', '', 'run on each of these contexts', { repeats: true }),
   flag('--fleet FILE', '', 'run on the clusters of this fleet file'),
+  flag('--wave N', '', 'with --fleet, only this wave; repeatable', { repeats: true }),
+  flag('--cluster NAME', '', 'with --fleet, only this cluster; repeatable', { repeats: true }),
   flag('--parallel N', '', 'how many clusters at a time (default 8)'),
 ];
 

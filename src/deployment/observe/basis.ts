@@ -1,12 +1,5 @@
 import { all } from '../../base/errors.js';
-import {
-  currentOf,
-  noHistory,
-  type Part,
-  type Revision,
-  revisionNumbered,
-  rollbackTarget,
-} from '../../history/format.js';
+import { currentOf, noHistory, type Part, type Revision } from '../../history/format.js';
 import {
   type Current,
   listingHistoryRights,
@@ -34,12 +27,15 @@ export interface RollbackBasis {
   readonly installed: readonly string[];
 }
 
-/** The revision with this number, or else the one that a plain rollback goes to. */
-export function readRollbackBasis(api: Api, number: number | undefined): Promise<RollbackBasis> {
+/** `choose` picks the target, or none if there is nothing to undo. */
+export function readRollbackBasis(
+  api: Api,
+  choose: (revisions: readonly Revision[]) => Revision | undefined,
+): Promise<RollbackBasis | undefined> {
   const read = async () => {
     const [{ revisions }, installed] = await all([readHistory(api), listInstalled(api)]);
-    if (revisions.length === 0) throw noHistory();
-    const target = number === undefined ? rollbackTarget(revisions) : revisionNumbered(revisions, number);
+    const target = choose(revisions);
+    if (!target) return undefined;
     const parts = await readParts(api, target, true);
     if (parts.size === 0) throw noHistory(`the components of revision ${target.revision}`);
     return { current: currentOf(revisions), target, parts, installed };

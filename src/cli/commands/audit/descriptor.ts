@@ -27,6 +27,7 @@ export const audit: Descriptor = {
   otherFormat: 'prometheus',
   blank: { workloads: [] },
   fleet: 'checks',
+  saysNo: 'unaligned',
   rights: async () => (await import('../../../stack/guards/command-rights.js')).auditRights,
   body: () => import('./run.js'),
 };

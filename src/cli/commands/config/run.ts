@@ -23,7 +23,7 @@ async function get(call: Call): Promise<number> {
 export async function run(call: Call): Promise<number> {
   const { out } = call.terminal;
   if (call.choice() === 'get') return get(call);
-  if (call.args.length > 1 || call.becameObject('revision') || call.becameObject('show-secrets'))
+  if (call.args.length > 1 || call.wasGiven('revision') || call.wasGiven('show-secrets'))
     throw usageError('Only "config get" takes a component, --revision or --show-secrets.', 'Leave it out.');
   if (call.choice() === 'schema')
     out.json({ title: 'tasd.yaml', ...z.toJSONSchema(configSchema, { io: 'input', target: 'draft-7' }) });

@@ -16,6 +16,7 @@ export const diff: Descriptor = {
   uses: [...CONNECTION, ...STACK, 'deploy'],
   blank: { objects: [] },
   fleet: 'checks',
+  saysNo: 'differs',
   rights: async () => (await import('../../../stack/guards/command-rights.js')).diffRights,
   body: () => import('./run.js'),
   preloaded: true,

@@ -3,9 +3,7 @@ import type { Call } from '../../call.js';
 import { followChanges, presentChanges } from '../../changes.js';
 
 export async function run(call: Call): Promise<number> {
-  const nodeSelector = call.becameObject('node-selector')
-    ? (await call.config()).rte.nodeSelector
-    : undefined;
+  const nodeSelector = call.wasGiven('node-selector') ? (await call.config()).rte.nodeSelector : undefined;
   followChanges(call);
   const report = await remove({ ...(await call.stackOptions()), nodeSelector });
   return presentChanges(call, report, { onlyDeletes: true });

@@ -9,12 +9,13 @@ export const rollback: Descriptor = {
   helpGroup: 'Install and change',
   summary: 'return to an earlier revision',
   details:
-    'The default is the good one before the current. It runs like a deploy of the objects that the revision had.',
-  examples: ['rollback --wait', 'rollback 3 --dry-run'],
+    'The default is the good one before the current. It runs like a deploy of the objects that the revision had. On a fleet, it undoes the last run.',
+  examples: ['rollback --wait', 'rollback 3 --dry-run', 'rollback --fleet fleet.yaml --wait'],
   flags: DEPLOY_FLAGS.filter(({ name }) => !/^(pool|reuse-config|reset-config|replace-updater)$/.test(name)),
   groups: ['Waiting', ...READING],
   uses: [...CONNECTION, 'wait', 'deploy'],
   blank: { objects: [] },
+  fleet: 'undoes',
   rights: async () => (await import('../../../stack/guards/command-rights.js')).deployRights,
   body: () => import('./run.js'),
 };

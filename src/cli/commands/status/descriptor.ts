@@ -23,6 +23,7 @@ export const status: Descriptor = {
   otherFormat: 'prometheus',
   blank: { components: [], findings: [] },
   fleet: 'checks',
+  saysNo: 'broken',
   rights: async () => (await import('../../../stack/guards/command-rights.js')).statusRights,
   body: () => import('./run.js'),
   preloaded: true,

@@ -9,12 +9,18 @@ export const validate: Descriptor = {
   helpGroup: 'Prepare the nodes',
   summary: 'check the cluster and its kubelets',
   details: 'Exits 3 on errors, and 1 if a node could not be read.',
-  examples: ['validate', 'validate -l pool=numa', 'validate --kubelet-config config.yaml'],
+  examples: [
+    'validate',
+    'validate -l pool=numa',
+    'validate --offline --fleet fleet.yaml',
+    'validate --kubelet-config config.yaml',
+  ],
   flags: [
     selector,
     pool,
     from,
     reuse,
+    flag('--offline', '', 'check the config, or a whole fleet, with no cluster'),
     flag(
       '--kubelet-config FILE',
       '',
@@ -27,6 +33,7 @@ export const validate: Descriptor = {
   uses: [...CONNECTION, ...STACK, 'deploy'],
   blank: { success: false, fixes: [] },
   fleet: 'checks',
+  saysNo: 'unfit',
   rights: async () => (await import('../../../stack/guards/command-rights.js')).validateRights,
   body: () => import('./run.js'),
 };

@@ -12,11 +12,10 @@ export async function presentValidation(
   more: object = {},
 ): Promise<number> {
   await call.progress.close();
-  call.conclude(
-    { ...report, ...more },
-    `${count(report.checked, 'kubelet')} checked, ${count(report.errors.length, 'error')}`,
-  );
-  if (!call.json) printValidation(call.terminal.out, report);
+  const offline = call.has('offline');
+  const checked = offline ? 'only the config' : count(report.checked, 'kubelet');
+  call.conclude({ ...report, ...more }, `${checked} checked, ${count(report.errors.length, 'error')}`);
+  if (!call.json) printValidation(call.terminal.out, report, offline ? 'The config is valid.' : undefined);
   return !report.complete ? EXIT.failed : report.ok ? EXIT.done : EXIT.no;
 }
 
@@ -30,6 +29,7 @@ export async function run(call: Call): Promise<number> {
     ...(await call.stackOptions()),
     selector: call.text('selector'),
     from,
+    offline: call.has('offline'),
     kubeletConfig: call.each('kubelet-config'),
   });
   return presentValidation(call, report);

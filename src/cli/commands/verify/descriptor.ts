@@ -23,6 +23,7 @@ export const verify: Descriptor = {
   uses: [...CONNECTION, 'wait.interval', 'images.registry', 'images.pullSecrets', 'scheduler.profileName'],
   blank: { nodes: [] },
   fleet: 'checks',
+  saysNo: 'unaligned',
   rights: async () => (await import('../../../stack/guards/command-rights.js')).verifyRights,
   body: () => import('./run.js'),
 };

@@ -1,0 +1,98 @@
+import { uniqBy } from 'es-toolkit';
+import { setMaxListeners } from 'node:events';
+import pLimit from 'p-limit';
+import { all, causesOf, findingsOf, restate, UsageError, usageError } from '../base/errors.js';
+import { deadline } from '../base/time.js';
+import {
+  type FleetCluster,
+  fleetOfContexts,
+  type FleetPart,
+  partOfFleet,
+  readFleetFile,
+} from '../config/fleet.js';
+import { accessIn, type Layers } from '../config/load.js';
+import type { Turns } from '../kube/auth/credentials.js';
+import { targetLoader } from '../kube/auth/target.js';
+import { Connection } from '../kube/client/connection.js';
+import type { Controls, Link } from './request.js';
+
+export interface FleetChoice extends FleetPart {
+  /** Contexts of the kubeconfig. */
+  readonly contexts?: readonly string[];
+  /** The path of a fleet file. */
+  readonly fleet?: string;
+  /** How many clusters at a time. The default is 8. */
+  readonly parallel?: number;
+}
+
+/** A cluster with its settings. Its plan and its run share one connection, and an offline run has none. */
+export interface FleetMember extends Pick<Link, 'connection' | 'fleetRun'> {
+  readonly name: string;
+  readonly context: string;
+  readonly wave: number;
+  readonly layers: Layers;
+}
+
+export interface Fleet {
+  /** In the order of their waves. */
+  readonly members: readonly FleetMember[];
+  readonly parallel: number;
+  readonly signal?: AbortSignal;
+}
+
+const PARALLEL = 8;
+
+async function readClusters({ contexts, fleet, ...part }: FleetChoice): Promise<FleetCluster[]> {
+  if (contexts && fleet !== undefined)
+    throw usageError('--contexts and --fleet both name the clusters.', 'Keep one.');
+  if (fleet !== undefined) return partOfFleet(await readFleetFile(fleet), part);
+  if (part.waves ?? part.clusters)
+    throw usageError(
+      '--wave and --cluster choose from a fleet file, and this run has none.',
+      'Add --fleet FILE. To choose a cluster of your kubeconfig, use --context.',
+    );
+  return fleetOfContexts(contexts ?? []);
+}
+
+/** Lists the mistakes in all clusters' configs together, and one in a shared file once. */
+function asOneUsageError(error: unknown): never {
+  if (!causesOf(error).every((cause) => cause instanceof UsageError)) throw error;
+  throw new UsageError(...uniqBy(findingsOf(error), ({ message }) => message));
+}
+
+/**
+ * Reads every cluster's config and finds its context, so that a mistake in any shows before one is contacted.
+ * `layersOver` puts the caller's own settings over a cluster's files. With `offline`, no kubeconfig is read.
+ */
+export async function openFleet(
+  choice: FleetChoice,
+  layersOver: (files: readonly string[]) => Promise<Layers>,
+  { signal, env = process.env, kubeConfig, offline }: Controls & { readonly offline?: boolean },
+  aroundLogin = <T>(login: () => Promise<T>) => login(),
+): Promise<Fleet> {
+  const { parallel = PARALLEL } = choice;
+  if (!Number.isInteger(parallel) || parallel < 1)
+    throw usageError(`--parallel cannot be ${parallel}.`, 'Give 1 or more.');
+  const [load, oneAtATime] = [targetLoader(env, kubeConfig), pLimit(1)];
+  const connect = async (name: string, layers: Layers) => {
+    const { cluster, wait } = accessIn(layers);
+    const hint = `The credential plugin of ${name} did not end. Run it by hand to see why.`;
+    const inTurn: Turns = (login) =>
+      oneAtATime(() => aroundLogin(() => login(deadline(wait.timeout, hint)))).catch((error: unknown) => {
+        // Restated, a timeout is not put down to the API server.
+        throw restate(error, () => ({}));
+      });
+    return new Connection(await load(cluster), env, undefined, inTurn);
+  };
+  const open = async ({ name, wave, context, kubeconfig, config }: FleetCluster): Promise<FleetMember> => {
+    const given = await layersOver(config);
+    const own = Object.entries({ context, kubeconfig }).flatMap(([key, value]) =>
+      value ? { origin: name, path: `cluster.${key}`, value } : [],
+    );
+    const layers = { ...given, overrides: [...given.overrides, ...own] };
+    return { name, context, wave, layers, connection: offline ? undefined : await connect(name, layers) };
+  };
+  if (signal) setMaxListeners(0, signal);
+  const clusters = await readClusters(choice);
+  return { members: await all(clusters.map(open)).catch(asOneUsageError), parallel, signal };
+}

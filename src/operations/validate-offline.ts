@@ -1,0 +1,39 @@
+import { usageError } from '../base/errors.js';
+import { known } from '../base/fact.js';
+import { fault, type Finding, warning } from '../base/finding.js';
+import { offlineFacts } from '../platform/facts.js';
+import { buildOffline } from '../stack/build.js';
+import { nestedPools } from '../stack/guards/pools.js';
+import { withDependencies } from '../stack/selection.js';
+import { refuseUnroutable } from './render.js';
+import type { StackRequest } from './request.js';
+
+/** Builds every object as a deploy would, with its extras and patches. A mistake in the config is thrown. */
+export function checkOffline(request: StackRequest): Finding[] {
+  const { spec, named, provenance, warnings = [] } = request;
+  // Each cluster of a fleet names its context, so it has a setting even without a config file.
+  if (!provenance.fromFile && provenance.paths.length === 0)
+    throw usageError('There is no config to check.', 'Give one with -f FILE, or a fleet with --fleet FILE.');
+  const components = withDependencies(named, spec, false);
+  refuseUnroutable(spec, components);
+  const notes = new Set(warnings);
+  // A deploy reads the nodes and their kubelets, so a config that leaves something to them is valid.
+  const facts = { ...offlineFacts(spec), nodes: known([]), policies: known([]) };
+  buildOffline(spec, components, (message) => notes.add(message), facts);
+  const assumed = spec.cluster.platform
+    ? ''
+    : ` Kubernetes 1.${facts.platform.minor} was assumed; set cluster.platform for another.`;
+  return [
+    ...nestedPools(spec).map((message) =>
+      fault('PoolOverlap', message, 'Give the pools selectors that exclude each other.', {
+        subject: 'pools',
+      }),
+    ),
+    ...[...notes].map((message) => warning('Warning', message, '')),
+    warning(
+      'Unchecked',
+      `Not checked: the cluster, its kubelets, and whether its API server accepts the extras and patches.${assumed}`,
+      'Run validate without --offline for those.',
+    ),
+  ];
+}
