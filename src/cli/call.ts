@@ -115,6 +115,7 @@ export class Call {
       dryRun: this.has('dry-run'),
       deleteData: this.has('delete-data'),
       allowStranded: this.has('allow-stranded'),
+      takeOwnership: this.has('take-ownership'),
       [PREPARED]: { layers: layers ?? (await this.layers()), member: this.member, onRequest },
     };
   }

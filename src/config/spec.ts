@@ -28,10 +28,20 @@ export interface Consents {
   readonly deleteData?: boolean;
   /** Remove or rename the scheduler although workloads name it. */
   readonly allowStranded?: boolean;
+  /** With `deploy.adopt`: also take the objects that Helm, Flux or Argo CD claim. */
+  readonly takeOwnership?: boolean;
 }
 
 /** How one run goes about its work. */
-export interface RunOptions extends Pick<Config, 'wait' | 'deploy' | 'remove'>, TargetChoice, Consents {}
+export interface RunOptions extends Pick<Config, 'wait' | 'deploy' | 'remove'>, TargetChoice, Consents {
+  /** A removal gives its objects up, and leaves them running. */
+  readonly orphan?: boolean;
+}
+
+/** Whether a removal leaves the NodeResourceTopology objects. */
+export function keepsTopology({ remove, orphan = false }: RunOptions): boolean {
+  return remove.keepTopology || orphan;
+}
 
 /** Parts a config into the two. The spec has no extras until `readExtras` has read them. */
 export function splitConfig(config: Config): { spec: Spec; options: RunOptions } {

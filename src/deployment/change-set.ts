@@ -3,6 +3,7 @@ import { UNKNOWN, valueOr } from '../base/fact.js';
 import type { ChangeSet } from '../engine/plan/change-set.js';
 import type { Member } from '../engine/plan/comparison.js';
 import { gate, type Target } from '../engine/plan/gate.js';
+import { ownerOf } from '../engine/state/ownership.js';
 import { keyOf, refOf } from '../kube/objects.js';
 import type { StackChange } from '../stack/stack-change.js';
 import { TOPOLOGY_CRD } from '../stack/topology-crd.js';
@@ -39,7 +40,8 @@ function changeSetOf(
     inventories,
     policy: policyOf(options),
     implied: scope.implied,
-    prune: { ...gate([...pods, ...unwanted], stakes), ending },
+    prune: { ...gate(options.orphan ? [] : [...pods, ...unwanted], stakes), ending },
+    givenUp: options.orphan ? unwanted.filter(({ live }) => ownerOf(live)) : undefined,
     stakes,
     absent,
     spared: [...outside.map(asMember), ...absentOutside],

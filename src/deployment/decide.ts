@@ -3,6 +3,7 @@ import { findingsOf } from '../base/errors.js';
 import { type Fact, valueOf, valueOr } from '../base/fact.js';
 import { errorsIn, type Finding, warning } from '../base/finding.js';
 import { isUpdaterName } from '../components/registry.js';
+import { keepsTopology } from '../config/spec.js';
 import type { ChangeSet } from '../engine/plan/change-set.js';
 import { gateWrites } from '../engine/plan/gate.js';
 import type { Plan } from '../engine/plan/plan.js';
@@ -18,6 +19,7 @@ import { guardAssumptions, guardDeploy, reboots } from '../stack/guards/deploy.j
 import { adviseKept } from '../stack/guards/kept.js';
 import { adviseVacatedNodes } from '../stack/guards/pools.js';
 import { crdInUse, earlierInstall, otherSelectors } from '../stack/guards/remove.js';
+import { adviseReconcilers, guardHelmRecords } from '../stack/guards/take-over.js';
 import { planDeploy, planRemoval, planUpdatersFirst } from '../stack/plans.js';
 import { isScheduler } from '../stack/schedulers/cache.js';
 import { adviseSkew } from '../stack/schedulers/skew.js';
@@ -73,13 +75,13 @@ function blindSpot(
   purpose: Purpose,
 ): Fact<unknown> | undefined {
   const components = [...changeSet.inventories, ...changeSet.prune.targets].map(({ component }) => component);
-  const movesUpdaters = components.some(isUpdaterName) && !(removing && options.remove.keepTopology);
+  const movesUpdaters = components.some(isUpdaterName) && !(removing && keepsTopology(options));
   const caches = cacheIsOn(spec.scheduler) && wantedIn(changeSet).some(isScheduler);
   return [
     ...(movesUpdaters ? [state.facts.nodes] : []),
     ...(movesUpdaters || caches ? [state.updaters] : []),
     ...(purpose === 'apply' || purpose === 'dry run' ? [state.history, state.stored] : []),
-    ...[state.crdUse, state.schedulers, state.unfingerprinted, state.poolConfigs],
+    ...[state.crdUse, state.schedulers, state.unfingerprinted, state.poolConfigs, state.helmRecords],
     ...(state.canary ? [state.canary] : []),
   ].find(({ known }) => !known);
 }
@@ -165,6 +167,7 @@ function checkDeploy(
     ...gateWrites(changeSet.changes, changeSet.stakes),
     ...guardStranded(changeSet, state.lostProfile),
     ...guardRouting(changeSet, state.lostProfile),
+    ...guardHelmRecords(valueOf(state.helmRecords)),
   ];
   const fingerprints = { schedulers: valueOf(state.schedulers), silent: valueOf(state.unfingerprinted) };
   const writesAll = !options.deploy.canary && (purpose === 'apply' || purpose === 'dry run');
@@ -185,6 +188,7 @@ function checkDeploy(
         .filter(isScheduler)
         .flatMap((each) => adviseSkew(each, state.facts.serverMinor)),
       ...adviseKept(changeSet.prune),
+      ...adviseReconcilers(changeSet),
       ...addedFields(changeSet.changes.flatMap(({ result, live }) => result ?? live ?? [])),
       ...adviseDeploy(stackChange, spec, options.deploy.allowEmpty),
       ...(writesAll ? adviseUnfinishedCanary(changeSet) : []),
@@ -259,7 +263,7 @@ function decideRemoval(
   const { prune } = found.changeSet;
   const crdUse = valueOf(state.crdUse);
   const inUse = crdUse ? [crdInUse(crdUse)] : [];
-  const earlier = pools ? [] : earlierInstall(state.comparison.foreign);
+  const earlier = (pools ?? options.orphan) ? [] : earlierInstall(state.comparison.foreign);
   const refusals = [
     ...unmetNeeds(state),
     ...guardStranded(found.changeSet, state.lostProfile),

@@ -67,6 +67,6 @@ export interface Progress {
 }
 
 /** What the user has consented to, in the engine's terms. */
-export function policyOf({ deploy, deleteData }: RunOptions): Policy {
-  return { ...deploy, deleteData, noteOn: noteOnUpdater, earlier: EARLIER_INSTALLS };
+export function policyOf({ deploy, deleteData, takeOwnership }: RunOptions): Policy {
+  return { ...deploy, deleteData, takeOwnership, noteOn: noteOnUpdater, earlier: EARLIER_INSTALLS };
 }

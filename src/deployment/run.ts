@@ -46,7 +46,7 @@ function listObjects(
   changeSet: ChangeSet,
 ): void {
   const { changes, prune, refused } = changeSet;
-  layOut(recorder, changes, [...prune.targets, ...prune.kept]);
+  layOut(recorder, changes, [...prune.targets, ...prune.kept, ...(changeSet.givenUp ?? [])]);
   for (const { waitable } of refused) recorder.record(waitable.component, waitable.object, 'failed');
   if (!removing || pools) return;
   for (const { component, ref } of changeSet.absent) recorder.record(component, ref, 'absent');

@@ -5,7 +5,7 @@ import type { Api } from '../kube/client/api.js';
 import { describe, keyOf, type KubeObject, type Ref, refOf } from '../kube/objects.js';
 
 export type Action =
-  'created' | 'configured' | 'unchanged' | 'deleted' | 'absent' | 'kept' | 'skipped' | 'failed';
+  'created' | 'configured' | 'unchanged' | 'deleted' | 'orphaned' | 'absent' | 'kept' | 'skipped' | 'failed';
 
 /** What a run did, or would do, to one object. */
 export interface ObjectResult {

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import * as z from 'zod/mini';
 import { all, failure } from '../base/errors.js';
 import { parseJson } from '../base/json.js';
@@ -79,7 +80,7 @@ export function writeIndex(
     const data = { format: String(HISTORY_FORMAT), revisions: JSON.stringify(revisions) };
     if (revisions.length === 0 && live) await api.delete(live, { unchanged: true });
     if (revisions.length === 0) return { revisions };
-    if (data.revisions === live?.data?.revisions) return { revisions, live };
+    if (live && isDeepStrictEqual(parseJson(data.revisions), parseJson(live.data?.revisions ?? ''))) return { revisions, live };
     return { revisions, live: await api.apply({ ...INDEX, data }, { over: live ?? null, force: true }) };
   });
 }

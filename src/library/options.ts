@@ -44,6 +44,8 @@ export interface SetupOptions extends DeployOptions, Pick<ValidateChoice, 'selec
 }
 
 export interface RemoveOptions extends StackOptions, Consents {
+  /** Give the objects up, and leave them running. */
+  readonly orphan?: boolean;
   /** Only report what would be deleted. */
   readonly dryRun?: boolean;
   /** The nodes that are meant. The removal is refused if an updater runs on others. */

@@ -22,7 +22,7 @@ export function choosesUpdater({ files, overrides, fromFile }: Layers): boolean 
 
 /** Deletes what tasd owns of these components. */
 export async function remove(options: RemoveOptions = {}): Promise<ChangeReport> {
-  const { components: words = [], dryRun, pools, nodeSelector } = options;
+  const { components: words = [], dryRun, pools, nodeSelector, orphan } = options;
   const typed = choosesUpdater(layersFor(options));
-  return runRemove(requestFor(options), { words, typed, dryRun, pools, nodeSelector });
+  return runRemove(requestFor(options), { words, typed, dryRun, pools, nodeSelector, orphan });
 }

@@ -1,3 +1,4 @@
+import { usageError } from '../base/errors.js';
 import type { UndoReport } from '../deployment/run.js';
 import type { ObjectResult } from '../engine/recorder.js';
 import type { Request } from './request.js';
@@ -15,6 +16,8 @@ export async function reportChanges(
   request: Request,
   body: (session: Session) => Promise<UndoReport | undefined>,
 ): Promise<ChangeReport> {
+  if (request.options.takeOwnership && !request.options.deploy.adopt)
+    throw usageError('--take-ownership works only together with --adopt.', 'Add --adopt.');
   let changed: Pick<ChangeReport, 'objects' | 'rollback'> = { objects: [] };
   const report = await inCluster(request, async (session) => {
     const rollback = await body(session).finally(() => (changed = { objects: session.recorder.objects }));

@@ -29,12 +29,14 @@ export interface RbacChoice {
   readonly serviceAccount?: string;
   /** For `status --skip-kubelets`. */
   readonly skipKubelets?: boolean;
+  /** For `remove --orphan`. */
+  readonly orphan?: boolean;
 }
 
 /** The roles that let these commands run with this config. It needs no cluster. */
 export function runRbac(
   request: StackRequest,
-  { commands, serviceAccount, skipKubelets }: RbacChoice,
+  { commands, serviceAccount, skipKubelets, orphan }: RbacChoice,
   rights: ReadonlyMap<string, Rights>,
 ): KubeObject[] {
   const { spec, options, named } = request;
@@ -55,14 +57,14 @@ export function runRbac(
   const asksKubelets = sitesNeedingPolicy(request, { components, facts: offlineFacts(spec) }).length > 0;
   const subject = {
     spec,
-    options,
+    options: { ...options, orphan },
     components: components.map(({ name }) => name),
     objects,
     asksKubelets,
     skipKubelets,
   };
   const needs = words.flatMap((word) => rights.get(word)?.(subject) ?? []);
-  if (words.includes('remove'))
+  if (words.includes('remove') && !orphan)
     warn(
       'remove may list every kind, Secrets included. Without that rule it works too, but keeps the namespaces.',
     );

@@ -10,6 +10,8 @@ export interface RemoveChoice {
   /** Whether the user chose the updater's type. If not, `topology-updater` means whichever is installed. */
   readonly typed: boolean;
   readonly dryRun?: boolean;
+  /** Give the objects up, and leave them running. */
+  readonly orphan?: boolean;
   /** Only these pools. */
   readonly pools?: readonly string[];
   /** The nodes that the user means. The removal is refused if an updater runs on others. */
@@ -19,8 +21,15 @@ export interface RemoveChoice {
 /** Deletes what tasd owns of these components. It needs none of the settings that the deploy had. */
 export function runRemove(
   request: Request,
-  { words, typed, dryRun, nodeSelector, pools }: RemoveChoice,
+  { words, typed, dryRun, nodeSelector, pools, orphan }: RemoveChoice,
 ): Promise<ChangeReport> {
+  if (orphan && (pools ?? nodeSelector))
+    throw usageError(
+      '--orphan gives up whole components, with all of their nodes and pools.',
+      'Leave --pool and --node-selector out.',
+    );
+  if (orphan && request.options.deleteData)
+    throw usageError('--orphan deletes nothing, so it contradicts --delete-data.', 'Keep one.');
   const chosen = { all: COMPONENTS, 'topology-updater': typed ? configuredUpdaters(request.spec) : UPDATERS };
   const meant = pools && isAll(words) ? UPDATERS.map(({ name }) => name) : expandAll(words, request.spec);
   const names = selectComponents(meant, chosen).map(({ name }) => name);
@@ -32,6 +41,7 @@ export function runRemove(
   const namesApi = words.some((word) => word.toLowerCase() === 'api');
   const change = {
     ...request,
+    options: { ...request.options, orphan },
     named: components,
     pools,
     provenance: { fromFile: false, paths: [] },

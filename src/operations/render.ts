@@ -1,18 +1,21 @@
 import { usageError } from '../base/errors.js';
+import { known } from '../base/fact.js';
 import { isForScheduling, type Component } from '../components/registry.js';
 import type { Spec } from '../config/spec.js';
+import { readKubeletPolicies } from '../deployment/observe/inputs.js';
 import { Recorder } from '../engine/recorder.js';
 import { unmasked } from '../history/masking.js';
 import { POLICY_HINT } from '../kube/client/discovery.js';
 import type { KubeObject } from '../kube/objects.js';
 import { FIRST_POLICY_MINOR } from '../kube/routing-policy.js';
-import { ASSUMED_PLATFORM, offlineFacts } from '../platform/facts.js';
+import { ASSUMED_PLATFORM, offlineFacts, readFacts, type Facts } from '../platform/facts.js';
 import { cacheIsOn } from '../settings/scheduler.js';
 import { isFor } from '../stack/build.js';
 import { nestedPools } from '../stack/guards/pools.js';
 import { buildForHandover } from '../stack/handover.js';
 import { withDependencies } from '../stack/selection.js';
 import type { StackRequest } from './request.js';
+import { readOrThrow } from './session.js';
 
 const CACHE_ORDER =
   'A caching scheduler never sees a NodeResourceTopology that is created after it starts, and lets any pod onto that node. Start the scheduler after every node has its NodeResourceTopology, and restart it when a node joins.';
@@ -24,8 +27,27 @@ export function refuseUnroutable(spec: Spec, components: readonly Component[]): 
     throw usageError(`Kubernetes 1.${minor} cannot route pods.`, POLICY_HINT);
 }
 
+/** What a deploy would find in the cluster. With that, a render gives the pods that run there, and restarts none. */
+export function readRenderFacts(request: StackRequest): Promise<Facts> {
+  const { spec, named } = request;
+  return readOrThrow({ ...request, warnings: [] }, async (run) => {
+    const components = withDependencies(named, spec, false);
+    const schedules = components.some(({ name }) => name === 'scheduler');
+    const facts = await readFacts(run.api, spec, schedules ? spec.scheduler.namespace : undefined);
+    if (!facts.nodes.known) {
+      run.recorder.warn('You may not list the nodes, so the objects may differ from the installed ones.');
+      return offlineFacts(spec);
+    }
+    const policies = await readKubeletPolicies(run, request, { facts, components, admin: true });
+    return { ...facts, policies: known(policies) };
+  });
+}
+
 /** The stack's objects for another tool to apply, in apply order. It needs no cluster. */
-export function runRender({ spec, named, pools, onEvent, warnings = [] }: StackRequest): KubeObject[] {
+export function runRender(
+  { spec, named, pools, onEvent, warnings = [] }: StackRequest,
+  facts = offlineFacts(spec),
+): KubeObject[] {
   const { warn } = new Recorder(onEvent);
   warnings.forEach(warn);
   if (!spec.cluster.platform && named.some(({ name }) => isForScheduling(name) || name === 'nfd'))
@@ -35,7 +57,7 @@ export function runRender({ spec, named, pools, onEvent, warnings = [] }: StackR
   const components = withDependencies(named, spec, false);
   refuseUnroutable(spec, components);
   // Whoever applied a mask would overwrite the value, so it is refused.
-  return buildForHandover(spec, components, warn)
+  return buildForHandover(spec, components, warn, facts)
     .filter((object) => isFor(pools, object))
     .map((object) => unmasked(object, undefined));
 }

@@ -33,11 +33,12 @@ export interface Request extends Link {
 export interface StackRequest extends Request, ChangeRequest {}
 
 export function requestOf(config: Config, link: Link): Request {
-  const { signal, onEvent, env, kubeConfig, connection, fleetRun, deleteData, allowStranded } = link;
+  const { signal, onEvent, env, kubeConfig, connection, fleetRun, deleteData, allowStranded, takeOwnership } =
+    link;
   const { spec, options } = splitConfig(config);
   return {
     spec,
-    options: { ...options, deleteData, allowStranded },
+    options: { ...options, deleteData, allowStranded, takeOwnership },
     signal,
     onEvent,
     env,

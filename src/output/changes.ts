@@ -8,6 +8,7 @@ const COLOURS = {
   configured: 'yellow',
   unchanged: 'dim',
   deleted: 'red',
+  orphaned: 'yellow',
   absent: 'dim',
   kept: 'yellow',
   skipped: 'dim',

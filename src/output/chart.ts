@@ -1,3 +1,4 @@
+import { createHash } from 'node:crypto';
 import { VERSION } from '../base/version.js';
 import { toYaml } from '../base/yaml.js';
 import type { KubeObject } from '../kube/objects.js';
@@ -29,13 +30,18 @@ export function writeChart(
     (object) => (comesFirst(object) ? toYaml(object) : templateOf(object)),
   );
   files.set('templates/kept.yaml', { text: keeperOf(objects) });
+  // Flux upgrades a release only when the chart's version changes.
+  const digest = createHash('sha256')
+    .update(JSON.stringify([...files]))
+    .digest('hex')
+    .slice(0, 12);
   const description = "Kubernetes' topology-aware (NUMA) scheduling stack, as rendered by tasd";
   files.set('Chart.yaml', {
     text: toYaml({
       apiVersion: 'v2',
       name: 'topology-aware-scheduling',
       description,
-      version: VERSION,
+      version: `${VERSION}+${digest}`,
       appVersion: VERSION,
     }),
   });

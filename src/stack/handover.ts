@@ -3,12 +3,12 @@ import { ARGO_OPTIONS, KEEP_MARKS } from '../base/keep-marks.js';
 import { type Component, COMPONENT_NAMES } from '../components/registry.js';
 import { DEFAULT_CONFIG } from '../config/config.js';
 import type { Spec } from '../config/spec.js';
+import { deletesVolumesWithIt } from '../engine/plan/gate.js';
 import { COMPONENT_LABEL, MANAGED_BY } from '../engine/state/ownership.js';
 import { CRD, is, isVolume, NAMESPACE } from '../kube/kinds.js';
 import { type KubeObject, withMetadata } from '../kube/objects.js';
-import { offlineFacts } from '../platform/facts.js';
+import { type Facts } from '../platform/facts.js';
 import { buildOffline } from './build.js';
-import { deletesVolumesWithIt } from '../engine/plan/gate.js';
 
 /** Whether deleting an object takes along what no manifest can bring back. */
 function holdsData(object: KubeObject): boolean {
@@ -67,9 +67,10 @@ export function buildForHandover(
   spec: Spec,
   components: readonly Component[],
   warn: (message: string) => void,
+  facts: Facts,
 ): KubeObject[] {
   const unset = (object: KubeObject) => (isNamedByUser(object, spec) ? withValuesUnset(object) : object);
-  return buildOffline(spec, components, warn, offlineFacts(spec), unset)
+  return buildOffline(spec, components, warn, facts, unset)
     .map((object) => (isNamedByUser(object, spec) ? asPatched(object) : object))
     .map((object) => (holdsData(object) ? markedToKeep(object) : object));
 }

@@ -53,6 +53,7 @@ function makeWaySteps(stackChange: StackChange): Step[] {
 
 /** What a run does to the NodeResourceTopology objects. One that may be undone deletes them only once it has succeeded. */
 export function topologySteps(stackChange: StackChange, options: RunOptions, removes: boolean): Step[] {
+  if (options.orphan) return [];
   const leaving = stackChange.changeSet.prune.targets;
   const phase = !removes && isAtomic(stackChange, options) ? 'retire' : 'clean up';
   const deleteIn = removes && options.remove.keepTopology ? undefined : phase;

@@ -4,7 +4,16 @@ import type { Policy } from '../engine/plan/change.js';
 import type { Target } from '../engine/plan/gate.js';
 import { binds, tierOf } from '../engine/plan/order.js';
 import { readNamespaces } from '../engine/plan/removal.js';
-import { COMPONENT_LABEL, ID_LABEL, MANAGED_BY, OWNER } from '../engine/state/ownership.js';
+import {
+  COMPONENT_LABEL,
+  ID_LABEL,
+  isClaimedByTool,
+  MANAGED_BY,
+  NAME_LABEL,
+  OWNER,
+  STACK_LABEL,
+  STACK_NAME,
+} from '../engine/state/ownership.js';
 import { type Api, FIELD_MANAGER } from '../kube/client/api.js';
 import { when } from '../kube/client/errors.js';
 import * as kinds from '../kube/kinds.js';
@@ -103,7 +112,10 @@ function hasInstallersFields(live: KubeObject): boolean {
 /** Whether the object has a render's label, and is no copy of an object that tasd owns. */
 function hasRenderLabel(live: KubeObject): boolean {
   const { labels = {}, annotations = {} } = live.metadata;
-  return labels[MANAGED_BY] === 'tasd' && (annotations[OWNER]?.endsWith(`:${keyOf(live)}`) ?? true);
+  // Helm overwrites the first of these labels.
+  const isLabelled =
+    labels[MANAGED_BY] === 'tasd' || (labels[MANAGED_BY] === 'Helm' && labels[STACK_LABEL] === STACK_NAME);
+  return isLabelled && (annotations[OWNER]?.endsWith(`:${keyOf(live)}`) ?? true);
 }
 
 /** A copy has the labels too, so the name must be one that a render gives, and the namespace the install's. */
@@ -156,7 +168,7 @@ function isFromPredecessor(live: KubeObject, others: readonly KubeObject[]): boo
   if (hasInstallersFields(live)) return true;
   const managers = managersOf(live);
   if (managers.length === 0) return isTiedToHome(live, others) || isPredecessorsAccount(live, others);
-  return managers.some((name) => KUBECTL.test(name)) && isTiedToHome(live, others);
+  return (managers.some((name) => KUBECTL.test(name)) || isClaimedByTool(live)) && isTiedToHome(live, others);
 }
 
 /** Whether an object is recognisably part of an install by the predecessor or from a render, judged beside the `others`. */
@@ -169,19 +181,28 @@ async function readAll(api: Api, wanted: readonly Ref[]): Promise<KubeObject[]> 
 }
 
 /** The config asks for an object of this name, so a render's label is enough, even on an extra. */
-async function isAdoptable(api: Api, live: KubeObject): Promise<boolean> {
-  if (hasRenderLabel(live) || managersOf(live).includes(FIELD_MANAGER)) return true;
+async function isFromEarlierInstall(api: Api, live: KubeObject, wanted: KubeObject): Promise<boolean> {
+  // An extra may have these labels with values of its own, and under Helm it has no other of tasd's.
+  const isLikeWanted = [STACK_LABEL, COMPONENT_LABEL, NAME_LABEL].every(
+    (key) => live.metadata.labels?.[key] === wanted.metadata.labels?.[key],
+  );
+  if (
+    hasRenderLabel(live) ||
+    (isLikeWanted && isClaimedByTool(live)) ||
+    managersOf(live).includes(FIELD_MANAGER)
+  )
+    return true;
   const witnesses = (siblingsOf(live) ?? []).filter((ref) =>
     kinds.is(ref, kinds.CLUSTER_ROLE_BINDING, ...kinds.WORKLOADS),
   );
   return isInherited(live, await readAll(api, witnesses).catch(when([403], [])));
 }
 
-export const EARLIER_INSTALLS: Policy['earlier'] = { managers: MANAGERS, made: isAdoptable };
+export const EARLIER_INSTALLS: Policy['earlier'] = { managers: MANAGERS, made: isFromEarlierInstall };
 
 /** What an earlier install of a component left under names that tasd may not use. */
 export async function findLeftovers(api: Api, component: string): Promise<Target[]> {
-  const labels = `${MANAGED_BY}=tasd,${COMPONENT_LABEL}=${component},!${ID_LABEL}`;
+  const labels = `${MANAGED_BY} in (tasd,Helm),${COMPONENT_LABEL}=${component},!${ID_LABEL}`;
   const named = PREDECESSOR[component] ?? [];
   const rendered = STACK_KINDS.filter((kind) => tierOf(kind) !== 'container').map((kind) =>
     api.list(kind, { labels }),

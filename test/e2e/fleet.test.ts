@@ -1,16 +1,20 @@
-import { mapValues } from 'es-toolkit';
+import { mapValues, uniq } from 'es-toolkit';
 import { beforeEach, expect, test } from 'vitest';
+import type { RunEvent } from '../../src/engine/recorder.js';
 import { lockRef } from '../../src/engine/state/lock.js';
 import { readiness } from '../../src/engine/wait/readiness.js';
 import { onFleet } from '../../src/index.js';
+import type { Workload } from '../../src/kube/types.js';
 import type { ChangeReport } from '../../src/operations/change-report.js';
 import type { FleetReport } from '../../src/operations/fleet.js';
+import type { HistoryReport } from '../../src/operations/history.js';
 import type { Report } from '../../src/operations/session.js';
 import { tally } from '../../src/output/changes.js';
+import { flagOf } from '../../src/stack/updaters/recognise.js';
 import { fleetKubeconfig } from '../cluster/fleet.js';
 import { eventually } from '../cluster/processes.js';
 import { type RunOptions, tasdInTerminal } from '../cluster/run.js';
-import { changes, Harness, RTE } from './harness.js';
+import { changes, Harness, RTE, RTE_NAMESPACE } from './harness.js';
 import { blocks } from './manual.js';
 import { rbac, recordedFailure } from './objects.js';
 
@@ -151,6 +155,56 @@ test('a wave that does not turn ready leaves the rest skipped, Ctrl-C frees ever
   expect(await outcomes(0, `deploy ${fleet} --wait`)).toEqual(['lab done', 'east done', 'west done']);
 });
 
+/** The log level of each cluster's RTE. */
+const levels = () =>
+  Promise.all([lab, east, west].map(async (each) => flagOf(await each.get<Workload>(RTE), 'v')));
+
+test('a change is promoted by wave and by name, and a rollback undoes the last run only, last wave first, once', async () => {
+  await lab.ok(`deploy ${fleet}`, via);
+  await east.ok('deploy rte --reuse-config --updater-sync-period 5s');
+  // The other waves' contexts need not be in the kubeconfig.
+  const onlyLab = { env: { KUBECONFIG: lab.file(fleetKubeconfig({ lab: { plane: lab.cluster.plane } })) } };
+  await lab.ok(`deploy ${fleet} --wave 1 --updater-verbose 2`, onlyLab);
+  await lab.ok(`deploy ${fleet} --wave 1 --cluster east --reuse-config --updater-verbose 4`, via);
+  expect(await levels()).toEqual(['4', '4', '1']);
+
+  const order: string[] = [];
+  const onEvent = ({ type }: RunEvent, name: string) => void (type === 'object' && order.push(name));
+  const report = await onFleet('rollback', { fleet: fleet.replace('--fleet ', ''), ...via, onEvent });
+  expect([report.ok, uniq(order), await levels()]).toEqual([true, ['east', 'lab'], ['2', '3', '1']]);
+
+  const again = await lab.json<FleetReport<ChangeReport>>(0, 'rollback --contexts lab,east,west', via);
+  expect([again.clusters.flatMap(changes), await levels()]).toEqual([[], ['2', '3', '1']]);
+  const { clusters: histories } = await lab.json<FleetReport<HistoryReport>>(0, `history ${fleet}`, via);
+  const [ofLab, ofEast, ofWest] = histories.map(({ revisions }) => revisions.at(-1)?.fleetRun);
+  expect([ofEast === ofLab, ofWest === ofLab]).toEqual([true, false]);
+});
+
+test('a rollback stops before any write for a later change, a removal or an unread history, and goes on after a failure', async () => {
+  await lab.ok(`deploy ${fleet} rte scheduler`, via);
+  await lab.ok(`deploy ${fleet} --updater-verbose 4`, via);
+  await east.ok('deploy rte --reuse-config --updater-verbose 5');
+  await west.ok('remove scheduler');
+  const unreachable = reach({ lab: { plane: lab.cluster.plane, server: west.cluster.plane.server } });
+  expect(await outcomes(1, `rollback ${fleet}`, unreachable)).toEqual([
+    'east failed ChangedSince',
+    'west failed ChangedSince',
+    'lab failed BadCertificate',
+  ]);
+  expect(await levels()).toEqual(['4', '5', '4']);
+
+  await east.ok('rollback 1');
+  await lab.delete(RTE);
+  east.nodes.fate = () => recordedFailure('crash-loop');
+  await east.kubectl(`delete pods --all -n ${RTE_NAMESPACE}`);
+  const both = `rollback ${fleet} --cluster lab --cluster east`;
+  expect(await outcomes(1, both)).toEqual([expect.stringMatching(/^east failed CrashLoop/), 'lab skipped']);
+  east.nodes.fate = () => 'run';
+  await eventually(async () => readiness(await east.get(RTE)).state === 'ready');
+  await lab.ok(both, via);
+  expect(await levels()).toEqual(['1', '3', '4']);
+});
+
 test('credential plugins prompt one at a time, and once for a plan and its run', async () => {
   const plugin = ({ cluster: { plane } }: Harness) => {
     const script = `printf 'ask ' >&2; sleep 0.2; echo answered >&2; echo '{"status":{"token":"${plane.tokens.admin}"}}'`;
@@ -187,6 +241,8 @@ test.each([
   ['--contexts lab,wast', 'no context "wast"'],
   ['--contexts lab --context east', 'for a single cluster'],
   ['--contexts lab --parallel 0', 'Give 1 or more'],
+  ['--wave 1', 'Add --fleet'],
+  ['--contexts lab,east --cluster lab', 'Add --fleet'],
 ])('deploy %s is a usage error', async (flags, words) => {
   expect((await lab.exits(2, `deploy ${flags}`, via)).stderr).toContain(words);
 });

@@ -16,23 +16,16 @@ import { draftObjects } from '../../src/stack/build.js';
 import { managerOf, renderedAs } from '../../src/stack/rendered.js';
 import { flagOf } from '../../src/stack/updaters/recognise.js';
 import { UNALIGNED } from '../cluster/kubelets.js';
-import { findHelm, KUBERNETES_MINOR } from '../cluster/programs.js';
+import { KUBERNETES_MINOR } from '../cluster/programs.js';
 import { flushNamespaces } from '../cluster/reset.js';
-import { ROOT, run, words } from '../cluster/run.js';
+import { ROOT } from '../cluster/run.js';
 import { CRD_NAME, Harness, NFD, RTE, RTE_NAMESPACE, SCHEDULER } from './harness.js';
 import { configMap, definition, namespace, object } from './objects.js';
 
 const h = new Harness({ workers: 2, keepApi: false });
 const FLAGS = `-P kubernetes:v1.${KUBERNETES_MINOR} --updater-sync-period 1s`;
 
-async function helm(args: string, major: 3 | 4 = 4): Promise<string> {
-  const { kubeconfig, directory } = h.cluster.plane;
-  const { code, stdout, stderr } = await run(findHelm(major), words(args), {
-    env: { KUBECONFIG: kubeconfig, HOME: directory },
-  });
-  expect(code, stdout + stderr).toBe(0);
-  return stdout;
-}
+const helm = (args: string, major: 3 | 4 = 4) => h.helm(args, major);
 
 test("Helm lints, installs, upgrades and uninstalls the chart, a user's text stays text, and the checks know who manages it", async () => {
   const chart = join(h.cluster.plane.directory, 'chart');

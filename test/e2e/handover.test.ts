@@ -1,103 +1,196 @@
+import { mkdtempSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { CONFIG_MAP, NAMESPACE } from '../../src/kube/kinds.js';
+import { lockRef } from '../../src/engine/state/lock.js';
+import { whoManages } from '../../src/engine/state/ownership.js';
+import {
+  CLUSTER_ROLE_BINDING,
+  CONFIG_MAP,
+  DAEMON_SET,
+  NAMESPACE,
+  POD,
+  SECRET,
+  VOLUME_CLAIM,
+} from '../../src/kube/kinds.js';
+import type { KubeObject } from '../../src/kube/objects.js';
 import type { Workload } from '../../src/kube/types.js';
-import { eventually } from '../cluster/processes.js';
-import { Harness, NFD, RTE, RTE_NAMESPACE } from './harness.js';
+import type { StatusReport } from '../../src/operations/status.js';
+import { UNALIGNED } from '../cluster/kubelets.js';
+import { changes, Harness, RTE, RTE_NAMESPACE, SCHEDULER } from './harness.js';
+import { configMap, namespace, object, rbac } from './objects.js';
 
-const h = new Harness();
-const FAST = '--updater-sync-period 1s';
+const h = new Harness({ workers: 2 });
+const TAKE = 'deploy --adopt --take-ownership';
+const folder = () => mkdtempSync(join(h.cluster.plane.directory, 'stack-'));
+const reasons = async (command: string) => (await h.json(1, command)).errors.map(({ reason }) => reason);
 
-/** A config that gives each updater the nodes of one pool: worker-0 is in a, the others in b. */
-async function split(rte: string, nfd: string): Promise<string> {
-  await Promise.all(['a', 'b', 'b'].map((pool, index) => h.label(`worker-${index}`, { pool })));
-  return `${FAST} -f ${h.config({ rte: { nodeSelector: { pool: rte } }, nfd: { nodeSelector: { pool: nfd } } })}`;
+/** What tells whether a pod was restarted, or is about to be. */
+async function running() {
+  const workloads = [...(await h.api.list<Workload>(DAEMON_SET)), await h.get<Workload>(SCHEDULER)];
+  const pods = await h.api.list(POD);
+  return [workloads.map(({ spec }) => spec.template), pods.map(({ metadata }) => metadata.uid).sort()];
 }
 
-test('--replace-updater swaps the updaters, and a new namespace moves one, with never two on a node', async () => {
-  await h.ok('deploy rte --wait');
-  h.nodes.lingers = () => true;
-  const swap = h.tasd(`deploy nfd --wait --replace-updater ${FAST}`);
-  await eventually(() => swap.stderr().includes('3 pods left'));
-  expect(await h.has(NFD)).toBe(false);
-  h.nodes.lingers = () => false;
-  expect((await swap).code).toBe(0);
-  expect([
-    await h.has({ ...NAMESPACE, name: RTE_NAMESPACE }),
-    await h.has({ ...CONFIG_MAP, namespace: 'kube-system', name: 'tasd-rte' }),
-  ]).toEqual([false, false]);
-  await h.ok(`deploy nfd -f ${h.config({ nfd: { namespace: 'moved' } })}`);
-  await eventually(async () => Object.keys(await h.podsByNode('moved')).length === 3);
-  expect([...h.nodes.doubled]).toEqual([]);
+async function records(): Promise<string[]> {
+  const names = [...(await h.names(CONFIG_MAP, 'kube-system')), ...(await h.names(SECRET, 'kube-system'))];
+  return names.filter((name) => name.startsWith('tasd-'));
+}
+
+test.each([3, 4] as const)(
+  'Helm %i gets a running stack and gives it back, and no pod restarts',
+  async (major) => {
+    await h.label('worker-0', { pool: 'gpu' });
+    h.nodes.kubelets.configs.set('worker-1', UNALIGNED);
+    const storage = { accessModes: ['ReadWriteOnce'], resources: { requests: { storage: '1Gi' } } };
+    const claim = { ...VOLUME_CLAIM, namespace: 'default', name: 'data' };
+    const config = h.config({
+      // Only the cluster can tell these policies, and the stamp of a scheduler that caches.
+      kubelet: { policySource: 'configz' },
+      scheduler: { cache: { resyncPeriod: '5s' } },
+      pools: { gpu: { nodeSelector: { pool: 'gpu' } }, rest: {} },
+      extra: [object('v1', 'PersistentVolumeClaim', 'default/data', { spec: storage })],
+    });
+    await h.ok(`deploy -f ${config}`);
+    await h.edit(claim, { spec: { volumeName: 'disk' } }, 'kube-controller-manager');
+    await h.kubectl(`rollout status deployment/${SCHEDULER.name} -n ${SCHEDULER.namespace ?? ''}`);
+    const [before, chart] = [await running(), folder()];
+
+    await h.ok(`render --reuse-config --helm-chart ${chart}`);
+    await h.ok('remove --orphan');
+    expect([await records(), await h.topologies()]).toEqual([[], ['worker-0', 'worker-1']]);
+    await h.helm(`install numa ${chart} --take-ownership`, major);
+    expect(await running()).toEqual(before);
+
+    expect(await reasons(`deploy --adopt -f ${config}`)).toContain('Claimed');
+    const { errors } = await h.json(1, `${TAKE} -f ${config}`);
+    expect(errors).toMatchObject([{ reason: 'HelmRelease' }]);
+    await h.exits(3, `diff --adopt --take-ownership -f ${config}`);
+    await h.kubectl(/"kubectl (.*?)"/.exec(errors[0]?.hint ?? '')?.[1] ?? '');
+    await h.ok(`${TAKE} -f ${config}`);
+    expect(await running()).toEqual(before);
+    expect(JSON.stringify([await h.get(SCHEDULER), await h.get(claim)])).not.toMatch(/helm|orphaned/i);
+    await h.ok(`diff -f ${config}`);
+    await h.ok('remove');
+    expect([await h.has(SCHEDULER), await h.has(claim)]).toEqual([false, true]);
+  },
+);
+
+test('Helm 4 upgrades what it was given without a conflict, and the version of a chart follows its content', async () => {
+  const chart = folder();
+  const versionWith = async (flags: string) => {
+    await h.ok(`render rte ${flags} --helm-chart ${chart}`);
+    return /^version: (.*)$/m.exec(readFileSync(join(chart, 'Chart.yaml'), 'utf8'))?.[1];
+  };
+  await h.ok('deploy rte');
+  const [first, again] = [await versionWith(''), await versionWith('')];
+  await h.ok('remove rte --orphan');
+  await h.helm(`install numa ${chart} --take-ownership`, 4);
+  expect([again === first, (await versionWith('--updater-verbose 3')) === first]).toEqual([true, false]);
+  await h.helm(`upgrade numa ${chart}`, 4);
+  expect(JSON.stringify(await h.get(RTE))).toContain('"-v=3"');
 });
 
 test.each([
-  ['rte', 'nfd', NFD, ['a', 'b']],
-  ['nfd', 'rte', RTE, ['b', 'a']],
+  ['kustomize-controller', 'labels', 'kustomize.toolkit.fluxcd.io/name'],
+  ['argocd-controller', 'annotations', 'argocd.argoproj.io/tracking-id'],
 ] as const)(
-  'nodes that %s gives up go to %s only once the old pods have ended',
-  async (giver, taker, ref, [rte, nfd]) => {
-    const config = await split(rte, nfd);
-    await h.ok(`deploy ${giver} --wait ${FAST}`);
-    expect((await h.json(1, `deploy rte nfd ${config} --canary 1`)).errors).toMatchObject([
-      { reason: 'CanaryImpossible' },
-    ]);
-    h.nodes.lingers = () => true;
-    for (const components of ['rte nfd', taker]) {
-      const waiting = h.tasd(`deploy ${components} ${config}`);
-      await eventually(() => waiting.stderr().includes('making way, 2 pods left'));
-      waiting.child.kill('SIGINT');
-      expect((await waiting).code).toBe(130);
-      expect(await h.has(ref)).toBe(false);
-    }
-    h.nodes.lingers = () => false;
-    await h.ok(`deploy rte nfd ${config} --wait`);
-    expect([...h.nodes.doubled]).toEqual([]);
+  'what %s applied is taken with its stale fields shed, and an undone run gives it back',
+  async (manager, place, key) => {
+    await h.label('worker-0', { pool: 'numa' });
+    const { items } = await h.json<{ items: KubeObject[] }>(
+      0,
+      'render rte --node-selector pool=numa --metrics',
+    );
+    for (const { metadata } of items) metadata[place] = { ...metadata[place], [key]: 'numa' };
+    const list = {
+      apiVersion: 'v1',
+      kind: 'List',
+      items: items.filter(({ kind }) => kind !== 'CustomResourceDefinition'),
+    };
+    await h.ok('deploy api');
+    await h.kubectl(`apply --server-side --field-manager ${manager} -f -`, list);
+    const owner = whoManages(await h.get(RTE));
+
+    h.nodes.fate = () => 'hold';
+    await h.exits(1, `${TAKE} rte --atomic -T 2s`);
+    expect(whoManages(await h.get(RTE))).toEqual(owner);
+
+    h.nodes.fate = () => 'run';
+    const report = await h.json(0, `${TAKE} rte`);
+    expect(report.warnings.join()).toContain(`Not checked: that ${owner.description} has stopped`);
+    expect((await h.get<Workload>(RTE)).spec.template.spec.nodeSelector?.pool).toBeUndefined();
+    expect(await h.names({ apiVersion: 'v1', kind: 'Service' }, RTE_NAMESPACE)).toEqual([]);
+    expect(JSON.stringify(await h.get(RTE))).not.toContain(key);
+    await h.ok('diff rte');
   },
 );
 
-test.each(['rte nfd', 'rte --replace-updater'])(
-  'a rollback of deploy %s gives nodes back only once the new pods have ended',
-  async (command) => {
-    await h.ok(`deploy rte nfd ${await split('a', 'b')} --wait`);
-    await Promise.all(['x', 'x', 'y'].map((side, index) => h.label(`worker-${index}`, { side })));
-    const config = h.config({ rte: { nodeSelector: { side: 'x' } }, nfd: { nodeSelector: { side: 'y' } } });
-    h.nodes.fate = ({ spec }) => (spec?.nodeName === 'worker-1' ? 'hold' : 'run');
-    const running = h.tasd(`deploy ${command} -f ${config} --atomic ${FAST}`);
-    await eventually(async () => 'worker-1' in (await h.podsByNode()));
-    h.nodes.lingers = ({ metadata }) => metadata.namespace === RTE_NAMESPACE;
-    running.child.kill('SIGINT');
-    await eventually(() => running.child.exitCode ?? running.stderr().includes(`${RTE.name}: making way`));
-    expect((await h.api.get<Workload>(NFD))?.spec.template.spec.nodeSelector?.pool).toBeUndefined();
-    [h.nodes.fate, h.nodes.lingers] = [() => 'run', () => false];
-    expect((await running).code).toBe(130);
-    await h.ok(`diff rte nfd ${await split('a', 'b')}`);
-    await eventually(async () => 'worker-1' in (await h.podsByNode(NFD.namespace)));
-    expect([...h.nodes.doubled]).toEqual([]);
-  },
-);
-
-test('two updaters may not trade nodes, and remove topology-updater takes both unless one is chosen', async () => {
-  await h.ok(`deploy rte nfd ${await split('a', 'b')} --wait`);
-  expect((await h.exits(1, `deploy rte nfd ${await split('b', 'a')}`)).stderr).toContain('would trade nodes');
-  await h.ok('remove topology-updater --updater-type RTE');
-  expect([await h.has(RTE), await h.has(NFD)]).toEqual([false, true]);
-  await h.ok('remove topology-updater');
-  expect(await h.has(NFD)).toBe(false);
+test("--take-ownership leaves another release's namesake and a shared namespace alone", async () => {
+  const theirs = {
+    labels: { 'app.kubernetes.io/managed-by': 'Helm' },
+    annotations: { 'meta.helm.sh/release-name': 'other', 'meta.helm.sh/release-namespace': 'default' },
+  };
+  const roleRef = { kind: 'ClusterRole', name: 'view' };
+  await h.plantAs('helm', rbac('ClusterRoleBinding', 'rte', { roleRef }, theirs), {
+    ...namespace('apps'),
+    metadata: { name: 'apps', ...theirs },
+  });
+  const refs = [
+    { ...CLUSTER_ROLE_BINDING, name: 'rte' },
+    { ...NAMESPACE, name: 'apps' },
+  ];
+  const before = await Promise.all(refs.map((ref) => h.get(ref)));
+  expect(await reasons(`${TAKE} rte`)).toEqual(['Claimed']);
+  await h.ok(`${TAKE} scheduler --set scheduler.namespace=apps`);
+  expect(await Promise.all(refs.map((ref) => h.get(ref)))).toEqual(before);
 });
 
-test('a selector that would take a running updater off every node is refused, unless --allow-empty', async () => {
-  await h.ok('deploy rte --wait');
-  const before = await h.podsByNode();
-  for (const command of ['rte', 'rte --dry-run', 'rte --canary 1', 'nfd --replace-updater']) {
-    const { errors } = await h.json(1, `deploy ${command} --node-selector pool=typo`);
-    expect(errors).toMatchObject([{ reason: 'NoMatchingNodes' }]);
-  }
-  expect(await h.podsByNode()).toEqual(before);
-  await h.ok('deploy rte --wait --node-selector pool=typo --allow-empty');
+test('an orphaning that is killed, and whose inventory is deleted, ends on a rerun; an adoption sheds what was orphaned', async () => {
+  await h.label('worker-0', { pool: 'numa' });
+  await h.ok(`deploy --wait --node-selector pool=numa --extra ${h.file(configMap('default/notes'))}`);
+  const [before, relay] = [await running(), await h.relay()];
+  const preview = await h.json(0, 'remove --orphan --dry-run', relay.via);
+  expect([relay.writes, new Set(changes(preview).map((line) => line.split(' ')[0]))]).toEqual([
+    [],
+    new Set(['orphaned']),
+  ]);
+
+  const killed = h.tasd('remove --orphan', relay.via);
+  relay.handle = async (exchange) => {
+    if (exchange.method === 'PATCH' && exchange.path.includes('/daemonsets/')) killed.child.kill('SIGKILL');
+    else await exchange.forward();
+  };
+  await killed;
+  await h.delete(lockRef());
+  await h.delete({ ...CONFIG_MAP, namespace: 'kube-system', name: 'tasd-rte' });
+  await h.ok('remove --orphan');
+  expect(changes(await h.json(0, 'remove --orphan')).filter((line) => !line.startsWith('kept'))).toEqual([]);
+  expect([await records(), await running()]).toEqual([[], before]);
+  expect(await h.json<StatusReport>(0, 'status')).toMatchObject({ managedBy: 'no tool' });
+
+  expect(await reasons('deploy')).toContain('NotOwned');
+  await h.ok('deploy --adopt');
+  expect((await h.get<Workload>(RTE)).spec.template.spec.nodeSelector?.pool).toBeUndefined();
 });
 
-test('a canary runs on a node that the new selector keeps', async () => {
-  await h.ok('deploy rte --wait');
-  const { stderr } = await h.ok(`deploy rte ${await split('b', 'a')} --canary 1 --canary-soak 0`);
-  expect(stderr).toContain('on 1 node (worker-1)');
+test('the roles from rbac are enough to give a stack up and to take it back', async () => {
+  await h.ok('deploy');
+  const asAccount = async (name: string, flags: string) =>
+    h.asAccount(`default/${name}`, (await h.ok(`rbac ${flags} --service-account default/${name}`)).stdout);
+  await h.ok('remove --orphan', await asAccount('giver', 'remove --orphan'));
+  await h.edit(RTE, {
+    metadata: {
+      annotations: { 'meta.helm.sh/release-name': 'numa', 'meta.helm.sh/release-namespace': 'default' },
+    },
+  });
+  await h.ok(TAKE, await asAccount('taker', 'deploy --take-ownership'));
+  expect(whoManages(await h.get(RTE)).tool).toBe('tasd');
+});
+
+test.each([
+  ['deploy --take-ownership', 'Add --adopt'],
+  ['remove --orphan --pool gpu', 'whole components'],
+  ['remove --orphan --delete-data', 'deletes nothing'],
+])('%s is bad usage', async (command, words) => {
+  expect((await h.exits(2, command)).stderr).toContain(words);
 });

@@ -5,10 +5,11 @@ import type { Pod } from '../../src/kube/types.js';
 import type { ChangeReport } from '../../src/operations/change-report.js';
 import { Cluster } from '../cluster/cluster.js';
 import { eventually, freePort } from '../cluster/processes.js';
+import { findHelm } from '../cluster/programs.js';
 import { Relay } from '../cluster/relay.js';
 import { type Baseline, flushNamespaces } from '../cluster/reset.js';
 import { Loan } from '../cluster/reuse.js';
-import { type Outcome, type RunOptions, words } from '../cluster/run.js';
+import { type Outcome, run, type RunOptions, words } from '../cluster/run.js';
 import { object } from './objects.js';
 
 export const RTE_NAMESPACE = 'tas-topology-updater';
@@ -77,6 +78,16 @@ export class Harness {
 
   kubectl(args: Args, input?: string | object) {
     return this.cluster.kubectl(args, input);
+  }
+
+  /** Runs Helm and expects it to succeed. */
+  async helm(args: Args, major: 3 | 4): Promise<string> {
+    const { kubeconfig, directory } = this.cluster.plane;
+    const { code, stdout, stderr } = await run(findHelm(major), words(args), {
+      env: { KUBECONFIG: kubeconfig, HOME: directory },
+    });
+    expect(code, stdout + stderr).toBe(0);
+    return stdout;
   }
 
   /** Runs tasd and expects this exit code. */

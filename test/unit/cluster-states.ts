@@ -87,6 +87,7 @@ export function stateOf(
     strayPods: [],
     schedulers: known([]),
     unfingerprinted: known([]),
+    helmRecords: known([]),
     poolConfigs: known(new Map()),
     ...more,
   };

@@ -36,7 +36,7 @@ test("keys that are the caller's own are let through", async () => {
 
 test.each([
   ['deplyo', 'Did you mean "deploy"?'],
-  ['maintain', 'Valid: deploy, diff, history, rollback, remove, validate, status, verify, audit, plan.'],
+  ['maintain', 'Valid: deploy, diff, rollback, history, remove, validate, status, verify, audit, plan.'],
   ['constructor', 'Valid: '],
   [undefined, 'Valid: '],
 ])('a fleet refuses the operation %s, and names those that it has', async (name, hint) => {

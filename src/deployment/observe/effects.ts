@@ -14,6 +14,7 @@ import type { Pod } from '../../kube/types.js';
 import { cacheIsOn } from '../../settings/scheduler.js';
 import { isFor } from '../../stack/build.js';
 import { readCrdUse } from '../../stack/guards/remove.js';
+import { type HelmRecord, readHelmRecords } from '../../stack/guards/take-over.js';
 import { type PoolConfigs, readPoolConfigs } from '../../stack/machine-pools.js';
 import { listUnfingerprinted } from '../../stack/schedulers/cache.js';
 import { listSchedulers, type Scheduler } from '../../stack/schedulers/recognise.js';
@@ -95,6 +96,8 @@ export interface Effects {
   /** The nodes whose NodeResourceTopology has no fingerprint, if the scheduler caches. */
   readonly unfingerprinted: Fact<readonly string[]>;
   readonly poolConfigs: Fact<PoolConfigs>;
+  /** Of the releases whose objects the run takes. */
+  readonly helmRecords: Fact<readonly HelmRecord[]>;
   /** Present if the run's next stage is to be a canary. */
   readonly canary?: Fact<CanaryState>;
 }
@@ -110,18 +113,20 @@ export async function readEffects(
   const caches =
     !removing && cacheIsOn(spec.scheduler) && components.some(({ name }) => name === 'scheduler');
   const checksStranded = changeSet.refused.length === 0;
-  const [lostProfile, crdUse, strayPods, schedulers, unfingerprinted, poolConfigs, canary] = await all([
-    checksStranded
-      ? readLostProfile(api, changeSet, () => readProfileName(api), options.allowStranded)
-      : undefined,
-    removing && !force && !keepTopology
-      ? ifAllowed(readCrdUse(api, changeSet.prune.targets))
-      : known(undefined),
-    readStrayPods(api, changeSet, valueOr(facts.nodes, []), topologies),
-    (removing ?? spec.updater.fingerprints) ? known([]) : ifAllowed(listSchedulers(api)),
-    caches ? ifAllowed(listUnfingerprinted(api)) : known([]),
-    ifAllowed(readPoolConfigs(api, changeSet.changes)),
-    triesCanary ? ifAllowed(readCanaryState(api, changeSet)) : undefined,
-  ]);
-  return { lostProfile, crdUse, strayPods, schedulers, unfingerprinted, poolConfigs, canary };
+  const [lostProfile, crdUse, strayPods, schedulers, unfingerprinted, poolConfigs, helmRecords, canary] =
+    await all([
+      checksStranded
+        ? readLostProfile(api, changeSet, () => readProfileName(api), options.allowStranded)
+        : undefined,
+      removing && !force && !keepTopology
+        ? ifAllowed(readCrdUse(api, changeSet.prune.targets))
+        : known(undefined),
+      readStrayPods(api, changeSet, valueOr(facts.nodes, []), topologies),
+      (removing ?? spec.updater.fingerprints) ? known([]) : ifAllowed(listSchedulers(api)),
+      caches ? ifAllowed(listUnfingerprinted(api)) : known([]),
+      ifAllowed(readPoolConfigs(api, changeSet.changes)),
+      ifAllowed(readHelmRecords(api, changeSet)),
+      triesCanary ? ifAllowed(readCanaryState(api, changeSet)) : undefined,
+    ]);
+  return { lostProfile, crdUse, strayPods, schedulers, unfingerprinted, poolConfigs, helmRecords, canary };
 }

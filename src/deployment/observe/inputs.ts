@@ -23,7 +23,11 @@ import type { Records } from './records.js';
 // Step 2 of observing: what the desired objects need from the cluster.
 
 /** The kubelets' policies, where an updater must be told them. */
-async function readKubeletPolicies(run: Run, request: ChangeRequest, records: Records) {
+export async function readKubeletPolicies(
+  run: Run,
+  request: ChangeRequest,
+  records: Pick<Records, 'facts' | 'components' | 'admin'>,
+) {
   const { nodes } = records.facts;
   const placements = sitesNeedingPolicy(request, records).map(placementOf);
   if (placements.length === 0 || !nodes.known) return [];

@@ -32,8 +32,10 @@ export async function readMissingPermissions(
     : [];
   if (removing) {
     const narrowed = changeSet?.inventories.map(({ component }) => component) ?? names;
-    const leaving = changeSet?.prune.targets.map(({ live }) => live) ?? usualObjects(named);
-    return checkPermissions(api, [...removalNeeds(options, narrowed, leaving), ...cleanUp]);
+    const leaving =
+      (changeSet?.givenUp ?? changeSet?.prune.targets)?.map(({ live }) => live) ?? usualObjects(named);
+    const needs = [...removalNeeds(options, narrowed, leaving), ...cleanUp];
+    return checkPermissions(api, needs, options.orphan ? leaving : []);
   }
   const objects = desired.waitables.map(({ object }) => object);
   const reads = [

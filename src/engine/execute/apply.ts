@@ -7,6 +7,7 @@ import { applyOver } from '../plan/update.js';
 import type { Run } from '../recorder.js';
 import { readWanted } from '../state/inventory.js';
 import { transferredFields } from '../state/managed-fields.js';
+import { claimantOf, withoutClaims } from '../state/ownership.js';
 import { awaitGone } from '../wait/gone.js';
 import { deleteOne } from './delete.js';
 import type { Journal } from './journal.js';
@@ -19,7 +20,8 @@ async function write(run: Run, { verb, manifest, live, force }: Change, policy: 
     over = null;
   } else if (over && verb === 'adopt') {
     const managedFields = transferredFields(over, policy.earlier.managers);
-    if (managedFields) over = await run.api.patch(over, { metadata: { managedFields } });
+    if (managedFields ?? claimantOf(over))
+      over = await run.api.patch(over, { metadata: { ...withoutClaims(over), managedFields } });
   }
   return over ? applyOver(run.api, manifest, over, force) : run.api.apply(manifest, { over, force });
 }

@@ -22,6 +22,7 @@ import { ownerOf } from '../state/ownership.js';
 import { applyChange } from './apply.js';
 import { deleteOne, sweep, type Outcome } from './delete.js';
 import { Journal } from './journal.js';
+import { orphanOne } from './orphan.js';
 import { restore } from './restore.js';
 
 /** `moot` is a step that had nothing to do, as a wait for an object to go that was kept. */
@@ -121,6 +122,10 @@ class Execution {
         break;
       case 'delete':
         return this.delete(run, step);
+      case 'orphan':
+        await orphanOne(run, object);
+        run.recorder.record(component, object, 'orphaned');
+        break;
       case 'keep':
         run.recorder.record(component, object, 'kept', { reason: step.reason });
         break;

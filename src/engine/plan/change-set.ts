@@ -1,7 +1,7 @@
 import type { Inventory } from '../state/inventory.js';
 import type { Policy } from './change.js';
 import type { Comparison, Member } from './comparison.js';
-import type { Gated, Stakes } from './gate.js';
+import type { Gated, Stakes, Target } from './gate.js';
 
 export interface Removal extends Gated {
   /** The components that go altogether. */
@@ -14,6 +14,8 @@ export interface ChangeSet extends Pick<Comparison, 'changes' | 'refused' | 'inv
   /** The components that only come along, of which nothing is pruned. */
   readonly implied: readonly string[];
   readonly prune: Removal;
+  /** What `remove --orphan` gives up in place of deleting it. */
+  readonly givenUp?: readonly Target[];
   /** What the gate went by. */
   readonly stakes: Stakes;
   /** Unwanted members that someone has deleted already. They leave their inventories. */

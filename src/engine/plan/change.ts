@@ -2,12 +2,12 @@ import { isDeepStrictEqual } from 'node:util';
 import { groupBy } from '../../base/data.js';
 import { failure } from '../../base/errors.js';
 import type { Api } from '../../kube/client/api.js';
-import { ApiError } from '../../kube/client/errors.js';
+import { ApiError, when } from '../../kube/client/errors.js';
 import { isWorkload } from '../../kube/kinds.js';
 import { describe, isTerminating, type KubeObject, withoutServerFields } from '../../kube/objects.js';
 import type { Action, Run } from '../recorder.js';
 import { appliedPart } from '../state/managed-fields.js';
-import { claimantOf, describeOwner, markOwned, ownerOf } from '../state/ownership.js';
+import { claimantOf, describeOwner, isAdoptable, markOwned, ownerOf } from '../state/ownership.js';
 import { asApplied } from './as-applied.js';
 import { immutableFields, leavesHeadless } from './immutable.js';
 import { tierOf, type Waitable } from './order.js';
@@ -20,12 +20,13 @@ export interface Policy {
   readonly forceConflicts: boolean;
   readonly recreate: boolean;
   readonly deleteData?: boolean;
+  readonly takeOwnership?: boolean;
   /** What the inventory is to remember of an object. */
   readonly noteOn?: (object: KubeObject) => unknown;
   /** The installs that --adopt is meant for: their field managers, and whether an object is from one. */
   readonly earlier: {
     readonly managers: RegExp;
-    readonly made: (api: Api, live: KubeObject) => Promise<boolean>;
+    readonly made: (api: Api, live: KubeObject, wanted: KubeObject) => Promise<boolean>;
   };
 }
 
@@ -60,17 +61,28 @@ function describeConflicts({ causes }: ApiError): string {
     .join('; ');
 }
 
+/**
+ * An apply would keep the fields that adoption sheds, so a replacement shows the result better. The server refuses
+ * one that drops what it filled in itself, such as a claim's volume or a Job's selector. Then there is no result.
+ */
+async function previewAdoption(
+  api: Api,
+  manifest: KubeObject,
+  live: KubeObject,
+): Promise<KubeObject | undefined> {
+  if (tierOf(live) === 'container') return undefined;
+  const pinned = {
+    ...manifest,
+    metadata: { ...manifest.metadata, resourceVersion: live.metadata.resourceVersion },
+  };
+  return api.previewReplace(isWorkload(live) ? manifest : pinned).catch(when([422], undefined));
+}
+
 async function previewChange(run: Run, change: Change, live: KubeObject, policy: Policy): Promise<Change> {
   try {
-    // An apply would keep the fields that adoption sheds, so a replacement shows the result better.
-    const replacement = {
-      ...change.manifest,
-      metadata: { ...change.manifest.metadata, resourceVersion: live.metadata.resourceVersion },
-    };
     const result =
-      change.verb === 'adopt' && tierOf(live) !== 'container'
-        ? await run.api.previewReplace(isWorkload(live) ? change.manifest : replacement)
-        : await previewApply(run.api, change.manifest, live, change.force);
+      (change.verb === 'adopt' ? await previewAdoption(run.api, change.manifest, live) : undefined) ??
+      (await previewApply(run.api, change.manifest, live, change.force));
     const same = isDeepStrictEqual(withoutServerFields(result), withoutServerFields(live));
     return { ...change, result, verb: same && change.verb === 'update' ? 'none' : change.verb };
   } catch (error) {
@@ -107,7 +119,9 @@ function recreation(change: Change, live: KubeObject, policy: Policy, fields: st
 function notOurs(live: KubeObject, inherited: boolean): Error {
   const message = `${describe(live)} already exists and belongs to ${describeOwner(live)}.`;
   if (claimantOf(live)) {
-    const hint = 'Remove it through its owner first; not even --adopt takes an object from another tool.';
+    const hint = inherited
+      ? 'Change it through that tool, or take it over with --adopt --take-ownership.'
+      : 'It is not part of an install that tasd recognises. Rename or remove it through its owner.';
     return failure('Claimed', message, hint, { subject: 'ownership' });
   }
   if (inherited) {
@@ -133,9 +147,8 @@ export async function compare(
   if (!live || isTerminating(live)) return { waitable, verb: 'create', manifest: marked, live };
 
   const owner = ownerOf(live);
-  const unclaimed = !owner && !claimantOf(live);
-  const inherited = unclaimed && (await policy.earlier.made(run.api, live));
-  const adoptable = policy.adopt && inherited;
+  const inherited = isAdoptable(live, true) && (await policy.earlier.made(run.api, live, marked));
+  const adoptable = policy.adopt && inherited && isAdoptable(live, policy.takeOwnership);
   if (waitable.shared && owner !== waitable.component && !adoptable) {
     const note = `used as it is; it belongs to ${describeOwner(live)}`;
     return { waitable, verb: 'borrow', manifest: marked, live, note };

@@ -7,7 +7,7 @@ import { describe, isTerminating, keyOf, type KubeObject, type Ref } from '../..
 import type { Run } from '../recorder.js';
 import { readDataOwners } from '../state/data-owners.js';
 import { listedIn, readInventory, readMember, readWanted, type Inventory } from '../state/inventory.js';
-import { claimantOf, ownerOf } from '../state/ownership.js';
+import { isAdoptable, ownerOf } from '../state/ownership.js';
 import { listSigns, recoverInventory } from '../state/recovery.js';
 import { compare, writes, type Change, type Policy } from './change.js';
 import { unlessFinished } from './finished-jobs.js';
@@ -192,7 +192,7 @@ export async function readComparison(run: Run, intent: Intent): Promise<Comparis
   const members = [...listed, ...(await unwantedIn(inventories.filter(({ lost }) => lost)))];
   const [owned, foreign] = partition(existing(members), isOwned);
   const leftovers = intent.leftovers.filter(
-    ({ live }) => !wanted.has(keyOf(live)) && !ownerOf(live) && !claimantOf(live),
+    ({ live }) => !wanted.has(keyOf(live)) && isAdoptable(live, intent.policy.takeOwnership),
   );
   return {
     ...compared,

@@ -118,7 +118,7 @@ export function deploySteps(
   ];
 }
 
-/** Deletes the targets, then narrows the inventories. An inventory stays for as long as a rerun has work left in it. */
+/** Deletes the targets or gives them up, then narrows the inventories. An inventory stays for as long as a rerun has work left in it. */
 export function removalSteps(changeSet: ChangeSet, keep: KeepRule, wait: boolean): Step[] {
   const { targets, kept, ending } = changeSet.prune;
   const marksOf = (each: Inventory) =>
@@ -131,5 +131,12 @@ export function removalSteps(changeSet: ChangeSet, keep: KeepRule, wait: boolean
   const found = changeSet.inventories
     .filter(({ lost }) => lost)
     .map((each) => recordStep('record intent', each, { ...each.content, ...marksOf(each) }));
-  return [...found, ...deleteSteps(targets, keep, wait), ...keepSteps(kept), ...results];
+  const orphaning = (changeSet.givenUp ?? []).map(({ component, live: object }): Step => ({
+    type: 'orphan',
+    id: stepId('orphan', object),
+    phase: 'apply',
+    component,
+    object,
+  }));
+  return [...found, ...orphaning, ...deleteSteps(targets, keep, wait), ...keepSteps(kept), ...results];
 }

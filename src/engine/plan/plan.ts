@@ -43,6 +43,8 @@ type Work =
   | { readonly type: 'restore' }
   /** `keep` is asked at the last moment. */
   | { readonly type: 'delete'; readonly target: Deletion; readonly keep?: KeepRule }
+  /** Gives the object up, and leaves it running. */
+  | { readonly type: 'orphan' }
   /** Reports an object that the gate has kept. */
   | { readonly type: 'keep'; readonly reason: string }
   /** A write of the caller's own. */

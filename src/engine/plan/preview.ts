@@ -34,6 +34,8 @@ export async function preview({ api, recorder }: Run, plan: Plan): Promise<void>
         recorder.record(component, object, 'deleted', {
           diff: await diffInTurn(api.signal, object, object, undefined),
         });
+    } else if (step.type === 'orphan') {
+      recorder.record(component, object, 'orphaned');
     } else if (step.type === 'keep') {
       recorder.record(component, object, 'kept', { reason: step.reason });
     } else if (step.type === 'sweep' && !step.spare) {

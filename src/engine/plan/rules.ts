@@ -5,7 +5,7 @@ import type { Kind, KubeObject } from '../../kube/objects.js';
 import type { PolicyRule } from '../../kube/types.js';
 import type { Permission } from './permissions.js';
 
-const VERBS = ['get', 'list', 'watch', 'create', 'patch', 'delete', 'escalate', 'bind'];
+const VERBS = ['get', 'list', 'watch', 'create', 'update', 'patch', 'delete', 'escalate', 'bind'];
 
 /** With no cluster to ask, an unknown kind gets the plural that kubectl would guess. */
 export function pluralOf(kind: Kind, objects: readonly KubeObject[]): string {

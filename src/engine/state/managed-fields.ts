@@ -1,7 +1,9 @@
 import { isDeepStrictEqual } from 'node:util';
 import { isFields, isList, overlay, valueAt, type Fields } from '../../base/data.js';
+import { parseJson } from '../../base/json.js';
 import { FIELD_MANAGER } from '../../kube/client/api.js';
 import type { KubeObject, ManagedFields } from '../../kube/objects.js';
+import { isToolsFieldManager, ORPHANED, OWNER, PART_OF } from './ownership.js';
 
 const INSTALLERS = /^(tasd|kubectl(-client-side-apply|-create)?|before-first-apply)$/;
 
@@ -123,7 +125,13 @@ export function returnedFields(before: KubeObject, restored: KubeObject): Manage
 /** The entries of whatever installed an object, as opposed to controllers and later edits by hand. */
 function installers(live: KubeObject, earlier: RegExp): ManagedFields[] {
   const entries = (live.metadata.managedFields ?? []).filter((entry) => !entry.subresource);
-  const known = entries.filter(({ manager = '' }) => INSTALLERS.test(manager) || earlier.test(manager));
+  const orphaned = parseJson(live.metadata.annotations?.[ORPHANED] ?? '');
+  const known = [
+    ...entries.filter(
+      ({ manager = '' }) => INSTALLERS.test(manager) || earlier.test(manager) || isToolsFieldManager(manager),
+    ),
+    ...(isFields(orphaned) ? [{ fieldsV1: orphaned }] : []),
+  ];
   return known.length > 0
     ? known
     : entries.toSorted((a, b) => (a.time ?? '').localeCompare(b.time ?? '')).slice(0, 1);
@@ -144,6 +152,25 @@ export function transferredFields(live: KubeObject, earlier: RegExp): ManagedFie
     fieldsV1: union(taken),
   };
   return [ours, ...(live.metadata.managedFields ?? []).filter((entry) => !taken.includes(entry))];
+}
+
+/** All annotations together may have 256 KiB. */
+const LARGEST_FIELD_SET = 64 * 1024;
+
+/**
+ * A merge patch of the metadata with which tasd gives an object up. Its fields stay, and get no owner, so that
+ * the next tool meets no conflict. An annotation lists them, since only then can an adoption shed the stale ones.
+ */
+export function orphaning(live: KubeObject) {
+  const entries = live.metadata.managedFields ?? [];
+  const fields = JSON.stringify(union(entries.filter(isOurs)));
+  // The server ignores an empty list, so tasd's entry stays with this one field.
+  const own = { 'f:metadata': { 'f:annotations': { [`f:${ORPHANED}`]: {} } } };
+  return {
+    labels: { [PART_OF]: null },
+    annotations: { [OWNER]: null, [ORPHANED]: fields.length > LARGEST_FIELD_SET ? '{}' : fields },
+    managedFields: entries.map((entry) => (isOurs(entry) ? { ...entry, fieldsV1: own } : entry)),
+  };
 }
 
 /** The keys of a ConfigMap or Secret that tasd did not write. Of an earlier install's object, those that its installer did not. */

@@ -13,6 +13,8 @@ export const ID_LABEL = 'applyset.kubernetes.io/id';
 export const PART_OF = 'applyset.kubernetes.io/part-of';
 /** Ties the marks to one object, so that a copy under another name does not count as tasd's. */
 export const OWNER = 'tasd/owner';
+/** Marks an object that `remove --orphan` gave up. Its value is the set of the fields that tasd had applied. */
+export const ORPHANED = 'tasd/orphaned';
 
 /** Holds the inventories and the lock. It cannot be deleted. */
 export const HOME = 'kube-system';
@@ -52,7 +54,7 @@ export function markOwned(object: KubeObject, component: string): KubeObject {
 
 /** Who manages an object. */
 export interface Manager {
-  readonly tool: 'tasd' | 'Helm' | 'Flux' | 'Argo CD' | 'kubectl' | 'other';
+  readonly tool: 'tasd' | 'Helm' | 'Flux' | 'Argo CD' | 'kubectl' | 'other' | 'none';
   /** tasd's component, or the tool's release or application, if the object names it. */
   readonly name?: string;
   /** Whether it is someone other than tasd who would fight for the object. */
@@ -60,6 +62,9 @@ export interface Manager {
   /** Completes "It is managed by ...". */
   readonly description: string;
 }
+
+/** Who manages an object between `remove --orphan` and the next tool's first apply. */
+export const NO_TOOL = 'no tool';
 
 type Mark = readonly [place: 'labels' | 'annotations', key: string];
 
@@ -105,6 +110,10 @@ const TOOLS: readonly Tool[] = [
     commonMark: ['labels', 'app.kubernetes.io/instance'],
   },
 ];
+
+/** The keys of those marks, and of the ones that go with them. */
+const CLAIM_KEY =
+  /^(meta\.helm\.sh\/release|(helm|kustomize)\.toolkit\.fluxcd\.io\/name|argocd\.argoproj\.io\/(tracking-id|instance)$)/;
 
 /** The component whose two marks the object bears, if tasd did apply it. */
 function markedFor(live: KubeObject): string | undefined {
@@ -164,8 +173,10 @@ export function whoManages(live: KubeObject): Manager {
   const claim = claimingTool(live, component !== undefined) ?? (component ? undefined : otherClaim(live));
   if (claim) return claim;
   if (component) return { tool: 'tasd', name: component, claims: false, description: 'tasd' };
-  return managersOf(live).some((manager) => manager.startsWith('kubectl'))
-    ? { tool: 'kubectl', claims: false, description: 'kubectl' }
+  if (managersOf(live).some((manager) => manager.startsWith('kubectl')))
+    return { tool: 'kubectl', claims: false, description: 'kubectl' };
+  return live.metadata.annotations?.[ORPHANED]
+    ? { tool: 'none', claims: false, description: NO_TOOL }
     : { tool: 'other', claims: false, description: describeFieldManagers(live) };
 }
 
@@ -183,11 +194,34 @@ export function claimantOf(live: KubeObject): string | undefined {
 
 /** Completes "It belongs to ...". */
 export function describeOwner(live: KubeObject): string {
-  const component = ownerOf(live);
-  return component ? `tasd's ${component} component` : (claimantOf(live) ?? describeFieldManagers(live));
+  const { tool, name = '', description } = whoManages(live);
+  if (tool === 'tasd') return `tasd's ${name} component`;
+  return tool === 'kubectl' ? describeFieldManagers(live) : description;
 }
 
-const STAMPED = [OWNER, 'kubectl.kubernetes.io/last-applied-configuration'];
+/** Whether Helm, Flux or Argo CD claims an object. Only such a claim gives way to --take-ownership. */
+export function isClaimedByTool(live: KubeObject): boolean {
+  const { tool } = whoManages(live);
+  return TOOLS.some((each) => each.tool === tool);
+}
+
+/** Whether nobody's claim keeps --adopt from an object. */
+export function isAdoptable(live: KubeObject, takeOwnership = false): boolean {
+  return claimantOf(live) ? takeOwnership && isClaimedByTool(live) : !ownerOf(live);
+}
+
+export function isToolsFieldManager(manager: string): boolean {
+  return TOOLS.some(({ fieldManager }) => fieldManager.test(manager));
+}
+
+/** A merge patch of the metadata that takes off the marks of Helm, Flux and Argo CD, whoever set them. */
+export function withoutClaims({ metadata }: KubeObject) {
+  const nulls = (fields: object = {}) =>
+    Object.fromEntries(Object.keys(fields).flatMap((key) => (CLAIM_KEY.test(key) ? [[key, null]] : [])));
+  return { labels: nulls(metadata.labels), annotations: nulls(metadata.annotations) };
+}
+
+const STAMPED = [OWNER, ORPHANED, 'kubectl.kubernetes.io/last-applied-configuration'];
 
 /** An object without what the server, kubectl and tasd stamp on it, nor the annotations in `more`. */
 export function asWritten(object: KubeObject, more: readonly string[] = []): KubeObject {

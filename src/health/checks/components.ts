@@ -10,6 +10,7 @@ import type { Inventory } from '../../engine/state/inventory.js';
 import {
   claimantOf,
   describeOwner,
+  NO_TOOL,
   ownerOf,
   whoManages,
   type Manager,
@@ -108,7 +109,9 @@ function memberFindings(
   snapshot: StackSnapshot,
 ): Finding[] {
   const redeploy = manager
-    ? `Have ${manager} apply it again.`
+    ? manager === NO_TOOL
+      ? `Apply it again, or take the stack back with "${command`tasd deploy --adopt -f FILE`}".`
+      : `Have ${manager} apply it again.`
     : `Run "${command`tasd deploy ${component} --reuse-config --wait`}".`;
   const expired = content.jobs?.[keyOf(ref)] && (!live || isTerminating(live));
   if (expired) return [];

@@ -70,6 +70,13 @@ const ZONES = [NODE, TOPOLOGY, DAEMON_SET].map((kind) => need('list', kind));
 const FIX_CHECKS = [need('list', RESOURCE_SLICE), need('list', TOPOLOGY)];
 const watching = (...kinds: Kind[]) => kinds.map((kind) => need('list watch', kind));
 
+/** An adoption previews each object as a replacement, looks for what the old install left, and for Helm's records. */
+function adoptionNeeds({ options: { deploy, takeOwnership }, objects }: Subject): Need[] {
+  if (!deploy.adopt && !takeOwnership) return [];
+  const kinds = [...STACK_KINDS, ...(takeOwnership ? [SECRET] : [])];
+  return [...objects.map((object) => need('update', object)), ...kinds.map((kind) => need('get list', kind))];
+}
+
 /** The permission check's own needs, and the optional ones without which a run would warn. */
 export function deployRights(subject: Subject, verbs = 'list watch delete'): Need[] {
   const { spec, options, components, objects } = subject;
@@ -81,6 +88,7 @@ export function deployRights(subject: Subject, verbs = 'list watch delete'): Nee
     ...objects.flatMap((object) => escalationNeed(object) ?? []),
     ...objects.map((object) => need(verbs, object)),
     ...(subject.asksKubelets ? KUBELET_NEEDS : []),
+    ...adoptionNeeds(subject),
     ...INVENTORIES,
     ...PLATFORM,
     ...(components.includes('scheduler') ? [...STRANDED_NEEDS, need('list', MUTATING_POLICY)] : []),
@@ -138,8 +146,10 @@ export const removeRights: Rights = (subject) => [
   ...subject.components.map((name) => need('create patch', inventoryObject(name))),
   ...subject.objects.map((object) => need('watch', object)),
   ...watching(POD, LEASE),
-  // A namespace goes only once tasd has seen that nothing foreign is in it.
-  need('list', EVERY_KIND),
+  // Any write to a role needs the right to escalate. A namespace goes only once tasd has seen that nothing foreign is in it.
+  ...(subject.options.orphan
+    ? subject.objects.flatMap((object) => escalationNeed(object) ?? [])
+    : [need('list', EVERY_KIND)]),
   need('get', CRD),
   // A fleet tells its clusters apart by this namespace.
   need('get', { ...NAMESPACE, name: 'kube-system' }),

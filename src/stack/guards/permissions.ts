@@ -127,16 +127,20 @@ export function deployNeeds(
 
 /** What a removal of these objects, and of these components' inventories, needs. */
 export function removalNeeds(
-  { remove }: RunOptions,
+  { remove, orphan }: RunOptions,
   ending: readonly string[],
   objects: readonly KubeObject[],
 ): Need[] {
   const sweeps = !remove.keepTopology && UPDATERS.some(({ name }) => ending.includes(name));
-  return [
+  const records = [
     ...LOCK_NEEDS,
     ...historyNeeds(),
     ...COMPONENT_NAMES.map((name) => need('get', inventoryObject(name))),
     ...ending.map((name) => need('delete', inventoryObject(name))),
+  ];
+  if (orphan) return [...records, ...objects.map((object) => need('get patch', object))];
+  return [
+    ...records,
     ...objects.map((object) => need('get delete', object)),
     ...objects
       .filter(isWorkload)

@@ -13,6 +13,8 @@ export const rbac: Descriptor = {
   flags: [
     flag('--service-account NAMESPACE/NAME', '', 'also print bindings for this account'),
     skipKubelets,
+    flag('--orphan', '', 'the rights for remove --orphan'),
+    flag('--take-ownership', '', 'the rights for deploy --adopt --take-ownership'),
     reuse,
   ],
   groups: BUILDING,

@@ -8,6 +8,7 @@ export async function run(call: Call): Promise<number> {
     ...(await call.stackOptions()),
     commands: call.args,
     serviceAccount: call.text('service-account'),
+    orphan: call.has('orphan'),
     skipKubelets: call.has('skip-kubelets'),
   });
   const list = { apiVersion: 'v1', kind: 'List', items };

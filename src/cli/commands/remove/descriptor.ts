@@ -1,5 +1,5 @@
 import type { Descriptor } from '../../descriptor.js';
-import { allowReboot, allowStranded, deleteData, dryRun, pool } from '../../flags/common.js';
+import { allowReboot, allowStranded, deleteData, dryRun, orphan, pool } from '../../flags/common.js';
 import { flag } from '../../flags/flag.js';
 import { READING } from '../../flags/shared.js';
 import { CONNECTION, EACH_UPDATER } from '../../uses.js';
@@ -11,10 +11,11 @@ export const remove: Descriptor = {
   helpGroup: 'Install and change',
   summary: 'delete what tasd owns',
   details: `The default is all that tasd installed. It needs none of the flags that deploy had.`,
-  examples: ['remove nfd', 'remove --wait', 'remove --dry-run'],
+  examples: ['remove nfd', 'remove --wait', 'remove --dry-run', 'remove --orphan'],
   flags: [
     dryRun,
     pool,
+    orphan,
     deleteData,
     allowStranded,
     flag('--keep-topology', 'remove.keepTopology', "keep the updater's NodeResourceTopology objects"),
