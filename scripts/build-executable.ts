@@ -1,26 +1,48 @@
 import { execFileSync } from 'node:child_process';
-import { chmodSync, copyFileSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { chmodSync, copyFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { bundle } from './bundle.js';
 
+/** The executable is a copy of the program `node`, so that one file must hold all of Node. */
+function obstacleIn(built: object): string | undefined {
+  if ('node_shared' in built && built.node_shared) return 'most of it is in the shared library libnode';
+  if ('single_executable_application' in built && !built.single_executable_application)
+    return 'it was built without support for that';
+  return undefined;
+}
+
 // Writes release/tasd: a copy of this Node, with a snapshot of tasd's start inside it.
 const folder = 'release';
-const [target, main, config, blob] = ['tasd', 'main.js', 'sea.json', 'sea.blob'].map((name) =>
-  join(folder, name),
-) as [string, string, string, string];
-const run = (program: string, ...args: string[]) => execFileSync(program, args, { stdio: 'pipe' });
+const [target, program, main, config, blob] = ['tasd', 'program.js', 'main.js', 'sea.json', 'sea.blob'].map(
+  (name) => `${folder}/${name}`,
+) as [string, string, string, string, string];
+const run = (file: string, ...args: string[]) => execFileSync(file, args, { stdio: 'pipe' });
+
+const obstacle = obstacleIn(process.config.variables);
+if (obstacle) {
+  console.error(
+    `error: This Node (${process.version}, ${process.execPath}) cannot make a single executable: ${obstacle}.`,
+  );
+  console.error(
+    '  fix: Use an official build of Node, as the Dockerfile does. The npm package works with this Node.',
+  );
+  process.exit(1);
+}
 
 await bundle({
-  entryPoints: { main: 'src/cli/executable.ts' },
+  entryPoints: { program: 'src/cli/executable.ts' },
   outdir: folder,
   format: 'iife',
   supported: { 'dynamic-import': false },
 });
-// V8 compiles a function when it is first called, unless it is told otherwise.
-const source = JSON.stringify(`(function (require) { "use strict"; ${readFileSync(main, 'utf8')} })`);
+// V8 compiles a function when it is first called, unless it is told otherwise. The snapshot is to hold all of them compiled.
 writeFileSync(
   main,
-  `const v8 = require('v8'); v8.setFlagsFromString('--no-lazy'); const start = (0, eval)(${source}); v8.setFlagsFromString('--lazy'); start(require);`,
+  `const [fs, v8, vm] = [require('fs'), require('v8'), require('vm')];
+  v8.setFlagsFromString('--no-lazy');
+  const start = vm.runInThisContext('(function (require) {"use strict";' + fs.readFileSync('${program}', 'utf8') + '})');
+  v8.setFlagsFromString('--lazy');
+  start(require);`,
 );
 writeFileSync(
   config,
@@ -44,6 +66,6 @@ run(
   'NODE_SEA',
 );
 if (onMac) run('codesign', '--sign', '-', target);
-for (const file of [main, config, blob]) rmSync(file);
+for (const file of [program, main, config, blob]) rmSync(file);
 copyFileSync('dist/THIRD-PARTY-NOTICES.txt', join(folder, 'THIRD-PARTY-NOTICES.txt'));
 console.log(target);

@@ -1,6 +1,25 @@
+import type { Plugin } from 'esbuild';
 import { readFile, rm, writeFile } from 'node:fs/promises';
+import { basename, dirname } from 'node:path';
+import { bytecodeFileOf } from '../src/cli/bundles.js';
+import { commandNamed } from '../src/cli/catalogue.js';
 import { bundle, bytecodeOf, embed, leaveOut, ON_DEMAND, withoutImports } from './bundle.js';
 import { notices } from './notices.js';
+
+const isPreloaded = (descriptor: string) => !!commandNamed(basename(dirname(descriptor)))?.preloaded;
+
+/** Writes a bundle that src/cli/package.ts loads, and its bytecode. */
+async function bundleCommands(name: string, plugins: Plugin[]): Promise<string[]> {
+  const inputs = await bundle({
+    entryPoints: { [name]: 'src/cli/execute.ts' },
+    format: 'cjs',
+    outExtension: { '.js': '.cjs' },
+    supported: { 'dynamic-import': false },
+    plugins: [embed, leaveOut, ...plugins],
+  });
+  await writeFile(`dist/${bytecodeFileOf(name)}`, bytecodeOf(await readFile(`dist/${name}.cjs`, 'utf8')));
+  return inputs;
+}
 
 await rm('dist', { recursive: true, force: true });
 const inputs = await Promise.all([
@@ -22,16 +41,7 @@ const inputs = await Promise.all([
     outExtension: { '.js': '.cjs' },
     footer: { js: 'module.exports = module.exports.default ?? module.exports;' },
   }),
-  // A function that src/cli/package.ts calls, since Node 20 keeps no bytecode for a module.
-  bundle({
-    entryPoints: { commands: 'src/cli/execute.ts' },
-    format: 'iife',
-    globalName: 'commands',
-    banner: { js: '(function (require) { "use strict";' },
-    footer: { js: 'return commands; })' },
-    supported: { 'dynamic-import': false },
-    plugins: [embed, leaveOut],
-  }),
+  bundleCommands('commands', []),
+  bundleCommands('preloaded', [withoutImports(/^\.\/run\.js$/, isPreloaded)]),
 ]);
-await writeFile('dist/commands.bytecode', bytecodeOf(await readFile('dist/commands.js', 'utf8')));
 await writeFile('dist/THIRD-PARTY-NOTICES.txt', notices(inputs.flat()));

@@ -1,9 +1,10 @@
+import { build, type BuildOptions, type Plugin } from 'esbuild';
 import { spawnSync } from 'node:child_process';
 import { readFile } from 'node:fs/promises';
 import { isBuiltin } from 'node:module';
 import { setFlagsFromString } from 'node:v8';
 import { Script } from 'node:vm';
-import { build, type BuildOptions, type Plugin } from 'esbuild';
+import { asFunction } from '../src/cli/bundles.js';
 import { yamlModule } from './yaml-module.js';
 
 /** Libraries that few runs need, each in a file of its own so that the others do not load them. */
@@ -41,12 +42,15 @@ export const leaveOut: Plugin = {
 };
 
 /** Puts an empty module in place of each `import()` that matches, for a bundle that never makes that call. */
-export function withoutImports(filter: RegExp): Plugin {
+export function withoutImports(
+  filter: RegExp,
+  isNeeded: (importer: string) => boolean = () => false,
+): Plugin {
   return {
     name: 'without-imports',
     setup(bundler) {
-      bundler.onResolve({ filter }, ({ kind }) =>
-        kind === 'dynamic-import' ? { path: 'empty', namespace: 'empty' } : undefined,
+      bundler.onResolve({ filter }, ({ kind, importer }) =>
+        kind === 'dynamic-import' && !isNeeded(importer) ? { path: 'empty', namespace: 'empty' } : undefined,
       );
       bundler.onLoad({ filter: /./, namespace: 'empty' }, () => ({ contents: '' }));
     },
@@ -74,7 +78,7 @@ export async function bundle(options: BuildOptions): Promise<string[]> {
 /** V8 compiles a function when it is first called, unless it is told otherwise. */
 export function bytecodeOf(source: string): Buffer {
   setFlagsFromString('--no-lazy');
-  const script = new Script(source);
+  const script = new Script(asFunction(source));
   setFlagsFromString('--lazy');
   return script.createCachedData();
 }

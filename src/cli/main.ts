@@ -29,9 +29,11 @@ export async function runCommandLine(
   words: readonly string[],
   script: string,
   streams: Streams,
-  load: () => Commands,
+  load: (command?: string) => Commands,
 ): Promise<number> {
   writeWhole(streams.stdout);
+  // Once all is written and nothing is left to do, this spares Node the freeing of its heap.
+  process.once('beforeExit', () => process.exit());
   // A reader that goes away must not stop a deploy halfway, nor print a stack trace.
   let broken: Error | undefined;
   for (const stream of [streams.stdout, streams.stderr]) {
@@ -73,6 +75,6 @@ export async function runCommandLine(
     if (error.exitCode === 0) return 0;
     mistake = error.code === 'commander.help' ? 'no command is given' : error.message;
   }
-  const code = await load().execute({ program: name, command, args, given, json, mistake }, streams);
+  const code = await load(command).execute({ program: name, command, args, given, json, mistake }, streams);
   return broken && code === 0 ? 1 : code;
 }

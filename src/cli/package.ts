@@ -1,23 +1,44 @@
-import { readFileSync } from 'node:fs';
-import { createRequire } from 'node:module';
+import { existsSync, readFileSync } from 'node:fs';
+import Module, { createRequire } from 'node:module';
+import { homedir } from 'node:os';
+import { join } from 'node:path';
 import { Script } from 'node:vm';
 import type { Streams } from '../output/terminal.js';
+import { asFunction, bytecodeFileOf } from './bundles.js';
+import { commandNamed } from './catalogue.js';
 import { type Commands, runCommandLine } from './main.js';
 
+/** Node has this cache from version 22. Its default folder is under /tmp, where another user could plant code. */
+function useCompileCache({ XDG_CACHE_HOME: cache }: Streams['env']): void {
+  const { enableCompileCache } = Module as { enableCompileCache?: (folder: string) => unknown };
+  enableCompileCache?.(join(cache || join(homedir(), '.cache'), 'tasd', 'compiled'));
+}
+
 /**
- * Loads the bundled commands with the bytecode that the build left beside them, which saves a fifth of a short run.
- * V8 checks that the bytecode is its own, and else compiles the source as usual.
+ * Loads the smaller of the two bundles that has the command, with the bytecode that the build left beside it.
+ * On another version of Node, that Node's own cache takes the bytecode's place.
  */
-function loadCommands(): Commands {
-  const url = new URL('commands.js', import.meta.url);
-  const script = new Script(readFileSync(url, 'utf8'), {
-    filename: url.href,
-    cachedData: readFileSync(new URL('commands.bytecode', url)),
-  });
-  return (script.runInThisContext() as (require: NodeJS.Require) => Commands)(createRequire(url));
+function loadCommands(command: string | undefined, env: Streams['env']): Commands {
+  const bundle = commandNamed(command)?.preloaded ? 'preloaded' : 'commands';
+  const [source, bytecode] = [
+    new URL(`${bundle}.cjs`, import.meta.url),
+    new URL(bytecodeFileOf(bundle), import.meta.url),
+  ];
+  const require = createRequire(source);
+  if (!existsSync(bytecode)) {
+    useCompileCache(env);
+    return require(`./${bundle}.cjs`) as Commands;
+  }
+  const module = { exports: {} };
+  const options = { filename: source.href, cachedData: readFileSync(bytecode) };
+  const script = new Script(asFunction(readFileSync(source, 'utf8')), options);
+  (script.runInThisContext() as (module: object, require: NodeJS.Require) => void)(module, require);
+  return module.exports as Commands;
 }
 
 /** The entry of the npm package. */
 export function main(argv: readonly string[], streams: Streams): Promise<number> {
-  return runCommandLine(argv.slice(2), argv[1] ?? '', streams, loadCommands);
+  return runCommandLine(argv.slice(2), argv[1] ?? '', streams, (command) =>
+    loadCommands(command, streams.env),
+  );
 }

@@ -21,6 +21,7 @@ export const INSTALL_SETTINGS = /^(protect|history\.keep)$/;
 export const FREE_TEXT = /\.(config|patches|annotations)$/;
 const POOL_MEMBERSHIP = /^pools\.[^.]+\.(updater|nodeSelector)$/;
 const MOST_CHANGES = 12;
+const DEFAULTS = flatten(DEFAULT_CONFIG);
 
 /** Whether a setting goes into a component's objects. */
 export function concerns(path: string, { name, reads }: Component): boolean {
@@ -42,7 +43,6 @@ export function partOfRun(
   implied: boolean,
   only?: readonly string[],
 ): Part {
-  const defaults = flatten(DEFAULT_CONFIG);
   const pools = poolsOf(spec, component.name).filter((pool) => only?.includes(pool) ?? true);
   const leftAlone = Object.keys(poolsLeftAlone(spec));
   // Every updater tells of the pools that are left alone. The scheduler's profile then depends on all selectors.
@@ -54,7 +54,7 @@ export function partOfRun(
     isOfOwnPool(path) || concerns(path, component) || (!implied && INSTALL_SETTINGS.test(path));
   const settings = pickBy(
     flatten(spec),
-    (value, path) => isOwn(path) && !isDeepStrictEqual(value, defaults[path]),
+    (value, path) => isOwn(path) && !isDeepStrictEqual(value, DEFAULTS[path]),
   );
   const objects = stack.waitables
     .filter((each) => each.component === component.name)
@@ -72,7 +72,16 @@ export function partOfRun(
   return asJson({ settings, extras, objects });
 }
 
+/** A run asks for the digest of one part several times. */
+const digests = new WeakMap<Part, string>();
+
 export function digestOf(part: Part): string {
+  const digest = digests.get(part) ?? computeDigest(part);
+  digests.set(part, digest);
+  return digest;
+}
+
+function computeDigest(part: Part): string {
   const open = masked(part);
   // Pools that are deployed one by one come in any order.
   const pooled = open.objects.some(({ object }) => poolOf(object));

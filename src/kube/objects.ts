@@ -64,7 +64,8 @@ export function groupOf({ apiVersion }: Pick<Kind, 'apiVersion'>): string {
 
 /** "DaemonSet.apps", or "Pod" for the core group. */
 export function groupKind(kind: Kind): string {
-  return [kind.kind, groupOf(kind)].filter(Boolean).join('.');
+  const group = groupOf(kind);
+  return group ? `${kind.kind}.${group}` : kind.kind;
 }
 
 export function refOf(subject: KubeObject | Ref): Ref {
@@ -74,8 +75,8 @@ export function refOf(subject: KubeObject | Ref): Ref {
 
 /** Identifies an object whatever API version it is read through. */
 export function keyOf(subject: KubeObject | Ref): string {
-  const ref = refOf(subject);
-  return `${groupKind(ref)}/${ref.namespace ?? ''}/${ref.name}`;
+  const { namespace, name } = 'metadata' in subject ? subject.metadata : subject;
+  return `${groupKind(subject)}/${namespace ?? ''}/${name}`;
 }
 
 /** "DaemonSet tas-nfd/updater". */

@@ -45,11 +45,12 @@ async function race(
     ['first', 'to ready'],
     ['rerun', 'unchanged rerun'],
   ] as const) {
-    const [own = NaN, executable = NaN, ...peers] = entries.map((entry) => median(entry[work].slice(1)));
+    const times = entries.map((entry) => median(entry[work].slice(1)));
+    const [own = NaN, executable = NaN, kubectl = NaN, helm = NaN, floor = NaN] = times;
     printRow(
       `\`${components}\` ${title}, ${route}`,
-      ...[own, executable, ...peers].map(seconds),
-      [own, executable].map((ms) => `${(Math.min(...peers) / ms).toFixed(2)}x`).join(', '),
+      ...times.map(seconds),
+      [own, executable, floor].map((ms) => `${(Math.min(kubectl, helm) / ms).toFixed(2)}x`).join(', '),
     );
   }
 }
@@ -99,7 +100,15 @@ async function compareSingle(): Promise<void> {
     await succeeded(cluster.tasd('deploy api --wait'));
     const baseline = await Baseline.take(cluster.api);
     const distant = cluster.plane.kubeconfigFor({ cluster: { server: `https://127.0.0.1:${delayed.port}` } });
-    printHead(`Median of ${RUNS}`, 'tasd', 'Executable', 'kubectl', 'Helm', 'Against the faster');
+    printHead(
+      `Median of ${RUNS}`,
+      'tasd',
+      'Executable',
+      'kubectl',
+      'Helm',
+      'Floor',
+      'tasd, executable and floor against the faster',
+    );
     await race(cluster, baseline, 'all', 'direct', cluster.plane.kubeconfig);
     await race(cluster, baseline, 'all', '50 ms', distant);
     await race(cluster, baseline, 'rte', 'direct', cluster.plane.kubeconfig);

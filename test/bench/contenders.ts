@@ -4,6 +4,7 @@ import type { KubeObject } from '../../src/kube/objects.js';
 import type { Cluster } from '../cluster/cluster.js';
 import { ROOT, run, tasd, words } from '../cluster/run.js';
 import { installTool } from '../cluster/tools.js';
+import { applyBlindly } from './floor.js';
 import { succeeded } from './measure.js';
 
 export type Contender = (kubeconfig: string, first: boolean) => Promise<unknown>;
@@ -12,7 +13,7 @@ export type Contender = (kubeconfig: string, first: boolean) => Promise<unknown>
 export async function contenders(
   cluster: Cluster,
   components: string,
-): Promise<Record<'tasd' | 'executable' | 'kubectl' | 'Helm', Contender>> {
+): Promise<Record<'tasd' | 'executable' | 'kubectl' | 'Helm' | 'floor', Contender>> {
   const { directory, bin } = cluster.plane;
   const platform = (await succeeded(cluster.tasd('detect'))).stdout.trim();
   const { items } = JSON.parse(
@@ -46,5 +47,6 @@ export async function contenders(
     },
     Helm: (kubeconfig, first) =>
       call(helm, `${first ? 'install' : 'upgrade'} stack ${chart} --wait`, kubeconfig),
+    floor: (kubeconfig) => applyBlindly(kubeconfig, objects),
   };
 }

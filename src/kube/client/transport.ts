@@ -2,6 +2,8 @@ import { once } from 'node:events';
 import type { Agent, IncomingHttpHeaders, IncomingMessage, OutgoingHttpHeaders } from 'node:http';
 import net from 'node:net';
 import type { Readable } from 'node:stream';
+import { setImmediate as immediate } from 'node:timers/promises';
+import type { SecureContext } from 'node:tls';
 import { unlessAborted } from '../../base/time.js';
 import type { Identity } from '../auth/identity.js';
 import { authorityOf, type Environment, type KubeContext } from '../auth/kubeconfig.js';
@@ -170,18 +172,22 @@ export class Transport {
     }
   }
 
-  private async connect(
-    { cert, key }: Identity,
-    protocols: string[],
-    signal: AbortSignal,
-  ): Promise<net.Socket> {
+  private async connect(identity: Identity, protocols: string[], signal: AbortSignal): Promise<net.Socket> {
     const { server, cluster } = this.target;
     const proxy = proxyFor(this.target, this.env);
     const address = { host: hostOf(server), port: portOf(server) };
-    const plain = this.track(proxy ? await tunnel(proxy, server, this.env, signal) : net.connect(address));
-    plain.setNoDelay();
-    if (plain.connecting) await once(plain, 'connect', { signal });
-    if (server.protocol !== 'https:') return plain;
+    const dialling = async () => {
+      const socket = this.track(proxy ? await tunnel(proxy, server, this.env, signal) : net.connect(address));
+      socket.setNoDelay();
+      if (socket.connecting) await once(socket, 'connect', { signal });
+      return socket;
+    };
+    if (server.protocol !== 'https:') return dialling();
+    // Node parses all of its root certificates for the first context, which can happen while the first packet travels.
+    const [plain, secureContext] = await Promise.all([
+      dialling(),
+      immediate().then(() => this.secureContext(identity)),
+    ]);
 
     const name = cluster['tls-server-name'] || address.host;
     const secure = tls().connect({
@@ -190,16 +196,22 @@ export class Transport {
       servername: net.isIP(name) ? undefined : name,
       ALPNProtocols: protocols,
       rejectUnauthorized: !cluster['insecure-skip-tls-verify'],
-      ca: authorityOf(cluster) ?? trustedRoots(this.env),
-      // Go trusts any certificate in the bundle, an intermediate one included.
-      allowPartialTrustChain: true,
-      cert,
-      key,
+      secureContext,
     });
     // It takes some milliseconds to load, which the handshake has to spare.
     setImmediate(http2);
     await once(this.track(secure), 'secureConnect', { signal });
     return secure;
+  }
+
+  private secureContext({ cert, key }: Identity): SecureContext {
+    return tls().createSecureContext({
+      ca: authorityOf(this.target.cluster) ?? trustedRoots(this.env),
+      // Go trusts any certificate in the bundle, an intermediate one included.
+      allowPartialTrustChain: true,
+      cert,
+      key,
+    });
   }
 
   private track(socket: net.Socket): net.Socket {
