@@ -1,9 +1,12 @@
 import { partition } from 'es-toolkit';
 import { UNKNOWN, valueOr } from '../base/fact.js';
 import type { ChangeSet } from '../engine/plan/change-set.js';
+import type { Change } from '../engine/plan/change.js';
 import type { Member } from '../engine/plan/comparison.js';
 import { gate, type Target } from '../engine/plan/gate.js';
 import { ownerOf } from '../engine/state/ownership.js';
+import { is, ROLE, ROLE_BINDING } from '../kube/kinds.js';
+import type { Kind } from '../kube/objects.js';
 import { keyOf, refOf } from '../kube/objects.js';
 import type { StackChange } from '../stack/stack-change.js';
 import { TOPOLOGY_CRD } from '../stack/topology-crd.js';
@@ -14,12 +17,29 @@ import { componentsIn } from './scope.js';
 
 const asMember = ({ component, live }: Target): Member => ({ component, live, ref: refOf(live) });
 
-type Compared = Pick<ClusterState, 'scope' | 'comparison' | 'orphans' | 'probes' | 'stakes'>;
+/**
+ * The server refuses a binding to a missing role, unless the user may bind any role. So an administrator creates
+ * a new role and its new binding side by side, which saves a first install one round trip.
+ */
+function bindingEarly(changes: readonly Change[]): Change[] {
+  const isNew =
+    (...kinds: Kind[]) =>
+    (change: Change) =>
+      change.verb === 'create' && is(change.manifest, ...kinds);
+  const roles = new Set(changes.filter(isNew(ROLE)).map(({ manifest }) => keyOf(manifest)));
+  return changes.map((change) => {
+    if (!isNew(ROLE_BINDING)(change)) return change;
+    const needs = change.waitable.needs.filter((key) => !roles.has(key));
+    return { ...change, waitable: { ...change.waitable, needs } };
+  });
+}
+
+type Compared = Pick<ClusterState, 'admin' | 'scope' | 'comparison' | 'orphans' | 'probes' | 'stakes'>;
 
 /** Confines a comparison to the scope, and passes all that is to be deleted through the gate. */
 function changeSetOf(
   { options, removing }: ChangeRequest,
-  { scope, comparison, orphans, probes, stakes }: Compared,
+  { admin, scope, comparison, orphans, probes, stakes }: Compared,
 ): ChangeSet {
   const { changes, refused } = comparison;
   const isIncluded = (target: Target) => scope.includes(asMember(target));
@@ -35,7 +55,7 @@ function changeSetOf(
     (each) => (each.live ?? each.lost) && scope.retiring.includes(each.component),
   );
   return {
-    changes,
+    changes: admin ? bindingEarly(changes) : changes,
     refused,
     inventories,
     policy: policyOf(options),

@@ -1,4 +1,4 @@
-import { NAMESPACE } from '../../src/kube/kinds.js';
+import { CONFIG_MAP, NAMESPACE } from '../../src/kube/kinds.js';
 import { Cluster } from '../cluster/cluster.js';
 import { startDelayLine } from '../cluster/delay.js';
 import { eventually } from '../cluster/processes.js';
@@ -20,7 +20,7 @@ import {
 
 async function race(
   cluster: Cluster,
-  baseline: Baseline,
+  reset: () => Promise<void>,
   components: string,
   route: string,
   kubeconfig: string,
@@ -38,7 +38,7 @@ async function race(
         await settle();
         times.push(await time(() => install(kubeconfig, times === first)));
       }
-      await baseline.restore();
+      await reset();
     }
   }
   for (const [work, title] of [
@@ -99,6 +99,14 @@ async function compareSingle(): Promise<void> {
   try {
     await succeeded(cluster.tasd('deploy api --wait'));
     const baseline = await Baseline.take(cluster.api);
+    const history = { ...CONFIG_MAP, namespace: 'kube-system', name: 'tasd-history' };
+    const data = (await cluster.api.get(history))?.data;
+    // The baseline deletes what is new. Without this, the history would point to parts that are gone.
+    const reset = async () => {
+      await baseline.restore();
+      const live = await cluster.api.get(history);
+      if (live) await cluster.api.patch(live, { data });
+    };
     const distant = cluster.plane.kubeconfigFor({ cluster: { server: `https://127.0.0.1:${delayed.port}` } });
     printHead(
       `Median of ${RUNS}`,
@@ -109,9 +117,9 @@ async function compareSingle(): Promise<void> {
       'Floor',
       'tasd, executable and floor against the faster',
     );
-    await race(cluster, baseline, 'all', 'direct', cluster.plane.kubeconfig);
-    await race(cluster, baseline, 'all', '50 ms', distant);
-    await race(cluster, baseline, 'rte', 'direct', cluster.plane.kubeconfig);
+    await race(cluster, reset, 'all', 'direct', cluster.plane.kubeconfig);
+    await race(cluster, reset, 'all', '50 ms', distant);
+    await race(cluster, reset, 'rte', 'direct', cluster.plane.kubeconfig);
     printHead('Work', 'tasd', 'Floor');
     await compareRemoval(cluster);
     await compareStart();

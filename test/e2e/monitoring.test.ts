@@ -12,7 +12,7 @@ import { setup, status, topology } from '../../src/library/operations.js';
 import { eventually } from '../cluster/processes.js';
 import { ROOT, run, tasdInTerminal, words } from '../cluster/run.js';
 import { Harness, RTE } from './harness.js';
-import { configMap, guaranteed, podSpec, workload } from './objects.js';
+import { configMap, guaranteed, namespace, podSpec, workload } from './objects.js';
 
 const h = new Harness({ workers: 2 });
 const example = (name: string) => readFileSync(join(ROOT, 'docs/examples', name), 'utf8');
@@ -61,6 +61,25 @@ test('the example serves with its own rights, reports an outage as a failed chec
   serving.child.kill('SIGTERM');
   expect((await serving).code).toBe(143);
   expect((await h.exits(3, 'status -o prometheus')).stdout).toMatch(/^(?![^]*worker-0)[^]*^tasd_healthy 0$/m);
+});
+
+test('the example lets Prometheus discover its target, and read nothing else', async () => {
+  const rights = objectsIn('monitoring/prometheus.yaml').filter(({ apiVersion }) =>
+    apiVersion.startsWith('rbac'),
+  );
+  await h.plant(namespace('tasd-monitoring'), ...rights);
+  const may = (verb: string, resource: string) =>
+    h
+      .kubectl(
+        `auth can-i ${verb} ${resource} -n tasd-monitoring --as system:serviceaccount:monitoring:prometheus-k8s`,
+      )
+      .then(
+        () => true,
+        () => false,
+      );
+  await eventually(() => may('watch', 'endpointslices'));
+  const asked = ['services', 'endpoints', 'pods', 'secrets'].map((resource) => may('list', resource));
+  expect(await Promise.all(asked)).toEqual([true, true, true, false]);
 });
 
 test('the alerts fire when the stack is broken or unchecked, and not otherwise', async () => {

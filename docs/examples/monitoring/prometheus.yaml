@@ -1,4 +1,19 @@
-# For the Prometheus Operator. Add the labels by which your Prometheus selects these.
+# For the Prometheus Operator. Add the labels by which your Prometheus selects the ServiceMonitor and the rules.
+# Prometheus finds its target through the API server, so it must be allowed to read this namespace.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: { name: prometheus-discovery, namespace: tasd-monitoring }
+rules:
+  - { apiGroups: [''], resources: [services, endpoints, pods], verbs: [get, list, watch] }
+  - { apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [get, list, watch] }
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: { name: prometheus-discovery, namespace: tasd-monitoring }
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: prometheus-discovery }
+# This is the ServiceAccount of kube-prometheus. Change it if your Prometheus runs under another.
+subjects: [{ kind: ServiceAccount, name: prometheus-k8s, namespace: monitoring }]
+---
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
 metadata: { name: tasd-status, namespace: tasd-monitoring }
