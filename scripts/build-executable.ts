@@ -46,7 +46,14 @@ writeFileSync(
 );
 writeFileSync(
   config,
-  JSON.stringify({ main, output: blob, useSnapshot: true, disableExperimentalSEAWarning: true }),
+  JSON.stringify({
+    main,
+    output: blob,
+    useSnapshot: true,
+    disableExperimentalSEAWarning: true,
+    // With this flag, Node does not parse its root certificates where the kubeconfig names the CA. Node 20 ignores the key.
+    execArgv: ['--use-openssl-ca'],
+  }),
 );
 run(process.execPath, '--experimental-sea-config', config);
 

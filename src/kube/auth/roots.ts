@@ -14,5 +14,7 @@ export function trustedRoots(env: Environment): string[] | undefined {
       return [];
     }
   });
-  return added.length > 0 ? [...process.getBuiltinModule('node:tls').rootCertificates, ...added] : undefined;
+  // The executable has this flag only to start faster, and must trust the same authorities as the package.
+  const isNodesDefault = added.length === 0 && !process.execArgv.includes('--use-openssl-ca');
+  return isNodesDefault ? undefined : [...process.getBuiltinModule('node:tls').rootCertificates, ...added];
 }
