@@ -48,7 +48,7 @@ export async function presentChanges(
         report.ok ? out.paint.green.bold : out.paint.red.bold,
       );
     },
-    report.ok ? (report.objects.length > 0 ? tally(report.objects) : 'nothing to change') : '',
+    report.ok ? `${dryRun ? 'dry run: ' : ''}${tally(report.objects)}` : '',
   );
   if (report.rollback) printRollback(err, report.rollback);
   return report.ok ? EXIT.done : EXIT.failed;

@@ -16,6 +16,7 @@ const EVERYDAY = [
   'pool',
   'context',
   'contexts',
+  'fleet',
   'output',
 ];
 /** A command with no more flags of its own than this shows them all. */

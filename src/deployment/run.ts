@@ -11,7 +11,7 @@ import type { Step } from '../engine/plan/plan.js';
 import { layOut, preview } from '../engine/plan/preview.js';
 import { readUndo } from '../engine/plan/rollback.js';
 import { type ObjectResult, Recorder, type Run } from '../engine/recorder.js';
-import { describeOwner } from '../engine/state/ownership.js';
+import { describeOwner, whoManages } from '../engine/state/ownership.js';
 import { type Locked, withLock } from '../engine/state/with-lock.js';
 import { forget } from '../history/installed.js';
 import { Recording } from '../history/recording.js';
@@ -41,7 +41,7 @@ interface Accepted extends Decision {
 /** Fixes each object's place in the report, with the outcomes that are known before anything is done. */
 function listObjects(
   recorder: Recorder,
-  { removing, pools }: ChangeRequest,
+  { removing, pools, options }: ChangeRequest,
   state: ClusterState,
   changeSet: ChangeSet,
 ): void {
@@ -51,7 +51,8 @@ function listObjects(
   if (!removing || pools) return;
   for (const { component, ref } of changeSet.absent) recorder.record(component, ref, 'absent');
   for (const { component, live } of state.comparison.foreign)
-    recorder.record(component, live, 'kept', { reason: `it belongs to ${describeOwner(live)}` });
+    if (options.orphan && whoManages(live).tool === 'none') recorder.record(component, live, 'unchanged');
+    else recorder.record(component, live, 'kept', { reason: `it belongs to ${describeOwner(live)}` });
 }
 
 /** Observes, decides and reports. It throws if the run is refused. */

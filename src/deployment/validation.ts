@@ -1,4 +1,4 @@
-import { compact } from 'es-toolkit';
+import { compact, uniq } from 'es-toolkit';
 import { all, Failure, findingsOf, isExpected, LateUsageError } from '../base/errors.js';
 import { UNKNOWN, valueOf, valueOr } from '../base/fact.js';
 import type { Finding } from '../base/finding.js';
@@ -60,13 +60,14 @@ function noteUnseenFiles(
   changes: readonly Pick<Change, 'manifest' | 'live'>[],
   mayList: boolean,
 ): void {
-  for (const { manifest, live } of changes) {
+  const unseen = changes.flatMap(({ manifest, live }) => {
     const file = policyFileOf(manifest);
-    if (!file || (mayList && file === policyFileOf(live))) continue;
+    return file && !(mayList && file === policyFileOf(live)) ? file : [];
+  });
+  if (unseen.length > 0)
     recorder.info(
-      `Not checked: that ${file}, which RTE reads, holds the kubelets' policy. --wait checks that it has one; with drop-ins or Kubespray, pass --kubelet-policy-source configz.`,
+      `Not checked: that RTE finds the kubelets' policy in ${uniq(unseen).join(' and ')}. A deploy with --wait checks that. If the policy is in a drop-in, or Kubespray set it, pass --kubelet-policy-source configz.`,
     );
-  }
 }
 
 /** Which nodes to look at, and their kubelets if those have been read. */

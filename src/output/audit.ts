@@ -1,4 +1,4 @@
-import { compact, sortBy, uniq, upperFirst } from 'es-toolkit';
+import { compact, sortBy, sum, uniq, upperFirst } from 'es-toolkit';
 import { groupBy } from '../base/data.js';
 import { nameSome } from '../base/text.js';
 import { type WorkloadAudit } from '../health/audit/verdict.js';
@@ -61,7 +61,7 @@ function printWorkloads(out: Sink, workloads: readonly WorkloadAudit[]): void {
 export function summaryOfAudit({ counts }: AuditReport): string {
   const states = ['aligned', 'alignable', 'unaligned', 'blocked', 'unknown'] as const;
   const parts = states.filter((state) => counts[state] > 0).map((state) => `${counts[state]} ${state}`);
-  return parts.join(', ') || 'No workload asks for alignment';
+  return parts.join(', ') || 'no workload asks for alignment';
 }
 
 /** Workloads that need the same change share a line. */
@@ -107,9 +107,10 @@ export function printAudit(out: Sink, report: AuditReport, all: boolean): void {
   printFixes(out, workloads);
 
   const isFolded = !all && (counts.shared > 0 || listed.length < workloads.length);
+  const isAlone = counts.shared + counts.exempt === sum(Object.values(counts));
   const shared =
     counts.shared > 0
-      ? `${counts.shared} ${all ? '' : 'more '}${counts.shared === 1 ? 'shares its' : 'share their'} CPUs`
+      ? `${counts.shared} ${all || isAlone ? '' : 'more '}${counts.shared === 1 ? 'shares its' : 'share their'} CPUs`
       : '';
   const rest = compact([
     shared,
@@ -118,7 +119,7 @@ export function printAudit(out: Sink, report: AuditReport, all: boolean): void {
   ]).join('; ');
   if (listed.length > 0 || workloads.some(({ findings }) => findings.length > 0)) out.line();
   out.wrapped(
-    compact([summaryOfAudit(report), upperFirst(rest)])
+    compact([upperFirst(summaryOfAudit(report)), upperFirst(rest)])
       .map((part) => `${part}.`)
       .join(' '),
   );

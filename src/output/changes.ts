@@ -37,10 +37,13 @@ export class ChangeLog {
   }
 }
 
+/** The counts of a run's actions. What was not there in the first place is no news. */
 export function tally(objects: readonly ObjectResult[]): string {
   const counts = countBy(objects, ({ action }) => action);
-  const actions = (Object.keys(COLOURS) as Action[]).filter((action) => action in counts);
-  return actions.map((action) => `${counts[action]} ${action}`).join(', ') || 'no objects';
+  const actions = (Object.keys(COLOURS) as Action[]).filter(
+    (action) => action in counts && action !== 'absent',
+  );
+  return actions.map((action) => `${counts[action]} ${action}`).join(', ') || 'nothing to change';
 }
 
 export function printDiffs(out: Sink, objects: readonly ObjectResult[]): void {

@@ -104,7 +104,11 @@ export class FleetView {
       `${name.padEnd(width)}  ${waves ? wave.padEnd(6) : ''}${outcome.padEnd(10)}`;
     out.line([`${start('CLUSTER', 'WAVE', 'OUTCOME')} DETAILS`, out.paint.bold]);
     for (const { name, wave, outcome, summary } of rows)
-      out.labelled(start(name, String(wave), outcome), summary, out.paint[COLOURS[outcome] ?? 'yellow']);
+      out.labelled(
+        start(name, String(wave), outcome),
+        summary || '-',
+        out.paint[COLOURS[outcome] ?? 'yellow'],
+      );
   }
 
   private whenFree(write: () => void): void {

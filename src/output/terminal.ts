@@ -25,15 +25,20 @@ export function plain(text: string): string {
   );
 }
 
-/** Breaks text at spaces, indenting every line but the first. Words such as paths and commands stay whole. */
+const QUOTED_COMMAND = /"(tasd|kubectl) [^"\n]*"/g;
+/** Stands for a space at which no line may break. `plain` leaves none in a text. */
+const GLUE = '\0';
+
+/** Breaks text at spaces, indenting every line but the first. A word or a quoted command stays whole, so that it can be pasted. */
 export function wrap(text: string, width: number, indent: string): string {
   const room = Math.max(20, width - indent.length);
   const lines = plain(text)
+    .replace(QUOTED_COMMAND, (quoted) => quoted.replaceAll(' ', GLUE))
     .split('\n')
     .flatMap((line) =>
       line.length <= room ? [line] : (line.match(new RegExp(`\\S.{0,${room - 1}}(?=\\s|$)|\\S+`, 'g')) ?? []),
     );
-  return lines.join(`\n${indent}`);
+  return lines.join(`\n${indent}`).replaceAll(GLUE, ' ');
 }
 
 /** The first few of many like messages, a line each. */

@@ -42,22 +42,28 @@ async function outcomes(code: number, command: string, options = via): Promise<s
 
 const installed = () => Promise.all([lab, east, west].map((each) => each.has(RTE)));
 
+/** The log level of each cluster's RTE. */
+const levels = () =>
+  Promise.all([lab, east, west].map(async (each) => flagOf(await each.get<Workload>(RTE), 'v')));
+
 beforeEach(() => {
   const { plane } = lab.cluster;
   plane.file('base.yaml', { apiVersion: 'tasd/v1', kind: 'Config', components: ['rte'] });
   plane.file('east.yaml', 'updater: { verbose: 3 }');
-  fleet = `--fleet ${plane.file('fleet.yaml', blocks('fleets', 'yaml')[2])}`;
+  fleet = `--fleet ${plane.file('fleet.yaml', blocks('fleets', 'yaml')[0])}`;
   via = reach();
 });
 
 test("the manual's example deploys each cluster's config, names the cluster on each line, and is removed again", async () => {
-  for (const line of (blocks('fleets', 'sh')[2] ?? '').trim().split('\n')) {
+  for (const line of blocks('fleets', 'sh').join('').trim().split('\n')) {
     const { stdout, stderr } = await lab.ok(line.replace('tasd ', ''), {
       ...via,
       cwd: lab.cluster.plane.directory,
     });
     expect((stdout + stderr).split('\n').filter((text) => !/^\[(lab|east|west)\] /.test(text))).toEqual(['']);
   }
+  expect(await levels()).toEqual(['2', '3', '1']);
+  await lab.ok(`rollback ${fleet} --wave 1`, via);
   expect(await outcomes(3, 'diff rte --contexts lab,east')).toEqual(['lab done', 'east done']);
   await lab.ok(`diff ${fleet}`, via);
   const relay = await lab.relay();
@@ -154,10 +160,6 @@ test('a wave that does not turn ready leaves the rest skipped, Ctrl-C frees ever
   east.nodes.fate = west.nodes.fate = () => 'run';
   expect(await outcomes(0, `deploy ${fleet} --wait`)).toEqual(['lab done', 'east done', 'west done']);
 });
-
-/** The log level of each cluster's RTE. */
-const levels = () =>
-  Promise.all([lab, east, west].map(async (each) => flagOf(await each.get<Workload>(RTE), 'v')));
 
 test('a change is promoted by wave and by name, and a rollback undoes the last run only, last wave first, once', async () => {
   await lab.ok(`deploy ${fleet}`, via);

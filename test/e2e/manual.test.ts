@@ -1,8 +1,18 @@
-import { chmodSync, existsSync, mkdtempSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
 import yaml from 'js-yaml';
+import {
+  chmodSync,
+  existsSync,
+  mkdtempSync,
+  readdirSync,
+  readFileSync,
+  symlinkSync,
+  writeFileSync,
+} from 'node:fs';
+import { dirname, join } from 'node:path';
 import { beforeEach, expect, onTestFinished, test } from 'vitest';
+import { POD } from '../../src/kube/kinds.js';
 import { type KubeletConfig, UNALIGNED } from '../cluster/kubelets.js';
+import { findHelm } from '../cluster/programs.js';
 import { CLI, ROOT, run } from '../cluster/run.js';
 import { Harness } from './harness.js';
 import { blocks } from './manual.js';
@@ -57,6 +67,7 @@ test.each([
   'troubleshooting',
   'scripting',
   'upgrading',
+  'removal',
   'verify',
   'permissions',
 ])('the examples of %s.md run on an installed stack', async (page) => {
@@ -64,6 +75,41 @@ test.each([
   expect(blocks(page, 'sh')).not.toEqual([]);
   for (const block of blocks(page, 'sh')) await follow(block);
   for (const input of blocks(page, 'yaml')) await h.ok('deploy --dry-run -f -', { input });
+});
+
+test.each([3, 4] as const)('the handover to Helm %i and back runs, and restarts no pod', async (major) => {
+  symlinkSync(findHelm(major), join(folder, 'helm'));
+  await h.ok('deploy -f tasd.yaml', { cwd: folder });
+  const pods = async () => (await h.api.list(POD)).map(({ metadata }) => metadata.uid);
+  const before = await pods();
+  for (const block of blocks('handover', 'sh')) await follow(block);
+  expect(await pods()).toEqual(before);
+});
+
+test('every link in the manual leads to a file and a heading that exist', () => {
+  const pages = [
+    'README.md',
+    'CHANGELOG.md',
+    ...readdirSync(join(ROOT, 'docs')).map((name) => `docs/${name}`),
+  ];
+  const anchorsOf = (path: string) =>
+    [...readFileSync(path, 'utf8').matchAll(/^#+ (.*)/gm)].map(([, title = '']) =>
+      title
+        .toLowerCase()
+        .replace(/[^-\w ]/g, '')
+        .replaceAll(' ', '-'),
+    );
+  const broken = pages
+    .filter((page) => page.endsWith('.md'))
+    .flatMap((page) =>
+      [...readFileSync(join(ROOT, page), 'utf8').matchAll(/\]\((?!http)([^)#]*)(?:#([^)]*))?\)/g)].flatMap(
+        ([link, file, anchor]) => {
+          const path = file ? join(ROOT, dirname(page), file) : join(ROOT, page);
+          return existsSync(path) && (!anchor || anchorsOf(path).includes(anchor)) ? [] : `${page}: ${link}`;
+        },
+      ),
+    );
+  expect(broken).toEqual([]);
 });
 
 test('the example over ssh takes a default kubeadm node to an aligned one', async () => {

@@ -90,7 +90,7 @@ describe('a kubelet file that names no policy', () => {
   test('fails --wait, validate, setup and status, until the policy comes from configz', async () => {
     await h.nodes.add('drop-in', { kubelet: { ...ALIGNED, inFile } });
     const first = await h.exits(1, 'setup --wait');
-    expect(first.stderr).toMatch(/Not checked[^]*no topology policy[^]*drop-in/);
+    expect(first.stderr).toMatch(/Not checked(?![^]*Not checked)[^]*no topology policy[^]*drop-in/);
     const failed = [{ reason: 'NoPolicy', nodes: ['drop-in'], hint }];
     expect((await h.json(1, 'deploy rte --wait')).errors).toMatchObject(failed);
     const found = [{ reason: 'PolicyMismatch', node: 'drop-in', hint }];

@@ -49,8 +49,8 @@ beforeEach(async () => {
 });
 
 test("the manual's example runs, and each step touches only its own pool", async () => {
-  const path = h.file(blocks('fleets', 'yaml')[0]);
-  const [install, status, canary, topology, remove, rollback] = (blocks('fleets', 'sh')[0] ?? '')
+  const path = h.file(blocks('pools', 'yaml')[0]);
+  const [install, status, canary, topology, remove, rollback] = (blocks('pools', 'sh')[0] ?? '')
     .split('\n')
     .map((line) => line.replace('tasd ', '').replace('tasd.yaml', path));
   await h.ok(install ?? '');

@@ -28,9 +28,9 @@ describe("the manual's mixed cluster", () => {
       kubelet: RESTRICTED,
     });
     await h.nodes.add('web-0', { kubelet: UNALIGNED });
-    config = h.file(`${blocks('fleets', 'yaml')[1] ?? ''}\nupdater: { syncPeriod: 1s }`);
+    config = h.file(`${blocks('pools', 'yaml')[1] ?? ''}\nupdater: { syncPeriod: 1s }`);
     await h.ok(
-      (blocks('fleets', 'sh')[1] ?? '').split('\n')[0]?.replace('tasd ', '').replace('tasd.yaml', config) ??
+      (blocks('pools', 'sh')[1] ?? '').split('\n')[0]?.replace('tasd ', '').replace('tasd.yaml', config) ??
         '',
     );
   });

@@ -38,8 +38,8 @@ test('the help has every command, and that of deploy fits a screen and leads to 
 });
 
 test("the parser's bundle holds no command's body and no rule for rights, which keeps the help fast", () => {
-  const [parser, commands] = ['cli', 'commands'].map((name) => readFileSync(`dist/${name}.js`, 'utf8'));
-  for (const text of ['A deploy would leave', 'ClusterRoleBinding'])
+  const [parser, commands] = ['cli.js', 'commands.cjs'].map((name) => readFileSync(`dist/${name}`, 'utf8'));
+  for (const text of ['a deploy would change', 'ClusterRoleBinding'])
     expect([parser?.includes(text), commands?.includes(text)], text).toEqual([false, true]);
 });
 

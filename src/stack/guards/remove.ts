@@ -49,7 +49,7 @@ export function crdInUse(cause: string): Finding {
 export function earlierInstall(foreign: readonly Target[]): Finding[] {
   return foreign
     .filter(({ live }) => isWorkload(live) && isInherited(live) && !claimantOf(live))
-    .map(({ live }) => `${describe(live)} comes from an install that tasd did not make.`)
+    .map(({ live }) => `${describe(live)} is part of an install that tasd does not manage.`)
     .map((message) =>
       fault('NotOwned', message, 'Pass --adopt to remove that install.', { liftedBy: '--adopt' }),
     );
