@@ -46,7 +46,7 @@ function sectionOf(command: CommandSpec): string[] {
 function commands(): string[] {
   return [
     '# Commands',
-    'The components are listed in [Install the stack](bootstrap.md#choose-the-components). Flags work before or after the command. A boolean also takes `=true` or `=false`. Durations are written like `90s` or `1m30s`. "Setting" is the key in [tasd.yaml](settings.md). Exit codes and JSON keys are in [Scripting](scripting.md).',
+    'The components are listed in [Install the stack](bootstrap.md#choose-the-components). Flags work before or after the command. A boolean also takes `=true` or `=false`. Durations are written like `90s` or `1m30s`. "Setting" is the key in [tasd.yaml](settings.md). Exit codes and JSON keys are in [Use tasd in scripts](scripting.md).',
     ...COMMANDS.flatMap(sectionOf),
     ...Object.entries(SHARED_FLAGS).flatMap(([group, flags]) => [`## ${group} flags`, flagTable(flags)]),
   ];

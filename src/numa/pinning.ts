@@ -29,7 +29,7 @@ export function asksWholeCpus({ requests, limits }: ContainerDemand): boolean {
   return cpus > 0n && cpus % ONE === 0n && cpus === limits.get('cpu');
 }
 
-export function asksHugePages({ requests }: ContainerDemand): boolean {
+function asksHugePages({ requests }: ContainerDemand): boolean {
   return [...requests].some(([name, amount]) => amount > 0n && name.startsWith('hugepages-'));
 }
 

@@ -11,8 +11,8 @@ import { FIRST_POLICY_MINOR } from '../kube/routing-policy.js';
 import { ASSUMED_PLATFORM, offlineFacts, readFacts, type Facts } from '../platform/facts.js';
 import { cacheIsOn } from '../settings/scheduler.js';
 import { isFor } from '../stack/build.js';
+import { buildForOtherTools } from '../stack/for-other-tools.js';
 import { nestedPools } from '../stack/guards/pools.js';
-import { buildForHandover } from '../stack/handover.js';
 import { withDependencies } from '../stack/selection.js';
 import type { StackRequest } from './request.js';
 import { readOrThrow } from './session.js';
@@ -57,7 +57,7 @@ export function runRender(
   const components = withDependencies(named, spec, false);
   refuseUnroutable(spec, components);
   // Whoever applied a mask would overwrite the value, so it is refused.
-  return buildForHandover(spec, components, warn, facts)
+  return buildForOtherTools(spec, components, warn, facts)
     .filter((object) => isFor(pools, object))
     .map((object) => unmasked(object, undefined));
 }

@@ -9,6 +9,10 @@ import { configMap, object, recordedFailure } from './objects.js';
 
 const h = new Harness({ workers: 1, keepApi: false });
 
+/** A sweep kills at every third write, and the seed chooses the first. With a step of 1, as in CI, it kills at each. */
+const STEP = Number(process.env.TASD_TEST_KILL_STEP ?? 3);
+const FIRST = 1 + (Number(process.env.TASD_TEST_SEED ?? 1) % STEP);
+
 function withoutGeneration(each: KubeObject): KubeObject {
   delete each.metadata.annotations?.['deprecated.daemonset.template.generation'];
   return each;
@@ -58,7 +62,7 @@ async function killAfterWrite(n: number, command: string, exitCode = 0): Promise
 }
 
 test(
-  'after SIGKILL at each write of a deploy, a rerun converges and a removal leaves nothing',
+  'after SIGKILL at any write of a deploy, a rerun converges and a removal leaves nothing',
   { timeout: 400_000 },
   async () => {
     // Without pods, no round waits out the API server's hold on a new CRD. The removal's test has them.
@@ -66,8 +70,8 @@ test(
     await h.ok(deploy);
     const clean = await state();
     await h.baseline.restore();
-    let n = 1;
-    for (; await killAfterWrite(n, deploy); n++) {
+    let n = FIRST;
+    for (; await killAfterWrite(n, deploy); n += STEP) {
       await h.ok('remove');
       await h.expectOnly([]);
       await killAfterWrite(n, deploy);
@@ -81,13 +85,13 @@ test(
 );
 
 test(
-  'after SIGKILL at each write of a removal, a rerun leaves nothing and a deploy converges',
+  'after SIGKILL at any write of a removal, a rerun leaves nothing and a deploy converges',
   { timeout: 400_000 },
   async () => {
     await h.ok('deploy rte --wait');
     const clean = await state();
-    let n = 1;
-    for (; await killAfterWrite(n, 'remove'); n++) {
+    let n = FIRST;
+    for (; await killAfterWrite(n, 'remove'); n += STEP) {
       await h.ok('deploy rte --wait');
       expect(await state(), `write ${n}`).toEqual(clean);
       await killAfterWrite(n, 'remove');
@@ -100,7 +104,7 @@ test(
 );
 
 test(
-  'after SIGKILL at each write of a swap of updaters and of its rollback, a deploy converges, with never two on a node',
+  'after SIGKILL at any write of a swap of updaters and of its rollback, a deploy converges, with never two on a node',
   { timeout: 600_000 },
   async () => {
     // In one namespace, so that no round waits for another to go.
@@ -113,8 +117,8 @@ test(
     const clean = await state();
     h.nodes.fate = ({ metadata }) =>
       metadata.name.startsWith(NFD.name) ? recordedFailure('crash-loop') : 'run';
-    let n = 1;
-    for (; await killAfterWrite(n, `${deploy('nfd')} --atomic`, 1); n++) {
+    let n = FIRST;
+    for (; await killAfterWrite(n, `${deploy('nfd')} --atomic`, 1); n += STEP) {
       await h.ok(deploy('rte'));
       expect(await state(), `write ${n}`).toEqual(clean);
     }
@@ -144,7 +148,7 @@ test('after SIGKILL at each write of a rollback, it shows as pending, and a reru
 });
 
 test(
-  'after SIGKILL at each write of a move between pools, a rerun converges, with never two on a node',
+  'after SIGKILL at any write of a move between pools, a rerun converges, with never two on a node',
   { timeout: 400_000 },
   async () => {
     await h.nodes.add('moving', { labels: { pool: 'a', side: 'left' } });
@@ -155,8 +159,8 @@ test(
     const after = deploy({ a: { nodeSelector: { stays: 'yes' } }, b: { nodeSelector: { side: 'left' } } });
     await h.ok(after);
     const clean = [await state(), ['moving', 'worker-0']];
-    let n = 1;
-    for (await h.ok(before); await killAfterWrite(n, after); n++) {
+    let n = FIRST;
+    for (await h.ok(before); await killAfterWrite(n, after); n += STEP) {
       await h.ok(after);
       expect([await state(), await h.topologies()], `write ${n}`).toEqual(clean);
       await h.ok(before);

@@ -59,7 +59,7 @@ export function admissionHint(message: string): string {
 }
 
 /** The kubelet's own authorizer refused the API server, which had let the user through. */
-export function isKubeletsRefusal({ message = '' }: Status): boolean {
+function isKubeletsRefusal({ message = '' }: Status): boolean {
   return message.startsWith('Forbidden (user=');
 }
 

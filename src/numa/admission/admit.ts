@@ -75,7 +75,7 @@ export function place(machine: Machine, demand: Demand): Outcome {
 }
 
 /** The managers that the pod needs, and that are off on this node. */
-export function managersOff(facts: NodeFacts, demand: Demand): string | undefined {
+function managersOff(facts: NodeFacts, demand: Demand): string | undefined {
   const off = [
     demand.containers.some(asksWholeCpus) && !manages(facts, 'cpu') && 'CPUs',
     isPinnable(demand) && !manages(facts, 'memory') && 'memory',

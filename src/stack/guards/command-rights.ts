@@ -62,7 +62,7 @@ export interface Subject {
 /** The rights that one command needs. Its descriptor names this rule. */
 export type Rights = (subject: Subject) => Need[];
 
-export const EVERY_KIND = { apiVersion: '*/*', kind: '*' };
+const EVERY_KIND = { apiVersion: '*/*', kind: '*' };
 
 const INVENTORIES = COMPONENT_NAMES.map((name) => need('get', inventoryObject(name)));
 const PLATFORM = [need('list', CLUSTER_VERSION), need('get', INFRASTRUCTURE), need('get', CLUSTER_OPERATOR)];

@@ -27,7 +27,7 @@ export interface CleanUp {
 }
 
 /** The merge patch that takes off a NodeResourceTopology what its former updater left there, if it left anything. */
-export function releasePatch({ byUpdater, leftNamespaces }: Coverage, topology: TopologyObject) {
+function releasePatch({ byUpdater, leftNamespaces }: Coverage, topology: TopologyObject) {
   const { name, annotations = {}, ownerReferences: owners = [] } = topology.metadata;
   const former = byUpdater
     .filter(({ isReplacedOn }) => isReplacedOn(name))

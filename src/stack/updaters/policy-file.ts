@@ -41,7 +41,7 @@ export async function listPublished(api: Api): Promise<Map<string, TopologyObjec
 }
 
 /** Throws if one of these nodes has an empty policy, unless its kubelet confirms that there is none to publish. */
-export async function requirePolicies(
+async function requirePolicies(
   run: Run,
   file: string,
   nodes: readonly Node[],

@@ -63,7 +63,7 @@ function asPatched({ metadata, ...rest }: KubeObject): KubeObject {
  * The objects for another tool to apply. That tool makes none of a deploy's checks, so they carry their own
  * protection: what holds data is marked to be kept, and a namespace that the user named is not tightened.
  */
-export function buildForHandover(
+export function buildForOtherTools(
   spec: Spec,
   components: readonly Component[],
   warn: (message: string) => void,
