@@ -83,7 +83,13 @@ export async function runOnFleet(
   };
 
   const warn = (message: string) => call.warn([message]);
-  const results = await runFleet(fleet, { role, dryRun, run: runOn, warn }).finally(async () => {
+  const results = await runFleet(fleet, {
+    role,
+    dryRun,
+    run: runOn,
+    reportOf: ({ report }: Ending) => report,
+    warn,
+  }).finally(async () => {
     await call.progress.close();
     view.flush();
   });

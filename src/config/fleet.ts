@@ -78,8 +78,18 @@ export interface FleetPart {
   readonly clusters?: readonly string[];
 }
 
+const partSchema = z.object({
+  waves: z.optional(z.array(z.number())),
+  clusters: z.optional(z.array(z.string())),
+});
+
 export function partOfFleet(fleet: readonly FleetCluster[], { waves, clusters }: FleetPart): FleetCluster[] {
   if (!waves && !clusters) return [...fleet];
+  if (!z.safeParse(partSchema, { waves, clusters }).success)
+    throw usageError(
+      'waves must be a list of numbers, and clusters a list of names.',
+      'Write them like waves: [1].',
+    );
   const [names, numbers] = [fleet.map(({ name }) => name), uniq(fleet.map(({ wave }) => wave))];
   for (const name of clusters ?? [])
     if (!names.includes(name)) throw usageError(`The fleet has no cluster "${name}".`, suggest(name, names));

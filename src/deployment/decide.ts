@@ -30,7 +30,13 @@ import { guardStrayPods } from '../stack/updaters/foreign-orphans.js';
 import { guardOrphans } from '../stack/updaters/orphans.js';
 import { keepingCrd, stackChangeOf } from './change-set.js';
 import type { ClusterState } from './cluster-state.js';
-import { adviseRoutingLeftOn, guardOmissions, guardOutdated, guardUnrecorded } from './protection.js';
+import {
+  adviseRoutingLeftOn,
+  guardOmissions,
+  guardOutdated,
+  guardTakenBack,
+  guardUnrecorded,
+} from './protection.js';
 import type { ChangeRequest, Progress, Purpose, Removing, StageName } from './request.js';
 import { draftRevision, type RevisionInput } from './revision.js';
 import { recordedPools } from './scope.js';
@@ -139,6 +145,7 @@ function checkConfig(
       : input;
   const findings = [
     ...guardOmissions(asked),
+    ...guardTakenBack(asked),
     ...adviseRoutingLeftOn(input),
     ...guardUnrecorded(asked, options.deploy.replaceUpdater ? state.scope.retiring : []),
   ];

@@ -2,14 +2,18 @@ import { pickBy, uniq } from 'es-toolkit';
 import { isDeepStrictEqual } from 'node:util';
 import { command } from '../base/command.js';
 import { asJson } from '../base/data.js';
-import { fault, type Finding, warning } from '../base/finding.js';
+import { fault, warning, type Finding } from '../base/finding.js';
 import { nameSome } from '../base/text.js';
 import { isUpdaterName } from '../components/registry.js';
 import { isWithin } from '../config/paths.js';
 import { poolOfSetting } from '../config/pools.js';
+import { ORPHANED, isClaimedByTool, ownerOf } from '../engine/state/ownership.js';
 import { isInstalled } from '../engine/state/recovery.js';
+import { templateHashOf } from '../engine/state/template-hash.js';
 import { currentOf, type Part, type PartRef, type Revision } from '../history/format.js';
 import { briefly, digestOf } from '../history/parts.js';
+import { isWorkload } from '../kube/kinds.js';
+import type { KubeObject } from '../kube/objects.js';
 import { describe, isTerminating, keyOf } from '../kube/objects.js';
 import type { Provenance } from './request.js';
 import { isLeftAlone, partAfter, type RevisionInput } from './revision.js';
@@ -18,6 +22,7 @@ import { isLeftAlone, partAfter, type RevisionInput } from './revision.js';
 
 const GIVE_A_CONFIG =
   'Pass the file with -f, --reuse-config to keep the installed settings, or --reset-config to go back to the defaults.';
+const GIVE_THE_WHOLE_CONFIG = 'Pass the whole config with -f, or --reset-config to go back to the defaults.';
 const LIFTED = { liftedBy: '--reset-config' };
 
 /** A stored part that a run replaces or removes. */
@@ -130,14 +135,26 @@ export function guardUnrecorded(
   if (lost.length === 0) return [];
   const names = uniq(lost.map(({ component }) => component)).join(', ');
   const message = `No revision records the config of ${names}, and this run does not give it. It would delete ${nameSome(lost.map(({ live }) => describe(live)))}.`;
-  return [
-    fault(
-      'Protected',
-      message,
-      'Pass the whole config with -f, or --reset-config to go back to the defaults.',
-      LIFTED,
+  return [fault('Protected', message, GIVE_THE_WHOLE_CONFIG, LIFTED)];
+}
+
+/** A stack that comes back from another tool has no revision to protect it. So its running workloads stand for its config. */
+export function guardTakenBack({ request, changeSet }: RevisionInput): Finding[] {
+  const isHandedOver = (live: KubeObject) => !!live.metadata.annotations?.[ORPHANED] || isClaimedByTool(live);
+  const differs = (live: KubeObject, wanted: KubeObject) =>
+    isWorkload(live) &&
+    isWorkload(wanted) &&
+    (templateHashOf(live) !== templateHashOf(wanted) ||
+      (wanted.spec.replicas ?? live.spec.replicas) !== live.spec.replicas);
+  const reset = [
+    ...changeSet.changes.flatMap(({ verb, live, manifest }) =>
+      verb === 'adopt' && live && differs(live, manifest) ? live : [],
     ),
-  ];
+    ...changeSet.prune.targets.map(({ live }) => live).filter((live) => !ownerOf(live)),
+  ].filter(isHandedOver);
+  if (!isForgetful(request.provenance) || reset.length === 0) return [];
+  const message = `This run takes the stack back without a config file. It would change or delete ${nameSome(reset.map(describe))}.`;
+  return [fault('Protected', message, GIVE_THE_WHOLE_CONFIG, LIFTED)];
 }
 
 /** A deploy removes no component, so turning routing off in the config leaves it in force. */

@@ -24,7 +24,12 @@ const partRefSchema = z.object({
 });
 
 /** The mark that the revisions of one run on a fleet have in common. */
-const fleetRunSchema = z.object({ id: z.string(), started: z.string() });
+const fleetRunSchema = z.object({
+  id: z.string(),
+  started: z.string(),
+  /** The clusters that its plan was to change. */
+  clusters: z.array(z.string()),
+});
 
 const revisionSchema = z.object({
   revision: z.int(),

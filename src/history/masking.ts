@@ -101,7 +101,7 @@ export function unmasked(secret: KubeObject, live: KubeObject | undefined): Kube
   const filled = withValuesOf(live, secret);
   const missing = maskedKeys(filled);
   if (missing.length === 0) return filled;
-  const message = `${describe(secret)} has a mask for ${nameSome(missing)}, and there is no such value to keep.`;
+  const message = `${describe(secret)} has a mask for ${nameSome(missing)}, and this run has no value to put there.`;
   const hint = `Fill the value in. With --reuse-config or "${command`tasd config get`}", add --show-secrets.`;
   throw failure('MaskedSecret', message, hint, { subject: 'manifest' });
 }

@@ -109,7 +109,7 @@ function describe(issue: z.core.$ZodIssue, found: unknown, secret: boolean): [me
     case 'too_big':
       return [`cannot be ${shown}`, `Give at most ${issue.maximum}.`];
     default:
-      return [`cannot be ${shown}`, issue.message];
+      return [isFields(found) || isList(found) ? 'is not valid' : `cannot be ${shown}`, issue.message];
   }
 }
 

@@ -74,6 +74,7 @@ export async function runOnClusters<Name extends OperationName>(
     role,
     dryRun: name === 'plan' || shared.dryRun,
     run,
+    reportOf: (report) => report,
     warn: (message) => warnings.push(message),
   });
   const clusters = results.map((each) =>

@@ -10,5 +10,5 @@ export async function validate(options: ValidateOptions = {}): Promise<ValidateR
       '--reuse-config and --selector need a cluster, and --offline asks none.',
       'Leave them out.',
     );
-  return runValidate(await stackRequestFor(options, { checksOnly: true }), options);
+  return runValidate(await stackRequestFor(options, { checksOnly: !options.offline }), options);
 }

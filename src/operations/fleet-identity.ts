@@ -1,7 +1,6 @@
 import { usageError } from '../base/errors.js';
 import { nameSome } from '../base/text.js';
-import { Api } from '../kube/client/api.js';
-import type { Connection } from '../kube/client/connection.js';
+import type { Api } from '../kube/client/api.js';
 import type { KubeObject } from '../kube/objects.js';
 
 /** What tells one cluster of a fleet from another. */
@@ -13,15 +12,11 @@ export interface Identity {
 }
 
 /** A cluster that does not answer fails its own run, so no error is reported from here. */
-export async function readIdentity(
-  name: string,
-  connection: Connection,
-  signal: AbortSignal,
-): Promise<Identity> {
-  const namespace = await new Api(connection, { signal }, 0)
+export async function readIdentity(name: string, server: string, api: Api): Promise<Identity> {
+  const namespace = await api
     .read<KubeObject>('/api/v1/namespaces/kube-system', 'read Namespace kube-system')
     .catch(() => undefined);
-  return { name, server: connection.target.server.href, uid: namespace?.metadata.uid };
+  return { name, server, uid: namespace?.metadata.uid };
 }
 
 /** One proxy may serve many clusters at one address, so the address counts only where a UID is unknown. */

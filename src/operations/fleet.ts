@@ -1,13 +1,14 @@
 import { compact, omit, uniq } from 'es-toolkit';
 import pLimit from 'p-limit';
-import { known, UNKNOWN } from '../base/fact.js';
+import { known } from '../base/fact.js';
 import { deadline } from '../base/time.js';
 import { accessIn } from '../config/load.js';
-import { newFleetRun } from '../history/fleet-runs.js';
+import { markOfRun } from '../history/fleet-runs.js';
+import { Api } from '../kube/client/api.js';
 import type { ChangeReport } from './change-report.js';
-import { checkDistinct, type Identity, readIdentity } from './fleet-identity.js';
+import { checkDistinct, readIdentity } from './fleet-identity.js';
+import { historiesIn, readRevisions, runToUndo } from './fleet-marks.js';
 import type { Fleet, FleetMember } from './fleet-members.js';
-import { readRevisions, runsToUndo } from './fleet-undo.js';
 
 /** What a cluster's report has besides the keys of a single run's. */
 export interface InFleet {
@@ -41,6 +42,8 @@ export interface FleetWork<R extends { readonly ok: boolean }> {
   readonly dryRun?: boolean;
   /** While `planning`, it must write nothing. */
   readonly run: (member: FleetMember, planning: boolean) => Promise<R>;
+  /** The operation's own report within a result. */
+  readonly reportOf: (result: R) => object;
   readonly warn: (message: string) => void;
 }
 
@@ -56,17 +59,27 @@ function waiting(member: FleetMember): FleetMember {
   return { ...member, layers: { ...member.layers, overrides } };
 }
 
-/** Reads a cluster's identity beside its first visit, so that this costs no round trip. A failed visit gives none. */
-async function identify(
-  { name, connection, layers }: FleetMember,
-  visit: Promise<{ readonly ok: boolean }>,
-  signal: AbortSignal | undefined,
-): Promise<Identity | undefined> {
+/** A client for the fleet's own reads on a cluster, under that cluster's deadline. */
+function apiOf(
+  { connection, layers }: FleetMember,
+  ...signals: (AbortSignal | undefined)[]
+): Api | undefined {
+  const signal = AbortSignal.any([deadline(accessIn(layers).wait.timeout), ...compact(signals)]);
+  return connection && new Api(connection, { signal }, 0);
+}
+
+/** Reads a cluster's identity and revisions beside its plan, so that this costs no round trip. A failed plan gives none. */
+async function readBeside(
+  member: FleetMember,
+  plan: Promise<{ readonly ok: boolean }>,
+  signal?: AbortSignal,
+) {
   const ended = new AbortController();
-  const bounds = [ended.signal, deadline(accessIn(layers).wait.timeout), ...(signal ? [signal] : [])];
-  const identity = connection && readIdentity(name, connection, AbortSignal.any(bounds));
+  const api = apiOf(member, ended.signal, signal);
+  const server = member.connection?.target.server.href ?? '';
+  const reads = api && Promise.all([readIdentity(member.name, server, api), readRevisions(api)]);
   try {
-    return (await visit).ok ? await identity : undefined;
+    return (await plan).ok ? await reads : undefined;
   } finally {
     ended.abort();
   }
@@ -86,42 +99,56 @@ function forEach<T>(
   });
 }
 
-/** Tells each cluster the mark for its revision: a new one, or that of the run which is to be undone. */
-async function marked(fleet: Fleet, role: FleetRole): Promise<Fleet> {
-  if (role !== 'undoes') {
-    const fleetRun = known(newFleetRun());
-    return { ...fleet, members: fleet.members.map((member) => ({ ...member, fleetRun })) };
-  }
-  const histories = await forEach(fleet, (member) => readRevisions(member, fleet.signal));
-  const runs = runsToUndo(histories.map((each) => each ?? UNKNOWN));
-  const members = fleet.members.map((member, index) => ({ ...member, fleetRun: runs[index] }));
+/** The fleet in reverse, with each cluster told which run to undo. */
+async function toUndo(fleet: Fleet): Promise<Fleet> {
+  const read = await forEach(fleet, async (member) => {
+    const api = apiOf(member, fleet.signal);
+    return api && ([member.name, await readRevisions(api)] as const);
+  });
+  const runOn = runToUndo(new Map(compact(read)));
+  const members = fleet.members.map((member) => ({ ...member, fleetRun: runOn(member.name) }));
   return { ...fleet, members: members.sort((a, b) => b.wave - a.wave) };
 }
 
 /** Plans on all clusters, and then changes them wave by wave until one fails. */
 async function changeInWaves<R extends { readonly ok: boolean }>(
   fleet: Fleet,
-  { dryRun, run, warn }: FleetWork<R>,
+  { dryRun, run, reportOf, warn }: FleetWork<R>,
 ): Promise<FleetResult<R>[]> {
   const { members, signal } = fleet;
-  const results = new Map<FleetMember, FleetResult<R>>();
+  const results = new Map<string, FleetResult<R>>();
   const waves = uniq(members.map(({ wave }) => wave));
   const visit = async (member: FleetMember, planning: boolean) => {
     const result = await run(dryRun || member.wave === waves.at(-1) ? member : waiting(member), planning);
     const success = planning ? 'skipped' : 'done';
-    results.set(member, { member, result, ran: !planning, outcome: result.ok ? success : 'failed' });
+    results.set(member.name, { member, result, ran: !planning, outcome: result.ok ? success : 'failed' });
     return result;
   };
+  const read = compact(await forEach(fleet, (member) => readBeside(member, visit(member, !dryRun), signal)));
+  if (!signal?.aborted) checkDistinct(read.map(([identity]) => identity)).forEach(warn);
+
+  const changing = [...results].filter(([, { result }]) => result && plansChange(reportOf(result)));
+  const survey = new Map(read.map(([{ name }, revisions]) => [name, revisions]));
+  const mark = known(
+    markOfRun(
+      historiesIn(survey),
+      changing.map(([name]) => name),
+    ),
+  );
   const hasFailed = () => [...results.values()].some(({ outcome }) => outcome === 'failed');
-  const identities = await forEach(fleet, (member) => identify(member, visit(member, !dryRun), signal));
-  if (!signal?.aborted) checkDistinct(compact(identities)).forEach(warn);
   for (const wave of dryRun ? [] : waves)
     await forEach(
       fleet,
-      (member) => visit(member, false),
+      (member) => visit({ ...member, fleetRun: member.fleetRun ?? mark }, false),
       (member) => member.wave === wave && !hasFailed(),
     );
-  return members.map((member) => results.get(member) ?? { member, outcome: 'skipped' });
+  return members.map((member) => results.get(member.name) ?? { member, outcome: 'skipped' });
+}
+
+function plansChange({ objects = [] }: Partial<ChangeReport>): boolean {
+  return objects.some(
+    ({ action }) => action === 'created' || action === 'configured' || action === 'deleted',
+  );
 }
 
 /** Visits every cluster once, and goes on past a failure. */
@@ -144,9 +171,8 @@ export async function runFleet<R extends { readonly ok: boolean }>(
   work: FleetWork<R>,
 ): Promise<FleetResult<R>[]> {
   try {
-    return await (changesClusters(work.role)
-      ? changeInWaves(await marked(fleet, work.role), work)
-      : visitAll(fleet, work));
+    if (!changesClusters(work.role)) return await visitAll(fleet, work);
+    return await changeInWaves(work.role === 'undoes' ? await toUndo(fleet) : fleet, work);
   } finally {
     for (const { connection } of fleet.members) connection?.close();
   }

@@ -5,7 +5,7 @@ import { rollbackRequest } from '../deployment/desired.js';
 import { readRollbackBasis, type RollbackBasis } from '../deployment/observe/basis.js';
 import { previewChange, runChange } from '../deployment/run.js';
 import type { Recorder } from '../engine/recorder.js';
-import { undoTarget } from '../history/fleet-runs.js';
+import { undidItself, undoTarget } from '../history/fleet-runs.js';
 import {
   type FleetRun,
   noHistory,
@@ -32,8 +32,15 @@ function announce(
   { revision }: RollbackChoice,
   run: FleetRun | undefined,
 ): void {
-  if (run) recorder.info(`Undoing the fleet run ${run.id}, back to revision ${target.revision}.`);
-  else if (revision === undefined && current?.rollbackTo !== undefined && current.outcome === 'deployed')
+  const isDone =
+    revision === undefined && current?.rollbackTo !== undefined && current.outcome === 'deployed';
+  if (run)
+    recorder.info(
+      isDone
+        ? `The fleet run ${run.id} is already undone here.`
+        : `Undoing the fleet run ${run.id}, back to revision ${target.revision}.`,
+    );
+  else if (isDone)
     recorder.warn(
       `Revision ${current.revision} has already rolled back to revision ${current.rollbackTo}, so the cluster stays there. To go to another, name it: "${command`tasd rollback REVISION`}". "${command`tasd history`}" lists them.`,
     );
@@ -50,6 +57,21 @@ function targetIn(revisions: readonly Revision[], { revision }: RollbackChoice):
   return revision === undefined ? rollbackTarget(revisions) : revisionNumbered(revisions, revision);
 }
 
+/** Says why, if there is nothing to undo. */
+function targetOnFleet(
+  recorder: Recorder,
+  revisions: readonly Revision[],
+  run: FleetRun,
+): Revision | undefined {
+  const target = undoTarget(revisions, run);
+  if (undidItself(revisions, run))
+    recorder.warn(
+      `The fleet run ${run.id} failed here and undid itself, so nothing is left to undo. To go further back on this cluster, run "${command`tasd rollback`}".`,
+    );
+  else if (!target) recorder.info(`The fleet run ${run.id} left nothing to undo here.`);
+  return target;
+}
+
 /** For a rollback on a fleet. */
 export function refuseRevision({ revision }: RollbackChoice): void {
   if (revision !== undefined)
@@ -64,12 +86,9 @@ export function runRollback(given: Request, choice: RollbackChoice): Promise<Cha
   return reportChanges(given, async (session) => {
     const run = given.fleetRun && valueOf(given.fleetRun);
     const basis = await readRollbackBasis(session.api, (revisions) =>
-      run ? undoTarget(revisions, run) : targetIn(revisions, choice),
+      run ? targetOnFleet(session.recorder, revisions, run) : targetIn(revisions, choice),
     );
-    if (!basis) {
-      session.recorder.info("The fleet's last run left nothing to undo here.");
-      return undefined;
-    }
+    if (!basis) return undefined;
     announce(session.recorder, basis, choice, run);
     const request = rollbackRequest(given, basis);
     return choice.dryRun ? previewChange(session, request, 'dry run') : runChange(session, request);

@@ -1,12 +1,28 @@
 import { usageError } from '../base/errors.js';
 import { known } from '../base/fact.js';
 import { fault, type Finding, warning } from '../base/finding.js';
+import type { Component } from '../components/registry.js';
+import { hasPools } from '../config/pools.js';
+import type { Spec } from '../config/spec.js';
+import { matchesSelector } from '../kube/placement.js';
 import { offlineFacts } from '../platform/facts.js';
 import { buildOffline } from '../stack/build.js';
 import { nestedPools } from '../stack/guards/pools.js';
 import { withDependencies } from '../stack/selection.js';
 import { refuseUnroutable } from './render.js';
 import type { StackRequest } from './request.js';
+
+/** RTE and NFD without pools, of which one selects every node of the other. A patch might part them. */
+function secondUpdater(spec: Spec, components: readonly Component[]): Finding[] {
+  const { rte, nfd } = spec;
+  const covers = (outer: typeof nfd, inner: typeof nfd) =>
+    matchesSelector({ matchLabels: outer.nodeSelector }, inner.nodeSelector);
+  const hasBoth = !hasPools(spec) && components.filter(({ updater }) => updater).length > 1;
+  if (!hasBoth || rte.patches.length + nfd.patches.length > 0 || !(covers(rte, nfd) || covers(nfd, rte)))
+    return [];
+  const hint = 'Keep one of them, or give each a nodeSelector that excludes the other.';
+  return [fault('SecondUpdater', 'rte and nfd select the same nodes.', hint, { subject: 'updater' })];
+}
 
 /** Builds every object as a deploy would, with its extras and patches. A mistake in the config is thrown. */
 export function checkOffline(request: StackRequest): Finding[] {
@@ -29,10 +45,11 @@ export function checkOffline(request: StackRequest): Finding[] {
         subject: 'pools',
       }),
     ),
+    ...secondUpdater(spec, components),
     ...[...notes].map((message) => warning('Warning', message, '')),
     warning(
       'Unchecked',
-      `Not checked: the cluster, its kubelets, and whether its API server accepts the extras and patches.${assumed}`,
+      `Not checked: the cluster, its kubelets, and whether its API server accepts the objects.${assumed}`,
       'Run validate without --offline for those.',
     ),
   ];

@@ -4,7 +4,7 @@ import { toYaml } from '../base/yaml.js';
 import type { KubeObject } from '../kube/objects.js';
 import type { Crd } from '../kube/types.js';
 import { keeperOf, templateOf } from './chart-templates.js';
-import { entriesOf, writeFolder } from './folder.js';
+import { entriesOf, filesThatStay, writeFolder } from './folder.js';
 
 /**
  * Whether this is a CRD for crds/. Only from there does Helm install a CRD before the chart's objects of its kind.
@@ -18,7 +18,7 @@ function mustComeFirst(crd: KubeObject, objects: readonly KubeObject[]): boolean
 }
 
 /** Writes a Helm chart. */
-export function writeChart(
+export async function writeChart(
   directory: string,
   objects: readonly KubeObject[],
   warn?: (message: string) => void,
@@ -31,10 +31,8 @@ export function writeChart(
   );
   files.set('templates/kept.yaml', { text: keeperOf(objects) });
   // Flux upgrades a release only when the chart's version changes.
-  const digest = createHash('sha256')
-    .update(JSON.stringify([...files]))
-    .digest('hex')
-    .slice(0, 12);
+  const content = [...files, ...(await filesThatStay(directory, 'templates/', files))];
+  const digest = createHash('sha256').update(JSON.stringify(content)).digest('hex').slice(0, 12);
   const description = "Kubernetes' topology-aware (NUMA) scheduling stack, as rendered by tasd";
   files.set('Chart.yaml', {
     text: toYaml({

@@ -83,6 +83,23 @@ async function present(directory: string, subfolders: readonly string[]): Promis
   return found;
 }
 
+/** The user's own files in a subfolder, which stay there beside the rendered `files`. Each is given with its text. */
+export async function filesThatStay(
+  directory: string,
+  subfolder: string,
+  files: ReadonlyMap<string, Entry>,
+): Promise<string[][]> {
+  const staying = [...(await present(join(directory, subfolder), []))].filter(
+    ([name, { state }]) => (state === 'foreign' || state === 'edited') && !files.has(subfolder + name),
+  );
+  return Promise.all(
+    staying.map(async ([name]) => [
+      name,
+      await readFile(join(directory, subfolder, name), 'utf8').catch(() => ''),
+    ]),
+  );
+}
+
 /** Moves a file to a free name that Helm, kubectl, Argo CD and Flux all pass over. */
 async function setAside(path: string): Promise<string> {
   const stem = join(dirname(path), `.${basename(path, '.yaml')}`);

@@ -207,6 +207,26 @@ test('a rollback stops before any write for a later change, a removal or an unre
   expect(await levels()).toEqual(['1', '3', '4']);
 });
 
+test('a run that was cut off and its rerun are undone together, unless a stack was removed since', async () => {
+  await lab.ok(`deploy ${fleet}`, via);
+  lab.nodes.fate = () => 'hold';
+  const running = lab.tasd(`deploy ${fleet} --updater-verbose 4`, via);
+  await eventually(async () => (await levels())[0] === '4');
+  running.child.kill('SIGINT');
+  await running;
+  lab.nodes.fate = () => 'run';
+  await lab.ok(`deploy ${fleet} --updater-verbose 4`, via);
+  await west.ok('remove');
+  expect(await outcomes(1, `rollback ${fleet}`)).toEqual([
+    'east skipped',
+    'west failed NoHistory',
+    'lab skipped',
+  ]);
+  await lab.ok('rollback --contexts lab,east', via);
+  await west.ok('deploy rte');
+  expect(await levels()).toEqual(['1', '3', '1']);
+});
+
 test('credential plugins prompt one at a time, and once for a plan and its run', async () => {
   const plugin = ({ cluster: { plane } }: Harness) => {
     const script = `printf 'ask ' >&2; sleep 0.2; echo answered >&2; echo '{"status":{"token":"${plane.tokens.admin}"}}'`;

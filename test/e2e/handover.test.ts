@@ -1,4 +1,4 @@
-import { mkdtempSync, readFileSync } from 'node:fs';
+import { mkdtempSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { lockRef } from '../../src/engine/state/lock.js';
@@ -87,6 +87,9 @@ test('Helm 4 upgrades what it was given without a conflict, and the version of a
   await h.helm(`install numa ${chart} --take-ownership`, 4);
   expect([again === first, (await versionWith('--updater-verbose 3')) === first]).toEqual([true, false]);
   await h.helm(`upgrade numa ${chart}`, 4);
+  const plain = await versionWith('');
+  writeFileSync(join(chart, 'templates/mine.yaml'), JSON.stringify(configMap('mine')));
+  expect(await versionWith('')).not.toBe(plain);
   expect(JSON.stringify(await h.get(RTE))).toContain('"-v=3"');
 });
 
@@ -110,13 +113,14 @@ test.each([
     await h.ok('deploy api');
     await h.kubectl(`apply --server-side --field-manager ${manager} -f -`, list);
     const owner = whoManages(await h.get(RTE));
+    expect(await reasons(`${TAKE} rte`)).toEqual(['Protected']);
 
     h.nodes.fate = () => 'hold';
-    await h.exits(1, `${TAKE} rte --atomic -T 2s`);
+    await h.exits(1, `${TAKE} rte --reset-config --atomic -T 2s`);
     expect(whoManages(await h.get(RTE))).toEqual(owner);
 
     h.nodes.fate = () => 'run';
-    const report = await h.json(0, `${TAKE} rte`);
+    const report = await h.json(0, `${TAKE} rte --reset-config`);
     expect(report.warnings.join()).toContain(`Not checked: that ${owner.description} has stopped`);
     expect((await h.get<Workload>(RTE)).spec.template.spec.nodeSelector?.pool).toBeUndefined();
     expect(await h.names({ apiVersion: 'v1', kind: 'Service' }, RTE_NAMESPACE)).toEqual([]);
@@ -169,8 +173,29 @@ test('an orphaning that is killed, and whose inventory is deleted, ends on a rer
   expect(await h.json<StatusReport>(0, 'status')).toMatchObject({ managedBy: 'no tool' });
 
   expect(await reasons('deploy')).toContain('NotOwned');
-  await h.ok('deploy --adopt');
+  expect(await reasons('deploy --adopt')).toEqual(['Protected']);
+  await h.ok('deploy --adopt --reset-config');
   expect((await h.get<Workload>(RTE)).spec.template.spec.nodeSelector?.pool).toBeUndefined();
+});
+
+test('keys and annotations that others added stay through a handover, and the diff shows none as removed', async () => {
+  const deploy = `api --extra ${h.file(configMap('default/notes', { own: '1' }))} --adopt --take-ownership`;
+  const notes = { ...CONFIG_MAP, namespace: 'default', name: 'notes' };
+  await h.ok(`deploy ${deploy}`);
+  await h.kubectl(
+    'apply --server-side --field-manager kubectl-create -f -',
+    configMap('default/notes', { server: '3' }),
+  );
+  await h.ok('remove --orphan');
+  await h.kubectl(
+    'apply --server-side --field-manager kustomize-controller -f -',
+    configMap('default/notes', { flux: '4' }),
+  );
+  await h.kubectl('apply -f -', configMap('default/notes', { client: '2' }));
+  expect((await h.exits(3, `diff ${deploy}`)).stdout).not.toMatch(/^- +(client|server|flux):/m);
+  await h.ok(`deploy ${deploy}`);
+  expect((await h.get(notes)).data).toEqual({ own: '1', client: '2', server: '3', flux: '4' });
+  await h.ok(`diff ${deploy}`);
 });
 
 test('the roles from rbac are enough to give a stack up and to take it back', async () => {

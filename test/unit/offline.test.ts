@@ -38,6 +38,8 @@ test.each<[string, string, string, number, RegExp]>([
   [`${ON_FLEET} --cluster est`, GOOD, GOOD, 2, /Did you mean "east"/],
   ['-f base.yaml -f lab.yaml', GOOD, GOOD, 0, /^PASSED>>: The config is valid/],
   ['-f base.yaml -f lab.yaml', BAD_PATCH, GOOD, 2, /Did you mean "DaemonSet"/],
+  ['-f base.yaml -f lab.yaml', 'components: [rte, nfd]', GOOD, 3, /select the same nodes/],
+  ['-f base.yaml --pool gpu', GOOD, GOOD, 2, /no pool/],
   ['', GOOD, GOOD, 2, /no config to check/],
   ['--reuse-config', GOOD, GOOD, 2, /need a cluster/],
   ['-f base.yaml --from base.yaml', GOOD, GOOD, 2, /Keep one/],
@@ -57,6 +59,9 @@ test('the library checks a part of a fleet, and refuses a misspelt choice that w
   });
   await expect(onFleet('deploy', { ...options, ...({ wave: 1 } as object) })).rejects.toThrow(
     'no option "wave"',
+  );
+  await expect(onFleet('deploy', { ...options, ...({ clusters: 'lab' } as object) })).rejects.toThrow(
+    'a list of names',
   );
   await expect(onFleet('rollback', { ...options, revision: 1 })).rejects.toThrow('belongs to one cluster');
 });

@@ -32,7 +32,7 @@ spec:
       securityContext: { runAsNonRoot: true, seccompProfile: { type: RuntimeDefault } }
       containers:
         - name: tasd
-          image: registry.example.com/tasd:0.1.0
+          image: registry.example.com/tasd:0.2.0
           args: [deploy, --wait, --config=/config/tasd.yaml]
           volumeMounts: [{ name: config, mountPath: /config, readOnly: true }]
           terminationMessagePolicy: FallbackToLogsOnError

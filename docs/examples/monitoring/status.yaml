@@ -54,7 +54,7 @@ spec:
       securityContext: { runAsNonRoot: true, seccompProfile: { type: RuntimeDefault } }
       containers:
         - name: tasd
-          image: registry.example.com/tasd:0.1.0
+          image: registry.example.com/tasd:0.2.0
           args: [status, --skip-kubelets, --timeout=2m, '--serve=:9090']
           ports: [{ name: metrics, containerPort: 9090 }]
           livenessProbe:

@@ -1,12 +1,12 @@
 import { isDeepStrictEqual } from 'node:util';
-import { groupBy } from '../../base/data.js';
+import { groupBy, overlay } from '../../base/data.js';
 import { failure } from '../../base/errors.js';
 import type { Api } from '../../kube/client/api.js';
 import { ApiError, when } from '../../kube/client/errors.js';
 import { isWorkload } from '../../kube/kinds.js';
 import { describe, isTerminating, type KubeObject, withoutServerFields } from '../../kube/objects.js';
 import type { Action, Run } from '../recorder.js';
-import { appliedPart } from '../state/managed-fields.js';
+import { appliedPart, partOfOthers } from '../state/managed-fields.js';
 import { claimantOf, describeOwner, isAdoptable, markOwned, ownerOf } from '../state/ownership.js';
 import { asApplied } from './as-applied.js';
 import { immutableFields, leavesHeadless } from './immutable.js';
@@ -69,19 +69,18 @@ async function previewAdoption(
   api: Api,
   manifest: KubeObject,
   live: KubeObject,
+  { earlier }: Policy,
 ): Promise<KubeObject | undefined> {
   if (tierOf(live) === 'container') return undefined;
-  const pinned = {
-    ...manifest,
-    metadata: { ...manifest.metadata, resourceVersion: live.metadata.resourceVersion },
-  };
-  return api.previewReplace(isWorkload(live) ? manifest : pinned).catch(when([422], undefined));
+  const pin = isWorkload(live) ? {} : { metadata: { resourceVersion: live.metadata.resourceVersion } };
+  const replacement = overlay(overlay(partOfOthers(live, earlier.managers), manifest), pin) as KubeObject;
+  return api.previewReplace(replacement).catch(when([422], undefined));
 }
 
 async function previewChange(run: Run, change: Change, live: KubeObject, policy: Policy): Promise<Change> {
   try {
     const result =
-      (change.verb === 'adopt' ? await previewAdoption(run.api, change.manifest, live) : undefined) ??
+      (change.verb === 'adopt' ? await previewAdoption(run.api, change.manifest, live, policy) : undefined) ??
       (await previewApply(run.api, change.manifest, live, change.force));
     const same = isDeepStrictEqual(withoutServerFields(result), withoutServerFields(live));
     return { ...change, result, verb: same && change.verb === 'update' ? 'none' : change.verb };

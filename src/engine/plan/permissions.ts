@@ -49,8 +49,10 @@ export function isAdmin(api: Api): Promise<boolean> {
   return allowed(api, { verb: '*', group: '*', resource: '*' });
 }
 
+/** Nobody needs a right to a kind that the cluster does not serve. */
 async function expand(api: Api, each: Need): Promise<Permission[]> {
-  return permissionsOf(each, (await api.discovery.require(api, each.on)).plural);
+  const resource = await api.discovery.find(api, each.on);
+  return resource ? permissionsOf(each, resource.plural) : [];
 }
 
 export function permissionsOf({ verbs, on, subresource }: Need, plural: string): Permission[] {
@@ -130,7 +132,8 @@ export async function checkPermissions(
     ([resource, verbs]) => `  ${resource}: ${[...new Set(verbs.map(({ verb }) => verb))].join(', ')}`,
   );
   const message = `These permissions are missing:\n${lines.sort().join('\n')}`;
-  const hint = 'Have them granted, or use a context with cluster-admin rights. "tasd rbac" prints the roles.';
+  const hint =
+    'Have them granted, or use a context with cluster-admin rights. "tasd rbac COMMAND -f FILE" prints the roles for a config.';
   return [fault('MissingPermissions', message, hint, { subject: 'permissions' })];
 }
 

@@ -3,7 +3,7 @@ import { isFields, isList, overlay, valueAt, type Fields } from '../../base/data
 import { parseJson } from '../../base/json.js';
 import { FIELD_MANAGER } from '../../kube/client/api.js';
 import type { KubeObject, ManagedFields } from '../../kube/objects.js';
-import { isToolsFieldManager, ORPHANED, OWNER, PART_OF } from './ownership.js';
+import { isInstallersMark, isToolsFieldManager, ORPHANED, OWNER, PART_OF } from './ownership.js';
 
 const INSTALLERS = /^(tasd|kubectl(-client-side-apply|-create)?|before-first-apply)$/;
 
@@ -122,6 +122,13 @@ export function returnedFields(before: KubeObject, restored: KubeObject): Manage
   return [...rest, ...returned];
 }
 
+function ownsMark({ fieldsV1 }: ManagedFields): boolean {
+  const keys = ['f:labels', 'f:annotations'].flatMap((place) =>
+    Object.keys(valueAt(fieldsV1, ['f:metadata', place]) ?? {}),
+  );
+  return keys.some((key) => isInstallersMark(key.slice(2)));
+}
+
 /** The entries of whatever installed an object, as opposed to controllers and later edits by hand. */
 function installers(live: KubeObject, earlier: RegExp): ManagedFields[] {
   const entries = (live.metadata.managedFields ?? []).filter((entry) => !entry.subresource);
@@ -132,6 +139,10 @@ function installers(live: KubeObject, earlier: RegExp): ManagedFields[] {
     ),
     ...(isFields(orphaned) ? [{ fieldsV1: orphaned }] : []),
   ];
+  // Whoever applied the whole manifest has its labels. The same tool may also have added only a key, which is someone's data.
+  const whole = known.filter(ownsMark);
+  if (whole.length > 0)
+    return known.filter((entry) => entry.manager === FIELD_MANAGER || whole.includes(entry));
   return known.length > 0
     ? known
     : entries.toSorted((a, b) => (a.time ?? '').localeCompare(b.time ?? '')).slice(0, 1);
@@ -143,7 +154,9 @@ function installers(live: KubeObject, earlier: RegExp): ManagedFields[] {
  */
 export function transferredFields(live: KubeObject, earlier: RegExp): ManagedFields[] | undefined {
   const taken = installers(live, earlier);
-  if (taken.every(isOurs)) return undefined;
+  const others = (live.metadata.managedFields ?? []).filter((entry) => !taken.includes(entry));
+  const isClaim = ({ manager = '' }: ManagedFields) => isToolsFieldManager(manager);
+  if (taken.every(isOurs) && !others.some(isClaim)) return undefined;
   const ours = {
     manager: FIELD_MANAGER,
     operation: 'Apply',
@@ -151,7 +164,19 @@ export function transferredFields(live: KubeObject, earlier: RegExp): ManagedFie
     fieldsType: 'FieldsV1',
     fieldsV1: union(taken),
   };
-  return [ours, ...(live.metadata.managedFields ?? []).filter((entry) => !taken.includes(entry))];
+  // Under the tool's own name, the fields that it only added would go on claiming the object.
+  return [
+    ours,
+    ...others.map((entry) =>
+      isClaim(entry) ? { ...entry, manager: `formerly-${entry.manager ?? ''}` } : entry,
+    ),
+  ];
+}
+
+/** The part of an object that an adoption leaves to those who added it. */
+export function partOfOthers(live: KubeObject, earlier: RegExp): KubeObject {
+  const taken = installers(live, earlier);
+  return extract(live, union(entriesOf(live).filter((entry) => !taken.includes(entry))));
 }
 
 /** All annotations together may have 256 KiB. */

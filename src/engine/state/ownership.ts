@@ -210,6 +210,11 @@ export function isAdoptable(live: KubeObject, takeOwnership = false): boolean {
   return claimantOf(live) ? takeOwnership && isClaimedByTool(live) : !ownerOf(live);
 }
 
+/** Whether a label or an annotation is one that only an object's installer sets. */
+export function isInstallersMark(key: string): boolean {
+  return key === MANAGED_BY || key === COMPONENT_LABEL || CLAIM_KEY.test(key);
+}
+
 export function isToolsFieldManager(manager: string): boolean {
   return TOOLS.some(({ fieldManager }) => fieldManager.test(manager));
 }
