@@ -179,7 +179,7 @@ test('an orphaning that is killed, and whose inventory is deleted, ends on a rer
 });
 
 test('keys and annotations that others added stay through a handover, and the diff shows none as removed', async () => {
-  const deploy = `api --extra ${h.file(configMap('default/notes', { own: '1' }))} --adopt --take-ownership`;
+  const deploy = `rte --extra ${h.file(configMap('default/notes', { own: '1' }))} --adopt --take-ownership`;
   const notes = { ...CONFIG_MAP, namespace: 'default', name: 'notes' };
   await h.ok(`deploy ${deploy}`);
   await h.kubectl(
