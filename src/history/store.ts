@@ -80,7 +80,8 @@ export function writeIndex(
     const data = { format: String(HISTORY_FORMAT), revisions: JSON.stringify(revisions) };
     if (revisions.length === 0 && live) await api.delete(live, { unchanged: true });
     if (revisions.length === 0) return { revisions };
-    if (live && isDeepStrictEqual(parseJson(data.revisions), parseJson(live.data?.revisions ?? ''))) return { revisions, live };
+    if (live && isDeepStrictEqual(parseJson(data.revisions), parseJson(live.data?.revisions ?? '')))
+      return { revisions, live };
     return { revisions, live: await api.apply({ ...INDEX, data }, { over: live ?? null, force: true }) };
   });
 }

@@ -25,7 +25,6 @@ export const kubeletShape = z.looseObject({
   evictionSoft: texts,
   imageGCHighThresholdPercent: z.optional(z.number()),
   imageGCLowThresholdPercent: z.optional(z.number()),
-  cgroupDriver: z.optional(z.unknown()),
   memorySwap: z.optional(z.object({ swapBehavior: z.optional(z.unknown()) })),
   shutdownGracePeriod: z.optional(z.unknown()),
   shutdownGracePeriodCriticalPods: z.optional(z.unknown()),

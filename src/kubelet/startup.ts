@@ -96,16 +96,17 @@ function imageCollection({
       ];
 }
 
-function choices({ cgroupDriver, memorySwap }: KubeletConfig): Finding[] {
-  const given = [
-    ['cgroupDriver', cgroupDriver, ['cgroupfs', 'systemd']],
-    ['memorySwap.swapBehavior', memorySwap?.swapBehavior, ['NoSwap', 'LimitedSwap']],
-  ] as const;
-  return given.flatMap(([field, value, valid]) =>
-    !value || valid.some((each) => each === value)
-      ? []
-      : stops('configuration', `${field} cannot be ${JSON.stringify(value)}`, `Give ${valid.join(' or ')}.`),
-  );
+function swap({ memorySwap }: KubeletConfig): Finding[] {
+  const behavior = memorySwap?.swapBehavior;
+  return !behavior || behavior === 'NoSwap' || behavior === 'LimitedSwap'
+    ? []
+    : [
+        stops(
+          'configuration',
+          `memorySwap.swapBehavior cannot be ${JSON.stringify(behavior)}`,
+          'Give NoSwap or LimitedSwap.',
+        ),
+      ];
 }
 
 function shutdown(config: KubeletConfig): Finding[] {
@@ -169,7 +170,7 @@ export function checkKubeletFile(file: KubeletFile, target: TargetPolicy = {}): 
     ...enforcement(config),
     ...eviction(config),
     ...imageCollection(config),
-    ...choices(config),
+    ...swap(config),
     ...shutdown(config),
     ...obstacles,
     ...settings.filter((each) => !isNamed(each)),

@@ -171,7 +171,7 @@ test('a change is promoted by wave and by name, and a rollback undoes the last r
   expect(await levels()).toEqual(['4', '4', '1']);
 
   const order: string[] = [];
-  const onEvent = ({ type }: RunEvent, name: string) => void (type === 'object' && order.push(name));
+  const onEvent = ({ type }: RunEvent, name: string) => type === 'object' && order.push(name);
   const report = await onFleet('rollback', { fleet: fleet.replace('--fleet ', ''), ...via, onEvent });
   expect([report.ok, uniq(order), await levels()]).toEqual([true, ['east', 'lab'], ['2', '3', '1']]);
 

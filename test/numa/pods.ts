@@ -88,7 +88,8 @@ export async function askKubelet(machine: Machine, shape: PodShape): Promise<Ver
     machine,
     shape,
     { volumes, containers },
-    (pod) => pod.status?.startTime,
+    // A kubelet that has just started holds a refusal back, and reports only a start time. An admitted pod has more.
+    (pod) => pod.status?.reason ?? pod.status?.containerStatuses,
   );
   // The kubelet sees this deletion before it sees the next pod, and then frees what the pod held.
   await machine.client.send('DELETE', `${PODS}/${metadata.name}?gracePeriodSeconds=0`);

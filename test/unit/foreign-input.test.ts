@@ -190,6 +190,8 @@ describe('a merge patch', () => {
     ['env', undefined, [{ name: 'A', $patch: 'delete' }], []],
     ['args', ['a'], ['b'], ['b']],
   ])('of %s %j with %j', (field, base, patch, result) => {
-    expect(new Merger().merge({ [field]: structuredClone(base) }, { [field]: patch })).toEqual({ [field]: result });
+    expect(new Merger().merge({ [field]: structuredClone(base) }, { [field]: patch })).toEqual({
+      [field]: result,
+    });
   });
 });

@@ -24,7 +24,7 @@ const CHANGES: [lines: string, starts: boolean, dropIn?: string][] = [
   ['imageGCHighThresholdPercent: 70', false],
   ['memorySwap: { swapBehavior: UnlimitedSwap }', false],
   ['shutdownGracePeriodCriticalPods: 10s', false],
-  ['cgroupDriver: Systemd', false],
+  ['cgroupDriver: Systemd', true],
   ['evictionSoft: { memory.available: 1Gi }\nevictionSoftGracePeriod: { memory.available: "90" }', false],
   ['containerLogMaxSize: 100', false],
   ['reservedSystemCPUs: 0', false],
