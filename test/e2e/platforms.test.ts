@@ -101,6 +101,13 @@ describe('a kubelet file that names no policy', () => {
     await h.ok('status');
   });
 
+  test('is named once as not checked, however many pools read it', async () => {
+    await h.nodes.add('gpu-0', { labels: { pool: 'gpu' } });
+    await h.nodes.add('other-0');
+    const config = h.config({ pools: { gpu: { nodeSelector: { pool: 'gpu' } }, rest: {} } });
+    expect((await h.ok(`setup --dry-run -f ${config}`)).stderr.match(/Not checked/g)).toHaveLength(1);
+  });
+
   test('only warns where the kubelet confirms that it has none', async () => {
     await h.nodes.add('stock', { kubelet: { ...UNALIGNED, inFile } });
     expect((await h.json(0, 'deploy rte --wait')).warnings).toEqual([expect.stringContaining('none either')]);
