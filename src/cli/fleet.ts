@@ -44,8 +44,7 @@ export async function runOnFleet(
     waves: call.list('wave')?.map((text) => call.integer('wave', text) ?? NaN),
     clusters: call.list('cluster'),
   };
-  if (role === 'undoes')
-    refuseRevision({ revision: call.args.length > 0 ? Number(call.args[0]) : undefined });
+  if (role === 'undoes') refuseRevision(call.args[0]);
   const view = new FleetView(call.terminal, call.progress, call.verbosity);
   const fleet = await openFleet(
     choice,

@@ -22,13 +22,12 @@ const asMember = ({ component, live }: Target): Member => ({ component, live, re
  * a new role and its new binding side by side, which saves a first install one round trip.
  */
 function bindingEarly(changes: readonly Change[]): Change[] {
-  const isNew =
-    (...kinds: Kind[]) =>
-    (change: Change) =>
-      change.verb === 'create' && is(change.manifest, ...kinds);
-  const roles = new Set(changes.filter(isNew(ROLE)).map(({ manifest }) => keyOf(manifest)));
+  const creates = ({ verb, manifest }: Change, kind: Kind) => verb === 'create' && is(manifest, kind);
+  const roles = new Set(
+    changes.filter((change) => creates(change, ROLE)).map(({ manifest }) => keyOf(manifest)),
+  );
   return changes.map((change) => {
-    if (!isNew(ROLE_BINDING)(change)) return change;
+    if (!creates(change, ROLE_BINDING)) return change;
     const needs = change.waitable.needs.filter((key) => !roles.has(key));
     return { ...change, waitable: { ...change.waitable, needs } };
   });

@@ -72,16 +72,7 @@ export function partOfRun(
   return asJson({ settings, extras, objects });
 }
 
-/** A run asks for the digest of one part several times. */
-const digests = new WeakMap<Part, string>();
-
 export function digestOf(part: Part): string {
-  const digest = digests.get(part) ?? computeDigest(part);
-  digests.set(part, digest);
-  return digest;
-}
-
-function computeDigest(part: Part): string {
   const open = masked(part);
   // Pools that are deployed one by one come in any order.
   const pooled = open.objects.some(({ object }) => poolOf(object));

@@ -56,7 +56,7 @@ export async function runOnClusters<Name extends OperationName>(
     ...shared
   } = { ...options } as FleetOptions<'deploy'> & RollbackChoice & ValidateChoice;
   checkOptions(shared, true);
-  if (role === 'undoes') refuseRevision(shared);
+  if (role === 'undoes') refuseRevision(shared.revision);
   const layersOver = async (files: readonly string[]) => {
     const [read, own] = [await readLayers(files, []), layersOf(shared.config)];
     return { files: [...read.files, ...own.files], overrides: [], fromFile: read.fromFile || own.fromFile };

@@ -72,8 +72,8 @@ function targetOnFleet(
   return target;
 }
 
-/** For a rollback on a fleet. */
-export function refuseRevision({ revision }: RollbackChoice): void {
+/** A rollback on a fleet takes no revision number. */
+export function refuseRevision(revision: number | string | undefined): void {
   if (revision !== undefined)
     throw usageError(
       'A revision number belongs to one cluster, and this run is on several.',

@@ -60,6 +60,8 @@ function isNamedFor(name: string, text: string): boolean {
 /** A file that is there. An `unverified` one has the header of a release that wrote no digest. */
 interface Found {
   readonly state: 'intact' | 'unverified' | 'edited' | 'foreign';
+  readonly content: string;
+  /** The content without its first line. */
   readonly text: string;
 }
 
@@ -67,9 +69,9 @@ function examine(name: string, content: string): Found {
   // Git may have changed the line endings.
   const [header = '', ...lines] = content.split(/\r?\n/);
   const text = lines.join('\n');
-  if (header === headerOf(name, text)) return { state: 'intact', text };
-  if (header === `${SIGNATURE}.` && isNamedFor(name, text)) return { state: 'unverified', text };
-  return { state: header.startsWith(SIGNATURE) ? 'edited' : 'foreign', text };
+  if (header === headerOf(name, text)) return { state: 'intact', content, text };
+  if (header === `${SIGNATURE}.` && isNamedFor(name, text)) return { state: 'unverified', content, text };
+  return { state: header.startsWith(SIGNATURE) ? 'edited' : 'foreign', content, text };
 }
 
 /** The YAML files in a folder and in those of its `subfolders` that exist. */
@@ -83,7 +85,7 @@ async function present(directory: string, subfolders: readonly string[]): Promis
   return found;
 }
 
-/** The user's own files in a subfolder, which stay there beside the rendered `files`. Each is given with its text. */
+/** The user's own files in a subfolder, which stay there beside the rendered `files`. Each is a name and its content. */
 export async function filesThatStay(
   directory: string,
   subfolder: string,
@@ -92,12 +94,7 @@ export async function filesThatStay(
   const staying = [...(await present(join(directory, subfolder), []))].filter(
     ([name, { state }]) => (state === 'foreign' || state === 'edited') && !files.has(subfolder + name),
   );
-  return Promise.all(
-    staying.map(async ([name]) => [
-      name,
-      await readFile(join(directory, subfolder, name), 'utf8').catch(() => ''),
-    ]),
-  );
+  return staying.map(([name, { content }]) => [name, content]);
 }
 
 /** Moves a file to a free name that Helm, kubectl, Argo CD and Flux all pass over. */

@@ -112,7 +112,7 @@ function hasInstallersFields(live: KubeObject): boolean {
 /** Whether the object has a render's label, and is no copy of an object that tasd owns. */
 function hasRenderLabel(live: KubeObject): boolean {
   const { labels = {}, annotations = {} } = live.metadata;
-  // Helm overwrites the first of these labels.
+  // Helm sets managed-by to its own name, so under Helm the label part-of has to tell.
   const isLabelled =
     labels[MANAGED_BY] === 'tasd' || (labels[MANAGED_BY] === 'Helm' && labels[STACK_LABEL] === STACK_NAME);
   return isLabelled && (annotations[OWNER]?.endsWith(`:${keyOf(live)}`) ?? true);
@@ -182,7 +182,7 @@ async function readAll(api: Api, wanted: readonly Ref[]): Promise<KubeObject[]> 
 
 /** The config asks for an object of this name, so a render's label is enough, even on an extra. */
 async function isFromEarlierInstall(api: Api, live: KubeObject, wanted: KubeObject): Promise<boolean> {
-  // An extra may have these labels with values of its own, and under Helm it has no other of tasd's.
+  // An extra may give part-of a value of its own. Under Helm, it is then known only by the labels that the config wants.
   const isLikeWanted = [STACK_LABEL, COMPONENT_LABEL, NAME_LABEL].every(
     (key) => live.metadata.labels?.[key] === wanted.metadata.labels?.[key],
   );

@@ -21,16 +21,9 @@ export const allowStranded = flag(
   'remove or rename the scheduler although workloads name it',
 );
 
-export const takeOwnership = flag(
-  '--take-ownership',
-  '',
-  'with --adopt, also take objects from Helm, Flux or Argo CD',
-);
-export const orphan = flag('--orphan', '', 'give the objects up, and leave them running');
-
 export const planning = [
   flag('--adopt', 'deploy.adopt', 'take over an install by kubectl or by k8stopologyawareschedwg/deployer'),
-  takeOwnership,
+  flag('--take-ownership', '', 'with --adopt, also take objects from Helm, Flux or Argo CD'),
   flag('--replace-updater', 'deploy.replaceUpdater', "remove tasd's other updater"),
   flag('--force-conflicts', 'deploy.forceConflicts', 'take back fields that others changed'),
   flag('--recreate', 'deploy.recreate', 'recreate an object whose immutable field changes'),

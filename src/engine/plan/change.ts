@@ -62,8 +62,9 @@ function describeConflicts({ causes }: ApiError): string {
 }
 
 /**
- * An apply would keep the fields that adoption sheds, so a replacement shows the result better. The server refuses
- * one that drops what it filled in itself, such as a claim's volume or a Job's selector. Then there is no result.
+ * Previews an adoption as a replacement, since an apply would keep the stale fields that the adoption removes.
+ * It returns undefined if the server refuses to replace the object. That happens where the server has filled in
+ * an immutable field, such as a claim's volume or a Job's selector.
  */
 async function previewAdoption(
   api: Api,

@@ -205,7 +205,7 @@ export function isClaimedByTool(live: KubeObject): boolean {
   return TOOLS.some((each) => each.tool === tool);
 }
 
-/** Whether nobody's claim keeps --adopt from an object. */
+/** Whether --adopt may take an object: nobody claims it, or --take-ownership overrides the claim. */
 export function isAdoptable(live: KubeObject, takeOwnership = false): boolean {
   return claimantOf(live) ? takeOwnership && isClaimedByTool(live) : !ownerOf(live);
 }

@@ -1,5 +1,5 @@
 import type { Descriptor } from '../../descriptor.js';
-import { allowReboot, allowStranded, deleteData, dryRun, orphan, pool } from '../../flags/common.js';
+import { allowReboot, allowStranded, deleteData, dryRun, pool } from '../../flags/common.js';
 import { flag } from '../../flags/flag.js';
 import { READING } from '../../flags/shared.js';
 import { CONNECTION, EACH_UPDATER } from '../../uses.js';
@@ -15,7 +15,7 @@ export const remove: Descriptor = {
   flags: [
     dryRun,
     pool,
-    orphan,
+    flag('--orphan', '', 'give the objects up, and leave them running'),
     deleteData,
     allowStranded,
     flag('--keep-topology', 'remove.keepTopology', "keep the updater's NodeResourceTopology objects"),
