@@ -13,7 +13,7 @@ const isNew = ({ spec }: Pod) => spec?.containers[0]?.args?.includes('-v=9') ?? 
 const onNewVersion = () =>
   [...h.nodes.pods.values()]
     .filter(isNew)
-    .map(({ spec }) => spec?.nodeName)
+    .flatMap(({ spec }) => spec?.nodeName ?? [])
     .sort();
 const newPodsGet = (fate: Fate) => (h.nodes.fate = (pod) => (isNew(pod) ? fate : 'run'));
 
@@ -77,7 +77,7 @@ test('a promoted canary is over, even if its rollout fails, so the next one goes
   await h.exits(1, `deploy rte -f ${h.config({ updater: { maxUnavailable: '100%' } })} ${CANARY} 1`);
   h.nodes.fate = ({ spec }) =>
     spec?.containers[0]?.args?.includes('-v=7') ? recordedFailure('crash-loop') : 'run';
-  await eventually(() => onNewVersion().length === 10);
+  await h.kubectl(`rollout status -n ${RTE_NAMESPACE} daemonset/${RTE.name}`);
   const before = await h.podsByNode();
   await h.exits(1, 'deploy rte --reset-config --updater-verbose 7 --canary 1');
   expect([await replacedSince(before), onNewVersion().length]).toEqual([['worker-0'], 10]);

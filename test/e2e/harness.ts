@@ -165,10 +165,12 @@ export class Harness {
     return this.names(TOPOLOGY);
   }
 
-  /** The UID of each node's pod in a namespace. */
+  /** The UID of each node's pod in a namespace. A pod that is not bound yet is on no node. */
   async podsByNode(namespace = RTE_NAMESPACE): Promise<Record<string, string | undefined>> {
     const pods = await this.api.list<Pod>({ apiVersion: 'v1', kind: 'Pod' }, { namespace });
-    return Object.fromEntries(pods.map(({ spec, metadata }) => [spec?.nodeName ?? '', metadata.uid]));
+    return Object.fromEntries(
+      pods.flatMap(({ spec, metadata }) => (spec?.nodeName ? [[spec.nodeName, metadata.uid]] : [])),
+    );
   }
 
   label(node: string, labels: Record<string, string>): Promise<void> {

@@ -22,7 +22,7 @@ import { topology } from './objects.js';
 
 const h = new Harness({ workers: WORKERS, keepApi: false });
 
-const triedOn = () => [...h.nodes.pods.values()].filter(isTried).map(({ spec }) => spec?.nodeName);
+const triedOn = () => [...h.nodes.pods.values()].filter(isTried).flatMap(({ spec }) => spec?.nodeName ?? []);
 
 describe.each(Release.all())('release $commit', (release) => {
   const here = { cwd: release.inputs };
