@@ -1,17 +1,20 @@
 import { uniqBy } from 'es-toolkit';
+import { poolOf } from '../components/parts/pool.js';
+import { withTargets } from '../components/parts/updater.js';
 import { type Component, COMPONENTS, isUpdaterName } from '../components/registry.js';
 import { layersOf, mergeLayers } from '../config/load.js';
-import { type Site, sitesOf } from '../config/pools.js';
+import { poolsLeftAlone, type Site, sitesOf } from '../config/pools.js';
 import { type Extra, type Spec, splitConfig } from '../config/spec.js';
 import { arrange } from '../engine/plan/order.js';
 import type { Part } from '../history/format.js';
 import { declaredBy, partOfRun, withoutPools } from '../history/parts.js';
 import type { Resource } from '../kube/kinds.js';
-import { keyOf } from '../kube/objects.js';
+import { keyOf, type KubeObject } from '../kube/objects.js';
 import type { Facts } from '../platform/facts.js';
 import { buildStack, isFor, type ReadStack } from '../stack/build.js';
 import { scopeExtras } from '../stack/customise/extras.js';
 import { dependenciesOf } from '../stack/selection.js';
+import { isUpdater } from '../stack/updaters/recognise.js';
 import type { RollbackBasis } from './observe/basis.js';
 import type { ChangeRequest } from './request.js';
 import type { Scope } from './scope.js';
@@ -48,13 +51,27 @@ export function fromSpec(
   return { ...stack, waitables: stack.waitables.filter(({ object }) => isFor(pools, object)), extras };
 }
 
+/** A revision of tasd 0.1.0 has the target policies only in its settings, where `maintain` does not look. */
+function withTargetsOf(spec: Spec, component: Component, object: KubeObject): KubeObject {
+  const site =
+    isUpdater(object) && sitesOf(spec, component).find(({ pool }) => pool?.name === poolOf(object));
+  return component.updater && site
+    ? { ...object, metadata: withTargets(object.metadata, site.shared, poolsLeftAlone(spec)) }
+    : object;
+}
+
 /** A revision's own objects, so that a rollback gives the same images whichever tasd runs it. */
 export function fromRevision(
   spec: Spec,
   components: readonly Component[],
   parts: ReadonlyMap<string, Part>,
 ): ReadStack {
-  const entries = components.flatMap(({ name }) => parts.get(name)?.objects ?? []);
+  const entries = components.flatMap((component) =>
+    (parts.get(component.name)?.objects ?? []).map((entry) => ({
+      ...entry,
+      object: withTargetsOf(spec, component, entry.object),
+    })),
+  );
   const extras = components.flatMap(({ name }) =>
     (parts.get(name)?.extras ?? []).map((object) => ({ component: name, object })),
   );

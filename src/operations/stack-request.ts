@@ -22,7 +22,7 @@ import { readManifests } from '../input/manifests.js';
 import type { Api } from '../kube/client/api.js';
 import { detectPlatform, type Platform } from '../platform/detect.js';
 import { lastOfEach } from '../stack/customise/extras.js';
-import { checkPools, poolWarnings } from '../stack/guards/pools.js';
+import { checkPools, poolWarnings, unappliedSettings } from '../stack/guards/pools.js';
 import { isScheduler } from '../stack/schedulers/cache.js';
 import {
   configuredUpdaters,
@@ -194,7 +194,10 @@ function selectionOf(
   const provenance = { fromFile: layers.fromFile, paths: pathsIn(layers), resets, basedOn };
   const run = withDependencies(named, request.spec, true);
   const ofScope = pools
-    ? []
+    ? unappliedSettings(
+        layers.overrides.map(({ path }) => path),
+        pools,
+      )
     : [...leftOut(layers, config, words, run), ...poolWarnings(request.spec, words, run)];
   const warnings = [...(layers.warnings ?? []), ...ofScope];
   const everyUpdater = isAboutEveryUpdater(choice);

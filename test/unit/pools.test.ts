@@ -2,16 +2,21 @@ import { mapValues, range } from 'es-toolkit';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { poolOf } from '../../src/components/parts/pool.js';
+import { UPDATERS } from '../../src/components/registry.js';
 import type { ConfigInput } from '../../src/config/config.js';
 import { readFleetFile } from '../../src/config/fleet.js';
-import { mergeLayers, readConfig, readLayers } from '../../src/config/load.js';
+import { configFrom, mergeLayers, readConfig, readLayers } from '../../src/config/load.js';
 import { setOverride } from '../../src/config/overrides.js';
+import { splitConfig } from '../../src/config/spec.js';
+import { fromRevision } from '../../src/deployment/desired.js';
 import { complementOf } from '../../src/kube/complement.js';
 import type { KubeObject } from '../../src/kube/objects.js';
 import { matchesSelector, serves } from '../../src/kube/placement.js';
 import type { Workload } from '../../src/kube/types.js';
 import { render } from '../../src/library/operations.js';
 import type { StackOptions } from '../../src/library/options.js';
+import { readSelection } from '../../src/operations/stack-request.js';
+import { recordOfUpdater } from '../../src/stack/updaters/pool-records.js';
 import { isUpdater } from '../../src/stack/updaters/recognise.js';
 import { transition } from '../../src/stack/updaters/transition.js';
 import { complaint, scratch } from './files.js';
@@ -168,6 +173,29 @@ test.each<[ConfigInput['pools'], StackOptions, string]>([
   ],
 ])('the pools %j with %j are refused', async (pools, choice, words) => {
   expect(await complaint(render({ config: { pools }, ...choice }))).toContain(words);
+});
+
+test('a run on one pool warns of a flag for another pool, but not of that pool in the file', async () => {
+  const base = file({ apiVersion: 'tasd/v1', kind: 'Config', pools: POOLS });
+  const layers = await readLayers([base], ['pools.gpu.verbose=3', 'pools.dpdk.verbose=3'].map(setOverride));
+  const { request } = await readSelection(layers, { words: [], pools: ['gpu'] }, {});
+  expect(request.warnings).toEqual([expect.stringMatching(/pool dpdk has no effect.*--pool dpdk/)]);
+});
+
+test('a rollback gives each pool its target, although the revision has it only in its settings', async () => {
+  const pools = {
+    ...POOLS,
+    gpu: { ...POOLS.gpu, kubelet: { topologyManagerPolicy: 'restricted' } },
+  } as const;
+  const objects = Object.values(await daemonSets({ pools: POOLS }, { components: ['rte'] }));
+  const part = { settings: {}, extras: [], objects: objects.map((object) => ({ component: 'rte', object })) };
+  const rte = UPDATERS.filter(({ name }) => name === 'rte');
+  const { waitables } = fromRevision(splitConfig(configFrom({ pools })).spec, rte, new Map([['rte', part]]));
+  const records = waitables.map(({ object }) => recordOfUpdater(object as Workload));
+  expect(records.map(({ name, kubelet }) => [name, kubelet.topologyManagerPolicy])).toEqual([
+    ['dpdk', undefined],
+    ['gpu', 'restricted'],
+  ]);
 });
 
 test('--set reaches into a pool, null drops one, and a blank one is no silent deletion', async () => {

@@ -1,12 +1,13 @@
 import { isEmptyObject, omit } from 'es-toolkit';
 import { canonical } from '../../base/data.js';
 import { NAME_LABEL } from '../../engine/state/ownership.js';
+import type { KubeObject } from '../../kube/objects.js';
 import { HOSTNAME } from '../../kube/placement.js';
 import type { Requirement } from '../../kube/types.js';
 import { kubeletPaths } from '../../platform/distribution.js';
 import type { UpdaterSettings } from '../../settings/component.js';
 import type { Inputs, Instance } from './descriptor.js';
-import { LEFT_ALONE, OTHER_NODES, POOL_LABEL, TARGET_POLICY, TARGET_SCOPE } from './pool.js';
+import { LEFT_ALONE, type LeftAlone, OTHER_NODES, POOL_LABEL, TARGET_POLICY, TARGET_SCOPE } from './pool.js';
 import { WorkloadDraft } from './workload.js';
 
 /** The `app.kubernetes.io/name` of every updater's pods. */
@@ -77,15 +78,18 @@ function distinguish(
 }
 
 /** Lets the commands that judge nodes know the targets without the config, whichever tool applies the DaemonSet. */
-function noteTargets({ workload: { metadata } }: WorkloadDraft, { shared, leftAlone }: Inputs): void {
-  const { topologyManagerPolicy: policy, topologyManagerScope: scope } = shared.kubelet;
+export function withTargets(
+  metadata: KubeObject['metadata'],
+  { kubelet: { topologyManagerPolicy: policy, topologyManagerScope: scope } }: Inputs['shared'],
+  leftAlone: LeftAlone,
+): KubeObject['metadata'] {
   const annotations = {
-    ...metadata.annotations,
     ...(policy && { [TARGET_POLICY]: policy }),
     ...(scope && { [TARGET_SCOPE]: scope }),
     ...(!isEmptyObject(leftAlone) && { [LEFT_ALONE]: canonical(leftAlone) }),
+    ...metadata.annotations,
   };
-  if (!isEmptyObject(annotations)) metadata.annotations = annotations;
+  return isEmptyObject(annotations) ? metadata : { ...metadata, annotations };
 }
 
 /** The DaemonSet with the settings that all updaters share. `dash` begins the program's flags. */
@@ -99,7 +103,7 @@ export function draftUpdater(
   const draft = new WorkloadDraft(documents, instance);
   confine(draft, instance);
   distinguish(draft, instance);
-  noteTargets(draft, instance);
+  draft.workload.metadata = withTargets(draft.workload.metadata, shared, instance.leftAlone);
   draft.addArgs(
     `${dash}sleep-interval=${syncPeriod === '0' ? '0s' : syncPeriod}`,
     `${dash}pods-fingerprint=${fingerprints}`,

@@ -1,11 +1,11 @@
-import { isEmptyObject } from 'es-toolkit';
+import { isEmptyObject, uniq } from 'es-toolkit';
 import { command } from '../../base/command.js';
 import { usageError } from '../../base/errors.js';
 import { fault, type Finding, warning } from '../../base/finding.js';
 import { nameNodes, nameSome, suggest } from '../../base/text.js';
 import { poolOf, takesOtherNodes } from '../../components/parts/pool.js';
 import { type Component, UPDATERS } from '../../components/registry.js';
-import { hasSelector, poolsLeftAlone, poolsOf } from '../../config/pools.js';
+import { hasSelector, poolOfSetting, poolsLeftAlone, poolsOf } from '../../config/pools.js';
 import type { Spec } from '../../config/spec.js';
 import type { ChangeSet } from '../../engine/plan/change-set.js';
 import { rollsByItself } from '../../engine/wait/readiness.js';
@@ -74,6 +74,17 @@ export function poolWarnings(spec: Spec, words: readonly string[], run: readonly
       : []),
     ...unused.map(({ name }) => `${name}.nodeSelector has no effect, since each of its pools has its own.`),
   ];
+}
+
+/** A run on some pools neither applies nor records what its flags say of the others. `paths` are those of the flags. */
+export function unappliedSettings(paths: readonly string[], pools: readonly string[]): string[] {
+  const others = uniq(paths.flatMap((path) => poolOfSetting(path) ?? [])).filter(
+    (pool) => !pools.includes(pool),
+  );
+  return others.map(
+    (pool) =>
+      `What you set for the pool ${pool} has no effect, since this run leaves that pool out. To apply it, add ${command`--pool ${pool}`}.`,
+  );
 }
 
 /** Without nodes to look at, the overlaps that the selectors alone show. */
