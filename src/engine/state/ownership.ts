@@ -54,6 +54,7 @@ export function markOwned(object: KubeObject, component: string): KubeObject {
 
 /** Who manages an object. */
 export interface Manager {
+  /** It is `none` between `remove --orphan` and the next tool's first apply. */
   readonly tool: 'tasd' | 'Helm' | 'Flux' | 'Argo CD' | 'kubectl' | 'other' | 'none';
   /** tasd's component, or the tool's release or application, if the object names it. */
   readonly name?: string;
@@ -62,9 +63,6 @@ export interface Manager {
   /** Completes "It is managed by ...". */
   readonly description: string;
 }
-
-/** Who manages an object between `remove --orphan` and the next tool's first apply. */
-export const NO_TOOL = 'no tool';
 
 type Mark = readonly [place: 'labels' | 'annotations', key: string];
 
@@ -176,7 +174,7 @@ export function whoManages(live: KubeObject): Manager {
   if (managersOf(live).some((manager) => manager.startsWith('kubectl')))
     return { tool: 'kubectl', claims: false, description: 'kubectl' };
   return live.metadata.annotations?.[ORPHANED]
-    ? { tool: 'none', claims: false, description: NO_TOOL }
+    ? { tool: 'none', claims: false, description: 'no tool' }
     : { tool: 'other', claims: false, description: describeFieldManagers(live) };
 }
 

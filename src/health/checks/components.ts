@@ -10,7 +10,6 @@ import type { Inventory } from '../../engine/state/inventory.js';
 import {
   claimantOf,
   describeOwner,
-  NO_TOOL,
   ownerOf,
   whoManages,
   type Manager,
@@ -103,16 +102,18 @@ function unfinished({ component, lost, content: { canary, removing } }: Inventor
   ];
 }
 
-function memberFindings(
-  { ref, live }: Member,
-  { inventory: { component, content }, manager }: Installed,
-  snapshot: StackSnapshot,
-): Finding[] {
-  const redeploy = manager
-    ? manager === NO_TOOL
-      ? `Apply it again, or take the stack back with "${command`tasd deploy --adopt -f FILE`}".`
-      : `Have ${manager} apply it again.`
-    : `Run "${command`tasd deploy ${component} --reuse-config --wait`}".`;
+/** How to bring back one of a component's objects. */
+function redeployHint(installed: Installed): string {
+  const { inventory, manager } = installed;
+  if (!manager) return `Run "${command`tasd deploy ${inventory.component} --reuse-config --wait`}".`;
+  return toolOf(installed) === 'none'
+    ? `Apply it again, or take the stack back with "${command`tasd deploy --adopt -f FILE`}".`
+    : `Have ${manager} apply it again.`;
+}
+
+function memberFindings({ ref, live }: Member, installed: Installed, snapshot: StackSnapshot): Finding[] {
+  const [{ content }, { manager }] = [installed.inventory, installed];
+  const redeploy = redeployHint(installed);
   const expired = content.jobs?.[keyOf(ref)] && (!live || isTerminating(live));
   if (expired) return [];
   if (!live) return [fault('Missing', `${describe(ref)} is missing.`, redeploy)];

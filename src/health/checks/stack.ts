@@ -40,7 +40,7 @@ export function checkStack(snapshot: StackSnapshot): {
     const hint = `Run "${command`tasd deploy --wait`}", with --adopt to take over an earlier install.`;
     return {
       components: [],
-      findings: [fault('NotInstalled', 'tasd has installed nothing in this cluster.', hint)],
+      findings: [fault('NotInstalled', 'No component of the stack is installed in this cluster.', hint)],
     };
   }
   const health = snapshot.installed.map((installed) => componentHealth(installed, snapshot));
