@@ -27,7 +27,6 @@ const KUBELET_CONFIG = '/host-kubelet/config.yaml';
 const CONFIG_NAME = 'rte-config';
 const PROGRAM = 'resource-topology-exporter';
 const POLICY_FLAGS = '--topology-manager-policy and --topology-manager-scope';
-const ASSUMED_POLICY = { policy: 'single-numa-node', scope: 'container' };
 
 const rteShape = {
   ...updaterShape('tas-topology-updater'),
@@ -74,10 +73,9 @@ function instances(inputs: Inputs<RteSettings>): Instance<RteSettings>[] {
     const message =
       "RTE's policy comes from configz here, and without a cluster tasd cannot ask the kubelets.";
     if (facts.distribution !== 'openshift') throw usageError(message, `Pass ${POLICY_FLAGS}, or use nfd.`);
-    warn(
-      `${message} Assuming ${ASSUMED_POLICY.policy} and ${ASSUMED_POLICY.scope}; pass ${POLICY_FLAGS} for others.`,
-    );
-    return [{ ...inputs, policy: ASSUMED_POLICY }];
+    const target = { policy: policy ?? 'single-numa-node', scope: 'container' };
+    warn(`${message} Assuming ${target.policy} and ${target.scope}; pass ${POLICY_FLAGS} for others.`);
+    return [{ ...inputs, policy: target }];
   }
   const [commonest, ...others] = groupsOf(inputs, facts.policies.value);
   const nodes = others.length > 0 ? { except: others.flatMap((group) => group.nodes) } : undefined;

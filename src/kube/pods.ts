@@ -36,3 +36,10 @@ export async function listPods(api: Api, workload: Workload): Promise<Pod[]> {
 export function wordsOf({ command = [], args = [] }: Container): string[] {
   return [...command, ...args].flatMap((part) => part.split(/\s+/));
 }
+
+const REFUSALS = ['TopologyAffinityError', 'SMTAlignmentError', 'UnexpectedAdmissionError'];
+
+/** Whether a kubelet's resource managers refused the pod. */
+export function isRefused({ status }: Pod): boolean {
+  return REFUSALS.includes(status?.reason ?? '');
+}

@@ -10,6 +10,7 @@ import type { Node } from '../kube/types.js';
 import type { TargetPolicy } from '../settings/shared.js';
 import { runCommand } from './command.js';
 import { drain, type DrainOptions, isBackInUse } from './drain.js';
+import { awaitReadmission } from './readmission.js';
 import { clearRecord, type NodeRecord, recordOf, writeRecord } from './record.js';
 import { warnOfSurvivors } from './staying-pods.js';
 import { restartCachingSchedulers, verifyNode } from './verify.js';
@@ -87,6 +88,7 @@ export async function advance(run: Run, progress: NodeProgress, procedure: Proce
 
   const verifying = { ...run, api: bounded() };
   await verifyNode(verifying, name, record, progress.target);
+  await awaitReadmission(verifying, name);
   await restartCachingSchedulers(verifying);
   if (Object.keys(record.fragment).length > 0) await warnOfSurvivors(verifying, name);
   await clearRecord(verifying.api, name, record);

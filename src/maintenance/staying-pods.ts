@@ -33,7 +33,15 @@ interface Staying {
   readonly demand: Demand;
 }
 
-function stays(pod: Pod): boolean {
+export const UNSUITABLE_DAEMON_SET =
+  "Change that DaemonSet's resources, or keep it off the node. Then run the command again.";
+
+/** Whether the kubelet's resource managers have a say in admitting the pod. */
+export function needsAdmission(demand: Demand): boolean {
+  return isPinnable(demand) || devicesOf(demand).length > 0;
+}
+
+export function stays(pod: Pod): boolean {
   const controller = controllerOf(pod);
   return controller !== undefined && is(controller, DAEMON_SET, NODE);
 }
@@ -101,16 +109,16 @@ function firstRefused(node: Node, kubelet: KubeletConfig, topology: Topology, po
 
 function checkFix(fix: NodeFix, object: TopologyObject | undefined, pods: readonly Staying[]): Finding[] {
   const fixed = withFix(fix.config, fix.fragment);
-  const hint = "Change that DaemonSet's resources, or keep it off the node. Then run the command again.";
+  const hint = UNSUITABLE_DAEMON_SET;
   const short = outOfCpu(fix, fixed, pods);
   if (short) return [fault('DaemonSetRefused', short, hint)];
-  const pinned = pods.filter(({ demand }) => isPinnable(demand) || devicesOf(demand).length > 0);
+  const pinned = pods.filter(({ demand }) => needsAdmission(demand));
   if (pinned.length === 0) return [];
   const topology = object && readTopology(object);
   const unchecked = (cause: string) => [
     warning(
       'DaemonSetUnchecked',
-      `tasd cannot tell whether the fixed kubelet will admit the DaemonSet pods. ${cause}`,
+      `tasd cannot tell whether the fixed kubelet will admit the DaemonSet pods, and will check that after the change. ${cause}`,
       hint,
     ),
   ];

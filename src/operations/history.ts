@@ -1,5 +1,7 @@
 import { pick, pickBy } from 'es-toolkit';
-import { all } from '../base/errors.js';
+import { command } from '../base/command.js';
+import { all, refuseIfAny } from '../base/errors.js';
+import { fault } from '../base/finding.js';
 import { COMPONENTS, UPDATERS } from '../components/registry.js';
 import type { ConfigInput } from '../config/config.js';
 import { unflatten } from '../config/merge.js';
@@ -97,13 +99,13 @@ export async function runConfigGet(request: Request, choice: ConfigChoice): Prom
     if (own.length === 0) throw noHistory(choice.component);
     // Every deploy applies the CRD too, so its settings belong to each component's config.
     const parts = new Map([...found.parts].filter(([name]) => name === 'api' || chosen.includes(name)));
-    const { settings, disagreements } = declaredBy(parts);
+    const { settings, disagreements } = declaredBy(parts, chosen);
     warnOfUnrecorded(
       session,
       found.unrecorded.filter((name) => chosen.includes(name)),
     );
-    for (const message of disagreements.values())
-      session.recorder.warn(`${message} This config has the first; name a component for its own.`);
+    const hint = `No single config gives both. Name one component, as in "${command`tasd config get scheduler`}".`;
+    refuseIfAny([...disagreements.values()].map((message) => fault('ConfigsDisagree', message, hint)));
     if (
       choice.showSecrets &&
       [...parts.values()].some(({ extras }) => extras.some((each) => maskedKeys(each).length > 0))

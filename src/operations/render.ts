@@ -1,4 +1,5 @@
-import { usageError } from '../base/errors.js';
+import { command } from '../base/command.js';
+import { failure, usageError } from '../base/errors.js';
 import { known } from '../base/fact.js';
 import { isForScheduling, type Component } from '../components/registry.js';
 import type { Spec } from '../config/spec.js';
@@ -34,10 +35,12 @@ export function readRenderFacts(request: StackRequest): Promise<Facts> {
     const components = withDependencies(named, spec, false);
     const schedules = components.some(({ name }) => name === 'scheduler');
     const facts = await readFacts(run.api, spec, schedules ? spec.scheduler.namespace : undefined);
-    if (!facts.nodes.known) {
-      run.recorder.warn('You may not list the nodes, so the objects may differ from the installed ones.');
-      return offlineFacts(spec);
-    }
+    if (!facts.nodes.known)
+      throw failure(
+        'Forbidden',
+        'You may not list the nodes, so the rendered objects could differ from the installed ones.',
+        `Run it as a user who may. The roles that "${command`tasd rbac diff`}" prints are enough.`,
+      );
     const policies = await readKubeletPolicies(run, request, { facts, components, admin: true });
     return { ...facts, policies: known(policies) };
   });

@@ -65,6 +65,20 @@ test('what a user may not read is never taken for nothing', async () => {
   );
 });
 
+test('a render of the installed config, and a removal without its inventory, are refused rather than incomplete', async () => {
+  await h.ok(`deploy scheduler --extra ${h.file(object('v1', 'ResourceQuota', 'default/far'))}`);
+  const user = await userWith(
+    DEPLOYER,
+    lists('pods', 'statefulsets', 'replicasets', 'jobs', 'cronjobs', 'replicationcontrollers'),
+  );
+  expect((await h.exits(1, 'render --reuse-config', user)).stderr).toContain('You may not list the nodes');
+  await h.delete({ ...CONFIG_MAP, namespace: 'kube-system', name: 'tasd-scheduler' });
+  expect((await h.json(1, 'remove scheduler', user)).errors).toMatchObject([
+    { reason: 'Forbidden', message: expect.stringContaining('extras of those kinds are missed') as unknown },
+  ]);
+  expect(await h.has(SCHEDULER)).toBe(true);
+});
+
 test('an updater that a caching scheduler brings has its extras', async () => {
   const config = h.config({
     rte: { extra: [configMap('own')] },

@@ -118,6 +118,17 @@ describe("a DaemonSet's pinned pod", () => {
     expect([await cordoned(), runs()]).toEqual([[], []]);
   });
 
+  test('that the kubelet refuses after all fails the node, and stops the next one', async () => {
+    await plantRunning(agent('10'));
+    const status = { phase: 'Failed', reason: 'TopologyAffinityError' };
+    h.nodes.fate = ({ metadata }) =>
+      metadata.name.startsWith('agent') && runs().length > 0 ? { status } : undefined;
+    const { errors, warnings } = await h.json(1, maintain(ALL));
+    expect(warnings.join()).toContain('cannot tell whether the fixed kubelet will admit');
+    expect(errors).toMatchObject([{ reason: 'DaemonSetRefused' }]);
+    expect([await cordoned(), runs().length]).toEqual([['worker-0'], 1]);
+  });
+
   test('that stays through the change is named', async () => {
     await h.ok('deploy rte --wait');
     await plantRunning(agent('2'));

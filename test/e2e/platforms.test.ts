@@ -68,6 +68,11 @@ describe('distributions', () => {
     await h.nodes.add('worker-1');
     const policies = async () =>
       (await h.api.list<TopologyObject>(TOPOLOGY)).map(({ attributes }) => attributes?.[0]?.value);
+    h.nodes.kubelets.configs.delete('server');
+    expect((await h.json(1, 'deploy rte')).errors).toMatchObject([
+      { reason: 'UnknownPolicy', message: expect.stringContaining('(server)') as unknown },
+    ]);
+    h.nodes.kubelets.configs.set('server', UNALIGNED);
     await h.ok('deploy rte --wait');
     expect(await policies()).toEqual(['none', 'single-numa-node', 'single-numa-node']);
     h.nodes.kubelets.configs.delete('server');

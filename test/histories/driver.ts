@@ -53,13 +53,19 @@ export class Driver {
   }
 
   /** What `tasd config get` prints. */
-  async storedConfig(component?: string): Promise<{ file?: Settings; problems: string[] }> {
+  async storedConfig(
+    component?: string,
+  ): Promise<{ file?: Settings; problems: string[]; disagree: boolean }> {
     this.relay.handle = (exchange) => exchange.forward();
     const { config, warnings, errors } = await getConfig({
       component,
       env: { KUBECONFIG: this.relay.kubeconfig },
     });
-    return { file: config, problems: [...errors.map(({ message }) => message), ...warnings] };
+    return {
+      file: config,
+      problems: [...errors.map(({ message }) => message), ...warnings],
+      disagree: errors.some(({ reason }) => reason === 'ConfigsDisagree'),
+    };
   }
 
   private call(command: Command, signal: AbortSignal): Promise<ChangeReport> {

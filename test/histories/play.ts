@@ -101,9 +101,11 @@ class History {
     const { components = [], pools } =
       command.verb === 'deploy' ? command : { components: left, pools: undefined };
     const component = pools ? 'topology-updater' : components.length === 1 ? components[0] : undefined;
-    const { file, problems } = await this.stage.driver.storedConfig(component);
-    if (!file && this.exact) this.note(violated('the stored config could not be read', problems));
-    // tasd warns of a config that is partial, or on which the components disagree.
+    const { file, problems, disagree } = await this.stage.driver.storedConfig(component);
+    // Components that were deployed one by one may have no config in common.
+    if (!file && this.exact && !disagree)
+      this.note(violated('the stored config could not be read', problems));
+    // tasd warns of a config that is partial.
     if (file && problems.length === 0)
       await this.run({ verb: 'deploy', components, pools, file, dryRun }, checkStoredConfig, true);
   }

@@ -143,6 +143,11 @@ describe("RTE's policy", () => {
     [on(OPENSHIFT), ASSUMED, 'Assuming single-numa-node and container'],
     [on('hypershift:v5.0'), ASSUMED, 'Assuming single-numa-node and container'],
     [
+      on(OPENSHIFT, { kubelet: { topologyManagerPolicy: 'restricted' } }),
+      ['--topology-manager-policy=restricted', '--topology-manager-scope=container'],
+      'Assuming restricted and container',
+    ],
+    [
       on(OPENSHIFT, { kubelet: { topologyManagerPolicy: 'restricted', topologyManagerScope: 'pod' } }),
       ['--topology-manager-policy=restricted', '--topology-manager-scope=pod'],
     ],

@@ -48,7 +48,9 @@ export async function readRemoval(run: Run, intent: RemovalIntent): Promise<Comp
   ]);
   const labelled = new Map<string, KubeObject>(lists.flat().map((live) => [keyOf(live), live]));
   const stored = inventories.filter(({ component }) => intent.components.includes(component));
-  const selected = await all(stored.map((each) => recoverInventory(run, each, lists.flat())));
+  const selected = await all(
+    stored.map((each) => recoverInventory(run, each, lists.flat(), { whole: true })),
+  );
   const found = await all(
     selected.flatMap(({ component, content, live: exists }) =>
       [...listedIn(content), ...(exists && !intent.adopts ? [] : intent.usual(component))].map(

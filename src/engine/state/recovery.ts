@@ -1,4 +1,5 @@
-import { all } from '../../base/errors.js';
+import { command } from '../../base/command.js';
+import { all, failure } from '../../base/errors.js';
 import { valueOr } from '../../base/fact.js';
 import { nameSome } from '../../base/text.js';
 import type { Api } from '../../kube/client/api.js';
@@ -19,11 +20,15 @@ export async function listSigns(api: Api, kinds: readonly Kind[]): Promise<KubeO
   return (await all(kinds.map((kind) => api.list(kind, { labels: PART_OF, metadataOnly: true })))).flat();
 }
 
-/** Rebuilds an inventory that someone deleted, from the marks on objects of every kind, if `seen` shows that there was one. */
+/**
+ * Rebuilds an inventory that someone deleted, from the marks on objects of every kind, if `seen` shows that there was
+ * one. A removal needs the `whole` of it, since no later run would look for what it missed.
+ */
 export async function recoverInventory(
   { api, recorder }: Run,
   inventory: Inventory,
   seen: readonly KubeObject[],
+  { whole = false } = {},
 ): Promise<Inventory> {
   const { component } = inventory;
   // A namespace may be kept, and anything may linger, after a removal that ended well.
@@ -39,6 +44,12 @@ export async function recoverInventory(
     unsearched.length > 0
       ? ` You may not list ${nameSome(unsearched, 5)}, so extras of those kinds are missed.`
       : '';
+  if (gaps && whole)
+    throw failure(
+      'Forbidden',
+      `The inventory of ${component} is gone, so its objects can be found only by their marks.${gaps}`,
+      `Run "${command`tasd deploy ${component} --reuse-config`}" to write the inventory again, or run this as a user who may list every kind.`,
+    );
   recorder.warn(`The inventory of ${component} is gone, so its objects were found by their marks.${gaps}`);
   return { component, content: { members: members.map(refOf) }, lost: true };
 }

@@ -3,9 +3,9 @@ import { groupBy } from '../../base/data.js';
 import { warning, type Finding } from '../../base/finding.js';
 import { count, nameSome, sentence } from '../../base/text.js';
 import { condition } from '../../kube/objects.js';
+import { isRefused } from '../../kube/pods.js';
 import type { Pod } from '../../kube/types.js';
 import { ALIGNING_POLICY, readTopology } from '../../numa/zones.js';
-import { isRefused } from '../snapshot/pod-index.js';
 import { isUnaligned, type StackSnapshot } from '../snapshot/stack.js';
 
 // These pods are a tenant's, and the stack works without them. So all findings here are warnings.

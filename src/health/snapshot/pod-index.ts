@@ -3,6 +3,7 @@ import { valueAt } from '../../base/data.js';
 import { Api } from '../../kube/client/api.js';
 import { NODE, POD } from '../../kube/kinds.js';
 import { condition, controllerOf, isTerminating, type KubeObject } from '../../kube/objects.js';
+import { isRefused } from '../../kube/pods.js';
 import { ROUTING_LABEL } from '../../kube/routing-policy.js';
 import type { Container, Pod, PodSpec } from '../../kube/types.js';
 import { demandOf, type Demand } from '../../numa/demand.js';
@@ -60,13 +61,6 @@ export function wishesOf(pod: unknown, workload?: unknown): Wishes {
 export function ownerIn(object: KubeObject): Owner | undefined {
   const owner = controllerOf(object);
   return owner && owner.kind !== NODE.kind ? { kind: owner.kind, name: owner.name } : undefined;
-}
-
-/** The reasons with which a kubelet's resource managers refuse a pod. */
-const REFUSALS = ['TopologyAffinityError', 'SMTAlignmentError', 'UnexpectedAdmissionError'];
-
-export function isRefused({ status }: Pod): boolean {
-  return REFUSALS.includes(status?.reason ?? '');
 }
 
 function troubleOf(pod: Pod): PodRecord['trouble'] {

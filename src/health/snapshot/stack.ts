@@ -11,7 +11,7 @@ import type { Api } from '../../kube/client/api.js';
 import { ifAllowed } from '../../kube/client/errors.js';
 import { CRD, DAEMON_SET, DEPLOYMENT, is, isWorkload, LEASE, POD, SECRET } from '../../kube/kinds.js';
 import { condition, describe, keyOf, type KubeObject, type Ref } from '../../kube/objects.js';
-import { listPods } from '../../kube/pods.js';
+import { isRefused, listPods } from '../../kube/pods.js';
 import type { Crd, Lease, Node, Pod, Workload } from '../../kube/types.js';
 import { type Kubelets, NO_KUBELETS, readKubelets } from '../../kubelet/sources.js';
 import { minorOf, serverVersion } from '../../platform/detect.js';
@@ -20,7 +20,6 @@ import { listSchedulers, type Scheduler } from '../../stack/schedulers/recognise
 import { TOPOLOGY_CRD } from '../../stack/topology-crd.js';
 import { type PoolRecord, poolRecords } from '../../stack/updaters/pool-records.js';
 import { listUpdaters } from '../../stack/updaters/recognise.js';
-import { isRefused } from './pod-index.js';
 import { type Snapshot, snapshotCluster } from './snapshot.js';
 
 /** An inventory, with what the cluster holds under each of its members' names. */

@@ -5,6 +5,7 @@ import type { Run } from '../../engine/recorder.js';
 import { ownerOf } from '../../engine/state/ownership.js';
 import type { Api } from '../../kube/client/api.js';
 import { isWindows, namesOf } from '../../kube/nodes.js';
+import { isTrue } from '../../kube/objects.js';
 import { type Placement, runsDaemon, serves } from '../../kube/placement.js';
 import type { Node } from '../../kube/types.js';
 import { readKubelets } from '../../kubelet/sources.js';
@@ -39,8 +40,13 @@ export async function readPolicies(
   }));
   const silent = nodes.filter(({ metadata }) => !configs.has(metadata.name));
   const answers = [...fresh, ...(await installedPolicies(run.api, silent))];
-  if (answers.length === 0) {
-    const message = `RTE must be told the topology policy, and no kubelet could be asked. ${unread[0]?.message ?? 'RTE matches no node.'}`;
+  const answered = new Set(answers.map(({ node }) => node));
+  // A node that is down starts no pod, and is like one that joins later. A Ready one would publish a guess at once.
+  const unknown = silent.filter((node) => isTrue(node, 'Ready') && !answered.has(node.metadata.name));
+  if (answers.length === 0 || unknown.length > 0) {
+    const who =
+      answers.length === 0 ? 'no kubelet could' : `the kubelet of ${nameNodes(namesOf(unknown))} could not`;
+    const message = `RTE must be told the topology policy, and ${who} be asked. ${unread[0]?.message ?? 'RTE matches no node.'}`;
     const hint = 'Pass --topology-manager-policy and --topology-manager-scope, or use nfd.';
     throw failure('UnknownPolicy', message, hint, { liftedBy: '--topology-manager-policy' });
   }
