@@ -1,5 +1,7 @@
+import { valueAt } from '../base/data.js';
 import { usageError } from '../base/errors.js';
 import { nearest } from '../base/text.js';
+import { DEFAULT_CONFIG } from '../config/config.js';
 import { configSchema } from '../config/schema.js';
 
 /** The options that narrow a run or choose its cluster. */
@@ -23,7 +25,10 @@ function settingNamed(key: string): string | undefined {
     Object.hasOwn(shape[name].def.innerType.shape, key),
   );
   if (section) return `${section}.${key}`;
-  return Object.hasOwn(shape, key) ? key : undefined;
+  if (Object.hasOwn(shape, key)) return key;
+  // A flag's name often joins the section and the key, as --wait-timeout does.
+  const path = key.replace(/[A-Z]/, (letter) => `.${letter.toLowerCase()}`);
+  return valueAt(DEFAULT_CONFIG, path.split('.')) === undefined ? undefined : path;
 }
 
 function correction(key: string, onFleet: boolean): string | undefined {
@@ -40,4 +45,13 @@ export function checkOptions(options: object, onFleet = false): void {
     const hint = value === undefined || NARROWING.includes(key) ? undefined : correction(key, onFleet);
     if (hint) throw usageError(`There is no option "${key}".`, hint);
   }
+}
+
+/** Only `remove` has this option. A deploy that ignored it would send the updater to every node. */
+export function refuseNodeSelector(options: object): void {
+  if (Reflect.get(options, 'nodeSelector') !== undefined)
+    throw usageError(
+      'There is no option "nodeSelector".',
+      'Pass it as config.rte.nodeSelector or config.nfd.nodeSelector.',
+    );
 }

@@ -3,7 +3,7 @@ import { checkConsistency } from '../config/consistency.js';
 import { type Layers, layersOf, mergeLayers } from '../config/load.js';
 import { type Link, type Request, requestOf, type StackRequest } from '../operations/request.js';
 import { readSelection, readStackRequest, type StackChoice } from '../operations/stack-request.js';
-import { checkOptions } from './check.js';
+import { checkOptions, refuseNodeSelector } from './check.js';
 import type { Options, StackOptions } from './options.js';
 
 /** The key under which the command line and a fleet add to the options. A symbol cannot clash with a caller's own keys. */
@@ -55,6 +55,7 @@ export async function stackRequestFor(
   options: StackOptions & Prepared,
   purpose: Purpose = {},
 ): Promise<StackRequest> {
+  refuseNodeSelector(options);
   const request = await readStackRequest(
     layersFor(options),
     { ...choiceFor(options), ...purpose },

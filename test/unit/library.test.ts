@@ -15,12 +15,19 @@ test.each([
   [{ kubeconfig: 'other' }, 'Pass it as config.cluster.kubeconfig.'],
   [{ as: 'nobody' }, 'Pass it as config.cluster.as.'],
   [{ wait: true }, 'Pass it as config.wait.'],
+  [{ updaterType: 'NFD' }, 'Pass it as config.updater.type.'],
   [{ contexts: ['east'] }, 'Call onFleet.'],
   [{ component: 'nfd' }, 'Did you mean "components"?'],
   [{ dry_run: true }, 'Did you mean "dryRun"?'],
   [{ kubeConfig: {} }, 'For a file, set config.cluster.kubeconfig.'],
 ])('%j is refused, since ignoring it would reach more than was meant', async (options, hint) => {
   await expect(remove({ env, ...(options as object) })).rejects.toMatchObject({ problems: [{ hint }] });
+});
+
+test('a node selector is an option of remove alone', async () => {
+  await expect(render({ ...({ nodeSelector: { pool: 'a' } } as object) })).rejects.toThrow(
+    'no option "nodeSelector"',
+  );
 });
 
 test('a fleet and rbac check their options too', async () => {
