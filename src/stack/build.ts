@@ -1,4 +1,4 @@
-import { identity, mapValues, uniqBy } from 'es-toolkit';
+import { identity, mapValues, pick, uniqBy } from 'es-toolkit';
 import { asJson, groupBy, valueAt } from '../base/data.js';
 import { usageError } from '../base/errors.js';
 import { known, valueOr } from '../base/fact.js';
@@ -11,7 +11,7 @@ import { arrange, type Waitable } from '../engine/plan/order.js';
 import { scales } from '../engine/plan/replicas.js';
 import { COMPONENT_LABEL, MANAGED_BY, recommendedLabels } from '../engine/state/ownership.js';
 import { templateHasher } from '../engine/state/template-hash.js';
-import { AUTOSCALER, CRD, is, NAMESPACE, SYSTEM_NAMESPACE } from '../kube/kinds.js';
+import { AUTOSCALER, CRD, is, NAMESPACE, runsPods, SYSTEM_NAMESPACE } from '../kube/kinds.js';
 import { describe, keyOf, type KubeObject, withMetadata } from '../kube/objects.js';
 import { type Assumption, type Facts, offlineFacts } from '../platform/facts.js';
 import { assignExtras, scopeExtras } from './customise/extras.js';
@@ -59,6 +59,20 @@ function withPoolPatches(objects: readonly KubeObject[], sites: readonly Site[])
   return objects.map((object) => byKey.get(keyOf(object)) ?? object);
 }
 
+/**
+ * Other objects may select an extra by its labels, as a ServiceMonitor does a Service. So an extra keeps its own
+ * component, and it keeps its own managed-by if one of the `selecting` objects asks for that value.
+ */
+function labelsThatStay(selecting: readonly KubeObject[]): (extra: KubeObject) => Record<string, string> {
+  const asked = new Set(
+    selecting
+      .filter((object) => !runsPods(object))
+      .map((object) => valueAt(object, ['spec', 'selector', 'matchLabels', MANAGED_BY])),
+  );
+  return ({ metadata: { labels = {} } }) =>
+    pick(labels, asked.has(labels[MANAGED_BY]) ? [COMPONENT_LABEL, MANAGED_BY] : [COMPONENT_LABEL]);
+}
+
 function componentEntries(
   spec: Spec,
   component: Component,
@@ -78,9 +92,12 @@ function componentEntries(
       }),
     )
     .map(prepare);
-  return withPoolPatches(applyPatches(labelled, patches, name), sites).map((object, index) => ({
+  const patched = withPoolPatches(applyPatches(labelled, patches, name), sites);
+  const marks = { [MANAGED_BY]: 'tasd', [COMPONENT_LABEL]: name };
+  const ownLabels = labelsThatStay([...common.extras, ...patched]);
+  return patched.map((object, index) => ({
     component: name,
-    object: withMetadata(object, { labels: { [MANAGED_BY]: 'tasd', [COMPONENT_LABEL]: name } }),
+    object: withMetadata(object, { labels: { ...marks, ...(index >= builtIn.length && ownLabels(object)) } }),
     shared: is(object, NAMESPACE) || (is(object, CRD) && index < builtIn.length),
     custom: index >= builtIn.length || object !== labelled[index],
   }));

@@ -226,6 +226,15 @@ describe('--wait', () => {
     await h.ok('deploy rte --wait --node-selector pool=none --allow-empty');
   });
 
+  test("only warns of an extra's DaemonSet for another architecture", async () => {
+    const nodeSelector = { 'kubernetes.io/arch': 'ppc64le' };
+    const extra = h.file(workload('DaemonSet', 'default/plugin', podSpec({}, { nodeSelector })));
+    expect((await h.ok(`deploy rte --wait --extra ${extra}`)).stderr).toContain(
+      'default/plugin matches no node',
+    );
+    expect((await h.ok('status')).stdout).toContain('default/plugin has no pods');
+  });
+
   test('warns of tainted workers, which --toleration covers', async () => {
     await h.nodes.add('gpu-0', { taints: [{ key: 'gpu', value: 'yes', effect: 'NoSchedule' }] });
     expect((await h.ok('deploy rte')).stderr).toContain('pass --toleration gpu=yes:NoSchedule');

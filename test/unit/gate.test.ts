@@ -128,6 +128,28 @@ test("a workload that is kept, or is another tool's now, keeps its account and i
   }
 });
 
+test.each([
+  [['db.test/clean-up'], 'db.test', ['db', 'operator', 'operator', 'operator', 'operator']],
+  [['db.test/clean-up'], 'other.test', ['db']],
+  [[], 'db.test', ['db']],
+])('a kept resource with the finalizers %j, and an operator for %s, keeps %j', (finalizers, group, names) => {
+  const RBAC = 'rbac.authorization.k8s.io/v1';
+  const objects = [
+    object('db.test/v1', 'Database', 'ns/db', {}, { ...marked('keep'), finalizers }),
+    workload('Deployment', 'ns/operator', podSpec({}, { serviceAccountName: 'operator' })),
+    workload('Deployment', 'ns/bystander', podSpec()),
+    object('v1', 'ServiceAccount', 'ns/operator'),
+    object(RBAC, 'ClusterRole', 'operator', {
+      rules: [{ apiGroups: [group], resources: ['*'], verbs: ['update'] }],
+    }),
+    object(RBAC, 'ClusterRoleBinding', 'operator', {
+      roleRef: { kind: 'ClusterRole', name: 'operator' },
+      subjects: [{ kind: 'ServiceAccount', namespace: 'ns', name: 'operator' }],
+    }),
+  ];
+  expect(gate(asTargets(...objects)).kept.map(({ live }) => live.metadata.name)).toEqual(names);
+});
+
 test.each<[string, Change['verb'], KubeObject, KubeObject, boolean]>([
   ['recreating a claim', 'recreate', CLAIM, CLAIM, true],
   ['updating a claim', 'update', CLAIM, CLAIM, false],

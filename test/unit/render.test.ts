@@ -11,7 +11,7 @@ import {
 } from '../../src/index.js';
 import type { ConfigMap, Container, Role, Workload } from '../../src/kube/types.js';
 import { tasd } from '../cluster/run.js';
-import { definition } from '../e2e/objects.js';
+import { definition, object } from '../e2e/objects.js';
 import { complaint, scratch } from './files.js';
 
 const { file, folder } = scratch();
@@ -570,4 +570,21 @@ test('the flags for paths, ports, OpenShift and the cache reach their settings',
     openshift: { scc: 'v1', selinuxPolicy: true },
     scheduler: { cache: { resyncPeriod: '5s', informerMode: 'Shared' } },
   });
+});
+
+test.each([
+  [{ 'app.kubernetes.io/component': 'exporter' }, 'tasd'],
+  [{ 'app.kubernetes.io/managed-by': 'Helm' }, 'Helm'],
+])('an extra keeps the labels that the selector %j needs', async (matchLabels, manager) => {
+  const labels = { 'app.kubernetes.io/component': 'exporter', 'app.kubernetes.io/managed-by': 'Helm' };
+  const extra = [
+    object('v1', 'Service', 'default/exporter', {}, { labels }),
+    object('monitoring.coreos.com/v1', 'ServiceMonitor', 'default/exporter', {
+      spec: { selector: { matchLabels } },
+    }),
+  ];
+  const objects = await render({ components: ['rte'], config: { extra } });
+  const labelsOf = (kind: string) => objects.find((each) => each.kind === kind)?.metadata.labels;
+  expect(labelsOf('Service')).toMatchObject({ ...labels, 'app.kubernetes.io/managed-by': manager });
+  expect(labelsOf('ServiceMonitor')).toMatchObject({ 'app.kubernetes.io/component': 'rte' });
 });

@@ -1,4 +1,4 @@
-import { partition } from 'es-toolkit';
+import { partition, uniqBy } from 'es-toolkit';
 import { valueAt } from '../../base/data.js';
 import { known, type Fact } from '../../base/fact.js';
 import { fault, type Finding } from '../../base/finding.js';
@@ -13,11 +13,11 @@ import {
   SECRET,
   STATEFUL_SET,
 } from '../../kube/kinds.js';
-import { describe, isTerminating, keyOf, type KubeObject } from '../../kube/objects.js';
+import { describe, groupOf, isTerminating, keyOf, type KubeObject } from '../../kube/objects.js';
 import { keysOfOthers } from '../state/managed-fields.js';
 import type { Change } from './change.js';
 import { contains } from './order.js';
-import { isNeededBy } from './uses.js';
+import { isNeededBy, operates } from './uses.js';
 
 // Whatever a run wants to delete passes this gate, which asks what would be lost.
 
@@ -112,16 +112,34 @@ function supportFor(
   };
 }
 
+/** The workloads that must stay for a kept custom resource, each with the reason. Without its operator, a finalizer stays for ever. */
+function operatorsOf(kept: readonly KubeObject[], among: readonly KubeObject[]): Map<KubeObject, string> {
+  const resources = uniqBy(
+    kept.filter((live) => isCustomResource(live) && live.metadata.finalizers?.length),
+    groupOf,
+  );
+  return new Map(
+    among.filter(isWorkload).flatMap((workload) => {
+      const resource = !isTerminating(workload) && resources.find((each) => operates(workload, each, among));
+      return resource
+        ? [[workload, `${describe(resource)} stays, and its finalizer needs this operator`] as const]
+        : [];
+    }),
+  );
+}
+
 /** Parts the targets into those that may go and those that are kept. */
 export function gate(candidates: readonly Target[], stakes: Stakes = {}): Gated {
   const reasonToKeep = (live: KubeObject) => lossOf(live, stakes);
   const objects = candidates.map(({ live }) => live);
   const claimed = (stakes.claimed ?? []).filter((live) => isWorkload(live) && !isTerminating(live));
-  const support = supportFor([...objects.filter(reasonToKeep), ...claimed], objects);
+  const precious = objects.filter(reasonToKeep);
+  const operators = operatorsOf(precious, objects);
+  const support = supportFor([...precious, ...operators.keys(), ...claimed], objects);
   const judged = candidates.map(({ component, live }) => ({
     component,
     live,
-    reason: reasonToKeep(live) ?? support(live) ?? '',
+    reason: reasonToKeep(live) ?? operators.get(live) ?? support(live) ?? '',
   }));
   const [kept, passed] = partition(judged, ({ reason }) => reason !== '');
   return {

@@ -1,7 +1,7 @@
 import { canonical } from '../../base/data.js';
 import { CONFIG_MAP, is, SECRET } from '../../kube/kinds.js';
-import { type KubeObject, type Ref, refOf } from '../../kube/objects.js';
-import type { Workload } from '../../kube/types.js';
+import { groupOf, type KubeObject, type Ref, refOf } from '../../kube/objects.js';
+import type { PolicyRule, Role, Workload } from '../../kube/types.js';
 import { binds, tierOf } from './order.js';
 
 /** Whether an object is the workload's ServiceAccount, a binding of that account, or a role that such a binding grants. */
@@ -30,4 +30,14 @@ export function isNeededBy(
   const isNamed = ({ metadata }: KubeObject) =>
     metadata.namespace === workload.metadata.namespace && names.has(metadata.name);
   return (object) => grantsRights(object) || (is(object, CONFIG_MAP, SECRET) && isNamed(object));
+}
+
+/** Whether the workload may update a custom resource, as an operator must to take its finalizer off. */
+export function operates(workload: Workload, resource: KubeObject, among: readonly KubeObject[]): boolean {
+  const allows = ({ apiGroups = [], verbs }: PolicyRule) =>
+    apiGroups.some((group) => group === '*' || group === groupOf(resource)) &&
+    verbs.some((verb) => ['*', 'update', 'patch'].includes(verb));
+  return among
+    .filter(grantsRightsTo(workload, among))
+    .some((role) => (role as Partial<Role>).rules?.some(allows));
 }

@@ -26,6 +26,8 @@ import { followExisting, waitFor } from './wait.js';
 
 export interface WaitOptions {
   readonly allowEmpty: boolean;
+  /** Without `allowEmpty`, a DaemonSet that matches no node gets a warning in place of the error. */
+  readonly warnsIfEmpty?: boolean;
   readonly maxUnready: string;
   readonly rules?: RolloutRules;
   /** Wait for these nodes alone, and then see that they stay healthy for `soakMs`. */
@@ -99,7 +101,9 @@ class RolloutCheck {
     this.status = watch.perNode ? `ready ${ready}/${desired}` : readiness.message;
     if (watch.perNode && desired === 0 && !options.allowEmpty) {
       if (await watch.matchesAnyNode(live)) return false;
-      throw matchesNoNode(live, options.rules?.hints?.noNodes);
+      if (!options.warnsIfEmpty) throw matchesNoNode(live, options.rules?.hints?.noNodes);
+      this.run.recorder.warn(`${describe(live)} matches no node, so it has no pods.`);
+      return true;
     }
     if (this.soak) return this.hasSoaked(live, tally, this.soak);
     if (!isComplete(progress)) return this.isDoneEnough(progress);

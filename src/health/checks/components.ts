@@ -23,6 +23,8 @@ import type { Crd } from '../../kube/types.js';
 import { managerOf } from '../../stack/rendered.js';
 import { incompatibility, TOPOLOGY_CRD } from '../../stack/topology-crd.js';
 import { poolOfMember } from '../../stack/updaters/pool-members.js';
+import { renderedAs } from '../../stack/rendered.js';
+import { isScheduler } from '../../stack/schedulers/cache.js';
 import { isUpdater } from '../../stack/updaters/recognise.js';
 import { toolOf, type Installed, type Member, type StackSnapshot } from '../snapshot/stack.js';
 
@@ -56,8 +58,9 @@ function unreadiness(object: KubeObject, { pods: all, updaters }: StackSnapshot,
   const { state, message } = readiness(object);
   if (isWorkload(object) && state === 'ready' && desiredPods(object) === 0) {
     const hint = 'Check its node selector, tolerations or replicas.';
-    // A pool may be scaled to zero while the others work.
-    const report = poolOf(object) && othersRun ? warning : fault;
+    // A pool may be scaled to zero while the others work, and the stack works without an extra.
+    const isExtra = !isUpdater(object) && !isScheduler(object) && !renderedAs(object);
+    const report = isExtra || (poolOf(object) && othersRun) ? warning : fault;
     return takesOtherNodes(object) && othersRun
       ? []
       : [report('NoPods', `${describe(object)} has no pods.`, hint)];
