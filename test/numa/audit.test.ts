@@ -97,8 +97,10 @@ describe("audit --measure agrees with a container's own status", () => {
       expect((await numa.json<AuditReport>(0, 'audit -n default')).workloads).toMatchObject([
         { state: 'aligned' },
       ]);
-      const [[pod], { workloads }] = [await running(), await measure(3)];
-      const containers = [await ownStatus(pod?.metadata.name ?? '')];
+      const name = (await running())[0]?.metadata.name ?? '';
+      // The CPU manager moves the container at its first reconciliation, up to 10 s after it starts. The memory stays.
+      await expect.poll(() => ownStatus(name), { timeout: 120_000 }).not.toMatchObject({ cpus: '0-15' });
+      const [{ workloads }, containers] = [await measure(3), [await ownStatus(name)]];
       expect(workloads).toMatchObject([
         { state: 'unaligned', findings: [{ reason: 'Misplaced' }], containers },
       ]);
