@@ -33,6 +33,7 @@ function settingNamed(key: string): string | undefined {
 
 function correction(key: string, onFleet: boolean): string | undefined {
   if (/^(contexts|fleet|waves|clusters)$/.test(key)) return 'Call onFleet.';
+  if (key === 'kubeContext') return 'Pass it as config.cluster.context.';
   if (onFleet && /^(wave|cluster)$/.test(key)) return `Did you mean "${key}s"?`;
   const [setting, near] = [settingNamed(key), nearest(key, NARROWING)];
   if (setting) return `Pass it as config.${setting}.`;

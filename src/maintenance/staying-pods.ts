@@ -165,6 +165,6 @@ export async function warnOfSurvivors({ api, recorder }: Run, node: string): Pro
   const names = pods.filter(({ demand }) => isPinnable(demand)).map(({ name }) => name);
   if (names.length > 0)
     recorder.warn(
-      `These pinned pods stayed on ${node} through the change, and keep their old placement until they restart: ${nameSome(names)}. Delete each one, and its DaemonSet makes it anew.`,
+      `A drain leaves these pinned pods on ${node}. Those that started before the change keep their old placement until they restart: ${nameSome(names)}. Delete each one, and its DaemonSet makes it anew.`,
     );
 }

@@ -10,6 +10,7 @@ import {
   isClaimedByTool,
   MANAGED_BY,
   NAME_LABEL,
+  ORPHANED,
   OWNER,
   STACK_LABEL,
   STACK_NAME,
@@ -188,7 +189,7 @@ async function isFromEarlierInstall(api: Api, live: KubeObject, wanted: KubeObje
   );
   if (
     hasRenderLabel(live) ||
-    (isLikeWanted && isClaimedByTool(live)) ||
+    (isLikeWanted && (isClaimedByTool(live) || live.metadata.annotations?.[ORPHANED])) ||
     managersOf(live).includes(FIELD_MANAGER)
   )
     return true;

@@ -129,6 +129,23 @@ test.each([
   },
 );
 
+test("an extra's own managed-by label is no claim on what tasd orphaned, until another tool sets it", async () => {
+  const labels = { 'app.kubernetes.io/managed-by': 'kustomize' };
+  const budget = object('policy/v1', 'PodDisruptionBudget', 'default/a', {
+    spec: { selector: { matchLabels: labels } },
+  });
+  const deploy = `deploy api --adopt --reset-config --extra ${h.file(configMap('default/a', {}, { labels }), budget)}`;
+  await h.ok(deploy);
+  await h.ok('remove api --orphan');
+  await h.ok(deploy);
+  await h.ok('remove api --orphan');
+  await h.edit(
+    { ...CONFIG_MAP, namespace: 'default', name: 'a' },
+    { metadata: { labels: { 'app.kubernetes.io/managed-by': 'pulumi' } } },
+  );
+  expect((await h.exits(1, deploy)).stderr).toContain('belongs to pulumi');
+});
+
 test("--take-ownership leaves another release's namesake and a shared namespace alone", async () => {
   const theirs = {
     labels: { 'app.kubernetes.io/managed-by': 'Helm' },

@@ -131,6 +131,7 @@ test("a workload that is kept, or is another tool's now, keeps its account and i
 test.each([
   [['db.test/clean-up'], 'db.test', ['db', 'operator', 'operator', 'operator', 'operator']],
   [['db.test/clean-up'], 'other.test', ['db']],
+  [['db.test/clean-up'], 'everything', ['db', 'operator', 'operator', 'operator']],
   [[], 'db.test', ['db']],
 ])('a kept resource with the finalizers %j, and an operator for %s, keeps %j', (finalizers, group, names) => {
   const RBAC = 'rbac.authorization.k8s.io/v1';
@@ -143,7 +144,7 @@ test.each([
       rules: [{ apiGroups: [group], resources: ['*'], verbs: ['update'] }],
     }),
     object(RBAC, 'ClusterRoleBinding', 'operator', {
-      roleRef: { kind: 'ClusterRole', name: 'operator' },
+      roleRef: { kind: 'ClusterRole', name: group === 'everything' ? 'cluster-admin' : 'operator' },
       subjects: [{ kind: 'ServiceAccount', namespace: 'ns', name: 'operator' }],
     }),
   ];

@@ -12,6 +12,7 @@ const env = { KUBECONFIG: '/missing' };
 
 test.each([
   [{ context: 'staging' }, 'Pass it as config.cluster.context.'],
+  [{ kubeContext: 'staging' }, 'Pass it as config.cluster.context.'],
   [{ kubeconfig: 'other' }, 'Pass it as config.cluster.kubeconfig.'],
   [{ as: 'nobody' }, 'Pass it as config.cluster.as.'],
   [{ wait: true }, 'Pass it as config.wait.'],

@@ -98,3 +98,12 @@ test("a workload's invalid pod is not put down to missing rights", () => {
   );
   expect(hint).toContain('Meet the rule');
 });
+
+test("a DaemonSet's pod is not advised a scheduler", () => {
+  const pod = refused('agent', 'default-scheduler', 'TopologyAffinityError');
+  const ownerReferences = [
+    { apiVersion: 'apps/v1', kind: 'DaemonSet', name: 'agent', uid: '1', controller: true },
+  ];
+  const [finding] = refusedByKubelets(seen([{ ...pod, metadata: { ...pod.metadata, ownerReferences } }]));
+  expect(finding?.hint).toMatch(/^The zones of the node had no room/);
+});

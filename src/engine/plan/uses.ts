@@ -1,7 +1,7 @@
 import { canonical } from '../../base/data.js';
 import { CONFIG_MAP, is, SECRET } from '../../kube/kinds.js';
 import { groupOf, type KubeObject, type Ref, refOf } from '../../kube/objects.js';
-import type { PolicyRule, Role, Workload } from '../../kube/types.js';
+import type { Binding, PolicyRule, Role, Workload } from '../../kube/types.js';
 import { binds, tierOf } from './order.js';
 
 /** Whether an object is the workload's ServiceAccount, a binding of that account, or a role that such a binding grants. */
@@ -37,7 +37,7 @@ export function operates(workload: Workload, resource: KubeObject, among: readon
   const allows = ({ apiGroups = [], verbs }: PolicyRule) =>
     apiGroups.some((group) => group === '*' || group === groupOf(resource)) &&
     verbs.some((verb) => ['*', 'update', 'patch'].includes(verb));
-  return among
-    .filter(grantsRightsTo(workload, among))
-    .some((role) => (role as Partial<Role>).rules?.some(allows));
+  const grants = ({ rules, roleRef }: Partial<Role & Binding>) =>
+    roleRef ? roleRef.name === 'cluster-admin' : rules?.some(allows);
+  return among.filter(grantsRightsTo(workload, among)).some((each) => grants(each));
 }

@@ -122,11 +122,15 @@ function markedFor(live: KubeObject): string | undefined {
   return marked && managersOf(live).includes(FIELD_MANAGER) ? component : undefined;
 }
 
-function isSetByOthers({ metadata }: KubeObject, [place, key]: Mark): boolean {
-  return (metadata.managedFields ?? []).some(
-    ({ manager, fieldsV1 }) =>
-      manager !== FIELD_MANAGER && valueAt(fieldsV1, ['f:metadata', `f:${place}`, `f:${key}`]) !== undefined,
-  );
+/** The field managers that own a label or an annotation. */
+function settersOf({ metadata }: KubeObject, [place, key]: Mark): string[] {
+  return (metadata.managedFields ?? [])
+    .filter(({ fieldsV1 }) => valueAt(fieldsV1, ['f:metadata', `f:${place}`, `f:${key}`]) !== undefined)
+    .map(({ manager = '' }) => manager);
+}
+
+function isSetByOthers(live: KubeObject, mark: Mark): boolean {
+  return settersOf(live, mark).some((manager) => manager !== FIELD_MANAGER);
 }
 
 /** A tool claims what it has written or marked. A mark that tasd itself applied came from the user's config. */
@@ -145,10 +149,18 @@ function claimingTool(live: KubeObject, appliedByTasd: boolean): Manager | undef
   return { tool, name, claims: true, description: unit && name ? `the ${tool} ${unit} "${name}"` : tool };
 }
 
+/** The label managed-by, unless it is an extra's own, which tasd applied before it orphaned the object. */
+function namedManager(live: KubeObject): string | undefined {
+  const { labels = {}, annotations = {} } = live.metadata;
+  const isOthers = (manager: string) => !manager.startsWith('kubectl');
+  const isOwn = annotations[ORPHANED] && !settersOf(live, ['labels', MANAGED_BY]).some(isOthers);
+  return isOwn ? undefined : labels[MANAGED_BY];
+}
+
 /** Controllers and policies add these signs to anyone's objects, so they count only on what is not tasd's. */
-function otherClaim({ metadata }: KubeObject): Manager | undefined {
-  const { labels = {}, annotations = {}, ownerReferences: [owner] = [] } = metadata;
-  const [name, set] = [labels[MANAGED_BY], labels[PART_OF]];
+function otherClaim(live: KubeObject): Manager | undefined {
+  const { labels = {}, annotations = {}, ownerReferences: [owner] = [] } = live.metadata;
+  const [name, set] = [namedManager(live), labels[PART_OF]];
   if (owner)
     return { tool: 'other', name: owner.name, claims: true, description: `${owner.kind} ${owner.name}` };
   if (name && name !== 'tasd') {

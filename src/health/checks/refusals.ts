@@ -2,7 +2,8 @@ import { command } from '../../base/command.js';
 import { groupBy } from '../../base/data.js';
 import { warning, type Finding } from '../../base/finding.js';
 import { count, nameSome, sentence } from '../../base/text.js';
-import { condition } from '../../kube/objects.js';
+import { DAEMON_SET } from '../../kube/kinds.js';
+import { condition, controllerOf } from '../../kube/objects.js';
 import { isRefused } from '../../kube/pods.js';
 import type { Pod } from '../../kube/types.js';
 import { ALIGNING_POLICY, readTopology } from '../../numa/zones.js';
@@ -34,10 +35,13 @@ function explainCommand({ metadata: { name, namespace = '' } }: Pod): string {
 }
 
 /** A scheduler is advised only where it would have helped: to a pod without it, on a node whose zones it checks. */
-function adviceFor({ spec, status }: Pod, { schedulers, topologies }: Seen): string {
+function adviceFor(pod: Pod, { schedulers, topologies }: Seen): string {
+  const { spec, status } = pod;
   if (status?.reason === 'SMTAlignmentError') return ADVICE.wholeCores;
   if (status?.reason === 'UnexpectedAdmissionError' && !ABOUT_ZONES.test(status.message ?? ''))
     return ADVICE.unrelated;
+  // No scheduler could have chosen another node for a DaemonSet's pod.
+  if (controllerOf(pod)?.kind === DAEMON_SET.kind) return ADVICE.unchecked;
   const profiles = schedulers.map(({ settings }) => settings.profile);
   const topology = topologies.get(spec?.nodeName ?? '');
   if (!profiles[0] || !topology || readTopology(topology).policy !== ALIGNING_POLICY) return ADVICE.unchecked;

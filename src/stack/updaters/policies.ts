@@ -47,7 +47,8 @@ export async function readPolicies(
     const who =
       answers.length === 0 ? 'no kubelet could' : `the kubelet of ${nameNodes(namesOf(unknown))} could not`;
     const message = `RTE must be told the topology policy, and ${who} be asked. ${unread[0]?.message ?? 'RTE matches no node.'}`;
-    const hint = 'Pass --topology-manager-policy and --topology-manager-scope, or use nfd.';
+    const hint =
+      'Deploy again once the kubelets answer, or use nfd. Or pass --topology-manager-policy and --topology-manager-scope in place of a policy source.';
     throw failure('UnknownPolicy', message, hint, { liftedBy: '--topology-manager-policy' });
   }
   if (silent.length > 0)
