@@ -30,8 +30,6 @@ import { transitionSteps, transitionTo } from './updaters/transition.js';
 function waitOptions({ deploy, wait }: RunOptions): (live: KubeObject) => WaitOptions {
   return (live) => ({
     allowEmpty: deploy.allowEmpty || takesOtherNodes(live),
-    // A published install may bring a DaemonSet for each architecture.
-    warnsIfEmpty: !isUpdater(live),
     maxUnready: wait.maxUnready,
     rules: { ...rolloutRules(live), undoneBy: deploy.atomic ? '--atomic' : undefined },
   });

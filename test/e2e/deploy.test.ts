@@ -1,11 +1,11 @@
 import { describe, expect, test } from 'vitest';
 import { CLUSTER_ROLE, CONFIG_MAP, CRD, NAMESPACE, SERVICE_ACCOUNT } from '../../src/kube/kinds.js';
-import { type KubeObject, refOf } from '../../src/kube/objects.js';
+import { condition, type KubeObject, refOf } from '../../src/kube/objects.js';
 import type { Workload } from '../../src/kube/types.js';
 import { eventually } from '../cluster/processes.js';
 import { CLI, run } from '../cluster/run.js';
 import { actions, changes, CRD_NAME, Harness, NFD, RTE, RTE_NAMESPACE } from './harness.js';
-import { configMap, definition, namespace, podSpec, rbac, workload } from './objects.js';
+import { configMap, definition, namespace, object, podSpec, rbac, workload } from './objects.js';
 
 const h = new Harness({ keepApi: false });
 const WORKERS = ['worker-0', 'worker-1', 'worker-2'];
@@ -226,13 +226,28 @@ describe('--wait', () => {
     await h.ok('deploy rte --wait --node-selector pool=none --allow-empty');
   });
 
-  test("only warns of an extra's DaemonSet for another architecture", async () => {
+  test("an extra's DaemonSet for another architecture leaves the stack healthy", async () => {
     const nodeSelector = { 'kubernetes.io/arch': 'ppc64le' };
     const extra = h.file(workload('DaemonSet', 'default/plugin', podSpec({}, { nodeSelector })));
-    expect((await h.ok(`deploy rte --wait --extra ${extra}`)).stderr).toContain(
-      'default/plugin matches no node',
-    );
+    await h.ok(`deploy rte --wait --allow-empty --extra ${extra}`);
     expect((await h.ok('status')).stdout).toContain('default/plugin has no pods');
+  });
+
+  test('ends soon after a pod has gone whose anti-affinity kept the updater off its node', async () => {
+    const labelSelector = { matchLabels: { 'app.kubernetes.io/name': RTE.name } };
+    const term = { topologyKey: 'kubernetes.io/hostname', namespaceSelector: {}, labelSelector };
+    const affinity = { podAntiAffinity: { requiredDuringSchedulingIgnoredDuringExecution: [term] } };
+    const nodeSelector = { 'kubernetes.io/hostname': 'worker-0' };
+    // With a lower priority, the updater's pod would preempt it.
+    const spec = podSpec({}, { nodeSelector, affinity, priorityClassName: 'system-node-critical' });
+    await h.plant(object('v1', 'Pod', 'default/old', { spec }));
+    await eventually(() => h.nodes.pods.get('default/old')?.spec?.nodeName);
+    const running = h.ok('deploy rte --wait');
+    await eventually(() =>
+      [...h.nodes.pods.values()].some((each) => condition(each, 'PodScheduled')?.reason === 'Unschedulable'),
+    );
+    await h.kubectl('delete pod old');
+    await running;
   });
 
   test('warns of tainted workers, which --toleration covers', async () => {

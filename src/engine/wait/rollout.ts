@@ -12,6 +12,7 @@ import type { Pod, Workload } from '../../kube/types.js';
 import type { Run } from '../recorder.js';
 import { appliedPart } from '../state/managed-fields.js';
 import { lookHint, type RolloutRules, summarise, type Trouble } from './diagnosis.js';
+import { forgottenPodReplacer } from './forgotten-pods.js';
 import { isObserved, rollsByItself } from './readiness.js';
 import {
   allowedUnready,
@@ -26,8 +27,6 @@ import { followExisting, waitFor } from './wait.js';
 
 export interface WaitOptions {
   readonly allowEmpty: boolean;
-  /** Without `allowEmpty`, a DaemonSet that matches no node gets a warning in place of the error. */
-  readonly warnsIfEmpty?: boolean;
   readonly maxUnready: string;
   readonly rules?: RolloutRules;
   /** Wait for these nodes alone, and then see that they stay healthy for `soakMs`. */
@@ -83,13 +82,16 @@ class RolloutCheck {
   private last?: RolloutProgress;
   private lastChange = { ready: 0, at: performance.now() };
   private stalled = false;
+  private readonly replaceForgottenPods: ReturnType<typeof forgottenPodReplacer>;
   private soak?: { until: number; restartKeys: Map<string, string> };
 
   constructor(
     private readonly run: Run,
     private readonly watch: RolloutWatch,
     private readonly options: WaitOptions,
-  ) {}
+  ) {
+    this.replaceForgottenPods = forgottenPodReplacer(run.api);
+  }
 
   /** True when done, false to go on waiting. Throws when the rollout cannot succeed. */
   async isDone(live: Workload): Promise<boolean> {
@@ -101,9 +103,7 @@ class RolloutCheck {
     this.status = watch.perNode ? `ready ${ready}/${desired}` : readiness.message;
     if (watch.perNode && desired === 0 && !options.allowEmpty) {
       if (await watch.matchesAnyNode(live)) return false;
-      if (!options.warnsIfEmpty) throw matchesNoNode(live, options.rules?.hints?.noNodes);
-      this.run.recorder.warn(`${describe(live)} matches no node, so it has no pods.`);
-      return true;
+      throw matchesNoNode(live, options.rules?.hints?.noNodes);
     }
     if (this.soak) return this.hasSoaked(live, tally, this.soak);
     if (!isComplete(progress)) return this.isDoneEnough(progress);
@@ -148,6 +148,7 @@ class RolloutCheck {
     // Once it has stalled, only tasd's own replacements make progress.
     this.stalled ||= lasting.size > 0 && stalledMs > TOLERANCE_GRACE_MS;
     if (this.stalled) await overcomeStall(this.run, live, tally, lasting, this.options.rules?.hints?.stalled);
+    if (watch.perNode) await this.replaceForgottenPods(tally.starting);
     await this.throwIfFailed(progress, stalledMs);
     return false;
   }
