@@ -11,6 +11,7 @@ import { parseDocuments } from '../input/documents.js';
 import { namesOf } from '../kube/nodes.js';
 import type { KubeObject } from '../kube/objects.js';
 import { runsDaemon } from '../kube/placement.js';
+import { ALIGNING_POLICY } from '../numa/zones.js';
 import { kubeletPaths, usesConfigz } from '../platform/distribution.js';
 import { bySize, type PolicyGroup } from '../platform/facts.js';
 import { UPDATER_READS, type UpdaterSettings, updaterShape } from '../settings/component.js';
@@ -73,7 +74,7 @@ function instances(inputs: Inputs<RteSettings>): Instance<RteSettings>[] {
     const message =
       "RTE's policy comes from configz here, and without a cluster tasd cannot ask the kubelets.";
     if (facts.distribution !== 'openshift') throw usageError(message, `Pass ${POLICY_FLAGS}, or use nfd.`);
-    const target = { policy: policy ?? 'single-numa-node', scope: 'container' };
+    const target = { policy: policy ?? ALIGNING_POLICY, scope: 'container' };
     warn(`${message} Assuming ${target.policy} and ${target.scope}; pass ${POLICY_FLAGS} for others.`);
     return [{ ...inputs, policy: target }];
   }

@@ -9,7 +9,7 @@ import { arrange } from '../engine/plan/order.js';
 import type { Part } from '../history/format.js';
 import { declaredBy, partOfRun, withoutPools } from '../history/parts.js';
 import type { Resource } from '../kube/kinds.js';
-import { keyOf, type KubeObject } from '../kube/objects.js';
+import { keyOf } from '../kube/objects.js';
 import type { Facts } from '../platform/facts.js';
 import { buildStack, isFor, type ReadStack } from '../stack/build.js';
 import { scopeExtras } from '../stack/customise/extras.js';
@@ -51,13 +51,18 @@ export function fromSpec(
   return { ...stack, waitables: stack.waitables.filter(({ object }) => isFor(pools, object)), extras };
 }
 
-/** A revision of tasd 0.1.0 has the target policies only in its settings, where `maintain` does not look. */
-function withTargetsOf(spec: Spec, component: Component, object: KubeObject): KubeObject {
-  const site =
-    isUpdater(object) && sitesOf(spec, component).find(({ pool }) => pool?.name === poolOf(object));
-  return component.updater && site
-    ? { ...object, metadata: withTargets(object.metadata, site.shared, poolsLeftAlone(spec)) }
-    : object;
+/**
+ * A part's objects, with the target policies noted on the updater's DaemonSets, where `maintain` reads them.
+ * A revision of tasd 0.1.0 has them only in its settings.
+ */
+function objectsWithTargets(spec: Spec, component: Component, objects: Part['objects']): Part['objects'] {
+  if (!component.updater) return objects;
+  const [sites, leftAlone] = [sitesOf(spec, component), poolsLeftAlone(spec)];
+  return objects.map(({ object, ...rest }) => {
+    const site = isUpdater(object) && sites.find(({ pool }) => pool?.name === poolOf(object));
+    const metadata = site ? withTargets(object.metadata, site.shared, leftAlone) : object.metadata;
+    return { ...rest, object: { ...object, metadata } };
+  });
 }
 
 /** A revision's own objects, so that a rollback gives the same images whichever tasd runs it. */
@@ -66,11 +71,8 @@ export function fromRevision(
   components: readonly Component[],
   parts: ReadonlyMap<string, Part>,
 ): ReadStack {
-  const entries = components.flatMap((component) =>
-    (parts.get(component.name)?.objects ?? []).map((entry) => ({
-      ...entry,
-      object: withTargetsOf(spec, component, entry.object),
-    })),
+  const entries = components.flatMap((each) =>
+    objectsWithTargets(spec, each, parts.get(each.name)?.objects ?? []),
   );
   const extras = components.flatMap(({ name }) =>
     (parts.get(name)?.extras ?? []).map((object) => ({ component: name, object })),

@@ -6,8 +6,9 @@ import { isTerminating } from '../kube/objects.js';
 import { isRefused } from '../kube/pods.js';
 import type { Pod } from '../kube/types.js';
 import { demandOf } from '../numa/demand.js';
+import { needsAdmission } from '../numa/pinning.js';
 import { podName } from './eviction.js';
-import { needsAdmission, stays, UNSUITABLE_DAEMON_SET } from './staying-pods.js';
+import { stays, UNSUITABLE_DAEMON_SET } from './staying-pods.js';
 
 /** A kubelet reports on a pod's containers only once it has admitted the pod. */
 function awaitsAdmission({ status }: Pod): boolean {

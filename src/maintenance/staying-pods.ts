@@ -22,7 +22,7 @@ import { threadsPerCore } from '../numa/admission/threads.js';
 import { machineOf } from '../numa/admission/unseen.js';
 import { demandOf, type Demand } from '../numa/demand.js';
 import { nodeRequests } from '../numa/eligibility.js';
-import { devicesOf, isPinnable } from '../numa/pinning.js';
+import { isPinnable, needsAdmission } from '../numa/pinning.js';
 import { readTopology, type Topology, type TopologyObject } from '../numa/zones.js';
 import { podName } from './eviction.js';
 
@@ -35,11 +35,6 @@ interface Staying {
 
 export const UNSUITABLE_DAEMON_SET =
   "Change that DaemonSet's resources, or keep it off the node. Then run the command again.";
-
-/** Whether the kubelet's resource managers have a say in admitting the pod. */
-export function needsAdmission(demand: Demand): boolean {
-  return isPinnable(demand) || devicesOf(demand).length > 0;
-}
 
 export function stays(pod: Pod): boolean {
   const controller = controllerOf(pod);

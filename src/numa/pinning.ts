@@ -110,3 +110,8 @@ export function obstaclesToPinning(demand: Demand): Obstacle[] {
     },
   ];
 }
+
+/** Whether the kubelet's resource managers have a say in admitting the pod. */
+export function needsAdmission(demand: Demand): boolean {
+  return isPinnable(demand) || devicesOf(demand).length > 0;
+}

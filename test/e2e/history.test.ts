@@ -135,8 +135,8 @@ test("config get gives the installed config, and a Secret's value only on reques
     expect(everything).not.toMatch(new RegExp(`${value}|${btoa(value).slice(0, 16)}`));
 
   await h.ok('deploy scheduler --reset-config');
-  expect((await h.exits(1, 'config get')).stderr).toMatch(
-    /disagree on metrics.enabled: rte has true, scheduler has the default/,
+  expect((await h.exits(1, 'config get')).stderr).toContain(
+    'disagree on metrics.enabled: rte has true, scheduler has the default',
   );
   expect(yaml.load((await h.ok('config get rte')).stdout)).toMatchObject({ metrics: { enabled: true } });
   expect((await h.json(1, 'deploy --reuse-config')).errors).toMatchObject([{ reason: 'ConfigsDisagree' }]);

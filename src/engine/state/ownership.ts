@@ -149,11 +149,17 @@ function claimingTool(live: KubeObject, appliedByTasd: boolean): Manager | undef
   return { tool, name, claims: true, description: unit && name ? `the ${tool} ${unit} "${name}"` : tool };
 }
 
-/** The label managed-by, unless it is an extra's own, which tasd applied before it orphaned the object. */
+function isKubectl(manager: string): boolean {
+  return manager.startsWith('kubectl');
+}
+
+/**
+ * The tool that the label managed-by names. On an object that tasd orphaned, the label came from the user's own
+ * manifest, so it names no tool unless one has set it since.
+ */
 function namedManager(live: KubeObject): string | undefined {
   const { labels = {}, annotations = {} } = live.metadata;
-  const isOthers = (manager: string) => !manager.startsWith('kubectl');
-  const isOwn = annotations[ORPHANED] && !settersOf(live, ['labels', MANAGED_BY]).some(isOthers);
+  const isOwn = annotations[ORPHANED] && settersOf(live, ['labels', MANAGED_BY]).every(isKubectl);
   return isOwn ? undefined : labels[MANAGED_BY];
 }
 
@@ -183,8 +189,7 @@ export function whoManages(live: KubeObject): Manager {
   const claim = claimingTool(live, component !== undefined) ?? (component ? undefined : otherClaim(live));
   if (claim) return claim;
   if (component) return { tool: 'tasd', name: component, claims: false, description: 'tasd' };
-  if (managersOf(live).some((manager) => manager.startsWith('kubectl')))
-    return { tool: 'kubectl', claims: false, description: 'kubectl' };
+  if (managersOf(live).some(isKubectl)) return { tool: 'kubectl', claims: false, description: 'kubectl' };
   return live.metadata.annotations?.[ORPHANED]
     ? { tool: 'none', claims: false, description: 'no tool' }
     : { tool: 'other', claims: false, description: describeFieldManagers(live) };

@@ -5,10 +5,13 @@ import { condition } from '../../kube/objects.js';
 import type { Pod } from '../../kube/types.js';
 
 const RETRY_MS = 3000;
-/** These outlast the 30 s in which a pod may end. After them, the rollout fails with the cause. */
+/** The retries cover the 30 s that the other pod may take to end. After that, the rollout fails as Unschedulable. */
 const MOST_RETRIES = 10;
 
-/** Before 1.35, kube-scheduler does not try such a pod again when the other pod goes, but only five minutes later. */
+/**
+ * Whether a pod is Pending only because of another pod's anti-affinity. Before 1.35, kube-scheduler does not retry
+ * it when that other pod goes, but only five minutes later.
+ */
 function mayBeForgotten(pod: Pod): boolean {
   const cause = condition(pod, 'PodScheduled')?.message ?? '';
   return (

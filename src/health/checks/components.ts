@@ -20,11 +20,10 @@ import { DAEMON_SET, is, isWorkload, TOPOLOGY } from '../../kube/kinds.js';
 import { describe, isTerminating, isTrue, keyOf, type KubeObject } from '../../kube/objects.js';
 import { nodeOf } from '../../kube/pods.js';
 import type { Crd } from '../../kube/types.js';
-import { managerOf } from '../../stack/rendered.js';
+import { managerOf, renderedAs } from '../../stack/rendered.js';
+import { isScheduler } from '../../stack/schedulers/cache.js';
 import { incompatibility, TOPOLOGY_CRD } from '../../stack/topology-crd.js';
 import { poolOfMember } from '../../stack/updaters/pool-members.js';
-import { renderedAs } from '../../stack/rendered.js';
-import { isScheduler } from '../../stack/schedulers/cache.js';
 import { isUpdater } from '../../stack/updaters/recognise.js';
 import { toolOf, type Installed, type Member, type StackSnapshot } from '../snapshot/stack.js';
 
@@ -114,9 +113,12 @@ function redeployHint(installed: Installed): string {
     : `Have ${manager} apply it again.`;
 }
 
-function memberFindings({ ref, live }: Member, installed: Installed, snapshot: StackSnapshot): Finding[] {
-  const [{ content }, { manager }] = [installed.inventory, installed];
-  const redeploy = redeployHint(installed);
+function memberFindings(
+  { ref, live }: Member,
+  { inventory: { content }, manager }: Installed,
+  snapshot: StackSnapshot,
+  redeploy: string,
+): Finding[] {
   const expired = content.jobs?.[keyOf(ref)] && (!live || isTerminating(live));
   if (expired) return [];
   if (!live) return [fault('Missing', `${describe(ref)} is missing.`, redeploy)];
@@ -150,8 +152,9 @@ function statusOf(
 export function componentHealth(installed: Installed, snapshot: StackSnapshot): ComponentHealth {
   const { inventory, members, manager: managedBy = 'tasd' } = installed;
   const { component, content } = inventory;
+  const redeploy = redeployHint(installed);
   const check = (own: readonly Member[]) =>
-    content.removing ? [] : own.flatMap((member) => memberFindings(member, installed, snapshot));
+    content.removing ? [] : own.flatMap((member) => memberFindings(member, installed, snapshot, redeploy));
   const byPool = groupBy(members, (member) => poolOfMember({ ...member, component }) ?? '');
   const shared = byPool.get('') ?? [];
   const common = [...unfinished(inventory), ...check(shared)];

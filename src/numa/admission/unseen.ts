@@ -1,7 +1,7 @@
 import { groupBy, partition } from 'es-toolkit';
 import { largest, ONE, sum, type Quantity } from '../../kube/quantity.js';
 import { combine, peakRequests, type ContainerDemand, type Demand, type Requests } from '../demand.js';
-import { devicesOf, isMemory, isPinnable } from '../pinning.js';
+import { isMemory, needsAdmission } from '../pinning.js';
 import { ALIGNING_POLICY, type Topology, type Zone } from '../zones.js';
 import type { Choose } from './doubts.js';
 import { drain, pinnedContainers, type Machine, type NodeFacts, type ZoneState } from './machine.js';
@@ -160,9 +160,7 @@ export function machineOf(facts: NodeFacts, topology: Topology, choose: Choose):
   const scope = facts.kubelet?.topologyManagerScope ?? topology.scope;
   const zones = topology.zones.map((zone) => ({ zone, free: new Map(zone.available) }));
   const machine = { facts, policy, scope, zones, choose };
-  const residents = facts.residents
-    ?.filter((demand) => isPinnable(demand) || devicesOf(demand).length > 0)
-    .map((demand) => residentOf(facts, demand));
+  const residents = facts.residents?.filter(needsAdmission).map((demand) => residentOf(facts, demand));
   findGroups(machine, residents);
   takeHeldByInit(machine, residents ?? []);
   takeUnseenCpus(machine, residents);
