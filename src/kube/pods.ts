@@ -18,6 +18,9 @@ export function nodeOf({ spec }: Pod): string | undefined {
   return spec?.nodeName ?? terms?.[0]?.matchFields?.[0]?.values?.[0];
 }
 
+/** The annotation of a mirror pod. It holds the UID by which the kubelet knows the static pod. */
+export const MIRROR = 'kubernetes.io/config.mirror';
+
 export function isPodOf(pod: Pod, workload: KubeObject): boolean {
   return controllerOf(pod)?.uid === workload.metadata.uid;
 }

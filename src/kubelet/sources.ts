@@ -12,7 +12,7 @@ import { ApiError, hasCode, isForbidden } from '../kube/client/errors.js';
 import { hintFor } from '../kube/client/hints.js';
 import { NODE } from '../kube/kinds.js';
 import { namesOf } from '../kube/nodes.js';
-import type { Node } from '../kube/types.js';
+import type { Node, Pod } from '../kube/types.js';
 import { kubeletShape, readKubeletConfig, type KubeletConfig } from './config.js';
 
 /** The kubelet's effective configuration. A stopped kubelet gives 503, so that is not retried for long. */
@@ -24,6 +24,13 @@ export async function readKubelet(api: Api, node: string): Promise<KubeletConfig
   return readKubeletConfig(
     documentOf(isFields(config) ? pick(config, Object.keys(kubeletShape.shape)) : config, () => 'configz'),
   );
+}
+
+/** The pods that the kubelet has taken up since it started. It lists a pod just before it admits or refuses it. */
+export async function readKubeletPods(api: Api, node: string): Promise<Pod[]> {
+  const path = `${await api.pathOf(NODE, undefined, node)}/proxy/pods`;
+  const { items } = await api.read<{ items: Pod[] | null }>(path, "list the kubelet's pods", { attempts: 3 });
+  return items ?? [];
 }
 
 export interface Kubelets {

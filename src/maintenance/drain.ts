@@ -10,6 +10,7 @@ import type { Api } from '../kube/client/api.js';
 import { DAEMON_SET, is, NODE, POD } from '../kube/kinds.js';
 import { controllerOf, isTerminating, isTrue, keyOf, type Ref } from '../kube/objects.js';
 import { tolerates } from '../kube/placement.js';
+import { MIRROR } from '../kube/pods.js';
 import type { Node, Pod } from '../kube/types.js';
 import { evict, podName } from './eviction.js';
 
@@ -36,7 +37,6 @@ const OBSTACLES = {
 
 const BUDGET_RETRY_MS = 1000;
 const EVICTION_ROUNDS = 2;
-const MIRROR = 'kubernetes.io/config.mirror';
 const CORDON = { key: 'node.kubernetes.io/unschedulable', effect: 'NoSchedule' };
 
 /** Keeps of a pod what a drain is decided by. */

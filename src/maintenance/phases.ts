@@ -10,7 +10,7 @@ import type { Node } from '../kube/types.js';
 import type { TargetPolicy } from '../settings/shared.js';
 import { runCommand } from './command.js';
 import { drain, type DrainOptions, isBackInUse } from './drain.js';
-import { awaitReadmission } from './readmission.js';
+import { awaitReadmission, daemonSetsAtStake } from './readmission.js';
 import { clearRecord, type NodeRecord, recordOf, writeRecord } from './record.js';
 import { warnOfSurvivors } from './staying-pods.js';
 import { restartCachingSchedulers, verifyNode } from './verify.js';
@@ -63,7 +63,7 @@ export async function advance(run: Run, progress: NodeProgress, procedure: Proce
   await enter(refilled ? { phase: 'Draining' } : {});
   if (record.phase === 'Draining') {
     progress.evicted = await drain(run, name, procedure, () => enter({}));
-    await enter({ phase: 'Reconfiguring' });
+    await enter({ phase: 'Reconfiguring', daemonSets: await daemonSetsAtStake(bounded(), name) });
   }
   if (record.phase === 'Reconfiguring' && procedure.exec !== undefined) {
     const { exec, env, lock } = procedure;
@@ -88,7 +88,7 @@ export async function advance(run: Run, progress: NodeProgress, procedure: Proce
 
   const verifying = { ...run, api: bounded() };
   await verifyNode(verifying, name, record, progress.target);
-  await awaitReadmission(verifying, name);
+  await awaitReadmission(verifying, name, record.daemonSets);
   await restartCachingSchedulers(verifying);
   if (Object.keys(record.fragment).length > 0) await warnOfSurvivors(verifying, name);
   await clearRecord(verifying.api, name, record);

@@ -17,6 +17,8 @@ const schema = z.object({
   wasCordoned: z.boolean(),
   /** Worked out at the start, since the kubelet may be down later. */
   fragment: z.record(z.string(), z.unknown()),
+  /** Those with a pod that the changed kubelet could refuse, as namespace/name. That pod may be gone afterwards. */
+  daemonSets: z.optional(z.array(z.string())),
   /** The steps were printed for the operator, so a rerun goes on to verify. */
   handedOver: z.optional(z.boolean()),
 });

@@ -24,7 +24,11 @@ export const NODE_ADDRESS = '192.0.2.1';
 
 const FIRST_PORT = 20_000;
 
-/** Answers /configz for every simulated node, telling them apart by port. */
+function podList(pods: object[]): object {
+  return { kind: 'PodList', apiVersion: 'v1', metadata: {}, items: pods.length > 0 ? pods : null };
+}
+
+/** Answers /configz and /pods for every simulated node, telling them apart by port. */
 export class Kubelets {
   /** A node without an entry has a stopped kubelet. */
   readonly configs = new Map<string, KubeletConfig>();
@@ -33,16 +37,15 @@ export class Kubelets {
   private readonly tunnels = new Set<Duplex>();
   private readonly proxy = http.createServer();
 
-  constructor(plane: KubeletEndpoint) {
+  constructor(plane: KubeletEndpoint, podsOn: (node: string) => object[]) {
     const secureContext = tls.createSecureContext(plane.serving);
     const nodeAt = new WeakMap<Duplex, string | undefined>();
     const kubelet = http.createServer({ keepAliveTimeout: 0 }, (request, response) => {
-      const config = this.configs.get(nodeAt.get(request.socket) ?? '');
+      const node = nodeAt.get(request.socket) ?? '';
+      const config = this.configs.get(node);
+      const reply = request.url === '/pods' ? podList(podsOn(node)) : { kubeletconfig: config };
       setTimeout(() => {
-        if (config)
-          response
-            .setHeader('content-type', 'application/json')
-            .end(JSON.stringify({ kubeletconfig: config }));
+        if (config) response.setHeader('content-type', 'application/json').end(JSON.stringify(reply));
         else request.socket.destroy();
       }, this.delayMs);
     });

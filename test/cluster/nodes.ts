@@ -84,7 +84,7 @@ export class Nodes {
   private readonly accounts = new Map<string, Promise<Client>>();
 
   constructor(private readonly plane: Endpoint & KubeletEndpoint & { readonly tokens: { admin: string } }) {
-    this.kubelets = new Kubelets(plane);
+    this.kubelets = new Kubelets(plane, (node) => this.takenUpOn(node));
     this.api = this.connect(plane.tokens.admin);
     const wake = () => this.wake();
     this.pods = this.api.follow<Pod>('/api/v1/pods', wake);
@@ -198,12 +198,24 @@ export class Nodes {
     }
   }
 
+  private fateOf(pod: Pod, node: string): Fate {
+    return (
+      this.fate(pod) ??
+      (probeCpus(pod) ? { status: probeStatus(pod, this.kubelets.configs.get(node) ?? ALIGNED) } : 'run')
+    );
+  }
+
+  /** A kubelet that has just started lists a pod only once it has decided on it. */
+  private takenUpOn(node: string): Pod[] {
+    return (this.podsByNode.get(node) ?? []).filter(
+      (pod) => this.lives.get(pod.metadata.uid ?? '')?.fate === JSON.stringify(this.fateOf(pod, node)),
+    );
+  }
+
   private nextStep(pod: Pod, node: string, life: Life): Promise<unknown> | undefined {
     if (isTerminating(pod))
       return this.lingers(pod) ? undefined : this.finish(pod).then(() => (life.retryAt = Infinity));
-    const fate =
-      this.fate(pod) ??
-      (probeCpus(pod) ? { status: probeStatus(pod, this.kubelets.configs.get(node) ?? ALIGNED) } : 'run');
+    const fate = this.fateOf(pod, node);
     if (fate === 'hold') return undefined;
     if (life.fate !== JSON.stringify(fate))
       return this.start(pod, node, fate, life).then(() => (life.fate = JSON.stringify(fate)));

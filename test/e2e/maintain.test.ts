@@ -3,13 +3,14 @@ import { existsSync, readFileSync } from 'node:fs';
 import { setTimeout } from 'node:timers/promises';
 import { beforeEach, describe, expect, onTestFinished, test } from 'vitest';
 import { Informer } from '../../src/kube/client/informer.js';
-import { NODE, POD } from '../../src/kube/kinds.js';
+import { DAEMON_SET, NODE, POD } from '../../src/kube/kinds.js';
 import { isTerminating, refOf } from '../../src/kube/objects.js';
 import type { Node, Pod, Workload } from '../../src/kube/types.js';
 import { status as runStatus } from '../../src/library/operations.js';
 import type { MaintainReport } from '../../src/operations/maintain.js';
 import type { StatusReport } from '../../src/operations/status.js';
 import { ALIGNED, NODE_ADDRESS, UNALIGNED, type KubeletConfig } from '../cluster/kubelets.js';
+import type { Fate } from '../cluster/nodes.js';
 import { eventually } from '../cluster/processes.js';
 import { Harness, SCHEDULER } from './harness.js';
 import { guaranteed, object, pod, podSpec, topology, workload } from './objects.js';
@@ -118,15 +119,34 @@ describe("a DaemonSet's pinned pod", () => {
     expect([await cordoned(), runs()]).toEqual([[], []]);
   });
 
-  test('that the kubelet refuses after all fails the node, and stops the next one', async () => {
+  test('that the kubelet refuses late fails the node, and stops the next one', async () => {
     await plantRunning(agent('10'));
-    const status = { phase: 'Failed', reason: 'TopologyAffinityError' };
-    h.nodes.fate = ({ metadata }) =>
-      metadata.name.startsWith('agent') && runs().length > 0 ? { status } : undefined;
-    const { errors, warnings } = await h.json(1, maintain(ALL));
+    // The restarted kubelet answers before it looks at its pods, so the pod is still shown as Running.
+    let afterRestart: Fate = 'hold';
+    h.nodes.fate = () => (runs().length > 0 ? afterRestart : undefined);
+    const running = h.tasd(maintain(`${ALL} -o json`));
+    await eventually(() => running.stderr().includes('the kubelet has not admitted default/agent-'));
+    afterRestart = { status: { phase: 'Failed', reason: 'TopologyAffinityError' } };
+    const { code, stdout } = await running;
+    const { errors, warnings } = JSON.parse(stdout) as MaintainReport;
     expect(warnings.join()).toContain('cannot tell whether the fixed kubelet will admit');
-    expect(errors).toMatchObject([{ reason: 'DaemonSetRefused' }]);
+    expect([code, errors]).toMatchObject([1, [{ reason: 'DaemonSetRefused' }]]);
     expect([await cordoned(), runs().length]).toEqual([['worker-0'], 1]);
+  });
+
+  test('that is gone after the change holds the node, until its DaemonSet is kept off it', async () => {
+    await plantRunning(agent('10'));
+    await h.exits(3, 'maintain worker-0');
+    const ref = { ...DAEMON_SET, namespace: 'default', name: 'agent' };
+    const change = (spec: object) => h.edit(ref, { spec: { template: { spec } } });
+    await change({ schedulerName: 'finds-no-room' });
+    await eventually(async () => !(await h.podsByNode('default'))['worker-0']);
+    h.nodes.kubelets.configs.set('worker-0', ALIGNED);
+    const running = h.tasd('maintain worker-0');
+    await eventually(() => running.stderr().includes('the DaemonSet default/agent has no pod here'));
+    expect(await cordoned()).toEqual(['worker-0']);
+    await change({ nodeSelector: { 'kubernetes.io/hostname': 'worker-1' } });
+    expect([(await running).code, await cordoned()]).toEqual([0, []]);
   });
 
   test('that stays through the change is named', async () => {
