@@ -122,6 +122,13 @@ export class ControlPlane {
     await this.startApiServer(flags);
   }
 
+  /** Makes the controller manager fall behind for as long as `work` takes. */
+  async withControllersPaused<T>(work: () => Promise<T>): Promise<T> {
+    const manager = this.daemons.get('kube-controller-manager');
+    manager?.signal('SIGSTOP');
+    return work().finally(() => manager?.signal('SIGCONT'));
+  }
+
   /** Leaves only etcd and the API server running. */
   async stopControllers(): Promise<void> {
     for (const name of ['kube-controller-manager', 'kube-scheduler']) {

@@ -139,6 +139,11 @@ export class Nodes {
     });
   }
 
+  /** Whether no request is under way. A change of `fate` does not call those back. */
+  get atRest(): boolean {
+    return ![...this.lives.values()].some(({ busy }) => busy);
+  }
+
   /** Stops starting and stopping pods. The kubelets still answer. */
   freeze(): void {
     clearInterval(this.ticks);

@@ -8,6 +8,7 @@ import { pick } from 'es-toolkit';
 export interface Daemon {
   /** The end of its log, if it has exited. */
   died(): string | undefined;
+  signal(name: 'SIGSTOP' | 'SIGCONT'): void;
   stop(): Promise<void>;
 }
 
@@ -31,6 +32,9 @@ export function startDaemon(
   return {
     died: () =>
       child.exitCode === null ? undefined : `${program} exited:\n${readFileSync(log, 'utf8').slice(-2000)}`,
+    signal(name) {
+      if (child.pid) process.kill(-child.pid, name);
+    },
     async stop() {
       child.stdin?.destroy();
       await exited;

@@ -43,7 +43,19 @@ test('a bad canary on 1 of 10 nodes is undone, config included, and the other ni
     'config.yaml': 'podExclude: []',
   });
   await h.ok(`diff ${old}`);
-  await h.ok('status');
+  await h.ok('status --wait');
+});
+
+test('a canary deletes no pod before the controller has seen the new template', async () => {
+  await h.ok('deploy rte --wait');
+  const before = await h.podsByNode();
+  const { running } = await h.cluster.plane.withControllersPaused(async () => {
+    const running = h.tasd(`deploy rte ${CANARY} 1`);
+    await eventually(() => running.stderr().includes('not yet seen by its controller'));
+    expect(await replacedSince(before)).toEqual([]);
+    return { running };
+  });
+  expect((await running).code).toBe(0);
 });
 
 test('a good canary is promoted only after it has proved itself, and ends as a plain deploy would', async () => {
@@ -139,6 +151,6 @@ test.each([
     expect(await h.has(backup)).toBe(false);
     expect(onNewVersion()).toHaveLength(upgraded);
     await h.ok(code === 0 ? 'diff rte --updater-verbose 9' : 'diff rte');
-    await h.ok('status');
+    await h.ok('status --wait');
   },
 );

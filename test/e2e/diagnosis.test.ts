@@ -33,6 +33,23 @@ test.each([
   });
 });
 
+test("a wrong host path is named, although another volume's event came later", async () => {
+  const { status, events } = recordedFailure('failed-mount');
+  const message = 'MountVolume.SetUp failed for volume "kube-api-access" : failed to sync configmap cache';
+  h.nodes.fate = () => ({ status, events });
+  await h.ok('deploy rte');
+  await eventually(
+    async () => (await h.kubectl(`get events -n ${RTE_NAMESPACE}`)).split('FailedMount').length > 3,
+  );
+  // Events are listed by name.
+  for (const [node, uid] of Object.entries(await h.podsByNode())) {
+    const involvedObject = { kind: 'Pod', namespace: RTE_NAMESPACE, uid };
+    const fields = { involvedObject, type: 'Warning', reason: 'FailedMount', message };
+    await h.plant(object('v1', 'Event', `${RTE_NAMESPACE}/z-${node}`, fields));
+  }
+  expect((await failure()).text).toMatch(/pod-resources is not a directory.*--kubelet-dir/);
+});
+
 test('many nodes with one cause make one short error', async () => {
   await h.cluster.addWorkers(27, 3);
   h.nodes.fate = () => recordedFailure('crash-loop');

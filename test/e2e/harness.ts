@@ -1,8 +1,10 @@
+import yaml from 'js-yaml';
 import { afterEach, beforeAll, expect } from 'vitest';
 import { DAEMON_SET, DEPLOYMENT, NODE, SERVICE_ACCOUNT, TOPOLOGY } from '../../src/kube/kinds.js';
 import { type Kind, type KubeObject, type Ref, refOf } from '../../src/kube/objects.js';
 import type { Pod } from '../../src/kube/types.js';
 import type { ChangeReport } from '../../src/operations/change-report.js';
+import { awaitRoles } from '../cluster/authorizer.js';
 import { Cluster } from '../cluster/cluster.js';
 import { eventually, freePort } from '../cluster/processes.js';
 import { findHelm } from '../cluster/programs.js';
@@ -27,6 +29,9 @@ export const SCHEDULER: Ref = refOf({
 export const CRD_NAME = 'noderesourcetopologies.topology.node.k8s.io';
 
 export const API_OBJECTS = ['ConfigMap kube-system/tasd-api', `CustomResourceDefinition ${CRD_NAME}`];
+
+/** A timeout that is meant to expire. It covers a whole run, which on shared cores takes seconds to reach its wait. */
+export const EXPIRY = '10s';
 
 type Args = string | readonly string[];
 
@@ -209,6 +214,7 @@ export class Harness {
         subjects: [{ kind: 'User', name: 'limited' }],
       },
     );
+    await awaitRoles(this.api, 'limited', [{ metadata, rules }]);
     return { env: { KUBECONFIG: plane.kubeconfigFor({ user: { token: plane.tokens.limited } }) } };
   }
 
@@ -218,6 +224,7 @@ export class Harness {
     await this.kubectl('apply -f -', manifests);
     if (!(await this.has({ ...SERVICE_ACCOUNT, namespace, name })))
       await this.plant(object('v1', 'ServiceAccount', account));
+    await awaitRoles(this.api, `system:serviceaccount:${namespace}:${name}`, yaml.loadAll(manifests));
     const token = (await this.kubectl(`create token ${name} -n ${namespace}`)).trim();
     return { env: { KUBECONFIG: this.cluster.plane.kubeconfigFor({ user: { token } }) } };
   }

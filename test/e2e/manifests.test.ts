@@ -4,7 +4,7 @@ import { describe, expect, test } from 'vitest';
 import { JOB } from '../../src/kube/kinds.js';
 import { eventually } from '../cluster/processes.js';
 import { ROOT } from '../cluster/run.js';
-import { changes, Harness, SCHEDULER } from './harness.js';
+import { changes, EXPIRY, Harness, SCHEDULER } from './harness.js';
 import { definition, object, pod, podSpec } from './objects.js';
 
 const h = new Harness({ workers: 1, keepApi: false });
@@ -68,7 +68,16 @@ test('a Pod may name a PriorityClass and a RuntimeClass of the same run, and a m
     object('scheduling.k8s.io/v1', 'PriorityClass', 'fast', { value: 5 }),
     object('node.k8s.io/v1', 'RuntimeClass', 'sandbox', { handler: 'sandbox' }),
   ];
-  await h.ok(`deploy api --extra ${h.file(user, ...classes)}`);
+  // Admission reads priority classes from a cache, whose lag the relay makes certain.
+  const relay = await h.relay();
+  let lags = 2;
+  const message = 'pods "user" is forbidden: no PriorityClass with name fast was found';
+  relay.handle = (exchange) =>
+    exchange.writes && exchange.path.includes('/pods') && lags-- > 0
+      ? exchange.answer(403, { kind: 'Status', reason: 'Forbidden', message })
+      : exchange.forward();
+  await h.ok(`deploy api --extra ${h.file(user, ...classes)}`, relay.via);
+  expect(lags).toBeLessThan(0);
   expect(await field('pod/user', '.spec.priority')).toBe('5');
 });
 
@@ -86,7 +95,7 @@ test('an object is the same in every version of its kind, and an undo restores i
     h.kubectl('get pagepools.v1alpha1.example.com/large -o jsonpath={.metadata.uid}/{.spec.pages}');
   await h.ok(deploy('crd-version-1'));
   const before = await state();
-  const { stdout, stderr } = await h.exits(1, deploy('crd-version-2', '--atomic -T 3s'));
+  const { stdout, stderr } = await h.exits(1, deploy('crd-version-2', `--atomic -T ${EXPIRY}`));
   expect(stdout + stderr).not.toMatch(/(created|deleted).*PagePool|PagePool.*(created|deleted)/);
   expect(await state(), stdout + stderr).toBe(before);
   await expectSettled(deploy('crd-version-1'));

@@ -66,13 +66,16 @@ test('it names the link that breaks, and passes nothing that it could not try', 
   await h.ok(DEPLOY);
   await h.edit({ ...NODE, name: 'worker-0' }, { spec: { unschedulable: true } });
   h.nodes.fate = (each) => {
-    if (each.spec?.nodeName === 'worker-1') return isUpdaterPod(each) ? 'idle' : undefined;
+    if (each.spec?.nodeName === 'worker-1' && isUpdaterPod(each)) return 'idle';
     if (!probeCpus(each)) return undefined;
+    // This probe has reported, and its last container is slow to start.
+    if (each.spec?.nodeName === 'worker-1')
+      return { status: { ...probeStatus(each, ALIGNED), phase: 'Pending' } };
     return each.spec?.nodeName === 'worker-2'
       ? { status: { phase: 'Failed', reason: 'TopologyAffinityError' } }
       : 'hold';
   };
-  expect(await verdicts(3, '--all -T 8s')).toEqual([
+  expect(await verdicts(3, '--all -T 20s')).toEqual([
     'full-0 unproven scheduled',
     'worker-0 unproven scheduled',
     'worker-1 misaligned published',

@@ -1,7 +1,7 @@
 import { failure } from '../../base/errors.js';
 import { backoff, sleep } from '../../base/time.js';
-import { isRefusedByCrd } from '../../kube/client/errors.js';
-import { CRD, is, POD, runsPods } from '../../kube/kinds.js';
+import { hasCode, isRefusedByCrd } from '../../kube/client/errors.js';
+import { CRD, is, POD, PRIORITY_CLASS, runsPods } from '../../kube/kinds.js';
 import {
   describe,
   groupOf,
@@ -33,7 +33,14 @@ const GOES_ON = /^(delete .*|retire|clean up|await gone)$/;
 /** After one of these waits has failed, the others get this long, since the deadline would only delay the news. */
 const HOPELESS_MS = 1000;
 /** Several API servers agree on a CRD within 5 s. */
-const CRD_SETTLES_MS = 6000;
+const SETTLES_MS = 6000;
+
+/** Whether a write may have been refused only because the server does not yet use the object that was `written`. */
+function mayAwait(error: unknown, object: KubeObject | Ref, written: Ref): boolean {
+  if (is(written, PRIORITY_CLASS))
+    return hasCode(error, 403) && error.text.includes(`no PriorityClass with name ${written.name} `);
+  return is(written, CRD) && written.name.endsWith(`.${groupOf(object)}`) && isRefusedByCrd(error);
+}
 const ENDS_EARLY = /^await (side effects|ready)$/;
 
 /** One run through a plan. */
@@ -154,16 +161,14 @@ class Execution {
     return 'done';
   }
 
-  /** The server takes a moment to put a changed CRD to use, and nothing shows when it has. */
+  /** The server takes a moment to put a changed CRD or a new PriorityClass to use, and nothing shows when it has. */
   private async onceDefined<T>(run: Run, { object }: Step, write: () => Promise<T>): Promise<T> {
     for (let attempt = 1, started = performance.now(); ; attempt++) {
       try {
         return await write();
       } catch (error) {
-        const isNew = this.journal.entries.some(
-          ({ ref }) => is(ref, CRD) && ref.name.endsWith(`.${groupOf(object)}`),
-        );
-        if (!isRefusedByCrd(error) || !isNew || performance.now() - started > CRD_SETTLES_MS) throw error;
+        const isEarly = this.journal.entries.some(({ ref }) => mayAwait(error, object, ref));
+        if (!isEarly || performance.now() - started > SETTLES_MS) throw error;
         await sleep(backoff(attempt), run.api.signal);
       }
     }

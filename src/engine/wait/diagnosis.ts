@@ -101,11 +101,13 @@ function crashTrouble(pod: Pod, status: ContainerStatus, rules: RolloutRules): T
 }
 
 function mountTrouble(pod: Pod, events: readonly Event[], rules: RolloutRules): Trouble | undefined {
-  const message = events.findLast((event) => event.reason === 'FailedMount')?.message;
+  const messages = events.flatMap(({ reason, message }) => (reason === 'FailedMount' ? (message ?? []) : []));
+  // Each volume has its own event, and another's passing fault must not hide a wrong host path.
+  const hostPath = messages.findLast((each) => each.includes('hostPath type check failed'));
+  const message = hostPath ?? messages.at(-1);
   // The event outlives the fault; a sandbox is made only once the volumes are mounted.
   if (!message || pod.status?.phase !== 'Pending' || isTrue(pod, 'PodReadyToStartContainers'))
     return undefined;
-  const hostPath = message.includes('hostPath type check failed');
   const cause = `a volume cannot be mounted (FailedMount): ${message}`;
   const hint = (hostPath ? rules.hints?.mount : undefined) ?? 'Create what the volume needs, then run again.';
   return troubleOf('FailedMount', cause, hint, hostPath ? 0 : 60_000);

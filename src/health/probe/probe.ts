@@ -62,7 +62,7 @@ export interface Candidate {
 /** How long a scheduler that runs takes at most to look at a pod. */
 const SCHEDULER_MS = 15_000;
 /** The time in which an updater is sure to have scanned and written once more. */
-const scanMs = ({ topology, periodMs = topology ? 60_000 : 0 }: Candidate) => periodMs * 1.5 + 3000;
+const scanMs = ({ topology, periodMs = topology ? 60_000 : 0 }: Candidate) => periodMs * 1.5 + 5000;
 
 export function proofOf({ metadata }: Node, broken?: BrokenLink, found: Partial<NodeProof> = {}): NodeProof {
   const reached = broken ? LINKS.indexOf(broken.link) : LINKS.length;
@@ -212,7 +212,8 @@ async function checkPublished(
   const { moved, free } = await awaitChange(run, candidate, zone, before, -cpus);
   if (moved) return undefined;
   const live = await run.api.get<Pod>(refOf(pod));
-  if (live?.status?.phase !== 'Running')
+  // A pod has its CPUs from its admission on, also while its last container is still starting.
+  if (!['Pending', 'Running'].includes(live?.status?.phase ?? ''))
     return unproven(
       'published',
       'The probe did not hold its CPUs until the updater had scanned.',

@@ -16,6 +16,8 @@ import { waitStep } from '../../engine/plan/steps.js';
 import type { Run } from '../../engine/recorder.js';
 import type { Inventory } from '../../engine/state/inventory.js';
 import { isCurrent, templateHasher, templateHashOf } from '../../engine/state/template-hash.js';
+import { isObserved } from '../../engine/wait/readiness.js';
+import { followExisting, waitFor } from '../../engine/wait/wait.js';
 import type { Api } from '../../kube/client/api.js';
 import { when } from '../../kube/client/errors.js';
 import { namesOf } from '../../kube/nodes.js';
@@ -74,8 +76,14 @@ function hold(change: Upgrade, old: Workload): Upgrade {
   };
 }
 
-/** Deletes pods by UID, and reports every node that fails. */
-async function deletePods(api: Api, pods: readonly Pod[]): Promise<void> {
+/** Deletes some of a DaemonSet's pods by UID, and reports every node that fails. */
+async function replacePods(run: Run, daemonSet: Workload, chosen: (pod: Pod) => boolean): Promise<void> {
+  const { api } = run;
+  // A controller that has not seen the change would make the new pods from the old template.
+  await waitFor(run, daemonSet, (informer) => {
+    const current = followExisting(informer, daemonSet);
+    return () => (isObserved(current()) ? undefined : { status: 'not yet seen by its controller' });
+  });
   const remove = (pod: Pod) =>
     api
       .delete(pod)
@@ -84,16 +92,12 @@ async function deletePods(api: Api, pods: readonly Pod[]): Promise<void> {
         const node = nodeOf(pod) ?? '';
         throw restate(error, ({ message }) => ({ message: `On node ${node}: ${message}`, nodes: [node] }));
       });
-  await all(pods.map(remove));
+  await all((await listPods(api, daemonSet)).filter(chosen).map(remove));
 }
 
 async function tryOn(run: Run, daemonSet: Workload, nodes: readonly string[], soakMs: number): Promise<void> {
-  const { api } = run;
-  const pods = (await listPods(api, daemonSet)).filter((pod) => nodes.includes(nodeOf(pod) ?? ''));
-  await deletePods(
-    api,
-    pods.filter((pod) => !isCurrent(pod, daemonSet, true)),
-  );
+  const isOld = (pod: Pod) => nodes.includes(nodeOf(pod) ?? '') && !isCurrent(pod, daemonSet, true);
+  await replacePods(run, daemonSet, isOld);
   await awaitNodes(run, daemonSet, nodes, soakMs, '--canary');
 }
 
@@ -101,7 +105,7 @@ async function revert(run: Run, tried: Workload, nodes: readonly string[]): Prom
   const restored = await run.api.get<Workload>(refOf(tried));
   if (!restored) throw failure('Deleted', `${describe(tried)} is gone.`, 'Deploy again.');
   const isTried = (pod: Pod) => isCurrent(pod, tried, true) && !isCurrent(pod, restored, true);
-  await deletePods(run.api, (await listPods(run.api, restored)).filter(isTried));
+  await replacePods(run, restored, isTried);
   await awaitNodes(run, restored, nodes);
 }
 
