@@ -26,14 +26,14 @@ test('a request does not wait behind more watches than one connection carries', 
   const stop = new AbortController();
   const api = h.api.until(stop.signal);
   const { resourceVersion = '' } = await api.snapshot(LEASE, {});
-  const watches = range(250).map(() => api.watch(LEASE, {}, resourceVersion, noop).catch(noop));
+  let ended = 0;
+  const watches = range(250).map(() => api.watch(LEASE, {}, resourceVersion, noop).then(() => ended++, noop));
   await api.get({ ...NAMESPACE, name: 'default' });
-  const started = performance.now();
   await api.get({ ...NAMESPACE, name: 'kube-system' });
-  const waitedMs = performance.now() - started;
+  const endedBefore = ended;
   stop.abort();
   await Promise.all(watches);
-  expect(waitedMs).toBeLessThan(3000);
+  expect(endedBefore).toBe(0);
 });
 
 test.each([{ 'content-type': 'text/html' }, undefined])(

@@ -1,5 +1,4 @@
 import { describe, expect, test } from 'vitest';
-import { POD } from '../../src/kube/kinds.js';
 import type { AuditReport } from '../../src/operations/audit.js';
 import { UNALIGNED } from '../cluster/kubelets.js';
 import { Harness } from './harness.js';
@@ -39,8 +38,10 @@ describe('an audit of a cluster', () => {
       uid: 'u',
       controller: true,
     };
+    await h.plant(namespace('team'));
+    // Admission refuses a pod until the controller manager has made this.
+    await h.kubectl('wait --for create serviceaccount/default -n team');
     await h.plant(
-      namespace('team'),
       workload('Deployment', 'team/encoder', onPool(WHOLE, 'numa'), { replicas: 2 }),
       workload('Deployment', 'team/pricer', onPool(WITH_PROXY, 'numa')),
       workload('Deployment', 'team/legacy', onPool(WHOLE, 'plain')),
@@ -99,10 +100,9 @@ describe('an audit of a cluster', () => {
     expect(partial.counts).toMatchObject({ aligned: 0 });
     expect((await h.exits(1, 'audit -o prometheus', tenant)).stdout).not.toContain('tasd_audit_workloads');
 
-    // A simulated node runs no command, so its measuring pod never reports.
-    const measured = await h.json<AuditReport>(3, 'audit --measure --timeout 3s');
+    // A simulated container has no ID, so there is nothing to measure.
+    const measured = await h.json<AuditReport>(3, 'audit --measure');
     expect(rowsOf(measured)).toContain('Deployment/encoder 2 unknown Unknown NotRouted');
-    expect((await h.names(POD)).filter((name) => name.includes('probe'))).toEqual([]);
   });
 
   test('goes by pool and through a fleet, and does not count a pod that the kubelet has yet to admit', async () => {

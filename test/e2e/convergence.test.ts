@@ -21,7 +21,9 @@ test.each([1, 2])(
     const relay = await h.relay();
     let faults = 0;
     relay.handle = async (exchange) => {
-      const roll = dice.pop() ?? 19;
+      // The lock's release gives up after 3 s by design, and leaves the Lease to expire.
+      const releases = exchange.method === 'DELETE' && exchange.path.includes('/leases/');
+      const roll = releases ? 19 : (dice.pop() ?? 19);
       if (roll < 4) faults++;
       if (roll === 0) exchange.answer(dice.length % 2 ? 500 : 503, { kind: 'Status', message: 'injected' });
       else if (roll === 1) exchange.answer(429, 'Too many requests', { 'retry-after': '1' });

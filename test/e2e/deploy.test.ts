@@ -4,7 +4,7 @@ import { condition, type KubeObject, refOf } from '../../src/kube/objects.js';
 import type { Workload } from '../../src/kube/types.js';
 import { eventually } from '../cluster/processes.js';
 import { CLI, run } from '../cluster/run.js';
-import { actions, changes, CRD_NAME, Harness, NFD, RTE, RTE_NAMESPACE } from './harness.js';
+import { actions, changes, CRD_NAME, EXPIRY, Harness, NFD, RTE, RTE_NAMESPACE } from './harness.js';
 import { configMap, definition, namespace, object, podSpec, rbac, workload } from './objects.js';
 
 const h = new Harness({ keepApi: false });
@@ -211,12 +211,12 @@ describe('--wait', () => {
       async () =>
         (await h.topologies()).length === 1 && (await h.get<Workload>(NFD)).status?.numberReady === 2,
     );
-    const { errors } = await h.json(1, 'deploy nfd --wait --timeout 5s');
+    const { errors } = await h.json(1, `deploy nfd --wait --timeout ${EXPIRY}`);
     expect(errors).toMatchObject([
       { reason: 'Timeout', nodes: expect.arrayContaining(['worker-1', 'worker-2']) as unknown },
     ]);
     expect(errors[0]?.message).toMatch(
-      /after 5s waiting for DaemonSet tas-nfd\/.*ready 1\/3.*worker-1\): pod not ready.*worker-2\): no NodeResourceTopology yet/,
+      /after 10s waiting for DaemonSet tas-nfd\/.*ready 1\/3.*worker-1\): pod not ready.*worker-2\): no NodeResourceTopology yet/,
     );
   });
 
@@ -282,13 +282,13 @@ describe('output', () => {
     expect(stdout).toContain(`created    DaemonSet ${RTE_NAMESPACE}/${RTE.name}\n`);
     expect(stdout + stderr).not.toContain('\u001b');
 
-    const command = `stty cols 80; ${process.execPath} ${CLI} deploy rte --wait -T 5s`;
+    const command = `stty cols 80; ${process.execPath} ${CLI} deploy rte --wait -T ${EXPIRY}`;
     const terminal = await run('script', ['-qec', command, '/dev/null'], {
       env: { KUBECONFIG: h.cluster.plane.kubeconfig, TERM: 'xterm' },
     });
     expect(terminal.code).toBe(1);
     expect(terminal.stdout).toContain('\u001b[');
-    expect(terminal.stdout.match(/ready 2\/3 \(\d\.\ds\)/g)?.length).toBeGreaterThan(2);
+    expect(terminal.stdout.match(/ready 2\/3 \(\d+\.\ds\)/g)?.length).toBeGreaterThan(2);
   });
 
   test('finishes the deploy when its reader goes away', async () => {

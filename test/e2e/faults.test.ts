@@ -3,7 +3,7 @@ import { LEASE, NODE } from '../../src/kube/kinds.js';
 import type { Lease } from '../../src/kube/types.js';
 import { eventually, freePort } from '../cluster/processes.js';
 import type { Exchange } from '../cluster/relay.js';
-import { Harness, RTE } from './harness.js';
+import { EXPIRY, Harness, RTE } from './harness.js';
 import { object } from './objects.js';
 
 const h = new Harness();
@@ -22,7 +22,7 @@ describe('the lock', () => {
     const { running, release } = await waitingDeploy();
     const second = h.tasd('deploy rte --updater-verbose 2');
     await eventually(() => second.stderr().includes(`pid ${running.child.pid ?? 0}`));
-    expect((await h.json(1, 'remove -T 2s')).errors[0]?.message).toMatch(
+    expect((await h.json(1, `remove -T ${EXPIRY}`)).errors[0]?.message).toMatch(
       /waiting for Lease kube-system\/tasd-lock, which tasd deploy on/,
     );
     expect((await h.get(RTE)).metadata.generation).toBe(1);
@@ -36,7 +36,7 @@ describe('the lock', () => {
     running.child.kill('SIGKILL');
     await running;
     expect((await h.get<Lease>(LOCK)).spec?.leaseDurationSeconds).toBeLessThan(15);
-    await h.ok('deploy rte -T 15s');
+    await h.ok('deploy rte');
   });
 
   test.each([
@@ -80,14 +80,14 @@ describe('the lock', () => {
       }
       return exchange.forward();
     };
-    expect((await h.json(1, 'deploy rte -T 4s', relay.via)).errors).toMatchObject([
+    expect((await h.json(1, `deploy rte -T ${EXPIRY}`, relay.via)).errors).toMatchObject([
       {
         message: expect.stringContaining('create Lease kube-system/tasd-lock: it did not answer') as unknown,
         hint,
       },
     ]);
     claims = 1;
-    expect((await h.json(1, 'deploy rte -T 11s', relay.via)).errors).toMatchObject([
+    expect((await h.json(1, 'deploy rte -T 20s', relay.via)).errors).toMatchObject([
       {
         reason: 'Timeout',
         message: expect.stringMatching(/Lease kube-system\/tasd-lock, .* to be renewed/) as unknown,

@@ -14,7 +14,7 @@ import { flagOf } from '../../src/stack/updaters/recognise.js';
 import { fleetKubeconfig } from '../cluster/fleet.js';
 import { eventually } from '../cluster/processes.js';
 import { type RunOptions, tasdInTerminal } from '../cluster/run.js';
-import { changes, Harness, RTE, RTE_NAMESPACE } from './harness.js';
+import { changes, EXPIRY, Harness, RTE, RTE_NAMESPACE } from './harness.js';
 import { blocks } from './manual.js';
 import { rbac, recordedFailure } from './objects.js';
 
@@ -252,7 +252,7 @@ test('a credential plugin that hangs fails only its own cluster', async () => {
     lab: { plane, user: user('sleep', '60') },
     east: { plane: other, user: user('echo', JSON.stringify({ status: { token: other.tokens.admin } })) },
   });
-  expect(await outcomes(1, 'history --contexts lab,east -T 3s', options)).toEqual([
+  expect(await outcomes(1, `history --contexts lab,east -T ${EXPIRY}`, options)).toEqual([
     'lab failed Timeout',
     'east done',
   ]);

@@ -19,7 +19,7 @@ import { UNALIGNED } from '../cluster/kubelets.js';
 import { KUBERNETES_MINOR } from '../cluster/programs.js';
 import { flushNamespaces } from '../cluster/reset.js';
 import { ROOT } from '../cluster/run.js';
-import { CRD_NAME, Harness, NFD, RTE, RTE_NAMESPACE, SCHEDULER } from './harness.js';
+import { CRD_NAME, EXPIRY, Harness, NFD, RTE, RTE_NAMESPACE, SCHEDULER } from './harness.js';
 import { configMap, definition, namespace, object } from './objects.js';
 
 const h = new Harness({ workers: 2, keepApi: false });
@@ -71,11 +71,15 @@ test("Helm lints, installs, upgrades and uninstalls the chart, a user's text sta
   ]);
   await helm('uninstall numa');
   await flushNamespaces(h.api);
-  expect((await h.baseline.added()).filter((name) => !name.startsWith('NodeResourceTopology'))).toEqual([
-    `CustomResourceDefinition ${CRD_NAME}`,
-    `Namespace ${SCHEDULER.namespace}`,
-    `Namespace ${RTE.namespace}`,
-  ]);
+  const left = async () =>
+    (await h.baseline.added()).filter((name) => !name.startsWith('NodeResourceTopology'));
+  await expect
+    .poll(left)
+    .toEqual([
+      `CustomResourceDefinition ${CRD_NAME}`,
+      `Namespace ${SCHEDULER.namespace}`,
+      `Namespace ${RTE.namespace}`,
+    ]);
 });
 
 describe.each([3, 4] as const)('Helm %i', (major) => {
@@ -187,7 +191,7 @@ test('status finds what is missing from a render that kubectl applied, and valid
   expect((await h.ok('status --wait -E 200ms')).stderr).toContain('managed by kubectl');
   expect(await h.json(0, 'validate')).toMatchObject({ checked: 1, managedBy: 'kubectl' });
   await h.delete({ ...CLUSTER_ROLE_BINDING, name: 'rte' });
-  const { findings } = await h.json<StatusReport>(3, 'status --wait -T 1s -E 200ms');
+  const { findings } = await h.json<StatusReport>(3, `status --wait -T ${EXPIRY}`);
   expect(findings[0]).toMatchObject({ reason: 'Missing', hint: 'Have kubectl apply it again.' });
   await h.delete({ ...CRD, name: CRD_NAME });
   await expect

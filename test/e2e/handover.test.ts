@@ -16,7 +16,7 @@ import type { KubeObject } from '../../src/kube/objects.js';
 import type { Workload } from '../../src/kube/types.js';
 import type { StatusReport } from '../../src/operations/status.js';
 import { UNALIGNED } from '../cluster/kubelets.js';
-import { changes, Harness, RTE, RTE_NAMESPACE, SCHEDULER } from './harness.js';
+import { changes, EXPIRY, Harness, RTE, RTE_NAMESPACE, SCHEDULER } from './harness.js';
 import { configMap, namespace, object, rbac } from './objects.js';
 
 const h = new Harness({ workers: 2 });
@@ -116,7 +116,7 @@ test.each([
     expect(await reasons(`${TAKE} rte`)).toEqual(['Protected']);
 
     h.nodes.fate = () => 'hold';
-    await h.exits(1, `${TAKE} rte --reset-config --atomic -T 2s`);
+    await h.exits(1, `${TAKE} rte --reset-config --atomic -T ${EXPIRY}`);
     expect(whoManages(await h.get(RTE))).toEqual(owner);
 
     h.nodes.fate = () => 'run';

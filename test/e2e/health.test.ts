@@ -207,6 +207,7 @@ describe('status', () => {
     // Replicas that are still at work would take the Lease again.
     const idles = ({ metadata }: Pod) => metadata.namespace === SCHEDULER.namespace;
     h.nodes.fate = (each) => (idles(each) ? 'idle' : 'run');
+    await eventually(() => h.nodes.atRest);
     await h.edit(
       { ...LEASE, namespace: 'tas-scheduler', name: 'nrtmatch-scheduler' },
       { spec: { holderIdentity: '' } },

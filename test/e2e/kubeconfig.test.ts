@@ -9,7 +9,7 @@ import { Connection } from '../../src/kube/client/connection.js';
 import { adminCertificate, authority, SERVER_NAME } from '../cluster/certificates.js';
 import { startProvider } from '../cluster/oidc-provider.js';
 import { listen } from '../cluster/processes.js';
-import { Harness } from './harness.js';
+import { EXPIRY, Harness } from './harness.js';
 
 const h = new Harness({ workers: 1 });
 /** Needs an authorised user. */
@@ -130,7 +130,7 @@ describe('credentials', () => {
     const expirationTimestamp = new Date(Date.now() + 4000).toISOString();
     const { options } = plugin('flaky', { token, expirationTimestamp }, {}, { token });
     h.nodes.fate = () => 'hold';
-    const { warnings } = await h.json(1, 'deploy rte --wait -T 8s', options);
+    const { warnings } = await h.json(1, `deploy rte --wait -T ${EXPIRY}`, options);
     expect([warnings, await h.has(lockRef())]).toEqual([[], false]);
   });
 

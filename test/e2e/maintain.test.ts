@@ -12,7 +12,7 @@ import type { StatusReport } from '../../src/operations/status.js';
 import { ALIGNED, NODE_ADDRESS, UNALIGNED, type KubeletConfig } from '../cluster/kubelets.js';
 import type { Fate } from '../cluster/nodes.js';
 import { eventually } from '../cluster/processes.js';
-import { Harness, SCHEDULER } from './harness.js';
+import { EXPIRY, Harness, SCHEDULER } from './harness.js';
 import { guaranteed, object, pod, podSpec, topology, workload } from './objects.js';
 
 const h = new Harness();
@@ -94,7 +94,7 @@ test.each([1, 2])('takes default nodes to aligned ones, never with more than %i 
   expect([after.aligned === pods.aligned, after['worker-0'] === pods['worker-0']]).toEqual([true, false]);
   expect((await h.get(SCHEDULER)).metadata.generation).toBeGreaterThan(generation);
   await h.ok('validate');
-  await h.ok('status');
+  await h.ok('status --wait');
   await h.ok(maintain(ALL));
   expect(runs()).toHaveLength(3);
   await h.ok(maintain('aligned --always'));
@@ -169,7 +169,7 @@ describe('draining', () => {
     await plantRunning(workload('Deployment', 'default/db', onWorker()));
     await h.plant(budget);
     await h.kubectl('wait --for jsonpath={.status.currentHealthy}=1 pdb/keep-db');
-    const { errors } = await h.json(1, maintain('worker-0 --drain-timeout 3s'));
+    const { errors } = await h.json(1, maintain(`worker-0 --drain-timeout ${EXPIRY}`));
     expect(errors[0]?.message).toMatch(/default\/db-.* is blocked: The disruption budget keep-db needs 1/);
     expect([await cordoned(), runs()]).toEqual([['worker-0'], []]);
     const running = h.tasd(maintain('worker-0 --drain-timeout 0'));
@@ -189,7 +189,7 @@ describe('draining', () => {
             message: 'admission webhook "vm" denied the request: migrating',
           })
         : exchange.forward();
-    const { errors } = await h.json(1, maintain('worker-0 --force --drain-timeout 4s'), relay.via);
+    const { errors } = await h.json(1, maintain(`worker-0 --force --drain-timeout ${EXPIRY}`), relay.via);
     expect(errors[0]?.hint).toContain('An admission webhook holds the eviction back');
     expect(await inDefault()).toEqual(['guest']);
   });
@@ -284,9 +284,11 @@ describe('draining', () => {
   ])('with "%s" a pod gets %i seconds', async (flags, seconds) => {
     await plantRunning(pod('default/slow', onWorker({ terminationGracePeriodSeconds: 77 })));
     h.nodes.lingers = () => true;
-    expect(
-      (await h.json(1, maintain(`worker-0 --force --drain-timeout 2s ${flags}`.trim()))).errors[0]?.message,
-    ).toContain('default/slow');
+    const { errors } = await h.json(
+      1,
+      maintain(`worker-0 --force --drain-timeout ${EXPIRY} ${flags}`.trim()),
+    );
+    expect(errors[0]?.message).toContain('default/slow');
     expect((await h.get<Pod>({ ...POD, namespace: 'default', name: 'slow' })).metadata).toMatchObject({
       deletionGracePeriodSeconds: seconds,
     });
@@ -335,13 +337,14 @@ test('the command does not outlive a killed run', async () => {
 
 test('Ctrl-Z is declined, and SIGSTOP ends the command before the lock expires', async () => {
   const command = `trap 'echo stopped > ${folder}.log; exit 0' TERM; echo started; sleep 60 & wait`;
-  const running = h.tasd(maintain('worker-0 -T 5s', ['--exec', command]));
+  const running = h.tasd(maintain('worker-0', ['--exec', command]));
   onTestFinished(() => void running.child.kill('SIGKILL'));
   await eventually(() => running.stderr().includes('started'));
   running.child.kill('SIGTSTP');
   await eventually(() => running.stderr().includes('cannot be suspended'));
   running.child.kill('SIGSTOP');
-  await expect.poll(runs, { timeout: 9000 }).toEqual(['stopped']);
+  // A pause counts as a suspension from 4 s on. The command may be ended sooner, if the lock was renewed long before.
+  await Promise.all([expect.poll(runs, { timeout: 9000 }).toEqual(['stopped']), setTimeout(4500)]);
   running.child.kill('SIGCONT');
   expect(await running).toMatchObject({
     code: 1,

@@ -12,7 +12,7 @@ import type { TopologyObject } from '../../src/numa/zones.js';
 import { ALIGNED, UNALIGNED } from '../cluster/kubelets.js';
 import { eventually } from '../cluster/processes.js';
 import { KUBERNETES_VERSION } from '../cluster/programs.js';
-import { changes, Harness, RTE } from './harness.js';
+import { changes, EXPIRY, Harness, RTE } from './harness.js';
 import { definition, object } from './objects.js';
 
 const h = new Harness({ workers: 1 });
@@ -123,7 +123,7 @@ describe('a kubelet file that names no policy', () => {
 
 test('--wait waits for a claim to be bound, unless its class waits for a consumer', async () => {
   const deploy = (name: string, volumeBindingMode: string) =>
-    `deploy api --wait --timeout 3s --extra ${h.file(
+    `deploy api --wait --extra ${h.file(
       object('storage.k8s.io/v1', 'StorageClass', name, {
         provisioner: 'kubernetes.io/no-provisioner',
         volumeBindingMode,
@@ -138,7 +138,9 @@ test('--wait waits for a claim to be bound, unless its class waits for a consume
     )}`;
   await h.ok('deploy api --wait');
   await h.ok(deploy('late', 'WaitForFirstConsumer'));
-  expect((await h.exits(1, deploy('at-once', 'Immediate'))).stderr).toContain('at-once: not bound');
+  expect((await h.exits(1, `${deploy('at-once', 'Immediate')} -T ${EXPIRY}`)).stderr).toContain(
+    'at-once: not bound',
+  );
   await h.ok('deploy api');
 });
 

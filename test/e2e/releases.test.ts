@@ -129,7 +129,7 @@ describe.each(Release.all())('release $commit', (release) => {
         expect((await h.get<Workload>(RTE)).spec).toEqual(spec);
         expect(await h.podsByNode()).toEqual({ ...pods, 'worker-0': expect.any(String) as unknown });
         await expect.poll(triedOn).toEqual([]);
-        await h.ok('status');
+        await h.ok('status --wait');
       });
     });
   });

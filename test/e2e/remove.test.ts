@@ -8,6 +8,7 @@ import {
   API_OBJECTS,
   changes,
   CRD_NAME,
+  EXPIRY,
   Harness,
   NFD,
   RTE,
@@ -47,7 +48,7 @@ test("deletes an updater's NRTs only after its pods are gone, and leaves the CRD
   await eventually(() => first.stderr().includes('1 pod left'));
   first.child.kill('SIGINT');
   expect((await first).code).toBe(130);
-  const { errors } = await h.json(1, 'remove nfd -T 3s');
+  const { errors } = await h.json(1, `remove nfd -T ${EXPIRY}`);
   expect(errors).toMatchObject([{ reason: 'Timeout', nodes: ['worker-2'] }]);
   expect(await h.topologies()).toHaveLength(3);
   h.nodes.lingers = () => false;
@@ -250,7 +251,7 @@ test('another updater starts only once the pods of a removed one are gone', asyn
   await h.ok('deploy rte --wait');
   h.nodes.lingers = () => true;
   await h.ok('remove rte --keep-topology');
-  expect((await h.exits(1, 'deploy nfd -T 3s')).stderr).toContain(`${RTE.name} to go: pods remain`);
+  expect((await h.exits(1, `deploy nfd -T ${EXPIRY}`)).stderr).toContain(`${RTE.name} to go: pods remain`);
   h.nodes.lingers = () => false;
   await h.ok('deploy nfd');
   expect([...h.nodes.doubled]).toEqual([]);
@@ -267,7 +268,7 @@ test('explains a namespace that is stuck terminating, and strips no finalizer', 
   await h.ok(`deploy rte --extra ${h.file(extra)}`);
   await h.ok('remove rte');
   await eventually(async () => JSON.stringify((await h.get(RTE_HOME)).status).includes('tasd.test/hold'));
-  const { stderr } = await h.exits(1, 'remove rte --wait -T 5s');
+  const { stderr } = await h.exits(1, `remove rte --wait -T ${EXPIRY}`);
   expect(stderr).toMatch(
     /waiting for Namespace tas-topology-updater to go: .*finalizers remaining: tasd.test\/hold/,
   );

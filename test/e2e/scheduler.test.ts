@@ -90,10 +90,11 @@ describe('with the cache on', () => {
       pod('default/stuck', podSpec(guaranteed('1'), { nodeName: 'worker-0' })),
       pod('default/late', podSpec(guaranteed('1'), { nodeName: 'worker-1' })),
     );
+    const covers = async (name: string, podName: string) =>
+      fingerprintIn(await h.get({ ...TOPOLOGY, name })) === (await fingerprintOf([podName]));
     await eventually(
       async () =>
-        fingerprintIn(await h.get({ ...TOPOLOGY, name: 'worker-0' })) ===
-          (await fingerprintOf(['default/stuck'])) &&
+        (await covers('worker-0', 'default/stuck')) &&
         h.nodes.pods.get('default/late')?.status?.phase === 'Running',
     );
     const hurried = await h.json<StatusReport>(0, 'status -T 7s', viewer);
@@ -104,8 +105,11 @@ describe('with the cache on', () => {
 
     // The updater of worker-1 catches up once a run has its first reading.
     const relay = await h.relay();
-    relay.handle = (exchange) => {
-      if (decodeURIComponent(exchange.path).includes('spec.nodeName=worker-1')) scans = true;
+    relay.handle = async (exchange) => {
+      if (decodeURIComponent(exchange.path).includes('spec.nodeName=worker-1')) {
+        scans = true;
+        await eventually(() => covers('worker-1', 'default/late'));
+      }
       return exchange.forward();
     };
     const [snapshot, live] = await Promise.all([

@@ -57,6 +57,7 @@ describe("the manual's mixed cluster", () => {
     h.nodes.kubelets.configs.set('cpu-0', RESTRICTED);
     h.nodes.kubelets.configs.set('gpu-0', ALIGNED);
     await h.delete(GPU);
+    await expect.poll(() => h.podsByNode()).not.toHaveProperty('gpu-0');
     const { nodes } = await h.json<MaintainReport>(0, 'maintain -l kubernetes.io/os=linux --dry-run');
     expect(nodes.map(({ name, kubeletConfig }) => [name, kubeletConfig])).toEqual([
       ['web-0', undefined],

@@ -45,7 +45,9 @@ export async function cause(step: Accident, observer: Observer, state: State): P
   const subject = `${item.kind.toLowerCase()} ${name}${namespace ? ` -n ${namespace}` : ''}`;
 
   if (step.accident === 'delete') {
-    await observer.api.delete(item, undefined, undefined, undefined, undefined, 'Background');
+    await observer.api
+      .delete(item, undefined, undefined, undefined, undefined, 'Background')
+      .catch(unlessMissing);
     const lost = (each: Item) =>
       each === item || (item.kind === 'Namespace' && each.metadata.namespace === name);
     observer.deleted = [

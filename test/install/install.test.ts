@@ -5,7 +5,7 @@ import yaml from 'js-yaml';
 import { expect, test } from 'vitest';
 import type { ConfigMap, Workload } from '../../src/kube/types.js';
 import { ROOT, run, type RunOptions } from '../cluster/run.js';
-import { Harness } from '../e2e/harness.js';
+import { EXPIRY, Harness } from '../e2e/harness.js';
 
 const h = new Harness();
 
@@ -32,7 +32,7 @@ test("the executable runs the bootstrap Job's command where there is no Node", a
   h.nodes.fate = () => 'hold';
   const { stdout } = await run(
     'script',
-    ['-qec', `stty cols 80; ${executable} ${args.join(' ')} --updater-verbose 2 -T 2s`, '/dev/null'],
+    ['-qec', `stty cols 80; ${executable} ${args.join(' ')} --updater-verbose 2 -T ${EXPIRY}`, '/dev/null'],
     { env: { ...account.env, TERM: 'xterm' } },
   );
   expect(stdout).toMatch(/[⠋⠙⠹][^]*Timed out/);

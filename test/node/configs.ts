@@ -64,7 +64,7 @@ export function idleStackConfig(): object {
     apiVersion: 'tasd/v1',
     kind: 'Config',
     images: { registry: REGISTRY, pullPolicy: 'Never' },
-    updater: { syncPeriod: '1s' },
+    updater: { syncPeriod: '5s' },
     rte: { resources },
     scheduler: { resources, patches },
   };

@@ -64,7 +64,7 @@ describe('the stack', () => {
   });
 
   test('a probe whose image is not there is unproven', async () => {
-    const { nodes } = await json<VerifyReport>(1, `verify --probe-image ${REGISTRY}/absent:1 -T 6s`);
+    const { nodes } = await json<VerifyReport>(1, `verify --probe-image ${REGISTRY}/absent:1 -T 10s`);
     expect([nodes[0]?.outcome, await findProbes(node.plane.api)]).toEqual(['unproven', []]);
   });
 

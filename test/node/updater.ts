@@ -34,7 +34,8 @@ async function put(api: Api, object: KubeObject, fieldManager: string): Promise<
 async function scan(api: Api): Promise<void> {
   const pods = await api.list<Pod>(POD);
   const own = pods.find((pod) => isUpdaterPod(pod) && isTrue(pod, 'ContainersReady') && !isTerminating(pod));
-  if (!own) return;
+  // A program that crashes is Ready for a moment, but never gets as far as a scan.
+  if (!own || own.spec?.containers[0]?.image?.includes('/crashing:')) return;
   const kubelet = await readKubelet(api, NODE_NAME);
   const { entries = {} } = JSON.parse(readFileSync(`${KUBELET_DIR}/cpu_manager_state`, 'utf8')) as CpuState;
   const pinned = new Set(pods.flatMap(({ metadata }) => Object.values(entries[metadata.uid ?? ''] ?? {})))

@@ -20,7 +20,7 @@ async function boot(): Promise<Booted> {
   const machine = await Machine.start({ images: IDLE_STACK });
   const updater = new Updater(machine);
   // The stand-in scans more often than this, which leaves time for a slow guest.
-  const config = machine.plane.file('tasd.yaml', { ...idleStackConfig(), updater: { syncPeriod: '5s' } });
+  const config = machine.plane.file('tasd.yaml', { ...idleStackConfig(), updater: { syncPeriod: '10s' } });
   const deploy = `deploy --wait -T 4m -f ${config}`;
   updater.play();
   const { code, stdout, stderr } = await machine.tasd(deploy);
