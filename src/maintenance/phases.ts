@@ -1,3 +1,4 @@
+import { union } from 'es-toolkit';
 import type { Fields } from '../base/data.js';
 import { failure } from '../base/errors.js';
 import { deadline } from '../base/time.js';
@@ -60,10 +61,13 @@ export async function advance(run: Run, progress: NodeProgress, procedure: Proce
     record.phase === 'Reconfiguring' && (procedure.exec !== undefined || !record.handedOver);
   const refilled = reconfigures && (await isBackInUse(bounded(), node, procedure));
   if (refilled) recorder.warn(`${name} went back into use after it was drained, so it is drained again.`);
-  await enter(refilled ? { phase: 'Draining' } : {});
+  // A DaemonSet may be between two pods at any one look, so the record forgets none.
+  const atStake = async () => union(record.daemonSets ?? [], await daemonSetsAtStake(bounded(), name));
+  const drains = refilled || record.phase === 'Draining';
+  await enter(drains ? { phase: 'Draining', daemonSets: await atStake() } : {});
   if (record.phase === 'Draining') {
     progress.evicted = await drain(run, name, procedure, () => enter({}));
-    await enter({ phase: 'Reconfiguring', daemonSets: await daemonSetsAtStake(bounded(), name) });
+    await enter({ phase: 'Reconfiguring', daemonSets: await atStake() });
   }
   if (record.phase === 'Reconfiguring' && procedure.exec !== undefined) {
     const { exec, env, lock } = procedure;

@@ -5,23 +5,28 @@ import { type Pending, waitFor } from '../engine/wait/wait.js';
 import type { Api } from '../kube/client/api.js';
 import { hasCode } from '../kube/client/errors.js';
 import { DAEMON_SET, is, NODE, POD } from '../kube/kinds.js';
-import { controllerOf, isTerminating } from '../kube/objects.js';
+import { controllerOf, isTerminating, isTrue } from '../kube/objects.js';
 import { serves } from '../kube/placement.js';
-import { isRefused, MIRROR } from '../kube/pods.js';
+import { isPodOf, isRefused, MIRROR } from '../kube/pods.js';
 import type { Node, Pod, Workload } from '../kube/types.js';
 import { readKubeletPods } from '../kubelet/sources.js';
 import { demandOf } from '../numa/demand.js';
 import { needsAdmission } from '../numa/pinning.js';
 import { podName } from './eviction.js';
-import { stays, UNSUITABLE_DAEMON_SET } from './staying-pods.js';
+import { stays, UNSUITABLE_POD } from './staying-pods.js';
 
 // A restarted kubelet admits its pods anew, seconds after it begins to answer. Until then each keeps its old status.
 
 /** A kubelet writes nothing for a running pod that it admits again, so only time without a refusal shows that. */
-const QUIET_MS = 10_000;
+const QUIET_S = 10;
+const KUBELET_HINT = "Read the kubelet's log on the node.";
 
 function canBeRefused({ spec }: Pod): boolean {
   return spec !== undefined && needsAdmission(demandOf(spec));
+}
+
+function isActive(pod: Pod): boolean {
+  return !isTerminating(pod) && pod.status?.phase !== 'Failed' && pod.status?.phase !== 'Succeeded';
 }
 
 /** A kubelet reports on a pod's containers only once it has admitted the pod. */
@@ -43,59 +48,83 @@ export async function daemonSetsAtStake(api: Api, node: string): Promise<string[
   return pods.flatMap(daemonSetOf);
 }
 
+function failIfRefused(node: string, pods: readonly Pod[]): void {
+  // OutOfcpu and its like mean that the pod no longer fits into the node as a whole.
+  const refused = pods.find((pod) => isRefused(pod) || pod.status?.reason?.startsWith('OutOf'));
+  if (!refused) return;
+  const message = `The kubelet of ${node} refuses the pod ${podName(refused)} with ${refused.status?.reason ?? ''}.`;
+  throw failure('DaemonSetRefused', message, UNSUITABLE_POD);
+}
+
+function pending(node: string, status: string, hint: string): Pending {
+  return { status, explain: () => ({ what: `the pods that stayed on ${node}: ${status}`, hint }) };
+}
+
 /** A DaemonSet deletes its refused pod, and the scheduler may never bind the next one. */
-async function missingPod(api: Api, node: string, daemonSet: string): Promise<Pending | undefined> {
-  const [namespace, name = ''] = daemonSet.split('/');
-  const owner = await api.get<Workload>({ ...DAEMON_SET, namespace, name });
-  const live = await api.get<Node>({ ...NODE, name: node });
-  if (!owner || isTerminating(owner) || (live && !serves(owner, live))) return undefined;
-  const what = `the DaemonSet ${daemonSet} to have a pod on ${node} again`;
-  const hint = `The kubelet may have refused its last one. ${UNSUITABLE_DAEMON_SET}`;
-  return { status: `the DaemonSet ${daemonSet} has no pod here`, explain: () => ({ what, hint }) };
+async function missingPod(
+  api: Api,
+  node: Node,
+  daemonSets: readonly string[],
+  pods: readonly Pod[],
+): Promise<Pending | undefined> {
+  for (const daemonSet of difference(daemonSets, pods.filter(isActive).flatMap(daemonSetOf))) {
+    const [namespace, name = ''] = daemonSet.split('/');
+    const owner = await api.get<Workload>({ ...DAEMON_SET, namespace, name });
+    if (!owner || isTerminating(owner) || !serves(owner, node)) continue;
+    const leaving = pods.find((pod) => isTerminating(pod) && isPodOf(pod, owner));
+    const [status, hint] = leaving
+      ? [`${podName(leaving)} is still terminating`, 'Find out what holds that pod, such as a finalizer.']
+      : [
+          `the DaemonSet ${daemonSet} has no pod here`,
+          `The kubelet may have refused its last one. ${UNSUITABLE_POD}`,
+        ];
+    return pending(node.metadata.name, status, hint);
+  }
+  return undefined;
 }
 
 async function unadmittedPod(api: Api, node: string, pods: readonly Pod[]): Promise<Pending | undefined> {
+  if (pods.length === 0) return undefined;
   const known = await readKubeletPods(api, node).catch((error: unknown) => {
     if (!isExpected(error) || hasCode(error, 403) || api.signal.aborted) throw error;
-    return [];
   });
+  if (!known) return pending(node, 'the kubelet does not answer', KUBELET_HINT);
   const uids = new Set(known.map(({ metadata }) => metadata.uid));
   const isKnown = ({ metadata }: Pod) => uids.has(metadata.annotations?.[MIRROR] ?? metadata.uid);
   const waiting = pods.find((pod) => awaitsAdmission(pod) || !isKnown(pod));
-  return waiting && { status: `the kubelet has not admitted ${podName(waiting)}` };
-}
-
-function failIfRefused(node: string, pods: readonly Pod[]): void {
-  const refused = pods.find(isRefused);
-  if (!refused) return;
-  const message = `The kubelet of ${node} now refuses the DaemonSet pod ${podName(refused)} with ${refused.status?.reason ?? ''}.`;
-  throw failure('DaemonSetRefused', message, UNSUITABLE_DAEMON_SET);
+  return waiting && pending(node, `the kubelet has not admitted ${podName(waiting)}`, KUBELET_HINT);
 }
 
 /**
  * Waits until the changed kubelet has admitted the pods that stayed, since the check before the drain cannot always
  * tell. `daemonSets` are those that were at stake before the change.
  */
-export function awaitReadmission(run: Run, node: string, daemonSets: readonly string[] = []): Promise<void> {
+export function awaitReadmission(run: Run, name: string, daemonSets: readonly string[] = []): Promise<void> {
+  const { api } = run;
+  const watching = pending(
+    name,
+    `watching for ${QUIET_S}s whether the kubelet refuses a pod`,
+    `Pass a --wait-timeout that leaves those ${QUIET_S}s, since each run watches anew.`,
+  );
   let quietSince: number | undefined;
-  return waitFor(run, `Node ${node}`, (informer) => {
-    const store = informer.follow<Pod>(POD, { fields: `spec.nodeName=${node}` });
+  return waitFor(run, `Node ${name}`, (informer) => {
+    const store = informer.follow<Pod>(POD, { fields: `spec.nodeName=${name}` });
+    const current = informer.followOne<Node>({ ...NODE, name });
     return async () => {
-      const staying = [...store.values()].filter(stays);
-      failIfRefused(node, staying.filter(canBeRefused));
-      const pods = staying.filter((pod) => !isTerminating(pod));
-      const atStake = pods.filter(canBeRefused);
-      let obstacle: Pending | undefined;
-      for (const daemonSet of difference(daemonSets, pods.flatMap(daemonSetOf)))
-        obstacle ??= await missingPod(run.api, node, daemonSet);
-      if (atStake.length === 0) return obstacle;
-
-      obstacle ??= await unadmittedPod(run.api, node, atStake);
-      quietSince = obstacle ? undefined : (quietSince ?? performance.now());
-      if (quietSince === undefined) return obstacle;
-      return performance.now() - quietSince < QUIET_MS
-        ? { status: `watching for ${QUIET_MS / 1000}s whether the kubelet refuses a pod that stayed` }
-        : undefined;
+      const [node, pods] = [current(), [...store.values()].filter(stays)];
+      const present = pods.filter((pod) => canBeRefused(pod) && !isTerminating(pod));
+      failIfRefused(name, present);
+      const atStake = present.filter(isActive);
+      const obstacle =
+        node && isTrue(node, 'Ready')
+          ? ((await missingPod(api, node, daemonSets, pods)) ?? (await unadmittedPod(api, name, atStake)))
+          : pending(name, 'the node is NotReady', KUBELET_HINT);
+      if (obstacle || atStake.length === 0) {
+        quietSince = undefined;
+        return obstacle;
+      }
+      quietSince ??= performance.now();
+      return performance.now() - quietSince < QUIET_S * 1000 ? watching : undefined;
     };
   });
 }

@@ -33,8 +33,8 @@ interface Staying {
   readonly demand: Demand;
 }
 
-export const UNSUITABLE_DAEMON_SET =
-  "Change that DaemonSet's resources, or keep it off the node. Then run the command again.";
+export const UNSUITABLE_POD =
+  'Change the resources of the DaemonSet or static pod, or keep it off the node. Then run the command again.';
 
 export function stays(pod: Pod): boolean {
   const controller = controllerOf(pod);
@@ -104,7 +104,7 @@ function firstRefused(node: Node, kubelet: KubeletConfig, topology: Topology, po
 
 function checkFix(fix: NodeFix, object: TopologyObject | undefined, pods: readonly Staying[]): Finding[] {
   const fixed = withFix(fix.config, fix.fragment);
-  const hint = UNSUITABLE_DAEMON_SET;
+  const hint = UNSUITABLE_POD;
   const short = outOfCpu(fix, fixed, pods);
   if (short) return [fault('DaemonSetRefused', short, hint)];
   const pinned = pods.filter(({ demand }) => needsAdmission(demand));
@@ -121,7 +121,7 @@ function checkFix(fix: NodeFix, object: TopologyObject | undefined, pods: readon
   const { likeliest, doubts } = firstRefused(fix.node, fixed, topology, pinned);
   if (!likeliest?.refusal) return doubts.slice(0, 1).flatMap((doubt) => unchecked(DOUBTS[doubt]));
   const { reason, cause } = likeliest.refusal;
-  const message = `Its kubelet would refuse the DaemonSet pod ${likeliest.name} with ${reason}: ${cause}.`;
+  const message = `Its kubelet would refuse the pod ${likeliest.name} with ${reason}: ${cause}.`;
   return [fault('DaemonSetRefused', [message, ...doubts.map((doubt) => DOUBTS[doubt])].join(' '), hint)];
 }
 
@@ -160,6 +160,6 @@ export async function warnOfSurvivors({ api, recorder }: Run, node: string): Pro
   const names = pods.filter(({ demand }) => isPinnable(demand)).map(({ name }) => name);
   if (names.length > 0)
     recorder.warn(
-      `A drain leaves these pinned pods on ${node}. Those that started before the change keep their old placement until they restart: ${nameSome(names)}. Delete each one, and its DaemonSet makes it anew.`,
+      `A drain leaves these pinned pods on ${node}. Those that started before the change keep their old placement until they restart: ${nameSome(names)}. Delete a DaemonSet's pod, and it is made anew. A static pod is made anew when its manifest changes.`,
     );
 }

@@ -113,46 +113,68 @@ describe("a DaemonSet's pinned pod", () => {
     await h.ok('deploy rte --wait');
     await plantRunning(agent('10'));
     const { errors } = await h.json(1, maintain('worker-0'));
-    expect(errors[0]?.message).toMatch(
-      /refuse the DaemonSet pod default\/agent-\w+ with TopologyAffinityError/,
-    );
+    expect(errors[0]?.message).toMatch(/refuse the pod default\/agent-\w+ with TopologyAffinityError/);
     expect([await cordoned(), runs()]).toEqual([[], []]);
   });
 
-  test('that the kubelet refuses late fails the node, and stops the next one', async () => {
-    await plantRunning(agent('10'));
-    // The restarted kubelet answers before it looks at its pods, so the pod is still shown as Running.
-    let afterRestart: Fate = 'hold';
-    h.nodes.fate = () => (runs().length > 0 ? afterRestart : undefined);
-    const running = h.tasd(maintain(`${ALL} -o json`));
-    await eventually(() => running.stderr().includes('the kubelet has not admitted default/agent-'));
-    afterRestart = { status: { phase: 'Failed', reason: 'TopologyAffinityError' } };
-    const { code, stdout } = await running;
-    const { errors, warnings } = JSON.parse(stdout) as MaintainReport;
-    expect(warnings.join()).toContain('cannot tell whether the fixed kubelet will admit');
-    expect([code, errors]).toMatchObject([1, [{ reason: 'DaemonSetRefused' }]]);
-    expect([await cordoned(), runs().length]).toEqual([['worker-0'], 1]);
-  });
+  test.each(['TopologyAffinityError', 'OutOfcpu'])(
+    'that is refused late with %s fails the node, and stops the next one',
+    async (reason) => {
+      await plantRunning(agent('10'));
+      // The restarted kubelet answers before it looks at its pods, so the pod is still shown as Running.
+      let afterRestart: Fate = 'hold';
+      h.nodes.fate = () => (runs().length > 0 ? afterRestart : undefined);
+      const running = h.tasd(maintain(`${ALL} -o json`));
+      await eventually(() => running.stderr().includes('the kubelet has not admitted default/agent-'));
+      afterRestart = { status: { phase: 'Failed', reason } };
+      const { code, stdout } = await running;
+      const { errors, warnings } = JSON.parse(stdout) as MaintainReport;
+      expect(warnings.join()).toContain('cannot tell whether the fixed kubelet will admit');
+      expect([code, errors]).toMatchObject([1, [{ reason: 'DaemonSetRefused' }]]);
+      expect([await cordoned(), runs().length]).toEqual([['worker-0'], 1]);
+    },
+  );
 
   test('that is gone after the change holds the node, until its DaemonSet is kept off it', async () => {
     await plantRunning(agent('10'));
-    await h.exits(3, 'maintain worker-0');
+    await h.exits(1, maintain('worker-0', exec('false')));
     const ref = { ...DAEMON_SET, namespace: 'default', name: 'agent' };
     const change = (spec: object) => h.edit(ref, { spec: { template: { spec } } });
     await change({ schedulerName: 'finds-no-room' });
     await eventually(async () => !(await h.podsByNode('default'))['worker-0']);
-    h.nodes.kubelets.configs.set('worker-0', ALIGNED);
-    const running = h.tasd('maintain worker-0');
+    // The second drain that this causes does not see the DaemonSet.
+    await h.kubectl('uncordon worker-0');
+    const running = h.tasd(maintain('worker-0'));
     await eventually(() => running.stderr().includes('the DaemonSet default/agent has no pod here'));
     expect(await cordoned()).toEqual(['worker-0']);
     await change({ nodeSelector: { 'kubernetes.io/hostname': 'worker-1' } });
     expect([(await running).code, await cordoned()]).toEqual([0, []]);
   });
 
-  test('that stays through the change is named', async () => {
+  test('that was refused no longer holds the node once it is on its way out', async () => {
+    await plantRunning(agent('10'));
+    const status = { phase: 'Failed', reason: 'TopologyAffinityError' };
+    const [name = ''] = await h.names(POD, 'default');
+    const ref = { ...POD, namespace: 'default', name };
+    await h.edit(ref, { metadata: { finalizers: ['tasd.test/hold'] } });
+    h.nodes.fate = () => (runs().length > 0 ? { status } : undefined);
+    expect((await h.json(1, maintain('worker-0'))).errors).toMatchObject([{ reason: 'DaemonSetRefused' }]);
+    await h.delete({ ...DAEMON_SET, namespace: 'default', name: 'agent' });
+    await eventually(async () => (await h.api.list<Pod>(POD, { namespace: 'default' })).every(isTerminating));
+    await h.ok(maintain('worker-0'));
+    expect([await h.has(ref), await cordoned()]).toEqual([true, []]);
+  });
+
+  test('that stays through the change is watched on a Ready node, and named', async () => {
     await h.ok('deploy rte --wait');
     await plantRunning(agent('2'));
-    const { stderr } = await h.ok(maintain('worker-0'));
+    const running = h.tasd(maintain('worker-0'));
+    await eventually(() => running.stderr().includes('whether the kubelet refuses a pod'));
+    await h.nodes.setReady('worker-0', false);
+    await eventually(() => running.stderr().includes('the node is NotReady'));
+    await h.nodes.setReady('worker-0', true);
+    const { code, stderr } = await running;
+    expect(code).toBe(0);
     expect(stderr).toMatch(/keep their old placement until they restart: default\/agent-/);
   });
 });

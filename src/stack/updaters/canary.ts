@@ -82,7 +82,12 @@ async function replacePods(run: Run, daemonSet: Workload, chosen: (pod: Pod) => 
   // A controller that has not seen the change would make the new pods from the old template.
   await waitFor(run, daemonSet, (informer) => {
     const current = followExisting(informer, daemonSet);
-    return () => (isObserved(current()) ? undefined : { status: 'not yet seen by its controller' });
+    const status = 'not yet seen by its controller';
+    const explain = () => ({
+      what: `${describe(daemonSet)}: ${status}`,
+      hint: 'Check that the controller manager runs.',
+    });
+    return () => (isObserved(current()) ? undefined : { status, explain });
   });
   const remove = (pod: Pod) =>
     api
