@@ -180,7 +180,9 @@ export async function runChange(session: Run, given: ChangeRequest): Promise<Und
     const [request, records] = await confirm(held, given);
     const locked = { ...held, read: records };
     const first = await plan(locked, request, records, { purpose: 'apply', done: [] });
-    const recording = first.revision && new Recording(valueOf(records.history), first.revision, records.user);
+    const { revision, stage } = first;
+    const recording =
+      revision && new Recording(valueOf(records.history), revision, records.user, stage.canary?.resumes);
     const rollback = await runStages(locked, request, first, recording?.steps ?? []);
     if (request.removing) {
       if (!locked.api.signal.aborted) await settle(locked, request, recording, undefined);

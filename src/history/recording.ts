@@ -1,4 +1,4 @@
-import { mapValues, pick } from 'es-toolkit';
+import { mapValues, pick, takeRightWhile } from 'es-toolkit';
 import { canonical } from '../base/data.js';
 import { all, failure } from '../base/errors.js';
 import { VERSION } from '../base/version.js';
@@ -57,6 +57,16 @@ function withEntry(revisions: readonly Revision[], entry: Revision, base: Revisi
   );
 }
 
+/** The numbers of the current revision, unless it was deployed, and of the killed runs that led up to it. */
+function unfinishedIn(revisions: readonly Revision[]): number[] {
+  const current = currentOf(revisions);
+  if (!current || current.outcome === 'deployed') return [];
+  const earlier = revisions.filter(({ revision }) => revision < current.revision);
+  return [...takeRightWhile(earlier, ({ outcome }) => outcome === 'pending'), current].map(
+    ({ revision }) => revision,
+  );
+}
+
 /** One run's entry in the history: pending before its first write, and settled after its last. */
 export class Recording {
   /** The number of the revision that this run is, once it is in the index. */
@@ -66,6 +76,8 @@ export class Recording {
     private history: History,
     private readonly draft: Draft,
     private readonly user: string,
+    /** Whether the run takes over an unfinished canary, so that its undo takes back the earlier runs too. */
+    private readonly resumesCanary = false,
   ) {}
 
   /** For the first plan of the run. An unchanged run has none. */
@@ -85,7 +97,10 @@ export class Recording {
     // The run ended before it had recorded anything, and so before it had changed anything.
     if (isNew && !this.number) return;
     const confirms = coversCurrent && outcome === 'deployed' && (current?.outcome === 'pending' || proved);
+    const undone =
+      this.resumesCanary && coversCurrent && outcome === 'rolled back' ? unfinishedIn(revisions) : [];
     const outcomeOf = (each: Revision) => {
+      if (undone.includes(each.revision)) return outcome;
       if (each.revision === (this.number ?? (confirms ? current?.revision : undefined))) return outcome;
       const wasKilled = each.outcome === 'pending' && each.revision <= (current?.revision ?? 0);
       return wasKilled ? 'failed' : each.outcome;

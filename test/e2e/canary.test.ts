@@ -151,6 +151,8 @@ test.each([
     expect(await h.has(backup)).toBe(false);
     expect(onNewVersion()).toHaveLength(upgraded);
     await h.ok(code === 0 ? 'diff rte --updater-verbose 9' : 'diff rte');
+    // The installed config is the one that runs, and not that of the killed run.
+    await h.ok('diff --reuse-config');
     await h.ok('status --wait');
   },
 );

@@ -36,6 +36,8 @@ type Upgrade = Change & { readonly manifest: Workload; readonly live: Workload }
 /** A trial of a changed updater on a few nodes. It is recorded in the inventory first, so that a rerun can end it. */
 export interface Canary {
   readonly nodes: readonly string[];
+  /** Whether it takes over a trial that an earlier run left unfinished. */
+  readonly resumes: boolean;
   readonly plan: Plan;
   /** For a rollback: they give the canary nodes the old version back, once the DaemonSets are restored. */
   readonly undo: readonly Step[];
@@ -215,5 +217,6 @@ export function planCanary(
     [backup, ...trial],
     recordIn,
   );
-  return { nodes, plan, undo: [...waits(revert), ...lost.map(notRestored)], journal };
+  const undo = [...waits(revert), ...lost.map(notRestored)];
+  return { nodes, resumes: unfinished.length > 0, plan, undo, journal };
 }
