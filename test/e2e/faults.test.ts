@@ -36,7 +36,13 @@ describe('the lock', () => {
     running.child.kill('SIGKILL');
     await running;
     expect((await h.get<Lease>(LOCK)).spec?.leaseDurationSeconds).toBeLessThan(15);
-    await h.ok('deploy rte');
+    // Only the wait for the lock is timed, since the run's start and its work take seconds on shared cores.
+    const holder = async () => (await h.api.get<Lease>(LOCK))?.spec?.holderIdentity;
+    const killed = await holder();
+    const next = h.tasd('deploy rte');
+    await eventually(() => next.stderr().includes('Waiting for the lock'));
+    await expect.poll(holder, { timeout: 15_000 }).not.toBe(killed);
+    expect((await next).code).toBe(0);
   });
 
   test.each([
