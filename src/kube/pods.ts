@@ -1,6 +1,6 @@
 import type { Api } from './client/api.js';
 import { DAEMON_SET, is, POD } from './kinds.js';
-import { controllerOf, type KubeObject } from './objects.js';
+import { controllerOf, type KubeObject, type Ref } from './objects.js';
 import { formatSelector } from './placement.js';
 import type { Container, Pod, Workload } from './types.js';
 
@@ -20,6 +20,17 @@ export function nodeOf({ spec }: Pod): string | undefined {
 
 /** The annotation of a mirror pod. It holds the UID by which the kubelet knows the static pod. */
 export const MIRROR = 'kubernetes.io/config.mirror';
+
+export function hasEnded({ status }: Pod): boolean {
+  return status?.phase === 'Succeeded' || status?.phase === 'Failed';
+}
+
+export function daemonSetOf(pod: Pod): Ref | undefined {
+  const controller = controllerOf(pod);
+  return controller && is(controller, DAEMON_SET)
+    ? { ...DAEMON_SET, namespace: pod.metadata.namespace, name: controller.name }
+    : undefined;
+}
 
 export function isPodOf(pod: Pod, workload: KubeObject): boolean {
   return controllerOf(pod)?.uid === workload.metadata.uid;
@@ -45,4 +56,9 @@ const REFUSALS = ['TopologyAffinityError', 'SMTAlignmentError', 'UnexpectedAdmis
 /** Whether a kubelet's resource managers refused the pod. */
 export function isRefused({ status }: Pod): boolean {
   return REFUSALS.includes(status?.reason ?? '');
+}
+
+/** Whether a kubelet refused the pod, also with OutOfcpu or its like, which mean that the whole node lacks the room. */
+export function isRefusedForAnyCause(pod: Pod): boolean {
+  return isRefused(pod) || (pod.status?.reason?.startsWith('OutOf') ?? false);
 }

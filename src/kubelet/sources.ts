@@ -1,7 +1,7 @@
 import { pick } from 'es-toolkit';
 import pLimit from 'p-limit';
 import { groupBy, isFields, valueAt } from '../base/data.js';
-import { messageOf } from '../base/errors.js';
+import { isExpected, messageOf } from '../base/errors.js';
 import { fault, type Finding } from '../base/finding.js';
 import { count, nameNodes, sentence } from '../base/text.js';
 import type { Run } from '../engine/recorder.js';
@@ -31,6 +31,11 @@ export async function readKubeletPods(api: Api, node: string): Promise<Pod[]> {
   const path = `${await api.pathOf(NODE, undefined, node)}/proxy/pods`;
   const { items } = await api.read<{ items: Pod[] | null }>(path, "list the kubelet's pods", { attempts: 3 });
   return items ?? [];
+}
+
+/** Whether a failed read means only that the kubelet does not answer at present, so that a wait can go on. */
+export function isSilence(api: Api, error: unknown): boolean {
+  return isExpected(error) && !hasCode(error, 403) && !api.signal.aborted;
 }
 
 export interface Kubelets {

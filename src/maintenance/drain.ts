@@ -7,10 +7,10 @@ import { deadline } from '../base/time.js';
 import type { Run } from '../engine/recorder.js';
 import { waitFor } from '../engine/wait/wait.js';
 import type { Api } from '../kube/client/api.js';
-import { DAEMON_SET, is, NODE, POD } from '../kube/kinds.js';
-import { controllerOf, isTerminating, isTrue, keyOf, type Ref } from '../kube/objects.js';
+import { NODE, POD } from '../kube/kinds.js';
+import { controllerOf, isTerminating, isTrue, keyOf } from '../kube/objects.js';
 import { tolerates } from '../kube/placement.js';
-import { MIRROR } from '../kube/pods.js';
+import { daemonSetOf, hasEnded, MIRROR } from '../kube/pods.js';
 import type { Node, Pod } from '../kube/types.js';
 import { evict, podName } from './eviction.js';
 
@@ -58,17 +58,6 @@ function slimPod(pod: Pod): Pod {
     },
     status: { phase: status?.phase },
   };
-}
-
-function hasEnded({ status }: Pod): boolean {
-  return status?.phase === 'Succeeded' || status?.phase === 'Failed';
-}
-
-function daemonSetOf(pod: Pod): Ref | undefined {
-  const controller = controllerOf(pod);
-  return controller && is(controller, DAEMON_SET)
-    ? { ...DAEMON_SET, namespace: pod.metadata.namespace, name: controller.name }
-    : undefined;
 }
 
 /** `daemonSets` holds the keys of those that exist. */

@@ -61,7 +61,7 @@ export async function advance(run: Run, progress: NodeProgress, procedure: Proce
     record.phase === 'Reconfiguring' && (procedure.exec !== undefined || !record.handedOver);
   const refilled = reconfigures && (await isBackInUse(bounded(), node, procedure));
   if (refilled) recorder.warn(`${name} went back into use after it was drained, so it is drained again.`);
-  // A DaemonSet may be between two pods at any one look, so the record forgets none.
+  // A DaemonSet has no pod while it replaces one, so each list is added to those that the record has.
   const atStake = async () => union(record.daemonSets ?? [], await daemonSetsAtStake(bounded(), name));
   const drains = refilled || record.phase === 'Draining';
   await enter(drains ? { phase: 'Draining', daemonSets: await atStake() } : {});

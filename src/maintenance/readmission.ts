@@ -1,15 +1,14 @@
 import { difference } from 'es-toolkit';
-import { failure, isExpected } from '../base/errors.js';
+import { failure } from '../base/errors.js';
 import type { Run } from '../engine/recorder.js';
 import { type Pending, waitFor } from '../engine/wait/wait.js';
 import type { Api } from '../kube/client/api.js';
-import { hasCode } from '../kube/client/errors.js';
-import { DAEMON_SET, is, NODE, POD } from '../kube/kinds.js';
-import { controllerOf, isTerminating, isTrue } from '../kube/objects.js';
+import { DAEMON_SET, NODE, POD } from '../kube/kinds.js';
+import { isTerminating, isTrue } from '../kube/objects.js';
 import { serves } from '../kube/placement.js';
-import { isPodOf, isRefused, MIRROR } from '../kube/pods.js';
+import { daemonSetOf, hasEnded, isPodOf, isRefusedForAnyCause, MIRROR } from '../kube/pods.js';
 import type { Node, Pod, Workload } from '../kube/types.js';
-import { readKubeletPods } from '../kubelet/sources.js';
+import { isSilence, readKubeletPods } from '../kubelet/sources.js';
 import { demandOf } from '../numa/demand.js';
 import { needsAdmission } from '../numa/pinning.js';
 import { podName } from './eviction.js';
@@ -17,7 +16,7 @@ import { stays, UNSUITABLE_POD } from './staying-pods.js';
 
 // A restarted kubelet admits its pods anew, seconds after it begins to answer. Until then each keeps its old status.
 
-/** A kubelet writes nothing for a running pod that it admits again, so only time without a refusal shows that. */
+/** A kubelet reports a refusal, but not that it has admitted a running pod again. So tasd watches for this long. */
 const QUIET_S = 10;
 const KUBELET_HINT = "Read the kubelet's log on the node.";
 
@@ -26,7 +25,7 @@ function canBeRefused({ spec }: Pod): boolean {
 }
 
 function isActive(pod: Pod): boolean {
-  return !isTerminating(pod) && pod.status?.phase !== 'Failed' && pod.status?.phase !== 'Succeeded';
+  return !isTerminating(pod) && !hasEnded(pod);
 }
 
 /** A kubelet reports on a pod's containers only once it has admitted the pod. */
@@ -34,23 +33,21 @@ function awaitsAdmission({ status }: Pod): boolean {
   return (status?.phase ?? 'Pending') === 'Pending' && !status?.containerStatuses;
 }
 
-/** A mirror pod has none. */
-function daemonSetOf(pod: Pod): string[] {
-  const controller = controllerOf(pod);
-  return controller && is(controller, DAEMON_SET)
-    ? [`${pod.metadata.namespace ?? ''}/${controller.name}`]
-    : [];
+/** The DaemonSets that own these pods, as namespace/name. */
+function ownersOf(pods: readonly Pod[]): string[] {
+  return pods
+    .flatMap((pod) => daemonSetOf(pod) ?? [])
+    .map(({ namespace = '', name }) => `${namespace}/${name}`);
 }
 
 /** The DaemonSets, as namespace/name, with a pod on the node that a changed kubelet could refuse. */
 export async function daemonSetsAtStake(api: Api, node: string): Promise<string[]> {
   const pods = await api.list<Pod>(POD, { fields: `spec.nodeName=${node}`, matching: canBeRefused });
-  return pods.flatMap(daemonSetOf);
+  return ownersOf(pods);
 }
 
 function failIfRefused(node: string, pods: readonly Pod[]): void {
-  // OutOfcpu and its like mean that the pod no longer fits into the node as a whole.
-  const refused = pods.find((pod) => isRefused(pod) || pod.status?.reason?.startsWith('OutOf'));
+  const refused = pods.find(isRefusedForAnyCause);
   if (!refused) return;
   const message = `The kubelet of ${node} refuses the pod ${podName(refused)} with ${refused.status?.reason ?? ''}.`;
   throw failure('DaemonSetRefused', message, UNSUITABLE_POD);
@@ -67,7 +64,7 @@ async function missingPod(
   daemonSets: readonly string[],
   pods: readonly Pod[],
 ): Promise<Pending | undefined> {
-  for (const daemonSet of difference(daemonSets, pods.filter(isActive).flatMap(daemonSetOf))) {
+  for (const daemonSet of difference(daemonSets, ownersOf(pods.filter(isActive)))) {
     const [namespace, name = ''] = daemonSet.split('/');
     const owner = await api.get<Workload>({ ...DAEMON_SET, namespace, name });
     if (!owner || isTerminating(owner) || !serves(owner, node)) continue;
@@ -86,7 +83,7 @@ async function missingPod(
 async function unadmittedPod(api: Api, node: string, pods: readonly Pod[]): Promise<Pending | undefined> {
   if (pods.length === 0) return undefined;
   const known = await readKubeletPods(api, node).catch((error: unknown) => {
-    if (!isExpected(error) || hasCode(error, 403) || api.signal.aborted) throw error;
+    if (!isSilence(api, error)) throw error;
   });
   if (!known) return pending(node, 'the kubelet does not answer', KUBELET_HINT);
   const uids = new Set(known.map(({ metadata }) => metadata.uid));

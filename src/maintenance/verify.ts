@@ -1,11 +1,11 @@
 import { command } from '../base/command.js';
-import { all, failure, isExpected } from '../base/errors.js';
+import { all, failure } from '../base/errors.js';
 import { errorsIn } from '../base/finding.js';
 import type { Run } from '../engine/recorder.js';
 import { ownerOf } from '../engine/state/ownership.js';
 import { awaitRollout } from '../engine/wait/rollout.js';
 import { waitFor } from '../engine/wait/wait.js';
-import { hasCode, when } from '../kube/client/errors.js';
+import { when } from '../kube/client/errors.js';
 import { NODE, POD, TOPOLOGY } from '../kube/kinds.js';
 import { describe, isTerminating, isTrue } from '../kube/objects.js';
 import { serves } from '../kube/placement.js';
@@ -14,7 +14,7 @@ import type { Node, Pod, Workload } from '../kube/types.js';
 import type { KubeletConfig } from '../kubelet/config.js';
 import { disagreements } from '../kubelet/published.js';
 import { checkKubelet } from '../kubelet/rules.js';
-import { readKubelet } from '../kubelet/sources.js';
+import { isSilence, readKubelet } from '../kubelet/sources.js';
 import type { TopologyObject } from '../numa/zones.js';
 import type { TargetPolicy } from '../settings/shared.js';
 import { renderedAs } from '../stack/rendered.js';
@@ -50,7 +50,7 @@ async function awaitKubelet(
         .map(({ message }) => message)
         .join(' ');
     } catch (error) {
-      if (!isExpected(error) || hasCode(error, 403) || api.signal.aborted) throw error;
+      if (!isSilence(api, error)) throw error;
       return 'the kubelet does not answer';
     }
   };

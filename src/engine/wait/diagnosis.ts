@@ -102,7 +102,7 @@ function crashTrouble(pod: Pod, status: ContainerStatus, rules: RolloutRules): T
 
 function mountTrouble(pod: Pod, events: readonly Event[], rules: RolloutRules): Trouble | undefined {
   const messages = events.flatMap(({ reason, message }) => (reason === 'FailedMount' ? (message ?? []) : []));
-  // Each volume has its own event, and another's passing fault must not hide a wrong host path.
+  // Each volume has its own event. A wrong host path lasts, so it counts before a later event of another volume.
   const hostPath = messages.findLast((each) => each.includes('hostPath type check failed'));
   const message = hostPath ?? messages.at(-1);
   // The event outlives the fault; a sandbox is made only once the volumes are mounted.

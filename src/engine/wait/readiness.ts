@@ -21,6 +21,8 @@ const progressing = (message: string): Readiness => ({ state: 'progressing', mes
 const explain = ({ type, status, reason, message }: Condition) => message || reason || `${type} is ${status}`;
 const failed = (cause: Condition): Readiness => ({ state: 'failed', message: explain(cause) });
 
+export const UNOBSERVED = 'not yet seen by its controller';
+
 /** Whether the controller has seen the present spec. Until then the status describes an older one. */
 export function isObserved(object: KubeObject): boolean {
   const observed = (object.status as { observedGeneration?: unknown } | undefined)?.observedGeneration;
@@ -100,7 +102,7 @@ function claimReadiness(claim: Claim, bindsAtOnce: boolean): Readiness {
  */
 export function readiness(object: KubeObject, bindsAtOnce = false): Readiness {
   if (isTerminating(object)) return { state: 'failed', message: 'it is being deleted' };
-  if (!isObserved(object)) return progressing('not yet seen by its controller');
+  if (!isObserved(object)) return progressing(UNOBSERVED);
   if (isWorkload(object)) return workloadReadiness(object);
   if (is(object, CRD)) return crdReadiness(object);
   if (is(object, POD)) return podReadiness(object);

@@ -13,7 +13,7 @@ import type { Run } from '../recorder.js';
 import { appliedPart } from '../state/managed-fields.js';
 import { lookHint, type RolloutRules, summarise, type Trouble } from './diagnosis.js';
 import { forgottenPodReplacer } from './forgotten-pods.js';
-import { isObserved, rollsByItself } from './readiness.js';
+import { isObserved, rollsByItself, UNOBSERVED } from './readiness.js';
 import {
   allowedUnready,
   isComplete,
@@ -58,6 +58,10 @@ function matchesNoNode(
   );
 }
 
+function explainUnobserved(workload: Workload): Outstanding {
+  return { what: `${describe(workload)}: ${UNOBSERVED}`, hint: 'Check that the controller manager runs.' };
+}
+
 function describeStragglers(
   states: ReadonlyMap<string, string>,
   troubles: ReadonlyMap<string, Trouble>,
@@ -78,7 +82,7 @@ function restartKey(pod: Pod | undefined): string {
 
 /** Checks one rollout again on each change. It remembers how long the rollout has stood still or soaked. */
 class RolloutCheck {
-  status = 'not yet seen by its controller';
+  status = UNOBSERVED;
   private last?: RolloutProgress;
   private lastChange = { ready: 0, at: performance.now() };
   private stalled = false;
@@ -115,8 +119,8 @@ class RolloutCheck {
   /** Every place that is not there yet. */
   explain(workload: Workload): Outstanding {
     const { watch, last } = this;
+    if (!last) return explainUnobserved(workload);
     const what = `${describe(workload)}: ${this.status}`;
-    if (!last) return { what, hint: 'Check that the controller manager runs.' };
     const [states, { all }] = [watch.stragglers(last.tally), watch.troubles(last.tally)];
     const parts = [what, describeStragglers(states, all, watch.perNode), watch.failedCreate(last.live)];
     const [trouble] = all.values();
@@ -206,6 +210,15 @@ function refuseOtherTemplate(applied: Workload, live: Workload): void {
     message,
     'Agree on which version should run. To deploy this one, pass --force-conflicts.',
   );
+}
+
+/** Waits until the workload's controller has seen its present generation. */
+export function awaitObserved(run: Run, workload: Workload): Promise<void> {
+  return waitFor(run, workload, (informer) => {
+    const current = followExisting(informer, workload);
+    return () =>
+      isObserved(current()) ? undefined : { status: UNOBSERVED, explain: () => explainUnobserved(workload) };
+  });
 }
 
 /** Waits until a workload's present generation is rolled out, and fails as soon as it is clear that it will not be. */

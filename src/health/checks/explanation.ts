@@ -6,6 +6,7 @@ import { DEFAULT_CONFIG } from '../../config/config.js';
 import type { Spec } from '../../config/spec.js';
 import { condition } from '../../kube/objects.js';
 import { HOSTNAME, matchesSelector } from '../../kube/placement.js';
+import { isRefusedForAnyCause } from '../../kube/pods.js';
 import type { Node, PodSpec } from '../../kube/types.js';
 import type { NodeFacts } from '../../numa/admission/machine.js';
 import { demandOf } from '../../numa/demand.js';
@@ -103,10 +104,8 @@ function schedulerNotes(installed: Scheduler | undefined, found: Fact<readonly S
 
 function refusalOf({ live }: PodSource): Explanation['refused'] {
   const { phase, reason, message = '' } = live?.status ?? {};
-  const byKubelet =
-    phase === 'Failed' &&
-    /^(TopologyAffinity|SMTAlignment|UnexpectedAdmission)Error$|^OutOf/.test(reason ?? '');
-  return byKubelet && reason ? { node: live?.spec?.nodeName ?? '', reason, message } : undefined;
+  const byKubelet = live && phase === 'Failed' && isRefusedForAnyCause(live);
+  return byKubelet && reason ? { node: live.spec?.nodeName ?? '', reason, message } : undefined;
 }
 
 function unexplainedNotes({ unexplained }: PodSource): string[] {

@@ -16,8 +16,7 @@ import { waitStep } from '../../engine/plan/steps.js';
 import type { Run } from '../../engine/recorder.js';
 import type { Inventory } from '../../engine/state/inventory.js';
 import { isCurrent, templateHasher, templateHashOf } from '../../engine/state/template-hash.js';
-import { isObserved } from '../../engine/wait/readiness.js';
-import { followExisting, waitFor } from '../../engine/wait/wait.js';
+import { awaitObserved } from '../../engine/wait/rollout.js';
 import type { Api } from '../../kube/client/api.js';
 import { when } from '../../kube/client/errors.js';
 import { namesOf } from '../../kube/nodes.js';
@@ -82,15 +81,7 @@ function hold(change: Upgrade, old: Workload): Upgrade {
 async function replacePods(run: Run, daemonSet: Workload, chosen: (pod: Pod) => boolean): Promise<void> {
   const { api } = run;
   // A controller that has not seen the change would make the new pods from the old template.
-  await waitFor(run, daemonSet, (informer) => {
-    const current = followExisting(informer, daemonSet);
-    const status = 'not yet seen by its controller';
-    const explain = () => ({
-      what: `${describe(daemonSet)}: ${status}`,
-      hint: 'Check that the controller manager runs.',
-    });
-    return () => (isObserved(current()) ? undefined : { status, explain });
-  });
+  await awaitObserved(run, daemonSet);
   const remove = (pod: Pod) =>
     api
       .delete(pod)
