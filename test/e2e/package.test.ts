@@ -99,10 +99,10 @@ test.each(Release.all())('the packed library has the exports of release $commit'
   );
 });
 
-test.each(Release.all().filter((release) => release.has('inputs/library.ts.txt')))(
+test.each(Release.with('inputs/library.ts.txt'))(
   'the packed library has the types that the manual of release $commit promised',
   async (release) => {
-    const recorded = readFileSync(release.path('inputs/library.ts.txt'), 'utf8');
+    const recorded = release.text('inputs/library.ts.txt');
     writeFileSync(join(project, 'promised.ts'), expectedProgram(release.commit, recorded));
     await compile('--skipLibCheck', '--noEmit', 'promised.ts');
   },

@@ -1,17 +1,32 @@
-import yaml from 'js-yaml';
 import { afterEach, describe, expect, test } from 'vitest';
+import { valueAt } from '../../src/base/data.js';
 import { DAEMON_SET } from '../../src/kube/kinds.js';
-import { refOf } from '../../src/kube/objects.js';
+import { type KubeObject, refOf } from '../../src/kube/objects.js';
 import type { Workload } from '../../src/kube/types.js';
-import type { HistoryReport } from '../../src/operations/history.js';
+import type { AuditReport } from '../../src/operations/audit.js';
 import type { StatusReport } from '../../src/operations/status.js';
 import type { TopologyReport } from '../../src/operations/topology.js';
-import { expectedConfig } from '../releases/exceptions.js';
-import { CLAIM, deleteClaims, FLEET, Release, WORKERS } from '../releases/release.js';
-import { plant, replay } from '../releases/replay.js';
-import { changes, Harness, RTE, RTE_NAMESPACE } from './harness.js';
+import { WITH_MUTATING_POLICIES } from '../cluster/control-plane.js';
+import { ALIGNED } from '../cluster/kubelets.js';
+import {
+  BY_POLICY,
+  CLAIM,
+  deleteClaims,
+  failBadImages,
+  FLEET,
+  hasBadImage,
+  mixPolicies,
+  Release,
+  ROUTING,
+  ROUTING_KINDS,
+  STACK,
+  WORKERS,
+} from '../releases/release.js';
+import { expectRevisions, plant, releaseHarness, replay, uidsOf } from '../releases/replay.js';
+import { API_OBJECTS, changes, RTE, RTE_NAMESPACE } from './harness.js';
+import { guaranteed, pod, podSpec } from './objects.js';
 
-const h = new Harness({ workers: WORKERS, keepApi: false });
+const h = releaseHarness();
 
 // This runs before the harness's own reset, after which a claim's namespace is gone.
 afterEach(() => deleteClaims(h.cluster));
@@ -19,73 +34,190 @@ afterEach(() => deleteClaims(h.cluster));
 const LOGIN = { apiVersion: 'v1', kind: 'Secret', namespace: RTE_NAMESPACE, name: 'login' };
 const VOLUME = { ...CLAIM, namespace: RTE_NAMESPACE, name: 'data' };
 
-describe.each(Release.all().filter((release) => release.has('history.jsonl')))(
-  'release $commit',
-  (release) => {
+const only = (objects: readonly KubeObject[], ...kinds: { kind: string }[]) =>
+  objects.filter((object) => kinds.some(({ kind }) => kind === object.kind));
+
+test.each(Release.with('history.jsonl'))(
+  'the history of $commit is read, deployed from and rolled back to, with the values of its Secrets',
+  async (release) => {
+    await plant(h, release.objects('history'));
+    const volume = (await h.get(VOLUME)).metadata.uid;
+    const expectInstalled = async (token: string) => {
+      expect((await h.get(LOGIN)).data).toEqual({ token: btoa(token) });
+      expect((await h.get<Workload>(RTE)).spec.template.spec.containers[0]?.env).toContainEqual({
+        name: 'PROXY_PASSWORD',
+        value: 'password-in-a-patch',
+      });
+      const { metadata } = await h.get(VOLUME);
+      expect([metadata.uid, metadata.deletionTimestamp]).toEqual([volume, undefined]);
+    };
+
+    await expectRevisions(h, release, 'revisions');
+    expect((await h.ok('config get --show-secrets')).stdout).toContain('second-token');
+    expect((await h.ok('config get')).stdout).not.toContain('second-token');
+    await replay(h, release, 'history-script');
+
+    await h.ok('deploy rte --reuse-config --updater-verbose 3');
+    await expectInstalled('second-token');
+    await h.ok('rollback 3');
+    await expectInstalled('third-token');
+    // Today's build has now written to the history, and the old revisions must have survived that.
+    await expectRevisions(h, release, 'revisions');
+    await h.ok('rollback 2');
+    await expectInstalled('second-token');
+    await h.ok('diff rte -f second.yaml', { cwd: release.inputs });
+  },
+);
+
+test.each(Release.with('failed-part.jsonl'))(
+  'the history of $commit with a failed part opens whole, and a good deploy carries on from it',
+  async (release) => {
+    failBadImages(h.cluster);
+    await plant(h, release.objects('failed-part'));
+    await expectRevisions(h, release, 'failed-part-revisions');
+    await h.ok('deploy rte --wait');
+    await expect.poll(() => [...h.nodes.pods.values()].filter(hasBadImage)).toEqual([]);
+    expect(await h.json<object>(0, 'history')).toMatchObject({
+      revisions: ['deployed', 'failed', 'deployed', 'deployed'].map((outcome) => ({ outcome })),
+    });
+    expect(await h.json<object>(0, 'config get')).toEqual({
+      apiVersion: 'tasd/v1',
+      kind: 'Config',
+      scheduler: { verbose: 5 },
+    });
+  },
+);
+
+test.each(Release.with('kept.jsonl'))(
+  'the volumes that $commit kept are used again, and go only with --delete-data',
+  async (release) => {
+    const objects = release.objects('kept');
+    await plant(h, objects);
+    const before = await uidsOf(h, only(objects, CLAIM));
+    await replay(h, release, 'kept-script');
+    await h.ok('deploy -f volumes.yaml', { cwd: release.inputs });
+    expect(await uidsOf(h, only(objects, CLAIM))).toEqual(before);
+    expect(changes(await h.json(0, 'remove rte scheduler --delete-data'))).toEqual(
+      expect.arrayContaining(['deleted PersistentVolumeClaim data', 'deleted PersistentVolumeClaim logs']),
+    );
+  },
+);
+
+test.each(Release.with('policies.jsonl'))(
+  'the DaemonSets that $commit made for each kubelet policy are carried on, and merged once the kubelets agree',
+  async (release) => {
+    const objects = release.objects('policies');
+    const daemonSets = only(objects, DAEMON_SET);
+    expect(daemonSets).toHaveLength(2);
+    mixPolicies(h.cluster);
+    await plant(h, objects);
+    const before = await uidsOf(h, daemonSets);
+    await h.ok('status');
+    // Only the recorded DaemonSets can tell the policy of a kubelet that does not answer.
+    h.nodes.kubelets.configs.delete('worker-3');
+    await h.ok(`deploy ${BY_POLICY} --wait`);
+    expect(await uidsOf(h, daemonSets)).toEqual(before);
+
+    h.nodes.kubelets.configs.set('worker-3', ALIGNED);
+    await h.ok(`deploy ${BY_POLICY} --wait`);
+    expect(await h.names(DAEMON_SET)).toEqual([RTE.name]);
+    expect([...h.nodes.doubled]).toEqual([]);
+  },
+);
+
+test.each(Release.with('pools.jsonl'))(
+  'the pools of $commit are carried on from its fleet file, and changed and removed one by one',
+  async (release) => {
     const here = { cwd: release.inputs };
+    const objects = release.objects('pools');
+    await plant(h, objects);
+    const before = await uidsOf(h, only(objects, DAEMON_SET));
+    await h.ok(`deploy ${FLEET} --wait`, here);
+    expect(await uidsOf(h, only(objects, DAEMON_SET))).toEqual(before);
+    await h.ok(`diff ${FLEET}`, here);
+    await replay(h, release, 'pools-script');
 
-    test('its history is read, deployed from and rolled back to, with the values of its Secrets', async () => {
-      await plant(h, release.objects('history'));
-      const recorded = release.read('revisions');
-      const volume = (await h.get(VOLUME)).metadata.uid;
-      const expectRevisions = async () => {
-        const { revisions } = await h.json<HistoryReport>(0, 'history');
-        expect(revisions.slice(0, recorded.length)).toMatchObject(recorded.map(({ entry }) => entry));
-        for (const { entry, config } of recorded) {
-          const { stdout } = await h.ok(`config get --show-secrets --revision ${entry.revision}`);
-          expect(yaml.load(stdout)).toMatchObject(expectedConfig(release.commit, config));
-        }
-      };
-      const expectInstalled = async (token: string) => {
-        expect((await h.get(LOGIN)).data).toEqual({ token: btoa(token) });
-        expect((await h.get<Workload>(RTE)).spec.template.spec.containers[0]?.env).toContainEqual({
-          name: 'PROXY_PASSWORD',
-          value: 'password-in-a-patch',
-        });
-        const { metadata } = await h.get(VOLUME);
-        expect([metadata.uid, metadata.deletionTimestamp]).toEqual([volume, undefined]);
-      };
+    const changed = await h.json(0, 'deploy --reuse-config --pool dpdk --set pools.dpdk.verbose=3');
+    expect(changes(changed)).toEqual([`configured DaemonSet ${RTE.name}-dpdk`]);
+    await h.ok('remove --pool gpu');
+    await expect.poll(() => h.names(DAEMON_SET, RTE_NAMESPACE)).toEqual([`${RTE.name}-dpdk`]);
+  },
+);
 
-      await expectRevisions();
-      expect((await h.ok('config get --show-secrets')).stdout).toContain('second-token');
-      expect((await h.ok('config get')).stdout).not.toContain('second-token');
-      await replay(h, release, 'history-script');
+describe.each(Release.with('snapshot.json'))('the snapshot of $commit', (release) => {
+  const from = ['--from', release.path('snapshot.json')];
 
-      await h.ok('deploy rte --reuse-config --updater-verbose 3');
-      await expectInstalled('second-token');
-      await h.ok('rollback 3');
-      await expectInstalled('third-token');
-      // Today's build has now written to the history, and the old revisions must have survived that.
-      await expectRevisions();
-      await h.ok('rollback 2');
-      await expectInstalled('second-token');
-      await h.ok('diff rte -f second.yaml', here);
+  test('gives the same verdicts', async () => {
+    await replay(h, release, 'snapshot-script');
+    const { components, findings } = await h.json<StatusReport>(3, ['status', ...from]);
+    expect(components.flatMap(({ pool }) => pool ?? []).sort()).toEqual(['dpdk', 'gpu', 'rest']);
+    expect(findings).toContainEqual(expect.objectContaining({ severity: 'error', node: 'worker-3' }));
+    expect((await h.json<TopologyReport>(0, ['topology', ...from])).nodes).toHaveLength(WORKERS);
+  });
+
+  // A release without audit put no workloads into its snapshots.
+  if (release.read('commands').own.audit)
+    test('gives each workload the same state in an audit', async () => {
+      const { workloads } = await h.json<AuditReport>(3, ['audit', '-n', 'team', '--all', ...from]);
+      expect(Object.fromEntries(workloads.map(({ name, state }) => [name, state]))).toEqual({
+        ledger: 'blocked',
+        legacy: 'unaligned',
+        encoder: 'aligned',
+        batch: 'alignable',
+        web: 'shared',
+      });
     });
+});
 
-    test('its pools are carried on from its fleet file, and changed and removed one by one', async () => {
-      const objects = release.objects('pools');
-      const daemonSets = objects.filter(({ kind }) => kind === 'DaemonSet').map(refOf);
-      const uids = () => Promise.all(daemonSets.map(async (ref) => (await h.get(ref)).metadata.uid));
-      await plant(h, objects);
-      const before = await uids();
-      await h.ok(`deploy ${FLEET} --wait`, here);
-      expect(await uids()).toEqual(before);
-      await h.ok(`diff ${FLEET}`, here);
-      await replay(h, release, 'pools-script');
+test.each(Release.with('orphaned.jsonl'))(
+  'what $commit orphaned is taken back in place with --adopt, and loses the fields that the config lacks',
+  async (release) => {
+    const here = { cwd: release.inputs };
+    const objects = release.objects('orphaned');
+    await plant(h, objects);
+    const before = await uidsOf(h, objects);
+    const staleLabel = async () => (await h.get(RTE)).metadata.labels?.stale;
+    expect(await staleLabel()).toBe('label');
+    expect((await h.json(1, `deploy ${STACK}`, here)).errors).toContainEqual(
+      expect.objectContaining({ reason: 'NotOwned' }),
+    );
 
-      const changed = await h.json(0, 'deploy --reuse-config --pool dpdk --set pools.dpdk.verbose=3');
-      expect(changes(changed)).toEqual([`configured DaemonSet ${RTE.name}-dpdk`]);
-      await h.ok('remove --pool gpu');
-      await expect.poll(() => h.names(DAEMON_SET, RTE_NAMESPACE)).toEqual([`${RTE.name}-dpdk`]);
-    });
+    await h.ok(`deploy ${STACK} --adopt`, here);
+    expect(await uidsOf(h, objects)).toEqual(before);
+    expect(await staleLabel()).toBeUndefined();
+    const live = await Promise.all(objects.map((object) => h.get(refOf(object))));
+    expect(live.filter(({ metadata }) => metadata.annotations?.['tasd/orphaned']).map(refOf)).toEqual([]);
+    await h.ok('remove');
+    await h.expectOnly([]);
+  },
+);
 
-    test('its snapshot gives the same verdicts', async () => {
-      await replay(h, release, 'snapshot-script');
-      const from = ['--from', release.path('snapshot.json')];
-      const { components, findings } = await h.json<StatusReport>(3, ['status', ...from]);
-      expect(components.flatMap(({ pool }) => pool ?? []).sort()).toEqual(['dpdk', 'gpu', 'rest']);
-      expect(findings).toContainEqual(expect.objectContaining({ severity: 'error', node: 'worker-3' }));
-      expect((await h.json<TopologyReport>(0, ['topology', ...from])).nodes).toHaveLength(WORKERS);
-    });
+// This comes last, because the API server keeps its flags. The harness does not lend such a control plane again.
+test.each(Release.with('routing.jsonl'))(
+  'the routing of $commit is carried on in place, follows a rename and a rollback, and is removed',
+  async (release) => {
+    const body = pod('default/trial', podSpec(guaranteed('2')));
+    const path = '/api/v1/namespaces/default/pods?dryRun=All';
+    const schedulerOfNewPod = async () =>
+      valueAt(await h.api.send({ action: 'try a pod', method: 'POST', path, body }), [
+        'spec',
+        'schedulerName',
+      ]);
+    const objects = release.objects('routing');
+    const policies = only(objects, ...ROUTING_KINDS);
+    expect(policies).toHaveLength(ROUTING_KINDS.length);
+    await h.cluster.plane.restartApiServer(WITH_MUTATING_POLICIES);
+    await plant(h, objects);
+    const before = await uidsOf(h, policies);
+
+    await h.ok(`deploy ${ROUTING} --sched-profile-name numa`, { cwd: release.inputs });
+    await expect.poll(schedulerOfNewPod).toBe('numa');
+    await h.ok('rollback');
+    await expect.poll(schedulerOfNewPod).toBe('topology-aware-scheduler');
+    expect(await uidsOf(h, policies)).toEqual(before);
+
+    await h.ok('remove scheduler');
+    for (const kind of ROUTING_KINDS) expect(await h.names(kind)).toEqual([]);
+    await h.expectOnly(API_OBJECTS);
   },
 );

@@ -1,61 +1,63 @@
-import { readFileSync } from 'node:fs';
+import { uniq } from 'es-toolkit';
 import yaml from 'js-yaml';
 import { describe, expect, test } from 'vitest';
 import { DAEMON_SET, DEPLOYMENT, NODE } from '../../src/kube/kinds.js';
-import { refOf } from '../../src/kube/objects.js';
 import type { Node, Workload } from '../../src/kube/types.js';
+import type { HistoryReport } from '../../src/operations/history.js';
 import { eventually } from '../cluster/processes.js';
 import { tasd, words } from '../cluster/run.js';
 import { expectedConfig } from '../releases/exceptions.js';
 import {
+  BACKUP,
   CANARY,
   crashTriedPods,
+  type Flags,
   isTried,
   prepareForScript,
   Release,
   STACK,
   WORKERS,
 } from '../releases/release.js';
-import { plant, replay } from '../releases/replay.js';
-import { changes, CRD_NAME, Harness, RTE, RTE_NAMESPACE } from './harness.js';
+import { plant, releaseHarness, replay, scriptRuns, uidsOf } from '../releases/replay.js';
+import { changes, CRD_NAME, RTE, RTE_NAMESPACE } from './harness.js';
 import { topology } from './objects.js';
 
-const h = new Harness({ workers: WORKERS, keepApi: false });
+const h = releaseHarness();
 
 const triedOn = () => [...h.nodes.pods.values()].filter(isTried).flatMap(({ spec }) => spec?.nodeName ?? []);
 
+const outcomes = async () =>
+  (await h.json<HistoryReport>(0, 'history')).revisions.map(({ outcome }) => outcome);
+
+test('every command takes every spelling of its flags that any release had', async () => {
+  // The parser names the first flag that it does not know, and then nothing is run.
+  const firstUnknown = async (args: string[]) => {
+    const { code, stderr } = await tasd([...args, '--last']);
+    return [code, /^error: Unknown option '(.*)'/.exec(stderr)?.[1] ?? stderr];
+  };
+  expect(await firstUnknown(['deploy', '--first'])).toEqual([2, '--first']);
+  const recorded = Release.all().map((release) => release.read('commands'));
+  for (const command of uniq(recorded.flatMap(({ own }) => Object.keys(own)))) {
+    const flags = recorded.flatMap(({ shared, own }) => (own[command] ? [shared, own[command]] : []));
+    const spellings = (kind: keyof Flags) => uniq(flags.flatMap((each) => each[kind]));
+    // A flag that takes one word more or less than it did leaves a stray one, which names it.
+    const args = [
+      ...spellings('switches').flatMap((flag) => [flag, '--context', `--value-after${flag}`]),
+      ...spellings('valued').flatMap((flag) => [flag, `--value-of${flag}`]),
+    ];
+    expect.soft(await firstUnknown([command, ...args]), command).toEqual([2, '--last']);
+  }
+});
+
 describe.each(Release.all())('release $commit', (release) => {
   const here = { cwd: release.inputs };
-
-  test('every command takes every spelling of its flags', async () => {
-    const { shared, own } = release.read('commands');
-    // The parser names the first flag that it does not know, and then nothing is run.
-    const firstUnknown = async (args: string[]) => {
-      const { code, stderr } = await tasd([...args, '--last']);
-      return [code, /^error: Unknown option '(.*)'/.exec(stderr)?.[1] ?? stderr];
-    };
-    expect(await firstUnknown(['deploy', '--first'])).toEqual([2, '--first']);
-    for (const [command, { switches, valued }] of Object.entries(own)) {
-      // A flag that takes one word more or less than it did leaves a stray one, which names it.
-      const args = [
-        ...[...shared.switches, ...switches].flatMap((flag) => [flag, '--context', `--value-after${flag}`]),
-        ...[...shared.valued, ...valued].flatMap((flag) => [flag, `--value-of${flag}`]),
-      ];
-      expect.soft(await firstUnknown([command, ...args]), command).toEqual([2, '--last']);
-    }
-  });
 
   test('flags and config files give the same settings, and so does the config that it printed', async () => {
     const print = (flags: string) => h.json<object>(0, `config print ${flags}`, here);
     for (const { flags, config } of release.read('settings'))
       expect.soft(await print(flags), flags).toMatchObject(expectedConfig(release.commit, config));
-    const printed = yaml.load(readFileSync(release.path('printed.yaml'), 'utf8')) as object;
+    const printed = yaml.load(release.text('printed.yaml')) as object;
     expect(await print('-f ../printed.yaml')).toMatchObject(expectedConfig(release.commit, printed));
-  });
-
-  test('a script gets the same exit codes, and all of its JSON keys', async () => {
-    prepareForScript(h.cluster);
-    await replay(h, release, 'script');
   });
 
   describe('its deploy', () => {
@@ -63,7 +65,7 @@ describe.each(Release.all())('release $commit', (release) => {
     // The parts of a history move into Secrets.
     const lasting = deployed.filter(({ metadata }) => !metadata.name.startsWith('tasd-revision-'));
     const identities = async () => ({
-      uids: await Promise.all(lasting.map(async (object) => (await h.get(refOf(object))).metadata.uid)),
+      uids: await uidsOf(h, lasting),
       workloads: [await h.names(DAEMON_SET), await h.names(DEPLOYMENT)],
     });
 
@@ -90,14 +92,9 @@ describe.each(Release.all())('release $commit', (release) => {
       expect(await team()).toBeUndefined();
     });
 
-    test('is removed without a trace', async () => {
-      await plant(h, deployed);
-      await h.ok('remove');
-      await h.expectOnly([]);
-    });
-
     describe('with an unfinished canary', () => {
       const rerun = `deploy ${CANARY} --canary 1 --canary-soak 100ms`;
+      const hasHistory = deployed.some(({ metadata }) => metadata.name === 'tasd-history');
 
       /** Returns each node's pod, with the canary's still starting on worker-0. */
       async function plantCanary(): Promise<Record<string, unknown>> {
@@ -109,6 +106,7 @@ describe.each(Release.all())('release $commit', (release) => {
         );
         await eventually(() => triedOn().join() === 'worker-0');
         expect((await h.exits(3, 'status')).stdout).toMatch(/canary.*worker-0.*unfinished/);
+        if (hasHistory) expect(await outcomes()).toEqual(['deployed', 'pending']);
         return h.podsByNode();
       }
 
@@ -119,6 +117,9 @@ describe.each(Release.all())('release $commit', (release) => {
         await expect.poll(triedOn).toHaveLength(WORKERS);
         await h.ok(`diff ${CANARY}`, here);
         await h.ok('status');
+        expect(await h.has(BACKUP)).toBe(false);
+        // If the manifests have changed since the release, the rerun is a revision of its own.
+        if (hasHistory) expect((await outcomes()).join()).toMatch(/^deployed,(failed,)?deployed$/);
       });
 
       test("is undone by a rerun that fails, back to the release's version", async () => {
@@ -130,17 +131,10 @@ describe.each(Release.all())('release $commit', (release) => {
         expect(await h.podsByNode()).toEqual({ ...pods, 'worker-0': expect.any(String) as unknown });
         await expect.poll(triedOn).toEqual([]);
         await h.ok('status --wait');
+        expect(await h.has(BACKUP)).toBe(false);
+        if (hasHistory) expect(uniq(await outcomes())).toEqual(['deployed', 'rolled back']);
       });
     });
-  });
-
-  test('its unfinished removal is shown, and finished', async () => {
-    await plant(h, release.objects('removal'));
-    await h.kubectl(`wait --for condition=Established crd/${CRD_NAME}`);
-    await h.plantAs('resource-topology-exporter', topology('worker-0'));
-    expect((await h.exits(3, 'status')).stdout).toMatch(/removal of rte.*unfinished/);
-    await h.ok('remove');
-    await h.expectOnly([]);
   });
 
   describe('its unfinished maintenance', () => {
@@ -171,3 +165,32 @@ describe.each(Release.all())('release $commit', (release) => {
     });
   });
 });
+
+// The remaining tests delete the CRD, which slows the test after each of them. So they come last.
+
+describe.each(Release.all())('release $commit', (release) => {
+  test('its deploy is removed without a trace', async () => {
+    await plant(h, release.objects('deployed'));
+    await h.ok('remove');
+    await h.expectOnly([]);
+  });
+
+  test('its unfinished removal is shown, and finished', async () => {
+    await plant(h, release.objects('removal'));
+    await h.kubectl(`wait --for condition=Established crd/${CRD_NAME}`);
+    await h.plantAs('resource-topology-exporter', topology('worker-0'));
+    expect((await h.exits(3, 'status')).stdout).toMatch(/removal of rte.*unfinished/);
+    await h.ok('remove');
+    await h.expectOnly([]);
+  });
+});
+
+for (const { release, others } of scriptRuns(Release.all())) {
+  const commits = [release, ...others].map(({ commit }) => commit).join(', ');
+  test(`the script of ${commits} gets the same exit codes, and all of its JSON keys`, async () => {
+    // The script begins on a cluster that has no CRD.
+    await h.baseline.restore();
+    prepareForScript(h.cluster);
+    await replay(h, release, 'script', others);
+  });
+}

@@ -1,9 +1,9 @@
 // Records this checkout's build as a release. See "What must keep working" in docs/contributing.md.
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
-import { cpSync, existsSync, readFileSync, writeFileSync } from 'node:fs';
+import { cpSync, existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { pick } from 'es-toolkit';
+import { mapValues, pick } from 'es-toolkit';
 import yaml from 'js-yaml';
 import { COMMANDS } from '../../src/cli/catalogue.js';
 import { flagsOf } from '../../src/cli/spec.js';
@@ -12,24 +12,33 @@ import { describe, isTerminating, type KubeObject, refOf } from '../../src/kube/
 import type { Node } from '../../src/kube/types.js';
 import type { HistoryReport } from '../../src/operations/history.js';
 import { Cluster } from '../cluster/cluster.js';
+import { WITH_MUTATING_POLICIES } from '../cluster/control-plane.js';
 import { ALIGNED, UNALIGNED } from '../cluster/kubelets.js';
 import { eventually } from '../cluster/processes.js';
 import { Relay } from '../cluster/relay.js';
 import { Baseline } from '../cluster/reset.js';
 import { ROOT, type RunOptions, tasd } from '../cluster/run.js';
-import { pod, podSpec } from '../e2e/objects.js';
+import { guaranteed, namespace, pod, podSpec, workload } from '../e2e/objects.js';
 import {
+  BACKUP,
+  BAD_IMAGE,
+  BY_POLICY,
   CANARY,
   CLAIM,
   deleteClaims,
+  failBadImages,
   type Flags,
   FLEET,
   FOLDER,
   isTried,
   managedFieldsOf,
+  mixPolicies,
   observe,
   prepareForScript,
   Release,
+  type Revisions,
+  ROUTING,
+  ROUTING_KINDS,
   type Script,
   STACK,
   type State,
@@ -39,7 +48,13 @@ import {
 
 const ALIGNED_NODE = '-l kubernetes.io/hostname=worker-0';
 
-/** A typical script, with the exit code that shows that each line did what it is here for. */
+/** No test reads these inputs, so a recording does not keep them. */
+const ONLY_FOR_RECORDING = ['first.yaml', 'third.yaml'];
+
+/**
+ * A typical script, with the exit code that shows that each line did what it is here for.
+ * Keep the order of its lines, and add only lines that change nothing. One run then serves every release.
+ */
 const SCRIPT: readonly Step[] = [
   { code: 0, run: '--version' },
   { code: 0, run: 'help deploy' },
@@ -52,6 +67,10 @@ const SCRIPT: readonly Step[] = [
   { code: 0, run: 'render nfd -o yaml' },
   { code: 0, run: 'render all api rte topology-updater scheduler scheduler-plugin -o json', depth: 2 },
   { code: 0, run: 'rbac deploy status -o json', depth: 1 },
+  { code: 0, run: 'rbac deploy remove --orphan --take-ownership -o json', depth: 1 },
+  { code: 0, run: `render ${ROUTING} -P kubernetes:v1.34 -o json`, depth: 2 },
+  { code: 0, run: 'validate --offline -f tasd.yaml -o json' },
+  { code: 3, run: 'audit small-pod.yaml --fail-on warning -o json' },
   { code: 2, run: 'deploy --no-such-flag -o json' },
   { code: 2, run: 'validate -f missing.yaml -o json' },
   { code: 0, run: 'detect -o json' },
@@ -65,10 +84,14 @@ const SCRIPT: readonly Step[] = [
   { code: 0, run: `setup ${STACK} ${ALIGNED_NODE} --wait -o json` },
   { code: 0, run: `deploy ${STACK} --wait -o json` },
   { code: 0, run: `diff ${STACK} -o json` },
+  { code: 0, run: `diff ${STACK} --adopt --take-ownership -o json` },
   { code: 0, run: 'topology -o json' },
   { code: 0, run: 'explain small-pod.yaml -o json' },
   { code: 3, run: `explain large-pod.yaml ${ALIGNED_NODE} -o json` },
   { code: 0, run: 'history -o json' },
+  { code: 0, run: 'audit -n default --all --measure -o json' },
+  { code: 0, run: 'remove --orphan --dry-run -o json' },
+  { code: 0, run: 'remove scheduler --allow-stranded --dry-run -o json' },
   { code: 3, run: 'maintain worker-3 -o json' },
   { code: 0, run: 'maintain worker-3 --abort -o json' },
   { code: 1, run: 'maintain worker-3 --exec false -o json' },
@@ -82,14 +105,22 @@ const SCRIPT: readonly Step[] = [
 /** These change nothing, so each starts from the recorded history. */
 const HISTORY_SCRIPT: readonly Step[] = [
   { code: 0, run: 'history -o json' },
-  { code: 0, run: 'deploy rte --dry-run -o json' },
+  { code: 1, run: 'deploy rte --dry-run -o json' },
   { code: 0, run: 'rollback --dry-run -o json' },
   { code: 0, run: 'rollback 1 --dry-run -o json' },
   { code: 0, run: 'remove rte --dry-run -o json' },
 ];
 
+/** These change nothing either. The claim "data" is kept for RTE, and "logs" for the removed scheduler. */
+const KEPT_SCRIPT: readonly Step[] = [
+  { code: 0, run: 'diff rte -o json' },
+  { code: 0, run: 'deploy rte --delete-data --dry-run -o json' },
+  { code: 0, run: 'remove scheduler --dry-run -o json' },
+  { code: 0, run: 'remove --delete-data --dry-run -o json' },
+];
+
 const POOLS_SCRIPT: readonly Step[] = [
-  { code: 0, run: `status ${FLEET} -o json` },
+  { code: 0, run: `status ${FLEET} --wave 2 --cluster lab -o json` },
   { code: 0, run: 'status -o prometheus' },
   { code: 1, run: 'status --as nobody -o prometheus' },
   { code: 0, run: 'topology --pool gpu -o json' },
@@ -99,7 +130,7 @@ const POOLS_SCRIPT: readonly Step[] = [
 
 const FROM = '--from ../snapshot.json';
 
-/** The snapshot is of the pools, with the kubelet of worker-3 unaligned. */
+/** The snapshot is of the pools, with some workloads, and with the kubelet of worker-3 unaligned. */
 const SNAPSHOT_SCRIPT: readonly Step[] = [
   { code: 3, run: `status ${FROM} -o json` },
   { code: 3, run: `status ${FROM} -o prometheus` },
@@ -108,6 +139,9 @@ const SNAPSHOT_SCRIPT: readonly Step[] = [
   { code: 0, run: `topology ${FROM} -o json` },
   { code: 0, run: `explain small-pod.yaml ${FROM} --count 2 -o json` },
   { code: 3, run: `explain large-pod.yaml ${FROM} ${ALIGNED_NODE} -o json` },
+  { code: 3, run: `audit ${FROM} --all -o json` },
+  { code: 3, run: `audit ${FROM} -o prometheus` },
+  { code: 3, run: `audit large-pod.yaml ${FROM} --pool gpu -o json` },
 ];
 
 /** Flags for `config print`. Together they use every flag that stands for a setting. */
@@ -130,6 +164,7 @@ const SETTINGS = [
   '--updater-type NFD --updater-pfp-enable=false',
   '--as jane --as-group ops --as-group dev --kubelet-policy-source configz --set scheduler.replicas=2',
   '-f pools.yaml -f lab.yaml',
+  '-f routing.yaml --set rte.refreshNodeResources=false',
 ].map((flags) => flags.replace(/\s+/g, ' '));
 
 const git = (...args: string[]) => execFileSync('git', args, { cwd: ROOT, encoding: 'utf8' }).trim();
@@ -154,6 +189,7 @@ function write(name: string, content: unknown): void {
 }
 
 function writeState(state: State, lines: readonly string[]): void {
+  assert(lines.length > 0, `The state "${state}" has no objects.`);
   writeFileSync(release.path(`${state}.jsonl`), `${lines.join('\n')}\n`);
 }
 
@@ -222,9 +258,20 @@ async function recordScript(cluster: Cluster, name: Script, script: readonly Ste
 
 const isHistory = ({ metadata }: KubeObject) => /^tasd-(history$|revision-)/.test(metadata.name);
 
+/** A ReplicaSet has the mark only because it copies the annotations of its Deployment. */
+const isOrphaned = ({ kind, metadata }: KubeObject) =>
+  kind !== 'ReplicaSet' && metadata.annotations?.['tasd/orphaned'] !== undefined;
+
+/** The backup of a canary holds UIDs, which can be replaced only in plain text. */
+function withPlainBackup(object: KubeObject): KubeObject {
+  if (object.kind !== BACKUP.kind || object.metadata.name !== BACKUP.name) return object;
+  const decode = (value: string) => Buffer.from(value, 'base64').toString();
+  return { ...object, data: undefined, stringData: mapValues(object.data as Record<string, string>, decode) };
+}
+
 /** What tasd wrote, in an order in which it can be planted, less what belongs to this one cluster. */
-async function snapshot({ api }: Cluster, baseline: Baseline): Promise<string[]> {
-  const added = [...(await baseline.additions()), ...(await baseline.additions([CLAIM]))];
+async function snapshot({ api }: Cluster, baseline: Baseline, kinds = [CLAIM]): Promise<string[]> {
+  const added = [...(await baseline.additions()), ...(await baseline.additions(kinds))];
   const live = await Promise.all(added.map((each) => api.get(refOf(each))));
   const rank = ({ kind }: KubeObject) =>
     kind === 'Namespace' ? -2 : ['DaemonSet', 'Deployment'].indexOf(kind);
@@ -234,7 +281,9 @@ async function snapshot({ api }: Cluster, baseline: Baseline): Promise<string[]>
       (object) =>
         managedFieldsOf(object).some(
           ({ manager, operation }) => manager === 'tasd' && operation === 'Apply',
-        ) || isHistory(object),
+        ) ||
+        isHistory(object) ||
+        isOrphaned(object),
     )
     .sort((a, b) => rank(a) - rank(b));
   return applied.map((object) => {
@@ -242,7 +291,7 @@ async function snapshot({ api }: Cluster, baseline: Baseline): Promise<string[]>
     const { name, namespace, labels, annotations } = object.metadata;
     const metadata = { name, namespace, labels, annotations, managedFields: managedFieldsOf(object) };
     // A canary's record holds whole objects, and its rollback goes by their UIDs.
-    return JSON.stringify({ ...object, metadata, status: undefined })
+    return JSON.stringify({ ...withPlainBackup(object), metadata, status: undefined })
       .replace(/\d{4}-\d\d-\d\dT[\d:]+Z/g, '2020-01-01T00:00:00Z')
       .replace(/[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}/g, (uid) => {
         const owner = applied.find((each) => each.metadata.uid === uid);
@@ -269,8 +318,10 @@ async function recordStack(cluster: Cluster, baseline: Baseline): Promise<void> 
     'canary',
     tried.filter((line) => !deployed.includes(line)),
   );
+}
 
-  // The removal gets as far as the workloads.
+/** The removal gets as far as the workloads. */
+async function recordRemoval(cluster: Cluster, baseline: Baseline): Promise<void> {
   await exits(cluster, 0, `deploy ${STACK} --wait`);
   const relay = await Relay.start(cluster.plane);
   relay.handle = (exchange) =>
@@ -281,6 +332,22 @@ async function recordStack(cluster: Cluster, baseline: Baseline): Promise<void> 
   writeState('removal', await snapshot(cluster, baseline));
 }
 
+/** The install has a label that STACK lacks. Only the orphan marks tell that tasd had applied it. */
+async function recordOrphaned(cluster: Cluster, baseline: Baseline): Promise<void> {
+  await exits(cluster, 0, `deploy ${STACK} --set rte.labels.stale=label --wait`);
+  await exits(cluster, 0, 'remove --orphan');
+  writeState('orphaned', await snapshot(cluster, baseline));
+}
+
+async function recordRevisions(cluster: Cluster, name: Revisions): Promise<void> {
+  const { revisions } = JSON.parse(await exits(cluster, 0, 'history -o json')) as HistoryReport;
+  const configs = revisions.map(async (entry) => ({
+    entry: pick(entry, ['revision', 'user', 'tasdVersion', 'outcome', 'changes']),
+    config: yaml.load(await exits(cluster, 0, `config get --show-secrets --revision ${entry.revision}`)),
+  }));
+  write(name, await Promise.all(configs));
+}
+
 /** Three deploys, each with another value in its Secret, and a rollback to the second. That one added a volume. */
 async function recordHistory(cluster: Cluster, baseline: Baseline): Promise<void> {
   await exits(cluster, 0, 'deploy rte -f first.yaml --wait');
@@ -288,20 +355,64 @@ async function recordHistory(cluster: Cluster, baseline: Baseline): Promise<void
   for (const run of ['deploy rte -f second.yaml', 'deploy rte -f third.yaml', 'rollback'])
     await exits(cluster, 0, run);
   writeState('history', await snapshot(cluster, baseline));
-  const { revisions } = JSON.parse(await exits(cluster, 0, 'history -o json')) as HistoryReport;
-  const configs = revisions.map(async (entry) => ({
-    entry: pick(entry, ['revision', 'user', 'tasdVersion', 'outcome', 'changes']),
-    config: yaml.load(await exits(cluster, 0, `config get --show-secrets --revision ${entry.revision}`)),
-  }));
-  write('revisions', await Promise.all(configs));
+  await recordRevisions(cluster, 'revisions');
   await recordScript(cluster, 'history-script', HISTORY_SCRIPT);
-  await deleteClaims(cluster);
+}
+
+/** The third revision is deployed, although it shares the part of RTE with the second, which failed. */
+async function recordFailedPart(cluster: Cluster, baseline: Baseline): Promise<void> {
+  failBadImages(cluster);
+  await exits(cluster, 0, 'deploy --wait');
+  await exits(cluster, 1, `deploy rte --wait --set rte.image=${BAD_IMAGE}`);
+  await exits(cluster, 0, 'deploy scheduler --wait --sched-verbose 5');
+  writeState('failed-part', await snapshot(cluster, baseline));
+  await recordRevisions(cluster, 'failed-part-revisions');
+}
+
+/** RTE's inventory lists a kept volume beside its members. The scheduler's inventory lists only what was kept. */
+async function recordKept(cluster: Cluster, baseline: Baseline): Promise<void> {
+  for (const run of ['deploy -f volumes.yaml', 'remove scheduler', 'deploy rte --reset-config --wait'])
+    await exits(cluster, 0, run);
+  writeState('kept', await snapshot(cluster, baseline));
+  await recordScript(cluster, 'kept-script', KEPT_SCRIPT);
+}
+
+async function recordPolicies(cluster: Cluster, baseline: Baseline): Promise<void> {
+  mixPolicies(cluster);
+  await exits(cluster, 0, `deploy ${BY_POLICY} --wait`);
+  writeState('policies', await snapshot(cluster, baseline));
+}
+
+async function recordRouting(cluster: Cluster, baseline: Baseline): Promise<void> {
+  await cluster.plane.restartApiServer(WITH_MUTATING_POLICIES);
+  await exits(cluster, 0, `deploy ${ROUTING} --wait`);
+  writeState('routing', await snapshot(cluster, baseline, ROUTING_KINDS));
+  await exits(cluster, 0, 'remove routing');
+}
+
+/** Starts a workload in each state that an audit of a snapshot can tell. */
+async function startWorkloads(cluster: Cluster): Promise<void> {
+  const on = (node: string, container: object) =>
+    podSpec(container, { nodeSelector: { 'kubernetes.io/hostname': node } });
+  const items = [
+    namespace('team'),
+    workload('Deployment', 'team/encoder', on('worker-0', guaranteed('2'))),
+    workload('Deployment', 'team/legacy', on('worker-3', guaranteed('2'))),
+    workload('Deployment', 'team/web'),
+    workload('Deployment', 'team/batch', on('worker-0', guaranteed('2')), { replicas: 0 }),
+    workload('StatefulSet', 'team/ledger', on('worker-0', guaranteed('12')), { replicas: 0 }),
+  ];
+  await cluster.kubectl('create -f -', { apiVersion: 'v1', kind: 'List', items });
+  await cluster.kubectl('wait --for condition=Available deployment --all -n team');
+  // A snapshot that is taken before the updaters have seen the pods would report stale topologies.
+  await exits(cluster, 0, 'status --wait');
 }
 
 async function recordPools(cluster: Cluster, baseline: Baseline): Promise<void> {
   await exits(cluster, 0, `deploy ${FLEET} --wait`);
   writeState('pools', await snapshot(cluster, baseline));
   await recordScript(cluster, 'pools-script', POOLS_SCRIPT);
+  await startWorkloads(cluster);
   cluster.nodes.kubelets.configs.set('worker-3', UNALIGNED);
   writeFileSync(release.path('snapshot.json'), await exits(cluster, 0, 'snapshot'));
   await recordScript(cluster, 'snapshot-script', SNAPSHOT_SCRIPT);
@@ -345,17 +456,27 @@ try {
   const baseline = await Baseline.take(cluster.api);
   prepareForScript(cluster);
   await recordScript(cluster, 'script', SCRIPT);
-  await baseline.restore();
-  cluster.nodes.kubelets.configs.set('worker-3', ALIGNED);
-  await recordStack(cluster, baseline);
-  await baseline.restore();
-  cluster.nodes.fate = () => undefined;
-  await recordHistory(cluster, baseline);
-  await baseline.restore();
-  await recordPools(cluster, baseline);
-  await baseline.restore();
-  await recordMaintenance(cluster);
+  for (const record of [
+    recordStack,
+    recordRemoval,
+    recordOrphaned,
+    recordHistory,
+    recordFailedPart,
+    recordKept,
+    recordPolicies,
+    recordPools,
+    // These two come last, since nothing resets the API server's flags or the nodes.
+    recordRouting,
+    recordMaintenance,
+  ]) {
+    cluster.nodes.fate = () => undefined;
+    cluster.nodes.kubelets.configs.set('worker-3', ALIGNED);
+    await deleteClaims(cluster);
+    await baseline.restore();
+    await record(cluster, baseline);
+  }
 } finally {
   await cluster.stop();
 }
+for (const name of ONLY_FOR_RECORDING) rmSync(join(cwd, name));
 console.log(`Recorded test/releases/${release.commit}.`);

@@ -4,7 +4,7 @@ import type { KubeObject } from '../../src/kube/objects.js';
 import type { Pod } from '../../src/kube/types.js';
 import type { ChangeReport } from '../../src/operations/change-report.js';
 import type { Cluster } from '../cluster/cluster.js';
-import { UNALIGNED } from '../cluster/kubelets.js';
+import { ALIGNED, UNALIGNED } from '../cluster/kubelets.js';
 import { ROOT, words } from '../cluster/run.js';
 import { recordedFailure } from '../e2e/objects.js';
 
@@ -29,18 +29,34 @@ export interface Step {
   readonly data?: readonly string[];
 }
 
-export type Script = 'script' | 'history-script' | 'pools-script' | 'snapshot-script';
+export type Script = 'script' | 'history-script' | 'kept-script' | 'pools-script' | 'snapshot-script';
+export type Revisions = 'revisions' | 'failed-part-revisions';
 
-interface Files extends Record<Script, Step[]> {
+/** A revision, with what `config get --show-secrets` gave for it. */
+interface Revision {
+  readonly entry: { revision: number };
+  readonly config: object;
+}
+
+interface Files extends Record<Script, Step[]>, Record<Revisions, Revision[]> {
   exports: string[];
   commands: { shared: Flags; own: Record<string, Flags> };
   settings: { flags: string; config: object }[];
-  /** Each revision, with what `config get --show-secrets` gave for it. */
-  revisions: { entry: { revision: number }; config: object }[];
 }
 
 /** `canary` holds only what differs from `deployed`, and `maintenance` only tasd's part of each node. */
-export type State = 'deployed' | 'canary' | 'removal' | 'maintenance' | 'history' | 'pools';
+export type State =
+  | 'deployed'
+  | 'canary'
+  | 'removal'
+  | 'maintenance'
+  | 'history'
+  | 'failed-part'
+  | 'kept'
+  | 'orphaned'
+  | 'policies'
+  | 'pools'
+  | 'routing';
 
 /** What was recorded from one release. Its command lines name files in `inputs`. */
 export class Release {
@@ -56,6 +72,11 @@ export class Release {
     return commits.map((commit) => new Release(commit));
   }
 
+  /** The releases that recorded this file. */
+  static with(file: string): Release[] {
+    return Release.all().filter((release) => release.has(file));
+  }
+
   path(file = ''): string {
     return join(FOLDER, this.commit, file);
   }
@@ -64,14 +85,17 @@ export class Release {
     return existsSync(this.path(file));
   }
 
+  text(file: string): string {
+    return readFileSync(this.path(file), 'utf8');
+  }
+
   read<Name extends keyof Files>(name: Name): Files[Name] {
-    const text = readFileSync(this.path(`${name}.json`), 'utf8');
+    const text = this.text(`${name}.json`);
     return JSON.parse(text.replaceAll('<inputs>', this.inputs)) as Files[Name];
   }
 
   objects(state: State): KubeObject[] {
-    const lines = readFileSync(this.path(`${state}.jsonl`), 'utf8');
-    return lines
+    return this.text(`${state}.jsonl`)
       .trim()
       .split('\n')
       .map((line) => JSON.parse(line) as KubeObject);
@@ -84,6 +108,14 @@ export const STACK = '-f tasd.yaml --extra extra.yaml';
 export const FLEET = '--fleet fleet.yaml';
 export const CLAIM = { apiVersion: 'v1', kind: 'PersistentVolumeClaim' };
 export const CANARY = 'rte -f tasd.yaml --updater-verbose 9';
+export const BACKUP = { apiVersion: 'v1', kind: 'Secret', namespace: 'kube-system', name: 'tasd-rte-canary' };
+export const BY_POLICY = 'rte --kubelet-policy-source configz';
+export const ROUTING = 'routing -f routing.yaml';
+export const ROUTING_KINDS = ['MutatingAdmissionPolicy', 'MutatingAdmissionPolicyBinding'].map((kind) => ({
+  apiVersion: 'admissionregistration.k8s.io/v1beta1',
+  kind,
+}));
+export const BAD_IMAGE = 'registry.example/resource-topology-exporter:bad';
 
 /** Whether a pod is of the version that the canary and the script's failing deploy try. */
 export const isTried = ({ spec }: Pod) => spec?.containers[0]?.args?.includes('-v=9') ?? false;
@@ -91,6 +123,18 @@ export const isTried = ({ spec }: Pod) => spec?.containers[0]?.args?.includes('-
 export function crashTriedPods({ nodes }: Cluster): void {
   const crash = recordedFailure('crash-loop');
   nodes.fate = (pod) => (isTried(pod) ? crash : 'run');
+}
+
+export const hasBadImage = ({ spec }: Pick<Pod, 'spec'>) => spec?.containers[0]?.image === BAD_IMAGE;
+
+export function failBadImages({ nodes }: Cluster): void {
+  const notFound = recordedFailure('image-pull-not-found');
+  nodes.fate = (pod) => (hasBadImage(pod) ? notFound : 'run');
+}
+
+/** Gives worker-3 a policy that no other kubelet has, so that RTE needs a second DaemonSet. */
+export function mixPolicies({ nodes }: Cluster): void {
+  nodes.kubelets.configs.set('worker-3', { ...ALIGNED, topologyManagerPolicy: 'restricted' });
 }
 
 /** Gives the script something to fail on. */

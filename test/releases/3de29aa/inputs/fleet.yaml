@@ -1,0 +1,5 @@
+apiVersion: tasd/v1
+kind: Fleet
+config: [pools.yaml]
+clusters:
+  - { context: local, name: lab, config: [lab.yaml], wave: 2 }

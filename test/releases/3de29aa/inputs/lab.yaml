@@ -1,0 +1,3 @@
+apiVersion: tasd/v1
+kind: Config
+scheduler: { profileName: lab-scheduler }

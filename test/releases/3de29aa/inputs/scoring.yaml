@@ -1,0 +1,3 @@
+type: MostAllocated
+resources:
+  - { name: cpu, weight: 2 }
