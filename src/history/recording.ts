@@ -137,7 +137,7 @@ export class Recording {
       ...mapValues(this.draft.parts, (ref, name) => ({ ...ref, ...stored[name], fromFile: ref.fromFile })),
       ...Object.fromEntries(packed.map(({ name, ref }) => [name, ref])),
     };
-    const time = new Date().toISOString().replace(/\.\d+/, '');
+    const time = new Date(api.now()).toISOString().replace(/\.\d+/, '');
     const about = { revision, time, user: this.user, tasdVersion: VERSION };
     const entry: Revision = {
       ...about,

@@ -123,7 +123,7 @@ export async function restartCachingSchedulers(run: Run): Promise<void> {
     }
     const spec = {
       template: {
-        metadata: { annotations: { 'kubectl.kubernetes.io/restartedAt': new Date().toISOString() } },
+        metadata: { annotations: { 'kubectl.kubernetes.io/restartedAt': new Date(api.now()).toISOString() } },
       },
     };
     const restarted = await api.patch(

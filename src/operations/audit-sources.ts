@@ -113,7 +113,7 @@ export async function readLiveScene(
     pods: valueOr(pods, []),
     workloads,
     schedulers: schedulers.known ? schedulers.value : undefined,
-    time: Date.now(),
+    time: api.now(),
   };
   if (!nodes.known || !topologies.known) return { ...scene, gaps: gapsIn(workloads, undefined, unread) };
 
@@ -133,7 +133,7 @@ export function sceneOfSnapshot(
   choice: AuditChoice,
   withPods: boolean,
 ): Scene {
-  const { workloadPods, workloads, schedulers, kubelets, time = Date.now() } = whole;
+  const { workloadPods, workloads, schedulers, kubelets, time = 0 } = whole;
   if (withPods && !workloadPods)
     throw usageError(
       'What --from names holds no pods, so there is nothing to audit.',

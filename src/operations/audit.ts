@@ -146,7 +146,7 @@ export async function runAudit(request: Request, choice: AuditChoice): Promise<A
   const isLive = from === undefined && (manifests === undefined || choice.againstCluster === true);
   checkChoice(choice, isLive);
   const documents = manifests === undefined ? undefined : await readDocumentsToAudit(manifests);
-  let scene: Scene = { pods: [], gaps: [], time: Date.now() };
+  let scene: Scene = { pods: [], gaps: [], time: 0 };
   let judged: Judged = { workloads: [], counts: noCounts(), basis: 'specs' };
   let report: Report;
 

@@ -104,7 +104,7 @@ export class Lock {
   private async claim(api: Api, over: Lease | null): Promise<boolean> {
     const sent = moment();
     // A Lease's times need exactly six fractional digits.
-    const now = new Date().toISOString().replace('Z', '000Z');
+    const now = new Date(api.now()).toISOString().replace('Z', '000Z');
     const { apiVersion, kind, namespace, name } = this.ref;
     const metadata = { name, namespace, labels: recommendedLabels('tasd-lock', 'lock') };
     const acquireTime = this.lease?.spec?.acquireTime ?? now;

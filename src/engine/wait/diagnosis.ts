@@ -151,7 +151,7 @@ export function diagnosePod(pod: Pod, events: readonly Event[], rules: RolloutRu
   );
 }
 
-export function diagnoseNode(node: Node, now = Date.now()): Trouble | undefined {
+export function diagnoseNode(node: Node, now: number): Trouble | undefined {
   const ready = condition(node, 'Ready');
   if (!ready || ready.status === 'True') return undefined;
   // A node that has only just joined or rebooted gets a minute.

@@ -131,7 +131,7 @@ export class RolloutWatch {
     ])) {
       const [node, pod] = [this.nodes?.get(place), tally.starting.get(place)];
       const trouble =
-        (node && diagnoseNode(node)) ??
+        (node && diagnoseNode(node, this.run.api.now())) ??
         (pod && diagnosePod(pod, events.get(pod.metadata.uid ?? '') ?? [], this.rules)) ??
         this.unpublished(tally.lacking.get(place));
       if (!trouble || tally.good.has(place)) continue;

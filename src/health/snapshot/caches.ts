@@ -44,7 +44,7 @@ async function readPods(api: Api, nodes: readonly string[]): Promise<Map<string,
   const pods = new Map<string, BoundPod>();
   const matching = (pod: Pod) => {
     if (wanted.has(pod.spec?.nodeName ?? ''))
-      pods.set(`${pod.metadata.namespace ?? ''}/${pod.metadata.name}`, boundPodOf(pod, Date.now()));
+      pods.set(`${pod.metadata.namespace ?? ''}/${pod.metadata.name}`, boundPodOf(pod, api.now()));
     return false;
   };
   const selectors =

@@ -137,7 +137,7 @@ export async function snapshotStack(
   const workloads = [...known, ...objectsIn(installed).filter(isWorkload)];
   const partial = {
     ...snapshot,
-    time: Date.now(),
+    time: api.now(),
     serverMinor: minorOf(version),
     installed,
     crd,

@@ -73,6 +73,11 @@ export class Api {
     return this.scope.signal;
   }
 
+  /** The server's present time. Every timestamp in the cluster is compared with this, and never with the local clock. */
+  now(): number {
+    return this.connection.now();
+  }
+
   /** The same connection under another signal or fence. */
   with(scope: Partial<Scope>): Api {
     return new Api(this.connection, { ...this.scope, ...scope }, this.pollMs, this.discovery, this.ahead);

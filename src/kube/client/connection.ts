@@ -69,6 +69,8 @@ export class Connection {
   private readonly limit = pLimit(MAX_IN_FLIGHT);
   private readonly readAheadLimit = pLimit(MAX_READ_AHEAD);
   private reached = false;
+  /** The server's time, less this process's monotonic time. It is unknown until a reply has had a Date header. */
+  private clockOffsetMs?: number;
 
   constructor(
     readonly target: KubeContext,
@@ -114,6 +116,11 @@ export class Connection {
         }
       }),
     );
+  }
+
+  /** The server's present time, to within a second. The local clock stands in until the server has answered. */
+  now(): number {
+    return this.clockOffsetMs === undefined ? Date.now() : performance.now() + this.clockOffsetMs;
   }
 
   /** Logs in ahead of the first request, which reports it if that fails. */
@@ -210,6 +217,9 @@ export class Connection {
       const outgoing = this.outgoing(request);
       const reply = await this.router.send(outgoing, identity, controller.signal);
       this.reached = true;
+      // The header has whole seconds, so the middle of its second is the best guess.
+      const serverMs = Date.parse(reply.headers.date ?? '') + 500;
+      if (serverMs) this.clockOffsetMs = serverMs - performance.now();
       this.listener?.request(
         `${outgoing.method} ${outgoing.path} ${reply.status} ${Math.round(performance.now() - started)}ms`,
       );
