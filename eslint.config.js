@@ -41,6 +41,28 @@ function layerRules(layer, index) {
   };
 }
 
+const NO_WARRANTS = {
+  selector:
+    'NewExpression[callee.name="Warrant"], TSAsExpression > TSTypeReference.typeAnnotation[typeName.name=/^(Warrant|Deletion|Writer|WritingRun)$/]',
+  message: 'Only the gate and the files named warrants.ts may allow a write. See docs/architecture.md.',
+};
+
+const NO_LOCAL_CLOCK = {
+  selector:
+    'MemberExpression[object.name="Date"][property.name="now"], NewExpression[callee.name="Date"][arguments.length=0]',
+  message: "Compare the cluster's timestamps with api.now(), and measure durations with performance.now().",
+};
+
+/** These files compare no timestamp of the cluster with the local clock. */
+const LOCAL_CLOCK_FILES = [
+  'src/kube/auth/*.ts',
+  'src/kube/client/connection.ts',
+  'src/engine/state/lock.ts',
+  'src/history/fleet-runs.ts',
+  'src/health/metrics.ts',
+  'src/cli/commands/status/run.ts',
+];
+
 /** These test files may import each other, but nothing else of the project. So none reaches src by way of another. */
 function sharesNoCode(folder, names) {
   const allowed = names.map((name) => `\\./${name}`).join('|');
@@ -79,9 +101,15 @@ export default defineConfig(
     },
     rules: {
       'no-console': 'error',
+      'no-restricted-syntax': ['error', NO_WARRANTS, NO_LOCAL_CLOCK],
       'import-x/no-cycle': ['error', { ignoreExternal: true, includeTypes: true }],
     },
   },
+  {
+    files: ['src/**/warrants.ts', 'src/engine/plan/gate.ts', 'src/kube/client/warrant.ts'],
+    rules: { 'no-restricted-syntax': ['error', NO_LOCAL_CLOCK] },
+  },
+  { files: LOCAL_CLOCK_FILES, rules: { 'no-restricted-syntax': ['error', NO_WARRANTS] } },
   ...LAYERS.map(layerRules),
   sharesNoCode('test/cluster', [
     'client',

@@ -57,7 +57,7 @@ function changeSetOf(
     changes: admin ? bindingEarly(changes) : changes,
     refused,
     inventories,
-    policy: policyOf(options),
+    policy: policyOf({ options, removing }),
     implied: scope.implied,
     prune: { ...gate(options.orphan ? [] : [...pods, ...unwanted], stakes), ending },
     givenUp: options.orphan ? unwanted.filter(({ live }) => ownerOf(live)) : undefined,
@@ -84,19 +84,10 @@ export function stackChangeOf(
   };
 }
 
-/** The change set without the API, for a removal that must leave its CRD. */
+/** The change set of a removal that must leave the stack's CRD. */
 export function keepingCrd(changeSet: ChangeSet, reason: string): ChangeSet {
-  const { prune, inventories } = changeSet;
-  const crd = prune.targets.find(({ live }) => keyOf(live) === keyOf(TOPOLOGY_CRD));
-  if (!crd) return changeSet;
-  const isOther = ({ component }: { component: string }) => component !== 'api';
-  return {
-    ...changeSet,
-    inventories: inventories.filter(isOther),
-    prune: {
-      targets: prune.targets.filter(isOther),
-      kept: [...prune.kept, { component: crd.component, live: crd.live, reason }],
-      ending: prune.ending.filter(isOther),
-    },
-  };
+  const { prune } = changeSet;
+  const [crds, targets] = partition(prune.targets, ({ live }) => keyOf(live) === keyOf(TOPOLOGY_CRD));
+  const kept = crds.map(({ component, live }) => ({ component, live, reason }));
+  return { ...changeSet, prune: { ...prune, targets, kept: [...prune.kept, ...kept] } };
 }

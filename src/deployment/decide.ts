@@ -4,9 +4,11 @@ import { type Fact, valueOf, valueOr } from '../base/fact.js';
 import { errorsIn, type Finding, warning } from '../base/finding.js';
 import { isUpdaterName } from '../components/registry.js';
 import { keepsTopology } from '../config/spec.js';
+import { isTriedLater, judgeAdmission } from '../engine/plan/admission.js';
 import type { ChangeSet } from '../engine/plan/change-set.js';
 import { gateWrites } from '../engine/plan/gate.js';
 import type { Plan } from '../engine/plan/plan.js';
+import { adviseUnsearched } from '../engine/plan/stakes.js';
 import { addedFields } from '../engine/state/added-fields.js';
 import { ownerOf } from '../engine/state/ownership.js';
 import { isInstalled } from '../engine/state/recovery.js';
@@ -22,10 +24,11 @@ import { crdInUse, earlierInstall, otherSelectors } from '../stack/guards/remove
 import { adviseReconcilers, guardHelmRecords } from '../stack/guards/take-over.js';
 import { planDeploy, planRemoval, planUpdatersFirst } from '../stack/plans.js';
 import { isScheduler } from '../stack/schedulers/cache.js';
+import { guardIdleScheduler, guardRoutingExtras } from '../stack/schedulers/routing-steps.js';
 import { adviseSkew } from '../stack/schedulers/skew.js';
 import { guardRouting, guardStranded } from '../stack/schedulers/stranded.js';
 import { type StackChange, wantedIn } from '../stack/stack-change.js';
-import { adviseUnfinishedCanary, type Canary, guardCanary, planCanary } from '../stack/updaters/canary.js';
+import { type Canary, guardCanary, guardHandover, planCanary } from '../stack/updaters/canary.js';
 import { guardStrayPods } from '../stack/updaters/foreign-orphans.js';
 import { guardOrphans } from '../stack/updaters/orphans.js';
 import { keepingCrd, stackChangeOf } from './change-set.js';
@@ -160,7 +163,7 @@ function lacksAnyUpdater({ components, updaters }: ClusterState): boolean {
 
 /** Guards the cluster against a deploy or a rollback. A diff only says what would be lost. */
 function checkDeploy(
-  { spec, options }: ChangeRequest,
+  { spec, options, restoring }: ChangeRequest,
   state: ClusterState,
   stackChange: StackChange,
   purpose: Purpose,
@@ -174,13 +177,22 @@ function checkDeploy(
     ...gateWrites(changeSet.changes, changeSet.stakes),
     ...guardStranded(changeSet, state.lostProfile),
     ...guardRouting(changeSet, state.lostProfile),
+    ...guardIdleScheduler(changeSet),
+    ...(state.scope.retiring.includes('routing') && !restoring ? guardRoutingExtras(changeSet) : []),
     ...guardHelmRecords(valueOf(state.helmRecords)),
   ];
   const fingerprints = { schedulers: valueOf(state.schedulers), silent: valueOf(state.unfingerprinted) };
-  const writesAll = !options.deploy.canary && (purpose === 'apply' || purpose === 'dry run');
+  // A run tries some pods only after its first writes, and reports then what it found.
+  const [refusedPods, untriedPods] = partition(
+    state.admissions
+      .filter((each) => purpose !== 'apply' || !isTriedLater(each))
+      .flatMap((each) => judgeAdmission(each) ?? []),
+    ({ severity }) => severity === 'error',
+  );
   return {
     refusals: [
       ...guesses,
+      ...refusedPods,
       ...(purpose === 'diff' ? [] : losses),
       ...guardOrphans(stackChange, state.orphans),
       ...guardStrayPods(stackChange, state.strayPods, state.orphans),
@@ -189,6 +201,8 @@ function checkDeploy(
     ],
     advice: [
       ...harmless,
+      ...untriedPods,
+      ...adviseUnsearched(changeSet.stakes),
       ...(lacksAnyUpdater(state) ? [noUpdater()] : []),
       ...(purpose === 'diff' ? losses : []),
       ...wantedIn(changeSet)
@@ -198,7 +212,6 @@ function checkDeploy(
       ...adviseReconcilers(changeSet),
       ...addedFields(changeSet.changes.flatMap(({ result, live }) => result ?? live ?? [])),
       ...adviseDeploy(stackChange, spec, options.deploy.allowEmpty),
-      ...(writesAll ? adviseUnfinishedCanary(changeSet) : []),
     ],
   };
 }
@@ -217,7 +230,7 @@ function nextStage(
     if (caches && !done.includes('updaters'))
       return { name: 'updaters', plan: planUpdatersFirst(stackChange, options) };
   }
-  return { name: 'whole', plan: planDeploy(stackChange, options) };
+  return { name: 'whole', plan: planDeploy(stackChange, options, done.includes('canary')) };
 }
 
 function decideDeploy(
@@ -275,6 +288,7 @@ function decideRemoval(
     ...unmetNeeds(state),
     ...guardStranded(found.changeSet, state.lostProfile),
     ...guardRouting(found.changeSet, state.lostProfile),
+    ...(options.orphan ? guardHandover(found.changeSet) : []),
     ...(namesApi ? inUse : []),
     ...(nodeSelector && !pools ? otherSelectors(prune, nodeSelector) : []),
     // If an earlier install is all there is, success would say that it is gone.
@@ -295,6 +309,7 @@ function decideRemoval(
       ...unknownPools(state),
       ...earlier,
       ...adviseKept(prune),
+      ...adviseUnsearched(found.changeSet.stakes),
       ...adviseVacatedNodes(found.changeSet, found.updaters),
     ],
     revision: input && revisionOf(input),

@@ -91,7 +91,7 @@ export function fromRevision(
 /** The request that gives a revision's objects again. */
 export function rollbackRequest(
   { options, fleetRun }: Pick<ChangeRequest, 'options' | 'fleetRun'>,
-  { current, target, parts, installed }: RollbackBasis,
+  { current, chosen, target, parts, installed }: RollbackBasis,
 ): ChangeRequest {
   // Where the revision's own updater is unknown, the present one must not go.
   const isUnknown = (name: string) =>
@@ -102,7 +102,7 @@ export function rollbackRequest(
     options,
     fleetRun,
     named: COMPONENTS.filter(({ name }) => parts.has(name)),
-    provenance: { fromFile: false, paths: [], basedOn: current ? [current, target] : undefined },
+    provenance: { fromFile: false, paths: [], basedOn: current ? [current, chosen] : undefined },
     restoring: { target, parts, retiring },
   };
 }

@@ -9,6 +9,7 @@ import type { Api } from '../kube/client/api.js';
 import { keyOf, refOf } from '../kube/objects.js';
 import type { ReadStack } from '../stack/build.js';
 import type { StackChange } from '../stack/stack-change.js';
+import { resumesCanary } from '../stack/updaters/canary.js';
 import { isUpdaterMember } from '../stack/updaters/pool-members.js';
 import { isUpdater } from '../stack/updaters/recognise.js';
 import { stackChangeOf } from './change-set.js';
@@ -25,6 +26,17 @@ import { componentsIn, deployScope, removalScope } from './scope.js';
 
 type Objects = Pick<ClusterState, 'scope' | 'declared' | 'stored' | 'comparison'>;
 
+/** Whether the installed config turned routing on, and the run's file no longer does. Routing may also have been deployed by name. */
+async function wasRoutingEnabled(
+  api: Api,
+  { spec, provenance }: ChangeRequest,
+  { history }: Records,
+): Promise<boolean> {
+  if (spec.routing.enabled || !provenance.fromFile) return false;
+  const parts = await readStoredParts(api, history, ['routing']);
+  return parts.known && parts.value.get('routing')?.settings['routing.enabled'] === true;
+}
+
 /** A deploy knows its scope before it looks at the objects. */
 async function readForDeploy(
   run: Run,
@@ -38,6 +50,7 @@ async function readForDeploy(
     request,
     components.map(({ name }) => name),
     [...inventories.values()].filter((each) => each !== undefined),
+    await wasRoutingEnabled(run.api, request, records),
   );
   const declared = history.known
     ? declaredParts(request, components, desired, scope)
@@ -112,14 +125,14 @@ async function readSteps(
   ).catch(listingMissing(missing));
 
   const [dependents, more] = await all([
-    readDependents(api, request, records, objects.comparison),
+    readDependents(api, request, records, objects),
     readMoreParts(api, records, objects),
   ]);
   const read = { ...records, desired, ...objects, ...dependents, ...more };
   const stackChange = stackChangeOf(request, read);
   const triesCanary =
     !request.removing &&
-    !!request.options.deploy.canary &&
+    (!!request.options.deploy.canary || (!request.restoring && resumesCanary(stackChange.changeSet))) &&
     done.length === 0 &&
     (purpose === 'apply' || purpose === 'dry run');
   const [missingPermissions, effects] = await all([

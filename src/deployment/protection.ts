@@ -157,12 +157,13 @@ export function guardTakenBack({ request, changeSet }: RevisionInput): Finding[]
   return [fault('Protected', message, GIVE_THE_WHOLE_CONFIG, LIFTED)];
 }
 
-/** A deploy removes no component, so turning routing off in the config leaves it in force. */
-export function adviseRoutingLeftOn({ request, current, declared }: RevisionInput): Finding[] {
+/** Routing that was deployed by its name stays if the config says nothing of it, or if the run leaves the scheduler out. */
+export function adviseRoutingLeftOn({ request, current, declared, scope }: RevisionInput): Finding[] {
   const { spec, provenance, restoring } = request;
   const isOff =
     !spec.routing.enabled && (provenance.fromFile || provenance.paths.includes('routing.enabled'));
-  if (!isOff || !current?.parts.routing || declared.has('routing') || restoring) return [];
+  const isInRun = declared.has('routing') || scope.retiring.includes('routing');
+  if (!isOff || !current?.parts.routing || isInRun || restoring) return [];
   const message = 'The config does not enable routing, but routing is installed and goes on routing pods.';
   return [warning('Omitted', message, `To end it, run "${command`tasd remove routing`}".`)];
 }

@@ -67,6 +67,8 @@ export interface Progress {
 }
 
 /** What the user has consented to, in the engine's terms. */
-export function policyOf({ deploy, deleteData, takeOwnership }: RunOptions): Policy {
-  return { ...deploy, deleteData, takeOwnership, noteOn: noteOnUpdater, earlier: EARLIER_INSTALLS };
+export function policyOf({ options, removing }: Pick<ChangeRequest, 'options' | 'removing'>): Policy {
+  const { deploy, remove, deleteData, takeOwnership } = options;
+  const { adopt } = removing ? remove : deploy;
+  return { ...deploy, adopt, deleteData, takeOwnership, noteOn: noteOnUpdater, earlier: EARLIER_INSTALLS };
 }

@@ -187,6 +187,8 @@ export function draftRevision(input: RevisionInput): Draft {
     pools: scope.pools && [...scope.pools],
     isNew: changed > 0 || changes.length > 0 || Object.keys(parts).length < before.length,
     coversCurrent: coversCurrent(input),
+    included: [...declared.keys()],
+    written: uniq(changeSet.changes.filter(writes).map(({ waitable }) => waitable.component)),
     keep: keep === DEFAULT_CONFIG.history.keep ? undefined : keep,
   };
 }

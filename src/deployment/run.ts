@@ -10,12 +10,13 @@ import { canaryWithoutBackup } from '../engine/plan/deploy.js';
 import type { Step } from '../engine/plan/plan.js';
 import { layOut, preview } from '../engine/plan/preview.js';
 import { readUndo } from '../engine/plan/rollback.js';
-import { type ObjectResult, Recorder, type Run } from '../engine/recorder.js';
+import { type ObjectResult, Recorder, type Run, type WritingRun } from '../engine/recorder.js';
 import { describeOwner, whoManages } from '../engine/state/ownership.js';
 import { type Locked, withLock } from '../engine/state/with-lock.js';
 import { forget } from '../history/installed.js';
 import { Recording } from '../history/recording.js';
-import { isAtomic, planUndo } from '../stack/plans.js';
+import { adviseKept } from '../stack/guards/kept.js';
+import { isAtomic, planUndo, waitsForAll } from '../stack/plans.js';
 import type { ClusterState } from './cluster-state.js';
 import { decide, type Decision, type Stage } from './decide.js';
 import { observe } from './observe.js';
@@ -100,6 +101,8 @@ async function undo(
     ]);
     for (const { component, object } of found.restores) recorder.expect(component, object);
     layOut(recorder, [], found.created.targets);
+    for (const { message, hint } of adviseKept({ ...found.created, ending: [] }))
+      locked.recorder.warn(`${message} ${hint}`);
     const cluster = { ...stackChange, updaters: valueOr(updaters, []), topologies: valueOr(topologies, []) };
     await executePlan({ api, recorder }, planUndo(found, cluster, onTrial ? (canary?.undo ?? []) : []));
   } catch (error) {
@@ -108,31 +111,33 @@ async function undo(
   return { ok: recorder.ok, objects: recorder.objects, errors: recorder.errors };
 }
 
-/** Runs each stage, and looks at the cluster again after all but the last. `intent` goes before the first write. */
+/** Runs each stage, and looks at the cluster again after all but the last. */
 async function runStages(
   locked: Locked<Records>,
   request: ChangeRequest,
   first: Accepted,
-  intent: readonly Step[],
+  recording: Recording | undefined,
 ): Promise<UndoReport | undefined> {
   const { api, recorder } = locked;
   const { canary } = first.stage;
   const journal = canary?.journal ?? new Journal();
   const done: StageName[] = [];
-  let stage: Stage = {
-    ...first.stage,
-    plan: { ...first.stage.plan, steps: [...intent, ...first.stage.plan.steps] },
-  };
+  let { stage } = first;
+  const execute = (records: readonly Step[] = []) =>
+    executePlan(locked, { ...stage.plan, steps: [...records, ...stage.plan.steps] }, journal);
   try {
+    if (canary && !request.options.deploy.canary)
+      recorder.info('An earlier canary is unfinished, so this run goes on with it.');
     if (canary) recorder.info(`Trying the new version on ${nameNodes(canary.nodes)}.`);
-    await executePlan(locked, stage.plan, journal);
+    await execute(recording?.steps);
     while (recorder.ok && stage.name !== 'whole') {
       done.push(stage.name);
       const records = { ...locked.read, ...(await readUpdaters(api, request)) };
       const { stage: next } = await plan(locked, request, records, { purpose: 'apply', done });
-      if (stage.canary) recorder.info('The canary is healthy; the other nodes follow.');
+      const passed = stage.name === 'canary';
+      if (passed) recorder.info('The canary is healthy; the other nodes follow.');
       stage = next;
-      await executePlan(locked, stage.plan, journal);
+      await execute(passed ? recording?.promotion : []);
     }
   } catch (error) {
     recorder.fail(error);
@@ -162,28 +167,28 @@ async function confirm(
 
 /** Records how the run ended. A component that is gone is taken out of the history, and a first install that was undone too. */
 async function settle(
-  { api, recorder }: Run,
+  { api, recorder }: WritingRun,
   { removing, pools, named, options }: ChangeRequest,
   recording: Recording | undefined,
   rollback: UndoReport | undefined,
 ): Promise<void> {
   const outcome = recorder.ok ? 'deployed' : rollback?.ok ? 'rolled back' : 'failed';
-  await recording?.finish(api, outcome, options.wait.enabled && !removing).catch((error: unknown) => {
+  await recording?.finish(api, outcome, !removing && waitsForAll(options)).catch((error: unknown) => {
     recorder.warn(`The revision stays pending. ${messageOf(error)}`);
   });
   if (removing ?? rollback?.ok) await forget(api, removing && !pools ? named.map(({ name }) => name) : []);
 }
 
 /** Makes the cluster match the request, under the lock. Returns how the undoing went, if the run was undone. */
-export async function runChange(session: Run, given: ChangeRequest): Promise<UndoReport | undefined> {
+export async function runChange(session: WritingRun, given: ChangeRequest): Promise<UndoReport | undefined> {
   const body = async (held: Locked<Records>) => {
     const [request, records] = await confirm(held, given);
     const locked = { ...held, read: records };
     const first = await plan(locked, request, records, { purpose: 'apply', done: [] });
     const { revision, stage } = first;
     const recording =
-      revision && new Recording(valueOf(records.history), revision, records.user, stage.canary?.resumes);
-    const rollback = await runStages(locked, request, first, recording?.steps ?? []);
+      revision && new Recording(valueOf(records.history), revision, records.user, stage.name === 'canary');
+    const rollback = await runStages(locked, request, first, recording);
     if (request.removing) {
       if (!locked.api.signal.aborted) await settle(locked, request, recording, undefined);
       return {};

@@ -3,6 +3,7 @@ import { isUpdaterName, UPDATERS } from '../components/registry.js';
 import { isOfPoolLeftAlone, poolOfSetting, poolsOf } from '../config/pools.js';
 import type { Member } from '../engine/plan/comparison.js';
 import { type Inventory, listedIn } from '../engine/state/inventory.js';
+import { isInstalled } from '../engine/state/recovery.js';
 import type { Part } from '../history/format.js';
 import { isUpdaterMember, poolOfMember } from '../stack/updaters/pool-members.js';
 import type { ChangeRequest } from './request.js';
@@ -66,17 +67,35 @@ function retiredUpdaters(
     .filter((name) => options.deploy.replaceUpdater || dropped.includes(name));
 }
 
+/** Routing follows the scheduler. So a deploy of the scheduler ends routing if its config turns routing off. */
+function retiredRouting(
+  { spec, provenance }: ChangeRequest,
+  deployed: readonly string[],
+  inventories: readonly Inventory[],
+  wasEnabled: boolean,
+): string[] {
+  const isOff = !spec.routing.enabled && (wasEnabled || provenance.paths.includes('routing.enabled'));
+  const isThere = inventories.some((each) => each.component === 'routing' && isInstalled(each));
+  return isOff && isThere && deployed.includes('scheduler') && !deployed.includes('routing')
+    ? ['routing']
+    : [];
+}
+
 /** The scope of a deploy or a rollback. `deployed` are the named components with those that they need. */
 export function deployScope(
   request: ChangeRequest,
   deployed: readonly string[],
   inventories: readonly Inventory[],
+  wasRoutingEnabled = false,
 ): Scope {
   const named: string[] = request.named.map(({ name }) => name);
   return scopeOf({
     named: deployed.filter((name) => named.includes(name)),
     implied: deployed.filter((name) => !named.includes(name)),
-    retiring: request.restoring?.retiring ?? retiredUpdaters(request, deployed, inventories),
+    retiring: request.restoring?.retiring ?? [
+      ...retiredUpdaters(request, deployed, inventories),
+      ...retiredRouting(request, deployed, inventories, wasRoutingEnabled),
+    ],
     pools: request.pools,
   });
 }

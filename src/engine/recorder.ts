@@ -2,6 +2,7 @@ import { uniqBy } from 'es-toolkit';
 import { findingsOf } from '../base/errors.js';
 import { asProblem, type Problem } from '../base/finding.js';
 import type { Api } from '../kube/client/api.js';
+import type { Writer } from '../kube/client/writer.js';
 import { describe, keyOf, type KubeObject, type Ref, refOf } from '../kube/objects.js';
 
 export type Action =
@@ -121,8 +122,13 @@ export class Recorder {
   }
 }
 
-/** What every step of an operation has: the cluster, and where to report. */
+/** What every step of an operation has: a client that can only read, and where to report. */
 export interface Run {
   readonly api: Api;
   readonly recorder: Recorder;
+}
+
+/** A run whose client can also write. No wait is given one. */
+export interface WritingRun extends Run {
+  readonly api: Writer;
 }

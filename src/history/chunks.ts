@@ -9,8 +9,10 @@ import {
   NAME_LABEL,
   recommendedLabels,
 } from '../engine/state/ownership.js';
+import { toDeleteRecord, toWriteRecord } from '../engine/state/warrants.js';
 import { FIELD_MANAGER, type Api } from '../kube/client/api.js';
 import { retryOnConflict, when } from '../kube/client/errors.js';
+import type { Writer } from '../kube/client/writer.js';
 import { CONFIG_MAP, SECRET } from '../kube/kinds.js';
 import { describe, keyOf, managersOf, refOf, type Kind, type KubeObject, type Ref } from '../kube/objects.js';
 import type { ConfigMap } from '../kube/types.js';
@@ -84,7 +86,7 @@ function unpack(chunks: readonly (string | undefined)[]): Part | undefined {
 
 /** A killed run may have left a chunk under the same name. That is overwritten once the revision's number is `claimed`. */
 export async function writeChunks(
-  api: Api,
+  api: Writer,
   component: string,
   revision: number,
   chunks: readonly string[],
@@ -96,7 +98,7 @@ export async function writeChunks(
       const secret = { apiVersion, kind, metadata: { ...metadata, labels }, data: { part: chunks[index] } };
       if (attempt > 1) await claimed;
       const over = attempt === 1 ? undefined : requireOwn(await api.get(refOf(secret)));
-      await api.apply(secret, { over: over ?? null, force: true });
+      await api.apply(toWriteRecord(secret, over), secret, { force: true });
     });
   await all(refsOf(SECRET, component, revision, chunks.length).map(write));
 }
@@ -127,6 +129,10 @@ export function unusedChunks(chunks: readonly KubeObject[], revisions: readonly 
 }
 
 /** A chunk that was written again since it was listed belongs to a later revision, and stays. */
-export async function deleteChunks(api: Api, chunks: readonly KubeObject[]): Promise<void> {
-  await all(chunks.map((chunk) => api.delete(chunk, { unchanged: true }).catch(when([409], undefined))));
+export async function deleteChunks(api: Writer, chunks: readonly KubeObject[]): Promise<void> {
+  await all(
+    chunks.map((chunk) =>
+      api.delete(toDeleteRecord(chunk), { unchanged: true }).catch(when([409], undefined)),
+    ),
+  );
 }

@@ -5,7 +5,7 @@ import { randomBytes } from 'node:crypto';
 import { command } from '../base/command.js';
 import { canonical } from '../base/data.js';
 import { failure, type Failure } from '../base/errors.js';
-import { currentOf, type FleetRun, type Revision, rollbackTarget } from './format.js';
+import { currentOf, type FleetRun, latestOf, type Revision, rollbackTarget } from './format.js';
 
 /** The revisions of each cluster, by its name. */
 export type Histories = ReadonlyMap<string, readonly Revision[]>;
@@ -77,7 +77,7 @@ function refuseLaterChange(
   made: Revision,
   target: Revision,
 ): void {
-  const current = currentOf(revisions) ?? made;
+  const current = latestOf(revisions) ?? made;
   if (current.rollbackTo === target.revision) return;
   const removed = revisions.flatMap((each) => (each.revision >= made.revision && each.removedSince) || []);
   const rollback = `To undo the run here all the same, run "${command`tasd rollback ${target.revision}`}" first.`;
@@ -101,11 +101,11 @@ function refuseLaterChange(
  */
 export function undoTarget(revisions: readonly Revision[], run: FleetRun): Revision | undefined {
   const own = madeBy(run, revisions);
-  const last = currentOf(own);
+  const last = latestOf(own);
   if (!last) return undefined;
   // The run was undone here before. A rerun finishes that, and leaves any later change alone.
   if (last.rollbackTo !== undefined)
-    return last === currentOf(revisions) ? rollbackTarget(revisions) : undefined;
+    return last === latestOf(revisions) ? rollbackTarget(revisions) : undefined;
   const target = revisions.findLast(
     (each) => each.outcome === 'deployed' && each.revision < last.revision && !own.includes(each),
   );
@@ -117,5 +117,5 @@ export function undoTarget(revisions: readonly Revision[], run: FleetRun): Revis
 /** Whether the run failed on this cluster, and undid itself. */
 export function undidItself(revisions: readonly Revision[], run: FleetRun): boolean {
   const own = madeBy(run, revisions);
-  return own.length > 0 && !currentOf(own);
+  return own.length > 0 && !latestOf(own);
 }

@@ -47,6 +47,10 @@ const revisionSchema = z.object({
   /** The pools that the run was confined to. */
   pools: z.optional(z.array(z.string())),
   parts: z.record(z.string(), partRefSchema),
+  /** The parts that no run has succeeded with, each as `component` or `component/pool`. tasd 0.2.0 did not store this. */
+  unproven: z.optional(z.array(z.string())),
+  /** It is a canary that has not passed. Only some nodes got its config, so it is not current. */
+  onTrial: z.optional(z.boolean()),
   /** Components that were installed, but of which there is no part. */
   unrecorded: z.array(z.string()),
 });
@@ -74,6 +78,10 @@ export interface Draft extends Pick<
   readonly isNew: boolean;
   /** Whether the run looks at all that the current revision changed. */
   readonly coversCurrent: boolean;
+  /** The components that the run deploys. */
+  readonly included: readonly string[];
+  /** Those among them of which it writes an object. */
+  readonly written: readonly string[];
   /** How many revisions to keep, if the run's own config says. */
   readonly keep?: number;
 }
@@ -84,21 +92,14 @@ export function keepOf({ settings }: Part): number | undefined {
   return typeof keep === 'number' ? keep : undefined;
 }
 
-/** The revision that the cluster was last given. One that was rolled back left nothing. */
-export function currentOf(revisions: readonly Revision[]): Revision | undefined {
+/** The last revision that left something in the cluster, be it only on a canary's nodes. */
+export function latestOf(revisions: readonly Revision[]): Revision | undefined {
   return revisions.findLast(({ outcome }) => outcome !== 'rolled back');
 }
 
-/** The newest `keep`, and in any case the current one, the last good one, and those that an unfinished run may return to. */
-export function trimmed(revisions: readonly Revision[], keep: number): Revision[] {
-  const current = currentOf(revisions);
-  const needed = [
-    current,
-    revisions.findLast(({ outcome }) => outcome === 'deployed'),
-    currentOf(revisions.filter(({ outcome }) => outcome !== 'pending')),
-    revisions.find(({ revision }) => current?.outcome !== 'deployed' && revision === current?.rollbackTo),
-  ];
-  return revisions.filter((each, index) => index >= revisions.length - keep || needed.includes(each));
+/** The revision whose config the cluster was last given. */
+export function currentOf(revisions: readonly Revision[]): Revision | undefined {
+  return latestOf(revisions.filter(({ onTrial }) => !onTrial));
 }
 
 export function revisionNumbered(revisions: readonly Revision[], number: number): Revision {
@@ -112,7 +113,7 @@ export function revisionNumbered(revisions: readonly Revision[], number: number)
  * to the same place again, so that a rerun finishes that rollback and never undoes it.
  */
 export function rollbackTarget(revisions: readonly Revision[]): Revision {
-  const current = currentOf(revisions);
+  const current = latestOf(revisions);
   if (current?.rollbackTo !== undefined)
     return revisions.find(({ revision }) => revision === current.rollbackTo) ?? current;
   const earlier = revisions.findLast(

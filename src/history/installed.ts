@@ -7,6 +7,7 @@ import { readInventory } from '../engine/state/inventory.js';
 import { isInstalled } from '../engine/state/recovery.js';
 import type { Api } from '../kube/client/api.js';
 import { when } from '../kube/client/errors.js';
+import type { Writer } from '../kube/client/writer.js';
 import { historyNeeds } from '../stack/guards/permissions.js';
 import { deleteChunks, findPart, readPart, unusedChunks } from './chunks.js';
 import { currentOf, type Part, type PartRef, type Revision } from './format.js';
@@ -63,7 +64,7 @@ export async function readCurrent(api: Api, secrets: boolean): Promise<Current> 
 }
 
 /** Deletes the parts of those components that are gone, and the whole history with the last of them. */
-export async function forget(api: Api, components: readonly string[]): Promise<void> {
+export async function forget(api: Writer, components: readonly string[]): Promise<void> {
   const [read, installed] = await all([readHistory(api), listInstalled(api)]);
   const gone = components.filter((name) => !installed.includes(name));
   const current = currentOf(read.revisions);

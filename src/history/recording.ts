@@ -1,30 +1,30 @@
-import { mapValues, pick, takeRightWhile } from 'es-toolkit';
+import { mapValues, omit, pick, union } from 'es-toolkit';
 import { canonical } from '../base/data.js';
 import { all, failure } from '../base/errors.js';
 import { VERSION } from '../base/version.js';
 import { DEFAULT_CONFIG } from '../config/config.js';
 import { type Step, stepId } from '../engine/plan/plan.js';
-import type { Run } from '../engine/recorder.js';
 import { inventoryObject } from '../engine/state/inventory.js';
 import { HISTORY_COMPONENT } from '../engine/state/ownership.js';
 import type { Api } from '../kube/client/api.js';
 import { when } from '../kube/client/errors.js';
+import type { Writer } from '../kube/client/writer.js';
 import { deleteChunks, pack, unusedChunks, writeChunks } from './chunks.js';
-import { currentOf, type Draft, keepOf, type Revision, trimmed } from './format.js';
-import { migrate } from './migration.js';
+import { currentOf, type Draft, keepOf, latestOf, type Revision } from './format.js';
+import { migrate, needsMigration } from './migration.js';
+import { entriesFor, stillUnproven, trimmed, unprovenIn } from './outcomes.js';
 import { digestOf } from './parts.js';
 import { type History, writeIndex } from './store.js';
 
-/** The authenticated user. The review is stored nowhere, so it goes as a dry run. Before 1.28 it is in beta. */
+/** The authenticated user. Before 1.28, the review is in beta. */
 export async function readUser(api: Api, versions = ['v1', 'v1beta1']): Promise<string> {
   const [version, ...older] = versions;
   if (!version) return 'unknown';
   const apiVersion = `authentication.k8s.io/${version}`;
   const review = await api
-    .send<{ status: { userInfo?: { username?: string } } }>({
+    .dryRun<{ status: { userInfo?: { username?: string } } }>({
       method: 'POST',
       path: `/apis/${apiVersion}/selfsubjectreviews`,
-      query: { dryRun: 'All' },
       action: 'ask who the user is',
       body: { apiVersion, kind: 'SelfSubjectReview' },
     })
@@ -57,14 +57,15 @@ function withEntry(revisions: readonly Revision[], entry: Revision, base: Revisi
   );
 }
 
-/** The numbers of the current revision, unless it was deployed, and of the killed runs that led up to it. */
-function unfinishedIn(revisions: readonly Revision[]): number[] {
-  const current = currentOf(revisions);
-  if (!current || current.outcome === 'deployed') return [];
-  const earlier = revisions.filter(({ revision }) => revision < current.revision);
-  return [...takeRightWhile(earlier, ({ outcome }) => outcome === 'pending'), current].map(
-    ({ revision }) => revision,
-  );
+function task(verb: string, work: (api: Writer) => Promise<void>): Step {
+  const object = inventoryObject(HISTORY_COMPONENT);
+  return {
+    type: 'task',
+    id: stepId(verb, object),
+    phase: 'record intent',
+    object,
+    perform: ({ api }) => work(api),
+  };
 }
 
 /** One run's entry in the history: pending before its first write, and settled after its last. */
@@ -76,46 +77,67 @@ export class Recording {
     private history: History,
     private readonly draft: Draft,
     private readonly user: string,
-    /** Whether the run takes over an unfinished canary, so that its undo takes back the earlier runs too. */
-    private readonly resumesCanary = false,
+    /** Whether the run begins with a canary. */
+    private readonly onTrial = false,
   ) {}
 
-  /** For the first plan of the run. An unchanged run has none. */
+  /** For the first plan of the run. An unchanged run only moves a history of format 1 into Secrets. */
   get steps(): Step[] {
-    const object = inventoryObject(HISTORY_COMPONENT);
-    const perform = ({ api }: Run) => this.begin(api);
-    return this.draft.isNew
-      ? [{ type: 'task', id: stepId('record', object), phase: 'record intent', object, perform }]
-      : [];
+    if (this.draft.isNew) return [task('record', (api) => this.begin(api))];
+    const moving = task('migrate', async (api) => {
+      this.history = await migrate(api, this.history);
+    });
+    return needsMigration(this.history) ? [moving] : [];
   }
 
-  /** An unchanged run settles the one before it: `proved` says that it saw that one's objects ready. */
-  async finish(api: Api, outcome: Revision['outcome'], proved: boolean): Promise<void> {
+  /** For the plan that follows a canary. It makes the run's revision the current one. */
+  get promotion(): Step[] {
+    const promote = (each: Revision) => (each.revision === this.number ? omit(each, ['onTrial']) : each);
+    const promoting = task('promote', async (api) => {
+      const index = await writeIndex(api, this.history, (revisions) => revisions.map(promote));
+      this.history = { ...this.history, ...index };
+    });
+    return [promoting];
+  }
+
+  /** An unchanged run settles the one before it. `waited` says that the run saw its objects ready. */
+  async finish(api: Writer, outcome: Revision['outcome'], waited: boolean): Promise<void> {
     const { revisions, chunks } = this.history;
     const current = currentOf(revisions);
     const { isNew, coversCurrent } = this.draft;
     // The run ended before it had recorded anything, and so before it had changed anything.
     if (isNew && !this.number) return;
-    const confirms = coversCurrent && outcome === 'deployed' && (current?.outcome === 'pending' || proved);
-    const undone =
-      this.resumesCanary && coversCurrent && outcome === 'rolled back' ? unfinishedIn(revisions) : [];
-    const outcomeOf = (each: Revision) => {
-      if (undone.includes(each.revision)) return outcome;
-      if (each.revision === (this.number ?? (confirms ? current?.revision : undefined))) return outcome;
-      const wasKilled = each.outcome === 'pending' && each.revision <= (current?.revision ?? 0);
-      return wasKilled ? 'failed' : each.outcome;
+    // A run that was killed did not fail. So a run that completes it need not wait, any more than that one had to.
+    const proves =
+      waited || currentOf(revisions.filter((each) => each.revision !== this.number))?.outcome === 'pending';
+    const own = this.number ?? (outcome === 'deployed' ? current?.revision : undefined);
+    const settled = (each: Revision): Revision => {
+      if (each.revision === own) {
+        const was = unprovenIn(revisions, each);
+        const unproven = outcome === 'deployed' ? stillUnproven(was, this.draft, proves) : was;
+        const proven = unproven.length < was.length ? { ...each, unproven } : each;
+        if (this.number ?? (coversCurrent && proves)) return { ...proven, outcome };
+        return { ...proven, outcome: each.outcome === 'pending' ? 'failed' : each.outcome };
+      }
+      const wasKilled = each.outcome === 'pending' && each.revision <= (latestOf(revisions)?.revision ?? 0);
+      if (!wasKilled) return each;
+      // Undoing a canary undoes the killed canaries that it took over.
+      return {
+        ...each,
+        outcome: each.onTrial && this.onTrial && outcome === 'rolled back' ? outcome : 'failed',
+      };
     };
-    const settle = (among: readonly Revision[]) => {
-      const settled = among.map((each) => ({ ...each, outcome: outcomeOf(each) }));
-      return this.number ? trimmed(settled, this.draft.keep ?? installedKeep(current)) : settled;
-    };
+    const settle = (among: readonly Revision[]) =>
+      this.number
+        ? trimmed(among.map(settled), this.draft.keep ?? installedKeep(current))
+        : among.map(settled);
     await all([
       writeIndex(api, this.history, settle),
       deleteChunks(api, unusedChunks(chunks, settle(revisions))),
     ]);
   }
 
-  private async begin(api: Api): Promise<void> {
+  private async begin(api: Writer): Promise<void> {
     const { fresh } = this.draft;
     const history = await migrate(api, this.history);
     const revision = (history.revisions.at(-1)?.revision ?? 0) + 1;
@@ -137,6 +159,7 @@ export class Recording {
       ...mapValues(this.draft.parts, (ref, name) => ({ ...ref, ...stored[name], fromFile: ref.fromFile })),
       ...Object.fromEntries(packed.map(({ name, ref }) => [name, ref])),
     };
+    const changed = this.draft.included.filter((name) => fresh.has(name));
     const time = new Date(api.now()).toISOString().replace(/\.\d+/, '');
     const about = { revision, time, user: this.user, tasdVersion: VERSION };
     const entry: Revision = {
@@ -144,6 +167,11 @@ export class Recording {
       outcome: 'pending',
       ...pick(this.draft, ['changes', 'rollbackTo', 'fleetRun', 'pools', 'unrecorded']),
       parts,
+      unproven: union(
+        unprovenIn(history.revisions, currentOf(history.revisions)),
+        entriesFor(this.draft, changed),
+      ),
+      ...(this.onTrial && { onTrial: true }),
     };
     const indexing = writeIndex(api, history, (revisions) =>
       withEntry(revisions, entry, currentOf(history.revisions)),

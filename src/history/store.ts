@@ -1,15 +1,21 @@
+import { compact, takeRightWhile } from 'es-toolkit';
 import { isDeepStrictEqual } from 'node:util';
 import * as z from 'zod/mini';
 import { all, failure } from '../base/errors.js';
 import { parseJson } from '../base/json.js';
 import { VERSION } from '../base/version.js';
+import { UPDATERS } from '../components/registry.js';
+import { hasUnfinishedCanary, readInventoryIfAble } from '../engine/state/inventory.js';
 import { HOME } from '../engine/state/ownership.js';
+import { toDeleteRecord, toWriteRecord } from '../engine/state/warrants.js';
 import type { Api } from '../kube/client/api.js';
 import { retryOnConflict } from '../kube/client/errors.js';
+import type { Writer } from '../kube/client/writer.js';
 import { describe, refOf, type KubeObject } from '../kube/objects.js';
 import type { ConfigMap } from '../kube/types.js';
 import { HISTORY_LABELS, isStored, listChunks, requireOwn } from './chunks.js';
 import { currentOf, HISTORY_FORMAT, revisionsSchema, type Revision } from './format.js';
+import { unprovenIn } from './outcomes.js';
 import { FREE_TEXT } from './parts.js';
 
 /** The revisions, oldest first, and the ConfigMap that lists them. It holds nothing secret. */
@@ -59,18 +65,30 @@ function withoutUnstored(revisions: readonly Revision[], chunks: readonly KubeOb
   if (last?.outcome !== 'pending') return revisions;
   const own = Object.entries(last.parts).filter(([, { revision }]) => revision === last.revision);
   if (own.every(([name, ref]) => isStored(chunks, name, ref))) return revisions;
-  const { parts = {}, unrecorded = [] } = currentOf(earlier) ?? {};
-  return [...earlier, { ...last, parts, unrecorded }];
+  const base = currentOf(earlier);
+  const { parts = {}, unrecorded = [] } = base ?? {};
+  return [...earlier, { ...last, parts, unrecorded, unproven: unprovenIn(earlier, base) }];
+}
+
+/** tasd 0.2.0 did not mark the revision of a canary. If such a run was killed, only an updater's inventory tells. */
+async function withTrialsMarked(api: Api, revisions: readonly Revision[]): Promise<readonly Revision[]> {
+  const killed = takeRightWhile(revisions, ({ outcome, unproven }) => outcome === 'pending' && !unproven);
+  // A canary needs an updater that runs. If no earlier revision has one, the killed run's config is all there is.
+  if (killed.length === 0 || killed.length === revisions.length) return revisions;
+  const inventories = await all(UPDATERS.map(({ name }) => readInventoryIfAble(api, name)));
+  return compact(inventories).some(hasUnfinishedCanary)
+    ? revisions.map((each) => (killed.includes(each) ? { ...each, onTrial: true } : each))
+    : revisions;
 }
 
 export async function readHistory(api: Api): Promise<History> {
   const [{ revisions, live }, chunks] = await all([readIndex(api), listChunks(api)]);
-  return { revisions: withoutUnstored(revisions, chunks), live, chunks };
+  return { revisions: await withTrialsMarked(api, withoutUnstored(revisions, chunks)), live, chunks };
 }
 
 /** Stores `change` of the revisions, or deletes the index if none are left. */
 export function writeIndex(
-  api: Api,
+  api: Writer,
   read: Index,
   change: (revisions: readonly Revision[]) => Revision[],
 ): Promise<Index> {
@@ -78,10 +96,11 @@ export function writeIndex(
     const { live, revisions: old } = attempt === 1 ? read : await readHistory(api);
     const revisions = change(old);
     const data = { format: String(HISTORY_FORMAT), revisions: JSON.stringify(revisions) };
-    if (revisions.length === 0 && live) await api.delete(live, { unchanged: true });
+    if (revisions.length === 0 && live) await api.delete(toDeleteRecord(live), { unchanged: true });
     if (revisions.length === 0) return { revisions };
     if (live && isDeepStrictEqual(parseJson(data.revisions), parseJson(live.data?.revisions ?? '')))
       return { revisions, live };
-    return { revisions, live: await api.apply({ ...INDEX, data }, { over: live ?? null, force: true }) };
+    const index = { ...INDEX, data };
+    return { revisions, live: await api.apply(toWriteRecord(index, live), index, { force: true }) };
   });
 }

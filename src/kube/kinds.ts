@@ -32,6 +32,7 @@ export const QUOTA = namespaced('v1', 'ResourceQuota', 'resourcequotas');
 export const SECRET = namespaced('v1', 'Secret', 'secrets');
 export const SERVICE = namespaced('v1', 'Service', 'services');
 export const SERVICE_ACCOUNT = namespaced('v1', 'ServiceAccount', 'serviceaccounts');
+export const VOLUME = clusterWide('v1', 'PersistentVolume', 'persistentvolumes');
 export const VOLUME_CLAIM = namespaced('v1', 'PersistentVolumeClaim', 'persistentvolumeclaims');
 export const DAEMON_SET = namespaced('apps/v1', 'DaemonSet', 'daemonsets');
 export const DEPLOYMENT = namespaced('apps/v1', 'Deployment', 'deployments');

@@ -1,5 +1,6 @@
 // The admission policy that routes pods, as the API server holds it.
 
+import { omit } from 'es-toolkit';
 import { valueAt } from '../base/data.js';
 import { all } from '../base/errors.js';
 import { Api } from './client/api.js';
@@ -40,6 +41,13 @@ export function routesTo({ metadata }: KubeObject): string | undefined {
   return metadata.annotations?.[ROUTES_TO];
 }
 
+/** The policy in a form that matches no pod, and that names no scheduler. */
+export function paused(policy: KubeObject): KubeObject {
+  const annotations = omit(policy.metadata.annotations ?? {}, [ROUTES_TO]);
+  const spec = { ...(policy.spec as object), matchConditions: [{ name: 'paused', expression: 'false' }] };
+  return { ...policy, metadata: { ...policy.metadata, annotations }, spec };
+}
+
 export async function listRoutingPolicies(api: Api): Promise<KubeObject[]> {
   return (await listServed(api, MUTATING_POLICY)).filter(routesTo);
 }
@@ -62,11 +70,8 @@ export async function readRouting(api: Api): Promise<Routing | undefined> {
 
 /** With its feature gate off, an API server may serve the kind and ignore its objects. Only its metrics tell. */
 export async function readPolicyGate(api: Api): Promise<boolean> {
-  const { text } = await api.send<{ text: string }>({
-    method: 'GET',
-    path: '/metrics',
+  const { text } = await api.read<{ text: string }>('/metrics', "read the API server's metrics", {
     accept: 'text/plain',
-    action: "read the API server's metrics",
   });
   return !/^kubernetes_feature_enabled\{name="MutatingAdmissionPolicy".*\} 0$/m.test(text);
 }

@@ -1,18 +1,19 @@
-import { partition, uniq, uniqBy } from 'es-toolkit';
+import { compact, partition, uniq, uniqBy } from 'es-toolkit';
 import { groupBy } from '../base/data.js';
 import { all, failure, refuseIfAny } from '../base/errors.js';
 import { fault, type Finding } from '../base/finding.js';
 import { count, nameSome } from '../base/text.js';
-import { deadline } from '../base/time.js';
-import type { Run } from '../engine/recorder.js';
+import { deadline, sleep } from '../base/time.js';
+import type { Run, WritingRun } from '../engine/recorder.js';
 import { waitFor } from '../engine/wait/wait.js';
 import type { Api } from '../kube/client/api.js';
+import type { Writer } from '../kube/client/writer.js';
 import { NODE, POD } from '../kube/kinds.js';
 import { controllerOf, isTerminating, isTrue, keyOf } from '../kube/objects.js';
 import { tolerates } from '../kube/placement.js';
 import { daemonSetOf, hasEnded, MIRROR } from '../kube/pods.js';
 import type { Node, Pod } from '../kube/types.js';
-import { evict, podName } from './eviction.js';
+import { type Blocked, evict, podName } from './eviction.js';
 
 export interface DrainOptions {
   /** Seconds; the default is each pod's own. */
@@ -144,20 +145,39 @@ export async function isBackInUse(api: Api, node: Node, options: DrainOptions): 
   return pods.length + problems.length > 0;
 }
 
-/** Evicts the pods, again and again while something says no, and waits until they or the cordon are gone. */
-function evictAll(run: Run, node: string, pods: readonly Pod[], options: DrainOptions): Promise<void> {
-  let blocked = pods.map((pod) => ({ pod, cause: '', hint: '' }));
-  let nextAttempt = 0;
+/** Evicts the pods, again and again while something says no. `onBlocked` is told of each round's refusals. */
+async function keepEvicting(
+  api: Writer,
+  name: string,
+  pods: readonly Pod[],
+  { gracePeriod }: DrainOptions,
+  onBlocked: (blocked: readonly Blocked[]) => void,
+): Promise<void> {
+  for (let left = pods; ;) {
+    const node = await api.get<Node>({ ...NODE, name });
+    if (node?.spec?.unschedulable) {
+      const refusals = await all(left.map((pod) => evict(api, pod, node, gracePeriod)));
+      onBlocked(compact(refusals));
+      left = left.filter((_pod, index) => refusals[index]);
+    }
+    if (left.length === 0) return;
+    await sleep(BUDGET_RETRY_MS, api.signal);
+  }
+}
+
+/** Waits until the pods or the cordon are gone. `obstacles` says what holds up their eviction at the moment. */
+function awaitDrained(
+  run: Run,
+  node: string,
+  pods: readonly Pod[],
+  obstacles: () => readonly Blocked[],
+): Promise<void> {
   return waitFor(run, `Node ${node}`, (informer) => {
     const present = informer.follow(POD, { fields: `spec.nodeName=${node}`, metadataOnly: true });
     const current = informer.followOne<Node>({ ...NODE, name: node });
-    return async () => {
+    return () => {
       if (isUncordoned(current())) return undefined;
-      if (performance.now() >= nextAttempt) {
-        const causes = await all(blocked.map(({ pod }) => evict(run.api, pod, options.gracePeriod)));
-        blocked = blocked.flatMap(({ pod }, index) => (causes[index] ? { pod, ...causes[index] } : []));
-        nextAttempt = performance.now() + BUDGET_RETRY_MS;
-      }
+      const blocked = obstacles();
       const left = pods.filter((pod) => present.get(podName(pod))?.metadata.uid === pod.metadata.uid);
       if (left.length === 0) return undefined;
       const status = [`${count(left.length, 'pod')} left`, ...blocked.map(({ cause }) => cause)].join('; ');
@@ -169,6 +189,27 @@ function evictAll(run: Run, node: string, pods: readonly Pod[], options: DrainOp
       return { status, explain: () => ({ what, hint, nodes: [node] }) };
     };
   });
+}
+
+/** Evicts the pods, and waits for them meanwhile. If the evictions fail, the wait ends with that error. */
+async function evictAll(
+  run: WritingRun,
+  node: string,
+  pods: readonly Pod[],
+  options: DrainOptions,
+): Promise<void> {
+  const ended = new AbortController();
+  const api = run.api.until(ended.signal);
+  let blocked: readonly Blocked[] = [];
+  const evicting = keepEvicting(api, node, pods, options, (now) => (blocked = now)).catch((error: unknown) =>
+    ended.abort(error),
+  );
+  try {
+    await awaitDrained({ ...run, api }, node, pods, () => blocked);
+  } finally {
+    ended.abort();
+    await evicting;
+  }
 }
 
 /** Pods that tolerate the cordon would come back for ever, so they are left. Any other must not be there. */
@@ -195,7 +236,7 @@ function leaveReturning({ recorder }: Run, node: string, pods: readonly Pod[]): 
  * If someone uncordons it meanwhile, `cordon` is called and the drain starts over.
  */
 export async function drain(
-  run: Run,
+  run: WritingRun,
   node: string,
   options: DrainOptions,
   cordon: () => Promise<void>,

@@ -1,9 +1,8 @@
-import { Api } from '../kube/client/api.js';
 import { ApiError, hasCode } from '../kube/client/errors.js';
 import { hintFor } from '../kube/client/hints.js';
-import { POD } from '../kube/kinds.js';
-import { describe } from '../kube/objects.js';
-import type { Pod } from '../kube/types.js';
+import type { Writer } from '../kube/client/writer.js';
+import type { Node, Pod } from '../kube/types.js';
+import { toEvict } from './warrants.js';
 
 /** Why a pod's eviction must be asked for again, and what to do if that lasts. */
 export interface Blocked {
@@ -30,21 +29,13 @@ function blockedBy(pod: Pod, error: ApiError): Blocked {
 
 /** Asks once for one pod's eviction, by UID. A refusal that may pass is returned, so that it holds up no other pod. */
 export async function evict(
-  api: Api,
+  api: Writer,
   pod: Pod,
+  node: Node,
   gracePeriodSeconds: number | undefined,
 ): Promise<Blocked | undefined> {
-  const { namespace, name, uid } = pod.metadata;
-  const body = {
-    apiVersion: 'policy/v1',
-    kind: 'Eviction',
-    metadata: { name, namespace },
-    deleteOptions: { gracePeriodSeconds, preconditions: { uid } },
-  };
-  const path = `${await api.pathOf(POD, namespace, name)}/eviction`;
-  const action = `evict ${describe(pod)}`;
   try {
-    await api.send({ method: 'POST', path, action, body, writes: true, attempts: 1, callerRetries: true });
+    await api.evict(toEvict(pod, node), gracePeriodSeconds);
     return undefined;
   } catch (error) {
     if (!(error instanceof ApiError)) throw error;

@@ -2,10 +2,10 @@ import { union } from 'es-toolkit';
 import type { Fields } from '../base/data.js';
 import { failure } from '../base/errors.js';
 import { deadline } from '../base/time.js';
-import type { Run } from '../engine/recorder.js';
+import type { WritingRun } from '../engine/recorder.js';
 import type { Lock } from '../engine/state/lock.js';
 import type { Environment } from '../kube/auth/kubeconfig.js';
-import type { Api } from '../kube/client/api.js';
+import type { Writer } from '../kube/client/writer.js';
 import { NODE } from '../kube/kinds.js';
 import type { Node } from '../kube/types.js';
 import type { TargetPolicy } from '../settings/shared.js';
@@ -34,12 +34,12 @@ export interface Procedure extends DrainOptions {
   /** Bounds the verifying of one node. */
   readonly timeout: string;
   /** For the one write that an interrupt must not prevent. */
-  readonly uninterruptibleApi: () => Api;
+  readonly uninterruptibleApi: () => Writer;
   readonly lock: Pick<Lock, 'fence' | 'leftMs'>;
 }
 
 /** Takes a node from its recorded phase to Completed, or to Reconfiguring if that is left to the operator. */
-export async function advance(run: Run, progress: NodeProgress, procedure: Procedure): Promise<void> {
+export async function advance(run: WritingRun, progress: NodeProgress, procedure: Procedure): Promise<void> {
   const { api, recorder } = run;
   const { name, fragment } = progress;
   const bounded = () => api.until(deadline(procedure.timeout));

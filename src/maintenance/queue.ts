@@ -6,7 +6,7 @@ import { portionOf } from '../base/portion.js';
 import { nameNodes } from '../base/text.js';
 import { deadline } from '../base/time.js';
 import type { Spec } from '../config/spec.js';
-import type { Run } from '../engine/recorder.js';
+import type { WritingRun } from '../engine/recorder.js';
 import { nodeChooser, type NodeSelection } from '../kube/node-selection.js';
 import { listNodes, namesOf } from '../kube/nodes.js';
 import type { Node } from '../kube/types.js';
@@ -49,7 +49,7 @@ export interface NodeResult extends Partial<Remedy> {
 }
 
 /** One run of `maintain`, and each node's result so far. */
-export interface Maintenance extends Run, Procedure {
+export interface Maintenance extends WritingRun, Procedure {
   readonly choice: MaintainChoice;
   readonly results: Map<string, NodeResult>;
 }

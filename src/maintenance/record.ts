@@ -2,12 +2,12 @@ import * as z from 'zod/mini';
 import { command } from '../base/command.js';
 import { failure } from '../base/errors.js';
 import { parseJson } from '../base/json.js';
-import type { Api } from '../kube/client/api.js';
 import { retryOnConflict, when } from '../kube/client/errors.js';
+import type { Writer } from '../kube/client/writer.js';
 import { NODE } from '../kube/kinds.js';
 import type { Node } from '../kube/types.js';
+import { RECORD, toRecordOn } from './warrants.js';
 
-const ANNOTATION = 'tasd/maintenance';
 const FORMAT = 1;
 
 const schema = z.object({
@@ -27,13 +27,13 @@ const schema = z.object({
 export type NodeRecord = Omit<z.output<typeof schema>, 'format'>;
 
 export function hasRecord(node: Node): boolean {
-  return node.metadata.annotations?.[ANNOTATION] !== undefined;
+  return node.metadata.annotations?.[RECORD] !== undefined;
 }
 
 export function recordOf(node: Node): NodeRecord | undefined {
   const { name, annotations } = node.metadata;
   if (!hasRecord(node)) return undefined;
-  const stored = parseJson(annotations?.[ANNOTATION] ?? '');
+  const stored = parseJson(annotations?.[RECORD] ?? '');
   const { data } = z.safeParse(schema, stored);
   if (data) return data;
   const format = z.safeParse(z.object({ format: z.number() }), stored).data?.format ?? 0;
@@ -46,30 +46,30 @@ export function recordOf(node: Node): NodeRecord | undefined {
   throw failure(
     'DamagedRecord',
     `The maintenance record on ${name} is damaged.`,
-    `Remove it (${command`kubectl annotate node ${name} ${ANNOTATION}-`}), and uncordon the node if it is well.`,
+    `Remove it (${command`kubectl annotate node ${name} ${RECORD}-`}), and uncordon the node if it is well.`,
   );
 }
 
 /** Patches a node against the version that was read, unless there is no such node at the moment. */
 async function update(
-  api: Api,
+  api: Writer,
   name: string,
   record: string | null,
   cordons: (node: Node) => boolean,
 ): Promise<void> {
   await retryOnConflict(async () => {
     const node = await api.get<Node>({ ...NODE, name });
-    const metadata = { annotations: { [ANNOTATION]: record } };
-    if (node) await api.patch(node, { metadata, spec: { unschedulable: cordons(node) || null } });
+    const metadata = { annotations: { [RECORD]: record } };
+    if (node) await api.patch(toRecordOn(node), { metadata, spec: { unschedulable: cordons(node) || null } });
   }).catch(when([404], undefined));
 }
 
 /** Records a phase and cordons the node in one write, so that no cordon is ever without its record. */
-export function writeRecord(api: Api, name: string, record: NodeRecord): Promise<void> {
+export function writeRecord(api: Writer, name: string, record: NodeRecord): Promise<void> {
   return update(api, name, JSON.stringify({ format: FORMAT, ...record }), () => true);
 }
 
 /** Clears the record, and uncordons the node unless it was cordoned beforehand. */
-export function clearRecord(api: Api, name: string, { wasCordoned }: NodeRecord): Promise<void> {
+export function clearRecord(api: Writer, name: string, { wasCordoned }: NodeRecord): Promise<void> {
   return update(api, name, null, (node) => wasCordoned && node.spec?.unschedulable === true);
 }

@@ -1,11 +1,12 @@
 import { command } from '../base/command.js';
 import { all, failure } from '../base/errors.js';
 import { errorsIn } from '../base/finding.js';
-import type { Run } from '../engine/recorder.js';
-import { ownerOf } from '../engine/state/ownership.js';
+import { replacePods } from '../engine/execute/replace-pods.js';
+import type { Run, WritingRun } from '../engine/recorder.js';
+import type { AskForRepair } from '../engine/wait/repair.js';
 import { awaitRollout } from '../engine/wait/rollout.js';
 import { waitFor } from '../engine/wait/wait.js';
-import { when } from '../kube/client/errors.js';
+import { isAllowed } from '../kube/client/errors.js';
 import { NODE, POD, TOPOLOGY } from '../kube/kinds.js';
 import { describe, isTerminating, isTrue } from '../kube/objects.js';
 import { serves } from '../kube/placement.js';
@@ -17,32 +18,34 @@ import { checkKubelet } from '../kubelet/rules.js';
 import { isSilence, readKubelet } from '../kubelet/sources.js';
 import type { TopologyObject } from '../numa/zones.js';
 import type { TargetPolicy } from '../settings/shared.js';
-import { renderedAs } from '../stack/rendered.js';
 import { listSchedulers } from '../stack/schedulers/recognise.js';
 import { targetIn } from '../stack/updaters/pool-records.js';
 import { flagOf, listUpdaters } from '../stack/updaters/recognise.js';
+import { provokeWrites } from '../stack/updaters/repairs.js';
 import { awaitNodes } from '../stack/updaters/rollout.js';
 import { hasRecord, type NodeRecord, writeRecord } from './record.js';
+import { mayRestart, toRestartScheduler, toRestartUpdater } from './warrants.js';
 
 interface NodeWithKubelet {
   node: Node;
   kubelet: KubeletConfig;
 }
 
-/** Waits, through a reboot or a new registration, until the node is Ready and its kubelet passes. */
+/**
+ * Waits, through a reboot or a new registration, until the node is Ready and its kubelet passes.
+ * It returns undefined if the node has lost its record, as a Node does that was registered anew.
+ */
 async function awaitKubelet(
   run: Run,
   name: string,
-  record: NodeRecord,
   target: TargetPolicy,
-): Promise<NodeWithKubelet> {
+): Promise<NodeWithKubelet | undefined> {
   const { api } = run;
   const seen: Partial<NodeWithKubelet> = {};
   const obstacle = async (node: Node | undefined): Promise<string> => {
     seen.node = node;
     if (!node) return 'the node is not registered';
-    // A Node that was registered anew has lost its record and its cordon.
-    if (!hasRecord(node)) await writeRecord(api, name, record);
+    if (!hasRecord(node)) return '';
     if (!isTrue(node, 'Ready')) return 'the node is NotReady';
     try {
       seen.kubelet = await readKubelet(api, name);
@@ -69,12 +72,12 @@ async function awaitKubelet(
       'Once it is back, run the command again: it is skipped if its kubelet passes, and else starts anew.',
     );
   });
-  return seen as NodeWithKubelet;
+  return seen.node && hasRecord(seen.node) ? (seen as NodeWithKubelet) : undefined;
 }
 
 /** An updater reads the kubelet's settings only when it starts. */
 async function restartUpdater(
-  run: Run,
+  run: WritingRun,
   updater: Workload,
   { node, kubelet }: NodeWithKubelet,
 ): Promise<void> {
@@ -91,8 +94,16 @@ async function restartUpdater(
   }
   const pods = await api.list<Pod>(POD, { ...podsOf(updater), fields: `spec.nodeName=${name}` });
   const own = pods.filter((pod) => isPodOf(pod, updater));
-  await all(own.map((pod) => api.delete(pod).catch(when([409], undefined))));
-  await awaitNodes(run, updater, [name]);
+  const replace = (some: readonly Pod[]) =>
+    replacePods(
+      api,
+      updater,
+      some.map((pod) => toRestartUpdater(pod, node)),
+    );
+  await replace(own);
+  const ask: AskForRepair = ({ action, pods: some }) =>
+    isAllowed(action === 'replace' ? replace(some) : provokeWrites(api, updater, some));
+  await awaitNodes(run, updater, [name], { ask });
 }
 
 function awaitAgreement(run: Run, { node, kubelet }: NodeWithKubelet): Promise<void> {
@@ -111,11 +122,11 @@ function awaitAgreement(run: Run, { node, kubelet }: NodeWithKubelet): Promise<v
 }
 
 /** A caching scheduler sees neither a new policy nor a new object until it restarts. */
-export async function restartCachingSchedulers(run: Run): Promise<void> {
+export async function restartCachingSchedulers(run: WritingRun): Promise<void> {
   const { api, recorder } = run;
   for (const { deployment, settings } of await listSchedulers(api)) {
     if (!settings.caching) continue;
-    if (!ownerOf(deployment) && !renderedAs(deployment)) {
+    if (!mayRestart(deployment)) {
       recorder.warn(
         `${describe(deployment)} caches topologies and is not tasd's. Restart it, or it keeps the old view of the nodes.`,
       );
@@ -126,10 +137,7 @@ export async function restartCachingSchedulers(run: Run): Promise<void> {
         metadata: { annotations: { 'kubectl.kubernetes.io/restartedAt': new Date(api.now()).toISOString() } },
       },
     };
-    const restarted = await api.patch(
-      { ...deployment, metadata: { ...deployment.metadata, resourceVersion: undefined } },
-      { metadata: { uid: deployment.metadata.uid }, spec },
-    );
+    const restarted = await api.patch(toRestartScheduler(deployment), { spec }, { anyVersion: true });
     // One that has no pod holds no stale view, and may need this very node back before it can start.
     if (deployment.status?.readyReplicas)
       await awaitRollout(run, restarted, { allowEmpty: true, maxUnready: '0' });
@@ -138,13 +146,17 @@ export async function restartCachingSchedulers(run: Run): Promise<void> {
 
 /** Waits for the kubelet, restarts the node's updater, and waits for what that publishes to be true. */
 export async function verifyNode(
-  run: Run,
+  run: WritingRun,
   name: string,
   record: NodeRecord,
   target: TargetPolicy,
 ): Promise<void> {
   // The node gets the target that it had when its maintenance began, also if the run that resumes it has another config.
-  const aligned = await awaitKubelet(run, name, record, { ...target, ...targetIn(record.fragment) });
+  const aligned = await awaitKubelet(run, name, { ...target, ...targetIn(record.fragment) });
+  if (!aligned) {
+    await writeRecord(run.api, name, record);
+    return verifyNode(run, name, record, target);
+  }
   const updaters = (await listUpdaters(run.api)).filter(
     (updater) => !isTerminating(updater) && serves(updater, aligned.node),
   );

@@ -28,7 +28,7 @@ export interface RollbackChoice {
 /** Says where a rollback goes, and what it cannot bring back. */
 function announce(
   recorder: Recorder,
-  { current, target, parts }: RollbackBasis,
+  { current, chosen, target, substitutes, parts }: RollbackBasis,
   { revision }: RollbackChoice,
   run: FleetRun | undefined,
 ): void {
@@ -45,7 +45,11 @@ function announce(
       `Revision ${current.revision} has already rolled back to revision ${current.rollbackTo}, so the cluster stays there. To go to another, name it: "${command`tasd rollback REVISION`}". "${command`tasd history`}" lists them.`,
     );
   else recorder.info(`Rolling back to revision ${target.revision}.`);
-  for (const name of target.unrecorded)
+  for (const { component, from } of substitutes)
+    recorder.warn(
+      `No run has succeeded with the config that revision ${target.revision} has for ${component}, so ${from ? `that config is taken from revision ${from}` : `${component} stays as it is`}.`,
+    );
+  for (const name of chosen.unrecorded)
     recorder.warn(`Revision ${target.revision} has no record of ${name}, so that stays as it is.`);
   for (const { object } of [...parts.values()].flatMap(({ objects }) => objects))
     if (maskedKeys(object).length > 0)

@@ -2,10 +2,10 @@ import { withCluster } from '../base/command.js';
 import { failure, Failure, LateUsageError } from '../base/errors.js';
 import type { Problem } from '../base/finding.js';
 import { deadline, milliseconds } from '../base/time.js';
-import { Recorder, type Run } from '../engine/recorder.js';
+import { Recorder, type WritingRun } from '../engine/recorder.js';
 import { targetLoader } from '../kube/auth/target.js';
-import { Api } from '../kube/client/api.js';
 import { Connection } from '../kube/client/connection.js';
+import { Writer } from '../kube/client/writer.js';
 import type { Request } from './request.js';
 
 /** What every operation returns, whether it worked or not. Only bad input throws. */
@@ -19,7 +19,7 @@ export interface Report {
   readonly managedBy?: string;
 }
 
-export interface Session extends Run {
+export interface Session extends WritingRun {
   readonly context: string;
   /** The context's namespace. */
   readonly namespace: string;
@@ -78,7 +78,7 @@ async function runSession(
   };
   try {
     await body({
-      api: new Api(connection, scope, milliseconds(options.wait.interval)),
+      api: new Writer(connection, scope, milliseconds(options.wait.interval)),
       recorder,
       context: target.context,
       namespace: target.namespace,

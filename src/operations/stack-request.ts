@@ -1,6 +1,6 @@
 import { memoize, noop, pick } from 'es-toolkit';
 import { command } from '../base/command.js';
-import { canonical } from '../base/data.js';
+import { canonical, isList } from '../base/data.js';
 import { refuseIfAny, usageError } from '../base/errors.js';
 import { fault } from '../base/finding.js';
 import { ownImage } from '../components/own-image.js';
@@ -12,6 +12,7 @@ import { type Config, DEFAULT_CONFIG } from '../config/config.js';
 import { checkConsistency } from '../config/consistency.js';
 import { readExtras } from '../config/extras.js';
 import { type Layers, layersOf, mergeLayers, pathsIn } from '../config/load.js';
+import type { Flat } from '../config/paths.js';
 import { hasPools, poolsOf } from '../config/pools.js';
 import { type Spec, splitConfig } from '../config/spec.js';
 import { readInstalledConfig } from '../deployment/observe/basis.js';
@@ -102,7 +103,13 @@ function refuseChangesOutside(
 
 /** The layers over the installed config. */
 function overInstalled(layers: Layers, choice: StackChoice, current: Required<Current>): Config {
-  const whole = declaredBy(current.parts).settings;
+  const given = pathsIn(layers);
+  // The stored list of components names routing because routing is installed. It must not outvote a run that turns it off.
+  const yielding = ({ components, ...others }: Flat): Flat => {
+    const isKept = (name: unknown) => name !== 'routing' || !given.includes('routing.enabled');
+    return isList(components) ? { ...others, components: components.filter(isKept) } : others;
+  };
+  const whole = yielding(declaredBy(current.parts).settings);
   const merged = mergeLayers(layers, whole);
   const named = namedIn(choice, splitConfig(merged).spec);
   const names: string[] = named.map(({ name }) => name);
@@ -113,14 +120,13 @@ function overInstalled(layers: Layers, choice: StackChoice, current: Required<Cu
   if (unknown.length > 0) throw noHistory(unknown.join(' and '));
   refuseChangesOutside(choice, named, mergeLayers(layersOf(), whole), merged);
   const { settings, disagreements } = declaredBy(current.parts, names);
-  const given = pathsIn(layers);
   const open = [...disagreements].filter(([path]) => !given.includes(path));
   refuseIfAny(
     open.map(([path, message]) =>
       fault('ConfigsDisagree', message, `Name one component at a time, or choose with --set ${path}=VALUE.`),
     ),
   );
-  return mergeLayers(layers, settings);
+  return mergeLayers(layers, yielding(settings));
 }
 
 /** A file's section for a component that the run leaves out is most likely meant to be deployed. */

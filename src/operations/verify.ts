@@ -6,7 +6,8 @@ import { deadline, milliseconds } from '../base/time.js';
 import { POOL_LABEL } from '../components/parts/pool.js';
 import type { Spec } from '../config/spec.js';
 import { checkPermissions } from '../engine/plan/permissions.js';
-import type { Run } from '../engine/recorder.js';
+import type { Run, WritingRun } from '../engine/recorder.js';
+import { toCreate } from '../engine/state/warrants.js';
 import { type Locked, withLock } from '../engine/state/with-lock.js';
 import { uniqueName, withoutLeftovers } from '../health/probe/life-cycle.js';
 import { unproven, whyNotProbed } from '../health/probe/links.js';
@@ -124,7 +125,7 @@ async function readTargets(
 
 /** A probe that cannot be followed to its end leaves its node unproven, and the others go on. */
 async function prove(
-  run: Run,
+  run: WritingRun,
   settings: ProbeSettings,
   { node, ...known }: Candidate,
   timeout: string,
@@ -170,7 +171,9 @@ export async function runVerify(request: Request, choice: VerifyChoice): Promise
       );
     const starting = { ...locked, api: locked.api.until(deadline(timeout)) };
     await withoutLeftovers({ session, starting }, settings.namespace, async () => {
-      await starting.api.create(probeClass(settings.priorityClassName)).catch(when([409], undefined));
+      await starting.api
+        .create(toCreate(probeClass(settings.priorityClassName)))
+        .catch(when([409], undefined));
       const limit = pLimit(AT_A_TIME);
       await all(
         candidates.map((each) =>

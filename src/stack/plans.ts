@@ -3,20 +3,20 @@ import { takesOtherNodes } from '../components/parts/pool.js';
 import { isForScheduling, UPDATERS } from '../components/registry.js';
 import type { RunOptions } from '../config/spec.js';
 import { canaryWithoutBackup, deploySteps, intentSteps, removalSteps } from '../engine/plan/deploy.js';
+import type { Target } from '../engine/plan/gate.js';
 import { movedWorkloads } from '../engine/plan/moves.js';
 import { type KeepRule, type Plan, planOf, type Step, stepId } from '../engine/plan/plan.js';
-import { rollbackSteps, type Undo } from '../engine/plan/rollback.js';
+import { readmissionSteps, rollbackSteps, type Undo } from '../engine/plan/rollback.js';
 import { applySteps, waitStep } from '../engine/plan/steps.js';
-import type { Run } from '../engine/recorder.js';
 import { inventoryObject } from '../engine/state/inventory.js';
 import { awaitReady } from '../engine/wait/ready.js';
-import type { WaitOptions } from '../engine/wait/rollout.js';
 import { CRD, is } from '../kube/kinds.js';
 import { isTerminating, keyOf, type KubeObject, withoutServerFields } from '../kube/objects.js';
 import { reasonToKeep } from './guards/contents.js';
 import { reasonToKeepInUse } from './guards/remove.js';
 import { rebootSteps } from './machine-pools.js';
 import { leaderSteps } from './schedulers/leader.js';
+import { routingSteps } from './schedulers/routing-steps.js';
 import { coverageIn, type StackChange, transitionIn } from './stack-change.js';
 import { TOPOLOGY_CRD } from './topology-crd.js';
 import { cleanUpSteps } from './updaters/clean-up.js';
@@ -24,15 +24,35 @@ import { coverageOf, type Publishing } from './updaters/coverage.js';
 import { orphanSteps } from './updaters/orphans.js';
 import { policySteps } from './updaters/policy-file.js';
 import { isUpdater } from './updaters/recognise.js';
+import { repairRollout } from './updaters/repairs.js';
 import { rolloutRules } from './updaters/rollout.js';
 import { transitionSteps, transitionTo } from './updaters/transition.js';
 
-function waitOptions({ deploy, wait }: RunOptions): (live: KubeObject) => WaitOptions {
-  return (live) => ({
-    allowEmpty: deploy.allowEmpty || takesOtherNodes(live),
-    maxUnready: wait.maxUnready,
-    rules: { ...rolloutRules(live), undoneBy: deploy.atomic ? '--atomic' : undefined },
-  });
+/**
+ * The step that waits until an object is ready. A DaemonSet that the run deploys is repaired if its rollout needs that.
+ * One without a component is outside the run. It is left as it is, and its pods count whatever their version.
+ */
+function readyStep({ deploy, wait }: RunOptions, target: Partial<Target> & Pick<Target, 'live'>): Step {
+  const isOwn = target.component !== undefined;
+  return waitStep(
+    'ready',
+    'await ready',
+    target,
+    (run, live, ask) =>
+      awaitReady(run, live, {
+        allowEmpty: deploy.allowEmpty || takesOtherNodes(live),
+        maxUnready: wait.maxUnready,
+        rules: { ...rolloutRules(live), undoneBy: deploy.atomic ? '--atomic' : undefined },
+        anyVersion: !isOwn,
+        ask,
+      }),
+    { repair: isOwn ? repairRollout : undefined },
+  );
+}
+
+/** Whether a deploy waits until all of its objects are ready. */
+export function waitsForAll({ wait, deploy }: RunOptions): boolean {
+  return wait.enabled || deploy.atomic || deploy.canary !== undefined;
 }
 
 /** Whether a run is undone if it fails. */
@@ -60,17 +80,25 @@ export function topologySteps(stackChange: StackChange, options: RunOptions, rem
   return cleanUpSteps(coverageIn(stackChange), stackChange, { leaving, deleteIn });
 }
 
-export function planDeploy(stackChange: StackChange, options: RunOptions): Plan {
+/** `tried` says that a canary has gone before. The other nodes then follow as with --wait. */
+export function planDeploy(stackChange: StackChange, options: RunOptions, tried = false): Plan {
   const { changeSet, poolConfigs } = stackChange;
-  const { atomic, canary } = options.deploy;
-  const waits = options.wait.enabled || atomic || canary !== undefined;
-  const steps = deploySteps(changeSet, reasonToKeep, waitOptions(options), waits);
+  const waits = waitsForAll(options) || tried;
+  const ready = (target: Target) => readyStep(options, target);
+  const steps = deploySteps(changeSet, reasonToKeep, ready, waits);
   const reboots = waits
     ? rebootSteps(changeSet.changes, changeSet.prune.targets, poolConfigs, 'await side effects')
     : [];
   const proofs = waits ? [...leaderSteps(changeSet), ...policySteps(stackChange)] : [];
   return planOf(
-    [makeWaySteps(stackChange), topologySteps(stackChange, options, false), steps, reboots, proofs],
+    [
+      makeWaySteps(stackChange),
+      topologySteps(stackChange, options, false),
+      routingSteps(changeSet, steps, ready),
+      steps,
+      reboots,
+      proofs,
+    ],
     isAtomic(stackChange, options),
   );
 }
@@ -104,11 +132,10 @@ export function planUpdatersFirst(stackChange: StackChange, options: RunOptions)
   const others = stackChange.updaters
     .filter((live) => !isTerminating(live) && !gone.has(keyOf(live)))
     .map((live) => ({ live }));
-  const until = (run: Run, live: KubeObject) => awaitReady(run, live, waitOptions(options)(live));
   const updaters = [...own, ...others].filter(({ live }) => isUpdater(live));
   return planWithoutScheduler(
     stackChange,
-    updaters.map((updater) => waitStep('ready', 'await ready', updater, until)),
+    updaters.map((updater) => readyStep(options, updater)),
   );
 }
 
@@ -139,6 +166,7 @@ export function planUndo(undo: Undo, cluster: Publishing, more: readonly Step[])
     rollbackSteps(undo, reasonToKeepInUse),
     transitionSteps(transition, leaving),
     cleanUpSteps(coverage, cluster, { leaving, deleteIn: 'clean up' }),
-    more,
+    // A canary's own steps check admission. Its DaemonSet must be restored in any case, which takes no other pod down.
+    more.length > 0 ? more : readmissionSteps(undo),
   ]);
 }

@@ -61,10 +61,11 @@ async function compareRemoval(cluster: Cluster): Promise<void> {
     await succeeded(cluster.tasd('deploy --wait'));
     await settle();
     own.push((await succeeded(cluster.tasd('remove rte scheduler --wait'))).ms);
-    const namespace = await cluster.api.apply(
-      { apiVersion: 'v1', kind: 'Namespace', metadata: { name: 'empty' } },
-      { over: null },
-    );
+    const namespace = await cluster.api.create({
+      apiVersion: 'v1',
+      kind: 'Namespace',
+      metadata: { name: 'empty' },
+    });
     bare.push(
       await time(() =>
         cluster.api

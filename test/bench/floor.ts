@@ -2,14 +2,14 @@ import { groupBy } from '../../src/base/data.js';
 import { tierOf } from '../../src/engine/plan/order.js';
 import { readiness } from '../../src/engine/wait/readiness.js';
 import { targetLoader } from '../../src/kube/auth/target.js';
-import { Api } from '../../src/kube/client/api.js';
 import { Connection } from '../../src/kube/client/connection.js';
 import { isWorkload } from '../../src/kube/kinds.js';
 import type { KubeObject } from '../../src/kube/objects.js';
+import { Admin } from '../cluster/admin.js';
 
 const isReady = (live: KubeObject) => readiness(live).state === 'ready';
 
-async function applyAndWait(api: Api, object: KubeObject): Promise<void> {
+async function applyAndWait(api: Admin, object: KubeObject): Promise<void> {
   const { namespace, name } = object.metadata;
   const live = await api.send<KubeObject>({
     method: 'PATCH',
@@ -37,7 +37,7 @@ async function applyAndWait(api: Api, object: KubeObject): Promise<void> {
 export async function applyBlindly(kubeconfig: string, objects: readonly KubeObject[]): Promise<void> {
   const connection = new Connection(await targetLoader({})({ kubeconfig }), {});
   const ended = new AbortController();
-  const api = new Api(connection, { signal: ended.signal }, 0);
+  const api = new Admin(connection, { signal: ended.signal }, 0);
   try {
     for (const tier of groupBy(objects, tierOf).values())
       await Promise.all(tier.map((object) => applyAndWait(api, object)));

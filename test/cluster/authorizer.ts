@@ -1,4 +1,4 @@
-import type { Api } from '../../src/kube/client/api.js';
+import type { Admin } from './admin.js';
 import { eventually } from './processes.js';
 
 interface Role {
@@ -9,7 +9,7 @@ interface Role {
 }
 
 /** The authorizer reads roles and bindings from a cache. This waits until it grants a rule of each role among the objects. */
-export async function awaitRoles(api: Api, user: string, objects: readonly unknown[]): Promise<void> {
+export async function awaitRoles(api: Admin, user: string, objects: readonly unknown[]): Promise<void> {
   for (const role of objects as (Role | null)[]) {
     const rule = role?.rules?.find(({ resources }) => resources);
     if (!rule) continue;

@@ -2,8 +2,8 @@ import { randomBytes } from 'node:crypto';
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { Api } from '../../src/kube/client/api.js';
 import { Connection } from '../../src/kube/client/connection.js';
+import { Admin } from './admin.js';
 import { authority, serverCertificate } from './certificates.js';
 import { Etcd } from './etcd.js';
 import { eventually, freePort, startDaemon, type Daemon } from './processes.js';
@@ -14,7 +14,7 @@ const CONTROLLERS =
 const quiet = { warning: () => undefined, retry: () => undefined, request: () => undefined };
 
 /** The administrator's client, and the store behind it. */
-export type AdminApi = Api & { readonly etcd: Etcd };
+export type AdminApi = Admin & { readonly etcd: Etcd };
 
 export interface PlaneOptions {
   /** The API server's port. The default is a free one. */
@@ -104,7 +104,7 @@ export class ControlPlane {
     });
   }
 
-  connect(token: string): Api {
+  connect(token: string): Admin {
     const cluster = { 'certificate-authority-data': btoa(this.ca.cert), 'disable-compression': true };
     const connection = new Connection(
       { context: 'local', server: new URL(this.server), namespace: 'default', cluster, user: { token } },
@@ -112,7 +112,7 @@ export class ControlPlane {
       quiet,
     );
     this.connections.push(connection);
-    return new Api(connection, { signal: this.stopping.signal }, 100);
+    return new Admin(connection, { signal: this.stopping.signal }, 100);
   }
 
   /** Kills the API server and starts it again, with these flags besides the usual ones. */

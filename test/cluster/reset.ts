@@ -1,7 +1,7 @@
-import type { Api } from '../../src/kube/client/api.js';
 import { when } from '../../src/kube/client/errors.js';
 import * as kinds from '../../src/kube/kinds.js';
 import { describe, isTerminating, keyOf, type Kind, type KubeObject } from '../../src/kube/objects.js';
+import type { Admin } from './admin.js';
 import type { AdminApi } from './control-plane.js';
 import { eventually } from './processes.js';
 
@@ -40,7 +40,7 @@ const WAVES: Kind[][] = [
   ],
 ];
 
-async function listAll(api: Api, wave: readonly Kind[], namespace?: string): Promise<KubeObject[]> {
+async function listAll(api: Admin, wave: readonly Kind[], namespace?: string): Promise<KubeObject[]> {
   return (await Promise.all(wave.map((each) => api.list(each, { namespace, metadataOnly: true })))).flat();
 }
 
@@ -54,7 +54,7 @@ async function listNew(api: AdminApi, wave: readonly Kind[], namespace?: string)
   return listAll(api, present, namespace);
 }
 
-async function destroy(api: Api, object: KubeObject): Promise<void> {
+async function destroy(api: Admin, object: KubeObject): Promise<void> {
   const path = await api.pathOf(object, object.metadata.namespace, object.metadata.name);
   const send = (method: 'PATCH' | 'DELETE', body: object) =>
     api

@@ -156,3 +156,22 @@ test.each([
     await h.ok('status --wait');
   },
 );
+
+test('a killed canary is not handed over, and its config reaches no other node untried', async () => {
+  await h.ok('deploy --wait');
+  const before = await h.podsByNode();
+  newPodsGet('hold');
+  const running = h.tasd(`deploy rte ${CANARY} 1`);
+  await eventually(() => onNewVersion().length === 1);
+  running.child.kill('SIGKILL');
+  await running;
+  await dropLock();
+  expect((await h.json(1, 'remove --orphan')).errors).toMatchObject([{ reason: 'UnfinishedCanary' }]);
+  await h.ok('deploy scheduler --sched-verbose 2');
+  expect((await h.ok('config get rte')).stdout).not.toContain('verbose: 9');
+
+  newPodsGet(recordedFailure('crash-loop'));
+  expect((await h.json(1, 'deploy rte --updater-verbose 9')).rollback).toMatchObject({ ok: true });
+  await h.ok('deploy --reuse-config --wait');
+  expect([await replacedSince(before), onNewVersion()]).toEqual([['worker-0'], []]);
+});

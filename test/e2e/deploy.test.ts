@@ -145,8 +145,8 @@ describe('deploy', () => {
       metadata: { name: 'probe', namespace: 'default' },
     };
     for (const item of [...items, lease]) {
-      await h.api.apply(item, { over: null });
-      await expect(h.api.apply(item, { over: null }), item.kind).rejects.toMatchObject({ code: 409 });
+      await h.api.create(item);
+      await expect(h.api.create(item), item.kind).rejects.toMatchObject({ code: 409 });
     }
   });
 

@@ -101,9 +101,7 @@ test("a quota refusing a DaemonSet's or a Deployment's pods fails early", async 
       object('v1', 'ResourceQuota', `${name}/none`, { spec: { hard: { pods: '0' } } }),
     );
     // A quota binds only once its controller has written its status.
-    await eventually(() =>
-      refuses(h.api.apply(pod(`${name}/probe`), { over: null, dryRun: true }), 'exceeded quota'),
-    );
+    await eventually(() => refuses(h.api.previewApply(pod(`${name}/probe`)), 'exceeded quota'));
   }
   expect(await failure()).toMatchObject({
     reason: 'Quota',
@@ -202,4 +200,18 @@ test('a server that demands a quota for critical pods fails early, with the way 
     text: expect.stringContaining('priorityClassName') as unknown,
   });
   await h.ok(`deploy rte --wait -f ${h.config({ rte: { priorityClassName: '' } })}`);
+});
+
+test('a wait does not pass the old pods of a workload with the strategy OnDelete', async () => {
+  const agent = (image: string) =>
+    h.file(
+      workload('DaemonSet', 'default/agent', podSpec({ image }), { updateStrategy: { type: 'OnDelete' } }),
+    );
+  await h.ok(`deploy api --wait --extra ${agent('agent:1')}`);
+  const deploy = `deploy api --wait --extra ${agent('agent:2')}`;
+  expect((await h.json(1, deploy)).errors).toMatchObject([
+    { reason: 'OldPods', message: expect.stringContaining('3 pods') as unknown },
+  ]);
+  await h.kubectl('delete pods -n default -l app=agent --wait=false');
+  await h.ok(deploy);
 });

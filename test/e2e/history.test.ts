@@ -96,7 +96,7 @@ test('a rollback crosses a namespace change and a swap, and gives the images of 
   const older = JSON.parse(
     JSON.stringify(await readPart(h.api, 'rte', ref)).replace(/:v0\.\d+\.\d+"/, ':v0.1.0"'),
   ) as Part;
-  await writeChunks(h.api, 'rte', ref.revision, pack(older));
+  await writeChunks(h.api.writer, 'rte', ref.revision, pack(older));
   await h.ok('rollback 1');
   expect((await containerOf(RTE))?.image).toMatch(/:v0\.1\.0$/);
   expect((await h.json(1, 'rollback 99')).errors).toMatchObject([{ reason: 'NoSuchRevision' }]);
@@ -333,4 +333,17 @@ test('the library previews without writing, and has the history too', async () =
     labelled('a').config,
   ]);
   await h.ok('deploy api');
+});
+
+test('a rollback does not return to a failed config that a deploy of another component carried along', async () => {
+  const verbosity = async () => (await containerOf(RTE))?.args?.find((arg) => arg.startsWith('-v='));
+  await h.ok('deploy --updater-verbose 2 --wait');
+  h.nodes.fate = ({ spec }) =>
+    spec?.containers[0]?.args?.includes('-v=9') ? recordedFailure('crash-loop') : 'run';
+  await h.exits(1, 'deploy rte --updater-verbose 9 --wait');
+  await h.ok('deploy scheduler --set scheduler.replicas=2');
+  await h.ok('deploy rte --updater-verbose 3');
+  const { warnings } = await h.json(0, 'rollback');
+  expect([await verbosity(), (await h.get<Workload>(SCHEDULER)).spec.replicas]).toEqual(['-v=2', 2]);
+  expect(warnings).toContainEqual(expect.stringContaining('is taken from revision 1'));
 });

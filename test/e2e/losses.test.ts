@@ -1,9 +1,9 @@
-import { afterEach, expect, test } from 'vitest';
+import { afterEach, expect, onTestFinished, test } from 'vitest';
 import { CONFIG_MAP, DEPLOYMENT, NAMESPACE, SECRET, TOPOLOGY, VOLUME_CLAIM } from '../../src/kube/kinds.js';
-import { refOf } from '../../src/kube/objects.js';
+import { type Ref, refOf } from '../../src/kube/objects.js';
 import { flushNamespaces } from '../cluster/reset.js';
-import { API_OBJECTS, changes, Harness, RTE, SCHEDULER } from './harness.js';
-import { configMap, definition, object, pod, podSpec, recordedFailure, workload } from './objects.js';
+import { API_OBJECTS, changes, CRD_NAME, Harness, RTE, SCHEDULER } from './harness.js';
+import { configMap, definition, object, pod, podSpec, rbac, recordedFailure, workload } from './objects.js';
 
 const h = new Harness({ workers: 2 });
 const claim = (path: string, fields: object = {}, metadata?: object) => {
@@ -98,7 +98,7 @@ test("what is marked to keep, holds others' keys or owns a volume is kept by a r
   expect(await h.has({ ...CONFIG_MAP, namespace: 'default', name: 'plain' })).toBe(false);
 });
 
-test('an undone run deletes the volume that it made, and leaves an earlier one listed', async () => {
+test('an undone run deletes the empty claim that it made, and leaves an earlier one listed', async () => {
   await h.ok(`deploy rte --extra ${h.file(claim('default/old'))}`);
   h.nodes.fate = () => recordedFailure('crash-loop');
   const failing = `deploy rte --atomic --updater-verbose 2 --extra ${h.file(claim('default/new'))}`;
@@ -106,6 +106,114 @@ test('an undone run deletes the volume that it made, and leaves an earlier one l
     'deleted PersistentVolumeClaim new',
   );
   expect(await kept('remove rte')).toEqual(['kept PersistentVolumeClaim old']);
+});
+
+test('an undone run keeps a claim that has, or may get, a volume that is older than the run', async () => {
+  const spec = { storageClassName: 'fast', capacity: { storage: '1Gi' }, accessModes: ['ReadWriteOnce'] };
+  const volume = object('v1', 'PersistentVolume', 'old', { spec: { ...spec, hostPath: { path: '/old' } } });
+  await h.plant(volume);
+  onTestFinished(async () => {
+    await h.edit(refOf(volume), { metadata: { finalizers: null } });
+    await h.delete(refOf(volume));
+  });
+  h.nodes.fate = () => recordedFailure('crash-loop');
+  const claims = [
+    claim('default/named', { volumeName: 'old' }),
+    claim('default/alike', { storageClassName: 'fast' }),
+  ];
+  const { rollback, warnings } = await h.json(1, `deploy rte --atomic --extra ${h.file(...claims)}`);
+  expect(changes(rollback ?? { objects: [] }).filter((line) => !line.startsWith('deleted'))).toEqual([
+    'kept PersistentVolumeClaim alike',
+    'kept PersistentVolumeClaim named',
+  ]);
+  expect(warnings).toContainEqual(expect.stringContaining('--delete-data'));
+});
+
+test('a removal and a prune keep the owner of any data, of whatever kind and in whatever namespace', async () => {
+  const owners = ['of-kept', 'of-backup', 'of-shared', 'of-nothing'].map((name) =>
+    configMap(`default/${name}`),
+  );
+  const role = rbac('ClusterRole', 'of-generated');
+  const filled = object('v1', 'Secret', 'default/filled');
+  await h.plant(
+    definition('db.test', 'Backup', 'backups', { scope: 'Namespaced' }),
+    configMap('default/stays'),
+  );
+  await h.ok(`deploy api --extra ${h.file(...owners, role, filled)}`);
+  const ownedBy = async (...names: (string | Ref)[]) => {
+    const refs = names.map((name) =>
+      typeof name === 'string' ? refOf({ ...CONFIG_MAP, namespace: 'default', name }) : name,
+    );
+    const owned = refs.map(async (ref) => ({
+      ...ref,
+      namespace: undefined,
+      uid: (await h.get(ref)).metadata.uid,
+    }));
+    return { ownerReferences: await Promise.all(owned) };
+  };
+  const data = { stringData: { key: 'generated' } };
+  await h.edit(refOf(filled), { ...data, metadata: await ownedBy('of-kept') });
+  await h.plant(
+    object('v1', 'Secret', 'kube-public/generated', data, await ownedBy(refOf(role))),
+    object('v1', 'Secret', 'default/shared', data, await ownedBy('of-shared', 'stays')),
+    object('db.test/v1', 'Backup', 'default/night', { spec: {} }, await ownedBy('of-backup')),
+  );
+  const expected = [
+    'kept ClusterRole of-generated',
+    'kept ConfigMap of-backup',
+    'kept ConfigMap of-kept',
+    'kept Secret filled',
+  ];
+  expect(await kept('deploy api')).toEqual(expected);
+  const { objects } = await h.json(0, 'remove api --keep-topology');
+  expect(changes({ objects })).toEqual([...expected, `kept CustomResourceDefinition ${CRD_NAME}`].sort());
+  expect(objects.find(({ name }) => name === 'of-backup')?.reason).toBe(
+    'Backup default/night would be deleted with it',
+  );
+  expect(changes(await h.json(0, 'remove api --keep-topology --delete-data'))).toContain(
+    'deleted ConfigMap of-kept',
+  );
+});
+
+test('what is kept in one component keeps what it needs in another', async () => {
+  const marks = { annotations: { 'helm.sh/resource-policy': 'keep' } };
+  const spec = podSpec({}, { priorityClassName: 'db' });
+  const store = workload('StatefulSet', 'default/db', spec, { serviceName: 'db', replicas: 0 });
+  const around = [
+    object('scheduling.k8s.io/v1', 'PriorityClass', 'db', { value: 1 }),
+    object('v1', 'Service', 'default/db', { spec: { clusterIP: 'None' } }),
+    object('networking.k8s.io/v1', 'NetworkPolicy', 'default/db', { spec: { podSelector: {} } }),
+    configMap('default/unrelated'),
+  ];
+  const config = {
+    rte: { extra: [{ ...store, metadata: { ...store.metadata, ...marks } }] },
+    scheduler: { extra: around },
+  };
+  await h.ok(`deploy -f ${h.config(config)}`);
+  expect(await kept('remove rte')).toEqual(['kept StatefulSet db']);
+  expect(await kept('remove scheduler')).toEqual([
+    'kept NetworkPolicy db',
+    'kept PriorityClass db',
+    'kept Service db',
+  ]);
+});
+
+test('a key that an operator filled in outlasts a rerun and --force-conflicts', async () => {
+  const tls = (key: string) =>
+    object('v1', 'Secret', 'default/tls', {
+      type: 'kubernetes.io/tls',
+      data: { 'tls.crt': '', 'tls.key': key },
+    });
+  const deploy = (key: string) => `deploy api --extra ${h.file(tls(key))}`;
+  const value = async () => ((await h.get(refOf(tls('')))).data as Record<string, string>)['tls.key'];
+  await h.ok(deploy(''));
+  await h.edit(refOf(tls('')), { stringData: { 'tls.key': 'made' } }, 'operator');
+  for (const flags of ['', '--force-conflicts'])
+    expect(changes(await h.json(0, `${deploy('')} ${flags}`))).toEqual([]);
+  expect(await reasons(`${deploy(btoa('mine'))} --force-conflicts`)).toEqual(['DataLoss']);
+  expect(await value()).toBe(btoa('made'));
+  await h.ok(`${deploy(btoa('mine'))} --force-conflicts --delete-data`);
+  expect(await value()).toBe(btoa('mine'));
 });
 
 test('the scheduler is neither removed, renamed nor stopped while workloads name it', async () => {

@@ -188,3 +188,25 @@ test('an updater under another name is known by its mounts and its rights', asyn
   await h.edit({ ...CLUSTER_ROLE, name: 'agent' }, role('update'));
   expect((await h.json(1, 'deploy rte')).errors).toMatchObject([{ reason: 'SecondUpdater' }]);
 });
+
+test("a caching scheduler's deploy deletes no pod of another tool's updater, whose rollout has stalled", async () => {
+  const apply = async (verbose: number) =>
+    h.kubectl(
+      'apply --server-side --field-manager helm -f -',
+      (await h.ok(`render rte --updater-verbose ${verbose}`)).stdout,
+    );
+  await apply(2);
+  await h.kubectl(`rollout status daemonset/${RTE.name} -n ${RTE_NAMESPACE}`);
+  await h.nodes.setReady('worker-1', false);
+  const down = [...h.nodes.pods.values()].find(({ spec }) => spec?.nodeName === 'worker-1');
+  h.nodes.lingers = ({ metadata }) => metadata.uid === down?.metadata.uid;
+  await h.kubectl(`delete pod ${down?.metadata.name ?? ''} -n ${RTE_NAMESPACE} --wait=false`);
+  await apply(3);
+  const relay = await h.relay();
+  await h.ok('deploy scheduler --sched-resync-period 5s --max-unready 1', relay.via);
+  expect(
+    relay.writes.filter(
+      ({ path }) => /\/(pods|noderesourcetopologies)\//.test(path) && !path.includes('definitions'),
+    ),
+  ).toEqual([]);
+});

@@ -86,7 +86,7 @@ test('a deleted part still protects its config, and the advised deploy stores it
   expect((await h.json(1, 'deploy rte')).errors).toMatchObject([{ reason: 'Protected' }]);
   expect((await h.exits(1, 'config get')).stderr).toContain('tasd deploy rte -f FILE');
 
-  await writeChunks(h.api, 'scheduler', 99, pack({ settings: {}, extras: [], objects: [] }));
+  await writeChunks(h.api.writer, 'scheduler', 99, pack({ settings: {}, extras: [], objects: [] }));
   await h.ok(`deploy rte --allow-empty -f ${file}`);
   expect(await storedConfig()).toContain('verbose: 4');
   expect(await parts()).not.toContain('tasd-revision-99-scheduler-0');

@@ -6,7 +6,7 @@ import { MUTATING_POLICY, POD } from '../../src/kube/kinds.js';
 import type { AuditReport } from '../../src/operations/audit.js';
 import { WITH_MUTATING_POLICIES } from '../cluster/control-plane.js';
 import { Harness } from './harness.js';
-import { guaranteed, namespace, object, podSpec, workload } from './objects.js';
+import { guaranteed, namespace, object, podSpec, recordedFailure, workload } from './objects.js';
 
 const h = new Harness({ workers: 1 });
 
@@ -151,13 +151,43 @@ describe('routing', () => {
     await routesTo(DEFAULT);
   });
 
-  test('does not reset the scheduler that comes along, and says when it stays on', async () => {
+  test('does not reset the scheduler that comes along, and ends when the config turns it off', async () => {
     await h.ok('deploy --set scheduler.replicas=2');
     expect((await h.exits(1, 'deploy routing')).stderr).toContain('It would reset scheduler.replicas');
     await h.ok('deploy routing --reuse-config');
-    const off = await h.ok('deploy --reuse-config --set routing.enabled=false');
-    expect(off.stderr).toContain('tasd remove routing');
+    await h.ok('deploy --reuse-config --set routing.enabled=false');
+    expect(await h.has(POLICY)).toBe(false);
+    await h.ok(`deploy -f ${h.config({ routing: { enabled: true } })}`);
+    expect((await h.ok(`deploy rte -f ${h.config({})}`)).stderr).toContain('tasd remove routing');
+    await h.ok(`deploy -f ${h.config({})}`);
+    expect(await h.has(POLICY)).toBe(false);
     expect((await h.exits(2, 'render routing -P kubernetes:v1.32')).stderr).toContain('cannot route pods');
+  });
+
+  test('is in force only for a scheduler that is ready, and a pod that it routed is not stranded', async () => {
+    const deploy = 'deploy scheduler --set routing.enabled=true';
+    expect((await h.json(1, `${deploy} --set scheduler.replicas=0`)).errors).toMatchObject([
+      { reason: 'Stranded' },
+    ]);
+    h.nodes.fate = () => recordedFailure('crash-loop');
+    expect((await h.json(1, deploy)).errors).toMatchObject([{ reason: 'CrashLoop' }]);
+    expect(await h.has(POLICY)).toBe(false);
+    h.nodes.fate = () => 'run';
+    await h.kubectl('rollout status deployment/topology-aware-scheduler -n tas-scheduler');
+    await deployed();
+
+    await h.plant(workload('Deployment', 'team/large', podSpec(guaranteed('99'))));
+    await expect.poll(() => h.names(POD, 'team')).toHaveLength(1);
+    const rename = 'deploy scheduler --reuse-config --set scheduler.profileName=numa';
+    for (const command of ['remove scheduler', rename])
+      expect((await h.json(1, command)).errors).toMatchObject([
+        { reason: 'Stranded', message: expect.stringContaining('team/large') as unknown },
+      ]);
+
+    // Neither the old name nor the new one is served for certain, so no pod is routed to either.
+    h.nodes.fate = () => recordedFailure('crash-loop');
+    await h.exits(1, `${rename} --allow-stranded`);
+    await routesTo(DEFAULT);
   });
 
   test('is taken back by a rollback to before it', async () => {

@@ -1,12 +1,12 @@
 import { pick } from 'es-toolkit';
 import { readFileSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
-import type { Api } from '../../src/kube/client/api.js';
 import { POD } from '../../src/kube/kinds.js';
 import { isTerminating, isTrue, refOf, type KubeObject } from '../../src/kube/objects.js';
 import type { Pod } from '../../src/kube/types.js';
 import { pinsCpus } from '../../src/kubelet/obstacles.js';
 import { readKubelet } from '../../src/kubelet/sources.js';
+import type { Admin } from '../cluster/admin.js';
 import { isUpdaterPod, programOf } from '../cluster/programs-in-pods.js';
 import { topology } from '../e2e/objects.js';
 import { KUBELET_DIR } from './configs.js';
@@ -18,7 +18,7 @@ interface CpuState {
   readonly entries?: Record<string, Record<string, string>>;
 }
 
-async function put(api: Api, object: KubeObject, fieldManager: string): Promise<void> {
+async function put(api: Admin, object: KubeObject, fieldManager: string): Promise<void> {
   const { name } = object.metadata;
   const live = await api.get(refOf(object));
   await api.send({
@@ -31,7 +31,7 @@ async function put(api: Api, object: KubeObject, fieldManager: string): Promise<
 }
 
 /** Plays RTE for the busybox that runs in its pod: it publishes the real kubelet's state, and sets the pod's gates. */
-async function scan(api: Api): Promise<void> {
+async function scan(api: Admin): Promise<void> {
   const pods = await api.list<Pod>(POD);
   const own = pods.find((pod) => isUpdaterPod(pod) && isTrue(pod, 'ContainersReady') && !isTerminating(pod));
   // A program that crashes is Ready for a moment, but never gets as far as a scan.
@@ -75,7 +75,7 @@ async function scan(api: Api): Promise<void> {
 }
 
 /** Returns what stops it. */
-export function playUpdater(api: Api): () => void {
+export function playUpdater(api: Admin): () => void {
   const timer = setInterval(() => void scan(api).catch(() => undefined), PERIOD_MS);
   return () => clearInterval(timer);
 }

@@ -84,6 +84,7 @@ export function stateOf(
     missingUpdaters: [],
     missingPermissions: [],
     crdUse: known(undefined),
+    admissions: [],
     strayPods: [],
     schedulers: known([]),
     unfingerprinted: known([]),

@@ -1,9 +1,10 @@
 import { expect, test } from 'vitest';
-import { known } from '../../src/base/fact.js';
 import type { Change } from '../../src/engine/plan/change.js';
-import { gate, gateWrites, type Stakes } from '../../src/engine/plan/gate.js';
-import { keyOf, type KubeObject } from '../../src/kube/objects.js';
-import { configMap, definition, namespace, object, podSpec, workload } from '../e2e/objects.js';
+import { gate, gateWrites } from '../../src/engine/plan/gate.js';
+import type { Stakes } from '../../src/engine/plan/losses.js';
+import { markOwned } from '../../src/engine/state/ownership.js';
+import { describe, type KubeObject } from '../../src/kube/objects.js';
+import { configMap, definition, namespace, object, podSpec, rbac, workload } from '../e2e/objects.js';
 
 const wrote = (manager: string, ...keys: string[]) => ({
   manager,
@@ -21,9 +22,9 @@ const statefulSet = (persistentVolumeClaimRetentionPolicy: object, replicas = 2,
     ordinals: { start },
   });
 
-const CLAIM = object('v1', 'PersistentVolumeClaim', 'ns/claim');
+const CLAIM = object('v1', 'PersistentVolumeClaim', 'ns/claim', {}, { uid: 'claim' });
 const DATABASE = object('db.test/v1', 'Database', 'ns/db', {}, { uid: 'db' });
-const UNREADABLE: Stakes = { dataOwners: { known: false } };
+const UNREADABLE: Stakes = { dependents: { objects: [], unsearched: ['Secret'] } };
 const asTargets = (...objects: KubeObject[]) => objects.map((live) => ({ component: 'rte', live }));
 
 const CASES: [string, KubeObject, Stakes, string | undefined][] = [
@@ -36,7 +37,13 @@ const CASES: [string, KubeObject, Stakes, string | undefined][] = [
     {},
     undefined,
   ],
-  ['a claim that this run made', CLAIM, { madeByRun: new Set([keyOf(CLAIM)]) }, undefined],
+  ['a claim that is known to have no volume', CLAIM, { emptyClaims: new Set(['claim']) }, undefined],
+  [
+    'a claim that has got one since',
+    { ...CLAIM, spec: { volumeName: 'disk' } },
+    { emptyClaims: new Set(['claim']) },
+    'it holds data',
+  ],
   [
     'what is marked to keep',
     configMap('ns/map', {}, marked(' Keep')),
@@ -78,18 +85,12 @@ const CASES: [string, KubeObject, Stakes, string | undefined][] = [
     {},
     'its volumes would be deleted with it',
   ],
-  ['a custom resource', DATABASE, { dataOwners: known(new Set(['other'])) }, undefined],
+  ['a custom resource', DATABASE, {}, undefined],
   [
-    'one that owns a volume',
-    DATABASE,
-    { dataOwners: known(new Set(['db'])) },
-    'data that it owns would be deleted with it',
-  ],
-  [
-    'one whose volumes cannot be listed',
+    'a custom resource whose dependents cannot be listed',
     DATABASE,
     UNREADABLE,
-    'you may not list the volumes that it might own',
+    'tasd cannot list Secret, and so cannot tell what would be deleted with it',
   ],
   ['a Deployment', workload('Deployment', 'ns/app'), UNREADABLE, undefined],
 ];
@@ -120,7 +121,7 @@ test("a workload that is kept, or is another tool's now, keeps its account and i
   ];
   const markedApp = { ...app, metadata: { ...app.metadata, ...marked('keep') } };
   for (const { targets, kept } of [
-    gate(asTargets(...around), { claimed: [app] }),
+    gate(asTargets(...around), { kept: [app] }),
     gate(asTargets(...around, markedApp)),
   ]) {
     expect(targets.map(({ live }) => live.kind)).toEqual(['ConfigMap']);
@@ -132,7 +133,8 @@ test.each([
   [['db.test/clean-up'], 'db.test', ['db', 'operator', 'operator', 'operator', 'operator']],
   [['db.test/clean-up'], 'other.test', ['db']],
   [['db.test/clean-up'], 'everything', ['db', 'operator', 'operator', 'operator']],
-  [[], 'db.test', ['db']],
+  [[], 'db.test', ['db', 'operator', 'operator', 'operator', 'operator']],
+  [[], 'everything', ['db']],
 ])('a kept resource with the finalizers %j, and an operator for %s, keeps %j', (finalizers, group, names) => {
   const RBAC = 'rbac.authorization.k8s.io/v1';
   const objects = [
@@ -161,6 +163,170 @@ test.each<[string, Change['verb'], KubeObject, KubeObject, boolean]>([
   ['scaling down while they are retained', 'update', statefulSet({}), statefulSet({}, 1), false],
 ])('the gate judges %s', (_name, verb, live, manifest, refused) => {
   const change = { verb, live, manifest, waitable: { component: 'rte', object: manifest, needs: [] } };
+  expect(gateWrites([change], {}).map(({ reason }) => reason)).toEqual(refused ? ['DataLoss'] : []);
+  expect(gateWrites([change], { deleteData: true })).toEqual([]);
+});
+
+const ownedBy = (owner: KubeObject, controller = true) => ({
+  ownerReferences: [{ apiVersion: owner.apiVersion, kind: owner.kind, ...owner.metadata, controller }],
+});
+const withMetadata = (each: KubeObject, metadata: object): KubeObject => ({
+  ...each,
+  metadata: { ...each.metadata, uid: describe(each), ...metadata },
+});
+const keptOf = (objects: KubeObject[], stakes: Stakes = {}) =>
+  gate(asTargets(...objects), stakes).kept.map(({ live }) => describe(live));
+const POD = object('v1', 'Pod', 'ns/db-0', {}, { uid: 'pod', ...ownedBy(DATABASE) });
+const SPEC = { spec: { any: 'thing' } };
+
+test.each<[string, KubeObject, object, boolean]>([
+  ['a claim', CLAIM, ownedBy(DATABASE), true],
+  ['a claim of one of its pods', CLAIM, ownedBy(POD), true],
+  ['a snapshot', object('snapshot.storage.k8s.io/v1', 'VolumeSnapshot', 'ns/night'), ownedBy(DATABASE), true],
+  ['a generated Secret', secret('Opaque', wrote('operator', 'token')), ownedBy(DATABASE), true],
+  ['a Secret that names no manager', secret('Opaque'), ownedBy(DATABASE), true],
+  [
+    'a custom resource with a spec',
+    object('db.test/v1', 'Backup', 'ns/night', SPEC),
+    ownedBy(DATABASE),
+    true,
+  ],
+  ['a workload that no controller made', workload('Deployment', 'ns/app'), ownedBy(DATABASE, false), true],
+  ['a namespace', namespace('tenant'), ownedBy(DATABASE), true],
+  [
+    'a Service that is marked to keep',
+    object('v1', 'Service', 'ns/db'),
+    { ...ownedBy(DATABASE), ...marked('keep') },
+    true,
+  ],
+  [
+    "an object of tasd's that is still wanted",
+    markOwned(configMap('ns/map', {}, { managedFields: [wrote('tasd')] }), 'nfd'),
+    ownedBy(DATABASE),
+    true,
+  ],
+  ['a workload that its operator made', workload('Deployment', 'ns/app'), ownedBy(DATABASE), false],
+  ['a ConfigMap without keys', configMap('ns/lock', {}), ownedBy(DATABASE), false],
+  ["an account's token", secret('kubernetes.io/service-account-token'), ownedBy(DATABASE), false],
+  [
+    'a report on it',
+    object('scan.test/v1', 'Report', 'ns/db', { results: [] }),
+    ownedBy(DATABASE, false),
+    false,
+  ],
+  [
+    "a network plugin's record of one of its pods",
+    object('cni.test/v1', 'Endpoint', 'ns/db-0', SPEC),
+    ownedBy(POD, false),
+    false,
+  ],
+])('an owner of %s is kept exactly if that would be a loss', (_name, dependent, metadata, isKept) => {
+  const stakes = { dependents: { objects: [POD, withMetadata(dependent, metadata)], unsearched: [] } };
+  const reasons = gate(asTargets(DATABASE), stakes).kept.map(({ reason }) => reason);
+  expect(reasons).toEqual(isKept ? [`${describe(dependent)} would be deleted with it`] : []);
+  expect(keptOf([DATABASE], { ...stakes, deleteData: true })).toEqual([]);
+});
+
+test("a kept object keeps its owner, and that owner's owner", () => {
+  const parent = withMetadata(configMap('ns/parent', {}), ownedBy(DATABASE));
+  const filled = withMetadata(secret('Opaque', wrote('other', 'token')), ownedBy(parent));
+  expect(keptOf([DATABASE, parent, filled])).toEqual([DATABASE, parent, filled].map(describe));
+});
+
+const LABELS = { matchLabels: { app: 'db' } };
+const STORE = workload(
+  'StatefulSet',
+  'ns/db',
+  podSpec(
+    { envFrom: [{ secretRef: { name: 'env' } }] },
+    { priorityClassName: 'high', runtimeClassName: 'kata' },
+  ),
+  { serviceName: 'peers', volumeClaimTemplates: [{ spec: { storageClassName: 'fast' } }] },
+);
+const service = (path: string, app: string) => object('v1', 'Service', path, { spec: { selector: { app } } });
+const networkPolicy = (path: string, podSelector: object) =>
+  object('networking.k8s.io/v1', 'NetworkPolicy', path, { spec: { podSelector } });
+
+const AROUND: [KubeObject, 'needed' | 'a guard' | 'unrelated'][] = [
+  [object('scheduling.k8s.io/v1', 'PriorityClass', 'high'), 'needed'],
+  [object('node.k8s.io/v1', 'RuntimeClass', 'kata'), 'needed'],
+  [object('storage.k8s.io/v1', 'StorageClass', 'fast'), 'needed'],
+  [object('v1', 'Secret', 'ns/env'), 'needed'],
+  [object('v1', 'Service', 'ns/peers'), 'needed'],
+  [service('ns/clients', 'db'), 'a guard'],
+  [networkPolicy('ns/db', LABELS), 'a guard'],
+  [networkPolicy('ns/all', {}), 'a guard'],
+  [object('policy/v1', 'PodDisruptionBudget', 'ns/db', { spec: { selector: LABELS } }), 'a guard'],
+  [object('v1', 'LimitRange', 'ns/defaults'), 'a guard'],
+  [object('scheduling.k8s.io/v1', 'PriorityClass', 'low'), 'unrelated'],
+  [service('ns/web', 'web'), 'unrelated'],
+  [networkPolicy('other/all', {}), 'unrelated'],
+  [configMap('ns/db', {}), 'unrelated'],
+  [workload('Deployment', 'ns/db'), 'unrelated'],
+];
+
+test.each(AROUND.map(([each, role]) => [describe(each), role, each] as const))(
+  'for a StatefulSet that stays, %s is %s',
+  (_name, role, each) => {
+    const kept = role === 'unrelated' ? [] : [describe(each)];
+    expect(keptOf([withMetadata(STORE, marked('keep')), each]).slice(1), 'kept in this run').toEqual(kept);
+    expect(keptOf([each], { kept: [STORE] }), 'kept in another component').toEqual(kept);
+    expect(keptOf([each], { neighbours: [STORE] }), 'installed in another component').toEqual(
+      role === 'needed' ? kept : [],
+    );
+  },
+);
+
+test('a resource that is kept in another component keeps its operator, its webhook and what it names', () => {
+  const resource = { ...DATABASE, spec: { password: { secret: 'password' } } };
+  const roleRef = { kind: 'ClusterRole', name: 'operator' };
+  const needed = [
+    workload('Deployment', 'ops/operator', podSpec({}, { serviceAccountName: 'operator' })),
+    rbac('ClusterRole', 'operator', { rules: [{ apiGroups: ['db.test'], verbs: ['patch'] }] }),
+    rbac('ClusterRoleBinding', 'operator', {
+      roleRef,
+      subjects: [{ kind: 'ServiceAccount', namespace: 'ops', name: 'operator' }],
+    }),
+    definition('db.test', 'Backup', 'backups'),
+    object('v1', 'Secret', 'ns/password'),
+    object('admissionregistration.k8s.io/v1', 'ValidatingWebhookConfiguration', 'db', {
+      webhooks: [
+        {
+          rules: [{ apiGroups: ['db.test'] }],
+          clientConfig: { service: { namespace: 'hooks', name: 'hook' } },
+        },
+      ],
+    }),
+    service('hooks/hook', 'hook'),
+    workload('Deployment', 'hooks/hook'),
+  ];
+  const others = [workload('Deployment', 'ops/other'), object('v1', 'Secret', 'ops/password')];
+  expect(keptOf([...needed, ...others], { kept: [resource] })).toEqual(needed.map(describe));
+});
+
+test.each<[string, KubeObject, object, boolean, boolean]>([
+  [
+    "an operator's key in a Secret",
+    secret('Opaque', wrote('operator', 'token')),
+    { token: 'bmV3' },
+    true,
+    true,
+  ],
+  ["a person's key in a Secret", secret('Opaque', wrote('kubectl-edit', 'token')), { token: '' }, true, true],
+  ["tasd's own key", secret('Opaque', wrote('tasd', 'token')), { token: 'bmV3' }, true, false],
+  ['a key with the same value', secret('Opaque', wrote('operator', 'token')), { token: 'eA==' }, true, false],
+  ['another key', secret('Opaque', wrote('operator', 'token')), { other: 'eA==' }, true, false],
+  ["an operator's key in an extra ConfigMap", map(wrote('operator', 'a')), { a: '0' }, true, true],
+  ['an edit of an extra ConfigMap', map(wrote('kubectl-edit', 'a')), { a: '0' }, true, false],
+  ['a key in a ConfigMap that tasd generates', map(wrote('operator', 'a')), { a: '0' }, false, false],
+])('the gate judges a write over %s', (_name, live, data, custom, refused) => {
+  const manifest = { ...live, data };
+  const change: Change = {
+    verb: 'update',
+    live,
+    manifest,
+    waitable: { component: 'rte', object: manifest, needs: [], custom },
+  };
   expect(gateWrites([change], {}).map(({ reason }) => reason)).toEqual(refused ? ['DataLoss'] : []);
   expect(gateWrites([change], { deleteData: true })).toEqual([]);
 });

@@ -3,7 +3,8 @@ import { layersOf, mergeLayers, readLayers } from '../../src/config/load.js';
 import { setOverride } from '../../src/config/overrides.js';
 import { type Flat, flatten } from '../../src/config/paths.js';
 import { addedFields } from '../../src/engine/state/added-fields.js';
-import { type Revision, rollbackTarget, trimmed } from '../../src/history/format.js';
+import { type Revision, rollbackTarget } from '../../src/history/format.js';
+import { trimmed } from '../../src/history/outcomes.js';
 import { tasd } from '../cluster/run.js';
 import { complaint, scratch } from './files.js';
 import { owned, updater } from './updaters.js';
@@ -120,7 +121,7 @@ test('`components` says what all means, and a section that the run leaves out is
 const revisionsOf = (outcomes: string) =>
   outcomes.split(', ').map((text, index) => {
     const [outcome, to] = text.split(' to ');
-    return { revision: index + 1, outcome, rollbackTo: to ? Number(to) : undefined } as Revision;
+    return { revision: index + 1, parts: {}, outcome, rollbackTo: to ? Number(to) : undefined } as Revision;
   });
 
 test.each([

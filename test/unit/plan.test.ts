@@ -6,6 +6,7 @@ import { deploySteps } from '../../src/engine/plan/deploy.js';
 import { gate } from '../../src/engine/plan/gate.js';
 import { arrange } from '../../src/engine/plan/order.js';
 import { PHASES, type Plan } from '../../src/engine/plan/plan.js';
+import { waitStep } from '../../src/engine/plan/steps.js';
 import { appliedPart, restoringManifest, transferredFields } from '../../src/engine/state/managed-fields.js';
 import { namesOf } from '../../src/kube/nodes.js';
 import type { KubeObject } from '../../src/kube/objects.js';
@@ -95,6 +96,8 @@ describe('a plan', () => {
       [owned(updater('new', 'a')), owned(ROLE)].map((each) => ({ component: 'rte', live: each })),
     ),
     restores: [owned(updater('old', 'a')), MAP].map((each) => ({ component: 'rte', object: each })),
+    present: [],
+    stakes: {},
     inventories: [],
   };
   const rollback = planUndo(undo, { ...swap, updaters: [owned(updater('new', 'a'))] }, []);
@@ -184,7 +187,7 @@ describe('a plan', () => {
     const result = deploySteps(
       changeSetOf([configMap('kept')], [MAP], more),
       reasonToKeep,
-      () => ({ allowEmpty: true, maxUnready: '0' }),
+      (target) => waitStep('ready', 'await ready', target, () => Promise.resolve()),
       false,
     ).at(-1);
     expect(result?.type === 'record' && result.content.members.map(({ name }) => name)).toEqual(expected);

@@ -32,7 +32,8 @@ function rollout(nodes: string, { updated = nodes.length, only = false } = {}) {
     starting: having('s', pod),
     outdated: having('ot', pod),
   };
-  return progressOf(live, tally, true, only ? states.map((_state, index) => `n${index}`) : undefined);
+  const names = states.map((_state, index) => `n${index}`);
+  return progressOf(live, tally, true, only ? { only: { nodes: names, soakMs: 0 } } : {});
 }
 
 test.each([

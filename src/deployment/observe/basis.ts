@@ -7,6 +7,7 @@ import {
   readCurrent,
   readParts,
 } from '../../history/installed.js';
+import { type Substitute, withGoodParts } from '../../history/outcomes.js';
 import { readHistory } from '../../history/store.js';
 import type { Api } from '../../kube/client/api.js';
 
@@ -21,7 +22,11 @@ export async function readInstalledConfig(api: Api, secrets: boolean): Promise<R
 
 export interface RollbackBasis {
   readonly current?: Revision;
+  /** The revision as it is stored. */
+  readonly chosen: Revision;
+  /** The same, with good parts in place of those that failed. */
   readonly target: Revision;
+  readonly substitutes: readonly Substitute[];
   /** The target's parts. */
   readonly parts: ReadonlyMap<string, Part>;
   readonly installed: readonly string[];
@@ -34,11 +39,12 @@ export function readRollbackBasis(
 ): Promise<RollbackBasis | undefined> {
   const read = async () => {
     const [{ revisions }, installed] = await all([readHistory(api), listInstalled(api)]);
-    const target = choose(revisions);
-    if (!target) return undefined;
+    const chosen = choose(revisions);
+    if (!chosen) return undefined;
+    const { restored: target, substitutes } = withGoodParts(revisions, chosen);
     const parts = await readParts(api, target, true);
     if (parts.size === 0) throw noHistory(`the components of revision ${target.revision}`);
-    return { current: currentOf(revisions), target, parts, installed };
+    return { current: currentOf(revisions), chosen, target, substitutes, parts, installed };
   };
   return read().catch(listingHistoryRights(api));
 }

@@ -1,15 +1,20 @@
+import { compact } from 'es-toolkit';
 import { all } from '../../base/errors.js';
 import { type Fact, known, valueOr } from '../../base/fact.js';
 import { UPDATERS } from '../../components/registry.js';
+import { type Admission, readAdmissions, replacementsIn } from '../../engine/plan/admission.js';
 import type { ChangeSet } from '../../engine/plan/change-set.js';
-import { type Comparison, readStakes } from '../../engine/plan/comparison.js';
-import type { Stakes, Target } from '../../engine/plan/gate.js';
+import type { Comparison } from '../../engine/plan/comparison.js';
+import type { Target } from '../../engine/plan/gate.js';
+import type { Stakes } from '../../engine/plan/losses.js';
+import { consentsIn, readStakes } from '../../engine/plan/stakes.js';
 import type { Inventory } from '../../engine/state/inventory.js';
 import { claimantOf } from '../../engine/state/ownership.js';
 import { findProbes, PROBE_COMPONENT } from '../../health/probe/pod.js';
 import { readProfileName } from '../../history/installed.js';
 import type { Api } from '../../kube/client/api.js';
 import { ifAllowed } from '../../kube/client/errors.js';
+import { refOf } from '../../kube/objects.js';
 import type { Pod } from '../../kube/types.js';
 import { cacheIsOn } from '../../settings/scheduler.js';
 import { isFor } from '../../stack/build.js';
@@ -24,6 +29,7 @@ import { readStrayPods } from '../../stack/updaters/foreign-orphans.js';
 import { findOrphans } from '../../stack/updaters/orphans.js';
 import { isUpdater } from '../../stack/updaters/recognise.js';
 import { type ChangeRequest, policyOf } from '../request.js';
+import type { Scope } from '../scope.js';
 import type { Records } from './records.js';
 
 // Step 4 of observing: what the changes would touch besides the run's own objects.
@@ -70,15 +76,26 @@ export async function readDependents(
   api: Api,
   request: ChangeRequest,
   records: Records,
-  comparison: Comparison,
+  { comparison, scope }: { comparison: Comparison; scope: Scope },
 ): Promise<Dependents> {
   const { changes, unwanted, foreign } = comparison;
+  const leaving = unwanted.filter(
+    (each) => !request.options.orphan && scope.includes({ ...each, ref: refOf(each.live) }),
+  );
+  const others = compact([...records.inventories.values()]).filter(
+    ({ component }) => !scope.named.includes(component) && !scope.retiring.includes(component),
+  );
   const recreated = changes.flatMap(({ verb, live }) => (verb === 'recreate' && live ? [live] : []));
   const claimed = foreign.map(({ live }) => live).filter(claimantOf);
   const [orphans, probes, stakes] = await all([
     readOrphans(api, request, records, comparison),
     request.removing ? findProbes(api) : [],
-    readStakes(api, [...unwanted.map(({ live }) => live), ...recreated], policyOf(request.options), claimed),
+    readStakes(
+      api,
+      leaving.map(({ live }) => live),
+      consentsIn(policyOf(request)),
+      { recreated, claimed, others },
+    ),
   ]);
   return { orphans, probes: probes.map((live) => ({ component: PROBE_COMPONENT, live })), stakes };
 }
@@ -98,6 +115,8 @@ export interface Effects {
   readonly poolConfigs: Fact<PoolConfigs>;
   /** Of the releases whose objects the run takes. */
   readonly helmRecords: Fact<readonly HelmRecord[]>;
+  /** What the server says of the pods that are to replace running ones. */
+  readonly admissions: readonly Admission[];
   /** Present if the run's next stage is to be a canary. */
   readonly canary?: Fact<CanaryState>;
 }
@@ -113,20 +132,40 @@ export async function readEffects(
   const caches =
     !removing && cacheIsOn(spec.scheduler) && components.some(({ name }) => name === 'scheduler');
   const checksStranded = changeSet.refused.length === 0;
-  const [lostProfile, crdUse, strayPods, schedulers, unfingerprinted, poolConfigs, helmRecords, canary] =
-    await all([
-      checksStranded
-        ? readLostProfile(api, changeSet, () => readProfileName(api), options.allowStranded)
-        : undefined,
-      removing && !force && !keepTopology
-        ? ifAllowed(readCrdUse(api, changeSet.prune.targets))
-        : known(undefined),
-      readStrayPods(api, changeSet, valueOr(facts.nodes, []), topologies),
-      (removing ?? spec.updater.fingerprints) ? known([]) : ifAllowed(listSchedulers(api)),
-      caches ? ifAllowed(listUnfingerprinted(api)) : known([]),
-      ifAllowed(readPoolConfigs(api, changeSet.changes)),
-      ifAllowed(readHelmRecords(api, changeSet)),
-      triesCanary ? ifAllowed(readCanaryState(api, changeSet)) : undefined,
-    ]);
-  return { lostProfile, crdUse, strayPods, schedulers, unfingerprinted, poolConfigs, helmRecords, canary };
+  const [
+    lostProfile,
+    crdUse,
+    strayPods,
+    schedulers,
+    unfingerprinted,
+    poolConfigs,
+    helmRecords,
+    admissions,
+    canary,
+  ] = await all([
+    checksStranded
+      ? readLostProfile(api, changeSet, () => readProfileName(api), options.allowStranded)
+      : undefined,
+    removing && !force && !keepTopology
+      ? ifAllowed(readCrdUse(api, changeSet.prune.targets))
+      : known(undefined),
+    readStrayPods(api, changeSet, valueOr(facts.nodes, []), topologies),
+    (removing ?? spec.updater.fingerprints) ? known([]) : ifAllowed(listSchedulers(api)),
+    caches ? ifAllowed(listUnfingerprinted(api)) : known([]),
+    ifAllowed(readPoolConfigs(api, changeSet.changes)),
+    ifAllowed(readHelmRecords(api, changeSet)),
+    readAdmissions(api, replacementsIn(changeSet.changes, changeSet.prune.targets)),
+    triesCanary ? ifAllowed(readCanaryState(api, changeSet)) : undefined,
+  ]);
+  return {
+    lostProfile,
+    crdUse,
+    strayPods,
+    schedulers,
+    unfingerprinted,
+    poolConfigs,
+    helmRecords,
+    admissions,
+    canary,
+  };
 }

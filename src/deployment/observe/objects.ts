@@ -40,7 +40,7 @@ export async function readDeployed(
     waitables,
     retiring,
     leftovers: (await all(adopted.map((name) => findLeftovers(run.api, name)))).flat(),
-    policy: policyOf(options),
+    policy: policyOf({ options }),
     preview: purpose !== 'apply',
   });
 }

@@ -2,28 +2,37 @@ import { failure } from '../../base/errors.js';
 import { retryOnConflict } from '../../kube/client/errors.js';
 import { CRD, is } from '../../kube/kinds.js';
 import { describe, isTerminating, type KubeObject } from '../../kube/objects.js';
-import { compare, writes, type Change, type Policy } from '../plan/change.js';
+import { compare, writes, type Change } from '../plan/change.js';
+import { toRecreate, toUpdate } from '../plan/gate.js';
+import type { Step } from '../plan/plan.js';
 import { applyOver } from '../plan/update.js';
-import type { Run } from '../recorder.js';
+import type { WritingRun } from '../recorder.js';
 import { readWanted } from '../state/inventory.js';
 import { transferredFields } from '../state/managed-fields.js';
 import { claimantOf, withoutClaims } from '../state/ownership.js';
+import { toCreate } from '../state/warrants.js';
 import { awaitGone } from '../wait/gone.js';
 import { deleteOne } from './delete.js';
 import type { Journal } from './journal.js';
 
-async function write(run: Run, { verb, manifest, live, force }: Change, policy: Policy): Promise<KubeObject> {
-  let over = live && !isTerminating(live) ? live : null;
-  if (over && verb === 'recreate') {
-    const old = await deleteOne(run, over);
+type ApplyStep = Extract<Step, { type: 'apply' }>;
+
+async function write(run: WritingRun, change: Change, { policy, stakes }: ApplyStep): Promise<KubeObject> {
+  const { api } = run;
+  const { verb, manifest, live, force } = change;
+  if (!live || isTerminating(live)) return api.apply(toCreate(manifest), manifest, { force });
+  if (verb === 'recreate') {
+    const old = await deleteOne(run, live, (now) => toRecreate(now, stakes));
     if (old.lingers) await awaitGone(run, old.live);
-    over = null;
-  } else if (over && verb === 'adopt') {
-    const managedFields = transferredFields(over, policy.earlier.managers);
-    if (managedFields ?? claimantOf(over))
-      over = await run.api.patch(over, { metadata: { ...withoutClaims(over), managedFields } });
+    return api.apply(toCreate(manifest), manifest, { force });
   }
-  return over ? applyOver(run.api, manifest, over, force) : run.api.apply(manifest, { over, force });
+  let warrant = toUpdate({ ...change, live }, stakes);
+  const managedFields = verb === 'adopt' ? transferredFields(live, policy.earlier.managers) : undefined;
+  if (verb === 'adopt' && (managedFields ?? claimantOf(live)))
+    warrant = warrant.after(
+      await api.patch(warrant, { metadata: { ...withoutClaims(live), managedFields } }),
+    );
+  return applyOver(api, warrant, manifest, force);
 }
 
 /** What has happened, if a change that was compared again needs checks that only a new plan gets. */
@@ -42,11 +51,11 @@ function surpriseIn(change: Change, planned: Change): string | undefined {
 
 /** Makes a planned change. If the object is no longer as it was read, it is read and compared again. */
 export function applyChange(
-  run: Run,
-  planned: Change,
-  policy: Policy,
+  run: WritingRun,
+  step: ApplyStep,
   journal: Journal,
 ): Promise<{ made: Change; live: KubeObject }> {
+  const { change: planned, policy } = step;
   const { waitable } = planned;
   if (planned.verb === 'finished') return Promise.resolve({ made: planned, live: planned.manifest });
   return retryOnConflict(async (attempt) => {
@@ -61,6 +70,6 @@ export function applyChange(
     if (live && !writes(change)) return { made: change.verb === 'none' ? planned : change, live };
     if (live && isTerminating(live) && attempt > 1) await awaitGone(run, live);
     journal.note(waitable.component, waitable.object, live && !isTerminating(live) ? live : undefined);
-    return { made: planned, live: await write(run, change, policy) };
+    return { made: planned, live: await write(run, change, step) };
   });
 }

@@ -5,7 +5,7 @@ import { isCustomResource, runsPods } from '../../kube/kinds.js';
 import { isTerminating, refOf, type KubeObject } from '../../kube/objects.js';
 import type { Deletion } from '../plan/gate.js';
 import type { Step } from '../plan/plan.js';
-import type { Run } from '../recorder.js';
+import type { WritingRun } from '../recorder.js';
 import { readMember } from '../state/inventory.js';
 import { claimantOf, describeOwner, ownerOf } from '../state/ownership.js';
 
@@ -22,9 +22,9 @@ const PINNED_ATTEMPTS = 5;
 
 /** Deletes one object by UID, unless it has changed hands since it was read, or gained a reason to be kept. */
 export function deleteOne(
-  { api }: Run,
+  { api }: WritingRun,
   read: KubeObject,
-  reasonToKeep?: Deletion['reasonToKeep'],
+  warrantFor: Deletion['warrantFor'],
 ): Promise<Outcome> {
   return retryOnConflict(async (attempt) => {
     // The run may have changed a custom resource's CRD, which then no longer serves the version that was read.
@@ -33,11 +33,11 @@ export function deleteOne(
     const sameOwner = ownerOf(live) === ownerOf(read) && claimantOf(live) === claimantOf(read);
     if (live.metadata.uid !== read.metadata.uid || !sameOwner)
       return { action: 'kept', lingers: false, live, reason: `it now belongs to ${describeOwner(live)}` };
-    const reason = attempt > 1 && reasonToKeep?.(live);
-    if (reason) return { action: 'kept', lingers: false, live, reason };
     if (isTerminating(live)) return { action: 'deleted', lingers: true, live };
+    const warrant = warrantFor(live);
+    if (typeof warrant === 'string') return { action: 'kept', lingers: false, live, reason: warrant };
     // Status updates change the version too, so a busy object is in the end deleted by its UID alone.
-    const rest = await api.delete(live, {
+    const rest = await api.delete(warrant, {
       propagation: runsPods(live) ? 'Foreground' : 'Background',
       unchanged: attempt < PINNED_ATTEMPTS,
     });
@@ -46,12 +46,15 @@ export function deleteOne(
 }
 
 /** Deletes what a component's pods made, or spares it. One that was replaced meanwhile is another's. */
-export async function sweep({ api, recorder }: Run, step: Extract<Step, { type: 'sweep' }>): Promise<void> {
+export async function sweep(
+  { api, recorder }: WritingRun,
+  step: Extract<Step, { type: 'sweep' }>,
+): Promise<void> {
   const found = await step.find(api);
   let done = 0;
   const dispose = async (object: KubeObject, report: (status: string) => void) => {
     if (step.spare) return step.spare(api, object);
-    if (await api.delete(object).then(() => true, when([409], false)))
+    if (await api.delete(step.warrantFor(object)).then(() => true, when([409], false)))
       recorder.record(step.component ?? '', object, 'deleted');
     if (++done % 100 === 0) report(`deleted ${done}/${found.length}`);
   };

@@ -1,6 +1,6 @@
 import { failure } from '../../base/errors.js';
 import { backoff, sleep } from '../../base/time.js';
-import { hasCode, isRefusedByCrd } from '../../kube/client/errors.js';
+import { hasCode, isAllowed, isRefusedByCrd } from '../../kube/client/errors.js';
 import { CRD, is, POD, PRIORITY_CLASS, runsPods } from '../../kube/kinds.js';
 import {
   describe,
@@ -11,14 +11,16 @@ import {
   type KubeObject,
   type Ref,
 } from '../../kube/objects.js';
+import type { Workload } from '../../kube/types.js';
 import { actionOf } from '../plan/change.js';
 import type { Target } from '../plan/gate.js';
 import { contains, tierOf } from '../plan/order.js';
 import { PHASES, stepId, type Plan, type PlanPhase, type Step } from '../plan/plan.js';
 import { leavingIn } from '../plan/preview.js';
-import type { Run } from '../recorder.js';
+import type { WritingRun } from '../recorder.js';
 import { writeInventory, type Inventory } from '../state/inventory.js';
 import { ownerOf } from '../state/ownership.js';
+import type { Repair } from '../wait/repair.js';
 import { applyChange } from './apply.js';
 import { deleteOne, sweep, type Outcome } from './delete.js';
 import { Journal } from './journal.js';
@@ -62,7 +64,7 @@ class Execution {
   }
 
   /** Returns whether no step of the phase failed. */
-  async runPhase(run: Run, phase: PlanPhase): Promise<boolean> {
+  async runPhase(run: WritingRun, phase: PlanPhase): Promise<boolean> {
     const hopeless = new AbortController();
     const within = { ...run, api: run.api.until(hopeless.signal) };
     const fail = ({ type, component, object }: Step, error: unknown): Result => {
@@ -89,7 +91,7 @@ class Execution {
     return Promise.all(ids.map(async (id) => this.results.get(id)));
   }
 
-  private async runStep(run: Run, step: Step): Promise<Result> {
+  private async runStep(run: WritingRun, step: Step): Promise<Result> {
     const { needs = [], type, component = '', object } = step;
     const results = await this.resultsOf(needs);
     if (run.api.signal.aborted) return 'failed';
@@ -97,7 +99,8 @@ class Execution {
       this.steps.get(needs[results.indexOf(result)] ?? ''),
     );
     if (failed) {
-      const reported = type !== 'wait' && type !== 'sweep' && keyOf(failed.object) !== keyOf(object);
+      const reported =
+        type !== 'wait' && type !== 'sweep' && type !== 'task' && keyOf(failed.object) !== keyOf(object);
       if (reported) run.recorder.record(component, object, 'skipped', { reason: whySkipped(step, failed) });
       return 'failed';
     }
@@ -108,25 +111,25 @@ class Execution {
     throw failure('InTheWay', message, 'Run the command again.');
   }
 
-  private async work(run: Run, step: Step): Promise<Result> {
+  private async work(run: WritingRun, step: Step): Promise<Result> {
     const { component = '', object } = step;
     const key = keyOf(object);
     switch (step.type) {
       case 'apply': {
-        const { made, live } = await this.onceDefined(run, step, () =>
-          applyChange(run, step.change, step.policy, this.journal),
-        );
+        const { made, live } = await this.onceDefined(run, step, () => applyChange(run, step, this.journal));
         this.written.set(key, live);
         run.recorder.record(component, object, actionOf(made), {
           reason: made.verb === 'create' ? undefined : made.note,
         });
         break;
       }
-      case 'restore':
-        if (await this.onceDefined(run, step, () => restore(run, object)))
-          run.recorder.record(component, object, 'configured', { reason: 'restored' });
+      case 'restore': {
+        const { changed, live } = await this.onceDefined(run, step, () => restore(run, object, step.stakes));
+        this.written.set(key, live);
+        if (changed) run.recorder.record(component, object, 'configured', { reason: 'restored' });
         else run.recorder.record(component, object, 'unchanged');
         break;
+      }
       case 'delete':
         return this.delete(run, step);
       case 'orphan':
@@ -140,7 +143,7 @@ class Execution {
         await this.wait(run, step);
         break;
       case 'task':
-        await step.perform(run);
+        await step.perform(run, this.written.get(key) ?? object);
         break;
       case 'sweep':
         await sweep(run, step);
@@ -162,7 +165,7 @@ class Execution {
   }
 
   /** The server takes a moment to put a changed CRD or a new PriorityClass to use, and nothing shows when it has. */
-  private async onceDefined<T>(run: Run, { object }: Step, write: () => Promise<T>): Promise<T> {
+  private async onceDefined<T>(run: WritingRun, { object }: Step, write: () => Promise<T>): Promise<T> {
     for (let attempt = 1, started = performance.now(); ; attempt++) {
       try {
         return await write();
@@ -175,14 +178,14 @@ class Execution {
   }
 
   private async delete(
-    run: Run,
+    run: WritingRun,
     { component = '', object, keep, target }: Extract<Step, { type: 'delete' }>,
   ): Promise<Result> {
     const reason = await keep?.(run.api, object, this.leaving);
     if (!reason && !isTerminating(object)) this.journal.note(component, object, object);
     const outcome: Outcome = reason
       ? { action: 'kept', lingers: false, live: object, reason }
-      : await deleteOne(run, object, target.reasonToKeep);
+      : await deleteOne(run, object, target.warrantFor);
     this.outcomes.set(keyOf(object), outcome);
     run.recorder.record(component, outcome.live, outcome.action, { reason: outcome.reason });
     if (outcome.action === 'deleted') return 'done';
@@ -190,12 +193,17 @@ class Execution {
     return 'moot';
   }
 
-  private async wait(run: Run, { id, object, until }: Extract<Step, { type: 'wait' }>): Promise<void> {
+  private async wait(
+    run: WritingRun,
+    { id, object, until, repair }: Extract<Step, { type: 'wait' }>,
+  ): Promise<void> {
     const key = keyOf(object);
     const outcome = this.outcomes.get(key);
     const awaitsDeletion = outcome && id === stepId('gone', object);
     if (awaitsDeletion && !outcome.lingers) return;
-    await until(run, outcome?.live ?? this.written.get(key) ?? object);
+    const live = outcome?.live ?? this.written.get(key) ?? object;
+    const ask = repair && ((wanted: Repair) => isAllowed(repair(run.api, live as Workload, wanted)));
+    await until(run, live, ask);
     if (awaitsDeletion) this.outcomes.set(key, { ...outcome, lingers: false });
   }
 
@@ -229,13 +237,14 @@ class Execution {
 function whySkipped(step: Step, failed: Step): string {
   const name = describe(failed.object);
   if (failed.type === 'sweep') return 'what uses it is not gone';
+  if (failed.id === stepId('admitted', failed.object)) return `the pods of ${name} are not admitted`;
   if (step.type === 'delete')
     return contains(step.object, failed.object) ? `${name} could not be deleted` : 'what uses it is not gone';
   return failed.type === 'wait' && !is(failed.object, CRD) ? `${name} is in its way` : `it needs ${name}`;
 }
 
 /** Carries out a plan. Failures are recorded, not thrown, and every change is noted in the journal first. */
-export async function executePlan(run: Run, plan: Plan, journal = new Journal()): Promise<void> {
+export async function executePlan(run: WritingRun, plan: Plan, journal = new Journal()): Promise<void> {
   const execution = new Execution(plan, journal);
   for (const phase of PHASES) {
     const succeeded = await execution.runPhase(run, phase);

@@ -3,8 +3,6 @@ import type { JournalEntry } from '../state/inventory.js';
 
 /** Every change that a run has begun, in order. An entry is made before the write, whose reply may never come. */
 export class Journal {
-  /** The keys of the changes that an earlier run made. */
-  readonly resumed = new Set<string>();
   private readonly byKey = new Map<string, JournalEntry>();
 
   get entries(): JournalEntry[] {
@@ -13,10 +11,7 @@ export class Journal {
 
   /** Takes over the changes of a run that was killed. */
   resume(entries: readonly JournalEntry[]): void {
-    for (const entry of entries) {
-      this.byKey.set(keyOf(entry.ref), entry);
-      this.resumed.add(keyOf(entry.ref));
-    }
+    for (const entry of entries) this.byKey.set(keyOf(entry.ref), entry);
   }
 
   note(component: string, object: KubeObject, before: KubeObject | undefined): void {

@@ -1,36 +1,52 @@
 import { isDeepStrictEqual } from 'node:util';
 import { failure } from '../../base/errors.js';
 import { retryOnConflict } from '../../kube/client/errors.js';
-import { describe, isTerminating, refOf, withoutServerFields, type KubeObject } from '../../kube/objects.js';
+import {
+  describe,
+  isTerminating,
+  managersOf,
+  refOf,
+  withoutServerFields,
+  type KubeObject,
+} from '../../kube/objects.js';
+import { toRecreate, toUpdate } from '../plan/gate.js';
+import type { Stakes } from '../plan/losses.js';
 import { applyOver, withStoredVersions } from '../plan/update.js';
-import type { Run } from '../recorder.js';
+import type { WritingRun } from '../recorder.js';
 import { readMember } from '../state/inventory.js';
 import { restoringManifest, returnedFields } from '../state/managed-fields.js';
 import { describeOwner, ownerOf } from '../state/ownership.js';
+import { toCreate, toGiveUpFields } from '../state/warrants.js';
 import { awaitGone } from '../wait/gone.js';
 import { deleteOne } from './delete.js';
 
 /** Makes a deleted object again, and gives each field back to the manager that had it. */
-async function recreate({ api }: Run, before: KubeObject): Promise<void> {
-  const made = await api.apply(restoringManifest(before), { over: null });
+async function recreate({ api }: WritingRun, before: KubeObject): Promise<KubeObject> {
+  const manifest = restoringManifest(before);
+  const made = await api.apply(toCreate(manifest), manifest);
   const { managedFields } = before.metadata;
-  const unpinned = { ...made, metadata: { ...made.metadata, resourceVersion: undefined } };
-  if (managedFields?.length)
-    await api.patch(unpinned, { metadata: { uid: made.metadata.uid, managedFields } });
+  // An object with no field but its name, such as a ServiceAccount, has no manager.
+  if (managedFields?.length && managersOf(made).length > 0)
+    await api.patch(toGiveUpFields(made), { metadata: { managedFields } }, { anyVersion: true });
+  return made;
 }
 
 /** A value that is put back must be its old manager's again, or the next deploy would overwrite it unasked. */
-function returnFields({ api }: Run, before: KubeObject, restored: KubeObject): Promise<void> {
+function returnFields({ api }: WritingRun, before: KubeObject, restored: KubeObject): Promise<void> {
   return retryOnConflict(async (attempt) => {
     const now = attempt === 1 ? restored : await readMember(api, refOf(before));
     if (!now || now.metadata.uid !== before.metadata.uid) return;
     const managedFields = returnedFields(before, now);
-    if (managedFields) await api.patch(now, { metadata: { managedFields } });
+    if (managedFields) await api.patch(toGiveUpFields(now), { metadata: { managedFields } });
   });
 }
 
-/** Puts one object back as it was. Returns false if there was nothing of this run's to undo. */
-export function restore(run: Run, before: KubeObject): Promise<boolean> {
+/** Puts one object back as it was. `changed` is false if there was nothing of this run's to undo. */
+export function restore(
+  run: WritingRun,
+  before: KubeObject,
+  stakes: Stakes,
+): Promise<{ changed: boolean; live: KubeObject }> {
   return retryOnConflict(async (attempt) => {
     const now = await readMember(run.api, refOf(before));
     const original = now?.metadata.uid === before.metadata.uid;
@@ -38,26 +54,21 @@ export function restore(run: Run, before: KubeObject): Promise<boolean> {
       const neverAdopted = original && !ownerOf(before) && !ownerOf(now);
       if (neverAdopted || isDeepStrictEqual(withoutServerFields(now), withoutServerFields(before))) {
         await returnFields(run, before, now);
-        return attempt > 1;
+        return { changed: attempt > 1, live: now };
       }
       if (!ownerOf(now)) {
         const message = `${describe(now)} was not restored, since it now belongs to ${describeOwner(now)}.`;
         throw failure('NotOwned', message, 'Have its owner remove it, then deploy the old config.');
       }
       if (original) {
-        const restored = await applyOver(
-          run.api,
-          withStoredVersions(restoringManifest(before, now), now),
-          now,
-          true,
-        );
+        const manifest = withStoredVersions(restoringManifest(before, now), now);
+        const restored = await applyOver(run.api, toUpdate({ live: now, manifest }, stakes), manifest, true);
         await returnFields(run, before, restored);
-        return true;
+        return { changed: true, live: restored };
       }
     }
     // An object that was recreated differs in an immutable field, so it is recreated once more.
-    if (now) await awaitGone(run, (await deleteOne(run, now)).live);
-    await recreate(run, before);
-    return true;
+    if (now) await awaitGone(run, (await deleteOne(run, now, (live) => toRecreate(live, stakes))).live);
+    return { changed: true, live: await recreate(run, before) };
   });
 }

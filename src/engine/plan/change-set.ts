@@ -1,7 +1,8 @@
 import type { Inventory } from '../state/inventory.js';
 import type { Policy } from './change.js';
 import type { Comparison, Member } from './comparison.js';
-import type { Gated, Stakes, Target } from './gate.js';
+import type { Gated, Target } from './gate.js';
+import type { Stakes } from './losses.js';
 
 export interface Removal extends Gated {
   /** The components that go altogether. */

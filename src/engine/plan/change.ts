@@ -11,6 +11,7 @@ import { claimantOf, describeOwner, isAdoptable, markOwned, ownerOf } from '../s
 import { asApplied } from './as-applied.js';
 import { immutableFields, leavesHeadless } from './immutable.js';
 import { tierOf, type Waitable } from './order.js';
+import { withoutFilledPlaceholders } from './placeholders.js';
 import { yieldReplicas } from './replicas.js';
 import { previewApply, withStoredVersions } from './update.js';
 
@@ -158,7 +159,9 @@ export async function compare(
   const storable = withStoredVersions(marked, live);
   const note =
     storable === marked ? undefined : 'a version in which objects were stored stays, and is not served';
-  const { manifest, reclaimsReplicas } = await yieldReplicas(run, waitable, storable, live);
+  const { manifest: whole, reclaimsReplicas } = await yieldReplicas(run, waitable, storable, live);
+  const manifest =
+    policy.forceConflicts && policy.deleteData ? whole : withoutFilledPlaceholders(whole, live);
   // Applying again what tasd still owns in full changes nothing, so the server need not be asked.
   if (owner && isDeepStrictEqual(appliedPart(live), manifest))
     return { waitable, manifest, live, verb: 'none' };
@@ -166,9 +169,11 @@ export async function compare(
     ? { waitable, manifest, live, verb: 'update', reclaimsReplicas, note }
     : { waitable, manifest, live, verb: 'adopt', force: true, note: 'adopted' };
   if (leavesHeadless(manifest, live)) return recreation(change, live, policy, 'spec.clusterIP');
-  return previewChange(run, change, live, policy).catch(async (error: unknown) => {
+  const previewed = await previewChange(run, change, live, policy).catch(async (error: unknown) => {
     if (await isPremature?.(error))
       return { ...change, note: change.note ?? 'not validated, since its CRD changes too' };
     throw error;
   });
+  // A new object needs its placeholders again.
+  return previewed.verb === 'recreate' ? { ...previewed, manifest: whole } : previewed;
 }

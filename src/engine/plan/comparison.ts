@@ -5,13 +5,13 @@ import { ApiError, hasCode, isForbidden, isRefusedByCrd, when } from '../../kube
 import { CRD, DAEMON_SET, is, NAMESPACE, SYSTEM_NAMESPACE } from '../../kube/kinds.js';
 import { describe, isTerminating, keyOf, type KubeObject, type Ref } from '../../kube/objects.js';
 import type { Run } from '../recorder.js';
-import { readDataOwners } from '../state/data-owners.js';
 import { listedIn, readInventory, readMember, readWanted, type Inventory } from '../state/inventory.js';
 import { isAdoptable, ownerOf } from '../state/ownership.js';
 import { listSigns, recoverInventory } from '../state/recovery.js';
+import { tryPodAhead } from './admission.js';
 import { compare, writes, type Change, type Policy } from './change.js';
 import { unlessFinished } from './finished-jobs.js';
-import type { Stakes, Target } from './gate.js';
+import type { Target } from './gate.js';
 import { byTier, tierOf, type Waitable } from './order.js';
 import { referenceFinder } from './references.js';
 
@@ -56,7 +56,7 @@ const NOT_VALIDATED = 'not validated, since what it needs does not exist yet';
 /** Has the server check an object that does not exist yet. */
 async function previewCreation({ api }: Run, change: Change): Promise<Change> {
   try {
-    return { ...change, result: await api.apply(change.manifest, { over: null, dryRun: true }) };
+    return { ...change, result: await api.previewApply(change.manifest) };
   } catch (error) {
     if (!hasCode(error, 404, 409) && !(error instanceof ApiError && error.hasCause('NamespaceTerminating')))
       throw error;
@@ -64,7 +64,7 @@ async function previewCreation({ api }: Run, change: Change): Promise<Change> {
   // Its namespace, role or CRD is only planned. Another namespace can still tell whether it is well formed.
   if (change.waitable.custom && change.manifest.metadata.namespace) {
     const elsewhere = { ...change.manifest, metadata: { ...change.manifest.metadata, namespace: 'default' } };
-    await api.apply(elsewhere, { over: null, dryRun: true }).catch((error: unknown) => {
+    await api.previewApply(elsewhere).catch((error: unknown) => {
       if (!(error instanceof ApiError)) throw error;
       const malformed =
         error.isSchemaError || (error.code === 422 && error.causes.some((cause) => cause.field));
@@ -115,6 +115,7 @@ async function compareAll(run: Run, { waitables, policy, preview }: Intent) {
       );
       return causes.some((outcome) => outcome && 'verb' in outcome && writes(outcome));
     };
+    if (live) tryPodAhead(run.api, waitable.object, live);
     const change = await compare(run, waitable, doomed ? undefined : live, policy, isPremature);
     if (change.verb !== 'create') return change;
     if (!containers.some((container) => is(container, NAMESPACE)))
@@ -154,17 +155,6 @@ const isOwned = ({ component, live }: Target) => ownerOf(live) === component;
 /** Those of the objects that exist and are still their component's. */
 export async function findOwned(api: Api, members: readonly Member[]): Promise<Target[]> {
   return existing(await readMembers(api, members)).filter(isOwned);
-}
-
-/** What the gate needs to know about deleting these objects. */
-export async function readStakes(
-  api: Api,
-  leaving: readonly KubeObject[],
-  { deleteData, earlier }: Partial<Policy>,
-  claimed: readonly KubeObject[] = [],
-): Promise<Stakes> {
-  if (deleteData) return { deleteData };
-  return { installers: earlier?.managers, dataOwners: await readDataOwners(api, leaving), claimed };
 }
 
 /** Reads the cluster and compares it with what is wanted. It writes nothing. */

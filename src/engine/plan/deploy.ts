@@ -1,14 +1,13 @@
 import { intersectionBy, pickBy, union } from 'es-toolkit';
-import { keyOf, type KubeObject, type Ref, refOf } from '../../kube/objects.js';
+import { keyOf, type Ref, refOf } from '../../kube/objects.js';
 import type { Content, Inventory } from '../state/inventory.js';
-import { awaitReady } from '../wait/ready.js';
-import type { WaitOptions } from '../wait/rollout.js';
 import type { ChangeSet } from './change-set.js';
 import { jobsToRemember } from './finished-jobs.js';
+import type { Target } from './gate.js';
 import { movedWorkloads } from './moves.js';
 import { type KeepRule, type PlanPhase, type Step, stepId } from './plan.js';
 import { rightsInUse } from './rights.js';
-import { applySteps, deleteSteps, keepSteps, recordStep, refsOwnedBy, waitStep } from './steps.js';
+import { applySteps, deleteSteps, keepSteps, recordStep, refsOwnedBy } from './steps.js';
 
 /** Those of the references that are outside the run. Nothing of an implied component is dropped. */
 function sparedOf(
@@ -66,20 +65,16 @@ export function canaryWithoutBackup({ content: { canary } }: Inventory): Content
 export function deploySteps(
   changeSet: ChangeSet,
   keep: KeepRule,
-  waitOptions: (live: KubeObject) => WaitOptions,
+  readyStep: (target: Target) => Step,
   waits: boolean,
 ): Step[] {
-  const { changes, inventories, prune, policy } = changeSet;
+  const { changes, inventories, prune, policy, stakes } = changeSet;
   const inUse = rightsInUse(changeSet);
   const ready = (
     waits
       ? changes.filter(({ verb }) => verb !== 'finished')
       : union(inUse.workloads, movedWorkloads(changeSet))
-  ).map(({ waitable: { component, object } }) =>
-    waitStep('ready', 'await ready', { component, live: object }, (run, live) =>
-      awaitReady(run, live, waitOptions(live)),
-    ),
-  );
+  ).map(({ waitable: { component, object } }) => readyStep({ component, live: object }));
   const retired = deleteSteps(inUse.pruned, keep, waits).map((step): Step =>
     step.type === 'delete' ? { ...step, phase: 'retire' } : step,
   );
@@ -93,6 +88,7 @@ export function deploySteps(
       object,
       change,
       policy,
+      stakes,
     };
   });
   const results = inventories.map((inventory) => {

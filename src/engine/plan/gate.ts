@@ -1,25 +1,16 @@
-import { partition, uniqBy } from 'es-toolkit';
-import { valueAt } from '../../base/data.js';
-import { known, type Fact } from '../../base/fact.js';
+import { partition } from 'es-toolkit';
+import { Failure } from '../../base/errors.js';
 import { fault, type Finding } from '../../base/finding.js';
-import { keepMarkIn } from '../../base/keep-marks.js';
-import { nameSome } from '../../base/text.js';
-import {
-  CONFIG_MAP,
-  is,
-  isCustomResource,
-  isVolume,
-  isWorkload,
-  SECRET,
-  STATEFUL_SET,
-} from '../../kube/kinds.js';
-import { describe, groupOf, isTerminating, keyOf, type KubeObject } from '../../kube/objects.js';
-import { keysOfOthers } from '../state/managed-fields.js';
+import { Warrant } from '../../kube/client/warrant.js';
+import { describe, type KubeObject } from '../../kube/objects.js';
+import { isAdoptable, ownerOf } from '../state/ownership.js';
+import { isStray, requireGrounds } from '../state/warrants.js';
 import type { Change } from './change.js';
-import { contains } from './order.js';
-import { isNeededBy, operates } from './uses.js';
+import { lossesOf, reasonsToKeep } from './kept.js';
+import { lossByUpdate, lossOf, type Stakes, type Update } from './losses.js';
 
-// Whatever a run wants to delete passes this gate, which asks what would be lost.
+// Whatever a run wants to delete or overwrite passes this gate, which asks whose it is and what would be lost.
+// It is asked while the run is planned, and again for the warrant at the moment of each write.
 
 /** A live object that a run no longer wants. */
 export interface Target {
@@ -32,8 +23,8 @@ declare const PASSED: unique symbol;
 /** A target that has passed the gate. A plan takes no other for a deletion, and only this file can make one. */
 export interface Deletion extends Target {
   readonly [PASSED]: true;
-  /** Asks the gate again, for an object that has changed since it was read. */
-  readonly reasonToKeep: (live: KubeObject) => string | undefined;
+  /** The warrant to delete the object as it is by now, or else the reason to keep it after all. */
+  readonly warrantFor: (live: KubeObject) => Warrant<'delete'> | string;
 }
 
 export interface Kept extends Target {
@@ -45,138 +36,61 @@ export interface Gated {
   readonly kept: readonly Kept[];
 }
 
-/** What the gate needs to know besides the objects. */
-export interface Stakes {
-  /** The user has passed --delete-data. */
-  readonly deleteData?: boolean;
-  /** The keys of the objects that this very run has made, and is now undoing. */
-  readonly madeByRun?: ReadonlySet<string>;
-  /** The UIDs of the objects that own a volume or something marked to keep, which the garbage collector would delete with them. */
-  readonly dataOwners?: Fact<ReadonlySet<string>>;
-  /** The objects that were the component's, and that another tool has claimed since. */
-  readonly claimed?: readonly KubeObject[];
-  /** The field managers of earlier installs. What they wrote is part of the install. */
-  readonly installers?: RegExp;
-}
-
-type Rule = (live: KubeObject, stakes: Stakes) => string | false;
-
-const retention = (object: KubeObject, when: 'whenDeleted' | 'whenScaled') =>
-  is(object, STATEFUL_SET) && valueAt(object, ['spec', 'persistentVolumeClaimRetentionPolicy', when]);
-
-const markedToKeep: Rule = ({ metadata }) => {
-  const mark = keepMarkIn(metadata.annotations);
-  return mark !== undefined && `it is marked ${mark}`;
-};
-
-const holdsData: Rule = (live) => isVolume(live) && 'it holds data';
-
-export function deletesVolumesWithIt(object: KubeObject): boolean {
-  return retention(object, 'whenDeleted') === 'Delete';
-}
-
-const deletesItsVolumes: Rule = (live) =>
-  deletesVolumesWithIt(live) && 'its volumes would be deleted with it';
-
-const ownsData: Rule = (live, { dataOwners = known(new Set()) }) =>
-  dataOwners.known
-    ? dataOwners.value.has(live.metadata.uid ?? '') && 'data that it owns would be deleted with it'
-    : isCustomResource(live) && 'you may not list the volumes that it might own';
-
-/** Kubernetes fills a ServiceAccount's token in, and makes a new one at any time. */
-const hasKeysOfOthers: Rule = (live, { installers }) => {
-  if (!is(live, SECRET, CONFIG_MAP) || live.type === 'kubernetes.io/service-account-token') return false;
-  const keys = keysOfOthers(live, installers);
-  return keys.length > 0 && `someone else wrote ${nameSome(keys, 3)} in it`;
-};
-
-const RULES = [markedToKeep, holdsData, deletesItsVolumes, ownsData, hasKeysOfOthers];
-
-/** Why an object must not be deleted, if it must not. */
-function lossOf(live: KubeObject, stakes: Stakes): string | undefined {
-  if (stakes.deleteData || isTerminating(live) || stakes.madeByRun?.has(keyOf(live))) return undefined;
-  return RULES.map((rule) => rule(live, stakes)).find((reason) => reason !== false);
-}
-
-/** Why an object must stay for the sake of those that do: a workload needs it, or it is their namespace or CRD. */
-function supportFor(
-  staying: readonly KubeObject[],
-  among: readonly KubeObject[],
-): (live: KubeObject) => string | undefined {
-  const workloads = staying.filter(isWorkload).map((each) => ({ each, needs: isNeededBy(each, among) }));
-  return (live) => {
-    if (isTerminating(live)) return undefined;
-    const inside = staying.find((each) => contains(live, each));
-    const user = workloads.find(({ needs }) => needs(live))?.each;
-    return inside ? `it holds ${describe(inside)}` : user && `${describe(user)} stays, and needs it`;
-  };
-}
-
-/** The workloads that must stay for a kept custom resource, each with the reason. Without its operator, a finalizer stays for ever. */
-function operatorsOf(kept: readonly KubeObject[], among: readonly KubeObject[]): Map<KubeObject, string> {
-  const resources = uniqBy(
-    kept.filter((live) => isCustomResource(live) && live.metadata.finalizers?.length),
-    groupOf,
-  );
-  return new Map(
-    among.filter(isWorkload).flatMap((workload) => {
-      const resource = !isTerminating(workload) && resources.find((each) => operates(workload, each, among));
-      return resource
-        ? [[workload, `${describe(resource)} stays, and its finalizer needs this operator`] as const]
-        : [];
-    }),
-  );
+function isOwnOrAdopted(live: KubeObject, { adopt = false, takeOwnership }: Stakes): boolean {
+  return ownerOf(live) !== undefined || (adopt && isAdoptable(live, takeOwnership));
 }
 
 /** Parts the targets into those that may go and those that are kept. */
 export function gate(candidates: readonly Target[], stakes: Stakes = {}): Gated {
-  const reasonToKeep = (live: KubeObject) => lossOf(live, stakes);
-  const objects = candidates.map(({ live }) => live);
-  const claimed = (stakes.claimed ?? []).filter((live) => isWorkload(live) && !isTerminating(live));
-  const precious = objects.filter(reasonToKeep);
-  const operators = operatorsOf(precious, objects);
-  const support = supportFor([...precious, ...operators.keys(), ...claimed], objects);
-  const judged = candidates.map(({ component, live }) => ({
-    component,
-    live,
-    reason: reasonToKeep(live) ?? operators.get(live) ?? support(live) ?? '',
-  }));
-  const [kept, passed] = partition(judged, ({ reason }) => reason !== '');
+  const reasons = reasonsToKeep(
+    candidates.map(({ live }) => live),
+    stakes,
+  );
+  const warrantFor = (live: KubeObject) => {
+    requireGrounds(isOwnOrAdopted(live, stakes) || isStray(live), live);
+    return lossOf(live, stakes) ?? new Warrant('delete', live);
+  };
+  const [kept, passed] = partition(candidates, ({ live }) => reasons.has(live));
   return {
-    kept,
-    targets: passed.map(({ component, live }) => ({ component, live, reasonToKeep }) as Deletion),
+    kept: kept.map(({ component, live }) => ({ component, live, reason: reasons.get(live) ?? '' })),
+    targets: passed.map(({ component, live }) => ({ component, live, warrantFor }) as Deletion),
   };
 }
 
-/** The ordinals of a StatefulSet's pods, from `start` up to, but without, `end`. */
-function ordinalsOf({ spec }: KubeObject): { start: number; end: number } {
-  const start = Number(valueAt(spec, ['ordinals', 'start']) ?? 0);
-  return { start, end: start + Number(valueAt(spec, ['replicas']) ?? 1) };
+function dataLoss(message: string): Finding {
+  return fault('DataLoss', message, 'Undo that change, or pass --delete-data.', {
+    liftedBy: '--delete-data',
+  });
 }
 
-function dropsPods(live: KubeObject, result: KubeObject): boolean {
-  const [before, after] = [ordinalsOf(live), ordinalsOf(result)];
-  return before.end > before.start && (after.start > before.start || after.end < before.end);
-}
-
-/** A write can lose data too: recreating an object deletes it, and scaling a StatefulSet down may delete volumes. */
-function lossByWrite(
-  { verb, live, manifest, result = manifest }: Change,
-  stakes: Stakes,
-): string | undefined {
-  if (!live || stakes.deleteData || verb === 'none' || verb === 'borrow') return undefined;
-  const reason = verb === 'recreate' && lossOf(live, stakes);
-  if (reason) return `${describe(live)} would have to be deleted and created anew, but ${reason}.`;
-  return retention(result, 'whenScaled') === 'Delete' && dropsPods(live, result)
-    ? `Scaling ${describe(live)} down, or renumbering it, would delete the volumes of the pods that go.`
-    : undefined;
+/** An object that is recreated comes back at once, so what needs it does not matter. What it holds or owns does. */
+function lossByRecreation(live: KubeObject, stakes: Stakes): string | undefined {
+  const reason = lossesOf([live], stakes).get(live);
+  return reason && `${describe(live)} would have to be deleted and created anew, but ${reason}.`;
 }
 
 /** Refuses each write that would lose what the gate keeps. */
 export function gateWrites(changes: readonly Change[], stakes: Stakes): Finding[] {
-  const hint = 'Undo that change, or pass --delete-data.';
-  return changes.flatMap((change) => {
-    const message = lossByWrite(change, stakes);
-    return message ? fault('DataLoss', message, hint, { liftedBy: '--delete-data' }) : [];
+  return changes.flatMap(({ live, ...change }) => {
+    if (!live || !['update', 'adopt', 'recreate'].includes(change.verb)) return [];
+    const loss = change.verb === 'recreate' && lossByRecreation(live, stakes);
+    const message = loss || lossByUpdate({ ...change, live }, stakes);
+    return message ? dataLoss(message) : [];
   });
+}
+
+function requireSafe(live: KubeObject, stakes: Stakes, loss: string | undefined): void {
+  requireGrounds(isOwnOrAdopted(live, stakes), live);
+  if (loss) throw new Failure(dataLoss(loss));
+}
+
+export function toUpdate(update: Update, stakes: Stakes): Warrant<'update'> {
+  requireSafe(update.live, stakes, lossByUpdate(update, stakes));
+  return new Warrant('update', update.live);
+}
+
+/** For the deletion of an object that is to be created anew. */
+export function toRecreate(live: KubeObject, stakes: Stakes): Warrant<'delete'> {
+  requireSafe(live, stakes, lossByRecreation(live, stakes));
+  return new Warrant('delete', live);
 }

@@ -14,12 +14,11 @@ async function isValidAsNew(api: Api, manifest: KubeObject): Promise<boolean> {
   const path = await api.pathOf(manifest, manifest.metadata.namespace);
   const request = {
     path,
-    query: { dryRun: 'All' },
     action: `try out ${describe(manifest)}`,
     body: manifest,
     quiet: true,
   };
-  return api.send({ ...request, method: 'POST' }).then(
+  return api.dryRun({ ...request, method: 'POST' }).then(
     () => true,
     (error: unknown) => hasCode(error, 409),
   );

@@ -31,7 +31,7 @@ export function need(verbs: string, subject: KubeObject | (Kind & Partial<Ref>),
 
 async function allowed(api: Api, { resource, ...attributes }: Permission): Promise<boolean> {
   const [plural, subresource] = resource.split('/');
-  const { status } = await api.send<{ status: { allowed: boolean } }>({
+  const { status } = await api.dryRun<{ status: { allowed: boolean } }>({
     method: 'POST',
     path: '/apis/authorization.k8s.io/v1/selfsubjectaccessreviews',
     action: 'check permissions',

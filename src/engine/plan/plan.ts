@@ -1,11 +1,16 @@
 import { uniqBy } from 'es-toolkit';
 import { groupBy } from '../../base/data.js';
 import type { Api } from '../../kube/client/api.js';
+import type { Warrant } from '../../kube/client/warrant.js';
+import type { Writer } from '../../kube/client/writer.js';
 import { keyOf, type KubeObject, type Ref } from '../../kube/objects.js';
-import type { Run } from '../recorder.js';
+import type { Workload } from '../../kube/types.js';
+import type { Run, WritingRun } from '../recorder.js';
 import type { Content, Inventory } from '../state/inventory.js';
+import type { AskForRepair, Repair } from '../wait/repair.js';
 import type { Change, Policy } from './change.js';
 import type { Deletion, Target } from './gate.js';
+import type { Stakes } from './losses.js';
 
 /** A plan runs these one after the other, and the steps of each side by side. */
 export const PHASES = [
@@ -22,6 +27,8 @@ export const PHASES = [
   // What an object sets off, such as reboots, would look like a fault of the pods.
   'await side effects',
   'await ready',
+  // What sends work to a workload, as routing sends pods to the scheduler.
+  'apply when ready',
   // Rights that the old pods used, and what no rollback could bring back with its contents.
   'retire',
   'delete containers',
@@ -37,25 +44,33 @@ export type KeepRule = (
   leaving: ReadonlySet<string>,
 ) => Promise<string | undefined>;
 
+/** Makes a repair that the wait for a workload has asked for. */
+export type Repairer = (api: Writer, workload: Workload, repair: Repair) => Promise<void>;
+
 type Work =
-  | { readonly type: 'apply'; readonly change: Change; readonly policy: Policy }
+  | { readonly type: 'apply'; readonly change: Change; readonly policy: Policy; readonly stakes: Stakes }
   /** Puts the object back as it is given here. */
-  | { readonly type: 'restore' }
+  | { readonly type: 'restore'; readonly stakes: Stakes }
   /** `keep` is asked at the last moment. */
   | { readonly type: 'delete'; readonly target: Deletion; readonly keep?: KeepRule }
   /** Gives the object up, and leaves it running. */
   | { readonly type: 'orphan' }
   /** Reports an object that the gate has kept. */
   | { readonly type: 'keep'; readonly reason: string }
-  /** A write of the caller's own. */
-  | { readonly type: 'task'; readonly perform: (run: Run) => Promise<void> }
-  /** `until` gets the object as the plan last wrote it. */
-  | { readonly type: 'wait'; readonly until: (run: Run, live: KubeObject) => Promise<unknown> }
+  /** A write of the caller's own. `perform` gets the object as the plan last wrote it. */
+  | { readonly type: 'task'; readonly perform: (run: WritingRun, live: KubeObject) => Promise<void> }
+  /** `until` gets the object as the plan last wrote it, and can only read. It can `ask` for a repair if the step has `repair`. */
+  | {
+      readonly type: 'wait';
+      readonly until: (run: Run, live: KubeObject, ask?: AskForRepair) => Promise<unknown>;
+      readonly repair?: Repairer;
+    }
   /** Deletes what the component's pods made, or with `spare` does that to it instead. */
   | {
       readonly type: 'sweep';
       readonly find: (api: Api) => Promise<KubeObject[]>;
-      readonly spare?: (api: Api, found: KubeObject) => Promise<void>;
+      readonly warrantFor: (found: KubeObject) => Warrant<'delete'>;
+      readonly spare?: (api: Writer, found: KubeObject) => Promise<void>;
     }
   /** Writes an inventory, which also goes on listing those of the `leaving` that did not go. */
   | {

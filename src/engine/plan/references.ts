@@ -22,7 +22,19 @@ const POD_SPEC_REFERENCES = [
   ['Secret', 'imagePullSecrets * name'],
   ['Secret', 'volumes * secret secretName'],
   ['ConfigMap', 'volumes * configMap name'],
+  ['Secret', 'volumes * projected sources * secret name'],
+  ['ConfigMap', 'volumes * projected sources * configMap name'],
+  ['Secret', 'volumes * csi nodePublishSecretRef name'],
   ['PersistentVolumeClaim', 'volumes * persistentVolumeClaim claimName'],
+  ['StorageClass', 'volumes * ephemeral volumeClaimTemplate spec storageClassName'],
+  ['ResourceClaim', 'resourceClaims * resourceClaimName'],
+  ['ResourceClaimTemplate', 'resourceClaims * resourceClaimTemplateName'],
+  ...['containers', 'initContainers'].flatMap((list): [string, string][] => [
+    ['Secret', `${list} * env * valueFrom secretKeyRef name`],
+    ['ConfigMap', `${list} * env * valueFrom configMapKeyRef name`],
+    ['Secret', `${list} * envFrom * secretRef name`],
+    ['ConfigMap', `${list} * envFrom * configMapRef name`],
+  ]),
 ] as const;
 
 const POD_SPECS = [
@@ -36,6 +48,9 @@ const REFERENCES: readonly Reference[] = [
   [/^Secret$/, 'ServiceAccount', 'metadata annotations kubernetes.io/service-account.name'],
   [/^PersistentVolume(Claim)?$/, 'StorageClass', 'spec storageClassName'],
   [/^PersistentVolumeClaim$/, 'PersistentVolume', 'spec volumeName'],
+  [/^VolumeSnapshot(Content)?$/, 'VolumeSnapshotClass', 'spec volumeSnapshotClassName'],
+  [/^StatefulSet$/, 'StorageClass', 'spec volumeClaimTemplates * spec storageClassName'],
+  [/^StatefulSet$/, 'Service', 'spec serviceName'],
   [/^Ingress$/, 'IngressClass', 'spec ingressClassName'],
   [/^FlowSchema$/, 'PriorityLevelConfiguration', 'spec priorityLevelConfiguration name'],
   [/^ValidatingAdmissionPolicyBinding$/, 'ValidatingAdmissionPolicy', 'spec policyName'],

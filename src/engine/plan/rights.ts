@@ -1,7 +1,7 @@
 import { canonical } from '../../base/data.js';
 import { CLUSTER_ROLE, is, isWorkload, ROLE } from '../../kube/kinds.js';
 import { isTerminating } from '../../kube/objects.js';
-import type { Role, Workload } from '../../kube/types.js';
+import type { Role } from '../../kube/types.js';
 import { templateHashOf } from '../state/template-hash.js';
 import { isObserved } from '../wait/readiness.js';
 import type { ChangeSet } from './change-set.js';
@@ -19,7 +19,8 @@ export interface RightsInUse {
   readonly narrowed: ReadonlyMap<Change, Change>;
 }
 
-function hasOldPods({ live, manifest }: Change): boolean {
+/** Whether a workload has pods of another template than the wanted one. */
+export function hasOldPods({ live, manifest }: Change): boolean {
   if (!live || !isWorkload(live) || isTerminating(live)) return false;
   const { replicas, currentNumberScheduled, updatedReplicas, updatedNumberScheduled } = live.status ?? {};
   const [pods = 0, updated = 0] = [
@@ -60,7 +61,7 @@ export function rightsInUse({ changes, prune }: Pick<ChangeSet, 'changes' | 'pru
     [keepingRules(role) ?? []].flat().map((kept) => [role, kept] as const),
   );
   const found = changes.filter(hasOldPods).map((workload) => {
-    const isUsed = grantsRightsTo(workload.live as Workload, live);
+    const isUsed = grantsRightsTo(workload.live ?? workload.manifest, live);
     const pruned = prune.targets.filter((target) => isUsed(target.live));
     return { workload, pruned, narrowed: narrowing.filter(([role]) => isUsed(role.manifest)) };
   });

@@ -1,18 +1,21 @@
 import { all } from '../../base/errors.js';
 import type { Api } from '../../kube/client/api.js';
 import { when } from '../../kube/client/errors.js';
-import { DAEMON_SET, is, isWorkload, runsPods } from '../../kube/kinds.js';
+import { isWorkload, runsPods } from '../../kube/kinds.js';
 import { listNodes, namesOf } from '../../kube/nodes.js';
-import { isTrue, keyOf, type KubeObject } from '../../kube/objects.js';
+import { isTrue, keyOf, type KubeObject, refOf } from '../../kube/objects.js';
 import type { Journal } from '../execute/journal.js';
 import type { Run } from '../recorder.js';
 import { readInventory, type Content, type Inventory } from '../state/inventory.js';
 import { awaitGone, awaitVacated } from '../wait/gone.js';
-import type { Policy } from './change.js';
-import { findOwned, readStakes } from './comparison.js';
+import { admissionStep, mayReplace, replacementsIn } from './admission.js';
+import type { Change, Policy } from './change.js';
+import { findOwned } from './comparison.js';
 import { gate, type Gated, type Target } from './gate.js';
+import type { Stakes } from './losses.js';
 import { arrange } from './order.js';
 import { stepId, type KeepRule, type Step } from './plan.js';
+import { consentsIn, readEmptyClaims, readStakes } from './stakes.js';
 import { deleteSteps, displaceSteps, keepSteps, needsItsOperator, recordStep, refsOwnedBy } from './steps.js';
 
 /** What a rollback starts from. */
@@ -21,6 +24,9 @@ export interface Undo {
   readonly created: Gated;
   /** What it changed or deleted, as it was before. */
   readonly restores: readonly { readonly component: string; readonly object: KubeObject }[];
+  /** Those of the `restores` that exist, as they are now. */
+  readonly present: readonly Target[];
+  readonly stakes: Stakes;
   /** Each inventory as it is now, with the content that it goes back to. */
   readonly inventories: readonly { readonly inventory: Inventory; readonly content: Content }[];
 }
@@ -34,22 +40,26 @@ export async function readUndo(
 ): Promise<Undo> {
   const creations = journal.entries.filter((entry) => !entry.before);
   const made = new Set(creations.map(({ ref }) => keyOf(ref)));
+  const restores = journal.entries.flatMap(({ component, before: object }) =>
+    object ? { component, object } : [],
+  );
   const read = async ({ component, content }: Inventory) => ({
     inventory: await readInventory(api, component),
     content: { ...content, members: content.members.filter((member) => !made.has(keyOf(member))) },
   });
-  const [created, inventories] = await all([findOwned(api, creations), all(before.map(read))]);
-  const restores = journal.entries.flatMap(({ component, before: object }) =>
-    object ? { component, object } : [],
-  );
-  // What a killed run made may have been filled with data since.
-  const inherited = created.map(({ live }) => live).filter((live) => journal.resumed.has(keyOf(live)));
-  const madeByRun = new Set([...made].filter((key) => !journal.resumed.has(key)));
-  return {
-    created: gate(created, { ...(await readStakes(api, inherited, policy)), madeByRun }),
-    restores,
-    inventories,
-  };
+  const changed = restores.map(({ component, object }) => ({ component, ref: refOf(object) }));
+  const [created, present, inventories] = await all([
+    findOwned(api, creations),
+    findOwned(api, changed),
+    all(before.map(read)),
+  ]);
+  const objects = created.map(({ live }) => live);
+  // An object that the run recreated must be recreated once more.
+  const uids = new Set(restores.map(({ object }) => object.metadata.uid));
+  const recreated = present.map(({ live }) => live).filter(({ metadata }) => !uids.has(metadata.uid));
+  const known = { ...consentsIn(policy), emptyClaims: await readEmptyClaims(api, objects) };
+  const stakes = await readStakes(api, objects, known, { recreated });
+  return { created: gate(created, stakes), restores, present, inventories, stakes };
 }
 
 /** A node that is down cannot confirm that its pod has ended, so only the other nodes are waited for. */
@@ -60,14 +70,24 @@ async function awaitStopped(run: Run, live: KubeObject): Promise<void> {
   return up.length < nodes.length ? awaitVacated(run, live, namesOf(up)) : awaitGone(run, live);
 }
 
-/** Whether a new workload may be doing an old one's job. DaemonSets of different components may share nodes. */
-function mayReplace(created: Target, old: Undo['restores'][number]): boolean {
-  return is(created.live, old.object) && (created.component === old.component || is(old.object, DAEMON_SET));
+/** Bringing an old workload back takes down the run's own pods, so the old pods must be admitted first. */
+export function readmissionSteps({ created, restores, present }: Undo): Step[] {
+  const now = new Map(present.map(({ live }) => [keyOf(live), live]));
+  const changes = restores.map(({ component, object }): Change => {
+    const live = now.get(keyOf(object));
+    return {
+      waitable: { component, object, needs: [] },
+      verb: live ? 'update' : 'create',
+      manifest: object,
+      live,
+    };
+  });
+  return replacementsIn(changes, created.targets).map(admissionStep);
 }
 
 /** An old workload comes back only once what replaced it has stopped, so the two never run together. */
 export function rollbackSteps(
-  { created: { targets: created, kept }, restores, inventories }: Undo,
+  { created: { targets: created, kept }, restores, inventories, stakes }: Undo,
   keep: KeepRule,
 ): Step[] {
   const writes = (some: Undo['restores']) => some.map(({ object }) => stepId('write', object));
@@ -75,7 +95,11 @@ export function rollbackSteps(
   const displaced = created
     .filter(({ live }) => runsPods(live))
     .flatMap((target) =>
-      displaceSteps(target, 'apply', writes(restores.filter((old) => mayReplace(target, old)))),
+      displaceSteps(
+        target,
+        'apply',
+        writes(restores.filter((old) => mayReplace(target, { ...old, live: old.object }))),
+      ),
     )
     .map((step): Step => (step.type === 'wait' ? { ...step, until: awaitStopped } : step));
   const operators = created.filter(({ live }) => runsPods(live)).map(({ live }) => stepId('delete', live));
@@ -84,7 +108,7 @@ export function rollbackSteps(
     .flatMap((target) => displaceSteps(target, 'apply', operators));
   const restoring = arrange(restores, new Map()).map(({ component, object, needs: keys }): Step => {
     const needs = runsPods(object) ? foundations : keys.map((key) => `write ${key}`);
-    return { type: 'restore', id: stepId('write', object), phase: 'apply', component, object, needs };
+    return { type: 'restore', id: stepId('write', object), phase: 'apply', component, object, stakes, needs };
   });
   const results = inventories.map(({ inventory, content }) => {
     const keeping = [...(content.kept ?? []), ...refsOwnedBy(inventory.component, kept)];

@@ -16,23 +16,24 @@ import { type Content, type Inventory, inventoryObject } from '../state/inventor
 import { ownerOf } from '../state/ownership.js';
 import { awaitGone } from '../wait/gone.js';
 import { awaitReady } from '../wait/ready.js';
+import { admissionStep, replacementsIn } from './admission.js';
 import type { ChangeSet } from './change-set.js';
 import type { Deletion, Kept, Target } from './gate.js';
 import { contains, tierOf } from './order.js';
 import { type KeepRule, type PlanPhase, type Step, stepId } from './plan.js';
 import { rightsInUse } from './rights.js';
 
-type Until = Extract<Step, { type: 'wait' }>['until'];
+type Wait = Extract<Step, { type: 'wait' }>;
 
 /** A wait about one object. `goal` names it among that object's waits. */
 export function waitStep(
   goal: string,
   phase: PlanPhase,
   { component, live }: Partial<Target> & Pick<Target, 'live'>,
-  until: Until,
-  edges?: Pick<Step, 'needs' | 'blocks'>,
+  until: Wait['until'],
+  more?: Pick<Wait, 'needs' | 'blocks' | 'repair'>,
 ): Step {
-  return { type: 'wait', id: stepId(goal, live), phase, component, object: live, until, ...edges };
+  return { type: 'wait', id: stepId(goal, live), phase, component, object: live, until, ...more };
 }
 
 /** The inventory goes on listing its kept objects and its Jobs, unless `content` says which. */
@@ -58,21 +59,30 @@ export function recordStep(
 
 /** Applies each object once those it needs are in place: a CRD established, and a terminating namesake gone. */
 export function applySteps(changeSet: ChangeSet): Step[] {
-  const { changes, policy } = changeSet;
+  const { changes, policy, stakes, prune } = changeSet;
   const { narrowed } = rightsInUse(changeSet);
-  return changes.flatMap((planned) => {
+  const applies = changes.flatMap((planned) => {
     const change = narrowed.get(planned) ?? planned;
     const { component, object, needs: keys } = change.waitable;
     const id = stepId('write', object);
     const needs = keys.flatMap((key) => [`write ${key}`, `established ${key}`]);
-    const steps: Step[] = [{ type: 'apply', id, phase: 'apply', component, object, change, policy, needs }];
+    const steps: Step[] = [
+      { type: 'apply', id, phase: 'apply', component, object, change, policy, stakes, needs },
+    ];
     const { live } = change;
     if (live && isTerminating(live))
       steps.push(waitStep('gone', 'apply', { component, live }, awaitGone, { blocks: [id] }));
     if (is(object, CRD))
-      steps.push(waitStep('established', 'apply', { component, live: object }, awaitReady, { needs: [id] }));
+      steps.push(
+        waitStep('established', 'apply', { component, live: object }, (run, crd) => awaitReady(run, crd), {
+          needs: [id],
+        }),
+      );
     return steps;
   });
+  // Any other pod was tried before the run began.
+  const untried = replacementsIn(changes, prune.targets).filter(({ written }) => written.length > 0);
+  return [...applies, ...untried.map(admissionStep)];
 }
 
 function deletePhase(object: KubeObject): PlanPhase {

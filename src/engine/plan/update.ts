@@ -1,6 +1,8 @@
 import { isList, valueAt, type Fields } from '../../base/data.js';
-import { Api } from '../../kube/client/api.js';
+import type { Api } from '../../kube/client/api.js';
 import { ApiError } from '../../kube/client/errors.js';
+import type { Warrant } from '../../kube/client/warrant.js';
+import type { Writer } from '../../kube/client/writer.js';
 import { CRD, DEPLOYMENT, is, STATEFUL_SET } from '../../kube/kinds.js';
 import type { KubeObject } from '../../kube/objects.js';
 import type { Crd } from '../../kube/types.js';
@@ -49,11 +51,7 @@ export async function previewApply(
 ): Promise<KubeObject> {
   const key = leavingRollingUpdate(manifest, live);
   try {
-    const result = await api.apply(key ? withSpecField(manifest, key, live) : manifest, {
-      over: live,
-      force,
-      dryRun: true,
-    });
+    const result = await api.previewApply(key ? withSpecField(manifest, key, live) : manifest, live, force);
     return key ? withSpecField(result, key, manifest) : result;
   } catch (error) {
     if (error instanceof ApiError && error.droppedVersion) return manifest;
@@ -63,29 +61,30 @@ export async function previewApply(
 
 /** Applies a manifest to an object that exists. */
 export async function applyOver(
-  api: Api,
+  api: Writer,
+  given: Warrant<'update'>,
   manifest: KubeObject,
-  live: KubeObject,
   force?: boolean,
 ): Promise<KubeObject> {
+  const live = given.object;
   const key = leavingRollingUpdate(manifest, live);
-  const over = key ? await api.apply(withSpecField(appliedPart(live), key, live), { over: live }) : live;
+  const warrant = key
+    ? given.after(await api.apply(given, withSpecField(appliedPart(live), key, live)))
+    : given;
   try {
-    return await api.apply(manifest, { over, force });
+    return await api.apply(warrant, manifest, { force });
   } catch (error) {
     const dropped = error instanceof ApiError && error.droppedVersion;
-    const entries = over.metadata.managedFields ?? [];
+    const entries = warrant.object.metadata.managedFields ?? [];
     if (!entries.some(({ apiVersion }) => apiVersion === dropped)) throw error;
     // The server refuses every apply while a field manager's entry is in a version that the CRD has dropped.
     const { apiVersion } = manifest;
     const managedFields = entries.map((entry) =>
       entry.apiVersion === dropped ? { ...entry, apiVersion } : entry,
     );
-    return applyOver(
-      api,
-      manifest,
-      await api.patch({ ...over, apiVersion }, { metadata: { managedFields } }),
-      force,
-    );
+    const mended = await api.patch(warrant.after({ ...warrant.object, apiVersion }), {
+      metadata: { managedFields },
+    });
+    return applyOver(api, warrant.after(mended), manifest, force);
   }
 }

@@ -2,9 +2,11 @@ import { failure } from '../../base/errors.js';
 import { parseJson, toJson } from '../../base/json.js';
 import type { Api } from '../../kube/client/api.js';
 import { retryOnConflict } from '../../kube/client/errors.js';
+import type { Writer } from '../../kube/client/writer.js';
 import { SECRET } from '../../kube/kinds.js';
 import { describe, refOf, type KubeObject, type Ref } from '../../kube/objects.js';
 import { describeOwner, HOME, inventoryName, NAME_LABEL } from './ownership.js';
+import { toDeleteRecord, toWriteRecord } from './warrants.js';
 
 // The objects as they were before a canary. They may hold credentials, so they are in a Secret beside the inventory.
 
@@ -26,19 +28,16 @@ export async function readBackup(api: Api, component: string): Promise<KubeObjec
   return (parseJson(Buffer.from(objects, 'base64').toString()) ?? []) as KubeObject[];
 }
 
-export function writeBackup(api: Api, component: string, objects: readonly KubeObject[]): Promise<void> {
+export function writeBackup(api: Writer, component: string, objects: readonly KubeObject[]): Promise<void> {
   const { apiVersion, kind, ...metadata } = backupRef(component);
   const data = { objects: Buffer.from(toJson(objects)).toString('base64') };
   return retryOnConflict(async () => {
-    const over = (await readSecret(api, component)) ?? null;
-    await api.apply(
-      { apiVersion, kind, metadata: { ...metadata, labels: LABELS }, data },
-      { over, force: true },
-    );
+    const secret = { apiVersion, kind, metadata: { ...metadata, labels: LABELS }, data };
+    await api.apply(toWriteRecord(secret, await readSecret(api, component)), secret, { force: true });
   });
 }
 
-export async function deleteBackup(api: Api, component: string): Promise<void> {
+export async function deleteBackup(api: Writer, component: string): Promise<void> {
   const live = await api.get(backupRef(component));
-  if (live?.metadata.labels?.[NAME_LABEL] === LABELS[NAME_LABEL]) await api.delete(live);
+  if (live?.metadata.labels?.[NAME_LABEL] === LABELS[NAME_LABEL]) await api.delete(toDeleteRecord(live));
 }

@@ -6,12 +6,14 @@ import { parseJson, toJson } from '../../base/json.js';
 import { VERSION } from '../../base/version.js';
 import type { Api } from '../../kube/client/api.js';
 import { retryOnConflict, when } from '../../kube/client/errors.js';
+import type { Writer } from '../../kube/client/writer.js';
 import { knownResource } from '../../kube/kinds.js';
 import { describe, groupKind, keyOf, type KubeObject, type Ref, refOf } from '../../kube/objects.js';
 import type { ConfigMap } from '../../kube/types.js';
 import { deleteBackup } from './canary-backup.js';
 import { appliedPart } from './managed-fields.js';
 import { describeOwner, HOME, ID_LABEL, inventoryName, recommendedLabels, setIdOf } from './ownership.js';
+import { toDeleteRecord, toWriteRecord } from './warrants.js';
 
 const FORMAT = 1;
 const TOOLING = 'applyset.kubernetes.io/tooling';
@@ -64,6 +66,11 @@ export interface Inventory {
 /** Every object of the component's, wanted or kept. */
 export function listedIn({ members, kept = [] }: Content): Ref[] {
   return [...members, ...kept];
+}
+
+/** Whether a canary is still on trial. Once it has passed, its record has nothing left to undo. */
+export function hasUnfinishedCanary({ content: { canary } }: Inventory): boolean {
+  return !!canary && canary.changes.length + (canary.unsaved?.length ?? 0) > 0;
 }
 
 /** The inventory's ConfigMap, by name alone. */
@@ -141,7 +148,7 @@ export async function readInventory(api: Api, component: string, ignoreForeign =
 }
 
 /** Stores `content` unless it is stored already. An inventory that would list nothing is deleted. */
-export function writeInventory(api: Api, inventory: Inventory, content: Content): Promise<Inventory> {
+export function writeInventory(api: Writer, inventory: Inventory, content: Content): Promise<Inventory> {
   const { component } = inventory;
   const wanted = encode(component, content);
   return retryOnConflict(async (attempt) => {
@@ -150,11 +157,15 @@ export function writeInventory(api: Api, inventory: Inventory, content: Content)
     if (live && decode(component, live).canary?.unsaved && !content.canary?.unsaved)
       await deleteBackup(api, component);
     if (listedIn(content).length === 0) {
-      if (live) await api.delete(live);
+      if (live) await api.delete(toDeleteRecord(live));
       return { component, content };
     }
     if (live && isDeepStrictEqual(appliedPart(live), wanted)) return { component, content, live };
-    return { component, content, live: await api.apply(wanted, { over: live ?? null, force: true }) };
+    return {
+      component,
+      content,
+      live: await api.apply(toWriteRecord(wanted, live), wanted, { force: true }),
+    };
   });
 }
 

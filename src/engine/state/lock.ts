@@ -3,14 +3,15 @@ import { hostname } from 'node:os';
 import { command } from '../../base/command.js';
 import { failure, restate } from '../../base/errors.js';
 import { sleep, whileWaiting } from '../../base/time.js';
-import type { Api } from '../../kube/client/api.js';
 import { ApiError, hasCode, retryOnConflict } from '../../kube/client/errors.js';
+import type { Writer } from '../../kube/client/writer.js';
 import { LEASE } from '../../kube/kinds.js';
 import { describe, type Ref } from '../../kube/objects.js';
 import type { Lease } from '../../kube/types.js';
 import type { Recorder } from '../recorder.js';
 import { waitFor } from '../wait/wait.js';
 import { describeOwner, HOME, MANAGED_BY, recommendedLabels } from './ownership.js';
+import { toDeleteRecord, toWriteRecord } from './warrants.js';
 
 const DURATION_S = 12;
 const RENEW_MS = 2000;
@@ -34,7 +35,7 @@ export function lockRef(name = 'tasd-lock'): Ref {
 export class Lock {
   /** Whether another run held it first, and so may have changed the cluster. */
   contended = false;
-  private readonly api: Api;
+  private readonly api: Writer;
   private readonly identity: string;
   private readonly ended = new AbortController();
   private readonly lost = new AbortController();
@@ -45,7 +46,7 @@ export class Lock {
   private renewal?: Promise<void>;
 
   constructor(
-    api: Api,
+    api: Writer,
     private readonly ref: Ref,
     purpose: string,
   ) {
@@ -54,7 +55,7 @@ export class Lock {
   }
 
   /** `api`, ended by the loss of the lock. While the lock is in doubt, as in an outage, its writes wait. */
-  guard(api: Api): Api {
+  guard(api: Writer): Writer {
     return api.until(this.lost.signal).with({ fence: this.fence });
   }
 
@@ -74,10 +75,10 @@ export class Lock {
   };
 
   async acquire(recorder: Recorder): Promise<void> {
-    let over: Lease | null = null;
+    let over: Lease | undefined;
     while (!(await this.claim(this.api, over))) {
       const current = await this.api.get<Lease>(this.ref);
-      over = (current && !this.holds(current) ? await this.outwait(current, recorder) : current) ?? null;
+      over = current && !this.holds(current) ? await this.outwait(current, recorder) : current;
     }
     void this.keepAlive();
   }
@@ -90,7 +91,7 @@ export class Lock {
       await this.renewal;
       await retryOnConflict(async (attempt) => {
         const lease = attempt === 1 ? this.lease : await api.get<Lease>(this.ref);
-        if (lease && this.holds(lease)) await api.delete(lease, { unchanged: true });
+        if (lease && this.holds(lease)) await api.delete(toDeleteRecord(lease), { unchanged: true });
       });
     } catch {
       recorder.warn(`Could not release ${describe(this.ref)}. It expires within ${DURATION_S} s.`);
@@ -101,7 +102,7 @@ export class Lock {
     return lease.spec?.holderIdentity === this.identity;
   }
 
-  private async claim(api: Api, over: Lease | null): Promise<boolean> {
+  private async claim(api: Writer, over: Lease | undefined): Promise<boolean> {
     const sent = moment();
     // A Lease's times need exactly six fractional digits.
     const now = new Date(api.now()).toISOString().replace('Z', '000Z');
@@ -114,12 +115,13 @@ export class Lock {
       acquireTime,
       renewTime: now,
     };
+    const lease = { apiVersion, kind, metadata, spec };
     try {
       // The pinned version, not field ownership, decides who wins.
-      this.lease = await api.apply<Lease>(
-        { apiVersion, kind, metadata, spec },
-        { over, force: true, patienceMs: 5000 },
-      );
+      this.lease = await api.apply<Lease>(toWriteRecord(lease, over), lease, {
+        force: true,
+        patienceMs: 5000,
+      });
     } catch (error) {
       if (hasCode(error, 409) || (over && hasCode(error, 422))) return false;
       throw error;
@@ -177,8 +179,8 @@ export class Lock {
     }
   }
 
-  private async renew(api: Api): Promise<void> {
-    if (await this.claim(api, this.lease ?? null)) return;
+  private async renew(api: Writer): Promise<void> {
+    if (await this.claim(api, this.lease)) return;
     const current = await api.get<Lease>(this.ref);
     if (current && this.holds(current)) {
       this.lease = current;

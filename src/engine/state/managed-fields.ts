@@ -3,7 +3,7 @@ import { isFields, isList, overlay, valueAt, type Fields } from '../../base/data
 import { parseJson } from '../../base/json.js';
 import { FIELD_MANAGER } from '../../kube/client/api.js';
 import type { KubeObject, ManagedFields } from '../../kube/objects.js';
-import { isInstallersMark, isToolsFieldManager, ORPHANED, OWNER, PART_OF } from './ownership.js';
+import { isInstallersMark, isToolsFieldManager, ORPHANED, OWNER, ownerOf, PART_OF } from './ownership.js';
 
 const INSTALLERS = /^(tasd|kubectl(-client-side-apply|-create)?|before-first-apply)$/;
 
@@ -55,6 +55,13 @@ function extract(live: KubeObject, fields: Fields): KubeObject {
 /** What tasd last applied, less whatever others have taken over or removed since. */
 export function appliedPart(live: KubeObject): KubeObject {
   return extract(live, union(entriesOf(live).filter(isOurs)));
+}
+
+/** Whether someone besides tasd has set a field in a workload's pod template. */
+export function sharesTemplate(workload: KubeObject): boolean {
+  return entriesOf(workload).some(
+    (entry) => !isOurs(entry) && valueAt(entry.fieldsV1, ['f:spec', 'f:template']),
+  );
 }
 
 /** `fields`, less those that are `theirs` alone. An item of a list keeps the keys that name it. */
@@ -198,11 +205,25 @@ export function orphaning(live: KubeObject) {
   };
 }
 
+/** Where a ConfigMap or a Secret has its keys. */
+export const KEY_FIELDS = ['data', 'binaryData'];
+
+function hasKey(fields: Fields | undefined, key: string): boolean {
+  return KEY_FIELDS.some((field) => valueAt(fields, [`f:${field}`, `f:${key}`]));
+}
+
+/** The field managers that own one key of a ConfigMap or Secret. */
+export function writersOfKey(live: KubeObject, key: string): string[] {
+  return entriesOf(live).flatMap(({ manager = '', fieldsV1 }) => (hasKey(fieldsV1, key) ? manager : []));
+}
+
 /** The keys of a ConfigMap or Secret that tasd did not write. Of an earlier install's object, those that its installer did not. */
 export function keysOfOthers(live: KubeObject, earlier?: RegExp): string[] {
-  const ours = entriesOf(live).filter(isOurs);
-  const written = union(ours.length === 0 && earlier ? installers(live, earlier) : ours);
-  return ['data', 'binaryData'].flatMap((field) =>
-    Object.keys(live[field] ?? {}).filter((key) => !valueAt(written, [`f:${field}`, `f:${key}`])),
-  );
+  const own = earlier && !ownerOf(live) ? installers(live, earlier) : entriesOf(live).filter(isOurs);
+  // The list of the fields that tasd gave up has no manager. It does not count for a key that has a writer by now.
+  const isOwn = (key: string) =>
+    own.some(
+      ({ manager, fieldsV1 }) => hasKey(fieldsV1, key) && (!!manager || writersOfKey(live, key).length === 0),
+    );
+  return KEY_FIELDS.flatMap((field) => Object.keys(live[field] ?? {})).filter((key) => !isOwn(key));
 }

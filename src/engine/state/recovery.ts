@@ -35,7 +35,7 @@ export async function recoverInventory(
   const isSign = (live: KubeObject) =>
     ownerOf(live) === component && !is(live, NAMESPACE) && !isTerminating(live);
   if (inventory.live || !seen.some(isSign)) return inventory;
-  const kinds = await api.discovery.namespacedKinds(api, true);
+  const kinds = await api.discovery.deletableKinds(api);
   const query = { labels: `${PART_OF}=${setIdOf(component)}`, metadataOnly: true, quiet: true };
   const lists = await all(kinds.map((kind) => ifAllowed(api.list(kind, query))));
   const members = lists.flatMap((list) => valueOr(list, [])).filter((live) => ownerOf(live) === component);

@@ -1,17 +1,17 @@
 import { command } from '../../base/command.js';
 import { deadline } from '../../base/time.js';
-import type { Api } from '../../kube/client/api.js';
 import { isForbidden } from '../../kube/client/errors.js';
-import type { Run } from '../recorder.js';
+import type { Writer } from '../../kube/client/writer.js';
+import type { WritingRun } from '../recorder.js';
 import { Lock, lockRef } from './lock.js';
 
 const RECOVERY_TIME = '2m';
 
-export interface Locked<T> extends Run {
+export interface Locked<T> extends WritingRun {
   /** What `read` gave. */
   readonly read: T;
   /** For undoing: still under the lock, but with a deadline of its own, since the run's may have passed. */
-  readonly recoveryApi: () => Api;
+  readonly recoveryApi: () => Writer;
 }
 
 /**
@@ -19,7 +19,7 @@ export interface Locked<T> extends Run {
  * If the lock is forbidden, `explain` gets the chance to list the other missing permissions with it.
  */
 export async function withLock<T, Result>(
-  { api, recorder }: Run,
+  { api, recorder }: WritingRun,
   purpose: string,
   steps: {
     /** Ends the wait for the lock, in a run that has no deadline of its own. */

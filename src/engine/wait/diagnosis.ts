@@ -6,6 +6,7 @@ import type { Informer } from '../../kube/client/informer.js';
 import { condition, describe, isTrue, type KubeObject } from '../../kube/objects.js';
 import type { Event, Node, Pod } from '../../kube/types.js';
 import type { Run } from '../recorder.js';
+import type { AskForRepair } from './repair.js';
 
 /** What the caller knows about one workload's pods, beyond what their status says. */
 export interface RolloutRules {
@@ -15,7 +16,11 @@ export interface RolloutRules {
     Record<'mount' | 'gate' | 'denied' | 'lacking' | 'noNodes' | 'stalled' | 'apart', string>
   >;
   /** Starts to follow what each node needs besides a ready pod. The result names what a node still lacks. */
-  readonly followNodes?: (informer: Informer, run: Run) => (node: string, pod: Pod) => string | undefined;
+  readonly followNodes?: (
+    informer: Informer,
+    run: Run,
+    ask?: AskForRepair,
+  ) => (node: string, pod: Pod) => string | undefined;
   /** The flag under which a failure is rolled back, so that its pods are gone before anyone can look. */
   readonly undoneBy?: string;
 }

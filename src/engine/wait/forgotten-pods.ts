@@ -1,6 +1,3 @@
-import { all } from '../../base/errors.js';
-import type { Api } from '../../kube/client/api.js';
-import { when } from '../../kube/client/errors.js';
 import { condition } from '../../kube/objects.js';
 import type { Pod } from '../../kube/types.js';
 
@@ -22,17 +19,18 @@ function mayBeForgotten(pod: Pod): boolean {
 }
 
 /**
- * A function that deletes a DaemonSet's Pending pods which another pod's anti-affinity has kept off their nodes.
- * The DaemonSet then makes new ones, and the scheduler looks at those at once.
+ * A function that picks a DaemonSet's Pending pods which another pod's anti-affinity has kept off their nodes, and
+ * which are due to be replaced. The scheduler looks at the new pods at once.
  */
-export function forgottenPodReplacer(api: Api): (starting: ReadonlyMap<string, Pod>) => Promise<unknown> {
+export function forgottenPodFinder(): (starting: ReadonlyMap<string, Pod>) => Pod[] {
   const tries = new Map<string, { count: number; since: number }>();
-  const replace = async ([node, pod]: [string, Pod]) => {
+  const isDue = (node: string) => {
     const now = performance.now();
     const { count, since } = tries.get(node) ?? { count: 0, since: now };
-    const isDue = now - since >= RETRY_MS && count < MOST_RETRIES;
-    tries.set(node, isDue ? { count: count + 1, since: now } : { count, since });
-    if (isDue) await api.delete(pod).catch(when([403, 409], undefined));
+    const due = now - since >= RETRY_MS && count < MOST_RETRIES;
+    tries.set(node, due ? { count: count + 1, since: now } : { count, since });
+    return due;
   };
-  return (starting) => all([...starting].filter(([, pod]) => mayBeForgotten(pod)).map(replace));
+  return (starting) =>
+    [...starting].flatMap(([node, pod]) => (mayBeForgotten(pod) && isDue(node) ? pod : []));
 }

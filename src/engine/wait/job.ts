@@ -5,7 +5,7 @@ import { describe, isTerminating, type KubeObject } from '../../kube/objects.js'
 import type { Event, Workload } from '../../kube/types.js';
 import type { Run } from '../recorder.js';
 import { readiness } from './readiness.js';
-import { PROBE_INTERVAL_MS, tryPod } from './refused-pods.js';
+import { lastingRefusal, PROBE_INTERVAL_MS } from './refused-pods.js';
 import { waitFor } from './wait.js';
 
 /** Waits until a Job is complete. It ends early if the Job fails, or if the server refuses its pods. */
@@ -41,7 +41,7 @@ export async function awaitJob(run: Run, job: KubeObject): Promise<void> {
         throw fail(eventOf(/Exceeded$/)?.message ?? 'it was deleted before tasd saw it complete');
       if (eventOf(/^FailedCreate$/) && performance.now() - probedAt > PROBE_INTERVAL_MS) {
         probedAt = performance.now();
-        const refusal = await tryPod(run.api, last as Workload);
+        const refusal = await lastingRefusal(run.api, last as Workload);
         if (refusal) throw new Failure(refusal);
       }
       return { status: message };

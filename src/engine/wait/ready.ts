@@ -6,7 +6,8 @@ import type { Run } from '../recorder.js';
 import { bindsAtOnce } from './claims.js';
 import { awaitJob } from './job.js';
 import { readiness } from './readiness.js';
-import { awaitRollout, type WaitOptions } from './rollout.js';
+import type { WaitOptions } from './rollout-watch.js';
+import { awaitRollout } from './rollout.js';
 import { followExisting, waitFor } from './wait.js';
 
 /** Waits until an object's status says that it is ready, or a workload is rolled out. */

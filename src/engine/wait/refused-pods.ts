@@ -1,12 +1,11 @@
 import { command } from '../../base/command.js';
 import { fault, type Finding } from '../../base/finding.js';
 import { sentence } from '../../base/text.js';
-import { Api } from '../../kube/client/api.js';
-import { hasCode } from '../../kube/client/errors.js';
+import type { Api } from '../../kube/client/api.js';
 import { admissionHint } from '../../kube/client/hints.js';
-import { POD } from '../../kube/kinds.js';
 import { describe, type KubeObject } from '../../kube/objects.js';
 import type { Workload } from '../../kube/types.js';
+import { tryPod } from './pod-trial.js';
 
 export const PROBE_INTERVAL_MS = 2000;
 
@@ -28,26 +27,10 @@ export function refusedPods(workload: KubeObject, text: string): Finding {
   return fault('Quota', message, hint);
 }
 
-/** Has the server try out one pod of a workload or Job. Returns its refusal, if that will last. */
-export async function tryPod(api: Api, live: Workload): Promise<Finding | undefined> {
-  const { metadata, spec } = live.spec.template;
-  try {
-    const path = await api.pathOf(POD, live.metadata.namespace);
-    const body = { metadata: { ...metadata, generateName: `${live.metadata.name}-` }, spec };
-    await api.send({
-      method: 'POST',
-      path,
-      query: { dryRun: 'All' },
-      action: 'try out a pod',
-      body,
-      attempts: 1,
-    });
-    return undefined;
-  } catch (error) {
-    // The quota plugin answers 500 where it demands a quota that is not there.
-    const refused =
-      hasCode(error, 400, 403, 422) || (hasCode(error, 500) && error.text.includes('insufficient quota'));
-    const passing = !refused || /cannot create resource|status unknown for quota/.test(error.text);
-    return passing ? undefined : refusedPods(live, error.text);
-  }
+/** Admission's refusal of a workload's or a Job's pods, if that will last. A webhook may only be starting. */
+export async function lastingRefusal(api: Api, live: Workload): Promise<Finding | undefined> {
+  const trial = await tryPod(api, live);
+  return trial.verdict === 'refused' && !trial.text.includes('failed calling webhook')
+    ? refusedPods(live, trial.text)
+    : undefined;
 }

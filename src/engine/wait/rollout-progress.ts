@@ -2,7 +2,7 @@ import { portionOf } from '../../base/portion.js';
 import { isTerminating } from '../../kube/objects.js';
 import type { Workload } from '../../kube/types.js';
 import { desiredPods, type Readiness, readiness, rollsByItself } from './readiness.js';
-import type { Tally } from './rollout-watch.js';
+import type { Tally, WaitOptions } from './rollout-watch.js';
 
 /** How far a rollout has come at one moment. */
 export interface RolloutProgress {
@@ -10,7 +10,7 @@ export interface RolloutProgress {
   readonly tally: Tally;
   /** Whether it counts nodes, as for a DaemonSet, and not pods. */
   readonly perNode: boolean;
-  /** Whether only some nodes count. The workload's own status covers all of them, so it decides nothing then. */
+  /** Whether only some nodes count, or old pods count too. The workload's own status decides nothing then. */
   readonly partial: boolean;
   readonly readiness: Readiness;
   readonly desired: number;
@@ -21,16 +21,24 @@ export function progressOf(
   live: Workload,
   tally: Tally,
   perNode: boolean,
-  onlyNodes?: readonly string[],
+  { only, anyVersion = false }: Pick<WaitOptions, 'only' | 'anyVersion'> = {},
 ): RolloutProgress {
-  const desired = onlyNodes?.length ?? desiredPods(live);
+  const desired = only?.nodes.length ?? desiredPods(live);
   const ready = Math.min(tally.good.size, desired);
-  return { live, tally, perNode, partial: !!onlyNodes, readiness: readiness(live), desired, ready };
+  return { live, tally, perNode, partial: !!only || anyVersion, readiness: readiness(live), desired, ready };
 }
 
 export function isComplete({ tally, perNode, partial, readiness, desired, ready }: RolloutProgress): boolean {
   const everywhere = !perNode || (ready === desired && tally.lacking.size === 0);
   return everywhere && (partial || readiness.state === 'ready');
+}
+
+/** How many pods of a workload with the strategy OnDelete have an old template. Nothing replaces those by itself. */
+export function podsLeftBehind({ live, partial, desired }: RolloutProgress): number {
+  const { updatedNumberScheduled, updatedReplicas } = live.status ?? {};
+  return partial || rollsByItself(live)
+    ? 0
+    : Math.max(0, desired - (updatedNumberScheduled ?? updatedReplicas ?? 0));
 }
 
 /** How many nodes --max-unready lets stay unready. It never covers all of them. */
@@ -45,7 +53,7 @@ function awaitsTurn({ outdated }: Tally, troubled: ReadonlyMap<string, unknown>)
 
 /** Pods of a template that someone edited still carry tasd's hash, so the controller's own count is used. */
 function updatedPods({ live, partial, desired }: RolloutProgress): number {
-  return partial || !rollsByItself(live) ? desired : (live.status?.updatedNumberScheduled ?? 0);
+  return partial ? desired : (live.status?.updatedNumberScheduled ?? 0);
 }
 
 /** Whether the rollout has reached every node but for some that --max-unready covers. */

@@ -20,7 +20,20 @@ import {
   type RolloutRules,
   type Trouble,
 } from './diagnosis.js';
-import { PROBE_INTERVAL_MS, tryPod } from './refused-pods.js';
+import { lastingRefusal, PROBE_INTERVAL_MS } from './refused-pods.js';
+import type { AskForRepair } from './repair.js';
+
+export interface WaitOptions {
+  readonly allowEmpty: boolean;
+  readonly maxUnready: string;
+  readonly rules?: RolloutRules;
+  /** Wait for these nodes alone, and then see that they stay healthy for `soakMs`. */
+  readonly only?: { readonly nodes: readonly string[]; readonly soakMs: number };
+  /** Pods of any template count. That suits a DaemonSet which the run needs, but does not deploy. */
+  readonly anyVersion?: boolean;
+  /** Absent unless the plan repairs this workload. */
+  readonly ask?: AskForRepair;
+}
 
 /** Where a rollout stands. A place is a node for a DaemonSet, and else a pod. */
 export interface Tally {
@@ -37,6 +50,9 @@ export interface Tally {
 export class RolloutWatch {
   readonly perNode: boolean;
 
+  private readonly rules: RolloutRules;
+  private readonly only?: ReadonlySet<string>;
+  private readonly anyVersion: boolean;
   private readonly lacks?: (node: string, pod: Pod) => string | undefined;
   private pods?: Store<Pod>;
   private events?: Store<Event>;
@@ -48,13 +64,13 @@ export class RolloutWatch {
     private readonly run: Run,
     private readonly informer: Informer,
     private readonly workload: Workload,
-    private readonly rules: RolloutRules,
-    /** Only these nodes count, and their pods must be new even though the DaemonSet does not roll by itself. */
-    private readonly only?: ReadonlySet<string>,
+    { rules = {}, only, anyVersion = false, ask }: WaitOptions,
   ) {
     this.perNode = is(workload, DAEMON_SET);
-
-    this.lacks = this.rules.followNodes?.(informer, run);
+    this.rules = rules;
+    this.only = only && new Set(only.nodes);
+    this.anyVersion = anyVersion;
+    this.lacks = rules.followNodes?.(informer, run, ask);
     if (this.perNode) this.pods = informer.follow<Pod>(POD, podsOf(workload));
   }
 
@@ -88,7 +104,8 @@ export class RolloutWatch {
     for (const pod of this.pods?.values() ?? []) {
       const place = (this.perNode ? nodeOf(pod) : undefined) ?? pod.metadata.name;
       if ((this.perNode && !isPodOf(pod, live)) || this.only?.has(place) === false) continue;
-      if (isTerminating(pod) || !isCurrent(pod, live, this.only && true)) tally.outdated.set(place, pod);
+      const isOld = !this.anyVersion && !isCurrent(pod, live, this.only && true);
+      if (isTerminating(pod) || isOld) tally.outdated.set(place, pod);
       else if (!isTrue(pod, 'Ready')) tally.starting.set(place, pod);
       else {
         const lack = this.lacks?.(place, pod);
@@ -175,6 +192,6 @@ export class RolloutWatch {
     if (!this.failedCreate(live) || freeing || performance.now() - this.probedAt < PROBE_INTERVAL_MS)
       return undefined;
     this.probedAt = performance.now();
-    return tryPod(this.run.api, live);
+    return lastingRefusal(this.run.api, live);
   }
 }

@@ -3,7 +3,7 @@ import { command } from '../../base/command.js';
 import { groupBy } from '../../base/data.js';
 import { Failure, failure } from '../../base/errors.js';
 import { fault } from '../../base/finding.js';
-import { nameNodes, nameSome, sentence } from '../../base/text.js';
+import { count, nameNodes, nameSome, sentence } from '../../base/text.js';
 import type { Outstanding } from '../../base/time.js';
 import { FIELD_MANAGER } from '../../kube/client/api.js';
 import { describe, managersOf } from '../../kube/objects.js';
@@ -11,32 +11,37 @@ import { formatSelector } from '../../kube/placement.js';
 import type { Pod, Workload } from '../../kube/types.js';
 import type { Run } from '../recorder.js';
 import { appliedPart } from '../state/managed-fields.js';
-import { lookHint, type RolloutRules, summarise, type Trouble } from './diagnosis.js';
-import { forgottenPodReplacer } from './forgotten-pods.js';
-import { isObserved, rollsByItself, UNOBSERVED } from './readiness.js';
+import { lookHint, summarise, type Trouble } from './diagnosis.js';
+import { forgottenPodFinder } from './forgotten-pods.js';
+import { isObserved, UNOBSERVED } from './readiness.js';
 import {
   allowedUnready,
   isComplete,
   isWithinMaxUnready,
+  podsLeftBehind,
   progressOf,
   type RolloutProgress,
 } from './rollout-progress.js';
-import { RolloutWatch, type Tally } from './rollout-watch.js';
+import { RolloutWatch, type Tally, type WaitOptions } from './rollout-watch.js';
 import { overcomeStall } from './stall.js';
 import { followExisting, waitFor } from './wait.js';
-
-export interface WaitOptions {
-  readonly allowEmpty: boolean;
-  readonly maxUnready: string;
-  readonly rules?: RolloutRules;
-  /** Wait for these nodes alone, and then see that they stay healthy for `soakMs`. */
-  readonly only?: { readonly nodes: readonly string[]; readonly soakMs: number };
-}
 
 const STALL_MS = 1000;
 /** A node that --max-unready covers still gets this long to turn ready. */
 const TOLERANCE_GRACE_MS = 3000;
+/** An operator may replace the pods of a workload with the strategy OnDelete. It gets this long to make progress. */
+const ON_DELETE_MS = 5000;
 const MOST_NAMED = 20;
+
+function leftBehind(workload: Workload, pods: number): Failure {
+  const { metadata, spec } = workload;
+  const list = command`kubectl get pods -n ${metadata.namespace ?? ''} -l ${formatSelector(spec.selector)}`;
+  return failure(
+    'OldPods',
+    `${describe(workload)} has the update strategy OnDelete, so its change has not reached ${count(pods, 'pod')}.`,
+    `Delete the old pods when that suits you, then run the command again. "${list}" lists them.`,
+  );
+}
 
 function matchesNoNode(
   workload: Workload,
@@ -84,24 +89,22 @@ function restartKey(pod: Pod | undefined): string {
 class RolloutCheck {
   status = UNOBSERVED;
   private last?: RolloutProgress;
-  private lastChange = { ready: 0, at: performance.now() };
+  private lastChange = { state: '0 ready', at: performance.now() };
   private stalled = false;
-  private readonly replaceForgottenPods: ReturnType<typeof forgottenPodReplacer>;
+  private readonly findForgottenPods = forgottenPodFinder();
   private soak?: { until: number; restartKeys: Map<string, string> };
 
   constructor(
     private readonly run: Run,
     private readonly watch: RolloutWatch,
     private readonly options: WaitOptions,
-  ) {
-    this.replaceForgottenPods = forgottenPodReplacer(run.api);
-  }
+  ) {}
 
   /** True when done, false to go on waiting. Throws when the rollout cannot succeed. */
   async isDone(live: Workload): Promise<boolean> {
     const { watch, options } = this;
     if (!isObserved(live)) return false;
-    const progress = progressOf(live, watch.tally(live), watch.perNode, options.only?.nodes);
+    const progress = progressOf(live, watch.tally(live), watch.perNode, options);
     const { tally, ready, desired, readiness } = progress;
     this.last = progress;
     this.status = watch.perNode ? `ready ${ready}/${desired}` : readiness.message;
@@ -111,6 +114,12 @@ class RolloutCheck {
     }
     if (this.soak) return this.hasSoaked(live, tally, this.soak);
     if (!isComplete(progress)) return this.isDoneEnough(progress);
+    const behind = podsLeftBehind(progress);
+    if (behind > 0) {
+      this.status += `, ${count(behind, 'old pod')} left`;
+      if (this.msSinceChange(`${behind} old`) > ON_DELETE_MS) throw leftBehind(live, behind);
+      return false;
+    }
     if (!options.only?.soakMs) return true;
     this.startSoak(tally, options.only.soakMs);
     return false;
@@ -136,8 +145,9 @@ class RolloutCheck {
   /** Whether --max-unready accepts an incomplete rollout. Throws when more is stuck than it allows. */
   private async isDoneEnough(progress: RolloutProgress): Promise<boolean> {
     const { watch } = this;
+    const { ask, rules } = this.options;
     const { live, tally, ready, desired } = progress;
-    const stalledMs = this.msSinceChange(ready);
+    const stalledMs = this.msSinceChange(`${ready} ready`);
     if (stalledMs > STALL_MS) watch.investigate();
     const { all, lasting } = watch.troubles(tally);
     const allowed = allowedUnready(progress, this.options.maxUnready);
@@ -151,15 +161,16 @@ class RolloutCheck {
     if (lasting.size > allowed) throw new Failure(...summarise(live, lasting, watch.perNode));
     // Once it has stalled, only tasd's own replacements make progress.
     this.stalled ||= lasting.size > 0 && stalledMs > TOLERANCE_GRACE_MS;
-    if (this.stalled) await overcomeStall(this.run, live, tally, lasting, this.options.rules?.hints?.stalled);
-    if (watch.perNode) await this.replaceForgottenPods(tally.starting);
+    if (this.stalled) await overcomeStall(ask, live, tally, lasting, rules?.hints?.stalled);
+    const forgotten = watch.perNode ? this.findForgottenPods(tally.starting) : [];
+    if (forgotten.length > 0) await ask?.({ action: 'replace', pods: forgotten });
     await this.throwIfFailed(progress, stalledMs);
     return false;
   }
 
-  /** How long the number of ready pods has stayed the same. */
-  private msSinceChange(ready: number): number {
-    if (ready !== this.lastChange.ready) this.lastChange = { ready, at: performance.now() };
+  /** How long the rollout has been in this state. */
+  private msSinceChange(state: string): number {
+    if (state !== this.lastChange.state) this.lastChange = { state, at: performance.now() };
     return performance.now() - this.lastChange.at;
   }
 
@@ -223,15 +234,9 @@ export function awaitObserved(run: Run, workload: Workload): Promise<void> {
 
 /** Waits until a workload's present generation is rolled out, and fails as soon as it is clear that it will not be. */
 export async function awaitRollout(run: Run, workload: Workload, options: WaitOptions): Promise<void> {
-  if (!rollsByItself(workload) && !options.only) {
-    run.recorder.warn(
-      `${describe(workload)} has the update strategy OnDelete, so its pods may be of an older version.`,
-    );
-  }
   await waitFor(run, workload, (informer) => {
     const current = followExisting(informer, workload);
-    const only = options.only && new Set(options.only.nodes);
-    const watch = new RolloutWatch(run, informer, workload, options.rules ?? {}, only);
+    const watch = new RolloutWatch(run, informer, workload, options);
     const check = new RolloutCheck(run, watch, options);
     const explain = () => check.explain(workload);
     return async () => {

@@ -1,20 +1,19 @@
-import { all, Failure } from '../../base/errors.js';
+import { Failure } from '../../base/errors.js';
 import { fault } from '../../base/finding.js';
 import { portionOf } from '../../base/portion.js';
-import { ifAllowed, when } from '../../kube/client/errors.js';
 import { describe, isTerminating } from '../../kube/objects.js';
 import type { Workload } from '../../kube/types.js';
-import type { Run } from '../recorder.js';
 import { summarise, type Trouble } from './diagnosis.js';
 import { desiredPods, rollsByItself } from './readiness.js';
+import type { AskForRepair } from './repair.js';
 import type { Tally } from './rollout-watch.js';
 
 /**
  * Tolerated nodes still use up a rolling update's budget, and then the controller touches no other node.
- * Where they are merely down, this replaces the other pods in its stead, within the same budget. Else it throws.
+ * Where they are merely down, this asks to have the other pods replaced, within the same budget. Otherwise it throws.
  */
 export async function overcomeStall(
-  { api }: Run,
+  ask: AskForRepair | undefined,
   live: Workload,
   tally: Tally,
   stuck: ReadonlyMap<string, Trouble>,
@@ -25,10 +24,9 @@ export async function overcomeStall(
   const waiting = [...tally.outdated].filter(([node, pod]) => !stuck.has(node) && !isTerminating(pod));
   if (waiting.length === 0 || stuck.size < budget || !rollsByItself(live)) return;
   const underWay = desiredPods(live) - tally.good.size - stuck.size - waiting.length;
-  const next = waiting.slice(0, Math.max(0, budget - underWay));
-  const replace = () => all(next.map(([, pod]) => api.delete(pod).catch(when([409], undefined))));
+  const pods = waiting.slice(0, Math.max(0, budget - underWay)).map(([, pod]) => pod);
   const merelyDown = [...stuck.values()].every(({ reason }) => reason === 'NodeNotReady');
-  if (merelyDown && (await ifAllowed(replace())).known) return;
+  if (merelyDown && (await ask?.({ action: 'replace', pods }))) return;
   const message = `The rolling update of ${describe(live)} cannot go on, since stuck nodes use up its maxUnavailable of ${budget}.`;
   const causes = summarise(live, stuck, true).map((cause) =>
     cause.reason === 'NodeNotReady' ? { ...cause, hint } : cause,

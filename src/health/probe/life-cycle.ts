@@ -2,10 +2,11 @@ import { randomBytes } from 'node:crypto';
 import { command } from '../../base/command.js';
 import { all } from '../../base/errors.js';
 import { backoff, deadline, sleep } from '../../base/time.js';
-import { type Run } from '../../engine/recorder.js';
+import { type WritingRun } from '../../engine/recorder.js';
+import { toCreate, toDeleteStray } from '../../engine/state/warrants.js';
 import { awaitGone } from '../../engine/wait/gone.js';
-import { Api } from '../../kube/client/api.js';
 import { hasCode, when } from '../../kube/client/errors.js';
+import type { Writer } from '../../kube/client/writer.js';
 import { refOf, type KubeObject } from '../../kube/objects.js';
 import { type Pod } from '../../kube/types.js';
 import { findProbes } from './pod.js';
@@ -15,11 +16,11 @@ import { findProbes } from './pod.js';
 export const IMAGE_HINT =
   'Mirror the image that "tasd images --probe" names, or pass --probe-image or --image-pull-secret.';
 
-export async function sendProbe(api: Api, pod: Pod): Promise<Pod> {
+export async function sendProbe(api: Writer, pod: Pod): Promise<Pod> {
   const named = { ...pod, metadata: { ...pod.metadata, name: uniqueName() } };
   for (let attempt = 0; ; attempt++) {
     try {
-      return await api.create(named);
+      return await api.create(toCreate(named));
     } catch (error) {
       const mine = hasCode(error, 409) && (await api.get<Pod>(refOf(named)));
       if (mine) return mine;
@@ -36,7 +37,7 @@ export function uniqueName(): string {
 }
 
 /** Deletes a probe or its class, and waits until the kubelet has its CPUs back. */
-export async function removeProbe(run: Run, live: KubeObject): Promise<void> {
+export async function removeProbe(run: WritingRun, live: KubeObject): Promise<void> {
   // The probe's own deadline may have passed.
   const api = run.api.with({
     signal: deadline(
@@ -44,11 +45,11 @@ export async function removeProbe(run: Run, live: KubeObject): Promise<void> {
       `The next "${command`tasd verify`}" or "${command`tasd remove`}" deletes the probes.`,
     ),
   });
-  const lingering = await api.delete(live).catch(when([409], undefined));
+  const lingering = await api.delete(toDeleteStray(live)).catch(when([409], undefined));
   if (!lingering) return;
   // A node that is down never confirms it, and the probe ends by itself there.
   await awaitGone({ ...run, api: api.until(deadline('8s')) }, lingering).catch(() =>
-    api.delete(live, { gracePeriodSeconds: 0 }),
+    api.delete(toDeleteStray(live), { gracePeriodSeconds: 0 }),
   );
 }
 
@@ -56,11 +57,11 @@ const CLEAN_UP_TIME = '20s';
 
 /** Runs `body` with no probes before it and none after it. The caller holds the lock, so any other probe was left by a run that is over. */
 export async function withoutLeftovers(
-  { session, starting }: { session: Run; starting: Run },
+  { session, starting }: { session: WritingRun; starting: WritingRun },
   namespace: string,
   body: () => Promise<unknown>,
 ): Promise<void> {
-  const clear = async (run: Run) =>
+  const clear = async (run: WritingRun) =>
     all((await findProbes(run.api, namespace)).map((live) => removeProbe(run, live)));
   await clear(starting);
   try {

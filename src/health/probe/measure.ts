@@ -6,7 +6,7 @@ import { failure, findingsOf, isExpected } from '../../base/errors.js';
 import { type Problem } from '../../base/finding.js';
 import { sentence } from '../../base/text.js';
 import { deadline } from '../../base/time.js';
-import { type Run } from '../../engine/recorder.js';
+import type { Run, WritingRun } from '../../engine/recorder.js';
 import { diagnosePod } from '../../engine/wait/diagnosis.js';
 import { followExisting, waitFor } from '../../engine/wait/wait.js';
 import { Api } from '../../kube/client/api.js';
@@ -80,7 +80,7 @@ async function awaitOutput(run: Run, sent: Pod): Promise<string> {
 
 /** A report holds 4 KiB, so many containers take more than one pod. */
 async function readCpusets(
-  run: Run,
+  run: WritingRun,
   settings: MeasureSettings,
   node: string,
   targets: readonly Target[],
@@ -110,7 +110,7 @@ async function readCpusets(
 }
 
 async function measure(
-  run: Run,
+  run: WritingRun,
   settings: MeasureSettings,
   node: Node,
   pods: readonly PodRecord[],
@@ -147,7 +147,7 @@ async function measure(
 
 /** A node that cannot be measured leaves its pods unknown, and the others go on. */
 export async function measureNode(
-  run: Run,
+  run: WritingRun,
   settings: MeasureSettings,
   node: Node,
   pods: readonly PodRecord[],

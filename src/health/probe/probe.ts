@@ -1,7 +1,7 @@
 import { command } from '../../base/command.js';
 import { Failure, findingsOf } from '../../base/errors.js';
 import { sentence } from '../../base/text.js';
-import type { Run } from '../../engine/recorder.js';
+import type { Run, WritingRun } from '../../engine/recorder.js';
 import { diagnosePod } from '../../engine/wait/diagnosis.js';
 import { followExisting, waitFor } from '../../engine/wait/wait.js';
 import { hasCode, isForbidden } from '../../kube/client/errors.js';
@@ -193,7 +193,7 @@ function cpusIn(
 
 /** Whether the NodeResourceTopology follows the probe's CPUs. */
 async function checkPublished(
-  run: Run,
+  run: WritingRun,
   pod: Pod,
   candidate: Candidate,
   zone: string,
@@ -249,7 +249,7 @@ function firstSize({ kubelet, topology }: Candidate): number {
 
 /** Sends a probe to one node, and follows it link by link. */
 export async function probeNode(
-  run: Run,
+  run: WritingRun,
   settings: ProbeSettings,
   candidate: Candidate,
   cpus = firstSize(candidate),

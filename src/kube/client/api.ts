@@ -1,8 +1,8 @@
 import { setMaxListeners } from 'node:events';
 import { parseJson } from '../../base/json.js';
 import { type Resource } from '../kinds.js';
-import { describe, refOf, type Kind, type KubeObject, type Ref } from '../objects.js';
-import type { Connection, HttpRequest, Scope } from './connection.js';
+import { describe, type Kind, type KubeObject, type Metadata, type Ref, refOf } from '../objects.js';
+import type { Connection, HttpRequest, ReadOptions, Scope } from './connection.js';
 import { Discovery, rootOf } from './discovery.js';
 import { ApiError, hasCode, when, type Status } from './errors.js';
 import { ReadAhead } from './read-ahead.js';
@@ -19,21 +19,6 @@ export interface Query<T = KubeObject> extends Pick<HttpRequest, 'attempts' | 'q
   readonly slim?: (object: T) => T;
   /** Drops the others from a list as they arrive. */
   readonly matching?: (object: T) => boolean;
-}
-
-export interface ApplyOptions {
-  /** The object as it was read, or null if it was absent. The server refuses the write if that no longer holds. */
-  readonly over: KubeObject | null;
-  readonly force?: boolean;
-  readonly dryRun?: boolean;
-  readonly patienceMs?: number;
-}
-
-export interface DeleteOptions {
-  readonly propagation?: 'Background' | 'Foreground';
-  /** Also refuse if the object changed since it was read. */
-  readonly unchanged?: boolean;
-  readonly gracePeriodSeconds?: number;
 }
 
 interface Page<T> {
@@ -56,11 +41,28 @@ function typed<T extends KubeObject>(object: T, { apiVersion, kind }: Kind, { sl
   return slim ? slim(object) : object;
 }
 
-/** The Kubernetes verbs, on plain JSON, within one scope. */
+/**
+ * The body and the options of a server-side apply. The server refuses it if the object is no longer as in `pin`.
+ * The create path discards a resourceVersion, and no stored object has version 1. So the default creates or gets a 409.
+ */
+export function applyRequest(
+  object: KubeObject,
+  force?: boolean,
+  pin: Pick<Metadata, 'uid' | 'resourceVersion'> = { resourceVersion: '1' },
+) {
+  return {
+    method: 'PATCH',
+    contentType: 'application/apply-patch+yaml',
+    query: { fieldManager: FIELD_MANAGER, fieldValidation: 'Strict', force: force ? 'true' : undefined },
+    body: { ...object, metadata: { ...object.metadata, ...pin } },
+  } as const;
+}
+
+/** The Kubernetes verbs that change nothing, on plain JSON, within one scope. `Writer` adds the other verbs. */
 export class Api {
   constructor(
-    private readonly connection: Connection,
-    private readonly scope: Scope,
+    protected readonly connection: Connection,
+    protected readonly scope: Scope,
     /** How often to poll where a watch is forbidden. */
     readonly pollMs: number,
     readonly discovery = new Discovery(),
@@ -79,23 +81,24 @@ export class Api {
   }
 
   /** The same connection under another signal or fence. */
-  with(scope: Partial<Scope>): Api {
-    return new Api(this.connection, { ...this.scope, ...scope }, this.pollMs, this.discovery, this.ahead);
+  with(scope: Partial<Scope>): this {
+    const Same = this.constructor as new (...parts: ConstructorParameters<typeof Api>) => this;
+    return new Same(this.connection, { ...this.scope, ...scope }, this.pollMs, this.discovery, this.ahead);
   }
 
   /** The same connection, which `signal` can end as well. */
-  until(signal: AbortSignal): Api {
+  until(signal: AbortSignal): this {
     return this.with({ signal: AbortSignal.any([this.signal, signal]) });
   }
 
-  send<T>(request: HttpRequest): Promise<T> {
+  protected send<T>(request: HttpRequest): Promise<T> {
     return this.connection.json(request, this.scope);
   }
 
-  read<T>(path: string, action: string, more: Partial<HttpRequest> = {}): Promise<T> {
+  read<T>(path: string, action: string, more: ReadOptions = {}): Promise<T> {
     return this.ahead.answer(
       JSON.stringify([path, more.query, more.accept]),
-      () => this.send({ method: 'GET', path, action, ...more }),
+      () => this.send({ ...more, method: 'GET', path, action }),
       // Only a list's first page is kept, so that a large fleet is never in memory whole.
       this.scope.readsAhead && !more.query?.continue,
     );
@@ -108,10 +111,7 @@ export class Api {
     return `${rootOf(resource.apiVersion)}/${segments.map(encodeURIComponent).join('/')}`;
   }
 
-  async get<T extends KubeObject = KubeObject>(
-    ref: Ref,
-    more?: Partial<HttpRequest>,
-  ): Promise<T | undefined> {
+  async get<T extends KubeObject = KubeObject>(ref: Ref, more?: ReadOptions): Promise<T | undefined> {
     const path = await this.pathOf(ref, ref.namespace, ref.name);
     return this.read<T>(path, `read ${describe(ref)}`, more).catch(when([404], undefined));
   }
@@ -194,90 +194,28 @@ export class Api {
     return clean && performance.now() - started > (WATCH_SECONDS - 1) * 1000;
   }
 
-  /** Server-side apply. */
-  async apply<T extends KubeObject>(
-    object: T,
-    { over, force, dryRun, patienceMs }: ApplyOptions,
-  ): Promise<T> {
-    // The create path discards a resourceVersion, and no stored object has version 1: so this creates or gets a 409.
-    const pin = over
-      ? { uid: over.metadata.uid, resourceVersion: dryRun ? undefined : over.metadata.resourceVersion }
-      : { resourceVersion: '1' };
-    return this.change(refOf(object), over ? 'update' : 'create', dryRun, {
-      method: 'PATCH',
-      contentType: 'application/apply-patch+yaml',
-      query: { fieldValidation: 'Strict', force: force ? 'true' : undefined },
-      body: { ...object, metadata: { ...object.metadata, ...pin } },
-      patienceMs,
-    });
+  /** Has the server judge a request, and store nothing. A review, which is never stored, goes this way too. */
+  dryRun<T>(request: Omit<HttpRequest, 'writes'>): Promise<T> {
+    return this.send({ ...request, query: { ...request.query, dryRun: 'All' }, writes: false });
   }
 
-  /** Makes a new object, for a kind that is never updated. */
-  async create<T extends KubeObject>(object: T): Promise<T> {
-    const path = await this.pathOf(object, object.metadata.namespace);
-    return this.send({
-      method: 'POST',
-      path,
-      action: `create ${describe(object)}`,
-      query: { fieldManager: FIELD_MANAGER },
-      body: object,
-      writes: true,
+  /** What a server-side apply would make of the `live` object. Without one, it previews a creation. */
+  async previewApply(object: KubeObject, live?: KubeObject, force?: boolean): Promise<KubeObject> {
+    return this.dryRun({
+      ...applyRequest(object, force, live && { uid: live.metadata.uid }),
+      ...(await this.address(live ? 'update' : 'create', object)),
     });
   }
 
   /** What the object would be if `object` replaced it whole. */
-  previewReplace(object: KubeObject): Promise<KubeObject> {
-    return this.change(refOf(object), 'update', true, { method: 'PUT', body: object });
+  async previewReplace(object: KubeObject): Promise<KubeObject> {
+    const query = { fieldManager: FIELD_MANAGER };
+    return this.dryRun({ method: 'PUT', query, body: object, ...(await this.address('update', object)) });
   }
 
-  /** A JSON merge patch, which the server refuses with 409 if `live` is out of date. */
-  patch<T extends KubeObject>(live: T, patch: { metadata?: object; [field: string]: unknown }): Promise<T> {
-    const body = {
-      ...patch,
-      metadata: { ...patch.metadata, resourceVersion: live.metadata.resourceVersion },
-    };
-    return this.change(refOf(live), 'update', false, {
-      method: 'PATCH',
-      contentType: 'application/merge-patch+json',
-      body,
-    });
-  }
-
-  /** Deletes exactly this object, by its UID. Returns it if it lingers. */
-  async delete(
-    live: KubeObject,
-    { propagation = 'Background', unchanged, gracePeriodSeconds }: DeleteOptions = {},
-  ): Promise<KubeObject | undefined> {
-    const { uid, resourceVersion } = live.metadata;
-    const preconditions = { uid, resourceVersion: unchanged ? resourceVersion : undefined };
-    const body = {
-      apiVersion: 'v1',
-      kind: 'DeleteOptions',
-      propagationPolicy: propagation,
-      preconditions,
-      gracePeriodSeconds,
-    };
-    const reply = await this.change<Partial<KubeObject>>(refOf(live), 'delete', false, {
-      method: 'DELETE',
-      body,
-    }).catch(when([404], undefined));
-    return reply?.metadata?.deletionTimestamp ? (reply as KubeObject) : undefined;
-  }
-
-  private async change<T>(
-    ref: Ref,
-    verb: string,
-    dryRun = false,
-    request: Omit<HttpRequest, 'path' | 'action'>,
-  ): Promise<T> {
-    const options =
-      request.method === 'DELETE' ? {} : { fieldManager: FIELD_MANAGER, dryRun: dryRun ? 'All' : undefined };
-    return this.send({
-      ...request,
-      path: await this.pathOf(ref, ref.namespace, ref.name),
-      action: `${verb} ${describe(ref)}`,
-      query: { ...options, ...request.query },
-      writes: !dryRun,
-    });
+  /** Where a request about one object goes, and what its error is to call it. */
+  protected async address(verb: string, object: KubeObject): Promise<Pick<HttpRequest, 'path' | 'action'>> {
+    const ref = refOf(object);
+    return { path: await this.pathOf(ref, ref.namespace, ref.name), action: `${verb} ${describe(ref)}` };
   }
 }

@@ -32,7 +32,11 @@ export interface HttpRequest {
   readonly quiet?: boolean;
   /** How long the first attempt may stay silent. */
   readonly patienceMs?: number;
+  /** The user to impersonate. It is ignored if the kubeconfig or --as names one, since that one's rights are the limit. */
+  readonly as?: string;
 }
+
+export type ReadOptions = Omit<HttpRequest, 'method' | 'path' | 'action' | 'body' | 'writes'>;
 
 /** What bounds a request: the signal that ends it, and a check that must pass before each write. */
 export interface Scope {
@@ -241,7 +245,7 @@ export class Connection {
     }
   }
 
-  private outgoing({ method, path, query = {}, accept, contentType, body }: HttpRequest) {
+  private outgoing({ method, path, query = {}, accept, contentType, body, as }: HttpRequest) {
     const search = new URLSearchParams(
       Object.entries(query).filter((entry): entry is [string, string] => !!entry[1]),
     );
@@ -253,6 +257,7 @@ export class Connection {
       headers: {
         'user-agent': `tasd/${VERSION}`,
         accept: accept ?? 'application/json',
+        ...(as && !this.target.user.as ? { 'impersonate-user': as } : {}),
         ...(compress ? { 'accept-encoding': 'gzip' } : {}),
         ...(body === undefined ? {} : { 'content-type': contentType ?? 'application/json' }),
       },

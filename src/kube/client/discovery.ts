@@ -3,7 +3,7 @@ import { all, failure } from '../../base/errors.js';
 import { suggest } from '../../base/text.js';
 import { CRD, definedBy, is, knownResource, MUTATING_POLICY, type Resource } from '../kinds.js';
 import { groupOf, type Kind, type KubeObject } from '../objects.js';
-import type { HttpRequest } from './connection.js';
+import type { ReadOptions } from './connection.js';
 import { when } from './errors.js';
 
 /** No CRD brings this kind. */
@@ -12,7 +12,7 @@ export const POLICY_HINT =
 
 /** The part of the API client that discovery needs. */
 interface Reader {
-  read<T>(path: string, action: string, more?: Partial<HttpRequest>): Promise<T>;
+  read<T>(path: string, action: string, more?: ReadOptions): Promise<T>;
 }
 
 interface Served extends Resource {
@@ -39,8 +39,8 @@ export function rootOf(apiVersion: string): string {
   return `${apiVersion.includes('/') ? '/apis' : '/api'}/${apiVersion.split('/').map(encodeURIComponent).join('/')}`;
 }
 
-async function readServed(api: Reader, apiVersion: string): Promise<Served[]> {
-  const list = api.read<ResourceList>(rootOf(apiVersion), `discover ${apiVersion}`, { attempts: 6 });
+export async function readServed(api: Reader, apiVersion: string, attempts = 6): Promise<Served[]> {
+  const list = api.read<ResourceList>(rootOf(apiVersion), `discover ${apiVersion}`, { attempts });
   const { resources } = await list.catch(when([404], { resources: [] }));
   return (resources ?? [])
     .filter(({ name }) => !name.includes('/'))
@@ -94,16 +94,16 @@ export class Discovery {
     return served.flat().find((resource) => resource.kind === kind.kind);
   }
 
-  /** Every kind that the deletion of a namespace would delete. Fails if a group does not answer. */
-  async namespacedKinds(api: Reader, clusterWideToo = false): Promise<Resource[]> {
+  /** Every kind that can be listed and deleted. By default, it fails if an API group does not answer. */
+  async deletableKinds(
+    api: Reader,
+    read = (apiVersion: string) => readServed(api, apiVersion),
+  ): Promise<Resource[]> {
     const { groups } = await api.read<{ groups: Listed<Group> }>('/apis', 'discover the API');
     const versions = ['v1', ...(groups ?? []).flatMap(versionsOf)];
-    const deletable = (await all(versions.map((version) => readServed(api, version))))
+    const deletable = (await all(versions.map((version) => read(version))))
       .flat()
-      .filter(
-        ({ namespaced, verbs }) =>
-          (namespaced || clusterWideToo) && verbs.includes('list') && verbs.includes('delete'),
-      );
+      .filter(({ verbs }) => verbs.includes('list') && verbs.includes('delete'));
     return uniqBy(deletable, (resource) => `${resource.plural}.${groupOf(resource)}`);
   }
 

@@ -158,3 +158,15 @@ export function unreachable(server: URL, error: unknown): Failure {
 export function ifAllowed<T>(read: Promise<T>): Promise<Fact<T>> {
   return read.then(known, (cause: unknown) => when([403], { known: false, cause: cause as Error })(cause));
 }
+
+/** Whether the user was allowed to do some work. A refusal may have been restated. Any other failure is thrown. */
+export function isAllowed(work: Promise<unknown>): Promise<boolean> {
+  const isRefusal = (error: unknown) => hasCode((error as Error).cause ?? error, 403);
+  return work.then(
+    () => true,
+    (error: unknown) => {
+      if (causesOf(error).every(isRefusal)) return false;
+      throw error;
+    },
+  );
+}

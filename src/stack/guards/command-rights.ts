@@ -16,6 +16,8 @@ import {
   EVENT,
   INFRASTRUCTURE,
   is,
+  isCustomResource,
+  isWorkload,
   JOB,
   LEASE,
   MUTATING_POLICY,
@@ -30,6 +32,7 @@ import {
   SECRET,
   SERVICE_ACCOUNT,
   TOPOLOGY,
+  VOLUME,
   VOLUME_CLAIM,
   WORKLOADS,
 } from '../../kube/kinds.js';
@@ -92,7 +95,12 @@ export function deployRights(subject: Subject, verbs = 'list watch delete'): Nee
     ...INVENTORIES,
     ...PLATFORM,
     ...(components.includes('scheduler') ? [...STRANDED_NEEDS, need('list', MUTATING_POLICY)] : []),
-    need('list', VOLUME_CLAIM),
+    ...objects
+      .filter(isWorkload)
+      .map(({ metadata }) => need('create', { ...POD, namespace: metadata.namespace })),
+    ...[VOLUME_CLAIM, VOLUME].map((kind) => need('list', kind)),
+    // A custom resource is pruned only once tasd has seen all that it owns.
+    ...(verbs.includes('delete') && objects.some(isCustomResource) ? [need('list', EVERY_KIND)] : []),
     ...watching(NODE, DAEMON_SET, POD, EVENT, TOPOLOGY, LEASE),
     need('list', { ...ENDPOINT_SLICE, namespace: 'default' }),
     need('list', AUTOSCALER),

@@ -10,7 +10,9 @@ import type { Crd } from '../../kube/types.js';
 import { type Contents, countsAsContents, foreignIn } from './foreign.js';
 
 async function namespaceContents(api: Api, namespace: string): Promise<Contents> {
-  const kinds = (await api.discovery.namespacedKinds(api)).filter(countsAsContents);
+  const kinds = (await api.discovery.deletableKinds(api)).filter(
+    (kind) => kind.namespaced && countsAsContents(kind),
+  );
   const query = { namespace, attempts: 8, quiet: true };
   const [lists, openShift] = await all([
     all(kinds.map((kind) => api.list(kind, { ...query, metadataOnly: !is(kind, LEASE) }))),

@@ -25,6 +25,7 @@ import {
 import { keyOf, type KubeObject } from '../../kube/objects.js';
 import { cacheIsOn } from '../../settings/scheduler.js';
 import { isScheduler } from '../schedulers/cache.js';
+import { routingWrites } from '../schedulers/routing-steps.js';
 import { TOPOLOGY_CRD } from '../topology-crd.js';
 import { isUpdater } from '../updaters/recognise.js';
 
@@ -97,7 +98,7 @@ export function deployNeeds(
   const targets = prune?.targets.map(({ live }) => live) ?? [];
   const unread =
     refused?.filter(({ error }) => isForbidden(error)).map(({ waitable }) => waitable.object) ?? objects;
-  const outwaits = changeSet && rightsInUse(changeSet).workloads.length > 0;
+  const outwaits = changeSet && rightsInUse(changeSet).workloads.length + routingWrites(changeSet).length > 0;
   const verbs = {
     create: atomic ? 'create patch delete' : 'create patch',
     update: 'patch',

@@ -10,13 +10,14 @@ import type { ChangeSet } from '../../engine/plan/change-set.js';
 import type { Change } from '../../engine/plan/change.js';
 import type { Target } from '../../engine/plan/gate.js';
 import { need } from '../../engine/plan/permissions.js';
-import { MANAGED_BY, ownerOf } from '../../engine/state/ownership.js';
+import { COMPONENT_LABEL, MANAGED_BY, ownerOf } from '../../engine/state/ownership.js';
 import type { Api } from '../../kube/client/api.js';
 import { ifAllowed, when } from '../../kube/client/errors.js';
 import {
   CONFIG_MAP,
   CRON_JOB,
   is,
+  isWorkload,
   JOB,
   POD,
   REPLICA_SET,
@@ -32,6 +33,7 @@ import {
   refOf,
   type KubeObject,
 } from '../../kube/objects.js';
+import { matchesSelector } from '../../kube/placement.js';
 import { listRoutingPolicies, routesTo } from '../../kube/routing-policy.js';
 import { isScheduler } from './cache.js';
 import { readSchedulerSettings } from './settings.js';
@@ -72,23 +74,24 @@ function schedulerNameOf({ spec }: KubeObject): unknown {
   return valueAt(valueAt(spec, ['jobTemplate', 'spec']) ?? spec, ['template', 'spec', 'schedulerName']);
 }
 
-/** The controllers whose new pods would name the scheduler, and the other pods that do. */
+/** The controllers whose new pods would name the scheduler, the other pods that do, and all pods that wait for it. */
 async function listUsers(api: Api, profile: string): Promise<KubeObject[]> {
   const makesPods = (each: KubeObject) =>
     !(is(each, REPLICA_SET) && controllerOf(each)?.kind === 'Deployment') &&
     !(is(each, JOB) && (isTrue(each, 'Complete') || isTrue(each, 'Failed')));
-  // A controller of Kubernetes' own is judged by its template. A probe of "verify" is tasd's.
+  const isNoProbe = ({ metadata }: KubeObject) =>
+    metadata.labels?.[COMPONENT_LABEL] !== 'probe' || metadata.labels[MANAGED_BY] !== 'tasd';
+  // A pod that has a node, and a controller of Kubernetes' own, is judged by that controller's template.
   const standsAlone = (pod: KubeObject) =>
     !CONTROLLERS.some(
       ({ apiVersion, kind }) =>
         apiVersion === controllerOf(pod)?.apiVersion && kind === controllerOf(pod)?.kind,
     ) && pod.metadata.labels?.[MANAGED_BY] !== 'tasd';
+  const fields = `spec.schedulerName=${profile},status.phase!=Succeeded,status.phase!=Failed`;
   const lists = await all([
-    api.list(POD, {
-      fields: `spec.schedulerName=${profile},status.phase!=Succeeded,status.phase!=Failed`,
-      metadataOnly: true,
-      matching: standsAlone,
-    }),
+    api.list(POD, { fields, metadataOnly: true, matching: standsAlone }),
+    // Routing gives a pod to the scheduler although no template names it.
+    api.list(POD, { fields: `${fields},spec.nodeName=`, metadataOnly: true, matching: isNoProbe }),
     ...CONTROLLERS.map((kind) =>
       api.list(kind, { matching: (each) => schedulerNameOf(each) === profile && makesPods(each) }),
     ),
@@ -151,14 +154,24 @@ export function guardStranded(
     .map(({ manifest }) => manifest)
     .filter((each) => schedulerNameOf(each) !== profile);
   const settled = new Set([...rewritten, ...targets.map(({ live }) => live)].map(keyOf));
+  const left = found.value.filter((each) => !settled.has(keyOf(each)));
+  // A pod goes with a workload that the run deletes, and is not named beside a workload that is named.
+  const workloads = [...targets.map(({ live }) => live), ...left].filter(isWorkload);
+  const isCovered = (pod: KubeObject) =>
+    is(pod, POD) &&
+    workloads.some(
+      ({ metadata, spec }) =>
+        metadata.namespace === pod.metadata.namespace &&
+        matchesSelector(spec.selector, pod.metadata.labels ?? {}),
+    );
   const users = uniq(
-    found.value
-      .filter((each) => !settled.has(keyOf(each)))
+    left
+      .filter((each) => !isCovered(each))
       .map((each) =>
         describe({ ...(controllerOf(each) ?? refOf(each)), namespace: each.metadata.namespace }),
       ),
   );
   const message = `These name the scheduler "${profile}", so without it their new pods would stay Pending: ${nameSome(users)}.`;
-  const hint = 'Change their schedulerName first, or pass --allow-stranded.';
+  const hint = `Change their schedulerName first, or pass --allow-stranded. If routing gave a Pending pod that name, run "${command`tasd remove routing`}" and delete the pod.`;
   return users.length > 0 ? [fault('Stranded', message, hint, LIFTED)] : [];
 }

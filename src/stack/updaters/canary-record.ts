@@ -3,7 +3,7 @@ import { all, failure } from '../../base/errors.js';
 import { toJson } from '../../base/json.js';
 import { stepId, type Step } from '../../engine/plan/plan.js';
 import { waitStep } from '../../engine/plan/steps.js';
-import type { Run } from '../../engine/recorder.js';
+import type { WritingRun } from '../../engine/recorder.js';
 import { readBackup, writeBackup } from '../../engine/state/canary-backup.js';
 import {
   inventoryObject,
@@ -55,7 +55,7 @@ export function recordOfTrial(
     .filter(({ bytes }) => (room -= bytes) >= 0)
     .map(({ object }) => object);
   const object = inventoryObject(component);
-  const perform = ({ api }: Run) => writeBackup(api, component, saved);
+  const perform = ({ api }: WritingRun) => writeBackup(api, component, saved);
   return {
     record: {
       nodes,

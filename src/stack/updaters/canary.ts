@@ -1,7 +1,8 @@
 import { isDeepStrictEqual } from 'node:util';
+import { command } from '../../base/command.js';
 import { asJson, groupBy } from '../../base/data.js';
-import { all, failure, restate } from '../../base/errors.js';
-import { fault, type Finding, warning } from '../../base/finding.js';
+import { all } from '../../base/errors.js';
+import { fault, type Finding } from '../../base/finding.js';
 import { portionOf } from '../../base/portion.js';
 import { byName } from '../../base/text.js';
 import { milliseconds } from '../../base/time.js';
@@ -11,16 +12,16 @@ import type { RunOptions } from '../../config/spec.js';
 import { Journal } from '../../engine/execute/journal.js';
 import type { ChangeSet } from '../../engine/plan/change-set.js';
 import { type Change, writes } from '../../engine/plan/change.js';
-import type { Plan, Step } from '../../engine/plan/plan.js';
+import { type Plan, type Step, stepId } from '../../engine/plan/plan.js';
 import { waitStep } from '../../engine/plan/steps.js';
-import type { Run } from '../../engine/recorder.js';
-import type { Inventory } from '../../engine/state/inventory.js';
+import type { WritingRun } from '../../engine/recorder.js';
+import { hasUnfinishedCanary, type Inventory } from '../../engine/state/inventory.js';
 import { isCurrent, templateHasher, templateHashOf } from '../../engine/state/template-hash.js';
+import { rollsByItself } from '../../engine/wait/readiness.js';
 import { awaitObserved } from '../../engine/wait/rollout.js';
 import type { Api } from '../../kube/client/api.js';
-import { when } from '../../kube/client/errors.js';
 import { namesOf } from '../../kube/nodes.js';
-import { describe, isTerminating, isTrue, keyOf, type KubeObject, refOf } from '../../kube/objects.js';
+import { isTerminating, isTrue, keyOf, type KubeObject } from '../../kube/objects.js';
 import { serves } from '../../kube/placement.js';
 import { isPodOf, listPods, nodeOf } from '../../kube/pods.js';
 import type { Pod, Workload } from '../../kube/types.js';
@@ -28,6 +29,7 @@ import { planWithoutScheduler } from '../plans.js';
 import { type StackChange, transitionIn } from '../stack-change.js';
 import { notRestored, readTrial, recordOfTrial, type Trial } from './canary-record.js';
 import { isUpdater } from './recognise.js';
+import { repairRollout } from './repairs.js';
 import { awaitNodes } from './rollout.js';
 
 type Upgrade = Change & { readonly manifest: Workload; readonly live: Workload };
@@ -35,8 +37,6 @@ type Upgrade = Change & { readonly manifest: Workload; readonly live: Workload }
 /** A trial of a changed updater on a few nodes. It is recorded in the inventory first, so that a rerun can end it. */
 export interface Canary {
   readonly nodes: readonly string[];
-  /** Whether it takes over a trial that an earlier run left unfinished. */
-  readonly resumes: boolean;
   readonly plan: Plan;
   /** For a rollback: they give the canary nodes the old version back, once the DaemonSets are restored. */
   readonly undo: readonly Step[];
@@ -77,34 +77,41 @@ function hold(change: Upgrade, old: Workload): Upgrade {
   };
 }
 
-/** Deletes some of a DaemonSet's pods by UID, and reports every node that fails. */
-async function replacePods(run: Run, daemonSet: Workload, chosen: (pod: Pod) => boolean): Promise<void> {
-  const { api } = run;
+/** Has the DaemonSet make new pods in place of the `chosen` ones. */
+async function replaceSome(
+  run: WritingRun,
+  daemonSet: Workload,
+  chosen: (pod: Pod) => boolean,
+): Promise<void> {
   // A controller that has not seen the change would make the new pods from the old template.
   await awaitObserved(run, daemonSet);
-  const remove = (pod: Pod) =>
-    api
-      .delete(pod)
-      .catch(when([409], undefined))
-      .catch((error: unknown) => {
-        const node = nodeOf(pod) ?? '';
-        throw restate(error, ({ message }) => ({ message: `On node ${node}: ${message}`, nodes: [node] }));
-      });
-  await all((await listPods(api, daemonSet)).filter(chosen).map(remove));
+  const pods = (await listPods(run.api, daemonSet)).filter(chosen);
+  await repairRollout(run.api, daemonSet, { action: 'replace', pods });
 }
 
-async function tryOn(run: Run, daemonSet: Workload, nodes: readonly string[], soakMs: number): Promise<void> {
-  const isOld = (pod: Pod) => nodes.includes(nodeOf(pod) ?? '') && !isCurrent(pod, daemonSet, true);
-  await replacePods(run, daemonSet, isOld);
-  await awaitNodes(run, daemonSet, nodes, soakMs, '--canary');
-}
-
-async function revert(run: Run, tried: Workload, nodes: readonly string[]): Promise<void> {
-  const restored = await run.api.get<Workload>(refOf(tried));
-  if (!restored) throw failure('Deleted', `${describe(tried)} is gone.`, 'Deploy again.');
-  const isTried = (pod: Pod) => isCurrent(pod, tried, true) && !isCurrent(pod, restored, true);
-  await replacePods(run, restored, isTried);
-  await awaitNodes(run, restored, nodes);
+/** Replaces some pods of an upgrade's DaemonSet, as the plan has written it, and waits for the new pods on these nodes. */
+function replacingSteps(
+  { waitable: { component }, manifest: object }: Upgrade,
+  nodes: readonly string[],
+  chosen: (pod: Pod, daemonSet: Workload) => boolean,
+  options: { soakMs?: number; undoneBy?: string } = {},
+): Step[] {
+  const id = stepId('replace pods', object);
+  // An undo that could not restore the DaemonSet has only its manifest, and leaves its pods alone.
+  const perform = async (run: WritingRun, live: KubeObject) => {
+    if (live.metadata.uid) await replaceSome(run, live as Workload, (pod) => chosen(pod, live as Workload));
+  };
+  return [
+    { type: 'task', id, phase: 'await ready', component, object, perform },
+    waitStep(
+      'tried',
+      'await ready',
+      { component, live: object },
+      (run, live, ask) =>
+        awaitNodes(run, live as Workload, live.metadata.uid ? nodes : [], { ...options, ask }),
+      { needs: [id], repair: repairRollout },
+    ),
+  ];
 }
 
 /** The pods' nodes, best for a trial first. */
@@ -131,6 +138,20 @@ function upgradesIn(changeSet: ChangeSet): Upgrade[] {
   return runningIn(changeSet).filter((each) => unfinishedIn(changeSet).length > 0 || changesPods(each));
 }
 
+/** Whether the run deploys an updater whose canary is unfinished. What it deploys has then not been tried yet. */
+export function resumesCanary(changeSet: ChangeSet): boolean {
+  const isHeld = runningIn(changeSet).some(({ live }) => !rollsByItself(live));
+  return isHeld && changeSet.inventories.some(hasUnfinishedCanary);
+}
+
+/** Giving the objects up would leave the DaemonSet on trial for good, and delete the backup that can undo the trial. */
+export function guardHandover({ inventories }: ChangeSet): Finding[] {
+  const hint = `Finish it by repeating that deploy, or undo it with "${command`tasd rollback`}". Then run this command again.`;
+  return inventories
+    .filter(hasUnfinishedCanary)
+    .map(({ component }) => fault('UnfinishedCanary', `A canary of ${component} is unfinished.`, hint));
+}
+
 export async function readCanaryState(api: Api, changeSet: ChangeSet): Promise<CanaryState> {
   const [pods, trial] = await all([
     all(upgradesIn(changeSet).map(({ live }) => listPods(api, live))),
@@ -141,9 +162,10 @@ export async function readCanaryState(api: Api, changeSet: ChangeSet): Promise<C
 
 /** Refuses a change that cannot go to a few nodes first. */
 export function guardCanary(stackChange: StackChange, { pods }: CanaryState): Finding[] {
-  const impossible = (why: string) => [
-    fault('CanaryImpossible', `This change ${why}.`, 'Run it without --canary.'),
-  ];
+  const hint = stackChange.changeSet.inventories.some(hasUnfinishedCanary)
+    ? `An earlier canary is unfinished. Undo it with "${command`tasd rollback`}", then run this without --canary.`
+    : 'Run it without --canary.';
+  const impossible = (why: string) => [fault('CanaryImpossible', `This change ${why}.`, hint)];
   const { deletions, moves } = transitionIn(stackChange);
   if (
     !deletions.every(isTerminating) ||
@@ -155,36 +177,24 @@ export function guardCanary(stackChange: StackChange, { pods }: CanaryState): Fi
     : [];
 }
 
-/** For a run without --canary. */
-export function adviseUnfinishedCanary(changeSet: ChangeSet): Finding[] {
-  const hint = 'Without --canary, this config goes to all nodes.';
-  return unfinishedIn(changeSet).length > 0
-    ? [warning('Canary', 'An unfinished canary ends here.', hint)]
-    : [];
-}
-
 /** Undefined if no running updater changes. */
 export function planCanary(
   stackChange: StackChange,
   { pods, trial: { entries, lost } }: CanaryState,
   { deploy }: RunOptions,
 ): Canary | undefined {
-  if (!deploy.canary || pods.length === 0) return undefined;
+  if (pods.length === 0) return undefined;
   const { changeSet } = stackChange;
   const [unfinished, upgrades] = [unfinishedIn(changeSet), upgradesIn(changeSet)];
   const staying = stackChange.nodes.filter((node) => upgrades.some(({ manifest }) => serves(manifest, node)));
-  const [resumed, portion] = [unfinished.flatMap((each) => each.nodes), deploy.canary];
+  const [resumed, portion] = [unfinished.flatMap((each) => each.nodes), deploy.canary ?? '1'];
   const nodes = [...groupBy(pods, (pod) => poolOf(pod) ?? '').values()].flatMap((ofPool) => {
     const ranked = rankNodes(ofPool, resumed, new Set(namesOf(staying)));
-    return ranked.slice(0, Math.max(1, portionOf(portion, ranked.length, Math.ceil)));
+    const begun = ranked.filter((node) => resumed.includes(node)).length;
+    return ranked.slice(0, Math.max(1, begun, portionOf(portion, ranked.length, Math.ceil)));
   });
-  const waits = (until: (run: Run, daemonSet: Workload, own: string[]) => Promise<void>) =>
-    upgrades.map(({ waitable: { component }, manifest, live }) => {
-      const own = nodes.filter((node) => pods.some((pod) => nodeOf(pod) === node && isPodOf(pod, live)));
-      return waitStep('tried', 'await ready', { component, live: manifest }, (run, now) =>
-        until(run, now as Workload, own),
-      );
-    });
+  const nodesOf = ({ live }: Upgrade) =>
+    nodes.filter((node) => pods.some((pod) => nodeOf(pod) === node && isPodOf(pod, live)));
 
   const journal = new Journal();
   journal.resume(entries);
@@ -202,12 +212,21 @@ export function planCanary(
   const home = upgrades[0]?.waitable.component ?? '';
   const { record, backup } = recordOfTrial(home, nodes, { entries: journal.entries, lost });
   const recordIn = ({ component }: Inventory) => (component === home ? record : undefined);
-  const trial = waits((run, daemonSet, own) => tryOn(run, daemonSet, own, milliseconds(deploy.canarySoak)));
+  const isOld = (pod: Pod, tried: Workload) =>
+    nodes.includes(nodeOf(pod) ?? '') && !isCurrent(pod, tried, true);
+  const soak = { soakMs: milliseconds(deploy.canarySoak), undoneBy: '--canary' };
+  const trial = upgrades.flatMap((upgrade) => replacingSteps(upgrade, nodesOf(upgrade), isOld, soak));
   const plan = planWithoutScheduler(
     { ...stackChange, changeSet: { ...changeSet, changes } },
     [backup, ...trial],
     recordIn,
   );
-  const undo = [...waits(revert), ...lost.map(notRestored)];
-  return { nodes, resumes: unfinished.length > 0, plan, undo, journal };
+  // A pod that is neither on trial nor of the restored version was there before, and is none of the canary's business.
+  const reverting = upgrades.flatMap((upgrade) => {
+    const onTrial = [upgrade.live, hold(upgrade, beforeTrial(upgrade)).manifest];
+    const isTried = (pod: Pod, restored: Workload) =>
+      onTrial.some((each) => isCurrent(pod, each, true)) && !isCurrent(pod, restored, true);
+    return replacingSteps(upgrade, nodesOf(upgrade), isTried);
+  });
+  return { nodes, plan, undo: [...reverting, ...lost.map(notRestored)], journal };
 }

@@ -7,14 +7,15 @@ import { type PlanPhase, type Step, stepId } from '../../engine/plan/plan.js';
 import { waitStep } from '../../engine/plan/steps.js';
 import { inventoryObject } from '../../engine/state/inventory.js';
 import { awaitGone, awaitVacated } from '../../engine/wait/gone.js';
-import type { Api } from '../../kube/client/api.js';
 import { retryOnConflict, when } from '../../kube/client/errors.js';
+import type { Writer } from '../../kube/client/writer.js';
 import { NAMESPACE, POD, TOPOLOGY } from '../../kube/kinds.js';
 import { namesOf } from '../../kube/nodes.js';
 import { isTrue, type KubeObject, refOf } from '../../kube/objects.js';
 import type { TopologyObject } from '../../numa/zones.js';
 import type { Coverage, Publishing, UpdaterCoverage } from './coverage.js';
 import { listTopologies, writerOf } from './topologies.js';
+import { toDeleteTopology, toReleaseTopology } from './warrants.js';
 
 /** The kubelet's settings, which stay true whichever updater has published them. */
 const LASTING_ATTRIBUTES = ['topologyManagerPolicy', 'topologyManagerScope'];
@@ -53,11 +54,11 @@ function releasePatch({ byUpdater, leftNamespaces }: Coverage, topology: Topolog
   });
 }
 
-async function release(api: Api, coverage: Coverage, found: KubeObject): Promise<void> {
+async function release(api: Writer, coverage: Coverage, found: KubeObject): Promise<void> {
   await retryOnConflict(async () => {
     const live = await api.get<TopologyObject>(refOf(found));
     const patch = live && releasePatch(coverage, live);
-    if (patch) await api.patch(live, patch);
+    if (patch) await api.patch(toReleaseTopology(live, coverage), patch);
   }).catch(when([404], undefined));
 }
 
@@ -119,6 +120,7 @@ export function cleanUpSteps(
       object,
       needs: waits.map(({ id }) => id),
       blocks,
+      warrantFor: (found: KubeObject) => toDeleteTopology(found, own),
     } as const;
     const deletion = (phase: PlanPhase): Step => ({
       ...sweep,

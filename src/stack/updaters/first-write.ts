@@ -1,8 +1,8 @@
 import type { Updater } from '../../components/registry.js';
 import type { Run } from '../../engine/recorder.js';
 import type { RolloutRules } from '../../engine/wait/diagnosis.js';
-import { type Api, FIELD_MANAGER } from '../../kube/client/api.js';
-import { isForbidden, retryOnConflict } from '../../kube/client/errors.js';
+import type { AskForRepair } from '../../engine/wait/repair.js';
+import { FIELD_MANAGER } from '../../kube/client/api.js';
 import type { Informer } from '../../kube/client/informer.js';
 import { TOPOLOGY } from '../../kube/kinds.js';
 import { isTrue, type KubeObject } from '../../kube/objects.js';
@@ -30,27 +30,14 @@ export function isWrittenBy(topology: KubeObject, pod: Pod, updater: Updater): b
 }
 
 /**
- * A write that changes nothing leaves no trace, so this adds an attribute that the updater's next write drops.
- * Deleting the object would do too, but the scheduler lets any pod onto a node that has none.
- */
-function provokeWrite(api: Api, name: string, pod: Pod): Promise<void> {
-  const attributes = [{ name: 'tasd/awaits', value: pod.metadata.name }];
-  return retryOnConflict(async () => {
-    const live = await api.get<TopologyObject>({ ...TOPOLOGY, name });
-    if (live) await api.patch(live, { zones: live.zones?.map((zone) => ({ ...zone, attributes })) });
-  });
-}
-
-/**
  * Says of a ready pod whether its node still lacks that pod's first write.
- * `dueMs` is when that should have shown; without it, the object is only read, and an earlier pod's counts.
+ * After `dueMs`, it asks to have that write provoked. If it cannot ask, an earlier pod's write counts.
  */
 export function followFirstWrites(
   informer: Informer,
-  { api, recorder }: Run,
+  { recorder }: Run,
   updater: Updater,
-  dueMs: number | undefined,
-  withPolicies = false,
+  { dueMs, withPolicies, ask }: { dueMs: number; withPolicies: boolean; ask?: AskForRepair },
 ): Lacks {
   const topologies = withPolicies
     ? informer.followShared<TopologyObject>(WITH_POLICIES, TOPOLOGY, {
@@ -64,20 +51,21 @@ export function followFirstWrites(
     if (!topology) return 'no NodeResourceTopology yet';
     if (isWrittenBy(topology, pod, updater)) return undefined;
     const lack = 'no NodeResourceTopology from this pod yet';
-    if (dueMs === undefined || forbidden)
-      return (writerOf(topology)?.updater ?? updater) === updater ? undefined : lack;
+    if (!ask || forbidden) return (writerOf(topology)?.updater ?? updater) === updater ? undefined : lack;
     const { uid } = pod.metadata;
     const at = provokeAt.get(uid) ?? performance.now() + dueMs + TIME_STEP_MS;
     provokeAt.set(uid, performance.now() < at ? at : Infinity);
     if (performance.now() < at) return lack;
-    provokeWrite(api, node, pod).catch((error: unknown) => {
-      provokeAt.delete(uid);
-      forbidden ||= isForbidden(error);
-      if (forbidden)
-        recorder.warn(
-          `Without the right to patch NodeResourceTopology objects, tasd cannot tell whether the new ${updater.name} pods write them.`,
-        );
-    });
+    ask({ action: 'republish', pods: [pod] }).then(
+      (allowed) => {
+        forbidden ||= !allowed;
+        if (forbidden)
+          recorder.warn(
+            `Without the right to patch NodeResourceTopology objects, tasd cannot tell whether the new ${updater.name} pods write them.`,
+          );
+      },
+      () => provokeAt.delete(uid),
+    );
     return lack;
   };
 }

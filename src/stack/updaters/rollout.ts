@@ -1,8 +1,9 @@
+import { command } from '../../base/command.js';
 import { milliseconds } from '../../base/time.js';
 import { placementSettings, poolOf } from '../../components/parts/pool.js';
 import type { Run } from '../../engine/recorder.js';
-import { ownerOf } from '../../engine/state/ownership.js';
 import type { RolloutRules } from '../../engine/wait/diagnosis.js';
+import type { AskForRepair } from '../../engine/wait/repair.js';
 import { awaitRollout } from '../../engine/wait/rollout.js';
 import type { KubeObject } from '../../kube/objects.js';
 import type { Workload } from '../../kube/types.js';
@@ -13,8 +14,8 @@ import { flagOf, updaterIn } from './recognise.js';
 const SELINUX =
   "SELinux may bar the pod from the kubelet's socket: set securityContext.seLinuxOptions.type to container_device_plugin_t with a patch, or on OpenShift pass -P openshift:VERSION.";
 
-/** An updater's node is ready only once its pod has written. `restarted` is for pods that this run replaced itself. */
-export function rolloutRules(object: KubeObject, restarted = false): RolloutRules | undefined {
+/** An updater's node is ready only once its pod has written. */
+export function rolloutRules(object: KubeObject): RolloutRules | undefined {
   const updater = updaterIn(object);
   if (!updater) return undefined;
   const pool = poolOf(object);
@@ -34,18 +35,13 @@ export function rolloutRules(object: KubeObject, restarted = false): RolloutRule
       noNodes: pool
         ? `Check ${placementSettings(object)}.`
         : 'Check --node-selector, or add a --toleration for tainted nodes.',
-      apart:
-        'Another updater still has a pod there. Run "tasd status", which names the pools that select the node.',
+      apart: `Another updater still has a pod there. Run "${command`tasd status`}", which names the pools that select the node.`,
       stalled: 'Repair those nodes, or raise updater.maxUnavailable in tasd.yaml.',
     },
-    followNodes: (informer, run) =>
-      followFirstWrites(
-        informer,
-        run,
-        updater,
-        restarted || ownerOf(object) ? dueMs : undefined,
-        object.metadata.generation === 1 && policyFileOf(object) !== undefined,
-      ),
+    followNodes: (informer, run, ask) => {
+      const withPolicies = object.metadata.generation === 1 && policyFileOf(object) !== undefined;
+      return followFirstWrites(informer, run, updater, { dueMs, withPolicies, ask });
+    },
   };
 }
 
@@ -54,15 +50,15 @@ export async function awaitNodes(
   run: Run,
   daemonSet: Workload,
   nodes: readonly string[],
-  soakMs = 0,
-  undoneBy?: string,
+  { soakMs = 0, undoneBy, ask }: { soakMs?: number; undoneBy?: string; ask?: AskForRepair },
 ): Promise<void> {
-  const rules = { ...rolloutRules(daemonSet, true), undoneBy };
+  const rules = { ...rolloutRules(daemonSet), undoneBy };
   if (nodes.length > 0)
     await awaitRollout(run, daemonSet, {
       allowEmpty: false,
       maxUnready: '0',
       only: { nodes, soakMs },
       rules,
+      ask,
     });
 }

@@ -1,0 +1,212 @@
+import { difference } from 'es-toolkit';
+import { isDeepStrictEqual } from 'node:util';
+import { all, Failure } from '../../base/errors.js';
+import { type Finding, warning } from '../../base/finding.js';
+import { sentence } from '../../base/text.js';
+import { backoff, sleep } from '../../base/time.js';
+import type { Api } from '../../kube/client/api.js';
+import { DAEMON_SET, is, isCustomResource, isWorkload, NAMESPACE } from '../../kube/kinds.js';
+import { describe, isTerminating, keyOf, type KubeObject } from '../../kube/objects.js';
+import type { Workload } from '../../kube/types.js';
+import type { Run } from '../recorder.js';
+import { sharesTemplate } from '../state/managed-fields.js';
+import { templateHashOf } from '../state/template-hash.js';
+import { type PodTrial, tryPod } from '../wait/pod-trial.js';
+import { refusedPods } from '../wait/refused-pods.js';
+import { type Change, writes } from './change.js';
+import type { Target } from './gate.js';
+import { type Step, stepId } from './plan.js';
+import { fitsAfter, isQuotaFull, podCount } from './quota.js';
+import { hasOldPods } from './rights.js';
+
+// No running pod is taken down before the server has shown, by a dry run, that it admits the pod which replaces it.
+
+/** The server takes up to this long to put a new object to use in admission. */
+const SETTLES_MS = 6000;
+
+/** Words in the server's answer, and the kinds of the objects that decide such an answer. */
+const DECIDED_BY: readonly [words: RegExp, kinds: RegExp][] = [
+  [/^namespaces? .* not found|is being terminated|PodSecurity/, /^Namespace$/],
+  [/service account/, /^(ServiceAccount|Namespace)$/],
+  [/PriorityClass/, /^PriorityClass$/],
+  [/RuntimeClass/, /^RuntimeClass$/],
+  [/quota|(usage|ratio) per/, /^(ResourceQuota|LimitRange)$/],
+  [/security context constraint/, /^(SecurityContextConstraints|(Cluster)?Role(Binding)?|Namespace)$/],
+  [/denied (the )?request|webhook/, /AdmissionPolicy|WebhookConfiguration|^Namespace$/],
+];
+
+/** A workload that a run writes, and whose pods take the place of running ones. */
+export interface Replacement {
+  readonly component: string;
+  readonly workload: Workload;
+  /** The workload as the server says that it would be. */
+  readonly result?: KubeObject;
+  /** The workloads whose pods go. The workload itself is among them if it is updated. */
+  readonly old: readonly Workload[];
+  /** The objects that the run writes first, and that may decide whether the pods are admitted. */
+  readonly written: readonly KubeObject[];
+  /** The same for the objects that the run prunes. They go only after the workload has been written. */
+  readonly pruned: readonly KubeObject[];
+}
+
+/** Whether one workload may be doing another's job. DaemonSets of different components may share nodes. */
+export function mayReplace(one: Target, other: Target): boolean {
+  return is(one.live, other.live) && (one.component === other.component || is(one.live, DAEMON_SET));
+}
+
+export function isRunning(live: KubeObject | undefined): live is Workload {
+  return !!live && isWorkload(live) && !isTerminating(live) && podCount(live) > 0;
+}
+
+/** A manifest may lack any field, which the server is yet to refuse. */
+export function startsPods(object: KubeObject): object is Workload {
+  const spec = object.spec as Partial<Workload['spec']> | undefined;
+  return isWorkload(object) && !!spec?.template?.spec && spec.replicas !== 0;
+}
+
+function restartsPods(change: Change): boolean {
+  const { verb, live, result } = change;
+  if (!writes(change) || !isRunning(live)) return false;
+  const differs =
+    result && isWorkload(result) && !isDeepStrictEqual(result.spec.template, live.spec.template);
+  return verb === 'recreate' || hasOldPods(change) || differs === true;
+}
+
+/** Whether an object may have a say in the admission of a workload's pods. With `text`, it must explain that answer. */
+function decides(object: KubeObject, workload: Workload, text?: string): boolean {
+  const { name, namespace } = object.metadata;
+  const home = is(object, NAMESPACE) ? name : namespace;
+  if (home && home !== workload.metadata.namespace) return false;
+  // A policy engine names its policy in a refusal.
+  if (isCustomResource(object)) return text?.includes(name) ?? true;
+  return DECIDED_BY.some(
+    ([words, kinds]) => kinds.test(object.kind) && (text === undefined || words.test(text)),
+  );
+}
+
+function changedLabels({ live, manifest, result = manifest }: Change): string[] {
+  const [old = {}, now = {}] = [live?.metadata.labels, result.metadata.labels];
+  return Object.keys({ ...old, ...now }).filter((key) => old[key] !== now[key]);
+}
+
+/** A component's labels go onto its namespace too. Such a change is not meant to alter what the namespace admits. */
+function onlySharesLabels(change: Change, workload: Change): boolean {
+  const isUpdate = is(change.manifest, NAMESPACE) && change.verb === 'update';
+  return isUpdate && difference(changedLabels(change), changedLabels(workload)).length === 0;
+}
+
+/** Each workload of the run that must be admitted before the run may take any pod down. */
+export function replacementsIn(changes: readonly Change[], leaving: readonly Target[]): Replacement[] {
+  const restarting = changes.filter(restartsPods);
+  const ending = [
+    ...restarting.map(({ waitable: { component }, live }) => ({ component, live })),
+    ...leaving,
+  ].flatMap(({ component, live }) => (isRunning(live) ? { component, live } : []));
+  const writing = ending.length > 0 ? changes.filter(writes) : [];
+  return writing.flatMap((change) => {
+    const { waitable, manifest: workload, result, live } = change;
+    if (!startsPods(workload) || (isRunning(live) && !restarting.includes(change))) return [];
+    const { component } = waitable;
+    const isReplaced = (each: Target) =>
+      isRunning(live) ? each.live === live : mayReplace({ component, live: workload }, each);
+    const old = ending.filter(isReplaced).map((each) => each.live);
+    if (old.length === 0) return [];
+    const written = writing.filter((each) => !onlySharesLabels(each, change)).map(({ manifest }) => manifest);
+    const deciding = (objects: readonly KubeObject[]) => objects.filter((each) => decides(each, workload));
+    return {
+      component,
+      workload,
+      result,
+      old,
+      written: deciding(written),
+      pruned: deciding(leaving.map((each) => each.live)),
+    };
+  });
+}
+
+/** Starts the trial of a changed workload's pod beside the dry run of the workload itself, which saves a round trip. */
+export function tryPodAhead(api: Api, wanted: KubeObject, live: KubeObject): void {
+  // Should it fail, so will the trial that counts.
+  if (startsPods(wanted) && isRunning(live) && templateHashOf(wanted) !== templateHashOf(live))
+    tryPod(api, wanted, true).catch(() => undefined);
+}
+
+/** The server's own result decides where others have a part in the template, as with a label that a policy adds. */
+async function tryReplacement(api: Api, { workload, result }: Replacement): Promise<PodTrial> {
+  const trial = await tryPod(api, workload);
+  const mayDiffer = result && startsPods(result) && (trial.verdict === 'refused' || sharesTemplate(result));
+  return mayDiffer ? tryPod(api, result) : trial;
+}
+
+export type Admission = Replacement & { readonly trial: PodTrial };
+
+export function readAdmissions(api: Api, replacements: readonly Replacement[]): Promise<Admission[]> {
+  return all(replacements.map(async (each) => ({ ...each, trial: await tryReplacement(api, each) })));
+}
+
+/** The object among these that may change the server's answer once the run has written or pruned it. */
+function causeAmong(objects: readonly KubeObject[], { workload, trial }: Admission): KubeObject | undefined {
+  return objects.find((each) => trial.verdict !== 'admitted' && decides(each, workload, trial.text));
+}
+
+/** Whether a pod can be tried only after the run's first writes. The plan then tries it, before any pod goes. */
+export function isTriedLater(admission: Admission): boolean {
+  return causeAmong(admission.written, admission) !== undefined;
+}
+
+/** An error if the server refuses a pod, and a warning if that could not be checked. */
+export function judgeAdmission(admission: Admission): Finding | undefined {
+  const { workload, old, written, pruned, trial } = admission;
+  if (trial.verdict === 'admitted') return undefined;
+  const unchecked = (why: string, hint = '') =>
+    warning(
+      'Unchecked',
+      `Not checked: that the server admits the new pods of ${describe(workload)}. ${why}`,
+      hint,
+    );
+  const [later, last] = [causeAmong(written, admission), causeAmong(pruned, admission)];
+  if (later)
+    return unchecked(
+      `That depends on ${describe(later)}, which this run writes.`,
+      'A deploy tries a pod after that, and before it takes any pod down.',
+    );
+  if (last) return unchecked(`That depends on ${describe(last)}, which this run deletes.`);
+  if (trial.verdict === 'untried') return unchecked(sentence(`The server says: ${trial.text}`));
+  const near = old.filter(({ metadata }) => metadata.namespace === workload.metadata.namespace);
+  const fits = isQuotaFull(trial.text) ? fitsAfter(trial.text, near) : 'no';
+  if (fits === 'no') return { ...refusedPods(workload, trial.text), subject: 'admission' };
+  return fits === 'yes'
+    ? undefined
+    : unchecked('The old pods fill a ResourceQuota, and the new pods may need more of it.');
+}
+
+async function awaitAdmitted({ api, recorder }: Run, replacement: Replacement): Promise<void> {
+  for (let attempt = 1, started = performance.now(); ; attempt++) {
+    const admission = { ...replacement, trial: await tryReplacement(api, replacement) };
+    const finding = judgeAdmission({ ...admission, written: [] });
+    if (!finding) return;
+    if (isTriedLater(admission) && performance.now() - started < SETTLES_MS)
+      await sleep(backoff(attempt), api.signal);
+    else if (finding.severity === 'error') throw new Failure(finding);
+    else return recorder.warn(finding.message);
+  }
+}
+
+/** Tries a pod once all that decides its admission is written. Until then, its workload and the old ones stay as they are. */
+export function admissionStep(replacement: Replacement): Step {
+  const { component, workload, old, written } = replacement;
+  const others = old.filter((each) => keyOf(each) !== keyOf(workload));
+  return {
+    type: 'wait',
+    id: stepId('admitted', workload),
+    phase: 'apply',
+    component,
+    object: workload,
+    until: (run) => awaitAdmitted(run, replacement),
+    needs: written.map((each) => stepId('write', each)),
+    blocks: [
+      stepId('write', workload),
+      ...others.flatMap((each) => [stepId('write', each), stepId('delete', each)]),
+    ],
+  };
+}

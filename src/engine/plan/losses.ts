@@ -1,0 +1,136 @@
+import { valueAt } from '../../base/data.js';
+import { keepMarkIn } from '../../base/keep-marks.js';
+import { nameSome } from '../../base/text.js';
+import { CONFIG_MAP, is, isCustomResource, isVolume, SECRET, STATEFUL_SET } from '../../kube/kinds.js';
+import { controllerOf, describe, isTerminating, type KubeObject } from '../../kube/objects.js';
+import { type Dependents, servesPods } from '../state/dependents.js';
+import { KEY_FIELDS, keysOfOthers, writersOfKey } from '../state/managed-fields.js';
+import { ownerOf } from '../state/ownership.js';
+import type { Change } from './change.js';
+import { tierOf } from './order.js';
+
+// What deleting or writing one object would lose. A loss is anything that no revision could bring back.
+
+/** What the gate needs to know besides the objects that it judges. */
+export interface Stakes {
+  /** The user has passed --delete-data. */
+  readonly deleteData?: boolean;
+  /** The user has passed --adopt. */
+  readonly adopt?: boolean;
+  /** The user has passed --take-ownership. */
+  readonly takeOwnership?: boolean;
+  /** The field managers of earlier installs. What they wrote is part of the install. */
+  readonly installers?: RegExp;
+  readonly dependents?: Dependents;
+  /** What an earlier run kept of another component, and what another tool has taken over. */
+  readonly kept?: readonly KubeObject[];
+  /** The workloads and custom resources of the components that the run leaves alone. */
+  readonly neighbours?: readonly KubeObject[];
+  /** The UIDs of the claims that are known to have no volume. */
+  readonly emptyClaims?: ReadonlySet<string>;
+}
+
+type Rule = (live: KubeObject, stakes: Stakes) => string | false;
+
+const retention = (object: KubeObject, when: 'whenDeleted' | 'whenScaled') =>
+  is(object, STATEFUL_SET) && valueAt(object, ['spec', 'persistentVolumeClaimRetentionPolicy', when]);
+
+const markedToKeep: Rule = ({ metadata }) => {
+  const mark = keepMarkIn(metadata.annotations);
+  return mark !== undefined && `it is marked ${mark}`;
+};
+
+const holdsData: Rule = (live, { emptyClaims }) => {
+  const isEmpty = emptyClaims?.has(live.metadata.uid ?? '') && !valueAt(live, ['spec', 'volumeName']);
+  return isVolume(live) && !isEmpty && 'it holds data';
+};
+
+export function deletesVolumesWithIt(object: KubeObject): boolean {
+  return retention(object, 'whenDeleted') === 'Delete';
+}
+
+const deletesItsVolumes: Rule = (live) =>
+  deletesVolumesWithIt(live) && 'its volumes would be deleted with it';
+
+/** The control plane issues these for a ServiceAccount or a Service, and issues new ones at any time. */
+function isIssued({ type, metadata: { annotations = {} } }: KubeObject): boolean {
+  return (
+    type === 'kubernetes.io/service-account-token' ||
+    'openshift.io/internal-registry-auth-token.service-account' in annotations ||
+    'service.beta.openshift.io/originating-service-name' in annotations
+  );
+}
+
+const hasKeysOfOthers: Rule = (live, { installers }) => {
+  const keys = is(live, SECRET, CONFIG_MAP) && !isIssued(live) ? keysOfOthers(live, installers) : [];
+  return keys.length > 0 && `someone else wrote ${nameSome(keys, 3)} in it`;
+};
+
+const RULES = [markedToKeep, holdsData, deletesItsVolumes, hasKeysOfOthers];
+
+/** Why an object must not be deleted for its own sake, if it must not. */
+export function lossOf(live: KubeObject, stakes: Stakes): string | undefined {
+  if (stakes.deleteData || isTerminating(live)) return undefined;
+  return RULES.map((rule) => rule(live, stakes)).find((reason) => reason !== false);
+}
+
+/** An operator keeps its data in what a custom resource owns. So such a resource goes only after a whole search. */
+export function unknownLossOf(live: KubeObject, { dependents }: Stakes): string | undefined {
+  const { unsearched = [] } = dependents ?? {};
+  return isCustomResource(live) && !isTerminating(live) && unsearched.length > 0
+    ? `tasd cannot list ${nameSome(unsearched, 3)}, and so cannot tell what would be deleted with it`
+    : undefined;
+}
+
+/**
+ * Whether a dependent, which the run was not asked to delete, must not go with its owner. It may go if it only reports
+ * on its owner, or if it is of one of Kubernetes' own kinds and its controller can make it again.
+ */
+export function isLostWithOwner(dependent: KubeObject): boolean {
+  if (lossOf(dependent, {}) || ownerOf(dependent) || tierOf(dependent) === 'container') return true;
+  const isDeclared = dependent.spec !== undefined && !servesPods(dependent);
+  return isDeclared && (isCustomResource(dependent) || !controllerOf(dependent));
+}
+
+/** The ordinals of a StatefulSet's pods, from `start` up to, but without, `end`. */
+function ordinalsOf({ spec }: KubeObject): { start: number; end: number } {
+  const start = Number(valueAt(spec, ['ordinals', 'start']) ?? 0);
+  return { start, end: start + Number(valueAt(spec, ['replicas']) ?? 1) };
+}
+
+function dropsPods(live: KubeObject, result: KubeObject): boolean {
+  const [before, after] = [ordinalsOf(live), ordinalsOf(result)];
+  return before.end > before.start && (after.start > before.start || after.end < before.end);
+}
+
+/** An update of an object that exists. `waitable` is absent where a run is undone. */
+export type Update = Pick<Change, 'manifest' | 'result'> &
+  Partial<Pick<Change, 'waitable'>> & { live: KubeObject };
+
+/**
+ * The keys in which an update would replace what someone else wrote. A ConfigMap that tasd generates, or that a
+ * person has edited with kubectl, is only config. For such a ConfigMap, --force-conflicts is consent enough.
+ */
+function overwrittenKeys({ live, manifest, waitable }: Update, { installers }: Stakes): string[] {
+  if (!is(live, SECRET, CONFIG_MAP)) return [];
+  const valueIn = (object: KubeObject, key: string) =>
+    KEY_FIELDS.map((field) => valueAt(object, [field, key])).find((value) => value !== undefined);
+  const isConfig = (key: string) =>
+    is(live, CONFIG_MAP) &&
+    (!waitable?.custom || writersOfKey(live, key).every((manager) => manager.startsWith('kubectl')));
+  return keysOfOthers(live, installers).filter(
+    (key) => ![undefined, valueIn(live, key)].includes(valueIn(manifest, key)) && !isConfig(key),
+  );
+}
+
+/** A sentence on what an update would lose, if it would lose anything. */
+export function lossByUpdate(update: Update, stakes: Stakes): string | undefined {
+  if (stakes.deleteData) return undefined;
+  const { live, manifest, result = manifest } = update;
+  const keys = overwrittenKeys(update, stakes);
+  if (keys.length > 0)
+    return `Updating ${describe(live)} would overwrite what someone else wrote in ${nameSome(keys, 3)}.`;
+  return retention(result, 'whenScaled') === 'Delete' && dropsPods(live, result)
+    ? `Scaling ${describe(live)} down, or renumbering it, would delete the volumes of the pods that go.`
+    : undefined;
+}

@@ -1,0 +1,84 @@
+import { compact } from 'es-toolkit';
+import { valueAt } from '../../base/data.js';
+import { all } from '../../base/errors.js';
+import { valueOr } from '../../base/fact.js';
+import { type Finding, warning } from '../../base/finding.js';
+import { nameSome } from '../../base/text.js';
+import type { Api } from '../../kube/client/api.js';
+import { ifAllowed } from '../../kube/client/errors.js';
+import { isCustomResource, runsPods, VOLUME } from '../../kube/kinds.js';
+import { isTerminating, type KubeObject, type Ref } from '../../kube/objects.js';
+import { readDependents } from '../state/dependents.js';
+import { type Inventory, readMember } from '../state/inventory.js';
+import { isClaim } from '../wait/claims.js';
+import type { Policy } from './change.js';
+import { reasonsToKeep } from './kept.js';
+import type { Stakes } from './losses.js';
+
+// Reads what the gate needs to know.
+
+/** What is around the objects that a run wants to delete. */
+export interface Surroundings {
+  /** The objects that the run deletes only to create them anew. */
+  readonly recreated?: readonly KubeObject[];
+  /** The objects that were a component's, and that another tool has claimed since. */
+  readonly claimed?: readonly KubeObject[];
+  /** The inventories of the components that the run deletes nothing of. */
+  readonly others?: readonly Inventory[];
+}
+
+export function consentsIn({ deleteData, adopt, takeOwnership, earlier }: Policy): Stakes {
+  return { deleteData, adopt, takeOwnership, installers: earlier.managers };
+}
+
+/** A run that deletes nothing, or only repeats what it keeps in any case, makes no request here. */
+export async function readStakes(
+  api: Api,
+  leaving: readonly KubeObject[],
+  given: Stakes,
+  { recreated = [], claimed = [], others = [] }: Surroundings = {},
+): Promise<Stakes> {
+  const known = { ...given, kept: claimed.filter(runsPods) };
+  const staying = reasonsToKeep(leaving, known);
+  const going = [...leaving.filter((live) => !staying.has(live) && !isTerminating(live)), ...recreated];
+  if (given.deleteData || going.length === 0) return known;
+  const read = async (refs: readonly Ref[]) =>
+    compact(await all(refs.map(async (ref) => valueOr(await ifAllowed(readMember(api, ref)), undefined))));
+  const [dependents, kept, neighbours] = await all([
+    readDependents(api, [...leaving, ...recreated]),
+    read(others.flatMap(({ content }) => content.kept ?? [])),
+    read(
+      others
+        .flatMap(({ content }) => content.members)
+        .filter((ref) => runsPods(ref) || isCustomResource(ref)),
+    ),
+  ]);
+  return { ...known, dependents, kept: [...known.kept, ...kept], neighbours };
+}
+
+/** Names the kinds in which the gate could not look for dependents. */
+export function adviseUnsearched({ dependents }: Stakes): Finding[] {
+  const { unsearched = [] } = dependents ?? {};
+  const message = `Not checked: whether the objects that this run deletes own any ${nameSome(unsearched, 3)}.`;
+  const hint = 'tasd needs the right to list those, and their API must answer.';
+  return unsearched.length > 0 ? [warning('Unchecked', message, hint)] : [];
+}
+
+/**
+ * The UIDs of the claims among the objects that have no volume, and that cannot be about to get one that exists.
+ * The controller reserves a volume before it tells the claim, so the claim alone does not show that.
+ */
+export async function readEmptyClaims(api: Api, objects: readonly KubeObject[]): Promise<Set<string>> {
+  const unbound = objects.filter(isClaim).filter(({ spec }) => !spec?.volumeName);
+  const volumes = unbound.length > 0 ? await ifAllowed(api.list(VOLUME)) : undefined;
+  if (!volumes?.known) return new Set();
+  const classOf = (object: KubeObject) => valueAt(object, ['spec', 'storageClassName']) ?? '';
+  const mayGet = (claim: KubeObject, volume: KubeObject) => {
+    const holder = valueAt(volume, ['spec', 'claimRef']) as Partial<Ref> | undefined;
+    return holder
+      ? holder.name === claim.metadata.name && holder.namespace === claim.metadata.namespace
+      : classOf(volume) === classOf(claim);
+  };
+  const empty = unbound.filter((claim) => !volumes.value.some((volume) => mayGet(claim, volume)));
+  return new Set(empty.map(({ metadata }) => metadata.uid ?? ''));
+}

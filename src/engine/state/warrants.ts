@@ -1,0 +1,68 @@
+import { failure } from '../../base/errors.js';
+import { FIELD_MANAGER } from '../../kube/client/api.js';
+import { Warrant } from '../../kube/client/warrant.js';
+import { CONTROLLER_REVISION, is, POD, PRIORITY_CLASS } from '../../kube/kinds.js';
+import { controllerOf, describe, type KubeObject, managersOf } from '../../kube/objects.js';
+import { isPodOf } from '../../kube/pods.js';
+import type { Pod, Workload } from '../../kube/types.js';
+import { describeOwner, HOME, ID_LABEL, MANAGED_BY, NAME_LABEL, OWNER, ownerOf } from './ownership.js';
+
+// The writes that ownership alone allows. To update or delete one of a component's objects, ask the gate.
+
+/** Throws unless the rule `holds`. Callers look at the owner first, so this stops only a write that they overlooked. */
+export function requireGrounds(holds: boolean, live: KubeObject): void {
+  if (holds) return;
+  const message = `tasd may not change ${describe(live)}, which belongs to ${describeOwner(live)}.`;
+  throw failure('NotOwned', message, 'Change it through its owner.');
+}
+
+/** A new object harms nobody, since the server refuses to create it under a name that is taken. */
+export function toCreate<T extends KubeObject>(manifest: T): Warrant<'create', T> {
+  return new Warrant('create', manifest);
+}
+
+/** Whether an object is an inventory, a part of the history, a canary's backup or a lock. */
+function isRecord({ metadata: { namespace, name, labels = {}, annotations = {} } }: KubeObject): boolean {
+  const isLabelled =
+    labels[MANAGED_BY] === 'tasd' || !!labels[NAME_LABEL]?.startsWith('tasd-') || ID_LABEL in labels;
+  return namespace === HOME && name.startsWith('tasd-') && isLabelled && !(OWNER in annotations);
+}
+
+/** For one of tasd's own records. Without a `live` record, the `manifest` is created. */
+export function toWriteRecord(
+  manifest: KubeObject,
+  live: KubeObject | undefined,
+): Warrant<'create' | 'update'> {
+  if (!live) return toCreate(manifest);
+  requireGrounds(isRecord(live), live);
+  return new Warrant('update', live);
+}
+
+export function toDeleteRecord(live: KubeObject): Warrant<'delete'> {
+  requireGrounds(isRecord(live), live);
+  return new Warrant('delete', live);
+}
+
+/** For a patch with which tasd gives up its marks, or hands its fields to another manager. */
+export function toGiveUpFields(live: KubeObject): Warrant<'update'> {
+  requireGrounds(managersOf(live).includes(FIELD_MANAGER), live);
+  return new Warrant('update', live);
+}
+
+/** For a pod of one of tasd's own DaemonSets, which then makes a new pod. */
+export function toReplacePod(pod: Pod, daemonSet: Workload): Warrant<'delete'> {
+  requireGrounds(ownerOf(daemonSet) !== undefined, daemonSet);
+  requireGrounds(isPodOf(pod, daemonSet), pod);
+  return new Warrant('delete', pod);
+}
+
+/** Whether an object is a probe, the probes' class, or what a deleted DaemonSet of tasd's left behind. */
+export function isStray(live: KubeObject): boolean {
+  const isLabelled = live.metadata.labels?.[MANAGED_BY] === 'tasd';
+  return is(live, POD, CONTROLLER_REVISION, PRIORITY_CLASS) && isLabelled && !controllerOf(live);
+}
+
+export function toDeleteStray(live: KubeObject): Warrant<'delete'> {
+  requireGrounds(isStray(live), live);
+  return new Warrant('delete', live);
+}

@@ -1,0 +1,81 @@
+import { canonical } from '../../base/data.js';
+import type { Api } from '../../kube/client/api.js';
+import { ApiError, hasCode, isForbidden } from '../../kube/client/errors.js';
+import { isAdmission } from '../../kube/client/hints.js';
+import { DAEMON_SET, JOB, POD, REPLICA_SET, STATEFUL_SET } from '../../kube/kinds.js';
+import type { KubeObject } from '../../kube/objects.js';
+import type { Workload } from '../../kube/types.js';
+
+/** What admission says of a pod. `text` is the server's words. A pod is `untried` if admission gave no verdict. */
+export type PodTrial =
+  { readonly verdict: 'admitted' } | { readonly verdict: 'refused' | 'untried'; readonly text: string };
+
+/** The controller that creates each kind's pods, with the owner and the labels that it gives them. */
+const CONTROLLERS = {
+  DaemonSet: {
+    account: 'daemon-set-controller',
+    owner: DAEMON_SET,
+    labels: ['controller-revision-hash', 'pod-template-generation'],
+  },
+  Deployment: { account: 'replicaset-controller', owner: REPLICA_SET, labels: ['pod-template-hash'] },
+  StatefulSet: {
+    account: 'statefulset-controller',
+    owner: STATEFUL_SET,
+    labels: [
+      'controller-revision-hash',
+      'statefulset.kubernetes.io/pod-name',
+      'apps.kubernetes.io/pod-index',
+    ],
+  },
+  Job: { account: 'job-controller', owner: JOB, labels: [] },
+};
+
+const controllerFor = ({ kind }: Workload) => CONTROLLERS[kind as keyof typeof CONTROLLERS];
+
+/** A pod as the workload's controller would send it. A policy may well treat a pod without an owner differently. */
+function podOf(workload: Workload) {
+  const { name } = workload.metadata;
+  const { metadata, spec } = workload.spec.template;
+  const { owner, labels } = controllerFor(workload);
+  const { volumeClaimTemplates: claims = [] } = workload.spec as { volumeClaimTemplates?: KubeObject[] };
+  const claimed = claims.map((claim) => ({
+    name: claim.metadata.name,
+    persistentVolumeClaim: { claimName: `${claim.metadata.name}-${name}-0` },
+  }));
+  const others = (spec.volumes ?? []).filter((volume) => !claimed.some((each) => each.name === volume.name));
+  const uid = '00000000-0000-0000-0000-000000000000';
+  return {
+    metadata: {
+      generateName: `${name}-`,
+      labels: { ...Object.fromEntries(labels.map((key) => [key, '0'])), ...metadata?.labels },
+      annotations: metadata?.annotations,
+      ownerReferences: [{ apiVersion: owner.apiVersion, kind: owner.kind, name, uid, controller: true }],
+    },
+    spec: { ...spec, volumes: [...claimed, ...others] },
+  };
+}
+
+function trialOf(error: unknown): PodTrial {
+  if (!(error instanceof ApiError)) throw error;
+  const { text, status } = error;
+  const isVerdict = isAdmission(status) || (hasCode(error, 400, 403, 422) && !isForbidden(error));
+  const isPassing = /status unknown for quota|does not support dry run|is being terminated/.test(text);
+  return { verdict: isVerdict && !isPassing ? 'refused' : 'untried', text };
+}
+
+/**
+ * Has the server try one pod of a workload or a Job, with a dry run. A policy may depend on who asks, so tasd asks
+ * in the controller's name if it may. With `ahead`, the answer is kept for the next trial of the same pod.
+ */
+export async function tryPod(api: Api, workload: Workload, ahead = false): Promise<PodTrial> {
+  const [path, body] = [await api.pathOf(POD, workload.metadata.namespace), podOf(workload)];
+  const send = (as?: string) =>
+    api
+      .dryRun({ method: 'POST', path, action: 'try out a pod', body, as, attempts: 2, quiet: true })
+      .then((): PodTrial => ({ verdict: 'admitted' }), trialOf);
+  const ask = async () => {
+    const trial = await send(`system:serviceaccount:kube-system:${controllerFor(workload).account}`);
+    return trial.verdict === 'untried' ? send() : trial;
+  };
+  return api.ahead.answer(canonical([path, body]), ask, ahead);
+}

@@ -1,0 +1,110 @@
+import { difference, omit, pick, union, uniq } from 'es-toolkit';
+import { COMPONENT_NAMES, isForScheduling, isUpdaterName } from '../components/registry.js';
+import { currentOf, type Draft, type Revision } from './format.js';
+
+// An outcome belongs to a part. A component's config is good only once a run that included that component has
+// succeeded with it. Until then the part is unproven, in its own revision and in each later one that carries it along.
+
+const componentOf = (entry: string) => entry.split('/')[0] ?? '';
+
+const before = (revisions: readonly Revision[], { revision }: Revision) =>
+  revisions.filter((each) => each.revision < revision);
+
+/** The unproven parts of a revision. For a revision of tasd 0.2.0 or earlier, they follow from the outcomes. */
+export function unprovenIn(revisions: readonly Revision[], revision: Revision | undefined): string[] {
+  if (!revision) return [];
+  const { parts, outcome, unproven } = revision;
+  if (unproven) return unproven.filter((entry) => componentOf(entry) in parts);
+  const stored = Object.keys(parts).filter((name) => parts[name]?.revision === revision.revision);
+  const carried = unprovenIn(revisions, currentOf(before(revisions, revision))).filter(
+    (name) => name in parts,
+  );
+  if (outcome !== 'deployed') return union(carried, stored);
+  // A run that stored no part only put right what an earlier run had begun.
+  return stored.length > 0 ? difference(carried, stored) : [];
+}
+
+/** What a run answers for in some components: their parts, or of an updater's part only the run's pools. */
+export function entriesFor({ pools }: Draft, components: readonly string[]): string[] {
+  return components.flatMap((name) =>
+    pools && isUpdaterName(name) ? pools.map((pool) => `${name}/${pool}`) : name,
+  );
+}
+
+/**
+ * The entries that stay unproven after a run has succeeded. It `waited` if it saw its objects ready. A run that
+ * neither waited nor wrote anything of a component has shown nothing about it.
+ */
+export function stillUnproven(unproven: readonly string[], draft: Draft, waited: boolean): string[] {
+  const { included, written, fresh } = draft;
+  const shown = entriesFor(
+    draft,
+    included.filter((name) => waited || written.includes(name) || fresh.has(name)),
+  );
+  return unproven.filter((entry) => !shown.includes(entry) && !shown.includes(componentOf(entry)));
+}
+
+/** The components whose parts fit only each other: the updaters share out the nodes, and routing names the scheduler. */
+function groupOf(name: string): string[] {
+  const isIn = [isUpdaterName, isForScheduling].find((each) => each(name));
+  return isIn ? COMPONENT_NAMES.filter((each) => isIn(each)) : [name];
+}
+
+/** The last revision before another in which a group of components has only good parts. */
+function lastGood(
+  revisions: readonly Revision[],
+  revision: Revision,
+  group: readonly string[],
+): Revision | undefined {
+  return before(revisions, revision).findLast(
+    (each) =>
+      currentOf([each]) && !unprovenIn(revisions, each).some((entry) => group.includes(componentOf(entry))),
+  );
+}
+
+/** A component whose part a rollback does not restore, and the revision that it is taken from instead, if any. */
+export interface Substitute {
+  readonly component: string;
+  readonly from?: number;
+}
+
+/**
+ * What a rollback to a revision restores. Each unproven part that the revision only carried along gives way to the
+ * last good part. Without one, the component counts as unrecorded, and so stays as it is.
+ * A revision that failed is restored only if the user names it, and its own parts are then what the user asks for.
+ */
+export function withGoodParts(
+  revisions: readonly Revision[],
+  target: Revision,
+): { restored: Revision; substitutes: Substitute[] } {
+  const isAskedFor = (name: string) =>
+    target.outcome !== 'deployed' && target.parts[name]?.revision === target.revision;
+  const failed = uniq(unprovenIn(revisions, target).map(componentOf)).filter((name) => !isAskedFor(name));
+  let { parts, unrecorded } = target;
+  const substitutes = failed.map((component) => {
+    const group = groupOf(component);
+    const good = lastGood(revisions, target, group);
+    const found = pick(good?.parts ?? {}, group);
+    const isFound = Object.keys(found).length > 0;
+    parts = isFound ? { ...omit(parts, group), ...found } : omit(parts, [component]);
+    if (!isFound) unrecorded = [...unrecorded, component];
+    return { component, from: isFound ? good?.revision : undefined };
+  });
+  return { restored: { ...target, parts, unrecorded }, substitutes };
+}
+
+/** The newest `keep`, and in any case the current one, the last good one, and those that a rollback may need. */
+export function trimmed(revisions: readonly Revision[], keep: number): Revision[] {
+  const current = currentOf(revisions);
+  const good = revisions.findLast(({ outcome }) => outcome === 'deployed');
+  const needed = [
+    current,
+    good,
+    currentOf(revisions.filter(({ outcome }) => outcome !== 'pending')),
+    revisions.find(({ revision }) => current?.outcome !== 'deployed' && revision === current?.rollbackTo),
+    ...(good
+      ? unprovenIn(revisions, good).map((entry) => lastGood(revisions, good, groupOf(componentOf(entry))))
+      : []),
+  ];
+  return revisions.filter((each, index) => index >= revisions.length - keep || needed.includes(each));
+}

@@ -1,0 +1,37 @@
+import { ownerOf } from '../engine/state/ownership.js';
+import { requireGrounds } from '../engine/state/warrants.js';
+import { Warrant } from '../kube/client/warrant.js';
+import type { Node, Pod, Workload } from '../kube/types.js';
+import { renderedAs } from '../stack/rendered.js';
+
+// `maintain` is the one command that changes what is not tasd's. These are the writes that it may make.
+
+/** The annotation that says how far a node has come. */
+export const RECORD = 'tasd/maintenance';
+
+/** For the record and the cordon of a node that the user chose. */
+export function toRecordOn(node: Node): Warrant<'update'> {
+  return new Warrant('update', node);
+}
+
+/** A pod is evicted only from a node that is cordoned. */
+export function toEvict(pod: Pod, node: Node): Warrant<'evict'> {
+  requireGrounds(pod.spec?.nodeName === node.metadata.name && node.spec?.unschedulable === true, pod);
+  return new Warrant('evict', pod);
+}
+
+/** An updater's pod is restarted, whoever installed it, only on a node that is in maintenance. */
+export function toRestartUpdater(pod: Pod, { metadata }: Node): Warrant<'delete'> {
+  requireGrounds(pod.spec?.nodeName === metadata.name && RECORD in (metadata.annotations ?? {}), pod);
+  return new Warrant('delete', pod);
+}
+
+/** Whether tasd installed or rendered a scheduler. */
+export function mayRestart(scheduler: Workload): boolean {
+  return (ownerOf(scheduler) ?? renderedAs(scheduler)) !== undefined;
+}
+
+export function toRestartScheduler(scheduler: Workload): Warrant<'update', Workload> {
+  requireGrounds(mayRestart(scheduler), scheduler);
+  return new Warrant('update', scheduler);
+}

@@ -1,0 +1,36 @@
+import { all } from '../../base/errors.js';
+import { replacePods } from '../../engine/execute/replace-pods.js';
+import type { Repairer } from '../../engine/plan/plan.js';
+import { toReplacePod } from '../../engine/state/warrants.js';
+import { retryOnConflict } from '../../kube/client/errors.js';
+import type { Writer } from '../../kube/client/writer.js';
+import { TOPOLOGY } from '../../kube/kinds.js';
+import { nodeOf } from '../../kube/pods.js';
+import type { Pod, Workload } from '../../kube/types.js';
+import type { TopologyObject } from '../../numa/zones.js';
+import { toProvokeWrite } from './warrants.js';
+
+/**
+ * A write that changes nothing leaves no trace, so this adds an attribute that each pod's next write drops.
+ * Deleting the object would do too, but the scheduler lets any pod onto a node that has none.
+ */
+export async function provokeWrites(api: Writer, updater: Workload, pods: readonly Pod[]): Promise<void> {
+  const provoke = (pod: Pod) =>
+    retryOnConflict(async () => {
+      const live = await api.get<TopologyObject>({ ...TOPOLOGY, name: nodeOf(pod) ?? '' });
+      const attributes = [{ name: 'tasd/awaits', value: pod.metadata.name }];
+      const zones = live?.zones?.map((zone) => ({ ...zone, attributes }));
+      if (live) await api.patch(toProvokeWrite(live, pod, updater), { zones });
+    });
+  await all(pods.map(provoke));
+}
+
+/** The repairs that a plan makes to a DaemonSet which it deploys. */
+export const repairRollout: Repairer = (api, daemonSet, { action, pods }) =>
+  action === 'republish'
+    ? provokeWrites(api, daemonSet, pods)
+    : replacePods(
+        api,
+        daemonSet,
+        pods.map((pod) => toReplacePod(pod, daemonSet)),
+      );

@@ -1,0 +1,95 @@
+import { mapValues } from 'es-toolkit';
+import { expect, test } from 'vitest';
+import { currentOf, type Draft, type Revision, rollbackTarget } from '../../src/history/format.js';
+import { stillUnproven, trimmed, unprovenIn, withGoodParts } from '../../src/history/outcomes.js';
+
+/** Each revision gives its outcome, and for each component the revision that stored its part. */
+type Row = [outcome: Revision['outcome'], parts: Record<string, number>, more?: Partial<Revision>];
+
+const historyOf = (...rows: Row[]) =>
+  rows.map(([outcome, parts, more], index) => {
+    const refs = mapValues(parts, (revision) => ({ revision }));
+    return { revision: index + 1, outcome, parts: refs, unrecorded: [] as string[], ...more } as Revision;
+  });
+
+const GOOD: Row = ['deployed', { rte: 1, scheduler: 1 }];
+const FAILED: Row = ['failed', { rte: 2, scheduler: 1 }];
+const CARRIES: Row = ['deployed', { rte: 2, scheduler: 3 }];
+
+test.each<[string, Row[], string[]]>([
+  ['a failed part that a later run carried along', [GOOD, FAILED, CARRIES], ['rte']],
+  ['a failed part that a rerun put right', [GOOD, FAILED, ['deployed', { rte: 2, scheduler: 1 }]], []],
+  ['a failed part that was replaced', [GOOD, FAILED, ['deployed', { rte: 3, scheduler: 1 }]], []],
+  [
+    'a part that was undone',
+    [GOOD, ['rolled back', { rte: 2, scheduler: 1 }], ['deployed', { rte: 1, scheduler: 3 }]],
+    [],
+  ],
+])('in a history of an earlier release, the outcomes tell of %s', (_name, rows, expected) => {
+  const revisions = historyOf(...rows);
+  expect(unprovenIn(revisions, revisions.at(-1))).toEqual(expected);
+});
+
+test.each<[string, string[], Partial<Draft>, boolean, string[]]>([
+  ['leaves the component out', ['rte'], { included: ['scheduler'] }, true, ['rte']],
+  ['includes it and waits', ['rte', 'rte/a'], { included: ['rte'] }, true, []],
+  ['includes it, and neither waits nor writes it', ['rte'], { included: ['rte'] }, false, ['rte']],
+  ['includes it and writes it', ['rte'], { included: ['rte'], written: ['rte'] }, false, []],
+  [
+    'includes one of its pools',
+    ['rte', 'rte/a', 'rte/b'],
+    { included: ['rte'], pools: ['a'] },
+    true,
+    ['rte', 'rte/b'],
+  ],
+])('a run that succeeds and %s proves only what it has shown', (_name, unproven, draft, waited, expected) => {
+  expect(stillUnproven(unproven, { written: [], fresh: new Map(), ...draft } as Draft, waited)).toEqual(
+    expected,
+  );
+});
+
+test.each<[string, Row[], Record<string, number>, string[]]>([
+  ['a failed updater gives way to the last good one', [GOOD, FAILED, CARRIES], { rte: 1, scheduler: 3 }, []],
+  [
+    'a failed swap gives way to the other updater',
+    [GOOD, ['failed', { nfd: 2, scheduler: 1 }], ['deployed', { nfd: 2, scheduler: 3 }]],
+    { rte: 1, scheduler: 3 },
+    [],
+  ],
+  [
+    'routing goes back with its scheduler',
+    [
+      ['deployed', { rte: 1, scheduler: 1, routing: 1 }],
+      ['failed', { rte: 1, scheduler: 2, routing: 2 }],
+      ['deployed', { rte: 3, scheduler: 2, routing: 2 }],
+    ],
+    { rte: 3, scheduler: 1, routing: 1 },
+    [],
+  ],
+  [
+    'a component without a good part stays as it is',
+    [['deployed', { scheduler: 1 }], FAILED, CARRIES],
+    { scheduler: 3 },
+    ['rte'],
+  ],
+  ['a failed revision that the user names keeps its own part', [GOOD, FAILED], { rte: 2, scheduler: 1 }, []],
+])('in a rollback, %s', (_name, rows, parts, unrecorded) => {
+  const revisions = historyOf(...rows);
+  const { restored } = withGoodParts(revisions, revisions[rows.length - 1] as Revision);
+  expect([mapValues(restored.parts, ({ revision }) => revision), restored.unrecorded]).toEqual([
+    parts,
+    unrecorded,
+  ]);
+});
+
+test('the last good part of a component outlasts the trimming of the history', () => {
+  const later = [4, 5].map((revision): Row => ['deployed', { rte: 2, scheduler: revision }]);
+  expect(trimmed(historyOf(GOOD, FAILED, CARRIES, ...later), 2).map(({ revision }) => revision)).toEqual([
+    1, 4, 5,
+  ]);
+});
+
+test('a canary that has not passed is not current, and a rollback undoes it', () => {
+  const revisions = historyOf(GOOD, ['deployed', { rte: 2 }], ['pending', { rte: 3 }, { onTrial: true }]);
+  expect([currentOf(revisions)?.revision, rollbackTarget(revisions).revision]).toEqual([2, 2]);
+});
