@@ -1,22 +1,36 @@
-import { uniq } from 'es-toolkit';
+import { isUndefined, kebabCase, omitBy, uniq } from 'es-toolkit';
 import { usageError } from '../base/errors.js';
 import { suggest } from '../base/text.js';
 import type { Config } from '../config/config.js';
 import type { Layers } from '../config/load.js';
 import type { RunEvent } from '../engine/recorder.js';
-import type { DeployOptions } from '../library/options.js';
+import type { DeployOptions, ValidateOptions } from '../library/options.js';
 import { configFor, type Prepared, PREPARED } from '../library/request.js';
 import type { FleetMember } from '../operations/fleet-members.js';
 import type { Controls, StackRequest } from '../operations/request.js';
 import type { Report } from '../operations/session.js';
 import { Progress } from '../output/progress.js';
 import type { Streams, Terminal } from '../output/terminal.js';
-import { ignoredByCommand, ignoredByRun } from './ignored.js';
+import { GIVE_A_VALUE, isBlank } from '../settings/values.js';
+import { ignoredByCommand, ignoredByRun, refuseIgnoredScope } from './ignored.js';
 import type { Parsed } from './parsed.js';
 import { loadSettings } from './settings.js';
-import type { CommandSpec } from './spec.js';
+import { type CommandSpec, flagsOf } from './spec.js';
 
 export const EXIT = { done: 0, failed: 1, usage: 2, no: 3 } as const;
+
+type CommonOptions = DeployOptions & Pick<ValidateOptions, 'selector' | 'from'>;
+
+/** A variable that is not set leaves an empty word. That word must never stand for the default, which is often "all". */
+function refuseBlankWords({ given, args }: Parsed, spec: CommandSpec): void {
+  const refuse = (subject: string, words: readonly unknown[]) => {
+    const blank = words.find((word) => typeof word === 'string' && isBlank(word));
+    if (blank !== undefined) throw usageError(`${subject} cannot be ${JSON.stringify(blank)}.`, GIVE_A_VALUE);
+  };
+  refuse(`The argument of ${spec.name}`, args);
+  for (const { name, mayBeEmpty } of flagsOf(spec))
+    if (!mayBeEmpty) refuse(`--${name}`, [given.get(name)].flat());
+}
 
 /** One invocation of a command: its arguments, its settings and where its output goes. */
 export class Call {
@@ -47,6 +61,8 @@ export class Call {
     readonly member?: FleetMember & Pick<Controls, 'onEvent'>,
   ) {
     ({ args: this.args, json: this.json } = parsed);
+    refuseBlankWords(parsed, spec);
+    refuseIgnoredScope(spec, parsed.given, this.args);
     const formats = uniq([spec.format ?? 'text', 'json', 'yaml', spec.otherFormat ?? 'json']);
     const format = (this.format = this.text('output')?.toLowerCase() ?? spec.format ?? 'text');
     if (!formats.includes(format))
@@ -57,6 +73,11 @@ export class Call {
     if (stdin.length > 1)
       throw usageError('Only one input can come from stdin.', 'Give the others as files.');
     if (!member) this.warn(ignoredByCommand(spec, parsed.given, this.args));
+  }
+
+  /** The arguments as a list for the library, which takes undefined for the default and refuses an empty list. */
+  get names(): readonly string[] | undefined {
+    return this.args.length > 0 ? this.args : undefined;
   }
 
   has(flag: string, fallback = false): boolean {
@@ -103,32 +124,43 @@ export class Call {
     return configFor(await this.options());
   }
 
-  /** The library's options for the settings, and for the flags that mean the same to every command. */
-  async options(layers?: Layers): Promise<Omit<DeployOptions, 'components' | 'pools'> & Prepared> {
+  /** The options for the flags that mean the same to every command. A flag that was not given has no key. */
+  commonOptions(): CommonOptions & Prepared {
+    const given: CommonOptions = {
+      // The library refuses a word that names no component.
+      components: (this.spec.argument === '[component...]'
+        ? this.names
+        : undefined) as CommonOptions['components'],
+      pools: this.list('pool'),
+      selector: this.each('selector')?.join(','),
+      from: this.each('from'),
+      dryRun: this.onOff('dry-run'),
+      reuseConfig: this.onOff('reuse-config'),
+      resetConfig: this.onOff('reset-config'),
+      deleteData: this.onOff('delete-data'),
+      allowStranded: this.onOff('allow-stranded'),
+      takeOwnership: this.onOff('take-ownership'),
+    };
+    return { ...omitBy(given, isUndefined), [PREPARED]: { spell: (option) => this.spell(option) } };
+  }
+
+  /** The common options, with the settings and the means to follow and stop the run. */
+  async options(layers?: Layers): Promise<CommonOptions & Prepared> {
+    const common = this.commonOptions();
     const onRequest = (request: StackRequest) => {
-      this.warn(ignoredByRun(this.spec, this.parsed.given, this.components, request));
+      this.warn(ignoredByRun(this.spec, this.parsed.given, common.components ?? [], request));
     };
     return {
+      ...common,
       signal: this.signal,
       env: this.env,
       onEvent: (event) => this.show(event),
-      dryRun: this.has('dry-run'),
-      deleteData: this.has('delete-data'),
-      allowStranded: this.has('allow-stranded'),
-      takeOwnership: this.has('take-ownership'),
-      [PREPARED]: { layers: layers ?? (await this.layers()), member: this.member, onRequest },
-    };
-  }
-
-  /** The same, with the choice of components and pools, and of the config to start from. */
-  async stackOptions(): Promise<DeployOptions & Prepared> {
-    return {
-      ...(await this.options()),
-      // The library refuses a word that names no component.
-      components: this.components as DeployOptions['components'],
-      pools: this.list('pool'),
-      reuseConfig: this.has('reuse-config'),
-      resetConfig: this.has('reset-config'),
+      [PREPARED]: {
+        ...common[PREPARED],
+        layers: layers ?? (await this.layers()),
+        member: this.member,
+        onRequest,
+      },
     };
   }
 
@@ -143,8 +175,15 @@ export class Call {
     return (this.loaded ??= loadSettings(this.spec, this.parsed.given, this.env).then((over) => over([])));
   }
 
-  private get components(): readonly string[] {
-    return this.spec.argument === '[component...]' ? this.args : [];
+  private onOff(flag: string): boolean | undefined {
+    return this.wasGiven(flag) ? this.has(flag) : undefined;
+  }
+
+  /** The flag that stands for an option of the library. An option that has no flag is the command's argument. */
+  private spell(option: string): string {
+    const name = kebabCase(option);
+    const flag = [name, name.replace(/s$/, '')].find((each) => this.wasGiven(each));
+    return flag ? `--${flag}` : `The argument of ${this.spec.name}`;
   }
 
   private show(event: RunEvent): void {

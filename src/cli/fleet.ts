@@ -1,10 +1,12 @@
 import { usageError } from '../base/errors.js';
+import { checkFleetOptions, type FunctionName } from '../library/check.js';
 import { openFleet, type FleetMember } from '../operations/fleet-members.js';
 import { changesClusters, entryOf, runFleet } from '../operations/fleet.js';
 import { refuseRevision } from '../operations/rollback.js';
 import { FleetView } from '../output/fleet.js';
 import { Call, EXIT } from './call.js';
 import { reportFailure } from './failure.js';
+import { settingFlags } from './ignored.js';
 import type { Given } from './parsed.js';
 import { loadSettings } from './settings.js';
 import { flagsOf } from './spec.js';
@@ -26,12 +28,11 @@ export async function runOnFleet(
 ): Promise<number> {
   const { parsed, spec, env, signal } = call;
   const { fleet: role = 'checks' } = spec;
-  const single = flagsOf(spec).find((flag) => flag.single && call.wasGiven(flag.name));
+  const single =
+    flagsOf(spec).flatMap(({ name, single }) => (single && call.wasGiven(name) ? `--${name}` : []))[0] ??
+    settingFlags(spec, parsed.given).find(([, paths]) => paths.includes('cluster.context'))?.[0];
   if (single)
-    throw usageError(
-      `--${single.name} is for a single cluster, and this run is on several.`,
-      'Leave it out.',
-    );
+    throw usageError(`${single} is for a single cluster, and this run is on several.`, 'Leave it out.');
   if (call.format === 'prometheus')
     throw usageError(
       'Metrics are for a single cluster, and this run is on several.',
@@ -44,6 +45,7 @@ export async function runOnFleet(
     waves: call.list('wave')?.map((text) => call.integer('wave', text) ?? NaN),
     clusters: call.list('cluster'),
   };
+  checkFleetOptions(spec.name as FunctionName, { ...call.commonOptions(), ...choice });
   if (role === 'undoes') refuseRevision(call.args[0]);
   const view = new FleetView(call.terminal, call.progress, call.verbosity);
   const fleet = await openFleet(

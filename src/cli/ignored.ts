@@ -1,12 +1,15 @@
+import { usageError } from '../base/errors.js';
 import { COMPONENT_NAMES, COMPONENTS, UPDATERS } from '../components/registry.js';
-import { isWithin } from '../config/paths.js';
+import { withSetting } from '../config/merge.js';
+import { setOverride } from '../config/overrides.js';
+import { flatten, isWithin } from '../config/paths.js';
 import { concerns } from '../history/parts.js';
 import type { StackRequest } from '../operations/request.js';
 import { sharedShape } from '../settings/shared.js';
 import { configuredUpdaters, isAll, lacksUpdater, withDependencies } from '../stack/selection.js';
 import type { Given } from './parsed.js';
 import { type CommandSpec, flagsOf, settingsUsedBy } from './spec.js';
-import { CONNECTION, EACH_COMPONENT, EACH_SHARED, EACH_UPDATER } from './uses.js';
+import { CONFINING, CONNECTION, EACH_COMPONENT, EACH_SHARED, EACH_UPDATER } from './uses.js';
 
 const PLACEHOLDERS = new Map<string, readonly string[]>([
   [EACH_COMPONENT, COMPONENT_NAMES],
@@ -21,13 +24,19 @@ function expand(path: string): string[] {
 
 const within = (path: string, sections: readonly string[]) => sections.some((each) => isWithin(path, each));
 
+/** The paths that a --set names. Its value may be a whole section, as in "rte={namespace: numa}". */
+function pathsOfSet(text: string): string[] {
+  const { path, value } = setOverride(text);
+  return [path, ...Object.keys(flatten(withSetting({}, path, value)))];
+}
+
 /** Each flag that was given for settings, with their paths. */
-function settingFlags(command: CommandSpec, given: Given): [spelled: string, paths: string[]][] {
+export function settingFlags(command: CommandSpec, given: Given): [spelled: string, paths: string[]][] {
   const flags = flagsOf(command).filter(({ name, sets }) => sets && given.has(name));
-  const set = [given.get('set') ?? []].flat().map((text) => String(text).replace(/=.*/s, ''));
+  const set = [given.get('set') ?? []].flat().map((text) => pathsOfSet(String(text)));
   return [
     ...flags.map(({ name, sets = [] }): [string, string[]] => [`--${name}`, [...sets]]),
-    ...set.map((path): [string, string[]] => [`--set ${path}`, [path]]),
+    ...set.map((paths): [string, string[]] => [`--set ${paths[0] ?? ''}`, paths]),
   ];
 }
 
@@ -40,13 +49,29 @@ function usesOf(command: CommandSpec, given: Given, args: readonly string[]): st
   return [...settingsUsedBy(command, args).flatMap(expand), ...(given.get('reuse-config') ? CONNECTION : [])];
 }
 
+/** A command that writes must not ignore a flag that seems to confine it, since it would do more than was asked. */
+export function refuseIgnoredScope(command: CommandSpec, given: Given, args: readonly string[]): void {
+  if (!command.writes) return;
+  const [uses, confining] = [usesOf(command, given, args), CONFINING.flatMap(expand)];
+  for (const [spelled, paths] of settingFlags(command, given)) {
+    if (uses.includes(spelled) || !paths.some((path) => within(path, confining) && !within(path, uses)))
+      continue;
+    throw usageError(
+      `${spelled} does not confine ${command.name}, so the run would reach more than you asked for.`,
+      `Leave it out. "tasd ${command.name} --help" shows what narrows this command.`,
+    );
+  }
+}
+
 /** Scripts pass the same flags to every command, so one that means nothing to this one is only a warning. */
 export function ignoredByCommand(command: CommandSpec, given: Given, args: readonly string[]): string[] {
   const uses = usesOf(command, given, args);
   const alone = given.has('parallel') && !given.has('contexts') && !given.has('fleet');
   return [
     ...noEffect(
-      settingFlags(command, given).filter(([, paths]) => !paths.some((path) => within(path, uses))),
+      settingFlags(command, given).filter(
+        ([spelled, paths]) => !uses.includes(spelled) && !paths.some((path) => within(path, uses)),
+      ),
       command.name,
     ),
     ...noEffect(alone ? [['--parallel', []]] : [], 'a single cluster'),

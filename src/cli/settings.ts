@@ -59,7 +59,6 @@ export async function loadSettings(
   for (const { name, sets = [] } of flagsOf(command)) {
     const value = given.get(name);
     for (const path of value === undefined ? [] : sets) {
-      // The predecessor takes an empty file name for none.
       if (name.endsWith('-file')) fromFiles.push(...(value ? await fileOverrides(path, String(value)) : []));
       else fromFlags.push({ origin: `--${name}`, path, value: CONVERSIONS[name]?.(value ?? '') ?? value });
     }

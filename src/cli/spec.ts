@@ -29,8 +29,13 @@ export interface CommandSpec extends CommandTraits {
   readonly groups: readonly FlagGroup[];
   /** Whether its short help shows -f and --set. */
   readonly takesConfig?: boolean;
-  /** The settings, or whole sections, that make a difference to it. A flag for any other gets a warning. */
+  /**
+   * The settings, or whole sections, that make a difference to it. A flag for any other gets a warning.
+   * An entry such as --node-selector admits that flag, but no --set of its settings.
+   */
   readonly uses: readonly string[] | ((args: readonly string[]) => readonly string[]);
+  /** It can write to a cluster. So it refuses a flag that looks as if it confined the run, but that it does not use. */
+  readonly writes?: boolean;
 
   /** The name of its format that is not JSON. */
   readonly format?: 'yaml';

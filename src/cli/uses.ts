@@ -22,3 +22,13 @@ export const STACK = [
   EACH_COMPONENT,
 ];
 export const DEPLOYING = [...CONNECTION, ...STACK, 'wait', 'deploy', 'protect', 'history'];
+
+/** The settings that say which components, nodes or namespaces a run reaches. */
+export const CONFINING = [
+  'components',
+  'pools',
+  'deploy.canary',
+  'remove.keepTopology',
+  `${EACH_COMPONENT}.nodeSelector`,
+  `${EACH_COMPONENT}.namespace`,
+];

@@ -5,22 +5,21 @@ import { usageError } from '../base/errors.js';
 import { suggest } from '../base/text.js';
 import { check } from '../input/check.js';
 import { asSpelled, readDocument } from '../input/documents.js';
+import { text } from '../settings/values.js';
 import { API_VERSION } from './schema.js';
-
-const path = z.string().check(z.minLength(1));
 
 const fleetSchema = z.strictObject({
   apiVersion: z.enum([API_VERSION]),
   kind: z.enum(['Fleet']),
-  config: z._default(z.array(path), []),
+  config: z._default(z.array(text), []),
   clusters: z
     .array(
       z.strictObject({
-        context: path,
+        context: text,
         /** For clusters whose kubeconfigs use the same name for their context. */
-        name: z.optional(path),
-        kubeconfig: z.optional(path),
-        config: z._default(z.array(path), []),
+        name: z.optional(text),
+        kubeconfig: z.optional(text),
+        config: z._default(z.array(text), []),
         wave: z._default(z.int().check(z.gte(0)), 1),
       }),
     )
@@ -78,34 +77,19 @@ export interface FleetPart {
   readonly clusters?: readonly string[];
 }
 
-const partSchema = z.object({
-  waves: z.optional(z.array(z.number())),
-  clusters: z.optional(z.array(z.string())),
-});
-
 export function partOfFleet(fleet: readonly FleetCluster[], { waves, clusters }: FleetPart): FleetCluster[] {
   if (!waves && !clusters) return [...fleet];
-  if (!z.safeParse(partSchema, { waves, clusters }).success)
-    throw usageError(
-      'waves must be a list of numbers, and clusters a list of names.',
-      'Write them like waves: [1].',
-    );
   const [names, numbers] = [fleet.map(({ name }) => name), uniq(fleet.map(({ wave }) => wave))];
   for (const name of clusters ?? [])
     if (!names.includes(name)) throw usageError(`The fleet has no cluster "${name}".`, suggest(name, names));
   for (const wave of waves ?? [])
     if (!numbers.includes(wave))
       throw usageError(`The fleet has no wave ${wave}.`, `Valid: ${numbers.join(', ')}.`);
-  const chosen = fleet.filter(({ name, wave }) => !!clusters?.includes(name) || waves?.includes(wave));
-  if (chosen.length === 0)
-    throw usageError('No wave and no cluster is chosen.', 'Name one, or leave both options out.');
-  return chosen;
+  return fleet.filter(({ name, wave }) => !!clusters?.includes(name) || waves?.includes(wave));
 }
 
 /** One wave, with no config of its own. */
 export function fleetOfContexts(contexts: readonly string[]): FleetCluster[] {
-  if (contexts.length === 0 || contexts.includes(''))
-    throw usageError('--contexts has an empty name.', 'Write it like --contexts east,west.');
   const clusters = contexts.map((context) => ({ name: context, context, config: [], wave: 1 }));
   refuseRepeats(clusters, () => '--contexts', 'Keep one.');
   return clusters;

@@ -1,4 +1,4 @@
-import { pick } from 'es-toolkit';
+import { isPlainObject, pick } from 'es-toolkit';
 import { dirname, resolve } from 'node:path';
 import { asJson, isFields, valueAt, type Fields } from '../base/data.js';
 import { usageError } from '../base/errors.js';
@@ -7,6 +7,7 @@ import { check } from '../input/check.js';
 import { documentOf, partOf, type Document } from '../input/documents.js';
 import type { Path } from '../input/lines.js';
 import { checkManifest } from '../input/manifests.js';
+import { text } from '../settings/values.js';
 import type { Config, ConfigInput } from './config.js';
 import { checkConsistency } from './consistency.js';
 import { HEADER, mergeLayer, unflatten, withSetting } from './merge.js';
@@ -89,7 +90,8 @@ export function layersOf(input: ConfigInput = {}): Layers {
 
 /** The layers over `base` and the defaults. Whether the settings can work together is not checked. */
 export function mergeLayers({ files, overrides }: Layers, base?: Flat): Config {
-  if (!base) refuseBlankValues(files[0], [], () => 'config');
+  // An installed config names no cluster, so a null there has nothing to delete.
+  refuseBlankValues(base ? { cluster: files[0]?.cluster } : files[0], [], () => 'config');
   const ofFiles = files.reduce((config, file) => mergeLayer(config, file), unflatten(base ?? {}));
   const merged = overrides.reduce((config, { path, value }) => withSetting(config, path, value), ofFiles);
   const place = (path: Path) => {
@@ -108,12 +110,17 @@ export function pathsIn({ files, overrides }: Layers): string[] {
 
 /** The effective config for settings given as data. */
 export function configFrom(input: ConfigInput = {}): Config {
+  if (!isPlainObject(input))
+    throw usageError('The config is no plain object.', 'Give an object with the settings of tasd.yaml.');
   return checkConsistency(mergeLayers(layersOf(input)));
 }
 
 /** Reads a tasd.yaml, and any more that override it. */
 export async function readConfig(file: string, ...overlays: string[]): Promise<Config> {
-  return checkConsistency(mergeLayers(await readLayers([file, ...overlays], [])));
+  const files = [file, ...overlays];
+  if (!files.every((each) => text.safeParse(each).success))
+    throw usageError('readConfig needs a path for each file.', "Write it like readConfig('tasd.yaml').");
+  return checkConsistency(mergeLayers(await readLayers(files, [])));
 }
 
 /** The cluster that the layers name and its deadline, which must be known before an installed config can be read. */

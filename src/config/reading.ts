@@ -5,12 +5,16 @@ import { usageError } from '../base/errors.js';
 import { documentOf, partOf, readDocument, type Document } from '../input/documents.js';
 import type { Path } from '../input/lines.js';
 import { checkManifest, repeatWarning } from '../input/manifests.js';
+import { GIVE_A_VALUE } from '../settings/values.js';
 import { resolvePath } from './paths.js';
 
 /** `config get` prints all extras inline, and they have no limit together. It can print no more than one string holds. */
 const CONFIG_LIMIT = constants.MAX_STRING_LENGTH;
 /** Where a config holds objects, or parts of them. */
 const OBJECT_PATH = /^((pools\.[^.]+|(?!pools\.)[^.]+)\.)?(extra|patches\.(merge|json\.value))(\.|$)/;
+
+/** The settings that choose a run's cluster or confine the run. To lose one would send the run further. */
+const SCOPE_PATH = /^(cluster\.(kubeconfig|context|as|asGroups)|components|deploy\.canary)$/;
 
 /** Whether the value under these keys is in tasd's own format. Positions in lists do not count as keys. */
 export function isOwnKey(keys: readonly string[]): boolean {
@@ -52,6 +56,9 @@ export function refuseBlankValues(
   const dotted = keys.join('.');
   const isMap = keys.length > 0 && resolvePath(dotted).type === 'record';
   for (const [key, item] of Object.entries(isFields(value) ? value : {})) {
+    const path = [...keys, key].join('.');
+    if (item === null && SCOPE_PATH.test(path))
+      throw usageError(`${place([...keys, key])}: ${path} has no value.`, GIVE_A_VALUE);
     if (item !== null || !isMap) {
       refuseBlankValues(item, [...keys, key], place);
       continue;
@@ -60,6 +67,6 @@ export function refuseBlankValues(
       dotted === 'pools'
         ? ['the pool', `For a pool with no settings of its own, write "${key}: {}".`]
         : ['the key', `For an empty value, write ${key}: "".`];
-    throw usageError(`${place([...keys, key])}: ${dotted}.${key} is null, which would delete ${what}.`, hint);
+    throw usageError(`${place([...keys, key])}: ${path} is null, which would delete ${what}.`, hint);
   }
 }

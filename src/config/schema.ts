@@ -27,10 +27,10 @@ export const configSchema = z.strictObject({
     ),
   }),
   cluster: section({
-    kubeconfig: optional('The kubeconfig file.', z.string().check(z.minLength(1))),
-    context: optional('The context in it.', z.string().check(z.minLength(1))),
-    as: optional('The user to impersonate.', z.string().check(z.minLength(1))),
-    asGroups: optional('The groups to impersonate.', z.array(z.string())),
+    kubeconfig: optional('The kubeconfig file.', value.text),
+    context: optional('The context in it.', value.text),
+    as: optional('The user to impersonate.', value.text),
+    asGroups: optional('The groups to impersonate.', z.array(value.text).check(z.minLength(1))),
     ...clusterShape,
   }),
   wait: section({

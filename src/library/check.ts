@@ -1,58 +1,56 @@
-import { valueAt } from '../base/data.js';
-import { usageError } from '../base/errors.js';
-import { nearest } from '../base/text.js';
-import { DEFAULT_CONFIG } from '../config/config.js';
-import { configSchema } from '../config/schema.js';
+import { isPlainObject, uniqBy } from 'es-toolkit';
+import * as z from 'zod/mini';
+import { isList, valueAt } from '../base/data.js';
+import { UsageError, usageError } from '../base/errors.js';
+import { suggest } from '../base/text.js';
+import { type Prepared, PREPARED } from './request.js';
+import { FLEET_SHAPE, SHAPES } from './shapes.js';
 
-/** The options that narrow a run or choose its cluster. */
-const NARROWING = [
-  'components',
-  'config',
-  'dryRun',
-  'kubeConfig',
-  'nodes',
-  'offline',
-  'orphan',
-  'pools',
-  'revision',
-  'selector',
-];
+export type FunctionName = keyof typeof SHAPES;
 
-/** Where tasd.yaml has a key of this name, if that is where a flag's user would least look for it. */
-function settingNamed(key: string): string | undefined {
-  const { shape } = configSchema;
-  const section = (['cluster', 'deploy'] as const).find((name) =>
-    Object.hasOwn(shape[name].def.innerType.shape, key),
-  );
-  if (section) return `${section}.${key}`;
-  if (Object.hasOwn(shape, key)) return key;
-  // A flag's name often joins the section and the key, as --wait-timeout does.
-  const path = key.replace(/[A-Z]/, (letter) => `.${letter.toLowerCase()}`);
-  return valueAt(DEFAULT_CONFIG, path.split('.')) === undefined ? undefined : path;
+/** Longer text is not quoted, since it may be a kubeconfig with its credentials. */
+const LONGEST_QUOTE = 60;
+
+function describe(value: unknown): string {
+  if (typeof value === 'string') return value.length > LONGEST_QUOTE ? 'this text' : JSON.stringify(value);
+  if (typeof value === 'function') return 'a function';
+  if (typeof value !== 'object' || value === null) return String(value);
+  if (isList(value)) return value.length > 0 ? 'this list' : 'an empty list';
+  if (value instanceof Promise) return 'a promise';
+  return isPlainObject(value) && Object.keys(value).length === 0 ? 'an empty object' : 'this object';
 }
 
-function correction(key: string, onFleet: boolean): string | undefined {
-  if (/^(contexts|fleet|waves|clusters)$/.test(key)) return 'Call onFleet.';
-  if (key === 'kubeContext') return 'Pass it as config.cluster.context.';
-  if (onFleet && /^(wave|cluster)$/.test(key)) return `Did you mean "${key}s"?`;
-  const [setting, near] = [settingNamed(key), nearest(key, NARROWING)];
-  if (setting) return `Pass it as config.${setting}.`;
-  return near && near.edits <= 1 ? `Did you mean "${near.word}"?` : undefined;
+function check(name: FunctionName, shape: z.core.$ZodShape, options: unknown): void {
+  // A copy of any other object would lose its inherited options.
+  if (!isPlainObject(options))
+    throw usageError(`The options of ${name} cannot be ${describe(options)}.`, 'Give a plain object.');
+  const { spell = (option: string) => `The option "${option}"` } = (options as Prepared)[PREPARED] ?? {};
+  const problemsOf = (issue: z.core.$ZodIssue) => {
+    if (issue.code === 'unrecognized_keys')
+      return issue.keys.map((key) => ({
+        message: `${name} has no option "${key}".`,
+        hint: `${suggest(key, Object.keys(shape))} A setting of tasd.yaml goes into "config".`,
+      }));
+    const option = String(issue.path[0]);
+    const verb = issue.path.length > 1 ? 'contain' : 'be';
+    const fault =
+      options[option] === undefined
+        ? 'is missing'
+        : `cannot ${verb} ${describe(valueAt(options, issue.path))}`;
+    return [{ message: `${spell(option)} ${fault}.`, hint: issue.message }];
+  };
+  const issues = z.safeParse(z.strictObject(shape), options).error?.issues ?? [];
+  const problems = uniqBy(issues.flatMap(problemsOf), ({ message }) => message);
+  if (problems.length > 0)
+    throw new UsageError(...problems.map((each) => ({ reason: 'InvalidInput', ...each })));
 }
 
-/** Refuses a misplaced or misspelt option, without which a run would reach more than it was meant to. Other keys are the caller's own. */
-export function checkOptions(options: object, onFleet = false): void {
-  for (const [key, value] of Object.entries(options)) {
-    const hint = value === undefined || NARROWING.includes(key) ? undefined : correction(key, onFleet);
-    if (hint) throw usageError(`There is no option "${key}".`, hint);
-  }
+/** Refuses an option that is unknown, empty or of a wrong type. A run that ignored it could do more than was asked. */
+export function checkOptions(name: FunctionName, options: unknown): void {
+  check(name, SHAPES[name], options);
 }
 
-/** Only `remove` has this option. A deploy that ignored it would send the updater to every node. */
-export function refuseNodeSelector(options: object): void {
-  if (Reflect.get(options, 'nodeSelector') !== undefined)
-    throw usageError(
-      'There is no option "nodeSelector".',
-      'Pass it as config.rte.nodeSelector or config.nfd.nodeSelector.',
-    );
+/** Checks the options of a run on a fleet, before any of its clusters is contacted. */
+export function checkFleetOptions(name: FunctionName, options: unknown): void {
+  check(name, { ...SHAPES[name], ...FLEET_SHAPE }, options);
 }

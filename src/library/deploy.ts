@@ -1,19 +1,23 @@
 import type { ChangeReport } from '../operations/change-report.js';
 import { runDeploy } from '../operations/deploy.js';
-import type { DeployOptions, PlanOptions } from './options.js';
+import { checkOptions } from './check.js';
+import type { DeployOptions, DiffOptions, PlanOptions } from './options.js';
 import { stackRequestFor } from './request.js';
 
 /** Makes the cluster match the config. */
 export async function deploy(options: DeployOptions = {}): Promise<ChangeReport> {
+  checkOptions('deploy', options);
   return runDeploy(await stackRequestFor(options), options.dryRun ? 'dry run' : 'deploy');
 }
 
 /** What `deploy` would do, with a diff for each change. It writes nothing. */
-export function plan(options: PlanOptions = {}): Promise<ChangeReport> {
+export async function plan(options: PlanOptions = {}): Promise<ChangeReport> {
+  checkOptions('plan', options);
   return deploy({ ...options, dryRun: true });
 }
 
 /** What `deploy` would change, even where that needs consent. */
-export async function diff(options: PlanOptions = {}): Promise<ChangeReport> {
+export async function diff(options: DiffOptions = {}): Promise<ChangeReport> {
+  checkOptions('diff', options);
   return runDeploy(await stackRequestFor(options), 'diff');
 }

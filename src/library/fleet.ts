@@ -7,7 +7,7 @@ import { type FleetChoice, type FleetMember, openFleet } from '../operations/fle
 import { entryOf, type FleetReport, type FleetRole, runFleet } from '../operations/fleet.js';
 import { refuseRevision, type RollbackChoice } from '../operations/rollback.js';
 import type { ValidateChoice } from '../operations/validate.js';
-import { checkOptions } from './check.js';
+import { checkFleetOptions } from './check.js';
 import * as operations from './operations.js';
 import type { DeployOptions } from './options.js';
 import { type Prepared, PREPARED } from './request.js';
@@ -45,6 +45,7 @@ export async function runOnClusters<Name extends OperationName>(
   options: FleetOptions<Name>,
 ): Promise<FleetReport<Partial<ReportOf<Name>>>> {
   const role = roleOf(known, name);
+  checkFleetOptions(name, options);
   const operation = operations[name] as (options: DeployOptions & Prepared) => Promise<{ ok: boolean }>;
   const {
     contexts,
@@ -55,10 +56,15 @@ export async function runOnClusters<Name extends OperationName>(
     onEvent,
     ...shared
   } = { ...options } as FleetOptions<'deploy'> & RollbackChoice & ValidateChoice;
-  checkOptions(shared, true);
   if (role === 'undoes') refuseRevision(shared.revision);
+  const own = layersOf(shared.config);
+  if (!own.fromFile && shared.config?.cluster?.context !== undefined)
+    throw usageError(
+      'config.cluster.context is for a single cluster, and this run is on several.',
+      'Leave it out.',
+    );
   const layersOver = async (files: readonly string[]) => {
-    const [read, own] = [await readLayers(files, []), layersOf(shared.config)];
+    const read = await readLayers(files, []);
     return { files: [...read.files, ...own.files], overrides: [], fromFile: read.fromFile || own.fromFile };
   };
   const run = (member: FleetMember, planning: boolean) =>

@@ -1,12 +1,17 @@
+// The options of each function. shapes.ts has the check for each type, and the compiler keeps the two alike.
 import type { ConfigInput } from '../config/config.js';
 import type { Consents } from '../config/spec.js';
+import type { MaintainChoice } from '../maintenance/queue.js';
 import { type AuditChoice } from '../operations/audit-sources.js';
 import type { ExplainChoice } from '../operations/explain.js';
 import type { ConfigChoice } from '../operations/history.js';
 import type { RbacChoice } from '../operations/rbac.js';
 import type { Controls } from '../operations/request.js';
 import type { RollbackChoice } from '../operations/rollback.js';
+import type { ServeChoice } from '../operations/serve.js';
+import type { SnapshotChoice } from '../operations/snapshot.js';
 import type { StatusChoice } from '../operations/status.js';
+import type { TopologyChoice } from '../operations/topology.js';
 import type { ValidateChoice, ValidateReport } from '../operations/validate.js';
 import type { VerifyChoice } from '../operations/verify.js';
 import type { ComponentWord } from '../stack/selection.js';
@@ -22,28 +27,28 @@ export interface StackOptions extends Options {
   readonly components?: readonly ComponentWord[];
   /** Start from the installed config, not from the defaults. If that cannot be read, a Failure is thrown. */
   readonly reuseConfig?: boolean;
-  /** Lift `protect` for this run. */
-  readonly resetConfig?: boolean;
   /** Only these pools. */
   readonly pools?: readonly string[];
 }
 
-export interface DeployOptions extends StackOptions, Consents {
+export interface DiffOptions extends StackOptions, Consents {}
+
+export interface PlanOptions extends DiffOptions {
+  /** Lift `protect` for this run. */
+  readonly resetConfig?: boolean;
+}
+
+export interface DeployOptions extends PlanOptions {
   /** Only report what would change, as `plan` does. */
   readonly dryRun?: boolean;
 }
-
-export interface RollbackOptions extends Options, RollbackChoice, Consents {}
-export interface GetConfigOptions extends Options, ConfigChoice {}
-
-export interface PlanOptions extends StackOptions, Consents {}
 
 export interface SetupOptions extends DeployOptions, Pick<ValidateChoice, 'selector'> {
   /** Told of a validation that passed, before the deploy starts. */
   readonly onValid?: (validation: ValidateReport) => void;
 }
 
-export interface RemoveOptions extends StackOptions, Consents {
+export interface RemoveOptions extends Omit<StackOptions, 'reuseConfig'>, Omit<Consents, 'takeOwnership'> {
   /** Give the objects up, and leave them running. */
   readonly orphan?: boolean;
   /** Only report what would be deleted. */
@@ -52,17 +57,26 @@ export interface RemoveOptions extends StackOptions, Consents {
   readonly nodeSelector?: Readonly<Record<string, string>>;
 }
 
-export interface ValidateOptions extends StackOptions, ValidateChoice {}
-export interface StatusOptions extends Options, Omit<StatusChoice, 'wait'> {}
-export interface RbacOptions extends StackOptions, RbacChoice {}
-
-export interface VerifyOptions extends Options, VerifyChoice {}
-
-export interface AuditOptions extends Options, AuditChoice {}
-
-export interface ExplainOptions extends Options, ExplainChoice {}
-
 export interface RenderOptions extends StackOptions {
   /** With `reuseConfig`: give the stored values of Secrets. Without it, a render that needs one is refused. */
   readonly showSecrets?: boolean;
 }
+
+export interface DetectOptions extends Options {
+  /** Count the control-plane nodes. */
+  readonly controlPlane?: boolean;
+}
+
+export interface RollbackOptions extends Options, RollbackChoice, Consents {}
+export interface GetConfigOptions extends Options, ConfigChoice {}
+export interface RbacOptions
+  extends Omit<StackOptions, 'pools'>, RbacChoice, Pick<Consents, 'takeOwnership'> {}
+export interface ValidateOptions extends StackOptions, ValidateChoice {}
+export interface MaintainOptions extends Options, MaintainChoice {}
+export interface StatusOptions extends Options, Omit<StatusChoice, 'wait'> {}
+export interface ServeOptions extends Options, ServeChoice {}
+export interface VerifyOptions extends Options, VerifyChoice {}
+export interface TopologyOptions extends Options, TopologyChoice {}
+export interface AuditOptions extends Options, AuditChoice {}
+export interface ExplainOptions extends Options, ExplainChoice {}
+export interface SnapshotOptions extends Omit<StackOptions, 'pools'>, SnapshotChoice {}

@@ -3,6 +3,7 @@ import type { Layers } from '../config/load.js';
 import { poolOfSetting } from '../config/pools.js';
 import type { ChangeReport } from '../operations/change-report.js';
 import { runRemove } from '../operations/remove.js';
+import { checkOptions } from './check.js';
 import type { RemoveOptions } from './options.js';
 import { layersFor, requestFor } from './request.js';
 
@@ -22,6 +23,7 @@ export function choosesUpdater({ files, overrides, fromFile }: Layers): boolean 
 
 /** Deletes what tasd owns of these components. */
 export async function remove(options: RemoveOptions = {}): Promise<ChangeReport> {
+  checkOptions('remove', options);
   const { components: words = [], dryRun, pools, nodeSelector, orphan } = options;
   const typed = choosesUpdater(layersFor(options));
   return runRemove(requestFor(options), { words, typed, dryRun, pools, nodeSelector, orphan });

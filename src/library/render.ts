@@ -1,10 +1,12 @@
 import type { KubeObject } from '../kube/objects.js';
 import { readRenderFacts, runRender } from '../operations/render.js';
+import { checkOptions } from './check.js';
 import type { RenderOptions } from './options.js';
 import { stackRequestFor } from './request.js';
 
 /** The objects that a deploy would apply, in apply order. It asks a cluster only with `reuseConfig`. */
 export async function render(options: RenderOptions = {}): Promise<KubeObject[]> {
+  checkOptions('render', options);
   const request = await stackRequestFor(options, { masksSecrets: !options.showSecrets, keepsVersions: true });
   return runRender(request, options.reuseConfig ? await readRenderFacts(request) : undefined);
 }

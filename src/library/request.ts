@@ -3,16 +3,17 @@ import { checkConsistency } from '../config/consistency.js';
 import { type Layers, layersOf, mergeLayers } from '../config/load.js';
 import { type Link, type Request, requestOf, type StackRequest } from '../operations/request.js';
 import { readSelection, readStackRequest, type StackChoice } from '../operations/stack-request.js';
-import { checkOptions, refuseNodeSelector } from './check.js';
-import type { Options, StackOptions } from './options.js';
+import type { Options, PlanOptions, StackOptions } from './options.js';
 
-/** The key under which the command line and a fleet add to the options. A symbol cannot clash with a caller's own keys. */
+/** The key under which the command line and a fleet add to the options. As a symbol, it is no option. */
 export const PREPARED = Symbol('prepared');
 
 export interface Prepared {
   readonly [PREPARED]?: {
     /** These take the place of `config`. They know the file or flag of each setting, so that an error can name it. */
-    readonly layers: Layers;
+    readonly layers?: Layers;
+    /** Names an option in an error as the user gave it, such as --pool for `pools`. */
+    readonly spell?: (option: string) => string;
     /** For the run on one cluster of a fleet. */
     readonly member?: Pick<Link, 'connection' | 'fleetRun'>;
     /** Told which components the run is about, before it starts. */
@@ -23,7 +24,6 @@ export interface Prepared {
 type Purpose = Pick<StackChoice, 'checksOnly' | 'masksSecrets' | 'keepsVersions'>;
 
 export function layersFor(options: Options & Prepared): Layers {
-  checkOptions(options);
   return options[PREPARED]?.layers ?? layersOf(options.config);
 }
 
@@ -36,7 +36,7 @@ function linkFor(options: Options & Prepared): Link {
   return { ...options, connection, fleetRun };
 }
 
-function choiceFor({ components = [], pools, reuseConfig, resetConfig }: StackOptions): StackChoice {
+function choiceFor({ components = [], pools, reuseConfig, resetConfig }: PlanOptions): StackChoice {
   return { words: components, pools, reuseConfig, resetConfig };
 }
 
@@ -55,7 +55,6 @@ export async function stackRequestFor(
   options: StackOptions & Prepared,
   purpose: Purpose = {},
 ): Promise<StackRequest> {
-  refuseNodeSelector(options);
   const request = await readStackRequest(
     layersFor(options),
     { ...choiceFor(options), ...purpose },

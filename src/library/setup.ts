@@ -1,6 +1,7 @@
 import type { ChangeReport } from '../operations/change-report.js';
 import { runDeploy } from '../operations/deploy.js';
 import { runValidate, type ValidateReport } from '../operations/validate.js';
+import { checkOptions } from './check.js';
 import type { SetupOptions } from './options.js';
 import { stackRequestFor } from './request.js';
 
@@ -8,6 +9,7 @@ import { stackRequestFor } from './request.js';
 export async function setup(
   options: SetupOptions = {},
 ): Promise<{ validation: ValidateReport; deploy?: ChangeReport }> {
+  checkOptions('setup', options);
   const request = await stackRequestFor(options);
   const validation = await runValidate(request, options, true);
   if (!validation.ok) return { validation };

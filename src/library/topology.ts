@@ -1,8 +1,10 @@
-import { runTopology, type TopologyChoice, type TopologyReport } from '../operations/topology.js';
-import type { Options } from './options.js';
+import { runTopology, type TopologyReport } from '../operations/topology.js';
+import { checkOptions } from './check.js';
+import type { TopologyOptions } from './options.js';
 import { requestFor } from './request.js';
 
 /** What is used and what is free in each node's NUMA zones. */
-export async function topology(options: Options & TopologyChoice = {}): Promise<TopologyReport> {
+export async function topology(options: TopologyOptions = {}): Promise<TopologyReport> {
+  checkOptions('topology', options);
   return runTopology(requestFor(options), options);
 }

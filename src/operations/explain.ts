@@ -145,10 +145,6 @@ const BLANK: Explanation = {
 /** The verdicts of the plugin, the stock filters and the kubelet on each node, with what a pod lacks where it does not fit. */
 export async function runExplain(request: Request, choice: ExplainChoice): Promise<ExplainReport> {
   const { count: wanted = 1, from } = choice;
-  if (!Number.isInteger(wanted) || wanted < 1)
-    throw usageError(`--count cannot be ${wanted}.`, 'Give 1 or more.');
-  // A bad selector is refused before anything is read.
-  nodeChooser(choice);
   const source =
     (typeof choice.pod === 'string' ? parseReference(choice.pod) : undefined) ?? (await readPods(choice.pod));
   let subjects: Explanation[] = [];

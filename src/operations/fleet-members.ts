@@ -51,7 +51,8 @@ async function readClusters({ contexts, fleet, ...part }: FleetChoice): Promise<
       '--wave and --cluster choose from a fleet file, and this run has none.',
       'Add --fleet FILE. To choose a cluster of your kubeconfig, use --context.',
     );
-  return fleetOfContexts(contexts ?? []);
+  if (!contexts) throw usageError('No cluster is named.', 'Give "contexts" or "fleet".');
+  return fleetOfContexts(contexts);
 }
 
 /** Lists the mistakes in all clusters' configs together, and one in a shared file once. */
@@ -71,8 +72,6 @@ export async function openFleet(
   aroundLogin = <T>(login: () => Promise<T>) => login(),
 ): Promise<Fleet> {
   const { parallel = PARALLEL } = choice;
-  if (!Number.isInteger(parallel) || parallel < 1)
-    throw usageError(`--parallel cannot be ${parallel}.`, 'Give 1 or more.');
   const [load, oneAtATime] = [targetLoader(env, kubeConfig), pLimit(1)];
   const connect = async (name: string, layers: Layers) => {
     const { cluster, wait } = accessIn(layers);

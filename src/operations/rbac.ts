@@ -1,5 +1,5 @@
 import { uniq } from 'es-toolkit';
-import { groupBy, isList } from '../base/data.js';
+import { groupBy } from '../base/data.js';
 import { usageError } from '../base/errors.js';
 import { byName, suggest } from '../base/text.js';
 import { sitesNeedingPolicy } from '../deployment/desired.js';
@@ -41,8 +41,6 @@ export function runRbac(
 ): KubeObject[] {
   const { spec, options, named } = request;
   const { warn } = new Recorder(request.onEvent);
-  if (!isList(commands) || commands.length === 0)
-    throw usageError('No command is given.', 'Name some, such as deploy and status.');
   const words = uniq(commands.map((word) => word.toLowerCase()));
   const unknown = words.find((word) => !rights.has(word));
   if (unknown !== undefined)

@@ -38,6 +38,8 @@ export function runRemove(
   const other = pools && components.find(({ updater }) => !updater);
   if (other)
     throw usageError(`${other.name} has no pools.`, 'Remove it in a run of its own, without --pool.');
+  if (nodeSelector && !components.some(({ updater }) => updater))
+    throw usageError('--node-selector is about an updater, and this run removes none.', 'Leave it out.');
   const namesApi = words.some((word) => word.toLowerCase() === 'api');
   const change = {
     ...request,

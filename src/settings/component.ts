@@ -2,7 +2,12 @@ import * as z from 'zod/mini';
 import * as value from './values.js';
 import { optional, setting } from './values.js';
 
-export const extraSetting = (description: string) => setting(description, z.array(z.unknown()), []);
+/** An empty path would mean every manifest in the folder. */
+const extra = z
+  .unknown()
+  .check(z.refine((item) => typeof item !== 'string' || !value.isBlank(item), 'Give a path or a manifest.'));
+
+export const extraSetting = (description: string) => setting(description, z.array(extra), []);
 
 /** What every component's section of tasd.yaml has. */
 export const customisationShape = {

@@ -39,6 +39,16 @@ export function section<Shape extends z.core.$ZodLooseShape>(shape: Shape) {
   return z.prefault(schema, {} as z.core.util.NoUndefined<z.input<typeof schema>>);
 }
 
+const NOT_BLANK = /[^\s,]/;
+
+/** Whether text names nothing. A script makes such text from variables that are not set, as in "$A,$B". */
+export function isBlank(given: string): boolean {
+  return !NOT_BLANK.test(given);
+}
+
+export const GIVE_A_VALUE = 'Give a value. For the default, leave it out.';
+
+export const text = z.string('Give text.').check(z.regex(NOT_BLANK, GIVE_A_VALUE));
 export const duration = matching(DURATION, 'Write a duration with its unit, like 90s, 1m30s or 500ms.');
 export const portion = matching(PORTION, 'Write a number of nodes or a percentage, like 2 or 10%.');
 export const quantity = matching(QUANTITY, 'Write a quantity, like 2, 500m or 4Gi.');

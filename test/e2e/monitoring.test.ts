@@ -121,10 +121,12 @@ test('the library takes credentials that are only in memory', async () => {
   const options = {
     kubeConfig,
     env: { KUBECONFIG: '/missing' },
-    components: ['rte'],
     config: { wait: { enabled: true } },
   } as const;
-  expect(await setup(options)).toMatchObject({ validation: { success: true }, deploy: { ok: true } });
+  expect(await setup({ ...options, components: ['rte'] })).toMatchObject({
+    validation: { success: true },
+    deploy: { ok: true },
+  });
   expect((await topology(options)).nodes).toHaveLength(2);
 });
 

@@ -90,6 +90,57 @@ test.each([
   expect(stderr).toContain(text);
 });
 
+test.each([
+  [['remove', '--pool', ''], '--pool cannot be "".'],
+  [['remove', '--pool=,'], '--pool cannot be ",".'],
+  [['remove', '--pool', 'gpu,'], '--pool cannot contain "".'],
+  [['remove', '--pool', 'gpu,', '--contexts', 'east'], '--pool cannot contain "".'],
+  [['remove', ''], 'The argument of remove cannot be "".'],
+  [['remove', '--node-selector', ''], '--node-selector cannot be "".'],
+  [['remove', '--context', ''], '--context cannot be "".'],
+  [['remove', '--kubeconfig', ''], '--kubeconfig cannot be "".'],
+  [['remove', '--as', ' '], '--as cannot be " ".'],
+  [['remove', '--set', 'cluster.context='], 'cluster.context cannot be "".'],
+  [['remove', '-f', ''], '--config cannot be "".'],
+  [['remove', '--contexts', 'east,'], '--contexts cannot contain "".'],
+  [['remove', '--fleet', ''], '--fleet cannot be "".'],
+  [['remove', '--fleet', 'fleet.yaml', '--cluster', 'east,'], '--cluster cannot contain "".'],
+  [['remove', '--fleet', 'fleet.yaml', '--wave', ''], '--wave cannot be "".'],
+  [['deploy', '--canary', ''], '--canary cannot be "".'],
+  [['deploy', '--extra', ''], '--extra cannot be "".'],
+  [['rollback', '0'], 'The argument of rollback cannot be 0.'],
+  [['maintain', 'worker-0', ' '], 'The argument of maintain cannot be " ".'],
+  [['maintain', '-l', 'pool=a,', '-l', 'zone=b'], '--selector cannot be "pool=a,,zone=b".'],
+  [['audit', '-n', ''], '--namespace cannot be "".'],
+  [['audit', '--fail-on', 'never'], '--fail-on cannot be "never".'],
+  [['status', '--from', ''], '--from cannot be "".'],
+  [['render', '--output-dir', ''], '--output-dir cannot be "".'],
+  [['rollback', '--node-selector', 'pool=a'], '--node-selector does not confine rollback'],
+  [['rollback', '--set', 'components=nfd'], '--set components does not confine rollback'],
+  [['maintain', '-l', 'zone=b', '--node-selector', 'pool=a'], '--node-selector does not confine maintain'],
+  [['verify', '--node-selector', 'pool=a'], '--node-selector does not confine verify'],
+  [['remove', '--set', 'rte.nodeSelector.pool=a'], '--set rte.nodeSelector.pool does not confine remove'],
+  [['remove', '--set', 'rte={namespace: mine}'], '--set rte does not confine remove'],
+  [['remove', '--set', 'deploy.canary=1'], '--set deploy.canary does not confine remove'],
+  [['remove', '--contexts', 'east,west', '--set', 'cluster.context=east'], 'is for a single cluster'],
+])('%j is bad usage, which is found before a kubeconfig is read', async (args, text) => {
+  const { code, stderr } = await tasd(args, { cwd: folder });
+  expect(stderr).toMatch(/^error: .+\n {2}fix: .+\n$/);
+  expect(stderr).toContain(text);
+  expect(code).toBe(2);
+});
+
+test.each([
+  [['deploy', '--rte-config-file', '', '--sched-cache-params-config-file=']],
+  [['deploy', '--set', 'rte.nodeSelector={}', '--set', 'rte.priorityClassName=']],
+  [['deploy', '--set', 'cluster.context=null', '--dry-run=false']],
+  [['remove', '--updater-type', 'NFD', '--sched-profile-name', 'mine', '--replicas', '2']],
+  [['remove', '--node-selector', 'pool=']],
+  [['status', '--node-selector', 'pool=a']],
+])('%j passes the checks, and goes on to look for a kubeconfig', async (args) => {
+  expect((await tasd(args)).stderr).toContain('No kubeconfig was found');
+});
+
 test.each(['-o json deploy --nonsense', 'remove -ojson', 'validate -J'])(
   '"%s" fails with exactly one JSON document',
   async (args) => {

@@ -57,11 +57,7 @@ test('the library checks a part of a fleet, and refuses a misspelt choice that w
     ok: true,
     clusters: [{ name: 'east' }],
   });
-  await expect(onFleet('deploy', { ...options, ...({ wave: 1 } as object) })).rejects.toThrow(
-    'no option "wave"',
+  await expect(onFleet('rollback', { fleet: options.fleet, env, revision: 1 })).rejects.toThrow(
+    'belongs to one cluster',
   );
-  await expect(onFleet('deploy', { ...options, ...({ clusters: 'lab' } as object) })).rejects.toThrow(
-    'a list of names',
-  );
-  await expect(onFleet('rollback', { ...options, revision: 1 })).rejects.toThrow('belongs to one cluster');
 });

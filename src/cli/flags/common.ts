@@ -1,7 +1,9 @@
 // Flags that several commands list as their own.
 import { flag } from './flag.js';
 
-export const selector = flag('-l, --selector LABELS', '', 'only nodes with these labels');
+export const selector = flag('-l, --selector LABELS', '', 'only nodes with these labels; repeatable', {
+  repeats: true,
+});
 export const from = flag('--from PATH', '', 'read this snapshot, file or folder, not the cluster', {
   single: true,
   repeats: true,

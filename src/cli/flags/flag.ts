@@ -8,6 +8,8 @@ export interface Flag {
   /** The settings of tasd.yaml that it sets. */
   readonly sets?: readonly string[];
   readonly repeats?: boolean;
+  /** It takes an empty value for none, as it does in the predecessor. Any other flag refuses an empty value. */
+  readonly mayBeEmpty?: boolean;
   /** It makes sense for a single cluster only, so a fleet refuses it. */
   readonly single?: boolean;
   /** Shown as --no-NAME. */

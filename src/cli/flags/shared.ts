@@ -93,7 +93,7 @@ export const SHARED_FLAGS = {
     flag('--updater-verbose N', 'updater.verbose', 'its log level (default 1)'),
     flag('--updater-pfp-enable', 'updater.fingerprints', 'publish pod fingerprints (default true)'),
     flag('--updater-notif-enable', 'updater.notify', 'make RTE scan when its notify file is touched'),
-    flag('--rte-config-file FILE', 'rte.config', "RTE's own configuration file"),
+    flag('--rte-config-file FILE', 'rte.config', "RTE's own configuration file", { mayBeEmpty: true }),
     flag('--updater-scc v1|v2', 'openshift.scc', 'OpenShift: the SCC (default: by version)', {
       choices: ['v1', 'v2'],
     }),
@@ -113,13 +113,17 @@ export const SHARED_FLAGS = {
       'LeastAllocated (default), MostAllocated, BalancedAllocation, LeastNUMANodes or None',
       { choices: ['LeastAllocated', 'MostAllocated', 'BalancedAllocation', 'LeastNUMANodes', 'None'] },
     ),
-    flag('--sched-scoring-strat-config-file FILE', 'scheduler.scoring', 'YAML with type and resources'),
+    flag('--sched-scoring-strat-config-file FILE', 'scheduler.scoring', 'YAML with type and resources', {
+      mayBeEmpty: true,
+    }),
     flag(
       '--sched-resync-period TIME',
       'scheduler.cache.resyncPeriod',
       'above 0 turns the cache on (default 0)',
     ),
-    flag('--sched-cache-params-config-file FILE', 'scheduler.cache', "YAML with the cache's settings"),
+    flag('--sched-cache-params-config-file FILE', 'scheduler.cache', "YAML with the cache's settings", {
+      mayBeEmpty: true,
+    }),
     flag(
       '--sched-ctrlplane-affinity',
       'scheduler.controlPlane',

@@ -24,6 +24,7 @@ export const audit: Descriptor = {
   ],
   groups: READING,
   uses: [...CONNECTION, 'pools', 'images', 'scheduler.profileName', 'routing'],
+  writes: true,
   otherFormat: 'prometheus',
   blank: { workloads: [] },
   fleet: 'checks',

@@ -6,7 +6,7 @@ import { printAudit, summaryOfAudit } from '../../../output/audit.js';
 import { Call, EXIT } from '../../call.js';
 
 export async function run(call: Call): Promise<number> {
-  const [from, failOn] = [call.each('from'), call.text('fail-on') as AuditChoice['failOn']];
+  const failOn = call.text('fail-on') as AuditChoice['failOn'];
   const report = await audit({
     ...(await call.options()),
     manifests: call.args[0],
@@ -15,10 +15,7 @@ export async function run(call: Call): Promise<number> {
     all: call.has('all'),
     measure: call.has('measure'),
     probeImage: call.text('probe-image'),
-    selector: call.text('selector'),
-    pools: call.list('pool'),
     failOn,
-    from,
   });
   const { out } = call.terminal;
   const view = () =>

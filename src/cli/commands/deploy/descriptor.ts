@@ -19,6 +19,7 @@ export const deploy: Descriptor = {
   groups: ['Waiting', ...BUILDING],
   takesConfig: true,
   uses: DEPLOYING,
+  writes: true,
   blank: { objects: [] },
   fleet: 'changes',
   rights: async () => (await import('../../../stack/guards/command-rights.js')).deployRights,

@@ -4,5 +4,5 @@ import { followChanges, presentChanges } from '../../changes.js';
 
 export async function run(call: Call): Promise<number> {
   followChanges(call);
-  return presentChanges(call, await deploy(await call.stackOptions()));
+  return presentChanges(call, await deploy(await call.options()));
 }

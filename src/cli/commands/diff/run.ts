@@ -5,7 +5,7 @@ import { printDiffs } from '../../../output/changes.js';
 import { type Call, EXIT } from '../../call.js';
 
 export async function run(call: Call): Promise<number> {
-  const report = await diff(await call.stackOptions());
+  const report = await diff(await call.options());
   const changes = report.objects.filter(({ action }) => action !== 'unchanged' && action !== 'kept');
   const verdict =
     changes.length > 0 ? `a deploy would change ${count(changes.length, 'object')}` : 'no changes';

@@ -13,9 +13,6 @@ export async function run(call: Call): Promise<number> {
     ...(await call.options()),
     pod,
     namespace: call.text('namespace'),
-    selector: call.text('selector'),
-    from: call.each('from'),
-    pools: call.list('pool'),
     count: call.integer('count'),
   });
   const answered = report.errors.length === 0;

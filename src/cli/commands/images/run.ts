@@ -3,7 +3,7 @@ import { type Call, EXIT } from '../../call.js';
 
 export async function run(call: Call): Promise<number> {
   const { out } = call.terminal;
-  const options = await call.stackOptions();
+  const options = await call.options();
   const onlyProbe = call.has('probe');
   const { scheduler, updaters, probe } = await images({
     ...options,

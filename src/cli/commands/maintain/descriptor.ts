@@ -36,6 +36,7 @@ export const maintain: Descriptor = {
     'kubelet.configPath',
     'kubelet.policySource',
   ],
+  writes: true,
   blank: { nodes: [] },
   rights: async () => (await import('../../../stack/guards/command-rights.js')).maintainRights,
   body: () => import('./run.js'),

@@ -8,9 +8,7 @@ export async function run(call: Call): Promise<number> {
   const grace = call.text('grace-period')?.replace(/s$/, '');
   const report = await maintain({
     ...(await call.options()),
-    nodes: call.args,
-    pools: call.list('pool'),
-    selector: call.text('selector'),
+    nodes: call.names,
     exec: call.text('exec'),
     maxUnavailable: call.text('max-unavailable'),
     gracePeriod: grace === '-1' ? undefined : call.integer('grace-period', grace),

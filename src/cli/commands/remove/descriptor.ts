@@ -2,7 +2,7 @@ import type { Descriptor } from '../../descriptor.js';
 import { allowReboot, allowStranded, deleteData, dryRun, pool } from '../../flags/common.js';
 import { flag } from '../../flags/flag.js';
 import { READING } from '../../flags/shared.js';
-import { CONNECTION, EACH_UPDATER } from '../../uses.js';
+import { CONNECTION } from '../../uses.js';
 
 export const remove: Descriptor = {
   name: 'remove',
@@ -36,8 +36,9 @@ export const remove: Descriptor = {
     'components',
     'pools',
     'updater.type',
-    `${EACH_UPDATER}.nodeSelector`,
+    '--node-selector',
   ],
+  writes: true,
   blank: { objects: [] },
   fleet: 'changes',
   rights: async () => (await import('../../../stack/guards/command-rights.js')).removeRights,

@@ -8,7 +8,7 @@ import { type Call, EXIT } from '../../call.js';
 
 export async function run(call: Call): Promise<number> {
   const { out } = call.terminal;
-  const options = await call.stackOptions();
+  const options = await call.options();
   const items = await render({ ...options, showSecrets: call.has('show-secrets') });
   const { warn } = new Recorder(options.onEvent);
   const [directory, chart] = [call.text('output-dir'), call.text('helm-chart')];

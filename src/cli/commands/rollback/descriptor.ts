@@ -14,6 +14,7 @@ export const rollback: Descriptor = {
   flags: DEPLOY_FLAGS.filter(({ name }) => !/^(pool|reuse-config|reset-config|replace-updater)$/.test(name)),
   groups: ['Waiting', ...READING],
   uses: [...CONNECTION, 'wait', 'deploy'],
+  writes: true,
   blank: { objects: [] },
   fleet: 'undoes',
   rights: async () => (await import('../../../stack/guards/command-rights.js')).deployRights,

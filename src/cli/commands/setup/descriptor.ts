@@ -13,6 +13,7 @@ export const setup: Descriptor = {
   groups: ['Waiting', ...BUILDING],
   takesConfig: true,
   uses: DEPLOYING,
+  writes: true,
   blank: { success: false, fixes: [], objects: [] },
   rights: async () => (await import('../../../stack/guards/command-rights.js')).validateRights,
   body: () => import('./run.js'),

@@ -14,11 +14,7 @@ export async function run(call: Call): Promise<number> {
     if (!call.json) printValidation(call.terminal.out, { ...report, warnings });
     followChanges(call);
   };
-  const { validation, deploy } = await setup({
-    ...(await call.stackOptions()),
-    selector: call.text('selector'),
-    onValid,
-  });
+  const { validation, deploy } = await setup({ ...(await call.options()), onValid });
   return deploy
     ? presentChanges(call, deploy, { more: { success: true, fixes: [], validation } })
     : presentValidation(call, validation, { objects: [] });

@@ -19,11 +19,7 @@ export async function run(call: Call): Promise<number> {
   const layers = withoutWaitOfFiles(await call.layers());
   const { wait } = accessIn(layers);
   const [from, address] = [call.each('from'), call.text('serve')];
-  const options = {
-    ...(await call.options(layers)),
-    pools: call.list('pool'),
-    skipKubelets: call.has('skip-kubelets'),
-  };
+  const options = { ...(await call.options(layers)), skipKubelets: call.has('skip-kubelets') };
   if (address !== undefined) {
     if (wait.enabled || from !== undefined || call.json)
       throw usageError(
@@ -36,7 +32,7 @@ export async function run(call: Call): Promise<number> {
   }
   if (wait.enabled && from !== undefined)
     throw usageError('A snapshot does not change, so there is nothing to wait for.', 'Leave --wait out.');
-  const report = await status({ ...options, from });
+  const report = await status(options);
   const reasons = uniq([...report.errors, ...report.findings].map(({ reason }) => reason));
   const { out } = call.terminal;
   // A snapshot must not pass for a fresh check.

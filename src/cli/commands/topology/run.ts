@@ -3,13 +3,7 @@ import { printTopology } from '../../../output/topology.js';
 import { EXIT, type Call } from '../../call.js';
 
 export async function run(call: Call): Promise<number> {
-  const report = await topology({
-    ...(await call.options()),
-    nodes: call.args,
-    pools: call.list('pool'),
-    selector: call.text('selector'),
-    from: call.each('from'),
-  });
+  const report = await topology({ ...(await call.options()), nodes: call.names });
   await call.present(report, () =>
     printTopology(call.terminal.out, report.nodes, call.has('all') || call.args.length > 0),
   );

@@ -26,9 +26,7 @@ export async function run(call: Call): Promise<number> {
       'With --from, the config that took the snapshot chooses the nodes, and is the one checked as a deploy.',
     ]);
   const report = await validate({
-    ...(await call.stackOptions()),
-    selector: call.text('selector'),
-    from,
+    ...(await call.options()),
     offline: call.has('offline'),
     kubeletConfig: call.each('kubelet-config'),
   });

@@ -21,6 +21,7 @@ export const verify: Descriptor = {
   ],
   groups: READING,
   uses: [...CONNECTION, 'wait.interval', 'images.registry', 'images.pullSecrets', 'scheduler.profileName'],
+  writes: true,
   blank: { nodes: [] },
   fleet: 'checks',
   saysNo: 'unaligned',

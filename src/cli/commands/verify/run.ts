@@ -6,9 +6,7 @@ import { type Call, EXIT } from '../../call.js';
 export async function run(call: Call): Promise<number> {
   const report = await verify({
     ...(await call.options()),
-    nodes: call.args,
-    selector: call.text('selector'),
-    pools: call.list('pool'),
+    nodes: call.names,
     all: call.has('all'),
     probeImage: call.text('probe-image'),
     namespace: call.text('namespace'),
