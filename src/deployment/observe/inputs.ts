@@ -12,7 +12,7 @@ import { runsDaemon } from '../../kube/placement.js';
 import type { Workload } from '../../kube/types.js';
 import { cacheIsOn } from '../../settings/scheduler.js';
 import type { ReadStack } from '../../stack/build.js';
-import { assignExtras } from '../../stack/customise/extras.js';
+import { assignExtras, refuseMovesFromRouting } from '../../stack/customise/extras.js';
 import { KUBELET_NEEDS } from '../../stack/guards/permissions.js';
 import { isScheduler, stampTopology } from '../../stack/schedulers/cache.js';
 import { readPolicies } from '../../stack/updaters/policies.js';
@@ -45,6 +45,7 @@ async function build(run: Run, request: ChangeRequest, records: Records): Promis
   const extras = restored?.extras ?? assignExtras(spec, components, recorder.warn);
   api.discovery.expect(extras.map(({ object }) => object));
   if (restored) return restored;
+  refuseMovesFromRouting(spec, components, records.inventories.get('routing')?.content.members);
   const [policies, served] = await all([
     readKubeletPolicies(run, request, records),
     all(extras.map(({ object }) => api.discovery.require(api, object))),

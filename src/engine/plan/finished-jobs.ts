@@ -18,8 +18,8 @@ function hasFailed({ live }: Change): boolean {
 export function unlessFinished(change: Change, inventories: readonly Inventory[]): Change {
   const { verb, manifest, waitable } = change;
   if (verb !== 'create' || !expires(manifest) || hasFailed(change)) return change;
-  const jobs = inventories.find(({ component }) => component === waitable.component)?.content.jobs;
-  return jobs?.[keyOf(manifest)] === digestOf(change)
+  // A Job that moves to another component is still in the old component's inventory.
+  return inventories.some(({ content }) => content.jobs?.[keyOf(manifest)] === digestOf(change))
     ? { waitable, manifest, verb: 'finished', note: 'it has run, and its TTL deleted it' }
     : change;
 }

@@ -1,10 +1,10 @@
 import { groupBy, valueAt } from '../../base/data.js';
-import { usageError } from '../../base/errors.js';
-import { suggest } from '../../base/text.js';
+import { failure, usageError } from '../../base/errors.js';
+import { nameSome, suggest } from '../../base/text.js';
 import { COMPONENT_NAMES, type Component } from '../../components/registry.js';
 import type { ComponentName, Extra, Spec } from '../../config/spec.js';
 import { CRD, definedBy, guessNamespaced, is, type Resource } from '../../kube/kinds.js';
-import { describe, keyOf, type KubeObject } from '../../kube/objects.js';
+import { describe, keyOf, type KubeObject, type Ref, refOf } from '../../kube/objects.js';
 
 const COMPONENT_ANNOTATION = 'tasd/component';
 
@@ -13,8 +13,15 @@ function namespaceOf(spec: Spec, component: ComponentName): string | undefined {
   return 'namespace' in settings ? settings.namespace : undefined;
 }
 
-/** By its annotation; else by the namespace it is in; else the last component of the run. */
-function componentOf(object: KubeObject, spec: Spec, run: readonly ComponentName[]): ComponentName {
+function isUnplaced({ metadata }: KubeObject): boolean {
+  return !metadata.namespace && !metadata.annotations?.[COMPONENT_ANNOTATION];
+}
+
+/**
+ * An extra belongs to the component that its annotation names, else to the one whose namespace it is in, else to the
+ * last of the run. Opt-in components do not count as last, since turning one off would delete the extra.
+ */
+function componentOf(object: KubeObject, spec: Spec, components: readonly Component[]): ComponentName {
   const { namespace, annotations } = object.metadata;
   const word = annotations?.[COMPONENT_ANNOTATION];
   const named = COMPONENT_NAMES.find((name) => name === word?.toLowerCase());
@@ -22,10 +29,10 @@ function componentOf(object: KubeObject, spec: Spec, run: readonly ComponentName
     const message = `${describe(object)} names the component "${word}" in ${COMPONENT_ANNOTATION}.`;
     throw usageError(message, suggest(word, COMPONENT_NAMES));
   }
-  const neighbour = [...run, ...COMPONENT_NAMES].find(
+  const neighbour = [...components.map(({ name }) => name), ...COMPONENT_NAMES].find(
     (name) => namespace && namespaceOf(spec, name) === namespace,
   );
-  return named ?? neighbour ?? run.at(-1) ?? 'api';
+  return named ?? neighbour ?? components.findLast(({ optIn }) => !optIn)?.name ?? 'api';
 }
 
 /** The extras of the components in a run, each with its component. */
@@ -43,12 +50,37 @@ export function assignExtras(
       );
       return [];
     }
-    const component = given ?? componentOf(object, spec, run);
+    const component = given ?? componentOf(object, spec, components);
     if (run.includes(component)) return { component, object };
     if (!given)
       warn(`${describe(object)} belongs to ${component}, which is not part of this run, so it is left out.`);
     return [];
   });
+}
+
+/**
+ * An earlier release gave unplaced extras to routing, and so to the namespace default. Moving them unasked would part
+ * a workload from its volumes. `ofRouting` is what routing's inventory lists.
+ */
+export function refuseMovesFromRouting(
+  spec: Spec,
+  components: readonly Component[],
+  ofRouting: readonly Ref[] = [],
+): void {
+  const installed = new Set(ofRouting.map(keyOf));
+  const moving = spec.extras
+    .filter(({ component, object }) => !component && isUnplaced(object))
+    .filter(
+      ({ object }) => (namespaceOf(spec, componentOf(object, spec, components)) ?? 'default') !== 'default',
+    )
+    .map(({ object }) => ({ ...refOf(object), namespace: 'default' }))
+    .filter((ref) => installed.has(keyOf(ref)));
+  if (moving.length === 0) return;
+  throw failure(
+    'ExtraWouldMove',
+    `Routing no longer gets the extras that name no component, so this run would move ${nameSome(moving.map(describe))} to another namespace.`,
+    'Give each of these extras "namespace: default" to keep it where it is, or name the namespace that it should move to.',
+  );
 }
 
 /** Gives each namespaced extra a namespace, and takes it from the others. `served` is what the cluster said. */
@@ -76,21 +108,18 @@ export function scopeExtras(
 
 /** The extras without each that a later one replaces, as one that is given again replaces the installed one. */
 export function lastOfEach(spec: Spec, components: readonly Component[]): Extra[] {
-  const run = components.map(({ name }) => name);
-  const homeless = ({ metadata }: KubeObject) =>
-    !metadata.namespace && !metadata.annotations?.[COMPONENT_ANNOTATION];
   const namesakes = groupBy(
     spec.extras.filter(({ component }) => component),
     ({ object }) => keyOf(object),
   );
   const placed = spec.extras.map(({ component, object }) => {
     // One that does not say where it belongs goes where its only namesake is.
-    const [only, second] = (homeless(object) && namesakes.get(keyOf(object))) || [];
+    const [only, second] = (isUnplaced(object) && namesakes.get(keyOf(object))) || [];
     return { component: component ?? (second ? undefined : only?.component), object };
   });
   const scoped = scopeExtras(
     placed.map(({ component, object }) => ({
-      component: component ?? componentOf(object, spec, run),
+      component: component ?? componentOf(object, spec, components),
       object,
     })),
     spec,
