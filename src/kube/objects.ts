@@ -56,6 +56,7 @@ export interface Condition {
   readonly reason?: string;
   readonly message?: string;
   readonly lastTransitionTime?: string;
+  readonly observedGeneration?: number;
 }
 
 export function groupOf({ apiVersion }: Pick<Kind, 'apiVersion'>): string {

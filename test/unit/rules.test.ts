@@ -115,6 +115,21 @@ test.each<[string, KubeObject, string]>([
 });
 
 test.each([
+  ['Ready', 'True', 1, 'progressing'],
+  ['Ready', 'True', 2, 'ready'],
+  ['Ready', 'True', 0, 'ready'],
+  ['Ready', 'True', undefined, 'ready'],
+  ['Stalled', 'True', 1, 'progressing'],
+  ['Stalled', 'True', 2, 'failed'],
+  ['Stalled', 'False', 1, 'ready'],
+])('at generation 2, %s=%s of generation %s is %s', (type, status, observedGeneration, state) => {
+  const subject = withStatus(object('a.b/v1', 'C', 'a'), {
+    conditions: [{ type, status, observedGeneration }],
+  });
+  expect(readiness(subject).state).toBe(state);
+});
+
+test.each([
   ['resource-topology-exporter', 'rte'],
   ['nfd-topology-updater', 'nfd'],
   ['node-feature-discovery-topology-updater', 'nfd'],

@@ -112,6 +112,11 @@ export function readiness(object: KubeObject, bindsAtOnce = false): Readiness {
     condition(object, type),
   );
   if (reconciling?.status === 'True') return progressing(explain(reconciling));
-  if (stalled?.status === 'True') return failed(stalled);
-  return ready && ready.status !== 'True' ? progressing(explain(ready)) : READY;
+  const deciding = stalled?.status === 'True' ? stalled : ready;
+  if (!deciding) return READY;
+  // A condition may say which generation it describes. Zero is Go's value for a field that was never set.
+  const { observedGeneration: observed } = deciding;
+  if (observed && observed < (object.metadata.generation ?? 0)) return progressing(UNOBSERVED);
+  if (deciding === stalled) return failed(deciding);
+  return deciding.status === 'True' ? READY : progressing(explain(deciding));
 }
