@@ -49,15 +49,8 @@ function beneathDropIns(
   const named =
     /rancher\/(k3s|rke2)\/|00-(k3s|rke2)-defaults/.exec(files.join(' '))?.slice(1).join('') ?? distribution;
   if (named === 'k3s' || named === 'rke2') return { platform: PLATFORMS[named], layers: [] };
-  if (isDeepStrictEqual(thresholds[0]?.value, PLATFORMS.k3s.beneath.evictionHard))
-    return { platform: PLATFORMS.k3s, layers: [] };
-  if (thresholds.length > 0) return { platform: PLATFORMS.dropIns, layers: [] };
-  const message =
-    "Not checked: the kubelet's --config file. It is taken to reserve nothing, and to keep the default eviction thresholds.";
-  const findings = [
-    warning('KubeletFileUnseen', message, PLATFORMS.dropIns.showsReservation, { subject: 'configuration' }),
-  ];
-  return { platform: PLATFORMS.plain, layers: [], findings };
+  const isLikeK3s = isDeepStrictEqual(thresholds[0]?.value, PLATFORMS.k3s.beneath.evictionHard);
+  return { platform: isLikeK3s ? PLATFORMS.k3s : PLATFORMS.dropIns, layers: [] };
 }
 
 /** A plain file says nothing of its platform, so the user's word counts. */

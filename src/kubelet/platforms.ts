@@ -55,11 +55,16 @@ export const PLATFORMS = {
   plain: { name: 'the kubelet' },
   /** A running kubelet's own account has every default already. */
   configz: { name: 'the kubelet', withoutConfigFile: true },
-  /** Drop-ins that replace the thresholds, with nothing to say whether a --config file lies beneath them. */
+  /** Drop-ins without their main file, which may set any part of the sum that they leave out. */
   dropIns: {
     name: 'a --config file that was not given',
-    beneath: { evictionHard: { 'memory.available': HIDDEN } },
-    showsReservation: 'Give that file before the drop-ins, or name the platform, as in --distribution k3s.',
+    beneath: {
+      kubeReserved: { memory: HIDDEN },
+      systemReserved: { memory: HIDDEN },
+      evictionHard: { 'memory.available': HIDDEN },
+    },
+    showsReservation:
+      'Give that file before the drop-ins, or name the platform, as in --distribution k3s. Or have the drop-ins set the memory of kubeReserved, systemReserved and evictionHard.',
   },
   kubeadm: {
     name: 'kubeadm',

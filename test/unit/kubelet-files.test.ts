@@ -197,10 +197,37 @@ test("reads a folder's drop-ins in order, and no other file", async () => {
   dropIn('10-base.conf', fields('none'));
   dropIn('20-policy.conf', { topologyManagerPolicy: 'single-numa-node' });
   dropIn('30-ignored.yaml', { cpuManagerPolicy: 'none' });
-  expect(await validate({ kubeletConfig: join(folder, 'conf.d') })).toMatchObject({
+  const main = file({ apiVersion: 'kubelet.config.k8s.io/v1beta1', kind: 'KubeletConfiguration' });
+  expect(await validate({ kubeletConfig: [main, join(folder, 'conf.d')] })).toMatchObject({
     success: true,
     checked: 1,
   });
+});
+
+const THRESHOLD = { evictionHard: { 'memory.available': '100Mi' } };
+const RESERVED = { kubeReserved: { memory: '0' }, systemReserved: { memory: '0' } };
+
+test.each<[string, object, string[]]>([
+  ['nothing', {}, ['PlatformShare']],
+  ['the threshold', THRESHOLD, ['PlatformShare']],
+  ['the reservations', RESERVED, ['PlatformShare']],
+  ['one reservation', { kubeReserved: { memory: '1Gi' }, ...THRESHOLD }, ['PlatformShare']],
+  ['every part', { ...RESERVED, ...THRESHOLD }, []],
+])('drop-ins without a main file set %s of the sum', async (name, parts, reasons) => {
+  mkdirSync(join(folder, name));
+  const settings = {
+    apiVersion: 'kubelet.config.k8s.io/v1beta1',
+    kind: 'KubeletConfiguration',
+    cpuManagerPolicy: 'static',
+    cpuManagerReconcilePeriod: '5s',
+    reservedSystemCPUs: '0',
+    memoryManagerPolicy: 'Static',
+    reservedMemory: [{ numaNode: 0, limits: { memory: '100Mi' } }],
+    topologyManagerPolicy: 'single-numa-node',
+  };
+  file({ ...settings, ...parts }, `${name}/numa.conf`);
+  const { errors } = await validate({ kubeletConfig: join(folder, name) });
+  expect(errors.map(({ reason }) => reason)).toEqual(reasons);
 });
 
 test.each<[object | string, string]>([
