@@ -8,6 +8,7 @@ import { refOf } from '../../src/kube/objects.js';
 import { render } from '../../src/library/operations.js';
 import { refuseMovesFromRouting } from '../../src/stack/customise/extras.js';
 import { configMap } from '../e2e/objects.js';
+import { complaint } from './files.js';
 
 const annotated = (annotations: object) => configMap('mine', {}, { annotations });
 
@@ -41,3 +42,11 @@ test.each<[string, Extra]>([
 ])('an extra that %s is not refused', (_name, extra) => {
   expect(deployOverRouting(extra)).not.toThrow();
 });
+
+test.each(['pre-install', 'post-upgrade', 'pre-delete, post-install'])(
+  'a Helm hook for %s is refused',
+  async (hook) => {
+    const config = { extra: [annotated({ 'helm.sh/hook': hook })] } as ConfigInput;
+    expect(await complaint(render({ config }))).toMatch(/upgrade hooks.*ConfigMap mine/);
+  },
+);

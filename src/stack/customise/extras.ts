@@ -7,6 +7,13 @@ import { CRD, definedBy, guessNamespaced, is, type Resource } from '../../kube/k
 import { describe, keyOf, type KubeObject, type Ref, refOf } from '../../kube/objects.js';
 
 const COMPONENT_ANNOTATION = 'tasd/component';
+const HOOK_ANNOTATION = 'helm.sh/hook';
+/** Helm's other hooks are for a test, a rollback or a deletion, so an install is whole without them. */
+const INSTALL_HOOK = /install|upgrade/i;
+
+function hookOf({ metadata }: KubeObject): string | undefined {
+  return metadata.annotations?.[HOOK_ANNOTATION];
+}
 
 function namespaceOf(spec: Spec, component: ComponentName): string | undefined {
   const settings = spec[component];
@@ -42,9 +49,9 @@ export function assignExtras(
   warn: (message: string) => void,
 ): Required<Extra>[] {
   const run = components.map(({ name }) => name);
-  return spec.extras.flatMap(({ component: given, object }) => {
-    const hook = object.metadata.annotations?.['helm.sh/hook'];
-    if (hook) {
+  const assigned = spec.extras.flatMap(({ component: given, object }) => {
+    const hook = hookOf(object);
+    if (hook && !INSTALL_HOOK.test(hook)) {
       warn(
         `${describe(object)} is a Helm hook (${hook}), which would run now and not when it is meant to, so it is left out. To apply it, delete that annotation.`,
       );
@@ -56,6 +63,12 @@ export function assignExtras(
       warn(`${describe(object)} belongs to ${component}, which is not part of this run, so it is left out.`);
     return [];
   });
+  const hooks = assigned.map(({ object }) => object).filter(hookOf);
+  if (hooks.length === 0) return assigned;
+  throw usageError(
+    `tasd cannot run Helm's install and upgrade hooks, and the extras may not work without them: ${nameSome(hooks.map(describe), 20)}.`,
+    `Delete the annotation ${HOOK_ANNOTATION} to apply an object with the other extras. To do without the hooks, use "helm template --no-hooks".`,
+  );
 }
 
 /**
