@@ -43,14 +43,22 @@ function schedulerNote({ schedulerName }: PodSpec, profiles: readonly string[]):
     : `tasd does not know the pod's scheduler, ${scheduler}. These verdicts are those of ${profile}; if that is meant, correct schedulerName.`;
 }
 
+/** Whether the places of other pods can bar the pod from a node. A mere preference cannot. */
+export function dependsOnOtherPods({ affinity, topologySpreadConstraints }: PodSpec): boolean {
+  return (
+    [affinity?.podAffinity, affinity?.podAntiAffinity].some(
+      (each) => each?.requiredDuringSchedulingIgnoredDuringExecution?.length,
+    ) || !!topologySpreadConstraints?.some(({ whenUnsatisfiable }) => whenUnsatisfiable !== 'ScheduleAnyway')
+  );
+}
+
 /** What holds for the pod on any node, with what keeps it from being aligned first. */
 export function podNotes(subject: PodToPlace, profiles: readonly string[]): string[] {
   const { spec } = subject;
   return compact([
     pinningNote(subject),
     schedulerNote(spec, profiles),
-    !!(spec.affinity?.podAffinity ?? spec.affinity?.podAntiAffinity ?? spec.topologySpreadConstraints) &&
-      'Affinity to other pods and spread constraints are not checked.',
+    dependsOnOtherPods(spec) && 'Affinity to other pods and spread constraints are not checked.',
     !!spec.resourceClaims?.length &&
       'The plugin ignores resource claims, and the kubelet does not align their devices with its CPUs.',
   ]);

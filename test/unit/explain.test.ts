@@ -276,3 +276,22 @@ test.each<[string, object, number, RegExp]>([
     stdout: expect.stringMatching(words) as string,
   });
 });
+
+const term = (topologyKey: string) => ({ topologyKey, labelSelector: { matchLabels: { app: 'db' } } });
+const apart = (key: string) => ({
+  affinity: { podAntiAffinity: { requiredDuringSchedulingIgnoredDuringExecution: [term(key)] } },
+});
+const spread = (whenUnsatisfiable: string) => ({
+  topologySpreadConstraints: [{ ...term('zone'), maxSkew: 1, whenUnsatisfiable }],
+});
+
+test.each<[string, object, boolean, boolean]>([
+  ['no constraint', {}, true, true],
+  ['anti-affinity on the host', apart('kubernetes.io/hostname'), false, false],
+  ['anti-affinity on the zone', apart('zone'), true, false],
+  ['a required spread', spread('DoNotSchedule'), true, false],
+  ['a preferred spread', spread('ScheduleAnyway'), true, true],
+])('two replicas with %s are judged on one node', async (_name, more, ok, certain) => {
+  const subject = pod('p', spec('2', '1Gi', more), { labels: { app: 'db' } });
+  expect(await explain({ pod: subject, from: ZONES, count: 2 })).toMatchObject({ ok, nodes: [{ certain }] });
+});

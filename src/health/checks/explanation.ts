@@ -12,7 +12,7 @@ import type { NodeFacts } from '../../numa/admission/machine.js';
 import { demandOf } from '../../numa/demand.js';
 import { explainNode, type NodeExplanation } from '../../numa/explanation.js';
 import { asksExclusive, devicesOf } from '../../numa/pinning.js';
-import { podNotes } from '../../numa/pod-notes.js';
+import { dependsOnOtherPods, podNotes } from '../../numa/pod-notes.js';
 import type { Scoring } from '../../numa/score.js';
 import { offlineFacts } from '../../platform/facts.js';
 import type { Scheduler } from '../../stack/schedulers/recognise.js';
@@ -170,7 +170,7 @@ export function explainPod(
       `The pod is already on ${nodeName}, whose zones show what is left beside it.`,
     ...schedulerNotes(installed, found),
   ]);
-  const isWhole = !pod.unexplained.some(({ beside }) => beside);
+  const isWhole = !pod.unexplained.some(({ beside }) => beside) && !dependsOnOtherPods(spec);
   const nodes = snapshot.nodes.map((node) => {
     const explanation = explainNode(subject, node, factsOf(node));
     return {

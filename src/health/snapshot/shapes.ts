@@ -60,6 +60,7 @@ export const podSpecShape = z.looseObject({
   affinity: z.optional(
     z.looseObject({ nodeAffinity: z.optional(nodeAffinity), podAffinity: unread, podAntiAffinity: unread }),
   ),
+  topologySpreadConstraints: list(z.looseObject({})),
   tolerations,
 });
 
