@@ -1,5 +1,5 @@
 import { command } from '../base/command.js';
-import { failure, usageError } from '../base/errors.js';
+import { failure, refuseIfAny, usageError } from '../base/errors.js';
 import { known } from '../base/fact.js';
 import { isForScheduling, type Component } from '../components/registry.js';
 import type { Spec } from '../config/spec.js';
@@ -56,9 +56,9 @@ export function runRender(
   if (!spec.cluster.platform && named.some(({ name }) => isForScheduling(name) || name === 'nfd'))
     warn(ASSUMED_PLATFORM);
   if (cacheIsOn(spec.scheduler) && named.some(({ name }) => name === 'scheduler')) warn(CACHE_ORDER);
-  nestedPools(spec).forEach(warn);
   const components = withDependencies(named, spec, false);
   refuseUnroutable(spec, components);
+  if (components.some(({ updater }) => updater)) refuseIfAny(nestedPools(spec));
   // Whoever applied a mask would overwrite the value, so it is refused.
   return buildForOtherTools(spec, components, warn, facts)
     .filter((object) => isFor(pools, object))

@@ -40,11 +40,7 @@ export function checkOffline(request: StackRequest): Finding[] {
     ? ''
     : ` Kubernetes 1.${facts.platform.minor} was assumed; set cluster.platform for another.`;
   return [
-    ...nestedPools(spec).map((message) =>
-      fault('PoolOverlap', message, 'Give the pools selectors that exclude each other.', {
-        subject: 'pools',
-      }),
-    ),
+    ...nestedPools(spec),
     ...secondUpdater(spec, components),
     ...[...notes].map((message) => warning('Warning', message, '')),
     warning(

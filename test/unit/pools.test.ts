@@ -247,3 +247,8 @@ test.each([
     words,
   );
 });
+
+test('a render refuses a pool that selects every node of another', async () => {
+  const pools = { gpu: POOLS.gpu, big: { nodeSelector: { pool: 'a', size: 'big' } } };
+  await expect(render({ config: { pools } })).rejects.toThrow('gpu also selects every node of the pool big');
+});

@@ -88,16 +88,20 @@ export function unappliedSettings(paths: readonly string[], pools: readonly stri
 }
 
 /** Without nodes to look at, the overlaps that the selectors alone show. */
-export function nestedPools({ pools }: Spec): string[] {
+export function nestedPools({ pools }: Spec): Finding[] {
   const selecting = Object.entries(pools).filter(([, pool]) => hasSelector(pool));
   const within = (inner: PoolSettings, outer: PoolSettings) =>
     matchesSelector({ matchLabels: outer.nodeSelector }, inner.nodeSelector ?? {});
   return selecting.flatMap(([name, pool]) =>
     selecting
       .filter(([, other]) => other !== pool && within(pool, other))
-      .map(
-        ([other]) =>
+      .map(([other]) =>
+        fault(
+          'PoolOverlap',
           `The pool ${other} also selects every node of the pool ${name}, ${[pool, pools[other]].some((each) => each?.updater === 'none') ? 'so nodes that are to be left alone will get an updater' : 'so one of their pods will stay Pending there'}.`,
+          'Give the pools selectors that exclude each other.',
+          { subject: 'pools' },
+        ),
       ),
   );
 }
