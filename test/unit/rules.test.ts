@@ -3,6 +3,7 @@ import { milliseconds } from '../../src/base/time.js';
 import { applySetId } from '../../src/engine/state/ownership.js';
 import { diagnosePod } from '../../src/engine/wait/diagnosis.js';
 import { readiness } from '../../src/engine/wait/readiness.js';
+import { redacted } from '../../src/health/snapshot/redact.js';
 import { proxyFor } from '../../src/kube/auth/proxy.js';
 import type { KubeObject } from '../../src/kube/objects.js';
 import { parseSelector } from '../../src/kube/placement.js';
@@ -210,4 +211,17 @@ test("an ApplySet's ID is the one that kubectl computes", () => {
 
 test('text from the cluster cannot drive the terminal', () => {
   expect(plain('a\u001b[2Jb\u0007\r\nc')).toBe('ab\nc');
+});
+
+test("a snapshot keeps only what decides readiness of a custom resource's status", () => {
+  const ready = { type: 'Ready', status: 'False', message: 'no quorum', observedGeneration: 2 };
+  const live = withStatus(object('a.b/v1', 'C', 'a'), {
+    observedGeneration: 2,
+    token: 'secret',
+    conditions: [
+      { ...ready, token: 'secret' },
+      { type: 'Joined', status: 'True', message: 'secret' },
+    ],
+  });
+  expect(redacted(live).status).toEqual({ observedGeneration: 2, conditions: [ready] });
 });

@@ -21,6 +21,9 @@ const progressing = (message: string): Readiness => ({ state: 'progressing', mes
 const explain = ({ type, status, reason, message }: Condition) => message || reason || `${type} is ${status}`;
 const failed = (cause: Condition): Readiness => ({ state: 'failed', message: explain(cause) });
 
+/** The conditions that judge a kind without a rule of its own. */
+export const READINESS_CONDITIONS = ['Stalled', 'Reconciling', 'Ready'];
+
 export const UNOBSERVED = 'not yet seen by its controller';
 
 /** Whether the controller has seen the present spec. Until then the status describes an older one. */
@@ -108,9 +111,7 @@ export function readiness(object: KubeObject, bindsAtOnce = false): Readiness {
   if (is(object, POD)) return podReadiness(object);
   if (isClaim(object)) return claimReadiness(object, bindsAtOnce);
   if (groupKind(object) === 'Job.batch') return jobReadiness(object);
-  const [stalled, reconciling, ready] = ['Stalled', 'Reconciling', 'Ready'].map((type) =>
-    condition(object, type),
-  );
+  const [stalled, reconciling, ready] = READINESS_CONDITIONS.map((type) => condition(object, type));
   if (reconciling?.status === 'True') return progressing(explain(reconciling));
   const deciding = stalled?.status === 'True' ? stalled : ready;
   if (!deciding) return READY;

@@ -1,8 +1,10 @@
 import { pick, pickBy } from 'es-toolkit';
+import { valueAt } from '../../base/data.js';
 import { UPDATERS } from '../../components/registry.js';
 import { isClaim } from '../../engine/wait/claims.js';
-import { is, isWorkload, LEASE, POD } from '../../kube/kinds.js';
-import { keyOf, type KubeObject } from '../../kube/objects.js';
+import { READINESS_CONDITIONS } from '../../engine/wait/readiness.js';
+import { is, isWorkload, knownResource, LEASE, POD } from '../../kube/kinds.js';
+import { condition, keyOf, type KubeObject } from '../../kube/objects.js';
 import { wordsOf } from '../../kube/pods.js';
 import type { Container, PodSpec } from '../../kube/types.js';
 import { TOPOLOGY_CRD } from '../../stack/topology-crd.js';
@@ -49,16 +51,25 @@ function specOf(object: KubeObject): unknown {
   return { ...pick(object.spec, ['replicas', 'selector', 'updateStrategy']), template };
 }
 
+/** An operator may put anything into a status, even a token. So an unknown kind keeps only what decides its readiness. */
+function statusOf(object: KubeObject): unknown {
+  if (!object.status || knownResource(object)) return object.status;
+  const conditions = READINESS_CONDITIONS.flatMap((type) => condition(object, type) ?? []).map((each) =>
+    pick(each, ['type', 'status', 'reason', 'message', 'observedGeneration']),
+  );
+  return { observedGeneration: valueAt(object, ['status', 'observedGeneration']), conditions };
+}
+
 /** What the checks read of an object, which is no Secret's value, no environment and no file. */
 export function redacted<T extends KubeObject | undefined>(object: T): T {
   if (!object) return object;
-  const { apiVersion, kind, metadata, status } = object;
+  const { apiVersion, kind, metadata } = object;
   const annotations = pickBy(metadata.annotations ?? {}, (_value, key) => TELLING.test(key));
   return {
     apiVersion,
     kind,
     metadata: { ...metadata, annotations },
     spec: specOf(object),
-    status,
+    status: statusOf(object),
   } as KubeObject as T;
 }
