@@ -6,6 +6,7 @@ import { isUpdaterName } from '../components/registry.js';
 import { keepsTopology } from '../config/spec.js';
 import { isTriedLater, judgeAdmission } from '../engine/plan/admission.js';
 import type { ChangeSet } from '../engine/plan/change-set.js';
+import { adviseUnconfirmed } from '../engine/plan/finished-jobs.js';
 import { gateWrites } from '../engine/plan/gate.js';
 import type { Plan } from '../engine/plan/plan.js';
 import { adviseUnsearched } from '../engine/plan/stakes.js';
@@ -22,7 +23,7 @@ import { adviseKept } from '../stack/guards/kept.js';
 import { adviseVacatedNodes } from '../stack/guards/pools.js';
 import { crdInUse, earlierInstall, otherSelectors } from '../stack/guards/remove.js';
 import { adviseReconcilers, guardHelmRecords } from '../stack/guards/take-over.js';
-import { planDeploy, planRemoval, planUpdatersFirst } from '../stack/plans.js';
+import { planDeploy, planRemoval, planUpdatersFirst, waitsForAll } from '../stack/plans.js';
 import { isScheduler } from '../stack/schedulers/cache.js';
 import { guardIdleScheduler, guardRoutingExtras } from '../stack/schedulers/routing-steps.js';
 import { adviseSkew } from '../stack/schedulers/skew.js';
@@ -202,6 +203,7 @@ function checkDeploy(
     advice: [
       ...harmless,
       ...untriedPods,
+      ...(waitsForAll(options) ? adviseUnconfirmed(changeSet.changes) : []),
       ...adviseUnsearched(changeSet.stakes),
       ...(lacksAnyUpdater(state) ? [noUpdater()] : []),
       ...(purpose === 'diff' ? losses : []),

@@ -43,6 +43,8 @@ export interface Change {
   readonly result?: KubeObject;
   readonly force?: boolean;
   readonly note?: string;
+  /** No run saw the `finished` Job complete. */
+  readonly unconfirmed?: boolean;
   /** The autoscaler to which tasd left `replicas` is being pruned, so the field is tasd's to take back. */
   readonly reclaimsReplicas?: boolean;
 }

@@ -48,7 +48,7 @@ export function intentSteps(
     const wanted = wantedBy(changeSet, inventory);
     const content = {
       members: [...wanted, ...inventory.content.members],
-      jobs: jobsToRemember(changeSet.changes, inventory, false),
+      ...jobsToRemember(changeSet.changes, inventory, 'intended'),
       notes: { ...notesOf(changeSet, inventory), ...inventory.content.notes },
       canary: canaryOf(inventory),
     };
@@ -96,7 +96,7 @@ export function deploySteps(
     const content = {
       members: wantedBy(changeSet, inventory),
       kept: keptBy(changeSet, inventory),
-      jobs: jobsToRemember(changes, inventory, true),
+      ...jobsToRemember(changes, inventory, waits ? 'awaited' : 'applied'),
       notes: notesOf(changeSet, inventory),
     };
     return recordStep('record result', inventory, content, more);

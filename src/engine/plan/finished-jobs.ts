@@ -1,10 +1,13 @@
 // Kubernetes deletes a finished Job that has a TTL. The inventory remembers it, so that it is not run again.
 import { createHash } from 'node:crypto';
 import { canonical } from '../../base/data.js';
+import { type Finding, warning } from '../../base/finding.js';
 import { expires, is, JOB } from '../../kube/kinds.js';
-import { isTrue, keyOf } from '../../kube/objects.js';
+import { describe, isTrue, keyOf, type KubeObject } from '../../kube/objects.js';
 import type { Content, Inventory } from '../state/inventory.js';
 import { writes, type Change } from './change.js';
+
+const UNCONFIRMED = 'it was started without --wait, and was deleted before tasd saw how it ended';
 
 function digestOf({ waitable }: Change): string {
   return createHash('sha256').update(canonical(waitable.object.spec)).digest('hex').slice(0, 16);
@@ -14,28 +17,54 @@ function hasFailed({ live }: Change): boolean {
   return live !== undefined && isTrue(live, 'Failed');
 }
 
-/** Turns the creation of a Job that has run already into no change. */
+function isComplete({ live }: Change): boolean {
+  return live !== undefined && isTrue(live, 'Complete');
+}
+
+/** Turns the creation of a Job that was started before into no change. */
 export function unlessFinished(change: Change, inventories: readonly Inventory[]): Change {
   const { verb, manifest, waitable } = change;
   if (verb !== 'create' || !expires(manifest) || hasFailed(change)) return change;
+  const key = keyOf(manifest);
   // A Job that moves to another component is still in the old component's inventory.
-  return inventories.some(({ content }) => content.jobs?.[keyOf(manifest)] === digestOf(change))
-    ? { waitable, manifest, verb: 'finished', note: 'it has run, and its TTL deleted it' }
-    : change;
+  const record = inventories.find(({ content }) => content.jobs?.[key] === digestOf(change));
+  if (!record) return change;
+  const unconfirmed = record.content.unconfirmedJobs?.includes(key) && !isComplete(change);
+  const note = unconfirmed ? UNCONFIRMED : 'it has run, and its TTL deleted it';
+  return { waitable, manifest, verb: 'finished', unconfirmed, note };
 }
 
-/** The Jobs that an inventory remembers. Until the run has `succeeded`, that is none which it starts or finds failed. */
+/** Names each Job whose outcome nobody can learn any more. Running it again might repeat a migration. */
+export function adviseUnconfirmed(changes: readonly Change[]): Finding[] {
+  const hint = 'If it has done its work, take it out of the extras. To run it again, change its spec.';
+  return changes
+    .filter(({ unconfirmed }) => unconfirmed)
+    .map(({ manifest }) =>
+      warning('Unchecked', `Not checked: that ${describe(manifest)} succeeded, since ${UNCONFIRMED}.`, hint),
+    );
+}
+
+/**
+ * The Jobs that an inventory remembers at a `stage` of the run. Before the run has succeeded, that is none which it
+ * starts or finds failed. A Job is unconfirmed until a run has waited for it, or has found it complete.
+ */
 export function jobsToRemember(
   changes: readonly Change[],
   { content }: Inventory,
-  succeeded: boolean,
-): Content['jobs'] {
+  stage: 'intended' | 'applied' | 'awaited',
+): Pick<Content, 'jobs' | 'unconfirmedJobs'> {
   const jobs = new Map(Object.entries(content.jobs ?? {}));
+  const unconfirmed = new Set(content.unconfirmedJobs);
   for (const change of changes.filter(({ manifest }) => is(manifest, JOB))) {
-    const key = keyOf(change.manifest);
-    if (succeeded && expires(change.manifest) && (writes(change) || !hasFailed(change)))
+    const [key, { verb }] = [keyOf(change.manifest), change];
+    if (stage !== 'intended' && expires(change.manifest) && (writes(change) || !hasFailed(change))) {
       jobs.set(key, digestOf(change));
-    else if (writes(change) || hasFailed(change)) jobs.delete(key);
+      const isNew = verb === 'create' || verb === 'recreate';
+      const isConfirmed =
+        verb === 'finished' ? !change.unconfirmed : stage === 'awaited' || (!isNew && isComplete(change));
+      if (isConfirmed) unconfirmed.delete(key);
+      else unconfirmed.add(key);
+    } else if (writes(change) || hasFailed(change)) jobs.delete(key);
   }
-  return Object.fromEntries(jobs);
+  return { jobs: Object.fromEntries(jobs), unconfirmedJobs: [...unconfirmed] };
 }

@@ -52,7 +52,7 @@ export function recordStep(
     component,
     object,
     inventory,
-    content: { ...pick(inventory.content, ['kept', 'jobs', 'notes']), ...content },
+    content: { ...pick(inventory.content, ['kept', 'jobs', 'unconfirmedJobs', 'notes']), ...content },
     ...more,
   };
 }

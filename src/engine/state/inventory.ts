@@ -35,6 +35,8 @@ const contentSchema = z.object({
   kept: z.optional(z.array(refSchema)),
   /** The Jobs with a TTL that have been run, each with a digest of its spec. */
   jobs: z.optional(z.record(z.string(), z.string())),
+  /** The keys in `jobs` of the Jobs that no run saw complete. */
+  unconfirmedJobs: z.optional(z.array(z.string())),
   /** What must stay known of some members, should someone delete them. */
   notes: z.optional(z.record(z.string(), z.unknown())),
   /** A removal began and has not ended. */
@@ -109,6 +111,7 @@ function encode(component: string, content: Content): ConfigMap {
   const kept = sorted(differenceBy(content.kept ?? [], members, keyOf));
   const listed = [...members, ...kept];
   const jobs = pick(content.jobs ?? {}, members.map(keyOf));
+  const unconfirmedJobs = Object.keys(jobs).filter((key) => content.unconfirmedJobs?.includes(key));
   const notes = pick(content.notes ?? {}, members.map(keyOf));
   const joined = (values: string[]) => [...new Set(values)].sort().join(',');
   const namespaces = listed.flatMap(({ namespace }) => (namespace && namespace !== HOME ? [namespace] : []));
@@ -131,6 +134,7 @@ function encode(component: string, content: Content): ConfigMap {
         members,
         kept: kept.length > 0 ? kept : undefined,
         jobs: Object.keys(jobs).length > 0 ? jobs : undefined,
+        unconfirmedJobs: unconfirmedJobs.length > 0 ? unconfirmedJobs : undefined,
         notes: Object.keys(notes).length > 0 ? notes : undefined,
         removing: members.length > 0 ? content.removing : undefined,
         canary: content.canary,
