@@ -1,5 +1,5 @@
 import type { KubeObject } from '../kube/objects.js';
-import { readRenderFacts, runRender } from '../operations/render.js';
+import { readRenderFacts, runRender, withoutStartedJobs } from '../operations/render.js';
 import { checkOptions } from './check.js';
 import type { RenderOptions } from './options.js';
 import { stackRequestFor } from './request.js';
@@ -8,5 +8,6 @@ import { stackRequestFor } from './request.js';
 export async function render(options: RenderOptions = {}): Promise<KubeObject[]> {
   checkOptions('render', options);
   const request = await stackRequestFor(options, { masksSecrets: !options.showSecrets, keepsVersions: true });
-  return runRender(request, options.reuseConfig ? await readRenderFacts(request) : undefined);
+  if (!options.reuseConfig) return runRender(request);
+  return withoutStartedJobs(request, runRender(request, await readRenderFacts(request)));
 }

@@ -1,13 +1,16 @@
 import { command } from '../base/command.js';
-import { failure, refuseIfAny, usageError } from '../base/errors.js';
+import { all, failure, refuseIfAny, usageError } from '../base/errors.js';
 import { known } from '../base/fact.js';
-import { isForScheduling, type Component } from '../components/registry.js';
+import { COMPONENT_NAMES, isForScheduling, type Component } from '../components/registry.js';
 import type { Spec } from '../config/spec.js';
 import { readKubeletPolicies } from '../deployment/observe/inputs.js';
+import { recordOfJob } from '../engine/plan/finished-jobs.js';
 import { Recorder } from '../engine/recorder.js';
+import { readInventory } from '../engine/state/inventory.js';
 import { unmasked } from '../history/masking.js';
 import { POLICY_HINT } from '../kube/client/discovery.js';
-import type { KubeObject } from '../kube/objects.js';
+import { expires } from '../kube/kinds.js';
+import { describe, type KubeObject } from '../kube/objects.js';
 import { FIRST_POLICY_MINOR } from '../kube/routing-policy.js';
 import { ASSUMED_PLATFORM, offlineFacts, readFacts, type Facts } from '../platform/facts.js';
 import { cacheIsOn } from '../settings/scheduler.js';
@@ -63,4 +66,19 @@ export function runRender(
   return buildForOtherTools(spec, components, warn, facts)
     .filter((object) => isFor(pools, object))
     .map((object) => unmasked(object, undefined));
+}
+
+/** Leaves out the Jobs that a deploy would not run again. The other tool has no record of them, and would. */
+export async function withoutStartedJobs(
+  request: StackRequest,
+  objects: KubeObject[],
+): Promise<KubeObject[]> {
+  if (!objects.some(expires)) return objects;
+  return readOrThrow({ ...request, warnings: [] }, async ({ api, recorder }) => {
+    const inventories = await all(COMPONENT_NAMES.map((name) => readInventory(api, name, true)));
+    const started = objects.filter((object) => expires(object) && recordOfJob(object, inventories));
+    for (const job of started)
+      recorder.warn(`${describe(job)} was already started in this cluster, so it is left out.`);
+    return objects.filter((object) => !started.includes(object));
+  });
 }

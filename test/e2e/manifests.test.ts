@@ -203,6 +203,7 @@ describe('a Job', () => {
     await h.ok(deploy('job-with-ttl', '--wait'));
     await gone();
     expect((await h.tasd('status')).stdout).not.toContain('Job');
+    expect((await h.ok('render --reuse-config')).stdout).not.toContain('kind: Job');
     await expectSettled(deploy('job-with-ttl', '--wait'));
     const next = h.file(
       readFileSync(extra('job-with-ttl'), 'utf8').replace('label-nodes:1', 'label-nodes:2'),

@@ -9,8 +9,8 @@ import { writes, type Change } from './change.js';
 
 const UNCONFIRMED = 'it was started without --wait, and was deleted before tasd saw how it ended';
 
-function digestOf({ waitable }: Change): string {
-  return createHash('sha256').update(canonical(waitable.object.spec)).digest('hex').slice(0, 16);
+function digestOf({ spec }: KubeObject): string {
+  return createHash('sha256').update(canonical(spec)).digest('hex').slice(0, 16);
 }
 
 function hasFailed({ live }: Change): boolean {
@@ -21,15 +21,18 @@ function isComplete({ live }: Change): boolean {
   return live !== undefined && isTrue(live, 'Complete');
 }
 
+/** The inventory that remembers a Job with this spec. A Job that changes its component is still in the old inventory. */
+export function recordOfJob(job: KubeObject, inventories: readonly Inventory[]): Inventory | undefined {
+  return inventories.find(({ content }) => content.jobs?.[keyOf(job)] === digestOf(job));
+}
+
 /** Turns the creation of a Job that was started before into no change. */
 export function unlessFinished(change: Change, inventories: readonly Inventory[]): Change {
   const { verb, manifest, waitable } = change;
   if (verb !== 'create' || !expires(manifest) || hasFailed(change)) return change;
-  const key = keyOf(manifest);
-  // A Job that moves to another component is still in the old component's inventory.
-  const record = inventories.find(({ content }) => content.jobs?.[key] === digestOf(change));
+  const record = recordOfJob(waitable.object, inventories);
   if (!record) return change;
-  const unconfirmed = record.content.unconfirmedJobs?.includes(key) && !isComplete(change);
+  const unconfirmed = record.content.unconfirmedJobs?.includes(keyOf(manifest)) && !isComplete(change);
   const note = unconfirmed ? UNCONFIRMED : 'it has run, and its TTL deleted it';
   return { waitable, manifest, verb: 'finished', unconfirmed, note };
 }
@@ -58,7 +61,7 @@ export function jobsToRemember(
   for (const change of changes.filter(({ manifest }) => is(manifest, JOB))) {
     const [key, { verb }] = [keyOf(change.manifest), change];
     if (stage !== 'intended' && expires(change.manifest) && (writes(change) || !hasFailed(change))) {
-      jobs.set(key, digestOf(change));
+      jobs.set(key, digestOf(change.waitable.object));
       const isNew = verb === 'create' || verb === 'recreate';
       const isConfirmed =
         verb === 'finished' ? !change.unconfirmed : stage === 'awaited' || (!isNew && isComplete(change));
