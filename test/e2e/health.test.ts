@@ -239,6 +239,27 @@ describe('status', () => {
     ]);
   });
 
+  test("judges a leader and a Pending pod by the server's time, whatever the local clock says", async () => {
+    const skewed = (minutes: number) => {
+      const script = `const now = Date.now; Date.now = () => now() + ${minutes * 60_000};`;
+      return { env: { NODE_OPTIONS: `--import=data:text/javascript,${encodeURIComponent(script)}` } };
+    };
+    await h.ok('deploy --wait -R 2');
+    await h.plant(pod('default/new', podSpec(guaranteed('2'), { schedulerName: 'absent' })));
+    expect((await h.tasd('audit', skewed(5))).stdout).not.toContain('has not looked at it');
+    await h.ok('status', skewed(5));
+
+    h.nodes.fate = ({ metadata }) => (metadata.namespace === SCHEDULER.namespace ? 'idle' : 'run');
+    await eventually(() => h.nodes.atRest);
+    const renewTime = new Date(Date.now() - 240_000).toISOString().replace('Z', '000Z');
+    await h.edit(
+      { ...LEASE, namespace: 'tas-scheduler', name: 'nrtmatch-scheduler' },
+      { spec: { renewTime } },
+    );
+    const { findings: found } = await h.json<StatusReport>(3, 'status', skewed(-5));
+    expect(found.map(({ reason }) => reason)).toContain('NoLeader');
+  });
+
   test('finds a pod that crashes the scheduler, on a server that has pod-level resources', async () => {
     await h.ok('deploy --wait');
     await h.plant(pod('default/bare', podSpec({}, { ...UNBOUND, ...guaranteed('2') })));

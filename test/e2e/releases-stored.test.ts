@@ -1,6 +1,6 @@
 import { afterEach, describe, expect, test } from 'vitest';
 import { valueAt } from '../../src/base/data.js';
-import { DAEMON_SET } from '../../src/kube/kinds.js';
+import { CONFIG_MAP, DAEMON_SET } from '../../src/kube/kinds.js';
 import { type KubeObject, refOf } from '../../src/kube/objects.js';
 import type { Workload } from '../../src/kube/types.js';
 import type { AuditReport } from '../../src/operations/audit.js';
@@ -57,6 +57,11 @@ test.each(Release.with('history.jsonl'))(
     expect((await h.ok('config get')).stdout).not.toContain('second-token');
     await replay(h, release, 'history-script');
 
+    await h.ok('deploy rte --reuse-config');
+    const parts = (await h.names(CONFIG_MAP, 'kube-system')).filter((name) =>
+      name.startsWith('tasd-revision-'),
+    );
+    expect(parts, 'a deploy with an unchanged config moves the parts into Secrets').toEqual([]);
     await h.ok('deploy rte --reuse-config --updater-verbose 3');
     await expectInstalled('second-token');
     await h.ok('rollback 3');
@@ -70,7 +75,7 @@ test.each(Release.with('history.jsonl'))(
 );
 
 test.each(Release.with('failed-part.jsonl'))(
-  'the history of $commit with a failed part opens whole, and a good deploy carries on from it',
+  'the history of $commit with a failed part opens whole, and a rollback does not return to that part',
   async (release) => {
     failBadImages(h.cluster);
     await plant(h, release.objects('failed-part'));
@@ -85,6 +90,8 @@ test.each(Release.with('failed-part.jsonl'))(
       kind: 'Config',
       scheduler: { verbose: 5 },
     });
+    await h.ok('rollback --wait');
+    expect([...h.nodes.pods.values()].filter(hasBadImage)).toEqual([]);
   },
 );
 

@@ -107,6 +107,7 @@ describe.each(Release.all())('release $commit', (release) => {
         await eventually(() => triedOn().join() === 'worker-0');
         expect((await h.exits(3, 'status')).stdout).toMatch(/canary.*worker-0.*unfinished/);
         if (hasHistory) expect(await outcomes()).toEqual(['deployed', 'pending']);
+        if (hasHistory) expect((await h.ok('config get rte')).stdout).not.toContain('verbose: 9');
         return h.podsByNode();
       }
 
