@@ -1,26 +1,29 @@
-import { isEqual, omit, pick } from 'es-toolkit';
+import { isEqual, omit, pick, uniq } from 'es-toolkit';
+import { returnsToFailedParts } from './failed-parts.js';
+import {
+  abandonedCanaries,
+  podsWithoutReplacement,
+  routingBeforeScheduler,
+  routingLeftOn,
+  skippedCanaries,
+} from './rollouts.js';
+import type { Run } from './run.js';
+import { componentsIn, mayTouch, unwarrantedWrites } from './scope.js';
 import {
   componentOf,
+  hasLostItsOwners,
+  installed,
   inventoryOf,
-  isHistory,
+  listedIn,
+  madeFor,
   nameOf,
-  poolOf,
+  THEIRS,
+  UPDATERS,
   updatersOn,
   writerOf,
   type Item,
   type State,
 } from './state.js';
-import type { Command, Result } from './steps.js';
-
-/** One run, and the cluster before and after it. */
-export interface Run {
-  readonly command: Command;
-  readonly result: Result;
-  readonly before: State;
-  readonly after: State;
-  /** The nodes that had two updater pods at some moment of the run. */
-  readonly doubled: readonly string[];
-}
 
 export interface Violation {
   readonly kind: string;
@@ -29,14 +32,13 @@ export interface Violation {
 
 interface Change {
   readonly action: 'created' | 'changed' | 'deleted';
+  /** The object as it was, unless the run created it. */
   readonly item: Item;
 }
 
-const UPDATERS = ['rte', 'nfd'];
 const RTE_ONLY =
   /^(nodeTopologyPodsFingerprintMethod|k8stopoawareschedwg\/rte-update|topology\.node\.k8s\.io\/fingerprint)$/;
 
-const installed = ({ objects, broken }: State) => [...objects, ...broken];
 const describe = ({ action, item }: Change) => `${action} ${nameOf(item)}`;
 const topologyOf = (node: Item, { topologies }: State) =>
   topologies.find(({ metadata }) => metadata.name === node.metadata.name);
@@ -62,62 +64,39 @@ function changesIn({ before, after }: Run): Change[] {
   for (const [uid, item] of now) {
     const was = old.get(uid);
     if (!was) changes.push({ action: 'created', item });
-    else if (!isEqual(contentOf(was), contentOf(item))) changes.push({ action: 'changed', item });
+    else if (!isEqual(contentOf(was), contentOf(item))) changes.push({ action: 'changed', item: was });
   }
   return changes;
 }
 
-/** The components that a command may touch, by the manual. */
-function componentsIn({ verb, components = [], pools, flags }: Command): string[] {
-  const { updater, deploy } = (flags ?? {}) as {
-    updater?: { type?: string };
-    deploy?: { replaceUpdater?: boolean };
-  };
-  const updaters = verb === 'remove' && updater?.type ? [updater.type.toLowerCase()] : UPDATERS;
-  const all = pools ? updaters : ['api', ...updaters, 'scheduler'];
-  const named =
-    components.length === 0
-      ? all
-      : components.flatMap((word) => (word === 'topology-updater' ? updaters : word));
-  if (verb === 'remove') return named;
-  const replaces = deploy?.replaceUpdater && named.some((name) => UPDATERS.includes(name));
-  return ['api', ...named, ...(replaces ? UPDATERS : [])];
-}
-
-function isInScope({ action, item }: Change, { command, before }: Run): boolean {
-  if (isHistory(item)) return true;
-  const component = componentOf(item);
-  if (!component || !componentsIn(command).includes(component)) return false;
-  const { pools } = command;
-  if (!pools || !UPDATERS.includes(component)) return true;
-  const isNamed = (each: Item) => pools.includes(poolOf(each) ?? '');
-  if (poolOf(item) || item.kind === 'DaemonSet') return isNamed(item);
-  // What the pools share may change. Only a deploy may prune it while another pool still needs it.
-  const needed = installed(before).some(
-    (each) => each.kind === 'DaemonSet' && componentOf(each) === component && !isNamed(each),
-  );
-  return !needed || action !== 'deleted' || (command.verb === 'deploy' && !inventoryOf(item));
-}
-
+/** Finds what a write took with it. What the garbage collector took is data, and is judged as that. */
 function outsideScope(run: Run): string[] {
-  const { command, before, after } = run;
-  const touchesUpdaters = componentsIn(command).some((name) => UPDATERS.includes(name));
+  const { before, after } = run;
+  const touchesUpdaters = componentsIn(run).some((name) => UPDATERS.includes(name));
   const lost = touchesUpdaters ? [] : before.topologies.filter((each) => !topologyOf(each, after));
+  const isInScope = ({ action, item }: Change) =>
+    mayTouch(run, item, action === 'deleted') ||
+    (action === 'deleted' && hasLostItsOwners(item, after.objects));
   return [
     ...changesIn(run)
-      .filter((change) => !isInScope(change, run))
+      .filter((change) => !isInScope(change))
       .map(describe),
     ...lost.map((each) => `deleted ${nameOf(each)}`),
   ];
 }
 
-function lostData(run: Run): string[] {
-  const holdsData = ({ kind, data = {} }: Item) => kind === 'PersistentVolumeClaim' || 'theirs' in data;
-  const survives = ({ metadata }: Item) =>
-    run.after.objects.some((each) => each.metadata.uid === metadata.uid && holdsData(each));
-  return run.command.deleteData
-    ? []
-    : run.before.objects.filter((each) => holdsData(each) && !survives(each)).map(nameOf);
+/** The deletions also show a claim that the same run had made. */
+function lostData({ command, before, after, writes }: Run): string[] {
+  const theirKeys = ({ data = {} }: Item) => Object.keys(data).filter((key) => data[key] === THEIRS);
+  const holdsData = (item: Item) => item.kind === 'PersistentVolumeClaim' || theirKeys(item).length > 0;
+  const survives = (item: Item) =>
+    after.objects.some(
+      ({ metadata, data }) =>
+        metadata.uid === item.metadata.uid && theirKeys(item).every((key) => data?.[key] === THEIRS),
+    );
+  const deleted = writes.flatMap(({ method, live }) => (method === 'DELETE' && live ? live : []));
+  const lost = [...before.objects.filter((each) => !survives(each)), ...deleted].filter(holdsData);
+  return command.deleteData ? [] : uniq(lost.map(nameOf));
 }
 
 /** A node that an accident gave two updaters is not the run's fault. */
@@ -141,9 +120,13 @@ function lostTopologies({ before, after }: Run): string[] {
 }
 
 /** A run for some pools answers only for the nodes that it vacated. Any other answers for all that its updaters wrote. */
-function staleTopologies({ command, result, before, after }: Run): string[] {
-  if (result.outcome !== 'done') return [];
-  const ran = command.pools ? [] : result.objects.map(({ component }) => component);
+function staleTopologies({ command, result, before, after, past }: Run): string[] {
+  if (result.outcome !== 'done' || command.orphan) return [];
+  // An NRT may be the work of an updater that has changed hands, and then it is not tasd's to delete.
+  const changedHands = [before, ...past.states, ...past.runs.map((each) => each.after)].some(({ objects }) =>
+    objects.some((each) => each.kind === 'DaemonSet' && madeFor(each) && !componentOf(each)),
+  );
+  const ran = command.pools || changedHands ? [] : result.objects.map(({ component }) => component);
   const isStale = (node: Item) => {
     const topology = topologyOf(node, after);
     if (!topology || updatersOn(node, installed(after)).length > 0) return false;
@@ -170,7 +153,14 @@ function internalErrors({ result }: Run): string[] {
 
 const INVARIANTS = {
   'a run went outside its scope': outsideScope,
+  "a write went to no object of tasd's within the scope": unwarrantedWrites,
   'data went without consent': lostData,
+  'a rollback returned to a part that failed': returnsToFailedParts,
+  'a pod went although admission refuses its replacement': podsWithoutReplacement,
+  'routing was written while the scheduler had no ready pod': routingBeforeScheduler,
+  'routing stayed on': routingLeftOn,
+  'an unfinished canary was given up': abandonedCanaries,
+  "an unfinished canary's failing image went to all nodes": skippedCanaries,
   'a node had two updaters': twoUpdaters,
   'a node that stayed covered lost its NRT': lostTopologies,
   'a node that no updater covers kept its NRT': staleTopologies,
@@ -208,10 +198,14 @@ export function checkRerun(run: Run): Violation[] {
   return violated('the same run again changed something', effectsOf(run));
 }
 
-/** Old revisions are trimmed, and the NRTs have invariants of their own. */
+/** Old revisions are trimmed, and the NRTs have invariants of their own. A kept object goes once nothing needs it. */
 export function checkReuse(run: Run): Violation[] {
+  const kept = run.before.objects.filter(inventoryOf).flatMap((each) => listedIn(each, 'kept'));
   const deletions = effectsOf(run).filter(
-    (each) => /^deleted (?!NodeResourceTopology)/.test(each) && !isOfHistory(each),
+    (each) =>
+      /^deleted (?!NodeResourceTopology)/.test(each) &&
+      !isOfHistory(each) &&
+      !kept.some((name) => each === `deleted ${name}`),
   );
   return violated('--reuse-config alone deleted something', deletions);
 }

@@ -1,16 +1,15 @@
-import { cause } from './accidents.js';
 import { generate } from './generate.js';
 import {
   checkRerun,
   checkReuse,
   checkRun,
   checkStoredConfig,
-  type Run,
   violated,
   type Violation,
 } from './invariants.js';
+import type { Run } from './run.js';
 import type { Stage } from './stage.js';
-import { componentOf, type State } from './state.js';
+import { componentOf, isWorkload, type State } from './state.js';
 import { type Accident, type Command, commandLine, type Result } from './steps.js';
 
 export interface Played {
@@ -21,14 +20,15 @@ export interface Played {
   readonly kinds: readonly string[];
   /** How each generated command ended. */
   readonly results: readonly Pick<Result, 'outcome' | 'errors'>[];
+  readonly seconds: number;
 }
 
 function isBareReuse({ reuseConfig, file, flags }: Command): boolean {
   return reuseConfig === true && !file && !flags;
 }
 
-function isWholeDeploy({ verb, components = [], pools }: Command): boolean {
-  return verb === 'deploy' && components.length === 0 && !pools;
+function isWholeDeploy({ verb, components, pools }: Command): boolean {
+  return verb === 'deploy' && !components && !pools;
 }
 
 class History {
@@ -39,6 +39,7 @@ class History {
   private unfinished = false;
   /** No accident and no run for single pools has made the cluster differ from its stored config. */
   private exact = true;
+  private past: Run['past'] = { runs: [], states: [] };
 
   constructor(
     private readonly stage: Stage,
@@ -46,11 +47,12 @@ class History {
   ) {}
 
   async suffer(accident: Accident): Promise<void> {
-    const line = await cause(accident, this.stage.observer, this.state);
-    if (!line) return;
+    const { line, after } = (await this.stage.suffer(accident, this.state)) ?? {};
+    if (!line || !after) return;
     this.transcript.push(line);
     this.exact = false;
-    this.state = await this.stage.rest(accident.accident === 'relabel');
+    this.state = after;
+    this.past = { ...this.past, states: [...this.past.states, after] };
   }
 
   /** The checks that deploy are dry runs until the `last` step, or they would repair every accident at once. */
@@ -64,7 +66,7 @@ class History {
     if (outcome === 'refused') return;
     if (outcome !== 'done') this.unfinished = true;
     else if (isWholeDeploy(command)) this.unfinished = false;
-    if (this.unfinished || (command.verb === 'deploy' && command.pools)) this.exact = false;
+    if (this.unfinished || command.orphan || (command.verb === 'deploy' && command.pools)) this.exact = false;
     // The pool without a selector takes a removed pool's nodes only at its next deploy.
     if (
       command.verb === 'remove' &&
@@ -80,7 +82,8 @@ class History {
   }
 
   async run(command: Command, check?: (run: Run) => Violation[], isCheck = false): Promise<Run> {
-    const run = await this.stage.run(command, this.state);
+    const run = { ...(await this.stage.run(command, this.state)), past: this.past };
+    this.past = { ...this.past, runs: [...this.past.runs, run] };
     const violations = [...checkRun(run), ...(check?.(run) ?? [])];
     const { outcome, errors } = run.result;
     if (!isCheck || violations.length > 0 || run.after !== this.state) {
@@ -95,12 +98,14 @@ class History {
 
   /** After a deploy, the stored config must match what it deployed. After another command, it must match all that is left. */
   private async deployStoredConfig(command: Command, dryRun: boolean): Promise<void> {
-    const workloads = this.state.objects.filter(({ kind }) => /^(DaemonSet|Deployment)$/.test(kind));
+    const workloads = this.state.objects.filter(isWorkload);
     const left = [...new Set(workloads.flatMap((each) => componentOf(each) ?? []))];
     if (command.verb !== 'deploy' && (!this.exact || left.length === 0)) return;
-    const { components = [], pools } =
+    const { components, pools } =
       command.verb === 'deploy' ? command : { components: left, pools: undefined };
-    const component = pools ? 'topology-updater' : components.length === 1 ? components[0] : undefined;
+    // Routing brings the scheduler along, so its own config is not enough.
+    const only = components?.length === 1 && components[0] !== 'routing' ? components[0] : undefined;
+    const component = pools ? 'topology-updater' : only;
     const { file, problems, disagree } = await this.stage.driver.storedConfig(component);
     // Components that were deployed one by one may have no config in common.
     if (!file && this.exact && !disagree)
@@ -120,13 +125,21 @@ class History {
 
 /** Plays the history of a seed to its end, past any violation. */
 export async function play(stage: Stage, seed: number): Promise<Played> {
-  await stage.reset();
-  const history = new History(stage, await stage.observer.read());
-  const { result } = await history.run({ verb: 'deploy', components: ['api'], resetConfig: true });
+  const started = performance.now();
+  const history = new History(stage, await stage.reset());
+  // The history before may have given the CRD up.
+  const flags = { deploy: { adopt: true } };
+  const { result } = await history.run({ verb: 'deploy', components: ['api'], resetConfig: true, flags });
   if (result.outcome !== 'done')
     throw new Error(`Seed ${seed} could not start:\n${history.transcript.join('\n')}`);
   const steps = generate(seed);
   for (const step of steps)
     await ('accident' in step ? history.suffer(step) : history.play(step, step === steps.at(-1)));
-  return { seed, transcript: history.transcript, kinds: [...history.kinds], results: history.results };
+  return {
+    seed,
+    transcript: history.transcript,
+    kinds: [...history.kinds],
+    results: history.results,
+    seconds: (performance.now() - started) / 1000,
+  };
 }

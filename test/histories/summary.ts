@@ -1,4 +1,4 @@
-import { countBy } from 'es-toolkit';
+import { countBy, meanBy } from 'es-toolkit';
 import type { Played } from './play.js';
 
 /** Histories whose commands are mostly refused would prove little. */
@@ -31,6 +31,7 @@ export function summary(histories: readonly Played[]): string {
   return [
     `${histories.filter((each) => each.kinds.length > 0).length} of ${histories.length} histories had a violation.`,
     ...kinds.map((kind) => `  ${kind}: seeds ${seedsWhere((each) => each.kinds.includes(kind))}`),
+    `A history took ${meanBy(histories, ({ seconds }) => seconds).toFixed(1)} s on average.`,
     'The commands ended so:',
     ...Object.entries(endings)
       .sort()
