@@ -28,6 +28,7 @@ const WAVES: Kind[][] = [
     kinds.SERVICE_ACCOUNT,
     kinds.CONFIG_MAP,
     kind('v1', 'Secret'),
+    kinds.VOLUME_CLAIM,
     kinds.SERVICE,
     kinds.NETWORK_POLICY,
     kinds.QUOTA,

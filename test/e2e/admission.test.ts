@@ -72,16 +72,13 @@ test('a pod is tried as its controller would create it, and a quota that the old
   const quota = object('v1', 'ResourceQuota', `${RTE_NAMESPACE}/two`, { spec: { hard: { pods: '2' } } });
   await h.plant(namespace(RTE_NAMESPACE), quota);
   await h.ok('deploy rte --wait');
-  await h.ok(`deploy api --extra ${store('db:1')}`);
-  onTestFinished(async () => {
-    await h.kubectl('delete pvc --all -n default --wait=false');
-    await h
-      .kubectl('patch pvc data-db-0 -n default --type merge -p {"metadata":{"finalizers":null}}')
-      .catch(() => '');
-  });
+  await h.ok(`deploy scheduler --extra ${store('db:1')}`);
   await h.kubectl('wait statefulset/db -n default --for jsonpath={.status.replicas}=1');
   await eventually(() => refuses(h.api.previewApply(pod(`${RTE_NAMESPACE}/trial`)), 'exceeded quota'));
-  await admitOnly("has(object.metadata.ownerReferences) && request.userInfo.username != 'admin'");
-  expect((await h.json(0, `deploy api --extra ${store('db:2')} --dry-run`)).warnings).toEqual([]);
+  // The controllers of this control plane are the user admin too, so only a dry run tells tasd from them.
+  await admitOnly(
+    "has(object.metadata.ownerReferences) && !(request.dryRun && request.userInfo.username == 'admin')",
+  );
+  expect((await h.json(0, `deploy scheduler --extra ${store('db:2')} --dry-run`)).warnings).toEqual([]);
   expect((await h.json(0, 'deploy rte --updater-verbose 2 --wait')).warnings).toEqual([]);
 });

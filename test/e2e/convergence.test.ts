@@ -121,6 +121,10 @@ test(
   'after any sequence of runs, diff is empty after a deploy and for the installed config, a rollback is whole, and nothing remains after remove',
   { timeout: 400_000 },
   async () => {
+    const admitsUpdaters = {
+      target: { kind: 'Namespace' },
+      merge: { metadata: { labels: { 'pod-security.kubernetes.io/enforce': 'privileged' } } },
+    };
     const settings = fc.record({
       metrics: fc.record({ enabled: fc.boolean() }),
       networkPolicy: fc.record({ enabled: fc.boolean() }),
@@ -132,6 +136,7 @@ test(
       scheduler: fc.record({
         namespace: fc.constantFrom('tas-scheduler', 'both'),
         replicas: fc.integer({ min: 1, max: 2 }),
+        patches: fc.constant([admitsUpdaters]),
       }),
       pools: fc.constantFrom(
         undefined,

@@ -207,8 +207,8 @@ test('a wait does not pass the old pods of a workload with the strategy OnDelete
     h.file(
       workload('DaemonSet', 'default/agent', podSpec({ image }), { updateStrategy: { type: 'OnDelete' } }),
     );
-  await h.ok(`deploy api --wait --extra ${agent('agent:1')}`);
-  const deploy = `deploy api --wait --extra ${agent('agent:2')}`;
+  await h.ok(`deploy scheduler --wait --extra ${agent('agent:1')}`);
+  const deploy = `deploy scheduler --wait --extra ${agent('agent:2')}`;
   expect((await h.json(1, deploy)).errors).toMatchObject([
     { reason: 'OldPods', message: expect.stringContaining('3 pods') as unknown },
   ]);

@@ -1,4 +1,4 @@
-import { afterEach, expect, onTestFinished, test } from 'vitest';
+import { expect, onTestFinished, test } from 'vitest';
 import { CONFIG_MAP, DEPLOYMENT, NAMESPACE, SECRET, TOPOLOGY, VOLUME_CLAIM } from '../../src/kube/kinds.js';
 import { type Ref, refOf } from '../../src/kube/objects.js';
 import { flushNamespaces } from '../cluster/reset.js';
@@ -21,7 +21,6 @@ async function releaseClaims(): Promise<void> {
   for (const each of await h.api.list(VOLUME_CLAIM))
     await h.edit(refOf(each), { metadata: { finalizers: null } });
 }
-afterEach(releaseClaims);
 
 test('a volume outlasts a move, a rollback, a bare deploy and a removal, and goes with --delete-data', async () => {
   const extra = `--extra ${h.file(claim('data'))}`;
@@ -136,7 +135,7 @@ test('a removal and a prune keep the owner of any data, of whatever kind and in 
   const role = rbac('ClusterRole', 'of-generated');
   const filled = object('v1', 'Secret', 'default/filled');
   await h.plant(
-    definition('db.test', 'Backup', 'backups', { scope: 'Namespaced' }),
+    definition('backup.test', 'Backup', 'backups', { scope: 'Namespaced' }),
     configMap('default/stays'),
   );
   await h.ok(`deploy api --extra ${h.file(...owners, role, filled)}`);
@@ -156,7 +155,7 @@ test('a removal and a prune keep the owner of any data, of whatever kind and in 
   await h.plant(
     object('v1', 'Secret', 'kube-public/generated', data, await ownedBy(refOf(role))),
     object('v1', 'Secret', 'default/shared', data, await ownedBy('of-shared', 'stays')),
-    object('db.test/v1', 'Backup', 'default/night', { spec: {} }, await ownedBy('of-backup')),
+    object('backup.test/v1', 'Backup', 'default/night', { spec: {} }, await ownedBy('of-backup')),
   );
   const expected = [
     'kept ClusterRole of-generated',
@@ -204,7 +203,7 @@ test('a key that an operator filled in outlasts a rerun and --force-conflicts', 
       type: 'kubernetes.io/tls',
       data: { 'tls.crt': '', 'tls.key': key },
     });
-  const deploy = (key: string) => `deploy api --extra ${h.file(tls(key))}`;
+  const deploy = (key: string) => `deploy scheduler --extra ${h.file(tls(key))}`;
   const value = async () => ((await h.get(refOf(tls('')))).data as Record<string, string>)['tls.key'];
   await h.ok(deploy(''));
   await h.edit(refOf(tls('')), { stringData: { 'tls.key': 'made' } }, 'operator');

@@ -122,7 +122,7 @@ test('an update never turns into a recreation during the run', async () => {
 test('undoing --force-conflicts gives the field back to its manager', async () => {
   const deploy = `deploy rte --extra ${h.file(configMap('default/map'))}`;
   await h.ok(`${deploy} --wait`);
-  await h.edit(MAP, { data: { key: 'theirs' } });
+  await h.edit(MAP, { data: { key: 'theirs' } }, 'kubectl-edit');
   h.nodes.fate = ({ spec }) =>
     spec?.containers[0]?.args?.includes('-v=9') ? recordedFailure('crash-loop') : 'run';
   expect((await h.json(1, `${deploy} --force-conflicts --atomic --updater-verbose 9`)).rollback?.ok).toBe(

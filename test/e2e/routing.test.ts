@@ -159,6 +159,8 @@ describe('routing', () => {
     expect(await h.has(POLICY)).toBe(false);
     await h.ok(`deploy -f ${h.config({ routing: { enabled: true } })}`);
     expect((await h.ok(`deploy rte -f ${h.config({})}`)).stderr).toContain('tasd remove routing');
+    await h.ok('deploy scheduler -f -', { input: (await h.ok('config get scheduler')).stdout });
+    expect(await h.has(POLICY)).toBe(true);
     await h.ok(`deploy -f ${h.config({})}`);
     expect(await h.has(POLICY)).toBe(false);
     expect((await h.exits(2, 'render routing -P kubernetes:v1.32')).stderr).toContain('cannot route pods');
@@ -166,7 +168,7 @@ describe('routing', () => {
 
   test('is in force only for a scheduler that is ready, and a pod that it routed is not stranded', async () => {
     const deploy = 'deploy scheduler --set routing.enabled=true';
-    expect((await h.json(1, `${deploy} --set scheduler.replicas=0`)).errors).toMatchObject([
+    expect((await h.json(1, 'deploy routing --set scheduler.replicas=0')).errors).toMatchObject([
       { reason: 'Stranded' },
     ]);
     h.nodes.fate = () => recordedFailure('crash-loop');
