@@ -53,7 +53,7 @@ export const configSchema = z.strictObject({
   remove: section({
     adopt: toggle('Also remove an earlier install.'),
     force: toggle('Delete the CRD even though it is in use.'),
-    keepTopology: toggle("Keep the updater's NodeResourceTopology objects."),
+    keepTopology: toggle('Keep the NodeResourceTopology objects and their CRD.'),
     allowReboot: toggle('Allow deleting a MachineConfig, which reboots nodes.'),
   }),
   ...sharedShape,

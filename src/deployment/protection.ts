@@ -16,7 +16,7 @@ import { isWorkload } from '../kube/kinds.js';
 import type { KubeObject } from '../kube/objects.js';
 import { describe, isTerminating, keyOf } from '../kube/objects.js';
 import type { Provenance } from './request.js';
-import { isLeftAlone, partAfter, type RevisionInput } from './revision.js';
+import { isLeftAlone, movedExtras, partAfter, partWithout, type RevisionInput } from './revision.js';
 
 // The guards that keep a run from losing a config: one that it forgets, or one that another run has just installed.
 
@@ -43,7 +43,7 @@ function replacementsIn(input: RevisionInput): Replacement[] {
   const { current, scope, changeSet, declared, stored } = input;
   const isThere = (name: string) =>
     changeSet.inventories.some((each) => each.component === name && isInstalled(each));
-  const parts = [...declared.values()];
+  const [parts, moved] = [[...declared.values()], movedExtras(changeSet.changes)];
   const wholeRun = {
     settings: Object.fromEntries(parts.flatMap(({ settings }) => Object.entries(settings))),
     extras: parts.flatMap(({ extras }) => extras),
@@ -52,7 +52,13 @@ function replacementsIn(input: RevisionInput): Replacement[] {
   // A pool that changes its updater moves to another component's part.
   const pools = pickBy(wholeRun.settings, (_value, path) => !!poolOfSetting(path));
   return Object.entries(current?.parts ?? {}).flatMap(([component, ref]): Replacement[] => {
-    const [old, own] = [stored.get(component), declared.get(component)];
+    const [had, own] = [stored.get(component), declared.get(component)];
+    const old =
+      had &&
+      partWithout(
+        had,
+        moved.filter((each) => each.component === component),
+      );
     if (scope.retiring.includes(component)) return [{ component, ref, old, now: wholeRun }];
     if (!own || !isThere(component) || isLeftAlone(input, component)) return [];
     const now = partAfter(input, component, own);

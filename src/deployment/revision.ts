@@ -111,6 +111,14 @@ export function movedExtras(changes: readonly Change[]): { component: string; ke
   });
 }
 
+/** A part without the objects that other components take over. */
+export function partWithout(part: Part, moved: readonly { key: string }[]): Part {
+  if (moved.length === 0) return part;
+  const objects = part.objects.filter(({ object }) => !moved.some(({ key }) => key === keyOf(object)));
+  const extras = part.extras.filter((extra) => objects.some(({ object }) => becameObject(extra, object)));
+  return { ...part, objects, extras };
+}
+
 /** An extra that moves leaves its old component's part, also if the run is not about that component. */
 function withoutMoved(
   { changeSet, stored }: RevisionInput,
@@ -122,10 +130,7 @@ function withoutMoved(
       part: parts[name] && stored.get(name),
       fromFile: !!parts[name]?.fromFile,
     };
-    if (!part) continue;
-    const objects = part.objects.filter(({ object }) => !moved.some(({ key }) => key === keyOf(object)));
-    const extras = part.extras.filter((extra) => objects.some(({ object }) => becameObject(extra, object)));
-    result.set(name, { part: { ...part, objects, extras }, fromFile });
+    if (part) result.set(name, { part: partWithout(part, moved), fromFile });
   }
   return result;
 }

@@ -111,10 +111,8 @@ function noCounts(): AuditReport['counts'] {
 }
 
 function checkChoice(choice: AuditChoice, isLive: boolean): void {
-  const { manifests, from, measure, failOn = 'error' } = choice;
+  const { manifests, from, measure } = choice;
   nodeChooser(choice);
-  if (!['error', 'warning'].includes(failOn))
-    throw usageError(`--fail-on cannot be "${failOn}".`, 'Give error or warning.');
   if (measure && (manifests ?? from) !== undefined)
     throw usageError(
       '--measure reads running containers, which a file does not have.',

@@ -24,7 +24,6 @@ function checkOptions(choice: MaintainChoice): void {
       `--drain-timeout cannot be "${drainTimeout}".`,
       'Write a duration like 15m, or 0 for none.',
     );
-  if (exec?.trim() === '') throw usageError('--exec is empty.', 'Give a command, or leave the flag out.');
   if (abort && exec !== undefined) throw usageError('--abort runs no command.', 'Leave --exec out.');
 }
 

@@ -128,6 +128,15 @@ test("every node's error is reported when pods cannot be replaced", async () => 
   await h.ok('diff rte');
 });
 
+async function killCanary(): Promise<void> {
+  newPodsGet('hold');
+  const running = h.tasd(`deploy rte ${CANARY} 1`);
+  await eventually(() => onNewVersion().length === 1);
+  running.child.kill('SIGKILL');
+  await running;
+  await dropLock();
+}
+
 test.each([
   ['finishes', 'run', 0, 10],
   ['undoes', recordedFailure('crash-loop'), 1, 0],
@@ -135,12 +144,7 @@ test.each([
   'after a kill, status shows the canary and a rerun %s it',
   async (_name, fate, code, upgraded) => {
     await h.ok('deploy rte --wait');
-    newPodsGet('hold');
-    const running = h.tasd(`deploy rte ${CANARY} 1`);
-    await eventually(() => onNewVersion().length === 1);
-    running.child.kill('SIGKILL');
-    await running;
-    await dropLock();
+    await killCanary();
     expect((await h.exits(3, 'status')).stdout).toContain(
       'A canary of rte on 1 node (worker-0) is unfinished',
     );
@@ -160,12 +164,7 @@ test.each([
 test('a killed canary is not handed over, and its config reaches no other node untried', async () => {
   await h.ok('deploy --wait');
   const before = await h.podsByNode();
-  newPodsGet('hold');
-  const running = h.tasd(`deploy rte ${CANARY} 1`);
-  await eventually(() => onNewVersion().length === 1);
-  running.child.kill('SIGKILL');
-  await running;
-  await dropLock();
+  await killCanary();
   expect((await h.json(1, 'remove --orphan')).errors).toMatchObject([{ reason: 'UnfinishedCanary' }]);
   await h.ok('deploy scheduler --sched-verbose 2');
   expect((await h.ok('config get rte')).stdout).not.toContain('verbose: 9');

@@ -152,6 +152,8 @@ test("an extra that moves to another component leaves the first one's config", a
     kind: 'Config',
     rte: { extra: [configMap('default/far')] },
   });
+  expect((await h.json(0, `deploy ${extra}`)).warnings).toEqual([]);
+  await h.ok(`deploy rte ${extra}`);
   await h.ok('deploy rte');
   await h.ok('diff --reuse-config');
 });

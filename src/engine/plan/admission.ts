@@ -59,7 +59,7 @@ export function isRunning(live: KubeObject | undefined): live is Workload {
 }
 
 /** A manifest may lack any field, which the server is yet to refuse. */
-export function startsPods(object: KubeObject): object is Workload {
+function startsPods(object: KubeObject): object is Workload {
   const spec = object.spec as Partial<Workload['spec']> | undefined;
   return isWorkload(object) && !!spec?.template?.spec && spec.replicas !== 0;
 }

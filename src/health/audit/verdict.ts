@@ -1,7 +1,7 @@
 // What an audit says about a workload.
 
 /** The worst comes first. */
-export const AUDIT_STATES = ['blocked', 'unaligned', 'unknown', 'aligned', 'alignable', 'shared'] as const;
+const AUDIT_STATES = ['blocked', 'unaligned', 'unknown', 'aligned', 'alignable', 'shared'] as const;
 export type AuditState = (typeof AUDIT_STATES)[number];
 
 export const AUDIT_REASONS = {

@@ -15,11 +15,6 @@ import {
 
 /** It has no file, so its paths count from the working directory. */
 function targetIn(source: KubeConfigSource, { context }: TargetChoice): KubeContext {
-  if (typeof source.exportConfig !== 'function')
-    throw usageError(
-      'kubeConfig is no KubeConfig of @kubernetes/client-node.',
-      'For a file, set config.cluster.kubeconfig.',
-    );
   const file = parseKubeconfig(
     documentOf(parseJson(source.exportConfig()), () => 'kubeConfig'),
     'kubeConfig',

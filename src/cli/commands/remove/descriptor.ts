@@ -18,7 +18,7 @@ export const remove: Descriptor = {
     flag('--orphan', '', 'give the objects up, and leave them running'),
     deleteData,
     allowStranded,
-    flag('--keep-topology', 'remove.keepTopology', "keep the updater's NodeResourceTopology objects"),
+    flag('--keep-topology', 'remove.keepTopology', 'keep the NodeResourceTopology objects and their CRD'),
     flag('--force', 'remove.force', 'delete the CRD even though it is in use'),
     flag(
       '--adopt',
