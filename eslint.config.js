@@ -43,7 +43,7 @@ function layerRules(layer, index) {
 
 const NO_WARRANTS = {
   selector:
-    'NewExpression[callee.name="Warrant"], TSAsExpression > TSTypeReference.typeAnnotation[typeName.name=/^(Warrant|Deletion|Writer|WritingRun)$/]',
+    'NewExpression[callee.name="Warrant"], ImportSpecifier[imported.name="Warrant"][local.name!="Warrant"], TSAsExpression > TSTypeReference.typeAnnotation[typeName.name=/^(Warrant|Deletion|Writer|WritingRun)$/]',
   message: 'Only the gate and the files named warrants.ts may allow a write. See docs/architecture.md.',
 };
 
