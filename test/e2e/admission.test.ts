@@ -82,3 +82,14 @@ test('a pod is tried as its controller would create it, and a quota that the old
   expect((await h.json(0, `deploy scheduler --extra ${store('db:2')} --dry-run`)).warnings).toEqual([]);
   expect((await h.json(0, 'deploy rte --updater-verbose 2 --wait')).warnings).toEqual([]);
 });
+
+test('larger pods are refused if the quota has room for one of them, but not for all', async () => {
+  const deploy = (cpu: string) => `deploy rte --set rte.resources.requests.cpu=${cpu}`;
+  const spec = { hard: { 'requests.cpu': '900m' } };
+  await h.plant(namespace(RTE_NAMESPACE), object('v1', 'ResourceQuota', `${RTE_NAMESPACE}/budget`, { spec }));
+  await h.ok(`${deploy('200m')} --wait`);
+  expect((await h.json(1, deploy('500m'))).errors).toMatchObject([
+    { reason: 'Quota', message: expect.stringContaining('the quota budget allows 900m') as unknown },
+  ]);
+  expect((await h.json(0, `${deploy('450m')} --dry-run`)).warnings).toEqual([]);
+});

@@ -49,8 +49,6 @@ test.each<[string, Change, ReturnType<typeof leaving>, boolean]>([
 });
 
 const POLICY = "ValidatingAdmissionPolicy 'team' with binding 'team' denied request: name a team";
-const quota = (requested: string, used: string, limited: string) =>
-  `exceeded quota: all, requested: ${requested}, used: ${used}, limited: ${limited}`;
 const policy = object('admissionregistration.k8s.io/v1', 'ValidatingAdmissionPolicy', 'team');
 
 test.each<[string, string, Change[], KubeObject[], string | undefined]>([
@@ -79,16 +77,6 @@ test.each<[string, string, Change[], KubeObject[], string | undefined]>([
     [],
     'warning',
   ],
-  [
-    'a quota that the old pods fill',
-    quota('pods=1,requests.cpu=1', 'pods=3,requests.cpu=3', 'pods=3,requests.cpu=3'),
-    [],
-    [],
-    undefined,
-  ],
-  ['a quota that may not hold the larger pods', quota('cpu=2', 'cpu=3', 'cpu=3'), [], [], 'warning'],
-  ['a quota that cannot hold one new pod', quota('cpu=4', 'cpu=3', 'cpu=3'), [], [], 'error'],
-  ['a quota that other pods fill', quota('pods=1', 'pods=8', 'pods=5'), [], [], 'error'],
   ['a quota that demands limits', 'failed quota: all: must specify limits.cpu', [], [], 'error'],
 ])('a refusal by %s is judged', (_name, text, others, pruned, severity) => {
   const [replacement] = replacementsIn(

@@ -16,7 +16,7 @@ import { refusedPods } from '../wait/refused-pods.js';
 import { type Change, writes } from './change.js';
 import type { Target } from './gate.js';
 import { type Step, stepId } from './plan.js';
-import { fitsAfter, isQuotaFull, podCount } from './quota.js';
+import { podCount, withQuotas } from './quota.js';
 import { hasOldPods } from './rights.js';
 
 // No running pod is taken down before the server has shown, by a dry run, that it admits the pod which replaces it.
@@ -132,16 +132,23 @@ export function tryPodAhead(api: Api, wanted: KubeObject, live: KubeObject): voi
 }
 
 /** The server's own result decides where others have a part in the template, as with a label that a policy adds. */
-async function tryReplacement(api: Api, { workload, result }: Replacement): Promise<PodTrial> {
+async function tryReplacement(
+  api: Api,
+  own: Replacement,
+  others: readonly Replacement[] = [],
+): Promise<PodTrial> {
+  const { workload, result } = own;
   const trial = await tryPod(api, workload);
   const mayDiffer = result && startsPods(result) && (trial.verdict === 'refused' || sharesTemplate(result));
-  return mayDiffer ? tryPod(api, result) : trial;
+  return withQuotas(api, mayDiffer ? await tryPod(api, result) : trial, own, others);
 }
 
 export type Admission = Replacement & { readonly trial: PodTrial };
 
 export function readAdmissions(api: Api, replacements: readonly Replacement[]): Promise<Admission[]> {
-  return all(replacements.map(async (each) => ({ ...each, trial: await tryReplacement(api, each) })));
+  return all(
+    replacements.map(async (each) => ({ ...each, trial: await tryReplacement(api, each, replacements) })),
+  );
 }
 
 /** The object among these that may change the server's answer once the run has written or pruned it. */
@@ -156,7 +163,7 @@ export function isTriedLater(admission: Admission): boolean {
 
 /** An error if the server refuses a pod, and a warning if that could not be checked. */
 export function judgeAdmission(admission: Admission): Finding | undefined {
-  const { workload, old, written, pruned, trial } = admission;
+  const { workload, written, pruned, trial } = admission;
   if (trial.verdict === 'admitted') return undefined;
   const unchecked = (why: string, hint = '') =>
     warning(
@@ -172,12 +179,8 @@ export function judgeAdmission(admission: Admission): Finding | undefined {
     );
   if (last) return unchecked(`That depends on ${describe(last)}, which this run deletes.`);
   if (trial.verdict === 'untried') return unchecked(sentence(`The server says: ${trial.text}`));
-  const near = old.filter(({ metadata }) => metadata.namespace === workload.metadata.namespace);
-  const fits = isQuotaFull(trial.text) ? fitsAfter(trial.text, near) : 'no';
-  if (fits === 'no') return { ...refusedPods(workload, trial.text), subject: 'admission' };
-  return fits === 'yes'
-    ? undefined
-    : unchecked('The old pods fill a ResourceQuota, and the new pods may need more of it.');
+  if (trial.verdict === 'doubtful') return unchecked(sentence(trial.text));
+  return { ...refusedPods(workload, trial.text), subject: 'admission' };
 }
 
 async function awaitAdmitted({ api, recorder }: Run, replacement: Replacement): Promise<void> {

@@ -1,47 +1,181 @@
-import { parseQuantity, type Quantity, sum } from '../../kube/quantity.js';
+import { uniq } from 'es-toolkit';
+import { canonical, valueAt } from '../../base/data.js';
+import type { Api } from '../../kube/client/api.js';
+import { ifAllowed } from '../../kube/client/errors.js';
+import { QUOTA } from '../../kube/kinds.js';
+import type { KubeObject } from '../../kube/objects.js';
+import { formatQuantity, ONE, parseQuantity, type Quantity, sum } from '../../kube/quantity.js';
 import type { Workload } from '../../kube/types.js';
+import type { PodTrial } from '../wait/pod-trial.js';
 
-// A quota counts the old pods too. So its refusal of a new pod may end as soon as an old pod has gone.
+// A dry run sets one new pod beside all the old ones. For a quota, it matters whether all the new pods fit without them.
 
-const EXCEEDED = /exceeded quota: [^,]*, requested: (\S+), used: (\S+), limited: (\S+)/;
-
-/** Whether the server refused a pod only because a quota is used up. Quota is the last thing that it checks. */
-export function isQuotaFull(text: string): boolean {
-  return EXCEEDED.test(text);
+/** A workload, and the running ones whose pods make way for its pods. */
+export interface Succession {
+  readonly workload: Workload;
+  readonly old: readonly Workload[];
 }
+
+/** What a ResourceQuota allows of one resource. */
+interface Budget {
+  readonly quota: string;
+  readonly resource: string;
+  readonly used: Quantity;
+  readonly limit: Quantity;
+  /** What the server counted for one new pod, if it refused that pod. */
+  readonly requested?: Quantity;
+  /** The quota may not apply to these pods. */
+  readonly isScoped?: boolean;
+}
+
+const EXCEEDED = /exceeded quota: ([^,]*), requested: (\S+), used: (\S+), limited: (\S+)/;
+const POD_COUNT = /^(count\/)?pods$/;
+const COMPUTE = /^(?:(requests|limits)\.(?!storage)|(?=cpu|memory|ephemeral-storage|hugepages-))(.*)$/;
 
 /** How many pods a workload has. */
 export function podCount({ status }: Workload): number {
   return status?.replicas ?? status?.currentNumberScheduled ?? 0;
 }
 
-function amountsIn(list = ''): Map<string, Quantity> {
-  const pairs = list.split(',').map((pair) => pair.split('='));
-  return new Map(pairs.map(([name = '', amount = '0']) => [name, parseQuantity(amount)]));
+/** Whether the server refused a pod only because a quota is used up. Quota is the last thing that it checks. */
+export function isQuotaFull(text: string): boolean {
+  return EXCEEDED.test(text);
 }
 
-/** What one pod counts for, by a quota's name for a resource. It is undefined if the template leaves that to a default. */
-function usageOf({ spec }: Workload, name: string): Quantity | undefined {
-  if (/^(count\/)?pods$/.test(name)) return parseQuantity(1);
-  const [, section = 'requests', resource = ''] = /^(?:(requests|limits)\.)?(.*)$/.exec(name) ?? [];
-  const amounts = spec.template.spec.containers.map(
+function budgetsInRefusal(text: string): Budget[] {
+  const [, quota = '', ...lists] = EXCEEDED.exec(text) ?? [];
+  const [requested = [], used, limited] = lists.map((list) => list.split(',').map((pair) => pair.split('=')));
+  const amountIn = (pairs: string[][] | undefined, resource: string) =>
+    parseQuantity(pairs?.find(([name]) => name === resource)?.[1] ?? 0);
+  return requested.map(([resource = '']) => ({
+    quota,
+    resource,
+    requested: amountIn(requested, resource),
+    used: amountIn(used, resource),
+    limit: amountIn(limited, resource),
+  }));
+}
+
+function budgetsIn(quota: KubeObject): Budget[] {
+  const { hard = {}, used = {} } = (quota.status ?? {}) as Record<string, Record<string, string> | undefined>;
+  const isScoped = ['scopes', 'scopeSelector'].some((key) => valueAt(quota, ['spec', key]));
+  return Object.entries(hard)
+    .filter(([resource]) => POD_COUNT.test(resource) || COMPUTE.test(resource))
+    .map(([resource, limit]) => ({
+      quota: quota.metadata.name,
+      resource,
+      used: parseQuantity(used[resource] ?? 0),
+      limit: parseQuantity(limit),
+      isScoped,
+    }));
+}
+
+/** All that a pod asks for besides its containers' resources. */
+function otherDemandsOf({ spec }: Workload) {
+  const { initContainers = [], resources, runtimeClassName } = spec.template.spec;
+  const amounts = [resources, ...initContainers.map((each) => each.resources)];
+  return [runtimeClassName, ...amounts.flatMap((each) => [each?.requests, each?.limits])].filter(Boolean);
+}
+
+/** What one pod counts for. It is undefined if the template does not tell, as when it leaves that to a default. */
+function usageOf(workload: Workload, name: string): Quantity | undefined {
+  if (POD_COUNT.test(name)) return ONE;
+  const [, section = 'requests', resource = ''] = COMPUTE.exec(name) ?? [];
+  const amounts = workload.spec.template.spec.containers.map(
     ({ resources }) =>
       (section === 'requests' ? resources?.requests?.[resource] : undefined) ?? resources?.limits?.[resource],
   );
-  return amounts.includes(undefined) ? undefined : sum(amounts.map((amount) => parseQuantity(amount ?? 0)));
+  const isKnown = !amounts.includes(undefined) && otherDemandsOf(workload).length === 0;
+  return isKnown ? sum(amounts.map((amount) => parseQuantity(amount ?? 0))) : undefined;
 }
 
-/** Whether a pod that a full quota refused fits once the `old` workloads' pods in its namespace make way. */
-export function fitsAfter(text: string, old: readonly Workload[]): 'yes' | 'no' | 'not known' {
-  const [requested, used, limited] = [1, 2, 3].map((group) => amountsIn(EXCEEDED.exec(text)?.[group]));
-  const verdicts = [...(requested ?? [])].map(([name, amount]) => {
-    const [inUse = 0n, limit = 0n] = [used?.get(name), limited?.get(name)];
-    const usages = old.map((workload) => usageOf(workload, name));
-    const freed = sum(old.map((workload, index) => BigInt(podCount(workload)) * (usages[index] ?? inUse)));
-    if (amount > limit || inUse - freed + amount > limit) return 'no';
-    return inUse <= limit && usages.every((usage) => usage !== undefined && usage >= amount)
-      ? 'yes'
-      : 'not known';
-  });
-  return (['no', 'not known'] as const).find((verdict) => verdicts.includes(verdict)) ?? 'yes';
+/** Whether each new pod asks for just what the pod did that it replaces, and in the same namespace. */
+function asksTheSame({ workload, old }: Succession): boolean {
+  const demandOf = (each: Workload) => {
+    const amounts = each.spec.template.spec.containers.flatMap(({ resources }) =>
+      [resources?.requests, resources?.limits].map((section) =>
+        Object.entries(section ?? {})
+          .map(([name, amount]) => `${name} ${parseQuantity(amount)}`)
+          .sort(),
+      ),
+    );
+    return canonical([each.metadata.namespace, amounts, otherDemandsOf(each)]);
+  };
+  return old.every((each) => demandOf(each) === demandOf(workload));
+}
+
+/** How many new pods take the place of old ones. A DaemonSet that selects other nodes may have any number. */
+function newPods({ workload, old }: Succession, bound: 'least' | 'most'): number {
+  const placementOf = ({ spec: { template } }: Workload) =>
+    canonical([template.spec.nodeSelector, template.spec.affinity, template.spec.tolerations]);
+  const replaced = old.reduce((total, each) => total + podCount(each), 0);
+  if (workload.spec.replicas !== undefined) return Math.min(replaced, workload.spec.replicas);
+  return bound === 'most' || old.every((each) => placementOf(each) === placementOf(workload)) ? replaced : 1;
+}
+
+/** What a namespace's pods count for once all these have been replaced, if the templates tell. */
+function usedAfter(
+  { resource, used }: Budget,
+  successions: readonly Succession[],
+  bound: 'least' | 'most',
+): Quantity | undefined {
+  const changing = successions.filter((each) => !asksTheSame(each));
+  const namespace = successions[0]?.workload.metadata.namespace;
+  const freed = uniq(changing.flatMap(({ old }) => old)).filter(
+    (each) => each.metadata.namespace === namespace,
+  );
+  const times = (count: number, workload: Workload) => {
+    const usage = usageOf(workload, resource);
+    return usage === undefined ? undefined : BigInt(count) * usage;
+  };
+  const amounts = [
+    ...changing.map((each) => times(newPods(each, bound), each.workload)),
+    ...freed.map((each) => times(-podCount(each), each)),
+  ];
+  return amounts.every((each) => each !== undefined) ? used + sum(amounts) : undefined;
+}
+
+function trialUnder(budget: Budget, successions: readonly Succession[], refusal?: string): PodTrial {
+  const { quota, resource, used, limit, requested = 0n, isScoped } = budget;
+  const [least, most] = [usedAfter(budget, successions, 'least'), usedAfter(budget, successions, 'most')];
+  // A quota that is overdrawn already matters only if it applies to this pod.
+  const ceiling = refusal || used < limit ? limit : used;
+  if (most !== undefined && most <= ceiling && used <= ceiling) return { verdict: 'admitted' };
+  const amount = (value: Quantity) => formatQuantity(COMPUTE.exec(resource)?.[2] ?? resource, value);
+  if (requested > limit || (least !== undefined && least > ceiling && !isScoped)) {
+    const sums = `all of them would bring ${resource} to ${amount(least ?? requested)}, and the quota ${quota} allows ${amount(limit)}`;
+    return { verdict: 'refused', text: refusal ? `${refusal}. Without the old pods, ${sums}` : sums };
+  }
+  return { verdict: 'doubtful', text: `They may need more of ${resource} than the quota ${quota} allows` };
+}
+
+/**
+ * The verdict on all of a workload's new pods, given the `trial` of one. `others` are the run's successions, which
+ * share the quotas of their namespace.
+ */
+export async function withQuotas(
+  api: Pick<Api, 'list'>,
+  trial: PodTrial,
+  own: Succession,
+  others: readonly Succession[],
+): Promise<PodTrial> {
+  const refusal = trial.verdict === 'refused' && isQuotaFull(trial.text) ? trial.text : undefined;
+  if (trial.verdict !== 'admitted' && !refusal) return trial;
+  const { namespace } = own.workload.metadata;
+  const sharing = [
+    own,
+    ...others.filter((each) => each !== own && each.workload.metadata.namespace === namespace),
+  ];
+  const quotas = asksTheSame(own) ? undefined : await ifAllowed(api.list(QUOTA, { namespace }));
+  const trials = [
+    ...(refusal ? budgetsInRefusal(refusal).map((each) => trialUnder(each, sharing, refusal)) : []),
+    ...(quotas?.known ? quotas.value.flatMap(budgetsIn).map((each) => trialUnder(each, sharing)) : []),
+  ];
+  if (quotas?.known === false)
+    trials.push({
+      verdict: 'doubtful',
+      text: `The user may not list the ResourceQuotas in ${namespace ?? ''}`,
+    });
+  const first = (verdict: PodTrial['verdict']) => trials.find((each) => each.verdict === verdict);
+  return first('refused') ?? first('doubtful') ?? { verdict: 'admitted' };
 }

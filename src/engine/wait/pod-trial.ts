@@ -6,9 +6,13 @@ import { DAEMON_SET, JOB, POD, REPLICA_SET, STATEFUL_SET } from '../../kube/kind
 import type { KubeObject } from '../../kube/objects.js';
 import type { Workload } from '../../kube/types.js';
 
-/** What admission says of a pod. `text` is the server's words. A pod is `untried` if admission gave no verdict. */
+/**
+ * What admission says of a pod. `text` is the server's words. A pod is `untried` if admission gave no verdict, and
+ * `doubtful` if it is not known whether the workload's other pods fit as well.
+ */
 export type PodTrial =
-  { readonly verdict: 'admitted' } | { readonly verdict: 'refused' | 'untried'; readonly text: string };
+  | { readonly verdict: 'admitted' }
+  | { readonly verdict: 'refused' | 'untried' | 'doubtful'; readonly text: string };
 
 /** The controller that creates each kind's pods, with the owner and the labels that it gives them. */
 const CONTROLLERS = {

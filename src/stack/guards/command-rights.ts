@@ -25,6 +25,7 @@ import {
   NAMESPACE,
   NODE,
   POD,
+  QUOTA,
   REPLICA_SET,
   REPLICATION_CONTROLLER,
   runsPods,
@@ -97,7 +98,10 @@ export function deployRights(subject: Subject, verbs = 'list watch delete'): Nee
     ...(components.includes('scheduler') ? [...STRANDED_NEEDS, need('list', MUTATING_POLICY)] : []),
     ...objects
       .filter(isWorkload)
-      .map(({ metadata }) => need('create', { ...POD, namespace: metadata.namespace })),
+      .flatMap(({ metadata: { namespace } }) => [
+        need('create', { ...POD, namespace }),
+        need('list', { ...QUOTA, namespace }),
+      ]),
     ...[VOLUME_CLAIM, VOLUME].map((kind) => need('list', kind)),
     // A custom resource is pruned only once tasd has seen all that it owns.
     ...(verbs.includes('delete') && objects.some(isCustomResource) ? [need('list', EVERY_KIND)] : []),
