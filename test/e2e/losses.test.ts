@@ -197,6 +197,32 @@ test('what is kept in one component keeps what it needs in another', async () =>
   ]);
 });
 
+test("a team's resource keeps the operator of its CRD, until it is gone", async () => {
+  const operator = [
+    workload('Deployment', 'default/operator', podSpec({}, { serviceAccountName: 'operator' })),
+    object('v1', 'ServiceAccount', 'default/operator'),
+    rbac('ClusterRole', 'operator', {
+      rules: [{ apiGroups: ['team.test'], resources: ['*'], verbs: ['update'] }],
+    }),
+    rbac('ClusterRoleBinding', 'operator', {
+      roleRef: { kind: 'ClusterRole', name: 'operator' },
+      subjects: [{ kind: 'ServiceAccount', namespace: 'default', name: 'operator' }],
+    }),
+  ];
+  const widget = object('team.test/v1', 'Widget', 'theirs');
+  await h.ok(`deploy scheduler --extra ${h.file(definition('team.test', 'Widget', 'widgets'), ...operator)}`);
+  await h.plant(widget);
+  expect(await kept('remove scheduler')).toEqual(
+    [
+      ...operator.map(({ kind }) => `kept ${kind} operator`),
+      'kept CustomResourceDefinition widgets.team.test',
+    ].sort(),
+  );
+  await h.delete(refOf(widget));
+  expect(await kept('remove scheduler')).toEqual([]);
+  expect(await h.has({ ...DEPLOYMENT, namespace: 'default', name: 'operator' })).toBe(false);
+});
+
 test('a key that an operator filled in outlasts a rerun and --force-conflicts', async () => {
   const tls = (key: string) =>
     object('v1', 'Secret', 'default/tls', {

@@ -132,6 +132,31 @@ test('undoing --force-conflicts gives the field back to its manager', async () =
   expect((await h.get(MAP)).data).toEqual({ key: 'theirs' });
 });
 
+test('an extra that cannot be restored does not keep the updater on its failed version', async () => {
+  const deploy = (key: string) => `deploy rte --extra ${h.file(configMap('default/map', { key }))}`;
+  await h.ok(`${deploy('old')} --wait`);
+  h.nodes.fate = ({ spec }) =>
+    spec?.containers[0]?.args?.includes('-v=9') ? recordedFailure('crash-loop') : 'run';
+  const relay = await h.relay();
+  let claimed: Promise<unknown> | undefined;
+  relay.handle = async (exchange) => {
+    const labels = { 'kustomize.toolkit.fluxcd.io/name': 'apps' };
+    if (
+      exchange.path.includes('/pods?') &&
+      relay.writes.some(({ path }) => path.includes('/configmaps/map?'))
+    )
+      await (claimed ??= h.edit(MAP, { metadata: { labels } }, 'kustomize-controller'));
+    return exchange.forward();
+  };
+  const { rollback } = await h.json(1, `${deploy('new')} --atomic --updater-verbose 9`, relay.via);
+  expect(rollback?.objects).toMatchObject(
+    expect.arrayContaining([
+      expect.objectContaining({ name: 'map', action: 'failed' }),
+      expect.objectContaining({ kind: 'DaemonSet', action: 'configured' }),
+    ]) as object,
+  );
+});
+
 test('a new pod on a node that is down does not hold up --atomic', async () => {
   await h.ok('deploy rte --wait');
   const isNew = ({ metadata }: Pod) => metadata.namespace === NFD.namespace;

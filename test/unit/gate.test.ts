@@ -277,6 +277,60 @@ test.each(AROUND.map(([each, role]) => [describe(each), role, each] as const))(
   },
 );
 
+const account = (fields = {}) => object('v1', 'ServiceAccount', 'ns/default', fields);
+const bound = (subject: object) => [
+  object('rbac.authorization.k8s.io/v1', 'RoleBinding', 'ns/peers', {
+    roleRef: { kind: 'ClusterRole', name: 'peers' },
+    subjects: [subject],
+  }),
+  rbac('ClusterRole', 'peers', {
+    aggregationRule: { clusterRoleSelectors: [{ matchLabels: { of: 'peers' } }] },
+  }),
+  withMetadata(rbac('ClusterRole', 'part'), { labels: { of: 'peers' } }),
+];
+const PULL = object('v1', 'Secret', 'ns/pull');
+const mounting = (volume: object) => workload('StatefulSet', 'ns/db', podSpec({}, { volumes: [volume] }));
+const conversion = { webhook: { clientConfig: { service: { namespace: 'hooks', name: 'hook' } } } };
+const CONVERTED = definition('db.test', 'Database', 'databases');
+
+test.each<[string, KubeObject, KubeObject[], boolean]>([
+  ["its account's pull secret", STORE, [account({ imagePullSecrets: [{ name: 'pull' }] }), PULL], true],
+  ['the secret of a volume', mounting({ name: 'a', cephfs: { secretRef: { name: 'pull' } } }), [PULL], true],
+  ['a namesake of a volume', mounting({ name: 'pull', configMap: { name: 'pull' } }), [PULL], false],
+  [
+    "its volume's secret in another namespace",
+    object('v1', 'PersistentVolume', 'disk', {
+      spec: { csi: { nodeStageSecretRef: { namespace: 'ns', name: 'pull' } } },
+    }),
+    [PULL],
+    true,
+  ],
+  [
+    'its certificate',
+    object('networking.k8s.io/v1', 'Ingress', 'ns/web', { spec: { tls: [{ secretName: 'pull' }] } }),
+    [PULL],
+    true,
+  ],
+  ['the rights of its account', STORE, bound({ kind: 'ServiceAccount', name: 'default' }), true],
+  ['the rights of its user', STORE, bound({ kind: 'User', name: 'system:serviceaccount:ns:default' }), true],
+  ['the rights of its namespace', STORE, bound({ kind: 'Group', name: 'system:serviceaccounts:ns' }), true],
+  [
+    'the rights of another namespace',
+    STORE,
+    bound({ kind: 'Group', name: 'system:serviceaccounts:b' }),
+    false,
+  ],
+])('what stays keeps %s, or not', (_name, staying, around, isKept) => {
+  expect(keptOf(around, { kept: [staying] })).toEqual(isKept ? around.map(describe) : []);
+});
+
+test("someone else's resource keeps the webhook that converts it", () => {
+  const crd = { ...CONVERTED, spec: { ...(CONVERTED.spec as object), conversion } };
+  const needed = [service('hooks/hook', 'hook'), workload('Deployment', 'hooks/hook')];
+  expect(keptOf([crd, ...needed], { neighbours: [DATABASE] })).toEqual(needed.map(describe));
+  expect(keptOf([crd, ...needed])).toEqual([]);
+});
+
 test('a resource that is kept in another component keeps its operator, its webhook and what it names', () => {
   const resource = { ...DATABASE, spec: { password: { secret: 'password' } } };
   const roleRef = { kind: 'ClusterRole', name: 'operator' };

@@ -1,3 +1,4 @@
+import { partition } from 'es-toolkit';
 import { describe, isTerminating, type KubeObject } from '../../kube/objects.js';
 import { dependentFinder } from '../state/dependents.js';
 import { isLostWithOwner, lossOf, type Stakes, unknownLossOf } from './losses.js';
@@ -67,12 +68,11 @@ export function reasonsToKeep(
   const needed = (user: KubeObject) => `${describe(user)} stays, and needs it`;
 
   staying.add(kept, 'it is no part of the run');
-  // A namespace or a CRD that another component uses is found to be in use just before it would be deleted.
-  for (const each of neighbours)
-    staying.add(
-      needsOf(each).filter((need) => tierOf(need) !== 'container'),
-      needed(each),
-    );
+  for (const each of neighbours) {
+    // Its own namespace and CRD are found to be in use just before they would be deleted, with or without consent.
+    const [around, needs] = partition(needsOf(each), (need) => contains(need, each));
+    staying.add([...needs, ...around.flatMap(needsOf)], needed(each));
+  }
   for (const each of staying.keys()) {
     staying.add(ancestorsOf(each), takesAlong(each));
     staying.add(dependentsOf(each), 'its owner stays');

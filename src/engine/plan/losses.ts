@@ -24,7 +24,7 @@ export interface Stakes {
   readonly dependents?: Dependents;
   /** What an earlier run kept of another component, and what another tool has taken over. */
   readonly kept?: readonly KubeObject[];
-  /** The workloads and custom resources of the components that the run leaves alone. */
+  /** The workloads and custom resources of the components that the run leaves alone, and others' resources of its CRDs. */
   readonly neighbours?: readonly KubeObject[];
   /** The UIDs of the claims that are known to have no volume. */
   readonly emptyClaims?: ReadonlySet<string>;

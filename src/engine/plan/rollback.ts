@@ -17,6 +17,7 @@ import { arrange } from './order.js';
 import { stepId, type KeepRule, type Step } from './plan.js';
 import { consentsIn, readEmptyClaims, readStakes } from './stakes.js';
 import { deleteSteps, displaceSteps, keepSteps, needsItsOperator, recordStep, refsOwnedBy } from './steps.js';
+import { needFinder } from './uses.js';
 
 /** What a rollback starts from. */
 export interface Undo {
@@ -91,7 +92,7 @@ export function rollbackSteps(
   keep: KeepRule,
 ): Step[] {
   const writes = (some: Undo['restores']) => some.map(({ object }) => stepId('write', object));
-  const foundations = writes(restores.filter(({ object }) => !runsPods(object)));
+  const needsOf = needFinder(restores.map(({ object }) => object).filter((each) => !runsPods(each)));
   const displaced = created
     .filter(({ live }) => runsPods(live))
     .flatMap((target) =>
@@ -107,7 +108,8 @@ export function rollbackSteps(
     .filter(({ live }) => needsItsOperator(live, created))
     .flatMap((target) => displaceSteps(target, 'apply', operators));
   const restoring = arrange(restores, new Map()).map(({ component, object, needs: keys }): Step => {
-    const needs = runsPods(object) ? foundations : keys.map((key) => `write ${key}`);
+    // What cannot be restored holds up only the workloads that use it.
+    const needs = (runsPods(object) ? needsOf(object).map(keyOf) : keys).map((key) => `write ${key}`);
     return { type: 'restore', id: stepId('write', object), phase: 'apply', component, object, stakes, needs };
   });
   const results = inventories.map(({ inventory, content }) => {

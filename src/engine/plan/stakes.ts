@@ -53,7 +53,12 @@ export async function readStakes(
         .filter((ref) => runsPods(ref) || isCustomResource(ref)),
     ),
   ]);
-  return { ...known, dependents, kept: [...known.kept, ...kept], neighbours };
+  return {
+    ...known,
+    dependents,
+    kept: [...known.kept, ...kept],
+    neighbours: [...neighbours, ...(dependents.instances ?? [])],
+  };
 }
 
 /** Names the kinds in which the gate could not look for dependents. */

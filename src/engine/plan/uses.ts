@@ -1,3 +1,4 @@
+import { omit } from 'es-toolkit';
 import { groupBy, isFields, isList, valueAt } from '../../base/data.js';
 import {
   CLUSTER_ROLE,
@@ -38,16 +39,28 @@ export function grantsRightsTo(
   const account = templateOf(workload)?.spec?.serviceAccountName ?? 'default';
   const isAccount = ({ kind, namespace, name }: Ref) =>
     kind === 'ServiceAccount' && namespace === home && name === account;
-  const bindings = among.filter(
-    (each) => tierOf(each) === 'binding' && (each.subjects as Ref[] | undefined)?.some(isAccount),
+  const user = `system:serviceaccount:${home}:${account}`;
+  const group = `system:serviceaccounts:${home}`;
+  const isBound = ({ subjects, metadata }: KubeObject) =>
+    (subjects as Ref[] | undefined)?.some(
+      (each) => isAccount({ namespace: metadata.namespace, ...each }) || [user, group].includes(each.name),
+    );
+  const bindings = among.filter((each) => tierOf(each) === 'binding' && isBound(each));
+  const roles = among.filter((each) => bindings.some((binding) => binds(binding, each)));
+  const selectors = roles.flatMap(
+    (role) => (valueAt(role, ['aggregationRule', 'clusterRoleSelectors']) ?? []) as LabelSelector[],
   );
+  const isAggregated = (object: KubeObject) =>
+    is(object, CLUSTER_ROLE) && selectors.some((each) => matchesSelector(each, object.metadata.labels ?? {}));
   // OpenShift's SecurityContextConstraints list their users themselves.
-  const admits = ({ users }: KubeObject) =>
-    isList(users) && users.includes(`system:serviceaccount:${home}:${account}`);
+  const admits = ({ users, groups }: KubeObject) =>
+    (isList(users) && users.includes(user)) || (isList(groups) && groups.includes(group));
   return (object) =>
     isAccount(refOf(object)) ||
     admits(object) ||
-    bindings.some((binding) => binding === object || binds(binding, object));
+    bindings.includes(object) ||
+    roles.includes(object) ||
+    isAggregated(object);
 }
 
 function textsIn(value: unknown): string[] {
@@ -55,11 +68,31 @@ function textsIn(value: unknown): string[] {
   return isFields(value) || isList(value) ? Object.values(value).flatMap(textsIn) : [];
 }
 
-/** The names that an object gives without saying of which kind they are. Any text in a custom resource may be one. */
-function looseNamesIn(object: KubeObject): string[] {
+/** A name that an object gives. `kind` is a word that ends with the kind's name, and is absent if any kind may be meant. */
+interface Mention {
+  readonly name: string;
+  readonly kind?: string;
+  readonly namespace?: string;
+}
+
+/** Kubernetes names a field after the kind that it refers to, as with `secretName`, `configMapKeyRef` or `service`. */
+function mentionsAt(field: string, value: unknown): Mention[] {
+  const word = field.replace(/(-?name|(key)?ref|s)$/i, '');
+  if (typeof value === 'string') return /.name$/i.test(field) ? [{ name: value, kind: word }] : [];
+  if (isList(value)) return value.flatMap((item) => mentionsAt(field, item));
+  if (!isFields(value)) return [];
+  const { name, kind = word, namespace } = value as Partial<Mention>;
+  const inner = Object.entries(value).flatMap(([key, each]) => mentionsAt(key, each));
+  return typeof name === 'string' && typeof kind === 'string' ? [{ name, kind, namespace }, ...inner] : inner;
+}
+
+/** Any text in a custom resource may be a name. A binding names its subjects, but does not need them. */
+function mentionsIn(object: KubeObject): Mention[] {
+  const asNames = (texts: readonly string[]) => texts.map((name) => ({ name }));
   if (is(object, ROLE, CLUSTER_ROLE))
-    return (object as Role).rules?.flatMap(({ resourceNames = [] }) => resourceNames) ?? [];
-  return isCustomResource(object) ? textsIn(object.spec) : [];
+    return asNames((object as Role).rules?.flatMap(({ resourceNames = [] }) => resourceNames) ?? []);
+  const fields = mentionsAt('', omit(object, ['metadata', 'status', 'subjects', 'data']));
+  return isCustomResource(object) ? [...fields, ...asNames(textsIn(object.spec))] : fields;
 }
 
 /**
@@ -86,16 +119,24 @@ export function needFinder(among: readonly KubeObject[]): (object: KubeObject) =
   const rightsOf = (workload: KubeObject) => among.filter(grantsRightsTo(workload, among));
   const workloads = among.filter(isWorkload).map((workload) => ({ workload, rights: rightsOf(workload) }));
   return (object) => {
-    const { namespace } = object.metadata;
-    const isInReach = ({ metadata }: KubeObject) =>
-      !namespace || !metadata.namespace || metadata.namespace === namespace;
+    const meantBy = ({ name, kind, namespace = object.metadata.namespace }: Mention) =>
+      (byName.get(name) ?? []).filter(
+        (each) =>
+          (!namespace || [undefined, namespace].includes(each.metadata.namespace)) &&
+          (kind?.toLowerCase().endsWith(each.kind.toLowerCase()) ?? true),
+      );
+    const named = [...namedBy(object), ...mentionsIn(object).flatMap(meantBy)];
+    // A Service is of no use without its pods. A webhook, for one, would then refuse every request.
+    const servers = named
+      .filter((each) => is(each, SERVICE))
+      .flatMap((service) => among.filter((each) => selectsPodsOf(service, each)));
     const operators = workloads.filter(({ rights }) => isCustomResource(object) && operates(rights, object));
     // An operator does not start without all the kinds of its group.
     const isOfGroup = (each: KubeObject) =>
       is(each, CRD) && valueAt(each, ['spec', 'group']) === groupOf(object);
     return [
-      ...namedBy(object),
-      ...looseNamesIn(object).flatMap((name) => byName.get(name)?.filter(isInReach) ?? []),
+      ...named,
+      ...servers,
       ...(templateOf(object)?.spec ? rightsOf(object) : []),
       ...operators.map(({ workload }) => workload),
       ...(operators.length > 0 ? among.filter(isOfGroup) : []),
@@ -134,13 +175,8 @@ export function guardFinder(among: readonly KubeObject[]): (object: KubeObject) 
     isCustomResource(object)
       ? textsIn([rule.spec, rule.webhooks]).includes(groupOf(object))
       : ADMISSION.test(object.kind) && namedBy(rule).includes(object);
-  return (object) => {
-    if (runsPods(object)) return among.filter((each) => guardsPods(each, object));
-    // A webhook that stays must keep its server, or it would refuse every request.
-    const services = namedBy(object).filter((each) => is(each, SERVICE));
-    return [
-      ...admission.filter((rule) => admits(rule, object)),
-      ...services.flatMap((service) => among.filter((each) => selectsPodsOf(service, each))),
-    ];
-  };
+  return (object) =>
+    runsPods(object)
+      ? among.filter((each) => guardsPods(each, object))
+      : admission.filter((rule) => admits(rule, object));
 }

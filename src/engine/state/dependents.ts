@@ -4,13 +4,15 @@ import { all } from '../../base/errors.js';
 import type { Api } from '../../kube/client/api.js';
 import { readServed } from '../../kube/client/discovery.js';
 import { ApiError } from '../../kube/client/errors.js';
-import { CONFIG_MAP, is, POD, REPLICA_SET, runsPods, SECRET } from '../../kube/kinds.js';
+import { CONFIG_MAP, CRD, definedBy, is, POD, REPLICA_SET, runsPods, SECRET } from '../../kube/kinds.js';
 import { groupKind, isTerminating, type Kind, type KubeObject, refOf } from '../../kube/objects.js';
 import { readMember } from './inventory.js';
 
 /** What the garbage collector would delete along with some objects. */
 export interface Dependents {
   readonly objects: readonly KubeObject[];
+  /** The custom resources that would not go with an owner, and that are of a CRD among those objects. */
+  readonly instances?: readonly KubeObject[];
   /** The kinds and API versions that could not be searched, and so may have more. */
   readonly unsearched: readonly string[];
 }
@@ -66,12 +68,14 @@ export async function readDependents(api: Api, leaving: readonly KubeObject[]): 
     unsearched.add(name);
     return [];
   };
+  const definitions = leaving.filter((each) => is(each, CRD));
+  const isInstance = (object: KubeObject) => definitions.some((crd) => definedBy(crd, object));
   const list = async (kinds: readonly Kind[], namespaces: readonly (string | undefined)[]) => {
     const query = {
       metadataOnly: true,
       quiet: true,
       attempts: ATTEMPTS,
-      matching: (each: KubeObject) => ownersOf(each).length > 0 && !isTerminating(each),
+      matching: (each: KubeObject) => (ownersOf(each).length > 0 || isInstance(each)) && !isTerminating(each),
       slim: (each: KubeObject) => ({ ...each, metadata: { ...each.metadata, managedFields: undefined } }),
     };
     const lists = kinds.flatMap((kind) =>
@@ -110,5 +114,10 @@ export async function readDependents(api: Api, leaving: readonly KubeObject[]): 
     servesPods(each) && !is(each, SECRET, CONFIG_MAP)
       ? [each]
       : api.get(refOf(each)).then((live) => (live ? [live] : []), orNone(groupKind(each)));
-  return { objects: (await all(taken.map(whole))).flat(), unsearched: [...unsearched].sort() };
+  const gone = new Set([...leaving, ...taken].map(uidOf));
+  return {
+    objects: (await all(taken.map(whole))).flat(),
+    instances: owned.filter((each) => isInstance(each) && !gone.has(uidOf(each))),
+    unsearched: [...unsearched].sort(),
+  };
 }
