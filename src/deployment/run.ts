@@ -173,9 +173,19 @@ async function settle(
   rollback: UndoReport | undefined,
 ): Promise<void> {
   const outcome = recorder.ok ? 'deployed' : rollback?.ok ? 'rolled back' : 'failed';
-  await recording?.finish(api, outcome, !removing && waitsForAll(options)).catch((error: unknown) => {
-    recorder.warn(`The revision stays pending. ${messageOf(error)}`);
-  });
+  const waited = !removing && waitsForAll(options);
+  const isInterrupted = recorder.errors.some(({ reason }) => reason === 'Interrupted');
+  const failed = waited && !isInterrupted ? recorder.objects.filter(({ action }) => action === 'failed') : [];
+  await recording
+    ?.finish(
+      api,
+      outcome,
+      waited,
+      failed.map(({ component }) => component),
+    )
+    .catch((error: unknown) => {
+      recorder.warn(`The revision stays pending. ${messageOf(error)}`);
+    });
   if (removing ?? rollback?.ok) await forget(api, removing && !pools ? named.map(({ name }) => name) : []);
 }
 

@@ -49,6 +49,8 @@ const revisionSchema = z.object({
   parts: z.record(z.string(), partRefSchema),
   /** The parts that no run has succeeded with, each as `component` or `component/pool`. tasd 0.2.0 did not store this. */
   unproven: z.optional(z.array(z.string())),
+  /** Its run exited 0 without a wait, and so showed only that the server accepts its parts. */
+  unwaited: z.optional(z.boolean()),
   /** It is a canary that has not passed. Only some nodes got its config, so it is not current. */
   onTrial: z.optional(z.boolean()),
   /** Components that were installed, but of which there is no part. */

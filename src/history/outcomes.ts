@@ -44,6 +44,29 @@ export function stillUnproven(unproven: readonly string[], draft: Draft, waited:
   return unproven.filter((entry) => !shown.includes(entry) && !shown.includes(componentOf(entry)));
 }
 
+/**
+ * The revisions after a wait has failed for some entries of the `current` one. That takes back what a run without a
+ * wait had shown of those parts. A part that was once seen ready stays good, since the cluster may be at fault.
+ */
+export function disproved(
+  revisions: readonly Revision[],
+  current: Revision | undefined,
+  failed: readonly string[],
+): Revision[] {
+  const originOf = (revision: Revision | undefined, entry: string) =>
+    revision?.parts[componentOf(entry)]?.revision;
+  const doubted = failed.filter((entry) =>
+    revisions.some(({ revision, unwaited }) => unwaited && revision === originOf(current, entry)),
+  );
+  return revisions.map((each) => {
+    const shared = doubted.filter((entry) => originOf(each, entry) === originOf(current, entry));
+    if (shared.length === 0) return each;
+    const isOrigin = shared.some((entry) => originOf(each, entry) === each.revision);
+    const unproven = union(unprovenIn(revisions, each), shared);
+    return { ...each, unproven, outcome: isOrigin ? 'failed' : each.outcome };
+  });
+}
+
 /** The components whose parts fit only each other: the updaters share out the nodes, and routing names the scheduler. */
 function groupOf(name: string): string[] {
   const isIn = [isUpdaterName, isForScheduling].find((each) => each(name));

@@ -12,7 +12,7 @@ import type { Writer } from '../kube/client/writer.js';
 import { deleteChunks, pack, unusedChunks, writeChunks } from './chunks.js';
 import { currentOf, type Draft, keepOf, latestOf, type Revision } from './format.js';
 import { migrate, needsMigration } from './migration.js';
-import { entriesFor, stillUnproven, trimmed, unprovenIn } from './outcomes.js';
+import { disproved, entriesFor, stillUnproven, trimmed, unprovenIn } from './outcomes.js';
 import { digestOf } from './parts.js';
 import { type History, writeIndex } from './store.js';
 
@@ -100,8 +100,16 @@ export class Recording {
     return [promoting];
   }
 
-  /** An unchanged run settles the one before it. `waited` says that the run saw its objects ready. */
-  async finish(api: Writer, outcome: Revision['outcome'], waited: boolean): Promise<void> {
+  /**
+   * An unchanged run settles the one before it. `waited` says that the run waited for its objects, and `unready`
+   * names the components for which that failed.
+   */
+  async finish(
+    api: Writer,
+    outcome: Revision['outcome'],
+    waited: boolean,
+    unready: readonly string[],
+  ): Promise<void> {
     const { revisions, chunks } = this.history;
     const current = currentOf(revisions);
     const { isNew, coversCurrent } = this.draft;
@@ -115,7 +123,8 @@ export class Recording {
       if (each.revision === own) {
         const was = unprovenIn(revisions, each);
         const unproven = outcome === 'deployed' ? stillUnproven(was, this.draft, proves) : was;
-        const proven = unproven.length < was.length ? { ...each, unproven } : each;
+        const proof = { unproven, unwaited: (!waited && each.outcome === 'pending') || undefined };
+        const proven = unproven.length < was.length ? { ...each, ...proof } : each;
         if (this.number ?? (coversCurrent && proves)) return { ...proven, outcome };
         return { ...proven, outcome: each.outcome === 'pending' ? 'failed' : each.outcome };
       }
@@ -127,10 +136,11 @@ export class Recording {
         outcome: each.onTrial && this.onTrial && outcome === 'rolled back' ? outcome : 'failed',
       };
     };
-    const settle = (among: readonly Revision[]) =>
-      this.number
-        ? trimmed(among.map(settled), this.draft.keep ?? installedKeep(current))
-        : among.map(settled);
+    const settle = (among: readonly Revision[]) => {
+      const ran = among.find(({ revision }) => revision === this.number) ?? current;
+      const judged = disproved(among.map(settled), ran, entriesFor(this.draft, unready));
+      return this.number ? trimmed(judged, this.draft.keep ?? installedKeep(current)) : judged;
+    };
     await all([
       writeIndex(api, this.history, settle),
       deleteChunks(api, unusedChunks(chunks, settle(revisions))),

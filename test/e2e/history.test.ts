@@ -143,6 +143,17 @@ test("config get gives the installed config, and a Secret's value only on reques
   await h.ok('diff scheduler --reuse-config');
 });
 
+test('a rollback passes over a config that was deployed without a wait, and then failed one', async () => {
+  await h.ok('deploy rte --wait');
+  h.nodes.fate = ({ spec }) =>
+    spec?.containers[0]?.args?.includes('-v=9') ? recordedFailure('crash-loop') : 'run';
+  await h.ok('deploy rte --updater-verbose 9');
+  await h.exits(1, 'deploy rte --updater-verbose 9 --wait');
+  await h.ok('deploy rte --updater-verbose 3');
+  await h.ok('rollback');
+  await h.ok('diff rte');
+});
+
 test("an extra that moves to another component leaves the first one's config", async () => {
   const extra = `--extra ${h.file(configMap('default/far'))}`;
   await h.ok(`deploy ${extra}`);

@@ -1,7 +1,7 @@
 import { mapValues } from 'es-toolkit';
 import { expect, test } from 'vitest';
 import { currentOf, type Draft, type Revision, rollbackTarget } from '../../src/history/format.js';
-import { stillUnproven, trimmed, unprovenIn, withGoodParts } from '../../src/history/outcomes.js';
+import { disproved, stillUnproven, trimmed, unprovenIn, withGoodParts } from '../../src/history/outcomes.js';
 
 /** Each revision gives its outcome, and for each component the revision that stored its part. */
 type Row = [outcome: Revision['outcome'], parts: Record<string, number>, more?: Partial<Revision>];
@@ -93,3 +93,17 @@ test('a canary that has not passed is not current, and a rollback undoes it', ()
   const revisions = historyOf(GOOD, ['deployed', { rte: 2 }], ['pending', { rte: 3 }, { onTrial: true }]);
   expect([currentOf(revisions)?.revision, rollbackTarget(revisions).revision]).toEqual([2, 2]);
 });
+
+test.each<[string, boolean, string[], number]>([
+  ['only accepted', true, ['deployed', 'failed', 'deployed'], 1],
+  ['seen ready', false, ['deployed', 'deployed', 'deployed'], 2],
+])(
+  'a failed wait for a part that was %s decides where a rollback goes',
+  (_name, unwaited, outcomes, part) => {
+    const rows = historyOf(GOOD, ['deployed', { rte: 2, scheduler: 1 }, { unwaited }], CARRIES);
+    const revisions = disproved(rows, rows.at(-1), ['rte']);
+    expect(revisions.map(({ outcome }) => outcome)).toEqual(outcomes);
+    const restored = revisions.slice(-1).map((each) => withGoodParts(revisions, each).restored);
+    expect(restored).toMatchObject([{ parts: { rte: { revision: part }, scheduler: { revision: 3 } } }]);
+  },
+);
