@@ -26,13 +26,13 @@ import { componentsIn, deployScope, removalScope } from './scope.js';
 
 type Objects = Pick<ClusterState, 'scope' | 'declared' | 'stored' | 'comparison'>;
 
-/** Whether the installed config turned routing on, and the file for the whole stack no longer does. Routing may also have been deployed by name. */
+/** Whether the installed config turned routing on, and the config for the whole stack no longer does. Routing may also have been deployed by name. */
 async function wasRoutingEnabled(
   api: Api,
   { spec, provenance, everyUpdater }: ChangeRequest,
   { history }: Records,
 ): Promise<boolean> {
-  if (spec.routing.enabled || !provenance.fromFile || !everyUpdater) return false;
+  if (spec.routing.enabled || !(provenance.fromFile || provenance.resets) || !everyUpdater) return false;
   const parts = await readStoredParts(api, history, ['routing']);
   return parts.known && parts.value.get('routing')?.settings['routing.enabled'] === true;
 }

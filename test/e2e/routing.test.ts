@@ -174,6 +174,8 @@ describe('routing', () => {
     h.nodes.fate = () => recordedFailure('crash-loop');
     expect((await h.json(1, deploy)).errors).toMatchObject([{ reason: 'CrashLoop' }]);
     expect(await h.has(POLICY)).toBe(false);
+    await h.ok('deploy --reset-config');
+    expect((await h.ok('config get')).stdout).not.toContain('routing');
     h.nodes.fate = () => 'run';
     await h.kubectl('rollout status deployment/topology-aware-scheduler -n tas-scheduler');
     await deployed();
