@@ -10,7 +10,7 @@ import { eventually, freePort, startDaemon, type Daemon } from './processes.js';
 import { findPrograms } from './programs.js';
 
 const CONTROLLERS =
-  'daemonset,deployment,replicaset,statefulset,job,disruption,garbagecollector,namespace,podgc,resourcequota,serviceaccount,ttl-after-finished,root-ca-cert-publisher,clusterrole-aggregation';
+  'daemonset,deployment,replicaset,statefulset,job,disruption,garbagecollector,podgc,resourcequota,serviceaccount,ttl-after-finished,root-ca-cert-publisher,clusterrole-aggregation';
 const quiet = { warning: () => undefined, retry: () => undefined, request: () => undefined };
 
 /** The administrator's client, and the store behind it. */
@@ -21,6 +21,8 @@ export interface PlaneOptions {
   readonly port?: number;
   /** Whether the stock scheduler also serves the stack's profile, without the NUMA plugin. The default is true. */
   readonly standInScheduler?: boolean;
+  /** Off for a test that ends all namespaces itself. The controller might else empty the next one of the same name. */
+  readonly namespaceController?: boolean;
 }
 
 /** Real etcd, API server, controller manager and scheduler, bound to 127.0.0.1. */
@@ -55,7 +57,7 @@ export class ControlPlane {
   /** `flagsFor` gives flags of the API server besides the usual ones. */
   static async start(
     flagsFor?: (plane: ControlPlane) => Record<string, string>,
-    { port, standInScheduler = true }: PlaneOptions = {},
+    { port, standInScheduler = true, namespaceController = true }: PlaneOptions = {},
   ): Promise<ControlPlane> {
     const plane = new ControlPlane(await findPrograms(), {
       api: port ?? (await freePort()),
@@ -65,7 +67,7 @@ export class ControlPlane {
     try {
       plane.startEtcd();
       await plane.startApiServer(flagsFor?.(plane));
-      await plane.startControllers(standInScheduler);
+      await plane.startControllers(standInScheduler, namespaceController);
       await plane.api.etcd.mark();
       return plane;
     } catch (error) {
@@ -207,14 +209,14 @@ export class ControlPlane {
     );
   }
 
-  private async startControllers(standInScheduler: boolean): Promise<void> {
+  private async startControllers(standInScheduler: boolean, namespaceController: boolean): Promise<void> {
     this.launch('kube-controller-manager', {
       kubeconfig: this.kubeconfig,
       'leader-elect': false,
       'secure-port': 0,
       'kube-api-qps': 1000,
       'kube-api-burst': 2000,
-      controllers: CONTROLLERS,
+      controllers: namespaceController ? `${CONTROLLERS},namespace` : CONTROLLERS,
       'root-ca-file': join(this.directory, 'ca.crt'),
     });
     const profiles = ['default-scheduler', ...(standInScheduler ? ['topology-aware-scheduler'] : [])];

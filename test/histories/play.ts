@@ -9,8 +9,8 @@ import {
 } from './invariants.js';
 import type { Run } from './run.js';
 import type { Stage } from './stage.js';
-import { componentOf, isWorkload, type State } from './state.js';
-import { type Accident, type Command, commandLine, type Result } from './steps.js';
+import { componentOf, isWorkload, poolOf, type State } from './state.js';
+import { type Accident, type Command, commandLine, type Result, settingsOf } from './steps.js';
 
 export interface Played {
   readonly seed: number;
@@ -103,6 +103,9 @@ class History {
     if (command.verb !== 'deploy' && (!this.exact || left.length === 0)) return;
     const { components, pools } =
       command.verb === 'deploy' ? command : { components: left, pools: undefined };
+    // By the stored config, the pool without a selector takes the nodes of the pools that are not installed.
+    const isMissing = (pool: string) => !workloads.some((each) => componentOf(each) && poolOf(each) === pool);
+    if (pools?.includes('rest') && Object.keys(settingsOf(command).pools ?? {}).some(isMissing)) return;
     // Routing brings the scheduler along, so its own config is not enough.
     const only = components?.length === 1 && components[0] !== 'routing' ? components[0] : undefined;
     const component = pools ? 'topology-updater' : only;

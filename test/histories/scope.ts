@@ -92,7 +92,9 @@ function mayTouchTopology(run: Run, { metadata: { name } }: Item): boolean {
     ),
     ...run.past.states.flatMap((state) => on(state.nodes, installed(state))),
   ];
-  return ever.some((each) => wasMadeForScope(run, each));
+  // A node that no updater covers is in no pool, so a run on any pool of its former updater may clean up after it.
+  const scope = now.length > 0 ? run : { ...run, command: { ...run.command, pools: undefined } };
+  return ever.some((each) => wasMadeForScope(scope, each));
 }
 
 function isWarranted(run: Run, { method }: Write, item: Item): boolean {

@@ -55,7 +55,9 @@ export class Stage {
 
   /** Starts a control plane of its own, because routing needs a feature gate. */
   static async open(): Promise<Stage> {
-    const cluster = new Cluster(await ControlPlane.start(() => WITH_MUTATING_POLICIES));
+    const cluster = new Cluster(
+      await ControlPlane.start(() => WITH_MUTATING_POLICIES, { namespaceController: false }),
+    );
     const stage = new Stage(cluster, await Baseline.take(cluster.api), await Relay.start(cluster.plane));
     for (const item of [...ADMISSION_POLICY, OLD_VOLUME]) await stage.api.create(item);
     return stage;

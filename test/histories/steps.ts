@@ -73,6 +73,7 @@ interface KnownSettings {
   readonly wait?: { readonly enabled?: boolean };
   readonly deploy?: Readonly<Partial<Record<'replaceUpdater' | 'adopt' | 'atomic' | 'canary', unknown>>>;
   readonly scheduler?: { readonly cache?: object };
+  readonly pools?: object;
   readonly routing?: { readonly enabled?: boolean };
 }
 
