@@ -49,7 +49,7 @@ const revisionSchema = z.object({
   parts: z.record(z.string(), partRefSchema),
   /** The parts that no run has succeeded with, each as `component` or `component/pool`. tasd 0.2.0 did not store this. */
   unproven: z.optional(z.array(z.string())),
-  /** Its run exited 0 without a wait, and so showed only that the server accepts its parts. */
+  /** Its run did not wait, and so showed only whether the server accepts its parts. */
   unwaited: z.optional(z.boolean()),
   /** It is a canary that has not passed. Only some nodes got its config, so it is not current. */
   onTrial: z.optional(z.boolean()),

@@ -1,4 +1,4 @@
-import { difference, omit, pick, union, uniq } from 'es-toolkit';
+import { difference, intersection, omit, pick, union, uniq } from 'es-toolkit';
 import { COMPONENT_NAMES, isForScheduling, isUpdaterName } from '../components/registry.js';
 import { currentOf, type Draft, type Revision } from './format.js';
 
@@ -31,16 +31,36 @@ export function entriesFor({ pools }: Draft, components: readonly string[]): str
   );
 }
 
-/**
- * The entries that stay unproven after a run has succeeded. It `waited` if it saw its objects ready. A run that
- * neither waited nor wrote anything of a component has shown nothing about it.
- */
-export function stillUnproven(unproven: readonly string[], draft: Draft, waited: boolean): string[] {
-  const { included, written, fresh } = draft;
-  const shown = entriesFor(
-    draft,
-    included.filter((name) => waited || written.includes(name) || fresh.has(name)),
+/** The settings and the objects that a revision changed. Its `changes` have them before a value or a last word. */
+function subjectsOf({ changes }: Pick<Revision, 'changes'>): string[] {
+  return changes.map((change) => change.replace(/=.*| \w+$/s, '')).filter((subject) => /[./]/.test(subject));
+}
+
+/** Whether a wait has failed for a component, and a run leaves all in place that the failed run had changed. */
+function keepsFailure(revisions: readonly Revision[], draft: Draft, component: string): boolean {
+  const failed = revisions.findLast(
+    ({ revision, outcome, parts }) => outcome === 'failed' && parts[component]?.revision === revision,
   );
+  const suspects = failed && !failed.unwaited ? subjectsOf(failed) : [];
+  const last = revisions.findLast((each) => currentOf([each]) && each.outcome !== 'pending');
+  const isStillOpen = unprovenIn(revisions, last).some((entry) => componentOf(entry) === component);
+  return isStillOpen && suspects.length > 0 && intersection(suspects, subjectsOf(draft)).length === 0;
+}
+
+/**
+ * The entries that stay unproven after a run has succeeded. It `waited` if it saw its objects ready. Without a wait,
+ * it has shown nothing about a component of which it wrote nothing, or in which it left a failed change in place.
+ */
+export function stillUnproven(
+  revisions: readonly Revision[],
+  unproven: readonly string[],
+  draft: Draft,
+  waited: boolean,
+): string[] {
+  const { included, written, fresh } = draft;
+  const isShown = (name: string) =>
+    waited || (fresh.has(name) ? !keepsFailure(revisions, draft, name) : written.includes(name));
+  const shown = entriesFor(draft, included.filter(isShown));
   return unproven.filter((entry) => !shown.includes(entry) && !shown.includes(componentOf(entry)));
 }
 
@@ -63,7 +83,7 @@ export function disproved(
     if (shared.length === 0) return each;
     const isOrigin = shared.some((entry) => originOf(each, entry) === each.revision);
     const unproven = union(unprovenIn(revisions, each), shared);
-    return { ...each, unproven, outcome: isOrigin ? 'failed' : each.outcome };
+    return isOrigin ? { ...omit(each, ['unwaited']), unproven, outcome: 'failed' } : { ...each, unproven };
   });
 }
 

@@ -122,9 +122,9 @@ export class Recording {
     const settled = (each: Revision): Revision => {
       if (each.revision === own) {
         const was = unprovenIn(revisions, each);
-        const unproven = outcome === 'deployed' ? stillUnproven(was, this.draft, proves) : was;
-        const proof = { unproven, unwaited: (!waited && each.outcome === 'pending') || undefined };
-        const proven = unproven.length < was.length ? { ...each, ...proof } : each;
+        const unproven = outcome === 'deployed' ? stillUnproven(revisions, was, this.draft, proves) : was;
+        const isNews = !!this.number || unproven.length < was.length;
+        const proven = isNews ? { ...each, unproven, unwaited: !waited || undefined } : each;
         if (this.number ?? (coversCurrent && proves)) return { ...proven, outcome };
         return { ...proven, outcome: each.outcome === 'pending' ? 'failed' : each.outcome };
       }

@@ -43,7 +43,7 @@ test.each<[string, string[], Partial<Draft>, boolean, string[]]>([
     ['rte', 'rte/b'],
   ],
 ])('a run that succeeds and %s proves only what it has shown', (_name, unproven, draft, waited, expected) => {
-  expect(stillUnproven(unproven, { written: [], fresh: new Map(), ...draft } as Draft, waited)).toEqual(
+  expect(stillUnproven([], unproven, { written: [], fresh: new Map(), ...draft } as Draft, waited)).toEqual(
     expected,
   );
 });
@@ -107,3 +107,14 @@ test.each<[string, boolean, string[], number]>([
     expect(restored).toMatchObject([{ parts: { rte: { revision: part }, scheduler: { revision: 3 } } }]);
   },
 );
+
+test.each<[string, string[], Partial<Revision>, string[]]>([
+  ['leaves the failed image', ['updater.verbose=4'], {}, ['rte']],
+  ['changes the failed image', ['rte.image=good:3'], {}, []],
+  ['resets the failed image', ['rte.image reset', 'updater.verbose=4'], {}, []],
+  ['follows a write that failed', ['updater.verbose=4'], { unwaited: true }, []],
+])('a run without a wait that %s', (_name, changes, more, expected) => {
+  const revisions = historyOf(GOOD, ['failed', FAILED[1], { changes: ['rte.image=bad:2'], ...more }]);
+  const draft = { included: ['rte'], fresh: new Map([['rte', {}]]), changes } as unknown as Draft;
+  expect(stillUnproven(revisions, ['rte'], draft, false)).toEqual(expected);
+});
