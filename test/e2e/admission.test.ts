@@ -8,10 +8,15 @@ import { namespace, object, pod, podSpec, workload } from './objects.js';
 const h = new Harness({ workers: 2 });
 const WORDS = 'every pod must name its team';
 
-/** Has the server refuse each new pod for which the expression is false, as a pod without labels or owner is. */
-async function admitOnly(expression: string): Promise<void> {
+/** Has the server refuse each new object of the sample's kind for which the expression is false, as it is for the sample. */
+async function admitOnly(expression: string, sample = pod('default/trial')): Promise<void> {
   const apiVersion = 'admissionregistration.k8s.io/v1';
-  const rule = { apiGroups: [''], apiVersions: ['v1'], operations: ['CREATE'], resources: ['pods'] };
+  const rule = {
+    apiGroups: ['*'],
+    apiVersions: ['v1'],
+    operations: ['CREATE'],
+    resources: [`${sample.kind.toLowerCase()}s`],
+  };
   const objects = [
     object(apiVersion, 'ValidatingAdmissionPolicy', 'team', {
       spec: { matchConstraints: { resourceRules: [rule] }, validations: [{ expression, message: WORDS }] },
@@ -20,7 +25,7 @@ async function admitOnly(expression: string): Promise<void> {
       spec: { policyName: 'team', validationActions: ['Deny'] },
     }),
   ];
-  const isInForce = () => refuses(h.api.previewApply(pod('default/trial')), WORDS);
+  const isInForce = () => refuses(h.api.previewApply(sample), WORDS);
   await h.plant(...objects);
   onTestFinished(async () => {
     for (const each of objects) await h.delete(refOf(each));
@@ -92,4 +97,14 @@ test('larger pods are refused if the quota has room for one of them, but not for
     { reason: 'Quota', message: expect.stringContaining('the quota budget allows 900m') as unknown },
   ]);
   expect((await h.json(0, `${deploy('450m')} --dry-run`)).warnings).toEqual([]);
+});
+
+test('an updater stays if the DaemonSet that is to replace it is refused', async () => {
+  await h.ok('deploy rte --wait');
+  const before = await h.podsByNode();
+  await admitOnly('false', workload('DaemonSet', 'default/trial'));
+  // The first run finds out after it has made the namespace, and the second before any write.
+  for (const flags of ['', '--dry-run'])
+    expect((await h.exits(1, `deploy nfd --replace-updater ${flags}`)).stderr).toContain(WORDS);
+  expect(await h.podsByNode()).toEqual(before);
 });

@@ -1,17 +1,17 @@
-import { difference } from 'es-toolkit';
+import { difference, intersection } from 'es-toolkit';
 import { isDeepStrictEqual } from 'node:util';
 import { all, Failure } from '../../base/errors.js';
 import { type Finding, warning } from '../../base/finding.js';
 import { sentence } from '../../base/text.js';
 import { backoff, sleep } from '../../base/time.js';
 import type { Api } from '../../kube/client/api.js';
-import { DAEMON_SET, is, isCustomResource, isWorkload, NAMESPACE } from '../../kube/kinds.js';
+import { DAEMON_SET, is, isCustomResource, isWorkload, NAMESPACE, runsPods } from '../../kube/kinds.js';
 import { describe, isTerminating, keyOf, type KubeObject } from '../../kube/objects.js';
 import type { Workload } from '../../kube/types.js';
 import type { Run } from '../recorder.js';
 import { sharesTemplate } from '../state/managed-fields.js';
 import { templateHashOf } from '../state/template-hash.js';
-import { type PodTrial, tryPod } from '../wait/pod-trial.js';
+import { type PodTrial, tryPod, tryWorkload } from '../wait/pod-trial.js';
 import { refusedPods } from '../wait/refused-pods.js';
 import { type Change, writes } from './change.js';
 import type { Target } from './gate.js';
@@ -41,6 +41,10 @@ export interface Replacement {
   readonly workload: Workload;
   /** The workload as the server says that it would be. */
   readonly result?: KubeObject;
+  /** The workload does not exist, and the server has not been asked about it. */
+  readonly isUntried: boolean;
+  /** The keys of the other objects that the run must write before the workload. */
+  readonly needs: readonly string[];
   /** The workloads whose pods go. The workload itself is among them if it is updated. */
   readonly old: readonly Workload[];
   /** The objects that the run writes first, and that may decide whether the pods are admitted. */
@@ -103,6 +107,9 @@ export function replacementsIn(changes: readonly Change[], leaving: readonly Tar
     ...leaving,
   ].flatMap(({ component, live }) => (isRunning(live) ? { component, live } : []));
   const writing = ending.length > 0 ? changes.filter(writes) : [];
+  const foundations = writing
+    .filter(({ manifest }) => !runsPods(manifest))
+    .map(({ manifest }) => keyOf(manifest));
   return writing.flatMap((change) => {
     const { waitable, manifest: workload, result, live } = change;
     if (!startsPods(workload) || (isRunning(live) && !restarting.includes(change))) return [];
@@ -117,6 +124,8 @@ export function replacementsIn(changes: readonly Change[], leaving: readonly Tar
       component,
       workload,
       result,
+      isUntried: !live && !result,
+      needs: live ? [] : intersection(waitable.needs, foundations),
       old,
       written: deciding(written),
       pruned: deciding(leaving.map((each) => each.live)),
@@ -137,8 +146,13 @@ async function tryReplacement(
   own: Replacement,
   others: readonly Replacement[] = [],
 ): Promise<PodTrial> {
-  const { workload, result } = own;
-  const trial = await tryPod(api, workload);
+  const { workload, result, isUntried } = own;
+  const [trial, whole] = await all([
+    tryPod(api, workload),
+    isUntried ? tryWorkload(api, workload) : undefined,
+  ]);
+  if (whole?.verdict === 'refused' || (whole?.verdict === 'untried' && trial.verdict === 'admitted'))
+    return whole;
   const mayDiffer = result && startsPods(result) && (trial.verdict === 'refused' || sharesTemplate(result));
   return withQuotas(api, mayDiffer ? await tryPod(api, result) : trial, own, others);
 }
@@ -195,9 +209,9 @@ async function awaitAdmitted({ api, recorder }: Run, replacement: Replacement): 
   }
 }
 
-/** Tries a pod once all that decides its admission is written. Until then, its workload and the old ones stay as they are. */
+/** Tries a pod once all that it needs, or that decides its admission, is written. Until then, its workload and the old ones stay as they are. */
 export function admissionStep(replacement: Replacement): Step {
-  const { component, workload, old, written } = replacement;
+  const { component, workload, old, written, needs } = replacement;
   const others = old.filter((each) => keyOf(each) !== keyOf(workload));
   return {
     type: 'wait',
@@ -206,7 +220,7 @@ export function admissionStep(replacement: Replacement): Step {
     component,
     object: workload,
     until: (run) => awaitAdmitted(run, replacement),
-    needs: written.map((each) => stepId('write', each)),
+    needs: [...written.map(keyOf), ...needs].map((key) => `write ${key}`),
     blocks: [
       stepId('write', workload),
       ...others.flatMap((each) => [stepId('write', each), stepId('delete', each)]),

@@ -81,7 +81,9 @@ export function applySteps(changeSet: ChangeSet): Step[] {
     return steps;
   });
   // Any other pod was tried before the run began.
-  const untried = replacementsIn(changes, prune.targets).filter(({ written }) => written.length > 0);
+  const untried = replacementsIn(changes, prune.targets).filter(
+    ({ written, needs }) => written.length + needs.length > 0,
+  );
   return [...applies, ...untried.map(admissionStep)];
 }
 

@@ -83,3 +83,11 @@ export async function tryPod(api: Api, workload: Workload, ahead = false): Promi
   };
   return api.ahead.answer(canonical([path, body]), ask, ahead);
 }
+
+/** Has the server try the creation of a workload itself. A quota of workloads may have room once the old one is gone. */
+export async function tryWorkload(api: Api, workload: Workload): Promise<PodTrial> {
+  const trial = await api.previewApply(workload).then((): PodTrial => ({ verdict: 'admitted' }), trialOf);
+  return trial.verdict === 'refused' && trial.text.includes('exceeded quota')
+    ? { ...trial, verdict: 'untried' }
+    : trial;
+}
