@@ -175,7 +175,7 @@ function checkDeploy(
     ({ severity }) => severity === 'error',
   );
   const losses = [
-    ...gateWrites(changeSet.changes, changeSet.stakes),
+    ...gateWrites(changeSet.changes, changeSet.stakes, changeSet.prune.kept),
     ...guardStranded(changeSet, state.lostProfile),
     ...guardRouting(changeSet, state.lostProfile),
     ...guardIdleScheduler(changeSet),

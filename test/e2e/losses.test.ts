@@ -223,6 +223,31 @@ test("a team's resource keeps the operator of its CRD, until it is gone", async 
   expect(await h.has({ ...DEPLOYMENT, namespace: 'default', name: 'operator' })).toBe(false);
 });
 
+test("a deploy drops no field of a team's resource, and no class that its own pods name", async () => {
+  const crd = (...fields: string[]) => {
+    const spec = {
+      type: 'object',
+      properties: Object.fromEntries(fields.map((key) => [key, { type: 'string' }])),
+    };
+    const schema = { openAPIV3Schema: { type: 'object', properties: { spec } } };
+    const whole = definition('tuning.test', 'Tuning', 'tunings');
+    return {
+      ...whole,
+      spec: { ...(whole.spec as object), versions: [{ name: 'v1', served: true, storage: true, schema }] },
+    };
+  };
+  const deploy = (...extras: object[]) =>
+    `deploy rte --set rte.priorityClassName=numa --extra ${h.file(...extras)}`;
+  await h.ok(
+    deploy(crd('a', 'b', 'c'), object('scheduling.k8s.io/v1', 'PriorityClass', 'numa', { value: 1 })),
+  );
+  await h.plant(object('tuning.test/v1', 'Tuning', 'theirs', { spec: { b: 'precious' } }));
+  expect((await h.json(1, deploy(crd('a')))).errors).toMatchObject([
+    { reason: 'DataLoss', message: expect.stringContaining('spec.b of Tuning theirs') as unknown },
+  ]);
+  expect(await kept(deploy(crd('b')))).toEqual(['kept PriorityClass numa']);
+});
+
 test('a key that an operator filled in outlasts a rerun and --force-conflicts', async () => {
   const tls = (key: string) =>
     object('v1', 'Secret', 'default/tls', {

@@ -3,6 +3,7 @@ import type { Change } from '../../src/engine/plan/change.js';
 import { gate, gateWrites } from '../../src/engine/plan/gate.js';
 import type { Stakes } from '../../src/engine/plan/losses.js';
 import { markOwned } from '../../src/engine/state/ownership.js';
+import { prunedBy } from '../../src/engine/state/pruned-fields.js';
 import { describe, type KubeObject } from '../../src/kube/objects.js';
 import { configMap, definition, namespace, object, podSpec, rbac, workload } from '../e2e/objects.js';
 
@@ -322,6 +323,63 @@ test.each<[string, KubeObject, KubeObject[], boolean]>([
   ],
 ])('what stays keeps %s, or not', (_name, staying, around, isKept) => {
   expect(keptOf(around, { kept: [staying] })).toEqual(isKept ? around.map(describe) : []);
+});
+
+test('a volume keeps its driver', () => {
+  const volume = object('v1', 'PersistentVolume', 'disk', { spec: { csi: { driver: 'disk.test' } } });
+  const driver = [
+    object('storage.k8s.io/v1', 'CSIDriver', 'disk.test'),
+    workload('DaemonSet', 'csi/node', podSpec({ args: ['--socket=/plugins/disk.test/csi.sock'] })),
+    workload('Deployment', 'ns/provisioner'),
+    rbac('ClusterRole', 'csi', { rules: [{ resources: ['persistentvolumes'], verbs: ['create'] }] }),
+    rbac('ClusterRoleBinding', 'csi', {
+      roleRef: { kind: 'ClusterRole', name: 'csi' },
+      subjects: [{ kind: 'ServiceAccount', namespace: 'ns', name: 'default' }],
+    }),
+  ];
+  expect(keptOf([...driver, workload('Deployment', 'csi/other')], { kept: [volume] })).toEqual(
+    driver.map(describe),
+  );
+});
+
+const reading = (secretKeyRef: object) =>
+  workload('Deployment', 'ns/app', podSpec({ env: [{ name: 'PIN', valueFrom: { secretKeyRef } }] }));
+
+test.each<[string, KubeObject, boolean, boolean]>([
+  ['reads the key', reading({ name: 'secret', key: 'token' }), true, true],
+  ['mounts the key', mounting({ secret: { secretName: 'secret', items: [{ key: 'token' }] } }), true, true],
+  ['reads another key', reading({ name: 'secret', key: 'other' }), true, false],
+  ['mounts all keys', mounting({ secret: { secretName: 'secret' } }), true, false],
+  ['can do without', reading({ name: 'secret', key: 'token', optional: true }), false, false],
+  ['reads another Secret', reading({ name: 'other', key: 'token' }), false, false],
+])('a run takes from a workload that %s nothing that it needs', (_name, user, keepsSecret, keepsKey) => {
+  const live = secret('Opaque', wrote('tasd', 'token'));
+  const result = { ...live, data: {} };
+  const waitable = { component: 'rte', object: result, needs: [] };
+  const changes: Change[] = [{ verb: 'update', live, manifest: result, result, waitable }];
+  expect(keptOf([live], { remaining: [user] })).toHaveLength(Number(keepsSecret));
+  expect(gateWrites(changes, { remaining: [user] })).toHaveLength(Number(keepsKey));
+  expect(gateWrites(changes, {}, [{ component: 'rte', live: user, reason: '' }])).toHaveLength(
+    Number(keepsKey),
+  );
+  expect(gateWrites(changes, { remaining: [user], deleteData: true })).toEqual([]);
+});
+
+const OPEN = { 'x-kubernetes-preserve-unknown-fields': true };
+
+test.each<[string, object, string[]]>([
+  ['has every field', { properties: { size: {}, disks: { items: { properties: { path: {} } } } } }, []],
+  ['lacks a field', { properties: { disks: { items: OPEN } } }, ['spec.size']],
+  [
+    "lacks a field of a list's items",
+    { properties: { size: {}, disks: { items: {} } } },
+    ['spec.disks.path'],
+  ],
+  ['keeps unknown fields', OPEN, []],
+  ['is a map', { additionalProperties: { items: OPEN } }, []],
+])('a resource loses what a schema that %s drops', (_name, spec, lost) => {
+  const resource = { ...DATABASE, spec: { size: 1, disks: [{ path: '/a' }] }, status: { ready: true } };
+  expect(prunedBy({ properties: { spec } }, resource)).toEqual(lost);
 });
 
 test("someone else's resource keeps the webhook that converts it", () => {

@@ -1,4 +1,4 @@
-import { compact } from 'es-toolkit';
+import { compact, partition } from 'es-toolkit';
 import { all } from '../../base/errors.js';
 import { type Fact, known, valueOr } from '../../base/fact.js';
 import { UPDATERS } from '../../components/registry.js';
@@ -14,6 +14,7 @@ import { findProbes, PROBE_COMPONENT } from '../../health/probe/pod.js';
 import { readProfileName } from '../../history/installed.js';
 import type { Api } from '../../kube/client/api.js';
 import { ifAllowed } from '../../kube/client/errors.js';
+import { is, JOB, runsPods } from '../../kube/kinds.js';
 import { refOf } from '../../kube/objects.js';
 import type { Pod } from '../../kube/types.js';
 import { cacheIsOn } from '../../settings/scheduler.js';
@@ -79,9 +80,14 @@ export async function readDependents(
   { comparison, scope }: { comparison: Comparison; scope: Scope },
 ): Promise<Dependents> {
   const { changes, unwanted, foreign } = comparison;
-  const leaving = unwanted.filter(
+  const [leaving, spared] = partition(
+    unwanted,
     (each) => !request.options.orphan && scope.includes({ ...each, ref: refOf(each.live) }),
   );
+  const remaining = [...changes.map(({ manifest }) => manifest), ...spared.map(({ live }) => live)].filter(
+    (each) => runsPods(each) && !is(each, JOB),
+  );
+  const updates = changes.flatMap(({ live, result }) => (live && result ? [[live, result] as const] : []));
   const others = compact([...records.inventories.values()]).filter(
     ({ component }) => !scope.named.includes(component) && !scope.retiring.includes(component),
   );
@@ -93,8 +99,8 @@ export async function readDependents(
     readStakes(
       api,
       leaving.map(({ live }) => live),
-      consentsIn(policyOf(request)),
-      { recreated, claimed, others },
+      { ...consentsIn(policyOf(request)), remaining },
+      { recreated, claimed, others, updates },
     ),
   ]);
   return { orphans, probes: probes.map((live) => ({ component: PROBE_COMPONENT, live })), stakes };

@@ -6,7 +6,7 @@ import { describe, type KubeObject } from '../../kube/objects.js';
 import { isAdoptable, ownerOf } from '../state/ownership.js';
 import { isStray, requireGrounds } from '../state/warrants.js';
 import type { Change } from './change.js';
-import { lossesOf, reasonsToKeep } from './kept.js';
+import { keysTaken, lossesOf, reasonsToKeep } from './kept.js';
 import { lossByUpdate, lossOf, type Stakes, type Update } from './losses.js';
 
 // Whatever a run wants to delete or overwrite passes this gate, which asks whose it is and what would be lost.
@@ -69,14 +69,19 @@ function lossByRecreation(live: KubeObject, stakes: Stakes): string | undefined 
   return reason && `${describe(live)} would have to be deleted and created anew, but ${reason}.`;
 }
 
-/** Refuses each write that would lose what the gate keeps. */
-export function gateWrites(changes: readonly Change[], stakes: Stakes): Finding[] {
-  return changes.flatMap(({ live, ...change }) => {
+/** Refuses each write that would lose what the gate keeps, or what a workload that stays needs. */
+export function gateWrites(
+  changes: readonly Change[],
+  stakes: Stakes,
+  kept: readonly Kept[] = [],
+): Finding[] {
+  const users = [...kept.map(({ live }) => live), ...(stakes.kept ?? []), ...(stakes.remaining ?? [])];
+  const losses = changes.flatMap(({ live, ...change }) => {
     if (!live || !['update', 'adopt', 'recreate'].includes(change.verb)) return [];
     const loss = change.verb === 'recreate' && lossByRecreation(live, stakes);
-    const message = loss || lossByUpdate({ ...change, live }, stakes);
-    return message ? dataLoss(message) : [];
+    return (loss || lossByUpdate({ ...change, live }, stakes)) ?? [];
   });
+  return [...losses, ...(stakes.deleteData ? [] : keysTaken(changes, users))].map(dataLoss);
 }
 
 function requireSafe(live: KubeObject, stakes: Stakes, loss: string | undefined): void {

@@ -1,7 +1,12 @@
 import { partition } from 'es-toolkit';
+import { valueAt } from '../../base/data.js';
+import { CONFIG_MAP, is, SECRET } from '../../kube/kinds.js';
 import { describe, isTerminating, type KubeObject } from '../../kube/objects.js';
 import { dependentFinder } from '../state/dependents.js';
+import { KEY_FIELDS } from '../state/managed-fields.js';
+import type { Change } from './change.js';
 import { isLostWithOwner, lossOf, type Stakes, unknownLossOf } from './losses.js';
+import { mentionFinder } from './mentions.js';
 import { contains, tierOf } from './order.js';
 import { guardFinder, needFinder } from './uses.js';
 
@@ -30,6 +35,7 @@ function familyOf(candidates: readonly KubeObject[], { dependents }: Stakes) {
   return { others, ancestorsOf };
 }
 
+const needed = (user: KubeObject) => `${describe(user)} stays, and needs it`;
 const takesAlong = (dependent: KubeObject) => `${describe(dependent)} would be deleted with it`;
 
 /** The candidates and their dependents whose deletion would lose data, be it their own or that of what they own. */
@@ -56,8 +62,17 @@ export function reasonsToKeep(
   stakes: Stakes,
 ): ReadonlyMap<KubeObject, string> {
   const staying = lossesOf(candidates, stakes);
-  const { kept = [], neighbours = [], deleteData } = stakes;
-  if (deleteData || staying.size + kept.length + neighbours.length === 0) return staying;
+  const { kept = [], neighbours = [], remaining = [], deleteData } = stakes;
+  if (deleteData || candidates.length === 0) return staying;
+  // The config may take a right or a guard from a workload that it declares, but nothing that its pods need to start.
+  const mentionedBy = mentionFinder(candidates);
+  for (const each of remaining)
+    staying.add(
+      mentionedBy(each).flatMap(({ target, isOptional }) => (isOptional ? [] : target)),
+      needed(each),
+    );
+  if (staying.size + kept.length + neighbours.length === 0) return staying;
+
   const { others, ancestorsOf } = familyOf(candidates, stakes);
   const [needsOf, guardsOf, dependentsOf] = [
     needFinder(candidates),
@@ -65,7 +80,6 @@ export function reasonsToKeep(
     dependentFinder(others),
   ];
   const containers = candidates.filter((each) => tierOf(each) === 'container');
-  const needed = (user: KubeObject) => `${describe(user)} stays, and needs it`;
 
   staying.add(kept, 'it is no part of the run');
   for (const each of neighbours) {
@@ -83,4 +97,25 @@ export function reasonsToKeep(
     staying.add([...needsOf(each), ...guardsOf(each)], needed(each));
   }
   return staying;
+}
+
+/** A sentence for each key that a write takes from a Secret or a ConfigMap, although one of the `users` needs it. */
+export function keysTaken(changes: readonly Change[], users: readonly KubeObject[]): string[] {
+  const results = new Map(
+    changes.flatMap(({ verb, live, manifest, result = verb === 'recreate' ? manifest : undefined }) =>
+      live && result && is(live, SECRET, CONFIG_MAP) ? [[live, result] as const] : [],
+    ),
+  );
+  const has = (object: KubeObject | undefined, key: string) =>
+    KEY_FIELDS.some((field) => valueAt(object, [field, key]) !== undefined);
+  const mentionedBy = mentionFinder([...results.keys()]);
+  return (results.size > 0 ? users : []).flatMap((user) =>
+    mentionedBy(user).flatMap(({ target, keys = [], isOptional }) =>
+      keys
+        .filter((key) => !isOptional && has(target, key) && !has(results.get(target), key))
+        .map(
+          (key) => `Updating ${describe(target)} would drop the key ${key}, which ${describe(user)} needs.`,
+        ),
+    ),
+  );
 }

@@ -26,6 +26,10 @@ export interface Stakes {
   readonly kept?: readonly KubeObject[];
   /** The workloads and custom resources of the components that the run leaves alone, and others' resources of its CRDs. */
   readonly neighbours?: readonly KubeObject[];
+  /** The workloads of the run's own components that it does not delete, as they will be. */
+  readonly remaining?: readonly KubeObject[];
+  /** By the UID of a CRD, the fields that its update would drop from other people's resources. */
+  readonly prunedFields?: ReadonlyMap<string, readonly string[]>;
   /** The UIDs of the claims that are known to have no volume. */
   readonly emptyClaims?: ReadonlySet<string>;
 }
@@ -130,6 +134,8 @@ export function lossByUpdate(update: Update, stakes: Stakes): string | undefined
   const keys = overwrittenKeys(update, stakes);
   if (keys.length > 0)
     return `Updating ${describe(live)} would overwrite what someone else wrote in ${nameSome(keys, 3)}.`;
+  const fields = stakes.prunedFields?.get(live.metadata.uid ?? '') ?? [];
+  if (fields.length > 0) return `Updating ${describe(live)} would drop ${nameSome(fields, 3)}.`;
   return retention(result, 'whenScaled') === 'Delete' && dropsPods(live, result)
     ? `Scaling ${describe(live)} down, or renumbering it, would delete the volumes of the pods that go.`
     : undefined;

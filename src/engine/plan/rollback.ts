@@ -1,12 +1,13 @@
 import { all } from '../../base/errors.js';
 import type { Api } from '../../kube/client/api.js';
 import { when } from '../../kube/client/errors.js';
-import { isWorkload, runsPods } from '../../kube/kinds.js';
+import { CRD, is, isWorkload, runsPods } from '../../kube/kinds.js';
 import { listNodes, namesOf } from '../../kube/nodes.js';
 import { isTrue, keyOf, type KubeObject, refOf } from '../../kube/objects.js';
 import type { Journal } from '../execute/journal.js';
 import type { Run } from '../recorder.js';
 import { readInventory, type Content, type Inventory } from '../state/inventory.js';
+import { restoringManifest } from '../state/managed-fields.js';
 import { awaitGone, awaitVacated } from '../wait/gone.js';
 import { admissionStep, mayReplace, replacementsIn } from './admission.js';
 import type { Change, Policy } from './change.js';
@@ -59,7 +60,14 @@ export async function readUndo(
   const uids = new Set(restores.map(({ object }) => object.metadata.uid));
   const recreated = present.map(({ live }) => live).filter(({ metadata }) => !uids.has(metadata.uid));
   const known = { ...consentsIn(policy), emptyClaims: await readEmptyClaims(api, objects) };
-  const stakes = await readStakes(api, objects, known, { recreated });
+  const updates = present
+    .filter(({ live }) => is(live, CRD))
+    .flatMap(({ live }) =>
+      restores
+        .filter(({ object }) => keyOf(object) === keyOf(live))
+        .map(({ object }) => [live, object] as const),
+    );
+  const stakes = await readStakes(api, objects, known, { recreated, updates });
   return { created: gate(created, stakes), restores, present, inventories, stakes };
 }
 
@@ -79,7 +87,7 @@ export function readmissionSteps({ created, restores, present }: Undo): Step[] {
     return {
       waitable: { component, object, needs: [] },
       verb: live ? 'update' : 'create',
-      manifest: object,
+      manifest: live ? object : restoringManifest(object),
       live,
     };
   });

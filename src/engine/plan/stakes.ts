@@ -6,10 +6,12 @@ import { type Finding, warning } from '../../base/finding.js';
 import { nameSome } from '../../base/text.js';
 import type { Api } from '../../kube/client/api.js';
 import { ifAllowed } from '../../kube/client/errors.js';
-import { isCustomResource, runsPods, VOLUME } from '../../kube/kinds.js';
+import { CRD, is, isCustomResource, runsPods, VOLUME } from '../../kube/kinds.js';
 import { isTerminating, type KubeObject, type Ref } from '../../kube/objects.js';
+import type { Crd } from '../../kube/types.js';
 import { readDependents } from '../state/dependents.js';
 import { type Inventory, readMember } from '../state/inventory.js';
+import { readPrunedFields } from '../state/pruned-fields.js';
 import { isClaim } from '../wait/claims.js';
 import type { Policy } from './change.js';
 import { reasonsToKeep } from './kept.js';
@@ -23,6 +25,8 @@ export interface Surroundings {
   readonly recreated?: readonly KubeObject[];
   /** The objects that were a component's, and that another tool has claimed since. */
   readonly claimed?: readonly KubeObject[];
+  /** The objects that the run updates, each with what it would become. */
+  readonly updates?: readonly (readonly [live: KubeObject, result: KubeObject])[];
   /** The inventories of the components that the run deletes nothing of. */
   readonly others?: readonly Inventory[];
 }
@@ -31,14 +35,20 @@ export function consentsIn({ deleteData, adopt, takeOwnership, earlier }: Policy
   return { deleteData, adopt, takeOwnership, installers: earlier.managers };
 }
 
-/** A run that deletes nothing, or only repeats what it keeps in any case, makes no request here. */
+/** A run that changes no CRD's schema and deletes nothing, or only repeats what it keeps in any case, makes no request here. */
 export async function readStakes(
   api: Api,
   leaving: readonly KubeObject[],
   given: Stakes,
-  { recreated = [], claimed = [], others = [] }: Surroundings = {},
+  { recreated = [], claimed = [], others = [], updates = [] }: Surroundings = {},
 ): Promise<Stakes> {
-  const known = { ...given, kept: claimed.filter(runsPods) };
+  const pruned = updates
+    .filter(([live]) => is(live, CRD) && !given.deleteData)
+    .map(
+      async ([live, result]) =>
+        [live.metadata.uid ?? '', await readPrunedFields(api, live as Crd, result as Crd)] as const,
+    );
+  const known = { ...given, kept: claimed.filter(runsPods), prunedFields: new Map(await all(pruned)) };
   const staying = reasonsToKeep(leaving, known);
   const going = [...leaving.filter((live) => !staying.has(live) && !isTerminating(live)), ...recreated];
   if (given.deleteData || going.length === 0) return known;

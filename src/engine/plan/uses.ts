@@ -1,5 +1,4 @@
-import { omit } from 'es-toolkit';
-import { groupBy, isFields, isList, valueAt } from '../../base/data.js';
+import { isList, valueAt } from '../../base/data.js';
 import {
   CLUSTER_ROLE,
   CRD,
@@ -8,13 +7,13 @@ import {
   isWorkload,
   POD,
   QUOTA,
-  ROLE,
   runsPods,
   SERVICE,
 } from '../../kube/kinds.js';
 import { groupOf, type KubeObject, type Ref, refOf } from '../../kube/objects.js';
 import { matchesSelector } from '../../kube/placement.js';
 import type { Binding, LabelSelector, PolicyRule, Role, Workload } from '../../kube/types.js';
+import { driversOf, mentionFinder, textsIn } from './mentions.js';
 import { binds, tierOf } from './order.js';
 import { referenceFinder } from './references.js';
 import { scales } from './replicas.js';
@@ -63,38 +62,6 @@ export function grantsRightsTo(
     isAggregated(object);
 }
 
-function textsIn(value: unknown): string[] {
-  if (typeof value === 'string') return [value];
-  return isFields(value) || isList(value) ? Object.values(value).flatMap(textsIn) : [];
-}
-
-/** A name that an object gives. `kind` is a word that ends with the kind's name, and is absent if any kind may be meant. */
-interface Mention {
-  readonly name: string;
-  readonly kind?: string;
-  readonly namespace?: string;
-}
-
-/** Kubernetes names a field after the kind that it refers to, as with `secretName`, `configMapKeyRef` or `service`. */
-function mentionsAt(field: string, value: unknown): Mention[] {
-  const word = field.replace(/(-?name|(key)?ref|s)$/i, '');
-  if (typeof value === 'string') return /.name$/i.test(field) ? [{ name: value, kind: word }] : [];
-  if (isList(value)) return value.flatMap((item) => mentionsAt(field, item));
-  if (!isFields(value)) return [];
-  const { name, kind = word, namespace } = value as Partial<Mention>;
-  const inner = Object.entries(value).flatMap(([key, each]) => mentionsAt(key, each));
-  return typeof name === 'string' && typeof kind === 'string' ? [{ name, kind, namespace }, ...inner] : inner;
-}
-
-/** Any text in a custom resource may be a name. A binding names its subjects, but does not need them. */
-function mentionsIn(object: KubeObject): Mention[] {
-  const asNames = (texts: readonly string[]) => texts.map((name) => ({ name }));
-  if (is(object, ROLE, CLUSTER_ROLE))
-    return asNames((object as Role).rules?.flatMap(({ resourceNames = [] }) => resourceNames) ?? []);
-  const fields = mentionsAt('', omit(object, ['metadata', 'status', 'subjects', 'data']));
-  return isCustomResource(object) ? [...fields, ...asNames(textsIn(object.spec))] : fields;
-}
-
 /**
  * Whether a workload with these `rights` operates a custom resource, which it does if it may update that API group.
  * A right to every group tells little, so it counts only where a finalizer would otherwise stay for ever.
@@ -109,28 +76,32 @@ function operates(rights: readonly Partial<Role & Binding>[], resource: KubeObje
   );
 }
 
-/** A function that finds what an object cannot work without: all that it names, its pods' rights, and its operator. */
+/** Whether a workload is part of a volume's driver. Its node plugin has the driver's name in a path, and its controller manages volumes. */
+function drives(workload: KubeObject, rights: readonly Partial<Role>[], driver: string): boolean {
+  const manages = ({ resources = [], verbs }: PolicyRule) =>
+    resources.includes('persistentvolumes') && verbs.some((verb) => /^(\*|create|update|patch)$/.test(verb));
+  return (
+    textsIn(workload.spec).some((text) => text.includes(driver)) ||
+    rights.some(({ rules }) => rules?.some(manages))
+  );
+}
+
+/** A function that finds what an object cannot work without: all that it names, its pods' rights, and its operator or driver. */
 export function needFinder(among: readonly KubeObject[]): (object: KubeObject) => KubeObject[] {
   const namedBy = referenceFinder(among);
-  const byName = groupBy(
-    among.filter((each) => !runsPods(each)),
-    ({ metadata }) => metadata.name,
-  );
+  const mentionedBy = mentionFinder(among);
   const rightsOf = (workload: KubeObject) => among.filter(grantsRightsTo(workload, among));
   const workloads = among.filter(isWorkload).map((workload) => ({ workload, rights: rightsOf(workload) }));
   return (object) => {
-    const meantBy = ({ name, kind, namespace = object.metadata.namespace }: Mention) =>
-      (byName.get(name) ?? []).filter(
-        (each) =>
-          (!namespace || [undefined, namespace].includes(each.metadata.namespace)) &&
-          (kind?.toLowerCase().endsWith(each.kind.toLowerCase()) ?? true),
-      );
-    const named = [...namedBy(object), ...mentionsIn(object).flatMap(meantBy)];
+    const named = [...namedBy(object), ...mentionedBy(object).map(({ target }) => target)];
     // A Service is of no use without its pods. A webhook, for one, would then refuse every request.
     const servers = named
       .filter((each) => is(each, SERVICE))
       .flatMap((service) => among.filter((each) => selectsPodsOf(service, each)));
     const operators = workloads.filter(({ rights }) => isCustomResource(object) && operates(rights, object));
+    const drivers = workloads.filter(({ workload, rights }) =>
+      driversOf(object).some((each) => drives(workload, rights, each)),
+    );
     // An operator does not start without all the kinds of its group.
     const isOfGroup = (each: KubeObject) =>
       is(each, CRD) && valueAt(each, ['spec', 'group']) === groupOf(object);
@@ -138,7 +109,7 @@ export function needFinder(among: readonly KubeObject[]): (object: KubeObject) =
       ...named,
       ...servers,
       ...(templateOf(object)?.spec ? rightsOf(object) : []),
-      ...operators.map(({ workload }) => workload),
+      ...[...operators, ...drivers].map(({ workload }) => workload),
       ...(operators.length > 0 ? among.filter(isOfGroup) : []),
     ];
   };

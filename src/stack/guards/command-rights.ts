@@ -11,6 +11,7 @@ import {
   CRD,
   CRON_JOB,
   DAEMON_SET,
+  definedBy,
   DEPLOYMENT,
   ENDPOINT_SLICE,
   EVENT,
@@ -103,8 +104,11 @@ export function deployRights(subject: Subject, verbs = 'list watch delete'): Nee
         need('list', { ...QUOTA, namespace }),
       ]),
     ...[VOLUME_CLAIM, VOLUME].map((kind) => need('list', kind)),
-    // A custom resource is pruned only once tasd has seen all that it owns.
-    ...(verbs.includes('delete') && objects.some(isCustomResource) ? [need('list', EVERY_KIND)] : []),
+    // A custom resource is pruned only once tasd has seen all that it owns, and a CRD changed once it has seen its resources.
+    ...(verbs.includes('delete') &&
+    objects.some((each) => isCustomResource(each) || (is(each, CRD) && !definedBy(each, TOPOLOGY)))
+      ? [need('list', EVERY_KIND)]
+      : []),
     ...watching(NODE, DAEMON_SET, POD, EVENT, TOPOLOGY, LEASE),
     need('list', { ...ENDPOINT_SLICE, namespace: 'default' }),
     need('list', AUTOSCALER),
