@@ -1,7 +1,7 @@
 import { all } from '../../base/errors.js';
 import type { Api } from '../../kube/client/api.js';
 import { when } from '../../kube/client/errors.js';
-import { CRD, is, isWorkload, runsPods } from '../../kube/kinds.js';
+import { CRD, is, isWorkload, ROLE, ROLE_BINDING, runsPods } from '../../kube/kinds.js';
 import { listNodes, namesOf } from '../../kube/nodes.js';
 import { isTrue, keyOf, type KubeObject, refOf } from '../../kube/objects.js';
 import type { Journal } from '../execute/journal.js';
@@ -18,7 +18,6 @@ import { arrange } from './order.js';
 import { stepId, type KeepRule, type Step } from './plan.js';
 import { consentsIn, readEmptyClaims, readStakes } from './stakes.js';
 import { deleteSteps, displaceSteps, keepSteps, needsItsOperator, recordStep, refsOwnedBy } from './steps.js';
-import { needFinder } from './uses.js';
 
 /** What a rollback starts from. */
 export interface Undo {
@@ -100,7 +99,15 @@ export function rollbackSteps(
   keep: KeepRule,
 ): Step[] {
   const writes = (some: Undo['restores']) => some.map(({ object }) => stepId('write', object));
-  const needsOf = needFinder(restores.map(({ object }) => object).filter((each) => !runsPods(each)));
+  // What cannot be restored holds up each workload that could use it. Of another namespace, a pod uses only rights.
+  const foundationsOf = ({ metadata: { namespace } }: KubeObject) =>
+    restores
+      .map(({ object }) => object)
+      .filter(
+        (each) =>
+          !runsPods(each) &&
+          ((each.metadata.namespace ?? namespace) === namespace || is(each, ROLE, ROLE_BINDING)),
+      );
   const displaced = created
     .filter(({ live }) => runsPods(live))
     .flatMap((target) =>
@@ -116,8 +123,7 @@ export function rollbackSteps(
     .filter(({ live }) => needsItsOperator(live, created))
     .flatMap((target) => displaceSteps(target, 'apply', operators));
   const restoring = arrange(restores, new Map()).map(({ component, object, needs: keys }): Step => {
-    // What cannot be restored holds up only the workloads that use it.
-    const needs = (runsPods(object) ? needsOf(object).map(keyOf) : keys).map((key) => `write ${key}`);
+    const needs = (runsPods(object) ? foundationsOf(object).map(keyOf) : keys).map((key) => `write ${key}`);
     return { type: 'restore', id: stepId('write', object), phase: 'apply', component, object, stakes, needs };
   });
   const results = inventories.map(({ inventory, content }) => {

@@ -57,8 +57,7 @@ export function grantsRightsTo(
   return (object) =>
     isAccount(refOf(object)) ||
     admits(object) ||
-    bindings.includes(object) ||
-    roles.includes(object) ||
+    bindings.some((binding) => binding === object || binds(binding, object)) ||
     isAggregated(object);
 }
 
