@@ -88,3 +88,18 @@ test.each<[string, string, Change[], KubeObject[], string | undefined]>([
   expect(finding?.severity).toBe(severity);
   if (severity) expect(finding?.message).toContain(severity === 'error' ? text : 'Not checked');
 });
+
+test.each([
+  [object('v1', 'LimitRange', 'ns/small'), 'warning'],
+  [policy, 'warning'],
+  [object('v1', 'LimitRange', 'other/small'), undefined],
+  [object('v1', 'ServiceAccount', 'ns/rte'), undefined],
+])(
+  'a pod that is admitted now is not checked if the run writes what may refuse it: %#',
+  (written, severity) => {
+    const findings = replacementsIn([UPGRADE, changeOf(written)], []).map((each) =>
+      judgeAdmission({ ...each, trial: { verdict: 'admitted' } }),
+    );
+    expect(findings.map((finding) => finding?.severity)).toEqual([severity]);
+  },
+);

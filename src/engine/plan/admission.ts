@@ -35,6 +35,9 @@ const DECIDED_BY: readonly [words: RegExp, kinds: RegExp][] = [
   [/denied (the )?request|webhook/, /AdmissionPolicy|WebhookConfiguration|^Namespace$/],
 ];
 
+/** The kinds whose objects can make the server refuse a pod that it admits now. */
+const RESTRICTS = /^(Namespace|ResourceQuota|LimitRange)$|AdmissionPolicy|WebhookConfiguration/;
+
 /** A workload that a run writes, and whose pods take the place of running ones. */
 export interface Replacement {
   readonly component: string;
@@ -170,27 +173,35 @@ function causeAmong(objects: readonly KubeObject[], { workload, trial }: Admissi
   return objects.find((each) => trial.verdict !== 'admitted' && decides(each, workload, trial.text));
 }
 
+/** The object that the run must write before the server's answer counts. */
+function awaitedBy(admission: Admission): KubeObject | undefined {
+  const { written, trial } = admission;
+  return trial.verdict === 'admitted'
+    ? written.find(({ kind }) => RESTRICTS.test(kind))
+    : causeAmong(written, admission);
+}
+
 /** Whether a pod can be tried only after the run's first writes. The plan then tries it, before any pod goes. */
 export function isTriedLater(admission: Admission): boolean {
-  return causeAmong(admission.written, admission) !== undefined;
+  return awaitedBy(admission) !== undefined;
 }
 
 /** An error if the server refuses a pod, and a warning if that could not be checked. */
 export function judgeAdmission(admission: Admission): Finding | undefined {
-  const { workload, written, pruned, trial } = admission;
-  if (trial.verdict === 'admitted') return undefined;
+  const { workload, pruned, trial } = admission;
   const unchecked = (why: string, hint = '') =>
     warning(
       'Unchecked',
       `Not checked: that the server admits the new pods of ${describe(workload)}. ${why}`,
       hint,
     );
-  const [later, last] = [causeAmong(written, admission), causeAmong(pruned, admission)];
+  const [later, last] = [awaitedBy(admission), causeAmong(pruned, admission)];
   if (later)
     return unchecked(
       `That depends on ${describe(later)}, which this run writes.`,
       'A deploy tries a pod after that, and before it takes any pod down.',
     );
+  if (trial.verdict === 'admitted') return undefined;
   if (last) return unchecked(`That depends on ${describe(last)}, which this run deletes.`);
   if (trial.verdict === 'untried') return unchecked(sentence(`The server says: ${trial.text}`));
   if (trial.verdict === 'doubtful') return unchecked(sentence(trial.text));
