@@ -23,6 +23,12 @@ const statefulSet = (persistentVolumeClaimRetentionPolicy: object, replicas = 2,
     ordinals: { start },
   });
 
+const volume = (persistentVolumeReclaimPolicy: string, phase = 'Released') =>
+  object('v1', 'PersistentVolume', 'disk', {
+    spec: { persistentVolumeReclaimPolicy, claimRef: {} },
+    status: { phase },
+  });
+
 const CLAIM = object('v1', 'PersistentVolumeClaim', 'ns/claim', {}, { uid: 'claim' });
 const DATABASE = object('db.test/v1', 'Database', 'ns/db', {}, { uid: 'db' });
 const UNREADABLE: Stakes = { dependents: { objects: [], unsearched: ['Secret'] } };
@@ -160,6 +166,9 @@ test.each<[string, Change['verb'], KubeObject, KubeObject, boolean]>([
   ["recreating tasd's ConfigMap", 'recreate', map(wrote('tasd', 'a', 'b')), map(), false],
   ['scaling volumes away', 'update', statefulSet({}), statefulSet({ whenScaled: 'Delete' }, 1), true],
   ['renumbering the pods', 'update', statefulSet({}), statefulSet({ whenScaled: 'Delete' }, 2, 5), true],
+  ['reclaiming a released volume', 'update', volume('Retain'), volume('Delete'), true],
+  ['the policy of a bound volume', 'update', volume('Retain', 'Bound'), volume('Delete'), false],
+  ['retaining a released volume', 'update', volume('Delete'), volume('Retain'), false],
   ['scaling up', 'update', statefulSet({}), statefulSet({ whenScaled: 'Delete' }, 3), false],
   ['scaling down while they are retained', 'update', statefulSet({}), statefulSet({}, 1), false],
 ])('the gate judges %s', (_name, verb, live, manifest, refused) => {
@@ -326,7 +335,7 @@ test.each<[string, KubeObject, KubeObject[], boolean]>([
 });
 
 test('a volume keeps its driver', () => {
-  const volume = object('v1', 'PersistentVolume', 'disk', { spec: { csi: { driver: 'disk.test' } } });
+  const disk = object('v1', 'PersistentVolume', 'disk', { spec: { csi: { driver: 'disk.test' } } });
   const driver = [
     object('storage.k8s.io/v1', 'CSIDriver', 'disk.test'),
     workload('DaemonSet', 'csi/node', podSpec({ args: ['--socket=/plugins/disk.test/csi.sock'] })),
@@ -337,7 +346,7 @@ test('a volume keeps its driver', () => {
       subjects: [{ kind: 'ServiceAccount', namespace: 'ns', name: 'default' }],
     }),
   ];
-  expect(keptOf([...driver, workload('Deployment', 'csi/other')], { kept: [volume] })).toEqual(
+  expect(keptOf([...driver, workload('Deployment', 'csi/other')], { kept: [disk] })).toEqual(
     driver.map(describe),
   );
 });
@@ -363,6 +372,41 @@ test.each<[string, KubeObject, boolean, boolean]>([
     Number(keepsKey),
   );
   expect(gateWrites(changes, { remaining: [user], deleteData: true })).toEqual([]);
+});
+
+const granting = (...names: string[]) =>
+  rbac('ClusterRoleBinding', 'read', {
+    roleRef: { kind: 'ClusterRole', name: 'read' },
+    subjects: names.map((name) => ({ kind: 'ServiceAccount', namespace: 'ns', name })),
+  });
+const allowing = (...verbs: string[]) =>
+  rbac('ClusterRole', 'read', { rules: [{ apiGroups: [''], resources: ['pods'], verbs }] });
+
+test.each<[string, KubeObject, KubeObject, boolean]>([
+  ['drops it from a binding', granting('default', 'web'), granting('web'), true],
+  ['drops another from its binding', granting('default', 'web'), granting('default'), false],
+  ['narrows its role', allowing('get', 'list'), allowing('get'), true],
+  ['widens its role', allowing('get'), allowing('get', 'list'), false],
+  ['points its Service elsewhere', service('ns/clients', 'db'), service('ns/clients', 'web'), true],
+  [
+    'takes it out of a network policy',
+    networkPolicy('ns/db', {}),
+    networkPolicy('ns/db', { matchLabels: { a: 'b' } }),
+    true,
+  ],
+])('for a kept workload, the gate judges an update that %s', (_name, live, result, isRefused) => {
+  const change: Change = {
+    verb: 'update',
+    live,
+    manifest: result,
+    result,
+    waitable: { component: 'rte', object: result, needs: [] },
+  };
+  const kept = [STORE, ...(live.kind === 'ClusterRole' ? [granting('default')] : [])].map((each) =>
+    markOwned(withMetadata(each, { managedFields: [wrote('tasd')] }), 'rte'),
+  );
+  expect(gateWrites([change], { kept })).toHaveLength(Number(isRefused));
+  expect(gateWrites([change], { remaining: kept })).toEqual([]);
 });
 
 const OPEN = { 'x-kubernetes-preserve-unknown-fields': true };

@@ -6,8 +6,9 @@ import { describe, type KubeObject } from '../../kube/objects.js';
 import { isAdoptable, ownerOf } from '../state/ownership.js';
 import { isStray, requireGrounds } from '../state/warrants.js';
 import type { Change } from './change.js';
-import { keysTaken, lossesOf, reasonsToKeep } from './kept.js';
+import { lossesOf, reasonsToKeep } from './kept.js';
 import { lossByUpdate, lossOf, type Stakes, type Update } from './losses.js';
+import { keysTaken, supportTaken } from './taken.js';
 
 // Whatever a run wants to delete or overwrite passes this gate, which asks whose it is and what would be lost.
 // It is asked while the run is planned, and again for the warrant at the moment of each write.
@@ -75,13 +76,18 @@ export function gateWrites(
   stakes: Stakes,
   kept: readonly Kept[] = [],
 ): Finding[] {
-  const users = [...kept.map(({ live }) => live), ...(stakes.kept ?? []), ...(stakes.remaining ?? [])];
+  if (stakes.deleteData) return [];
+  const staying = [...kept.map(({ live }) => live), ...(stakes.kept ?? [])];
   const losses = changes.flatMap(({ live, ...change }) => {
     if (!live || !['update', 'adopt', 'recreate'].includes(change.verb)) return [];
     const loss = change.verb === 'recreate' && lossByRecreation(live, stakes);
     return (loss || lossByUpdate({ ...change, live }, stakes)) ?? [];
   });
-  return [...losses, ...(stakes.deleteData ? [] : keysTaken(changes, users))].map(dataLoss);
+  return [
+    ...losses,
+    ...keysTaken(changes, [...staying, ...(stakes.remaining ?? [])]),
+    ...supportTaken(changes, staying.filter(ownerOf)),
+  ].map(dataLoss);
 }
 
 function requireSafe(live: KubeObject, stakes: Stakes, loss: string | undefined): void {

@@ -1,10 +1,6 @@
 import { partition } from 'es-toolkit';
-import { valueAt } from '../../base/data.js';
-import { CONFIG_MAP, is, SECRET } from '../../kube/kinds.js';
 import { describe, isTerminating, type KubeObject } from '../../kube/objects.js';
 import { dependentFinder } from '../state/dependents.js';
-import { KEY_FIELDS } from '../state/managed-fields.js';
-import type { Change } from './change.js';
 import { isLostWithOwner, lossOf, type Stakes, unknownLossOf } from './losses.js';
 import { mentionFinder } from './mentions.js';
 import { contains, tierOf } from './order.js';
@@ -97,25 +93,4 @@ export function reasonsToKeep(
     staying.add([...needsOf(each), ...guardsOf(each)], needed(each));
   }
   return staying;
-}
-
-/** A sentence for each key that a write takes from a Secret or a ConfigMap, although one of the `users` needs it. */
-export function keysTaken(changes: readonly Change[], users: readonly KubeObject[]): string[] {
-  const results = new Map(
-    changes.flatMap(({ verb, live, manifest, result = verb === 'recreate' ? manifest : undefined }) =>
-      live && result && is(live, SECRET, CONFIG_MAP) ? [[live, result] as const] : [],
-    ),
-  );
-  const has = (object: KubeObject | undefined, key: string) =>
-    KEY_FIELDS.some((field) => valueAt(object, [field, key]) !== undefined);
-  const mentionedBy = mentionFinder([...results.keys()]);
-  return (results.size > 0 ? users : []).flatMap((user) =>
-    mentionedBy(user).flatMap(({ target, keys = [], isOptional }) =>
-      keys
-        .filter((key) => !isOptional && has(target, key) && !has(results.get(target), key))
-        .map(
-          (key) => `Updating ${describe(target)} would drop the key ${key}, which ${describe(user)} needs.`,
-        ),
-    ),
-  );
 }

@@ -1,7 +1,15 @@
 import { valueAt } from '../../base/data.js';
 import { keepMarkIn } from '../../base/keep-marks.js';
 import { nameSome } from '../../base/text.js';
-import { CONFIG_MAP, is, isCustomResource, isVolume, SECRET, STATEFUL_SET } from '../../kube/kinds.js';
+import {
+  CONFIG_MAP,
+  is,
+  isCustomResource,
+  isVolume,
+  SECRET,
+  STATEFUL_SET,
+  VOLUME,
+} from '../../kube/kinds.js';
 import { controllerOf, describe, isTerminating, type KubeObject } from '../../kube/objects.js';
 import { type Dependents, servesPods } from '../state/dependents.js';
 import { KEY_FIELDS, keysOfOthers, writersOfKey } from '../state/managed-fields.js';
@@ -107,6 +115,14 @@ function dropsPods(live: KubeObject, result: KubeObject): boolean {
   return before.end > before.start && (after.start > before.start || after.end < before.end);
 }
 
+/** The control plane reclaims a volume whose claim is gone as soon as its policy allows that. */
+function letsReclaim(live: KubeObject, result: KubeObject): boolean {
+  const policyOf = (volume: KubeObject) =>
+    valueAt(volume, ['spec', 'persistentVolumeReclaimPolicy']) ?? 'Retain';
+  const isReleased = !!valueAt(live, ['spec', 'claimRef']) && valueAt(live, ['status', 'phase']) !== 'Bound';
+  return is(live, VOLUME) && isReleased && policyOf(live) === 'Retain' && policyOf(result) !== 'Retain';
+}
+
 /** An update of an object that exists. `waitable` is absent where a run is undone. */
 export type Update = Pick<Change, 'manifest' | 'result'> &
   Partial<Pick<Change, 'waitable'>> & { live: KubeObject };
@@ -136,6 +152,8 @@ export function lossByUpdate(update: Update, stakes: Stakes): string | undefined
     return `Updating ${describe(live)} would overwrite what someone else wrote in ${nameSome(keys, 3)}.`;
   const fields = stakes.prunedFields?.get(live.metadata.uid ?? '') ?? [];
   if (fields.length > 0) return `Updating ${describe(live)} would drop ${nameSome(fields, 3)}.`;
+  if (letsReclaim(live, result))
+    return `Updating ${describe(live)} would end its reclaim policy Retain, and no claim is bound to it.`;
   return retention(result, 'whenScaled') === 'Delete' && dropsPods(live, result)
     ? `Scaling ${describe(live)} down, or renumbering it, would delete the volumes of the pods that go.`
     : undefined;

@@ -33,7 +33,7 @@ export function hasOldPods({ live, manifest }: Change): boolean {
 }
 
 /** The change, with the old rules that the new ones do not cover. Undefined if there are none. */
-function keepingRules(change: Change): Change | undefined {
+export function keepingRules(change: Change): Change | undefined {
   const [old = [], wanted = []] = [change.live, change.manifest].map(
     (role) => (role as Role).rules ?? undefined,
   );

@@ -1,0 +1,56 @@
+import { valueAt } from '../../base/data.js';
+import { CLUSTER_ROLE, CONFIG_MAP, is, ROLE, runsPods, SECRET } from '../../kube/kinds.js';
+import { describe, keyOf, type KubeObject } from '../../kube/objects.js';
+import { KEY_FIELDS } from '../state/managed-fields.js';
+import type { Change } from './change.js';
+import { mentionFinder } from './mentions.js';
+import { keepingRules } from './rights.js';
+import { guardFinder, needFinder } from './uses.js';
+
+// An update can take from an object that stays as much as a deletion does. Each function gives a sentence for each case.
+
+/** What an existing object will be, if the run changes it. */
+const resultOf = ({ verb, live, manifest, result }: Change) =>
+  live && (result ?? (verb === 'recreate' ? manifest : undefined));
+
+/** The keys that a run drops from a Secret or a ConfigMap, although one of the `users` names them. */
+export function keysTaken(changes: readonly Change[], users: readonly KubeObject[]): string[] {
+  const updates = changes.filter((change) => resultOf(change) && is(change.manifest, SECRET, CONFIG_MAP));
+  const results = new Map(updates.map((change) => [change.live, resultOf(change)]));
+  const has = (object: KubeObject | undefined, key: string) =>
+    KEY_FIELDS.some((field) => valueAt(object, [field, key]) !== undefined);
+  const mentionedBy = mentionFinder(updates.flatMap(({ live }) => live ?? []));
+  return (updates.length > 0 ? users : []).flatMap((user) =>
+    mentionedBy(user).flatMap(({ target, keys = [], isOptional }) =>
+      keys
+        .filter((key) => !isOptional && has(target, key) && !has(results.get(target), key))
+        .map(
+          (key) => `Updating ${describe(target)} would drop the key ${key}, which ${describe(user)} needs.`,
+        ),
+    ),
+  );
+}
+
+/** The rights, Services and guards that a kept workload has now, and would not have after the run. */
+export function supportTaken(changes: readonly Change[], kept: readonly KubeObject[]): string[] {
+  const [users, updates] = [kept.filter(runsPods), changes.filter(resultOf)];
+  if (users.length === 0 || updates.length === 0) return [];
+  const supportAmong = (objects: readonly KubeObject[]) => {
+    const finders = [needFinder, guardFinder].map((finder) => finder([...objects, ...kept]));
+    return (user: KubeObject) => new Set(finders.flatMap((find) => find(user)).map(keyOf));
+  };
+  const before = supportAmong(changes.flatMap(({ live }) => live ?? []));
+  const after = supportAmong(changes.map((change) => resultOf(change) ?? change.live ?? change.manifest));
+  const narrows = (change: Change) => is(change.manifest, ROLE, CLUSTER_ROLE) && !!keepingRules(change);
+  return users.flatMap((user) => {
+    const [had, has] = [before(user), after(user)];
+    return updates
+      .filter(
+        (change) => had.has(keyOf(change.manifest)) && (!has.has(keyOf(change.manifest)) || narrows(change)),
+      )
+      .map(
+        ({ manifest }) =>
+          `Updating ${describe(manifest)} would take from ${describe(user)}, which is kept, what it relies on.`,
+      );
+  });
+}
