@@ -119,7 +119,8 @@ export function guardOmissions(input: RevisionInput): Finding[] {
     return [fault('Protected', message, GIVE_A_CONFIG, LIFTED)];
   }
   const message = `This config leaves out, and so resets, what revision ${current.revision} set: ${omitted}.`;
-  const hint = `To keep it, add --reuse-config. To regain it later, run "${command`tasd rollback ${current.revision}`}".`;
+  const regain = ` To regain it later, run "${command`tasd rollback ${current.revision}`}".`;
+  const hint = `To keep it, add --reuse-config.${current.outcome === 'deployed' ? regain : ''}`;
   return omitted ? [warning('Omitted', message, hint)] : [];
 }
 

@@ -41,7 +41,10 @@ function keepsFailure(revisions: readonly Revision[], draft: Draft, component: s
   const failed = revisions.findLast(
     ({ revision, outcome, parts }) => outcome === 'failed' && parts[component]?.revision === revision,
   );
-  const suspects = failed && !failed.unwaited ? subjectsOf(failed) : [];
+  const changed = failed && !failed.unwaited ? subjectsOf(failed) : [];
+  // A new image is the likeliest cause, so no change to another setting clears it.
+  const images = changed.filter((subject) => /image/i.test(subject));
+  const suspects = images.length > 0 ? images : changed;
   const last = revisions.findLast((each) => currentOf([each]) && each.outcome !== 'pending');
   const isStillOpen = unprovenIn(revisions, last).some((entry) => componentOf(entry) === component);
   return isStillOpen && suspects.length > 0 && intersection(suspects, subjectsOf(draft)).length === 0;
@@ -64,6 +67,9 @@ export function stillUnproven(
   return unproven.filter((entry) => !shown.includes(entry) && !shown.includes(componentOf(entry)));
 }
 
+const originOf = (revision: Revision | undefined, entry: string) =>
+  revision?.parts[componentOf(entry)]?.revision;
+
 /**
  * The revisions after a wait has failed for some entries of the `current` one. That takes back what a run without a
  * wait had shown of those parts. A part that was once seen ready stays good, since the cluster may be at fault.
@@ -73,17 +79,30 @@ export function disproved(
   current: Revision | undefined,
   failed: readonly string[],
 ): Revision[] {
-  const originOf = (revision: Revision | undefined, entry: string) =>
-    revision?.parts[componentOf(entry)]?.revision;
   const doubted = failed.filter((entry) =>
     revisions.some(({ revision, unwaited }) => unwaited && revision === originOf(current, entry)),
   );
   return revisions.map((each) => {
     const shared = doubted.filter((entry) => originOf(each, entry) === originOf(current, entry));
     if (shared.length === 0) return each;
-    const isOrigin = shared.some((entry) => originOf(each, entry) === each.revision);
     const unproven = union(unprovenIn(revisions, each), shared);
-    return isOrigin ? { ...omit(each, ['unwaited']), unproven, outcome: 'failed' } : { ...each, unproven };
+    // An earlier revision stays a target for a rollback, which then passes over the unproven part alone.
+    const hasFailed =
+      each.revision === current?.revision && shared.some((entry) => originOf(each, entry) === each.revision);
+    return hasFailed ? { ...omit(each, ['unwaited']), unproven, outcome: 'failed' } : { ...each, unproven };
+  });
+}
+
+/** A part that is good in the current revision is good in each revision that has it. */
+export function sharingProofs(revisions: readonly Revision[]): Revision[] {
+  const current = currentOf(revisions);
+  const open = unprovenIn(revisions, current).map(componentOf);
+  return revisions.map((each) => {
+    const isOpen = (entry: string) =>
+      open.includes(componentOf(entry)) || originOf(each, entry) !== originOf(current, entry);
+    return each.unproven?.every(isOpen) === false
+      ? { ...each, unproven: each.unproven.filter(isOpen) }
+      : each;
   });
 }
 

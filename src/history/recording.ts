@@ -12,7 +12,7 @@ import type { Writer } from '../kube/client/writer.js';
 import { deleteChunks, pack, unusedChunks, writeChunks } from './chunks.js';
 import { currentOf, type Draft, keepOf, latestOf, type Revision } from './format.js';
 import { migrate, needsMigration } from './migration.js';
-import { disproved, entriesFor, stillUnproven, trimmed, unprovenIn } from './outcomes.js';
+import { disproved, entriesFor, sharingProofs, stillUnproven, trimmed, unprovenIn } from './outcomes.js';
 import { digestOf } from './parts.js';
 import { type History, writeIndex } from './store.js';
 
@@ -138,7 +138,7 @@ export class Recording {
     };
     const settle = (among: readonly Revision[]) => {
       const ran = among.find(({ revision }) => revision === this.number) ?? current;
-      const judged = disproved(among.map(settled), ran, entriesFor(this.draft, unready));
+      const judged = disproved(sharingProofs(among.map(settled)), ran, entriesFor(this.draft, unready));
       return this.number ? trimmed(judged, this.draft.keep ?? installedKeep(current)) : judged;
     };
     await all([

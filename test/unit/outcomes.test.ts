@@ -1,7 +1,14 @@
 import { mapValues } from 'es-toolkit';
 import { expect, test } from 'vitest';
 import { currentOf, type Draft, type Revision, rollbackTarget } from '../../src/history/format.js';
-import { disproved, stillUnproven, trimmed, unprovenIn, withGoodParts } from '../../src/history/outcomes.js';
+import {
+  disproved,
+  sharingProofs,
+  stillUnproven,
+  trimmed,
+  unprovenIn,
+  withGoodParts,
+} from '../../src/history/outcomes.js';
 
 /** Each revision gives its outcome, and for each component the revision that stored its part. */
 type Row = [outcome: Revision['outcome'], parts: Record<string, number>, more?: Partial<Revision>];
@@ -94,27 +101,37 @@ test('a canary that has not passed is not current, and a rollback undoes it', ()
   expect([currentOf(revisions)?.revision, rollbackTarget(revisions).revision]).toEqual([2, 2]);
 });
 
-test.each<[string, boolean, string[], number]>([
-  ['only accepted', true, ['deployed', 'failed', 'deployed'], 1],
-  ['seen ready', false, ['deployed', 'deployed', 'deployed'], 2],
-])(
-  'a failed wait for a part that was %s decides where a rollback goes',
-  (_name, unwaited, outcomes, part) => {
-    const rows = historyOf(GOOD, ['deployed', { rte: 2, scheduler: 1 }, { unwaited }], CARRIES);
-    const revisions = disproved(rows, rows.at(-1), ['rte']);
-    expect(revisions.map(({ outcome }) => outcome)).toEqual(outcomes);
-    const restored = revisions.slice(-1).map((each) => withGoodParts(revisions, each).restored);
-    expect(restored).toMatchObject([{ parts: { rte: { revision: part }, scheduler: { revision: 3 } } }]);
-  },
-);
+test.each<[string, boolean, number]>([
+  ['only accepted', true, 1],
+  ['seen ready', false, 2],
+])('a failed wait for a part that was %s decides where a rollback goes', (_name, unwaited, part) => {
+  const rows = historyOf(GOOD, ['deployed', { rte: 2, scheduler: 1 }, { unwaited }], CARRIES);
+  const revisions = disproved(rows, rows.at(-1), ['rte']);
+  const restored = revisions.slice(-1).map((each) => withGoodParts(revisions, each).restored);
+  expect(restored).toMatchObject([{ parts: { rte: { revision: part }, scheduler: { revision: 3 } } }]);
+});
 
 test.each<[string, string[], Partial<Revision>, string[]]>([
   ['leaves the failed image', ['updater.verbose=4'], {}, ['rte']],
+  ['undoes another change of the failed run', ['updater.syncPeriod reset'], {}, ['rte']],
   ['changes the failed image', ['rte.image=good:3'], {}, []],
   ['resets the failed image', ['rte.image reset', 'updater.verbose=4'], {}, []],
   ['follows a write that failed', ['updater.verbose=4'], { unwaited: true }, []],
 ])('a run without a wait that %s', (_name, changes, more, expected) => {
-  const revisions = historyOf(GOOD, ['failed', FAILED[1], { changes: ['rte.image=bad:2'], ...more }]);
+  const revisions = historyOf(GOOD, [
+    'failed',
+    FAILED[1],
+    { changes: ['rte.image=bad:2', 'updater.syncPeriod=1s'], ...more },
+  ]);
   const draft = { included: ['rte'], fresh: new Map([['rte', {}]]), changes } as unknown as Draft;
   expect(stillUnproven(revisions, ['rte'], draft, false)).toEqual(expected);
+});
+
+test('a part that proves good after all is good in the earlier revisions too', () => {
+  const both = { unproven: ['rte', 'scheduler'] };
+  const revisions = historyOf(
+    ['deployed', GOOD[1], both],
+    ['deployed', { rte: 2, scheduler: 1 }, { unproven: [] }],
+  );
+  expect(sharingProofs(revisions).map(({ unproven }) => unproven)).toEqual([['rte'], []]);
 });
