@@ -25,6 +25,7 @@ export function choosesUpdater({ files, overrides, fromFile }: Layers): boolean 
 export async function remove(options: RemoveOptions = {}): Promise<ChangeReport> {
   checkOptions('remove', options);
   const { components: words = [], dryRun, pools, nodeSelector, orphan } = options;
-  const typed = choosesUpdater(layersFor(options));
+  const layers = layersFor(options);
+  const typed = choosesUpdater(layers) && (layers.fromFile ? 'in a file' : 'for this run');
   return runRemove(requestFor(options), { words, typed, dryRun, pools, nodeSelector, orphan });
 }

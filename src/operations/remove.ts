@@ -7,8 +7,8 @@ import type { Request } from './request.js';
 
 export interface RemoveChoice {
   readonly words: readonly string[];
-  /** Whether the user chose the updater's type. If not, `topology-updater` means whichever is installed. */
-  readonly typed: boolean;
+  /** Where the user chose the updater's type, which narrows `topology-updater`. A choice for this run narrows `all` too. */
+  readonly typed: 'in a file' | 'for this run' | false;
   readonly dryRun?: boolean;
   /** Give the objects up, and leave them running. */
   readonly orphan?: boolean;
@@ -30,7 +30,10 @@ export function runRemove(
     );
   if (orphan && request.options.deleteData)
     throw usageError('--orphan deletes nothing, so it contradicts --delete-data.', 'Keep one.');
-  const chosen = { all: COMPONENTS, 'topology-updater': typed ? configuredUpdaters(request.spec) : UPDATERS };
+  const updaters = typed ? configuredUpdaters(request.spec) : UPDATERS;
+  const all =
+    typed === 'for this run' ? [...COMPONENTS.filter(({ updater }) => !updater), ...updaters] : COMPONENTS;
+  const chosen = { all, 'topology-updater': updaters };
   const meant = pools && isAll(words) ? UPDATERS.map(({ name }) => name) : expandAll(words, request.spec);
   const names = selectComponents(meant, chosen).map(({ name }) => name);
   // A routed pod with no scheduler would stay Pending.

@@ -81,6 +81,8 @@ test('two updaters may not trade nodes, and remove topology-updater takes both u
   expect((await h.exits(1, `deploy rte nfd ${await split('b', 'a')}`)).stderr).toContain('would trade nodes');
   await h.ok('remove topology-updater --updater-type RTE');
   expect([await h.has(RTE), await h.has(NFD)]).toEqual([false, true]);
+  expect((await h.json(1, 'remove --updater-type RTE')).errors).toMatchObject([{ reason: 'InUse' }]);
+  expect(await h.has(NFD)).toBe(true);
   await h.ok('remove topology-updater');
   expect(await h.has(NFD)).toBe(false);
 });
