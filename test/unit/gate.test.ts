@@ -321,6 +321,14 @@ test.each<[string, KubeObject, KubeObject[], boolean]>([
     [PULL],
     true,
   ],
+  [
+    'its parameters',
+    object('admissionregistration.k8s.io/v1', 'ValidatingAdmissionPolicyBinding', 'team', {
+      spec: { paramRef: { namespace: 'ns', name: 'pull' } },
+    }),
+    [PULL],
+    true,
+  ],
   ['the rights of its account', STORE, bound({ kind: 'ServiceAccount', name: 'default' }), true],
   ['the rights of its user', STORE, bound({ kind: 'User', name: 'system:serviceaccount:ns:default' }), true],
   ['the rights of its namespace', STORE, bound({ kind: 'Group', name: 'system:serviceaccounts:ns' }), true],

@@ -22,6 +22,7 @@ const changeOf = (manifest: KubeObject, live?: KubeObject, component = 'rte'): C
 });
 const leaving = (live: KubeObject, component = 'rte') => [{ component, live }];
 const [OLD, NEW] = [running(versionOf('ns/rte', 'old')), versionOf('ns/rte', 'new')];
+const JOB = object('batch/v1', 'Job', 'ns/import', { spec: { template: { spec: podSpec() } } });
 const UPGRADE = changeOf(NEW, OLD);
 
 test.each<[string, Change, ReturnType<typeof leaving>, boolean]>([
@@ -34,6 +35,13 @@ test.each<[string, Change, ReturnType<typeof leaving>, boolean]>([
     leaving(running(versionOf('a/app', 'a', 'Deployment'))),
     true,
   ],
+  [
+    'the recreation of a Job that runs',
+    { ...changeOf(JOB, { ...JOB, status: { active: 1 } }), verb: 'recreate' },
+    [],
+    true,
+  ],
+  ['the recreation of a Job that has ended', { ...changeOf(JOB, JOB), verb: 'recreate' }, [], false],
   ['a first install', changeOf(NEW), [], false],
   ['a change that leaves the pods alone', changeOf(versionOf('ns/rte', 'old'), OLD), [], false],
   ['an upgrade of a workload without pods', changeOf(NEW, running(OLD, 0)), [], false],

@@ -33,7 +33,8 @@ test('a write takes only a warrant of its own verb', () => {
 test('a wait has a client that cannot write', () => {
   type OfStep = Parameters<Extract<Step, { type: 'wait' }>['until']>[0]['api'];
   type OfLoop = Parameters<typeof waitFor>[0]['api'];
-  expectTypeOf<Extract<keyof OfStep | keyof OfLoop, WritingMethod | 'send'>>().toBeNever();
+  expectTypeOf<Extract<keyof OfStep, WritingMethod | 'send'>>().toBeNever();
+  expectTypeOf<Extract<keyof OfLoop, WritingMethod | 'send'>>().toBeNever();
 });
 
 const by = (manager: string) => ({ managedFields: [{ manager, operation: 'Apply' }] });

@@ -5,7 +5,7 @@ import { type Finding, warning } from '../../base/finding.js';
 import { sentence } from '../../base/text.js';
 import { backoff, sleep } from '../../base/time.js';
 import type { Api } from '../../kube/client/api.js';
-import { DAEMON_SET, is, isCustomResource, isWorkload, NAMESPACE, runsPods } from '../../kube/kinds.js';
+import { DAEMON_SET, is, isCustomResource, isWorkload, JOB, NAMESPACE, runsPods } from '../../kube/kinds.js';
 import { describe, isTerminating, keyOf, type KubeObject } from '../../kube/objects.js';
 import type { Workload } from '../../kube/types.js';
 import type { Run } from '../recorder.js';
@@ -61,14 +61,16 @@ export function mayReplace(one: Target, other: Target): boolean {
   return is(one.live, other.live) && (one.component === other.component || is(one.live, DAEMON_SET));
 }
 
+const hasTemplate = (object: KubeObject): object is Workload => isWorkload(object) || is(object, JOB);
+
 export function isRunning(live: KubeObject | undefined): live is Workload {
-  return !!live && isWorkload(live) && !isTerminating(live) && podCount(live) > 0;
+  return !!live && hasTemplate(live) && !isTerminating(live) && podCount(live) > 0;
 }
 
 /** A manifest may lack any field, which the server is yet to refuse. */
 function startsPods(object: KubeObject): object is Workload {
   const spec = object.spec as Partial<Workload['spec']> | undefined;
-  return isWorkload(object) && !!spec?.template?.spec && spec.replicas !== 0;
+  return hasTemplate(object) && !!spec?.template?.spec && spec.replicas !== 0;
 }
 
 function restartsPods(change: Change): boolean {
@@ -213,10 +215,12 @@ async function awaitAdmitted({ api, recorder }: Run, replacement: Replacement): 
     const admission = { ...replacement, trial: await tryReplacement(api, replacement) };
     const finding = judgeAdmission({ ...admission, written: [] });
     if (!finding) return;
-    if (isTriedLater(admission) && performance.now() - started < SETTLES_MS)
-      await sleep(backoff(attempt), api.signal);
-    else if (finding.severity === 'error') throw new Failure(finding);
-    else return recorder.warn(finding.message);
+    if (!isTriedLater(admission) || performance.now() - started >= SETTLES_MS) {
+      if (finding.severity === 'error') throw new Failure(finding);
+      recorder.warn(finding.message);
+      return;
+    }
+    await sleep(backoff(attempt), api.signal);
   }
 }
 

@@ -22,7 +22,11 @@ export function textsIn(value: unknown): string[] {
   return isFields(value) || isList(value) ? Object.values(value).flatMap(textsIn) : [];
 }
 
-const kindIn = (field: string) => field.replace(/(-?name|(key)?ref|s)$/i, '');
+/** A field such as `paramRef` is named after its purpose, and may refer to any kind. */
+function kindIn(field: string): string | undefined {
+  const word = field.replace(/(-?name|(key)?ref|s)$/i, '');
+  return field.endsWith('Ref') && !/(secret|configmap)$/i.test(word) ? undefined : word;
+}
 
 function mentionsAt(field: string, value: unknown): Mention[] {
   if (isList(value)) return value.flatMap((item) => mentionsAt(field, item));

@@ -32,9 +32,9 @@ const EXCEEDED = /exceeded quota: ([^,]*), requested: (\S+), used: (\S+), limite
 const POD_COUNT = /^(count\/)?pods$/;
 const COMPUTE = /^(?:(requests|limits)\.(?!storage)|(?=cpu|memory|ephemeral-storage|hugepages-))(.*)$/;
 
-/** How many pods a workload has. */
+/** How many pods a workload or a Job has. */
 export function podCount({ status }: Workload): number {
-  return status?.replicas ?? status?.currentNumberScheduled ?? 0;
+  return status?.replicas ?? status?.currentNumberScheduled ?? Number(valueAt(status, ['active']) ?? 0);
 }
 
 /** Whether the server refused a pod only because a quota is used up. Quota is the last thing that it checks. */

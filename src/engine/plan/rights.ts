@@ -1,17 +1,15 @@
 import { canonical } from '../../base/data.js';
 import { CLUSTER_ROLE, is, isWorkload, ROLE } from '../../kube/kinds.js';
-import { isTerminating } from '../../kube/objects.js';
+import { isTerminating, type KubeObject } from '../../kube/objects.js';
 import type { Role } from '../../kube/types.js';
 import { templateHashOf } from '../state/template-hash.js';
 import { isObserved } from '../wait/readiness.js';
-import type { ChangeSet } from './change-set.js';
 import type { Change } from './change.js';
-import type { Deletion } from './gate.js';
 import { granted } from './permissions.js';
 import { grantsRightsTo } from './uses.js';
 
 /** What a deploy would take from pods that still run, and must therefore put off until they are replaced. */
-export interface RightsInUse {
+export interface RightsInUse<Deletion> {
   readonly workloads: readonly Change[];
   /** ServiceAccounts, roles and bindings that are pruned. */
   readonly pruned: readonly Deletion[];
@@ -54,7 +52,11 @@ export function keepingRules(change: Change): Change | undefined {
   };
 }
 
-export function rightsInUse({ changes, prune }: Pick<ChangeSet, 'changes' | 'prune'>): RightsInUse {
+export function rightsInUse<Deletion extends { readonly live: KubeObject }>(changeSet: {
+  readonly changes: readonly Change[];
+  readonly prune: { readonly targets: readonly Deletion[] };
+}): RightsInUse<Deletion> {
+  const { changes, prune } = changeSet;
   const live = [...changes, ...prune.targets].flatMap((each) => each.live ?? []);
   const roles = changes.filter(({ verb, manifest }) => verb === 'update' && is(manifest, ROLE, CLUSTER_ROLE));
   const narrowing = roles.flatMap((role) =>
