@@ -36,18 +36,20 @@ function subjectsOf({ changes }: Pick<Revision, 'changes'>): string[] {
   return changes.map((change) => change.replace(/=.*| \w+$/s, '')).filter((subject) => /[./]/.test(subject));
 }
 
-/** Whether a wait has failed for a component, and a run leaves all in place that the failed run had changed. */
+/** Whether a wait has failed for a component, and a run leaves in place what may have caused that. */
 function keepsFailure(revisions: readonly Revision[], draft: Draft, component: string): boolean {
   const failed = revisions.findLast(
     ({ revision, outcome, parts }) => outcome === 'failed' && parts[component]?.revision === revision,
   );
   const changed = failed && !failed.unwaited ? subjectsOf(failed) : [];
-  // A new image is the likeliest cause, so no change to another setting clears it.
-  const images = changed.filter((subject) => /image/i.test(subject));
-  const suspects = images.length > 0 ? images : changed;
+  const now = subjectsOf(draft);
+  // A new image or workload is the likeliest cause, and it is not known which one failed.
+  const likely = changed.filter((subject) => /image|^(Deployment|DaemonSet|StatefulSet|Job) /i.test(subject));
+  const isMended =
+    likely.length > 0 ? difference(likely, now).length === 0 : intersection(changed, now).length > 0;
   const last = revisions.findLast((each) => currentOf([each]) && each.outcome !== 'pending');
   const isStillOpen = unprovenIn(revisions, last).some((entry) => componentOf(entry) === component);
-  return isStillOpen && suspects.length > 0 && intersection(suspects, subjectsOf(draft)).length === 0;
+  return isStillOpen && changed.length > 0 && !isMended;
 }
 
 /**

@@ -135,3 +135,10 @@ test('a part that proves good after all is good in the earlier revisions too', (
   );
   expect(sharingProofs(revisions).map(({ unproven }) => unproven)).toEqual([['rte'], []]);
 });
+
+test('a run without a wait that takes back one of two new images proves nothing', () => {
+  const changes = ['rte.image=good:2', 'Deployment default/agent changed'];
+  const revisions = historyOf(GOOD, ['failed', FAILED[1], { changes }]);
+  const draft = { included: ['rte'], fresh: new Map([['rte', {}]]), changes: ['rte.image reset'] };
+  expect(stillUnproven(revisions, ['rte'], draft as unknown as Draft, false)).toEqual(['rte']);
+});
