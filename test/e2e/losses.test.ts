@@ -248,6 +248,23 @@ test("a deploy drops no field of a team's resource, and no class that its own po
   expect(await kept(deploy(crd('b')))).toEqual(['kept PriorityClass numa']);
 });
 
+test('a kept workload keeps what the pods of its older template mount', async () => {
+  const deploy = (name: string) => {
+    const spec = podSpec({}, { volumes: [{ name: 'config', configMap: { name } }] });
+    const agent = workload('DaemonSet', 'default/agent', spec, { updateStrategy: { type: 'OnDelete' } });
+    const metadata = { ...agent.metadata, annotations: { 'helm.sh/resource-policy': 'keep' } };
+    const maps = ['old', 'new', 'unused'].map((each) => configMap(`default/${each}`));
+    return `deploy scheduler --extra ${h.file({ ...agent, metadata }, ...maps)}`;
+  };
+  await h.ok(`${deploy('old')} --wait`);
+  await h.ok(deploy('new'));
+  expect(await kept('remove scheduler')).toEqual([
+    'kept ConfigMap new',
+    'kept ConfigMap old',
+    'kept DaemonSet agent',
+  ]);
+});
+
 test('a key that an operator filled in outlasts a rerun and --force-conflicts', async () => {
   const tls = (key: string) =>
     object('v1', 'Secret', 'default/tls', {

@@ -417,6 +417,24 @@ test.each<[string, KubeObject, KubeObject, boolean]>([
   expect(gateWrites([change], { remaining: kept })).toEqual([]);
 });
 
+test.each([
+  [1, 'Delete', true],
+  [2, 'Delete', false],
+  [1, 'Retain', false],
+])(
+  "the gate judges an autoscaler's maximum of %i over two pods with whenScaled: %s",
+  (maxReplicas, whenScaled, isRefused) => {
+    const spec = { maxReplicas, scaleTargetRef: { apiVersion: 'apps/v1', kind: 'StatefulSet', name: 'db' } };
+    const manifest = object('autoscaling/v2', 'HorizontalPodAutoscaler', 'ns/db', { spec });
+    const change: Change = {
+      verb: 'create',
+      manifest,
+      waitable: { component: 'rte', object: manifest, needs: [] },
+    };
+    expect(gateWrites([change], { kept: [statefulSet({ whenScaled })] })).toHaveLength(Number(isRefused));
+  },
+);
+
 const OPEN = { 'x-kubernetes-preserve-unknown-fields': true };
 
 test.each<[string, object, string[]]>([

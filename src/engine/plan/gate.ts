@@ -8,7 +8,7 @@ import { isStray, requireGrounds } from '../state/warrants.js';
 import type { Change } from './change.js';
 import { lossesOf, reasonsToKeep } from './kept.js';
 import { lossByUpdate, lossOf, type Stakes, type Update } from './losses.js';
-import { keysTaken, supportTaken } from './taken.js';
+import { keysTaken, supportTaken, volumesTaken } from './taken.js';
 
 // Whatever a run wants to delete or overwrite passes this gate, which asks whose it is and what would be lost.
 // It is asked while the run is planned, and again for the warrant at the moment of each write.
@@ -85,6 +85,7 @@ export function gateWrites(
   });
   return [
     ...losses,
+    ...volumesTaken(changes, staying),
     ...keysTaken(changes, [...staying, ...(stakes.remaining ?? [])]),
     ...supportTaken(changes, staying.filter(ownerOf)),
   ].map(dataLoss);

@@ -90,7 +90,8 @@ export function reasonsToKeep(
       containers.filter((container) => contains(container, each)),
       `it holds ${describe(each)}`,
     );
-    staying.add([...needsOf(each), ...guardsOf(each)], needed(each));
+    const pods = stakes.pods?.get(each.metadata.uid ?? '') ?? [];
+    staying.add([...[each, ...pods].flatMap(needsOf), ...guardsOf(each)], needed(each));
   }
   return staying;
 }

@@ -36,6 +36,8 @@ export interface Stakes {
   readonly neighbours?: readonly KubeObject[];
   /** The workloads of the run's own components that it does not delete, as they will be. */
   readonly remaining?: readonly KubeObject[];
+  /** By the UID of a workload whose rollout is unfinished, its pods. They may need what its template no longer names. */
+  readonly pods?: ReadonlyMap<string, readonly KubeObject[]>;
   /** By the UID of a CRD, the fields that its update would drop from other people's resources. */
   readonly prunedFields?: ReadonlyMap<string, readonly string[]>;
   /** The UIDs of the claims that are known to have no volume. */

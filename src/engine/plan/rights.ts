@@ -18,7 +18,7 @@ export interface RightsInUse<Deletion> {
 }
 
 /** Whether a workload has pods of another template than the wanted one. */
-export function hasOldPods({ live, manifest }: Change): boolean {
+export function hasOldPods({ live, manifest }: Pick<Change, 'live' | 'manifest'>): boolean {
   if (!live || !isWorkload(live) || isTerminating(live)) return false;
   const { replicas, currentNumberScheduled, updatedReplicas, updatedNumberScheduled } = live.status ?? {};
   const [pods = 0, updated = 0] = [

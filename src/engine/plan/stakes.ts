@@ -6,9 +6,10 @@ import { type Finding, warning } from '../../base/finding.js';
 import { nameSome } from '../../base/text.js';
 import type { Api } from '../../kube/client/api.js';
 import { ifAllowed } from '../../kube/client/errors.js';
-import { CRD, is, isCustomResource, runsPods, VOLUME } from '../../kube/kinds.js';
+import { CRD, is, isCustomResource, isWorkload, POD, runsPods, VOLUME } from '../../kube/kinds.js';
 import { isTerminating, type KubeObject, type Ref } from '../../kube/objects.js';
-import type { Crd } from '../../kube/types.js';
+import { formatSelector } from '../../kube/placement.js';
+import type { Crd, Workload } from '../../kube/types.js';
 import { readDependents } from '../state/dependents.js';
 import { type Inventory, readMember } from '../state/inventory.js';
 import { readPrunedFields } from '../state/pruned-fields.js';
@@ -16,6 +17,7 @@ import { isClaim } from '../wait/claims.js';
 import type { Policy } from './change.js';
 import { reasonsToKeep } from './kept.js';
 import type { Stakes } from './losses.js';
+import { hasOldPods } from './rights.js';
 
 // Reads what the gate needs to know.
 
@@ -33,6 +35,15 @@ export interface Surroundings {
 
 export function consentsIn({ deleteData, adopt, takeOwnership, earlier }: Policy): Stakes {
   return { deleteData, adopt, takeOwnership, installers: earlier.managers };
+}
+
+async function readRollingPods(api: Api, staying: readonly KubeObject[]): Promise<Stakes['pods']> {
+  const rolling = staying.filter(isWorkload).filter((live) => hasOldPods({ live, manifest: live }));
+  const podsOf = async ({ metadata: { namespace, uid = '' }, spec }: Workload) => {
+    const pods = await ifAllowed(api.list(POD, { namespace, labels: formatSelector(spec.selector) }));
+    return [uid, valueOr(pods, [])] as const;
+  };
+  return new Map(await all(rolling.map(podsOf)));
 }
 
 /** A run that changes no CRD's schema and deletes nothing, or only repeats what it keeps in any case, makes no request here. */
@@ -63,8 +74,10 @@ export async function readStakes(
         .filter((ref) => runsPods(ref) || isCustomResource(ref)),
     ),
   ]);
+  const pods = await readRollingPods(api, [...staying.keys(), ...known.kept, ...kept]);
   return {
     ...known,
+    pods,
     dependents,
     kept: [...known.kept, ...kept],
     neighbours: [...neighbours, ...(dependents.instances ?? [])],

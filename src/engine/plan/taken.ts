@@ -1,9 +1,20 @@
 import { valueAt } from '../../base/data.js';
-import { CLUSTER_ROLE, CONFIG_MAP, is, ROLE, runsPods, SECRET } from '../../kube/kinds.js';
+import {
+  AUTOSCALER,
+  CLUSTER_ROLE,
+  CONFIG_MAP,
+  is,
+  ROLE,
+  runsPods,
+  SECRET,
+  STATEFUL_SET,
+} from '../../kube/kinds.js';
 import { describe, keyOf, type KubeObject } from '../../kube/objects.js';
 import { KEY_FIELDS } from '../state/managed-fields.js';
-import type { Change } from './change.js';
+import { type Change, writes } from './change.js';
+import { lossByUpdate } from './losses.js';
 import { mentionFinder } from './mentions.js';
+import { scales } from './replicas.js';
 import { keepingRules } from './rights.js';
 import { guardFinder, needFinder } from './uses.js';
 
@@ -53,4 +64,24 @@ export function supportTaken(changes: readonly Change[], kept: readonly KubeObje
           `Updating ${describe(manifest)} would take from ${describe(user)}, which is kept, what it relies on.`,
       );
   });
+}
+
+/** The volumes that go because an autoscaler's new maximum is below a StatefulSet's replicas. */
+export function volumesTaken(changes: readonly Change[], kept: readonly KubeObject[]): string[] {
+  const autoscalers = changes.filter((change) => writes(change) && is(change.manifest, AUTOSCALER));
+  const sets = [
+    ...changes.flatMap((change) =>
+      change.live ? { live: change.live, next: resultOf(change) ?? change.live } : [],
+    ),
+    ...kept.map((live) => ({ live, next: live })),
+  ].filter(({ live }) => is(live, STATEFUL_SET));
+  return autoscalers.flatMap(({ manifest }) =>
+    sets
+      .filter(({ live }) => scales(manifest, live))
+      .flatMap(({ live, next }) => {
+        const spec = { ...(next.spec as object), replicas: valueAt(manifest, ['spec', 'maxReplicas']) };
+        const loss = lossByUpdate({ live, manifest: { ...next, spec } }, {});
+        return loss ? `${describe(manifest)} would allow fewer replicas than there are. ${loss}` : [];
+      }),
+  );
 }
