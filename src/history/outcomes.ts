@@ -52,6 +52,16 @@ function keepsFailure(revisions: readonly Revision[], draft: Draft, component: s
   return isStillOpen && changed.length > 0 && !isMended;
 }
 
+/** Whether the current revision gives a component just the config for which an earlier wait has failed. */
+function repeatsFailure(revisions: readonly Revision[], component: string): boolean {
+  const current = currentOf(revisions);
+  const digest = current?.parts[component]?.digest;
+  const last = (current ? before(revisions, current) : []).findLast(
+    ({ revision, parts: { [component]: part } }) => part?.revision === revision && part.digest === digest,
+  );
+  return !!digest && !!last && last.outcome !== 'deployed' && !last.unwaited;
+}
+
 /**
  * The entries that stay unproven after a run has succeeded. It `waited` if it saw its objects ready. Without a wait,
  * it has shown nothing about a component of which it wrote nothing, or in which it left a failed change in place.
@@ -64,7 +74,10 @@ export function stillUnproven(
 ): string[] {
   const { included, written, fresh } = draft;
   const isShown = (name: string) =>
-    waited || (fresh.has(name) ? !keepsFailure(revisions, draft, name) : written.includes(name));
+    waited ||
+    (fresh.has(name)
+      ? !keepsFailure(revisions, draft, name) && !repeatsFailure(revisions, name)
+      : written.includes(name));
   const shown = entriesFor(draft, included.filter(isShown));
   return unproven.filter((entry) => !shown.includes(entry) && !shown.includes(componentOf(entry)));
 }

@@ -142,3 +142,15 @@ test('a run without a wait that takes back one of two new images proves nothing'
   const draft = { included: ['rte'], fresh: new Map([['rte', {}]]), changes: ['rte.image reset'] };
   expect(stillUnproven(revisions, ['rte'], draft as unknown as Draft, false)).toEqual(['rte']);
 });
+
+test.each([
+  ['bad', ['rte']],
+  ['other', []],
+])('after an undone run, a run without a wait gives the config %s', (digest, expected) => {
+  const [good, undone, again] = historyOf(GOOD, ['rolled back', FAILED[1]], ['pending', { rte: 3 }]);
+  const having = (each: Revision | undefined, own: string) =>
+    ({ ...each, parts: { rte: { ...each?.parts.rte, digest: own } } }) as Revision;
+  const revisions = [having(good, 'good'), having(undone, 'bad'), having(again, digest)];
+  const draft = { included: ['rte'], fresh: new Map([['rte', {}]]), changes: [] };
+  expect(stillUnproven(revisions, ['rte'], draft as unknown as Draft, false)).toEqual(expected);
+});
