@@ -169,6 +169,13 @@ test.each<[string, Change['verb'], KubeObject, KubeObject, boolean]>([
   ['reclaiming a released volume', 'update', volume('Retain'), volume('Delete'), true],
   ['the policy of a bound volume', 'update', volume('Retain', 'Bound'), volume('Delete'), false],
   ['retaining a released volume', 'update', volume('Delete'), volume('Retain'), false],
+  [
+    'giving a claim an owner',
+    'update',
+    CLAIM,
+    { ...CLAIM, metadata: { ...CLAIM.metadata, ownerReferences: [{ ...CLAIM, name: 'gone', uid: 'gone' }] } },
+    true,
+  ],
   ['scaling up', 'update', statefulSet({}), statefulSet({ whenScaled: 'Delete' }, 3), false],
   ['scaling down while they are retained', 'update', statefulSet({}), statefulSet({}, 1), false],
 ])('the gate judges %s', (_name, verb, live, manifest, refused) => {
@@ -329,6 +336,20 @@ test.each<[string, KubeObject, KubeObject[], boolean]>([
     [PULL],
     true,
   ],
+  [
+    'its endpoints',
+    object('v1', 'Service', 'ns/outside'),
+    [
+      object(
+        'discovery.k8s.io/v1',
+        'EndpointSlice',
+        'ns/first',
+        {},
+        { labels: { 'kubernetes.io/service-name': 'outside' } },
+      ),
+    ],
+    true,
+  ],
   ['the rights of its account', STORE, bound({ kind: 'ServiceAccount', name: 'default' }), true],
   ['the rights of its user', STORE, bound({ kind: 'User', name: 'system:serviceaccount:ns:default' }), true],
   ['the rights of its namespace', STORE, bound({ kind: 'Group', name: 'system:serviceaccounts:ns' }), true],
@@ -434,6 +455,21 @@ test.each([
     expect(gateWrites([change], { kept: [statefulSet({ whenScaled })] })).toHaveLength(Number(isRefused));
   },
 );
+
+test('a Job that owns data gets no time to live', () => {
+  const live = object('batch/v1', 'Job', 'ns/keygen', { spec: {} }, { uid: 'job' });
+  const result = { ...live, spec: { ttlSecondsAfterFinished: 0 } };
+  const change: Change = {
+    verb: 'update',
+    live,
+    manifest: result,
+    result,
+    waitable: { component: 'rte', object: result, needs: [] },
+  };
+  const dependents = { objects: [withMetadata(CLAIM, ownedBy(live))], unsearched: [] };
+  expect(gateWrites([change], { dependents })).toMatchObject([{ reason: 'DataLoss' }]);
+  expect(gateWrites([change], {})).toEqual([]);
+});
 
 const OPEN = { 'x-kubernetes-preserve-unknown-fields': true };
 

@@ -111,3 +111,11 @@ test.each([
     expect(findings.map((finding) => finding?.severity)).toEqual([severity]);
   },
 );
+
+test("a pod is tried again after the run has changed one of the user's ConfigMaps", () => {
+  const map = object('v1', 'ConfigMap', 'default/registries');
+  const change = changeOf(map, map);
+  const extra = { ...change, waitable: { ...change.waitable, custom: true } };
+  expect(replacementsIn([UPGRADE, extra], [])).toMatchObject([{ written: [map] }]);
+  expect(replacementsIn([UPGRADE, change], [])).toMatchObject([{ written: [] }]);
+});

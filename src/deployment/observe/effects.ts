@@ -6,7 +6,7 @@ import { type Admission, readAdmissions, replacementsIn } from '../../engine/pla
 import type { ChangeSet } from '../../engine/plan/change-set.js';
 import type { Comparison } from '../../engine/plan/comparison.js';
 import type { Target } from '../../engine/plan/gate.js';
-import type { Stakes } from '../../engine/plan/losses.js';
+import { endsObject, type Stakes } from '../../engine/plan/losses.js';
 import { consentsIn, readStakes } from '../../engine/plan/stakes.js';
 import type { Inventory } from '../../engine/state/inventory.js';
 import { claimantOf } from '../../engine/state/ownership.js';
@@ -91,7 +91,7 @@ export async function readDependents(
   const others = compact([...records.inventories.values()]).filter(
     ({ component }) => !scope.named.includes(component) && !scope.retiring.includes(component),
   );
-  const recreated = changes.flatMap(({ verb, live }) => (verb === 'recreate' && live ? [live] : []));
+  const recreated = changes.filter(endsObject).flatMap(({ live }) => live ?? []);
   const claimed = foreign.map(({ live }) => live).filter(claimantOf);
   const [orphans, probes, stakes] = await all([
     readOrphans(api, request, records, comparison),

@@ -5,7 +5,16 @@ import { type Finding, warning } from '../../base/finding.js';
 import { sentence } from '../../base/text.js';
 import { backoff, sleep } from '../../base/time.js';
 import type { Api } from '../../kube/client/api.js';
-import { DAEMON_SET, is, isCustomResource, isWorkload, JOB, NAMESPACE, runsPods } from '../../kube/kinds.js';
+import {
+  CONFIG_MAP,
+  DAEMON_SET,
+  is,
+  isCustomResource,
+  isWorkload,
+  JOB,
+  NAMESPACE,
+  runsPods,
+} from '../../kube/kinds.js';
 import { describe, isTerminating, keyOf, type KubeObject } from '../../kube/objects.js';
 import type { Workload } from '../../kube/types.js';
 import type { Run } from '../recorder.js';
@@ -112,6 +121,10 @@ export function replacementsIn(changes: readonly Change[], leaving: readonly Tar
     ...leaving,
   ].flatMap(({ component, live }) => (isRunning(live) ? { component, live } : []));
   const writing = ending.length > 0 ? changes.filter(writes) : [];
+  // A policy may read any ConfigMap of the user's as its parameters.
+  const parameters = writing
+    .filter(({ waitable, manifest, live }) => live && waitable.custom && is(manifest, CONFIG_MAP))
+    .map(({ manifest }) => manifest);
   const foundations = writing
     .filter(({ manifest }) => !runsPods(manifest))
     .map(({ manifest }) => keyOf(manifest));
@@ -132,7 +145,7 @@ export function replacementsIn(changes: readonly Change[], leaving: readonly Tar
       isUntried: !live && !result,
       needs: live ? [] : intersection(waitable.needs, foundations),
       old,
-      written: deciding(written),
+      written: [...deciding(written), ...parameters],
       pruned: deciding(leaving.map((each) => each.live)),
     };
   });

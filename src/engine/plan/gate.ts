@@ -7,7 +7,7 @@ import { isAdoptable, ownerOf } from '../state/ownership.js';
 import { isStray, requireGrounds } from '../state/warrants.js';
 import type { Change } from './change.js';
 import { lossesOf, reasonsToKeep } from './kept.js';
-import { lossByUpdate, lossOf, type Stakes, type Update } from './losses.js';
+import { endsObject, lossByUpdate, lossOf, type Stakes, type Update } from './losses.js';
 import { keysTaken, supportTaken, volumesTaken } from './taken.js';
 
 // Whatever a run wants to delete or overwrite passes this gate, which asks whose it is and what would be lost.
@@ -65,9 +65,10 @@ function dataLoss(message: string): Finding {
 }
 
 /** An object that is recreated comes back at once, so what needs it does not matter. What it holds or owns does. */
-function lossByRecreation(live: KubeObject, stakes: Stakes): string | undefined {
+function lossByEnding(live: KubeObject, stakes: Stakes, isRecreated = true): string | undefined {
   const reason = lossesOf([live], stakes).get(live);
-  return reason && `${describe(live)} would have to be deleted and created anew, but ${reason}.`;
+  const fate = isRecreated ? 'have to be deleted and created anew' : 'be deleted once it has finished';
+  return reason && `${describe(live)} would ${fate}, but ${reason}.`;
 }
 
 /** Refuses each write that would lose what the gate keeps, or what a workload that stays needs. */
@@ -80,7 +81,7 @@ export function gateWrites(
   const staying = [...kept.map(({ live }) => live), ...(stakes.kept ?? [])];
   const losses = changes.flatMap(({ live, ...change }) => {
     if (!live || !['update', 'adopt', 'recreate'].includes(change.verb)) return [];
-    const loss = change.verb === 'recreate' && lossByRecreation(live, stakes);
+    const loss = endsObject({ ...change, live }) && lossByEnding(live, stakes, change.verb === 'recreate');
     return (loss || lossByUpdate({ ...change, live }, stakes)) ?? [];
   });
   return [
@@ -103,6 +104,6 @@ export function toUpdate(update: Update, stakes: Stakes): Warrant<'update'> {
 
 /** For the deletion of an object that is to be created anew. */
 export function toRecreate(live: KubeObject, stakes: Stakes): Warrant<'delete'> {
-  requireSafe(live, stakes, lossByRecreation(live, stakes));
+  requireSafe(live, stakes, lossByEnding(live, stakes));
   return new Warrant('delete', live);
 }

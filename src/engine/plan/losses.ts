@@ -6,6 +6,7 @@ import {
   is,
   isCustomResource,
   isVolume,
+  JOB,
   SECRET,
   STATEFUL_SET,
   VOLUME,
@@ -125,6 +126,20 @@ function letsReclaim(live: KubeObject, result: KubeObject): boolean {
   return is(live, VOLUME) && isReleased && policyOf(live) === 'Retain' && policyOf(result) !== 'Retain';
 }
 
+/** Whether an update gives an object an owner. The garbage collector deletes it at once if that owner does not exist. */
+function addsOwner(
+  { metadata: { ownerReferences: old = [] } }: KubeObject,
+  { metadata }: KubeObject,
+): boolean {
+  return metadata.ownerReferences?.some(({ uid }) => old.every((each) => each.uid !== uid)) ?? false;
+}
+
+/** Whether a change deletes the object, be it to create it anew, or by giving a Job a time to live. */
+export function endsObject({ verb, live, result }: Change): boolean {
+  const [old, now] = [live, result].map((job) => valueAt(job, ['spec', 'ttlSecondsAfterFinished']));
+  return verb === 'recreate' || (!!live && is(live, JOB) && old === undefined && now !== undefined);
+}
+
 /** An update of an object that exists. `waitable` is absent where a run is undone. */
 export type Update = Pick<Change, 'manifest' | 'result'> &
   Partial<Pick<Change, 'waitable'>> & { live: KubeObject };
@@ -154,6 +169,8 @@ export function lossByUpdate(update: Update, stakes: Stakes): string | undefined
     return `Updating ${describe(live)} would overwrite what someone else wrote in ${nameSome(keys, 3)}.`;
   const fields = stakes.prunedFields?.get(live.metadata.uid ?? '') ?? [];
   if (fields.length > 0) return `Updating ${describe(live)} would drop ${nameSome(fields, 3)}.`;
+  const loss = addsOwner(live, result) && lossOf(live, stakes);
+  if (loss) return `Updating ${describe(live)} would give it an owner to be deleted with, but ${loss}.`;
   if (letsReclaim(live, result))
     return `Updating ${describe(live)} would end its reclaim policy Retain, and no claim is bound to it.`;
   return retention(result, 'whenScaled') === 'Delete' && dropsPods(live, result)

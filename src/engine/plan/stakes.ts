@@ -23,7 +23,7 @@ import { hasOldPods } from './rights.js';
 
 /** What is around the objects that a run wants to delete. */
 export interface Surroundings {
-  /** The objects that the run deletes only to create them anew. */
+  /** The objects that go although they are wanted, as those do that the run creates anew. */
   readonly recreated?: readonly KubeObject[];
   /** The objects that were a component's, and that another tool has claimed since. */
   readonly claimed?: readonly KubeObject[];

@@ -107,6 +107,7 @@ export function needFinder(among: readonly KubeObject[]): (object: KubeObject) =
     return [
       ...named,
       ...servers,
+      ...(is(object, SERVICE) ? among.filter((each) => listsEndpointsOf(each, object)) : []),
       ...(templateOf(object)?.spec ? rightsOf(object) : []),
       ...[...operators, ...drivers].map(({ workload }) => workload),
       ...(operators.length > 0 ? among.filter(isOfGroup) : []),
@@ -128,6 +129,12 @@ function selectsPodsOf(selecting: KubeObject, workload: KubeObject): boolean {
   const [selector, template] = [podSelectorOf(selecting), templateOf(workload)];
   const isNear = selecting.metadata.namespace === workload.metadata.namespace;
   return isNear && !!selector && !!template && matchesSelector(selector, template.metadata?.labels ?? {});
+}
+
+/** A Service without a selector has only the endpoints that someone has listed for it. */
+function listsEndpointsOf({ kind, metadata }: KubeObject, service: KubeObject): boolean {
+  const name = kind === 'Endpoints' ? metadata.name : metadata.labels?.['kubernetes.io/service-name'];
+  return name === service.metadata.name && metadata.namespace === service.metadata.namespace;
 }
 
 const ADMISSION = /^(Validating|Mutating)(WebhookConfiguration|AdmissionPolicy(Binding)?)$/;
