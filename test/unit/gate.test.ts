@@ -32,6 +32,13 @@ const volume = (persistentVolumeReclaimPolicy: string, phase = 'Released') =>
 const CLAIM = object('v1', 'PersistentVolumeClaim', 'ns/claim', {}, { uid: 'claim' });
 const DATABASE = object('db.test/v1', 'Database', 'ns/db', {}, { uid: 'db' });
 const UNREADABLE: Stakes = { dependents: { objects: [], unsearched: ['Secret'] } };
+const updateOf = (live: KubeObject, result: KubeObject): Change => ({
+  verb: 'update',
+  live,
+  manifest: result,
+  result,
+  waitable: { component: 'rte', object: result, needs: [] },
+});
 const asTargets = (...objects: KubeObject[]) => objects.map((live) => ({ component: 'rte', live }));
 
 const CASES: [string, KubeObject, Stakes, string | undefined][] = [
@@ -198,6 +205,7 @@ const SPEC = { spec: { any: 'thing' } };
 
 test.each<[string, KubeObject, object, boolean]>([
   ['a claim', CLAIM, ownedBy(DATABASE), true],
+  ['a volume', object('v1', 'PersistentVolume', 'disk'), ownedBy(DATABASE), true],
   ['a claim of one of its pods', CLAIM, ownedBy(POD), true],
   ['a snapshot', object('snapshot.storage.k8s.io/v1', 'VolumeSnapshot', 'ns/night'), ownedBy(DATABASE), true],
   ['a generated Secret', secret('Opaque', wrote('operator', 'token')), ownedBy(DATABASE), true],
@@ -393,8 +401,7 @@ test.each<[string, KubeObject, boolean, boolean]>([
 ])('a run takes from a workload that %s nothing that it needs', (_name, user, keepsSecret, keepsKey) => {
   const live = secret('Opaque', wrote('tasd', 'token'));
   const result = { ...live, data: {} };
-  const waitable = { component: 'rte', object: result, needs: [] };
-  const changes: Change[] = [{ verb: 'update', live, manifest: result, result, waitable }];
+  const changes = [updateOf(live, result)];
   expect(keptOf([live], { remaining: [user] })).toHaveLength(Number(keepsSecret));
   expect(gateWrites(changes, { remaining: [user] })).toHaveLength(Number(keepsKey));
   expect(gateWrites(changes, {}, [{ component: 'rte', live: user, reason: '' }])).toHaveLength(
@@ -424,13 +431,7 @@ test.each<[string, KubeObject, KubeObject, boolean]>([
     true,
   ],
 ])('for a kept workload, the gate judges an update that %s', (_name, live, result, isRefused) => {
-  const change: Change = {
-    verb: 'update',
-    live,
-    manifest: result,
-    result,
-    waitable: { component: 'rte', object: result, needs: [] },
-  };
+  const change = updateOf(live, result);
   const kept = [STORE, ...(live.kind === 'ClusterRole' ? [granting('default')] : [])].map((each) =>
     markOwned(withMetadata(each, { managedFields: [wrote('tasd')] }), 'rte'),
   );
@@ -459,13 +460,7 @@ test.each([
 test('a Job that owns data gets no time to live', () => {
   const live = object('batch/v1', 'Job', 'ns/keygen', { spec: {} }, { uid: 'job' });
   const result = { ...live, spec: { ttlSecondsAfterFinished: 0 } };
-  const change: Change = {
-    verb: 'update',
-    live,
-    manifest: result,
-    result,
-    waitable: { component: 'rte', object: result, needs: [] },
-  };
+  const change = updateOf(live, result);
   const dependents = { objects: [withMetadata(CLAIM, ownedBy(live))], unsearched: [] };
   expect(gateWrites([change], { dependents })).toMatchObject([{ reason: 'DataLoss' }]);
   expect(gateWrites([change], {})).toEqual([]);

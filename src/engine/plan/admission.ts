@@ -72,7 +72,7 @@ export function mayReplace(one: Target, other: Target): boolean {
 
 const hasTemplate = (object: KubeObject): object is Workload => isWorkload(object) || is(object, JOB);
 
-export function isRunning(live: KubeObject | undefined): live is Workload {
+function isRunning(live: KubeObject | undefined): live is Workload {
   return !!live && hasTemplate(live) && !isTerminating(live) && podCount(live) > 0;
 }
 

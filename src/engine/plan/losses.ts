@@ -13,7 +13,7 @@ import {
 } from '../../kube/kinds.js';
 import { controllerOf, describe, isTerminating, type KubeObject } from '../../kube/objects.js';
 import { type Dependents, servesPods } from '../state/dependents.js';
-import { KEY_FIELDS, keysOfOthers, writersOfKey } from '../state/managed-fields.js';
+import { keysOfOthers, valueOfKey, writersOfKey } from '../state/managed-fields.js';
 import { ownerOf } from '../state/ownership.js';
 import type { Change } from './change.js';
 import { tierOf } from './order.js';
@@ -150,13 +150,11 @@ export type Update = Pick<Change, 'manifest' | 'result'> &
  */
 function overwrittenKeys({ live, manifest, waitable }: Update, { installers }: Stakes): string[] {
   if (!is(live, SECRET, CONFIG_MAP)) return [];
-  const valueIn = (object: KubeObject, key: string) =>
-    KEY_FIELDS.map((field) => valueAt(object, [field, key])).find((value) => value !== undefined);
   const isConfig = (key: string) =>
     is(live, CONFIG_MAP) &&
     (!waitable?.custom || writersOfKey(live, key).every((manager) => manager.startsWith('kubectl')));
   return keysOfOthers(live, installers).filter(
-    (key) => ![undefined, valueIn(live, key)].includes(valueIn(manifest, key)) && !isConfig(key),
+    (key) => ![undefined, valueOfKey(live, key)].includes(valueOfKey(manifest, key)) && !isConfig(key),
   );
 }
 

@@ -5,7 +5,7 @@ import type { KubeObject } from '../../kube/objects.js';
 import type { Role } from '../../kube/types.js';
 
 // The names that an object gives. Kubernetes calls a field after the kind that it refers to, as with `secretName`,
-// `configMapKeyRef` or `service`. So no table of fields is needed, and a newer field is found too.
+// `configMapKeyRef` or `service`. So a field is found that the table in references.ts lacks, as a newer one may.
 
 interface Mention {
   readonly name: string;

@@ -99,7 +99,7 @@ export function rollbackSteps(
   keep: KeepRule,
 ): Step[] {
   const writes = (some: Undo['restores']) => some.map(({ object }) => stepId('write', object));
-  // What cannot be restored holds up each workload that could use it. Of another namespace, a pod uses only rights.
+  // What cannot be restored holds up each workload that could use it. From another namespace, a pod can use only roles and their bindings.
   const foundationsOf = ({ metadata: { namespace } }: KubeObject) =>
     restores
       .map(({ object }) => object)

@@ -10,7 +10,7 @@ import {
   STATEFUL_SET,
 } from '../../kube/kinds.js';
 import { describe, keyOf, type KubeObject } from '../../kube/objects.js';
-import { KEY_FIELDS } from '../state/managed-fields.js';
+import { valueOfKey } from '../state/managed-fields.js';
 import { type Change, writes } from './change.js';
 import { lossByUpdate } from './losses.js';
 import { mentionFinder } from './mentions.js';
@@ -28,8 +28,7 @@ const resultOf = ({ verb, live, manifest, result }: Change) =>
 export function keysTaken(changes: readonly Change[], users: readonly KubeObject[]): string[] {
   const updates = changes.filter((change) => resultOf(change) && is(change.manifest, SECRET, CONFIG_MAP));
   const results = new Map(updates.map((change) => [change.live, resultOf(change)]));
-  const has = (object: KubeObject | undefined, key: string) =>
-    KEY_FIELDS.some((field) => valueAt(object, [field, key]) !== undefined);
+  const has = (object: KubeObject | undefined, key: string) => valueOfKey(object, key) !== undefined;
   const mentionedBy = mentionFinder(updates.flatMap(({ live }) => live ?? []));
   return (updates.length > 0 ? users : []).flatMap((user) =>
     mentionedBy(user).flatMap(({ target, keys = [], isOptional }) =>
@@ -61,7 +60,7 @@ export function supportTaken(changes: readonly Change[], kept: readonly KubeObje
       )
       .map(
         ({ manifest }) =>
-          `Updating ${describe(manifest)} would take from ${describe(user)}, which is kept, what it relies on.`,
+          `Updating ${describe(manifest)} would take away something that the kept ${describe(user)} relies on.`,
       );
   });
 }

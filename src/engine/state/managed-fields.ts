@@ -208,6 +208,11 @@ export function orphaning(live: KubeObject) {
 /** Where a ConfigMap or a Secret has its keys. */
 export const KEY_FIELDS = ['data', 'binaryData'];
 
+/** The value of one key of a ConfigMap or a Secret. */
+export function valueOfKey(object: KubeObject | undefined, key: string): unknown {
+  return KEY_FIELDS.map((field) => valueAt(object, [field, key])).find((value) => value !== undefined);
+}
+
 function hasKey(fields: Fields | undefined, key: string): boolean {
   return KEY_FIELDS.some((field) => valueAt(fields, [`f:${field}`, `f:${key}`]));
 }
