@@ -24,6 +24,7 @@ export type { ExplainReport } from './operations/explain.js';
 export type { FleetReport } from './operations/fleet.js';
 export type { ConfigReport, HistoryReport } from './operations/history.js';
 export type { Images } from './operations/images.js';
+export type { InitReport } from './operations/init.js';
 export type { MaintainReport } from './operations/maintain.js';
 export type { Report } from './operations/session.js';
 export type { SnapshotReport } from './operations/snapshot.js';

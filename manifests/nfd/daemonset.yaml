@@ -18,12 +18,6 @@ spec:
     spec:
       serviceAccountName: tas-nfd-topology-updater
       priorityClassName: system-node-critical
-      affinity:
-        nodeAffinity:
-          requiredDuringSchedulingIgnoredDuringExecution:
-            nodeSelectorTerms:
-              - matchExpressions:
-                  - { key: kubernetes.io/os, operator: NotIn, values: [windows] }
       containers:
         - name: nfd-topology-updater
           image: registry.k8s.io/nfd/node-feature-discovery:v0.19.0

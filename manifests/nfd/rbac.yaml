@@ -19,10 +19,6 @@ rules:
   - apiGroups: ['']
     resources: [namespaces]
     verbs: [get]
-  # Becomes nodes/proxy where a kubelet is older than 1.33.
-  - apiGroups: ['']
-    resources: [nodes/configz]
-    verbs: [get]
   # To wait for the CRD instead of exiting.
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]

@@ -18,12 +18,6 @@ spec:
     spec:
       serviceAccountName: rte
       priorityClassName: system-node-critical
-      affinity:
-        nodeAffinity:
-          requiredDuringSchedulingIgnoredDuringExecution:
-            nodeSelectorTerms:
-              - matchExpressions:
-                  - { key: kubernetes.io/os, operator: NotIn, values: [windows] }
       # RTE sets both, so a ready pod is one that has written its topology object.
       readinessGates:
         - conditionType: PodresourcesFetched

@@ -15,6 +15,8 @@ spec:
     spec:
       serviceAccountName: topology-aware-scheduler
       priorityClassName: system-cluster-critical
+      nodeSelector:
+        kubernetes.io/os: linux
       tolerations:
         - { key: node-role.kubernetes.io/control-plane, operator: Exists, effect: NoSchedule }
         - { key: node-role.kubernetes.io/master, operator: Exists, effect: NoSchedule }

@@ -1,3 +1,4 @@
+import { zipObject } from 'es-toolkit';
 import { fault, type Finding, type Problem } from './finding.js';
 
 /** An expected failure. Any other error that reaches the top is a bug. */
@@ -76,4 +77,10 @@ export async function all<const T extends readonly unknown[]>(
   const errors = new Set(rejected.map(({ reason }): unknown => reason));
   if (errors.size > 1) throw new Collected(errors, [...errors].map(messageOf).join('\n'));
   return Promise.all(tasks);
+}
+
+/** `all` for named pieces of work. */
+export async function allOf<T extends object>(work: T): Promise<{ [Name in keyof T]: Awaited<T[Name]> }> {
+  const results = await all(Object.values(work));
+  return zipObject(Object.keys(work), results) as { [Name in keyof T]: Awaited<T[Name]> };
 }

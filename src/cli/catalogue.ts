@@ -7,6 +7,7 @@ import { diff } from './commands/diff/descriptor.js';
 import { explain } from './commands/explain/descriptor.js';
 import { history } from './commands/history/descriptor.js';
 import { images } from './commands/images/descriptor.js';
+import { init } from './commands/init/descriptor.js';
 import { maintain } from './commands/maintain/descriptor.js';
 import { rbac } from './commands/rbac/descriptor.js';
 import { remove } from './commands/remove/descriptor.js';
@@ -28,6 +29,7 @@ export const COMMANDS: readonly Descriptor[] = [
   rollback,
   history,
   remove,
+  init,
   validate,
   maintain,
   setup,

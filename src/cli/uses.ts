@@ -29,6 +29,7 @@ export const CONFINING = [
   'pools',
   'deploy.canary',
   'remove.keepTopology',
+  'updater.nodeSelector',
   `${EACH_COMPONENT}.nodeSelector`,
   `${EACH_COMPONENT}.namespace`,
 ];

@@ -2,25 +2,21 @@ import daemonSet from '../../manifests/nfd/daemonset.yaml';
 import namespace from '../../manifests/nfd/namespace.yaml';
 import rbac from '../../manifests/nfd/rbac.yaml';
 import { usageError } from '../base/errors.js';
-import { valueOr } from '../base/fact.js';
 import { milliseconds } from '../base/time.js';
+import { CLUSTER_ROLE, is } from '../kube/kinds.js';
 import type { KubeObject } from '../kube/objects.js';
 import type { Role } from '../kube/types.js';
-import { minorOf } from '../platform/detect.js';
 import { UPDATER_READS, type UpdaterSettings, updaterShape } from '../settings/component.js';
-import { defineComponent, type Instance } from './parts/descriptor.js';
+import { defineComponent, type Inputs } from './parts/descriptor.js';
 import { openShiftObjects } from './parts/openshift.js';
-import { draftUpdater } from './parts/updater.js';
+import { configzRule, draftUpdater, KUBELET_PORT } from './parts/updater.js';
 import { companions, load } from './parts/workload.js';
 
 const METRICS_PORT = 8080;
 const CONFIG_NAME = 'tas-nfd-config';
 const PROGRAM = 'nfd-topology-updater';
-const KUBELET_PORT = 10250;
-/** From this minor, a kubelet authorises /configz apart from the far broader nodes/proxy. */
-const FINE_GRAINED_MINOR = 33;
 
-function nfdObjects(inputs: Instance<UpdaterSettings>): KubeObject[] {
+function nfdObjects(inputs: Inputs<UpdaterSettings>): KubeObject[] {
   const { settings, shared, facts, warn } = inputs;
   if (milliseconds(shared.updater.syncPeriod) === 0) {
     throw usageError(
@@ -37,15 +33,8 @@ function nfdObjects(inputs: Instance<UpdaterSettings>): KubeObject[] {
     );
   }
   const draft = draftUpdater(daemonSet, inputs, '-');
-  const objects = load([...namespace, ...rbac], settings.namespace);
-  const kubelets = valueOr(facts.nodes, []).map(({ status }) =>
-    minorOf(status?.nodeInfo?.kubeletVersion ?? ''),
-  );
-  if ([facts.platform.minor, ...kubelets].some((minor) => minor < FINE_GRAINED_MINOR)) {
-    for (const rule of objects.flatMap((object) => (object as Role).rules ?? [])) {
-      if (rule.resources?.includes('nodes/configz')) rule.resources = ['nodes/proxy'];
-    }
-  }
+  const objects = load<Role>([...namespace, ...rbac], settings.namespace);
+  objects.find((object) => is(object, CLUSTER_ROLE))?.rules?.push(configzRule(facts.platform.minor));
   if (settings.config !== undefined) {
     const configMap = draft.configMap(CONFIG_NAME, { 'nfd-topology-updater.conf': settings.config });
     objects.push(configMap);

@@ -2,13 +2,13 @@ import deployment from '../../manifests/scheduler/deployment.yaml';
 import leaderElection from '../../manifests/scheduler/leader-election.yaml';
 import namespace from '../../manifests/scheduler/namespace.yaml';
 import rbac from '../../manifests/scheduler/rbac.yaml';
-import { valueAt } from '../base/data.js';
 import { failure, messageOf, usageError } from '../base/errors.js';
 import { toYaml } from '../base/yaml.js';
 import { scales } from '../engine/plan/replicas.js';
-import { DEPLOYMENT, is, ROLE } from '../kube/kinds.js';
-import { isControlPlane, isWindows } from '../kube/nodes.js';
+import { is, ROLE } from '../kube/kinds.js';
+import { isControlPlane } from '../kube/nodes.js';
 import type { KubeObject } from '../kube/objects.js';
+import { requiring } from '../kube/placement.js';
 import type { Role } from '../kube/types.js';
 import { WORKLOAD_READS } from '../settings/component.js';
 import { cacheIsOn, type SchedulerSection, schedulerShape } from '../settings/scheduler.js';
@@ -20,7 +20,6 @@ import { companions, load, WorkloadDraft } from './parts/workload.js';
 
 const NAME = 'topology-aware-scheduler';
 const LEADER_ROLE = `${NAME}-leader-elect`;
-const OS = 'kubernetes.io/os';
 const SECURE_PORT = 10259;
 const READYZ_MINOR = 31;
 /** The first minor whose scheduler uses each resource, or one verb on it. */
@@ -50,21 +49,18 @@ function replicasOf({ settings, facts: { nodes }, warn }: Inputs<SchedulerSectio
   return Math.max(count, 1);
 }
 
-function place({ pod }: WorkloadDraft, { settings, facts, assume }: Inputs<SchedulerSection>): void {
-  const nodes = assume(facts.nodes, [], {
-    affects: (object) =>
-      is(object, DEPLOYMENT) ? valueAt(object, ['spec', 'template', 'spec', 'nodeSelector', OS]) : undefined,
-    hint: `Or set ${OS} in scheduler.nodeSelector.`,
-  });
-  if (nodes.some(isWindows)) pod.nodeSelector = { [OS]: 'linux', ...pod.nodeSelector };
-  const { controlPlane, tolerations } = settings;
+function place({ pod }: WorkloadDraft, { controlPlane, nodeSelector, tolerations }: SchedulerSection): void {
+  pod.nodeSelector = { ...pod.nodeSelector, ...nodeSelector };
+  pod.tolerations = [...(pod.tolerations ?? []), ...tolerations];
   const terms =
     pod.affinity?.nodeAffinity?.preferredDuringSchedulingIgnoredDuringExecution?.map(
       ({ preference }) => preference,
     ) ?? [];
-  const required = { requiredDuringSchedulingIgnoredDuringExecution: { nodeSelectorTerms: terms } };
   if (controlPlane !== 'preferred')
-    pod.affinity = { ...pod.affinity, nodeAffinity: controlPlane === 'required' ? required : undefined };
+    pod.affinity = {
+      ...pod.affinity,
+      nodeAffinity: controlPlane === 'required' ? requiring(terms) : undefined,
+    };
   if (controlPlane === 'ignored') pod.tolerations = tolerations.length > 0 ? tolerations : undefined;
 }
 
@@ -94,7 +90,7 @@ function schedulerObjects(inputs: Inputs<SchedulerSection>): KubeObject[] {
   const autoscaled = extras.some((extra) => scales(extra, workload));
   workload.spec.replicas = autoscaled ? undefined : replicas;
   draft.addArgs(`-v=${settings.verbose}`);
-  place(draft, inputs);
+  place(draft, settings);
   for (const probe of minor < READYZ_MINOR ? [container.livenessProbe, container.readinessProbe] : []) {
     if (probe?.httpGet) probe.httpGet.path = '/healthz';
   }

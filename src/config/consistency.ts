@@ -17,7 +17,10 @@ const RESERVED_KEY = /^(app\.kubernetes\.io\/(managed-by|component|name)$|applys
 type Rule = [broken: boolean, message: string, hint: string];
 
 /** The rules for what a pool may set too. */
-function updaterRules({ kubelet, updater }: SharedSettings, customised: readonly Customisation[]): Rule[] {
+function updaterRules(
+  { kubelet, updater }: SharedSettings,
+  customised: readonly Pick<Customisation, 'labels' | 'annotations'>[],
+): Rule[] {
   const reserved = customised
     .flatMap(({ labels, annotations }) => Object.keys({ ...labels, ...annotations }))
     .find((key) => RESERVED_KEY.test(key));
@@ -61,7 +64,7 @@ function poolRules(spec: Spec): Rule[] {
     .map(([name]) => name);
   const ofEach = UPDATERS.flatMap((updater) => sitesOf(spec, updater)).flatMap(
     ({ pool, settings, shared }) =>
-      pool
+      pool.name
         ? updaterRules(shared, [settings]).map(([broken, message]): Rule => [
             broken,
             `In the pool ${pool.name}: ${message}`,
@@ -99,7 +102,7 @@ function resyncRules(spec: Spec): Rule[] {
     sitesOf(spec, updater).flatMap((site): Rule[] => {
       const { syncPeriod, notify } = site.shared.updater;
       const isRte = updater.name === 'rte';
-      const who = `${updater.name.toUpperCase()}${site.pool ? ` in the pool ${site.pool.name}` : ''}`;
+      const who = `${updater.name.toUpperCase()}${site.pool.name ? ` in the pool ${site.pool.name}` : ''}`;
       const coversAll = !isRte || isToldToCoverAll(spec, site);
       return [
         [
@@ -124,10 +127,7 @@ export function checkConsistency(config: Config): Config {
     ? scheduler.lease
     : `${scheduler.namespace}/${scheduler.lease ?? ''}`;
   const rules: Rule[] = [
-    ...updaterRules(
-      config,
-      COMPONENT_NAMES.map((name) => config[name]),
-    ),
+    ...updaterRules(config, [updater, ...COMPONENT_NAMES.map((name) => config[name])]),
     [
       cacheIsOn(scheduler) && !updater.fingerprints,
       "The scheduler's cache never reloads a node without pod fingerprints.",

@@ -1,8 +1,7 @@
-import { mapValues, partition, pickBy } from 'es-toolkit';
 import { overlay } from '../base/data.js';
 import { usageError } from '../base/errors.js';
 import { byName } from '../base/text.js';
-import type { LeftAlone, Pool } from '../components/parts/pool.js';
+import type { Pool } from '../components/parts/pool.js';
 import type { Component } from '../components/registry.js';
 import { complementOf } from '../kube/complement.js';
 import type { Requirement } from '../kube/types.js';
@@ -12,9 +11,9 @@ import type { SharedSettings } from '../settings/shared.js';
 import type { Flat } from './paths.js';
 import type { Spec } from './spec.js';
 
-/** A component on some nodes, with the settings that hold there: a pool, or the component as a whole. */
+/** An updater on one pool, with the settings that hold there. Any other component has one site, whose pool has no name. */
 export interface Site {
-  readonly pool?: Pool;
+  readonly pool: Pool;
   readonly settings: UpdaterSettings;
   readonly shared: SharedSettings;
 }
@@ -29,26 +28,16 @@ export function hasSelector({ nodeSelector = {} }: Pick<PoolSettings, 'nodeSelec
   return Object.keys(nodeSelector).length > 0;
 }
 
-/** The names of the pools that a component serves. */
-export function poolsOf({ pools }: Spec, component: string): string[] {
-  return Object.keys(pools)
-    .filter((name) => pools[name]?.updater?.toLowerCase() === component)
+/** The component that serves a pool, or `none`. A pool that names no updater follows `updater.type`. */
+export function updaterOf({ pools, updater }: Pick<Spec, 'pools' | 'updater'>, pool: string): string {
+  return (pools[pool]?.updater ?? updater.type).toLowerCase();
+}
+
+/** The names of the pools that a component serves. For `none`, they are the pools that are left alone. */
+export function poolsOf(spec: Spec, component: string): string[] {
+  return Object.keys(spec.pools)
+    .filter((name) => updaterOf(spec, name) === component)
     .sort(byName);
-}
-
-/** The node selector of each pool that has no updater. It is empty for a pool that takes all other nodes. */
-export function poolsLeftAlone({ pools }: Pick<Spec, 'pools'>): LeftAlone {
-  const chosen = pickBy(pools, ({ updater }) => updater === 'none');
-  return mapValues(chosen, (pool) => pool?.nodeSelector ?? {});
-}
-
-/** Alternatives, one of which each node meets that is not left alone. Undefined if none is left alone. */
-export function nodesInUse(spec: Pick<Spec, 'pools'>): Pool['outside'] {
-  const [left, served] = partition(Object.values(spec.pools), ({ updater }) => updater === 'none');
-  if (left.every(hasSelector)) return outsideOf(left);
-  return served.map(({ nodeSelector = {} }) =>
-    Object.entries(nodeSelector).map(([key, value]) => ({ key, operator: 'In', values: [value] })),
-  );
 }
 
 function outsideOf(pools: readonly PoolSettings[]): Pool['outside'] {
@@ -65,13 +54,17 @@ function outsideOf(pools: readonly PoolSettings[]): Pool['outside'] {
 }
 
 /** RTE cannot both be told its policy and scope and have a source of them, so a pool that chooses one does not inherit the other. */
-function kubeletOf({ kubelet }: Spec, { updater, kubelet: own }: PoolSettings): SharedSettings['kubelet'] {
+function kubeletOf(
+  { kubelet }: Spec,
+  { kubelet: own }: PoolSettings,
+  isNfd: boolean,
+): SharedSettings['kubelet'] {
   const { dir, configPath, topologyManagerPolicy, topologyManagerScope } = kubelet;
   const isTold = own.topologyManagerPolicy && (own.topologyManagerScope ?? topologyManagerScope);
   const forRte = own.policySource
     ? { dir, configPath, topologyManagerPolicy }
     : { ...kubelet, ...(isTold && { policySource: 'auto' }) };
-  const inherited = updater === 'NFD' ? { dir, topologyManagerPolicy, topologyManagerScope } : forRte;
+  const inherited = isNfd ? { dir, topologyManagerPolicy, topologyManagerScope } : forRte;
   return overlay({ policySource: 'auto', ...inherited }, own) as SharedSettings['kubelet'];
 }
 
@@ -91,20 +84,39 @@ function siteOf(spec: Spec, base: UpdaterSettings, name: string, own: PoolSettin
     annotations: { ...base.annotations, ...own.annotations },
   };
   const { syncPeriod, verbose, maxUnavailable } = own;
-  const notify = spec.updater.notify && own.updater !== 'NFD';
+  const isNfd = updaterOf(spec, name) === 'nfd';
+  const notify = spec.updater.notify && !isNfd;
   const updater = overlay(spec.updater, { syncPeriod, verbose, maxUnavailable, notify }) as Spec['updater'];
   return {
     pool: { name, outside: hasSelector(own) ? undefined : outsideOf(Object.values(spec.pools)) },
     settings,
-    shared: { ...spec, kubelet: kubeletOf(spec, own), updater },
+    shared: { ...spec, kubelet: kubeletOf(spec, own, isNfd), updater },
   };
 }
 
-/** An updater's pools, or those of them that `only` names. Without pools, and for any other component, the whole. */
-export function sitesOf(spec: Spec, { name, updater }: Component, only?: readonly string[]): Site[] {
-  const settings = spec[name] as UpdaterSettings;
-  if (!updater || !hasPools(spec)) return [{ settings, shared: spec }];
-  return poolsOf(spec, name).flatMap((pool) => {
+/** An updater's own section, over what `updater` says of whichever updater runs. */
+function settingsOfUpdater({ updater: common, ...spec }: Spec, { name }: Component): UpdaterSettings {
+  const own = spec[name] as UpdaterSettings;
+  return {
+    ...own,
+    labels: { ...common.labels, ...own.labels },
+    annotations: { ...common.annotations, ...own.annotations },
+    resources: own.resources ?? common.resources,
+    nodeSelector: hasSelector(own) ? own.nodeSelector : common.nodeSelector,
+    tolerations: own.tolerations.length > 0 ? own.tolerations : common.tolerations,
+  };
+}
+
+/** A component's settings. Only those that its section has may be read. */
+export function settingsOf(spec: Spec, component: Component): UpdaterSettings {
+  return component.updater ? settingsOfUpdater(spec, component) : (spec[component.name] as UpdaterSettings);
+}
+
+/** An updater's pools, or those of them that `only` names. A config without pools has one, whose name is empty. */
+export function sitesOf(spec: Spec, component: Component, only?: readonly string[]): Site[] {
+  const settings = settingsOf(spec, component);
+  if (!component.updater || !hasPools(spec)) return [{ pool: { name: '' }, settings, shared: spec }];
+  return poolsOf(spec, component.name).flatMap((pool) => {
     const own = spec.pools[pool];
     return own && (only?.includes(pool) ?? true) ? siteOf(spec, settings, pool, own) : [];
   });

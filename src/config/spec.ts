@@ -1,4 +1,3 @@
-import { mapValues } from 'es-toolkit';
 import { type Component, COMPONENT_NAMES } from '../components/registry.js';
 import type { TargetChoice } from '../kube/auth/kubeconfig.js';
 import type { KubeObject } from '../kube/objects.js';
@@ -17,7 +16,6 @@ export interface Extra {
 /** What should be installed. It holds no path of this machine, and nothing that concerns one run only. */
 export interface Spec
   extends SharedSettings, Pick<Config, ComponentName | 'protect' | 'components' | 'history'> {
-  /** Each names its updater. */
   readonly pools: Readonly<Record<string, PoolSettings>>;
   readonly extras: readonly Extra[];
 }
@@ -52,10 +50,7 @@ export function splitConfig(config: Config): { spec: Spec; options: RunOptions }
     config[key as keyof Config],
   ]);
   const sections = COMPONENT_NAMES.map((name) => [name, { ...config[name], extra: [] }]);
-  const pools = mapValues(config.pools ?? {}, (pool) => ({
-    ...pool,
-    updater: pool.updater ?? config.updater.type,
-  }));
+  const { pools = {} } = config;
   const spec = { ...Object.fromEntries([...shared, ...sections]), cluster, pools, extras: [] } as Spec;
   return { spec, options: { kubeconfig, context, as, asGroups, wait, deploy, remove } };
 }

@@ -1,4 +1,4 @@
-import { partition } from 'es-toolkit';
+import { difference, partition } from 'es-toolkit';
 import { findingsOf } from '../base/errors.js';
 import { type Fact, valueOf, valueOr } from '../base/fact.js';
 import { errorsIn, type Finding, warning } from '../base/finding.js';
@@ -17,14 +17,17 @@ import { currentOf, type Draft } from '../history/format.js';
 import { isForbidden } from '../kube/client/errors.js';
 import { isTerminating } from '../kube/objects.js';
 import { cacheIsOn } from '../settings/scheduler.js';
-import { adviseDeploy, noUpdater } from '../stack/guards/advice.js';
+import { advisePodSecurity, noUpdater } from '../stack/guards/advice.js';
 import { guardAssumptions, guardDeploy, reboots } from '../stack/guards/deploy.js';
+import { guardEmptyPools } from '../stack/guards/empty-pools.js';
 import { adviseKept } from '../stack/guards/kept.js';
+import { judgeNodes } from '../stack/guards/nodes.js';
 import { adviseVacatedNodes } from '../stack/guards/pools.js';
 import { crdInUse, earlierInstall, otherSelectors } from '../stack/guards/remove.js';
 import { adviseReconcilers, guardHelmRecords } from '../stack/guards/take-over.js';
 import { planDeploy, planRemoval, planUpdatersFirst, waitsForAll } from '../stack/plans.js';
 import { isScheduler } from '../stack/schedulers/cache.js';
+import { adviseOutdatedProfile, guardNarrowing } from '../stack/schedulers/narrowing.js';
 import { guardIdleScheduler, guardRoutingExtras } from '../stack/schedulers/routing-steps.js';
 import { adviseSkew } from '../stack/schedulers/skew.js';
 import { guardRouting, guardStranded } from '../stack/schedulers/stranded.js';
@@ -44,6 +47,7 @@ import {
 import type { ChangeRequest, Progress, Purpose, Removing, StageName } from './request.js';
 import { draftRevision, type RevisionInput } from './revision.js';
 import { recordedPools } from './scope.js';
+import { adviseSwitch } from './updater-switch.js';
 
 // Every refusal of a deploy, a rollback or a removal that depends on the cluster is decided here. Nothing here reads or writes.
 
@@ -151,9 +155,15 @@ function checkConfig(
     ...guardOmissions(asked),
     ...guardTakenBack(asked),
     ...adviseRoutingLeftOn(input),
+    ...adviseSwitch(input),
     ...guardUnrecorded(asked, options.deploy.replaceUpdater ? state.scope.retiring : []),
   ];
   return { refusals: errorsIn(findings), advice: findings.filter(({ severity }) => severity !== 'error') };
+}
+
+function hasScheduler({ inventories }: ClusterState): boolean {
+  const inventory = inventories.get('scheduler');
+  return !!inventory && isInstalled(inventory);
 }
 
 function lacksAnyUpdater({ components, updaters }: ClusterState): boolean {
@@ -177,11 +187,18 @@ function checkDeploy(
   const losses = [
     ...gateWrites(changeSet.changes, changeSet.stakes, changeSet.prune.kept),
     ...guardStranded(changeSet, state.lostProfile),
+    ...guardNarrowing(stackChange, state.narrowing),
     ...guardRouting(changeSet, state.lostProfile),
     ...guardIdleScheduler(changeSet),
     ...(state.scope.retiring.includes('routing') && !restoring ? guardRoutingExtras(changeSet) : []),
     ...guardHelmRecords(valueOf(state.helmRecords)),
   ];
+  const ofNodes = judgeNodes(stackChange, spec, state.kubelets.configs);
+  const emptyPools = options.deploy.allowEmpty
+    ? []
+    : guardEmptyPools(stackChange, spec, { waits: waitsForAll(options), restores: !!restoring });
+  // Nodes come and go, so they must neither fail a diff nor block the way back to a revision.
+  const unsuited = purpose === 'diff' ? [] : errorsIn([...(restoring ? [] : ofNodes), ...emptyPools]);
   const fingerprints = { schedulers: valueOf(state.schedulers), silent: valueOf(state.unfingerprinted) };
   // A run tries some pods only after its first writes, and reports then what it found.
   const [refusedPods, untriedPods] = partition(
@@ -195,6 +212,7 @@ function checkDeploy(
       ...guesses,
       ...refusedPods,
       ...(purpose === 'diff' ? [] : losses),
+      ...unsuited,
       ...guardOrphans(stackChange, state.orphans),
       ...guardStrayPods(stackChange, state.strayPods, state.orphans),
       ...guardDeploy(stackChange, spec, options, fingerprints),
@@ -213,7 +231,9 @@ function checkDeploy(
       ...adviseKept(changeSet.prune),
       ...adviseReconcilers(changeSet),
       ...addedFields(changeSet.changes.flatMap(({ result, live }) => result ?? live ?? [])),
-      ...adviseDeploy(stackChange, spec, options.deploy.allowEmpty),
+      ...advisePodSecurity(changeSet),
+      ...difference([...ofNodes, ...emptyPools], unsuited),
+      ...adviseOutdatedProfile(stackChange, hasScheduler(state)),
     ],
   };
 }

@@ -1,9 +1,6 @@
 import { uniqBy } from 'es-toolkit';
-import { poolOf } from '../components/parts/pool.js';
-import { withTargets } from '../components/parts/updater.js';
 import { type Component, COMPONENTS, isUpdaterName } from '../components/registry.js';
 import { layersOf, mergeLayers } from '../config/load.js';
-import { poolsLeftAlone, type Site, sitesOf } from '../config/pools.js';
 import { type Extra, type Spec, splitConfig } from '../config/spec.js';
 import { arrange } from '../engine/plan/order.js';
 import type { Part } from '../history/format.js';
@@ -11,10 +8,10 @@ import { declaredBy, partOfRun, withoutPools } from '../history/parts.js';
 import type { Resource } from '../kube/kinds.js';
 import { keyOf } from '../kube/objects.js';
 import type { Facts } from '../platform/facts.js';
-import { buildStack, isFor, type ReadStack } from '../stack/build.js';
+import { buildStack, isFor, type ReadStack, recordEntries } from '../stack/build.js';
 import { scopeExtras } from '../stack/customise/extras.js';
 import { dependenciesOf } from '../stack/selection.js';
-import { isUpdater } from '../stack/updaters/recognise.js';
+import { poolChangeOf, type Surroundings } from '../stack/updaters/pool-changes.js';
 import type { RollbackBasis } from './observe/basis.js';
 import type { ChangeRequest } from './request.js';
 import type { Scope } from './scope.js';
@@ -24,18 +21,6 @@ import type { Scope } from './scope.js';
 /** What a removal wants. */
 export const NOTHING: ReadStack = { waitables: [], assumptions: [], extras: [] };
 
-/** The pools, or the whole updaters, that must be told their kubelets' policy. */
-export function sitesNeedingPolicy(
-  { spec, pools, restoring }: ChangeRequest,
-  { components, facts }: { components: readonly Component[]; facts: Facts },
-): Site[] {
-  return restoring
-    ? []
-    : components.flatMap((each) =>
-        sitesOf(spec, each, pools).filter((site) => each.asksKubelets?.({ ...site, facts })),
-      );
-}
-
 /** The objects that a spec gives. `served` are the API resources of the extras. */
 export function fromSpec(
   { spec, pools }: ChangeRequest,
@@ -44,36 +29,30 @@ export function fromSpec(
     facts,
     extras,
     served,
-  }: { facts: Facts; extras: readonly Required<Extra>[]; served: readonly Resource[] },
+    surroundings,
+  }: {
+    facts: Facts;
+    extras: readonly Required<Extra>[];
+    served: readonly Resource[];
+    surroundings: Surroundings;
+  },
   warn: (message: string) => void,
 ): ReadStack {
-  const stack = buildStack(spec, components, facts, scopeExtras(extras, spec, served), warn);
+  const stack = buildStack(spec, components, facts, scopeExtras(extras, spec, served), warn, {
+    surroundings,
+  });
   return { ...stack, waitables: stack.waitables.filter(({ object }) => isFor(pools, object)), extras };
 }
 
-/**
- * A part's objects, with the target policies noted on the updater's DaemonSets, where `maintain` reads them.
- * A revision of tasd 0.1.0 has them only in its settings.
- */
-function objectsWithTargets(spec: Spec, component: Component, objects: Part['objects']): Part['objects'] {
-  if (!component.updater) return objects;
-  const [sites, leftAlone] = [sitesOf(spec, component), poolsLeftAlone(spec)];
-  return objects.map(({ object, ...rest }) => {
-    const site = isUpdater(object) && sites.find(({ pool }) => pool?.name === poolOf(object));
-    const metadata = site ? withTargets(object.metadata, site.shared, leftAlone) : object.metadata;
-    return { ...rest, object: { ...object, metadata } };
-  });
-}
-
-/** A revision's own objects, so that a rollback gives the same images whichever tasd runs it. */
+/** A revision's own objects, so that a rollback gives the same images whichever tasd runs it. The record of the pools follows from them. */
 export function fromRevision(
   spec: Spec,
   components: readonly Component[],
   parts: ReadonlyMap<string, Part>,
+  surroundings: Surroundings,
 ): ReadStack {
-  const entries = components.flatMap((each) =>
-    objectsWithTargets(spec, each, parts.get(each.name)?.objects ?? []),
-  );
+  const stored = components.flatMap(({ name }) => parts.get(name)?.objects ?? []);
+  const entries = [...stored, ...recordEntries(poolChangeOf(spec, stored, surroundings).record, components)];
   const extras = components.flatMap(({ name }) =>
     (parts.get(name)?.extras ?? []).map((object) => ({ component: name, object })),
   );

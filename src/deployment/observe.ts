@@ -137,7 +137,7 @@ async function readSteps(
     (purpose === 'apply' || purpose === 'dry run');
   const [missingPermissions, effects] = await all([
     missing(stackChange),
-    readEffects(api, request, records, stackChange.changeSet, triesCanary).catch(
+    readEffects(run, request, records, stackChange, { triesCanary, purpose }).catch(
       listingMissing(() => missing(stackChange)),
     ),
   ]);
@@ -148,7 +148,7 @@ async function readSteps(
  * Reads all that a run decides from, and writes nothing. Some reads depend on earlier ones, so there are four steps:
  *
  * 1. `observe/records.ts`: the facts and tasd's records. The caller has read those, along with its lock.
- * 2. `observe/inputs.ts`: what the desired objects need, such as the kubelets' policies.
+ * 2. `observe/inputs.ts`: what the desired objects need, such as the API resources of the extras.
  * 3. `observe/objects.ts`: the live objects, their dry runs, and the stored parts.
  * 4. `observe/effects.ts` and `observe/permissions.ts`: what the changes touch, and the rights for that.
  */

@@ -11,7 +11,7 @@ import { ORPHANED, isClaimedByTool, ownerOf } from '../engine/state/ownership.js
 import { isInstalled } from '../engine/state/recovery.js';
 import { templateHashOf } from '../engine/state/template-hash.js';
 import { currentOf, type Part, type PartRef, type Revision } from '../history/format.js';
-import { briefly, digestOf } from '../history/parts.js';
+import { briefly, digestOf, hasStoredPool } from '../history/parts.js';
 import { isWorkload } from '../kube/kinds.js';
 import type { KubeObject } from '../kube/objects.js';
 import { describe, isTerminating, keyOf } from '../kube/objects.js';
@@ -68,11 +68,11 @@ function replacementsIn(input: RevisionInput): Replacement[] {
 }
 
 /** Each setting, pool and extra that a run resets by leaving it out. */
-function omissionsOf({ paths, basedOn }: Provenance, { component, old, now }: Replacement): string[] {
+function omissionsOf({ paths }: Provenance, { component, old, now }: Replacement): string[] {
   if (!old) return [`whatever ${component} had, whose record is damaged`];
   const isNamed = (path: string) => paths.some((each) => isWithin(path, each) || isWithin(each, path));
-  // The scheduler's copy of the pools outlives a "remove --pool", which is no omission of the next --reuse-config.
-  const isCopy = (path: string) => !!basedOn && !!poolOfSetting(path) && !isUpdaterName(component);
+  // tasd 0.2.0 gave the scheduler a copy of the pools.
+  const isCopy = (path: string) => !!poolOfSetting(path) && !isUpdaterName(component);
   const settings = Object.keys(old.settings).filter(
     (path) => !(path in now.settings) && !isNamed(path) && !isCopy(path),
   );
@@ -81,7 +81,7 @@ function omissionsOf({ paths, basedOn }: Provenance, { component, old, now }: Re
   return [
     ...settings.map((path) => {
       const pool = poolOfSetting(path);
-      const isDropped = pool && !now.settings[`pools.${pool}.updater`];
+      const isDropped = pool && !hasStoredPool(now.settings, pool);
       return isDropped ? `the pool ${pool}` : briefly(path, old.settings[path]);
     }),
     ...(extras.length > 0 ? [`the extra ${nameSome(extras, 20)}`] : []),
@@ -108,9 +108,12 @@ export function guardOmissions(input: RevisionInput): Finding[] {
   if (!current) return [];
   const replacements = replacementsIn(input);
   const guarded = replacements.filter((each) => isForgetful(provenance) && isProtected(request, each));
+  // --reuse-config leaves nothing out. What stops applying with another updater is named by `adviseSwitch`.
+  const isSwitched = ({ component }: Replacement) =>
+    !!provenance.basedOn && isUpdaterName(component) && input.scope.retiring.includes(component);
   const omitted = uniq(
     replacements
-      .filter((each) => each.old ?? guarded.includes(each))
+      .filter((each) => (each.old ?? guarded.includes(each)) && !isSwitched(each))
       .flatMap((each) => omissionsOf(provenance, each)),
   ).join('; ');
   if (guarded.length > 0) {

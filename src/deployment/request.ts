@@ -6,7 +6,6 @@ import type { FleetRun, Part, Revision } from '../history/format.js';
 import type { Api } from '../kube/client/api.js';
 import type { KubeObject } from '../kube/objects.js';
 import { EARLIER_INSTALLS } from '../stack/predecessor.js';
-import { noteOnUpdater } from '../stack/updaters/pool-records.js';
 
 /** Only `apply` writes. A dry run is refused whenever that would be, while `diff` and `validate` only look. */
 export type Purpose = 'apply' | 'dry run' | 'diff' | 'validate';
@@ -70,5 +69,5 @@ export interface Progress {
 export function policyOf({ options, removing }: Pick<ChangeRequest, 'options' | 'removing'>): Policy {
   const { deploy, remove, deleteData, takeOwnership } = options;
   const { adopt } = removing ? remove : deploy;
-  return { ...deploy, adopt, deleteData, takeOwnership, noteOn: noteOnUpdater, earlier: EARLIER_INSTALLS };
+  return { ...deploy, adopt, deleteData, takeOwnership, earlier: EARLIER_INSTALLS };
 }

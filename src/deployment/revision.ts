@@ -21,6 +21,7 @@ import {
   withoutPools,
 } from '../history/parts.js';
 import { describe, keyOf } from '../kube/objects.js';
+import { isPoolRecord } from '../stack/updaters/pool-record.js';
 import type { ChangeRequest } from './request.js';
 import type { Scope } from './scope.js';
 
@@ -65,7 +66,9 @@ export function partAfter({ scope, stored }: RevisionInput, name: string, declar
 
 /** A component that only comes along, and of which nothing is written, keeps its record as it is. */
 export function isLeftAlone({ scope, changeSet, current }: RevisionInput, name: string): boolean {
-  const isWritten = changeSet.changes.some((change) => change.waitable.component === name && writes(change));
+  const isWritten = changeSet.changes.some(
+    (change) => change.waitable.component === name && writes(change) && !isPoolRecord(change.manifest),
+  );
   return scope.implied.includes(name) && current?.parts[name] !== undefined && !isWritten;
 }
 
@@ -74,7 +77,8 @@ export function isLeftAlone({ scope, changeSet, current }: RevisionInput, name: 
  * since a later --reuse-config would delete those objects.
  */
 function isPartial({ scope, changeSet, stored }: RevisionInput, name: string, part: Part): boolean {
-  const members = changeSet.inventories.find(({ component }) => component === name)?.content.members ?? [];
+  const listed = changeSet.inventories.find(({ component }) => component === name)?.content.members ?? [];
+  const members = listed.filter((ref) => !isPoolRecord(ref));
   const spared = new Set(changeSet.spared.map(({ ref }) => keyOf(ref)));
   const described = new Set(part.objects.map(({ object }) => keyOf(object)));
   const stays = (key: string) => scope.implied.includes(name) || spared.has(key);

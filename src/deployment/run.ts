@@ -68,10 +68,7 @@ async function plan(
   const { stage, ...decision } = decide(request, state, progress);
   listObjects(recorder, request, state, decision.stackChange.changeSet);
   if (!stage) throw new Failure(...decision.refusals);
-  // With --wait, the rollout itself reports a DaemonSet that has no nodes.
-  const waits = progress.purpose === 'apply' && request.options.wait.enabled;
-  for (const { subject, message, hint } of decision.advice)
-    if (subject !== 'placement' || !waits) recorder.warn(`${message} ${hint}`.trim());
+  for (const { message, hint } of decision.advice) recorder.warn(`${message} ${hint}`.trim());
   for (const each of decision.failures ?? []) recorder.fail(new Failure(each));
   if (progress.purpose === 'apply' && state.canary && !stage.canary)
     recorder.info('No running updater changes, so there is no canary.');

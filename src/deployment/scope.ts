@@ -6,6 +6,7 @@ import { type Inventory, listedIn } from '../engine/state/inventory.js';
 import { isInstalled } from '../engine/state/recovery.js';
 import type { Part } from '../history/format.js';
 import { isUpdaterMember, poolOfMember } from '../stack/updaters/pool-members.js';
+import { isPoolRecord } from '../stack/updaters/pool-record.js';
 import type { ChangeRequest } from './request.js';
 
 /** What a run may touch. */
@@ -30,6 +31,9 @@ export function scopeOf({
 }: Partial<Omit<Scope, 'includes'>>): Scope {
   const includes = (member: Member) => {
     const { component } = member;
+    // The record of the pools is the API's object, but the updaters decide whether it is wanted.
+    if (isPoolRecord(member.ref))
+      return retiring.includes(component) || [...named, ...implied].some(isUpdaterName);
     if (implied.includes(component)) return false;
     if (!pools || retiring.includes(component)) return true;
     return (
@@ -44,7 +48,7 @@ export function componentsIn({ named, implied, retiring }: Scope): string[] {
 }
 
 /** The pools that an inventory lists, be their DaemonSets there or not. An updater without pools has the empty name. */
-function listedPools({ component, content }: Inventory): string[] {
+export function listedPools({ component, content }: Inventory): string[] {
   return listedIn(content)
     .map((ref) => ({ component, ref }))
     .flatMap((member) => poolOfMember(member) ?? (isUpdaterMember(member) ? '' : []));

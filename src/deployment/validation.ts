@@ -4,7 +4,7 @@ import { UNKNOWN, valueOf, valueOr } from '../base/fact.js';
 import type { Finding } from '../base/finding.js';
 import { placementOf } from '../components/parts/pool.js';
 import { type Component, isUpdaterName } from '../components/registry.js';
-import { sitesOf } from '../config/pools.js';
+import { hasPools, sitesOf } from '../config/pools.js';
 import type { Change } from '../engine/plan/change.js';
 import type { Run } from '../engine/recorder.js';
 import { ownerOf } from '../engine/state/ownership.js';
@@ -24,13 +24,14 @@ import type { KubeObject } from '../kube/objects.js';
 import type { Node, Workload } from '../kube/types.js';
 import { type Kubelets, readKubelets } from '../kubelet/sources.js';
 import { serverVersion } from '../platform/detect.js';
-import { usesConfigz } from '../platform/distribution.js';
 import { offlineFacts } from '../platform/facts.js';
-import { adviseTaints } from '../stack/guards/advice.js';
+import { barredNodes, judgeTaints } from '../stack/guards/unchecked-nodes.js';
 import { listRendered, noteManager, renderedAs } from '../stack/rendered.js';
-import { listPublished, policyFileOf } from '../stack/updaters/policy-file.js';
-import { type PoolRecord, poolRecords } from '../stack/updaters/pool-records.js';
+import { installedPoolsOf, requirePools } from '../stack/updaters/installed-pools.js';
+import { policyFileOf } from '../stack/updaters/policy-sources.js';
+import { isLeftAlone, type RecordedPool } from '../stack/updaters/pool-record.js';
 import { type NodePool, nodePools, targetOn, withoutLeftAlone } from '../stack/updaters/pools.js';
+import { listPublished } from '../stack/updaters/published-policies.js';
 import { decide } from './decide.js';
 import { observe } from './observe.js';
 import { readRecords, type Records } from './observe/records.js';
@@ -94,7 +95,8 @@ function hasConfig({ provenance: { fromFile, basedOn, paths } }: ChangeRequest):
 /** What is taken as it is installed, and not checked as a deploy. */
 interface Standing {
   readonly updaters: readonly Workload[];
-  readonly records: readonly PoolRecord[];
+  /** Whether the installed pools say which nodes to check. */
+  readonly hasPools: boolean;
   readonly includes: (component: Component) => boolean;
 }
 
@@ -116,7 +118,7 @@ function standingOf(
   ];
   return {
     updaters,
-    records: poolRecords(updaters, inventories),
+    hasPools: followsInstalled || updaters.length > 0,
     includes: ({ name, updater }) =>
       updater ? names.some(isUpdaterName) : names.includes(name) || (name === 'api' && names.length > 0),
   };
@@ -127,11 +129,13 @@ function meantNodes(
   { spec, pools }: ChangeRequest,
   { components }: Records,
   fleet: readonly Node[],
-  standing: Standing,
+  installed: readonly RecordedPool[],
 ): Node[] {
-  const sites = components.filter(({ updater }) => updater).flatMap((each) => sitesOf(spec, each, pools));
-  const placements = standing.records.map(({ placement }) => placement);
-  return nodesToCheck(placements.length > 0 ? placements : sites.map(placementOf), fleet);
+  const configured = components
+    .filter(({ updater }) => updater)
+    .flatMap((each) => sitesOf(spec, each, pools).map((site) => placementOf(site, each.image)));
+  const placements = installed.flatMap((pool) => (isLeftAlone(pool) ? [] : pool.placement));
+  return nodesToCheck(placements.length > 0 ? placements : configured, fleet);
 }
 
 /** Reads what `validate` needs, and adds to `found` as it goes, so that a failure loses nothing. */
@@ -153,7 +157,15 @@ export async function validateCluster(
   noteManager(recorder, rendered);
   const standing = standingOf(request, whole, rendered, choice.deploys);
   const records = { ...whole, components: whole.components.filter((each) => !standing.includes(each)) };
-  const pools = nodePools(spec, choice.deploys ? [] : poolRecords(updaters, whole.inventories.values()));
+  const installed =
+    choice.deploys || hasPools(spec)
+      ? []
+      : installedPoolsOf(
+          requirePools(whole.poolRecord, whole.inventories.get('api')),
+          updaters,
+          whole.inventories.values(),
+        );
+  const pools = nodePools(spec, installed);
   const own = standing.updaters.filter(ownerOf);
   const { distribution } = records.facts;
   found.distribution = distribution;
@@ -165,12 +177,13 @@ export async function validateCluster(
 
   const readNodes = async () => {
     const fleet = valueOf(records.facts.nodes);
-    const meant = meantNodes(request, whole, fleet, standing);
+    const meant = meantNodes(request, whole, fleet, standing.hasPools ? installed : []);
     found.meant = namesOf(meant);
-    found.findings.push(...own.flatMap((updater) => adviseTaints(updater, fleet)));
     const nodes = withoutLeftAlone(choice.choose(fleet, meant, pools), pools, recorder.info);
     if (choice.deploys) found.findings.push(...uncheckedNodes(meant, nodes));
     const kubelets = choice.kubelets ?? (await readKubelets(run, nodes));
+    for (const updater of own)
+      found.findings.push(...judgeTaints(updater, barredNodes(updater, nodes, updaters), kubelets.configs));
     const findings = checkKubelets(nodes, kubelets, (node) => targetOn(node, pools, spec.kubelet));
     found.findings.push(...(await checkFixes(api, nodes, kubelets, findings)));
     return { nodes, kubelets };
@@ -181,17 +194,10 @@ export async function validateCluster(
     found.findings.push(...findings);
     return [...changes, ...own.map((live) => ({ manifest: live, live }))];
   };
-  const mayReadFile =
-    own.some(policyFileOf) ||
-    records.components.some(
-      (each) =>
-        each.updater?.policyVolume &&
-        sitesOf(spec, each).some(({ shared }) => !usesConfigz(shared, distribution)),
-    );
   const [{ nodes, kubelets }, changes, published] = await all([
     readNodes(),
     checkRest(),
-    mayReadFile ? ifAllowed(listPublished(api)) : UNKNOWN,
+    updaters.some(policyFileOf) ? ifAllowed(listPublished(api)) : UNKNOWN,
   ]);
   if (published.known) found.findings.push(...checkPolicyFiles(changes, nodes, kubelets, published.value));
   noteUnseenFiles(run, changes, published.known);

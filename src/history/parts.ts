@@ -1,4 +1,4 @@
-import { pickBy, sortBy, uniq } from 'es-toolkit';
+import { isNil, pickBy, sortBy, uniq } from 'es-toolkit';
 import { isDeepStrictEqual } from 'node:util';
 import { asJson, canonical, type Fields } from '../base/data.js';
 import { toJson } from '../base/json.js';
@@ -6,12 +6,13 @@ import { poolOf } from '../components/parts/pool.js';
 import { type Component, COMPONENTS } from '../components/registry.js';
 import { DEFAULT_CONFIG } from '../config/config.js';
 import { type Flat, flatten } from '../config/paths.js';
-import { poolOfSetting, poolsLeftAlone, poolsOf } from '../config/pools.js';
+import { poolOfSetting, poolsOf } from '../config/pools.js';
 import type { Spec } from '../config/spec.js';
 import { asStored } from '../engine/plan/secrets.js';
 import { shortHash } from '../engine/state/template-hash.js';
 import { describe, keyOf, type KubeObject } from '../kube/objects.js';
 import type { ReadStack } from '../stack/build.js';
+import { isPoolRecord } from '../stack/updaters/pool-record.js';
 import type { Part } from './format.js';
 import { masked, maskedKeys, withValuesOf } from './masking.js';
 
@@ -19,13 +20,17 @@ import { masked, maskedKeys, withValuesOf } from './masking.js';
 export const INSTALL_SETTINGS = /^(protect|history\.keep)$/;
 /** The settings that take any text, and so may hold a credential. */
 export const FREE_TEXT = /\.(config|patches|annotations)$/;
-const POOL_MEMBERSHIP = /^pools\.[^.]+\.(updater|nodeSelector)$/;
 const MOST_CHANGES = 12;
 const DEFAULTS = flatten(DEFAULT_CONFIG);
 
 /** Whether a setting goes into a component's objects. */
 export function concerns(path: string, { name, reads }: Component): boolean {
   return path !== 'updater.type' && [name, ...reads].some((section) => path.startsWith(`${section}.`));
+}
+
+/** Each pool has its `updater` among the stored settings. That is null if the pool follows `updater.type`. */
+export function hasStoredPool(settings: Flat | undefined, pool: string): boolean {
+  return settings?.[`pools.${pool}.updater`] !== undefined;
 }
 
 /** Whether an extra, which may leave its namespace open, became this object. */
@@ -35,7 +40,10 @@ export function becameObject(extra: KubeObject, object: KubeObject): boolean {
   return keyOf(open ? { ...extra, metadata: { ...extra.metadata, namespace } } : extra) === keyOf(object);
 }
 
-/** What is recorded of a component. One that only comes along does not decide about the install. */
+/**
+ * What is recorded of a component. One that only comes along does not decide about the install.
+ * The record of the pools is left out, since it follows from the updaters' parts.
+ */
 export function partOfRun(
   component: Component,
   spec: Spec,
@@ -43,21 +51,19 @@ export function partOfRun(
   implied: boolean,
   only?: readonly string[],
 ): Part {
-  const pools = poolsOf(spec, component.name).filter((pool) => only?.includes(pool) ?? true);
-  const leftAlone = Object.keys(poolsLeftAlone(spec));
-  // Every updater tells of the pools that are left alone. The scheduler's profile then depends on all selectors.
-  const isOfOwnPool = (path: string) =>
-    component.updater
-      ? [...pools, ...leftAlone].includes(poolOfSetting(path) ?? '')
-      : component.name === 'scheduler' && leftAlone.length > 0 && POOL_MEMBERSHIP.test(path);
+  const served = poolsOf(spec, component.name).filter((pool) => only?.includes(pool) ?? true);
+  // Every updater tells of the pools that are left alone.
+  const pools = component.updater ? [...served, ...poolsOf(spec, 'none')] : [];
   const isOwn = (path: string) =>
-    isOfOwnPool(path) || concerns(path, component) || (!implied && INSTALL_SETTINGS.test(path));
-  const settings = pickBy(
-    flatten(spec),
-    (value, path) => isOwn(path) && !isDeepStrictEqual(value, DEFAULTS[path]),
-  );
+    pools.includes(poolOfSetting(path) ?? '') ||
+    concerns(path, component) ||
+    (!implied && INSTALL_SETTINGS.test(path));
+  const settings = {
+    ...Object.fromEntries(pools.map((pool) => [`pools.${pool}.updater`, null])),
+    ...pickBy(flatten(spec), (value, path) => isOwn(path) && !isDeepStrictEqual(value, DEFAULTS[path])),
+  };
   const objects = stack.waitables
-    .filter((each) => each.component === component.name)
+    .filter((each) => each.component === component.name && !isPoolRecord(each.object))
     .map(({ object, shared, custom, autoscaled }) => ({
       component: component.name,
       object: asStored(object),
@@ -93,12 +99,12 @@ export function describeChanges(name: string, before: Part | undefined, after: P
   const paths = Object.keys({ ...old?.settings, ...now.settings }).filter(
     (path) => !isDeepStrictEqual(old?.settings[path], now.settings[path]),
   );
-  const hasPool = (part: Part | undefined, pool: string) => !!part?.settings[`pools.${pool}.updater`];
+  const hasPool = (part: Part | undefined, pool: string) => hasStoredPool(part?.settings, pool);
   const settings = paths.map((path) => {
     const pool = poolOfSetting(path);
     if (pool && hasPool(old, pool) !== hasPool(now, pool))
       return `pool ${pool} ${hasPool(now, pool) ? 'added to' : 'dropped from'} ${name}`;
-    return path in now.settings ? briefly(path, now.settings[path]) : `${path} reset`;
+    return isNil(now.settings[path]) ? `${path} reset` : briefly(path, now.settings[path]);
   });
   if (!old) return [`${name} added`, ...settings];
   const [had, has] = [old, now].map(
@@ -123,6 +129,24 @@ export interface Declared {
   readonly disagreements: ReadonlyMap<string, string>;
 }
 
+/** The `updater.type` that gives these updaters. A pool that followed another type has to name its updater. */
+function updaterChoices(
+  parts: ReadonlyMap<string, Part>,
+  updaters: readonly Component[],
+  pooled: boolean,
+): Flat {
+  const following = ({ name }: Component) =>
+    Object.keys(pickBy(parts.get(name)?.settings ?? {}, (value) => value === null));
+  const [first, ...others] = updaters.filter((each) => !pooled || following(each).length > 0);
+  const type = first?.name.toUpperCase() ?? DEFAULT_CONFIG.updater.type;
+  return {
+    ...(type !== DEFAULT_CONFIG.updater.type && { 'updater.type': type }),
+    ...Object.fromEntries(
+      others.flatMap((each) => following(each).map((path) => [path, each.name.toUpperCase()])),
+    ),
+  };
+}
+
 /** Only the components that are `compared` have a say in the shared settings, as long as one of them uses it. */
 export function declaredBy(
   parts: ReadonlyMap<string, Part>,
@@ -134,7 +158,7 @@ export function declaredBy(
   const settings: Fields = {};
   const disagreements = new Map<string, string>();
   for (const path of new Set([...parts.values()].flatMap((part) => Object.keys(part.settings)))) {
-    // The updaters' parts say which pools there are. The scheduler's copy counts only without them.
+    // The updaters' parts say which pools there are. tasd 0.2.0 gave the scheduler a copy, which counts only without them.
     const holders = poolOfSetting(path) && updaters.length > 0 ? updaters : installed;
     const users = holders.filter((each) =>
       INSTALL_SETTINGS.test(path) || poolOfSetting(path)
@@ -159,8 +183,7 @@ export function declaredBy(
   const pooled = Object.keys(settings).some(poolOfSetting);
   // Pools name their updaters themselves.
   const second = pooled ? undefined : other;
-  if (updater && !other && updater.name.toUpperCase() !== DEFAULT_CONFIG.updater.type)
-    settings['updater.type'] = updater.name.toUpperCase();
+  if (updater && !second) Object.assign(settings, updaterChoices(parts, updaters, pooled));
   for (const { name, optIn } of installed) if (optIn) settings[`${name}.enabled`] = true;
   const usual =
     updater && !second && COMPONENTS.every((each) => each.updater ?? each.optIn ?? parts.has(each.name));

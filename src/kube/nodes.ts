@@ -2,6 +2,8 @@ import { byName } from '../base/text.js';
 import type { Api } from './client/api.js';
 import { NODE } from './kinds.js';
 import type { KubeObject } from './objects.js';
+import { OS } from './placement.js';
+import { withoutPassingTaints } from './taints.js';
 import type { Node } from './types.js';
 
 const CONTROL_PLANE_ROLES = ['node-role.kubernetes.io/control-plane', 'node-role.kubernetes.io/master'];
@@ -33,13 +35,13 @@ export function isControlPlane({ metadata: { labels = {} } }: Node): boolean {
 }
 
 export function isWindows({ metadata }: Node): boolean {
-  return metadata.labels?.['kubernetes.io/os'] === 'windows';
+  return metadata.labels?.[OS] === 'windows';
 }
 
 /** Any Linux node but one that is control plane only, which is to say tainted against ordinary pods and not labelled a worker. */
 export function isWorker(node: Node): boolean {
   if (isWindows(node)) return false;
-  const closed = node.spec?.taints?.some(
+  const closed = withoutPassingTaints(node).spec?.taints?.some(
     ({ key, effect }) => effect !== 'PreferNoSchedule' && !key.startsWith('node.kubernetes.io/'),
   );
   return !isControlPlane(node) || !closed || 'node-role.kubernetes.io/worker' in (node.metadata.labels ?? {});

@@ -1,8 +1,21 @@
-import type { LabelSelector, Node, PodSpec, Requirement, Taint, Toleration, Workload } from './types.js';
+import { isJoiningOrLeaving, isPassing } from './taints.js';
+import type {
+  LabelSelector,
+  Node,
+  NodeAffinity,
+  NodeSelectorTerm,
+  PodSpec,
+  Requirement,
+  Taint,
+  Toleration,
+  Workload,
+} from './types.js';
 
 export type Placement = Pick<PodSpec, 'nodeName' | 'nodeSelector' | 'affinity' | 'tolerations'>;
 
 export const HOSTNAME = 'kubernetes.io/hostname';
+export const OS = 'kubernetes.io/os';
+export const ARCH = 'kubernetes.io/arch';
 
 // The DaemonSet controller adds tolerations for these to every pod.
 const DAEMON_TOLERATED = /^node\.kubernetes\.io\/(unschedulable|(disk|memory|pid)-pressure)$/;
@@ -47,9 +60,11 @@ export function barringTaints(spec: Placement, node: Node): Taint[] {
   );
 }
 
-/** The taints that keep a DaemonSet off the node for good, as opposed to during an outage. */
+/** The taints that keep a DaemonSet off the node for good, as opposed to during an outage, or while it joins or leaves. */
 export function daemonBarringTaints(spec: Placement, node: Node): Taint[] {
-  return barringTaints(spec, node).filter(({ key }) => !DAEMON_TOLERATED.test(key) && !OUTAGE.test(key));
+  return barringTaints(spec, node).filter(
+    (taint) => !DAEMON_TOLERATED.test(taint.key) && !OUTAGE.test(taint.key) && !isPassing(taint),
+  );
 }
 
 /** Whether a DaemonSet with this pod spec puts a pod on the node. */
@@ -61,12 +76,34 @@ export function serves(daemonSet: Workload, node: Node): boolean {
   return runsDaemon(daemonSet.spec.template.spec, node);
 }
 
+/** Whether a node that a DaemonSet serves should have its pod by now. */
+export function expectsPod(daemonSet: Workload, node: Node): boolean {
+  return serves(daemonSet, node) && !isJoiningOrLeaving(node);
+}
+
 /** Whether a DaemonSet leaves a pod on the node that runs there already. Only a NoExecute taint evicts it. */
 export function staysOn({ spec: { template } }: Workload, node: Node): boolean {
   return (
     selects(template.spec, node) &&
     daemonBarringTaints(template.spec, node).every(({ effect }) => effect !== 'NoExecute')
   );
+}
+
+/** The node affinity that a node meets if it meets one of the terms. */
+export function requiring(nodeSelectorTerms: NodeSelectorTerm[]): NodeAffinity {
+  return { requiredDuringSchedulingIgnoredDuringExecution: { nodeSelectorTerms } };
+}
+
+/** A placement's node selector and required node affinity, as terms of one node affinity. */
+export function termsOf({ nodeSelector = {}, affinity }: Placement): NodeSelectorTerm[] {
+  const selected = Object.keys(nodeSelector)
+    .sort()
+    .map((key) => ({ key, operator: 'In', values: [nodeSelector[key] ?? ''] }));
+  const terms = affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution?.nodeSelectorTerms;
+  return (terms ?? [{}]).map((term) => ({
+    ...term,
+    matchExpressions: [...selected, ...(term.matchExpressions ?? [])],
+  }));
 }
 
 export function formatTaint({ key, value, effect }: Taint): string {

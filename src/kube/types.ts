@@ -39,3 +39,7 @@ export interface Workload extends KubeObject {
   };
   status?: Partial<Wire<k8s.V1DaemonSetStatus & k8s.V1DeploymentStatus>>;
 }
+export type NodeAffinity = NonNullable<NonNullable<PodSpec['affinity']>['nodeAffinity']>;
+export type NodeSelectorTerm = NonNullable<
+  NodeAffinity['requiredDuringSchedulingIgnoredDuringExecution']
+>['nodeSelectorTerms'][number];

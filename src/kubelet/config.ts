@@ -44,6 +44,11 @@ export const kubeletShape = z.looseObject({
 /** The kubelet settings that alignment depends on, with the kubelet's defaults filled in. */
 export type KubeletConfig = Pick<z.output<typeof kubeletShape>, keyof typeof kubeletShape.shape>;
 
+/** Whether the kubelet's topology manager tries to keep a pod's resources together. */
+export function aligns({ topologyManagerPolicy }: KubeletConfig): boolean {
+  return topologyManagerPolicy !== 'none';
+}
+
 export function readKubeletConfig(document: Document): KubeletConfig {
   const config = check(kubeletShape, document);
   const known = Object.entries(config).filter(([key]) => key in kubeletShape.shape);

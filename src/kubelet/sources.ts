@@ -12,6 +12,7 @@ import { ApiError, hasCode, isForbidden } from '../kube/client/errors.js';
 import { hintFor } from '../kube/client/hints.js';
 import { NODE } from '../kube/kinds.js';
 import { namesOf } from '../kube/nodes.js';
+import { isJoiningOrLeaving } from '../kube/taints.js';
 import type { Node, Pod } from '../kube/types.js';
 import { kubeletShape, readKubeletConfig, type KubeletConfig } from './config.js';
 
@@ -63,17 +64,24 @@ function unreadable(node: string, error: unknown): Finding {
 export async function readKubelets({ api, recorder }: Run, nodes: readonly Node[]): Promise<Kubelets> {
   const configs = new Map<string, KubeletConfig>();
   const failures: Finding[] = [];
+  const silent: string[] = [];
   await recorder.track(count(nodes.length, 'kubelet'), (report) =>
-    pLimit(MAX_IN_FLIGHT).map(nodes, async ({ metadata: { name } }) => {
+    pLimit(MAX_IN_FLIGHT).map(nodes, async (node) => {
+      const { name } = node.metadata;
       try {
         configs.set(name, await readKubelet(api, name));
       } catch (error) {
         api.signal.throwIfAborted();
-        failures.push(unreadable(name, error));
+        if (isJoiningOrLeaving(node) && !isForbidden(error)) silent.push(name);
+        else failures.push(unreadable(name, error));
       }
-      report(`read ${configs.size + failures.length}/${nodes.length}`);
+      report(`read ${configs.size + failures.length + silent.length}/${nodes.length}`);
     }),
   );
+  if (silent.length > 0)
+    recorder.info(
+      `Not checked: the kubelet of ${nameNodes(silent)}, which is joining or leaving the cluster.`,
+    );
   const causes = [...groupBy(failures, ({ message }) => message).values()];
   return {
     configs,

@@ -2,7 +2,7 @@ import { isEmptyObject, omit, pick, pickBy } from 'es-toolkit';
 import { command } from '../base/command.js';
 import type { Fields } from '../base/data.js';
 import { errorsIn, type Finding } from '../base/finding.js';
-import { type Distribution, kubeletPaths, usesConfigz } from '../platform/distribution.js';
+import { type Distribution, kubeletPaths } from '../platform/distribution.js';
 import type { SharedSettings } from '../settings/shared.js';
 import { fragmentFor } from './findings.js';
 import { flagsFor } from './flags.js';
@@ -67,11 +67,9 @@ function onDrainedNode(
   editing?: readonly Instruction[],
 ): Instruction[] {
   const { root, configFile } = kubeletPaths(config, distribution);
-  const configz = usesConfigz(config, distribution);
   const file =
-    configFile && configz
-      ? `${configFile}, or the drop-in or other file that the kubelet takes them from`
-      : configFile;
+    config.kubelet.configPath ??
+    (configFile && `${configFile}, or the drop-in or other file that the kubelet takes them from`);
   const {
     where,
     service,
@@ -88,9 +86,6 @@ function onDrainedNode(
     !!service && { text: `Stop the kubelet${remark}`, command: command`systemctl stop ${service}` },
     stale && forget,
     !!service && { text: 'Start the kubelet', command: command`systemctl start ${service}` },
-    configz && {
-      text: `If RTE is installed, run "${command`tasd deploy --reuse-config`}" again, which tells it the new policy.`,
-    },
   ].filter((step) => step !== false);
 }
 

@@ -4,6 +4,7 @@ export { detect } from './detect.js';
 export { explain } from './explain.js';
 export { getConfig, history } from './history.js';
 export { images } from './images.js';
+export { init } from './init.js';
 export { maintain } from './maintain.js';
 export { remove } from './remove.js';
 export { render } from './render.js';

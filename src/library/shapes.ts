@@ -119,6 +119,7 @@ export const SHAPES = {
     takeOwnership: onOff,
   }),
   detect: shapeOf<Of.DetectOptions>()({ ...SHARED, controlPlane: onOff }),
+  init: shapeOf<Of.Options>()(SHARED),
   validate: shapeOf<Of.ValidateOptions>()({
     ...STACK,
     selector,

@@ -5,6 +5,7 @@ import { errorsIn } from '../base/finding.js';
 import { portionOf } from '../base/portion.js';
 import { nameNodes } from '../base/text.js';
 import { deadline } from '../base/time.js';
+import { hasPools } from '../config/pools.js';
 import type { Spec } from '../config/spec.js';
 import type { WritingRun } from '../engine/recorder.js';
 import { nodeChooser, type NodeSelection } from '../kube/node-selection.js';
@@ -19,7 +20,7 @@ import { detectPlatform } from '../platform/detect.js';
 import { distributionOf } from '../platform/distribution.js';
 import type { TargetPolicy } from '../settings/shared.js';
 import { noteManager } from '../stack/rendered.js';
-import { readPoolRecords } from '../stack/updaters/pool-records.js';
+import { readInstalledPools } from '../stack/updaters/installed-pools.js';
 import { nodePools, nodesInPools, settingsOn, targetOn, withoutLeftAlone } from '../stack/updaters/pools.js';
 import { listUpdaters } from '../stack/updaters/recognise.js';
 import { type DrainOptions, drainPlanner } from './drain.js';
@@ -143,7 +144,7 @@ export async function maintainNodes(run: Maintenance, spec: Spec): Promise<unkno
     listNodes(reading.api),
     detectPlatform(reading.api),
     listing,
-    readPoolRecords(reading.api, listing),
+    hasPools(spec) ? [] : readInstalledPools(reading.api, listing),
   ]);
   const pools = nodePools(spec, records);
   noteManager(run.recorder, updaters);

@@ -5,7 +5,7 @@ import { type Pending, waitFor } from '../engine/wait/wait.js';
 import type { Api } from '../kube/client/api.js';
 import { DAEMON_SET, NODE, POD } from '../kube/kinds.js';
 import { isTerminating, isTrue } from '../kube/objects.js';
-import { serves } from '../kube/placement.js';
+import { expectsPod } from '../kube/placement.js';
 import { daemonSetOf, hasEnded, isPodOf, isRefusedForAnyCause, MIRROR } from '../kube/pods.js';
 import type { Node, Pod, Workload } from '../kube/types.js';
 import { isSilence, readKubeletPods } from '../kubelet/sources.js';
@@ -67,7 +67,7 @@ async function missingPod(
   for (const daemonSet of difference(daemonSets, ownersOf(pods.filter(isActive)))) {
     const [namespace, name = ''] = daemonSet.split('/');
     const owner = await api.get<Workload>({ ...DAEMON_SET, namespace, name });
-    if (!owner || isTerminating(owner) || !serves(owner, node)) continue;
+    if (!owner || isTerminating(owner) || !expectsPod(owner, node)) continue;
     const leaving = pods.find((pod) => isTerminating(pod) && isPodOf(pod, owner));
     const [status, hint] = leaving
       ? [`${podName(leaving)} is still terminating`, 'Find out what holds that pod, such as a finalizer.']

@@ -9,7 +9,7 @@ import { waitFor } from '../engine/wait/wait.js';
 import { isAllowed } from '../kube/client/errors.js';
 import { NODE, POD, TOPOLOGY } from '../kube/kinds.js';
 import { describe, isTerminating, isTrue } from '../kube/objects.js';
-import { serves } from '../kube/placement.js';
+import { expectsPod } from '../kube/placement.js';
 import { isPodOf, podsOf } from '../kube/pods.js';
 import type { Node, Pod, Workload } from '../kube/types.js';
 import type { KubeletConfig } from '../kubelet/config.js';
@@ -19,7 +19,7 @@ import { isSilence, readKubelet } from '../kubelet/sources.js';
 import type { TopologyObject } from '../numa/zones.js';
 import type { TargetPolicy } from '../settings/shared.js';
 import { listSchedulers } from '../stack/schedulers/recognise.js';
-import { targetIn } from '../stack/updaters/pool-records.js';
+import { targetIn } from '../stack/updaters/installed-pools.js';
 import { flagOf, listUpdaters } from '../stack/updaters/recognise.js';
 import { provokeWrites } from '../stack/updaters/repairs.js';
 import { awaitNodes } from '../stack/updaters/rollout.js';
@@ -158,7 +158,7 @@ export async function verifyNode(
     return verifyNode(run, name, record, target);
   }
   const updaters = (await listUpdaters(run.api)).filter(
-    (updater) => !isTerminating(updater) && serves(updater, aligned.node),
+    (updater) => !isTerminating(updater) && expectsPod(updater, aligned.node),
   );
   if (updaters.length === 0) {
     run.recorder.info(`No updater runs on ${name}, so there is no NodeResourceTopology to wait for.`);

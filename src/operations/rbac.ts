@@ -2,21 +2,18 @@ import { uniq } from 'es-toolkit';
 import { groupBy } from '../base/data.js';
 import { usageError } from '../base/errors.js';
 import { byName, suggest } from '../base/text.js';
-import { sitesNeedingPolicy } from '../deployment/desired.js';
 import { permissionsOf } from '../engine/plan/permissions.js';
 import { pluralOf, rulesOf } from '../engine/plan/rules.js';
 import { Recorder } from '../engine/recorder.js';
 import {
   CLUSTER_ROLE,
   CLUSTER_ROLE_BINDING,
-  DAEMON_SET,
   ROLE,
   ROLE_BINDING,
   SERVICE_ACCOUNT,
   SYSTEM_NAMESPACE,
 } from '../kube/kinds.js';
 import { groupOf, type Kind, type KubeObject } from '../kube/objects.js';
-import { offlineFacts } from '../platform/facts.js';
 import { draftObjects } from '../stack/build.js';
 import type { Rights } from '../stack/guards/command-rights.js';
 import { withDependencies } from '../stack/selection.js';
@@ -52,13 +49,11 @@ export function runRbac(
 
   const components = withDependencies(named, spec, true);
   const objects = draftObjects(spec, components);
-  const asksKubelets = sitesNeedingPolicy(request, { components, facts: offlineFacts(spec) }).length > 0;
   const subject = {
     spec,
     options: { ...options, orphan },
     components: components.map(({ name }) => name),
     objects,
-    asksKubelets,
     skipKubelets,
   };
   const needs = words.flatMap((word) => rights.get(word)?.(subject) ?? []);
@@ -73,12 +68,7 @@ export function runRbac(
   )
     warn('Assuming a kubeadm cluster. Others get more objects, so pass their -P or --distribution.');
 
-  const permissions = needs
-    .flatMap((each) => permissionsOf(each, pluralOf(each.on, objects)))
-    .map((each) =>
-      // RTE gets a DaemonSet for each policy that it finds, under names that only the cluster can tell.
-      asksKubelets && each.resource === DAEMON_SET.plural ? { ...each, name: undefined } : each,
-    );
+  const permissions = needs.flatMap((each) => permissionsOf(each, pluralOf(each.on, objects)));
   // A Role can be made only in a namespace that is there, and the stack's own come and go with it.
   const byScope = groupBy(permissions, ({ namespace: own = '' }) => (SYSTEM_NAMESPACE.test(own) ? own : ''));
   const name = ['tasd', ...words, ...(account ? ['for', namespace, account] : [])].join('-');

@@ -1,9 +1,9 @@
 import { command } from '../base/command.js';
 import { all, failure, refuseIfAny, usageError } from '../base/errors.js';
-import { known } from '../base/fact.js';
-import { COMPONENT_NAMES, isForScheduling, type Component } from '../components/registry.js';
+import { COMPONENT_NAMES, type Component } from '../components/registry.js';
 import type { Spec } from '../config/spec.js';
-import { readKubeletPolicies } from '../deployment/observe/inputs.js';
+import { readRecords } from '../deployment/observe/records.js';
+import { surroundingsOf } from '../deployment/surroundings.js';
 import { recordOfJob } from '../engine/plan/finished-jobs.js';
 import { Recorder } from '../engine/recorder.js';
 import { readInventory } from '../engine/state/inventory.js';
@@ -12,12 +12,13 @@ import { POLICY_HINT } from '../kube/client/discovery.js';
 import { expires } from '../kube/kinds.js';
 import { describe, type KubeObject } from '../kube/objects.js';
 import { FIRST_POLICY_MINOR } from '../kube/routing-policy.js';
-import { ASSUMED_PLATFORM, offlineFacts, readFacts, type Facts } from '../platform/facts.js';
+import { ASSUMED_PLATFORM, offlineFacts, type Facts } from '../platform/facts.js';
 import { cacheIsOn } from '../settings/scheduler.js';
 import { isFor } from '../stack/build.js';
 import { buildForOtherTools } from '../stack/for-other-tools.js';
 import { nestedPools } from '../stack/guards/pools.js';
 import { withDependencies } from '../stack/selection.js';
+import type { Surroundings } from '../stack/updaters/pool-changes.js';
 import type { StackRequest } from './request.js';
 import { readOrThrow } from './session.js';
 
@@ -31,39 +32,40 @@ export function refuseUnroutable(spec: Spec, components: readonly Component[]): 
     throw usageError(`Kubernetes 1.${minor} cannot route pods.`, POLICY_HINT);
 }
 
-/** What a deploy would find in the cluster. With that, a render gives the pods that run there, and restarts none. */
-export function readRenderFacts(request: StackRequest): Promise<Facts> {
-  const { spec, named } = request;
-  return readOrThrow({ ...request, warnings: [] }, async (run) => {
-    const components = withDependencies(named, spec, false);
-    const schedules = components.some(({ name }) => name === 'scheduler');
-    const facts = await readFacts(run.api, spec, schedules ? spec.scheduler.namespace : undefined);
-    if (!facts.nodes.known)
+/** What a deploy would find in the cluster. */
+interface Found {
+  readonly facts: Facts;
+  readonly surroundings?: Surroundings;
+}
+
+/** With what it reads, a render gives the pods that run in the cluster, and restarts none. */
+export function readRenderFacts(request: StackRequest): Promise<Found> {
+  return readOrThrow({ ...request, warnings: [] }, async ({ api }) => {
+    const records = await readRecords(api, request, 'validate');
+    if (!records.facts.nodes.known)
       throw failure(
         'Forbidden',
         'You may not list the nodes, so the rendered objects could differ from the installed ones.',
         `Run it as a user who may. The roles that "${command`tasd rbac diff`}" prints are enough.`,
       );
-    const policies = await readKubeletPolicies(run, request, { facts, components, admin: true });
-    return { ...facts, policies: known(policies) };
+    return { facts: records.facts, surroundings: surroundingsOf(request, records) };
   });
 }
 
 /** The stack's objects for another tool to apply, in apply order. It needs no cluster. */
 export function runRender(
   { spec, named, pools, onEvent, warnings = [] }: StackRequest,
-  facts = offlineFacts(spec),
+  { facts, surroundings }: Found = { facts: offlineFacts(spec) },
 ): KubeObject[] {
   const { warn } = new Recorder(onEvent);
   warnings.forEach(warn);
-  if (!spec.cluster.platform && named.some(({ name }) => isForScheduling(name) || name === 'nfd'))
-    warn(ASSUMED_PLATFORM);
+  if (!spec.cluster.platform && named.some(({ name }) => name !== 'api')) warn(ASSUMED_PLATFORM);
   if (cacheIsOn(spec.scheduler) && named.some(({ name }) => name === 'scheduler')) warn(CACHE_ORDER);
   const components = withDependencies(named, spec, false);
   refuseUnroutable(spec, components);
   if (components.some(({ updater }) => updater)) refuseIfAny(nestedPools(spec));
   // Whoever applied a mask would overwrite the value, so it is refused.
-  return buildForOtherTools(spec, components, warn, facts)
+  return buildForOtherTools(spec, components, warn, facts, surroundings)
     .filter((object) => isFor(pools, object))
     .map((object) => unmasked(object, undefined));
 }

@@ -6,14 +6,14 @@ import { fault } from '../base/finding.js';
 import { ownImage } from '../components/own-image.js';
 import { imageOf } from '../components/parts/images.js';
 import { builtFrom } from '../components/parts/scheduler-releases.js';
-import { type Component, COMPONENTS, isUpdaterName } from '../components/registry.js';
+import { type Component, COMPONENTS, isUpdaterName, UPDATERS } from '../components/registry.js';
 import { scheduler } from '../components/scheduler.js';
 import { type Config, DEFAULT_CONFIG } from '../config/config.js';
 import { checkConsistency } from '../config/consistency.js';
 import { readExtras } from '../config/extras.js';
 import { type Layers, layersOf, mergeLayers, pathsIn } from '../config/load.js';
 import type { Flat } from '../config/paths.js';
-import { hasPools, poolsOf } from '../config/pools.js';
+import { hasPools, poolsOf, updaterOf } from '../config/pools.js';
 import { type Spec, splitConfig } from '../config/spec.js';
 import { readInstalledConfig } from '../deployment/observe/basis.js';
 import { noHistory } from '../history/format.js';
@@ -87,7 +87,7 @@ function refuseChangesOutside(
     pools?.includes(pool) ??
     (isAboutEveryUpdater(choice) ||
       (named.some(({ updater }) => updater) &&
-        specs.every((spec) => (spec.pools[pool]?.updater ?? 'none') === 'none')) ||
+        specs.every((spec) => !(pool in spec.pools) || updaterOf(spec, pool) === 'none')) ||
       named.some(({ name }) => specs.some((spec) => poolsOf(spec, name).includes(pool))));
   const outside = Object.keys({ ...installed.pools, ...now.pools }).find(
     (pool) => !isInRun(pool) && canonical(installed.pools?.[pool]) !== canonical(now.pools?.[pool]),
@@ -99,6 +99,28 @@ function refuseChangesOutside(
         ? `Add ${command`--pool ${outside}`}, or leave --pool out.`
         : 'Name its updater too, or no component.',
     );
+}
+
+/** A run that asks for a type of updater must not succeed while no pool gets that type. */
+function refuseIdleType(config: Config): void {
+  const { spec } = splitConfig(config);
+  const type = spec.updater.type.toLowerCase();
+  const served = Object.keys(spec.pools).filter((pool) => updaterOf(spec, pool) !== 'none');
+  if (served.length === 0 || poolsOf(spec, type).length > 0) return;
+  throw usageError(
+    `Each installed pool names its own updater, so none would get ${type}.`,
+    `To have the pools follow updater.type, add ${served.map((pool) => command`--set pools.${pool}.updater=null`).join(' ')}.`,
+  );
+}
+
+/** --node-selector and --toleration are stored with the installed updater. The updater that replaces it gets the same nodes. */
+function nodesOfReplaced({ parts }: Current, named: readonly Component[], config: Config): Flat {
+  const old = UPDATERS.find(({ name }) => parts.has(name) && !named.some((each) => each.name === name));
+  const heir = named.find(({ name, updater }) => updater && !parts.has(name));
+  if (!old || !heir || !(config.deploy.replaceUpdater || config.pools)) return {};
+  const stored = parts.get(old.name)?.settings ?? {};
+  const keys = ['nodeSelector', 'tolerations'].filter((key) => `${old.name}.${key}` in stored);
+  return Object.fromEntries(keys.map((key) => [`${heir.name}.${key}`, stored[`${old.name}.${key}`]]));
 }
 
 /** The layers over the installed config. */
@@ -119,6 +141,7 @@ function overInstalled(layers: Layers, choice: StackChoice, current: Required<Cu
   const unknown = current.unrecorded.filter((name) => matters(name) || isAll(choice.words));
   if (unknown.length > 0) throw noHistory(unknown.join(' and '));
   refuseChangesOutside(choice, named, mergeLayers(layersOf(), whole), merged);
+  if (given.includes('updater.type')) refuseIdleType(merged);
   const { settings, disagreements } = declaredBy(current.parts, names);
   const open = [...disagreements].filter(([path]) => !given.includes(path));
   refuseIfAny(
@@ -126,7 +149,7 @@ function overInstalled(layers: Layers, choice: StackChoice, current: Required<Cu
       fault('ConfigsDisagree', message, `Name one component at a time, or choose with --set ${path}=VALUE.`),
     ),
   );
-  return mergeLayers(layers, yielding(settings));
+  return mergeLayers(layers, yielding({ ...nodesOfReplaced(current, named, merged), ...settings }));
 }
 
 /** A file's section for a component that the run leaves out is most likely meant to be deployed. */

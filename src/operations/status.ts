@@ -1,4 +1,4 @@
-import { uniq } from 'es-toolkit';
+import { partition, uniq } from 'es-toolkit';
 import { withCluster } from '../base/command.js';
 import { Failure } from '../base/errors.js';
 import { asProblem, errorsIn, type Finding, type Problem } from '../base/finding.js';
@@ -11,6 +11,7 @@ import { checkCaches } from '../health/snapshot/caches.js';
 import { type From, readWholeSnapshot } from '../health/snapshot/file.js';
 import { withPools } from '../health/snapshot/narrow.js';
 import { objectsIn, snapshotStack, type StackSnapshot } from '../health/snapshot/stack.js';
+import { isWorker } from '../kube/nodes.js';
 import { isTrue } from '../kube/objects.js';
 import type { Node } from '../kube/types.js';
 import { kubeletsOf, unreadAs } from '../kubelet/sources.js';
@@ -36,12 +37,12 @@ export interface StatusChoice {
   readonly from?: From;
 }
 
-/** Only a policy that was published can differ from its kubelet's. */
+/** A node without a NodeResourceTopology is asked too, since it may align pods that nothing checks. */
 function askedIn(snapshot: StackSnapshot, { skipKubelets }: StatusChoice): Node[] {
   if (skipKubelets || snapshot.installed.length === 0) return [];
-  return snapshot.nodes.filter(
-    (node) => snapshot.topologies.has(node.metadata.name) && isTrue(node, 'Ready'),
-  );
+  const matters = (node: Node) =>
+    snapshot.topologies.has(node.metadata.name) || (snapshot.updaters.length > 0 && isWorker(node));
+  return snapshot.nodes.filter((node) => matters(node) && isTrue(node, 'Ready'));
 }
 
 function judge(
@@ -50,10 +51,20 @@ function judge(
   choice: StatusChoice,
 ): Pick<StatusReport, 'components' | 'findings'> {
   const snapshot = withPools(whole, choice.pools);
-  const kubelets = kubeletsOf(snapshot.kubelets, askedIn(snapshot, choice));
+  const asked = askedIn(snapshot, choice);
+  const kubelets = kubeletsOf(snapshot.kubelets, asked);
   const { components, findings } = checkStack({ ...snapshot, kubelets });
   noteManager(recorder, objectsIn(snapshot.installed));
-  for (const cause of unreadAs(kubelets, (nodes) => `The policy of ${nodes} could not be checked.`))
+  const [published, others] = partition(asked, ({ metadata }) => snapshot.topologies.has(metadata.name));
+  for (const { message } of unreadAs(
+    kubeletsOf(kubelets, others),
+    (nodes) => `Not checked: whether the kubelet of ${nodes} aligns pods.`,
+  ))
+    recorder.info(message);
+  for (const cause of unreadAs(
+    kubeletsOf(kubelets, published),
+    (nodes) => `The policy of ${nodes} could not be checked.`,
+  ))
     recorder.fail(new Failure({ ...cause, hint: `${cause.hint} --skip-kubelets leaves this check out.` }));
   return {
     components,

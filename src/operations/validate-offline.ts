@@ -1,11 +1,12 @@
 import { usageError } from '../base/errors.js';
 import { known } from '../base/fact.js';
 import { fault, type Finding, warning } from '../base/finding.js';
-import type { Component } from '../components/registry.js';
-import { hasPools } from '../config/pools.js';
+import { type Component, UPDATERS } from '../components/registry.js';
+import { hasPools, settingsOf } from '../config/pools.js';
 import type { Spec } from '../config/spec.js';
 import { matchesSelector } from '../kube/placement.js';
 import { offlineFacts } from '../platform/facts.js';
+import type { UpdaterSettings } from '../settings/component.js';
 import { buildOffline } from '../stack/build.js';
 import { nestedPools } from '../stack/guards/pools.js';
 import { withDependencies } from '../stack/selection.js';
@@ -14,7 +15,10 @@ import type { StackRequest } from './request.js';
 
 /** RTE and NFD without pools, of which one selects every node of the other. A patch might part them. */
 function secondUpdater(spec: Spec, components: readonly Component[]): Finding[] {
-  const { rte, nfd } = spec;
+  const [rte, nfd] = UPDATERS.map((updater) => settingsOf(spec, updater)) as [
+    UpdaterSettings,
+    UpdaterSettings,
+  ];
   const covers = (outer: typeof nfd, inner: typeof nfd) =>
     matchesSelector({ matchLabels: outer.nodeSelector }, inner.nodeSelector);
   const hasBoth = !hasPools(spec) && components.filter(({ updater }) => updater).length > 1;
@@ -33,8 +37,8 @@ export function checkOffline(request: StackRequest): Finding[] {
   const components = withDependencies(named, spec, false);
   refuseUnroutable(spec, components);
   const notes = new Set(warnings);
-  // A deploy reads the nodes and their kubelets, so a config that leaves something to them is valid.
-  const facts = { ...offlineFacts(spec), nodes: known([]), policies: known([]) };
+  // A deploy can count the nodes, so a config that leaves something to them is valid.
+  const facts = { ...offlineFacts(spec), nodes: known([]) };
   buildOffline(spec, components, (message) => notes.add(message), facts);
   const assumed = spec.cluster.platform
     ? ''

@@ -2,7 +2,7 @@ import { compact, partition, pick, pickBy } from 'es-toolkit';
 import { usageError } from '../base/errors.js';
 import { asProblem, type Finding, type Problem, warning } from '../base/finding.js';
 import { blankExamination, validateCluster } from '../deployment/validation.js';
-import { checkKubelets, type Fix, fixesFor } from '../health/checks/validation.js';
+import { checkKubelets, type Fix, fixesFor, inMixedCluster } from '../health/checks/validation.js';
 import { type Examination, type From, readWholeSnapshot } from '../health/snapshot/file.js';
 import { poolRecordsIn } from '../health/snapshot/stack.js';
 import { nodeChooser } from '../kube/node-selection.js';
@@ -17,6 +17,7 @@ import type { TargetPolicy } from '../settings/shared.js';
 import { draftObjects } from '../stack/build.js';
 import { withDependencies } from '../stack/selection.js';
 import {
+  isSelected,
   type NodePool,
   nodePools,
   nodesInPools,
@@ -111,7 +112,11 @@ function checkNodes(
   return {
     report,
     checked: kubelets.configs.size,
-    findings: [...ofKubelets, ...ofNodes.filter(({ node = '' }) => byName.has(node)), ...ofCluster],
+    findings: [
+      ...inMixedCluster(ofKubelets, kubelets, (node) => isSelected(byName.get(node), pools)),
+      ...ofNodes.filter(({ node = '' }) => byName.has(node)),
+      ...ofCluster,
+    ],
     unread: kubelets.unread,
     fixes: fixesFor(ofKubelets, (node) => settingsOn(byName.get(node), pools, spec), distribution),
   };

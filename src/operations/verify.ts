@@ -20,6 +20,7 @@ import { TOPOLOGY } from '../kube/kinds.js';
 import { nodeChooser, type NodeSelection } from '../kube/node-selection.js';
 import { isWorker, namesOf } from '../kube/nodes.js';
 import { serves } from '../kube/placement.js';
+import { isJoiningOrLeaving } from '../kube/taints.js';
 import type { Node } from '../kube/types.js';
 import { readKubelet } from '../kubelet/sources.js';
 import { readTopology, type TopologyObject } from '../numa/zones.js';
@@ -27,9 +28,9 @@ import { detectPlatform, type Platform } from '../platform/detect.js';
 import { verifyNeeds } from '../stack/guards/permissions.js';
 import { noteManager } from '../stack/rendered.js';
 import { listSchedulers, type Scheduler } from '../stack/schedulers/recognise.js';
-import { readPoolRecords } from '../stack/updaters/pool-records.js';
+import { readInstalledPools } from '../stack/updaters/installed-pools.js';
 import {
-  installedPools,
+  asNodePools,
   leavesAlone,
   nodesInPools,
   targetOn,
@@ -80,7 +81,7 @@ async function readTargets(
   const [{ nodes, topologies }, updaters, records, schedulers, platform] = await all([
     snapshotCluster(api),
     listing,
-    readPoolRecords(api, listing),
+    readInstalledPools(api, listing),
     listSchedulers(api),
     detectPlatform(api),
   ]);
@@ -94,8 +95,9 @@ async function readTargets(
     );
   noteManager(run.recorder, [...updaters, scheduler.deployment]);
   const updaterOn = (node: Node) => updaters.find((each) => serves(each, node));
-  const isMeant = (node: Node) => (updaters.length > 0 ? updaterOn(node) !== undefined : isWorker(node));
-  const pools = installedPools(records);
+  const isMeant = (node: Node) =>
+    !isJoiningOrLeaving(node) && (updaters.length > 0 ? updaterOn(node) !== undefined : isWorker(node));
+  const pools = asNodePools(records);
   const selected = nodeChooser(choice)(nodesInPools(nodes, pools, choice.pools), isMeant);
   if (selected.every((node) => leavesAlone(pools, node)))
     throw failure(

@@ -51,10 +51,3 @@ export function kubeletPaths(
   ];
   return { root, configFile: kubelet.configPath ?? usual };
 }
-
-/** Whether tasd asks the kubelets for RTE's policy. On OpenShift, SELinux keeps RTE from their file. */
-export function usesConfigz(shared: SharedSettings, distribution: Distribution): boolean {
-  const { policySource, configPath } = shared.kubelet;
-  if (policySource !== 'auto') return policySource === 'configz';
-  return !configPath && (distribution === 'openshift' || !kubeletPaths(shared, distribution).configFile);
-}

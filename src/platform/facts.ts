@@ -18,24 +18,13 @@ import {
 } from './detect.js';
 import { type Distribution, distributionOf } from './distribution.js';
 
-/** Nodes whose kubelets have the same topology manager settings. */
-export interface PolicyGroup {
-  readonly policy: string;
-  readonly scope: string;
-  readonly nodes: readonly string[];
-}
-
-/** Largest first, and the same order on every run. */
-export function bySize(a: PolicyGroup, b: PolicyGroup): number {
-  return b.nodes.length - a.nodes.length || (`${a.policy} ${a.scope}` < `${b.policy} ${b.scope}` ? 1 : -1);
-}
-
 /** What the manifests depend on besides the settings. */
 export interface Facts {
   readonly platform: Platform;
   /** The API server's real minor version, whatever the config says. Absent without a cluster. */
   readonly serverMinor?: number;
   readonly distribution: Distribution;
+  /** No object may depend on these, but for a scheduler with one replica for each control-plane node. */
   readonly nodes: Fact<readonly Node[]>;
   /** Whether the API server acts on MutatingAdmissionPolicies. Read only for routing. */
   readonly policyGate?: Fact<boolean>;
@@ -43,8 +32,6 @@ export interface Facts {
   readonly apiPorts: Fact<readonly number[]>;
   /** Those in the scheduler's namespace that are not its own extras. */
   readonly autoscalers: Fact<readonly KubeObject[]>;
-  /** Largest first. Read only where an updater has no file to learn them from. */
-  readonly policies: Fact<readonly PolicyGroup[]>;
 }
 
 /** A guess that stood in for a fact which the user may not read. */
@@ -63,7 +50,7 @@ export const ASSUMED_PLATFORM = `Assuming Kubernetes 1.${NEWEST_MINOR}, the newe
 
 export function offlineFacts(shared: SharedSettings): Facts {
   const platform = parsePlatform(shared.cluster.platform ?? `kubernetes:v1.${NEWEST_MINOR}`);
-  const unknown = { nodes: UNKNOWN, apiPorts: UNKNOWN, autoscalers: UNKNOWN, policies: UNKNOWN };
+  const unknown = { nodes: UNKNOWN, apiPorts: UNKNOWN, autoscalers: UNKNOWN };
   return { platform, distribution: distributionOf(shared, platform), ...unknown };
 }
 
@@ -86,5 +73,5 @@ export async function readFacts(api: Api, shared: SharedSettings, namespace?: st
   ]);
   const distribution = distributionOf(shared, platform, valueOr(nodes, []));
   const serverMinor = version ? minorOf(version) : platform.minor;
-  return { platform, serverMinor, distribution, nodes, apiPorts, autoscalers, policies: UNKNOWN };
+  return { platform, serverMinor, distribution, nodes, apiPorts, autoscalers };
 }

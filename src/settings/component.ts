@@ -31,7 +31,7 @@ export function workloadShape(namespace: string, priorityClass: string) {
       value.resources,
     ),
     nodeSelector: setting('Labels that its nodes must have.', value.labels, {}),
-    tolerations: setting('Taints that its pods tolerate.', z.array(value.toleration), []),
+    tolerations: setting('More taints that its pods tolerate.', z.array(value.toleration), []),
     priorityClassName: setting('Its priority class; empty for none.', z.string(), priorityClass),
     ...customisationShape,
   };

@@ -13,7 +13,8 @@ export const poolSchema = z.strictObject({
     'Labels that its nodes have. One pool may have none, and takes all other nodes.',
     value.labels,
   ),
-  tolerations: optional('Taints that its pods tolerate.', z.array(value.toleration)),
+  allowEmpty: optional('It may match no node, even when it is new.', z.boolean()),
+  tolerations: optional('More taints that its pods tolerate.', z.array(value.toleration)),
   kubelet: section({
     dir: optional("The kubelet's root directory on its nodes.", value.hostPath),
     configPath: optional("The kubelet's configuration file on its nodes.", value.hostPath),

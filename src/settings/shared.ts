@@ -55,7 +55,7 @@ export const sharedShape = {
     dir: optional("The kubelet's root directory on the nodes.", value.hostPath),
     configPath: optional("The kubelet's configuration file on the nodes, which RTE reads.", value.hostPath),
     policySource: setting(
-      "Where RTE's policy and scope come from: the kubelet's file, or its configz, which tasd reads at each deploy.",
+      "Where RTE's policy and scope come from: the kubelet's file, or its configz, which each pod asks when it starts.",
       z.enum(POLICY_SOURCES),
       'auto',
     ),
@@ -83,11 +83,20 @@ export const sharedShape = {
   }),
   updater: section({
     type: setting('The updater that `all` and `topology-updater` mean.', z.enum(['RTE', 'NFD']), 'RTE'),
-    syncPeriod: setting('How often it scans; 0 for never.', value.duration, '10s'),
+    syncPeriod: setting('How often it scans; 0 for never.', value.duration, '1s'),
     verbose: setting('Its log level.', value.verbosity, 1),
     fingerprints: toggle("Publish pod fingerprints, which the scheduler's cache needs.", true),
     notify: toggle('Make RTE scan whenever /run/rte/notify is touched.'),
     maxUnavailable: setting('How many nodes a rolling update takes at a time.', value.portion, '10%'),
+    labels: setting('Labels for the objects and pods of whichever updater runs.', value.labels, {}),
+    annotations: setting(
+      'Annotations for the objects and pods of whichever updater runs.',
+      value.annotations,
+      {},
+    ),
+    resources: optional('The `requests` and `limits` of whichever updater runs.', value.resources),
+    nodeSelector: setting('Labels that the nodes of whichever updater runs must have.', value.labels, {}),
+    tolerations: setting('More taints that whichever updater runs tolerates.', z.array(value.toleration), []),
   }),
 };
 

@@ -1,11 +1,11 @@
-import { identity, mapValues, pick, uniqBy } from 'es-toolkit';
+import { identity, mapValues, partition, pick, uniqBy } from 'es-toolkit';
 import { asJson, groupBy, valueAt } from '../base/data.js';
 import { usageError } from '../base/errors.js';
 import { known, valueOr } from '../base/fact.js';
 import type { Inputs } from '../components/parts/descriptor.js';
 import { poolOf } from '../components/parts/pool.js';
-import { type Component, COMPONENT_NAMES } from '../components/registry.js';
-import { nodesInUse, poolsLeftAlone, type Site, sitesOf } from '../config/pools.js';
+import { type Component, COMPONENT_NAMES, isForScheduling } from '../components/registry.js';
+import { settingsOf, type Site, sitesOf } from '../config/pools.js';
 import type { Extra, Spec } from '../config/spec.js';
 import { arrange, type Waitable } from '../engine/plan/order.js';
 import { scales } from '../engine/plan/replicas.js';
@@ -17,6 +17,7 @@ import { type Assumption, type Facts, offlineFacts } from '../platform/facts.js'
 import { assignExtras, scopeExtras } from './customise/extras.js';
 import { applyPatches } from './customise/patches.js';
 import { dependenciesOf } from './selection.js';
+import { poolChangeOf, type Surroundings } from './updaters/pool-changes.js';
 
 /** The wanted objects in apply order, and the guesses that went into them. */
 export interface Stack {
@@ -37,12 +38,17 @@ type Common = Omit<Inputs, 'component' | 'settings' | 'shared' | 'pool'>;
 /** Changes an object before the user's patches see it. */
 type Prepare = (object: KubeObject) => KubeObject;
 
+interface BuildOptions {
+  readonly prepare?: Prepare;
+  /** Absent without a cluster. */
+  readonly surroundings?: Surroundings;
+}
+
 function builtInObjects(component: Component, sites: readonly Site[], common: Common): KubeObject[] {
   const objects = sites.flatMap((site) => {
-    const inputs = { ...common, ...site, component };
     const { labels, annotations } = site.settings;
-    return (component.instances?.(inputs) ?? [inputs])
-      .flatMap((instance) => component.objects(instance))
+    return component
+      .objects({ ...common, ...site, component })
       .map((object) => (poolOf(object) ? withMetadata(object, { labels, annotations }) : object));
   });
   const isSystem = (object: KubeObject) =>
@@ -53,7 +59,7 @@ function builtInObjects(component: Component, sites: readonly Site[], common: Co
 function withPoolPatches(objects: readonly KubeObject[], sites: readonly Site[]): KubeObject[] {
   const byPool = groupBy(objects, (object) => poolOf(object) ?? '');
   const patched = sites.flatMap(({ pool, settings }) =>
-    pool ? applyPatches(byPool.get(pool.name) ?? [], settings.patches, `pools.${pool.name}`) : [],
+    pool.name ? applyPatches(byPool.get(pool.name) ?? [], settings.patches, `pools.${pool.name}`) : [],
   );
   const byKey = new Map(patched.map((object) => [keyOf(object), object]));
   return objects.map((object) => byKey.get(keyOf(object)) ?? object);
@@ -81,7 +87,7 @@ function componentEntries(
   prepare: Prepare,
 ): Entry[] {
   const { name, appName } = component;
-  const { labels, annotations, patches } = spec[name];
+  const { labels, annotations, patches } = settingsOf(spec, component);
   const sites = sitesOf(spec, component);
   const builtIn = builtInObjects(component, sites, common);
   const labelled = [...builtIn, ...extras]
@@ -112,6 +118,13 @@ function withoutRepeats(entries: readonly Entry[]): Entry[] {
   });
 }
 
+/** The record of the pools as an object of the run. Only a run that has the API can write it. */
+export function recordEntries(record: KubeObject | undefined, components: readonly Component[]): Entry[] {
+  return record && components.some(({ name }) => name === 'api')
+    ? [{ component: 'api', object: record }]
+    : [];
+}
+
 /** The one list of objects from which render, diff and deploy all derive. */
 export function buildStack(
   spec: Spec,
@@ -119,7 +132,7 @@ export function buildStack(
   facts: Facts,
   extras: readonly Required<Extra>[],
   warn: (message: string) => void,
-  prepare: Prepare = identity,
+  { prepare = identity, surroundings }: BuildOptions = {},
 ): Stack {
   const assumptions: Assumption[] = [];
   const assume: Inputs['assume'] = (fact, fallback, assumption) => {
@@ -130,17 +143,22 @@ export function buildStack(
     facts,
     extras: extras.map(({ object }) => object),
     profileName: spec.scheduler.profileName,
-    leftAlone: poolsLeftAlone(spec),
-    nodesInUse: nodesInUse(spec),
     warn,
     assume,
   };
-  const entries = withoutRepeats(
-    components.flatMap((component) => {
-      const own = extras.filter((extra) => extra.component === component.name).map(({ object }) => object);
-      return componentEntries(spec, component, common, own, prepare);
-    }),
-  );
+  const entriesOf = (component: Component, covered?: Inputs['covered']) => {
+    const own = extras.filter((extra) => extra.component === component.name).map(({ object }) => object);
+    return componentEntries(spec, component, { ...common, covered }, own, prepare);
+  };
+  // The scheduler's profile depends on the updaters' DaemonSets, as they are after their patches.
+  const [later, first] = partition(components, ({ name }) => isForScheduling(name));
+  const built = first.flatMap((component) => entriesOf(component));
+  const { record, covered } = poolChangeOf(spec, built, surroundings);
+  const entries = withoutRepeats([
+    ...built,
+    ...recordEntries(record, components),
+    ...later.flatMap((component) => entriesOf(component, covered)),
+  ]);
   const objects = entries.map(({ object }) => object);
   const withTemplateHash = templateHasher(objects);
   const autoscalers = groupBy(
@@ -164,10 +182,10 @@ export function buildOffline(
   components: readonly Component[],
   warn: (message: string) => void,
   facts = offlineFacts(spec),
-  prepare?: Prepare,
+  options?: BuildOptions,
 ): KubeObject[] {
   const extras = scopeExtras(assignExtras(spec, components, warn), spec);
-  return buildStack(spec, components, facts, extras, warn, prepare).waitables.map(({ object }) => object);
+  return buildStack(spec, components, facts, extras, warn, options).waitables.map(({ object }) => object);
 }
 
 /**
@@ -177,7 +195,7 @@ export function buildOffline(
 export function draftObjects(spec: Spec, components: readonly Component[]): KubeObject[] {
   const unpatched = Object.fromEntries(COMPONENT_NAMES.map((name) => [name, { ...spec[name], patches: [] }]));
   const pools = mapValues(spec.pools, (pool) => ({ ...pool, patches: [] }));
-  const facts = { ...offlineFacts(spec), nodes: known([]), policies: known([]) };
+  const facts = { ...offlineFacts(spec), nodes: known([]) };
   return buildOffline({ ...spec, ...unpatched, pools }, components, () => undefined, facts);
 }
 

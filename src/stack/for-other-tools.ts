@@ -9,6 +9,7 @@ import { CRD, is, isVolume, NAMESPACE } from '../kube/kinds.js';
 import { type KubeObject, withMetadata } from '../kube/objects.js';
 import { type Facts } from '../platform/facts.js';
 import { buildOffline } from './build.js';
+import type { Surroundings } from './updaters/pool-changes.js';
 
 /** Whether deleting an object takes along what no manifest can bring back. */
 function holdsData(object: KubeObject): boolean {
@@ -68,9 +69,10 @@ export function buildForOtherTools(
   components: readonly Component[],
   warn: (message: string) => void,
   facts: Facts,
+  surroundings?: Surroundings,
 ): KubeObject[] {
   const unset = (object: KubeObject) => (isNamedByUser(object, spec) ? withValuesUnset(object) : object);
-  return buildOffline(spec, components, warn, facts, unset)
+  return buildOffline(spec, components, warn, facts, { prepare: unset, surroundings })
     .map((object) => (isNamedByUser(object, spec) ? asPatched(object) : object))
     .map((object) => (holdsData(object) ? markedToKeep(object) : object));
 }

@@ -22,7 +22,7 @@ import { TOPOLOGY_CRD } from './topology-crd.js';
 import { cleanUpSteps } from './updaters/clean-up.js';
 import { coverageOf, type Publishing } from './updaters/coverage.js';
 import { orphanSteps } from './updaters/orphans.js';
-import { policySteps } from './updaters/policy-file.js';
+import { policySteps } from './updaters/published-policies.js';
 import { isUpdater } from './updaters/recognise.js';
 import { repairRollout } from './updaters/repairs.js';
 import { rolloutRules } from './updaters/rollout.js';

@@ -21,6 +21,7 @@ import * as kinds from '../kube/kinds.js';
 import { keyOf, type Kind, type KubeObject, managersOf, type Ref, refOf } from '../kube/objects.js';
 import type { Binding } from '../kube/types.js';
 import { POLICY_SUFFIX } from './updaters/pool-members.js';
+import { isPoolRecord } from './updaters/pool-record.js';
 
 /** The kinds of tasd's own objects, and the controllers that extras commonly are. */
 export const STACK_KINDS = [
@@ -94,6 +95,7 @@ const HOMES = ['tas-topology-updater', 'tas-scheduler'];
 
 /** The names in "tasd render", without the suffixes of pools and of topology policies. */
 const RENDERED: Partial<Record<string, RegExp>> = {
+  api: /^tasd-pools$/,
   rte: /^(rte|rte-config|(50-)?resource-topology-exporter(-metrics|-critical-pods|-v2)?)$/,
   nfd: /^(tas-nfd-config|(50-)?tas-nfd-topology-updater(-metrics|-critical-pods|-v2)?)$/,
   scheduler:
@@ -131,6 +133,7 @@ function isFromRender(live: KubeObject, others: readonly KubeObject[]): boolean 
     hasRenderLabel(each) && (kinds.isWorkload(each) || kinds.is(each, kinds.SERVICE_ACCOUNT));
   // The scheduler has rights in kube-system and in the namespace of its lease.
   if (!namespace || HOMES.includes(namespace) || kinds.is(live, kinds.ROLE, kinds.ROLE_BINDING)) return true;
+  if (isPoolRecord(live)) return true;
   return [live, ...others].some((each) => marksHome(each) && each.metadata.namespace === namespace);
 }
 

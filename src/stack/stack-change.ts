@@ -1,8 +1,9 @@
 import type { ChangeSet } from '../engine/plan/change-set.js';
-import type { KubeObject } from '../kube/objects.js';
+import { isTerminating, type KubeObject } from '../kube/objects.js';
+import type { Workload } from '../kube/types.js';
 import type { PoolConfigs } from './machine-pools.js';
 import { type Coverage, coverageOf, type Publishing } from './updaters/coverage.js';
-import { type Transition, transitionTo } from './updaters/transition.js';
+import { type Transition, transitionTo, updatersOnceWritten } from './updaters/transition.js';
 
 /** A change set, with the parts of the cluster that planning it depends on. */
 export interface StackChange extends Publishing {
@@ -14,6 +15,13 @@ export interface StackChange extends Publishing {
 export function wantedIn({ changes, refused }: ChangeSet): KubeObject[] {
   return [...changes, ...refused.filter(({ waitable }) => !waitable.custom)].map(
     ({ waitable }) => waitable.object,
+  );
+}
+
+/** All updaters that the cluster has once the run is done. */
+export function updatersAfter({ changeSet, updaters }: StackChange): Workload[] {
+  return updatersOnceWritten(wantedIn(changeSet), changeSet.prune.targets, updaters).filter(
+    (each) => !isTerminating(each),
   );
 }
 

@@ -10,15 +10,16 @@ const SCALE_RUNS = Number(process.env.TASD_BENCH_RUNS ?? 3);
 const KUBELET_DELAY_MS = 20;
 /** `npm run bench:scale -- audit` measures only the first deploy and `audit`. */
 const ONLY_AUDIT = process.argv[2] === 'audit';
-const commandsFor = (size: number): string[] => [
-  'deploy --wait',
+const commandsFor = (size: number, config: string): string[] => [
+  'init',
+  `deploy --wait -f ${config}`,
   'status',
   'validate',
   'topology',
   'snapshot',
   'status -o prometheus --skip-kubelets',
   'verify',
-  'diff',
+  `diff -f ${config}`,
   'maintain -l kubernetes.io/os=linux --always --dry-run',
   'explain docs/examples/pods/database.yaml',
   `explain --count ${2 * size} docs/examples/pods/database.yaml`,
@@ -73,12 +74,13 @@ async function measureFleet(size: number): Promise<string | undefined> {
     await eventually(() => cluster.nodes.all.size === size);
     cluster.nodes.kubelets.delayMs = KUBELET_DELAY_MS;
     await succeeded(cluster.tasd('deploy api --wait'));
-    await report(cluster, size, '`deploy --wait`, first', 'deploy --wait', 1);
+    const config = cluster.plane.file('tasd.yaml', (await succeeded(cluster.tasd('init'))).stdout);
+    await report(cluster, size, '`deploy --wait`, first', `deploy --wait -f ${config}`, 1);
     const times = new Map<string, number>();
-    for (const command of ONLY_AUDIT ? [] : commandsFor(size))
+    for (const command of ONLY_AUDIT ? [] : commandsFor(size, config))
       times.set(
         command,
-        await report(cluster, size, `\`${command.replace(/ docs.*/, '')}\``, command, SCALE_RUNS),
+        await report(cluster, size, `\`${command.replace(/ (docs|-f ).*/, '')}\``, command, SCALE_RUNS),
       );
     await measureAudit(cluster, names);
     if (size !== 1000 || ONLY_AUDIT) return undefined;

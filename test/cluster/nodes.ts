@@ -3,10 +3,12 @@ import { ALIGNED, Kubelets, NODE_ADDRESS, type KubeletConfig, type KubeletEndpoi
 import type { Event, Node, Pod, Taint } from './models.js';
 import { probeCpus, probeStatus } from './probes.js';
 import {
+  asksForConfigz,
   contend,
   coveredBy,
   isUpdaterPod,
   leaseOf,
+  mayReadConfigz,
   nfdPeriodMs,
   periodMs,
   programOf,
@@ -303,6 +305,8 @@ export class Nodes {
       lastTransitionTime: now,
     });
     if (fate === 'run' && isUpdaterPod(pod)) {
+      if (asksForConfigz(pod) && !(await mayReadConfigz(await this.accountOf(pod), node)))
+        throw new Error('The kubelet refuses the init container, which will try again.');
       life.started ??= { node, kubelet: this.kubelets.configs.get(nodeName) ?? ALIGNED };
       // RTE writes before it turns Ready, and NFD only a whole period after.
       const period = nfdPeriodMs(pod);

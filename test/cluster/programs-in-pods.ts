@@ -192,13 +192,33 @@ export async function publishTopology(
     kind: 'NodeResourceTopology',
     metadata: { name },
   };
-  // `inFile` is what the kubelet's file says where that differs from what is in force. Only RTE reads the file.
-  if (rte) kubelet = { ...kubelet, ...(kubelet.inFile as KubeletConfig | undefined) };
+  // `inFile` is what the kubelet's file says where that differs from what is in force. Only RTE can be given that file.
+  if (pod.spec?.volumes?.some(({ hostPath }) => hostPath?.type === 'File'))
+    kubelet = { ...kubelet, ...(kubelet.inFile as KubeletConfig | undefined) };
   const fingerprint = await fingerprintOf(covered);
   const next = namespace
     ? asNfdWrites(live, pod, namespace, kubelet, fingerprint)
     : asRteWrites(live, pod, node, kubelet, fingerprint);
   await write(api, TOPOLOGIES, { ...next, zones: zones(kubelet, pinned) }, pod);
+}
+
+/** Whether an init container of the pod asks the kubelet for its settings. */
+export function asksForConfigz({ spec }: Pod): boolean {
+  return spec?.initContainers?.some(({ command = [] }) => command.join().includes('/configz')) ?? false;
+}
+
+/** Whether a kubelet would answer /configz to the holder of `api`. Before 1.33, it knows only the right nodes/proxy. */
+export async function mayReadConfigz(api: Client, node: Node): Promise<boolean> {
+  const minor = Number(node.status?.nodeInfo?.kubeletVersion.split('.')[1]);
+  for (const subresource of minor < 33 ? ['proxy'] : ['configz', 'proxy']) {
+    const { status } = await api.send<{ status: { allowed: boolean } }>(
+      'POST',
+      '/apis/authorization.k8s.io/v1/selfsubjectaccessreviews',
+      { spec: { resourceAttributes: { verb: 'get', resource: 'nodes', subresource } } },
+    );
+    if (status.allowed) return true;
+  }
+  return false;
 }
 
 /** The Lease that a scheduler's config names, if it elects a leader. It reads that once, when it starts. */

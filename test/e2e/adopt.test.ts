@@ -3,7 +3,16 @@ import { CLUSTER_ROLE, CONFIG_MAP, CRD, NAMESPACE } from '../../src/kube/kinds.j
 import { isTerminating, type KubeObject } from '../../src/kube/objects.js';
 import type { Workload } from '../../src/kube/types.js';
 import { actions, changes, CRD_NAME, Harness, RTE, RTE_NAMESPACE, SCHEDULER } from './harness.js';
-import { configMap, definition, namespace, object, podSpec, rbac, workload } from './objects.js';
+import {
+  configMap,
+  definition,
+  namespace,
+  object,
+  podSpec,
+  rbac,
+  recordedFailure,
+  workload,
+} from './objects.js';
 
 const h = new Harness({ keepApi: false });
 const POD_GROUPS = 'CustomResourceDefinition podgroups.scheduling.sigs.k8s.io';
@@ -193,6 +202,8 @@ test('a namesake that appears during the run is not adopted, and so not deleted 
 test("undoing a first deploy keeps the CRD that someone else's updater needs", async () => {
   const theirs = podSpec({ command: ['nfd-topology-updater'] }, { nodeSelector: { pool: 'theirs' } });
   await h.plant(workload('DaemonSet', 'default/their-nfd', theirs));
+  await h.nodes.add('ours', { labels: { pool: 'ours' } });
+  h.nodes.fate = () => recordedFailure('crash-loop');
   await h.exits(1, 'deploy rte --atomic --node-selector pool=ours');
   expect([await h.has(RTE), await h.has({ ...CRD, name: CRD_NAME })]).toEqual([false, true]);
 });

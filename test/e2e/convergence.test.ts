@@ -9,7 +9,7 @@ import { readHistory } from '../../src/history/store.js';
 import { CLUSTER_ROLE, NAMESPACE } from '../../src/kube/kinds.js';
 import { describe as name, isTerminating, type KubeObject, refOf } from '../../src/kube/objects.js';
 import { flushNamespaces } from '../cluster/reset.js';
-import { actions, Harness, RTE_NAMESPACE } from './harness.js';
+import { actions, Harness, POOL_RECORD, RTE_NAMESPACE } from './harness.js';
 import { configMap, namespace, object, rbac, workload } from './objects.js';
 
 const h = new Harness({ keepApi: false });
@@ -169,8 +169,11 @@ test(
       const inventories = await Promise.all(
         ['api', 'rte', 'nfd', 'scheduler'].map((each) => readInventory(h.api, each)),
       );
+      // The record of the pools outlives the updaters.
+      const hasUpdater = inventories.slice(1, 3).some(({ content }) => content.members.length > 0);
       const own = inventories.map(async ({ component, content }) => {
-        const live = await Promise.all(content.members.map((ref) => h.api.get(ref)));
+        const members = content.members.filter(({ name }) => hasUpdater || name !== POOL_RECORD.name);
+        const live = await Promise.all(members.map((ref) => h.api.get(ref)));
         return live.flatMap((each) =>
           each && each.kind !== 'Namespace' && ownerOf(each) === component ? [appliedPart(each)] : [],
         );

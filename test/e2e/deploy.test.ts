@@ -250,9 +250,9 @@ describe('--wait', () => {
     await running;
   });
 
-  test('warns of tainted workers, which --toleration covers', async () => {
+  test('refuses a tainted worker that aligns, until --toleration covers it', async () => {
     await h.nodes.add('gpu-0', { taints: [{ key: 'gpu', value: 'yes', effect: 'NoSchedule' }] });
-    expect((await h.ok('deploy rte')).stderr).toContain('pass --toleration gpu=yes:NoSchedule');
+    expect((await h.exits(1, 'deploy rte')).stderr).toContain('Add --toleration gpu=yes:NoSchedule');
     await h.ok('deploy rte --wait --toleration gpu=yes:NoSchedule');
     expect(await h.topologies()).toContain('gpu-0');
   });

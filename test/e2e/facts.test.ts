@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { ifAllowed } from '../../src/kube/client/errors.js';
-import { CONFIG_MAP, DAEMON_SET, DEPLOYMENT, NAMESPACE } from '../../src/kube/kinds.js';
+import { CONFIG_MAP, DEPLOYMENT, NAMESPACE } from '../../src/kube/kinds.js';
 import type { Workload } from '../../src/kube/types.js';
 import { eventually } from '../cluster/processes.js';
 import { changes, Harness, RTE_NAMESPACE, SCHEDULER } from './harness.js';
@@ -89,19 +89,16 @@ test('an updater that a caching scheduler brings has its extras', async () => {
 });
 
 test('a patch is judged against the objects for this cluster', async () => {
-  h.nodes.kubelets.configs.set('worker-2', {
-    ...h.nodes.kubelets.configs.get('worker-2'),
-    topologyManagerScope: 'pod',
-  });
-  const name = 'resource-topology-exporter-single-numa-node-pod';
-  const deploy = (target: string) =>
-    `deploy rte --distribution k3s -f ${h.config({ rte: { patches: [{ target: { kind: 'DaemonSet', name: target }, merge: { spec: { minReadySeconds: 7 } } }] } })}`;
-  expect((await h.exits(2, deploy(`${name}s`))).stderr).toContain(`Did you mean "DaemonSet ${name}"?`);
+  await h.nodes.add('gke-0', { kubeletVersion: 'v1.34.1-gke.100' });
+  const name = 'resource-topology-exporter-critical-pods';
+  const patches = [
+    { target: { kind: 'ResourceQuota', name }, json: [{ op: 'replace', path: '/spec/none', value: 1 }] },
+  ];
+  expect((await h.exits(2, `deploy rte -f ${h.config({ rte: { patches } })}`)).stderr).toContain(
+    `does not apply to ResourceQuota ${RTE_NAMESPACE}/${name}`,
+  );
   expect(await h.has({ ...NAMESPACE, name: RTE_NAMESPACE })).toBe(false);
-  await h.ok(deploy(name));
-  expect((await h.get({ ...DAEMON_SET, namespace: RTE_NAMESPACE, name })).spec).toMatchObject({
-    minReadySeconds: 7,
-  });
+  await h.ok(`deploy rte --distribution k3s -f ${h.config({ rte: { patches } })}`);
 });
 
 test("explain answers however many of the schedulers' ConfigMaps are forbidden", async () => {

@@ -16,7 +16,7 @@ import type { KubeObject } from '../../src/kube/objects.js';
 import type { Workload } from '../../src/kube/types.js';
 import type { StatusReport } from '../../src/operations/status.js';
 import { UNALIGNED } from '../cluster/kubelets.js';
-import { changes, EXPIRY, Harness, RTE, RTE_NAMESPACE, SCHEDULER } from './harness.js';
+import { changes, EXPIRY, Harness, POOL_RECORD, RTE, RTE_NAMESPACE, SCHEDULER } from './harness.js';
 import { configMap, namespace, object, rbac } from './objects.js';
 
 const h = new Harness({ workers: 2 });
@@ -44,8 +44,7 @@ test.each([3, 4] as const)(
     const storage = { accessModes: ['ReadWriteOnce'], resources: { requests: { storage: '1Gi' } } };
     const claim = { ...VOLUME_CLAIM, namespace: 'default', name: 'data' };
     const config = h.config({
-      // Only the cluster can tell these policies, and the stamp of a scheduler that caches.
-      kubelet: { policySource: 'configz' },
+      // Only the cluster can tell the stamp of a scheduler that caches.
       scheduler: { cache: { resyncPeriod: '5s' } },
       pools: { gpu: { nodeSelector: { pool: 'gpu' } }, rest: {} },
       extra: [object('v1', 'PersistentVolumeClaim', 'default/data', { spec: storage })],
@@ -57,7 +56,7 @@ test.each([3, 4] as const)(
 
     await h.ok(`render --reuse-config --helm-chart ${chart}`);
     await h.ok('remove --orphan');
-    expect([await records(), await h.topologies()]).toEqual([[], ['worker-0', 'worker-1']]);
+    expect([await records(), await h.topologies()]).toEqual([[POOL_RECORD.name], ['worker-0', 'worker-1']]);
     await h.helm(`install numa ${chart} --take-ownership`, major);
     expect(await running()).toEqual(before);
 

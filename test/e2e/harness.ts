@@ -1,6 +1,6 @@
 import yaml from 'js-yaml';
 import { afterEach, beforeAll, expect } from 'vitest';
-import { DAEMON_SET, DEPLOYMENT, NODE, SERVICE_ACCOUNT, TOPOLOGY } from '../../src/kube/kinds.js';
+import { CONFIG_MAP, DAEMON_SET, DEPLOYMENT, NODE, SERVICE_ACCOUNT, TOPOLOGY } from '../../src/kube/kinds.js';
 import { type Kind, type KubeObject, type Ref, refOf } from '../../src/kube/objects.js';
 import type { Pod } from '../../src/kube/types.js';
 import type { ChangeReport } from '../../src/operations/change-report.js';
@@ -26,6 +26,7 @@ export const SCHEDULER: Ref = refOf({
   namespace: 'tas-scheduler',
   name: 'topology-aware-scheduler',
 });
+export const POOL_RECORD: Ref = refOf({ ...CONFIG_MAP, namespace: 'kube-system', name: 'tasd-pools' });
 export const CRD_NAME = 'noderesourcetopologies.topology.node.k8s.io';
 
 export const API_OBJECTS = ['ConfigMap kube-system/tasd-api', `CustomResourceDefinition ${CRD_NAME}`];
@@ -58,8 +59,10 @@ export class Harness {
       const { nodes } = this.cluster;
       for (const relay of this.relays.splice(0)) relay.close();
       [nodes.fate, nodes.lingers] = [() => undefined, () => false];
+      // The record of the pools is one of the API's objects, and must not reach the next test.
+      const hasPools = await this.has(POOL_RECORD);
       await this.baseline.restore(
-        ({ metadata }) => keepApi && metadata.labels?.['app.kubernetes.io/component'] === 'api',
+        ({ metadata }) => keepApi && metadata.labels?.['app.kubernetes.io/component'] === 'api' && !hasPools,
       );
       await this.api.send({ method: 'DELETE', path: '/api/v1/nodes', action: 'reset' });
       await eventually(() => nodes.all.size + nodes.pods.size === 0);

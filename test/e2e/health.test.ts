@@ -88,7 +88,6 @@ describe('validate', () => {
   });
 
   test('reports what would block a deploy', async () => {
-    await h.nodes.add('arm', { labels: { 'kubernetes.io/arch': 'arm64' } });
     await h.nodes.add('tainted', { taints: [{ key: 'gpu', effect: 'NoSchedule' }] });
     await h.plant(
       namespace(RTE_NAMESPACE, { 'pod-security.kubernetes.io/enforce': 'restricted' }),
@@ -100,9 +99,9 @@ describe('validate', () => {
       await h.asUserWith({ apiGroups: ['*'], resources: ['*'], verbs: ['get', 'list'] }),
     );
     expect(errors.map(({ component }) => component)).toEqual(
-      expect.arrayContaining(['permissions', 'topology updater', 'Pod Security', 'architecture']),
+      expect.arrayContaining(['permissions', 'topology updater', 'Pod Security', 'taints']),
     );
-    expect(warnings).toMatchObject([{ component: 'taints' }]);
+    expect(warnings).toEqual([]);
   });
 
   test('never passes a deploy that it could not check, or that no flag would allow', async () => {
@@ -158,6 +157,7 @@ describe('status', () => {
     expect(await findings()).toEqual([
       'error Missing',
       'error NoTopology worker-1',
+      'error UncheckedNodes worker-2',
       'error StaleTopology worker-2',
     ]);
   });

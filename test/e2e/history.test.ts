@@ -255,7 +255,9 @@ test('a run settles only what it looks at, and guards what only comes along', as
   const file = h.config({ protect: true, api: { labels: { team: 'a' } } });
   await h.ok(`deploy api -f ${file}`);
   expect((await h.json(1, 'deploy rte')).errors).toMatchObject([{ reason: 'Protected' }]);
-  await h.exits(1, `deploy rte --wait -f ${file} --node-selector no=where`);
+  h.nodes.fate = () => recordedFailure('crash-loop');
+  await h.exits(1, `deploy rte --wait -f ${file} --node-selector kubernetes.io/os=linux`);
+  h.nodes.fate = () => 'run';
   await h.ok(`deploy api --wait -f ${file}`);
   expect((await revisions()).at(-1)?.outcome).toBe('failed');
   const { warnings } = await h.json(0, 'deploy nfd --replace-updater --reset-config');

@@ -66,7 +66,7 @@ test(
   { timeout: 400_000 },
   async () => {
     // Without pods, no round waits out the API server's hold on a new CRD. The removal's test has them.
-    const deploy = 'deploy rte --node-selector none=yet';
+    const deploy = 'deploy rte --node-selector none=yet --allow-empty';
     await h.ok(deploy);
     const clean = await state();
     await h.baseline.restore();

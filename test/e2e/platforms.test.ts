@@ -1,14 +1,6 @@
 import { describe, expect, test } from 'vitest';
-import {
-  DAEMON_SET,
-  MACHINE_CONFIG,
-  MACHINE_CONFIG_POOL,
-  QUOTA,
-  SCC,
-  TOPOLOGY,
-} from '../../src/kube/kinds.js';
+import { DAEMON_SET, MACHINE_CONFIG, MACHINE_CONFIG_POOL, QUOTA, SCC } from '../../src/kube/kinds.js';
 import type { Workload } from '../../src/kube/types.js';
-import type { TopologyObject } from '../../src/numa/zones.js';
 import { ALIGNED, UNALIGNED } from '../cluster/kubelets.js';
 import { eventually } from '../cluster/processes.js';
 import { KUBERNETES_VERSION } from '../cluster/programs.js';
@@ -42,14 +34,13 @@ describe('distributions', () => {
     ['EKS', { kubeletVersion: 'v1.33.1-eks-abc123' }, '/var/lib/kubelet'],
     ['AKS', { labels: { 'kubernetes.azure.com/cluster': 'one' } }, '/var/lib/kubelet'],
     ['GKE', { kubeletVersion: 'v1.33.1-gke.100' }, '/var/lib/kubelet'],
-  ])('%s gets its kubelet root, and the policy from configz', async (name, node, root) => {
+  ])('%s gets its kubelet root', async (name, node, root) => {
     await h.nodes.add('telling', node);
     await h.ok(name === 'GKE' ? 'deploy --wait' : 'deploy rte');
-    const { volumes, containers } = (await podOf()).spec;
-    expect(volumes?.map(({ hostPath }) => hostPath?.path)).toEqual([`${root}/pod-resources`, '/sys']);
-    expect(containers[0]?.args?.slice(-2)).toEqual([
-      '--topology-manager-policy=single-numa-node',
-      '--topology-manager-scope=container',
+    const { volumes } = (await podOf()).spec;
+    expect(volumes?.flatMap(({ hostPath }) => hostPath?.path ?? [])).toEqual([
+      `${root}/pod-resources`,
+      '/sys',
     ]);
     expect(await h.names(QUOTA)).toHaveLength(name === 'GKE' ? 2 : 0);
     await h.ok(name === 'GKE' ? 'diff' : 'diff rte');
@@ -63,61 +54,59 @@ describe('distributions', () => {
     expect([new Set(used), await h.names(DAEMON_SET)]).toEqual([new Set(['worker-0']), [RTE.name]]);
   });
 
-  test('kubelets that differ get a DaemonSet for each policy, which goes when they agree', async () => {
-    await h.nodes.add('server', { kubeletVersion: 'v1.33.1+k3s1', kubelet: UNALIGNED });
-    await h.nodes.add('worker-1');
-    const policies = async () =>
-      (await h.api.list<TopologyObject>(TOPOLOGY)).map(({ attributes }) => attributes?.[0]?.value);
-    h.nodes.kubelets.configs.delete('server');
+  test('before 1.33, a policy that RTE would be told is compared with the kubelets first', async () => {
+    await h.nodes.add('server', { kubeletVersion: 'v1.32.1+k3s1', kubelet: UNALIGNED });
     expect((await h.json(1, 'deploy rte')).errors).toMatchObject([
-      { reason: 'UnknownPolicy', message: expect.stringContaining('(server)') as unknown },
+      { reason: 'OldKubelet', nodes: ['server'] },
     ]);
-    h.nodes.kubelets.configs.set('server', UNALIGNED);
-    await h.ok('deploy rte --wait');
-    expect(await policies()).toEqual(['none', 'single-numa-node', 'single-numa-node']);
-    h.nodes.kubelets.configs.delete('server');
-    expect(changes(await h.json(0, 'deploy rte'))).toEqual([]);
-    h.nodes.kubelets.configs.set('server', ALIGNED);
-    await h.ok('deploy rte --wait');
-    expect([await h.names(DAEMON_SET), new Set(await policies()), [...h.nodes.doubled]]).toEqual([
-      [RTE.name],
-      new Set(['single-numa-node']),
-      [],
-    ]);
+    const deploy = 'deploy rte --wait -P kubernetes:v1.32';
+    expect((await h.json(1, deploy)).errors).toMatchObject([{ reason: 'PolicyMismatch', nodes: ['server'] }]);
+    expect(await h.has(RTE)).toBe(false);
+    await h.ok(`${deploy} --kubelet-policy-source configz`);
   });
 });
 
-describe('a kubelet file that names no policy', () => {
+describe("the kubelet's file", () => {
   const inFile = { topologyManagerPolicy: '', topologyManagerScope: '' };
-  const CONFIGZ = '--kubelet-policy-source configz';
-  const hint = expect.stringContaining(CONFIGZ) as unknown;
+  const FILE = '--kubelet-policy-source file';
+  const hint = expect.stringContaining('--kubelet-policy-source configz') as unknown;
 
-  test('fails --wait, validate, setup and status, until the policy comes from configz', async () => {
+  test('fails --wait, validate, setup and status if it names no policy, until RTE asks the kubelet', async () => {
     await h.nodes.add('drop-in', { kubelet: { ...ALIGNED, inFile } });
-    const first = await h.exits(1, 'setup --wait');
+    const first = await h.exits(1, `setup --wait ${FILE}`);
     expect(first.stderr).toMatch(/Not checked(?![^]*Not checked)[^]*no topology policy[^]*drop-in/);
     const failed = [{ reason: 'NoPolicy', nodes: ['drop-in'], hint }];
-    expect((await h.json(1, 'deploy rte --wait')).errors).toMatchObject(failed);
+    expect((await h.json(1, `deploy rte --wait ${FILE}`)).errors).toMatchObject(failed);
     const found = [{ reason: 'PolicyMismatch', node: 'drop-in', hint }];
-    expect(await h.json(3, 'setup')).toMatchObject({ errors: found, objects: [] });
+    expect(await h.json(3, `setup ${FILE}`)).toMatchObject({ errors: found, objects: [] });
     expect(await h.json(3, 'status')).toMatchObject({ findings: found });
     await h.ok('validate --kubelet-config-path /etc/kubernetes/kubelet-config.yaml');
-    await h.ok(`setup --wait ${CONFIGZ}`);
+    await h.ok('setup --wait');
     await h.ok('status');
+  });
+
+  test('fails --wait if a drop-in overrides it', async () => {
+    await h.nodes.add('drop-in', {
+      kubelet: { ...ALIGNED, inFile: { topologyManagerPolicy: 'best-effort' } },
+    });
+    expect((await h.json(1, `deploy rte --wait ${FILE}`)).errors).toMatchObject([
+      { reason: 'PolicyMismatch', nodes: ['drop-in'], hint },
+    ]);
   });
 
   test('is named once as not checked, however many pools read it', async () => {
     await h.nodes.add('gpu-0', { labels: { pool: 'gpu' } });
-    await h.nodes.add('other-0');
     const config = h.config({ pools: { gpu: { nodeSelector: { pool: 'gpu' } }, rest: {} } });
-    expect((await h.ok(`setup --dry-run -f ${config}`)).stderr.match(/Not checked/g)).toHaveLength(1);
+    expect((await h.ok(`setup --dry-run -f ${config} ${FILE}`)).stderr.match(/Not checked/g)).toHaveLength(1);
   });
 
-  test('only warns where the kubelet confirms that it has none', async () => {
+  test('only warns if it names no policy and the kubelet has none either', async () => {
     await h.nodes.add('stock', { kubelet: { ...UNALIGNED, inFile } });
-    expect((await h.json(0, 'deploy rte --wait')).warnings).toEqual([expect.stringContaining('none either')]);
+    expect((await h.json(0, `deploy rte --wait ${FILE}`)).warnings).toEqual([
+      expect.stringContaining('do not align'),
+    ]);
     h.nodes.kubelets.configs.delete('stock');
-    expect((await h.json(1, 'deploy rte --wait')).errors).toMatchObject([{ reason: 'NoPolicy' }]);
+    expect((await h.json(1, `deploy rte --wait ${FILE}`)).errors).toMatchObject([{ reason: 'NoPolicy' }]);
   });
 });
 
@@ -206,7 +195,6 @@ describe('OpenShift', () => {
       users: ['system:serviceaccount:tas-topology-updater:rte'],
     });
     expect(JSON.stringify(spec.volumes)).not.toContain('/etc/kubernetes');
-    expect(spec.containers[0]?.args).toContain('--topology-manager-policy=single-numa-node');
   }
 
   test.each([

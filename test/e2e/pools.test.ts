@@ -10,10 +10,10 @@ import type { MaintainReport } from '../../src/operations/maintain.js';
 import type { StatusReport } from '../../src/operations/status.js';
 import type { TopologyReport } from '../../src/operations/topology.js';
 import type { ValidateReport } from '../../src/operations/validate.js';
-import { ALIGNED, UNALIGNED } from '../cluster/kubelets.js';
+import { UNALIGNED } from '../cluster/kubelets.js';
 import { eventually } from '../cluster/processes.js';
 import { isUpdaterPod } from '../cluster/programs-in-pods.js';
-import { changes, Harness, NFD, RTE } from './harness.js';
+import { changes, Harness, NFD, POOL_RECORD, RTE } from './harness.js';
 import { blocks } from './manual.js';
 import { topology } from './objects.js';
 
@@ -83,6 +83,7 @@ test("the manual's example runs, and each step touches only its own pool", async
   expect([await topologyUids(), (await h.ok('config get')).stdout.includes('gpu')]).toEqual([kept, false]);
   expect((await h.json<StatusReport>(0, 'status')).findings).toMatchObject([
     { reason: 'Uncovered', node: 'gpu-0' },
+    { reason: 'OutdatedProfile', node: 'gpu-0' },
   ]);
   expect((await h.json(0, remove ?? '')).warnings).toEqual(['No pool "gpu" is installed.']);
 
@@ -121,9 +122,10 @@ test('nodes move when pools are gained, renamed, traded, narrowed, dropped and l
   expect(await h.topologies()).toEqual(['dpdk-0', 'elsewhere', 'other-0']);
   await deploy();
   expect([await poolsByNode(), await listInstalled(h.api)]).toEqual([
-    { 'dpdk-0': 'none', 'dpdk-1': 'none', 'other-0': 'none' },
+    { 'dpdk-0': 'none', 'dpdk-1': 'none', 'gpu-0': 'none', 'other-0': 'none' },
     ['api', 'rte'],
   ]);
+  expect(await h.has(POOL_RECORD)).toBe(false);
 });
 
 test('overlap is refused before any write; a node relabelled into it keeps one pod, and status explains', async () => {
@@ -196,31 +198,4 @@ test('--pool narrows diff, deploy, status, validate and maintain, and a canary t
     ['dpdk-0', 'waiting', true],
     ['dpdk-1', 'skipped', false],
   ]);
-});
-
-test('each pool is told the policy of its own kubelets', async () => {
-  h.nodes.kubelets.configs.set('dpdk-1', { ...ALIGNED, topologyManagerScope: 'pod' });
-  await deploy({ gpu: GPU, rest: { kubelet: { policySource: 'configz' } } });
-  expect((await h.json<TopologyReport>(0, 'topology')).nodes.map(({ scope }) => scope)).toEqual([
-    'container',
-    'pod',
-    'container',
-    'container',
-  ]);
-  expect((await h.json<StatusReport>(0, 'status --pool rest')).components.at(-1)).toMatchObject({
-    pool: 'rest',
-    message: 'ready 2/2, ready 1/1',
-  });
-  await h.ok(
-    `deploy --pool later -f ${config({ later: { nodeSelector: { none: 'yet' }, kubelet: { policySource: 'configz' } } })} --dry-run`,
-  );
-});
-
-test('the pools that an architecture warning shows do serve its nodes', async () => {
-  await h.nodes.add('arm-0', { labels: { pool: 'dpdk', 'kubernetes.io/arch': 'arm64' } });
-  const base = config({ dpdk: DPDK });
-  const [, shown] =
-    /in tasd\.yaml: (.*)/.exec((await h.json(0, `deploy --dry-run -f ${base}`)).warnings.join('\n')) ?? [];
-  expect((await h.json(0, `deploy --wait -f ${base} -f ${h.file(shown)}`)).warnings).toEqual([]);
-  expect(await poolsByNode()).toEqual({ 'arm-0': 'dpdk-arm64', 'dpdk-0': 'dpdk', 'dpdk-1': 'dpdk' });
 });

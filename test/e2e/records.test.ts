@@ -41,6 +41,7 @@ test('a pool whose DaemonSet was deleted is broken, and outlives the removal of 
   ]);
   expect(await h.topologies()).toEqual(['big-gpu-0']);
   expect(changes(await h.json(0, 'deploy --reuse-config'))).toEqual([
+    'configured ConfigMap tasd-pools',
     `created DaemonSet ${RTE.name}-big-gpu`,
   ]);
 });

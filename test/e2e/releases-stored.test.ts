@@ -1,13 +1,13 @@
 import { afterEach, describe, expect, test } from 'vitest';
 import { valueAt } from '../../src/base/data.js';
-import { CONFIG_MAP, DAEMON_SET } from '../../src/kube/kinds.js';
+import { CONFIG_MAP, DAEMON_SET, TOPOLOGY } from '../../src/kube/kinds.js';
 import { type KubeObject, refOf } from '../../src/kube/objects.js';
 import type { Workload } from '../../src/kube/types.js';
+import type { TopologyObject } from '../../src/numa/zones.js';
 import type { AuditReport } from '../../src/operations/audit.js';
 import type { StatusReport } from '../../src/operations/status.js';
 import type { TopologyReport } from '../../src/operations/topology.js';
 import { WITH_MUTATING_POLICIES } from '../cluster/control-plane.js';
-import { ALIGNED } from '../cluster/kubelets.js';
 import {
   BY_POLICY,
   CLAIM,
@@ -70,7 +70,12 @@ test.each(Release.with('history.jsonl'))(
     await expectRevisions(h, release, 'revisions');
     await h.ok('rollback 2');
     await expectInstalled('second-token');
-    await h.ok('diff rte -f second.yaml', { cwd: release.inputs });
+    // The revision has the objects of its release, and a deploy of the same config only brings those up to date.
+    expect(changes(await h.json(3, 'diff rte -f second.yaml', { cwd: release.inputs }))).toEqual([
+      'configured ClusterRole rte',
+      `configured DaemonSet ${RTE.name}`,
+      `configured NetworkPolicy ${RTE.name}`,
+    ]);
   },
 );
 
@@ -111,23 +116,30 @@ test.each(Release.with('kept.jsonl'))(
 );
 
 test.each(Release.with('policies.jsonl'))(
-  'the DaemonSets that $commit made for each kubelet policy are carried on, and merged once the kubelets agree',
+  'the DaemonSets that $commit made for each kubelet policy are merged in place, and a rollback brings them back',
   async (release) => {
     const objects = release.objects('policies');
-    const daemonSets = only(objects, DAEMON_SET);
+    const daemonSets = only(objects, DAEMON_SET).map(({ metadata }) => metadata.name);
     expect(daemonSets).toHaveLength(2);
     mixPolicies(h.cluster);
     await plant(h, objects);
-    const before = await uidsOf(h, daemonSets);
     await h.ok('status');
-    // Only the recorded DaemonSets can tell the policy of a kubelet that does not answer.
-    h.nodes.kubelets.configs.delete('worker-3');
-    await h.ok(`deploy ${BY_POLICY} --wait`);
-    expect(await uidsOf(h, daemonSets)).toEqual(before);
+    const published = async () =>
+      (await h.api.list<TopologyObject>(TOPOLOGY)).map(({ metadata, attributes }) => [
+        metadata.uid,
+        attributes?.[0],
+      ]);
+    const [before, uid] = [await published(), (await h.get(RTE)).metadata.uid];
 
-    h.nodes.kubelets.configs.set('worker-3', ALIGNED);
     await h.ok(`deploy ${BY_POLICY} --wait`);
-    expect(await h.names(DAEMON_SET)).toEqual([RTE.name]);
+    expect([await h.names(DAEMON_SET), (await h.get(RTE)).metadata.uid, await published()]).toEqual([
+      [RTE.name],
+      uid,
+      before,
+    ]);
+    await h.ok('rollback --wait');
+    expect([await h.names(DAEMON_SET), await published()]).toEqual([daemonSets.sort(), before]);
+    await h.ok('status');
     expect([...h.nodes.doubled]).toEqual([]);
   },
 );

@@ -56,9 +56,9 @@ async function count(command: string): Promise<{ roundTrips: number; requests: n
 
 test('a deploy, its rerun, diff and validate keep to their numbers of round trips and requests', async () => {
   await h.ok('deploy api --wait');
-  expect(await count('deploy --wait')).toEqual({ roundTrips: 7, requests: 60 });
-  expect(await count('deploy --wait')).toEqual({ roundTrips: 3, requests: 39 });
-  expect(await count('diff')).toEqual({ roundTrips: 1, requests: 33 });
+  expect(await count('deploy --wait')).toEqual({ roundTrips: 7, requests: 61 });
+  expect(await count('deploy --wait')).toEqual({ roundTrips: 3, requests: 40 });
+  expect(await count('diff')).toEqual({ roundTrips: 1, requests: 34 });
   expect((await count('validate')).roundTrips).toBe(2);
 });
 

@@ -1,7 +1,7 @@
 import { execFileSync } from 'node:child_process';
 import { copyFileSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
-import { join } from 'node:path';
+import { basename, join } from 'node:path';
 import { schedulerRelease } from '../../src/components/parts/scheduler-releases.js';
 import { KUBERNETES_MINOR } from '../cluster/programs.js';
 
@@ -16,6 +16,8 @@ export interface Image {
   readonly scripts?: Readonly<Record<string, string>>;
   /** The paths of static programs for /bin, by their names there. */
   readonly programs?: Readonly<Record<string, string>>;
+  /** Whether it has this machine's curl. */
+  readonly curl?: boolean;
 }
 
 const IDLE = 'trap exit TERM; sleep 2147483647 & wait';
@@ -23,11 +25,12 @@ const IDLE = 'trap exit TERM; sleep 2147483647 & wait';
 /** The image of pod sandboxes, which also serves any pod that a test makes. */
 export const PAUSE: Image = { name: 'pause:1' };
 export const PROBE: Image = { name: 'e2e-test-images/busybox:1.36.1-1' };
-/** RTE and the scheduler, as programs that do nothing. */
+/** RTE and the scheduler, as programs that do nothing. RTE only logs what its init container has found. */
 export const IDLE_STACK: readonly Image[] = [
   {
     name: 'k8stopologyawareschedwg/resource-topology-exporter:v0.24.0',
-    scripts: { 'resource-topology-exporter': IDLE },
+    scripts: { 'resource-topology-exporter': `cat /kubelet-policy/config.yaml; ${IDLE}` },
+    curl: true,
   },
   {
     name: `scheduler-plugins/kube-scheduler:${schedulerRelease(KUBERNETES_MINOR, () => undefined).tag}`,
@@ -51,13 +54,30 @@ function packBusybox(folder: string): string {
   return pack(folder, 'base');
 }
 
+/** curl is no static program, so it comes with its libraries, and starts through their loader. */
+function addCurl(bin: string): void {
+  mkdirSync(join(bin, 'lib'));
+  const program = shell(bin, 'command -v curl').trim();
+  const libraries = shell(bin, `ldd ${program}`).match(/\/\S+(?= \(0x)/g) ?? [];
+  for (const path of [program, ...libraries]) copyFileSync(path, join(bin, 'lib', basename(path)));
+  const loader = basename(libraries.find((path) => basename(path).startsWith('ld-')) ?? '');
+  const script = `#!/bin/sh\nexec /bin/lib/${loader} --library-path /bin/lib /bin/lib/curl "$@"\n`;
+  writeFileSync(join(bin, 'curl'), script, { mode: 0o755 });
+}
+
 /** Writes an image's own layer and its config, and gives its entry in the archive's manifest. */
-function addImage(folder: string, base: string, layer: string, { name, scripts = {}, programs = {} }: Image) {
+function addImage(
+  folder: string,
+  base: string,
+  layer: string,
+  { name, scripts = {}, programs = {}, curl }: Image,
+) {
   const bin = join(folder, layer, 'bin');
   mkdirSync(bin, { recursive: true });
   for (const [program, script] of Object.entries(scripts))
     writeFileSync(join(bin, program), `#!/bin/sh\n${script}\n`, { mode: 0o755 });
   for (const [program, path] of Object.entries(programs)) copyFileSync(path, join(bin, program));
+  if (curl) addCurl(bin);
   const config = {
     os: 'linux',
     architecture: process.arch === 'x64' ? 'amd64' : process.arch,

@@ -20,10 +20,16 @@ let node: RealNode;
 
 beforeAll(async () => {
   node = await RealNode.start();
-  node.loadImages(...IDLE_STACK, PROBE, {
-    name: 'crashing:1',
-    scripts: { 'resource-topology-exporter': 'echo cannot find the sysfs; exit 1' },
-  });
+  node.loadImages(
+    ...IDLE_STACK,
+    PROBE,
+    {
+      name: 'crashing:1',
+      scripts: { 'resource-topology-exporter': 'echo cannot find the sysfs; exit 1' },
+      curl: true,
+    },
+    { name: 'no-curl:1', scripts: { 'resource-topology-exporter': 'exec sleep 1000' } },
+  );
   return () => node.stop();
 });
 
@@ -31,6 +37,20 @@ async function json<T = ChangeReport>(code: number, command: string): Promise<T>
   const outcome = await tasd(`${command} -o json`, { env: node.env });
   expect(outcome.code, `tasd ${command}\n${outcome.stderr}${outcome.stdout.slice(0, 3000)}`).toBe(code);
   return JSON.parse(outcome.stdout) as T;
+}
+
+const RTE_NAMESPACE = 'tas-topology-updater';
+
+async function kubectl(command: string): Promise<string> {
+  return (await run('kubectl', command.split(' '), { env: node.env })).stdout;
+}
+
+function dropIn(topologyManagerPolicy: string): string {
+  return toYaml({
+    apiVersion: 'kubelet.config.k8s.io/v1beta1',
+    kind: 'KubeletConfiguration',
+    topologyManagerPolicy,
+  });
 }
 
 describe('the stack', () => {
@@ -73,6 +93,52 @@ describe('the stack', () => {
     expect(errors).toMatchObject([
       { reason: 'FailedMount', hint: expect.stringContaining('--kubelet-dir') as string },
     ]);
+  });
+
+  test.each([
+    ['its file', [], [], 'best-effort', 'container'],
+    ['a drop-in', [dropIn('restricted')], [], 'restricted', 'container'],
+    [
+      'flags',
+      [dropIn('restricted')],
+      ['topology-manager-policy=single-numa-node', 'topology-manager-scope=pod'],
+      'single-numa-node',
+      'pod',
+    ],
+  ])(
+    'RTE is given the policy that the kubelet has from %s',
+    async (_source, dropIns, flags, policy, scope) => {
+      await json(0, 'remove rte --wait');
+      expect(
+        await node.restart(toYaml({ ...node.stock, topologyManagerPolicy: 'best-effort' }), dropIns, flags),
+      ).toBe(true);
+      await json(0, deploy);
+      const logs = await kubectl(
+        `logs -n ${RTE_NAMESPACE} daemonset/resource-topology-exporter -c resource-topology-exporter`,
+      );
+      expect(logs).toBe(`topologyManagerPolicy: ${policy}\ntopologyManagerScope: ${scope}\n`);
+      const rights = await kubectl(`auth can-i --list --as system:serviceaccount:${RTE_NAMESPACE}:rte`);
+      expect(rights.match(/^nodes\/\w+/gm)).toEqual(['nodes/configz']);
+    },
+  );
+
+  test.each([
+    ['the image has no curl', `--set rte.image=${REGISTRY}/no-curl:1`, 'the image has no curl'],
+    ['its account lacks the right', '--set rte.namespace=no-right -f NO_RIGHT', 'returned error: 403'],
+  ])('RTE does not start if %s, and the wait names the other sources', async (_cause, flags, words) => {
+    await json(0, 'remove rte --wait');
+    const patches = [{ target: { kind: 'ClusterRole' }, json: [{ op: 'remove', path: '/rules/2' }] }];
+    const { errors } = await json(
+      1,
+      `${deploy} ${flags.replace('NO_RIGHT', node.plane.file('no-right.yaml', { rte: { patches } }))}`,
+    );
+    expect(errors).toMatchObject([{ reason: 'CrashLoop' }]);
+    expect(errors[0]?.message).toContain(words);
+    expect(errors[0]?.hint).toMatch(/--kubelet-policy-source file.*--topology-manager-scope/);
+    expect(
+      await kubectl('get pods -A -l name=resource-topology -o jsonpath={..containerStatuses[0].started}'),
+    ).toBe('false');
+    await json(0, 'remove rte --wait');
   });
 
   test('a crash loop is diagnosed with its last words', async () => {

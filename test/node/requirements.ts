@@ -13,8 +13,8 @@ export interface Requirements {
   readonly architecture?: NodeJS.Architecture;
 }
 
-const PROGRAMS = ['containerd', 'ctr', 'runc', 'busybox', 'ip', 'unshare', `${CNI_PLUGINS}/bridge`];
-const PACKAGES = ['containerd', 'runc', 'containernetworking-plugins', 'busybox-static', 'iproute2'];
+const PROGRAMS = ['containerd', 'ctr', 'runc', 'busybox', 'curl', 'ip', 'unshare', `${CNI_PLUGINS}/bridge`];
+const PACKAGES = ['containerd', 'runc', 'containernetworking-plugins', 'busybox-static', 'curl', 'iproute2'];
 
 const isMissing = (program: string) => spawnSync('sh', ['-c', `command -v ${program}`]).status !== 0;
 

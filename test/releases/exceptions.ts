@@ -1,3 +1,5 @@
+import { cloneDeep, omit } from 'es-toolkit';
+import { get, unset } from 'es-toolkit/compat';
 import type { Step } from './release.js';
 
 /** A default that was changed on purpose. CHANGELOG.md tells users what to do about it. */
@@ -7,6 +9,8 @@ interface Exception {
   readonly releases: readonly string[];
   /** Top-level settings that `config print` no longer gives as it did. */
   readonly settings?: readonly string[];
+  /** Settings by their paths, each with the default that it had. */
+  readonly defaults?: Readonly<Record<string, unknown>>;
   /** Keys that no report has any more. */
   readonly keys?: readonly string[];
   /** For a recorded command line, what today's build gives in place of the recording. */
@@ -17,6 +21,16 @@ interface Exception {
 const EXCEPTIONS: readonly Exception[] = [
   { name: '"config print" leaves protect out', releases: ['70febc5'], settings: ['protect'] },
   { name: '"instructions" takes the place of "steps"', releases: ['5f49099', '70febc5'], keys: ['steps'] },
+  {
+    name: 'the sync period is shorter, and a large cluster must choose whether RTE watches every Node',
+    releases: ['5f49099', '70febc5', '3de29aa'],
+    defaults: { 'updater.syncPeriod': '10s', 'rte.refreshNodeResources': true },
+  },
+  {
+    name: 'RTE asks its own kubelet, so its objects differ',
+    releases: ['3de29aa'],
+    steps: { 'diff rte -o json': { code: 3 } },
+  },
   {
     name: 'a config from a file is protected',
     releases: ['70febc5'],
@@ -57,5 +71,8 @@ export function expectedProgram(commit: string, recorded: string): string {
 
 export function expectedConfig(commit: string, recorded: object): object {
   const changed = exceptionsTo(commit).flatMap(({ settings = [] }) => settings);
-  return Object.fromEntries(Object.entries(recorded).filter(([key]) => !changed.includes(key)));
+  const expected = cloneDeep(omit(recorded as Record<string, unknown>, changed));
+  for (const [path, old] of exceptionsTo(commit).flatMap(({ defaults = {} }) => Object.entries(defaults)))
+    if (get(expected, path) === old) unset(expected, path);
+  return expected;
 }

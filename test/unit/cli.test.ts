@@ -186,7 +186,9 @@ test('ends quietly on a closed pipe, writes everything into a slow one, and fail
     data: { text: 'x'.repeat(900_000) },
   });
   const shell = (rest: string) =>
-    run('bash', ['-o', 'pipefail', '-c', `tasd render rte --extra ${extra} ${rest}`], { env });
+    run('bash', ['-o', 'pipefail', '-c', `tasd render rte -P kubernetes:v1.34 --extra ${extra} ${rest}`], {
+      env,
+    });
   expect(await shell('| head -1')).toMatchObject({ code: 0, stdout: '---\n', stderr: '' });
   expect((await shell('| (sleep 1; cat)')).stdout).toBe((await shell('')).stdout);
   expect(await shell('> /dev/full')).toMatchObject({

@@ -9,6 +9,7 @@ import { inventoryObject } from '../../src/engine/state/inventory.js';
 import type { Part, Revision } from '../../src/history/format.js';
 import { digestOf } from '../../src/history/parts.js';
 import { type KubeObject, withoutServerFields } from '../../src/kube/objects.js';
+import { NO_KUBELETS } from '../../src/kubelet/sources.js';
 import { offlineFacts } from '../../src/platform/facts.js';
 import { isUpdater } from '../../src/stack/updaters/recognise.js';
 import { changeSetOf, nodesIn, settingsOf } from './updaters.js';
@@ -85,6 +86,7 @@ export function stateOf(
     missingPermissions: [],
     crdUse: known(undefined),
     admissions: [],
+    kubelets: NO_KUBELETS,
     strayPods: [],
     schedulers: known([]),
     unfingerprinted: known([]),

@@ -6,11 +6,11 @@ import type { Change } from '../../src/engine/plan/change.js';
 import { ApiError, ifAllowed } from '../../src/kube/client/errors.js';
 import type { KubeObject } from '../../src/kube/objects.js';
 import type { Workload } from '../../src/kube/types.js';
-import { adviseDeploy } from '../../src/stack/guards/advice.js';
+import { advisePodSecurity } from '../../src/stack/guards/advice.js';
 import { guardAssumptions, guardDeploy } from '../../src/stack/guards/deploy.js';
 import type { StackChange } from '../../src/stack/stack-change.js';
 import { configMap, definition, namespace, object, workload } from '../e2e/objects.js';
-import { changeSetOf, nodesIn, owned, settingsOf, stackChangeOf, updater } from './updaters.js';
+import { changeSetOf, owned, settingsOf, stackChangeOf, updater } from './updaters.js';
 
 const RUNNING = owned(updater('x', 'a'));
 const MACHINES = object('machineconfiguration.openshift.io/v1', 'MachineConfig', 'm');
@@ -33,20 +33,6 @@ function withoutFingerprints(): Workload {
 
 test.each<[string, StackChange, ConfigInput, string[]]>([
   ['an upgrade', stackChangeOf([updater('x', 'ab')], [RUNNING]), {}, []],
-  [
-    'a selector that empties a running updater',
-    stackChangeOf([updater('x', 'z')], [RUNNING]),
-    {},
-    ['NoMatchingNodes --allow-empty'],
-  ],
-  [
-    'an empty replacement',
-    stackChangeOf([updater('y', 'z')], [RUNNING]),
-    {},
-    ['NoMatchingNodes --allow-empty'],
-  ],
-  ['the same, allowed', stackChangeOf([updater('y', 'z')], [RUNNING]), { deploy: { allowEmpty: true } }, []],
-  ['an empty first install', stackChangeOf([updater('x', 'z')]), {}, []],
   ['a new MachineConfig', stackChangeOf([MACHINES]), {}, ['RebootNotAllowed --allow-reboot']],
   ['a pruned MachineConfig', stackChangeOf([], [owned(MACHINES)]), {}, ['RebootNotAllowed --allow-reboot']],
   ['the same, allowed', stackChangeOf([MACHINES]), { deploy: { allowReboot: true } }, []],
@@ -69,34 +55,10 @@ test.each<[string, StackChange, ConfigInput, string[]]>([
   expect(refusals.map(({ reason, liftedBy = '' }) => `${reason} ${liftedBy}`.trim())).toEqual(expected);
 });
 
-const node = (labels: object, spec = {}) => [
-  object('v1', 'Node', 'n', { spec }, { labels: { pool: 'a', ...labels } }),
-];
-
-test.each<[string, StackChange, string[]]>([
-  [
-    'a restricted namespace',
-    borrowing(namespace('ns', { 'pod-security.kubernetes.io/enforce': 'restricted' }), updater('x', 'a')),
-    ['error Pod Security'],
-  ],
-  [
-    'a tainted worker',
-    stackChangeOf(
-      [updater('x', 'a')],
-      [],
-      [...nodesIn('a'), ...node({}, { taints: [{ key: 'gpu', effect: 'NoSchedule' }] })],
-    ),
-    ['warning taints'],
-  ],
-  [
-    'an arm64 node',
-    stackChangeOf([updater('x', 'a')], [], node({ 'kubernetes.io/arch': 'arm64' })),
-    ['error architecture'],
-  ],
-  ['no matching node', stackChangeOf([updater('x', 'z')]), ['error placement']],
-])('the advice on %s', (_name, stackChange, expected) => {
-  const advice = adviseDeploy(stackChange, settingsOf().spec, false);
-  expect(advice.map(({ severity, subject = '' }) => `${severity} ${subject}`)).toEqual(expected);
+test('a namespace that would refuse the updater is named', () => {
+  const restricted = namespace('ns', { 'pod-security.kubernetes.io/enforce': 'restricted' });
+  const { changeSet } = borrowing(restricted, updater('x', 'a'));
+  expect(advisePodSecurity(changeSet)).toMatchObject([{ severity: 'error', subject: 'Pod Security' }]);
 });
 
 const map = (data: object) => owned(configMap('map', data));

@@ -105,8 +105,8 @@ test("without the node's size, the fix keeps the threshold that reservedMemory i
 });
 
 test.each([
-  ['k3s', /kind: KubeletConfiguration[^]*systemctl stop k3s-agent\n[^]*tasd deploy/],
-  ['talos', /^(?![^]*systemctl)[^]*machine config[^]*tasd deploy/],
+  ['k3s', /kind: KubeletConfiguration[^]*systemctl stop k3s-agent\n[^]*updater pod/],
+  ['talos', /^(?![^]*systemctl)[^]*machine config[^]*updater pod/],
 ] as const)('the steps suit %s', async (distribution, pattern) => {
   const { fixes } = await validate({
     kubeletConfig: 'test/data/configz-default.json',

@@ -2,7 +2,7 @@ import { mapValues, range } from 'es-toolkit';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { poolOf } from '../../src/components/parts/pool.js';
-import { UPDATERS } from '../../src/components/registry.js';
+import { COMPONENTS } from '../../src/components/registry.js';
 import type { ConfigInput } from '../../src/config/config.js';
 import { readFleetFile } from '../../src/config/fleet.js';
 import { configFrom, mergeLayers, readConfig, readLayers } from '../../src/config/load.js';
@@ -16,7 +16,7 @@ import type { Workload } from '../../src/kube/types.js';
 import { render } from '../../src/library/operations.js';
 import type { StackOptions } from '../../src/library/options.js';
 import { readSelection } from '../../src/operations/stack-request.js';
-import { recordOfUpdater } from '../../src/stack/updaters/pool-records.js';
+import { decodePools, isPoolRecord } from '../../src/stack/updaters/pool-record.js';
 import { isUpdater } from '../../src/stack/updaters/recognise.js';
 import { transition } from '../../src/stack/updaters/transition.js';
 import { complaint, scratch } from './files.js';
@@ -87,7 +87,7 @@ test('each node has one pool, and no selector matches the pods of another or of 
 });
 
 test.each<[NonNullable<ConfigInput['pools']>[string], string]>([
-  [{ image: 'mine:1' }, 'mine:1'],
+  [{ image: 'mirror.example/resource-topology-exporter:v9' }, 'exporter:v9'],
   [{ resources: { requests: { cpu: '7' } } }, '"cpu":"7"'],
   [{ priorityClassName: 'mine' }, '"priorityClassName":"mine"'],
   [{ config: 'podExclude: []' }, 'rte-config-gpu'],
@@ -103,9 +103,10 @@ test.each<[NonNullable<ConfigInput['pools']>[string], string]>([
     { patches: [{ target: { kind: 'DaemonSet' }, merge: { spec: { minReadySeconds: 7 } } }] },
     '"minReadySeconds":7',
   ],
-])('%j changes its own pool and no other object', async (own, shown) => {
+])('%j changes its own pool, and no object of another', async (own, shown) => {
   const base = { rte: { annotations: { note: 'theirs' } } };
-  const others = (objects: KubeObject[]) => objects.filter((each) => poolOf(each) !== 'gpu');
+  const others = (objects: KubeObject[]) =>
+    objects.filter((each) => poolOf(each) !== 'gpu' && !isPoolRecord(each));
   const [before, after] = [
     await render({ config: { ...base, pools: POOLS } }),
     await render({ config: { ...base, pools: { ...POOLS, gpu: { ...POOLS.gpu, ...own } } } }),
@@ -131,8 +132,8 @@ test("a pool inherits its updater's settings, and the patches for its DaemonSet"
       JSON.stringify(each).match(/mine:1|minReadySeconds|\/\w+\/pod-resources/g),
     ),
   ).toEqual([
-    ['mine:1', '/all/pod-resources', 'minReadySeconds'],
-    ['mine:1', '/data/pod-resources', 'minReadySeconds'],
+    ['mine:1', '/all/pod-resources', 'mine:1', 'minReadySeconds'],
+    ['mine:1', '/data/pod-resources', 'mine:1', 'minReadySeconds'],
     ['/all/pod-resources'],
   ]);
 });
@@ -189,10 +190,13 @@ test('a rollback gives each pool its target, although the revision has it only i
   } as const;
   const objects = Object.values(await daemonSets({ pools: POOLS }, { components: ['rte'] }));
   const part = { settings: {}, extras: [], objects: objects.map((object) => ({ component: 'rte', object })) };
-  const rte = UPDATERS.filter(({ name }) => name === 'rte');
-  const { waitables } = fromRevision(splitConfig(configFrom({ pools })).spec, rte, new Map([['rte', part]]));
-  const records = waitables.map(({ object }) => recordOfUpdater(object as Workload));
-  expect(records.map(({ name, kubelet }) => [name, kubelet.topologyManagerPolicy])).toEqual([
+  const { spec } = splitConfig(configFrom({ pools }));
+  const nothing = { pools: [], staying: [], foreign: [] };
+  const { waitables } = fromRevision(spec, COMPONENTS.slice(0, 2), new Map([['rte', part]]), nothing);
+  const recorded = waitables.flatMap(({ object }) =>
+    isPoolRecord(object) ? (decodePools(object) ?? []) : [],
+  );
+  expect(recorded.map(({ name, kubelet }) => [name, kubelet?.topologyManagerPolicy])).toEqual([
     ['dpdk', undefined],
     ['gpu', 'restricted'],
   ]);

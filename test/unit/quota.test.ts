@@ -14,7 +14,10 @@ const change = (from: string | undefined, to: string | undefined, more = {}): Su
 });
 const MOVE = { workload: asking('1'), old: [running(asking('1', {}, 'before/rte'))] };
 const FEWER_NODES = { nodeSelector: { pool: 'a' } };
-const SIDECAR = { initContainers: [{ name: 'proxy', resources: { requests: { cpu: '1' } } }] };
+const INIT = { initContainers: [{ name: 'first', resources: { requests: { cpu: '1' } } }] };
+const SIDECAR = {
+  initContainers: [{ name: 'proxy', restartPolicy: 'Always', resources: { requests: { cpu: '1' } } }],
+};
 
 /** `requested` is what the server counts for the one pod that is tried. */
 type Row = [name: string, Succession[], used: number, limit: number, requested: number, PodTrial['verdict']];
@@ -35,6 +38,7 @@ test.each<Row>([
   ['the pods move in, and do not fit', [MOVE], 0, 2, 1, 'refused'],
   ['the larger pods may be fewer', [change('1', '2', FEWER_NODES)], 3, 3, 2, 'doubtful'],
   ['the old pods had a default', [change(undefined, '2')], 3, 3, 2, 'doubtful'],
+  ['the new pods get an init container that asks for no more', [change('1', '1', INIT)], 3, 3, 1, 'admitted'],
   ['the new pods get a sidecar', [change('1', '1', SIDECAR)], 3, 3, 2, 'doubtful'],
 ])('a quota is judged where %s', async (_name, successions, used, limit, requested, verdict) => {
   const status = { hard: { 'requests.cpu': `${limit}`, secrets: '0' }, used: { 'requests.cpu': `${used}` } };

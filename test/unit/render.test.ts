@@ -59,22 +59,18 @@ describe('the updaters', () => {
     '%s is hardened, Burstable, and mounts no kubelet root',
     async (updater) => {
       const { pod, container, find } = await rendered(updater, { kubelet: { dir: '/data/kubelet/' } });
-      expect([pod.containers.length, pod.tolerations, container.resources?.limits]).toEqual([
-        1,
-        undefined,
-        undefined,
-      ]);
+      expect([pod.containers.length, container.resources?.limits]).toEqual([1, undefined]);
+      // A toleration without a key would put the updater onto every node, the control plane included.
+      expect(pod.tolerations?.filter(({ key }) => !key)).toEqual([]);
       expect(container.securityContext).toMatchObject({
         readOnlyRootFilesystem: true,
         allowPrivilegeEscalation: false,
         capabilities: { drop: ['ALL'] },
       });
       expect(container.volumeMounts?.every(({ readOnly }) => readOnly)).toBe(true);
-      const kubeletFile = updater === 'rte' ? [{ path: '/data/kubelet/config.yaml', type: 'File' }] : [];
-      expect(pod.volumes?.map(({ hostPath }) => hostPath)).toEqual([
+      expect(pod.volumes?.flatMap(({ hostPath }) => hostPath ?? [])).toEqual([
         { path: '/data/kubelet/pod-resources', type: 'Directory' },
         { path: '/sys', type: 'Directory' },
-        ...kubeletFile,
       ]);
       expect(find('Namespace')?.metadata.labels).toMatchObject({
         'pod-security.kubernetes.io/enforce': 'privileged',
@@ -102,11 +98,12 @@ describe('the updaters', () => {
     expect(pod).toMatchObject({
       nodeSelector: { a: 'b', c: 'd' },
       imagePullSecrets: [{ name: 's' }],
-      tolerations: [
-        { key: 'k', value: 'v', effect: 'NoExecute' },
-        { key: 'j', operator: 'Exists' },
-      ],
     });
+    expect(pod?.tolerations?.slice(0, 3)).toMatchObject([
+      { key: 'k', value: 'v', effect: 'NoExecute' },
+      { key: 'j', operator: 'Exists' },
+      { key: 'nvidia.com/gpu' },
+    ]);
     expect(pod?.containers[0]).toMatchObject({
       imagePullPolicy: 'IfNotPresent',
       image: 'm.test/x/k8stopologyawareschedwg/resource-topology-exporter:v0.24.0',
@@ -116,52 +113,69 @@ describe('the updaters', () => {
     );
   });
 
-  test('NFD gets nodes/proxy only for an old kubelet, and refuses never to scan', async () => {
+  test('NFD gets nodes/proxy only before 1.33, and refuses never to scan', async () => {
     expect((await rendered('nfd', on('kubernetes:v1.32'))).rights).toContain('nodes/proxy');
     expect((await rendered('nfd', on('kubernetes:v1.33'))).rights).not.toContain('nodes/proxy');
     expect(await complaint(rendered('nfd', { updater: { syncPeriod: '0' } }))).toContain('never publish');
-  });
-
-  test('RTE asks for the policy where it has neither a file nor a cluster', async () => {
-    expect(await complaint(rendered('rte', { cluster: { distribution: 'k3s' } }))).toContain(
-      '--topology-manager-policy',
-    );
-    expect(
-      (
-        await rendered('rte', { cluster: { distribution: 'k3s' }, kubelet: { configPath: '/k.yaml' } })
-      ).pod.volumes?.at(-1)?.hostPath?.path,
-    ).toBe('/k.yaml');
   });
 });
 
 describe("RTE's policy", () => {
   const OPENSHIFT = 'openshift:v4.18';
-  const ASSUMED = ['--topology-manager-policy=single-numa-node', '--topology-manager-scope=container'];
+  const [OLD, NEW] = ['kubernetes:v1.32', 'kubernetes:v1.33'];
+  const at = (platform: string, distribution: 'eks' | 'k3s', more: ConfigInput = {}) => ({
+    ...more,
+    cluster: { platform, distribution },
+  });
+  const OWN = 'kubelet: { topologyManagerPolicy: restricted, topologyManagerScope: pod }';
 
-  test.each<[ConfigInput, string | string[], string?]>([
-    [{}, '/var/lib/kubelet/config.yaml'],
-    [on(OPENSHIFT), ASSUMED, 'Assuming single-numa-node and container'],
-    [on('hypershift:v5.0'), ASSUMED, 'Assuming single-numa-node and container'],
+  test.each<[ConfigInput, string, string?]>([
+    [on(NEW), 'nodes/configz'],
+    [at(NEW, 'eks'), 'nodes/configz'],
+    [on('openshift:v4.20'), 'nodes/configz'],
+    [on('hypershift:v5.0'), 'nodes/configz'],
+    [on(NEW, { kubelet: { topologyManagerPolicy: 'restricted' } }), 'nodes/configz'],
+    [on(NEW, { kubelet: { policySource: 'configz', configPath: '/k.yaml' } }), 'nodes/configz'],
+    [on(NEW, { kubelet: { policySource: 'file' } }), '/var/lib/kubelet/config.yaml'],
+    [at(NEW, 'k3s', { kubelet: { configPath: '/k.yaml' } }), '/k.yaml'],
     [
-      on(OPENSHIFT, { kubelet: { topologyManagerPolicy: 'restricted' } }),
-      ['--topology-manager-policy=restricted', '--topology-manager-scope=container'],
-      'Assuming restricted and container',
+      on(NEW, { kubelet: { topologyManagerPolicy: 'restricted', topologyManagerScope: 'pod' } }),
+      'restricted pod',
     ],
-    [
-      on(OPENSHIFT, { kubelet: { topologyManagerPolicy: 'restricted', topologyManagerScope: 'pod' } }),
-      ['--topology-manager-policy=restricted', '--topology-manager-scope=pod'],
-    ],
+    [on(NEW, { rte: { config: OWN } }), ''],
+    [on(OLD), '/var/lib/kubelet/config.yaml'],
+    [on(OLD, { kubelet: { policySource: 'configz' } }), 'nodes/proxy'],
+    [at(OLD, 'eks'), 'single-numa-node container'],
+    [on(OPENSHIFT), 'single-numa-node container'],
+    [on(OPENSHIFT, { kubelet: { topologyManagerPolicy: 'restricted' } }), 'restricted container'],
     [on(OPENSHIFT, { kubelet: { policySource: 'file' } }), '/etc/kubernetes/kubelet.conf', 'SELinux'],
     [on(OPENSHIFT, { kubelet: { configPath: '/var/k.yaml' } }), '/var/k.yaml'],
-  ])('with %j comes from %j', async (config, source, said) => {
-    const { pod, container, warnings } = await rendered('rte', config);
-    const file = pod.volumes?.find(({ hostPath }) => hostPath?.type === 'File')?.hostPath?.path;
-    expect(file ?? container.args?.slice(-2)).toEqual(source);
+  ])('with %j comes from "%s"', async (config, source, said) => {
+    const { pod, container, rights, warnings, objects } = await rendered('rte', config);
+    const sources = [
+      ...(rights.match(/nodes\/\w+/g) ?? []),
+      ...(pod.volumes?.flatMap(({ hostPath }) => (hostPath?.type === 'File' ? hostPath.path : [])) ?? []),
+      ...(container.args?.flatMap((arg) => /^--topology-manager-\w+=(.*)/.exec(arg)?.[1] ?? []) ?? []),
+    ];
+    expect(sources.join(' ')).toBe(source);
+    const asks = source.startsWith('nodes/');
+    const policy = JSON.stringify(objects.find(({ kind }) => kind === 'NetworkPolicy'));
+    expect([pod.initContainers?.[0]?.image, policy.includes('10250')]).toEqual([
+      asks ? container.image : undefined,
+      asks,
+    ]);
     expect(warnings).toEqual(said ? [expect.stringContaining(said)] : []);
   });
 
+  test('is asked under the SELinux type that the SCC demands', async () => {
+    const { pod, container } = await rendered('rte', on('openshift:v4.20'));
+    expect(pod.initContainers?.[0]?.securityContext).toMatchObject({
+      seLinuxOptions: container.securityContext?.seLinuxOptions,
+      runAsNonRoot: true,
+    });
+  });
+
   test.each<[ConfigInput, string]>([
-    [{ kubelet: { policySource: 'configz', configPath: '/k.yaml' } }, 'cannot ask the kubelets'],
     [{ kubelet: { policySource: 'file' }, cluster: { distribution: 'k3s' } }, 'knows no kubelet file'],
     [
       { kubelet: { policySource: 'file', topologyManagerPolicy: 'none', topologyManagerScope: 'pod' } },

@@ -15,7 +15,9 @@ import { object, podSpec, workload } from '../e2e/objects.js';
 
 /** Nodes n0, n1 and so on, each in the pool that its letter names. */
 export function nodesIn(pools: string): Node[] {
-  return Array.from(pools, (pool, index) => object('v1', 'Node', `n${index}`, {}, { labels: { pool } }));
+  return Array.from(pools, (pool, index) =>
+    object('v1', 'Node', `n${index}`, {}, { labels: { pool, 'kubernetes.io/arch': 'amd64' } }),
+  );
 }
 
 /** Someone's RTE on the nodes of these pools. */

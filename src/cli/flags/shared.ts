@@ -89,7 +89,7 @@ export const SHARED_FLAGS = {
     flag('--topology-manager-scope NAME', 'kubelet.topologyManagerScope', 'container or pod', {
       choices: ['container', 'pod'],
     }),
-    flag('--updater-sync-period TIME', 'updater.syncPeriod', 'how often it scans (default 10s)'),
+    flag('--updater-sync-period TIME', 'updater.syncPeriod', 'how often it scans (default 1s)'),
     flag('--updater-verbose N', 'updater.verbose', 'its log level (default 1)'),
     flag('--updater-pfp-enable', 'updater.fingerprints', 'publish pod fingerprints (default true)'),
     flag('--updater-notif-enable', 'updater.notify', 'make RTE scan when its notify file is touched'),

@@ -1,23 +1,22 @@
 import type * as z from 'zod/mini';
 import type { Fact } from '../../base/fact.js';
 import type { KubeObject } from '../../kube/objects.js';
-import type { Assumption, Facts, PolicyGroup } from '../../platform/facts.js';
+import type { NodeAffinity } from '../../kube/types.js';
+import type { Assumption, Facts } from '../../platform/facts.js';
 import type { Customisation, WorkloadSettings } from '../../settings/component.js';
 import type { SharedSettings } from '../../settings/shared.js';
 import type { Image } from './images.js';
-import type { LeftAlone, Pool } from './pool.js';
+import type { Pool } from './pool.js';
 
 /** What a component's objects are a pure function of. */
 export interface Inputs<Settings = WorkloadSettings> {
   readonly component: Descriptor & { readonly name: string };
   readonly settings: Settings;
   readonly shared: SharedSettings;
-  /** The pool whose settings these are. */
-  readonly pool?: Pool;
-  /** The pools that have no updater. */
-  readonly leftAlone: LeftAlone;
-  /** If there are such pools: alternatives, one of which each of the other nodes meets. */
-  readonly nodesInUse: Pool['outside'];
+  /** For an updater: the pool whose settings these are. */
+  readonly pool: Pool;
+  /** For the scheduler: the nodes that an updater is meant for. It is absent if that is every node. */
+  readonly covered?: NodeAffinity;
   /** The name under which pods ask for the scheduler. */
   readonly profileName: string;
   readonly facts: Facts;
@@ -26,16 +25,6 @@ export interface Inputs<Settings = WorkloadSettings> {
   readonly warn: (message: string) => void;
   /** A fact's value, or else `fallback`. A deploy is then refused where the guess would change a live object. */
   readonly assume: <T>(fact: Fact<T>, fallback: T, assumption: Omit<Assumption, 'cause'>) => T;
-}
-
-/** A component with its settings, on some of the nodes. Objects that several instances yield are shared. */
-export interface Instance<Settings> extends Inputs<Settings> {
-  /** Ends its workload's name. The first instance has none. */
-  readonly suffix?: string;
-  /** The nodes that it takes, or that it leaves to the other instances. */
-  readonly nodes?: { readonly only: readonly string[] } | { readonly except: readonly string[] };
-  /** What the kubelets of its nodes have, where it must be told. */
-  readonly policy?: Omit<PolicyGroup, 'nodes'>;
 }
 
 /** All that tasd knows about one type of component. */
@@ -62,18 +51,13 @@ export interface Descriptor<Settings = Customisation, Shape = z.core.$ZodLooseSh
     /** The annotations and attributes that it gives them, and that another updater would leave in place. */
     readonly annotations: readonly string[];
     readonly attributes: readonly string[];
-    /** The volume with the kubelet's file, where it takes the policy from that. */
-    readonly policyVolume?: string;
     /** It makes its namespace their owner, so the garbage collector takes them with that. */
     readonly ownsTopologies?: boolean;
   };
   /** The components that it brings along. `topology-updater` is any updater. The default is the API. */
   needs?(settings: Settings): string[];
-  /** Whether `facts.policies` must be read for it. */
-  asksKubelets?(inputs: Pick<Inputs<Settings>, 'settings' | 'shared' | 'facts'>): boolean;
-  /** The default is one instance. */
-  instances?(inputs: Inputs<Settings>): Instance<Settings>[];
-  objects(instance: Instance<Settings>): KubeObject[];
+  /** An updater is asked once for each pool. Objects that several pools yield are shared. */
+  objects(inputs: Inputs<Settings>): KubeObject[];
 }
 
 /** Types a descriptor's functions by its section of tasd.yaml. */

@@ -43,3 +43,9 @@ export function versionOf(image: string): string {
     /:([^/:@]+)(@|$)/.exec(image.replace(/@sha256:/, '@'))?.[1] ?? /@(.{19})/.exec(image)?.[1] ?? 'latest'
   );
 }
+
+/** Whether an image is the built-in one, in any registry and any version. */
+export function isCopyOf({ repository }: Image, image: string): boolean {
+  const nameOf = (text: string) => text.split('/').at(-1)?.split(/[:@]/)[0];
+  return nameOf(image) === nameOf(repository);
+}

@@ -88,7 +88,8 @@ export function openShiftObjects(draft: WorkloadDraft, inputs: Inputs, takesNoti
 
   const name = `${component.appName}${legacy ? '' : '-v2'}`;
   const seLinuxOptions = { level: 's0', type: legacy ? 'rte.process' : 'container_device_plugin_t' };
-  draft.container.securityContext = { ...draft.container.securityContext, seLinuxOptions };
+  for (const container of [draft.container, ...(draft.pod.initContainers ?? [])])
+    container.securityContext = { ...container.securityContext, seLinuxOptions };
   Object.assign(draft.workload.spec.template.metadata?.annotations ?? {}, {
     'openshift.io/required-scc': name,
   });

@@ -1,28 +1,26 @@
+import usual from '../../../manifests/common/tolerations.yaml';
 import type { KubeObject } from '../../kube/objects.js';
-import type { Placement } from '../../kube/placement.js';
-import type { Requirement } from '../../kube/types.js';
+import { ARCH, OS, type Placement, requiring } from '../../kube/placement.js';
+import type { Requirement, Toleration } from '../../kube/types.js';
 import type { WorkloadSettings } from '../../settings/component.js';
+import { type Image, isCopyOf } from './images.js';
 
 /** On a pool's own objects and pods. */
 export const POOL_LABEL = 'tasd/pool';
 /** On the DaemonSet of the pool that takes all other nodes. */
 export const OTHER_NODES = 'tasd/other-nodes';
 
-/** On an updater's DaemonSet: the target of its nodes' kubelets, where the config declares one. */
-export const TARGET_POLICY = 'tasd/target-policy';
-export const TARGET_SCOPE = 'tasd/target-scope';
-/** On every updater's DaemonSet: the pools that have no updater, as JSON. */
-export const LEFT_ALONE = 'tasd/left-alone';
+export const [{ tolerations: USUAL_TOLERATIONS }] = usual as [{ tolerations: Toleration[] }];
 
-/** Node selectors, by the names of their pools. */
-export type LeftAlone = Readonly<Record<string, Readonly<Record<string, string>>>>;
-
+/** The nodes of one updater. */
 export interface Pool {
+  /** An install without pools is one pool, whose name is empty. */
   readonly name: string;
   /** For the pool that takes all other nodes: alternatives, one of which each of its nodes meets. */
   readonly outside?: readonly (readonly Requirement[])[];
 }
 
+/** Undefined for the objects that pools share, and for those of the pool without a name. */
 export function poolOf({ metadata }: KubeObject): string | undefined {
   return metadata.labels?.[POOL_LABEL];
 }
@@ -32,22 +30,26 @@ export function takesOtherNodes({ metadata }: KubeObject): boolean {
   return metadata.annotations?.[OTHER_NODES] === 'true';
 }
 
-/** The node affinity for these alternatives. */
-export function affinityFor(alternatives: NonNullable<Pool['outside']>) {
-  const nodeSelectorTerms = alternatives.map((requirements) => ({ matchExpressions: [...requirements] }));
-  return { requiredDuringSchedulingIgnoredDuringExecution: { nodeSelectorTerms } };
-}
-
-/** What decides the nodes of a workload with these settings. */
-export function placementOf({
-  settings: { nodeSelector, tolerations },
-  pool,
-}: {
-  settings: WorkloadSettings;
-  pool?: Pool;
-}): Placement {
-  const affinity = pool?.outside && { nodeAffinity: affinityFor(pool.outside) };
-  return { nodeSelector, tolerations, affinity };
+/**
+ * The nodes of a pool's updater. The `builtIn` image runs only on the architectures that it is published for.
+ * An image of the user's may run on any, if it has another name or the selector names an architecture.
+ */
+export function placementOf(
+  { settings, pool }: { settings: WorkloadSettings; pool: Pool },
+  builtIn: Image | undefined,
+): Placement {
+  const { nodeSelector, tolerations, image } = settings;
+  const isBuiltIn = builtIn && (!image || (isCopyOf(builtIn, image) && !(ARCH in nodeSelector)));
+  const runnable = [
+    { key: OS, operator: 'NotIn', values: ['windows'] },
+    ...(isBuiltIn ? [{ key: ARCH, operator: 'In', values: [...builtIn.architectures] }] : []),
+  ];
+  const terms = (pool.outside ?? [[]]).map((outside) => ({ matchExpressions: [...runnable, ...outside] }));
+  return {
+    nodeSelector: Object.keys(nodeSelector).length > 0 ? nodeSelector : undefined,
+    affinity: { nodeAffinity: requiring(terms) },
+    tolerations: [...tolerations, ...USUAL_TOLERATIONS],
+  };
 }
 
 /** Where the user chooses an updater's nodes, for a hint. */

@@ -3,7 +3,6 @@ import { milliseconds } from '../../base/time.js';
 import { openShiftMinor, type Platform } from '../../platform/detect.js';
 import { cacheIsOn, type SchedulerSection } from '../../settings/scheduler.js';
 import type { Inputs } from './descriptor.js';
-import { affinityFor } from './pool.js';
 
 export const PLUGIN = 'NodeResourceTopologyMatch';
 export const DEFAULT_LEASE = 'nrtmatch-scheduler';
@@ -67,8 +66,8 @@ export function schedulerConfiguration(
   const { profileName, scoring } = inputs.settings;
   const plugin = [{ name: PLUGIN }];
   // The plugin lets any pod onto a node without a NodeResourceTopology.
-  const confinement = inputs.nodesInUse
-    ? [{ name: 'NodeAffinity', args: { addedAffinity: affinityFor(inputs.nodesInUse) } }]
+  const confinement = inputs.covered
+    ? [{ name: 'NodeAffinity', args: { addedAffinity: inputs.covered } }]
     : [];
   return {
     apiVersion: 'kubescheduler.config.k8s.io/v1',

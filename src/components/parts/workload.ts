@@ -33,7 +33,7 @@ export class WorkloadDraft {
   readonly pod: PodSpec;
   readonly container: Container;
 
-  private readonly pool?: Pool;
+  private readonly pool: Pool;
 
   constructor(documents: readonly unknown[], { component, settings, shared, pool, facts, warn }: Inputs) {
     this.pool = pool;
@@ -58,9 +58,6 @@ export class WorkloadDraft {
     this.container.imagePullPolicy = shared.images.pullPolicy;
     this.container.resources = settings.resources ?? this.container.resources;
     this.pod.priorityClassName = settings.priorityClassName || undefined;
-    if (Object.keys(settings.nodeSelector).length > 0) this.pod.nodeSelector = settings.nodeSelector;
-    if (settings.tolerations.length > 0)
-      this.pod.tolerations = [...(this.pod.tolerations ?? []), ...settings.tolerations];
     if (shared.images.pullSecrets.length > 0)
       this.pod.imagePullSecrets = [...new Set(shared.images.pullSecrets)].map((name) => ({ name }));
   }
@@ -79,10 +76,10 @@ export class WorkloadDraft {
     (this.container.volumeMounts ??= []).push({ name, mountPath, ...(readOnly ? { readOnly } : {}) });
   }
 
-  /** A ConfigMap in the workload's namespace. Each pool has its own. */
+  /** A ConfigMap in the workload's namespace. Each named pool has its own. */
   configMap(name: string, data: Record<string, string>): KubeObject {
     const { namespace } = this.workload.metadata;
-    const metadata = this.pool
+    const metadata = this.pool.name
       ? { name: `${name}-${this.pool.name}`, namespace, labels: { [POOL_LABEL]: this.pool.name } }
       : { name, namespace };
     return { apiVersion: 'v1', kind: 'ConfigMap', metadata, data };

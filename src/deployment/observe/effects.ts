@@ -1,13 +1,13 @@
 import { compact, partition } from 'es-toolkit';
-import { all } from '../../base/errors.js';
+import { all, allOf } from '../../base/errors.js';
 import { type Fact, known, valueOr } from '../../base/fact.js';
 import { UPDATERS } from '../../components/registry.js';
 import { type Admission, readAdmissions, replacementsIn } from '../../engine/plan/admission.js';
-import type { ChangeSet } from '../../engine/plan/change-set.js';
 import type { Comparison } from '../../engine/plan/comparison.js';
 import type { Target } from '../../engine/plan/gate.js';
 import { endsObject, type Stakes } from '../../engine/plan/losses.js';
 import { consentsIn, readStakes } from '../../engine/plan/stakes.js';
+import type { Run } from '../../engine/recorder.js';
 import type { Inventory } from '../../engine/state/inventory.js';
 import { claimantOf } from '../../engine/state/ownership.js';
 import { findProbes, PROBE_COMPONENT } from '../../health/probe/pod.js';
@@ -17,19 +17,23 @@ import { ifAllowed } from '../../kube/client/errors.js';
 import { is, JOB, runsPods } from '../../kube/kinds.js';
 import { refOf } from '../../kube/objects.js';
 import type { Pod } from '../../kube/types.js';
+import { type Kubelets, NO_KUBELETS, readKubelets } from '../../kubelet/sources.js';
 import { cacheIsOn } from '../../settings/scheduler.js';
 import { isFor } from '../../stack/build.js';
+import { kubeletsToAsk } from '../../stack/guards/nodes.js';
 import { readCrdUse } from '../../stack/guards/remove.js';
 import { type HelmRecord, readHelmRecords } from '../../stack/guards/take-over.js';
 import { type PoolConfigs, readPoolConfigs } from '../../stack/machine-pools.js';
 import { listUnfingerprinted } from '../../stack/schedulers/cache.js';
+import { type Narrowing, readNarrowing } from '../../stack/schedulers/narrowing.js';
 import { listSchedulers, type Scheduler } from '../../stack/schedulers/recognise.js';
 import { type LostProfile, readLostProfile } from '../../stack/schedulers/stranded.js';
+import type { StackChange } from '../../stack/stack-change.js';
 import { type CanaryState, readCanaryState } from '../../stack/updaters/canary.js';
 import { readStrayPods } from '../../stack/updaters/foreign-orphans.js';
 import { findOrphans } from '../../stack/updaters/orphans.js';
 import { isUpdater } from '../../stack/updaters/recognise.js';
-import { type ChangeRequest, policyOf } from '../request.js';
+import { type ChangeRequest, policyOf, type Purpose } from '../request.js';
 import type { Scope } from '../scope.js';
 import type { Records } from './records.js';
 
@@ -110,6 +114,10 @@ export async function readDependents(
 export interface Effects {
   /** The scheduler's name, if the run ends it, with the workloads that use it. */
   readonly lostProfile?: LostProfile;
+  /** The change to the scheduler's nodes, if there is one and the user has not accepted it. */
+  readonly narrowing?: Narrowing;
+  /** Those that the run must know in order to judge the nodes, as far as they answered. */
+  readonly kubelets: Kubelets;
   /** Why the stack's CRD must stay, if a removal would delete it. */
   readonly crdUse: Fact<string | undefined>;
   /** Updater pods without a DaemonSet, whoever made them. */
@@ -128,50 +136,34 @@ export interface Effects {
 }
 
 export async function readEffects(
-  api: Api,
+  run: Run,
   { spec, options, removing }: ChangeRequest,
   { facts, topologies, components }: Records,
-  changeSet: ChangeSet,
-  triesCanary: boolean,
+  stackChange: StackChange,
+  { triesCanary, purpose }: { triesCanary: boolean; purpose: Purpose },
 ): Promise<Effects> {
+  const [{ api }, { changeSet }] = [run, stackChange];
+  const asked = purpose === 'diff' ? [] : kubeletsToAsk(stackChange);
   const { force, keepTopology } = options.remove;
   const caches =
     !removing && cacheIsOn(spec.scheduler) && components.some(({ name }) => name === 'scheduler');
   const checksStranded = changeSet.refused.length === 0;
-  const [
-    lostProfile,
-    crdUse,
-    strayPods,
-    schedulers,
-    unfingerprinted,
-    poolConfigs,
-    helmRecords,
-    admissions,
-    canary,
-  ] = await all([
-    checksStranded
+  return allOf({
+    lostProfile: checksStranded
       ? readLostProfile(api, changeSet, () => readProfileName(api), options.allowStranded)
       : undefined,
-    removing && !force && !keepTopology
-      ? ifAllowed(readCrdUse(api, changeSet.prune.targets))
-      : known(undefined),
-    readStrayPods(api, changeSet, valueOr(facts.nodes, []), topologies),
-    (removing ?? spec.updater.fingerprints) ? known([]) : ifAllowed(listSchedulers(api)),
-    caches ? ifAllowed(listUnfingerprinted(api)) : known([]),
-    ifAllowed(readPoolConfigs(api, changeSet.changes)),
-    ifAllowed(readHelmRecords(api, changeSet)),
-    readAdmissions(api, replacementsIn(changeSet.changes, changeSet.prune.targets)),
-    triesCanary ? ifAllowed(readCanaryState(api, changeSet)) : undefined,
-  ]);
-  return {
-    lostProfile,
-    crdUse,
-    strayPods,
-    schedulers,
-    unfingerprinted,
-    poolConfigs,
-    helmRecords,
-    admissions,
-    canary,
-  };
+    narrowing: checksStranded && !options.allowStranded ? readNarrowing(api, changeSet) : undefined,
+    kubelets: asked.length > 0 ? readKubelets(run, asked) : NO_KUBELETS,
+    crdUse:
+      removing && !force && !keepTopology
+        ? ifAllowed(readCrdUse(api, changeSet.prune.targets))
+        : known(undefined),
+    strayPods: readStrayPods(api, changeSet, valueOr(facts.nodes, []), topologies),
+    schedulers: (removing ?? spec.updater.fingerprints) ? known([]) : ifAllowed(listSchedulers(api)),
+    unfingerprinted: caches ? ifAllowed(listUnfingerprinted(api)) : known([]),
+    poolConfigs: ifAllowed(readPoolConfigs(api, changeSet.changes)),
+    helmRecords: ifAllowed(readHelmRecords(api, changeSet)),
+    admissions: readAdmissions(api, replacementsIn(changeSet.changes, changeSet.prune.targets)),
+    canary: triesCanary ? ifAllowed(readCanaryState(api, changeSet)) : undefined,
+  });
 }

@@ -36,7 +36,7 @@ export async function readDeployed(
   const adopted = options.deploy.adopt ? componentsIn(scope) : [];
   return readComparison(run, {
     components: COMPONENT_NAMES.filter((name) => named.includes(name) || implied.includes(name)),
-    implied,
+    looksAt: (member) => !implied.includes(member.component) || scope.includes(member),
     waitables,
     retiring,
     leftovers: (await all(adopted.map((name) => findLeftovers(run.api, name)))).flat(),

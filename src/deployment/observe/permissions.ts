@@ -4,11 +4,10 @@ import { checkPermissions } from '../../engine/plan/permissions.js';
 import type { Api } from '../../kube/client/api.js';
 import { isForbidden } from '../../kube/client/errors.js';
 import type { ReadStack } from '../../stack/build.js';
-import { deployNeeds, KUBELET_NEEDS, readNeeds, removalNeeds } from '../../stack/guards/permissions.js';
+import { deployNeeds, readNeeds, removalNeeds } from '../../stack/guards/permissions.js';
 import { topologySteps } from '../../stack/plans.js';
 import type { StackChange } from '../../stack/stack-change.js';
 import { cleanUpNeeds } from '../../stack/updaters/clean-up.js';
-import { sitesNeedingPolicy } from '../desired.js';
 import type { ChangeRequest, Purpose } from '../request.js';
 import { usualObjects } from './objects.js';
 import type { Records } from './records.js';
@@ -38,10 +37,7 @@ export async function readMissingPermissions(
     return checkPermissions(api, needs, options.orphan ? leaving : []);
   }
   const objects = desired.waitables.map(({ object }) => object);
-  const reads = [
-    ...readNeeds(names, objects, spec),
-    ...(sitesNeedingPolicy(request, records).length > 0 ? KUBELET_NEEDS : []),
-  ];
+  const reads = readNeeds(names, objects, spec);
   if (purpose === 'diff') return checkPermissions(api, reads);
   // What could not be compared may have to be written, so that one list names all that is missing.
   const unread =

@@ -6,15 +6,16 @@ import { type Inventory, readInventoryIfAble } from '../../engine/state/inventor
 import { readUser } from '../../history/recording.js';
 import { type History, readHistory } from '../../history/store.js';
 import type { Api } from '../../kube/client/api.js';
-import { ifAllowed } from '../../kube/client/errors.js';
+import { ifAllowed, when } from '../../kube/client/errors.js';
 import { knownResource } from '../../kube/kinds.js';
 import { listNodes } from '../../kube/nodes.js';
 import { isTerminating, type KubeObject, refOf } from '../../kube/objects.js';
 import { readPolicyGate } from '../../kube/routing-policy.js';
-import type { Workload } from '../../kube/types.js';
+import type { ConfigMap, Workload } from '../../kube/types.js';
 import { type Facts, offlineFacts, readFacts } from '../../platform/facts.js';
 import { cacheIsOn } from '../../settings/scheduler.js';
 import { lacksUpdater, withDependencies } from '../../stack/selection.js';
+import { POOL_RECORD } from '../../stack/updaters/pool-record.js';
 import { listUpdaters } from '../../stack/updaters/recognise.js';
 import { listTopologies } from '../../stack/updaters/topologies.js';
 import type { ChangeRequest, Purpose } from '../request.js';
@@ -32,6 +33,8 @@ export interface Records {
   /** Those that are named, and those that they need in this cluster. */
   readonly components: readonly Component[];
   readonly updaters: Fact<readonly Workload[]>;
+  /** The ConfigMap that says which pools there are. It is undefined if it is not there, or may not be read. */
+  readonly poolRecord?: ConfigMap;
   /** The metadata of the NodeResourceTopology objects, if the run has to do with them. */
   readonly topologies: Fact<readonly KubeObject[]>;
 }
@@ -79,13 +82,14 @@ export async function readRecords(given: Api, request: ChangeRequest, purpose: P
     purpose === 'validate' ? UNKNOWN : ifAllowed(readHistory(api)),
     readInventories(api),
     readUpdaters(api, request),
+    removing ? undefined : api.get<ConfigMap>(POOL_RECORD).catch(when([403], undefined)),
   ]);
   // Should one of these fail, so will the read that counts.
   void Promise.allSettled(likely.filter(knownResource).map((object) => api.get(refOf(object))));
-  const [facts, admin, user, history, inventories, { updaters, topologies }] = await reading;
+  const [facts, admin, user, history, inventories, { updaters, topologies }, poolRecord] = await reading;
   const components =
     (restoring ?? removing)
       ? named
       : withDependencies(named, spec, lacksUpdater(named, spec) && valueOf(updaters).every(isTerminating));
-  return { facts, admin, user, history, inventories, components, updaters, topologies };
+  return { facts, admin, user, history, inventories, components, updaters, topologies, poolRecord };
 }

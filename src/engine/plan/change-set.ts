@@ -12,7 +12,7 @@ export interface Removal extends Gated {
 /** What a run will write and delete. */
 export interface ChangeSet extends Pick<Comparison, 'changes' | 'refused' | 'inventories'> {
   readonly policy: Policy;
-  /** The components that only come along, of which nothing is pruned. */
+  /** The components that only come along, and whose extras are not pruned. */
   readonly implied: readonly string[];
   readonly prune: Removal;
   /** What `remove --orphan` gives up in place of deleting it. */

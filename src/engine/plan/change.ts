@@ -22,8 +22,6 @@ export interface Policy {
   readonly recreate: boolean;
   readonly deleteData?: boolean;
   readonly takeOwnership?: boolean;
-  /** What the inventory is to remember of an object. */
-  readonly noteOn?: (object: KubeObject) => unknown;
   /** The installs that --adopt is meant for: their field managers, and whether an object is from one. */
   readonly earlier: {
     readonly managers: RegExp;

@@ -18,8 +18,8 @@ import { referenceFinder } from './references.js';
 export interface Intent {
   /** The components whose inventories are read. */
   readonly components: readonly string[];
-  /** Those among them that only come along. What else they have is not looked at. */
-  readonly implied: readonly string[];
+  /** Whether to look at a member that is not wanted. That is of no use for a component that only comes along. */
+  readonly looksAt: (member: Member) => boolean;
   readonly waitables: readonly Waitable[];
   /** Components that go altogether. */
   readonly retiring: readonly string[];
@@ -159,15 +159,15 @@ export async function findOwned(api: Api, members: readonly Member[]): Promise<T
 
 /** Reads the cluster and compares it with what is wanted. It writes nothing. */
 export async function readComparison(run: Run, intent: Intent): Promise<Comparison> {
-  const { components, retiring, implied } = intent;
+  const { components, retiring, looksAt } = intent;
   const wanted = new Set(intent.waitables.map(({ object }) => keyOf(object)));
   const unwantedIn = (inventories: readonly Inventory[]) => {
-    const members = inventories
-      .filter(({ component }) => !implied.includes(component))
-      .flatMap(({ component, content }) => listedIn(content).map((ref) => ({ component, ref })));
+    const members = inventories.flatMap(({ component, content }) =>
+      listedIn(content).map((ref) => ({ component, ref })),
+    );
     return readMembers(
       run.api,
-      members.filter(({ ref }) => !wanted.has(keyOf(ref))),
+      members.filter((member) => !wanted.has(keyOf(member.ref)) && looksAt(member)),
     );
   };
   const reading = all([...components, ...retiring].map((name) => readInventory(run.api, name)));

@@ -1,4 +1,4 @@
-import { intersectionBy, pickBy, union } from 'es-toolkit';
+import { differenceBy, intersectionBy, union } from 'es-toolkit';
 import { keyOf, type Ref, refOf } from '../../kube/objects.js';
 import type { Content, Inventory } from '../state/inventory.js';
 import type { ChangeSet } from './change-set.js';
@@ -9,14 +9,15 @@ import { type KeepRule, type PlanPhase, type Step, stepId } from './plan.js';
 import { rightsInUse } from './rights.js';
 import { applySteps, deleteSteps, keepSteps, recordStep, refsOwnedBy } from './steps.js';
 
-/** Those of the references that are outside the run. Nothing of an implied component is dropped. */
+/** Those of the references that are outside the run. An implied component keeps all that the run does not delete. */
 function sparedOf(
-  { implied, spared }: ChangeSet,
+  { implied, spared, prune, absent }: ChangeSet,
   component: string,
   refs: readonly Ref[] = [],
 ): readonly Ref[] {
   const outside = spared.filter((each) => each.component === component).map(({ ref }) => ref);
-  return implied.includes(component) ? refs : intersectionBy(refs, outside, keyOf);
+  const gone = [...prune.targets.map(({ live }) => refOf(live)), ...absent.map(({ ref }) => ref)];
+  return implied.includes(component) ? differenceBy(refs, gone, keyOf) : intersectionBy(refs, outside, keyOf);
 }
 
 /** What an inventory lists once the changes are made. */
@@ -32,12 +33,6 @@ function keptBy(changeSet: ChangeSet, { component, content }: Inventory): Ref[] 
   return [...sparedOf(changeSet, component, content.kept), ...refsOwnedBy(component, changeSet.prune.kept)];
 }
 
-/** The notes on an inventory's members once the changes are made. */
-function notesOf({ changes, policy }: ChangeSet, { content }: Inventory): Content['notes'] {
-  const fresh = changes.map(({ manifest }) => [keyOf(manifest), policy.noteOn?.(manifest)] as const);
-  return pickBy({ ...content.notes, ...Object.fromEntries(fresh) }, (note) => note !== undefined);
-}
-
 /** Lists what is about to be made before it is made, so that a run which is killed leaks nothing. */
 export function intentSteps(
   changeSet: ChangeSet,
@@ -49,7 +44,6 @@ export function intentSteps(
     const content = {
       members: [...wanted, ...inventory.content.members],
       ...jobsToRemember(changeSet.changes, inventory, 'intended'),
-      notes: { ...notesOf(changeSet, inventory), ...inventory.content.notes },
       canary: canaryOf(inventory),
     };
     return wanted.length > 0 ? recordStep(phase, inventory, content) : [];
@@ -97,7 +91,7 @@ export function deploySteps(
       members: wantedBy(changeSet, inventory),
       kept: keptBy(changeSet, inventory),
       ...jobsToRemember(changes, inventory, waits ? 'awaited' : 'applied'),
-      notes: notesOf(changeSet, inventory),
+      notes: undefined,
     };
     return recordStep('record result', inventory, content, more);
   });

@@ -5,7 +5,7 @@ import { ifAllowed } from '../../kube/client/errors.js';
 import { QUOTA } from '../../kube/kinds.js';
 import type { KubeObject } from '../../kube/objects.js';
 import { formatQuantity, ONE, parseQuantity, type Quantity, sum } from '../../kube/quantity.js';
-import type { Workload } from '../../kube/types.js';
+import type { Container, Workload } from '../../kube/types.js';
 import type { PodTrial } from '../wait/pod-trial.js';
 
 // A dry run sets one new pod beside all the old ones. For a quota, it matters whether all the new pods fit without them.
@@ -72,8 +72,12 @@ function budgetsIn(quota: KubeObject): Budget[] {
 
 /** All that a pod asks for besides its containers' resources. */
 function otherDemandsOf({ spec }: Workload) {
-  const { initContainers = [], resources, runtimeClassName } = spec.template.spec;
-  const amounts = [resources, ...initContainers.map((each) => each.resources)];
+  const { containers, initContainers = [], resources, runtimeClassName } = spec.template.spec;
+  // An init container ends before the others start, so it adds nothing if one of them asks for the same.
+  const adds = (init: Container) =>
+    init.restartPolicy === 'Always' ||
+    !containers.some((each) => canonical(each.resources) === canonical(init.resources));
+  const amounts = [resources, ...initContainers.filter(adds).map((each) => each.resources)];
   return [runtimeClassName, ...amounts.flatMap((each) => [each?.requests, each?.limits])].filter(Boolean);
 }
 

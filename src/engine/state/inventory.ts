@@ -37,7 +37,7 @@ const contentSchema = z.object({
   jobs: z.optional(z.record(z.string(), z.string())),
   /** The keys in `jobs` of the Jobs that no run saw complete. */
   unconfirmedJobs: z.optional(z.array(z.string())),
-  /** What must stay known of some members, should someone delete them. */
+  /** What tasd 0.2.0 noted of an updater's pools. It is dropped once a deploy of that updater has written their record. */
   notes: z.optional(z.record(z.string(), z.unknown())),
   /** A removal began and has not ended. */
   removing: z.optional(z.boolean()),

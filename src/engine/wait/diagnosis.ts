@@ -12,9 +12,11 @@ import type { AskForRepair } from './repair.js';
 export interface RolloutRules {
   /** How long a running pod may lack its readiness gates. */
   readonly gatePatienceMs?: number;
-  readonly hints?: Partial<
-    Record<'mount' | 'gate' | 'denied' | 'lacking' | 'noNodes' | 'stalled' | 'apart', string>
-  >;
+  readonly hints?: Partial<Record<'mount' | 'gate' | 'denied' | 'lacking' | 'stalled' | 'apart', string>>;
+  /** The hint for a container that crashes or cannot start, by its name. */
+  readonly containerHints?: Readonly<Record<string, string>>;
+  /** The DaemonSet is ready if no node is left for it. */
+  readonly mayBeEmpty?: boolean;
   /** Starts to follow what each node needs besides a ready pod. The result names what a node still lacks. */
   readonly followNodes?: (
     informer: Informer,
@@ -75,10 +77,10 @@ function imageTrouble({ image, state }: ContainerStatus, events: readonly Event[
   return troubleOf('ImagePull', cause, hint, patienceMs);
 }
 
-function startTrouble({ name, state }: ContainerStatus): Trouble | undefined {
+function startTrouble({ name, state }: ContainerStatus, rules: RolloutRules): Trouble | undefined {
   const { reason = '', message = '' } = state?.waiting ?? {};
   if (!/^(CreateContainer(Config)?Error|RunContainerError)$/.test(reason)) return undefined;
-  const hint = 'Correct what it names, then run again.';
+  const hint = rules.containerHints?.[name] ?? 'Correct what it names, then run again.';
   return troubleOf(reason, `container ${name} cannot start: ${message}`, hint, 15_000);
 }
 
@@ -101,7 +103,9 @@ function crashTrouble(pod: Pod, status: ContainerStatus, rules: RolloutRules): T
   const hint =
     reason === 'OOMKilled'
       ? "Raise the memory limit under the component's resources in tasd.yaml."
-      : (deniedHint(message, rules) ?? logsHint(pod, rules, '--previous'));
+      : (rules.containerHints?.[status.name] ??
+        deniedHint(message, rules) ??
+        logsHint(pod, rules, '--previous'));
   return troubleOf('CrashLoop', cause, hint, status.restartCount >= 2 ? 0 : 30_000);
 }
 
@@ -146,7 +150,10 @@ function gateTrouble(pod: Pod, rules: RolloutRules): Trouble | undefined {
 export function diagnosePod(pod: Pod, events: readonly Event[], rules: RolloutRules): Trouble | undefined {
   const statuses = [...(pod.status?.initContainerStatuses ?? []), ...(pod.status?.containerStatuses ?? [])];
   const ofContainer = statuses
-    .map((status) => imageTrouble(status, events) ?? startTrouble(status) ?? crashTrouble(pod, status, rules))
+    .map(
+      (status) =>
+        imageTrouble(status, events) ?? startTrouble(status, rules) ?? crashTrouble(pod, status, rules),
+    )
     .find(Boolean);
   return (
     ofContainer ??

@@ -5,9 +5,9 @@ import type { Finding } from '../../base/finding.js';
 import { ifAllowed } from '../../kube/client/errors.js';
 import type { Informer, Store } from '../../kube/client/informer.js';
 import { DAEMON_SET, EVENT, is, NODE, POD } from '../../kube/kinds.js';
-import { listNodes, slimNode } from '../../kube/nodes.js';
+import { slimNode } from '../../kube/nodes.js';
 import { condition, isTerminating, isTrue } from '../../kube/objects.js';
-import { barringTaints, selects, serves } from '../../kube/placement.js';
+import { expectsPod, formatSelector } from '../../kube/placement.js';
 import { isPodOf, nodeOf, podsOf } from '../../kube/pods.js';
 import type { Event, Node, Pod, Workload } from '../../kube/types.js';
 import type { Run } from '../recorder.js';
@@ -120,7 +120,7 @@ export class RolloutWatch {
   stragglers({ good, lacking, starting, outdated }: Tally): Map<string, string> {
     const states = new Map<string, string>();
     for (const [name, node] of this.nodes ?? []) {
-      if (this.only?.has(name) ?? serves(this.workload, node)) states.set(name, 'no pod');
+      if (this.only?.has(name) ?? expectsPod(this.workload, node)) states.set(name, 'no pod');
     }
     for (const [place, pod] of outdated)
       states.set(place, isTerminating(pod) ? 'old pod still terminating' : 'old pod not yet replaced');
@@ -170,11 +170,11 @@ export class RolloutWatch {
     return troubleOf('NothingPublished', cause, this.lackingHint, patienceMs);
   }
 
-  /** The controller counts no node while its own view of them lags, as after a restart of the API server. */
+  /** The controller counts no node that is down. It counts none at all while its view lags, as after a restart of the API server. */
   async matchesAnyNode(live: Workload): Promise<boolean> {
-    const takes = (node: Node) =>
-      selects(live.spec.template.spec, node) && barringTaints(live.spec.template.spec, node).length === 0;
-    return valueOr(await ifAllowed(listNodes(this.run.api)), []).some(takes);
+    const labels = formatSelector({ matchLabels: live.spec.template.spec.nodeSelector }) || undefined;
+    const nodes = await ifAllowed(this.run.api.list<Node>(NODE, { labels, slim: slimNode }));
+    return valueOr(nodes, []).some((node) => expectsPod(live, node));
   }
 
   /** What the controller last said when it could not create a pod. */

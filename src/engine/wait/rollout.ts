@@ -43,23 +43,18 @@ function leftBehind(workload: Workload, pods: number): Failure {
   );
 }
 
-function matchesNoNode(
-  workload: Workload,
-  hint = 'Check its node selector, affinity and tolerations.',
-): Failure {
+function matchesNoNode(workload: Workload): Failure {
   const selector = Object.entries(workload.spec.template.spec.nodeSelector ?? {}).map((pair) =>
     pair.join('='),
   );
   const terms =
     workload.spec.template.spec.affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution
       ?.nodeSelectorTerms ?? [];
-  const affinity = terms
-    .map(({ matchExpressions }) => formatSelector({ matchExpressions }))
-    .filter((text) => text && text !== 'kubernetes.io/os notin (windows)');
+  const affinity = terms.map(({ matchExpressions }) => formatSelector({ matchExpressions })).filter(Boolean);
   return failure(
     'NoMatchingNodes',
     `${describe(workload)} matches no node (node selector: ${selector.join(',') || 'none'}${affinity.length > 0 ? `; its own node affinity: ${nameSome(affinity, 3)}` : ''}).`,
-    `${hint} Pass --allow-empty if the nodes come later.`,
+    'Check its node selector, affinity and tolerations. Pass --allow-empty if the nodes come later.',
   );
 }
 
@@ -110,7 +105,8 @@ class RolloutCheck {
     this.status = watch.perNode ? `ready ${ready}/${desired}` : readiness.message;
     if (watch.perNode && desired === 0 && !options.allowEmpty) {
       if (await watch.matchesAnyNode(live)) return false;
-      throw matchesNoNode(live, options.rules?.hints?.noNodes);
+      if (options.rules?.mayBeEmpty) return true;
+      throw matchesNoNode(live);
     }
     if (this.soak) return this.hasSoaked(live, tally, this.soak);
     if (!isComplete(progress)) return this.isDoneEnough(progress);

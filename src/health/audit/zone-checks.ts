@@ -2,6 +2,7 @@
 
 import { memoize } from 'es-toolkit';
 import { command } from '../../base/command.js';
+import { withoutPassingTaints } from '../../kube/taints.js';
 import { type Node } from '../../kube/types.js';
 import { admit, type Admission } from '../../numa/admission/admit.js';
 import { emptied } from '../../numa/admission/empty-node.js';
@@ -37,6 +38,8 @@ function refusedAs({ reason, container, cause }: Refusal): Verdict {
 }
 
 export class ZoneChecks {
+  /** The nodes as they are once an autoscaler is done with them. */
+  private readonly lastingNodes: readonly Node[];
   private readonly byName: ReadonlyMap<string, Node>;
   private readonly factsOf: (node: Node) => NodeFacts;
   /** Nodes that are alike when empty share their facts, and so their verdicts. */
@@ -55,7 +58,8 @@ export class ZoneChecks {
   });
 
   constructor(private readonly snapshot: Parameters<typeof nodeFactsOf>[0]) {
-    this.byName = new Map(snapshot.nodes.map((node) => [node.metadata.name, node]));
+    this.lastingNodes = snapshot.nodes.map(withoutPassingTaints);
+    this.byName = new Map(this.lastingNodes.map((node) => [node.metadata.name, node]));
     this.factsOf = nodeFactsOf({ ...snapshot, workloadPods: undefined });
   }
 
@@ -101,7 +105,7 @@ export class ZoneChecks {
   /** For a pod that has no node yet: whether any node that it may use could ever take and align it. */
   readonly fit = memoize((shape: PodShape): Verdict => {
     const wanted = nodeRequests(shape.demand);
-    const allowed = this.snapshot.nodes.filter(
+    const allowed = this.lastingNodes.filter(
       (node) => isBare(node) || placementObstacles(shape.spec, node).length === 0,
     );
     const causes: { unaligned?: string; refusal?: Refusal; obstacle?: string } = {};

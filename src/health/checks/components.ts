@@ -1,10 +1,10 @@
 import { command } from '../../base/command.js';
 import { groupBy } from '../../base/data.js';
+import { findingsOf } from '../../base/errors.js';
 import { errorsIn, fault, warning, type Finding } from '../../base/finding.js';
 import { byName, nameNodes, sentence } from '../../base/text.js';
 import { ownImage } from '../../components/own-image.js';
 import { versionOf } from '../../components/parts/images.js';
-import { poolOf, takesOtherNodes } from '../../components/parts/pool.js';
 import { COMPONENTS } from '../../components/registry.js';
 import type { Inventory } from '../../engine/state/inventory.js';
 import {
@@ -24,7 +24,9 @@ import { managerOf, renderedAs } from '../../stack/rendered.js';
 import { isScheduler } from '../../stack/schedulers/cache.js';
 import { incompatibility, TOPOLOGY_CRD } from '../../stack/topology-crd.js';
 import { poolOfMember } from '../../stack/updaters/pool-members.js';
+import { isPoolRecord, unusableRecord } from '../../stack/updaters/pool-record.js';
 import { isUpdater } from '../../stack/updaters/recognise.js';
+import { containerHintsOf } from '../../stack/updaters/rollout.js';
 import { toolOf, type Installed, type Member, type StackSnapshot } from '../snapshot/stack.js';
 
 export interface ComponentStatus {
@@ -51,18 +53,20 @@ const API_VERSION = TOPOLOGY.apiVersion.split('/')[1] ?? '';
 const KEPT_APART =
   "Let only one updater's pool select the node. If the other pod has gone, delete the Pending one, which may else wait five minutes.";
 
-function unreadiness(object: KubeObject, { pods: all, updaters }: StackSnapshot, advice: string): Finding[] {
+function unreadiness(object: KubeObject, { pods: all }: StackSnapshot, advice: string): Finding[] {
   const pods = all.get(keyOf(object)) ?? [];
-  const othersRun = updaters.some((each) => desiredPods(each) > 0);
   const { state, message } = readiness(object);
-  if (isWorkload(object) && state === 'ready' && desiredPods(object) === 0) {
-    const hint = 'Check its node selector, tolerations or replicas.';
-    // A pool may be scaled to zero while the others work, and the stack works without an extra.
-    const isExtra = !isUpdater(object) && !isScheduler(object) && !renderedAs(object);
-    const report = isExtra || (poolOf(object) && othersRun) ? warning : fault;
-    return takesOtherNodes(object) && othersRun
-      ? []
-      : [report('NoPods', `${describe(object)} has no pods.`, hint)];
+  // An autoscaler may leave an updater without a node. A node that it should serve has a finding of its own.
+  if (isWorkload(object) && !isUpdater(object) && state === 'ready' && desiredPods(object) === 0) {
+    // The stack works without an extra.
+    const report = isScheduler(object) || renderedAs(object) ? fault : warning;
+    return [
+      report(
+        'NoPods',
+        `${describe(object)} has no pods.`,
+        'Check its node selector, tolerations or replicas.',
+      ),
+    ];
   }
   if (state === 'ready') return [];
   const perNode = is(object, DAEMON_SET);
@@ -70,9 +74,11 @@ function unreadiness(object: KubeObject, { pods: all, updaters }: StackSnapshot,
   for (const pod of pods) {
     const trouble = isTrue(pod, 'Ready')
       ? undefined
-      : diagnosePod(pod, [], {
-          hints: isUpdater(object) ? { apart: KEPT_APART } : {},
-        });
+      : diagnosePod(
+          pod,
+          [],
+          isUpdater(object) ? { hints: { apart: KEPT_APART }, containerHints: containerHintsOf(object) } : {},
+        );
     if (trouble) troubles.set((perNode ? nodeOf(pod) : undefined) ?? pod.metadata.name, trouble);
   }
 
@@ -121,6 +127,8 @@ function memberFindings(
 ): Finding[] {
   const expired = content.jobs?.[keyOf(ref)] && (!live || isTerminating(live));
   if (expired) return [];
+  if (isPoolRecord(ref) && !snapshot.pools)
+    return findingsOf(unusableRecord(live ? 'is damaged' : 'is missing'));
   if (!live) return [fault('Missing', `${describe(ref)} is missing.`, redeploy)];
   if (manager) return unreadiness(live, snapshot, 'Look at its pods and their events.');
   if (ownerOf(live)) return unreadiness(live, snapshot, `${redeploy} It waits, and says what holds it up.`);

@@ -1,15 +1,13 @@
-import { sortBy, uniq } from 'es-toolkit';
+import { sortBy } from 'es-toolkit';
 import { command } from '../../base/command.js';
 import { fault, type Finding, warning } from '../../base/finding.js';
-import { byName } from '../../base/text.js';
-import { poolOf } from '../../components/parts/pool.js';
-import { ownerOf } from '../../engine/state/ownership.js';
-import { isWorker, namesOf } from '../../kube/nodes.js';
+import { DAEMON_SET, is } from '../../kube/kinds.js';
+import { namesOf } from '../../kube/nodes.js';
 import { isTerminating, isTrue, keyOf } from '../../kube/objects.js';
-import { runsDaemon, selects, serves } from '../../kube/placement.js';
+import { serves } from '../../kube/placement.js';
 import { nodeOf } from '../../kube/pods.js';
-import type { Node, Pod } from '../../kube/types.js';
-import type { KubeletConfig } from '../../kubelet/config.js';
+import { isJoiningOrLeaving } from '../../kube/taints.js';
+import { aligns } from '../../kubelet/config.js';
 import { disagreements, missingDevices, RESTART } from '../../kubelet/published.js';
 import { hasRecord } from '../../maintenance/record.js';
 import {
@@ -20,34 +18,24 @@ import {
   type TopologyObject,
 } from '../../numa/zones.js';
 import type { TargetPolicy } from '../../settings/shared.js';
-import { renderedAs } from '../../stack/rendered.js';
-import type { Scheduler } from '../../stack/schedulers/recognise.js';
-import { mayUse } from '../../stack/schedulers/settings.js';
-import { installedPools, targetOn } from '../../stack/updaters/pools.js';
+import { leaveAloneHint } from '../../stack/guards/unchecked-nodes.js';
+import { poolOfMember } from '../../stack/updaters/pool-members.js';
+import { asNodePools, isSelected, targetOn } from '../../stack/updaters/pools.js';
 import { poolRecordsIn, type StackSnapshot } from '../snapshot/stack.js';
+import { coverageFindings, leftAloneFindings, type NodeCoverage } from './coverage.js';
 
-interface NodeState {
-  readonly node: Node;
+interface NodeState extends NodeCoverage {
   readonly topology?: TopologyObject;
-  readonly kubelet?: KubeletConfig;
-  /** Whether an updater is meant to run there, and its pod if it has one. */
-  readonly served: boolean;
-  /** Its pool is installed, but someone has deleted the pool's DaemonSet. That has a finding of its own. */
-  readonly recorded: boolean;
-  readonly pod?: Pod;
-  /** Whether pods that rely on alignment could land there although no updater is meant to run there. */
-  readonly exposed: boolean;
-  /** The pools that are meant to run there. Absent if there are none anywhere. */
-  readonly pools?: readonly string[];
   readonly target: TargetPolicy;
   readonly strategy: string;
 }
 
 /** There is no heartbeat, so an object is fresh only if the node and its updater pod are both well. */
-function staleness({ node, pod, served }: NodeState): Finding | undefined {
+function staleness({ node, pod, serving }: NodeState): Finding | undefined {
+  if (isJoiningOrLeaving(node)) return undefined;
   const stale = (cause: string, hint: string) =>
     fault('StaleTopology', `Its NodeResourceTopology is stale: ${cause}.`, hint);
-  if (!pod && !served)
+  if (!pod && serving.length === 0)
     return stale(
       'its updater is gone',
       `Deploy an updater there, or delete the object: ${command`kubectl delete noderesourcetopology ${node.metadata.name}`}`,
@@ -65,25 +53,10 @@ function staleness({ node, pod, served }: NodeState): Finding | undefined {
       );
 }
 
-function coverage({ node, pools, served, recorded, pod }: NodeState): Finding[] {
-  if (pools && !served && !recorded && isWorker(node)) {
-    const hint =
-      'Label it for a pool, tolerate its taints there, or add a pool with "updater: none" to leave it alone.';
-    return [
-      warning('Uncovered', 'No pool covers the node, so the scheduler learns nothing of its zones.', hint),
-    ];
-  }
-  if (!pools || pools.length < 2) return [];
-  const writer = pod?.spec?.nodeName ? poolOf(pod) : undefined;
-  const message = `The pools ${pools.join(' and ')} all select the node. ${writer ? `The pod of ${writer} runs there, and keeps` : 'Only one of their pods can run there, which keeps'} the others Pending.`;
-  return [fault('PoolOverlap', message, 'Relabel the node, or narrow a nodeSelector and deploy.')];
-}
-
-function noTopology({ served, exposed, pools }: NodeState): Finding[] {
+function noTopology({ node, serving }: NodeState): Finding[] {
+  if (serving.length === 0 || isJoiningOrLeaving(node)) return [];
   const message = 'The node has no NodeResourceTopology, so the scheduler lets any pod onto it.';
-  if (served) return [fault('NoTopology', message, `${RESTART} If no object comes, read that pod's log.`)];
-  const hint = 'Cover it with --node-selector or --toleration, or keep aligned pods off it.';
-  return exposed && !pools ? [warning('NoTopology', message, hint)] : [];
+  return [fault('NoTopology', message, `${RESTART} If no object comes, read that pod's log.`)];
 }
 
 function offTarget({ policy }: Topology, { kubelet, target }: NodeState): Finding[] {
@@ -94,37 +67,6 @@ function offTarget({ policy }: Topology, { kubelet, target }: NodeState): Findin
       ? `The policy is ${policy}, so the scheduler checks nothing there.`
       : `The policy is ${policy}, and the node's target is ${wanted}.`;
   return [warning('NotAligning', message, `Run "${command`tasd validate`}" for the kubelet settings.`)];
-}
-
-/** A node of a pool without an updater is only checked for being left alone. */
-function intrusions(
-  node: Node,
-  pool: string,
-  { served, pools = [] }: NodeState,
-  { schedulers }: StackSnapshot,
-): Finding[] {
-  if (served) {
-    const message = `The pool ${pools.join(' and ')} selects the node, which the pool ${pool} is to leave alone.`;
-    return [fault('PoolOverlap', message, 'Relabel the node, or narrow a nodeSelector and deploy.')];
-  }
-  return isWorker(node) && schedulers.filter(isOurs).some(({ settings }) => mayUse(settings, node))
-    ? [outdatedProfile('The scheduler may put pods on the node, which is to be left alone.')]
-    : [];
-}
-
-function isOurs({ deployment }: Scheduler): boolean {
-  return (ownerOf(deployment) ?? renderedAs(deployment)) !== undefined;
-}
-
-function outdatedProfile(message: string): Finding {
-  const hint = `Run "${command`tasd deploy --reuse-config`}", which tells the scheduler of the pools.`;
-  return warning('OutdatedProfile', message, hint);
-}
-
-function avoidedBySchedulers({ node, served }: NodeState, { schedulers }: StackSnapshot): Finding[] {
-  return served && schedulers.filter(isOurs).some(({ settings }) => !mayUse(settings, node))
-    ? [outdatedProfile('The scheduler puts no pod on the node, although an updater serves it.')]
-    : [];
 }
 
 function fatalZones(topology: Topology, strategy: string): Finding[] {
@@ -147,6 +89,13 @@ function checkNode(state: NodeState): Finding[] {
   ].flat();
 }
 
+/** Where other nodes align, a node with a default kubelet may not be meant to. */
+function inMixedCluster(finding: Finding): Finding {
+  return /^(EmptyZones|NotAligning)$/.test(finding.reason)
+    ? { ...finding, hint: `${leaveAloneHint()} If they are: ${finding.hint}` }
+    : finding;
+}
+
 function unfinishedMaintenance(node: string): Finding {
   const hint = `Run "${command`tasd maintain ${node}`}" to go on, or add --abort.`;
   return warning('UnfinishedMaintenance', 'Its maintenance is unfinished.', hint, { node });
@@ -160,7 +109,7 @@ function outlivedNode(node: string): Finding {
 /** What is wrong with each node, its updater pod or its NodeResourceTopology. */
 export function nodeFindings(snapshot: StackSnapshot): Finding[] {
   const { nodes, topologies, updaters, schedulers, pods, kubelets } = snapshot;
-  const installed = installedPools(poolRecordsIn(snapshot));
+  const installed = asNodePools(poolRecordsIn(snapshot));
   const running = updaters
     .flatMap((updater) => pods.get(keyOf(updater)) ?? [])
     .filter((pod) => !isTerminating(pod));
@@ -168,8 +117,15 @@ export function nodeFindings(snapshot: StackSnapshot): Finding[] {
   const podOn = new Map(
     sortBy(running, [(pod) => (pod.spec?.nodeName ? 1 : 0)]).map((pod) => [nodeOf(pod), pod]),
   );
-  const specs = updaters.map(({ spec }) => spec.template.spec);
-  const pooled = updaters.filter(poolOf);
+  const deletedPools = snapshot.installed.flatMap(({ inventory: { component }, members }) =>
+    members.flatMap(({ ref, live }) =>
+      !live && is(ref, DAEMON_SET) ? (poolOfMember({ component, ref }) ?? []) : [],
+    ),
+  );
+  const isUnaligned = (topology?: TopologyObject) => !!topology && readTopology(topology).policy === 'none';
+  const someAlign =
+    [...kubelets.configs.values()].some(aligns) ||
+    [...topologies.values()].some((each) => !isUnaligned(each));
   const names = new Set(namesOf(nodes));
   const ofNodes = nodes.flatMap((node) => {
     const { name } = node.metadata;
@@ -178,23 +134,17 @@ export function nodeFindings(snapshot: StackSnapshot): Finding[] {
       topology: topologies.get(name),
       kubelet: kubelets.configs.get(name),
       pod: podOn.get(name),
-      served: specs.some((spec) => runsDaemon(spec, node)),
-      recorded: installed.some(
-        (pool) => pool.has(node) && !pooled.some((each) => poolOf(each) === pool.name),
-      ),
-      exposed: isWorker(node) && specs.some((spec) => schedulers.length > 0 || selects(spec, node)),
-      pools:
-        pooled.length > 0
-          ? uniq(pooled.filter((each) => serves(each, node)).map((each) => poolOf(each) ?? '')).sort(byName)
-          : undefined,
+      serving: updaters.filter((each) => serves(each, node)),
+      lostDaemonSet: installed.some((pool) => deletedPools.includes(pool.name) && pool.has(node)),
       target: targetOn(node, installed),
       strategy: schedulers[0]?.settings.scoring.type ?? 'LeastAllocated',
     };
     const alone = installed.find((pool) => !pool.kubelet && pool.has(node));
     const findings = alone
-      ? intrusions(node, alone.name, state, snapshot)
-      : [...coverage(state), ...checkNode(state), ...avoidedBySchedulers(state, snapshot)];
-    return findings.map((finding) => ({ ...finding, node: name }));
+      ? leftAloneFindings(alone.name, state, snapshot)
+      : [...coverageFindings(state, snapshot), ...checkNode(state)];
+    const mayBeMeant = someAlign && isUnaligned(state.topology) && !isSelected(node, installed);
+    return findings.map((finding) => ({ ...(mayBeMeant ? inMixedCluster(finding) : finding), node: name }));
   });
   return [
     ...ofNodes,

@@ -1,6 +1,8 @@
 import { command } from '../../base/command.js';
 import { fault, type Finding } from '../../base/finding.js';
 import { addedFields } from '../../engine/state/added-fields.js';
+import { keyOf } from '../../kube/objects.js';
+import { TOPOLOGY_CRD } from '../../stack/topology-crd.js';
 import { objectsIn, type StackSnapshot } from '../snapshot/stack.js';
 import { borrowedApiHealth, componentHealth, type ComponentStatus } from './components.js';
 import { nodeFindings } from './nodes.js';
@@ -44,16 +46,21 @@ export function checkStack(snapshot: StackSnapshot): {
     };
   }
   const health = snapshot.installed.map((installed) => componentHealth(installed, snapshot));
-  const api = health.some(({ statuses }) => statuses[0]?.name === 'api')
-    ? undefined
-    : borrowedApiHealth(snapshot.crd);
+  // The component may have only extras, or the record of the pools, beside someone else's CRD.
+  const hasCrd = snapshot.installed.some(({ members }) =>
+    members.some(({ ref }) => keyOf(ref) === keyOf(TOPOLOGY_CRD)),
+  );
+  const api = hasCrd ? undefined : borrowedApiHealth(snapshot.crd);
   const hints = hintsWithoutDeploy(snapshot);
   const reword = (findings: readonly Finding[] = []) =>
     snapshot.installed.some(({ manager }) => manager)
       ? findings.map((each) => withoutDeploy(each, hints))
       : findings;
   return {
-    components: [...(api?.statuses ?? []), ...health.flatMap(({ statuses }) => statuses)],
+    components: [
+      ...(api?.statuses ?? []),
+      ...health.flatMap(({ statuses }) => statuses).filter(({ name }) => hasCrd || name !== 'api'),
+    ],
     findings: [
       ...reword(api?.findings),
       ...health.flatMap(({ findings }) => findings),

@@ -6,6 +6,7 @@ import type { Api } from '../../kube/client/api.js';
 import { isWorker, namesOf } from '../../kube/nodes.js';
 import { type Placement, serves } from '../../kube/placement.js';
 import type { Node, Workload } from '../../kube/types.js';
+import { aligns } from '../../kubelet/config.js';
 import { fragmentFor } from '../../kubelet/findings.js';
 import { harmOfFixes } from '../../kubelet/preflight.js';
 import { policyMismatch } from '../../kubelet/published.js';
@@ -16,7 +17,8 @@ import type { TopologyObject } from '../../numa/zones.js';
 import { minorOf, OLDEST_MINOR } from '../../platform/detect.js';
 import type { Distribution } from '../../platform/distribution.js';
 import type { SharedSettings, TargetPolicy } from '../../settings/shared.js';
-import { policyFileOf } from '../../stack/updaters/policy-file.js';
+import { leaveAloneHint } from '../../stack/guards/unchecked-nodes.js';
+import { policyFileOf } from '../../stack/updaters/policy-sources.js';
 import { isMeantFor } from '../../stack/updaters/pools.js';
 
 /** What puts a group of nodes with the same findings right. */
@@ -59,6 +61,34 @@ export function checkKubelets(
     const findings = config ? checkKubelet(config, node.status?.capacity?.memory, targetOf(node)) : [];
     return findings.map((finding) => ({ ...finding, node: name }));
   });
+}
+
+/**
+ * In a cluster where some kubelets align, the others may not be meant to. That holds unless a pool selects them.
+ * Their findings then point to `init` before they point to a fix.
+ */
+export function inMixedCluster(
+  findings: readonly Finding[],
+  { configs }: Kubelets,
+  isSelected: (node: string) => boolean,
+): Finding[] {
+  const faulty = new Set(errorsIn(findings).map(({ node }) => node));
+  const doubtful = new Set(
+    [...configs].flatMap(([node, kubelet]) =>
+      faulty.has(node) && !aligns(kubelet) && !isSelected(node) ? node : [],
+    ),
+  );
+  if (doubtful.size === 0 || ![...configs.values()].some(aligns)) return [...findings];
+  const hint = leaveAloneHint();
+  const message = `The cluster is mixed: some kubelets align pods, and those of ${nameNodes([...doubtful])} do not.`;
+  return [
+    ...findings.map((each) =>
+      doubtful.has(each.node ?? '') && each.setting?.fix
+        ? { ...each, hint: `${hint} Otherwise, apply the node's fix.` }
+        : each,
+    ),
+    warning('MixedCluster', message, hint, { subject: 'pools', nodes: [...doubtful] }),
+  ];
 }
 
 /**

@@ -15,6 +15,7 @@ import { kubeletShape } from '../../kubelet/config.js';
 import type { Requests } from '../../numa/demand.js';
 import type { Distribution } from '../../platform/distribution.js';
 import { quantity } from '../../settings/values.js';
+import { poolShape } from '../../stack/updaters/pool-record.js';
 import { occupancyOf } from './occupancy.js';
 import { shapeOf } from './pod-index.js';
 import { redacted } from './redact.js';
@@ -105,6 +106,7 @@ const fileShape = z.object({
     }),
   ),
   crd: z.optional(anyObject),
+  pools: z.optional(z.array(poolShape)),
   updaters: z.array(workloadShape),
   schedulers: z.array(
     z.object({
@@ -171,6 +173,7 @@ export function toFile(snapshot: WholeSnapshot): SnapshotFile {
       members: members.map(({ ref, live }) => ({ ref, live: redacted(live) })),
     })),
     crd: redacted(crd),
+    pools: snapshot.pools,
     updaters: updaters.map(redacted),
     schedulers: schedulers.map(({ deployment, settings, lease }) => ({
       deployment: redacted(deployment),

@@ -3,7 +3,7 @@ import { UPDATERS } from '../../components/registry.js';
 import { namesOf } from '../../kube/nodes.js';
 import type { Node } from '../../kube/types.js';
 import { poolOfMember } from '../../stack/updaters/pool-members.js';
-import { installedPools, nodesInPools } from '../../stack/updaters/pools.js';
+import { asNodePools, nodesInPools } from '../../stack/updaters/pools.js';
 import type { Snapshot } from './snapshot.js';
 import { type Installed, type Member, poolRecordsIn, type StackSnapshot } from './stack.js';
 
@@ -38,7 +38,7 @@ export function withNodes<
 /** The same for some pools, with only their own objects and those that they share. */
 export function withPools(snapshot: StackSnapshot, pools: readonly string[] | undefined): StackSnapshot {
   if (!pools) return snapshot;
-  const recorded = installedPools(poolRecordsIn(snapshot));
+  const recorded = asNodePools(poolRecordsIn(snapshot));
   // The inventory of an earlier release names a deleted DaemonSet, but not its nodes.
   const listed = snapshot.installed
     .flatMap(({ inventory: { component }, members }) => members.map((each) => ({ ...each, component })))

@@ -12,13 +12,14 @@ import { ifAllowed } from '../../kube/client/errors.js';
 import { CRD, DAEMON_SET, DEPLOYMENT, is, isWorkload, LEASE, POD, SECRET } from '../../kube/kinds.js';
 import { condition, describe, keyOf, type KubeObject, type Ref } from '../../kube/objects.js';
 import { isRefused, listPods } from '../../kube/pods.js';
-import type { Crd, Lease, Node, Pod, Workload } from '../../kube/types.js';
+import type { ConfigMap, Crd, Lease, Node, Pod, Workload } from '../../kube/types.js';
 import { type Kubelets, NO_KUBELETS, readKubelets } from '../../kubelet/sources.js';
 import { minorOf, serverVersion } from '../../platform/detect.js';
 import { listRendered, managerOf, membersOfRendered, renderedAs } from '../../stack/rendered.js';
 import { listSchedulers, type Scheduler } from '../../stack/schedulers/recognise.js';
 import { TOPOLOGY_CRD } from '../../stack/topology-crd.js';
-import { type PoolRecord, poolRecords } from '../../stack/updaters/pool-records.js';
+import { installedPoolsOf } from '../../stack/updaters/installed-pools.js';
+import { decodePools, POOL_RECORD, type RecordedPool } from '../../stack/updaters/pool-record.js';
 import { listUpdaters } from '../../stack/updaters/recognise.js';
 import { type Snapshot, snapshotCluster } from './snapshot.js';
 
@@ -39,6 +40,8 @@ export interface StackSnapshot extends Snapshot {
   /** Empty if nothing is. */
   readonly installed: readonly Installed[];
   readonly crd?: Crd;
+  /** Absent if the cluster has no usable record of them. */
+  readonly pools?: readonly RecordedPool[];
   readonly updaters: readonly Workload[];
   readonly schedulers: readonly (Scheduler & { readonly lease?: Lease })[];
   /** By the key of their workload. */
@@ -115,7 +118,7 @@ export async function snapshotStack(
   asked: (partial: StackSnapshot) => readonly Node[],
 ): Promise<StackSnapshot> {
   const { api } = run;
-  const [stored, signs, snapshot, crd, updaters, found, version] = await all([
+  const [stored, signs, snapshot, crd, updaters, found, version, record] = await all([
     all(COMPONENT_NAMES.map((name) => readInventory(api, name))),
     listSigns(api, [DAEMON_SET, DEPLOYMENT, CRD]),
     snapshotCluster(api),
@@ -123,6 +126,7 @@ export async function snapshotStack(
     listUpdaters(api),
     listSchedulers(api),
     serverVersion(api),
+    api.get<ConfigMap>(POOL_RECORD),
   ]);
   const present = (await all(stored.map((each) => recoverInventory(run, each, signs)))).filter(isInstalled);
   // A scheduler whose ConfigMap is gone is no longer known by its config.
@@ -141,6 +145,7 @@ export async function snapshotStack(
     serverMinor: minorOf(version),
     installed,
     crd,
+    pools: record && decodePools(record),
     updaters,
     schedulers: found,
     pods: new Map(),
@@ -166,8 +171,13 @@ function orderOf({ inventory }: Installed): number {
 
 export type Member = Installed['members'][number];
 
-export function poolRecordsIn({ updaters = [], installed = [] }: Partial<StackSnapshot>): PoolRecord[] {
-  return poolRecords(
+export function poolRecordsIn({
+  pools,
+  updaters = [],
+  installed = [],
+}: Partial<StackSnapshot>): RecordedPool[] {
+  return installedPoolsOf(
+    pools,
     updaters,
     installed.map(({ inventory }) => inventory),
   );

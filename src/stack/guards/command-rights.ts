@@ -42,6 +42,7 @@ import type { Kind, KubeObject } from '../../kube/objects.js';
 import { RESOURCE_SLICE } from '../../kubelet/hosts.js';
 import { STACK_KINDS } from '../predecessor.js';
 import { STRANDED_NEEDS } from '../schedulers/stranded.js';
+import { POOL_RECORD } from '../updaters/pool-record.js';
 import { isUpdater } from '../updaters/recognise.js';
 import {
   deployNeeds,
@@ -60,7 +61,6 @@ export interface Subject {
   readonly options: RunOptions;
   readonly components: readonly string[];
   readonly objects: readonly KubeObject[];
-  readonly asksKubelets: boolean;
   readonly skipKubelets?: boolean;
 }
 
@@ -69,7 +69,7 @@ export type Rights = (subject: Subject) => Need[];
 
 const EVERY_KIND = { apiVersion: '*/*', kind: '*' };
 
-const INVENTORIES = COMPONENT_NAMES.map((name) => need('get', inventoryObject(name)));
+const INVENTORIES = [...COMPONENT_NAMES.map(inventoryObject), POOL_RECORD].map((each) => need('get', each));
 const PLATFORM = [need('list', CLUSTER_VERSION), need('get', INFRASTRUCTURE), need('get', CLUSTER_OPERATOR)];
 const ZONES = [NODE, TOPOLOGY, DAEMON_SET].map((kind) => need('list', kind));
 const FIX_CHECKS = [need('list', RESOURCE_SLICE), need('list', TOPOLOGY)];
@@ -92,7 +92,7 @@ export function deployRights(subject: Subject, verbs = 'list watch delete'): Nee
     ...deployNeeds(widest, components, objects, undefined),
     ...objects.flatMap((object) => escalationNeed(object) ?? []),
     ...objects.map((object) => need(verbs, object)),
-    ...(subject.asksKubelets ? KUBELET_NEEDS : []),
+    ...(verbs.includes('delete') && objects.some(isUpdater) ? KUBELET_NEEDS : []),
     ...adoptionNeeds(subject),
     ...INVENTORIES,
     ...PLATFORM,
@@ -211,3 +211,11 @@ export const historyRights: Rights = () => [need('get', { ...CONFIG_MAP, namespa
 export const configRights: Rights = () => historyNeeds('get list');
 
 export const detectRights: Rights = () => [...PLATFORM, need('list', NODE)];
+
+export const initRights: Rights = () => [
+  ...PLATFORM,
+  ...INVENTORIES,
+  ...KUBELET_NEEDS,
+  need('list', NODE),
+  need('list', DAEMON_SET),
+];

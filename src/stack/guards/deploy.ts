@@ -1,7 +1,6 @@
 import { canonical } from '../../base/data.js';
 import { fault, type Finding, warning } from '../../base/finding.js';
 import { nameNodes } from '../../base/text.js';
-import { placementSettings, takesOtherNodes } from '../../components/parts/pool.js';
 import type { RunOptions, Spec } from '../../config/spec.js';
 import type { ChangeSet } from '../../engine/plan/change-set.js';
 import { writes } from '../../engine/plan/change.js';
@@ -18,27 +17,8 @@ import { FINGERPRINT_HINT, isScheduler } from '../schedulers/cache.js';
 import type { Scheduler } from '../schedulers/recognise.js';
 import { type StackChange, transitionIn, wantedIn } from '../stack-change.js';
 import { incompatibility } from '../topology-crd.js';
-import { flagOf, isUpdater, updaterIn } from '../updaters/recognise.js';
+import { flagOf, isUpdater } from '../updaters/recognise.js';
 import { guardLeftAlone, guardSpared } from './pools.js';
-
-/** A mistyped selector must not take a running updater off every node. */
-function emptiedUpdaters({ changeSet: { changes, prune }, nodes }: StackChange): Finding[] {
-  const runs = (object: KubeObject | undefined) =>
-    isUpdater(object) && nodes.some((node) => serves(object, node));
-  const replaces =
-    prune.targets.some(({ live }) => runs(live)) && !changes.some(({ manifest }) => runs(manifest));
-
-  return changes
-    .filter(
-      ({ manifest, live }) =>
-        updaterIn(manifest) && !runs(manifest) && (replaces || (runs(live) && !takesOtherNodes(manifest))),
-    )
-    .map(({ manifest }) => {
-      const message = `${describe(manifest)} matches no node after this change, which would stop every pod of the running updater.`;
-      const hint = `Check ${placementSettings(manifest)}, or pass --allow-empty if that is meant.`;
-      return fault('NoMatchingNodes', message, hint, { liftedBy: '--allow-empty' });
-    });
-}
 
 function incompatibleCrds({ changes }: ChangeSet): Finding[] {
   return changes.flatMap(({ verb, live }) => {
@@ -132,7 +112,6 @@ export function guardDeploy(
     ...guardSpared(stackChange.changeSet),
     ...transitionIn(stackChange).refusals,
     ...guardLeftAlone(stackChange),
-    ...(deploy.allowEmpty ? [] : emptiedUpdaters(stackChange)),
     ...[...missingFingerprints(stackChange, spec, schedulers), ...unfingerprinted(stackChange, silent)].slice(
       0,
       1,

@@ -1,23 +1,22 @@
-import { isEmptyObject, uniq } from 'es-toolkit';
+import { uniq } from 'es-toolkit';
 import { command } from '../../base/command.js';
 import { usageError } from '../../base/errors.js';
 import { fault, type Finding, warning } from '../../base/finding.js';
 import { nameNodes, nameSome, suggest } from '../../base/text.js';
 import { poolOf, takesOtherNodes } from '../../components/parts/pool.js';
 import { type Component, UPDATERS } from '../../components/registry.js';
-import { hasSelector, poolOfSetting, poolsLeftAlone, poolsOf } from '../../config/pools.js';
+import { hasSelector, poolOfSetting, poolsOf, settingsOf, updaterOf } from '../../config/pools.js';
 import type { Spec } from '../../config/spec.js';
 import type { ChangeSet } from '../../engine/plan/change-set.js';
 import { rollsByItself } from '../../engine/wait/readiness.js';
 import { namesOf } from '../../kube/nodes.js';
 import { describe, keyOf } from '../../kube/objects.js';
 import { matchesSelector, selects, serves } from '../../kube/placement.js';
-import type { Node, Workload } from '../../kube/types.js';
-import type { UpdaterSettings } from '../../settings/component.js';
+import type { Workload } from '../../kube/types.js';
 import type { PoolSettings } from '../../settings/pool.js';
 import { isAll } from '../selection.js';
 import { type StackChange, wantedIn } from '../stack-change.js';
-import { recordOfUpdater } from '../updaters/pool-records.js';
+import { decodePools, isLeftAlone, isPoolRecord } from '../updaters/pool-record.js';
 import { isUpdater } from '../updaters/recognise.js';
 
 /** Refuses a word or a pool that would select nothing. */
@@ -35,14 +34,14 @@ export function checkPools(
           ? `${suggest(pool, known)} To delete a pool, run "${command`tasd remove --pool ${pool}`}".`
           : 'Pass the config with -f, or --reuse-config.',
       );
-    if (pool in poolsLeftAlone(spec))
+    if (updaterOf(spec, pool) === 'none')
       throw usageError(
         `The pool ${pool} has no updater, so it has no objects of its own.`,
         'Leave --pool out, so that the other pools and the scheduler learn of it.',
       );
     if (!named.some(({ name }) => poolsOf(spec, name).includes(pool)))
       throw usageError(
-        `The pool ${pool} runs ${spec.pools[pool]?.updater?.toLowerCase() ?? ''}, which this run leaves out.`,
+        `The pool ${pool} runs ${updaterOf(spec, pool)}, which this run leaves out.`,
         'Name that updater, or no component.',
       );
   }
@@ -64,7 +63,7 @@ export function poolWarnings(spec: Spec, words: readonly string[], run: readonly
   );
   const unused = UPDATERS.filter(
     (updater) =>
-      hasSelector(spec[updater.name] as UpdaterSettings) &&
+      hasSelector(settingsOf(spec, updater)) &&
       poolsOf(spec, updater.name).length > 0 &&
       poolsOf(spec, updater.name).every((name) => hasSelector(spec.pools[name] ?? {})),
   );
@@ -72,7 +71,9 @@ export function poolWarnings(spec: Spec, words: readonly string[], run: readonly
     ...(left.length > 0
       ? [`"components" leaves out the updater of the pool ${nameSome(left)}. Add topology-updater to it.`]
       : []),
-    ...unused.map(({ name }) => `${name}.nodeSelector has no effect, since each of its pools has its own.`),
+    ...unused.map(
+      ({ name }) => `The nodeSelector for ${name} has no effect, since each of its pools has its own.`,
+    ),
   ];
 }
 
@@ -144,18 +145,19 @@ export function adviseVacatedNodes({ prune }: ChangeSet, updaters: readonly Work
 
 /** A node that is to be left alone must get no updater. */
 export function guardLeftAlone({ changeSet, nodes }: StackChange): Finding[] {
-  return wantedIn(changeSet)
-    .filter(isUpdater)
-    .flatMap((updater) => {
-      const { name, leftAlone = {} } = recordOfUpdater(updater);
-      return Object.entries(leftAlone).flatMap(([other, nodeSelector]) => {
-        const isShared = (node: Node) => selects({ nodeSelector }, node) && serves(updater, node);
-        const shared = isEmptyObject(nodeSelector) ? [] : namesOf(nodes.filter(isShared));
-        const message = `The pool ${name} selects ${nameNodes(shared)}, which the pool ${other} is to leave alone.`;
-        const hint = 'Narrow a nodeSelector, or relabel those nodes.';
-        return shared.length > 0
-          ? fault('PoolOverlap', message, hint, { nodes: shared, subject: 'pools' })
-          : [];
-      });
-    });
+  const wanted = wantedIn(changeSet);
+  const record = wanted.find(isPoolRecord);
+  const leftAlone = ((record && decodePools(record)) ?? []).filter(
+    (pool) => isLeftAlone(pool) && !pool.otherNodes,
+  );
+  return wanted.filter(isUpdater).flatMap((updater) =>
+    leftAlone.flatMap(({ name, placement }) => {
+      const shared = namesOf(nodes.filter((node) => selects(placement, node) && serves(updater, node)));
+      const message = `${describe(updater)} selects ${nameNodes(shared)}, which the pool ${name} is to leave alone.`;
+      const hint = 'Narrow a nodeSelector, or relabel those nodes.';
+      return shared.length > 0
+        ? fault('PoolOverlap', message, hint, { nodes: shared, subject: 'pools' })
+        : [];
+    }),
+  );
 }

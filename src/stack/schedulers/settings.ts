@@ -3,7 +3,7 @@ import { toJson } from '../../base/json.js';
 import { type LeaseName, PLUGIN } from '../../components/parts/scheduler-configuration.js';
 import { parseDocuments } from '../../input/documents.js';
 import { selects } from '../../kube/placement.js';
-import type { ConfigMap, Node, PodSpec } from '../../kube/types.js';
+import type { ConfigMap, Node, NodeAffinity } from '../../kube/types.js';
 import type { Scoring } from '../../numa/score.js';
 
 /** Which pods a caching scheduler puts into a node's fingerprint. */
@@ -11,8 +11,6 @@ export interface CacheSettings {
   readonly resyncMethod: string;
   readonly informerMode: string;
 }
-
-type NodeAffinity = NonNullable<PodSpec['affinity']>['nodeAffinity'];
 
 /** What a running scheduler was told. */
 export interface SchedulerSettings {

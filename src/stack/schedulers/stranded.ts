@@ -35,6 +35,7 @@ import {
 } from '../../kube/objects.js';
 import { matchesSelector } from '../../kube/placement.js';
 import { listRoutingPolicies, routesTo } from '../../kube/routing-policy.js';
+import type { PodSpec } from '../../kube/types.js';
 import { isScheduler } from './cache.js';
 import { readSchedulerSettings } from './settings.js';
 
@@ -70,31 +71,49 @@ async function lostProfile(
   return stops || before !== profileIn(own.map(({ manifest }) => manifest)) ? before : undefined;
 }
 
-function schedulerNameOf({ spec }: KubeObject): unknown {
-  return valueAt(valueAt(spec, ['jobTemplate', 'spec']) ?? spec, ['template', 'spec', 'schedulerName']);
+/** The spec of the pods that a controller makes. */
+export function podSpecOf({ spec }: KubeObject): PodSpec | undefined {
+  return valueAt(valueAt(spec, ['jobTemplate', 'spec']) ?? spec, ['template', 'spec']) as PodSpec | undefined;
+}
+
+const schedulerNameOf = (controller: KubeObject) => podSpecOf(controller)?.schedulerName;
+
+/** The controllers whose new pods would name the scheduler. */
+export async function listControllers(api: Api, profile: string): Promise<KubeObject[]> {
+  const makesPods = (each: KubeObject) =>
+    !(is(each, REPLICA_SET) && controllerOf(each)?.kind === 'Deployment') &&
+    !(is(each, JOB) && (isTrue(each, 'Complete') || isTrue(each, 'Failed')));
+  const matching = (each: KubeObject) => schedulerNameOf(each) === profile && makesPods(each);
+  return (await all(CONTROLLERS.map((kind) => api.list(kind, { matching })))).flat();
+}
+
+/** The field selector for the scheduler's pods that have not ended. */
+export const podsOfProfile = (profile: string) =>
+  `spec.schedulerName=${profile},status.phase!=Succeeded,status.phase!=Failed`;
+
+export function isNoProbe({ metadata }: KubeObject): boolean {
+  return metadata.labels?.[COMPONENT_LABEL] !== 'probe' || metadata.labels[MANAGED_BY] !== 'tasd';
+}
+
+/** Names a pod's controller in place of the pod. */
+export function describeUser(user: KubeObject): string {
+  return describe({ ...(controllerOf(user) ?? refOf(user)), namespace: user.metadata.namespace });
 }
 
 /** The controllers whose new pods would name the scheduler, the other pods that do, and all pods that wait for it. */
 async function listUsers(api: Api, profile: string): Promise<KubeObject[]> {
-  const makesPods = (each: KubeObject) =>
-    !(is(each, REPLICA_SET) && controllerOf(each)?.kind === 'Deployment') &&
-    !(is(each, JOB) && (isTrue(each, 'Complete') || isTrue(each, 'Failed')));
-  const isNoProbe = ({ metadata }: KubeObject) =>
-    metadata.labels?.[COMPONENT_LABEL] !== 'probe' || metadata.labels[MANAGED_BY] !== 'tasd';
   // A pod that has a node, and a controller of Kubernetes' own, is judged by that controller's template.
   const standsAlone = (pod: KubeObject) =>
     !CONTROLLERS.some(
       ({ apiVersion, kind }) =>
         apiVersion === controllerOf(pod)?.apiVersion && kind === controllerOf(pod)?.kind,
     ) && pod.metadata.labels?.[MANAGED_BY] !== 'tasd';
-  const fields = `spec.schedulerName=${profile},status.phase!=Succeeded,status.phase!=Failed`;
+  const fields = podsOfProfile(profile);
   const lists = await all([
     api.list(POD, { fields, metadataOnly: true, matching: standsAlone }),
     // Routing gives a pod to the scheduler although no template names it.
     api.list(POD, { fields: `${fields},spec.nodeName=`, metadataOnly: true, matching: isNoProbe }),
-    ...CONTROLLERS.map((kind) =>
-      api.list(kind, { matching: (each) => schedulerNameOf(each) === profile && makesPods(each) }),
-    ),
+    listControllers(api, profile),
   ]);
   return lists.flat().filter((each) => !isTerminating(each));
 }
@@ -164,13 +183,7 @@ export function guardStranded(
         metadata.namespace === pod.metadata.namespace &&
         matchesSelector(spec.selector, pod.metadata.labels ?? {}),
     );
-  const users = uniq(
-    left
-      .filter((each) => !isCovered(each))
-      .map((each) =>
-        describe({ ...(controllerOf(each) ?? refOf(each)), namespace: each.metadata.namespace }),
-      ),
-  );
+  const users = uniq(left.filter((each) => !isCovered(each)).map(describeUser));
   const message = `These name the scheduler "${profile}", so without it their new pods would stay Pending: ${nameSome(users)}.`;
   const hint = `Change their schedulerName first, or pass --allow-stranded. If routing gave a Pending pod that name, run "${command`tasd remove routing`}" and delete the pod.`;
   return users.length > 0 ? [fault('Stranded', message, hint, LIFTED)] : [];

@@ -22,7 +22,7 @@ import { awaitObserved } from '../../engine/wait/rollout.js';
 import type { Api } from '../../kube/client/api.js';
 import { namesOf } from '../../kube/nodes.js';
 import { isTerminating, isTrue, keyOf, type KubeObject } from '../../kube/objects.js';
-import { serves } from '../../kube/placement.js';
+import { expectsPod } from '../../kube/placement.js';
 import { isPodOf, listPods, nodeOf } from '../../kube/pods.js';
 import type { Pod, Workload } from '../../kube/types.js';
 import { planWithoutScheduler } from '../plans.js';
@@ -186,7 +186,9 @@ export function planCanary(
   if (pods.length === 0) return undefined;
   const { changeSet } = stackChange;
   const [unfinished, upgrades] = [unfinishedIn(changeSet), upgradesIn(changeSet)];
-  const staying = stackChange.nodes.filter((node) => upgrades.some(({ manifest }) => serves(manifest, node)));
+  const staying = stackChange.nodes.filter((node) =>
+    upgrades.some(({ manifest }) => expectsPod(manifest, node)),
+  );
   const [resumed, portion] = [unfinished.flatMap((each) => each.nodes), deploy.canary ?? '1'];
   const nodes = [...groupBy(pods, (pod) => poolOf(pod) ?? '').values()].flatMap((ofPool) => {
     const ranked = rankNodes(ofPool, resumed, new Set(namesOf(staying)));

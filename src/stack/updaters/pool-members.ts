@@ -3,7 +3,7 @@ import { UPDATERS } from '../../components/registry.js';
 import type { Member } from '../../engine/plan/comparison.js';
 import { CONFIG_MAP, DAEMON_SET, is } from '../../kube/kinds.js';
 
-/** Ends the name of a DaemonSet that serves the nodes with one kubelet policy. */
+/** Ends the name of a DaemonSet that tasd 0.2.0 or earlier made for the nodes with one kubelet policy. */
 export const POLICY_SUFFIX = /-(none|best-effort|restricted|single-numa-node)-(container|pod)$/;
 
 /** The pool of a member. A missing one has no labels to ask, so its pool is the one that would be given its name. */

@@ -1,25 +1,21 @@
-import { isEmptyObject, partition, pick, uniqBy } from 'es-toolkit';
-import { groupBy } from '../../base/data.js';
+import { partition, pick } from 'es-toolkit';
 import { LateUsageError } from '../../base/errors.js';
 import { nameNodes, suggest } from '../../base/text.js';
-import { type LeftAlone, placementOf } from '../../components/parts/pool.js';
-import { UPDATERS } from '../../components/registry.js';
-import { hasPools, poolsLeftAlone, sitesOf } from '../../config/pools.js';
+import { hasPools, hasSelector } from '../../config/pools.js';
 import type { Spec } from '../../config/spec.js';
 import type { Api } from '../../kube/client/api.js';
 import { isWindows, isWorker, namesOf } from '../../kube/nodes.js';
 import { type Placement, runsDaemon, selects } from '../../kube/placement.js';
 import type { Node } from '../../kube/types.js';
 import type { SharedSettings, TargetPolicy } from '../../settings/shared.js';
-import { type PoolRecord, readPoolRecords } from './pool-records.js';
+import { readInstalledPools } from './installed-pools.js';
+import { configuredPools, isLeftAlone, type RecordedPool } from './pool-record.js';
 
 /** A pool as the commands that work on nodes see it. */
-export interface NodePool {
-  /** Empty for an updater without pools. */
-  readonly name: string;
+export interface NodePool extends Pick<RecordedPool, 'name' | 'kubelet'> {
+  /** The user chose its nodes by their labels. */
+  readonly selects?: boolean;
   readonly has: (node: Node) => boolean;
-  /** The settings that hold for its kubelets. Absent for a pool that is left alone. */
-  readonly kubelet?: Partial<SharedSettings['kubelet']>;
 }
 
 /** Whether an updater is meant for a node. That includes a worker whose taints keep the updater off. */
@@ -27,50 +23,29 @@ export function isMeantFor(placement: Placement, node: Node): boolean {
   return selects(placement, node) && (isWorker(node) || (!isWindows(node) && runsDaemon(placement, node)));
 }
 
-/** Adds the pools that are left alone. One without a selector takes the nodes that no other pool selects. */
-function withLeftAlone(
-  served: readonly NodePool[],
-  placements: readonly Placement[],
-  leftAlone: LeftAlone,
-): NodePool[] {
-  const selectors = Object.values(leftAlone).filter((nodeSelector) => !isEmptyObject(nodeSelector));
-  const others = [...placements, ...selectors.map((nodeSelector) => ({ nodeSelector }))];
-  const more = Object.entries(leftAlone).map(([name, nodeSelector]) => ({
-    name,
-    has: (node: Node) =>
-      isEmptyObject(nodeSelector)
-        ? !others.some((other) => selects(other, node))
-        : selects({ nodeSelector }, node),
+/** A node's labels decide its pool, also if the pool's updater cannot run there. The first pool that has a node counts. */
+export function asNodePools(records: readonly RecordedPool[]): NodePool[] {
+  const [named, unnamed] = partition(records, ({ name }) => name !== '');
+  const [leftAlone, served] = partition(named, isLeftAlone);
+  const isLabelledFor = ({ placement: { nodeSelector } }: RecordedPool, node: Node) =>
+    selects({ nodeSelector }, node);
+  const selecting = named.filter(({ otherNodes }) => !otherNodes);
+  const isIn = (pool: RecordedPool, node: Node) =>
+    isLabelledFor(pool, node) &&
+    !(pool.otherNodes && selecting.some((other) => isLabelledFor(other, node))) &&
+    (isLeftAlone(pool) || isMeantFor({ tolerations: pool.placement.tolerations }, node));
+  return [...served, ...leftAlone, ...unnamed].map((pool) => ({
+    name: pool.name,
+    has: (node) => (pool.name ? isIn(pool, node) : unnamed.length === 1 || isLabelledFor(pool, node)),
+    selects: !pool.otherNodes && hasSelector(pool.placement),
+    kubelet: isLeftAlone(pool) ? undefined : (pool.kubelet ?? {}),
   }));
-  return uniqBy([...served, ...more], ({ name }) => name);
-}
-
-export function installedPools(records: readonly PoolRecord[]): NodePool[] {
-  const served = [...groupBy(records, ({ name }) => name)].map(([name, own]) => ({
-    name,
-    has: (node: Node) => !name || own.some(({ placement }) => isMeantFor(placement, node)),
-    kubelet: own[0].kubelet,
-  }));
-  const leftAlone = Object.fromEntries(records.flatMap((record) => Object.entries(record.leftAlone ?? {})));
-  const [named, whole] = partition(served, ({ name }) => name !== '');
-  const placements = records.map(({ placement }) => placement);
-  return [...withLeftAlone(named, placements, leftAlone), ...whole];
-}
-
-function configuredPools(spec: Spec): NodePool[] {
-  const sites = UPDATERS.flatMap((updater) => sitesOf(spec, updater));
-  const served = sites.map((site) => {
-    const placement = placementOf(site);
-    const has = (node: Node) => isMeantFor(placement, node);
-    return { name: site.pool?.name ?? '', has, kubelet: site.shared.kubelet };
-  });
-  return withLeftAlone(served, sites.map(placementOf), poolsLeftAlone(spec));
 }
 
 /** The config's pools or, if it has none, the installed ones. A config without pools does not change a pool's target. */
-export function nodePools(spec: Spec, records: readonly PoolRecord[]): NodePool[] {
-  if (hasPools(spec)) return configuredPools(spec);
-  return installedPools(records).map((pool) => {
+export function nodePools(spec: Spec, records: readonly RecordedPool[]): NodePool[] {
+  if (hasPools(spec)) return asNodePools(configuredPools(spec));
+  return asNodePools(records).map((pool) => {
     if (!pool.kubelet) return pool;
     const keepsTarget =
       pool.kubelet.topologyManagerPolicy && (pool.name || !spec.kubelet.topologyManagerPolicy);
@@ -83,7 +58,7 @@ export function nodePools(spec: Spec, records: readonly PoolRecord[]): NodePool[
 }
 
 export async function readNodePools(api: Api, spec: Spec): Promise<NodePool[]> {
-  return nodePools(spec, hasPools(spec) ? [] : await readPoolRecords(api));
+  return nodePools(spec, hasPools(spec) ? [] : await readInstalledPools(api));
 }
 
 /** Whether the node is in a pool without an updater, and in no other. */
@@ -101,6 +76,11 @@ export function withoutLeftAlone(
   const [left, rest] = partition(nodes, (node) => leavesAlone(pools, node));
   if (left.length > 0) note?.(`Left alone, in a pool with "updater: none": ${nameNodes(namesOf(left))}.`);
   return rest;
+}
+
+/** Whether a selector has put the node into its pool, so that the node is meant to align. */
+export function isSelected(node: Node | undefined, pools: readonly NodePool[]): boolean {
+  return (node && pools.find(({ has }) => has(node))?.selects) ?? false;
 }
 
 export function targetOn(node: Node, pools: readonly NodePool[], otherwise: TargetPolicy = {}): TargetPolicy {

@@ -1,6 +1,8 @@
 import { command } from '../../base/command.js';
 import { milliseconds } from '../../base/time.js';
-import { placementSettings, poolOf } from '../../components/parts/pool.js';
+import { ASKS_KUBELET } from '../../components/parts/policy-source.js';
+import { poolOf } from '../../components/parts/pool.js';
+import { KUBELET_PORT } from '../../components/parts/updater.js';
 import type { Run } from '../../engine/recorder.js';
 import type { RolloutRules } from '../../engine/wait/diagnosis.js';
 import type { AskForRepair } from '../../engine/wait/repair.js';
@@ -8,11 +10,21 @@ import { awaitRollout } from '../../engine/wait/rollout.js';
 import type { KubeObject } from '../../kube/objects.js';
 import type { Workload } from '../../kube/types.js';
 import { followFirstWrites } from './first-write.js';
-import { policyFileOf } from './policy-file.js';
+import { otherSourcesHint } from './policy-sources.js';
 import { flagOf, updaterIn } from './recognise.js';
+
+/** How long an updater may take from its start to its first scan. */
+const START_MS = 15_000;
 
 const SELINUX =
   "SELinux may bar the pod from the kubelet's socket: set securityContext.seLinuxOptions.type to container_device_plugin_t with a patch, or on OpenShift pass -P openshift:VERSION.";
+
+/** What to do if one of an updater's containers fails, by the container's name. */
+export function containerHintsOf(updater: KubeObject): Record<string, string> {
+  return {
+    [ASKS_KUBELET]: `The image must have sh and curl, and the kubelet must answer the pod on port ${KUBELET_PORT} and accept its token. ${otherSourcesHint(updater)}`,
+  };
+}
 
 /** An updater's node is ready only once its pod has written. */
 export function rolloutRules(object: KubeObject): RolloutRules | undefined {
@@ -24,7 +36,9 @@ export function rolloutRules(object: KubeObject): RolloutRules | undefined {
   const dueMs = flagOf(object as Workload, 'pods-fingerprint') === 'false' ? 0 : milliseconds(period);
   return {
     // RTE sets its gates after each scan, and may lose one write to the kubelet.
-    gatePatienceMs: 2 * (milliseconds(period) || 10_000) + 5000,
+    gatePatienceMs: 2 * (milliseconds(period) || 10_000) + START_MS,
+    mayBeEmpty: true,
+    containerHints: containerHintsOf(object),
     hints: {
       mount: pool
         ? `Set the kubelet's root directory in pools.${pool}.kubelet.dir, or its configuration file in configPath beside it.`
@@ -32,14 +46,11 @@ export function rolloutRules(object: KubeObject): RolloutRules | undefined {
       gate: `RTE sets the gates once it has reached the kubelet's socket (see --kubelet-dir, or SELinux if its log says "permission denied") and written to the API server (see its RBAC and network policies).`,
       denied: SELINUX,
       lacking: `The updater should write within ${period}.`,
-      noNodes: pool
-        ? `Check ${placementSettings(object)}.`
-        : 'Check --node-selector, or add a --toleration for tainted nodes.',
       apart: `Another updater still has a pod there. Run "${command`tasd status`}", which names the pools that select the node.`,
       stalled: 'Repair those nodes, or raise updater.maxUnavailable in tasd.yaml.',
     },
     followNodes: (informer, run, ask) => {
-      const withPolicies = object.metadata.generation === 1 && policyFileOf(object) !== undefined;
+      const withPolicies = object.metadata.generation === 1;
       return followFirstWrites(informer, run, updater, { dueMs, withPolicies, ask });
     },
   };

@@ -160,7 +160,7 @@ export function transition(
 }
 
 /** The updaters once the `wanted` ones are written and the `leaving` ones deleted. */
-function updatersAfter(
+export function updatersOnceWritten(
   wanted: readonly KubeObject[],
   leaving: readonly Target[],
   updaters: readonly Workload[],
@@ -174,7 +174,7 @@ export function transitionTo(
   leaving: readonly Target[],
   { updaters, nodes }: NodesAndUpdaters,
 ): Transition {
-  return transition(updaters, updatersAfter(wanted, leaving, updaters), nodes);
+  return transition(updaters, updatersOnceWritten(wanted, leaving, updaters), nodes);
 }
 
 /** What a transition adds to the writes of a plan. `targets` are that plan's deletions. */

@@ -1,0 +1,111 @@
+import { uniq } from 'es-toolkit';
+import { command } from '../../base/command.js';
+import { fault, type Finding, warning } from '../../base/finding.js';
+import { byName } from '../../base/text.js';
+import { poolOf } from '../../components/parts/pool.js';
+import { ownerOf } from '../../engine/state/ownership.js';
+import { isWorker } from '../../kube/nodes.js';
+import { selects } from '../../kube/placement.js';
+import type { Node, Pod, Workload } from '../../kube/types.js';
+import { aligns, type KubeletConfig } from '../../kubelet/config.js';
+import { initHint, tolerationHint } from '../../stack/guards/unchecked-nodes.js';
+import { renderedAs } from '../../stack/rendered.js';
+import { mayUse } from '../../stack/schedulers/settings.js';
+import type { StackSnapshot } from '../snapshot/stack.js';
+
+// Whether each node has the one updater that it should have, and whether the scheduler keeps to those nodes.
+
+export interface NodeCoverage {
+  readonly node: Node;
+  readonly kubelet?: KubeletConfig;
+  /** The updaters that are meant to run there. */
+  readonly serving: readonly Workload[];
+  readonly pod?: Pod;
+  /** Its pool is installed, but someone has deleted the pool's DaemonSet. That has a finding of its own. */
+  readonly lostDaemonSet: boolean;
+}
+
+const RELABEL = 'Relabel the node, or narrow a nodeSelector and deploy.';
+
+const poolsIn = (updaters: readonly Workload[]) =>
+  uniq(updaters.flatMap((each) => poolOf(each) ?? [])).sort(byName);
+
+/** The settings of the schedulers that tasd applied or rendered. */
+function ownProfiles({ schedulers }: StackSnapshot) {
+  return schedulers
+    .filter(({ deployment }) => ownerOf(deployment) ?? renderedAs(deployment))
+    .map(({ settings }) => settings);
+}
+
+function outdatedProfile(message: string): Finding {
+  const hint = `Run "${command`tasd deploy --reuse-config`}", which tells the scheduler of the pools.`;
+  return warning('OutdatedProfile', message, hint);
+}
+
+/** A node of a pool without an updater is only checked for being left alone, and for being fit for that. */
+export function leftAloneFindings(
+  pool: string,
+  { node, kubelet, serving }: NodeCoverage,
+  snapshot: StackSnapshot,
+): Finding[] {
+  if (serving.length > 0) {
+    const message = `The pool ${poolsIn(serving).join(' and ')} selects the node, which the pool ${pool} is to leave alone.`;
+    return [fault('PoolOverlap', message, RELABEL)];
+  }
+  if (!isWorker(node)) return [];
+  const message = `Its kubelet aligns pods, but the pool ${pool} has no updater, so the scheduler does not use the node.`;
+  return [
+    ...(ownProfiles(snapshot).some((settings) => mayUse(settings, node))
+      ? [outdatedProfile('The scheduler may put pods on the node, which is to be left alone.')]
+      : []),
+    ...(kubelet && aligns(kubelet)
+      ? [warning('AlignsUnused', message, `Give the node a pool with an updater. ${initHint()}`)]
+      : []),
+  ];
+}
+
+function servedFindings({ node, serving, pod }: NodeCoverage, snapshot: StackSnapshot): Finding[] {
+  const pools = poolsIn(serving);
+  const writer = pod?.spec?.nodeName ? poolOf(pod) : undefined;
+  const overlap = `The pools ${pools.join(' and ')} all select the node. ${writer ? `The pod of ${writer} runs there, and keeps` : 'Only one of their pods can run there, which keeps'} the others Pending.`;
+  return [
+    ...(pools.length > 1 ? [fault('PoolOverlap', overlap, RELABEL)] : []),
+    ...(ownProfiles(snapshot).some((settings) => !mayUse(settings, node))
+      ? [outdatedProfile('The scheduler puts no pod on the node, although an updater serves it.')]
+      : []),
+  ];
+}
+
+function unservedFindings({ node, kubelet, pod }: NodeCoverage, snapshot: StackSnapshot): Finding[] {
+  const { updaters, schedulers } = snapshot;
+  const isAligning = !!kubelet && aligns(kubelet);
+  const barred = updaters.find(({ spec }) => selects(spec.template.spec, node));
+  if (barred) {
+    const hint = `${tolerationHint(barred, [node])} ${initHint()}`;
+    if (pod) return [warning('Uncovered', 'A taint will keep a new updater pod off the node.', hint)];
+    const message = 'A taint keeps the updater off the node, so the scheduler checks nothing there.';
+    return [
+      isAligning
+        ? fault('UncheckedNodes', `${message} Its kubelet aligns pods.`, hint)
+        : warning('Uncovered', message, hint),
+    ];
+  }
+  const hint = `Label it for a pool, or add a pool with "updater: none" to leave it alone. ${initHint()}`;
+  // A selector leaves a node out on purpose. Pools are meant to account for every node.
+  const uncovered =
+    poolsIn(updaters).length > 0 ? [warning('Uncovered', 'No pool covers the node.', hint)] : [];
+  const message = 'No updater is meant for the node, and the scheduler lets any pod onto it.';
+  if (ownProfiles(snapshot).some((settings) => mayUse(settings, node)))
+    return [...uncovered, outdatedProfile(message)];
+  return schedulers.some(({ settings }) => mayUse(settings, node))
+    ? [...uncovered, warning('NoTopology', message, 'Give it an updater, or keep aligned pods off it.')]
+    : uncovered;
+}
+
+export function coverageFindings(coverage: NodeCoverage, snapshot: StackSnapshot): Finding[] {
+  const { node, serving, lostDaemonSet } = coverage;
+  if (serving.length > 0) return servedFindings(coverage, snapshot);
+  return isWorker(node) && !lostDaemonSet && snapshot.updaters.length > 0
+    ? unservedFindings(coverage, snapshot)
+    : [];
+}

@@ -1,0 +1,54 @@
+import { compact } from 'es-toolkit';
+import { canonical } from '../../base/data.js';
+import { fault, type Finding, warning } from '../../base/finding.js';
+import { placementSettings, poolOf, takesOtherNodes } from '../../components/parts/pool.js';
+import { hasSelector } from '../../config/pools.js';
+import type { Spec } from '../../config/spec.js';
+import { isOfStack } from '../updaters/installed-pools.js';
+import { describe, keyOf } from '../../kube/objects.js';
+import { formatSelector, serves } from '../../kube/placement.js';
+import type { Workload } from '../../kube/types.js';
+import { type StackChange, wantedIn } from '../stack-change.js';
+import { isUpdater } from '../updaters/recognise.js';
+import { adviseArchitectures } from './unchecked-nodes.js';
+
+const selectorOf = ({ spec }: Workload) => spec.template.spec.nodeSelector ?? {};
+
+/**
+ * An autoscaler may leave a pool without a node, so that is an error only if the run is to blame. The run is then
+ * refused before it writes, since a rerun would take a mistyped selector for an installed one.
+ */
+export function guardEmptyPools(
+  { changeSet, nodes, updaters, missingUpdaters }: StackChange,
+  spec: Spec,
+  { waits, restores }: { waits: boolean; restores: boolean },
+): Finding[] {
+  const runsSomewhere = (updater: Workload) => nodes.some((node) => serves(updater, node));
+  const installed = compact([
+    ...updaters.filter(isOfStack),
+    ...missingUpdaters.map(({ recorded }) => recorded),
+  ]);
+  const knownSelectors = new Set(installed.map((each) => canonical(selectorOf(each))));
+
+  return wantedIn(changeSet)
+    .filter(isUpdater)
+    .filter((updater) => !takesOtherNodes(updater) && !spec.pools[poolOf(updater) ?? '']?.allowEmpty)
+    .filter((updater) => !runsSomewhere(updater))
+    .flatMap((updater) => {
+      const [pool, nodeSelector] = [poolOf(updater), selectorOf(updater)];
+      const stops = updaters.some((live) => keyOf(live) === keyOf(updater) && runsSomewhere(live));
+      if (!stops && (restores || knownSelectors.has(canonical(nodeSelector)))) return [];
+
+      const selector = formatSelector({ matchLabels: nodeSelector }) || 'none';
+      const effect = stops ? ' That would stop every pod of the running updater.' : '';
+      const message = `${describe(updater)} matches no node (node selector: ${selector}).${effect}`;
+      const allow = pool ? `set pools.${pool}.allowEmpty or pass --allow-empty` : 'pass --allow-empty';
+      const [unsupported] = adviseArchitectures(updater, nodes, []);
+      const hint = unsupported
+        ? `${unsupported.message} ${unsupported.hint}`
+        : `Check ${placementSettings(updater)}. If the nodes come later, ${allow}.`;
+      // With no selector there is nothing to mistype, and the cluster may simply have no nodes yet.
+      const report = stops || waits || hasSelector({ nodeSelector }) ? fault : warning;
+      return report('NoMatchingNodes', message, hint, { subject: 'placement' });
+    });
+}

@@ -1,0 +1,89 @@
+import { asJson } from '../../base/data.js';
+import { count } from '../../base/text.js';
+import { toYaml } from '../../base/yaml.js';
+import { HEADER } from '../../config/merge.js';
+import { type Proposal, type ProposedPool, targetOf } from './proposal.js';
+
+/** A setting on one line, below the reason for it. */
+function setting(key: string, value: unknown, reason: string): string[] {
+  return [`# ${reason}`, toYaml(asJson({ [key]: value }), { flowLevel: 1 }).trimEnd()];
+}
+
+/** A map with these lines, or nothing if there are none. */
+function section(key: string, lines: readonly string[]): string[] {
+  return lines.length > 0 ? [`${toYaml(key).trim()}:`, ...lines.map((line) => `  ${line}`)] : [];
+}
+
+/** `key` is where the choice of updater goes, which is `updater` in a pool and `type` in the section `updater`. */
+function updaterLines({ updater, tolerations }: ProposedPool, key: string): string[] {
+  return [
+    ...(updater === 'nfd' ? setting(key, 'NFD', "RTE's image does not run on all of these nodes.") : []),
+    ...(tolerations.length > 0
+      ? setting('tolerations', tolerations, 'These taints would keep the updater off.')
+      : []),
+  ];
+}
+
+function targetLines(pool: ProposedPool): string[] {
+  const target = targetOf(pool);
+  const reason = pool.scope
+    ? 'RTE cannot ask these kubelets, so it is told their policy and scope.'
+    : `These kubelets have the policy ${pool.policy}, and are to keep it.`;
+  return target ? setting('kubelet', target, reason) : [];
+}
+
+function poolLines(pool: ProposedPool): string[] {
+  const { name, nodeSelector, nodes, updater } = pool;
+  const size = count(nodes, 'node');
+  if (updater === 'none')
+    return setting(
+      name,
+      { nodeSelector, updater },
+      `The kubelets of ${size} do not align pods, so tasd leaves ${nodeSelector ? 'this pool' : 'all other nodes'} alone.`,
+    );
+  const lines = [
+    ...(nodeSelector
+      ? setting(
+          'nodeSelector',
+          nodeSelector,
+          `This label ${pool.unlabelled ? 'is to select' : 'selects'} ${size}.`,
+        )
+      : []),
+    ...updaterLines(pool, 'updater'),
+    ...targetLines(pool),
+  ];
+  if (nodeSelector) return section(name, lines);
+  const reason = `This pool takes all other nodes, which today is ${size}.`;
+  return lines.length > 0 ? [`# ${reason}`, ...section(name, lines)] : setting(name, {}, reason);
+}
+
+/** A tasd.yaml that has only what differs from the defaults, with a comment for each choice. */
+export function configText({ pools, isLarge, syncPeriod, schedulerTolerations }: Proposal): string {
+  const whole = pools.find(({ name }) => !name);
+  const period = setting(
+    'syncPeriod',
+    syncPeriod,
+    'With the default, this many nodes would send the API server too many requests.',
+  );
+  const watches = [
+    '# With this on, each RTE pod watches every Node, which is too much for a cluster of this size.',
+    ...setting(
+      'refreshNodeResources',
+      false,
+      "So restart a node's RTE pod after a device plugin has started there.",
+    ),
+  ];
+  const scheduler = setting(
+    'tolerations',
+    schedulerTolerations,
+    'Every node has a taint, and the scheduler must run somewhere.',
+  );
+  const lines = [
+    toYaml(HEADER).trimEnd(),
+    ...(whole ? targetLines(whole) : section('pools', pools.flatMap(poolLines))),
+    ...section('updater', [...(whole ? updaterLines(whole, 'type') : []), ...(syncPeriod ? period : [])]),
+    ...section('rte', isLarge ? watches : []),
+    ...section('scheduler', schedulerTolerations.length > 0 ? scheduler : []),
+  ];
+  return `${lines.join('\n')}\n`;
+}

@@ -1,0 +1,124 @@
+import { sortBy, sumBy, uniq } from 'es-toolkit';
+import { groupBy } from '../../base/data.js';
+import type { Node } from '../../kube/types.js';
+
+// Finds node selectors that keep different kinds of node apart, and that will also suit the nodes that join later.
+
+/** The labels with which autoscalers and clouds name a node's pool, in the order of preference. */
+const POOL_LABELS = [
+  'karpenter.sh/nodepool',
+  'karpenter.sh/provisioner-name',
+  'eks.amazonaws.com/nodegroup',
+  'alpha.eksctl.io/nodegroup-name',
+  'cloud.google.com/gke-nodepool',
+  'kubernetes.azure.com/agentpool',
+  'agentpool',
+  'hypershift.openshift.io/nodePool',
+  'kops.k8s.io/instancegroup',
+  'doks.digitalocean.com/node-pool',
+  'worker.gardener.cloud/pool',
+];
+const ROLE = /^node-role\.kubernetes\.io\//;
+/** These say where a node is or which software it has today. They would separate the nodes only by chance. */
+const INCIDENTAL = /hostname|zone|region|version|revision|hash|image|kernel|os_release|^beta\./i;
+
+/** The nodes that have one value of one label. */
+export interface Group {
+  readonly key: string;
+  readonly value: string;
+  readonly nodes: readonly Node[];
+}
+
+/** A node's kind, or undefined if that is not known. Such a node fits any group. */
+export type KindOf = (node: Node) => string | undefined;
+
+export function kindsIn(nodes: readonly Node[], kindOf: KindOf): string[] {
+  return uniq(nodes.flatMap((node) => kindOf(node) ?? []));
+}
+
+/** Whether a label's values stand for single nodes, so that a selector would name them. */
+function namesNodes(groups: readonly Group[]): boolean {
+  const isNamed = ({ value, nodes }: Group) =>
+    nodes.length === 1 && value.includes(nodes[0]?.metadata.name ?? '');
+  return groups.some(isNamed) || (groups.length > 2 && groups.every(({ nodes }) => nodes.length === 1));
+}
+
+/** The groups of each label, in three ranks: the labels of pools, the roles, and any other lasting label. */
+function rankedLabels(nodes: readonly Node[]): Group[][][] {
+  const pairs = nodes.flatMap((node) =>
+    Object.entries(node.metadata.labels ?? {}).map(([key, value]) => ({ key, value, node })),
+  );
+  const byKey = groupBy(pairs, ({ key }) => key);
+  const groupsOf = (key: string): Group[] =>
+    [...groupBy(byKey.get(key) ?? [], ({ value }) => value)].map(([value, alike]) => ({
+      key,
+      value,
+      nodes: alike.map(({ node }) => node),
+    }));
+  // Of labels that separate equally well, a short one is most likely the user's own.
+  const keys = sortBy(
+    [...byKey.keys()].map((key) => ({ key })),
+    [({ key }) => key.length, 'key'],
+  ).map(({ key }) => key);
+  const others = keys.filter((key) => !POOL_LABELS.includes(key) && !ROLE.test(key) && !INCIDENTAL.test(key));
+  return [
+    POOL_LABELS.map(groupsOf),
+    keys.filter((key) => ROLE.test(key)).map(groupsOf),
+    others.map(groupsOf).filter((groups) => !namesNodes(groups)),
+  ];
+}
+
+export interface Grouping {
+  /** No two of them share a node, and the nodes of each are of one kind. */
+  readonly groups: readonly Group[];
+  /** The kind that needs no selector, since it takes all other nodes. */
+  readonly rest: string;
+  /** The nodes of other kinds that no label tells apart. */
+  readonly missed: readonly Node[];
+}
+
+function groupAllBut(
+  rest: string,
+  nodes: readonly Node[],
+  ranks: readonly Group[][][],
+  kindOf: KindOf,
+): Grouping {
+  const [groups, taken] = [[] as Group[], new Set<Node>()];
+  const isUsable = (group: Group) => {
+    const kinds = kindsIn(group.nodes, kindOf);
+    return kinds.length === 1 && kinds[0] !== rest && !group.nodes.some((node) => taken.has(node));
+  };
+  // The best label is the one that takes the most nodes, and does that with the fewest values.
+  const bestOf = (labels: readonly Group[][]) =>
+    sortBy(
+      labels.map((each) => each.filter(isUsable)),
+      [(usable) => -sumBy(usable, (group) => group.nodes.length), ({ length }) => length],
+    )[0] ?? [];
+  for (const labels of ranks) {
+    for (let best = bestOf(labels); best.length > 0; best = bestOf(labels)) {
+      groups.push(...best);
+      for (const node of best.flatMap((group) => group.nodes)) taken.add(node);
+    }
+  }
+  return {
+    groups,
+    rest,
+    missed: nodes.filter((node) => (kindOf(node) ?? rest) !== rest && !taken.has(node)),
+  };
+}
+
+/** Gives a selector to all kinds of node but one. That one is the first of `kinds` with which the labels suffice. */
+export function groupNodes(
+  nodes: readonly Node[],
+  kindOf: KindOf,
+  kinds: readonly [string, ...string[]],
+): Grouping {
+  const ranks = rankedLabels(nodes);
+  const [first, ...others] = kinds;
+  const preferred = groupAllBut(first, nodes, ranks, kindOf);
+  if (preferred.missed.length === 0) return preferred;
+  return (
+    others.map((rest) => groupAllBut(rest, nodes, ranks, kindOf)).find(({ missed }) => missed.length === 0) ??
+    preferred
+  );
+}

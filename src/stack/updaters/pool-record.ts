@@ -1,0 +1,124 @@
+import { sortBy, uniqBy } from 'es-toolkit';
+import * as z from 'zod/mini';
+import { command } from '../../base/command.js';
+import { asJson, canonical } from '../../base/data.js';
+import { failure } from '../../base/errors.js';
+import { parseJson } from '../../base/json.js';
+import { placementOf, poolOf, takesOtherNodes } from '../../components/parts/pool.js';
+import { hasSelector, poolsOf, sitesOf } from '../../config/pools.js';
+import type { Spec } from '../../config/spec.js';
+import { HOME, recommendedLabels } from '../../engine/state/ownership.js';
+import { CONFIG_MAP } from '../../kube/kinds.js';
+import { describe, keyOf, type KubeObject, type Ref, refOf } from '../../kube/objects.js';
+import type { Placement } from '../../kube/placement.js';
+import type { ConfigMap, Workload } from '../../kube/types.js';
+import { type SharedSettings, sharedShape } from '../../settings/shared.js';
+import { configuredUpdaters } from '../selection.js';
+import { updaterIn } from './recognise.js';
+
+// One ConfigMap says which pools and targets there are. It is an object of the component `api`, so it outlives the updaters.
+// A render has it too, so the commands that judge nodes need neither the config nor a right to read Secrets.
+
+const FORMAT = 1;
+export const POOL_RECORD: Ref = refOf({ ...CONFIG_MAP, namespace: HOME, name: 'tasd-pools' });
+
+export interface RecordedPool {
+  /** Empty for an install without pools. */
+  readonly name: string;
+  /** The component that serves it, or `none` if it is left alone. */
+  readonly updater: string;
+  readonly placement: Placement;
+  /** It takes the nodes that no other pool selects. */
+  readonly otherNodes?: boolean;
+  /** The settings that hold for its kubelets, with their target. A pool that is left alone has none. */
+  readonly kubelet?: Partial<SharedSettings['kubelet']>;
+}
+
+export const poolShape = z.object({
+  name: z.string(),
+  updater: z.string(),
+  placement: z.looseObject({ nodeSelector: z.optional(z.record(z.string(), z.string())) }),
+  otherNodes: z.optional(z.boolean()),
+  kubelet: z.optional(z.unknown().check(z.refine((fields) => sharedShape.kubelet.safeParse(fields).success))),
+});
+
+export function isPoolRecord(subject: KubeObject | Ref): boolean {
+  return keyOf(subject) === keyOf(POOL_RECORD);
+}
+
+/** Each updater may have a pool without a name. */
+export function idOf({ name, updater }: Pick<RecordedPool, 'name' | 'updater'>): string {
+  return name || `/${updater}`;
+}
+
+export function isLeftAlone({ updater }: RecordedPool): boolean {
+  return updater === 'none';
+}
+
+export function poolLeftAlone(name: string, nodeSelector: Record<string, string> = {}): RecordedPool {
+  return hasSelector({ nodeSelector })
+    ? { name, updater: 'none', placement: { nodeSelector } }
+    : { name, updater: 'none', placement: {}, otherNodes: true };
+}
+
+/** The pool that a DaemonSet serves. Its nodes are taken from the DaemonSet, so that patches count. */
+export function poolServedBy(daemonSet: Workload, kubelet?: RecordedPool['kubelet']): RecordedPool {
+  const { nodeSelector, tolerations, affinity } = asJson(daemonSet.spec.template.spec);
+  // tasd 0.2.0 gave the nodes with another kubelet policy to another DaemonSet, by name. They are the pool's all the same.
+  const required = affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution;
+  for (const term of required?.nodeSelectorTerms ?? [])
+    if (term.matchFields?.every(({ operator }) => operator === 'NotIn')) delete term.matchFields;
+  return asJson({
+    name: poolOf(daemonSet) ?? '',
+    updater: updaterIn(daemonSet)?.name ?? '',
+    placement: { nodeSelector, tolerations, affinity: { nodeAffinity: affinity?.nodeAffinity } },
+    otherNodes: takesOtherNodes(daemonSet) || undefined,
+    kubelet,
+  });
+}
+
+/** The pools as the config has them, without its patches. */
+export function configuredPools(spec: Spec, updaters = configuredUpdaters(spec)): RecordedPool[] {
+  const served = updaters.flatMap((updater) =>
+    sitesOf(spec, updater).map((site) => ({
+      name: site.pool.name,
+      updater: updater.name,
+      placement: placementOf(site, updater.image),
+      otherNodes: site.pool.outside && true,
+      kubelet: site.shared.kubelet,
+    })),
+  );
+  const leftAlone = poolsOf(spec, 'none').map((name) => poolLeftAlone(name, spec.pools[name]?.nodeSelector));
+  return asJson([...served, ...leftAlone]);
+}
+
+export function encodePools(pools: readonly RecordedPool[], { labels, annotations }: Spec['api']): ConfigMap {
+  return {
+    apiVersion: CONFIG_MAP.apiVersion,
+    kind: CONFIG_MAP.kind,
+    metadata: {
+      name: POOL_RECORD.name,
+      namespace: HOME,
+      labels: { ...labels, ...recommendedLabels(POOL_RECORD.name, 'api') },
+      annotations: { ...annotations },
+    },
+    data: { format: String(FORMAT), pools: canonical(sortBy(uniqBy(pools, idOf), [idOf])) },
+  };
+}
+
+export function unusableRecord(cause: string) {
+  return failure(
+    'DamagedPools',
+    `${describe(POOL_RECORD)} ${cause}, so tasd cannot tell which nodes are to be left alone.`,
+    `Run "${command`tasd deploy --reuse-config --force-conflicts`}", or apply your render again. Or pass a config with its pools.`,
+  );
+}
+
+/** Undefined if the record is damaged. */
+export function decodePools({ data = {} }: ConfigMap): RecordedPool[] | undefined {
+  if (Number(data.format) > FORMAT) {
+    const message = `${describe(POOL_RECORD)} has format ${data.format ?? ''}, and this tasd reads format ${FORMAT}.`;
+    throw failure('NewerFormat', message, 'Upgrade tasd.', { subject: 'pools' });
+  }
+  return z.safeParse(z.array(poolShape), parseJson(data.pools ?? '')).data as RecordedPool[] | undefined;
+}

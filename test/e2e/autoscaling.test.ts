@@ -1,0 +1,198 @@
+import yaml from 'js-yaml';
+import { beforeEach, describe, expect, test } from 'vitest';
+import { DAEMON_SET, NODE, TOPOLOGY } from '../../src/kube/kinds.js';
+import { keyOf, type KubeObject, refOf } from '../../src/kube/objects.js';
+import type { Workload } from '../../src/kube/types.js';
+import type { TopologyObject } from '../../src/numa/zones.js';
+import type { MaintainReport } from '../../src/operations/maintain.js';
+import type { StatusReport } from '../../src/operations/status.js';
+import type { ValidateReport } from '../../src/operations/validate.js';
+import { ALIGNED, UNALIGNED } from '../cluster/kubelets.js';
+import type { Taint } from '../cluster/models.js';
+import type { NodeOptions } from '../cluster/nodes.js';
+import { KUBERNETES_VERSION } from '../cluster/programs.js';
+import { changes, Harness, NFD, POOL_RECORD, RTE, SCHEDULER } from './harness.js';
+import { pod, podSpec } from './objects.js';
+
+const h = new Harness({ workers: 0 });
+const POOL = 'karpenter.sh/nodepool';
+const RESTRICTED = { ...ALIGNED, topologyManagerPolicy: 'restricted' };
+const DISRUPTED: Taint = { key: 'karpenter.sh/disrupted', effect: 'NoSchedule' };
+const KINDS = {
+  web: { labels: { [POOL]: 'general' }, kubelet: UNALIGNED },
+  gpu: {
+    labels: { [POOL]: 'gpu' },
+    kubelet: RESTRICTED,
+    taints: [{ key: 'nvidia.com/gpu', effect: 'NoSchedule' }],
+  },
+  dpdk: { labels: { [POOL]: 'dpdk' }, taints: [{ key: 'dedicated', value: 'dpdk', effect: 'NoSchedule' }] },
+} satisfies Record<string, NodeOptions>;
+
+/** Adds nodes with names like gpu-0. */
+function join(...names: `${keyof typeof KINDS}-${number}`[]) {
+  return Promise.all(names.map((name) => h.nodes.add(name, KINDS[name.split('-')[0] as keyof typeof KINDS])));
+}
+
+async function leave(...names: string[]): Promise<void> {
+  for (const name of names) await h.delete({ ...NODE, name });
+  // The pod garbage collector would take a minute to do this.
+  for (const name of names)
+    await h.kubectl(`delete pod -A --field-selector spec.nodeName=${name} --wait=false`);
+}
+
+const taint = (name: string, taints: Taint[]) => h.edit({ ...NODE, name }, { spec: { taints } });
+const status = (code = 0) => h.json<StatusReport>(code, 'status --wait -T 30s -E 200ms');
+
+async function policies(): Promise<Record<string, unknown>> {
+  const topologies = await h.api.list<TopologyObject>(TOPOLOGY);
+  return Object.fromEntries(
+    topologies.map(({ metadata, attributes }) => [metadata.name, attributes?.[0]?.value]),
+  );
+}
+
+describe('a mixed cluster', () => {
+  beforeEach(() => join('web-0', 'web-1', 'gpu-0', 'gpu-1', 'dpdk-0'));
+
+  test('is refused without a config, and each hint leads to init', async () => {
+    expect(await h.json(1, 'deploy --wait')).toMatchObject({
+      errors: [
+        {
+          reason: 'UncheckedNodes',
+          nodes: ['dpdk-0'],
+          hint: expect.stringMatching(/--toleration dedicated=dpdk:NoSchedule.*tasd init/) as unknown,
+        },
+      ],
+    });
+    expect(await h.has(RTE)).toBe(false);
+    const { warnings } = await h.json(0, 'deploy --wait --toleration dedicated=dpdk:NoSchedule');
+    expect(warnings).toEqual([expect.stringMatching(/web-0, web-1.*tasd init/)]);
+    expect(await policies()).toEqual({
+      'web-0': 'none',
+      'web-1': 'none',
+      'gpu-0': 'restricted',
+      'gpu-1': 'restricted',
+      'dpdk-0': 'single-numa-node',
+    });
+
+    const { errors } = await h.json<ValidateReport>(3, 'validate');
+    const { findings } = await h.json<StatusReport>(3, 'status');
+    const ofWeb = [...errors, ...findings].filter(({ node }) => node === 'web-0');
+    expect(ofWeb.length).toBeGreaterThan(errors.filter(({ node }) => node === 'web-0').length);
+    expect(ofWeb.filter(({ hint }) => !hint.includes('tasd init'))).toEqual([]);
+    expect((await h.ok('init')).stderr).toContain('Next: tasd config get');
+  });
+
+  describe('with the config from init', () => {
+    let file = '';
+
+    beforeEach(async () => {
+      const reader = await h.asAccount(
+        'default/reader',
+        (await h.ok('rbac init --service-account default/reader')).stdout,
+      );
+      const { stdout, stderr } = await h.ok('init', reader);
+      expect(stderr).toMatch(/gpu +2 +restricted +nvidia.com\/gpu\n[^]*Next: tasd setup -f tasd.yaml --wait/);
+      file = h.file(stdout);
+      expect(await h.json(0, `setup -f ${file} --wait`)).toMatchObject({ warnings: [] });
+    });
+
+    test('has the same objects and the right policies while nodes come and go', async () => {
+      const rendered = yaml.loadAll(
+        (await h.ok(`render -f ${file} -P kubernetes:v${KUBERNETES_VERSION}`)).stdout,
+      ) as KubeObject[];
+      const contents = (objects: KubeObject[]) =>
+        objects.map(({ data, spec, rules }) => ({ data, spec, rules }));
+      const expectStable = async (expected: Record<string, string>) => {
+        await expect.poll(policies).toEqual(expected);
+        await h.ok(`diff -f ${file}`);
+        expect(await status()).toMatchObject({ findings: [], warnings: [] });
+        expect(await Promise.all(rendered.map((each) => h.get(refOf(each))))).toMatchObject(
+          JSON.parse(JSON.stringify(contents(rendered))) as object[],
+        );
+      };
+      expect(rendered.map(keyOf)).toContain(keyOf(POOL_RECORD));
+      await expectStable({ 'gpu-0': 'restricted', 'gpu-1': 'restricted', 'dpdk-0': 'single-numa-node' });
+
+      await taint('gpu-0', [...KINDS.gpu.taints, DISRUPTED]);
+      await h.kubectl('delete pod -A --field-selector spec.nodeName=gpu-0 --wait=false');
+      await h.nodes.add('arm-0', {
+        ...KINDS.web,
+        labels: { 'kubernetes.io/arch': 'arm64', 'kubernetes.io/os': 'windows' },
+      });
+      await expectStable({ 'gpu-0': 'restricted', 'gpu-1': 'restricted', 'dpdk-0': 'single-numa-node' });
+
+      await leave('gpu-0', 'gpu-1', 'dpdk-0');
+      await expectStable({});
+      expect(await h.json(0, `deploy -f ${file} --wait --updater-verbose 3`)).toMatchObject({ warnings: [] });
+      await h.ok('rollback --wait');
+      expect(
+        (await h.json(1, `deploy -f ${file} --set pools.gpu.nodeSelector.size=big`)).errors,
+      ).toMatchObject([{ reason: 'NoMatchingNodes' }]);
+
+      await join('gpu-0', 'dpdk-1');
+      await expectStable({ 'gpu-0': 'restricted', 'dpdk-1': 'single-numa-node' });
+      expect([...h.nodes.doubled]).toEqual([]);
+    });
+
+    test('names a node that aligns and that nothing checks or uses', async () => {
+      await h.nodes.add('stray', { labels: KINDS.web.labels });
+      await h.nodes.add('barred', { ...KINDS.gpu, taints: [{ key: 'team', effect: 'NoSchedule' }] });
+      expect((await h.json<StatusReport>(3, 'status')).findings).toMatchObject([
+        { severity: 'error', reason: 'UncheckedNodes', node: 'barred' },
+        { severity: 'warning', reason: 'AlignsUnused', node: 'stray' },
+      ]);
+      await h.ok(`diff -f ${file}`);
+    });
+
+    test('keeps the targets when the updater is removed, and does not guess them without their record', async () => {
+      await h.ok('remove rte scheduler --wait');
+      await h.ok('deploy api --reuse-config');
+      const maintain = 'maintain -l kubernetes.io/os=linux --dry-run';
+      const { nodes } = await h.json<MaintainReport>(0, maintain);
+      expect(nodes.filter(({ kubeletConfig = {} }) => Object.keys(kubeletConfig).length > 0)).toEqual([]);
+      await h.delete(POOL_RECORD);
+      expect((await h.json(1, maintain)).errors).toMatchObject([{ reason: 'DamagedPools' }]);
+      await h.ok(`deploy -f ${file}`);
+      await h.ok(maintain);
+    });
+
+    test('switches every pool to NFD, and names what stops applying', async () => {
+      await h.ok('deploy --reuse-config --set rte.labels.old=1 --set updater.labels.team=numa');
+      expect(await h.json<object>(0, 'config get')).toMatchObject({
+        pools: { dpdk: expect.not.objectContaining({ updater: 'RTE' }) as unknown },
+      });
+      const { warnings } = await h.json(0, 'deploy --reuse-config --updater-type nfd --wait');
+      expect(warnings).toEqual([
+        expect.stringMatching(/do not apply to nfd.*: rte.labels\..*updater.labels/),
+      ]);
+      expect(await h.names(DAEMON_SET)).toEqual([`${NFD.name}-dpdk`, `${NFD.name}-gpu`]);
+      expect(
+        (await h.get<Workload>({ ...NFD, name: `${NFD.name}-gpu` })).spec.template.metadata?.labels,
+      ).toMatchObject({ team: 'numa' });
+      await h.ok('diff --reuse-config');
+      expect([...h.nodes.doubled]).toEqual([]);
+    });
+  });
+});
+
+test('the scheduler follows the installed updater, and leaves no pod behind without consent', async () => {
+  await join('web-0', 'gpu-0');
+  await h.ok('deploy --wait');
+  await h.plant(pod('default/user', podSpec({}, { schedulerName: SCHEDULER.name, nodeName: 'web-0' })));
+  const narrow = `--node-selector ${POOL}=gpu`;
+  expect((await h.json(1, `deploy ${narrow}`)).errors).toMatchObject([
+    { reason: 'Stranded', message: expect.stringContaining('default/user') as unknown },
+  ]);
+  expect((await h.json(0, `deploy rte --wait ${narrow}`)).warnings).toEqual([
+    expect.stringContaining('tasd deploy scheduler --reuse-config'),
+  ]);
+  expect((await status()).findings).toContainEqual(
+    expect.objectContaining({ reason: 'OutdatedProfile', node: 'web-0' }),
+  );
+  await h.ok('deploy scheduler --wait --allow-stranded');
+  await h.ok(`diff ${narrow}`);
+
+  const swap = await h.json(0, 'deploy --reuse-config --updater-type nfd --replace-updater');
+  expect(changes(swap)).toContain(`created DaemonSet ${NFD.name}`);
+  expect((await h.get<Workload>(NFD)).spec.template.spec.nodeSelector).toEqual({ [POOL]: 'gpu' });
+});
