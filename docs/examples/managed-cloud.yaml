@@ -5,9 +5,8 @@ wait:
   enabled: true
   maxUnready: 5%
 updater:
-  # NFD asks each kubelet for its policy, so nodes that join later need no new deploy.
+  # NFD also runs on arm64 nodes, and asks each kubelet for its policy on any version.
   type: NFD
-nfd:
   nodeSelector:
     example.com/pool: numa
   tolerations:

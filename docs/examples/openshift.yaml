@@ -1,5 +1,5 @@
 # OpenShift 4.18 or later, or HyperShift. The version picks the SCC, and no node reboots.
-# RTE's policy comes from each kubelet's configz, so deploy again after a KubeletConfig changes it.
+# Before 4.20, RTE publishes the target policy, so each worker's kubelet must have that policy.
 apiVersion: tasd/v1
 kind: Config
 wait:
