@@ -52,13 +52,13 @@ function rteObjects(inputs: Inputs<RteSettings>): KubeObject[] {
     draft.addArgs('--metrics-mode=http', `--metrics-port=${METRICS_PORT}`);
     draft.container.ports = [{ name: 'metrics', containerPort: METRICS_PORT, protocol: 'TCP' }];
   }
-  const source = policySourceOf(inputs);
-  addPolicySource(draft, source, inputs);
-  if (source === 'configz')
+  addPolicySource(draft, inputs);
+  const anyPoolAsks = inputs.pools.some((pool) => policySourceOf(pool, facts) === 'configz');
+  if (anyPoolAsks)
     objects.find((object) => is(object, CLUSTER_ROLE))?.rules?.push(configzRule(facts.platform.minor));
   return [
     ...objects,
-    ...companions(inputs, { metrics: METRICS_PORT, egress: source === 'configz' ? [KUBELET_PORT] : [] }),
+    ...companions(inputs, { metrics: METRICS_PORT, egress: anyPoolAsks ? [KUBELET_PORT] : [] }),
     ...openShiftObjects(draft, inputs, true),
     draft.workload,
   ];

@@ -137,7 +137,7 @@ async function readSteps(
     (purpose === 'apply' || purpose === 'dry run');
   const [missingPermissions, effects] = await all([
     missing(stackChange),
-    readEffects(run, request, records, stackChange, { triesCanary, purpose }).catch(
+    readEffects(run, request, records, stackChange, triesCanary).catch(
       listingMissing(() => missing(stackChange)),
     ),
   ]);

@@ -43,7 +43,7 @@ export function policyMismatch(object: TopologyObject, kubelet: KubeletConfig | 
     return [fault('PolicyMismatch', message, hint)];
   }
   const message = `The published policy and scope are ${policy}/${scope}, but the kubelet's are ${actual}.`;
-  const hint = `${RESTART} If RTE takes the policy from a file or from the config, correct that, or have it ask the kubelet with --kubelet-policy-source configz.`;
+  const hint = `${RESTART} If RTE takes the policy from a file or from the config, correct that. Or have it ask the kubelet: pass --kubelet-policy-source configz, and give the node's pool no topologyManagerScope.`;
   return [fault('PolicyMismatch', message, hint)];
 }
 

@@ -1,15 +1,21 @@
 import type { InitReport } from '../operations/init.js';
 import type { Sink } from './terminal.js';
 
+function kubeletsOf({ nodes, unread, policy }: InitReport['pools'][number]): string {
+  const found = policy === 'none' ? 'do not align' : policy;
+  if (unread === 0) return found;
+  return unread === nodes ? 'not read' : `${nodes - unread} ${found}, ${unread} not read`;
+}
+
 /** What init found, and what to do next. The config itself goes to the other stream. */
 export function printFindings(err: Sink, { pools, next }: InitReport): void {
   const rows = [
     ['POOL', 'NODES', 'KUBELETS', 'TAINTS'],
-    ...pools.map(({ name, nodes, policy, taints }) => [
-      name || '(all)',
-      String(nodes),
-      policy === 'none' ? 'do not align' : policy,
-      taints.join(', '),
+    ...pools.map((pool) => [
+      pool.name || '(all)',
+      String(pool.nodes),
+      kubeletsOf(pool),
+      pool.taints.join(', '),
     ]),
   ];
   const widthOf = (column: number) => Math.max(...rows.map((row) => row[column]?.length ?? 0));

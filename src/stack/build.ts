@@ -33,7 +33,7 @@ export interface ReadStack extends Stack {
 type Entry = Omit<Waitable, 'needs'>;
 
 /** What all components of a run are built from. */
-type Common = Omit<Inputs, 'component' | 'settings' | 'shared' | 'pool'>;
+type Common = Omit<Inputs, 'component' | 'settings' | 'shared' | 'pool' | 'pools'>;
 
 /** Changes an object before the user's patches see it. */
 type Prepare = (object: KubeObject) => KubeObject;
@@ -48,7 +48,7 @@ function builtInObjects(component: Component, sites: readonly Site[], common: Co
   const objects = sites.flatMap((site) => {
     const { labels, annotations } = site.settings;
     return component
-      .objects({ ...common, ...site, component })
+      .objects({ ...common, ...site, pools: sites, component })
       .map((object) => (poolOf(object) ? withMetadata(object, { labels, annotations }) : object));
   });
   const isSystem = (object: KubeObject) =>

@@ -144,6 +144,27 @@ describe('a mixed cluster', () => {
       await h.ok(`diff -f ${file}`);
     });
 
+    test('is refused for a new taint in a pool, until the printed flag is added', async () => {
+      const taints: Taint[] = [...KINDS.dpdk.taints, { key: 'team', value: 'ran', effect: 'NoExecute' }];
+      await h.nodes.add('dpdk-1', { ...KINDS.dpdk, taints });
+      const [refusal] = (await h.json(1, `deploy -f ${file}`)).errors;
+      const [, setting = ''] = /--set '([^']+)'/.exec(refusal?.hint ?? '') ?? [];
+      await h.ok(['deploy', '-f', file, '--wait', '--set', setting]);
+      expect(await h.topologies()).toEqual(['dpdk-0', 'dpdk-1', 'gpu-0', 'gpu-1']);
+    });
+
+    test('lets RTE ask its kubelet for as long as any pool does', async () => {
+      const tell = (pool: string, policy: string) =>
+        `--set pools.${pool}.kubelet.topologyManagerPolicy=${policy} --set pools.${pool}.kubelet.topologyManagerScope=${ALIGNED.topologyManagerScope}`;
+      const [dpdk, gpu] = [tell('dpdk', 'single-numa-node'), tell('gpu', 'restricted')];
+      await h.ok(`deploy -f ${file} ${dpdk} --wait`);
+      await join('gpu-2');
+      await expect.poll(policies).toMatchObject({ 'gpu-2': 'restricted' });
+      expect((await h.json(1, `deploy -f ${file} ${dpdk} ${gpu} --pool dpdk`)).errors).toMatchObject([
+        { reason: 'OtherPools', message: expect.stringContaining('right to ask its kubelet') as unknown },
+      ]);
+    });
+
     test('keeps the targets when the updater is removed, and does not guess them without their record', async () => {
       await h.ok('remove rte scheduler --wait');
       await h.ok('deploy api --reuse-config');

@@ -4,7 +4,7 @@ import type { Workload } from '../../src/kube/types.js';
 import { ALIGNED, UNALIGNED } from '../cluster/kubelets.js';
 import { eventually } from '../cluster/processes.js';
 import { KUBERNETES_VERSION } from '../cluster/programs.js';
-import { changes, EXPIRY, Harness, RTE } from './harness.js';
+import { EXPIRY, Harness, RTE } from './harness.js';
 import { definition, object } from './objects.js';
 
 const h = new Harness({ workers: 1 });

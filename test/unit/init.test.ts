@@ -181,6 +181,11 @@ test.each<[string, Groups, object]>([
     { a: { count: 5000 } },
     { updater: { syncPeriod: '10s' }, rte: { refreshNodeResources: false } },
   ],
+  [
+    'a silent kubelet on another architecture',
+    { a: {}, arm: { policy: 'silent', labels: ARM } },
+    { pools: { arm64: { nodeSelector: ARM, updater: 'NFD' }, rest: {} } },
+  ],
   ['200 nodes', { a: { count: 200 } }, { updater: { syncPeriod: '2s' } }],
   [
     '5,000 nodes of which few align',
@@ -218,4 +223,15 @@ test('nodes that only a zone or a label of their own tells apart get a new label
   });
   expect(proposal.pools[0]?.unlabelled).toEqual(['a-0', 'b-0']);
   expect(text).not.toMatch(/a-0|b-0/);
+});
+
+test('a kubelet that could not be read is not counted among those that do not align', () => {
+  const { text, proposal } = initOn({
+    web: WEB,
+    gpu: { labels: { [KARPENTER]: 'gpu' } },
+    dpdk: { policy: 'silent', labels: { [KARPENTER]: 'dpdk' } },
+  });
+  expect(proposal.pools.at(-1)).toMatchObject({ name: 'rest', nodes: 3, unread: 1 });
+  expect(text).toContain('# The kubelets of 2 nodes do not align');
+  expect(text).toContain('# Not checked: the kubelet of 1 node in the pool rest');
 });

@@ -1,6 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { known } from '../../src/base/fact.js';
 import { errorsIn, type Finding } from '../../src/base/finding.js';
+import { poolOf } from '../../src/components/parts/pool.js';
 import type { ConfigInput } from '../../src/config/config.js';
 import { CONFIG_MAP, is } from '../../src/kube/kinds.js';
 import { namesOf } from '../../src/kube/nodes.js';
@@ -189,10 +190,14 @@ describe('the nodes', () => {
   });
 
   test.each<[ConfigInput, string]>([
-    [{}, 'Add --toleration dedicated=dpdk:NoSchedule --toleration maintenance:NoExecute '],
+    [{}, 'with --toleration dedicated=dpdk:NoSchedule --toleration maintenance:NoExecute '],
     [
       { pools: { rest: {} } },
-      'pools.rest.tolerations: [{key: dedicated, value: dpdk, effect: NoSchedule}, {key: maintenance, operator: Exists, effect: NoExecute}]',
+      "--set 'pools.rest.tolerations=[{key: dedicated, value: dpdk, effect: NoSchedule}, {key: maintenance, operator: Exists, effect: NoExecute}]'",
+    ],
+    [
+      { updater: { tolerations: [{ key: 'maintenance', operator: 'Exists' }] } },
+      "--set 'rte.tolerations=[{key: maintenance, operator: Exists}, {key: dedicated, value: dpdk, effect: NoSchedule}]'",
     ],
   ])('that are refused under %j get what to add', (config, words) => {
     const { stackChange, spec, kubelets } = deploying(config, {
@@ -228,6 +233,29 @@ describe('the nodes', () => {
   ])('that number %i, with the sync period %s', (count, syncPeriod, expected) => {
     const { stackChange, spec } = deploying({ updater: { syncPeriod } }, { a: { count } });
     expect(brief(judgeNodes(stackChange, spec, new Map()))).toEqual(expected);
+  });
+});
+
+describe('the objects that pools share', () => {
+  const ASKS = { kubelet: { policySource: 'configz' } } as const;
+  const sharedOf = (config: ConfigInput) =>
+    objectsOf(config).filter((each) => !poolOf(each) && !is(each, CONFIG_MAP) && each.kind !== 'Deployment');
+
+  describe.each(['kubernetes:v1.34', 'kubernetes:v1.32', 'openshift:v4.20'])('on %s', (platform) => {
+    test.each<[string, NonNullable<ConfigInput['pools']>[string]]>([
+      [
+        'is told its policy',
+        { kubelet: { topologyManagerPolicy: 'restricted', topologyManagerScope: 'pod' } },
+      ],
+      ['reads a file', { kubelet: { configPath: '/data/kubelet.yaml' } }],
+      ['has its own config', { config: 'kubelet: {topologyManagerPolicy: none, topologyManagerScope: pod}' }],
+      ['has other settings', { image: 'a/b:c', priorityClassName: '', labels: { a: 'b' }, syncPeriod: '9s' }],
+    ])('serve a pool that asks its kubelet, whether a pool that %s comes first or last', (_title, other) => {
+      const [cluster, asking] = [{ platform }, { ...B, ...ASKS }];
+      const alone = sharedOf({ cluster, pools: { m: asking } });
+      for (const name of ['a', 'z'])
+        expect(sharedOf({ cluster, pools: { m: asking, [name]: { ...A, ...other } } })).toEqual(alone);
+    });
   });
 });
 

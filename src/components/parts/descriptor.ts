@@ -15,6 +15,8 @@ export interface Inputs<Settings = WorkloadSettings> {
   readonly shared: SharedSettings;
   /** For an updater: the pool whose settings these are. */
   readonly pool: Pool;
+  /** All pools of the component. An object that they share must follow from these, and not from one pool. */
+  readonly pools: readonly Pick<Inputs<Settings>, 'settings' | 'shared'>[];
   /** For the scheduler: the nodes that an updater is meant for. It is absent if that is every node. */
   readonly covered?: NodeAffinity;
   /** The name under which pods ask for the scheduler. */

@@ -34,11 +34,10 @@ export function defaultPolicySource({
   return distribution === 'kubeadm' ? 'file' : 'target';
 }
 
-export function policySourceOf({
-  settings,
-  shared: { kubelet },
-  facts,
-}: Inputs<UpdaterSettings>): PolicySource {
+export function policySourceOf(
+  { settings, shared: { kubelet } }: Pick<Inputs<UpdaterSettings>, 'settings' | 'shared'>,
+  facts: Facts,
+): PolicySource {
   if (kubelet.topologyManagerScope) return 'target';
   const [own] = parseDocuments({ name: 'rte.config', text: settings.config ?? '' });
   if (['topologyManagerPolicy', 'topologyManagerScope'].every((key) => valueAt(own?.value, ['kubelet', key])))
@@ -77,12 +76,9 @@ function stateTarget(draft: WorkloadDraft, { shared: { kubelet } }: Inputs<Updat
   draft.addArgs(`--topology-manager-policy=${policy}`, `--topology-manager-scope=${scope}`);
 }
 
-/** Adds to RTE's pod what it needs to take the policy from this source. */
-export function addPolicySource(
-  draft: WorkloadDraft,
-  source: PolicySource,
-  inputs: Inputs<UpdaterSettings>,
-): void {
+/** Adds to RTE's pod what it needs to take the policy from its pool's source. */
+export function addPolicySource(draft: WorkloadDraft, inputs: Inputs<UpdaterSettings>): void {
+  const source = policySourceOf(inputs, inputs.facts);
   if (source === 'configz') askConfigz(draft);
   if (source === 'file') readFile(draft, inputs);
   if (source === 'target') stateTarget(draft, inputs);

@@ -33,7 +33,7 @@ import { type CanaryState, readCanaryState } from '../../stack/updaters/canary.j
 import { readStrayPods } from '../../stack/updaters/foreign-orphans.js';
 import { findOrphans } from '../../stack/updaters/orphans.js';
 import { isUpdater } from '../../stack/updaters/recognise.js';
-import { type ChangeRequest, policyOf, type Purpose } from '../request.js';
+import { type ChangeRequest, policyOf } from '../request.js';
 import type { Scope } from '../scope.js';
 import type { Records } from './records.js';
 
@@ -140,10 +140,10 @@ export async function readEffects(
   { spec, options, removing }: ChangeRequest,
   { facts, topologies, components }: Records,
   stackChange: StackChange,
-  { triesCanary, purpose }: { triesCanary: boolean; purpose: Purpose },
+  triesCanary: boolean,
 ): Promise<Effects> {
   const [{ api }, { changeSet }] = [run, stackChange];
-  const asked = purpose === 'diff' ? [] : kubeletsToAsk(stackChange);
+  const asked = kubeletsToAsk(stackChange);
   const { force, keepTopology } = options.remove;
   const caches =
     !removing && cacheIsOn(spec.scheduler) && components.some(({ name }) => name === 'scheduler');

@@ -10,12 +10,13 @@ import type { Spec } from '../../config/spec.js';
 import type { ChangeSet } from '../../engine/plan/change-set.js';
 import { rollsByItself } from '../../engine/wait/readiness.js';
 import { namesOf } from '../../kube/nodes.js';
-import { describe, keyOf } from '../../kube/objects.js';
+import { describe, keyOf, type KubeObject } from '../../kube/objects.js';
 import { matchesSelector, selects, serves } from '../../kube/placement.js';
 import type { Workload } from '../../kube/types.js';
 import type { PoolSettings } from '../../settings/pool.js';
 import { isAll } from '../selection.js';
 import { type StackChange, wantedIn } from '../stack-change.js';
+import { asksKubelet, grantsAny } from '../updaters/policy-sources.js';
 import { decodePools, isLeftAlone, isPoolRecord } from '../updaters/pool-record.js';
 import { isUpdater } from '../updaters/recognise.js';
 
@@ -107,25 +108,32 @@ export function nestedPools({ pools }: Spec): Finding[] {
   );
 }
 
+/** Why a run cannot leave this DaemonSet of a component as it is. */
+function harmTo(
+  updater: Workload,
+  component: string,
+  { changes, inventories }: ChangeSet,
+): string | undefined {
+  const own = changes.filter(({ waitable }) => waitable.component === component);
+  const letsAsk = (role?: KubeObject) => grantsAny(role, updater, ['nodes/configz', 'nodes/proxy']);
+  if (!poolOf(updater)) return 'belongs to no pool';
+  if (
+    own.some(
+      ({ manifest }) => isUpdater(manifest) && manifest.metadata.namespace !== updater.metadata.namespace,
+    )
+  )
+    return 'would lose its rights to the new namespace';
+  if (asksKubelet(updater) && own.some(({ live, manifest }) => letsAsk(live) && !letsAsk(manifest)))
+    return 'would lose the right to ask its kubelet';
+  const isOnTrial = !rollsByItself(updater) && inventories.some(({ content }) => content.canary);
+  return isOnTrial ? 'has an unfinished canary' : undefined;
+}
+
 /** What a run on some pools cannot do without harming the DaemonSets that it leaves alone. */
-export function guardSpared({ spared, changes, inventories }: ChangeSet): Finding[] {
+export function guardSpared(changeSet: ChangeSet): Finding[] {
   const hint = 'Run it without --pool.';
-  return spared.flatMap(({ component, live }) => {
-    if (!isUpdater(live)) return [];
-    const moves = changes.some(
-      ({ waitable, manifest }) =>
-        waitable.component === component &&
-        isUpdater(manifest) &&
-        manifest.metadata.namespace !== live.metadata.namespace,
-    );
-    const onTrial = !rollsByItself(live) && inventories.some(({ content }) => content.canary);
-    const cause = !poolOf(live)
-      ? 'belongs to no pool'
-      : moves
-        ? 'would lose its rights to the new namespace'
-        : onTrial
-          ? 'has an unfinished canary'
-          : undefined;
+  return changeSet.spared.flatMap(({ component, live }) => {
+    const cause = isUpdater(live) && harmTo(live, component, changeSet);
     return cause
       ? fault('OtherPools', `${describe(live)}, which this run leaves out, ${cause}.`, hint, {
           subject: 'pools',

@@ -1,10 +1,10 @@
-import { uniq } from 'es-toolkit';
+import { differenceWith, isEqual, uniq } from 'es-toolkit';
 import { command } from '../../base/command.js';
 import { groupBy } from '../../base/data.js';
 import { fault, type Finding, warning } from '../../base/finding.js';
 import { nameNodes, nameSome } from '../../base/text.js';
 import { toYaml } from '../../base/yaml.js';
-import { poolOf } from '../../components/parts/pool.js';
+import { poolOf, USUAL_TOLERATIONS } from '../../components/parts/pool.js';
 import { UPDATERS } from '../../components/registry.js';
 import { isWorker, namesOf } from '../../kube/nodes.js';
 import { ARCH, daemonBarringTaints, formatTaint, selects, serves } from '../../kube/placement.js';
@@ -39,16 +39,20 @@ export function barredNodes(
   );
 }
 
-/** What to add so that an updater tolerates these taints. */
+/** The flag with which an updater tolerates these nodes' taints. A flag replaces a list, so it repeats the user's own tolerations. */
 export function tolerationHint(updater: Workload, nodes: readonly Node[]): string {
-  const taints = nodes.flatMap((node) => taintsAgainst(updater, node));
+  const own = differenceWith(updater.spec.template.spec.tolerations ?? [], USUAL_TOLERATIONS, isEqual);
+  const more = tolerationsOf(nodes.flatMap((node) => taintsAgainst(updater, node)));
   const pool = poolOf(updater);
-  if (pool)
-    return `Add these to pools.${pool}.tolerations: ${toYaml(tolerationsOf(taints), { flowLevel: 0 }).trim()}.`;
-  const flags = tolerationsOf(taints).map(
+  if (pool ?? own.length > 0) {
+    const key = `${pool ? `pools.${pool}` : (updaterIn(updater)?.name ?? 'updater')}.tolerations`;
+    const list = toYaml([...own, ...more], { flowLevel: 0 }).trim();
+    return `Deploy with ${command`--set ${`${key}=${list}`}`}, or put that list into your config.`;
+  }
+  const flags = more.map(
     ({ key = '', value, effect = '' }) => command`--toleration ${formatTaint({ key, value, effect })}`,
   );
-  return `Add ${flags.join(' ')} to the tolerations that you give.`;
+  return `Deploy with ${flags.join(' ')} added.`;
 }
 
 /**

@@ -33,13 +33,13 @@ function targetLines(pool: ProposedPool): string[] {
 }
 
 function poolLines(pool: ProposedPool): string[] {
-  const { name, nodeSelector, nodes, updater } = pool;
+  const { name, nodeSelector, nodes, unread, updater } = pool;
   const size = count(nodes, 'node');
   if (updater === 'none')
     return setting(
       name,
       { nodeSelector, updater },
-      `The kubelets of ${size} do not align pods, so tasd leaves ${nodeSelector ? 'this pool' : 'all other nodes'} alone.`,
+      `The kubelets of ${count(nodes - unread, 'node')} do not align pods, so tasd leaves ${nodeSelector ? 'this pool' : 'all other nodes'} alone.`,
     );
   const lines = [
     ...(nodeSelector
@@ -55,6 +55,14 @@ function poolLines(pool: ProposedPool): string[] {
   if (nodeSelector) return section(name, lines);
   const reason = `This pool takes all other nodes, which today is ${size}.`;
   return lines.length > 0 ? [`# ${reason}`, ...section(name, lines)] : setting(name, {}, reason);
+}
+
+/** The file outlives the warning on stderr, so it says itself what it does not rest on. */
+function unreadLines({ name, unread }: ProposedPool): string[] {
+  const where = name ? ` in the pool ${name}` : '';
+  return unread > 0
+    ? [`# Not checked: the kubelet of ${count(unread, 'node')}${where}, which could not be read.`]
+    : [];
 }
 
 /** A tasd.yaml that has only what differs from the defaults, with a comment for each choice. */
@@ -79,6 +87,7 @@ export function configText({ pools, isLarge, syncPeriod, schedulerTolerations }:
     'Every node has a taint, and the scheduler must run somewhere.',
   );
   const lines = [
+    ...pools.flatMap(unreadLines),
     toYaml(HEADER).trimEnd(),
     ...(whole ? targetLines(whole) : section('pools', pools.flatMap(poolLines))),
     ...section('updater', [...(whole ? updaterLines(whole, 'type') : []), ...(syncPeriod ? period : [])]),

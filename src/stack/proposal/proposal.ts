@@ -32,6 +32,8 @@ export interface FoundPool {
   readonly updater: 'rte' | 'nfd' | 'none';
   /** How many nodes it has today. */
   readonly nodes: number;
+  /** How many of those have a kubelet that could not be read. Nothing else here speaks of these nodes. */
+  readonly unread: number;
   /** The topology policy of its kubelets. It is `none` if they do not align. */
   readonly policy: string;
   /** Its nodes' lasting taints, as KEY or KEY=VALUE. */
@@ -175,8 +177,10 @@ export function propose(
   const pools = sharesOf(nodes, kindOf).map(({ nodes: own, ...share }): ProposedPool => {
     // A node that did not answer may be on its way out, or no machine at all, so its taints decide nothing.
     const known = own.filter(kubeletOf);
-    const [policy = UNALIGNED, scope = 'container'] = kindsIn(own, kindOf)[0]?.split('/') ?? [];
-    const served = known.every(runsRte) ? 'rte' : 'nfd';
+    // A pool of which no kubelet answered was made for its architecture, in a cluster whose kubelets are alike.
+    const [kind] = kindsIn(known.length > 0 ? known : nodes, kindOf);
+    const [policy = UNALIGNED, scope = 'container'] = kind?.split('/') ?? [];
+    const served = (known.length > 0 ? known : own).every(runsRte) ? 'rte' : 'nfd';
     const updater = anyAligns && policy === UNALIGNED ? 'none' : served;
     // Before 1.33 RTE is told the scope `container` by default. After that, only an old kubelet makes it need telling.
     const isTold = updater === 'rte' && known.some((node) => !findsScope(node, facts));
@@ -185,6 +189,7 @@ export function propose(
       ...share,
       updater,
       nodes: own.length,
+      unread: own.length - known.length,
       policy,
       scope: isTold && !isDefault ? scope : undefined,
       taints: uniq(

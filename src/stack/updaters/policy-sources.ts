@@ -36,6 +36,20 @@ export function asksKubelet(updater: Workload): boolean {
   return updaterIn(updater)?.name === 'nfd' || initContainers.some(({ name }) => name === ASKS_KUBELET);
 }
 
+/** Whether a role of this updater's component grants one of these subresources of nodes. */
+export function grantsAny(
+  role: KubeObject | undefined,
+  updater: Workload,
+  wanted: readonly string[],
+): boolean {
+  return (
+    !!role &&
+    is(role, CLUSTER_ROLE) &&
+    role.metadata.labels?.[COMPONENT_LABEL] === updaterIn(updater)?.name &&
+    ((role as Role).rules ?? []).some(({ resources = [] }) => wanted.some((each) => resources.includes(each)))
+  );
+}
+
 /** The ways for RTE to do without asking. */
 export function otherSourcesHint(updater: KubeObject): string {
   const pool = poolOf(updater);
@@ -65,6 +79,10 @@ function wrongStatement(
   const advice = compared.flatMap((node) => kubelets.get(node) ?? []).some(aligns)
     ? initHint()
     : `"${command`tasd validate`}" prints the fix for the kubelets.`;
+  const pool = poolOf(updater);
+  const ask = pool
+    ? `set policySource to configz in pools.${pool}.kubelet, in place of a topologyManagerScope`
+    : 'pass --kubelet-policy-source configz, in place of a --topology-manager-scope';
   return [...groupBy(compared, actualOn)].flatMap(([actual, group]) => {
     const more = { nodes: group, subject: 'policy source' };
     if (actual === stated) return [];
@@ -78,19 +96,14 @@ function wrongStatement(
       );
     }
     const message = `${describe(updater)} would publish the policy and scope ${stated}, but the kubelet of ${nameNodes(group)} has ${actual}.`;
-    const hint = `${advice} Or have the updater ask each kubelet: use nfd, or --kubelet-policy-source configz with no --topology-manager-scope.`;
+    const hint = `${advice} Or have the updater ask each kubelet: use nfd, or ${ask}.`;
     return fault('PolicyMismatch', message, hint, more);
   });
 }
 
 /** A kubelet before 1.33 does not know the right nodes/configz, so a pod that has only that right could not start there. */
 function oldKubelets(updater: Workload, nodes: readonly Node[], wanted: readonly KubeObject[]): Finding[] {
-  const mayUseProxy = wanted.some(
-    (role) =>
-      is(role, CLUSTER_ROLE) &&
-      role.metadata.labels?.[COMPONENT_LABEL] === updaterIn(updater)?.name &&
-      (role as Role).rules?.some(({ resources }) => resources?.includes('nodes/proxy')),
-  );
+  const mayUseProxy = wanted.some((role) => grantsAny(role, updater, ['nodes/proxy']));
   if (!asksKubelet(updater) || mayUseProxy) return [];
   const isOld = ({ status }: Node) => minorOf(status?.nodeInfo?.kubeletVersion ?? '') < CONFIGZ_MINOR;
   const old = namesOf(nodes.filter((node) => isOld(node) && serves(updater, node)));
