@@ -47,7 +47,7 @@ import {
 import type { ChangeRequest, Progress, Purpose, Removing, StageName } from './request.js';
 import { draftRevision, type RevisionInput } from './revision.js';
 import { recordedPools } from './scope.js';
-import { adviseSwitch } from './updater-switch.js';
+import { guardSwitch } from './updater-switch.js';
 
 // Every refusal of a deploy, a rollback or a removal that depends on the cluster is decided here. Nothing here reads or writes.
 
@@ -155,7 +155,7 @@ function checkConfig(
     ...guardOmissions(asked),
     ...guardTakenBack(asked),
     ...adviseRoutingLeftOn(input),
-    ...adviseSwitch(input),
+    ...guardSwitch(input),
     ...guardUnrecorded(asked, options.deploy.replaceUpdater ? state.scope.retiring : []),
   ];
   return { refusals: errorsIn(findings), advice: findings.filter(({ severity }) => severity !== 'error') };

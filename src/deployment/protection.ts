@@ -108,7 +108,7 @@ export function guardOmissions(input: RevisionInput): Finding[] {
   if (!current) return [];
   const replacements = replacementsIn(input);
   const guarded = replacements.filter((each) => isForgetful(provenance) && isProtected(request, each));
-  // --reuse-config leaves nothing out. What stops applying with another updater is named by `adviseSwitch`.
+  // --reuse-config leaves nothing out. What stops applying with another updater is named by `guardSwitch`.
   const isSwitched = ({ component }: Replacement) =>
     !!provenance.basedOn && isUpdaterName(component) && input.scope.retiring.includes(component);
   const omitted = uniq(

@@ -1,7 +1,8 @@
-import { pickBy } from 'es-toolkit';
+import { compact, partition, pickBy } from 'es-toolkit';
 import { isDeepStrictEqual } from 'node:util';
+import { command } from '../base/command.js';
 import { valueAt } from '../base/data.js';
-import { type Finding, warning } from '../base/finding.js';
+import { fault, type Finding, warning } from '../base/finding.js';
 import { nameSome } from '../base/text.js';
 import { UPDATERS } from '../components/registry.js';
 import { flatten } from '../config/paths.js';
@@ -14,8 +15,8 @@ const SHARED = /\.(labels|annotations|resources|nodeSelector|tolerations)$/;
 /** The keys of a pool that suit only one type of updater. */
 const OF_ONE_TYPE = /^pools\.([^.]+)\.(image|config|patches)$/;
 
-/** Names the settings that stop applying, or that may no longer fit, where a run gives nodes to another updater. */
-export function adviseSwitch({
+/** Where a run gives nodes to another updater, this refuses the old one's image, and names the other settings that may not fit. */
+export function guardSwitch({
   request: { spec, provenance },
   scope,
   declared,
@@ -44,25 +45,27 @@ export function adviseSwitch({
         ? path
         : [],
     );
-    return [
-      ...(lost.length > 0
-        ? [
-            warning(
-              'Omitted',
-              `These settings do not apply to ${heir.name}, which takes over from ${old.name}: ${nameSome(lost, 20)}.`,
-              keep,
-            ),
-          ]
-        : []),
-      ...(carried.length > 0
-        ? [
-            warning(
-              'Omitted',
-              `These settings were for ${old.name}, and now apply to ${heir.name}: ${nameSome(carried, 20)}.`,
-              'Check that they suit it.',
-            ),
-          ]
-        : []),
-    ];
+    const [images, others] = partition(carried, (path) => path.endsWith('.image'));
+    const unset = images.map((path) => command`--set ${`${path}=null`}`).join(' ');
+    return compact([
+      images.length > 0 &&
+        fault(
+          'OtherImage',
+          `${heir.name} would run the image of ${old.name}, which is set in ${nameSome(images, 20)}.`,
+          `Give an image of ${heir.name} there, or pass ${unset} for the image in ${heir.name}.image.`,
+        ),
+      lost.length > 0 &&
+        warning(
+          'Omitted',
+          `These settings do not apply to ${heir.name}, which takes over from ${old.name}: ${nameSome(lost, 20)}.`,
+          keep,
+        ),
+      others.length > 0 &&
+        warning(
+          'Omitted',
+          `These settings were for ${old.name}, and now apply to ${heir.name}: ${nameSome(others, 20)}.`,
+          'Check that they suit it.',
+        ),
+    ]);
   });
 }

@@ -15,7 +15,10 @@ export interface NodeSelection {
 }
 
 /** Checks the selection at once, and returns a function that applies it. With names and a selector, a node must match both. The caller leaves out the nodes of other pools. */
-export function nodeChooser({ nodes: names = [], selector, pools }: NodeSelection) {
+export function nodeChooser(
+  { nodes: names = [], selector, pools }: NodeSelection,
+  { poolMayBeEmpty = false } = {},
+) {
   const matches = selector === undefined ? undefined : parseSelector(selector);
   if (selector !== undefined && !matches)
     throw usageError(
@@ -38,13 +41,16 @@ export function nodeChooser({ nodes: names = [], selector, pools }: NodeSelectio
       names.length > 0
         ? nodes.filter((node) => names.includes(node.metadata.name) && (matches?.(node) ?? true))
         : nodes.filter(matches ?? otherwise);
-    if (chosen.length > 0) return chosen;
+    const isPoolEmpty = pools !== undefined && nodes.length === 0;
+    if (chosen.length > 0 || (isPoolEmpty && poolMayBeEmpty)) return chosen;
     throw failure(
       'NoNodes',
       selector === undefined
         ? `The cluster has no worker node${inPools}.`
         : `No node${inPools} matches ${selector}.`,
-      `Check the context and the labels: ${command`kubectl get nodes --show-labels`}`,
+      isPoolEmpty
+        ? 'This command needs a node. Run it again once the pool has one.'
+        : `Check the context and the labels: ${command`kubectl get nodes --show-labels`}`,
     );
   };
 }

@@ -148,7 +148,7 @@ export async function maintainNodes(run: Maintenance, spec: Spec): Promise<unkno
   ]);
   const pools = nodePools(spec, records);
   noteManager(run.recorder, updaters);
-  const named = nodeChooser(choice)(nodesInPools(nodes, pools, choice.pools));
+  const named = nodeChooser(choice, { poolMayBeEmpty: true })(nodesInPools(nodes, pools, choice.pools));
   if (choice.abort) return all(named.map((node) => abort(reading, node)));
   // Work that an earlier run began is finished even on a node that is now left alone, which else stays cordoned.
   const [begun, fresh] = partition(named, hasRecord);

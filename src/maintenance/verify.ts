@@ -103,7 +103,7 @@ async function restartUpdater(
   await replace(own);
   const ask: AskForRepair = ({ action, pods: some }) =>
     isAllowed(action === 'replace' ? replace(some) : provokeWrites(api, updater, some));
-  await awaitNodes(run, updater, [name], { ask });
+  await awaitNodes(run, updater, { nodes: [name] }, { ask });
 }
 
 function awaitAgreement(run: Run, { node, kubelet }: NodeWithKubelet): Promise<void> {

@@ -21,7 +21,7 @@ export interface TopologyReport extends Report {
 
 /** What is used and what is free in each node's NUMA zones. */
 export async function runTopology(request: Request, choice: TopologyChoice): Promise<TopologyReport> {
-  const choose = nodeChooser(choice);
+  const choose = nodeChooser(choice, { poolMayBeEmpty: true });
   const measure = ({ nodes, topologies }: Snapshot, pools: readonly NodePool[]) =>
     namesOf(
       choose(

@@ -90,7 +90,7 @@ interface Checked {
 type Seen = Awaited<ReturnType<typeof validateCluster>>;
 
 function chooserOf(choice: ValidateChoice) {
-  const choose = nodeChooser(choice);
+  const choose = nodeChooser(choice, { poolMayBeEmpty: true });
   return (fleet: readonly Node[], meant: readonly Node[], pools: readonly NodePool[]) => {
     if (choice.pools) return choose(nodesInPools(fleet, pools, choice.pools));
     // A selector that matches nothing is a finding of the deploy's, and no failure to check.

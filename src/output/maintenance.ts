@@ -32,7 +32,8 @@ function printFields(out: Sink, planned: readonly NodeResult[]): void {
   }
 }
 
-export function printMaintenance(out: Sink, { nodes }: MaintainReport, dryRun: boolean): void {
+export function printMaintenance(out: Sink, { ok, nodes }: MaintainReport, dryRun: boolean): void {
+  if (ok && nodes.length === 0) out.line('The pool has no node now.');
   const planned = dryRun ? nodes.filter(({ outcome }) => outcome === 'pending') : [];
   for (const { name, phase, pods } of planned) {
     const drains = phase === 'New' || phase === 'Draining';

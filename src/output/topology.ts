@@ -67,6 +67,7 @@ function summarise(out: Sink, nodes: readonly NodeUsage[]): void {
 }
 
 export function printTopology(out: Sink, nodes: readonly NodeUsage[], everyNode: boolean): void {
+  if (nodes.length === 0) out.line('The pool has no node now.');
   const [known, unknown] = [nodes.filter(({ policy }) => policy), nodes.filter(({ policy }) => !policy)];
   if (everyNode || known.length <= MOST_DRAWN) drawNodes(out, known);
   else summarise(out, known);

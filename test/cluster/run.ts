@@ -7,6 +7,7 @@ export const CLI = `${ROOT}bin/tasd.js`;
 export interface Outcome {
   /** Null if a signal killed it. */
   readonly code: number | null;
+  readonly signal: NodeJS.Signals | null;
   readonly stdout: string;
   readonly stderr: string;
   readonly ms: number;
@@ -29,8 +30,8 @@ export function run(program: string, args: readonly string[], { env, input, cwd 
   child.stderr.setEncoding('utf8').on('data', (text: string) => (stderr += text));
   child.stdin.on('error', () => undefined).end(input);
   const outcome = new Promise<Outcome>((resolve, reject) => {
-    child.on('error', reject).on('close', (code) => {
-      resolve({ code, stdout, stderr, ms: performance.now() - started });
+    child.on('error', reject).on('close', (code, signal) => {
+      resolve({ code, signal, stdout, stderr, ms: performance.now() - started });
     });
   });
   return Object.assign(outcome, { child, stderr: () => stderr });

@@ -123,6 +123,10 @@ describe('a mixed cluster', () => {
 
       await leave('gpu-0', 'gpu-1', 'dpdk-0');
       await expectStable({});
+      expect(await h.json(0, 'validate --pool gpu')).toMatchObject({ checked: 0 });
+      for (const command of ['topology', 'maintain'])
+        expect((await h.ok(`${command} --pool gpu`)).stdout).toBe('The pool has no node now.\n');
+      expect((await h.json(1, 'verify --pool gpu')).errors).toMatchObject([{ reason: 'NoNodes' }]);
       expect(await h.json(0, `deploy -f ${file} --wait --updater-verbose 3`)).toMatchObject({ warnings: [] });
       await h.ok('rollback --wait');
       expect(
@@ -178,11 +182,16 @@ describe('a mixed cluster', () => {
     });
 
     test('switches every pool to NFD, and names what stops applying', async () => {
-      await h.ok('deploy --reuse-config --set rte.labels.old=1 --set updater.labels.team=numa');
+      await h.ok(
+        'deploy --reuse-config --set rte.labels.old=1 --set updater.labels.team=numa --set pools.gpu.image=rte:1',
+      );
+      const [refusal] = (await h.json(1, 'deploy --reuse-config --updater-type nfd')).errors;
+      const [unset = ''] = /--set \S+/.exec(refusal?.hint ?? '') ?? [];
+      expect([refusal?.reason, unset]).toEqual(['OtherImage', '--set pools.gpu.image=null']);
       expect(await h.json<object>(0, 'config get')).toMatchObject({
         pools: { dpdk: expect.not.objectContaining({ updater: 'RTE' }) as unknown },
       });
-      const { warnings } = await h.json(0, 'deploy --reuse-config --updater-type nfd --wait');
+      const { warnings } = await h.json(0, `deploy --reuse-config --updater-type nfd --wait ${unset}`);
       expect(warnings).toEqual([
         expect.stringMatching(/do not apply to nfd.*: rte.labels\..*updater.labels/),
       ]);

@@ -1,5 +1,5 @@
-import { expect, test } from 'vitest';
-import { CONFIG_MAP, SECRET } from '../../src/kube/kinds.js';
+import { describe, expect, test } from 'vitest';
+import { CONFIG_MAP, NODE, SECRET } from '../../src/kube/kinds.js';
 import { refOf } from '../../src/kube/objects.js';
 import type { Pod, Workload } from '../../src/kube/types.js';
 import type { Fate } from '../cluster/nodes.js';
@@ -173,4 +173,45 @@ test('a killed canary is not handed over, and its config reaches no other node u
   expect((await h.json(1, 'deploy rte --updater-verbose 9')).rollback).toMatchObject({ ok: true });
   await h.ok('deploy --reuse-config --wait');
   expect([await replacedSince(before), onNewVersion()]).toEqual([['worker-0'], []]);
+});
+
+describe("an autoscaler takes the canary's node away", () => {
+  const disrupt = (name: string) =>
+    h.edit(
+      { ...NODE, name },
+      { spec: { taints: [{ key: 'karpenter.sh/disrupted', effect: 'NoSchedule' }] } },
+    );
+
+  async function startTrial(flags: string) {
+    await h.ok('deploy rte --wait');
+    const before = await h.podsByNode();
+    const running = h.tasd(`deploy rte --updater-verbose 9 ${flags}`);
+    await eventually(() => onNewVersion().includes('worker-0'));
+    return { before, running };
+  }
+
+  test('during the soak, and a good version is tried on the next node', async () => {
+    const { running } = await startTrial('--canary 1 --canary-soak 4s');
+    await eventually(() => running.stderr().includes('watching that it stays so'));
+    await h.delete({ ...NODE, name: 'worker-0' });
+    await eventually(() => running.stderr().includes('worker-0 is leaving'));
+    await h.kubectl('delete pod -A --field-selector spec.nodeName=worker-0 --wait=false');
+    const { code, stderr } = await running;
+    expect([code, onNewVersion().length], stderr).toEqual([0, 9]);
+    expect(stderr).toMatch(/on worker-1 instead[^]*canary is healthy/);
+  });
+
+  test('before it has shown anything, and a bad version fails on the next node and is undone', async () => {
+    h.nodes.fate = (pod) =>
+      isNew(pod) ? (pod.spec?.nodeName === 'worker-0' ? 'hold' : recordedFailure('crash-loop')) : 'run';
+    const { before, running } = await startTrial('--canary 1 -o json');
+    await disrupt('worker-0');
+    expect(JSON.parse((await running).stdout)).toMatchObject({
+      errors: [{ reason: 'CrashLoop', nodes: ['worker-1'] }],
+      rollback: { ok: true },
+    });
+    expect(await replacedSince(before)).toEqual(['worker-0', 'worker-1']);
+    await expect.poll(onNewVersion).toEqual([]);
+    await h.ok('status --wait');
+  });
 });

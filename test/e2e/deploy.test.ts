@@ -252,7 +252,7 @@ describe('--wait', () => {
 
   test('refuses a tainted worker that aligns, until --toleration covers it', async () => {
     await h.nodes.add('gpu-0', { taints: [{ key: 'gpu', value: 'yes', effect: 'NoSchedule' }] });
-    expect((await h.exits(1, 'deploy rte')).stderr).toContain('Add --toleration gpu=yes:NoSchedule');
+    expect((await h.exits(1, 'deploy rte')).stderr).toContain('with --toleration gpu=yes:NoSchedule added');
     await h.ok('deploy rte --wait --toleration gpu=yes:NoSchedule');
     expect(await h.topologies()).toContain('gpu-0');
   });

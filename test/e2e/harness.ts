@@ -102,7 +102,7 @@ export class Harness {
   async exits(code: number, args: Args, options?: RunOptions): Promise<Outcome> {
     const outcome = await this.tasd(args, options);
     expect(
-      outcome.code,
+      outcome.code ?? outcome.signal,
       `tasd ${words(args).join(' ')}\n${outcome.stderr}${outcome.stdout.slice(0, 3000)}`,
     ).toBe(code);
     return outcome;

@@ -141,8 +141,9 @@ describe('routing', () => {
     await h.ok('rollback --wait');
     await routesTo(OURS);
 
+    expect((await h.tasd('status')).stdout).toMatch(/^routing +ready$/m);
     await h.delete(POLICY);
-    await h.exits(3, 'status');
+    expect((await h.exits(3, 'status')).stdout).toMatch(/^routing +missing$/m);
     await h.ok('deploy --reuse-config --wait');
     await routesTo(OURS);
 

@@ -33,7 +33,7 @@ function rollout(nodes: string, { updated = nodes.length, only = false } = {}) {
     outdated: having('ot', pod),
   };
   const names = states.map((_state, index) => `n${index}`);
-  return progressOf(live, tally, true, only ? { only: { nodes: names, soakMs: 0 } } : {});
+  return progressOf(live, tally, true, only ? { only: new Set(names) } : {});
 }
 
 test.each([

@@ -23,7 +23,7 @@ import { contains, tierOf } from './order.js';
 import { type KeepRule, type PlanPhase, type Step, stepId } from './plan.js';
 import { rightsInUse } from './rights.js';
 
-type Wait = Extract<Step, { type: 'wait' }>;
+export type Wait = Extract<Step, { type: 'wait' }>;
 
 /** A wait about one object. `goal` names it among that object's waits. */
 export function waitStep(

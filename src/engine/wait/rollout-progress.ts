@@ -2,7 +2,7 @@ import { portionOf } from '../../base/portion.js';
 import { isTerminating } from '../../kube/objects.js';
 import type { Workload } from '../../kube/types.js';
 import { desiredPods, type Readiness, readiness, rollsByItself } from './readiness.js';
-import type { Tally, WaitOptions } from './rollout-watch.js';
+import type { Tally } from './rollout-watch.js';
 
 /** How far a rollout has come at one moment. */
 export interface RolloutProgress {
@@ -21,9 +21,9 @@ export function progressOf(
   live: Workload,
   tally: Tally,
   perNode: boolean,
-  { only, anyVersion = false }: Pick<WaitOptions, 'only' | 'anyVersion'> = {},
+  { only, anyVersion = false }: { only?: ReadonlySet<string>; anyVersion?: boolean } = {},
 ): RolloutProgress {
-  const desired = only?.nodes.length ?? desiredPods(live);
+  const desired = only?.size ?? desiredPods(live);
   const ready = Math.min(tally.good.size, desired);
   return { live, tally, perNode, partial: !!only || anyVersion, readiness: readiness(live), desired, ready };
 }

@@ -23,12 +23,19 @@ import {
 import { lastingRefusal, PROBE_INTERVAL_MS } from './refused-pods.js';
 import type { AskForRepair } from './repair.js';
 
+/** Wait for these nodes alone, and then see that they stay healthy for `soakMs`. */
+export interface SomeNodes {
+  readonly nodes: readonly string[];
+  readonly soakMs?: number;
+  /** With this, a node that leaves the cluster is reported, and counts no longer. */
+  readonly onLeave?: (node: string) => void;
+}
+
 export interface WaitOptions {
   readonly allowEmpty: boolean;
   readonly maxUnready: string;
   readonly rules?: RolloutRules;
-  /** Wait for these nodes alone, and then see that they stay healthy for `soakMs`. */
-  readonly only?: { readonly nodes: readonly string[]; readonly soakMs: number };
+  readonly only?: SomeNodes;
   /** Pods of any template count. That suits a DaemonSet which the run needs, but does not deploy. */
   readonly anyVersion?: boolean;
   /** Absent unless the plan repairs this workload. */
@@ -49,9 +56,11 @@ export interface Tally {
 /** Follows one workload's pods and, once they stall, the events and nodes that say why. */
 export class RolloutWatch {
   readonly perNode: boolean;
+  /** The nodes that count, if not all do. */
+  readonly only?: Set<string>;
 
   private readonly rules: RolloutRules;
-  private readonly only?: ReadonlySet<string>;
+  private readonly onLeave: SomeNodes['onLeave'];
   private readonly anyVersion: boolean;
   private readonly lacks?: (node: string, pod: Pod) => string | undefined;
   private pods?: Store<Pod>;
@@ -69,6 +78,8 @@ export class RolloutWatch {
     this.perNode = is(workload, DAEMON_SET);
     this.rules = rules;
     this.only = only && new Set(only.nodes);
+    this.onLeave = only?.onLeave;
+    if (this.onLeave) this.nodes = informer.followShared<Node>('all nodes', NODE, { slim: slimNode });
     this.anyVersion = anyVersion;
     this.lacks = rules.followNodes?.(informer, run, ask);
     if (this.perNode) this.pods = informer.follow<Pod>(POD, podsOf(workload));
@@ -92,6 +103,17 @@ export class RolloutWatch {
     });
     if (this.perNode)
       this.nodes ??= this.informer.followShared<Node>('nodes', NODE, { slim: slimNode, optional: true });
+  }
+
+  /** A node that is gone, or on its way out, gets no pod and says nothing about the workload. */
+  forgetLeavingNodes(): void {
+    if (!this.only || !this.onLeave) return;
+    for (const name of this.only) {
+      const node = this.nodes?.get(name);
+      if (node && expectsPod(this.workload, node)) continue;
+      this.only.delete(name);
+      this.onLeave(name);
+    }
   }
 
   tally(live: Workload): Tally {

@@ -98,8 +98,10 @@ class RolloutCheck {
   /** True when done, false to go on waiting. Throws when the rollout cannot succeed. */
   async isDone(live: Workload): Promise<boolean> {
     const { watch, options } = this;
+    watch.forgetLeavingNodes();
+    if (watch.only?.size === 0) return true;
     if (!isObserved(live)) return false;
-    const progress = progressOf(live, watch.tally(live), watch.perNode, options);
+    const progress = progressOf(live, watch.tally(live), watch.perNode, { ...options, only: watch.only });
     const { tally, ready, desired, readiness } = progress;
     this.last = progress;
     this.status = watch.perNode ? `ready ${ready}/${desired}` : readiness.message;
@@ -191,7 +193,7 @@ class RolloutCheck {
 
   private hasSoaked(live: Workload, tally: Tally, soak: NonNullable<typeof this.soak>): boolean {
     const unhealthy = [...soak.restartKeys]
-      .filter(([node, key]) => restartKey(tally.good.get(node)) !== key)
+      .filter(([node, key]) => this.watch.only?.has(node) && restartKey(tally.good.get(node)) !== key)
       .map(([node]) => node);
     this.status += ', watching that it stays so';
     if (unhealthy.length === 0) return performance.now() >= soak.until;

@@ -152,8 +152,10 @@ function statusOf(
   const [version = ''] = main.map((live) =>
     isWorkload(live) ? versionOf(ownImage(live, component)) : API_VERSION,
   );
-  const message = main.map((live) => readiness(live).message).join(', ') || 'missing';
-  return { name: component, version, ready: errorsIn(findings).length === 0, message };
+  const ready = errorsIn(findings).length === 0;
+  // A component such as routing has no workload that could say how it stands.
+  const message = main.map((live) => readiness(live).message).join(', ') || (ready ? 'ready' : 'missing');
+  return { name: component, version, ready, message };
 }
 
 /** Checks that all that tasd applied for a component is there and ready. */

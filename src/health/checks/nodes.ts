@@ -1,7 +1,7 @@
 import { sortBy } from 'es-toolkit';
 import { command } from '../../base/command.js';
 import { fault, type Finding, warning } from '../../base/finding.js';
-import { DAEMON_SET, is } from '../../kube/kinds.js';
+import { DAEMON_SET, is, NODE } from '../../kube/kinds.js';
 import { namesOf } from '../../kube/nodes.js';
 import { isTerminating, isTrue, keyOf } from '../../kube/objects.js';
 import { serves } from '../../kube/placement.js';
@@ -101,6 +101,11 @@ function unfinishedMaintenance(node: string): Finding {
   return warning('UnfinishedMaintenance', 'Its maintenance is unfinished.', hint, { node });
 }
 
+/** The garbage collector deletes such an object soon after its node. */
+function isOwnedByNode({ metadata }: TopologyObject): boolean {
+  return metadata.ownerReferences?.some(({ kind }) => kind === NODE.kind) ?? false;
+}
+
 function outlivedNode(node: string): Finding {
   const hint = `Delete it: ${command`kubectl delete noderesourcetopology ${node}`}`;
   return warning('NoSuchNode', 'Its NodeResourceTopology outlived the node.', hint, { node });
@@ -149,6 +154,8 @@ export function nodeFindings(snapshot: StackSnapshot): Finding[] {
   return [
     ...ofNodes,
     ...namesOf(nodes.filter(hasRecord)).map(unfinishedMaintenance),
-    ...[...topologies.keys()].filter((name) => !names.has(name)).map(outlivedNode),
+    ...[...topologies].flatMap(([name, topology]) =>
+      names.has(name) || isOwnedByNode(topology) ? [] : outlivedNode(name),
+    ),
   ];
 }

@@ -4,7 +4,6 @@ import { asJson, groupBy } from '../../base/data.js';
 import { all } from '../../base/errors.js';
 import { fault, type Finding } from '../../base/finding.js';
 import { portionOf } from '../../base/portion.js';
-import { byName } from '../../base/text.js';
 import { milliseconds } from '../../base/time.js';
 import { poolOf } from '../../components/parts/pool.js';
 import { isForScheduling } from '../../components/registry.js';
@@ -12,25 +11,21 @@ import type { RunOptions } from '../../config/spec.js';
 import { Journal } from '../../engine/execute/journal.js';
 import type { ChangeSet } from '../../engine/plan/change-set.js';
 import { type Change, writes } from '../../engine/plan/change.js';
-import { type Plan, type Step, stepId } from '../../engine/plan/plan.js';
-import { waitStep } from '../../engine/plan/steps.js';
-import type { WritingRun } from '../../engine/recorder.js';
+import type { Plan, Step } from '../../engine/plan/plan.js';
 import { hasUnfinishedCanary, type Inventory } from '../../engine/state/inventory.js';
 import { isCurrent, templateHasher, templateHashOf } from '../../engine/state/template-hash.js';
 import { rollsByItself } from '../../engine/wait/readiness.js';
-import { awaitObserved } from '../../engine/wait/rollout.js';
 import type { Api } from '../../kube/client/api.js';
 import { namesOf } from '../../kube/nodes.js';
-import { isTerminating, isTrue, keyOf, type KubeObject } from '../../kube/objects.js';
+import { isTerminating, keyOf, type KubeObject } from '../../kube/objects.js';
 import { expectsPod } from '../../kube/placement.js';
 import { isPodOf, listPods, nodeOf } from '../../kube/pods.js';
-import type { Pod, Workload } from '../../kube/types.js';
+import type { Node, Pod, Workload } from '../../kube/types.js';
 import { planWithoutScheduler } from '../plans.js';
 import { type StackChange, transitionIn } from '../stack-change.js';
+import { NodesOnTrial, rankNodes } from './canary-nodes.js';
 import { notRestored, readTrial, recordOfTrial, type Trial } from './canary-record.js';
 import { isUpdater } from './recognise.js';
-import { repairRollout } from './repairs.js';
-import { awaitNodes } from './rollout.js';
 
 type Upgrade = Change & { readonly manifest: Workload; readonly live: Workload };
 
@@ -75,57 +70,6 @@ function hold(change: Upgrade, old: Workload): Upgrade {
     manifest: onTrial(change.manifest),
     verb: change.verb === 'adopt' ? 'adopt' : 'update',
   };
-}
-
-/** Has the DaemonSet make new pods in place of the `chosen` ones. */
-async function replaceSome(
-  run: WritingRun,
-  daemonSet: Workload,
-  chosen: (pod: Pod) => boolean,
-): Promise<void> {
-  // A controller that has not seen the change would make the new pods from the old template.
-  await awaitObserved(run, daemonSet);
-  const pods = (await listPods(run.api, daemonSet)).filter(chosen);
-  await repairRollout(run.api, daemonSet, { action: 'replace', pods });
-}
-
-/** Replaces some pods of an upgrade's DaemonSet, as the plan has written it, and waits for the new pods on these nodes. */
-function replacingSteps(
-  { waitable: { component }, manifest: object }: Upgrade,
-  nodes: readonly string[],
-  chosen: (pod: Pod, daemonSet: Workload) => boolean,
-  options: { soakMs?: number; undoneBy?: string } = {},
-): Step[] {
-  const id = stepId('replace pods', object);
-  // An undo that could not restore the DaemonSet has only its manifest, and leaves its pods alone.
-  const perform = async (run: WritingRun, live: KubeObject) => {
-    if (live.metadata.uid) await replaceSome(run, live as Workload, (pod) => chosen(pod, live as Workload));
-  };
-  return [
-    { type: 'task', id, phase: 'await ready', component, object, perform },
-    waitStep(
-      'tried',
-      'await ready',
-      { component, live: object },
-      (run, live, ask) =>
-        awaitNodes(run, live as Workload, live.metadata.uid ? nodes : [], { ...options, ask }),
-      { needs: [id], repair: repairRollout },
-    ),
-  ];
-}
-
-/** The pods' nodes, best for a trial first. */
-function rankNodes(pods: readonly Pod[], resumed: readonly string[], staying: ReadonlySet<string>): string[] {
-  const rank = (pod: Pod) => {
-    const node = nodeOf(pod) ?? '';
-    // An interrupted trial goes on where it was.
-    if (resumed.includes(node)) return 0;
-    // A node that loses the updater would prove nothing, and one that is down would fail a good version.
-    if (staying.has(node)) return isTrue(pod, 'Ready') ? 1 : 2;
-    return isTrue(pod, 'Ready') ? 3 : 4;
-  };
-  const ranked = pods.toSorted((a, b) => rank(a) - rank(b) || byName(nodeOf(a) ?? '', nodeOf(b) ?? ''));
-  return [...new Set(ranked.flatMap((pod) => nodeOf(pod) ?? []))];
 }
 
 const unfinishedIn = ({ inventories }: ChangeSet) =>
@@ -186,17 +130,19 @@ export function planCanary(
   if (pods.length === 0) return undefined;
   const { changeSet } = stackChange;
   const [unfinished, upgrades] = [unfinishedIn(changeSet), upgradesIn(changeSet)];
-  const staying = stackChange.nodes.filter((node) =>
-    upgrades.some(({ manifest }) => expectsPod(manifest, node)),
-  );
+  const staysUnder = (node: Node) => upgrades.some(({ manifest }) => expectsPod(manifest, node));
+  const staying = new Set(namesOf(stackChange.nodes.filter(staysUnder)));
   const [resumed, portion] = [unfinished.flatMap((each) => each.nodes), deploy.canary ?? '1'];
   const nodes = [...groupBy(pods, (pod) => poolOf(pod) ?? '').values()].flatMap((ofPool) => {
-    const ranked = rankNodes(ofPool, resumed, new Set(namesOf(staying)));
+    const ranked = rankNodes(ofPool, resumed, staying);
     const begun = ranked.filter((node) => resumed.includes(node)).length;
     return ranked.slice(0, Math.max(1, begun, portionOf(portion, ranked.length, Math.ceil)));
   });
-  const nodesOf = ({ live }: Upgrade) =>
-    nodes.filter((node) => pods.some((pod) => nodeOf(pod) === node && isPodOf(pod, live)));
+  const trials = upgrades.map((upgrade) => {
+    const own = pods.filter((pod) => isPodOf(pod, upgrade.live)).map(nodeOf);
+    const chosen = nodes.filter((node) => own.includes(node));
+    return { upgrade, onNodes: new NodesOnTrial(upgrade.waitable.component, upgrade.manifest, chosen) };
+  });
 
   const journal = new Journal();
   journal.resume(entries);
@@ -214,21 +160,18 @@ export function planCanary(
   const home = upgrades[0]?.waitable.component ?? '';
   const { record, backup } = recordOfTrial(home, nodes, { entries: journal.entries, lost });
   const recordIn = ({ component }: Inventory) => (component === home ? record : undefined);
-  const isOld = (pod: Pod, tried: Workload) =>
-    nodes.includes(nodeOf(pod) ?? '') && !isCurrent(pod, tried, true);
-  const soak = { soakMs: milliseconds(deploy.canarySoak), undoneBy: '--canary' };
-  const trial = upgrades.flatMap((upgrade) => replacingSteps(upgrade, nodesOf(upgrade), isOld, soak));
+  const trial = trials.flatMap(({ onNodes }) => onNodes.trialSteps(milliseconds(deploy.canarySoak)));
   const plan = planWithoutScheduler(
     { ...stackChange, changeSet: { ...changeSet, changes } },
     [backup, ...trial],
     recordIn,
   );
   // A pod that is neither on trial nor of the restored version was there before, and is none of the canary's business.
-  const reverting = upgrades.flatMap((upgrade) => {
+  const reverting = trials.flatMap(({ upgrade, onNodes }) => {
     const onTrial = [upgrade.live, hold(upgrade, beforeTrial(upgrade)).manifest];
     const isTried = (pod: Pod, restored: Workload) =>
       onTrial.some((each) => isCurrent(pod, each, true)) && !isCurrent(pod, restored, true);
-    return replacingSteps(upgrade, nodesOf(upgrade), isTried);
+    return onNodes.undoSteps(isTried);
   });
   return { nodes, plan, undo: [...reverting, ...lost.map(notRestored)], journal };
 }

@@ -7,6 +7,7 @@ import type { Run } from '../../engine/recorder.js';
 import type { RolloutRules } from '../../engine/wait/diagnosis.js';
 import type { AskForRepair } from '../../engine/wait/repair.js';
 import { awaitRollout } from '../../engine/wait/rollout.js';
+import type { SomeNodes } from '../../engine/wait/rollout-watch.js';
 import type { KubeObject } from '../../kube/objects.js';
 import type { Workload } from '../../kube/types.js';
 import { followFirstWrites } from './first-write.js';
@@ -56,20 +57,14 @@ export function rolloutRules(object: KubeObject): RolloutRules | undefined {
   };
 }
 
-/** Waits until the DaemonSet's present version works on these nodes, and stays so for `soakMs`. */
+/** Waits until the DaemonSet's present version works on some nodes. */
 export async function awaitNodes(
   run: Run,
   daemonSet: Workload,
-  nodes: readonly string[],
-  { soakMs = 0, undoneBy, ask }: { soakMs?: number; undoneBy?: string; ask?: AskForRepair },
+  only: SomeNodes,
+  { undoneBy, ask }: { undoneBy?: string; ask?: AskForRepair },
 ): Promise<void> {
   const rules = { ...rolloutRules(daemonSet), undoneBy };
-  if (nodes.length > 0)
-    await awaitRollout(run, daemonSet, {
-      allowEmpty: false,
-      maxUnready: '0',
-      only: { nodes, soakMs },
-      rules,
-      ask,
-    });
+  if (only.nodes.length > 0)
+    await awaitRollout(run, daemonSet, { allowEmpty: false, maxUnready: '0', only, rules, ask });
 }
