@@ -35,6 +35,7 @@ import { type StackChange, wantedIn } from '../stack/stack-change.js';
 import { type Canary, guardCanary, guardHandover, planCanary } from '../stack/updaters/canary.js';
 import { guardStrayPods } from '../stack/updaters/foreign-orphans.js';
 import { guardOrphans } from '../stack/updaters/orphans.js';
+import { decodePools } from '../stack/updaters/pool-record.js';
 import { keepingCrd, stackChangeOf } from './change-set.js';
 import type { ClusterState } from './cluster-state.js';
 import {
@@ -196,7 +197,11 @@ function checkDeploy(
   const ofNodes = judgeNodes(stackChange, spec, state.kubelets.configs);
   const emptyPools = options.deploy.allowEmpty
     ? []
-    : guardEmptyPools(stackChange, spec, { waits: waitsForAll(options), restores: !!restoring });
+    : guardEmptyPools(stackChange, spec, {
+        waits: waitsForAll(options),
+        restores: !!restoring,
+        recorded: state.poolRecord && decodePools(state.poolRecord),
+      });
   // Nodes come and go, so they must neither fail a diff nor block the way back to a revision.
   const unsuited = purpose === 'diff' ? [] : errorsIn([...(restoring ? [] : ofNodes), ...emptyPools]);
   const fingerprints = { schedulers: valueOf(state.schedulers), silent: valueOf(state.unfingerprinted) };

@@ -12,7 +12,7 @@ import { isInstalled } from '../engine/state/recovery.js';
 import {
   checkFixes,
   checkKubelets,
-  checkPolicyFiles,
+  checkPublishedPolicies,
   checkVersion,
   nodesToCheck,
   uncheckedNodes,
@@ -197,9 +197,10 @@ export async function validateCluster(
   const [{ nodes, kubelets }, changes, published] = await all([
     readNodes(),
     checkRest(),
-    updaters.some(policyFileOf) ? ifAllowed(listPublished(api)) : UNKNOWN,
+    updaters.length > 0 ? ifAllowed(listPublished(api)) : UNKNOWN,
   ]);
-  if (published.known) found.findings.push(...checkPolicyFiles(changes, nodes, kubelets, published.value));
+  if (published.known)
+    found.findings.push(...checkPublishedPolicies(changes, nodes, kubelets, published.value));
   noteUnseenFiles(run, changes, published.known);
   return { nodes, kubelets, pools };
 }

@@ -141,11 +141,27 @@ describe('a mixed cluster', () => {
     test('names a node that aligns and that nothing checks or uses', async () => {
       await h.nodes.add('stray', { labels: KINDS.web.labels });
       await h.nodes.add('barred', { ...KINDS.gpu, taints: [{ key: 'team', effect: 'NoSchedule' }] });
+      await h.nodes.add('arm', { ...KINDS.gpu, labels: { [POOL]: 'gpu', 'kubernetes.io/arch': 'arm64' } });
       expect((await h.json<StatusReport>(3, 'status')).findings).toMatchObject([
+        { node: 'arm', message: expect.stringContaining('not built for arm64') as unknown },
         { severity: 'error', reason: 'UncheckedNodes', node: 'barred' },
         { severity: 'warning', reason: 'AlignsUnused', node: 'stray' },
       ]);
       await h.ok(`diff -f ${file}`);
+    });
+
+    test('names the NRT of a node that has another kubelet or another pool by now', async () => {
+      h.nodes.kubelets.configs.set('gpu-0', ALIGNED);
+      h.nodes.kubelets.configs.set('gpu-1', ALIGNED);
+      const target = '--set pools.gpu.kubelet.topologyManagerPolicy=single-numa-node';
+      expect((await h.exits(3, `setup -f ${file} ${target} --wait`)).stdout).toMatch(/gpu-0[^]*restricted/);
+      await h.ok(`setup -f ${file} ${target} --updater-verbose 3 --wait`);
+      expect(await policies()).toMatchObject({ 'gpu-0': 'single-numa-node' });
+
+      await h.kubectl(`label node gpu-1 ${POOL}=general --overwrite`);
+      expect((await h.exits(3, 'diff --reuse-config')).stdout).toBe(
+        '# NodeResourceTopology gpu-1 would be deleted.\n',
+      );
     });
 
     test('is refused for a new taint in a pool, until the printed flag is added', async () => {
@@ -171,6 +187,15 @@ describe('a mixed cluster', () => {
 
     test('keeps the targets when the updater is removed, and does not guess them without their record', async () => {
       await h.ok('remove rte scheduler --wait');
+      await leave('dpdk-0');
+      const typo = `-f ${file} --set pools.gpu.nodeSelector.size=bgi`;
+      await h.ok(`deploy api ${typo}`);
+      expect((await h.json(1, `deploy ${typo}`)).errors).toMatchObject([
+        { reason: 'NoMatchingNodes', message: expect.stringContaining('size=bgi') as unknown },
+      ]);
+      await h.ok(`deploy api -f ${file}`);
+      await h.ok(`deploy -f ${file} --dry-run`);
+      await join('dpdk-0');
       await h.ok('deploy api --reuse-config');
       const maintain = 'maintain -l kubernetes.io/os=linux --dry-run';
       const { nodes } = await h.json<MaintainReport>(0, maintain);

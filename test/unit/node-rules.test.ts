@@ -9,6 +9,7 @@ import type { KubeObject } from '../../src/kube/objects.js';
 import { serves } from '../../src/kube/placement.js';
 import { buildOffline } from '../../src/stack/build.js';
 import { guardEmptyPools } from '../../src/stack/guards/empty-pools.js';
+import type { RecordedPool } from '../../src/stack/updaters/pool-record.js';
 import { judgeNodes, kubeletsToAsk } from '../../src/stack/guards/nodes.js';
 import { guardNarrowing } from '../../src/stack/schedulers/narrowing.js';
 import {
@@ -80,6 +81,19 @@ describe('a pool without a node', () => {
   ])('that %s', (_title, config, installed, expected) => {
     const { stackChange, spec } = deploying(config, { a: inPool('a') }, installed);
     expect(brief(guardEmptyPools(stackChange, spec, { waits: false, restores: false }))).toEqual(expected);
+  });
+
+  test.each<[string, Partial<RecordedPool>, string[]]>([
+    ['outlived its updater', {}, []],
+    ['was left alone', { updater: 'none' }, []],
+    ['was only planned', { planned: true }, ERROR],
+    ['had another selector', { placement: A }, ERROR],
+  ])('whose record %s', (_title, entry, expected) => {
+    const { stackChange, spec } = deploying({ pools: { b: B } }, { a: inPool('a') });
+    const recorded = [{ name: 'b', updater: 'rte', placement: B, ...entry }];
+    expect(brief(guardEmptyPools(stackChange, spec, { waits: false, restores: false, recorded }))).toEqual(
+      expected,
+    );
   });
 
   test.each([

@@ -8,7 +8,7 @@ import { isWorker } from '../../kube/nodes.js';
 import { selects } from '../../kube/placement.js';
 import type { Node, Pod, Workload } from '../../kube/types.js';
 import { aligns, type KubeletConfig } from '../../kubelet/config.js';
-import { initHint, tolerationHint } from '../../stack/guards/unchecked-nodes.js';
+import { adviseArchitectures, initHint, tolerationHint } from '../../stack/guards/unchecked-nodes.js';
 import { renderedAs } from '../../stack/rendered.js';
 import { mayUse } from '../../stack/schedulers/settings.js';
 import type { StackSnapshot } from '../snapshot/stack.js';
@@ -92,8 +92,9 @@ function unservedFindings({ node, kubelet, pod }: NodeCoverage, snapshot: StackS
   }
   const hint = `Label it for a pool, or add a pool with "updater: none" to leave it alone. ${initHint()}`;
   // A selector leaves a node out on purpose. Pools are meant to account for every node.
-  const uncovered =
-    poolsIn(updaters).length > 0 ? [warning('Uncovered', 'No pool covers the node.', hint)] : [];
+  const [unsupported] = updaters.flatMap((updater) => adviseArchitectures(updater, [node], updaters));
+  const cause = unsupported ?? { message: 'No pool covers the node.', hint };
+  const uncovered = poolsIn(updaters).length > 0 ? [warning('Uncovered', cause.message, cause.hint)] : [];
   const message = 'No updater is meant for the node, and the scheduler lets any pod onto it.';
   if (ownProfiles(snapshot).some((settings) => mayUse(settings, node)))
     return [...uncovered, outdatedProfile(message)];

@@ -2,6 +2,7 @@ import { canonical, groupBy } from '../../base/data.js';
 import { errorsIn, fault, type Finding, warning } from '../../base/finding.js';
 import { nameNodes } from '../../base/text.js';
 import type { Change } from '../../engine/plan/change.js';
+import { templateHashOf } from '../../engine/state/template-hash.js';
 import type { Api } from '../../kube/client/api.js';
 import { isWorker, namesOf } from '../../kube/nodes.js';
 import { type Placement, serves } from '../../kube/placement.js';
@@ -20,6 +21,7 @@ import type { SharedSettings, TargetPolicy } from '../../settings/shared.js';
 import { leaveAloneHint } from '../../stack/guards/unchecked-nodes.js';
 import { policyFileOf } from '../../stack/updaters/policy-sources.js';
 import { isMeantFor } from '../../stack/updaters/pools.js';
+import { isUpdater } from '../../stack/updaters/recognise.js';
 
 /** What puts a group of nodes with the same findings right. */
 export interface Fix extends Remedy {
@@ -92,10 +94,10 @@ export function inMixedCluster(
 }
 
 /**
- * Where an installed RTE's file is not what the kubelet runs with, and the deploy would go on reading it.
- * No API shows the file, so only what RTE has published from it can tell.
+ * Where an installed updater publishes another policy than the kubelet's, and the deploy would not change that.
+ * RTE learns the policy only when it starts, so that holds if its pods stay, or if they read the same file again.
  */
-export function checkPolicyFiles(
+export function checkPublishedPolicies(
   changes: readonly Pick<Change, 'manifest' | 'live'>[],
   nodes: readonly Node[],
   { configs }: Kubelets,
@@ -103,7 +105,9 @@ export function checkPolicyFiles(
 ): Finding[] {
   const staying = changes.filter(({ manifest, live }) => {
     const file = policyFileOf(manifest);
-    return file && file === policyFileOf(live);
+    const keepsPods =
+      isUpdater(manifest) && isUpdater(live) && templateHashOf(manifest) === templateHashOf(live);
+    return keepsPods || (file && file === policyFileOf(live));
   });
   return nodes.flatMap((node) => {
     const { name } = node.metadata;

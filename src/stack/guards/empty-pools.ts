@@ -1,14 +1,14 @@
 import { compact } from 'es-toolkit';
-import { canonical } from '../../base/data.js';
 import { fault, type Finding, warning } from '../../base/finding.js';
 import { placementSettings, poolOf, takesOtherNodes } from '../../components/parts/pool.js';
 import { hasSelector } from '../../config/pools.js';
 import type { Spec } from '../../config/spec.js';
-import { isOfStack } from '../updaters/installed-pools.js';
 import { describe, keyOf } from '../../kube/objects.js';
 import { formatSelector, serves } from '../../kube/placement.js';
 import type { Workload } from '../../kube/types.js';
 import { type StackChange, wantedIn } from '../stack-change.js';
+import { isOfStack } from '../updaters/installed-pools.js';
+import { isKnownSelector, poolServedBy, type RecordedPool } from '../updaters/pool-record.js';
 import { isUpdater } from '../updaters/recognise.js';
 import { adviseArchitectures } from './unchecked-nodes.js';
 
@@ -21,14 +21,15 @@ const selectorOf = ({ spec }: Workload) => spec.template.spec.nodeSelector ?? {}
 export function guardEmptyPools(
   { changeSet, nodes, updaters, missingUpdaters }: StackChange,
   spec: Spec,
-  { waits, restores }: { waits: boolean; restores: boolean },
+  {
+    waits,
+    restores,
+    recorded = [],
+  }: { waits: boolean; restores: boolean; recorded?: readonly RecordedPool[] },
 ): Finding[] {
   const runsSomewhere = (updater: Workload) => nodes.some((node) => serves(updater, node));
-  const installed = compact([
-    ...updaters.filter(isOfStack),
-    ...missingUpdaters.map(({ recorded }) => recorded),
-  ]);
-  const knownSelectors = new Set(installed.map((each) => canonical(selectorOf(each))));
+  const installed = compact([...updaters.filter(isOfStack), ...missingUpdaters.map((each) => each.recorded)]);
+  const known = [...recorded, ...installed.map((each) => poolServedBy(each))];
 
   return wantedIn(changeSet)
     .filter(isUpdater)
@@ -37,7 +38,7 @@ export function guardEmptyPools(
     .flatMap((updater) => {
       const [pool, nodeSelector] = [poolOf(updater), selectorOf(updater)];
       const stops = updaters.some((live) => keyOf(live) === keyOf(updater) && runsSomewhere(live));
-      if (!stops && (restores || knownSelectors.has(canonical(nodeSelector)))) return [];
+      if (!stops && (restores || isKnownSelector(known, { nodeSelector }))) return [];
 
       const selector = formatSelector({ matchLabels: nodeSelector }) || 'none';
       const effect = stops ? ' That would stop every pod of the running updater.' : '';

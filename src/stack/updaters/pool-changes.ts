@@ -12,6 +12,7 @@ import {
   configuredPools,
   encodePools,
   idOf,
+  isKnownSelector,
   isLeftAlone,
   poolServedBy,
   type RecordedPool,
@@ -32,6 +33,13 @@ export interface Surroundings {
   readonly only?: readonly string[];
 }
 
+/** The config's pools, for a record that is written before their updaters are. */
+function plannedPools(spec: Spec, recorded: readonly RecordedPool[]): RecordedPool[] {
+  return configuredPools(spec).map((pool) =>
+    isLeftAlone(pool) || isKnownSelector(recorded, pool.placement) ? pool : { ...pool, planned: true },
+  );
+}
+
 /** The pools that are on record once a run has written the `declared` ones. */
 function poolsAfter(
   spec: Spec,
@@ -39,7 +47,8 @@ function poolsAfter(
   { pools, staying, only }: Surroundings,
 ): readonly RecordedPool[] {
   // A run without an updater changes no pool. But a scheduler that comes first is told of the config's pools.
-  if (declared.length === 0) return staying.length === 0 && hasPools(spec) ? configuredPools(spec) : pools;
+  if (declared.length === 0)
+    return staying.length === 0 && hasPools(spec) ? plannedPools(spec, pools) : pools;
   const saysWhatIsLeftAlone = !only && (hasPools(spec) || !staying.some(({ name }) => name));
   const stays = (pool: RecordedPool) =>
     isLeftAlone(pool)

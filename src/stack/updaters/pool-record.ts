@@ -1,4 +1,4 @@
-import { sortBy, uniqBy } from 'es-toolkit';
+import { isEqual, sortBy, uniqBy } from 'es-toolkit';
 import * as z from 'zod/mini';
 import { command } from '../../base/command.js';
 import { asJson, canonical } from '../../base/data.js';
@@ -30,6 +30,8 @@ export interface RecordedPool {
   readonly placement: Placement;
   /** It takes the nodes that no other pool selects. */
   readonly otherNodes?: boolean;
+  /** It is known only from a config, and no run has compared its selector with the nodes yet. */
+  readonly planned?: boolean;
   /** The settings that hold for its kubelets, with their target. A pool that is left alone has none. */
   readonly kubelet?: Partial<SharedSettings['kubelet']>;
 }
@@ -39,6 +41,7 @@ export const poolShape = z.object({
   updater: z.string(),
   placement: z.looseObject({ nodeSelector: z.optional(z.record(z.string(), z.string())) }),
   otherNodes: z.optional(z.boolean()),
+  planned: z.optional(z.boolean()),
   kubelet: z.optional(z.unknown().check(z.refine((fields) => sharedShape.kubelet.safeParse(fields).success))),
 });
 
@@ -53,6 +56,13 @@ export function idOf({ name, updater }: Pick<RecordedPool, 'name' | 'updater'>):
 
 export function isLeftAlone({ updater }: RecordedPool): boolean {
   return updater === 'none';
+}
+
+/** Whether a run has accepted this selector for one of the pools. */
+export function isKnownSelector(pools: readonly RecordedPool[], { nodeSelector = {} }: Placement): boolean {
+  return pools.some(
+    ({ planned, placement }) => !planned && isEqual(placement.nodeSelector ?? {}, nodeSelector),
+  );
 }
 
 export function poolLeftAlone(name: string, nodeSelector: Record<string, string> = {}): RecordedPool {
@@ -93,6 +103,8 @@ export function configuredPools(spec: Spec, updaters = configuredUpdaters(spec))
 }
 
 export function encodePools(pools: readonly RecordedPool[], { labels, annotations }: Spec['api']): ConfigMap {
+  // With a line for each pool, a diff shows which one changes.
+  const lines = sortBy(uniqBy(pools, idOf), [idOf]).map((pool) => canonical(pool));
   return {
     apiVersion: CONFIG_MAP.apiVersion,
     kind: CONFIG_MAP.kind,
@@ -102,7 +114,7 @@ export function encodePools(pools: readonly RecordedPool[], { labels, annotation
       labels: { ...labels, ...recommendedLabels(POOL_RECORD.name, 'api') },
       annotations: { ...annotations },
     },
-    data: { format: String(FORMAT), pools: canonical(sortBy(uniqBy(pools, idOf), [idOf])) },
+    data: { format: String(FORMAT), pools: `[\n${lines.join(',\n')}\n]\n` },
   };
 }
 

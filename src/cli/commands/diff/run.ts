@@ -1,5 +1,6 @@
 import { upperFirst } from 'es-toolkit';
 import { count } from '../../../base/text.js';
+import { describe } from '../../../kube/objects.js';
 import { diff } from '../../../library/deploy.js';
 import { printDiffs } from '../../../output/changes.js';
 import { type Call, EXIT } from '../../call.js';
@@ -11,6 +12,9 @@ export async function run(call: Call): Promise<number> {
     changes.length > 0 ? `a deploy would change ${count(changes.length, 'object')}` : 'no changes';
   const view = () => {
     printDiffs(call.terminal.out, report.objects);
+    // A NodeResourceTopology that is left over has no diff, since it is not one of the manifests.
+    for (const each of changes.filter(({ diff: text }) => !text))
+      call.terminal.out.line(`# ${describe(each)} would be ${each.action}.`);
     // A fleet's table has the verdict.
     if (report.ok && call.verbosity > 0 && !call.member) call.terminal.err.line(`${upperFirst(verdict)}.`);
   };
