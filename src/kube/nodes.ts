@@ -38,9 +38,14 @@ export function isWindows({ metadata }: Node): boolean {
   return metadata.labels?.[OS] === 'windows';
 }
 
-/** Any Linux node but one that is control plane only, which is to say tainted against ordinary pods and not labelled a worker. */
+/** A node of Fargate or of a virtual kubelet is no machine, and runs no DaemonSet. */
+export function isVirtual({ metadata: { labels = {} } }: Node): boolean {
+  return labels['eks.amazonaws.com/compute-type'] === 'fargate' || labels.type === 'virtual-kubelet';
+}
+
+/** Any Linux machine but one that is control plane only, which is to say tainted against ordinary pods and not labelled a worker. */
 export function isWorker(node: Node): boolean {
-  if (isWindows(node)) return false;
+  if (isWindows(node) || isVirtual(node)) return false;
   const closed = withoutPassingTaints(node).spec?.taints?.some(
     ({ key, effect }) => effect !== 'PreferNoSchedule' && !key.startsWith('node.kubernetes.io/'),
   );

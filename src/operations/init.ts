@@ -1,7 +1,7 @@
 import { omit, partition } from 'es-toolkit';
 import { command } from '../base/command.js';
 import { all, Failure, failure } from '../base/errors.js';
-import { nameNodes } from '../base/text.js';
+import { nameNodes, nameSome } from '../base/text.js';
 import type { ConfigInput } from '../config/config.js';
 import { listInstalled } from '../history/installed.js';
 import { parseDocuments } from '../input/documents.js';
@@ -74,6 +74,10 @@ async function examine(session: Session, { spec }: Request): Promise<Omit<InitRe
   if (isInstalled)
     recorder.warn(
       `The stack is installed already, and this config has none of its settings. Add what you need from it to the output of "${command`tasd config get`}".`,
+    );
+  if (proposal.split.length > 0)
+    recorder.warn(
+      `The kubelets within ${nameSome(proposal.split)} differ, so the config selects by another label. If those nodes are being replaced, run this again afterwards.`,
     );
   if (proposal.pools.some(({ unlabelled }) => unlabelled))
     recorder.warn(

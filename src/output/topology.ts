@@ -87,7 +87,7 @@ export function printTopology(out: Sink, nodes: readonly NodeUsage[], everyNode:
   if (unknown.length === 0) return;
   if (known.length > 0) out.line();
   out.wrapped(
-    `No NodeResourceTopology on ${nameNodes(unknown.map(({ name }) => name))}. "${command`tasd status`}" says why.`,
+    `No NodeResourceTopology on ${nameNodes(unknown.map(({ name }) => name))}. If one should be there, "${command`tasd status`}" says why it is not.`,
     '',
     out.paint.yellow,
   );

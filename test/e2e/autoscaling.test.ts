@@ -251,3 +251,25 @@ test('the scheduler follows the installed updater, and leaves no pod behind with
   expect(changes(swap)).toContain(`created DaemonSet ${NFD.name}`);
   expect((await h.get<Workload>(NFD)).spec.template.spec.nodeSelector).toEqual({ [POOL]: 'gpu' });
 });
+
+test('a selector outlives its updater, as a pool does', async () => {
+  await join('web-0', 'gpu-0');
+  const deploy = `deploy --wait --node-selector ${POOL}=gpu`;
+  await h.ok(deploy);
+  await h.ok('remove rte --wait');
+  expect(await h.json(3, 'validate')).toMatchObject({ checked: 1, errors: [{ node: 'gpu-0' }] });
+  await leave('gpu-0');
+  await h.ok(deploy);
+});
+
+test('a Fargate node whose kubelet does not answer fails nothing', async () => {
+  const key = 'eks.amazonaws.com/compute-type';
+  await h.nodes.add('cpu-0');
+  await h.nodes.add('fargate-0', {
+    labels: { [key]: 'fargate' },
+    taints: [{ key, value: 'fargate', effect: 'NoSchedule' }],
+  });
+  h.nodes.kubelets.configs.delete('fargate-0');
+  expect(await h.json(0, 'setup --wait')).toMatchObject({ warnings: [] });
+  expect(await status()).toMatchObject({ findings: [], warnings: [] });
+});

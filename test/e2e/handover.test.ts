@@ -185,7 +185,7 @@ test('an orphaning that is killed, and whose inventory is deleted, ends on a rer
   await h.delete({ ...CONFIG_MAP, namespace: 'kube-system', name: 'tasd-rte' });
   await h.ok('remove --orphan');
   expect(changes(await h.json(0, 'remove --orphan'))).toEqual([]);
-  expect([await records(), await running()]).toEqual([[], before]);
+  expect([await records(), await running()]).toEqual([[POOL_RECORD.name], before]);
   expect(await h.json<StatusReport>(0, 'status')).toMatchObject({ managedBy: 'no tool' });
 
   expect(await reasons('deploy')).toContain('NotOwned');

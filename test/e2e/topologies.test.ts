@@ -50,6 +50,7 @@ test("a narrower selector deletes those of the dropped nodes, and NFD inherits n
   const [kept] = await uids();
   expect(changes(await h.json(0, 'deploy rte --wait --node-selector pool=a'))).toEqual([
     `configured DaemonSet ${RTE.name}`,
+    'created ConfigMap tasd-pools',
     'deleted NodeResourceTopology b-0',
   ]);
 

@@ -235,3 +235,21 @@ test('a kubelet that could not be read is not counted among those that do not al
   expect(text).toContain('# The kubelets of 2 nodes do not align');
   expect(text).toContain('# Not checked: the kubelet of 1 node in the pool rest');
 });
+
+test('a pool that is half replaced is not told apart by how its nodes are paid for, and the config says so', () => {
+  const gpu = (type: string) => ({ [KARPENTER]: 'gpu', 'karpenter.sh/capacity-type': type });
+  const { settings, text } = initOn({
+    old: { policy: 'none', labels: gpu('on-demand') },
+    fresh: { count: 2, labels: gpu('spot') },
+  });
+  expect(JSON.stringify(settings)).not.toContain('capacity-type');
+  expect(text).toContain(`# The kubelets of ${KARPENTER}=gpu differ.`);
+});
+
+test.each<Record<string, string>>([
+  { 'eks.amazonaws.com/compute-type': 'fargate' },
+  { type: 'virtual-kubelet' },
+])('a node with the label %o is no machine, and counts for nothing', (labels) => {
+  const { proposal } = initOn({ a: {}, virtual: { policy: 'silent', labels, taints: ['provider'] } });
+  expect(proposal.pools).toMatchObject([{ name: '', nodes: 1, unread: 0 }]);
+});

@@ -66,7 +66,7 @@ function unreadLines({ name, unread }: ProposedPool): string[] {
 }
 
 /** A tasd.yaml that has only what differs from the defaults, with a comment for each choice. */
-export function configText({ pools, isLarge, syncPeriod, schedulerTolerations }: Proposal): string {
+export function configText({ pools, split, isLarge, syncPeriod, schedulerTolerations }: Proposal): string {
   const whole = pools.find(({ name }) => !name);
   const period = setting(
     'syncPeriod',
@@ -88,6 +88,9 @@ export function configText({ pools, isLarge, syncPeriod, schedulerTolerations }:
   );
   const lines = [
     ...pools.flatMap(unreadLines),
+    ...split.map(
+      (label) => `# The kubelets of ${label} differ. Check that the selectors suit its future nodes.`,
+    ),
     toYaml(HEADER).trimEnd(),
     ...(whole ? targetLines(whole) : section('pools', pools.flatMap(poolLines))),
     ...section('updater', [...(whole ? updaterLines(whole, 'type') : []), ...(syncPeriod ? period : [])]),

@@ -19,8 +19,12 @@ const POOL_LABELS = [
   'worker.gardener.cloud/pool',
 ];
 const ROLE = /^node-role\.kubernetes\.io\//;
-/** These say where a node is or which software it has today. They would separate the nodes only by chance. */
-const INCIDENTAL = /hostname|zone|region|version|revision|hash|image|kernel|os_release|^beta\./i;
+/** These say where a node is, which software it has today, or how it is paid for. They separate nodes only by chance. */
+const INCIDENTAL = [
+  /hostname|zone|region|^beta\./i,
+  /version|revision|hash|image|kernel|os_release|template/i,
+  /capacity|spot|preemptible|lifecycle|priority|provisioning|reservation/i,
+];
 
 /** The nodes that have one value of one label. */
 export interface Group {
@@ -60,12 +64,25 @@ function rankedLabels(nodes: readonly Node[]): Group[][][] {
     [...byKey.keys()].map((key) => ({ key })),
     [({ key }) => key.length, 'key'],
   ).map(({ key }) => key);
-  const others = keys.filter((key) => !POOL_LABELS.includes(key) && !ROLE.test(key) && !INCIDENTAL.test(key));
+  const others = keys.filter(
+    (key) => !POOL_LABELS.includes(key) && ![ROLE, ...INCIDENTAL].some((pattern) => pattern.test(key)),
+  );
   return [
     POOL_LABELS.map(groupsOf),
     keys.filter((key) => ROLE.test(key)).map(groupsOf),
     others.map(groupsOf).filter((groups) => !namesNodes(groups)),
   ];
+}
+
+/** The pools of an autoscaler or a cloud that have nodes of several kinds, each as KEY=VALUE. */
+export function splitPools(nodes: readonly Node[], kindOf: KindOf): string[] {
+  const poolOf = ({ metadata: { labels = {} } }: Node) => {
+    const key = POOL_LABELS.find((each) => each in labels);
+    return key ? `${key}=${labels[key] ?? ''}` : '';
+  };
+  return [...groupBy(nodes, poolOf)].flatMap(([pool, own]) =>
+    pool && kindsIn(own, kindOf).length > 1 ? pool : [],
+  );
 }
 
 export interface Grouping {

@@ -4,7 +4,7 @@ import { defaultPolicySource } from '../../components/parts/policy-source.js';
 import { POOL_LABEL, USUAL_TOLERATIONS } from '../../components/parts/pool.js';
 import { CONFIGZ_MINOR } from '../../components/parts/updater.js';
 import { rte } from '../../components/rte.js';
-import { isControlPlane, isWindows, isWorker, namesOf } from '../../kube/nodes.js';
+import { isControlPlane, isVirtual, isWindows, isWorker, namesOf } from '../../kube/nodes.js';
 import { ARCH, daemonBarringTaints } from '../../kube/placement.js';
 import { tolerationsOf } from '../../kube/taints.js';
 import type { Node, Toleration } from '../../kube/types.js';
@@ -13,7 +13,7 @@ import { ALIGNING_POLICY } from '../../numa/zones.js';
 import { minorOf } from '../../platform/detect.js';
 import type { Facts } from '../../platform/facts.js';
 import { isTooManyWatches, longerPeriodFor } from '../guards/api-load.js';
-import { type Group, groupNodes, type KindOf, kindsIn } from './grouping.js';
+import { type Group, groupNodes, type KindOf, kindsIn, splitPools } from './grouping.js';
 
 // What "tasd init" makes of a cluster's nodes and their kubelets. Nothing here reads or writes.
 
@@ -51,6 +51,8 @@ export interface ProposedPool extends FoundPool {
 
 export interface Proposal {
   readonly pools: readonly ProposedPool[];
+  /** The labels of the autoscaler's or the cloud's pools that cannot be a selector, since their kubelets differ. */
+  readonly split: readonly string[];
   /** RTE's pods must not each watch every Node. */
   readonly isLarge: boolean;
   /** Present if the default period would make too many scans. */
@@ -67,7 +69,7 @@ const runsRte = ({ metadata }: Node) =>
 
 /** The nodes that a config is about. In a cluster that has only its control plane, those are all there is. */
 export function candidatesIn(nodes: readonly Node[]): Node[] {
-  return nodes.filter(nodes.some(isWorker) ? isWorker : (node) => !isWindows(node));
+  return nodes.filter(nodes.some(isWorker) ? isWorker : (node) => !isWindows(node) && !isVirtual(node));
 }
 
 /** Whether RTE would learn the node's scope without being told. */
@@ -202,6 +204,7 @@ export function propose(
   const rtePods = sumBy(pools, (pool) => (pool.updater === 'rte' ? pool.nodes : 0));
   return {
     pools,
+    split: splitPools(nodes, kindOf),
     isLarge: isTooManyWatches(rtePods, all.length),
     syncPeriod: longerPeriodFor(sumBy(pools, (pool) => (pool.updater === 'none' ? 0 : pool.nodes))),
     schedulerTolerations: schedulerTolerationsFor(

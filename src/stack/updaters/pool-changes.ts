@@ -1,7 +1,7 @@
 import { sortBy, uniqBy } from 'es-toolkit';
 import { canonical } from '../../base/data.js';
 import { poolOf } from '../../components/parts/pool.js';
-import { hasPools, poolsOf, sitesOf } from '../../config/pools.js';
+import { hasPools, hasSelector, poolsOf, sitesOf } from '../../config/pools.js';
 import type { Spec } from '../../config/spec.js';
 import type { Waitable } from '../../engine/plan/order.js';
 import { type KubeObject, refOf } from '../../kube/objects.js';
@@ -76,9 +76,12 @@ function coverageOf(placements: readonly Placement[]): NodeAffinity | undefined 
   return isOpen ? undefined : requiring(sortBy(uniqBy(terms, canonical), [canonical]));
 }
 
-/** An install with no pools and no target has nothing that must outlive its updater. */
+/** An install with no pool, selector or target has nothing that must outlive its updater. */
 function needsRecord(pools: readonly RecordedPool[]): boolean {
-  return pools.some(({ name, kubelet }) => name !== '' || kubelet?.topologyManagerPolicy !== undefined);
+  return pools.some(
+    ({ name, placement, kubelet }) =>
+      name !== '' || hasSelector(placement) || kubelet?.topologyManagerPolicy !== undefined,
+  );
 }
 
 export interface PoolChange {
