@@ -69,7 +69,7 @@ async function awaitKubelet(
     throw failure(
       'NoSuchNode',
       `The node ${name} was deleted and has not registered again, so its record and cordon are gone.`,
-      'Once it is back, run the command again: it is skipped if its kubelet passes, and else starts anew.',
+      'Run the command again for the other nodes. If this one comes back, it is skipped if its kubelet passes, and else starts anew.',
     );
   });
   return seen.node && hasRecord(seen.node) ? (seen as NodeWithKubelet) : undefined;

@@ -6,7 +6,7 @@ import { checkKubelets, type Fix, fixesFor, inMixedCluster } from '../health/che
 import { type Examination, type From, readWholeSnapshot } from '../health/snapshot/file.js';
 import { poolRecordsIn } from '../health/snapshot/stack.js';
 import { nodeChooser } from '../kube/node-selection.js';
-import { isWorker } from '../kube/nodes.js';
+import { isWorker, namesOf } from '../kube/nodes.js';
 import type { Node } from '../kube/types.js';
 import { readKubeletFiles } from '../kubelet/files.js';
 import { type Kubelets, kubeletsOf, NO_KUBELETS } from '../kubelet/sources.js';
@@ -149,11 +149,14 @@ async function checkSnapshot(request: StackRequest, choice: ValidateChoice, from
   const pools = nodePools(request.spec, poolRecordsIn(snapshot));
   const nodes = withoutLeftAlone(chooserOf(choice)(snapshot.nodes, meant, pools), pools);
   const report = { ...reportOfSnapshot(snapshot, request), ...pick(examination, ['warnings', 'errors']) };
-  return checkNodes(request, report, examination, {
-    nodes,
-    kubelets: kubeletsOf(snapshot.kubelets, nodes),
-    pools,
-  });
+  // The snapshot has the findings of all nodes.
+  const chosen = new Set(namesOf(nodes));
+  const isNarrowed = choice.pools !== undefined || choice.selector !== undefined;
+  const findings = examination.findings.filter(
+    ({ nodes: about = [] }) => !isNarrowed || about.length === 0 || about.some((name) => chosen.has(name)),
+  );
+  const kubelets = kubeletsOf(snapshot.kubelets, nodes);
+  return checkNodes(request, report, { ...examination, findings }, { nodes, kubelets, pools });
 }
 
 /** A file is held to the config's target, or to that of the one pool that is named. */

@@ -173,9 +173,27 @@ describe('a mixed cluster', () => {
       expect(await h.topologies()).toEqual(['dpdk-0', 'dpdk-1', 'gpu-0', 'gpu-1']);
     });
 
+    test('shows the stale NRT of a node whose updater was evicted for good, and of no other', async () => {
+      await taint('gpu-0', [{ key: 'node.kubernetes.io/out-of-service', effect: 'NoExecute' }]);
+      await h.ok(`diff -f ${file}`);
+      await taint('gpu-1', [{ key: 'team', effect: 'NoExecute' }]);
+      const { code, stdout } = await h.tasd(`diff -f ${file}`);
+      expect([code, stdout.trim()]).toEqual([3, '# NodeResourceTopology gpu-1 would be deleted.']);
+    });
+
+    test('is judged pool by pool from a snapshot too', async () => {
+      await h.nodes.add('gpu-2', { ...KINDS.gpu, taints: [{ key: 'team', effect: 'NoSchedule' }] });
+      for (const source of ['', ` --from ${h.file((await h.ok('snapshot')).stdout)}`]) {
+        await h.ok(`validate --pool dpdk${source}`);
+        await h.ok(`validate -l ${POOL}=dpdk${source}`);
+        const { errors } = await h.json(3, `validate --pool gpu${source}`);
+        expect(errors).toMatchObject([{ reason: 'UncheckedNodes', nodes: ['gpu-2'] }]);
+      }
+    });
+
     test('lets RTE ask its kubelet for as long as any pool does', async () => {
       const tell = (pool: string, policy: string) =>
-        `--set pools.${pool}.kubelet.topologyManagerPolicy=${policy} --set pools.${pool}.kubelet.topologyManagerScope=${ALIGNED.topologyManagerScope}`;
+        `--set pools.${pool}.kubelet.topologyManagerPolicy=${policy} --set pools.${pool}.kubelet.topologyManagerScope=${String(ALIGNED.topologyManagerScope)}`;
       const [dpdk, gpu] = [tell('dpdk', 'single-numa-node'), tell('gpu', 'restricted')];
       await h.ok(`deploy -f ${file} ${dpdk} --wait`);
       await join('gpu-2');

@@ -12,6 +12,7 @@ import { guardEmptyPools } from '../../src/stack/guards/empty-pools.js';
 import type { RecordedPool } from '../../src/stack/updaters/pool-record.js';
 import { judgeNodes, kubeletsToAsk } from '../../src/stack/guards/nodes.js';
 import { guardNarrowing } from '../../src/stack/schedulers/narrowing.js';
+import { describeUser } from '../../src/stack/schedulers/stranded.js';
 import {
   mayUse,
   readSchedulerSettings,
@@ -346,4 +347,14 @@ test("an updater's own settings beat those for any updater, and a pool's beat bo
     ['any', 'rte', 'pool', 'pool', '7'],
     ['any', 'any', 'any', 'any', '7'],
   ]);
+});
+
+test.each([
+  ['ReplicaSet', 'train-5556d', { 'pod-template-hash': '5556d' }, 'Deployment ml/train'],
+  ['ReplicaSet', 'train', {}, 'ReplicaSet ml/train'],
+  ['StatefulSet', 'db', {}, 'StatefulSet ml/db'],
+])('a stranded pod of the %s %s is named by what its user wrote', (kind, name, labels, expected) => {
+  const ownerReferences = [{ apiVersion: 'apps/v1', kind, name, uid: '1', controller: true }];
+  const metadata = { name: 'pod', namespace: 'ml', labels, ownerReferences };
+  expect(describeUser({ apiVersion: 'v1', kind: 'Pod', metadata })).toBe(expected);
 });

@@ -20,7 +20,7 @@ export const deleteData = flag(
 export const allowStranded = flag(
   '--allow-stranded',
   '',
-  'remove or rename the scheduler although workloads name it',
+  'remove or rename the scheduler, or take nodes from it, although workloads need it',
 );
 
 export const planning = [

@@ -95,9 +95,14 @@ export function isNoProbe({ metadata }: KubeObject): boolean {
   return metadata.labels?.[COMPONENT_LABEL] !== 'probe' || metadata.labels[MANAGED_BY] !== 'tasd';
 }
 
-/** Names a pod's controller in place of the pod. */
+/** Names a pod's controller in place of the pod, and a Deployment in place of its ReplicaSet. */
 export function describeUser(user: KubeObject): string {
-  return describe({ ...(controllerOf(user) ?? refOf(user)), namespace: user.metadata.namespace });
+  const { namespace, labels = {} } = user.metadata;
+  const owner = { ...(controllerOf(user) ?? refOf(user)), namespace };
+  const suffix = `-${labels['pod-template-hash'] ?? ''}`;
+  return owner.kind === 'ReplicaSet' && owner.name.endsWith(suffix)
+    ? describe({ ...owner, kind: 'Deployment', name: owner.name.slice(0, -suffix.length) })
+    : describe(owner);
 }
 
 /** The controllers whose new pods would name the scheduler, the other pods that do, and all pods that wait for it. */
