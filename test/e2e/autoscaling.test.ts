@@ -103,7 +103,8 @@ describe('a mixed cluster', () => {
       const contents = (objects: KubeObject[]) =>
         objects.map(({ data, spec, rules }) => ({ data, spec, rules }));
       const expectStable = async (expected: Record<string, string>) => {
-        await expect.poll(policies).toEqual(expected);
+        // The garbage collector deletes the NRT of a node that has left. It learns of a new CRD only every 30 seconds.
+        await expect.poll(policies, { timeout: 75_000 }).toEqual(expected);
         await h.ok(`diff -f ${file}`);
         expect(await status()).toMatchObject({ findings: [], warnings: [] });
         expect(await Promise.all(rendered.map((each) => h.get(refOf(each))))).toMatchObject(
