@@ -6,7 +6,7 @@ import type { ConfigInput } from '../config/config.js';
 import { listInstalled } from '../history/installed.js';
 import { parseDocuments } from '../input/documents.js';
 import { listNodes, namesOf } from '../kube/nodes.js';
-import { isTrue } from '../kube/objects.js';
+import { describe, isTrue } from '../kube/objects.js';
 import { formatSelector } from '../kube/placement.js';
 import { readKubelets, unreadAs } from '../kubelet/sources.js';
 import { detectPlatform } from '../platform/detect.js';
@@ -74,6 +74,11 @@ async function examine(session: Session, { spec }: Request): Promise<Omit<InitRe
   if (isInstalled)
     recorder.warn(
       `The stack is installed already, and this config has none of its settings. Add what you need from it to the output of "${command`tasd config get`}".`,
+    );
+  const foreign = updaters.filter((each) => !isOfStack(each));
+  if (foreign.length > 0)
+    recorder.warn(
+      `The config takes no account of ${nameSome(foreign.map(describe))}, which tasd did not install. A deploy that would put a second updater on a node is refused, and says what to do.`,
     );
   if (proposal.split.length > 0)
     recorder.warn(

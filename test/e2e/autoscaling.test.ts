@@ -12,7 +12,7 @@ import type { Taint } from '../cluster/models.js';
 import type { NodeOptions } from '../cluster/nodes.js';
 import { KUBERNETES_VERSION } from '../cluster/programs.js';
 import { changes, Harness, NFD, POOL_RECORD, RTE, SCHEDULER } from './harness.js';
-import { pod, podSpec } from './objects.js';
+import { object, pod, podSpec, rbac, workload } from './objects.js';
 
 const h = new Harness({ workers: 0 });
 const POOL = 'karpenter.sh/nodepool';
@@ -291,4 +291,38 @@ test('a Fargate node whose kubelet does not answer fails nothing', async () => {
   h.nodes.kubelets.configs.delete('fargate-0');
   expect(await h.json(0, 'setup --wait')).toMatchObject({ warnings: [] });
   expect(await status()).toMatchObject({ findings: [], warnings: [] });
+});
+
+test("a pool can be left to someone else's updater", async () => {
+  await join('web-0', 'gpu-0', 'dpdk-0');
+  await h.ok('deploy api');
+  const subjects = [{ kind: 'ServiceAccount', name: 'theirs', namespace: 'default' }];
+  const placement = { nodeSelector: KINDS.gpu.labels, tolerations: KINDS.gpu.taints };
+  await h.plant(
+    object('v1', 'ServiceAccount', 'default/theirs'),
+    rbac('ClusterRoleBinding', 'theirs', {
+      roleRef: { kind: 'ClusterRole', name: 'cluster-admin' },
+      subjects,
+    }),
+    workload(
+      'DaemonSet',
+      'default/theirs',
+      podSpec({ command: ['nfd-topology-updater'] }, { ...placement, serviceAccountName: 'theirs' }),
+    ),
+  );
+  const { stdout, stderr } = await h.ok('init');
+  expect(stderr).toContain('DaemonSet default/theirs');
+  const deploy = `deploy -f ${h.file(stdout)} --wait`;
+  expect((await h.json(1, deploy)).errors).toMatchObject([
+    { reason: 'SecondUpdater', hint: expect.stringMatching(/pools.gpu.*updater: none/) as unknown },
+  ]);
+  await h.ok(`${deploy} --set pools.gpu.updater=none --set pools.gpu.kubelet=null`);
+  expect(await status()).toMatchObject({ findings: [], warnings: [] });
+});
+
+test('without pools too, status names a node that the image is not built for', async () => {
+  await h.nodes.add('amd');
+  await h.ok('deploy --wait');
+  await h.nodes.add('arm', { labels: { 'kubernetes.io/arch': 'arm64' } });
+  expect((await status()).findings).toMatchObject([{ node: 'arm', reason: 'Uncovered' }]);
 });

@@ -42,16 +42,14 @@ function outdatedProfile(message: string): Finding {
   return warning('OutdatedProfile', message, hint);
 }
 
-/** A node of a pool without an updater is only checked for being left alone, and for being fit for that. */
-export function leftAloneFindings(
-  pool: string,
-  { node, kubelet, serving }: NodeCoverage,
-  snapshot: StackSnapshot,
-): Finding[] {
-  if (serving.length > 0) {
+/** A node of a pool without an updater is only checked for being left alone, or left to someone else's updater. */
+export function leftAloneFindings(pool: string, coverage: NodeCoverage, snapshot: StackSnapshot): Finding[] {
+  const { node, kubelet, serving } = coverage;
+  if (poolsIn(serving).length > 0) {
     const message = `The pool ${poolsIn(serving).join(' and ')} selects the node, which the pool ${pool} is to leave alone.`;
     return [fault('PoolOverlap', message, RELABEL)];
   }
+  if (serving.length > 0) return servedFindings(coverage, snapshot);
   if (!isWorker(node)) return [];
   const message = `Its kubelet aligns pods, but the pool ${pool} has no updater, so the scheduler does not use the node.`;
   return [
@@ -91,10 +89,11 @@ function unservedFindings({ node, kubelet, pod }: NodeCoverage, snapshot: StackS
     ];
   }
   const hint = `Label it for a pool, or add a pool with "updater: none" to leave it alone. ${initHint()}`;
-  // A selector leaves a node out on purpose. Pools are meant to account for every node.
   const [unsupported] = updaters.flatMap((updater) => adviseArchitectures(updater, [node], updaters));
-  const cause = unsupported ?? { message: 'No pool covers the node.', hint };
-  const uncovered = poolsIn(updaters).length > 0 ? [warning('Uncovered', cause.message, cause.hint)] : [];
+  // A selector leaves a node out on purpose. Pools are meant to account for every node.
+  const inNoPool = poolsIn(updaters).length > 0 ? { message: 'No pool covers the node.', hint } : undefined;
+  const cause = unsupported ?? inNoPool;
+  const uncovered = cause ? [warning('Uncovered', cause.message, cause.hint)] : [];
   const message = 'No updater is meant for the node, and the scheduler lets any pod onto it.';
   if (ownProfiles(snapshot).some((settings) => mayUse(settings, node)))
     return [...uncovered, outdatedProfile(message)];

@@ -74,7 +74,9 @@ function secondUpdater(updater: Workload, other: Workload, nodes: readonly strin
     return overlappingPools(pool, otherPool, !!other.metadata.uid, nodes);
   const whose = other.metadata.uid ? `, which belongs to ${describeOwner(other)}` : '';
   const message = `${describe(updater)} would be a second topology updater on ${nameNodes(nodes)}, beside ${describe(other)}${whose}.`;
-  const apart = 'give them different nodes with --node-selector.';
+  const apart = pool
+    ? `leave those nodes to the other one. For that, narrow pools.${pool}.nodeSelector, or give the pool "updater: none" and no other setting but its selector.`
+    : 'give them different nodes with --node-selector.';
   if (ownerOf(other)) {
     const hint = `Pass --replace-updater to swap them, or ${apart}`;
     return fault('UpdaterInstalled', message, hint, { nodes, liftedBy: '--replace-updater' });
