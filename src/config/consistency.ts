@@ -49,7 +49,10 @@ function updaterRules(
 }
 
 function leftAloneRule(name: string, { updater, kubelet, ...rest }: PoolSettings): Rule {
-  const given = pickBy({ ...omit(rest, ['nodeSelector']), ...kubelet }, (value) => value !== undefined);
+  const given = pickBy(
+    { ...omit(rest, ['nodeSelector', 'allowEmpty']), ...kubelet },
+    (value) => value !== undefined,
+  );
   const keys = Object.keys(given);
   return [
     updater === 'none' && keys.length > 0,

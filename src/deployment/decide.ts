@@ -22,7 +22,7 @@ import { guardAssumptions, guardDeploy, reboots } from '../stack/guards/deploy.j
 import { guardEmptyPools } from '../stack/guards/empty-pools.js';
 import { adviseKept } from '../stack/guards/kept.js';
 import { judgeNodes } from '../stack/guards/nodes.js';
-import { adviseVacatedNodes } from '../stack/guards/pools.js';
+import { adviseVacatedNodes, changesPools } from '../stack/guards/pools.js';
 import { crdInUse, earlierInstall, otherSelectors } from '../stack/guards/remove.js';
 import { adviseReconcilers, guardHelmRecords } from '../stack/guards/take-over.js';
 import { planDeploy, planRemoval, planUpdatersFirst, waitsForAll } from '../stack/plans.js';
@@ -35,6 +35,7 @@ import { type StackChange, wantedIn } from '../stack/stack-change.js';
 import { type Canary, guardCanary, guardHandover, planCanary } from '../stack/updaters/canary.js';
 import { guardStrayPods } from '../stack/updaters/foreign-orphans.js';
 import { guardOrphans } from '../stack/updaters/orphans.js';
+import { installedPoolsOf } from '../stack/updaters/installed-pools.js';
 import { decodePools } from '../stack/updaters/pool-record.js';
 import { keepingCrd, stackChangeOf } from './change-set.js';
 import type { ClusterState } from './cluster-state.js';
@@ -200,11 +201,20 @@ function checkDeploy(
     : guardEmptyPools(stackChange, spec, {
         waits: waitsForAll(options),
         restores: !!restoring,
-        recorded: state.poolRecord && decodePools(state.poolRecord),
+        recorded: installedPoolsOf(
+          state.poolRecord && decodePools(state.poolRecord),
+          stackChange.updaters,
+          state.inventories.values(),
+        ),
       });
   // Nodes come and go, so they must neither fail a diff nor block the way back to a revision.
   const unsuited = purpose === 'diff' ? [] : errorsIn([...(restoring ? [] : ofNodes), ...emptyPools]);
   const fingerprints = { schedulers: valueOf(state.schedulers), silent: valueOf(state.unfingerprinted) };
+  const [overlaps, ofStack] = partition(
+    guardDeploy(stackChange, spec, options, fingerprints),
+    ({ reason }) =>
+      reason === 'PoolOverlap' && (purpose === 'diff' || !!restoring) && !changesPools(changeSet),
+  );
   // A run tries some pods only after its first writes, and reports then what it found.
   const [refusedPods, untriedPods] = partition(
     state.admissions
@@ -220,7 +230,7 @@ function checkDeploy(
       ...unsuited,
       ...guardOrphans(stackChange, state.orphans),
       ...guardStrayPods(stackChange, state.strayPods, state.orphans),
-      ...guardDeploy(stackChange, spec, options, fingerprints),
+      ...ofStack,
       ...(state.canary ? guardCanary(stackChange, valueOf(state.canary)) : []),
     ],
     advice: [
@@ -238,6 +248,7 @@ function checkDeploy(
       ...addedFields(changeSet.changes.flatMap(({ result, live }) => result ?? live ?? [])),
       ...advisePodSecurity(changeSet),
       ...difference([...ofNodes, ...emptyPools], unsuited),
+      ...overlaps,
       ...adviseOutdatedProfile(stackChange, hasScheduler(state)),
     ],
   };

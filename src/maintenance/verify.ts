@@ -9,7 +9,7 @@ import { waitFor } from '../engine/wait/wait.js';
 import { isAllowed } from '../kube/client/errors.js';
 import { NODE, POD, TOPOLOGY } from '../kube/kinds.js';
 import { describe, isTerminating, isTrue } from '../kube/objects.js';
-import { expectsPod } from '../kube/placement.js';
+import { expectsPod, formatTaint, staysOn } from '../kube/placement.js';
 import { isPodOf, podsOf } from '../kube/pods.js';
 import type { Node, Pod, Workload } from '../kube/types.js';
 import type { KubeletConfig } from '../kubelet/config.js';
@@ -73,6 +73,33 @@ async function awaitKubelet(
     );
   });
   return seen.node && hasRecord(seen.node) ? (seen as NodeWithKubelet) : undefined;
+}
+
+/**
+ * The updaters that can start a pod on the node. A taint keeps a new pod off and leaves the old one running.
+ * So if the old one publishes what is no longer true, this waits until the taint is gone.
+ */
+async function awaitUpdaters(run: Run, { node, kubelet }: NodeWithKubelet): Promise<Workload[]> {
+  const { name } = node.metadata;
+  const meant = (await listUpdaters(run.api)).filter((each) => !isTerminating(each) && staysOn(each, node));
+  let able = meant.filter((each) => expectsPod(each, node));
+  if (able.length > 0 || meant.length === 0) return able;
+  await waitFor(run, `Node ${name}`, (informer) => {
+    const currentNode = informer.followOne<Node>({ ...NODE, name });
+    const currentTopology = informer.followOne<TopologyObject>({ ...TOPOLOGY, name });
+    return () => {
+      const [now, topology] = [currentNode(), currentTopology()];
+      if (!now) throw failure('NoSuchNode', `The node ${name} is gone.`, 'Run the command again.');
+      able = meant.filter((each) => expectsPod(each, now));
+      if (able.length > 0 || !topology || errorsIn(disagreements(topology, now, kubelet)).length === 0)
+        return;
+      const status = `its taints keep a new updater pod off (${(now.spec?.taints ?? []).map(formatTaint).join(', ')})`;
+      const what = `${name} to get a new NodeResourceTopology: ${status}`;
+      const hint = 'Remove the taint that bars the updater, or deploy with a toleration for it.';
+      return { status, explain: () => ({ what, hint }) };
+    };
+  });
+  return able;
 }
 
 /** An updater reads the kubelet's settings only when it starts. */
@@ -157,11 +184,9 @@ export async function verifyNode(
     await writeRecord(run.api, name, record);
     return verifyNode(run, name, record, target);
   }
-  const updaters = (await listUpdaters(run.api)).filter(
-    (updater) => !isTerminating(updater) && expectsPod(updater, aligned.node),
-  );
+  const updaters = await awaitUpdaters(run, aligned);
   if (updaters.length === 0) {
-    run.recorder.info(`No updater runs on ${name}, so there is no NodeResourceTopology to wait for.`);
+    run.recorder.info(`No updater can start on ${name}, so there is no NodeResourceTopology to wait for.`);
     return;
   }
 

@@ -15,7 +15,7 @@ const COLOURS = {
 } as const;
 
 function remark({ outcome, phase }: NodeResult): string {
-  if (outcome === 'skipped') return phase === 'Completed' ? ' (passes validate)' : ' (has no record)';
+  if (outcome === 'skipped') return phase === 'Completed' ? ' (passes validate)' : ' (not in maintenance)';
   return outcome === 'completed' || phase === 'New' ? '' : ` (in ${phase})`;
 }
 

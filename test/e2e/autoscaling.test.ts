@@ -326,3 +326,34 @@ test('without pools too, status names a node that the image is not built for', a
   await h.nodes.add('arm', { labels: { 'kubernetes.io/arch': 'arm64' } });
   expect((await status()).findings).toMatchObject([{ node: 'arm', reason: 'Uncovered' }]);
 });
+
+test('a node that two pools select fails neither a diff nor a rollback that leaves the pools as they are', async () => {
+  await join('gpu-0');
+  await h.nodes.add('nic-0', { labels: { sriov: 'yes' } });
+  const pools = { gpu: { nodeSelector: KINDS.gpu.labels }, nic: { nodeSelector: { sriov: 'yes' } } };
+  const config = `-f ${h.config({ pools })}`;
+  await h.ok(`deploy ${config} --wait`);
+  await h.ok(`deploy ${config} --wait --set scheduler.verbose=2`);
+  await h.nodes.add('both', { labels: { ...KINDS.gpu.labels, sriov: 'yes' } });
+  expect((await h.json(0, 'rollback')).warnings).toContainEqual(expect.stringContaining('both select'));
+  expect((await h.ok(`diff ${config}`)).stderr).toContain('both select');
+  for (const command of [`deploy ${config}`, `diff ${config} --set pools.nic.verbose=5`])
+    expect((await h.json(1, command)).errors).toMatchObject([{ reason: 'PoolOverlap' }]);
+  expect([...h.nodes.doubled]).toEqual([]);
+});
+
+test.each(['maintenance', DISRUPTED.key])(
+  'maintain does not give a node back while the taint %s keeps its old policy published',
+  async (key) => {
+    await join('gpu-0');
+    await h.ok('deploy rte --wait');
+    await taint('gpu-0', [{ key, effect: 'NoSchedule' }]);
+    const maintain = 'maintain gpu-0 --set kubelet.topologyManagerPolicy=single-numa-node';
+    await h.tasd(maintain);
+    h.nodes.kubelets.configs.set('gpu-0', ALIGNED);
+    expect((await h.json(1, `${maintain} -T 5s`)).errors[0]?.message).toContain(`${key}:NoSchedule`);
+    await taint('gpu-0', []);
+    await h.ok(maintain);
+    expect(await policies()).toEqual({ 'gpu-0': 'single-numa-node' });
+  },
+);

@@ -6,7 +6,7 @@ import type { ConfigInput } from '../../src/config/config.js';
 import { CONFIG_MAP, is } from '../../src/kube/kinds.js';
 import { namesOf } from '../../src/kube/nodes.js';
 import type { KubeObject } from '../../src/kube/objects.js';
-import { serves } from '../../src/kube/placement.js';
+import { requiring, serves } from '../../src/kube/placement.js';
 import { buildOffline } from '../../src/stack/build.js';
 import { guardEmptyPools } from '../../src/stack/guards/empty-pools.js';
 import type { RecordedPool } from '../../src/stack/updaters/pool-record.js';
@@ -70,6 +70,26 @@ describe('a pool without a node', () => {
     ['is new', { pools: { a: A, b: B } }, { pools: { a: A } }, ERROR],
     ['is new, and allowed', { pools: { a: A, b: { ...B, allowEmpty: true } } }, undefined, []],
     ['is new, and takes the other nodes', { pools: { a: A, rest: {} } }, undefined, []],
+    [
+      'takes the other nodes of a good selector',
+      { ...selecting('a'), pools: { a: A, rest: {} } },
+      undefined,
+      [],
+    ],
+    ['inherits a mistyped selector', { ...selecting('b'), pools: { a: A, rest: {} } }, undefined, ERROR],
+    ['is new, and left alone', { pools: { a: A, b: { ...B, updater: 'none' } } }, undefined, ERROR],
+    [
+      'is left alone, and allowed',
+      { pools: { a: A, b: { ...B, updater: 'none', allowEmpty: true } } },
+      undefined,
+      [],
+    ],
+    [
+      'is left alone from now on',
+      { pools: { a: A, b: { ...B, updater: 'none' } } },
+      { pools: { a: A, b: B } },
+      [],
+    ],
     ['is new, and has no name', selecting('b'), undefined, ERROR],
     ['is installed', { pools: { a: A, b: B } }, { pools: { a: A, b: B } }, []],
     ['is installed, and has no name', selecting('b'), selecting('b'), []],
@@ -302,6 +322,16 @@ describe('the scheduler', () => {
     expect(used).toEqual(nodes.filter((node) => updaters.some((updater) => serves(updater, node))));
   });
 
+  const needing = (...values: string[]) =>
+    podSpec(
+      {},
+      {
+        affinity: {
+          nodeAffinity: requiring([{ matchExpressions: [{ key: 'pool', operator: 'In', values }] }]),
+        },
+      },
+    );
+
   test.each<[string, KubeObject, boolean]>([
     ['a pod on a node that it loses', pod('ns/p', podSpec({}, { nodeName: 'b-0' })), true],
     ['a pod on a node that it keeps', pod('ns/p', podSpec({}, { nodeName: 'a-0' })), false],
@@ -313,6 +343,12 @@ describe('the scheduler', () => {
       'a workload for a pool that has no node today',
       workload('Deployment', 'ns/d', podSpec({}, { nodeSelector: { pool: 'c' } })),
       true,
+    ],
+    ['a workload with an affinity for such pools', workload('Deployment', 'ns/d', needing('c', 'd')), true],
+    [
+      'a workload with an affinity for a pool that stays',
+      workload('Deployment', 'ns/d', needing('a', 'c')),
+      false,
     ],
   ])('that is narrowed, with %s', (_title, user, isRefused) => {
     const narrowing = { before: profileOf({}), after: profileOf(selecting('a')), users: known([user]) };

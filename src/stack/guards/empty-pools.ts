@@ -4,15 +4,25 @@ import { placementSettings, poolOf, takesOtherNodes } from '../../components/par
 import { hasSelector } from '../../config/pools.js';
 import type { Spec } from '../../config/spec.js';
 import { describe, keyOf } from '../../kube/objects.js';
-import { formatSelector, serves } from '../../kube/placement.js';
+import { formatSelector, type Placement, selects, serves } from '../../kube/placement.js';
 import type { Workload } from '../../kube/types.js';
 import { type StackChange, wantedIn } from '../stack-change.js';
 import { isOfStack } from '../updaters/installed-pools.js';
-import { isKnownSelector, poolServedBy, type RecordedPool } from '../updaters/pool-record.js';
+import {
+  decodePools,
+  isKnownSelector,
+  isLeftAlone,
+  isPoolRecord,
+  poolServedBy,
+  type RecordedPool,
+} from '../updaters/pool-record.js';
 import { isUpdater } from '../updaters/recognise.js';
 import { adviseArchitectures } from './unchecked-nodes.js';
 
 const selectorOf = ({ spec }: Workload) => spec.template.spec.nodeSelector ?? {};
+
+const allowHint = (pool?: string) =>
+  `If the nodes come later, ${pool ? `set pools.${pool}.allowEmpty or ` : ''}pass --allow-empty.`;
 
 /**
  * An autoscaler may leave a pool without a node, so that is an error only if the run is to blame. The run is then
@@ -30,11 +40,19 @@ export function guardEmptyPools(
   const runsSomewhere = (updater: Workload) => nodes.some((node) => serves(updater, node));
   const installed = compact([...updaters.filter(isOfStack), ...missingUpdaters.map((each) => each.recorded)]);
   const known = [...recorded, ...installed.map((each) => poolServedBy(each))];
+  const mayBeEmpty = (pool = '') => spec.pools[pool]?.allowEmpty;
+  const seemsMistyped = (nodeSelector: Placement['nodeSelector']) =>
+    hasSelector({ nodeSelector }) &&
+    !restores &&
+    !isKnownSelector(known, { nodeSelector }) &&
+    !nodes.some((node) => selects({ nodeSelector }, node));
 
-  return wantedIn(changeSet)
+  const wanted = wantedIn(changeSet);
+  const ofUpdaters = wanted
     .filter(isUpdater)
-    .filter((updater) => !takesOtherNodes(updater) && !spec.pools[poolOf(updater) ?? '']?.allowEmpty)
-    .filter((updater) => !runsSomewhere(updater))
+    .filter((updater) => !mayBeEmpty(poolOf(updater)) && !runsSomewhere(updater))
+    // Other pools may take all nodes of the pool that has no selector of its own. But it may inherit a mistyped one.
+    .filter((updater) => !takesOtherNodes(updater) || seemsMistyped(selectorOf(updater)))
     .flatMap((updater) => {
       const [pool, nodeSelector] = [poolOf(updater), selectorOf(updater)];
       const stops = updaters.some((live) => keyOf(live) === keyOf(updater) && runsSomewhere(live));
@@ -43,13 +61,23 @@ export function guardEmptyPools(
       const selector = formatSelector({ matchLabels: nodeSelector }) || 'none';
       const effect = stops ? ' That would stop every pod of the running updater.' : '';
       const message = `${describe(updater)} matches no node (node selector: ${selector}).${effect}`;
-      const allow = pool ? `set pools.${pool}.allowEmpty or pass --allow-empty` : 'pass --allow-empty';
       const [unsupported] = adviseArchitectures(updater, nodes, []);
       const hint = unsupported
         ? `${unsupported.message} ${unsupported.hint}`
-        : `Check ${placementSettings(updater)}. If the nodes come later, ${allow}.`;
+        : `Check ${placementSettings(updater)}. ${allowHint(pool)}`;
       // With no selector there is nothing to mistype, and the cluster may simply have no nodes yet.
       const report = stops || waits || hasSelector({ nodeSelector }) ? fault : warning;
       return report('NoMatchingNodes', message, hint, { subject: 'placement' });
     });
+  const record = wanted.find(isPoolRecord);
+  const ofLeftAlone = ((record && decodePools(record)) ?? [])
+    .filter(
+      (pool) => isLeftAlone(pool) && !mayBeEmpty(pool.name) && seemsMistyped(pool.placement.nodeSelector),
+    )
+    .map(({ name, placement }) => {
+      const message = `The pool ${name} matches no node (node selector: ${formatSelector({ matchLabels: placement.nodeSelector })}), so it leaves none alone.`;
+      const hint = `Check pools.${name}.nodeSelector. ${allowHint(name)}`;
+      return fault('NoMatchingNodes', message, hint, { subject: 'placement' });
+    });
+  return [...ofUpdaters, ...ofLeftAlone];
 }

@@ -8,6 +8,7 @@ import { type Component, UPDATERS } from '../../components/registry.js';
 import { hasSelector, poolOfSetting, poolsOf, settingsOf, updaterOf } from '../../config/pools.js';
 import type { Spec } from '../../config/spec.js';
 import type { ChangeSet } from '../../engine/plan/change-set.js';
+import { writes } from '../../engine/plan/change.js';
 import { rollsByItself } from '../../engine/wait/readiness.js';
 import { namesOf } from '../../kube/nodes.js';
 import { describe, keyOf, type KubeObject } from '../../kube/objects.js';
@@ -167,5 +168,12 @@ export function guardLeftAlone({ changeSet, nodes }: StackChange): Finding[] {
         ? fault('PoolOverlap', message, hint, { nodes: shared, subject: 'pools' })
         : [];
     }),
+  );
+}
+
+/** Whether a run writes an updater or the record of the pools. If not, only the nodes can have made two pools overlap. */
+export function changesPools({ changes }: ChangeSet): boolean {
+  return changes.some(
+    (change) => writes(change) && (isUpdater(change.manifest) || isPoolRecord(change.manifest)),
   );
 }

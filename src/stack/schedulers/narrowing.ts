@@ -59,10 +59,19 @@ export async function readNarrowing(api: Api, { changes, prune }: ChangeSet): Pr
   return { before, after, users: await ifAllowed(lists.then((found) => found.flat())) };
 }
 
-/** Stands for the node that an autoscaler would add for a pod. */
-function nodeFor({ nodeSelector }: Placement): Node {
-  const labels = { [OS]: 'linux', [ARCH]: 'amd64', ...nodeSelector };
-  return { apiVersion: NODE.apiVersion, kind: NODE.kind, metadata: { name: '', labels } };
+/** Stands for the nodes that an autoscaler might add for a pod. Each value that the pod allows for a label is on one of them. */
+function nodesFor(placement: Placement): Node[] {
+  return termsOf(placement).flatMap(({ matchExpressions = [] }) => {
+    const choices = matchExpressions.flatMap(({ key, operator, values = [] }) =>
+      operator === 'In' ? values.map((value) => [key, value] as const) : [],
+    );
+    const usual = { [OS]: 'linux', [ARCH]: 'amd64', ...Object.fromEntries(choices) };
+    return [usual, ...choices.map(([key, value]) => ({ ...usual, [key]: value }))].map((labels) => ({
+      apiVersion: NODE.apiVersion,
+      kind: NODE.kind,
+      metadata: { name: '', labels },
+    }));
+  });
 }
 
 /** Refuses a run after which the scheduler would avoid the node of one of its pods, or all nodes that a workload can use. */
@@ -87,7 +96,7 @@ export function guardNarrowing(
     const fitting = nodes.filter(
       (node) => selects(placement, node) && daemonBarringTaints(placement, node).length === 0,
     );
-    const usable = (fitting.length > 0 ? fitting : [nodeFor(placement)]).filter((node) =>
+    const usable = (fitting.length > 0 ? fitting : nodesFor(placement)).filter((node) =>
       mayUse(before, node),
     );
     return usable.length > 0 && usable.every(isLost);
