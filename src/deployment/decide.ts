@@ -118,6 +118,7 @@ function revisionInputOf(
     scope,
     changeSet,
     current: currentOf(history.value.revisions),
+    distribution: state.distribution,
     stored: stored.value,
     declared,
     installed,

@@ -36,6 +36,7 @@ export interface RevisionInput {
   readonly scope: Scope;
   readonly changeSet: ChangeSet;
   readonly current?: Revision;
+  readonly distribution?: Revision['distribution'];
   /** The current revision's parts, as far as the run has to do with them. */
   readonly stored: ReadonlyMap<string, Part | undefined>;
   /** What the run declares for each of its components. */
@@ -194,6 +195,7 @@ export function draftRevision(input: RevisionInput): Draft {
     rollbackTo,
     fleetRun: request.fleetRun && valueOf(request.fleetRun),
     pools: scope.pools && [...scope.pools],
+    distribution: input.distribution,
     isNew: changed > 0 || changes.length > 0 || Object.keys(parts).length < before.length,
     coversCurrent: coversCurrent(input),
     included: [...declared.keys()],

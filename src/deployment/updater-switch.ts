@@ -38,7 +38,7 @@ export function guardSwitch({
     const lost = Object.keys(pickBy(part.settings, isLost));
     if (provenance.basedOn && part.extras.length > 0) lost.push(`${old.name}.extra`);
     const shared = lost.filter((path) => SHARED.test(path)).map((path) => path.replace(old.name, 'updater'));
-    const keep = `To keep a setting, give it under ${heir.name}.${shared.length > 0 ? ` To keep it for any updater, use ${nameSome(shared)}.` : ''}`;
+    const keep = `To keep a setting that ${heir.name} has too, give it under ${heir.name}.${shared.length > 0 ? ` To keep it for any updater, use ${nameSome(shared)}.` : ''}`;
 
     const carried = Object.entries(given).flatMap(([path, value]) =>
       moved.includes(OF_ONE_TYPE.exec(path)?.[1] ?? '') && isDeepStrictEqual(value, part.settings[path])

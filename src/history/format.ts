@@ -4,6 +4,7 @@ import { failure, type Failure } from '../base/errors.js';
 import type { Flat } from '../config/paths.js';
 import type { Waitable } from '../engine/plan/order.js';
 import type { KubeObject } from '../kube/objects.js';
+import { DISTRIBUTIONS } from '../settings/shared.js';
 
 export const HISTORY_FORMAT = 2;
 
@@ -46,6 +47,8 @@ const revisionSchema = z.object({
   removedSince: z.optional(z.array(z.string())),
   /** The pools that the run was confined to. */
   pools: z.optional(z.array(z.string())),
+  /** The distribution that the nodes showed. Later runs keep to it. */
+  distribution: z.optional(z.enum(DISTRIBUTIONS)),
   parts: z.record(z.string(), partRefSchema),
   /** The parts that no run has succeeded with, each as `component` or `component/pool`. tasd 0.2.0 did not store this. */
   unproven: z.optional(z.array(z.string())),
@@ -73,7 +76,7 @@ export interface Part {
 /** The revision that a run would record, and the parts that it must store for that. */
 export interface Draft extends Pick<
   Revision,
-  'parts' | 'unrecorded' | 'changes' | 'rollbackTo' | 'fleetRun' | 'pools'
+  'parts' | 'unrecorded' | 'changes' | 'rollbackTo' | 'fleetRun' | 'pools' | 'distribution'
 > {
   readonly fresh: ReadonlyMap<string, { readonly part: Part; readonly fromFile: boolean }>;
   /** Whether it differs from the current revision, or the run writes anything. */

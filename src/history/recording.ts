@@ -175,7 +175,7 @@ export class Recording {
     const entry: Revision = {
       ...about,
       outcome: 'pending',
-      ...pick(this.draft, ['changes', 'rollbackTo', 'fleetRun', 'pools', 'unrecorded']),
+      ...pick(this.draft, ['changes', 'rollbackTo', 'fleetRun', 'pools', 'unrecorded', 'distribution']),
       parts,
       unproven: union(
         unprovenIn(history.revisions, currentOf(history.revisions)),

@@ -2,7 +2,17 @@ import * as z from 'zod/mini';
 import { matching, optional, section, setting, toggle } from './values.js';
 import * as value from './values.js';
 
-const DISTRIBUTIONS = ['kubeadm', 'k3s', 'rke2', 'k0s', 'microk8s', 'eks', 'gke', 'aks', 'talos'] as const;
+export const DISTRIBUTIONS = [
+  'kubeadm',
+  'k3s',
+  'rke2',
+  'k0s',
+  'microk8s',
+  'eks',
+  'gke',
+  'aks',
+  'talos',
+] as const;
 export const TOPOLOGY_POLICIES = ['none', 'best-effort', 'restricted', 'single-numa-node'] as const;
 export const TOPOLOGY_SCOPES = ['container', 'pod'] as const;
 

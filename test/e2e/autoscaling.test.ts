@@ -357,3 +357,23 @@ test.each(['maintenance', DISRUPTED.key])(
     expect(await policies()).toEqual({ 'gpu-0': 'single-numa-node' });
   },
 );
+
+test('the distribution stays as it was found, while its nodes come and go', async () => {
+  const labels = { 'microk8s.io/cluster': 'true' };
+  const socket = async () => JSON.stringify((await h.get<Workload>(RTE)).spec.template.spec.volumes);
+  await h.nodes.add('first', { labels });
+  await h.ok('deploy rte --wait');
+  await leave('first');
+  await h.ok('diff rte');
+  await h.ok('deploy rte --updater-verbose 3');
+  await h.ok('diff --reuse-config');
+  expect(await socket()).toContain('/var/snap/microk8s');
+
+  await h.ok('remove --wait');
+  await h.nodes.add('plain');
+  await h.ok('deploy rte --wait');
+  await h.nodes.add('odd', { labels });
+  await h.ok('diff rte');
+  await h.ok('deploy rte --distribution k0s');
+  expect(await socket()).toContain('/var/lib/k0s');
+});

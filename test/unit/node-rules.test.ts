@@ -355,6 +355,19 @@ describe('the scheduler', () => {
     const { stackChange } = deploying(selecting('a'), groups, {});
     expect(brief(guardNarrowing(stackChange, narrowing))).toEqual(isRefused ? ['error Stranded'] : []);
   });
+
+  test.each<[string, object, string[]]>([
+    ['tolerates no node that stays', {}, ['error Stranded']],
+    ['asks for an instance type', { nodeSelector: { type: 'p4d' } }, ['error Stranded']],
+    ['fits a node that stays', { tolerations: [{ operator: 'Exists' }] }, []],
+    ['names a pool that it never used', { nodeSelector: { pool: 'web' } }, []],
+  ])('that loses a pool without nodes, with a workload that %s', (_title, placement, expected) => {
+    const [before, after] = [{ pools: { a: A, b: B } }, { pools: { a: A } }];
+    const users = known([workload('Deployment', 'ns/d', podSpec({}, placement))]);
+    const today = { a: inPool('a', { taints: ['dedicated=dpdk'] }), web: inPool('web') };
+    const narrowing = { before: profileOf(before), after: profileOf(after), users };
+    expect(brief(guardNarrowing(deploying(after, today, before).stackChange, narrowing))).toEqual(expected);
+  });
 });
 
 test("an updater's own settings beat those for any updater, and a pool's beat both", () => {

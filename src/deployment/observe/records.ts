@@ -1,8 +1,10 @@
 import { all } from '../../base/errors.js';
-import { type Fact, UNKNOWN, valueOf } from '../../base/fact.js';
+import { type Fact, UNKNOWN, valueOf, valueOr } from '../../base/fact.js';
 import { type Component, COMPONENT_NAMES } from '../../components/registry.js';
 import { isAdmin } from '../../engine/plan/permissions.js';
 import { type Inventory, readInventoryIfAble } from '../../engine/state/inventory.js';
+import { ownerOf } from '../../engine/state/ownership.js';
+import type { Revision } from '../../history/format.js';
 import { readUser } from '../../history/recording.js';
 import { type History, readHistory } from '../../history/store.js';
 import type { Api } from '../../kube/client/api.js';
@@ -24,6 +26,8 @@ import type { ChangeRequest, Purpose } from '../request.js';
 
 export interface Records {
   readonly facts: Facts;
+  /** The distribution that a new revision records. It is undefined if the config names one, or if no node has shown one. */
+  readonly distribution?: Revision['distribution'];
   readonly admin: boolean;
   /** Who records the revision. Only a run that writes asks. */
   readonly user: string;
@@ -70,6 +74,18 @@ async function readFactsFor(api: Api, { spec, named, removing }: ChangeRequest):
   return { ...facts, policyGate };
 }
 
+/** The nodes show the distribution only until an updater is installed. A node that comes or goes later changes no object. */
+function lastingDistribution(
+  { spec, removing }: ChangeRequest,
+  { facts, history, updaters }: Pick<Records, 'facts' | 'history' | 'updaters'>,
+): Records['distribution'] {
+  if (facts.distribution === 'openshift' || spec.cluster.distribution) return undefined;
+  const isInstalled = history.known && valueOr(updaters, []).some(ownerOf);
+  const recorded = isInstalled ? history.value.revisions.at(-1)?.distribution : undefined;
+  const isShown = !removing && valueOr(facts.nodes, []).length > 0;
+  return recorded ?? (isShown ? facts.distribution : undefined);
+}
+
 /** The objects that the run is likely to want are asked for too, and their answers kept for step 3. */
 export async function readRecords(given: Api, request: ChangeRequest, purpose: Purpose): Promise<Records> {
   const { spec, named, restoring, removing, likely = [] } = request;
@@ -86,10 +102,23 @@ export async function readRecords(given: Api, request: ChangeRequest, purpose: P
   ]);
   // Should one of these fail, so will the read that counts.
   void Promise.allSettled(likely.filter(knownResource).map((object) => api.get(refOf(object))));
-  const [facts, admin, user, history, inventories, { updaters, topologies }, poolRecord] = await reading;
+  const [found, admin, user, history, inventories, { updaters, topologies }, poolRecord] = await reading;
   const components =
     (restoring ?? removing)
       ? named
       : withDependencies(named, spec, lacksUpdater(named, spec) && valueOf(updaters).every(isTerminating));
-  return { facts, admin, user, history, inventories, components, updaters, topologies, poolRecord };
+  const distribution = lastingDistribution(request, { facts: found, history, updaters });
+  const facts = { ...found, distribution: distribution ?? found.distribution };
+  return {
+    facts,
+    distribution,
+    admin,
+    user,
+    history,
+    inventories,
+    components,
+    updaters,
+    topologies,
+    poolRecord,
+  };
 }

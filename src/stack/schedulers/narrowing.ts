@@ -12,7 +12,15 @@ import { ifAllowed } from '../../kube/client/errors.js';
 import { CONFIG_MAP, is, NODE, POD } from '../../kube/kinds.js';
 import { namesOf } from '../../kube/nodes.js';
 import { isTerminating, keyOf, type KubeObject } from '../../kube/objects.js';
-import { ARCH, daemonBarringTaints, OS, type Placement, selects, termsOf } from '../../kube/placement.js';
+import {
+  ARCH,
+  daemonBarringTaints,
+  OS,
+  type Placement,
+  requiring,
+  selects,
+  termsOf,
+} from '../../kube/placement.js';
 import type { Node, Pod } from '../../kube/types.js';
 import { type StackChange, wantedIn } from '../stack-change.js';
 import { isUpdater } from '../updaters/recognise.js';
@@ -60,12 +68,12 @@ export async function readNarrowing(api: Api, { changes, prune }: ChangeSet): Pr
 }
 
 /** Stands for the nodes that an autoscaler might add for a pod. Each value that the pod allows for a label is on one of them. */
-function nodesFor(placement: Placement): Node[] {
+function nodesFor(placement: Placement, ofPool: Node['metadata']['labels'] = {}): Node[] {
   return termsOf(placement).flatMap(({ matchExpressions = [] }) => {
     const choices = matchExpressions.flatMap(({ key, operator, values = [] }) =>
       operator === 'In' ? values.map((value) => [key, value] as const) : [],
     );
-    const usual = { [OS]: 'linux', [ARCH]: 'amd64', ...Object.fromEntries(choices) };
+    const usual = { [OS]: 'linux', [ARCH]: 'amd64', ...ofPool, ...Object.fromEntries(choices) };
     return [usual, ...choices.map(([key, value]) => ({ ...usual, [key]: value }))].map((labels) => ({
       apiVersion: NODE.apiVersion,
       kind: NODE.kind,
@@ -91,15 +99,21 @@ export function guardNarrowing(
       : [];
   }
 
+  const emptyPools = termsOf({ affinity: { nodeAffinity: before.addedAffinity } })
+    .map((term) => ({ affinity: { nodeAffinity: requiring([term]) } }))
+    .filter((pool) => !nodes.some((node) => selects(pool, node)))
+    .flatMap((pool) => nodesFor(pool));
   const isShutOut = (placement: Placement) => {
     if (placement.nodeName) return lost.has(placement.nodeName);
     const fitting = nodes.filter(
       (node) => selects(placement, node) && daemonBarringTaints(placement, node).length === 0,
     );
-    const usable = (fitting.length > 0 ? fitting : nodesFor(placement)).filter((node) =>
-      mayUse(before, node),
-    );
-    return usable.length > 0 && usable.every(isLost);
+    // A workload that has no node today counts on a pool that is scaled to zero.
+    const ofEmptyPools = emptyPools.flatMap(({ metadata }) => nodesFor(placement, metadata.labels));
+    const usable = [fitting, ofEmptyPools, fitting.length > 0 ? [] : nodesFor(placement)]
+      .map((some) => some.filter((node) => mayUse(before, node)))
+      .find(({ length }) => length > 0);
+    return usable?.every(isLost) ?? false;
   };
   const rewritten = new Set(
     [...wantedIn(changeSet), ...changeSet.prune.targets.map(({ live }) => live)].map(keyOf),
