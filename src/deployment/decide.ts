@@ -43,6 +43,7 @@ import {
   adviseRoutingLeftOn,
   guardOmissions,
   guardOutdated,
+  guardRecordedPools,
   guardTakenBack,
   guardUnrecorded,
 } from './protection.js';
@@ -156,6 +157,7 @@ function checkConfig(
       : input;
   const findings = [
     ...guardOmissions(asked),
+    ...guardRecordedPools(asked),
     ...guardTakenBack(asked),
     ...adviseRoutingLeftOn(input),
     ...guardSwitch(input),

@@ -1,4 +1,4 @@
-import { pickBy, uniq } from 'es-toolkit';
+import { difference, pickBy, uniq } from 'es-toolkit';
 import { isDeepStrictEqual } from 'node:util';
 import { command } from '../base/command.js';
 import { asJson } from '../base/data.js';
@@ -15,6 +15,7 @@ import { briefly, digestOf, hasStoredPool } from '../history/parts.js';
 import { isWorkload } from '../kube/kinds.js';
 import type { KubeObject } from '../kube/objects.js';
 import { describe, isTerminating, keyOf } from '../kube/objects.js';
+import { decodePools, isPoolRecord } from '../stack/updaters/pool-record.js';
 import type { Provenance } from './request.js';
 import { isLeftAlone, movedExtras, partAfter, partWithout, type RevisionInput } from './revision.js';
 
@@ -125,6 +126,27 @@ export function guardOmissions(input: RevisionInput): Finding[] {
   const regain = ` To regain it later, run "${command`tasd rollback ${current.revision}`}".`;
   const hint = `To keep it, add --reuse-config.${current.outcome === 'deployed' ? regain : ''}`;
   return omitted ? [warning('Omitted', message, hint)] : [];
+}
+
+/** The pools stay on record when their updater is removed, and its config does not. So --reuse-config cannot keep them. */
+export function guardRecordedPools({
+  request: { provenance },
+  current,
+  changeSet,
+}: RevisionInput): Finding[] {
+  if (provenance.fromFile || Object.keys(current?.parts ?? {}).some(isUpdaterName)) return [];
+  const written = changeSet.changes.find(({ manifest }) => isPoolRecord(manifest));
+  const live = written?.live ?? changeSet.prune.targets.find((each) => isPoolRecord(each.live))?.live;
+  const namesIn = (record?: KubeObject) => ((record && decodePools(record)) ?? []).map(({ name }) => name);
+  const dropped = difference(namesIn(live), namesIn(written?.manifest));
+  if (dropped.length === 0) return [];
+  const pools = nameSome(
+    dropped.map((name) => (name ? `the pool ${name}` : "the updater's selector and target")),
+  );
+  const message = `No updater's config is installed, so this run would drop from the record ${pools}.`;
+  return provenance.basedOn && !provenance.resets
+    ? [fault('Protected', message, GIVE_THE_WHOLE_CONFIG, LIFTED)]
+    : [warning('Omitted', message, 'To keep that, deploy with the config that has it.')];
 }
 
 /** Refuses a run without a config that would delete what no revision records. The updaters that --replace-updater ends are exempt. */

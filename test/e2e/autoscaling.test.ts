@@ -206,6 +206,12 @@ describe('a mixed cluster', () => {
 
     test('keeps the targets when the updater is removed, and does not guess them without their record', async () => {
       await h.ok('remove rte scheduler --wait');
+      expect((await h.json(1, 'deploy rte --reuse-config')).errors).toContainEqual(
+        expect.objectContaining({
+          reason: 'Protected',
+          message: expect.stringContaining('the pool gpu') as unknown,
+        }),
+      );
       await leave('dpdk-0');
       const typo = `-f ${file} --set pools.gpu.nodeSelector.size=bgi`;
       await h.ok(`deploy api ${typo}`);
@@ -376,4 +382,33 @@ test('the distribution stays as it was found, while its nodes come and go', asyn
   await h.ok('diff rte');
   await h.ok('deploy rte --distribution k0s');
   expect(await socket()).toContain('/var/lib/k0s');
+});
+
+test('a workload that only its device ties to a pool is stranded with that pool, and with no other', async () => {
+  const gpus = { 'nvidia.com/gpu': '1' };
+  await join('gpu-0');
+  await h.nodes.add('cpu-0', { labels: { [POOL]: 'cpu' } });
+  await h.kubectl([
+    'patch',
+    'node',
+    'gpu-0',
+    '--subresource=status',
+    '-p',
+    JSON.stringify({ status: { capacity: gpus } }),
+  ]);
+  const pools = { gpu: { nodeSelector: KINDS.gpu.labels }, cpu: { nodeSelector: { [POOL]: 'cpu' } } };
+  const deploy = `deploy -f ${h.config({ pools })}`;
+  await h.ok(`${deploy} --wait`);
+  const placement = { schedulerName: SCHEDULER.name, tolerations: KINDS.gpu.taints };
+  await h.plant(
+    workload('Deployment', 'default/train', podSpec({ resources: { limits: gpus } }, placement), {
+      replicas: 0,
+    }),
+  );
+  for (const gone of [[], ['gpu-0']]) {
+    await leave(...gone);
+    const { errors } = await h.json(1, `${deploy} --set pools.gpu=null --dry-run`);
+    expect(errors).toMatchObject([{ reason: 'Stranded' }]);
+    await h.ok(`${deploy} --set pools.cpu=null --dry-run`);
+  }
 });

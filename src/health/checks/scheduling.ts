@@ -102,7 +102,8 @@ function staleCaches({ schedulers, cacheFindings }: StackSnapshot): readonly Fin
 function noUpdater({ schedulers, updaters }: StackSnapshot): Finding[] {
   if (schedulers.length === 0 || updaters.length > 0) return [];
   const message = 'No updater runs, so the scheduler has nothing to go by.';
-  return [fault('NoUpdater', message, `Run "${command`tasd deploy rte --reuse-config --wait`}".`)];
+  const hint = `Run "${command`tasd deploy rte --wait`}" with the config that you use, as in -f tasd.yaml.`;
+  return [fault('NoUpdater', message, hint)];
 }
 
 /** What is wrong with the schedulers, and with the pods that depend on alignment. */

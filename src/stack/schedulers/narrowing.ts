@@ -21,7 +21,7 @@ import {
   selects,
   termsOf,
 } from '../../kube/placement.js';
-import type { Node, Pod } from '../../kube/types.js';
+import type { Node, Pod, PodSpec } from '../../kube/types.js';
 import { type StackChange, wantedIn } from '../stack-change.js';
 import { isUpdater } from '../updaters/recognise.js';
 import { mayUse, readSchedulerSettings, type SchedulerSettings } from './settings.js';
@@ -43,7 +43,8 @@ function settingsIn(objects: readonly (KubeObject | undefined)[]): SchedulerSett
 
 function slimPod({ apiVersion, kind, metadata, spec }: Pod): Pod {
   const { nodeName, nodeSelector, affinity, tolerations } = spec ?? {};
-  const placing = { nodeName, nodeSelector, affinity, tolerations, containers: [] };
+  const containers = (spec?.containers ?? []).map(({ name, resources }) => ({ name, resources }));
+  const placing = { nodeName, nodeSelector, affinity, tolerations, containers };
   return {
     apiVersion,
     kind,
@@ -82,6 +83,15 @@ function nodesFor(placement: Placement, ofPool: Node['metadata']['labels'] = {})
   });
 }
 
+/** Whether the node has each kind of device that the pod asks for. A device needs a limit, and has a domain in its name. */
+function hasDevices({ containers = [] }: Partial<PodSpec>, { status }: Node): boolean {
+  return containers
+    .flatMap(({ resources }) => Object.entries(resources?.limits ?? {}))
+    .every(
+      ([name, amount]) => !name.includes('/') || String(amount) === '0' || name in (status?.capacity ?? {}),
+    );
+}
+
 /** Refuses a run after which the scheduler would avoid the node of one of its pods, or all nodes that a workload can use. */
 export function guardNarrowing(
   { changeSet, nodes }: StackChange,
@@ -103,10 +113,13 @@ export function guardNarrowing(
     .map((term) => ({ affinity: { nodeAffinity: requiring([term]) } }))
     .filter((pool) => !nodes.some((node) => selects(pool, node)))
     .flatMap((pool) => nodesFor(pool));
-  const isShutOut = (placement: Placement) => {
+  const isShutOut = (placement: Partial<PodSpec>) => {
     if (placement.nodeName) return lost.has(placement.nodeName);
     const fitting = nodes.filter(
-      (node) => selects(placement, node) && daemonBarringTaints(placement, node).length === 0,
+      (node) =>
+        selects(placement, node) &&
+        daemonBarringTaints(placement, node).length === 0 &&
+        hasDevices(placement, node),
     );
     // A workload that has no node today counts on a pool that is scaled to zero.
     const ofEmptyPools = emptyPools.flatMap(({ metadata }) => nodesFor(placement, metadata.labels));
