@@ -158,7 +158,7 @@ export async function validateCluster(
   const standing = standingOf(request, whole, rendered, choice.deploys);
   const records = { ...whole, components: whole.components.filter((each) => !standing.includes(each)) };
   const installed =
-    choice.deploys || hasPools(spec)
+    (choice.deploys && whole.components.some(({ updater }) => updater)) || hasPools(spec)
       ? []
       : installedPoolsOf(
           requirePools(whole.poolRecord, whole.inventories.get('api')),

@@ -116,10 +116,14 @@ function refuseIdleType(config: Config): void {
 /** --node-selector and --toleration are stored with the installed updater. The updater that replaces it gets the same nodes. */
 function nodesOfReplaced({ parts }: Current, named: readonly Component[], config: Config): Flat {
   const old = UPDATERS.find(({ name }) => parts.has(name) && !named.some((each) => each.name === name));
-  const heir = named.find(({ name, updater }) => updater && !parts.has(name));
+  const heir = named.find(({ updater }) => updater);
   if (!old || !heir || !(config.deploy.replaceUpdater || config.pools)) return {};
-  const stored = parts.get(old.name)?.settings ?? {};
-  const keys = ['nodeSelector', 'tolerations'].filter((key) => `${old.name}.${key}` in stored);
+  const [stored = {}, own] = [parts.get(old.name)?.settings, parts.get(heir.name)?.settings];
+  // An updater that is installed already replaces the other only once it takes the other's last pool.
+  if (own && (!config.pools || poolsOf(splitConfig(config).spec, old.name).length > 0)) return {};
+  const keys = ['nodeSelector', 'tolerations'].filter(
+    (key) => `${old.name}.${key}` in stored && !own?.[`${heir.name}.${key}`],
+  );
   return Object.fromEntries(keys.map((key) => [`${heir.name}.${key}`, stored[`${old.name}.${key}`]]));
 }
 

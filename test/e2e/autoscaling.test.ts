@@ -212,6 +212,7 @@ describe('a mixed cluster', () => {
           message: expect.stringContaining('the pool gpu') as unknown,
         }),
       );
+      await h.ok('setup --reuse-config --dry-run');
       await leave('dpdk-0');
       const typo = `-f ${file} --set pools.gpu.nodeSelector.size=bgi`;
       await h.ok(`deploy api ${typo}`);
@@ -411,4 +412,17 @@ test('a workload that only its device ties to a pool is stranded with that pool,
     expect(errors).toMatchObject([{ reason: 'Stranded' }]);
     await h.ok(`${deploy} --set pools.cpu=null --dry-run`);
   }
+  await leave('cpu-0');
+  expect((await h.json(1, `${deploy} --set pools.gpu=null`)).errors).toMatchObject([{ reason: 'Stranded' }]);
+});
+
+test("a switch that goes pool by pool keeps RTE's tolerations", async () => {
+  await join('web-0', 'gpu-0', 'dpdk-0');
+  const pools = { gpu: { nodeSelector: KINDS.gpu.labels }, dpdk: { nodeSelector: KINDS.dpdk.labels } };
+  await h.ok(`deploy -f ${h.config({ pools, rte: { tolerations: KINDS.dpdk.taints } })} --wait`);
+  await h.ok('deploy --reuse-config --set pools.gpu.updater=NFD --wait');
+  await h.ok('diff nfd --reuse-config');
+  await h.ok('deploy --reuse-config --updater-type nfd --wait');
+  await h.ok('diff --reuse-config');
+  expect(await h.topologies()).toEqual(['dpdk-0', 'gpu-0']);
 });

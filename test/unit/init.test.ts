@@ -205,6 +205,7 @@ test('before 1.33, RTE is told of a scope that it cannot ask for', () => {
   };
   const kubelet = { topologyManagerPolicy: 'single-numa-node', topologyManagerScope: 'pod' };
   expect(initOn(groups, 'kubernetes:v1.32', 'eks').settings).toEqual({
+    cluster: { distribution: 'eks' },
     pools: { b: { nodeSelector: { tier: 'b' }, kubelet }, rest: {} },
   });
   expect(initOn(groups, 'kubernetes:v1.32').settings).toEqual({});
@@ -252,4 +253,16 @@ test.each<Record<string, string>>([
 ])('a node with the label %o is no machine, and counts for nothing', (labels) => {
   const { proposal } = initOn({ a: {}, virtual: { policy: 'silent', labels, taints: ['provider'] } });
   expect(proposal.pools).toMatchObject([{ name: '', nodes: 1, unread: 0 }]);
+});
+
+test.each<[Distribution, string, boolean]>([
+  ['k0s', 'kubernetes:v1.34', true],
+  ['gke', 'kubernetes:v1.34', true],
+  ['eks', 'kubernetes:v1.34', false],
+  ['eks', 'kubernetes:v1.32', true],
+  ['kubeadm', 'kubernetes:v1.32', false],
+])('%s with %s is named in the config: %s', (distribution, platform, isNamed) => {
+  expect(initOn({ a: {} }, platform, distribution).settings).toEqual(
+    isNamed ? { cluster: { distribution } } : {},
+  );
 });

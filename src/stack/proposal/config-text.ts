@@ -66,7 +66,13 @@ function unreadLines({ name, unread }: ProposedPool): string[] {
 }
 
 /** A tasd.yaml that has only what differs from the defaults, with a comment for each choice. */
-export function configText({ pools, split, isLarge, syncPeriod, schedulerTolerations }: Proposal): string {
+export function configText(proposal: Proposal): string {
+  const { pools, split, distribution, isLarge, syncPeriod, schedulerTolerations } = proposal;
+  const cluster = setting(
+    'distribution',
+    distribution,
+    'The objects depend on this, and a render cannot detect it.',
+  );
   const whole = pools.find(({ name }) => !name);
   const period = setting(
     'syncPeriod',
@@ -92,6 +98,7 @@ export function configText({ pools, split, isLarge, syncPeriod, schedulerTolerat
       (label) => `# The kubelets of ${label} differ. Check that the selectors suit its future nodes.`,
     ),
     toYaml(HEADER).trimEnd(),
+    ...section('cluster', distribution ? cluster : []),
     ...(whole ? targetLines(whole) : section('pools', pools.flatMap(poolLines))),
     ...section('updater', [...(whole ? updaterLines(whole, 'type') : []), ...(syncPeriod ? period : [])]),
     ...section('rte', isLarge ? watches : []),

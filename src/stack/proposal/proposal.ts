@@ -11,6 +11,7 @@ import type { Node, Toleration } from '../../kube/types.js';
 import { aligns, type KubeletConfig } from '../../kubelet/config.js';
 import { ALIGNING_POLICY } from '../../numa/zones.js';
 import { minorOf } from '../../platform/detect.js';
+import type { Distribution } from '../../platform/distribution.js';
 import type { Facts } from '../../platform/facts.js';
 import { isTooManyWatches, longerPeriodFor } from '../guards/api-load.js';
 import { type Group, groupNodes, type KindOf, kindsIn, splitPools } from './grouping.js';
@@ -53,6 +54,8 @@ export interface Proposal {
   readonly pools: readonly ProposedPool[];
   /** The labels of the autoscaler's or the cloud's pools that cannot be a selector, since their kubelets differ. */
   readonly split: readonly string[];
+  /** Present if the objects differ from those for kubeadm, which a render would assume. */
+  readonly distribution?: Distribution;
   /** RTE's pods must not each watch every Node. */
   readonly isLarge: boolean;
   /** Present if the default period would make too many scans. */
@@ -70,6 +73,14 @@ const runsRte = ({ metadata }: Node) =>
 /** The nodes that a config is about. In a cluster that has only its control plane, those are all there is. */
 export function candidatesIn(nodes: readonly Node[]): Node[] {
   return nodes.filter(nodes.some(isWorker) ? isWorker : (node) => !isWindows(node) && !isVirtual(node));
+}
+
+/** GKE needs a quota, two distributions move the kubelet's directory, and most have no kubelet file. -P names OpenShift. */
+function changesObjects({ platform, distribution }: Platform): boolean {
+  return (
+    ['gke', 'k0s', 'microk8s'].includes(distribution) ||
+    (distribution !== 'openshift' && defaultPolicySource({ platform, distribution }) === 'target')
+  );
 }
 
 /** Whether RTE would learn the node's scope without being told. */
@@ -205,6 +216,7 @@ export function propose(
   return {
     pools,
     split: splitPools(nodes, kindOf),
+    distribution: changesObjects(facts) ? facts.distribution : undefined,
     isLarge: isTooManyWatches(rtePods, all.length),
     syncPeriod: longerPeriodFor(sumBy(pools, (pool) => (pool.updater === 'none' ? 0 : pool.nodes))),
     schedulerTolerations: schedulerTolerationsFor(

@@ -87,9 +87,7 @@ function nodesFor(placement: Placement, ofPool: Node['metadata']['labels'] = {})
 function hasDevices({ containers = [] }: Partial<PodSpec>, { status }: Node): boolean {
   return containers
     .flatMap(({ resources }) => Object.entries(resources?.limits ?? {}))
-    .every(
-      ([name, amount]) => !name.includes('/') || String(amount) === '0' || name in (status?.capacity ?? {}),
-    );
+    .every(([name, amount]) => !name.includes('/') || amount === '0' || name in (status?.capacity ?? {}));
 }
 
 /** Refuses a run after which the scheduler would avoid the node of one of its pods, or all nodes that a workload can use. */
@@ -121,12 +119,13 @@ export function guardNarrowing(
         daemonBarringTaints(placement, node).length === 0 &&
         hasDevices(placement, node),
     );
-    // A workload that has no node today counts on a pool that is scaled to zero.
-    const ofEmptyPools = emptyPools.flatMap(({ metadata }) => nodesFor(placement, metadata.labels));
-    const usable = [fitting, ofEmptyPools, fitting.length > 0 ? [] : nodesFor(placement)]
-      .map((some) => some.filter((node) => mayUse(before, node)))
-      .find(({ length }) => length > 0);
-    return usable?.every(isLost) ?? false;
+    const usable = fitting.filter((node) => mayUse(before, node));
+    if (usable.length > 0) return usable.every(isLost);
+    // A workload that has no node today counts on a pool that is scaled to zero. That could be any that its selector allows.
+    return [
+      ...emptyPools.flatMap(({ metadata }) => nodesFor(placement, metadata.labels)),
+      ...(fitting.length > 0 ? [] : nodesFor(placement)),
+    ].some(isLost);
   };
   const rewritten = new Set(
     [...wantedIn(changeSet), ...changeSet.prune.targets.map(({ live }) => live)].map(keyOf),
