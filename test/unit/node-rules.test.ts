@@ -368,6 +368,20 @@ describe('the scheduler', () => {
     const narrowing = { before: profileOf(before), after: profileOf(after), users };
     expect(brief(guardNarrowing(deploying(after, today, before).stackChange, narrowing))).toEqual(expected);
   });
+
+  test('that keeps its only pool without nodes strands no workload that waits for a device', () => {
+    const before: ConfigInput = { pools: { b: B, rest: {} } };
+    const after: ConfigInput = { pools: { b: B, rest: { updater: 'none' } } };
+    const train = workload(
+      'Deployment',
+      'ns/d',
+      podSpec({ resources: { limits: { 'nvidia.com/gpu': '1' } } }),
+    );
+    const narrowing = { before: profileOf(before), after: profileOf(after), users: known([train]) };
+    expect(guardNarrowing(deploying(after, { web: inPool('web') }, before).stackChange, narrowing)).toEqual(
+      [],
+    );
+  });
 });
 
 test("an updater's own settings beat those for any updater, and a pool's beat both", () => {

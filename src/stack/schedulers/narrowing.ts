@@ -122,10 +122,8 @@ export function guardNarrowing(
     const usable = fitting.filter((node) => mayUse(before, node));
     if (usable.length > 0) return usable.every(isLost);
     // A workload that has no node today counts on a pool that is scaled to zero. That could be any that its selector allows.
-    return [
-      ...emptyPools.flatMap(({ metadata }) => nodesFor(placement, metadata.labels)),
-      ...(fitting.length > 0 ? [] : nodesFor(placement)),
-    ].some(isLost);
+    const ofEmptyPools = emptyPools.flatMap(({ metadata }) => nodesFor(placement, metadata.labels));
+    return (emptyPools.length > 0 || fitting.length > 0 ? ofEmptyPools : nodesFor(placement)).some(isLost);
   };
   const rewritten = new Set(
     [...wantedIn(changeSet), ...changeSet.prune.targets.map(({ live }) => live)].map(keyOf),
