@@ -143,7 +143,7 @@ export function guardRecordedPools({
   const pools = nameSome(
     dropped.map((name) => (name ? `the pool ${name}` : "the updater's selector and target")),
   );
-  const message = `No updater's config is installed, so this run would drop from the record ${pools}.`;
+  const message = `The history has no config of an updater, so this run would make tasd forget ${pools}.`;
   return provenance.basedOn && !provenance.resets
     ? [fault('Protected', message, GIVE_THE_WHOLE_CONFIG, LIFTED)]
     : [warning('Omitted', message, 'To keep that, deploy with the config that has it.')];

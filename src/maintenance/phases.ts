@@ -1,6 +1,5 @@
 import { union } from 'es-toolkit';
 import type { Fields } from '../base/data.js';
-import { failure } from '../base/errors.js';
 import { deadline } from '../base/time.js';
 import type { WritingRun } from '../engine/recorder.js';
 import type { Lock } from '../engine/state/lock.js';
@@ -14,7 +13,7 @@ import { drain, type DrainOptions, isBackInUse } from './drain.js';
 import { awaitReadmission, daemonSetsAtStake } from './readmission.js';
 import { clearRecord, type NodeRecord, recordOf, writeRecord } from './record.js';
 import { warnOfSurvivors } from './staying-pods.js';
-import { restartCachingSchedulers, verifyNode } from './verify.js';
+import { nodeGone, restartCachingSchedulers, verifyNode } from './verify.js';
 import { START_MS } from './watchdog.js';
 
 export type Phase = 'New' | 'Draining' | 'Reconfiguring' | 'Verifying' | 'Completed';
@@ -44,7 +43,7 @@ export async function advance(run: WritingRun, progress: NodeProgress, procedure
   const { name, fragment } = progress;
   const bounded = () => api.until(deadline(procedure.timeout));
   const node = await bounded().get<Node>({ ...NODE, name });
-  if (!node) throw failure('NoSuchNode', `The node ${name} is gone.`, 'Run the command again.');
+  if (!node) throw nodeGone(name);
   let record = recordOf(node) ?? {
     phase: 'Draining',
     wasCordoned: node.spec?.unschedulable === true,

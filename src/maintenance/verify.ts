@@ -26,6 +26,9 @@ import { awaitNodes } from '../stack/updaters/rollout.js';
 import { hasRecord, type NodeRecord, writeRecord } from './record.js';
 import { mayRestart, toRestartScheduler, toRestartUpdater } from './warrants.js';
 
+export const nodeGone = (name: string) =>
+  failure('NoSuchNode', `The node ${name} is gone.`, 'Run the command again.');
+
 interface NodeWithKubelet {
   node: Node;
   kubelet: KubeletConfig;
@@ -89,7 +92,7 @@ async function awaitUpdaters(run: Run, { node, kubelet }: NodeWithKubelet): Prom
     const currentTopology = informer.followOne<TopologyObject>({ ...TOPOLOGY, name });
     return () => {
       const [now, topology] = [currentNode(), currentTopology()];
-      if (!now) throw failure('NoSuchNode', `The node ${name} is gone.`, 'Run the command again.');
+      if (!now) throw nodeGone(name);
       able = meant.filter((each) => expectsPod(each, now));
       if (able.length > 0 || !topology || errorsIn(disagreements(topology, now, kubelet)).length === 0)
         return;

@@ -9,11 +9,9 @@ import type { Workload } from '../../kube/types.js';
 import { type StackChange, wantedIn } from '../stack-change.js';
 import { isOfStack } from '../updaters/installed-pools.js';
 import {
-  decodePools,
   isKnownSelector,
-  isLeftAlone,
-  isPoolRecord,
   poolServedBy,
+  poolsLeftAloneIn,
   type RecordedPool,
 } from '../updaters/pool-record.js';
 import { isUpdater } from '../updaters/recognise.js';
@@ -51,7 +49,7 @@ export function guardEmptyPools(
   const ofUpdaters = wanted
     .filter(isUpdater)
     .filter((updater) => !mayBeEmpty(poolOf(updater)) && !runsSomewhere(updater))
-    // Other pools may take all nodes of the pool that has no selector of its own. But it may inherit a mistyped one.
+    // The pool for all other nodes may well be empty. It is refused only if it inherits a mistyped selector.
     .filter((updater) => !takesOtherNodes(updater) || seemsMistyped(selectorOf(updater)))
     .flatMap((updater) => {
       const [pool, nodeSelector] = [poolOf(updater), selectorOf(updater)];
@@ -69,13 +67,10 @@ export function guardEmptyPools(
       const report = stops || waits || hasSelector({ nodeSelector }) ? fault : warning;
       return report('NoMatchingNodes', message, hint, { subject: 'placement' });
     });
-  const record = wanted.find(isPoolRecord);
-  const ofLeftAlone = ((record && decodePools(record)) ?? [])
-    .filter(
-      (pool) => isLeftAlone(pool) && !mayBeEmpty(pool.name) && seemsMistyped(pool.placement.nodeSelector),
-    )
+  const ofLeftAlone = poolsLeftAloneIn(wanted)
+    .filter(({ name, placement }) => !mayBeEmpty(name) && seemsMistyped(placement.nodeSelector))
     .map(({ name, placement }) => {
-      const message = `The pool ${name} matches no node (node selector: ${formatSelector({ matchLabels: placement.nodeSelector })}), so it leaves none alone.`;
+      const message = `The pool ${name} matches no node (node selector: ${formatSelector({ matchLabels: placement.nodeSelector })}). So tasd would not leave its nodes alone.`;
       const hint = `Check pools.${name}.nodeSelector. ${allowHint(name)}`;
       return fault('NoMatchingNodes', message, hint, { subject: 'placement' });
     });

@@ -18,7 +18,7 @@ import type { PoolSettings } from '../../settings/pool.js';
 import { isAll } from '../selection.js';
 import { type StackChange, wantedIn } from '../stack-change.js';
 import { asksKubelet, grantsAny } from '../updaters/policy-sources.js';
-import { decodePools, isLeftAlone, isPoolRecord } from '../updaters/pool-record.js';
+import { isPoolRecord, poolsLeftAloneIn } from '../updaters/pool-record.js';
 import { isUpdater } from '../updaters/recognise.js';
 
 /** Refuses a word or a pool that would select nothing. */
@@ -155,10 +155,7 @@ export function adviseVacatedNodes({ prune }: ChangeSet, updaters: readonly Work
 /** A node that is to be left alone must get no updater. */
 export function guardLeftAlone({ changeSet, nodes }: StackChange): Finding[] {
   const wanted = wantedIn(changeSet);
-  const record = wanted.find(isPoolRecord);
-  const leftAlone = ((record && decodePools(record)) ?? []).filter(
-    (pool) => isLeftAlone(pool) && !pool.otherNodes,
-  );
+  const leftAlone = poolsLeftAloneIn(wanted).filter((pool) => !pool.otherNodes);
   return wanted.filter(isUpdater).flatMap((updater) =>
     leftAlone.flatMap(({ name, placement }) => {
       const shared = namesOf(nodes.filter((node) => selects(placement, node) && serves(updater, node)));

@@ -134,3 +134,9 @@ export function decodePools({ data = {} }: ConfigMap): RecordedPool[] | undefine
   }
   return z.safeParse(z.array(poolShape), parseJson(data.pools ?? '')).data as RecordedPool[] | undefined;
 }
+
+/** The pools with "updater: none" in the record that is among these objects. */
+export function poolsLeftAloneIn(objects: readonly KubeObject[]): RecordedPool[] {
+  const record = objects.find(isPoolRecord);
+  return ((record && decodePools(record)) ?? []).filter(isLeftAlone);
+}
