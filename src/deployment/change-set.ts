@@ -6,10 +6,8 @@ import type { Member } from '../engine/plan/comparison.js';
 import { gate, type Target } from '../engine/plan/gate.js';
 import { ownerOf } from '../engine/state/ownership.js';
 import { is, ROLE, ROLE_BINDING } from '../kube/kinds.js';
-import type { Kind } from '../kube/objects.js';
-import { keyOf, refOf } from '../kube/objects.js';
+import { keyOf, type Kind, type Ref, refOf } from '../kube/objects.js';
 import type { StackChange } from '../stack/stack-change.js';
-import { TOPOLOGY_CRD } from '../stack/topology-crd.js';
 import { sortOrphans } from '../stack/updaters/orphans.js';
 import type { ClusterState } from './cluster-state.js';
 import { type ChangeRequest, policyOf } from './request.js';
@@ -84,10 +82,11 @@ export function stackChangeOf(
   };
 }
 
-/** The change set of a removal that must leave the stack's CRD. */
-export function keepingCrd(changeSet: ChangeSet, reason: string): ChangeSet {
+/** The change set of a removal that leaves one object, if there is a reason to. */
+export function keeping(changeSet: ChangeSet, ref: Ref, reason: string | undefined): ChangeSet {
+  if (!reason) return changeSet;
   const { prune } = changeSet;
-  const [crds, targets] = partition(prune.targets, ({ live }) => keyOf(live) === keyOf(TOPOLOGY_CRD));
-  const kept = crds.map(({ component, live }) => ({ component, live, reason }));
+  const [staying, targets] = partition(prune.targets, ({ live }) => keyOf(live) === keyOf(ref));
+  const kept = staying.map(({ component, live }) => ({ component, live, reason }));
   return { ...changeSet, prune: { ...prune, targets, kept: [...prune.kept, ...kept] } };
 }

@@ -23,7 +23,7 @@ import { guardEmptyPools } from '../stack/guards/empty-pools.js';
 import { adviseKept } from '../stack/guards/kept.js';
 import { judgeNodes } from '../stack/guards/nodes.js';
 import { adviseVacatedNodes, changesPools } from '../stack/guards/pools.js';
-import { crdInUse, earlierInstall, otherSelectors } from '../stack/guards/remove.js';
+import { crdInUse, earlierInstall, otherSelectors, poolRecordUse } from '../stack/guards/remove.js';
 import { adviseReconcilers, guardHelmRecords } from '../stack/guards/take-over.js';
 import { planDeploy, planRemoval, planUpdatersFirst, waitsForAll } from '../stack/plans.js';
 import { isScheduler } from '../stack/schedulers/cache.js';
@@ -32,12 +32,12 @@ import { guardIdleScheduler, guardRoutingExtras } from '../stack/schedulers/rout
 import { adviseSkew } from '../stack/schedulers/skew.js';
 import { guardRouting, guardStranded } from '../stack/schedulers/stranded.js';
 import { type StackChange, wantedIn } from '../stack/stack-change.js';
+import { TOPOLOGY_CRD } from '../stack/topology-crd.js';
 import { type Canary, guardCanary, guardHandover, planCanary } from '../stack/updaters/canary.js';
 import { guardStrayPods } from '../stack/updaters/foreign-orphans.js';
 import { guardOrphans } from '../stack/updaters/orphans.js';
-import { installedPoolsOf } from '../stack/updaters/installed-pools.js';
-import { decodePools } from '../stack/updaters/pool-record.js';
-import { keepingCrd, stackChangeOf } from './change-set.js';
+import { POOL_RECORD } from '../stack/updaters/pool-record.js';
+import { keeping, stackChangeOf } from './change-set.js';
 import type { ClusterState } from './cluster-state.js';
 import {
   adviseRoutingLeftOn,
@@ -50,6 +50,7 @@ import {
 import type { ChangeRequest, Progress, Purpose, Removing, StageName } from './request.js';
 import { draftRevision, type RevisionInput } from './revision.js';
 import { recordedPools } from './scope.js';
+import { poolsFoundIn } from './surroundings.js';
 import { guardSwitch } from './updater-switch.js';
 
 // Every refusal of a deploy, a rollback or a removal that depends on the cluster is decided here. Nothing here reads or writes.
@@ -204,11 +205,7 @@ function checkDeploy(
     : guardEmptyPools(stackChange, spec, {
         waits: waitsForAll(options),
         restores: !!restoring,
-        recorded: installedPoolsOf(
-          state.poolRecord && decodePools(state.poolRecord),
-          stackChange.updaters,
-          state.inventories.values(),
-        ),
+        recorded: poolsFoundIn(state),
       });
   // Nodes come and go, so they must neither fail a diff nor block the way back to a revision.
   const unsuited = purpose === 'diff' ? [] : errorsIn([...(restoring ? [] : ofNodes), ...emptyPools]);
@@ -337,10 +334,9 @@ function decideRemoval(
     ...(options.remove.allowReboot ? [] : reboots(prune.targets.map(({ live }) => live))),
   ];
   if (refusals.length > 0) return { stackChange: found, refusals, advice: [] };
-  const keptFor = crdUse
-    ? 'it is in use'
-    : options.remove.keepTopology && '--keep-topology keeps its objects';
-  const stackChange = keptFor ? { ...found, changeSet: keepingCrd(found.changeSet, keptFor) } : found;
+  const keptByFlag = options.remove.keepTopology ? '--keep-topology keeps its objects' : undefined;
+  const withCrd = keeping(found.changeSet, TOPOLOGY_CRD, crdUse ? 'it is in use' : keptByFlag);
+  const stackChange = { ...found, changeSet: keeping(withCrd, POOL_RECORD, poolRecordUse(found)) };
   const input = revisionInputOf(request, state, stackChange.changeSet);
   return {
     stackChange,

@@ -11,15 +11,26 @@ import type { Facts } from '../platform/facts.js';
 import { buildStack, isFor, type ReadStack, recordEntries } from '../stack/build.js';
 import { scopeExtras } from '../stack/customise/extras.js';
 import { dependenciesOf } from '../stack/selection.js';
-import { poolChangeOf, type Surroundings } from '../stack/updaters/pool-changes.js';
+import { poolChangeOf, recordOf, type Surroundings } from '../stack/updaters/pool-changes.js';
 import type { RollbackBasis } from './observe/basis.js';
+import type { Records } from './observe/records.js';
 import type { ChangeRequest } from './request.js';
 import type { Scope } from './scope.js';
+import { poolsFoundIn } from './surroundings.js';
 
 // What a run wants: the objects to apply, and for each component the part to record. Nothing here reads or writes.
 
-/** What a removal wants. */
-export const NOTHING: ReadStack = { waitables: [], assumptions: [], extras: [] };
+/**
+ * A removal wants no object, with one exception. tasd 0.2.0 noted the pools in each updater's inventory.
+ * A removal that deletes such an inventory, and leaves the API, first moves the pools into their record.
+ */
+export function fromRemoval({ spec, options, named }: ChangeRequest, records: Records): ReadStack {
+  const { poolRecord, inventories } = records;
+  const deletesNotes = !options.orphan && named.some(({ name }) => inventories.get(name)?.content.notes);
+  const movesPools = !poolRecord && deletesNotes && !named.some(({ name }) => name === 'api');
+  const record = movesPools ? recordOf(poolsFoundIn(records), spec) : undefined;
+  return { waitables: arrange(recordEntries(record, COMPONENTS), new Map()), assumptions: [], extras: [] };
+}
 
 /** The objects that a spec gives. `served` are the API resources of the extras. */
 export function fromSpec(

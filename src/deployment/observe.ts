@@ -22,7 +22,7 @@ import { readMissingPermissions } from './observe/permissions.js';
 import type { Records } from './observe/records.js';
 import type { ChangeRequest, Progress, Purpose } from './request.js';
 import { movedExtras } from './revision.js';
-import { componentsIn, deployScope, removalScope } from './scope.js';
+import { componentsIn, deployScope, removalScope, scopeOf } from './scope.js';
 
 type Objects = Pick<ClusterState, 'scope' | 'declared' | 'stored' | 'comparison'>;
 
@@ -65,14 +65,28 @@ async function readForDeploy(
 }
 
 /** A removal of pools learns from the records which updaters it is about. */
-async function readForRemoval(run: Run, request: ChangeRequest, { history }: Records): Promise<Objects> {
+async function readForRemoval(
+  run: Run,
+  request: ChangeRequest,
+  { history }: Records,
+  { waitables }: ReadStack,
+  purpose: Purpose,
+): Promise<Objects> {
   const updaters = request.pools ? request.named.map(({ name }) => name) : [];
-  const [comparison, stored] = await all([
+  const implied = uniq(waitables.map(({ component }) => component));
+  const [removable, { changes, refused, inventories }, stored] = await all([
     readRemovable(run, request),
+    readDeployed(run, request, scopeOf({ implied }), waitables, purpose),
     readStoredParts(run.api, history, updaters),
   ]);
   const parts = valueOr(stored, new Map());
-  const scope = removalScope(request, comparison.inventories, parts);
+  const scope = scopeOf({ ...removalScope(request, removable.inventories, parts), implied });
+  const comparison = {
+    ...removable,
+    changes,
+    refused,
+    inventories: [...inventories, ...removable.inventories],
+  };
   return { scope, declared: remainingParts(scope, parts), stored, comparison };
 }
 
@@ -120,7 +134,7 @@ async function readSteps(
     readMissingPermissions(api, request, { records, desired, purpose }, stackChange);
   const objects = await (
     request.removing
-      ? readForRemoval(run, request, records)
+      ? readForRemoval(run, request, records, desired, purpose)
       : readForDeploy(run, request, records, desired, purpose)
   ).catch(listingMissing(missing));
 

@@ -128,23 +128,31 @@ export function guardOmissions(input: RevisionInput): Finding[] {
   return omitted ? [warning('Omitted', message, hint)] : [];
 }
 
-/** The pools stay on record when their updater is removed, and its config does not. So --reuse-config cannot keep them. */
+/**
+ * A pool stays on record when its updater is removed, and its config does not. So --reuse-config cannot keep it.
+ * If no updater has a config, the run would put a default one on every node, and is refused.
+ */
 export function guardRecordedPools({
   request: { provenance },
   current,
+  stored,
   changeSet,
 }: RevisionInput): Finding[] {
-  if (provenance.fromFile || Object.keys(current?.parts ?? {}).some(isUpdaterName)) return [];
+  if (provenance.fromFile) return [];
   const written = changeSet.changes.find(({ manifest }) => isPoolRecord(manifest));
   const live = written?.live ?? changeSet.prune.targets.find((each) => isPoolRecord(each.live))?.live;
   const namesIn = (record?: KubeObject) => ((record && decodePools(record)) ?? []).map(({ name }) => name);
-  const dropped = difference(namesIn(live), namesIn(written?.manifest));
+  const hasConfig = Object.keys(current?.parts ?? {}).some(isUpdaterName);
+  // `guardOmissions` names the pools that the installed config has.
+  const isConfigured = (name: string) =>
+    name ? [...stored.values()].some((part) => hasStoredPool(part?.settings, name)) : hasConfig;
+  const dropped = difference(namesIn(live), namesIn(written?.manifest)).filter((name) => !isConfigured(name));
   if (dropped.length === 0) return [];
   const pools = nameSome(
     dropped.map((name) => (name ? `the pool ${name}` : "the updater's selector and target")),
   );
-  const message = `The history has no config of an updater, so this run would make tasd forget ${pools}.`;
-  return provenance.basedOn && !provenance.resets
+  const message = `This run would make tasd forget ${pools}, which the installed config does not have.`;
+  return !hasConfig && provenance.basedOn && !provenance.resets
     ? [fault('Protected', message, GIVE_THE_WHOLE_CONFIG, LIFTED)]
     : [warning('Omitted', message, 'To keep that, deploy with the config that has it.')];
 }

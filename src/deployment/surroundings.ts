@@ -9,13 +9,19 @@ import type { Records } from './observe/records.js';
 import type { ChangeRequest } from './request.js';
 import { deployScope, listedPools } from './scope.js';
 
+/** The pools that are installed when a run begins. */
+export function poolsFoundIn({ poolRecord, updaters, inventories }: Records): RecordedPool[] {
+  const running = valueOr(updaters, []).filter((each) => !isTerminating(each));
+  return installedPoolsOf(poolRecord && decodePools(poolRecord), running, inventories.values());
+}
+
 /** The pools and updaters that a deploy or a rollback finds, and those of them that it leaves as they are. */
 export function surroundingsOf(request: ChangeRequest, records: Records): Surroundings {
-  const { poolRecord, components } = records;
+  const { components } = records;
   const inventories = compact([...records.inventories.values()]);
   const updaters = valueOr(records.updaters, []).filter((each) => !isTerminating(each));
   const [own, others] = partition(updaters, isOfStack);
-  const pools = installedPoolsOf(poolRecord && decodePools(poolRecord), own, inventories);
+  const pools = poolsFoundIn(records);
 
   const installed = new Set([
     ...own.map((updater) => idOf(poolServedBy(updater))),

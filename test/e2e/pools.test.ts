@@ -128,6 +128,28 @@ test('nodes move when pools are gained, renamed, traded, narrowed, dropped and l
   expect(await h.has(POOL_RECORD)).toBe(false);
 });
 
+test('--reuse-config names the pools that it forgets because their updater was removed', async () => {
+  await deploy({ gpu: GPU, dpdk: { ...DPDK, updater: 'nfd' } });
+  await h.ok('remove rte');
+  const forgets = expect.stringContaining('forget the pool gpu,') as unknown;
+  expect((await h.json(0, 'deploy topology-updater --reuse-config')).warnings).toContainEqual(forgets);
+  expect((await h.json(0, 'deploy topology-updater --reuse-config')).warnings).not.toContainEqual(forgets);
+});
+
+test('the record of the pools stays while an updater does, and the printed rights remove one updater of two', async () => {
+  const file = config({ gpu: GPU, dpdk: { ...DPDK, updater: 'nfd' } }, { components: ['topology-updater'] });
+  await h.ok(`deploy -f ${file}`);
+  const roles = (await h.ok(`rbac remove -f ${file} --service-account default/remover`)).stdout;
+  const remover = await h.asAccount('default/remover', roles);
+  const ofRecord = async (command: string) =>
+    changes(await h.json(0, command, remover)).filter((line) => line.endsWith(POOL_RECORD.name));
+
+  expect(await ofRecord('remove api --keep-topology')).toEqual(['kept ConfigMap tasd-pools']);
+  await h.ok('remove nfd', remover);
+  await h.ok('validate --pool gpu');
+  expect(await ofRecord('remove rte api --keep-topology')).toEqual(['deleted ConfigMap tasd-pools']);
+});
+
 test('overlap is refused before any write; a node relabelled into it keeps one pod, and status explains', async () => {
   const pools = { dpdk: DPDK, numa: { updater: 'nfd', nodeSelector: { numa: 'yes' } } };
   await h.label('other-0', { numa: 'yes' });

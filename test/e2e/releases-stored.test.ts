@@ -5,9 +5,11 @@ import { type KubeObject, refOf } from '../../src/kube/objects.js';
 import type { Workload } from '../../src/kube/types.js';
 import type { TopologyObject } from '../../src/numa/zones.js';
 import type { AuditReport } from '../../src/operations/audit.js';
+import type { MaintainReport } from '../../src/operations/maintain.js';
 import type { StatusReport } from '../../src/operations/status.js';
 import type { TopologyReport } from '../../src/operations/topology.js';
 import { WITH_MUTATING_POLICIES } from '../cluster/control-plane.js';
+import { UNALIGNED } from '../cluster/kubelets.js';
 import {
   BY_POLICY,
   CLAIM,
@@ -23,7 +25,7 @@ import {
   WORKERS,
 } from '../releases/release.js';
 import { expectRevisions, plant, releaseHarness, replay, uidsOf } from '../releases/replay.js';
-import { API_OBJECTS, changes, RTE, RTE_NAMESPACE } from './harness.js';
+import { API_OBJECTS, changes, POOL_RECORD, RTE, RTE_NAMESPACE } from './harness.js';
 import { guaranteed, pod, podSpec } from './objects.js';
 
 const h = releaseHarness();
@@ -162,6 +164,30 @@ test.each(Release.with('pools.jsonl'))(
     await expect.poll(() => h.names(DAEMON_SET, RTE_NAMESPACE)).toEqual([`${RTE.name}-dpdk`]);
   },
 );
+
+test('the targets that 0.2.0 kept on its DaemonSets outlive a removal that no deploy went before', async () => {
+  await plant(h, new Release('3de29aa').objects('pools'));
+  // That release wrote these annotations for a pool with a target, beside a pool with "updater: none".
+  const annotations = {
+    'tasd/target-policy': 'restricted',
+    'tasd/left-alone': JSON.stringify({ web: { 'kubernetes.io/hostname': 'worker-3' } }),
+  };
+  await h.edit({ ...RTE, name: `${RTE.name}-gpu` }, { metadata: { annotations } });
+  h.nodes.kubelets.configs.set('worker-3', UNALIGNED);
+  const planned = async () => {
+    const { nodes } = await h.json<MaintainReport>(0, 'maintain -l kubernetes.io/os=linux --dry-run');
+    return nodes.flatMap(({ name, kubeletConfig }) => (kubeletConfig ? [[name, kubeletConfig]] : []));
+  };
+  const recording = `created ConfigMap ${POOL_RECORD.name}`;
+
+  expect(changes(await h.json(0, 'remove rte nfd --dry-run'))).toContain(recording);
+  expect(await h.has(POOL_RECORD)).toBe(false);
+  expect(changes(await h.json(0, 'remove rte nfd'))).toContain(recording);
+  expect(await planned()).toEqual([['worker-0', { topologyManagerPolicy: 'restricted' }]]);
+  expect(changes(await h.json(0, 'remove rte nfd'))).not.toContain(recording);
+  await h.ok('remove');
+  await h.expectOnly([]);
+});
 
 describe.each(Release.with('snapshot.json'))('the snapshot of $commit', (release) => {
   const from = ['--from', release.path('snapshot.json')];

@@ -10,7 +10,7 @@ import { cacheIsOn } from '../../settings/scheduler.js';
 import type { ReadStack } from '../../stack/build.js';
 import { assignExtras, refuseMovesFromRouting } from '../../stack/customise/extras.js';
 import { isScheduler, stampTopology } from '../../stack/schedulers/cache.js';
-import { fromRevision, fromSpec, NOTHING } from '../desired.js';
+import { fromRemoval, fromRevision, fromSpec } from '../desired.js';
 import type { ChangeRequest } from '../request.js';
 import { surroundingsOf } from '../surroundings.js';
 import type { Records } from './records.js';
@@ -31,7 +31,7 @@ async function build(run: Run, request: ChangeRequest, records: Records): Promis
 
 /** The objects that a run wants. A Secret has its live values in place of any masks. */
 export async function readDesired(run: Run, request: ChangeRequest, records: Records): Promise<ReadStack> {
-  const stack = request.removing ? NOTHING : await build(run, request, records);
+  const stack = request.removing ? fromRemoval(request, records) : await build(run, request, records);
   const fill = async ({ object, ...rest }: Waitable) => ({
     ...rest,
     object: maskedKeys(object).length > 0 ? unmasked(object, await run.api.get(refOf(object))) : object,

@@ -98,7 +98,7 @@ export async function readRecords(given: Api, request: ChangeRequest, purpose: P
     purpose === 'validate' ? UNKNOWN : ifAllowed(readHistory(api)),
     readInventories(api),
     readUpdaters(api, request),
-    removing ? undefined : api.get<ConfigMap>(POOL_RECORD).catch(when([403], undefined)),
+    api.get<ConfigMap>(POOL_RECORD).catch(when([403], undefined)),
   ]);
   // Should one of these fail, so will the read that counts.
   void Promise.allSettled(likely.filter(knownResource).map((object) => api.get(refOf(object))));

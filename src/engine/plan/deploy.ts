@@ -108,7 +108,10 @@ export function deploySteps(
   ];
 }
 
-/** Deletes the targets or gives them up, then narrows the inventories. An inventory stays for as long as a rerun has work left in it. */
+/**
+ * Writes what must outlive the targets, deletes them or gives them up, and then narrows the inventories.
+ * An inventory stays for as long as a rerun has work left in it.
+ */
 export function removalSteps(changeSet: ChangeSet, keep: KeepRule, wait: boolean): Step[] {
   const { targets, kept, ending } = changeSet.prune;
   const marksOf = (each: Inventory) =>
@@ -128,5 +131,19 @@ export function removalSteps(changeSet: ChangeSet, keep: KeepRule, wait: boolean
     component,
     object,
   }));
-  return [...found, ...orphaning, ...deleteSteps(targets, keep, wait), ...keepSteps(kept), ...results];
+  const implied = changeSet.inventories.filter(({ component }) => changeSet.implied.includes(component));
+  const intents = intentSteps(
+    { ...changeSet, inventories: implied },
+    'record intent',
+    ({ content }) => content.canary,
+  );
+  return [
+    ...intents,
+    ...found,
+    ...applySteps(changeSet),
+    ...orphaning,
+    ...deleteSteps(targets, keep, wait),
+    ...keepSteps(kept),
+    ...results,
+  ];
 }

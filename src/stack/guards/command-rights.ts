@@ -162,6 +162,8 @@ export const removeRights: Rights = (subject) => [
   ...subject.components.map((name) => need('create patch', inventoryObject(name))),
   ...subject.objects.map((object) => need('watch', object)),
   ...watching(POD, LEASE),
+  // An updater that stays may take over a node, whose object then loses the marks of the one that goes.
+  ...(!subject.options.orphan && subject.objects.some(isUpdater) ? [need('get patch', TOPOLOGY)] : []),
   // Any write to a role needs the right to escalate. A namespace goes only once tasd has seen that nothing foreign is in it.
   ...(subject.options.orphan
     ? subject.objects.flatMap((object) => escalationNeed(object) ?? [])

@@ -11,7 +11,9 @@ import { describe, isTerminating, keyOf } from '../../kube/objects.js';
 import { formatSelector } from '../../kube/placement.js';
 import { isInherited } from '../predecessor.js';
 import { listSchedulers } from '../schedulers/recognise.js';
+import type { StackChange } from '../stack-change.js';
 import { TOPOLOGY_CRD } from '../topology-crd.js';
+import { isOfStack } from '../updaters/installed-pools.js';
 import { isUpdater, listUpdaters } from '../updaters/recognise.js';
 import { reasonToKeep } from './contents.js';
 
@@ -36,6 +38,13 @@ export async function readCrdUse(api: Api, targets: readonly Target[]): Promise<
   const crd = targets.find(({ live }) => keyOf(live) === keyOf(TOPOLOGY_CRD))?.live;
   if (!crd || isTerminating(crd)) return undefined;
   return reasonToKeepInUse(api, crd, new Set(targets.map(({ live }) => live.metadata.uid ?? '')));
+}
+
+/** Why the record of the pools must stay, if it must. Without it, the nodes of an updater that stays have no targets. */
+export function poolRecordUse({ changeSet, updaters }: StackChange): string | undefined {
+  const leaving = new Set(changeSet.prune.targets.map(({ live }) => keyOf(live)));
+  const user = updaters.find((each) => isOfStack(each) && !isTerminating(each) && !leaving.has(keyOf(each)));
+  return user && `it has the targets of ${describe(user)}`;
 }
 
 export function crdInUse(cause: string): Finding {

@@ -41,7 +41,7 @@ export function isOfStack(updater: Workload): boolean {
   return !!(poolOf(updater) ?? ownerOf(updater) ?? renderedAs(updater));
 }
 
-// tasd 0.2.0 kept the pools in annotations of the DaemonSets, with a copy in the inventories. A deploy moves them into the record.
+// tasd 0.2.0 kept the pools in annotations of the DaemonSets, with a copy in the inventories. A deploy or a removal moves them into the record.
 
 const leftAloneShape = z.record(z.string(), z.record(z.string(), z.string()));
 const noteShape = z.object({

@@ -76,12 +76,13 @@ function coverageOf(placements: readonly Placement[]): NodeAffinity | undefined 
   return isOpen ? undefined : requiring(sortBy(uniqBy(terms, canonical), [canonical]));
 }
 
-/** An install with no pool, selector or target has nothing that must outlive its updater. */
-function needsRecord(pools: readonly RecordedPool[]): boolean {
-  return pools.some(
+/** An install with no pool, selector or target has no record, since nothing of it must outlive its updater. */
+export function recordOf(pools: readonly RecordedPool[], spec: Spec): KubeObject | undefined {
+  const isNeeded = pools.some(
     ({ name, placement, kubelet }) =>
       name !== '' || hasSelector(placement) || kubelet?.topologyManagerPolicy !== undefined,
   );
+  return isNeeded ? encodePools(pools, spec.api) : undefined;
 }
 
 export interface PoolChange {
@@ -108,7 +109,7 @@ export function poolChangeOf(
   const meant =
     [running, placementsOf(pools)].find(({ length }) => length > 0) ?? placementsOf(configuredPools(spec));
   return {
-    record: pools !== around.pools && needsRecord(pools) ? encodePools(pools, spec.api) : undefined,
+    record: pools === around.pools ? undefined : recordOf(pools, spec),
     covered: coverageOf(meant),
   };
 }
