@@ -1,4 +1,6 @@
 import { expect, onTestFinished, test } from 'vitest';
+import { SERVICE_ACCOUNT } from '../../src/kube/kinds.js';
+import { refOf } from '../../src/kube/objects.js';
 import { eventually } from '../cluster/processes.js';
 import { ROOT } from '../cluster/run.js';
 import { Harness, refuses, RTE, RTE_NAMESPACE } from './harness.js';
@@ -108,6 +110,27 @@ test("a quota refusing a DaemonSet's or a Deployment's pods fails early", async 
     text: expect.stringContaining('exceeded quota: none') as unknown,
   });
   expect((await h.json(1, 'deploy scheduler --wait -T 90s')).errors).toMatchObject([{ reason: 'Quota' }]);
+});
+
+test('a quota that has room again a moment later fails no wait', async () => {
+  const other = pod(`${RTE_NAMESPACE}/other`);
+  await h.plant(namespace(RTE_NAMESPACE));
+  await eventually(() => h.has({ ...SERVICE_ACCOUNT, namespace: RTE_NAMESPACE, name: 'default' }));
+  await h.plant(
+    other,
+    object('v1', 'ResourceQuota', `${RTE_NAMESPACE}/one`, { spec: { hard: { pods: '1' } } }),
+  );
+  await eventually(() => refuses(h.api.previewApply(pod(`${RTE_NAMESPACE}/probe`)), 'exceeded quota'));
+  const relay = await h.relay();
+  let isTried = false;
+  relay.handle = async (exchange) => {
+    await exchange.forward();
+    isTried ||= exchange.method === 'POST' && exchange.path.includes('/pods?');
+  };
+  const running = h.ok('deploy rte --wait --node-selector kubernetes.io/hostname=worker-0', relay.via);
+  await eventually(() => isTried);
+  await h.delete(refOf(other));
+  await running;
 });
 
 test('an unschedulable pod fails early', async () => {

@@ -56,6 +56,11 @@ function budgetsInRefusal(text: string): Budget[] {
   }));
 }
 
+/** Whether the server refused a pod for a quota that would hold it, if other pods made room. */
+export function fitsEmptyQuota(text: string): boolean {
+  return isQuotaFull(text) && budgetsInRefusal(text).every(({ requested = 0n, limit }) => requested <= limit);
+}
+
 function budgetsIn(quota: KubeObject): Budget[] {
   const { hard = {}, used = {} } = (quota.status ?? {}) as Record<string, Record<string, string> | undefined>;
   const isScoped = ['scopes', 'scopeSelector'].some((key) => valueAt(quota, ['spec', key]));

@@ -3,9 +3,11 @@ import { sentence } from '../../base/text.js';
 import { EVENT, JOB } from '../../kube/kinds.js';
 import { describe, isTerminating, type KubeObject } from '../../kube/objects.js';
 import type { Event, Workload } from '../../kube/types.js';
+import { podCount } from '../plan/quota.js';
 import type { Run } from '../recorder.js';
+import { tryPod } from './pod-trial.js';
 import { readiness } from './readiness.js';
-import { lastingRefusal, PROBE_INTERVAL_MS } from './refused-pods.js';
+import { lastingRefusalFinder } from './refused-pods.js';
 import { waitFor } from './wait.js';
 
 /** Waits until a Job is complete. It ends early if the Job fails, or if the server refuses its pods. */
@@ -18,7 +20,7 @@ export async function awaitJob(run: Run, job: KubeObject): Promise<void> {
       `${describe(job)} failed: ${sentence(cause)}`,
       'Correct the cause, then run the command again.',
     );
-  let probedAt = -Infinity;
+  const findRefusal = lastingRefusalFinder((live) => tryPod(run.api, live));
   await waitFor(run, job, (informer) => {
     let last = job;
     // With a TTL of 0 it may be gone before any check sees it finished, so each state is kept as it arrives.
@@ -39,9 +41,9 @@ export async function awaitJob(run: Run, job: KubeObject): Promise<void> {
       if (state === 'ready' || eventOf(/^Completed$/)) return undefined;
       if (jobs.get(name)?.metadata.uid !== uid || isTerminating(last))
         throw fail(eventOf(/Exceeded$/)?.message ?? 'it was deleted before tasd saw it complete');
-      if (eventOf(/^FailedCreate$/) && performance.now() - probedAt > PROBE_INTERVAL_MS) {
-        probedAt = performance.now();
-        const refusal = await lastingRefusal(run.api, last as Workload);
+      if (eventOf(/^FailedCreate$/)) {
+        const live = last as Workload;
+        const refusal = await findRefusal(live, podCount(live) === 0);
         if (refusal) throw new Failure(refusal);
       }
       return { status: message };

@@ -1,13 +1,14 @@
 import { command } from '../../base/command.js';
 import { fault, type Finding } from '../../base/finding.js';
 import { sentence } from '../../base/text.js';
-import type { Api } from '../../kube/client/api.js';
 import { admissionHint } from '../../kube/client/hints.js';
 import { describe, type KubeObject } from '../../kube/objects.js';
 import type { Workload } from '../../kube/types.js';
-import { tryPod } from './pod-trial.js';
+import { fitsEmptyQuota } from '../plan/quota.js';
+import type { PodTrial } from './pod-trial.js';
 
-export const PROBE_INTERVAL_MS = 2000;
+const TRIAL_INTERVAL_MS = 2000;
+const QUOTA_PATIENCE_MS = 15_000;
 
 /** Admission's refusal of a workload's pods. */
 export function refusedPods(workload: KubeObject, text: string): Finding {
@@ -27,10 +28,26 @@ export function refusedPods(workload: KubeObject, text: string): Finding {
   return fault('Quota', message, hint);
 }
 
-/** Admission's refusal of a workload's or a Job's pods, if that will last. A webhook may only be starting. */
-export async function lastingRefusal(api: Api, live: Workload): Promise<Finding | undefined> {
-  const trial = await tryPod(api, live);
-  return trial.verdict === 'refused' && !trial.text.includes('failed calling webhook')
-    ? refusedPods(live, trial.text)
-    : undefined;
+/**
+ * Returns a check for a workload or a Job whose controller has reported that it could not create a pod. That report
+ * may date from before a fix, so a trial of the pod decides whether the refusal lasts.
+ *
+ * A full quota is normal while the workload has all of its pods. It also goes on counting a pod for a moment after
+ * that pod has gone. So a full quota counts only once the workload has waited for room for a while.
+ */
+export function lastingRefusalFinder(tryPod: (live: Workload) => Promise<PodTrial>) {
+  let triedAt = -Infinity;
+  let waitingSince: number | undefined;
+  return async (live: Workload, waitsForRoom: boolean): Promise<Finding | undefined> => {
+    const now = performance.now();
+    waitingSince = waitsForRoom ? (waitingSince ?? now) : undefined;
+    const waitedMs = now - (waitingSince ?? now);
+    if (now - triedAt < TRIAL_INTERVAL_MS) return undefined;
+    triedAt = now;
+    const trial = await tryPod(live);
+    // A webhook may only be starting.
+    if (trial.verdict !== 'refused' || trial.text.includes('failed calling webhook')) return undefined;
+    const mayPass = fitsEmptyQuota(trial.text) && waitedMs < QUOTA_PATIENCE_MS;
+    return mayPass ? undefined : refusedPods(live, trial.text);
+  };
 }

@@ -20,7 +20,8 @@ import {
   type RolloutRules,
   type Trouble,
 } from './diagnosis.js';
-import { lastingRefusal, PROBE_INTERVAL_MS } from './refused-pods.js';
+import { tryPod } from './pod-trial.js';
+import { lastingRefusalFinder } from './refused-pods.js';
 import type { AskForRepair } from './repair.js';
 
 /** Wait for these nodes alone, and then see that they stay healthy for `soakMs`. */
@@ -67,7 +68,7 @@ export class RolloutWatch {
   private events?: Store<Event>;
   private nodes?: Store<Node>;
   private firstSeen = new Map<string, number>();
-  private probedAt = -Infinity;
+  private readonly findRefusal = lastingRefusalFinder((live) => tryPod(this.run.api, live));
 
   constructor(
     private readonly run: Run,
@@ -208,12 +209,14 @@ export class RolloutWatch {
     return (event ?? condition(live, 'ReplicaFailure'))?.message;
   }
 
-  /** A FailedCreate event may date from before a fix, so a dry run of the pod decides whether it still holds. */
-  async refusal(live: Workload, tally: Tally): Promise<Finding | undefined> {
-    const freeing = [...tally.outdated.values()].some(isTerminating);
-    if (!this.failedCreate(live) || freeing || performance.now() - this.probedAt < PROBE_INTERVAL_MS)
-      return undefined;
-    this.probedAt = performance.now();
-    return lastingRefusal(this.run.api, live);
+  /** Admission's refusal of the workload's pods, if that will last. */
+  async refusal(live: Workload, tally: Tally, desired: number): Promise<Finding | undefined> {
+    if (!this.failedCreate(live)) return undefined;
+    const { good, lacking, starting, outdated } = tally;
+    // A Deployment creates a new pod before it deletes an old one, so only its condition shows that one is missing.
+    const lacksPod = good.size + lacking.size + outdated.size < desired || isTrue(live, 'ReplicaFailure');
+    // A pod that ends makes room, and one that turns ready lets an old one end.
+    const isMoving = starting.size > 0 || [...outdated.values()].some(isTerminating);
+    return this.findRefusal(live, lacksPod && !isMoving);
   }
 }

@@ -173,8 +173,9 @@ class RolloutCheck {
   }
 
   /** Throws if admission refuses the pods, or if the controller has given up. */
-  private async throwIfFailed({ live, tally, readiness }: RolloutProgress, stalledMs: number): Promise<void> {
-    const refusal = await this.watch.refusal(live, tally);
+  private async throwIfFailed(progress: RolloutProgress, stalledMs: number): Promise<void> {
+    const { live, tally, desired, readiness } = progress;
+    const refusal = await this.watch.refusal(live, tally, desired);
     if (refusal) throw new Failure(refusal);
     if (readiness.state === 'failed' && stalledMs > 2 * STALL_MS) {
       const message = `${describe(live)} failed: ${sentence(readiness.message)}`;
