@@ -220,7 +220,8 @@ test("a team's resource keeps the operator of its CRD, until it is gone", async 
   );
   await h.delete(refOf(widget));
   expect(await kept('remove scheduler')).toEqual([]);
-  expect(await h.has({ ...DEPLOYMENT, namespace: 'default', name: 'operator' })).toBe(false);
+  // Without --wait, a workload is still there until its pods have gone.
+  await expect.poll(() => h.has({ ...DEPLOYMENT, namespace: 'default', name: 'operator' })).toBe(false);
 });
 
 test("a deploy drops no field of a team's resource, and no class that its own pods name", async () => {
