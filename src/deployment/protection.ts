@@ -4,7 +4,7 @@ import { command } from '../base/command.js';
 import { asJson } from '../base/data.js';
 import { fault, warning, type Finding } from '../base/finding.js';
 import { nameSome } from '../base/text.js';
-import { isUpdaterName } from '../components/registry.js';
+import { isUpdaterName, UPDATERS } from '../components/registry.js';
 import { isWithin } from '../config/paths.js';
 import { poolOfSetting } from '../config/pools.js';
 import { ORPHANED, isClaimedByTool, ownerOf } from '../engine/state/ownership.js';
@@ -145,13 +145,13 @@ export function guardRecordedPools({
   const hasConfig = Object.keys(current?.parts ?? {}).some(isUpdaterName);
   // `guardOmissions` names the pools that the installed config has.
   const isConfigured = (name: string) =>
-    name ? [...stored.values()].some((part) => hasStoredPool(part?.settings, name)) : hasConfig;
+    name ? UPDATERS.some((updater) => hasStoredPool(stored.get(updater.name)?.settings, name)) : hasConfig;
   const dropped = difference(namesIn(live), namesIn(written?.manifest)).filter((name) => !isConfigured(name));
   if (dropped.length === 0) return [];
   const pools = nameSome(
     dropped.map((name) => (name ? `the pool ${name}` : "the updater's selector and target")),
   );
-  const message = `This run would make tasd forget ${pools}, which the installed config does not have.`;
+  const message = `With this config, tasd forgets ${pools}, which only its record of the pools still has.`;
   return !hasConfig && provenance.basedOn && !provenance.resets
     ? [fault('Protected', message, GIVE_THE_WHOLE_CONFIG, LIFTED)]
     : [warning('Omitted', message, 'To keep that, deploy with the config that has it.')];

@@ -1,7 +1,8 @@
-import { omit, union } from 'es-toolkit';
+import { omit, omitBy, union } from 'es-toolkit';
 import { all } from '../base/errors.js';
-import { COMPONENT_NAMES } from '../components/registry.js';
+import { COMPONENT_NAMES, isUpdaterName } from '../components/registry.js';
 import { DEFAULT_CONFIG } from '../config/config.js';
+import { poolOfSetting } from '../config/pools.js';
 import { checkPermissions, listingMissing } from '../engine/plan/permissions.js';
 import { readInventory } from '../engine/state/inventory.js';
 import { isInstalled } from '../engine/state/recovery.js';
@@ -9,6 +10,7 @@ import type { Api } from '../kube/client/api.js';
 import { when } from '../kube/client/errors.js';
 import type { Writer } from '../kube/client/writer.js';
 import { historyNeeds } from '../stack/guards/permissions.js';
+import { POOL_RECORD } from '../stack/updaters/pool-record.js';
 import { deleteChunks, findPart, readPart, unusedChunks } from './chunks.js';
 import { currentOf, type Part, type PartRef, type Revision } from './format.js';
 import { masked } from './masking.js';
@@ -27,7 +29,19 @@ export async function readParts(api: Api, { parts }: Revision, secrets: boolean)
     const part = await readPart(api, name, ref);
     return [name, secrets ? part : masked(part)] as const;
   };
-  return new Map(await all(Object.entries(parts).map(read)));
+  return withoutCopiedPools(api, new Map(await all(Object.entries(parts).map(read))));
+}
+
+/**
+ * tasd 0.2.0 gave the scheduler a copy of the pools, which lacks their targets. The copy counts only while neither
+ * an updater's part nor the record of the pools is there.
+ */
+async function withoutCopiedPools(api: Api, parts: Map<string, Part>): Promise<Map<string, Part>> {
+  const scheduler = parts.get('scheduler');
+  if (!scheduler || !Object.keys(scheduler.settings).some(poolOfSetting)) return parts;
+  if (![...parts.keys()].some(isUpdaterName) && !(await api.get(POOL_RECORD))) return parts;
+  const settings = omitBy(scheduler.settings, (_value, path) => !!poolOfSetting(path));
+  return new Map([...parts, ['scheduler', { ...scheduler, settings }]]);
 }
 
 /** For `.catch` on a read of the history: in place of a 403, it lists every right that the history needs. */

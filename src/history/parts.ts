@@ -158,9 +158,7 @@ export function declaredBy(
   const settings: Fields = {};
   const disagreements = new Map<string, string>();
   for (const path of new Set([...parts.values()].flatMap((part) => Object.keys(part.settings)))) {
-    // The updaters' parts say which pools there are. tasd 0.2.0 gave the scheduler a copy, which counts only without them.
-    const holders = poolOfSetting(path) && updaters.length > 0 ? updaters : installed;
-    const users = holders.filter((each) =>
+    const users = installed.filter((each) =>
       INSTALL_SETTINGS.test(path) || poolOfSetting(path)
         ? valueIn(each, path) !== undefined
         : concerns(path, each),

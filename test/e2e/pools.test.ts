@@ -131,7 +131,7 @@ test('nodes move when pools are gained, renamed, traded, narrowed, dropped and l
 test('--reuse-config names the pools that it forgets because their updater was removed', async () => {
   await deploy({ gpu: GPU, dpdk: { ...DPDK, updater: 'nfd' } });
   await h.ok('remove rte');
-  const forgets = expect.stringContaining('forget the pool gpu,') as unknown;
+  const forgets = expect.stringContaining('forgets the pool gpu,') as unknown;
   expect((await h.json(0, 'deploy topology-updater --reuse-config')).warnings).toContainEqual(forgets);
   expect((await h.json(0, 'deploy topology-updater --reuse-config')).warnings).not.toContainEqual(forgets);
 });

@@ -165,14 +165,8 @@ test.each(Release.with('pools.jsonl'))(
   },
 );
 
-test('the targets that 0.2.0 kept on its DaemonSets outlive a removal that no deploy went before', async () => {
-  await plant(h, new Release('3de29aa').objects('pools'));
-  // That release wrote these annotations for a pool with a target, beside a pool with "updater: none".
-  const annotations = {
-    'tasd/target-policy': 'restricted',
-    'tasd/left-alone': JSON.stringify({ web: { 'kubernetes.io/hostname': 'worker-3' } }),
-  };
-  await h.edit({ ...RTE, name: `${RTE.name}-gpu` }, { metadata: { annotations } });
+test('the targets of 3de29aa outlive a removal that no deploy went before', async () => {
+  await plant(h, new Release('3de29aa').objects('targets'));
   h.nodes.kubelets.configs.set('worker-3', UNALIGNED);
   const planned = async () => {
     const { nodes } = await h.json<MaintainReport>(0, 'maintain -l kubernetes.io/os=linux --dry-run');
@@ -183,6 +177,10 @@ test('the targets that 0.2.0 kept on its DaemonSets outlive a removal that no de
   expect(changes(await h.json(0, 'remove rte nfd --dry-run'))).toContain(recording);
   expect(await h.has(POOL_RECORD)).toBe(false);
   expect(changes(await h.json(0, 'remove rte nfd'))).toContain(recording);
+  // The scheduler's stored config has a copy of the pools without their targets, which must not replace the record.
+  expect((await h.json(1, 'deploy rte --reuse-config')).errors).toMatchObject([{ reason: 'Protected' }]);
+  await h.ok('deploy scheduler --reuse-config --set scheduler.verbose=3');
+  await h.ok('rollback');
   expect(await planned()).toEqual([['worker-0', { topologyManagerPolicy: 'restricted' }]]);
   expect(changes(await h.json(0, 'remove rte nfd'))).not.toContain(recording);
   await h.ok('remove');

@@ -383,6 +383,20 @@ async function recordPolicies(cluster: Cluster, baseline: Baseline): Promise<voi
   writeState('policies', await snapshot(cluster, baseline));
 }
 
+/** One pool has a target of its own, one has another updater, and the other nodes are left alone. */
+async function recordTargets(cluster: Cluster, baseline: Baseline): Promise<void> {
+  const on = (node: string) => ({ nodeSelector: { 'kubernetes.io/hostname': node } });
+  const pools = {
+    gpu: { ...on('worker-0'), kubelet: { topologyManagerPolicy: 'restricted' } },
+    cpu: { ...on('worker-1'), updater: 'nfd' },
+    rest: { updater: 'none' },
+  };
+  await exits(cluster, 0, 'deploy -f -', {
+    input: JSON.stringify({ apiVersion: 'tasd/v1', kind: 'Config', pools }),
+  });
+  writeState('targets', await snapshot(cluster, baseline));
+}
+
 async function recordRouting(cluster: Cluster, baseline: Baseline): Promise<void> {
   await cluster.plane.restartApiServer(WITH_MUTATING_POLICIES);
   await exits(cluster, 0, `deploy ${ROUTING} --wait`);
@@ -464,6 +478,7 @@ try {
     recordFailedPart,
     recordKept,
     recordPolicies,
+    recordTargets,
     recordPools,
     // These two come last, since nothing resets the API server's flags or the nodes.
     recordRouting,

@@ -55,6 +55,7 @@ export type State =
   | 'kept'
   | 'orphaned'
   | 'policies'
+  | 'targets'
   | 'pools'
   | 'routing';
 
