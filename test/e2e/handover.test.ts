@@ -70,7 +70,8 @@ test.each([3, 4] as const)(
     expect(JSON.stringify([await h.get(SCHEDULER), await h.get(claim)])).not.toMatch(/helm|orphaned/i);
     await h.ok(`diff -f ${config}`);
     await h.ok('remove');
-    expect([await h.has(SCHEDULER), await h.has(claim)]).toEqual([false, true]);
+    await expect.poll(() => h.has(SCHEDULER)).toBe(false);
+    expect(await h.has(claim)).toBe(true);
   },
 );
 

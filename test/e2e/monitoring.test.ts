@@ -133,7 +133,7 @@ test('the library takes credentials that are only in memory', async () => {
 test('a terminal counts unchanged objects, groups like errors, and lists a removal', async () => {
   const screen = async (args: string) =>
     (await tasdInTerminal(args, { env: { KUBECONFIG: h.cluster.plane.kubeconfig } })).stdout;
-  await h.ok('deploy');
+  await h.ok('deploy --wait');
   expect(await screen('deploy --updater-verbose 2')).toMatch(
     /^(?![^]*\nunchanged)[^]*configured DaemonSet[^]*1 configured, \d+ unchanged/,
   );

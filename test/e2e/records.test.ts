@@ -155,7 +155,7 @@ test('a rollback that waited for a removal does not bring the component back', a
   const { outcome } = await waitingForLock('rollback');
   await goOn();
   expect(JSON.parse((await outcome).stdout)).toMatchObject({ errors: [{ reason: 'HistoryChanged' }] });
-  expect(await h.has(SCHEDULER)).toBe(false);
+  await expect.poll(() => h.has(SCHEDULER)).toBe(false);
 });
 
 test("a run whose request for the lock is overtaken by a whole run is refused, and keeps that run's revision", async () => {
