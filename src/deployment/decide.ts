@@ -151,7 +151,8 @@ function checkConfig(
     };
   }
   const outdated = purpose === 'diff' ? [] : guardOutdated(provenance, valueOf(state.history).revisions);
-  if (outdated.length > 0 || restoring) return { refusals: outdated, advice: [] };
+  if (outdated.length > 0) return { refusals: outdated, advice: [] };
+  if (restoring) return { refusals: [], advice: guardRecordedPools(input) };
   const asked =
     purpose === 'diff'
       ? { ...input, request: { ...request, provenance: { ...provenance, resets: true } } }

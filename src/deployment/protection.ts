@@ -1,4 +1,4 @@
-import { difference, pickBy, uniq } from 'es-toolkit';
+import { difference, omitBy, pickBy, uniq } from 'es-toolkit';
 import { isDeepStrictEqual } from 'node:util';
 import { command } from '../base/command.js';
 import { asJson } from '../base/data.js';
@@ -11,7 +11,7 @@ import { ORPHANED, isClaimedByTool, ownerOf } from '../engine/state/ownership.js
 import { isInstalled } from '../engine/state/recovery.js';
 import { templateHashOf } from '../engine/state/template-hash.js';
 import { currentOf, type Part, type PartRef, type Revision } from '../history/format.js';
-import { briefly, digestOf, hasStoredPool } from '../history/parts.js';
+import { briefly, digestOf, hasStoredPool, isDefault } from '../history/parts.js';
 import { isWorkload } from '../kube/kinds.js';
 import type { KubeObject } from '../kube/objects.js';
 import { describe, isTerminating, keyOf } from '../kube/objects.js';
@@ -74,7 +74,9 @@ function omissionsOf({ paths }: Provenance, { component, old, now }: Replacement
   const isNamed = (path: string) => paths.some((each) => isWithin(path, each) || isWithin(each, path));
   // tasd 0.2.0 gave the scheduler a copy of the pools.
   const isCopy = (path: string) => !!poolOfSetting(path) && !isUpdaterName(component);
-  const settings = Object.keys(old.settings).filter(
+  // An earlier release may have stored a value that is now the default.
+  const chosen = omitBy(old.settings, (value, path) => isDefault(path, value));
+  const settings = Object.keys(chosen).filter(
     (path) => !(path in now.settings) && !isNamed(path) && !isCopy(path),
   );
   const kept = new Set(now.extras.map(describe));
@@ -129,11 +131,11 @@ export function guardOmissions(input: RevisionInput): Finding[] {
 }
 
 /**
- * A pool stays on record when its updater is removed, and its config does not. So --reuse-config cannot keep it.
- * If no updater has a config, the run would put a default one on every node, and is refused.
+ * A pool stays on record when its updater is removed, and its config does not. So a run that starts from the history
+ * cannot keep it, and says so. If no updater has a config, a deploy would put a default one on every node, and is refused.
  */
 export function guardRecordedPools({
-  request: { provenance },
+  request: { provenance, restoring },
   current,
   stored,
   changeSet,
@@ -143,16 +145,18 @@ export function guardRecordedPools({
   const live = written?.live ?? changeSet.prune.targets.find((each) => isPoolRecord(each.live))?.live;
   const namesIn = (record?: KubeObject) => ((record && decodePools(record)) ?? []).map(({ name }) => name);
   const hasConfig = Object.keys(current?.parts ?? {}).some(isUpdaterName);
-  // `guardOmissions` names the pools that the installed config has.
+  // For a deploy, `guardOmissions` names the pools that the installed config has.
   const isConfigured = (name: string) =>
     name ? UPDATERS.some((updater) => hasStoredPool(stored.get(updater.name)?.settings, name)) : hasConfig;
-  const dropped = difference(namesIn(live), namesIn(written?.manifest)).filter((name) => !isConfigured(name));
+  const dropped = difference(namesIn(live), namesIn(written?.manifest)).filter(
+    (name) => !!restoring || !isConfigured(name),
+  );
   if (dropped.length === 0) return [];
   const pools = nameSome(
     dropped.map((name) => (name ? `the pool ${name}` : "the updater's selector and target")),
   );
-  const message = `With this config, tasd forgets ${pools}, which only its record of the pools still has.`;
-  return !hasConfig && provenance.basedOn && !provenance.resets
+  const message = `The config of this run lacks ${pools}, so it would make tasd forget the target of those nodes.`;
+  return !hasConfig && !restoring && provenance.basedOn && !provenance.resets
     ? [fault('Protected', message, GIVE_THE_WHOLE_CONFIG, LIFTED)]
     : [warning('Omitted', message, 'To keep that, deploy with the config that has it.')];
 }

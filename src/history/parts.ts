@@ -23,6 +23,10 @@ export const FREE_TEXT = /\.(config|patches|annotations)$/;
 const MOST_CHANGES = 12;
 const DEFAULTS = flatten(DEFAULT_CONFIG);
 
+export function isDefault(path: string, value: unknown): boolean {
+  return isDeepStrictEqual(value, DEFAULTS[path]);
+}
+
 /** Whether a setting goes into a component's objects. */
 export function concerns(path: string, { name, reads }: Component): boolean {
   return path !== 'updater.type' && [name, ...reads].some((section) => path.startsWith(`${section}.`));
@@ -60,7 +64,7 @@ export function partOfRun(
     (!implied && INSTALL_SETTINGS.test(path));
   const settings = {
     ...Object.fromEntries(pools.map((pool) => [`pools.${pool}.updater`, null])),
-    ...pickBy(flatten(spec), (value, path) => isOwn(path) && !isDeepStrictEqual(value, DEFAULTS[path])),
+    ...pickBy(flatten(spec), (value, path) => isOwn(path) && !isDefault(path, value)),
   };
   const objects = stack.waitables
     .filter((each) => each.component === component.name && !isPoolRecord(each.object))

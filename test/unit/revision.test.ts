@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
 import { POOL_LABEL } from '../../src/components/parts/pool.js';
+import { guardOmissions } from '../../src/deployment/protection.js';
 import type { Provenance } from '../../src/deployment/request.js';
 import { draftRevision, type RevisionInput } from '../../src/deployment/revision.js';
 import { scopeOf } from '../../src/deployment/scope.js';
@@ -163,3 +164,23 @@ test.each<[string, ReturnType<typeof draft>, object]>([
 ])('%s', (_name, drafted, expected) => {
   expect(drafted).toMatchObject(expected);
 });
+
+test.each([
+  ['1s', 0],
+  ['7s', 1],
+])(
+  'leaving out a stored sync period of %s gives %i warnings, since 1s is now the default',
+  (period, warnings) => {
+    const stored = { rte: partOf({ 'updater.syncPeriod': period }) };
+    const findings = guardOmissions({
+      request: given({ fromFile: true }),
+      scope: scopeOf({ named: ['rte'] }),
+      changeSet: changeSetOf([], [MAP]),
+      current: revisionWith(stored),
+      stored: new Map(Object.entries(stored)),
+      declared: new Map([['rte', partOf()]]),
+      installed: ['rte'],
+    });
+    expect(findings).toHaveLength(warnings);
+  },
+);
