@@ -1,7 +1,7 @@
-import { difference, omitBy, pickBy, uniq } from 'es-toolkit';
+import { omitBy, pickBy, uniq } from 'es-toolkit';
 import { isDeepStrictEqual } from 'node:util';
 import { command } from '../base/command.js';
-import { asJson } from '../base/data.js';
+import { asJson, canonical } from '../base/data.js';
 import { fault, warning, type Finding } from '../base/finding.js';
 import { nameSome } from '../base/text.js';
 import { isUpdaterName, UPDATERS } from '../components/registry.js';
@@ -15,7 +15,8 @@ import { briefly, digestOf, hasStoredPool, isDefault } from '../history/parts.js
 import { isWorkload } from '../kube/kinds.js';
 import type { KubeObject } from '../kube/objects.js';
 import { describe, isTerminating, keyOf } from '../kube/objects.js';
-import { decodePools, isPoolRecord } from '../stack/updaters/pool-record.js';
+import { targetIn } from '../stack/updaters/installed-pools.js';
+import { decodePools, isPoolRecord, type RecordedPool } from '../stack/updaters/pool-record.js';
 import type { Provenance } from './request.js';
 import { isLeftAlone, movedExtras, partAfter, partWithout, type RevisionInput } from './revision.js';
 
@@ -130,33 +131,42 @@ export function guardOmissions(input: RevisionInput): Finding[] {
   return omitted ? [warning('Omitted', message, hint)] : [];
 }
 
-/**
- * A pool stays on record when its updater is removed, and its config does not. So a run that starts from the history
- * cannot keep it, and says so. If no updater has a config, a deploy would put a default one on every node, and is refused.
- */
-export function guardRecordedPools({
-  request: { provenance, restoring },
-  current,
-  stored,
-  changeSet,
-}: RevisionInput): Finding[] {
-  if (provenance.fromFile) return [];
+function hasUpdaterConfig({ current }: RevisionInput): boolean {
+  return Object.keys(current?.parts ?? {}).some(isUpdaterName);
+}
+
+/** The recorded pools whose target a run drops or changes, without the user having asked for that. */
+function forgottenPools(input: RevisionInput): RecordedPool[] {
+  const { request, stored, changeSet } = input;
   const written = changeSet.changes.find(({ manifest }) => isPoolRecord(manifest));
   const live = written?.live ?? changeSet.prune.targets.find((each) => isPoolRecord(each.live))?.live;
-  const namesIn = (record?: KubeObject) => ((record && decodePools(record)) ?? []).map(({ name }) => name);
-  const hasConfig = Object.keys(current?.parts ?? {}).some(isUpdaterName);
-  // For a deploy, `guardOmissions` names the pools that the installed config has.
+  const poolsIn = (record?: KubeObject) => (record && decodePools(record)) ?? [];
+  const after = poolsIn(written?.manifest);
+  const targetOf = ({ kubelet }: RecordedPool) => kubelet && canonical(targetIn(kubelet));
+  const givesTarget = request.provenance.paths.some((path) => path.includes('kubelet.topologyManager'));
   const isConfigured = (name: string) =>
-    name ? UPDATERS.some((updater) => hasStoredPool(stored.get(updater.name)?.settings, name)) : hasConfig;
-  const dropped = difference(namesIn(live), namesIn(written?.manifest)).filter(
-    (name) => !!restoring || !isConfigured(name),
-  );
-  if (dropped.length === 0) return [];
-  const pools = nameSome(
-    dropped.map((name) => (name ? `the pool ${name}` : "the updater's selector and target")),
-  );
-  const message = `The config of this run lacks ${pools}, so it would make tasd forget the target of those nodes.`;
-  return !hasConfig && !restoring && provenance.basedOn && !provenance.resets
+    name
+      ? UPDATERS.some((updater) => hasStoredPool(stored.get(updater.name)?.settings, name))
+      : hasUpdaterConfig(input);
+  return poolsIn(live).filter((pool) => {
+    const successor = after.find(({ name }) => name === pool.name);
+    // What a deploy drops from the installed config is named by `guardOmissions`.
+    if (isConfigured(pool.name)) return !successor && !!request.restoring;
+    return !successor || (targetOf(successor) !== targetOf(pool) && !givesTarget);
+  });
+}
+
+/**
+ * A pool stays on record when its updater is removed, and its config does not. So a run without a config file cannot
+ * keep it, and says so. If no updater has a config, --reuse-config has nothing to start from, and is refused.
+ */
+export function guardRecordedPools(input: RevisionInput): Finding[] {
+  const { provenance, restoring } = input.request;
+  const forgotten = provenance.fromFile ? [] : forgottenPools(input);
+  if (forgotten.length === 0) return [];
+  const pools = nameSome(forgotten.map(({ name }) => (name ? `the pool ${name}` : "the updater's nodes")));
+  const message = `This run would make tasd forget the target of ${pools}.`;
+  return provenance.basedOn && !provenance.resets && !restoring && !hasUpdaterConfig(input)
     ? [fault('Protected', message, GIVE_THE_WHOLE_CONFIG, LIFTED)]
     : [warning('Omitted', message, 'To keep that, deploy with the config that has it.')];
 }

@@ -27,6 +27,7 @@ export type Toleration = Wire<k8s.V1Toleration>;
 export interface Workload extends KubeObject {
   spec: {
     replicas?: number;
+    minReadySeconds?: number;
     selector: LabelSelector;
     updateStrategy?: {
       type?: string;

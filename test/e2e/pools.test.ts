@@ -128,16 +128,18 @@ test('nodes move when pools are gained, renamed, traded, narrowed, dropped and l
   expect(await h.has(POOL_RECORD)).toBe(false);
 });
 
-test.each(['deploy topology-updater --reuse-config', 'rollback 1'])(
-  '%s names the pools that it forgets because their updater was removed',
-  async (command) => {
-    await h.ok(`deploy topology-updater -f ${config({ gpu: GPU, dpdk: { ...DPDK, updater: 'nfd' } })}`);
-    await h.ok('remove rte');
-    const forgets = expect.stringContaining('lacks the pool gpu,') as unknown;
-    expect((await h.json(0, command)).warnings).toContainEqual(forgets);
-    expect((await h.json(0, command)).warnings).not.toContainEqual(forgets);
-  },
-);
+test.each([
+  'deploy topology-updater --reuse-config',
+  'deploy topology-updater --reuse-config --set pools.gpu.nodeSelector.pool=gpu',
+  'rollback 1',
+])('%s names the target that it forgets because its updater was removed', async (command) => {
+  const gpu = { ...GPU, kubelet: { topologyManagerPolicy: 'restricted' } };
+  await h.ok(`deploy topology-updater -f ${config({ gpu, dpdk: { ...DPDK, updater: 'nfd' } })}`);
+  await h.ok('remove rte');
+  const forgets = expect.stringContaining('forget the target of the pool gpu.') as unknown;
+  expect((await h.json(0, command)).warnings).toContainEqual(forgets);
+  expect((await h.json(0, command)).warnings).not.toContainEqual(forgets);
+});
 
 test('the record of the pools stays while an updater does, and the printed rights remove one updater of two', async () => {
   const file = config({ gpu: GPU, dpdk: { ...DPDK, updater: 'nfd' } }, { components: ['topology-updater'] });

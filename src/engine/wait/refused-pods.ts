@@ -47,7 +47,9 @@ export function lastingRefusalFinder(tryPod: (live: Workload) => Promise<PodTria
     const trial = await tryPod(live);
     // A webhook may only be starting.
     if (trial.verdict !== 'refused' || trial.text.includes('failed calling webhook')) return undefined;
-    const mayPass = fitsEmptyQuota(trial.text) && waitedMs < QUOTA_PATIENCE_MS;
+    // An old pod makes way only once a new one has been ready for `minReadySeconds`.
+    const patienceMs = QUOTA_PATIENCE_MS + (live.spec.minReadySeconds ?? 0) * 1000;
+    const mayPass = fitsEmptyQuota(trial.text) && waitedMs < patienceMs;
     return mayPass ? undefined : refusedPods(live, trial.text);
   };
 }
