@@ -1,4 +1,5 @@
 import { expect, onTestFinished, test } from 'vitest';
+import { valueAt } from '../../src/base/data.js';
 import { SERVICE_ACCOUNT } from '../../src/kube/kinds.js';
 import { refOf } from '../../src/kube/objects.js';
 import { eventually } from '../cluster/processes.js';
@@ -131,6 +132,13 @@ test('a quota that has room again a moment later fails no wait', async () => {
   await eventually(() => isTried);
   await h.delete(refOf(other));
   await running;
+});
+
+test('a quota that stays full fails the wait before its deadline', async () => {
+  const quota = object('v1', 'ResourceQuota', `${RTE_NAMESPACE}/one`, { spec: { hard: { pods: '1' } } });
+  await h.plant(namespace(RTE_NAMESPACE), quota);
+  await eventually(async () => valueAt(await h.get(refOf(quota)), ['status', 'hard']));
+  expect(await failure()).toMatchObject({ reason: 'Quota' });
 });
 
 test('an unschedulable pod fails early', async () => {

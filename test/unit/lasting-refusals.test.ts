@@ -1,35 +1,50 @@
-import { expect, onTestFinished, test, vi } from 'vitest';
-import { lastingRefusalFinder } from '../../src/engine/wait/refused-pods.js';
-import type { Workload } from '../../src/kube/types.js';
-import { workload } from '../e2e/objects.js';
+import { expect, test } from 'vitest';
+import { fitsEmptyQuota } from '../../src/engine/plan/quota.js';
+import { standstillTimer } from '../../src/engine/wait/refused-pods.js';
+import type { Pod } from '../../src/kube/types.js';
 
-const quota = (requested: string, limit: string) =>
-  `exceeded quota: all, requested: requests.cpu=${requested}, used: requests.cpu=${limit}, limited: requests.cpu=${limit}`;
-const FULL = quota('500m', '1');
-const always = () => true;
+const exceeded = (requested: string) =>
+  `exceeded quota: all, requested: requests.cpu=${requested}, used: requests.cpu=1, limited: requests.cpu=1`;
 
-test.each<[string, string, (second: number) => boolean, number | undefined, object?]>([
-  ['a policy', 'violates PodSecurity "baseline:latest"', () => false, 0],
-  ['a quota that is smaller than the pod', quota('2', '1'), always, 0],
-  ['a quota that demands limits', 'failed quota: all: must specify limits.cpu', always, 0],
-  ['a full quota, with a pod missing throughout', FULL, always, 16],
-  ['a full quota, with a minReadySeconds of 20', FULL, always, 36, { minReadySeconds: 20 }],
-  ['a full quota, with a pod missing from the tenth second', FULL, (second) => second >= 10, 26],
-  ['a full quota, with each missing pod made within seconds', FULL, (second) => second % 10 !== 9, undefined],
-  ["a quota that the workload's own pods fill", FULL, () => false, undefined],
-  ['a webhook that does not answer', 'failed calling webhook "a.test"', always, undefined],
-])(
-  'a refusal by %s ends a wait only once it is sure to last',
-  async (_name, text, lacksPodAt, endsAt, spec) => {
-    vi.useFakeTimers({ toFake: ['performance'] });
-    onTestFinished(() => void vi.useRealTimers());
-    const find = lastingRefusalFinder(() => Promise.resolve({ verdict: 'refused', text }));
-    const live = workload('DaemonSet', 'default/agent', undefined, spec) as Workload;
-    const refusedAt: number[] = [];
-    for (let second = 0; second < 60; second++) {
-      if (await find(live, lacksPodAt(second))) refusedAt.push(second);
-      vi.advanceTimersByTime(1000);
-    }
-    expect(refusedAt[0]).toBe(endsAt);
-  },
-);
+test.each([
+  [exceeded('500m'), true],
+  [exceeded('1'), true],
+  [exceeded('2'), false],
+  ['failed quota: all: must specify limits.cpu', false],
+  ['violates PodSecurity "baseline:latest"', false],
+])('whether room in the quota would end the refusal "%s" is %s', (text, fits) => {
+  expect(fitsEmptyQuota(text)).toBe(fits);
+});
+
+function pod({
+  uid = 'a',
+  phase = 'Running',
+  ready = 'True',
+  restartPolicy = 'Always',
+  ending = false,
+} = {}): Pod {
+  return {
+    apiVersion: 'v1',
+    kind: 'Pod',
+    metadata: { name: uid, uid, deletionTimestamp: ending ? '2020-01-01T00:00:00Z' : undefined },
+    spec: { containers: [], restartPolicy },
+    status: { phase, conditions: [{ type: 'Ready', status: ready }] },
+  };
+}
+
+const DONE = pod({ phase: 'Succeeded', ready: 'False', restartPolicy: 'Never' });
+const STARTING = pod({ phase: 'Pending', ready: 'False' });
+const thrice = (each: Pod) => [each, each, each];
+
+test.each<[string, Pod[], number]>([
+  ['a pod that stays ready', thrice(pod()), 2],
+  ['a pod that has ended', thrice(DONE), 2],
+  ['a pod that is starting', thrice(STARTING), 0],
+  ['a pod that is terminating', thrice(pod({ ending: true })), 0],
+  ["a Job's running pod", thrice(pod({ restartPolicy: 'Never' })), 0],
+  ['a pod that has turned ready', [STARTING, pod(), pod()], 1],
+  ['a pod that was replaced between two looks', [pod(), pod({ uid: 'b' }), pod({ uid: 'b' })], 1],
+])('a namespace with %s stands still only while nothing can make room', (_name, looks, ms) => {
+  const standstillMs = standstillTimer();
+  expect(looks.map((each, now) => standstillMs([each], now)).at(-1)).toBe(ms);
+});

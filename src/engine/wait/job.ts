@@ -3,9 +3,7 @@ import { sentence } from '../../base/text.js';
 import { EVENT, JOB } from '../../kube/kinds.js';
 import { describe, isTerminating, type KubeObject } from '../../kube/objects.js';
 import type { Event, Workload } from '../../kube/types.js';
-import { podCount } from '../plan/quota.js';
 import type { Run } from '../recorder.js';
-import { tryPod } from './pod-trial.js';
 import { readiness } from './readiness.js';
 import { lastingRefusalFinder } from './refused-pods.js';
 import { waitFor } from './wait.js';
@@ -20,7 +18,7 @@ export async function awaitJob(run: Run, job: KubeObject): Promise<void> {
       `${describe(job)} failed: ${sentence(cause)}`,
       'Correct the cause, then run the command again.',
     );
-  const findRefusal = lastingRefusalFinder((live) => tryPod(run.api, live));
+  const findRefusal = lastingRefusalFinder(run.api);
   await waitFor(run, job, (informer) => {
     let last = job;
     // With a TTL of 0 it may be gone before any check sees it finished, so each state is kept as it arrives.
@@ -42,8 +40,7 @@ export async function awaitJob(run: Run, job: KubeObject): Promise<void> {
       if (jobs.get(name)?.metadata.uid !== uid || isTerminating(last))
         throw fail(eventOf(/Exceeded$/)?.message ?? 'it was deleted before tasd saw it complete');
       if (eventOf(/^FailedCreate$/)) {
-        const live = last as Workload;
-        const refusal = await findRefusal(live, podCount(live) === 0);
+        const refusal = await findRefusal(last as Workload);
         if (refusal) throw new Failure(refusal);
       }
       return { status: message };

@@ -1,11 +1,16 @@
 import { command } from '../../base/command.js';
+import { valueOr } from '../../base/fact.js';
 import { fault, type Finding } from '../../base/finding.js';
 import { sentence } from '../../base/text.js';
+import type { Api } from '../../kube/client/api.js';
+import { ifAllowed } from '../../kube/client/errors.js';
 import { admissionHint } from '../../kube/client/hints.js';
-import { describe, type KubeObject } from '../../kube/objects.js';
-import type { Workload } from '../../kube/types.js';
+import { POD } from '../../kube/kinds.js';
+import { describe, isTerminating, isTrue, type KubeObject } from '../../kube/objects.js';
+import { hasEnded } from '../../kube/pods.js';
+import type { Pod, Workload } from '../../kube/types.js';
 import { fitsEmptyQuota } from '../plan/quota.js';
-import type { PodTrial } from './pod-trial.js';
+import { tryPod } from './pod-trial.js';
 
 const TRIAL_INTERVAL_MS = 2000;
 const QUOTA_PATIENCE_MS = 15_000;
@@ -28,28 +33,41 @@ export function refusedPods(workload: KubeObject, text: string): Finding {
   return fault('Quota', message, hint);
 }
 
+/** A pod that ends makes room in a quota, and one that turns ready may let an old one end. */
+function mayMakeRoom(pod: Pod): boolean {
+  const isLasting = isTrue(pod, 'Ready') && pod.spec?.restartPolicy === 'Always' && !isTerminating(pod);
+  return !isLasting && !hasEnded(pod);
+}
+
+/** Returns a function that tells for how long a namespace has had the same pods, none of which may make room. */
+export function standstillTimer(): (pods: readonly Pod[], now: number) => number {
+  let last: { uids: string; since: number } | undefined;
+  return (pods, now) => {
+    const uids = pods.map(({ metadata }) => metadata.uid).join();
+    if (pods.some(mayMakeRoom)) last = undefined;
+    else if (last?.uids !== uids) last = { uids, since: now };
+    return now - (last?.since ?? now);
+  };
+}
+
 /**
  * Returns a check for a workload or a Job whose controller has reported that it could not create a pod. That report
  * may date from before a fix, so a trial of the pod decides whether the refusal lasts.
- *
- * A full quota is normal while the workload has all of its pods. It also goes on counting a pod for a moment after
- * that pod has gone. So a full quota counts only once the workload has waited for room for a while.
  */
-export function lastingRefusalFinder(tryPod: (live: Workload) => Promise<PodTrial>) {
+export function lastingRefusalFinder(api: Api): (live: Workload) => Promise<Finding | undefined> {
+  const standstillMs = standstillTimer();
   let triedAt = -Infinity;
-  let waitingSince: number | undefined;
-  return async (live: Workload, waitsForRoom: boolean): Promise<Finding | undefined> => {
-    const now = performance.now();
-    waitingSince = waitsForRoom ? (waitingSince ?? now) : undefined;
-    const waitedMs = now - (waitingSince ?? now);
-    if (now - triedAt < TRIAL_INTERVAL_MS) return undefined;
-    triedAt = now;
-    const trial = await tryPod(live);
+  // A quota goes on counting a pod for a moment after it has gone, and a rollout waits `minReadySeconds` for each.
+  const staysFull = async ({ metadata: { namespace }, spec }: Workload) => {
+    const pods = valueOr(await ifAllowed(api.list<Pod>(POD, { namespace })), []);
+    return standstillMs(pods, performance.now()) >= QUOTA_PATIENCE_MS + (spec.minReadySeconds ?? 0) * 1000;
+  };
+  return async (live) => {
+    if (performance.now() - triedAt < TRIAL_INTERVAL_MS) return undefined;
+    triedAt = performance.now();
+    const trial = await tryPod(api, live);
     // A webhook may only be starting.
     if (trial.verdict !== 'refused' || trial.text.includes('failed calling webhook')) return undefined;
-    // An old pod makes way only once a new one has been ready for `minReadySeconds`.
-    const patienceMs = QUOTA_PATIENCE_MS + (live.spec.minReadySeconds ?? 0) * 1000;
-    const mayPass = fitsEmptyQuota(trial.text) && waitedMs < patienceMs;
-    return mayPass ? undefined : refusedPods(live, trial.text);
+    return !fitsEmptyQuota(trial.text) || (await staysFull(live)) ? refusedPods(live, trial.text) : undefined;
   };
 }

@@ -20,7 +20,6 @@ import {
   type RolloutRules,
   type Trouble,
 } from './diagnosis.js';
-import { tryPod } from './pod-trial.js';
 import { lastingRefusalFinder } from './refused-pods.js';
 import type { AskForRepair } from './repair.js';
 
@@ -68,7 +67,7 @@ export class RolloutWatch {
   private events?: Store<Event>;
   private nodes?: Store<Node>;
   private firstSeen = new Map<string, number>();
-  private readonly findRefusal = lastingRefusalFinder((live) => tryPod(this.run.api, live));
+  private readonly findRefusal: ReturnType<typeof lastingRefusalFinder>;
 
   constructor(
     private readonly run: Run,
@@ -82,6 +81,7 @@ export class RolloutWatch {
     this.onLeave = only?.onLeave;
     if (this.onLeave) this.nodes = informer.followShared<Node>('all nodes', NODE, { slim: slimNode });
     this.anyVersion = anyVersion;
+    this.findRefusal = lastingRefusalFinder(run.api);
     this.lacks = rules.followNodes?.(informer, run, ask);
     if (this.perNode) this.pods = informer.follow<Pod>(POD, podsOf(workload));
   }
@@ -210,13 +210,8 @@ export class RolloutWatch {
   }
 
   /** Admission's refusal of the workload's pods, if that will last. */
-  async refusal(live: Workload, tally: Tally, desired: number): Promise<Finding | undefined> {
-    if (!this.failedCreate(live)) return undefined;
-    const { good, lacking, starting, outdated } = tally;
-    // A Deployment creates a new pod before it deletes an old one, so only its condition shows that one is missing.
-    const lacksPod = good.size + lacking.size + outdated.size < desired || isTrue(live, 'ReplicaFailure');
-    // A pod that ends makes room, and one that turns ready lets an old one end.
-    const isMoving = starting.size > 0 || [...outdated.values()].some(isTerminating);
-    return this.findRefusal(live, lacksPod && !isMoving);
+  async refusal(live: Workload, { good, lacking }: Tally, desired: number): Promise<Finding | undefined> {
+    const needsPods = good.size + lacking.size < desired;
+    return needsPods && this.failedCreate(live) ? this.findRefusal(live) : undefined;
   }
 }

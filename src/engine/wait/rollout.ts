@@ -14,6 +14,7 @@ import { appliedPart } from '../state/managed-fields.js';
 import { lookHint, summarise, type Trouble } from './diagnosis.js';
 import { forgottenPodFinder } from './forgotten-pods.js';
 import { isObserved, UNOBSERVED } from './readiness.js';
+import { refusedPods } from './refused-pods.js';
 import {
   allowedUnready,
   isComplete,
@@ -129,9 +130,12 @@ class RolloutCheck {
     if (!last) return explainUnobserved(workload);
     const what = `${describe(workload)}: ${this.status}`;
     const [states, { all }] = [watch.stragglers(last.tally), watch.troubles(last.tally)];
-    const parts = [what, describeStragglers(states, all, watch.perNode), watch.failedCreate(last.live)];
+    const refusal = watch.failedCreate(last.live);
+    const parts = [what, describeStragglers(states, all, watch.perNode), refusal];
     const [trouble] = all.values();
-    const hint = trouble?.hint ?? (last.tally.lacking.size > 0 ? watch.lackingHint : undefined);
+    const ofRefusal =
+      refusal && last.tally.starting.size === 0 ? refusedPods(workload, refusal).hint : undefined;
+    const hint = trouble?.hint ?? (last.tally.lacking.size > 0 ? watch.lackingHint : ofRefusal);
     return {
       what: parts.filter(Boolean).join('; '),
       hint: hint ?? this.describeHint(workload),
