@@ -152,14 +152,14 @@ function checkConfig(
   }
   const outdated = purpose === 'diff' ? [] : guardOutdated(provenance, valueOf(state.history).revisions);
   if (outdated.length > 0) return { refusals: outdated, advice: [] };
-  if (restoring) return { refusals: [], advice: guardRecordedPools(input) };
+  if (restoring) return { refusals: [], advice: guardRecordedPools(input, poolsFoundIn(state)) };
   const asked =
     purpose === 'diff'
       ? { ...input, request: { ...request, provenance: { ...provenance, resets: true } } }
       : input;
   const findings = [
     ...guardOmissions(asked),
-    ...guardRecordedPools(asked),
+    ...guardRecordedPools(asked, poolsFoundIn(state)),
     ...guardTakenBack(asked),
     ...adviseRoutingLeftOn(input),
     ...guardSwitch(input),

@@ -1,4 +1,4 @@
-import { omitBy, pickBy, uniq } from 'es-toolkit';
+import { differenceBy, omitBy, pickBy, uniq } from 'es-toolkit';
 import { isDeepStrictEqual } from 'node:util';
 import { command } from '../base/command.js';
 import { asJson, canonical } from '../base/data.js';
@@ -16,6 +16,7 @@ import { isWorkload } from '../kube/kinds.js';
 import type { KubeObject } from '../kube/objects.js';
 import { describe, isTerminating, keyOf } from '../kube/objects.js';
 import { targetIn } from '../stack/updaters/installed-pools.js';
+import { recordOf } from '../stack/updaters/pool-changes.js';
 import { decodePools, isPoolRecord, type RecordedPool } from '../stack/updaters/pool-record.js';
 import type { Provenance } from './request.js';
 import { isLeftAlone, movedExtras, partAfter, partWithout, type RevisionInput } from './revision.js';
@@ -135,37 +136,39 @@ function hasUpdaterConfig({ current }: RevisionInput): boolean {
   return Object.keys(current?.parts ?? {}).some(isUpdaterName);
 }
 
-/** The recorded pools whose target a run drops or changes, without the user having asked for that. */
-function forgottenPools(input: RevisionInput): RecordedPool[] {
-  const { request, stored, changeSet } = input;
-  const written = changeSet.changes.find(({ manifest }) => isPoolRecord(manifest));
-  const live = written?.live ?? changeSet.prune.targets.find((each) => isPoolRecord(each.live))?.live;
-  const poolsIn = (record?: KubeObject) => (record && decodePools(record)) ?? [];
-  const after = poolsIn(written?.manifest);
-  const targetOf = ({ kubelet }: RecordedPool) => kubelet && canonical(targetIn(kubelet));
-  const givesTarget = request.provenance.paths.some((path) => path.includes('kubelet.topologyManager'));
-  const isConfigured = (name: string) =>
-    name
-      ? UPDATERS.some((updater) => hasStoredPool(stored.get(updater.name)?.settings, name))
-      : hasUpdaterConfig(input);
-  return poolsIn(live).filter((pool) => {
-    const successor = after.find(({ name }) => name === pool.name);
-    // What a deploy drops from the installed config is named by `guardOmissions`.
-    if (isConfigured(pool.name)) return !successor && !!request.restoring;
-    return !successor || (targetOf(successor) !== targetOf(pool) && !givesTarget);
-  });
+/** Those of the `found` pools whose target a run drops or changes. A run without an updater or a record changes none. */
+function retargetedPools(
+  { changeSet, scope, request }: RevisionInput,
+  found: readonly RecordedPool[],
+): RecordedPool[] {
+  const written = changeSet.changes.find(({ manifest }) => isPoolRecord(manifest))?.manifest;
+  const hasUpdater = [...scope.named, ...scope.implied].some(isUpdaterName);
+  if (!recordOf(found, request.spec) || !(written ?? hasUpdater)) return [];
+  const targetOf = ({ name, kubelet }: RecordedPool) => canonical([name, kubelet && targetIn(kubelet)]);
+  return differenceBy(found, (written && decodePools(written)) ?? [], targetOf);
+}
+
+/** Whether the user sets a pool's target in this deploy, or hears from `guardOmissions` that it is reset. */
+function isAccountedFor(input: RevisionInput, { name }: RecordedPool): boolean {
+  const isSet = input.request.provenance.paths.some(
+    (path) => path.endsWith('kubelet.topologyManagerPolicy') && (poolOfSetting(path) ?? '') === name,
+  );
+  const isStored = name
+    ? UPDATERS.some((updater) => hasStoredPool(input.stored.get(updater.name)?.settings, name))
+    : hasUpdaterConfig(input);
+  return isSet || isStored;
 }
 
 /**
  * A pool stays on record when its updater is removed, and its config does not. So a run without a config file cannot
  * keep it, and says so. If no updater has a config, --reuse-config has nothing to start from, and is refused.
  */
-export function guardRecordedPools(input: RevisionInput): Finding[] {
+export function guardRecordedPools(input: RevisionInput, found: readonly RecordedPool[]): Finding[] {
   const { provenance, restoring } = input.request;
-  const forgotten = provenance.fromFile ? [] : forgottenPools(input);
-  if (forgotten.length === 0) return [];
-  const pools = nameSome(forgotten.map(({ name }) => (name ? `the pool ${name}` : "the updater's nodes")));
-  const message = `This run would make tasd forget the target of ${pools}.`;
+  const lost = retargetedPools(input, found).filter((pool) => !!restoring || !isAccountedFor(input, pool));
+  if (provenance.fromFile || lost.length === 0) return [];
+  const pools = nameSome(lost.map(({ name }) => (name ? `the pool ${name}` : "the updater's nodes")));
+  const message = `This run would drop or change the target of ${pools}.`;
   return provenance.basedOn && !provenance.resets && !restoring && !hasUpdaterConfig(input)
     ? [fault('Protected', message, GIVE_THE_WHOLE_CONFIG, LIFTED)]
     : [warning('Omitted', message, 'To keep that, deploy with the config that has it.')];

@@ -130,13 +130,13 @@ test('nodes move when pools are gained, renamed, traded, narrowed, dropped and l
 
 test.each([
   'deploy topology-updater --reuse-config',
-  'deploy topology-updater --reuse-config --set pools.gpu.nodeSelector.pool=gpu',
+  'deploy topology-updater --reuse-config --set pools.gpu.nodeSelector.pool=gpu --set pools.dpdk.kubelet.topologyManagerPolicy=single-numa-node',
   'rollback 1',
 ])('%s names the target that it forgets because its updater was removed', async (command) => {
   const gpu = { ...GPU, kubelet: { topologyManagerPolicy: 'restricted' } };
   await h.ok(`deploy topology-updater -f ${config({ gpu, dpdk: { ...DPDK, updater: 'nfd' } })}`);
   await h.ok('remove rte');
-  const forgets = expect.stringContaining('forget the target of the pool gpu.') as unknown;
+  const forgets = expect.stringContaining('the target of the pool gpu.') as unknown;
   expect((await h.json(0, command)).warnings).toContainEqual(forgets);
   expect((await h.json(0, command)).warnings).not.toContainEqual(forgets);
 });
