@@ -27,6 +27,8 @@ const GIVE_A_CONFIG =
   'Pass the file with -f, --reuse-config to keep the installed settings, or --reset-config to go back to the defaults.';
 const GIVE_THE_WHOLE_CONFIG = 'Pass the whole config with -f, or --reset-config to go back to the defaults.';
 const LIFTED = { liftedBy: '--reset-config' };
+/** The settings that give nodes their target, or that leave them alone. */
+const TARGET_SETTINGS = /(kubelet\.topologyManager\w+|\.updater)$/;
 
 /** A stored part that a run replaces or removes. */
 interface Replacement {
@@ -136,27 +138,37 @@ function hasUpdaterConfig({ current }: RevisionInput): boolean {
   return Object.keys(current?.parts ?? {}).some(isUpdaterName);
 }
 
-/** Those of the `found` pools whose target a run drops or changes. A run without an updater or a record changes none. */
-function retargetedPools(
-  { changeSet, scope, request }: RevisionInput,
+/** The pools that are on record after a run. A run without an updater or a record leaves the `found` ones. */
+function poolsAfter(
+  { changeSet, scope }: RevisionInput,
   found: readonly RecordedPool[],
-): RecordedPool[] {
+): readonly RecordedPool[] {
   const written = changeSet.changes.find(({ manifest }) => isPoolRecord(manifest))?.manifest;
-  const hasUpdater = [...scope.named, ...scope.implied].some(isUpdaterName);
-  if (!recordOf(found, request.spec) || !(written ?? hasUpdater)) return [];
-  const targetOf = ({ name, kubelet }: RecordedPool) => canonical([name, kubelet && targetIn(kubelet)]);
-  return differenceBy(found, (written && decodePools(written)) ?? [], targetOf);
+  if (written) return decodePools(written) ?? [];
+  return [...scope.named, ...scope.implied].some(isUpdaterName) ? [] : found;
 }
 
-/** Whether the user sets a pool's target in this deploy, or hears from `guardOmissions` that it is reset. */
-function isAccountedFor(input: RevisionInput, { name }: RecordedPool): boolean {
-  const isSet = input.request.provenance.paths.some(
-    (path) => path.endsWith('kubelet.topologyManagerPolicy') && (poolOfSetting(path) ?? '') === name,
-  );
+/** Whether a deploy's flags ask for a pool's new target, or `guardOmissions` reports what becomes of the pool. */
+function isAccountedFor(input: RevisionInput, name: string, stays: boolean): boolean {
+  const { paths, basedOn } = input.request.provenance;
+  const setsTargetOf = (pool: string) =>
+    paths.some((path) => TARGET_SETTINGS.test(path) && (poolOfSetting(path) ?? '') === pool);
   const isStored = name
     ? UPDATERS.some((updater) => hasStoredPool(input.stored.get(updater.name)?.settings, name))
     : hasUpdaterConfig(input);
-  return isSet || isStored;
+  return setsTargetOf(name) || (isStored && (!stays || !basedOn || setsTargetOf('')));
+}
+
+/** Those of the `found` pools whose target a run drops or changes, and of which the user would not otherwise hear. */
+function retargetedPools(input: RevisionInput, found: readonly RecordedPool[]): RecordedPool[] {
+  const { spec, provenance, restoring } = input.request;
+  if (provenance.fromFile || !recordOf(found, spec)) return [];
+  const after = poolsAfter(input, found);
+  const targetOf = ({ name, kubelet }: RecordedPool) => canonical([name, kubelet && targetIn(kubelet)]);
+  const staying = new Set(after.map(({ name }) => name));
+  return differenceBy(found, after, targetOf).filter(
+    ({ name }) => !!restoring || !isAccountedFor(input, name, staying.has(name)),
+  );
 }
 
 /**
@@ -165,8 +177,8 @@ function isAccountedFor(input: RevisionInput, { name }: RecordedPool): boolean {
  */
 export function guardRecordedPools(input: RevisionInput, found: readonly RecordedPool[]): Finding[] {
   const { provenance, restoring } = input.request;
-  const lost = retargetedPools(input, found).filter((pool) => !!restoring || !isAccountedFor(input, pool));
-  if (provenance.fromFile || lost.length === 0) return [];
+  const lost = retargetedPools(input, found);
+  if (lost.length === 0) return [];
   const pools = nameSome(lost.map(({ name }) => (name ? `the pool ${name}` : "the updater's nodes")));
   const message = `This run would drop or change the target of ${pools}.`;
   return provenance.basedOn && !provenance.resets && !restoring && !hasUpdaterConfig(input)

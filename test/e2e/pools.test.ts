@@ -141,6 +141,19 @@ test.each([
   expect((await h.json(0, command)).warnings).not.toContainEqual(forgets);
 });
 
+test("--reuse-config names a pool that takes on the shared target which another pool's run stored", async () => {
+  await h.ok(`deploy rte -f ${config({ gpu: GPU, dpdk: DPDK })}`);
+  const dpdk = { ...DPDK, kubelet: { topologyManagerPolicy: 'single-numa-node' } };
+  const shared = { kubelet: { topologyManagerPolicy: 'restricted' } };
+  await h.ok(`deploy --pool gpu -f ${config({ gpu: GPU, dpdk }, shared)}`);
+  const warns = async (flags: string) =>
+    (await h.ok(`deploy --reuse-config --pool dpdk --dry-run ${flags}`)).stderr.includes(
+      'target of the pool dpdk',
+    );
+  const asked = '--set pools.dpdk.kubelet.topologyManagerPolicy=restricted';
+  expect([await warns(''), await warns(asked)]).toEqual([true, false]);
+});
+
 test('the record of the pools stays while an updater does, and the printed rights remove one updater of two', async () => {
   const file = config({ gpu: GPU, dpdk: { ...DPDK, updater: 'nfd' } }, { components: ['topology-updater'] });
   await h.ok(`deploy -f ${file}`);
