@@ -27,8 +27,6 @@ const GIVE_A_CONFIG =
   'Pass the file with -f, --reuse-config to keep the installed settings, or --reset-config to go back to the defaults.';
 const GIVE_THE_WHOLE_CONFIG = 'Pass the whole config with -f, or --reset-config to go back to the defaults.';
 const LIFTED = { liftedBy: '--reset-config' };
-/** The settings that give nodes their target, or that leave them alone. */
-const TARGET_SETTINGS = /(kubelet\.topologyManager\w+|\.updater)$/;
 
 /** A stored part that a run replaces or removes. */
 interface Replacement {
@@ -152,7 +150,9 @@ function poolsAfter(
 function isAccountedFor(input: RevisionInput, name: string, stays: boolean): boolean {
   const { paths, basedOn } = input.request.provenance;
   const setsTargetOf = (pool: string) =>
-    paths.some((path) => TARGET_SETTINGS.test(path) && (poolOfSetting(path) ?? '') === pool);
+    paths.some(
+      (path) => path.endsWith('kubelet.topologyManagerPolicy') && (poolOfSetting(path) ?? '') === pool,
+    );
   const isStored = name
     ? UPDATERS.some((updater) => hasStoredPool(input.stored.get(updater.name)?.settings, name))
     : hasUpdaterConfig(input);

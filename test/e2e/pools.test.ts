@@ -130,7 +130,7 @@ test('nodes move when pools are gained, renamed, traded, narrowed, dropped and l
 
 test.each([
   'deploy topology-updater --reuse-config',
-  'deploy topology-updater --reuse-config --set pools.gpu.nodeSelector.pool=gpu --set pools.dpdk.kubelet.topologyManagerPolicy=single-numa-node',
+  'deploy topology-updater --reuse-config --set pools.gpu.nodeSelector.pool=gpu --set pools.gpu.updater=nfd --set pools.dpdk.kubelet.topologyManagerPolicy=single-numa-node',
   'rollback 1',
 ])('%s names the target that it forgets because its updater was removed', async (command) => {
   const gpu = { ...GPU, kubelet: { topologyManagerPolicy: 'restricted' } };

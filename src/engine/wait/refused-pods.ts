@@ -1,12 +1,13 @@
 import { command } from '../../base/command.js';
+import { all } from '../../base/errors.js';
 import { valueOr } from '../../base/fact.js';
 import { fault, type Finding } from '../../base/finding.js';
 import { sentence } from '../../base/text.js';
 import type { Api } from '../../kube/client/api.js';
 import { ifAllowed } from '../../kube/client/errors.js';
 import { admissionHint } from '../../kube/client/hints.js';
-import { POD } from '../../kube/kinds.js';
-import { describe, isTerminating, isTrue, type KubeObject } from '../../kube/objects.js';
+import { DAEMON_SET, DEPLOYMENT, POD, STATEFUL_SET } from '../../kube/kinds.js';
+import { describe, isTerminating, isTrue, type Kind, type KubeObject } from '../../kube/objects.js';
 import { hasEnded } from '../../kube/pods.js';
 import type { Pod, Workload } from '../../kube/types.js';
 import { fitsEmptyQuota } from '../plan/quota.js';
@@ -57,10 +58,14 @@ export function standstillTimer(): (pods: readonly Pod[], now: number) => number
 export function lastingRefusalFinder(api: Api): (live: Workload) => Promise<Finding | undefined> {
   const standstillMs = standstillTimer();
   let triedAt = -Infinity;
-  // A quota goes on counting a pod for a moment after it has gone, and a rollout waits `minReadySeconds` for each.
-  const staysFull = async ({ metadata: { namespace }, spec }: Workload) => {
-    const pods = valueOr(await ifAllowed(api.list<Pod>(POD, { namespace })), []);
-    return standstillMs(pods, performance.now()) >= QUOTA_PATIENCE_MS + (spec.minReadySeconds ?? 0) * 1000;
+  // A quota goes on counting a pod for a moment after it has gone, and any rollout there may wait `minReadySeconds`.
+  const staysFull = async (live: Workload) => {
+    const list = async <T extends KubeObject>(kind: Kind) =>
+      valueOr(await ifAllowed(api.list<T>(kind, { namespace: live.metadata.namespace })), []);
+    const overdueMs = standstillMs(await list<Pod>(POD), performance.now()) - QUOTA_PATIENCE_MS;
+    if (overdueMs < 0) return false;
+    const workloads = await all([DEPLOYMENT, DAEMON_SET, STATEFUL_SET].map(list<Workload>));
+    return [live, ...workloads.flat()].every(({ spec }) => overdueMs >= (spec.minReadySeconds ?? 0) * 1000);
   };
   return async (live) => {
     if (performance.now() - triedAt < TRIAL_INTERVAL_MS) return undefined;
