@@ -42,6 +42,11 @@ test.each<[string, Pod[], number]>([
   ['a pod that is starting', thrice(STARTING), 0],
   ['a pod that is terminating', thrice(pod({ ending: true })), 0],
   ["a Job's running pod", thrice(pod({ restartPolicy: 'Never' })), 0],
+  [
+    'a pod with a deadline',
+    thrice({ ...pod(), spec: { containers: [], restartPolicy: 'Always', activeDeadlineSeconds: 60 } }),
+    0,
+  ],
   ['a pod that has turned ready', [STARTING, pod(), pod()], 1],
   ['a pod that was replaced between two looks', [pod(), pod({ uid: 'b' }), pod({ uid: 'b' })], 1],
 ])('a namespace with %s stands still only while nothing can make room', (_name, looks, ms) => {

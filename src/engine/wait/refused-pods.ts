@@ -36,8 +36,9 @@ export function refusedPods(workload: KubeObject, text: string): Finding {
 
 /** A pod that ends makes room in a quota, and one that turns ready may let an old one end. */
 function mayMakeRoom(pod: Pod): boolean {
-  const isLasting = isTrue(pod, 'Ready') && pod.spec?.restartPolicy === 'Always' && !isTerminating(pod);
-  return !isLasting && !hasEnded(pod);
+  const willEnd =
+    isTerminating(pod) || pod.spec?.restartPolicy !== 'Always' || !!pod.spec.activeDeadlineSeconds;
+  return !hasEnded(pod) && (willEnd || !isTrue(pod, 'Ready'));
 }
 
 /** Returns a function that tells for how long a namespace has had the same pods, none of which may make room. */
