@@ -1,6 +1,6 @@
 import { type ClusterChoice, withCluster } from '../base/command.js';
 import { usageError } from '../base/errors.js';
-import { accessIn } from '../config/load.js';
+import { accessIn } from '../stack/config/load.js';
 import { openTerminal, type Streams } from '../output/terminal.js';
 import { Call } from './call.js';
 import { commandNamed, COMMANDS } from './catalogue.js';
@@ -10,7 +10,7 @@ import type { Parsed } from './parsed.js';
 import type { CommandSpec } from './spec.js';
 
 // The parser is kept small for a fast start, so it gets these from here on the few runs that need them.
-export { COMPONENT_NAMES } from '../components/registry.js';
+export { COMPONENT_NAMES } from '../stack/components/registry.js';
 export { complete } from './complete.js';
 
 const SIGNALS = { SIGINT: 130, SIGTERM: 143 } as const;

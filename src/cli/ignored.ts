@@ -1,11 +1,11 @@
 import { usageError } from '../base/errors.js';
-import { COMPONENT_NAMES, COMPONENTS, UPDATERS } from '../components/registry.js';
-import { withSetting } from '../config/merge.js';
-import { setOverride } from '../config/overrides.js';
-import { flatten, isWithin } from '../config/paths.js';
+import { COMPONENT_NAMES, COMPONENTS, UPDATERS } from '../stack/components/registry.js';
+import { withSetting } from '../stack/config/merge.js';
+import { setOverride } from '../stack/config/overrides.js';
+import { flatten, isWithin } from '../stack/config/paths.js';
 import { concerns } from '../history/parts.js';
-import type { StackRequest } from '../operations/request.js';
-import { sharedShape } from '../settings/shared.js';
+import type { StackRequest } from '../stack/command/request.js';
+import { sharedShape } from '../stack/settings/shared.js';
 import { configuredUpdaters, isAll, lacksUpdater, withDependencies } from '../stack/selection.js';
 import type { Given } from './parsed.js';
 import { type CommandSpec, flagsOf, settingsUsedBy } from './spec.js';

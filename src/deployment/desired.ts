@@ -1,13 +1,13 @@
 import { uniqBy } from 'es-toolkit';
-import { type Component, COMPONENTS, isUpdaterName } from '../components/registry.js';
-import { layersOf, mergeLayers } from '../config/load.js';
-import { type Extra, type Spec, splitConfig } from '../config/spec.js';
+import { type Component, COMPONENTS, isUpdaterName } from '../stack/components/registry.js';
+import { layersOf, mergeLayers } from '../stack/config/load.js';
+import { type Extra, type Spec, splitConfig } from '../stack/config/spec.js';
 import { arrange } from '../engine/plan/order.js';
 import type { Part } from '../history/format.js';
 import { declaredBy, partOfRun, withoutPools } from '../history/parts.js';
 import type { Resource } from '../kube/kinds.js';
 import { keyOf } from '../kube/objects.js';
-import type { Facts } from '../platform/facts.js';
+import type { Facts } from '../stack/platform/facts.js';
 import { buildStack, isFor, type ReadStack, recordEntries } from '../stack/build.js';
 import { scopeExtras } from '../stack/customise/extras.js';
 import { dependenciesOf } from '../stack/selection.js';

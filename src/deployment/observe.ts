@@ -3,7 +3,7 @@ import { all } from '../base/errors.js';
 import { known, valueOr } from '../base/fact.js';
 import type { Member } from '../engine/plan/comparison.js';
 import { listingMissing } from '../engine/plan/permissions.js';
-import type { Run } from '../engine/recorder.js';
+import type { Run } from '../kube/recorder.js';
 import type { Part } from '../history/format.js';
 import type { Api } from '../kube/client/api.js';
 import { keyOf, refOf } from '../kube/objects.js';

@@ -1,6 +1,6 @@
 import type { Fact } from '../base/fact.js';
-import type { Component } from '../components/registry.js';
-import type { RunOptions, Spec } from '../config/spec.js';
+import type { Component } from '../stack/components/registry.js';
+import type { RunOptions, Spec } from '../stack/config/spec.js';
 import type { Policy } from '../engine/plan/change.js';
 import type { FleetRun, Part, Revision } from '../history/format.js';
 import type { Api } from '../kube/client/api.js';

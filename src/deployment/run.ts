@@ -10,7 +10,7 @@ import { canaryWithoutBackup } from '../engine/plan/deploy.js';
 import type { Step } from '../engine/plan/plan.js';
 import { layOut, preview } from '../engine/plan/preview.js';
 import { readUndo } from '../engine/plan/rollback.js';
-import { type ObjectResult, Recorder, type Run, type WritingRun } from '../engine/recorder.js';
+import { type ObjectResult, Recorder, type Run, type WritingRun } from '../kube/recorder.js';
 import { describeOwner, whoManages } from '../engine/state/ownership.js';
 import { type Locked, withLock } from '../engine/state/with-lock.js';
 import { forget } from '../history/installed.js';

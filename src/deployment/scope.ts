@@ -1,6 +1,6 @@
 import { partition } from 'es-toolkit';
-import { isUpdaterName, UPDATERS } from '../components/registry.js';
-import { isOfPoolLeftAlone, poolOfSetting, poolsOf } from '../config/pools.js';
+import { isUpdaterName, UPDATERS } from '../stack/components/registry.js';
+import { isOfPoolLeftAlone, poolOfSetting, poolsOf } from '../stack/config/pools.js';
 import type { Member } from '../engine/plan/comparison.js';
 import { type Inventory, listedIn } from '../engine/state/inventory.js';
 import { isInstalled } from '../engine/state/recovery.js';

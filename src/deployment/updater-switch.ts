@@ -4,9 +4,9 @@ import { command } from '../base/command.js';
 import { valueAt } from '../base/data.js';
 import { fault, type Finding, warning } from '../base/finding.js';
 import { nameSome } from '../base/text.js';
-import { UPDATERS } from '../components/registry.js';
-import { flatten } from '../config/paths.js';
-import { poolsOf, settingsOf } from '../config/pools.js';
+import { UPDATERS } from '../stack/components/registry.js';
+import { flatten } from '../stack/config/paths.js';
+import { poolsOf, settingsOf } from '../stack/config/pools.js';
 import { hasStoredPool } from '../history/parts.js';
 import type { RevisionInput } from './revision.js';
 

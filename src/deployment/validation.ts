@@ -2,11 +2,11 @@ import { compact, uniq } from 'es-toolkit';
 import { all, Failure, findingsOf, isExpected, LateUsageError } from '../base/errors.js';
 import { UNKNOWN, valueOf, valueOr } from '../base/fact.js';
 import type { Finding } from '../base/finding.js';
-import { placementOf } from '../components/parts/pool.js';
-import { type Component, isUpdaterName } from '../components/registry.js';
-import { hasPools, sitesOf } from '../config/pools.js';
+import { placementOf } from '../stack/components/parts/pool.js';
+import { type Component, isUpdaterName } from '../stack/components/registry.js';
+import { hasPools, sitesOf } from '../stack/config/pools.js';
 import type { Change } from '../engine/plan/change.js';
-import type { Run } from '../engine/recorder.js';
+import type { Run } from '../kube/recorder.js';
 import { ownerOf } from '../engine/state/ownership.js';
 import { isInstalled } from '../engine/state/recovery.js';
 import {
@@ -17,15 +17,15 @@ import {
   nodesToCheck,
   uncheckedNodes,
 } from '../health/checks/validation.js';
-import type { Examination } from '../health/snapshot/file.js';
+import type { Examination } from '../stack/snapshot/file.js';
 import { ifAllowed } from '../kube/client/errors.js';
 import { namesOf } from '../kube/nodes.js';
 import type { KubeObject } from '../kube/objects.js';
 import type { Node, Workload } from '../kube/types.js';
 import { type Kubelets, readKubelets } from '../kubelet/sources.js';
-import { serverVersion } from '../platform/detect.js';
-import { offlineFacts } from '../platform/facts.js';
-import { barredNodes, judgeTaints } from '../stack/guards/unchecked-nodes.js';
+import { serverVersion } from '../stack/platform/detect.js';
+import { offlineFacts } from '../stack/platform/facts.js';
+import { barredNodes, judgeTaints } from '../stack/updaters/unchecked-nodes.js';
 import { listRendered, noteManager, renderedAs } from '../stack/rendered.js';
 import { installedPoolsOf, requirePools } from '../stack/updaters/installed-pools.js';
 import { policyFileOf } from '../stack/updaters/policy-sources.js';

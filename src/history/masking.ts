@@ -6,7 +6,7 @@ import { nameSome } from '../base/text.js';
 import { withCopiesMasked } from '../engine/plan/secrets.js';
 import { is, SECRET } from '../kube/kinds.js';
 import { describe, keyOf, withMetadata, type KubeObject } from '../kube/objects.js';
-import type { Customisation } from '../settings/component.js';
+import type { Customisation } from '../stack/settings/component.js';
 import type { Part } from './format.js';
 
 /** Stands for a Secret's value. It is no base64, so as `data` no server would store it. */

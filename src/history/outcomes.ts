@@ -1,5 +1,5 @@
 import { difference, intersection, omit, pick, union, uniq } from 'es-toolkit';
-import { COMPONENT_NAMES, isForScheduling, isUpdaterName } from '../components/registry.js';
+import { COMPONENT_NAMES, isForScheduling, isUpdaterName } from '../stack/components/registry.js';
 import { currentOf, type Draft, type Revision } from './format.js';
 
 // An outcome belongs to a part. A component's config is good only once a run that included that component has

@@ -2,7 +2,7 @@ import { mapValues, omit, pick, union } from 'es-toolkit';
 import { canonical } from '../base/data.js';
 import { all, failure } from '../base/errors.js';
 import { VERSION } from '../base/version.js';
-import { DEFAULT_CONFIG } from '../config/config.js';
+import { DEFAULT_CONFIG } from '../stack/config/config.js';
 import { type Step, stepId } from '../engine/plan/plan.js';
 import { inventoryObject } from '../engine/state/inventory.js';
 import { HISTORY_COMPONENT } from '../engine/state/ownership.js';

@@ -4,7 +4,7 @@ import * as z from 'zod/mini';
 import { all, failure } from '../base/errors.js';
 import { parseJson } from '../base/json.js';
 import { VERSION } from '../base/version.js';
-import { UPDATERS } from '../components/registry.js';
+import { UPDATERS } from '../stack/components/registry.js';
 import { hasUnfinishedCanary, readInventoryIfAble } from '../engine/state/inventory.js';
 import { HOME } from '../engine/state/ownership.js';
 import { toDeleteRecord, toWriteRecord } from '../engine/state/warrants.js';

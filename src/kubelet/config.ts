@@ -1,6 +1,6 @@
 import * as z from 'zod/mini';
-import { check } from '../input/check.js';
-import type { Document } from '../input/documents.js';
+import { check } from '../base/input/check.js';
+import type { Document } from '../base/input/documents.js';
 
 const text = (fallback = '') => z._default(z.string(), fallback);
 const texts = z.optional(z.record(z.string(), z.string()));

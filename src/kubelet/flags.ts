@@ -3,7 +3,7 @@ import { type Fields, isFields, isList, overlay } from '../base/data.js';
 import { usageError } from '../base/errors.js';
 import { fault, type Finding } from '../base/finding.js';
 import { nearest, wordsIn } from '../base/text.js';
-import { type Document, documentOf } from '../input/documents.js';
+import { type Document, documentOf } from '../base/input/documents.js';
 import type { KubeletConfig } from './config.js';
 import { GATES_MINOR } from './feature-gates.js';
 import { expectedOfFlag } from './field-types.js';

@@ -1,4 +1,4 @@
-import { check } from '../input/check.js';
+import { check } from '../base/input/check.js';
 import { sum } from '../kube/quantity.js';
 
 // Puts a kubelet's settings together as its platform and the kubelet do: defaults, the file, drop-ins, and then flags.
@@ -6,7 +6,7 @@ import { sum } from '../kube/quantity.js';
 import { pick, pickBy, isEmptyObject, omitBy, mapValues, omit } from 'es-toolkit';
 import { type Fields, valueAt, overlay } from '../base/data.js';
 import type { Finding } from '../base/finding.js';
-import { type Document, documentOf } from '../input/documents.js';
+import { type Document, documentOf } from '../base/input/documents.js';
 import { formatQuantity } from '../kube/quantity.js';
 import { type KubeletConfig, kubeletShape, readKubeletConfig } from './config.js';
 import { GATES_MINOR } from './feature-gates.js';

@@ -5,7 +5,7 @@ import { nearest } from '../base/text.js';
 import { DURATION, milliseconds } from '../base/time.js';
 import { parseQuantity } from '../kube/quantity.js';
 import { ALIGNING_POLICY } from '../numa/zones.js';
-import { type TargetPolicy, TOPOLOGY_POLICIES, TOPOLOGY_SCOPES } from '../settings/shared.js';
+import { type TargetPolicy, TOPOLOGY_POLICIES, TOPOLOGY_SCOPES } from '../stack/settings/shared.js';
 import type { KubeletConfig } from './config.js';
 import { amountOf, FATAL, isAmount, RESERVATIONS, wrongSetting } from './findings.js';
 import { checkMemory } from './memory.js';

@@ -3,7 +3,7 @@ import { command } from '../base/command.js';
 import { type Fields, valueAt } from '../base/data.js';
 import { fault, type Finding } from '../base/finding.js';
 import { DURATION, milliseconds } from '../base/time.js';
-import type { TargetPolicy } from '../settings/shared.js';
+import type { TargetPolicy } from '../stack/settings/shared.js';
 import type { KubeletConfig } from './config.js';
 import { checkGates } from './feature-gates.js';
 import type {} from './files.js';

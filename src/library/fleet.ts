@@ -1,8 +1,8 @@
 import { findingsOf, usageError } from '../base/errors.js';
 import { asProblem } from '../base/finding.js';
 import { suggest } from '../base/text.js';
-import { layersOf, readLayers } from '../config/load.js';
-import type { RunEvent } from '../engine/recorder.js';
+import { layersOf, readLayers } from '../stack/config/load.js';
+import type { RunEvent } from '../kube/recorder.js';
 import { type FleetChoice, type FleetMember, openFleet } from '../operations/fleet-members.js';
 import { entryOf, type FleetReport, type FleetRole, runFleet } from '../operations/fleet.js';
 import { refuseRevision, type RollbackChoice } from '../operations/rollback.js';

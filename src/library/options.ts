@@ -1,12 +1,12 @@
 // The options of each function. shapes.ts has the check for each type, and the compiler keeps the two alike.
-import type { ConfigInput } from '../config/config.js';
-import type { Consents } from '../config/spec.js';
+import type { ConfigInput } from '../stack/config/config.js';
+import type { Consents } from '../stack/config/spec.js';
 import type { MaintainChoice } from '../maintenance/queue.js';
 import { type AuditChoice } from '../operations/audit-sources.js';
 import type { ExplainChoice } from '../operations/explain.js';
 import type { ConfigChoice } from '../operations/history.js';
 import type { RbacChoice } from '../operations/rbac.js';
-import type { Controls } from '../operations/request.js';
+import type { Controls } from '../stack/command/request.js';
 import type { RollbackChoice } from '../operations/rollback.js';
 import type { ServeChoice } from '../operations/serve.js';
 import type { SnapshotChoice } from '../operations/snapshot.js';

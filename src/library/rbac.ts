@@ -1,6 +1,6 @@
 import type { KubeObject } from '../kube/objects.js';
 import { runRbac } from '../operations/rbac.js';
-import type { Rights } from '../stack/guards/command-rights.js';
+import type { Rights } from '../stack/rights/commands.js';
 import { checkOptions } from './check.js';
 import type { RbacOptions } from './options.js';
 import { stackRequestFor } from './request.js';

@@ -1,6 +1,6 @@
 import { isFields } from '../base/data.js';
-import type { Layers } from '../config/load.js';
-import { poolOfSetting } from '../config/pools.js';
+import type { Layers } from '../stack/config/load.js';
+import { poolOfSetting } from '../stack/config/pools.js';
 import type { ChangeReport } from '../operations/change-report.js';
 import { runRemove } from '../operations/remove.js';
 import { checkOptions } from './check.js';

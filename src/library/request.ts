@@ -1,7 +1,7 @@
-import type { Config } from '../config/config.js';
-import { checkConsistency } from '../config/consistency.js';
-import { type Layers, layersOf, mergeLayers } from '../config/load.js';
-import { type Link, type Request, requestOf, type StackRequest } from '../operations/request.js';
+import type { Config } from '../stack/config/config.js';
+import { checkConsistency } from '../stack/config/consistency.js';
+import { type Layers, layersOf, mergeLayers } from '../stack/config/load.js';
+import { type Link, type Request, requestOf, type StackRequest } from '../stack/command/request.js';
 import { readSelection, readStackRequest, type StackChoice } from '../operations/stack-request.js';
 import type { Options, PlanOptions, StackOptions } from './options.js';
 

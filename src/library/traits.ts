@@ -1,5 +1,5 @@
 import type { FleetRole } from '../operations/fleet.js';
-import type { Rights } from '../stack/guards/command-rights.js';
+import type { Rights } from '../stack/rights/commands.js';
 
 /** The part of a command's descriptor that `rbac` and `onFleet` read. */
 export interface CommandTraits {

@@ -4,7 +4,7 @@ import { all, failure, refuseIfAny } from '../base/errors.js';
 import { fault, type Finding } from '../base/finding.js';
 import { count, nameSome } from '../base/text.js';
 import { deadline, sleep } from '../base/time.js';
-import type { Run, WritingRun } from '../engine/recorder.js';
+import type { Run, WritingRun } from '../kube/recorder.js';
 import { waitFor } from '../engine/wait/wait.js';
 import type { Api } from '../kube/client/api.js';
 import type { Writer } from '../kube/client/writer.js';

@@ -1,6 +1,6 @@
 import { difference } from 'es-toolkit';
 import { failure } from '../base/errors.js';
-import type { Run } from '../engine/recorder.js';
+import type { Run } from '../kube/recorder.js';
 import { type Pending, waitFor } from '../engine/wait/wait.js';
 import type { Api } from '../kube/client/api.js';
 import { DAEMON_SET, NODE, POD } from '../kube/kinds.js';

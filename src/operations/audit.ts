@@ -7,21 +7,21 @@ import { Auditor } from '../health/audit/auditor.js';
 import { type Measurements } from '../health/audit/measured-check.js';
 import { subjectsOfCluster, subjectsOfManifests, type Subject } from '../health/audit/subjects.js';
 import { rankOf, type AuditState, type WorkloadAudit } from '../health/audit/verdict.js';
-import { readSnapshot } from '../health/snapshot/file.js';
-import { type PodRecord } from '../health/snapshot/pod-index.js';
+import { readSnapshot } from '../stack/snapshot/file.js';
+import { type PodRecord } from '../stack/snapshot/pod-index.js';
 import { podsIn } from '../health/snapshot/pod-source.js';
-import { namespaceRecordOf } from '../health/snapshot/workloads.js';
-import { type Document } from '../input/documents.js';
-import { ofKind, readManifests } from '../input/manifests.js';
+import { namespaceRecordOf } from '../stack/snapshot/workloads.js';
+import { type Document } from '../base/input/documents.js';
+import { ofKind, readManifests } from '../base/input/manifests.js';
 import { NAMESPACE } from '../kube/kinds.js';
 import { nodeChooser } from '../kube/node-selection.js';
 import { namesOf } from '../kube/nodes.js';
 import { type KubeObject } from '../kube/objects.js';
 import { readLiveScene, routesIn, sceneOfSnapshot, type AuditChoice, type Scene } from './audit-sources.js';
 import { measurePods } from './measure.js';
-import { reportOfSnapshot } from './offline.js';
-import type { Request } from './request.js';
-import { inCluster, type Report, type Session } from './session.js';
+import { reportOfSnapshot } from '../stack/command/offline.js';
+import type { Request } from '../stack/command/request.js';
+import { inCluster, type Report, type Session } from '../stack/command/session.js';
 
 /** `ok` means that every workload was judged, and that no finding reaches `failOn`. */
 export interface AuditReport extends Report {

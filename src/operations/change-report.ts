@@ -1,8 +1,8 @@
 import { usageError } from '../base/errors.js';
 import type { UndoReport } from '../deployment/run.js';
-import type { ObjectResult } from '../engine/recorder.js';
-import type { Request } from './request.js';
-import { inCluster, type Report, type Session } from './session.js';
+import type { ObjectResult } from '../kube/recorder.js';
+import type { Request } from '../stack/command/request.js';
+import { inCluster, type Report, type Session } from '../stack/command/session.js';
 
 export interface ChangeReport extends Report {
   /** What the run did, in order, before any rollback. */

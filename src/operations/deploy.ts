@@ -2,7 +2,7 @@ import { previewChange, runChange } from '../deployment/run.js';
 import { draftObjects, isFor } from '../stack/build.js';
 import { withDependencies } from '../stack/selection.js';
 import { type ChangeReport, reportChanges } from './change-report.js';
-import type { StackRequest } from './request.js';
+import type { StackRequest } from '../stack/command/request.js';
 
 /** Makes the cluster match the spec, or for another purpose only says how it would. */
 export function runDeploy(

@@ -1,11 +1,11 @@
 import { once } from 'es-toolkit';
 import { all, usageError } from '../base/errors.js';
 import { type Fact, known, UNKNOWN, valueOr } from '../base/fact.js';
-import type { Spec } from '../config/spec.js';
+import type { Spec } from '../stack/config/spec.js';
 import { explainPod, type Explanation, usableCapacity } from '../health/checks/explanation.js';
-import { type From, readSnapshot, type WholeSnapshot } from '../health/snapshot/file.js';
+import { type From, readSnapshot, type WholeSnapshot } from '../stack/snapshot/file.js';
 import { nodeFactsOf } from '../health/snapshot/node-facts.js';
-import { readPodIndex, RESIDENT_PODS } from '../health/snapshot/pod-index.js';
+import { readPodIndex, RESIDENT_PODS } from '../stack/snapshot/pod-index.js';
 import {
   fetchPods,
   fetchRuntimeClass,
@@ -13,8 +13,8 @@ import {
   type PodSource,
   readPods,
 } from '../health/snapshot/pod-source.js';
-import { snapshotCluster } from '../health/snapshot/snapshot.js';
-import { poolRecordsIn } from '../health/snapshot/stack.js';
+import { snapshotCluster } from '../stack/snapshot/snapshot.js';
+import { poolRecordsIn } from '../stack/snapshot/stack.js';
 import { ifAllowed, when } from '../kube/client/errors.js';
 import { nodeChooser } from '../kube/node-selection.js';
 import { isWindows } from '../kube/nodes.js';
@@ -25,9 +25,9 @@ import { DOUBTS } from '../numa/admission/doubts.js';
 import { noteManager } from '../stack/rendered.js';
 import { listSchedulers, type Scheduler } from '../stack/schedulers/recognise.js';
 import { nodePools, nodesInPools, readNodePools } from '../stack/updaters/pools.js';
-import { reportOfSnapshot } from './offline.js';
-import type { Request } from './request.js';
-import { inCluster, type Report, type Session } from './session.js';
+import { reportOfSnapshot } from '../stack/command/offline.js';
+import type { Request } from '../stack/command/request.js';
+import { inCluster, type Report, type Session } from '../stack/command/session.js';
 import type { TopologyChoice } from './topology.js';
 
 export interface ExplainChoice extends TopologyChoice {

@@ -9,12 +9,12 @@ import {
   type FleetPart,
   partOfFleet,
   readFleetFile,
-} from '../config/fleet.js';
-import { accessIn, type Layers } from '../config/load.js';
+} from '../fleet/file.js';
+import { accessIn, type Layers } from '../stack/config/load.js';
 import type { Turns } from '../kube/auth/credentials.js';
 import { targetLoader } from '../kube/auth/target.js';
 import { Connection } from '../kube/client/connection.js';
-import type { Controls, Link } from './request.js';
+import type { Controls, Link } from '../stack/command/request.js';
 
 export interface FleetChoice extends FleetPart {
   /** Contexts of the kubeconfig. */

@@ -2,7 +2,7 @@ import { compact, omit, uniq } from 'es-toolkit';
 import pLimit from 'p-limit';
 import { known } from '../base/fact.js';
 import { deadline } from '../base/time.js';
-import { accessIn } from '../config/load.js';
+import { accessIn } from '../stack/config/load.js';
 import { markOfRun } from '../history/fleet-runs.js';
 import { Api } from '../kube/client/api.js';
 import type { ChangeReport } from './change-report.js';

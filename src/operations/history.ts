@@ -2,11 +2,11 @@ import { pick, pickBy } from 'es-toolkit';
 import { command } from '../base/command.js';
 import { all, refuseIfAny } from '../base/errors.js';
 import { fault } from '../base/finding.js';
-import { COMPONENTS, UPDATERS } from '../components/registry.js';
-import type { ConfigInput } from '../config/config.js';
-import { unflatten } from '../config/merge.js';
-import { poolOfSetting } from '../config/pools.js';
-import type { Run } from '../engine/recorder.js';
+import { COMPONENTS, UPDATERS } from '../stack/components/registry.js';
+import type { ConfigInput } from '../stack/config/config.js';
+import { unflatten } from '../stack/config/merge.js';
+import { poolOfSetting } from '../stack/config/pools.js';
+import type { Run } from '../kube/recorder.js';
 import { currentOf, noHistory, revisionNumbered } from '../history/format.js';
 import {
   type Current,
@@ -20,8 +20,8 @@ import { declaredBy } from '../history/parts.js';
 import { readHistory, readIndex } from '../history/store.js';
 import type { Api } from '../kube/client/api.js';
 import { selectComponents } from '../stack/selection.js';
-import type { Request } from './request.js';
-import { inCluster, type Report } from './session.js';
+import type { Request } from '../stack/command/request.js';
+import { inCluster, type Report } from '../stack/command/session.js';
 
 export interface RevisionSummary {
   readonly revision: number;

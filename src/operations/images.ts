@@ -1,12 +1,12 @@
 import { uniq } from 'es-toolkit';
-import { imageOf } from '../components/parts/images.js';
-import { type Component, COMPONENTS } from '../components/registry.js';
-import { sitesOf } from '../config/pools.js';
-import { Recorder } from '../engine/recorder.js';
+import { imageOf } from '../stack/components/parts/images.js';
+import { type Component, COMPONENTS } from '../stack/components/registry.js';
+import { sitesOf } from '../stack/config/pools.js';
+import { Recorder } from '../kube/recorder.js';
 import { PROBE_IMAGE } from '../health/probe/pod.js';
-import { ASSUMED_PLATFORM, offlineFacts } from '../platform/facts.js';
+import { ASSUMED_PLATFORM, offlineFacts } from '../stack/platform/facts.js';
 import { configuredUpdaters } from '../stack/selection.js';
-import type { StackRequest } from './request.js';
+import type { StackRequest } from '../stack/command/request.js';
 
 export interface Images {
   readonly scheduler: string;

@@ -5,9 +5,9 @@ import { checkPermissions, isAdmin } from '../engine/plan/permissions.js';
 import { Lock, lockRef } from '../engine/state/lock.js';
 import { nodeChooser } from '../kube/node-selection.js';
 import { type MaintainChoice, maintainNodes, type NodeResult } from '../maintenance/queue.js';
-import { MAINTAIN_NEEDS } from '../stack/guards/permissions.js';
-import type { Request } from './request.js';
-import { inCluster, type Report, type Session } from './session.js';
+import { MAINTAIN_NEEDS } from '../stack/rights/permissions.js';
+import type { Request } from '../stack/command/request.js';
+import { inCluster, type Report, type Session } from '../stack/command/session.js';
 
 export interface MaintainReport extends Report {
   readonly nodes: readonly NodeResult[];

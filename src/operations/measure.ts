@@ -3,7 +3,7 @@ import { command } from '../base/command.js';
 import { groupBy } from '../base/data.js';
 import { all, failure, refuseIfAny } from '../base/errors.js';
 import { deadline } from '../base/time.js';
-import { type Spec } from '../config/spec.js';
+import { type Spec } from '../stack/config/spec.js';
 import { checkPermissions } from '../engine/plan/permissions.js';
 import { withLock } from '../engine/state/with-lock.js';
 import { type Measurements } from '../health/audit/measured-check.js';
@@ -11,14 +11,14 @@ import { type MeasureSettings } from '../health/probe/cgroups.js';
 import { withoutLeftovers } from '../health/probe/life-cycle.js';
 import { measureNode } from '../health/probe/measure.js';
 import { probeImageFor } from '../health/probe/pod.js';
-import { type PodRecord } from '../health/snapshot/pod-index.js';
+import { type PodRecord } from '../stack/snapshot/pod-index.js';
 import { Api } from '../kube/client/api.js';
 import { type Node } from '../kube/types.js';
-import { measureNeeds } from '../stack/guards/permissions.js';
+import { measureNeeds } from '../stack/rights/permissions.js';
 import { listSchedulers } from '../stack/schedulers/recognise.js';
 import { listUpdaters } from '../stack/updaters/recognise.js';
-import type { Request } from './request.js';
-import { type Session } from './session.js';
+import type { Request } from '../stack/command/request.js';
+import { type Session } from '../stack/command/session.js';
 
 const AT_A_TIME = 16;
 

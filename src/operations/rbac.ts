@@ -4,7 +4,7 @@ import { usageError } from '../base/errors.js';
 import { byName, suggest } from '../base/text.js';
 import { permissionsOf } from '../engine/plan/permissions.js';
 import { pluralOf, rulesOf } from '../engine/plan/rules.js';
-import { Recorder } from '../engine/recorder.js';
+import { Recorder } from '../kube/recorder.js';
 import {
   CLUSTER_ROLE,
   CLUSTER_ROLE_BINDING,
@@ -15,9 +15,9 @@ import {
 } from '../kube/kinds.js';
 import { groupOf, type Kind, type KubeObject } from '../kube/objects.js';
 import { draftObjects } from '../stack/build.js';
-import type { Rights } from '../stack/guards/command-rights.js';
+import type { Rights } from '../stack/rights/commands.js';
 import { withDependencies } from '../stack/selection.js';
-import type { StackRequest } from './request.js';
+import type { StackRequest } from '../stack/command/request.js';
 
 export interface RbacChoice {
   /** Such as deploy and status. */

@@ -1,9 +1,9 @@
 import { usageError } from '../base/errors.js';
-import { COMPONENTS, UPDATERS } from '../components/registry.js';
+import { COMPONENTS, UPDATERS } from '../stack/components/registry.js';
 import { previewChange, runChange } from '../deployment/run.js';
 import { configuredUpdaters, expandAll, isAll, selectComponents } from '../stack/selection.js';
 import { type ChangeReport, reportChanges } from './change-report.js';
-import type { Request } from './request.js';
+import type { Request } from '../stack/command/request.js';
 
 export interface RemoveChoice {
   readonly words: readonly string[];

@@ -4,7 +4,7 @@ import { valueOf } from '../base/fact.js';
 import { rollbackRequest } from '../deployment/desired.js';
 import { readRollbackBasis, type RollbackBasis } from '../deployment/observe/basis.js';
 import { previewChange, runChange } from '../deployment/run.js';
-import type { Recorder } from '../engine/recorder.js';
+import type { Recorder } from '../kube/recorder.js';
 import { undidItself, undoTarget } from '../history/fleet-runs.js';
 import {
   type FleetRun,
@@ -16,7 +16,7 @@ import {
 import { maskedKeys } from '../history/masking.js';
 import { describe } from '../kube/objects.js';
 import { type ChangeReport, reportChanges } from './change-report.js';
-import type { Request } from './request.js';
+import type { Request } from '../stack/command/request.js';
 
 export interface RollbackChoice {
   /** The default is the good one before the current. */

@@ -6,7 +6,7 @@ import { errorsIn } from '../base/finding.js';
 import { nameSome, sentence } from '../base/text.js';
 import { milliseconds, sleep } from '../base/time.js';
 import { type Checked, metricsOf } from '../health/metrics.js';
-import type { Request } from './request.js';
+import type { Request } from '../stack/command/request.js';
 import { runStatus, type StatusChoice } from './status.js';
 
 export interface ServeChoice extends Pick<StatusChoice, 'pools' | 'skipKubelets'> {

@@ -2,22 +2,22 @@ import { all } from '../base/errors.js';
 import type { Finding, Problem } from '../base/finding.js';
 import { nameNodes } from '../base/text.js';
 import { blankExamination, validateCluster } from '../deployment/validation.js';
-import { Recorder } from '../engine/recorder.js';
+import { Recorder } from '../kube/recorder.js';
 import { checkCaches } from '../health/snapshot/caches.js';
-import { type SnapshotFile, toFile, type WholeSnapshot } from '../health/snapshot/file.js';
+import { type SnapshotFile, toFile, type WholeSnapshot } from '../stack/snapshot/file.js';
 import { withNodes } from '../health/snapshot/narrow.js';
-import { readPodIndex } from '../health/snapshot/pod-index.js';
-import type { RuntimeClass } from '../health/snapshot/shapes.js';
-import type { Snapshot } from '../health/snapshot/snapshot.js';
-import { snapshotStack } from '../health/snapshot/stack.js';
-import { readWorkloads } from '../health/snapshot/workloads.js';
+import { readPodIndex } from '../stack/snapshot/pod-index.js';
+import type { RuntimeClass } from '../stack/snapshot/shapes.js';
+import type { Snapshot } from '../stack/snapshot/snapshot.js';
+import { snapshotStack } from '../stack/snapshot/stack.js';
+import { readWorkloads } from '../stack/snapshot/workloads.js';
 import { when } from '../kube/client/errors.js';
 import { RUNTIME_CLASS } from '../kube/kinds.js';
 import { nodeChooser } from '../kube/node-selection.js';
 import { isWindows } from '../kube/nodes.js';
 import type { KubeObject } from '../kube/objects.js';
-import type { StackRequest } from './request.js';
-import { inCluster, type Report } from './session.js';
+import type { StackRequest } from '../stack/command/request.js';
+import { inCluster, type Report } from '../stack/command/session.js';
 
 export interface SnapshotChoice {
   /** Only the nodes with these labels. */

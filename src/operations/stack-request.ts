@@ -3,25 +3,25 @@ import { command } from '../base/command.js';
 import { canonical, isList } from '../base/data.js';
 import { refuseIfAny, usageError } from '../base/errors.js';
 import { fault } from '../base/finding.js';
-import { ownImage } from '../components/own-image.js';
-import { imageOf } from '../components/parts/images.js';
-import { builtFrom } from '../components/parts/scheduler-releases.js';
-import { type Component, COMPONENTS, isUpdaterName, UPDATERS } from '../components/registry.js';
-import { scheduler } from '../components/scheduler.js';
-import { type Config, DEFAULT_CONFIG } from '../config/config.js';
-import { checkConsistency } from '../config/consistency.js';
-import { readExtras } from '../config/extras.js';
-import { type Layers, layersOf, mergeLayers, pathsIn } from '../config/load.js';
-import type { Flat } from '../config/paths.js';
-import { hasPools, poolsOf, updaterOf } from '../config/pools.js';
-import { type Spec, splitConfig } from '../config/spec.js';
+import { ownImage } from '../stack/components/own-image.js';
+import { imageOf } from '../stack/components/parts/images.js';
+import { builtFrom } from '../stack/components/parts/scheduler-releases.js';
+import { type Component, COMPONENTS, isUpdaterName, UPDATERS } from '../stack/components/registry.js';
+import { scheduler } from '../stack/components/scheduler.js';
+import { type Config, DEFAULT_CONFIG } from '../stack/config/config.js';
+import { checkConsistency } from '../stack/config/consistency.js';
+import { readExtras } from '../stack/config/extras.js';
+import { type Layers, layersOf, mergeLayers, pathsIn } from '../stack/config/load.js';
+import type { Flat } from '../stack/config/paths.js';
+import { hasPools, poolsOf, updaterOf } from '../stack/config/pools.js';
+import { type Spec, splitConfig } from '../stack/config/spec.js';
 import { readInstalledConfig } from '../deployment/observe/basis.js';
 import { noHistory } from '../history/format.js';
 import type { Current } from '../history/installed.js';
 import { declaredBy } from '../history/parts.js';
-import { readManifests } from '../input/manifests.js';
+import { readManifests } from '../base/input/manifests.js';
 import type { Api } from '../kube/client/api.js';
-import { detectPlatform, type Platform } from '../platform/detect.js';
+import { detectPlatform, type Platform } from '../stack/platform/detect.js';
 import { lastOfEach } from '../stack/customise/extras.js';
 import { checkPools, poolWarnings, unappliedSettings } from '../stack/guards/pools.js';
 import { isScheduler } from '../stack/schedulers/cache.js';
@@ -33,8 +33,8 @@ import {
   selectComponents,
   withDependencies,
 } from '../stack/selection.js';
-import { type Link, requestOf, type StackRequest } from './request.js';
-import { readOrThrow } from './session.js';
+import { type Link, requestOf, type StackRequest } from '../stack/command/request.js';
+import { readOrThrow } from '../stack/command/session.js';
 
 export interface StackChoice {
   readonly words: readonly string[];

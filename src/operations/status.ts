@@ -4,20 +4,20 @@ import { Failure } from '../base/errors.js';
 import { asProblem, errorsIn, type Finding, type Problem } from '../base/finding.js';
 import { nameSome } from '../base/text.js';
 import { deadline, milliseconds, sleep } from '../base/time.js';
-import { Recorder, type RunEvent } from '../engine/recorder.js';
+import { Recorder, type RunEvent } from '../kube/recorder.js';
 import type { ComponentStatus } from '../health/checks/components.js';
 import { checkStack } from '../health/checks/stack.js';
 import { checkCaches } from '../health/snapshot/caches.js';
-import { type From, readWholeSnapshot } from '../health/snapshot/file.js';
+import { type From, readWholeSnapshot } from '../stack/snapshot/file.js';
 import { withPools } from '../health/snapshot/narrow.js';
-import { objectsIn, snapshotStack, type StackSnapshot } from '../health/snapshot/stack.js';
+import { objectsIn, snapshotStack, type StackSnapshot } from '../stack/snapshot/stack.js';
 import { isWorker } from '../kube/nodes.js';
 import { isTrue } from '../kube/objects.js';
 import type { Node } from '../kube/types.js';
 import { kubeletsOf, unreadAs } from '../kubelet/sources.js';
 import { noteManager } from '../stack/rendered.js';
-import type { Request } from './request.js';
-import { inCluster, type Report, reportOf } from './session.js';
+import type { Request } from '../stack/command/request.js';
+import { inCluster, type Report, reportOf } from '../stack/command/session.js';
 
 /** `ok` means healthy. `errors` holds what could not be checked, and `findings` what is wrong. */
 export interface StatusReport extends Report {

@@ -3,8 +3,8 @@ import { usageError } from '../base/errors.js';
 import { asProblem, type Finding, type Problem, warning } from '../base/finding.js';
 import { blankExamination, validateCluster } from '../deployment/validation.js';
 import { checkKubelets, type Fix, fixesFor, inMixedCluster } from '../health/checks/validation.js';
-import { type Examination, type From, readWholeSnapshot } from '../health/snapshot/file.js';
-import { poolRecordsIn } from '../health/snapshot/stack.js';
+import { type Examination, type From, readWholeSnapshot } from '../stack/snapshot/file.js';
+import { poolRecordsIn } from '../stack/snapshot/stack.js';
 import { nodeChooser } from '../kube/node-selection.js';
 import { isWorker, namesOf } from '../kube/nodes.js';
 import type { Node } from '../kube/types.js';
@@ -12,8 +12,8 @@ import { readKubeletFiles } from '../kubelet/files.js';
 import { type Kubelets, kubeletsOf, NO_KUBELETS } from '../kubelet/sources.js';
 import { checkKubeletFile } from '../kubelet/startup.js';
 import { remedyForFile } from '../kubelet/steps.js';
-import { offlineFacts } from '../platform/facts.js';
-import type { TargetPolicy } from '../settings/shared.js';
+import { offlineFacts } from '../stack/platform/facts.js';
+import type { TargetPolicy } from '../stack/settings/shared.js';
 import { draftObjects } from '../stack/build.js';
 import { withDependencies } from '../stack/selection.js';
 import {
@@ -25,9 +25,9 @@ import {
   targetOn,
   withoutLeftAlone,
 } from '../stack/updaters/pools.js';
-import { reportOfSnapshot } from './offline.js';
-import type { StackRequest } from './request.js';
-import { inCluster, OFFLINE, type Report } from './session.js';
+import { reportOfSnapshot } from '../stack/command/offline.js';
+import type { StackRequest } from '../stack/command/request.js';
+import { inCluster, OFFLINE, type Report } from '../stack/command/session.js';
 import { checkOffline } from './validate-offline.js';
 
 export interface ValidateChoice {

@@ -1,6 +1,6 @@
 import { countBy } from 'es-toolkit';
 import type { UndoReport } from '../deployment/run.js';
-import type { Action, ObjectResult } from '../engine/recorder.js';
+import type { Action, ObjectResult } from '../kube/recorder.js';
 import type { Sink } from './terminal.js';
 
 const COLOURS = {

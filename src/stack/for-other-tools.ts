@@ -1,13 +1,13 @@
 import { mapValues, omit, omitBy } from 'es-toolkit';
 import { ARGO_OPTIONS, KEEP_MARKS } from '../base/keep-marks.js';
-import { type Component, COMPONENT_NAMES } from '../components/registry.js';
-import { DEFAULT_CONFIG } from '../config/config.js';
-import type { Spec } from '../config/spec.js';
+import { type Component, COMPONENT_NAMES } from './components/registry.js';
+import { DEFAULT_CONFIG } from './config/config.js';
+import type { Spec } from './config/spec.js';
 import { deletesVolumesWithIt } from '../engine/plan/losses.js';
 import { COMPONENT_LABEL, MANAGED_BY } from '../engine/state/ownership.js';
 import { CRD, is, isVolume, NAMESPACE } from '../kube/kinds.js';
 import { type KubeObject, withMetadata } from '../kube/objects.js';
-import { type Facts } from '../platform/facts.js';
+import { type Facts } from './platform/facts.js';
 import { buildOffline } from './build.js';
 import type { Surroundings } from './updaters/pool-changes.js';
 

@@ -4,7 +4,7 @@ import { type Change, writes } from '../engine/plan/change.js';
 import type { Target } from '../engine/plan/gate.js';
 import { type PlanPhase, type Step, stepId } from '../engine/plan/plan.js';
 import { waitStep } from '../engine/plan/steps.js';
-import type { Run } from '../engine/recorder.js';
+import type { Run } from '../kube/recorder.js';
 import { waitFor } from '../engine/wait/wait.js';
 import type { Api } from '../kube/client/api.js';
 import { is, MACHINE_CONFIG, MACHINE_CONFIG_POOL } from '../kube/kinds.js';

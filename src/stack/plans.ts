@@ -1,7 +1,7 @@
 import { refuseIfAny } from '../base/errors.js';
-import { takesOtherNodes } from '../components/parts/pool.js';
-import { isForScheduling, UPDATERS } from '../components/registry.js';
-import type { RunOptions } from '../config/spec.js';
+import { takesOtherNodes } from './components/parts/pool.js';
+import { isForScheduling, UPDATERS } from './components/registry.js';
+import type { RunOptions } from './config/spec.js';
 import { canaryWithoutBackup, deploySteps, intentSteps, removalSteps } from '../engine/plan/deploy.js';
 import type { Target } from '../engine/plan/gate.js';
 import { movedWorkloads } from '../engine/plan/moves.js';

@@ -1,5 +1,5 @@
 import { all } from '../base/errors.js';
-import { poolOf } from '../components/parts/pool.js';
+import { poolOf } from './components/parts/pool.js';
 import type { Policy } from '../engine/plan/change.js';
 import type { Target } from '../engine/plan/gate.js';
 import { binds, tierOf } from '../engine/plan/order.js';

@@ -1,10 +1,10 @@
 import { memoize, uniq, uniqBy } from 'es-toolkit';
 import { valueAt } from '../base/data.js';
 import { all } from '../base/errors.js';
-import { COMPONENTS, type Component } from '../components/registry.js';
-import { configFrom } from '../config/load.js';
-import { splitConfig } from '../config/spec.js';
-import type { Recorder } from '../engine/recorder.js';
+import { COMPONENTS, type Component } from './components/registry.js';
+import { configFrom } from './config/load.js';
+import { splitConfig } from './config/spec.js';
+import type { Recorder } from '../kube/recorder.js';
 import {
   COMPONENT_LABEL,
   NAME_LABEL,

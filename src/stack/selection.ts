@@ -8,9 +8,9 @@ import {
   COMPONENTS,
   type Updater,
   UPDATERS,
-} from '../components/registry.js';
-import { hasPools, poolsOf } from '../config/pools.js';
-import type { Spec } from '../config/spec.js';
+} from './components/registry.js';
+import { hasPools, poolsOf } from './config/pools.js';
+import type { Spec } from './config/spec.js';
 
 /** What a command takes. The last two are the predecessor's words. */
 export const COMPONENT_WORDS = [...COMPONENT_NAMES, 'all', 'topology-updater', 'scheduler-plugin'] as const;

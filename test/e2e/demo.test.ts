@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { NEWEST_MINOR } from '../../src/platform/detect.js';
+import { NEWEST_MINOR } from '../../src/stack/platform/detect.js';
 import { KUBERNETES_MINOR } from '../cluster/programs.js';
 import { ROOT, run } from '../cluster/run.js';
 

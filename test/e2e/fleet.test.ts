@@ -1,6 +1,6 @@
 import { mapValues, uniq } from 'es-toolkit';
 import { beforeEach, expect, test } from 'vitest';
-import type { RunEvent } from '../../src/engine/recorder.js';
+import type { RunEvent } from '../../src/kube/recorder.js';
 import { lockRef } from '../../src/engine/state/lock.js';
 import { readiness } from '../../src/engine/wait/readiness.js';
 import { onFleet } from '../../src/index.js';
@@ -8,7 +8,7 @@ import type { Workload } from '../../src/kube/types.js';
 import type { ChangeReport } from '../../src/operations/change-report.js';
 import type { FleetReport } from '../../src/operations/fleet.js';
 import type { HistoryReport } from '../../src/operations/history.js';
-import type { Report } from '../../src/operations/session.js';
+import type { Report } from '../../src/stack/command/session.js';
 import { tally } from '../../src/output/changes.js';
 import { flagOf } from '../../src/stack/updaters/recognise.js';
 import { fleetKubeconfig } from '../cluster/fleet.js';

@@ -1,6 +1,6 @@
 import { mapValues, omit, pick } from 'es-toolkit';
 import { beforeEach, expect, test } from 'vitest';
-import { poolOf } from '../../src/components/parts/pool.js';
+import { poolOf } from '../../src/stack/components/parts/pool.js';
 import { listInstalled } from '../../src/history/installed.js';
 import { readHistory } from '../../src/history/store.js';
 import { POD, TOPOLOGY } from '../../src/kube/kinds.js';

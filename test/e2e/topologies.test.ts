@@ -1,5 +1,5 @@
 import { beforeEach, expect, test } from 'vitest';
-import { poolOf } from '../../src/components/parts/pool.js';
+import { poolOf } from '../../src/stack/components/parts/pool.js';
 import { TOPOLOGY } from '../../src/kube/kinds.js';
 import type { TopologyObject } from '../../src/numa/zones.js';
 import { eventually } from '../cluster/processes.js';

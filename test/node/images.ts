@@ -2,7 +2,7 @@ import { execFileSync } from 'node:child_process';
 import { copyFileSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { basename, join } from 'node:path';
-import { schedulerRelease } from '../../src/components/parts/scheduler-releases.js';
+import { schedulerRelease } from '../../src/stack/components/parts/scheduler-releases.js';
 import { KUBERNETES_MINOR } from '../cluster/programs.js';
 
 /** Nothing is ever pulled, and a mistake would stay on loopback. */

@@ -1,7 +1,7 @@
 import { mapValues } from 'es-toolkit';
 import { known } from '../../src/base/fact.js';
-import { UPDATERS } from '../../src/components/registry.js';
-import type { ConfigInput } from '../../src/config/config.js';
+import { UPDATERS } from '../../src/stack/components/registry.js';
+import type { ConfigInput } from '../../src/stack/config/config.js';
 import type { ClusterState } from '../../src/deployment/cluster-state.js';
 import type { ChangeRequest } from '../../src/deployment/request.js';
 import { scopeOf } from '../../src/deployment/scope.js';
@@ -10,7 +10,7 @@ import type { Part, Revision } from '../../src/history/format.js';
 import { digestOf } from '../../src/history/parts.js';
 import { type KubeObject, withoutServerFields } from '../../src/kube/objects.js';
 import { NO_KUBELETS } from '../../src/kubelet/sources.js';
-import { offlineFacts } from '../../src/platform/facts.js';
+import { offlineFacts } from '../../src/stack/platform/facts.js';
 import { isUpdater } from '../../src/stack/updaters/recognise.js';
 import { changeSetOf, nodesIn, settingsOf } from './updaters.js';
 

@@ -2,8 +2,8 @@ import { expect, test } from 'vitest';
 import { failure } from '../../src/base/errors.js';
 import { known } from '../../src/base/fact.js';
 import { fault } from '../../src/base/finding.js';
-import { POOL_LABEL } from '../../src/components/parts/pool.js';
-import { COMPONENTS } from '../../src/components/registry.js';
+import { POOL_LABEL } from '../../src/stack/components/parts/pool.js';
+import { COMPONENTS } from '../../src/stack/components/registry.js';
 import type { ClusterState } from '../../src/deployment/cluster-state.js';
 import { decide } from '../../src/deployment/decide.js';
 import type {

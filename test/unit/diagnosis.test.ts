@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { findingsOf } from '../../src/base/errors.js';
 import { deadline, sleep, whileWaiting } from '../../src/base/time.js';
-import { UPDATERS } from '../../src/components/registry.js';
+import { UPDATERS } from '../../src/stack/components/registry.js';
 import { diagnosePod } from '../../src/engine/wait/diagnosis.js';
 import { refOf } from '../../src/kube/objects.js';
 import { recordOfTrial } from '../../src/stack/updaters/canary-record.js';

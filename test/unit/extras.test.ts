@@ -1,8 +1,8 @@
 import { expect, test } from 'vitest';
-import { COMPONENTS } from '../../src/components/registry.js';
-import type { ConfigInput } from '../../src/config/config.js';
-import { configFrom } from '../../src/config/load.js';
-import { type Extra, splitConfig } from '../../src/config/spec.js';
+import { COMPONENTS } from '../../src/stack/components/registry.js';
+import type { ConfigInput } from '../../src/stack/config/config.js';
+import { configFrom } from '../../src/stack/config/load.js';
+import { type Extra, splitConfig } from '../../src/stack/config/spec.js';
 import { COMPONENT_LABEL } from '../../src/engine/state/ownership.js';
 import { refOf } from '../../src/kube/objects.js';
 import { render } from '../../src/library/operations.js';

@@ -3,7 +3,7 @@ import { chmodSync, readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { toYaml } from '../../src/base/yaml.js';
-import { ownImage } from '../../src/components/own-image.js';
+import { ownImage } from '../../src/stack/components/own-image.js';
 import { diffInTurn, diffObject } from '../../src/engine/plan/diff.js';
 import { readInventory } from '../../src/engine/state/inventory.js';
 import { ID_LABEL, setIdOf } from '../../src/engine/state/ownership.js';

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { valueAt } from '../../src/base/data.js';
 import { all, findingsOf, isExpected } from '../../src/base/errors.js';
-import type { ConfigInput } from '../../src/config/config.js';
+import type { ConfigInput } from '../../src/stack/config/config.js';
 import type { Change } from '../../src/engine/plan/change.js';
 import { ApiError, ifAllowed } from '../../src/kube/client/errors.js';
 import type { KubeObject } from '../../src/kube/objects.js';

@@ -1,8 +1,8 @@
 import yaml from 'js-yaml';
 import { expect, test } from 'vitest';
-import type { ConfigInput } from '../../src/config/config.js';
-import { parsePlatform } from '../../src/platform/detect.js';
-import type { Distribution } from '../../src/platform/distribution.js';
+import type { ConfigInput } from '../../src/stack/config/config.js';
+import { parsePlatform } from '../../src/stack/platform/detect.js';
+import type { Distribution } from '../../src/stack/platform/distribution.js';
 import { configText } from '../../src/stack/proposal/config-text.js';
 import { propose } from '../../src/stack/proposal/proposal.js';
 import { clusterOf, type NodeGroup } from './nodes.js';

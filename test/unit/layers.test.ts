@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
-import { layersOf, mergeLayers, readLayers } from '../../src/config/load.js';
-import { setOverride } from '../../src/config/overrides.js';
-import { type Flat, flatten } from '../../src/config/paths.js';
+import { layersOf, mergeLayers, readLayers } from '../../src/stack/config/load.js';
+import { setOverride } from '../../src/stack/config/overrides.js';
+import { type Flat, flatten } from '../../src/stack/config/paths.js';
 import { addedFields } from '../../src/engine/state/added-fields.js';
 import { type Revision, rollbackTarget } from '../../src/history/format.js';
 import { trimmed } from '../../src/history/outcomes.js';

@@ -1,8 +1,8 @@
 import { describe, expect, test } from 'vitest';
 import { UsageError } from '../../src/base/errors.js';
 import { COMMANDS } from '../../src/cli/catalogue.js';
-import { layersOf } from '../../src/config/load.js';
-import { setOverride } from '../../src/config/overrides.js';
+import { layersOf } from '../../src/stack/config/load.js';
+import { setOverride } from '../../src/stack/config/overrides.js';
 import * as library from '../../src/index.js';
 import { onFleet, render, validate } from '../../src/index.js';
 import { choosesUpdater } from '../../src/library/remove.js';

@@ -1,8 +1,8 @@
 import { describe, expect, test } from 'vitest';
 import { known } from '../../src/base/fact.js';
 import { errorsIn, type Finding } from '../../src/base/finding.js';
-import { poolOf } from '../../src/components/parts/pool.js';
-import type { ConfigInput } from '../../src/config/config.js';
+import { poolOf } from '../../src/stack/components/parts/pool.js';
+import type { ConfigInput } from '../../src/stack/config/config.js';
 import { CONFIG_MAP, is } from '../../src/kube/kinds.js';
 import { namesOf } from '../../src/kube/nodes.js';
 import type { KubeObject } from '../../src/kube/objects.js';

@@ -46,8 +46,8 @@ const HELP = /^(cli\/(flags\/.*|commands\/\w+\/descriptor|help)|health\/(metrics
 /** These files have yet to use `command`. */
 const UNCONVERTED = [
   'cli/commands/rollback/run.ts',
-  'health/snapshot/file.ts',
-  'health/snapshot/snapshot.ts',
+  'stack/snapshot/file.ts',
+  'stack/snapshot/snapshot.ts',
   'history/format.ts',
   'history/guards.ts',
   'history/masking.ts',

@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
-import { configFrom } from '../../src/config/load.js';
+import { configFrom } from '../../src/stack/config/load.js';
 import { staleCache } from '../../src/health/checks/caches.js';
 import type { Workload } from '../../src/kube/types.js';
 import { loadFingerprint } from '../../src/numa/fingerprint.js';

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { POOL_LABEL } from '../../src/components/parts/pool.js';
+import { POOL_LABEL } from '../../src/stack/components/parts/pool.js';
 import { guardOmissions } from '../../src/deployment/protection.js';
 import type { Provenance } from '../../src/deployment/request.js';
 import { draftRevision, type RevisionInput } from '../../src/deployment/revision.js';

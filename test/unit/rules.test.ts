@@ -3,7 +3,7 @@ import { milliseconds } from '../../src/base/time.js';
 import { applySetId } from '../../src/engine/state/ownership.js';
 import { diagnosePod } from '../../src/engine/wait/diagnosis.js';
 import { readiness } from '../../src/engine/wait/readiness.js';
-import { redacted } from '../../src/health/snapshot/redact.js';
+import { redacted } from '../../src/stack/snapshot/redact.js';
 import { proxyFor } from '../../src/kube/auth/proxy.js';
 import type { KubeObject } from '../../src/kube/objects.js';
 import { parseSelector } from '../../src/kube/placement.js';

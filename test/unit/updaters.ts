@@ -1,6 +1,6 @@
-import type { ConfigInput } from '../../src/config/config.js';
-import { configFrom } from '../../src/config/load.js';
-import { splitConfig } from '../../src/config/spec.js';
+import type { ConfigInput } from '../../src/stack/config/config.js';
+import { configFrom } from '../../src/stack/config/load.js';
+import { splitConfig } from '../../src/stack/config/spec.js';
 import type { Change } from '../../src/engine/plan/change.js';
 import type { ChangeSet } from '../../src/engine/plan/change-set.js';
 import { gate } from '../../src/engine/plan/gate.js';

@@ -1,12 +1,12 @@
 import { all } from '../../base/errors.js';
 import { valueOf } from '../../base/fact.js';
 import type { Waitable } from '../../engine/plan/order.js';
-import type { Run } from '../../engine/recorder.js';
+import type { Run } from '../../kube/recorder.js';
 import { maskedKeys, unmasked } from '../../history/masking.js';
 import type { Api } from '../../kube/client/api.js';
 import { refOf } from '../../kube/objects.js';
 import type { Workload } from '../../kube/types.js';
-import { cacheIsOn } from '../../settings/scheduler.js';
+import { cacheIsOn } from '../../stack/settings/scheduler.js';
 import type { ReadStack } from '../../stack/build.js';
 import { assignExtras, refuseMovesFromRouting } from '../../stack/customise/extras.js';
 import { isScheduler, stampTopology } from '../../stack/schedulers/cache.js';

@@ -1,12 +1,12 @@
 import { all } from '../../base/errors.js';
 import type { Fact } from '../../base/fact.js';
-import { type Component, COMPONENT_NAMES } from '../../components/registry.js';
-import { DEFAULT_CONFIG } from '../../config/config.js';
-import { splitConfig } from '../../config/spec.js';
+import { type Component, COMPONENT_NAMES } from '../../stack/components/registry.js';
+import { DEFAULT_CONFIG } from '../../stack/config/config.js';
+import { splitConfig } from '../../stack/config/spec.js';
 import { type Comparison, readComparison } from '../../engine/plan/comparison.js';
 import type { Waitable } from '../../engine/plan/order.js';
 import { readRemoval } from '../../engine/plan/removal.js';
-import type { Run } from '../../engine/recorder.js';
+import type { Run } from '../../kube/recorder.js';
 import { COMPONENT_LABEL } from '../../engine/state/ownership.js';
 import { findPart, isUntouched } from '../../history/chunks.js';
 import { currentOf, type Part } from '../../history/format.js';

@@ -4,7 +4,7 @@ import { checkPermissions } from '../../engine/plan/permissions.js';
 import type { Api } from '../../kube/client/api.js';
 import { isForbidden } from '../../kube/client/errors.js';
 import type { ReadStack } from '../../stack/build.js';
-import { deployNeeds, readNeeds, removalNeeds } from '../../stack/guards/permissions.js';
+import { deployNeeds, readNeeds, removalNeeds } from '../../stack/rights/permissions.js';
 import { topologySteps } from '../../stack/plans.js';
 import type { StackChange } from '../../stack/stack-change.js';
 import { cleanUpNeeds } from '../../stack/updaters/clean-up.js';

@@ -1,6 +1,6 @@
 import { all } from '../../base/errors.js';
 import { type Fact, UNKNOWN, valueOf, valueOr } from '../../base/fact.js';
-import { type Component, COMPONENT_NAMES } from '../../components/registry.js';
+import { type Component, COMPONENT_NAMES } from '../../stack/components/registry.js';
 import { isAdmin } from '../../engine/plan/permissions.js';
 import { type Inventory, readInventoryIfAble } from '../../engine/state/inventory.js';
 import { ownerOf } from '../../engine/state/ownership.js';
@@ -14,8 +14,8 @@ import { listNodes } from '../../kube/nodes.js';
 import { isTerminating, type KubeObject, refOf } from '../../kube/objects.js';
 import { readPolicyGate } from '../../kube/routing-policy.js';
 import type { ConfigMap, Workload } from '../../kube/types.js';
-import { type Facts, offlineFacts, readFacts } from '../../platform/facts.js';
-import { cacheIsOn } from '../../settings/scheduler.js';
+import { type Facts, offlineFacts, readFacts } from '../../stack/platform/facts.js';
+import { cacheIsOn } from '../../stack/settings/scheduler.js';
 import { lacksUpdater, withDependencies } from '../../stack/selection.js';
 import { POOL_RECORD } from '../../stack/updaters/pool-record.js';
 import { listUpdaters } from '../../stack/updaters/recognise.js';

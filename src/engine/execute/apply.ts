@@ -6,7 +6,7 @@ import { compare, writes, type Change } from '../plan/change.js';
 import { toRecreate, toUpdate } from '../plan/gate.js';
 import type { Step } from '../plan/plan.js';
 import { applyOver } from '../plan/update.js';
-import type { WritingRun } from '../recorder.js';
+import type { WritingRun } from '../../kube/recorder.js';
 import { readWanted } from '../state/inventory.js';
 import { transferredFields } from '../state/managed-fields.js';
 import { claimantOf, withoutClaims } from '../state/ownership.js';

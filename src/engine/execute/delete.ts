@@ -5,7 +5,7 @@ import { isCustomResource, runsPods } from '../../kube/kinds.js';
 import { isTerminating, refOf, type KubeObject } from '../../kube/objects.js';
 import type { Deletion } from '../plan/gate.js';
 import type { Step } from '../plan/plan.js';
-import type { WritingRun } from '../recorder.js';
+import type { WritingRun } from '../../kube/recorder.js';
 import { readMember } from '../state/inventory.js';
 import { claimantOf, describeOwner, ownerOf } from '../state/ownership.js';
 

@@ -17,7 +17,7 @@ import type { Target } from '../plan/gate.js';
 import { contains, tierOf } from '../plan/order.js';
 import { PHASES, stepId, type Plan, type PlanPhase, type Step } from '../plan/plan.js';
 import { leavingIn } from '../plan/preview.js';
-import type { WritingRun } from '../recorder.js';
+import type { WritingRun } from '../../kube/recorder.js';
 import { writeInventory, type Inventory } from '../state/inventory.js';
 import { ownerOf } from '../state/ownership.js';
 import type { Repair } from '../wait/repair.js';

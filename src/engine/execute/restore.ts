@@ -12,7 +12,7 @@ import {
 import { toRecreate, toUpdate } from '../plan/gate.js';
 import type { Stakes } from '../plan/losses.js';
 import { applyOver, withStoredVersions } from '../plan/update.js';
-import type { WritingRun } from '../recorder.js';
+import type { WritingRun } from '../../kube/recorder.js';
 import { readMember } from '../state/inventory.js';
 import { restoringManifest, returnedFields } from '../state/managed-fields.js';
 import { describeOwner, ownerOf } from '../state/ownership.js';

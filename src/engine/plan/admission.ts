@@ -17,7 +17,7 @@ import {
 } from '../../kube/kinds.js';
 import { describe, isTerminating, keyOf, type KubeObject } from '../../kube/objects.js';
 import type { Workload } from '../../kube/types.js';
-import type { Run } from '../recorder.js';
+import type { Run } from '../../kube/recorder.js';
 import { sharesTemplate } from '../state/managed-fields.js';
 import { templateHashOf } from '../state/template-hash.js';
 import { type PodTrial, tryPod, tryWorkload } from '../wait/pod-trial.js';

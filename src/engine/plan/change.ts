@@ -5,7 +5,7 @@ import type { Api } from '../../kube/client/api.js';
 import { ApiError, when } from '../../kube/client/errors.js';
 import { isWorkload } from '../../kube/kinds.js';
 import { describe, isTerminating, type KubeObject, withoutServerFields } from '../../kube/objects.js';
-import type { Action, Run } from '../recorder.js';
+import type { Action, Run } from '../../kube/recorder.js';
 import { appliedPart, partOfOthers } from '../state/managed-fields.js';
 import { claimantOf, describeOwner, isAdoptable, markOwned, ownerOf } from '../state/ownership.js';
 import { asApplied } from './as-applied.js';

@@ -4,7 +4,7 @@ import type { Api } from '../../kube/client/api.js';
 import { ApiError, hasCode, isForbidden, isRefusedByCrd, when } from '../../kube/client/errors.js';
 import { CRD, DAEMON_SET, is, NAMESPACE, SYSTEM_NAMESPACE } from '../../kube/kinds.js';
 import { describe, isTerminating, keyOf, type KubeObject, type Ref } from '../../kube/objects.js';
-import type { Run } from '../recorder.js';
+import type { Run } from '../../kube/recorder.js';
 import { listedIn, readInventory, readMember, readWanted, type Inventory } from '../state/inventory.js';
 import { isAdoptable, ownerOf } from '../state/ownership.js';
 import { listSigns, recoverInventory } from '../state/recovery.js';

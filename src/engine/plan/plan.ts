@@ -5,7 +5,7 @@ import type { Warrant } from '../../kube/client/warrant.js';
 import type { Writer } from '../../kube/client/writer.js';
 import { keyOf, type KubeObject, type Ref } from '../../kube/objects.js';
 import type { Workload } from '../../kube/types.js';
-import type { Run, WritingRun } from '../recorder.js';
+import type { Run, WritingRun } from '../../kube/recorder.js';
 import type { Content, Inventory } from '../state/inventory.js';
 import type { AskForRepair, Repair } from '../wait/repair.js';
 import type { Change, Policy } from './change.js';

@@ -1,6 +1,6 @@
 import { all } from '../../base/errors.js';
 import { isTerminating } from '../../kube/objects.js';
-import type { Recorder, Run } from '../recorder.js';
+import type { Recorder, Run } from '../../kube/recorder.js';
 import { actionOf, type Change, writes } from './change.js';
 import { diffInTurn } from './diff.js';
 import type { Target } from './gate.js';

@@ -4,7 +4,7 @@ import type { Api } from '../../kube/client/api.js';
 import { when } from '../../kube/client/errors.js';
 import { is, NAMESPACE } from '../../kube/kinds.js';
 import { keyOf, type Kind, type KubeObject, type Ref } from '../../kube/objects.js';
-import type { Run } from '../recorder.js';
+import type { Run } from '../../kube/recorder.js';
 import { listedIn, readInventory, readMember } from '../state/inventory.js';
 import {
   claimantOf,

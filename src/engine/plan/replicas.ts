@@ -2,7 +2,7 @@ import { omit } from 'es-toolkit';
 import { AUTOSCALER, DAEMON_SET, is, isWorkload } from '../../kube/kinds.js';
 import type { KubeObject } from '../../kube/objects.js';
 import type { Autoscaler, Workload } from '../../kube/types.js';
-import type { Run } from '../recorder.js';
+import type { Run } from '../../kube/recorder.js';
 import { appliedPart } from '../state/managed-fields.js';
 import { ownerOf } from '../state/ownership.js';
 import type { Waitable } from './order.js';

@@ -5,7 +5,7 @@ import { CRD, is, isWorkload, ROLE, ROLE_BINDING, runsPods } from '../../kube/ki
 import { listNodes, namesOf } from '../../kube/nodes.js';
 import { isTrue, keyOf, type KubeObject, refOf } from '../../kube/objects.js';
 import type { Journal } from '../execute/journal.js';
-import type { Run } from '../recorder.js';
+import type { Run } from '../../kube/recorder.js';
 import { readInventory, type Content, type Inventory } from '../state/inventory.js';
 import { restoringManifest } from '../state/managed-fields.js';
 import { awaitGone, awaitVacated } from '../wait/gone.js';

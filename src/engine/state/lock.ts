@@ -8,7 +8,7 @@ import type { Writer } from '../../kube/client/writer.js';
 import { LEASE } from '../../kube/kinds.js';
 import { describe, type Ref } from '../../kube/objects.js';
 import type { Lease } from '../../kube/types.js';
-import type { Recorder } from '../recorder.js';
+import type { Recorder } from '../../kube/recorder.js';
 import { waitFor } from '../wait/wait.js';
 import { describeOwner, HOME, MANAGED_BY, recommendedLabels } from './ownership.js';
 import { toDeleteRecord, toWriteRecord } from './warrants.js';

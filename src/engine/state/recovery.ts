@@ -6,7 +6,7 @@ import type { Api } from '../../kube/client/api.js';
 import { ifAllowed } from '../../kube/client/errors.js';
 import { is, NAMESPACE } from '../../kube/kinds.js';
 import { groupKind, isTerminating, type Kind, type KubeObject, refOf } from '../../kube/objects.js';
-import type { Run } from '../recorder.js';
+import type { Run } from '../../kube/recorder.js';
 import type { Inventory } from './inventory.js';
 import { ownerOf, PART_OF, setIdOf } from './ownership.js';
 

@@ -2,7 +2,7 @@ import { command } from '../../base/command.js';
 import { deadline } from '../../base/time.js';
 import { isForbidden } from '../../kube/client/errors.js';
 import type { Writer } from '../../kube/client/writer.js';
-import type { WritingRun } from '../recorder.js';
+import type { WritingRun } from '../../kube/recorder.js';
 import { Lock, lockRef } from './lock.js';
 
 const RECOVERY_TIME = '2m';

@@ -3,7 +3,7 @@ import { is, isWorkload, NAMESPACE, POD } from '../../kube/kinds.js';
 import { conditionsOf, describe, isTerminating, type KubeObject } from '../../kube/objects.js';
 import { isPodOf, nodeOf, podsOf } from '../../kube/pods.js';
 import type { Pod, Workload } from '../../kube/types.js';
-import type { Run } from '../recorder.js';
+import type { Run } from '../../kube/recorder.js';
 import { type Pending, waitFor } from './wait.js';
 
 const OWN_FINALIZERS = /^(kubernetes|foregroundDeletion|customresourcecleanup\..*)$/;

@@ -3,7 +3,7 @@ import { sentence } from '../../base/text.js';
 import { EVENT, JOB } from '../../kube/kinds.js';
 import { describe, isTerminating, type KubeObject } from '../../kube/objects.js';
 import type { Event, Workload } from '../../kube/types.js';
-import type { Run } from '../recorder.js';
+import type { Run } from '../../kube/recorder.js';
 import { readiness } from './readiness.js';
 import { lastingRefusalFinder } from './refused-pods.js';
 import { waitFor } from './wait.js';

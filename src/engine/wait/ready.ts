@@ -2,7 +2,7 @@ import { failure } from '../../base/errors.js';
 import { sentence } from '../../base/text.js';
 import { is, isWorkload, JOB } from '../../kube/kinds.js';
 import { describe, type KubeObject } from '../../kube/objects.js';
-import type { Run } from '../recorder.js';
+import type { Run } from '../../kube/recorder.js';
 import { bindsAtOnce } from './claims.js';
 import { awaitJob } from './job.js';
 import { readiness } from './readiness.js';

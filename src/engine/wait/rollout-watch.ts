@@ -10,7 +10,7 @@ import { condition, isTerminating, isTrue } from '../../kube/objects.js';
 import { expectsPod, formatSelector } from '../../kube/placement.js';
 import { isPodOf, nodeOf, podsOf } from '../../kube/pods.js';
 import type { Event, Node, Pod, Workload } from '../../kube/types.js';
-import type { Run } from '../recorder.js';
+import type { Run } from '../../kube/recorder.js';
 import { isCurrent } from '../state/template-hash.js';
 import {
   diagnoseNode,

@@ -9,7 +9,7 @@ import { FIELD_MANAGER } from '../../kube/client/api.js';
 import { describe, managersOf } from '../../kube/objects.js';
 import { formatSelector } from '../../kube/placement.js';
 import type { Pod, Workload } from '../../kube/types.js';
-import type { Run } from '../recorder.js';
+import type { Run } from '../../kube/recorder.js';
 import { appliedPart } from '../state/managed-fields.js';
 import { lookHint, summarise, type Trouble } from './diagnosis.js';
 import { forgottenPodFinder } from './forgotten-pods.js';

@@ -2,7 +2,7 @@ import { failure } from '../../base/errors.js';
 import { type Outstanding, whileWaiting } from '../../base/time.js';
 import { Informer } from '../../kube/client/informer.js';
 import { describe, isTerminating, type KubeObject, type Ref } from '../../kube/objects.js';
-import type { Run } from '../recorder.js';
+import type { Run } from '../../kube/recorder.js';
 
 /** Where a wait stands while it has not ended. */
 export interface Pending {

@@ -12,7 +12,7 @@ import {
   obstaclesToPinning,
 } from '../../numa/pinning.js';
 import { nodeFactsOf, zonedDevices } from '../snapshot/node-facts.js';
-import { type PodRecord, type PodShape } from '../snapshot/pod-index.js';
+import { type PodRecord, type PodShape } from '../../stack/snapshot/pod-index.js';
 import { checkMeasured, type Measurements } from './measured-check.js';
 import { checkRouting, type Routes } from './routing-check.js';
 import { type Subject } from './subjects.js';

@@ -8,7 +8,7 @@ import { ONE } from '../../kube/quantity.js';
 import { type Requests } from '../../numa/demand.js';
 import { isMemory, needsGuaranteed, pinnableOf } from '../../numa/pinning.js';
 import { numbersIn } from '../probe/links.js';
-import { type PodRecord } from '../snapshot/pod-index.js';
+import { type PodRecord } from '../../stack/snapshot/pod-index.js';
 import { verdict, type MeasuredContainer, type Verdict } from './verdict.js';
 import { ZoneChecks } from './zone-checks.js';
 

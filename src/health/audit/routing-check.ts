@@ -5,8 +5,8 @@ import { command } from '../../base/command.js';
 import { DEPLOYMENT, JOB } from '../../kube/kinds.js';
 import { matchesSelector } from '../../kube/placement.js';
 import { type Routing } from '../../kube/routing-policy.js';
-import { type PodShape } from '../snapshot/pod-index.js';
-import { type NamespaceRecord } from '../snapshot/workloads.js';
+import { type PodShape } from '../../stack/snapshot/pod-index.js';
+import { type NamespaceRecord } from '../../stack/snapshot/workloads.js';
 import { type Subject } from './subjects.js';
 import { verdict, type Verdict } from './verdict.js';
 

@@ -9,9 +9,9 @@ import {
   type PodRecord,
   type PodShape,
   type Wishes,
-} from '../snapshot/pod-index.js';
+} from '../../stack/snapshot/pod-index.js';
 import { type PodSource } from '../snapshot/pod-source.js';
-import { type WorkloadRecord } from '../snapshot/workloads.js';
+import { type WorkloadRecord } from '../../stack/snapshot/workloads.js';
 
 export interface Subject extends Owner, Wishes {
   readonly namespace: string;

@@ -11,7 +11,7 @@ import { type Refusal } from '../../numa/admission/refusal.js';
 import { type Demand } from '../../numa/demand.js';
 import { eligibility, isBare, nodeRequests, placementObstacles } from '../../numa/eligibility.js';
 import { nodeFactsOf } from '../snapshot/node-facts.js';
-import { type PodShape } from '../snapshot/pod-index.js';
+import { type PodShape } from '../../stack/snapshot/pod-index.js';
 import { unknownSince, verdict, type AuditState, type Verdict } from './verdict.js';
 
 const VALIDATE = () => `Run "${command`tasd validate`}", which prints the fix for each kubelet.`;

@@ -3,9 +3,9 @@ import { groupBy } from '../../base/data.js';
 import { findingsOf } from '../../base/errors.js';
 import { errorsIn, fault, warning, type Finding } from '../../base/finding.js';
 import { byName, nameNodes, sentence } from '../../base/text.js';
-import { ownImage } from '../../components/own-image.js';
-import { versionOf } from '../../components/parts/images.js';
-import { COMPONENTS } from '../../components/registry.js';
+import { ownImage } from '../../stack/components/own-image.js';
+import { versionOf } from '../../stack/components/parts/images.js';
+import { COMPONENTS } from '../../stack/components/registry.js';
 import type { Inventory } from '../../engine/state/inventory.js';
 import {
   claimantOf,
@@ -27,7 +27,7 @@ import { poolOfMember } from '../../stack/updaters/pool-members.js';
 import { isPoolRecord, unusableRecord } from '../../stack/updaters/pool-record.js';
 import { isUpdater } from '../../stack/updaters/recognise.js';
 import { containerHintsOf } from '../../stack/updaters/rollout.js';
-import { toolOf, type Installed, type Member, type StackSnapshot } from '../snapshot/stack.js';
+import { toolOf, type Installed, type Member, type StackSnapshot } from '../../stack/snapshot/stack.js';
 
 export interface ComponentStatus {
   readonly name: string;

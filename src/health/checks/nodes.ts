@@ -17,11 +17,11 @@ import {
   type Topology,
   type TopologyObject,
 } from '../../numa/zones.js';
-import type { TargetPolicy } from '../../settings/shared.js';
-import { leaveAloneHint } from '../../stack/guards/unchecked-nodes.js';
+import type { TargetPolicy } from '../../stack/settings/shared.js';
+import { leaveAloneHint } from '../../stack/updaters/unchecked-nodes.js';
 import { poolOfMember } from '../../stack/updaters/pool-members.js';
 import { asNodePools, isSelected, targetOn } from '../../stack/updaters/pools.js';
-import { poolRecordsIn, type StackSnapshot } from '../snapshot/stack.js';
+import { poolRecordsIn, type StackSnapshot } from '../../stack/snapshot/stack.js';
 import { coverageFindings, leftAloneFindings, type NodeCoverage } from './coverage.js';
 
 interface NodeState extends NodeCoverage {

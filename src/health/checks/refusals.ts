@@ -7,7 +7,7 @@ import { condition, controllerOf } from '../../kube/objects.js';
 import { isRefused } from '../../kube/pods.js';
 import type { Pod } from '../../kube/types.js';
 import { ALIGNING_POLICY, readTopology } from '../../numa/zones.js';
-import { isUnaligned, type StackSnapshot } from '../snapshot/stack.js';
+import { isUnaligned, type StackSnapshot } from '../../stack/snapshot/stack.js';
 
 // These pods are a tenant's, and the stack works without them. So all findings here are warnings.
 

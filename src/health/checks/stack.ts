@@ -3,7 +3,7 @@ import { fault, type Finding } from '../../base/finding.js';
 import { addedFields } from '../../engine/state/added-fields.js';
 import { keyOf } from '../../kube/objects.js';
 import { TOPOLOGY_CRD } from '../../stack/topology-crd.js';
-import { objectsIn, type StackSnapshot } from '../snapshot/stack.js';
+import { objectsIn, type StackSnapshot } from '../../stack/snapshot/stack.js';
 import { borrowedApiHealth, componentHealth, type ComponentStatus } from './components.js';
 import { nodeFindings } from './nodes.js';
 import { schedulingFindings } from './scheduling.js';

@@ -1,7 +1,7 @@
 // The pod that reads a node's cgroups, and what it reports.
 
 import { uniq } from 'es-toolkit';
-import { MIB } from '../../input/source.js';
+import { MIB } from '../../base/input/source.js';
 import { type Pod } from '../../kube/types.js';
 import { type MeasuredContainer } from '../audit/verdict.js';
 import { numbersIn } from './links.js';

@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { command } from '../../base/command.js';
 import { all } from '../../base/errors.js';
 import { backoff, deadline, sleep } from '../../base/time.js';
-import { type WritingRun } from '../../engine/recorder.js';
+import { type WritingRun } from '../../kube/recorder.js';
 import { toCreate, toDeleteStray } from '../../engine/state/warrants.js';
 import { awaitGone } from '../../engine/wait/gone.js';
 import { hasCode, when } from '../../kube/client/errors.js';

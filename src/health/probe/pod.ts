@@ -1,9 +1,9 @@
 import { noop, pick, uniq } from 'es-toolkit';
 import { all } from '../../base/errors.js';
-import { ownImage } from '../../components/own-image.js';
-import type { Image } from '../../components/parts/images.js';
-import { imageOf } from '../../components/parts/images.js';
-import { type Spec } from '../../config/spec.js';
+import { ownImage } from '../../stack/components/own-image.js';
+import type { Image } from '../../stack/components/parts/images.js';
+import { imageOf } from '../../stack/components/parts/images.js';
+import { type Spec } from '../../stack/config/spec.js';
 import { recommendedLabels } from '../../engine/state/ownership.js';
 import { type Api, FIELD_MANAGER } from '../../kube/client/api.js';
 import { when } from '../../kube/client/errors.js';
@@ -12,7 +12,7 @@ import { controllerOf, type KubeObject, managersOf } from '../../kube/objects.js
 import { formatSelector } from '../../kube/placement.js';
 import type { Node, Pod } from '../../kube/types.js';
 import { type Workload } from '../../kube/types.js';
-import { NEWEST_MINOR } from '../../platform/detect.js';
+import { NEWEST_MINOR } from '../../stack/platform/detect.js';
 
 export const PROBE_COMPONENT = 'probe';
 export const PROBE_LABELS = recommendedLabels('tasd-probe', PROBE_COMPONENT);

@@ -1,7 +1,7 @@
 import { command } from '../../base/command.js';
 import { Failure, findingsOf } from '../../base/errors.js';
 import { sentence } from '../../base/text.js';
-import type { Run, WritingRun } from '../../engine/recorder.js';
+import type { Run, WritingRun } from '../../kube/recorder.js';
 import { diagnosePod } from '../../engine/wait/diagnosis.js';
 import { followExisting, waitFor } from '../../engine/wait/wait.js';
 import { hasCode, isForbidden } from '../../kube/client/errors.js';
@@ -12,7 +12,7 @@ import type { Node, Pod } from '../../kube/types.js';
 import type { KubeletConfig } from '../../kubelet/config.js';
 import { demandsWholeCores } from '../../kubelet/obstacles.js';
 import { ALIGNING_POLICY, readTopology, type Topology, type TopologyObject } from '../../numa/zones.js';
-import { isUnaligned } from '../snapshot/stack.js';
+import { isUnaligned } from '../../stack/snapshot/stack.js';
 import { IMAGE_HINT, removeProbe, sendProbe } from './life-cycle.js';
 import {
   type BrokenLink,

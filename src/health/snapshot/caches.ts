@@ -4,7 +4,7 @@ import { all } from '../../base/errors.js';
 import type { Finding } from '../../base/finding.js';
 import { count } from '../../base/text.js';
 import { milliseconds, sleep } from '../../base/time.js';
-import type { Run } from '../../engine/recorder.js';
+import type { Run } from '../../kube/recorder.js';
 import { desiredPods } from '../../engine/wait/readiness.js';
 import type { Api } from '../../kube/client/api.js';
 import { POD, TOPOLOGY } from '../../kube/kinds.js';
@@ -21,7 +21,7 @@ import type { CacheSettings } from '../../stack/schedulers/settings.js';
 import { flagOf } from '../../stack/updaters/recognise.js';
 import { slimTopology } from '../../stack/updaters/topologies.js';
 import { staleCache, uncheckedCache } from '../checks/caches.js';
-import type { StackSnapshot } from './stack.js';
+import type { StackSnapshot } from '../../stack/snapshot/stack.js';
 
 /** The time that an updater takes at most for a scan and its write. */
 const SCAN_SLACK_MS = 3000;

@@ -1,11 +1,11 @@
 import { uniqBy } from 'es-toolkit';
-import { UPDATERS } from '../../components/registry.js';
+import { UPDATERS } from '../../stack/components/registry.js';
 import { namesOf } from '../../kube/nodes.js';
 import type { Node } from '../../kube/types.js';
 import { poolOfMember } from '../../stack/updaters/pool-members.js';
 import { asNodePools, nodesInPools } from '../../stack/updaters/pools.js';
-import type { Snapshot } from './snapshot.js';
-import { type Installed, type Member, poolRecordsIn, type StackSnapshot } from './stack.js';
+import type { Snapshot } from '../../stack/snapshot/snapshot.js';
+import { type Installed, type Member, poolRecordsIn, type StackSnapshot } from '../../stack/snapshot/stack.js';
 
 /** The installed components without the objects of other pools. An updater that has none of these is left out. */
 function withinPools(installed: readonly Installed[], pools: readonly string[]): readonly Installed[] {

@@ -4,10 +4,10 @@ import type { Node } from '../../kube/types.js';
 import type { NodeFacts } from '../../numa/admission/machine.js';
 import { threadsPerCore } from '../../numa/admission/threads.js';
 import { isNative, readTopology } from '../../numa/zones.js';
-import { occupancyOf } from './occupancy.js';
-import {} from './pod-index.js';
-import type { Snapshot } from './snapshot.js';
-import type { StackSnapshot } from './stack.js';
+import { occupancyOf } from '../../stack/snapshot/occupancy.js';
+import {} from '../../stack/snapshot/pod-index.js';
+import type { Snapshot } from '../../stack/snapshot/snapshot.js';
+import type { StackSnapshot } from '../../stack/snapshot/stack.js';
 
 /** A function that gives all that a snapshot tells the model of admission about a node. */
 export function nodeFactsOf(

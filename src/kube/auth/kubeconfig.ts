@@ -5,8 +5,8 @@ import * as z from 'zod/mini';
 import { command } from '../../base/command.js';
 import { failure, usageError } from '../../base/errors.js';
 import { suggest } from '../../base/text.js';
-import { check } from '../../input/check.js';
-import { type Document, readDocuments } from '../../input/documents.js';
+import { check } from '../../base/input/check.js';
+import { type Document, readDocuments } from '../../base/input/documents.js';
 
 const text = z.optional(z.string());
 const flag = z.optional(z.boolean());

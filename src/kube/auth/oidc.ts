@@ -6,7 +6,7 @@ import { failure, messageOf } from '../../base/errors.js';
 import { parseJson } from '../../base/json.js';
 import { sentence } from '../../base/text.js';
 import { deadline } from '../../base/time.js';
-import { MIB, readSource } from '../../input/source.js';
+import { MIB, readSource } from '../../base/input/source.js';
 import { networkCause } from '../client/errors.js';
 import { Transport, type Outgoing } from '../client/transport.js';
 import { withFileLock } from './file-lock.js';

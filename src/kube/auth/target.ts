@@ -1,7 +1,7 @@
 import { memoize } from 'es-toolkit';
 import { usageError } from '../../base/errors.js';
 import { parseJson } from '../../base/json.js';
-import { documentOf } from '../../input/documents.js';
+import { documentOf } from '../../base/input/documents.js';
 import {
   loadTarget,
   parseKubeconfig,

@@ -1,7 +1,7 @@
 import { compact, mapValues, pick } from 'es-toolkit';
 import { type Fields, isFields } from '../../base/data.js';
-import type { Document } from '../../input/documents.js';
-import { ofKind } from '../../input/manifests.js';
+import type { Document } from '../../base/input/documents.js';
+import { ofKind } from '../../base/input/manifests.js';
 import { PLATFORMS } from '../platforms.js';
 import {
   allParts,

@@ -1,4 +1,4 @@
-import type { Document } from '../../input/documents.js';
+import type { Document } from '../../base/input/documents.js';
 import { type KubeletPlatform, PLATFORMS } from '../platforms.js';
 import { type FileSettings, type Format, hasKind, lastAt, partsAt, refusedBy } from './settings.js';
 

@@ -1,8 +1,8 @@
 import { uniqBy } from 'es-toolkit';
 import { canonical } from '../../base/data.js';
 import { type Finding, warning } from '../../base/finding.js';
-import type { Document } from '../../input/documents.js';
-import { ofKind } from '../../input/manifests.js';
+import type { Document } from '../../base/input/documents.js';
+import { ofKind } from '../../base/input/manifests.js';
 import { type KubeletPlatform, PLATFORMS } from '../platforms.js';
 import {
   allParts,

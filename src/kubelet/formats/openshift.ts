@@ -1,5 +1,5 @@
 import { fault } from '../../base/finding.js';
-import { type Document, partOf } from '../../input/documents.js';
+import { type Document, partOf } from '../../base/input/documents.js';
 import { ALIGNING_POLICY } from '../../numa/zones.js';
 import { WHOLE_CORES } from '../obstacles.js';
 import { PLATFORMS } from '../platforms.js';

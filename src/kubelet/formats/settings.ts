@@ -1,6 +1,6 @@
 import { asJson, type Fields } from '../../base/data.js';
 import { fault, type Finding } from '../../base/finding.js';
-import { type Document, documentOf, parseDocuments, partOf } from '../../input/documents.js';
+import { type Document, documentOf, parseDocuments, partOf } from '../../base/input/documents.js';
 import type { KubeletPlatform } from '../platforms.js';
 
 /** The settings of one kubelet, or of a group of them, as a file gives them. */

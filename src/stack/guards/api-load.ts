@@ -2,15 +2,15 @@ import { sumBy } from 'es-toolkit';
 import { fault, type Finding, warning } from '../../base/finding.js';
 import { count } from '../../base/text.js';
 import { milliseconds } from '../../base/time.js';
-import { DEFAULT_CONFIG } from '../../config/config.js';
-import type { Spec } from '../../config/spec.js';
+import { DEFAULT_CONFIG } from '../config/config.js';
+import type { Spec } from '../config/spec.js';
 import { templateHashOf } from '../../engine/state/template-hash.js';
 import { serves } from '../../kube/placement.js';
 import { wordsOf } from '../../kube/pods.js';
 import type { Workload } from '../../kube/types.js';
 import { type StackChange, updatersAfter } from '../stack-change.js';
 import { flagOf, isUpdater } from '../updaters/recognise.js';
-import { initHint } from './unchecked-nodes.js';
+import { initHint } from '../updaters/unchecked-nodes.js';
 
 // What the updaters cost the API server in a large cluster. docs/performance.md has the measurements behind these limits.
 

@@ -1,8 +1,8 @@
 import { compact } from 'es-toolkit';
 import { fault, type Finding, warning } from '../../base/finding.js';
-import { placementSettings, poolOf, takesOtherNodes } from '../../components/parts/pool.js';
-import { hasSelector } from '../../config/pools.js';
-import type { Spec } from '../../config/spec.js';
+import { placementSettings, poolOf, takesOtherNodes } from '../components/parts/pool.js';
+import { hasSelector } from '../config/pools.js';
+import type { Spec } from '../config/spec.js';
 import { describe, keyOf } from '../../kube/objects.js';
 import { formatSelector, type Placement, selects, serves } from '../../kube/placement.js';
 import type { Workload } from '../../kube/types.js';
@@ -15,7 +15,7 @@ import {
   type RecordedPool,
 } from '../updaters/pool-record.js';
 import { isUpdater } from '../updaters/recognise.js';
-import { adviseArchitectures } from './unchecked-nodes.js';
+import { adviseArchitectures } from '../updaters/unchecked-nodes.js';
 
 const selectorOf = ({ spec }: Workload) => spec.template.spec.nodeSelector ?? {};
 

@@ -1,4 +1,4 @@
-import { DEFAULT_LEASE } from '../../components/parts/scheduler-configuration.js';
+import { DEFAULT_LEASE } from '../components/parts/scheduler-configuration.js';
 import { ownerOf } from '../../engine/state/ownership.js';
 import { is, LEASE, TOPOLOGY } from '../../kube/kinds.js';
 import { groupKind, isTerminating, type Kind, type KubeObject, managersOf } from '../../kube/objects.js';

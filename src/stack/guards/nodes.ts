@@ -1,6 +1,6 @@
 import { uniq } from 'es-toolkit';
 import type { Finding } from '../../base/finding.js';
-import type { Spec } from '../../config/spec.js';
+import type { Spec } from '../config/spec.js';
 import { templateHashOf } from '../../engine/state/template-hash.js';
 import { namesOf } from '../../kube/nodes.js';
 import { isTrue, keyOf } from '../../kube/objects.js';
@@ -11,7 +11,7 @@ import { type StackChange, updatersAfter, wantedIn } from '../stack-change.js';
 import { guardPolicySources, nodesToCompare } from '../updaters/policy-sources.js';
 import { isUpdater } from '../updaters/recognise.js';
 import { guardApiLoad } from './api-load.js';
-import { adviseArchitectures, barredNodes, judgeTaints } from './unchecked-nodes.js';
+import { adviseArchitectures, barredNodes, judgeTaints } from '../updaters/unchecked-nodes.js';
 
 // The nodes never change a run's objects. They only decide whether the run may go ahead.
 

@@ -1,4 +1,4 @@
-import { scheduler } from '../../components/scheduler.js';
+import { scheduler } from '../components/scheduler.js';
 import { annotatePods, shortHash } from '../../engine/state/template-hash.js';
 import type { Api } from '../../kube/client/api.js';
 import { DEPLOYMENT, is, TOPOLOGY } from '../../kube/kinds.js';

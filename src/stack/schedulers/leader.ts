@@ -1,9 +1,9 @@
 import { failure } from '../../base/errors.js';
-import type { LeaseName } from '../../components/parts/scheduler-configuration.js';
+import type { LeaseName } from '../components/parts/scheduler-configuration.js';
 import type { ChangeSet } from '../../engine/plan/change-set.js';
 import { type Step, stepId } from '../../engine/plan/plan.js';
 import { waitStep } from '../../engine/plan/steps.js';
-import type { Run } from '../../engine/recorder.js';
+import type { Run } from '../../kube/recorder.js';
 import { desiredPods } from '../../engine/wait/readiness.js';
 import { waitFor } from '../../engine/wait/wait.js';
 import { ifAllowed } from '../../kube/client/errors.js';

@@ -1,7 +1,7 @@
 import { valueAt } from '../../base/data.js';
 import { toJson } from '../../base/json.js';
-import { type LeaseName, PLUGIN } from '../../components/parts/scheduler-configuration.js';
-import { parseDocuments } from '../../input/documents.js';
+import { type LeaseName, PLUGIN } from '../components/parts/scheduler-configuration.js';
+import { parseDocuments } from '../../base/input/documents.js';
 import { selects } from '../../kube/placement.js';
 import type { ConfigMap, Node, NodeAffinity } from '../../kube/types.js';
 import type { Scoring } from '../../numa/score.js';

@@ -2,7 +2,7 @@ import { all } from '../../base/errors.js';
 import { byName } from '../../base/text.js';
 import { type Step, stepId } from '../../engine/plan/plan.js';
 import { type Wait, waitStep } from '../../engine/plan/steps.js';
-import type { Run, WritingRun } from '../../engine/recorder.js';
+import type { Run, WritingRun } from '../../kube/recorder.js';
 import { isCurrent } from '../../engine/state/template-hash.js';
 import type { AskForRepair } from '../../engine/wait/repair.js';
 import { awaitObserved } from '../../engine/wait/rollout.js';

@@ -3,7 +3,7 @@ import { all, failure } from '../../base/errors.js';
 import { toJson } from '../../base/json.js';
 import { stepId, type Step } from '../../engine/plan/plan.js';
 import { waitStep } from '../../engine/plan/steps.js';
-import type { WritingRun } from '../../engine/recorder.js';
+import type { WritingRun } from '../../kube/recorder.js';
 import { readBackup, writeBackup } from '../../engine/state/canary-backup.js';
 import {
   inventoryObject,

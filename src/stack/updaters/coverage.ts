@@ -1,5 +1,5 @@
 import { partition } from 'es-toolkit';
-import { type Updater, UPDATERS } from '../../components/registry.js';
+import { type Updater, UPDATERS } from '../components/registry.js';
 import type { Member } from '../../engine/plan/comparison.js';
 import type { Target } from '../../engine/plan/gate.js';
 import type { Inventory } from '../../engine/state/inventory.js';

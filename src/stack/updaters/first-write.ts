@@ -1,5 +1,5 @@
-import type { Updater } from '../../components/registry.js';
-import type { Run } from '../../engine/recorder.js';
+import type { Updater } from '../components/registry.js';
+import type { Run } from '../../kube/recorder.js';
 import type { RolloutRules } from '../../engine/wait/diagnosis.js';
 import type { AskForRepair } from '../../engine/wait/repair.js';
 import { FIELD_MANAGER } from '../../kube/client/api.js';

@@ -2,7 +2,7 @@ import { partition } from 'es-toolkit';
 import { all } from '../../base/errors.js';
 import { fault, type Finding } from '../../base/finding.js';
 import { nameNodes } from '../../base/text.js';
-import { UPDATERS } from '../../components/registry.js';
+import { UPDATERS } from '../components/registry.js';
 import type { ChangeSet } from '../../engine/plan/change-set.js';
 import type { Deletion, Target } from '../../engine/plan/gate.js';
 import type { PlanPhase, Step } from '../../engine/plan/plan.js';

@@ -1,8 +1,8 @@
 import { sortBy, uniqBy } from 'es-toolkit';
 import { canonical } from '../../base/data.js';
-import { poolOf } from '../../components/parts/pool.js';
-import { hasPools, hasSelector, poolsOf, sitesOf } from '../../config/pools.js';
-import type { Spec } from '../../config/spec.js';
+import { poolOf } from '../components/parts/pool.js';
+import { hasPools, hasSelector, poolsOf, sitesOf } from '../config/pools.js';
+import type { Spec } from '../config/spec.js';
 import type { Waitable } from '../../engine/plan/order.js';
 import { type KubeObject, refOf } from '../../kube/objects.js';
 import { type Placement, requiring, termsOf } from '../../kube/placement.js';

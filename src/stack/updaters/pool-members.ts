@@ -1,5 +1,5 @@
-import { poolOf } from '../../components/parts/pool.js';
-import { UPDATERS } from '../../components/registry.js';
+import { poolOf } from '../components/parts/pool.js';
+import { UPDATERS } from '../components/registry.js';
 import type { Member } from '../../engine/plan/comparison.js';
 import { CONFIG_MAP, DAEMON_SET, is } from '../../kube/kinds.js';
 

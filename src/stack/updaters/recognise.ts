@@ -1,6 +1,6 @@
 import { partition } from 'es-toolkit';
 import { isFields, isList, valueAt } from '../../base/data.js';
-import { UPDATERS, type Updater } from '../../components/registry.js';
+import { UPDATERS, type Updater } from '../components/registry.js';
 import { COMPONENT_LABEL, MANAGED_BY, NAME_LABEL } from '../../engine/state/ownership.js';
 import type { Api } from '../../kube/client/api.js';
 import { DAEMON_SET, is } from '../../kube/kinds.js';

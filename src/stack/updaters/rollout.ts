@@ -1,9 +1,9 @@
 import { command } from '../../base/command.js';
 import { milliseconds } from '../../base/time.js';
-import { ASKS_KUBELET } from '../../components/parts/policy-source.js';
-import { poolOf } from '../../components/parts/pool.js';
-import { KUBELET_PORT } from '../../components/parts/updater.js';
-import type { Run } from '../../engine/recorder.js';
+import { ASKS_KUBELET } from '../components/parts/policy-source.js';
+import { poolOf } from '../components/parts/pool.js';
+import { KUBELET_PORT } from '../components/parts/updater.js';
+import type { Run } from '../../kube/recorder.js';
 import type { RolloutRules } from '../../engine/wait/diagnosis.js';
 import type { AskForRepair } from '../../engine/wait/repair.js';
 import { awaitRollout } from '../../engine/wait/rollout.js';

@@ -1,5 +1,5 @@
 import { pick } from 'es-toolkit';
-import { type Updater, UPDATERS } from '../../components/registry.js';
+import { type Updater, UPDATERS } from '../components/registry.js';
 import type { Api } from '../../kube/client/api.js';
 import { TOPOLOGY } from '../../kube/kinds.js';
 import { type KubeObject, withMetadata } from '../../kube/objects.js';

@@ -29,6 +29,6 @@ export const audit: Descriptor = {
   blank: { workloads: [] },
   fleet: 'checks',
   saysNo: 'unaligned',
-  rights: async () => (await import('../../../stack/guards/command-rights.js')).auditRights,
+  rights: async () => (await import('../../../stack/rights/commands.js')).auditRights,
   body: () => import('./run.js'),
 };

@@ -2,7 +2,7 @@ import * as z from 'zod/mini';
 import { asJson } from '../../../base/data.js';
 import { usageError } from '../../../base/errors.js';
 import { toYaml } from '../../../base/yaml.js';
-import { configSchema } from '../../../config/schema.js';
+import { configSchema } from '../../../stack/config/schema.js';
 import { getConfig } from '../../../library/history.js';
 import { type Call, EXIT } from '../../call.js';
 

@@ -22,7 +22,7 @@ export const deploy: Descriptor = {
   writes: true,
   blank: { objects: [] },
   fleet: 'changes',
-  rights: async () => (await import('../../../stack/guards/command-rights.js')).deployRights,
+  rights: async () => (await import('../../../stack/rights/commands.js')).deployRights,
   body: () => import('./run.js'),
   preloaded: true,
 };

@@ -1,5 +1,5 @@
 import { detect } from '../../../library/detect.js';
-import { parsePlatform, type Platform } from '../../../platform/detect.js';
+import { parsePlatform, type Platform } from '../../../stack/platform/detect.js';
 import { type Call, EXIT } from '../../call.js';
 
 /** The predecessor's JSON, which scripts parse. */

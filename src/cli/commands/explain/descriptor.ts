@@ -30,6 +30,6 @@ export const explain: Descriptor = {
     'scheduler.image',
   ],
   blank: { nodes: [] },
-  rights: async () => (await import('../../../stack/guards/command-rights.js')).explainRights,
+  rights: async () => (await import('../../../stack/rights/commands.js')).explainRights,
   body: () => import('./run.js'),
 };

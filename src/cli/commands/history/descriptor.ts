@@ -11,6 +11,6 @@ export const history: Descriptor = {
   uses: CONNECTION,
   blank: { revisions: [] },
   fleet: 'lists',
-  rights: async () => (await import('../../../stack/guards/command-rights.js')).historyRights,
+  rights: async () => (await import('../../../stack/rights/commands.js')).historyRights,
   body: () => import('./run.js'),
 };

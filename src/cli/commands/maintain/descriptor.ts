@@ -38,6 +38,6 @@ export const maintain: Descriptor = {
   ],
   writes: true,
   blank: { nodes: [] },
-  rights: async () => (await import('../../../stack/guards/command-rights.js')).maintainRights,
+  rights: async () => (await import('../../../stack/rights/commands.js')).maintainRights,
   body: () => import('./run.js'),
 };

@@ -41,7 +41,7 @@ export const remove: Descriptor = {
   writes: true,
   blank: { objects: [] },
   fleet: 'changes',
-  rights: async () => (await import('../../../stack/guards/command-rights.js')).removeRights,
+  rights: async () => (await import('../../../stack/rights/commands.js')).removeRights,
   body: () => import('./run.js'),
   preloaded: true,
 };

@@ -1,6 +1,6 @@
 import { usageError } from '../../../base/errors.js';
 import { toYaml } from '../../../base/yaml.js';
-import { Recorder } from '../../../engine/recorder.js';
+import { Recorder } from '../../../kube/recorder.js';
 import { render } from '../../../library/render.js';
 import { writeChart } from '../../../output/chart.js';
 import { writeKustomization } from '../../../output/kustomization.js';

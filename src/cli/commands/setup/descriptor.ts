@@ -15,6 +15,6 @@ export const setup: Descriptor = {
   uses: DEPLOYING,
   writes: true,
   blank: { success: false, fixes: [], objects: [] },
-  rights: async () => (await import('../../../stack/guards/command-rights.js')).validateRights,
+  rights: async () => (await import('../../../stack/rights/commands.js')).validateRights,
   body: () => import('./run.js'),
 };

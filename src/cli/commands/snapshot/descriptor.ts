@@ -12,6 +12,6 @@ export const snapshot: Descriptor = {
   flags: [selector, reuse],
   groups: READING,
   uses: [...CONNECTION, ...STACK, 'deploy'],
-  rights: async () => (await import('../../../stack/guards/command-rights.js')).snapshotRights,
+  rights: async () => (await import('../../../stack/rights/commands.js')).snapshotRights,
   body: () => import('./run.js'),
 };

@@ -1,7 +1,7 @@
 import { uniq } from 'es-toolkit';
 import { usageError } from '../../../base/errors.js';
 import { nameSome } from '../../../base/text.js';
-import { accessIn, pathsIn, type Layers } from '../../../config/load.js';
+import { accessIn, pathsIn, type Layers } from '../../../stack/config/load.js';
 import { metricsOf } from '../../../health/metrics.js';
 import { serve, status } from '../../../library/status.js';
 import { printStatus } from '../../../output/status.js';

@@ -1,5 +1,5 @@
 import { count } from '../../../base/text.js';
-import { pathsIn } from '../../../config/load.js';
+import { pathsIn } from '../../../stack/config/load.js';
 import { validate } from '../../../library/validate.js';
 import type { ValidateReport } from '../../../operations/validate.js';
 import { printValidation } from '../../../output/validation.js';

@@ -25,6 +25,6 @@ export const verify: Descriptor = {
   blank: { nodes: [] },
   fleet: 'checks',
   saysNo: 'unaligned',
-  rights: async () => (await import('../../../stack/guards/command-rights.js')).verifyRights,
+  rights: async () => (await import('../../../stack/rights/commands.js')).verifyRights,
   body: () => import('./run.js'),
 };

@@ -1,0 +1,85 @@
+import askKubelet from '../../../../manifests/rte/ask-kubelet.yaml';
+import { asJson, valueAt } from '../../../base/data.js';
+import { usageError } from '../../../base/errors.js';
+import { parseDocuments } from '../../../base/input/documents.js';
+import type { Container } from '../../../kube/types.js';
+import { ALIGNING_POLICY } from '../../../numa/zones.js';
+import { kubeletPaths } from '../../platform/distribution.js';
+import type { Facts } from '../../platform/facts.js';
+import type { UpdaterSettings } from '../../settings/component.js';
+import type { Inputs } from './descriptor.js';
+import { CONFIGZ_MINOR } from './updater.js';
+import type { WorkloadDraft } from './workload.js';
+
+// RTE publishes its node's topology policy and scope, but its program cannot ask the kubelet for them.
+
+const [INIT_CONTAINER] = askKubelet as [Container];
+/** The name of the init container that asks the kubelet. */
+export const ASKS_KUBELET = INIT_CONTAINER.name;
+/** The volume in which that container leaves its answer. */
+export const POLICY_VOLUME = 'kubelet-policy';
+/** The volume with the kubelet's own file. */
+export const KUBELET_FILE_VOLUME = 'host-kubelet-config';
+
+/** `target` is the policy and scope of tasd.yaml, and `own config` is RTE's configuration file. */
+type PolicySource = 'configz' | 'file' | 'target' | 'own config';
+
+/** Where RTE learns the policy and scope if the config does not say. */
+export function defaultPolicySource({
+  platform,
+  distribution,
+}: Pick<Facts, 'platform' | 'distribution'>): PolicySource {
+  if (platform.minor >= CONFIGZ_MINOR) return 'configz';
+  // Only kubeadm has a plain file. On OpenShift, SELinux keeps RTE from it.
+  return distribution === 'kubeadm' ? 'file' : 'target';
+}
+
+export function policySourceOf(
+  { settings, shared: { kubelet } }: Pick<Inputs<UpdaterSettings>, 'settings' | 'shared'>,
+  facts: Facts,
+): PolicySource {
+  if (kubelet.topologyManagerScope) return 'target';
+  const [own] = parseDocuments({ name: 'rte.config', text: settings.config ?? '' });
+  if (['topologyManagerPolicy', 'topologyManagerScope'].every((key) => valueAt(own?.value, ['kubelet', key])))
+    return 'own config';
+  if (kubelet.policySource !== 'auto') return kubelet.policySource;
+  return kubelet.configPath ? 'file' : defaultPolicySource(facts);
+}
+
+/** The init container has RTE's own image, so that there is no other to mirror. */
+function askConfigz(draft: WorkloadDraft): void {
+  const { image, imagePullPolicy, resources } = draft.container;
+  draft.pod.initContainers = [{ ...asJson(INIT_CONTAINER), image, imagePullPolicy, resources }];
+  draft.mount(POLICY_VOLUME, '/kubelet-policy', { emptyDir: {} });
+  draft.addArgs('--kubelet-config-file=/kubelet-policy/config.yaml');
+}
+
+function readFile(draft: WorkloadDraft, { shared, facts, warn }: Inputs<UpdaterSettings>): void {
+  const path = kubeletPaths(shared, facts.distribution).configFile;
+  if (!path) {
+    throw usageError(
+      `On ${facts.distribution} tasd knows no kubelet file for RTE to read.`,
+      'Name it with --kubelet-config-path, or pass --kubelet-policy-source configz.',
+    );
+  }
+  if (facts.distribution === 'openshift' && path.startsWith('/etc/kubernetes/'))
+    warn(
+      `OpenShift's SELinux policy keeps RTE from reading ${path}. Prefer --kubelet-policy-source configz.`,
+    );
+  draft.mount(KUBELET_FILE_VOLUME, '/host-kubelet/config.yaml', { hostPath: { path, type: 'File' } });
+  draft.addArgs('--kubelet-config-file=/host-kubelet/config.yaml');
+}
+
+function stateTarget(draft: WorkloadDraft, { shared: { kubelet } }: Inputs<UpdaterSettings>): void {
+  const { topologyManagerPolicy: policy = ALIGNING_POLICY, topologyManagerScope: scope = 'container' } =
+    kubelet;
+  draft.addArgs(`--topology-manager-policy=${policy}`, `--topology-manager-scope=${scope}`);
+}
+
+/** Adds to RTE's pod what it needs to take the policy from its pool's source. */
+export function addPolicySource(draft: WorkloadDraft, inputs: Inputs<UpdaterSettings>): void {
+  const source = policySourceOf(inputs, inputs.facts);
+  if (source === 'configz') askConfigz(draft);
+  if (source === 'file') readFile(draft, inputs);
+  if (source === 'target') stateTarget(draft, inputs);
+}

@@ -1,0 +1,77 @@
+import { omit } from 'es-toolkit';
+import { NAME_LABEL } from '../../../engine/state/ownership.js';
+import { HOSTNAME } from '../../../kube/placement.js';
+import { kubeletPaths } from '../../platform/distribution.js';
+import type { UpdaterSettings } from '../../settings/component.js';
+import type { Inputs } from './descriptor.js';
+import { OTHER_NODES, placementOf, POOL_LABEL } from './pool.js';
+import { WorkloadDraft } from './workload.js';
+
+/** The `app.kubernetes.io/name` of every updater's pods. */
+const UPDATER_APPS = ['resource-topology-exporter', 'tas-nfd-topology-updater'];
+
+/** The volume with the kubelet's pod-resources socket. */
+export const SOCKET_VOLUME = 'host-podresources';
+export const KUBELET_PORT = 10250;
+/** From this minor, a kubelet authorises /configz apart from nodes/proxy, which lets its holder run commands in any pod. */
+export const CONFIGZ_MINOR = 33;
+
+/** The rule with which a pod may ask its kubelet for /configz on Kubernetes 1.`minor`. */
+export function configzRule(minor: number) {
+  return {
+    apiGroups: [''],
+    resources: [minor < CONFIGZ_MINOR ? 'nodes/proxy' : 'nodes/configz'],
+    verbs: ['get'],
+  };
+}
+
+/**
+ * Gives a named pool's DaemonSet its own name, and a selector that matches the pods of no other.
+ * Anti-affinity keeps two pods off a node that changes its pool.
+ */
+function setApart({ workload, pod }: WorkloadDraft, { component, pool }: Inputs<UpdaterSettings>): void {
+  const { metadata, spec } = workload;
+  metadata.name = `${metadata.name}-${pool.name}`;
+  metadata.labels = { [POOL_LABEL]: pool.name };
+  if (pool.outside) metadata.annotations = { [OTHER_NODES]: 'true' };
+
+  const matchLabels = { [POOL_LABEL]: pool.name, 'tasd/updater': component.name };
+  const labels = omit(spec.template.metadata?.labels ?? {}, Object.keys(spec.selector.matchLabels ?? {}));
+  spec.template.metadata = { ...spec.template.metadata, labels: { ...labels, ...matchLabels } };
+  spec.selector = { matchLabels };
+
+  const otherUpdaters = {
+    topologyKey: HOSTNAME,
+    namespaceSelector: {},
+    labelSelector: { matchExpressions: [{ key: NAME_LABEL, operator: 'In', values: UPDATER_APPS }] },
+  };
+  pod.affinity = {
+    ...pod.affinity,
+    podAntiAffinity: { requiredDuringSchedulingIgnoredDuringExecution: [otherUpdaters] },
+  };
+}
+
+/** The DaemonSet with the settings that all updaters share. `dash` begins the program's flags. */
+export function draftUpdater(
+  documents: readonly unknown[],
+  inputs: Inputs<UpdaterSettings>,
+  dash: string,
+): WorkloadDraft {
+  const { component, shared, facts, pool } = inputs;
+  const { syncPeriod, fingerprints, verbose, maxUnavailable } = shared.updater;
+  const draft = new WorkloadDraft(documents, inputs);
+  Object.assign(draft.pod, placementOf(inputs, component.image));
+  if (pool.name) setApart(draft, inputs);
+  draft.addArgs(
+    `${dash}sleep-interval=${syncPeriod === '0' ? '0s' : syncPeriod}`,
+    `${dash}pods-fingerprint=${fingerprints}`,
+    `-v=${verbose}`,
+  );
+  draft.workload.spec.updateStrategy = {
+    ...draft.workload.spec.updateStrategy,
+    rollingUpdate: { maxUnavailable: maxUnavailable.endsWith('%') ? maxUnavailable : Number(maxUnavailable) },
+  };
+  const socket = draft.pod.volumes?.find(({ name }) => name === SOCKET_VOLUME)?.hostPath;
+  if (socket) socket.path = `${kubeletPaths(shared, facts.distribution).root}/pod-resources`;
+  return draft;
+}

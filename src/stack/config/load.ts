@@ -1,0 +1,131 @@
+import { isPlainObject, pick } from 'es-toolkit';
+import { dirname, resolve } from 'node:path';
+import { asJson, isFields, valueAt, type Fields } from '../../base/data.js';
+import { usageError } from '../../base/errors.js';
+import { COMPONENT_NAMES } from '../components/registry.js';
+import { check } from '../../base/input/check.js';
+import { documentOf, partOf, type Document } from '../../base/input/documents.js';
+import type { Path } from '../../base/input/lines.js';
+import { checkManifest } from '../../base/input/manifests.js';
+import { text } from '../settings/values.js';
+import type { Config, ConfigInput } from './config.js';
+import { checkConsistency } from './consistency.js';
+import { HEADER, mergeLayer, unflatten, withSetting } from './merge.js';
+import type { Override } from './overrides.js';
+import { flatten, isWithin, resolvePath, type Flat } from './paths.js';
+import { readConfigFile, refuseBlankValues } from './reading.js';
+import { API_VERSION, configSchema } from './schema.js';
+
+/** Checks a whole config, and makes its paths absolute. */
+function parse(document: Document, directory: string): Config {
+  const version = valueAt(document.value, ['apiVersion']);
+  if (typeof version === 'string' && /^tasd\/v(?!1$)\d+/.test(version)) {
+    throw usageError(
+      `${document.place(['apiVersion'])}: this tasd reads ${API_VERSION}, not ${version}.`,
+      'Upgrade tasd.',
+    );
+  }
+  const config = check(configSchema, document);
+  const extras = (at: Path, items: unknown[]) =>
+    items.map((item, index) => {
+      if (typeof item !== 'string') return checkManifest(partOf(document, [...at, 'extra', index]));
+      return item === '-' ? item : resolve(directory, item);
+    });
+  config.extra = extras([], config.extra);
+  for (const component of COMPONENT_NAMES)
+    config[component].extra = extras([component], config[component].extra);
+  config.cluster.kubeconfig &&= resolve(directory, config.cluster.kubeconfig);
+  return config;
+}
+
+/** The sources of a config, each beating those before it. */
+export interface Layers {
+  /** What each file sets, checked, and with `null` where it deletes. */
+  readonly files: readonly Fields[];
+  readonly overrides: readonly Override[];
+  /** Whether any of it came from a tasd.yaml. */
+  readonly fromFile: boolean;
+  readonly warnings?: readonly string[];
+}
+
+/** Without the nulls that delete. One under an unknown key stays, so that the check names the key. */
+function withoutNulls(value: unknown, prefix = ''): unknown {
+  if (!isFields(value)) return value;
+  const kept = Object.entries(value).filter(
+    ([key, item]) => item !== null || !resolvePath(prefix + key).type,
+  );
+  return Object.fromEntries(kept.map(([key, item]) => [key, withoutNulls(item, `${prefix}${key}.`)]));
+}
+
+/** Of checked settings with their defaults, only those that were written. */
+function writtenPart(checked: unknown, written: unknown): unknown {
+  if (!isFields(written)) return written === null ? null : checked;
+  return Object.fromEntries(
+    Object.entries(written).map(([key, item]) => [key, writtenPart(valueAt(checked, [key]), item)]),
+  );
+}
+
+/** Each file is checked alone, so that an error names its line. Only the first needs `apiVersion` and `kind`. */
+export async function readLayers(
+  files: readonly string[],
+  overrides: readonly Override[],
+  open = readConfigFile,
+): Promise<Layers> {
+  const read: Fields[] = [];
+  const warnings: string[] = [];
+  for (const file of files) {
+    const { document, warnings: more } = await open(file);
+    warnings.push(...more);
+    const value = withoutNulls(document.value);
+    const whole = read.length > 0 && isFields(value) ? { ...HEADER, ...value } : value;
+    read.push(writtenPart(parse({ ...document, value: whole }, dirname(file)), document.value) as Fields);
+  }
+  return { files: read, overrides, warnings, fromFile: files.length > 0 };
+}
+
+/** Settings given as data. They count as a file if they have its header, as those from `readConfig` do. */
+export function layersOf(input: ConfigInput = {}): Layers {
+  return { files: [asJson(input)], overrides: [], fromFile: input.apiVersion !== undefined };
+}
+
+/** The layers over `base` and the defaults. Whether the settings can work together is not checked. */
+export function mergeLayers({ files, overrides }: Layers, base?: Flat): Config {
+  // An installed config names no cluster, so a null there has nothing to delete.
+  refuseBlankValues(base ? { cluster: files[0]?.cluster } : files[0], [], () => 'config');
+  const ofFiles = files.reduce((config, file) => mergeLayer(config, file), unflatten(base ?? {}));
+  const merged = overrides.reduce((config, { path, value }) => withSetting(config, path, value), ofFiles);
+  const place = (path: Path) => {
+    const dotted = `${path.join('.')}.`;
+    const concerns = (each: Override) => dotted.startsWith(`${each.path}.`) || each.path.startsWith(dotted);
+    return overrides.findLast(concerns)?.origin ?? 'config';
+  };
+  const hasPools = Object.keys(merged.pools ?? {}).length > 0;
+  return parse(documentOf(hasPools ? { protect: true, ...merged } : merged, place), '.');
+}
+
+/** The paths that the layers name, be it to set a default. */
+export function pathsIn({ files, overrides }: Layers): string[] {
+  return [...files.flatMap((file) => Object.keys(flatten(file))), ...overrides.map(({ path }) => path)];
+}
+
+/** The effective config for settings given as data. */
+export function configFrom(input: ConfigInput = {}): Config {
+  if (!isPlainObject(input))
+    throw usageError('The config is no plain object.', 'Give an object with the settings of tasd.yaml.');
+  return checkConsistency(mergeLayers(layersOf(input)));
+}
+
+/** Reads a tasd.yaml, and any more that override it. */
+export async function readConfig(file: string, ...overlays: string[]): Promise<Config> {
+  const files = [file, ...overlays];
+  if (!files.every((each) => text.safeParse(each).success))
+    throw usageError('readConfig needs a path for each file.', "Write it like readConfig('tasd.yaml').");
+  return checkConsistency(mergeLayers(await readLayers(files, [])));
+}
+
+/** The cluster that the layers name and its deadline, which must be known before an installed config can be read. */
+export function accessIn({ files, overrides }: Layers): Pick<Config, 'cluster' | 'wait'> {
+  const sections = ['cluster', 'wait'];
+  const own = overrides.filter(({ path }) => sections.some((section) => isWithin(path, section)));
+  return mergeLayers({ files: files.map((file) => pick(file, sections)), overrides: own, fromFile: false });
+}

@@ -1,0 +1,50 @@
+import { differenceBy } from 'es-toolkit';
+import { canonical, isFields, isList, valueAt, type Fields } from '../../base/data.js';
+import { resolvePath, type Flat } from './paths.js';
+import { API_VERSION } from './schema.js';
+
+export const HEADER = { apiVersion: API_VERSION, kind: 'Config' };
+
+/** An extra that is given again keeps its place, unless another version of that object has come after it. */
+function addExtras(old: unknown[], added: unknown[]): unknown[] {
+  const nameOf = (extra: unknown) =>
+    isFields(extra)
+      ? canonical([extra.kind, ...['namespace', 'name'].map((key) => valueAt(extra, ['metadata', key]))])
+      : extra;
+  const latest = new Map(old.map((extra) => [nameOf(extra), canonical(extra)]));
+  return [...old, ...added.filter((extra) => latest.get(nameOf(extra)) !== canonical(extra))];
+}
+
+/** A patch that is given again moves to the end, so that it beats the patches that came after it. */
+function addPatches(old: unknown[], added: unknown[]): unknown[] {
+  return [...differenceBy(old, added, canonical), ...added];
+}
+
+/** Maps merge, `null` deletes, extras and patches add up, and any other value replaces the old one. */
+export function mergeLayer(base: Fields, layer: Fields): Fields {
+  const merged = new Map(Object.entries(base));
+  for (const [key, value] of Object.entries(layer)) {
+    const old = merged.get(key);
+    if (value === null) merged.delete(key);
+    else if (isFields(value)) merged.set(key, mergeLayer(isFields(old) ? old : {}, value));
+    else if (key === 'extra' && isList(old) && isList(value)) merged.set(key, addExtras(old, value));
+    else if (key === 'patches' && isList(old) && isList(value)) merged.set(key, addPatches(old, value));
+    else merged.set(key, value);
+  }
+  return Object.fromEntries(merged);
+}
+
+/** An override replaces a whole map or list, but for the extras: replacing those would prune them. */
+export function withSetting(base: Fields, path: string, value: unknown): Fields {
+  const { keys } = resolvePath(path);
+  const at = (leaf: unknown) => keys.reduceRight((inner, key) => ({ [key]: inner }), leaf) as Fields;
+  return mergeLayer(keys.at(-1) === 'extra' ? base : mergeLayer(base, at(null)), at(value));
+}
+
+/** Settings by path as a tasd.yaml. */
+export function unflatten(settings: Flat): Fields {
+  return Object.entries(settings).reduce<Fields>(
+    (config, [path, value]) => withSetting(config, path, value),
+    HEADER,
+  );
+}

@@ -1,0 +1,61 @@
+import type * as z from 'zod/mini';
+import { isFields } from '../../base/data.js';
+import { configSchema } from './schema.js';
+
+/** Settings by their dotted paths, as in "updater.type". A map such as a node selector is one setting. */
+export type Flat = Readonly<Record<string, unknown>>;
+
+type Schema = z.core.$ZodTypes;
+
+function unwrap(schema: Schema): Schema {
+  const { def } = schema._zod;
+  return 'innerType' in def ? unwrap(def.innerType as Schema) : schema;
+}
+
+function childOf(schema: Schema, key: string): Schema | undefined {
+  const { def } = unwrap(schema)._zod;
+  return def.type === 'object' && Object.hasOwn(def.shape, key) ? (def.shape[key] as Schema) : undefined;
+}
+
+/** The schema of each entry, if this is a map of sections as `pools` is. */
+function entryOf(schema: Schema): Schema | undefined {
+  const { def } = unwrap(schema)._zod;
+  return def.type === 'record' && def.valueType._zod.def.type === 'object'
+    ? (def.valueType as Schema)
+    : undefined;
+}
+
+/** The settings that a config, or any part of one, has. */
+export function flatten(settings: unknown, schema: Schema = configSchema, prefix = ''): Flat {
+  const entry = entryOf(schema);
+  const entries = Object.entries(isFields(settings) ? settings : {}).flatMap(
+    ([key, value]): [string, unknown][] => {
+      const inner = entry ?? childOf(schema, key);
+      if (!inner || value === undefined) return [];
+      const isSection =
+        entry !== undefined || inner._zod.def.type === 'prefault' || entryOf(inner) !== undefined;
+      return isSection && value !== null
+        ? Object.entries(flatten(value, inner, `${prefix}${key}.`))
+        : [[prefix + key, value]];
+    },
+  );
+  return Object.fromEntries(entries);
+}
+
+/** The keys of a dotted path, and the type that the schema has there. All that follows a map's name is one key. */
+export function resolvePath(path: string, schema: Schema = configSchema): { keys: string[]; type?: string } {
+  const { def } = unwrap(schema)._zod;
+  const entry = entryOf(schema);
+  if (def.type === 'record' && !entry) return { keys: [path.replaceAll('\\.', '.')], type: 'string' };
+  const [key = '', ...rest] = path.split('.');
+  const inner = entry ?? childOf(schema, key);
+  if (!inner || rest.length === 0)
+    return { keys: [key, ...rest], type: inner && unwrap(inner)._zod.def.type };
+  const { keys, type } = resolvePath(rest.join('.'), inner);
+  return { keys: [key, ...keys], type };
+}
+
+/** Whether a dotted path is `section`, or lies in it. */
+export function isWithin(path: string, section: string): boolean {
+  return `${path}.`.startsWith(`${section}.`);
+}

@@ -1,0 +1,77 @@
+import { all } from '../../base/errors.js';
+import { type Fact, UNKNOWN, valueOr } from '../../base/fact.js';
+import { ownerOf } from '../../engine/state/ownership.js';
+import type { Api } from '../../kube/client/api.js';
+import { ifAllowed } from '../../kube/client/errors.js';
+import { AUTOSCALER, ENDPOINT_SLICE } from '../../kube/kinds.js';
+import { listNodes } from '../../kube/nodes.js';
+import type { KubeObject } from '../../kube/objects.js';
+import type { Node } from '../../kube/types.js';
+import type { SharedSettings } from '../settings/shared.js';
+import {
+  detectPlatform,
+  minorOf,
+  NEWEST_MINOR,
+  parsePlatform,
+  type Platform,
+  serverVersion,
+} from './detect.js';
+import { type Distribution, distributionOf } from './distribution.js';
+
+/** What the manifests depend on besides the settings. */
+export interface Facts {
+  readonly platform: Platform;
+  /** The API server's real minor version, whatever the config says. Absent without a cluster. */
+  readonly serverMinor?: number;
+  readonly distribution: Distribution;
+  /** No object may depend on these, but for a scheduler with one replica for each control-plane node. */
+  readonly nodes: Fact<readonly Node[]>;
+  /** Whether the API server acts on MutatingAdmissionPolicies. Read only for routing. */
+  readonly policyGate?: Fact<boolean>;
+  /** Empty if the cluster does not say. */
+  readonly apiPorts: Fact<readonly number[]>;
+  /** Those in the scheduler's namespace that are not its own extras. */
+  readonly autoscalers: Fact<readonly KubeObject[]>;
+}
+
+/** A guess that stood in for a fact which the user may not read. */
+export interface Assumption {
+  readonly cause: Error;
+  /** The part of an object that depends on the fact; undefined for an object that does not. */
+  readonly affects: (object: KubeObject) => unknown;
+  /** The way round it, if there is one besides getting the right. */
+  readonly hint?: string;
+}
+
+/** The port of the Service default/kubernetes. Some network plugins judge a packet before it is forwarded from there. */
+const SERVICE_PORT = 443;
+
+export const ASSUMED_PLATFORM = `Assuming Kubernetes 1.${NEWEST_MINOR}, the newest that tasd knows. Pass -P kubernetes:VERSION for another.`;
+
+export function offlineFacts(shared: SharedSettings): Facts {
+  const platform = parsePlatform(shared.cluster.platform ?? `kubernetes:v1.${NEWEST_MINOR}`);
+  const unknown = { nodes: UNKNOWN, apiPorts: UNKNOWN, autoscalers: UNKNOWN };
+  return { platform, distribution: distributionOf(shared, platform), ...unknown };
+}
+
+async function readApiPorts(api: Api): Promise<number[]> {
+  const query = { namespace: 'default', labels: 'kubernetes.io/service-name=kubernetes' };
+  const slices = await api.list<KubeObject & { ports?: { port?: number }[] | null }>(ENDPOINT_SLICE, query);
+  const ports = slices.flatMap((slice) => slice.ports?.flatMap(({ port }) => port ?? []) ?? []);
+  return ports.length > 0 ? [SERVICE_PORT, ...ports] : [];
+}
+
+/** `namespace` is the scheduler's, if that is part of the run. */
+export async function readFacts(api: Api, shared: SharedSettings, namespace?: string): Promise<Facts> {
+  const matching = (autoscaler: KubeObject) => ownerOf(autoscaler) !== 'scheduler';
+  const [platform, version, nodes, apiPorts, autoscalers] = await all([
+    shared.cluster.platform ? parsePlatform(shared.cluster.platform) : detectPlatform(api),
+    shared.cluster.platform && serverVersion(api),
+    ifAllowed(listNodes(api)),
+    shared.networkPolicy.enabled ? ifAllowed(readApiPorts(api)) : UNKNOWN,
+    namespace ? ifAllowed(api.list(AUTOSCALER, { namespace, matching })) : UNKNOWN,
+  ]);
+  const distribution = distributionOf(shared, platform, valueOr(nodes, []));
+  const serverMinor = version ? minorOf(version) : platform.minor;
+  return { platform, serverMinor, distribution, nodes, apiPorts, autoscalers };
+}

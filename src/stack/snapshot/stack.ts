@@ -1,0 +1,184 @@
+import { uniqBy } from 'es-toolkit';
+import { all } from '../../base/errors.js';
+import { valueOf } from '../../base/fact.js';
+import type { Finding } from '../../base/finding.js';
+import { COMPONENT_NAMES, COMPONENTS } from '../components/registry.js';
+import type { Run } from '../../kube/recorder.js';
+import { type Inventory, readInventory, readMember } from '../../engine/state/inventory.js';
+import { claimantOf, type Manager, ownerOf, whoManages } from '../../engine/state/ownership.js';
+import { isInstalled, listSigns, recoverInventory } from '../../engine/state/recovery.js';
+import type { Api } from '../../kube/client/api.js';
+import { ifAllowed } from '../../kube/client/errors.js';
+import { CRD, DAEMON_SET, DEPLOYMENT, is, isWorkload, LEASE, POD, SECRET } from '../../kube/kinds.js';
+import { condition, describe, keyOf, type KubeObject, type Ref } from '../../kube/objects.js';
+import { isRefused, listPods } from '../../kube/pods.js';
+import type { ConfigMap, Crd, Lease, Node, Pod, Workload } from '../../kube/types.js';
+import { type Kubelets, NO_KUBELETS, readKubelets } from '../../kubelet/sources.js';
+import { minorOf, serverVersion } from '../platform/detect.js';
+import { listRendered, managerOf, membersOfRendered, renderedAs } from '../rendered.js';
+import { listSchedulers, type Scheduler } from '../schedulers/recognise.js';
+import { TOPOLOGY_CRD } from '../topology-crd.js';
+import { installedPoolsOf } from '../updaters/installed-pools.js';
+import { decodePools, POOL_RECORD, type RecordedPool } from '../updaters/pool-record.js';
+import { listUpdaters } from '../updaters/recognise.js';
+import { type Snapshot, snapshotCluster } from './snapshot.js';
+
+/** An inventory, with what the cluster holds under each of its members' names. */
+export interface Installed {
+  readonly inventory: Inventory;
+  /** The tool that applied it from a render. It then has no inventory of its own. */
+  readonly manager?: string;
+  readonly members: readonly { readonly ref: Ref; readonly live?: KubeObject }[];
+}
+
+/** All that the checks of `status` read. */
+export interface StackSnapshot extends Snapshot {
+  /** In milliseconds, by this machine's clock. */
+  readonly time: number;
+  /** The API server's minor version. The snapshot of an earlier release lacks it. */
+  readonly serverMinor?: number;
+  /** Empty if nothing is. */
+  readonly installed: readonly Installed[];
+  readonly crd?: Crd;
+  /** Absent if the cluster has no usable record of them. */
+  readonly pools?: readonly RecordedPool[];
+  readonly updaters: readonly Workload[];
+  readonly schedulers: readonly (Scheduler & { readonly lease?: Lease })[];
+  /** By the key of their workload. */
+  readonly pods: ReadonlyMap<string, readonly Pod[]>;
+  /** Anyone's pods that a kubelet refused, or that a scheduler may be unable to place. */
+  readonly troubledPods: readonly Pod[];
+  readonly kubelets: Kubelets;
+  /** What `checkCaches` found. It takes two readings of every pod, so only its result is kept. */
+  readonly cacheFindings?: readonly Finding[];
+}
+
+export function objectsIn(installed: readonly Installed[]): KubeObject[] {
+  return installed.flatMap(({ members }) => members.flatMap(({ live }) => live ?? []));
+}
+
+/** The tool that manages a component. */
+export function toolOf(installed: Installed): Manager['tool'] {
+  if (!installed.manager) return 'tasd';
+  const rendered = objectsIn([installed]).find(renderedAs);
+  return rendered ? whoManages(rendered).tool : 'other';
+}
+
+/** Whether another tool has taken over what the component is there for, so that its inventory no longer describes it. */
+function isHandedOver(installed: Installed): boolean {
+  const objects = objectsIn([installed]);
+  const main = objects.filter((live) => isWorkload(live) || keyOf(live) === keyOf(TOPOLOGY_CRD));
+  const isTaken = (live: KubeObject) => claimantOf(live) && (!isWorkload(live) || renderedAs(live));
+  return main.some(isTaken) && !main.some(ownerOf);
+}
+
+export function isUnaligned(pod: Pod): boolean {
+  return /cannot align|invalid node topology data/.test(condition(pod, 'PodScheduled')?.message ?? '');
+}
+
+/** Whoever watches the stack should need no right to Secrets, so one that may not be read is left out. */
+async function readInstalled({ api, recorder }: Run, inventory: Inventory): Promise<Installed> {
+  const read = async (ref: Ref): Promise<Member[]> => {
+    const live = await ifAllowed(readMember(api, ref));
+    if (live.known || !is(ref, SECRET)) return [{ ref, live: valueOf(live) }];
+    recorder.warn(`You may not read ${describe(ref)}, so tasd did not check that it is there.`);
+    return [];
+  };
+  return { inventory, members: (await all(inventory.content.members.map(read))).flat() };
+}
+
+async function withLease(api: Api, scheduler: Scheduler) {
+  const { lease } = scheduler.settings;
+  return { ...scheduler, lease: lease && (await api.get<Lease>({ ...LEASE, ...lease })) };
+}
+
+async function readRenderedComponents(
+  run: Run,
+  found: readonly KubeObject[],
+  own: readonly Installed[],
+): Promise<Installed[]> {
+  const others = COMPONENTS.filter(({ name }) => !own.some(({ inventory }) => inventory.component === name));
+  return all(
+    others.flatMap((component) => {
+      const mine = found.filter((each) => renderedAs(each) === component);
+      if (!mine[0]) return [];
+      const manager = managerOf(mine[0]);
+      const inventory = {
+        component: component.name,
+        content: { members: membersOfRendered(mine, component) },
+      };
+      return readInstalled(run, inventory).then((installed) => ({ ...installed, manager }));
+    }),
+  );
+}
+
+/** `asked` chooses the nodes whose kubelets are read, which takes longest and so goes on beside the pods. */
+export async function snapshotStack(
+  run: Run,
+  asked: (partial: StackSnapshot) => readonly Node[],
+): Promise<StackSnapshot> {
+  const { api } = run;
+  const [stored, signs, snapshot, crd, updaters, found, version, record] = await all([
+    all(COMPONENT_NAMES.map((name) => readInventory(api, name))),
+    listSigns(api, [DAEMON_SET, DEPLOYMENT, CRD]),
+    snapshotCluster(api),
+    api.get<Crd>(TOPOLOGY_CRD),
+    listUpdaters(api),
+    listSchedulers(api),
+    serverVersion(api),
+    api.get<ConfigMap>(POOL_RECORD),
+  ]);
+  const present = (await all(stored.map((each) => recoverInventory(run, each, signs)))).filter(isInstalled);
+  // A scheduler whose ConfigMap is gone is no longer known by its config.
+  const known = [...updaters, ...found.map(({ deployment }) => deployment)];
+  const [listed, others] = await all([
+    all(present.map((inventory) => readInstalled(run, inventory))),
+    listRendered(api),
+  ]);
+  const own = listed.filter((each) => !isHandedOver(each));
+  const rendered = await readRenderedComponents(run, [...updaters, ...others], own);
+  const installed = [...own, ...rendered].sort((a, b) => orderOf(a) - orderOf(b));
+  const workloads = [...known, ...objectsIn(installed).filter(isWorkload)];
+  const partial = {
+    ...snapshot,
+    time: api.now(),
+    serverMinor: minorOf(version),
+    installed,
+    crd,
+    pools: record && decodePools(record),
+    updaters,
+    schedulers: found,
+    pods: new Map(),
+    troubledPods: [],
+    kubelets: NO_KUBELETS,
+  };
+  // It may throw, which must not leave requests behind that nobody awaits.
+  const nodes = asked(partial);
+  const unplaceable = (pod: Pod) => isUnaligned(pod) || pod.spec?.resources !== undefined;
+  const [schedulers, pods, refused, pending, kubelets] = await all([
+    all(found.map((scheduler) => withLease(api, scheduler))),
+    all(uniqBy(workloads, keyOf).map(async (each) => [keyOf(each), await listPods(api, each)] as const)),
+    api.list<Pod>(POD, { fields: 'status.phase=Failed', matching: isRefused }),
+    api.list<Pod>(POD, { fields: 'status.phase=Pending,spec.nodeName=', matching: unplaceable }),
+    readKubelets(run, nodes),
+  ]);
+  return { ...partial, schedulers, kubelets, pods: new Map(pods), troubledPods: [...refused, ...pending] };
+}
+
+function orderOf({ inventory }: Installed): number {
+  return COMPONENT_NAMES.findIndex((name) => name === inventory.component);
+}
+
+export type Member = Installed['members'][number];
+
+export function poolRecordsIn({
+  pools,
+  updaters = [],
+  installed = [],
+}: Partial<StackSnapshot>): RecordedPool[] {
+  return installedPoolsOf(
+    pools,
+    updaters,
+    installed.map(({ inventory }) => inventory),
+  );
+}
