@@ -1,4 +1,4 @@
-import { type InitReport, runInit } from '../operations/init.js';
+import { type InitReport, runInit } from '../prepare/init.js';
 import { checkOptions } from './check.js';
 import type { Options } from './options.js';
 import { requestFor } from './request.js';

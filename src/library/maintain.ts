@@ -1,4 +1,4 @@
-import { type MaintainReport, runMaintain } from '../operations/maintain.js';
+import { type MaintainReport, runMaintain } from '../prepare/maintain.js';
 import { checkOptions } from './check.js';
 import type { MaintainOptions } from './options.js';
 import { requestFor } from './request.js';

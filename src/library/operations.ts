@@ -9,7 +9,7 @@ export { maintain } from './maintain.js';
 export { remove } from './remove.js';
 export { render } from './render.js';
 export { rollback } from './rollback.js';
-export { setup } from './setup.js';
+export { setup } from '../prepare/setup.js';
 export { snapshot } from './snapshot.js';
 export { serve, status } from './status.js';
 export { topology } from './topology.js';

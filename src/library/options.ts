@@ -1,7 +1,7 @@
 // The options of each function. shapes.ts has the check for each type, and the compiler keeps the two alike.
 import type { ConfigInput } from '../stack/config/config.js';
 import type { Consents } from '../stack/config/spec.js';
-import type { MaintainChoice } from '../maintenance/queue.js';
+import type { MaintainChoice } from '../prepare/maintain/queue.js';
 import { type AuditChoice } from '../operations/audit-sources.js';
 import type { ExplainChoice } from '../operations/explain.js';
 import type { ConfigChoice } from '../operations/history.js';
@@ -12,7 +12,7 @@ import type { ServeChoice } from '../operations/serve.js';
 import type { SnapshotChoice } from '../operations/snapshot.js';
 import type { StatusChoice } from '../operations/status.js';
 import type { TopologyChoice } from '../operations/topology.js';
-import type { ValidateChoice, ValidateReport } from '../operations/validate.js';
+import type { ValidateChoice, ValidateReport } from '../prepare/validate.js';
 import type { VerifyChoice } from '../operations/verify.js';
 import type { ComponentWord } from '../stack/selection.js';
 

@@ -1,5 +1,5 @@
 import { usageError } from '../base/errors.js';
-import { runValidate, type ValidateReport } from '../operations/validate.js';
+import { runValidate, type ValidateReport } from '../prepare/validate.js';
 import { checkOptions } from './check.js';
 import type { ValidateOptions } from './options.js';
 import { stackRequestFor } from './request.js';

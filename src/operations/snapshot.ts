@@ -1,7 +1,7 @@
 import { all } from '../base/errors.js';
 import type { Finding, Problem } from '../base/finding.js';
 import { nameNodes } from '../base/text.js';
-import { blankExamination, validateCluster } from '../deployment/validation.js';
+import { blankExamination, validateCluster } from '../prepare/validate/cluster.js';
 import { Recorder } from '../kube/recorder.js';
 import { checkCaches } from '../health/snapshot/caches.js';
 import { type SnapshotFile, toFile, type WholeSnapshot } from '../stack/snapshot/file.js';

@@ -4,7 +4,7 @@ import { groupBy } from '../base/data.js';
 import { count, nameNodes } from '../base/text.js';
 import { toYaml } from '../base/yaml.js';
 import type { Remedy } from '../kubelet/steps.js';
-import type { ValidateReport, ValidationResult } from '../operations/validate.js';
+import type { ValidateReport, ValidationResult } from '../prepare/validate.js';
 import { type Sink, someOf } from './terminal.js';
 
 const MOST_GROUPS = 30;

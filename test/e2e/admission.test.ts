@@ -1,6 +1,6 @@
 import { expect, onTestFinished, test } from 'vitest';
 import { refOf } from '../../src/kube/objects.js';
-import type { ValidateReport } from '../../src/operations/validate.js';
+import type { ValidateReport } from '../../src/prepare/validate.js';
 import { eventually } from '../cluster/processes.js';
 import { Harness, refuses, RTE_NAMESPACE } from './harness.js';
 import { namespace, object, pod, podSpec, workload } from './objects.js';

@@ -4,7 +4,7 @@ import type { Pod } from '../../src/kube/types.js';
 import type { TopologyObject } from '../../src/numa/zones.js';
 import type { ExplainReport } from '../../src/operations/explain.js';
 import type { StatusReport } from '../../src/operations/status.js';
-import type { ValidateReport } from '../../src/operations/validate.js';
+import type { ValidateReport } from '../../src/prepare/validate.js';
 import { ALIGNED, UNALIGNED } from '../cluster/kubelets.js';
 import { eventually } from '../cluster/processes.js';
 import { KUBERNETES_MINOR } from '../cluster/programs.js';

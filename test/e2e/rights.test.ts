@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import type { ValidateReport } from '../../src/operations/validate.js';
+import type { ValidateReport } from '../../src/prepare/validate.js';
 import { UNALIGNED } from '../cluster/kubelets.js';
 import { ROOT } from '../cluster/run.js';
 import { Harness, RTE } from './harness.js';

@@ -5,7 +5,7 @@ import { NODE } from '../../src/kube/kinds.js';
 import { condition } from '../../src/kube/objects.js';
 import type { Pod } from '../../src/kube/types.js';
 import type { ExplainReport } from '../../src/operations/explain.js';
-import type { ValidateReport } from '../../src/operations/validate.js';
+import type { ValidateReport } from '../../src/prepare/validate.js';
 import type { VerifyReport } from '../../src/operations/verify.js';
 import { ALIGNED, UNALIGNED } from '../cluster/kubelets.js';
 import { probeCpus, probeStatus } from '../cluster/probes.js';

@@ -6,7 +6,7 @@ import { FREE_GATES, LOCKED_OFF, LOCKED_ON } from '../../src/kubelet/feature-gat
 import { KUBELET_FIELDS } from '../../src/kubelet/field-types.js';
 import { KUBELET_FLAGS } from '../../src/kubelet/flags.js';
 import type { ChangeReport } from '../../src/operations/change-report.js';
-import type { ValidateReport } from '../../src/operations/validate.js';
+import type { ValidateReport } from '../../src/prepare/validate.js';
 import type { VerifyReport } from '../../src/operations/verify.js';
 import { ROOT, run, tasd } from '../cluster/run.js';
 import { FAULTY_FILES, mend } from '../unit/kubelet-fixes.js';

@@ -3,8 +3,8 @@ import { expect, test } from 'vitest';
 import type { ConfigInput } from '../../src/stack/config/config.js';
 import { parsePlatform } from '../../src/stack/platform/detect.js';
 import type { Distribution } from '../../src/stack/platform/distribution.js';
-import { configText } from '../../src/stack/proposal/config-text.js';
-import { propose } from '../../src/stack/proposal/proposal.js';
+import { configText } from '../../src/prepare/init/config-text.js';
+import { propose } from '../../src/prepare/init/proposal.js';
 import { clusterOf, type NodeGroup } from './nodes.js';
 import { settingsOf } from './updaters.js';
 

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { toYaml } from '../../src/base/yaml.js';
 import { validate } from '../../src/library/operations.js';
-import type { ValidateReport } from '../../src/operations/validate.js';
+import type { ValidateReport } from '../../src/prepare/validate.js';
 import { tasd } from '../cluster/run.js';
 import { complaint, scratch } from './files.js';
 import { FAULTY_FILES, mend } from './kubelet-fixes.js';

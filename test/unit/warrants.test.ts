@@ -13,7 +13,7 @@ import type { Warrant } from '../../src/kube/client/warrant.js';
 import type { Writer } from '../../src/kube/client/writer.js';
 import type { KubeObject } from '../../src/kube/objects.js';
 import type { Pod, Workload } from '../../src/kube/types.js';
-import { toEvict } from '../../src/maintenance/warrants.js';
+import { toEvict } from '../../src/prepare/maintain/warrants.js';
 import { configMap, object, pod, podSpec } from '../e2e/objects.js';
 
 type WritingMethod = 'apply' | 'patch' | 'delete' | 'create' | 'evict';

@@ -9,7 +9,7 @@ import { nodeOf } from '../../kube/pods.js';
 import { isJoiningOrLeaving } from '../../kube/taints.js';
 import { aligns } from '../../kubelet/config.js';
 import { disagreements, missingDevices, RESTART } from '../../kubelet/published.js';
-import { hasRecord } from '../../maintenance/record.js';
+import { hasRecord } from '../../prepare/maintain/record.js';
 import {
   ALIGNING_POLICY,
   fatalNumbering,

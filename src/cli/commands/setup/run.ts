@@ -1,5 +1,5 @@
-import { setup } from '../../../library/setup.js';
-import type { ValidateReport } from '../../../operations/validate.js';
+import { setup } from '../../../prepare/setup.js';
+import type { ValidateReport } from '../../../prepare/validate.js';
 import { printValidation } from '../../../output/validation.js';
 import type { Call } from '../../call.js';
 import { followChanges, presentChanges } from '../../changes.js';

@@ -1,7 +1,7 @@
 import { count } from '../../../base/text.js';
 import { pathsIn } from '../../../stack/config/load.js';
 import { validate } from '../../../library/validate.js';
-import type { ValidateReport } from '../../../operations/validate.js';
+import type { ValidateReport } from '../../../prepare/validate.js';
 import { printValidation } from '../../../output/validation.js';
 import { EXIT, type Call } from '../../call.js';
 

@@ -1,8 +1,8 @@
-import { ownerOf } from '../engine/state/ownership.js';
-import { requireGrounds } from '../engine/state/warrants.js';
-import { Warrant } from '../kube/client/warrant.js';
-import type { Node, Pod, Workload } from '../kube/types.js';
-import { renderedAs } from '../stack/rendered.js';
+import { ownerOf } from '../../engine/state/ownership.js';
+import { requireGrounds } from '../../engine/state/warrants.js';
+import { Warrant } from '../../kube/client/warrant.js';
+import type { Node, Pod, Workload } from '../../kube/types.js';
+import { renderedAs } from '../../stack/rendered.js';
 
 // `maintain` is the one command that changes what is not tasd's. These are the writes that it may make.
 

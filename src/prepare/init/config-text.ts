@@ -1,7 +1,7 @@
 import { asJson } from '../../base/data.js';
 import { count } from '../../base/text.js';
 import { toYaml } from '../../base/yaml.js';
-import { HEADER } from '../config/merge.js';
+import { HEADER } from '../../stack/config/merge.js';
 import { type Proposal, type ProposedPool, targetOf } from './proposal.js';
 
 /** A setting on one line, below the reason for it. */

@@ -1,7 +1,7 @@
-import { ApiError, hasCode } from '../kube/client/errors.js';
-import { hintFor } from '../kube/client/hints.js';
-import type { Writer } from '../kube/client/writer.js';
-import type { Node, Pod } from '../kube/types.js';
+import { ApiError, hasCode } from '../../kube/client/errors.js';
+import { hintFor } from '../../kube/client/hints.js';
+import type { Writer } from '../../kube/client/writer.js';
+import type { Node, Pod } from '../../kube/types.js';
 import { toEvict } from './warrants.js';
 
 /** Why a pod's eviction must be asked for again, and what to do if that lasts. */

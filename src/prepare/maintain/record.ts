@@ -1,11 +1,11 @@
 import * as z from 'zod/mini';
-import { command } from '../base/command.js';
-import { failure } from '../base/errors.js';
-import { parseJson } from '../base/json.js';
-import { retryOnConflict, when } from '../kube/client/errors.js';
-import type { Writer } from '../kube/client/writer.js';
-import { NODE } from '../kube/kinds.js';
-import type { Node } from '../kube/types.js';
+import { command } from '../../base/command.js';
+import { failure } from '../../base/errors.js';
+import { parseJson } from '../../base/json.js';
+import { retryOnConflict, when } from '../../kube/client/errors.js';
+import type { Writer } from '../../kube/client/writer.js';
+import { NODE } from '../../kube/kinds.js';
+import type { Node } from '../../kube/types.js';
 import { RECORD, toRecordOn } from './warrants.js';
 
 const FORMAT = 1;

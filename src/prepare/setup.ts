@@ -1,9 +1,9 @@
 import type { ChangeReport } from '../operations/change-report.js';
 import { runDeploy } from '../operations/deploy.js';
-import { runValidate, type ValidateReport } from '../operations/validate.js';
-import { checkOptions } from './check.js';
-import type { SetupOptions } from './options.js';
-import { stackRequestFor } from './request.js';
+import { runValidate, type ValidateReport } from './validate.js';
+import { checkOptions } from '../library/check.js';
+import type { SetupOptions } from '../library/options.js';
+import { stackRequestFor } from '../library/request.js';
 
 /** Validates, and deploys if that passed. */
 export async function setup(

@@ -4,10 +4,10 @@ import { mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
-import { failure } from '../base/errors.js';
-import { toYaml } from '../base/yaml.js';
-import type { Environment } from '../kube/auth/kubeconfig.js';
-import type { Node } from '../kube/types.js';
+import { failure } from '../../base/errors.js';
+import { toYaml } from '../../base/yaml.js';
+import type { Environment } from '../../kube/auth/kubeconfig.js';
+import type { Node } from '../../kube/types.js';
 import { watchOver } from './watchdog.js';
 
 const OUTPUT_GRACE_MS = 500;

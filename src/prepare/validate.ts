@@ -1,8 +1,8 @@
 import { compact, partition, pick, pickBy } from 'es-toolkit';
 import { usageError } from '../base/errors.js';
 import { asProblem, type Finding, type Problem, warning } from '../base/finding.js';
-import { blankExamination, validateCluster } from '../deployment/validation.js';
-import { checkKubelets, type Fix, fixesFor, inMixedCluster } from '../health/checks/validation.js';
+import { blankExamination, validateCluster } from './validate/cluster.js';
+import { checkKubelets, type Fix, fixesFor, inMixedCluster } from './validate/kubelets.js';
 import { type Examination, type From, readWholeSnapshot } from '../stack/snapshot/file.js';
 import { poolRecordsIn } from '../stack/snapshot/stack.js';
 import { nodeChooser } from '../kube/node-selection.js';
@@ -28,7 +28,7 @@ import {
 import { reportOfSnapshot } from '../stack/command/offline.js';
 import type { StackRequest } from '../stack/command/request.js';
 import { inCluster, OFFLINE, type Report } from '../stack/command/session.js';
-import { checkOffline } from './validate-offline.js';
+import { checkOffline } from './validate/offline.js';
 
 export interface ValidateChoice {
   /** Check the nodes with these labels, and not all workers. */
