@@ -58,7 +58,7 @@ const LOCAL_CLOCK_FILES = [
   'src/kube/auth/*.ts',
   'src/kube/client/connection.ts',
   'src/engine/state/lock.ts',
-  'src/history/fleet-runs.ts',
+  'src/install/revisions/fleet-runs.ts',
   'src/health/metrics.ts',
   'src/cli/commands/status/run.ts',
 ];

@@ -18,12 +18,12 @@ export type { FleetOptions } from './library/fleet.js';
 export * from './library/operations.js';
 export type * from './library/options.js';
 export type { AuditReport } from './operations/audit.js';
-export type { ChangeReport } from './operations/change-report.js';
+export type { ChangeReport } from './install/pipeline/report.js';
 export type { DetectReport } from './operations/detect.js';
 export type { ExplainReport } from './operations/explain.js';
 export type { FleetReport } from './operations/fleet.js';
-export type { ConfigReport, HistoryReport } from './operations/history.js';
-export type { Images } from './operations/images.js';
+export type { ConfigReport, HistoryReport } from './install/history.js';
+export type { Images } from './install/images.js';
 export type { InitReport } from './prepare/init.js';
 export type { MaintainReport } from './prepare/maintain.js';
 export type { Report } from './stack/command/session.js';
@@ -32,8 +32,8 @@ export type { StatusReport } from './operations/status.js';
 export type { TopologyReport } from './operations/topology.js';
 export type { ValidateReport } from './prepare/validate.js';
 export type { VerifyReport } from './operations/verify.js';
-export { writeChart } from './output/chart.js';
-export { writeKustomization } from './output/kustomization.js';
+export { writeChart } from './install/render/chart.js';
+export { writeKustomization } from './install/render/kustomization.js';
 export type { ComponentWord } from './stack/selection.js';
 
 // These two are about commands, so they get the descriptors here, above every layer.

@@ -1,4 +1,4 @@
-import type { ChangeReport } from '../operations/change-report.js';
+import type { ChangeReport } from '../install/pipeline/report.js';
 import { ChangeLog, printDiffs, printRollback, tally } from '../output/changes.js';
 import { type Call, EXIT } from './call.js';
 

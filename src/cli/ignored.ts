@@ -3,7 +3,7 @@ import { COMPONENT_NAMES, COMPONENTS, UPDATERS } from '../stack/components/regis
 import { withSetting } from '../stack/config/merge.js';
 import { setOverride } from '../stack/config/overrides.js';
 import { flatten, isWithin } from '../stack/config/paths.js';
-import { concerns } from '../history/parts.js';
+import { concerns } from '../install/revisions/parts.js';
 import type { StackRequest } from '../stack/command/request.js';
 import { sharedShape } from '../stack/settings/shared.js';
 import { configuredUpdaters, isAll, lacksUpdater, withDependencies } from '../stack/selection.js';

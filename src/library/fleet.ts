@@ -5,7 +5,7 @@ import { layersOf, readLayers } from '../stack/config/load.js';
 import type { RunEvent } from '../kube/recorder.js';
 import { type FleetChoice, type FleetMember, openFleet } from '../operations/fleet-members.js';
 import { entryOf, type FleetReport, type FleetRole, runFleet } from '../operations/fleet.js';
-import { refuseRevision, type RollbackChoice } from '../operations/rollback.js';
+import { refuseRevision, type RollbackChoice } from '../install/rollback.js';
 import type { ValidateChoice } from '../prepare/validate.js';
 import { checkFleetOptions } from './check.js';
 import * as operations from './operations.js';

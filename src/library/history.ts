@@ -1,4 +1,4 @@
-import { type ConfigReport, type HistoryReport, runConfigGet, runHistory } from '../operations/history.js';
+import { type ConfigReport, type HistoryReport, runConfigGet, runHistory } from '../install/history.js';
 import { checkOptions } from './check.js';
 import type { GetConfigOptions, Options } from './options.js';
 import { requestFor } from './request.js';

@@ -1,4 +1,4 @@
-import { type Images, runImages } from '../operations/images.js';
+import { type Images, runImages } from '../install/images.js';
 import { checkOptions } from './check.js';
 import type { StackOptions } from './options.js';
 import { selectionFor } from './request.js';

@@ -1,5 +1,5 @@
 import type { KubeObject } from '../kube/objects.js';
-import { runRbac } from '../operations/rbac.js';
+import { runRbac } from '../install/rbac.js';
 import type { Rights } from '../stack/rights/commands.js';
 import { checkOptions } from './check.js';
 import type { RbacOptions } from './options.js';

@@ -1,5 +1,5 @@
-import type { ChangeReport } from '../operations/change-report.js';
-import { runRollback } from '../operations/rollback.js';
+import type { ChangeReport } from '../install/pipeline/report.js';
+import { runRollback } from '../install/rollback.js';
 import { checkOptions } from './check.js';
 import type { RollbackOptions } from './options.js';
 import { requestFor } from './request.js';

@@ -1,10 +1,10 @@
 import { command } from '../base/command.js';
 import { failure } from '../base/errors.js';
 import { type Fact, known, UNKNOWN, valueOr } from '../base/fact.js';
-import { type Histories, historyIsGone, lastFleetRun } from '../history/fleet-runs.js';
-import type { FleetRun, Revision } from '../history/format.js';
-import { listingHistoryRights } from '../history/installed.js';
-import { readIndex } from '../history/store.js';
+import { type Histories, historyIsGone, lastFleetRun } from '../install/revisions/fleet-runs.js';
+import type { FleetRun, Revision } from '../install/revisions/format.js';
+import { listingHistoryRights } from '../install/revisions/installed.js';
+import { readIndex } from '../install/revisions/store.js';
 import type { Api } from '../kube/client/api.js';
 
 type Revisions = Fact<readonly Revision[]>;

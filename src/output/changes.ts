@@ -1,5 +1,5 @@
 import { countBy } from 'es-toolkit';
-import type { UndoReport } from '../deployment/run.js';
+import type { UndoReport } from '../install/pipeline/run.js';
 import type { Action, ObjectResult } from '../kube/recorder.js';
 import type { Sink } from './terminal.js';
 

@@ -3,7 +3,7 @@ import { command } from '../base/command.js';
 import { all, Failure, failure } from '../base/errors.js';
 import { nameNodes, nameSome } from '../base/text.js';
 import type { ConfigInput } from '../stack/config/config.js';
-import { listInstalled } from '../history/installed.js';
+import { listInstalled } from '../install/revisions/installed.js';
 import { parseDocuments } from '../base/input/documents.js';
 import { listNodes, namesOf } from '../kube/nodes.js';
 import { describe, isTrue } from '../kube/objects.js';

@@ -1,5 +1,5 @@
-import type { ChangeReport } from '../operations/change-report.js';
-import { runDeploy } from '../operations/deploy.js';
+import type { ChangeReport } from '../install/pipeline/report.js';
+import { runDeploy } from '../install/deploy.js';
 import { runValidate, type ValidateReport } from './validate.js';
 import { checkOptions } from '../library/check.js';
 import type { SetupOptions } from '../library/options.js';

@@ -3,7 +3,7 @@ import { describe, expect, test } from 'vitest';
 import { CONFIG_MAP, DEPLOYMENT, NODE, ROLE, TOPOLOGY } from '../../src/kube/kinds.js';
 import { isTrue, type Ref, refOf } from '../../src/kube/objects.js';
 import type { Pod, Role, Workload } from '../../src/kube/types.js';
-import type { ChangeReport } from '../../src/operations/change-report.js';
+import type { ChangeReport } from '../../src/install/pipeline/report.js';
 import type { StatusReport } from '../../src/operations/status.js';
 import { ALIGNED, UNALIGNED } from '../cluster/kubelets.js';
 import { eventually } from '../cluster/processes.js';

@@ -1,8 +1,8 @@
 import { mapValues, omit, pick } from 'es-toolkit';
 import { beforeEach, expect, test } from 'vitest';
 import { poolOf } from '../../src/stack/components/parts/pool.js';
-import { listInstalled } from '../../src/history/installed.js';
-import { readHistory } from '../../src/history/store.js';
+import { listInstalled } from '../../src/install/revisions/installed.js';
+import { readHistory } from '../../src/install/revisions/store.js';
 import { POD, TOPOLOGY } from '../../src/kube/kinds.js';
 import { condition } from '../../src/kube/objects.js';
 import type { Pod } from '../../src/kube/types.js';

@@ -1,7 +1,7 @@
 import yaml from 'js-yaml';
 import { expect, test } from 'vitest';
-import { pack, writeChunks } from '../../src/history/chunks.js';
-import { readHistory } from '../../src/history/store.js';
+import { pack, writeChunks } from '../../src/install/revisions/chunks.js';
+import { readHistory } from '../../src/install/revisions/store.js';
 import { deploy } from '../../src/index.js';
 import { CONFIG_MAP, SECRET } from '../../src/kube/kinds.js';
 import { refOf } from '../../src/kube/objects.js';

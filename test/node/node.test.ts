@@ -5,7 +5,7 @@ import { findProbes } from '../../src/health/probe/pod.js';
 import { FREE_GATES, LOCKED_OFF, LOCKED_ON } from '../../src/kubelet/feature-gates.js';
 import { KUBELET_FIELDS } from '../../src/kubelet/field-types.js';
 import { KUBELET_FLAGS } from '../../src/kubelet/flags.js';
-import type { ChangeReport } from '../../src/operations/change-report.js';
+import type { ChangeReport } from '../../src/install/pipeline/report.js';
 import type { ValidateReport } from '../../src/prepare/validate.js';
 import type { VerifyReport } from '../../src/operations/verify.js';
 import { ROOT, run, tasd } from '../cluster/run.js';

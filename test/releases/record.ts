@@ -10,7 +10,7 @@ import { flagsOf } from '../../src/cli/spec.js';
 import { NODE } from '../../src/kube/kinds.js';
 import { describe, isTerminating, type KubeObject, refOf } from '../../src/kube/objects.js';
 import type { Node } from '../../src/kube/types.js';
-import type { HistoryReport } from '../../src/operations/history.js';
+import type { HistoryReport } from '../../src/install/history.js';
 import { Cluster } from '../cluster/cluster.js';
 import { WITH_MUTATING_POLICIES } from '../cluster/control-plane.js';
 import { ALIGNED, UNALIGNED } from '../cluster/kubelets.js';

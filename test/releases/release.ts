@@ -2,7 +2,7 @@ import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import type { KubeObject } from '../../src/kube/objects.js';
 import type { Pod } from '../../src/kube/types.js';
-import type { ChangeReport } from '../../src/operations/change-report.js';
+import type { ChangeReport } from '../../src/install/pipeline/report.js';
 import type { Cluster } from '../cluster/cluster.js';
 import { ALIGNED, UNALIGNED } from '../cluster/kubelets.js';
 import { ROOT, words } from '../cluster/run.js';

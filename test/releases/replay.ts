@@ -5,7 +5,7 @@ import { beforeEach, expect } from 'vitest';
 import { CRD } from '../../src/kube/kinds.js';
 import { describe as nameOf, type KubeObject, refOf } from '../../src/kube/objects.js';
 import type { Workload } from '../../src/kube/types.js';
-import type { HistoryReport } from '../../src/operations/history.js';
+import type { HistoryReport } from '../../src/install/history.js';
 import { eventually } from '../cluster/processes.js';
 import { Harness } from '../e2e/harness.js';
 import { expectedConfig, expectedStep } from './exceptions.js';

@@ -4,16 +4,16 @@ import { known } from '../../src/base/fact.js';
 import { fault } from '../../src/base/finding.js';
 import { POOL_LABEL } from '../../src/stack/components/parts/pool.js';
 import { COMPONENTS } from '../../src/stack/components/registry.js';
-import type { ClusterState } from '../../src/deployment/cluster-state.js';
-import { decide } from '../../src/deployment/decide.js';
+import type { ClusterState } from '../../src/install/pipeline/cluster-state.js';
+import { decide } from '../../src/install/pipeline/decide.js';
 import type {
   ChangeRequest,
   Progress,
   Provenance,
   Purpose,
   StageName,
-} from '../../src/deployment/request.js';
-import { scopeOf } from '../../src/deployment/scope.js';
+} from '../../src/install/pipeline/request.js';
+import { scopeOf } from '../../src/install/pipeline/scope.js';
 import type { KubeObject } from '../../src/kube/objects.js';
 import { buildOffline } from '../../src/stack/build.js';
 import { configMap, object, workload } from '../e2e/objects.js';

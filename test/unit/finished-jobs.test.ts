@@ -5,7 +5,7 @@ import { adviseUnconfirmed, unlessFinished } from '../../src/engine/plan/finishe
 import type { Target } from '../../src/engine/plan/gate.js';
 import { waitStep } from '../../src/engine/plan/steps.js';
 import type { Content } from '../../src/engine/state/inventory.js';
-import { reasonToKeep } from '../../src/stack/guards/contents.js';
+import { reasonToKeep } from '../../src/install/guards/contents.js';
 import { object } from '../e2e/objects.js';
 import { changeSetOf } from './updaters.js';
 

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { findingsOf } from '../../src/base/errors.js';
-import { lastFleetRun, markOfRun, undoTarget } from '../../src/history/fleet-runs.js';
-import type { Revision } from '../../src/history/format.js';
+import { lastFleetRun, markOfRun, undoTarget } from '../../src/install/revisions/fleet-runs.js';
+import type { Revision } from '../../src/install/revisions/format.js';
 
 const runAt = (id: string, hour: number) => ({
   id,

@@ -11,7 +11,7 @@ import { render, type KubeObject } from '../../src/index.js';
 import { loadTarget } from '../../src/kube/auth/kubeconfig.js';
 import type { Api } from '../../src/kube/client/api.js';
 import type { Workload } from '../../src/kube/types.js';
-import { writeKustomization } from '../../src/output/kustomization.js';
+import { writeKustomization } from '../../src/install/render/kustomization.js';
 import { printStatus } from '../../src/output/status.js';
 import { Sink } from '../../src/output/terminal.js';
 import { Merger } from '../../src/stack/customise/merge.js';

@@ -6,9 +6,9 @@ import type { Change } from '../../src/engine/plan/change.js';
 import { ApiError, ifAllowed } from '../../src/kube/client/errors.js';
 import type { KubeObject } from '../../src/kube/objects.js';
 import type { Workload } from '../../src/kube/types.js';
-import { advisePodSecurity } from '../../src/stack/guards/advice.js';
-import { guardAssumptions, guardDeploy } from '../../src/stack/guards/deploy.js';
-import type { StackChange } from '../../src/stack/stack-change.js';
+import { advisePodSecurity } from '../../src/install/guards/advice.js';
+import { guardAssumptions, guardDeploy } from '../../src/install/guards/deploy.js';
+import type { StackChange } from '../../src/install/pipeline/stack-change.js';
 import { configMap, definition, namespace, object, workload } from '../e2e/objects.js';
 import { changeSetOf, owned, settingsOf, stackChangeOf, updater } from './updaters.js';
 

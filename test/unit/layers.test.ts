@@ -3,8 +3,8 @@ import { layersOf, mergeLayers, readLayers } from '../../src/stack/config/load.j
 import { setOverride } from '../../src/stack/config/overrides.js';
 import { type Flat, flatten } from '../../src/stack/config/paths.js';
 import { addedFields } from '../../src/engine/state/added-fields.js';
-import { type Revision, rollbackTarget } from '../../src/history/format.js';
-import { trimmed } from '../../src/history/outcomes.js';
+import { type Revision, rollbackTarget } from '../../src/install/revisions/format.js';
+import { trimmed } from '../../src/install/revisions/outcomes.js';
 import { tasd } from '../cluster/run.js';
 import { complaint, scratch } from './files.js';
 import { owned, updater } from './updaters.js';

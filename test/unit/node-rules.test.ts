@@ -8,11 +8,11 @@ import { namesOf } from '../../src/kube/nodes.js';
 import type { KubeObject } from '../../src/kube/objects.js';
 import { requiring, serves } from '../../src/kube/placement.js';
 import { buildOffline } from '../../src/stack/build.js';
-import { guardEmptyPools } from '../../src/stack/guards/empty-pools.js';
+import { guardEmptyPools } from '../../src/install/guards/empty-pools.js';
 import type { RecordedPool } from '../../src/stack/updaters/pool-record.js';
-import { judgeNodes, kubeletsToAsk } from '../../src/stack/guards/nodes.js';
-import { guardNarrowing } from '../../src/stack/schedulers/narrowing.js';
-import { describeUser } from '../../src/stack/schedulers/stranded.js';
+import { judgeNodes, kubeletsToAsk } from '../../src/install/guards/nodes.js';
+import { guardNarrowing } from '../../src/install/schedulers/narrowing.js';
+import { describeUser } from '../../src/install/schedulers/stranded.js';
 import {
   mayUse,
   readSchedulerSettings,

@@ -1,6 +1,6 @@
 import { mapValues } from 'es-toolkit';
 import { expect, test } from 'vitest';
-import { currentOf, type Draft, type Revision, rollbackTarget } from '../../src/history/format.js';
+import { currentOf, type Draft, type Revision, rollbackTarget } from '../../src/install/revisions/format.js';
 import {
   disproved,
   sharingProofs,
@@ -8,7 +8,7 @@ import {
   trimmed,
   unprovenIn,
   withGoodParts,
-} from '../../src/history/outcomes.js';
+} from '../../src/install/revisions/outcomes.js';
 
 /** Each revision gives its outcome, and for each component the revision that stored its part. */
 type Row = [outcome: Revision['outcome'], parts: Record<string, number>, more?: Partial<Revision>];

@@ -48,10 +48,10 @@ const UNCONVERTED = [
   'cli/commands/rollback/run.ts',
   'stack/snapshot/file.ts',
   'stack/snapshot/snapshot.ts',
-  'history/format.ts',
+  'install/revisions/format.ts',
   'history/guards.ts',
-  'history/masking.ts',
-  'stack/guards/remove.ts',
+  'install/revisions/masking.ts',
+  'install/guards/remove.ts',
   'stack/updaters/rollout.ts',
 ];
 

@@ -1,10 +1,10 @@
 import { expect, test } from 'vitest';
 import { POOL_LABEL } from '../../src/stack/components/parts/pool.js';
-import { guardOmissions } from '../../src/deployment/protection.js';
-import type { Provenance } from '../../src/deployment/request.js';
-import { draftRevision, type RevisionInput } from '../../src/deployment/revision.js';
-import { scopeOf } from '../../src/deployment/scope.js';
-import type { Part } from '../../src/history/format.js';
+import { guardOmissions } from '../../src/install/pipeline/protection.js';
+import type { Provenance } from '../../src/install/pipeline/request.js';
+import { draftRevision, type RevisionInput } from '../../src/install/pipeline/revision.js';
+import { scopeOf } from '../../src/install/pipeline/scope.js';
+import type { Part } from '../../src/install/revisions/format.js';
 import { refOf } from '../../src/kube/objects.js';
 import { configMap, object } from '../e2e/objects.js';
 import { partOf, requestFor, revisionWith } from './cluster-states.js';

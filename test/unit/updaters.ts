@@ -9,7 +9,7 @@ import { markOwned, ownerOf } from '../../src/engine/state/ownership.js';
 import { keyOf, type KubeObject, refOf } from '../../src/kube/objects.js';
 import type { Node, Workload } from '../../src/kube/types.js';
 import { EARLIER_INSTALLS } from '../../src/stack/predecessor.js';
-import type { StackChange } from '../../src/stack/stack-change.js';
+import type { StackChange } from '../../src/install/pipeline/stack-change.js';
 import { isUpdater } from '../../src/stack/updaters/recognise.js';
 import { object, podSpec, workload } from '../e2e/objects.js';
 

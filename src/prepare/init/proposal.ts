@@ -13,7 +13,7 @@ import { ALIGNING_POLICY } from '../../numa/zones.js';
 import { minorOf } from '../../stack/platform/detect.js';
 import type { Distribution } from '../../stack/platform/distribution.js';
 import type { Facts } from '../../stack/platform/facts.js';
-import { isTooManyWatches, longerPeriodFor } from '../../stack/guards/api-load.js';
+import { isTooManyWatches, longerPeriodFor } from '../../install/guards/api-load.js';
 import { type Group, groupNodes, type KindOf, kindsIn, splitPools } from './grouping.js';
 
 // What "tasd init" makes of a cluster's nodes and their kubelets. Nothing here reads or writes.

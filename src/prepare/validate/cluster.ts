@@ -32,10 +32,10 @@ import { policyFileOf } from '../../stack/updaters/policy-sources.js';
 import { isLeftAlone, type RecordedPool } from '../../stack/updaters/pool-record.js';
 import { type NodePool, nodePools, targetOn, withoutLeftAlone } from '../../stack/updaters/pools.js';
 import { listPublished } from '../../stack/updaters/published-policies.js';
-import { decide } from '../../deployment/decide.js';
-import { observe } from '../../deployment/observe.js';
-import { readRecords, type Records } from '../../deployment/observe/records.js';
-import type { ChangeRequest } from '../../deployment/request.js';
+import { decide } from '../../install/pipeline/decide.js';
+import { observe } from '../../install/pipeline/observe.js';
+import { readRecords, type Records } from '../../install/pipeline/observe/records.js';
+import type { ChangeRequest } from '../../install/pipeline/request.js';
 
 /** A refusal that a flag lifts is only a warning. A refusal without a subject means that the check could not be made. */
 async function deployFindings(session: Run, request: ChangeRequest, records: Records) {

@@ -8,9 +8,9 @@ import { matchesSelector } from '../../kube/placement.js';
 import { offlineFacts } from '../../stack/platform/facts.js';
 import type { UpdaterSettings } from '../../stack/settings/component.js';
 import { buildOffline } from '../../stack/build.js';
-import { nestedPools } from '../../stack/guards/pools.js';
+import { nestedPools } from '../../install/guards/pools.js';
 import { withDependencies } from '../../stack/selection.js';
-import { refuseUnroutable } from '../../operations/render.js';
+import { refuseUnroutable } from '../../install/render.js';
 import type { StackRequest } from '../../stack/command/request.js';
 
 /** RTE and NFD without pools, of which one selects every node of the other. A patch might part them. */

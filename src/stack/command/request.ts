@@ -1,6 +1,6 @@
 import type { Config } from '../config/config.js';
 import { type Consents, type RunOptions, type Spec, splitConfig } from '../config/spec.js';
-import type { ChangeRequest } from '../../deployment/request.js';
+import type { ChangeRequest } from '../../install/pipeline/request.js';
 import type { RunEvent } from '../../kube/recorder.js';
 import type { KubeConfigSource } from '../../kube/auth/kubeconfig.js';
 import type { Connection } from '../../kube/client/connection.js';

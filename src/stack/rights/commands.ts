@@ -41,7 +41,7 @@ import {
 import type { Kind, KubeObject } from '../../kube/objects.js';
 import { RESOURCE_SLICE } from '../../kubelet/hosts.js';
 import { STACK_KINDS } from '../predecessor.js';
-import { STRANDED_NEEDS } from '../schedulers/stranded.js';
+import { STRANDED_NEEDS } from '../../install/schedulers/stranded.js';
 import { POOL_RECORD } from '../updaters/pool-record.js';
 import { isUpdater } from '../updaters/recognise.js';
 import {

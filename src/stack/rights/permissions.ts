@@ -25,7 +25,7 @@ import {
 import { keyOf, type KubeObject } from '../../kube/objects.js';
 import { cacheIsOn } from '../settings/scheduler.js';
 import { isScheduler } from '../schedulers/cache.js';
-import { routingWrites } from '../schedulers/routing-steps.js';
+import { routingWrites } from '../../install/schedulers/routing-steps.js';
 import { TOPOLOGY_CRD } from '../topology-crd.js';
 import { isUpdater } from '../updaters/recognise.js';
 

@@ -1,0 +1,82 @@
+import { sumBy } from 'es-toolkit';
+import { fault, type Finding, warning } from '../../base/finding.js';
+import { count } from '../../base/text.js';
+import { milliseconds } from '../../base/time.js';
+import { DEFAULT_CONFIG } from '../../stack/config/config.js';
+import type { Spec } from '../../stack/config/spec.js';
+import { templateHashOf } from '../../engine/state/template-hash.js';
+import { serves } from '../../kube/placement.js';
+import { wordsOf } from '../../kube/pods.js';
+import type { Workload } from '../../kube/types.js';
+import { type StackChange, updatersAfter } from '../pipeline/stack-change.js';
+import { flagOf, isUpdater } from '../../stack/updaters/recognise.js';
+import { initHint } from '../../stack/updaters/unchecked-nodes.js';
+
+// What the updaters cost the API server in a large cluster. docs/performance.md has the measurements behind these limits.
+
+/** RTE pods times nodes. */
+const MOST_WATCHED = 100_000;
+const MOST_SCANS_A_SECOND = 100;
+const CALM_PERIODS = ['2s', '5s', '10s'];
+
+/** Whether the API server would suffer if this many pods each watched every Node. */
+export function isTooManyWatches(pods: number, nodes: number): boolean {
+  return pods * nodes > MOST_WATCHED;
+}
+
+const scansOf = (pods: number, period: string) =>
+  milliseconds(period) > 0 ? (pods * 1000) / milliseconds(period) : 0;
+
+/** The sync period for this many updater pods, if the default is too short for them. */
+export function longerPeriodFor(pods: number): string | undefined {
+  const isCalm = (period: string) => scansOf(pods, period) <= MOST_SCANS_A_SECOND;
+  return isCalm(DEFAULT_CONFIG.updater.syncPeriod)
+    ? undefined
+    : (CALM_PERIODS.find(isCalm) ?? CALM_PERIODS.at(-1));
+}
+
+function watchesNodes({ spec }: Workload): boolean {
+  return spec.template.spec.containers.flatMap(wordsOf).includes('--refresh-node-resources');
+}
+
+/** Judges a run that starts or rolls updater pods. Too many watches are refused, unless the config has chosen them. */
+export function guardApiLoad(stackChange: StackChange, { rte }: Spec): Finding[] {
+  const { changeSet, nodes } = stackChange;
+  const starting = changeSet.changes.flatMap(({ manifest, live }) =>
+    isUpdater(manifest) && !(isUpdater(live) && templateHashOf(live) === templateHashOf(manifest))
+      ? manifest
+      : [],
+  );
+  const podsOf = (updaters: readonly Workload[]) =>
+    sumBy(updaters, (updater) => nodes.filter((node) => serves(updater, node)).length);
+  const after = starting.length > 0 ? updatersAfter(stackChange) : [];
+  const findings: Finding[] = [];
+  const more = { subject: 'cluster size' };
+
+  const watching = podsOf(after.filter(watchesNodes));
+  if (
+    rte.refreshNodeResources === undefined &&
+    starting.some(watchesNodes) &&
+    isTooManyWatches(watching, nodes.length)
+  ) {
+    const message = `Each of ${count(watching, 'RTE pod')} would watch all ${count(nodes.length, 'node')}, which can overload the API server.`;
+    const hint = `Set rte.refreshNodeResources to false, and restart a node's RTE pod after a device plugin has started there. Or set it to true if your API servers can take the load. ${initHint()}`;
+    findings.push(fault('TooManyWatches', message, hint, more));
+  }
+
+  const { syncPeriod } = DEFAULT_CONFIG.updater;
+  const scanning = podsOf(after.filter((updater) => flagOf(updater, 'sleep-interval') === syncPeriod));
+  const longer = longerPeriodFor(scanning);
+  if (longer) {
+    const message = `Each of ${count(scanning, 'updater pod')} will send several requests to the API server every ${syncPeriod}.`;
+    findings.push(
+      warning(
+        'TooManyScans',
+        message,
+        `If that is too much for it, set updater.syncPeriod to ${longer}.`,
+        more,
+      ),
+    );
+  }
+  return findings;
+}

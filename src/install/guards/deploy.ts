@@ -1,0 +1,121 @@
+import { canonical } from '../../base/data.js';
+import { fault, type Finding, warning } from '../../base/finding.js';
+import { nameNodes } from '../../base/text.js';
+import type { RunOptions, Spec } from '../../stack/config/spec.js';
+import type { ChangeSet } from '../../engine/plan/change-set.js';
+import { writes } from '../../engine/plan/change.js';
+import { describeOwner } from '../../engine/state/ownership.js';
+import { CRD, is, MACHINE_CONFIG } from '../../kube/kinds.js';
+import { namesOf } from '../../kube/nodes.js';
+import { describe, isTerminating, keyOf, type KubeObject } from '../../kube/objects.js';
+import { serves } from '../../kube/placement.js';
+import type { Crd } from '../../kube/types.js';
+import type { Assumption } from '../../stack/platform/facts.js';
+import { cacheIsOn } from '../../stack/settings/scheduler.js';
+import { changesSpec } from './machine-pools.js';
+import { FINGERPRINT_HINT, isScheduler } from '../../stack/schedulers/cache.js';
+import type { Scheduler } from '../../stack/schedulers/recognise.js';
+import { type StackChange, transitionIn, wantedIn } from '../pipeline/stack-change.js';
+import { incompatibility } from '../../stack/topology-crd.js';
+import { flagOf, isUpdater } from '../../stack/updaters/recognise.js';
+import { guardLeftAlone, guardSpared } from './pools.js';
+
+function incompatibleCrds({ changes }: ChangeSet): Finding[] {
+  return changes.flatMap(({ verb, live }) => {
+    const cause = verb === 'borrow' && live && is(live, CRD) && incompatibility(live as Crd);
+    if (!cause) return [];
+    const message = `${describe(live)} belongs to ${describeOwner(live)} and is incompatible: ${cause}.`;
+    const hint = 'Have its owner upgrade it. tasd never changes a CRD that is not its own.';
+    return fault('IncompatibleCRD', message, hint, { subject: 'CRD' });
+  });
+}
+
+/** One finding for each MachineConfig among the objects that a run would write or delete. */
+export function reboots(objects: readonly KubeObject[]): Finding[] {
+  const hint = 'Pass --allow-reboot when that is acceptable.';
+  return objects
+    .filter((object) => is(object, MACHINE_CONFIG) && !isTerminating(object))
+    .map(
+      (object) =>
+        `Adding, changing or removing ${describe(object)} drains and reboots every node of its pool.`,
+    )
+    .map((message) => fault('RebootNotAllowed', message, hint, { liftedBy: '--allow-reboot' }));
+}
+
+function missingFingerprints(
+  { changeSet, updaters }: StackChange,
+  spec: Spec,
+  schedulers: readonly Scheduler[],
+): Finding[] {
+  const wanted = wantedIn(changeSet);
+  const planned = wanted.some(isScheduler);
+  const caching = planned ? cacheIsOn(spec.scheduler) : schedulers.some(({ settings }) => settings.caching);
+  const touched = new Set([...wanted, ...changeSet.prune.targets.map(({ live }) => live)].map(keyOf));
+  const bystanders = updaters.filter((updater) => planned && !touched.has(keyOf(updater)));
+  const silent = [...wanted.filter(isUpdater), ...bystanders].find(
+    (each) => flagOf(each, 'pods-fingerprint') === 'false',
+  );
+  if (!caching || !silent) return [];
+  const message = `${describe(silent)} publishes no pod fingerprints, without which the scheduler's cache never reloads a node.`;
+  const hint = 'Deploy the updater with --updater-pfp-enable, or the scheduler with --sched-resync-period 0.';
+  return [fault('NoFingerprints', message, hint, { liftedBy: '--updater-pfp-enable' })];
+}
+
+/** `silent` are the nodes whose NRTs have no fingerprint. Where the run writes the updater, its flags decide instead. */
+function unfingerprinted({ changeSet, nodes }: StackChange, silent: readonly string[]): Finding[] {
+  const wanted = wantedIn(changeSet).filter(isUpdater);
+  const rewritten = new Set(namesOf(nodes.filter((node) => wanted.some((updater) => serves(updater, node)))));
+  const left = silent.filter((node) => !rewritten.has(node));
+  const message = `The NodeResourceTopology of ${nameNodes(left)} has no pod fingerprint, without which the scheduler's cache never reloads a node.`;
+  return left.length > 0
+    ? [fault('NoFingerprints', message, FINGERPRINT_HINT, { nodes: left, liftedBy: '--sched-resync-period' })]
+    : [];
+}
+
+/** A guess may fill a new object, with a warning. It may not change or prune one that exists. */
+export function guardAssumptions(
+  { changes, prune }: ChangeSet,
+  assumptions: readonly Assumption[],
+): Finding[] {
+  const pairs = [
+    ...changes.filter(writes).map(({ live, manifest }) => ({ live, wanted: manifest })),
+    ...prune.targets.map(({ live }) => ({ live, wanted: undefined })),
+  ];
+  return assumptions.flatMap(({ cause, affects, hint: other = '' }) =>
+    pairs.flatMap(({ live, wanted }) => {
+      const subject = live ?? wanted;
+      if (!subject || canonical(live && affects(live)) === canonical(wanted && affects(wanted))) return [];
+      const hint = `Have that right granted. ${other}`.trim();
+      return live
+        ? fault('UnknownFact', `${describe(subject)} would be changed on a guess. ${cause.message}`, hint, {
+            subject: 'permissions',
+          })
+        : warning('UnknownFact', `${describe(subject)} is made on a guess. ${cause.message}`, hint);
+    }),
+  );
+}
+
+/** The stack's reasons to refuse a deploy. `schedulers` matter only with fingerprints off, and `silent` with a cache. */
+export function guardDeploy(
+  stackChange: StackChange,
+  spec: Spec,
+  { deploy }: RunOptions,
+  { schedulers, silent }: { schedulers: readonly Scheduler[]; silent: readonly string[] },
+): Finding[] {
+  const { changes, prune } = stackChange.changeSet;
+  const changed = [
+    ...changes.filter(changesSpec).map(({ manifest }) => manifest),
+    ...prune.targets.map(({ live }) => live),
+  ];
+  return [
+    ...incompatibleCrds(stackChange.changeSet),
+    ...guardSpared(stackChange.changeSet),
+    ...transitionIn(stackChange).refusals,
+    ...guardLeftAlone(stackChange),
+    ...[...missingFingerprints(stackChange, spec, schedulers), ...unfingerprinted(stackChange, silent)].slice(
+      0,
+      1,
+    ),
+    ...(deploy.allowReboot ? [] : reboots(changed)),
+  ];
+}

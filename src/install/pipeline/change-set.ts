@@ -1,0 +1,92 @@
+import { partition } from 'es-toolkit';
+import { UNKNOWN, valueOr } from '../../base/fact.js';
+import type { ChangeSet } from '../../engine/plan/change-set.js';
+import type { Change } from '../../engine/plan/change.js';
+import type { Member } from '../../engine/plan/comparison.js';
+import { gate, type Target } from '../../engine/plan/gate.js';
+import { ownerOf } from '../../engine/state/ownership.js';
+import { is, ROLE, ROLE_BINDING } from '../../kube/kinds.js';
+import { keyOf, type Kind, type Ref, refOf } from '../../kube/objects.js';
+import type { StackChange } from './stack-change.js';
+import { sortOrphans } from '../updaters/orphans.js';
+import type { ClusterState } from './cluster-state.js';
+import { type ChangeRequest, policyOf } from './request.js';
+import { componentsIn } from './scope.js';
+
+const asMember = ({ component, live }: Target): Member => ({ component, live, ref: refOf(live) });
+
+/**
+ * The server refuses a binding to a missing role, unless the user may bind any role. So an administrator creates
+ * a new role and its new binding side by side, which saves a first install one round trip.
+ */
+function bindingEarly(changes: readonly Change[]): Change[] {
+  const creates = ({ verb, manifest }: Change, kind: Kind) => verb === 'create' && is(manifest, kind);
+  const roles = new Set(
+    changes.filter((change) => creates(change, ROLE)).map(({ manifest }) => keyOf(manifest)),
+  );
+  return changes.map((change) => {
+    if (!creates(change, ROLE_BINDING)) return change;
+    const needs = change.waitable.needs.filter((key) => !roles.has(key));
+    return { ...change, waitable: { ...change.waitable, needs } };
+  });
+}
+
+type Compared = Pick<ClusterState, 'admin' | 'scope' | 'comparison' | 'orphans' | 'probes' | 'stakes'>;
+
+/** Confines a comparison to the scope, and passes all that is to be deleted through the gate. */
+function changeSetOf(
+  { options, removing }: ChangeRequest,
+  { admin, scope, comparison, orphans, probes, stakes }: Compared,
+): ChangeSet {
+  const { changes, refused } = comparison;
+  const isIncluded = (target: Target) => scope.includes(asMember(target));
+  const [unwanted, outside] = partition(comparison.unwanted, isIncluded);
+  const [absent, absentOutside] = partition(comparison.absent, scope.includes);
+  const inventories = comparison.inventories.filter(({ component }) =>
+    componentsIn(scope).includes(component),
+  );
+  const pods = removing
+    ? [...probes, ...orphans].filter(isIncluded)
+    : sortOrphans(orphans, comparison).leaving;
+  const ending = inventories.filter(
+    (each) => (each.live ?? each.lost) && scope.retiring.includes(each.component),
+  );
+  return {
+    changes: admin ? bindingEarly(changes) : changes,
+    refused,
+    inventories,
+    policy: policyOf({ options, removing }),
+    implied: scope.implied,
+    prune: { ...gate(options.orphan ? [] : [...pods, ...unwanted], stakes), ending },
+    givenUp: options.orphan ? unwanted.filter(({ live }) => ownerOf(live)) : undefined,
+    stakes,
+    absent,
+    spared: [...outside.map(asMember), ...absentOutside],
+  };
+}
+
+/** The change set, with the nodes and the updaters that it meets. What could not be read is left empty here, and refused in `decide`. */
+export function stackChangeOf(
+  request: ChangeRequest,
+  state: Compared &
+    Pick<ClusterState, 'facts' | 'updaters' | 'topologies' | 'missingUpdaters'> &
+    Partial<Pick<ClusterState, 'poolConfigs'>>,
+): StackChange {
+  return {
+    changeSet: changeSetOf(request, state),
+    nodes: valueOr(state.facts.nodes, []),
+    updaters: valueOr(state.updaters, []),
+    topologies: valueOr(state.topologies, []),
+    missingUpdaters: state.missingUpdaters,
+    poolConfigs: valueOr(state.poolConfigs ?? UNKNOWN, new Map()),
+  };
+}
+
+/** The change set of a removal that leaves one object, if there is a reason to. */
+export function keeping(changeSet: ChangeSet, ref: Ref, reason: string | undefined): ChangeSet {
+  if (!reason) return changeSet;
+  const { prune } = changeSet;
+  const [staying, targets] = partition(prune.targets, ({ live }) => keyOf(live) === keyOf(ref));
+  const kept = staying.map(({ component, live }) => ({ component, live, reason }));
+  return { ...changeSet, prune: { ...prune, targets, kept: [...prune.kept, ...kept] } };
+}

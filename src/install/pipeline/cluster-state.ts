@@ -1,0 +1,22 @@
+import type { Fact } from '../../base/fact.js';
+import type { Finding } from '../../base/finding.js';
+import type { Comparison } from '../../engine/plan/comparison.js';
+import type { Part } from '../revisions/format.js';
+import type { ReadStack } from '../../stack/build.js';
+import type { MissingUpdater } from '../updaters/coverage.js';
+import type { Dependents, Effects } from './observe/effects.js';
+import type { StoredParts } from './observe/objects.js';
+import type { Records } from './observe/records.js';
+import type { Scope } from './scope.js';
+
+/** All that a run has read. Deciding needs nothing else. */
+export interface ClusterState extends Records, Dependents, Effects {
+  readonly scope: Scope;
+  readonly desired: ReadStack;
+  /** What the run would record for each component. */
+  readonly declared: ReadonlyMap<string, Part>;
+  readonly stored: Fact<StoredParts>;
+  readonly comparison: Comparison;
+  readonly missingUpdaters: readonly MissingUpdater[];
+  readonly missingPermissions: readonly Finding[];
+}

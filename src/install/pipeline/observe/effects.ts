@@ -1,0 +1,169 @@
+import { compact, partition } from 'es-toolkit';
+import { all, allOf } from '../../../base/errors.js';
+import { type Fact, known, valueOr } from '../../../base/fact.js';
+import { UPDATERS } from '../../../stack/components/registry.js';
+import { type Admission, readAdmissions, replacementsIn } from '../../../engine/plan/admission.js';
+import type { Comparison } from '../../../engine/plan/comparison.js';
+import type { Target } from '../../../engine/plan/gate.js';
+import { endsObject, type Stakes } from '../../../engine/plan/losses.js';
+import { consentsIn, readStakes } from '../../../engine/plan/stakes.js';
+import type { Run } from '../../../kube/recorder.js';
+import type { Inventory } from '../../../engine/state/inventory.js';
+import { claimantOf } from '../../../engine/state/ownership.js';
+import { findProbes, PROBE_COMPONENT } from '../../../health/probe/pod.js';
+import { readProfileName } from '../../revisions/installed.js';
+import type { Api } from '../../../kube/client/api.js';
+import { ifAllowed } from '../../../kube/client/errors.js';
+import { is, JOB, runsPods } from '../../../kube/kinds.js';
+import { refOf } from '../../../kube/objects.js';
+import type { Pod } from '../../../kube/types.js';
+import { type Kubelets, NO_KUBELETS, readKubelets } from '../../../kubelet/sources.js';
+import { cacheIsOn } from '../../../stack/settings/scheduler.js';
+import { isFor } from '../../../stack/build.js';
+import { kubeletsToAsk } from '../../guards/nodes.js';
+import { readCrdUse } from '../../guards/remove.js';
+import { type HelmRecord, readHelmRecords } from '../../guards/take-over.js';
+import { type PoolConfigs, readPoolConfigs } from '../../guards/machine-pools.js';
+import { listUnfingerprinted } from '../../../stack/schedulers/cache.js';
+import { type Narrowing, readNarrowing } from '../../schedulers/narrowing.js';
+import { listSchedulers, type Scheduler } from '../../../stack/schedulers/recognise.js';
+import { type LostProfile, readLostProfile } from '../../schedulers/stranded.js';
+import type { StackChange } from '../stack-change.js';
+import { type CanaryState, readCanaryState } from '../../updaters/canary.js';
+import { readStrayPods } from '../../updaters/foreign-orphans.js';
+import { findOrphans } from '../../updaters/orphans.js';
+import { isUpdater } from '../../../stack/updaters/recognise.js';
+import { type ChangeRequest, policyOf } from '../request.js';
+import type { Scope } from '../scope.js';
+import type { Records } from './records.js';
+
+// Step 4 of observing: what the changes would touch besides the run's own objects.
+
+/** The objects that go with those of the run, and what the gate must know about all that goes. */
+export interface Dependents {
+  /** Pods and revisions of an updater whose DaemonSet someone has deleted. */
+  readonly orphans: readonly Target[];
+  /** What a killed "verify" left. */
+  readonly probes: readonly Target[];
+  readonly stakes: Stakes;
+}
+
+/** The inventories of the updaters that the run is not about. */
+export function otherUpdaters({ inventories }: Records, comparison: Comparison): Inventory[] {
+  return UPDATERS.flatMap(({ name }) => inventories.get(name) ?? []).filter(
+    (other) => !comparison.inventories.some(({ component }) => component === other.component),
+  );
+}
+
+async function readOrphans(
+  api: Api,
+  { pools, removing }: ChangeRequest,
+  records: Records,
+  comparison: Comparison,
+) {
+  const { inventories, changes, unwanted } = comparison;
+  if (removing)
+    return findOrphans(
+      api,
+      inventories,
+      unwanted.map(({ live }) => live),
+    );
+  if (!records.updaters.known || !changes.some(({ manifest }) => isUpdater(manifest))) return [];
+  const found = await findOrphans(
+    api,
+    [...inventories, ...otherUpdaters(records, comparison)],
+    records.updaters.value,
+  );
+  return found.filter(({ live }) => isFor(pools, live));
+}
+
+export async function readDependents(
+  api: Api,
+  request: ChangeRequest,
+  records: Records,
+  { comparison, scope }: { comparison: Comparison; scope: Scope },
+): Promise<Dependents> {
+  const { changes, unwanted, foreign } = comparison;
+  const [leaving, spared] = partition(
+    unwanted,
+    (each) => !request.options.orphan && scope.includes({ ...each, ref: refOf(each.live) }),
+  );
+  const remaining = [...changes.map(({ manifest }) => manifest), ...spared.map(({ live }) => live)].filter(
+    (each) => runsPods(each) && !is(each, JOB),
+  );
+  const updates = changes.flatMap(({ live, result }) => (live && result ? [[live, result] as const] : []));
+  const others = compact([...records.inventories.values()]).filter(
+    ({ component }) => !scope.named.includes(component) && !scope.retiring.includes(component),
+  );
+  const recreated = changes.filter(endsObject).flatMap(({ live }) => live ?? []);
+  const claimed = foreign.map(({ live }) => live).filter(claimantOf);
+  const [orphans, probes, stakes] = await all([
+    readOrphans(api, request, records, comparison),
+    request.removing ? findProbes(api) : [],
+    readStakes(
+      api,
+      leaving.map(({ live }) => live),
+      { ...consentsIn(policyOf(request)), remaining },
+      { recreated, claimed, others, updates },
+    ),
+  ]);
+  return { orphans, probes: probes.map((live) => ({ component: PROBE_COMPONENT, live })), stakes };
+}
+
+/** What the guards need to know once the change set is there. */
+export interface Effects {
+  /** The scheduler's name, if the run ends it, with the workloads that use it. */
+  readonly lostProfile?: LostProfile;
+  /** The change to the scheduler's nodes, if there is one and the user has not accepted it. */
+  readonly narrowing?: Narrowing;
+  /** Those that the run must know in order to judge the nodes, as far as they answered. */
+  readonly kubelets: Kubelets;
+  /** Why the stack's CRD must stay, if a removal would delete it. */
+  readonly crdUse: Fact<string | undefined>;
+  /** Updater pods without a DaemonSet, whoever made them. */
+  readonly strayPods: readonly Pod[];
+  /** The schedulers that run, if the updaters publish no fingerprints. */
+  readonly schedulers: Fact<readonly Scheduler[]>;
+  /** The nodes whose NodeResourceTopology has no fingerprint, if the scheduler caches. */
+  readonly unfingerprinted: Fact<readonly string[]>;
+  readonly poolConfigs: Fact<PoolConfigs>;
+  /** Of the releases whose objects the run takes. */
+  readonly helmRecords: Fact<readonly HelmRecord[]>;
+  /** What the server says of the pods that are to replace running ones. */
+  readonly admissions: readonly Admission[];
+  /** Present if the run's next stage is to be a canary. */
+  readonly canary?: Fact<CanaryState>;
+}
+
+export async function readEffects(
+  run: Run,
+  { spec, options, removing }: ChangeRequest,
+  { facts, topologies, components }: Records,
+  stackChange: StackChange,
+  triesCanary: boolean,
+): Promise<Effects> {
+  const [{ api }, { changeSet }] = [run, stackChange];
+  const asked = kubeletsToAsk(stackChange);
+  const { force, keepTopology } = options.remove;
+  const caches =
+    !removing && cacheIsOn(spec.scheduler) && components.some(({ name }) => name === 'scheduler');
+  const checksStranded = changeSet.refused.length === 0;
+  return allOf({
+    lostProfile: checksStranded
+      ? readLostProfile(api, changeSet, () => readProfileName(api), options.allowStranded)
+      : undefined,
+    narrowing: checksStranded && !options.allowStranded ? readNarrowing(api, changeSet) : undefined,
+    kubelets: asked.length > 0 ? readKubelets(run, asked) : NO_KUBELETS,
+    crdUse:
+      removing && !force && !keepTopology
+        ? ifAllowed(readCrdUse(api, changeSet.prune.targets))
+        : known(undefined),
+    strayPods: readStrayPods(api, changeSet, valueOr(facts.nodes, []), topologies),
+    schedulers: (removing ?? spec.updater.fingerprints) ? known([]) : ifAllowed(listSchedulers(api)),
+    unfingerprinted: caches ? ifAllowed(listUnfingerprinted(api)) : known([]),
+    poolConfigs: ifAllowed(readPoolConfigs(api, changeSet.changes)),
+    helmRecords: ifAllowed(readHelmRecords(api, changeSet)),
+    admissions: readAdmissions(api, replacementsIn(changeSet.changes, changeSet.prune.targets)),
+    canary: triesCanary ? ifAllowed(readCanaryState(api, changeSet)) : undefined,
+  });
+}

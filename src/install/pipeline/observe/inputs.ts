@@ -1,0 +1,57 @@
+import { all } from '../../../base/errors.js';
+import { valueOf } from '../../../base/fact.js';
+import type { Waitable } from '../../../engine/plan/order.js';
+import type { Run } from '../../../kube/recorder.js';
+import { maskedKeys, unmasked } from '../../revisions/masking.js';
+import type { Api } from '../../../kube/client/api.js';
+import { refOf } from '../../../kube/objects.js';
+import type { Workload } from '../../../kube/types.js';
+import { cacheIsOn } from '../../../stack/settings/scheduler.js';
+import type { ReadStack } from '../../../stack/build.js';
+import { assignExtras, refuseMovesFromRouting } from '../../../stack/customise/extras.js';
+import { isScheduler, stampTopology } from '../../../stack/schedulers/cache.js';
+import { fromRemoval, fromRevision, fromSpec } from '../desired.js';
+import type { ChangeRequest } from '../request.js';
+import { surroundingsOf } from '../surroundings.js';
+import type { Records } from './records.js';
+
+// Step 2 of observing: what the desired objects need from the cluster.
+
+async function build(run: Run, request: ChangeRequest, records: Records): Promise<ReadStack> {
+  const [{ api, recorder }, { spec, restoring }, { components, facts }] = [run, request, records];
+  const surroundings = surroundingsOf(request, records);
+  const restored = restoring && fromRevision(spec, components, restoring.parts, surroundings);
+  const extras = restored?.extras ?? assignExtras(spec, components, recorder.warn);
+  api.discovery.expect(extras.map(({ object }) => object));
+  if (restored) return restored;
+  refuseMovesFromRouting(spec, components, records.inventories.get('routing')?.content.members);
+  const served = await all(extras.map(({ object }) => api.discovery.require(api, object)));
+  return fromSpec(request, components, { facts, extras, served, surroundings }, recorder.warn);
+}
+
+/** The objects that a run wants. A Secret has its live values in place of any masks. */
+export async function readDesired(run: Run, request: ChangeRequest, records: Records): Promise<ReadStack> {
+  const stack = request.removing ? fromRemoval(request, records) : await build(run, request, records);
+  const fill = async ({ object, ...rest }: Waitable) => ({
+    ...rest,
+    object: maskedKeys(object).length > 0 ? unmasked(object, await run.api.get(refOf(object))) : object,
+  });
+  return { ...stack, waitables: await all(stack.waitables.map(fill)) };
+}
+
+/** The same objects, with a caching scheduler marked by the newest NodeResourceTopology. No revision has that mark. */
+export function readStamped(
+  api: Api,
+  { spec }: ChangeRequest,
+  { topologies }: Records,
+  { waitables }: ReadStack,
+): Promise<Waitable[]> {
+  const stamp = async ({ object, ...rest }: Waitable) => ({
+    ...rest,
+    object:
+      cacheIsOn(spec.scheduler) && isScheduler(object)
+        ? stampTopology(object, await api.get<Workload>(refOf(object)), valueOf(topologies))
+        : object,
+  });
+  return all(waitables.map(stamp));
+}

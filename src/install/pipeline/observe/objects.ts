@@ -1,0 +1,96 @@
+import { all } from '../../../base/errors.js';
+import type { Fact } from '../../../base/fact.js';
+import { type Component, COMPONENT_NAMES } from '../../../stack/components/registry.js';
+import { DEFAULT_CONFIG } from '../../../stack/config/config.js';
+import { splitConfig } from '../../../stack/config/spec.js';
+import { type Comparison, readComparison } from '../../../engine/plan/comparison.js';
+import type { Waitable } from '../../../engine/plan/order.js';
+import { readRemoval } from '../../../engine/plan/removal.js';
+import type { Run } from '../../../kube/recorder.js';
+import { COMPONENT_LABEL } from '../../../engine/state/ownership.js';
+import { findPart, isUntouched } from '../../revisions/chunks.js';
+import { currentOf, type Part } from '../../revisions/format.js';
+import { hasSecrets } from '../../revisions/masking.js';
+import { digestOf } from '../../revisions/parts.js';
+import type { History } from '../../revisions/store.js';
+import type { Api } from '../../../kube/client/api.js';
+import { ifAllowed } from '../../../kube/client/errors.js';
+import { VOLUME_CLAIM } from '../../../kube/kinds.js';
+import { keyOf, type KubeObject, refOf } from '../../../kube/objects.js';
+import { buildOffline } from '../../../stack/build.js';
+import { findLeftovers, isInherited, PREDECESSOR, STACK_KINDS } from '../../../stack/predecessor.js';
+import { type ChangeRequest, policyOf, type Purpose } from '../request.js';
+import { componentsIn, type Scope } from '../scope.js';
+
+// Step 3 of observing: the live objects with their dry runs, and the stored parts that the run replaces.
+
+/** Compares the wanted objects with the cluster, and finds what else the components' inventories list. */
+export async function readDeployed(
+  run: Run,
+  { options }: ChangeRequest,
+  scope: Scope,
+  waitables: readonly Waitable[],
+  purpose: Purpose,
+): Promise<Comparison> {
+  const { named, implied, retiring } = scope;
+  const adopted = options.deploy.adopt ? componentsIn(scope) : [];
+  return readComparison(run, {
+    components: COMPONENT_NAMES.filter((name) => named.includes(name) || implied.includes(name)),
+    looksAt: (member) => !implied.includes(member.component) || scope.includes(member),
+    waitables,
+    retiring,
+    leftovers: (await all(adopted.map((name) => findLeftovers(run.api, name)))).flat(),
+    policy: policyOf({ options }),
+    preview: purpose !== 'apply',
+  });
+}
+
+/** The components' objects under the default settings. */
+export function usualObjects(components: readonly Component[]): KubeObject[] {
+  const { spec } = splitConfig(DEFAULT_CONFIG);
+  return components.flatMap((component) => buildOffline(spec, [component], () => undefined));
+}
+
+/** Finds all that tasd owns of the components. It needs none of the settings that their deploy had. */
+export async function readRemovable(run: Run, { named, options }: ChangeRequest): Promise<Comparison> {
+  const { adopt } = options.remove;
+  const usual = usualObjects(named);
+  // The predecessor's NFD has names of its own, so only looking for them tells that it is still there.
+  const usualRefs = (name: string) => [
+    ...usual.filter(({ metadata }) => metadata.labels?.[COMPONENT_LABEL] === name).map(refOf),
+    ...(adopt || name === 'nfd' ? (PREDECESSOR[name] ?? []) : []),
+  ];
+  const found = await readRemoval(run, {
+    components: named.map(({ name }) => name),
+    known: COMPONENT_NAMES,
+    usual: usualRefs,
+    // A kept volume may be all that is left of a component, even of its inventory.
+    kinds: [...STACK_KINDS, VOLUME_CLAIM],
+    adopts: adopt ? isInherited : undefined,
+  });
+  // It is no news that an object of the predecessor's is not there.
+  const inherited = new Set(named.flatMap(({ name }) => PREDECESSOR[name] ?? []).map(keyOf));
+  for (const object of usual) inherited.delete(keyOf(object));
+  return { ...found, absent: found.absent.filter(({ ref }) => !inherited.has(keyOf(ref))) };
+}
+
+/** Parts of the current revision, by component. One that is missing or damaged is undefined. */
+export type StoredParts = ReadonlyMap<string, Part | undefined>;
+
+/** A stored part that equals the `declared` one is not fetched. The digest leaves the values of Secrets out. */
+export async function readStoredParts(
+  api: Api,
+  history: Fact<History>,
+  names: readonly string[],
+  declared: ReadonlyMap<string, Part> = new Map(),
+): Promise<Fact<StoredParts>> {
+  if (!history.known) return history;
+  const { revisions, chunks } = history.value;
+  const read = async (name: string) => {
+    const [ref, part] = [currentOf(revisions)?.parts[name], declared.get(name)];
+    const isSame =
+      part && !hasSecrets(part) && ref?.digest === digestOf(part) && isUntouched(chunks, name, ref);
+    return [name, isSame ? part : ref && (await findPart(api, name, ref))] as const;
+  };
+  return ifAllowed(all(names.map(read)).then((parts) => new Map(parts)));
+}

@@ -1,0 +1,172 @@
+import { refuseIfAny } from '../../base/errors.js';
+import { takesOtherNodes } from '../../stack/components/parts/pool.js';
+import { isForScheduling, UPDATERS } from '../../stack/components/registry.js';
+import type { RunOptions } from '../../stack/config/spec.js';
+import { canaryWithoutBackup, deploySteps, intentSteps, removalSteps } from '../../engine/plan/deploy.js';
+import type { Target } from '../../engine/plan/gate.js';
+import { movedWorkloads } from '../../engine/plan/moves.js';
+import { type KeepRule, type Plan, planOf, type Step, stepId } from '../../engine/plan/plan.js';
+import { readmissionSteps, rollbackSteps, type Undo } from '../../engine/plan/rollback.js';
+import { applySteps, waitStep } from '../../engine/plan/steps.js';
+import { inventoryObject } from '../../engine/state/inventory.js';
+import { awaitReady } from '../../engine/wait/ready.js';
+import { CRD, is } from '../../kube/kinds.js';
+import { isTerminating, keyOf, type KubeObject, withoutServerFields } from '../../kube/objects.js';
+import { reasonToKeep } from '../guards/contents.js';
+import { reasonToKeepInUse } from '../guards/remove.js';
+import { rebootSteps } from '../guards/machine-pools.js';
+import { leaderSteps } from '../schedulers/leader.js';
+import { routingSteps } from '../schedulers/routing-steps.js';
+import { coverageIn, type StackChange, transitionIn } from './stack-change.js';
+import { TOPOLOGY_CRD } from '../../stack/topology-crd.js';
+import { cleanUpSteps } from '../updaters/clean-up.js';
+import { coverageOf, type Publishing } from '../updaters/coverage.js';
+import { orphanSteps } from '../updaters/orphans.js';
+import { policySteps } from '../../stack/updaters/published-policies.js';
+import { isUpdater } from '../../stack/updaters/recognise.js';
+import { repairRollout } from '../../stack/updaters/repairs.js';
+import { rolloutRules } from '../../stack/updaters/rollout.js';
+import { transitionSteps, transitionTo } from '../updaters/transition.js';
+
+/**
+ * The step that waits until an object is ready. A DaemonSet that the run deploys is repaired if its rollout needs that.
+ * One without a component is outside the run. It is left as it is, and its pods count whatever their version.
+ */
+function readyStep({ deploy, wait }: RunOptions, target: Partial<Target> & Pick<Target, 'live'>): Step {
+  const isOwn = target.component !== undefined;
+  return waitStep(
+    'ready',
+    'await ready',
+    target,
+    (run, live, ask) =>
+      awaitReady(run, live, {
+        allowEmpty: deploy.allowEmpty || takesOtherNodes(live),
+        maxUnready: wait.maxUnready,
+        rules: { ...rolloutRules(live), undoneBy: deploy.atomic ? '--atomic' : undefined },
+        anyVersion: !isOwn,
+        ask,
+      }),
+    { repair: isOwn ? repairRollout : undefined },
+  );
+}
+
+/** Whether a deploy waits until all of its objects are ready. */
+export function waitsForAll({ wait, deploy }: RunOptions): boolean {
+  return wait.enabled || deploy.atomic || deploy.canary !== undefined;
+}
+
+/** Whether a run is undone if it fails. */
+export function isAtomic({ changeSet }: StackChange, { deploy }: RunOptions): boolean {
+  return deploy.atomic || movedWorkloads(changeSet).length > 0;
+}
+
+/** Updaters that make way are deleted, and their pods gone, before the others are written. */
+function makeWaySteps(stackChange: StackChange): Step[] {
+  const { targets } = stackChange.changeSet.prune;
+  const transition = transitionIn(stackChange);
+  const writes = transition.moves.map(({ updater }) => stepId('write', updater));
+  return [
+    ...transitionSteps(transition, targets),
+    ...orphanSteps(writes.length > 0 ? targets : [], 'apply', writes),
+  ];
+}
+
+/** What a run does to the NodeResourceTopology objects. One that may be undone deletes them only once it has succeeded. */
+export function topologySteps(stackChange: StackChange, options: RunOptions, removes: boolean): Step[] {
+  if (options.orphan) return [];
+  const leaving = stackChange.changeSet.prune.targets;
+  const phase = !removes && isAtomic(stackChange, options) ? 'retire' : 'clean up';
+  const deleteIn = removes && options.remove.keepTopology ? undefined : phase;
+  return cleanUpSteps(coverageIn(stackChange), stackChange, { leaving, deleteIn });
+}
+
+/** `tried` says that a canary has gone before. The other nodes then follow as with --wait. */
+export function planDeploy(stackChange: StackChange, options: RunOptions, tried = false): Plan {
+  const { changeSet, poolConfigs } = stackChange;
+  const waits = waitsForAll(options) || tried;
+  const ready = (target: Target) => readyStep(options, target);
+  const steps = deploySteps(changeSet, reasonToKeep, ready, waits);
+  const reboots = waits
+    ? rebootSteps(changeSet.changes, changeSet.prune.targets, poolConfigs, 'await side effects')
+    : [];
+  const proofs = waits ? [...leaderSteps(changeSet), ...policySteps(stackChange)] : [];
+  return planOf(
+    [
+      makeWaySteps(stackChange),
+      topologySteps(stackChange, options, false),
+      routingSteps(changeSet, steps, ready),
+      steps,
+      reboots,
+      proofs,
+    ],
+    isAtomic(stackChange, options),
+  );
+}
+
+/** The changes of all but the scheduler, then `waits`. It prunes only the updaters that make way. */
+export function planWithoutScheduler(
+  stackChange: StackChange,
+  waits: readonly Step[],
+  canaryOf = canaryWithoutBackup,
+): Plan {
+  const { changeSet: whole, poolConfigs } = stackChange;
+  const changeSet = {
+    ...whole,
+    changes: whole.changes.filter(({ waitable }) => !isForScheduling(waitable.component)),
+    inventories: whole.inventories.filter(({ component }) => !isForScheduling(component)),
+  };
+  return planOf([
+    makeWaySteps({ ...stackChange, changeSet }),
+    intentSteps(changeSet, 'record intent', canaryOf),
+    applySteps(changeSet),
+    rebootSteps(changeSet.changes, [], poolConfigs, 'await side effects'),
+    waits,
+  ]);
+}
+
+/** A caching scheduler never sees a NodeResourceTopology that is newer than itself, so all updaters come first. */
+export function planUpdatersFirst(stackChange: StackChange, options: RunOptions): Plan {
+  const { changes, prune } = stackChange.changeSet;
+  const own = changes.map(({ waitable: { component, object } }) => ({ component, live: object }));
+  const gone = new Set(prune.targets.map(({ live }) => keyOf(live)));
+  const others = stackChange.updaters
+    .filter((live) => !isTerminating(live) && !gone.has(keyOf(live)))
+    .map((live) => ({ live }));
+  const updaters = [...own, ...others].filter(({ live }) => isUpdater(live));
+  return planWithoutScheduler(
+    stackChange,
+    updaters.map((updater) => readyStep(options, updater)),
+  );
+}
+
+export function planRemoval(stackChange: StackChange, options: RunOptions): Plan {
+  const [{ changeSet }, { remove, wait, deleteData }] = [stackChange, options];
+  // The objects of any other CRD are someone's data.
+  const isForced = (container: KubeObject) =>
+    remove.force && is(container, CRD) && (deleteData === true || keyOf(container) === keyOf(TOPOLOGY_CRD));
+  const keep: KeepRule = async (api, container, leaving) =>
+    isForced(container) ? undefined : reasonToKeep(api, container, leaving);
+  const sweeps = UPDATERS.map(({ name }) => stepId('sweep', inventoryObject(name)));
+  return planOf([
+    orphanSteps(changeSet.prune.targets, 'delete workloads', sweeps),
+    topologySteps(stackChange, options, true),
+    removalSteps(changeSet, keep, wait.enabled),
+    wait.enabled ? rebootSteps([], changeSet.prune.targets, new Map(), 'await gone') : [],
+  ]);
+}
+
+/** Throws if bringing the old updaters back would put two on a node. `more` are a canary's steps. */
+export function planUndo(undo: Undo, cluster: Publishing, more: readonly Step[]): Plan {
+  const leaving = undo.created.targets;
+  const wanted = undo.restores.map(({ object }) => withoutServerFields(object));
+  const transition = transitionTo(wanted, leaving, cluster);
+  refuseIfAny(transition.refusals);
+  const coverage = coverageOf({ wanted, leaving, absent: [], inventories: [] }, cluster);
+  return planOf([
+    rollbackSteps(undo, reasonToKeepInUse),
+    transitionSteps(transition, leaving),
+    cleanUpSteps(coverage, cluster, { leaving, deleteIn: 'clean up' }),
+    // A canary's own steps check admission. Its DaemonSet must be restored in any case, which takes no other pod down.
+    more.length > 0 ? more : readmissionSteps(undo),
+  ]);
+}

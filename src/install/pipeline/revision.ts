@@ -1,0 +1,205 @@
+import { omitBy, pickBy, uniq, uniqBy } from 'es-toolkit';
+import { groupBy } from '../../base/data.js';
+import { valueOf } from '../../base/fact.js';
+import { count } from '../../base/text.js';
+import { isUpdaterName } from '../../stack/components/registry.js';
+import { DEFAULT_CONFIG } from '../../stack/config/config.js';
+import { poolOfSetting } from '../../stack/config/pools.js';
+import type { ChangeSet } from '../../engine/plan/change-set.js';
+import { type Change, writes } from '../../engine/plan/change.js';
+import { tierOf } from '../../engine/plan/order.js';
+import { ownerOf } from '../../engine/state/ownership.js';
+import { isInstalled } from '../../engine/state/recovery.js';
+import type { Draft, Part, Revision } from '../revisions/format.js';
+import { changedSecrets } from '../revisions/masking.js';
+import {
+  becameObject,
+  describeChanges,
+  digestOf,
+  fewOf,
+  INSTALL_SETTINGS,
+  withoutPools,
+} from '../revisions/parts.js';
+import { describe, keyOf } from '../../kube/objects.js';
+import { isPoolRecord } from '../../stack/updaters/pool-record.js';
+import type { ChangeRequest } from './request.js';
+import type { Scope } from './scope.js';
+
+// The only code that drafts a revision, for a deploy, a rollback and a removal of pools alike.
+
+/** All that a revision is drafted from. */
+export interface RevisionInput {
+  readonly request: Pick<
+    ChangeRequest,
+    'spec' | 'named' | 'provenance' | 'fleetRun' | 'restoring' | 'removing'
+  >;
+  readonly scope: Scope;
+  readonly changeSet: ChangeSet;
+  readonly current?: Revision;
+  readonly distribution?: Revision['distribution'];
+  /** The current revision's parts, as far as the run has to do with them. */
+  readonly stored: ReadonlyMap<string, Part | undefined>;
+  /** What the run declares for each of its components. */
+  readonly declared: ReadonlyMap<string, Part>;
+  /** The components that have an inventory, or may have one, or whose updater runs. */
+  readonly installed: readonly string[];
+}
+
+/** A component's part after the run: what is declared, and what stays undeclared of other pools or of an implied component. */
+export function partAfter({ scope, stored }: RevisionInput, name: string, declared: Part): Part {
+  const [old, isImplied] = [stored.get(name), scope.implied.includes(name)];
+  const pools = isUpdaterName(name) ? scope.pools : undefined;
+  const earlier = old && pools ? withoutPools(old, pools) : isImplied ? old : undefined;
+  const stays = (path: string) =>
+    (isImplied && INSTALL_SETTINGS.test(path)) || (!!pools && !!poolOfSetting(path));
+  // A run on some pools declares those that are left alone too, but must not change what is recorded of them.
+  const isRecorded = (path: string) =>
+    !!pools && `pools.${poolOfSetting(path) ?? ''}.updater` in (earlier?.settings ?? {});
+  return {
+    settings: {
+      ...pickBy(earlier?.settings ?? {}, (_value, path) => stays(path)),
+      ...omitBy(declared.settings, (_value, path) => isRecorded(path)),
+    },
+    extras: uniqBy([...declared.extras, ...(earlier?.extras ?? [])], keyOf),
+    objects: uniqBy([...declared.objects, ...(earlier?.objects ?? [])], ({ object }) => keyOf(object)),
+  };
+}
+
+/** A component that only comes along, and of which nothing is written, keeps its record as it is. */
+export function isLeftAlone({ scope, changeSet, current }: RevisionInput, name: string): boolean {
+  const isWritten = changeSet.changes.some(
+    (change) => change.waitable.component === name && writes(change) && !isPoolRecord(change.manifest),
+  );
+  return scope.implied.includes(name) && current?.parts[name] !== undefined && !isWritten;
+}
+
+/**
+ * Whether the component keeps objects that neither the run nor a stored part describes. Such a part is not stored,
+ * since a later --reuse-config would delete those objects.
+ */
+function isPartial({ scope, changeSet, stored }: RevisionInput, name: string, part: Part): boolean {
+  const listed = changeSet.inventories.find(({ component }) => component === name)?.content.members ?? [];
+  const members = listed.filter((ref) => !isPoolRecord(ref));
+  const spared = new Set(changeSet.spared.map(({ ref }) => keyOf(ref)));
+  const described = new Set(part.objects.map(({ object }) => keyOf(object)));
+  const stays = (key: string) => scope.implied.includes(name) || spared.has(key);
+  return !stored.get(name) && members.map(keyOf).some((key) => stays(key) && !described.has(key));
+}
+
+/** A config from a file counts as one until --reset-config, even if flags repeat what the file said. */
+function isFromFile(
+  { request: { provenance, restoring }, current, stored }: RevisionInput,
+  name: string,
+): boolean {
+  if (restoring) return restoring.target.parts[name]?.fromFile ?? false;
+  const wasProtected = !!current?.parts[name]?.fromFile && stored.get(name)?.settings.protect !== false;
+  return provenance.fromFile || (wasProtected && !provenance.resets);
+}
+
+/** How a part differs from the stored one, in words. It is empty only if they are the same. */
+function differences({ current, stored }: RevisionInput, name: string, part: Part): string[] {
+  const [ref, old] = [current?.parts[name], stored.get(name)];
+  // The digest leaves the Secrets' values out.
+  const secrets = (old ? changedSecrets(old, part) : []).map((secret) => `${describe(secret)} changed`);
+  if (old && ref?.digest === digestOf(part) && secrets.length === 0) return [];
+  const found = [...(ref && !old ? [] : describeChanges(name, old, part)), ...secrets];
+  return found.length > 0 ? found : [`${name}'s objects changed`];
+}
+
+/** The objects that the run takes over from other components, each with the component that had it. */
+export function movedExtras(changes: readonly Change[]): { component: string; key: string }[] {
+  return changes.flatMap(({ waitable, live }) => {
+    const owner = live && ownerOf(live);
+    return owner && owner !== waitable.component && !waitable.shared
+      ? { component: owner, key: keyOf(live) }
+      : [];
+  });
+}
+
+/** A part without the objects that other components take over. */
+export function partWithout(part: Part, moved: readonly { key: string }[]): Part {
+  if (moved.length === 0) return part;
+  const objects = part.objects.filter(({ object }) => !moved.some(({ key }) => key === keyOf(object)));
+  const extras = part.extras.filter((extra) => objects.some(({ object }) => becameObject(extra, object)));
+  return { ...part, objects, extras };
+}
+
+/** An extra that moves leaves its old component's part, also if the run is not about that component. */
+function withoutMoved(
+  { changeSet, stored }: RevisionInput,
+  { parts, fresh }: Pick<Draft, 'parts' | 'fresh'>,
+): Draft['fresh'] {
+  const result = new Map(fresh);
+  for (const [name, moved] of groupBy(movedExtras(changeSet.changes), ({ component }) => component)) {
+    const { part, fromFile } = fresh.get(name) ?? {
+      part: parts[name] && stored.get(name),
+      fromFile: !!parts[name]?.fromFile,
+    };
+    if (part) result.set(name, { part: partWithout(part, moved), fromFile });
+  }
+  return result;
+}
+
+/**
+ * A part is dropped when its component is removed, but not when someone deletes the inventory. An updater's part
+ * is also dropped if nothing of that updater is left and the run deploys another.
+ */
+function isDropped({ scope, installed, declared }: RevisionInput, name: string): boolean {
+  const isReplaced = isUpdaterName(name) && !scope.pools && [...declared.keys()].some(isUpdaterName);
+  return scope.retiring.includes(name) || (isReplaced && !declared.has(name) && !installed.includes(name));
+}
+
+/** Whether the run looks at all that the current revision changed, and so can say how that one ended. */
+function coversCurrent({ current, scope: { pools }, declared }: RevisionInput): boolean {
+  if (pools) return current?.pools?.every((pool) => pools.includes(pool)) ?? false;
+  const parts = Object.entries(current?.parts ?? {});
+  const own = parts.filter(([, { revision }]) => revision === current?.revision);
+  return (own.length > 0 ? own : parts).every(([name]) => declared.has(name));
+}
+
+/** The number of objects that the run writes or deletes. A namespace or CRD that is kept each time does not count. */
+function countChanged({ changes, prune }: ChangeSet): number {
+  return (
+    changes.filter(writes).length + prune.targets.filter(({ live }) => tierOf(live) !== 'container').length
+  );
+}
+
+export function draftRevision(input: RevisionInput): Draft {
+  const { request, scope, changeSet, current, declared, installed } = input;
+  const before = Object.entries(current?.parts ?? {});
+  const parts = Object.fromEntries(before.filter(([name]) => !isDropped(input, name)));
+  const fresh = new Map<string, { part: Part; fromFile: boolean }>();
+  // The inventory of a removed component stays for as long as it lists kept objects.
+  const changes = changeSet.prune.ending.filter(isInstalled).map(({ component }) => `${component} removed`);
+  for (const [name, own] of declared) {
+    const [part, ref] = [partAfter(input, name, own), parts[name]];
+    if (isLeftAlone(input, name) || isPartial(input, name, part)) continue;
+    const [found, fromFile] = [differences(input, name, part), isFromFile(input, name)];
+    changes.push(...found);
+    if (found.length > 0) fresh.set(name, { part, fromFile });
+    else if (ref && fromFile && !ref.fromFile) {
+      parts[name] = { ...ref, fromFile };
+      changes.push(`${name} declared in a file`);
+    }
+  }
+  const changed = countChanged(changeSet);
+  const { keep } = request.spec.history;
+  const rollbackTo = request.restoring?.target.revision;
+  const summary = fewOf(changes.length > 0 ? changes : [`${count(changed, 'object')} put right`]);
+  const present = uniq([...installed, ...declared.keys()]).filter((name) => !scope.retiring.includes(name));
+  return {
+    parts,
+    fresh: withoutMoved(input, { parts, fresh }),
+    unrecorded: present.filter((name) => !(name in parts) && !fresh.has(name)),
+    changes: rollbackTo ? [`rollback to ${rollbackTo}`, ...summary] : summary,
+    rollbackTo,
+    fleetRun: request.fleetRun && valueOf(request.fleetRun),
+    pools: scope.pools && [...scope.pools],
+    distribution: input.distribution,
+    isNew: changed > 0 || changes.length > 0 || Object.keys(parts).length < before.length,
+    coversCurrent: coversCurrent(input),
+    included: [...declared.keys()],
+    written: uniq(changeSet.changes.filter(writes).map(({ waitable }) => waitable.component)),
+    keep: keep === DEFAULT_CONFIG.history.keep ? undefined : keep,
+  };
+}

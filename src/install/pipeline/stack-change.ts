@@ -1,0 +1,38 @@
+import type { ChangeSet } from '../../engine/plan/change-set.js';
+import { isTerminating, type KubeObject } from '../../kube/objects.js';
+import type { Workload } from '../../kube/types.js';
+import type { PoolConfigs } from '../guards/machine-pools.js';
+import { type Coverage, coverageOf, type Publishing } from '../updaters/coverage.js';
+import { type Transition, transitionTo, updatersOnceWritten } from '../updaters/transition.js';
+
+/** A change set, with the parts of the cluster that planning it depends on. */
+export interface StackChange extends Publishing {
+  readonly changeSet: ChangeSet;
+  readonly poolConfigs: PoolConfigs;
+}
+
+/** An object that the server found malformed is no updater to reckon with. */
+export function wantedIn({ changes, refused }: ChangeSet): KubeObject[] {
+  return [...changes, ...refused.filter(({ waitable }) => !waitable.custom)].map(
+    ({ waitable }) => waitable.object,
+  );
+}
+
+/** All updaters that the cluster has once the run is done. */
+export function updatersAfter({ changeSet, updaters }: StackChange): Workload[] {
+  return updatersOnceWritten(wantedIn(changeSet), changeSet.prune.targets, updaters).filter(
+    (each) => !isTerminating(each),
+  );
+}
+
+export function transitionIn(stackChange: StackChange): Transition {
+  return transitionTo(wantedIn(stackChange.changeSet), stackChange.changeSet.prune.targets, stackChange);
+}
+
+export function coverageIn(stackChange: StackChange): Coverage {
+  const { changeSet } = stackChange;
+  return coverageOf(
+    { ...changeSet, wanted: wantedIn(changeSet), leaving: changeSet.prune.targets },
+    stackChange,
+  );
+}

@@ -1,0 +1,86 @@
+import { command } from '../base/command.js';
+import { all, failure, refuseIfAny, usageError } from '../base/errors.js';
+import { COMPONENT_NAMES, type Component } from '../stack/components/registry.js';
+import type { Spec } from '../stack/config/spec.js';
+import { readRecords } from './pipeline/observe/records.js';
+import { surroundingsOf } from './pipeline/surroundings.js';
+import { recordOfJob } from '../engine/plan/finished-jobs.js';
+import { Recorder } from '../kube/recorder.js';
+import { readInventory } from '../engine/state/inventory.js';
+import { unmasked } from './revisions/masking.js';
+import { POLICY_HINT } from '../kube/client/discovery.js';
+import { expires } from '../kube/kinds.js';
+import { describe, type KubeObject } from '../kube/objects.js';
+import { FIRST_POLICY_MINOR } from '../kube/routing-policy.js';
+import { ASSUMED_PLATFORM, offlineFacts, type Facts } from '../stack/platform/facts.js';
+import { cacheIsOn } from '../stack/settings/scheduler.js';
+import { isFor } from '../stack/build.js';
+import { buildForOtherTools } from './render/for-other-tools.js';
+import { nestedPools } from './guards/pools.js';
+import { withDependencies } from '../stack/selection.js';
+import type { Surroundings } from '../stack/updaters/pool-changes.js';
+import type { StackRequest } from '../stack/command/request.js';
+import { readOrThrow } from '../stack/command/session.js';
+
+const CACHE_ORDER =
+  'A caching scheduler never sees a NodeResourceTopology that is created after it starts, and lets any pod onto that node. Start the scheduler after every node has its NodeResourceTopology, and restart it when a node joins.';
+
+/** Without a cluster, only the config's platform can tell whether the API server has the kind that routing needs. */
+export function refuseUnroutable(spec: Spec, components: readonly Component[]): void {
+  const { minor } = offlineFacts(spec).platform;
+  if (minor < FIRST_POLICY_MINOR && components.some(({ name }) => name === 'routing'))
+    throw usageError(`Kubernetes 1.${minor} cannot route pods.`, POLICY_HINT);
+}
+
+/** What a deploy would find in the cluster. */
+interface Found {
+  readonly facts: Facts;
+  readonly surroundings?: Surroundings;
+}
+
+/** With what it reads, a render gives the pods that run in the cluster, and restarts none. */
+export function readRenderFacts(request: StackRequest): Promise<Found> {
+  return readOrThrow({ ...request, warnings: [] }, async ({ api }) => {
+    const records = await readRecords(api, request, 'validate');
+    if (!records.facts.nodes.known)
+      throw failure(
+        'Forbidden',
+        'You may not list the nodes, so the rendered objects could differ from the installed ones.',
+        `Run it as a user who may. The roles that "${command`tasd rbac diff`}" prints are enough.`,
+      );
+    return { facts: records.facts, surroundings: surroundingsOf(request, records) };
+  });
+}
+
+/** The stack's objects for another tool to apply, in apply order. It needs no cluster. */
+export function runRender(
+  { spec, named, pools, onEvent, warnings = [] }: StackRequest,
+  { facts, surroundings }: Found = { facts: offlineFacts(spec) },
+): KubeObject[] {
+  const { warn } = new Recorder(onEvent);
+  warnings.forEach(warn);
+  if (!spec.cluster.platform && named.some(({ name }) => name !== 'api')) warn(ASSUMED_PLATFORM);
+  if (cacheIsOn(spec.scheduler) && named.some(({ name }) => name === 'scheduler')) warn(CACHE_ORDER);
+  const components = withDependencies(named, spec, false);
+  refuseUnroutable(spec, components);
+  if (components.some(({ updater }) => updater)) refuseIfAny(nestedPools(spec));
+  // Whoever applied a mask would overwrite the value, so it is refused.
+  return buildForOtherTools(spec, components, warn, facts, surroundings)
+    .filter((object) => isFor(pools, object))
+    .map((object) => unmasked(object, undefined));
+}
+
+/** Leaves out the Jobs that a deploy would not run again. The other tool has no record of them, and would. */
+export async function withoutStartedJobs(
+  request: StackRequest,
+  objects: KubeObject[],
+): Promise<KubeObject[]> {
+  if (!objects.some(expires)) return objects;
+  return readOrThrow({ ...request, warnings: [] }, async ({ api, recorder }) => {
+    const inventories = await all(COMPONENT_NAMES.map((name) => readInventory(api, name, true)));
+    const started = objects.filter((object) => expires(object) && recordOfJob(object, inventories));
+    for (const job of started)
+      recorder.warn(`${describe(job)} was already started in this cluster, so it is left out.`);
+    return objects.filter((object) => !started.includes(object));
+  });
+}

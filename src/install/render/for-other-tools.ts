@@ -1,0 +1,78 @@
+import { mapValues, omit, omitBy } from 'es-toolkit';
+import { ARGO_OPTIONS, KEEP_MARKS } from '../../base/keep-marks.js';
+import { type Component, COMPONENT_NAMES } from '../../stack/components/registry.js';
+import { DEFAULT_CONFIG } from '../../stack/config/config.js';
+import type { Spec } from '../../stack/config/spec.js';
+import { deletesVolumesWithIt } from '../../engine/plan/losses.js';
+import { COMPONENT_LABEL, MANAGED_BY } from '../../engine/state/ownership.js';
+import { CRD, is, isVolume, NAMESPACE } from '../../kube/kinds.js';
+import { type KubeObject, withMetadata } from '../../kube/objects.js';
+import { type Facts } from '../../stack/platform/facts.js';
+import { buildOffline } from '../../stack/build.js';
+import type { Surroundings } from '../../stack/updaters/pool-changes.js';
+
+/** Whether deleting an object takes along what no manifest can bring back. */
+function holdsData(object: KubeObject): boolean {
+  return is(object, NAMESPACE, CRD) || isVolume(object) || deletesVolumesWithIt(object);
+}
+
+function markedToKeep(object: KubeObject): KubeObject {
+  const others = (object.metadata.annotations?.[ARGO_OPTIONS] ?? '')
+    .split(',')
+    .filter((option) => !/^\s*((Prune|Delete)=|$)/.test(option));
+  const options = [...others, KEEP_MARKS[ARGO_OPTIONS]].join();
+  return withMetadata(object, { annotations: { ...KEEP_MARKS, [ARGO_OPTIONS]: options } });
+}
+
+/** Whether the user named this namespace for a component. It may exist already, and be someone else's. */
+function isNamedByUser(object: KubeObject, spec: Spec): boolean {
+  const isIn = (settings: object) => 'namespace' in settings && settings.namespace === object.metadata.name;
+  return (
+    is(object, NAMESPACE) && COMPONENT_NAMES.some((name) => isIn(spec[name]) && !isIn(DEFAULT_CONFIG[name]))
+  );
+}
+
+/** Whether a label lets privileged pods in. To drop it would tighten a namespace in which an updater runs. */
+function admitsUpdater(key: string, value: string): boolean {
+  return key.startsWith('pod-security.kubernetes.io/') && value === 'privileged';
+}
+
+/** Stands for a value that no patch has set. The key stays meanwhile, so that a patch for a deploy still applies. */
+const UNSET = '\0';
+
+function withValuesUnset(namespace: KubeObject): KubeObject {
+  const { labels = {}, annotations = {} } = namespace.metadata;
+  return withMetadata(namespace, {
+    labels: mapValues(labels, (value, key) => (admitsUpdater(key, value) ? value : UNSET)),
+    annotations: mapValues(annotations, () => UNSET),
+  });
+}
+
+/** A namespace without the labels and annotations that are still unset. */
+function asPatched({ metadata, ...rest }: KubeObject): KubeObject {
+  const set = (values: Record<string, string> = {}) =>
+    omitBy(values, (value) => value === UNSET) as Record<string, string>;
+  const labels = {
+    // The server sets this one anyway. With no label at all, "kubectl apply" may clear everyone's.
+    'kubernetes.io/metadata.name': metadata.name,
+    ...omit(set(metadata.labels), [MANAGED_BY, COMPONENT_LABEL]),
+  };
+  return { ...rest, metadata: { ...metadata, labels, annotations: set(metadata.annotations) } };
+}
+
+/**
+ * The objects for another tool to apply. That tool makes none of a deploy's checks, so they carry their own
+ * protection: what holds data is marked to be kept, and a namespace that the user named is not tightened.
+ */
+export function buildForOtherTools(
+  spec: Spec,
+  components: readonly Component[],
+  warn: (message: string) => void,
+  facts: Facts,
+  surroundings?: Surroundings,
+): KubeObject[] {
+  const unset = (object: KubeObject) => (isNamedByUser(object, spec) ? withValuesUnset(object) : object);
+  return buildOffline(spec, components, warn, facts, { prepare: unset, surroundings })
+    .map((object) => (isNamedByUser(object, spec) ? asPatched(object) : object))
+    .map((object) => (holdsData(object) ? markedToKeep(object) : object));
+}

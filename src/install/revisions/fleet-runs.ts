@@ -1,0 +1,121 @@
+// Revision numbers differ between clusters, so the revisions of one run on a fleet are known by a common mark.
+
+import { compact, mapValues, sortBy } from 'es-toolkit';
+import { randomBytes } from 'node:crypto';
+import { command } from '../../base/command.js';
+import { canonical } from '../../base/data.js';
+import { failure, type Failure } from '../../base/errors.js';
+import { currentOf, type FleetRun, latestOf, type Revision, rollbackTarget } from './format.js';
+
+/** The revisions of each cluster, by its name. */
+export type Histories = ReadonlyMap<string, readonly Revision[]>;
+
+const LEAVE_IT_OUT = 'To undo the run on the other clusters only, name those with --cluster or --contexts.';
+
+const configOf = ({ parts }: Revision) => canonical(mapValues(parts, ({ revision }) => revision));
+const madeBy = (run: FleetRun, revisions: readonly Revision[] = []) =>
+  revisions.filter(({ fleetRun }) => fleetRun?.id === run.id);
+
+/** The runs in a history, oldest first. One that only put drift right must not hide the change before it. */
+function runsIn(revisions: readonly Revision[]): FleetRun[] {
+  const changes = (each: Revision, index: number) => {
+    const before = currentOf(revisions.slice(0, index));
+    return !before || configOf(before) !== configOf(each);
+  };
+  return compact(revisions.filter(changes).map(({ fleetRun }) => fleetRun));
+}
+
+/**
+ * The last run that any of these histories records. Each run is timed by its own machine's clock,
+ * so the time decides only between runs that no history puts in order.
+ */
+export function lastFleetRun(histories: Histories): FleetRun | undefined {
+  const runs = [...histories.values()].map(runsIn);
+  const isLastEverywhere = ({ id }: FleetRun) =>
+    runs.every((each) => each.at(-1)?.id === id || each.every((run) => run.id !== id));
+  const newest = compact(runs.map((each) => each.at(-1)));
+  return sortBy(newest, [(run) => Number(isLastEverywhere(run)), 'started']).at(-1);
+}
+
+/** The mark for a run that is to change these clusters. A rerun that only finishes the last run is part of that run. */
+export function markOfRun(histories: Histories, clusters: readonly string[]): FleetRun {
+  const last = lastFleetRun(histories);
+  if (last && clusters.length > 0) {
+    const isUndone = madeBy(last, [...histories.values()].flat()).some(
+      ({ rollbackTo }) => rollbackTo !== undefined,
+    );
+    const isLeft = (name: string) =>
+      last.clusters.includes(name) &&
+      madeBy(last, histories.get(name)).every(({ outcome }) => outcome !== 'deployed');
+    if (!isUndone && clusters.every(isLeft)) return last;
+  }
+  return { id: randomBytes(4).toString('hex'), started: new Date().toISOString(), clusters: [...clusters] };
+}
+
+/** For a cluster that a run was to change, and that has no history now. */
+export function historyIsGone({ id }: FleetRun): Failure {
+  return failure(
+    'NoHistory',
+    `The fleet run ${id} was to change this cluster, but it has no history. Its stack may have been removed since.`,
+    `A rollback cannot bring that back, so deploy the config that you want. ${LEAVE_IT_OUT}`,
+  );
+}
+
+function noEarlierRevision(run: FleetRun, { revision }: Revision): Failure {
+  const hint =
+    revision === 1
+      ? `That was the first install. To undo it, run "${command`tasd remove`}".`
+      : 'Deploy the old config. To keep more revisions, raise history.keep.';
+  const message = `The fleet run ${run.id} made revision ${revision}, and the history has no good revision before it.`;
+  return failure('NoSuchRevision', message, `${hint} ${LEAVE_IT_OUT}`);
+}
+
+/** Throws if going back would also undo what has happened since the run. */
+function refuseLaterChange(
+  revisions: readonly Revision[],
+  run: FleetRun,
+  made: Revision,
+  target: Revision,
+): void {
+  const current = latestOf(revisions) ?? made;
+  if (current.rollbackTo === target.revision) return;
+  const removed = revisions.flatMap((each) => (each.revision >= made.revision && each.removedSince) || []);
+  const rollback = `To undo the run here all the same, run "${command`tasd rollback ${target.revision}`}" first.`;
+  if (removed.length > 0)
+    throw failure(
+      'ChangedSince',
+      `${removed.join(' and ')} was removed after the fleet run ${run.id}, and no rollback undoes a removal.`,
+      `To get it back, deploy it again. ${rollback}`,
+    );
+  if (configOf(current) !== configOf(made))
+    throw failure(
+      'ChangedSince',
+      `The fleet run ${run.id} made revision ${made.revision}, but ${current.user} made revision ${current.revision} after that.`,
+      `${rollback} ${LEAVE_IT_OUT}`,
+    );
+}
+
+/**
+ * The revision that a cluster returns to when a fleet's run is undone, or none if the cluster is to stay as it is.
+ * It throws if the run cannot be undone there.
+ */
+export function undoTarget(revisions: readonly Revision[], run: FleetRun): Revision | undefined {
+  const own = madeBy(run, revisions);
+  const last = latestOf(own);
+  if (!last) return undefined;
+  // The run was undone here before. A rerun finishes that, and leaves any later change alone.
+  if (last.rollbackTo !== undefined)
+    return last === latestOf(revisions) ? rollbackTarget(revisions) : undefined;
+  const target = revisions.findLast(
+    (each) => each.outcome === 'deployed' && each.revision < last.revision && !own.includes(each),
+  );
+  if (!target) throw noEarlierRevision(run, last);
+  refuseLaterChange(revisions, run, last, target);
+  return target;
+}
+
+/** Whether the run failed on this cluster, and undid itself. */
+export function undidItself(revisions: readonly Revision[], run: FleetRun): boolean {
+  const own = madeBy(run, revisions);
+  return own.length > 0 && !latestOf(own);
+}

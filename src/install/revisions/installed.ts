@@ -1,0 +1,100 @@
+import { omit, omitBy, union } from 'es-toolkit';
+import { all } from '../../base/errors.js';
+import { COMPONENT_NAMES, isUpdaterName } from '../../stack/components/registry.js';
+import { DEFAULT_CONFIG } from '../../stack/config/config.js';
+import { poolOfSetting } from '../../stack/config/pools.js';
+import { checkPermissions, listingMissing } from '../../engine/plan/permissions.js';
+import { readInventory } from '../../engine/state/inventory.js';
+import { isInstalled } from '../../engine/state/recovery.js';
+import type { Api } from '../../kube/client/api.js';
+import { when } from '../../kube/client/errors.js';
+import type { Writer } from '../../kube/client/writer.js';
+import { historyNeeds } from '../../stack/rights/permissions.js';
+import { POOL_RECORD } from '../../stack/updaters/pool-record.js';
+import { deleteChunks, findPart, readPart, unusedChunks } from './chunks.js';
+import { currentOf, type Part, type PartRef, type Revision } from './format.js';
+import { masked } from './masking.js';
+import { migrate } from './migration.js';
+import { readHistory, readIndex, writeIndex } from './store.js';
+
+/** The components that have an inventory. */
+export async function listInstalled(api: Api, names: readonly string[] = COMPONENT_NAMES): Promise<string[]> {
+  const inventories = await all(names.map((name) => readInventory(api, name, true)));
+  return inventories.filter(isInstalled).map(({ component }) => component);
+}
+
+/** A revision's parts by component. Without `secrets`, the values of their Secrets are masked. */
+export async function readParts(api: Api, { parts }: Revision, secrets: boolean): Promise<Map<string, Part>> {
+  const read = async ([name, ref]: [string, PartRef]) => {
+    const part = await readPart(api, name, ref);
+    return [name, secrets ? part : masked(part)] as const;
+  };
+  return withoutCopiedPools(api, new Map(await all(Object.entries(parts).map(read))));
+}
+
+/**
+ * tasd 0.2.0 gave the scheduler a copy of the pools, which lacks their targets. The copy counts only while neither
+ * an updater's part nor the record of the pools is there.
+ */
+async function withoutCopiedPools(api: Api, parts: Map<string, Part>): Promise<Map<string, Part>> {
+  const scheduler = parts.get('scheduler');
+  if (!scheduler || !Object.keys(scheduler.settings).some(poolOfSetting)) return parts;
+  if (![...parts.keys()].some(isUpdaterName) && !(await api.get(POOL_RECORD))) return parts;
+  const settings = omitBy(scheduler.settings, (_value, path) => !!poolOfSetting(path));
+  return new Map([...parts, ['scheduler', { ...scheduler, settings }]]);
+}
+
+/** For `.catch` on a read of the history: in place of a 403, it lists every right that the history needs. */
+export function listingHistoryRights(api: Api, verbs?: string): (error: unknown) => Promise<never> {
+  return listingMissing(() => checkPermissions(api, historyNeeds(verbs)));
+}
+
+/** The name that the installed scheduler was given. */
+export async function readProfileName(api: Api): Promise<string> {
+  const ref = currentOf((await readIndex(api)).revisions)?.parts.scheduler;
+  const name =
+    ref &&
+    (await findPart(api, 'scheduler', ref).catch(when([403], undefined)))?.settings['scheduler.profileName'];
+  return typeof name === 'string' ? name : DEFAULT_CONFIG.scheduler.profileName;
+}
+
+/** What the cluster was last given. */
+export interface Current {
+  readonly revision?: Revision;
+  readonly parts: ReadonlyMap<string, Part>;
+  /** Installed, but not by a run that recorded it. */
+  readonly unrecorded: readonly string[];
+}
+
+/** A component's part counts even if someone deleted its inventory. */
+export async function readCurrent(api: Api, secrets: boolean): Promise<Current> {
+  const [{ revisions }, installed] = await all([readHistory(api), listInstalled(api)]);
+  const revision = currentOf(revisions);
+  const parts = revision ? await readParts(api, revision, secrets) : new Map<string, Part>();
+  // A revision drops an updater's part before the run deletes the updater, and that run may have failed.
+  const wasDropped = (name: string) =>
+    !revision?.unrecorded.includes(name) && revisions.some((each) => name in each.parts);
+  return { revision, parts, unrecorded: installed.filter((name) => !parts.has(name) && !wasDropped(name)) };
+}
+
+/** Deletes the parts of those components that are gone, and the whole history with the last of them. */
+export async function forget(api: Writer, components: readonly string[]): Promise<void> {
+  const [read, installed] = await all([readHistory(api), listInstalled(api)]);
+  const gone = components.filter((name) => !installed.includes(name));
+  const current = currentOf(read.revisions);
+  const removed = gone.filter((name) => current?.parts[name]);
+  const without = (each: Revision): Revision => ({
+    ...each,
+    ...(each.revision === current?.revision &&
+      removed.length > 0 && { removedSince: union(each.removedSince ?? [], removed) }),
+    outcome: each.outcome === 'pending' ? 'failed' : each.outcome,
+    parts: omit(each.parts, gone),
+    unrecorded: [...each.unrecorded, ...gone.filter((name) => name in each.parts)],
+  });
+  // A component whose inventory someone deleted is still installed. The API's part may be that of a borrowed CRD.
+  const recorded = Object.keys(current?.parts ?? {});
+  const goesOn = installed.length > 0 || recorded.some((name) => name !== 'api' && !gone.includes(name));
+  const history = goesOn ? await migrate(api, read) : read;
+  const left = await writeIndex(api, history, (revisions) => (goesOn ? revisions.map(without) : []));
+  await deleteChunks(api, unusedChunks(history.chunks, left.revisions));
+}

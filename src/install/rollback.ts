@@ -1,0 +1,100 @@
+import { command } from '../base/command.js';
+import { usageError } from '../base/errors.js';
+import { valueOf } from '../base/fact.js';
+import { rollbackRequest } from './pipeline/desired.js';
+import { readRollbackBasis, type RollbackBasis } from './pipeline/observe/basis.js';
+import { previewChange, runChange } from './pipeline/run.js';
+import type { Recorder } from '../kube/recorder.js';
+import { undidItself, undoTarget } from './revisions/fleet-runs.js';
+import {
+  type FleetRun,
+  noHistory,
+  type Revision,
+  revisionNumbered,
+  rollbackTarget,
+} from './revisions/format.js';
+import { maskedKeys } from './revisions/masking.js';
+import { describe } from '../kube/objects.js';
+import { type ChangeReport, reportChanges } from './pipeline/report.js';
+import type { Request } from '../stack/command/request.js';
+
+export interface RollbackChoice {
+  /** The default is the good one before the current. */
+  readonly revision?: number;
+  /** Only report what would change. */
+  readonly dryRun?: boolean;
+}
+
+/** Says where a rollback goes, and what it cannot bring back. */
+function announce(
+  recorder: Recorder,
+  { current, chosen, target, substitutes, parts }: RollbackBasis,
+  { revision }: RollbackChoice,
+  run: FleetRun | undefined,
+): void {
+  const isDone =
+    revision === undefined && current?.rollbackTo !== undefined && current.outcome === 'deployed';
+  if (run)
+    recorder.info(
+      isDone
+        ? `The fleet run ${run.id} is already undone here.`
+        : `Undoing the fleet run ${run.id}, back to revision ${target.revision}.`,
+    );
+  else if (isDone)
+    recorder.warn(
+      `Revision ${current.revision} has already rolled back to revision ${current.rollbackTo}, so the cluster stays there. To go to another, name it: "${command`tasd rollback REVISION`}". "${command`tasd history`}" lists them.`,
+    );
+  else recorder.info(`Rolling back to revision ${target.revision}.`);
+  for (const { component, from } of substitutes)
+    recorder.warn(
+      `No run has succeeded with the config that revision ${target.revision} has for ${component}, so ${from ? `that config is taken from revision ${from}` : `${component} stays as it is`}.`,
+    );
+  for (const name of chosen.unrecorded)
+    recorder.warn(`Revision ${target.revision} has no record of ${name}, so that stays as it is.`);
+  for (const { object } of [...parts.values()].flatMap(({ objects }) => objects))
+    if (maskedKeys(object).length > 0)
+      recorder.warn(`The old values of ${describe(object)} cannot be read, so it keeps its present ones.`);
+}
+
+function targetIn(revisions: readonly Revision[], { revision }: RollbackChoice): Revision {
+  if (revisions.length === 0) throw noHistory();
+  return revision === undefined ? rollbackTarget(revisions) : revisionNumbered(revisions, revision);
+}
+
+/** Says why, if there is nothing to undo. */
+function targetOnFleet(
+  recorder: Recorder,
+  revisions: readonly Revision[],
+  run: FleetRun,
+): Revision | undefined {
+  const target = undoTarget(revisions, run);
+  if (undidItself(revisions, run))
+    recorder.warn(
+      `The fleet run ${run.id} failed here and undid itself, so nothing is left to undo. To go further back on this cluster, run "${command`tasd rollback`}".`,
+    );
+  else if (!target) recorder.info(`The fleet run ${run.id} left nothing to undo here.`);
+  return target;
+}
+
+/** A rollback on a fleet takes no revision number. */
+export function refuseRevision(revision: number | string | undefined): void {
+  if (revision !== undefined)
+    throw usageError(
+      'A revision number belongs to one cluster, and this run is on several.',
+      "Leave it out to undo the fleet's last run, or choose one cluster with --context.",
+    );
+}
+
+/** Returns to a revision, through the plan, guards and waits of a deploy. On a fleet, it undoes the fleet's last run. */
+export function runRollback(given: Request, choice: RollbackChoice): Promise<ChangeReport> {
+  return reportChanges(given, async (session) => {
+    const run = given.fleetRun && valueOf(given.fleetRun);
+    const basis = await readRollbackBasis(session.api, (revisions) =>
+      run ? targetOnFleet(session.recorder, revisions, run) : targetIn(revisions, choice),
+    );
+    if (!basis) return undefined;
+    announce(session.recorder, basis, choice, run);
+    const request = rollbackRequest(given, basis);
+    return choice.dryRun ? previewChange(session, request, 'dry run') : runChange(session, request);
+  });
+}
