@@ -59,7 +59,7 @@ const LOCAL_CLOCK_FILES = [
   'src/kube/client/connection.ts',
   'src/engine/state/lock.ts',
   'src/install/revisions/fleet-runs.ts',
-  'src/health/metrics.ts',
+  'src/check/status/metrics.ts',
   'src/cli/commands/status/run.ts',
 ];
 

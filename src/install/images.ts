@@ -3,7 +3,7 @@ import { imageOf } from '../stack/components/parts/images.js';
 import { type Component, COMPONENTS } from '../stack/components/registry.js';
 import { sitesOf } from '../stack/config/pools.js';
 import { Recorder } from '../kube/recorder.js';
-import { PROBE_IMAGE } from '../health/probe/pod.js';
+import { PROBE_IMAGE } from '../check/probe/pod.js';
 import { ASSUMED_PLATFORM, offlineFacts } from '../stack/platform/facts.js';
 import { configuredUpdaters } from '../stack/selection.js';
 import type { StackRequest } from '../stack/command/request.js';

@@ -1,4 +1,4 @@
-import { type DetectReport, runDetect } from '../operations/detect.js';
+import { type DetectReport, runDetect } from '../check/detect.js';
 import { checkOptions } from './check.js';
 import type { DetectOptions } from './options.js';
 import { requestFor } from './request.js';

@@ -1,4 +1,4 @@
-import { type ExplainReport, runExplain } from '../operations/explain.js';
+import { type ExplainReport, runExplain } from '../check/explain.js';
 import { checkOptions } from './check.js';
 import type { ExplainOptions } from './options.js';
 import { requestFor } from './request.js';

@@ -1,4 +1,4 @@
-import { runSnapshot, type SnapshotReport } from '../operations/snapshot.js';
+import { runSnapshot, type SnapshotReport } from '../check/snapshot.js';
 import { checkOptions } from './check.js';
 import type { SnapshotOptions } from './options.js';
 import { stackRequestFor } from './request.js';

@@ -1,5 +1,5 @@
-import { serveStatus } from '../operations/serve.js';
-import { runStatus, type StatusReport } from '../operations/status.js';
+import { serveStatus } from '../check/serve.js';
+import { runStatus, type StatusReport } from '../check/status.js';
 import { checkOptions } from './check.js';
 import type { ServeOptions, StatusOptions } from './options.js';
 import { requestFor } from './request.js';

@@ -1,4 +1,4 @@
-import { runTopology, type TopologyReport } from '../operations/topology.js';
+import { runTopology, type TopologyReport } from '../check/topology.js';
 import { checkOptions } from './check.js';
 import type { TopologyOptions } from './options.js';
 import { requestFor } from './request.js';

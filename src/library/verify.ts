@@ -1,4 +1,4 @@
-import { runVerify, type VerifyReport } from '../operations/verify.js';
+import { runVerify, type VerifyReport } from '../check/verify.js';
 import { checkOptions } from './check.js';
 import type { VerifyOptions } from './options.js';
 import { requestFor } from './request.js';

@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import type { AuditReport } from '../../src/operations/audit.js';
+import type { AuditReport } from '../../src/check/audit.js';
 import { UNALIGNED } from '../cluster/kubelets.js';
 import { Harness } from './harness.js';
 import { guaranteed, namespace, object, podSpec, workload } from './objects.js';

@@ -11,7 +11,7 @@ import { CLUSTER_ROLE_BINDING, CONFIG_MAP, CRD, is, NAMESPACE } from '../../src/
 import { type KubeObject, type Ref, refOf, withMetadata } from '../../src/kube/objects.js';
 import type { Workload } from '../../src/kube/types.js';
 import { render } from '../../src/library/operations.js';
-import type { StatusReport } from '../../src/operations/status.js';
+import type { StatusReport } from '../../src/check/status.js';
 import { draftObjects } from '../../src/stack/build.js';
 import { managerOf, renderedAs } from '../../src/stack/rendered.js';
 import { flagOf } from '../../src/stack/updaters/recognise.js';

@@ -14,7 +14,7 @@ import {
 } from '../../src/kube/kinds.js';
 import type { KubeObject } from '../../src/kube/objects.js';
 import type { Workload } from '../../src/kube/types.js';
-import type { StatusReport } from '../../src/operations/status.js';
+import type { StatusReport } from '../../src/check/status.js';
 import { UNALIGNED } from '../cluster/kubelets.js';
 import { changes, EXPIRY, Harness, POOL_RECORD, RTE, RTE_NAMESPACE, SCHEDULER } from './harness.js';
 import { configMap, namespace, object, rbac } from './objects.js';

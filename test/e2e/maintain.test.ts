@@ -8,7 +8,7 @@ import { isTerminating, refOf } from '../../src/kube/objects.js';
 import type { Node, Pod, Workload } from '../../src/kube/types.js';
 import { status as runStatus } from '../../src/library/operations.js';
 import type { MaintainReport } from '../../src/prepare/maintain.js';
-import type { StatusReport } from '../../src/operations/status.js';
+import type { StatusReport } from '../../src/check/status.js';
 import { ALIGNED, NODE_ADDRESS, UNALIGNED, type KubeletConfig } from '../cluster/kubelets.js';
 import type { Fate } from '../cluster/nodes.js';
 import { eventually } from '../cluster/processes.js';

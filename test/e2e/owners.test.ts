@@ -9,7 +9,7 @@ import {
 } from '../../src/kube/kinds.js';
 import type { Pod, Workload } from '../../src/kube/types.js';
 import { render } from '../../src/library/operations.js';
-import type { StatusReport } from '../../src/operations/status.js';
+import type { StatusReport } from '../../src/check/status.js';
 import { eventually } from '../cluster/processes.js';
 import { findHelm } from '../cluster/programs.js';
 import { run, words } from '../cluster/run.js';

@@ -4,10 +4,10 @@ import { CONFIG_MAP, DAEMON_SET, TOPOLOGY } from '../../src/kube/kinds.js';
 import { type KubeObject, refOf } from '../../src/kube/objects.js';
 import type { Workload } from '../../src/kube/types.js';
 import type { TopologyObject } from '../../src/numa/zones.js';
-import type { AuditReport } from '../../src/operations/audit.js';
+import type { AuditReport } from '../../src/check/audit.js';
 import type { MaintainReport } from '../../src/prepare/maintain.js';
-import type { StatusReport } from '../../src/operations/status.js';
-import type { TopologyReport } from '../../src/operations/topology.js';
+import type { StatusReport } from '../../src/check/status.js';
+import type { TopologyReport } from '../../src/check/topology.js';
 import { WITH_MUTATING_POLICIES } from '../cluster/control-plane.js';
 import { UNALIGNED } from '../cluster/kubelets.js';
 import {

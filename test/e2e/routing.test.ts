@@ -3,7 +3,7 @@ import fc from 'fast-check';
 import { afterAll, afterEach, beforeAll, describe, expect, test } from 'vitest';
 import { valueAt } from '../../src/base/data.js';
 import { MUTATING_POLICY, POD } from '../../src/kube/kinds.js';
-import type { AuditReport } from '../../src/operations/audit.js';
+import type { AuditReport } from '../../src/check/audit.js';
 import { WITH_MUTATING_POLICIES } from '../cluster/control-plane.js';
 import { Harness } from './harness.js';
 import { guaranteed, namespace, object, podSpec, recordedFailure, workload } from './objects.js';

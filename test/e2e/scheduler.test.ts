@@ -3,7 +3,7 @@ import { describe, expect, test } from 'vitest';
 import { ENDPOINT_SLICE, LEASE, NETWORK_POLICY, TOPOLOGY } from '../../src/kube/kinds.js';
 import type { KubeObject } from '../../src/kube/objects.js';
 import type { ConfigMap, Lease, Workload } from '../../src/kube/types.js';
-import type { StatusReport } from '../../src/operations/status.js';
+import type { StatusReport } from '../../src/check/status.js';
 import { fingerprintIn } from '../../src/stack/schedulers/cache.js';
 import { eventually } from '../cluster/processes.js';
 import { fingerprintOf, isUpdaterPod } from '../cluster/programs-in-pods.js';

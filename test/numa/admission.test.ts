@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import type { ExplainReport } from '../../src/operations/explain.js';
+import type { ExplainReport } from '../../src/check/explain.js';
 import { generatePods } from './generate.js';
 import { Harness } from './harness.js';
 import { ALIGNING } from './machine.js';

@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { valueAt } from '../../src/base/data.js';
-import type { AuditReport } from '../../src/operations/audit.js';
+import type { AuditReport } from '../../src/check/audit.js';
 import { ROOT } from '../cluster/run.js';
 import { Harness } from './harness.js';
 import { ALIGNING, NODE_NAME } from './machine.js';

@@ -3,7 +3,7 @@ import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { CGROUP_SCRIPT, parseCgroups } from '../../src/health/probe/cgroups.js';
+import { CGROUP_SCRIPT, parseCgroups } from '../../src/check/probe/cgroups.js';
 import { audit } from '../../src/library/audit.js';
 import { guaranteed, namespace, object, podSpec, workload } from '../e2e/objects.js';
 

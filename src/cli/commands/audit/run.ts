@@ -1,7 +1,7 @@
-import { auditMetricsOf } from '../../../health/audit/metrics.js';
+import { auditMetricsOf } from '../../../check/audit/metrics.js';
 import { audit } from '../../../library/audit.js';
-import { type AuditChoice } from '../../../operations/audit-sources.js';
-import { reaches } from '../../../operations/audit.js';
+import { type AuditChoice } from '../../../check/audit/sources.js';
+import { reaches } from '../../../check/audit.js';
 import { printAudit, summaryOfAudit } from '../../../output/audit.js';
 import { Call, EXIT } from '../../call.js';
 

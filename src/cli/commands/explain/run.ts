@@ -1,5 +1,5 @@
 import { usageError } from '../../../base/errors.js';
-import { parseReference } from '../../../health/snapshot/pod-source.js';
+import { parseReference } from '../../../check/explain/pod-source.js';
 import { explain } from '../../../library/explain.js';
 import { printExplanations } from '../../../output/explanation.js';
 import { EXIT, type Call } from '../../call.js';

@@ -2,7 +2,7 @@ import { uniq } from 'es-toolkit';
 import { usageError } from '../../../base/errors.js';
 import { nameSome } from '../../../base/text.js';
 import { accessIn, pathsIn, type Layers } from '../../../stack/config/load.js';
-import { metricsOf } from '../../../health/metrics.js';
+import { metricsOf } from '../../../check/status/metrics.js';
 import { serve, status } from '../../../library/status.js';
 import { printStatus } from '../../../output/status.js';
 import { EXIT, type Call } from '../../call.js';

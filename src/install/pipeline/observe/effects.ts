@@ -10,7 +10,7 @@ import { consentsIn, readStakes } from '../../../engine/plan/stakes.js';
 import type { Run } from '../../../kube/recorder.js';
 import type { Inventory } from '../../../engine/state/inventory.js';
 import { claimantOf } from '../../../engine/state/ownership.js';
-import { findProbes, PROBE_COMPONENT } from '../../../health/probe/pod.js';
+import { findProbes, PROBE_COMPONENT } from '../../../check/probe/pod.js';
 import { readProfileName } from '../../revisions/installed.js';
 import type { Api } from '../../../kube/client/api.js';
 import { ifAllowed } from '../../../kube/client/errors.js';

@@ -2,8 +2,8 @@ import { groupBy } from '../../base/data.js';
 import type { Fingerprint } from '../../numa/fingerprint.js';
 import type { TopologyObject } from '../../numa/zones.js';
 import { isExclusive, type BoundPod } from './bound-pod.js';
-import { fingerprintIn, saysExclusiveOnly } from './cache.js';
-import type { CacheSettings } from './settings.js';
+import { fingerprintIn, saysExclusiveOnly } from '../../stack/schedulers/cache.js';
+import type { CacheSettings } from '../../stack/schedulers/settings.js';
 
 // A caching scheduler reloads a node only while its own fingerprint of the node's pods equals the updater's.
 // The scheduler's side follows from the API. The updater's side is found by trying sets of pods against its fingerprint.

@@ -10,7 +10,7 @@ import {
   type PodShape,
   type Wishes,
 } from '../../stack/snapshot/pod-index.js';
-import { type PodSource } from '../snapshot/pod-source.js';
+import { type PodSource } from '../explain/pod-source.js';
 import { type WorkloadRecord } from '../../stack/snapshot/workloads.js';
 
 export interface Subject extends Owner, Wishes {

@@ -16,8 +16,8 @@ import { dependsOnOtherPods, podNotes } from '../../numa/pod-notes.js';
 import type { Scoring } from '../../numa/score.js';
 import { offlineFacts } from '../../stack/platform/facts.js';
 import type { Scheduler } from '../../stack/schedulers/recognise.js';
-import { zonedDevices } from '../snapshot/node-facts.js';
-import type { PodSource } from '../snapshot/pod-source.js';
+import { zonedDevices } from './node-facts.js';
+import type { PodSource } from './pod-source.js';
 import type { RuntimeClass } from '../../stack/snapshot/shapes.js';
 import type { Snapshot } from '../../stack/snapshot/snapshot.js';
 

@@ -5,7 +5,7 @@ import { failure, findingsOf, messageOf, usageError } from '../base/errors.js';
 import { errorsIn } from '../base/finding.js';
 import { nameSome, sentence } from '../base/text.js';
 import { milliseconds, sleep } from '../base/time.js';
-import { type Checked, metricsOf } from '../health/metrics.js';
+import { type Checked, metricsOf } from './status/metrics.js';
 import type { Request } from '../stack/command/request.js';
 import { runStatus, type StatusChoice } from './status.js';
 

@@ -1,7 +1,7 @@
 import { pick, uniq } from 'es-toolkit';
-import { groupBy } from '../base/data.js';
-import { errorsIn, type Finding, type Problem } from '../base/finding.js';
-import type { ComponentStatus } from './checks/components.js';
+import { groupBy } from '../../base/data.js';
+import { errorsIn, type Finding, type Problem } from '../../base/finding.js';
+import type { ComponentStatus } from './components.js';
 
 type Sample = readonly [labels: Readonly<Record<string, string | undefined>>, value: number | boolean];
 

@@ -13,14 +13,14 @@ import { serves } from '../../kube/placement.js';
 import type { Node, Pod } from '../../kube/types.js';
 import { FINGERPRINT_PREFIX, loadFingerprint, type Fingerprint } from '../../numa/fingerprint.js';
 import type { TopologyObject } from '../../numa/zones.js';
-import { boundPodOf, type BoundPod } from '../../stack/schedulers/bound-pod.js';
+import { boundPodOf, type BoundPod } from './bound-pod.js';
 import { fingerprintIn } from '../../stack/schedulers/cache.js';
 import type { Scheduler } from '../../stack/schedulers/recognise.js';
-import { canResync, explainMismatch, whatLasted, type NodeReading } from '../../stack/schedulers/resync.js';
+import { canResync, explainMismatch, whatLasted, type NodeReading } from './resync.js';
 import type { CacheSettings } from '../../stack/schedulers/settings.js';
 import { flagOf } from '../../stack/updaters/recognise.js';
 import { slimTopology } from '../../stack/updaters/topologies.js';
-import { staleCache, uncheckedCache } from '../checks/caches.js';
+import { staleCache, uncheckedCache } from './caches.js';
 import type { StackSnapshot } from '../../stack/snapshot/stack.js';
 
 /** The time that an updater takes at most for a scan and its write. */

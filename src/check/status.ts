@@ -5,11 +5,11 @@ import { asProblem, errorsIn, type Finding, type Problem } from '../base/finding
 import { nameSome } from '../base/text.js';
 import { deadline, milliseconds, sleep } from '../base/time.js';
 import { Recorder, type RunEvent } from '../kube/recorder.js';
-import type { ComponentStatus } from '../health/checks/components.js';
-import { checkStack } from '../health/checks/stack.js';
-import { checkCaches } from '../health/snapshot/caches.js';
+import type { ComponentStatus } from './status/components.js';
+import { checkStack } from './status/stack.js';
+import { checkCaches } from './status/read-caches.js';
 import { type From, readWholeSnapshot } from '../stack/snapshot/file.js';
-import { withPools } from '../health/snapshot/narrow.js';
+import { withPools } from './status/narrow.js';
 import { objectsIn, snapshotStack, type StackSnapshot } from '../stack/snapshot/stack.js';
 import { isWorker } from '../kube/nodes.js';
 import { isTrue } from '../kube/objects.js';

@@ -10,7 +10,7 @@ import { type NodeFacts } from '../../numa/admission/machine.js';
 import { type Refusal } from '../../numa/admission/refusal.js';
 import { type Demand } from '../../numa/demand.js';
 import { eligibility, isBare, nodeRequests, placementObstacles } from '../../numa/eligibility.js';
-import { nodeFactsOf } from '../snapshot/node-facts.js';
+import { nodeFactsOf } from '../explain/node-facts.js';
 import { type PodShape } from '../../stack/snapshot/pod-index.js';
 import { unknownSince, verdict, type AuditState, type Verdict } from './verdict.js';
 

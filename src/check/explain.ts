@@ -2,9 +2,9 @@ import { once } from 'es-toolkit';
 import { all, usageError } from '../base/errors.js';
 import { type Fact, known, UNKNOWN, valueOr } from '../base/fact.js';
 import type { Spec } from '../stack/config/spec.js';
-import { explainPod, type Explanation, usableCapacity } from '../health/checks/explanation.js';
+import { explainPod, type Explanation, usableCapacity } from './explain/explanation.js';
 import { type From, readSnapshot, type WholeSnapshot } from '../stack/snapshot/file.js';
-import { nodeFactsOf } from '../health/snapshot/node-facts.js';
+import { nodeFactsOf } from './explain/node-facts.js';
 import { readPodIndex, RESIDENT_PODS } from '../stack/snapshot/pod-index.js';
 import {
   fetchPods,
@@ -12,7 +12,7 @@ import {
   parseReference,
   type PodSource,
   readPods,
-} from '../health/snapshot/pod-source.js';
+} from './explain/pod-source.js';
 import { snapshotCluster } from '../stack/snapshot/snapshot.js';
 import { poolRecordsIn } from '../stack/snapshot/stack.js';
 import { ifAllowed, when } from '../kube/client/errors.js';

@@ -6,7 +6,7 @@ import { ownImage } from '../../stack/components/own-image.js';
 import { builtFrom } from '../../stack/components/parts/scheduler-releases.js';
 import { METHOD_ATTRIBUTE } from '../../stack/schedulers/cache.js';
 import type { Scheduler } from '../../stack/schedulers/recognise.js';
-import type { Culprit, Mismatch, PodCause } from '../../stack/schedulers/resync.js';
+import type { Culprit, Mismatch, PodCause } from './resync.js';
 
 const STALE = "The scheduler's cache cannot resync the node";
 /** Later schedulers may leave out a pod whose only device has no zone. */

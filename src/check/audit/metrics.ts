@@ -1,5 +1,5 @@
 import { type Problem } from '../../base/finding.js';
-import { gauge } from '../metrics.js';
+import { gauge } from '../status/metrics.js';
 import { AUDIT_REASONS, type WorkloadAudit } from './verdict.js';
 
 interface Audited {
