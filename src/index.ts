@@ -1,9 +1,9 @@
 import { COMMANDS } from './cli/catalogue.js';
 import type { KubeObject } from './kube/objects.js';
-import { type FleetOptions, type OperationName, type ReportOf, runOnClusters } from './library/fleet.js';
+import { type FleetOptions, type OperationName, type ReportOf, runOnClusters } from './fleet/on-fleet.js';
 import type { RbacOptions } from './library/options.js';
 import { rolesFor } from './library/rbac.js';
-import type { FleetReport } from './operations/fleet.js';
+import type { FleetReport } from './fleet/run.js';
 
 export { Failure, UsageError } from './base/errors.js';
 export type { Problem } from './base/finding.js';
@@ -14,14 +14,14 @@ export type { Action, ObjectResult, RunEvent } from './kube/recorder.js';
 export type { AuditFinding, AuditState, MeasuredContainer, WorkloadAudit } from './check/audit/verdict.js';
 export { metricsOf } from './check/status/metrics.js';
 export type { KubeObject } from './kube/objects.js';
-export type { FleetOptions } from './library/fleet.js';
+export type { FleetOptions } from './fleet/on-fleet.js';
 export * from './library/operations.js';
 export type * from './library/options.js';
 export type { AuditReport } from './check/audit.js';
 export type { ChangeReport } from './install/pipeline/report.js';
 export type { DetectReport } from './check/detect.js';
 export type { ExplainReport } from './check/explain.js';
-export type { FleetReport } from './operations/fleet.js';
+export type { FleetReport } from './fleet/run.js';
 export type { ConfigReport, HistoryReport } from './install/history.js';
 export type { Images } from './install/images.js';
 export type { InitReport } from './prepare/init.js';

@@ -1,5 +1,5 @@
 import type { ChangeReport } from '../install/pipeline/report.js';
-import { ChangeLog, printDiffs, printRollback, tally } from '../output/changes.js';
+import { ChangeLog, printDiffs, printRollback, tally } from './views/changes.js';
 import { type Call, EXIT } from './call.js';
 
 const isShown = (call: Call) => !call.json && call.verbosity > 0;

@@ -1,7 +1,7 @@
 import { type ClusterChoice, withCluster } from '../base/command.js';
 import { usageError } from '../base/errors.js';
 import { accessIn } from '../stack/config/load.js';
-import { openTerminal, type Streams } from '../output/terminal.js';
+import { openTerminal, type Streams } from './views/terminal.js';
 import { Call } from './call.js';
 import { commandNamed, COMMANDS } from './catalogue.js';
 import { reportFailure } from './failure.js';

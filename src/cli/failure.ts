@@ -1,6 +1,6 @@
 import { findingsOf, UsageError } from '../base/errors.js';
 import { asProblem } from '../base/finding.js';
-import type { Terminal } from '../output/terminal.js';
+import type { Terminal } from './views/terminal.js';
 import { EXIT } from './call.js';
 import type { CommandSpec } from './spec.js';
 

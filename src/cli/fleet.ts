@@ -1,9 +1,9 @@
 import { usageError } from '../base/errors.js';
 import { checkFleetOptions, type FunctionName } from '../library/check.js';
-import { openFleet, type FleetMember } from '../operations/fleet-members.js';
-import { changesClusters, entryOf, runFleet } from '../operations/fleet.js';
+import { openFleet, type FleetMember } from '../fleet/members.js';
+import { changesClusters, entryOf, runFleet } from '../fleet/run.js';
 import { refuseRevision } from '../install/rollback.js';
-import { FleetView } from '../output/fleet.js';
+import { FleetView } from './views/fleet.js';
 import { Call, EXIT } from './call.js';
 import { reportFailure } from './failure.js';
 import { settingFlags } from './ignored.js';

@@ -1,7 +1,7 @@
 import { CommanderError } from 'commander';
 import { fstatSync, writeFileSync } from 'node:fs';
 import { basename } from 'node:path';
-import type { Streams } from '../output/terminal.js';
+import type { Streams } from './views/terminal.js';
 import { normalise } from './arguments.js';
 import type * as commands from './execute.js';
 import type { Given } from './parsed.js';

@@ -3,7 +3,7 @@ import Module, { createRequire } from 'node:module';
 import { homedir } from 'node:os';
 import { join } from 'node:path';
 import { Script } from 'node:vm';
-import type { Streams } from '../output/terminal.js';
+import type { Streams } from './views/terminal.js';
 import { asFunction, bytecodeFileOf } from './bundles.js';
 import { commandNamed } from './catalogue.js';
 import { type Commands, runCommandLine } from './main.js';

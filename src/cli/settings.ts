@@ -3,7 +3,7 @@ import { usageError } from '../base/errors.js';
 import { readLayers, type Layers } from '../stack/config/load.js';
 import { environmentOverrides, fileOverrides, setOverride, type Override } from '../stack/config/overrides.js';
 import { readConfigFile } from '../stack/config/reading.js';
-import type { Streams } from '../output/terminal.js';
+import type { Streams } from './views/terminal.js';
 import type { Given } from './parsed.js';
 import { flagsOf, type CommandSpec } from './spec.js';
 

@@ -5,7 +5,7 @@ import { isFields, isList } from '../base/data.js';
 import type { ConfigInput } from '../stack/config/config.js';
 import type { KubeConfigSource } from '../kube/auth/kubeconfig.js';
 import { parseSelector } from '../kube/placement.js';
-import type { FleetChoice } from '../operations/fleet-members.js';
+import type { FleetChoice } from '../fleet/members.js';
 import { duration, GIVE_A_VALUE, isBlank, text } from '../stack/settings/values.js';
 import type { ComponentWord } from '../stack/selection.js';
 import type * as Of from './options.js';

@@ -1,4 +1,4 @@
-import type { FleetRole } from '../operations/fleet.js';
+import type { FleetRole } from '../fleet/run.js';
 import type { Rights } from '../stack/rights/commands.js';
 
 /** The part of a command's descriptor that `rbac` and `onFleet` read. */

@@ -12,8 +12,8 @@ import { loadTarget } from '../../src/kube/auth/kubeconfig.js';
 import type { Api } from '../../src/kube/client/api.js';
 import type { Workload } from '../../src/kube/types.js';
 import { writeKustomization } from '../../src/install/render/kustomization.js';
-import { printStatus } from '../../src/output/status.js';
-import { Sink } from '../../src/output/terminal.js';
+import { printStatus } from '../../src/cli/views/status.js';
+import { Sink } from '../../src/cli/views/terminal.js';
 import { Merger } from '../../src/stack/customise/merge.js';
 import { complaint, scratch } from './files.js';
 

@@ -7,7 +7,7 @@ import * as library from '../../src/index.js';
 import { onFleet, render, validate } from '../../src/index.js';
 import { choosesUpdater } from '../../src/library/remove.js';
 import { SHAPES } from '../../src/library/shapes.js';
-import { checkDistinct, type Identity } from '../../src/operations/fleet-identity.js';
+import { checkDistinct, type Identity } from '../../src/fleet/identity.js';
 
 const env = { KUBECONFIG: '/missing' };
 

@@ -8,7 +8,7 @@ import { proxyFor } from '../../src/kube/auth/proxy.js';
 import type { KubeObject } from '../../src/kube/objects.js';
 import { parseSelector } from '../../src/kube/placement.js';
 import { formatAmount, formatQuantity, parseQuantity } from '../../src/kube/quantity.js';
-import { plain } from '../../src/output/terminal.js';
+import { plain } from '../../src/cli/views/terminal.js';
 import { writerOf } from '../../src/stack/updaters/topologies.js';
 import { definition, object, recordedFailure, workload } from '../e2e/objects.js';
 

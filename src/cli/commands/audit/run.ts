@@ -2,7 +2,7 @@ import { auditMetricsOf } from '../../../check/audit/metrics.js';
 import { audit } from '../../../library/audit.js';
 import { type AuditChoice } from '../../../check/audit/sources.js';
 import { reaches } from '../../../check/audit.js';
-import { printAudit, summaryOfAudit } from '../../../output/audit.js';
+import { printAudit, summaryOfAudit } from '../../views/audit.js';
 import { Call, EXIT } from '../../call.js';
 
 export async function run(call: Call): Promise<number> {

@@ -1,7 +1,7 @@
 import { usageError } from '../../../base/errors.js';
 import { parseReference } from '../../../check/explain/pod-source.js';
 import { explain } from '../../../library/explain.js';
-import { printExplanations } from '../../../output/explanation.js';
+import { printExplanations } from '../../views/explanation.js';
 import { EXIT, type Call } from '../../call.js';
 
 export async function run(call: Call): Promise<number> {

@@ -1,5 +1,5 @@
 import { history } from '../../../library/history.js';
-import { printHistory } from '../../../output/history.js';
+import { printHistory } from '../../views/history.js';
 import { type Call, EXIT } from '../../call.js';
 
 export async function run(call: Call): Promise<number> {

@@ -1,5 +1,5 @@
 import { init } from '../../../library/init.js';
-import { printFindings } from '../../../output/init.js';
+import { printFindings } from '../../views/init.js';
 import { type Call, EXIT } from '../../call.js';
 
 export async function run(call: Call): Promise<number> {

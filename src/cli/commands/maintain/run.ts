@@ -1,5 +1,5 @@
 import { maintain } from '../../../library/maintain.js';
-import { printMaintenance } from '../../../output/maintenance.js';
+import { printMaintenance } from '../../views/maintenance.js';
 import { type Call, EXIT } from '../../call.js';
 
 export async function run(call: Call): Promise<number> {

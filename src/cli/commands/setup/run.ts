@@ -1,6 +1,6 @@
 import { setup } from '../../../prepare/setup.js';
 import type { ValidateReport } from '../../../prepare/validate.js';
-import { printValidation } from '../../../output/validation.js';
+import { printValidation } from '../../views/validation.js';
 import type { Call } from '../../call.js';
 import { followChanges, presentChanges } from '../../changes.js';
 import { presentValidation } from '../validate/run.js';

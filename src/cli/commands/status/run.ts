@@ -4,7 +4,7 @@ import { nameSome } from '../../../base/text.js';
 import { accessIn, pathsIn, type Layers } from '../../../stack/config/load.js';
 import { metricsOf } from '../../../check/status/metrics.js';
 import { serve, status } from '../../../library/status.js';
-import { printStatus } from '../../../output/status.js';
+import { printStatus } from '../../views/status.js';
 import { EXIT, type Call } from '../../call.js';
 
 /** A config file's `wait.enabled` is meant for deploys, and must not hold up a quick check. A flag or --set still wins. */

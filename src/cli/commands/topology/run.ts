@@ -1,5 +1,5 @@
 import { topology } from '../../../library/topology.js';
-import { printTopology } from '../../../output/topology.js';
+import { printTopology } from '../../views/topology.js';
 import { EXIT, type Call } from '../../call.js';
 
 export async function run(call: Call): Promise<number> {

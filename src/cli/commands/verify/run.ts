@@ -1,6 +1,6 @@
 import { countBy } from 'es-toolkit';
 import { verify } from '../../../library/verify.js';
-import { printProofs } from '../../../output/proofs.js';
+import { printProofs } from '../../views/proofs.js';
 import { type Call, EXIT } from '../../call.js';
 
 export async function run(call: Call): Promise<number> {

@@ -6,9 +6,9 @@ import { accessIn } from '../stack/config/load.js';
 import { markOfRun } from '../install/revisions/fleet-runs.js';
 import { Api } from '../kube/client/api.js';
 import type { ChangeReport } from '../install/pipeline/report.js';
-import { checkDistinct, readIdentity } from './fleet-identity.js';
-import { historiesIn, readRevisions, runToUndo } from './fleet-marks.js';
-import type { Fleet, FleetMember } from './fleet-members.js';
+import { checkDistinct, readIdentity } from './identity.js';
+import { historiesIn, readRevisions, runToUndo } from './marks.js';
+import type { Fleet, FleetMember } from './members.js';
 
 /** What a cluster's report has besides the keys of a single run's. */
 export interface InFleet {

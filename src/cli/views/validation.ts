@@ -1,10 +1,10 @@
 import { uniq } from 'es-toolkit';
-import { command } from '../base/command.js';
-import { groupBy } from '../base/data.js';
-import { count, nameNodes } from '../base/text.js';
-import { toYaml } from '../base/yaml.js';
-import type { Remedy } from '../kubelet/steps.js';
-import type { ValidateReport, ValidationResult } from '../prepare/validate.js';
+import { command } from '../../base/command.js';
+import { groupBy } from '../../base/data.js';
+import { count, nameNodes } from '../../base/text.js';
+import { toYaml } from '../../base/yaml.js';
+import type { Remedy } from '../../kubelet/steps.js';
+import type { ValidateReport, ValidationResult } from '../../prepare/validate.js';
 import { type Sink, someOf } from './terminal.js';
 
 const MOST_GROUPS = 30;

@@ -9,7 +9,7 @@ import {
   type FleetPart,
   partOfFleet,
   readFleetFile,
-} from '../fleet/file.js';
+} from './file.js';
 import { accessIn, type Layers } from '../stack/config/load.js';
 import type { Turns } from '../kube/auth/credentials.js';
 import { targetLoader } from '../kube/auth/target.js';

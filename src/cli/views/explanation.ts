@@ -1,8 +1,8 @@
 import { partition } from 'es-toolkit';
-import { groupBy } from '../base/data.js';
-import { count, nameSome, sentence } from '../base/text.js';
-import type { Explanation } from '../check/explain/explanation.js';
-import type { NodeExplanation } from '../numa/explanation.js';
+import { groupBy } from '../../base/data.js';
+import { count, nameSome, sentence } from '../../base/text.js';
+import type { Explanation } from '../../check/explain/explanation.js';
+import type { NodeExplanation } from '../../numa/explanation.js';
 import type { Sink } from './terminal.js';
 
 const MOST_GROUPS = 8;

@@ -1,7 +1,7 @@
-import { command } from '../base/command.js';
-import { groupBy } from '../base/data.js';
-import { count, nameNodes, nameSome } from '../base/text.js';
-import type { NodeUsage } from '../numa/usage.js';
+import { command } from '../../base/command.js';
+import { groupBy } from '../../base/data.js';
+import { count, nameNodes, nameSome } from '../../base/text.js';
+import type { NodeUsage } from '../../numa/usage.js';
 import type { Sink, Span } from './terminal.js';
 
 const MOST_DRAWN = 12;

@@ -1,8 +1,8 @@
 import { Chalk, type ChalkInstance } from 'chalk';
-import { asJson, groupBy } from '../base/data.js';
-import type { Problem } from '../base/finding.js';
-import { toJson } from '../base/json.js';
-import { toYaml } from '../base/yaml.js';
+import { asJson, groupBy } from '../../base/data.js';
+import type { Problem } from '../../base/finding.js';
+import { toJson } from '../../base/json.js';
+import { toYaml } from '../../base/yaml.js';
 
 const MOST_ALIKE = 3;
 

@@ -1,4 +1,4 @@
-import type { RevisionSummary } from '../install/history.js';
+import type { RevisionSummary } from '../../install/history.js';
 import type { Sink } from './terminal.js';
 
 const HEAD = ['REVISION', 'TIME', 'OUTCOME', 'TASD', 'USER'];

@@ -1,4 +1,4 @@
-import type { InitReport } from '../prepare/init.js';
+import type { InitReport } from '../../prepare/init.js';
 import type { Sink } from './terminal.js';
 
 function kubeletsOf({ nodes, unread, policy }: InitReport['pools'][number]): string {

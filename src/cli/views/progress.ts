@@ -1,6 +1,6 @@
 import type { Ora } from 'ora';
-import { formatElapsed } from '../base/time.js';
-import type { RunEvent } from '../kube/recorder.js';
+import { formatElapsed } from '../../base/time.js';
+import type { RunEvent } from '../../kube/recorder.js';
 import { plain, type Terminal } from './terminal.js';
 
 const FIRST_LINE_MS = 400;

@@ -1,6 +1,6 @@
 import { countBy } from 'es-toolkit';
-import type { UndoReport } from '../install/pipeline/run.js';
-import type { Action, ObjectResult } from '../kube/recorder.js';
+import type { UndoReport } from '../../install/pipeline/run.js';
+import type { Action, ObjectResult } from '../../kube/recorder.js';
 import type { Sink } from './terminal.js';
 
 const COLOURS = {

@@ -1,4 +1,4 @@
-import type { RunEvent } from '../kube/recorder.js';
+import type { RunEvent } from '../../kube/recorder.js';
 import type { Progress } from './progress.js';
 import { plain, type Sink, type Terminal } from './terminal.js';
 

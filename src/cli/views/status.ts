@@ -1,6 +1,6 @@
-import { groupBy } from '../base/data.js';
-import { count, nameNodes } from '../base/text.js';
-import type { StatusReport } from '../check/status.js';
+import { groupBy } from '../../base/data.js';
+import { count, nameNodes } from '../../base/text.js';
+import type { StatusReport } from '../../check/status.js';
 import type { Sink } from './terminal.js';
 
 const MOST_GROUPS = 20;

@@ -1,6 +1,6 @@
-import { groupBy } from '../base/data.js';
-import { count, nameNodes } from '../base/text.js';
-import type { NodeProof } from '../check/probe/probe.js';
+import { groupBy } from '../../base/data.js';
+import { count, nameNodes } from '../../base/text.js';
+import type { NodeProof } from '../../check/probe/probe.js';
 import type { Sink } from './terminal.js';
 
 const COLOURS = { aligned: 'green', misaligned: 'red', unproven: 'yellow' } as const;
