@@ -1,27 +1,27 @@
 import { compact, countBy, partition } from 'es-toolkit';
 import { valueAt } from '../base/data.js';
 import { failure, usageError } from '../base/errors.js';
-import { byName } from '../base/text.js';
-import { deadline } from '../base/time.js';
-import { Auditor } from './audit/auditor.js';
-import { type Measurements } from './audit/measured-check.js';
-import { subjectsOfCluster, subjectsOfManifests, type Subject } from './audit/subjects.js';
-import { rankOf, type AuditState, type WorkloadAudit } from './audit/verdict.js';
-import { readSnapshot } from '../stack/snapshot/file.js';
-import { type PodRecord } from '../stack/snapshot/pod-index.js';
-import { podsIn } from './explain/pod-source.js';
-import { namespaceRecordOf } from '../stack/snapshot/workloads.js';
 import { type Document } from '../base/input/documents.js';
 import { ofKind, readManifests } from '../base/input/manifests.js';
+import { byName } from '../base/text.js';
+import { deadline } from '../base/time.js';
 import { NAMESPACE } from '../kube/kinds.js';
 import { nodeChooser } from '../kube/node-selection.js';
 import { namesOf } from '../kube/nodes.js';
 import { type KubeObject } from '../kube/objects.js';
-import { readLiveScene, routesIn, sceneOfSnapshot, type AuditChoice, type Scene } from './audit/sources.js';
-import { measurePods } from './audit/measure-pods.js';
 import { reportOfSnapshot } from '../stack/command/offline.js';
 import type { Request } from '../stack/command/request.js';
 import { inCluster, type Report, type Session } from '../stack/command/session.js';
+import { readSnapshot } from '../stack/snapshot/file.js';
+import { type PodRecord } from '../stack/snapshot/pod-index.js';
+import { namespaceRecordOf } from '../stack/snapshot/workloads.js';
+import { Auditor } from './audit/auditor.js';
+import { measurePods } from './audit/measure-pods.js';
+import { type Measurements } from './audit/measured-check.js';
+import { type AuditChoice, readLiveScene, routesIn, type Scene, sceneOfSnapshot } from './audit/sources.js';
+import { type Subject, subjectsOfCluster, subjectsOfManifests } from './audit/subjects.js';
+import { type AuditState, rankOf, type WorkloadAudit } from './audit/verdict.js';
+import { podsIn } from './explain/pod-source.js';
 
 /** `ok` means that every workload was judged, and that no finding reaches `failOn`. */
 export interface AuditReport extends Report {

@@ -1,7 +1,7 @@
 import { isControlPlane, listNodes } from '../kube/nodes.js';
-import { detectPlatform, type Platform } from '../stack/platform/detect.js';
 import type { Request } from '../stack/command/request.js';
 import { inCluster, type Report } from '../stack/command/session.js';
+import { detectPlatform, type Platform } from '../stack/platform/detect.js';
 
 export interface DetectReport extends Report {
   readonly platform?: Platform;

@@ -1,20 +1,6 @@
 import { once } from 'es-toolkit';
 import { all, usageError } from '../base/errors.js';
 import { type Fact, known, UNKNOWN, valueOr } from '../base/fact.js';
-import type { Spec } from '../stack/config/spec.js';
-import { explainPod, type Explanation, usableCapacity } from './explain/explanation.js';
-import { type From, readSnapshot, type WholeSnapshot } from '../stack/snapshot/file.js';
-import { nodeFactsOf } from './explain/node-facts.js';
-import { readPodIndex, RESIDENT_PODS } from '../stack/snapshot/pod-index.js';
-import {
-  fetchPods,
-  fetchRuntimeClass,
-  parseReference,
-  type PodSource,
-  readPods,
-} from './explain/pod-source.js';
-import { snapshotCluster } from '../stack/snapshot/snapshot.js';
-import { poolRecordsIn } from '../stack/snapshot/stack.js';
 import { ifAllowed, when } from '../kube/client/errors.js';
 import { nodeChooser } from '../kube/node-selection.js';
 import { isWindows } from '../kube/nodes.js';
@@ -22,12 +8,26 @@ import { isTrue, keyOf, type Ref } from '../kube/objects.js';
 import type { Node } from '../kube/types.js';
 import { readKubelets } from '../kubelet/sources.js';
 import { DOUBTS } from '../numa/admission/doubts.js';
-import { noteManager } from '../stack/rendered.js';
-import { listSchedulers, type Scheduler } from '../stack/schedulers/recognise.js';
-import { nodePools, nodesInPools, readNodePools } from '../stack/updaters/pools.js';
 import { reportOfSnapshot } from '../stack/command/offline.js';
 import type { Request } from '../stack/command/request.js';
 import { inCluster, type Report, type Session } from '../stack/command/session.js';
+import type { Spec } from '../stack/config/spec.js';
+import { noteManager } from '../stack/rendered.js';
+import { listSchedulers, type Scheduler } from '../stack/schedulers/recognise.js';
+import { type From, readSnapshot, type WholeSnapshot } from '../stack/snapshot/file.js';
+import { readPodIndex, RESIDENT_PODS } from '../stack/snapshot/pod-index.js';
+import { snapshotCluster } from '../stack/snapshot/snapshot.js';
+import { poolRecordsIn } from '../stack/snapshot/stack.js';
+import { nodePools, nodesInPools, readNodePools } from '../stack/updaters/pools.js';
+import { explainPod, type Explanation, usableCapacity } from './explain/explanation.js';
+import { nodeFactsOf } from './explain/node-facts.js';
+import {
+  fetchPods,
+  fetchRuntimeClass,
+  parseReference,
+  type PodSource,
+  readPods,
+} from './explain/pod-source.js';
 import type { TopologyChoice } from './topology.js';
 
 export interface ExplainChoice extends TopologyChoice {

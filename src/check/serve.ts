@@ -1,13 +1,13 @@
+import { uniq } from 'es-toolkit';
 import { once } from 'node:events';
 import type { AddressInfo } from 'node:net';
-import { uniq } from 'es-toolkit';
 import { failure, findingsOf, messageOf, usageError } from '../base/errors.js';
 import { errorsIn } from '../base/finding.js';
 import { nameSome, sentence } from '../base/text.js';
 import { milliseconds, sleep } from '../base/time.js';
-import { type Checked, metricsOf } from './status/metrics.js';
 import type { Request } from '../stack/command/request.js';
 import { runStatus, type StatusChoice } from './status.js';
+import { type Checked, metricsOf } from './status/metrics.js';
 
 export interface ServeChoice extends Pick<StatusChoice, 'pools' | 'skipKubelets'> {
   /** HOST:PORT, or :PORT for every address. */

@@ -1,23 +1,23 @@
 import { all } from '../base/errors.js';
 import type { Finding, Problem } from '../base/finding.js';
 import { nameNodes } from '../base/text.js';
-import { blankExamination, validateCluster } from '../prepare/validate/cluster.js';
-import { Recorder } from '../kube/recorder.js';
-import { checkCaches } from './status/read-caches.js';
-import { type SnapshotFile, toFile, type WholeSnapshot } from '../stack/snapshot/file.js';
-import { withNodes } from './status/narrow.js';
-import { readPodIndex } from '../stack/snapshot/pod-index.js';
-import type { RuntimeClass } from '../stack/snapshot/shapes.js';
-import type { Snapshot } from '../stack/snapshot/snapshot.js';
-import { snapshotStack } from '../stack/snapshot/stack.js';
-import { readWorkloads } from '../stack/snapshot/workloads.js';
 import { when } from '../kube/client/errors.js';
 import { RUNTIME_CLASS } from '../kube/kinds.js';
 import { nodeChooser } from '../kube/node-selection.js';
 import { isWindows } from '../kube/nodes.js';
 import type { KubeObject } from '../kube/objects.js';
+import { Recorder } from '../kube/recorder.js';
+import { blankExamination, validateCluster } from '../prepare/validate/cluster.js';
 import type { StackRequest } from '../stack/command/request.js';
 import { inCluster, type Report } from '../stack/command/session.js';
+import { type SnapshotFile, toFile, type WholeSnapshot } from '../stack/snapshot/file.js';
+import { readPodIndex } from '../stack/snapshot/pod-index.js';
+import type { RuntimeClass } from '../stack/snapshot/shapes.js';
+import type { Snapshot } from '../stack/snapshot/snapshot.js';
+import { snapshotStack } from '../stack/snapshot/stack.js';
+import { readWorkloads } from '../stack/snapshot/workloads.js';
+import { withNodes } from './status/narrow.js';
+import { checkCaches } from './status/read-caches.js';
 
 export interface SnapshotChoice {
   /** Only the nodes with these labels. */

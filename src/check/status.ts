@@ -4,20 +4,20 @@ import { Failure } from '../base/errors.js';
 import { asProblem, errorsIn, type Finding, type Problem } from '../base/finding.js';
 import { nameSome } from '../base/text.js';
 import { deadline, milliseconds, sleep } from '../base/time.js';
-import { Recorder, type RunEvent } from '../kube/recorder.js';
-import type { ComponentStatus } from './status/components.js';
-import { checkStack } from './status/stack.js';
-import { checkCaches } from './status/read-caches.js';
-import { type From, readWholeSnapshot } from '../stack/snapshot/file.js';
-import { withPools } from './status/narrow.js';
-import { objectsIn, snapshotStack, type StackSnapshot } from '../stack/snapshot/stack.js';
 import { isWorker } from '../kube/nodes.js';
 import { isTrue } from '../kube/objects.js';
+import { Recorder, type RunEvent } from '../kube/recorder.js';
 import type { Node } from '../kube/types.js';
 import { kubeletsOf, unreadAs } from '../kubelet/sources.js';
-import { noteManager } from '../stack/rendered.js';
 import type { Request } from '../stack/command/request.js';
 import { inCluster, type Report, reportOf } from '../stack/command/session.js';
+import { noteManager } from '../stack/rendered.js';
+import { type From, readWholeSnapshot } from '../stack/snapshot/file.js';
+import { objectsIn, snapshotStack, type StackSnapshot } from '../stack/snapshot/stack.js';
+import type { ComponentStatus } from './status/components.js';
+import { withPools } from './status/narrow.js';
+import { checkCaches } from './status/read-caches.js';
+import { checkStack } from './status/stack.js';
 
 /** `ok` means healthy. `errors` holds what could not be checked, and `findings` what is wrong. */
 export interface StatusReport extends Report {

@@ -1,14 +1,14 @@
 import { all } from '../base/errors.js';
-import { type From, readSnapshot } from '../stack/snapshot/file.js';
-import { type Snapshot, snapshotCluster } from '../stack/snapshot/snapshot.js';
-import { poolRecordsIn } from '../stack/snapshot/stack.js';
 import { nodeChooser, type NodeSelection } from '../kube/node-selection.js';
 import { isWorker, namesOf } from '../kube/nodes.js';
 import { nodeUsage, type NodeUsage } from '../numa/usage.js';
 import { readTopology } from '../numa/zones.js';
-import { type NodePool, nodePools, nodesInPools, readNodePools } from '../stack/updaters/pools.js';
 import type { Request } from '../stack/command/request.js';
 import { inCluster, OFFLINE, type Report } from '../stack/command/session.js';
+import { type From, readSnapshot } from '../stack/snapshot/file.js';
+import { type Snapshot, snapshotCluster } from '../stack/snapshot/snapshot.js';
+import { poolRecordsIn } from '../stack/snapshot/stack.js';
+import { type NodePool, nodePools, nodesInPools, readNodePools } from '../stack/updaters/pools.js';
 
 export interface TopologyChoice extends NodeSelection {
   /** A file from `snapshot` or `kubectl get nodes,noderesourcetopologies`, to read in place of the cluster. */

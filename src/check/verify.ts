@@ -3,31 +3,28 @@ import { command } from '../base/command.js';
 import { all, failure, findingsOf, isExpected, refuseIfAny } from '../base/errors.js';
 import { nameNodes } from '../base/text.js';
 import { deadline, milliseconds } from '../base/time.js';
-import { POOL_LABEL } from '../stack/components/parts/pool.js';
-import type { Spec } from '../stack/config/spec.js';
 import { checkPermissions } from '../engine/plan/permissions.js';
-import type { Run, WritingRun } from '../kube/recorder.js';
 import { toCreate } from '../engine/state/warrants.js';
 import { type Locked, withLock } from '../engine/state/with-lock.js';
-import { uniqueName, withoutLeftovers } from './probe/life-cycle.js';
-import { unproven, whyNotProbed } from './probe/links.js';
-import { probeClass, probeImageFor, type ProbeSettings } from './probe/pod.js';
-import { type Candidate, type NodeProof, probeNode, proofOf } from './probe/probe.js';
-import { sampleOf } from './probe/sample.js';
-import { snapshotCluster } from '../stack/snapshot/snapshot.js';
 import { when } from '../kube/client/errors.js';
 import { TOPOLOGY } from '../kube/kinds.js';
 import { nodeChooser, type NodeSelection } from '../kube/node-selection.js';
 import { isWorker, namesOf } from '../kube/nodes.js';
 import { serves } from '../kube/placement.js';
+import type { Run, WritingRun } from '../kube/recorder.js';
 import { isJoiningOrLeaving } from '../kube/taints.js';
 import type { Node } from '../kube/types.js';
 import { readKubelet } from '../kubelet/sources.js';
 import { readTopology, type TopologyObject } from '../numa/zones.js';
+import type { Request } from '../stack/command/request.js';
+import { inCluster, type Report, type Session } from '../stack/command/session.js';
+import { POOL_LABEL } from '../stack/components/parts/pool.js';
+import type { Spec } from '../stack/config/spec.js';
 import { detectPlatform, type Platform } from '../stack/platform/detect.js';
-import { verifyNeeds } from '../stack/rights/permissions.js';
 import { noteManager } from '../stack/rendered.js';
+import { verifyNeeds } from '../stack/rights.js';
 import { listSchedulers, type Scheduler } from '../stack/schedulers/recognise.js';
+import { snapshotCluster } from '../stack/snapshot/snapshot.js';
 import { readInstalledPools } from '../stack/updaters/installed-pools.js';
 import {
   asNodePools,
@@ -37,8 +34,11 @@ import {
   withoutLeftAlone,
 } from '../stack/updaters/pools.js';
 import { flagOf, listUpdaters } from '../stack/updaters/recognise.js';
-import type { Request } from '../stack/command/request.js';
-import { inCluster, type Report, type Session } from '../stack/command/session.js';
+import { uniqueName, withoutLeftovers } from './probe/life-cycle.js';
+import { unproven, whyNotProbed } from './probe/links.js';
+import { probeClass, probeImageFor, type ProbeSettings } from './probe/pod.js';
+import { type Candidate, type NodeProof, probeNode, proofOf } from './probe/probe.js';
+import { sampleOf } from './probe/sample.js';
 
 export interface VerifyChoice extends NodeSelection {
   /** Try every node that has an updater, and not one of each kind. */

@@ -1,21 +1,21 @@
 import { isUndefined, kebabCase, omitBy, uniq } from 'es-toolkit';
 import { usageError } from '../base/errors.js';
 import { suggest } from '../base/text.js';
-import type { Config } from '../stack/config/config.js';
-import type { Layers } from '../stack/config/load.js';
+import type { FleetMember } from '../fleet/members.js';
 import type { RunEvent } from '../kube/recorder.js';
 import type { DeployOptions, ValidateOptions } from '../library/options.js';
 import { configFor, type Prepared, PREPARED } from '../library/request.js';
-import type { FleetMember } from '../fleet/members.js';
 import type { Controls, StackRequest } from '../stack/command/request.js';
 import type { Report } from '../stack/command/session.js';
-import { Progress } from './views/progress.js';
-import type { Streams, Terminal } from './views/terminal.js';
+import type { Config } from '../stack/config/config.js';
+import type { Layers } from '../stack/config/load.js';
 import { GIVE_A_VALUE, isBlank } from '../stack/settings/values.js';
 import { ignoredByCommand, ignoredByRun, refuseIgnoredScope } from './ignored.js';
 import type { Parsed } from './parsed.js';
 import { loadSettings } from './settings.js';
 import { type CommandSpec, flagsOf } from './spec.js';
+import { Progress } from './views/progress.js';
+import type { Streams, Terminal } from './views/terminal.js';
 
 export const EXIT = { done: 0, failed: 1, usage: 2, no: 3 } as const;
 

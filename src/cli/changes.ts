@@ -1,6 +1,6 @@
 import type { ChangeReport } from '../install/pipeline/report.js';
-import { ChangeLog, printDiffs, printRollback, tally } from './views/changes.js';
 import { type Call, EXIT } from './call.js';
+import { ChangeLog, printDiffs, printUndo, tally } from './views/changes.js';
 
 const isShown = (call: Call) => !call.json && call.verbosity > 0;
 const isBrief = (call: Call) => call.terminal.out.live && call.verbosity < 2;
@@ -50,6 +50,6 @@ export async function presentChanges(
     },
     report.ok ? `${dryRun ? 'dry run: ' : ''}${tally(report.objects)}` : '',
   );
-  if (report.rollback) printRollback(err, report.rollback);
+  if (report.rollback) printUndo(err, report.rollback);
   return report.ok ? EXIT.done : EXIT.failed;
 }

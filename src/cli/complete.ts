@@ -1,3 +1,4 @@
+import { RIGHTS } from '../stack/rights.js';
 import { COMPONENT_WORDS } from '../stack/selection.js';
 import { findFlag, normalise } from './arguments.js';
 import { commandNamed, COMMANDS } from './catalogue.js';
@@ -19,7 +20,7 @@ export function complete(words: readonly string[]): string[] {
     command?.argument === '[component...]'
       ? COMPONENT_WORDS
       : command?.argument === '<command...>'
-        ? COMMANDS.filter(({ rights }) => rights).map((each) => each.name)
+        ? [...RIGHTS.keys()]
         : command?.choices;
   const positional = command ? choices : COMMANDS.map((candidate) => candidate.name);
   const candidates = awaited?.value ? awaited.choices : current.startsWith('-') ? spellings : positional;

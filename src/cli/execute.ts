@@ -1,13 +1,13 @@
 import { type ClusterChoice, withCluster } from '../base/command.js';
 import { usageError } from '../base/errors.js';
 import { accessIn } from '../stack/config/load.js';
-import { openTerminal, type Streams } from './views/terminal.js';
 import { Call } from './call.js';
 import { commandNamed, COMMANDS } from './catalogue.js';
 import { reportFailure } from './failure.js';
 import { hintForHabit } from './help.js';
 import type { Parsed } from './parsed.js';
 import type { CommandSpec } from './spec.js';
+import { openTerminal, type Streams } from './views/terminal.js';
 
 // The parser is kept small for a fast start, so it gets these from here on the few runs that need them.
 export { COMPONENT_NAMES } from '../stack/components/registry.js';

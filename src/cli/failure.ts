@@ -1,8 +1,8 @@
 import { findingsOf, UsageError } from '../base/errors.js';
 import { asProblem } from '../base/finding.js';
-import type { Terminal } from './views/terminal.js';
 import { EXIT } from './call.js';
 import type { CommandSpec } from './spec.js';
+import type { Terminal } from './views/terminal.js';
 
 /** Prints what ended a command before it had a report, and gives the report and exit code that stand for it. */
 export function reportFailure(

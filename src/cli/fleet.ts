@@ -1,15 +1,15 @@
 import { usageError } from '../base/errors.js';
-import { checkFleetOptions, type FunctionName } from '../library/check.js';
-import { openFleet, type FleetMember } from '../fleet/members.js';
+import { type FleetMember, openFleet } from '../fleet/members.js';
 import { changesClusters, entryOf, runFleet } from '../fleet/run.js';
 import { refuseRevision } from '../install/rollback.js';
-import { FleetView } from './views/fleet.js';
+import { checkFleetOptions, type FunctionName } from '../library/check.js';
 import { Call, EXIT } from './call.js';
 import { reportFailure } from './failure.js';
 import { settingFlags } from './ignored.js';
 import type { Given } from './parsed.js';
 import { loadSettings } from './settings.js';
 import { flagsOf } from './spec.js';
+import { FleetView } from './views/fleet.js';
 
 /** How the ordinary command ended on one cluster. */
 interface Ending {

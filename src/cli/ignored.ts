@@ -1,12 +1,12 @@
 import { usageError } from '../base/errors.js';
+import { concerns } from '../install/revisions/parts.js';
+import type { StackRequest } from '../stack/command/request.js';
 import { COMPONENT_NAMES, COMPONENTS, UPDATERS } from '../stack/components/registry.js';
 import { withSetting } from '../stack/config/merge.js';
 import { setOverride } from '../stack/config/overrides.js';
 import { flatten, isWithin } from '../stack/config/paths.js';
-import { concerns } from '../install/revisions/parts.js';
-import type { StackRequest } from '../stack/command/request.js';
-import { sharedShape } from '../stack/settings/shared.js';
 import { configuredUpdaters, isAll, lacksUpdater, withDependencies } from '../stack/selection.js';
+import { sharedShape } from '../stack/settings/shared.js';
 import type { Given } from './parsed.js';
 import { type CommandSpec, flagsOf, settingsUsedBy } from './spec.js';
 import { CONFINING, CONNECTION, EACH_COMPONENT, EACH_SHARED, EACH_UPDATER } from './uses.js';

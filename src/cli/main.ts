@@ -1,11 +1,11 @@
 import { CommanderError } from 'commander';
 import { fstatSync, writeFileSync } from 'node:fs';
 import { basename } from 'node:path';
-import type { Streams } from './views/terminal.js';
 import { normalise } from './arguments.js';
 import type * as commands from './execute.js';
 import type { Given } from './parsed.js';
 import { buildProgram } from './program.js';
+import type { Streams } from './views/terminal.js';
 
 /** Loaded only once a command is to run, so that the help stays fast. */
 export type Commands = typeof commands;

@@ -3,10 +3,10 @@ import Module, { createRequire } from 'node:module';
 import { homedir } from 'node:os';
 import { join } from 'node:path';
 import { Script } from 'node:vm';
-import type { Streams } from './views/terminal.js';
 import { asFunction, bytecodeFileOf } from './bundles.js';
 import { commandNamed } from './catalogue.js';
 import { type Commands, runCommandLine } from './main.js';
+import type { Streams } from './views/terminal.js';
 
 /** Node has this cache from version 22. Its default folder is under /tmp, where another user could plant code. */
 function useCompileCache({ XDG_CACHE_HOME: cache }: Streams['env']): void {

@@ -1,11 +1,16 @@
 import { memoize } from 'es-toolkit';
 import { usageError } from '../base/errors.js';
-import { readLayers, type Layers } from '../stack/config/load.js';
-import { environmentOverrides, fileOverrides, setOverride, type Override } from '../stack/config/overrides.js';
+import { type Layers, readLayers } from '../stack/config/load.js';
+import {
+  environmentOverrides,
+  fileOverrides,
+  type Override,
+  setOverride,
+} from '../stack/config/overrides.js';
 import { readConfigFile } from '../stack/config/reading.js';
-import type { Streams } from './views/terminal.js';
 import type { Given } from './parsed.js';
-import { flagsOf, type CommandSpec } from './spec.js';
+import { type CommandSpec, flagsOf } from './spec.js';
+import type { Streams } from './views/terminal.js';
 
 type Value = string | string[] | boolean;
 

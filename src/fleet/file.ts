@@ -2,11 +2,11 @@ import { uniq } from 'es-toolkit';
 import { dirname, resolve } from 'node:path';
 import * as z from 'zod/mini';
 import { usageError } from '../base/errors.js';
-import { suggest } from '../base/text.js';
 import { check } from '../base/input/check.js';
 import { asSpelled, readDocument } from '../base/input/documents.js';
-import { text } from '../stack/settings/values.js';
+import { suggest } from '../base/text.js';
 import { API_VERSION } from '../stack/config/schema.js';
+import { text } from '../stack/settings/values.js';
 
 const fleetSchema = z.strictObject({
   apiVersion: z.enum([API_VERSION]),

@@ -3,18 +3,12 @@ import { setMaxListeners } from 'node:events';
 import pLimit from 'p-limit';
 import { all, causesOf, findingsOf, restate, UsageError, usageError } from '../base/errors.js';
 import { deadline } from '../base/time.js';
-import {
-  type FleetCluster,
-  fleetOfContexts,
-  type FleetPart,
-  partOfFleet,
-  readFleetFile,
-} from './file.js';
-import { accessIn, type Layers } from '../stack/config/load.js';
 import type { Turns } from '../kube/auth/credentials.js';
 import { targetLoader } from '../kube/auth/target.js';
 import { Connection } from '../kube/client/connection.js';
 import type { Controls, Link } from '../stack/command/request.js';
+import { accessIn, type Layers } from '../stack/config/load.js';
+import { type FleetCluster, fleetOfContexts, type FleetPart, partOfFleet, readFleetFile } from './file.js';
 
 export interface FleetChoice extends FleetPart {
   /** Contexts of the kubeconfig. */

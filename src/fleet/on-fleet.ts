@@ -1,17 +1,17 @@
 import { findingsOf, usageError } from '../base/errors.js';
 import { asProblem } from '../base/finding.js';
 import { suggest } from '../base/text.js';
-import { layersOf, readLayers } from '../stack/config/load.js';
-import type { RunEvent } from '../kube/recorder.js';
-import { type FleetChoice, type FleetMember, openFleet } from './members.js';
-import { entryOf, type FleetReport, type FleetRole, runFleet } from './run.js';
 import { refuseRevision, type RollbackChoice } from '../install/rollback.js';
-import type { ValidateChoice } from '../prepare/validate.js';
+import type { RunEvent } from '../kube/recorder.js';
 import { checkFleetOptions } from '../library/check.js';
 import * as operations from '../library/operations.js';
 import type { DeployOptions } from '../library/options.js';
 import { type Prepared, PREPARED } from '../library/request.js';
 import type { CommandTraits } from '../library/traits.js';
+import type { ValidateChoice } from '../prepare/validate.js';
+import { layersOf, readLayers } from '../stack/config/load.js';
+import { type FleetChoice, type FleetMember, openFleet } from './members.js';
+import { entryOf, type FleetReport, type FleetRole, runFleet } from './run.js';
 
 type Operations = typeof operations;
 type OptionsOf<Name extends keyof Operations> = NonNullable<Parameters<Operations[Name]>[0]>;

@@ -1,8 +1,8 @@
-import { previewChange, runChange } from './pipeline/run.js';
 import { draftObjects, isFor } from '../stack/build.js';
+import type { StackRequest } from '../stack/command/request.js';
 import { withDependencies } from '../stack/selection.js';
 import { type ChangeReport, reportChanges } from './pipeline/report.js';
-import type { StackRequest } from '../stack/command/request.js';
+import { previewChange, runChange } from './pipeline/run.js';
 
 /** Makes the cluster match the spec, or for another purpose only says how it would. */
 export function runDeploy(

@@ -2,26 +2,21 @@ import { pick, pickBy } from 'es-toolkit';
 import { command } from '../base/command.js';
 import { all, refuseIfAny } from '../base/errors.js';
 import { fault } from '../base/finding.js';
+import type { Api } from '../kube/client/api.js';
+import type { Run } from '../kube/recorder.js';
+import type { Request } from '../stack/command/request.js';
+import { inCluster, type Report } from '../stack/command/session.js';
 import { COMPONENTS, UPDATERS } from '../stack/components/registry.js';
 import type { ConfigInput } from '../stack/config/config.js';
 import { unflatten } from '../stack/config/merge.js';
 import { poolOfSetting } from '../stack/config/pools.js';
-import type { Run } from '../kube/recorder.js';
+import { listInstalled } from '../stack/installed.js';
+import { selectComponents } from '../stack/selection.js';
 import { currentOf, noHistory, revisionNumbered } from './revisions/format.js';
-import {
-  type Current,
-  listingHistoryRights,
-  listInstalled,
-  readCurrent,
-  readParts,
-} from './revisions/installed.js';
+import { type Current, listingHistoryRights, readCurrent, readParts } from './revisions/installed.js';
 import { maskedKeys } from './revisions/masking.js';
 import { declaredBy } from './revisions/parts.js';
 import { readHistory, readIndex } from './revisions/store.js';
-import type { Api } from '../kube/client/api.js';
-import { selectComponents } from '../stack/selection.js';
-import type { Request } from '../stack/command/request.js';
-import { inCluster, type Report } from '../stack/command/session.js';
 
 export interface RevisionSummary {
   readonly revision: number;

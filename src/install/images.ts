@@ -1,12 +1,12 @@
 import { uniq } from 'es-toolkit';
+import { Recorder } from '../kube/recorder.js';
+import type { StackRequest } from '../stack/command/request.js';
 import { imageOf } from '../stack/components/parts/images.js';
 import { type Component, COMPONENTS } from '../stack/components/registry.js';
-import { sitesOf } from '../stack/config/pools.js';
-import { Recorder } from '../kube/recorder.js';
-import { PROBE_IMAGE } from '../check/probe/pod.js';
+import { resolvePools } from '../stack/config/pools.js';
 import { ASSUMED_PLATFORM, offlineFacts } from '../stack/platform/facts.js';
+import { PROBE_IMAGE } from '../stack/probes.js';
 import { configuredUpdaters } from '../stack/selection.js';
-import type { StackRequest } from '../stack/command/request.js';
 
 export interface Images {
   readonly scheduler: string;
@@ -25,7 +25,7 @@ export function runImages({ spec, named, pools, onEvent, warnings = [] }: StackR
   const imagesOf = (components: readonly Component[]) =>
     uniq(
       components.flatMap((component) =>
-        sitesOf(spec, component, pools).map(({ settings }) =>
+        resolvePools(spec, component, pools).map(({ settings }) =>
           imageOf(component.image, settings.image, spec.images, minor, warn),
         ),
       ),

@@ -3,8 +3,6 @@ import { groupBy } from '../base/data.js';
 import { usageError } from '../base/errors.js';
 import { byName, suggest } from '../base/text.js';
 import { permissionsOf } from '../engine/plan/permissions.js';
-import { pluralOf, rulesOf } from '../engine/plan/rules.js';
-import { Recorder } from '../kube/recorder.js';
 import {
   CLUSTER_ROLE,
   CLUSTER_ROLE_BINDING,
@@ -14,10 +12,12 @@ import {
   SYSTEM_NAMESPACE,
 } from '../kube/kinds.js';
 import { groupOf, type Kind, type KubeObject } from '../kube/objects.js';
+import { Recorder } from '../kube/recorder.js';
 import { draftObjects } from '../stack/build.js';
-import type { Rights } from '../stack/rights/commands.js';
-import { withDependencies } from '../stack/selection.js';
 import type { StackRequest } from '../stack/command/request.js';
+import { RIGHTS } from '../stack/rights.js';
+import { withDependencies } from '../stack/selection.js';
+import { pluralOf, rulesOf } from './rbac/policy-rules.js';
 
 export interface RbacChoice {
   /** Such as deploy and status. */
@@ -34,14 +34,13 @@ export interface RbacChoice {
 export function runRbac(
   request: StackRequest,
   { commands, serviceAccount, skipKubelets, orphan }: RbacChoice,
-  rights: ReadonlyMap<string, Rights>,
 ): KubeObject[] {
   const { spec, options, named } = request;
   const { warn } = new Recorder(request.onEvent);
   const words = uniq(commands.map((word) => word.toLowerCase()));
-  const unknown = words.find((word) => !rights.has(word));
+  const unknown = words.find((word) => !RIGHTS.has(word));
   if (unknown !== undefined)
-    throw usageError(`There are no rights for "${unknown}".`, suggest(unknown, [...rights.keys()]));
+    throw usageError(`There are no rights for "${unknown}".`, suggest(unknown, [...RIGHTS.keys()]));
   const [, namespace, account] =
     /^([a-z\d][-a-z\d]*)[/:]([a-z\d][-a-z\d.]*)$/.exec(serviceAccount ?? '') ?? [];
   if (serviceAccount !== undefined && !account)
@@ -56,7 +55,7 @@ export function runRbac(
     objects,
     skipKubelets,
   };
-  const needs = words.flatMap((word) => rights.get(word)?.(subject) ?? []);
+  const needs = words.flatMap((word) => RIGHTS.get(word)?.(subject) ?? []);
   if (words.includes('remove') && !orphan)
     warn(
       'remove may list every kind, Secrets included. Without that rule it works too, but keeps the namespaces.',

@@ -1,9 +1,9 @@
 import { usageError } from '../base/errors.js';
+import type { Request } from '../stack/command/request.js';
 import { COMPONENTS, UPDATERS } from '../stack/components/registry.js';
-import { previewChange, runChange } from './pipeline/run.js';
 import { configuredUpdaters, expandAll, isAll, selectComponents } from '../stack/selection.js';
 import { type ChangeReport, reportChanges } from './pipeline/report.js';
-import type { Request } from '../stack/command/request.js';
+import { previewChange, runChange } from './pipeline/run.js';
 
 export interface RemoveChoice {
   readonly words: readonly string[];

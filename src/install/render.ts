@@ -1,26 +1,26 @@
 import { command } from '../base/command.js';
 import { all, failure, refuseIfAny, usageError } from '../base/errors.js';
-import { COMPONENT_NAMES, type Component } from '../stack/components/registry.js';
-import type { Spec } from '../stack/config/spec.js';
-import { readRecords } from './pipeline/observe/records.js';
-import { surroundingsOf } from './pipeline/surroundings.js';
 import { recordOfJob } from '../engine/plan/finished-jobs.js';
-import { Recorder } from '../kube/recorder.js';
 import { readInventory } from '../engine/state/inventory.js';
-import { unmasked } from './revisions/masking.js';
 import { POLICY_HINT } from '../kube/client/discovery.js';
 import { expires } from '../kube/kinds.js';
 import { describe, type KubeObject } from '../kube/objects.js';
+import { Recorder } from '../kube/recorder.js';
 import { FIRST_POLICY_MINOR } from '../kube/routing-policy.js';
-import { ASSUMED_PLATFORM, offlineFacts, type Facts } from '../stack/platform/facts.js';
-import { cacheIsOn } from '../stack/settings/scheduler.js';
 import { isFor } from '../stack/build.js';
-import { buildForOtherTools } from './render/for-other-tools.js';
-import { nestedPools } from './guards/pools.js';
-import { withDependencies } from '../stack/selection.js';
-import type { Surroundings } from '../stack/updaters/pool-changes.js';
 import type { StackRequest } from '../stack/command/request.js';
 import { readOrThrow } from '../stack/command/session.js';
+import { type Component, COMPONENT_NAMES } from '../stack/components/registry.js';
+import { nestedPools } from '../stack/config/pool-checks.js';
+import type { Spec } from '../stack/config/spec.js';
+import { ASSUMED_PLATFORM, type Facts, offlineFacts } from '../stack/platform/facts.js';
+import { withDependencies } from '../stack/selection.js';
+import { cacheIsOn } from '../stack/settings/scheduler.js';
+import type { Surroundings } from '../stack/updaters/pool-changes.js';
+import { readRecords } from './pipeline/observe/records.js';
+import { surroundingsOf } from './pipeline/surroundings.js';
+import { buildForOtherTools } from './render/for-other-tools.js';
+import { unmasked } from './revisions/masking.js';
 
 const CACHE_ORDER =
   'A caching scheduler never sees a NodeResourceTopology that is created after it starts, and lets any pod onto that node. Start the scheduler after every node has its NodeResourceTopology, and restart it when a node joins.';

@@ -1,10 +1,13 @@
 import { command } from '../base/command.js';
 import { usageError } from '../base/errors.js';
 import { valueOf } from '../base/fact.js';
+import { describe } from '../kube/objects.js';
+import type { Recorder } from '../kube/recorder.js';
+import type { Request } from '../stack/command/request.js';
 import { rollbackRequest } from './pipeline/desired.js';
 import { readRollbackBasis, type RollbackBasis } from './pipeline/observe/basis.js';
+import { type ChangeReport, reportChanges } from './pipeline/report.js';
 import { previewChange, runChange } from './pipeline/run.js';
-import type { Recorder } from '../kube/recorder.js';
 import { undidItself, undoTarget } from './revisions/fleet-runs.js';
 import {
   type FleetRun,
@@ -14,9 +17,6 @@ import {
   rollbackTarget,
 } from './revisions/format.js';
 import { maskedKeys } from './revisions/masking.js';
-import { describe } from '../kube/objects.js';
-import { type ChangeReport, reportChanges } from './pipeline/report.js';
-import type { Request } from '../stack/command/request.js';
 
 export interface RollbackChoice {
   /** The default is the good one before the current. */

@@ -3,6 +3,10 @@ import { command } from '../base/command.js';
 import { canonical, isList } from '../base/data.js';
 import { refuseIfAny, usageError } from '../base/errors.js';
 import { fault } from '../base/finding.js';
+import { readManifests } from '../base/input/manifests.js';
+import type { Api } from '../kube/client/api.js';
+import { type Link, requestOf, type StackRequest } from '../stack/command/request.js';
+import { readOrThrow } from '../stack/command/session.js';
 import { ownImage } from '../stack/components/own-image.js';
 import { imageOf } from '../stack/components/parts/images.js';
 import { builtFrom } from '../stack/components/parts/scheduler-releases.js';
@@ -13,17 +17,11 @@ import { checkConsistency } from '../stack/config/consistency.js';
 import { readExtras } from '../stack/config/extras.js';
 import { type Layers, layersOf, mergeLayers, pathsIn } from '../stack/config/load.js';
 import type { Flat } from '../stack/config/paths.js';
+import { checkPools, poolWarnings, unappliedSettings } from '../stack/config/pool-checks.js';
 import { hasPools, poolsOf, updaterOf } from '../stack/config/pools.js';
 import { type Spec, splitConfig } from '../stack/config/spec.js';
-import { readInstalledConfig } from './pipeline/observe/basis.js';
-import { noHistory } from './revisions/format.js';
-import type { Current } from './revisions/installed.js';
-import { declaredBy } from './revisions/parts.js';
-import { readManifests } from '../base/input/manifests.js';
-import type { Api } from '../kube/client/api.js';
-import { detectPlatform, type Platform } from '../stack/platform/detect.js';
 import { lastOfEach } from '../stack/customise/extras.js';
-import { checkPools, poolWarnings, unappliedSettings } from './guards/pools.js';
+import { detectPlatform, type Platform } from '../stack/platform/detect.js';
 import { isScheduler } from '../stack/schedulers/cache.js';
 import {
   configuredUpdaters,
@@ -33,8 +31,10 @@ import {
   selectComponents,
   withDependencies,
 } from '../stack/selection.js';
-import { type Link, requestOf, type StackRequest } from '../stack/command/request.js';
-import { readOrThrow } from '../stack/command/session.js';
+import { readInstalledConfig } from './pipeline/observe/basis.js';
+import { noHistory } from './revisions/format.js';
+import type { Current } from './revisions/installed.js';
+import { declaredBy } from './revisions/parts.js';
 
 export interface StackChoice {
   readonly words: readonly string[];

@@ -138,3 +138,6 @@ export function isCustomResource(kind: Kind): boolean {
 export function expires(object: KubeObject): boolean {
   return is(object, JOB) && typeof valueAt(object, ['spec', 'ttlSecondsAfterFinished']) === 'number';
 }
+
+/** The built-in kinds that make pods. */
+export const POD_CONTROLLERS = [...WORKLOADS, CRON_JOB, JOB, REPLICA_SET, REPLICATION_CONTROLLER];

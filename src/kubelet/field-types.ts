@@ -1,11 +1,11 @@
 import { uniq } from 'es-toolkit';
 import { isFields, isList, valueAt } from '../base/data.js';
 import { type Finding, warning } from '../base/finding.js';
+import type { Document } from '../base/input/documents.js';
+import type { Path } from '../base/input/lines.js';
 import { toJson } from '../base/json.js';
 import { nearest, wordsIn } from '../base/text.js';
 import { DURATION } from '../base/time.js';
-import type { Document } from '../base/input/documents.js';
-import type { Path } from '../base/input/lines.js';
 import { GATES_MINOR } from './feature-gates.js';
 import { stops } from './findings.js';
 

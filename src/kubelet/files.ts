@@ -7,7 +7,7 @@ import { type Finding, warning } from '../base/finding.js';
 import { type Document, parseFile } from '../base/input/documents.js';
 import { ofKind, unwrapLists } from '../base/input/manifests.js';
 import { readSource } from '../base/input/source.js';
-import type { Distribution } from '../stack/platform/distribution.js';
+import type { Distribution } from './distribution.js';
 import { ofAks } from './formats/clouds.js';
 import { FORMATS, isFragment, settingsIn } from './formats/index.js';
 import { type FileSettings, partsAt } from './formats/settings.js';

@@ -3,18 +3,18 @@ import { sum } from '../kube/quantity.js';
 
 // Puts a kubelet's settings together as its platform and the kubelet do: defaults, the file, drop-ins, and then flags.
 
-import { pick, pickBy, isEmptyObject, omitBy, mapValues, omit } from 'es-toolkit';
-import { type Fields, valueAt, overlay } from '../base/data.js';
+import { isEmptyObject, mapValues, omit, omitBy, pick, pickBy } from 'es-toolkit';
+import { type Fields, overlay, valueAt } from '../base/data.js';
 import type { Finding } from '../base/finding.js';
 import { type Document, documentOf } from '../base/input/documents.js';
 import { formatQuantity } from '../kube/quantity.js';
 import { type KubeletConfig, kubeletShape, readKubeletConfig } from './config.js';
 import { GATES_MINOR } from './feature-gates.js';
 import { checkTypes, ignoredFields } from './field-types.js';
-import { stops, RESERVATIONS, amountOf } from './findings.js';
-import { fieldsOfFlags, checkFlags } from './flags.js';
+import { amountOf, RESERVATIONS, stops } from './findings.js';
+import { checkFlags, fieldsOfFlags } from './flags.js';
 import { type FileSettings, partsAt, refusedBy } from './formats/settings.js';
-import { type KubeletPlatform, HIDDEN, PLATFORMS } from './platforms.js';
+import { HIDDEN, type KubeletPlatform, PLATFORMS } from './platforms.js';
 
 /** One kubelet's settings from files, and what reading them showed. */
 export interface KubeletFile extends Pick<FileSettings, 'platform' | 'fieldsAt' | 'flagsAt'> {

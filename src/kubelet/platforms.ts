@@ -2,7 +2,7 @@
 
 import type { Fields } from '../base/data.js';
 import { wordsIn } from '../base/text.js';
-import type { Distribution } from '../stack/platform/distribution.js';
+import type { Distribution } from './distribution.js';
 
 /** Stands for an amount that the platform chooses, and that no file shows. */
 export const HIDDEN = 'chosen by the platform';

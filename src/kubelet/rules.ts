@@ -5,11 +5,11 @@ import { nearest } from '../base/text.js';
 import { DURATION, milliseconds } from '../base/time.js';
 import { parseQuantity } from '../kube/quantity.js';
 import { ALIGNING_POLICY } from '../numa/zones.js';
-import { type TargetPolicy, TOPOLOGY_POLICIES, TOPOLOGY_SCOPES } from '../stack/settings/shared.js';
 import type { KubeletConfig } from './config.js';
 import { amountOf, FATAL, isAmount, RESERVATIONS, wrongSetting } from './findings.js';
 import { checkMemory } from './memory.js';
 import { CPU_OPTIONS, WHOLE_CORES } from './obstacles.js';
+import { type TargetPolicy, TOPOLOGY_POLICIES, TOPOLOGY_SCOPES } from './target.js';
 
 function policies(config: KubeletConfig, target: TargetPolicy): Finding[] {
   const expect = (manager: string, field: keyof KubeletConfig, wanted: string, valid: readonly string[]) => {

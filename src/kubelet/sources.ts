@@ -3,18 +3,18 @@ import pLimit from 'p-limit';
 import { groupBy, isFields, valueAt } from '../base/data.js';
 import { isExpected, messageOf } from '../base/errors.js';
 import { fault, type Finding } from '../base/finding.js';
-import { count, nameNodes, sentence } from '../base/text.js';
-import type { Run } from '../kube/recorder.js';
 import { documentOf } from '../base/input/documents.js';
+import { count, nameNodes, sentence } from '../base/text.js';
 import type { Api } from '../kube/client/api.js';
 import { MAX_IN_FLIGHT } from '../kube/client/connection.js';
 import { ApiError, hasCode, isForbidden } from '../kube/client/errors.js';
 import { hintFor } from '../kube/client/hints.js';
 import { NODE } from '../kube/kinds.js';
 import { namesOf } from '../kube/nodes.js';
+import type { Run } from '../kube/recorder.js';
 import { isJoiningOrLeaving } from '../kube/taints.js';
 import type { Node, Pod } from '../kube/types.js';
-import { kubeletShape, readKubeletConfig, type KubeletConfig } from './config.js';
+import { type KubeletConfig, kubeletShape, readKubeletConfig } from './config.js';
 
 /** The kubelet's effective configuration. A stopped kubelet gives 503, so that is not retried for long. */
 export async function readKubelet(api: Api, node: string): Promise<KubeletConfig> {

@@ -3,7 +3,6 @@ import { command } from '../base/command.js';
 import { type Fields, valueAt } from '../base/data.js';
 import { fault, type Finding } from '../base/finding.js';
 import { DURATION, milliseconds } from '../base/time.js';
-import type { TargetPolicy } from '../stack/settings/shared.js';
 import type { KubeletConfig } from './config.js';
 import { checkGates } from './feature-gates.js';
 import type {} from './files.js';
@@ -11,6 +10,7 @@ import { fragmentFor, RESERVATIONS, stops } from './findings.js';
 import type { KubeletFile } from './layers.js';
 import { CPU_OPTIONS, obstaclesIn, withFix } from './obstacles.js';
 import { checkKubelet, isCpuList } from './rules.js';
+import type { TargetPolicy } from './target.js';
 
 const SIGNALS =
   /^(memory|allocatableMemory|pid)\.available$|^(node|image|container)fs\.(available|inodesFree)$/;

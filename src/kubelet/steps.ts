@@ -2,8 +2,7 @@ import { isEmptyObject, omit, pick, pickBy } from 'es-toolkit';
 import { command } from '../base/command.js';
 import type { Fields } from '../base/data.js';
 import { errorsIn, type Finding } from '../base/finding.js';
-import { type Distribution, kubeletPaths } from '../stack/platform/distribution.js';
-import type { SharedSettings } from '../stack/settings/shared.js';
+import { type Distribution, type KubeletLocation, kubeletPaths } from './distribution.js';
 import { fragmentFor } from './findings.js';
 import { flagsFor } from './flags.js';
 import type { KubeletFile } from './layers.js';
@@ -62,7 +61,7 @@ const PLACES: Partial<Record<Distribution, { where: string; service?: string; re
 /** What to do on a drained node to put a fragment into effect. */
 function onDrainedNode(
   fragment: Fields,
-  config: SharedSettings,
+  config: KubeletLocation,
   distribution: Distribution,
   editing?: readonly Instruction[],
 ): Instruction[] {
@@ -101,7 +100,7 @@ function withDrain(own: readonly Instruction[]): Instruction[] {
 /** With `drained`, tasd itself drains the node and returns it. */
 export function remedyFor(
   fragment: Fields,
-  config: SharedSettings,
+  config: KubeletLocation,
   distribution: Distribution,
   drained = false,
 ): Remedy {
@@ -141,7 +140,7 @@ const EDITING: Record<Edit['type'], (where: string) => string> = {
 export function remedyForFile(
   file: KubeletFile,
   findings: readonly Finding[],
-  config: SharedSettings,
+  config: KubeletLocation,
   distribution: Distribution,
 ): Remedy | undefined {
   const errors = errorsIn(findings);

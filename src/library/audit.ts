@@ -1,4 +1,4 @@
-import { runAudit, type AuditReport } from '../check/audit.js';
+import { type AuditReport, runAudit } from '../check/audit.js';
 import { checkOptions } from './check.js';
 import type { AuditOptions } from './options.js';
 import { requestFor } from './request.js';

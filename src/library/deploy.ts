@@ -1,5 +1,5 @@
-import type { ChangeReport } from '../install/pipeline/report.js';
 import { runDeploy } from '../install/deploy.js';
+import type { ChangeReport } from '../install/pipeline/report.js';
 import { checkOptions } from './check.js';
 import type { DeployOptions, DiffOptions, PlanOptions } from './options.js';
 import { stackRequestFor } from './request.js';

@@ -1,3 +1,4 @@
+export { setup } from '../prepare/setup.js';
 export { audit } from './audit.js';
 export { deploy, diff, plan } from './deploy.js';
 export { detect } from './detect.js';
@@ -9,7 +10,6 @@ export { maintain } from './maintain.js';
 export { remove } from './remove.js';
 export { render } from './render.js';
 export { rollback } from './rollback.js';
-export { setup } from '../prepare/setup.js';
 export { snapshot } from './snapshot.js';
 export { serve, status } from './status.js';
 export { topology } from './topology.js';

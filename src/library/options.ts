@@ -1,19 +1,19 @@
 // The options of each function. shapes.ts has the check for each type, and the compiler keeps the two alike.
-import type { ConfigInput } from '../stack/config/config.js';
-import type { Consents } from '../stack/config/spec.js';
-import type { MaintainChoice } from '../prepare/maintain/queue.js';
 import { type AuditChoice } from '../check/audit/sources.js';
 import type { ExplainChoice } from '../check/explain.js';
-import type { ConfigChoice } from '../install/history.js';
-import type { RbacChoice } from '../install/rbac.js';
-import type { Controls } from '../stack/command/request.js';
-import type { RollbackChoice } from '../install/rollback.js';
 import type { ServeChoice } from '../check/serve.js';
 import type { SnapshotChoice } from '../check/snapshot.js';
 import type { StatusChoice } from '../check/status.js';
 import type { TopologyChoice } from '../check/topology.js';
-import type { ValidateChoice, ValidateReport } from '../prepare/validate.js';
 import type { VerifyChoice } from '../check/verify.js';
+import type { ConfigChoice } from '../install/history.js';
+import type { RbacChoice } from '../install/rbac.js';
+import type { RollbackChoice } from '../install/rollback.js';
+import type { MaintainChoice } from '../prepare/maintain/queue.js';
+import type { ValidateChoice, ValidateReport } from '../prepare/validate.js';
+import type { Controls } from '../stack/command/request.js';
+import type { ConfigInput } from '../stack/config/config.js';
+import type { Consents } from '../stack/config/spec.js';
 import type { ComponentWord } from '../stack/selection.js';
 
 /** What every operation takes. */

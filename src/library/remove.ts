@@ -1,8 +1,8 @@
 import { isFields } from '../base/data.js';
-import type { Layers } from '../stack/config/load.js';
-import { poolOfSetting } from '../stack/config/pools.js';
 import type { ChangeReport } from '../install/pipeline/report.js';
 import { runRemove } from '../install/remove.js';
+import type { Layers } from '../stack/config/load.js';
+import { poolOfSetting } from '../stack/config/pools.js';
 import { checkOptions } from './check.js';
 import type { RemoveOptions } from './options.js';
 import { layersFor, requestFor } from './request.js';

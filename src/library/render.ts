@@ -1,5 +1,5 @@
-import type { KubeObject } from '../kube/objects.js';
 import { readRenderFacts, runRender, withoutStartedJobs } from '../install/render.js';
+import type { KubeObject } from '../kube/objects.js';
 import { checkOptions } from './check.js';
 import type { RenderOptions } from './options.js';
 import { stackRequestFor } from './request.js';

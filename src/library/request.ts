@@ -1,8 +1,8 @@
+import { readSelection, readStackRequest, type StackChoice } from '../install/stack-request.js';
+import { type Link, type Request, requestOf, type StackRequest } from '../stack/command/request.js';
 import type { Config } from '../stack/config/config.js';
 import { checkConsistency } from '../stack/config/consistency.js';
 import { type Layers, layersOf, mergeLayers } from '../stack/config/load.js';
-import { type Link, type Request, requestOf, type StackRequest } from '../stack/command/request.js';
-import { readSelection, readStackRequest, type StackChoice } from '../install/stack-request.js';
 import type { Options, PlanOptions, StackOptions } from './options.js';
 
 /** The key under which the command line and a fleet add to the options. As a symbol, it is no option. */

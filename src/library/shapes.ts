@@ -2,12 +2,12 @@
 import { isPlainObject } from 'es-toolkit';
 import * as z from 'zod/mini';
 import { isFields, isList } from '../base/data.js';
-import type { ConfigInput } from '../stack/config/config.js';
+import type { FleetChoice } from '../fleet/members.js';
 import type { KubeConfigSource } from '../kube/auth/kubeconfig.js';
 import { parseSelector } from '../kube/placement.js';
-import type { FleetChoice } from '../fleet/members.js';
-import { duration, GIVE_A_VALUE, isBlank, text } from '../stack/settings/values.js';
+import type { ConfigInput } from '../stack/config/config.js';
 import type { ComponentWord } from '../stack/selection.js';
+import { duration, GIVE_A_VALUE, isBlank, text } from '../stack/settings/values.js';
 import type * as Of from './options.js';
 
 /** A schema for every key of `T`. */

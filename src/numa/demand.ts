@@ -1,4 +1,4 @@
-import { largest, parseQuantity, sum, type Quantity } from '../kube/quantity.js';
+import { largest, parseQuantity, type Quantity, sum } from '../kube/quantity.js';
 import type { Container, PodSpec } from '../kube/types.js';
 
 export type Requests = ReadonlyMap<string, Quantity>;

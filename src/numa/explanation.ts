@@ -7,7 +7,7 @@ import { nameOf, type RefusalReason } from './admission/refusal.js';
 import { capacityOf } from './capacity.js';
 import { asSeenBy, crashesScoring, type Demand, peakRequests } from './demand.js';
 import { eligibility, isBare, nodeRequests } from './eligibility.js';
-import { fit, type FilterResult, type Unit } from './fit.js';
+import { type FilterResult, fit, type Unit } from './fit.js';
 import { nearestFit } from './nearest.js';
 import { score, type Scoring } from './score.js';
 import { ALIGNING_POLICY, byResource, fatalNumbering, isNative, type Topology, zoneNotes } from './zones.js';

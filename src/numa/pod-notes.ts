@@ -1,12 +1,12 @@
 import { compact } from 'es-toolkit';
 import { nameSome } from '../base/text.js';
+import { ONE } from '../kube/quantity.js';
 import type { PodSpec } from '../kube/types.js';
+import { nameOf } from './admission/refusal.js';
+import type { Demand } from './demand.js';
 import type { PodToPlace } from './explanation.js';
 import { isExempt } from './fit.js';
 import { obstaclesToPinning } from './pinning.js';
-import { ONE } from '../kube/quantity.js';
-import { nameOf } from './admission/refusal.js';
-import type { Demand } from './demand.js';
 
 /** A small helper shares its CPUs on purpose. A container with more than one CPU is more likely a mistake. */
 function sharingNote({ containers }: Demand): string | undefined {

@@ -1,5 +1,5 @@
 import { combinations, mean } from 'es-toolkit';
-import { divideUp, ONE, sum, type Quantity } from '../kube/quantity.js';
+import { divideUp, ONE, type Quantity, sum } from '../kube/quantity.js';
 import type { Demand, Requests } from './demand.js';
 import { unitsOf } from './fit.js';
 import { ALIGNING_POLICY, type Topology, type Zone } from './zones.js';

@@ -1,22 +1,22 @@
 import { omit, partition } from 'es-toolkit';
 import { command } from '../base/command.js';
 import { all, Failure, failure } from '../base/errors.js';
-import { nameNodes, nameSome } from '../base/text.js';
-import type { ConfigInput } from '../stack/config/config.js';
-import { listInstalled } from '../install/revisions/installed.js';
 import { parseDocuments } from '../base/input/documents.js';
+import { nameNodes, nameSome } from '../base/text.js';
 import { listNodes, namesOf } from '../kube/nodes.js';
 import { describe, isTrue } from '../kube/objects.js';
 import { formatSelector } from '../kube/placement.js';
 import { readKubelets, unreadAs } from '../kubelet/sources.js';
-import { detectPlatform } from '../stack/platform/detect.js';
-import { distributionOf } from '../stack/platform/distribution.js';
-import { configText } from './init/config-text.js';
-import { candidatesIn, type FoundPool, propose } from './init/proposal.js';
-import { isOfStack } from '../stack/updaters/installed-pools.js';
-import { listUpdaters } from '../stack/updaters/recognise.js';
 import type { Request } from '../stack/command/request.js';
 import { inCluster, type Report, type Session } from '../stack/command/session.js';
+import type { ConfigInput } from '../stack/config/config.js';
+import { listInstalled } from '../stack/installed.js';
+import { detectPlatform } from '../stack/platform/detect.js';
+import { distributionOf } from '../stack/platform/distribution.js';
+import { isOfStack } from '../stack/updaters/installed-pools.js';
+import { listUpdaters } from '../stack/updaters/recognise.js';
+import { configText } from './init/config-text.js';
+import { candidatesIn, type FoundPool, propose } from './init/proposal.js';
 
 export interface InitReport extends Report {
   /** The text of a tasd.yaml, with its comments. It is absent if the cluster could not be read. */

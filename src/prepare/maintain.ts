@@ -4,10 +4,10 @@ import { deadline, DURATION } from '../base/time.js';
 import { checkPermissions, isAdmin } from '../engine/plan/permissions.js';
 import { Lock, lockRef } from '../engine/state/lock.js';
 import { nodeChooser } from '../kube/node-selection.js';
-import { type MaintainChoice, maintainNodes, type NodeResult } from './maintain/queue.js';
-import { MAINTAIN_NEEDS } from '../stack/rights/permissions.js';
 import type { Request } from '../stack/command/request.js';
 import { inCluster, type Report, type Session } from '../stack/command/session.js';
+import { MAINTAIN_NEEDS } from '../stack/rights.js';
+import { type MaintainChoice, maintainNodes, type NodeResult } from './maintain/queue.js';
 
 export interface MaintainReport extends Report {
   readonly nodes: readonly NodeResult[];

@@ -1,9 +1,9 @@
-import type { ChangeReport } from '../install/pipeline/report.js';
 import { runDeploy } from '../install/deploy.js';
-import { runValidate, type ValidateReport } from './validate.js';
+import type { ChangeReport } from '../install/pipeline/report.js';
 import { checkOptions } from '../library/check.js';
 import type { SetupOptions } from '../library/options.js';
 import { stackRequestFor } from '../library/request.js';
+import { runValidate, type ValidateReport } from './validate.js';
 
 /** Validates, and deploys if that passed. */
 export async function setup(

@@ -1,10 +1,6 @@
 import { compact, partition, pick, pickBy } from 'es-toolkit';
 import { usageError } from '../base/errors.js';
 import { asProblem, type Finding, type Problem, warning } from '../base/finding.js';
-import { blankExamination, validateCluster } from './validate/cluster.js';
-import { checkKubelets, type Fix, fixesFor, inMixedCluster } from './validate/kubelets.js';
-import { type Examination, type From, readWholeSnapshot } from '../stack/snapshot/file.js';
-import { poolRecordsIn } from '../stack/snapshot/stack.js';
 import { nodeChooser } from '../kube/node-selection.js';
 import { isWorker, namesOf } from '../kube/nodes.js';
 import type { Node } from '../kube/types.js';
@@ -12,10 +8,15 @@ import { readKubeletFiles } from '../kubelet/files.js';
 import { type Kubelets, kubeletsOf, NO_KUBELETS } from '../kubelet/sources.js';
 import { checkKubeletFile } from '../kubelet/startup.js';
 import { remedyForFile } from '../kubelet/steps.js';
-import { offlineFacts } from '../stack/platform/facts.js';
-import type { TargetPolicy } from '../stack/settings/shared.js';
+import type { TargetPolicy } from '../kubelet/target.js';
 import { draftObjects } from '../stack/build.js';
+import { reportOfSnapshot } from '../stack/command/offline.js';
+import type { StackRequest } from '../stack/command/request.js';
+import { inCluster, OFFLINE, type Report } from '../stack/command/session.js';
+import { offlineFacts } from '../stack/platform/facts.js';
 import { withDependencies } from '../stack/selection.js';
+import { type Examination, type From, readWholeSnapshot } from '../stack/snapshot/file.js';
+import { poolRecordsIn } from '../stack/snapshot/stack.js';
 import {
   isSelected,
   type NodePool,
@@ -25,9 +26,8 @@ import {
   targetOn,
   withoutLeftAlone,
 } from '../stack/updaters/pools.js';
-import { reportOfSnapshot } from '../stack/command/offline.js';
-import type { StackRequest } from '../stack/command/request.js';
-import { inCluster, OFFLINE, type Report } from '../stack/command/session.js';
+import { blankExamination, validateCluster } from './validate/cluster.js';
+import { checkKubelets, type Fix, fixesFor, inMixedCluster } from './validate/kubelets.js';
 import { checkOffline } from './validate/offline.js';
 
 export interface ValidateChoice {

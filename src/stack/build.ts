@@ -2,20 +2,20 @@ import { identity, mapValues, partition, pick, uniqBy } from 'es-toolkit';
 import { asJson, groupBy, valueAt } from '../base/data.js';
 import { usageError } from '../base/errors.js';
 import { known, valueOr } from '../base/fact.js';
+import { templateHasher } from '../engine/state/template-hash.js';
+import { toWaitables, type Waitable } from '../engine/waitable.js';
+import { scales } from '../kube/autoscalers.js';
+import { AUTOSCALER, CRD, is, NAMESPACE, runsPods, SYSTEM_NAMESPACE } from '../kube/kinds.js';
+import { COMPONENT_LABEL, MANAGED_BY, recommendedLabels } from '../kube/labels.js';
+import { describe, keyOf, type KubeObject, withMetadata } from '../kube/objects.js';
 import type { Inputs } from './components/parts/descriptor.js';
 import { poolOf } from './components/parts/pool.js';
 import { type Component, COMPONENT_NAMES, isForScheduling } from './components/registry.js';
-import { settingsOf, type Site, sitesOf } from './config/pools.js';
+import { type ResolvedPool, resolvePools, settingsOf } from './config/pools.js';
 import type { Extra, Spec } from './config/spec.js';
-import { arrange, type Waitable } from '../engine/plan/order.js';
-import { scales } from '../engine/plan/replicas.js';
-import { COMPONENT_LABEL, MANAGED_BY, recommendedLabels } from '../engine/state/ownership.js';
-import { templateHasher } from '../engine/state/template-hash.js';
-import { AUTOSCALER, CRD, is, NAMESPACE, runsPods, SYSTEM_NAMESPACE } from '../kube/kinds.js';
-import { describe, keyOf, type KubeObject, withMetadata } from '../kube/objects.js';
-import { type Assumption, type Facts, offlineFacts } from './platform/facts.js';
 import { assignExtras, scopeExtras } from './customise/extras.js';
 import { applyPatches } from './customise/patches.js';
+import { type Assumption, type Facts, offlineFacts } from './platform/facts.js';
 import { dependenciesOf } from './selection.js';
 import { poolChangeOf, type Surroundings } from './updaters/pool-changes.js';
 
@@ -44,7 +44,7 @@ interface BuildOptions {
   readonly surroundings?: Surroundings;
 }
 
-function builtInObjects(component: Component, sites: readonly Site[], common: Common): KubeObject[] {
+function builtInObjects(component: Component, sites: readonly ResolvedPool[], common: Common): KubeObject[] {
   const objects = sites.flatMap((site) => {
     const { labels, annotations } = site.settings;
     return component
@@ -56,7 +56,7 @@ function builtInObjects(component: Component, sites: readonly Site[], common: Co
   return asJson(uniqBy(objects, keyOf)).filter((object) => !isSystem(object));
 }
 
-function withPoolPatches(objects: readonly KubeObject[], sites: readonly Site[]): KubeObject[] {
+function withPoolPatches(objects: readonly KubeObject[], sites: readonly ResolvedPool[]): KubeObject[] {
   const byPool = groupBy(objects, (object) => poolOf(object) ?? '');
   const patched = sites.flatMap(({ pool, settings }) =>
     pool.name ? applyPatches(byPool.get(pool.name) ?? [], settings.patches, `pools.${pool.name}`) : [],
@@ -88,7 +88,7 @@ function componentEntries(
 ): Entry[] {
   const { name, appName } = component;
   const { labels, annotations, patches } = settingsOf(spec, component);
-  const sites = sitesOf(spec, component);
+  const sites = resolvePools(spec, component);
   const builtIn = builtInObjects(component, sites, common);
   const labelled = [...builtIn, ...extras]
     .map((object) =>
@@ -173,7 +173,7 @@ export function buildStack(
       ?.some((autoscaler) => scales(autoscaler, entry.object)),
   }));
   const dependencies = new Map(components.map((each) => [each.name as string, dependenciesOf(each, spec)]));
-  return { waitables: arrange(stamped, dependencies), assumptions };
+  return { waitables: toWaitables(stamped, dependencies), assumptions };
 }
 
 /** The objects without a cluster to ask. */

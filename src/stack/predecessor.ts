@@ -1,25 +1,16 @@
 import { all } from '../base/errors.js';
-import { poolOf } from './components/parts/pool.js';
 import type { Policy } from '../engine/plan/change.js';
 import type { Target } from '../engine/plan/gate.js';
 import { binds, tierOf } from '../engine/plan/order.js';
 import { readNamespaces } from '../engine/plan/removal.js';
-import {
-  COMPONENT_LABEL,
-  ID_LABEL,
-  isClaimedByTool,
-  MANAGED_BY,
-  NAME_LABEL,
-  ORPHANED,
-  OWNER,
-  STACK_LABEL,
-  STACK_NAME,
-} from '../engine/state/ownership.js';
+import { ID_LABEL, isClaimedByTool, ORPHANED, OWNER } from '../engine/state/ownership.js';
 import { type Api, FIELD_MANAGER } from '../kube/client/api.js';
 import { when } from '../kube/client/errors.js';
 import * as kinds from '../kube/kinds.js';
+import { COMPONENT_LABEL, MANAGED_BY, NAME_LABEL, STACK_LABEL, STACK_NAME } from '../kube/labels.js';
 import { keyOf, type Kind, type KubeObject, managersOf, type Ref, refOf } from '../kube/objects.js';
 import type { Binding } from '../kube/types.js';
+import { poolOf } from './components/parts/pool.js';
 import { POLICY_SUFFIX } from './updaters/pool-members.js';
 import { isPoolRecord } from './updaters/pool-record.js';
 

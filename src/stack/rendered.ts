@@ -1,18 +1,7 @@
 import { memoize, uniq, uniqBy } from 'es-toolkit';
 import { valueAt } from '../base/data.js';
 import { all } from '../base/errors.js';
-import { COMPONENTS, type Component } from './components/registry.js';
-import { configFrom } from './config/load.js';
-import { splitConfig } from './config/spec.js';
-import type { Recorder } from '../kube/recorder.js';
-import {
-  COMPONENT_LABEL,
-  NAME_LABEL,
-  ownerOf,
-  STACK_LABEL,
-  STACK_NAME,
-  whoManages,
-} from '../engine/state/ownership.js';
+import { ownerOf, whoManages } from '../engine/state/ownership.js';
 import type { Api } from '../kube/client/api.js';
 import { when } from '../kube/client/errors.js';
 import {
@@ -26,9 +15,14 @@ import {
   ROLE_BINDING,
   SERVICE_ACCOUNT,
 } from '../kube/kinds.js';
-import { isTerminating, keyOf, refOf, type KubeObject, type Ref } from '../kube/objects.js';
+import { COMPONENT_LABEL, NAME_LABEL, STACK_LABEL, STACK_NAME } from '../kube/labels.js';
+import { isTerminating, keyOf, type KubeObject, type Ref, refOf } from '../kube/objects.js';
+import type { Recorder } from '../kube/recorder.js';
 import type { Workload } from '../kube/types.js';
 import { draftObjects } from './build.js';
+import { type Component, COMPONENTS } from './components/registry.js';
+import { configFrom } from './config/load.js';
+import { splitConfig } from './config/spec.js';
 
 /** A component's objects under the default settings, or in another namespace. */
 function usualObjects(component: Component, namespace?: string): KubeObject[] {

@@ -1,6 +1,6 @@
 import { isFields, valueAt } from '../base/data.js';
 import { CRD, TOPOLOGY } from '../kube/kinds.js';
-import { groupOf, refOf, type Ref } from '../kube/objects.js';
+import { groupOf, type Ref, refOf } from '../kube/objects.js';
 import type { Crd } from '../kube/types.js';
 
 export const TOPOLOGY_CRD: Ref = refOf({

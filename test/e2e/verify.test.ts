@@ -1,12 +1,12 @@
 import { expect, test } from 'vitest';
+import type { ExplainReport } from '../../src/check/explain.js';
+import type { VerifyReport } from '../../src/check/verify.js';
 import { lockRef } from '../../src/engine/state/lock.js';
-import { findProbes } from '../../src/check/probe/pod.js';
 import { NODE } from '../../src/kube/kinds.js';
 import { condition } from '../../src/kube/objects.js';
 import type { Pod } from '../../src/kube/types.js';
-import type { ExplainReport } from '../../src/check/explain.js';
 import type { ValidateReport } from '../../src/prepare/validate.js';
-import type { VerifyReport } from '../../src/check/verify.js';
+import { findProbes } from '../../src/stack/probes.js';
 import { ALIGNED, UNALIGNED } from '../cluster/kubelets.js';
 import { probeCpus, probeStatus } from '../cluster/probes.js';
 import { eventually } from '../cluster/processes.js';

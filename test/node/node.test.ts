@@ -1,13 +1,13 @@
 import { difference, uniq } from 'es-toolkit';
 import { beforeAll, describe, expect, test } from 'vitest';
 import { toYaml } from '../../src/base/yaml.js';
-import { findProbes } from '../../src/check/probe/pod.js';
+import type { VerifyReport } from '../../src/check/verify.js';
+import type { ChangeReport } from '../../src/install/pipeline/report.js';
 import { FREE_GATES, LOCKED_OFF, LOCKED_ON } from '../../src/kubelet/feature-gates.js';
 import { KUBELET_FIELDS } from '../../src/kubelet/field-types.js';
 import { KUBELET_FLAGS } from '../../src/kubelet/flags.js';
-import type { ChangeReport } from '../../src/install/pipeline/report.js';
 import type { ValidateReport } from '../../src/prepare/validate.js';
-import type { VerifyReport } from '../../src/check/verify.js';
+import { findProbes } from '../../src/stack/probes.js';
 import { ROOT, run, tasd } from '../cluster/run.js';
 import { FAULTY_FILES, mend } from '../unit/kubelet-fixes.js';
 import { FLAG_VERDICTS, KUBELET_VERDICTS } from '../unit/kubelet-verdicts.js';

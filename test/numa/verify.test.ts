@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
-import { findProbes } from '../../src/check/probe/pod.js';
 import type { VerifyReport } from '../../src/check/verify.js';
+import { findProbes } from '../../src/stack/probes.js';
 import { TOPOLOGIES } from '../cluster/programs-in-pods.js';
 import { Harness } from './harness.js';
 import { ALIGNING, NODE_NAME } from './machine.js';

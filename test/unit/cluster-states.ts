@@ -81,7 +81,7 @@ export function stateOf(
     },
     orphans: [],
     probes: [],
-    stakes: {},
+    gateFacts: {},
     missingUpdaters: [],
     missingPermissions: [],
     crdUse: known(undefined),

@@ -2,20 +2,20 @@ import { expect, test } from 'vitest';
 import { failure } from '../../src/base/errors.js';
 import { known } from '../../src/base/fact.js';
 import { fault } from '../../src/base/finding.js';
-import { POOL_LABEL } from '../../src/stack/components/parts/pool.js';
-import { COMPONENTS } from '../../src/stack/components/registry.js';
 import type { ClusterState } from '../../src/install/pipeline/cluster-state.js';
 import { decide } from '../../src/install/pipeline/decide.js';
 import type {
   ChangeRequest,
-  Progress,
   Provenance,
   Purpose,
   StageName,
+  Stages,
 } from '../../src/install/pipeline/request.js';
 import { scopeOf } from '../../src/install/pipeline/scope.js';
 import type { KubeObject } from '../../src/kube/objects.js';
 import { buildOffline } from '../../src/stack/build.js';
+import { POOL_LABEL } from '../../src/stack/components/parts/pool.js';
+import { COMPONENTS } from '../../src/stack/components/registry.js';
 import { configMap, object, workload } from '../e2e/objects.js';
 import { partOf, requestFor, revisionWith, stateOf } from './cluster-states.js';
 import { owned, updater } from './updaters.js';
@@ -30,7 +30,7 @@ const FORBIDDEN = { known: false, cause: failure('Forbidden', 'It may not be rea
 const STRANDING = {
   lostProfile: { policies: [], profile: 'numa', users: known([workload('Deployment', 'team/app')]) },
 };
-const APPLY: Progress = { purpose: 'apply', done: [] };
+const APPLY: Stages = { purpose: 'apply', done: [] };
 
 const DEPLOY = requestFor();
 const REMOVE = requestFor({}, { removing: { namesApi: false } });
@@ -127,7 +127,7 @@ test.each<[string, ChangeRequest, ClusterState, string[]]>([
   [
     'a volume too with --delete-data',
     DEPLOY,
-    stateOf([], [OLD_CLAIM], { stakes: { deleteData: true } }),
+    stateOf([], [OLD_CLAIM], { gateFacts: { deleteData: true } }),
     ['claim'],
   ],
   [
@@ -159,7 +159,7 @@ const WITH_SCHEDULER = stateOf([
   ),
 ]);
 
-test.each<[string, ChangeRequest, Progress, StageName, boolean]>([
+test.each<[string, ChangeRequest, Stages, StageName, boolean]>([
   ['a plain run has one stage', DEPLOY, APPLY, 'whole', true],
   ['a caching scheduler waits for the updaters', CACHING, APPLY, 'updaters', true],
   ['it follows them, in the same revision', CACHING, { ...APPLY, done: ['updaters'] }, 'whole', false],

@@ -1,11 +1,11 @@
 import { expect, test } from 'vitest';
+import { COMPONENT_LABEL } from '../../src/kube/labels.js';
+import { refOf } from '../../src/kube/objects.js';
+import { render } from '../../src/library/operations.js';
 import { COMPONENTS } from '../../src/stack/components/registry.js';
 import type { ConfigInput } from '../../src/stack/config/config.js';
 import { configFrom } from '../../src/stack/config/load.js';
 import { type Extra, splitConfig } from '../../src/stack/config/spec.js';
-import { COMPONENT_LABEL } from '../../src/engine/state/ownership.js';
-import { refOf } from '../../src/kube/objects.js';
-import { render } from '../../src/library/operations.js';
 import { refuseMovesFromRouting } from '../../src/stack/customise/extras.js';
 import { configMap } from '../e2e/objects.js';
 import { complaint } from './files.js';

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import type { Change } from '../../src/engine/plan/change.js';
 import { gate, gateWrites } from '../../src/engine/plan/gate.js';
-import type { Stakes } from '../../src/engine/plan/losses.js';
+import type { GateFacts } from '../../src/engine/plan/losses.js';
 import { markOwned } from '../../src/engine/state/ownership.js';
 import { prunedBy } from '../../src/engine/state/pruned-fields.js';
 import { describe, type KubeObject } from '../../src/kube/objects.js';
@@ -31,7 +31,7 @@ const volume = (persistentVolumeReclaimPolicy: string, phase = 'Released') =>
 
 const CLAIM = object('v1', 'PersistentVolumeClaim', 'ns/claim', {}, { uid: 'claim' });
 const DATABASE = object('db.test/v1', 'Database', 'ns/db', {}, { uid: 'db' });
-const UNREADABLE: Stakes = { dependents: { objects: [], unsearched: ['Secret'] } };
+const UNREADABLE: GateFacts = { dependents: { objects: [], unsearched: ['Secret'] } };
 const updateOf = (live: KubeObject, result: KubeObject): Change => ({
   verb: 'update',
   live,
@@ -41,7 +41,7 @@ const updateOf = (live: KubeObject, result: KubeObject): Change => ({
 });
 const asTargets = (...objects: KubeObject[]) => objects.map((live) => ({ component: 'rte', live }));
 
-const CASES: [string, KubeObject, Stakes, string | undefined][] = [
+const CASES: [string, KubeObject, GateFacts, string | undefined][] = [
   ['a claim', CLAIM, {}, 'it holds data'],
   ['a volume', object('v1', 'PersistentVolume', 'disk'), {}, 'it holds data'],
   ['a snapshot', object('snapshot.storage.k8s.io/v1', 'VolumeSnapshot', 'ns/night'), {}, 'it holds data'],
@@ -109,10 +109,10 @@ const CASES: [string, KubeObject, Stakes, string | undefined][] = [
   ['a Deployment', workload('Deployment', 'ns/app'), UNREADABLE, undefined],
 ];
 
-test.each(CASES)('the gate judges %s', (_name, live, stakes, reason) => {
-  const { targets, kept } = gate(asTargets(live), stakes);
+test.each(CASES)('the gate judges %s', (_name, live, gateFacts, reason) => {
+  const { targets, kept } = gate(asTargets(live), gateFacts);
   expect([targets.length, kept[0]?.reason]).toEqual([reason ? 0 : 1, reason]);
-  expect(gate(asTargets(live), { ...stakes, deleteData: true }).kept).toEqual([]);
+  expect(gate(asTargets(live), { ...gateFacts, deleteData: true }).kept).toEqual([]);
 });
 
 test('a namespace and a CRD stay with what is kept in them, and no others do', () => {
@@ -198,8 +198,8 @@ const withMetadata = (each: KubeObject, metadata: object): KubeObject => ({
   ...each,
   metadata: { ...each.metadata, uid: describe(each), ...metadata },
 });
-const keptOf = (objects: KubeObject[], stakes: Stakes = {}) =>
-  gate(asTargets(...objects), stakes).kept.map(({ live }) => describe(live));
+const keptOf = (objects: KubeObject[], gateFacts: GateFacts = {}) =>
+  gate(asTargets(...objects), gateFacts).kept.map(({ live }) => describe(live));
 const POD = object('v1', 'Pod', 'ns/db-0', {}, { uid: 'pod', ...ownedBy(DATABASE) });
 const SPEC = { spec: { any: 'thing' } };
 
@@ -246,10 +246,10 @@ test.each<[string, KubeObject, object, boolean]>([
     false,
   ],
 ])('an owner of %s is kept exactly if that would be a loss', (_name, dependent, metadata, isKept) => {
-  const stakes = { dependents: { objects: [POD, withMetadata(dependent, metadata)], unsearched: [] } };
-  const reasons = gate(asTargets(DATABASE), stakes).kept.map(({ reason }) => reason);
+  const gateFacts = { dependents: { objects: [POD, withMetadata(dependent, metadata)], unsearched: [] } };
+  const reasons = gate(asTargets(DATABASE), gateFacts).kept.map(({ reason }) => reason);
   expect(reasons).toEqual(isKept ? [`${describe(dependent)} would be deleted with it`] : []);
-  expect(keptOf([DATABASE], { ...stakes, deleteData: true })).toEqual([]);
+  expect(keptOf([DATABASE], { ...gateFacts, deleteData: true })).toEqual([]);
 });
 
 test("a kept object keeps its owner, and that owner's owner", () => {

@@ -1,10 +1,10 @@
 import yaml from 'js-yaml';
 import { expect, test } from 'vitest';
-import type { ConfigInput } from '../../src/stack/config/config.js';
-import { parsePlatform } from '../../src/stack/platform/detect.js';
-import type { Distribution } from '../../src/stack/platform/distribution.js';
+import type { Distribution } from '../../src/kubelet/distribution.js';
 import { configText } from '../../src/prepare/init/config-text.js';
 import { propose } from '../../src/prepare/init/proposal.js';
+import type { ConfigInput } from '../../src/stack/config/config.js';
+import { parsePlatform } from '../../src/stack/platform/detect.js';
 import { clusterOf, type NodeGroup } from './nodes.js';
 import { settingsOf } from './updaters.js';
 

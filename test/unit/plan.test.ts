@@ -4,14 +4,14 @@ import type { Fields } from '../../src/base/data.js';
 import type { ChangeSet } from '../../src/engine/plan/change-set.js';
 import { deploySteps } from '../../src/engine/plan/deploy.js';
 import { gate } from '../../src/engine/plan/gate.js';
-import { arrange } from '../../src/engine/plan/order.js';
 import { PHASES, type Plan } from '../../src/engine/plan/plan.js';
 import { waitStep } from '../../src/engine/plan/steps.js';
 import { appliedPart, restoringManifest, transferredFields } from '../../src/engine/state/managed-fields.js';
-import { namesOf } from '../../src/kube/nodes.js';
-import type { KubeObject } from '../../src/kube/objects.js';
+import { toWaitables } from '../../src/engine/waitable.js';
 import { reasonToKeep } from '../../src/install/guards/contents.js';
 import { planDeploy, planRemoval, planUndo } from '../../src/install/pipeline/plans.js';
+import { namesOf } from '../../src/kube/nodes.js';
+import type { KubeObject } from '../../src/kube/objects.js';
 import { EARLIER_INSTALLS } from '../../src/stack/predecessor.js';
 import { configMap, definition, namespace, object, rbac, workload } from '../e2e/objects.js';
 import { changeSetOf, owned, settingsOf, stackChangeOf, updater } from './updaters.js';
@@ -51,7 +51,7 @@ describe('ordering', () => {
     { component: 'base', object: WIDGETS },
     { component: 'apart', object: configMap('other/far') },
   ];
-  const arranged = arrange([...entries, ...others], new Map([['own', ['base']]]));
+  const arranged = toWaitables([...entries, ...others], new Map([['own', ['base']]]));
 
   test('goes by stage, and within one as given', () => {
     expect(namesOf(arranged.map((each) => each.object))).toEqual([
@@ -97,7 +97,7 @@ describe('a plan', () => {
     ),
     restores: [owned(updater('old', 'a')), MAP].map((each) => ({ component: 'rte', object: each })),
     present: [],
-    stakes: {},
+    gateFacts: {},
     inventories: [],
   };
   const rollback = planUndo(undo, { ...swap, updaters: [owned(updater('new', 'a'))] }, []);

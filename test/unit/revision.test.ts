@@ -1,11 +1,11 @@
 import { expect, test } from 'vitest';
-import { POOL_LABEL } from '../../src/stack/components/parts/pool.js';
 import { guardOmissions } from '../../src/install/pipeline/protection.js';
 import type { Provenance } from '../../src/install/pipeline/request.js';
 import { draftRevision, type RevisionInput } from '../../src/install/pipeline/revision.js';
 import { scopeOf } from '../../src/install/pipeline/scope.js';
 import type { Part } from '../../src/install/revisions/format.js';
 import { refOf } from '../../src/kube/objects.js';
+import { POOL_LABEL } from '../../src/stack/components/parts/pool.js';
 import { configMap, object } from '../e2e/objects.js';
 import { partOf, requestFor, revisionWith } from './cluster-states.js';
 import { changeSetOf, owned } from './updaters.js';
@@ -42,7 +42,7 @@ const given = (provenance: Partial<Provenance>) =>
   requestFor({}, { provenance: { fromFile: false, paths: [], ...provenance } });
 const AFTER_A_FILE = { current: revisionWith({ rte: VERBOSE }, true) };
 const SPARING_B = changeSetOf([], [poolMap('a'), poolMap('b')], {
-  spared: [{ component: 'rte', ref: refOf(poolMap('b')) }],
+  outOfScope: [{ component: 'rte', ref: refOf(poolMap('b')) }],
 });
 
 test.each<[string, ReturnType<typeof draft>, object]>([
@@ -115,7 +115,9 @@ test.each<[string, ReturnType<typeof draft>, object]>([
           prune: {
             targets: [],
             kept: [],
-            ending: [{ component: 'nfd', live: MAP, content: { members: [], kept: [refOf(MAP)] } }],
+            removedInventories: [
+              { component: 'nfd', live: MAP, content: { members: [], kept: [refOf(MAP)] } },
+            ],
           },
         }),
       },

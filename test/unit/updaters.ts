@@ -1,15 +1,15 @@
+import type { ChangeSet } from '../../src/engine/plan/change-set.js';
+import type { Change } from '../../src/engine/plan/change.js';
+import { gate } from '../../src/engine/plan/gate.js';
+import { markOwned, ownerOf } from '../../src/engine/state/ownership.js';
+import { toWaitables } from '../../src/engine/waitable.js';
+import type { StackChange } from '../../src/install/pipeline/stack-change.js';
+import { keyOf, type KubeObject, refOf } from '../../src/kube/objects.js';
+import type { Node, Workload } from '../../src/kube/types.js';
 import type { ConfigInput } from '../../src/stack/config/config.js';
 import { configFrom } from '../../src/stack/config/load.js';
 import { splitConfig } from '../../src/stack/config/spec.js';
-import type { Change } from '../../src/engine/plan/change.js';
-import type { ChangeSet } from '../../src/engine/plan/change-set.js';
-import { gate } from '../../src/engine/plan/gate.js';
-import { arrange } from '../../src/engine/plan/order.js';
-import { markOwned, ownerOf } from '../../src/engine/state/ownership.js';
-import { keyOf, type KubeObject, refOf } from '../../src/kube/objects.js';
-import type { Node, Workload } from '../../src/kube/types.js';
 import { EARLIER_INSTALLS } from '../../src/stack/predecessor.js';
-import type { StackChange } from '../../src/install/pipeline/stack-change.js';
 import { isUpdater } from '../../src/stack/updaters/recognise.js';
 import { object, podSpec, workload } from '../e2e/objects.js';
 
@@ -43,7 +43,7 @@ export function changeSetOf(
   live: KubeObject[] = [],
   more: Partial<ChangeSet> = {},
 ): ChangeSet {
-  const waitables = arrange(
+  const waitables = toWaitables(
     wanted.map((each) => ({ component: 'rte', object: each })),
     new Map(),
   );
@@ -52,22 +52,22 @@ export function changeSetOf(
     return { waitable, manifest: waitable.object, live: old, verb: old ? 'update' : 'create' };
   });
   const unwanted = live.filter((each) => ownerOf(each) && !wanted.map(keyOf).includes(keyOf(each)));
-  const stakes = { deleteData: true };
+  const gateFacts = { deleteData: true };
   return {
     changes,
     refused: [],
     prune: {
       ...gate(
         unwanted.map((each) => ({ component: 'rte', live: each })),
-        stakes,
+        gateFacts,
       ),
-      ending: [],
+      removedInventories: [],
     },
-    stakes,
+    gateFacts,
     inventories: [{ component: 'rte', content: { members: live.map(refOf) } }],
     implied: [],
     absent: [],
-    spared: [],
+    outOfScope: [],
     policy: { adopt: false, forceConflicts: false, recreate: false, earlier: EARLIER_INSTALLS },
     ...more,
   };

@@ -44,9 +44,9 @@ const podOf = (uid: string) =>
   pod('ns/pod', podSpec({}, { nodeName: 'a' }), { ownerReferences: [{ uid, controller: true }] }) as Pod;
 const [OWN, HELMS, FOREIGN] = [daemonSet('tasd'), daemonSet('helm'), configMap('ns/map', {}, by('someone'))];
 const node = (unschedulable: boolean) => object('v1', 'Node', 'a', { spec: { unschedulable } });
-const deletion = (live: KubeObject, stakes = {}) =>
-  gate([{ component: 'rte', live }], stakes).targets[0]?.warrantFor(live);
-const update = (live: KubeObject, stakes = {}) => toUpdate({ live, manifest: live }, stakes);
+const deletion = (live: KubeObject, gateFacts = {}) =>
+  gate([{ component: 'rte', live }], gateFacts).targets[0]?.warrantFor(live);
+const update = (live: KubeObject, gateFacts = {}) => toUpdate({ live, manifest: live }, gateFacts);
 const LABELS = { labels: { 'app.kubernetes.io/managed-by': 'tasd' } };
 
 test.each<[string, () => unknown, boolean]>([

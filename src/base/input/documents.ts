@@ -1,10 +1,10 @@
 import yaml from 'js-yaml';
-import { valueAt, type Fields } from '../data.js';
+import { type Fields, valueAt } from '../data.js';
 import { usageError } from '../errors.js';
 import { parseJson } from '../json.js';
 import { EXPANSION_LIMIT, expansionBudget } from './expansion.js';
 import { lineOf, type Path } from './lines.js';
-import { slipListener, type Slip } from './slips.js';
+import { type Slip, slipListener } from './slips.js';
 import { MIB, readSource, type Source } from './source.js';
 import { strayError, syntaxError } from './syntax-errors.js';
 import { KUBERNETES, PARSER_OPTIONS, SPELLED } from './yaml-schemas.js';

@@ -4,7 +4,7 @@ import * as z from 'zod/mini';
 import { isFields, isList } from '../data.js';
 import { usageError } from '../errors.js';
 import { check } from './check.js';
-import { partOf, readDocuments, type Document } from './documents.js';
+import { type Document, partOf, readDocuments } from './documents.js';
 import { DEFAULT_LIMIT } from './source.js';
 
 /** A chart may leave a label without a value, which kubectl takes for an empty one. */

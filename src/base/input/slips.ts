@@ -1,5 +1,5 @@
 import type yaml from 'js-yaml';
-import { isFields, type Fields } from '../data.js';
+import { type Fields, isFields } from '../data.js';
 
 /** Something that is valid to a lenient parser, and probably not what its author meant. */
 export interface Slip {

@@ -1,5 +1,5 @@
-import { createReadStream } from 'node:fs';
 import { getStreamAsBuffer, MaxBufferError } from 'get-stream';
+import { createReadStream } from 'node:fs';
 import { codeOf, messageOf, usageError } from '../errors.js';
 
 /** Decoded input, and what to call it in an error. */

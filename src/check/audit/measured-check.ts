@@ -7,9 +7,9 @@ import { nameSome } from '../../base/text.js';
 import { ONE } from '../../kube/quantity.js';
 import { type Requests } from '../../numa/demand.js';
 import { isMemory, needsGuaranteed, pinnableOf } from '../../numa/pinning.js';
-import { numbersIn } from '../probe/links.js';
 import { type PodRecord } from '../../stack/snapshot/pod-index.js';
-import { verdict, type MeasuredContainer, type Verdict } from './verdict.js';
+import { numbersIn } from '../probe/links.js';
+import { type MeasuredContainer, verdict, type Verdict } from './verdict.js';
 import { ZoneChecks } from './zone-checks.js';
 
 /** Each pod's running containers, or why it could not be measured. */

@@ -4,26 +4,26 @@ import { command } from '../../base/command.js';
 import { all, usageError } from '../../base/errors.js';
 import { known, valueOr } from '../../base/fact.js';
 import { type Problem } from '../../base/finding.js';
-import { type Spec } from '../../stack/config/spec.js';
-import { type Run } from '../../kube/recorder.js';
-import { type AuditBasis } from './auditor.js';
-import { type Routes } from './routing-check.js';
-import { type WholeSnapshot } from '../../stack/snapshot/file.js';
-import { readPodIndex, type PodRecord } from '../../stack/snapshot/pod-index.js';
-import { type Snapshot } from '../../stack/snapshot/snapshot.js';
-import { poolRecordsIn } from '../../stack/snapshot/stack.js';
-import { readWorkloads, type NamespaceRecord, type Workloads } from '../../stack/snapshot/workloads.js';
 import { ifAllowed } from '../../kube/client/errors.js';
 import { TOPOLOGY } from '../../kube/kinds.js';
 import { nodeChooser } from '../../kube/node-selection.js';
 import { isWindows, listNodes } from '../../kube/nodes.js';
 import { isTrue } from '../../kube/objects.js';
-import { readKubelets, unreadAs, type Kubelets } from '../../kubelet/sources.js';
+import { type Run } from '../../kube/recorder.js';
+import { type Kubelets, readKubelets, unreadAs } from '../../kubelet/sources.js';
 import { type TopologyObject } from '../../numa/zones.js';
+import { type Spec } from '../../stack/config/spec.js';
 import { listSchedulers, type Scheduler } from '../../stack/schedulers/recognise.js';
+import { type WholeSnapshot } from '../../stack/snapshot/file.js';
+import { type PodRecord, readPodIndex } from '../../stack/snapshot/pod-index.js';
+import { type Snapshot } from '../../stack/snapshot/snapshot.js';
+import { poolRecordsIn } from '../../stack/snapshot/stack.js';
+import { type NamespaceRecord, readWorkloads, type Workloads } from '../../stack/snapshot/workloads.js';
 import { nodePools, nodesInPools, readNodePools } from '../../stack/updaters/pools.js';
 import { slimTopology } from '../../stack/updaters/topologies.js';
 import { type TopologyChoice } from '../topology.js';
+import { type AuditBasis } from './auditor.js';
+import { type Routes } from './routing-check.js';
 
 export interface AuditChoice extends Pick<TopologyChoice, 'selector' | 'pools' | 'from'> {
   /** A file, a folder, or `-` for stdin, to audit in place of the cluster's workloads. */

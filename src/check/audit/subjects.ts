@@ -4,14 +4,14 @@ import { pick } from 'es-toolkit';
 import { DAEMON_SET, JOB, POD, REPLICA_SET } from '../../kube/kinds.js';
 import {
   hasEnded,
-  shapeMaker,
   type Owner,
   type PodRecord,
   type PodShape,
+  shapeMaker,
   type Wishes,
 } from '../../stack/snapshot/pod-index.js';
-import { type PodSource } from '../explain/pod-source.js';
 import { type WorkloadRecord } from '../../stack/snapshot/workloads.js';
+import { type PodSource } from '../explain/pod-source.js';
 
 export interface Subject extends Owner, Wishes {
   readonly namespace: string;

@@ -4,15 +4,15 @@ import { memoize } from 'es-toolkit';
 import { command } from '../../base/command.js';
 import { withoutPassingTaints } from '../../kube/taints.js';
 import { type Node } from '../../kube/types.js';
-import { admit, type Admission } from '../../numa/admission/admit.js';
+import { type Admission, admit } from '../../numa/admission/admit.js';
 import { emptied } from '../../numa/admission/empty-node.js';
 import { type NodeFacts } from '../../numa/admission/machine.js';
 import { type Refusal } from '../../numa/admission/refusal.js';
 import { type Demand } from '../../numa/demand.js';
 import { eligibility, isBare, nodeRequests, placementObstacles } from '../../numa/eligibility.js';
-import { nodeFactsOf } from '../explain/node-facts.js';
 import { type PodShape } from '../../stack/snapshot/pod-index.js';
-import { unknownSince, verdict, type AuditState, type Verdict } from './verdict.js';
+import { nodeFactsOf } from '../explain/node-facts.js';
+import { type AuditState, unknownSince, verdict, type Verdict } from './verdict.js';
 
 const VALIDATE = () => `Run "${command`tasd validate`}", which prints the fix for each kubelet.`;
 

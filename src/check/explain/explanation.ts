@@ -1,9 +1,6 @@
 import { compact, sumBy } from 'es-toolkit';
 import { isDeepStrictEqual } from 'node:util';
 import { type Fact, valueOr } from '../../base/fact.js';
-import { builtFrom } from '../../stack/components/parts/scheduler-releases.js';
-import { DEFAULT_CONFIG } from '../../stack/config/config.js';
-import type { Spec } from '../../stack/config/spec.js';
 import { condition } from '../../kube/objects.js';
 import { HOSTNAME, matchesSelector } from '../../kube/placement.js';
 import { isRefusedForAnyCause } from '../../kube/pods.js';
@@ -14,12 +11,15 @@ import { explainNode, type NodeExplanation } from '../../numa/explanation.js';
 import { asksExclusive, devicesOf } from '../../numa/pinning.js';
 import { dependsOnOtherPods, podNotes } from '../../numa/pod-notes.js';
 import type { Scoring } from '../../numa/score.js';
+import { builtFrom } from '../../stack/components/parts/scheduler-releases.js';
+import { DEFAULT_CONFIG } from '../../stack/config/config.js';
+import type { Spec } from '../../stack/config/spec.js';
 import { offlineFacts } from '../../stack/platform/facts.js';
 import type { Scheduler } from '../../stack/schedulers/recognise.js';
-import { zonedDevices } from './node-facts.js';
-import type { PodSource } from './pod-source.js';
 import type { RuntimeClass } from '../../stack/snapshot/shapes.js';
 import type { Snapshot } from '../../stack/snapshot/snapshot.js';
+import { zonedDevices } from './node-facts.js';
+import type { PodSource } from './pod-source.js';
 
 export interface Explanation {
   readonly subject: string;

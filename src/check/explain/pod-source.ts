@@ -2,18 +2,18 @@ import { compact } from 'es-toolkit';
 import { existsSync } from 'node:fs';
 import { valueAt } from '../../base/data.js';
 import { failure, usageError } from '../../base/errors.js';
-import { nearest, suggest } from '../../base/text.js';
-import { isWithin } from '../../stack/config/paths.js';
 import { check } from '../../base/input/check.js';
-import { documentOf, partOf, type Document } from '../../base/input/documents.js';
+import { type Document, documentOf, partOf } from '../../base/input/documents.js';
 import type { Path } from '../../base/input/lines.js';
 import { ofKind, readManifests } from '../../base/input/manifests.js';
+import { nearest, suggest } from '../../base/text.js';
 import type { Api } from '../../kube/client/api.js';
 import { RUNTIME_CLASS } from '../../kube/kinds.js';
 import { describe, type KubeObject, type Ref } from '../../kube/objects.js';
 import type { Pod, PodSpec } from '../../kube/types.js';
-import { wishesOf, type Wishes } from '../../stack/snapshot/pod-index.js';
-import { podSpecShape, runtimeClassesIn, type RuntimeClass } from '../../stack/snapshot/shapes.js';
+import { isWithin } from '../../stack/config/paths.js';
+import { type Wishes, wishesOf } from '../../stack/snapshot/pod-index.js';
+import { podSpecShape, type RuntimeClass, runtimeClassesIn } from '../../stack/snapshot/shapes.js';
 
 export interface PodSource {
   /** Such as "Deployment db". */

@@ -2,14 +2,14 @@ import { randomBytes } from 'node:crypto';
 import { command } from '../../base/command.js';
 import { all } from '../../base/errors.js';
 import { backoff, deadline, sleep } from '../../base/time.js';
-import { type WritingRun } from '../../kube/recorder.js';
 import { toCreate, toDeleteStray } from '../../engine/state/warrants.js';
 import { awaitGone } from '../../engine/wait/gone.js';
 import { hasCode, when } from '../../kube/client/errors.js';
 import type { Writer } from '../../kube/client/writer.js';
-import { refOf, type KubeObject } from '../../kube/objects.js';
+import { type KubeObject, refOf } from '../../kube/objects.js';
+import { type WritingRun } from '../../kube/recorder.js';
 import { type Pod } from '../../kube/types.js';
-import { findProbes } from './pod.js';
+import { findProbes } from '../../stack/probes.js';
 
 // How the short-lived pods of `verify` and `audit --measure` come and go.
 

@@ -1,29 +1,13 @@
 import { noop, pick, uniq } from 'es-toolkit';
-import { all } from '../../base/errors.js';
-import { ownImage } from '../../stack/components/own-image.js';
-import type { Image } from '../../stack/components/parts/images.js';
-import { imageOf } from '../../stack/components/parts/images.js';
-import { type Spec } from '../../stack/config/spec.js';
-import { recommendedLabels } from '../../engine/state/ownership.js';
-import { type Api, FIELD_MANAGER } from '../../kube/client/api.js';
-import { when } from '../../kube/client/errors.js';
-import { POD, PRIORITY_CLASS } from '../../kube/kinds.js';
-import { controllerOf, type KubeObject, managersOf } from '../../kube/objects.js';
-import { formatSelector } from '../../kube/placement.js';
+import { PRIORITY_CLASS } from '../../kube/kinds.js';
+import { type KubeObject } from '../../kube/objects.js';
 import type { Node, Pod } from '../../kube/types.js';
 import { type Workload } from '../../kube/types.js';
+import { ownImage } from '../../stack/components/own-image.js';
+import { imageOf } from '../../stack/components/parts/images.js';
+import { type Spec } from '../../stack/config/spec.js';
 import { NEWEST_MINOR } from '../../stack/platform/detect.js';
-
-export const PROBE_COMPONENT = 'probe';
-export const PROBE_LABELS = recommendedLabels('tasd-probe', PROBE_COMPONENT);
-
-/** Kubernetes' own tests use it, so it is published for every architecture. */
-export const PROBE_IMAGE: Image = {
-  repository: 'registry.k8s.io/e2e-test-images/busybox',
-  variable: '',
-  architectures: [],
-  release: () => ({ tag: '1.36.1-1' }),
-};
+import { PROBE_IMAGE, PROBE_LABELS } from '../../stack/probes.js';
 
 /** What all probes of a run share. */
 export interface ProbeSettings {
@@ -125,16 +109,4 @@ export function probePod(settings: ProbeSettings, node: Node, cpus: number, seco
       containers: [container('hold', `trap exit TERM; sleep ${seconds} & wait`)],
     },
   };
-}
-
-/** The pods and priority classes of any `verify`, as a killed one leaves them. */
-export async function findProbes(api: Api, namespace?: string): Promise<KubeObject[]> {
-  const query = { labels: formatSelector({ matchLabels: PROBE_LABELS }), metadataOnly: true };
-  // Whoever may not list pods everywhere can have made them only in their own namespace.
-  const pods = api
-    .list(POD, query)
-    .catch(when([403], undefined))
-    .then((everywhere) => everywhere ?? (namespace ? api.list(POD, { ...query, namespace }) : []));
-  const found = await all([pods, api.list(PRIORITY_CLASS, query).catch(when([403], []))]);
-  return found.flat().filter((live) => managersOf(live).includes(FIELD_MANAGER) && !controllerOf(live));
 }

@@ -1,13 +1,13 @@
 import { command } from '../../base/command.js';
 import { Failure, findingsOf } from '../../base/errors.js';
 import { sentence } from '../../base/text.js';
-import type { Run, WritingRun } from '../../kube/recorder.js';
 import { diagnosePod } from '../../engine/wait/diagnosis.js';
 import { followExisting, waitFor } from '../../engine/wait/wait.js';
 import { hasCode, isForbidden } from '../../kube/client/errors.js';
 import { TOPOLOGY } from '../../kube/kinds.js';
 import { condition, refOf } from '../../kube/objects.js';
 import { ONE } from '../../kube/quantity.js';
+import type { Run, WritingRun } from '../../kube/recorder.js';
 import type { Node, Pod } from '../../kube/types.js';
 import type { KubeletConfig } from '../../kubelet/config.js';
 import { demandsWholeCores } from '../../kubelet/obstacles.js';

@@ -1,6 +1,6 @@
 import { command } from '../../base/command.js';
 import { groupBy } from '../../base/data.js';
-import { fault, warning, type Finding } from '../../base/finding.js';
+import { fault, type Finding, warning } from '../../base/finding.js';
 import { count, nameSome } from '../../base/text.js';
 import { ownImage } from '../../stack/components/own-image.js';
 import { builtFrom } from '../../stack/components/parts/scheduler-releases.js';

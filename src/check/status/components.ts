@@ -1,18 +1,15 @@
 import { command } from '../../base/command.js';
 import { groupBy } from '../../base/data.js';
 import { findingsOf } from '../../base/errors.js';
-import { errorsIn, fault, warning, type Finding } from '../../base/finding.js';
+import { errorsIn, fault, type Finding, warning } from '../../base/finding.js';
 import { byName, nameNodes, sentence } from '../../base/text.js';
-import { ownImage } from '../../stack/components/own-image.js';
-import { versionOf } from '../../stack/components/parts/images.js';
-import { COMPONENTS } from '../../stack/components/registry.js';
 import type { Inventory } from '../../engine/state/inventory.js';
 import {
   claimantOf,
   describeOwner,
+  type Manager,
   ownerOf,
   whoManages,
-  type Manager,
 } from '../../engine/state/ownership.js';
 import { diagnosePod, summarise, type Trouble } from '../../engine/wait/diagnosis.js';
 import { desiredPods, readiness } from '../../engine/wait/readiness.js';
@@ -20,14 +17,22 @@ import { DAEMON_SET, is, isWorkload, TOPOLOGY } from '../../kube/kinds.js';
 import { describe, isTerminating, isTrue, keyOf, type KubeObject } from '../../kube/objects.js';
 import { nodeOf } from '../../kube/pods.js';
 import type { Crd } from '../../kube/types.js';
+import { ownImage } from '../../stack/components/own-image.js';
+import { versionOf } from '../../stack/components/parts/images.js';
+import { COMPONENTS } from '../../stack/components/registry.js';
 import { managerOf, renderedAs } from '../../stack/rendered.js';
 import { isScheduler } from '../../stack/schedulers/cache.js';
+import {
+  type Installed,
+  type InstalledObject,
+  type StackSnapshot,
+  toolOf,
+} from '../../stack/snapshot/stack.js';
 import { incompatibility, TOPOLOGY_CRD } from '../../stack/topology-crd.js';
 import { poolOfMember } from '../../stack/updaters/pool-members.js';
 import { isPoolRecord, unusableRecord } from '../../stack/updaters/pool-record.js';
 import { isUpdater } from '../../stack/updaters/recognise.js';
 import { containerHintsOf } from '../../stack/updaters/rollout.js';
-import { toolOf, type Installed, type Member, type StackSnapshot } from '../../stack/snapshot/stack.js';
 
 export interface ComponentStatus {
   readonly name: string;
@@ -120,7 +125,7 @@ function redeployHint(installed: Installed): string {
 }
 
 function memberFindings(
-  { ref, live }: Member,
+  { ref, live }: InstalledObject,
   { inventory: { content }, manager }: Installed,
   snapshot: StackSnapshot,
   redeploy: string,
@@ -140,7 +145,7 @@ function memberFindings(
 
 function statusOf(
   component: string,
-  members: readonly Member[],
+  members: readonly InstalledObject[],
   findings: readonly Finding[],
 ): ComponentStatus {
   const appName = COMPONENTS.find(({ name }) => name === component)?.appName;
@@ -163,7 +168,7 @@ export function componentHealth(installed: Installed, snapshot: StackSnapshot): 
   const { inventory, members, manager: managedBy = 'tasd' } = installed;
   const { component, content } = inventory;
   const redeploy = redeployHint(installed);
-  const check = (own: readonly Member[]) =>
+  const check = (own: readonly InstalledObject[]) =>
     content.removing ? [] : own.flatMap((member) => memberFindings(member, installed, snapshot, redeploy));
   const byPool = groupBy(members, (member) => poolOfMember({ ...member, component }) ?? '');
   const shared = byPool.get('') ?? [];

@@ -2,16 +2,16 @@ import { uniq } from 'es-toolkit';
 import { command } from '../../base/command.js';
 import { fault, type Finding, warning } from '../../base/finding.js';
 import { byName } from '../../base/text.js';
-import { poolOf } from '../../stack/components/parts/pool.js';
 import { ownerOf } from '../../engine/state/ownership.js';
 import { isWorker } from '../../kube/nodes.js';
 import { selects } from '../../kube/placement.js';
 import type { Node, Pod, Workload } from '../../kube/types.js';
 import { aligns, type KubeletConfig } from '../../kubelet/config.js';
-import { adviseArchitectures, initHint, tolerationHint } from '../../stack/updaters/unchecked-nodes.js';
+import { poolOf } from '../../stack/components/parts/pool.js';
 import { renderedAs } from '../../stack/rendered.js';
 import { mayUse } from '../../stack/schedulers/settings.js';
 import type { StackSnapshot } from '../../stack/snapshot/stack.js';
+import { adviseArchitectures, initHint, tolerationHint } from '../../stack/updaters/unchecked-nodes.js';
 
 // Whether each node has the one updater that it should have, and whether the scheduler keeps to those nodes.
 

@@ -1,16 +1,21 @@
 import { uniqBy } from 'es-toolkit';
-import { UPDATERS } from '../../stack/components/registry.js';
 import { namesOf } from '../../kube/nodes.js';
 import type { Node } from '../../kube/types.js';
+import { UPDATERS } from '../../stack/components/registry.js';
+import type { Snapshot } from '../../stack/snapshot/snapshot.js';
+import {
+  type Installed,
+  type InstalledObject,
+  poolRecordsIn,
+  type StackSnapshot,
+} from '../../stack/snapshot/stack.js';
 import { poolOfMember } from '../../stack/updaters/pool-members.js';
 import { asNodePools, nodesInPools } from '../../stack/updaters/pools.js';
-import type { Snapshot } from '../../stack/snapshot/snapshot.js';
-import { type Installed, type Member, poolRecordsIn, type StackSnapshot } from '../../stack/snapshot/stack.js';
 
 /** The installed components without the objects of other pools. An updater that has none of these is left out. */
 function withinPools(installed: readonly Installed[], pools: readonly string[]): readonly Installed[] {
   return installed.flatMap(({ inventory, manager, members }) => {
-    const poolIn = (member: Member) => poolOfMember({ ...member, component: inventory.component });
+    const poolIn = (member: InstalledObject) => poolOfMember({ ...member, component: inventory.component });
     const own = members.filter((member) => pools.includes(poolIn(member) ?? ''));
     if (own.length === 0 && UPDATERS.some(({ name }) => name === inventory.component)) return [];
     return {

@@ -9,7 +9,7 @@ import { nodeOf } from '../../kube/pods.js';
 import { isJoiningOrLeaving } from '../../kube/taints.js';
 import { aligns } from '../../kubelet/config.js';
 import { disagreements, missingDevices, RESTART } from '../../kubelet/published.js';
-import { hasRecord } from '../../prepare/maintain/record.js';
+import type { TargetPolicy } from '../../kubelet/target.js';
 import {
   ALIGNING_POLICY,
   fatalNumbering,
@@ -17,11 +17,11 @@ import {
   type Topology,
   type TopologyObject,
 } from '../../numa/zones.js';
-import type { TargetPolicy } from '../../stack/settings/shared.js';
-import { leaveAloneHint } from '../../stack/updaters/unchecked-nodes.js';
+import { isInMaintenance } from '../../stack/maintenance.js';
+import { poolRecordsIn, type StackSnapshot } from '../../stack/snapshot/stack.js';
 import { poolOfMember } from '../../stack/updaters/pool-members.js';
 import { asNodePools, isSelected, targetOn } from '../../stack/updaters/pools.js';
-import { poolRecordsIn, type StackSnapshot } from '../../stack/snapshot/stack.js';
+import { leaveAloneHint } from '../../stack/updaters/unchecked-nodes.js';
 import { coverageFindings, leftAloneFindings, type NodeCoverage } from './coverage.js';
 
 interface NodeState extends NodeCoverage {
@@ -153,7 +153,7 @@ export function nodeFindings(snapshot: StackSnapshot): Finding[] {
   });
   return [
     ...ofNodes,
-    ...namesOf(nodes.filter(hasRecord)).map(unfinishedMaintenance),
+    ...namesOf(nodes.filter(isInMaintenance)).map(unfinishedMaintenance),
     ...[...topologies].flatMap(([name, topology]) =>
       names.has(name) || isOwnedByNode(topology) ? [] : outlivedNode(name),
     ),

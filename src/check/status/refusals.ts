@@ -1,6 +1,6 @@
 import { command } from '../../base/command.js';
 import { groupBy } from '../../base/data.js';
-import { warning, type Finding } from '../../base/finding.js';
+import { type Finding, warning } from '../../base/finding.js';
 import { count, nameSome, sentence } from '../../base/text.js';
 import { DAEMON_SET } from '../../kube/kinds.js';
 import { condition, controllerOf } from '../../kube/objects.js';

@@ -1,9 +1,9 @@
 import { groupBy } from '../../base/data.js';
 import type { Fingerprint } from '../../numa/fingerprint.js';
 import type { TopologyObject } from '../../numa/zones.js';
-import { isExclusive, type BoundPod } from './bound-pod.js';
 import { fingerprintIn, saysExclusiveOnly } from '../../stack/schedulers/cache.js';
 import type { CacheSettings } from '../../stack/schedulers/settings.js';
+import { type BoundPod, isExclusive } from './bound-pod.js';
 
 // A caching scheduler reloads a node only while its own fingerprint of the node's pods equals the updater's.
 // The scheduler's side follows from the API. The updater's side is found by trying sets of pods against its fingerprint.

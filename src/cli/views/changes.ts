@@ -62,7 +62,7 @@ export function printDiffs(out: Sink, objects: readonly ObjectResult[]): void {
   }
 }
 
-export function printRollback(err: Sink, { ok, objects, errors }: UndoReport): void {
+export function printUndo(err: Sink, { ok, objects, errors }: UndoReport): void {
   err.labelled(
     ok ? 'Rolled back:' : 'The rollback failed too:',
     `${tally(objects)}.`,

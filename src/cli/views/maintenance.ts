@@ -1,7 +1,7 @@
 import { groupBy } from '../../base/data.js';
 import { nameSome } from '../../base/text.js';
-import type { NodeResult } from '../../prepare/maintain/queue.js';
 import type { MaintainReport } from '../../prepare/maintain.js';
+import type { NodeResult } from '../../prepare/maintain/queue.js';
 import type { Sink } from './terminal.js';
 import { printFix } from './validation.js';
 

@@ -2,11 +2,11 @@ import { failure } from '../../base/errors.js';
 import { retryOnConflict } from '../../kube/client/errors.js';
 import { CRD, is } from '../../kube/kinds.js';
 import { describe, isTerminating, type KubeObject } from '../../kube/objects.js';
-import { compare, writes, type Change } from '../plan/change.js';
+import type { WritingRun } from '../../kube/recorder.js';
+import { type Change, compare, writes } from '../plan/change.js';
 import { toRecreate, toUpdate } from '../plan/gate.js';
 import type { Step } from '../plan/plan.js';
 import { applyOver } from '../plan/update.js';
-import type { WritingRun } from '../../kube/recorder.js';
 import { readWanted } from '../state/inventory.js';
 import { transferredFields } from '../state/managed-fields.js';
 import { claimantOf, withoutClaims } from '../state/ownership.js';
@@ -17,16 +17,16 @@ import type { Journal } from './journal.js';
 
 type ApplyStep = Extract<Step, { type: 'apply' }>;
 
-async function write(run: WritingRun, change: Change, { policy, stakes }: ApplyStep): Promise<KubeObject> {
+async function write(run: WritingRun, change: Change, { policy, gateFacts }: ApplyStep): Promise<KubeObject> {
   const { api } = run;
   const { verb, manifest, live, force } = change;
   if (!live || isTerminating(live)) return api.apply(toCreate(manifest), manifest, { force });
   if (verb === 'recreate') {
-    const old = await deleteOne(run, live, (now) => toRecreate(now, stakes));
+    const old = await deleteOne(run, live, (now) => toRecreate(now, gateFacts));
     if (old.lingers) await awaitGone(run, old.live);
     return api.apply(toCreate(manifest), manifest, { force });
   }
-  let warrant = toUpdate({ ...change, live }, stakes);
+  let warrant = toUpdate({ ...change, live }, gateFacts);
   const managedFields = verb === 'adopt' ? transferredFields(live, policy.earlier.managers) : undefined;
   if (verb === 'adopt' && (managedFields ?? claimantOf(live)))
     warrant = warrant.after(

@@ -2,10 +2,10 @@ import { all } from '../../base/errors.js';
 import { count } from '../../base/text.js';
 import { retryOnConflict, when } from '../../kube/client/errors.js';
 import { isCustomResource, runsPods } from '../../kube/kinds.js';
-import { isTerminating, refOf, type KubeObject } from '../../kube/objects.js';
+import { isTerminating, type KubeObject, refOf } from '../../kube/objects.js';
+import type { WritingRun } from '../../kube/recorder.js';
 import type { Deletion } from '../plan/gate.js';
 import type { Step } from '../plan/plan.js';
-import type { WritingRun } from '../../kube/recorder.js';
 import { readMember } from '../state/inventory.js';
 import { claimantOf, describeOwner, ownerOf } from '../state/ownership.js';
 

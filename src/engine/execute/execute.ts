@@ -7,22 +7,22 @@ import {
   groupOf,
   isTerminating,
   keyOf,
-  refOf,
   type KubeObject,
   type Ref,
+  refOf,
 } from '../../kube/objects.js';
+import type { WritingRun } from '../../kube/recorder.js';
 import type { Workload } from '../../kube/types.js';
 import { actionOf } from '../plan/change.js';
 import type { Target } from '../plan/gate.js';
 import { contains, tierOf } from '../plan/order.js';
-import { PHASES, stepId, type Plan, type PlanPhase, type Step } from '../plan/plan.js';
+import { PHASES, type Plan, type PlanPhase, type Step, stepId } from '../plan/plan.js';
 import { leavingIn } from '../plan/preview.js';
-import type { WritingRun } from '../../kube/recorder.js';
-import { writeInventory, type Inventory } from '../state/inventory.js';
+import { type Inventory, writeInventory } from '../state/inventory.js';
 import { ownerOf } from '../state/ownership.js';
 import type { Repair } from '../wait/repair.js';
 import { applyChange } from './apply.js';
-import { deleteOne, sweep, type Outcome } from './delete.js';
+import { deleteOne, type Outcome, sweep } from './delete.js';
 import { Journal } from './journal.js';
 import { orphanOne } from './orphan.js';
 import { restore } from './restore.js';
@@ -124,7 +124,9 @@ class Execution {
         break;
       }
       case 'restore': {
-        const { changed, live } = await this.onceDefined(run, step, () => restore(run, object, step.stakes));
+        const { changed, live } = await this.onceDefined(run, step, () =>
+          restore(run, object, step.gateFacts),
+        );
         this.written.set(key, live);
         if (changed) run.recorder.record(component, object, 'configured', { reason: 'restored' });
         else run.recorder.record(component, object, 'unchanged');

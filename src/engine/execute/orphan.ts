@@ -1,5 +1,5 @@
 import { retryOnConflict, when } from '../../kube/client/errors.js';
-import { refOf, type KubeObject } from '../../kube/objects.js';
+import { type KubeObject, refOf } from '../../kube/objects.js';
 import type { WritingRun } from '../../kube/recorder.js';
 import { readMember } from '../state/inventory.js';
 import { orphaning } from '../state/managed-fields.js';

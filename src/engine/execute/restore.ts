@@ -4,15 +4,15 @@ import { retryOnConflict } from '../../kube/client/errors.js';
 import {
   describe,
   isTerminating,
+  type KubeObject,
   managersOf,
   refOf,
   withoutServerFields,
-  type KubeObject,
 } from '../../kube/objects.js';
-import { toRecreate, toUpdate } from '../plan/gate.js';
-import type { Stakes } from '../plan/losses.js';
-import { applyOver, withStoredVersions } from '../plan/update.js';
 import type { WritingRun } from '../../kube/recorder.js';
+import { toRecreate, toUpdate } from '../plan/gate.js';
+import type { GateFacts } from '../plan/losses.js';
+import { applyOver, withStoredVersions } from '../plan/update.js';
 import { readMember } from '../state/inventory.js';
 import { restoringManifest, returnedFields } from '../state/managed-fields.js';
 import { describeOwner, ownerOf } from '../state/ownership.js';
@@ -45,7 +45,7 @@ function returnFields({ api }: WritingRun, before: KubeObject, restored: KubeObj
 export function restore(
   run: WritingRun,
   before: KubeObject,
-  stakes: Stakes,
+  gateFacts: GateFacts,
 ): Promise<{ changed: boolean; live: KubeObject }> {
   return retryOnConflict(async (attempt) => {
     const now = await readMember(run.api, refOf(before));
@@ -62,13 +62,18 @@ export function restore(
       }
       if (original) {
         const manifest = withStoredVersions(restoringManifest(before, now), now);
-        const restored = await applyOver(run.api, toUpdate({ live: now, manifest }, stakes), manifest, true);
+        const restored = await applyOver(
+          run.api,
+          toUpdate({ live: now, manifest }, gateFacts),
+          manifest,
+          true,
+        );
         await returnFields(run, before, restored);
         return { changed: true, live: restored };
       }
     }
     // An object that was recreated differs in an immutable field, so it is recreated once more.
-    if (now) await awaitGone(run, (await deleteOne(run, now, (live) => toRecreate(live, stakes))).live);
+    if (now) await awaitGone(run, (await deleteOne(run, now, (live) => toRecreate(live, gateFacts))).live);
     return { changed: true, live: await recreate(run, before) };
   });
 }

@@ -16,8 +16,8 @@ import {
   runsPods,
 } from '../../kube/kinds.js';
 import { describe, isTerminating, keyOf, type KubeObject } from '../../kube/objects.js';
-import type { Workload } from '../../kube/types.js';
 import type { Run } from '../../kube/recorder.js';
+import type { Workload } from '../../kube/types.js';
 import { sharesTemplate } from '../state/managed-fields.js';
 import { templateHashOf } from '../state/template-hash.js';
 import { type PodTrial, tryPod, tryWorkload } from '../wait/pod-trial.js';
@@ -26,7 +26,7 @@ import { type Change, writes } from './change.js';
 import type { Target } from './gate.js';
 import { type Step, stepId } from './plan.js';
 import { podCount, withQuotas } from './quota.js';
-import { hasOldPods } from './rights.js';
+import { hasOldPods } from './rights-in-use.js';
 
 // No running pod is taken down before the server has shown, by a dry run, that it admits the pod which replaces it.
 
@@ -175,21 +175,24 @@ async function tryReplacement(
   return withQuotas(api, mayDiffer ? await tryPod(api, result) : trial, own, others);
 }
 
-export type Admission = Replacement & { readonly trial: PodTrial };
+export type PodAdmission = Replacement & { readonly trial: PodTrial };
 
-export function readAdmissions(api: Api, replacements: readonly Replacement[]): Promise<Admission[]> {
+export function readAdmissions(api: Api, replacements: readonly Replacement[]): Promise<PodAdmission[]> {
   return all(
     replacements.map(async (each) => ({ ...each, trial: await tryReplacement(api, each, replacements) })),
   );
 }
 
 /** The object among these that may change the server's answer once the run has written or pruned it. */
-function causeAmong(objects: readonly KubeObject[], { workload, trial }: Admission): KubeObject | undefined {
+function causeAmong(
+  objects: readonly KubeObject[],
+  { workload, trial }: PodAdmission,
+): KubeObject | undefined {
   return objects.find((each) => trial.verdict !== 'admitted' && decides(each, workload, trial.text));
 }
 
 /** The object that the run must write before the server's answer counts. */
-function awaitedBy(admission: Admission): KubeObject | undefined {
+function awaitedBy(admission: PodAdmission): KubeObject | undefined {
   const { written, trial } = admission;
   return trial.verdict === 'admitted'
     ? written.find(({ kind }) => RESTRICTS.test(kind))
@@ -197,12 +200,12 @@ function awaitedBy(admission: Admission): KubeObject | undefined {
 }
 
 /** Whether a pod can be tried only after the run's first writes. The plan then tries it, before any pod goes. */
-export function isTriedLater(admission: Admission): boolean {
+export function isTriedLater(admission: PodAdmission): boolean {
   return awaitedBy(admission) !== undefined;
 }
 
 /** An error if the server refuses a pod, and a warning if that could not be checked. */
-export function judgeAdmission(admission: Admission): Finding | undefined {
+export function judgeAdmission(admission: PodAdmission): Finding | undefined {
   const { workload, pruned, trial } = admission;
   const unchecked = (why: string, hint = '') =>
     warning(

@@ -2,11 +2,11 @@ import type { Inventory } from '../state/inventory.js';
 import type { Policy } from './change.js';
 import type { Comparison, Member } from './comparison.js';
 import type { Gated, Target } from './gate.js';
-import type { Stakes } from './losses.js';
+import type { GateFacts } from './losses.js';
 
 export interface Removal extends Gated {
   /** The components that go altogether. */
-  readonly ending: readonly Inventory[];
+  readonly removedInventories: readonly Inventory[];
 }
 
 /** What a run will write and delete. */
@@ -16,11 +16,11 @@ export interface ChangeSet extends Pick<Comparison, 'changes' | 'refused' | 'inv
   readonly implied: readonly string[];
   readonly prune: Removal;
   /** What `remove --orphan` gives up in place of deleting it. */
-  readonly givenUp?: readonly Target[];
+  readonly toOrphan?: readonly Target[];
   /** What the gate went by. */
-  readonly stakes: Stakes;
+  readonly gateFacts: GateFacts;
   /** Unwanted members that someone has deleted already. They leave their inventories. */
   readonly absent: readonly Member[];
   /** Unwanted, but outside the run's scope. They stay in their inventories, even if they are missing. */
-  readonly spared: readonly Member[];
+  readonly outOfScope: readonly Member[];
 }

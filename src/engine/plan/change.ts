@@ -8,9 +8,10 @@ import { describe, isTerminating, type KubeObject, withoutServerFields } from '.
 import type { Action, Run } from '../../kube/recorder.js';
 import { appliedPart, partOfOthers } from '../state/managed-fields.js';
 import { claimantOf, describeOwner, isAdoptable, markOwned, ownerOf } from '../state/ownership.js';
+import { type Waitable } from '../waitable.js';
 import { asApplied } from './as-applied.js';
 import { immutableFields, leavesHeadless } from './immutable.js';
-import { tierOf, type Waitable } from './order.js';
+import { tierOf } from './order.js';
 import { withoutFilledPlaceholders } from './placeholders.js';
 import { yieldReplicas } from './replicas.js';
 import { previewApply, withStoredVersions } from './update.js';

@@ -5,14 +5,15 @@ import { ApiError, hasCode, isForbidden, isRefusedByCrd, when } from '../../kube
 import { CRD, DAEMON_SET, is, NAMESPACE, SYSTEM_NAMESPACE } from '../../kube/kinds.js';
 import { describe, isTerminating, keyOf, type KubeObject, type Ref } from '../../kube/objects.js';
 import type { Run } from '../../kube/recorder.js';
-import { listedIn, readInventory, readMember, readWanted, type Inventory } from '../state/inventory.js';
+import { type Inventory, listedIn, readInventory, readMember, readWanted } from '../state/inventory.js';
 import { isAdoptable, ownerOf } from '../state/ownership.js';
 import { listSigns, recoverInventory } from '../state/recovery.js';
+import { type Waitable } from '../waitable.js';
 import { tryPodAhead } from './admission.js';
-import { compare, writes, type Change, type Policy } from './change.js';
+import { type Change, compare, type Policy, writes } from './change.js';
 import { unlessFinished } from './finished-jobs.js';
 import type { Target } from './gate.js';
-import { byTier, tierOf, type Waitable } from './order.js';
+import { byTier, tierOf } from './order.js';
 import { referenceFinder } from './references.js';
 
 export interface Intent {

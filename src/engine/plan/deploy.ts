@@ -6,16 +6,16 @@ import { jobsToRemember } from './finished-jobs.js';
 import type { Target } from './gate.js';
 import { movedWorkloads } from './moves.js';
 import { type KeepRule, type PlanPhase, type Step, stepId } from './plan.js';
-import { rightsInUse } from './rights.js';
+import { rightsInUse } from './rights-in-use.js';
 import { applySteps, deleteSteps, keepSteps, recordStep, refsOwnedBy } from './steps.js';
 
 /** Those of the references that are outside the run. An implied component keeps all that the run does not delete. */
 function sparedOf(
-  { implied, spared, prune, absent }: ChangeSet,
+  { implied, outOfScope, prune, absent }: ChangeSet,
   component: string,
   refs: readonly Ref[] = [],
 ): readonly Ref[] {
-  const outside = spared.filter((each) => each.component === component).map(({ ref }) => ref);
+  const outside = outOfScope.filter((each) => each.component === component).map(({ ref }) => ref);
   const gone = [...prune.targets.map(({ live }) => refOf(live)), ...absent.map(({ ref }) => ref)];
   return implied.includes(component) ? differenceBy(refs, gone, keyOf) : intersectionBy(refs, outside, keyOf);
 }
@@ -62,7 +62,7 @@ export function deploySteps(
   readyStep: (target: Target) => Step,
   waits: boolean,
 ): Step[] {
-  const { changes, inventories, prune, policy, stakes } = changeSet;
+  const { changes, inventories, prune, policy, gateFacts } = changeSet;
   const inUse = rightsInUse(changeSet);
   const ready = (
     waits
@@ -82,11 +82,11 @@ export function deploySteps(
       object,
       change,
       policy,
-      stakes,
+      gateFacts,
     };
   });
   const results = inventories.map((inventory) => {
-    const more = { leaving: prune.targets, ends: prune.ending.includes(inventory) };
+    const more = { leaving: prune.targets, ends: prune.removedInventories.includes(inventory) };
     const content = {
       members: wantedBy(changeSet, inventory),
       kept: keptBy(changeSet, inventory),
@@ -113,18 +113,21 @@ export function deploySteps(
  * An inventory stays for as long as a rerun has work left in it.
  */
 export function removalSteps(changeSet: ChangeSet, keep: KeepRule, wait: boolean): Step[] {
-  const { targets, kept, ending } = changeSet.prune;
+  const { targets, kept, removedInventories } = changeSet.prune;
   const marksOf = (each: Inventory) =>
-    ending.includes(each) ? { removing: true } : { canary: each.content.canary };
+    removedInventories.includes(each) ? { removing: true } : { canary: each.content.canary };
   const results = changeSet.inventories.map((each) => {
     const content = { members: wantedBy(changeSet, each), kept: keptBy(changeSet, each), ...marksOf(each) };
-    return recordStep('record result', each, content, { leaving: targets, ends: ending.includes(each) });
+    return recordStep('record result', each, content, {
+      leaving: targets,
+      ends: removedInventories.includes(each),
+    });
   });
   // Were the run cut off, nothing else might show that there is more to find.
   const found = changeSet.inventories
     .filter(({ lost }) => lost)
     .map((each) => recordStep('record intent', each, { ...each.content, ...marksOf(each) }));
-  const orphaning = (changeSet.givenUp ?? []).map(({ component, live: object }): Step => ({
+  const orphaning = (changeSet.toOrphan ?? []).map(({ component, live: object }): Step => ({
     type: 'orphan',
     id: stepId('orphan', object),
     phase: 'apply',

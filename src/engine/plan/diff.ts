@@ -1,7 +1,7 @@
-import { setImmediate } from 'node:timers/promises';
-import { isDeepStrictEqual } from 'node:util';
 import { formatPatch, structuredPatch, type StructuredPatchHunk } from 'diff';
 import { pick } from 'es-toolkit';
+import { setImmediate } from 'node:timers/promises';
+import { isDeepStrictEqual } from 'node:util';
 import pLimit from 'p-limit';
 import { type Fields, isFields } from '../../base/data.js';
 import { toYaml } from '../../base/yaml.js';

@@ -5,7 +5,7 @@ import { type Finding, warning } from '../../base/finding.js';
 import { expires, is, JOB } from '../../kube/kinds.js';
 import { describe, isTrue, keyOf, type KubeObject } from '../../kube/objects.js';
 import type { Content, Inventory } from '../state/inventory.js';
-import { writes, type Change } from './change.js';
+import { type Change, writes } from './change.js';
 
 const UNCONFIRMED = 'it was started without --wait, and was deleted before tasd saw how it ended';
 

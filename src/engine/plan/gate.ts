@@ -7,7 +7,7 @@ import { isAdoptable, ownerOf } from '../state/ownership.js';
 import { isStray, requireGrounds } from '../state/warrants.js';
 import type { Change } from './change.js';
 import { lossesOf, reasonsToKeep } from './kept.js';
-import { endsObject, lossByUpdate, lossOf, type Stakes, type Update } from './losses.js';
+import { endsObject, type GateFacts, lossByUpdate, lossOf, type Update } from './losses.js';
 import { keysTaken, supportTaken, volumesTaken } from './taken.js';
 
 // Whatever a run wants to delete or overwrite passes this gate, which asks whose it is and what would be lost.
@@ -37,19 +37,19 @@ export interface Gated {
   readonly kept: readonly Kept[];
 }
 
-function isOwnOrAdopted(live: KubeObject, { adopt = false, takeOwnership }: Stakes): boolean {
+function isOwnOrAdopted(live: KubeObject, { adopt = false, takeOwnership }: GateFacts): boolean {
   return ownerOf(live) !== undefined || (adopt && isAdoptable(live, takeOwnership));
 }
 
 /** Parts the targets into those that may go and those that are kept. */
-export function gate(candidates: readonly Target[], stakes: Stakes = {}): Gated {
+export function gate(candidates: readonly Target[], gateFacts: GateFacts = {}): Gated {
   const reasons = reasonsToKeep(
     candidates.map(({ live }) => live),
-    stakes,
+    gateFacts,
   );
   const warrantFor = (live: KubeObject) => {
-    requireGrounds(isOwnOrAdopted(live, stakes) || isStray(live), live);
-    return lossOf(live, stakes) ?? new Warrant('delete', live);
+    requireGrounds(isOwnOrAdopted(live, gateFacts) || isStray(live), live);
+    return lossOf(live, gateFacts) ?? new Warrant('delete', live);
   };
   const [kept, passed] = partition(candidates, ({ live }) => reasons.has(live));
   return {
@@ -65,8 +65,8 @@ function dataLoss(message: string): Finding {
 }
 
 /** An object that is recreated comes back at once, so what needs it does not matter. What it holds or owns does. */
-function lossByEnding(live: KubeObject, stakes: Stakes, isRecreated = true): string | undefined {
-  const reason = lossesOf([live], stakes).get(live);
+function lossByEnding(live: KubeObject, gateFacts: GateFacts, isRecreated = true): string | undefined {
+  const reason = lossesOf([live], gateFacts).get(live);
   const fate = isRecreated ? 'have to be deleted and created anew' : 'be deleted once it has finished';
   return reason && `${describe(live)} would ${fate}, but ${reason}.`;
 }
@@ -74,36 +74,36 @@ function lossByEnding(live: KubeObject, stakes: Stakes, isRecreated = true): str
 /** Refuses each write that would lose what the gate keeps, or what a workload that stays needs. */
 export function gateWrites(
   changes: readonly Change[],
-  stakes: Stakes,
+  gateFacts: GateFacts,
   kept: readonly Kept[] = [],
 ): Finding[] {
-  if (stakes.deleteData) return [];
-  const staying = [...kept.map(({ live }) => live), ...(stakes.kept ?? [])];
+  if (gateFacts.deleteData) return [];
+  const staying = [...kept.map(({ live }) => live), ...(gateFacts.kept ?? [])];
   const losses = changes.flatMap(({ live, ...change }) => {
     if (!live || !['update', 'adopt', 'recreate'].includes(change.verb)) return [];
-    const loss = endsObject({ ...change, live }) && lossByEnding(live, stakes, change.verb === 'recreate');
-    return (loss || lossByUpdate({ ...change, live }, stakes)) ?? [];
+    const loss = endsObject({ ...change, live }) && lossByEnding(live, gateFacts, change.verb === 'recreate');
+    return (loss || lossByUpdate({ ...change, live }, gateFacts)) ?? [];
   });
   return [
     ...losses,
     ...volumesTaken(changes, staying),
-    ...keysTaken(changes, [...staying, ...(stakes.remaining ?? [])]),
+    ...keysTaken(changes, [...staying, ...(gateFacts.remaining ?? [])]),
     ...supportTaken(changes, staying.filter(ownerOf)),
   ].map(dataLoss);
 }
 
-function requireSafe(live: KubeObject, stakes: Stakes, loss: string | undefined): void {
-  requireGrounds(isOwnOrAdopted(live, stakes), live);
+function requireSafe(live: KubeObject, gateFacts: GateFacts, loss: string | undefined): void {
+  requireGrounds(isOwnOrAdopted(live, gateFacts), live);
   if (loss) throw new Failure(dataLoss(loss));
 }
 
-export function toUpdate(update: Update, stakes: Stakes): Warrant<'update'> {
-  requireSafe(update.live, stakes, lossByUpdate(update, stakes));
+export function toUpdate(update: Update, gateFacts: GateFacts): Warrant<'update'> {
+  requireSafe(update.live, gateFacts, lossByUpdate(update, gateFacts));
   return new Warrant('update', update.live);
 }
 
 /** For the deletion of an object that is to be created anew. */
-export function toRecreate(live: KubeObject, stakes: Stakes): Warrant<'delete'> {
-  requireSafe(live, stakes, lossByEnding(live, stakes));
+export function toRecreate(live: KubeObject, gateFacts: GateFacts): Warrant<'delete'> {
+  requireSafe(live, gateFacts, lossByEnding(live, gateFacts));
   return new Warrant('delete', live);
 }

@@ -1,7 +1,7 @@
 import { partition } from 'es-toolkit';
 import { describe, isTerminating, type KubeObject } from '../../kube/objects.js';
 import { dependentFinder } from '../state/dependents.js';
-import { isLostWithOwner, lossOf, type Stakes, unknownLossOf } from './losses.js';
+import { type GateFacts, isLostWithOwner, lossOf, unknownLossOf } from './losses.js';
 import { mentionFinder } from './mentions.js';
 import { contains, tierOf } from './order.js';
 import { guardFinder, needFinder } from './uses.js';
@@ -16,7 +16,7 @@ class Staying extends Map<KubeObject, string> {
 }
 
 /** The candidates, and the objects that would be deleted with them. */
-function familyOf(candidates: readonly KubeObject[], { dependents }: Stakes) {
+function familyOf(candidates: readonly KubeObject[], { dependents }: GateFacts) {
   const uids = new Set(candidates.map(({ metadata }) => metadata.uid));
   const others = dependents?.objects.filter(({ metadata }) => !uids.has(metadata.uid)) ?? [];
   const byUid = new Map([...candidates, ...others].map((each) => [each.metadata.uid, each]));
@@ -35,18 +35,18 @@ const needed = (user: KubeObject) => `${describe(user)} stays, and needs it`;
 const takesAlong = (dependent: KubeObject) => `${describe(dependent)} would be deleted with it`;
 
 /** The candidates and their dependents whose deletion would lose data, be it their own or that of what they own. */
-export function lossesOf(candidates: readonly KubeObject[], stakes: Stakes): Staying {
+export function lossesOf(candidates: readonly KubeObject[], gateFacts: GateFacts): Staying {
   const staying = new Staying();
-  if (stakes.deleteData) return staying;
-  const { others, ancestorsOf } = familyOf(candidates, stakes);
+  if (gateFacts.deleteData) return staying;
+  const { others, ancestorsOf } = familyOf(candidates, gateFacts);
   for (const each of candidates) {
-    const loss = lossOf(each, stakes);
+    const loss = lossOf(each, gateFacts);
     if (loss) staying.add([each], loss);
   }
   staying.add(others.filter(isLostWithOwner), 'it is no part of the run');
   for (const each of [...staying.keys()]) staying.add(ancestorsOf(each), takesAlong(each));
   for (const each of candidates) {
-    const doubt = unknownLossOf(each, stakes);
+    const doubt = unknownLossOf(each, gateFacts);
     if (doubt) staying.add([each], doubt);
   }
   return staying;
@@ -55,10 +55,10 @@ export function lossesOf(candidates: readonly KubeObject[], stakes: Stakes): Sta
 /** The same, with whatever those objects need or are guarded by, and with what the other components need. */
 export function reasonsToKeep(
   candidates: readonly KubeObject[],
-  stakes: Stakes,
+  gateFacts: GateFacts,
 ): ReadonlyMap<KubeObject, string> {
-  const staying = lossesOf(candidates, stakes);
-  const { kept = [], neighbours = [], remaining = [], deleteData } = stakes;
+  const staying = lossesOf(candidates, gateFacts);
+  const { kept = [], neighbours = [], remaining = [], deleteData } = gateFacts;
   if (deleteData || candidates.length === 0) return staying;
   // The config may take a right or a guard from a workload that it declares, but nothing that its pods need to start.
   const mentionedBy = mentionFinder(candidates);
@@ -69,7 +69,7 @@ export function reasonsToKeep(
     );
   if (staying.size + kept.length + neighbours.length === 0) return staying;
 
-  const { others, ancestorsOf } = familyOf(candidates, stakes);
+  const { others, ancestorsOf } = familyOf(candidates, gateFacts);
   const [needsOf, guardsOf, dependentsOf] = [
     needFinder(candidates),
     guardFinder(candidates),
@@ -90,7 +90,7 @@ export function reasonsToKeep(
       containers.filter((container) => contains(container, each)),
       `it holds ${describe(each)}`,
     );
-    const pods = stakes.pods?.get(each.metadata.uid ?? '') ?? [];
+    const pods = gateFacts.pods?.get(each.metadata.uid ?? '') ?? [];
     staying.add([...[each, ...pods].flatMap(needsOf), ...guardsOf(each)], needed(each));
   }
   return staying;

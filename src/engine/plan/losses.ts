@@ -21,7 +21,7 @@ import { tierOf } from './order.js';
 // What deleting or writing one object would lose. A loss is anything that no revision could bring back.
 
 /** What the gate needs to know besides the objects that it judges. */
-export interface Stakes {
+export interface GateFacts {
   /** The user has passed --delete-data. */
   readonly deleteData?: boolean;
   /** The user has passed --adopt. */
@@ -45,7 +45,7 @@ export interface Stakes {
   readonly emptyClaims?: ReadonlySet<string>;
 }
 
-type Rule = (live: KubeObject, stakes: Stakes) => string | false;
+type Rule = (live: KubeObject, gateFacts: GateFacts) => string | false;
 
 const retention = (object: KubeObject, when: 'whenDeleted' | 'whenScaled') =>
   is(object, STATEFUL_SET) && valueAt(object, ['spec', 'persistentVolumeClaimRetentionPolicy', when]);
@@ -84,13 +84,13 @@ const hasKeysOfOthers: Rule = (live, { installers }) => {
 const RULES = [markedToKeep, holdsData, deletesItsVolumes, hasKeysOfOthers];
 
 /** Why an object must not be deleted for its own sake, if it must not. */
-export function lossOf(live: KubeObject, stakes: Stakes): string | undefined {
-  if (stakes.deleteData || isTerminating(live)) return undefined;
-  return RULES.map((rule) => rule(live, stakes)).find((reason) => reason !== false);
+export function lossOf(live: KubeObject, gateFacts: GateFacts): string | undefined {
+  if (gateFacts.deleteData || isTerminating(live)) return undefined;
+  return RULES.map((rule) => rule(live, gateFacts)).find((reason) => reason !== false);
 }
 
 /** An operator keeps its data in what a custom resource owns. So such a resource goes only after a whole search. */
-export function unknownLossOf(live: KubeObject, { dependents }: Stakes): string | undefined {
+export function unknownLossOf(live: KubeObject, { dependents }: GateFacts): string | undefined {
   const { unsearched = [] } = dependents ?? {};
   return isCustomResource(live) && !isTerminating(live) && unsearched.length > 0
     ? `tasd cannot list ${nameSome(unsearched, 3)}, and so cannot tell what would be deleted with it`
@@ -148,7 +148,7 @@ export type Update = Pick<Change, 'manifest' | 'result'> &
  * The keys in which an update would replace what someone else wrote. A ConfigMap that tasd generates, or that a
  * person has edited with kubectl, is only config. For such a ConfigMap, --force-conflicts is consent enough.
  */
-function overwrittenKeys({ live, manifest, waitable }: Update, { installers }: Stakes): string[] {
+function overwrittenKeys({ live, manifest, waitable }: Update, { installers }: GateFacts): string[] {
   if (!is(live, SECRET, CONFIG_MAP)) return [];
   const isConfig = (key: string) =>
     is(live, CONFIG_MAP) &&
@@ -159,15 +159,15 @@ function overwrittenKeys({ live, manifest, waitable }: Update, { installers }: S
 }
 
 /** A sentence on what an update would lose, if it would lose anything. */
-export function lossByUpdate(update: Update, stakes: Stakes): string | undefined {
-  if (stakes.deleteData) return undefined;
+export function lossByUpdate(update: Update, gateFacts: GateFacts): string | undefined {
+  if (gateFacts.deleteData) return undefined;
   const { live, manifest, result = manifest } = update;
-  const keys = overwrittenKeys(update, stakes);
+  const keys = overwrittenKeys(update, gateFacts);
   if (keys.length > 0)
     return `Updating ${describe(live)} would overwrite what someone else wrote in ${nameSome(keys, 3)}.`;
-  const fields = stakes.prunedFields?.get(live.metadata.uid ?? '') ?? [];
+  const fields = gateFacts.prunedFields?.get(live.metadata.uid ?? '') ?? [];
   if (fields.length > 0) return `Updating ${describe(live)} would drop ${nameSome(fields, 3)}.`;
-  const loss = addsOwner(live, result) && lossOf(live, stakes);
+  const loss = addsOwner(live, result) && lossOf(live, gateFacts);
   if (loss) return `Updating ${describe(live)} would give it an owner to be deleted with, but ${loss}.`;
   if (letsReclaim(live, result))
     return `Updating ${describe(live)} would end its reclaim policy Retain, and no claim is bound to it.`;

@@ -1,4 +1,3 @@
-import { memoize } from 'es-toolkit';
 import {
   CLUSTER_ROLE,
   CLUSTER_ROLE_BINDING,
@@ -10,23 +9,8 @@ import {
   ROLE_BINDING,
   runsPods,
 } from '../../kube/kinds.js';
-import { keyOf, type Kind, type KubeObject } from '../../kube/objects.js';
+import { type Kind, type KubeObject } from '../../kube/objects.js';
 import type { Binding } from '../../kube/types.js';
-import { referenceFinder } from './references.js';
-
-/** An object that a component wants. How to wait for it follows from its kind. */
-export interface Waitable {
-  readonly component: string;
-  readonly object: KubeObject;
-  /** The keys of the objects that must be in place first. */
-  readonly needs: readonly string[];
-  /** If someone else has it, theirs is used and left as it is. */
-  readonly shared?: boolean;
-  /** The user wrote or patched it, so the server checks it before the first write. */
-  readonly custom?: boolean;
-  /** An autoscaler among the wanted objects sets its replicas. */
-  readonly autoscaled?: boolean;
-}
 
 /** Objects are applied in this order, and removed in the reverse. */
 const TIERS = ['container', 'plain', 'binding', 'workload'] as const;
@@ -53,34 +37,4 @@ export function binds(binding: KubeObject, role: KubeObject): boolean {
   const inReach =
     is(role, CLUSTER_ROLE) || (is(role, ROLE) && role.metadata.namespace === binding.metadata.namespace);
   return inReach && roleRef?.kind === role.kind && roleRef.name === role.metadata.name;
-}
-
-/**
- * Sorts objects into apply order and works out what each needs: its namespace, its CRD, the objects that it names,
- * and for a workload the rest of its component and the objects of that component's dependencies.
- */
-export function arrange<T extends Omit<Waitable, 'needs'>>(
-  entries: readonly T[],
-  dependencies: ReadonlyMap<string, readonly string[]>,
-): (T & Waitable)[] {
-  const sorted = entries.toSorted((a, b) => byTier(a.object, b.object));
-  const namedBy = referenceFinder(sorted.map(({ object }) => object));
-  const supports = memoize((component: string) => {
-    const supporting = sorted.filter((other) =>
-      other.component === component
-        ? !runsPods(other.object)
-        : dependencies.get(component)?.includes(other.component),
-    );
-    const keys = new Set(supporting.map(({ object }) => keyOf(object)));
-    return { keys, list: [...keys] };
-  });
-  return sorted.map((entry) => {
-    const { component, object } = entry;
-    const needs = namedBy(object).map(keyOf);
-    if (!runsPods(object)) return { ...entry, needs };
-    // The workloads of a component share one list where they can, since each may need thousands of objects.
-    const { keys, list } = supports(component);
-    const more = needs.filter((key) => !keys.has(key));
-    return { ...entry, needs: more.length > 0 ? more.concat(list) : list };
-  });
 }

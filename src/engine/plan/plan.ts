@@ -4,13 +4,13 @@ import type { Api } from '../../kube/client/api.js';
 import type { Warrant } from '../../kube/client/warrant.js';
 import type { Writer } from '../../kube/client/writer.js';
 import { keyOf, type KubeObject, type Ref } from '../../kube/objects.js';
-import type { Workload } from '../../kube/types.js';
 import type { Run, WritingRun } from '../../kube/recorder.js';
+import type { Workload } from '../../kube/types.js';
 import type { Content, Inventory } from '../state/inventory.js';
 import type { AskForRepair, Repair } from '../wait/repair.js';
 import type { Change, Policy } from './change.js';
 import type { Deletion, Target } from './gate.js';
-import type { Stakes } from './losses.js';
+import type { GateFacts } from './losses.js';
 
 /** A plan runs these one after the other, and the steps of each side by side. */
 export const PHASES = [
@@ -48,9 +48,14 @@ export type KeepRule = (
 export type Repairer = (api: Writer, workload: Workload, repair: Repair) => Promise<void>;
 
 type Work =
-  | { readonly type: 'apply'; readonly change: Change; readonly policy: Policy; readonly stakes: Stakes }
+  | {
+      readonly type: 'apply';
+      readonly change: Change;
+      readonly policy: Policy;
+      readonly gateFacts: GateFacts;
+    }
   /** Puts the object back as it is given here. */
-  | { readonly type: 'restore'; readonly stakes: Stakes }
+  | { readonly type: 'restore'; readonly gateFacts: GateFacts }
   /** `keep` is asked at the last moment. */
   | { readonly type: 'delete'; readonly target: Deletion; readonly keep?: KeepRule }
   /** Gives the object up, and leaves it running. */

@@ -3,17 +3,11 @@ import { all } from '../../base/errors.js';
 import type { Api } from '../../kube/client/api.js';
 import { when } from '../../kube/client/errors.js';
 import { is, NAMESPACE } from '../../kube/kinds.js';
+import { COMPONENT_LABEL, MANAGED_BY } from '../../kube/labels.js';
 import { keyOf, type Kind, type KubeObject, type Ref } from '../../kube/objects.js';
 import type { Run } from '../../kube/recorder.js';
 import { listedIn, readInventory, readMember } from '../state/inventory.js';
-import {
-  claimantOf,
-  COMPONENT_LABEL,
-  HISTORY_COMPONENT,
-  ID_LABEL,
-  MANAGED_BY,
-  ownerOf,
-} from '../state/ownership.js';
+import { claimantOf, HISTORY_COMPONENT, ID_LABEL, ownerOf } from '../state/ownership.js';
 import { recoverInventory } from '../state/recovery.js';
 import type { Comparison } from './comparison.js';
 import type { Target } from './gate.js';

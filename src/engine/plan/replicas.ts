@@ -1,17 +1,12 @@
 import { omit } from 'es-toolkit';
+import { scales } from '../../kube/autoscalers.js';
 import { AUTOSCALER, DAEMON_SET, is, isWorkload } from '../../kube/kinds.js';
 import type { KubeObject } from '../../kube/objects.js';
-import type { Autoscaler, Workload } from '../../kube/types.js';
 import type { Run } from '../../kube/recorder.js';
+import type { Workload } from '../../kube/types.js';
 import { appliedPart } from '../state/managed-fields.js';
 import { ownerOf } from '../state/ownership.js';
-import type { Waitable } from './order.js';
-
-export function scales(autoscaler: KubeObject, workload: KubeObject): boolean {
-  const target = is(autoscaler, AUTOSCALER) ? (autoscaler as Autoscaler).spec?.scaleTargetRef : undefined;
-  const near = autoscaler.metadata.namespace === workload.metadata.namespace;
-  return near && target?.kind === workload.kind && target.name === workload.metadata.name;
-}
+import type { Waitable } from '../waitable.js';
 
 /**
  * Leaves `replicas` to an autoscaler. While tasd still owns the field it repeats the live value,

@@ -21,7 +21,7 @@ import type { ChangeSet } from './change-set.js';
 import type { Deletion, Kept, Target } from './gate.js';
 import { contains, tierOf } from './order.js';
 import { type KeepRule, type PlanPhase, type Step, stepId } from './plan.js';
-import { rightsInUse } from './rights.js';
+import { rightsInUse } from './rights-in-use.js';
 
 export type Wait = Extract<Step, { type: 'wait' }>;
 
@@ -59,7 +59,7 @@ export function recordStep(
 
 /** Applies each object once those it needs are in place: a CRD established, and a terminating namesake gone. */
 export function applySteps(changeSet: ChangeSet): Step[] {
-  const { changes, policy, stakes, prune } = changeSet;
+  const { changes, policy, gateFacts, prune } = changeSet;
   const { narrowed } = rightsInUse(changeSet);
   const applies = changes.flatMap((planned) => {
     const change = narrowed.get(planned) ?? planned;
@@ -67,7 +67,7 @@ export function applySteps(changeSet: ChangeSet): Step[] {
     const id = stepId('write', object);
     const needs = keys.flatMap((key) => [`write ${key}`, `established ${key}`]);
     const steps: Step[] = [
-      { type: 'apply', id, phase: 'apply', component, object, change, policy, stakes, needs },
+      { type: 'apply', id, phase: 'apply', component, object, change, policy, gateFacts, needs },
     ];
     const { live } = change;
     if (live && isTerminating(live))

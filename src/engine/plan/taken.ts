@@ -1,4 +1,5 @@
 import { valueAt } from '../../base/data.js';
+import { scales } from '../../kube/autoscalers.js';
 import {
   AUTOSCALER,
   CLUSTER_ROLE,
@@ -14,8 +15,7 @@ import { valueOfKey } from '../state/managed-fields.js';
 import { type Change, writes } from './change.js';
 import { lossByUpdate } from './losses.js';
 import { mentionFinder } from './mentions.js';
-import { scales } from './replicas.js';
-import { keepingRules } from './rights.js';
+import { keepingRules } from './rights-in-use.js';
 import { guardFinder, needFinder } from './uses.js';
 
 // An update can take from an object that stays as much as a deletion does. Each function gives a sentence for each case.

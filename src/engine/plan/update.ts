@@ -1,4 +1,4 @@
-import { isList, valueAt, type Fields } from '../../base/data.js';
+import { type Fields, isList, valueAt } from '../../base/data.js';
 import type { Api } from '../../kube/client/api.js';
 import { ApiError } from '../../kube/client/errors.js';
 import type { Warrant } from '../../kube/client/warrant.js';

@@ -1,4 +1,5 @@
 import { isList, valueAt } from '../../base/data.js';
+import { scales } from '../../kube/autoscalers.js';
 import {
   CLUSTER_ROLE,
   CRD,
@@ -16,7 +17,6 @@ import type { Binding, LabelSelector, PolicyRule, Role, Workload } from '../../k
 import { driversOf, mentionFinder, textsIn } from './mentions.js';
 import { binds, tierOf } from './order.js';
 import { referenceFinder } from './references.js';
-import { scales } from './replicas.js';
 
 // What an object needs in order to work, and what guards or serves it.
 

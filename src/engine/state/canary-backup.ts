@@ -4,8 +4,9 @@ import type { Api } from '../../kube/client/api.js';
 import { retryOnConflict } from '../../kube/client/errors.js';
 import type { Writer } from '../../kube/client/writer.js';
 import { SECRET } from '../../kube/kinds.js';
-import { describe, refOf, type KubeObject, type Ref } from '../../kube/objects.js';
-import { describeOwner, HOME, inventoryName, NAME_LABEL } from './ownership.js';
+import { NAME_LABEL } from '../../kube/labels.js';
+import { describe, type KubeObject, type Ref, refOf } from '../../kube/objects.js';
+import { describeOwner, HOME, inventoryName } from './ownership.js';
 import { toDeleteRecord, toWriteRecord } from './warrants.js';
 
 // The objects as they were before a canary. They may hold credentials, so they are in a Secret beside the inventory.

@@ -8,11 +8,12 @@ import type { Api } from '../../kube/client/api.js';
 import { retryOnConflict, when } from '../../kube/client/errors.js';
 import type { Writer } from '../../kube/client/writer.js';
 import { knownResource } from '../../kube/kinds.js';
+import { recommendedLabels } from '../../kube/labels.js';
 import { describe, groupKind, keyOf, type KubeObject, type Ref, refOf } from '../../kube/objects.js';
 import type { ConfigMap } from '../../kube/types.js';
 import { deleteBackup } from './canary-backup.js';
 import { appliedPart } from './managed-fields.js';
-import { describeOwner, HOME, ID_LABEL, inventoryName, recommendedLabels, setIdOf } from './ownership.js';
+import { describeOwner, HOME, ID_LABEL, inventoryName, setIdOf } from './ownership.js';
 import { toDeleteRecord, toWriteRecord } from './warrants.js';
 
 const FORMAT = 1;

@@ -6,11 +6,12 @@ import { sleep, whileWaiting } from '../../base/time.js';
 import { ApiError, hasCode, retryOnConflict } from '../../kube/client/errors.js';
 import type { Writer } from '../../kube/client/writer.js';
 import { LEASE } from '../../kube/kinds.js';
+import { MANAGED_BY, recommendedLabels } from '../../kube/labels.js';
 import { describe, type Ref } from '../../kube/objects.js';
-import type { Lease } from '../../kube/types.js';
 import type { Recorder } from '../../kube/recorder.js';
+import type { Lease } from '../../kube/types.js';
 import { waitFor } from '../wait/wait.js';
-import { describeOwner, HOME, MANAGED_BY, recommendedLabels } from './ownership.js';
+import { describeOwner, HOME } from './ownership.js';
 import { toDeleteRecord, toWriteRecord } from './warrants.js';
 
 const DURATION_S = 12;

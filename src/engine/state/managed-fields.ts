@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { isFields, isList, overlay, valueAt, type Fields } from '../../base/data.js';
+import { type Fields, isFields, isList, overlay, valueAt } from '../../base/data.js';
 import { parseJson } from '../../base/json.js';
 import { FIELD_MANAGER } from '../../kube/client/api.js';
 import type { KubeObject, ManagedFields } from '../../kube/objects.js';

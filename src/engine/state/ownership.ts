@@ -2,13 +2,9 @@ import { omit } from 'es-toolkit';
 import { createHash } from 'node:crypto';
 import { valueAt } from '../../base/data.js';
 import { FIELD_MANAGER } from '../../kube/client/api.js';
-import { keyOf, managersOf, withMetadata, withoutServerFields, type KubeObject } from '../../kube/objects.js';
+import { COMPONENT_LABEL, MANAGED_BY } from '../../kube/labels.js';
+import { keyOf, type KubeObject, managersOf, withMetadata, withoutServerFields } from '../../kube/objects.js';
 
-export const MANAGED_BY = 'app.kubernetes.io/managed-by';
-export const NAME_LABEL = 'app.kubernetes.io/name';
-export const COMPONENT_LABEL = 'app.kubernetes.io/component';
-export const STACK_LABEL = 'app.kubernetes.io/part-of';
-export const STACK_NAME = 'topology-aware-scheduling';
 export const ID_LABEL = 'applyset.kubernetes.io/id';
 export const PART_OF = 'applyset.kubernetes.io/part-of';
 /** Ties the marks to one object, so that a copy under another name does not count as tasd's. */
@@ -33,16 +29,6 @@ export function applySetId(parent: string): string {
 
 export function setIdOf(component: string): string {
   return applySetId(`${inventoryName(component)}.${HOME}.ConfigMap.`);
-}
-
-export function recommendedLabels(name: string, component: string): Record<string, string> {
-  return {
-    [NAME_LABEL]: name,
-    'app.kubernetes.io/instance': `tasd-${component}`,
-    [COMPONENT_LABEL]: component,
-    [STACK_LABEL]: STACK_NAME,
-    [MANAGED_BY]: 'tasd',
-  };
 }
 
 export function markOwned(object: KubeObject, component: string): KubeObject {

@@ -2,10 +2,11 @@ import { failure } from '../../base/errors.js';
 import { FIELD_MANAGER } from '../../kube/client/api.js';
 import { Warrant } from '../../kube/client/warrant.js';
 import { CONTROLLER_REVISION, is, POD, PRIORITY_CLASS } from '../../kube/kinds.js';
+import { MANAGED_BY, NAME_LABEL } from '../../kube/labels.js';
 import { controllerOf, describe, type KubeObject, managersOf } from '../../kube/objects.js';
 import { isPodOf } from '../../kube/pods.js';
 import type { Pod, Workload } from '../../kube/types.js';
-import { describeOwner, HOME, ID_LABEL, MANAGED_BY, NAME_LABEL, OWNER, ownerOf } from './ownership.js';
+import { describeOwner, HOME, ID_LABEL, OWNER, ownerOf } from './ownership.js';
 
 // The writes that ownership alone allows. To update or delete one of a component's objects, ask the gate.
 

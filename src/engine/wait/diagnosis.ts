@@ -4,8 +4,8 @@ import { fault, type Finding } from '../../base/finding.js';
 import { nameNodes, nameSome, sentence } from '../../base/text.js';
 import type { Informer } from '../../kube/client/informer.js';
 import { condition, describe, isTrue, type KubeObject } from '../../kube/objects.js';
-import type { Event, Node, Pod } from '../../kube/types.js';
 import type { Run } from '../../kube/recorder.js';
+import type { Event, Node, Pod } from '../../kube/types.js';
 import type { AskForRepair } from './repair.js';
 
 /** What the caller knows about one workload's pods, beyond what their status says. */

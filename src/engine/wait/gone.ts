@@ -2,8 +2,8 @@ import { count, nameNodes } from '../../base/text.js';
 import { is, isWorkload, NAMESPACE, POD } from '../../kube/kinds.js';
 import { conditionsOf, describe, isTerminating, type KubeObject } from '../../kube/objects.js';
 import { isPodOf, nodeOf, podsOf } from '../../kube/pods.js';
-import type { Pod, Workload } from '../../kube/types.js';
 import type { Run } from '../../kube/recorder.js';
+import type { Pod, Workload } from '../../kube/types.js';
 import { type Pending, waitFor } from './wait.js';
 
 const OWN_FINALIZERS = /^(kubernetes|foregroundDeletion|customresourcecleanup\..*)$/;

@@ -9,16 +9,16 @@ import { slimNode } from '../../kube/nodes.js';
 import { condition, isTerminating, isTrue } from '../../kube/objects.js';
 import { expectsPod, formatSelector } from '../../kube/placement.js';
 import { isPodOf, nodeOf, podsOf } from '../../kube/pods.js';
-import type { Event, Node, Pod, Workload } from '../../kube/types.js';
 import type { Run } from '../../kube/recorder.js';
+import type { Event, Node, Pod, Workload } from '../../kube/types.js';
 import { isCurrent } from '../state/template-hash.js';
 import {
   diagnoseNode,
   diagnosePod,
   lookHint,
-  troubleOf,
   type RolloutRules,
   type Trouble,
+  troubleOf,
 } from './diagnosis.js';
 import { lastingRefusalFinder } from './refused-pods.js';
 import type { AskForRepair } from './repair.js';

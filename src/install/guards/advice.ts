@@ -6,8 +6,8 @@ import { contains } from '../../engine/plan/order.js';
 import { is, NAMESPACE } from '../../kube/kinds.js';
 import { describe } from '../../kube/objects.js';
 import type { Workload } from '../../kube/types.js';
-import { wantedIn } from '../pipeline/stack-change.js';
 import { isUpdater } from '../../stack/updaters/recognise.js';
+import { wantedIn } from '../pipeline/stack-change.js';
 
 const ENFORCE = 'pod-security.kubernetes.io/enforce';
 

@@ -1,39 +1,16 @@
 import { sumBy } from 'es-toolkit';
 import { fault, type Finding, warning } from '../../base/finding.js';
 import { count } from '../../base/text.js';
-import { milliseconds } from '../../base/time.js';
-import { DEFAULT_CONFIG } from '../../stack/config/config.js';
-import type { Spec } from '../../stack/config/spec.js';
 import { templateHashOf } from '../../engine/state/template-hash.js';
 import { serves } from '../../kube/placement.js';
 import { wordsOf } from '../../kube/pods.js';
 import type { Workload } from '../../kube/types.js';
-import { type StackChange, updatersAfter } from '../pipeline/stack-change.js';
+import { DEFAULT_CONFIG } from '../../stack/config/config.js';
+import type { Spec } from '../../stack/config/spec.js';
+import { isTooManyWatches, longerPeriodFor } from '../../stack/updaters/api-load.js';
 import { flagOf, isUpdater } from '../../stack/updaters/recognise.js';
 import { initHint } from '../../stack/updaters/unchecked-nodes.js';
-
-// What the updaters cost the API server in a large cluster. docs/performance.md has the measurements behind these limits.
-
-/** RTE pods times nodes. */
-const MOST_WATCHED = 100_000;
-const MOST_SCANS_A_SECOND = 100;
-const CALM_PERIODS = ['2s', '5s', '10s'];
-
-/** Whether the API server would suffer if this many pods each watched every Node. */
-export function isTooManyWatches(pods: number, nodes: number): boolean {
-  return pods * nodes > MOST_WATCHED;
-}
-
-const scansOf = (pods: number, period: string) =>
-  milliseconds(period) > 0 ? (pods * 1000) / milliseconds(period) : 0;
-
-/** The sync period for this many updater pods, if the default is too short for them. */
-export function longerPeriodFor(pods: number): string | undefined {
-  const isCalm = (period: string) => scansOf(pods, period) <= MOST_SCANS_A_SECOND;
-  return isCalm(DEFAULT_CONFIG.updater.syncPeriod)
-    ? undefined
-    : (CALM_PERIODS.find(isCalm) ?? CALM_PERIODS.at(-1));
-}
+import { type StackChange, updatersAfter } from '../pipeline/stack-change.js';
 
 function watchesNodes({ spec }: Workload): boolean {
   return spec.template.spec.containers.flatMap(wordsOf).includes('--refresh-node-resources');

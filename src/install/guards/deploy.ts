@@ -1,7 +1,6 @@
 import { canonical } from '../../base/data.js';
 import { fault, type Finding, warning } from '../../base/finding.js';
 import { nameNodes } from '../../base/text.js';
-import type { RunOptions, Spec } from '../../stack/config/spec.js';
 import type { ChangeSet } from '../../engine/plan/change-set.js';
 import { writes } from '../../engine/plan/change.js';
 import { describeOwner } from '../../engine/state/ownership.js';
@@ -10,15 +9,16 @@ import { namesOf } from '../../kube/nodes.js';
 import { describe, isTerminating, keyOf, type KubeObject } from '../../kube/objects.js';
 import { serves } from '../../kube/placement.js';
 import type { Crd } from '../../kube/types.js';
+import type { RunOptions, Spec } from '../../stack/config/spec.js';
 import type { Assumption } from '../../stack/platform/facts.js';
-import { cacheIsOn } from '../../stack/settings/scheduler.js';
-import { changesSpec } from './machine-pools.js';
 import { FINGERPRINT_HINT, isScheduler } from '../../stack/schedulers/cache.js';
 import type { Scheduler } from '../../stack/schedulers/recognise.js';
-import { type StackChange, transitionIn, wantedIn } from '../pipeline/stack-change.js';
+import { cacheIsOn } from '../../stack/settings/scheduler.js';
 import { incompatibility } from '../../stack/topology-crd.js';
 import { flagOf, isUpdater } from '../../stack/updaters/recognise.js';
-import { guardLeftAlone, guardSpared } from './pools.js';
+import { type StackChange, transitionIn, wantedIn } from '../pipeline/stack-change.js';
+import { changesSpec } from './machine-pools.js';
+import { guardLeftAlone, guardOtherPools } from './pools.js';
 
 function incompatibleCrds({ changes }: ChangeSet): Finding[] {
   return changes.flatMap(({ verb, live }) => {
@@ -109,7 +109,7 @@ export function guardDeploy(
   ];
   return [
     ...incompatibleCrds(stackChange.changeSet),
-    ...guardSpared(stackChange.changeSet),
+    ...guardOtherPools(stackChange.changeSet),
     ...transitionIn(stackChange).refusals,
     ...guardLeftAlone(stackChange),
     ...[...missingFingerprints(stackChange, spec, schedulers), ...unfingerprinted(stackChange, silent)].slice(

@@ -1,12 +1,11 @@
 import { compact } from 'es-toolkit';
 import { fault, type Finding, warning } from '../../base/finding.js';
-import { placementSettings, poolOf, takesOtherNodes } from '../../stack/components/parts/pool.js';
-import { hasSelector } from '../../stack/config/pools.js';
-import type { Spec } from '../../stack/config/spec.js';
 import { describe, keyOf } from '../../kube/objects.js';
 import { formatSelector, type Placement, selects, serves } from '../../kube/placement.js';
 import type { Workload } from '../../kube/types.js';
-import { type StackChange, wantedIn } from '../pipeline/stack-change.js';
+import { placementSettings, poolOf, takesOtherNodes } from '../../stack/components/parts/pool.js';
+import { hasSelector } from '../../stack/config/pools.js';
+import type { Spec } from '../../stack/config/spec.js';
 import { isOfStack } from '../../stack/updaters/installed-pools.js';
 import {
   isKnownSelector,
@@ -16,6 +15,7 @@ import {
 } from '../../stack/updaters/pool-record.js';
 import { isUpdater } from '../../stack/updaters/recognise.js';
 import { adviseArchitectures } from '../../stack/updaters/unchecked-nodes.js';
+import { type StackChange, wantedIn } from '../pipeline/stack-change.js';
 
 const selectorOf = ({ spec }: Workload) => spec.template.spec.nodeSelector ?? {};
 

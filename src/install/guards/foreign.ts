@@ -1,8 +1,8 @@
-import { DEFAULT_LEASE } from '../../stack/components/parts/scheduler-configuration.js';
 import { ownerOf } from '../../engine/state/ownership.js';
 import { is, LEASE, TOPOLOGY } from '../../kube/kinds.js';
 import { groupKind, isTerminating, type Kind, type KubeObject, managersOf } from '../../kube/objects.js';
 import type { Lease } from '../../kube/types.js';
+import { DEFAULT_LEASE } from '../../stack/components/parts/scheduler-configuration.js';
 import { writerOf } from '../../stack/updaters/topologies.js';
 
 /** All that is in a namespace, or of a CRD. Leases are whole; of the others, the metadata is enough. */

@@ -6,10 +6,10 @@ import type { Removal } from '../../engine/plan/change-set.js';
 import { describe } from '../../kube/objects.js';
 
 /** Names what the gate has kept, and the way to delete it. */
-export function adviseKept({ kept, ending }: Removal): Finding[] {
+export function adviseKept({ kept, removedInventories }: Removal): Finding[] {
   return [...groupBy(kept, ({ component }) => component)].map(([component, own]) => {
     const message = `tasd keeps ${nameSome(own.map(({ live }) => describe(live)))}. Deleting that would lose data, or break a workload that stays.`;
-    const hint = ending.some((each) => each.component === component)
+    const hint = removedInventories.some((each) => each.component === component)
       ? `To delete that too, run "${command`tasd remove ${component} --delete-data`}".`
       : 'To delete that too, add --delete-data.';
     return warning('Kept', message, hint);

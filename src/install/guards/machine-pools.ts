@@ -4,15 +4,15 @@ import { type Change, writes } from '../../engine/plan/change.js';
 import type { Target } from '../../engine/plan/gate.js';
 import { type PlanPhase, type Step, stepId } from '../../engine/plan/plan.js';
 import { waitStep } from '../../engine/plan/steps.js';
-import type { Run } from '../../kube/recorder.js';
 import { waitFor } from '../../engine/wait/wait.js';
 import type { Api } from '../../kube/client/api.js';
 import { is, MACHINE_CONFIG, MACHINE_CONFIG_POOL } from '../../kube/kinds.js';
 import { condition, describe, isTrue, type KubeObject } from '../../kube/objects.js';
 import { matchesSelector } from '../../kube/placement.js';
+import type { Run } from '../../kube/recorder.js';
 import type { LabelSelector } from '../../kube/types.js';
 
-interface Pool extends KubeObject {
+interface MachineConfigPool extends KubeObject {
   spec?: { machineConfigSelector?: LabelSelector; paused?: boolean };
   status?: {
     configuration?: { name?: string; source?: { name: string }[] };
@@ -29,7 +29,7 @@ export async function readPoolConfigs(api: Api, changes: readonly Change[]): Pro
   const updates = changes.some(
     (change) => is(change.manifest, MACHINE_CONFIG) && change.live && changesSpec(change),
   );
-  const pools = updates ? await api.list<Pool>(MACHINE_CONFIG_POOL) : [];
+  const pools = updates ? await api.list<MachineConfigPool>(MACHINE_CONFIG_POOL) : [];
   return new Map(pools.map((pool) => [pool.metadata.name, pool.status?.configuration?.name]));
 }
 
@@ -70,7 +70,7 @@ async function awaitPools(
 ): Promise<void> {
   const { name, labels = {} } = machineConfig.metadata;
   const unmoved = new Map(before);
-  const isDone = (pool: Pool) => {
+  const isDone = (pool: MachineConfigPool) => {
     const { configuration, machineCount = 0, updatedMachineCount = machineCount } = pool.status ?? {};
     const updated = isTrue(pool, 'Updated') && updatedMachineCount === machineCount;
     if (!isTrue(pool, 'Updated') || unmoved.get(pool.metadata.name) !== configuration?.name)
@@ -80,7 +80,7 @@ async function awaitPools(
   };
   const hint = 'The nodes reboot one by one. Run again with a --wait-timeout of some minutes for each.';
   await waitFor(run, machineConfig, (informer) => {
-    const store = informer.follow<Pool>(MACHINE_CONFIG_POOL, {});
+    const store = informer.follow<MachineConfigPool>(MACHINE_CONFIG_POOL, {});
     return () => {
       const pools = [...store.values()].filter(
         ({ spec }) => spec?.machineConfigSelector && matchesSelector(spec.machineConfigSelector, labels),
@@ -101,11 +101,11 @@ async function awaitPools(
   });
 }
 
-function progressOf(pool: Pool): string {
+function progressOf(pool: MachineConfigPool): string {
   return `${describe(pool)} updated ${pool.status?.updatedMachineCount ?? 0}/${pool.status?.machineCount ?? 0}`;
 }
 
-function refuseStuck(pool: Pool): void {
+function refuseStuck(pool: MachineConfigPool): void {
   if (pool.spec?.paused)
     throw failure(
       'PoolPaused',

@@ -1,17 +1,17 @@
 import { uniq } from 'es-toolkit';
 import type { Finding } from '../../base/finding.js';
-import type { Spec } from '../../stack/config/spec.js';
 import { templateHashOf } from '../../engine/state/template-hash.js';
 import { namesOf } from '../../kube/nodes.js';
 import { isTrue, keyOf } from '../../kube/objects.js';
 import { staysOn } from '../../kube/placement.js';
 import type { Node, Workload } from '../../kube/types.js';
 import type { KubeletConfig } from '../../kubelet/config.js';
-import { type StackChange, updatersAfter, wantedIn } from '../pipeline/stack-change.js';
+import type { Spec } from '../../stack/config/spec.js';
 import { guardPolicySources, nodesToCompare } from '../../stack/updaters/policy-sources.js';
 import { isUpdater } from '../../stack/updaters/recognise.js';
-import { guardApiLoad } from './api-load.js';
 import { adviseArchitectures, barredNodes, judgeTaints } from '../../stack/updaters/unchecked-nodes.js';
+import { type StackChange, updatersAfter, wantedIn } from '../pipeline/stack-change.js';
+import { guardApiLoad } from './api-load.js';
 
 // The nodes never change a run's objects. They only decide whether the run may go ahead.
 

@@ -11,10 +11,10 @@ import { describe, isTerminating, keyOf } from '../../kube/objects.js';
 import { formatSelector } from '../../kube/placement.js';
 import { isInherited } from '../../stack/predecessor.js';
 import { listSchedulers } from '../../stack/schedulers/recognise.js';
-import type { StackChange } from '../pipeline/stack-change.js';
 import { TOPOLOGY_CRD } from '../../stack/topology-crd.js';
 import { isOfStack } from '../../stack/updaters/installed-pools.js';
 import { isUpdater, listUpdaters } from '../../stack/updaters/recognise.js';
+import type { StackChange } from '../pipeline/stack-change.js';
 import { reasonToKeep } from './contents.js';
 
 /** Why a namespace or CRD must not go. The stack's CRD also stays for any updater or scheduler that stays. */

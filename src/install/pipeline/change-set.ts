@@ -7,11 +7,11 @@ import { gate, type Target } from '../../engine/plan/gate.js';
 import { ownerOf } from '../../engine/state/ownership.js';
 import { is, ROLE, ROLE_BINDING } from '../../kube/kinds.js';
 import { keyOf, type Kind, type Ref, refOf } from '../../kube/objects.js';
-import type { StackChange } from './stack-change.js';
 import { sortOrphans } from '../updaters/orphans.js';
 import type { ClusterState } from './cluster-state.js';
 import { type ChangeRequest, policyOf } from './request.js';
 import { componentsIn } from './scope.js';
+import type { StackChange } from './stack-change.js';
 
 const asMember = ({ component, live }: Target): Member => ({ component, live, ref: refOf(live) });
 
@@ -31,12 +31,12 @@ function bindingEarly(changes: readonly Change[]): Change[] {
   });
 }
 
-type Compared = Pick<ClusterState, 'admin' | 'scope' | 'comparison' | 'orphans' | 'probes' | 'stakes'>;
+type Compared = Pick<ClusterState, 'admin' | 'scope' | 'comparison' | 'orphans' | 'probes' | 'gateFacts'>;
 
 /** Confines a comparison to the scope, and passes all that is to be deleted through the gate. */
 function changeSetOf(
   { options, removing }: ChangeRequest,
-  { admin, scope, comparison, orphans, probes, stakes }: Compared,
+  { admin, scope, comparison, orphans, probes, gateFacts }: Compared,
 ): ChangeSet {
   const { changes, refused } = comparison;
   const isIncluded = (target: Target) => scope.includes(asMember(target));
@@ -48,7 +48,7 @@ function changeSetOf(
   const pods = removing
     ? [...probes, ...orphans].filter(isIncluded)
     : sortOrphans(orphans, comparison).leaving;
-  const ending = inventories.filter(
+  const removedInventories = inventories.filter(
     (each) => (each.live ?? each.lost) && scope.retiring.includes(each.component),
   );
   return {
@@ -57,11 +57,11 @@ function changeSetOf(
     inventories,
     policy: policyOf({ options, removing }),
     implied: scope.implied,
-    prune: { ...gate(options.orphan ? [] : [...pods, ...unwanted], stakes), ending },
-    givenUp: options.orphan ? unwanted.filter(({ live }) => ownerOf(live)) : undefined,
-    stakes,
+    prune: { ...gate(options.orphan ? [] : [...pods, ...unwanted], gateFacts), removedInventories },
+    toOrphan: options.orphan ? unwanted.filter(({ live }) => ownerOf(live)) : undefined,
+    gateFacts,
     absent,
-    spared: [...outside.map(asMember), ...absentOutside],
+    outOfScope: [...outside.map(asMember), ...absentOutside],
   };
 }
 

@@ -1,8 +1,8 @@
 import type { Fact } from '../../base/fact.js';
 import type { Finding } from '../../base/finding.js';
 import type { Comparison } from '../../engine/plan/comparison.js';
-import type { Part } from '../revisions/format.js';
 import type { ReadStack } from '../../stack/build.js';
+import type { Part } from '../revisions/format.js';
 import type { MissingUpdater } from '../updaters/coverage.js';
 import type { Dependents, Effects } from './observe/effects.js';
 import type { StoredParts } from './observe/objects.js';

@@ -2,21 +2,24 @@ import { difference, partition } from 'es-toolkit';
 import { findingsOf } from '../../base/errors.js';
 import { type Fact, valueOf, valueOr } from '../../base/fact.js';
 import { errorsIn, type Finding, warning } from '../../base/finding.js';
-import { isUpdaterName } from '../../stack/components/registry.js';
-import { keepsTopology } from '../../stack/config/spec.js';
 import { isTriedLater, judgeAdmission } from '../../engine/plan/admission.js';
 import type { ChangeSet } from '../../engine/plan/change-set.js';
 import { adviseUnconfirmed } from '../../engine/plan/finished-jobs.js';
+import { adviseUnsearched } from '../../engine/plan/gate-facts.js';
 import { gateWrites } from '../../engine/plan/gate.js';
 import type { Plan } from '../../engine/plan/plan.js';
-import { adviseUnsearched } from '../../engine/plan/stakes.js';
 import { addedFields } from '../../engine/state/added-fields.js';
 import { ownerOf } from '../../engine/state/ownership.js';
 import { isInstalled } from '../../engine/state/recovery.js';
-import { currentOf, type Draft } from '../revisions/format.js';
 import { isForbidden } from '../../kube/client/errors.js';
 import { isTerminating } from '../../kube/objects.js';
+import { isUpdaterName } from '../../stack/components/registry.js';
+import { keepsTopology } from '../../stack/config/spec.js';
+import { isScheduler } from '../../stack/schedulers/cache.js';
+import { adviseSkew } from '../../stack/schedulers/skew.js';
 import { cacheIsOn } from '../../stack/settings/scheduler.js';
+import { TOPOLOGY_CRD } from '../../stack/topology-crd.js';
+import { POOL_RECORD } from '../../stack/updaters/pool-record.js';
 import { advisePodSecurity, noUpdater } from '../guards/advice.js';
 import { guardAssumptions, guardDeploy, reboots } from '../guards/deploy.js';
 import { guardEmptyPools } from '../guards/empty-pools.js';
@@ -25,20 +28,16 @@ import { judgeNodes } from '../guards/nodes.js';
 import { adviseVacatedNodes, changesPools } from '../guards/pools.js';
 import { crdInUse, earlierInstall, otherSelectors, poolRecordUse } from '../guards/remove.js';
 import { adviseReconcilers, guardHelmRecords } from '../guards/take-over.js';
-import { planDeploy, planRemoval, planUpdatersFirst, waitsForAll } from './plans.js';
-import { isScheduler } from '../../stack/schedulers/cache.js';
+import { currentOf, type Draft } from '../revisions/format.js';
 import { adviseOutdatedProfile, guardNarrowing } from '../schedulers/narrowing.js';
 import { guardIdleScheduler, guardRoutingExtras } from '../schedulers/routing-steps.js';
-import { adviseSkew } from '../../stack/schedulers/skew.js';
 import { guardRouting, guardStranded } from '../schedulers/stranded.js';
-import { type StackChange, wantedIn } from './stack-change.js';
-import { TOPOLOGY_CRD } from '../../stack/topology-crd.js';
 import { type Canary, guardCanary, guardHandover, planCanary } from '../updaters/canary.js';
 import { guardStrayPods } from '../updaters/foreign-orphans.js';
 import { guardOrphans } from '../updaters/orphans.js';
-import { POOL_RECORD } from '../../stack/updaters/pool-record.js';
 import { keeping, stackChangeOf } from './change-set.js';
 import type { ClusterState } from './cluster-state.js';
+import { planDeploy, planRemoval, planUpdatersFirst, waitsForAll } from './plans.js';
 import {
   adviseRoutingLeftOn,
   guardOmissions,
@@ -47,9 +46,10 @@ import {
   guardTakenBack,
   guardUnrecorded,
 } from './protection.js';
-import type { ChangeRequest, Progress, Purpose, Removing, StageName } from './request.js';
+import type { ChangeRequest, Purpose, Removing, StageName, Stages } from './request.js';
 import { draftRevision, type RevisionInput } from './revision.js';
 import { recordedPools } from './scope.js';
+import { type StackChange, wantedIn } from './stack-change.js';
 import { poolsFoundIn } from './surroundings.js';
 import { guardSwitch } from './updater-switch.js';
 
@@ -192,7 +192,7 @@ function checkDeploy(
     ({ severity }) => severity === 'error',
   );
   const losses = [
-    ...gateWrites(changeSet.changes, changeSet.stakes, changeSet.prune.kept),
+    ...gateWrites(changeSet.changes, changeSet.gateFacts, changeSet.prune.kept),
     ...guardStranded(changeSet, state.lostProfile),
     ...guardNarrowing(stackChange, state.narrowing),
     ...guardRouting(changeSet, state.lostProfile),
@@ -238,7 +238,7 @@ function checkDeploy(
       ...harmless,
       ...untriedPods,
       ...(waitsForAll(options) ? adviseUnconfirmed(changeSet.changes) : []),
-      ...adviseUnsearched(changeSet.stakes),
+      ...adviseUnsearched(changeSet.gateFacts),
       ...(lacksAnyUpdater(state) ? [noUpdater()] : []),
       ...(purpose === 'diff' ? losses : []),
       ...wantedIn(changeSet)
@@ -260,7 +260,7 @@ function nextStage(
   { spec, options }: ChangeRequest,
   state: ClusterState,
   stackChange: StackChange,
-  { purpose, done }: Progress,
+  { purpose, done }: Stages,
 ): Stage {
   if (purpose === 'apply') {
     const canary = state.canary && planCanary(stackChange, valueOf(state.canary), options);
@@ -276,7 +276,7 @@ function decideDeploy(
   request: ChangeRequest,
   state: ClusterState,
   stackChange: StackChange,
-  progress: Progress,
+  progress: Stages,
 ): Decision {
   const isFirst = progress.done.length === 0;
   const input = revisionInputOf(request, state, stackChange.changeSet);
@@ -347,7 +347,7 @@ function decideRemoval(
       ...unknownPools(state),
       ...earlier,
       ...adviseKept(prune),
-      ...adviseUnsearched(found.changeSet.stakes),
+      ...adviseUnsearched(found.changeSet.gateFacts),
       ...adviseVacatedNodes(found.changeSet, found.updaters),
     ],
     revision: input && revisionOf(input),
@@ -356,7 +356,7 @@ function decideRemoval(
 }
 
 /** What a run changes, what speaks against that, and the plan of its next stage. */
-export function decide(request: ChangeRequest, state: ClusterState, progress: Progress): Decision {
+export function decide(request: ChangeRequest, state: ClusterState, progress: Stages): Decision {
   const stackChange = stackChangeOf(request, state);
   const unread = blindSpot(request, state, stackChange.changeSet, progress.purpose);
   if (unread && !unread.known) {

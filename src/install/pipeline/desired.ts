@@ -1,17 +1,17 @@
 import { uniqBy } from 'es-toolkit';
+import { toWaitables } from '../../engine/waitable.js';
+import type { Resource } from '../../kube/kinds.js';
+import { keyOf } from '../../kube/objects.js';
+import { buildStack, isFor, type ReadStack, recordEntries } from '../../stack/build.js';
 import { type Component, COMPONENTS, isUpdaterName } from '../../stack/components/registry.js';
 import { layersOf, mergeLayers } from '../../stack/config/load.js';
 import { type Extra, type Spec, splitConfig } from '../../stack/config/spec.js';
-import { arrange } from '../../engine/plan/order.js';
-import type { Part } from '../revisions/format.js';
-import { declaredBy, partOfRun, withoutPools } from '../revisions/parts.js';
-import type { Resource } from '../../kube/kinds.js';
-import { keyOf } from '../../kube/objects.js';
-import type { Facts } from '../../stack/platform/facts.js';
-import { buildStack, isFor, type ReadStack, recordEntries } from '../../stack/build.js';
 import { scopeExtras } from '../../stack/customise/extras.js';
+import type { Facts } from '../../stack/platform/facts.js';
 import { dependenciesOf } from '../../stack/selection.js';
 import { poolChangeOf, recordOf, type Surroundings } from '../../stack/updaters/pool-changes.js';
+import type { Part } from '../revisions/format.js';
+import { declaredBy, partOfRun, withoutPools } from '../revisions/parts.js';
 import type { RollbackBasis } from './observe/basis.js';
 import type { Records } from './observe/records.js';
 import type { ChangeRequest } from './request.js';
@@ -29,7 +29,11 @@ export function fromRemoval({ spec, options, named }: ChangeRequest, records: Re
   const deletesNotes = !options.orphan && named.some(({ name }) => inventories.get(name)?.content.notes);
   const movesPools = !poolRecord && deletesNotes && !named.some(({ name }) => name === 'api');
   const record = movesPools ? recordOf(poolsFoundIn(records), spec) : undefined;
-  return { waitables: arrange(recordEntries(record, COMPONENTS), new Map()), assumptions: [], extras: [] };
+  return {
+    waitables: toWaitables(recordEntries(record, COMPONENTS), new Map()),
+    assumptions: [],
+    extras: [],
+  };
 }
 
 /** The objects that a spec gives. `served` are the API resources of the extras. */
@@ -69,7 +73,7 @@ export function fromRevision(
   );
   const dependencies = new Map(components.map((each) => [each.name as string, dependenciesOf(each, spec)]));
   return {
-    waitables: arrange(
+    waitables: toWaitables(
       uniqBy(entries, ({ object }) => keyOf(object)),
       dependencies,
     ),

@@ -3,15 +3,14 @@ import { all } from '../../base/errors.js';
 import { known, valueOr } from '../../base/fact.js';
 import type { Member } from '../../engine/plan/comparison.js';
 import { listingMissing } from '../../engine/plan/permissions.js';
-import type { Run } from '../../kube/recorder.js';
-import type { Part } from '../revisions/format.js';
 import type { Api } from '../../kube/client/api.js';
 import { keyOf, refOf } from '../../kube/objects.js';
+import type { Run } from '../../kube/recorder.js';
 import type { ReadStack } from '../../stack/build.js';
-import type { StackChange } from './stack-change.js';
-import { resumesCanary } from '../updaters/canary.js';
 import { isUpdaterMember } from '../../stack/updaters/pool-members.js';
 import { isUpdater } from '../../stack/updaters/recognise.js';
+import type { Part } from '../revisions/format.js';
+import { resumesCanary } from '../updaters/canary.js';
 import { stackChangeOf } from './change-set.js';
 import type { ClusterState } from './cluster-state.js';
 import { declaredParts, remainingParts } from './desired.js';
@@ -20,9 +19,10 @@ import { readDesired, readStamped } from './observe/inputs.js';
 import { readDeployed, readRemovable, readStoredParts } from './observe/objects.js';
 import { readMissingPermissions } from './observe/permissions.js';
 import type { Records } from './observe/records.js';
-import type { ChangeRequest, Progress, Purpose } from './request.js';
+import type { ChangeRequest, Purpose, Stages } from './request.js';
 import { movedExtras } from './revision.js';
 import { componentsIn, deployScope, removalScope, scopeOf } from './scope.js';
+import type { StackChange } from './stack-change.js';
 
 type Objects = Pick<ClusterState, 'scope' | 'declared' | 'stored' | 'comparison'>;
 
@@ -126,7 +126,7 @@ async function readSteps(
   run: Run,
   request: ChangeRequest,
   records: Records,
-  { purpose, done }: Progress,
+  { purpose, done }: Stages,
 ): Promise<ClusterState> {
   const { api } = run;
   const desired = await readDesired(run, request, records);
@@ -170,7 +170,7 @@ export function observe(
   run: Run,
   request: ChangeRequest,
   records: Records,
-  progress: Progress,
+  progress: Stages,
 ): Promise<ClusterState> {
   // No answer that was read ahead may stand for the cluster once the run writes.
   return readSteps(run, request, records, progress).finally(() => run.api.ahead.forget());

@@ -1,32 +1,32 @@
 import { refuseIfAny } from '../../base/errors.js';
-import { takesOtherNodes } from '../../stack/components/parts/pool.js';
-import { isForScheduling, UPDATERS } from '../../stack/components/registry.js';
-import type { RunOptions } from '../../stack/config/spec.js';
 import { canaryWithoutBackup, deploySteps, intentSteps, removalSteps } from '../../engine/plan/deploy.js';
 import type { Target } from '../../engine/plan/gate.js';
 import { movedWorkloads } from '../../engine/plan/moves.js';
 import { type KeepRule, type Plan, planOf, type Step, stepId } from '../../engine/plan/plan.js';
-import { readmissionSteps, rollbackSteps, type Undo } from '../../engine/plan/rollback.js';
 import { applySteps, waitStep } from '../../engine/plan/steps.js';
+import { readmissionSteps, type Undo, undoSteps } from '../../engine/plan/undo.js';
 import { inventoryObject } from '../../engine/state/inventory.js';
 import { awaitReady } from '../../engine/wait/ready.js';
 import { CRD, is } from '../../kube/kinds.js';
 import { isTerminating, keyOf, type KubeObject, withoutServerFields } from '../../kube/objects.js';
-import { reasonToKeep } from '../guards/contents.js';
-import { reasonToKeepInUse } from '../guards/remove.js';
-import { rebootSteps } from '../guards/machine-pools.js';
-import { leaderSteps } from '../schedulers/leader.js';
-import { routingSteps } from '../schedulers/routing-steps.js';
-import { coverageIn, type StackChange, transitionIn } from './stack-change.js';
+import { takesOtherNodes } from '../../stack/components/parts/pool.js';
+import { isForScheduling, UPDATERS } from '../../stack/components/registry.js';
+import type { RunOptions } from '../../stack/config/spec.js';
 import { TOPOLOGY_CRD } from '../../stack/topology-crd.js';
-import { cleanUpSteps } from '../updaters/clean-up.js';
-import { coverageOf, type Publishing } from '../updaters/coverage.js';
-import { orphanSteps } from '../updaters/orphans.js';
 import { policySteps } from '../../stack/updaters/published-policies.js';
 import { isUpdater } from '../../stack/updaters/recognise.js';
 import { repairRollout } from '../../stack/updaters/repairs.js';
 import { rolloutRules } from '../../stack/updaters/rollout.js';
+import { reasonToKeep } from '../guards/contents.js';
+import { rebootSteps } from '../guards/machine-pools.js';
+import { reasonToKeepInUse } from '../guards/remove.js';
+import { leaderSteps } from '../schedulers/leader.js';
+import { routingSteps } from '../schedulers/routing-steps.js';
+import { cleanUpSteps } from '../updaters/clean-up.js';
+import { coverageOf, type Publishing } from '../updaters/coverage.js';
+import { orphanSteps } from '../updaters/orphans.js';
 import { transitionSteps, transitionTo } from '../updaters/transition.js';
+import { coverageIn, type StackChange, transitionIn } from './stack-change.js';
 
 /**
  * The step that waits until an object is ready. A DaemonSet that the run deploys is repaired if its rollout needs that.
@@ -163,7 +163,7 @@ export function planUndo(undo: Undo, cluster: Publishing, more: readonly Step[])
   refuseIfAny(transition.refusals);
   const coverage = coverageOf({ wanted, leaving, absent: [], inventories: [] }, cluster);
   return planOf([
-    rollbackSteps(undo, reasonToKeepInUse),
+    undoSteps(undo, reasonToKeepInUse),
     transitionSteps(transition, leaving),
     cleanUpSteps(coverage, cluster, { leaving, deleteIn: 'clean up' }),
     // A canary's own steps check admission. Its DaemonSet must be restored in any case, which takes no other pod down.

@@ -1,8 +1,8 @@
 import { usageError } from '../../base/errors.js';
-import type { UndoReport } from './run.js';
 import type { ObjectResult } from '../../kube/recorder.js';
 import type { Request } from '../../stack/command/request.js';
 import { inCluster, type Report, type Session } from '../../stack/command/session.js';
+import type { UndoReport } from './run.js';
 
 export interface ChangeReport extends Report {
   /** What the run did, in order, before any rollback. */

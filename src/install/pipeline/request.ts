@@ -1,11 +1,11 @@
 import type { Fact } from '../../base/fact.js';
-import type { Component } from '../../stack/components/registry.js';
-import type { RunOptions, Spec } from '../../stack/config/spec.js';
 import type { Policy } from '../../engine/plan/change.js';
-import type { FleetRun, Part, Revision } from '../revisions/format.js';
 import type { Api } from '../../kube/client/api.js';
 import type { KubeObject } from '../../kube/objects.js';
+import type { Component } from '../../stack/components/registry.js';
+import type { RunOptions, Spec } from '../../stack/config/spec.js';
 import { EARLIER_INSTALLS } from '../../stack/predecessor.js';
+import type { FleetRun, Part, Revision } from '../revisions/format.js';
 
 /** Only `apply` writes. A dry run is refused whenever that would be, while `diff` and `validate` only look. */
 export type Purpose = 'apply' | 'dry run' | 'diff' | 'validate';
@@ -60,7 +60,7 @@ export interface ChangeRequest {
 export type StageName = 'canary' | 'updaters' | 'whole';
 
 /** What a run is for, and the stages that it has behind it. */
-export interface Progress {
+export interface Stages {
   readonly purpose: Purpose;
   readonly done: readonly StageName[];
 }

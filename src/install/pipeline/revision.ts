@@ -2,14 +2,16 @@ import { omitBy, pickBy, uniq, uniqBy } from 'es-toolkit';
 import { groupBy } from '../../base/data.js';
 import { valueOf } from '../../base/fact.js';
 import { count } from '../../base/text.js';
-import { isUpdaterName } from '../../stack/components/registry.js';
-import { DEFAULT_CONFIG } from '../../stack/config/config.js';
-import { poolOfSetting } from '../../stack/config/pools.js';
 import type { ChangeSet } from '../../engine/plan/change-set.js';
 import { type Change, writes } from '../../engine/plan/change.js';
 import { tierOf } from '../../engine/plan/order.js';
 import { ownerOf } from '../../engine/state/ownership.js';
 import { isInstalled } from '../../engine/state/recovery.js';
+import { describe, keyOf } from '../../kube/objects.js';
+import { isUpdaterName } from '../../stack/components/registry.js';
+import { DEFAULT_CONFIG } from '../../stack/config/config.js';
+import { poolOfSetting } from '../../stack/config/pools.js';
+import { isPoolRecord } from '../../stack/updaters/pool-record.js';
 import type { Draft, Part, Revision } from '../revisions/format.js';
 import { changedSecrets } from '../revisions/masking.js';
 import {
@@ -20,8 +22,6 @@ import {
   INSTALL_SETTINGS,
   withoutPools,
 } from '../revisions/parts.js';
-import { describe, keyOf } from '../../kube/objects.js';
-import { isPoolRecord } from '../../stack/updaters/pool-record.js';
 import type { ChangeRequest } from './request.js';
 import type { Scope } from './scope.js';
 
@@ -80,7 +80,7 @@ export function isLeftAlone({ scope, changeSet, current }: RevisionInput, name: 
 function isPartial({ scope, changeSet, stored }: RevisionInput, name: string, part: Part): boolean {
   const listed = changeSet.inventories.find(({ component }) => component === name)?.content.members ?? [];
   const members = listed.filter((ref) => !isPoolRecord(ref));
-  const spared = new Set(changeSet.spared.map(({ ref }) => keyOf(ref)));
+  const spared = new Set(changeSet.outOfScope.map(({ ref }) => keyOf(ref)));
   const described = new Set(part.objects.map(({ object }) => keyOf(object)));
   const stays = (key: string) => scope.implied.includes(name) || spared.has(key);
   return !stored.get(name) && members.map(keyOf).some((key) => stays(key) && !described.has(key));
@@ -170,7 +170,9 @@ export function draftRevision(input: RevisionInput): Draft {
   const parts = Object.fromEntries(before.filter(([name]) => !isDropped(input, name)));
   const fresh = new Map<string, { part: Part; fromFile: boolean }>();
   // The inventory of a removed component stays for as long as it lists kept objects.
-  const changes = changeSet.prune.ending.filter(isInstalled).map(({ component }) => `${component} removed`);
+  const changes = changeSet.prune.removedInventories
+    .filter(isInstalled)
+    .map(({ component }) => `${component} removed`);
   for (const [name, own] of declared) {
     const [part, ref] = [partAfter(input, name, own), parts[name]];
     if (isLeftAlone(input, name) || isPartial(input, name, part)) continue;

@@ -9,20 +9,20 @@ import type { ChangeSet } from '../../engine/plan/change-set.js';
 import { canaryWithoutBackup } from '../../engine/plan/deploy.js';
 import type { Step } from '../../engine/plan/plan.js';
 import { layOut, preview } from '../../engine/plan/preview.js';
-import { readUndo } from '../../engine/plan/rollback.js';
-import { type ObjectResult, Recorder, type Run, type WritingRun } from '../../kube/recorder.js';
+import { readUndo } from '../../engine/plan/undo.js';
 import { describeOwner, whoManages } from '../../engine/state/ownership.js';
 import { type Locked, withLock } from '../../engine/state/with-lock.js';
+import { type ObjectResult, Recorder, type Run, type WritingRun } from '../../kube/recorder.js';
+import { adviseKept } from '../guards/kept.js';
 import { forget } from '../revisions/installed.js';
 import { Recording } from '../revisions/recording.js';
-import { adviseKept } from '../guards/kept.js';
-import { isAtomic, planUndo, waitsForAll } from './plans.js';
 import type { ClusterState } from './cluster-state.js';
 import { decide, type Decision, type Stage } from './decide.js';
 import { observe } from './observe.js';
 import { readRecords, readUpdaters, type Records } from './observe/records.js';
+import { isAtomic, planUndo, waitsForAll } from './plans.js';
 import { isUpToDate } from './protection.js';
-import type { ChangeRequest, Progress, StageName } from './request.js';
+import type { ChangeRequest, StageName, Stages } from './request.js';
 
 // Takes the lock, carries out one stage after another, undoes them if that is called for, and settles the revision.
 
@@ -47,7 +47,7 @@ function listObjects(
   changeSet: ChangeSet,
 ): void {
   const { changes, prune, refused } = changeSet;
-  layOut(recorder, changes, [...prune.targets, ...prune.kept, ...(changeSet.givenUp ?? [])]);
+  layOut(recorder, changes, [...prune.targets, ...prune.kept, ...(changeSet.toOrphan ?? [])]);
   for (const { waitable } of refused) recorder.record(waitable.component, waitable.object, 'failed');
   if (!removing || pools) return;
   for (const { component, ref } of changeSet.absent) recorder.record(component, ref, 'absent');
@@ -57,12 +57,7 @@ function listObjects(
 }
 
 /** Observes, decides and reports. It throws if the run is refused. */
-async function plan(
-  run: Run,
-  request: ChangeRequest,
-  records: Records,
-  progress: Progress,
-): Promise<Accepted> {
+async function plan(run: Run, request: ChangeRequest, records: Records, progress: Stages): Promise<Accepted> {
   const { recorder } = run;
   const state = await observe(run, request, records, progress);
   const { stage, ...decision } = decide(request, state, progress);
@@ -98,7 +93,7 @@ async function undo(
     ]);
     for (const { component, object } of found.restores) recorder.expect(component, object);
     layOut(recorder, [], found.created.targets);
-    for (const { message, hint } of adviseKept({ ...found.created, ending: [] }))
+    for (const { message, hint } of adviseKept({ ...found.created, removedInventories: [] }))
       locked.recorder.warn(`${message} ${hint}`);
     const cluster = { ...stackChange, updaters: valueOr(updaters, []), topologies: valueOr(topologies, []) };
     await executePlan({ api, recorder }, planUndo(found, cluster, onTrial ? (canary?.undo ?? []) : []));

@@ -1,12 +1,12 @@
 import { partition } from 'es-toolkit';
-import { isUpdaterName, UPDATERS } from '../../stack/components/registry.js';
-import { isOfPoolLeftAlone, poolOfSetting, poolsOf } from '../../stack/config/pools.js';
 import type { Member } from '../../engine/plan/comparison.js';
 import { type Inventory, listedIn } from '../../engine/state/inventory.js';
 import { isInstalled } from '../../engine/state/recovery.js';
-import type { Part } from '../revisions/format.js';
+import { isUpdaterName, UPDATERS } from '../../stack/components/registry.js';
+import { isOfPoolLeftAlone, poolOfSetting, poolsOf } from '../../stack/config/pools.js';
 import { isUpdaterMember, poolOfMember } from '../../stack/updaters/pool-members.js';
 import { isPoolRecord } from '../../stack/updaters/pool-record.js';
+import type { Part } from '../revisions/format.js';
 import type { ChangeRequest } from './request.js';
 
 /** What a run may touch. */

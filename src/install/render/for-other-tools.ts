@@ -1,14 +1,14 @@
 import { mapValues, omit, omitBy } from 'es-toolkit';
 import { ARGO_OPTIONS, KEEP_MARKS } from '../../base/keep-marks.js';
+import { deletesVolumesWithIt } from '../../engine/plan/losses.js';
+import { CRD, is, isVolume, NAMESPACE } from '../../kube/kinds.js';
+import { COMPONENT_LABEL, MANAGED_BY } from '../../kube/labels.js';
+import { type KubeObject, withMetadata } from '../../kube/objects.js';
+import { buildOffline } from '../../stack/build.js';
 import { type Component, COMPONENT_NAMES } from '../../stack/components/registry.js';
 import { DEFAULT_CONFIG } from '../../stack/config/config.js';
 import type { Spec } from '../../stack/config/spec.js';
-import { deletesVolumesWithIt } from '../../engine/plan/losses.js';
-import { COMPONENT_LABEL, MANAGED_BY } from '../../engine/state/ownership.js';
-import { CRD, is, isVolume, NAMESPACE } from '../../kube/kinds.js';
-import { type KubeObject, withMetadata } from '../../kube/objects.js';
 import { type Facts } from '../../stack/platform/facts.js';
-import { buildOffline } from '../../stack/build.js';
 import type { Surroundings } from '../../stack/updaters/pool-changes.js';
 
 /** Whether deleting an object takes along what no manifest can bring back. */

@@ -2,19 +2,22 @@ import { range } from 'es-toolkit';
 import { command } from '../../base/command.js';
 import { all, failure } from '../../base/errors.js';
 import { parseJson, toJson } from '../../base/json.js';
-import {
-  describeOwner,
-  HISTORY_COMPONENT,
-  HOME,
-  NAME_LABEL,
-  recommendedLabels,
-} from '../../engine/state/ownership.js';
+import { describeOwner, HISTORY_COMPONENT, HOME } from '../../engine/state/ownership.js';
 import { toDeleteRecord, toWriteRecord } from '../../engine/state/warrants.js';
-import { FIELD_MANAGER, type Api } from '../../kube/client/api.js';
+import { type Api, FIELD_MANAGER } from '../../kube/client/api.js';
 import { retryOnConflict, when } from '../../kube/client/errors.js';
 import type { Writer } from '../../kube/client/writer.js';
 import { CONFIG_MAP, SECRET } from '../../kube/kinds.js';
-import { describe, keyOf, managersOf, refOf, type Kind, type KubeObject, type Ref } from '../../kube/objects.js';
+import { NAME_LABEL, recommendedLabels } from '../../kube/labels.js';
+import {
+  describe,
+  keyOf,
+  type Kind,
+  type KubeObject,
+  managersOf,
+  type Ref,
+  refOf,
+} from '../../kube/objects.js';
 import type { ConfigMap } from '../../kube/types.js';
 import type { Part, PartRef, Revision } from './format.js';
 

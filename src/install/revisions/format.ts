@@ -1,10 +1,10 @@
 import * as z from 'zod/mini';
 import { command } from '../../base/command.js';
 import { failure, type Failure } from '../../base/errors.js';
-import type { Flat } from '../../stack/config/paths.js';
-import type { Waitable } from '../../engine/plan/order.js';
+import type { Waitable } from '../../engine/waitable.js';
 import type { KubeObject } from '../../kube/objects.js';
-import { DISTRIBUTIONS } from '../../stack/settings/shared.js';
+import { DISTRIBUTIONS } from '../../kubelet/distribution.js';
+import type { Flat } from '../../stack/config/paths.js';
 
 export const HISTORY_FORMAT = 2;
 

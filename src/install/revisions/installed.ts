@@ -1,27 +1,20 @@
 import { omit, omitBy, union } from 'es-toolkit';
 import { all } from '../../base/errors.js';
-import { COMPONENT_NAMES, isUpdaterName } from '../../stack/components/registry.js';
-import { DEFAULT_CONFIG } from '../../stack/config/config.js';
-import { poolOfSetting } from '../../stack/config/pools.js';
 import { checkPermissions, listingMissing } from '../../engine/plan/permissions.js';
-import { readInventory } from '../../engine/state/inventory.js';
-import { isInstalled } from '../../engine/state/recovery.js';
 import type { Api } from '../../kube/client/api.js';
 import { when } from '../../kube/client/errors.js';
 import type { Writer } from '../../kube/client/writer.js';
-import { historyNeeds } from '../../stack/rights/permissions.js';
+import { isUpdaterName } from '../../stack/components/registry.js';
+import { DEFAULT_CONFIG } from '../../stack/config/config.js';
+import { poolOfSetting } from '../../stack/config/pools.js';
+import { listInstalled } from '../../stack/installed.js';
+import { historyNeeds } from '../../stack/rights.js';
 import { POOL_RECORD } from '../../stack/updaters/pool-record.js';
 import { deleteChunks, findPart, readPart, unusedChunks } from './chunks.js';
 import { currentOf, type Part, type PartRef, type Revision } from './format.js';
 import { masked } from './masking.js';
 import { migrate } from './migration.js';
 import { readHistory, readIndex, writeIndex } from './store.js';
-
-/** The components that have an inventory. */
-export async function listInstalled(api: Api, names: readonly string[] = COMPONENT_NAMES): Promise<string[]> {
-  const inventories = await all(names.map((name) => readInventory(api, name, true)));
-  return inventories.filter(isInstalled).map(({ component }) => component);
-}
 
 /** A revision's parts by component. Without `secrets`, the values of their Secrets are masked. */
 export async function readParts(api: Api, { parts }: Revision, secrets: boolean): Promise<Map<string, Part>> {

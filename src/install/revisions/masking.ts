@@ -1,11 +1,11 @@
 import { cloneDeepWith, mapValues, omit, pickBy } from 'es-toolkit';
 import { command } from '../../base/command.js';
-import { asJson, canonical, isFields, valueAt, type Fields } from '../../base/data.js';
+import { asJson, canonical, type Fields, isFields, valueAt } from '../../base/data.js';
 import { failure } from '../../base/errors.js';
 import { nameSome } from '../../base/text.js';
 import { withCopiesMasked } from '../../engine/plan/secrets.js';
 import { is, SECRET } from '../../kube/kinds.js';
-import { describe, keyOf, withMetadata, type KubeObject } from '../../kube/objects.js';
+import { describe, keyOf, type KubeObject, withMetadata } from '../../kube/objects.js';
 import type { Customisation } from '../../stack/settings/component.js';
 import type { Part } from './format.js';
 

@@ -1,16 +1,16 @@
 import { failure } from '../../base/errors.js';
-import type { LeaseName } from '../../stack/components/parts/scheduler-configuration.js';
 import type { ChangeSet } from '../../engine/plan/change-set.js';
 import { type Step, stepId } from '../../engine/plan/plan.js';
 import { waitStep } from '../../engine/plan/steps.js';
-import type { Run } from '../../kube/recorder.js';
 import { desiredPods } from '../../engine/wait/readiness.js';
 import { waitFor } from '../../engine/wait/wait.js';
 import { ifAllowed } from '../../kube/client/errors.js';
 import { CONFIG_MAP, is, LEASE, POD } from '../../kube/kinds.js';
 import { describe, isTerminating, type KubeObject } from '../../kube/objects.js';
 import { podsOf } from '../../kube/pods.js';
+import type { Run } from '../../kube/recorder.js';
 import type { Lease, Pod, Workload } from '../../kube/types.js';
+import type { LeaseName } from '../../stack/components/parts/scheduler-configuration.js';
 import { isScheduler } from '../../stack/schedulers/cache.js';
 import { readSchedulerSettings } from '../../stack/schedulers/settings.js';
 

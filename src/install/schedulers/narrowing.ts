@@ -22,10 +22,10 @@ import {
   termsOf,
 } from '../../kube/placement.js';
 import type { Node, Pod, PodSpec } from '../../kube/types.js';
-import { type StackChange, wantedIn } from '../pipeline/stack-change.js';
-import { isUpdater } from '../../stack/updaters/recognise.js';
 import { mayUse, readSchedulerSettings, type SchedulerSettings } from '../../stack/schedulers/settings.js';
-import { describeUser, isNoProbe, listControllers, podSpecOf, podsOfProfile } from './stranded.js';
+import { isUpdater } from '../../stack/updaters/recognise.js';
+import { type StackChange, wantedIn } from '../pipeline/stack-change.js';
+import { describeUser, isNoProbe, listControllers, podsOfProfile, podSpecOf } from './stranded.js';
 
 // The scheduler keeps to the nodes that an updater is meant for. A run that changes those nodes may shut pods out.
 

@@ -61,7 +61,7 @@ export function guardRoutingExtras({ prune }: ChangeSet): Finding[] {
 }
 
 /** While the scheduler changes its name, the policy routes nothing. The old name is about to go, and the new one is not served yet. */
-function pauseSteps({ policy, stakes, changes }: ChangeSet, change: Change): Step[] {
+function pauseSteps({ policy, gateFacts, changes }: ChangeSet, change: Change): Step[] {
   const { waitable, manifest, live, verb } = change;
   if (verb === 'recreate' || !live || !routesTo(live) || routesTo(live) === routesTo(manifest)) return [];
   const { component, object } = waitable;
@@ -75,7 +75,9 @@ function pauseSteps({ policy, stakes, changes }: ChangeSet, change: Change): Ste
     .filter((each) => each.waitable.component === 'scheduler')
     .map((each) => stepId('write', each.manifest));
   const id = stepId('pause', object);
-  return [{ type: 'apply', id, phase: 'apply', component, object, change: interim, policy, stakes, blocks }];
+  return [
+    { type: 'apply', id, phase: 'apply', component, object, change: interim, policy, gateFacts, blocks },
+  ];
 }
 
 /**

@@ -2,36 +2,25 @@ import { uniq } from 'es-toolkit';
 import { command } from '../../base/command.js';
 import { valueAt } from '../../base/data.js';
 import { all } from '../../base/errors.js';
-import type { Fact } from '../../base/fact.js';
-import { known } from '../../base/fact.js';
+import { type Fact, known } from '../../base/fact.js';
 import { fault, type Finding } from '../../base/finding.js';
 import { nameSome } from '../../base/text.js';
 import type { ChangeSet } from '../../engine/plan/change-set.js';
 import type { Change } from '../../engine/plan/change.js';
 import type { Target } from '../../engine/plan/gate.js';
-import { need } from '../../engine/plan/permissions.js';
-import { COMPONENT_LABEL, MANAGED_BY, ownerOf } from '../../engine/state/ownership.js';
-import type { Api } from '../../kube/client/api.js';
+import { ownerOf } from '../../engine/state/ownership.js';
+import { Api } from '../../kube/client/api.js';
 import { ifAllowed, when } from '../../kube/client/errors.js';
-import {
-  CONFIG_MAP,
-  CRON_JOB,
-  is,
-  isWorkload,
-  JOB,
-  POD,
-  REPLICA_SET,
-  REPLICATION_CONTROLLER,
-  WORKLOADS,
-} from '../../kube/kinds.js';
+import { CONFIG_MAP, is, isWorkload, JOB, POD, POD_CONTROLLERS, REPLICA_SET } from '../../kube/kinds.js';
+import { COMPONENT_LABEL, MANAGED_BY } from '../../kube/labels.js';
 import {
   controllerOf,
   describe,
   isTerminating,
   isTrue,
   keyOf,
-  refOf,
   type KubeObject,
+  refOf,
 } from '../../kube/objects.js';
 import { matchesSelector } from '../../kube/placement.js';
 import { listRoutingPolicies, routesTo } from '../../kube/routing-policy.js';
@@ -39,10 +28,7 @@ import type { PodSpec } from '../../kube/types.js';
 import { isScheduler } from '../../stack/schedulers/cache.js';
 import { readSchedulerSettings } from '../../stack/schedulers/settings.js';
 
-const CONTROLLERS = [...WORKLOADS, CRON_JOB, JOB, REPLICA_SET, REPLICATION_CONTROLLER];
 const LIFTED = { liftedBy: '--allow-stranded' };
-
-export const STRANDED_NEEDS = [POD, ...CONTROLLERS].map((kind) => need('list', kind));
 
 function profileIn(objects: readonly (KubeObject | undefined)[]): string | undefined {
   const configMaps = objects
@@ -84,7 +70,7 @@ export async function listControllers(api: Api, profile: string): Promise<KubeOb
     !(is(each, REPLICA_SET) && controllerOf(each)?.kind === 'Deployment') &&
     !(is(each, JOB) && (isTrue(each, 'Complete') || isTrue(each, 'Failed')));
   const matching = (each: KubeObject) => schedulerNameOf(each) === profile && makesPods(each);
-  return (await all(CONTROLLERS.map((kind) => api.list(kind, { matching })))).flat();
+  return (await all(POD_CONTROLLERS.map((kind) => api.list(kind, { matching })))).flat();
 }
 
 /** The field selector for the scheduler's pods that have not ended. */
@@ -109,7 +95,7 @@ export function describeUser(user: KubeObject): string {
 async function listUsers(api: Api, profile: string): Promise<KubeObject[]> {
   // A pod that has a node, and a controller of Kubernetes' own, is judged by that controller's template.
   const standsAlone = (pod: KubeObject) =>
-    !CONTROLLERS.some(
+    !POD_CONTROLLERS.some(
       ({ apiVersion, kind }) =>
         apiVersion === controllerOf(pod)?.apiVersion && kind === controllerOf(pod)?.kind,
     ) && pod.metadata.labels?.[MANAGED_BY] !== 'tasd';

@@ -1,19 +1,19 @@
 import { differenceBy, intersectionBy, sortBy, unionBy } from 'es-toolkit';
 import { all, failure } from '../../base/errors.js';
 import { toJson } from '../../base/json.js';
-import { stepId, type Step } from '../../engine/plan/plan.js';
+import { type Step, stepId } from '../../engine/plan/plan.js';
 import { waitStep } from '../../engine/plan/steps.js';
-import type { WritingRun } from '../../kube/recorder.js';
 import { readBackup, writeBackup } from '../../engine/state/canary-backup.js';
 import {
-  inventoryObject,
   type Content,
   type Inventory,
+  inventoryObject,
   type JournalEntry,
 } from '../../engine/state/inventory.js';
 import { ownerOf } from '../../engine/state/ownership.js';
 import type { Api } from '../../kube/client/api.js';
-import { describe, keyOf, refOf, type Ref } from '../../kube/objects.js';
+import { describe, keyOf, type Ref, refOf } from '../../kube/objects.js';
+import type { WritingRun } from '../../kube/recorder.js';
 
 /** A Secret holds 1 MiB. */
 const MOST_BYTES = 900_000;

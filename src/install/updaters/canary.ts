@@ -5,9 +5,6 @@ import { all } from '../../base/errors.js';
 import { fault, type Finding } from '../../base/finding.js';
 import { portionOf } from '../../base/portion.js';
 import { milliseconds } from '../../base/time.js';
-import { poolOf } from '../../stack/components/parts/pool.js';
-import { isForScheduling } from '../../stack/components/registry.js';
-import type { RunOptions } from '../../stack/config/spec.js';
 import { Journal } from '../../engine/execute/journal.js';
 import type { ChangeSet } from '../../engine/plan/change-set.js';
 import { type Change, writes } from '../../engine/plan/change.js';
@@ -21,11 +18,14 @@ import { isTerminating, keyOf, type KubeObject } from '../../kube/objects.js';
 import { expectsPod } from '../../kube/placement.js';
 import { isPodOf, listPods, nodeOf } from '../../kube/pods.js';
 import type { Node, Pod, Workload } from '../../kube/types.js';
+import { poolOf } from '../../stack/components/parts/pool.js';
+import { isForScheduling } from '../../stack/components/registry.js';
+import type { RunOptions } from '../../stack/config/spec.js';
+import { isUpdater } from '../../stack/updaters/recognise.js';
 import { planWithoutScheduler } from '../pipeline/plans.js';
 import { type StackChange, transitionIn } from '../pipeline/stack-change.js';
 import { NodesOnTrial, rankNodes } from './canary-nodes.js';
 import { notRestored, readTrial, recordOfTrial, type Trial } from './canary-record.js';
-import { isUpdater } from '../../stack/updaters/recognise.js';
 
 type Upgrade = Change & { readonly manifest: Workload; readonly live: Workload };
 

@@ -13,8 +13,8 @@ import { NAMESPACE, POD, TOPOLOGY } from '../../kube/kinds.js';
 import { namesOf } from '../../kube/nodes.js';
 import { isTrue, type KubeObject, refOf } from '../../kube/objects.js';
 import type { TopologyObject } from '../../numa/zones.js';
-import type { Coverage, Publishing, UpdaterCoverage } from './coverage.js';
 import { listTopologies, writerOf } from '../../stack/updaters/topologies.js';
+import type { Coverage, Publishing, UpdaterCoverage } from './coverage.js';
 import { toDeleteTopology, toReleaseTopology } from './warrants.js';
 
 /** The kubelet's settings, which stay true whichever updater has published them. */

@@ -1,5 +1,4 @@
 import { partition } from 'es-toolkit';
-import { type Updater, UPDATERS } from '../../stack/components/registry.js';
 import type { Member } from '../../engine/plan/comparison.js';
 import type { Target } from '../../engine/plan/gate.js';
 import type { Inventory } from '../../engine/state/inventory.js';
@@ -9,6 +8,7 @@ import { namesOf } from '../../kube/nodes.js';
 import { keyOf, type KubeObject, type Ref } from '../../kube/objects.js';
 import { serves, staysOn } from '../../kube/placement.js';
 import type { Node, Workload } from '../../kube/types.js';
+import { type Updater, UPDATERS } from '../../stack/components/registry.js';
 import { isUpdater, updaterIn } from '../../stack/updaters/recognise.js';
 import { writerOf } from '../../stack/updaters/topologies.js';
 import type { NodesAndUpdaters } from './transition.js';

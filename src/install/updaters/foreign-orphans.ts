@@ -15,8 +15,8 @@ import { controllerOf, isTerminating, type KubeObject } from '../../kube/objects
 import { serves } from '../../kube/placement.js';
 import { nodeOf } from '../../kube/pods.js';
 import type { Node, Pod } from '../../kube/types.js';
-import { isAdoptedBy, isUpdaterPod } from './orphans.js';
 import { isUpdater, runsUpdater } from '../../stack/updaters/recognise.js';
+import { isAdoptedBy, isUpdaterPod } from './orphans.js';
 
 /** Kubernetes puts this label on each pod of a DaemonSet, and an orphan keeps it. */
 const DAEMON_POD = 'pod-template-generation';

@@ -2,21 +2,21 @@ import { partition } from 'es-toolkit';
 import { all } from '../../base/errors.js';
 import { fault, type Finding } from '../../base/finding.js';
 import { nameNodes } from '../../base/text.js';
-import { UPDATERS } from '../../stack/components/registry.js';
 import type { ChangeSet } from '../../engine/plan/change-set.js';
 import type { Deletion, Target } from '../../engine/plan/gate.js';
 import type { PlanPhase, Step } from '../../engine/plan/plan.js';
 import { displaceSteps } from '../../engine/plan/steps.js';
 import type { Inventory } from '../../engine/state/inventory.js';
-import { MANAGED_BY, NAME_LABEL } from '../../engine/state/ownership.js';
 import type { Api } from '../../kube/client/api.js';
 import { when } from '../../kube/client/errors.js';
 import { CONTROLLER_REVISION, DAEMON_SET, is, POD, SERVICE_ACCOUNT } from '../../kube/kinds.js';
+import { MANAGED_BY, NAME_LABEL } from '../../kube/labels.js';
 import { namesOf } from '../../kube/nodes.js';
 import { controllerOf, isTerminating, keyOf, type Kind, type KubeObject } from '../../kube/objects.js';
 import { matchesSelector, serves } from '../../kube/placement.js';
 import { nodeOf } from '../../kube/pods.js';
 import type { Node, Workload } from '../../kube/types.js';
+import { UPDATERS } from '../../stack/components/registry.js';
 import { isUpdater } from '../../stack/updaters/recognise.js';
 
 export function isUpdaterPod(object: KubeObject): boolean {

@@ -1,8 +1,6 @@
 import { requireGrounds } from '../../engine/state/warrants.js';
 import { Warrant } from '../../kube/client/warrant.js';
 import type { KubeObject } from '../../kube/objects.js';
-import { isPodOf, nodeOf } from '../../kube/pods.js';
-import type { Pod, Workload } from '../../kube/types.js';
 import type { Coverage, UpdaterCoverage } from './coverage.js';
 
 // A NodeResourceTopology belongs to its node. tasd changes one only on account of the updater that serves that node.
@@ -21,11 +19,5 @@ export function toReleaseTopology(
   const { name, ownerReferences = [] } = topology.metadata;
   const isHandedOver = byUpdater.some(({ isReplacedOn }) => isReplacedOn(name));
   requireGrounds(isHandedOver || ownerReferences.some((owner) => leftNamespaces.has(owner.name)), topology);
-  return new Warrant('update', topology);
-}
-
-/** For the object that a pod is to write again, once the run has started that pod. */
-export function toProvokeWrite(topology: KubeObject, pod: Pod, updater: Workload): Warrant<'update'> {
-  requireGrounds(isPodOf(pod, updater) && nodeOf(pod) === topology.metadata.name, topology);
   return new Warrant('update', topology);
 }

@@ -4,9 +4,9 @@ import { delimiter, dirname, join, resolve } from 'node:path';
 import * as z from 'zod/mini';
 import { command } from '../../base/command.js';
 import { failure, usageError } from '../../base/errors.js';
-import { suggest } from '../../base/text.js';
 import { check } from '../../base/input/check.js';
 import { type Document, readDocuments } from '../../base/input/documents.js';
+import { suggest } from '../../base/text.js';
 
 const text = z.optional(z.string());
 const flag = z.optional(z.boolean());

@@ -1,16 +1,16 @@
 import { escapeRegExp } from 'es-toolkit';
 import { getStreamAsBuffer } from 'get-stream';
 import { statSync, writeFileSync } from 'node:fs';
-import { isFields, type Fields } from '../../base/data.js';
+import { type Fields, isFields } from '../../base/data.js';
 import { failure, messageOf } from '../../base/errors.js';
+import { MIB, readSource } from '../../base/input/source.js';
 import { parseJson } from '../../base/json.js';
 import { sentence } from '../../base/text.js';
 import { deadline } from '../../base/time.js';
-import { MIB, readSource } from '../../base/input/source.js';
 import { networkCause } from '../client/errors.js';
-import { Transport, type Outgoing } from '../client/transport.js';
+import { type Outgoing, Transport } from '../client/transport.js';
 import { withFileLock } from './file-lock.js';
-import { rereadUser, type Environment, type KubeContext } from './kubeconfig.js';
+import { type Environment, type KubeContext, rereadUser } from './kubeconfig.js';
 
 type Config = Readonly<Record<string, string | undefined>>;
 type SendRequest = (

@@ -1,15 +1,15 @@
 import { memoize } from 'es-toolkit';
 import { usageError } from '../../base/errors.js';
-import { parseJson } from '../../base/json.js';
 import { documentOf } from '../../base/input/documents.js';
+import { parseJson } from '../../base/json.js';
 import {
+  type Environment,
+  type KubeConfigSource,
+  type KubeContext,
   loadTarget,
   parseKubeconfig,
   readKubeconfig,
   selectContext,
-  type Environment,
-  type KubeConfigSource,
-  type KubeContext,
   type TargetChoice,
 } from './kubeconfig.js';
 

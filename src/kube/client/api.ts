@@ -2,9 +2,9 @@ import { setMaxListeners } from 'node:events';
 import { parseJson } from '../../base/json.js';
 import { type Resource } from '../kinds.js';
 import { describe, type Kind, type KubeObject, type Metadata, type Ref, refOf } from '../objects.js';
-import type { Connection, HttpRequest, ReadOptions, Scope } from './connection.js';
+import type { Connection, HttpRequest, ReadOptions, RequestScope } from './connection.js';
 import { Discovery, rootOf } from './discovery.js';
-import { ApiError, hasCode, when, type Status } from './errors.js';
+import { ApiError, hasCode, type Status, when } from './errors.js';
 import { ReadAhead } from './read-ahead.js';
 
 export const FIELD_MANAGER = 'tasd';
@@ -62,7 +62,7 @@ export function applyRequest(
 export class Api {
   constructor(
     protected readonly connection: Connection,
-    protected readonly scope: Scope,
+    protected readonly scope: RequestScope,
     /** How often to poll where a watch is forbidden. */
     readonly pollMs: number,
     readonly discovery = new Discovery(),
@@ -81,7 +81,7 @@ export class Api {
   }
 
   /** The same connection under another signal or fence. */
-  with(scope: Partial<Scope>): this {
+  with(scope: Partial<RequestScope>): this {
     const Same = this.constructor as new (...parts: ConstructorParameters<typeof Api>) => this;
     return new Same(this.connection, { ...this.scope, ...scope }, this.pollMs, this.discovery, this.ahead);
   }

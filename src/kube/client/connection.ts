@@ -39,7 +39,7 @@ export interface HttpRequest {
 export type ReadOptions = Omit<HttpRequest, 'method' | 'path' | 'action' | 'body' | 'writes'>;
 
 /** What bounds a request: the signal that ends it, and a check that must pass before each write. */
-export interface Scope {
+export interface RequestScope {
   readonly signal: AbortSignal;
   readonly fence?: (signal: AbortSignal) => Promise<void>;
   /** Goes ahead of the queue, as the lock's requests must. */
@@ -87,7 +87,7 @@ export class Connection {
     this.credentials = new Credentials(target, env, inTurn);
   }
 
-  json<T>(request: HttpRequest, scope: Scope): Promise<T> {
+  json<T>(request: HttpRequest, scope: RequestScope): Promise<T> {
     const send = async (attempt: number) => {
       if (request.writes) await scope.fence?.(scope.signal);
       const text = await this.exchange(request, scope, attempt, readText);
@@ -102,7 +102,7 @@ export class Connection {
   }
 
   /** Feeds each line of the reply to `consume` until it ends, and says if it ended cleanly. Only opening it is retried. */
-  lines(request: HttpRequest, scope: Scope, consume: (line: string) => void): Promise<boolean> {
+  lines(request: HttpRequest, scope: RequestScope, consume: (line: string) => void): Promise<boolean> {
     return this.retrying(request, scope, () =>
       this.exchange(request, scope, 0, async ({ body }, alive) => {
         let rest = '';
@@ -139,7 +139,7 @@ export class Connection {
 
   private async retrying<T>(
     request: HttpRequest,
-    scope: Scope,
+    scope: RequestScope,
     send: (attempt: number) => Promise<T>,
   ): Promise<T> {
     const started = performance.now();
@@ -199,7 +199,7 @@ export class Connection {
   /** One attempt, given up when the server stays silent. */
   private async exchange<T>(
     request: HttpRequest,
-    { signal }: Scope,
+    { signal }: RequestScope,
     attempt: number,
     read: (reply: Incoming, alive: () => void) => Promise<T>,
   ): Promise<T> {

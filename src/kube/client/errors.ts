@@ -1,6 +1,6 @@
 import { isFields } from '../../base/data.js';
 import { causesOf, codeOf, Failure, failure, messageOf } from '../../base/errors.js';
-import { known, type Fact } from '../../base/fact.js';
+import { type Fact, known } from '../../base/fact.js';
 import { fault } from '../../base/finding.js';
 import { parseJson } from '../../base/json.js';
 import { sentence } from '../../base/text.js';

@@ -4,7 +4,7 @@ import { sentence } from '../../base/text.js';
 import type { Identity } from '../auth/identity.js';
 import type { Environment, KubeContext } from '../auth/kubeconfig.js';
 import { networkCause } from './errors.js';
-import { Transport, type Incoming, type Outgoing } from './transport.js';
+import { type Incoming, type Outgoing, Transport } from './transport.js';
 
 const MOST_REDIRECTS = 10;
 /** Without a token, a client certificate or a user to impersonate. */

@@ -1,6 +1,6 @@
 import { isFields } from '../../base/data.js';
-import { nearest } from '../../base/text.js';
 import type { Document } from '../../base/input/documents.js';
+import { nearest } from '../../base/text.js';
 import { kubeletShape } from '../config.js';
 import { KUBELET_FIELDS } from '../field-types.js';
 import { PLATFORMS } from '../platforms.js';

@@ -1,13 +1,13 @@
 import { uniq } from 'es-toolkit';
-import { peakRequests, type ContainerDemand, type Demand } from '../demand.js';
+import { type ContainerDemand, type Demand, peakRequests } from '../demand.js';
 import type { Unit } from '../fit.js';
 import { asksWholeCpus, devicesOf, isMemory, isPinnable, needsGuaranteed } from '../pinning.js';
 import { ALIGNING_POLICY } from '../zones.js';
-import { explore, type Doubt } from './doubts.js';
-import { mergeHints, offersFor, type Hint } from './hints.js';
-import { isOn, manages, pinnedContainers, statesIn, type Machine, type NodeFacts } from './machine.js';
+import { type Doubt, explore } from './doubts.js';
+import { type Hint, mergeHints, offersFor } from './hints.js';
+import { isOn, type Machine, manages, type NodeFacts, pinnedContainers, statesIn } from './machine.js';
 import { allocate } from './managers.js';
-import { refusal, whyUnaligned, type Refusal } from './refusal.js';
+import { refusal, type Refusal, whyUnaligned } from './refusal.js';
 import { Reusable } from './reusable.js';
 import { machineOf } from './unseen.js';
 import { EXACT_ZONES, includesAll, zoneSet } from './zone-sets.js';

@@ -1,4 +1,4 @@
-import { smallest, type Quantity } from '../../kube/quantity.js';
+import { type Quantity, smallest } from '../../kube/quantity.js';
 import type { Requests } from '../demand.js';
 import { isMemory } from '../pinning.js';
 import type { Topology } from '../zones.js';

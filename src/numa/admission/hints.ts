@@ -1,9 +1,9 @@
 import { partition, range } from 'es-toolkit';
-import { sum, type Quantity } from '../../kube/quantity.js';
+import { type Quantity, sum } from '../../kube/quantity.js';
 import type { Requests } from '../demand.js';
 import { isMemory } from '../pinning.js';
 import { ALIGNING_POLICY } from '../zones.js';
-import { freeIn, statesIn, type Machine } from './machine.js';
+import { freeIn, type Machine, statesIn } from './machine.js';
 import { Reusable } from './reusable.js';
 import { byNarrowness, EXACT_ZONES, includesAll, setsOf, zoneSet, type ZoneSet } from './zone-sets.js';
 

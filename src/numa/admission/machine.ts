@@ -1,4 +1,4 @@
-import { largest, smallest, type Quantity } from '../../kube/quantity.js';
+import { largest, type Quantity, smallest } from '../../kube/quantity.js';
 import type { ContainerDemand, Demand, Requests } from '../demand.js';
 import { isMemory, pinnableOf } from '../pinning.js';
 import type { Topology, Zone } from '../zones.js';

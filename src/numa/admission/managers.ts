@@ -4,16 +4,16 @@ import {
   formatQuantity,
   largest,
   ONE,
+  type Quantity,
   smallest,
   sum,
-  type Quantity,
 } from '../../kube/quantity.js';
 import type { ContainerDemand } from '../demand.js';
 import { isMemory } from '../pinning.js';
 import { byResource } from '../zones.js';
-import { memoryHints, suitsGroups, type Hint } from './hints.js';
-import { drain, freeIn, isOn, statesIn, type Machine } from './machine.js';
-import { nameOf, refusal, zoneNames, type Refusal } from './refusal.js';
+import { type Hint, memoryHints, suitsGroups } from './hints.js';
+import { drain, freeIn, isOn, type Machine, statesIn } from './machine.js';
+import { nameOf, refusal, type Refusal, zoneNames } from './refusal.js';
 import { Reusable } from './reusable.js';
 import { includesAll, zoneSet, type ZoneSet } from './zone-sets.js';
 

@@ -5,7 +5,7 @@ import type { Unit } from '../fit.js';
 import { isMemory } from '../pinning.js';
 import { byResource } from '../zones.js';
 import type { Hint } from './hints.js';
-import { statesIn, type Machine } from './machine.js';
+import { type Machine, statesIn } from './machine.js';
 import { Reusable } from './reusable.js';
 import { zoneSet, type ZoneSet } from './zone-sets.js';
 

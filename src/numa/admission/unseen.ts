@@ -1,10 +1,10 @@
 import { groupBy, partition } from 'es-toolkit';
-import { largest, ONE, sum, type Quantity } from '../../kube/quantity.js';
-import { combine, peakRequests, type ContainerDemand, type Demand, type Requests } from '../demand.js';
+import { largest, ONE, type Quantity, sum } from '../../kube/quantity.js';
+import { combine, type ContainerDemand, type Demand, peakRequests, type Requests } from '../demand.js';
 import { isMemory, needsAdmission } from '../pinning.js';
 import { ALIGNING_POLICY, type Topology, type Zone } from '../zones.js';
 import type { Choose } from './doubts.js';
-import { drain, pinnedContainers, type Machine, type NodeFacts, type ZoneState } from './machine.js';
+import { drain, type Machine, type NodeFacts, pinnedContainers, type ZoneState } from './machine.js';
 import { zoneSet } from './zone-sets.js';
 
 // An NRT is not the kubelet's state. It leaves out what finished init containers hold, and how memory spans zones.

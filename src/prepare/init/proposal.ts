@@ -1,19 +1,19 @@
 import { countBy, minBy, sortBy, sumBy, uniq } from 'es-toolkit';
 import { groupBy } from '../../base/data.js';
-import { defaultPolicySource } from '../../stack/components/parts/policy-source.js';
-import { POOL_LABEL, USUAL_TOLERATIONS } from '../../stack/components/parts/pool.js';
-import { CONFIGZ_MINOR } from '../../stack/components/parts/updater.js';
-import { rte } from '../../stack/components/rte.js';
 import { isControlPlane, isVirtual, isWindows, isWorker, namesOf } from '../../kube/nodes.js';
 import { ARCH, daemonBarringTaints } from '../../kube/placement.js';
 import { tolerationsOf } from '../../kube/taints.js';
 import type { Node, Toleration } from '../../kube/types.js';
+import { minorOf } from '../../kube/version.js';
 import { aligns, type KubeletConfig } from '../../kubelet/config.js';
+import type { Distribution } from '../../kubelet/distribution.js';
 import { ALIGNING_POLICY } from '../../numa/zones.js';
-import { minorOf } from '../../stack/platform/detect.js';
-import type { Distribution } from '../../stack/platform/distribution.js';
+import { defaultPolicySource } from '../../stack/components/parts/policy-source.js';
+import { POOL_LABEL, USUAL_TOLERATIONS } from '../../stack/components/parts/pool.js';
+import { CONFIGZ_MINOR } from '../../stack/components/parts/updater.js';
+import { rte } from '../../stack/components/rte.js';
 import type { Facts } from '../../stack/platform/facts.js';
-import { isTooManyWatches, longerPeriodFor } from '../../install/guards/api-load.js';
+import { isTooManyWatches, longerPeriodFor } from '../../stack/updaters/api-load.js';
 import { type Group, groupNodes, type KindOf, kindsIn, splitPools } from './grouping.js';
 
 // What "tasd init" makes of a cluster's nodes and their kubelets. Nothing here reads or writes.

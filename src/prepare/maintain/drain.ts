@@ -4,7 +4,6 @@ import { all, failure, refuseIfAny } from '../../base/errors.js';
 import { fault, type Finding } from '../../base/finding.js';
 import { count, nameSome } from '../../base/text.js';
 import { deadline, sleep } from '../../base/time.js';
-import type { Run, WritingRun } from '../../kube/recorder.js';
 import { waitFor } from '../../engine/wait/wait.js';
 import type { Api } from '../../kube/client/api.js';
 import type { Writer } from '../../kube/client/writer.js';
@@ -12,6 +11,7 @@ import { NODE, POD } from '../../kube/kinds.js';
 import { controllerOf, isTerminating, isTrue, keyOf } from '../../kube/objects.js';
 import { tolerates } from '../../kube/placement.js';
 import { daemonSetOf, hasEnded, MIRROR } from '../../kube/pods.js';
+import type { Run, WritingRun } from '../../kube/recorder.js';
 import type { Node, Pod } from '../../kube/types.js';
 import { type Blocked, evict, podName } from './eviction.js';
 

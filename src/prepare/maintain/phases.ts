@@ -1,13 +1,13 @@
 import { union } from 'es-toolkit';
 import type { Fields } from '../../base/data.js';
 import { deadline } from '../../base/time.js';
-import type { WritingRun } from '../../kube/recorder.js';
 import type { Lock } from '../../engine/state/lock.js';
 import type { Environment } from '../../kube/auth/kubeconfig.js';
 import type { Writer } from '../../kube/client/writer.js';
 import { NODE } from '../../kube/kinds.js';
+import type { WritingRun } from '../../kube/recorder.js';
 import type { Node } from '../../kube/types.js';
-import type { TargetPolicy } from '../../stack/settings/shared.js';
+import type { TargetPolicy } from '../../kubelet/target.js';
 import { runCommand } from './command.js';
 import { drain, type DrainOptions, isBackInUse } from './drain.js';
 import { awaitReadmission, daemonSetsAtStake } from './readmission.js';

@@ -5,28 +5,35 @@ import { errorsIn } from '../../base/finding.js';
 import { portionOf } from '../../base/portion.js';
 import { nameNodes } from '../../base/text.js';
 import { deadline } from '../../base/time.js';
-import { hasPools } from '../../stack/config/pools.js';
-import type { Spec } from '../../stack/config/spec.js';
-import type { WritingRun } from '../../kube/recorder.js';
 import { nodeChooser, type NodeSelection } from '../../kube/node-selection.js';
 import { listNodes, namesOf } from '../../kube/nodes.js';
+import type { WritingRun } from '../../kube/recorder.js';
 import type { Node } from '../../kube/types.js';
 import { fragmentFor } from '../../kubelet/findings.js';
 import { type NodeFix, refuseHarmfulFixes } from '../../kubelet/preflight.js';
 import { checkKubelet } from '../../kubelet/rules.js';
 import { readKubelets, unreadAs } from '../../kubelet/sources.js';
 import { type Remedy, remedyFor } from '../../kubelet/steps.js';
+import type { TargetPolicy } from '../../kubelet/target.js';
+import { hasPools } from '../../stack/config/pools.js';
+import type { Spec } from '../../stack/config/spec.js';
+import { isInMaintenance } from '../../stack/maintenance.js';
 import { detectPlatform } from '../../stack/platform/detect.js';
 import { distributionOf } from '../../stack/platform/distribution.js';
-import type { TargetPolicy } from '../../stack/settings/shared.js';
 import { noteManager } from '../../stack/rendered.js';
 import { readInstalledPools } from '../../stack/updaters/installed-pools.js';
-import { nodePools, nodesInPools, settingsOn, targetOn, withoutLeftAlone } from '../../stack/updaters/pools.js';
+import {
+  nodePools,
+  nodesInPools,
+  settingsOn,
+  targetOn,
+  withoutLeftAlone,
+} from '../../stack/updaters/pools.js';
 import { listUpdaters } from '../../stack/updaters/recognise.js';
 import { type DrainOptions, drainPlanner } from './drain.js';
 import { podName } from './eviction.js';
 import { advance, type NodeProgress, type Phase, type Procedure } from './phases.js';
-import { clearRecord, hasRecord, recordOf } from './record.js';
+import { clearRecord, recordOf } from './record.js';
 import { refuseStrandingFixes } from './staying-pods.js';
 
 export interface MaintainChoice extends NodeSelection, DrainOptions {
@@ -71,13 +78,13 @@ async function queueOf(
   chosen: readonly Node[],
   targetOf: (node: Node) => TargetPolicy,
 ): Promise<NodeProgress[]> {
-  const fresh = chosen.filter((node) => !hasRecord(node));
+  const fresh = chosen.filter((node) => !isInMaintenance(node));
   const kubelets = await readKubelets(run, fresh);
   refuseIfAny(
     unreadAs(kubelets, (nodes) => `Nothing was changed, since the kubelet of ${nodes} cannot be read.`),
   );
   const fixes: NodeFix[] = [];
-  const queue = [...chosen.filter(hasRecord), ...fresh].flatMap((node): NodeProgress[] => {
+  const queue = [...chosen.filter(isInMaintenance), ...fresh].flatMap((node): NodeProgress[] => {
     const { name } = node.metadata;
     const [config, target] = [kubelets.configs.get(name), targetOf(node)];
     const errors = errorsIn(config ? checkKubelet(config, node.status?.capacity?.memory, target) : []);
@@ -151,13 +158,13 @@ export async function maintainNodes(run: Maintenance, spec: Spec): Promise<unkno
   const named = nodeChooser(choice, { poolMayBeEmpty: true })(nodesInPools(nodes, pools, choice.pools));
   if (choice.abort) return all(named.map((node) => abort(reading, node)));
   // Work that an earlier run began is finished even on a node that is now left alone, which else stays cordoned.
-  const [begun, fresh] = partition(named, hasRecord);
+  const [begun, fresh] = partition(named, isInMaintenance);
   const chosen = [...begun, ...withoutLeftAlone(fresh, pools, run.recorder.info)];
   for (const { metadata } of difference(named, chosen)) note(run, metadata.name, 'New', 'skipped');
   const queue = await queueOf(reading, chosen, (node) => targetOn(node, pools, spec.kubelet));
 
   // Nodes that another run left cordoned are unavailable too.
-  const others = namesOf(nodes.filter((node) => hasRecord(node) && !chosen.includes(node)));
+  const others = namesOf(nodes.filter((node) => isInMaintenance(node) && !chosen.includes(node)));
   const allowed = Math.max(1, portionOf(choice.maxUnavailable ?? '1', chosen.length, Math.floor));
   if (allowed <= others.length && queue.some(({ phase }) => phase === 'New')) {
     const message = `The maintenance of ${nameNodes(others)} is unfinished, which uses up --max-unavailable.`;

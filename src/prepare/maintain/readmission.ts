@@ -1,12 +1,12 @@
 import { difference } from 'es-toolkit';
 import { failure } from '../../base/errors.js';
-import type { Run } from '../../kube/recorder.js';
 import { type Pending, waitFor } from '../../engine/wait/wait.js';
 import type { Api } from '../../kube/client/api.js';
 import { DAEMON_SET, NODE, POD } from '../../kube/kinds.js';
 import { isTerminating, isTrue } from '../../kube/objects.js';
 import { expectsPod } from '../../kube/placement.js';
 import { daemonSetOf, hasEnded, isPodOf, isRefusedForAnyCause, MIRROR } from '../../kube/pods.js';
+import type { Run } from '../../kube/recorder.js';
 import type { Node, Pod, Workload } from '../../kube/types.js';
 import { isSilence, readKubeletPods } from '../../kubelet/sources.js';
 import { demandOf } from '../../numa/demand.js';

@@ -6,7 +6,8 @@ import { retryOnConflict, when } from '../../kube/client/errors.js';
 import type { Writer } from '../../kube/client/writer.js';
 import { NODE } from '../../kube/kinds.js';
 import type { Node } from '../../kube/types.js';
-import { RECORD, toRecordOn } from './warrants.js';
+import { isInMaintenance, MAINTENANCE_RECORD } from '../../stack/maintenance.js';
+import { toRecordOn } from './warrants.js';
 
 const FORMAT = 1;
 
@@ -26,14 +27,10 @@ const schema = z.object({
 /** How far a node has come. A node without a record is New, or Completed. */
 export type NodeRecord = Omit<z.output<typeof schema>, 'format'>;
 
-export function hasRecord(node: Node): boolean {
-  return node.metadata.annotations?.[RECORD] !== undefined;
-}
-
 export function recordOf(node: Node): NodeRecord | undefined {
   const { name, annotations } = node.metadata;
-  if (!hasRecord(node)) return undefined;
-  const stored = parseJson(annotations?.[RECORD] ?? '');
+  if (!isInMaintenance(node)) return undefined;
+  const stored = parseJson(annotations?.[MAINTENANCE_RECORD] ?? '');
   const { data } = z.safeParse(schema, stored);
   if (data) return data;
   const format = z.safeParse(z.object({ format: z.number() }), stored).data?.format ?? 0;
@@ -46,7 +43,7 @@ export function recordOf(node: Node): NodeRecord | undefined {
   throw failure(
     'DamagedRecord',
     `The maintenance record on ${name} is damaged.`,
-    `Remove it (${command`kubectl annotate node ${name} ${RECORD}-`}), and uncordon the node if it is well.`,
+    `Remove it (${command`kubectl annotate node ${name} ${MAINTENANCE_RECORD}-`}), and uncordon the node if it is well.`,
   );
 }
 
@@ -59,7 +56,7 @@ async function update(
 ): Promise<void> {
   await retryOnConflict(async () => {
     const node = await api.get<Node>({ ...NODE, name });
-    const metadata = { annotations: { [RECORD]: record } };
+    const metadata = { annotations: { [MAINTENANCE_RECORD]: record } };
     if (node) await api.patch(toRecordOn(node), { metadata, spec: { unschedulable: cordons(node) || null } });
   }).catch(when([404], undefined));
 }

@@ -2,7 +2,6 @@ import { command } from '../../base/command.js';
 import { all, failure } from '../../base/errors.js';
 import { errorsIn } from '../../base/finding.js';
 import { replacePods } from '../../engine/execute/replace-pods.js';
-import type { Run, WritingRun } from '../../kube/recorder.js';
 import type { AskForRepair } from '../../engine/wait/repair.js';
 import { awaitRollout } from '../../engine/wait/rollout.js';
 import { waitFor } from '../../engine/wait/wait.js';
@@ -11,19 +10,21 @@ import { NODE, POD, TOPOLOGY } from '../../kube/kinds.js';
 import { describe, isTerminating, isTrue } from '../../kube/objects.js';
 import { expectsPod, formatTaint, staysOn } from '../../kube/placement.js';
 import { isPodOf, podsOf } from '../../kube/pods.js';
+import type { Run, WritingRun } from '../../kube/recorder.js';
 import type { Node, Pod, Workload } from '../../kube/types.js';
 import type { KubeletConfig } from '../../kubelet/config.js';
 import { disagreements } from '../../kubelet/published.js';
 import { checkKubelet } from '../../kubelet/rules.js';
 import { isSilence, readKubelet } from '../../kubelet/sources.js';
+import type { TargetPolicy } from '../../kubelet/target.js';
 import type { TopologyObject } from '../../numa/zones.js';
-import type { TargetPolicy } from '../../stack/settings/shared.js';
+import { isInMaintenance } from '../../stack/maintenance.js';
 import { listSchedulers } from '../../stack/schedulers/recognise.js';
 import { targetIn } from '../../stack/updaters/installed-pools.js';
 import { flagOf, listUpdaters } from '../../stack/updaters/recognise.js';
 import { provokeWrites } from '../../stack/updaters/repairs.js';
 import { awaitNodes } from '../../stack/updaters/rollout.js';
-import { hasRecord, type NodeRecord, writeRecord } from './record.js';
+import { type NodeRecord, writeRecord } from './record.js';
 import { mayRestart, toRestartScheduler, toRestartUpdater } from './warrants.js';
 
 export const nodeGone = (name: string) =>
@@ -48,7 +49,7 @@ async function awaitKubelet(
   const obstacle = async (node: Node | undefined): Promise<string> => {
     seen.node = node;
     if (!node) return 'the node is not registered';
-    if (!hasRecord(node)) return '';
+    if (!isInMaintenance(node)) return '';
     if (!isTrue(node, 'Ready')) return 'the node is NotReady';
     try {
       seen.kubelet = await readKubelet(api, name);
@@ -75,7 +76,7 @@ async function awaitKubelet(
       'Run the command again for the other nodes. If this one comes back, it is skipped if its kubelet passes, and else starts anew.',
     );
   });
-  return seen.node && hasRecord(seen.node) ? (seen as NodeWithKubelet) : undefined;
+  return seen.node && isInMaintenance(seen.node) ? (seen as NodeWithKubelet) : undefined;
 }
 
 /**

@@ -2,12 +2,10 @@ import { ownerOf } from '../../engine/state/ownership.js';
 import { requireGrounds } from '../../engine/state/warrants.js';
 import { Warrant } from '../../kube/client/warrant.js';
 import type { Node, Pod, Workload } from '../../kube/types.js';
+import { MAINTENANCE_RECORD } from '../../stack/maintenance.js';
 import { renderedAs } from '../../stack/rendered.js';
 
 // `maintain` is the one command that changes what is not tasd's. These are the writes that it may make.
-
-/** The annotation that says how far a node has come. */
-export const RECORD = 'tasd/maintenance';
 
 /** For the record and the cordon of a node that the user chose. */
 export function toRecordOn(node: Node): Warrant<'update'> {
@@ -22,7 +20,10 @@ export function toEvict(pod: Pod, node: Node): Warrant<'evict'> {
 
 /** An updater's pod is restarted, whoever installed it, only on a node that is in maintenance. */
 export function toRestartUpdater(pod: Pod, { metadata }: Node): Warrant<'delete'> {
-  requireGrounds(pod.spec?.nodeName === metadata.name && RECORD in (metadata.annotations ?? {}), pod);
+  requireGrounds(
+    pod.spec?.nodeName === metadata.name && MAINTENANCE_RECORD in (metadata.annotations ?? {}),
+    pod,
+  );
   return new Warrant('delete', pod);
 }
 

@@ -2,13 +2,32 @@ import { compact, uniq } from 'es-toolkit';
 import { all, Failure, findingsOf, isExpected, LateUsageError } from '../../base/errors.js';
 import { UNKNOWN, valueOf, valueOr } from '../../base/fact.js';
 import type { Finding } from '../../base/finding.js';
-import { placementOf } from '../../stack/components/parts/pool.js';
-import { type Component, isUpdaterName } from '../../stack/components/registry.js';
-import { hasPools, sitesOf } from '../../stack/config/pools.js';
 import type { Change } from '../../engine/plan/change.js';
-import type { Run } from '../../kube/recorder.js';
 import { ownerOf } from '../../engine/state/ownership.js';
 import { isInstalled } from '../../engine/state/recovery.js';
+import { decide } from '../../install/pipeline/decide.js';
+import { observe } from '../../install/pipeline/observe.js';
+import { readRecords, type Records } from '../../install/pipeline/observe/records.js';
+import type { ChangeRequest } from '../../install/pipeline/request.js';
+import { ifAllowed } from '../../kube/client/errors.js';
+import { namesOf } from '../../kube/nodes.js';
+import type { KubeObject } from '../../kube/objects.js';
+import type { Run } from '../../kube/recorder.js';
+import type { Node, Workload } from '../../kube/types.js';
+import { serverVersion } from '../../kube/version.js';
+import { type Kubelets, readKubelets } from '../../kubelet/sources.js';
+import { placementOf } from '../../stack/components/parts/pool.js';
+import { type Component, isUpdaterName } from '../../stack/components/registry.js';
+import { hasPools, resolvePools } from '../../stack/config/pools.js';
+import { offlineFacts } from '../../stack/platform/facts.js';
+import { listRendered, noteManager, renderedAs } from '../../stack/rendered.js';
+import type { Examination } from '../../stack/snapshot/file.js';
+import { installedPoolsOf, requirePools } from '../../stack/updaters/installed-pools.js';
+import { policyFileOf } from '../../stack/updaters/policy-sources.js';
+import { isLeftAlone, type RecordedPool } from '../../stack/updaters/pool-record.js';
+import { type NodePool, nodePools, targetOn, withoutLeftAlone } from '../../stack/updaters/pools.js';
+import { listPublished } from '../../stack/updaters/published-policies.js';
+import { barredNodes, judgeTaints } from '../../stack/updaters/unchecked-nodes.js';
 import {
   checkFixes,
   checkKubelets,
@@ -17,25 +36,6 @@ import {
   nodesToCheck,
   uncheckedNodes,
 } from './kubelets.js';
-import type { Examination } from '../../stack/snapshot/file.js';
-import { ifAllowed } from '../../kube/client/errors.js';
-import { namesOf } from '../../kube/nodes.js';
-import type { KubeObject } from '../../kube/objects.js';
-import type { Node, Workload } from '../../kube/types.js';
-import { type Kubelets, readKubelets } from '../../kubelet/sources.js';
-import { serverVersion } from '../../stack/platform/detect.js';
-import { offlineFacts } from '../../stack/platform/facts.js';
-import { barredNodes, judgeTaints } from '../../stack/updaters/unchecked-nodes.js';
-import { listRendered, noteManager, renderedAs } from '../../stack/rendered.js';
-import { installedPoolsOf, requirePools } from '../../stack/updaters/installed-pools.js';
-import { policyFileOf } from '../../stack/updaters/policy-sources.js';
-import { isLeftAlone, type RecordedPool } from '../../stack/updaters/pool-record.js';
-import { type NodePool, nodePools, targetOn, withoutLeftAlone } from '../../stack/updaters/pools.js';
-import { listPublished } from '../../stack/updaters/published-policies.js';
-import { decide } from '../../install/pipeline/decide.js';
-import { observe } from '../../install/pipeline/observe.js';
-import { readRecords, type Records } from '../../install/pipeline/observe/records.js';
-import type { ChangeRequest } from '../../install/pipeline/request.js';
 
 /** A refusal that a flag lifts is only a warning. A refusal without a subject means that the check could not be made. */
 async function deployFindings(session: Run, request: ChangeRequest, records: Records) {
@@ -133,7 +133,7 @@ function meantNodes(
 ): Node[] {
   const configured = components
     .filter(({ updater }) => updater)
-    .flatMap((each) => sitesOf(spec, each, pools).map((site) => placementOf(site, each.image)));
+    .flatMap((each) => resolvePools(spec, each, pools).map((site) => placementOf(site, each.image)));
   const placements = installed.flatMap((pool) => (isLeftAlone(pool) ? [] : pool.placement));
   return nodesToCheck(placements.length > 0 ? placements : configured, fleet);
 }

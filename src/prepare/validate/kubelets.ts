@@ -7,21 +7,23 @@ import type { Api } from '../../kube/client/api.js';
 import { isWorker, namesOf } from '../../kube/nodes.js';
 import { type Placement, serves } from '../../kube/placement.js';
 import type { Node, Workload } from '../../kube/types.js';
+import { minorOf } from '../../kube/version.js';
 import { aligns } from '../../kubelet/config.js';
+import type { Distribution } from '../../kubelet/distribution.js';
 import { fragmentFor } from '../../kubelet/findings.js';
 import { harmOfFixes } from '../../kubelet/preflight.js';
 import { policyMismatch } from '../../kubelet/published.js';
 import { checkKubelet } from '../../kubelet/rules.js';
 import type { Kubelets } from '../../kubelet/sources.js';
 import { type Remedy, remedyFor } from '../../kubelet/steps.js';
+import type { TargetPolicy } from '../../kubelet/target.js';
 import type { TopologyObject } from '../../numa/zones.js';
-import { minorOf, OLDEST_MINOR } from '../../stack/platform/detect.js';
-import type { Distribution } from '../../stack/platform/distribution.js';
-import type { SharedSettings, TargetPolicy } from '../../stack/settings/shared.js';
-import { leaveAloneHint } from '../../stack/updaters/unchecked-nodes.js';
+import { OLDEST_MINOR } from '../../stack/platform/detect.js';
+import type { SharedSettings } from '../../stack/settings/shared.js';
 import { policyFileOf } from '../../stack/updaters/policy-sources.js';
 import { isMeantFor } from '../../stack/updaters/pools.js';
 import { isUpdater } from '../../stack/updaters/recognise.js';
+import { leaveAloneHint } from '../../stack/updaters/unchecked-nodes.js';
 
 /** What puts a group of nodes with the same findings right. */
 export interface Fix extends Remedy {

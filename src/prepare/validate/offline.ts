@@ -1,17 +1,17 @@
 import { usageError } from '../../base/errors.js';
 import { known } from '../../base/fact.js';
 import { fault, type Finding, warning } from '../../base/finding.js';
+import { refuseUnroutable } from '../../install/render.js';
+import { matchesSelector } from '../../kube/placement.js';
+import { buildOffline } from '../../stack/build.js';
+import type { StackRequest } from '../../stack/command/request.js';
 import { type Component, UPDATERS } from '../../stack/components/registry.js';
+import { nestedPools } from '../../stack/config/pool-checks.js';
 import { hasPools, settingsOf } from '../../stack/config/pools.js';
 import type { Spec } from '../../stack/config/spec.js';
-import { matchesSelector } from '../../kube/placement.js';
 import { offlineFacts } from '../../stack/platform/facts.js';
-import type { UpdaterSettings } from '../../stack/settings/component.js';
-import { buildOffline } from '../../stack/build.js';
-import { nestedPools } from '../../install/guards/pools.js';
 import { withDependencies } from '../../stack/selection.js';
-import { refuseUnroutable } from '../../install/render.js';
-import type { StackRequest } from '../../stack/command/request.js';
+import type { UpdaterSettings } from '../../stack/settings/component.js';
 
 /** RTE and NFD without pools, of which one selects every node of the other. A patch might part them. */
 function secondUpdater(spec: Spec, components: readonly Component[]): Finding[] {

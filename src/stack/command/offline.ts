@@ -1,7 +1,7 @@
 import { Recorder } from '../../kube/recorder.js';
+import { noteManager } from '../rendered.js';
 import type { WholeSnapshot } from '../snapshot/file.js';
 import { objectsIn } from '../snapshot/stack.js';
-import { noteManager } from '../rendered.js';
 import type { Controls } from './request.js';
 import { type Report, reportOf } from './session.js';
 

@@ -1,9 +1,9 @@
-import type { Config } from '../config/config.js';
-import { type Consents, type RunOptions, type Spec, splitConfig } from '../config/spec.js';
 import type { ChangeRequest } from '../../install/pipeline/request.js';
-import type { RunEvent } from '../../kube/recorder.js';
 import type { KubeConfigSource } from '../../kube/auth/kubeconfig.js';
 import type { Connection } from '../../kube/client/connection.js';
+import type { RunEvent } from '../../kube/recorder.js';
+import type { Config } from '../config/config.js';
+import { type Consents, type RunOptions, type Spec, splitConfig } from '../config/spec.js';
 
 /** How a caller follows and stops an operation. */
 export interface Controls {

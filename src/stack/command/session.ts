@@ -2,10 +2,10 @@ import { withCluster } from '../../base/command.js';
 import { failure, Failure, LateUsageError } from '../../base/errors.js';
 import type { Problem } from '../../base/finding.js';
 import { deadline, milliseconds } from '../../base/time.js';
-import { Recorder, type WritingRun } from '../../kube/recorder.js';
 import { targetLoader } from '../../kube/auth/target.js';
 import { Connection } from '../../kube/client/connection.js';
 import { Writer } from '../../kube/client/writer.js';
+import { Recorder, type WritingRun } from '../../kube/recorder.js';
 import type { Request } from './request.js';
 
 /** What every operation returns, whether it worked or not. Only bad input throws. */

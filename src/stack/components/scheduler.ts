@@ -4,7 +4,7 @@ import namespace from '../../../manifests/scheduler/namespace.yaml';
 import rbac from '../../../manifests/scheduler/rbac.yaml';
 import { failure, messageOf, usageError } from '../../base/errors.js';
 import { toYaml } from '../../base/yaml.js';
-import { scales } from '../../engine/plan/replicas.js';
+import { scales } from '../../kube/autoscalers.js';
 import { is, ROLE } from '../../kube/kinds.js';
 import { isControlPlane } from '../../kube/nodes.js';
 import type { KubeObject } from '../../kube/objects.js';

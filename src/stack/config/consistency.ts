@@ -9,7 +9,7 @@ import type { PoolSettings } from '../settings/pool.js';
 import { cacheIsOn } from '../settings/scheduler.js';
 import type { SharedSettings } from '../settings/shared.js';
 import type { Config } from './config.js';
-import { hasPools, hasSelector, type Site, sitesOf } from './pools.js';
+import { hasPools, hasSelector, type ResolvedPool, resolvePools } from './pools.js';
 import { type Spec, splitConfig } from './spec.js';
 
 const RESERVED_KEY = /^(app\.kubernetes\.io\/(managed-by|component|name)$|applyset\.kubernetes\.io\/|tasd\/)/;
@@ -65,7 +65,7 @@ function poolRules(spec: Spec): Rule[] {
   const open = Object.entries(spec.pools)
     .filter(([, pool]) => !hasSelector(pool))
     .map(([name]) => name);
-  const ofEach = UPDATERS.flatMap((updater) => sitesOf(spec, updater)).flatMap(
+  const ofEach = UPDATERS.flatMap((updater) => resolvePools(spec, updater)).flatMap(
     ({ pool, settings, shared }) =>
       pool.name
         ? updaterRules(shared, [settings]).map(([broken, message]): Rule => [
@@ -92,7 +92,7 @@ function poolRules(spec: Spec): Rule[] {
 }
 
 /** Whether a patch or its own config file has RTE put all pods into its fingerprint. */
-function isToldToCoverAll(spec: Spec, { settings }: Site): boolean {
+function isToldToCoverAll(spec: Spec, { settings }: ResolvedPool): boolean {
   return /fingerprint-?method\W+all\b/i.test(toJson([spec.rte.patches, settings.patches, settings.config]));
 }
 
@@ -102,7 +102,7 @@ function resyncRules(spec: Spec): Rule[] {
   const { resyncMethod = 'Autodetect' } = spec.scheduler.cache;
   const used = UPDATERS.filter(({ name }) => hasPools(spec) || name === spec.updater.type.toLowerCase());
   return used.flatMap((updater) =>
-    sitesOf(spec, updater).flatMap((site): Rule[] => {
+    resolvePools(spec, updater).flatMap((site): Rule[] => {
       const { syncPeriod, notify } = site.shared.updater;
       const isRte = updater.name === 'rte';
       const who = `${updater.name.toUpperCase()}${site.pool.name ? ` in the pool ${site.pool.name}` : ''}`;

@@ -1,8 +1,8 @@
-import type { Component } from '../components/registry.js';
-import { asWritten } from '../../engine/state/ownership.js';
 import type { Document } from '../../base/input/documents.js';
 import { checkManifest } from '../../base/input/manifests.js';
+import { asWritten } from '../../engine/state/ownership.js';
 import type { KubeObject } from '../../kube/objects.js';
+import type { Component } from '../components/registry.js';
 import type { Config } from './config.js';
 import type { Extra } from './spec.js';
 

@@ -1,18 +1,18 @@
 import { isPlainObject, pick } from 'es-toolkit';
 import { dirname, resolve } from 'node:path';
-import { asJson, isFields, valueAt, type Fields } from '../../base/data.js';
+import { asJson, type Fields, isFields, valueAt } from '../../base/data.js';
 import { usageError } from '../../base/errors.js';
-import { COMPONENT_NAMES } from '../components/registry.js';
 import { check } from '../../base/input/check.js';
-import { documentOf, partOf, type Document } from '../../base/input/documents.js';
+import { type Document, documentOf, partOf } from '../../base/input/documents.js';
 import type { Path } from '../../base/input/lines.js';
 import { checkManifest } from '../../base/input/manifests.js';
+import { COMPONENT_NAMES } from '../components/registry.js';
 import { text } from '../settings/values.js';
 import type { Config, ConfigInput } from './config.js';
 import { checkConsistency } from './consistency.js';
 import { HEADER, mergeLayer, unflatten, withSetting } from './merge.js';
 import type { Override } from './overrides.js';
-import { flatten, isWithin, resolvePath, type Flat } from './paths.js';
+import { type Flat, flatten, isWithin, resolvePath } from './paths.js';
 import { readConfigFile, refuseBlankValues } from './reading.js';
 import { API_VERSION, configSchema } from './schema.js';
 

@@ -1,6 +1,6 @@
 import { differenceBy } from 'es-toolkit';
-import { canonical, isFields, isList, valueAt, type Fields } from '../../base/data.js';
-import { resolvePath, type Flat } from './paths.js';
+import { canonical, type Fields, isFields, isList, valueAt } from '../../base/data.js';
+import { type Flat, resolvePath } from './paths.js';
 import { API_VERSION } from './schema.js';
 
 export const HEADER = { apiVersion: API_VERSION, kind: 'Config' };

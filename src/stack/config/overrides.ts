@@ -1,10 +1,10 @@
 import * as z from 'zod/mini';
 import { isFields } from '../../base/data.js';
 import { usageError } from '../../base/errors.js';
-import { COMPONENTS } from '../components/registry.js';
 import { check } from '../../base/input/check.js';
 import { asSpelled, parseDocuments, readDocument } from '../../base/input/documents.js';
 import { readSource } from '../../base/input/source.js';
+import { COMPONENTS } from '../components/registry.js';
 import { cacheShape, scoringShape } from '../settings/scheduler.js';
 import { resolvePath } from './paths.js';
 import { isOwnKey, refuseBlankValues, settingsIn } from './reading.js';

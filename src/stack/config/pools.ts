@@ -1,10 +1,10 @@
 import { overlay } from '../../base/data.js';
 import { usageError } from '../../base/errors.js';
 import { byName } from '../../base/text.js';
-import type { Pool } from '../components/parts/pool.js';
-import type { Component } from '../components/registry.js';
 import { complementOf } from '../../kube/complement.js';
 import type { Requirement } from '../../kube/types.js';
+import type { Pool } from '../components/parts/pool.js';
+import type { Component } from '../components/registry.js';
 import type { UpdaterSettings } from '../settings/component.js';
 import type { PoolSettings } from '../settings/pool.js';
 import type { SharedSettings } from '../settings/shared.js';
@@ -12,7 +12,7 @@ import type { Flat } from './paths.js';
 import type { Spec } from './spec.js';
 
 /** An updater on one pool, with the settings that hold there. Any other component has one site, whose pool has no name. */
-export interface Site {
+export interface ResolvedPool {
   readonly pool: Pool;
   readonly settings: UpdaterSettings;
   readonly shared: SharedSettings;
@@ -68,7 +68,7 @@ function kubeletOf(
   return overlay({ policySource: 'auto', ...inherited }, own) as SharedSettings['kubelet'];
 }
 
-function siteOf(spec: Spec, base: UpdaterSettings, name: string, own: PoolSettings): Site {
+function resolvePool(spec: Spec, base: UpdaterSettings, name: string, own: PoolSettings): ResolvedPool {
   const { image = base.image, resources = base.resources, tolerations = base.tolerations } = own;
   const { config = base.config, priorityClassName = base.priorityClassName, patches = [] } = own;
   const settings = {
@@ -113,12 +113,12 @@ export function settingsOf(spec: Spec, component: Component): UpdaterSettings {
 }
 
 /** An updater's pools, or those of them that `only` names. A config without pools has one, whose name is empty. */
-export function sitesOf(spec: Spec, component: Component, only?: readonly string[]): Site[] {
+export function resolvePools(spec: Spec, component: Component, only?: readonly string[]): ResolvedPool[] {
   const settings = settingsOf(spec, component);
   if (!component.updater || !hasPools(spec)) return [{ pool: { name: '' }, settings, shared: spec }];
   return poolsOf(spec, component.name).flatMap((pool) => {
     const own = spec.pools[pool];
-    return own && (only?.includes(pool) ?? true) ? siteOf(spec, settings, pool, own) : [];
+    return own && (only?.includes(pool) ?? true) ? resolvePool(spec, settings, pool, own) : [];
   });
 }
 

@@ -2,7 +2,7 @@
 import { constants } from 'node:buffer';
 import { isFields, isList, valueAt } from '../../base/data.js';
 import { usageError } from '../../base/errors.js';
-import { documentOf, partOf, readDocument, type Document } from '../../base/input/documents.js';
+import { type Document, documentOf, partOf, readDocument } from '../../base/input/documents.js';
 import type { Path } from '../../base/input/lines.js';
 import { checkManifest, repeatWarning } from '../../base/input/manifests.js';
 import { GIVE_A_VALUE } from '../settings/values.js';

@@ -1,6 +1,6 @@
-import { type Component, COMPONENT_NAMES } from '../components/registry.js';
 import type { TargetChoice } from '../../kube/auth/kubeconfig.js';
 import type { KubeObject } from '../../kube/objects.js';
+import { type Component, COMPONENT_NAMES } from '../components/registry.js';
 import type { PoolSettings } from '../settings/pool.js';
 import { type SharedSettings, sharedShape } from '../settings/shared.js';
 import type { Config } from './config.js';

@@ -1,10 +1,10 @@
 import { groupBy, valueAt } from '../../base/data.js';
 import { failure, usageError } from '../../base/errors.js';
 import { nameSome, suggest } from '../../base/text.js';
-import { COMPONENT_NAMES, type Component } from '../components/registry.js';
-import type { ComponentName, Extra, Spec } from '../config/spec.js';
 import { CRD, definedBy, guessNamespaced, is, type Resource } from '../../kube/kinds.js';
 import { describe, keyOf, type KubeObject, type Ref, refOf } from '../../kube/objects.js';
+import { type Component, COMPONENT_NAMES } from '../components/registry.js';
+import type { ComponentName, Extra, Spec } from '../config/spec.js';
 
 const COMPONENT_ANNOTATION = 'tasd/component';
 const HOOK_ANNOTATION = 'helm.sh/hook';

@@ -1,4 +1,4 @@
-import { isFields, isList, type Fields } from '../../base/data.js';
+import { type Fields, isFields, isList } from '../../base/data.js';
 import { toJson } from '../../base/json.js';
 
 /** The lists whose items Kubernetes tells apart by something other than their name. */

@@ -1,10 +1,10 @@
 import jsonPatch, { type Operation } from 'fast-json-patch';
 import { asJson, valueAt } from '../../base/data.js';
 import { LateUsageError, messageOf } from '../../base/errors.js';
-import { suggest } from '../../base/text.js';
-import { poolOf } from '../components/parts/pool.js';
 import { EXPANSION_LIMIT, expansionBudget } from '../../base/input/expansion.js';
+import { suggest } from '../../base/text.js';
 import { describe, keyOf, type KubeObject } from '../../kube/objects.js';
+import { poolOf } from '../components/parts/pool.js';
 import type { Customisation } from '../settings/component.js';
 import { Merger } from './merge.js';
 

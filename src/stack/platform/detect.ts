@@ -3,6 +3,7 @@ import type { Api } from '../../kube/client/api.js';
 import { when } from '../../kube/client/errors.js';
 import { CLUSTER_OPERATOR, CLUSTER_VERSION, INFRASTRUCTURE } from '../../kube/kinds.js';
 import type { KubeObject } from '../../kube/objects.js';
+import { minorOf, serverVersion } from '../../kube/version.js';
 
 const KINDS = ['Kubernetes', 'OpenShift', 'HyperShift'] as const;
 /** OpenShift 4.N is built on Kubernetes 1.(N+13). */
@@ -30,10 +31,6 @@ interface OpenShiftObject extends KubeObject {
   };
 }
 
-export function minorOf(version: string): number {
-  return Number(/^v?\d+\.(\d+)/.exec(version)?.[1]);
-}
-
 /** The N of OpenShift 4.N, counted on through later majors so that versions compare. */
 export function openShiftMinor(version: string): number {
   return minorOf(version) + (/^v?4\./.test(version) ? 0 : OPENSHIFT_5);
@@ -46,10 +43,6 @@ export function parsePlatform(text: string): Platform {
   const version = number.replace(/^v?/, 'v');
   const minor = kind === 'Kubernetes' ? minorOf(version) : openShiftMinor(version) + OPENSHIFT_OFFSET;
   return { kind, version, minor };
-}
-
-export async function serverVersion(api: Api): Promise<string> {
-  return (await api.read<{ gitVersion: string }>('/version', "read the server's version")).gitVersion;
 }
 
 async function detectOpenShift(api: Api): Promise<Omit<Platform, 'minor'> | undefined> {

@@ -1,15 +1,7 @@
 import type { Node } from '../../kube/types.js';
+import { type Distribution } from '../../kubelet/distribution.js';
 import type { SharedSettings } from '../settings/shared.js';
 import type { Platform } from './detect.js';
-
-export type Distribution = NonNullable<SharedSettings['cluster']['distribution']> | 'openshift';
-
-const DEFAULT_ROOT = '/var/lib/kubelet';
-
-const ROOTS: Partial<Record<Distribution, string>> = {
-  k0s: '/var/lib/k0s/kubelet',
-  microk8s: '/var/snap/microk8s/common/var/lib/kubelet',
-};
 
 /** Matched against the versions, the OS image and the label keys of a node. */
 const SIGNS: [Distribution, RegExp][] = [
@@ -38,16 +30,4 @@ export function distributionOf(
   );
   const text = [platform.version, ...marks].join(' ');
   return shared.cluster.distribution ?? SIGNS.find(([, sign]) => sign.test(text))?.[0] ?? 'kubeadm';
-}
-
-/** Where the kubelet keeps its state, and its config file if there is a plain one. */
-export function kubeletPaths(
-  { kubelet }: SharedSettings,
-  distribution: Distribution,
-): { root: string; configFile?: string } {
-  const root = (kubelet.dir ?? ROOTS[distribution] ?? DEFAULT_ROOT).replace(/\/+$/, '');
-  const usual = { kubeadm: `${root}/config.yaml`, openshift: '/etc/kubernetes/kubelet.conf' }[
-    distribution as string
-  ];
-  return { root, configFile: kubelet.configPath ?? usual };
 }

@@ -7,16 +7,11 @@ import { AUTOSCALER, ENDPOINT_SLICE } from '../../kube/kinds.js';
 import { listNodes } from '../../kube/nodes.js';
 import type { KubeObject } from '../../kube/objects.js';
 import type { Node } from '../../kube/types.js';
+import { minorOf, serverVersion } from '../../kube/version.js';
+import { type Distribution } from '../../kubelet/distribution.js';
 import type { SharedSettings } from '../settings/shared.js';
-import {
-  detectPlatform,
-  minorOf,
-  NEWEST_MINOR,
-  parsePlatform,
-  type Platform,
-  serverVersion,
-} from './detect.js';
-import { type Distribution, distributionOf } from './distribution.js';
+import { detectPlatform, NEWEST_MINOR, parsePlatform, type Platform } from './detect.js';
+import { distributionOf } from './distribution.js';
 
 /** What the manifests depend on besides the settings. */
 export interface Facts {

@@ -1,4 +1,3 @@
-import { scheduler } from '../components/scheduler.js';
 import { annotatePods, shortHash } from '../../engine/state/template-hash.js';
 import type { Api } from '../../kube/client/api.js';
 import { DEPLOYMENT, is, TOPOLOGY } from '../../kube/kinds.js';
@@ -6,6 +5,7 @@ import { namesOf } from '../../kube/nodes.js';
 import type { KubeObject } from '../../kube/objects.js';
 import type { Workload } from '../../kube/types.js';
 import type { TopologyObject } from '../../numa/zones.js';
+import { scheduler } from '../components/scheduler.js';
 import { slimTopology } from '../updaters/topologies.js';
 
 // A caching scheduler never sees a NodeResourceTopology that was created after it started.

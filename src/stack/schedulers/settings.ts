@@ -1,10 +1,10 @@
 import { valueAt } from '../../base/data.js';
-import { toJson } from '../../base/json.js';
-import { type LeaseName, PLUGIN } from '../components/parts/scheduler-configuration.js';
 import { parseDocuments } from '../../base/input/documents.js';
+import { toJson } from '../../base/json.js';
 import { selects } from '../../kube/placement.js';
 import type { ConfigMap, Node, NodeAffinity } from '../../kube/types.js';
 import type { Scoring } from '../../numa/score.js';
+import { type LeaseName, PLUGIN } from '../components/parts/scheduler-configuration.js';
 
 /** Which pods a caching scheduler puts into a node's fingerprint. */
 export interface CacheSettings {

@@ -1,11 +1,12 @@
 import { command } from '../../base/command.js';
 import { type Finding, warning } from '../../base/finding.js';
+import { describeOwner } from '../../engine/state/ownership.js';
+import { MANAGED_BY } from '../../kube/labels.js';
+import type { Workload } from '../../kube/types.js';
 import { ownImage } from '../components/own-image.js';
 import { versionOf } from '../components/parts/images.js';
 import { builtFrom, schedulerRelease } from '../components/parts/scheduler-releases.js';
 import { scheduler } from '../components/scheduler.js';
-import { describeOwner, MANAGED_BY } from '../../engine/state/ownership.js';
-import type { Workload } from '../../kube/types.js';
 import { NEWEST_MINOR } from '../platform/detect.js';
 import { renderedAs } from '../rendered.js';
 

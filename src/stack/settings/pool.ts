@@ -1,7 +1,8 @@
 import * as z from 'zod/mini';
-import { POLICY_SOURCES, TOPOLOGY_POLICIES, TOPOLOGY_SCOPES } from './shared.js';
-import { optional, section } from './values.js';
+import { TOPOLOGY_POLICIES, TOPOLOGY_SCOPES } from '../../kubelet/target.js';
+import { POLICY_SOURCES } from './shared.js';
 import * as value from './values.js';
+import { optional, section } from './values.js';
 
 /** An updater on some of the nodes. What it leaves out comes from `rte` or `nfd`, `updater` and `kubelet`. */
 export const poolSchema = z.strictObject({

@@ -1,20 +1,8 @@
 import * as z from 'zod/mini';
-import { matching, optional, section, setting, toggle } from './values.js';
+import { DISTRIBUTIONS } from '../../kubelet/distribution.js';
+import { TOPOLOGY_POLICIES, TOPOLOGY_SCOPES } from '../../kubelet/target.js';
 import * as value from './values.js';
-
-export const DISTRIBUTIONS = [
-  'kubeadm',
-  'k3s',
-  'rke2',
-  'k0s',
-  'microk8s',
-  'eks',
-  'gke',
-  'aks',
-  'talos',
-] as const;
-export const TOPOLOGY_POLICIES = ['none', 'best-effort', 'restricted', 'single-numa-node'] as const;
-export const TOPOLOGY_SCOPES = ['container', 'pod'] as const;
+import { matching, optional, section, setting, toggle } from './values.js';
 
 export const POLICY_SOURCES = ['auto', 'file', 'configz'] as const;
 const PLATFORM = /^(kubernetes:v?1|(open|hyper)shift:v?[45])\.\d+([-+.].*)?$/i;
@@ -113,6 +101,3 @@ export const sharedShape = {
 export type SharedSettings = z.output<z.ZodMiniObject<typeof sharedShape>> & {
   readonly cluster: z.output<z.ZodMiniObject<typeof clusterShape>>;
 };
-
-/** What a node's kubelet is meant to have. Without a policy that is single-numa-node, and without a scope any. */
-export type TargetPolicy = Pick<SharedSettings['kubelet'], 'topologyManagerPolicy' | 'topologyManagerScope'>;

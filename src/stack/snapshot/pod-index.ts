@@ -6,7 +6,7 @@ import { condition, controllerOf, isTerminating, type KubeObject } from '../../k
 import { isRefused } from '../../kube/pods.js';
 import { ROUTING_LABEL } from '../../kube/routing-policy.js';
 import type { Container, Pod, PodSpec } from '../../kube/types.js';
-import { demandOf, type Demand } from '../../numa/demand.js';
+import { type Demand, demandOf } from '../../numa/demand.js';
 
 // A fleet has 100,000 pods and few shapes of them. So each pod is a small record, and its resources are kept once.
 

@@ -1,12 +1,12 @@
 import { pick, pickBy } from 'es-toolkit';
 import { valueAt } from '../../base/data.js';
-import { UPDATERS } from '../components/registry.js';
 import { isClaim } from '../../engine/wait/claims.js';
 import { READINESS_CONDITIONS } from '../../engine/wait/readiness.js';
 import { is, isWorkload, knownResource, LEASE, POD } from '../../kube/kinds.js';
 import { condition, keyOf, type KubeObject } from '../../kube/objects.js';
 import { wordsOf } from '../../kube/pods.js';
 import type { Container, PodSpec } from '../../kube/types.js';
+import { UPDATERS } from '../components/registry.js';
 import { TOPOLOGY_CRD } from '../topology-crd.js';
 import { isUpdater } from '../updaters/recognise.js';
 

@@ -1,11 +1,11 @@
 import { isDeepStrictEqual } from 'node:util';
 import { valueAt } from '../../base/data.js';
 import { all, usageError } from '../../base/errors.js';
-import { byName } from '../../base/text.js';
 import { check } from '../../base/input/check.js';
-import { partOf, type Document } from '../../base/input/documents.js';
+import { type Document, partOf } from '../../base/input/documents.js';
 import { ofKind } from '../../base/input/manifests.js';
 import { MIB } from '../../base/input/source.js';
+import { byName } from '../../base/text.js';
 import type { Api } from '../../kube/client/api.js';
 import { NODE, POD, TOPOLOGY } from '../../kube/kinds.js';
 import { listNodes, slimNode } from '../../kube/nodes.js';
@@ -14,7 +14,7 @@ import type { Requests } from '../../numa/demand.js';
 import type { TopologyObject } from '../../numa/zones.js';
 import { slimTopology } from '../updaters/topologies.js';
 import { PodIndex, type PodRecord } from './pod-index.js';
-import { nodeShape, podSpecShape, runtimeClassesIn, topologyShape, type RuntimeClass } from './shapes.js';
+import { nodeShape, podSpecShape, type RuntimeClass, runtimeClassesIn, topologyShape } from './shapes.js';
 import { type Workloads } from './workloads.js';
 
 /** The nodes in order of their names, and the NodeResourceTopology objects by name. */

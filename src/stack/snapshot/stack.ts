@@ -2,8 +2,6 @@ import { uniqBy } from 'es-toolkit';
 import { all } from '../../base/errors.js';
 import { valueOf } from '../../base/fact.js';
 import type { Finding } from '../../base/finding.js';
-import { COMPONENT_NAMES, COMPONENTS } from '../components/registry.js';
-import type { Run } from '../../kube/recorder.js';
 import { type Inventory, readInventory, readMember } from '../../engine/state/inventory.js';
 import { claimantOf, type Manager, ownerOf, whoManages } from '../../engine/state/ownership.js';
 import { isInstalled, listSigns, recoverInventory } from '../../engine/state/recovery.js';
@@ -12,9 +10,11 @@ import { ifAllowed } from '../../kube/client/errors.js';
 import { CRD, DAEMON_SET, DEPLOYMENT, is, isWorkload, LEASE, POD, SECRET } from '../../kube/kinds.js';
 import { condition, describe, keyOf, type KubeObject, type Ref } from '../../kube/objects.js';
 import { isRefused, listPods } from '../../kube/pods.js';
+import type { Run } from '../../kube/recorder.js';
 import type { ConfigMap, Crd, Lease, Node, Pod, Workload } from '../../kube/types.js';
+import { minorOf, serverVersion } from '../../kube/version.js';
 import { type Kubelets, NO_KUBELETS, readKubelets } from '../../kubelet/sources.js';
-import { minorOf, serverVersion } from '../platform/detect.js';
+import { COMPONENT_NAMES, COMPONENTS } from '../components/registry.js';
 import { listRendered, managerOf, membersOfRendered, renderedAs } from '../rendered.js';
 import { listSchedulers, type Scheduler } from '../schedulers/recognise.js';
 import { TOPOLOGY_CRD } from '../topology-crd.js';
@@ -78,7 +78,7 @@ export function isUnaligned(pod: Pod): boolean {
 
 /** Whoever watches the stack should need no right to Secrets, so one that may not be read is left out. */
 async function readInstalled({ api, recorder }: Run, inventory: Inventory): Promise<Installed> {
-  const read = async (ref: Ref): Promise<Member[]> => {
+  const read = async (ref: Ref): Promise<InstalledObject[]> => {
     const live = await ifAllowed(readMember(api, ref));
     if (live.known || !is(ref, SECRET)) return [{ ref, live: valueOf(live) }];
     recorder.warn(`You may not read ${describe(ref)}, so tasd did not check that it is there.`);
@@ -169,7 +169,7 @@ function orderOf({ inventory }: Installed): number {
   return COMPONENT_NAMES.findIndex((name) => name === inventory.component);
 }
 
-export type Member = Installed['members'][number];
+export type InstalledObject = Installed['members'][number];
 
 export function poolRecordsIn({
   pools,

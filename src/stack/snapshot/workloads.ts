@@ -19,12 +19,12 @@ import { readRouting, type Routing } from '../../kube/routing-policy.js';
 import { type PodSpec } from '../../kube/types.js';
 import {
   isExempt,
-  ownerIn,
-  shapeMaker,
-  wishesOf,
   type Owner,
+  ownerIn,
   type PodShape,
+  shapeMaker,
   type Wishes,
+  wishesOf,
 } from './pod-index.js';
 
 export interface WorkloadRecord extends Owner, Wishes {

@@ -1,13 +1,13 @@
-import type { Updater } from '../components/registry.js';
-import type { Run } from '../../kube/recorder.js';
 import type { RolloutRules } from '../../engine/wait/diagnosis.js';
 import type { AskForRepair } from '../../engine/wait/repair.js';
 import { FIELD_MANAGER } from '../../kube/client/api.js';
 import type { Informer } from '../../kube/client/informer.js';
 import { TOPOLOGY } from '../../kube/kinds.js';
 import { isTrue, type KubeObject } from '../../kube/objects.js';
+import type { Run } from '../../kube/recorder.js';
 import type { Pod } from '../../kube/types.js';
 import type { TopologyObject } from '../../numa/zones.js';
+import type { Updater } from '../components/registry.js';
 import { slimTopology, writerOf } from './topologies.js';
 
 type Lacks = ReturnType<NonNullable<RolloutRules['followNodes']>>;

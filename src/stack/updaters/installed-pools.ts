@@ -1,17 +1,17 @@
-import { dirname } from 'node:path/posix';
 import { compact, uniqBy } from 'es-toolkit';
+import { dirname } from 'node:path/posix';
 import * as z from 'zod/mini';
 import { type Fields } from '../../base/data.js';
 import { all } from '../../base/errors.js';
 import { parseJson } from '../../base/json.js';
-import { poolOf } from '../components/parts/pool.js';
-import { SOCKET_VOLUME } from '../components/parts/updater.js';
-import { UPDATERS } from '../components/registry.js';
 import { type Inventory, readInventoryIfAble } from '../../engine/state/inventory.js';
 import { ownerOf } from '../../engine/state/ownership.js';
 import type { Api } from '../../kube/client/api.js';
 import type { ConfigMap, Workload } from '../../kube/types.js';
-import { type TargetPolicy, TOPOLOGY_POLICIES, TOPOLOGY_SCOPES } from '../settings/shared.js';
+import { type TargetPolicy, TOPOLOGY_POLICIES, TOPOLOGY_SCOPES } from '../../kubelet/target.js';
+import { poolOf } from '../components/parts/pool.js';
+import { SOCKET_VOLUME } from '../components/parts/updater.js';
+import { UPDATERS } from '../components/registry.js';
 import { renderedAs } from '../rendered.js';
 import { POLICY_SUFFIX } from './pool-members.js';
 import {

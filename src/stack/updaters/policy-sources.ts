@@ -2,19 +2,19 @@ import { command } from '../../base/command.js';
 import { groupBy } from '../../base/data.js';
 import { fault, type Finding, warning } from '../../base/finding.js';
 import { nameNodes } from '../../base/text.js';
-import { ASKS_KUBELET, KUBELET_FILE_VOLUME, POLICY_VOLUME } from '../components/parts/policy-source.js';
-import { poolOf } from '../components/parts/pool.js';
-import { CONFIGZ_MINOR } from '../components/parts/updater.js';
-import { COMPONENT_LABEL } from '../../engine/state/ownership.js';
 import { CLUSTER_ROLE, is } from '../../kube/kinds.js';
+import { COMPONENT_LABEL } from '../../kube/labels.js';
 import { namesOf } from '../../kube/nodes.js';
 import { describe, isTrue, type KubeObject } from '../../kube/objects.js';
 import { serves } from '../../kube/placement.js';
 import type { Node, Role, Workload } from '../../kube/types.js';
+import { minorOf } from '../../kube/version.js';
 import { aligns, type KubeletConfig } from '../../kubelet/config.js';
-import { minorOf } from '../platform/detect.js';
-import { initHint } from './unchecked-nodes.js';
+import { ASKS_KUBELET, KUBELET_FILE_VOLUME, POLICY_VOLUME } from '../components/parts/policy-source.js';
+import { poolOf } from '../components/parts/pool.js';
+import { CONFIGZ_MINOR } from '../components/parts/updater.js';
 import { flagOf, isUpdater, updaterIn } from './recognise.js';
+import { initHint } from './unchecked-nodes.js';
 
 // Where an updater's DaemonSet gets its nodes' policy from, and whether that will give the right one.
 

@@ -1,12 +1,12 @@
 import { sortBy, uniqBy } from 'es-toolkit';
 import { canonical } from '../../base/data.js';
-import { poolOf } from '../components/parts/pool.js';
-import { hasPools, hasSelector, poolsOf, sitesOf } from '../config/pools.js';
-import type { Spec } from '../config/spec.js';
-import type { Waitable } from '../../engine/plan/order.js';
+import type { Waitable } from '../../engine/waitable.js';
 import { type KubeObject, refOf } from '../../kube/objects.js';
 import { type Placement, requiring, termsOf } from '../../kube/placement.js';
 import type { NodeAffinity } from '../../kube/types.js';
+import { poolOf } from '../components/parts/pool.js';
+import { hasPools, hasSelector, poolsOf, resolvePools } from '../config/pools.js';
+import type { Spec } from '../config/spec.js';
 import { isUpdaterMember, POLICY_SUFFIX } from './pool-members.js';
 import {
   configuredPools,
@@ -62,7 +62,7 @@ function declaredIn(spec: Spec, objects: readonly Pick<Waitable, 'component' | '
   return objects.flatMap(({ component, object }) => {
     const updater = isUpdaterMember({ component, ref: refOf(object) }) && updaterIn(object);
     if (!updater || !isUpdater(object) || POLICY_SUFFIX.test(object.metadata.name)) return [];
-    const site = sitesOf(spec, updater).find(({ pool }) => pool.name === (poolOf(object) ?? ''));
+    const site = resolvePools(spec, updater).find(({ pool }) => pool.name === (poolOf(object) ?? ''));
     return poolServedBy(object, site?.shared.kubelet);
   });
 }

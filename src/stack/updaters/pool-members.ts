@@ -1,7 +1,7 @@
-import { poolOf } from '../components/parts/pool.js';
-import { UPDATERS } from '../components/registry.js';
 import type { Member } from '../../engine/plan/comparison.js';
 import { CONFIG_MAP, DAEMON_SET, is } from '../../kube/kinds.js';
+import { poolOf } from '../components/parts/pool.js';
+import { UPDATERS } from '../components/registry.js';
 
 /** Ends the name of a DaemonSet that tasd 0.2.0 or earlier made for the nodes with one kubelet policy. */
 export const POLICY_SUFFIX = /-(none|best-effort|restricted|single-numa-node)-(container|pod)$/;

@@ -4,16 +4,17 @@ import { command } from '../../base/command.js';
 import { asJson, canonical } from '../../base/data.js';
 import { failure } from '../../base/errors.js';
 import { parseJson } from '../../base/json.js';
-import { placementOf, poolOf, takesOtherNodes } from '../components/parts/pool.js';
-import { hasSelector, poolsOf, sitesOf } from '../config/pools.js';
-import type { Spec } from '../config/spec.js';
-import { HOME, recommendedLabels } from '../../engine/state/ownership.js';
+import { HOME } from '../../engine/state/ownership.js';
 import { CONFIG_MAP } from '../../kube/kinds.js';
+import { recommendedLabels } from '../../kube/labels.js';
 import { describe, keyOf, type KubeObject, type Ref, refOf } from '../../kube/objects.js';
 import type { Placement } from '../../kube/placement.js';
 import type { ConfigMap, Workload } from '../../kube/types.js';
-import { type SharedSettings, sharedShape } from '../settings/shared.js';
+import { placementOf, poolOf, takesOtherNodes } from '../components/parts/pool.js';
+import { hasSelector, poolsOf, resolvePools } from '../config/pools.js';
+import type { Spec } from '../config/spec.js';
 import { configuredUpdaters } from '../selection.js';
+import { type SharedSettings, sharedShape } from '../settings/shared.js';
 import { updaterIn } from './recognise.js';
 
 // One ConfigMap says which pools and targets there are. It is an object of the component `api`, so it outlives the updaters.
@@ -90,7 +91,7 @@ export function poolServedBy(daemonSet: Workload, kubelet?: RecordedPool['kubele
 /** The pools as the config has them, without its patches. */
 export function configuredPools(spec: Spec, updaters = configuredUpdaters(spec)): RecordedPool[] {
   const served = updaters.flatMap((updater) =>
-    sitesOf(spec, updater).map((site) => ({
+    resolvePools(spec, updater).map((site) => ({
       name: site.pool.name,
       updater: updater.name,
       placement: placementOf(site, updater.image),

@@ -1,13 +1,14 @@
 import { partition, pick } from 'es-toolkit';
 import { LateUsageError } from '../../base/errors.js';
 import { nameNodes, suggest } from '../../base/text.js';
-import { hasPools, hasSelector } from '../config/pools.js';
-import type { Spec } from '../config/spec.js';
 import type { Api } from '../../kube/client/api.js';
 import { isWindows, isWorker, namesOf } from '../../kube/nodes.js';
 import { type Placement, runsDaemon, selects } from '../../kube/placement.js';
 import type { Node } from '../../kube/types.js';
-import type { SharedSettings, TargetPolicy } from '../settings/shared.js';
+import type { TargetPolicy } from '../../kubelet/target.js';
+import { hasPools, hasSelector } from '../config/pools.js';
+import type { Spec } from '../config/spec.js';
+import type { SharedSettings } from '../settings/shared.js';
 import { readInstalledPools } from './installed-pools.js';
 import { configuredPools, isLeftAlone, type RecordedPool } from './pool-record.js';
 

@@ -5,7 +5,6 @@ import { coalesced } from '../../base/time.js';
 import type { ChangeSet } from '../../engine/plan/change-set.js';
 import { type Step, stepId } from '../../engine/plan/plan.js';
 import { waitStep } from '../../engine/plan/steps.js';
-import type { Run } from '../../kube/recorder.js';
 import { readiness } from '../../engine/wait/readiness.js';
 import type { Api } from '../../kube/client/api.js';
 import { Informer, type Store } from '../../kube/client/informer.js';
@@ -13,14 +12,15 @@ import { TOPOLOGY } from '../../kube/kinds.js';
 import { namesOf } from '../../kube/nodes.js';
 import { isTrue, type KubeObject } from '../../kube/objects.js';
 import { expectsPod } from '../../kube/placement.js';
+import type { Run } from '../../kube/recorder.js';
 import type { Node, Workload } from '../../kube/types.js';
 import { lacksPolicy, policyMismatch, USE_CONFIGZ } from '../../kubelet/published.js';
 import { readKubelets, unreadAs } from '../../kubelet/sources.js';
 import { readTopology, type TopologyObject } from '../../numa/zones.js';
-import { leaveAloneHint } from './unchecked-nodes.js';
 import { WITH_POLICIES } from './first-write.js';
 import { asksKubelet, policyFileOf, statedPolicyOf } from './policy-sources.js';
 import { isUpdater } from './recognise.js';
+import { leaveAloneHint } from './unchecked-nodes.js';
 
 /** The NodeResourceTopology objects by name, with only what tells their policy and scope. */
 export async function listPublished(api: Api): Promise<Map<string, TopologyObject>> {

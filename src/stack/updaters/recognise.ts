@@ -1,12 +1,12 @@
 import { partition } from 'es-toolkit';
 import { isFields, isList, valueAt } from '../../base/data.js';
-import { UPDATERS, type Updater } from '../components/registry.js';
-import { COMPONENT_LABEL, MANAGED_BY, NAME_LABEL } from '../../engine/state/ownership.js';
 import type { Api } from '../../kube/client/api.js';
 import { DAEMON_SET, is } from '../../kube/kinds.js';
+import { COMPONENT_LABEL, MANAGED_BY, NAME_LABEL } from '../../kube/labels.js';
 import type { KubeObject } from '../../kube/objects.js';
 import { wordsOf } from '../../kube/pods.js';
 import type { Container, Pod, Workload } from '../../kube/types.js';
+import { type Updater, UPDATERS } from '../components/registry.js';
 import { mountsPodResources, topologyWriters } from './renamed.js';
 
 /** An extra or a patch may leave any of these out, which the server is yet to refuse. */

@@ -8,7 +8,7 @@ import { TOPOLOGY } from '../../kube/kinds.js';
 import { nodeOf } from '../../kube/pods.js';
 import type { Pod, Workload } from '../../kube/types.js';
 import type { TopologyObject } from '../../numa/zones.js';
-import { toProvokeWrite } from '../../install/updaters/warrants.js';
+import { toProvokeWrite } from './warrants.js';
 
 /**
  * A write that changes nothing leaves no trace, so this adds an attribute that each pod's next write drops.

@@ -1,8 +1,8 @@
 import { pick } from 'es-toolkit';
-import { type Updater, UPDATERS } from '../components/registry.js';
 import type { Api } from '../../kube/client/api.js';
 import { TOPOLOGY } from '../../kube/kinds.js';
 import { type KubeObject, withMetadata } from '../../kube/objects.js';
+import { type Updater, UPDATERS } from '../components/registry.js';
 
 /** Keeps of a NodeResourceTopology's metadata what tells its age, owner and writer. */
 export function slimTopology<T extends KubeObject>(topology: T): T {

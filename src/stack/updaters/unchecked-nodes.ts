@@ -4,13 +4,13 @@ import { groupBy } from '../../base/data.js';
 import { fault, type Finding, warning } from '../../base/finding.js';
 import { nameNodes, nameSome } from '../../base/text.js';
 import { toYaml } from '../../base/yaml.js';
-import { poolOf, USUAL_TOLERATIONS } from '../components/parts/pool.js';
-import { UPDATERS } from '../components/registry.js';
 import { isWorker, namesOf } from '../../kube/nodes.js';
 import { ARCH, daemonBarringTaints, formatTaint, selects, serves } from '../../kube/placement.js';
 import { tolerationsOf } from '../../kube/taints.js';
 import type { Node, Workload } from '../../kube/types.js';
 import { aligns, type KubeletConfig } from '../../kubelet/config.js';
+import { poolOf, USUAL_TOLERATIONS } from '../components/parts/pool.js';
+import { UPDATERS } from '../components/registry.js';
 import { updaterIn } from './recognise.js';
 
 // The scheduler checks nothing on a node without an updater. These rules find the nodes that an updater misses by accident.

@@ -29,6 +29,5 @@ export const audit: Descriptor = {
   blank: { workloads: [] },
   fleet: 'checks',
   saysNo: 'unaligned',
-  rights: async () => (await import('../../../stack/rights/commands.js')).auditRights,
   body: () => import('./run.js'),
 };

@@ -1,9 +1,9 @@
-import { auditMetricsOf } from '../../../check/audit/metrics.js';
-import { audit } from '../../../library/audit.js';
-import { type AuditChoice } from '../../../check/audit/sources.js';
 import { reaches } from '../../../check/audit.js';
-import { printAudit, summaryOfAudit } from '../../views/audit.js';
+import { auditMetricsOf } from '../../../check/audit/metrics.js';
+import { type AuditChoice } from '../../../check/audit/sources.js';
+import { audit } from '../../../library/audit.js';
 import { Call, EXIT } from '../../call.js';
+import { printAudit, summaryOfAudit } from '../../views/audit.js';
 
 export async function run(call: Call): Promise<number> {
   const failOn = call.text('fail-on') as AuditChoice['failOn'];

@@ -20,6 +20,5 @@ export const config: Descriptor = {
   takesConfig: true,
   uses: ([verb]) => (verb === 'get' ? CONNECTION : [...DEPLOYING, 'remove']),
   format: 'yaml',
-  rights: async () => (await import('../../../stack/rights/commands.js')).configRights,
   body: () => import('./run.js'),
 };

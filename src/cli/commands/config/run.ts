@@ -2,8 +2,8 @@ import * as z from 'zod/mini';
 import { asJson } from '../../../base/data.js';
 import { usageError } from '../../../base/errors.js';
 import { toYaml } from '../../../base/yaml.js';
-import { configSchema } from '../../../stack/config/schema.js';
 import { getConfig } from '../../../library/history.js';
+import { configSchema } from '../../../stack/config/schema.js';
 import { type Call, EXIT } from '../../call.js';
 
 async function get(call: Call): Promise<number> {

@@ -22,7 +22,6 @@ export const deploy: Descriptor = {
   writes: true,
   blank: { objects: [] },
   fleet: 'changes',
-  rights: async () => (await import('../../../stack/rights/commands.js')).deployRights,
   body: () => import('./run.js'),
   preloaded: true,
 };

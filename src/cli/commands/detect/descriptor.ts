@@ -11,6 +11,5 @@ export const detect: Descriptor = {
   flags: [flag('--control-plane', '', 'count the control-plane nodes')],
   groups: READING,
   uses: [...CONNECTION, 'cluster.platform'],
-  rights: async () => (await import('../../../stack/rights/commands.js')).detectRights,
   body: () => import('./run.js'),
 };

@@ -17,7 +17,6 @@ export const diff: Descriptor = {
   blank: { objects: [] },
   fleet: 'checks',
   saysNo: 'differs',
-  rights: async () => (await import('../../../stack/rights/commands.js')).diffRights,
   body: () => import('./run.js'),
   preloaded: true,
 };

@@ -2,8 +2,8 @@ import { upperFirst } from 'es-toolkit';
 import { count } from '../../../base/text.js';
 import { describe } from '../../../kube/objects.js';
 import { diff } from '../../../library/deploy.js';
-import { printDiffs } from '../../views/changes.js';
 import { type Call, EXIT } from '../../call.js';
+import { printDiffs } from '../../views/changes.js';
 
 export async function run(call: Call): Promise<number> {
   const report = await diff(await call.options());

@@ -30,6 +30,5 @@ export const explain: Descriptor = {
     'scheduler.image',
   ],
   blank: { nodes: [] },
-  rights: async () => (await import('../../../stack/rights/commands.js')).explainRights,
   body: () => import('./run.js'),
 };

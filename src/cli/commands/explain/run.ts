@@ -1,8 +1,8 @@
 import { usageError } from '../../../base/errors.js';
 import { parseReference } from '../../../check/explain/pod-source.js';
 import { explain } from '../../../library/explain.js';
+import { type Call, EXIT } from '../../call.js';
 import { printExplanations } from '../../views/explanation.js';
-import { EXIT, type Call } from '../../call.js';
 
 export async function run(call: Call): Promise<number> {
   const pod = call.args.join('/');

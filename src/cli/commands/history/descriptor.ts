@@ -11,6 +11,5 @@ export const history: Descriptor = {
   uses: CONNECTION,
   blank: { revisions: [] },
   fleet: 'lists',
-  rights: async () => (await import('../../../stack/rights/commands.js')).historyRights,
   body: () => import('./run.js'),
 };

@@ -1,6 +1,6 @@
 import { history } from '../../../library/history.js';
-import { printHistory } from '../../views/history.js';
 import { type Call, EXIT } from '../../call.js';
+import { printHistory } from '../../views/history.js';
 
 export async function run(call: Call): Promise<number> {
   const report = await history(await call.options());

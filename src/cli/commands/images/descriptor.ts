@@ -27,6 +27,5 @@ export const images: Descriptor = {
     'updater.type',
     `${EACH_COMPONENT}.image`,
   ],
-  rights: () => Promise.resolve(() => []),
   body: () => import('./run.js'),
 };

@@ -12,6 +12,5 @@ export const init: Descriptor = {
   groups: READING,
   uses: [...CONNECTION, 'cluster.distribution'],
   blank: { pools: [], next: [] },
-  rights: async () => (await import('../../../stack/rights/commands.js')).initRights,
   body: () => import('./run.js'),
 };

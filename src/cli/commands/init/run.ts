@@ -1,6 +1,6 @@
 import { init } from '../../../library/init.js';
-import { printFindings } from '../../views/init.js';
 import { type Call, EXIT } from '../../call.js';
+import { printFindings } from '../../views/init.js';
 
 export async function run(call: Call): Promise<number> {
   const report = await init(await call.options());

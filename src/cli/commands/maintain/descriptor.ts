@@ -38,6 +38,5 @@ export const maintain: Descriptor = {
   ],
   writes: true,
   blank: { nodes: [] },
-  rights: async () => (await import('../../../stack/rights/commands.js')).maintainRights,
   body: () => import('./run.js'),
 };

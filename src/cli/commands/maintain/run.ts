@@ -1,6 +1,6 @@
 import { maintain } from '../../../library/maintain.js';
-import { printMaintenance } from '../../views/maintenance.js';
 import { type Call, EXIT } from '../../call.js';
+import { printMaintenance } from '../../views/maintenance.js';
 
 export async function run(call: Call): Promise<number> {
   const dryRun = call.has('dry-run');

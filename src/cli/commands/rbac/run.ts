@@ -4,7 +4,7 @@ import { type Call, EXIT } from '../../call.js';
 
 export async function run(call: Call): Promise<number> {
   const { out } = call.terminal;
-  const items = await rolesFor(call.commands, {
+  const items = await rolesFor({
     ...(await call.options()),
     commands: call.args,
     serviceAccount: call.text('service-account'),

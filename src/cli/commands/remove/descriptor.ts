@@ -41,7 +41,6 @@ export const remove: Descriptor = {
   writes: true,
   blank: { objects: [] },
   fleet: 'changes',
-  rights: async () => (await import('../../../stack/rights/commands.js')).removeRights,
   body: () => import('./run.js'),
   preloaded: true,
 };

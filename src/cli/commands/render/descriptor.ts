@@ -26,6 +26,5 @@ export const render: Descriptor = {
   takesConfig: true,
   uses: STACK,
   format: 'yaml',
-  rights: () => Promise.resolve(() => []),
   body: () => import('./run.js'),
 };

@@ -1,9 +1,9 @@
 import { usageError } from '../../../base/errors.js';
 import { toYaml } from '../../../base/yaml.js';
-import { Recorder } from '../../../kube/recorder.js';
-import { render } from '../../../library/render.js';
 import { writeChart } from '../../../install/render/chart.js';
 import { writeKustomization } from '../../../install/render/kustomization.js';
+import { Recorder } from '../../../kube/recorder.js';
+import { render } from '../../../library/render.js';
 import { type Call, EXIT } from '../../call.js';
 
 export async function run(call: Call): Promise<number> {

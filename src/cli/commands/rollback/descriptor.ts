@@ -17,6 +17,5 @@ export const rollback: Descriptor = {
   writes: true,
   blank: { objects: [] },
   fleet: 'undoes',
-  rights: async () => (await import('../../../stack/rights/commands.js')).deployRights,
   body: () => import('./run.js'),
 };

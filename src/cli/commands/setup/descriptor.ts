@@ -15,6 +15,5 @@ export const setup: Descriptor = {
   uses: DEPLOYING,
   writes: true,
   blank: { success: false, fixes: [], objects: [] },
-  rights: async () => (await import('../../../stack/rights/commands.js')).validateRights,
   body: () => import('./run.js'),
 };

@@ -1,8 +1,8 @@
 import { setup } from '../../../prepare/setup.js';
 import type { ValidateReport } from '../../../prepare/validate.js';
-import { printValidation } from '../../views/validation.js';
 import type { Call } from '../../call.js';
 import { followChanges, presentChanges } from '../../changes.js';
+import { printValidation } from '../../views/validation.js';
 import { presentValidation } from '../validate/run.js';
 
 export async function run(call: Call): Promise<number> {

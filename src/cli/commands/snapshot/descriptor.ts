@@ -12,6 +12,5 @@ export const snapshot: Descriptor = {
   flags: [selector, reuse],
   groups: READING,
   uses: [...CONNECTION, ...STACK, 'deploy'],
-  rights: async () => (await import('../../../stack/rights/commands.js')).snapshotRights,
   body: () => import('./run.js'),
 };

@@ -24,7 +24,6 @@ export const status: Descriptor = {
   blank: { components: [], findings: [] },
   fleet: 'checks',
   saysNo: 'broken',
-  rights: async () => (await import('../../../stack/rights/commands.js')).statusRights,
   body: () => import('./run.js'),
   preloaded: true,
 };

@@ -1,11 +1,11 @@
 import { uniq } from 'es-toolkit';
 import { usageError } from '../../../base/errors.js';
 import { nameSome } from '../../../base/text.js';
-import { accessIn, pathsIn, type Layers } from '../../../stack/config/load.js';
 import { metricsOf } from '../../../check/status/metrics.js';
 import { serve, status } from '../../../library/status.js';
+import { accessIn, type Layers, pathsIn } from '../../../stack/config/load.js';
+import { type Call, EXIT } from '../../call.js';
 import { printStatus } from '../../views/status.js';
-import { EXIT, type Call } from '../../call.js';
 
 /** A config file's `wait.enabled` is meant for deploys, and must not hold up a quick check. A flag or --set still wins. */
 function withoutWaitOfFiles(layers: Layers): Layers {

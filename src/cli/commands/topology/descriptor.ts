@@ -14,6 +14,5 @@ export const topology: Descriptor = {
   groups: READING,
   uses: [...CONNECTION, 'pools'],
   blank: { nodes: [] },
-  rights: async () => (await import('../../../stack/rights/commands.js')).topologyRights,
   body: () => import('./run.js'),
 };

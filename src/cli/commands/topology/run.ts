@@ -1,6 +1,6 @@
 import { topology } from '../../../library/topology.js';
+import { type Call, EXIT } from '../../call.js';
 import { printTopology } from '../../views/topology.js';
-import { EXIT, type Call } from '../../call.js';
 
 export async function run(call: Call): Promise<number> {
   const report = await topology({ ...(await call.options()), nodes: call.names });

@@ -34,6 +34,5 @@ export const validate: Descriptor = {
   blank: { success: false, fixes: [] },
   fleet: 'checks',
   saysNo: 'unfit',
-  rights: async () => (await import('../../../stack/rights/commands.js')).validateRights,
   body: () => import('./run.js'),
 };

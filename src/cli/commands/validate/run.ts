@@ -1,9 +1,9 @@
 import { count } from '../../../base/text.js';
-import { pathsIn } from '../../../stack/config/load.js';
 import { validate } from '../../../library/validate.js';
 import type { ValidateReport } from '../../../prepare/validate.js';
+import { pathsIn } from '../../../stack/config/load.js';
+import { type Call, EXIT } from '../../call.js';
 import { printValidation } from '../../views/validation.js';
-import { EXIT, type Call } from '../../call.js';
 
 /** `more` joins the JSON. */
 export async function presentValidation(

@@ -25,6 +25,5 @@ export const verify: Descriptor = {
   blank: { nodes: [] },
   fleet: 'checks',
   saysNo: 'unaligned',
-  rights: async () => (await import('../../../stack/rights/commands.js')).verifyRights,
   body: () => import('./run.js'),
 };

@@ -1,7 +1,7 @@
 import { countBy } from 'es-toolkit';
 import { verify } from '../../../library/verify.js';
-import { printProofs } from '../../views/proofs.js';
 import { type Call, EXIT } from '../../call.js';
+import { printProofs } from '../../views/proofs.js';
 
 export async function run(call: Call): Promise<number> {
   const report = await verify({

@@ -1,15 +1,10 @@
 import { all } from '../../../base/errors.js';
+import type { Api } from '../../../kube/client/api.js';
+import { listInstalled } from '../../../stack/installed.js';
 import { currentOf, noHistory, type Part, type Revision } from '../../revisions/format.js';
-import {
-  type Current,
-  listingHistoryRights,
-  listInstalled,
-  readCurrent,
-  readParts,
-} from '../../revisions/installed.js';
+import { type Current, listingHistoryRights, readCurrent, readParts } from '../../revisions/installed.js';
 import { type Substitute, withGoodParts } from '../../revisions/outcomes.js';
 import { readHistory } from '../../revisions/store.js';
-import type { Api } from '../../../kube/client/api.js';
 
 // What a request itself is made from. It is read before the lock, and proved unchanged once the lock is held.
 

@@ -1,40 +1,40 @@
 import { compact, partition } from 'es-toolkit';
 import { all, allOf } from '../../../base/errors.js';
 import { type Fact, known, valueOr } from '../../../base/fact.js';
-import { UPDATERS } from '../../../stack/components/registry.js';
-import { type Admission, readAdmissions, replacementsIn } from '../../../engine/plan/admission.js';
+import { type PodAdmission, readAdmissions, replacementsIn } from '../../../engine/plan/admission.js';
 import type { Comparison } from '../../../engine/plan/comparison.js';
+import { consentsIn, readGateFacts } from '../../../engine/plan/gate-facts.js';
 import type { Target } from '../../../engine/plan/gate.js';
-import { endsObject, type Stakes } from '../../../engine/plan/losses.js';
-import { consentsIn, readStakes } from '../../../engine/plan/stakes.js';
-import type { Run } from '../../../kube/recorder.js';
+import { endsObject, type GateFacts } from '../../../engine/plan/losses.js';
 import type { Inventory } from '../../../engine/state/inventory.js';
 import { claimantOf } from '../../../engine/state/ownership.js';
-import { findProbes, PROBE_COMPONENT } from '../../../check/probe/pod.js';
-import { readProfileName } from '../../revisions/installed.js';
 import type { Api } from '../../../kube/client/api.js';
 import { ifAllowed } from '../../../kube/client/errors.js';
 import { is, JOB, runsPods } from '../../../kube/kinds.js';
 import { refOf } from '../../../kube/objects.js';
+import type { Run } from '../../../kube/recorder.js';
 import type { Pod } from '../../../kube/types.js';
 import { type Kubelets, NO_KUBELETS, readKubelets } from '../../../kubelet/sources.js';
-import { cacheIsOn } from '../../../stack/settings/scheduler.js';
 import { isFor } from '../../../stack/build.js';
+import { UPDATERS } from '../../../stack/components/registry.js';
+import { findProbes, PROBE_COMPONENT } from '../../../stack/probes.js';
+import { listUnfingerprinted } from '../../../stack/schedulers/cache.js';
+import { listSchedulers, type Scheduler } from '../../../stack/schedulers/recognise.js';
+import { cacheIsOn } from '../../../stack/settings/scheduler.js';
+import { isUpdater } from '../../../stack/updaters/recognise.js';
+import { type PoolConfigs, readPoolConfigs } from '../../guards/machine-pools.js';
 import { kubeletsToAsk } from '../../guards/nodes.js';
 import { readCrdUse } from '../../guards/remove.js';
 import { type HelmRecord, readHelmRecords } from '../../guards/take-over.js';
-import { type PoolConfigs, readPoolConfigs } from '../../guards/machine-pools.js';
-import { listUnfingerprinted } from '../../../stack/schedulers/cache.js';
+import { readProfileName } from '../../revisions/installed.js';
 import { type Narrowing, readNarrowing } from '../../schedulers/narrowing.js';
-import { listSchedulers, type Scheduler } from '../../../stack/schedulers/recognise.js';
 import { type LostProfile, readLostProfile } from '../../schedulers/stranded.js';
-import type { StackChange } from '../stack-change.js';
 import { type CanaryState, readCanaryState } from '../../updaters/canary.js';
 import { readStrayPods } from '../../updaters/foreign-orphans.js';
 import { findOrphans } from '../../updaters/orphans.js';
-import { isUpdater } from '../../../stack/updaters/recognise.js';
 import { type ChangeRequest, policyOf } from '../request.js';
 import type { Scope } from '../scope.js';
+import type { StackChange } from '../stack-change.js';
 import type { Records } from './records.js';
 
 // Step 4 of observing: what the changes would touch besides the run's own objects.
@@ -45,7 +45,7 @@ export interface Dependents {
   readonly orphans: readonly Target[];
   /** What a killed "verify" left. */
   readonly probes: readonly Target[];
-  readonly stakes: Stakes;
+  readonly gateFacts: GateFacts;
 }
 
 /** The inventories of the updaters that the run is not about. */
@@ -97,17 +97,17 @@ export async function readDependents(
   );
   const recreated = changes.filter(endsObject).flatMap(({ live }) => live ?? []);
   const claimed = foreign.map(({ live }) => live).filter(claimantOf);
-  const [orphans, probes, stakes] = await all([
+  const [orphans, probes, gateFacts] = await all([
     readOrphans(api, request, records, comparison),
     request.removing ? findProbes(api) : [],
-    readStakes(
+    readGateFacts(
       api,
       leaving.map(({ live }) => live),
       { ...consentsIn(policyOf(request)), remaining },
       { recreated, claimed, others, updates },
     ),
   ]);
-  return { orphans, probes: probes.map((live) => ({ component: PROBE_COMPONENT, live })), stakes };
+  return { orphans, probes: probes.map((live) => ({ component: PROBE_COMPONENT, live })), gateFacts };
 }
 
 /** What the guards need to know once the change set is there. */
@@ -130,7 +130,7 @@ export interface Effects {
   /** Of the releases whose objects the run takes. */
   readonly helmRecords: Fact<readonly HelmRecord[]>;
   /** What the server says of the pods that are to replace running ones. */
-  readonly admissions: readonly Admission[];
+  readonly admissions: readonly PodAdmission[];
   /** Present if the run's next stage is to be a canary. */
   readonly canary?: Fact<CanaryState>;
 }

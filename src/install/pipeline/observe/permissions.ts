@@ -1,16 +1,55 @@
 import type { Finding } from '../../../base/finding.js';
+import type { ChangeSet } from '../../../engine/plan/change-set.js';
 import { writes } from '../../../engine/plan/change.js';
-import { checkPermissions } from '../../../engine/plan/permissions.js';
-import type { Api } from '../../../kube/client/api.js';
+import { movedWorkloads } from '../../../engine/plan/moves.js';
+import { checkPermissions, type Need, need } from '../../../engine/plan/permissions.js';
+import { rightsInUse } from '../../../engine/plan/rights-in-use.js';
+import { Api } from '../../../kube/client/api.js';
 import { isForbidden } from '../../../kube/client/errors.js';
+import type { KubeObject } from '../../../kube/objects.js';
 import type { ReadStack } from '../../../stack/build.js';
-import { deployNeeds, readNeeds, removalNeeds } from '../../../stack/rights/permissions.js';
-import { topologySteps } from '../plans.js';
-import type { StackChange } from '../stack-change.js';
+import { readNeeds, removalNeeds, type RightsInput, waitNeeds, writeNeeds } from '../../../stack/rights.js';
+import { routingWrites } from '../../schedulers/routing-steps.js';
 import { cleanUpNeeds } from '../../updaters/clean-up.js';
+import { topologySteps } from '../plans.js';
 import type { ChangeRequest, Purpose } from '../request.js';
+import type { StackChange } from '../stack-change.js';
 import { usualObjects } from './objects.js';
 import type { Records } from './records.js';
+
+/** The rights for a deploy's own writes and waits. Without a change set, they are all that it might need. */
+function changeNeeds(
+  { options, components, objects }: RightsInput,
+  changeSet: ChangeSet | undefined,
+): Need[] {
+  const { canary } = options.deploy;
+  const mayUndo = options.deploy.atomic || (!!changeSet && movedWorkloads(changeSet).length > 0);
+  const mustWait = changeSet && rightsInUse(changeSet).workloads.length + routingWrites(changeSet).length > 0;
+  const waits = options.wait.enabled || mayUndo || canary !== undefined || mustWait;
+  const verbs = {
+    create: mayUndo ? 'create patch delete' : 'create patch',
+    update: 'patch',
+    adopt: 'patch',
+    recreate: 'create patch delete',
+    none: 'get',
+    borrow: 'get',
+    finished: 'get',
+  };
+  return [
+    ...writeNeeds(components, uncompared(objects, changeSet)),
+    ...(changeSet?.changes ?? []).map(({ verb, manifest }) => need(verbs[verb], manifest)),
+    ...(changeSet?.prune.targets ?? []).map(({ live }) => need('delete', live)),
+    ...(waits ? waitNeeds(objects, !!canary) : []),
+  ];
+}
+
+/** The objects that the user may not read or dry-run. They may have to be written, so their rights are asked for too. */
+function uncompared(objects: readonly KubeObject[], changeSet: ChangeSet | undefined): readonly KubeObject[] {
+  return (
+    changeSet?.refused.filter(({ error }) => isForbidden(error)).map(({ waitable }) => waitable.object) ??
+    objects
+  );
+}
 
 /**
  * Asks the server which of a run's rights the user lacks, and lists them in one finding. Without a `stackChange`,
@@ -32,24 +71,15 @@ export async function readMissingPermissions(
   if (removing) {
     const narrowed = changeSet?.inventories.map(({ component }) => component) ?? names;
     const leaving =
-      (changeSet?.givenUp ?? changeSet?.prune.targets)?.map(({ live }) => live) ?? usualObjects(named);
-    const needs = [...removalNeeds(options, narrowed, leaving), ...cleanUp];
+      (changeSet?.toOrphan ?? changeSet?.prune.targets)?.map(({ live }) => live) ?? usualObjects(named);
+    const needs = [...removalNeeds({ spec, options, components: narrowed, objects: leaving }), ...cleanUp];
     return checkPermissions(api, needs, options.orphan ? leaving : []);
   }
   const objects = desired.waitables.map(({ object }) => object);
-  const reads = readNeeds(names, objects, spec);
+  const input = { spec, options, components: names, objects };
+  const reads = readNeeds(input);
   if (purpose === 'diff') return checkPermissions(api, reads);
-  // What could not be compared may have to be written, so that one list names all that is missing.
-  const unread =
-    changeSet?.refused.filter(({ error }) => isForbidden(error)) ??
-    desired.waitables.map((waitable) => ({ waitable }));
-  const written = [...(changeSet?.changes ?? []).filter(writes), ...unread].map(
-    ({ waitable }) => waitable.object,
-  );
-  return checkPermissions(
-    api,
-    [...reads, ...deployNeeds(options, names, objects, changeSet), ...cleanUp],
-    written,
-    objects,
-  );
+  const changed = (changeSet?.changes ?? []).filter(writes).map(({ waitable }) => waitable.object);
+  const needs = [...reads, ...changeNeeds(input, changeSet), ...cleanUp];
+  return checkPermissions(api, needs, [...changed, ...uncompared(objects, changeSet)], objects);
 }

@@ -1,12 +1,8 @@
 import { all } from '../../../base/errors.js';
 import { type Fact, UNKNOWN, valueOf, valueOr } from '../../../base/fact.js';
-import { type Component, COMPONENT_NAMES } from '../../../stack/components/registry.js';
 import { isAdmin } from '../../../engine/plan/permissions.js';
 import { type Inventory, readInventoryIfAble } from '../../../engine/state/inventory.js';
 import { ownerOf } from '../../../engine/state/ownership.js';
-import type { Revision } from '../../revisions/format.js';
-import { readUser } from '../../revisions/recording.js';
-import { type History, readHistory } from '../../revisions/store.js';
 import type { Api } from '../../../kube/client/api.js';
 import { ifAllowed, when } from '../../../kube/client/errors.js';
 import { knownResource } from '../../../kube/kinds.js';
@@ -14,12 +10,16 @@ import { listNodes } from '../../../kube/nodes.js';
 import { isTerminating, type KubeObject, refOf } from '../../../kube/objects.js';
 import { readPolicyGate } from '../../../kube/routing-policy.js';
 import type { ConfigMap, Workload } from '../../../kube/types.js';
+import { type Component, COMPONENT_NAMES } from '../../../stack/components/registry.js';
 import { type Facts, offlineFacts, readFacts } from '../../../stack/platform/facts.js';
-import { cacheIsOn } from '../../../stack/settings/scheduler.js';
 import { lacksUpdater, withDependencies } from '../../../stack/selection.js';
+import { cacheIsOn } from '../../../stack/settings/scheduler.js';
 import { POOL_RECORD } from '../../../stack/updaters/pool-record.js';
 import { listUpdaters } from '../../../stack/updaters/recognise.js';
 import { listTopologies } from '../../../stack/updaters/topologies.js';
+import type { Revision } from '../../revisions/format.js';
+import { readUser } from '../../revisions/recording.js';
+import { type History, readHistory } from '../../revisions/store.js';
 import type { ChangeRequest, Purpose } from '../request.js';
 
 // Step 1 of observing: all that depends on nothing else. It is sent together with the request for the lock.

@@ -1,7 +1,7 @@
 import { omit } from 'es-toolkit';
-import { NAME_LABEL } from '../../../engine/state/ownership.js';
+import { NAME_LABEL } from '../../../kube/labels.js';
 import { HOSTNAME } from '../../../kube/placement.js';
-import { kubeletPaths } from '../../platform/distribution.js';
+import { kubeletPaths } from '../../../kubelet/distribution.js';
 import type { UpdaterSettings } from '../../settings/component.js';
 import type { Inputs } from './descriptor.js';
 import { OTHER_NODES, placementOf, POOL_LABEL } from './pool.js';

@@ -2,13 +2,13 @@ import quota from '../../../../manifests/common/critical-pods-quota.yaml';
 import service from '../../../../manifests/common/metrics-service.yaml';
 import networkPolicy from '../../../../manifests/common/network-policy.yaml';
 import { asJson, valueAt } from '../../../base/data.js';
-import { NAME_LABEL, recommendedLabels } from '../../../engine/state/ownership.js';
 import { is, NAMESPACE, NETWORK_POLICY } from '../../../kube/kinds.js';
+import { NAME_LABEL, recommendedLabels } from '../../../kube/labels.js';
 import type { KubeObject } from '../../../kube/objects.js';
 import type { Binding, Container, PodSpec, Workload } from '../../../kube/types.js';
 import type { Inputs } from './descriptor.js';
 import { imageOf } from './images.js';
-import { POOL_LABEL, type Pool } from './pool.js';
+import { type Pool, POOL_LABEL } from './pool.js';
 
 /** Where API servers usually listen: kubeadm, managed clouds, minikube and MicroK8s. */
 const USUAL_API_PORTS = [443, 6443, 8443, 16443];

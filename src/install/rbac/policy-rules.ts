@@ -1,9 +1,9 @@
 import { groupBy } from '../../base/data.js';
 import { byName } from '../../base/text.js';
+import type { Permission } from '../../engine/plan/permissions.js';
 import { definedBy, knownResource } from '../../kube/kinds.js';
 import type { Kind, KubeObject } from '../../kube/objects.js';
 import type { PolicyRule } from '../../kube/types.js';
-import type { Permission } from './permissions.js';
 
 const VERBS = ['get', 'list', 'watch', 'create', 'update', 'patch', 'delete', 'escalate', 'bind'];
 

@@ -16,13 +16,13 @@ import { readPrunedFields } from '../state/pruned-fields.js';
 import { isClaim } from '../wait/claims.js';
 import type { Policy } from './change.js';
 import { reasonsToKeep } from './kept.js';
-import type { Stakes } from './losses.js';
-import { hasOldPods } from './rights.js';
+import type { GateFacts } from './losses.js';
+import { hasOldPods } from './rights-in-use.js';
 
 // Reads what the gate needs to know.
 
 /** What is around the objects that a run wants to delete. */
-export interface Surroundings {
+export interface OtherObjects {
   /** The objects that go although they are wanted, as those do that the run creates anew. */
   readonly recreated?: readonly KubeObject[];
   /** The objects that were a component's, and that another tool has claimed since. */
@@ -33,11 +33,11 @@ export interface Surroundings {
   readonly others?: readonly Inventory[];
 }
 
-export function consentsIn({ deleteData, adopt, takeOwnership, earlier }: Policy): Stakes {
+export function consentsIn({ deleteData, adopt, takeOwnership, earlier }: Policy): GateFacts {
   return { deleteData, adopt, takeOwnership, installers: earlier.managers };
 }
 
-async function readRollingPods(api: Api, staying: readonly KubeObject[]): Promise<Stakes['pods']> {
+async function readRollingPods(api: Api, staying: readonly KubeObject[]): Promise<GateFacts['pods']> {
   const rolling = staying.filter(isWorkload).filter((live) => hasOldPods({ live, manifest: live }));
   const podsOf = async ({ metadata: { namespace, uid = '' }, spec }: Workload) => {
     const pods = await ifAllowed(api.list(POD, { namespace, labels: formatSelector(spec.selector) }));
@@ -47,12 +47,12 @@ async function readRollingPods(api: Api, staying: readonly KubeObject[]): Promis
 }
 
 /** A run that changes no CRD's schema and deletes nothing, or only repeats what it keeps in any case, makes no request here. */
-export async function readStakes(
+export async function readGateFacts(
   api: Api,
   leaving: readonly KubeObject[],
-  given: Stakes,
-  { recreated = [], claimed = [], others = [], updates = [] }: Surroundings = {},
-): Promise<Stakes> {
+  given: GateFacts,
+  { recreated = [], claimed = [], others = [], updates = [] }: OtherObjects = {},
+): Promise<GateFacts> {
   const pruned = updates
     .filter(([live]) => is(live, CRD) && !given.deleteData)
     .map(
@@ -85,7 +85,7 @@ export async function readStakes(
 }
 
 /** Names the kinds in which the gate could not look for dependents. */
-export function adviseUnsearched({ dependents }: Stakes): Finding[] {
+export function adviseUnsearched({ dependents }: GateFacts): Finding[] {
   const { unsearched = [] } = dependents ?? {};
   const message = `Not checked: whether the objects that this run deletes own any ${nameSome(unsearched, 3)}.`;
   const hint = 'tasd needs the right to list those, and their API must answer.';

@@ -4,19 +4,19 @@ import { when } from '../../kube/client/errors.js';
 import { CRD, is, isWorkload, ROLE, ROLE_BINDING, runsPods } from '../../kube/kinds.js';
 import { listNodes, namesOf } from '../../kube/nodes.js';
 import { isTrue, keyOf, type KubeObject, refOf } from '../../kube/objects.js';
-import type { Journal } from '../execute/journal.js';
 import type { Run } from '../../kube/recorder.js';
-import { readInventory, type Content, type Inventory } from '../state/inventory.js';
+import type { Journal } from '../execute/journal.js';
+import { type Content, type Inventory, readInventory } from '../state/inventory.js';
 import { restoringManifest } from '../state/managed-fields.js';
 import { awaitGone, awaitVacated } from '../wait/gone.js';
+import { toWaitables } from '../waitable.js';
 import { admissionStep, mayReplace, replacementsIn } from './admission.js';
 import type { Change, Policy } from './change.js';
 import { findOwned } from './comparison.js';
+import { consentsIn, readEmptyClaims, readGateFacts } from './gate-facts.js';
 import { gate, type Gated, type Target } from './gate.js';
-import type { Stakes } from './losses.js';
-import { arrange } from './order.js';
-import { stepId, type KeepRule, type Step } from './plan.js';
-import { consentsIn, readEmptyClaims, readStakes } from './stakes.js';
+import type { GateFacts } from './losses.js';
+import { type KeepRule, type Step, stepId } from './plan.js';
 import { deleteSteps, displaceSteps, keepSteps, needsItsOperator, recordStep, refsOwnedBy } from './steps.js';
 
 /** What a rollback starts from. */
@@ -27,7 +27,7 @@ export interface Undo {
   readonly restores: readonly { readonly component: string; readonly object: KubeObject }[];
   /** Those of the `restores` that exist, as they are now. */
   readonly present: readonly Target[];
-  readonly stakes: Stakes;
+  readonly gateFacts: GateFacts;
   /** Each inventory as it is now, with the content that it goes back to. */
   readonly inventories: readonly { readonly inventory: Inventory; readonly content: Content }[];
 }
@@ -66,8 +66,8 @@ export async function readUndo(
         .filter(({ object }) => keyOf(object) === keyOf(live))
         .map(({ object }) => [live, object] as const),
     );
-  const stakes = await readStakes(api, objects, known, { recreated, updates });
-  return { created: gate(created, stakes), restores, present, inventories, stakes };
+  const gateFacts = await readGateFacts(api, objects, known, { recreated, updates });
+  return { created: gate(created, gateFacts), restores, present, inventories, gateFacts };
 }
 
 /** A node that is down cannot confirm that its pod has ended, so only the other nodes are waited for. */
@@ -94,8 +94,8 @@ export function readmissionSteps({ created, restores, present }: Undo): Step[] {
 }
 
 /** An old workload comes back only once what replaced it has stopped, so the two never run together. */
-export function rollbackSteps(
-  { created: { targets: created, kept }, restores, inventories, stakes }: Undo,
+export function undoSteps(
+  { created: { targets: created, kept }, restores, inventories, gateFacts }: Undo,
   keep: KeepRule,
 ): Step[] {
   const writes = (some: Undo['restores']) => some.map(({ object }) => stepId('write', object));
@@ -122,9 +122,17 @@ export function rollbackSteps(
   const served = created
     .filter(({ live }) => needsItsOperator(live, created))
     .flatMap((target) => displaceSteps(target, 'apply', operators));
-  const restoring = arrange(restores, new Map()).map(({ component, object, needs: keys }): Step => {
+  const restoring = toWaitables(restores, new Map()).map(({ component, object, needs: keys }): Step => {
     const needs = (runsPods(object) ? foundationsOf(object).map(keyOf) : keys).map((key) => `write ${key}`);
-    return { type: 'restore', id: stepId('write', object), phase: 'apply', component, object, stakes, needs };
+    return {
+      type: 'restore',
+      id: stepId('write', object),
+      phase: 'apply',
+      component,
+      object,
+      gateFacts,
+      needs,
+    };
   });
   const results = inventories.map(({ inventory, content }) => {
     const keeping = [...(content.kept ?? []), ...refsOwnedBy(inventory.component, kept)];

@@ -1,0 +1,37 @@
+export const DISTRIBUTIONS = [
+  'kubeadm',
+  'k3s',
+  'rke2',
+  'k0s',
+  'microk8s',
+  'eks',
+  'gke',
+  'aks',
+  'talos',
+] as const;
+
+export type Distribution = (typeof DISTRIBUTIONS)[number] | 'openshift';
+
+/** The settings of tasd.yaml that say where the kubelet's files are. */
+export interface KubeletLocation {
+  readonly kubelet: { readonly dir?: string; readonly configPath?: string };
+}
+
+const DEFAULT_ROOT = '/var/lib/kubelet';
+
+const ROOTS: Partial<Record<Distribution, string>> = {
+  k0s: '/var/lib/k0s/kubelet',
+  microk8s: '/var/snap/microk8s/common/var/lib/kubelet',
+};
+
+/** Where the kubelet keeps its state, and its config file if there is a plain one. */
+export function kubeletPaths(
+  { kubelet }: KubeletLocation,
+  distribution: Distribution,
+): { root: string; configFile?: string } {
+  const root = (kubelet.dir ?? ROOTS[distribution] ?? DEFAULT_ROOT).replace(/\/+$/, '');
+  const usual = { kubeadm: `${root}/config.yaml`, openshift: '/etc/kubernetes/kubelet.conf' }[
+    distribution as string
+  ];
+  return { root, configFile: kubelet.configPath ?? usual };
+}

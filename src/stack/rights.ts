@@ -1,0 +1,301 @@
+// The rights that each command needs. A run asks the server for the exported lists before it writes.
+// `rbac` prints RIGHTS, which adds the rights that a run can do without, at the price of a warning or of polling.
+
+import { escalationNeed, need, type Need } from '../engine/plan/permissions.js';
+import { inventoryObject } from '../engine/state/inventory.js';
+import { lockRef } from '../engine/state/lock.js';
+import { HOME } from '../engine/state/ownership.js';
+import {
+  AUTOSCALER,
+  CLUSTER_OPERATOR,
+  CLUSTER_VERSION,
+  CONFIG_MAP,
+  CRD,
+  CRON_JOB,
+  DAEMON_SET,
+  definedBy,
+  DEPLOYMENT,
+  ENDPOINT_SLICE,
+  EVENT,
+  INFRASTRUCTURE,
+  is,
+  isCustomResource,
+  isWorkload,
+  JOB,
+  LEASE,
+  MACHINE_CONFIG,
+  MACHINE_CONFIG_POOL,
+  MUTATING_POLICY,
+  MUTATING_POLICY_BINDING,
+  NAMESPACE,
+  NODE,
+  POD,
+  POD_CONTROLLERS,
+  PRIORITY_CLASS,
+  QUOTA,
+  runsPods,
+  RUNTIME_CLASS,
+  SECRET,
+  SERVICE_ACCOUNT,
+  TOPOLOGY,
+  VOLUME,
+  VOLUME_CLAIM,
+  WORKLOADS,
+} from '../kube/kinds.js';
+import { keyOf, type Kind, type KubeObject } from '../kube/objects.js';
+import { RESOURCE_SLICE } from '../kubelet/hosts.js';
+import { COMPONENT_NAMES, isUpdaterName } from './components/registry.js';
+import type { RunOptions, Spec } from './config/spec.js';
+import { STACK_KINDS } from './predecessor.js';
+import { isScheduler } from './schedulers/cache.js';
+import { cacheIsOn } from './settings/scheduler.js';
+import { TOPOLOGY_CRD } from './topology-crd.js';
+import { POOL_RECORD } from './updaters/pool-record.js';
+import { isUpdater } from './updaters/recognise.js';
+
+/** What the rights of a command depend on. */
+export interface RightsInput {
+  readonly spec: Spec;
+  readonly options: RunOptions;
+  readonly components: readonly string[];
+  readonly objects: readonly KubeObject[];
+  readonly skipKubelets?: boolean;
+}
+
+const listing = (...kinds: readonly Kind[]) => kinds.map((kind) => need('list', kind));
+const watching = (...kinds: readonly Kind[]) => kinds.map((kind) => need('list watch', kind));
+const onPodsOf = (verbs: string, objects: readonly KubeObject[]) =>
+  objects.filter(isWorkload).map(({ metadata: { namespace } }) => need(verbs, { ...POD, namespace }));
+
+const EVERY_KIND = { apiVersion: '*/*', kind: '*' };
+const LOCK = [need('get create patch delete', lockRef())];
+const INVENTORIES = [...COMPONENT_NAMES.map(inventoryObject), POOL_RECORD].map((each) => need('get', each));
+const PLATFORM = [need('list', CLUSTER_VERSION), need('get', INFRASTRUCTURE), need('get', CLUSTER_OPERATOR)];
+const ZONES = listing(NODE, TOPOLOGY, DAEMON_SET);
+const KUBELETS = [need('get', NODE, 'proxy')];
+const KUBELET_FIXES = listing(RESOURCE_SLICE, TOPOLOGY);
+/** A scheduler is known by the config that it mounts, wherever it runs. */
+const SCHEDULERS = [need('list', DEPLOYMENT), need('get', CONFIG_MAP)];
+const ALL_WORKLOADS = listing(POD, ...POD_CONTROLLERS);
+
+/** The revisions are numbered, so no list of names can narrow these rights. */
+export function historyNeeds(verbs = 'get list create patch delete'): Need[] {
+  return [CONFIG_MAP, SECRET].map((kind) => need(verbs, { ...kind, namespace: HOME }));
+}
+
+/** The rights with which a deploy reads the cluster. */
+export function readNeeds({ spec, components, objects }: RightsInput): Need[] {
+  const caches = objects.some(isScheduler) && cacheIsOn(spec.scheduler);
+  return [
+    ...[...components.map(inventoryObject), ...objects].map((object) => need('get', object)),
+    ...(objects.some(isUpdater) || caches ? listing(NODE, DAEMON_SET) : []),
+    ...(caches ? listing(TOPOLOGY) : []),
+    ...(spec.updater.fingerprints ? [] : SCHEDULERS),
+    ...(objects.some((object) => is(object, MACHINE_CONFIG)) ? listing(MACHINE_CONFIG_POOL) : []),
+  ];
+}
+
+/** The rights with which a deploy keeps its records, and writes `objects` whether they exist or not. */
+export function writeNeeds(components: readonly string[], objects: readonly KubeObject[]): Need[] {
+  return [
+    ...LOCK,
+    ...historyNeeds(),
+    ...[...components.map(inventoryObject), ...objects].map((object) => need('create patch', object)),
+  ];
+}
+
+/** The rights with which a deploy waits for its objects. A canary also deletes pods. */
+export function waitNeeds(objects: readonly KubeObject[], hasCanary: boolean): Need[] {
+  return [
+    ...onPodsOf(hasCanary ? 'list delete' : 'list', objects),
+    ...(objects.some(isUpdater) ? listing(TOPOLOGY) : []),
+  ];
+}
+
+/** The rights with which a removal takes away these objects, and the inventories of these components. */
+export function removalNeeds({ options: { remove, orphan }, components, objects }: RightsInput): Need[] {
+  const sweeps = !remove.keepTopology && components.some(isUpdaterName);
+  const records = [
+    ...LOCK,
+    ...historyNeeds(),
+    ...COMPONENT_NAMES.map((name) => need('get', inventoryObject(name))),
+    ...components.map((name) => need('delete', inventoryObject(name))),
+  ];
+  if (orphan) return [...records, ...objects.map((object) => need('get patch', object))];
+  return [
+    ...records,
+    ...objects.map((object) => need('get delete', object)),
+    ...onPodsOf('list', objects),
+    ...(sweeps ? [need('list delete', TOPOLOGY), ...listing(DAEMON_SET, NODE)] : []),
+    ...(objects.some((object) => keyOf(object) === keyOf(TOPOLOGY_CRD))
+      ? [...listing(TOPOLOGY, DAEMON_SET), ...SCHEDULERS]
+      : []),
+  ];
+}
+
+export const MAINTAIN_NEEDS = [
+  need('get create patch delete', lockRef('tasd-maintain')),
+  need('get list patch', NODE),
+  ...KUBELETS,
+  need('list delete', POD),
+  need('create', POD, 'eviction'),
+  need('get list', DAEMON_SET),
+  need('get list patch', DEPLOYMENT),
+  need('get', CONFIG_MAP),
+  need('get list', TOPOLOGY),
+];
+
+/** The rights with which `verify` runs its probes in this namespace. */
+export function verifyNeeds(namespace: string): Need[] {
+  return [
+    ...LOCK,
+    need('create list delete', PRIORITY_CLASS),
+    need('create get list delete', { ...POD, namespace }),
+    need('get list', TOPOLOGY),
+    ...listing(NODE, DAEMON_SET),
+    ...SCHEDULERS,
+  ];
+}
+
+/** The rights with which `audit --measure` runs its pods in this namespace. */
+export function measureNeeds(namespace: string): Need[] {
+  return [...LOCK, need('create get list delete', { ...POD, namespace }), ...listing(DAEMON_SET)];
+}
+
+/** An adoption previews each object as a replacement, looks for what the old install left, and for Helm's records. */
+function adoptionRights({ options: { deploy, takeOwnership }, objects }: RightsInput): Need[] {
+  if (!deploy.adopt && !takeOwnership) return [];
+  const kinds = [...STACK_KINDS, ...(takeOwnership ? [SECRET] : [])];
+  return [...objects.map((object) => need('update', object)), ...kinds.map((kind) => need('get list', kind))];
+}
+
+/** `verbs` are those on the stack's own objects, beside the ones that write them. */
+function deployRights(input: RightsInput, verbs = 'list watch delete'): Need[] {
+  const { components, objects } = input;
+  const deletes = verbs.includes('delete');
+  return [
+    ...readNeeds(input),
+    ...writeNeeds(components, objects),
+    ...waitNeeds(objects, true),
+    ...objects.flatMap((object) => escalationNeed(object) ?? []),
+    ...objects.map((object) => need(verbs, object)),
+    ...(deletes && objects.some(isUpdater) ? KUBELETS : []),
+    ...adoptionRights(input),
+    ...INVENTORIES,
+    ...PLATFORM,
+    ...(components.includes('scheduler') ? [...ALL_WORKLOADS, ...listing(MUTATING_POLICY)] : []),
+    ...onPodsOf('create', objects),
+    ...objects.filter(isWorkload).map(({ metadata: { namespace } }) => need('list', { ...QUOTA, namespace })),
+    ...listing(VOLUME_CLAIM, VOLUME),
+    // A custom resource is pruned only once tasd has seen all that it owns, and a CRD changed once it has seen its resources.
+    ...(deletes &&
+    objects.some((each) => isCustomResource(each) || (is(each, CRD) && !definedBy(each, TOPOLOGY)))
+      ? listing(EVERY_KIND)
+      : []),
+    ...watching(NODE, DAEMON_SET, POD, EVENT, TOPOLOGY, LEASE),
+    need('list', { ...ENDPOINT_SLICE, namespace: 'default' }),
+    ...listing(AUTOSCALER),
+    need('get', NAMESPACE),
+    ...(objects.some(isUpdater) ? [need('get patch delete', TOPOLOGY)] : []),
+  ];
+}
+
+/** The server authorises a dry run like a write. */
+function diffRights(input: RightsInput): Need[] {
+  return deployRights(input, 'get').map((each) => ({
+    ...each,
+    verbs: each.verbs.filter((verb) => verb !== 'delete'),
+  }));
+}
+
+function removeRights(input: RightsInput): Need[] {
+  const { options, components, objects } = input;
+  return [
+    ...removalNeeds(input),
+    ...components.map((name) => need('create patch', inventoryObject(name))),
+    ...objects.map((object) => need('watch', object)),
+    ...watching(POD, LEASE),
+    // An updater that stays may take over a node, whose object then loses the marks of the one that goes.
+    ...(!options.orphan && objects.some(isUpdater) ? [need('get patch', TOPOLOGY)] : []),
+    // Any write to a role needs the right to escalate. A namespace goes only once tasd has seen that nothing foreign is in it.
+    ...(options.orphan ? objects.flatMap((object) => escalationNeed(object) ?? []) : listing(EVERY_KIND)),
+    need('get', CRD),
+    // A fleet tells its clusters apart by this namespace.
+    need('get', { ...NAMESPACE, name: 'kube-system' }),
+  ];
+}
+
+function validateRights(input: RightsInput): Need[] {
+  return [...deployRights(input), ...KUBELETS, ...KUBELET_FIXES, ...listing(DEPLOYMENT, SERVICE_ACCOUNT)];
+}
+
+function statusRights({ objects, skipKubelets }: RightsInput): Need[] {
+  const kinds = [...STACK_KINDS.filter((kind) => !runsPods(kind)), DAEMON_SET, DEPLOYMENT];
+  const extras = objects.filter((object) => !is(object, SECRET, ...kinds));
+  return [
+    ...[...kinds, LEASE, ...extras].map((each) => need('get', each)),
+    ...ZONES,
+    ...SCHEDULERS,
+    ...listing(CRD, POD, SERVICE_ACCOUNT),
+    ...(skipKubelets ? [] : KUBELETS),
+  ];
+}
+
+const AUDIT_RIGHTS = [
+  ...KUBELETS,
+  ...ZONES,
+  ...SCHEDULERS,
+  ...INVENTORIES,
+  ...ALL_WORKLOADS,
+  ...listing(NAMESPACE, MUTATING_POLICY, MUTATING_POLICY_BINDING),
+];
+
+const EXPLAIN_RIGHTS = [
+  ...KUBELETS,
+  ...ZONES,
+  ...SCHEDULERS,
+  need('get list', POD),
+  need('get list', RUNTIME_CLASS),
+  ...[...WORKLOADS, JOB, CRON_JOB].map((kind) => need('get', kind)),
+];
+
+/** All the rights of each command, in the order of the help. */
+export const RIGHTS = new Map<string, (input: RightsInput) => Need[]>(
+  Object.entries({
+    deploy: deployRights,
+    diff: diffRights,
+    rollback: deployRights,
+    history: () => [need('get', { ...CONFIG_MAP, namespace: HOME })],
+    remove: removeRights,
+    init: () => [...PLATFORM, ...INVENTORIES, ...KUBELETS, ...listing(NODE, DAEMON_SET)],
+    validate: validateRights,
+    maintain: () => [
+      ...MAINTAIN_NEEDS,
+      ...PLATFORM,
+      ...KUBELET_FIXES,
+      need('patch', TOPOLOGY),
+      ...watching(NODE, POD, DAEMON_SET, DEPLOYMENT, TOPOLOGY, EVENT, LEASE),
+    ],
+    setup: validateRights,
+    status: statusRights,
+    verify: ({ spec }: RightsInput) => [
+      ...verifyNeeds(spec.scheduler.namespace),
+      ...PLATFORM,
+      ...watching(POD, TOPOLOGY, LEASE),
+    ],
+    topology: () => [...ZONES, ...INVENTORIES],
+    audit: () => AUDIT_RIGHTS,
+    explain: () => EXPLAIN_RIGHTS,
+    snapshot: (input: RightsInput) => [
+      ...statusRights(input),
+      ...EXPLAIN_RIGHTS,
+      ...AUDIT_RIGHTS,
+      ...PLATFORM,
+      ...KUBELET_FIXES,
+    ],
+    render: () => [],
+    images: () => [],
+    config: () => historyNeeds('get list'),
+    detect: () => [...PLATFORM, ...listing(NODE)],
+  }),
+);
