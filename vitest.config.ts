@@ -21,7 +21,7 @@ export default defineConfig({
   ],
   test: {
     // The other folders have scripts of their own, which name them.
-    include: [`test/${process.env.TASD_TEST_FOLDER ?? '{unit,e2e}'}/*.test.ts`],
+    include: [`test/${process.env.TASD_TEST_FOLDER ?? '{unit,e2e}/*'}/*.test.ts`],
     globalSetup: 'test/cluster/install.ts',
     // A worker keeps its modules and its control plane from file to file, and spends much of its time waiting.
     isolate: false,

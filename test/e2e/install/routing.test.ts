@@ -1,0 +1,217 @@
+import { omit, range } from 'es-toolkit';
+import fc from 'fast-check';
+import { afterAll, afterEach, beforeAll, describe, expect, test } from 'vitest';
+import { valueAt } from '../../../src/base/data.js';
+import { MUTATING_POLICY, POD } from '../../../src/kube/kinds.js';
+import type { AuditReport } from '../../../src/check/audit.js';
+import { WITH_MUTATING_POLICIES } from '../../cluster/control-plane.js';
+import { Harness } from '../harness.js';
+import { guaranteed, namespace, object, podSpec, recordedFailure, workload } from '../objects.js';
+
+const h = new Harness({ workers: 1 });
+
+const [OURS, DEFAULT] = ['topology-aware-scheduler', 'default-scheduler'];
+const WHOLE = podSpec(guaranteed('2', '1Gi'));
+const POLICY = {
+  ...MUTATING_POLICY,
+  apiVersion: 'admissionregistration.k8s.io/v1beta1',
+  name: 'tasd-routing',
+};
+const limits = (amounts: object) => ({ resources: { limits: amounts } });
+
+/** The scheduler that a new pod would get. */
+async function schedulerOf(spec: object, metadata: object = {}, where = 'team'): Promise<unknown> {
+  const body = { apiVersion: 'v1', kind: 'Pod', metadata: { name: 'trial', ...metadata }, spec };
+  const made = await h.api.send({
+    action: 'try a pod',
+    method: 'POST',
+    path: `/api/v1/namespaces/${where}/pods?dryRun=All`,
+    body,
+  });
+  return valueAt(made, ['spec', 'schedulerName']);
+}
+const routesTo = (name: string) => expect.poll(() => schedulerOf(WHOLE), { timeout: 15_000 }).toBe(name);
+
+test.each([
+  ['does not serve the policy', {}],
+  ['serves the policy and would ignore it', omit(WITH_MUTATING_POLICIES, ['feature-gates'])],
+])('a cluster that %s is refused before anything is written', async (_name, flags) => {
+  await h.cluster.plane.restartApiServer(flags);
+  const { stderr } = await h.exits(1, 'deploy --set routing.enabled=true');
+  expect(stderr).toContain('--feature-gates=MutatingAdmissionPolicy=true');
+  await h.expectOnly([]);
+});
+
+describe('routing', () => {
+  beforeAll(() => h.cluster.plane.restartApiServer(WITH_MUTATING_POLICIES));
+  // The harness clears only the kinds that a plain API server has.
+  afterEach(() => h.kubectl('delete mutatingadmissionpolicybindings,mutatingadmissionpolicies --all'));
+  afterAll(() => h.cluster.plane.restartApiServer());
+
+  async function deployed(): Promise<void> {
+    await h.plant(namespace('team', { 'tasd/routing': 'enabled' }));
+    await h.ok('deploy --set routing.enabled=true --wait');
+    await routesTo(OURS);
+  }
+
+  test('takes exactly the new pods that an audit says want alignment', async () => {
+    await deployed();
+    const sidecar = { name: 'sidecar', image: 'app', restartPolicy: 'Always', ...limits({ cpu: '1' }) };
+    const daemon = { apiVersion: 'apps/v1', kind: 'DaemonSet', name: 'agent', uid: 'u', controller: true };
+    const cases: [string, string, object, object?][] = [
+      ['limits only', OURS, podSpec(limits({ cpu: '2000m', memory: '1Gi' }))],
+      ['no resources', DEFAULT, podSpec()],
+      [
+        'a request below its limit',
+        DEFAULT,
+        podSpec({ resources: { requests: { cpu: '1' }, limits: { cpu: '2' } } }),
+      ],
+      ['half a CPU', DEFAULT, podSpec(guaranteed('1500m', '1Gi'))],
+      ['a sidecar', OURS, podSpec({}, { initContainers: [sidecar] })],
+      [
+        'an init container',
+        OURS,
+        podSpec({}, { initContainers: [{ ...sidecar, restartPolicy: undefined }] }),
+      ],
+      ['hugepages', OURS, podSpec(limits({ 'hugepages-2Mi': '4Mi', memory: '1Gi' }))],
+      ['a device', OURS, podSpec(limits({ 'nvidia.com/gpu': '1' }))],
+      ["another scheduler's", 'volcano', { ...WHOLE, schedulerName: 'volcano' }],
+      ['the default written out', OURS, { ...WHOLE, schedulerName: DEFAULT }],
+      ['the opt-out label', DEFAULT, WHOLE, { labels: { 'tasd/routing': 'disabled' } }],
+      ["a DaemonSet's", DEFAULT, WHOLE, { ownerReferences: [daemon] }],
+    ];
+    for (const [name, scheduler, spec, metadata] of cases)
+      expect([name, await schedulerOf(spec, metadata)]).toEqual([name, scheduler]);
+    expect(await schedulerOf(WHOLE, {}, 'default')).toBe(DEFAULT);
+
+    const rolls = fc.sample(fc.noBias(fc.nat(9999)), { seed: 24, numRuns: 5000 });
+    const oneOf = <T extends unknown[]>(...choices: T): T[number] =>
+      choices[(rolls.pop() ?? 0) % choices.length];
+    const container = (name: string, more: object = {}) => {
+      const cpu = oneOf(undefined, '0', '500m', '1500m', 0.25, '1', 2, '3000m', '2.0');
+      const extra = oneOf(
+        {},
+        {},
+        {},
+        {},
+        { 'hugepages-1Gi': oneOf('0', '1Gi') },
+        { 'example.com/nic': oneOf('0', '1') },
+      );
+      const resources = oneOf(
+        { limits: { cpu, memory: '1Gi', ...extra } },
+        { requests: { cpu } },
+        { requests: { cpu }, limits: { cpu: '3' } },
+        { requests: { cpu: '0' }, limits: { cpu } },
+      );
+      return { name, image: 'app', resources, ...more };
+    };
+    const specs = range(200).map(() => ({
+      containers: [container('app'), ...oneOf([], [container('second')])],
+      initContainers: oneOf([], [], [container('init')], [container('sidecar', { restartPolicy: 'Always' })]),
+    }));
+    const pods = specs.map((spec, index) => JSON.stringify(object('v1', 'Pod', `team/p${index}`, { spec })));
+    const { workloads } = await h.json<AuditReport>(0, `audit ${h.file(pods.join('\n---\n'))}`);
+    const routed = [];
+    for (const [index, spec] of specs.entries())
+      if ((await schedulerOf(spec)) === OURS) routed.push(`p${index}`);
+    expect(workloads.map(({ name }) => name).sort()).toEqual(routed.sort());
+    expect(routed.length).toBeGreaterThan(50);
+    expect(routed.length).toBeLessThan(150);
+  });
+
+  test('tells of a restart, follows the scheduler through a rename and a rollback, and goes before it', async () => {
+    await h.plant(namespace('team', { 'tasd/routing': 'enabled' }));
+    // The API server takes a moment to forget the policy of the test before.
+    await routesTo(DEFAULT);
+    await h.plant(workload('Deployment', 'team/db', WHOLE));
+    await h.ok('deploy --wait');
+    await expect.poll(() => h.names(POD, 'team'), { timeout: 15_000 }).toHaveLength(1);
+    await h.ok('deploy routing');
+    await routesTo(OURS);
+    expect((await h.ok('audit')).stdout).toContain('kubectl rollout restart deployment/db -n team');
+    await h.kubectl('rollout restart deployment/db -n team'.split(' '));
+    await expect
+      .poll(async () => (await h.json<AuditReport>(0, 'audit')).workloads, { timeout: 15_000 })
+      .toMatchObject([{ pods: 1, state: 'aligned', findings: [] }]);
+
+    const rename = 'deploy scheduler --set scheduler.profileName=numa --wait';
+    expect((await h.exits(1, `${rename} --allow-stranded`)).stderr).toContain('routes new pods');
+    await h.ok(`${rename} --reuse-config`);
+    await routesTo('numa');
+    await h.ok('rollback --wait');
+    await routesTo(OURS);
+
+    expect((await h.tasd('status')).stdout).toMatch(/^routing +ready$/m);
+    await h.delete(POLICY);
+    expect((await h.exits(3, 'status')).stdout).toMatch(/^routing +missing$/m);
+    await h.ok('deploy --reuse-config --wait');
+    await routesTo(OURS);
+
+    const { stdout } = await h.ok('remove scheduler --wait');
+    expect(stdout).toMatch(/MutatingAdmissionPolicy [^]*Deployment /);
+    await routesTo(DEFAULT);
+  });
+
+  test('does not reset the scheduler that comes along, and ends when the config turns it off', async () => {
+    await h.ok('deploy --set scheduler.replicas=2');
+    expect((await h.exits(1, 'deploy routing')).stderr).toContain('It would reset scheduler.replicas');
+    await h.ok('deploy routing --reuse-config');
+    await h.ok('deploy --reuse-config --set routing.enabled=false');
+    expect(await h.has(POLICY)).toBe(false);
+    await h.ok(`deploy -f ${h.config({ routing: { enabled: true } })}`);
+    expect((await h.ok(`deploy rte -f ${h.config({})}`)).stderr).toContain('tasd remove routing');
+    await h.ok('deploy scheduler -f -', { input: (await h.ok('config get scheduler')).stdout });
+    expect(await h.has(POLICY)).toBe(true);
+    await h.ok(`deploy -f ${h.config({})}`);
+    expect(await h.has(POLICY)).toBe(false);
+    expect((await h.exits(2, 'render routing -P kubernetes:v1.32')).stderr).toContain('cannot route pods');
+  });
+
+  test('is in force only for a scheduler that is ready, and a pod that it routed is not stranded', async () => {
+    const deploy = 'deploy scheduler --set routing.enabled=true';
+    expect((await h.json(1, 'deploy routing --set scheduler.replicas=0')).errors).toMatchObject([
+      { reason: 'Stranded' },
+    ]);
+    h.nodes.fate = () => recordedFailure('crash-loop');
+    expect((await h.json(1, deploy)).errors).toMatchObject([{ reason: 'CrashLoop' }]);
+    expect(await h.has(POLICY)).toBe(false);
+    await h.ok('deploy --reset-config');
+    expect((await h.ok('config get')).stdout).not.toContain('routing');
+    h.nodes.fate = () => 'run';
+    await h.kubectl('rollout status deployment/topology-aware-scheduler -n tas-scheduler');
+    await deployed();
+
+    await h.plant(workload('Deployment', 'team/large', podSpec(guaranteed('99'))));
+    await expect.poll(() => h.names(POD, 'team')).toHaveLength(1);
+    const rename = 'deploy scheduler --reuse-config --set scheduler.profileName=numa';
+    for (const command of ['remove scheduler', rename])
+      expect((await h.json(1, command)).errors).toMatchObject([
+        { reason: 'Stranded', message: expect.stringContaining('team/large') as unknown },
+      ]);
+
+    // Neither the old name nor the new one is served for certain, so no pod is routed to either.
+    h.nodes.fate = () => recordedFailure('crash-loop');
+    await h.exits(1, `${rename} --allow-stranded`);
+    await routesTo(DEFAULT);
+  });
+
+  test('is taken back by a rollback to before it', async () => {
+    await h.ok('deploy --wait');
+    await deployed();
+    await h.ok('rollback --wait');
+    await routesTo(DEFAULT);
+  });
+
+  test('works from a render', async () => {
+    const { stdout } = await h.ok(
+      'render -P kubernetes:v1.34 --set routing.enabled=true --set scheduler.profileName=numa',
+    );
+    await h.plant(namespace('team', { 'tasd/routing': 'enabled' }));
+    await h.kubectl(['apply', '--server-side', '-f', h.file(stdout)]);
+    await routesTo('numa');
+    await h.ok('status --wait');
+    expect((await h.ok('render routing -P kubernetes:v1.36')).stdout).toContain(
+      'admissionregistration.k8s.io/v1\n',
+    );
+  });
+});
