@@ -89,7 +89,7 @@ test('a folder that is named is used, if it has every program', async () => {
 test('a daemon ends even if the process that started it is killed', async () => {
   const program = file(`#!/bin/sh\necho $$ > ${folder}/pid\nexec sleep 600\n`, 'daemon');
   execFileSync('chmod', ['+x', program]);
-  const script = `import { startDaemon } from '../test/cluster/processes.ts'; startDaemon('${program}', {}, '${folder}/log');`;
+  const script = `import { startDaemon } from './test/cluster/processes.ts'; startDaemon('${program}', {}, '${folder}/log');`;
   const parent = spawn(process.execPath, ['--import', 'tsx', '--input-type=module', '-e', script]);
   const pid = await eventually(
     () => existsSync(`${folder}/pid`) && readFileSync(`${folder}/pid`, 'utf8').trim(),
@@ -102,7 +102,7 @@ test('a daemon ends even if the process that started it is killed', async () => 
 
 test('a port is handed out once, also across processes and while nothing listens on it', async () => {
   const mine = [await freePort(), ...(await Promise.all([freePort(), freePort()]))];
-  const script = `import { freePort } from '../test/cluster/processes.ts'; process.stdout.write(String(await freePort()));`;
+  const script = `import { freePort } from './test/cluster/processes.ts'; process.stdout.write(String(await freePort()));`;
   const theirs = execFileSync(process.execPath, ['--import', 'tsx', '--input-type=module', '-e', script]);
   expect(new Set([...mine, Number(theirs)].filter((port) => port > 0)).size).toBe(4);
 });
