@@ -4,41 +4,36 @@ import { importX } from 'eslint-plugin-import-x';
 import { defineConfig } from 'eslint/config';
 import typescript from 'typescript-eslint';
 
-/** The folders of src. Each may import those before it; the output may also import any type. */
-const LAYERS = [
-  'base',
-  'output',
-  'input',
-  'kube',
-  'engine',
-  'numa',
-  'settings',
-  'platform',
-  'kubelet',
-  'components',
-  'config',
-  'stack',
-  'history',
-  'maintenance',
-  'health',
-  'deployment',
-  'operations',
-  'library',
-  'cli',
-];
+const WINGS = ['install', 'prepare', 'check'];
+const BELOW_STACK = ['base', 'kube', 'engine', 'numa', 'kubelet'];
+const BELOW_WINGS = [...BELOW_STACK, 'stack'];
 
-function layerRules(layer, index) {
-  const draws = layer === 'output';
-  const above = [...LAYERS.slice(index + 1), ...(draws || layer === 'cli' ? [] : ['output'])];
-  const message = 'See docs/architecture.md.';
+/** What each folder of src may import. An entry that ends in `/*` admits only the files at the top of that folder. */
+const MAY_IMPORT = {
+  base: [],
+  kube: ['base'],
+  engine: ['base', 'kube'],
+  numa: ['base', 'kube'],
+  kubelet: ['base', 'kube', 'numa'],
+  stack: BELOW_STACK,
+  install: BELOW_WINGS,
+  prepare: [...BELOW_WINGS, 'install/*', 'check/*'],
+  check: BELOW_WINGS,
+  fleet: [...BELOW_WINGS, ...WINGS],
+  cli: [...BELOW_WINGS, ...WINGS, 'fleet'],
+};
+
+/** `files` are in `folder`, and may import `more` than the rest of it. */
+function importRules(folder, files = `src/${folder}/**`, more = []) {
+  const allowed = [folder, ...MAY_IMPORT[folder], ...more].map((each) =>
+    each.replace('*', '[^/]+$').replace(/^\w+$/, '$&/'),
+  );
+  const folders = [...Object.keys(MAY_IMPORT).map((each) => `${each}/`), 'index\\.js'].join('|');
   const patterns = [
-    { regex: `^(\\.\\./)+(${above.join('|')})/`, allowTypeImports: draws, message },
-    ...(draws ? [] : [{ regex: '^(chalk|ora)$', message: 'Only src/output draws.' }]),
+    { regex: `^(\\.\\./)+(?!${allowed.join('|')})(${folders})`, message: 'See docs/architecture.md.' },
+    ...(folder === 'cli' ? [] : [{ regex: '^(chalk|ora)$', message: 'Only src/cli draws.' }]),
   ];
-  return {
-    files: [`src/${layer}/**`],
-    rules: { '@typescript-eslint/no-restricted-imports': ['error', { patterns }] },
-  };
+  return { files: [files], rules: { '@typescript-eslint/no-restricted-imports': ['error', { patterns }] } };
 }
 
 const NO_WARRANTS = {
@@ -60,7 +55,7 @@ const LOCAL_CLOCK_FILES = [
   'src/engine/state/lock.ts',
   'src/install/revisions/fleet-runs.ts',
   'src/check/status/metrics.ts',
-  'src/cli/commands/status/run.ts',
+  'src/cli/commands/status.ts',
 ];
 
 /** These test files may import each other, but nothing else of the project. So none reaches src by way of another. */
@@ -101,6 +96,9 @@ export default defineConfig(
     },
     rules: {
       'no-console': 'error',
+      // An import of types alone must load nothing, since each command loads only what it runs.
+      '@typescript-eslint/consistent-type-imports': ['error', { fixStyle: 'inline-type-imports' }],
+      '@typescript-eslint/no-import-type-side-effects': 'error',
       'no-restricted-syntax': ['error', NO_WARRANTS, NO_LOCAL_CLOCK],
       'import-x/no-cycle': ['error', { ignoreExternal: true, includeTypes: true }],
     },
@@ -110,7 +108,9 @@ export default defineConfig(
     rules: { 'no-restricted-syntax': ['error', NO_LOCAL_CLOCK] },
   },
   { files: LOCAL_CLOCK_FILES, rules: { 'no-restricted-syntax': ['error', NO_WARRANTS] } },
-  ...LAYERS.map(layerRules),
+  ...Object.keys(MAY_IMPORT).map((folder) => importRules(folder)),
+  // A snapshot holds what `validate` found.
+  importRules('check', 'src/check/snapshot.ts', ['prepare/validate.js']),
   sharesNoCode('test/cluster', [
     'client',
     'kubelets',

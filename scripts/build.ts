@@ -1,12 +1,14 @@
 import type { Plugin } from 'esbuild';
 import { readFile, rm, writeFile } from 'node:fs/promises';
-import { basename, dirname } from 'node:path';
+import { basename } from 'node:path';
 import { bytecodeFileOf } from '../src/cli/bundles.js';
 import { commandNamed } from '../src/cli/catalogue.js';
 import { bundle, bytecodeOf, embed, leaveOut, ON_DEMAND, withoutImports } from './bundle.js';
 import { notices } from './notices.js';
 
-const isPreloaded = (descriptor: string) => !!commandNamed(basename(dirname(descriptor)))?.preloaded;
+/** Whether a file is that of a command whose code the smaller bundle lacks. */
+const isNotPreloaded = (file: string) =>
+  /cli[\\/]commands[\\/]/.test(file) && !commandNamed(basename(file, '.ts'))?.preloaded;
 
 /** Writes a bundle that src/cli/package.ts loads, and its bytecode. */
 async function bundleCommands(name: string, plugins: Plugin[]): Promise<string[]> {
@@ -23,18 +25,13 @@ async function bundleCommands(name: string, plugins: Plugin[]): Promise<string[]
 
 await rm('dist', { recursive: true, force: true });
 const inputs = await Promise.all([
-  // The parser reads the commands' descriptors, and loads neither their bodies nor their rights.
+  // The parser reads the commands' flags, and never loads their code.
   bundle({
     entryPoints: { cli: 'src/cli/package.ts' },
     format: 'esm',
-    plugins: [embed, withoutImports(/^\./)],
+    plugins: [embed, withoutImports(() => true)],
   }),
-  // The library loads their rights, but no body.
-  bundle({
-    entryPoints: { index: 'src/index.ts' },
-    format: 'esm',
-    plugins: [embed, withoutImports(/^\.\/run\.js$/)],
-  }),
+  bundle({ entryPoints: { index: 'src/index.ts' }, format: 'esm' }),
   bundle({
     entryPoints: ON_DEMAND,
     format: 'cjs',
@@ -42,6 +39,6 @@ const inputs = await Promise.all([
     footer: { js: 'module.exports = module.exports.default ?? module.exports;' },
   }),
   bundleCommands('commands', []),
-  bundleCommands('preloaded', [withoutImports(/^\.\/run\.js$/, isPreloaded)]),
+  bundleCommands('preloaded', [withoutImports(isNotPreloaded)]),
 ]);
 await writeFile('dist/THIRD-PARTY-NOTICES.txt', notices(inputs.flat()));

@@ -41,16 +41,13 @@ export const leaveOut: Plugin = {
   },
 };
 
-/** Puts an empty module in place of each `import()` that matches, for a bundle that never makes that call. */
-export function withoutImports(
-  filter: RegExp,
-  isNeeded: (importer: string) => boolean = () => false,
-): Plugin {
+/** Puts an empty module in place of each `import()` of the source in some files, for a bundle that never makes those calls. */
+export function withoutImports(isIn: (file: string) => boolean): Plugin {
   return {
     name: 'without-imports',
     setup(bundler) {
-      bundler.onResolve({ filter }, ({ kind, importer }) =>
-        kind === 'dynamic-import' && !isNeeded(importer) ? { path: 'empty', namespace: 'empty' } : undefined,
+      bundler.onResolve({ filter: /^\./ }, ({ kind, importer }) =>
+        kind === 'dynamic-import' && isIn(importer) ? { path: 'empty', namespace: 'empty' } : undefined,
       );
       bundler.onLoad({ filter: /./, namespace: 'empty' }, () => ({ contents: '' }));
     },

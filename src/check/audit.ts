@@ -1,27 +1,63 @@
 import { compact, countBy, partition } from 'es-toolkit';
+import * as z from 'zod/mini';
 import { valueAt } from '../base/data.js';
 import { failure, usageError } from '../base/errors.js';
-import { type Document } from '../base/input/documents.js';
+import type { Document } from '../base/input/documents.js';
 import { ofKind, readManifests } from '../base/input/manifests.js';
 import { byName } from '../base/text.js';
 import { deadline } from '../base/time.js';
 import { NAMESPACE } from '../kube/kinds.js';
-import { nodeChooser } from '../kube/node-selection.js';
+import { nodeChooser, type NodeSelection } from '../kube/node-selection.js';
 import { namesOf } from '../kube/nodes.js';
-import { type KubeObject } from '../kube/objects.js';
+import type { KubeObject } from '../kube/objects.js';
+import { checkOptions, optionsSchema } from '../stack/command/check-options.js';
 import { reportOfSnapshot } from '../stack/command/offline.js';
-import type { Request } from '../stack/command/request.js';
+import { names, onOff, type Options, paths, selector, SHARED, word } from '../stack/command/options.js';
+import { type Request, requestOf } from '../stack/command/request.js';
 import { inCluster, type Report, type Session } from '../stack/command/session.js';
-import { readSnapshot } from '../stack/snapshot/file.js';
-import { type PodRecord } from '../stack/snapshot/pod-index.js';
+import { type From, readSnapshot } from '../stack/snapshot/file.js';
+import type { PodRecord } from '../stack/snapshot/pod-index.js';
 import { namespaceRecordOf } from '../stack/snapshot/workloads.js';
 import { Auditor } from './audit/auditor.js';
 import { measurePods } from './audit/measure-pods.js';
-import { type Measurements } from './audit/measured-check.js';
-import { type AuditChoice, readLiveScene, routesIn, type Scene, sceneOfSnapshot } from './audit/sources.js';
+import type { Measurements } from './audit/measured-check.js';
+import { readLiveScene, routesIn, type Scene, sceneOfSnapshot } from './audit/sources.js';
 import { type Subject, subjectsOfCluster, subjectsOfManifests } from './audit/subjects.js';
 import { type AuditState, rankOf, type WorkloadAudit } from './audit/verdict.js';
 import { podsIn } from './explain/pod-source.js';
+
+export interface AuditOptions extends Options, Omit<NodeSelection, 'nodes'> {
+  /** A file from `snapshot` or `kubectl get nodes,noderesourcetopologies`, to read in place of the cluster. */
+  readonly from?: From;
+  /** A file, a folder, or `-` for stdin, to audit in place of the cluster's workloads. */
+  readonly manifests?: string;
+  /** Hold the manifests against the cluster's zones. Without this or `from`, no cluster is asked. */
+  readonly againstCluster?: boolean;
+  /** Only this namespace. Manifests that name none are taken to be in it. */
+  readonly namespace?: string;
+  /** Also list the workloads that ask for no alignment. */
+  readonly all?: boolean;
+  /** Read what each container really got, with a short-lived pod on each node. */
+  readonly measure?: boolean;
+  /** For `measure`: an image with sh, cat, find and grep. */
+  readonly probeImage?: string;
+  /** The least severity with which `ok` is false. The default is `error`. */
+  readonly failOn?: 'error' | 'warning';
+}
+
+export const AUDIT_OPTIONS = optionsSchema<AuditOptions>('audit')({
+  ...SHARED,
+  manifests: word,
+  againstCluster: onOff,
+  namespace: word,
+  selector,
+  pools: names,
+  from: paths,
+  all: onOff,
+  measure: onOff,
+  probeImage: word,
+  failOn: z.optional(z.enum(['error', 'warning'], 'Give error or warning.')),
+});
 
 /** `ok` means that every workload was judged, and that no finding reaches `failOn`. */
 export interface AuditReport extends Report {
@@ -39,7 +75,7 @@ type Judged = Omit<AuditReport, keyof Report>;
 function within(
   subjects: readonly Subject[],
   { snapshot }: Scene,
-  { namespace, selector, pools }: AuditChoice,
+  { namespace, selector, pools }: AuditOptions,
 ): Subject[] {
   const own = subjects.filter((each) => namespace === undefined || each.namespace === namespace);
   if (!snapshot || (selector === undefined && !pools)) return own;
@@ -69,11 +105,11 @@ function checkNamespace({ workloads }: Scene, namespace: string | undefined, ofM
 async function judge(
   scene: Scene,
   { spec }: Request,
-  choice: AuditChoice,
+  options: AuditOptions,
   documents: readonly Document[] | undefined,
   measure?: (pods: PodRecord[]) => Promise<Measurements>,
 ): Promise<Judged> {
-  const { namespace } = choice;
+  const { namespace } = options;
   const given = ofKind(documents ?? [], NAMESPACE.kind).filter(({ value }) =>
     valueAt(value, ['metadata', 'name']),
   );
@@ -86,12 +122,12 @@ async function judge(
   const sources = documents && podsIn(documents);
   const found = sources
     ? within(subjectsOfManifests(sources, namespace ?? 'default'), scene, { namespace })
-    : within(subjectsOfCluster(scene.pods, scene.workloads?.records ?? []), scene, choice);
+    : within(subjectsOfCluster(scene.pods, scene.workloads?.records ?? []), scene, options);
   if (found.length === 0 && sources?.length !== 0) checkNamespace(scene, namespace, sources !== undefined);
   const [exempt, subjects] = partition(found, (each) => auditor.isExempt(each));
   const measurements = await measure?.(
     subjects.flatMap(({ pods }) =>
-      pods.filter(({ node, shape }) => node && (choice.all === true || auditor.wantsAlignment(shape))),
+      pods.filter(({ node, shape }) => node && (options.all === true || auditor.wantsAlignment(shape))),
     ),
   );
 
@@ -100,7 +136,7 @@ async function judge(
   const counts = { ...noCounts(), ...countBy(audits, ({ state }) => state), exempt: exempt.length };
   const ofManifests = scene.snapshot ? 'manifests and zones' : 'manifests';
   return {
-    workloads: audits.filter(({ state }) => choice.all === true || state !== 'shared'),
+    workloads: audits.filter(({ state }) => options.all === true || state !== 'shared'),
     counts,
     basis: documents ? ofManifests : measurements ? 'measurements' : 'specs',
   };
@@ -110,15 +146,15 @@ function noCounts(): AuditReport['counts'] {
   return { blocked: 0, unaligned: 0, unknown: 0, aligned: 0, alignable: 0, shared: 0, exempt: 0 };
 }
 
-function checkChoice(choice: AuditChoice, isLive: boolean): void {
-  const { manifests, from, measure } = choice;
-  nodeChooser(choice);
+function refuseBadUsage(options: AuditOptions, isLive: boolean): void {
+  const { manifests, from, measure } = options;
+  nodeChooser(options);
   if (measure && (manifests ?? from) !== undefined)
     throw usageError(
       '--measure reads running containers, which a file does not have.',
       'Leave out --measure, or the files.',
     );
-  if (!isLive && from === undefined && (choice.selector ?? choice.pools) !== undefined)
+  if (!isLive && from === undefined && (options.selector ?? options.pools) !== undefined)
     throw usageError('Without a cluster, there are no nodes to choose from.', 'Add --from or --context.');
 }
 
@@ -132,17 +168,19 @@ async function readDocumentsToAudit(path: string): Promise<Document[]> {
   );
 }
 
-export function reaches(failOn: AuditChoice['failOn'], { findings }: WorkloadAudit): boolean {
+export function reaches(failOn: AuditOptions['failOn'], { findings }: WorkloadAudit): boolean {
   return findings.some(
     ({ severity, reason }) => severity === 'error' || (failOn === 'warning' && reason !== 'Unknown'),
   );
 }
 
 /** Says which workloads are aligned, and what would mend the others. */
-export async function runAudit(request: Request, choice: AuditChoice): Promise<AuditReport> {
-  const { manifests, from } = choice;
-  const isLive = from === undefined && (manifests === undefined || choice.againstCluster === true);
-  checkChoice(choice, isLive);
+export async function audit(options: AuditOptions = {}): Promise<AuditReport> {
+  checkOptions(AUDIT_OPTIONS, options);
+  const request = requestOf(options);
+  const { manifests, from } = options;
+  const isLive = from === undefined && (manifests === undefined || options.againstCluster === true);
+  refuseBadUsage(options, isLive);
   const documents = manifests === undefined ? undefined : await readDocumentsToAudit(manifests);
   let scene: Scene = { pods: [], gaps: [], time: 0 };
   let judged: Judged = { workloads: [], counts: noCounts(), basis: 'specs' };
@@ -154,18 +192,18 @@ export async function runAudit(request: Request, choice: AuditChoice): Promise<A
       scene = await readLiveScene(
         { ...session, api: session.api.until(deadline(timeout)) },
         request.spec,
-        choice,
+        options,
         !documents,
       );
       const measure = (pods: PodRecord[]) =>
-        measurePods(session, request, choice.probeImage, scene.snapshot?.nodes ?? [], pods);
-      judged = await judge(scene, request, choice, documents, choice.measure ? measure : undefined);
+        measurePods(session, request, options.probeImage, scene.snapshot?.nodes ?? [], pods);
+      judged = await judge(scene, request, options, documents, options.measure ? measure : undefined);
     };
     // Measuring many nodes takes long, so the deadline bounds each of them and not the run.
     report = await inCluster(request, body, '0');
   } else {
     const whole = from === undefined ? undefined : await readSnapshot(from);
-    if (whole) scene = sceneOfSnapshot(whole, request.spec, choice, !documents);
+    if (whole) scene = sceneOfSnapshot(whole, request.spec, options, !documents);
     report = reportOfSnapshot(whole ?? {}, request);
     const unseen = [
       whole &&
@@ -177,11 +215,11 @@ export async function runAudit(request: Request, choice: AuditChoice): Promise<A
         'Not checked: the controllers of the pods, which the files lack.',
     ];
     report = { ...report, warnings: [...report.warnings, ...compact(unseen)] };
-    judged = await judge(scene, request, choice, documents);
+    judged = await judge(scene, request, options, documents);
   }
 
   const errors = [...report.errors, ...scene.gaps];
   const passes =
-    judged.counts.unknown === 0 && !judged.workloads.some((each) => reaches(choice.failOn, each));
+    judged.counts.unknown === 0 && !judged.workloads.some((each) => reaches(options.failOn, each));
   return { ...report, ...judged, errors, ok: errors.length === 0 && passes };
 }

@@ -1,19 +1,24 @@
 import { once } from 'es-toolkit';
+import * as z from 'zod/mini';
+import { isFields, isList } from '../base/data.js';
 import { all, usageError } from '../base/errors.js';
 import { type Fact, known, UNKNOWN, valueOr } from '../base/fact.js';
 import { ifAllowed, when } from '../kube/client/errors.js';
-import { nodeChooser } from '../kube/node-selection.js';
+import { nodeChooser, type NodeSelection } from '../kube/node-selection.js';
 import { isWindows } from '../kube/nodes.js';
 import { isTrue, keyOf, type Ref } from '../kube/objects.js';
 import type { Node } from '../kube/types.js';
 import { readKubelets } from '../kubelet/sources.js';
 import { DOUBTS } from '../numa/admission/doubts.js';
+import { checkOptions, optionsSchema } from '../stack/command/check-options.js';
 import { reportOfSnapshot } from '../stack/command/offline.js';
-import type { Request } from '../stack/command/request.js';
+import { atLeast, NODES, type Options, paths, word } from '../stack/command/options.js';
+import { type Request, requestOf } from '../stack/command/request.js';
 import { inCluster, type Report, type Session } from '../stack/command/session.js';
 import type { Spec } from '../stack/config/spec.js';
 import { noteManager } from '../stack/rendered.js';
 import { listSchedulers, type Scheduler } from '../stack/schedulers/recognise.js';
+import { isBlank } from '../stack/settings/values.js';
 import { type From, readSnapshot, type WholeSnapshot } from '../stack/snapshot/file.js';
 import { readPodIndex, RESIDENT_PODS } from '../stack/snapshot/pod-index.js';
 import { snapshotCluster } from '../stack/snapshot/snapshot.js';
@@ -28,9 +33,10 @@ import {
   type PodSource,
   readPods,
 } from './explain/pod-source.js';
-import type { TopologyChoice } from './topology.js';
 
-export interface ExplainChoice extends TopologyChoice {
+export interface ExplainOptions extends Options, NodeSelection {
+  /** A file from `snapshot` or `kubectl get nodes,noderesourcetopologies`, to read in place of the cluster. */
+  readonly from?: From;
   /** A Pod or workload: a manifest, a path, `-` for stdin, or KIND/NAME in the cluster. */
   readonly pod: string | object;
   /** For KIND/NAME. The default is the context's. */
@@ -38,6 +44,17 @@ export interface ExplainChoice extends TopologyChoice {
   /** How many replicas must fit together. The default is 1. */
   readonly count?: number;
 }
+
+export const EXPLAIN_OPTIONS = optionsSchema<ExplainOptions>('explain')({
+  ...NODES,
+  pod: z.custom<string | object>(
+    (value) => (typeof value === 'string' ? !isBlank(value) : isFields(value) || isList(value)),
+    'Give a manifest, a path, - for stdin, or KIND/NAME.',
+  ),
+  namespace: word,
+  count: z.optional(atLeast(1)),
+  from: paths,
+});
 
 /** `ok` means that there is room for each subject, aligned if it wants that, and that none was refused. The keys of an explanation describe the first. */
 export interface ExplainReport extends Report, Explanation {
@@ -81,17 +98,17 @@ function explainAll(
 async function explainLive(
   session: Session,
   spec: Spec,
-  choice: ExplainChoice,
+  options: ExplainOptions,
   source: Ref | PodSource[],
 ): Promise<Explanation[]> {
   const { api, recorder } = session;
-  const namespace = choice.namespace ?? session.namespace;
+  const namespace = options.namespace ?? session.namespace;
   const [given, cluster, schedulers, workloadPods, pools] = await all([
     Array.isArray(source) ? source : fetchPods(api, { ...source, namespace }),
     snapshotCluster(api),
     ifAllowed(listSchedulers(api)),
     readPodIndex(api, { fields: RESIDENT_PODS }).catch(when([403], undefined)),
-    choice.pools ? readNodePools(api, spec) : [],
+    options.pools ? readNodePools(api, spec) : [],
   ]);
   noteManager(
     recorder,
@@ -101,7 +118,7 @@ async function explainLive(
     recorder.warn('You may not list the pods of all namespaces, so what they request is not counted.');
   const pods = given.map((pod) => ({ ...pod, namespace: pod.namespace ?? namespace }));
   const runtimeClasses = (await all(pods.map((pod) => fetchRuntimeClass(api, pod.spec)))).flat();
-  const nodes = nodeChooser(choice)(nodesInPools(cluster.nodes, pools, choice.pools));
+  const nodes = nodeChooser(options)(nodesInPools(cluster.nodes, pools, options.pools));
   const snapshot = { ...cluster, nodes, runtimeClasses, workloadPods };
   const unasked = once(() => explainAll(pods, snapshot, schedulers, spec));
   const asked = nodesToAsk(nodes, unasked);
@@ -111,17 +128,17 @@ async function explainLive(
 
 async function explainOffline(
   request: Request,
-  choice: ExplainChoice,
+  options: ExplainOptions,
   from: From,
   source: Ref | PodSource[],
 ) {
   const { spec } = request;
   const snapshot = await readSnapshot(from);
-  const { namespace = 'default' } = choice;
+  const { namespace = 'default' } = options;
   const given = Array.isArray(source) ? source : await troubledPod(snapshot, { ...source, namespace });
   const pods = given.map((pod) => ({ ...pod, namespace: pod.namespace ?? namespace }));
-  const nodes = nodeChooser(choice)(
-    nodesInPools(snapshot.nodes, nodePools(spec, poolRecordsIn(snapshot)), choice.pools),
+  const nodes = nodeChooser(options)(
+    nodesInPools(snapshot.nodes, nodePools(spec, poolRecordsIn(snapshot)), options.pools),
   );
   const schedulers = snapshot.schedulers ? known(snapshot.schedulers) : UNKNOWN;
   return {
@@ -143,17 +160,20 @@ const BLANK: Explanation = {
 };
 
 /** The verdicts of the plugin, the stock filters and the kubelet on each node, with what a pod lacks where it does not fit. */
-export async function runExplain(request: Request, choice: ExplainChoice): Promise<ExplainReport> {
-  const { count: wanted = 1, from } = choice;
+export async function explain(options: ExplainOptions): Promise<ExplainReport> {
+  checkOptions(EXPLAIN_OPTIONS, options);
+  const request = requestOf(options);
+  const { count: wanted = 1, from } = options;
   const source =
-    (typeof choice.pod === 'string' ? parseReference(choice.pod) : undefined) ?? (await readPods(choice.pod));
+    (typeof options.pod === 'string' ? parseReference(options.pod) : undefined) ??
+    (await readPods(options.pod));
   let subjects: Explanation[] = [];
   let report: Report;
   if (from === undefined)
     report = await inCluster(request, async (session) => {
-      subjects = await explainLive(session, request.spec, choice, source);
+      subjects = await explainLive(session, request.spec, options, source);
     });
-  else ({ report, subjects } = await explainOffline(request, choice, from, source));
+  else ({ report, subjects } = await explainOffline(request, options, from, source));
   const passes = (subject: Explanation) =>
     !subject.refused && usableCapacity(subject, subject.wantsAlignment) >= wanted;
   return { ...report, ...(subjects[0] ?? BLANK), subjects, ok: report.ok && subjects.every(passes) };

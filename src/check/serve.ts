@@ -1,20 +1,32 @@
 import { uniq } from 'es-toolkit';
 import { once } from 'node:events';
 import type { AddressInfo } from 'node:net';
+import * as z from 'zod/mini';
 import { failure, findingsOf, messageOf, usageError } from '../base/errors.js';
 import { errorsIn } from '../base/finding.js';
 import { nameSome, sentence } from '../base/text.js';
 import { milliseconds, sleep } from '../base/time.js';
-import type { Request } from '../stack/command/request.js';
-import { runStatus, type StatusChoice } from './status.js';
+import { checkOptions, optionsSchema } from '../stack/command/check-options.js';
+import { names, onOff, SHARED } from '../stack/command/options.js';
+import { requestOf } from '../stack/command/request.js';
+import { duration, text } from '../stack/settings/values.js';
+import { checkOnce, type StatusOptions } from './status.js';
 import { type Checked, metricsOf } from './status/metrics.js';
 
-export interface ServeChoice extends Pick<StatusChoice, 'pools' | 'skipKubelets'> {
+export interface ServeOptions extends Omit<StatusOptions, 'from'> {
   /** HOST:PORT, or :PORT for every address. */
   readonly address: string;
   /** The pause between two checks. The default is 30s. */
   readonly interval?: string;
 }
+
+export const SERVE_OPTIONS = optionsSchema<ServeOptions>('serve')({
+  ...SHARED,
+  address: text,
+  interval: z.optional(duration),
+  pools: names,
+  skipKubelets: onOff,
+});
 
 function parseAddress(address: string): { host?: string; port: number } {
   const [, bracketed, name, port] = /^(?:(?:\[([^\]]+)\]|([^:]*)):)?(\d{1,5})$/.exec(address) ?? [];
@@ -23,19 +35,19 @@ function parseAddress(address: string): { host?: string; port: number } {
   return { host: bracketed ?? (name || undefined), port: Number(port) };
 }
 
-/** Checks again and again, and serves the last result at /metrics until the request's signal ends it. */
-export async function serveStatus(
-  request: Request,
-  { address, interval = '30s', ...choice }: ServeChoice,
-): Promise<void> {
+/** Checks again and again, and serves the last result at /metrics until `signal` ends it. */
+export async function serve(options: ServeOptions): Promise<void> {
+  checkOptions(SERVE_OPTIONS, options);
+  const request = requestOf(options);
+  const { address, interval = '30s' } = options;
   const { signal = new AbortController().signal, onEvent } = request;
   const listening = parseAddress(address);
   const say = (message: string) => onEvent?.({ type: 'info', message });
   // A log that repeats itself with each check would hide the changes.
   const check = () =>
-    runStatus(
+    checkOnce(
       { ...request, onEvent: (event) => /^(context|request)$/.test(event.type) && onEvent?.(event) },
-      choice,
+      options,
     );
   const first = check();
   let metrics = first.then(metricsOf, () => '');

@@ -6,9 +6,9 @@ import { RUNTIME_CLASS } from '../kube/kinds.js';
 import { nodeChooser } from '../kube/node-selection.js';
 import { isWindows } from '../kube/nodes.js';
 import type { KubeObject } from '../kube/objects.js';
-import { Recorder } from '../kube/recorder.js';
-import { blankExamination, validateCluster } from '../prepare/validate/cluster.js';
-import type { StackRequest } from '../stack/command/request.js';
+import { validatorFor } from '../prepare/validate.js';
+import { checkOptions, optionsSchema } from '../stack/command/check-options.js';
+import { components, onOff, selector, SHARED, type StackOptions } from '../stack/command/options.js';
 import { inCluster, type Report } from '../stack/command/session.js';
 import { type SnapshotFile, toFile, type WholeSnapshot } from '../stack/snapshot/file.js';
 import { readPodIndex } from '../stack/snapshot/pod-index.js';
@@ -19,10 +19,17 @@ import { readWorkloads } from '../stack/snapshot/workloads.js';
 import { withNodes } from './status/narrow.js';
 import { checkCaches } from './status/read-caches.js';
 
-export interface SnapshotChoice {
+export interface SnapshotOptions extends Omit<StackOptions, 'pools'> {
   /** Only the nodes with these labels. */
   readonly selector?: string;
 }
+
+export const SNAPSHOT_OPTIONS = optionsSchema<SnapshotOptions>('snapshot')({
+  ...SHARED,
+  components,
+  reuseConfig: onOff,
+  selector,
+});
 
 export interface SnapshotReport extends Report {
   /** Absent if the cluster could not be read. */
@@ -46,11 +53,13 @@ function withoutOwnRights(examination: WholeSnapshot['examination']): WholeSnaps
   };
 }
 
-/** Reads all that the checks do, for someone who cannot reach the cluster. The config is the one that `validate` assumes. */
-export async function runSnapshot(request: StackRequest, choice: SnapshotChoice): Promise<SnapshotReport> {
-  const choose = nodeChooser(choice);
-  const chosen = ({ nodes }: Snapshot) => (choice.selector === undefined ? nodes : choose(nodes));
-  let snapshot: SnapshotFile | undefined;
+/** Reads all that the checks read, for someone who cannot reach the cluster. Written as JSON, the result serves as their `from`. */
+export async function snapshot(options: SnapshotOptions = {}): Promise<SnapshotReport> {
+  checkOptions(SNAPSHOT_OPTIONS, options);
+  const { request, examine } = await validatorFor(options);
+  const choose = nodeChooser(options);
+  const chosen = ({ nodes }: Snapshot) => (options.selector === undefined ? nodes : choose(nodes));
+  let file: SnapshotFile | undefined;
   const report = await inCluster(request, async (session) => {
     const { api, recorder, context } = session;
     const [stack, workloadPods, workloads, runtimeClasses] = await all([
@@ -60,12 +69,7 @@ export async function runSnapshot(request: StackRequest, choice: SnapshotChoice)
       api.list<KubeObject & RuntimeClass>(RUNTIME_CLASS).catch(when([403], [])),
     ]);
     for (const { message, nodes } of stack.kubelets.unread) recorder.warn(`${nameNodes(nodes)}: ${message}`);
-    const [examination, own] = [blankExamination(request), new Recorder()];
-    await validateCluster({ api, recorder: own }, request, examination, {
-      choose: () => chosen(stack),
-      kubelets: stack.kubelets,
-    }).catch(own.fail);
-    api.signal.throwIfAborted();
+    const examination = await examine(api, () => chosen(stack), stack.kubelets);
     const whole = {
       ...stack,
       workloadPods,
@@ -77,9 +81,9 @@ export async function runSnapshot(request: StackRequest, choice: SnapshotChoice)
       ),
       runtimeClasses,
       context,
-      examination: withoutOwnRights({ ...examination, warnings: own.warnings, errors: own.errors }),
+      examination: withoutOwnRights(examination),
     };
-    snapshot = toFile(choice.selector === undefined ? whole : withNodes(whole, chosen(stack)));
+    file = toFile(options.selector === undefined ? whole : withNodes(whole, chosen(stack)));
   });
-  return { ...report, snapshot };
+  return { ...report, snapshot: file };
 }

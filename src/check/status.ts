@@ -1,16 +1,18 @@
-import { partition, uniq } from 'es-toolkit';
+import { partition, union, uniq } from 'es-toolkit';
 import { withCluster } from '../base/command.js';
-import { Failure } from '../base/errors.js';
+import { Failure, LateUsageError } from '../base/errors.js';
 import { asProblem, errorsIn, type Finding, type Problem } from '../base/finding.js';
 import { nameSome } from '../base/text.js';
-import { deadline, milliseconds, sleep } from '../base/time.js';
+import { type Pending, waitFor } from '../engine/wait/wait.js';
 import { isWorker } from '../kube/nodes.js';
 import { isTrue } from '../kube/objects.js';
-import { Recorder, type RunEvent } from '../kube/recorder.js';
+import { Recorder, type Run, type RunEvent } from '../kube/recorder.js';
 import type { Node } from '../kube/types.js';
 import { kubeletsOf, unreadAs } from '../kubelet/sources.js';
-import type { Request } from '../stack/command/request.js';
-import { inCluster, type Report, reportOf } from '../stack/command/session.js';
+import { checkOptions, optionsSchema } from '../stack/command/check-options.js';
+import { names, onOff, type Options, paths, SHARED } from '../stack/command/options.js';
+import { type Request, requestOf } from '../stack/command/request.js';
+import { inCluster, type Report, reportOf, type Session } from '../stack/command/session.js';
 import { noteManager } from '../stack/rendered.js';
 import { type From, readWholeSnapshot } from '../stack/snapshot/file.js';
 import { objectsIn, snapshotStack, type StackSnapshot } from '../stack/snapshot/stack.js';
@@ -26,32 +28,37 @@ export interface StatusReport extends Report {
   readonly findings: readonly (Problem & Pick<Finding, 'severity'> & { readonly node: string })[];
 }
 
-export interface StatusChoice {
+export interface StatusOptions extends Options {
   /** Only these pools, and what all share. */
   readonly pools?: readonly string[];
   /** Ask no kubelet, and so leave out whether the published policies are theirs. */
   readonly skipKubelets?: boolean;
-  /** Check again until the stack is healthy, or `wait.timeout` has passed. A snapshot is checked once. */
-  readonly wait?: boolean;
   /** A file from `snapshot`, to read in place of the cluster. */
   readonly from?: From;
 }
 
+export const STATUS_OPTIONS = optionsSchema<StatusOptions>('status')({
+  ...SHARED,
+  pools: names,
+  skipKubelets: onOff,
+  from: paths,
+});
+
+type Judged = Pick<StatusReport, 'components' | 'findings'>;
+
+const NOTHING_JUDGED: Judged = { components: [], findings: [] };
+
 /** A node without a NodeResourceTopology is asked too, since it may align pods that nothing checks. */
-function askedIn(snapshot: StackSnapshot, { skipKubelets }: StatusChoice): Node[] {
+function askedIn(snapshot: StackSnapshot, { skipKubelets }: StatusOptions): Node[] {
   if (skipKubelets || snapshot.installed.length === 0) return [];
   const matters = (node: Node) =>
     snapshot.topologies.has(node.metadata.name) || (snapshot.updaters.length > 0 && isWorker(node));
   return snapshot.nodes.filter((node) => matters(node) && isTrue(node, 'Ready'));
 }
 
-function judge(
-  recorder: Recorder,
-  whole: StackSnapshot,
-  choice: StatusChoice,
-): Pick<StatusReport, 'components' | 'findings'> {
-  const snapshot = withPools(whole, choice.pools);
-  const asked = askedIn(snapshot, choice);
+function judge(recorder: Recorder, whole: StackSnapshot, options: StatusOptions): Judged {
+  const snapshot = withPools(whole, options.pools);
+  const asked = askedIn(snapshot, options);
   const kubelets = kubeletsOf(snapshot.kubelets, asked);
   const { components, findings } = checkStack({ ...snapshot, kubelets });
   noteManager(recorder, objectsIn(snapshot.installed));
@@ -76,47 +83,69 @@ function judge(
   };
 }
 
-async function checkOnce(request: Request, choice: StatusChoice): Promise<StatusReport> {
-  let found: ReturnType<typeof judge> = { components: [], findings: [] };
-  let report: Report;
-  if (choice.from === undefined) {
-    report = await inCluster(request, async (session) => {
-      const snapshot = await snapshotStack(session, (partial) =>
-        askedIn(withPools(partial, choice.pools), choice),
-      );
-      const chosen = withPools(snapshot, choice.pools);
-      const cacheFindings = await checkCaches(session, chosen, request.options.wait.timeout);
-      found = judge(session.recorder, { ...snapshot, cacheFindings }, choice);
+function statusReport(report: Report, judged: Judged): StatusReport {
+  return { ...report, ...judged, ok: report.ok && errorsIn(judged.findings).length === 0 };
+}
+
+async function judgeCluster(run: Run, request: Request, options: StatusOptions): Promise<Judged> {
+  const snapshot = await snapshotStack(run, (partial) => askedIn(withPools(partial, options.pools), options));
+  const cacheFindings = await checkCaches(
+    run,
+    withPools(snapshot, options.pools),
+    request.options.wait.timeout,
+  );
+  return judge(run.recorder, { ...snapshot, cacheFindings }, options);
+}
+
+/** Checks the cluster once. `serve` shares this with `status`. */
+export async function checkOnce(request: Request, options: StatusOptions): Promise<StatusReport> {
+  let judged = NOTHING_JUDGED;
+  const report = await inCluster(request, async (session) => {
+    judged = await judgeCluster(session, request, options);
+  });
+  return statusReport(report, judged);
+}
+
+/** Waiting cannot mend missing rights or bad credentials. */
+function pendingOf({ ok, errors, findings }: StatusReport): Pending | undefined {
+  if (ok || errors.some(({ reason }) => /^(Forbidden|Bad.*)$/.test(reason))) return undefined;
+  const reasons = uniq([...errors, ...errorsIn(findings)].map(({ reason }) => reason));
+  return { status: `not healthy (${nameSome(reasons, 3)})` };
+}
+
+/** Checks until the stack is healthy. When the time is up, the last whole check is the report. */
+async function awaitHealth(request: Request, options: StatusOptions): Promise<StatusReport> {
+  let last: StatusReport | undefined;
+  const checkAgain = async ({ api, context }: Session) => {
+    // Only the first check shows its notes and warnings, since each later one would repeat them.
+    const isRepeat = ({ type }: RunEvent) => last && (type === 'info' || type === 'warning');
+    const recorder = new Recorder((event) => isRepeat(event) || request.onEvent?.(event));
+    const judged = await judgeCluster({ api, recorder }, request, options).catch((error: unknown) => {
+      if (error instanceof LateUsageError) throw error;
+      recorder.fail(error);
+      return NOTHING_JUDGED;
     });
-  } else {
-    const [snapshot, recorder] = [await readWholeSnapshot(choice.from), new Recorder(request.onEvent)];
-    found = withCluster(request.options, () => judge(recorder, snapshot, choice));
-    report = reportOf(recorder, snapshot.context);
-  }
-  return { ...report, ...found, ok: report.ok && errorsIn(found.findings).length === 0 };
+    if (last) api.signal.throwIfAborted();
+    last = statusReport(reportOf(recorder, context), judged);
+    return pendingOf(last);
+  };
+  const waited = await inCluster(request, (session) =>
+    waitFor(session, 'The stack', (informer) => {
+      informer.checkEvery(session.api.pollMs);
+      return () => checkAgain(session);
+    }),
+  );
+  if (!last || waited.errors[0]?.reason === 'Interrupted') return statusReport(waited, NOTHING_JUDGED);
+  return { ...last, warnings: union(waited.warnings, last.warnings) };
 }
 
-/** When its time is up, the last check that was made stands. */
-async function awaitHealth(request: Request, choice: StatusChoice): Promise<StatusReport> {
-  const { options, signal, onEvent } = request;
-  const due = deadline(options.wait.timeout);
-  const ended = AbortSignal.any([due, ...(signal ? [signal] : [])]);
-  const onLater = (event: RunEvent) => event.type !== 'info' && event.type !== 'warning' && onEvent?.(event);
-  let report = await checkOnce(request, choice);
-  const isFinal = ({ ok, errors }: StatusReport) =>
-    ok || errors.some(({ reason }) => /^(Forbidden|Bad.*)$/.test(reason));
-  while (!isFinal(report) && !ended.aborted) {
-    const reasons = uniq([...report.errors, ...errorsIn(report.findings)].map(({ reason }) => reason));
-    onEvent?.({ type: 'progress', subject: 'The stack', status: `not healthy (${nameSome(reasons, 3)})` });
-    await sleep(milliseconds(options.wait.interval), ended).catch(() => undefined);
-    const next = await checkOnce({ ...request, signal: ended, onEvent: onLater }, choice);
-    if (next.errors[0]?.reason !== 'Interrupted' || signal?.aborted) report = next;
-  }
-  onEvent?.({ type: 'progress', subject: 'The stack' });
-  return report;
-}
-
-/** Says whether the installed stack works, and how to put right what does not. */
-export function runStatus(request: Request, choice: StatusChoice = {}): Promise<StatusReport> {
-  return choice.wait && choice.from === undefined ? awaitHealth(request, choice) : checkOnce(request, choice);
+/** Says whether the installed stack works. With `wait.enabled` in the config, it waits until the stack does. */
+export async function status(options: StatusOptions = {}): Promise<StatusReport> {
+  checkOptions(STATUS_OPTIONS, options);
+  const request = requestOf(options);
+  if (options.from === undefined)
+    return request.options.wait.enabled ? awaitHealth(request, options) : checkOnce(request, options);
+  const [snapshot, recorder] = [await readWholeSnapshot(options.from), new Recorder(request.onEvent)];
+  const judged = withCluster(request.options, () => judge(recorder, snapshot, options));
+  return statusReport(reportOf(recorder, snapshot.context), judged);
 }

@@ -3,37 +3,43 @@ import { nodeChooser, type NodeSelection } from '../kube/node-selection.js';
 import { isWorker, namesOf } from '../kube/nodes.js';
 import { nodeUsage, type NodeUsage } from '../numa/usage.js';
 import { readTopology } from '../numa/zones.js';
-import type { Request } from '../stack/command/request.js';
+import { checkOptions, optionsSchema } from '../stack/command/check-options.js';
+import { NODES, type Options, paths } from '../stack/command/options.js';
+import { requestOf } from '../stack/command/request.js';
 import { inCluster, OFFLINE, type Report } from '../stack/command/session.js';
 import { type From, readSnapshot } from '../stack/snapshot/file.js';
 import { type Snapshot, snapshotCluster } from '../stack/snapshot/snapshot.js';
 import { poolRecordsIn } from '../stack/snapshot/stack.js';
 import { type NodePool, nodePools, nodesInPools, readNodePools } from '../stack/updaters/pools.js';
 
-export interface TopologyChoice extends NodeSelection {
+export interface TopologyOptions extends Options, NodeSelection {
   /** A file from `snapshot` or `kubectl get nodes,noderesourcetopologies`, to read in place of the cluster. */
   readonly from?: From;
 }
+
+export const TOPOLOGY_OPTIONS = optionsSchema<TopologyOptions>('topology')({ ...NODES, from: paths });
 
 export interface TopologyReport extends Report {
   readonly nodes: readonly NodeUsage[];
 }
 
 /** What is used and what is free in each node's NUMA zones. */
-export async function runTopology(request: Request, choice: TopologyChoice): Promise<TopologyReport> {
-  const choose = nodeChooser(choice, { poolMayBeEmpty: true });
+export async function topology(options: TopologyOptions = {}): Promise<TopologyReport> {
+  checkOptions(TOPOLOGY_OPTIONS, options);
+  const request = requestOf(options);
+  const choose = nodeChooser(options, { poolMayBeEmpty: true });
   const measure = ({ nodes, topologies }: Snapshot, pools: readonly NodePool[]) =>
     namesOf(
       choose(
-        nodesInPools(nodes, pools, choice.pools),
+        nodesInPools(nodes, pools, options.pools),
         (node) => isWorker(node) || topologies.has(node.metadata.name),
       ),
     ).map((name) => {
       const object = topologies.get(name);
       return nodeUsage(name, object && readTopology(object));
     });
-  if (choice.from !== undefined) {
-    const snapshot = await readSnapshot(choice.from);
+  if (options.from !== undefined) {
+    const snapshot = await readSnapshot(options.from);
     return {
       ...OFFLINE,
       context: snapshot.context ?? '',
@@ -43,7 +49,7 @@ export async function runTopology(request: Request, choice: TopologyChoice): Pro
   let nodes: NodeUsage[] = [];
   const report = await inCluster(request, async ({ api }) => {
     nodes = measure(
-      ...(await all([snapshotCluster(api), choice.pools ? readNodePools(api, request.spec) : []])),
+      ...(await all([snapshotCluster(api), options.pools ? readNodePools(api, request.spec) : []])),
     );
   });
   return { ...report, nodes };

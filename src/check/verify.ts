@@ -16,7 +16,9 @@ import { isJoiningOrLeaving } from '../kube/taints.js';
 import type { Node } from '../kube/types.js';
 import { readKubelet } from '../kubelet/sources.js';
 import { readTopology, type TopologyObject } from '../numa/zones.js';
-import type { Request } from '../stack/command/request.js';
+import { checkOptions, optionsSchema } from '../stack/command/check-options.js';
+import { NODES, onOff, type Options, word } from '../stack/command/options.js';
+import { requestOf } from '../stack/command/request.js';
 import { inCluster, type Report, type Session } from '../stack/command/session.js';
 import { POOL_LABEL } from '../stack/components/parts/pool.js';
 import type { Spec } from '../stack/config/spec.js';
@@ -40,7 +42,7 @@ import { probeClass, probeImageFor, type ProbeSettings } from './probe/pod.js';
 import { type Candidate, type NodeProof, probeNode, proofOf } from './probe/probe.js';
 import { sampleOf } from './probe/sample.js';
 
-export interface VerifyChoice extends NodeSelection {
+export interface VerifyOptions extends Options, NodeSelection {
   /** Try every node that has an updater, and not one of each kind. */
   readonly all?: boolean;
   /** An image with sh, grep and sleep. */
@@ -48,6 +50,13 @@ export interface VerifyChoice extends NodeSelection {
   /** Where the probes run. The default is the scheduler's. */
   readonly namespace?: string;
 }
+
+export const VERIFY_OPTIONS = optionsSchema<VerifyOptions>('verify')({
+  ...NODES,
+  all: onOff,
+  probeImage: word,
+  namespace: word,
+});
 
 /** `ok` means that every node is aligned. */
 export interface VerifyReport extends Report {
@@ -59,12 +68,12 @@ const AT_A_TIME = 8;
 function settingsFor(
   { images }: Spec,
   { deployment, settings }: Scheduler,
-  choice: VerifyChoice,
+  options: VerifyOptions,
   platform: Platform,
 ): ProbeSettings {
   return {
-    ...probeImageFor(images, choice.probeImage, deployment),
-    namespace: choice.namespace ?? deployment.metadata.namespace ?? '',
+    ...probeImageFor(images, options.probeImage, deployment),
+    namespace: options.namespace ?? deployment.metadata.namespace ?? '',
     schedulerName: settings.profile,
     priorityClassName: uniqueName(),
     openShift: platform.kind !== 'Kubernetes',
@@ -74,7 +83,7 @@ function settingsFor(
 async function readTargets(
   run: Run,
   spec: Spec,
-  choice: VerifyChoice,
+  options: VerifyOptions,
 ): Promise<{ settings: ProbeSettings; candidates: Candidate[] }> {
   const { api } = run;
   const listing = listUpdaters(api);
@@ -98,7 +107,7 @@ async function readTargets(
   const isMeant = (node: Node) =>
     !isJoiningOrLeaving(node) && (updaters.length > 0 ? updaterOn(node) !== undefined : isWorker(node));
   const pools = asNodePools(records);
-  const selected = nodeChooser(choice)(nodesInPools(nodes, pools, choice.pools), isMeant);
+  const selected = nodeChooser(options)(nodesInPools(nodes, pools, options.pools), isMeant);
   if (selected.every((node) => leavesAlone(pools, node)))
     throw failure(
       'NoNodes',
@@ -115,14 +124,14 @@ async function readTargets(
     };
   });
   const named =
-    choice.all === true ||
-    !!choice.nodes?.length ||
-    choice.selector !== undefined ||
-    choice.pools !== undefined;
+    options.all === true ||
+    !!options.nodes?.length ||
+    options.selector !== undefined ||
+    options.pools !== undefined;
   const candidates = named
     ? chosen
     : sampleOf(chosen, (node) => updaterOn(node)?.metadata.labels?.[POOL_LABEL]);
-  return { settings: settingsFor(spec, scheduler, choice, platform), candidates };
+  return { settings: settingsFor(spec, scheduler, options, platform), candidates };
 }
 
 /** A probe that cannot be followed to its end leaves its node unproven, and the others go on. */
@@ -157,8 +166,10 @@ async function prove(
 }
 
 /** Proves with probe pods that a Guaranteed pod gets its CPUs and memory from one zone, and that the scheduler learns of it. */
-export async function runVerify(request: Request, choice: VerifyChoice): Promise<VerifyReport> {
-  nodeChooser(choice);
+export async function verify(options: VerifyOptions = {}): Promise<VerifyReport> {
+  checkOptions(VERIFY_OPTIONS, options);
+  const request = requestOf(options);
+  nodeChooser(options);
   const { timeout } = request.options.wait;
   const proofs = new Map<string, NodeProof>();
   const probeAll = async (session: Session, locked: Locked<Awaited<ReturnType<typeof readTargets>>>) => {
@@ -191,7 +202,7 @@ export async function runVerify(request: Request, choice: VerifyChoice): Promise
     withLock(session, 'verify', {
       patience: deadline(timeout),
       read: () =>
-        readTargets({ ...session, api: session.api.until(deadline(timeout)) }, request.spec, choice),
+        readTargets({ ...session, api: session.api.until(deadline(timeout)) }, request.spec, options),
       explain: async ({ settings }) =>
         refuseIfAny(await checkPermissions(session.api, verifyNeeds(settings.namespace))),
       body: (locked) => probeAll(session, locked),

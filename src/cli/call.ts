@@ -2,13 +2,14 @@ import { isUndefined, kebabCase, omitBy, uniq } from 'es-toolkit';
 import { usageError } from '../base/errors.js';
 import { suggest } from '../base/text.js';
 import type { FleetMember } from '../fleet/members.js';
+import type { DeployOptions } from '../install/deploy.js';
 import type { RunEvent } from '../kube/recorder.js';
-import type { DeployOptions, ValidateOptions } from '../library/options.js';
-import { configFor, type Prepared, PREPARED } from '../library/request.js';
-import type { Controls, StackRequest } from '../stack/command/request.js';
+import type { ValidateOptions } from '../prepare/validate.js';
+import { OptionsError } from '../stack/command/check-options.js';
+import type { Options } from '../stack/command/options.js';
 import type { Report } from '../stack/command/session.js';
 import type { Config } from '../stack/config/config.js';
-import type { Layers } from '../stack/config/load.js';
+import { configFrom, type Layers } from '../stack/config/load.js';
 import { GIVE_A_VALUE, isBlank } from '../stack/settings/values.js';
 import { ignoredByCommand, ignoredByRun, refuseIgnoredScope } from './ignored.js';
 import type { Parsed } from './parsed.js';
@@ -17,9 +18,7 @@ import { type CommandSpec, flagsOf } from './spec.js';
 import { Progress } from './views/progress.js';
 import type { Streams, Terminal } from './views/terminal.js';
 
-export const EXIT = { done: 0, failed: 1, usage: 2, no: 3 } as const;
-
-type CommonOptions = DeployOptions & Pick<ValidateOptions, 'selector' | 'from'>;
+type CommonOptions = DeployOptions & Pick<ValidateOptions, 'selector' | 'from' | 'offline'>;
 
 /** A variable that is not set leaves an empty word. That word must never stand for the default, which is often "all". */
 function refuseBlankWords({ given, args }: Parsed, spec: CommandSpec): void {
@@ -52,13 +51,11 @@ export class Call {
   constructor(
     readonly parsed: Parsed,
     readonly spec: CommandSpec,
-    /** All that there are, for a command that is about others. */
-    readonly commands: readonly CommandSpec[],
     readonly terminal: Terminal,
     readonly env: Streams['env'],
     readonly signal: AbortSignal,
     /** For the run on one cluster of a fleet. */
-    readonly member?: FleetMember & Pick<Controls, 'onEvent'>,
+    readonly member?: FleetMember & Pick<Options, 'onEvent'>,
   ) {
     ({ args: this.args, json: this.json } = parsed);
     refuseBlankWords(parsed, spec);
@@ -121,11 +118,11 @@ export class Call {
   }
 
   async config(): Promise<Config> {
-    return configFor(await this.options());
+    return configFrom(await this.layers());
   }
 
   /** The options for the flags that mean the same to every command. A flag that was not given has no key. */
-  commonOptions(): CommonOptions & Prepared {
+  commonOptions(): CommonOptions {
     const given: CommonOptions = {
       // The library refuses a word that names no component.
       components: (this.spec.argument === '[component...]'
@@ -134,6 +131,7 @@ export class Call {
       pools: this.list('pool'),
       selector: this.each('selector')?.join(','),
       from: this.each('from'),
+      offline: this.onOff('offline'),
       dryRun: this.onOff('dry-run'),
       reuseConfig: this.onOff('reuse-config'),
       resetConfig: this.onOff('reset-config'),
@@ -141,28 +139,27 @@ export class Call {
       allowStranded: this.onOff('allow-stranded'),
       takeOwnership: this.onOff('take-ownership'),
     };
-    return { ...omitBy(given, isUndefined), [PREPARED]: { spell: (option) => this.spell(option) } };
+    return omitBy(given, isUndefined);
   }
 
   /** The common options, with the settings and the means to follow and stop the run. */
-  async options(layers?: Layers): Promise<CommonOptions & Prepared> {
-    const common = this.commonOptions();
-    const onRequest = (request: StackRequest) => {
-      this.warn(ignoredByRun(this.spec, this.parsed.given, common.components ?? [], request));
-    };
+  async options(): Promise<CommonOptions> {
     return {
-      ...common,
+      ...this.commonOptions(),
+      config: await this.layers(),
       signal: this.signal,
       env: this.env,
       onEvent: (event) => this.show(event),
-      [PREPARED]: {
-        ...common[PREPARED],
-        layers: layers ?? (await this.layers()),
-        member: this.member,
-        onRequest,
-      },
+      inFleet: this.member,
     };
   }
+
+  /** Restates an error about a function's options, so that it names the flags that the user typed. */
+  readonly inTermsOfFlags = (error: unknown): never => {
+    throw error instanceof OptionsError
+      ? new OptionsError(error.faults, (option) => this.spell(option))
+      : error;
+  };
 
   warn(messages: readonly string[]): void {
     this.ignored.push(...messages);
@@ -187,6 +184,7 @@ export class Call {
   }
 
   private show(event: RunEvent): void {
+    if (event.type === 'unused') this.warn(ignoredByRun(this.spec, this.parsed.given, this.args, event));
     if (event.type !== 'context' || !this.connected) this.progress.show(event);
     this.connected ||= event.type === 'context';
     this.listen?.(event);

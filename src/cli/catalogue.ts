@@ -1,53 +1,53 @@
-import { audit } from './commands/audit/descriptor.js';
-import { completion } from './commands/completion/descriptor.js';
-import { config } from './commands/config/descriptor.js';
-import { deploy } from './commands/deploy/descriptor.js';
-import { detect } from './commands/detect/descriptor.js';
-import { diff } from './commands/diff/descriptor.js';
-import { explain } from './commands/explain/descriptor.js';
-import { history } from './commands/history/descriptor.js';
-import { images } from './commands/images/descriptor.js';
-import { init } from './commands/init/descriptor.js';
-import { maintain } from './commands/maintain/descriptor.js';
-import { rbac } from './commands/rbac/descriptor.js';
-import { remove } from './commands/remove/descriptor.js';
-import { render } from './commands/render/descriptor.js';
-import { rollback } from './commands/rollback/descriptor.js';
-import { setup } from './commands/setup/descriptor.js';
-import { snapshot } from './commands/snapshot/descriptor.js';
-import { status } from './commands/status/descriptor.js';
-import { topology } from './commands/topology/descriptor.js';
-import { validate } from './commands/validate/descriptor.js';
-import { verify } from './commands/verify/descriptor.js';
-import { version } from './commands/version/descriptor.js';
-import type { Descriptor } from './descriptor.js';
+import type { Command } from './command.js';
+import { auditCommand } from './commands/audit.js';
+import { completionCommand } from './commands/completion.js';
+import { configCommand } from './commands/config.js';
+import { deployCommand } from './commands/deploy.js';
+import { detectCommand } from './commands/detect.js';
+import { diffCommand } from './commands/diff.js';
+import { explainCommand } from './commands/explain.js';
+import { historyCommand } from './commands/history.js';
+import { imagesCommand } from './commands/images.js';
+import { initCommand } from './commands/init.js';
+import { maintainCommand } from './commands/maintain.js';
+import { rbacCommand } from './commands/rbac.js';
+import { removeCommand } from './commands/remove.js';
+import { renderCommand } from './commands/render.js';
+import { rollbackCommand } from './commands/rollback.js';
+import { setupCommand } from './commands/setup.js';
+import { snapshotCommand } from './commands/snapshot.js';
+import { statusCommand } from './commands/status.js';
+import { topologyCommand } from './commands/topology.js';
+import { validateCommand } from './commands/validate.js';
+import { verifyCommand } from './commands/verify.js';
+import { versionCommand } from './commands/version.js';
 
 /** In the order of the help. */
-export const COMMANDS: readonly Descriptor[] = [
-  deploy,
-  diff,
-  rollback,
-  history,
-  remove,
-  init,
-  validate,
-  maintain,
-  setup,
-  status,
-  verify,
-  topology,
-  audit,
-  explain,
-  snapshot,
-  render,
-  images,
-  rbac,
-  config,
-  detect,
-  completion,
-  version,
+export const COMMANDS: readonly Command[] = [
+  deployCommand,
+  diffCommand,
+  rollbackCommand,
+  historyCommand,
+  removeCommand,
+  initCommand,
+  validateCommand,
+  maintainCommand,
+  setupCommand,
+  statusCommand,
+  verifyCommand,
+  topologyCommand,
+  auditCommand,
+  explainCommand,
+  snapshotCommand,
+  renderCommand,
+  imagesCommand,
+  rbacCommand,
+  configCommand,
+  detectCommand,
+  completionCommand,
+  versionCommand,
 ];
 
-export function commandNamed(name: string | undefined): Descriptor | undefined {
+export function commandNamed(name: string | undefined): Command | undefined {
   return COMMANDS.find((command) => command.name === name);
 }

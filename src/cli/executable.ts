@@ -4,7 +4,7 @@ import { COMMANDS } from './catalogue.js';
 import * as commands from './execute.js';
 import { runCommandLine } from './main.js';
 
-for (const { preloaded, body } of COMMANDS) if (preloaded) void body();
+for (const command of COMMANDS) if (command.preloaded) void command.load();
 
 startupSnapshot.setDeserializeMainFunction(() => {
   void runCommandLine(process.argv.slice(2), process.argv0, process, () => commands).then(

@@ -1,9 +1,8 @@
 import { type ClusterChoice, withCluster } from '../base/command.js';
 import { usageError } from '../base/errors.js';
-import { accessIn } from '../stack/config/load.js';
 import { Call } from './call.js';
-import { commandNamed, COMMANDS } from './catalogue.js';
-import { reportFailure } from './failure.js';
+import { commandNamed } from './catalogue.js';
+import { reportFailure } from './exit.js';
 import { hintForHabit } from './help.js';
 import type { Parsed } from './parsed.js';
 import type { CommandSpec } from './spec.js';
@@ -54,7 +53,7 @@ function badUsage({ program, mistake = '' }: Parsed, spec: CommandSpec | undefin
 function clusterOf(call: Call): Promise<ClusterChoice> {
   return call
     .layers()
-    .then((layers) => accessIn(layers).cluster)
+    .then((layers) => layers.access.cluster)
     .catch(() => ({}));
 }
 
@@ -81,10 +80,12 @@ export async function execute(given: Parsed, streams: Streams): Promise<number> 
   collectSooner();
   try {
     if (!spec || parsed.mistake) throw badUsage(parsed, spec);
-    call = new Call(parsed, spec, COMMANDS, terminal, streams.env, interrupt.signal);
-    const { run } = await spec.body();
-    const body = async (each: Call) => withCluster(await clusterOf(each), () => run(each));
-    const code = await (isFleet(parsed) ? (await import('./fleet.js')).runOnFleet(call, body) : body(call));
+    call = new Call(parsed, spec, terminal, streams.env, interrupt.signal);
+    const loaded = await spec.load();
+    const run = async (each: Call) =>
+      withCluster(await clusterOf(each), async () => spec.run(each, loaded)).catch(each.inTermsOfFlags);
+    const schema = isFleet(parsed) && spec.fleet?.(loaded);
+    const code = await (schema ? (await import('./fleet.js')).runOnFleet(call, schema, run) : run(call));
     return interrupted ?? code;
   } catch (error) {
     await call?.progress.close();

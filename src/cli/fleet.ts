@@ -1,33 +1,19 @@
 import { usageError } from '../base/errors.js';
-import { type FleetMember, openFleet } from '../fleet/members.js';
-import { changesClusters, entryOf, runFleet } from '../fleet/run.js';
-import { refuseRevision } from '../install/rollback.js';
-import { checkFleetOptions, type FunctionName } from '../library/check.js';
-import { Call, EXIT } from './call.js';
-import { reportFailure } from './failure.js';
+import type { FleetMember } from '../fleet/members.js';
+import { changesClusters, type ClusterReport, FLEET_ROLES, refuseRevision, runFleet } from '../fleet/run.js';
+import type { OptionsSchema } from '../stack/command/check-options.js';
+import { Call } from './call.js';
+import { EXIT, reportFailure } from './exit.js';
 import { settingFlags } from './ignored.js';
 import type { Given } from './parsed.js';
 import { loadSettings } from './settings.js';
 import { flagsOf } from './spec.js';
 import { FleetView } from './views/fleet.js';
 
-/** How the ordinary command ended on one cluster. */
-interface Ending {
-  readonly ok: boolean;
-  readonly code: number;
-  readonly report: object;
-  readonly summary: string;
-}
-
 const WORST_FIRST = [EXIT.usage, EXIT.failed, EXIT.no];
 
-/** Runs a command on each cluster, through a call of its own whose output names that cluster. */
-export async function runOnFleet(
-  call: Call,
-  body: (call: Call) => number | Promise<number>,
-): Promise<number> {
-  const { parsed, spec, env, signal } = call;
-  const { fleet: role = 'checks' } = spec;
+function refuseSingleClusterFlags(call: Call): void {
+  const { parsed, spec } = call;
   const single =
     flagsOf(spec).flatMap(({ name, single }) => (single && call.wasGiven(name) ? `--${name}` : []))[0] ??
     settingFlags(spec, parsed.given).find(([, paths]) => paths.includes('cluster.context'))?.[0];
@@ -38,39 +24,45 @@ export async function runOnFleet(
       'Metrics are for a single cluster, and this run is on several.',
       'Serve them from each cluster, with the --serve flag of status.',
     );
-  const choice = {
+}
+
+/** Runs a command on each cluster, through a call of its own whose output names that cluster. */
+export async function runOnFleet(
+  call: Call,
+  schema: OptionsSchema,
+  runCommand: (call: Call) => Promise<number>,
+): Promise<number> {
+  const { parsed, spec, env, signal } = call;
+  refuseSingleClusterFlags(call);
+  if (FLEET_ROLES[spec.name] === 'undoes') refuseRevision(call.args[0]);
+  const options = {
+    ...call.commonOptions(),
+    signal,
+    env,
     contexts: call.list('contexts'),
     fleet: call.text('fleet'),
     parallel: call.integer('parallel'),
     waves: call.list('wave')?.map((text) => call.integer('wave', text) ?? NaN),
     clusters: call.list('cluster'),
   };
-  checkFleetOptions(spec.name as FunctionName, { ...call.commonOptions(), ...choice });
-  if (role === 'undoes') refuseRevision(call.args[0]);
   const view = new FleetView(call.terminal, call.progress, call.verbosity);
-  const fleet = await openFleet(
-    choice,
-    await loadSettings(spec, parsed.given, env),
-    { signal, env, offline: call.has('offline') },
-    view.pausedFor,
-  );
   const dryRun = call.has('dry-run');
-  view.begin(fleet.members.map(({ name }) => name));
+  const lastRuns = new Map<string, { code: number; summary: string }>();
 
-  const runOn = async (member: FleetMember, planning: boolean): Promise<Ending> => {
+  const run = async (member: FleetMember, planning: boolean): Promise<ClusterReport> => {
     const { terminal, onEvent, end } = view.open(member.name, planning ? 'planning' : 'running');
-    const quiet = planning || (changesClusters(role) && !dryRun && call.terminal.out.live);
+    const quiet = planning || (changesClusters(spec.name) && !dryRun && call.terminal.out.live);
     const given: Given = new Map([
       ...parsed.given,
       ...(planning ? [['dry-run', true] as const] : []),
       ...(quiet ? [['quiet', true] as const] : []),
     ]);
     const line = { ...parsed, given, json: parsed.json || planning };
-    const own = new Call(line, spec, call.commands, terminal, env, signal, { ...member, onEvent });
+    const own = new Call(line, spec, terminal, env, signal, { ...member, onEvent });
     call.connected = true;
     let code: number;
     try {
-      code = await body(own);
+      code = await runCommand(own);
     } catch (error) {
       const failed = reportFailure(error, terminal, spec, own.verbosity);
       own.conclude(failed.report, failed.report.errors[0]?.reason ?? '');
@@ -78,40 +70,38 @@ export async function runOnFleet(
     }
     await own.progress.close();
     const { report = {}, summary = '' } = own.result ?? {};
-    const listing = role === 'lists' || dryRun;
+    const listing = FLEET_ROLES[spec.name] === 'lists' || dryRun;
     end(planning && code === EXIT.done ? 'waiting' : summary, code !== EXIT.done || listing);
-    return { ok: 'ok' in report && report.ok === true, code, report, summary };
+    lastRuns.set(member.name, { code, summary });
+    return report;
   };
 
-  const warn = (message: string) => call.warn([message]);
-  const results = await runFleet(fleet, {
-    role,
-    dryRun,
-    run: runOn,
-    reportOf: ({ report }: Ending) => report,
-    warn,
-  }).finally(async () => {
-    await call.progress.close();
-    view.flush();
-  });
-  const ok = results.every(({ outcome }) => outcome === 'done');
-  if (call.json) {
-    const blank = { ...spec.blank, warnings: [], errors: [] };
-    call.terminal.out.json({
-      ok,
-      warnings: call.ignored,
-      clusters: results.map((each) => entryOf(each, each.result?.report ?? blank)),
+  const report = await runFleet(schema, options, {
+    run,
+    layersOver: await loadSettings(spec, parsed.given, env),
+    blank: spec.blank,
+    onOpen: (clusters) => view.begin(clusters),
+    onWarning: (message) => call.warn([message]),
+    aroundLogin: view.pausedFor,
+  })
+    .catch(call.inTermsOfFlags)
+    .finally(async () => {
+      await call.progress.close();
+      view.flush();
     });
-  } else if (call.verbosity > 0) {
+  if (call.json) call.terminal.out.json({ ...report, warnings: call.ignored });
+  else if (call.verbosity > 0)
     view.table(
-      results.map(({ member: { name, wave }, outcome, result }) => ({
-        name,
-        wave,
-        outcome: result?.code === EXIT.no ? (spec.saysNo ?? 'failed') : outcome,
-        summary: outcome === 'skipped' ? '' : result.summary,
-      })),
+      report.clusters.map(({ name, wave, outcome }) => {
+        const { code, summary = '' } = lastRuns.get(name) ?? {};
+        return {
+          name,
+          wave,
+          outcome: code === EXIT.no ? (spec.saysNo ?? 'failed') : outcome,
+          summary: outcome === 'skipped' ? '' : summary,
+        };
+      }),
     );
-  }
-  const codes = results.map(({ result }) => result?.code);
-  return WORST_FIRST.find((code) => codes.includes(code)) ?? (ok ? EXIT.done : EXIT.failed);
+  const codes = [...lastRuns.values()].map(({ code }) => code);
+  return WORST_FIRST.find((code) => codes.includes(code)) ?? (report.ok ? EXIT.done : EXIT.failed);
 }

@@ -1,11 +1,8 @@
 import { usageError } from '../base/errors.js';
-import { concerns } from '../install/revisions/parts.js';
-import type { StackRequest } from '../stack/command/request.js';
-import { COMPONENT_NAMES, COMPONENTS, UPDATERS } from '../stack/components/registry.js';
-import { withSetting } from '../stack/config/merge.js';
-import { setOverride } from '../stack/config/overrides.js';
-import { flatten, isWithin } from '../stack/config/paths.js';
-import { configuredUpdaters, isAll, lacksUpdater, withDependencies } from '../stack/selection.js';
+import type { RunEvent } from '../kube/recorder.js';
+import { COMPONENT_NAMES, UPDATERS } from '../stack/components/registry.js';
+import { pathsSetBy, setOverride } from '../stack/config/overrides.js';
+import { isWithin } from '../stack/config/paths.js';
 import { sharedShape } from '../stack/settings/shared.js';
 import type { Given } from './parsed.js';
 import { type CommandSpec, flagsOf, settingsUsedBy } from './spec.js';
@@ -24,16 +21,10 @@ function expand(path: string): string[] {
 
 const within = (path: string, sections: readonly string[]) => sections.some((each) => isWithin(path, each));
 
-/** The paths that a --set names. Its value may be a whole section, as in "rte={namespace: numa}". */
-function pathsOfSet(text: string): string[] {
-  const { path, value } = setOverride(text);
-  return [path, ...Object.keys(flatten(withSetting({}, path, value)))];
-}
-
 /** Each flag that was given for settings, with their paths. */
 export function settingFlags(command: CommandSpec, given: Given): [spelled: string, paths: string[]][] {
   const flags = flagsOf(command).filter(({ name, sets }) => sets && given.has(name));
-  const set = [given.get('set') ?? []].flat().map((text) => pathsOfSet(String(text)));
+  const set = [given.get('set') ?? []].flat().map((text) => pathsSetBy(setOverride(String(text))));
   return [
     ...flags.map(({ name, sets = [] }): [string, string[]] => [`--${name}`, [...sets]]),
     ...set.map((paths): [string, string[]] => [`--set ${paths[0] ?? ''}`, paths]),
@@ -78,29 +69,17 @@ export function ignoredByCommand(command: CommandSpec, given: Given, args: reado
   ];
 }
 
-/** The same, for flags that concern only components which the run leaves out, or that need another flag. */
+/** Warns of the flags whose settings the command uses, but that this run has found to be unused. */
 export function ignoredByRun(
   command: CommandSpec,
   given: Given,
   args: readonly string[],
-  { named, spec, options }: StackRequest,
+  { settings, components }: Extract<RunEvent, { type: 'unused' }>,
 ): string[] {
-  const run = withDependencies(named, spec, true);
-  const choosesUpdater = isAll(args) || args.includes('topology-updater') || lacksUpdater(named, spec);
-  const matters = (path: string) => {
-    if (path === 'updater.type')
-      return (
-        choosesUpdater || configuredUpdaters(spec).some(({ name }) => run.some((each) => each.name === name))
-      );
-    if (path === 'deploy.canarySoak') return options.deploy.canary !== undefined;
-    if (/^deploy\.(canary|replaceUpdater)$/.test(path)) return run.some(({ updater }) => updater);
-    const ofObjects = !within(path, CONNECTION) && COMPONENTS.some((each) => concerns(path, each));
-    return (
-      !ofObjects || run.some((each) => concerns(path, each)) || !within(path, usesOf(command, given, args))
-    );
-  };
+  const uses = usesOf(command, given, args);
+  const isUnused = (path: string) => within(path, uses) && settings.some((each) => isWithin(each, path));
   return noEffect(
-    settingFlags(command, given).filter(([, paths]) => !paths.some(matters)),
-    `this run of ${run.map(({ name }) => name).join(', ')}`,
+    settingFlags(command, given).filter(([, paths]) => paths.every(isUnused)),
+    `this run of ${components.join(', ')}`,
   );
 }

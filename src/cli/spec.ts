@@ -1,4 +1,3 @@
-import type { CommandTraits } from '../library/traits.js';
 import { FLEET_FLAGS } from './flags/common.js';
 import type { Flag } from './flags/flag.js';
 import { type FlagGroup, SHARED_FLAGS } from './flags/shared.js';
@@ -7,8 +6,9 @@ import { type FlagGroup, SHARED_FLAGS } from './flags/shared.js';
 export type HelpGroup =
   'Install and change' | 'Prepare the nodes' | 'Check and explain' | 'Hand over to other tools' | 'Other';
 
-/** All of a command's descriptor but its body. */
-export interface CommandSpec extends CommandTraits {
+/** What the parser and the help know of a command. */
+export interface CommandSpec {
+  readonly name: string;
   /** What kubectl or Helm call it. Such a word gets a hint. */
   readonly knownAs?: readonly string[];
   /** In commander's notation. Completion knows `[component...]` and `<command...>`. */
@@ -41,6 +41,8 @@ export interface CommandSpec extends CommandTraits {
   readonly format?: 'yaml';
   /** One more format. */
   readonly otherFormat?: string;
+  /** It is set if the command also runs on a fleet. */
+  readonly fleet?: unknown;
   /** What a fleet's table calls a cluster on which it exits 3. */
   readonly saysNo?: 'differs' | 'unfit' | 'broken' | 'unaligned';
   /** Its JSON keys, as they are when it fails before it has a result. */

@@ -1,13 +1,15 @@
 import { uniqBy } from 'es-toolkit';
 import { setMaxListeners } from 'node:events';
 import pLimit from 'p-limit';
+import * as z from 'zod/mini';
 import { all, causesOf, findingsOf, restate, UsageError, usageError } from '../base/errors.js';
 import { deadline } from '../base/time.js';
 import type { Turns } from '../kube/auth/credentials.js';
 import { targetLoader } from '../kube/auth/target.js';
 import { Connection } from '../kube/client/connection.js';
-import type { Controls, Link } from '../stack/command/request.js';
-import { accessIn, type Layers } from '../stack/config/load.js';
+import { optionsSchema } from '../stack/command/check-options.js';
+import { atLeast, type FleetContext, listOf, names, type Options, word } from '../stack/command/options.js';
+import type { Layers } from '../stack/config/load.js';
 import { type FleetCluster, fleetOfContexts, type FleetPart, partOfFleet, readFleetFile } from './file.js';
 
 export interface FleetChoice extends FleetPart {
@@ -19,8 +21,17 @@ export interface FleetChoice extends FleetPart {
   readonly parallel?: number;
 }
 
-/** A cluster with its settings. Its plan and its run share one connection, and an offline run has none. */
-export interface FleetMember extends Pick<Link, 'connection' | 'fleetRun'> {
+/** A run on a fleet takes these options beside those of its command. */
+export const FLEET_OPTIONS = optionsSchema<FleetChoice>('onFleet')({
+  contexts: names,
+  fleet: word,
+  waves: z.optional(listOf(atLeast(0))),
+  clusters: names,
+  parallel: z.optional(atLeast(1)),
+});
+
+/** A cluster with its settings. */
+export interface FleetMember extends FleetContext {
   readonly name: string;
   readonly context: string;
   readonly wave: number;
@@ -60,15 +71,14 @@ function asOneUsageError(error: unknown): never {
  * `layersOver` puts the caller's own settings over a cluster's files. With `offline`, no kubeconfig is read.
  */
 export async function openFleet(
-  choice: FleetChoice,
+  options: Options & FleetChoice & { readonly offline?: boolean },
   layersOver: (files: readonly string[]) => Promise<Layers>,
-  { signal, env = process.env, kubeConfig, offline }: Controls & { readonly offline?: boolean },
   aroundLogin = <T>(login: () => Promise<T>) => login(),
 ): Promise<Fleet> {
-  const { parallel = PARALLEL } = choice;
+  const { parallel = PARALLEL, signal, env = process.env, kubeConfig, offline } = options;
   const [load, oneAtATime] = [targetLoader(env, kubeConfig), pLimit(1)];
   const connect = async (name: string, layers: Layers) => {
-    const { cluster, wait } = accessIn(layers);
+    const { cluster, wait } = layers.access;
     const hint = `The credential plugin of ${name} did not end. Run it by hand to see why.`;
     const inTurn: Turns = (login) =>
       oneAtATime(() => aroundLogin(() => login(deadline(wait.timeout, hint)))).catch((error: unknown) => {
@@ -82,10 +92,10 @@ export async function openFleet(
     const own = Object.entries({ context, kubeconfig }).flatMap(([key, value]) =>
       value ? { origin: name, path: `cluster.${key}`, value } : [],
     );
-    const layers = { ...given, overrides: [...given.overrides, ...own] };
+    const layers = given.withOverrides(...given.overrides, ...own);
     return { name, context, wave, layers, connection: offline ? undefined : await connect(name, layers) };
   };
   if (signal) setMaxListeners(0, signal);
-  const clusters = await readClusters(choice);
+  const clusters = await readClusters(options);
   return { members: await all(clusters.map(open)).catch(asOneUsageError), parallel, signal };
 }

@@ -1,90 +1,86 @@
+import { omit } from 'es-toolkit';
 import { findingsOf, usageError } from '../base/errors.js';
 import { asProblem } from '../base/finding.js';
 import { suggest } from '../base/text.js';
-import { refuseRevision, type RollbackChoice } from '../install/rollback.js';
+import { audit, AUDIT_OPTIONS } from '../check/audit.js';
+import { status, STATUS_OPTIONS } from '../check/status.js';
+import { verify, VERIFY_OPTIONS } from '../check/verify.js';
+import { deploy, DEPLOY_OPTIONS, type DeployOptions, plan, PLAN_OPTIONS } from '../install/deploy.js';
+import { diff, DIFF_OPTIONS } from '../install/diff.js';
+import { history, HISTORY_OPTIONS } from '../install/history.js';
+import { remove, REMOVE_OPTIONS } from '../install/remove.js';
+import { rollback, ROLLBACK_OPTIONS } from '../install/rollback.js';
 import type { RunEvent } from '../kube/recorder.js';
-import { checkFleetOptions } from '../library/check.js';
-import * as operations from '../library/operations.js';
-import type { DeployOptions } from '../library/options.js';
-import { type Prepared, PREPARED } from '../library/request.js';
-import type { CommandTraits } from '../library/traits.js';
-import type { ValidateChoice } from '../prepare/validate.js';
-import { layersOf, readLayers } from '../stack/config/load.js';
-import { type FleetChoice, type FleetMember, openFleet } from './members.js';
-import { entryOf, type FleetReport, type FleetRole, runFleet } from './run.js';
+import { validate, VALIDATE_OPTIONS } from '../prepare/validate.js';
+import type { OptionsSchema } from '../stack/command/check-options.js';
+import type { ConfigInput } from '../stack/config/config.js';
+import { Layers, layersOf, readLayers } from '../stack/config/load.js';
+import type { FleetChoice, FleetMember } from './members.js';
+import { type ClusterReport, type DriverOptions, type FleetReport, runFleet } from './run.js';
 
-type Operations = typeof operations;
-type OptionsOf<Name extends keyof Operations> = NonNullable<Parameters<Operations[Name]>[0]>;
-export type ReportOf<Name extends keyof Operations> = Awaited<ReturnType<Operations[Name]>>;
+const FUNCTIONS = { deploy, diff, rollback, history, remove, validate, status, verify, audit, plan };
+const SCHEMAS = [
+  DEPLOY_OPTIONS,
+  DIFF_OPTIONS,
+  ROLLBACK_OPTIONS,
+  HISTORY_OPTIONS,
+  REMOVE_OPTIONS,
+  VALIDATE_OPTIONS,
+  STATUS_OPTIONS,
+  VERIFY_OPTIONS,
+  AUDIT_OPTIONS,
+  PLAN_OPTIONS,
+];
 
-/** The operations that return a report. Of these, a fleet takes those whose command has --fleet. */
-export type OperationName = {
-  [Name in keyof Operations]: ReportOf<Name> extends { ok: boolean } ? Name : never;
-}[keyof Operations];
+type OperationName = keyof typeof FUNCTIONS;
+type OptionsOf<Name extends OperationName> = NonNullable<Parameters<(typeof FUNCTIONS)[Name]>[0]>;
+type ReportOf<Name extends OperationName> = Awaited<ReturnType<(typeof FUNCTIONS)[Name]>>;
 
 export type FleetOptions<Name extends OperationName> = Omit<OptionsOf<Name>, 'onEvent'> &
   FleetChoice & {
     readonly onEvent?: (event: RunEvent, cluster: string) => void;
   };
 
-function roleOf(known: readonly CommandTraits[], given: unknown): FleetRole {
+function schemaOf(given: unknown): OptionsSchema {
   const name = String(given);
-  const roles = new Map(known.flatMap((each) => (each.fleet ? [[each.name, each.fleet] as const] : [])));
-  // It is the dry run of deploy, and has no command of its own.
-  roles.set('plan', 'changes');
-  const role = roles.get(name);
-  if (!role)
-    throw usageError(`There is no operation "${name}" for a fleet.`, suggest(name, [...roles.keys()]));
-  return role;
+  const schema = SCHEMAS.find((each) => each.name === name);
+  if (schema) return schema;
+  throw usageError(`There is no operation "${name}" for a fleet.`, suggest(name, Object.keys(FUNCTIONS)));
 }
 
-/** Runs the operation of one of the `known` commands on several clusters. */
-export async function runOnClusters<Name extends OperationName>(
-  known: readonly CommandTraits[],
-  name: Name,
-  options: FleetOptions<Name>,
-): Promise<FleetReport<Partial<ReportOf<Name>>>> {
-  const role = roleOf(known, name);
-  checkFleetOptions(name, options);
-  const operation = operations[name] as (options: DeployOptions & Prepared) => Promise<{ ok: boolean }>;
-  const {
-    contexts,
-    fleet,
-    parallel,
-    waves,
-    clusters: names,
-    onEvent,
-    ...shared
-  } = { ...options } as FleetOptions<'deploy'> & RollbackChoice & ValidateChoice;
-  if (role === 'undoes') refuseRevision(shared.revision);
-  const own = layersOf(shared.config);
-  if (!own.fromFile && shared.config?.cluster?.context !== undefined)
+/** The settings of the `config` option over a cluster's files. */
+async function layersOver(files: readonly string[], config: ConfigInput | undefined): Promise<Layers> {
+  const own = layersOf(config);
+  if (!own.fromFile && config?.cluster?.context !== undefined)
     throw usageError(
       'config.cluster.context is for a single cluster, and this run is on several.',
       'Leave it out.',
     );
-  const layersOver = async (files: readonly string[]) => {
-    const read = await readLayers(files, []);
-    return { files: [...read.files, ...own.files], overrides: [], fromFile: read.fromFile || own.fromFile };
-  };
+  const read = await readLayers(files, []);
+  return new Layers([...read.files, ...own.files], [], read.fromFile || own.fromFile);
+}
+
+/**
+ * Runs a function on several clusters. `config` goes over the fleet's files.
+ * A cluster that was not reached has only the keys that all reports share.
+ */
+export async function onFleet<Name extends OperationName>(
+  name: Name,
+  options: FleetOptions<Name>,
+): Promise<FleetReport<Partial<ReportOf<Name>>>> {
+  const schema = schemaOf(name);
+  const given = options as FleetOptions<'deploy'>;
+  const operation = FUNCTIONS[name] as (options: DeployOptions) => Promise<ClusterReport>;
   const run = (member: FleetMember, planning: boolean) =>
     operation({
-      ...shared,
-      ...(planning ? { dryRun: true } : { onEvent: (event) => onEvent?.(event, member.name) }),
-      [PREPARED]: { layers: member.layers, member },
+      ...omit(given, ['contexts', 'fleet', 'parallel', 'waves', 'clusters', 'onEvent']),
+      ...(planning ? { dryRun: true } : { onEvent: (event) => given.onEvent?.(event, member.name) }),
+      config: member.layers,
+      inFleet: member,
     }).catch((error: unknown) => ({ ok: false, warnings: [], errors: findingsOf(error).map(asProblem) }));
-  const warnings: string[] = [];
-  const choice = { contexts, fleet, parallel, waves, clusters: names };
-  const offline = name === 'validate' && shared.offline;
-  const results = await runFleet(await openFleet(choice, layersOver, { ...shared, offline }), {
-    role,
-    dryRun: name === 'plan' || shared.dryRun,
+  const report = await runFleet(schema, options as DriverOptions, {
     run,
-    reportOf: (report) => report,
-    warn: (message) => warnings.push(message),
+    layersOver: (files) => layersOver(files, given.config),
   });
-  const clusters = results.map((each) =>
-    entryOf(each, (each.result ?? { warnings: [], errors: [] }) as object as Partial<ReportOf<Name>>),
-  );
-  return { ok: clusters.every(({ outcome }) => outcome === 'done'), warnings, clusters };
+  return report;
 }

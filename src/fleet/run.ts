@@ -1,14 +1,17 @@
 import { compact, omit, uniq } from 'es-toolkit';
 import pLimit from 'p-limit';
+import { usageError } from '../base/errors.js';
 import { known } from '../base/fact.js';
 import { deadline } from '../base/time.js';
 import type { ChangeReport } from '../install/pipeline/report.js';
 import { markOfRun } from '../install/revisions/fleet-runs.js';
 import { Api } from '../kube/client/api.js';
-import { accessIn } from '../stack/config/load.js';
+import { checkOptions, type OptionsSchema } from '../stack/command/check-options.js';
+import type { Options } from '../stack/command/options.js';
+import type { Layers } from '../stack/config/load.js';
 import { checkDistinct, readIdentity } from './identity.js';
 import { historiesIn, readRevisions, runToUndo } from './marks.js';
-import type { Fleet, FleetMember } from './members.js';
+import { type Fleet, FLEET_OPTIONS, type FleetChoice, type FleetMember, openFleet } from './members.js';
 
 /** What a cluster's report has besides the keys of a single run's. */
 export interface InFleet {
@@ -26,37 +29,65 @@ export interface FleetReport<R> {
 }
 
 /**
- * What a command does on a fleet. One that `changes` clusters plans on all of them first, and then goes wave by wave.
- * One that `undoes` the fleet's last run does the same, last wave first.
- * The others visit every cluster once. A terminal shows the results of one that `lists`, and only the faults of one that `checks`.
+ * What a command does on a fleet. A command that `changes` clusters plans on all of them first, and then goes wave by wave.
+ * A command that `undoes` the fleet's last run does the same, last wave first. The other commands visit every cluster once.
+ * A terminal shows the results of a command that `lists`, and only the faults of a command that `checks`.
  */
-export type FleetRole = 'changes' | 'undoes' | 'checks' | 'lists';
+export const FLEET_ROLES: Readonly<Record<string, 'changes' | 'undoes' | 'checks' | 'lists'>> = {
+  deploy: 'changes',
+  plan: 'changes',
+  remove: 'changes',
+  rollback: 'undoes',
+  history: 'lists',
+  diff: 'checks',
+  validate: 'checks',
+  status: 'checks',
+  verify: 'checks',
+  audit: 'checks',
+};
 
-export function changesClusters(role: FleetRole): boolean {
-  return role === 'changes' || role === 'undoes';
+export function changesClusters(command: string): boolean {
+  return FLEET_ROLES[command] === 'changes' || FLEET_ROLES[command] === 'undoes';
 }
 
-/** What to do on each cluster. */
-export interface FleetWork<R extends { readonly ok: boolean }> {
-  readonly role: FleetRole;
+/** The keys of a command's report that the driver reads. */
+export type ClusterReport = Partial<Pick<ChangeReport, 'ok' | 'objects'>>;
+
+/** The options of a command that the driver reads, with those that choose the clusters. */
+export interface DriverOptions extends Options, FleetChoice {
   readonly dryRun?: boolean;
-  /** While `planning`, it must write nothing. */
-  readonly run: (member: FleetMember, planning: boolean) => Promise<R>;
-  /** The operation's own report within a result. */
-  readonly reportOf: (result: R) => object;
-  readonly warn: (message: string) => void;
+  readonly offline?: boolean;
+  readonly revision?: number;
 }
 
-/** A cluster's last result. That of a skipped one is its plan, if it had come to that. */
-export type FleetResult<R> = { readonly member: FleetMember; readonly ran?: boolean } & (
-  | { readonly outcome: 'done' | 'failed'; readonly result: R }
-  | { readonly outcome: 'skipped'; readonly result?: R }
-);
+/** What the driver's caller does for it. The command line draws each cluster's run, and `onFleet` does not. */
+export interface FleetWork {
+  /** Puts the caller's own settings over a cluster's config files. */
+  readonly layersOver: (files: readonly string[]) => Promise<Layers>;
+  /** Runs the command on one cluster. While `planning`, it must write nothing. */
+  readonly run: (member: FleetMember, planning: boolean) => Promise<ClusterReport>;
+  /** The keys that the report of a cluster has if the cluster was not reached. */
+  readonly blank?: object;
+  readonly onOpen?: (clusters: readonly string[]) => void;
+  readonly onWarning?: (message: string) => void;
+  /** It is called around each login, which may prompt. */
+  readonly aroundLogin?: <T>(login: () => Promise<T>) => Promise<T>;
+}
+
+interface ClusterResult {
+  readonly member: FleetMember;
+  readonly outcome: InFleet['outcome'];
+  /** The cluster's last report. A skipped cluster has its plan here, if it came to that. */
+  readonly report?: ClusterReport;
+  /** Whether the report is of a run, and not of a plan. */
+  readonly ran?: boolean;
+}
 
 /** The next wave starts only once this one is ready, so it waits whatever its config says. */
 function waiting(member: FleetMember): FleetMember {
-  const overrides = [...member.layers.overrides, { origin: 'wave', path: 'wait.enabled', value: true }];
-  return { ...member, layers: { ...member.layers, overrides } };
+  const { layers } = member;
+  const waits = { origin: 'wave', path: 'wait.enabled', value: true };
+  return { ...member, layers: layers.withOverrides(...layers.overrides, waits) };
 }
 
 /** A client for the fleet's own reads on a cluster, under that cluster's deadline. */
@@ -64,16 +95,12 @@ function apiOf(
   { connection, layers }: FleetMember,
   ...signals: (AbortSignal | undefined)[]
 ): Api | undefined {
-  const signal = AbortSignal.any([deadline(accessIn(layers).wait.timeout), ...compact(signals)]);
+  const signal = AbortSignal.any([deadline(layers.access.wait.timeout), ...compact(signals)]);
   return connection && new Api(connection, { signal }, 0);
 }
 
 /** Reads a cluster's identity and revisions beside its plan, so that this costs no round trip. A failed plan gives none. */
-async function readBeside(
-  member: FleetMember,
-  plan: Promise<{ readonly ok: boolean }>,
-  signal?: AbortSignal,
-) {
+async function readBeside(member: FleetMember, plan: Promise<ClusterReport>, signal?: AbortSignal) {
   const ended = new AbortController();
   const api = apiOf(member, ended.signal, signal);
   const server = member.connection?.target.server.href ?? '';
@@ -111,23 +138,25 @@ async function toUndo(fleet: Fleet): Promise<Fleet> {
 }
 
 /** Plans on all clusters, and then changes them wave by wave until one fails. */
-async function changeInWaves<R extends { readonly ok: boolean }>(
+async function changeInWaves(
   fleet: Fleet,
-  { dryRun, run, reportOf, warn }: FleetWork<R>,
-): Promise<FleetResult<R>[]> {
+  { run }: FleetWork,
+  dryRun: boolean,
+  warn: (message: string) => void,
+): Promise<ClusterResult[]> {
   const { members, signal } = fleet;
-  const results = new Map<string, FleetResult<R>>();
+  const results = new Map<string, ClusterResult>();
   const waves = uniq(members.map(({ wave }) => wave));
   const visit = async (member: FleetMember, planning: boolean) => {
-    const result = await run(dryRun || member.wave === waves.at(-1) ? member : waiting(member), planning);
+    const report = await run(dryRun || member.wave === waves.at(-1) ? member : waiting(member), planning);
     const success = planning ? 'skipped' : 'done';
-    results.set(member.name, { member, result, ran: !planning, outcome: result.ok ? success : 'failed' });
-    return result;
+    results.set(member.name, { member, report, ran: !planning, outcome: report.ok ? success : 'failed' });
+    return report;
   };
   const read = compact(await forEach(fleet, (member) => readBeside(member, visit(member, !dryRun), signal)));
   if (!signal?.aborted) checkDistinct(read.map(([identity]) => identity)).forEach(warn);
 
-  const changing = [...results].filter(([, { result }]) => result && plansChange(reportOf(result)));
+  const changing = [...results].filter(([, { report }]) => report && plansChange(report));
   const survey = new Map(read.map(([{ name }, revisions]) => [name, revisions]));
   const mark = known(
     markOfRun(
@@ -145,57 +174,75 @@ async function changeInWaves<R extends { readonly ok: boolean }>(
   return members.map((member) => results.get(member.name) ?? { member, outcome: 'skipped' });
 }
 
-function plansChange({ objects = [] }: Partial<ChangeReport>): boolean {
+function plansChange({ objects = [] }: ClusterReport): boolean {
   return objects.some(
     ({ action }) => action === 'created' || action === 'configured' || action === 'deleted',
   );
 }
 
 /** Visits every cluster once, and goes on past a failure. */
-async function visitAll<R extends { readonly ok: boolean }>(
-  fleet: Fleet,
-  { run }: FleetWork<R>,
-): Promise<FleetResult<R>[]> {
-  const results = await forEach(fleet, (member) => run(member, false));
-  return fleet.members.map((member, index): FleetResult<R> => {
-    const result = results[index];
-    return result
-      ? { member, result, ran: true, outcome: result.ok ? 'done' : 'failed' }
+async function visitAll(fleet: Fleet, { run }: FleetWork): Promise<ClusterResult[]> {
+  const reports = await forEach(fleet, (member) => run(member, false));
+  return fleet.members.map((member, index) => {
+    const report = reports[index];
+    return report
+      ? { member, report, ran: true, outcome: report.ok ? 'done' : 'failed' }
       : { member, outcome: 'skipped' };
   });
 }
 
-/** Does the work on a fleet, and closes its connections. The results are in the order of the clusters' turns. */
-export async function runFleet<R extends { readonly ok: boolean }>(
-  fleet: Fleet,
-  work: FleetWork<R>,
-): Promise<FleetResult<R>[]> {
-  try {
-    if (!changesClusters(work.role)) return await visitAll(fleet, work);
-    return await changeInWaves(work.role === 'undoes' ? await toUndo(fleet) : fleet, work);
-  } finally {
-    for (const { connection } of fleet.members) connection?.close();
-  }
-}
-
 /** A cluster's entry in the fleet's report. Of a plan that was not carried out, every object counts as skipped. */
-export function entryOf<R extends object>(
-  { member, outcome, ran }: FleetResult<unknown>,
-  report: R,
-): R & InFleet {
-  const { objects } = report as Partial<ChangeReport>;
-  const undone = objects?.map(({ action, ...object }) => ({
+function entryOf({ member, outcome, report, ran }: ClusterResult, blank: object | undefined) {
+  const { name, wave, context } = member;
+  const skipped = (ran ? undefined : report?.objects)?.map(({ action, ...object }) => ({
     ...omit(object, ['diff', 'reason']),
     action: action === 'failed' ? action : 'skipped',
   }));
-  const { name, wave, context } = member;
   return {
-    ...report,
-    ...(objects && !ran ? { objects: undone } : {}),
+    ...(report ?? { ...blank, warnings: [], errors: [] }),
+    ...(skipped && { objects: skipped }),
     ok: outcome === 'done',
     context,
     name,
     wave,
     outcome,
   };
+}
+
+export function refuseRevision(revision: number | string | undefined): void {
+  if (revision !== undefined)
+    throw usageError(
+      'A revision number belongs to one cluster, and this run is on several.',
+      "Leave it out to undo the fleet's last run, or choose one cluster with --context.",
+    );
+}
+
+/**
+ * The driver: it runs one command on the clusters of a fleet. It checks the options and every cluster's config before
+ * it contacts any cluster. The report has the clusters in the order of their turns.
+ */
+export async function runFleet(
+  { name, shape }: OptionsSchema,
+  options: DriverOptions,
+  work: FleetWork,
+): Promise<FleetReport<object>> {
+  checkOptions({ name, shape: { ...shape, ...FLEET_OPTIONS.shape } }, options);
+  refuseRevision(options.revision);
+  const fleet = await openFleet(options, work.layersOver, work.aroundLogin);
+  const warnings: string[] = [];
+  const warn = (message: string) => {
+    warnings.push(message);
+    work.onWarning?.(message);
+  };
+  try {
+    work.onOpen?.(fleet.members.map((member) => member.name));
+    const inTurn = FLEET_ROLES[name] === 'undoes' ? await toUndo(fleet) : fleet;
+    const results = changesClusters(name)
+      ? await changeInWaves(inTurn, work, name === 'plan' || !!options.dryRun, warn)
+      : await visitAll(inTurn, work);
+    const clusters = results.map((each) => entryOf(each, work.blank));
+    return { ok: clusters.every(({ ok }) => ok), warnings, clusters };
+  } finally {
+    for (const { connection } of fleet.members) connection?.close();
+  }
 }

@@ -1,13 +1,48 @@
 import { draftObjects, isFor } from '../stack/build.js';
-import type { StackRequest } from '../stack/command/request.js';
+import { checkOptions, optionsSchema } from '../stack/command/check-options.js';
+import { CONSENTS, onOff, STACK, type StackOptions } from '../stack/command/options.js';
+import type { Consents } from '../stack/config/spec.js';
 import { withDependencies } from '../stack/selection.js';
 import { type ChangeReport, reportChanges } from './pipeline/report.js';
 import { previewChange, runChange } from './pipeline/run.js';
+import { readStackRequest, type StackRequest } from './stack-request.js';
 
-/** Makes the cluster match the spec, or for another purpose only says how it would. */
-export function runDeploy(
+export type { ChangeReport };
+
+export interface PlanOptions extends StackOptions, Consents {
+  /** Lift `protect` for this run. */
+  readonly resetConfig?: boolean;
+}
+
+export interface DeployOptions extends PlanOptions {
+  /** Only report what would change, as `plan` does. */
+  readonly dryRun?: boolean;
+}
+
+export const PLAN_OPTIONS = optionsSchema<PlanOptions>('plan')({ ...STACK, ...CONSENTS, resetConfig: onOff });
+export const DEPLOY_OPTIONS = optionsSchema<DeployOptions>('deploy')({
+  ...STACK,
+  ...CONSENTS,
+  resetConfig: onOff,
+  dryRun: onOff,
+});
+
+/** Makes the cluster match the config. */
+export async function deploy(options: DeployOptions = {}): Promise<ChangeReport> {
+  checkOptions(DEPLOY_OPTIONS, options);
+  return deployRequest(await readStackRequest(options), options.dryRun ? 'dry run' : 'apply');
+}
+
+/** What `deploy` would do, with a diff for each change. It writes nothing. */
+export async function plan(options: PlanOptions = {}): Promise<ChangeReport> {
+  checkOptions(PLAN_OPTIONS, options);
+  return deploy({ ...options, dryRun: true });
+}
+
+/** Sends a request through the pipeline. `diff` and `setup` share this with `deploy`. */
+export function deployRequest(
   given: StackRequest,
-  purpose: 'deploy' | 'dry run' | 'diff' = 'deploy',
+  purpose: 'apply' | 'dry run' | 'diff',
 ): Promise<ChangeReport> {
   const { spec, named, pools } = given;
   const likely = draftObjects(spec, withDependencies(named, spec, false)).filter((object) =>
@@ -15,6 +50,6 @@ export function runDeploy(
   );
   const request = { ...given, likely };
   return reportChanges(request, (session) =>
-    purpose === 'deploy' ? runChange(session, request) : previewChange(session, request, purpose),
+    purpose === 'apply' ? runChange(session, request) : previewChange(session, request, purpose),
   );
 }

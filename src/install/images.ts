@@ -1,12 +1,14 @@
 import { uniq } from 'es-toolkit';
 import { Recorder } from '../kube/recorder.js';
-import type { StackRequest } from '../stack/command/request.js';
+import { checkOptions, optionsSchema } from '../stack/command/check-options.js';
+import { STACK, type StackOptions } from '../stack/command/options.js';
 import { imageOf } from '../stack/components/parts/images.js';
 import { type Component, COMPONENTS } from '../stack/components/registry.js';
 import { resolvePools } from '../stack/config/pools.js';
 import { ASSUMED_PLATFORM, offlineFacts } from '../stack/platform/facts.js';
 import { PROBE_IMAGE } from '../stack/probes.js';
 import { configuredUpdaters } from '../stack/selection.js';
+import { readSelection } from './stack-request.js';
 
 export interface Images {
   readonly scheduler: string;
@@ -16,8 +18,12 @@ export interface Images {
   readonly probe: string;
 }
 
+export const IMAGES_OPTIONS = optionsSchema<StackOptions>('images')(STACK);
+
 /** The images that a deploy would use. It needs no cluster. */
-export function runImages({ spec, named, pools, onEvent, warnings = [] }: StackRequest): Images {
+export async function images(options: StackOptions = {}): Promise<Images> {
+  checkOptions(IMAGES_OPTIONS, options);
+  const { spec, named, pools, onEvent, warnings = [] } = await readSelection(options);
   const { warn } = new Recorder(onEvent);
   warnings.forEach(warn);
   const { minor } = offlineFacts(spec).platform;

@@ -14,12 +14,16 @@ import {
 import { groupOf, type Kind, type KubeObject } from '../kube/objects.js';
 import { Recorder } from '../kube/recorder.js';
 import { draftObjects } from '../stack/build.js';
-import type { StackRequest } from '../stack/command/request.js';
+import { checkOptions, optionsSchema } from '../stack/command/check-options.js';
+import { components, listOf, onOff, SHARED, type StackOptions, word } from '../stack/command/options.js';
+import type { Consents } from '../stack/config/spec.js';
 import { RIGHTS } from '../stack/rights.js';
 import { withDependencies } from '../stack/selection.js';
+import { text } from '../stack/settings/values.js';
 import { pluralOf, rulesOf } from './rbac/policy-rules.js';
+import { readStackRequest } from './stack-request.js';
 
-export interface RbacChoice {
+export interface RbacOptions extends Omit<StackOptions, 'pools'>, Pick<Consents, 'takeOwnership'> {
   /** Such as deploy and status. */
   readonly commands: readonly string[];
   /** NAMESPACE/NAME, to bind the roles to. */
@@ -30,15 +34,26 @@ export interface RbacChoice {
   readonly orphan?: boolean;
 }
 
-/** The roles that let these commands run with this config. It needs no cluster. */
-export function runRbac(
-  request: StackRequest,
-  { commands, serviceAccount, skipKubelets, orphan }: RbacChoice,
-): KubeObject[] {
+export const RBAC_OPTIONS = optionsSchema<RbacOptions>('rbac')({
+  ...SHARED,
+  commands: listOf(text),
+  components,
+  reuseConfig: onOff,
+  serviceAccount: word,
+  skipKubelets: onOff,
+  orphan: onOff,
+  takeOwnership: onOff,
+});
+
+/** The roles that let some commands run with a config. It needs no cluster. */
+export async function rbac(given: RbacOptions): Promise<KubeObject[]> {
+  checkOptions(RBAC_OPTIONS, given);
+  const { commands, serviceAccount, skipKubelets, orphan } = given;
+  const request = await readStackRequest(given);
   const { spec, options, named } = request;
   const { warn } = new Recorder(request.onEvent);
-  const words = uniq(commands.map((word) => word.toLowerCase()));
-  const unknown = words.find((word) => !RIGHTS.has(word));
+  const words = uniq(commands.map((each) => each.toLowerCase()));
+  const unknown = words.find((each) => !RIGHTS.has(each));
   if (unknown !== undefined)
     throw usageError(`There are no rights for "${unknown}".`, suggest(unknown, [...RIGHTS.keys()]));
   const [, namespace, account] =
@@ -46,16 +61,16 @@ export function runRbac(
   if (serviceAccount !== undefined && !account)
     throw usageError(`--service-account cannot be "${serviceAccount}".`, 'Write it as NAMESPACE/NAME.');
 
-  const components = withDependencies(named, spec, true);
-  const objects = draftObjects(spec, components);
+  const included = withDependencies(named, spec, true);
+  const objects = draftObjects(spec, included);
   const subject = {
     spec,
     options: { ...options, orphan },
-    components: components.map(({ name }) => name),
+    components: included.map(({ name }) => name),
     objects,
     skipKubelets,
   };
-  const needs = words.flatMap((word) => RIGHTS.get(word)?.(subject) ?? []);
+  const needs = words.flatMap((each) => RIGHTS.get(each)?.(subject) ?? []);
   if (words.includes('remove') && !orphan)
     warn(
       'remove may list every kind, Secrets included. Without that rule it works too, but keeps the namespaces.',

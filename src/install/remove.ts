@@ -1,28 +1,80 @@
+import * as z from 'zod/mini';
+import { isFields } from '../base/data.js';
 import { usageError } from '../base/errors.js';
-import type { Request } from '../stack/command/request.js';
-import { COMPONENTS, UPDATERS } from '../stack/components/registry.js';
+import { checkOptions, optionsSchema } from '../stack/command/check-options.js';
+import { components, names, onOff, SHARED, type StackOptions } from '../stack/command/options.js';
+import { requestOf } from '../stack/command/request.js';
+import { type Component, COMPONENTS, UPDATERS } from '../stack/components/registry.js';
+import { type Layers, layersOf } from '../stack/config/load.js';
+import { poolOfSetting } from '../stack/config/pools.js';
+import type { Consents, Spec } from '../stack/config/spec.js';
 import { configuredUpdaters, expandAll, isAll, selectComponents } from '../stack/selection.js';
+import { GIVE_A_VALUE, text } from '../stack/settings/values.js';
 import { type ChangeReport, reportChanges } from './pipeline/report.js';
 import { previewChange, runChange } from './pipeline/run.js';
 
-export interface RemoveChoice {
-  readonly words: readonly string[];
-  /** Where the user chose the updater's type, which narrows `topology-updater`. A choice for this run narrows `all` too. */
-  readonly typed: 'in a file' | 'for this run' | false;
-  readonly dryRun?: boolean;
+export interface RemoveOptions extends Omit<StackOptions, 'reuseConfig'>, Omit<Consents, 'takeOwnership'> {
   /** Give the objects up, and leave them running. */
   readonly orphan?: boolean;
-  /** Only these pools. */
-  readonly pools?: readonly string[];
-  /** The nodes that the user means. The removal is refused if an updater runs on others. */
+  /** Only report what would be deleted. */
+  readonly dryRun?: boolean;
+  /** The nodes that are meant. The removal is refused if an updater runs on others. */
   readonly nodeSelector?: Readonly<Record<string, string>>;
 }
 
+export const REMOVE_OPTIONS = optionsSchema<RemoveOptions>('remove')({
+  ...SHARED,
+  components,
+  pools: names,
+  nodeSelector: z.optional(
+    z
+      .record(text, z.string('Give text.'), "Write it like { pool: 'numa' }.")
+      .check(z.refine((labels) => Object.keys(labels).length > 0, GIVE_A_VALUE)),
+  ),
+  orphan: onOff,
+  dryRun: onOff,
+  deleteData: onOff,
+  allowStranded: onOff,
+});
+
+/** Whether the settings say which updater is meant. A config file always does, be it by the default. */
+export function choosesUpdater({ files, overrides, fromFile }: Layers): boolean {
+  const given = [
+    ...files.flatMap((file) => Object.entries(file)),
+    ...overrides.map(({ path, value }) => [path, value] as const),
+  ];
+  // A value can be a whole section, as in --set "updater={type: NFD}".
+  const paths = given.flatMap(([path, value]) => [
+    path,
+    ...Object.keys(isFields(value) ? value : {}).map((key) => `${path}.${key}`),
+  ]);
+  return fromFile || paths.some((path) => path === 'updater.type' || poolOfSetting(path));
+}
+
+/** If the config says which updater is meant, `topology-updater` is that one. Unless a file says it, `all` narrows too. */
+function componentsToRemove(
+  { components: words = [], pools, config }: RemoveOptions,
+  spec: Spec,
+): Component[] {
+  const layers = layersOf(config);
+  const isChosen = choosesUpdater(layers);
+  const updaters = isChosen ? configuredUpdaters(spec) : UPDATERS;
+  const all =
+    isChosen && !layers.fromFile
+      ? [...COMPONENTS.filter(({ updater }) => !updater), ...updaters]
+      : COMPONENTS;
+  const groups = { all, 'topology-updater': updaters };
+  const meant = pools && isAll(words) ? UPDATERS.map(({ name }) => name) : expandAll(words, spec);
+  const chosen = selectComponents(meant, groups).map(({ name }) => name);
+  // A routed pod with no scheduler would stay Pending.
+  return selectComponents(chosen.includes('scheduler') ? [...chosen, 'routing'] : chosen, groups);
+}
+
 /** Deletes what tasd owns of these components. It needs none of the settings that the deploy had. */
-export function runRemove(
-  request: Request,
-  { words, typed, dryRun, nodeSelector, pools, orphan }: RemoveChoice,
-): Promise<ChangeReport> {
+export async function remove(options: RemoveOptions = {}): Promise<ChangeReport> {
+  checkOptions(REMOVE_OPTIONS, options);
+  const { components: words = [], dryRun, nodeSelector, pools, orphan } = options;
+  const request = requestOf(options);
   if (orphan && (pools ?? nodeSelector))
     throw usageError(
       '--orphan gives up whole components, with all of their nodes and pools.',
@@ -30,24 +82,17 @@ export function runRemove(
     );
   if (orphan && request.options.deleteData)
     throw usageError('--orphan deletes nothing, so it contradicts --delete-data.', 'Keep one.');
-  const updaters = typed ? configuredUpdaters(request.spec) : UPDATERS;
-  const all =
-    typed === 'for this run' ? [...COMPONENTS.filter(({ updater }) => !updater), ...updaters] : COMPONENTS;
-  const chosen = { all, 'topology-updater': updaters };
-  const meant = pools && isAll(words) ? UPDATERS.map(({ name }) => name) : expandAll(words, request.spec);
-  const names = selectComponents(meant, chosen).map(({ name }) => name);
-  // A routed pod with no scheduler would stay Pending.
-  const components = selectComponents(names.includes('scheduler') ? [...names, 'routing'] : names, chosen);
-  const other = pools && components.find(({ updater }) => !updater);
+  const named = componentsToRemove(options, request.spec);
+  const other = pools && named.find(({ updater }) => !updater);
   if (other)
     throw usageError(`${other.name} has no pools.`, 'Remove it in a run of its own, without --pool.');
-  if (nodeSelector && !components.some(({ updater }) => updater))
+  if (nodeSelector && !named.some(({ updater }) => updater))
     throw usageError('--node-selector is about an updater, and this run removes none.', 'Leave it out.');
   const namesApi = words.some((word) => word.toLowerCase() === 'api');
   const change = {
     ...request,
     options: { ...request.options, orphan },
-    named: components,
+    named,
     pools,
     provenance: { fromFile: false, paths: [] },
     removing: { namesApi, nodeSelector },

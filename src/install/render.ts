@@ -8,7 +8,8 @@ import { describe, type KubeObject } from '../kube/objects.js';
 import { Recorder } from '../kube/recorder.js';
 import { FIRST_POLICY_MINOR } from '../kube/routing-policy.js';
 import { isFor } from '../stack/build.js';
-import type { StackRequest } from '../stack/command/request.js';
+import { checkOptions, optionsSchema } from '../stack/command/check-options.js';
+import { onOff, STACK, type StackOptions } from '../stack/command/options.js';
 import { readOrThrow } from '../stack/command/session.js';
 import { type Component, COMPONENT_NAMES } from '../stack/components/registry.js';
 import { nestedPools } from '../stack/config/pool-checks.js';
@@ -21,6 +22,14 @@ import { readRecords } from './pipeline/observe/records.js';
 import { surroundingsOf } from './pipeline/surroundings.js';
 import { buildForOtherTools } from './render/for-other-tools.js';
 import { unmasked } from './revisions/masking.js';
+import { readStackRequest, type StackRequest } from './stack-request.js';
+
+export interface RenderOptions extends StackOptions {
+  /** With `reuseConfig`: give the stored values of Secrets. Without it, a render that needs one is refused. */
+  readonly showSecrets?: boolean;
+}
+
+export const RENDER_OPTIONS = optionsSchema<RenderOptions>('render')({ ...STACK, showSecrets: onOff });
 
 const CACHE_ORDER =
   'A caching scheduler never sees a NodeResourceTopology that is created after it starts, and lets any pod onto that node. Start the scheduler after every node has its NodeResourceTopology, and restart it when a node joins.';
@@ -33,13 +42,13 @@ export function refuseUnroutable(spec: Spec, components: readonly Component[]): 
 }
 
 /** What a deploy would find in the cluster. */
-interface Found {
+interface ClusterFacts {
   readonly facts: Facts;
   readonly surroundings?: Surroundings;
 }
 
 /** With what it reads, a render gives the pods that run in the cluster, and restarts none. */
-export function readRenderFacts(request: StackRequest): Promise<Found> {
+function readRenderFacts(request: StackRequest): Promise<ClusterFacts> {
   return readOrThrow({ ...request, warnings: [] }, async ({ api }) => {
     const records = await readRecords(api, request, 'validate');
     if (!records.facts.nodes.known)
@@ -53,9 +62,9 @@ export function readRenderFacts(request: StackRequest): Promise<Found> {
 }
 
 /** The stack's objects for another tool to apply, in apply order. It needs no cluster. */
-export function runRender(
+function renderObjects(
   { spec, named, pools, onEvent, warnings = [] }: StackRequest,
-  { facts, surroundings }: Found = { facts: offlineFacts(spec) },
+  { facts, surroundings }: ClusterFacts = { facts: offlineFacts(spec) },
 ): KubeObject[] {
   const { warn } = new Recorder(onEvent);
   warnings.forEach(warn);
@@ -71,10 +80,7 @@ export function runRender(
 }
 
 /** Leaves out the Jobs that a deploy would not run again. The other tool has no record of them, and would. */
-export async function withoutStartedJobs(
-  request: StackRequest,
-  objects: KubeObject[],
-): Promise<KubeObject[]> {
+async function withoutStartedJobs(request: StackRequest, objects: KubeObject[]): Promise<KubeObject[]> {
   if (!objects.some(expires)) return objects;
   return readOrThrow({ ...request, warnings: [] }, async ({ api, recorder }) => {
     const inventories = await all(COMPONENT_NAMES.map((name) => readInventory(api, name, true)));
@@ -83,4 +89,15 @@ export async function withoutStartedJobs(
       recorder.warn(`${describe(job)} was already started in this cluster, so it is left out.`);
     return objects.filter((object) => !started.includes(object));
   });
+}
+
+/** The objects that a deploy would apply, in apply order. It asks a cluster only with `reuseConfig`. */
+export async function render(options: RenderOptions = {}): Promise<KubeObject[]> {
+  checkOptions(RENDER_OPTIONS, options);
+  const request = await readStackRequest(options, {
+    masksSecrets: !options.showSecrets,
+    keepsVersions: true,
+  });
+  if (!options.reuseConfig) return renderObjects(request);
+  return withoutStartedJobs(request, renderObjects(request, await readRenderFacts(request)));
 }

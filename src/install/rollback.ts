@@ -1,9 +1,12 @@
+import * as z from 'zod/mini';
 import { command } from '../base/command.js';
-import { usageError } from '../base/errors.js';
 import { valueOf } from '../base/fact.js';
 import { describe } from '../kube/objects.js';
 import type { Recorder } from '../kube/recorder.js';
-import type { Request } from '../stack/command/request.js';
+import { checkOptions, optionsSchema } from '../stack/command/check-options.js';
+import { atLeast, CONSENTS, onOff, type Options, SHARED } from '../stack/command/options.js';
+import { requestOf } from '../stack/command/request.js';
+import type { Consents } from '../stack/config/spec.js';
 import { rollbackRequest } from './pipeline/desired.js';
 import { readRollbackBasis, type RollbackBasis } from './pipeline/observe/basis.js';
 import { type ChangeReport, reportChanges } from './pipeline/report.js';
@@ -18,18 +21,25 @@ import {
 } from './revisions/format.js';
 import { maskedKeys } from './revisions/masking.js';
 
-export interface RollbackChoice {
+export interface RollbackOptions extends Options, Consents {
   /** The default is the good one before the current. */
   readonly revision?: number;
   /** Only report what would change. */
   readonly dryRun?: boolean;
 }
 
+export const ROLLBACK_OPTIONS = optionsSchema<RollbackOptions>('rollback')({
+  ...SHARED,
+  ...CONSENTS,
+  revision: z.optional(atLeast(1)),
+  dryRun: onOff,
+});
+
 /** Says where a rollback goes, and what it cannot bring back. */
 function announce(
   recorder: Recorder,
   { current, chosen, target, substitutes, parts }: RollbackBasis,
-  { revision }: RollbackChoice,
+  { revision }: RollbackOptions,
   run: FleetRun | undefined,
 ): void {
   const isDone =
@@ -56,7 +66,7 @@ function announce(
       recorder.warn(`The old values of ${describe(object)} cannot be read, so it keeps its present ones.`);
 }
 
-function targetIn(revisions: readonly Revision[], { revision }: RollbackChoice): Revision {
+function targetIn(revisions: readonly Revision[], { revision }: RollbackOptions): Revision {
   if (revisions.length === 0) throw noHistory();
   return revision === undefined ? rollbackTarget(revisions) : revisionNumbered(revisions, revision);
 }
@@ -76,25 +86,18 @@ function targetOnFleet(
   return target;
 }
 
-/** A rollback on a fleet takes no revision number. */
-export function refuseRevision(revision: number | string | undefined): void {
-  if (revision !== undefined)
-    throw usageError(
-      'A revision number belongs to one cluster, and this run is on several.',
-      "Leave it out to undo the fleet's last run, or choose one cluster with --context.",
-    );
-}
-
 /** Returns to a revision, through the plan, guards and waits of a deploy. On a fleet, it undoes the fleet's last run. */
-export function runRollback(given: Request, choice: RollbackChoice): Promise<ChangeReport> {
+export async function rollback(options: RollbackOptions = {}): Promise<ChangeReport> {
+  checkOptions(ROLLBACK_OPTIONS, options);
+  const given = requestOf(options);
   return reportChanges(given, async (session) => {
     const run = given.fleetRun && valueOf(given.fleetRun);
     const basis = await readRollbackBasis(session.api, (revisions) =>
-      run ? targetOnFleet(session.recorder, revisions, run) : targetIn(revisions, choice),
+      run ? targetOnFleet(session.recorder, revisions, run) : targetIn(revisions, options),
     );
     if (!basis) return undefined;
-    announce(session.recorder, basis, choice, run);
+    announce(session.recorder, basis, options, run);
     const request = rollbackRequest(given, basis);
-    return choice.dryRun ? previewChange(session, request, 'dry run') : runChange(session, request);
+    return options.dryRun ? previewChange(session, request, 'dry run') : runChange(session, request);
   });
 }

@@ -29,6 +29,8 @@ export type RunEvent =
   /** The state of something that takes time. `brief` is a shorter subject; `status` is absent at the end. */
   | { readonly type: 'progress'; readonly subject: string; readonly brief?: string; readonly status?: string }
   | { readonly type: 'info' | 'warning' | 'request'; readonly message: string }
+  /** Flags gave these settings, which make no difference to a run of these components. */
+  | { readonly type: 'unused'; readonly settings: readonly string[]; readonly components: readonly string[] }
   /** What the operator's own command printed for a node. */
   | { readonly type: 'output'; readonly node: string; readonly message: string };
 

@@ -3,10 +3,10 @@
 import { omit } from 'es-toolkit';
 import { valueAt } from '../base/data.js';
 import { all } from '../base/errors.js';
-import { Api } from './client/api.js';
+import type { Api } from './client/api.js';
 import { MUTATING_POLICY, MUTATING_POLICY_BINDING } from './kinds.js';
-import { type Kind, type KubeObject } from './objects.js';
-import { type LabelSelector } from './types.js';
+import type { Kind, KubeObject } from './objects.js';
+import type { LabelSelector } from './types.js';
 
 /** On the policy: the scheduler that it gives pods to. */
 export const ROUTES_TO = 'tasd/scheduler-name';

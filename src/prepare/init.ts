@@ -7,7 +7,9 @@ import { listNodes, namesOf } from '../kube/nodes.js';
 import { describe, isTrue } from '../kube/objects.js';
 import { formatSelector } from '../kube/placement.js';
 import { readKubelets, unreadAs } from '../kubelet/sources.js';
-import type { Request } from '../stack/command/request.js';
+import { checkOptions, optionsSchema } from '../stack/command/check-options.js';
+import { type Options, SHARED } from '../stack/command/options.js';
+import { type Request, requestOf } from '../stack/command/request.js';
 import { inCluster, type Report, type Session } from '../stack/command/session.js';
 import type { ConfigInput } from '../stack/config/config.js';
 import { listInstalled } from '../stack/installed.js';
@@ -28,6 +30,8 @@ export interface InitReport extends Report {
   /** The commands to run next, in order. */
   readonly next: readonly string[];
 }
+
+export const INIT_OPTIONS = optionsSchema<Options>('init')(SHARED);
 
 function nextSteps(pools: readonly FoundPool[], isInstalled: boolean): string[] {
   const labelling = pools.flatMap(({ unlabelled, nodeSelector: matchLabels }) =>
@@ -99,7 +103,9 @@ async function examine(session: Session, { spec }: Request): Promise<Omit<InitRe
 }
 
 /** Reads the nodes and their kubelets, and proposes a config for them. It writes nothing. */
-export async function runInit(request: Request): Promise<InitReport> {
+export async function init(options: Options = {}): Promise<InitReport> {
+  checkOptions(INIT_OPTIONS, options);
+  const request = requestOf(options);
   let found: Omit<InitReport, keyof Report> = { pools: [], next: [] };
   const report = await inCluster(request, async (session) => {
     found = await examine(session, request);

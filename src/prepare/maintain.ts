@@ -1,21 +1,40 @@
+import * as z from 'zod/mini';
 import { refuseIfAny, usageError } from '../base/errors.js';
 import { PORTION } from '../base/portion.js';
 import { deadline, DURATION } from '../base/time.js';
 import { checkPermissions, isAdmin } from '../engine/plan/permissions.js';
 import { Lock, lockRef } from '../engine/state/lock.js';
 import { nodeChooser } from '../kube/node-selection.js';
-import type { Request } from '../stack/command/request.js';
+import { checkOptions, optionsSchema } from '../stack/command/check-options.js';
+import { atLeast, NODES, onOff, type Options, word } from '../stack/command/options.js';
+import { requestOf } from '../stack/command/request.js';
 import { inCluster, type Report, type Session } from '../stack/command/session.js';
 import { MAINTAIN_NEEDS } from '../stack/rights.js';
-import { type MaintainChoice, maintainNodes, type NodeResult } from './maintain/queue.js';
+import { maintainNodes, type NodeResult, type QueueOptions } from './maintain/queue.js';
+
+export interface MaintainOptions extends Options, QueueOptions {}
+
+export const MAINTAIN_OPTIONS = optionsSchema<MaintainOptions>('maintain')({
+  ...NODES,
+  exec: word,
+  maxUnavailable: word,
+  gracePeriod: z.optional(atLeast(0)),
+  drainTimeout: word,
+  ignoreDaemonSets: onOff,
+  deleteEmptyDirData: onOff,
+  force: onOff,
+  always: onOff,
+  abort: onOff,
+  dryRun: onOff,
+});
 
 export interface MaintainReport extends Report {
   readonly nodes: readonly NodeResult[];
 }
 
-function checkOptions(choice: MaintainChoice): void {
-  const { nodes = [], selector, maxUnavailable = '1', drainTimeout = '0', exec, abort } = choice;
-  if (nodes.length === 0 && selector === undefined && !choice.pools)
+function refuseBadUsage(options: MaintainOptions): void {
+  const { nodes = [], pools, maxUnavailable = '1', drainTimeout = '0', exec, abort } = options;
+  if (nodes.length === 0 && options.selector === undefined && !pools)
     throw usageError('No node is named.', 'Name the nodes, or select them with -l or --pool.');
   if (!PORTION.test(maxUnavailable) || parseInt(maxUnavailable, 10) === 0)
     throw usageError(`--max-unavailable cannot be "${maxUnavailable}".`, 'Give 1 or more, or a percentage.');
@@ -28,8 +47,10 @@ function checkOptions(choice: MaintainChoice): void {
 }
 
 /** Drains, reconfigures, verifies and returns nodes. A rerun from any machine resumes where the nodes' records say. */
-export async function runMaintain(request: Request, options: MaintainChoice): Promise<MaintainReport> {
-  checkOptions(options);
+export async function maintain(options: MaintainOptions): Promise<MaintainReport> {
+  checkOptions(MAINTAIN_OPTIONS, options);
+  const request = requestOf(options);
+  refuseBadUsage(options);
   nodeChooser(options);
   const { timeout } = request.options.wait;
   const results = new Map<string, NodeResult>();

@@ -1,8 +1,11 @@
 import { compact, partition, pick, pickBy } from 'es-toolkit';
 import { usageError } from '../base/errors.js';
 import { asProblem, type Finding, type Problem, warning } from '../base/finding.js';
+import { readStackRequest, type StackRequest } from '../install/stack-request.js';
+import type { Api } from '../kube/client/api.js';
 import { nodeChooser } from '../kube/node-selection.js';
 import { isWorker, namesOf } from '../kube/nodes.js';
+import { Recorder } from '../kube/recorder.js';
 import type { Node } from '../kube/types.js';
 import { readKubeletFiles } from '../kubelet/files.js';
 import { type Kubelets, kubeletsOf, NO_KUBELETS } from '../kubelet/sources.js';
@@ -10,8 +13,9 @@ import { checkKubeletFile } from '../kubelet/startup.js';
 import { remedyForFile } from '../kubelet/steps.js';
 import type { TargetPolicy } from '../kubelet/target.js';
 import { draftObjects } from '../stack/build.js';
+import { checkOptions, optionsSchema } from '../stack/command/check-options.js';
 import { reportOfSnapshot } from '../stack/command/offline.js';
-import type { StackRequest } from '../stack/command/request.js';
+import { onOff, paths, selector, STACK, type StackOptions } from '../stack/command/options.js';
 import { inCluster, OFFLINE, type Report } from '../stack/command/session.js';
 import { offlineFacts } from '../stack/platform/facts.js';
 import { withDependencies } from '../stack/selection.js';
@@ -30,11 +34,9 @@ import { blankExamination, validateCluster } from './validate/cluster.js';
 import { checkKubelets, type Fix, fixesFor, inMixedCluster } from './validate/kubelets.js';
 import { checkOffline } from './validate/offline.js';
 
-export interface ValidateChoice {
+export interface ValidateOptions extends StackOptions {
   /** Check the nodes with these labels, and not all workers. */
   readonly selector?: string;
-  /** Check the nodes of these pools. */
-  readonly pools?: readonly string[];
   /** A file from `snapshot`, to read in place of the cluster. */
   readonly from?: From;
   /** Check the kubelet settings in this file or folder, and no cluster. Later paths are drop-ins. */
@@ -42,6 +44,14 @@ export interface ValidateChoice {
   /** Check the config, and no cluster. */
   readonly offline?: boolean;
 }
+
+export const VALIDATE_OPTIONS = optionsSchema<ValidateOptions>('validate')({
+  ...STACK,
+  selector,
+  from: paths,
+  kubeletConfig: paths,
+  offline: onOff,
+});
 
 export interface ValidationResult extends Problem {
   /** Empty for the cluster as a whole, and for a file. */
@@ -79,7 +89,7 @@ function resultOf(finding: Finding, wanted = 'nothing that blocks a deploy'): Va
 }
 
 /** What a validation found, from whichever source. */
-interface Checked {
+interface Validation {
   readonly report: Report;
   readonly checked: number;
   readonly findings: readonly Finding[];
@@ -87,14 +97,14 @@ interface Checked {
   readonly fixes: readonly Fix[];
 }
 
-type Seen = Awaited<ReturnType<typeof validateCluster>>;
+type ExaminedNodes = Awaited<ReturnType<typeof validateCluster>>;
 
-function chooserOf(choice: ValidateChoice) {
-  const choose = nodeChooser(choice, { poolMayBeEmpty: true });
+function chooserOf(options: ValidateOptions) {
+  const choose = nodeChooser(options, { poolMayBeEmpty: true });
   return (fleet: readonly Node[], meant: readonly Node[], pools: readonly NodePool[]) => {
-    if (choice.pools) return choose(nodesInPools(fleet, pools, choice.pools));
+    if (options.pools) return choose(nodesInPools(fleet, pools, options.pools));
     // A selector that matches nothing is a finding of the deploy's, and no failure to check.
-    return choice.selector === undefined && fleet.some(isWorker)
+    return options.selector === undefined && fleet.some(isWorker)
       ? meant
       : choose(fleet, (node) => meant.includes(node));
   };
@@ -104,8 +114,8 @@ function checkNodes(
   { spec }: StackRequest,
   report: Report,
   { distribution, findings }: Examination,
-  { nodes, kubelets, pools }: Seen,
-): Checked {
+  { nodes, kubelets, pools }: ExaminedNodes,
+): Validation {
   const byName = new Map(nodes.map((node) => [node.metadata.name, node]));
   const ofKubelets = checkKubelets(nodes, kubelets, (node) => targetOn(node, pools, spec.kubelet));
   const [ofNodes, ofCluster] = partition(findings, ({ node }) => node !== undefined);
@@ -124,12 +134,12 @@ function checkNodes(
 
 async function checkCluster(
   request: StackRequest,
-  choice: ValidateChoice,
+  options: ValidateOptions,
   deploys: boolean,
-): Promise<Checked> {
+): Promise<Validation> {
   const { spec, named, onEvent } = request;
-  const [choose, found] = [chooserOf(choice), blankExamination(request)];
-  let seen: Seen = { nodes: [], kubelets: NO_KUBELETS, pools: [] };
+  const [choose, found] = [chooserOf(options), blankExamination(request)];
+  let seen: ExaminedNodes = { nodes: [], kubelets: NO_KUBELETS, pools: [] };
   draftObjects(spec, withDependencies(named, spec, false));
   // Its warnings are part of the report.
   const report = await inCluster(
@@ -141,17 +151,21 @@ async function checkCluster(
   return checkNodes(request, report, found, seen);
 }
 
-async function checkSnapshot(request: StackRequest, choice: ValidateChoice, from: From): Promise<Checked> {
+async function checkSnapshot(
+  request: StackRequest,
+  options: ValidateOptions,
+  from: From,
+): Promise<Validation> {
   const snapshot = await readWholeSnapshot(from);
   const { examination } = snapshot;
   const names = new Set(examination.meant);
   const meant = snapshot.nodes.filter(({ metadata }) => names.has(metadata.name));
   const pools = nodePools(request.spec, poolRecordsIn(snapshot));
-  const nodes = withoutLeftAlone(chooserOf(choice)(snapshot.nodes, meant, pools), pools);
+  const nodes = withoutLeftAlone(chooserOf(options)(snapshot.nodes, meant, pools), pools);
   const report = { ...reportOfSnapshot(snapshot, request), ...pick(examination, ['warnings', 'errors']) };
   // The snapshot has the findings of all nodes.
   const chosen = new Set(namesOf(nodes));
-  const isNarrowed = choice.pools !== undefined || choice.selector !== undefined;
+  const isNarrowed = options.pools !== undefined || options.selector !== undefined;
   const findings = examination.findings.filter(
     ({ nodes: about = [] }) => !isNarrowed || about.length === 0 || about.some((name) => chosen.has(name)),
   );
@@ -165,10 +179,10 @@ function targetOfFiles({ spec, pools = [] }: StackRequest): TargetPolicy {
   return nodePools(spec, []).find(({ name }) => name === pools[0])?.kubelet ?? spec.kubelet;
 }
 
-async function checkFiles(request: StackRequest, paths: readonly string[]): Promise<Checked> {
+async function checkFiles(request: StackRequest, given: readonly string[]): Promise<Validation> {
   const { spec } = request;
   const { platform, distribution } = offlineFacts(spec);
-  const files = await readKubeletFiles(paths, {
+  const files = await readKubeletFiles(given, {
     minor: spec.cluster.platform ? platform.minor : undefined,
     distribution,
   });
@@ -186,8 +200,8 @@ async function checkFiles(request: StackRequest, paths: readonly string[]): Prom
   return { report: OFFLINE, checked: files.length, findings, unread: [], fixes };
 }
 
-async function check(request: StackRequest, choice: ValidateChoice, deploys: boolean): Promise<Checked> {
-  const { kubeletConfig, from, offline } = choice;
+async function check(request: StackRequest, options: ValidateOptions, deploys: boolean): Promise<Validation> {
+  const { kubeletConfig, from, offline } = options;
   const sources = Object.keys(
     pickBy(
       { '--kubelet-config': kubeletConfig, '--from': from, '--offline': offline },
@@ -197,19 +211,16 @@ async function check(request: StackRequest, choice: ValidateChoice, deploys: boo
   if (sources.length > 1) throw usageError(`${sources.join(' and ')} each name what to check.`, 'Keep one.');
   if (offline) return { report: OFFLINE, checked: 0, findings: checkOffline(request), unread: [], fixes: [] };
   if (kubeletConfig !== undefined) return checkFiles(request, [kubeletConfig].flat());
-  return from === undefined ? checkCluster(request, choice, deploys) : checkSnapshot(request, choice, from);
+  return from === undefined ? checkCluster(request, options, deploys) : checkSnapshot(request, options, from);
 }
 
-/**
- * Checks the server's version, the workers' kubelets, and what would block a deploy. If it `deploys` next, it warns
- * of the nodes that the deploy reaches and the selector leaves out.
- */
-export async function runValidate(
+/** `setup` shares this with `validate`. If it `deploys` next, it warns of nodes that the deploy reaches and the selector leaves out. */
+export async function validateRequest(
   request: StackRequest,
-  choice: ValidateChoice,
+  options: ValidateOptions,
   deploys = false,
 ): Promise<ValidateReport> {
-  const { report, checked, findings, unread, fixes } = await check(request, choice, deploys);
+  const { report, checked, findings, unread, fixes } = await check(request, options, deploys);
   const unchecked = [
     ...report.errors.map((each) =>
       resultOf({ ...each, severity: 'error', subject: 'validation' }, 'a cluster that can be checked'),
@@ -236,4 +247,27 @@ export async function runValidate(
     fixes,
     managedBy,
   };
+}
+
+/** Checks the server's version, the workers' kubelets, and what would block a deploy. */
+export async function validate(options: ValidateOptions = {}): Promise<ValidateReport> {
+  checkOptions(VALIDATE_OPTIONS, options);
+  if (options.offline && (options.reuseConfig || options.selector !== undefined))
+    throw usageError(
+      '--reuse-config and --selector need a cluster, and --offline asks none.',
+      'Leave them out.',
+    );
+  return validateRequest(await readStackRequest(options, { checksOnly: !options.offline }), options);
+}
+
+/** For `snapshot`, whose file holds what `validate` finds with this config, so that `validate --from` can repeat it. */
+export async function validatorFor(options: StackOptions) {
+  const request = await readStackRequest(options);
+  const examine = async (api: Api, choose: () => readonly Node[], kubelets: Kubelets) => {
+    const [found, recorder] = [blankExamination(request), new Recorder()];
+    await validateCluster({ api, recorder }, request, found, { choose, kubelets }).catch(recorder.fail);
+    api.signal.throwIfAborted();
+    return { ...found, warnings: recorder.warnings, errors: recorder.errors };
+  };
+  return { request, examine };
 }

@@ -5,7 +5,7 @@ import type { Problem } from '../finding.js';
 import { toJson } from '../json.js';
 import { nearest, suggest } from '../text.js';
 import { numberOf } from '../yaml-scalars.js';
-import { type Document } from './documents.js';
+import type { Document } from './documents.js';
 import type { Path } from './lines.js';
 
 type Schema = z.core.$ZodType;

@@ -11,11 +11,11 @@ import {
   needsGuaranteed,
   obstaclesToPinning,
 } from '../../numa/pinning.js';
-import { type PodRecord, type PodShape } from '../../stack/snapshot/pod-index.js';
-import { nodeFactsOf, zonedDevices } from '../explain/node-facts.js';
+import type { PodRecord, PodShape } from '../../stack/snapshot/pod-index.js';
+import { type nodeFactsOf, zonedDevices } from '../explain/node-facts.js';
 import { checkMeasured, type Measurements } from './measured-check.js';
 import { checkRouting, type Routes } from './routing-check.js';
-import { type Subject } from './subjects.js';
+import type { Subject } from './subjects.js';
 import { rankOf, unknownSince, verdict, type Verdict, type WorkloadAudit } from './verdict.js';
 import { ZoneChecks } from './zone-checks.js';
 

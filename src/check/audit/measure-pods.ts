@@ -5,20 +5,20 @@ import { all, failure, refuseIfAny } from '../../base/errors.js';
 import { deadline } from '../../base/time.js';
 import { checkPermissions } from '../../engine/plan/permissions.js';
 import { withLock } from '../../engine/state/with-lock.js';
-import { Api } from '../../kube/client/api.js';
-import { type Node } from '../../kube/types.js';
+import type { Api } from '../../kube/client/api.js';
+import type { Node } from '../../kube/types.js';
 import type { Request } from '../../stack/command/request.js';
-import { type Session } from '../../stack/command/session.js';
-import { type Spec } from '../../stack/config/spec.js';
+import type { Session } from '../../stack/command/session.js';
+import type { Spec } from '../../stack/config/spec.js';
 import { measureNeeds } from '../../stack/rights.js';
 import { listSchedulers } from '../../stack/schedulers/recognise.js';
-import { type PodRecord } from '../../stack/snapshot/pod-index.js';
+import type { PodRecord } from '../../stack/snapshot/pod-index.js';
 import { listUpdaters } from '../../stack/updaters/recognise.js';
-import { type MeasureSettings } from '../probe/cgroups.js';
+import type { MeasureSettings } from '../probe/cgroups.js';
 import { withoutLeftovers } from '../probe/life-cycle.js';
 import { measureNode } from '../probe/measure.js';
 import { probeImageFor } from '../probe/pod.js';
-import { type Measurements } from './measured-check.js';
+import type { Measurements } from './measured-check.js';
 
 const AT_A_TIME = 16;
 

@@ -2,15 +2,15 @@
 
 import { union } from 'es-toolkit';
 import { command } from '../../base/command.js';
-import { type Problem } from '../../base/finding.js';
+import type { Problem } from '../../base/finding.js';
 import { nameSome } from '../../base/text.js';
 import { ONE } from '../../kube/quantity.js';
-import { type Requests } from '../../numa/demand.js';
+import type { Requests } from '../../numa/demand.js';
 import { isMemory, needsGuaranteed, pinnableOf } from '../../numa/pinning.js';
-import { type PodRecord } from '../../stack/snapshot/pod-index.js';
+import type { PodRecord } from '../../stack/snapshot/pod-index.js';
 import { numbersIn } from '../probe/links.js';
 import { type MeasuredContainer, verdict, type Verdict } from './verdict.js';
-import { ZoneChecks } from './zone-checks.js';
+import type { ZoneChecks } from './zone-checks.js';
 
 /** Each pod's running containers, or why it could not be measured. */
 export type Measurements = ReadonlyMap<PodRecord, readonly MeasuredContainer[] | Problem>;

@@ -1,4 +1,4 @@
-import { type Problem } from '../../base/finding.js';
+import type { Problem } from '../../base/finding.js';
 import { gauge } from '../status/metrics.js';
 import { AUDIT_REASONS, type WorkloadAudit } from './verdict.js';
 

@@ -4,10 +4,10 @@ import { upperFirst } from 'es-toolkit';
 import { command } from '../../base/command.js';
 import { DEPLOYMENT, JOB } from '../../kube/kinds.js';
 import { matchesSelector } from '../../kube/placement.js';
-import { type Routing } from '../../kube/routing-policy.js';
-import { type PodShape } from '../../stack/snapshot/pod-index.js';
-import { type NamespaceRecord } from '../../stack/snapshot/workloads.js';
-import { type Subject } from './subjects.js';
+import type { Routing } from '../../kube/routing-policy.js';
+import type { PodShape } from '../../stack/snapshot/pod-index.js';
+import type { NamespaceRecord } from '../../stack/snapshot/workloads.js';
+import type { Subject } from './subjects.js';
 import { verdict, type Verdict } from './verdict.js';
 
 /** What is known of the ways to the scheduler. */

@@ -3,44 +3,29 @@
 import { command } from '../../base/command.js';
 import { all, usageError } from '../../base/errors.js';
 import { known, valueOr } from '../../base/fact.js';
-import { type Problem } from '../../base/finding.js';
+import type { Problem } from '../../base/finding.js';
 import { ifAllowed } from '../../kube/client/errors.js';
 import { TOPOLOGY } from '../../kube/kinds.js';
-import { nodeChooser } from '../../kube/node-selection.js';
+import { nodeChooser, type NodeSelection } from '../../kube/node-selection.js';
 import { isWindows, listNodes } from '../../kube/nodes.js';
 import { isTrue } from '../../kube/objects.js';
-import { type Run } from '../../kube/recorder.js';
+import type { Run } from '../../kube/recorder.js';
 import { type Kubelets, readKubelets, unreadAs } from '../../kubelet/sources.js';
-import { type TopologyObject } from '../../numa/zones.js';
-import { type Spec } from '../../stack/config/spec.js';
+import type { TopologyObject } from '../../numa/zones.js';
+import type { Spec } from '../../stack/config/spec.js';
 import { listSchedulers, type Scheduler } from '../../stack/schedulers/recognise.js';
-import { type WholeSnapshot } from '../../stack/snapshot/file.js';
+import type { WholeSnapshot } from '../../stack/snapshot/file.js';
 import { type PodRecord, readPodIndex } from '../../stack/snapshot/pod-index.js';
-import { type Snapshot } from '../../stack/snapshot/snapshot.js';
+import type { Snapshot } from '../../stack/snapshot/snapshot.js';
 import { poolRecordsIn } from '../../stack/snapshot/stack.js';
 import { type NamespaceRecord, readWorkloads, type Workloads } from '../../stack/snapshot/workloads.js';
 import { nodePools, nodesInPools, readNodePools } from '../../stack/updaters/pools.js';
 import { slimTopology } from '../../stack/updaters/topologies.js';
-import { type TopologyChoice } from '../topology.js';
-import { type AuditBasis } from './auditor.js';
-import { type Routes } from './routing-check.js';
+import type { AuditBasis } from './auditor.js';
+import type { Routes } from './routing-check.js';
 
-export interface AuditChoice extends Pick<TopologyChoice, 'selector' | 'pools' | 'from'> {
-  /** A file, a folder, or `-` for stdin, to audit in place of the cluster's workloads. */
-  readonly manifests?: string;
-  /** Hold the manifests against the cluster's zones. Without this or `from`, no cluster is asked. */
-  readonly againstCluster?: boolean;
-  /** Only this namespace. Manifests that name none are taken to be in it. */
-  readonly namespace?: string;
-  /** Also list the workloads that ask for no alignment. */
-  readonly all?: boolean;
-  /** Read what each container really got, with a short-lived pod on each node. */
-  readonly measure?: boolean;
-  /** For `measure`: an image with sh, cat, find and grep. */
-  readonly probeImage?: string;
-  /** The least severity with which `ok` is false. The default is `error`. */
-  readonly failOn?: 'error' | 'warning';
-}
+/** The options that narrow an audit. */
+type Narrowing = Omit<NodeSelection, 'nodes'> & { readonly namespace?: string };
 
 /** The pods, and what is known around them. */
 export interface Scene {
@@ -89,7 +74,7 @@ function gapsIn(
 export async function readLiveScene(
   run: Run,
   spec: Spec,
-  choice: AuditChoice,
+  choice: Narrowing,
   withPods: boolean,
 ): Promise<Scene> {
   const { api } = run;
@@ -130,7 +115,7 @@ export async function readLiveScene(
 export function sceneOfSnapshot(
   whole: Snapshot & Partial<WholeSnapshot>,
   spec: Spec,
-  choice: AuditChoice,
+  choice: Narrowing,
   withPods: boolean,
 ): Scene {
   const { workloadPods, workloads, schedulers, kubelets, time = 0 } = whole;

@@ -10,8 +10,8 @@ import {
   shapeMaker,
   type Wishes,
 } from '../../stack/snapshot/pod-index.js';
-import { type WorkloadRecord } from '../../stack/snapshot/workloads.js';
-import { type PodSource } from '../explain/pod-source.js';
+import type { WorkloadRecord } from '../../stack/snapshot/workloads.js';
+import type { PodSource } from '../explain/pod-source.js';
 
 export interface Subject extends Owner, Wishes {
   readonly namespace: string;

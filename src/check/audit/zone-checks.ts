@@ -3,14 +3,14 @@
 import { memoize } from 'es-toolkit';
 import { command } from '../../base/command.js';
 import { withoutPassingTaints } from '../../kube/taints.js';
-import { type Node } from '../../kube/types.js';
+import type { Node } from '../../kube/types.js';
 import { type Admission, admit } from '../../numa/admission/admit.js';
 import { emptied } from '../../numa/admission/empty-node.js';
-import { type NodeFacts } from '../../numa/admission/machine.js';
-import { type Refusal } from '../../numa/admission/refusal.js';
-import { type Demand } from '../../numa/demand.js';
+import type { NodeFacts } from '../../numa/admission/machine.js';
+import type { Refusal } from '../../numa/admission/refusal.js';
+import type { Demand } from '../../numa/demand.js';
 import { eligibility, isBare, nodeRequests, placementObstacles } from '../../numa/eligibility.js';
-import { type PodShape } from '../../stack/snapshot/pod-index.js';
+import type { PodShape } from '../../stack/snapshot/pod-index.js';
 import { nodeFactsOf } from '../explain/node-facts.js';
 import { type AuditState, unknownSince, verdict, type Verdict } from './verdict.js';
 

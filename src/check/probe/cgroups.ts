@@ -2,11 +2,11 @@
 
 import { uniq } from 'es-toolkit';
 import { MIB } from '../../base/input/source.js';
-import { type Pod } from '../../kube/types.js';
+import type { Pod } from '../../kube/types.js';
 import { PROBE_LABELS } from '../../stack/probes.js';
-import { type MeasuredContainer } from '../audit/verdict.js';
+import type { MeasuredContainer } from '../audit/verdict.js';
 import { numbersIn } from './links.js';
-import { type ProbeSettings } from './pod.js';
+import type { ProbeSettings } from './pod.js';
 
 /** Where the pod sees the node's cgroups. Its own are at the usual place. */
 const MOUNT = '/node-cgroups';

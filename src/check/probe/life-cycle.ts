@@ -7,8 +7,8 @@ import { awaitGone } from '../../engine/wait/gone.js';
 import { hasCode, when } from '../../kube/client/errors.js';
 import type { Writer } from '../../kube/client/writer.js';
 import { type KubeObject, refOf } from '../../kube/objects.js';
-import { type WritingRun } from '../../kube/recorder.js';
-import { type Pod } from '../../kube/types.js';
+import type { WritingRun } from '../../kube/recorder.js';
+import type { Pod } from '../../kube/types.js';
 import { findProbes } from '../../stack/probes.js';
 
 // How the short-lived pods of `verify` and `audit --measure` come and go.

@@ -3,20 +3,20 @@
 import { chunk, memoize } from 'es-toolkit';
 import { groupBy } from '../../base/data.js';
 import { failure, findingsOf, isExpected } from '../../base/errors.js';
-import { type Problem } from '../../base/finding.js';
+import type { Problem } from '../../base/finding.js';
 import { sentence } from '../../base/text.js';
 import { deadline } from '../../base/time.js';
 import { diagnosePod } from '../../engine/wait/diagnosis.js';
 import { followExisting, waitFor } from '../../engine/wait/wait.js';
-import { Api } from '../../kube/client/api.js';
+import type { Api } from '../../kube/client/api.js';
 import { POD } from '../../kube/kinds.js';
 import { isWindows } from '../../kube/nodes.js';
 import { isTrue } from '../../kube/objects.js';
 import type { Run, WritingRun } from '../../kube/recorder.js';
-import { type Node, type Pod } from '../../kube/types.js';
-import { type PodRecord } from '../../stack/snapshot/pod-index.js';
-import { type Measurements } from '../audit/measured-check.js';
-import { type MeasuredContainer } from '../audit/verdict.js';
+import type { Node, Pod } from '../../kube/types.js';
+import type { PodRecord } from '../../stack/snapshot/pod-index.js';
+import type { Measurements } from '../audit/measured-check.js';
+import type { MeasuredContainer } from '../audit/verdict.js';
 import { type Cpuset, type MeasureSettings, measuringPod, parseCgroups } from './cgroups.js';
 import { IMAGE_HINT, removeProbe, sendProbe } from './life-cycle.js';
 

@@ -12,7 +12,7 @@ import { renderedAs } from '../../stack/rendered.js';
 import { FINGERPRINT_HINT, hasFingerprint } from '../../stack/schedulers/cache.js';
 import type { Scheduler } from '../../stack/schedulers/recognise.js';
 import { adviseSkew } from '../../stack/schedulers/skew.js';
-import { type StackSnapshot } from '../../stack/snapshot/stack.js';
+import type { StackSnapshot } from '../../stack/snapshot/stack.js';
 import { uncheckedCache } from './caches.js';
 import { pendingAlignment, podNames, refusedByKubelets } from './refusals.js';
 

@@ -1,9 +1,9 @@
 import { compact, sortBy, sum, uniq, upperFirst } from 'es-toolkit';
 import { groupBy } from '../../base/data.js';
 import { nameSome } from '../../base/text.js';
-import { type AuditReport } from '../../check/audit.js';
-import { type WorkloadAudit } from '../../check/audit/verdict.js';
-import { Sink, wrap } from './terminal.js';
+import type { AuditReport } from '../../check/audit.js';
+import type { WorkloadAudit } from '../../check/audit/verdict.js';
+import { type Sink, wrap } from './terminal.js';
 
 /** With more rows than this, the workloads without a fault have no row. */
 const FEW_ROWS = 12;

@@ -1,6 +1,11 @@
-import { countBy } from 'es-toolkit';
+import { countBy, upperFirst } from 'es-toolkit';
+import { count } from '../../base/text.js';
+import type { ChangeReport } from '../../install/pipeline/report.js';
 import type { UndoReport } from '../../install/pipeline/run.js';
+import { describe } from '../../kube/objects.js';
 import type { Action, ObjectResult } from '../../kube/recorder.js';
+import type { Call } from '../call.js';
+import { EXIT } from '../exit.js';
 import type { Sink } from './terminal.js';
 
 const COLOURS = {
@@ -17,7 +22,7 @@ const COLOURS = {
 const MOST_TOPOLOGY_LINES = 5;
 
 /** Prints one line for each object as its result comes in. */
-export class ChangeLog {
+class ChangeLog {
   private topologies = 0;
 
   /** If it is `brief`, unchanged objects are left to the summary's count, and failed ones to their errors. */
@@ -46,7 +51,7 @@ export function tally(objects: readonly ObjectResult[]): string {
   return actions.map((action) => `${counts[action]} ${action}`).join(', ') || 'nothing to change';
 }
 
-export function printDiffs(out: Sink, objects: readonly ObjectResult[]): void {
+function printDiffs(out: Sink, objects: readonly ObjectResult[]): void {
   const { paint } = out;
   const styles: [RegExp, (text: string) => string][] = [
     [/^(---|\+\+\+) /, paint.bold],
@@ -62,11 +67,80 @@ export function printDiffs(out: Sink, objects: readonly ObjectResult[]): void {
   }
 }
 
-export function printUndo(err: Sink, { ok, objects, errors }: UndoReport): void {
+function printUndo(err: Sink, { ok, objects, errors }: UndoReport): void {
   err.labelled(
     ok ? 'Rolled back:' : 'The rollback failed too:',
     `${tally(objects)}.`,
     ok ? err.paint.bold : err.paint.red.bold,
   );
   err.problems(errors);
+}
+
+const isShown = (call: Call) => !call.json && call.verbosity > 0;
+const isBrief = (call: Call) => call.terminal.out.live && call.verbosity < 2;
+
+/** Prints each object as a deploy or a removal gets to it. A dry run prints them at its end. */
+export function followChanges(call: Call): void {
+  if (!isShown(call) || call.has('dry-run')) return;
+  const log = new ChangeLog(call.terminal.out, isBrief(call));
+  call.listen = (event) => {
+    if (event.type === 'object') log.add(event.object);
+  };
+}
+
+interface Presentation {
+  /** Keys that join the JSON. */
+  readonly more?: object;
+  /** The diffs would only list the objects again, so a brief dry run leaves them out. */
+  readonly onlyDeletes?: boolean;
+}
+
+/** Prints how a deploy, a removal or a dry run of one ended, and gives the exit code. */
+export async function presentChanges(
+  call: Call,
+  report: ChangeReport,
+  { more, onlyDeletes }: Presentation = {},
+): Promise<number> {
+  const { out, err } = call.terminal;
+  const [dryRun, brief] = [call.has('dry-run'), isBrief(call)];
+  await call.present(
+    { ...more, ...report },
+    () => {
+      if (dryRun) {
+        if (!(brief && onlyDeletes)) printDiffs(out, report.objects);
+        if (brief && report.ok) out.line(['A real run would report:', out.paint.dim]);
+        const log = new ChangeLog(out, brief);
+        for (const object of report.objects) log.add(object);
+      }
+      if (!isShown(call) || (!report.ok && report.objects.length === 0)) return;
+      const outcome = dryRun
+        ? 'Dry run, nothing written'
+        : `${report.ok ? 'Done in' : 'Failed after'} ${call.progress.elapsed}`;
+      out.labelled(
+        `${outcome}:`,
+        `${tally(report.objects)}.`,
+        report.ok ? out.paint.green.bold : out.paint.red.bold,
+      );
+    },
+    report.ok ? `${dryRun ? 'dry run: ' : ''}${tally(report.objects)}` : '',
+  );
+  if (report.rollback) printUndo(err, report.rollback);
+  return report.ok ? EXIT.done : EXIT.failed;
+}
+
+/** Prints what `diff` found, and gives the exit code. */
+export async function presentDiff(call: Call, report: ChangeReport): Promise<number> {
+  const changes = report.objects.filter(({ action }) => action !== 'unchanged' && action !== 'kept');
+  const verdict =
+    changes.length > 0 ? `a deploy would change ${count(changes.length, 'object')}` : 'no changes';
+  const view = () => {
+    printDiffs(call.terminal.out, report.objects);
+    // A NodeResourceTopology that is left over has no diff, since it is not one of the manifests.
+    for (const each of changes.filter(({ diff: text }) => !text))
+      call.terminal.out.line(`# ${describe(each)} would be ${each.action}.`);
+    // A fleet's table has the verdict.
+    if (report.ok && call.verbosity > 0 && !call.member) call.terminal.err.line(`${upperFirst(verdict)}.`);
+  };
+  await call.present(report, view, report.ok ? verdict : '');
+  return !report.ok ? EXIT.failed : changes.length > 0 ? EXIT.no : EXIT.done;
 }

@@ -5,6 +5,8 @@ import { count, nameNodes } from '../../base/text.js';
 import { toYaml } from '../../base/yaml.js';
 import type { Remedy } from '../../kubelet/steps.js';
 import type { ValidateReport, ValidationResult } from '../../prepare/validate.js';
+import type { Call } from '../call.js';
+import { EXIT } from '../exit.js';
 import { type Sink, someOf } from './terminal.js';
 
 const MOST_GROUPS = 30;
@@ -64,4 +66,18 @@ export function printValidation(
     out.line(`\n... and ${fixes.length - MOST_FIXES} more fixes; -o json lists them all.`);
   if (fixes.some(({ nodes, edits }) => nodes.length > 0 && !edits))
     out.line(`\n"${command`tasd maintain`}" takes nodes through these steps, one after the other.`);
+}
+
+/** Prints how a validation ended, and gives the exit code. The keys of `more` join the JSON. */
+export async function presentValidation(
+  call: Call,
+  report: ValidateReport,
+  more: object = {},
+): Promise<number> {
+  await call.progress.close();
+  const offline = call.has('offline');
+  const checked = offline ? 'only the config' : count(report.checked, 'kubelet');
+  call.conclude({ ...report, ...more }, `${checked} checked, ${count(report.errors.length, 'error')}`);
+  if (!call.json) printValidation(call.terminal.out, report, offline ? 'The config is valid.' : undefined);
+  return !report.complete ? EXIT.failed : report.ok ? EXIT.done : EXIT.no;
 }

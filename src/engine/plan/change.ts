@@ -8,7 +8,7 @@ import { describe, isTerminating, type KubeObject, withoutServerFields } from '.
 import type { Action, Run } from '../../kube/recorder.js';
 import { appliedPart, partOfOthers } from '../state/managed-fields.js';
 import { claimantOf, describeOwner, isAdoptable, markOwned, ownerOf } from '../state/ownership.js';
-import { type Waitable } from '../waitable.js';
+import type { Waitable } from '../waitable.js';
 import { asApplied } from './as-applied.js';
 import { immutableFields, leavesHeadless } from './immutable.js';
 import { tierOf } from './order.js';

@@ -8,7 +8,7 @@ import type { Run } from '../../kube/recorder.js';
 import { type Inventory, listedIn, readInventory, readMember, readWanted } from '../state/inventory.js';
 import { isAdoptable, ownerOf } from '../state/ownership.js';
 import { listSigns, recoverInventory } from '../state/recovery.js';
-import { type Waitable } from '../waitable.js';
+import type { Waitable } from '../waitable.js';
 import { tryPodAhead } from './admission.js';
 import { type Change, compare, type Policy, writes } from './change.js';
 import { unlessFinished } from './finished-jobs.js';

@@ -1,6 +1,6 @@
 import { uniq } from 'es-toolkit';
 import { valueAt } from '../../base/data.js';
-import { Api } from '../../kube/client/api.js';
+import type { Api } from '../../kube/client/api.js';
 import { hasCode } from '../../kube/client/errors.js';
 import { isAdmission } from '../../kube/client/hints.js';
 import { is, SERVICE } from '../../kube/kinds.js';

@@ -9,7 +9,7 @@ import {
   ROLE_BINDING,
   runsPods,
 } from '../../kube/kinds.js';
-import { type Kind, type KubeObject } from '../../kube/objects.js';
+import type { Kind, KubeObject } from '../../kube/objects.js';
 import type { Binding } from '../../kube/types.js';
 
 /** Objects are applied in this order, and removed in the reverse. */

@@ -8,7 +8,7 @@ import { buildOffline } from '../../stack/build.js';
 import { type Component, COMPONENT_NAMES } from '../../stack/components/registry.js';
 import { DEFAULT_CONFIG } from '../../stack/config/config.js';
 import type { Spec } from '../../stack/config/spec.js';
-import { type Facts } from '../../stack/platform/facts.js';
+import type { Facts } from '../../stack/platform/facts.js';
 import type { Surroundings } from '../../stack/updaters/pool-changes.js';
 
 /** Whether deleting an object takes along what no manifest can bring back. */

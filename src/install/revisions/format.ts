@@ -4,6 +4,7 @@ import { failure, type Failure } from '../../base/errors.js';
 import type { Waitable } from '../../engine/waitable.js';
 import type { KubeObject } from '../../kube/objects.js';
 import { DISTRIBUTIONS } from '../../kubelet/distribution.js';
+import { type FleetRun, fleetRunSchema } from '../../stack/command/fleet-run.js';
 import type { Flat } from '../../stack/config/paths.js';
 
 export const HISTORY_FORMAT = 2;
@@ -22,14 +23,6 @@ const partRefSchema = z.object({
   fromFile: z.boolean(),
   /** Its `history.keep`, if it has one. */
   keep: z.optional(z.int()),
-});
-
-/** The mark that the revisions of one run on a fleet have in common. */
-const fleetRunSchema = z.object({
-  id: z.string(),
-  started: z.string(),
-  /** The clusters that its plan was to change. */
-  clusters: z.array(z.string()),
 });
 
 const revisionSchema = z.object({
@@ -61,7 +54,7 @@ const revisionSchema = z.object({
 });
 
 export const revisionsSchema = z.array(revisionSchema);
-export type FleetRun = z.output<typeof fleetRunSchema>;
+export type { FleetRun };
 export type PartRef = z.output<typeof partRefSchema>;
 export type Revision = z.output<typeof revisionSchema>;
 

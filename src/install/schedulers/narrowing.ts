@@ -3,7 +3,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { command } from '../../base/command.js';
 import { canonical } from '../../base/data.js';
 import { all } from '../../base/errors.js';
-import { type Fact } from '../../base/fact.js';
+import type { Fact } from '../../base/fact.js';
 import { fault, type Finding, warning } from '../../base/finding.js';
 import { nameNodes, nameSome } from '../../base/text.js';
 import type { ChangeSet } from '../../engine/plan/change-set.js';

@@ -9,7 +9,7 @@ import type { ChangeSet } from '../../engine/plan/change-set.js';
 import type { Change } from '../../engine/plan/change.js';
 import type { Target } from '../../engine/plan/gate.js';
 import { ownerOf } from '../../engine/state/ownership.js';
-import { Api } from '../../kube/client/api.js';
+import type { Api } from '../../kube/client/api.js';
 import { ifAllowed, when } from '../../kube/client/errors.js';
 import { CONFIG_MAP, is, isWorkload, JOB, POD, POD_CONTROLLERS, REPLICA_SET } from '../../kube/kinds.js';
 import { COMPONENT_LABEL, MANAGED_BY } from '../../kube/labels.js';

@@ -1,6 +1,6 @@
 import { setMaxListeners } from 'node:events';
 import { parseJson } from '../../base/json.js';
-import { type Resource } from '../kinds.js';
+import type { Resource } from '../kinds.js';
 import { describe, type Kind, type KubeObject, type Metadata, type Ref, refOf } from '../objects.js';
 import type { Connection, HttpRequest, ReadOptions, RequestScope } from './connection.js';
 import { Discovery, rootOf } from './discovery.js';

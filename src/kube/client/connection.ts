@@ -10,7 +10,7 @@ import type { Environment, KubeContext } from '../auth/kubeconfig.js';
 import { ApiError, hasCode, isCertificateError, networkCause, parseStatus, unreachable } from './errors.js';
 import { redact } from './redact.js';
 import { htmlReply, Router } from './router.js';
-import { type Incoming } from './transport.js';
+import type { Incoming } from './transport.js';
 
 export interface HttpRequest {
   readonly method: 'GET' | 'POST' | 'PATCH' | 'PUT' | 'DELETE';

@@ -1,4 +1,4 @@
-import { backoff, sleep } from '../../base/time.js';
+import { backoff, LONGEST_TIMER_MS, sleep } from '../../base/time.js';
 import { type Kind, type KubeObject, type Ref, refOf } from '../objects.js';
 import type { Api, Query } from './api.js';
 import { ApiError, hasCode } from './errors.js';
@@ -31,6 +31,7 @@ export class Informer {
   private readonly api: Api;
   private loading = 0;
   private changed = false;
+  private tickMs = TICK_MS;
   private failure?: { error: unknown };
   private wake?: () => void;
   private readonly sources: Informer[] = [];
@@ -77,6 +78,11 @@ export class Informer {
     return () => store.get(name);
   }
 
+  /** Sets the pause for a check that follows nothing, and reads the cluster anew each time. */
+  checkEvery(ms: number): void {
+    this.tickMs = Math.min(ms, LONGEST_TIMER_MS);
+  }
+
   /** Runs `check` on every change, and twice a second for its timers, until it returns something truthy. */
   async until<T>(check: () => T | undefined | false | Promise<T | undefined | false>): Promise<T> {
     for (;;) {
@@ -114,7 +120,7 @@ export class Informer {
     let timer: NodeJS.Timeout | undefined;
     await new Promise<void>((resolve) => {
       this.wake = resolve;
-      timer = setTimeout(resolve, TICK_MS);
+      timer = setTimeout(resolve, this.tickMs);
     });
     clearTimeout(timer);
   }

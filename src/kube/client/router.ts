@@ -1,5 +1,5 @@
 import { omit } from 'es-toolkit';
-import { Failure, failure } from '../../base/errors.js';
+import { type Failure, failure } from '../../base/errors.js';
 import { sentence } from '../../base/text.js';
 import type { Identity } from '../auth/identity.js';
 import type { Environment, KubeContext } from '../auth/kubeconfig.js';

@@ -4,7 +4,7 @@ import type { Requests } from '../demand.js';
 import { isMemory } from '../pinning.js';
 import { ALIGNING_POLICY } from '../zones.js';
 import { freeIn, type Machine, statesIn } from './machine.js';
-import { Reusable } from './reusable.js';
+import type { Reusable } from './reusable.js';
 import { byNarrowness, EXACT_ZONES, includesAll, setsOf, zoneSet, type ZoneSet } from './zone-sets.js';
 
 // Each manager offers the sets of zones that could serve a request, and the topology manager merges their offers.

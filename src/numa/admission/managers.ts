@@ -14,7 +14,7 @@ import { byResource } from '../zones.js';
 import { type Hint, memoryHints, suitsGroups } from './hints.js';
 import { drain, freeIn, isOn, type Machine, statesIn } from './machine.js';
 import { nameOf, refusal, type Refusal, zoneNames } from './refusal.js';
-import { Reusable } from './reusable.js';
+import type { Reusable } from './reusable.js';
 import { includesAll, zoneSet, type ZoneSet } from './zone-sets.js';
 
 // What the device, CPU and memory managers do with the zones that the topology manager chose.

@@ -6,7 +6,7 @@ import { isMemory } from '../pinning.js';
 import { byResource } from '../zones.js';
 import type { Hint } from './hints.js';
 import { type Machine, statesIn } from './machine.js';
-import { Reusable } from './reusable.js';
+import type { Reusable } from './reusable.js';
 import { zoneSet, type ZoneSet } from './zone-sets.js';
 
 /** The kubelet's names for a pod that its resource managers do not admit. */

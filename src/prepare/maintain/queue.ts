@@ -36,7 +36,7 @@ import { advance, type NodeProgress, type Phase, type Procedure } from './phases
 import { clearRecord, recordOf } from './record.js';
 import { refuseStrandingFixes } from './staying-pods.js';
 
-export interface MaintainChoice extends NodeSelection, DrainOptions {
+export interface QueueOptions extends NodeSelection, DrainOptions {
   /** The shell command that reconfigures one node. */
   readonly exec?: string;
   /** A number of nodes, or a percentage of the selected ones. The default is 1. */
@@ -58,7 +58,7 @@ export interface NodeResult extends Partial<Remedy> {
 
 /** One run of `maintain`, and each node's result so far. */
 export interface Maintenance extends WritingRun, Procedure {
-  readonly choice: MaintainChoice;
+  readonly choice: QueueOptions;
   readonly results: Map<string, NodeResult>;
 }
 

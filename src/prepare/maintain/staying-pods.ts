@@ -3,7 +3,7 @@ import { groupBy } from '../../base/data.js';
 import { all, refuseIfAny } from '../../base/errors.js';
 import { errorsIn, fault, type Finding, warning } from '../../base/finding.js';
 import { nameNodes, nameSome } from '../../base/text.js';
-import { Api } from '../../kube/client/api.js';
+import type { Api } from '../../kube/client/api.js';
 import { when } from '../../kube/client/errors.js';
 import { DAEMON_SET, is, NODE, POD, TOPOLOGY } from '../../kube/kinds.js';
 import { namesOf } from '../../kube/nodes.js';

@@ -1,14 +1,11 @@
 import { compact, uniq } from 'es-toolkit';
-import { all, Failure, findingsOf, isExpected, LateUsageError } from '../../base/errors.js';
+import { all } from '../../base/errors.js';
 import { UNKNOWN, valueOf, valueOr } from '../../base/fact.js';
-import type { Finding } from '../../base/finding.js';
 import type { Change } from '../../engine/plan/change.js';
 import { ownerOf } from '../../engine/state/ownership.js';
 import { isInstalled } from '../../engine/state/recovery.js';
-import { decide } from '../../install/pipeline/decide.js';
-import { observe } from '../../install/pipeline/observe.js';
-import { readRecords, type Records } from '../../install/pipeline/observe/records.js';
-import type { ChangeRequest } from '../../install/pipeline/request.js';
+import { readInstall, type Records, tryDeploy } from '../../install/preflight.js';
+import type { StackRequest } from '../../install/stack-request.js';
 import { ifAllowed } from '../../kube/client/errors.js';
 import { namesOf } from '../../kube/nodes.js';
 import type { KubeObject } from '../../kube/objects.js';
@@ -36,24 +33,6 @@ import {
   nodesToCheck,
   uncheckedNodes,
 } from './kubelets.js';
-
-/** A refusal that a flag lifts is only a warning. A refusal without a subject means that the check could not be made. */
-async function deployFindings(session: Run, request: ChangeRequest, records: Records) {
-  const progress = { purpose: 'validate', done: [] } as const;
-  const { refusals, advice, stackChange } = await observe(session, request, records, progress)
-    .then((state) => decide(request, state, progress))
-    .catch((error: unknown) => {
-      session.api.signal.throwIfAborted();
-      if (!isExpected(error) || error instanceof LateUsageError) throw error;
-      return { refusals: findingsOf(error), advice: [], stackChange: undefined };
-    });
-  const found = refusals.flatMap((refusal): Finding | never[] => {
-    if (refusal.liftedBy) return { ...refusal, severity: 'warning' };
-    if (!refusal.subject) session.recorder.fail(new Failure(refusal));
-    return refusal.subject ? refusal : [];
-  });
-  return { findings: [...found, ...advice], changes: stackChange?.changeSet.changes ?? [] };
-}
 
 /** A pass must not seem to vouch for a file that nothing has been published from. */
 function noteUnseenFiles(
@@ -83,12 +62,12 @@ interface NodeChoice {
   readonly deploys?: boolean;
 }
 
-export function blankExamination({ spec }: ChangeRequest): Examination {
+export function blankExamination({ spec }: StackRequest): Examination {
   return { distribution: offlineFacts(spec).distribution, meant: [], findings: [] };
 }
 
 /** Whether the run says anything of what is to be installed. */
-function hasConfig({ provenance: { fromFile, basedOn, paths } }: ChangeRequest): boolean {
+function hasConfig({ provenance: { fromFile, basedOn, paths } }: StackRequest): boolean {
   return fromFile || !!basedOn || paths.some((path) => !/^(cluster|wait)\./.test(path));
 }
 
@@ -102,7 +81,7 @@ interface Standing {
 
 /** That is what another tool applied from a render, and without a config also what tasd installed. */
 function standingOf(
-  request: ChangeRequest,
+  request: StackRequest,
   records: Records,
   rendered: readonly KubeObject[],
   deploys = false,
@@ -126,7 +105,7 @@ function standingOf(
 
 /** The nodes of the updaters that stand, or else those that a deploy would reach. */
 function meantNodes(
-  { spec, pools }: ChangeRequest,
+  { spec, pools }: StackRequest,
   { components }: Records,
   fleet: readonly Node[],
   installed: readonly RecordedPool[],
@@ -141,14 +120,14 @@ function meantNodes(
 /** Reads what `validate` needs, and adds to `found` as it goes, so that a failure loses nothing. */
 export async function validateCluster(
   run: Run,
-  request: ChangeRequest,
+  request: StackRequest,
   found: Examination,
   choice: NodeChoice,
 ): Promise<{ nodes: readonly Node[]; kubelets: Kubelets; pools: readonly NodePool[] }> {
   const { api, recorder } = run;
   const { spec, options } = request;
   const [whole, version, others] = await all([
-    readRecords(api, request, 'validate'),
+    readInstall(api, request),
     serverVersion(api),
     listRendered(api),
   ]);
@@ -190,7 +169,7 @@ export async function validateCluster(
   };
   const checkRest = async () => {
     const { findings = [], changes = [] } =
-      records.components.length > 0 ? await deployFindings(run, request, records) : {};
+      records.components.length > 0 ? await tryDeploy(run, request, records) : {};
     found.findings.push(...findings);
     return [...changes, ...own.map((live) => ({ manifest: live, live }))];
   };

@@ -38,14 +38,44 @@ function parse(document: Document, directory: string): Config {
   return config;
 }
 
-/** The sources of a config, each beating those before it. */
-export interface Layers {
-  /** What each file sets, checked, and with `null` where it deletes. */
-  readonly files: readonly Fields[];
-  readonly overrides: readonly Override[];
-  /** Whether any of it came from a tasd.yaml. */
-  readonly fromFile: boolean;
-  readonly warnings?: readonly string[];
+/**
+ * A config that is not merged yet. It knows the file or flag of each setting, so that an error can name it.
+ * Each source beats those before it. The `config` option takes it in place of plain settings.
+ */
+export class Layers implements ConfigInput {
+  readonly kind = 'Config';
+
+  constructor(
+    /** What each file sets, with `null` where it deletes. */
+    readonly files: readonly Fields[],
+    readonly overrides: readonly Override[],
+    /** Whether any of it came from a tasd.yaml. */
+    readonly fromFile: boolean,
+    readonly warnings: readonly string[] = [],
+  ) {}
+
+  /** The paths that the layers name, be it to set a default. */
+  get paths(): string[] {
+    return [
+      ...this.files.flatMap((file) => Object.keys(flatten(file))),
+      ...this.overrides.map(({ path }) => path),
+    ];
+  }
+
+  /** The cluster that the layers name and its deadline, which must be known before an installed config can be read. */
+  get access(): Pick<Config, 'cluster' | 'wait'> {
+    const sections = ['cluster', 'wait'];
+    const files = this.files.map((file) => pick(file, sections));
+    const overrides = this.overrides.filter(({ path }) =>
+      sections.some((section) => isWithin(path, section)),
+    );
+    return mergeLayers(new Layers(files, overrides, false));
+  }
+
+  /** A copy with these overrides in place of its own. */
+  withOverrides(...overrides: readonly Override[]): Layers {
+    return new Layers(this.files, overrides, this.fromFile, this.warnings);
+  }
 }
 
 /** Without the nulls that delete. One under an unknown key stays, so that the check names the key. */
@@ -80,12 +110,12 @@ export async function readLayers(
     const whole = read.length > 0 && isFields(value) ? { ...HEADER, ...value } : value;
     read.push(writtenPart(parse({ ...document, value: whole }, dirname(file)), document.value) as Fields);
   }
-  return { files: read, overrides, warnings, fromFile: files.length > 0 };
+  return new Layers(read, overrides, files.length > 0, warnings);
 }
 
-/** Settings given as data. They count as a file if they have its header, as those from `readConfig` do. */
+/** Plain settings count as a file if they have its header, as those from `readConfig` do. */
 export function layersOf(input: ConfigInput = {}): Layers {
-  return { files: [asJson(input)], overrides: [], fromFile: input.apiVersion !== undefined };
+  return input instanceof Layers ? input : new Layers([asJson(input)], [], input.apiVersion !== undefined);
 }
 
 /** The layers over `base` and the defaults. Whether the settings can work together is not checked. */
@@ -103,14 +133,14 @@ export function mergeLayers({ files, overrides }: Layers, base?: Flat): Config {
   return parse(documentOf(hasPools ? { protect: true, ...merged } : merged, place), '.');
 }
 
-/** The paths that the layers name, be it to set a default. */
-export function pathsIn({ files, overrides }: Layers): string[] {
-  return [...files.flatMap((file) => Object.keys(flatten(file))), ...overrides.map(({ path }) => path)];
+/** A promise that was not awaited must not pass for an empty config. */
+export function isConfigInput(value: unknown): boolean {
+  return isPlainObject(value) || value instanceof Layers;
 }
 
 /** The effective config for settings given as data. */
 export function configFrom(input: ConfigInput = {}): Config {
-  if (!isPlainObject(input))
+  if (!isConfigInput(input))
     throw usageError('The config is no plain object.', 'Give an object with the settings of tasd.yaml.');
   return checkConsistency(mergeLayers(layersOf(input)));
 }
@@ -120,12 +150,5 @@ export async function readConfig(file: string, ...overlays: string[]): Promise<C
   const files = [file, ...overlays];
   if (!files.every((each) => text.safeParse(each).success))
     throw usageError('readConfig needs a path for each file.', "Write it like readConfig('tasd.yaml').");
-  return checkConsistency(mergeLayers(await readLayers(files, [])));
-}
-
-/** The cluster that the layers name and its deadline, which must be known before an installed config can be read. */
-export function accessIn({ files, overrides }: Layers): Pick<Config, 'cluster' | 'wait'> {
-  const sections = ['cluster', 'wait'];
-  const own = overrides.filter(({ path }) => sections.some((section) => isWithin(path, section)));
-  return mergeLayers({ files: files.map((file) => pick(file, sections)), overrides: own, fromFile: false });
+  return configFrom(await readLayers(files, []));
 }

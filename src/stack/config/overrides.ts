@@ -6,7 +6,8 @@ import { asSpelled, parseDocuments, readDocument } from '../../base/input/docume
 import { readSource } from '../../base/input/source.js';
 import { COMPONENTS } from '../components/registry.js';
 import { cacheShape, scoringShape } from '../settings/scheduler.js';
-import { resolvePath } from './paths.js';
+import { withSetting } from './merge.js';
+import { flatten, resolvePath } from './paths.js';
 import { isOwnKey, refuseBlankValues, settingsIn } from './reading.js';
 
 /** One setting from a flag or an environment variable, which `origin` names. */
@@ -65,4 +66,9 @@ export function setOverride(text: string): Override {
   const value = document && settingsIn(document, keys);
   refuseBlankValues(value, keys, () => origin);
   return { origin, path, value };
+}
+
+/** The paths that an override names. Its value may be a whole section, as in "rte={namespace: numa}". */
+export function pathsSetBy({ path, value }: Override): string[] {
+  return [path, ...Object.keys(flatten(withSetting({}, path, value)))];
 }

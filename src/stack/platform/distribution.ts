@@ -1,5 +1,5 @@
 import type { Node } from '../../kube/types.js';
-import { type Distribution } from '../../kubelet/distribution.js';
+import type { Distribution } from '../../kubelet/distribution.js';
 import type { SharedSettings } from '../settings/shared.js';
 import type { Platform } from './detect.js';
 

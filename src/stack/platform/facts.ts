@@ -8,7 +8,7 @@ import { listNodes } from '../../kube/nodes.js';
 import type { KubeObject } from '../../kube/objects.js';
 import type { Node } from '../../kube/types.js';
 import { minorOf, serverVersion } from '../../kube/version.js';
-import { type Distribution } from '../../kubelet/distribution.js';
+import type { Distribution } from '../../kubelet/distribution.js';
 import type { SharedSettings } from '../settings/shared.js';
 import { detectPlatform, NEWEST_MINOR, parsePlatform, type Platform } from './detect.js';
 import { distributionOf } from './distribution.js';

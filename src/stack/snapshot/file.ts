@@ -5,7 +5,7 @@ import { usageError } from '../../base/errors.js';
 import type { Finding, Problem } from '../../base/finding.js';
 import { check } from '../../base/input/check.js';
 import { type Document, readDocuments } from '../../base/input/documents.js';
-import { type Path } from '../../base/input/lines.js';
+import type { Path } from '../../base/input/lines.js';
 import { filesUnder, ofKind, unwrapLists } from '../../base/input/manifests.js';
 import { VERSION } from '../../base/version.js';
 import { NODE, POD, TOPOLOGY } from '../../kube/kinds.js';

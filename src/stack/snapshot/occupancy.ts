@@ -1,10 +1,10 @@
 import { memoize } from 'es-toolkit';
 import { groupBy } from '../../base/data.js';
-import { type NodeFacts } from '../../numa/admission/machine.js';
+import type { NodeFacts } from '../../numa/admission/machine.js';
 import { combine } from '../../numa/demand.js';
 import { nodeRequests } from '../../numa/eligibility.js';
 import { hasEnded } from './pod-index.js';
-import { type Snapshot } from './snapshot.js';
+import type { Snapshot } from './snapshot.js';
 
 /** What is known of the pods on one node. */
 type Occupancy = Pick<NodeFacts, 'residents' | 'requested'>;

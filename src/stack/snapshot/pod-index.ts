@@ -1,6 +1,6 @@
 import { memoize } from 'es-toolkit';
 import { valueAt } from '../../base/data.js';
-import { Api } from '../../kube/client/api.js';
+import type { Api } from '../../kube/client/api.js';
 import { NODE, POD } from '../../kube/kinds.js';
 import { condition, controllerOf, isTerminating, type KubeObject } from '../../kube/objects.js';
 import { isRefused } from '../../kube/pods.js';

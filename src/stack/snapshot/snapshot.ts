@@ -15,7 +15,7 @@ import type { TopologyObject } from '../../numa/zones.js';
 import { slimTopology } from '../updaters/topologies.js';
 import { PodIndex, type PodRecord } from './pod-index.js';
 import { nodeShape, podSpecShape, type RuntimeClass, runtimeClassesIn, topologyShape } from './shapes.js';
-import { type Workloads } from './workloads.js';
+import type { Workloads } from './workloads.js';
 
 /** The nodes in order of their names, and the NodeResourceTopology objects by name. */
 export interface Snapshot {

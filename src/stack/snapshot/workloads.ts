@@ -3,7 +3,7 @@
 import { valueAt } from '../../base/data.js';
 import { all } from '../../base/errors.js';
 import { valueOr } from '../../base/fact.js';
-import { Api } from '../../kube/client/api.js';
+import type { Api } from '../../kube/client/api.js';
 import { ifAllowed } from '../../kube/client/errors.js';
 import {
   CRON_JOB,
@@ -16,7 +16,7 @@ import {
 } from '../../kube/kinds.js';
 import { isTerminating, isTrue, keyOf, type KubeObject } from '../../kube/objects.js';
 import { readRouting, type Routing } from '../../kube/routing-policy.js';
-import { type PodSpec } from '../../kube/types.js';
+import type { PodSpec } from '../../kube/types.js';
 import {
   isExempt,
   type Owner,

@@ -1,7 +1,7 @@
 import { compact, uniqBy } from 'es-toolkit';
 import { dirname } from 'node:path/posix';
 import * as z from 'zod/mini';
-import { type Fields } from '../../base/data.js';
+import type { Fields } from '../../base/data.js';
 import { all } from '../../base/errors.js';
 import { parseJson } from '../../base/json.js';
 import { type Inventory, readInventoryIfAble } from '../../engine/state/inventory.js';

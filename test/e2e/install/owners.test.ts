@@ -1,5 +1,7 @@
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import type { StatusReport } from '../../../src/check/status.js';
+import { render } from '../../../src/index.js';
 import {
   CLUSTER_ROLE,
   CLUSTER_ROLE_BINDING,
@@ -8,8 +10,6 @@ import {
   SERVICE_ACCOUNT,
 } from '../../../src/kube/kinds.js';
 import type { Pod, Workload } from '../../../src/kube/types.js';
-import { render } from '../../../src/library/operations.js';
-import type { StatusReport } from '../../../src/check/status.js';
 import { eventually } from '../../cluster/processes.js';
 import { findHelm } from '../../cluster/programs.js';
 import { run, words } from '../../cluster/run.js';

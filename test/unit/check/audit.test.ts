@@ -4,7 +4,7 @@ import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { CGROUP_SCRIPT, parseCgroups } from '../../../src/check/probe/cgroups.js';
-import { audit } from '../../../src/library/audit.js';
+import { audit } from '../../../src/index.js';
 import { guaranteed, namespace, object, podSpec, workload } from '../../e2e/objects.js';
 
 function folder(): string {

@@ -2,7 +2,7 @@ import { range } from 'es-toolkit';
 import fc from 'fast-check';
 import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { explain } from '../../../src/library/operations.js';
+import { explain } from '../../../src/index.js';
 import { capacityOf } from '../../../src/numa/capacity.js';
 import { demandOf } from '../../../src/numa/demand.js';
 import { ALIGNING_POLICY, readTopology } from '../../../src/numa/zones.js';

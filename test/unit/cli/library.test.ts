@@ -1,17 +1,62 @@
 import { describe, expect, test } from 'vitest';
 import { UsageError } from '../../../src/base/errors.js';
+import { AUDIT_OPTIONS } from '../../../src/check/audit.js';
+import { DETECT_OPTIONS } from '../../../src/check/detect.js';
+import { EXPLAIN_OPTIONS } from '../../../src/check/explain.js';
+import { SERVE_OPTIONS } from '../../../src/check/serve.js';
+import { SNAPSHOT_OPTIONS } from '../../../src/check/snapshot.js';
+import { STATUS_OPTIONS } from '../../../src/check/status.js';
+import { TOPOLOGY_OPTIONS } from '../../../src/check/topology.js';
+import { VERIFY_OPTIONS } from '../../../src/check/verify.js';
 import { COMMANDS } from '../../../src/cli/catalogue.js';
-import { layersOf } from '../../../src/stack/config/load.js';
-import { setOverride } from '../../../src/stack/config/overrides.js';
+import { checkDistinct, type Identity } from '../../../src/fleet/identity.js';
+import { FLEET_ROLES } from '../../../src/fleet/run.js';
 import * as library from '../../../src/index.js';
 import { onFleet, render, validate } from '../../../src/index.js';
-import { choosesUpdater } from '../../../src/library/remove.js';
-import { SHAPES } from '../../../src/library/shapes.js';
-import { checkDistinct, type Identity } from '../../../src/fleet/identity.js';
+import { DEPLOY_OPTIONS, PLAN_OPTIONS } from '../../../src/install/deploy.js';
+import { DIFF_OPTIONS } from '../../../src/install/diff.js';
+import { GET_CONFIG_OPTIONS } from '../../../src/install/get-config.js';
+import { HISTORY_OPTIONS } from '../../../src/install/history.js';
+import { IMAGES_OPTIONS } from '../../../src/install/images.js';
+import { RBAC_OPTIONS } from '../../../src/install/rbac.js';
+import { choosesUpdater, REMOVE_OPTIONS } from '../../../src/install/remove.js';
+import { RENDER_OPTIONS } from '../../../src/install/render.js';
+import { ROLLBACK_OPTIONS } from '../../../src/install/rollback.js';
+import { INIT_OPTIONS } from '../../../src/prepare/init.js';
+import { MAINTAIN_OPTIONS } from '../../../src/prepare/maintain.js';
+import { SETUP_OPTIONS } from '../../../src/prepare/setup.js';
+import { VALIDATE_OPTIONS } from '../../../src/prepare/validate.js';
+import { layersOf } from '../../../src/stack/config/load.js';
+import { setOverride } from '../../../src/stack/config/overrides.js';
 
 const env = { KUBECONFIG: '/missing' };
 
-type Call = [name: keyof typeof SHAPES, options: object, text: string];
+const SCHEMAS = [
+  AUDIT_OPTIONS,
+  DEPLOY_OPTIONS,
+  DETECT_OPTIONS,
+  DIFF_OPTIONS,
+  EXPLAIN_OPTIONS,
+  GET_CONFIG_OPTIONS,
+  HISTORY_OPTIONS,
+  IMAGES_OPTIONS,
+  INIT_OPTIONS,
+  MAINTAIN_OPTIONS,
+  PLAN_OPTIONS,
+  RBAC_OPTIONS,
+  REMOVE_OPTIONS,
+  RENDER_OPTIONS,
+  ROLLBACK_OPTIONS,
+  SERVE_OPTIONS,
+  SETUP_OPTIONS,
+  SNAPSHOT_OPTIONS,
+  STATUS_OPTIONS,
+  TOPOLOGY_OPTIONS,
+  VALIDATE_OPTIONS,
+  VERIFY_OPTIONS,
+];
+
+type Call = [name: keyof typeof library, options: object, text: string];
 
 /** Calls a function as a program in plain JavaScript might. */
 function call(name: keyof typeof library, ...args: unknown[]): unknown {
@@ -25,8 +70,8 @@ async function refusalOf(running: unknown): Promise<string> {
   return (error as UsageError).problems.map(({ message, hint }) => `${message} ${hint}`).join('\n');
 }
 
-describe.each(Object.entries(SHAPES))('%s', (word, shape) => {
-  const name = word as keyof typeof SHAPES;
+describe.each(SCHEMAS)('$name', ({ name: word, shape }) => {
+  const name = word as keyof typeof library;
 
   test('refuses an unknown option, even one that is undefined', async () => {
     for (const ticket of [7, undefined])
@@ -126,8 +171,10 @@ test.each([
   });
 });
 
-test('each command that runs on a fleet has a function of its name', () => {
-  expect(COMMANDS.filter(({ name, fleet }) => fleet && !(name in library))).toEqual([]);
+test('each command that runs on a fleet has a role there, and a function of its name', () => {
+  const names = COMMANDS.flatMap((command) => ('fleet' in command ? command.name : []));
+  expect([...names, 'plan'].sort()).toEqual(Object.keys(FLEET_ROLES).sort());
+  expect(names.filter((name) => !(name in library))).toEqual([]);
 });
 
 test.each([
@@ -148,7 +195,7 @@ test.each<[library.ConfigInput, string[], boolean]>([
   [{}, ['pools.rest.updater=nfd'], true],
   [{}, ['pools={rest: {}}'], true],
 ])('whether the config %j with --set %j chooses the updater to remove: %s', (config, sets, chooses) => {
-  expect(choosesUpdater({ ...layersOf(config), overrides: sets.map(setOverride) })).toBe(chooses);
+  expect(choosesUpdater(layersOf(config).withOverrides(...sets.map(setOverride)))).toBe(chooses);
 });
 
 describe('the clusters of a fleet', () => {

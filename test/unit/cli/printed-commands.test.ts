@@ -42,14 +42,13 @@ test('runs at the same time, or within each other, keep their own flags', async 
 });
 
 /** Help texts and descriptions, which belong to no run. */
-const HELP = /^(cli\/(flags\/.*|commands\/\w+\/descriptor|help)|health\/(metrics|probe\/pod))\.ts$/;
+const HELP = /^(cli\/(flags\/.*|help)|check\/(status\/metrics|probe\/pod))\.ts$/;
 /** These files have yet to use `command`. */
 const UNCONVERTED = [
-  'cli/commands/rollback/run.ts',
+  'cli/commands/rollback.ts',
   'stack/snapshot/file.ts',
   'stack/snapshot/snapshot.ts',
   'install/revisions/format.ts',
-  'history/guards.ts',
   'install/revisions/masking.ts',
   'install/guards/remove.ts',
   'stack/updaters/rollout.ts',

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { claimantOf, markOwned, ownerOf, whoManages } from '../../../src/engine/state/ownership.js';
+import { render } from '../../../src/index.js';
 import { type KubeObject, withMetadata } from '../../../src/kube/objects.js';
-import { render } from '../../../src/library/operations.js';
 import { isInherited } from '../../../src/stack/predecessor.js';
 import { configMap, namespace, object, rbac, workload } from '../../e2e/objects.js';
 

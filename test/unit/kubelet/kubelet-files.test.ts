@@ -2,7 +2,7 @@ import { mkdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { toYaml } from '../../../src/base/yaml.js';
-import { validate } from '../../../src/library/operations.js';
+import { validate } from '../../../src/index.js';
 import type { ValidateReport } from '../../../src/prepare/validate.js';
 import { tasd } from '../../cluster/run.js';
 import { complaint, scratch } from '../files.js';

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
+import { render } from '../../../src/index.js';
 import { COMPONENT_LABEL } from '../../../src/kube/labels.js';
 import { refOf } from '../../../src/kube/objects.js';
-import { render } from '../../../src/library/operations.js';
 import { COMPONENTS } from '../../../src/stack/components/registry.js';
 import type { ConfigInput } from '../../../src/stack/config/config.js';
 import { configFrom } from '../../../src/stack/config/load.js';

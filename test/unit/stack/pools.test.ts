@@ -1,24 +1,23 @@
 import { mapValues, range } from 'es-toolkit';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { poolOf } from '../../../src/stack/components/parts/pool.js';
-import { COMPONENTS } from '../../../src/stack/components/registry.js';
-import type { ConfigInput } from '../../../src/stack/config/config.js';
 import { readFleetFile } from '../../../src/fleet/file.js';
-import { configFrom, mergeLayers, readConfig, readLayers } from '../../../src/stack/config/load.js';
-import { setOverride } from '../../../src/stack/config/overrides.js';
-import { splitConfig } from '../../../src/stack/config/spec.js';
+import { render, type StackOptions } from '../../../src/index.js';
 import { fromRevision } from '../../../src/install/pipeline/desired.js';
+import { readSelection } from '../../../src/install/stack-request.js';
+import { transition } from '../../../src/install/updaters/transition.js';
 import { complementOf } from '../../../src/kube/complement.js';
 import type { KubeObject } from '../../../src/kube/objects.js';
 import { matchesSelector, serves } from '../../../src/kube/placement.js';
 import type { Workload } from '../../../src/kube/types.js';
-import { render } from '../../../src/library/operations.js';
-import type { StackOptions } from '../../../src/library/options.js';
-import { readSelection } from '../../../src/install/stack-request.js';
+import { poolOf } from '../../../src/stack/components/parts/pool.js';
+import { COMPONENTS } from '../../../src/stack/components/registry.js';
+import type { ConfigInput } from '../../../src/stack/config/config.js';
+import { configFrom, mergeLayers, readConfig, readLayers } from '../../../src/stack/config/load.js';
+import { setOverride } from '../../../src/stack/config/overrides.js';
+import { splitConfig } from '../../../src/stack/config/spec.js';
 import { decodePools, isPoolRecord } from '../../../src/stack/updaters/pool-record.js';
 import { isUpdater } from '../../../src/stack/updaters/recognise.js';
-import { transition } from '../../../src/install/updaters/transition.js';
 import { complaint, scratch } from '../files.js';
 import { nodesIn } from '../updaters.js';
 
@@ -179,7 +178,7 @@ test.each<[ConfigInput['pools'], StackOptions, string]>([
 test('a run on one pool warns of a flag for another pool, but not of that pool in the file', async () => {
   const base = file({ apiVersion: 'tasd/v1', kind: 'Config', pools: POOLS });
   const layers = await readLayers([base], ['pools.gpu.verbose=3', 'pools.dpdk.verbose=3'].map(setOverride));
-  const { request } = await readSelection(layers, { words: [], pools: ['gpu'] }, {});
+  const request = await readSelection({ config: layers, pools: ['gpu'] });
   expect(request.warnings).toEqual([expect.stringMatching(/pool dpdk has no effect.*--pool dpdk/)]);
 });
 

@@ -4,7 +4,7 @@ import { writes } from '../../../engine/plan/change.js';
 import { movedWorkloads } from '../../../engine/plan/moves.js';
 import { checkPermissions, type Need, need } from '../../../engine/plan/permissions.js';
 import { rightsInUse } from '../../../engine/plan/rights-in-use.js';
-import { Api } from '../../../kube/client/api.js';
+import type { Api } from '../../../kube/client/api.js';
 import { isForbidden } from '../../../kube/client/errors.js';
 import type { KubeObject } from '../../../kube/objects.js';
 import type { ReadStack } from '../../../stack/build.js';

@@ -1,0 +1,89 @@
+import { pickBy } from 'es-toolkit';
+import * as z from 'zod/mini';
+import { command } from '../base/command.js';
+import { refuseIfAny } from '../base/errors.js';
+import { fault } from '../base/finding.js';
+import type { Api } from '../kube/client/api.js';
+import { checkOptions, optionsSchema } from '../stack/command/check-options.js';
+import { atLeast, onOff, type Options, SHARED, word } from '../stack/command/options.js';
+import { requestOf } from '../stack/command/request.js';
+import { inCluster, type Report } from '../stack/command/session.js';
+import { COMPONENTS, UPDATERS } from '../stack/components/registry.js';
+import type { ConfigInput } from '../stack/config/config.js';
+import { unflatten } from '../stack/config/merge.js';
+import { poolOfSetting } from '../stack/config/pools.js';
+import { selectComponents } from '../stack/selection.js';
+import { warnOfUnrecorded } from './history.js';
+import { noHistory, revisionNumbered } from './revisions/format.js';
+import { type Current, listingHistoryRights, readCurrent, readParts } from './revisions/installed.js';
+import { maskedKeys } from './revisions/masking.js';
+import { declaredBy } from './revisions/parts.js';
+import { readHistory } from './revisions/store.js';
+
+export interface GetConfigOptions extends Options {
+  /** The default is all that are installed. */
+  readonly component?: string;
+  /** The default is the current one. */
+  readonly revision?: number;
+  readonly showSecrets?: boolean;
+}
+
+export interface ConfigReport extends Report {
+  /** As in tasd.yaml, without the defaults. Absent if it could not be read. */
+  readonly config?: ConfigInput;
+}
+
+export const GET_CONFIG_OPTIONS = optionsSchema<GetConfigOptions>('getConfig')({
+  ...SHARED,
+  component: word,
+  revision: z.optional(atLeast(1)),
+  showSecrets: onOff,
+});
+
+async function readRevision(api: Api, { revision, showSecrets = false }: GetConfigOptions): Promise<Current> {
+  if (revision === undefined) return readCurrent(api, showSecrets);
+  const target = revisionNumbered((await readHistory(api)).revisions, revision);
+  return {
+    revision: target,
+    parts: await readParts(api, target, showSecrets),
+    unrecorded: target.unrecorded,
+  };
+}
+
+/** The installed config, or that of a revision, as `deploy` takes it. */
+export async function getConfig(options: GetConfigOptions = {}): Promise<ConfigReport> {
+  checkOptions(GET_CONFIG_OPTIONS, options);
+  const request = requestOf(options);
+  const chosen: string[] = selectComponents([options.component ?? 'all'], {
+    all: COMPONENTS,
+    'topology-updater': UPDATERS,
+  }).map(({ name }) => name);
+  let config: ConfigInput | undefined;
+  const report = await inCluster(request, async (session) => {
+    const found = await readRevision(session.api, options).catch(
+      listingHistoryRights(session.api, 'get list'),
+    );
+    const own = [...found.parts].filter(([name]) => chosen.includes(name));
+    if (own.length === 0) throw noHistory(options.component);
+    // Every deploy applies the CRD too, so its settings belong to each component's config.
+    const parts = new Map([...found.parts].filter(([name]) => name === 'api' || chosen.includes(name)));
+    const { settings, disagreements } = declaredBy(parts, chosen);
+    warnOfUnrecorded(
+      session,
+      found.unrecorded.filter((name) => chosen.includes(name)),
+    );
+    const hint = `No single config gives both. Name one component, as in "${command`tasd config get scheduler`}".`;
+    refuseIfAny([...disagreements.values()].map((message) => fault('ConfigsDisagree', message, hint)));
+    if (
+      options.showSecrets &&
+      [...parts.values()].some(({ extras }) => extras.some((each) => maskedKeys(each).length > 0))
+    )
+      session.recorder.warn('The values of the Secrets were not stored, so they stay masked.');
+    // The pool that takes all other nodes is defined by those of every updater.
+    const pools = Object.keys(settings).some(poolOfSetting)
+      ? pickBy(declaredBy(found.parts).settings, (_value, path) => !!poolOfSetting(path))
+      : {};
+    config = unflatten({ ...pools, ...settings });
+  });
+  return { ...report, config };
+}

@@ -1,0 +1,91 @@
+import { canonical } from '../../base/data.js';
+import type { StackOptions } from '../../stack/command/options.js';
+import { type Component, COMPONENTS } from '../../stack/components/registry.js';
+import { type Config, DEFAULT_CONFIG } from '../../stack/config/config.js';
+import type { Layers } from '../../stack/config/load.js';
+import { pathsSetBy } from '../../stack/config/overrides.js';
+import { hasPools, poolsOf } from '../../stack/config/pools.js';
+import type { Spec } from '../../stack/config/spec.js';
+import {
+  configuredUpdaters,
+  enabledComponents,
+  expandAll,
+  isAll,
+  lacksUpdater,
+  selectComponents,
+  withDependencies,
+} from '../../stack/selection.js';
+import type { ChangeRequest } from '../pipeline/request.js';
+import { concerns } from '../revisions/parts.js';
+
+/** The components and pools that the user names. */
+export type Named = Pick<StackOptions, 'components' | 'pools'>;
+
+/** With `pools`, `all` means their updaters alone. */
+export function namedIn({ components: words = [], pools }: Named, spec: Spec): Component[] {
+  const updaters = configuredUpdaters(spec);
+  const meant =
+    pools && isAll(words)
+      ? [...words.filter((word) => !isAll([word])), 'topology-updater']
+      : expandAll(words, spec);
+  const serves = ({ name, updater }: Component) =>
+    !updater || !hasPools(spec) || poolsOf(spec, name).some((pool) => pools?.includes(pool) ?? true);
+  return selectComponents(meant, {
+    all: [...updaters, ...enabledComponents(spec)],
+    'topology-updater': updaters,
+  }).filter(serves);
+}
+
+export function isAboutEveryUpdater({ components: words = [], pools }: Named): boolean {
+  return !pools && (isAll(words) || words.some((word) => word.toLowerCase() === 'topology-updater'));
+}
+
+/** A file's section for a component that the run leaves out is most likely meant to be deployed. */
+export function leftOut(
+  { files }: Layers,
+  config: Config,
+  words: readonly string[],
+  run: readonly Component[],
+): string[] {
+  const changed = ({ name }: Component) =>
+    files.some((file) => file[name]) && canonical(config[name]) !== canonical(DEFAULT_CONFIG[name]);
+  const expected = ({ updater }: Component) =>
+    updater && hasPools({ pools: config.pools ?? {} })
+      ? false
+      : isAll(words) || (updater && run.some((each) => each.updater));
+  return COMPONENTS.filter((each) => !run.includes(each) && expected(each) && changed(each)).map(
+    ({ name, updater }) =>
+      `The config has settings for ${name}, which this run leaves out. Name it, or add it to "components"${updater ? ', or set updater.type' : ''}.`,
+  );
+}
+
+/** Whether a setting makes a difference to a run that the user asked for with these words. */
+function mattersTo(
+  { named, spec, options }: ChangeRequest,
+  words: readonly string[],
+): (path: string) => boolean {
+  const run = withDependencies(named, spec, true);
+  return (path) => {
+    if (path === 'updater.type') {
+      const choosesUpdater = isAll(words) || words.includes('topology-updater') || lacksUpdater(named, spec);
+      return (
+        choosesUpdater || configuredUpdaters(spec).some(({ name }) => run.some((each) => each.name === name))
+      );
+    }
+    if (path === 'deploy.canarySoak') return options.deploy.canary !== undefined;
+    if (/^deploy\.(canary|replaceUpdater)$/.test(path)) return run.some(({ updater }) => updater);
+    if (/^cluster\.(kubeconfig|context|as|asGroups)$/.test(path)) return true;
+    const readers = COMPONENTS.filter((each) => concerns(path, each));
+    return readers.length === 0 || readers.some((each) => run.includes(each));
+  };
+}
+
+/** The settings from flags that concern only components which the run leaves out, or that need another flag. */
+export function unusedSettings(
+  { overrides }: Layers,
+  request: ChangeRequest,
+  words: readonly string[],
+): string[] {
+  const matters = mattersTo(request, words);
+  return overrides.flatMap(pathsSetBy).filter((path) => !matters(path));
+}
