@@ -78,6 +78,34 @@ export function deadline(
   return controller.signal;
 }
 
+/** Tells a wait for how long it has seen a state, so that it can give up when nothing changes. */
+export class StateTimer {
+  private readonly firstSeen = new Map<string, number>();
+
+  /** The time of the `initial` state begins at once. */
+  constructor(initial?: string) {
+    if (initial !== undefined) this.msSinceFirstSeen(initial);
+  }
+
+  /** How long ago a state was first seen, even if there were other states in between. */
+  msSinceFirstSeen(state: string, now = performance.now()): number {
+    const since = this.firstSeen.get(state) ?? now;
+    this.firstSeen.set(state, since);
+    return now - since;
+  }
+
+  /** How long a state has lasted with no other state in between. */
+  msSinceChange(state: string, now = performance.now()): number {
+    this.reset(new Set([state]));
+    return this.msSinceFirstSeen(state, now);
+  }
+
+  /** Forgets every state that is not among the `current` states. Its time begins anew when it is next seen. */
+  reset(current?: ReadonlySet<string>): void {
+    for (const state of this.firstSeen.keys()) if (!current?.has(state)) this.firstSeen.delete(state);
+  }
+}
+
 /** Exponential back-off with jitter, from about 75 ms to 2 s. */
 export function backoff(attempt: number): number {
   return Math.min(2000, 50 * 2 ** attempt) * (0.5 + Math.random() / 2);

@@ -1,8 +1,9 @@
 import { randomBytes } from 'node:crypto';
 import { command } from '../../base/command.js';
 import { all } from '../../base/errors.js';
-import { backoff, deadline, sleep } from '../../base/time.js';
+import { backoff, deadline, sleep, StateTimer } from '../../base/time.js';
 import { toCreate, toDeleteStray } from '../../engine/state/warrants.js';
+import { diagnosePod, type Trouble } from '../../engine/wait/diagnosis.js';
 import { awaitGone } from '../../engine/wait/gone.js';
 import { hasCode, when } from '../../kube/client/errors.js';
 import type { Writer } from '../../kube/client/writer.js';
@@ -34,6 +35,16 @@ export async function sendProbe(api: Writer, pod: Pod): Promise<Pod> {
 
 export function uniqueName(): string {
   return `tasd-probe-${randomBytes(4).toString('hex')}`;
+}
+
+/** Returns a function that says what keeps a probe from running, once that trouble has outlasted its patience. */
+export function lastingTroubleFinder(): (pod: Pod) => Trouble | undefined {
+  const timer = new StateTimer();
+  return (pod) => {
+    const trouble = diagnosePod(pod, [], {});
+    if (!trouble || timer.msSinceFirstSeen(trouble.reason) < trouble.patienceMs) return undefined;
+    return trouble.reason.includes('Image') ? { ...trouble, hint: IMAGE_HINT } : trouble;
+  };
 }
 
 /** Deletes a probe or its class, and waits until the kubelet has its CPUs back. */

@@ -1,12 +1,11 @@
 // Measures the running containers of some pods on one node.
 
-import { chunk, memoize } from 'es-toolkit';
+import { chunk } from 'es-toolkit';
 import { groupBy } from '../../base/data.js';
 import { failure, findingsOf, isExpected } from '../../base/errors.js';
 import type { Problem } from '../../base/finding.js';
 import { sentence } from '../../base/text.js';
 import { deadline } from '../../base/time.js';
-import { diagnosePod } from '../../engine/wait/diagnosis.js';
 import { followExisting, waitFor } from '../../engine/wait/wait.js';
 import type { Api } from '../../kube/client/api.js';
 import { POD } from '../../kube/kinds.js';
@@ -18,7 +17,7 @@ import type { PodRecord } from '../../stack/snapshot/pod-index.js';
 import type { Measurements } from '../audit/measured-check.js';
 import type { MeasuredContainer } from '../audit/verdict.js';
 import { type Cpuset, type MeasureSettings, measuringPod, parseCgroups } from './cgroups.js';
-import { IMAGE_HINT, removeProbe, sendProbe } from './life-cycle.js';
+import { lastingTroubleFinder, removeProbe, sendProbe } from './life-cycle.js';
 
 interface Target {
   readonly pod: PodRecord;
@@ -49,7 +48,7 @@ async function runningContainers(api: Api, node: string, pods: readonly PodRecor
 
 async function awaitOutput(run: Run, sent: Pod): Promise<string> {
   let output = '';
-  const firstSeen = memoize<(reason: string) => number>(() => performance.now());
+  const findTrouble = lastingTroubleFinder();
   await waitFor(run, `Node ${sent.spec?.nodeName ?? ''}`, (informer) => {
     const current = followExisting(informer, sent);
     return () => {
@@ -65,12 +64,12 @@ async function awaitOutput(run: Run, sent: Pod): Promise<string> {
           'Its image needs sh, cat, find and grep.',
         );
       }
-      const trouble = diagnosePod(pod, [], {});
-      if (trouble && performance.now() - firstSeen(trouble.reason) >= trouble.patienceMs)
+      const trouble = findTrouble(pod);
+      if (trouble)
         throw failure(
           'NotMeasured',
           `The measuring pod never ran: ${sentence(trouble.message)}`,
-          trouble.reason.includes('Image') ? IMAGE_HINT : trouble.hint,
+          trouble.hint,
         );
       return { status: 'measuring' };
     };

@@ -13,7 +13,7 @@ import type { KubeletConfig } from '../../kubelet/config.js';
 import { demandsWholeCores } from '../../kubelet/obstacles.js';
 import { ALIGNING_POLICY, readTopology, type Topology, type TopologyObject } from '../../numa/zones.js';
 import { isUnaligned } from '../../stack/snapshot/stack.js';
-import { IMAGE_HINT, removeProbe, sendProbe } from './life-cycle.js';
+import { IMAGE_HINT, lastingTroubleFinder, removeProbe, sendProbe } from './life-cycle.js';
 import {
   type BrokenLink,
   LINKS,
@@ -118,21 +118,15 @@ function reportOf(pod: Pod, topology: Topology | undefined): Pinning | BrokenLin
 /** Waits for the probe's report, or until it is clear that none will come. */
 async function awaitReport(run: Run, sent: Pod, candidate: Candidate): Promise<Pinning | BrokenLink> {
   const started = performance.now();
-  const since = new Map<string, number>();
+  const findTrouble = lastingTroubleFinder();
   let result: Pinning | BrokenLink | undefined;
-  const whyStuck = (pod: Pod, waitedMs: number): BrokenLink | undefined => {
-    const trouble = diagnosePod(pod, [], {});
-    if (!trouble) return undefined;
-    since.set(trouble.reason, since.get(trouble.reason) ?? waitedMs);
-    const hint = trouble.reason.includes('Image') ? IMAGE_HINT : trouble.hint;
-    return waitedMs - (since.get(trouble.reason) ?? 0) >= trouble.patienceMs
-      ? unproven('cpus', `The probe never ran: ${sentence(trouble.message)}`, hint)
-      : undefined;
+  const whyStuck = (pod: Pod): BrokenLink | undefined => {
+    const trouble = findTrouble(pod);
+    return trouble && unproven('cpus', `The probe never ran: ${sentence(trouble.message)}`, trouble.hint);
   };
   const resultOf = (pod: Pod): typeof result => {
-    const waitedMs = performance.now() - started;
-    if (pod.spec?.nodeName) return reportOf(pod, candidate.topology) ?? whyStuck(pod, waitedMs);
-    return waitedMs > schedulingPatienceMs(pod, candidate)
+    if (pod.spec?.nodeName) return reportOf(pod, candidate.topology) ?? whyStuck(pod);
+    return performance.now() - started > schedulingPatienceMs(pod, candidate)
       ? whyUnscheduled(pod, candidate.topology)
       : undefined;
   };

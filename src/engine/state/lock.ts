@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { hostname } from 'node:os';
 import { command } from '../../base/command.js';
 import { failure, restate } from '../../base/errors.js';
-import { sleep, whileWaiting } from '../../base/time.js';
+import { sleep, whileWaiting, StateTimer } from '../../base/time.js';
 import { ApiError, hasCode, retryOnConflict } from '../../kube/client/errors.js';
 import type { Writer } from '../../kube/client/writer.js';
 import { LEASE } from '../../kube/kinds.js';
@@ -148,15 +148,13 @@ export class Lock {
       hint: 'Let that run end, then run this one again.',
     });
     let lease: Lease | undefined = first;
-    let changedAt = performance.now();
+    const timer = new StateTimer(first.metadata.resourceVersion);
     await waitFor({ api: this.api, recorder }, first, (informer) => {
       const current = informer.followOne(first, first);
       return () => {
-        if (current()?.metadata.resourceVersion !== lease?.metadata.resourceVersion)
-          changedAt = performance.now();
         lease = current();
-        const expired =
-          performance.now() - changedAt > (lease?.spec?.leaseDurationSeconds ?? DURATION_S) * 1000;
+        const unrenewedMs = timer.msSinceChange(lease?.metadata.resourceVersion ?? '');
+        const expired = unrenewedMs > (lease?.spec?.leaseDurationSeconds ?? DURATION_S) * 1000;
         return lease?.spec?.holderIdentity && !expired
           ? { status: 'held by another run', explain }
           : undefined;

@@ -3,6 +3,7 @@ import { all } from '../../base/errors.js';
 import { valueOr } from '../../base/fact.js';
 import { fault, type Finding } from '../../base/finding.js';
 import { sentence } from '../../base/text.js';
+import { StateTimer } from '../../base/time.js';
 import type { Api } from '../../kube/client/api.js';
 import { ifAllowed } from '../../kube/client/errors.js';
 import { admissionHint } from '../../kube/client/hints.js';
@@ -43,12 +44,12 @@ function mayMakeRoom(pod: Pod): boolean {
 
 /** Returns a function that tells for how long a namespace has had the same pods, none of which may make room. */
 export function standstillTimer(): (pods: readonly Pod[], now: number) => number {
-  let last: { uids: string; since: number } | undefined;
+  const timer = new StateTimer();
   return (pods, now) => {
-    const uids = pods.map(({ metadata }) => metadata.uid).join();
-    if (pods.some(mayMakeRoom)) last = undefined;
-    else if (last?.uids !== uids) last = { uids, since: now };
-    return now - (last?.since ?? now);
+    if (!pods.some(mayMakeRoom))
+      return timer.msSinceChange(pods.map(({ metadata }) => metadata.uid).join(), now);
+    timer.reset();
+    return 0;
   };
 }
 

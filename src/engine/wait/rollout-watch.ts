@@ -2,6 +2,7 @@ import { command } from '../../base/command.js';
 import { groupBy } from '../../base/data.js';
 import { valueOr } from '../../base/fact.js';
 import type { Finding } from '../../base/finding.js';
+import { StateTimer } from '../../base/time.js';
 import { ifAllowed } from '../../kube/client/errors.js';
 import type { Informer, Store } from '../../kube/client/informer.js';
 import { DAEMON_SET, EVENT, is, NODE, POD } from '../../kube/kinds.js';
@@ -66,7 +67,7 @@ export class RolloutWatch {
   private pods?: Store<Pod>;
   private events?: Store<Event>;
   private nodes?: Store<Node>;
-  private firstSeen = new Map<string, number>();
+  private readonly troubleTimer = new StateTimer();
   private readonly findRefusal: ReturnType<typeof lastingRefusalFinder>;
 
   constructor(
@@ -162,7 +163,7 @@ export class RolloutWatch {
     const events = groupBy(this.events?.values() ?? [], (event) => event.involvedObject.uid ?? '');
     const all = new Map<string, Trouble>();
     const lasting = new Map<string, Trouble>();
-    const firstSeen = new Map<string, number>();
+    const current = new Set<string>();
     const now = performance.now();
     for (const place of new Set([
       ...tally.starting.keys(),
@@ -176,12 +177,11 @@ export class RolloutWatch {
         this.unpublished(tally.lacking.get(place));
       if (!trouble || tally.good.has(place)) continue;
       const key = `${place} ${trouble.reason}`;
-      const since = this.firstSeen.get(key) ?? now;
-      firstSeen.set(key, since);
+      current.add(key);
       all.set(place, trouble);
-      if (now - since >= trouble.patienceMs) lasting.set(place, trouble);
+      if (this.troubleTimer.msSinceFirstSeen(key, now) >= trouble.patienceMs) lasting.set(place, trouble);
     }
-    this.firstSeen = firstSeen;
+    this.troubleTimer.reset(current);
     return { all, lasting };
   }
 

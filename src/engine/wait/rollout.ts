@@ -4,7 +4,7 @@ import { groupBy } from '../../base/data.js';
 import { Failure, failure } from '../../base/errors.js';
 import { fault } from '../../base/finding.js';
 import { count, nameNodes, nameSome, sentence } from '../../base/text.js';
-import type { Outstanding } from '../../base/time.js';
+import { type Outstanding, StateTimer } from '../../base/time.js';
 import { FIELD_MANAGER } from '../../kube/client/api.js';
 import { describe, managersOf } from '../../kube/objects.js';
 import { formatSelector } from '../../kube/placement.js';
@@ -85,7 +85,7 @@ function restartKey(pod: Pod | undefined): string {
 class RolloutCheck {
   status = UNOBSERVED;
   private last?: RolloutProgress;
-  private lastChange = { state: '0 ready', at: performance.now() };
+  private readonly timer = new StateTimer('0 ready');
   private stalled = false;
   private readonly findForgottenPods = forgottenPodFinder();
   private soak?: { until: number; restartKeys: Map<string, string> };
@@ -116,7 +116,7 @@ class RolloutCheck {
     const behind = podsLeftBehind(progress);
     if (behind > 0) {
       this.status += `, ${count(behind, 'old pod')} left`;
-      if (this.msSinceChange(`${behind} old`) > ON_DELETE_MS) throw leftBehind(live, behind);
+      if (this.timer.msSinceChange(`${behind} old`) > ON_DELETE_MS) throw leftBehind(live, behind);
       return false;
     }
     if (!options.only?.soakMs) return true;
@@ -149,7 +149,7 @@ class RolloutCheck {
     const { watch } = this;
     const { ask, rules } = this.options;
     const { live, tally, ready, desired } = progress;
-    const stalledMs = this.msSinceChange(`${ready} ready`);
+    const stalledMs = this.timer.msSinceChange(`${ready} ready`);
     if (stalledMs > STALL_MS) watch.investigate();
     const { all, lasting } = watch.troubles(tally);
     const allowed = allowedUnready(progress, this.options.maxUnready);
@@ -168,12 +168,6 @@ class RolloutCheck {
     if (forgotten.length > 0) await ask?.({ action: 'replace', pods: forgotten });
     await this.throwIfFailed(progress, stalledMs);
     return false;
-  }
-
-  /** How long the rollout has been in this state. */
-  private msSinceChange(state: string): number {
-    if (state !== this.lastChange.state) this.lastChange = { state, at: performance.now() };
-    return performance.now() - this.lastChange.at;
   }
 
   /** Throws if admission refuses the pods, or if the controller has given up. */

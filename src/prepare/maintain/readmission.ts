@@ -1,5 +1,6 @@
 import { difference } from 'es-toolkit';
 import { failure } from '../../base/errors.js';
+import { StateTimer } from '../../base/time.js';
 import { type Pending, waitFor } from '../../engine/wait/wait.js';
 import type { Api } from '../../kube/client/api.js';
 import { DAEMON_SET, NODE, POD } from '../../kube/kinds.js';
@@ -103,7 +104,7 @@ export function awaitReadmission(run: Run, name: string, daemonSets: readonly st
     `watching for ${QUIET_S}s whether the kubelet refuses a pod`,
     `Pass a --wait-timeout that leaves those ${QUIET_S}s, since each run watches anew.`,
   );
-  let quietSince: number | undefined;
+  const timer = new StateTimer();
   return waitFor(run, `Node ${name}`, (informer) => {
     const store = informer.follow<Pod>(POD, { fields: `spec.nodeName=${name}` });
     const current = informer.followOne<Node>({ ...NODE, name });
@@ -117,11 +118,10 @@ export function awaitReadmission(run: Run, name: string, daemonSets: readonly st
           ? ((await missingPod(api, node, daemonSets, pods)) ?? (await unadmittedPod(api, name, atStake)))
           : pending(name, 'the node is NotReady', KUBELET_HINT);
       if (obstacle || atStake.length === 0) {
-        quietSince = undefined;
+        timer.reset();
         return obstacle;
       }
-      quietSince ??= performance.now();
-      return performance.now() - quietSince < QUIET_S * 1000 ? watching : undefined;
+      return timer.msSinceChange('quiet') < QUIET_S * 1000 ? watching : undefined;
     };
   });
 }
