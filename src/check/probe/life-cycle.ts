@@ -1,10 +1,11 @@
 import { randomBytes } from 'node:crypto';
 import { command } from '../../base/command.js';
 import { all } from '../../base/errors.js';
-import { backoff, deadline, sleep, StateTimer } from '../../base/time.js';
+import { backoff, deadline, StateTimer } from '../../base/time.js';
 import { toCreate, toDeleteStray } from '../../engine/state/warrants.js';
 import { diagnosePod, type Trouble } from '../../engine/wait/diagnosis.js';
 import { awaitGone } from '../../engine/wait/gone.js';
+import { onceSettled, unknownPriorityClass } from '../../engine/wait/settling.js';
 import { hasCode, when } from '../../kube/client/errors.js';
 import type { Writer } from '../../kube/client/writer.js';
 import { type KubeObject, refOf } from '../../kube/objects.js';
@@ -17,20 +18,26 @@ import { findProbes } from '../../stack/probes.js';
 export const IMAGE_HINT =
   'Mirror the image that "tasd images --probe" names, or pass --probe-image or --image-pull-secret.';
 
-export async function sendProbe(api: Writer, pod: Pod): Promise<Pod> {
+const MOST_ATTEMPTS = 8;
+
+/** Admission learns of the new priority class a moment after it was made, and likewise of a new quota's use. */
+function isEarlyError(error: unknown): boolean {
+  const isQuotaNew = hasCode(error, 403) && error.text.includes('status unknown for quota');
+  return isQuotaNew || unknownPriorityClass(error) !== undefined;
+}
+
+export function sendProbe(api: Writer, pod: Pod): Promise<Pod> {
   const named = { ...pod, metadata: { ...pod.metadata, name: uniqueName() } };
-  for (let attempt = 0; ; attempt++) {
-    try {
-      return await api.create(toCreate(named));
-    } catch (error) {
+  const create = () =>
+    api.create(toCreate(named)).catch(async (error: unknown) => {
       const mine = hasCode(error, 409) && (await api.get<Pod>(refOf(named)));
       if (mine) return mine;
-      // Admission learns of the new priority class a moment after it was made, and likewise of a new quota's use.
-      const early = hasCode(error, 403) && /no PriorityClass|status unknown for quota/.test(error.text);
-      if (!early || attempt > 6) throw error;
-      await sleep(backoff(attempt), api.signal);
-    }
-  }
+      throw error;
+    });
+  return onceSettled(api.signal, create, {
+    isEarlyError,
+    pauseMs: (attempt) => (attempt < MOST_ATTEMPTS ? backoff(attempt - 1) : undefined),
+  });
 }
 
 export function uniqueName(): string {

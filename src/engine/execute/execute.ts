@@ -1,6 +1,5 @@
 import { failure } from '../../base/errors.js';
-import { backoff, sleep } from '../../base/time.js';
-import { hasCode, isAllowed, isRefusedByCrd } from '../../kube/client/errors.js';
+import { isAllowed, isRefusedByCrd } from '../../kube/client/errors.js';
 import { CRD, is, POD, PRIORITY_CLASS, runsPods } from '../../kube/kinds.js';
 import {
   describe,
@@ -21,6 +20,7 @@ import { leavingIn } from '../plan/preview.js';
 import { type Inventory, writeInventory } from '../state/inventory.js';
 import { ownerOf } from '../state/ownership.js';
 import type { Repair } from '../wait/repair.js';
+import { onceSettled, unknownPriorityClass } from '../wait/settling.js';
 import { applyChange } from './apply.js';
 import { deleteOne, type Outcome, sweep } from './delete.js';
 import { Journal } from './journal.js';
@@ -32,18 +32,15 @@ type Result = 'done' | 'moot' | 'failed';
 
 /** A failure in any other phase ends the plan. */
 const GOES_ON = /^(delete .*|retire|clean up|await gone)$/;
+const ENDS_EARLY = /^await (side effects|ready)$/;
 /** After one of these waits has failed, the others get this long, since the deadline would only delay the news. */
 const HOPELESS_MS = 1000;
-/** Several API servers agree on a CRD within 5 s. */
-const SETTLES_MS = 6000;
 
 /** Whether a write may have been refused only because the server does not yet use the object that was `written`. */
 function mayAwait(error: unknown, object: KubeObject | Ref, written: Ref): boolean {
-  if (is(written, PRIORITY_CLASS))
-    return hasCode(error, 403) && error.text.includes(`no PriorityClass with name ${written.name} `);
+  if (is(written, PRIORITY_CLASS)) return unknownPriorityClass(error) === written.name;
   return is(written, CRD) && written.name.endsWith(`.${groupOf(object)}`) && isRefusedByCrd(error);
 }
-const ENDS_EARLY = /^await (side effects|ready)$/;
 
 /** One run through a plan. */
 class Execution {
@@ -166,17 +163,11 @@ class Execution {
     return 'done';
   }
 
-  /** The server takes a moment to put a changed CRD or a new PriorityClass to use, and nothing shows when it has. */
-  private async onceDefined<T>(run: WritingRun, { object }: Step, write: () => Promise<T>): Promise<T> {
-    for (let attempt = 1, started = performance.now(); ; attempt++) {
-      try {
-        return await write();
-      } catch (error) {
-        const isEarly = this.journal.entries.some(({ ref }) => mayAwait(error, object, ref));
-        if (!isEarly || performance.now() - started > SETTLES_MS) throw error;
-        await sleep(backoff(attempt), run.api.signal);
-      }
-    }
+  /** Repeats a write that may have come too early for a CRD or a PriorityClass which this run has written. */
+  private onceDefined<T>(run: WritingRun, { object }: Step, write: () => Promise<T>): Promise<T> {
+    return onceSettled(run.api.signal, write, {
+      isEarlyError: (error) => this.journal.entries.some(({ ref }) => mayAwait(error, object, ref)),
+    });
   }
 
   private async delete(

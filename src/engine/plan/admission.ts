@@ -3,7 +3,6 @@ import { isDeepStrictEqual } from 'node:util';
 import { all, Failure } from '../../base/errors.js';
 import { type Finding, warning } from '../../base/finding.js';
 import { sentence } from '../../base/text.js';
-import { backoff, sleep } from '../../base/time.js';
 import type { Api } from '../../kube/client/api.js';
 import {
   CONFIG_MAP,
@@ -22,6 +21,7 @@ import { sharesTemplate } from '../state/managed-fields.js';
 import { templateHashOf } from '../state/template-hash.js';
 import { type PodTrial, tryPod, tryWorkload } from '../wait/pod-trial.js';
 import { refusedPods } from '../wait/refused-pods.js';
+import { onceSettled } from '../wait/settling.js';
 import { type Change, writes } from './change.js';
 import type { Target } from './gate.js';
 import { type Step, stepId } from './plan.js';
@@ -29,9 +29,6 @@ import { podCount, withQuotas } from './quota.js';
 import { hasOldPods } from './rights-in-use.js';
 
 // No running pod is taken down before the server has shown, by a dry run, that it admits the pod which replaces it.
-
-/** The server takes up to this long to put a new object to use in admission. */
-const SETTLES_MS = 6000;
 
 /** Words in the server's answer, and the kinds of the objects that decide such an answer. */
 const DECIDED_BY: readonly [words: RegExp, kinds: RegExp][] = [
@@ -227,17 +224,14 @@ export function judgeAdmission(admission: PodAdmission): Finding | undefined {
 }
 
 async function awaitAdmitted({ api, recorder }: Run, replacement: Replacement): Promise<void> {
-  for (let attempt = 1, started = performance.now(); ; attempt++) {
-    const admission = { ...replacement, trial: await tryReplacement(api, replacement) };
-    const finding = judgeAdmission({ ...admission, written: [] });
-    if (!finding) return;
-    if (!isTriedLater(admission) || performance.now() - started >= SETTLES_MS) {
-      if (finding.severity === 'error') throw new Failure(finding);
-      recorder.warn(finding.message);
-      return;
-    }
-    await sleep(backoff(attempt), api.signal);
-  }
+  const read = async () => ({ ...replacement, trial: await tryReplacement(api, replacement) });
+  const judge = (admission: PodAdmission) => judgeAdmission({ ...admission, written: [] });
+  const last = await onceSettled(api.signal, read, {
+    isEarlyResult: (admission) => !!judge(admission) && isTriedLater(admission),
+  });
+  const finding = judge(last);
+  if (finding?.severity === 'error') throw new Failure(finding);
+  if (finding) recorder.warn(finding.message);
 }
 
 /** Tries a pod once all that it needs, or that decides its admission, is written. Until then, its workload and the old ones stay as they are. */

@@ -1,0 +1,45 @@
+import { backoff, sleep } from '../../base/time.js';
+import { hasCode } from '../../kube/client/errors.js';
+
+// The server takes a moment to put a new object to use, such as a CRD or a PriorityClass. Nothing shows when it has,
+// so a request that came too early is sent again.
+
+/** Several API servers agree on a CRD within 5 s, and admission takes no longer to learn of an object. */
+const SETTLES_MS = 6000;
+
+interface Settling<T> {
+  /** Whether an error may only mean that the request came too early. */
+  readonly isEarlyError?: (error: unknown) => boolean;
+  /** Whether a result may only mean that the request came too early. */
+  readonly isEarlyResult?: (result: T) => boolean;
+  /** How long to pause after an attempt, counted from 1. Undefined makes that attempt the last. */
+  readonly pauseMs?: (attempt: number, elapsedMs: number) => number | undefined;
+}
+
+function usualPauseMs(attempt: number, elapsedMs: number): number | undefined {
+  return elapsedMs < SETTLES_MS ? backoff(attempt) : undefined;
+}
+
+/** Repeats a request while it may have come too early. The last attempt's result or error stands. */
+export async function onceSettled<T>(
+  signal: AbortSignal,
+  request: () => Promise<T>,
+  { isEarlyError, isEarlyResult, pauseMs = usualPauseMs }: Settling<T>,
+): Promise<T> {
+  const started = performance.now();
+  for (let attempt = 1; ; attempt++) {
+    const answer = request();
+    const isEarly = await answer.then(
+      (result) => isEarlyResult?.(result),
+      (error: unknown) => isEarlyError?.(error),
+    );
+    const pause = isEarly ? pauseMs(attempt, performance.now() - started) : undefined;
+    if (pause === undefined) return answer;
+    await sleep(pause, signal);
+  }
+}
+
+/** The name of the PriorityClass that admission does not know, if it refused a pod for that reason. */
+export function unknownPriorityClass(error: unknown): string | undefined {
+  return hasCode(error, 403) ? /no PriorityClass with name (\S+) /.exec(error.text)?.[1] : undefined;
+}
