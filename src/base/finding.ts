@@ -16,6 +16,8 @@ export interface Finding extends Problem {
   readonly node?: string;
   /** The flag with which the run would go ahead. */
   readonly liftedBy?: string;
+  /** The hint where another tool manages the stack, so that a deploy would be refused. */
+  readonly hintWithoutDeploy?: string;
   /** For a kubelet: what is set wrongly, and the fields that put it right. */
   readonly setting?: {
     readonly name: string;

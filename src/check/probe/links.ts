@@ -18,6 +18,8 @@ export interface BrokenLink {
   readonly outcome: Exclude<ProbeOutcome, 'aligned'>;
   readonly message: string;
   readonly hint: string;
+  /** The CPUs of a core, if the kubelet has refused the probe for asking for less. */
+  readonly coreSize?: number;
 }
 
 /** What a probe found that it may use. */
@@ -163,6 +165,12 @@ function terminationMessage({ status = {} }: Pod): string {
   );
 }
 
+/** The CPUs of a core, if the kubelet names them in its refusal of a pod. */
+function coreSizeIn(refusal: string): number | undefined {
+  const size = refusal.includes('SMTAlignmentError') && /per core = (\d+)/.exec(refusal)?.[1];
+  return size ? Number(size) : undefined;
+}
+
 /** Why a probe ended before its report. */
 export function whyFailed(pod: Pod, topology?: Topology): BrokenLink {
   const { status } = pod;
@@ -173,15 +181,13 @@ export function whyFailed(pod: Pod, topology?: Topology): BrokenLink {
       `The scheduler bound the probe, but the kubelet refused it: ${said}`,
       `The NodeResourceTopology does not show what the kubelet has. Run "${command`tasd status`}".`,
     );
-  return status?.reason
-    ? unproven(
-        'admitted',
-        `The kubelet did not run the probe: ${said}`,
-        'If the node is full, free a CPU there or try another.',
-      )
-    : unproven(
-        'cpus',
-        `The probe ended without a report: ${said}`,
-        'Give a --probe-image that has sh, grep and sleep.',
-      );
+  if (!status?.reason)
+    return unproven(
+      'cpus',
+      `The probe ended without a report: ${said}`,
+      'Give a --probe-image that has sh, grep and sleep.',
+    );
+  const hint = 'If the node is full, free a CPU there or try another.';
+  const refused = unproven('admitted', `The kubelet did not run the probe: ${said}`, hint);
+  return { ...refused, coreSize: coreSizeIn(said) };
 }

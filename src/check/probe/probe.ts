@@ -225,15 +225,6 @@ async function checkPublished(
   );
 }
 
-/** The CPUs of a core, if the kubelet has refused the probe for asking for less. */
-function coreSizeIn(result: Pinning | BrokenLink): number | undefined {
-  const size =
-    'link' in result &&
-    result.message.includes('SMTAlignmentError') &&
-    /per core = (\d+)/.exec(result.message)?.[1];
-  return size ? Number(size) : undefined;
-}
-
 /** Under full-pcpus-only. No API shows a core's size, so this is the usual one, as far as the node has that many. */
 function firstSize({ kubelet, topology }: Candidate): number {
   const hasPair =
@@ -258,7 +249,7 @@ export async function probeNode(
   const result = await awaitReport(run, pod, candidate);
   if ('link' in result) {
     await removeProbe(run, pod);
-    const core = coreSizeIn(result);
+    const core = result.coreSize;
     return core && core > cpus ? probeNode(run, settings, candidate, core) : proofOf(node, result);
   }
   const { target } = candidate;

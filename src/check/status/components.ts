@@ -199,6 +199,10 @@ export function borrowedApiHealth(live: Crd | undefined): ComponentHealth {
           'Missing',
           `${describe(TOPOLOGY_CRD)} is unusable: ${cause}.`,
           `Run "${command`tasd deploy api --reuse-config`}".`,
+          {
+            hintWithoutDeploy:
+              'Apply what "tasd render api" prints. A Helm upgrade does not bring a CRD back.',
+          },
         ),
       ]
     : [];

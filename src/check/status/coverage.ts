@@ -39,7 +39,8 @@ function ownProfiles({ schedulers }: StackSnapshot) {
 
 function outdatedProfile(message: string): Finding {
   const hint = `Run "${command`tasd deploy --reuse-config`}", which tells the scheduler of the pools.`;
-  return warning('OutdatedProfile', message, hint);
+  const hintWithoutDeploy = 'Render the scheduler with the same pools as the updaters, and apply it.';
+  return warning('OutdatedProfile', message, hint, { hintWithoutDeploy });
 }
 
 /** A node of a pool without an updater is only checked for being left alone, or left to someone else's updater. */

@@ -33,8 +33,8 @@ interface NodeState extends NodeCoverage {
 /** There is no heartbeat, so an object is fresh only if the node and its updater pod are both well. */
 function staleness({ node, pod, serving }: NodeState): Finding | undefined {
   if (isJoiningOrLeaving(node)) return undefined;
-  const stale = (cause: string, hint: string) =>
-    fault('StaleTopology', `Its NodeResourceTopology is stale: ${cause}.`, hint);
+  const stale = (cause: string, hint: string, more?: Partial<Finding>) =>
+    fault('StaleTopology', `Its NodeResourceTopology is stale: ${cause}.`, hint, more);
   if (!pod && serving.length === 0)
     return stale(
       'its updater is gone',
@@ -50,6 +50,7 @@ function staleness({ node, pod, serving }: NodeState): Finding | undefined {
     : stale(
         pod ? 'its updater pod is not working' : 'its updater pod is gone',
         `Run "${command`tasd deploy --reuse-config --wait`}", which says why.`,
+        { hintWithoutDeploy: "Look at the node's updater pod and its events." },
       );
 }
 

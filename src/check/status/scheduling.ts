@@ -28,19 +28,26 @@ function leadership(
     const replicas = desiredPods(deployment);
     const message = `${describe(deployment)} runs ${replicas} replicas that elect no leader, so they overbook zones.`;
     const hint = `Scale it to 1, or run "${command`tasd deploy scheduler --reuse-config --replicas ${replicas}`}".`;
-    return replicas > 1 ? [fault('NoElection', message, hint)] : [];
+    const hintWithoutDeploy = 'Scale it to 1, or render it with --replicas, which turns on leader election.';
+    return replicas > 1 ? [fault('NoElection', message, hint, { hintWithoutDeploy })] : [];
   }
   const { holderIdentity, renewTime, leaseDurationSeconds = 15 } = lease?.spec ?? {};
   const lapsed = now - Date.parse(renewTime ?? '') > leaseDurationSeconds * 1000 + LEASE_SLACK_MS;
   if (holderIdentity && !lapsed) return [];
   const message = `Nobody holds the Lease ${ref.namespace}/${ref.name}, so ${describe(deployment)} schedules nothing.`;
   const hint = `Run "${command`tasd deploy scheduler --reuse-config`}" to restore its Role, then read the scheduler's log.`;
-  return [fault('NoLeader', message, hint)];
+  const hintWithoutDeploy = "Apply its Role again, then read the scheduler's log.";
+  return [fault('NoLeader', message, hint, { hintWithoutDeploy })];
+}
+
+function restartHint({ deployment: { metadata } }: Scheduler): string {
+  const restart = command`kubectl rollout restart deployment/${metadata.name} -n ${metadata.namespace ?? ''}`;
+  return `Restart the scheduler with "${restart}".`;
 }
 
 function unseenTopologies(
   { deployment, settings }: Scheduler,
-  { pods, topologies }: StackSnapshot,
+  { pods, schedulers, topologies }: StackSnapshot,
 ): Finding[] {
   const [oldest] = (pods.get(keyOf(deployment)) ?? [])
     .filter((pod) => !isTerminating(pod))
@@ -50,9 +57,13 @@ function unseenTopologies(
   const message =
     'The caching scheduler is older than its NodeResourceTopology, so it lets any pod onto the node.';
   const hint = `Run "${command`tasd deploy --reuse-config`}", which restarts the scheduler.`;
+  const caching = schedulers.filter((each) => each.settings.caching);
+  const hintWithoutDeploy = caching.map(restartHint).join(' ');
   return [...topologies.values()]
     .filter(({ metadata }) => (metadata.creationTimestamp ?? '') > oldest)
-    .map(({ metadata }) => fault('SchedulerTooOld', message, hint, { node: metadata.name }));
+    .map(({ metadata }) =>
+      fault('SchedulerTooOld', message, hint, { node: metadata.name, hintWithoutDeploy }),
+    );
 }
 
 function fatalPods({ troubledPods, schedulers, topologies }: StackSnapshot): Finding[] {
@@ -69,7 +80,9 @@ function fatalPods({ troubledPods, schedulers, topologies }: StackSnapshot): Fin
   const message = `The scheduler crashes on ${podNames(fatal)}: Guaranteed by pod-level resources, with a container that requests nothing.`;
   const hint =
     'Delete the pod and give every container requests, or deploy with --reuse-config --sched-scoring None.';
-  return fatal.length > 0 ? [fault('FatalPod', message, hint)] : [];
+  const hintWithoutDeploy =
+    'Delete the pod and give every container requests, or render with --sched-scoring None.';
+  return fatal.length > 0 ? [fault('FatalPod', message, hint, { hintWithoutDeploy })] : [];
 }
 
 /** tasd's own, and a rendered one, is checked with its component. */

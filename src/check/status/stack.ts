@@ -8,29 +8,8 @@ import { borrowedApiHealth, componentHealth, type ComponentStatus } from './comp
 import { nodeFindings } from './nodes.js';
 import { schedulingFindings } from './scheduling.js';
 
-function restartHint({ deployment: { metadata } }: StackSnapshot['schedulers'][number]): string {
-  const restart = command`kubectl rollout restart deployment/${metadata.name} -n ${metadata.namespace ?? ''}`;
-  return `Restart the scheduler with "${restart}".`;
-}
-
-/** By reason, the fixes where another tool manages the stack, so that a deploy would be refused. */
-const hintsWithoutDeploy = ({ schedulers }: StackSnapshot): Readonly<Record<string, string>> => ({
-  Missing: 'Apply what "tasd render api" prints. A Helm upgrade does not bring a CRD back.',
-  NoElection: 'Scale it to 1, or render it with --replicas, which turns on leader election.',
-  NoLeader: "Apply its Role again, then read the scheduler's log.",
-  NoUpdater: 'Render rte or nfd as well, and apply it.',
-  OutdatedProfile: 'Render the scheduler with the same pools as the updaters, and apply it.',
-  SchedulerTooOld: schedulers
-    .filter(({ settings }) => settings.caching)
-    .map(restartHint)
-    .join(' '),
-  StaleTopology: "Look at the node's updater pod and its events.",
-  FatalPod: 'Delete the pod and give every container requests, or render with --sched-scoring None.',
-});
-
-function withoutDeploy(finding: Finding, hints: Readonly<Record<string, string>>): Finding {
-  const hint = finding.hint.includes('--reuse-config') ? hints[finding.reason] : undefined;
-  return hint ? { ...finding, hint } : finding;
+function withoutDeploy(finding: Finding): Finding {
+  return { ...finding, hint: finding.hintWithoutDeploy ?? finding.hint };
 }
 
 /** All that is wrong with the installed stack. */
@@ -51,21 +30,19 @@ export function checkStack(snapshot: StackSnapshot): {
     members.some(({ ref }) => keyOf(ref) === keyOf(TOPOLOGY_CRD)),
   );
   const api = hasCrd ? undefined : borrowedApiHealth(snapshot.crd);
-  const hints = hintsWithoutDeploy(snapshot);
-  const reword = (findings: readonly Finding[] = []) =>
-    snapshot.installed.some(({ manager }) => manager)
-      ? findings.map((each) => withoutDeploy(each, hints))
-      : findings;
+  const findings = [
+    ...(api?.findings ?? []),
+    ...health.flatMap((each) => each.findings),
+    ...addedFields(objectsIn(snapshot.installed)),
+    ...nodeFindings(snapshot),
+    ...schedulingFindings(snapshot),
+  ];
+  const isManagedByOthers = snapshot.installed.some(({ manager }) => manager);
   return {
     components: [
       ...(api?.statuses ?? []),
       ...health.flatMap(({ statuses }) => statuses).filter(({ name }) => hasCrd || name !== 'api'),
     ],
-    findings: [
-      ...reword(api?.findings),
-      ...health.flatMap(({ findings }) => findings),
-      ...addedFields(objectsIn(snapshot.installed)),
-      ...reword([...nodeFindings(snapshot), ...schedulingFindings(snapshot)]),
-    ],
+    findings: isManagedByOthers ? findings.map(withoutDeploy) : findings,
   };
 }

@@ -125,9 +125,10 @@ function mountTrouble(pod: Pod, events: readonly Event[], rules: RolloutRules): 
 function schedulingTrouble(pod: Pod, { hints }: RolloutRules): Trouble | undefined {
   const scheduled = condition(pod, 'PodScheduled');
   if (scheduled?.reason !== 'Unschedulable') return undefined;
-  const cause = `the pod cannot be scheduled: ${scheduled.message?.split(/\. (preemption|no new claims)/)[0] ?? ''}`;
+  const said = scheduled.message?.split(/\. (preemption|no new claims)/)[0] ?? '';
+  const cause = `the pod cannot be scheduled: ${said}`;
   // The pod that it must keep apart from may be on its way out, which takes up to 30 s.
-  if (hints?.apart && cause.includes('anti-affinity'))
+  if (hints?.apart && said.includes('anti-affinity'))
     return troubleOf('Unschedulable', cause, hints.apart, 45_000);
   const hint =
     "Free some room, or change the component's resources, node selector, tolerations or priority class.";
@@ -142,7 +143,8 @@ function gateTrouble(pod: Pod, rules: RolloutRules): Trouble | undefined {
     return `${conditionType} is ${gate ? `${gate.status} (${gate.message ?? gate.reason ?? 'no reason given'})` : 'not set'}`;
   });
   const cause = `the pod runs, but its readiness gate ${states.join(' and ')}`;
-  const hint = deniedHint(cause, rules) ?? `${rules.hints?.gate ?? ''} ${logsHint(pod, rules)}`.trim();
+  const said = open.map(({ conditionType }) => condition(pod, conditionType)?.message).join('\n');
+  const hint = deniedHint(said, rules) ?? `${rules.hints?.gate ?? ''} ${logsHint(pod, rules)}`.trim();
   return troubleOf('ReadinessGate', cause, hint, rules.gatePatienceMs ?? GATE_PATIENCE_MS);
 }
 

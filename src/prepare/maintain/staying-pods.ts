@@ -33,6 +33,11 @@ interface Staying {
   readonly demand: Demand;
 }
 
+interface FixFinding extends Finding {
+  /** Findings with the same key are reported as one. Without a key, their messages must be the same. */
+  readonly groupKey?: string;
+}
+
 export const UNSUITABLE_POD =
   'Change the resources of the DaemonSet or static pod, or keep it off the node. Then run the command again.';
 
@@ -102,7 +107,7 @@ function firstRefused(node: Node, kubelet: KubeletConfig, topology: Topology, po
   );
 }
 
-function checkFix(fix: NodeFix, object: TopologyObject | undefined, pods: readonly Staying[]): Finding[] {
+function checkFix(fix: NodeFix, object: TopologyObject | undefined, pods: readonly Staying[]): FixFinding[] {
   const fixed = withFix(fix.config, fix.fragment);
   const hint = UNSUITABLE_POD;
   const short = outOfCpu(fix, fixed, pods);
@@ -122,7 +127,14 @@ function checkFix(fix: NodeFix, object: TopologyObject | undefined, pods: readon
   if (!likeliest?.refusal) return doubts.slice(0, 1).flatMap((doubt) => unchecked(DOUBTS[doubt]));
   const { reason, cause } = likeliest.refusal;
   const message = `Its kubelet would refuse the pod ${likeliest.name} with ${reason}: ${cause}.`;
-  return [fault('DaemonSetRefused', [message, ...doubts.map((doubt) => DOUBTS[doubt])].join(' '), hint)];
+  const finding = fault(
+    'DaemonSetRefused',
+    [message, ...doubts.map((doubt) => DOUBTS[doubt])].join(' '),
+    hint,
+  );
+  // The pods of one DaemonSet differ only in the end of their names.
+  const nameStem = likeliest.name.replace(/-\w+$/, '');
+  return [{ ...finding, groupKey: JSON.stringify([nameStem, reason, cause, doubts]) }];
 }
 
 /** Refuses a fix under which a pod that stays on its node would no longer be admitted. */
@@ -141,8 +153,7 @@ export async function refuseStrandingFixes({ api, recorder }: Run, given: readon
       node: name,
     }));
   });
-  // The pods of one DaemonSet differ only in the end of their names.
-  const groups = [...groupBy(found, ({ message }) => message.replace(/-\w+ with /, '')).values()];
+  const groups = [...groupBy(found, ({ groupKey, message }) => groupKey ?? message).values()];
   const findings = groups.map((group) => ({ ...group[0], nodes: group.map(({ node }) => node) }));
   for (const { severity, nodes, message } of findings)
     if (severity === 'warning') recorder.warn(`${nameNodes(nodes)}: ${message}`);
