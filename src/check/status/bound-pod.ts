@@ -1,6 +1,7 @@
 import { ONE, parseQuantity } from '../../kube/quantity.js';
 import type { Container, Pod } from '../../kube/types.js';
 import type { PodName } from '../../numa/fingerprint.js';
+import { isNative } from '../../numa/zones.js';
 
 /** A pod may take this long to pull its images and run its init containers, before it counts as stuck. */
 const STARTING_MS = 120_000;
@@ -27,7 +28,7 @@ function requestsOf(containers: readonly Container[]): [name: string, amount: st
 function devicesOf(containers: readonly Container[]): string[] {
   return requestsOf(containers)
     .map(([name]) => name)
-    .filter((name) => name.includes('/') && !name.includes('kubernetes.io/'));
+    .filter((name) => !isNative(name));
 }
 
 function pinsOf(containers: readonly Container[]): BoundPod['pins'] {

@@ -7,7 +7,9 @@ import type { WritingRun } from '../../kube/recorder.js';
 import type { Deletion } from '../plan/gate.js';
 import type { Step } from '../plan/plan.js';
 import { readMember } from '../state/inventory.js';
+import { orphaning } from '../state/managed-fields.js';
 import { claimantOf, describeOwner, ownerOf } from '../state/ownership.js';
+import { toGiveUpFields } from '../state/warrants.js';
 
 /** What became of an object that was to go. */
 export interface Outcome {
@@ -42,6 +44,16 @@ export function deleteOne(
       unchanged: attempt < PINNED_ATTEMPTS,
     });
     return { action: 'deleted', lingers: rest !== undefined, live: rest ?? live };
+  });
+}
+
+/** Takes tasd's marks off one object, and changes nothing else in it. */
+export function orphanOne({ api }: WritingRun, read: KubeObject): Promise<void> {
+  return retryOnConflict(async (attempt) => {
+    const live = attempt === 1 ? read : await readMember(api, refOf(read));
+    // An object that has gone or changed hands meanwhile is not tasd's either, which is all that was asked for.
+    if (live && ownerOf(live))
+      await api.patch(toGiveUpFields(live), { metadata: orphaning(live) }).catch(when([404], undefined));
   });
 }
 

@@ -22,13 +22,12 @@ import { ownerOf } from '../state/ownership.js';
 import type { Repair } from '../wait/repair.js';
 import { onceSettled, unknownPriorityClass } from '../wait/settling.js';
 import { applyChange } from './apply.js';
-import { deleteOne, type Outcome, sweep } from './delete.js';
+import { deleteOne, orphanOne, type Outcome, sweep } from './delete.js';
 import { Journal } from './journal.js';
-import { orphanOne } from './orphan.js';
 import { restore } from './restore.js';
 
-/** `moot` is a step that had nothing to do, as a wait for an object to go that was kept. */
-type Result = 'done' | 'moot' | 'failed';
+/** A step is `unneeded` if it had nothing to do. An example is the wait for the deletion of an object that was kept. */
+type Result = 'done' | 'unneeded' | 'failed';
 
 /** A failure in any other phase ends the plan. */
 const GOES_ON = /^(delete .*|retire|clean up|await gone)$/;
@@ -92,7 +91,7 @@ class Execution {
     const { needs = [], type, component = '', object } = step;
     const results = await this.resultsOf(needs);
     if (run.api.signal.aborted) return 'failed';
-    const [failed, moot] = (['failed', 'moot'] as const).map((result) =>
+    const [failed, unneeded] = (['failed', 'unneeded'] as const).map((result) =>
       this.steps.get(needs[results.indexOf(result)] ?? ''),
     );
     if (failed) {
@@ -102,9 +101,9 @@ class Execution {
       return 'failed';
     }
     // What was kept in a namespace keeps the namespace too, which its own rule will find.
-    if (!moot || type === 'delete') return this.work(run, step);
-    if (type === 'wait' || type === 'sweep') return 'moot';
-    const message = `${describe(moot.object)} changed hands, and is in the way of ${describe(object)}.`;
+    if (!unneeded || type === 'delete') return this.work(run, step);
+    if (type === 'wait' || type === 'sweep') return 'unneeded';
+    const message = `${describe(unneeded.object)} changed hands, and is in the way of ${describe(object)}.`;
     throw failure('InTheWay', message, 'Run the command again.');
   }
 
@@ -183,7 +182,7 @@ class Execution {
     run.recorder.record(component, outcome.live, outcome.action, { reason: outcome.reason });
     if (outcome.action === 'deleted') return 'done';
     this.leaving.delete(object.metadata.uid ?? '');
-    return 'moot';
+    return 'unneeded';
   }
 
   private async wait(

@@ -1,19 +1,20 @@
+import { omit } from 'es-toolkit';
 import { isDeepStrictEqual } from 'node:util';
 import { groupBy, overlay } from '../../base/data.js';
 import { failure } from '../../base/errors.js';
 import type { Api } from '../../kube/client/api.js';
 import { ApiError, when } from '../../kube/client/errors.js';
-import { isWorkload } from '../../kube/kinds.js';
+import { CLUSTER_ROLE, is, isWorkload } from '../../kube/kinds.js';
 import { describe, isTerminating, type KubeObject, withoutServerFields } from '../../kube/objects.js';
 import type { Action, Run } from '../../kube/recorder.js';
 import { appliedPart, partOfOthers } from '../state/managed-fields.js';
 import { claimantOf, describeOwner, isAdoptable, markOwned, ownerOf } from '../state/ownership.js';
 import type { Waitable } from '../waitable.js';
-import { asApplied } from './as-applied.js';
 import { immutableFields, leavesHeadless } from './immutable.js';
 import { tierOf } from './order.js';
 import { withoutFilledPlaceholders } from './placeholders.js';
 import { yieldReplicas } from './replicas.js';
+import { asStored } from './secrets.js';
 import { previewApply, withStoredVersions } from './update.js';
 
 /** What the user has allowed beyond creating and updating tasd's own objects. */
@@ -132,6 +133,13 @@ function notOurs(live: KubeObject, inherited: boolean): Error {
   }
   const hint = 'It is not part of an install that tasd recognises. Have its owner rename or remove it.';
   return failure('NotOwned', message, hint, { subject: 'ownership' });
+}
+
+/** An object as tasd applies it. The rules of an aggregated ClusterRole are the control plane's to write. */
+function asApplied(object: KubeObject): KubeObject {
+  return is(object, CLUSTER_ROLE) && object.aggregationRule
+    ? (omit(object, ['rules']) as KubeObject)
+    : asStored(object);
 }
 
 /**
