@@ -7,7 +7,7 @@ import { gate, type Target } from '../../engine/plan/gate.js';
 import { ownerOf } from '../../engine/state/ownership.js';
 import { is, ROLE, ROLE_BINDING } from '../../kube/kinds.js';
 import { keyOf, type Kind, type Ref, refOf } from '../../kube/objects.js';
-import { sortOrphans } from '../updaters/orphans.js';
+import { sortOwnPods } from '../updaters/ownerless-pods.js';
 import type { ClusterState } from './cluster-state.js';
 import { type ChangeRequest, policyOf } from './request.js';
 import { componentsIn } from './scope.js';
@@ -31,12 +31,15 @@ function bindingEarly(changes: readonly Change[]): Change[] {
   });
 }
 
-type Compared = Pick<ClusterState, 'admin' | 'scope' | 'comparison' | 'orphans' | 'probes' | 'gateFacts'>;
+type Compared = Pick<
+  ClusterState,
+  'admin' | 'scope' | 'comparison' | 'ownerlessPods' | 'probes' | 'gateFacts'
+>;
 
 /** Confines a comparison to the scope, and passes all that is to be deleted through the gate. */
 function changeSetOf(
   { options, removing }: ChangeRequest,
-  { admin, scope, comparison, orphans, probes, gateFacts }: Compared,
+  { admin, scope, comparison, ownerlessPods, probes, gateFacts }: Compared,
 ): ChangeSet {
   const { changes, refused } = comparison;
   const isIncluded = (target: Target) => scope.includes(asMember(target));
@@ -46,8 +49,8 @@ function changeSetOf(
     componentsIn(scope).includes(component),
   );
   const pods = removing
-    ? [...probes, ...orphans].filter(isIncluded)
-    : sortOrphans(orphans, comparison).leaving;
+    ? [...probes, ...ownerlessPods.own].filter(isIncluded)
+    : sortOwnPods(ownerlessPods, comparison).leaving;
   const removedInventories = inventories.filter(
     (each) => (each.live ?? each.lost) && scope.retiring.includes(each.component),
   );

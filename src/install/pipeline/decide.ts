@@ -33,8 +33,7 @@ import { adviseOutdatedProfile, guardNarrowing } from '../schedulers/narrowing.j
 import { guardIdleScheduler, guardRoutingExtras } from '../schedulers/routing-steps.js';
 import { guardRouting, guardStranded } from '../schedulers/stranded.js';
 import { type Canary, guardCanary, guardHandover, planCanary } from '../updaters/canary.js';
-import { guardStrayPods } from '../updaters/foreign-orphans.js';
-import { guardOrphans } from '../updaters/orphans.js';
+import { guardOwnerlessPods } from '../updaters/ownerless-pods.js';
 import { keeping, stackChangeOf } from './change-set.js';
 import type { ClusterState } from './cluster-state.js';
 import { planDeploy, planRemoval, planUpdatersFirst, waitsForAll } from './plans.js';
@@ -229,8 +228,7 @@ function checkDeploy(
       ...refusedPods,
       ...(purpose === 'diff' ? [] : losses),
       ...unsuited,
-      ...guardOrphans(stackChange, state.orphans),
-      ...guardStrayPods(stackChange, state.strayPods, state.orphans),
+      ...guardOwnerlessPods(stackChange, state.ownerlessPods),
       ...ofStack,
       ...(state.canary ? guardCanary(stackChange, valueOf(state.canary)) : []),
     ],

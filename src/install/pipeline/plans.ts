@@ -24,7 +24,7 @@ import { leaderSteps } from '../schedulers/leader.js';
 import { routingSteps } from '../schedulers/routing-steps.js';
 import { cleanUpSteps } from '../updaters/clean-up.js';
 import { coverageOf, type Publishing } from '../updaters/coverage.js';
-import { orphanSteps } from '../updaters/orphans.js';
+import { ownerlessPodSteps } from '../updaters/ownerless-pods.js';
 import { transitionSteps, transitionTo } from '../updaters/transition.js';
 import { coverageIn, type StackChange, transitionIn } from './stack-change.js';
 
@@ -67,7 +67,7 @@ function makeWaySteps(stackChange: StackChange): Step[] {
   const writes = transition.moves.map(({ updater }) => stepId('write', updater));
   return [
     ...transitionSteps(transition, targets),
-    ...orphanSteps(writes.length > 0 ? targets : [], 'apply', writes),
+    ...ownerlessPodSteps(writes.length > 0 ? targets : [], 'apply', writes),
   ];
 }
 
@@ -148,7 +148,7 @@ export function planRemoval(stackChange: StackChange, options: RunOptions): Plan
     isForced(container) ? undefined : reasonToKeep(api, container, leaving);
   const sweeps = UPDATERS.map(({ name }) => stepId('sweep', inventoryObject(name)));
   return planOf([
-    orphanSteps(changeSet.prune.targets, 'delete workloads', sweeps),
+    ownerlessPodSteps(changeSet.prune.targets, 'delete workloads', sweeps),
     topologySteps(stackChange, options, true),
     removalSteps(changeSet, keep, wait.enabled),
     wait.enabled ? rebootSteps([], changeSet.prune.targets, new Map(), 'await gone') : [],

@@ -13,9 +13,7 @@ import { ifAllowed } from '../../../kube/client/errors.js';
 import { is, JOB, runsPods } from '../../../kube/kinds.js';
 import { refOf } from '../../../kube/objects.js';
 import type { Run } from '../../../kube/recorder.js';
-import type { Pod } from '../../../kube/types.js';
 import { type Kubelets, NO_KUBELETS, readKubelets } from '../../../kubelet/sources.js';
-import { isFor } from '../../../stack/build.js';
 import { UPDATERS } from '../../../stack/components/registry.js';
 import { findProbes, PROBE_COMPONENT } from '../../../stack/probes.js';
 import { listUnfingerprinted } from '../../../stack/schedulers/cache.js';
@@ -30,8 +28,7 @@ import { readProfileName } from '../../revisions/installed.js';
 import { type Narrowing, readNarrowing } from '../../schedulers/narrowing.js';
 import { type LostProfile, readLostProfile } from '../../schedulers/stranded.js';
 import { type CanaryState, readCanaryState } from '../../updaters/canary.js';
-import { readStrayPods } from '../../updaters/foreign-orphans.js';
-import { findOrphans } from '../../updaters/orphans.js';
+import { findOwnerlessPods, type OwnerlessPods } from '../../updaters/ownerless-pods.js';
 import { type ChangeRequest, policyOf } from '../request.js';
 import type { Scope } from '../scope.js';
 import type { StackChange } from '../stack-change.js';
@@ -41,8 +38,7 @@ import type { Records } from './records.js';
 
 /** The objects that go with those of the run, and what the gate must know about all that goes. */
 export interface Dependents {
-  /** Pods and revisions of an updater whose DaemonSet someone has deleted. */
-  readonly orphans: readonly Target[];
+  readonly ownerlessPods: OwnerlessPods;
   /** What a killed "verify" left. */
   readonly probes: readonly Target[];
   readonly gateFacts: GateFacts;
@@ -55,26 +51,25 @@ export function otherUpdaters({ inventories }: Records, comparison: Comparison):
   );
 }
 
-async function readOrphans(
+/** A removal looks at its own components. A deploy of an updater looks at the other updaters too. */
+function readOwnerlessPods(
   api: Api,
   { pools, removing }: ChangeRequest,
   records: Records,
   comparison: Comparison,
-) {
+): Promise<OwnerlessPods> {
   const { inventories, changes, unwanted } = comparison;
+  const { facts, updaters, topologies } = records;
+  const search = { changes, nodes: valueOr(facts.nodes, []), topologies };
   if (removing)
-    return findOrphans(
-      api,
-      inventories,
-      unwanted.map(({ live }) => live),
-    );
-  if (!records.updaters.known || !changes.some(({ manifest }) => isUpdater(manifest))) return [];
-  const found = await findOrphans(
-    api,
-    [...inventories, ...otherUpdaters(records, comparison)],
-    records.updaters.value,
-  );
-  return found.filter(({ live }) => isFor(pools, live));
+    return findOwnerlessPods(api, { ...search, inventories, present: unwanted.map(({ live }) => live) });
+  const canMissUpdater = updaters.known && changes.some(({ manifest }) => isUpdater(manifest));
+  return findOwnerlessPods(api, {
+    ...search,
+    inventories: canMissUpdater ? [...inventories, ...otherUpdaters(records, comparison)] : [],
+    present: valueOr(updaters, []),
+    pools,
+  });
 }
 
 export async function readDependents(
@@ -97,8 +92,8 @@ export async function readDependents(
   );
   const recreated = changes.filter(endsObject).flatMap(({ live }) => live ?? []);
   const claimed = foreign.map(({ live }) => live).filter(claimantOf);
-  const [orphans, probes, gateFacts] = await all([
-    readOrphans(api, request, records, comparison),
+  const [ownerlessPods, probes, gateFacts] = await all([
+    readOwnerlessPods(api, request, records, comparison),
     request.removing ? findProbes(api) : [],
     readGateFacts(
       api,
@@ -107,7 +102,7 @@ export async function readDependents(
       { recreated, claimed, others, updates },
     ),
   ]);
-  return { orphans, probes: probes.map((live) => ({ component: PROBE_COMPONENT, live })), gateFacts };
+  return { ownerlessPods, probes: probes.map((live) => ({ component: PROBE_COMPONENT, live })), gateFacts };
 }
 
 /** What the guards need to know once the change set is there. */
@@ -120,8 +115,6 @@ export interface Effects {
   readonly kubelets: Kubelets;
   /** Why the stack's CRD must stay, if a removal would delete it. */
   readonly crdUse: Fact<string | undefined>;
-  /** Updater pods without a DaemonSet, whoever made them. */
-  readonly strayPods: readonly Pod[];
   /** The schedulers that run, if the updaters publish no fingerprints. */
   readonly schedulers: Fact<readonly Scheduler[]>;
   /** The nodes whose NodeResourceTopology has no fingerprint, if the scheduler caches. */
@@ -138,7 +131,7 @@ export interface Effects {
 export async function readEffects(
   run: Run,
   { spec, options, removing }: ChangeRequest,
-  { facts, topologies, components }: Records,
+  { components }: Records,
   stackChange: StackChange,
   triesCanary: boolean,
 ): Promise<Effects> {
@@ -158,7 +151,6 @@ export async function readEffects(
       removing && !force && !keepTopology
         ? ifAllowed(readCrdUse(api, changeSet.prune.targets))
         : known(undefined),
-    strayPods: readStrayPods(api, changeSet, valueOr(facts.nodes, []), topologies),
     schedulers: (removing ?? spec.updater.fingerprints) ? known([]) : ifAllowed(listSchedulers(api)),
     unfingerprinted: caches ? ifAllowed(listUnfingerprinted(api)) : known([]),
     poolConfigs: ifAllowed(readPoolConfigs(api, changeSet.changes)),
