@@ -70,7 +70,7 @@ async function plan(run: Run, request: ChangeRequest, records: Records, progress
   return { ...decision, stage };
 }
 
-/** Undoes the journal. It has a recorder of its own, so that the report keeps the cause and the rollback apart. */
+/** Undoes the journal. It has a recorder of its own, so that the report keeps the cause and the undo apart. */
 async function undo(
   locked: Locked<Records>,
   request: ChangeRequest,
@@ -162,9 +162,9 @@ async function settle(
   { api, recorder }: WritingRun,
   { removing, pools, named, options }: ChangeRequest,
   recording: Recording | undefined,
-  rollback: UndoReport | undefined,
+  undoReport: UndoReport | undefined,
 ): Promise<void> {
-  const outcome = recorder.ok ? 'deployed' : rollback?.ok ? 'rolled back' : 'failed';
+  const outcome = recorder.ok ? 'deployed' : undoReport?.ok ? 'rolled back' : 'failed';
   const waited = !removing && waitsForAll(options);
   const isInterrupted = recorder.errors.some(({ reason }) => reason === 'Interrupted');
   const failed = waited && !isInterrupted ? recorder.objects.filter(({ action }) => action === 'failed') : [];
@@ -178,7 +178,7 @@ async function settle(
     .catch((error: unknown) => {
       recorder.warn(`The revision stays pending. ${messageOf(error)}`);
     });
-  if (removing ?? rollback?.ok) await forget(api, removing && !pools ? named.map(({ name }) => name) : []);
+  if (removing ?? undoReport?.ok) await forget(api, removing && !pools ? named.map(({ name }) => name) : []);
 }
 
 /** Makes the cluster match the request, under the lock. Returns how the undoing went, if the run was undone. */
@@ -190,7 +190,7 @@ export async function runChange(session: WritingRun, given: ChangeRequest): Prom
     const { revision, stage } = first;
     const recording =
       revision && new Recording(valueOf(records.history), revision, records.user, stage.name === 'canary');
-    const rollback = await runStages(locked, request, first, recording);
+    const undoReport = await runStages(locked, request, first, recording);
     if (request.removing) {
       if (!locked.api.signal.aborted) await settle(locked, request, recording, undefined);
       return {};
@@ -198,17 +198,17 @@ export async function runChange(session: WritingRun, given: ChangeRequest): Prom
     // The outcome is written while the lock is released, to save a round trip. That is safe, since the write
     // names the index's version and changes no later revision.
     const api = session.api.with({ signal: deadline(CLOSING_TIME, 'The next run settles the revision.') });
-    const settling = settle({ api, recorder: session.recorder }, request, recording, rollback);
-    if (rollback?.ok) await settling;
-    return { rollback, settling };
+    const settling = settle({ api, recorder: session.recorder }, request, recording, undoReport);
+    if (undoReport?.ok) await settling;
+    return { undoReport, settling };
   };
-  const { rollback, settling } = await withLock(session, given.removing ? 'remove' : 'deploy', {
+  const { undoReport, settling } = await withLock(session, given.removing ? 'remove' : 'deploy', {
     read: () => readRecords(session.api, given, 'apply'),
     explain: (records) => plan(session, given, records, { purpose: 'dry run', done: [] }),
     body,
   });
   await settling;
-  return rollback;
+  return undoReport;
 }
 
 /** Reports what `runChange` would do, with a diff for each change. It writes nothing, not even the lock. */

@@ -74,7 +74,7 @@ export function recordOfTrial(
   };
 }
 
-/** Fails a rollback for an object whose old state only the killed run knew. */
+/** Fails the undo of a canary, for an object whose old state only the killed run knew. */
 export function notRestored({ apiVersion, kind, ...metadata }: Ref): Step {
   const live = { apiVersion, kind, metadata };
   const message = `${describe(live)} was not restored, since the run that changed it was cut off and could not store it.`;

@@ -33,7 +33,7 @@ type Upgrade = Change & { readonly manifest: Workload; readonly live: Workload }
 export interface Canary {
   readonly nodes: readonly string[];
   readonly plan: Plan;
-  /** For a rollback: they give the canary nodes the old version back, once the DaemonSets are restored. */
+  /** The steps of an undo that give the canary's nodes the old version back, once the DaemonSets are restored. */
   readonly undo: readonly Step[];
   /** What the trial changes, with what an earlier one that was killed has changed. */
   readonly journal: Journal;
