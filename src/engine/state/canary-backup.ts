@@ -9,7 +9,15 @@ import { describe, type KubeObject, type Ref, refOf } from '../../kube/objects.j
 import { describeOwner, HOME, inventoryName } from './ownership.js';
 import { toDeleteRecord, toWriteRecord } from './warrants.js';
 
-// The objects as they were before a canary. They may hold credentials, so they are in a Secret beside the inventory.
+// The backup holds the live objects as they were before a canary, so that a rerun can undo a canary that was killed.
+// The objects may hold credentials, so they are in a Secret beside the inventory.
+//
+// The history cannot take the place of the backup, because a revision holds what tasd wanted and not what was there:
+// - A canary may adopt an install, or follow a deleted history. No revision has the old objects then.
+// - An undo brings back a change that was made by hand, such as a hotfix image. No revision has that change.
+// - After a failed run, the current revision may hold objects that were never written.
+// - An undo needs each object's UID to tell whether it was recreated, and its managed fields to give them back to
+//   their owners. A revision has neither.
 
 const LABELS = { [NAME_LABEL]: 'tasd-canary' };
 
