@@ -8,7 +8,6 @@ import { atLeast, CONSENTS, onOff, type Options, SHARED } from '../stack/command
 import { requestOf } from '../stack/command/request.js';
 import type { Consents } from '../stack/config/spec.js';
 import { rollbackRequest } from './pipeline/desired.js';
-import { readRollbackBasis, type RollbackBasis } from './pipeline/observe/basis.js';
 import { type ChangeReport, reportChanges } from './pipeline/report.js';
 import { previewChange, runChange } from './pipeline/run.js';
 import { undidItself, undoTarget } from './revisions/fleet-runs.js';
@@ -19,6 +18,7 @@ import {
   revisionNumbered,
   rollbackTarget,
 } from './revisions/format.js';
+import { readRollbackDestination, type RollbackDestination } from './revisions/installed.js';
 import { maskedKeys } from './revisions/masking.js';
 
 export interface RollbackOptions extends Options, Consents {
@@ -38,7 +38,7 @@ export const ROLLBACK_OPTIONS = optionsSchema<RollbackOptions>('rollback')({
 /** Says where a rollback goes, and what it cannot bring back. */
 function announce(
   recorder: Recorder,
-  { current, chosen, target, substitutes, parts }: RollbackBasis,
+  { current, chosen, target, substitutes, parts }: RollbackDestination,
   { revision }: RollbackOptions,
   run: FleetRun | undefined,
 ): void {
@@ -92,12 +92,12 @@ export async function rollback(options: RollbackOptions = {}): Promise<ChangeRep
   const given = requestOf(options);
   return reportChanges(given, async (session) => {
     const run = given.fleetRun && valueOf(given.fleetRun);
-    const basis = await readRollbackBasis(session.api, (revisions) =>
+    const destination = await readRollbackDestination(session.api, (revisions) =>
       run ? targetOnFleet(session.recorder, revisions, run) : targetIn(revisions, options),
     );
-    if (!basis) return undefined;
-    announce(session.recorder, basis, options, run);
-    const request = rollbackRequest(given, basis);
+    if (!destination) return undefined;
+    announce(session.recorder, destination, options, run);
+    const request = rollbackRequest(given, destination);
     return options.dryRun ? previewChange(session, request, 'dry run') : runChange(session, request);
   });
 }

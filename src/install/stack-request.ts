@@ -15,10 +15,10 @@ import type { Consents } from '../stack/config/spec.js';
 import { lastOfEach } from '../stack/customise/extras.js';
 import { detectPlatform } from '../stack/platform/detect.js';
 import { withDependencies } from '../stack/selection.js';
-import { readInstalledConfig } from './pipeline/observe/basis.js';
 import type { ChangeRequest } from './pipeline/request.js';
 import { isAboutEveryUpdater, leftOut, namedIn, unusedSettings } from './request/components.js';
 import { type InstalledConfig, reusedConfig } from './request/reuse-config.js';
+import { readInstalledConfig } from './revisions/installed.js';
 import { declaredBy } from './revisions/parts.js';
 
 /** The request of a command that builds the stack's objects. */

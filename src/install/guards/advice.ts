@@ -1,12 +1,17 @@
 import { uniqBy } from 'es-toolkit';
 import { command } from '../../base/command.js';
+import { groupBy } from '../../base/data.js';
+import { valueOf } from '../../base/fact.js';
 import { fault, type Finding, warning } from '../../base/finding.js';
-import type { ChangeSet } from '../../engine/plan/change-set.js';
+import { nameSome } from '../../base/text.js';
+import type { ChangeSet, Removal } from '../../engine/plan/change-set.js';
 import { contains } from '../../engine/plan/order.js';
 import { is, NAMESPACE } from '../../kube/kinds.js';
-import { describe } from '../../kube/objects.js';
+import { describe, isTerminating } from '../../kube/objects.js';
 import type { Workload } from '../../kube/types.js';
 import { isUpdater } from '../../stack/updaters/recognise.js';
+import type { ClusterState } from '../pipeline/cluster-state.js';
+import { recordedPools } from '../pipeline/scope.js';
 import { wantedIn } from '../pipeline/stack-change.js';
 
 const ENFORCE = 'pod-security.kubernetes.io/enforce';
@@ -29,10 +34,41 @@ export function advisePodSecurity(changeSet: ChangeSet): Finding[] {
   return uniqBy(findings, ({ message }) => message);
 }
 
-/** For a scheduler that is deployed to a cluster in which no updater runs. */
-export const noUpdater = (): Finding =>
-  warning(
-    'NoUpdater',
-    'No updater runs, so the scheduler has nothing to go by and lets any pod onto any node.',
-    `Run "${command`tasd deploy rte --wait`}", with the config that you use.`,
+/** Warns of a scheduler that is deployed to a cluster in which no updater runs. */
+export function adviseNoUpdater({ components, updaters }: ClusterState): Finding[] {
+  const schedulesOnly =
+    components.some(({ name }) => name === 'scheduler') && !components.some(({ updater }) => updater);
+  if (!schedulesOnly || !updaters.known || !updaters.value.every(isTerminating)) return [];
+  const message = 'No updater runs, so the scheduler has nothing to go by and lets any pod onto any node.';
+  const hint = `Run "${command`tasd deploy rte --wait`}", with the config that you use.`;
+  return [warning('NoUpdater', message, hint)];
+}
+
+/** Names what the gate has kept, and the way to delete it. */
+export function adviseKept({ kept, removedInventories }: Removal): Finding[] {
+  return [...groupBy(kept, ({ component }) => component)].map(([component, own]) => {
+    const message = `tasd keeps ${nameSome(own.map(({ live }) => describe(live)))}. Deleting that would lose data, or break a workload that stays.`;
+    const hint = removedInventories.some((each) => each.component === component)
+      ? `To delete that too, run "${command`tasd remove ${component} --delete-data`}".`
+      : 'To delete that too, add --delete-data.';
+    return warning('Kept', message, hint);
+  });
+}
+
+/** Warns of each pool that a removal names and no record knows. */
+export function adviseUnknownPools({ scope, comparison, stored }: ClusterState): Finding[] {
+  const recorded = comparison.inventories.flatMap((each) =>
+    recordedPools(each, valueOf(stored).get(each.component)),
   );
+  return (scope.pools ?? [])
+    .filter((pool) => !recorded.includes(pool))
+    .map((pool) =>
+      [...valueOf(stored).values()].some((part) => part?.settings[`pools.${pool}.updater`] === 'none')
+        ? warning(
+            'NoSuchPool',
+            `The pool ${pool} has no updater to remove.`,
+            'To drop it, deploy a config without it.',
+          )
+        : warning('NoSuchPool', `No pool "${pool}" is installed.`, ''),
+    );
+}

@@ -1,13 +1,105 @@
 import { all, causesOf, failure, isExpected, messageOf } from '../../base/errors.js';
 import { nameSome } from '../../base/text.js';
 import type { KeepRule } from '../../engine/plan/plan.js';
+import { ownerOf } from '../../engine/state/ownership.js';
 import type { Api } from '../../kube/client/api.js';
 import { rootOf } from '../../kube/client/discovery.js';
 import { when } from '../../kube/client/errors.js';
-import { definedBy, is, LEASE, NAMESPACE, SCC } from '../../kube/kinds.js';
-import { isTerminating, isTrue, refOf } from '../../kube/objects.js';
-import type { Crd } from '../../kube/types.js';
-import { type Contents, countsAsContents, foreignIn } from './foreign.js';
+import { definedBy, is, LEASE, NAMESPACE, SCC, TOPOLOGY } from '../../kube/kinds.js';
+import {
+  groupKind,
+  isTerminating,
+  isTrue,
+  type Kind,
+  type KubeObject,
+  managersOf,
+  refOf,
+} from '../../kube/objects.js';
+import type { Crd, Lease } from '../../kube/types.js';
+import { DEFAULT_LEASE } from '../../stack/components/parts/scheduler-configuration.js';
+import { writerOf } from '../../stack/updaters/topologies.js';
+
+/** All that is in a namespace, or of a CRD. Leases are whole; of the others, the metadata is enough. */
+interface Contents {
+  readonly objects: readonly KubeObject[];
+  /** The kinds that were listed in a namespace. An owner of such a kind that is not among the objects is gone. */
+  readonly kinds?: readonly Kind[];
+  readonly openShift?: boolean;
+}
+
+/** What Kubernetes puts into every namespace. */
+const DEFAULTS = [/^ServiceAccount\/default$/, /^ConfigMap\/kube-root-ca\.crt$/];
+const OPENSHIFT_DEFAULTS = [
+  ...DEFAULTS,
+  /^ServiceAccount\/(builder|deployer)$/,
+  /^ConfigMap\/openshift-service-ca\.crt$/,
+  /^RoleBinding\.rbac\.authorization\.k8s\.io\/system:(image-pullers|image-builders|deployers)$/,
+];
+const CONTROLLERS =
+  /^(kube-controller-manager|openshift-controller-manager|openshift\.io\/image-registry-pull-secrets.*)$/;
+const ACCOUNT_ANNOTATIONS = [
+  'kubernetes.io/service-account.name',
+  'openshift.io/internal-registry-auth-token.service-account',
+];
+const SCHEDULER_POD = /^topology-aware-scheduler-/;
+
+/** Events, and OpenShift's second view of the RBAC objects, are nobody's contents. */
+export function countsAsContents(kind: Kind): boolean {
+  return !/^(Event(\.events\.k8s\.io)?|Role(Binding)?\.authorization\.openshift\.io)$/.test(groupKind(kind));
+}
+
+/** A controller also writes into what a person made, so one other manager is enough to tell them apart. */
+function isWrittenOnlyBy(object: KubeObject, pattern: RegExp): boolean {
+  const managers = managersOf(object);
+  return managers.length > 0 && managers.every((manager) => pattern.test(manager));
+}
+
+/** Whether the cluster's controllers or the stack's own pods made the object by themselves. */
+function isGenerated(object: KubeObject): boolean {
+  const { name, annotations = {} } = object.metadata;
+  if (is(object, TOPOLOGY)) return writerOf(object) !== undefined;
+  if (is(object, LEASE)) {
+    const holder = (object as Lease).spec?.holderIdentity ?? '';
+    const unclaimed = name === DEFAULT_LEASE || holder === '';
+    return SCHEDULER_POD.test(holder) || (unclaimed && isWrittenOnlyBy(object, /^kube-scheduler$/));
+  }
+  if (groupKind(object) === 'Secret') {
+    const account = /^(.+)-(token|dockercfg)-\w{5}$/.exec(name)?.[1];
+    const named = account !== undefined && ACCOUNT_ANNOTATIONS.some((key) => annotations[key] === account);
+    return named && isWrittenOnlyBy(object, CONTROLLERS);
+  }
+  return groupKind(object) === 'Endpoints' && isWrittenOnlyBy(object, CONTROLLERS);
+}
+
+/** What would be lost with a namespace or CRD, besides the UIDs that are `leaving`. When in doubt, an object counts. */
+export function foreignIn(
+  { objects, kinds = [], openShift }: Contents,
+  leaving: ReadonlySet<string>,
+): KubeObject[] {
+  const listed = new Set(kinds.map(groupKind));
+  const present = new Map(objects.map((object) => [object.metadata.uid, object]));
+  const isLeaving = (object: KubeObject) =>
+    leaving.has(object.metadata.uid ?? '') || (ownerOf(object) !== undefined && isTerminating(object));
+  /** The garbage collector takes a dependent in any case once all of its owners have gone. */
+  const goes = (object: KubeObject, path: readonly KubeObject[] = []): boolean => {
+    if (isLeaving(object)) return true;
+    const owners = object.metadata.ownerReferences ?? [];
+    if (owners.length === 0 || path.includes(object)) return false;
+    return owners.every((reference) => {
+      const owner = present.get(reference.uid);
+      return listed.has(groupKind(reference)) && (!owner || goes(owner, [...path, object]));
+    });
+  };
+  const isDefault = (object: KubeObject) =>
+    (openShift ? OPENSHIFT_DEFAULTS : DEFAULTS).some((pattern) =>
+      pattern.test(`${groupKind(object)}/${object.metadata.name}`),
+    );
+  const foreign = objects.filter((object) => !goes(object) && !isDefault(object) && !isGenerated(object));
+  // A Deployment is named, and not its ReplicaSets and pods as well.
+  const uids = new Set(foreign.map(({ metadata }) => metadata.uid));
+  const roots = foreign.filter(({ metadata }) => !metadata.ownerReferences?.some(({ uid }) => uids.has(uid)));
+  return roots.length > 0 ? roots : foreign;
+}
 
 async function namespaceContents(api: Api, namespace: string): Promise<Contents> {
   const kinds = (await api.discovery.deletableKinds(api)).filter(

@@ -6,21 +6,21 @@ import { writes } from '../../engine/plan/change.js';
 import { describeOwner } from '../../engine/state/ownership.js';
 import { CRD, is, MACHINE_CONFIG } from '../../kube/kinds.js';
 import { namesOf } from '../../kube/nodes.js';
-import { describe, isTerminating, keyOf, type KubeObject } from '../../kube/objects.js';
+import { describe, isTerminating, keyOf } from '../../kube/objects.js';
 import { serves } from '../../kube/placement.js';
 import type { Crd } from '../../kube/types.js';
-import type { RunOptions, Spec } from '../../stack/config/spec.js';
+import type { Spec } from '../../stack/config/spec.js';
 import type { Assumption } from '../../stack/platform/facts.js';
 import { FINGERPRINT_HINT, isScheduler } from '../../stack/schedulers/cache.js';
 import type { Scheduler } from '../../stack/schedulers/recognise.js';
 import { cacheIsOn } from '../../stack/settings/scheduler.js';
 import { incompatibility } from '../../stack/topology-crd.js';
 import { flagOf, isUpdater } from '../../stack/updaters/recognise.js';
-import { type StackChange, transitionIn, wantedIn } from '../pipeline/stack-change.js';
+import { type StackChange, wantedIn } from '../pipeline/stack-change.js';
 import { changesSpec } from './machine-pools.js';
-import { guardLeftAlone, guardOtherPools } from './pools.js';
 
-function incompatibleCrds({ changes }: ChangeSet): Finding[] {
+/** Refuses someone else's CRD that the stack cannot work with. */
+export function guardBorrowedCrds({ changes }: ChangeSet): Finding[] {
   return changes.flatMap(({ verb, live }) => {
     const cause = verb === 'borrow' && live && is(live, CRD) && incompatibility(live as Crd);
     if (!cause) return [];
@@ -30,8 +30,12 @@ function incompatibleCrds({ changes }: ChangeSet): Finding[] {
   });
 }
 
-/** One finding for each MachineConfig among the objects that a run would write or delete. */
-export function reboots(objects: readonly KubeObject[]): Finding[] {
+/** Refuses to write or delete a MachineConfig, since that reboots nodes. */
+export function guardReboots({ changes, prune }: ChangeSet): Finding[] {
+  const objects = [
+    ...changes.filter(changesSpec).map(({ manifest }) => manifest),
+    ...prune.targets.map(({ live }) => live),
+  ];
   const hint = 'Pass --allow-reboot when that is acceptable.';
   return objects
     .filter((object) => is(object, MACHINE_CONFIG) && !isTerminating(object))
@@ -95,27 +99,13 @@ export function guardAssumptions(
   );
 }
 
-/** The stack's reasons to refuse a deploy. `schedulers` matter only with fingerprints off, and `silent` with a cache. */
-export function guardDeploy(
+/** Refuses a caching scheduler that would get no fingerprints. `silent` are the nodes whose NRTs have none. */
+export function guardFingerprints(
   stackChange: StackChange,
   spec: Spec,
-  { deploy }: RunOptions,
-  { schedulers, silent }: { schedulers: readonly Scheduler[]; silent: readonly string[] },
+  schedulers: readonly Scheduler[],
+  silent: readonly string[],
 ): Finding[] {
-  const { changes, prune } = stackChange.changeSet;
-  const changed = [
-    ...changes.filter(changesSpec).map(({ manifest }) => manifest),
-    ...prune.targets.map(({ live }) => live),
-  ];
-  return [
-    ...incompatibleCrds(stackChange.changeSet),
-    ...guardOtherPools(stackChange.changeSet),
-    ...transitionIn(stackChange).refusals,
-    ...guardLeftAlone(stackChange),
-    ...[...missingFingerprints(stackChange, spec, schedulers), ...unfingerprinted(stackChange, silent)].slice(
-      0,
-      1,
-    ),
-    ...(deploy.allowReboot ? [] : reboots(changed)),
-  ];
+  const ofUpdaters = missingFingerprints(stackChange, spec, schedulers);
+  return ofUpdaters.length > 0 ? ofUpdaters : unfingerprinted(stackChange, silent);
 }

@@ -55,7 +55,7 @@ export function crdInUse(cause: string): Finding {
 }
 
 /** One finding for each workload of an earlier install, which a removal without --adopt leaves running. */
-export function earlierInstall(foreign: readonly Target[]): Finding[] {
+export function guardEarlierInstall(foreign: readonly Target[]): Finding[] {
   return foreign
     .filter(({ live }) => isWorkload(live) && isInherited(live) && !claimantOf(live))
     .map(({ live }) => `${describe(live)} is part of an install that tasd does not manage.`)
@@ -65,7 +65,7 @@ export function earlierInstall(foreign: readonly Target[]): Finding[] {
 }
 
 /** A removal takes an updater off all of its nodes, which whoever names only some does not expect. */
-export function otherSelectors(
+export function guardOtherSelectors(
   { targets }: Pick<Removal, 'targets'>,
   given: Readonly<Record<string, string>>,
 ): Finding[] {

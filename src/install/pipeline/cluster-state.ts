@@ -4,13 +4,13 @@ import type { Comparison } from '../../engine/plan/comparison.js';
 import type { ReadStack } from '../../stack/build.js';
 import type { Part } from '../revisions/format.js';
 import type { MissingUpdater } from '../updaters/coverage.js';
-import type { Dependents, Effects } from './observe/effects.js';
+import type { DeletionFacts, Effects } from './observe/effects.js';
 import type { StoredParts } from './observe/objects.js';
 import type { Records } from './observe/records.js';
 import type { Scope } from './scope.js';
 
 /** All that a run has read. Deciding needs nothing else. */
-export interface ClusterState extends Records, Dependents, Effects {
+export interface ClusterState extends Records, DeletionFacts, Effects {
   readonly scope: Scope;
   readonly desired: ReadStack;
   /** What the run would record for each component. */

@@ -11,8 +11,8 @@ import type { Facts } from '../../stack/platform/facts.js';
 import { dependenciesOf } from '../../stack/selection.js';
 import { poolChangeOf, recordOf, type Surroundings } from '../../stack/updaters/pool-changes.js';
 import type { Part } from '../revisions/format.js';
+import type { RollbackDestination } from '../revisions/installed.js';
 import { declaredBy, partOfRun, withoutPools } from '../revisions/parts.js';
-import type { RollbackBasis } from './observe/basis.js';
 import type { Records } from './observe/records.js';
 import type { ChangeRequest } from './request.js';
 import type { Scope } from './scope.js';
@@ -85,7 +85,7 @@ export function fromRevision(
 /** The request that gives a revision's objects again. */
 export function rollbackRequest(
   { options, fleetRun }: Pick<ChangeRequest, 'options' | 'fleetRun'>,
-  { current, chosen, target, parts, installed }: RollbackBasis,
+  { current, chosen, target, parts, installed }: RollbackDestination,
 ): ChangeRequest {
   // Where the revision's own updater is unknown, the present one must not go.
   const isUnknown = (name: string) =>

@@ -14,7 +14,7 @@ import { resumesCanary } from '../updaters/canary.js';
 import { stackChangeOf } from './change-set.js';
 import type { ClusterState } from './cluster-state.js';
 import { declaredParts, remainingParts } from './desired.js';
-import { otherUpdaters, readDependents, readEffects } from './observe/effects.js';
+import { otherUpdaters, readDeletionFacts, readEffects } from './observe/effects.js';
 import { readDesired, readStamped } from './observe/inputs.js';
 import { readDeployed, readRemovable, readStoredParts } from './observe/objects.js';
 import { readMissingPermissions } from './observe/permissions.js';
@@ -138,11 +138,11 @@ async function readSteps(
       : readForDeploy(run, request, records, desired, purpose)
   ).catch(listingMissing(missing));
 
-  const [dependents, more] = await all([
-    readDependents(api, request, records, objects),
+  const [deletionFacts, more] = await all([
+    readDeletionFacts(api, request, records, objects),
     readMoreParts(api, records, objects),
   ]);
-  const read = { ...records, desired, ...objects, ...dependents, ...more };
+  const read = { ...records, desired, ...objects, ...deletionFacts, ...more };
   const stackChange = stackChangeOf(request, read);
   const triesCanary =
     !request.removing &&

@@ -1,6 +1,6 @@
 import { omitBy, pickBy, uniq, uniqBy } from 'es-toolkit';
 import { groupBy } from '../../base/data.js';
-import { valueOf } from '../../base/fact.js';
+import { valueOf, valueOr } from '../../base/fact.js';
 import { count } from '../../base/text.js';
 import type { ChangeSet } from '../../engine/plan/change-set.js';
 import { type Change, writes } from '../../engine/plan/change.js';
@@ -12,7 +12,7 @@ import { isUpdaterName } from '../../stack/components/registry.js';
 import { DEFAULT_CONFIG } from '../../stack/config/config.js';
 import { poolOfSetting } from '../../stack/config/pools.js';
 import { isPoolRecord } from '../../stack/updaters/pool-record.js';
-import type { Draft, Part, Revision } from '../revisions/format.js';
+import { currentOf, type Draft, type Part, type Revision } from '../revisions/format.js';
 import { changedSecrets } from '../revisions/masking.js';
 import {
   becameObject,
@@ -22,6 +22,7 @@ import {
   INSTALL_SETTINGS,
   withoutPools,
 } from '../revisions/parts.js';
+import type { ClusterState } from './cluster-state.js';
 import type { ChangeRequest } from './request.js';
 import type { Scope } from './scope.js';
 
@@ -43,6 +44,30 @@ export interface RevisionInput {
   readonly declared: ReadonlyMap<string, Part>;
   /** The components that have an inventory, or may have one, or whose updater runs. */
   readonly installed: readonly string[];
+}
+
+/** Undefined if the history could not be read. */
+export function revisionInputOf(
+  request: ChangeRequest,
+  state: ClusterState,
+  changeSet: ChangeSet,
+): RevisionInput | undefined {
+  const { history, stored, inventories, updaters, scope, declared } = state;
+  if (!history.known || !stored.known) return undefined;
+  const running = valueOr(updaters, []).flatMap((live) => ownerOf(live) ?? []);
+  const installed = [...inventories]
+    .filter(([name, inventory]) => !inventory || isInstalled(inventory) || running.includes(name))
+    .map(([name]) => name);
+  return {
+    request,
+    scope,
+    changeSet,
+    current: currentOf(history.value.revisions),
+    distribution: state.distribution,
+    stored: stored.value,
+    declared,
+    installed,
+  };
 }
 
 /** A component's part after the run: what is declared, and what stays undeclared of other pools or of an implied component. */
@@ -204,4 +229,11 @@ export function draftRevision(input: RevisionInput): Draft {
     written: uniq(changeSet.changes.filter(writes).map(({ waitable }) => waitable.component)),
     keep: keep === DEFAULT_CONFIG.history.keep ? undefined : keep,
   };
+}
+
+/** A removal of whole components has no revision, and neither has a run that only finds someone else's CRD. */
+export function revisionOf(input: RevisionInput): Draft | undefined {
+  const { request, scope, current, installed, changeSet } = input;
+  const installs = installed.length > 0 || changeSet.changes.some(({ verb }) => verb !== 'borrow');
+  return (request.removing ? scope.pools && current : installs) ? draftRevision(input) : undefined;
 }

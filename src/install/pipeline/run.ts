@@ -13,7 +13,8 @@ import { readUndo } from '../../engine/plan/undo.js';
 import { describeOwner, whoManages } from '../../engine/state/ownership.js';
 import { type Locked, withLock } from '../../engine/state/with-lock.js';
 import { type ObjectResult, Recorder, type Run, type WritingRun } from '../../kube/recorder.js';
-import { adviseKept } from '../guards/kept.js';
+import { adviseKept } from '../guards/advice.js';
+import { isUpToDate } from '../guards/protection.js';
 import { forget } from '../revisions/installed.js';
 import { Recording } from '../revisions/recording.js';
 import type { ClusterState } from './cluster-state.js';
@@ -21,10 +22,9 @@ import { decide, type Decision, type Stage } from './decide.js';
 import { observe } from './observe.js';
 import { readRecords, readUpdaters, type Records } from './observe/records.js';
 import { isAtomic, planUndo, waitsForAll } from './plans.js';
-import { isUpToDate } from './protection.js';
 import type { ChangeRequest, StageName, Stages } from './request.js';
 
-// Takes the lock, carries out one stage after another, undoes them if that is called for, and settles the revision.
+// Takes the lock, carries out one stage after another, undoes them if that is called for, and records the outcome.
 
 const CLOSING_TIME = '10s';
 
@@ -157,8 +157,8 @@ async function confirm(
   return [request, await readRecords(api, request, 'apply')];
 }
 
-/** Records how the run ended. A component that is gone is taken out of the history, and a first install that was undone too. */
-async function settle(
+/** Records how the run ended. It also deletes the history of a removed component, or of a first install that was undone. */
+async function recordOutcome(
   { api, recorder }: WritingRun,
   { removing, pools, named, options }: ChangeRequest,
   recording: Recording | undefined,
@@ -192,22 +192,22 @@ export async function runChange(session: WritingRun, given: ChangeRequest): Prom
       revision && new Recording(valueOf(records.history), revision, records.user, stage.name === 'canary');
     const undoReport = await runStages(locked, request, first, recording);
     if (request.removing) {
-      if (!locked.api.signal.aborted) await settle(locked, request, recording, undefined);
+      if (!locked.api.signal.aborted) await recordOutcome(locked, request, recording, undefined);
       return {};
     }
     // The outcome is written while the lock is released, to save a round trip. That is safe, since the write
     // names the index's version and changes no later revision.
     const api = session.api.with({ signal: deadline(CLOSING_TIME, 'The next run settles the revision.') });
-    const settling = settle({ api, recorder: session.recorder }, request, recording, undoReport);
-    if (undoReport?.ok) await settling;
-    return { undoReport, settling };
+    const outcomeWritten = recordOutcome({ api, recorder: session.recorder }, request, recording, undoReport);
+    if (undoReport?.ok) await outcomeWritten;
+    return { undoReport, outcomeWritten };
   };
-  const { undoReport, settling } = await withLock(session, given.removing ? 'remove' : 'deploy', {
+  const { undoReport, outcomeWritten } = await withLock(session, given.removing ? 'remove' : 'deploy', {
     read: () => readRecords(session.api, given, 'apply'),
     explain: (records) => plan(session, given, records, { purpose: 'dry run', done: [] }),
     body,
   });
-  await settling;
+  await outcomeWritten;
   return undoReport;
 }
 

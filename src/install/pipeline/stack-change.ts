@@ -1,6 +1,9 @@
 import type { ChangeSet } from '../../engine/plan/change-set.js';
 import { isTerminating, type KubeObject } from '../../kube/objects.js';
 import type { Workload } from '../../kube/types.js';
+import type { Spec } from '../../stack/config/spec.js';
+import { isScheduler } from '../../stack/schedulers/cache.js';
+import { cacheIsOn } from '../../stack/settings/scheduler.js';
 import type { PoolConfigs } from '../guards/machine-pools.js';
 import { type Coverage, coverageOf, type Publishing } from '../updaters/coverage.js';
 import { type Transition, transitionTo, updatersOnceWritten } from '../updaters/transition.js';
@@ -16,6 +19,11 @@ export function wantedIn({ changes, refused }: ChangeSet): KubeObject[] {
   return [...changes, ...refused.filter(({ waitable }) => !waitable.custom)].map(
     ({ waitable }) => waitable.object,
   );
+}
+
+/** Whether the run deploys a scheduler whose cache is on. */
+export function deploysCache(spec: Spec, changeSet: ChangeSet): boolean {
+  return cacheIsOn(spec.scheduler) && wantedIn(changeSet).some(isScheduler);
 }
 
 /** All updaters that the cluster has once the run is done. */

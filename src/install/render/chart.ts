@@ -4,7 +4,7 @@ import { toYaml } from '../../base/yaml.js';
 import type { KubeObject } from '../../kube/objects.js';
 import type { Crd } from '../../kube/types.js';
 import { keeperOf, templateOf } from './chart-templates.js';
-import { entriesOf, filesThatStay, writeFolder } from './folder.js';
+import { filesOf, filesThatStay, writeFolder } from './folder.js';
 
 /**
  * Whether this is a CRD for crds/. Only from there does Helm install a CRD before the chart's objects of its kind.
@@ -24,7 +24,7 @@ export async function writeChart(
   warn?: (message: string) => void,
 ): Promise<string[]> {
   const comesFirst = (object: KubeObject) => mustComeFirst(object, objects);
-  const files = entriesOf(
+  const files = filesOf(
     objects,
     (object) => (comesFirst(object) ? 'crds/' : 'templates/'),
     (object) => (comesFirst(object) ? toYaml(object) : templateOf(object)),

@@ -10,7 +10,7 @@ import { toYaml } from '../../base/yaml.js';
 import type { KubeObject } from '../../kube/objects.js';
 
 /** A file to write. Only its owner may read a secret one. */
-export interface Entry {
+export interface RenderedFile {
   readonly text: string;
   readonly secret?: boolean;
 }
@@ -29,12 +29,12 @@ function stemOf({ kind, metadata }: KubeObject): string {
 }
 
 /** A file for each object, by its path. */
-export function entriesOf(
+export function filesOf(
   objects: readonly KubeObject[],
   folderOf: (object: KubeObject) => string = () => '',
   format: (object: KubeObject) => string = toYaml,
-): Map<string, Entry> {
-  const files = new Map<string, Entry>();
+): Map<string, RenderedFile> {
+  const files = new Map<string, RenderedFile>();
   for (const [index, object] of objects.entries()) {
     const stem = folderOf(object) + stemOf(object);
     let name = `${stem}.yaml`;
@@ -58,14 +58,14 @@ function isNamedFor(name: string, text: string): boolean {
 }
 
 /** A file that is there. An `unverified` one has the header of a release that wrote no digest. */
-interface Found {
+interface ExistingFile {
   readonly state: 'intact' | 'unverified' | 'edited' | 'foreign';
   readonly content: string;
   /** The content without its first line. */
   readonly text: string;
 }
 
-function examine(name: string, content: string): Found {
+function examine(name: string, content: string): ExistingFile {
   // Git may have changed the line endings.
   const [header = '', ...lines] = content.split(/\r?\n/);
   const text = lines.join('\n');
@@ -75,8 +75,8 @@ function examine(name: string, content: string): Found {
 }
 
 /** The YAML files in a folder and in those of its `subfolders` that exist. */
-async function present(directory: string, subfolders: readonly string[]): Promise<Map<string, Found>> {
-  const found = new Map<string, Found>();
+async function present(directory: string, subfolders: readonly string[]): Promise<Map<string, ExistingFile>> {
+  const found = new Map<string, ExistingFile>();
   for (const folder of ['', ...subfolders]) {
     const names = await readdir(join(directory, folder)).catch(() => []);
     for (const name of names.filter((each) => each.endsWith('.yaml')).map((each) => folder + each))
@@ -89,7 +89,7 @@ async function present(directory: string, subfolders: readonly string[]): Promis
 export async function filesThatStay(
   directory: string,
   subfolder: string,
-  files: ReadonlyMap<string, Entry>,
+  files: ReadonlyMap<string, RenderedFile>,
 ): Promise<string[][]> {
   const staying = [...(await present(join(directory, subfolder), []))].filter(
     ([name, { state }]) => (state === 'foreign' || state === 'edited') && !files.has(subfolder + name),
@@ -128,11 +128,14 @@ interface FolderOptions {
 /** Makes a folder hold these files. It overwrites or deletes only what it wrote under that name, and nobody edited. */
 export async function writeFolder(
   directory: string,
-  files: ReadonlyMap<string, Entry>,
+  files: ReadonlyMap<string, RenderedFile>,
   { flag, subfolders = [], warn = noop }: FolderOptions,
 ): Promise<string[]> {
   const old = await present(directory, subfolders);
-  const pathsOf = (state: Found['state'], which: (wanted: Entry | undefined, found: Found) => boolean) =>
+  const pathsOf = (
+    state: ExistingFile['state'],
+    which: (wanted: RenderedFile | undefined, found: ExistingFile) => boolean,
+  ) =>
     [...old].flatMap(([name, found]) =>
       found.state === state && which(files.get(name), found) ? join(directory, name) : [],
     );

@@ -1,6 +1,6 @@
 import { toYaml } from '../../base/yaml.js';
 import type { KubeObject } from '../../kube/objects.js';
-import { entriesOf, writeFolder } from './folder.js';
+import { filesOf, writeFolder } from './folder.js';
 
 /** Writes one file for each object, and a kustomization.yaml. */
 export function writeKustomization(
@@ -8,7 +8,7 @@ export function writeKustomization(
   objects: readonly KubeObject[],
   warn?: (message: string) => void,
 ): Promise<string[]> {
-  const files = entriesOf(objects);
+  const files = filesOf(objects);
   const text = toYaml({
     apiVersion: 'kustomize.config.k8s.io/v1beta1',
     kind: 'Kustomization',

@@ -11,9 +11,10 @@ import { listInstalled } from '../../stack/installed.js';
 import { historyNeeds } from '../../stack/rights.js';
 import { POOL_RECORD } from '../../stack/updaters/pool-record.js';
 import { deleteChunks, findPart, readPart, unusedChunks } from './chunks.js';
-import { currentOf, type Part, type PartRef, type Revision } from './format.js';
+import { currentOf, noHistory, type Part, type PartRef, type Revision } from './format.js';
 import { masked } from './masking.js';
 import { migrate } from './migration.js';
+import { type Substitute, withGoodParts } from './outcomes.js';
 import { readHistory, readIndex, writeIndex } from './store.js';
 
 /** A revision's parts by component. Without `secrets`, the values of their Secrets are masked. */
@@ -68,6 +69,49 @@ export async function readCurrent(api: Api, secrets: boolean): Promise<Current> 
   const wasDropped = (name: string) =>
     !revision?.unrecorded.includes(name) && revisions.some((each) => name in each.parts);
   return { revision, parts, unrecorded: installed.filter((name) => !parts.has(name) && !wasDropped(name)) };
+}
+
+/**
+ * The installed config, for --reuse-config. Without `secrets`, the values of its Secrets are masked.
+ * It is read before the lock, so the run must prove it unchanged once it holds the lock.
+ */
+export async function readInstalledConfig(api: Api, secrets: boolean): Promise<Required<Current>> {
+  const { revision, ...rest } = await readCurrent(api, secrets).catch(listingHistoryRights(api, 'get list'));
+  if (!revision) throw noHistory();
+  return { ...rest, revision };
+}
+
+/** The revision that a rollback returns to, with what is installed now. */
+export interface RollbackDestination {
+  readonly current?: Revision;
+  /** The revision as it is stored. */
+  readonly chosen: Revision;
+  /** The same, with good parts in place of those that failed. */
+  readonly target: Revision;
+  readonly substitutes: readonly Substitute[];
+  /** The target's parts. */
+  readonly parts: ReadonlyMap<string, Part>;
+  readonly installed: readonly string[];
+}
+
+/**
+ * `choose` picks the revision, or none if there is nowhere to go.
+ * The revision is read before the lock, so the run must prove it unchanged once it holds the lock.
+ */
+export function readRollbackDestination(
+  api: Api,
+  choose: (revisions: readonly Revision[]) => Revision | undefined,
+): Promise<RollbackDestination | undefined> {
+  const read = async () => {
+    const [{ revisions }, installed] = await all([readHistory(api), listInstalled(api)]);
+    const chosen = choose(revisions);
+    if (!chosen) return undefined;
+    const { restored: target, substitutes } = withGoodParts(revisions, chosen);
+    const parts = await readParts(api, target, true);
+    if (parts.size === 0) throw noHistory(`the components of revision ${target.revision}`);
+    return { current: currentOf(revisions), chosen, target, substitutes, parts, installed };
+  };
+  return read().catch(listingHistoryRights(api));
 }
 
 /** Deletes the parts of those components that are gone, and the whole history with the last of them. */

@@ -68,7 +68,7 @@ function task(verb: string, work: (api: Writer) => Promise<void>): Step {
   };
 }
 
-/** One run's entry in the history: pending before its first write, and settled after its last. */
+/** One run's entry in the history: it is pending before the first write, and gets its outcome after the last. */
 export class Recording {
   /** The number of the revision that this run is, once it is in the index. */
   private number?: number;
@@ -101,8 +101,8 @@ export class Recording {
   }
 
   /**
-   * An unchanged run settles the one before it. `waited` says that the run waited for its objects, and `unready`
-   * names the components for which that failed.
+   * Records the outcome. A run that changes nothing gives its outcome to the revision before it. `waited` says that
+   * the run waited for its objects, and `unready` names the components for which that failed.
    */
   async finish(
     api: Writer,
@@ -119,7 +119,7 @@ export class Recording {
     const proves =
       waited || currentOf(revisions.filter((each) => each.revision !== this.number))?.outcome === 'pending';
     const own = this.number ?? (outcome === 'deployed' ? current?.revision : undefined);
-    const settled = (each: Revision): Revision => {
+    const withOutcome = (each: Revision): Revision => {
       if (each.revision === own) {
         const was = unprovenIn(revisions, each);
         const unproven = outcome === 'deployed' ? stillUnproven(revisions, was, this.draft, proves) : was;
@@ -136,14 +136,14 @@ export class Recording {
         outcome: each.onTrial && this.onTrial && outcome === 'rolled back' ? outcome : 'failed',
       };
     };
-    const settle = (among: readonly Revision[]) => {
+    const withOutcomes = (among: readonly Revision[]) => {
       const ran = among.find(({ revision }) => revision === this.number) ?? current;
-      const judged = disproved(sharingProofs(among.map(settled)), ran, entriesFor(this.draft, unready));
+      const judged = disproved(sharingProofs(among.map(withOutcome)), ran, entriesFor(this.draft, unready));
       return this.number ? trimmed(judged, this.draft.keep ?? installedKeep(current)) : judged;
     };
     await all([
-      writeIndex(api, this.history, settle),
-      deleteChunks(api, unusedChunks(chunks, settle(revisions))),
+      writeIndex(api, this.history, withOutcomes),
+      deleteChunks(api, unusedChunks(chunks, withOutcomes(revisions))),
     ]);
   }
 

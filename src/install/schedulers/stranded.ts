@@ -136,8 +136,8 @@ export async function readLostProfile(
 /** Refuses to leave routing without its scheduler. No flag lifts this, since it would strand pods that nobody has written yet. */
 export function guardRouting({ changes, prune }: ChangeSet, lost: LostProfile | undefined): Finding[] {
   const wanted = changes.map(({ manifest }) => manifest).filter((each) => routesTo(each) !== lost?.profile);
-  const settled = new Set([...wanted, ...prune.targets.map(({ live }) => live)].map(keyOf));
-  const left = lost?.policies.filter((each) => routesTo(each) === lost.profile && !settled.has(keyOf(each)));
+  const inRun = new Set([...wanted, ...prune.targets.map(({ live }) => live)].map(keyOf));
+  const left = lost?.policies.filter((each) => routesTo(each) === lost.profile && !inRun.has(keyOf(each)));
   return (left ?? []).map((policy) =>
     fault(
       'Stranded',
@@ -163,8 +163,8 @@ export function guardStranded(
   const rewritten = changes
     .map(({ manifest }) => manifest)
     .filter((each) => schedulerNameOf(each) !== profile);
-  const settled = new Set([...rewritten, ...targets.map(({ live }) => live)].map(keyOf));
-  const left = found.value.filter((each) => !settled.has(keyOf(each)));
+  const inRun = new Set([...rewritten, ...targets.map(({ live }) => live)].map(keyOf));
+  const left = found.value.filter((each) => !inRun.has(keyOf(each)));
   // A pod goes with a workload that the run deletes, and is not named beside a workload that is named.
   const workloads = [...targets.map(({ live }) => live), ...left].filter(isWorkload);
   const isCovered = (pod: KubeObject) =>

@@ -1,16 +1,19 @@
 import { expect, test } from 'vitest';
 import { valueAt } from '../../../src/base/data.js';
 import { all, findingsOf, isExpected } from '../../../src/base/errors.js';
+import { known } from '../../../src/base/fact.js';
 import type { ConfigInput } from '../../../src/stack/config/config.js';
 import type { Change } from '../../../src/engine/plan/change.js';
 import { ApiError, ifAllowed } from '../../../src/kube/client/errors.js';
 import type { KubeObject } from '../../../src/kube/objects.js';
 import type { Workload } from '../../../src/kube/types.js';
 import { advisePodSecurity } from '../../../src/install/guards/advice.js';
-import { guardAssumptions, guardDeploy } from '../../../src/install/guards/deploy.js';
+import { guardAssumptions } from '../../../src/install/guards/deploy.js';
+import { decide } from '../../../src/install/pipeline/decide.js';
 import type { StackChange } from '../../../src/install/pipeline/stack-change.js';
 import { configMap, definition, namespace, object, workload } from '../../e2e/objects.js';
-import { changeSetOf, owned, settingsOf, stackChangeOf, updater } from '../updaters.js';
+import { requestFor, stateOf } from '../cluster-states.js';
+import { changeSetOf, owned, stackChangeOf, updater } from '../updaters.js';
 
 const RUNNING = owned(updater('x', 'a'));
 const MACHINES = object('machineconfiguration.openshift.io/v1', 'MachineConfig', 'm');
@@ -50,8 +53,14 @@ test.each<[string, StackChange, ConfigInput, string[]]>([
   ],
   ['no cache without fingerprints', stackChangeOf([SCHEDULER], [withoutFingerprints()]), {}, []],
 ])('the guards on %s', (_name, stackChange, input, expected) => {
-  const { spec, options } = settingsOf(input);
-  const refusals = guardDeploy(stackChange, spec, options, { schedulers: [], silent: [] });
+  const { changes, prune } = stackChange.changeSet;
+  const empty = stateOf([]);
+  const state = {
+    ...empty,
+    updaters: known(stackChange.updaters),
+    comparison: { ...empty.comparison, changes, unwanted: prune.targets },
+  };
+  const { refusals } = decide(requestFor(input), state, { purpose: 'validate', done: [] });
   expect(refusals.map(({ reason, liftedBy = '' }) => `${reason} ${liftedBy}`.trim())).toEqual(expected);
 });
 

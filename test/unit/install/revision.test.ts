@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { guardOmissions } from '../../../src/install/pipeline/protection.js';
+import { guardOmissions } from '../../../src/install/guards/protection.js';
 import type { Provenance } from '../../../src/install/pipeline/request.js';
 import { draftRevision, type RevisionInput } from '../../../src/install/pipeline/revision.js';
 import { scopeOf } from '../../../src/install/pipeline/scope.js';

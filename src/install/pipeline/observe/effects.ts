@@ -36,8 +36,8 @@ import type { Records } from './records.js';
 
 // Step 4 of observing: what the changes would touch besides the run's own objects.
 
-/** The objects that go with those of the run, and what the gate must know about all that goes. */
-export interface Dependents {
+/** What else a run may delete besides its own objects, and what the gate must know about each deletion. */
+export interface DeletionFacts {
   readonly ownerlessPods: OwnerlessPods;
   /** What a killed "verify" left. */
   readonly probes: readonly Target[];
@@ -72,12 +72,12 @@ function readOwnerlessPods(
   });
 }
 
-export async function readDependents(
+export async function readDeletionFacts(
   api: Api,
   request: ChangeRequest,
   records: Records,
   { comparison, scope }: { comparison: Comparison; scope: Scope },
-): Promise<Dependents> {
+): Promise<DeletionFacts> {
   const { changes, unwanted, foreign } = comparison;
   const [leaving, spared] = partition(
     unwanted,

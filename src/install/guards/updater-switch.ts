@@ -8,7 +8,7 @@ import { UPDATERS } from '../../stack/components/registry.js';
 import { flatten } from '../../stack/config/paths.js';
 import { poolsOf, settingsOf } from '../../stack/config/pools.js';
 import { hasStoredPool } from '../revisions/parts.js';
-import type { RevisionInput } from './revision.js';
+import type { RevisionInput } from '../pipeline/revision.js';
 
 /** The keys that `updater` has too, for whichever updater runs. */
 const SHARED = /\.(labels|annotations|resources|nodeSelector|tolerations)$/;

@@ -18,8 +18,14 @@ import { recordOf } from '../../stack/updaters/pool-changes.js';
 import { decodePools, isPoolRecord, type RecordedPool } from '../../stack/updaters/pool-record.js';
 import { currentOf, type Part, type PartRef, type Revision } from '../revisions/format.js';
 import { briefly, digestOf, hasStoredPool, isDefault } from '../revisions/parts.js';
-import type { Provenance } from './request.js';
-import { isLeftAlone, movedExtras, partAfter, partWithout, type RevisionInput } from './revision.js';
+import type { Provenance } from '../pipeline/request.js';
+import {
+  isLeftAlone,
+  movedExtras,
+  partAfter,
+  partWithout,
+  type RevisionInput,
+} from '../pipeline/revision.js';
 
 // The guards that keep a run from losing a config: one that it forgets, or one that another run has just installed.
 
@@ -29,7 +35,7 @@ const GIVE_THE_WHOLE_CONFIG = 'Pass the whole config with -f, or --reset-config 
 const LIFTED = { liftedBy: '--reset-config' };
 
 /** A stored part that a run replaces or removes. */
-interface Replacement {
+interface ReplacedPart {
   readonly component: string;
   readonly ref: PartRef;
   /** Absent if it is missing or damaged. */
@@ -42,7 +48,7 @@ function isForgetful({ fromFile, basedOn, resets }: Provenance): boolean {
   return !fromFile && !basedOn && !resets;
 }
 
-function replacementsIn(input: RevisionInput): Replacement[] {
+function replacedParts(input: RevisionInput): ReplacedPart[] {
   const { current, scope, changeSet, declared, stored } = input;
   const isThere = (name: string) =>
     changeSet.inventories.some((each) => each.component === name && isInstalled(each));
@@ -54,7 +60,7 @@ function replacementsIn(input: RevisionInput): Replacement[] {
   };
   // A pool that changes its updater moves to another component's part.
   const pools = pickBy(wholeRun.settings, (_value, path) => !!poolOfSetting(path));
-  return Object.entries(current?.parts ?? {}).flatMap(([component, ref]): Replacement[] => {
+  return Object.entries(current?.parts ?? {}).flatMap(([component, ref]): ReplacedPart[] => {
     const [had, own] = [stored.get(component), declared.get(component)];
     const old =
       had &&
@@ -71,7 +77,7 @@ function replacementsIn(input: RevisionInput): Replacement[] {
 }
 
 /** Each setting, pool and extra that a run resets by leaving it out. */
-function omissionsOf({ paths }: Provenance, { component, old, now }: Replacement): string[] {
+function omissionsOf({ paths }: Provenance, { component, old, now }: ReplacedPart): string[] {
   if (!old) return [`whatever ${component} had, whose record is damaged`];
   const isNamed = (path: string) => paths.some((each) => isWithin(path, each) || isWithin(each, path));
   // tasd 0.2.0 gave the scheduler a copy of the pools.
@@ -94,15 +100,15 @@ function omissionsOf({ paths }: Provenance, { component, old, now }: Replacement
 }
 
 /** A config from a file is protected unless it says otherwise, and one from flags only if it says so. A damaged one may have said so. */
-function isProtected(request: RevisionInput['request'], replacement: Replacement): boolean {
+function isProtected(request: RevisionInput['request'], replaced: ReplacedPart): boolean {
   const { provenance, spec, named } = request;
-  const { component, ref, old } = replacement;
+  const { component, ref, old } = replaced;
   if (!old) return true;
   const { protect } = old.settings;
   // Whoever deploys only routing does not mean to reset the scheduler that comes along with it.
   const cameAlong = component === 'scheduler' && !named.some(({ name }) => name === component);
   if (protect === undefined)
-    return (ref.fromFile || cameAlong) && omissionsOf(provenance, replacement).length > 0;
+    return (ref.fromFile || cameAlong) && omissionsOf(provenance, replaced).length > 0;
   // A run that repeats `--set protect=true` has not forgotten the flags that made the config.
   return protect === true && (ref.fromFile || spec.protect !== true);
 }
@@ -111,13 +117,13 @@ function isProtected(request: RevisionInput['request'], replacement: Replacement
 export function guardOmissions(input: RevisionInput): Finding[] {
   const [{ request, current }, { provenance }] = [input, input.request];
   if (!current) return [];
-  const replacements = replacementsIn(input);
-  const guarded = replacements.filter((each) => isForgetful(provenance) && isProtected(request, each));
+  const replaced = replacedParts(input);
+  const guarded = replaced.filter((each) => isForgetful(provenance) && isProtected(request, each));
   // --reuse-config leaves nothing out. What stops applying with another updater is named by `guardSwitch`.
-  const isSwitched = ({ component }: Replacement) =>
+  const isSwitched = ({ component }: ReplacedPart) =>
     !!provenance.basedOn && isUpdaterName(component) && input.scope.retiring.includes(component);
   const omitted = uniq(
-    replacements
+    replaced
       .filter((each) => (each.old ?? guarded.includes(each)) && !isSwitched(each))
       .flatMap((each) => omissionsOf(provenance, each)),
   ).join('; ');
