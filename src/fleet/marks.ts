@@ -2,10 +2,11 @@ import { command } from '../base/command.js';
 import { failure } from '../base/errors.js';
 import { type Fact, known, UNKNOWN, valueOr } from '../base/fact.js';
 import { type Histories, historyIsGone, lastFleetRun } from '../install/revisions/fleet-runs.js';
-import type { FleetRun, Revision } from '../install/revisions/format.js';
+import type { Revision } from '../install/revisions/format.js';
 import { listingHistoryRights } from '../install/revisions/installed.js';
 import { readIndex } from '../install/revisions/store.js';
 import type { Api } from '../kube/client/api.js';
+import type { FleetRun } from '../stack/command/fleet-run.js';
 
 type Revisions = Fact<readonly Revision[]>;
 /** What could be read of each cluster's history, by its name. */

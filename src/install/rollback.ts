@@ -4,6 +4,7 @@ import { valueOf } from '../base/fact.js';
 import { describe } from '../kube/objects.js';
 import type { Recorder } from '../kube/recorder.js';
 import { checkOptions, optionsSchema } from '../stack/command/check-options.js';
+import type { FleetRun } from '../stack/command/fleet-run.js';
 import { atLeast, CONSENTS, onOff, type Options, SHARED } from '../stack/command/options.js';
 import { requestOf } from '../stack/command/request.js';
 import type { Consents } from '../stack/config/spec.js';
@@ -11,13 +12,7 @@ import { rollbackRequest } from './pipeline/desired.js';
 import { type ChangeReport, reportChanges } from './pipeline/report.js';
 import { previewChange, runChange } from './pipeline/run.js';
 import { undidItself, undoTarget } from './revisions/fleet-runs.js';
-import {
-  type FleetRun,
-  noHistory,
-  type Revision,
-  revisionNumbered,
-  rollbackTarget,
-} from './revisions/format.js';
+import { noHistory, type Revision, revisionNumbered, rollbackTarget } from './revisions/format.js';
 import { readRollbackDestination, type RollbackDestination } from './revisions/installed.js';
 import { maskedKeys } from './revisions/masking.js';
 

@@ -2,10 +2,11 @@ import type { Fact } from '../../base/fact.js';
 import type { Policy } from '../../engine/plan/change.js';
 import type { Api } from '../../kube/client/api.js';
 import type { KubeObject } from '../../kube/objects.js';
+import type { FleetRun } from '../../stack/command/fleet-run.js';
 import type { Component } from '../../stack/components/registry.js';
 import type { RunOptions, Spec } from '../../stack/config/spec.js';
 import { EARLIER_INSTALLS } from '../../stack/predecessor.js';
-import type { FleetRun, Part, Revision } from '../revisions/format.js';
+import type { Part, Revision } from '../revisions/format.js';
 
 /** Only `apply` writes. A dry run is refused whenever that would be, while `diff` and `validate` only look. */
 export type Purpose = 'apply' | 'dry run' | 'diff' | 'validate';

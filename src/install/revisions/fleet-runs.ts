@@ -5,7 +5,8 @@ import { randomBytes } from 'node:crypto';
 import { command } from '../../base/command.js';
 import { canonical } from '../../base/data.js';
 import { failure, type Failure } from '../../base/errors.js';
-import { currentOf, type FleetRun, latestOf, type Revision, rollbackTarget } from './format.js';
+import type { FleetRun } from '../../stack/command/fleet-run.js';
+import { currentOf, latestOf, type Revision, rollbackTarget } from './format.js';
 
 /** The revisions of each cluster, by its name. */
 export type Histories = ReadonlyMap<string, readonly Revision[]>;

@@ -4,7 +4,7 @@ import { failure, type Failure } from '../../base/errors.js';
 import type { Waitable } from '../../engine/waitable.js';
 import type { KubeObject } from '../../kube/objects.js';
 import { DISTRIBUTIONS } from '../../kubelet/distribution.js';
-import { type FleetRun, fleetRunSchema } from '../../stack/command/fleet-run.js';
+import { fleetRunSchema } from '../../stack/command/fleet-run.js';
 import type { Flat } from '../../stack/config/paths.js';
 
 export const HISTORY_FORMAT = 2;
@@ -54,7 +54,6 @@ const revisionSchema = z.object({
 });
 
 export const revisionsSchema = z.array(revisionSchema);
-export type { FleetRun };
 export type PartRef = z.output<typeof partRefSchema>;
 export type Revision = z.output<typeof revisionSchema>;
 
