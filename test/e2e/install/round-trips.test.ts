@@ -54,17 +54,24 @@ async function count(command: string): Promise<{ roundTrips: number; requests: n
   return { roundTrips, requests: counted.length };
 }
 
-test('a deploy, its rerun, diff and validate keep to their numbers of round trips and requests', async () => {
+/** Fewer round trips or requests pass, so that an improvement needs no change here. */
+async function expectAtMost(command: string, roundTrips: number, requests = Infinity): Promise<void> {
+  const counted = await count(command);
+  expect(counted.roundTrips, `the round trips of ${command}`).toBeGreaterThan(0);
+  expect(counted.roundTrips, `the round trips of ${command}`).toBeLessThanOrEqual(roundTrips);
+  expect(counted.requests, `the requests of ${command}`).toBeLessThanOrEqual(requests);
+}
+
+test('a deploy, its rerun, diff and validate keep within their numbers of round trips and requests', async () => {
   await h.ok('deploy api --wait');
-  expect(await count('deploy --wait')).toEqual({ roundTrips: 7, requests: 61 });
-  expect(await count('deploy --wait')).toEqual({ roundTrips: 3, requests: 40 });
-  expect(await count('diff')).toEqual({ roundTrips: 1, requests: 34 });
-  expect((await count('validate')).roundTrips).toBe(2);
+  await expectAtMost('deploy --wait', 7, 61);
+  await expectAtMost('deploy --wait', 3, 40);
+  await expectAtMost('diff', 1, 34);
+  await expectAtMost('validate', 2);
 });
 
-test('recording a revision costs a changing deploy one round trip', async () => {
+test('recording a revision costs a changing deploy at most one round trip', async () => {
   await h.ok('deploy rte --wait');
-  const recorded = await count('deploy rte --updater-verbose 2');
   // The lock with the facts and the objects, the dry run, the revision, the write, and the lock's release with the outcome.
-  expect(recorded.roundTrips).toBe(5);
+  await expectAtMost('deploy rte --updater-verbose 2', 5);
 });
