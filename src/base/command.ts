@@ -9,15 +9,15 @@ export interface ClusterChoice {
   readonly asGroups?: readonly string[];
 }
 
-/** A list stands for several words. */
-type Value = string | number | readonly string[];
+/** A value in a `command` template. A list becomes several words of the command. */
+type CommandArgument = string | number | readonly string[];
 
 const PROGRAM = /^(tasd|kubectl) /;
 const OFFLINE = /^tasd (render|images|rbac|config (print|schema)|completion|version)\b(?!.* --reuse-config)/;
 
 const flagsOfRun = new AsyncLocalStorage<readonly string[] | undefined>();
 
-/** Runs `body` so that each command that it prints goes to the same cluster, as the same user. */
+/** Runs `body`. Every `command` that is built meanwhile gets the flags that select this cluster and this user. */
 export function withCluster<T>({ kubeconfig, context, as, asGroups = [] }: ClusterChoice, body: () => T): T {
   const flags = [
     ...Object.entries({ kubeconfig, context, as }).flatMap(([name, value]) =>
@@ -25,7 +25,7 @@ export function withCluster<T>({ kubeconfig, context, as, asGroups = [] }: Clust
     ),
     ...asGroups.flatMap((group) => ['--as-group', group]),
   ];
-  // Without a store, Node does not track promises, so a run with none of these flags pays nothing.
+  // Node does not track promises while the store is undefined, so a run without cluster flags is not slowed down.
   return flagsOfRun.run(flags.length > 0 ? flags : undefined, body);
 }
 
@@ -33,7 +33,7 @@ export function withCluster<T>({ kubeconfig, context, as, asGroups = [] }: Clust
  * A command, or some of its flags, for the user to paste. Each value is quoted for the shell.
  * A tasd or kubectl command that asks a cluster ends with the run's cluster flags, so build it during the run.
  */
-export function command(parts: TemplateStringsArray, ...values: readonly Value[]): string {
+export function command(parts: TemplateStringsArray, ...values: readonly CommandArgument[]): string {
   const quoted = values.map((value) => join([value].flat().map(String)));
   const text = String.raw({ raw: parts }, ...quoted).trimEnd();
   const flags = flagsOfRun.getStore();

@@ -14,14 +14,17 @@ export class Failure extends Error {
 /** Bad usage, config or input, found before anything in the cluster was changed. */
 export class UsageError extends Failure {}
 
-/** Bad input, although only the cluster can show it, such as a patch for an object that it does not get. */
+/**
+ * Bad input that shows only once the cluster has been read, such as a patch for an object that this cluster will not
+ * get.
+ */
 export class LateUsageError extends UsageError {
   constructor(message: string, hint: string) {
     super({ reason: 'InvalidInput', message, hint });
   }
 }
 
-/** The errors of tasks that ran side by side, each with its own type. */
+/** The errors of several tasks that ran side by side. Each error keeps its own class. */
 class Collected extends AggregateError {}
 
 export function failure(reason: string, message: string, hint: string, more?: Partial<Finding>): Failure {
@@ -41,7 +44,7 @@ export function codeOf(error: unknown): string {
   return error instanceof Error && 'code' in error ? String(error.code) : '';
 }
 
-/** The error itself, or each of those that `all` collected. */
+/** The separate errors, if `all` collected several into this error. Otherwise the error itself. */
 export function causesOf(error: unknown): unknown[] {
   return error instanceof Collected ? error.errors.flatMap(causesOf) : [error];
 }
@@ -59,7 +62,7 @@ export function findingsOf(error: unknown): Finding[] {
   );
 }
 
-/** The same failure in other words. */
+/** A Failure with the findings of `error`, each with the fields that `change` returns for it replaced. */
 export function restate(error: unknown, change: (finding: Finding) => Partial<Finding>): Failure {
   const restated = findingsOf(error).map((finding) => ({ ...finding, ...change(finding) }));
   return Object.assign(new Failure(...restated), { cause: error });
@@ -79,7 +82,7 @@ export async function all<const T extends readonly unknown[]>(
   return Promise.all(tasks);
 }
 
-/** `all` for named pieces of work. */
+/** Like `all`, but takes an object of promises, and returns the results under the same keys. */
 export async function allOf<T extends object>(work: T): Promise<{ [Name in keyof T]: Awaited<T[Name]> }> {
   const results = await all(Object.values(work));
   return zipObject(Object.keys(work), results) as { [Name in keyof T]: Awaited<T[Name]> };

@@ -1,4 +1,7 @@
-/** Something about the cluster that is known, or unknown. `cause` is absent where there is no cluster to ask. */
+/**
+ * Something that tasd tried to read from the cluster. An unknown fact has the error that prevented the read as its
+ * `cause`. It has no `cause` if there was no cluster to ask.
+ */
 export type Fact<T> =
   { readonly known: true; readonly value: T } | { readonly known: false; readonly cause?: Error };
 
@@ -12,7 +15,7 @@ export function valueOr<T>(fact: Fact<T>, fallback: T): T {
   return fact.known ? fact.value : fallback;
 }
 
-/** The value, or the error that kept it from being read. */
+/** Returns the value of a known fact. For an unknown fact, it throws the error that prevented the read. */
 export function valueOf<T>(fact: Fact<T>): T {
   if (fact.known) return fact.value;
   throw fact.cause ?? new Error('A fact was needed that was never read.');

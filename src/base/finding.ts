@@ -7,16 +7,16 @@ export interface Problem {
   readonly nodes?: readonly string[];
 }
 
-/** What any guard, check or diagnosis has to say. */
+/** An error or a warning from a guard, a check or a diagnosis. */
 export interface Finding extends Problem {
   readonly severity: 'error' | 'warning';
-  /** What was checked and found wanting, such as "permissions". Without one, a check could not be made. */
+  /** What failed the check, such as "permissions". A finding without a subject means that a check could not be made. */
   readonly subject?: string;
-  /** The one node that it is about. */
+  /** The node that the finding is about, if it is about a single node. */
   readonly node?: string;
   /** The flag with which the run would go ahead. */
   readonly liftedBy?: string;
-  /** The hint where another tool manages the stack, so that a deploy would be refused. */
+  /** Replaces `hint` where another tool manages the stack, since `tasd deploy` would be refused there. */
   readonly hintWithoutDeploy?: string;
   /** For a kubelet: what is set wrongly, and the fields that put it right. */
   readonly setting?: {
@@ -39,7 +39,7 @@ export function errorsIn<T extends Pick<Finding, 'severity'>>(findings: readonly
   return findings.filter(({ severity }) => severity === 'error');
 }
 
-/** The keys that reports promise to scripts. */
+/** Reduces a finding to the keys of `Problem`, which are the keys that reports promise to scripts. */
 export function asProblem({ reason, message, hint, nodes }: Problem): Problem {
   return { reason, message, hint, ...(nodes?.length ? { nodes } : {}) };
 }

@@ -3,7 +3,7 @@ import * as lossless from 'lossless-json';
 
 type Replacer = (key: string, value: unknown) => unknown;
 
-/** Only a text with such a number needs the exact parser, which is several times slower than the native one. */
+/** Matches an integer of 16 digits or more. Only then is the lossless parser used, since it is several times slower. */
 const LONG_INTEGER = /[:,[]\s*-?\d{16,}\s*[,}\]]/;
 
 /** An integer as a number if that holds it exactly, and else as a bigint. */
@@ -11,7 +11,7 @@ export function integer(value: bigint): number | bigint {
   return Number.isSafeInteger(Number(value)) ? Number(value) : value;
 }
 
-/** Undefined for text that is no JSON. The parser's own message would quote the text, which may be secret. */
+/** Parses JSON, or returns undefined if it is invalid. The parser's error is dropped, since it may quote a secret. */
 export function parseJson(text: string): unknown {
   const parseNumber = (digits: string) =>
     lossless.isInteger(digits) ? integer(BigInt(digits)) : Number(digits);
@@ -24,7 +24,7 @@ export function parseJson(text: string): unknown {
   }
 }
 
-/** JSON text. The native writer refuses a bigint, and only then is the slower one used. */
+/** Writes JSON. The slower lossless writer is used only if JSON.stringify throws, as it does for a bigint. */
 export function toJson(value: unknown, indent?: string, replacer?: Replacer): string {
   try {
     return JSON.stringify(value, replacer, indent);

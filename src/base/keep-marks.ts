@@ -7,7 +7,7 @@ export const KEEP_MARKS = {
   'kustomize.toolkit.fluxcd.io/prune': 'disabled',
 };
 
-/** The first of those marks among the annotations, as it is written. */
+/** The first of the `KEEP_MARKS` that the annotations have, as "key: value". */
 export function keepMarkIn(annotations: Readonly<Record<string, string>> = {}): string | undefined {
   const words = (text = '') => text.split(',').map((word) => word.trim());
   const marks = Object.entries(KEEP_MARKS).flatMap(([key, marked]) =>

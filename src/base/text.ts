@@ -33,19 +33,19 @@ export function nearest(
     .sort((a, b) => a.edits - b.edits)[0];
 }
 
-/** A hint for a word that is none of the candidates. */
+/** A hint for an unknown word. It lists the valid words, and names the nearest if the word looks like a typo. */
 export function suggest(word: string, candidates: readonly string[]): string {
   const best = nearest(word, candidates);
   const valid = `Valid: ${candidates.join(', ')}.`;
   return best && best.edits <= Math.max(2, word.length / 2) ? `Did you mean "${best.word}"? ${valid}` : valid;
 }
 
-/** Ends text from elsewhere with one full stop. */
+/** Makes a text, such as a message from the server, end with a full stop. */
 export function sentence(text: string): string {
   return `${text.trim().replace(/\.$/, '')}.`;
 }
 
-/** For a long list of names that reads best as text. */
+/** Splits a text at white space. It lets a long list of names be written as one string. */
 export function wordsIn(text: string): string[] {
   return text.trim().split(/\s+/);
 }

@@ -27,7 +27,7 @@ export async function sleep(ms: number, signal: AbortSignal): Promise<void> {
   signal.throwIfAborted();
 }
 
-/** Waits for work that others share, without ending it for them. */
+/** Waits for `work`, or rejects when the signal aborts. The work is not cancelled, since other callers may share it. */
 export function unlessAborted<T>(work: Promise<T>, signal: AbortSignal): Promise<T> {
   return new Promise((resolve, reject) => {
     const abort = () => reject(signal.reason as Error);
@@ -42,7 +42,7 @@ export interface Outstanding {
   /** Completes "Timed out waiting for ...". */
   readonly what: string;
   readonly hint?: string;
-  /** It may only be slow, so the deadline's own hint holds too. */
+  /** The awaited thing may only be slow, so the timeout's usual hint (to wait longer) is shown as well. */
   readonly maySucceed?: boolean;
   readonly nodes?: readonly string[];
 }
@@ -60,7 +60,7 @@ class Timeout extends Failure {
   }
 }
 
-/** A timeout, restated with what was still open. Other errors stay as they are. */
+/** If the error is a timeout, returns a timeout that names what was still awaited. Other errors stay as they are. */
 export function whileWaiting(error: unknown, outstanding: Outstanding): unknown {
   const [first, ...others] = causesOf(error);
   const timedOut = first instanceof Timeout && others.every((other) => other instanceof Timeout);
@@ -82,7 +82,7 @@ export function deadline(
 export class StateTimer {
   private readonly firstSeen = new Map<string, number>();
 
-  /** The time of the `initial` state begins at once. */
+  /** The `initial` state counts as first seen when the timer is created. */
   constructor(initial?: string) {
     if (initial !== undefined) this.msSinceFirstSeen(initial);
   }
@@ -100,7 +100,7 @@ export class StateTimer {
     return this.msSinceFirstSeen(state, now);
   }
 
-  /** Forgets every state that is not among the `current` states. Its time begins anew when it is next seen. */
+  /** Forgets every state that is not in `current`. A forgotten state is timed from zero when it is next seen. */
   reset(current?: ReadonlySet<string>): void {
     for (const state of this.firstSeen.keys()) if (!current?.has(state)) this.firstSeen.delete(state);
   }
@@ -111,7 +111,10 @@ export function backoff(attempt: number): number {
   return Math.min(2000, 50 * 2 ** attempt) * (0.5 + Math.random() / 2);
 }
 
-/** Runs one read at a time. Callers that come meanwhile share the next, so none gets an answer from before it asked. */
+/**
+ * Wraps `read` so that only one call runs at a time. All callers that arrive during a call share the next call, which
+ * gets the argument of the first of them. So no caller gets an answer that was read before it asked.
+ */
 export function coalesced<A, T>(read: (argument: A) => Promise<T>): (argument: A) => Promise<T> {
   let running: Promise<unknown> = Promise.resolve();
   let next: Promise<T> | undefined;

@@ -9,7 +9,7 @@ const FLOAT = /^[-+]?(\.\d+|\d+(\.\d*)?)(e[-+]?\d+)?$/i;
 /** After a leading dot, an underscore may stand only between two digits. */
 const FRACTION = /^\.\d(_?\d)*(e[-+]?\d(_?\d)*)?$/i;
 
-/** JSON has one form for 1e3 and 1000, and none for a negative zero. */
+/** The number as it would be after a trip through JSON, which writes 1e3 as 1000 and a negative zero as 0. */
 function asInJson(value: number): number | bigint {
   return /^-?\d+$/.test(String(value)) ? integer(BigInt(String(value))) : value;
 }

@@ -8,7 +8,7 @@ import { numberOf } from '../yaml-scalars.js';
 import type { Document } from './documents.js';
 import type { Path } from './lines.js';
 
-type Schema = z.core.$ZodType;
+type InputSchema = z.core.$ZodType;
 type Complain = (path: Path, message: string, hint: string) => void;
 
 const BOOLEANS = new Map([
@@ -27,16 +27,22 @@ const TYPE_NAMES: Record<string, string> = {
 };
 const MOST_PROBLEMS = 20;
 
-/** In a map that allows other keys, only a near miss of a long known key is taken for a typo. */
+/** Whether an unknown key is a typo, in a map that allows unknown keys. Only a near miss of a long known key counts. */
 function isTypo(key: string, known: readonly string[]): boolean {
   const best = nearest(key, known);
   return best !== undefined && best.word.length >= 8 && best.edits <= 2;
 }
 
-/** Reads each value as the type that the schema expects there, where that leaves no doubt. */
-function coerce(schema: Schema, value: unknown, path: Path, document: Document, complain: Complain): unknown {
+/** Converts each value to the type that the schema expects, where that is unambiguous. It also reports unknown keys. */
+function coerce(
+  schema: InputSchema,
+  value: unknown,
+  path: Path,
+  document: Document,
+  complain: Complain,
+): unknown {
   const { def } = (schema as z.core.$ZodTypes)._zod;
-  const child = (inner: Schema, item: unknown, key: PropertyKey) =>
+  const child = (inner: InputSchema, item: unknown, key: PropertyKey) =>
     coerce(inner, item, [...path, key], document, complain);
   const word = typeof value === 'string' ? value.trim().toLowerCase() : undefined;
   switch (def.type) {
@@ -59,7 +65,7 @@ function coerce(schema: Schema, value: unknown, path: Path, document: Document, 
       return isList(value) ? value.map((item, index) => child(def.element, item, index)) : value;
     case 'record':
       if (!isFields(value)) return value;
-      // The schema library would drop this key without a word.
+      // Zod would silently drop this key.
       if (Object.hasOwn(value, '__proto__'))
         complain([...path, '__proto__'], 'is not a valid key', 'Rename it.');
       return Object.fromEntries(
@@ -85,7 +91,7 @@ function coerce(schema: Schema, value: unknown, path: Path, document: Document, 
 }
 
 function describe(issue: z.core.$ZodIssue, found: unknown, secret: boolean): [message: string, hint: string] {
-  // A document that is one scalar is the wrong file, such as a token or a list of passwords.
+  // A document that is a single scalar is the wrong file, and may be a token or a password. So it is never quoted.
   const hidden = secret || issue.path.length === 0;
   const scalar = !hidden
     ? toJson(found)
@@ -118,8 +124,15 @@ function formatPath(path: Path): string {
   return text.replace(/^\./, '') || 'the document';
 }
 
-/** The document as the schema's type, or a UsageError with the place and the fix of each mistake. It quotes no `secret` value. */
-export function check<S extends Schema>(schema: S, document: Document, { secret = false } = {}): z.output<S> {
+/**
+ * Validates a document against a schema, and returns its value. Otherwise it throws a UsageError with the place and
+ * the fix of each mistake. With `secret`, the error quotes no value.
+ */
+export function check<S extends InputSchema>(
+  schema: S,
+  document: Document,
+  { secret = false } = {},
+): z.output<S> {
   const problems: Problem[] = [];
   const complain: Complain = (path, message, hint) => {
     if (problems.length === MOST_PROBLEMS) return;

@@ -4,14 +4,14 @@ import { usageError } from '../errors.js';
 import { parseJson } from '../json.js';
 import { EXPANSION_LIMIT, expansionBudget } from './expansion.js';
 import { lineOf, type Path } from './lines.js';
-import { type Slip, slipListener } from './slips.js';
+import { type LikelyMistake, mistakeListener } from './likely-mistakes.js';
 import { MIB, readSource, type Source } from './source.js';
-import { strayError, syntaxError } from './syntax-errors.js';
+import { foreignSyntaxError, syntaxError } from './syntax-errors.js';
 import { KUBERNETES, PARSER_OPTIONS, SPELLED } from './yaml-schemas.js';
 
 /** One YAML or JSON document. */
 export interface Document {
-  /** As Kubernetes reads it. */
+  /** The content, with each scalar typed as Kubernetes would type it. */
   readonly value: unknown;
   /** The same tree with every scalar as it was typed, so that `1.10` or `007` can stay text. */
   spelled(): unknown;
@@ -20,15 +20,18 @@ export interface Document {
 }
 
 export interface Reading {
-  /** Whether the map under these keys is in one of tasd's own formats, where a repeated key is an error. */
+  /** Whether the map at this path of keys is in one of tasd's own formats, where a repeated key is an error. */
   readonly isStrict?: (within: readonly string[]) => boolean;
-  /** Elsewhere the last of two equal keys counts, as for kubectl and the kubelet. This is told of each. */
+  /**
+   * Gets a message for each repeated key in a map that is not strict. The last value counts there, as it does for
+   * kubectl and the kubelet.
+   */
   readonly onRepeat?: (message: string) => void;
 }
 
-function judgeSlip(
+function judgeMistake(
   { name }: Source,
-  { type, text, position, within, override }: Slip,
+  { type, text, position, within, override }: LikelyMistake,
   map: unknown,
   reading: Reading,
 ): void {
@@ -69,14 +72,15 @@ function expansionLimit({ name, text }: Source): (value: unknown) => void {
 }
 
 function load(source: Source, schema: yaml.Schema, reading?: Reading): unknown[] {
-  const findSlips = reading && slipListener((slip, map) => judgeSlip(source, slip, map, reading));
+  const findMistakes =
+    reading && mistakeListener((mistake, map) => judgeMistake(source, mistake, map, reading));
   const count = expansionLimit(source);
   let previous: yaml.EventType | undefined;
   const listener = (event: yaml.EventType, state: yaml.State) => {
     // Aliases are counted as they are read, since the parser itself expands those that it merges.
     if (event === 'close' && previous === 'open' && !state.kind) count(state.result);
     previous = event;
-    findSlips?.(event, state);
+    findMistakes?.(event, state);
   };
   try {
     return yaml.loadAll(source.text, null, { ...PARSER_OPTIONS, schema, listener });
@@ -101,11 +105,14 @@ export function parseDocuments(source: Source, reading: Reading = {}): Document[
     .filter(({ value }) => value !== null && value !== undefined);
 }
 
-/** To YAML, a stray comment and the compact JSON after it are together one valid string, which no file is meant to be. */
+/**
+ * Like `parseDocuments`, but also refuses a JavaScript comment that is followed by compact JSON. YAML would read the
+ * two together as one valid string, and no input file is meant to be a string.
+ */
 export function parseFile(source: Source, reading?: Reading): Document[] {
   const documents = parseDocuments(source, reading);
-  const stray = typeof documents[0]?.value === 'string' && strayError(source);
-  if (stray) throw stray;
+  const error = typeof documents[0]?.value === 'string' && foreignSyntaxError(source);
+  if (error) throw error;
   return documents;
 }
 
@@ -122,7 +129,10 @@ export async function readDocument(path: string, limit?: number, reading?: Readi
   return first;
 }
 
-/** A document in which nothing has a type yet, so that the schema decides what `007` or `no` is, be it a key or a value. */
+/**
+ * The document with every key and value as the text that was typed, so that the schema decides what `007` or `no`
+ * means.
+ */
 export function asSpelled(document: Document): Document {
   return { ...document, value: document.spelled() };
 }
@@ -136,7 +146,7 @@ export function partOf(document: Document, at: Path): Document {
   };
 }
 
-/** Data that was not read from a file, to be checked in the same way. */
+/** Wraps data that was not read from a file as a Document, so that `check` can validate it. */
 export function documentOf(value: unknown, place: (path: Path) => string): Document {
   return { value, spelled: () => value, place };
 }

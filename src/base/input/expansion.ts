@@ -7,8 +7,10 @@ const MAX_VALUES = 100_000;
 export const EXPANSION_LIMIT = `${MAX_VALUES} repeated values, 16 MiB or ${MAX_DEPTH} levels`;
 
 /**
- * Bounds what aliases or copies make of a small text. The result counts a value, and says whether the limit still holds.
- * A text holds fewer values than characters, so its `length` is granted on top.
+ * Limits how large aliases or copies can make a small input. The returned function adds a value to the total, and
+ * says whether the total is still within the limit.
+ * `length` is the length of the input text, and raises the limit. A text holds fewer values than characters, so input
+ * without aliases never exceeds the limit on size.
  */
 export function expansionBudget(length = 0): (value: unknown, depth?: number) => boolean {
   let values = length + MAX_VALUES;

@@ -4,16 +4,19 @@ import { PARSER_OPTIONS, SPELLED } from './yaml-schemas.js';
 
 export type Path = readonly PropertyKey[];
 
-interface Node {
+interface YamlNode {
   line: number;
   value?: unknown;
   isKey?: boolean;
-  readonly children: Node[];
+  readonly children: YamlNode[];
 }
 
-/** js-yaml keeps no positions, so this parses again and follows its events. Only errors need it. */
-function parseTree(text: string): Node[] {
-  const root: Node = { line: 1, children: [] };
+/**
+ * Parses a text into nodes with line numbers. js-yaml keeps no positions, so this follows the parser's events. The
+ * second parse is needed only to report an error.
+ */
+function parseTree(text: string): YamlNode[] {
+  const root: YamlNode = { line: 1, children: [] };
   const open = [root];
   const listener = (event: yaml.EventType, state: yaml.State) => {
     if (event === 'open') {

@@ -7,7 +7,7 @@ import { check } from './check.js';
 import { type Document, partOf, readDocuments } from './documents.js';
 import { DEFAULT_LIMIT } from './source.js';
 
-/** A chart may leave a label without a value, which kubectl takes for an empty one. */
+/** Labels or annotations. A chart may leave one without a value, which kubectl reads as an empty string. */
 const textMap = z.optional(z.record(z.string(), z._default(z.string(), '')));
 const segment = z
   .string()
@@ -66,7 +66,7 @@ export async function readManifests(path: string, warn?: (message: string) => vo
   for (const file of await filesUnder(path))
     files.push(await readDocuments(file, DEFAULT_LIMIT, { onRepeat }));
   const documents = unwrapLists(files.flat());
-  // An empty list would prune what the file held before it was emptied by accident.
+  // A file that was emptied by accident must not make the next deploy prune the objects that it held.
   if (documents.length === 0)
     throw usageError(`${path} holds no manifest.`, 'Add one, or leave the path out.');
   return documents;

@@ -40,7 +40,7 @@ async function read(path: string, limit: number): Promise<Source> {
   return { name, text: decode(name, bytes) };
 }
 
-/** It can be read only once, and each cluster of a fleet asks for it. */
+/** The content of stdin. It is cached, since stdin can be read only once and each cluster of a fleet asks for it. */
 let stdin: Promise<Source> | undefined;
 
 /** Reads a file, or stdin for `-`, whatever its byte order mark and line ends. Stops at `limit` bytes. */

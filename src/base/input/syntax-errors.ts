@@ -3,27 +3,31 @@ import { usageError } from '../errors.js';
 import { MAX_DEPTH } from './expansion.js';
 import type { Source } from './source.js';
 
-/** How many lines before a syntax error its cause is looked for. */
-const STRAY_REACH = 2;
+/** How many lines before a syntax error are searched for foreign syntax. */
+const LINES_BEFORE_ERROR = 2;
 
-/** What pasting or another format leaves in a file. The parser stumbles only later, and names none of them. */
-const STRAYS: [pattern: RegExp, what: string, hint: string][] = [
+/**
+ * Text that is not YAML, and that gets into a file by pasting or from another format. The parser fails only on a
+ * later line, and its message does not name the cause.
+ */
+const FOREIGN_SYNTAX: [pattern: RegExp, what: string, hint: string][] = [
   [/^ *```/, 'a Markdown code fence', 'Delete the lines with ```.'],
   [/^\s*\/[/*]/, 'a comment in the style of JavaScript', 'Begin a comment with #.'],
   [/^[ -]*([\w./-]+:)?\u00a0/, 'a non-breaking space', 'Type a plain space in its place.'],
 ];
 
-export function strayError(source: Source, lastLine = STRAY_REACH): Error | undefined {
+/** An error for foreign syntax in `lastLine` (counted from 0) or in the lines just before it, if there is any. */
+export function foreignSyntaxError(source: Source, lastLine = LINES_BEFORE_ERROR): Error | undefined {
   const lines = source.text.split('\n', lastLine + 1);
-  for (const [pattern, what, hint] of STRAYS) {
+  for (const [pattern, what, hint] of FOREIGN_SYNTAX) {
     const index = lines.findLastIndex((line) => pattern.test(line));
-    if (index >= 0 && index >= lastLine - STRAY_REACH)
+    if (index >= 0 && index >= lastLine - LINES_BEFORE_ERROR)
       return usageError(`${source.name}:${index + 1}: ${what} is not YAML or JSON.`, hint);
   }
   return undefined;
 }
 
-/** The parser's complaint as a cause and a fix. */
+/** Turns an error of the YAML parser into a UsageError with a cause and a fix. */
 export function syntaxError(source: Source, { reason, mark }: yaml.YAMLException): Error {
   const at = mark as yaml.Mark | undefined;
   const place = at ? `${source.name}:${at.line + 1}:${at.column + 1}` : source.name;
@@ -34,7 +38,7 @@ export function syntaxError(source: Source, { reason, mark }: yaml.YAMLException
       'Save it as UTF-8.',
     );
   }
-  // These are the complaints that quote the text, which may be a password.
+  // The parser's messages about aliases and tags quote the value, which may be a password. So they are replaced.
   if (/\b(alias|tag)\b/.test(reason)) {
     // The parser notices a tag only where its value ends, which may be lines later.
     const lines = source.text.slice(0, at?.position).split('\n');
@@ -52,7 +56,7 @@ export function syntaxError(source: Source, { reason, mark }: yaml.YAMLException
   }
   // The line itself is not quoted: it may hold a credential.
   return (
-    strayError(source, at?.line ?? 0) ??
+    foreignSyntaxError(source, at?.line ?? 0) ??
     usageError(`${place}: not valid YAML or JSON (${reason}).`, 'Check the indentation and quotes there.')
   );
 }

@@ -5,7 +5,7 @@ import { MAX_DEPTH } from './expansion.js';
 // js-yaml exports its types, but its type declarations leave them out.
 const { types } = yaml as unknown as { types: Record<'null' | 'merge', yaml.Type> };
 
-/** A standard YAML type, whose values are those that `read` makes sense of. */
+/** A standard YAML scalar type. It matches each text for which `read` returns a value. */
 function scalar(name: string, read: (text: string) => unknown): yaml.Type {
   return new yaml.Type(`tag:yaml.org,2002:${name}`, {
     kind: 'scalar',
@@ -16,7 +16,7 @@ function scalar(name: string, read: (text: string) => unknown): yaml.Type {
 
 const BASE64 = /^[A-Za-z\d+/\s]*[=\s]*$/;
 
-/** Every value as it was typed. */
+/** A schema that leaves numbers, booleans and timestamps as the text that was typed. */
 export const SPELLED = yaml.FAILSAFE_SCHEMA.extend({
   implicit: [types.null, types.merge],
   explicit: [
@@ -26,9 +26,15 @@ export const SPELLED = yaml.FAILSAFE_SCHEMA.extend({
   ],
 });
 
-/** As kubectl and the kubelet read a file. js-yaml prefers an explicit type to an implicit one of the same name. */
+/**
+ * The scalar types of kubectl and the kubelet. They are also given as explicit types below, because js-yaml prefers
+ * an explicit type to an implicit type of the same name.
+ */
 const TYPES = [scalar('bool', booleanOf), scalar('int', numberOf), scalar('float', numberOf)];
 export const KUBERNETES = SPELLED.extend({ implicit: TYPES, explicit: TYPES });
 
-/** `json` lets a key be repeated. That, and how much may be merged, is checked while the parser reads. */
+/**
+ * `json` allows repeated keys, and -1 turns off the parser's limit on merged keys. The listener in documents.ts
+ * checks both while the parser reads.
+ */
 export const PARSER_OPTIONS = { json: true, maxDepth: MAX_DEPTH, maxTotalMergeKeys: -1 };

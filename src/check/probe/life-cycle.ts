@@ -5,7 +5,7 @@ import { backoff, deadline, StateTimer } from '../../base/time.js';
 import { toCreate, toDeleteStray } from '../../engine/state/warrants.js';
 import { diagnosePod, type Trouble } from '../../engine/wait/diagnosis.js';
 import { awaitGone } from '../../engine/wait/gone.js';
-import { onceSettled, unknownPriorityClass } from '../../engine/wait/settling.js';
+import { retryWhileTooEarly, unknownPriorityClass } from '../../engine/wait/too-early.js';
 import { hasCode, when } from '../../kube/client/errors.js';
 import type { Writer } from '../../kube/client/writer.js';
 import { type KubeObject, refOf } from '../../kube/objects.js';
@@ -34,7 +34,7 @@ export function sendProbe(api: Writer, pod: Pod): Promise<Pod> {
       if (mine) return mine;
       throw error;
     });
-  return onceSettled(api.signal, create, {
+  return retryWhileTooEarly(api.signal, create, {
     isEarlyError,
     pauseMs: (attempt) => (attempt < MOST_ATTEMPTS ? backoff(attempt - 1) : undefined),
   });

@@ -35,11 +35,14 @@ async function write(run: WritingRun, change: Change, { policy, gateFacts }: App
   return applyOver(api, warrant, manifest, force);
 }
 
-/** What has happened, if a change that was compared again needs checks that only a new plan gets. */
+/**
+ * After a conflict, an object is compared again. This returns a message if the new change needs checks that only
+ * planning makes, so that the run must stop.
+ */
 function surpriseIn(change: Change, planned: Change): string | undefined {
   const { verb, live, manifest } = change;
   const name = describe(manifest);
-  // The journal has it as new, so undoing the run would delete what is someone else's.
+  // The journal lists the object as created by this run, so an undo would delete someone else's object.
   if (verb === 'adopt' && planned.verb === 'create') return `Someone else has just created ${name}.`;
   if (verb === 'borrow' && planned.verb !== 'borrow' && is(manifest, CRD))
     return `Someone else has just installed ${name}, and tasd has not checked that it is compatible.`;
@@ -66,7 +69,8 @@ export function applyChange(
     const { live } = change;
     const surprise = surpriseIn(change, planned);
     if (surprise) throw failure('InTheWay', surprise, 'Run the command again.');
-    // A write whose reply was lost leaves nothing to do, but it is this run's write all the same.
+    // If an earlier attempt succeeded and its reply was lost, nothing is left to write. It still counts as this
+    // run's.
     if (live && !writes(change)) return { made: change.verb === 'none' ? planned : change, live };
     if (live && isTerminating(live) && attempt > 1) await awaitGone(run, live);
     journal.note(waitable.component, waitable.object, live && !isTerminating(live) ? live : undefined);

@@ -11,23 +11,26 @@ import { orphaning } from '../state/managed-fields.js';
 import { claimantOf, describeOwner, ownerOf } from '../state/ownership.js';
 import { toGiveUpFields } from '../state/warrants.js';
 
-/** What became of an object that was to go. */
-export interface Outcome {
+/** What became of an object that the plan was to delete. */
+export interface DeleteResult {
   readonly action: 'deleted' | 'kept';
   readonly live: KubeObject;
-  /** Its deletion was accepted, but it is still there. */
+  /** The server accepted the deletion, but the object still exists. */
   readonly lingers: boolean;
   readonly reason?: string;
 }
 
 const PINNED_ATTEMPTS = 5;
 
-/** Deletes one object by UID, unless it has changed hands since it was read, or gained a reason to be kept. */
+/**
+ * Deletes one object by its UID. The object is kept if it has a new owner or a new reason to be kept since it was
+ * read.
+ */
 export function deleteOne(
   { api }: WritingRun,
   read: KubeObject,
   warrantFor: Deletion['warrantFor'],
-): Promise<Outcome> {
+): Promise<DeleteResult> {
   return retryOnConflict(async (attempt) => {
     // The run may have changed a custom resource's CRD, which then no longer serves the version that was read.
     const live = attempt === 1 && !isCustomResource(read) ? read : await readMember(api, refOf(read));
@@ -38,7 +41,8 @@ export function deleteOne(
     if (isTerminating(live)) return { action: 'deleted', lingers: true, live };
     const warrant = warrantFor(live);
     if (typeof warrant === 'string') return { action: 'kept', lingers: false, live, reason: warrant };
-    // Status updates change the version too, so a busy object is in the end deleted by its UID alone.
+    // The first attempts require the resourceVersion that was read. Status updates change that version too, so after
+    // a few conflicts only the UID is required.
     const rest = await api.delete(warrant, {
       propagation: runsPods(live) ? 'Foreground' : 'Background',
       unchanged: attempt < PINNED_ATTEMPTS,
@@ -47,17 +51,20 @@ export function deleteOne(
   });
 }
 
-/** Takes tasd's marks off one object, and changes nothing else in it. */
+/** Removes tasd's ownership marks from one object, for `remove --orphan`. Its content stays as it is. */
 export function orphanOne({ api }: WritingRun, read: KubeObject): Promise<void> {
   return retryOnConflict(async (attempt) => {
     const live = attempt === 1 ? read : await readMember(api, refOf(read));
-    // An object that has gone or changed hands meanwhile is not tasd's either, which is all that was asked for.
+    // Nothing is left to do if the object has been deleted meanwhile, or is no longer tasd's.
     if (live && ownerOf(live))
       await api.patch(toGiveUpFields(live), { metadata: orphaning(live) }).catch(when([404], undefined));
   });
 }
 
-/** Deletes what a component's pods made, or spares it. One that was replaced meanwhile is another's. */
+/**
+ * Deletes the objects that a component's pods made, such as NRTs. If the step has `spare`, that is called for each
+ * object instead. An object that was replaced since it was listed is someone else's, and stays.
+ */
 export async function sweep(
   { api, recorder }: WritingRun,
   step: Extract<Step, { type: 'sweep' }>,

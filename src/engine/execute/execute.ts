@@ -20,35 +20,40 @@ import { leavingIn } from '../plan/preview.js';
 import { type Inventory, writeInventory } from '../state/inventory.js';
 import { ownerOf } from '../state/ownership.js';
 import type { Repair } from '../wait/repair.js';
-import { onceSettled, unknownPriorityClass } from '../wait/settling.js';
+import { retryWhileTooEarly, unknownPriorityClass } from '../wait/too-early.js';
 import { applyChange } from './apply.js';
-import { deleteOne, orphanOne, type Outcome, sweep } from './delete.js';
+import { deleteOne, type DeleteResult, orphanOne, sweep } from './delete.js';
 import { Journal } from './journal.js';
 import { restore } from './restore.js';
 
 /** A step is `unneeded` if it had nothing to do. An example is the wait for the deletion of an object that was kept. */
 type Result = 'done' | 'unneeded' | 'failed';
 
-/** A failure in any other phase ends the plan. */
+/** The phases after which a plan that is not atomic goes on despite a failure. A failure in any other phase ends it. */
 const GOES_ON = /^(delete .*|retire|clean up|await gone)$/;
+/** The phases in which one failed wait ends the other waits too. */
 const ENDS_EARLY = /^await (side effects|ready)$/;
-/** After one of these waits has failed, the others get this long, since the deadline would only delay the news. */
-const HOPELESS_MS = 1000;
+/** How long the other waits may go on after a wait has failed. Waiting for the deadline would only delay the error. */
+const AFTER_FAILURE_MS = 1000;
 
-/** Whether a write may have been refused only because the server does not yet use the object that was `written`. */
-function mayAwait(error: unknown, object: KubeObject | Ref, written: Ref): boolean {
+/**
+ * Whether the server may have refused to write `object` only because it does not yet use the PriorityClass or CRD
+ * that was just `written`.
+ */
+function mayBeTooEarly(error: unknown, object: KubeObject | Ref, written: Ref): boolean {
   if (is(written, PRIORITY_CLASS)) return unknownPriorityClass(error) === written.name;
   return is(written, CRD) && written.name.endsWith(`.${groupOf(object)}`) && isRefusedByCrd(error);
 }
 
-/** One run through a plan. */
+/** The state of a plan while it is carried out. */
 class Execution {
   private readonly steps: ReadonlyMap<string, Step>;
   private readonly results = new Map<string, Promise<Result>>();
-  /** By key: each object as it was last written, what became of each that was to go, and the inventories. */
+  /** Each object as it was last written. This map and the next two are indexed by the object's key. */
   private readonly written = new Map<string, KubeObject>();
-  private readonly outcomes = new Map<string, Outcome>();
+  private readonly outcomes = new Map<string, DeleteResult>();
   private readonly inventories = new Map<string, Inventory>();
+  /** The UIDs of the objects that the plan deletes, without the objects that were kept after all. */
   private readonly leaving: Set<string>;
 
   constructor(
@@ -61,19 +66,19 @@ class Execution {
 
   /** Returns whether no step of the phase failed. */
   async runPhase(run: WritingRun, phase: PlanPhase): Promise<boolean> {
-    const hopeless = new AbortController();
-    const within = { ...run, api: run.api.until(hopeless.signal) };
+    const otherWaits = new AbortController();
+    const within = { ...run, api: run.api.until(otherWaits.signal) };
     const fail = ({ type, component, object }: Step, error: unknown): Result => {
-      if (error === hopeless.signal.reason) return 'failed';
+      if (error === otherWaits.signal.reason) return 'failed';
       if (component && type !== 'record' && type !== 'sweep')
         run.recorder.failObject(component, object, error);
       else run.recorder.fail(error);
-      if (ENDS_EARLY.test(phase)) setTimeout(() => hopeless.abort(), HOPELESS_MS).unref();
+      if (ENDS_EARLY.test(phase)) setTimeout(() => otherWaits.abort(), AFTER_FAILURE_MS).unref();
       return 'failed';
     };
     const steps = [...this.steps.values()].filter((step) => step.phase === phase);
     for (const step of steps) {
-      // A step may need a later one, so each begins only once all are known.
+      // A step may need a step that is later in the list, so no step starts before all are in `results`.
       const result = Promise.resolve().then(() => this.runStep(within, step));
       this.results.set(
         step.id,
@@ -100,7 +105,8 @@ class Execution {
       if (reported) run.recorder.record(component, object, 'skipped', { reason: whySkipped(step, failed) });
       return 'failed';
     }
-    // What was kept in a namespace keeps the namespace too, which its own rule will find.
+    // A delete step runs even if an object that it waited for was kept. If that object is in a namespace that is to
+    // be deleted, the step's `keep` rule finds it and keeps the namespace too.
     if (!unneeded || type === 'delete') return this.work(run, step);
     if (type === 'wait' || type === 'sweep') return 'unneeded';
     const message = `${describe(unneeded.object)} changed hands, and is in the way of ${describe(object)}.`;
@@ -112,7 +118,9 @@ class Execution {
     const key = keyOf(object);
     switch (step.type) {
       case 'apply': {
-        const { made, live } = await this.onceDefined(run, step, () => applyChange(run, step, this.journal));
+        const { made, live } = await this.retryEarlyWrite(run, step, () =>
+          applyChange(run, step, this.journal),
+        );
         this.written.set(key, live);
         run.recorder.record(component, object, actionOf(made), {
           reason: made.verb === 'create' ? undefined : made.note,
@@ -120,7 +128,7 @@ class Execution {
         break;
       }
       case 'restore': {
-        const { changed, live } = await this.onceDefined(run, step, () =>
+        const { changed, live } = await this.retryEarlyWrite(run, step, () =>
           restore(run, object, step.gateFacts),
         );
         this.written.set(key, live);
@@ -163,9 +171,9 @@ class Execution {
   }
 
   /** Repeats a write that may have come too early for a CRD or a PriorityClass which this run has written. */
-  private onceDefined<T>(run: WritingRun, { object }: Step, write: () => Promise<T>): Promise<T> {
-    return onceSettled(run.api.signal, write, {
-      isEarlyError: (error) => this.journal.entries.some(({ ref }) => mayAwait(error, object, ref)),
+  private retryEarlyWrite<T>(run: WritingRun, { object }: Step, write: () => Promise<T>): Promise<T> {
+    return retryWhileTooEarly(run.api.signal, write, {
+      isEarlyError: (error) => this.journal.entries.some(({ ref }) => mayBeTooEarly(error, object, ref)),
     });
   }
 
@@ -175,7 +183,7 @@ class Execution {
   ): Promise<Result> {
     const reason = await keep?.(run.api, object, this.leaving);
     if (!reason && !isTerminating(object)) this.journal.note(component, object, object);
-    const outcome: Outcome = reason
+    const outcome: DeleteResult = reason
       ? { action: 'kept', lingers: false, live: object, reason }
       : await deleteOne(run, object, target.warrantFor);
     this.outcomes.set(keyOf(object), outcome);
@@ -199,16 +207,19 @@ class Execution {
     if (awaitsDeletion) this.outcomes.set(key, { ...outcome, lingers: false });
   }
 
-  /** Those that were kept at the last moment. The namespace of a component that is gone is found again by its labels. */
-  private keptLate({ inventory, leaving = [], ends }: Extract<Step, { type: 'record' }>): Ref[] {
+  /**
+   * The component's objects that the plan was to delete, but that were kept at the last moment. A removed component's
+   * namespaces and CRDs are left out, since a later run finds them by their labels.
+   */
+  private keptLate({ inventory, leaving = [], removesComponent }: Extract<Step, { type: 'record' }>): Ref[] {
     return leaving
       .flatMap(({ live }) => this.outcomes.get(keyOf(live)) ?? [])
       .filter(({ action, live }) => action === 'kept' && ownerOf(live) === inventory.component)
-      .filter(({ live }) => !(ends && tierOf(live) === 'container'))
+      .filter(({ live }) => !(removesComponent && tierOf(live) === 'container'))
       .map(({ live }) => refOf(live));
   }
 
-  /** Those of the objects that were to go which a rerun must find in the inventory. */
+  /** The objects that the plan was to delete, but that the inventory must go on listing so that a rerun finds them. */
   private stillListed(
     { inventory, content, leaving = [] }: Extract<Step, { type: 'record' }>,
     sweepFailed: boolean,
@@ -216,7 +227,8 @@ class Execution {
     const stays = ({ component, live }: Target) => {
       const outcome = this.outcomes.get(keyOf(live));
       if (component !== inventory.component || !outcome) return component === inventory.component;
-      // Controllers, namespaces and CRDs linger as a matter of course, and are found again by their labels.
+      // Workloads, namespaces and CRDs often take a while to go. They are not listed, since their labels identify
+      // them.
       return !!content.removing && outcome.lingers && (tierOf(live) === 'plain' || is(live, POD));
     };
     return [

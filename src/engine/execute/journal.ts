@@ -9,7 +9,7 @@ export class Journal {
     return [...this.byKey.values()];
   }
 
-  /** Takes over the changes of a run that was killed. */
+  /** Continues the journal of a run that was killed. */
   resume(entries: readonly JournalEntry[]): void {
     for (const entry of entries) this.byKey.set(keyOf(entry.ref), entry);
   }

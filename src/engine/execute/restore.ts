@@ -20,7 +20,7 @@ import { toCreate, toGiveUpFields } from '../state/warrants.js';
 import { awaitGone } from '../wait/gone.js';
 import { deleteOne } from './delete.js';
 
-/** Makes a deleted object again, and gives each field back to the manager that had it. */
+/** Creates a deleted object again, and gives each field back to the field manager that had it. */
 async function recreate({ api }: WritingRun, before: KubeObject): Promise<KubeObject> {
   const manifest = restoringManifest(before);
   const made = await api.apply(toCreate(manifest), manifest);
@@ -31,7 +31,10 @@ async function recreate({ api }: WritingRun, before: KubeObject): Promise<KubeOb
   return made;
 }
 
-/** A value that is put back must be its old manager's again, or the next deploy would overwrite it unasked. */
+/**
+ * Gives restored fields back to their old field managers. Otherwise the next deploy would overwrite them without a
+ * conflict.
+ */
 function returnFields({ api }: WritingRun, before: KubeObject, restored: KubeObject): Promise<void> {
   return retryOnConflict(async (attempt) => {
     const now = attempt === 1 ? restored : await readMember(api, refOf(before));
@@ -72,7 +75,7 @@ export function restore(
         return { changed: true, live: restored };
       }
     }
-    // An object that was recreated differs in an immutable field, so it is recreated once more.
+    // If the run recreated the object, it differs in an immutable field. So it must be deleted and created once more.
     if (now) await awaitGone(run, (await deleteOne(run, now, (live) => toRecreate(live, gateFacts))).live);
     return { changed: true, live: await recreate(run, before) };
   });

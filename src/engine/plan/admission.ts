@@ -21,7 +21,7 @@ import { sharesTemplate } from '../state/managed-fields.js';
 import { templateHashOf } from '../state/template-hash.js';
 import { type PodTrial, tryPod, tryWorkload } from '../wait/pod-trial.js';
 import { refusedPods } from '../wait/refused-pods.js';
-import { onceSettled } from '../wait/settling.js';
+import { retryWhileTooEarly } from '../wait/too-early.js';
 import { type Change, writes } from './change.js';
 import type { Target } from './gate.js';
 import { type Step, stepId } from './plan.js';
@@ -30,7 +30,9 @@ import { hasOldPods } from './rights-in-use.js';
 
 // No running pod is taken down before the server has shown, by a dry run, that it admits the pod which replaces it.
 
-/** Words in the server's answer, and the kinds of the objects that decide such an answer. */
+/**
+ * Pairs a pattern in the server's refusal of a pod with the kinds of the objects that can cause or lift that refusal.
+ */
 const DECIDED_BY: readonly [words: RegExp, kinds: RegExp][] = [
   [/^namespaces? .* not found|is being terminated|PodSecurity/, /^Namespace$/],
   [/service account/, /^(ServiceAccount|Namespace)$/],
@@ -50,19 +52,25 @@ export interface Replacement {
   readonly workload: Workload;
   /** The workload as the server says that it would be. */
   readonly result?: KubeObject;
-  /** The workload does not exist, and the server has not been asked about it. */
+  /** The workload does not exist yet, and no dry run has created it. */
   readonly isUntried: boolean;
   /** The keys of the other objects that the run must write before the workload. */
   readonly needs: readonly string[];
-  /** The workloads whose pods go. The workload itself is among them if it is updated. */
+  /** The workloads whose pods are taken down. The workload itself is among them if it is updated. */
   readonly old: readonly Workload[];
   /** The objects that the run writes first, and that may decide whether the pods are admitted. */
   readonly written: readonly KubeObject[];
-  /** The same for the objects that the run prunes. They go only after the workload has been written. */
+  /**
+   * The objects that the run prunes, and that may decide whether the pods are admitted. They are deleted only after
+   * the workload has been written.
+   */
   readonly pruned: readonly KubeObject[];
 }
 
-/** Whether one workload may be doing another's job. DaemonSets of different components may share nodes. */
+/**
+ * Whether one workload may be the replacement of another. They must be of one kind and one component. DaemonSets may
+ * also be of different components, since those can run on the same nodes.
+ */
 export function mayReplace(one: Target, other: Target): boolean {
   return is(one.live, other.live) && (one.component === other.component || is(one.live, DAEMON_SET));
 }
@@ -73,7 +81,10 @@ function isRunning(live: KubeObject | undefined): live is Workload {
   return !!live && hasTemplate(live) && !isTerminating(live) && podCount(live) > 0;
 }
 
-/** A manifest may lack any field, which the server is yet to refuse. */
+/**
+ * Whether an object has a pod template and does not ask for zero replicas. The manifest is not validated yet, so any
+ * field may be missing.
+ */
 function startsPods(object: KubeObject): object is Workload {
   const spec = object.spec as Partial<Workload['spec']> | undefined;
   return hasTemplate(object) && !!spec?.template?.spec && spec.replicas !== 0;
@@ -87,7 +98,10 @@ function restartsPods(change: Change): boolean {
   return verb === 'recreate' || hasOldPods(change) || differs === true;
 }
 
-/** Whether an object may have a say in the admission of a workload's pods. With `text`, it must explain that answer. */
+/**
+ * Whether an object may affect the admission of a workload's pods. With `text`, the object must be a possible cause
+ * of that refusal.
+ */
 function decides(object: KubeObject, workload: Workload, text?: string): boolean {
   const { name, namespace } = object.metadata;
   const home = is(object, NAMESPACE) ? name : namespace;
@@ -104,20 +118,23 @@ function changedLabels({ live, manifest, result = manifest }: Change): string[] 
   return Object.keys({ ...old, ...now }).filter((key) => old[key] !== now[key]);
 }
 
-/** A component's labels go onto its namespace too. Such a change is not meant to alter what the namespace admits. */
+/**
+ * Whether an update of a namespace changes only labels that change on the workload too. A component's labels also go
+ * onto its namespace, and are not meant to alter what the namespace admits.
+ */
 function onlySharesLabels(change: Change, workload: Change): boolean {
   const isUpdate = is(change.manifest, NAMESPACE) && change.verb === 'update';
   return isUpdate && difference(changedLabels(change), changedLabels(workload)).length === 0;
 }
 
-/** Each workload of the run that must be admitted before the run may take any pod down. */
+/** The workloads whose new pods must pass admission before the run may take any pod down. */
 export function replacementsIn(changes: readonly Change[], leaving: readonly Target[]): Replacement[] {
   const restarting = changes.filter(restartsPods);
-  const ending = [
+  const stopping = [
     ...restarting.map(({ waitable: { component }, live }) => ({ component, live })),
     ...leaving,
   ].flatMap(({ component, live }) => (isRunning(live) ? { component, live } : []));
-  const writing = ending.length > 0 ? changes.filter(writes) : [];
+  const writing = stopping.length > 0 ? changes.filter(writes) : [];
   // A policy may read any ConfigMap of the user's as its parameters.
   const parameters = writing
     .filter(({ waitable, manifest, live }) => live && waitable.custom && is(manifest, CONFIG_MAP))
@@ -131,7 +148,7 @@ export function replacementsIn(changes: readonly Change[], leaving: readonly Tar
     const { component } = waitable;
     const isReplaced = (each: Target) =>
       isRunning(live) ? each.live === live : mayReplace({ component, live: workload }, each);
-    const old = ending.filter(isReplaced).map((each) => each.live);
+    const old = stopping.filter(isReplaced).map((each) => each.live);
     if (old.length === 0) return [];
     const written = writing.filter((each) => !onlySharesLabels(each, change)).map(({ manifest }) => manifest);
     const deciding = (objects: readonly KubeObject[]) => objects.filter((each) => decides(each, workload));
@@ -150,12 +167,16 @@ export function replacementsIn(changes: readonly Change[], leaving: readonly Tar
 
 /** Starts the trial of a changed workload's pod beside the dry run of the workload itself, which saves a round trip. */
 export function tryPodAhead(api: Api, wanted: KubeObject, live: KubeObject): void {
-  // Should it fail, so will the trial that counts.
+  // An error can be ignored here, since the real trial will meet it again.
   if (startsPods(wanted) && isRunning(live) && templateHashOf(wanted) !== templateHashOf(live))
     tryPod(api, wanted, true).catch(() => undefined);
 }
 
-/** The server's own result decides where others have a part in the template, as with a label that a policy adds. */
+/**
+ * Tries a workload's new pods with dry runs, and checks the quotas. If the pod is refused, or others own part of the
+ * template, the trial is repeated with the template as the server would store it. That template may have a label that
+ * a policy adds, for example.
+ */
 async function tryReplacement(
   api: Api,
   own: Replacement,
@@ -180,7 +201,7 @@ export function readAdmissions(api: Api, replacements: readonly Replacement[]): 
   );
 }
 
-/** The object among these that may change the server's answer once the run has written or pruned it. */
+/** The first of the objects that may change the server's answer once the run has written or pruned it. */
 function causeAmong(
   objects: readonly KubeObject[],
   { workload, trial }: PodAdmission,
@@ -226,7 +247,7 @@ export function judgeAdmission(admission: PodAdmission): Finding | undefined {
 async function awaitAdmitted({ api, recorder }: Run, replacement: Replacement): Promise<void> {
   const read = async () => ({ ...replacement, trial: await tryReplacement(api, replacement) });
   const judge = (admission: PodAdmission) => judgeAdmission({ ...admission, written: [] });
-  const last = await onceSettled(api.signal, read, {
+  const last = await retryWhileTooEarly(api.signal, read, {
     isEarlyResult: (admission) => !!judge(admission) && isTriedLater(admission),
   });
   const finding = judge(last);
@@ -234,7 +255,11 @@ async function awaitAdmitted({ api, recorder }: Run, replacement: Replacement): 
   if (finding) recorder.warn(finding.message);
 }
 
-/** Tries a pod once all that it needs, or that decides its admission, is written. Until then, its workload and the old ones stay as they are. */
+/**
+ * The step that tries a workload's pod during the run. It starts once the run has written all that the workload needs
+ * and all that decides its admission. Until it succeeds, the workload and the workloads that it replaces stay
+ * unchanged.
+ */
 export function admissionStep(replacement: Replacement): Step {
   const { component, workload, old, written, needs } = replacement;
   const others = old.filter((each) => keyOf(each) !== keyOf(workload));

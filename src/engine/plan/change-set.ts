@@ -5,22 +5,22 @@ import type { Gated, Target } from './gate.js';
 import type { GateFacts } from './losses.js';
 
 export interface Removal extends Gated {
-  /** The components that go altogether. */
+  /** The inventories of the components that are removed completely. */
   readonly removedInventories: readonly Inventory[];
 }
 
 /** What a run will write and delete. */
 export interface ChangeSet extends Pick<Comparison, 'changes' | 'refused' | 'inventories'> {
   readonly policy: Policy;
-  /** The components that only come along, and whose extras are not pruned. */
+  /** The components that the user did not name, but that the run applies too. Their extras are not pruned. */
   readonly implied: readonly string[];
   readonly prune: Removal;
   /** What `remove --orphan` gives up in place of deleting it. */
   readonly toOrphan?: readonly Target[];
-  /** What the gate went by. */
+  /** The facts on which the gate (gate.ts) decided what may be deleted. */
   readonly gateFacts: GateFacts;
   /** Unwanted members that someone has deleted already. They leave their inventories. */
   readonly absent: readonly Member[];
-  /** Unwanted, but outside the run's scope. They stay in their inventories, even if they are missing. */
+  /** Unwanted members that are outside the run's scope. They stay in their inventories, even if they are missing. */
   readonly outOfScope: readonly Member[];
 }

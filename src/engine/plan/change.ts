@@ -24,7 +24,10 @@ export interface Policy {
   readonly recreate: boolean;
   readonly deleteData?: boolean;
   readonly takeOwnership?: boolean;
-  /** The installs that --adopt is meant for: their field managers, and whether an object is from one. */
+  /**
+   * Recognises the earlier installs that --adopt may take over. `managers` matches their field managers, and `made`
+   * says whether an object comes from such an install.
+   */
   readonly earlier: {
     readonly managers: RegExp;
     readonly made: (api: Api, live: KubeObject, wanted: KubeObject) => Promise<boolean>;
@@ -34,9 +37,12 @@ export interface Policy {
 /** The decision about one wanted object. */
 export interface Change {
   readonly waitable: Waitable;
-  /** `finished` is a Job that has run, and that Kubernetes has deleted as it asked. */
+  /**
+   * `borrow` uses a shared object that has another owner, without writing it. `finished` is for a Job that has run,
+   * and that Kubernetes has deleted after its TTL.
+   */
   readonly verb: 'create' | 'update' | 'adopt' | 'recreate' | 'none' | 'borrow' | 'finished';
-  /** What is sent. */
+  /** The manifest that is sent to the server. */
   readonly manifest: KubeObject;
   readonly live?: KubeObject;
   /** What the server says the object would become. */
@@ -143,8 +149,8 @@ function asApplied(object: KubeObject): KubeObject {
 }
 
 /**
- * Decides what to do about one object, given what the cluster holds under its name. Throws a refusal.
- * `isPremature` says whether a dry run failed only for what the run has yet to write.
+ * Decides what to do about one wanted object, given the live object of the same name. Throws if the change is
+ * refused. `isPremature` says whether a dry run failed only because the run has not yet written another object.
  */
 export async function compare(
   run: Run,
@@ -171,7 +177,8 @@ export async function compare(
   const { manifest: whole, reclaimsReplicas } = await yieldReplicas(run, waitable, storable, live);
   const manifest =
     policy.forceConflicts && policy.deleteData ? whole : withoutFilledPlaceholders(whole, live);
-  // Applying again what tasd still owns in full changes nothing, so the server need not be asked.
+  // If tasd still owns every field of the manifest, with the same values, an apply would change nothing. No dry run
+  // is needed.
   if (owner && isDeepStrictEqual(appliedPart(live), manifest))
     return { waitable, manifest, live, verb: 'none' };
   const change: Change = owner
@@ -183,6 +190,6 @@ export async function compare(
       return { ...change, note: change.note ?? 'not validated, since its CRD changes too' };
     throw error;
   });
-  // A new object needs its placeholders again.
+  // A recreated object loses the values that others filled in, so it needs its blank placeholders again.
   return previewed.verb === 'recreate' ? { ...previewed, manifest: whole } : previewed;
 }

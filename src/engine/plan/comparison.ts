@@ -19,15 +19,15 @@ import { referenceFinder } from './references.js';
 export interface Intent {
   /** The components whose inventories are read. */
   readonly components: readonly string[];
-  /** Whether to look at a member that is not wanted. That is of no use for a component that only comes along. */
+  /** Whether to read an unwanted member. There is no need where the run cannot prune it, as in an implied component. */
   readonly looksAt: (member: Member) => boolean;
   readonly waitables: readonly Waitable[];
-  /** Components that go altogether. */
+  /** The components that are removed completely. */
   readonly retiring: readonly string[];
-  /** What an adopted install leaves behind. */
+  /** The objects of an earlier install that are to be deleted when the install is adopted. */
   readonly leftovers: readonly Target[];
   readonly policy: Policy;
-  /** Nothing will be written, so ask the server about new objects too. */
+  /** Nothing will be written, so new objects are validated with a dry run too. */
   readonly preview: boolean;
 }
 
@@ -45,9 +45,9 @@ export interface Comparison {
   readonly refused: readonly { readonly waitable: Waitable; readonly error: unknown }[];
   /** The components' objects that are not wanted, in the order of deletion. */
   readonly unwanted: readonly Target[];
-  /** Not wanted, and not there either. */
+  /** The unwanted members that do not exist. */
   readonly absent: readonly Member[];
-  /** Not wanted, under one of a component's names, and not tasd's. */
+  /** Unwanted objects that have the name of a component's object, but that the component does not own. */
   readonly foreign: readonly Target[];
   readonly inventories: readonly Inventory[];
 }
@@ -62,7 +62,8 @@ async function previewCreation({ api }: Run, change: Change): Promise<Change> {
     if (!hasCode(error, 404, 409) && !(error instanceof ApiError && error.hasCause('NamespaceTerminating')))
       throw error;
   }
-  // Its namespace, role or CRD is only planned. Another namespace can still tell whether it is well formed.
+  // The object's namespace, role or CRD does not exist yet. A dry run in `default` still shows whether it is well
+  // formed.
   if (change.waitable.custom && change.manifest.metadata.namespace) {
     const elsewhere = { ...change.manifest, metadata: { ...change.manifest.metadata, namespace: 'default' } };
     await api.previewApply(elsewhere).catch((error: unknown) => {
@@ -87,7 +88,7 @@ async function requireNamespace({ api }: Run, object: KubeObject): Promise<void>
   );
 }
 
-/** A dry run is judged by the cluster as it is. Whether its refusal may pass once the run has written `named`. */
+/** Whether a dry run's error may go away once the run has written `named`. A dry run sees only the cluster as it is. */
 function mayBeDueTo(error: unknown, named: KubeObject): boolean {
   if (is(named, CRD)) return isRefusedByCrd(error);
   return (
@@ -98,7 +99,10 @@ function mayBeDueTo(error: unknown, named: KubeObject): boolean {
   );
 }
 
-/** Compares every wanted object. One in a terminating namespace, or of a terminating CRD, counts as absent. */
+/**
+ * Compares every wanted object with the cluster. An object counts as absent if its namespace or its CRD is
+ * terminating.
+ */
 async function compareAll(run: Run, { waitables, policy, preview }: Intent) {
   const objects = waitables.map(({ object }) => object);
   const namedBy = referenceFinder(objects);
@@ -109,7 +113,7 @@ async function compareAll(run: Run, { waitables, policy, preview }: Intent) {
     const [live, ...around] = await all(
       [waitable.object, ...containers].map(async (each) => reads.get(each)),
     );
-    const doomed = around.some((container) => container && isTerminating(container));
+    const isInTerminating = around.some((container) => container && isTerminating(container));
     const isPremature = async (error: unknown) => {
       const causes = await Promise.all(
         named.filter((each) => mayBeDueTo(error, each)).map(async (each) => outcomes.get(each)),
@@ -117,7 +121,7 @@ async function compareAll(run: Run, { waitables, policy, preview }: Intent) {
       return causes.some((outcome) => outcome && 'verb' in outcome && writes(outcome));
     };
     if (live) tryPodAhead(run.api, waitable.object, live);
-    const change = await compare(run, waitable, doomed ? undefined : live, policy, isPremature);
+    const change = await compare(run, waitable, isInTerminating ? undefined : live, policy, isPremature);
     if (change.verb !== 'create') return change;
     if (!containers.some((container) => is(container, NAMESPACE)))
       await requireNamespace(run, change.manifest);
@@ -153,7 +157,7 @@ function existing(members: readonly Member[]): Target[] {
 
 const isOwned = ({ component, live }: Target) => ownerOf(live) === component;
 
-/** Those of the objects that exist and are still their component's. */
+/** Reads the members, and returns each that exists and is still owned by its component. */
 export async function findOwned(api: Api, members: readonly Member[]): Promise<Target[]> {
   return existing(await readMembers(api, members)).filter(isOwned);
 }

@@ -9,8 +9,11 @@ import { type KeepRule, type PlanPhase, type Step, stepId } from './plan.js';
 import { rightsInUse } from './rights-in-use.js';
 import { applySteps, deleteSteps, keepSteps, recordStep, refsOwnedBy } from './steps.js';
 
-/** Those of the references that are outside the run. An implied component keeps all that the run does not delete. */
-function sparedOf(
+/**
+ * The inventory entries among `refs` that this run must keep, since they are outside its scope. An implied component
+ * keeps every entry that the run neither deletes nor finds missing.
+ */
+function outOfScopeRefs(
   { implied, outOfScope, prune, absent }: ChangeSet,
   component: string,
   refs: readonly Ref[] = [],
@@ -25,12 +28,21 @@ function wantedBy(changeSet: ChangeSet, { component, content }: Inventory): Ref[
   const own = changeSet.changes.filter(
     ({ verb, waitable }) => verb !== 'borrow' && waitable.component === component,
   );
-  return [...own.map(({ manifest }) => refOf(manifest)), ...sparedOf(changeSet, component, content.members)];
+  return [
+    ...own.map(({ manifest }) => refOf(manifest)),
+    ...outOfScopeRefs(changeSet, component, content.members),
+  ];
 }
 
-/** What the gate has kept, and what was kept before and is outside this run. */
+/**
+ * What an inventory lists as kept: the objects that the gate keeps, and earlier kept objects outside this run's
+ * scope.
+ */
 function keptBy(changeSet: ChangeSet, { component, content }: Inventory): Ref[] {
-  return [...sparedOf(changeSet, component, content.kept), ...refsOwnedBy(component, changeSet.prune.kept)];
+  return [
+    ...outOfScopeRefs(changeSet, component, content.kept),
+    ...refsOwnedBy(component, changeSet.prune.kept),
+  ];
 }
 
 /** Lists what is about to be made before it is made, so that a run which is killed leaks nothing. */
@@ -50,12 +62,18 @@ export function intentSteps(
   });
 }
 
-/** Once a change may reach every node, no later run may go back to before an unfinished canary. */
+/**
+ * The canary's record without its backup. Restoring the backup after a full rollout has begun would revert every
+ * node.
+ */
 export function canaryWithoutBackup({ content: { canary } }: Inventory): Content['canary'] {
   return canary && { nodes: canary.nodes, changes: [] };
 }
 
-/** Record, apply, prune, wait and record again. Without `waits`, it still waits for workloads that move or lose rights. */
+/**
+ * The steps of a deploy: record the intent, apply, prune, wait, and record the result. Without `waits`, it still
+ * waits for the workloads that move to another namespace or lose permissions.
+ */
 export function deploySteps(
   changeSet: ChangeSet,
   keep: KeepRule,
@@ -86,7 +104,7 @@ export function deploySteps(
     };
   });
   const results = inventories.map((inventory) => {
-    const more = { leaving: prune.targets, ends: prune.removedInventories.includes(inventory) };
+    const more = { leaving: prune.targets, removesComponent: prune.removedInventories.includes(inventory) };
     const content = {
       members: wantedBy(changeSet, inventory),
       kept: keptBy(changeSet, inventory),
@@ -109,8 +127,8 @@ export function deploySteps(
 }
 
 /**
- * Writes what must outlive the targets, deletes them or gives them up, and then narrows the inventories.
- * An inventory stays for as long as a rerun has work left in it.
+ * The steps of a removal. They apply the objects that must outlive the targets, delete or orphan the targets, and
+ * then take them out of the inventories. An inventory stays for as long as it lists work for a rerun.
  */
 export function removalSteps(changeSet: ChangeSet, keep: KeepRule, wait: boolean): Step[] {
   const { targets, kept, removedInventories } = changeSet.prune;
@@ -120,10 +138,10 @@ export function removalSteps(changeSet: ChangeSet, keep: KeepRule, wait: boolean
     const content = { members: wantedBy(changeSet, each), kept: keptBy(changeSet, each), ...marksOf(each) };
     return recordStep('record result', each, content, {
       leaving: targets,
-      ends: removedInventories.includes(each),
+      removesComponent: removedInventories.includes(each),
     });
   });
-  // Were the run cut off, nothing else might show that there is more to find.
+  // A rebuilt inventory is stored first. If the run were killed, nothing else might show that objects are left.
   const found = changeSet.inventories
     .filter(({ lost }) => lost)
     .map((each) => recordStep('record intent', each, { ...each.content, ...marksOf(each) }));

@@ -10,7 +10,10 @@ import { asWritten } from '../state/ownership.js';
 import { withCopiesMasked } from './secrets.js';
 
 const CONTEXT = 3;
-/** The search for the shortest diff takes time with the square of its length, and cannot be interrupted. */
+/**
+ * Limits the search for the shortest diff. Its time grows with the square of the diff's length, and it cannot be
+ * interrupted.
+ */
 const SEARCH = { context: CONTEXT, maxEditLength: 2000, timeout: 1000 };
 const COUNTERS = ['deployment.kubernetes.io/revision', 'deprecated.daemonset.template.generation'];
 
@@ -74,7 +77,9 @@ export function diffObject(
 
 const inTurn = pLimit(1);
 
-/** The same, one object at a time, so that the deadline and signals are heard in between. */
+/**
+ * Runs `diffObject` for one object at a time, and yields in between, so that the deadline and Ctrl-C can take effect.
+ */
 export function diffInTurn(signal: AbortSignal, ...states: Parameters<typeof diffObject>): Promise<string> {
   return inTurn(async () => {
     await setImmediate();

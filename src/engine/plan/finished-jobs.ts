@@ -26,7 +26,9 @@ export function recordOfJob(job: KubeObject, inventories: readonly Inventory[]):
   return inventories.find(({ content }) => content.jobs?.[keyOf(job)] === digestOf(job));
 }
 
-/** Turns the creation of a Job that was started before into no change. */
+/**
+ * Turns the creation of a Job into `finished` if an earlier run started the same Job, so that it does not run twice.
+ */
 export function unlessFinished(change: Change, inventories: readonly Inventory[]): Change {
   const { verb, manifest, waitable } = change;
   if (verb !== 'create' || !expires(manifest) || hasFailed(change)) return change;
@@ -37,7 +39,10 @@ export function unlessFinished(change: Change, inventories: readonly Inventory[]
   return { waitable, manifest, verb: 'finished', unconfirmed, note };
 }
 
-/** Names each Job whose outcome nobody can learn any more. Running it again might repeat a migration. */
+/**
+ * Warns of each Job that was deleted before tasd saw how it ended. tasd does not run it again, since that might
+ * repeat a migration.
+ */
 export function adviseUnconfirmed(changes: readonly Change[]): Finding[] {
   const hint = 'If it has done its work, take it out of the extras. To run it again, change its spec.';
   return changes
@@ -48,8 +53,9 @@ export function adviseUnconfirmed(changes: readonly Change[]): Finding[] {
 }
 
 /**
- * The Jobs that an inventory remembers at a `stage` of the run. Before the run has succeeded, that is none which it
- * starts or finds failed. A Job is unconfirmed until a run has waited for it, or has found it complete.
+ * The Jobs that an inventory remembers at a `stage` of the run. At the stage `intended`, it forgets each Job that the
+ * run writes or finds failed, so that a rerun starts that Job. A Job is unconfirmed until a run has waited for it, or
+ * has found it complete.
  */
 export function jobsToRemember(
   changes: readonly Change[],

@@ -19,17 +19,17 @@ import { reasonsToKeep } from './kept.js';
 import type { GateFacts } from './losses.js';
 import { hasOldPods } from './rights-in-use.js';
 
-// Reads what the gate needs to know.
+// Reads from the cluster what the gate (gate.ts) needs in order to judge deletions and updates.
 
-/** What is around the objects that a run wants to delete. */
+/** The objects that matter to the gate besides those that a run wants to delete. */
 export interface OtherObjects {
-  /** The objects that go although they are wanted, as those do that the run creates anew. */
+  /** The wanted objects that the run deletes in order to create them anew. */
   readonly recreated?: readonly KubeObject[];
   /** The objects that were a component's, and that another tool has claimed since. */
   readonly claimed?: readonly KubeObject[];
   /** The objects that the run updates, each with what it would become. */
   readonly updates?: readonly (readonly [live: KubeObject, result: KubeObject])[];
-  /** The inventories of the components that the run deletes nothing of. */
+  /** The inventories of the components from which the run deletes nothing. */
   readonly others?: readonly Inventory[];
 }
 
@@ -46,7 +46,10 @@ async function readRollingPods(api: Api, staying: readonly KubeObject[]): Promis
   return new Map(await all(rolling.map(podsOf)));
 }
 
-/** A run that changes no CRD's schema and deletes nothing, or only repeats what it keeps in any case, makes no request here. */
+/**
+ * Adds to the `given` facts what the gate needs to know about deleting the `leaving` objects. It makes no request if
+ * the run changes no CRD's schema, and has nothing to delete but objects that are kept in any case.
+ */
 export async function readGateFacts(
   api: Api,
   leaving: readonly KubeObject[],
@@ -93,8 +96,9 @@ export function adviseUnsearched({ dependents }: GateFacts): Finding[] {
 }
 
 /**
- * The UIDs of the claims among the objects that have no volume, and that cannot be about to get one that exists.
- * The controller reserves a volume before it tells the claim, so the claim alone does not show that.
+ * The UIDs of the PersistentVolumeClaims among the objects that have no volume, and that are not about to be bound to
+ * an existing volume. The volumes are listed too, because the controller reserves a volume before it updates the
+ * claim.
  */
 export async function readEmptyClaims(api: Api, objects: readonly KubeObject[]): Promise<Set<string>> {
   const unbound = objects.filter(isClaim).filter(({ spec }) => !spec?.volumeName);

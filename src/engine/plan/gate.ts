@@ -10,8 +10,9 @@ import { lossesOf, reasonsToKeep } from './kept.js';
 import { endsObject, type GateFacts, lossByUpdate, lossOf, type Update } from './losses.js';
 import { keysTaken, supportTaken, volumesTaken } from './taken.js';
 
-// Whatever a run wants to delete or overwrite passes this gate, which asks whose it is and what would be lost.
-// It is asked while the run is planned, and again for the warrant at the moment of each write.
+// The gate checks every deletion and update of a component's object: who owns the object, and what data would be
+// lost. It is asked while the run is planned, and again just before each write, when it makes the warrant for that
+// write.
 
 /** A live object that a run no longer wants. */
 export interface Target {
@@ -21,10 +22,12 @@ export interface Target {
 
 declare const PASSED: unique symbol;
 
-/** A target that has passed the gate. A plan takes no other for a deletion, and only this file can make one. */
+/**
+ * A target that the gate allows to be deleted. A delete step accepts only this type, and only this file can make it.
+ */
 export interface Deletion extends Target {
   readonly [PASSED]: true;
-  /** The warrant to delete the object as it is by now, or else the reason to keep it after all. */
+  /** Judges the object's latest state. Returns the warrant to delete it, or the reason to keep it after all. */
   readonly warrantFor: (live: KubeObject) => Warrant<'delete'> | string;
 }
 
@@ -41,7 +44,7 @@ function isOwnOrAdopted(live: KubeObject, { adopt = false, takeOwnership }: Gate
   return ownerOf(live) !== undefined || (adopt && isAdoptable(live, takeOwnership));
 }
 
-/** Parts the targets into those that may go and those that are kept. */
+/** Splits the candidates into the objects that may be deleted and the objects that must be kept. */
 export function gate(candidates: readonly Target[], gateFacts: GateFacts = {}): Gated {
   const reasons = reasonsToKeep(
     candidates.map(({ live }) => live),
@@ -64,14 +67,17 @@ function dataLoss(message: string): Finding {
   });
 }
 
-/** An object that is recreated comes back at once, so what needs it does not matter. What it holds or owns does. */
-function lossByEnding(live: KubeObject, gateFacts: GateFacts, isRecreated = true): string | undefined {
+/**
+ * A sentence on what is lost if a write deletes the object, either to recreate it or through a Job's TTL. Only what
+ * the object holds or owns counts. What needs it does not, since a recreated object comes back at once.
+ */
+function lossByDeletion(live: KubeObject, gateFacts: GateFacts, isRecreated = true): string | undefined {
   const reason = lossesOf([live], gateFacts).get(live);
   const fate = isRecreated ? 'have to be deleted and created anew' : 'be deleted once it has finished';
   return reason && `${describe(live)} would ${fate}, but ${reason}.`;
 }
 
-/** Refuses each write that would lose what the gate keeps, or what a workload that stays needs. */
+/** An error for each write that would lose data, or take away what a remaining workload needs. */
 export function gateWrites(
   changes: readonly Change[],
   gateFacts: GateFacts,
@@ -81,7 +87,8 @@ export function gateWrites(
   const staying = [...kept.map(({ live }) => live), ...(gateFacts.kept ?? [])];
   const losses = changes.flatMap(({ live, ...change }) => {
     if (!live || !['update', 'adopt', 'recreate'].includes(change.verb)) return [];
-    const loss = endsObject({ ...change, live }) && lossByEnding(live, gateFacts, change.verb === 'recreate');
+    const loss =
+      endsObject({ ...change, live }) && lossByDeletion(live, gateFacts, change.verb === 'recreate');
     return (loss || lossByUpdate({ ...change, live }, gateFacts)) ?? [];
   });
   return [
@@ -102,8 +109,8 @@ export function toUpdate(update: Update, gateFacts: GateFacts): Warrant<'update'
   return new Warrant('update', update.live);
 }
 
-/** For the deletion of an object that is to be created anew. */
+/** The warrant to delete an object in order to create it anew. Throws if that would lose data. */
 export function toRecreate(live: KubeObject, gateFacts: GateFacts): Warrant<'delete'> {
-  requireSafe(live, gateFacts, lossByEnding(live, gateFacts));
+  requireSafe(live, gateFacts, lossByDeletion(live, gateFacts));
   return new Warrant('delete', live);
 }

@@ -9,7 +9,7 @@ import { appliedPart } from '../state/managed-fields.js';
 
 const IMMUTABLE = /immutable|cannot change roleRef|may not (be )?change|updates to .* are forbidden/;
 
-/** The server validates a new object before it finds that the name is taken. */
+/** Whether the manifest is valid as a new object. The server validates it before it answers 409 for the taken name. */
 async function isValidAsNew(api: Api, manifest: KubeObject): Promise<boolean> {
   const path = await api.pathOf(manifest, manifest.metadata.namespace);
   const request = {
@@ -24,7 +24,10 @@ async function isValidAsNew(api: Api, manifest: KubeObject): Promise<boolean> {
   );
 }
 
-/** The fields for which the server refused an update, if it would take the same manifest as a new object. */
+/**
+ * The immutable fields for which the server refused an update. Undefined if the error has another cause, so that
+ * recreating the object would not help.
+ */
 export async function immutableFields(
   api: Api,
   manifest: KubeObject,
@@ -33,13 +36,16 @@ export async function immutableFields(
   const causes = hasCode(error, 422) && !isAdmission(error.status) ? error.causes : [];
   if (causes.length === 0 || causes.some(({ field }) => !field || /^(metadata\.uid|status\.)/.test(field)))
     return undefined;
-  // A mistake beside the immutable change would make the new object fail after the old one is gone.
+  // If the manifest also had a mistake, creating the new object would fail after the old object is gone.
   const immutable =
     causes.every(({ message = '' }) => IMMUTABLE.test(message)) || (await isValidAsNew(api, manifest));
   return immutable ? uniq(causes.map((cause) => cause.field)).join(', ') : undefined;
 }
 
-/** The server keeps a Service's `clusterIP` if an update leaves it out, and so would leave it headless without a word. */
+/**
+ * Whether an update would silently leave a Service headless although the manifest wants an address. The server keeps
+ * `clusterIP: None` if an update leaves the field out.
+ */
 export function leavesHeadless(manifest: KubeObject, live: KubeObject): boolean {
   const addressOf = (service: KubeObject) => valueAt(service, ['spec', 'clusterIP']);
   const needsAddress = !addressOf(manifest) && valueAt(manifest, ['spec', 'type']) !== 'ExternalName';

@@ -6,16 +6,23 @@ import { mentionFinder } from './mentions.js';
 import { contains, tierOf } from './order.js';
 import { guardFinder, needFinder } from './uses.js';
 
-// Which of the objects that a run wants to delete must stay: those that would lose data, and all that keeps those usable.
+// Decides which of the objects that a run wants to delete must stay. An object stays if its deletion would lose data,
+// or if an object that stays needs it.
 
-/** The objects that stay, each with the reason. A Map is iterated in order, also over what is added meanwhile. */
-class Staying extends Map<KubeObject, string> {
+/**
+ * The objects that stay, each with the reason. A loop over this Map also visits the entries that are added during the
+ * loop.
+ */
+class KeepReasons extends Map<KubeObject, string> {
   add(objects: readonly KubeObject[], reason: string): void {
     for (const each of objects) if (!this.has(each) && !isTerminating(each)) this.set(each, reason);
   }
 }
 
-/** The candidates, and the objects that would be deleted with them. */
+/**
+ * Gives the `others` that the garbage collector would delete with the candidates, and a way to find an object's
+ * owners.
+ */
 function familyOf(candidates: readonly KubeObject[], { dependents }: GateFacts) {
   const uids = new Set(candidates.map(({ metadata }) => metadata.uid));
   const others = dependents?.objects.filter(({ metadata }) => !uids.has(metadata.uid)) ?? [];
@@ -34,9 +41,12 @@ function familyOf(candidates: readonly KubeObject[], { dependents }: GateFacts) 
 const needed = (user: KubeObject) => `${describe(user)} stays, and needs it`;
 const takesAlong = (dependent: KubeObject) => `${describe(dependent)} would be deleted with it`;
 
-/** The candidates and their dependents whose deletion would lose data, be it their own or that of what they own. */
-export function lossesOf(candidates: readonly KubeObject[], gateFacts: GateFacts): Staying {
-  const staying = new Staying();
+/**
+ * The candidates and their dependents whose deletion would lose data, in the object itself or in an object that it
+ * owns.
+ */
+export function lossesOf(candidates: readonly KubeObject[], gateFacts: GateFacts): KeepReasons {
+  const staying = new KeepReasons();
   if (gateFacts.deleteData) return staying;
   const { others, ancestorsOf } = familyOf(candidates, gateFacts);
   for (const each of candidates) {
@@ -52,7 +62,10 @@ export function lossesOf(candidates: readonly KubeObject[], gateFacts: GateFacts
   return staying;
 }
 
-/** The same, with whatever those objects need or are guarded by, and with what the other components need. */
+/**
+ * Every object that must stay, with the reason. It starts from `lossesOf`, and adds what those objects need or are
+ * guarded by, and what the other components need.
+ */
 export function reasonsToKeep(
   candidates: readonly KubeObject[],
   gateFacts: GateFacts,
@@ -60,7 +73,8 @@ export function reasonsToKeep(
   const staying = lossesOf(candidates, gateFacts);
   const { kept = [], neighbours = [], remaining = [], deleteData } = gateFacts;
   if (deleteData || candidates.length === 0) return staying;
-  // The config may take a right or a guard from a workload that it declares, but nothing that its pods need to start.
+  // The config may take a permission or a guard away from a workload that it declares. It may not take away an object
+  // that the workload's pods need in order to start.
   const mentionedBy = mentionFinder(candidates);
   for (const each of remaining)
     staying.add(
@@ -79,7 +93,8 @@ export function reasonsToKeep(
 
   staying.add(kept, 'it is no part of the run');
   for (const each of neighbours) {
-    // Its own namespace and CRD are found to be in use just before they would be deleted, with or without consent.
+    // A neighbour's own namespace and CRD are not kept here. The delete step's `keep` rule finds that they are in
+    // use, with or without --delete-data.
     const [around, needs] = partition(needsOf(each), (need) => contains(need, each));
     staying.add([...needs, ...around.flatMap(needsOf)], needed(each));
   }

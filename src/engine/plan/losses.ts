@@ -30,14 +30,21 @@ export interface GateFacts {
   readonly takeOwnership?: boolean;
   /** The field managers of earlier installs. What they wrote is part of the install. */
   readonly installers?: RegExp;
+  /** What the garbage collector would delete along with the objects. */
   readonly dependents?: Dependents;
-  /** What an earlier run kept of another component, and what another tool has taken over. */
+  /** The objects of other components that an earlier run kept, and the workloads that another tool has taken over. */
   readonly kept?: readonly KubeObject[];
-  /** The workloads and custom resources of the components that the run leaves alone, and others' resources of its CRDs. */
+  /**
+   * The workloads and custom resources of the components that the run leaves alone. It also has other people's custom
+   * resources of the CRDs that the run deletes.
+   */
   readonly neighbours?: readonly KubeObject[];
   /** The workloads of the run's own components that it does not delete, as they will be. */
   readonly remaining?: readonly KubeObject[];
-  /** By the UID of a workload whose rollout is unfinished, its pods. They may need what its template no longer names. */
+  /**
+   * The pods of each workload with an unfinished rollout, by the workload's UID. An old pod may need an object that
+   * the template does not name.
+   */
   readonly pods?: ReadonlyMap<string, readonly KubeObject[]>;
   /** By the UID of a CRD, the fields that its update would drop from other people's resources. */
   readonly prunedFields?: ReadonlyMap<string, readonly string[]>;
@@ -45,17 +52,18 @@ export interface GateFacts {
   readonly emptyClaims?: ReadonlySet<string>;
 }
 
-type Rule = (live: KubeObject, gateFacts: GateFacts) => string | false;
+/** Gives the reason why deleting an object would lose data, or false. */
+type LossRule = (live: KubeObject, gateFacts: GateFacts) => string | false;
 
 const retention = (object: KubeObject, when: 'whenDeleted' | 'whenScaled') =>
   is(object, STATEFUL_SET) && valueAt(object, ['spec', 'persistentVolumeClaimRetentionPolicy', when]);
 
-const markedToKeep: Rule = ({ metadata }) => {
+const markedToKeep: LossRule = ({ metadata }) => {
   const mark = keepMarkIn(metadata.annotations);
   return mark !== undefined && `it is marked ${mark}`;
 };
 
-const holdsData: Rule = (live, { emptyClaims }) => {
+const holdsData: LossRule = (live, { emptyClaims }) => {
   const isEmpty = emptyClaims?.has(live.metadata.uid ?? '') && !valueAt(live, ['spec', 'volumeName']);
   return isVolume(live) && !isEmpty && 'it holds data';
 };
@@ -64,10 +72,12 @@ export function deletesVolumesWithIt(object: KubeObject): boolean {
   return retention(object, 'whenDeleted') === 'Delete';
 }
 
-const deletesItsVolumes: Rule = (live) =>
+const deletesItsVolumes: LossRule = (live) =>
   deletesVolumesWithIt(live) && 'its volumes would be deleted with it';
 
-/** The control plane issues these for a ServiceAccount or a Service, and issues new ones at any time. */
+/**
+ * Whether the control plane made this Secret for a ServiceAccount or a Service. It can make a new Secret at any time.
+ */
 function isIssued({ type, metadata: { annotations = {} } }: KubeObject): boolean {
   return (
     type === 'kubernetes.io/service-account-token' ||
@@ -76,20 +86,23 @@ function isIssued({ type, metadata: { annotations = {} } }: KubeObject): boolean
   );
 }
 
-const hasKeysOfOthers: Rule = (live, { installers }) => {
+const hasKeysOfOthers: LossRule = (live, { installers }) => {
   const keys = is(live, SECRET, CONFIG_MAP) && !isIssued(live) ? keysOfOthers(live, installers) : [];
   return keys.length > 0 && `someone else wrote ${nameSome(keys, 3)} in it`;
 };
 
 const RULES = [markedToKeep, holdsData, deletesItsVolumes, hasKeysOfOthers];
 
-/** Why an object must not be deleted for its own sake, if it must not. */
+/** Why deleting this object would lose data, if it would. Its dependents and its users are not considered. */
 export function lossOf(live: KubeObject, gateFacts: GateFacts): string | undefined {
   if (gateFacts.deleteData || isTerminating(live)) return undefined;
   return RULES.map((rule) => rule(live, gateFacts)).find((reason) => reason !== false);
 }
 
-/** An operator keeps its data in what a custom resource owns. So such a resource goes only after a whole search. */
+/**
+ * A reason to keep a custom resource if some kinds could not be searched for dependents. An operator keeps its data
+ * in the objects that the resource owns.
+ */
 export function unknownLossOf(live: KubeObject, { dependents }: GateFacts): string | undefined {
   const { unsearched = [] } = dependents ?? {};
   return isCustomResource(live) && !isTerminating(live) && unsearched.length > 0
@@ -134,7 +147,7 @@ function addsOwner(
   return metadata.ownerReferences?.some(({ uid }) => old.every((each) => each.uid !== uid)) ?? false;
 }
 
-/** Whether a change deletes the object, be it to create it anew, or by giving a Job a time to live. */
+/** Whether a change leads to the object's deletion: it recreates the object, or gives a Job a TTL. */
 export function endsObject({ verb, live, result }: Change): boolean {
   const [old, now] = [live, result].map((job) => valueAt(job, ['spec', 'ttlSecondsAfterFinished']));
   return verb === 'recreate' || (!!live && is(live, JOB) && old === undefined && now !== undefined);

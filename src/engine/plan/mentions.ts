@@ -4,8 +4,9 @@ import { CLUSTER_ROLE, is, isCustomResource, ROLE, runsPods } from '../../kube/k
 import type { KubeObject } from '../../kube/objects.js';
 import type { Role } from '../../kube/types.js';
 
-// The names that an object gives. Kubernetes calls a field after the kind that it refers to, as with `secretName`,
-// `configMapKeyRef` or `service`. So a field is found that the table in references.ts lacks, as a newer one may.
+// Finds the objects that an object refers to, by the names of its fields. Kubernetes names a field after the kind
+// that it refers to, as with `secretName`, `configMapKeyRef` or `service`. So this also finds the fields that the
+// table in references.ts lacks, such as those of a newer Kubernetes.
 
 interface Mention {
   readonly name: string;
@@ -22,7 +23,7 @@ export function textsIn(value: unknown): string[] {
   return isFields(value) || isList(value) ? Object.values(value).flatMap(textsIn) : [];
 }
 
-/** A field such as `paramRef` is named after its purpose, and may refer to any kind. */
+/** The kind that a field's name suggests. Undefined for a field such as `paramRef`, which may refer to any kind. */
 function kindIn(field: string): string | undefined {
   const word = field.replace(/(-?name|(key)?ref|s)$/i, '');
   return field.endsWith('Ref') && !/(secret|configmap)$/i.test(word) ? undefined : word;
@@ -44,13 +45,16 @@ function mentionsAt(field: string, value: unknown): Mention[] {
   });
 }
 
-/** The CSI driver that a volume, a snapshot or a class of those relies on, if any. */
+/** The CSI driver that a volume, a volume snapshot, a StorageClass or a snapshot class relies on, if any. */
 export function driversOf(object: KubeObject): string[] {
   const paths = [['provisioner'], ['driver'], ['spec', 'driver'], ['spec', 'csi', 'driver']];
   return /Volume|^StorageClass$/.test(object.kind) ? textsIn(paths.map((path) => valueAt(object, path))) : [];
 }
 
-/** Any text in a custom resource may be a name. A binding names its subjects, but does not need them. */
+/**
+ * The names that an object refers to. Any text in a custom resource's spec may be a name. A binding's subjects are
+ * left out, since the binding does not need them.
+ */
 function mentionsIn(object: KubeObject): Mention[] {
   const loose = [
     ...driversOf(object),

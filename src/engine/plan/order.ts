@@ -12,7 +12,7 @@ import {
 import type { Kind, KubeObject } from '../../kube/objects.js';
 import type { Binding } from '../../kube/types.js';
 
-/** Objects are applied in this order, and removed in the reverse. */
+/** Objects are applied in this order, and deleted in the reverse order. A `container` is a namespace or a CRD. */
 const TIERS = ['container', 'plain', 'binding', 'workload'] as const;
 type Tier = (typeof TIERS)[number];
 

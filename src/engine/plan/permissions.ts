@@ -44,12 +44,12 @@ async function allowed(api: Api, { resource, ...attributes }: Permission): Promi
   return status.allowed;
 }
 
-/** One request that spares a cluster-admin all the others. */
+/** Whether the user may do everything. For a cluster-admin, this one request replaces all other access reviews. */
 export function isAdmin(api: Api): Promise<boolean> {
   return allowed(api, { verb: '*', group: '*', resource: '*' });
 }
 
-/** Nobody needs a right to a kind that the cluster does not serve. */
+/** The permissions for a need. There are none if the cluster does not serve the kind. */
 async function expand(api: Api, each: Need): Promise<Permission[]> {
   const resource = await api.discovery.find(api, each.on);
   return resource ? permissionsOf(each, resource.plural) : [];
@@ -81,7 +81,10 @@ async function denied(api: Api, permissions: readonly Permission[]): Promise<Per
   return unique.filter((_permission, index) => !answers[index]);
 }
 
-/** RBAC lets one write a role only with `escalate` on it, and bind one only with `bind`, or else with all of its rights. */
+/**
+ * The `escalate` permission that writing a role needs, or the `bind` permission that writing a binding needs. RBAC
+ * waives either for a user who holds all of the role's permissions.
+ */
 export function escalationNeed(object: KubeObject): Need | undefined {
   const { namespace } = object.metadata;
   const { roleRef } = object as Partial<Binding>;
@@ -112,7 +115,10 @@ async function deniedEscalations(
   return (await all(written.map(check))).flat();
 }
 
-/** One finding that lists every missing permission. `written` are among `wanted`, by identity. */
+/**
+ * Returns one finding that lists every missing permission, or no finding. Each object in `written` must be the very
+ * same object as in `wanted`, since they are compared by identity.
+ */
 export async function checkPermissions(
   api: Api,
   needs: readonly Need[],
@@ -137,7 +143,7 @@ export async function checkPermissions(
   return [fault('MissingPermissions', message, hint, { subject: 'permissions' })];
 }
 
-/** For `.catch`: in place of a 403, lists all that is `missing`. */
+/** Returns a handler for `.catch` that replaces a 403 with the list of all missing permissions. */
 export function listingMissing(missing: () => Promise<Finding[]>): (error: unknown) => Promise<never> {
   return async (error) => {
     if (isForbidden(error)) refuseIfAny(await missing());

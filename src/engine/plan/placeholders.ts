@@ -12,7 +12,10 @@ interface Slot {
   readonly isBase64: boolean;
 }
 
-/** The keys of a Secret or a ConfigMap, and the caBundle of a webhook, a CRD or an APIService. Each has an ID. */
+/**
+ * The values that may be placeholders: the keys of a Secret or a ConfigMap, and the caBundle of a webhook, a CRD or
+ * an APIService. The map's key identifies the same value in another state of the object.
+ */
 function slotsIn(object: KubeObject): Map<string, Slot> {
   const slots = new Map<string, Slot>();
   const note = (id: string, holder: unknown, key: string, isBase64 = true) => {

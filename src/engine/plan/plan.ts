@@ -12,24 +12,25 @@ import type { Change, Policy } from './change.js';
 import type { Deletion, Target } from './gate.js';
 import type { GateFacts } from './losses.js';
 
-/** A plan runs these one after the other, and the steps of each side by side. */
+/** A plan runs these phases one after the other. The steps within a phase run side by side. */
 export const PHASES = [
   'record intent',
   'apply',
   'record applied',
-  // An operator must still run to take its finalizer off, and a webhook must not outlive its server.
+  // Custom resources and webhooks are deleted before the workloads that serve them. An operator must still run to
+  // remove its finalizer, and a webhook must not outlive its server.
   'release operators',
-  // An old quota or network policy may be the very thing that keeps the new pods from turning ready.
+  // Pruning comes before the waits, since an old quota or network policy may keep the new pods from turning ready.
   'delete workloads',
   'delete bindings',
   'delete plain',
   'clean up',
-  // What an object sets off, such as reboots, would look like a fault of the pods.
+  // Waits for what an object sets off, such as node reboots. Those would otherwise look like a fault of the pods.
   'await side effects',
   'await ready',
-  // What sends work to a workload, as routing sends pods to the scheduler.
+  // Applies the objects that send work to a workload, as routing sends pods to the scheduler.
   'apply when ready',
-  // Rights that the old pods used, and what no rollback could bring back with its contents.
+  // Removes the permissions that the old pods used, and the volumes, whose contents no undo could bring back.
   'retire',
   'delete containers',
   'await gone',
@@ -56,34 +57,41 @@ type Work =
     }
   /** Puts the object back as it is given here. */
   | { readonly type: 'restore'; readonly gateFacts: GateFacts }
-  /** `keep` is asked at the last moment. */
+  /** Deletes the object. `keep` is asked just before, and may give a reason to keep it after all. */
   | { readonly type: 'delete'; readonly target: Deletion; readonly keep?: KeepRule }
-  /** Gives the object up, and leaves it running. */
+  /** Gives the object up for `remove --orphan`, and leaves it running. */
   | { readonly type: 'orphan' }
   /** Reports an object that the gate has kept. */
   | { readonly type: 'keep'; readonly reason: string }
-  /** A write of the caller's own. `perform` gets the object as the plan last wrote it. */
+  /** Runs a write that the caller supplies. `perform` gets the object as the plan last wrote it. */
   | { readonly type: 'task'; readonly perform: (run: WritingRun, live: KubeObject) => Promise<void> }
-  /** `until` gets the object as the plan last wrote it, and can only read. It can `ask` for a repair if the step has `repair`. */
+  /**
+   * Waits for `until`, which gets the object as the plan last wrote it, and can only read. It can `ask` for a repair
+   * if the step has `repair`.
+   */
   | {
       readonly type: 'wait';
       readonly until: (run: Run, live: KubeObject, ask?: AskForRepair) => Promise<unknown>;
       readonly repair?: Repairer;
     }
-  /** Deletes what the component's pods made, or with `spare` does that to it instead. */
+  /**
+   * Deletes the objects that the component's pods made, such as NRTs. If `spare` is given, it is called for each
+   * object instead.
+   */
   | {
       readonly type: 'sweep';
       readonly find: (api: Api) => Promise<KubeObject[]>;
       readonly warrantFor: (found: KubeObject) => Warrant<'delete'>;
       readonly spare?: (api: Writer, found: KubeObject) => Promise<void>;
     }
-  /** Writes an inventory, which also goes on listing those of the `leaving` that did not go. */
+  /** Writes an inventory. It goes on listing each of the `leaving` objects that was not deleted after all. */
   | {
       readonly type: 'record';
       readonly inventory: Inventory;
       readonly content: Content;
       readonly leaving?: readonly Target[];
-      readonly ends?: boolean;
+      /** The component is removed completely. */
+      readonly removesComponent?: boolean;
     };
 
 export type Step = Work & {
@@ -92,16 +100,16 @@ export type Step = Work & {
   /** Absent for a wait on someone else's object, which the report leaves out. */
   readonly component?: string;
   readonly object: KubeObject;
-  /** The steps that must have succeeded first. Those that the plan lacks do not count. */
+  /** The IDs of the steps that must succeed first. An ID that is not in the plan is ignored. */
   readonly needs?: readonly string[];
-  /** The steps that need this one. */
+  /** The IDs of the steps that must wait for this step. */
   readonly blocks?: readonly string[];
 };
 
-/** All that a run will do. Deploys, canaries, rollbacks and removals each run one, and previews read it. */
+/** All that a run will do. A deploy, a canary, an undo and a removal each run a plan, and a preview reads the plan. */
 export interface Plan {
   readonly steps: readonly Step[];
-  /** A rollback follows any failure, so the plan does not go on past a failed delete. */
+  /** An undo follows any failure, so the plan does not go on past a failed delete. */
   readonly atomic: boolean;
 }
 
@@ -109,7 +117,10 @@ export function stepId(verb: string, subject: KubeObject | Ref): string {
   return `${verb} ${keyOf(subject)}`;
 }
 
-/** Joins steps from several sources. Of two with one ID the first counts, which is how a step is moved. */
+/**
+ * Joins steps from several sources into a plan. If two steps have the same ID, the first counts. So an earlier source
+ * can move a step to another phase.
+ */
 export function planOf(sources: readonly (readonly Step[])[], atomic = false): Plan {
   const steps = uniqBy(sources.flat(), ({ id }) => id);
   const edges = steps.flatMap(({ id, blocks = [] }) => blocks.map((blocked) => ({ id, blocked })));

@@ -11,7 +11,7 @@ export function leavingIn({ steps }: Plan): Set<string> {
   return new Set(steps.flatMap((step) => (step.type === 'delete' ? (step.object.metadata.uid ?? []) : [])));
 }
 
-/** Fixes each object's place in the report. */
+/** Tells the recorder of each object in advance, which sets the order of the report. */
 export function layOut(recorder: Recorder, changes: readonly Change[], targets: readonly Target[]): void {
   for (const { waitable } of changes) recorder.expect(waitable.component, waitable.object);
   for (const { component, live } of targets) recorder.expect(component, live);
@@ -20,7 +20,7 @@ export function layOut(recorder: Recorder, changes: readonly Change[], targets: 
 /** Records what a plan would do, with a diff for each change. It only reads. */
 export async function preview({ api, recorder }: Run, plan: Plan): Promise<void> {
   const leaving = leavingIn(plan);
-  const foresee = async (step: Step) => {
+  const previewStep = async (step: Step) => {
     const { component = '', object } = step;
     if (step.type === 'apply') {
       const { manifest, live, result = manifest, note } = step.change;
@@ -42,5 +42,5 @@ export async function preview({ api, recorder }: Run, plan: Plan): Promise<void>
       for (const found of await step.find(api)) recorder.record(component, found, 'deleted');
     }
   };
-  await all(plan.steps.map(foresee));
+  await all(plan.steps.map(previewStep));
 }

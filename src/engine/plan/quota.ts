@@ -8,9 +8,10 @@ import { formatQuantity, ONE, parseQuantity, type Quantity, sum } from '../../ku
 import type { Container, Workload } from '../../kube/types.js';
 import type { PodTrial } from '../wait/pod-trial.js';
 
-// A dry run sets one new pod beside all the old ones. For a quota, it matters whether all the new pods fit without them.
+// Checks whether a workload's new pods fit in the ResourceQuotas. A dry run cannot tell: it adds one new pod to all
+// the old pods, while what matters is whether all the new pods fit once the old pods are gone.
 
-/** A workload, and the running ones whose pods make way for its pods. */
+/** A workload, and the running workloads whose pods it replaces. */
 export interface Succession {
   readonly workload: Workload;
   readonly old: readonly Workload[];
@@ -86,7 +87,10 @@ function otherDemandsOf({ spec }: Workload) {
   return [runtimeClassName, ...amounts.flatMap((each) => [each?.requests, each?.limits])].filter(Boolean);
 }
 
-/** What one pod counts for. It is undefined if the template does not tell, as when it leaves that to a default. */
+/**
+ * How much of a quota's resource one pod uses. Undefined if the template does not tell, as when it relies on a
+ * default.
+ */
 function usageOf(workload: Workload, name: string): Quantity | undefined {
   if (POD_COUNT.test(name)) return ONE;
   const [, section = 'requests', resource = ''] = COMPUTE.exec(name) ?? [];
@@ -98,7 +102,7 @@ function usageOf(workload: Workload, name: string): Quantity | undefined {
   return isKnown ? sum(amounts.map((amount) => parseQuantity(amount ?? 0))) : undefined;
 }
 
-/** Whether each new pod asks for just what the pod did that it replaces, and in the same namespace. */
+/** Whether each new pod asks for the same resources as the pod that it replaces, and in the same namespace. */
 function asksTheSame({ workload, old }: Succession): boolean {
   const demandOf = (each: Workload) => {
     const amounts = each.spec.template.spec.containers.flatMap(({ resources }) =>
@@ -113,7 +117,10 @@ function asksTheSame({ workload, old }: Succession): boolean {
   return old.every((each) => demandOf(each) === demandOf(workload));
 }
 
-/** How many new pods take the place of old ones. A DaemonSet that selects other nodes may have any number. */
+/**
+ * The least or the most number of new pods that replace old pods. A DaemonSet whose placement changes is taken to
+ * have at least one pod, and at most as many as it replaces.
+ */
 function newPods({ workload, old }: Succession, bound: 'least' | 'most'): number {
   const placementOf = ({ spec: { template } }: Workload) =>
     canonical([template.spec.nodeSelector, template.spec.affinity, template.spec.tolerations]);
@@ -122,7 +129,9 @@ function newPods({ workload, old }: Succession, bound: 'least' | 'most'): number
   return bound === 'most' || old.every((each) => placementOf(each) === placementOf(workload)) ? replaced : 1;
 }
 
-/** What a namespace's pods count for once all these have been replaced, if the templates tell. */
+/**
+ * How much of a quota's resource is used once all the old pods are replaced. Undefined if the templates do not tell.
+ */
 function usedAfter(
   { resource, used }: Budget,
   successions: readonly Succession[],
@@ -147,7 +156,7 @@ function usedAfter(
 function trialUnder(budget: Budget, successions: readonly Succession[], refusal?: string): PodTrial {
   const { quota, resource, used, limit, requested = 0n, isScoped } = budget;
   const [least, most] = [usedAfter(budget, successions, 'least'), usedAfter(budget, successions, 'most')];
-  // A quota that is overdrawn already matters only if it applies to this pod.
+  // A quota that is already exceeded counts against the pods only if it refused this pod, or if they would use more.
   const ceiling = refusal || used < limit ? limit : used;
   if (most !== undefined && most <= ceiling && used <= ceiling) return { verdict: 'admitted' };
   const amount = (value: Quantity) => formatQuantity(COMPUTE.exec(resource)?.[2] ?? resource, value);
@@ -159,8 +168,8 @@ function trialUnder(budget: Budget, successions: readonly Succession[], refusal?
 }
 
 /**
- * The verdict on all of a workload's new pods, given the `trial` of one. `others` are the run's successions, which
- * share the quotas of their namespace.
+ * The verdict on all of a workload's new pods, given the `trial` of a single pod. `others` are the run's other
+ * replacements, which count if they are in the same namespace and so share its quotas.
  */
 export async function withQuotas(
   api: Pick<Api, 'list'>,

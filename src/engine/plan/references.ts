@@ -11,7 +11,10 @@ import {
 import { groupKind, type KubeObject } from '../../kube/objects.js';
 import type { Binding } from '../../kube/types.js';
 
-/** Where objects of some kinds name another object. `*` stands for each item of a list. */
+/**
+ * A field in which objects of the kinds `from` name an object of the kind `to`. `name` and `namespace` are paths,
+ * with spaces between the keys. `*` stands for each item of a list.
+ */
 type Reference = [from: RegExp, to: string, name: string, namespace?: string];
 
 const POD_SPEC_REFERENCES = [
@@ -43,7 +46,7 @@ const POD_SPECS = [
   [/^CronJob$/, 'spec jobTemplate spec template spec'],
 ] as const;
 
-/** None of these leads back to where it began, or two objects would wait for each other. */
+/** The references that decide the apply order. They must form no cycle, or two objects would wait for each other. */
 const REFERENCES: readonly Reference[] = [
   [/^Secret$/, 'ServiceAccount', 'metadata annotations kubernetes.io/service-account.name'],
   [/^PersistentVolume(Claim)?$/, 'StorageClass', 'spec storageClassName'],

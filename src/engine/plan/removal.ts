@@ -15,13 +15,16 @@ import { byTier } from './order.js';
 
 export interface RemovalIntent {
   readonly components: readonly string[];
-  /** All that exist, selected or not. */
+  /** Every component that exists, whether or not it is being removed. */
   readonly known: readonly string[];
-  /** Where a component's objects usually are, for when no inventory says. */
+  /** The objects that a component usually has. They are looked for if it has no inventory, or with --adopt. */
   readonly usual: (component: string) => readonly Ref[];
   /** The kinds to search by label, which finds what an earlier removal kept or left terminating. */
   readonly kinds: readonly Kind[];
-  /** With --adopt: whether an object that is not tasd's comes from an earlier install, judged beside the others. */
+  /**
+   * Given with --adopt. Says whether an object that is not tasd's comes from an earlier install. `others` are all the
+   * objects that were found, and their namespaces.
+   */
   readonly adopts?: (live: KubeObject, others: readonly KubeObject[]) => boolean;
 }
 
@@ -32,7 +35,10 @@ export async function readNamespaces(api: Api, refs: readonly Ref[]): Promise<Ku
   return found.flatMap((each) => each ?? []);
 }
 
-/** Compares the components with having nothing at all. It searches further than their inventories, and writes nothing. */
+/**
+ * Finds everything that removing the components would delete, as a comparison in which nothing is wanted. It searches
+ * beyond their inventories, and writes nothing.
+ */
 export async function readRemoval(run: Run, intent: RemovalIntent): Promise<Comparison> {
   const { api } = run;
   const labels = `${MANAGED_BY}=tasd,!${ID_LABEL},${COMPONENT_LABEL}!=${HISTORY_COMPONENT}`;
@@ -66,7 +72,7 @@ export async function readRemoval(run: Run, intent: RemovalIntent): Promise<Comp
   const candidates = uniqBy([...present, ...searched], ({ live }) => keyOf(live));
 
   // A namespace that two components shared goes with the last of them.
-  const orphaned = (live: KubeObject) =>
+  const isLeftoverNamespace = (live: KubeObject) =>
     is(live, NAMESPACE) &&
     !inventories.some((inventory) => inventory.live && inventory.component === ownerOf(live)) &&
     named.some(({ ref }) => ref.namespace === live.metadata.name);
@@ -77,7 +83,8 @@ export async function readRemoval(run: Run, intent: RemovalIntent): Promise<Comp
   const others = [...candidates.map(({ live }) => live), ...homes];
   const targets = candidates.flatMap(({ component, live }) => {
     const owner = ownerOf(live);
-    if (owner) return intent.components.includes(owner) || orphaned(live) ? { component: owner, live } : [];
+    if (owner)
+      return intent.components.includes(owner) || isLeftoverNamespace(live) ? { component: owner, live } : [];
     const adopted =
       intent.components.includes(component) && !claimantOf(live) && intent.adopts?.(live, others);
     return adopted ? { component, live } : [];

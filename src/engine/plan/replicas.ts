@@ -25,7 +25,7 @@ export async function yieldReplicas(
   if (manifest.spec.replicas !== undefined && !autoscaled) {
     const autoscalers = await api.list(AUTOSCALER, { namespace: live.metadata.namespace });
     const owners = autoscalers.filter((autoscaler) => scales(autoscaler, live)).map(ownerOf);
-    // One of the component's own that is no longer wanted goes with this run.
+    // An autoscaler of this component that is no longer wanted is pruned by this run, so tasd takes `replicas` back.
     if (owners.every((owner) => owner === component))
       return { manifest, reclaimsReplicas: owners.length > 0 };
   }

@@ -8,16 +8,17 @@ import type { Change } from './change.js';
 import { granted } from './permissions.js';
 import { grantsRightsTo } from './uses.js';
 
-/** What a deploy would take from pods that still run, and must therefore put off until they are replaced. */
+/** The permissions that a deploy would take from running pods. It must keep them until those pods are replaced. */
 export interface RightsInUse<Deletion> {
+  /** The workloads whose old pods use the permissions. */
   readonly workloads: readonly Change[];
   /** ServiceAccounts, roles and bindings that are pruned. */
   readonly pruned: readonly Deletion[];
-  /** Each role that loses rules, with the change that keeps them for now. */
+  /** Maps the change of each role that loses rules to an interim change, which keeps the old rules too. */
   readonly narrowed: ReadonlyMap<Change, Change>;
 }
 
-/** Whether a workload has pods of another template than the wanted one. */
+/** Whether a workload has pods whose template differs from the wanted template. */
 export function hasOldPods({ live, manifest }: Pick<Change, 'live' | 'manifest'>): boolean {
   if (!live || !isWorkload(live) || isTerminating(live)) return false;
   const { replicas, currentNumberScheduled, updatedReplicas, updatedNumberScheduled } = live.status ?? {};
@@ -30,7 +31,7 @@ export function hasOldPods({ live, manifest }: Pick<Change, 'live' | 'manifest'>
   );
 }
 
-/** The change, with the old rules that the new ones do not cover. Undefined if there are none. */
+/** A role's change, extended by the old rules that the new rules do not cover. Undefined if the role loses no rule. */
 export function keepingRules(change: Change): Change | undefined {
   const [old = [], wanted = []] = [change.live, change.manifest].map(
     (role) => (role as Role).rules ?? undefined,

@@ -11,7 +11,7 @@ export function asStored(object: KubeObject): KubeObject {
   const data = object.data ?? {};
   if (groupKind(object) !== 'Secret' || !isFields(stringData) || !isFields(data)) return object;
   const entries = Object.entries(stringData);
-  // Any other type is a mistake, which the server names.
+  // A value that is not a string is a mistake. The object is sent unchanged, so that the server reports it.
   if (!entries.every(([, value]) => typeof value === 'string')) return object;
   const encoded = entries.map(
     ([key, value]) => [key, Buffer.from(String(value)).toString('base64')] as const,
@@ -19,7 +19,7 @@ export function asStored(object: KubeObject): KubeObject {
   return { ...rest, data: { ...data, ...Object.fromEntries(encoded) } };
 }
 
-/** Where kubectl, kapp and OpenShift keep a copy, which may be of a value that the Secret no longer has. */
+/** The annotations in which kubectl, kapp and OpenShift keep a copy of a Secret's values, which may be old values. */
 const COPIES = /last-applied|^kapp\.k14s\.io\/original$|^openshift\.io\/token-secret\.value$/;
 
 /** Each form in which a text may repeat one of a Secret's values. */
@@ -34,7 +34,10 @@ function formsOf({ data, stringData }: Fields): string[] {
     .filter(Boolean);
 }
 
-/** The Secret with `mask` in each annotation that repeats a value of its own, or of its `other` state. */
+/**
+ * The Secret with `mask` in place of each annotation that repeats one of its values. `other` is another state of the
+ * same Secret, whose values count too.
+ */
 export function withCopiesMasked<T extends Fields>(secret: T, mask: string, other: Fields = {}): T {
   const { metadata } = secret;
   if (!isFields(metadata) || !isFields(metadata.annotations)) return secret;

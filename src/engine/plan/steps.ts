@@ -25,7 +25,7 @@ import { rightsInUse } from './rights-in-use.js';
 
 export type Wait = Extract<Step, { type: 'wait' }>;
 
-/** A wait about one object. `goal` names it among that object's waits. */
+/** A step that waits for one object. `goal`, such as "gone", tells it from the object's other waits. */
 export function waitStep(
   goal: string,
   phase: PlanPhase,
@@ -36,12 +36,15 @@ export function waitStep(
   return { type: 'wait', id: stepId(goal, live), phase, component, object: live, until, ...more };
 }
 
-/** The inventory goes on listing its kept objects and its Jobs, unless `content` says which. */
+/**
+ * A step that writes an inventory. The kept objects, the Jobs and the notes stay as they are, unless `content` has
+ * them.
+ */
 export function recordStep(
   phase: PlanPhase,
   inventory: Inventory,
   content: Content,
-  more?: { leaving: readonly Target[]; ends: boolean },
+  more?: { leaving: readonly Target[]; removesComponent: boolean },
 ): Step {
   const { component } = inventory;
   const object = inventoryObject(component);
@@ -57,7 +60,10 @@ export function recordStep(
   };
 }
 
-/** Applies each object once those it needs are in place: a CRD established, and a terminating namesake gone. */
+/**
+ * The steps that apply each object once the objects that it needs are written. They also wait until its CRD is
+ * established, and until a terminating object of the same name is gone.
+ */
 export function applySteps(changeSet: ChangeSet): Step[] {
   const { changes, policy, gateFacts, prune } = changeSet;
   const { narrowed } = rightsInUse(changeSet);
@@ -80,7 +86,7 @@ export function applySteps(changeSet: ChangeSet): Step[] {
       );
     return steps;
   });
-  // Any other pod was tried before the run began.
+  // A pod that depends on none of the run's writes was already tried while the run was planned.
   const untried = replacementsIn(changes, prune.targets).filter(
     ({ written, needs }) => written.length + needs.length > 0,
   );
@@ -93,7 +99,9 @@ function deletePhase(object: KubeObject): PlanPhase {
   return stage === 'plain' ? 'delete plain' : `delete ${stage}s`;
 }
 
-/** Deletes one object and waits until it is gone, both in `phase`, so that others there can need the wait. */
+/**
+ * Deletes one object and waits until it is gone. Both steps are in `phase`, and the steps in `blocks` wait for them.
+ */
 export function displaceSteps(target: Deletion, phase: PlanPhase, blocks: readonly string[]): Step[] {
   const { component, live: object } = target;
   const id = stepId('delete', object);
@@ -103,9 +111,11 @@ export function displaceSteps(target: Deletion, phase: PlanPhase, blocks: readon
   ];
 }
 
-/** Whether an object is served by a workload that may be among the `targets`, so that it must go first. */
+/**
+ * Whether an object may be served by a workload among the `targets`, so that it must be deleted before the workload.
+ */
 export function needsItsOperator(object: KubeObject, targets: readonly Target[]): boolean {
-  // A mutating policy may give new objects to such a workload, as routing gives pods to the scheduler.
+  // A mutating policy may send new objects to a workload, as routing sends pods to the scheduler.
   const isMutating = is(object, MUTATING_POLICY, MUTATING_POLICY_BINDING);
   if (!isMutating && (isVolume(object) || knownResource(object))) return false;
   const isServed =
@@ -116,7 +126,10 @@ export function needsItsOperator(object: KubeObject, targets: readonly Target[])
   return isServed && targets.some(({ live }) => isWorkload(live));
 }
 
-/** Deletes in the reverse of apply order. A namespace needs its contents gone, and a CRD every workload too. */
+/**
+ * The steps that delete the targets, in the reverse of apply order. A namespace or a CRD is deleted after the targets
+ * in it. A CRD also waits for the deletion of every workload among the targets.
+ */
 export function deleteSteps(targets: readonly Deletion[], keep: KeepRule, wait: boolean): Step[] {
   return targets.flatMap((target) => {
     const { component, live: object } = target;
@@ -150,7 +163,7 @@ export function keepSteps(kept: readonly Kept[]): Step[] {
   }));
 }
 
-/** The references to those of the targets that are a component's own. */
+/** The references to the targets that the component owns. */
 export function refsOwnedBy(component: string, targets: readonly Target[]): Ref[] {
   return targets.filter(({ live }) => ownerOf(live) === component).map(({ live }) => refOf(live));
 }

@@ -18,7 +18,8 @@ import { mentionFinder } from './mentions.js';
 import { keepingRules } from './rights-in-use.js';
 import { guardFinder, needFinder } from './uses.js';
 
-// An update can take from an object that stays as much as a deletion does. Each function gives a sentence for each case.
+// An update can harm an object that stays as much as a deletion can. Each exported function here finds one kind of
+// such harm, and returns a sentence for each case.
 
 /** What an existing object will be, if the run changes it. */
 const resultOf = ({ verb, live, manifest, result }: Change) =>
@@ -41,7 +42,7 @@ export function keysTaken(changes: readonly Change[], users: readonly KubeObject
   );
 }
 
-/** The rights, Services and guards that a kept workload has now, and would not have after the run. */
+/** The updates that would take a permission, a Service or a guard (see `guardFinder`) away from a kept workload. */
 export function supportTaken(changes: readonly Change[], kept: readonly KubeObject[]): string[] {
   const [users, updates] = [kept.filter(runsPods), changes.filter(resultOf)];
   if (users.length === 0 || updates.length === 0) return [];
@@ -65,7 +66,7 @@ export function supportTaken(changes: readonly Change[], kept: readonly KubeObje
   });
 }
 
-/** The volumes that go because an autoscaler's new maximum is below a StatefulSet's replicas. */
+/** The volumes that would be deleted because an autoscaler's new maximum is below a StatefulSet's replicas. */
 export function volumesTaken(changes: readonly Change[], kept: readonly KubeObject[]): string[] {
   const autoscalers = changes.filter((change) => writes(change) && is(change.manifest, AUTOSCALER));
   const sets = [

@@ -19,20 +19,20 @@ import type { GateFacts } from './losses.js';
 import { type KeepRule, type Step, stepId } from './plan.js';
 import { deleteSteps, displaceSteps, keepSteps, needsItsOperator, recordStep, refsOwnedBy } from './steps.js';
 
-/** What a rollback starts from. */
+/** What tasd has read in order to undo a failed run. */
 export interface Undo {
-  /** What the run created, and is still tasd's. */
+  /** The objects that the run created and that are still tasd's. */
   readonly created: Gated;
-  /** What it changed or deleted, as it was before. */
+  /** The objects that the run changed or deleted, as they were before. */
   readonly restores: readonly { readonly component: string; readonly object: KubeObject }[];
-  /** Those of the `restores` that exist, as they are now. */
+  /** The current state of each object in `restores` that exists and is tasd's. */
   readonly present: readonly Target[];
   readonly gateFacts: GateFacts;
   /** Each inventory as it is now, with the content that it goes back to. */
   readonly inventories: readonly { readonly inventory: Inventory; readonly content: Content }[];
 }
 
-/** `before` are the inventories as the run found them. */
+/** Reads what is needed to undo the changes in the journal. `before` has the inventories as the run found them. */
 export async function readUndo(
   api: Api,
   journal: Journal,
@@ -93,13 +93,17 @@ export function readmissionSteps({ created, restores, present }: Undo): Step[] {
   return replacementsIn(changes, created.targets).map(admissionStep);
 }
 
-/** An old workload comes back only once what replaced it has stopped, so the two never run together. */
+/**
+ * The steps of an undo. An old workload is restored only after its replacement has stopped, so the two never run
+ * together.
+ */
 export function undoSteps(
   { created: { targets: created, kept }, restores, inventories, gateFacts }: Undo,
   keep: KeepRule,
 ): Step[] {
   const writes = (some: Undo['restores']) => some.map(({ object }) => stepId('write', object));
-  // What cannot be restored holds up each workload that could use it. From another namespace, a pod can use only roles and their bindings.
+  // A workload is restored only after every object that it could use. From another namespace, a pod can use only
+  // Roles and RoleBindings.
   const foundationsOf = ({ metadata: { namespace } }: KubeObject) =>
     restores
       .map(({ object }) => object)
@@ -140,7 +144,7 @@ export function undoSteps(
       'record result',
       inventory,
       { ...content, kept: keeping },
-      { leaving: created, ends: false },
+      { leaving: created, removesComponent: false },
     );
   });
   return [

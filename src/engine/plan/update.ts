@@ -8,11 +8,12 @@ import type { KubeObject } from '../../kube/objects.js';
 import type { Crd } from '../../kube/types.js';
 import { appliedPart } from '../state/managed-fields.js';
 
-// Updates by server-side apply, with the cases in which the server needs help.
+// Updates by server-side apply, with workarounds for the cases in which a plain apply fails.
 
 /**
- * The key of the strategy, if the manifest turns a rolling update into another type. The server filled in
- * `rollingUpdate`, would keep it since nobody owns it, and would then refuse it. So tasd must own it first.
+ * The key of the strategy field, if the manifest changes the strategy from RollingUpdate to another type. The server
+ * defaulted `rollingUpdate`, so nobody owns it. An apply would keep it, and then fail validation. So tasd must own
+ * that field first.
  */
 function leavingRollingUpdate(manifest: KubeObject, live: KubeObject): string | undefined {
   if (!is(manifest, DEPLOYMENT, STATEFUL_SET)) return undefined;

@@ -75,7 +75,10 @@ function operates(rights: readonly Partial<Role & Binding>[], resource: KubeObje
   );
 }
 
-/** Whether a workload is part of a volume's driver. Its node plugin has the driver's name in a path, and its controller manages volumes. */
+/**
+ * Whether a workload is part of a CSI driver. A node plugin has the driver's name in a path, and a controller may
+ * write PersistentVolumes.
+ */
 function drives(workload: KubeObject, rights: readonly Partial<Role>[], driver: string): boolean {
   const manages = ({ resources = [], verbs }: PolicyRule) =>
     resources.includes('persistentvolumes') && verbs.some((verb) => /^(\*|create|update|patch)$/.test(verb));
@@ -85,7 +88,10 @@ function drives(workload: KubeObject, rights: readonly Partial<Role>[], driver: 
   );
 }
 
-/** A function that finds what an object cannot work without: all that it names, its pods' rights, and its operator or driver. */
+/**
+ * Returns a function that finds what an object cannot work without: all that it names, its pods' permissions, and its
+ * operator or CSI driver.
+ */
 export function needFinder(among: readonly KubeObject[]): (object: KubeObject) => KubeObject[] {
   const namedBy = referenceFinder(among);
   const mentionedBy = mentionFinder(among);
@@ -93,7 +99,7 @@ export function needFinder(among: readonly KubeObject[]): (object: KubeObject) =
   const workloads = among.filter(isWorkload).map((workload) => ({ workload, rights: rightsOf(workload) }));
   return (object) => {
     const named = [...namedBy(object), ...mentionedBy(object).map(({ target }) => target)];
-    // A Service is of no use without its pods. A webhook, for one, would then refuse every request.
+    // A Service is of no use without its pods. A webhook, for example, would then refuse every request.
     const servers = named
       .filter((each) => is(each, SERVICE))
       .flatMap((service) => among.filter((each) => selectsPodsOf(service, each)));
@@ -139,7 +145,10 @@ function listsEndpointsOf({ kind, metadata }: KubeObject, service: KubeObject): 
 
 const ADMISSION = /^(Validating|Mutating)(WebhookConfiguration|AdmissionPolicy(Binding)?)$/;
 
-/** A function that finds what guards or serves an object. The object would run on without those, but not as it did. */
+/**
+ * Returns a function that finds an object's "guards": the objects that protect or serve it, such as network policies,
+ * Services, autoscalers, quotas and admission rules. The object would run on without them, but not as it did.
+ */
 export function guardFinder(among: readonly KubeObject[]): (object: KubeObject) => KubeObject[] {
   const namedBy = referenceFinder(among);
   const admission = among.filter(({ kind }) => ADMISSION.test(kind));

@@ -22,7 +22,10 @@ function pathsOf(fields: unknown, prefix = ''): string[] {
   });
 }
 
-/** What others set in the pod templates of tasd's workloads. A deploy keeps such fields, so no diff shows them. */
+/**
+ * Warns of the fields that others have set in the pod templates of tasd's workloads. A deploy keeps those fields, so
+ * no diff shows them.
+ */
 export function addedFields(objects: readonly KubeObject[]): Finding[] {
   return objects
     .filter((live) => isWorkload(live) && ownerOf(live))

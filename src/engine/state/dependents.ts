@@ -11,13 +11,16 @@ import { readMember } from './inventory.js';
 /** What the garbage collector would delete along with some objects. */
 export interface Dependents {
   readonly objects: readonly KubeObject[];
-  /** The custom resources that would not go with an owner, and that are of a CRD among those objects. */
+  /** The custom resources of the CRDs that are to be deleted, except for those that go with an owner anyway. */
   readonly instances?: readonly KubeObject[];
-  /** The kinds and API versions that could not be searched, and so may have more. */
+  /** The kinds and API versions that could not be listed. They may hold more dependents. */
   readonly unsearched: readonly string[];
 }
 
-/** Kubernetes and the updaters keep these up to date by themselves. A large cluster has very many of them. */
+/**
+ * The kinds that are not searched. Kubernetes and the updaters maintain their objects, and a large cluster has very
+ * many.
+ */
 const BOOKKEEPING = /^(Event|Endpoints|EndpointSlice|ControllerRevision|Lease|NodeResourceTopology)$/;
 const POD_KINDS = [REPLICA_SET, POD];
 /** An API group that is down must not hold up the run for long. */
@@ -28,8 +31,8 @@ const ownersOf = ({ metadata }: KubeObject) => metadata.ownerReferences ?? [];
 
 /** A function that gives the objects which name an object as their owner. */
 export function dependentFinder(among: readonly KubeObject[]): (owner: KubeObject) => KubeObject[] {
-  const links = among.flatMap((object) => ownersOf(object).map(({ uid }) => ({ uid, object })));
-  const byOwner = groupBy(links, ({ uid }) => uid);
+  const references = among.flatMap((object) => ownersOf(object).map(({ uid }) => ({ uid, object })));
+  const byOwner = groupBy(references, ({ uid }) => uid);
   return (owner) => byOwner.get(uidOf(owner))?.map(({ object }) => object) ?? [];
 }
 
@@ -41,7 +44,7 @@ function descendants(roots: readonly KubeObject[], among: readonly KubeObject[])
   return [...found];
 }
 
-/** The garbage collector spares an object for as long as one of its owners exists. */
+/** Whether an object has an owner that is not being deleted. The garbage collector keeps the object in that case. */
 async function hasOtherOwner(api: Api, object: KubeObject, going: ReadonlySet<string>): Promise<boolean> {
   const exists = async ({ uid, ...owner }: ReturnType<typeof ownersOf>[number]) => {
     const live = await readMember(api, { ...owner, namespace: object.metadata.namespace });
@@ -52,14 +55,18 @@ async function hasOtherOwner(api: Api, object: KubeObject, going: ReadonlySet<st
   return (await Promise.all(others.map((owner) => exists(owner).catch(() => false)))).includes(true);
 }
 
-/** Whether an object exists for the sake of pods, as a ReplicaSet, a network plugin's endpoint or a scanner's report does. */
+/**
+ * Whether an object's owner is a pod or a workload. Examples are a ReplicaSet, a network plugin's endpoint and a
+ * scanner's report.
+ */
 export function servesPods(object: KubeObject): boolean {
   return ownersOf(object).some(runsPods);
 }
 
 /**
- * Searches every kind for what the `leaving` objects own. An object in a namespace can own only what is in that
- * namespace. Of a dependent that serves pods, and that has no keys, only the metadata is read.
+ * Searches every kind for what the `leaving` objects own. A namespaced object can own only objects in its namespace.
+ * Each dependent is read in full, unless its owner is a pod or a workload. Then only its metadata is read, except for
+ * a Secret or a ConfigMap, whose keys matter.
  */
 export async function readDependents(api: Api, leaving: readonly KubeObject[]): Promise<Dependents> {
   const unsearched = new Set<string>();
@@ -94,21 +101,22 @@ export async function readDependents(api: Api, leaving: readonly KubeObject[]): 
     (kind) => (everywhere || kind.namespaced) && !BOOKKEEPING.test(kind.kind) && !is(kind, ...POD_KINDS),
   );
   const owned = await list(kinds, everywhere ? [undefined] : namespacesOf(leaving));
-  // Pods and ReplicaSets matter only as links to what they own.
-  const linked = namespacesOf(
+  // Pods and ReplicaSets matter only as the owners of other objects, so they are listed only where they own
+  // something.
+  const withPodOwners = namespacesOf(
     owned.filter((each) => ownersOf(each).some((owner) => is(owner, ...POD_KINDS))),
   );
   const homes = namespacesOf([...leaving, ...descendants(leaving, owned)]).filter((each) =>
-    linked.includes(each),
+    withPodOwners.includes(each),
   );
-  const links = await list(POD_KINDS, homes);
+  const podsAndReplicaSets = await list(POD_KINDS, homes);
 
-  const reached = descendants(leaving, [...owned, ...links]);
+  const reached = descendants(leaving, [...owned, ...podsAndReplicaSets]);
   const going = new Set([...leaving, ...reached].map(uidOf));
-  const spared = await all(reached.map((each) => hasOtherOwner(api, each, going)));
+  const keptByOtherOwner = await all(reached.map((each) => hasOtherOwner(api, each, going)));
   const taken = descendants(
     leaving,
-    reached.filter((_each, index) => !spared[index]),
+    reached.filter((_each, index) => !keptByOtherOwner[index]),
   );
   const whole = async (each: KubeObject) =>
     servesPods(each) && !is(each, SECRET, CONFIG_MAP)

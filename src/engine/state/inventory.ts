@@ -32,17 +32,22 @@ const changeSchema = z.object({
 });
 const contentSchema = z.object({
   members: z.array(refSchema),
-  /** Objects that are no longer wanted, but hold what no revision could restore. They stay tasd's. */
+  /** Objects that are no longer wanted, but were not deleted since no revision could restore them. They stay tasd's. */
   kept: z.optional(z.array(refSchema)),
   /** The Jobs with a TTL that have been run, each with a digest of its spec. */
   jobs: z.optional(z.record(z.string(), z.string())),
   /** The keys in `jobs` of the Jobs that no run saw complete. */
   unconfirmedJobs: z.optional(z.array(z.string())),
-  /** What tasd 0.2.0 noted of an updater's pools. It is dropped once a deploy of that updater has written their record. */
+  /**
+   * What tasd 0.2.0 stored about an updater's pools. A deploy of that updater writes the pool record and drops this.
+   */
   notes: z.optional(z.record(z.string(), z.unknown())),
   /** A removal began and has not ended. */
   removing: z.optional(z.boolean()),
-  /** A canary began and was neither promoted nor undone. The old state of the `unsaved` is in a Secret, if anywhere. */
+  /**
+   * A canary began and was neither promoted nor undone. `unsaved` lists the changed objects whose old state is not in
+   * `changes`. It is in the backup Secret (canary-backup.ts), if that exists.
+   */
   canary: z.optional(
     z.object({
       nodes: z.array(z.string()),
@@ -61,12 +66,13 @@ export type JournalEntry = z.output<typeof changeSchema>;
 export interface Inventory {
   readonly component: string;
   readonly content: Content;
-  /** Absent if nothing of the component is left, or if the inventory is `lost` and its members were searched for. */
+  /** The ConfigMap. It is absent if the component has no inventory, or if the inventory is `lost`. */
   readonly live?: ConfigMap;
+  /** Someone deleted the ConfigMap, and `content` was rebuilt from the ownership marks on live objects. */
   readonly lost?: boolean;
 }
 
-/** Every object of the component's, wanted or kept. */
+/** Every object that an inventory lists, whether it is wanted or only kept. */
 export function listedIn({ members, kept = [] }: Content): Ref[] {
   return [...members, ...kept];
 }
@@ -76,7 +82,7 @@ export function hasUnfinishedCanary({ content: { canary } }: Inventory): boolean
   return !!canary && canary.changes.length + (canary.unsaved?.length ?? 0) > 0;
 }
 
-/** The inventory's ConfigMap, by name alone. */
+/** A stub of the inventory's ConfigMap, with only its kind, namespace and name. */
 export function inventoryObject(component: string): KubeObject {
   return {
     apiVersion: 'v1',
@@ -157,7 +163,8 @@ export function writeInventory(api: Writer, inventory: Inventory, content: Conte
   const { component } = inventory;
   const wanted = encode(component, content);
   return retryOnConflict(async (attempt) => {
-    // A conflict means a lost reply or another writer. Reading again tells which, and refuses a stranger's object.
+    // A conflict means a lost reply or another writer. Reading again shows which, and refuses someone else's
+    // ConfigMap.
     const { live } = attempt === 1 ? inventory : await readInventory(api, component);
     if (live && decode(component, live).canary?.unsaved && !content.canary?.unsaved)
       await deleteBackup(api, component);
@@ -174,7 +181,10 @@ export function writeInventory(api: Writer, inventory: Inventory, content: Conte
   });
 }
 
-/** Reads an object in another API version if the cluster does not serve the one that `member` names. */
+/**
+ * Reads an object. If the cluster does not serve the API version that `member` names, it uses a version that is
+ * served.
+ */
 export async function readMember(api: Api, member: Ref): Promise<KubeObject | undefined> {
   const live = (await api.discovery.find(api, member)) && (await api.get(member));
   if (live || knownResource(member)) return live;
@@ -184,13 +194,18 @@ export async function readMember(api: Api, member: Ref): Promise<KubeObject | un
   return api.read<KubeObject>(path, `read ${describe(member)}`).catch(when([404], undefined));
 }
 
-/** Reads what the cluster has under a wanted object's name. A kind that nothing defines is refused. */
+/**
+ * Reads the live object that has a wanted object's name. Throws if neither the cluster nor the run defines its kind.
+ */
 export async function readWanted(api: Api, object: KubeObject): Promise<KubeObject | undefined> {
   await api.discovery.require(api, object);
   return readMember(api, refOf(object));
 }
 
-/** Undefined if the inventory is damaged or may not be read. Someone else's ConfigMap counts as none. */
+/**
+ * Reads an inventory, or returns undefined if it is damaged or may not be read. Someone else's ConfigMap counts as an
+ * empty inventory.
+ */
 export function readInventoryIfAble(api: Api, component: string): Promise<Inventory | undefined> {
   return readInventory(api, component, true).catch((error: unknown) => {
     if (isExpected(error)) return undefined;

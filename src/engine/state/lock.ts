@@ -23,7 +23,9 @@ const UNANSWERED = 'the API server does not answer in time';
 const renewalHint = () =>
   `Look for an admission webhook on Leases that hangs or refuses (${command`kubectl get validatingwebhookconfigurations,mutatingwebhookconfigurations`}), and check the health of the API server.`;
 
-/** By both clocks, since the monotonic one stands still while the machine sleeps. */
+/**
+ * The current time by the monotonic clock and by the wall clock. The monotonic clock stops while the machine sleeps.
+ */
 const moment = () => ({ monotonic: performance.now(), wall: Date.now() });
 const ageOf = ({ monotonic, wall }: ReturnType<typeof moment>) =>
   Math.max(performance.now() - monotonic, Date.now() - wall);
@@ -32,9 +34,9 @@ export function lockRef(name = 'tasd-lock'): Ref {
   return { apiVersion: LEASE.apiVersion, kind: LEASE.kind, namespace: HOME, name };
 }
 
-/** One run at a time, by a Lease that exists only while it is held. */
+/** Lets only one run at a time change the cluster. It is a Lease that exists only while it is held. */
 export class Lock {
-  /** Whether another run held it first, and so may have changed the cluster. */
+  /** Whether another run held the lock first, and so may have changed the cluster. */
   contended = false;
   private readonly api: Writer;
   private readonly identity: string;
@@ -42,7 +44,7 @@ export class Lock {
   private readonly lost = new AbortController();
   private lease?: Lease;
   private confirmed = { monotonic: 0, wall: 0 };
-  /** Why the Lease has not been renewed, should it be overdue. */
+  /** Why the Lease has not been renewed. It is shown if a write times out waiting for a renewal. */
   private trouble = UNANSWERED;
   private renewal?: Promise<void>;
 
@@ -55,12 +57,15 @@ export class Lock {
     this.identity = `tasd ${purpose} on ${hostname()} (pid ${process.pid}, ${randomBytes(4).toString('hex')})`;
   }
 
-  /** `api`, ended by the loss of the lock. While the lock is in doubt, as in an outage, its writes wait. */
+  /**
+   * Returns a client whose requests abort when the lock is lost. Its writes wait while a renewal is overdue, as in an
+   * outage.
+   */
   guard(api: Writer): Writer {
     return api.until(this.lost.signal).with({ fence: this.fence });
   }
 
-  /** How long it is at least until another run may take the lock, if no renewal succeeds. */
+  /** The least time until another run may take the lock, if no renewal succeeds. */
   readonly leftMs = (): number => DURATION_S * 1000 - ageOf(this.confirmed);
 
   /** Waits until the lock is certain to be held for `leastMs` more. */
@@ -70,7 +75,8 @@ export class Lock {
       while (this.leftMs() < leastMs) await sleep(100, signal);
     } catch (error) {
       const explained = whileWaiting(error, { what: `${what}: ${this.trouble}`, hint: renewalHint() });
-      // Restated, it is final: the waits above do not put their own subject in its place.
+      // `restate` makes the timeout a plain Failure, so that an enclosing wait does not replace the message with its
+      // own.
       throw explained === error ? error : restate(explained, () => ({}));
     }
   };
@@ -79,7 +85,7 @@ export class Lock {
     let over: Lease | undefined;
     while (!(await this.claim(this.api, over))) {
       const current = await this.api.get<Lease>(this.ref);
-      over = current && !this.holds(current) ? await this.outwait(current, recorder) : current;
+      over = current && !this.holds(current) ? await this.awaitReleaseOrExpiry(current, recorder) : current;
     }
     void this.keepAlive();
   }
@@ -118,7 +124,7 @@ export class Lock {
     };
     const lease = { apiVersion, kind, metadata, spec };
     try {
-      // The pinned version, not field ownership, decides who wins.
+      // The resourceVersion in the request decides which run gets the lock. Field ownership does not, hence `force`.
       this.lease = await api.apply<Lease>(toWriteRecord(lease, over), lease, {
         force: true,
         patienceMs: 5000,
@@ -132,7 +138,7 @@ export class Lock {
   }
 
   /** Waits until the Lease is gone, or has not changed for its duration by this machine's clock. */
-  private async outwait(first: Lease, recorder: Recorder): Promise<Lease | undefined> {
+  private async awaitReleaseOrExpiry(first: Lease, recorder: Recorder): Promise<Lease | undefined> {
     if (first.metadata.labels?.[MANAGED_BY] !== 'tasd') {
       throw failure(
         'NotOwned',
@@ -163,12 +169,15 @@ export class Lock {
     return lease;
   }
 
-  /** Goes on after the run's own signal has fired, since a rollback still needs the lock. */
+  /**
+   * Renews the Lease until it is released or lost. This goes on after the run is aborted, since an undo needs the
+   * lock.
+   */
   private async keepAlive(): Promise<void> {
     const { signal } = this.ended;
     const api = this.api.with({ signal });
     while (!signal.aborted && !this.lost.signal.aborted) {
-      // A renewal that fails is tried again; until one succeeds, the fence holds writes back.
+      // A failed renewal is tried again. Until a renewal succeeds, `fence` holds the run's writes back.
       this.renewal = sleep(RENEW_MS, signal)
         .then(() => this.renew(api))
         .catch((error: unknown) => {
@@ -185,11 +194,11 @@ export class Lock {
       this.lease = current;
       return;
     }
-    const thief = current ? `taken by ${current.spec?.holderIdentity ?? 'another run'}` : 'deleted';
+    const howLost = current ? `taken by ${current.spec?.holderIdentity ?? 'another run'}` : 'deleted';
     this.lost.abort(
       failure(
         'LockLost',
-        `The lock ${describe(this.ref)} was ${thief}, so this run stopped.`,
+        `The lock ${describe(this.ref)} was ${howLost}, so this run stopped.`,
         'Run the command again.',
       ),
     );

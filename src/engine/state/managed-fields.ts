@@ -64,7 +64,10 @@ export function sharesTemplate(workload: KubeObject): boolean {
   );
 }
 
-/** `fields`, less those that are `theirs` alone. An item of a list keeps the keys that name it. */
+/**
+ * The FieldsV1 set `fields`, without the fields that are in `theirs` and not in `ours`. A list item keeps the key
+ * fields that identify it.
+ */
 function subtract(fields: Fields, theirs: unknown, ours: unknown, keys: readonly string[] = []): Fields {
   const rest = Object.entries(fields as Record<string, Fields>).flatMap(
     ([field, inner]): [string, Fields][] => {
@@ -80,14 +83,15 @@ function subtract(fields: Fields, theirs: unknown, ours: unknown, keys: readonly
 }
 
 /**
- * The manifest that turns `now` back into `before`: the old value of each field that tasd owned then or owns now,
- * but for those that others have set since. For an object that is gone, it has every field, whoever owned it.
+ * The manifest that turns `now` back into `before`. It has the old value of each field that tasd owned then or owns
+ * now, except for the fields that others have set since. Without `now`, the object is gone, and the manifest has
+ * every field that any manager owned.
  */
 export function restoringManifest(before: KubeObject, now?: KubeObject): KubeObject {
   const then = entriesOf(before);
   if (!now) return extract(before, union(then));
   const ours = entriesOf(now).filter(isOurs);
-  // An adopted object had no fields of tasd's, so it gets back those of whoever made it.
+  // Before an adoption tasd owned no field, so the fields of all earlier managers are restored.
   const owned = then.some(isOurs) ? then.filter(isOurs) : then;
   const theirs = union(entriesOf(now).filter((entry) => !isOurs(entry)));
   return extract(before, subtract(union([...owned, ...ours]), theirs, union(ours)));
@@ -106,8 +110,8 @@ function intersect(a: Fields, b: Fields): Fields {
 }
 
 /**
- * The managedFields of a `restored` object, with the fields that tasd took given back to those who had them `before`.
- * Undefined if it took none.
+ * The managedFields of a `restored` object, with each field that tasd took given back to the manager that had it
+ * `before`. Undefined if tasd took no field.
  */
 export function returnedFields(before: KubeObject, restored: KubeObject): ManagedFields[] | undefined {
   const entries = restored.metadata.managedFields ?? [];
@@ -136,7 +140,9 @@ function ownsMark({ fieldsV1 }: ManagedFields): boolean {
   return keys.some((key) => isInstallersMark(key.slice(2)));
 }
 
-/** The entries of whatever installed an object, as opposed to controllers and later edits by hand. */
+/**
+ * The managedFields entries of the tool that installed an object, as opposed to controllers and later edits by hand.
+ */
 function installers(live: KubeObject, earlier: RegExp): ManagedFields[] {
   const entries = (live.metadata.managedFields ?? []).filter((entry) => !entry.subresource);
   const orphaned = parseJson(live.metadata.annotations?.[ORPHANED] ?? '');
@@ -146,7 +152,8 @@ function installers(live: KubeObject, earlier: RegExp): ManagedFields[] {
     ),
     ...(isFields(orphaned) ? [{ fieldsV1: orphaned }] : []),
   ];
-  // Whoever applied the whole manifest has its labels. The same tool may also have added only a key, which is someone's data.
+  // The manager that applied the whole manifest owns its labels. An entry of an installing tool that owns no such
+  // label may have added only a key, which is someone's data.
   const whole = known.filter(ownsMark);
   if (whole.length > 0)
     return known.filter((entry) => entry.manager === FIELD_MANAGER || whole.includes(entry));
@@ -156,8 +163,9 @@ function installers(live: KubeObject, earlier: RegExp): ManagedFields[] {
 }
 
 /**
- * The object's managedFields with its installer's fields transferred to tasd, so that the next apply sheds
- * those it does not want. Undefined if there are none. `earlier` matches more installers.
+ * The object's managedFields with its installer's fields transferred to tasd, so that the next apply removes the
+ * fields that tasd does not want. Undefined if there is nothing to transfer. `earlier` matches the field managers of
+ * further installers.
  */
 export function transferredFields(live: KubeObject, earlier: RegExp): ManagedFields[] | undefined {
   const taken = installers(live, earlier);
@@ -171,7 +179,7 @@ export function transferredFields(live: KubeObject, earlier: RegExp): ManagedFie
     fieldsType: 'FieldsV1',
     fieldsV1: union(taken),
   };
-  // Under the tool's own name, the fields that it only added would go on claiming the object.
+  // A remaining entry of Helm, Flux or Argo CD is renamed. Under the tool's name it would still count as a claim.
   return [
     ours,
     ...others.map((entry) =>
@@ -180,23 +188,26 @@ export function transferredFields(live: KubeObject, earlier: RegExp): ManagedFie
   ];
 }
 
-/** The part of an object that an adoption leaves to those who added it. */
+/** The fields of an object that its installer does not own. An adoption leaves them to their managers. */
 export function partOfOthers(live: KubeObject, earlier: RegExp): KubeObject {
   const taken = installers(live, earlier);
   return extract(live, union(entriesOf(live).filter((entry) => !taken.includes(entry))));
 }
 
-/** All annotations together may have 256 KiB. */
+/**
+ * The largest field set that is stored in an annotation. Kubernetes limits an object's annotations to 256 KiB in all.
+ */
 const LARGEST_FIELD_SET = 64 * 1024;
 
 /**
- * A merge patch of the metadata with which tasd gives an object up. Its fields stay, and get no owner, so that
- * the next tool meets no conflict. An annotation lists them, since only then can an adoption shed the stale ones.
+ * The merge patch of the metadata with which `remove --orphan` gives an object up. tasd's fields stay but have no
+ * manager, so that the next tool meets no conflict. An annotation lists those fields, so that a later adoption can
+ * remove the stale ones.
  */
 export function orphaning(live: KubeObject) {
   const entries = live.metadata.managedFields ?? [];
   const fields = JSON.stringify(union(entries.filter(isOurs)));
-  // The server ignores an empty list, so tasd's entry stays with this one field.
+  // The server ignores an empty managedFields list, so tasd's entry stays, and owns only this annotation.
   const own = { 'f:metadata': { 'f:annotations': { [`f:${ORPHANED}`]: {} } } };
   return {
     labels: { [PART_OF]: null },
@@ -222,10 +233,14 @@ export function writersOfKey(live: KubeObject, key: string): string[] {
   return entriesOf(live).flatMap(({ manager = '', fieldsV1 }) => (hasKey(fieldsV1, key) ? manager : []));
 }
 
-/** The keys of a ConfigMap or Secret that tasd did not write. Of an earlier install's object, those that its installer did not. */
+/**
+ * The keys of a ConfigMap or Secret that tasd did not write. If the object is not tasd's and `earlier` is given, they
+ * are the keys that its installer did not write.
+ */
 export function keysOfOthers(live: KubeObject, earlier?: RegExp): string[] {
   const own = earlier && !ownerOf(live) ? installers(live, earlier) : entriesOf(live).filter(isOurs);
-  // The list of the fields that tasd gave up has no manager. It does not count for a key that has a writer by now.
+  // The entry without a manager holds the fields that `remove --orphan` gave up. It does not count for a key that
+  // someone has written since.
   const isOwn = (key: string) =>
     own.some(
       ({ manager, fieldsV1 }) => hasKey(fieldsV1, key) && (!!manager || writersOfKey(live, key).length === 0),

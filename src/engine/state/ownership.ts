@@ -7,12 +7,15 @@ import { keyOf, type KubeObject, managersOf, withMetadata, withoutServerFields }
 
 export const ID_LABEL = 'applyset.kubernetes.io/id';
 export const PART_OF = 'applyset.kubernetes.io/part-of';
-/** Ties the marks to one object, so that a copy under another name does not count as tasd's. */
+/**
+ * An annotation with the component and the object's own key, so that a copy under another name does not count as
+ * tasd's.
+ */
 export const OWNER = 'tasd/owner';
 /** Marks an object that `remove --orphan` gave up. Its value is the set of the fields that tasd had applied. */
 export const ORPHANED = 'tasd/orphaned';
 
-/** Holds the inventories and the lock. It cannot be deleted. */
+/** The namespace of the inventories and the lock. Kubernetes does not let anyone delete it. */
 export const HOME = 'kube-system';
 
 /** The component label of the objects that hold the revisions. */
@@ -44,7 +47,7 @@ export interface Manager {
   readonly tool: 'tasd' | 'Helm' | 'Flux' | 'Argo CD' | 'kubectl' | 'other' | 'none';
   /** tasd's component, or the tool's release or application, if the object names it. */
   readonly name?: string;
-  /** Whether it is someone other than tasd who would fight for the object. */
+  /** Whether the manager is a tool or a controller other than tasd that would overwrite or delete the object later. */
   readonly claims: boolean;
   /** Completes "It is managed by ...". */
   readonly description: string;
@@ -55,12 +58,12 @@ type Mark = readonly [place: 'labels' | 'annotations', key: string];
 /** A tool that keeps a record of its objects, and so changes or deletes them later. */
 interface Tool {
   readonly tool: Manager['tool'];
-  /** What it calls a set of objects. */
+  /** The tool's word for a set of objects, such as "release". */
   readonly unit?: string;
   readonly fieldManager: RegExp;
-  /** Each names the set, and is a claim by itself. */
+  /** Labels and annotations whose value names the set. Any one of them shows that the tool claims the object. */
   readonly marks: readonly Mark[];
-  /** It names the set too, but others use the same key. */
+  /** A label that also names the set. It is no claim, since other tools use the same key. */
   readonly commonMark?: Mark;
 }
 
@@ -95,11 +98,13 @@ const TOOLS: readonly Tool[] = [
   },
 ];
 
-/** The keys of those marks, and of the ones that go with them. */
+/** Matches the keys of the `marks` in `TOOLS`, and of the namespace marks that Helm and Flux set beside them. */
 const CLAIM_KEY =
   /^(meta\.helm\.sh\/release|(helm|kustomize)\.toolkit\.fluxcd\.io\/name|argocd\.argoproj\.io\/(tracking-id|instance)$)/;
 
-/** The component whose two marks the object bears, if tasd did apply it. */
+/**
+ * The component that the object's PART_OF label and OWNER annotation both name, if tasd is among its field managers.
+ */
 function markedFor(live: KubeObject): string | undefined {
   const { labels, annotations } = live.metadata;
   const [component = ''] = annotations?.[OWNER]?.split(':') ?? [];
@@ -119,7 +124,10 @@ function isSetByOthers(live: KubeObject, mark: Mark): boolean {
   return settersOf(live, mark).some((manager) => manager !== FIELD_MANAGER);
 }
 
-/** A tool claims what it has written or marked. A mark that tasd itself applied came from the user's config. */
+/**
+ * The tool (Helm, Flux or Argo CD) that has written or marked an object. A mark that only tasd applied does not
+ * count, since it came from the user's config.
+ */
 function claimingTool(live: KubeObject, appliedByTasd: boolean): Manager | undefined {
   const valueOf = ([place, key]: Mark) => live.metadata[place]?.[key];
   const counts = (mark: Mark) => !!valueOf(mark) && (!appliedByTasd || isSetByOthers(live, mark));
@@ -140,8 +148,8 @@ function isKubectl(manager: string): boolean {
 }
 
 /**
- * The tool that the label managed-by names. On an object that tasd orphaned, the label came from the user's own
- * manifest, so it names no tool unless one has set it since.
+ * The tool that the managed-by label names. On an object that `remove --orphan` gave up, the label came from the
+ * user's own manifest. It counts there only if a tool other than kubectl has set it since.
  */
 function namedManager(live: KubeObject): string | undefined {
   const { labels = {}, annotations = {} } = live.metadata;
@@ -149,7 +157,10 @@ function namedManager(live: KubeObject): string | undefined {
   return isOwn ? undefined : labels[MANAGED_BY];
 }
 
-/** Controllers and policies add these signs to anyone's objects, so they count only on what is not tasd's. */
+/**
+ * A claim by an owner reference, a managed-by label or another ApplySet. Controllers and policies add these to
+ * anyone's objects, so they count only on an object without tasd's marks.
+ */
 function otherClaim(live: KubeObject): Manager | undefined {
   const { labels = {}, annotations = {}, ownerReferences: [owner] = [] } = live.metadata;
   const [name, set] = [namedManager(live), labels[PART_OF]];
@@ -169,7 +180,7 @@ function describeFieldManagers(live: KubeObject): string {
   return managers ? `the field manager ${managers}` : 'an unknown owner';
 }
 
-/** Decides whose a live object is. The claim of Helm, Flux or Argo CD beats tasd's own marks. */
+/** Decides who manages a live object. A claim by Helm, Flux or Argo CD wins over tasd's own marks. */
 export function whoManages(live: KubeObject): Manager {
   const component = markedFor(live);
   const claim = claimingTool(live, component !== undefined) ?? (component ? undefined : otherClaim(live));
@@ -187,7 +198,7 @@ export function ownerOf(live: KubeObject): string | undefined {
   return tool === 'tasd' ? name : undefined;
 }
 
-/** The tool or controller that lays claim to an object, and would fight for it. */
+/** Describes the other tool or controller that claims an object, and that would overwrite or delete it later. */
 export function claimantOf(live: KubeObject): string | undefined {
   const { claims, description } = whoManages(live);
   return claims ? description : undefined;
@@ -229,7 +240,10 @@ export function withoutClaims({ metadata }: KubeObject) {
 
 const STAMPED = [OWNER, ORPHANED, 'kubectl.kubernetes.io/last-applied-configuration'];
 
-/** An object without what the server, kubectl and tasd stamp on it, nor the annotations in `more`. */
+/**
+ * An object without the fields and marks that the server, kubectl and tasd add, and without the annotations in
+ * `more`.
+ */
 export function asWritten(object: KubeObject, more: readonly string[] = []): KubeObject {
   const bare = withoutServerFields(object);
   const { labels = {}, annotations = {}, ...metadata } = bare.metadata;

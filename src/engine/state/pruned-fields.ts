@@ -9,19 +9,22 @@ import { ownerOf } from './ownership.js';
 
 // The server drops from a custom resource every field that its CRD's schema does not have.
 
-interface Schema {
-  readonly properties?: Readonly<Record<string, Schema>>;
-  readonly additionalProperties?: Schema | boolean;
-  readonly items?: Schema;
+interface CrdSchema {
+  readonly properties?: Readonly<Record<string, CrdSchema>>;
+  readonly additionalProperties?: CrdSchema | boolean;
+  readonly items?: CrdSchema;
   readonly 'x-kubernetes-preserve-unknown-fields'?: boolean;
   readonly 'x-kubernetes-embedded-resource'?: boolean;
 }
 
-/** The server keeps the first three whatever the schema says, and a controller writes the status anew. */
+/**
+ * The fields that are never lost. The server keeps apiVersion, kind and metadata whatever the schema says, and a
+ * controller writes the status again.
+ */
 const SAFE = ['apiVersion', 'kind', 'metadata', 'status'];
 
 /** The paths of the fields of a value that a schema drops. */
-export function prunedBy(schema: Schema, value: unknown, path: readonly string[] = []): string[] {
+export function prunedBy(schema: CrdSchema, value: unknown, path: readonly string[] = []): string[] {
   const { properties, additionalProperties: others, items } = schema;
   if (isList(value)) return items ? value.flatMap((item) => prunedBy(items, item, path)) : [];
   if (!isFields(value)) return [];
@@ -35,13 +38,18 @@ export function prunedBy(schema: Schema, value: unknown, path: readonly string[]
 }
 
 const storedVersionOf = ({ spec }: Crd) => spec.versions.find(({ storage }) => storage);
-const schemaOf = (version: unknown) => valueAt(version, ['schema', 'openAPIV3Schema']) as Schema | undefined;
+const schemaOf = (version: unknown) =>
+  valueAt(version, ['schema', 'openAPIV3Schema']) as CrdSchema | undefined;
 
-/** The fields of other people's resources that would be lost if a CRD became `result`, each as "field of resource". */
+/**
+ * Finds the custom resources that are not tasd's and that would lose a field if the CRD became `result`. Each is
+ * named with its first lost field, as "field of resource".
+ */
 export async function readPrunedFields(api: Api, live: Crd, result: Crd): Promise<string[]> {
   const stored = storedVersionOf(live);
   const same = result.spec.versions.find(({ name }) => name === stored?.name);
-  // A webhook carries the fields over to a new version. Without one, each version prunes what it does not have.
+  // A conversion webhook carries the fields over to a new version. Without a webhook, the new version prunes them
+  // too.
   const converts = valueAt(result, ['spec', 'conversion', 'strategy']) === 'Webhook';
   const schemas = [same, converts ? undefined : storedVersionOf(result)]
     .flatMap((version) => schemaOf(version) ?? [])

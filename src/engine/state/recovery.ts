@@ -10,19 +10,27 @@ import type { Run } from '../../kube/recorder.js';
 import type { Inventory } from './inventory.js';
 import { ownerOf, PART_OF, setIdOf } from './ownership.js';
 
-/** An inventory that lists only kept objects is what a removal left. */
+/**
+ * Whether a component is installed. An inventory that lists only kept objects does not count: a removal left it
+ * behind.
+ */
 export function isInstalled({ content, lost }: Inventory): boolean {
   return content.members.length > 0 || lost === true;
 }
 
-/** The workloads and CRDs of any ApplySet: enough to tell that a component is there. */
+/**
+ * Lists the metadata of the objects of these kinds that belong to any ApplySet. Given workload kinds or CRDs, that is
+ * enough to tell that a component is installed.
+ */
 export async function listSigns(api: Api, kinds: readonly Kind[]): Promise<KubeObject[]> {
   return (await all(kinds.map((kind) => api.list(kind, { labels: PART_OF, metadataOnly: true })))).flat();
 }
 
 /**
- * Rebuilds an inventory that someone deleted, from the marks on objects of every kind, if `seen` shows that there was
- * one. A removal needs the `whole` of it, since no later run would look for what it missed.
+ * Rebuilds an inventory that someone deleted, by searching every kind for the component's ownership marks. It
+ * searches only if one of the `seen` objects shows that the component is installed.
+ * With `whole`, it throws if a kind may not be listed. A removal needs that, since no later run would look for the
+ * objects that it missed.
  */
 export async function recoverInventory(
   { api, recorder }: Run,
@@ -31,10 +39,10 @@ export async function recoverInventory(
   { whole = false } = {},
 ): Promise<Inventory> {
   const { component } = inventory;
-  // A namespace may be kept, and anything may linger, after a removal that ended well.
-  const isSign = (live: KubeObject) =>
+  // A namespace or a terminating object proves nothing, since a successful removal may leave either behind.
+  const showsInstall = (live: KubeObject) =>
     ownerOf(live) === component && !is(live, NAMESPACE) && !isTerminating(live);
-  if (inventory.live || !seen.some(isSign)) return inventory;
+  if (inventory.live || !seen.some(showsInstall)) return inventory;
   const kinds = await api.discovery.deletableKinds(api);
   const query = { labels: `${PART_OF}=${setIdOf(component)}`, metadataOnly: true, quiet: true };
   const lists = await all(kinds.map((kind) => ifAllowed(api.list(kind, query))));

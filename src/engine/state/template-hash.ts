@@ -20,7 +20,10 @@ export function annotatePods(workload: Workload, annotations: Record<string, str
   return { ...workload, spec: { ...workload.spec, template: { ...template, metadata } } };
 }
 
-/** Stamps each pod template with a hash of itself and of the ConfigMaps it names, so that a change to one rolls the pods. */
+/**
+ * Returns a function that annotates a workload's pod template with a hash of the template and of the ConfigMaps that
+ * it names. A change to such a ConfigMap then restarts the pods.
+ */
 export function templateHasher(objects: readonly KubeObject[]): (object: KubeObject) => KubeObject {
   const configMaps = new Map(
     objects
@@ -49,7 +52,10 @@ export function templateHashOf(subject: Workload | Pod): string | undefined {
   ];
 }
 
-/** Whether the pod is one that the rollout is meant to end with. */
+/**
+ * Whether the pod has the workload's current template hash. Unless `strict`, as with OnDelete, every pod counts as
+ * current.
+ */
 export function isCurrent(pod: Pod, workload: Workload, strict = rollsByItself(workload)): boolean {
   return !strict || templateHashOf(pod) === templateHashOf(workload);
 }

@@ -8,9 +8,14 @@ import { isPodOf } from '../../kube/pods.js';
 import type { Pod, Workload } from '../../kube/types.js';
 import { describeOwner, HOME, ID_LABEL, OWNER, ownerOf } from './ownership.js';
 
-// The writes that ownership alone allows. To update or delete one of a component's objects, ask the gate.
+// Makes the warrants for the writes that need only a check of ownership. A warrant is the proof that a write is
+// allowed. The warrants to update or delete a component's objects come from plan/gate.ts, which also checks for data
+// loss.
 
-/** Throws unless the rule `holds`. Callers look at the owner first, so this stops only a write that they overlooked. */
+/**
+ * Throws NotOwned unless `holds` is true. Callers check the owner first, so this stops only a write that they
+ * overlooked.
+ */
 export function requireGrounds(holds: boolean, live: KubeObject): void {
   if (holds) return;
   const message = `tasd may not change ${describe(live)}, which belongs to ${describeOwner(live)}.`;
@@ -29,7 +34,10 @@ function isRecord({ metadata: { namespace, name, labels = {}, annotations = {} }
   return namespace === HOME && name.startsWith('tasd-') && isLabelled && !(OWNER in annotations);
 }
 
-/** For one of tasd's own records. Without a `live` record, the `manifest` is created. */
+/**
+ * The warrant to write one of tasd's own records, such as an inventory. Without a `live` record, it allows a
+ * creation.
+ */
 export function toWriteRecord(
   manifest: KubeObject,
   live: KubeObject | undefined,
@@ -44,20 +52,23 @@ export function toDeleteRecord(live: KubeObject): Warrant<'delete'> {
   return new Warrant('delete', live);
 }
 
-/** For a patch with which tasd gives up its marks, or hands its fields to another manager. */
+/** The warrant for a patch with which tasd removes its marks, or hands its fields to another field manager. */
 export function toGiveUpFields(live: KubeObject): Warrant<'update'> {
   requireGrounds(managersOf(live).includes(FIELD_MANAGER), live);
   return new Warrant('update', live);
 }
 
-/** For a pod of one of tasd's own DaemonSets, which then makes a new pod. */
+/** The warrant to delete a pod of one of tasd's own DaemonSets, which then makes a new pod. */
 export function toReplacePod(pod: Pod, daemonSet: Workload): Warrant<'delete'> {
   requireGrounds(ownerOf(daemonSet) !== undefined, daemonSet);
   requireGrounds(isPodOf(pod, daemonSet), pod);
   return new Warrant('delete', pod);
 }
 
-/** Whether an object is a probe, the probes' class, or what a deleted DaemonSet of tasd's left behind. */
+/**
+ * Whether an object is a probe pod, the probes' PriorityClass, or a pod or ControllerRevision that a deleted
+ * DaemonSet of tasd's left behind.
+ */
 export function isStray(live: KubeObject): boolean {
   const isLabelled = live.metadata.labels?.[MANAGED_BY] === 'tasd';
   return is(live, POD, CONTROLLER_REVISION, PRIORITY_CLASS) && isLabelled && !controllerOf(live);

@@ -8,15 +8,19 @@ import { Lock, lockRef } from './lock.js';
 const RECOVERY_TIME = '2m';
 
 export interface Locked<T> extends WritingRun {
-  /** What `read` gave. */
+  /** The result of the `read` step that was passed to `withLock`. */
   readonly read: T;
-  /** For undoing: still under the lock, but with a deadline of its own, since the run's may have passed. */
+  /**
+   * Makes the client for an undo. It is under the lock too, but has its own deadline, since the run's may have
+   * passed.
+   */
   readonly recoveryApi: () => Writer;
 }
 
 /**
- * Runs `body` under the lock. `read` shares the lock's round trip, and is repeated if another run held the lock.
- * If the lock is forbidden, `explain` gets the chance to list the other missing permissions with it.
+ * Runs `body` under the lock. To save a round trip, `read` runs while the lock is being taken. It is repeated if
+ * another run held the lock. If the user may not take the lock, `explain` is called first, so that it can throw an
+ * error with all missing permissions.
  */
 export async function withLock<T, Result>(
   { api, recorder }: WritingRun,

@@ -8,19 +8,32 @@ export interface Claim extends KubeObject {
 }
 
 const STORAGE_CLASS = { apiVersion: 'storage.k8s.io/v1', kind: 'StorageClass' };
-/** The scheduler sets the first once a pod uses the claim, and the controller the second once it asks for a volume. */
-const SIGNS = ['volume.kubernetes.io/selected-node', 'volume.kubernetes.io/storage-provisioner'];
+/**
+ * Annotations that show that a claim is being bound. The scheduler sets selected-node once a pod uses the claim. The
+ * volume controller sets storage-provisioner once it asks for a volume.
+ */
+const BINDING_ANNOTATIONS = [
+  'volume.kubernetes.io/selected-node',
+  'volume.kubernetes.io/storage-provisioner',
+];
 
 export function isClaim(object: KubeObject): object is Claim {
   return object.apiVersion === 'v1' && object.kind === 'PersistentVolumeClaim';
 }
 
-/** Whether the claim itself shows that it waits for no consumer. */
+/** Whether the claim's own fields show that it is not waiting for a first consumer. */
 export function isBeingBound({ metadata, spec }: Claim): boolean {
-  return !spec?.storageClassName || !!spec.volumeName || SIGNS.some((key) => metadata.annotations?.[key]);
+  return (
+    !spec?.storageClassName ||
+    !!spec.volumeName ||
+    BINDING_ANNOTATIONS.some((key) => metadata.annotations?.[key])
+  );
 }
 
-/** Whether an unbound claim's StorageClass is known not to wait for a consumer. One that is absent does not. */
+/**
+ * Whether the object is an unbound claim whose StorageClass is known not to be WaitForFirstConsumer. A StorageClass
+ * that does not exist counts as binding at once.
+ */
 export async function bindsAtOnce(api: Api, object: KubeObject): Promise<boolean> {
   const name = isClaim(object) && object.status?.phase !== 'Bound' && object.spec?.storageClassName;
   if (!name) return false;

@@ -15,21 +15,26 @@ export interface RolloutRules {
   readonly hints?: Partial<Record<'mount' | 'gate' | 'denied' | 'lacking' | 'stalled' | 'apart', string>>;
   /** The hint for a container that crashes or cannot start, by its name. */
   readonly containerHints?: Readonly<Record<string, string>>;
-  /** The DaemonSet is ready if no node is left for it. */
+  /** The DaemonSet counts as ready if it matches no node. */
   readonly mayBeEmpty?: boolean;
-  /** Starts to follow what each node needs besides a ready pod. The result names what a node still lacks. */
+  /**
+   * Starts to watch what each node needs besides a ready pod, such as its NRT. The returned function says what a node
+   * still lacks.
+   */
   readonly followNodes?: (
     informer: Informer,
     run: Run,
     ask?: AskForRepair,
   ) => (node: string, pod: Pod) => string | undefined;
-  /** The flag under which a failure is rolled back, so that its pods are gone before anyone can look. */
+  /**
+   * The flag, such as --atomic, that makes tasd undo a failed run. The undo deletes the pods before anyone can look.
+   */
   readonly undoneBy?: string;
 }
 
 /** Why a pod is not ready. Its message is a clause, to follow the names of the pods or nodes. */
 export interface Trouble extends Finding {
-  /** How long it may last before the rollout is given up. */
+  /** How long the trouble may last before the wait for the rollout fails. */
   readonly patienceMs: number;
 }
 
@@ -45,7 +50,10 @@ function occurrences(events: readonly Event[]): number {
   return events.reduce((total, event) => total + (event.series?.count ?? event.count ?? 1), 0);
 }
 
-/** How to look at pods with this kubectl command, unless a rollback will have deleted them by then. */
+/**
+ * A hint to inspect the pods with the kubectl command `look`. If an undo will delete the pods, the hint says to run
+ * without the flag that causes the undo.
+ */
 export function lookHint({ undoneBy }: RolloutRules, look: string): string {
   return undoneBy
     ? `The rollback deletes the new pods; to look at them, run again without ${undoneBy}.`
@@ -56,7 +64,7 @@ function logsHint({ metadata }: Pod, rules: RolloutRules, ...flags: string[]): s
   return lookHint(rules, command`kubectl logs -n ${metadata.namespace ?? ''} ${[metadata.name, ...flags]}`);
 }
 
-/** The hint for a socket that the pod may not use, if the text tells of one. */
+/** The hint for a socket that the pod may not connect to, if the text reports that error. */
 function deniedHint(text: string | undefined, rules: RolloutRules): string | undefined {
   return text?.includes('connect: permission denied') ? rules.hints?.denied : undefined;
 }
@@ -70,7 +78,7 @@ function imageTrouble({ image, state }: ContainerStatus, events: readonly Event[
   if (!/^(ErrImagePull|ImagePullBackOff)$/.test(reason)) return undefined;
   const pulls = events.filter((event) => event.message?.startsWith('Failed to pull'));
   const detail = pulls.at(-1)?.message ?? message;
-  // A registry that says no will say so again; one that does not answer may come back.
+  // A registry that refuses a pull will refuse it again. A registry that does not answer may recover.
   const refused = /not ?found|manifest unknown|unauthorized|denied|no match for platform/i.test(detail);
   const patienceMs = occurrences(pulls) >= (refused ? 2 : 3) ? 0 : refused ? 20_000 : 60_000;
   const cause = `the image ${image} cannot be pulled: ${detail.split(': ').slice(-2).join(': ')}`;
@@ -89,7 +97,7 @@ function isCrashLooping({ state, restartCount, ready }: ContainerStatus): boolea
   return !ready && restartCount > 0 && !!state?.terminated?.exitCode;
 }
 
-/** Without klog's time and thread, the same line from different nodes groups together. */
+/** The last line of a log, without klog's time and thread ID, so that equal errors from different nodes are grouped. */
 function lastLogLine(log = ''): string {
   return (log.trim().split('\n').at(-1) ?? '').replace(/^[IWEF]\d{4} [\d:.]+ +\d+ /, '');
 }
@@ -111,10 +119,10 @@ function crashTrouble(pod: Pod, status: ContainerStatus, rules: RolloutRules): T
 
 function mountTrouble(pod: Pod, events: readonly Event[], rules: RolloutRules): Trouble | undefined {
   const messages = events.flatMap(({ reason, message }) => (reason === 'FailedMount' ? (message ?? []) : []));
-  // Each volume has its own event. A wrong host path lasts, so it counts before a later event of another volume.
+  // Each volume has its own event. A wrong host path never heals, so it wins over a later event of another volume.
   const hostPath = messages.findLast((each) => each.includes('hostPath type check failed'));
   const message = hostPath ?? messages.at(-1);
-  // The event outlives the fault; a sandbox is made only once the volumes are mounted.
+  // The event remains after the fault is mended. A pod that has a sandbox has mounted its volumes.
   if (!message || pod.status?.phase !== 'Pending' || isTrue(pod, 'PodReadyToStartContainers'))
     return undefined;
   const cause = `a volume cannot be mounted (FailedMount): ${message}`;
@@ -127,7 +135,7 @@ function schedulingTrouble(pod: Pod, { hints }: RolloutRules): Trouble | undefin
   if (scheduled?.reason !== 'Unschedulable') return undefined;
   const said = scheduled.message?.split(/\. (preemption|no new claims)/)[0] ?? '';
   const cause = `the pod cannot be scheduled: ${said}`;
-  // The pod that it must keep apart from may be on its way out, which takes up to 30 s.
+  // The pod that the anti-affinity refers to may be terminating, which takes up to 30 s.
   if (hints?.apart && said.includes('anti-affinity'))
     return troubleOf('Unschedulable', cause, hints.apart, 45_000);
   const hint =
@@ -148,7 +156,7 @@ function gateTrouble(pod: Pod, rules: RolloutRules): Trouble | undefined {
   return troubleOf('ReadinessGate', cause, hint, rules.gatePatienceMs ?? GATE_PATIENCE_MS);
 }
 
-/** What holds a pod back, judged by its status and its warning events. */
+/** Why a pod is not ready, judged by its status and its warning events. */
 export function diagnosePod(pod: Pod, events: readonly Event[], rules: RolloutRules): Trouble | undefined {
   const statuses = [...(pod.status?.initContainerStatuses ?? []), ...(pod.status?.containerStatuses ?? [])];
   const ofContainer = statuses

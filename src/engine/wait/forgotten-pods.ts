@@ -2,7 +2,7 @@ import { condition } from '../../kube/objects.js';
 import type { Pod } from '../../kube/types.js';
 
 const RETRY_MS = 3000;
-/** The retries cover the 30 s that the other pod may take to end. After that, the rollout fails as Unschedulable. */
+/** The retries cover the 30 s that a blocking pod may take to terminate. Then the rollout fails as Unschedulable. */
 const MOST_RETRIES = 10;
 
 /**
@@ -19,8 +19,8 @@ function mayBeForgotten(pod: Pod): boolean {
 }
 
 /**
- * A function that picks a DaemonSet's Pending pods which another pod's anti-affinity has kept off their nodes, and
- * which are due to be replaced. The scheduler looks at the new pods at once.
+ * Returns a function that picks the DaemonSet pods to delete because another pod's anti-affinity keeps them Pending.
+ * The scheduler tries their replacements at once. The function limits how often it picks each node's pod.
  */
 export function forgottenPodFinder(): (starting: ReadonlyMap<string, Pod>) => Pod[] {
   const tries = new Map<string, { count: number; since: number }>();

@@ -41,11 +41,11 @@ function terminating(live: KubeObject, pods: readonly Pod[]): Pending {
   return { status, explain: () => ({ what: `${describe(live)} to go: ${status}`, hint }) };
 }
 
-/** Waits until an object and its pods are gone. A namesake with another UID does not count. */
+/** Waits until an object and its pods are gone. A new object with the same name but another UID is ignored. */
 export function awaitGone(run: Run, object: KubeObject): Promise<void> {
   return waitFor(run, object, (informer) => {
     const current = informer.followOne(object, isTerminating(object) ? object : undefined);
-    // Someone else may have deleted it in the background, which leaves the pods to follow later.
+    // Someone else may have deleted the workload with Background propagation, so that its pods outlive it.
     const pods = isWorkload(object) ? informer.follow<Pod>(POD, podsOf(object)) : undefined;
     return () => {
       const live = current();

@@ -21,7 +21,7 @@ export async function awaitJob(run: Run, job: KubeObject): Promise<void> {
   const findRefusal = lastingRefusalFinder(run.api);
   await waitFor(run, job, (informer) => {
     let last = job;
-    // With a TTL of 0 it may be gone before any check sees it finished, so each state is kept as it arrives.
+    // A Job with a TTL of 0 may be deleted before a check sees it finished, so each state is noted as it arrives.
     const slim = (state: KubeObject) => (state.metadata.uid === uid ? (last = state) : state);
     const jobs = informer.follow(JOB, { namespace, name, seed: job, slim });
     const events = informer.follow<Event>(EVENT, {

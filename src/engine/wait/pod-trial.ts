@@ -7,8 +7,9 @@ import type { KubeObject } from '../../kube/objects.js';
 import type { Workload } from '../../kube/types.js';
 
 /**
- * What admission says of a pod. `text` is the server's words. A pod is `untried` if admission gave no verdict, and
- * `doubtful` if it is not known whether the workload's other pods fit as well.
+ * The result of creating a pod in a dry run. `text` says why it was not admitted, mostly in the server's words.
+ * `untried` means that admission gave no verdict. `doubtful` means that the workload's pods may not all fit in a
+ * quota.
  */
 export type PodTrial =
   | { readonly verdict: 'admitted' }
@@ -68,8 +69,9 @@ function trialOf(error: unknown): PodTrial {
 }
 
 /**
- * Has the server try one pod of a workload or a Job, with a dry run. A policy may depend on who asks, so tasd asks
- * in the controller's name if it may. With `ahead`, the answer is kept for the next trial of the same pod.
+ * Creates one pod of a workload or a Job in a dry run. An admission policy may depend on who asks, so tasd
+ * impersonates the workload's controller if it may. With `ahead`, the answer is cached for the next trial of the same
+ * pod.
  */
 export async function tryPod(api: Api, workload: Workload, ahead = false): Promise<PodTrial> {
   const [path, body] = [await api.pathOf(POD, workload.metadata.namespace), podOf(workload)];
@@ -84,7 +86,10 @@ export async function tryPod(api: Api, workload: Workload, ahead = false): Promi
   return api.ahead.answer(canonical([path, body]), ask, ahead);
 }
 
-/** Has the server try the creation of a workload itself. A quota of workloads may have room once the old one is gone. */
+/**
+ * Creates the workload itself in a dry run. An exceeded quota counts as `untried`, since the quota may have room once
+ * the old workload is gone.
+ */
 export async function tryWorkload(api: Api, workload: Workload): Promise<PodTrial> {
   const trial = await api.previewApply(workload).then((): PodTrial => ({ verdict: 'admitted' }), trialOf);
   return trial.verdict === 'refused' && trial.text.includes('exceeded quota')

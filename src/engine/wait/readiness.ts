@@ -21,12 +21,12 @@ const progressing = (message: string): Readiness => ({ state: 'progressing', mes
 const explain = ({ type, status, reason, message }: Condition) => message || reason || `${type} is ${status}`;
 const failed = (cause: Condition): Readiness => ({ state: 'failed', message: explain(cause) });
 
-/** The conditions that judge a kind without a rule of its own. */
+/** The conditions that decide the readiness of a kind for which this file has no rule. */
 export const READINESS_CONDITIONS = ['Stalled', 'Reconciling', 'Ready'];
 
 export const UNOBSERVED = 'not yet seen by its controller';
 
-/** Whether the controller has seen the present spec. Until then the status describes an older one. */
+/** Whether the controller has seen the current spec. Until then, the status describes an older spec. */
 export function isObserved(object: KubeObject): boolean {
   const observed = (object.status as { observedGeneration?: unknown } | undefined)?.observedGeneration;
   const { generation } = object.metadata;
@@ -43,7 +43,7 @@ export function desiredPods(workload: Workload): number {
     : (workload.spec.replicas ?? 1);
 }
 
-/** The pods that need no update. Those below a StatefulSet's partition are meant to stay as they are. */
+/** How many pods need no update. The pods below a StatefulSet's partition count, since they are meant to stay old. */
 function upToDatePods(workload: Workload): number {
   if (!rollsByItself(workload)) return desiredPods(workload);
   const { status = {} } = workload;
@@ -63,7 +63,7 @@ function workloadReadiness(workload: Workload): Readiness {
   const desired = desiredPods(workload);
   const updated = upToDatePods(workload);
   const available = status.numberAvailable ?? status.availableReplicas ?? 0;
-  // A Deployment's available pods may be the old ones, for as long as any of those are left.
+  // While a Deployment has old pods, they may be among its available pods, so they are subtracted.
   const old = is(workload, DEPLOYMENT) ? Math.max(0, (status.replicas ?? 0) - updated) : 0;
   const surplus = is(workload, STATEFUL_SET) && (status.replicas ?? 0) > desired;
   const ready = Math.max(0, Math.min(updated, available - old, desired));
@@ -101,7 +101,7 @@ function claimReadiness(claim: Claim, bindsAtOnce: boolean): Readiness {
 
 /**
  * Judges an object by its status alone. A kind with no rule and no Ready condition is ready once it exists.
- * `bindsAtOnce` is what a claim's StorageClass says, where that was read.
+ * `bindsAtOnce` is true for a claim whose StorageClass is known not to wait for a first consumer.
  */
 export function readiness(object: KubeObject, bindsAtOnce = false): Readiness {
   if (isTerminating(object)) return { state: 'failed', message: 'it is being deleted' };

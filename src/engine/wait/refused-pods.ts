@@ -17,7 +17,7 @@ import { tryPod } from './pod-trial.js';
 const TRIAL_INTERVAL_MS = 2000;
 const QUOTA_PATIENCE_MS = 15_000;
 
-/** Admission's refusal of a workload's pods. */
+/** The finding for a workload whose pods the server refused with `text`. Its hint depends on the cause. */
 export function refusedPods(workload: KubeObject, text: string): Finding {
   const namespace = workload.metadata.namespace ?? '';
   const message = `${describe(workload)} cannot create its pods: ${sentence(text.replace(/^pods "[^"]*" is forbidden: /, ''))}`;
@@ -35,14 +35,16 @@ export function refusedPods(workload: KubeObject, text: string): Finding {
   return fault('Quota', message, hint);
 }
 
-/** A pod that ends makes room in a quota, and one that turns ready may let an old one end. */
+/**
+ * Whether a pod may soon free some quota. It may if it will end, or if it may yet turn ready and let an old pod end.
+ */
 function mayMakeRoom(pod: Pod): boolean {
   const willEnd =
     isTerminating(pod) || pod.spec?.restartPolicy !== 'Always' || !!pod.spec.activeDeadlineSeconds;
   return !hasEnded(pod) && (willEnd || !isTrue(pod, 'Ready'));
 }
 
-/** Returns a function that tells for how long a namespace has had the same pods, none of which may make room. */
+/** Returns a function that says for how long a namespace's pods have stayed the same, with none that may free quota. */
 export function standstillTimer(): (pods: readonly Pod[], now: number) => number {
   const timer = new StateTimer();
   return (pods, now) => {
@@ -60,7 +62,8 @@ export function standstillTimer(): (pods: readonly Pod[], now: number) => number
 export function lastingRefusalFinder(api: Api): (live: Workload) => Promise<Finding | undefined> {
   const standstillMs = standstillTimer();
   let triedAt = -Infinity;
-  // A quota goes on counting a pod for a moment after it has gone, and any rollout there may wait `minReadySeconds`.
+  // Whether the quota will stay full. This takes some patience: a quota counts a pod for a moment after it is gone,
+  // and a rollout in the namespace may pause for `minReadySeconds` before it ends an old pod.
   const staysFull = async (live: Workload) => {
     const list = async <T extends KubeObject>(kind: Kind) =>
       valueOr(await ifAllowed(api.list<T>(kind, { namespace: live.metadata.namespace })), []);
@@ -73,7 +76,7 @@ export function lastingRefusalFinder(api: Api): (live: Workload) => Promise<Find
     if (performance.now() - triedAt < TRIAL_INTERVAL_MS) return undefined;
     triedAt = performance.now();
     const trial = await tryPod(api, live);
-    // A webhook may only be starting.
+    // A webhook that cannot be reached may still be starting.
     if (trial.verdict !== 'refused' || trial.text.includes('failed calling webhook')) return undefined;
     return !fitsEmptyQuota(trial.text) || (await staysFull(live)) ? refusedPods(live, trial.text) : undefined;
   };

@@ -1,11 +1,14 @@
 import type { Pod } from '../../kube/types.js';
 
-/** What a rollout needs in order to go on. A wait cannot write, so it only asks for this. */
+/** A write that a rollout needs in order to go on. A wait cannot write, so it asks the executor for the repair. */
 export interface Repair {
-  /** `replace` deletes the pods, so that their DaemonSet makes new ones. `republish` has them write their output again. */
+  /**
+   * `replace` deletes the pods, so that their DaemonSet makes new pods. `republish` makes them write their NRTs
+   * again.
+   */
   readonly action: 'replace' | 'republish';
   readonly pods: readonly Pod[];
 }
 
-/** Asks the plan for a repair. The answer is false if the user lacks the right to it. */
+/** Asks the executor for a repair. The answer is false if the user lacks the permission for it. */
 export type AskForRepair = (repair: Repair) => Promise<boolean>;

@@ -8,9 +8,12 @@ import type { Tally } from './rollout-watch.js';
 export interface RolloutProgress {
   readonly live: Workload;
   readonly tally: Tally;
-  /** Whether it counts nodes, as for a DaemonSet, and not pods. */
+  /** Whether the rollout is counted in nodes, as for a DaemonSet. Otherwise it is counted in pods. */
   readonly perNode: boolean;
-  /** Whether only some nodes count, or old pods count too. The workload's own status decides nothing then. */
+  /**
+   * Whether only some nodes count, or pods of an old template count too. The workload's status then cannot say
+   * whether the rollout is complete.
+   */
   readonly partial: boolean;
   readonly readiness: Readiness;
   readonly desired: number;
@@ -33,7 +36,9 @@ export function isComplete({ tally, perNode, partial, readiness, desired, ready 
   return everywhere && (partial || readiness.state === 'ready');
 }
 
-/** How many pods of a workload with the strategy OnDelete have an old template. Nothing replaces those by itself. */
+/**
+ * How many pods of a workload with the strategy OnDelete have an old template. Its controller does not replace them.
+ */
 export function podsLeftBehind({ live, partial, desired }: RolloutProgress): number {
   const { updatedNumberScheduled, updatedReplicas } = live.status ?? {};
   return partial || rollsByItself(live)
@@ -46,17 +51,20 @@ export function allowedUnready({ perNode, desired }: RolloutProgress, maxUnready
   return perNode ? Math.min(portionOf(maxUnready, desired, Math.floor), desired - 1) : 0;
 }
 
-/** Whether an old pod has no fault, and is only waiting to be replaced. */
+/** Whether some old pod is on a node without trouble, and is only waiting to be replaced. */
 function awaitsTurn({ outdated }: Tally, troubled: ReadonlyMap<string, unknown>): boolean {
   return [...outdated].some(([node, pod]) => !troubled.has(node) && !isTerminating(pod));
 }
 
-/** Pods of a template that someone edited still carry tasd's hash, so the controller's own count is used. */
+/**
+ * How many pods are up to date. The controller's count is used, because a template that someone else has edited still
+ * carries tasd's hash.
+ */
 function updatedPods({ live, partial, desired }: RolloutProgress): number {
   return partial ? desired : (live.status?.updatedNumberScheduled ?? 0);
 }
 
-/** Whether the rollout has reached every node but for some that --max-unready covers. */
+/** Whether the rollout has reached every node, except for no more nodes than --max-unready allows. */
 export function isWithinMaxUnready(
   progress: RolloutProgress,
   allowed: number,

@@ -24,11 +24,11 @@ import {
 import { lastingRefusalFinder } from './refused-pods.js';
 import type { AskForRepair } from './repair.js';
 
-/** Wait for these nodes alone, and then see that they stay healthy for `soakMs`. */
+/** Limits a wait to some nodes. Once their pods are ready, they must stay healthy for `soakMs`. */
 export interface SomeNodes {
   readonly nodes: readonly string[];
   readonly soakMs?: number;
-  /** With this, a node that leaves the cluster is reported, and counts no longer. */
+  /** Called for each node that leaves the cluster. If it is given, the wait stops counting such a node. */
   readonly onLeave?: (node: string) => void;
 }
 
@@ -37,16 +37,19 @@ export interface WaitOptions {
   readonly maxUnready: string;
   readonly rules?: RolloutRules;
   readonly only?: SomeNodes;
-  /** Pods of any template count. That suits a DaemonSet which the run needs, but does not deploy. */
+  /** Pods of any template count as up to date. This is for a DaemonSet that the run needs but does not deploy. */
   readonly anyVersion?: boolean;
-  /** Absent unless the plan repairs this workload. */
+  /** Asks for a repair of the workload. It is absent unless the plan allows repairs. */
   readonly ask?: AskForRepair;
 }
 
-/** Where a rollout stands. A place is a node for a DaemonSet, and else a pod. */
+/**
+ * A rollout's pods, sorted by state. Each map's key is a "place": the node's name for a DaemonSet, and the pod's name
+ * for any other workload.
+ */
 export interface Tally {
   readonly good: ReadonlyMap<string, Pod>;
-  /** Places with a ready pod, and what else they lack. */
+  /** Places whose pod is ready but that lack something else, such as an NRT. The value says what is lacking. */
   readonly lacking: ReadonlyMap<string, string>;
   /** Places whose pod is of the new version and not ready. */
   readonly starting: ReadonlyMap<string, Pod>;
@@ -92,7 +95,7 @@ export class RolloutWatch {
     return `${this.rules.hints?.lacking ?? ''} ${lookHint(this.rules, command`kubectl logs -n ${namespace} daemonset/${name}`)}`;
   }
 
-  /** A rollout that runs smoothly never pays for these. */
+  /** Starts the watches that explain a stall: pods, warning events and nodes. A smooth rollout never needs them. */
   investigate(): void {
     const { namespace } = this.workload.metadata;
     const slim = (event: Event) => ({ ...event, metadata: { ...event.metadata, managedFields: undefined } });
@@ -107,7 +110,10 @@ export class RolloutWatch {
       this.nodes ??= this.informer.followShared<Node>('nodes', NODE, { slim: slimNode, optional: true });
   }
 
-  /** A node that is gone, or on its way out, gets no pod and says nothing about the workload. */
+  /**
+   * Stops counting each node that is gone or that should no longer get a pod. It says nothing about the workload's
+   * health.
+   */
   forgetLeavingNodes(): void {
     if (!this.only || !this.onLeave) return;
     for (const name of this.only) {
@@ -158,7 +164,7 @@ export class RolloutWatch {
     return states;
   }
 
-  /** What troubles each place, and those of the troubles that have outlasted their patience. */
+  /** The trouble of each place. `lasting` has the troubles that have lasted for their `patienceMs` or longer. */
   troubles(tally: Tally): { all: Map<string, Trouble>; lasting: Map<string, Trouble> } {
     const events = groupBy(this.events?.values() ?? [], (event) => event.involvedObject.uid ?? '');
     const all = new Map<string, Trouble>();
@@ -185,7 +191,10 @@ export class RolloutWatch {
     return { all, lasting };
   }
 
-  /** A trial on a few nodes is given up when a ready pod does not deliver; a whole rollout waits for its deadline. */
+  /**
+   * The trouble of a ready pod that has not published what its node needs. It fails only a wait for some nodes, as in
+   * a canary. A whole rollout goes on waiting until its deadline.
+   */
   private unpublished(lack: string | undefined): Trouble | undefined {
     if (!lack || !this.only) return undefined;
     const patienceMs = this.rules.gatePatienceMs ?? Infinity;
@@ -193,7 +202,10 @@ export class RolloutWatch {
     return troubleOf('NothingPublished', cause, this.lackingHint, patienceMs);
   }
 
-  /** The controller counts no node that is down. It counts none at all while its view lags, as after a restart of the API server. */
+  /**
+   * Whether any node should get a pod. The DaemonSet's status cannot tell: its controller counts no node that is
+   * down, and no node at all while its cache lags, as after a restart of the API server.
+   */
   async matchesAnyNode(live: Workload): Promise<boolean> {
     const labels = formatSelector({ matchLabels: live.spec.template.spec.nodeSelector }) || undefined;
     const nodes = await ifAllowed(this.run.api.list<Node>(NODE, { labels, slim: slimNode }));
@@ -209,7 +221,7 @@ export class RolloutWatch {
     return (event ?? condition(live, 'ReplicaFailure'))?.message;
   }
 
-  /** Admission's refusal of the workload's pods, if that will last. */
+  /** A finding if admission refuses the workload's pods, and will go on refusing them. */
   async refusal(live: Workload, { good, lacking }: Tally, desired: number): Promise<Finding | undefined> {
     const needsPods = good.size + lacking.size < desired;
     return needsPods && this.failedCreate(live) ? this.findRefusal(live) : undefined;

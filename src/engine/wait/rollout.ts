@@ -76,7 +76,7 @@ function describeStragglers(
     .join('; ');
 }
 
-/** Changes when a pod is replaced or one of its containers restarts. */
+/** A text that changes when a pod is replaced or one of its containers restarts. */
 function restartKey(pod: Pod | undefined): string {
   return `${pod?.metadata.uid ?? ''} ${pod?.status?.containerStatuses?.map((status) => status.restartCount).join() ?? ''}`;
 }
@@ -124,7 +124,7 @@ class RolloutCheck {
     return false;
   }
 
-  /** Every place that is not there yet. */
+  /** Describes each node or pod that is not ready, for the message of a timeout. */
   explain(workload: Workload): Outstanding {
     const { watch, last } = this;
     if (!last) return explainUnobserved(workload);
@@ -144,7 +144,7 @@ class RolloutCheck {
     };
   }
 
-  /** Whether --max-unready accepts an incomplete rollout. Throws when more is stuck than it allows. */
+  /** Whether --max-unready accepts an incomplete rollout. Throws when more nodes or pods are stuck than it allows. */
   private async isDoneEnough(progress: RolloutProgress): Promise<boolean> {
     const { watch } = this;
     const { ask, rules } = this.options;
@@ -161,7 +161,7 @@ class RolloutCheck {
       return true;
     }
     if (lasting.size > allowed) throw new Failure(...summarise(live, lasting, watch.perNode));
-    // Once it has stalled, only tasd's own replacements make progress.
+    // The flag stays set, because after a stall any progress comes only from the pods that tasd itself replaces.
     this.stalled ||= lasting.size > 0 && stalledMs > TOLERANCE_GRACE_MS;
     if (this.stalled) await overcomeStall(ask, live, tally, lasting, rules?.hints?.stalled);
     const forgotten = watch.perNode ? this.findForgottenPods(tally.starting) : [];
@@ -203,7 +203,10 @@ class RolloutCheck {
   }
 }
 
-/** Someone else's rollout, such as "kubectl rollout undo", would otherwise pass for the one that was applied. */
+/**
+ * Throws if someone else has changed the pod template during the wait, as "kubectl rollout undo" does. Their rollout
+ * would otherwise be taken for the success of tasd's.
+ */
 function refuseOtherTemplate(applied: Workload, live: Workload): void {
   const templateOf = (workload: Workload) => (appliedPart(workload) as Partial<Workload>).spec?.template;
   if (

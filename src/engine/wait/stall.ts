@@ -9,8 +9,9 @@ import type { AskForRepair } from './repair.js';
 import type { Tally } from './rollout-watch.js';
 
 /**
- * Tolerated nodes still use up a rolling update's budget, and then the controller touches no other node.
- * Where they are merely down, this asks to have the other pods replaced, within the same budget. Otherwise it throws.
+ * Handles a rolling update that has stopped because stuck nodes use up its maxUnavailable. That happens even if
+ * --max-unready tolerates those nodes. If they are all just NotReady, this asks to replace the old pods on the other
+ * nodes, at most maxUnavailable at a time. If not, or if the repair is not allowed, it throws.
  */
 export async function overcomeStall(
   ask: AskForRepair | undefined,

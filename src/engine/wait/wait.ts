@@ -8,14 +8,17 @@ import type { Run } from '../../kube/recorder.js';
 export interface Pending {
   /** A few words for the progress display. */
   readonly status: string;
-  /** Says more than the status, should time run out. */
+  /** Gives the details for the error, if the wait times out. */
   readonly explain?: () => Outstanding;
 }
 
-/** Looks at what an informer has followed. It returns nothing once the wait is over, and throws if that cannot be. */
+/**
+ * Checks the state that an informer has cached. It returns undefined when the wait is over, and throws if the wait
+ * can never succeed.
+ */
 export type Check = () => Pending | undefined | Promise<Pending | undefined>;
 
-/** The one wait loop: `follow` starts the watches, and its check runs on each of their changes. */
+/** The loop behind every wait. `follow` starts the watches and returns a check, which runs again on each change. */
 export async function waitFor(
   { api, recorder }: Run,
   subject: string | KubeObject | Ref,
@@ -42,7 +45,7 @@ export async function waitFor(
   }
 }
 
-/** Follows an object that is expected to stay. The result throws once it has been deleted. */
+/** Watches an object that must not be deleted. The returned function gives its state, or throws once it is deleted. */
 export function followExisting<T extends KubeObject>(informer: Informer, object: T): () => T {
   const current = informer.followOne(object, object);
   return () => {

@@ -16,7 +16,7 @@ const INPUTS = `${ROOT}test/data/inputs`;
 const config = (text: string) => file(`apiVersion: tasd/v1\nkind: Config\n${text}\n`);
 const withSet = async (text: string) => mergeLayers(await readLayers([], [setOverride(text)]));
 
-describe('a slip is never read as something else', () => {
+describe('a likely mistake is never read as something else', () => {
   test.each([
     ['rte: {nodeSelector: {pool:numa}}', 'a space is missing after "pool:"'],
     ['rte: {nodeSelector: {a: b, pool:"numa"}}', 'a space is missing'],

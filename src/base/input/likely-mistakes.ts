@@ -2,15 +2,18 @@ import type yaml from 'js-yaml';
 import { type Fields, isFields } from '../data.js';
 
 /** Something that is valid to a lenient parser, and probably not what its author meant. */
-export interface Slip {
+export interface LikelyMistake {
   readonly type: 'repeated key' | 'key without value' | 'not a number' | 'key before merge';
   /** The key, or the value that is not a number. */
   readonly text: string;
   /** Such as "4:7". */
   readonly position: string;
-  /** The keys of the maps around it, outermost first. */
+  /** The keys of the enclosing maps, outermost first. */
   readonly within: readonly string[];
-  /** Gives a key that stands before a merge the merged value, as Kubernetes does. YAML's own rule keeps the key's. */
+  /**
+   * For a key that stands before a `<<` merge with the same key: sets the merged value in the map, as Kubernetes
+   * does. By YAML's own rule the key would keep its value.
+   */
   readonly override?: (map: Fields) => void;
 }
 
@@ -21,18 +24,18 @@ interface Frame {
   /** The key whose value is being read. */
   key?: string;
   keys?: Set<string>;
-  /** These count only if the node turns out to be a map. */
-  slips?: Slip[];
+  /** The mistakes among the node's children. They are reported only if the node turns out to be a map. */
+  mistakes?: LikelyMistake[];
 }
 
 const COLON = /\s*:/y;
 
-/** Follows the parser's events, since its result no longer shows these slips. */
-export function slipListener(
-  report: (slip: Slip, map: unknown) => void,
+/** A js-yaml listener that reports likely mistakes. They can be seen only in the parser's events, not in its result. */
+export function mistakeListener(
+  report: (mistake: LikelyMistake, map: unknown) => void,
 ): (event: yaml.EventType, state: yaml.State) => void {
   const open: Frame[] = [];
-  const slip = (type: Slip['type'], text: string, { line, column }: Frame): Slip => ({
+  const mistake = (type: LikelyMistake['type'], text: string, { line, column }: Frame): LikelyMistake => ({
     type,
     text,
     position: `${line + 1}:${column + 1}`,
@@ -45,8 +48,9 @@ export function slipListener(
     }
     const [node, parent] = [open.pop(), open.at(-1)];
     if (!node) return;
-    if (kind === 'mapping') for (const each of node.slips ?? []) report(each, result);
-    if (Number.isNaN(result)) report(slip('not a number', input.slice(position - 4, position), node), result);
+    if (kind === 'mapping') for (const each of node.mistakes ?? []) report(each, result);
+    if (Number.isNaN(result))
+      report(mistake('not a number', input.slice(position - 4, position), node), result);
     if (!parent) return;
     if (parent.key !== undefined) {
       const merged = parent.key === '<<' ? [result as unknown].flat().filter(isFields).toReversed() : [];
@@ -54,7 +58,7 @@ export function slipListener(
       for (const [key, value] of merged.flatMap((map) => Object.entries(map))) {
         const override = (map: Fields) => void (map[key] = value);
         if (parent.keys?.has(key))
-          (parent.slips ??= []).push({ ...slip('key before merge', key, node), override });
+          (parent.mistakes ??= []).push({ ...mistake('key before merge', key, node), override });
       }
       return;
     }
@@ -65,11 +69,12 @@ export function slipListener(
     const key = String(result);
     COLON.lastIndex = position;
     if (COLON.test(input)) {
-      if (parent.keys?.has(key) && key !== '<<') (parent.slips ??= []).push(slip('repeated key', key, node));
+      if (parent.keys?.has(key) && key !== '<<')
+        (parent.mistakes ??= []).push(mistake('repeated key', key, node));
       (parent.keys ??= new Set()).add(key);
       parent.key = key;
     } else if (isScalar && /^\s*[,}]/.test(input.slice(position, position + 200))) {
-      (parent.slips ??= []).push(slip('key without value', key, node));
+      (parent.mistakes ??= []).push(mistake('key without value', key, node));
     }
   };
 }

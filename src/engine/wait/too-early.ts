@@ -5,9 +5,9 @@ import { hasCode } from '../../kube/client/errors.js';
 // so a request that came too early is sent again.
 
 /** Several API servers agree on a CRD within 5 s, and admission takes no longer to learn of an object. */
-const SETTLES_MS = 6000;
+const PROPAGATION_MS = 6000;
 
-interface Settling<T> {
+interface TooEarlyOptions<T> {
   /** Whether an error may only mean that the request came too early. */
   readonly isEarlyError?: (error: unknown) => boolean;
   /** Whether a result may only mean that the request came too early. */
@@ -17,14 +17,14 @@ interface Settling<T> {
 }
 
 function usualPauseMs(attempt: number, elapsedMs: number): number | undefined {
-  return elapsedMs < SETTLES_MS ? backoff(attempt) : undefined;
+  return elapsedMs < PROPAGATION_MS ? backoff(attempt) : undefined;
 }
 
-/** Repeats a request while it may have come too early. The last attempt's result or error stands. */
-export async function onceSettled<T>(
+/** Repeats a request while it may have come too early. Returns the last attempt's result, or throws its error. */
+export async function retryWhileTooEarly<T>(
   signal: AbortSignal,
   request: () => Promise<T>,
-  { isEarlyError, isEarlyResult, pauseMs = usualPauseMs }: Settling<T>,
+  { isEarlyError, isEarlyResult, pauseMs = usualPauseMs }: TooEarlyOptions<T>,
 ): Promise<T> {
   const started = performance.now();
   for (let attempt = 1; ; attempt++) {
