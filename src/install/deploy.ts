@@ -10,7 +10,7 @@ import { readStackRequest, type StackRequest } from './stack-request.js';
 export type { ChangeReport };
 
 export interface PlanOptions extends StackOptions, Consents {
-  /** Lift `protect` for this run. */
+  /** Lets this run reset settings of the installed config, even if that config is protected (`protect`). */
   readonly resetConfig?: boolean;
 }
 
@@ -33,13 +33,13 @@ export async function deploy(options: DeployOptions = {}): Promise<ChangeReport>
   return deployRequest(await readStackRequest(options), options.dryRun ? 'dry run' : 'apply');
 }
 
-/** What `deploy` would do, with a diff for each change. It writes nothing. */
+/** Reports what `deploy` would do, with a diff for each change. It writes nothing. */
 export async function plan(options: PlanOptions = {}): Promise<ChangeReport> {
   checkOptions(PLAN_OPTIONS, options);
   return deploy({ ...options, dryRun: true });
 }
 
-/** Sends a request through the pipeline. `diff` and `setup` share this with `deploy`. */
+/** Runs or previews a deploy request. `deploy`, `diff` and `setup` all call this. */
 export function deployRequest(
   given: StackRequest,
   purpose: 'apply' | 'dry run' | 'diff',

@@ -9,7 +9,7 @@ export interface DiffOptions extends StackOptions, Consents {}
 
 export const DIFF_OPTIONS = optionsSchema<DiffOptions>('diff')({ ...STACK, ...CONSENTS });
 
-/** What `deploy` would change, even where that needs consent. */
+/** Reports what `deploy` would change, including the changes that need the user's consent. */
 export async function diff(options: DiffOptions = {}): Promise<ChangeReport> {
   checkOptions(DIFF_OPTIONS, options);
   return deployRequest(await readStackRequest(options), 'diff');

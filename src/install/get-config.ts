@@ -15,21 +15,21 @@ import { poolOfSetting } from '../stack/config/pools.js';
 import { selectComponents } from '../stack/selection.js';
 import { warnOfUnrecorded } from './history.js';
 import { noHistory, revisionNumbered } from './revisions/format.js';
-import { type Current, listingHistoryRights, readCurrent, readParts } from './revisions/installed.js';
+import { type CurrentConfig, listingHistoryRights, readCurrent, readParts } from './revisions/installed.js';
 import { maskedKeys } from './revisions/masking.js';
 import { declaredBy } from './revisions/parts.js';
 import { readHistory } from './revisions/store.js';
 
 export interface GetConfigOptions extends Options {
-  /** The default is all that are installed. */
+  /** The component whose config is wanted. The default is every installed component. */
   readonly component?: string;
-  /** The default is the current one. */
+  /** The revision whose config is wanted. The default is the current revision. */
   readonly revision?: number;
   readonly showSecrets?: boolean;
 }
 
 export interface ConfigReport extends Report {
-  /** As in tasd.yaml, without the defaults. Absent if it could not be read. */
+  /** The config in the form of tasd.yaml, without the defaults. It is absent if it could not be read. */
   readonly config?: ConfigInput;
 }
 
@@ -40,7 +40,10 @@ export const GET_CONFIG_OPTIONS = optionsSchema<GetConfigOptions>('getConfig')({
   showSecrets: onOff,
 });
 
-async function readRevision(api: Api, { revision, showSecrets = false }: GetConfigOptions): Promise<Current> {
+async function readRevision(
+  api: Api,
+  { revision, showSecrets = false }: GetConfigOptions,
+): Promise<CurrentConfig> {
   if (revision === undefined) return readCurrent(api, showSecrets);
   const target = revisionNumbered((await readHistory(api)).revisions, revision);
   return {
@@ -50,7 +53,7 @@ async function readRevision(api: Api, { revision, showSecrets = false }: GetConf
   };
 }
 
-/** The installed config, or that of a revision, as `deploy` takes it. */
+/** Reads the installed config, or the config of a revision, in the form that `deploy` takes. */
 export async function getConfig(options: GetConfigOptions = {}): Promise<ConfigReport> {
   checkOptions(GET_CONFIG_OPTIONS, options);
   const request = requestOf(options);
@@ -79,7 +82,7 @@ export async function getConfig(options: GetConfigOptions = {}): Promise<ConfigR
       [...parts.values()].some(({ extras }) => extras.some((each) => maskedKeys(each).length > 0))
     )
       session.recorder.warn('The values of the Secrets were not stored, so they stay masked.');
-    // The pool that takes all other nodes is defined by those of every updater.
+    // The pool without a selector gets the nodes that no other pool selects. So the config needs every updater's pools.
     const pools = Object.keys(settings).some(poolOfSetting)
       ? pickBy(declaredBy(found.parts).settings, (_value, path) => !!poolOfSetting(path))
       : {};

@@ -16,7 +16,7 @@ export interface RevisionSummary {
   readonly tasdVersion: string;
   readonly outcome: 'deployed' | 'failed' | 'rolled back' | 'pending';
   readonly changes: readonly string[];
-  /** The run on a fleet that made it. A rollback has the ID of the run that it undid. */
+  /** The ID of the fleet run that made the revision. A rollback has the ID of the fleet run that it reversed. */
   readonly fleetRun?: string;
 }
 
@@ -27,7 +27,7 @@ export interface HistoryReport extends Report {
 
 export const HISTORY_OPTIONS = optionsSchema<Options>('history')(SHARED);
 
-/** Says which of the installed components no revision has a config for. */
+/** Warns that no revision records the config of these installed components. */
 export function warnOfUnrecorded({ recorder }: Run, names: readonly string[]): void {
   for (const { message, hint } of names.length > 0 ? noHistory(names.join(', ')).problems : [])
     recorder.warn(`${message} ${hint}`);

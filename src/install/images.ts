@@ -12,9 +12,9 @@ import { readSelection } from './stack-request.js';
 
 export interface Images {
   readonly scheduler: string;
-  /** One for each distinct image among the pools. */
+  /** The updater images of all pools, each listed once. */
   readonly updaters: readonly string[];
-  /** Only `verify` needs it. */
+  /** The image of the probe pods. Only `verify` and `audit --measure` need it. */
   readonly probe: string;
 }
 

@@ -1,4 +1,4 @@
-// What `validate` asks of the pipeline. It observes and decides as a deploy does, and runs nothing.
+// The pipeline's entry for `validate`. It observes and decides as a deploy does, but carries out no plan.
 
 import { Failure, findingsOf, isExpected, LateUsageError } from '../base/errors.js';
 import type { Finding } from '../base/finding.js';
@@ -17,8 +17,8 @@ export function readInstall(api: Api, request: ChangeRequest): Promise<Records> 
 }
 
 /**
- * What a deploy would refuse, advise and change. A refusal that a flag lifts is only a warning.
- * A refusal without a subject means that the check could not be made.
+ * Returns what a deploy would refuse, advise and change. A refusal that a flag can lift becomes a warning. A refusal
+ * without a subject means that the check could not be made, and is recorded as a failure of the run.
  */
 export async function tryDeploy(session: Run, request: ChangeRequest, records: Records) {
   const stages = { purpose: 'validate', done: [] } as const;

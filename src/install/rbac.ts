@@ -24,13 +24,13 @@ import { pluralOf, rulesOf } from './rbac/policy-rules.js';
 import { readStackRequest } from './stack-request.js';
 
 export interface RbacOptions extends Omit<StackOptions, 'pools'>, Pick<Consents, 'takeOwnership'> {
-  /** Such as deploy and status. */
+  /** The commands that the roles must allow, such as `deploy` and `status`. */
   readonly commands: readonly string[];
-  /** NAMESPACE/NAME, to bind the roles to. */
+  /** The service account to bind the roles to, as NAMESPACE/NAME. */
   readonly serviceAccount?: string;
-  /** For `status --skip-kubelets`. */
+  /** Give the rights for `status --skip-kubelets`, in place of those for a full `status`. */
   readonly skipKubelets?: boolean;
-  /** For `remove --orphan`. */
+  /** Give the rights for `remove --orphan`, in place of those for a plain `remove`. */
   readonly orphan?: boolean;
 }
 
@@ -45,7 +45,7 @@ export const RBAC_OPTIONS = optionsSchema<RbacOptions>('rbac')({
   takeOwnership: onOff,
 });
 
-/** The roles that let some commands run with a config. It needs no cluster. */
+/** Builds the RBAC roles that the given commands need with a config. It needs no cluster. */
 export async function rbac(given: RbacOptions): Promise<KubeObject[]> {
   checkOptions(RBAC_OPTIONS, given);
   const { commands, serviceAccount, skipKubelets, orphan } = given;
@@ -83,7 +83,8 @@ export async function rbac(given: RbacOptions): Promise<KubeObject[]> {
     warn('Assuming a kubeadm cluster. Others get more objects, so pass their -P or --distribution.');
 
   const permissions = needs.flatMap((each) => permissionsOf(each, pluralOf(each.on, objects)));
-  // A Role can be made only in a namespace that is there, and the stack's own come and go with it.
+  // Only system namespaces get a Role. A Role needs its namespace to exist, and the stack's namespaces are created and
+  // deleted with the stack. So the rights in those namespaces go into the ClusterRole.
   const byScope = groupBy(permissions, ({ namespace: own = '' }) => (SYSTEM_NAMESPACE.test(own) ? own : ''));
   const name = ['tasd', ...words, ...(account ? ['for', namespace, account] : [])].join('-');
   return [...byScope]

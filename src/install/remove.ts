@@ -14,11 +14,13 @@ import { type ChangeReport, reportChanges } from './pipeline/report.js';
 import { previewChange, runChange } from './pipeline/run.js';
 
 export interface RemoveOptions extends Omit<StackOptions, 'reuseConfig'>, Omit<Consents, 'takeOwnership'> {
-  /** Give the objects up, and leave them running. */
+  /** Give up tasd's ownership of the objects, and leave them running. */
   readonly orphan?: boolean;
   /** Only report what would be deleted. */
   readonly dryRun?: boolean;
-  /** The nodes that are meant. The removal is refused if an updater runs on others. */
+  /**
+   * The updater's node selector, as the user expects it. The removal is refused if an updater has a different selector.
+   */
   readonly nodeSelector?: Readonly<Record<string, string>>;
 }
 
@@ -37,7 +39,7 @@ export const REMOVE_OPTIONS = optionsSchema<RemoveOptions>('remove')({
   allowStranded: onOff,
 });
 
-/** Whether the settings say which updater is meant. A config file always does, be it by the default. */
+/** Whether the settings say which updater is meant. A config file always does, if only through the default type. */
 export function choosesUpdater({ files, overrides, fromFile }: Layers): boolean {
   const given = [
     ...files.flatMap((file) => Object.entries(file)),
@@ -51,7 +53,10 @@ export function choosesUpdater({ files, overrides, fromFile }: Layers): boolean 
   return fromFile || paths.some((path) => path === 'updater.type' || poolOfSetting(path));
 }
 
-/** If the config says which updater is meant, `topology-updater` is that one. Unless a file says it, `all` narrows too. */
+/**
+ * The components to remove. If the settings choose an updater, `topology-updater` means only that updater. `all` then
+ * leaves out the other updater too, unless the settings come from a config file.
+ */
 function componentsToRemove(
   { components: words = [], pools, config }: RemoveOptions,
   spec: Spec,
@@ -66,7 +71,7 @@ function componentsToRemove(
   const groups = { all, 'topology-updater': updaters };
   const meant = pools && isAll(words) ? UPDATERS.map(({ name }) => name) : expandAll(words, spec);
   const chosen = selectComponents(meant, groups).map(({ name }) => name);
-  // A routed pod with no scheduler would stay Pending.
+  // Routing is removed with the scheduler, since a routed pod would otherwise stay Pending.
   return selectComponents(chosen.includes('scheduler') ? [...chosen, 'routing'] : chosen, groups);
 }
 

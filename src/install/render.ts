@@ -34,7 +34,10 @@ export const RENDER_OPTIONS = optionsSchema<RenderOptions>('render')({ ...STACK,
 const CACHE_ORDER =
   'A caching scheduler never sees a NodeResourceTopology that is created after it starts, and lets any pod onto that node. Start the scheduler after every node has its NodeResourceTopology, and restart it when a node joins.';
 
-/** Without a cluster, only the config's platform can tell whether the API server has the kind that routing needs. */
+/**
+ * Refuses routing for a Kubernetes version that has no MutatingAdmissionPolicy. There is no cluster to ask, so the
+ * version comes from the config's platform.
+ */
 export function refuseUnroutable(spec: Spec, components: readonly Component[]): void {
   const { minor } = offlineFacts(spec).platform;
   if (minor < FIRST_POLICY_MINOR && components.some(({ name }) => name === 'routing'))
@@ -47,7 +50,10 @@ interface ClusterFacts {
   readonly surroundings?: Surroundings;
 }
 
-/** With what it reads, a render gives the pods that run in the cluster, and restarts none. */
+/**
+ * Reads the cluster's facts and pools, so that the rendered pod templates equal the installed ones. Applying the render
+ * then restarts no pod.
+ */
 function readRenderFacts(request: StackRequest): Promise<ClusterFacts> {
   return readOrThrow({ ...request, warnings: [] }, async ({ api }) => {
     const records = await readRecords(api, request, 'validate');
@@ -73,13 +79,13 @@ function renderObjects(
   const components = withDependencies(named, spec, false);
   refuseUnroutable(spec, components);
   if (components.some(({ updater }) => updater)) refuseIfAny(nestedPools(spec));
-  // Whoever applied a mask would overwrite the value, so it is refused.
+  // `unmasked` refuses a Secret with a masked value, since applying the mask would overwrite the real value.
   return buildForOtherTools(spec, components, warn, facts, surroundings)
     .filter((object) => isFor(pools, object))
     .map((object) => unmasked(object, undefined));
 }
 
-/** Leaves out the Jobs that a deploy would not run again. The other tool has no record of them, and would. */
+/** Leaves out the Jobs that a deploy would not run again. Another tool has no record of them, and would rerun them. */
 async function withoutStartedJobs(request: StackRequest, objects: KubeObject[]): Promise<KubeObject[]> {
   if (!objects.some(expires)) return objects;
   return readOrThrow({ ...request, warnings: [] }, async ({ api, recorder }) => {

@@ -17,7 +17,7 @@ import { readRollbackDestination, type RollbackDestination } from './revisions/i
 import { maskedKeys } from './revisions/masking.js';
 
 export interface RollbackOptions extends Options, Consents {
-  /** The default is the good one before the current. */
+  /** The revision to return to. The default is the last good revision before the current one. */
   readonly revision?: number;
   /** Only report what would change. */
   readonly dryRun?: boolean;
@@ -66,7 +66,10 @@ function targetIn(revisions: readonly Revision[], { revision }: RollbackOptions)
   return revision === undefined ? rollbackTarget(revisions) : revisionNumbered(revisions, revision);
 }
 
-/** Says why, if there is nothing to undo. */
+/**
+ * The revision to return to in the rollback of a fleet run. If there is nothing to roll back here, it tells the user
+ * why.
+ */
 function targetOnFleet(
   recorder: Recorder,
   revisions: readonly Revision[],
@@ -81,7 +84,9 @@ function targetOnFleet(
   return target;
 }
 
-/** Returns to a revision, through the plan, guards and waits of a deploy. On a fleet, it undoes the fleet's last run. */
+/**
+ * Returns to a revision, through the plan, guards and waits of a deploy. On a fleet, it rolls back the last fleet run.
+ */
 export async function rollback(options: RollbackOptions = {}): Promise<ChangeReport> {
   checkOptions(ROLLBACK_OPTIONS, options);
   const given = requestOf(options);

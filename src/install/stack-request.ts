@@ -16,7 +16,7 @@ import { lastOfEach } from '../stack/customise/extras.js';
 import { detectPlatform } from '../stack/platform/detect.js';
 import { withDependencies } from '../stack/selection.js';
 import type { ChangeRequest } from './pipeline/request.js';
-import { isAboutEveryUpdater, leftOut, namedIn, unusedSettings } from './request/components.js';
+import { isAboutEveryUpdater, leftOutWarnings, namedIn, unusedSettings } from './request/components.js';
 import { type InstalledConfig, reusedConfig } from './request/reuse-config.js';
 import { readInstalledConfig } from './revisions/installed.js';
 import { declaredBy } from './revisions/parts.js';
@@ -24,7 +24,7 @@ import { declaredBy } from './revisions/parts.js';
 /** The request of a command that builds the stack's objects. */
 export interface StackRequest extends Request, ChangeRequest {}
 
-type Given = StackOptions & Consents & { readonly resetConfig?: boolean };
+type StackRequestOptions = StackOptions & Consents & { readonly resetConfig?: boolean };
 
 /** How a command differs from a deploy in what it does with the config. */
 interface ConfigUse {
@@ -32,14 +32,14 @@ interface ConfigUse {
   readonly masksSecrets?: boolean;
   /** The objects are built with no cluster to ask, so --reuse-config must bring the installed versions along. */
   readonly keepsVersions?: boolean;
-  /** The command only checks. If its config has no pools, `pools` names installed ones. */
+  /** The command only checks the cluster. If its config has no pools, the `pools` option names installed pools. */
   readonly checksOnly?: boolean;
 }
 
-/** The installed config, if the run starts from it. The run's own settings say which cluster to ask. */
+/** Reads the installed config if --reuse-config is given. The run's own settings say which cluster to ask. */
 async function readReused(
   layers: Layers,
-  options: Given,
+  options: StackRequestOptions,
   use: ConfigUse,
 ): Promise<InstalledConfig | undefined> {
   if (options.reuseConfig && options.resetConfig)
@@ -55,7 +55,7 @@ async function readReused(
 
 function selectionOf(
   layers: Layers,
-  options: Given,
+  options: StackRequestOptions,
   { checksOnly }: ConfigUse,
   installed: InstalledConfig | undefined,
 ): { config: Config; request: StackRequest } {
@@ -74,22 +74,25 @@ function selectionOf(
         layers.overrides.map(({ path }) => path),
         pools,
       )
-    : [...leftOut(layers, config, words, run), ...poolWarnings(request.spec, words, run)];
+    : [...leftOutWarnings(layers, config, words, run), ...poolWarnings(request.spec, words, run)];
   const warnings = [...layers.warnings, ...ofScope];
   const everyUpdater = isAboutEveryUpdater(choice);
   return { config, request: { ...request, named, pools, everyUpdater, provenance, warnings } };
 }
 
-/** The request without its extras, for a command that needs only the chosen components. */
+/** Builds the request without reading the extras, for a command that needs only the chosen components. */
 export async function readSelection(options: StackOptions): Promise<StackRequest> {
   const layers = layersOf(options.config);
   return selectionOf(layers, options, {}, await readReused(layers, options, {})).request;
 }
 
-/** Merges the config, chooses the components, and reads the extras of every component that the run may come to include. */
-export async function readStackRequest(options: Given, use: ConfigUse = {}): Promise<StackRequest> {
+/** Merges the config, chooses the components, and reads the extras of every component that the run may include. */
+export async function readStackRequest(
+  options: StackRequestOptions,
+  use: ConfigUse = {},
+): Promise<StackRequest> {
   const layers = layersOf(options.config);
-  // Standard input can be read only once.
+  // Each file is read once and remembered, since standard input cannot be read again for `renew`.
   const repeats: string[] = [];
   const readOnce = memoize((path: string) => readManifests(path, (message) => repeats.push(message)));
   const requestOver = async (installed: InstalledConfig | undefined) => {

@@ -17,7 +17,7 @@ export function guardAccess({ missingPermissions, comparison }: ClusterState): F
   return [...missingPermissions, ...unexplained.flatMap(({ error }) => findingsOf(error))];
 }
 
-/** A read that was forbidden, and without which the guards would pass on what they have not seen. */
+/** Finds a forbidden read that the guards depend on. Without its result, they would pass what they have not seen. */
 function forbiddenRead(
   { spec, options, removing }: ChangeRequest,
   state: ClusterState,
@@ -45,7 +45,7 @@ export function guardForbiddenReads(
 ): Finding[] {
   const unread = forbiddenRead(request, state, changeSet, purpose);
   if (!unread || unread.known) return [];
-  // The list of missing rights names them all, and the failed read only the first.
+  // Prefer the list of missing rights. It names all of them, while the failed read names only the first.
   const missing = guardAccess(state);
   return missing.length > 0 ? missing : findingsOf(unread.cause);
 }

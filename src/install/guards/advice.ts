@@ -26,7 +26,10 @@ function podSecurity({ changes }: ChangeSet, updater: Workload): Finding[] {
   return [fault('Placement', message, hint, { subject: 'Pod Security' })];
 }
 
-/** It does not stop a deploy, but the rollout cannot succeed. */
+/**
+ * Reports an updater's namespace whose Pod Security level refuses the updater's pods. The deploy still goes ahead, but
+ * its rollout cannot succeed.
+ */
 export function advisePodSecurity(changeSet: ChangeSet): Finding[] {
   const findings = wantedIn(changeSet)
     .filter(isUpdater)
@@ -44,7 +47,7 @@ export function adviseNoUpdater({ components, updaters }: ClusterState): Finding
   return [warning('NoUpdater', message, hint)];
 }
 
-/** Names what the gate has kept, and the way to delete it. */
+/** Warns of the objects that the gate has kept from deletion, and says how to delete them. */
 export function adviseKept({ kept, removedInventories }: Removal): Finding[] {
   return [...groupBy(kept, ({ component }) => component)].map(([component, own]) => {
     const message = `tasd keeps ${nameSome(own.map(({ live }) => describe(live)))}. Deleting that would lose data, or break a workload that stays.`;
@@ -55,7 +58,7 @@ export function adviseKept({ kept, removedInventories }: Removal): Finding[] {
   });
 }
 
-/** Warns of each pool that a removal names and no record knows. */
+/** Warns of each pool that a removal names, but that has no updater in any inventory or stored config. */
 export function adviseUnknownPools({ scope, comparison, stored }: ClusterState): Finding[] {
   const recorded = comparison.inventories.flatMap((each) =>
     recordedPools(each, valueOf(stored).get(each.component)),

@@ -16,7 +16,10 @@ function watchesNodes({ spec }: Workload): boolean {
   return spec.template.spec.containers.flatMap(wordsOf).includes('--refresh-node-resources');
 }
 
-/** Judges a run that starts or rolls updater pods. Too many watches are refused, unless the config has chosen them. */
+/**
+ * Checks the load on the API server, if the run starts or restarts updater pods. It refuses too many node watches,
+ * unless the config sets `rte.refreshNodeResources`. It warns of too many scans at the default sync period.
+ */
 export function guardApiLoad(stackChange: StackChange, { rte }: Spec): Finding[] {
   const { changeSet, nodes } = stackChange;
   const starting = changeSet.changes.flatMap(({ manifest, live }) =>

@@ -19,10 +19,13 @@ import type { Crd, Lease } from '../../kube/types.js';
 import { DEFAULT_LEASE } from '../../stack/components/parts/scheduler-configuration.js';
 import { writerOf } from '../../stack/updaters/topologies.js';
 
-/** All that is in a namespace, or of a CRD. Leases are whole; of the others, the metadata is enough. */
+/** The objects in a namespace, or the custom resources of a CRD. Leases are whole, and the rest are only metadata. */
 interface Contents {
   readonly objects: readonly KubeObject[];
-  /** The kinds that were listed in a namespace. An owner of such a kind that is not among the objects is gone. */
+  /**
+   * The kinds that were listed in a namespace. If an owner's kind was listed and the owner is not in `objects`, the
+   * owner is gone.
+   */
   readonly kinds?: readonly Kind[];
   readonly openShift?: boolean;
 }
@@ -43,12 +46,18 @@ const ACCOUNT_ANNOTATIONS = [
 ];
 const SCHEDULER_POD = /^topology-aware-scheduler-/;
 
-/** Events, and OpenShift's second view of the RBAC objects, are nobody's contents. */
+/**
+ * Whether objects of this kind can keep a namespace from being deleted. Events cannot, and neither can OpenShift's
+ * duplicate view of Roles and RoleBindings.
+ */
 export function countsAsContents(kind: Kind): boolean {
   return !/^(Event(\.events\.k8s\.io)?|Role(Binding)?\.authorization\.openshift\.io)$/.test(groupKind(kind));
 }
 
-/** A controller also writes into what a person made, so one other manager is enough to tell them apart. */
+/**
+ * Whether every field manager of the object matches the pattern. Controllers also write to objects that a person made,
+ * so a single other manager shows that the object was not generated.
+ */
 function isWrittenOnlyBy(object: KubeObject, pattern: RegExp): boolean {
   const managers = managersOf(object);
   return managers.length > 0 && managers.every((manager) => pattern.test(manager));
@@ -71,7 +80,10 @@ function isGenerated(object: KubeObject): boolean {
   return groupKind(object) === 'Endpoints' && isWrittenOnlyBy(object, CONTROLLERS);
 }
 
-/** What would be lost with a namespace or CRD, besides the UIDs that are `leaving`. When in doubt, an object counts. */
+/**
+ * The objects that would be lost with a namespace or CRD, apart from the objects whose UIDs are in `leaving`. When in
+ * doubt, an object counts as lost.
+ */
 export function foreignIn(
   { objects, kinds = [], openShift }: Contents,
   leaving: ReadonlySet<string>,
@@ -80,7 +92,7 @@ export function foreignIn(
   const present = new Map(objects.map((object) => [object.metadata.uid, object]));
   const isLeaving = (object: KubeObject) =>
     leaving.has(object.metadata.uid ?? '') || (ownerOf(object) !== undefined && isTerminating(object));
-  /** The garbage collector takes a dependent in any case once all of its owners have gone. */
+  /** Whether the object is deleted anyway. The garbage collector deletes a dependent once all its owners are gone. */
   const goes = (object: KubeObject, path: readonly KubeObject[] = []): boolean => {
     if (isLeaving(object)) return true;
     const owners = object.metadata.ownerReferences ?? [];
@@ -95,7 +107,7 @@ export function foreignIn(
       pattern.test(`${groupKind(object)}/${object.metadata.name}`),
     );
   const foreign = objects.filter((object) => !goes(object) && !isDefault(object) && !isGenerated(object));
-  // A Deployment is named, and not its ReplicaSets and pods as well.
+  // Return only the top owners, such as a Deployment without its ReplicaSets and pods.
   const uids = new Set(foreign.map(({ metadata }) => metadata.uid));
   const roots = foreign.filter(({ metadata }) => !metadata.ownerReferences?.some(({ uid }) => uids.has(uid)));
   return roots.length > 0 ? roots : foreign;
@@ -120,13 +132,14 @@ async function instances(api: Api, crd: Crd): Promise<Contents> {
   const list =
     resource && (await api.snapshot(resource, { metadataOnly: true }).catch(when([404], undefined)));
   if (list) return { objects: list.items };
-  // Instances stay stored while they are not served. Only a CRD that was never established can have none.
+  // Custom resources stay in storage while no version is served. So the CRD counts as empty only if it is gone, is
+  // terminating or was never established.
   const live = await api.get(refOf(crd));
   if (!live || isTerminating(live) || !isTrue(live, 'Established')) return { objects: [] };
   throw failure('NotServed', 'none of its versions is served', 'Serve one of its versions.');
 }
 
-/** Why a namespace or CRD must stay: deleting it would take along something besides what is `leaving`. */
+/** Says why a namespace or CRD must stay: deleting it would also delete objects that are not in `leaving`. */
 export const reasonToKeep: KeepRule = async (api, container, leaving) => {
   if (isTerminating(container)) return undefined;
   try {

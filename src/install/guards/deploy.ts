@@ -65,18 +65,24 @@ function missingFingerprints(
   return [fault('NoFingerprints', message, hint, { liftedBy: '--updater-pfp-enable' })];
 }
 
-/** `silent` are the nodes whose NRTs have no fingerprint. Where the run writes the updater, its flags decide instead. */
-function unfingerprinted({ changeSet, nodes }: StackChange, silent: readonly string[]): Finding[] {
+/**
+ * Refuses a caching scheduler if some NRTs have no pod fingerprint. `nodesWithout` names their nodes. A node whose
+ * updater the run deploys is skipped, since `missingFingerprints` checks that updater's flags.
+ */
+function unfingerprinted({ changeSet, nodes }: StackChange, nodesWithout: readonly string[]): Finding[] {
   const wanted = wantedIn(changeSet).filter(isUpdater);
   const rewritten = new Set(namesOf(nodes.filter((node) => wanted.some((updater) => serves(updater, node)))));
-  const left = silent.filter((node) => !rewritten.has(node));
+  const left = nodesWithout.filter((node) => !rewritten.has(node));
   const message = `The NodeResourceTopology of ${nameNodes(left)} has no pod fingerprint, without which the scheduler's cache never reloads a node.`;
   return left.length > 0
     ? [fault('NoFingerprints', message, FINGERPRINT_HINT, { nodes: left, liftedBy: '--sched-resync-period' })]
     : [];
 }
 
-/** A guess may fill a new object, with a warning. It may not change or prune one that exists. */
+/**
+ * Checks the objects that depend on a guess, which tasd makes when it may not read a fact. Creating an object on a
+ * guess gives a warning. Changing or pruning an existing object on a guess is refused.
+ */
 export function guardAssumptions(
   { changes, prune }: ChangeSet,
   assumptions: readonly Assumption[],
@@ -99,13 +105,16 @@ export function guardAssumptions(
   );
 }
 
-/** Refuses a caching scheduler that would get no fingerprints. `silent` are the nodes whose NRTs have none. */
+/**
+ * Refuses a caching scheduler that would get no pod fingerprints. `nodesWithout` names the nodes whose NRTs have no
+ * fingerprint.
+ */
 export function guardFingerprints(
   stackChange: StackChange,
   spec: Spec,
   schedulers: readonly Scheduler[],
-  silent: readonly string[],
+  nodesWithout: readonly string[],
 ): Finding[] {
   const ofUpdaters = missingFingerprints(stackChange, spec, schedulers);
-  return ofUpdaters.length > 0 ? ofUpdaters : unfingerprinted(stackChange, silent);
+  return ofUpdaters.length > 0 ? ofUpdaters : unfingerprinted(stackChange, nodesWithout);
 }

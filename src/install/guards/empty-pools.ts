@@ -23,8 +23,9 @@ const allowHint = (pool?: string) =>
   `If the nodes come later, ${pool ? `set pools.${pool}.allowEmpty or ` : ''}pass --allow-empty.`;
 
 /**
- * An autoscaler may leave a pool without a node, so that is an error only if the run is to blame. The run is then
- * refused before it writes, since a rerun would take a mistyped selector for an installed one.
+ * Checks for updaters and pools that match no node. An autoscaler may scale a pool to zero, so an empty pool is an
+ * error only if this run causes it, as with a new selector. The run is then refused before it writes. Otherwise a rerun
+ * would find the mistyped selector installed, and accept it.
  */
 export function guardEmptyPools(
   { changeSet, nodes, updaters, missingUpdaters }: StackChange,

@@ -21,10 +21,13 @@ interface MachineConfigPool extends KubeObject {
   };
 }
 
-/** Each pool's rendered config, by the pool's name. */
+/** The name of each MachineConfigPool's rendered config, by the name of the pool. */
 export type PoolConfigs = ReadonlyMap<string, string | undefined>;
 
-/** What the pools run before a MachineConfig is changed, since its name alone would not show the change. */
+/**
+ * Reads each MachineConfigPool's rendered config before the run updates a MachineConfig. A pool lists the
+ * MachineConfig's name both before and after the update, so only a new rendered config shows that the pool has it.
+ */
 export async function readPoolConfigs(api: Api, changes: readonly Change[]): Promise<PoolConfigs> {
   const updates = changes.some(
     (change) => is(change.manifest, MACHINE_CONFIG) && change.live && changesSpec(change),
@@ -38,7 +41,7 @@ export function changesSpec(change: Change): boolean {
   return writes(change) && (verb !== 'update' || !result || canonical(result.spec) !== canonical(live?.spec));
 }
 
-/** Waits for the reboots that writing or deleting MachineConfigs sets off. */
+/** The steps that wait for the node reboots which follow the write or deletion of a MachineConfig. */
 export function rebootSteps(
   changes: readonly Change[],
   targets: readonly Target[],

@@ -15,7 +15,7 @@ import { guardApiLoad } from './api-load.js';
 
 // The nodes never change a run's objects. They only decide whether the run may go ahead.
 
-/** The nodes whose kubelets `judgeNodes` needs. In most clusters there are none. */
+/** The nodes whose kubelet config `judgeNodes` needs. In most clusters there are none. */
 export function kubeletsToAsk(stackChange: StackChange): Node[] {
   const [{ changeSet, nodes }, after] = [stackChange, updatersAfter(stackChange)];
   const asked = wantedIn(changeSet)
@@ -24,7 +24,7 @@ export function kubeletsToAsk(stackChange: StackChange): Node[] {
   return uniq(asked).filter((node) => isTrue(node, 'Ready'));
 }
 
-/** Whether the run's updaters suit today's nodes. */
+/** Checks the run's updaters against the present nodes: taints, architectures, policy sources and API load. */
 export function judgeNodes(
   stackChange: StackChange,
   spec: Spec,
@@ -33,7 +33,7 @@ export function judgeNodes(
   const { changeSet, nodes, updaters, topologies } = stackChange;
   const [wanted, after] = [wantedIn(changeSet), updatersAfter(stackChange)];
   const published = new Set(namesOf(topologies));
-  // A NoSchedule taint evicts no pod. But a rollout deletes that pod, and cannot replace it.
+  // A NoSchedule taint does not evict a running pod. But a rollout deletes the pod, and the taint bars its replacement.
   const keepsPod = (updater: Workload, node: Node) =>
     published.has(node.metadata.name) &&
     staysOn(updater, node) &&

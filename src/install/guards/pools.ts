@@ -13,7 +13,7 @@ import { isPoolRecord, poolsLeftAloneIn } from '../../stack/updaters/pool-record
 import { isUpdater } from '../../stack/updaters/recognise.js';
 import { type StackChange, wantedIn } from '../pipeline/stack-change.js';
 
-/** Why a run cannot leave this DaemonSet of a component as it is. */
+/** Says why the run cannot leave out this updater DaemonSet, or returns undefined if it can. */
 function harmTo(
   updater: Workload,
   component: string,
@@ -34,7 +34,7 @@ function harmTo(
   return isOnTrial ? 'has an unfinished canary' : undefined;
 }
 
-/** What a run on some pools cannot do without harming the DaemonSets that it leaves alone. */
+/** Refuses a run with --pool that would harm the DaemonSets of the pools that it leaves out. */
 export function guardOtherPools(changeSet: ChangeSet): Finding[] {
   const hint = 'Run it without --pool.';
   return changeSet.outOfScope.flatMap(({ component, live }) => {
@@ -47,16 +47,21 @@ export function guardOtherPools(changeSet: ChangeSet): Finding[] {
   });
 }
 
-/** A removal writes to no other pool, so the pool without a selector still avoids the removed pool's nodes. */
+/**
+ * Warns that the nodes of a removed pool get no updater yet. A removal writes to no other pool, so the pool without a
+ * selector avoids these nodes until its next deploy.
+ */
 export function adviseVacatedNodes({ prune }: ChangeSet, updaters: readonly Workload[]): Finding[] {
   const leaving = prune.targets.map(({ live }) => live).filter(isUpdater);
-  const heir = updaters.find((each) => takesOtherNodes(each) && !leaving.map(keyOf).includes(keyOf(each)));
-  if (!heir || !leaving.some(poolOf)) return [];
-  const message = `The pool ${poolOf(heir) ?? ''} takes every node that no other pool selects.`;
+  const catchAll = updaters.find(
+    (each) => takesOtherNodes(each) && !leaving.map(keyOf).includes(keyOf(each)),
+  );
+  if (!catchAll || !leaving.some(poolOf)) return [];
+  const message = `The pool ${poolOf(catchAll) ?? ''} takes every node that no other pool selects.`;
   return [warning('VacatedNodes', message, 'Its next deploy gives it the nodes of the removed pools.')];
 }
 
-/** A node that is to be left alone must get no updater. */
+/** Refuses an updater that selects a node of a pool with `updater: none`. */
 export function guardLeftAlone({ changeSet, nodes }: StackChange): Finding[] {
   const wanted = wantedIn(changeSet);
   const leftAlone = poolsLeftAloneIn(wanted).filter((pool) => !pool.otherNodes);
@@ -72,7 +77,10 @@ export function guardLeftAlone({ changeSet, nodes }: StackChange): Finding[] {
   );
 }
 
-/** Whether a run writes an updater or the record of the pools. If not, only the nodes can have made two pools overlap. */
+/**
+ * Whether a run writes an updater or the record of the pools. If it writes neither, an overlap of two pools comes from
+ * a change to the nodes, and not from the run.
+ */
 export function changesPools({ changes }: ChangeSet): boolean {
   return changes.some(
     (change) => writes(change) && (isUpdater(change.manifest) || isPoolRecord(change.manifest)),

@@ -8,26 +8,26 @@ import { isClaimedByTool, ORPHANED, ownerOf } from '../../engine/state/ownership
 import { isInstalled } from '../../engine/state/recovery.js';
 import { templateHashOf } from '../../engine/state/template-hash.js';
 import { isWorkload } from '../../kube/kinds.js';
-import type { KubeObject } from '../../kube/objects.js';
-import { describe, isTerminating, keyOf } from '../../kube/objects.js';
+import { describe, isTerminating, keyOf, type KubeObject } from '../../kube/objects.js';
 import { isUpdaterName, UPDATERS } from '../../stack/components/registry.js';
 import { isWithin } from '../../stack/config/paths.js';
 import { poolOfSetting } from '../../stack/config/pools.js';
 import { targetIn } from '../../stack/updaters/installed-pools.js';
 import { recordOf } from '../../stack/updaters/pool-changes.js';
 import { decodePools, isPoolRecord, type RecordedPool } from '../../stack/updaters/pool-record.js';
-import { currentOf, type Part, type PartRef, type Revision } from '../revisions/format.js';
-import { briefly, digestOf, hasStoredPool, isDefault } from '../revisions/parts.js';
 import type { Provenance } from '../pipeline/request.js';
 import {
-  isLeftAlone,
+  keepsStoredPart,
   movedExtras,
   partAfter,
   partWithout,
   type RevisionInput,
 } from '../pipeline/revision.js';
+import { currentOf, type Part, type PartRef, type Revision } from '../revisions/format.js';
+import { describeSetting, digestOf, hasStoredPool, isDefault } from '../revisions/parts.js';
 
-// The guards that keep a run from losing a config: one that it forgets, or one that another run has just installed.
+// These guards keep a run from losing the installed config. That can happen if the user forgets to give the config, or
+// if another run has just installed a new config.
 
 const GIVE_A_CONFIG =
   'Pass the file with -f, --reuse-config to keep the installed settings, or --reset-config to go back to the defaults.';
@@ -38,13 +38,13 @@ const LIFTED = { liftedBy: '--reset-config' };
 interface ReplacedPart {
   readonly component: string;
   readonly ref: PartRef;
-  /** Absent if it is missing or damaged. */
+  /** The stored part. It is absent if it is missing or damaged. */
   readonly old?: Part;
   readonly now: Part;
 }
 
 /** Whether a run gives no config file, and says neither to keep the installed config nor to reset it. */
-function isForgetful({ fromFile, basedOn, resets }: Provenance): boolean {
+function givesNoConfig({ fromFile, basedOn, resets }: Provenance): boolean {
   return !fromFile && !basedOn && !resets;
 }
 
@@ -69,20 +69,20 @@ function replacedParts(input: RevisionInput): ReplacedPart[] {
         moved.filter((each) => each.component === component),
       );
     if (scope.retiring.includes(component)) return [{ component, ref, old, now: wholeRun }];
-    if (!own || !isThere(component) || isLeftAlone(input, component)) return [];
+    if (!own || !isThere(component) || keepsStoredPart(input, component)) return [];
     const now = partAfter(input, component, own);
     if (ref.digest === digestOf(now)) return [];
     return [{ component, ref, old, now: { ...now, settings: { ...pools, ...now.settings } } }];
   });
 }
 
-/** Each setting, pool and extra that a run resets by leaving it out. */
+/** Describes each setting, pool and extra that a run resets by leaving it out. */
 function omissionsOf({ paths }: Provenance, { component, old, now }: ReplacedPart): string[] {
   if (!old) return [`whatever ${component} had, whose record is damaged`];
   const isNamed = (path: string) => paths.some((each) => isWithin(path, each) || isWithin(each, path));
-  // tasd 0.2.0 gave the scheduler a copy of the pools.
+  // tasd 0.2.0 stored a copy of the pools in the scheduler's part. Dropping that copy resets nothing.
   const isCopy = (path: string) => !!poolOfSetting(path) && !isUpdaterName(component);
-  // An earlier release may have stored a value that is now the default.
+  // An earlier release may have stored a value that is the default in this release.
   const chosen = omitBy(old.settings, (value, path) => isDefault(path, value));
   const settings = Object.keys(chosen).filter(
     (path) => !(path in now.settings) && !isNamed(path) && !isCopy(path),
@@ -93,19 +93,23 @@ function omissionsOf({ paths }: Provenance, { component, old, now }: ReplacedPar
     ...settings.map((path) => {
       const pool = poolOfSetting(path);
       const isDropped = pool && !hasStoredPool(now.settings, pool);
-      return isDropped ? `the pool ${pool}` : briefly(path, old.settings[path]);
+      return isDropped ? `the pool ${pool}` : describeSetting(path, old.settings[path]);
     }),
     ...(extras.length > 0 ? [`the extra ${nameSome(extras, 20)}`] : []),
   ];
 }
 
-/** A config from a file is protected unless it says otherwise, and one from flags only if it says so. A damaged one may have said so. */
+/**
+ * Whether a stored config is protected from a run that gives no config file. A config from a file is protected unless
+ * it sets `protect: false`. A config from flags is protected only if it sets `protect: true`. A damaged part counts as
+ * protected, since it may have set that.
+ */
 function isProtected(request: RevisionInput['request'], replaced: ReplacedPart): boolean {
   const { provenance, spec, named } = request;
   const { component, ref, old } = replaced;
   if (!old) return true;
   const { protect } = old.settings;
-  // Whoever deploys only routing does not mean to reset the scheduler that comes along with it.
+  // A user who deploys only routing does not mean to reset the scheduler, which is deployed as a dependency.
   const cameAlong = component === 'scheduler' && !named.some(({ name }) => name === component);
   if (protect === undefined)
     return (ref.fromFile || cameAlong) && omissionsOf(provenance, replaced).length > 0;
@@ -113,13 +117,16 @@ function isProtected(request: RevisionInput['request'], replaced: ReplacedPart):
   return protect === true && (ref.fromFile || spec.protect !== true);
 }
 
-/** Refuses a run without a config that would reset a protected one. For any other run, it warns of what is reset. */
+/**
+ * Refuses a run that gives no config file and would reset a protected config. Any other run only gets a warning that
+ * lists what it resets.
+ */
 export function guardOmissions(input: RevisionInput): Finding[] {
   const [{ request, current }, { provenance }] = [input, input.request];
   if (!current) return [];
   const replaced = replacedParts(input);
-  const guarded = replaced.filter((each) => isForgetful(provenance) && isProtected(request, each));
-  // --reuse-config leaves nothing out. What stops applying with another updater is named by `guardSwitch`.
+  const guarded = replaced.filter((each) => givesNoConfig(provenance) && isProtected(request, each));
+  // --reuse-config leaves no setting out. `guardSwitch` reports the settings that do not apply to a new type of updater.
   const isSwitched = ({ component }: ReplacedPart) =>
     !!provenance.basedOn && isUpdaterName(component) && input.scope.retiring.includes(component);
   const omitted = uniq(
@@ -142,7 +149,10 @@ function hasUpdaterConfig({ current }: RevisionInput): boolean {
   return Object.keys(current?.parts ?? {}).some(isUpdaterName);
 }
 
-/** The pools that are on record after a run. A run without an updater or a record leaves the `found` ones. */
+/**
+ * The pools that are on record after a run. The `found` pools stay if the run neither writes the record of the pools
+ * nor deploys an updater.
+ */
 function poolsAfter(
   { changeSet, scope }: RevisionInput,
   found: readonly RecordedPool[],
@@ -152,7 +162,10 @@ function poolsAfter(
   return [...scope.named, ...scope.implied].some(isUpdaterName) ? [] : found;
 }
 
-/** Whether a deploy's flags ask for a pool's new target, or `guardOmissions` reports what becomes of the pool. */
+/**
+ * Whether the user already knows what becomes of a pool's target: either the run's flags set the target, or
+ * `guardOmissions` reports the change.
+ */
 function isAccountedFor(input: RevisionInput, name: string, stays: boolean): boolean {
   const { paths, basedOn } = input.request.provenance;
   const setsTargetOf = (pool: string) =>
@@ -165,7 +178,7 @@ function isAccountedFor(input: RevisionInput, name: string, stays: boolean): boo
   return setsTargetOf(name) || (isStored && (!stays || !basedOn || setsTargetOf('')));
 }
 
-/** Those of the `found` pools whose target a run drops or changes, and of which the user would not otherwise hear. */
+/** The `found` pools whose target a run drops or changes, if the user would not otherwise hear of it. */
 function retargetedPools(input: RevisionInput, found: readonly RecordedPool[]): RecordedPool[] {
   const { spec, provenance, restoring } = input.request;
   if (provenance.fromFile || !recordOf(found, spec)) return [];
@@ -178,8 +191,9 @@ function retargetedPools(input: RevisionInput, found: readonly RecordedPool[]): 
 }
 
 /**
- * A pool stays on record when its updater is removed, and its config does not. So a run without a config file cannot
- * keep it, and says so. If no updater has a config, --reuse-config has nothing to start from, and is refused.
+ * Reports a run without a config file that would drop or change the target of a recorded pool. Removing an updater
+ * deletes its stored config but leaves its pools on record, so such a run cannot keep their targets. This is a warning,
+ * with one exception: --reuse-config is refused if no updater has a stored config to start from.
  */
 export function guardRecordedPools(input: RevisionInput, found: readonly RecordedPool[]): Finding[] {
   const { provenance, restoring } = input.request;
@@ -192,7 +206,10 @@ export function guardRecordedPools(input: RevisionInput, found: readonly Recorde
     : [warning('Omitted', message, 'To keep that, deploy with the config that has it.')];
 }
 
-/** Refuses a run without a config that would delete what no revision records. The updaters that --replace-updater ends are exempt. */
+/**
+ * Refuses a run without a config that would delete objects of a component whose config no revision records. The
+ * updaters in `replaced`, which --replace-updater removes, are exempt.
+ */
 export function guardUnrecorded(
   { request, current, changeSet }: RevisionInput,
   replaced: readonly string[],
@@ -203,7 +220,7 @@ export function guardUnrecorded(
   const isUnknown = (component: string) =>
     request.provenance.basedOn
       ? current?.unrecorded.includes(component)
-      : isForgetful(request.provenance) && !current?.parts[component];
+      : givesNoConfig(request.provenance) && !current?.parts[component];
   const lost = changeSet.prune.targets
     .filter(({ component }) => isUnknown(component) && !replaced.includes(component))
     .filter(({ live }) => members.has(keyOf(live)) && !isTerminating(live));
@@ -213,7 +230,10 @@ export function guardUnrecorded(
   return [fault('Protected', message, GIVE_THE_WHOLE_CONFIG, LIFTED)];
 }
 
-/** A stack that comes back from another tool has no revision to protect it. So its running workloads stand for its config. */
+/**
+ * Refuses a run without a config that takes the stack back from another tool, if it would change a workload or delete
+ * an object. No revision protects that stack's config, so the run is compared with the running workloads instead.
+ */
 export function guardTakenBack({ request, changeSet }: RevisionInput): Finding[] {
   const isHandedOver = (live: KubeObject) => !!live.metadata.annotations?.[ORPHANED] || isClaimedByTool(live);
   const differs = (live: KubeObject, wanted: KubeObject) =>
@@ -227,12 +247,15 @@ export function guardTakenBack({ request, changeSet }: RevisionInput): Finding[]
     ),
     ...changeSet.prune.targets.map(({ live }) => live).filter((live) => !ownerOf(live)),
   ].filter(isHandedOver);
-  if (!isForgetful(request.provenance) || reset.length === 0) return [];
+  if (!givesNoConfig(request.provenance) || reset.length === 0) return [];
   const message = `This run takes the stack back without a config file. It would change or delete ${nameSome(reset.map(describe))}.`;
   return [fault('Protected', message, GIVE_THE_WHOLE_CONFIG, LIFTED)];
 }
 
-/** Routing that was deployed by its name stays if the config says nothing of it, or if the run leaves the scheduler out. */
+/**
+ * Warns that routing stays installed although the config does not enable it. That happens if routing was deployed by
+ * name and the config does not mention it, or if the run leaves the scheduler out.
+ */
 export function adviseRoutingLeftOn({ request, current, declared, scope }: RevisionInput): Finding[] {
   const { spec, provenance, restoring } = request;
   const isOff =
@@ -243,7 +266,10 @@ export function adviseRoutingLeftOn({ request, current, declared, scope }: Revis
   return [warning('Omitted', message, `To end it, run "${command`tasd remove routing`}".`)];
 }
 
-/** Whether the revisions that a request was made from are still as it read them. A removal changes their parts. */
+/**
+ * Whether the revisions that a request is based on are unchanged since they were read. Their parts are compared too,
+ * since a removal changes the parts without adding a revision.
+ */
 export function isUpToDate({ basedOn }: Provenance, revisions: readonly Revision[]): boolean {
   if (!basedOn) return true;
   const isUnchanged = (read: Revision) =>

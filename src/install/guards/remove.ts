@@ -17,7 +17,10 @@ import { isUpdater, listUpdaters } from '../../stack/updaters/recognise.js';
 import type { StackChange } from '../pipeline/stack-change.js';
 import { reasonToKeep } from './contents.js';
 
-/** Why a namespace or CRD must not go. The stack's CRD also stays for any updater or scheduler that stays. */
+/**
+ * Says why a namespace or CRD must stay. It adds one rule to `reasonToKeep`: the NRT CRD stays for as long as any
+ * updater or scheduler does.
+ */
 export const reasonToKeepInUse: KeepRule = async (api, container, leaving) => {
   if (keyOf(container) !== keyOf(TOPOLOGY_CRD)) return reasonToKeep(api, container, leaving);
   const [updaters, schedulers, contents] = await all([
@@ -33,14 +36,17 @@ export const reasonToKeepInUse: KeepRule = async (api, container, leaving) => {
     : contents;
 };
 
-/** Why the stack's CRD must stay, if it is among the targets and must. */
+/** Says why the NRT CRD must stay. Returns undefined if it may be deleted, or is not among the targets. */
 export async function readCrdUse(api: Api, targets: readonly Target[]): Promise<string | undefined> {
   const crd = targets.find(({ live }) => keyOf(live) === keyOf(TOPOLOGY_CRD))?.live;
   if (!crd || isTerminating(crd)) return undefined;
   return reasonToKeepInUse(api, crd, new Set(targets.map(({ live }) => live.metadata.uid ?? '')));
 }
 
-/** Why the record of the pools must stay, if it must. Without it, the nodes of an updater that stays have no targets. */
+/**
+ * Says why the record of the pools must stay, if it must. The record holds the target policies for the nodes of any
+ * updater that stays.
+ */
 export function poolRecordUse({ changeSet, updaters }: StackChange): string | undefined {
   const leaving = new Set(changeSet.prune.targets.map(({ live }) => keyOf(live)));
   const user = updaters.find((each) => isOfStack(each) && !isTerminating(each) && !leaving.has(keyOf(each)));
@@ -54,7 +60,7 @@ export function crdInUse(cause: string): Finding {
   });
 }
 
-/** One finding for each workload of an earlier install, which a removal without --adopt leaves running. */
+/** Reports each workload of an earlier install, which a removal without --adopt leaves running. */
 export function guardEarlierInstall(foreign: readonly Target[]): Finding[] {
   return foreign
     .filter(({ live }) => isWorkload(live) && isInherited(live) && !claimantOf(live))
@@ -64,7 +70,10 @@ export function guardEarlierInstall(foreign: readonly Target[]): Finding[] {
     );
 }
 
-/** A removal takes an updater off all of its nodes, which whoever names only some does not expect. */
+/**
+ * Refuses a removal whose --node-selector differs from the updater's own. A removal takes an updater off all of its
+ * nodes, which a user who selects only some nodes does not expect.
+ */
 export function guardOtherSelectors(
   { targets }: Pick<Removal, 'targets'>,
   given: Readonly<Record<string, string>>,

@@ -26,7 +26,10 @@ function takenIn({ changes, prune }: ChangeSet): KubeObject[] {
 
 const selectorOf = (release: string) => `owner=helm,name=${release}`;
 
-/** The records of the releases whose objects a run takes. Flux keeps them beside its HelmRelease. */
+/**
+ * Finds Helm's records of the releases whose objects a run takes over. For a release that Flux manages, the record is
+ * in the namespace of the HelmRelease.
+ */
 export async function readHelmRecords(api: Api, changeSet: ChangeSet): Promise<HelmRecord[]> {
   const places = takenIn(changeSet).flatMap(({ metadata: { annotations = {}, labels = {} } }) => {
     const release = annotations['meta.helm.sh/release-name'];
@@ -56,7 +59,10 @@ export function guardHelmRecords(records: readonly HelmRecord[]): Finding[] {
   );
 }
 
-/** Flux and Argo CD may run in another cluster, so tasd cannot see whether they have let go. */
+/**
+ * Warns that Flux or Argo CD may still apply the objects that the run takes over. They may run in another cluster, so
+ * tasd cannot check.
+ */
 export function adviseReconcilers(changeSet: ChangeSet): Finding[] {
   const owners = takenIn(changeSet)
     .map(whoManages)

@@ -10,12 +10,15 @@ import { poolsOf, settingsOf } from '../../stack/config/pools.js';
 import { hasStoredPool } from '../revisions/parts.js';
 import type { RevisionInput } from '../pipeline/revision.js';
 
-/** The keys that `updater` has too, for whichever updater runs. */
+/** The settings of RTE and NFD that can also be given under `updater`, where they apply to either type. */
 const SHARED = /\.(labels|annotations|resources|nodeSelector|tolerations)$/;
 /** The keys of a pool that suit only one type of updater. */
 const OF_ONE_TYPE = /^pools\.([^.]+)\.(image|config|patches)$/;
 
-/** Where a run gives nodes to another updater, this refuses the old one's image, and names the other settings that may not fit. */
+/**
+ * Checks a run that moves nodes to the other type of updater. It refuses a pool that keeps the old updater's image. It
+ * warns of settings that stop applying, and of settings that may not suit the new updater.
+ */
 export function guardSwitch({
   request: { spec, provenance },
   scope,
@@ -23,14 +26,14 @@ export function guardSwitch({
   stored,
 }: RevisionInput): Finding[] {
   return UPDATERS.flatMap((old) => {
-    const heir = UPDATERS.find((each) => each !== old && declared.has(each.name));
+    const successor = UPDATERS.find((each) => each !== old && declared.has(each.name));
     const part = stored.get(old.name);
-    if (!heir || !part) return [];
-    const moved = poolsOf(spec, heir.name).filter((pool) => hasStoredPool(part.settings, pool));
+    if (!successor || !part) return [];
+    const moved = poolsOf(spec, successor.name).filter((pool) => hasStoredPool(part.settings, pool));
     if (moved.length === 0 && !scope.retiring.includes(old.name)) return [];
 
-    // What the config no longer has at all is named by `guardOmissions`.
-    const [given, inherited] = [flatten(spec), settingsOf(spec, heir)];
+    // Only the settings that the config still has count here. `guardOmissions` reports the settings that it has dropped.
+    const [given, inherited] = [flatten(spec), settingsOf(spec, successor)];
     const isLost = (value: unknown, path: string) =>
       path.startsWith(`${old.name}.`) &&
       isDeepStrictEqual(value, given[path]) &&
@@ -38,7 +41,7 @@ export function guardSwitch({
     const lost = Object.keys(pickBy(part.settings, isLost));
     if (provenance.basedOn && part.extras.length > 0) lost.push(`${old.name}.extra`);
     const shared = lost.filter((path) => SHARED.test(path)).map((path) => path.replace(old.name, 'updater'));
-    const keep = `To keep a setting that ${heir.name} has too, give it under ${heir.name}.${shared.length > 0 ? ` To keep it for any updater, use ${nameSome(shared)}.` : ''}`;
+    const keep = `To keep a setting that ${successor.name} has too, give it under ${successor.name}.${shared.length > 0 ? ` To keep it for any updater, use ${nameSome(shared)}.` : ''}`;
 
     const carried = Object.entries(given).flatMap(([path, value]) =>
       moved.includes(OF_ONE_TYPE.exec(path)?.[1] ?? '') && isDeepStrictEqual(value, part.settings[path])
@@ -51,19 +54,19 @@ export function guardSwitch({
       images.length > 0 &&
         fault(
           'OtherImage',
-          `${heir.name} would run the image of ${old.name}, which is set in ${nameSome(images, 20)}.`,
-          `Give an image of ${heir.name} there, or pass ${unset} for the image in ${heir.name}.image.`,
+          `${successor.name} would run the image of ${old.name}, which is set in ${nameSome(images, 20)}.`,
+          `Give an image of ${successor.name} there, or pass ${unset} for the image in ${successor.name}.image.`,
         ),
       lost.length > 0 &&
         warning(
           'Omitted',
-          `These settings do not apply to ${heir.name}, which takes over from ${old.name}: ${nameSome(lost, 20)}.`,
+          `These settings do not apply to ${successor.name}, which takes over from ${old.name}: ${nameSome(lost, 20)}.`,
           keep,
         ),
       others.length > 0 &&
         warning(
           'Omitted',
-          `These settings were for ${old.name}, and now apply to ${heir.name}: ${nameSome(others, 20)}.`,
+          `These settings were for ${old.name}, and now apply to ${successor.name}: ${nameSome(others, 20)}.`,
           'Check that they suit it.',
         ),
     ]);

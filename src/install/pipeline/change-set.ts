@@ -16,8 +16,8 @@ import type { StackChange } from './stack-change.js';
 const asMember = ({ component, live }: Target): Member => ({ component, live, ref: refOf(live) });
 
 /**
- * The server refuses a binding to a missing role, unless the user may bind any role. So an administrator creates
- * a new role and its new binding side by side, which saves a first install one round trip.
+ * Lets a new RoleBinding be created without waiting for its new Role, which saves a first install one round trip. This
+ * is only for an administrator: the server refuses a binding to a missing role, unless the user may bind any role.
  */
 function bindingEarly(changes: readonly Change[]): Change[] {
   const creates = ({ verb, manifest }: Change, kind: Kind) => verb === 'create' && is(manifest, kind);
@@ -36,7 +36,7 @@ type Compared = Pick<
   'admin' | 'scope' | 'comparison' | 'ownerlessPods' | 'probes' | 'gateFacts'
 >;
 
-/** Confines a comparison to the scope, and passes all that is to be deleted through the gate. */
+/** Confines a comparison to the run's scope. Every deletion passes through the gate, which holds back user data. */
 function changeSetOf(
   { options, removing }: ChangeRequest,
   { admin, scope, comparison, ownerlessPods, probes, gateFacts }: Compared,
@@ -68,7 +68,10 @@ function changeSetOf(
   };
 }
 
-/** The change set, with the nodes and the updaters that it meets. What could not be read is left empty here, and refused in `decide`. */
+/**
+ * Builds the change set, and adds the cluster's nodes, updaters and NRTs. What could not be read is left empty here.
+ * `decide` refuses the run if the guards need it.
+ */
 export function stackChangeOf(
   request: ChangeRequest,
   state: Compared &
@@ -85,8 +88,8 @@ export function stackChangeOf(
   };
 }
 
-/** The change set of a removal that leaves one object, if there is a reason to. */
-export function keeping(changeSet: ChangeSet, ref: Ref, reason: string | undefined): ChangeSet {
+/** If there is a `reason`, moves the object `ref` from the change set's deletions to its kept objects. */
+export function withObjectKept(changeSet: ChangeSet, ref: Ref, reason: string | undefined): ChangeSet {
   if (!reason) return changeSet;
   const { prune } = changeSet;
   const [staying, targets] = partition(prune.targets, ({ live }) => keyOf(live) === keyOf(ref));

@@ -9,7 +9,7 @@ import type { StoredParts } from './observe/objects.js';
 import type { Records } from './observe/records.js';
 import type { Scope } from './scope.js';
 
-/** All that a run has read. Deciding needs nothing else. */
+/** Everything that a run has read from the cluster. `decide` needs no further read. */
 export interface ClusterState extends Records, DeletionFacts, Effects {
   readonly scope: Scope;
   readonly desired: ReadStack;

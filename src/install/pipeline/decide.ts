@@ -35,7 +35,7 @@ import { guardIdleScheduler, guardRoutingExtras } from '../schedulers/routing-st
 import { guardRouting, guardStranded } from '../schedulers/stranded.js';
 import { type Canary, guardCanary, guardHandover, planCanary } from '../updaters/canary.js';
 import { guardOwnerlessPods } from '../updaters/ownerless-pods.js';
-import { keeping, stackChangeOf } from './change-set.js';
+import { stackChangeOf, withObjectKept } from './change-set.js';
 import type { ClusterState } from './cluster-state.js';
 import { planDeploy, planRemoval, planUpdatersFirst, waitsForAll } from './plans.js';
 import type { ChangeRequest, Purpose, Removing, StageName, Stages } from './request.js';
@@ -54,12 +54,12 @@ export interface Stage {
 
 export interface Decision {
   readonly stackChange: StackChange;
-  /** With any of these, the stage is not run. */
+  /** The findings that stop the run. If there are any, the stage is not run. */
   readonly refusals: readonly Finding[];
-  /** These fail the run, but let it do the rest. */
+  /** The findings that make the run fail, although it still carries out its plan. */
   readonly failures?: readonly Finding[];
   readonly advice: readonly Finding[];
-  /** What the run records. Only its first stage drafts that. */
+  /** The revision that the run records. It is drafted only in the run's first stage. */
   readonly revision?: Draft;
   /** Absent if the run is refused. */
   readonly stage?: Stage;
@@ -79,7 +79,7 @@ function refuseUnless(isTolerated: (finding: Finding) => boolean, findings: read
 
 const isWarning = ({ severity }: Finding) => severity === 'warning';
 
-/** The guards of the installed config. A diff only says what a deploy would reset. */
+/** Runs the guards that protect the installed config. A diff is not refused for what it would reset, but only warns. */
 function checkConfig(
   request: ChangeRequest,
   state: ClusterState,
@@ -114,7 +114,7 @@ function hasScheduler({ inventories }: ClusterState): boolean {
   return !!inventory && isInstalled(inventory);
 }
 
-/** The guards of the cluster against a deploy or a rollback, in the order in which the user hears of their findings. */
+/** Runs the guards that check a deploy or a rollback against the cluster. Their findings are shown in this order. */
 function checkDeploy(
   { spec, options, restoring }: ChangeRequest,
   state: ClusterState,
@@ -129,14 +129,14 @@ function checkDeploy(
   const endsRouting = state.scope.retiring.includes('routing') && !restores;
   const schedulers = wantedIn(changeSet).filter(isScheduler);
   const poolContext = { waits, restores, recorded: poolsFoundIn(state) };
-  // A run tries some pods only after its first writes, and reports then what it found.
+  // Some pods can be dry-run only after the run's first writes. A real run reports on these pods at that point.
   const admissions = state.admissions.filter((each) => purpose !== 'apply' || !isTriedLater(each));
   const ofAdmissions = admissions.flatMap((each) => judgeAdmission(each) ?? []);
 
-  // A diff only says what would be lost.
+  // A diff changes nothing, so it only warns of the losses for which a deploy is refused.
   const isDiff = () => purpose === 'diff';
   const isWarningOrDiff = (finding: Finding) => isWarning(finding) || isDiff();
-  // Nodes come and go, so they must neither fail a diff nor block the way back to a revision.
+  // Nodes come and go, so a finding about the nodes must not fail a diff or block a rollback.
   const toleratesNodes = (finding: Finding) => isWarningOrDiff(finding) || restores;
   const toleratesOverlap = (finding: Finding) =>
     finding.reason === 'PoolOverlap' && (isDiff() || restores) && !changesPools(changeSet);
@@ -176,7 +176,7 @@ function checkDeploy(
   ];
 }
 
-/** A preview shows the whole plan at once. */
+/** Chooses and plans the run's next stage. A preview has no stages, and gets the whole plan at once. */
 function nextStage(
   { spec, options }: ChangeRequest,
   state: ClusterState,
@@ -235,14 +235,14 @@ function decideRemoval(
     ...(options.orphan ? guardHandover(found.changeSet) : []),
     ...(namesApi ? inUse : []),
     ...(nodeSelector && !pools ? guardOtherSelectors(prune, nodeSelector) : []),
-    // If an earlier install is all there is, success would say that it is gone.
+    // If there is nothing else to delete, the earlier install is an error. Success would suggest that it was removed.
     ...(prune.targets.length === 0 ? earlier : []),
     ...(options.remove.allowReboot ? [] : guardReboots(found.changeSet)),
   ];
   if (refusals.length > 0) return { stackChange: found, refusals, advice: [] };
   const keptByFlag = options.remove.keepTopology ? '--keep-topology keeps its objects' : undefined;
-  const withCrd = keeping(found.changeSet, TOPOLOGY_CRD, crdUse ? 'it is in use' : keptByFlag);
-  const stackChange = { ...found, changeSet: keeping(withCrd, POOL_RECORD, poolRecordUse(found)) };
+  const withCrd = withObjectKept(found.changeSet, TOPOLOGY_CRD, crdUse ? 'it is in use' : keptByFlag);
+  const stackChange = { ...found, changeSet: withObjectKept(withCrd, POOL_RECORD, poolRecordUse(found)) };
   const input = revisionInputOf(request, state, stackChange.changeSet);
   return {
     stackChange,
@@ -260,7 +260,7 @@ function decideRemoval(
   };
 }
 
-/** What a run changes, what speaks against that, and the plan of its next stage. */
+/** Decides what a run changes and whether it is refused, and plans its next stage. */
 export function decide(request: ChangeRequest, state: ClusterState, progress: Stages): Decision {
   const stackChange = stackChangeOf(request, state);
   const refusals = guardForbiddenReads(request, state, stackChange.changeSet, progress.purpose);

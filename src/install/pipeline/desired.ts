@@ -21,8 +21,9 @@ import { poolsFoundIn } from './surroundings.js';
 // What a run wants: the objects to apply, and for each component the part to record. Nothing here reads or writes.
 
 /**
- * A removal wants no object, with one exception. tasd 0.2.0 noted the pools in each updater's inventory.
- * A removal that deletes such an inventory, and leaves the API, first moves the pools into their record.
+ * The objects that a removal wants. There are none, with one exception. tasd 0.2.0 noted the pools in each updater's
+ * inventory. If a removal deletes an inventory with such notes and leaves the `api` component, it first writes the
+ * pools to the record of the pools.
  */
 export function fromRemoval({ spec, options, named }: ChangeRequest, records: Records): ReadStack {
   const { poolRecord, inventories } = records;
@@ -36,7 +37,7 @@ export function fromRemoval({ spec, options, named }: ChangeRequest, records: Re
   };
 }
 
-/** The objects that a spec gives. `served` are the API resources of the extras. */
+/** Builds the wanted objects from a spec. `served` holds the API resources of the extras. */
 export function fromSpec(
   { spec, pools }: ChangeRequest,
   components: readonly Component[],
@@ -59,7 +60,10 @@ export function fromSpec(
   return { ...stack, waitables: stack.waitables.filter(({ object }) => isFor(pools, object)), extras };
 }
 
-/** A revision's own objects, so that a rollback gives the same images whichever tasd runs it. The record of the pools follows from them. */
+/**
+ * Takes the wanted objects from a revision's stored parts, so that a rollback gives the same images with any version of
+ * tasd. The record of the pools is not stored, and is derived from these objects.
+ */
 export function fromRevision(
   spec: Spec,
   components: readonly Component[],
@@ -82,12 +86,12 @@ export function fromRevision(
   };
 }
 
-/** The request that gives a revision's objects again. */
+/** Builds the request that restores a revision's objects. */
 export function rollbackRequest(
   { options, fleetRun }: Pick<ChangeRequest, 'options' | 'fleetRun'>,
   { current, chosen, target, parts, installed }: RollbackDestination,
 ): ChangeRequest {
-  // Where the revision's own updater is unknown, the present one must not go.
+  // A component that the revision lists as unrecorded is not removed. If that is an updater, no updater is removed.
   const isUnknown = (name: string) =>
     target.unrecorded.some((each) => each === name || (isUpdaterName(each) && isUpdaterName(name)));
   const retiring = installed.filter((name) => name !== 'api' && !parts.has(name) && !isUnknown(name));
@@ -101,7 +105,7 @@ export function rollbackRequest(
   };
 }
 
-/** What a deploy or a rollback declares for each of its components. */
+/** The part that a deploy or a rollback declares for each of its components. */
 export function declaredParts(
   { spec, pools, restoring }: ChangeRequest,
   components: readonly Component[],
@@ -115,7 +119,7 @@ export function declaredParts(
   return new Map(components.map((component) => [component.name, partOf(component)]));
 }
 
-/** What a removal of pools leaves of the stored parts of the updaters that stay. */
+/** The stored parts of the updaters that outlast a removal of pools, without the removed pools. */
 export function remainingParts(
   { named, pools = [] }: Scope,
   stored: ReadonlyMap<string, Part | undefined>,

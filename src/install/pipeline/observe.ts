@@ -26,7 +26,10 @@ import type { StackChange } from './stack-change.js';
 
 type Objects = Pick<ClusterState, 'scope' | 'declared' | 'stored' | 'comparison'>;
 
-/** Whether the installed config turned routing on, and the config for the whole stack no longer does. Routing may also have been deployed by name. */
+/**
+ * Whether the installed config enabled routing, and this run's config for the whole stack does not. It reads the stored
+ * setting, since routing may also be installed because it was deployed by name.
+ */
 async function wasRoutingEnabled(
   api: Api,
   { spec, provenance, everyUpdater }: ChangeRequest,
@@ -37,7 +40,7 @@ async function wasRoutingEnabled(
   return parts.known && parts.value.get('routing')?.settings['routing.enabled'] === true;
 }
 
-/** A deploy knows its scope before it looks at the objects. */
+/** Step 3 for a deploy or a rollback. The scope is worked out first, and then the objects in it are read. */
 async function readForDeploy(
   run: Run,
   request: ChangeRequest,
@@ -64,7 +67,10 @@ async function readForDeploy(
   return { scope, declared, stored, comparison };
 }
 
-/** A removal of pools learns from the records which updaters it is about. */
+/**
+ * Step 3 for a removal. The scope is worked out last, since the inventories and stored parts say which updaters serve
+ * the pools to remove.
+ */
 async function readForRemoval(
   run: Run,
   request: ChangeRequest,
@@ -97,7 +103,7 @@ function missingMembers(records: Records, { comparison, stored, scope }: Objects
   const listed = [...comparison.inventories, ...otherUpdaters(records, comparison)].flatMap(
     ({ component, content }) => content.members.map((ref) => ({ component, ref })),
   );
-  // If someone has deleted the inventory too, only the stored part still tells of the other pools.
+  // If someone has deleted the inventory too, only the stored part still lists the DaemonSets of the other pools.
   const ofOtherPools = [...(stored.known ? stored.value.values() : [])]
     .flatMap((part) => part?.objects ?? [])
     .map(({ component, object }) => ({ component, ref: refOf(object) }))
@@ -107,7 +113,10 @@ function missingMembers(records: Records, { comparison, stored, scope }: Objects
   );
 }
 
-/** The stored parts that step 3 has shown to matter too: of a component that loses an extra, or misses a DaemonSet. */
+/**
+ * Reads the further stored parts that step 3 has shown to be needed. They belong to the components that lose an extra
+ * to another component, or whose DaemonSet is missing.
+ */
 async function readMoreParts(api: Api, records: Records, objects: Objects) {
   const { stored, comparison } = objects;
   const missing = missingMembers(records, objects);
@@ -159,12 +168,13 @@ async function readSteps(
 }
 
 /**
- * Reads all that a run decides from, and writes nothing. Some reads depend on earlier ones, so there are four steps:
+ * Reads everything that `decide` needs, and writes nothing. Some reads depend on earlier reads, so there are four
+ * steps:
  *
- * 1. `observe/records.ts`: the facts and tasd's records. The caller has read those, along with its lock.
+ * 1. `observe/records.ts`: the facts and tasd's records. The caller reads these while it takes the lock.
  * 2. `observe/inputs.ts`: what the desired objects need, such as the API resources of the extras.
  * 3. `observe/objects.ts`: the live objects, their dry runs, and the stored parts.
- * 4. `observe/effects.ts` and `observe/permissions.ts`: what the changes touch, and the rights for that.
+ * 4. `observe/effects.ts` and `observe/permissions.ts`: what the changes touch, and the rights that they need.
  */
 export function observe(
   run: Run,
@@ -172,6 +182,6 @@ export function observe(
   records: Records,
   progress: Stages,
 ): Promise<ClusterState> {
-  // No answer that was read ahead may stand for the cluster once the run writes.
+  // Drop the answers that were read ahead. They would be stale once the run writes.
   return readSteps(run, request, records, progress).finally(() => run.api.ahead.forget());
 }

@@ -23,14 +23,14 @@ import { reasonToKeepInUse } from '../guards/remove.js';
 import { leaderSteps } from '../schedulers/leader.js';
 import { routingSteps } from '../schedulers/routing-steps.js';
 import { cleanUpSteps } from '../updaters/clean-up.js';
-import { coverageOf, type Publishing } from '../updaters/coverage.js';
+import { coverageOf, type TopologyPublishers } from '../updaters/coverage.js';
 import { ownerlessPodSteps } from '../updaters/ownerless-pods.js';
 import { transitionSteps, transitionTo } from '../updaters/transition.js';
 import { coverageIn, type StackChange, transitionIn } from './stack-change.js';
 
 /**
  * The step that waits until an object is ready. A DaemonSet that the run deploys is repaired if its rollout needs that.
- * One without a component is outside the run. It is left as it is, and its pods count whatever their version.
+ * A target without a component is outside the run. It is not repaired, and its pods count whatever their version.
  */
 function readyStep({ deploy, wait }: RunOptions, target: Partial<Target> & Pick<Target, 'live'>): Step {
   const isOwn = target.component !== undefined;
@@ -60,7 +60,10 @@ export function isAtomic({ changeSet }: StackChange, { deploy }: RunOptions): bo
   return deploy.atomic || movedWorkloads(changeSet).length > 0;
 }
 
-/** Updaters that make way are deleted, and their pods gone, before the others are written. */
+/**
+ * The steps that keep two updaters off one node. An updater that is in the way is deleted, and its pods are gone,
+ * before the other updaters are written.
+ */
 function makeWaySteps(stackChange: StackChange): Step[] {
   const { targets } = stackChange.changeSet.prune;
   const transition = transitionIn(stackChange);
@@ -71,7 +74,10 @@ function makeWaySteps(stackChange: StackChange): Step[] {
   ];
 }
 
-/** What a run does to the NodeResourceTopology objects. One that may be undone deletes them only once it has succeeded. */
+/**
+ * The steps that delete or clean up NodeResourceTopology objects. A run that may be undone deletes them only once it
+ * has succeeded.
+ */
 export function topologySteps(stackChange: StackChange, options: RunOptions, removes: boolean): Step[] {
   if (options.orphan) return [];
   const leaving = stackChange.changeSet.prune.targets;
@@ -80,7 +86,7 @@ export function topologySteps(stackChange: StackChange, options: RunOptions, rem
   return cleanUpSteps(coverageIn(stackChange), stackChange, { leaving, deleteIn });
 }
 
-/** `tried` says that a canary has gone before. The other nodes then follow as with --wait. */
+/** Plans the last stage of a deploy. `tried` means that a canary has passed. The run then waits as with --wait. */
 export function planDeploy(stackChange: StackChange, options: RunOptions, tried = false): Plan {
   const { changeSet, poolConfigs } = stackChange;
   const waits = waitsForAll(options) || tried;
@@ -103,7 +109,10 @@ export function planDeploy(stackChange: StackChange, options: RunOptions, tried 
   );
 }
 
-/** The changes of all but the scheduler, then `waits`. It prunes only the updaters that make way. */
+/**
+ * Plans a stage that applies everything but the scheduler and routing, and then runs the steps in `waits`. It prunes
+ * only the updaters that are in the way of other updaters.
+ */
 export function planWithoutScheduler(
   stackChange: StackChange,
   waits: readonly Step[],
@@ -124,7 +133,10 @@ export function planWithoutScheduler(
   ]);
 }
 
-/** A caching scheduler never sees a NodeResourceTopology that is newer than itself, so all updaters come first. */
+/**
+ * Plans the stage that deploys the updaters and waits for them, before the scheduler starts. A caching scheduler never
+ * sees a NodeResourceTopology that is created after it has started.
+ */
 export function planUpdatersFirst(stackChange: StackChange, options: RunOptions): Plan {
   const { changes, prune } = stackChange.changeSet;
   const own = changes.map(({ waitable: { component, object } }) => ({ component, live: object }));
@@ -141,7 +153,7 @@ export function planUpdatersFirst(stackChange: StackChange, options: RunOptions)
 
 export function planRemoval(stackChange: StackChange, options: RunOptions): Plan {
   const [{ changeSet }, { remove, wait, deleteData }] = [stackChange, options];
-  // The objects of any other CRD are someone's data.
+  // --force alone deletes only the NRT CRD. The objects of any other CRD are user data, and need --delete-data too.
   const isForced = (container: KubeObject) =>
     remove.force && is(container, CRD) && (deleteData === true || keyOf(container) === keyOf(TOPOLOGY_CRD));
   const keep: KeepRule = async (api, container, leaving) =>
@@ -155,8 +167,11 @@ export function planRemoval(stackChange: StackChange, options: RunOptions): Plan
   ]);
 }
 
-/** Throws if bringing the old updaters back would put two on a node. `more` are a canary's steps. */
-export function planUndo(undo: Undo, cluster: Publishing, more: readonly Step[]): Plan {
+/**
+ * Plans the undo of a failed run. `more` holds a canary's undo steps, if there are any. It throws if restoring the old
+ * updaters would put two updaters on a node.
+ */
+export function planUndo(undo: Undo, cluster: TopologyPublishers, more: readonly Step[]): Plan {
   const leaving = undo.created.targets;
   const wanted = undo.restores.map(({ object }) => withoutServerFields(object));
   const transition = transitionTo(wanted, leaving, cluster);
@@ -166,7 +181,8 @@ export function planUndo(undo: Undo, cluster: Publishing, more: readonly Step[])
     undoSteps(undo, reasonToKeepInUse),
     transitionSteps(transition, leaving),
     cleanUpSteps(coverage, cluster, { leaving, deleteIn: 'clean up' }),
-    // A canary's own steps check admission. Its DaemonSet must be restored in any case, which takes no other pod down.
+    // A canary's undo steps check admission themselves. Its DaemonSet must be restored in any case, and restoring it
+    // takes no other pod down.
     more.length > 0 ? more : readmissionSteps(undo),
   ]);
 }

@@ -5,13 +5,13 @@ import { inCluster, type Report, type Session } from '../../stack/command/sessio
 import type { UndoReport } from './run.js';
 
 export interface ChangeReport extends Report {
-  /** What the run did, in order, before any rollback. */
+  /** What the run did to each object, in order, before any undo. */
   readonly objects: readonly ObjectResult[];
-  /** Present when an atomic deploy or a canary was undone. */
+  /** How the undo went. It is present when a failed atomic deploy or canary was undone. */
   readonly rollback?: UndoReport;
 }
 
-/** Like `inCluster`, for a run that changes objects or says how it would. */
+/** Like `inCluster`, but for a run that changes objects or previews changes. The report lists the objects. */
 export async function reportChanges(
   request: Request,
   body: (session: Session) => Promise<UndoReport | undefined>,

@@ -8,17 +8,20 @@ import type { RunOptions, Spec } from '../../stack/config/spec.js';
 import { EARLIER_INSTALLS } from '../../stack/predecessor.js';
 import type { Part, Revision } from '../revisions/format.js';
 
-/** Only `apply` writes. A dry run is refused whenever that would be, while `diff` and `validate` only look. */
+/**
+ * What a run is for. Only `apply` writes. A dry run is refused whenever `apply` would be refused. `diff` and `validate`
+ * only report.
+ */
 export type Purpose = 'apply' | 'dry run' | 'diff' | 'validate';
 
-/** How a run's config came about. */
+/** Where a run's config came from. */
 export interface Provenance {
   readonly fromFile: boolean;
-  /** The settings that it names, be it to set a default. */
+  /** The paths of the settings that the run gives, even if it sets them to their defaults. */
   readonly paths: readonly string[];
   /** --reset-config was given. */
   readonly resets?: boolean;
-  /** The revisions that --reuse-config or a rollback has read. The first is the one that was current. */
+  /** The revisions that --reuse-config or a rollback has read. The first of them was the current revision. */
   readonly basedOn?: readonly Revision[];
 }
 
@@ -31,36 +34,39 @@ export interface Restoring {
 }
 
 export interface Removing {
-  /** Whether `api` was named, and did not merely come with `all`. */
+  /** Whether the user named `api`, and did not merely include it through `all`. */
   readonly namesApi: boolean;
-  /** The nodes that the user means. The removal is refused if an updater runs on others. */
+  /** The selector from --node-selector. The removal is refused if an updater has a different selector. */
   readonly nodeSelector?: Readonly<Record<string, string>>;
 }
 
-/** A deploy wants the objects of its spec, a rollback those of a revision, and a removal none. */
+/** The pipeline's input. A deploy wants its spec's objects, a rollback a revision's objects, and a removal none. */
 export interface ChangeRequest {
   readonly spec: Spec;
   readonly options: RunOptions;
   readonly named: readonly Component[];
   /** Only these pools are written or deleted. */
   readonly pools?: readonly string[];
-  /** The run is about all updaters, and so ends the pools that its config no longer has. */
+  /** Whether the run covers all updaters. If so, it removes the pools that its config does not have. */
   readonly everyUpdater?: boolean;
   readonly provenance: Provenance;
-  /** The run on a fleet that this one is part of, or that it undoes. Its revision gets that mark. */
+  /** The fleet run that this run is part of, or that this rollback reverses. The new revision records it. */
   readonly fleetRun?: Fact<FleetRun>;
   readonly restoring?: Restoring;
   readonly removing?: Removing;
-  /** The objects as far as they are known without the cluster, so that they can be read along with the lock. */
+  /** The objects that the run probably wants, built without the cluster. They are read while the lock is being taken. */
   readonly likely?: readonly KubeObject[];
-  /** For --reuse-config: the same request over the config that is installed by now. */
+  /** For --reuse-config: builds the request again from the installed config, after another run has changed that. */
   readonly renew?: (api: Api) => Promise<Pick<ChangeRequest, 'spec' | 'named' | 'provenance'>>;
 }
 
-/** A canary, and a caching scheduler's wait for its updaters, each change what the next plan is made from. */
+/**
+ * The stages of a run. `canary` tries the updater on a few nodes, `updaters` deploys the updaters ahead of a caching
+ * scheduler, and `whole` does the rest. Each stage changes the cluster, so the next is planned afresh.
+ */
 export type StageName = 'canary' | 'updaters' | 'whole';
 
-/** What a run is for, and the stages that it has behind it. */
+/** What a run is for, and the stages that it has finished. */
 export interface Stages {
   readonly purpose: Purpose;
   readonly done: readonly StageName[];

@@ -18,8 +18,8 @@ import {
   becameObject,
   describeChanges,
   digestOf,
-  fewOf,
   INSTALL_SETTINGS,
+  shortenChanges,
   withoutPools,
 } from '../revisions/parts.js';
 import type { ClusterState } from './cluster-state.js';
@@ -38,7 +38,7 @@ export interface RevisionInput {
   readonly changeSet: ChangeSet;
   readonly current?: Revision;
   readonly distribution?: Revision['distribution'];
-  /** The current revision's parts, as far as the run has to do with them. */
+  /** The current revision's parts for the components that the run affects. */
   readonly stored: ReadonlyMap<string, Part | undefined>;
   /** What the run declares for each of its components. */
   readonly declared: ReadonlyMap<string, Part>;
@@ -46,7 +46,7 @@ export interface RevisionInput {
   readonly installed: readonly string[];
 }
 
-/** Undefined if the history could not be read. */
+/** Gathers what a revision is drafted from. Returns undefined if the history or a stored part may not be read. */
 export function revisionInputOf(
   request: ChangeRequest,
   state: ClusterState,
@@ -70,14 +70,17 @@ export function revisionInputOf(
   };
 }
 
-/** A component's part after the run: what is declared, and what stays undeclared of other pools or of an implied component. */
+/**
+ * A component's part after the run. It is the declared part, plus what the run keeps of the stored part: the pools
+ * outside the run, or the other objects of a component that is deployed only as a dependency.
+ */
 export function partAfter({ scope, stored }: RevisionInput, name: string, declared: Part): Part {
   const [old, isImplied] = [stored.get(name), scope.implied.includes(name)];
   const pools = isUpdaterName(name) ? scope.pools : undefined;
   const earlier = old && pools ? withoutPools(old, pools) : isImplied ? old : undefined;
   const stays = (path: string) =>
     (isImplied && INSTALL_SETTINGS.test(path)) || (!!pools && !!poolOfSetting(path));
-  // A run on some pools declares those that are left alone too, but must not change what is recorded of them.
+  // A run with --pool also declares the pools with `updater: none`, but must not change their recorded settings.
   const isRecorded = (path: string) =>
     !!pools && `pools.${poolOfSetting(path) ?? ''}.updater` in (earlier?.settings ?? {});
   return {
@@ -90,8 +93,8 @@ export function partAfter({ scope, stored }: RevisionInput, name: string, declar
   };
 }
 
-/** A component that only comes along, and of which nothing is written, keeps its record as it is. */
-export function isLeftAlone({ scope, changeSet, current }: RevisionInput, name: string): boolean {
+/** Whether a component's stored part stays unchanged: it is only a dependency, and none of its objects is written. */
+export function keepsStoredPart({ scope, changeSet, current }: RevisionInput, name: string): boolean {
   const isWritten = changeSet.changes.some(
     (change) => change.waitable.component === name && writes(change) && !isPoolRecord(change.manifest),
   );
@@ -99,19 +102,22 @@ export function isLeftAlone({ scope, changeSet, current }: RevisionInput, name: 
 }
 
 /**
- * Whether the component keeps objects that neither the run nor a stored part describes. Such a part is not stored,
+ * Whether the component keeps objects that neither the run nor a stored part describes. Its part is then not stored,
  * since a later --reuse-config would delete those objects.
  */
 function isPartial({ scope, changeSet, stored }: RevisionInput, name: string, part: Part): boolean {
   const listed = changeSet.inventories.find(({ component }) => component === name)?.content.members ?? [];
   const members = listed.filter((ref) => !isPoolRecord(ref));
-  const spared = new Set(changeSet.outOfScope.map(({ ref }) => keyOf(ref)));
+  const outOfScope = new Set(changeSet.outOfScope.map(({ ref }) => keyOf(ref)));
   const described = new Set(part.objects.map(({ object }) => keyOf(object)));
-  const stays = (key: string) => scope.implied.includes(name) || spared.has(key);
+  const stays = (key: string) => scope.implied.includes(name) || outOfScope.has(key);
   return !stored.get(name) && members.map(keyOf).some((key) => stays(key) && !described.has(key));
 }
 
-/** A config from a file counts as one until --reset-config, even if flags repeat what the file said. */
+/**
+ * Whether a component's config counts as coming from a file. Once it does, it goes on doing so until --reset-config,
+ * even if a later run repeats the file's settings as flags.
+ */
 function isFromFile(
   { request: { provenance, restoring }, current, stored }: RevisionInput,
   name: string,
@@ -121,7 +127,7 @@ function isFromFile(
   return provenance.fromFile || (wasProtected && !provenance.resets);
 }
 
-/** How a part differs from the stored one, in words. It is empty only if they are the same. */
+/** Describes how a part differs from the stored part. The result is empty only if they are the same. */
 function differences({ current, stored }: RevisionInput, name: string, part: Part): string[] {
   const [ref, old] = [current?.parts[name], stored.get(name)];
   // The digest leaves the Secrets' values out.
@@ -149,7 +155,7 @@ export function partWithout(part: Part, moved: readonly { key: string }[]): Part
   return { ...part, objects, extras };
 }
 
-/** An extra that moves leaves its old component's part, also if the run is not about that component. */
+/** Takes each moved extra out of its old component's part, even if that component is outside the run. */
 function withoutMoved(
   { changeSet, stored }: RevisionInput,
   { parts, fresh }: Pick<Draft, 'parts' | 'fresh'>,
@@ -166,15 +172,16 @@ function withoutMoved(
 }
 
 /**
- * A part is dropped when its component is removed, but not when someone deletes the inventory. An updater's part
- * is also dropped if nothing of that updater is left and the run deploys another.
+ * Whether the new revision drops a component's part. A part is dropped when its component is removed, but not when
+ * someone deletes the inventory. An updater's part is also dropped if nothing of that updater is left and the run
+ * deploys another updater.
  */
 function isDropped({ scope, installed, declared }: RevisionInput, name: string): boolean {
   const isReplaced = isUpdaterName(name) && !scope.pools && [...declared.keys()].some(isUpdaterName);
   return scope.retiring.includes(name) || (isReplaced && !declared.has(name) && !installed.includes(name));
 }
 
-/** Whether the run looks at all that the current revision changed, and so can say how that one ended. */
+/** Whether the run includes everything that the current revision changed, and so can decide that revision's outcome. */
 function coversCurrent({ current, scope: { pools }, declared }: RevisionInput): boolean {
   if (pools) return current?.pools?.every((pool) => pools.includes(pool)) ?? false;
   const parts = Object.entries(current?.parts ?? {});
@@ -182,7 +189,10 @@ function coversCurrent({ current, scope: { pools }, declared }: RevisionInput): 
   return (own.length > 0 ? own : parts).every(([name]) => declared.has(name));
 }
 
-/** The number of objects that the run writes or deletes. A namespace or CRD that is kept each time does not count. */
+/**
+ * The number of objects that the run writes or deletes. A namespace or CRD to delete does not count, since every run
+ * may end up keeping it.
+ */
 function countChanged({ changes, prune }: ChangeSet): number {
   return (
     changes.filter(writes).length + prune.targets.filter(({ live }) => tierOf(live) !== 'container').length
@@ -200,7 +210,7 @@ export function draftRevision(input: RevisionInput): Draft {
     .map(({ component }) => `${component} removed`);
   for (const [name, own] of declared) {
     const [part, ref] = [partAfter(input, name, own), parts[name]];
-    if (isLeftAlone(input, name) || isPartial(input, name, part)) continue;
+    if (keepsStoredPart(input, name) || isPartial(input, name, part)) continue;
     const [found, fromFile] = [differences(input, name, part), isFromFile(input, name)];
     changes.push(...found);
     if (found.length > 0) fresh.set(name, { part, fromFile });
@@ -212,7 +222,7 @@ export function draftRevision(input: RevisionInput): Draft {
   const changed = countChanged(changeSet);
   const { keep } = request.spec.history;
   const rollbackTo = request.restoring?.target.revision;
-  const summary = fewOf(changes.length > 0 ? changes : [`${count(changed, 'object')} put right`]);
+  const summary = shortenChanges(changes.length > 0 ? changes : [`${count(changed, 'object')} put right`]);
   const present = uniq([...installed, ...declared.keys()]).filter((name) => !scope.retiring.includes(name));
   return {
     parts,
@@ -231,7 +241,10 @@ export function draftRevision(input: RevisionInput): Draft {
   };
 }
 
-/** A removal of whole components has no revision, and neither has a run that only finds someone else's CRD. */
+/**
+ * Drafts the run's revision, if it has one. A removal of whole components has no revision. Neither has a run that
+ * installs nothing and only uses someone else's CRD.
+ */
 export function revisionOf(input: RevisionInput): Draft | undefined {
   const { request, scope, current, installed, changeSet } = input;
   const installs = installed.length > 0 || changeSet.changes.some(({ verb }) => verb !== 'borrow');

@@ -15,7 +15,7 @@ import { type Locked, withLock } from '../../engine/state/with-lock.js';
 import { type ObjectResult, Recorder, type Run, type WritingRun } from '../../kube/recorder.js';
 import { adviseKept } from '../guards/advice.js';
 import { isUpToDate } from '../guards/protection.js';
-import { forget } from '../revisions/installed.js';
+import { deleteHistoryOf } from '../revisions/installed.js';
 import { Recording } from '../revisions/recording.js';
 import type { ClusterState } from './cluster-state.js';
 import { decide, type Decision, type Stage } from './decide.js';
@@ -70,7 +70,7 @@ async function plan(run: Run, request: ChangeRequest, records: Records, progress
   return { ...decision, stage };
 }
 
-/** Undoes the journal. It has a recorder of its own, so that the report keeps the cause and the undo apart. */
+/** Undoes the writes in the journal. It has its own recorder, so that the report keeps the failure and the undo apart. */
 async function undo(
   locked: Locked<Records>,
   request: ChangeRequest,
@@ -103,7 +103,7 @@ async function undo(
   return { ok: recorder.ok, objects: recorder.objects, errors: recorder.errors };
 }
 
-/** Runs each stage, and looks at the cluster again after all but the last. */
+/** Runs each stage, and observes the cluster again between stages. It undoes a failed canary or atomic deploy. */
 async function runStages(
   locked: Locked<Records>,
   request: ChangeRequest,
@@ -140,9 +140,9 @@ async function runStages(
 }
 
 /**
- * The request and its records, as they are under the lock. The records were read together with the lock's request.
- * They are read again if a pending revision shows that another run was at work. If the installed config has
- * changed by then, --reuse-config starts from the new one. A rollback is refused instead, by `guardOutdated`.
+ * Returns the request and the records as they are under the lock. The records were read while the lock was being taken.
+ * They are read again if a pending revision shows that another run was at work. If the installed config has changed by
+ * then, --reuse-config starts from the new config. A rollback is refused instead, by `guardOutdated`.
  */
 async function confirm(
   { api, read }: Locked<Records>,
@@ -178,7 +178,8 @@ async function recordOutcome(
     .catch((error: unknown) => {
       recorder.warn(`The revision stays pending. ${messageOf(error)}`);
     });
-  if (removing ?? undoReport?.ok) await forget(api, removing && !pools ? named.map(({ name }) => name) : []);
+  if (removing ?? undoReport?.ok)
+    await deleteHistoryOf(api, removing && !pools ? named.map(({ name }) => name) : []);
 }
 
 /** Makes the cluster match the request, under the lock. Returns how the undoing went, if the run was undone. */
@@ -195,8 +196,8 @@ export async function runChange(session: WritingRun, given: ChangeRequest): Prom
       if (!locked.api.signal.aborted) await recordOutcome(locked, request, recording, undefined);
       return {};
     }
-    // The outcome is written while the lock is released, to save a round trip. That is safe, since the write
-    // names the index's version and changes no later revision.
+    // The outcome is written while the lock is being released, to save a round trip. That is safe, since the write is
+    // pinned to the resourceVersion of the history's index, and changes no later revision.
     const api = session.api.with({ signal: deadline(CLOSING_TIME, 'The next run settles the revision.') });
     const outcomeWritten = recordOutcome({ api, recorder: session.recorder }, request, recording, undoReport);
     if (undoReport?.ok) await outcomeWritten;

@@ -13,11 +13,11 @@ import type { ChangeRequest } from './request.js';
 export interface Scope {
   /** The components that are made to match what is wanted. */
   readonly named: readonly string[];
-  /** Those that the named ones need. They are applied, but nothing of theirs is deleted. */
+  /** The components that the named components depend on. They are applied, but none of their objects is deleted. */
   readonly implied: readonly string[];
-  /** Those that go altogether. */
+  /** The components that the run removes entirely. */
   readonly retiring: readonly string[];
-  /** Of the named updaters, only these pools. */
+  /** If present, the run touches only these pools of the named updaters. */
   readonly pools?: readonly string[];
   /** Whether the run may delete this object, if it is not wanted. */
   readonly includes: (member: Member) => boolean;
@@ -31,7 +31,7 @@ export function scopeOf({
 }: Partial<Omit<Scope, 'includes'>>): Scope {
   const includes = (member: Member) => {
     const { component } = member;
-    // The record of the pools is the API's object, but the updaters decide whether it is wanted.
+    // The record of the pools belongs to the `api` component, but the updaters decide whether it is wanted.
     if (isPoolRecord(member.ref))
       return retiring.includes(component) || [...named, ...implied].some(isUpdaterName);
     if (implied.includes(component)) return false;
@@ -47,14 +47,17 @@ export function componentsIn({ named, implied, retiring }: Scope): string[] {
   return [...implied, ...named, ...retiring];
 }
 
-/** The pools that an inventory lists, be their DaemonSets there or not. An updater without pools has the empty name. */
+/**
+ * The pools that an inventory lists, whether or not their DaemonSets exist. An updater without pools is listed as the
+ * pool with the empty name.
+ */
 export function listedPools({ component, content }: Inventory): string[] {
   return listedIn(content)
     .map((ref) => ({ component, ref }))
     .flatMap((member) => poolOfMember(member) ?? (isUpdaterMember(member) ? '' : []));
 }
 
-/** The updaters that a deploy ends: one that is replaced, or whose last pool the config no longer has. */
+/** The updaters that a deploy removes, because of --replace-updater or because the config has dropped their last pool. */
 function retiredUpdaters(
   { spec, options, pools, everyUpdater }: ChangeRequest,
   deployed: readonly string[],
@@ -71,7 +74,7 @@ function retiredUpdaters(
     .filter((name) => options.deploy.replaceUpdater || dropped.includes(name));
 }
 
-/** Routing follows the scheduler. So a deploy of the scheduler ends routing if its config turns routing off. */
+/** Returns `routing` if the deploy removes it. A deploy of the scheduler does so if its config turns routing off. */
 function retiredRouting(
   { spec, provenance }: ChangeRequest,
   deployed: readonly string[],
@@ -85,7 +88,7 @@ function retiredRouting(
     : [];
 }
 
-/** The scope of a deploy or a rollback. `deployed` are the named components with those that they need. */
+/** The scope of a deploy or a rollback. `deployed` lists the named components and their dependencies. */
 export function deployScope(
   request: ChangeRequest,
   deployed: readonly string[],
@@ -104,7 +107,7 @@ export function deployScope(
   });
 }
 
-/** The pools that the records give an updater, in its inventory or in its stored config. */
+/** An updater's pools according to its inventory and its stored config. */
 export function recordedPools(inventory: Inventory, part: Part | undefined): string[] {
   const settings = part?.settings ?? {};
   const declared = Object.keys(settings)
@@ -113,7 +116,7 @@ export function recordedPools(inventory: Inventory, part: Part | undefined): str
   return [...listedPools(inventory), ...declared];
 }
 
-/** The scope of a removal. With pools, an updater goes altogether with the last pool that the records give it. */
+/** The scope of a removal. With --pool, an updater is removed entirely if all of its recorded pools are named. */
 export function removalScope(
   { named, pools }: Pick<ChangeRequest, 'named' | 'pools'>,
   inventories: readonly Inventory[],
@@ -123,7 +126,7 @@ export function removalScope(
   const poolsIn = (inventory: Inventory) => recordedPools(inventory, stored.get(inventory.component));
   const isChosen = (pool: string) => pools.includes(pool);
   const concerned = inventories.filter((each) => each.content.removing ?? poolsIn(each).some(isChosen));
-  const [ending, staying] = partition(concerned, (each) => poolsIn(each).every(isChosen));
+  const [retiring, staying] = partition(concerned, (each) => poolsIn(each).every(isChosen));
   const namesOf = (some: readonly Inventory[]) => some.map(({ component }) => component);
-  return scopeOf({ named: namesOf(staying), retiring: namesOf(ending), pools });
+  return scopeOf({ named: namesOf(staying), retiring: namesOf(retiring), pools });
 }

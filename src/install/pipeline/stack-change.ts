@@ -5,16 +5,19 @@ import type { Spec } from '../../stack/config/spec.js';
 import { isScheduler } from '../../stack/schedulers/cache.js';
 import { cacheIsOn } from '../../stack/settings/scheduler.js';
 import type { PoolConfigs } from '../guards/machine-pools.js';
-import { type Coverage, coverageOf, type Publishing } from '../updaters/coverage.js';
+import { type Coverage, coverageOf, type TopologyPublishers } from '../updaters/coverage.js';
 import { type Transition, transitionTo, updatersOnceWritten } from '../updaters/transition.js';
 
 /** A change set, with the parts of the cluster that planning it depends on. */
-export interface StackChange extends Publishing {
+export interface StackChange extends TopologyPublishers {
   readonly changeSet: ChangeSet;
   readonly poolConfigs: PoolConfigs;
 }
 
-/** An object that the server found malformed is no updater to reckon with. */
+/**
+ * The objects that the run wants. It leaves out a user-written or patched object that the server refused, since that
+ * object may be malformed and cannot be treated as an updater.
+ */
 export function wantedIn({ changes, refused }: ChangeSet): KubeObject[] {
   return [...changes, ...refused.filter(({ waitable }) => !waitable.custom)].map(
     ({ waitable }) => waitable.object,

@@ -15,7 +15,7 @@ export function poolsFoundIn({ poolRecord, updaters, inventories }: Records): Re
   return installedPoolsOf(poolRecord && decodePools(poolRecord), running, inventories.values());
 }
 
-/** The pools and updaters that a deploy or a rollback finds, and those of them that it leaves as they are. */
+/** The pools and foreign updaters that a deploy or a rollback finds, and the pools that it does not touch. */
 export function surroundingsOf(request: ChangeRequest, records: Records): Surroundings {
   const { components } = records;
   const inventories = compact([...records.inventories.values()]);

@@ -7,7 +7,7 @@ import type { PolicyRule } from '../../kube/types.js';
 
 const VERBS = ['get', 'list', 'watch', 'create', 'update', 'patch', 'delete', 'escalate', 'bind'];
 
-/** With no cluster to ask, an unknown kind gets the plural that kubectl would guess. */
+/** The plural resource name of a kind. There is no cluster to ask, so an unknown kind gets kubectl's guess. */
 export function pluralOf(kind: Kind, objects: readonly KubeObject[]): string {
   const resource = knownResource(kind) ?? objects.map((object) => definedBy(object, kind)).find(Boolean);
   return (

@@ -3,32 +3,37 @@ import { KEEP_MARKS } from '../../base/keep-marks.js';
 import { toYaml } from '../../base/yaml.js';
 import type { KubeObject } from '../../kube/objects.js';
 
-/** Helm expands `{{`, deletes `<no value>`, and trims a template, which would cut the end off a last block of text. */
+/**
+ * Matches YAML that Helm would alter. Helm expands `{{` and deletes `<no value>`. It also trims each template, which
+ * would cut the trailing newlines off a final block scalar.
+ */
 const ALTERED = /\{\{|<no value>|: [|>]\d?\+$/m;
 
-/** A template that gives just this object. In JSON, an escape hides from Helm what it would alter. */
+/**
+ * A template that renders exactly this object. If Helm would alter the YAML, it is JSON with those characters escaped.
+ */
 function literal(object: KubeObject): string {
   const text = toYaml(object);
   if (!ALTERED.test(text) && !/\s\n$/.test(text)) return text;
   return `${toJson(object, '  ').replace(/\{(?=\{)|<(?=no value>)|[\u007f-\u009f\u2028\u2029]/g, (sign) => `\\u${sign.charCodeAt(0).toString(16).padStart(4, '0')}`)}\n`;
 }
 
-/** Go's templates read a JSON string as a string. */
+/** Quotes a string for a Go template, which accepts a JSON string as a string literal. */
 const quote = (text: string) => JSON.stringify(text);
 
-/** Names an object in a template. */
+/** The quoted ID of an object, for use in a template. */
 const idOf = ({ kind, metadata }: KubeObject) =>
   quote(`${kind}/${metadata.namespace ?? ''}/${metadata.name}`);
 
-/** Reads an annotation of `$live`. */
+/** A template expression that reads an annotation of `$live`. */
 const annotation = (key: string) => `(dig "metadata" "annotations" ${quote(key)} "" $live)`;
 
-/** Whether `$live` belongs to this release. */
+/** A template expression that is true if `$live` belongs to this Helm release. */
 const IN_RELEASE = `(and (eq ${annotation('meta.helm.sh/release-name')} $.Release.Name) (eq ${annotation('meta.helm.sh/release-namespace')} $.Release.Namespace))`;
 
 const IS_KEPT = `(eq ${annotation('helm.sh/resource-policy')} "keep")`;
 
-/** Gives `$object` those labels of `$live` that begin with `prefix`, unless it has its own. */
+/** Template code that copies the labels that begin with `prefix` from `$live` to `$object`, unless it has them. */
 const keepLabels = (prefix: string) => `{{- range $key, $value := $live | dig "metadata" "labels" dict }}
 {{- if and (hasPrefix ${quote(prefix)} $key) (not (hasKey $object.metadata.labels $key)) }}
 {{- $_ := set $object.metadata.labels $key $value }}
@@ -48,9 +53,12 @@ ${literal({ ...object, metadata })}{{ end }}
 }
 
 /**
- * Creates `$object` where there is none. A hook is no part of the release, so Helm never changes or deletes it.
- * Any delete policy replaces the default one, which deletes a namesake first.
- * It is no hook without a cluster to ask, as in Argo CD, which deletes a hook before each sync.
+ * Template code that creates `$object` if the cluster does not have it, and never touches it again.
+ *
+ * It makes the object a hook. A hook is no part of the release, so Helm never changes or deletes it. The delete policy
+ * "never" is there to replace the default policy, which first deletes an object of the same name.
+ *
+ * If `lookup` has no cluster to ask, as in Argo CD, the object is not a hook. Argo CD deletes a hook before each sync.
  */
 const CREATE_ONCE = `{{- if not (lookup "v1" "Namespace" "" "kube-system") }}
 {{ toJson $object }}
@@ -60,7 +68,10 @@ const CREATE_ONCE = `{{- if not (lookup "v1" "Namespace" "" "kube-system") }}
 {{ toJson $object }}
 {{- end }}`;
 
-/** A namespace that the user named. If an older chart put it into the release, it stays there, at its level. */
+/**
+ * The template for a namespace that the user named. If an older chart put the namespace into the release, it stays in
+ * the release and keeps its Pod Security labels. Otherwise it is only created if it is missing.
+ */
 const NAMED_NAMESPACE = `{{- if ${IN_RELEASE} }}
 ${keepLabels(POD_SECURITY)}
 {{ toJson $object }}
@@ -68,7 +79,7 @@ ${keepLabels(POD_SECURITY)}
 ${CREATE_ONCE}
 {{- end }}`;
 
-/** A namespace of the stack's own. One that another release left behind is used as it is. */
+/** The template for one of the stack's own namespaces. A namespace that another release left behind is used as it is. */
 const OWN_NAMESPACE = `{{- if or ${IN_RELEASE} (not ${IS_KEPT}) }}
 {{ toJson $object }}
 {{- end }}`;
@@ -82,11 +93,12 @@ export function templateOf(object: KubeObject): string {
 }
 
 /**
- * An upgrade deletes what the chart no longer has, unless the live object is marked. A release of an older
- * chart has no marks, so this template holds on to its namespaces and volumes, and marks them.
- * A namespace stays in the release after that, since Helm 3 cannot roll back to an object that left it.
+ * The template that keeps an upgrade from deleting namespaces and volumes. An upgrade deletes what the chart has
+ * dropped, unless the live object is annotated to be kept. A release of an older chart lacks these annotations, so this
+ * template keeps its namespaces and volumes in the release, and annotates them. A namespace stays in the release after
+ * that, since `helm rollback` in Helm 3 cannot return to an object that has left the release.
  */
-export function keeperOf(objects: readonly KubeObject[]): string {
+export function keepTemplateOf(objects: readonly KubeObject[]): string {
   const kinds = ['Namespace', 'PersistentVolume', 'PersistentVolumeClaim'];
   const listed = objects.filter(({ kind }) => kinds.includes(kind)).map(idOf);
   return `# Keeps the release's namespaces and volumes that the chart no longer has.

@@ -3,12 +3,13 @@ import { VERSION } from '../../base/version.js';
 import { toYaml } from '../../base/yaml.js';
 import type { KubeObject } from '../../kube/objects.js';
 import type { Crd } from '../../kube/types.js';
-import { keeperOf, templateOf } from './chart-templates.js';
+import { keepTemplateOf, templateOf } from './chart-templates.js';
 import { filesOf, filesThatStay, writeFolder } from './folder.js';
 
 /**
- * Whether this is a CRD for crds/. Only from there does Helm install a CRD before the chart's objects of its kind.
- * Helm 4 applies that folder over whatever exists, so the NRT CRD, which other installers bring too, never goes there.
+ * Whether this is a CRD that belongs in the chart's crds/ folder. Only from there does Helm install a CRD before the
+ * chart's objects of that kind. The NRT CRD never goes there: other installers bring it too, and Helm 4 applies crds/
+ * over whatever exists.
  */
 function mustComeFirst(crd: KubeObject, objects: readonly KubeObject[]): boolean {
   if (crd.kind !== 'CustomResourceDefinition') return false;
@@ -29,8 +30,8 @@ export async function writeChart(
     (object) => (comesFirst(object) ? 'crds/' : 'templates/'),
     (object) => (comesFirst(object) ? toYaml(object) : templateOf(object)),
   );
-  files.set('templates/kept.yaml', { text: keeperOf(objects) });
-  // Flux upgrades a release only when the chart's version changes.
+  files.set('templates/kept.yaml', { text: keepTemplateOf(objects) });
+  // Flux upgrades a release only when the chart's version changes. So the version includes a digest of the content.
   const content = [...files, ...(await filesThatStay(directory, 'templates/', files))];
   const digest = createHash('sha256').update(JSON.stringify(content)).digest('hex').slice(0, 12);
   const description = "Kubernetes' topology-aware (NUMA) scheduling stack, as rendered by tasd";

@@ -9,14 +9,14 @@ import { nameSome } from '../../base/text.js';
 import { toYaml } from '../../base/yaml.js';
 import type { KubeObject } from '../../kube/objects.js';
 
-/** A file to write. Only its owner may read a secret one. */
+/** A file to write. A `secret` file is readable only by its owner. */
 export interface RenderedFile {
   readonly text: string;
   readonly secret?: boolean;
 }
 
 const SIGNATURE = '# Written by tasd render, which overwrites or deletes this file';
-/** Leaves room for a number and the extension in the 255 bytes that file systems allow. */
+/** The longest file name before its suffix. It leaves room for a number and ".yaml" in a file system's 255 bytes. */
 const LONGEST_STEM = 240;
 
 function stemOf({ kind, metadata }: KubeObject): string {
@@ -44,7 +44,7 @@ export function filesOf(
   return files;
 }
 
-/** The first line of a file. Its digest shows whether the file was since edited, or copied to another name. */
+/** The first line of a rendered file. Its digest shows whether the file was edited later, or copied to another name. */
 function headerOf(name: string, text: string): string {
   const digest = createHash('sha256').update(`${name}\n${text}`).digest('hex').slice(0, 16);
   return `${SIGNATURE} unless you edit it (${digest}).`;
@@ -57,7 +57,10 @@ function isNamedFor(name: string, text: string): boolean {
   return [basename(name, '.yaml'), basename(name).replace(/_\d+\.yaml$/, '')].some((each) => each === stem);
 }
 
-/** A file that is there. An `unverified` one has the header of a release that wrote no digest. */
+/**
+ * A file that is already in the folder. It is `unverified` if its header comes from a tasd release that wrote no
+ * digest.
+ */
 interface ExistingFile {
   readonly state: 'intact' | 'unverified' | 'edited' | 'foreign';
   readonly content: string;
@@ -74,7 +77,7 @@ function examine(name: string, content: string): ExistingFile {
   return { state: header.startsWith(SIGNATURE) ? 'edited' : 'foreign', content, text };
 }
 
-/** The YAML files in a folder and in those of its `subfolders` that exist. */
+/** Reads the YAML files in a folder and in its `subfolders`. A missing folder counts as empty. */
 async function present(directory: string, subfolders: readonly string[]): Promise<Map<string, ExistingFile>> {
   const found = new Map<string, ExistingFile>();
   for (const folder of ['', ...subfolders]) {
@@ -85,7 +88,10 @@ async function present(directory: string, subfolders: readonly string[]): Promis
   return found;
 }
 
-/** The user's own files in a subfolder, which stay there beside the rendered `files`. Each is a name and its content. */
+/**
+ * The user's own or edited files in a subfolder, which stay there beside the rendered `files`. Each is returned as a
+ * pair of name and content.
+ */
 export async function filesThatStay(
   directory: string,
   subfolder: string,
@@ -97,7 +103,7 @@ export async function filesThatStay(
   return staying.map(([name, { content }]) => [name, content]);
 }
 
-/** Moves a file to a free name that Helm, kubectl, Argo CD and Flux all pass over. */
+/** Renames a file to an unused name that Helm, kubectl, Argo CD and Flux all ignore. */
 async function setAside(path: string): Promise<string> {
   const stem = join(dirname(path), `.${basename(path, '.yaml')}`);
   let aside = `${stem}.old`;
@@ -106,7 +112,7 @@ async function setAside(path: string): Promise<string> {
   return aside;
 }
 
-/** Writes a file whole or not at all, since the next render would take a cut one for the user's own. */
+/** Writes a file atomically, since the next render would mistake a truncated file for the user's own. */
 async function replaceFile(path: string, text: string, mode: number): Promise<void> {
   const partial = join(dirname(path), '.tasd-partial');
   try {
@@ -125,7 +131,10 @@ interface FolderOptions {
   readonly warn?: (message: string) => void;
 }
 
-/** Makes a folder hold these files. It overwrites or deletes only what it wrote under that name, and nobody edited. */
+/**
+ * Makes a folder hold these files. It overwrites or deletes a file only if tasd wrote it under that name, and nobody
+ * has edited it.
+ */
 export async function writeFolder(
   directory: string,
   files: ReadonlyMap<string, RenderedFile>,

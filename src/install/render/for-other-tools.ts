@@ -11,7 +11,7 @@ import type { Spec } from '../../stack/config/spec.js';
 import type { Facts } from '../../stack/platform/facts.js';
 import type { Surroundings } from '../../stack/updaters/pool-changes.js';
 
-/** Whether deleting an object takes along what no manifest can bring back. */
+/** Whether deleting the object also deletes data that no manifest can bring back. */
 function holdsData(object: KubeObject): boolean {
   return is(object, NAMESPACE, CRD) || isVolume(object) || deletesVolumesWithIt(object);
 }
@@ -32,12 +32,15 @@ function isNamedByUser(object: KubeObject, spec: Spec): boolean {
   );
 }
 
-/** Whether a label lets privileged pods in. To drop it would tighten a namespace in which an updater runs. */
+/** Whether a namespace label admits privileged pods. Without the label, the namespace may refuse an updater's pods. */
 function admitsUpdater(key: string, value: string): boolean {
   return key.startsWith('pod-security.kubernetes.io/') && value === 'privileged';
 }
 
-/** Stands for a value that no patch has set. The key stays meanwhile, so that a patch for a deploy still applies. */
+/**
+ * A placeholder for the value of a label or annotation that no patch has set. The key stays until the patches are
+ * applied, so that a patch that was written for a deploy still finds it.
+ */
 const UNSET = '\0';
 
 function withValuesUnset(namespace: KubeObject): KubeObject {
@@ -53,7 +56,7 @@ function asPatched({ metadata, ...rest }: KubeObject): KubeObject {
   const set = (values: Record<string, string> = {}) =>
     omitBy(values, (value) => value === UNSET) as Record<string, string>;
   const labels = {
-    // The server sets this one anyway. With no label at all, "kubectl apply" may clear everyone's.
+    // The server sets this label anyway. If the manifest has no label at all, "kubectl apply" may clear all live labels.
     'kubernetes.io/metadata.name': metadata.name,
     ...omit(set(metadata.labels), [MANAGED_BY, COMPONENT_LABEL]),
   };
@@ -61,8 +64,9 @@ function asPatched({ metadata, ...rest }: KubeObject): KubeObject {
 }
 
 /**
- * The objects for another tool to apply. That tool makes none of a deploy's checks, so they carry their own
- * protection: what holds data is marked to be kept, and a namespace that the user named is not tightened.
+ * Builds the objects for another tool to apply. That tool makes none of a deploy's checks, so the objects carry their
+ * own protection. An object that holds data is annotated to be kept. A namespace that the user named gets no label that
+ * would tighten its Pod Security level.
  */
 export function buildForOtherTools(
   spec: Spec,

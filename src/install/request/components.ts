@@ -19,10 +19,10 @@ import type { ChangeRequest } from '../pipeline/request.js';
 import { concerns } from '../revisions/parts.js';
 
 /** The components and pools that the user names. */
-export type Named = Pick<StackOptions, 'components' | 'pools'>;
+export type NamedSelection = Pick<StackOptions, 'components' | 'pools'>;
 
-/** With `pools`, `all` means their updaters alone. */
-export function namedIn({ components: words = [], pools }: Named, spec: Spec): Component[] {
+/** The components that the user's words select. With `pools`, `all` means only the updaters of these pools. */
+export function namedIn({ components: words = [], pools }: NamedSelection, spec: Spec): Component[] {
   const updaters = configuredUpdaters(spec);
   const meant =
     pools && isAll(words)
@@ -36,12 +36,15 @@ export function namedIn({ components: words = [], pools }: Named, spec: Spec): C
   }).filter(serves);
 }
 
-export function isAboutEveryUpdater({ components: words = [], pools }: Named): boolean {
+export function isAboutEveryUpdater({ components: words = [], pools }: NamedSelection): boolean {
   return !pools && (isAll(words) || words.some((word) => word.toLowerCase() === 'topology-updater'));
 }
 
-/** A file's section for a component that the run leaves out is most likely meant to be deployed. */
-export function leftOut(
+/**
+ * Warns of each component that has settings in the config file, but that the run leaves out. The user most likely meant
+ * to deploy it.
+ */
+export function leftOutWarnings(
   { files }: Layers,
   config: Config,
   words: readonly string[],
@@ -59,7 +62,9 @@ export function leftOut(
   );
 }
 
-/** Whether a setting makes a difference to a run that the user asked for with these words. */
+/**
+ * Returns a test of whether a setting makes a difference to the run. `words` are the components as the user typed them.
+ */
 function mattersTo(
   { named, spec, options }: ChangeRequest,
   words: readonly string[],
@@ -80,7 +85,10 @@ function mattersTo(
   };
 }
 
-/** The settings from flags that concern only components which the run leaves out, or that need another flag. */
+/**
+ * The settings from flags that have no effect on this run. They concern only components that the run leaves out, or
+ * they need another flag.
+ */
 export function unusedSettings(
   { overrides }: Layers,
   request: ChangeRequest,

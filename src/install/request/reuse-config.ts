@@ -1,4 +1,4 @@
-// With --reuse-config, the run's own settings go over the installed config, and not over the defaults.
+// With --reuse-config, the run's own settings are merged over the installed config, and not over the defaults.
 
 import { noop } from 'es-toolkit';
 import { command } from '../../base/command.js';
@@ -19,18 +19,21 @@ import type { Platform } from '../../stack/platform/detect.js';
 import { isScheduler } from '../../stack/schedulers/cache.js';
 import { isAll } from '../../stack/selection.js';
 import { noHistory } from '../revisions/format.js';
-import type { Current } from '../revisions/installed.js';
+import type { CurrentConfig } from '../revisions/installed.js';
 import { declaredBy } from '../revisions/parts.js';
-import { isAboutEveryUpdater, type Named, namedIn } from './components.js';
+import { isAboutEveryUpdater, namedIn, type NamedSelection } from './components.js';
 
-export interface InstalledConfig extends Required<Current> {
+export interface InstalledConfig extends Required<CurrentConfig> {
   /** The cluster's platform, for a run that builds its objects without asking the cluster again. */
   readonly platform?: Platform;
 }
 
-/** A pool that the run leaves out is neither applied nor recorded, so a change to it would be lost. */
+/**
+ * Refuses a change to a pool that the run leaves out. The change would be lost, since it is neither applied nor
+ * recorded.
+ */
 function refuseChangesOutside(
-  choice: Named,
+  choice: NamedSelection,
   named: readonly Component[],
   installed: Config,
   now: Config,
@@ -55,7 +58,7 @@ function refuseChangesOutside(
     );
 }
 
-/** A run that asks for a type of updater must not succeed while no pool gets that type. */
+/** Refuses a run that sets `updater.type` although no pool would get that type. */
 function refuseIdleType(config: Config): void {
   const { spec } = splitConfig(config);
   const type = spec.updater.type.toLowerCase();
@@ -67,24 +70,28 @@ function refuseIdleType(config: Config): void {
   );
 }
 
-/** --node-selector and --toleration are stored with the installed updater. The updater that replaces it gets the same nodes. */
-function nodesOfReplaced({ parts }: Current, named: readonly Component[], config: Config): Flat {
+/**
+ * Gives a new updater the node selector and tolerations of the updater that it replaces, so that it gets the same
+ * nodes. --node-selector and --toleration are stored under the installed updater's name.
+ */
+function nodesOfReplaced({ parts }: CurrentConfig, named: readonly Component[], config: Config): Flat {
   const old = UPDATERS.find(({ name }) => parts.has(name) && !named.some((each) => each.name === name));
-  const heir = named.find(({ updater }) => updater);
-  if (!old || !heir || !(config.deploy.replaceUpdater || config.pools)) return {};
-  const [stored = {}, own] = [parts.get(old.name)?.settings, parts.get(heir.name)?.settings];
-  // An updater that is installed already replaces the other only once it takes the other's last pool.
+  const successor = named.find(({ updater }) => updater);
+  if (!old || !successor || !(config.deploy.replaceUpdater || config.pools)) return {};
+  const [stored = {}, own] = [parts.get(old.name)?.settings, parts.get(successor.name)?.settings];
+  // If both updaters are installed, the named updater replaces the other only when it takes the other's last pool.
   if (own && (!config.pools || poolsOf(splitConfig(config).spec, old.name).length > 0)) return {};
   const keys = ['nodeSelector', 'tolerations'].filter(
-    (key) => `${old.name}.${key}` in stored && !own?.[`${heir.name}.${key}`],
+    (key) => `${old.name}.${key}` in stored && !own?.[`${successor.name}.${key}`],
   );
-  return Object.fromEntries(keys.map((key) => [`${heir.name}.${key}`, stored[`${old.name}.${key}`]]));
+  return Object.fromEntries(keys.map((key) => [`${successor.name}.${key}`, stored[`${old.name}.${key}`]]));
 }
 
-/** The layers over the installed config. */
-function overInstalled(layers: Layers, choice: Named, current: Required<Current>): Config {
+/** Merges the run's own settings over the installed config. */
+function overInstalled(layers: Layers, choice: NamedSelection, current: Required<CurrentConfig>): Config {
   const given = layers.paths;
-  // The stored list of components names routing because routing is installed. It must not outvote a run that turns it off.
+  // The stored `components` list has routing because routing is installed. That must not override a run that sets
+  // `routing.enabled` to turn it off.
   const yielding = ({ components, ...others }: Flat): Flat => {
     const isKept = (name: unknown) => name !== 'routing' || !given.includes('routing.enabled');
     return isList(components) ? { ...others, components: components.filter(isKept) } : others;
@@ -93,7 +100,8 @@ function overInstalled(layers: Layers, choice: Named, current: Required<Current>
   const merged = mergeLayers(layers, whole);
   const named = namedIn(choice, splitConfig(merged).spec);
   const names: string[] = named.map(({ name }) => name);
-  // The pools of one updater decide which nodes another gets, and whether it stays at all.
+  // If the run names any updater, all updaters matter. The pools of one updater decide which nodes another updater gets,
+  // and whether that updater stays at all.
   const matters = (name: string) =>
     names.includes(name) || (isUpdaterName(name) && names.some(isUpdaterName));
   const unknown = current.unrecorded.filter((name) => matters(name) || isAll(choice.components ?? []));
@@ -110,7 +118,10 @@ function overInstalled(layers: Layers, choice: Named, current: Required<Current>
   return mergeLayers(layers, yielding({ ...nodesOfReplaced(current, named, merged), ...settings }));
 }
 
-/** The config with the cluster's platform, and with the installed scheduler's release where that platform has another. */
+/**
+ * Pins the config to the cluster's platform. If the installed scheduler was built for another Kubernetes minor version,
+ * its image is pinned too.
+ */
 function withInstalledVersions(config: Config, { parts, platform }: InstalledConfig): Config {
   if (!platform) return config;
   const installed = parts
@@ -129,7 +140,7 @@ function withInstalledVersions(config: Config, { parts, platform }: InstalledCon
   };
 }
 
-/** The config of a run that starts from the installed one. */
-export function reusedConfig(layers: Layers, choice: Named, installed: InstalledConfig): Config {
+/** The config of a run with --reuse-config. */
+export function reusedConfig(layers: Layers, choice: NamedSelection, installed: InstalledConfig): Config {
   return withInstalledVersions(overInstalled(layers, choice, installed), installed);
 }

@@ -21,7 +21,8 @@ import {
 import type { ConfigMap } from '../../kube/types.js';
 import type { Part, PartRef, Revision } from './format.js';
 
-// A part is stored in Secrets, since any setting may hold a credential. Format 1 stored it in ConfigMaps.
+// A part is one component's share of a revision. It is stored in chunks, each in a Secret, since any setting may hold a
+// credential. Format 1 of the history stored the chunks in ConfigMaps.
 
 export const HISTORY_LABELS = recommendedLabels('tasd-history', HISTORY_COMPONENT);
 const PART_LABEL = 'tasd/part';
@@ -45,7 +46,7 @@ function refsOf(kind: Kind, component: string, revision: number, count: number):
   );
 }
 
-/** Each complete copy of a part. The one with the Secrets' values comes first. */
+/** The chunks of each stored copy of a part. The copy in Secrets comes first, since the copy in ConfigMaps is masked. */
 function copiesOf(component: string, { revision, chunks, secretChunks }: PartRef): Ref[][] {
   return [
     refsOf(SECRET, component, revision, secretChunks),
@@ -53,7 +54,7 @@ function copiesOf(component: string, { revision, chunks, secretChunks }: PartRef
   ].filter((copy) => copy.length > 0);
 }
 
-/** The metadata of every chunk in the cluster, those that no revision points to included. */
+/** Lists the metadata of every chunk in the cluster, including the chunks that no revision points to. */
 export async function listChunks(api: Api): Promise<KubeObject[]> {
   const query = { namespace: HOME, labels: PART_LABEL, metadataOnly: true, matching: isOwn };
   return (await all([SECRET, CONFIG_MAP].map((kind) => api.list(kind, query)))).flat();
@@ -64,13 +65,13 @@ export function isStored(chunks: readonly KubeObject[], component: string, ref: 
   return copiesOf(component, ref).some((copy) => copy.every((chunk) => present.has(keyOf(chunk))));
 }
 
-/** Whether a part is there and no one else has written to it, so that its digest can stand for it. */
+/** Whether a part is stored and only tasd has written to its chunks. If so, its digest can be trusted without a read. */
 export function isUntouched(chunks: readonly KubeObject[], component: string, ref: PartRef): boolean {
   const untouched = chunks.filter((chunk) => managersOf(chunk).every((manager) => manager === FIELD_MANAGER));
   return isStored(untouched, component, ref);
 }
 
-/** Compressed, cut to the size of a Secret, and in base64. */
+/** Compresses a part, and splits it into base64 chunks that each fit into a Secret. */
 export function pack(part: Part): string[] {
   const bytes = process.getBuiltinModule('node:zlib').gzipSync(toJson(part));
   return range(0, bytes.length, CHUNK_BYTES).map((start) =>
@@ -87,7 +88,10 @@ function unpack(chunks: readonly (string | undefined)[]): Part | undefined {
   }
 }
 
-/** A killed run may have left a chunk under the same name. That is overwritten once the revision's number is `claimed`. */
+/**
+ * Stores a part's chunks. A killed run may have left a chunk under the same name. Such a chunk is overwritten only once
+ * `claimed` resolves, which shows that this run has got the revision number.
+ */
 export async function writeChunks(
   api: Writer,
   component: string,
@@ -106,7 +110,7 @@ export async function writeChunks(
   await all(refsOf(SECRET, component, revision, chunks.length).map(write));
 }
 
-/** A part with the values of its Secrets. Undefined if it is missing or damaged. */
+/** Reads a part, with the values of its Secrets. Returns undefined if the part is missing or damaged. */
 export async function findPart(api: Api, component: string, ref: PartRef): Promise<Part | undefined> {
   for (const copy of copiesOf(component, ref)) {
     const objects = await all(copy.map(async (chunk) => requireOwn(await api.get<ConfigMap>(chunk))));
@@ -124,14 +128,14 @@ export async function readPart(api: Api, component: string, ref: PartRef): Promi
   throw failure('DamagedHistory', message, hint);
 }
 
-/** Those of the chunks that none of the revisions points to. */
+/** The chunks that none of the revisions points to. */
 export function unusedChunks(chunks: readonly KubeObject[], revisions: readonly Revision[]): KubeObject[] {
   const refs = revisions.flatMap(({ parts }) => Object.entries(parts));
   const used = new Set(refs.flatMap(([name, ref]) => copiesOf(name, ref).flat().map(keyOf)));
   return chunks.filter((chunk) => !used.has(keyOf(chunk)));
 }
 
-/** A chunk that was written again since it was listed belongs to a later revision, and stays. */
+/** Deletes the chunks. A chunk that was rewritten since it was listed belongs to a later revision, and stays. */
 export async function deleteChunks(api: Writer, chunks: readonly KubeObject[]): Promise<void> {
   await all(
     chunks.map((chunk) =>

@@ -1,4 +1,4 @@
-// Revision numbers differ between clusters, so the revisions of one run on a fleet are known by a common mark.
+// Revision numbers differ between clusters. So each revision that a fleet run makes records that run in `fleetRun`.
 
 import { compact, mapValues, sortBy } from 'es-toolkit';
 import { randomBytes } from 'node:crypto';
@@ -17,7 +17,10 @@ const configOf = ({ parts }: Revision) => canonical(mapValues(parts, ({ revision
 const madeBy = (run: FleetRun, revisions: readonly Revision[] = []) =>
   revisions.filter(({ fleetRun }) => fleetRun?.id === run.id);
 
-/** The runs in a history, oldest first. One that only put drift right must not hide the change before it. */
+/**
+ * The fleet runs in a history, oldest first. A run that only corrected drift is left out, so that it does not hide the
+ * change before it.
+ */
 function runsIn(revisions: readonly Revision[]): FleetRun[] {
   const changes = (each: Revision, index: number) => {
     const before = currentOf(revisions.slice(0, index));
@@ -27,8 +30,8 @@ function runsIn(revisions: readonly Revision[]): FleetRun[] {
 }
 
 /**
- * The last run that any of these histories records. Each run is timed by its own machine's clock,
- * so the time decides only between runs that no history puts in order.
+ * The last fleet run that any of these histories records. A run's start time comes from the clock of the machine that
+ * ran it. So the time decides only between runs that no history puts in order.
  */
 export function lastFleetRun(histories: Histories): FleetRun | undefined {
   const runs = [...histories.values()].map(runsIn);
@@ -38,7 +41,10 @@ export function lastFleetRun(histories: Histories): FleetRun | undefined {
   return sortBy(newest, [(run) => Number(isLastEverywhere(run)), 'started']).at(-1);
 }
 
-/** The mark for a run that is to change these clusters. A rerun that only finishes the last run is part of that run. */
+/**
+ * The `FleetRun` to record for a run that is to change these clusters. A rerun that only finishes the last fleet run
+ * counts as part of that run, and gets its ID.
+ */
 export function markOfRun(histories: Histories, clusters: readonly string[]): FleetRun {
   const last = lastFleetRun(histories);
   if (last && clusters.length > 0) {
@@ -53,7 +59,7 @@ export function markOfRun(histories: Histories, clusters: readonly string[]): Fl
   return { id: randomBytes(4).toString('hex'), started: new Date().toISOString(), clusters: [...clusters] };
 }
 
-/** For a cluster that a run was to change, and that has no history now. */
+/** The error for a cluster that a fleet run was to change, but that has no history. */
 export function historyIsGone({ id }: FleetRun): Failure {
   return failure(
     'NoHistory',
@@ -71,7 +77,7 @@ function noEarlierRevision(run: FleetRun, { revision }: Revision): Failure {
   return failure('NoSuchRevision', message, `${hint} ${LEAVE_IT_OUT}`);
 }
 
-/** Throws if going back would also undo what has happened since the run. */
+/** Throws if a rollback to `target` would also reverse a change or a removal that came after the fleet run. */
 function refuseLaterChange(
   revisions: readonly Revision[],
   run: FleetRun,
@@ -97,14 +103,14 @@ function refuseLaterChange(
 }
 
 /**
- * The revision that a cluster returns to when a fleet's run is undone, or none if the cluster is to stay as it is.
- * It throws if the run cannot be undone there.
+ * The revision that a cluster returns to in the rollback of a fleet run. Returns undefined if the cluster is to stay as
+ * it is. It throws if the run cannot be rolled back on this cluster.
  */
 export function undoTarget(revisions: readonly Revision[], run: FleetRun): Revision | undefined {
   const own = madeBy(run, revisions);
   const last = latestOf(own);
   if (!last) return undefined;
-  // The run was undone here before. A rerun finishes that, and leaves any later change alone.
+  // The fleet run was rolled back here before. A rerun finishes that rollback, and leaves any later change alone.
   if (last.rollbackTo !== undefined)
     return last === latestOf(revisions) ? rollbackTarget(revisions) : undefined;
   const target = revisions.findLast(

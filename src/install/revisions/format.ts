@@ -11,17 +11,17 @@ export const HISTORY_FORMAT = 2;
 
 /** Where one component's part is stored. Revisions that have the same part share it. */
 const partRefSchema = z.object({
-  /** The revision that stored it. */
+  /** The number of the revision that stored the part. */
   revision: z.int(),
-  /** How many ConfigMaps hold it, with its Secrets' values masked. Only format 1 has any. */
+  /** How many ConfigMaps hold the part, with its Secrets' values masked. Only format 1 has any. */
   chunks: z.int(),
-  /** How many Secrets hold it. */
+  /** How many Secrets hold the part. */
   secretChunks: z.int(),
-  /** A hash of it, with its Secrets' values masked. */
+  /** A hash of the part, with its Secrets' values masked. */
   digest: z.string(),
-  /** It came from a config file. */
+  /** Whether the part's config came from a config file. */
   fromFile: z.boolean(),
-  /** Its `history.keep`, if it has one. */
+  /** The part's `history.keep` setting, if it has that setting. */
   keep: z.optional(z.int()),
 });
 
@@ -32,24 +32,24 @@ const revisionSchema = z.object({
   tasdVersion: z.string(),
   outcome: z.enum(['deployed', 'failed', 'rolled back', 'pending']),
   changes: z.array(z.string()),
-  /** The revision that it returned to. */
+  /** For a rollback, the revision that it returned to. */
   rollbackTo: z.optional(z.int()),
-  /** The run on a fleet that made it. With `rollbackTo`, the run that it undid. */
+  /** The fleet run that made this revision. With `rollbackTo`, it is the fleet run that was rolled back. */
   fleetRun: z.optional(fleetRunSchema),
-  /** The components that were removed while it was current. A removal has no revision of its own. */
+  /** The components that were removed while this revision was current. A removal has no revision of its own. */
   removedSince: z.optional(z.array(z.string())),
   /** The pools that the run was confined to. */
   pools: z.optional(z.array(z.string())),
-  /** The distribution that the nodes showed. Later runs keep to it. */
+  /** The distribution that was detected from the nodes. Later runs reuse it. */
   distribution: z.optional(z.enum(DISTRIBUTIONS)),
   parts: z.record(z.string(), partRefSchema),
   /** The parts that no run has succeeded with, each as `component` or `component/pool`. tasd 0.2.0 did not store this. */
   unproven: z.optional(z.array(z.string())),
-  /** Its run did not wait, and so showed only whether the server accepts its parts. */
+  /** Whether the run did not wait for readiness, and so showed only that the server accepts its parts. */
   unwaited: z.optional(z.boolean()),
-  /** It is a canary that has not passed. Only some nodes got its config, so it is not current. */
+  /** Whether this is a canary that has not passed. Only some nodes got its config, so it is not the current revision. */
   onTrial: z.optional(z.boolean()),
-  /** Components that were installed, but of which there is no part. */
+  /** The components that were installed, but have no part in this revision. */
   unrecorded: z.array(z.string()),
 });
 
@@ -57,9 +57,9 @@ export const revisionsSchema = z.array(revisionSchema);
 export type PartRef = z.output<typeof partRefSchema>;
 export type Revision = z.output<typeof revisionSchema>;
 
-/** What was declared for one component, and the objects that it gave. */
+/** One component's share of a revision: its settings and extras, and the objects that were built from them. */
 export interface Part {
-  /** Those that concern it and are not the default. */
+  /** The settings that concern the component and differ from the defaults. */
   readonly settings: Flat;
   readonly extras: readonly KubeObject[];
   readonly objects: readonly Omit<Waitable, 'needs'>[];
@@ -71,13 +71,13 @@ export interface Draft extends Pick<
   'parts' | 'unrecorded' | 'changes' | 'rollbackTo' | 'fleetRun' | 'pools' | 'distribution'
 > {
   readonly fresh: ReadonlyMap<string, { readonly part: Part; readonly fromFile: boolean }>;
-  /** Whether it differs from the current revision, or the run writes anything. */
+  /** Whether the run needs a new revision: the draft differs from the current revision, or the run changes an object. */
   readonly isNew: boolean;
-  /** Whether the run looks at all that the current revision changed. */
+  /** Whether the run includes everything that the current revision changed. */
   readonly coversCurrent: boolean;
   /** The components that the run deploys. */
   readonly included: readonly string[];
-  /** Those among them of which it writes an object. */
+  /** The components of which the run writes an object. */
   readonly written: readonly string[];
   /** How many revisions to keep, if the run's own config says. */
   readonly keep?: number;
@@ -89,7 +89,7 @@ export function keepOf({ settings }: Part): number | undefined {
   return typeof keep === 'number' ? keep : undefined;
 }
 
-/** The last revision that left something in the cluster, be it only on a canary's nodes. */
+/** The last revision that left something in the cluster, even if only on a canary's nodes. */
 export function latestOf(revisions: readonly Revision[]): Revision | undefined {
   return revisions.findLast(({ outcome }) => outcome !== 'rolled back');
 }
@@ -106,8 +106,8 @@ export function revisionNumbered(revisions: readonly Revision[], number: number)
 }
 
 /**
- * Where a rollback goes that names no revision: to the good one before the current. After a rollback it goes
- * to the same place again, so that a rerun finishes that rollback and never undoes it.
+ * The revision that a rollback returns to if the user names none: the last good revision before the current one. After
+ * a rollback, it is that rollback's target again, so that a rerun finishes the rollback and never reverses it.
  */
 export function rollbackTarget(revisions: readonly Revision[]): Revision {
   const current = latestOf(revisions);

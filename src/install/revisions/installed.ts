@@ -27,8 +27,8 @@ export async function readParts(api: Api, { parts }: Revision, secrets: boolean)
 }
 
 /**
- * tasd 0.2.0 gave the scheduler a copy of the pools, which lacks their targets. The copy counts only while neither
- * an updater's part nor the record of the pools is there.
+ * Drops the copy of the pools that tasd 0.2.0 stored in the scheduler's part, since the copy lacks the pools' targets.
+ * The copy is kept only if there is neither an updater's part nor a record of the pools.
  */
 async function withoutCopiedPools(api: Api, parts: Map<string, Part>): Promise<Map<string, Part>> {
   const scheduler = parts.get('scheduler');
@@ -38,12 +38,12 @@ async function withoutCopiedPools(api: Api, parts: Map<string, Part>): Promise<M
   return new Map([...parts, ['scheduler', { ...scheduler, settings }]]);
 }
 
-/** For `.catch` on a read of the history: in place of a 403, it lists every right that the history needs. */
+/** A `.catch` handler for a read of the history. It replaces a 403 by a list of the missing rights for the history. */
 export function listingHistoryRights(api: Api, verbs?: string): (error: unknown) => Promise<never> {
   return listingMissing(() => checkPermissions(api, historyNeeds(verbs)));
 }
 
-/** The name that the installed scheduler was given. */
+/** Reads the installed scheduler's profile name from its stored part. It falls back to the default name. */
 export async function readProfileName(api: Api): Promise<string> {
   const ref = currentOf((await readIndex(api)).revisions)?.parts.scheduler;
   const name =
@@ -52,20 +52,21 @@ export async function readProfileName(api: Api): Promise<string> {
   return typeof name === 'string' ? name : DEFAULT_CONFIG.scheduler.profileName;
 }
 
-/** What the cluster was last given. */
-export interface Current {
+/** The config that the cluster was last given. */
+export interface CurrentConfig {
   readonly revision?: Revision;
   readonly parts: ReadonlyMap<string, Part>;
-  /** Installed, but not by a run that recorded it. */
+  /** The components that are installed, but whose config no revision records. */
   readonly unrecorded: readonly string[];
 }
 
-/** A component's part counts even if someone deleted its inventory. */
-export async function readCurrent(api: Api, secrets: boolean): Promise<Current> {
+/** Reads the current revision and its parts. A component's part counts even if someone deleted its inventory. */
+export async function readCurrent(api: Api, secrets: boolean): Promise<CurrentConfig> {
   const [{ revisions }, installed] = await all([readHistory(api), listInstalled(api)]);
   const revision = currentOf(revisions);
   const parts = revision ? await readParts(api, revision, secrets) : new Map<string, Part>();
-  // A revision drops an updater's part before the run deletes the updater, and that run may have failed.
+  // A revision drops an updater's part before the run deletes the updater, and that run may have failed. Such an updater
+  // is still installed, but does not count as unrecorded.
   const wasDropped = (name: string) =>
     !revision?.unrecorded.includes(name) && revisions.some((each) => name in each.parts);
   return { revision, parts, unrecorded: installed.filter((name) => !parts.has(name) && !wasDropped(name)) };
@@ -75,7 +76,7 @@ export async function readCurrent(api: Api, secrets: boolean): Promise<Current> 
  * The installed config, for --reuse-config. Without `secrets`, the values of its Secrets are masked.
  * It is read before the lock, so the run must prove it unchanged once it holds the lock.
  */
-export async function readInstalledConfig(api: Api, secrets: boolean): Promise<Required<Current>> {
+export async function readInstalledConfig(api: Api, secrets: boolean): Promise<Required<CurrentConfig>> {
   const { revision, ...rest } = await readCurrent(api, secrets).catch(listingHistoryRights(api, 'get list'));
   if (!revision) throw noHistory();
   return { ...rest, revision };
@@ -86,7 +87,7 @@ export interface RollbackDestination {
   readonly current?: Revision;
   /** The revision as it is stored. */
   readonly chosen: Revision;
-  /** The same, with good parts in place of those that failed. */
+  /** The chosen revision, with the last good parts in place of its unproven parts. */
   readonly target: Revision;
   readonly substitutes: readonly Substitute[];
   /** The target's parts. */
@@ -95,8 +96,8 @@ export interface RollbackDestination {
 }
 
 /**
- * `choose` picks the revision, or none if there is nowhere to go.
- * The revision is read before the lock, so the run must prove it unchanged once it holds the lock.
+ * Reads the revision that a rollback returns to. `choose` picks it, or returns undefined if there is nothing to do. The
+ * revision is read before the lock, so the run must prove it unchanged once it holds the lock.
  */
 export function readRollbackDestination(
   api: Api,
@@ -114,8 +115,11 @@ export function readRollbackDestination(
   return read().catch(listingHistoryRights(api));
 }
 
-/** Deletes the parts of those components that are gone, and the whole history with the last of them. */
-export async function forget(api: Writer, components: readonly string[]): Promise<void> {
+/**
+ * Deletes the stored parts of the given components, if they are gone. It deletes the whole history if no component is
+ * left.
+ */
+export async function deleteHistoryOf(api: Writer, components: readonly string[]): Promise<void> {
   const [read, installed] = await all([readHistory(api), listInstalled(api)]);
   const gone = components.filter((name) => !installed.includes(name));
   const current = currentOf(read.revisions);
@@ -128,7 +132,8 @@ export async function forget(api: Writer, components: readonly string[]): Promis
     parts: omit(each.parts, gone),
     unrecorded: [...each.unrecorded, ...gone.filter((name) => name in each.parts)],
   });
-  // A component whose inventory someone deleted is still installed. The API's part may be that of a borrowed CRD.
+  // A component with a part still counts as installed, since someone may have deleted only its inventory. The `api` part
+  // does not count, since it may stand for someone else's CRD.
   const recorded = Object.keys(current?.parts ?? {});
   const goesOn = installed.length > 0 || recorded.some((name) => name !== 'api' && !gone.includes(name));
   const history = goesOn ? await migrate(api, read) : read;

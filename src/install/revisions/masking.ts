@@ -9,25 +9,31 @@ import { describe, keyOf, type KubeObject, withMetadata } from '../../kube/objec
 import type { Customisation } from '../../stack/settings/component.js';
 import type { Part } from './format.js';
 
-/** Stands for a Secret's value. It is no base64, so as `data` no server would store it. */
+/** The placeholder for a Secret's value. It is not valid base64, so no server would store it under `data`. */
 export const MASK = '<masked>';
 
 const hide = (values: unknown) =>
   isFields(values) ? mapValues(values, (value) => (value === null ? null : MASK)) : MASK;
 
-/** A Secret, or a merge patch for one, with every value masked under `data`, and each annotation that repeats one. */
+/**
+ * Masks a Secret, or a merge patch for a Secret. All keys move to `data`, and their values are masked. So is each
+ * annotation that repeats a value.
+ */
 function maskValues<T extends Fields>(secret: T): T {
   const { data, stringData, ...rest } = withCopiesMasked(secret, MASK);
   const values = { ...(data as Fields | undefined), ...(stringData as Fields | undefined) };
   return { ...rest, ...((data ?? stringData) ? { data: hide(values) } : {}) } as T;
 }
 
-/** The value with a mask in place of each of the texts. */
+/** A deep copy of the value, with a mask in place of each of the `texts`. */
 function replacing(value: unknown, texts: ReadonlySet<unknown>): unknown {
   return cloneDeepWith(value, (each) => (texts.has(each) ? MASK : undefined));
 }
 
-/** `copies` are the annotations that repeat a Secret's value, which a patch may have put there. */
+/**
+ * Masks the values in a patch for a Secret. `copies` holds the texts of the annotations that repeat a Secret's value,
+ * since the patch may have set these annotations.
+ */
 function maskPatch(patch: Customisation['patches'][number], copies: ReadonlySet<unknown>) {
   if (patch.target.kind.toLowerCase() !== 'secret') return patch;
   // A masked Secret has all of its keys under `data`.
@@ -76,7 +82,7 @@ export function hasSecrets({ objects }: Part): boolean {
   return objects.some(({ object }) => is(object, SECRET));
 }
 
-/** The Secrets of both parts that differ. */
+/** The Secrets that are in both parts, and differ between them. */
 export function changedSecrets(old: Part, now: Part): KubeObject[] {
   const before = new Map(old.objects.map(({ object }) => [keyOf(object), object]));
   const differs = (secret: KubeObject) =>
@@ -96,7 +102,7 @@ export function withValuesOf(source: KubeObject | undefined, secret: KubeObject)
   return asJson(withMetadata({ ...secret, stringData, data }, { annotations }));
 }
 
-/** The same for a Secret that is to be applied, in which no mask may stay. */
+/** Fills a Secret's masks with the live Secret's values, so that it can be applied. It throws if a mask is left. */
 export function unmasked(secret: KubeObject, live: KubeObject | undefined): KubeObject {
   const filled = withValuesOf(live, secret);
   const missing = maskedKeys(filled);

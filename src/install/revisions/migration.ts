@@ -13,8 +13,8 @@ export function needsMigration({ revisions }: History): boolean {
 }
 
 /**
- * Copies the parts that format 1 stored in ConfigMaps into Secrets, and then points the index to those.
- * That leaves the ConfigMaps unused, and whoever changes the history deletes what is unused.
+ * Copies the parts that format 1 stored in ConfigMaps into Secrets, and then points the index to the Secrets. The
+ * ConfigMaps are not deleted here. The caller deletes them along with the other unused chunks.
  */
 export async function migrate(api: Writer, history: History): Promise<History> {
   if (!needsMigration(history)) return history;

@@ -2,15 +2,16 @@ import { difference, intersection, omit, pick, union, uniq } from 'es-toolkit';
 import { COMPONENT_NAMES, isForScheduling, isUpdaterName } from '../../stack/components/registry.js';
 import { currentOf, type Draft, type Revision } from './format.js';
 
-// An outcome belongs to a part. A component's config is good only once a run that included that component has
-// succeeded with it. Until then the part is unproven, in its own revision and in each later one that carries it along.
+// Success and failure are tracked for each part, which is one component's share of a revision. A part is good only once
+// a run that included its component has succeeded with it. Until then the part is unproven, in its own revision and in
+// each later revision that shares it. An "entry" names a part as `component`, or a pool of it as `component/pool`.
 
 const componentOf = (entry: string) => entry.split('/')[0] ?? '';
 
 const before = (revisions: readonly Revision[], { revision }: Revision) =>
   revisions.filter((each) => each.revision < revision);
 
-/** The unproven parts of a revision. For a revision of tasd 0.2.0 or earlier, they follow from the outcomes. */
+/** The unproven entries of a revision. tasd 0.2.0 and earlier did not store them, so they are derived from outcomes. */
 export function unprovenIn(revisions: readonly Revision[], revision: Revision | undefined): string[] {
   if (!revision) return [];
   const { parts, outcome, unproven } = revision;
@@ -20,18 +21,21 @@ export function unprovenIn(revisions: readonly Revision[], revision: Revision | 
     (name) => name in parts,
   );
   if (outcome !== 'deployed') return union(carried, stored);
-  // A run that stored no part only put right what an earlier run had begun.
+  // A successful run that stored no part only finished an earlier run's work, and so proved all parts.
   return stored.length > 0 ? difference(carried, stored) : [];
 }
 
-/** What a run answers for in some components: their parts, or of an updater's part only the run's pools. */
+/** The entries that a run can prove or disprove for these components. With --pool, an updater has an entry per pool. */
 export function entriesFor({ pools }: Draft, components: readonly string[]): string[] {
   return components.flatMap((name) =>
     pools && isUpdaterName(name) ? pools.map((pool) => `${name}/${pool}`) : name,
   );
 }
 
-/** The settings and the objects that a revision changed. Its `changes` have them before a value or a last word. */
+/**
+ * The settings and objects that a revision changed. They are taken from the lines of its `changes`, which read
+ * "path=value" or end with a word such as "added".
+ */
 function subjectsOf({ changes }: Pick<Revision, 'changes'>): string[] {
   return changes.map((change) => change.replace(/=.*| \w+$/s, '')).filter((subject) => /[./]/.test(subject));
 }
@@ -43,7 +47,7 @@ function keepsFailure(revisions: readonly Revision[], draft: Draft, component: s
   );
   const changed = failed && !failed.unwaited ? subjectsOf(failed) : [];
   const now = subjectsOf(draft);
-  // A new image or workload is the likeliest cause, and it is not known which one failed.
+  // A new image or workload is the likeliest cause. It is not known which of them failed, so all of them must change.
   const likely = changed.filter((subject) => /image|^(Deployment|DaemonSet|StatefulSet|Job) /i.test(subject));
   const isMended =
     likely.length > 0 ? difference(likely, now).length === 0 : intersection(changed, now).length > 0;
@@ -52,7 +56,7 @@ function keepsFailure(revisions: readonly Revision[], draft: Draft, component: s
   return isStillOpen && changed.length > 0 && !isMended;
 }
 
-/** Whether the current revision gives a component just the config for which an earlier wait has failed. */
+/** Whether the current revision gives a component exactly the config for which an earlier wait has failed. */
 function repeatsFailure(revisions: readonly Revision[], component: string): boolean {
   const current = currentOf(revisions);
   const digest = current?.parts[component]?.digest;
@@ -63,8 +67,9 @@ function repeatsFailure(revisions: readonly Revision[], component: string): bool
 }
 
 /**
- * The entries that stay unproven after a run has succeeded. It `waited` if it saw its objects ready. Without a wait,
- * it has shown nothing about a component of which it wrote nothing, or in which it left a failed change in place.
+ * The entries that stay unproven after a run has succeeded. `waited` means that the run saw its objects become ready. A
+ * run that did not wait proves nothing about a component if it wrote none of its objects, or left a failed change in
+ * place.
  */
 export function stillUnproven(
   revisions: readonly Revision[],
@@ -86,8 +91,9 @@ const originOf = (revision: Revision | undefined, entry: string) =>
   revision?.parts[componentOf(entry)]?.revision;
 
 /**
- * The revisions after a wait has failed for some entries of the `current` one. That takes back what a run without a
- * wait had shown of those parts. A part that was once seen ready stays good, since the cluster may be at fault.
+ * Updates the revisions after a wait has failed for some entries of the `current` revision. A part that only a run
+ * without a wait had proved becomes unproven again. A part that was once seen ready stays good, since the cluster may
+ * be at fault.
  */
 export function disproved(
   revisions: readonly Revision[],
@@ -101,14 +107,14 @@ export function disproved(
     const shared = doubted.filter((entry) => originOf(each, entry) === originOf(current, entry));
     if (shared.length === 0) return each;
     const unproven = union(unprovenIn(revisions, each), shared);
-    // An earlier revision stays a target for a rollback, which then passes over the unproven part alone.
+    // An earlier revision keeps its outcome, and so stays a target for a rollback. That skips only the unproven part.
     const hasFailed =
       each.revision === current?.revision && shared.some((entry) => originOf(each, entry) === each.revision);
     return hasFailed ? { ...omit(each, ['unwaited']), unproven, outcome: 'failed' } : { ...each, unproven };
   });
 }
 
-/** A part that is good in the current revision is good in each revision that has it. */
+/** Marks each part that is good in the current revision as good in every other revision that shares it. */
 export function sharingProofs(revisions: readonly Revision[]): Revision[] {
   const current = currentOf(revisions);
   const open = unprovenIn(revisions, current).map(componentOf);
@@ -121,13 +127,16 @@ export function sharingProofs(revisions: readonly Revision[]): Revision[] {
   });
 }
 
-/** The components whose parts fit only each other: the updaters share out the nodes, and routing names the scheduler. */
+/**
+ * The components whose parts must be restored together. The updaters divide the nodes among them, and routing names the
+ * scheduler.
+ */
 function groupOf(name: string): string[] {
   const isIn = [isUpdaterName, isForScheduling].find((each) => each(name));
   return isIn ? COMPONENT_NAMES.filter((each) => isIn(each)) : [name];
 }
 
-/** The last revision before another in which a group of components has only good parts. */
+/** The last revision before `revision` in which a group of components has only good parts. */
 function lastGood(
   revisions: readonly Revision[],
   revision: Revision,
@@ -139,16 +148,16 @@ function lastGood(
   );
 }
 
-/** A component whose part a rollback does not restore, and the revision that it is taken from instead, if any. */
+/** A component whose unproven part a rollback skips. `from` is the revision that supplies a good part, if any does. */
 export interface Substitute {
   readonly component: string;
   readonly from?: number;
 }
 
 /**
- * What a rollback to a revision restores. Each unproven part that the revision only carried along gives way to the
- * last good part. Without one, the component counts as unrecorded, and so stays as it is.
- * A revision that failed is restored only if the user names it, and its own parts are then what the user asks for.
+ * What a rollback to a revision restores. Each unproven part that the revision only inherited is replaced by the last
+ * good part. If there is no good part, the component counts as unrecorded, and so stays as it is. A failed revision is
+ * restored only if the user names it, so the parts that it stored itself are restored although they are unproven.
  */
 export function withGoodParts(
   revisions: readonly Revision[],
@@ -170,7 +179,10 @@ export function withGoodParts(
   return { restored: { ...target, parts, unrecorded }, substitutes };
 }
 
-/** The newest `keep`, and in any case the current one, the last good one, and those that a rollback may need. */
+/**
+ * The revisions to keep: the newest `keep` revisions, the current revision, the last good revision, and any that a
+ * rollback may need.
+ */
 export function trimmed(revisions: readonly Revision[], keep: number): Revision[] {
   const current = currentOf(revisions);
   const good = revisions.findLast(({ outcome }) => outcome === 'deployed');

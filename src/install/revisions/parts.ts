@@ -16,7 +16,7 @@ import { isPoolRecord } from '../../stack/updaters/pool-record.js';
 import type { Part } from './format.js';
 import { masked, maskedKeys, withValuesOf } from './masking.js';
 
-/** They say how tasd treats the install, and are no reason for two components to disagree. */
+/** The settings that say how tasd treats the install as a whole. Components may have different values for them. */
 export const INSTALL_SETTINGS = /^(protect|history\.keep)$/;
 /** The settings that take any text, and so may hold a credential. */
 export const FREE_TEXT = /\.(config|patches|annotations)$/;
@@ -32,12 +32,15 @@ export function concerns(path: string, { name, reads }: Component): boolean {
   return path !== 'updater.type' && [name, ...reads].some((section) => path.startsWith(`${section}.`));
 }
 
-/** Each pool has its `updater` among the stored settings. That is null if the pool follows `updater.type`. */
+/**
+ * Whether stored settings have this pool. Every stored pool has an `updater` key, which is null if the pool follows
+ * `updater.type`.
+ */
 export function hasStoredPool(settings: Flat | undefined, pool: string): boolean {
   return settings?.[`pools.${pool}.updater`] !== undefined;
 }
 
-/** Whether an extra, which may leave its namespace open, became this object. */
+/** Whether this object was built from the extra. The extra may have left its namespace out. */
 export function becameObject(extra: KubeObject, object: KubeObject): boolean {
   const { namespace } = object.metadata;
   const open = !extra.metadata.namespace || !namespace;
@@ -45,8 +48,9 @@ export function becameObject(extra: KubeObject, object: KubeObject): boolean {
 }
 
 /**
- * What is recorded of a component. One that only comes along does not decide about the install.
- * The record of the pools is left out, since it follows from the updaters' parts.
+ * The part that a run records for a component. A component that is `implied`, which means deployed only as a
+ * dependency, does not record the `INSTALL_SETTINGS`. The record of the pools is left out, since it is derived from the
+ * updaters' parts.
  */
 export function partOfRun(
   component: Component,
@@ -56,7 +60,7 @@ export function partOfRun(
   only?: readonly string[],
 ): Part {
   const served = poolsOf(spec, component.name).filter((pool) => only?.includes(pool) ?? true);
-  // Every updater tells of the pools that are left alone.
+  // Every updater's part also records the pools with `updater: none`.
   const pools = component.updater ? [...served, ...poolsOf(spec, 'none')] : [];
   const isOwn = (path: string) =>
     pools.includes(poolOfSetting(path) ?? '') ||
@@ -84,20 +88,20 @@ export function partOfRun(
 
 export function digestOf(part: Part): string {
   const open = masked(part);
-  // Pools that are deployed one by one come in any order.
+  // Pools that are deployed one by one come in any order, which must not change the digest.
   const pooled = open.objects.some(({ object }) => poolOf(object));
   return shortHash(
     pooled ? { ...open, objects: sortBy(open.objects, [({ object }) => keyOf(object)]) } : open,
   );
 }
 
-/** A value in a few words. A long one, and one that may hold a credential, is only named. */
-export function briefly(path: string, value: unknown): string {
+/** Describes a setting as "path=value". It gives only the path if the value is long, or may hold a credential. */
+export function describeSetting(path: string, value: unknown): string {
   const text = typeof value === 'string' ? value : toJson(value);
   return text.length > 60 || FREE_TEXT.test(path) ? path : `${path}=${text}`;
 }
 
-/** How a component's part differs from the one before. */
+/** Describes how a component's part differs from its earlier part. */
 export function describeChanges(name: string, before: Part | undefined, after: Part): string[] {
   const [old, now] = [before && masked(before), masked(after)];
   const paths = Object.keys({ ...old?.settings, ...now.settings }).filter(
@@ -108,7 +112,7 @@ export function describeChanges(name: string, before: Part | undefined, after: P
     const pool = poolOfSetting(path);
     if (pool && hasPool(old, pool) !== hasPool(now, pool))
       return `pool ${pool} ${hasPool(now, pool) ? 'added to' : 'dropped from'} ${name}`;
-    return isNil(now.settings[path]) ? `${path} reset` : briefly(path, now.settings[path]);
+    return isNil(now.settings[path]) ? `${path} reset` : describeSetting(path, now.settings[path]);
   });
   if (!old) return [`${name} added`, ...settings];
   const [had, has] = [old, now].map(
@@ -120,20 +124,26 @@ export function describeChanges(name: string, before: Part | undefined, after: P
   return [...settings, ...extras];
 }
 
-export function fewOf(changes: readonly string[]): string[] {
+export function shortenChanges(changes: readonly string[]): string[] {
   const distinct = [...new Set(changes)];
   const rest = distinct.length - MOST_CHANGES;
   return rest > 0 ? [...distinct.slice(0, MOST_CHANGES), `and ${rest} more`] : distinct;
 }
 
-/** The config that gives these parts. */
-export interface Declared {
+/** The config that is recovered from stored parts. */
+export interface DeclaredConfig {
   readonly settings: Flat;
-  /** The shared settings that components were deployed with differently, each with a sentence. The first one's counts. */
+  /**
+   * A message, by path, for each shared setting that has different values in different components. `settings` has the
+   * first component's value.
+   */
   readonly disagreements: ReadonlyMap<string, string>;
 }
 
-/** The `updater.type` that gives these updaters. A pool that followed another type has to name its updater. */
+/**
+ * The settings that select these updaters. The first updater gives `updater.type`. A pool that followed `updater.type`
+ * when another updater was deployed gets that updater by name.
+ */
 function updaterChoices(
   parts: ReadonlyMap<string, Part>,
   updaters: readonly Component[],
@@ -151,11 +161,14 @@ function updaterChoices(
   };
 }
 
-/** Only the components that are `compared` have a say in the shared settings, as long as one of them uses it. */
+/**
+ * Recovers the config from stored parts. A shared setting takes its value from the `compared` components. If none of
+ * them uses the setting, it takes the value from the other components.
+ */
 export function declaredBy(
   parts: ReadonlyMap<string, Part>,
   compared: readonly string[] = [...parts.keys()],
-): Declared {
+): DeclaredConfig {
   const installed = COMPONENTS.filter(({ name }) => parts.has(name));
   const updaters = installed.filter((each) => each.updater);
   const valueIn = ({ name }: Component, path: string) => parts.get(name)?.settings[path];
@@ -183,7 +196,7 @@ export function declaredBy(
 
   const [updater, other] = updaters;
   const pooled = Object.keys(settings).some(poolOfSetting);
-  // Pools name their updaters themselves.
+  // With pools, a second updater needs no entry in `components`, since each pool names its updater.
   const second = pooled ? undefined : other;
   if (updater && !second) Object.assign(settings, updaterChoices(parts, updaters, pooled));
   for (const { name, optIn } of installed) if (optIn) settings[`${name}.enabled`] = true;

@@ -16,7 +16,7 @@ import { disproved, entriesFor, sharingProofs, stillUnproven, trimmed, unprovenI
 import { digestOf } from './parts.js';
 import { type History, writeIndex } from './store.js';
 
-/** The authenticated user. Before 1.28, the review is in beta. */
+/** Reads the authenticated user's name. Before Kubernetes 1.28, SelfSubjectReview is served only as v1beta1. */
 export async function readUser(api: Api, versions = ['v1', 'v1beta1']): Promise<string> {
   const [version, ...older] = versions;
   if (!version) return 'unknown';
@@ -32,7 +32,7 @@ export async function readUser(api: Api, versions = ['v1', 'v1beta1']): Promise<
   return review?.status.userInfo?.username ?? readUser(api, older);
 }
 
-/** The most that any component's config asks for, so that a run on one does not shorten another's history. */
+/** The highest `history.keep` of any component, so that a run on one component does not shorten another's history. */
 function installedKeep(current: Revision | undefined): number {
   const declared = Object.values(current?.parts ?? {}).flatMap(({ keep }) => keep ?? []);
   return declared.length > 0 ? Math.max(...declared) : DEFAULT_CONFIG.history.keep;
@@ -43,7 +43,10 @@ function isSameRun(a: Revision, b: Revision): boolean {
   return aboutRun(a) === aboutRun(b);
 }
 
-/** The revisions with a new entry. It throws if the current one is not the `base` that the entry was drafted from. */
+/**
+ * Appends a new entry to the revisions. It throws if the current revision is not `base`, which the entry was drafted
+ * from.
+ */
 function withEntry(revisions: readonly Revision[], entry: Revision, base: Revision | undefined): Revision[] {
   // The entry is there already if the reply to its write was lost.
   const others = revisions.filter((each) => !isSameRun(each, entry));
@@ -70,7 +73,7 @@ function task(verb: string, work: (api: Writer) => Promise<void>): Step {
 
 /** One run's entry in the history: it is pending before the first write, and gets its outcome after the last. */
 export class Recording {
-  /** The number of the revision that this run is, once it is in the index. */
+  /** The number of this run's revision, once that is in the index. */
   private number?: number;
 
   constructor(
@@ -81,7 +84,10 @@ export class Recording {
     private readonly onTrial = false,
   ) {}
 
-  /** For the first plan of the run. An unchanged run only moves a history of format 1 into Secrets. */
+  /**
+   * The steps that record the pending revision, for the run's first plan. A run that changes nothing records no
+   * revision, and only migrates a history of format 1 into Secrets.
+   */
   get steps(): Step[] {
     if (this.draft.isNew) return [task('record', (api) => this.begin(api))];
     const moving = task('migrate', async (api) => {
@@ -90,7 +96,7 @@ export class Recording {
     return needsMigration(this.history) ? [moving] : [];
   }
 
-  /** For the plan that follows a canary. It makes the run's revision the current one. */
+  /** The step that makes the run's revision current, for the plan that follows a canary. */
   get promotion(): Step[] {
     const promote = (each: Revision) => (each.revision === this.number ? omit(each, ['onTrial']) : each);
     const promoting = task('promote', async (api) => {
@@ -101,8 +107,8 @@ export class Recording {
   }
 
   /**
-   * Records the outcome. A run that changes nothing gives its outcome to the revision before it. `waited` says that
-   * the run waited for its objects, and `unready` names the components for which that failed.
+   * Records the outcome. A run that changes nothing has no revision, and gives its outcome to the current revision.
+   * `waited` says that the run waited for its objects, and `unready` names the components for which the wait failed.
    */
   async finish(
     api: Writer,
@@ -115,7 +121,8 @@ export class Recording {
     const { isNew, coversCurrent } = this.draft;
     // The run ended before it had recorded anything, and so before it had changed anything.
     if (isNew && !this.number) return;
-    // A run that was killed did not fail. So a run that completes it need not wait, any more than that one had to.
+    // A killed run did not fail. So a run that completes it proves its parts without a wait, as the killed run would
+    // have.
     const proves =
       waited || currentOf(revisions.filter((each) => each.revision !== this.number))?.outcome === 'pending';
     const own = this.number ?? (outcome === 'deployed' ? current?.revision : undefined);
@@ -130,7 +137,7 @@ export class Recording {
       }
       const wasKilled = each.outcome === 'pending' && each.revision <= (latestOf(revisions)?.revision ?? 0);
       if (!wasKilled) return each;
-      // Undoing a canary undoes the killed canaries that it took over.
+      // The undo of a canary also undoes the killed canaries that it resumed.
       return {
         ...each,
         outcome: each.onTrial && this.onTrial && outcome === 'rolled back' ? outcome : 'failed',

@@ -18,7 +18,7 @@ import { currentOf, HISTORY_FORMAT, type Revision, revisionsSchema } from './for
 import { unprovenIn } from './outcomes.js';
 import { FREE_TEXT } from './parts.js';
 
-/** The revisions, oldest first, and the ConfigMap that lists them. It holds nothing secret. */
+/** The revisions, oldest first, and the ConfigMap that lists them. The index holds nothing secret. */
 export interface Index {
   readonly revisions: readonly Revision[];
   readonly live?: ConfigMap;
@@ -35,7 +35,10 @@ const INDEX = {
   metadata: { name: 'tasd-history', namespace: HOME, labels: HISTORY_LABELS },
 };
 
-/** Format 1 quoted any short value in a revision's changes, as in "rte.config=token: abc". */
+/**
+ * Strips a value that may hold a credential from a line of a revision's changes. Format 1 recorded any short value
+ * there, as in "rte.config=token: abc".
+ */
 function withoutFreeText(change: string): string {
   const [path = ''] = change.split('=');
   return FREE_TEXT.test(path) ? path : change;
@@ -59,7 +62,10 @@ export async function readIndex(api: Api): Promise<Index> {
   throw failure('DamagedHistory', `${describe(live)} is damaged.`, hint);
 }
 
-/** A run that was killed before it had stored its parts has changed nothing, so it counts with those before it. */
+/**
+ * Mends the last revision if its run was killed before it had stored its parts. That run has changed nothing, so its
+ * revision is given the parts of the revision before it.
+ */
 function withoutUnstored(revisions: readonly Revision[], chunks: readonly KubeObject[]): readonly Revision[] {
   const [last, earlier] = [revisions.at(-1), revisions.slice(0, -1)];
   if (last?.outcome !== 'pending') return revisions;
@@ -70,10 +76,14 @@ function withoutUnstored(revisions: readonly Revision[], chunks: readonly KubeOb
   return [...earlier, { ...last, parts, unrecorded, unproven: unprovenIn(earlier, base) }];
 }
 
-/** tasd 0.2.0 did not mark the revision of a canary. If such a run was killed, only an updater's inventory tells. */
+/**
+ * Sets `onTrial` on the revisions of killed canaries of tasd 0.2.0, which did not store that field. Only an updater's
+ * inventory shows that such a run was a canary.
+ */
 async function withTrialsMarked(api: Api, revisions: readonly Revision[]): Promise<readonly Revision[]> {
   const killed = takeRightWhile(revisions, ({ outcome, unproven }) => outcome === 'pending' && !unproven);
-  // A canary needs an updater that runs. If no earlier revision has one, the killed run's config is all there is.
+  // A canary needs a running updater from an earlier revision. Without an earlier revision, the killed run's config is
+  // the only config, and must stay current.
   if (killed.length === 0 || killed.length === revisions.length) return revisions;
   const inventories = await all(UPDATERS.map(({ name }) => readInventoryIfAble(api, name)));
   return compact(inventories).some(hasUnfinishedCanary)
@@ -86,7 +96,7 @@ export async function readHistory(api: Api): Promise<History> {
   return { revisions: await withTrialsMarked(api, withoutUnstored(revisions, chunks)), live, chunks };
 }
 
-/** Stores `change` of the revisions, or deletes the index if none are left. */
+/** Applies `change` to the revisions and stores the result. It deletes the index if no revision is left. */
 export function writeIndex(
   api: Writer,
   read: Index,

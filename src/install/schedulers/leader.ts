@@ -14,10 +14,13 @@ import type { LeaseName } from '../../stack/components/parts/scheduler-configura
 import { isScheduler } from '../../stack/schedulers/cache.js';
 import { readSchedulerSettings } from '../../stack/schedulers/settings.js';
 
-/** A new leader may have to outwait the Lease of one that died, which takes 15 s. */
-const PATIENCE_MS = 45_000;
+/** How long to wait for a leader. A new leader may have to wait for a dead leader's Lease to expire, which takes 15 s. */
+const LEADER_TIMEOUT_MS = 45_000;
 
-/** A scheduler's identity begins with its host name, which is the pod's name or, on the host's network, the node's. */
+/**
+ * Whether the pod holds the Lease. A scheduler's identity begins with its host name. That is the pod's name, or the
+ * node's name if the pod uses the host's network.
+ */
 export function holds(pod: Pod, lease: Lease | undefined): boolean {
   const [host] = lease?.spec?.holderIdentity?.split('_') ?? [];
   return !isTerminating(pod) && host !== undefined && [pod.metadata.name, pod.spec?.nodeName].includes(host);
@@ -25,7 +28,7 @@ export function holds(pod: Pod, lease: Lease | undefined): boolean {
 
 async function awaitLeader(run: Run, deployment: Workload, name: LeaseName): Promise<void> {
   const ref = { ...LEASE, ...name };
-  const giveUpAt = performance.now() + PATIENCE_MS;
+  const giveUpAt = performance.now() + LEADER_TIMEOUT_MS;
   const message = `No pod of ${describe(deployment)} holds ${describe(ref)}, so it schedules nothing.`;
   const hint = `Check that its Role lets it write the Lease, and that no other scheduler uses that name. Its log says more.`;
   const wait = waitFor(run, ref, (informer) => {
@@ -42,7 +45,10 @@ async function awaitLeader(run: Run, deployment: Workload, name: LeaseName): Pro
     );
 }
 
-/** Replicas that elect a leader are Ready without one, and then schedule nothing. */
+/**
+ * The step that waits until a scheduler pod holds the leader Lease. With leader election, the replicas are Ready even
+ * without a leader, and then schedule nothing.
+ */
 export function leaderSteps({ changes }: ChangeSet): Step[] {
   const own = changes.map(({ waitable }) => waitable).filter(({ component }) => component === 'scheduler');
   const deployment = own.find(({ object }) => isScheduler(object))?.object;

@@ -27,7 +27,8 @@ import { isUpdater } from '../../stack/updaters/recognise.js';
 import { type StackChange, wantedIn } from '../pipeline/stack-change.js';
 import { describeUser, isNoProbe, listControllers, podsOfProfile, podSpecOf } from './stranded.js';
 
-// The scheduler keeps to the nodes that an updater is meant for. A run that changes those nodes may shut pods out.
+// The scheduler uses only the nodes that an updater is meant for. A run that narrows this set of nodes may leave pods
+// with no node.
 
 /** A change to the nodes that the scheduler may use, with the pods and controllers that name the scheduler. */
 export interface Narrowing {
@@ -53,7 +54,10 @@ function slimPod({ apiVersion, kind, metadata, spec }: Pod): Pod {
   };
 }
 
-/** Undefined if the run leaves the scheduler's nodes as they are. */
+/**
+ * Reads how the run changes the nodes that the scheduler may use, and who uses the scheduler. Returns undefined if the
+ * run leaves these nodes as they are, or lets the scheduler use every node.
+ */
 export async function readNarrowing(api: Api, { changes, prune }: ChangeSet): Promise<Narrowing | undefined> {
   const own = changes.filter(({ waitable, verb }) => waitable.component === 'scheduler' && verb !== 'none');
   const leaving = prune.targets.filter(({ component }) => component === 'scheduler');
@@ -68,7 +72,10 @@ export async function readNarrowing(api: Api, { changes, prune }: ChangeSet): Pr
   return { before, after, users: await ifAllowed(lists.then((found) => found.flat())) };
 }
 
-/** Stands for the nodes that an autoscaler might add for a pod. Each value that the pod allows for a label is on one of them. */
+/**
+ * Makes up the nodes that an autoscaler might add for a pod. Each label value that the pod allows is on at least one of
+ * these nodes.
+ */
 function nodesFor(placement: Placement, ofPool: Node['metadata']['labels'] = {}): Node[] {
   return termsOf(placement).flatMap(({ matchExpressions = [] }) => {
     const choices = matchExpressions.flatMap(({ key, operator, values = [] }) =>
@@ -83,14 +90,20 @@ function nodesFor(placement: Placement, ofPool: Node['metadata']['labels'] = {})
   });
 }
 
-/** Whether the node has each kind of device that the pod asks for. A device needs a limit, and has a domain in its name. */
+/**
+ * Whether the node has each kind of device that the pod asks for. A device is an extended resource, so it is among the
+ * limits and has a domain in its name.
+ */
 function hasDevices({ containers = [] }: Partial<PodSpec>, { status }: Node): boolean {
   return containers
     .flatMap(({ resources }) => Object.entries(resources?.limits ?? {}))
     .every(([name, amount]) => !name.includes('/') || amount === '0' || name in (status?.capacity ?? {}));
 }
 
-/** Refuses a run after which the scheduler would avoid the node of one of its pods, or all nodes that a workload can use. */
+/**
+ * Refuses a run after which the scheduler would avoid a node that runs one of its pods, or would avoid every node that
+ * a workload can use.
+ */
 export function guardNarrowing(
   { changeSet, nodes }: StackChange,
   narrowing: Narrowing | undefined,
@@ -121,7 +134,7 @@ export function guardNarrowing(
     );
     const usable = fitting.filter((node) => mayUse(before, node));
     if (usable.length > 0) return usable.every(isLost);
-    // A workload that has no node today counts on a pool that is scaled to zero. That could be any that its selector allows.
+    // A workload with no usable node relies on a pool that is scaled to zero. That may be any pool that it selects.
     const ofEmptyPools = emptyPools.flatMap(({ metadata }) => nodesFor(placement, metadata.labels));
     return (emptyPools.length > 0 || fitting.length > 0 ? ofEmptyPools : nodesFor(placement)).some(isLost);
   };
@@ -140,7 +153,9 @@ export function guardNarrowing(
   return shutOut.length > 0 ? [fault('Stranded', message, hint, more)] : [];
 }
 
-/** A run that moves an updater and leaves the scheduler out does not tell the scheduler. */
+/**
+ * Warns of a run that changes an updater's nodes and leaves the scheduler out. The scheduler keeps using the old nodes.
+ */
 export function adviseOutdatedProfile(stackChange: StackChange, isInstalled: boolean): Finding[] {
   const { changes, prune } = stackChange.changeSet;
   if (!isInstalled || changes.some(({ waitable }) => waitable.component === 'scheduler')) return [];

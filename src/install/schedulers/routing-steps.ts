@@ -13,7 +13,8 @@ import type { Workload } from '../../kube/types.js';
 import { isScheduler } from '../../stack/schedulers/cache.js';
 import { leaderSteps } from './leader.js';
 
-// A routed pod stays Pending until its scheduler runs, and its schedulerName can never be changed.
+// Routing must wait for its scheduler. A routed pod stays Pending until that scheduler runs, and the pod's schedulerName
+// can never be changed.
 
 /** The writes that put routing into force, or change it. */
 export function routingWrites({ changes }: ChangeSet): Change[] {
@@ -48,7 +49,10 @@ export function guardIdleScheduler(changeSet: ChangeSet): Finding[] {
   return routes && scheduler && desiredPods(scheduler as Workload) === 0 ? [noReplicas(scheduler)] : [];
 }
 
-/** A setting that turns routing off is no order to delete the user's own objects, which tasd 0.2.0 gave to routing. */
+/**
+ * Refuses to turn routing off by a setting if that would delete the user's extras. tasd 0.2.0 put extras into the
+ * routing component, and the setting is no order to delete them.
+ */
 export function guardRoutingExtras({ prune }: ChangeSet): Finding[] {
   const extras = prune.targets
     .filter(
@@ -60,7 +64,10 @@ export function guardRoutingExtras({ prune }: ChangeSet): Finding[] {
   return extras.length > 0 ? [fault('Protected', message, hint, { subject: 'routing' })] : [];
 }
 
-/** While the scheduler changes its name, the policy routes nothing. The old name is about to go, and the new one is not served yet. */
+/**
+ * The step that pauses the routing policy while the scheduler changes its name. The old name is about to go, and the
+ * new name is not served yet.
+ */
 function pauseSteps({ policy, gateFacts, changes }: ChangeSet, change: Change): Step[] {
   const { waitable, manifest, live, verb } = change;
   if (verb === 'recreate' || !live || !routesTo(live) || routesTo(live) === routesTo(manifest)) return [];
@@ -81,8 +88,8 @@ function pauseSteps({ policy, gateFacts, changes }: ChangeSet, change: Change): 
 }
 
 /**
- * Moves the writes of routing among the `steps` to after the scheduler is ready, and adds that wait.
- * The result must come before the `steps` in the plan.
+ * Delays routing's writes among the `steps` until the scheduler is ready, and adds that wait. The result must come
+ * before the `steps` in `planOf`, which keeps the first step with each ID.
  */
 export function routingSteps(
   changeSet: ChangeSet,

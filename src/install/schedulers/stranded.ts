@@ -41,7 +41,10 @@ function isScaledToZero(object: KubeObject): boolean {
   return isScheduler(object) && valueAt(object, ['spec', 'replicas']) === 0;
 }
 
-/** The scheduler name that stops being served. `recorded` gives it if the scheduler's ConfigMap cannot. */
+/**
+ * The scheduler name that the run stops serving, if any. `recorded` supplies the name if the scheduler's ConfigMap does
+ * not have it.
+ */
 async function lostProfile(
   changes: readonly Change[],
   targets: readonly Target[],
@@ -91,9 +94,12 @@ export function describeUser(user: KubeObject): string {
     : describe(owner);
 }
 
-/** The controllers whose new pods would name the scheduler, the other pods that do, and all pods that wait for it. */
+/**
+ * Lists the scheduler's users: the controllers whose pod template names it, its pods that have no built-in controller,
+ * and all of its pods that have no node yet.
+ */
 async function listUsers(api: Api, profile: string): Promise<KubeObject[]> {
-  // A pod that has a node, and a controller of Kubernetes' own, is judged by that controller's template.
+  // A bound pod with a built-in controller is not listed. That controller's pod template decides instead.
   const standsAlone = (pod: KubeObject) =>
     !POD_CONTROLLERS.some(
       ({ apiVersion, kind }) =>
@@ -102,7 +108,7 @@ async function listUsers(api: Api, profile: string): Promise<KubeObject[]> {
   const fields = podsOfProfile(profile);
   const lists = await all([
     api.list(POD, { fields, metadataOnly: true, matching: standsAlone }),
-    // Routing gives a pod to the scheduler although no template names it.
+    // List every unbound pod, since routing gives pods to the scheduler although their template does not name it.
     api.list(POD, { fields: `${fields},spec.nodeName=`, metadataOnly: true, matching: isNoProbe }),
     listControllers(api, profile),
   ]);
@@ -127,13 +133,16 @@ export async function readLostProfile(
   if (!profile) return undefined;
   const [users, policies] = await all([
     allowStranded ? known([]) : ifAllowed(listUsers(api, profile)),
-    // Whoever may not list them has not deployed one.
+    // A user who may not list the routing policies cannot have deployed any.
     listRoutingPolicies(api).catch(when([403], [])),
   ]);
   return { profile, users, policies };
 }
 
-/** Refuses to leave routing without its scheduler. No flag lifts this, since it would strand pods that nobody has written yet. */
+/**
+ * Refuses to leave a routing policy without its scheduler. No flag lifts this, since it would strand pods that do not
+ * exist yet.
+ */
 export function guardRouting({ changes, prune }: ChangeSet, lost: LostProfile | undefined): Finding[] {
   const wanted = changes.map(({ manifest }) => manifest).filter((each) => routesTo(each) !== lost?.profile);
   const inRun = new Set([...wanted, ...prune.targets.map(({ live }) => live)].map(keyOf));
@@ -165,7 +174,7 @@ export function guardStranded(
     .filter((each) => schedulerNameOf(each) !== profile);
   const inRun = new Set([...rewritten, ...targets.map(({ live }) => live)].map(keyOf));
   const left = found.value.filter((each) => !inRun.has(keyOf(each)));
-  // A pod goes with a workload that the run deletes, and is not named beside a workload that is named.
+  // Skip a pod if the run deletes its workload, or if the message already names its workload.
   const workloads = [...targets.map(({ live }) => live), ...left].filter(isWorkload);
   const isCovered = (pod: KubeObject) =>
     is(pod, POD) &&

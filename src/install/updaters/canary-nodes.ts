@@ -17,7 +17,7 @@ import { awaitNodes } from '../../stack/updaters/rollout.js';
 /** Says whether a pod is to be replaced, given its DaemonSet as the plan has written it. */
 type PodChoice = (pod: Pod, daemonSet: Workload) => boolean;
 
-/** The pods' nodes, best for a trial first. */
+/** The pods' nodes, sorted so that the best nodes for a canary come first. */
 export function rankNodes(
   pods: readonly Pod[],
   resumed: readonly string[],
@@ -25,9 +25,9 @@ export function rankNodes(
 ): string[] {
   const rank = (pod: Pod) => {
     const node = nodeOf(pod) ?? '';
-    // An interrupted trial goes on where it was.
+    // An interrupted canary resumes on the same nodes.
     if (resumed.includes(node)) return 0;
-    // A node that loses the updater would prove nothing, and one that is down would fail a good version.
+    // A node that loses the updater would prove nothing. A node that is down would fail a good version.
     if (staying.has(node)) return isTrue(pod, 'Ready') ? 1 : 2;
     return isTrue(pod, 'Ready') ? 3 : 4;
   };
@@ -35,7 +35,10 @@ export function rankNodes(
   return [...new Set(ranked.flatMap((pod) => nodeOf(pod) ?? []))];
 }
 
-/** The nodes on which one DaemonSet is tried. One that leaves the cluster drops out, and the last is replaced by another. */
+/**
+ * The nodes on which a canary tries one DaemonSet. A node that leaves the cluster drops out of the canary. If the last
+ * node leaves, another node takes its place.
+ */
 export class NodesOnTrial {
   private readonly nodes: Set<string>;
 
@@ -47,7 +50,7 @@ export class NodesOnTrial {
     this.nodes = new Set(nodes);
   }
 
-  /** Gives the nodes the new version, and sees that it stays healthy for `soakMs`. */
+  /** The steps that give the nodes the new version, and check that it stays healthy for `soakMs`. */
   trialSteps(soakMs: number): Step[] {
     return this.steps(this.isUntried, async (run, live, ask) => {
       while (this.nodes.size > 0) {
@@ -58,7 +61,7 @@ export class NodesOnTrial {
     });
   }
 
-  /** Gives the nodes the old version back, once the DaemonSet is restored. */
+  /** The steps that give the nodes the old version back, once the DaemonSet is restored. */
   undoSteps(isTried: PodChoice): Step[] {
     return this.steps(isTried, async (run, live, ask) => {
       if (live.metadata.uid) await this.awaitPods(run, live as Workload, { ask });
@@ -68,12 +71,12 @@ export class NodesOnTrial {
   private readonly isUntried: PodChoice = (pod, daemonSet) =>
     this.nodes.has(nodeOf(pod) ?? '') && !isCurrent(pod, daemonSet, true);
 
-  /** Has the DaemonSet make new pods in place of the `chosen` ones, and then waits. */
+  /** The steps that delete the `chosen` pods so that the DaemonSet replaces them, and then wait with `until`. */
   private steps(chosen: PodChoice, until: Wait['until']): Step[] {
     const { component, manifest: object } = this;
     const id = stepId('replace pods', object);
     const perform = async (run: WritingRun, written: KubeObject) => {
-      // An undo that could not restore the DaemonSet has only its manifest, and leaves its pods alone.
+      // If an undo could not restore the DaemonSet, `written` is only its manifest, without a UID. The pods then stay.
       if (!written.metadata.uid) return;
       const live = written as Workload;
       // A controller that has not seen the change would make the new pods from the old template.
@@ -102,7 +105,7 @@ export class NodesOnTrial {
     return awaitNodes(run, live, { nodes: [...this.nodes], soakMs, onLeave }, options);
   }
 
-  /** Puts the best of the DaemonSet's remaining nodes on trial. */
+  /** Moves the canary to the best of the DaemonSet's remaining nodes. */
   private async moveOn({ api, recorder }: Run, live: Workload, ask?: AskForRepair): Promise<void> {
     const [nodes, pods] = await all([listNodes(api), listPods(api, live)]);
     const staying = new Set(namesOf(nodes.filter((node) => expectsPod(live, node))));

@@ -39,7 +39,10 @@ export async function readTrial(api: Api, inventories: readonly Inventory[]): Pr
   return { entries: trials.flatMap(({ entries }) => entries), lost: trials.flatMap(({ lost }) => lost) };
 }
 
-/** The inventory's record of a trial, and the step that stores the old objects. The largest may find no room. */
+/**
+ * Returns the inventory's record of a canary, and the step that backs up the old objects in a Secret. If they do not
+ * all fit, the largest objects are left out.
+ */
 export function recordOfTrial(
   component: string,
   nodes: string[],
@@ -62,7 +65,7 @@ export function recordOfTrial(
       changes: entries.filter(({ before }) => !before),
       unsaved: unionBy(lost, old.map(refOf), keyOf),
     },
-    // Whoever drops the record deletes the Secret, so the record comes first.
+    // The backup Secret is deleted when the record is dropped. So the record is written first, or the Secret could leak.
     backup: {
       type: 'task',
       id: stepId('back up', object),
@@ -74,7 +77,7 @@ export function recordOfTrial(
   };
 }
 
-/** Fails the undo of a canary, for an object whose old state only the killed run knew. */
+/** A step that fails the undo of a canary, for an object whose old state a killed run could not back up. */
 export function notRestored({ apiVersion, kind, ...metadata }: Ref): Step {
   const live = { apiVersion, kind, metadata };
   const message = `${describe(live)} was not restored, since the run that changed it was cut off and could not store it.`;

@@ -35,7 +35,7 @@ export interface Canary {
   readonly plan: Plan;
   /** The steps of an undo that give the canary's nodes the old version back, once the DaemonSets are restored. */
   readonly undo: readonly Step[];
-  /** What the trial changes, with what an earlier one that was killed has changed. */
+  /** The writes of this canary, together with the writes of an earlier canary that was killed. */
   readonly journal: Journal;
 }
 
@@ -45,7 +45,10 @@ export interface CanaryState {
   readonly trial: Trial;
 }
 
-/** The new version in a form that touches no pod by itself: no rolling update, and the nodes it has now. */
+/**
+ * The new DaemonSet in a form that restarts no pod by itself. It has the OnDelete strategy, and the node selector,
+ * affinity and tolerations of the live DaemonSet.
+ */
 function held(object: KubeObject, live: Workload): Workload {
   const workload = asJson(object) as Workload;
   const { nodeSelector, affinity, tolerations } = live.spec.template.spec;
@@ -54,13 +57,19 @@ function held(object: KubeObject, live: Workload): Workload {
   return asJson(workload);
 }
 
-/** Taking back someone's edit of the pod template changes the pods, although tasd's hash of it stays the same. */
+/**
+ * Whether the update changes the pod template. Reverting a manual edit does so too, although tasd's hash of the
+ * template stays the same.
+ */
 function changesPods({ manifest, live, result }: Upgrade): boolean {
   if (templateHashOf(manifest) !== templateHashOf(live)) return true;
   return isUpdater(result) && !isDeepStrictEqual(result.spec.template, live.spec.template);
 }
 
-/** `old` is the DaemonSet before the trial. Pods on trial are told from its pods by their hash, so that must differ. */
+/**
+ * Rewrites an updater's change for the canary, so that it restarts no pod by itself. `old` is the DaemonSet before the
+ * canary. The template hash tells the canary's pods from the old pods, so it is made to differ.
+ */
 function hold(change: Upgrade, old: Workload): Upgrade {
   const sameHash = templateHashOf(change.manifest) === templateHashOf(old);
   const onTrial = (object: KubeObject) => held(sameHash ? templateHasher([])(object) : object, change.live);
@@ -82,13 +91,16 @@ function upgradesIn(changeSet: ChangeSet): Upgrade[] {
   return runningIn(changeSet).filter((each) => unfinishedIn(changeSet).length > 0 || changesPods(each));
 }
 
-/** Whether the run deploys an updater whose canary is unfinished. What it deploys has then not been tried yet. */
+/** Whether the run deploys an updater whose canary is unfinished. If so, the run's version has not been tried yet. */
 export function resumesCanary(changeSet: ChangeSet): boolean {
   const isHeld = runningIn(changeSet).some(({ live }) => !rollsByItself(live));
   return isHeld && changeSet.inventories.some(hasUnfinishedCanary);
 }
 
-/** Giving the objects up would leave the DaemonSet on trial for good, and delete the backup that can undo the trial. */
+/**
+ * Refuses `remove --orphan` during an unfinished canary. It would leave the DaemonSet in its canary form for good, and
+ * delete the backup that can undo the canary.
+ */
 export function guardHandover({ inventories }: ChangeSet): Finding[] {
   const hint = `Finish it by repeating that deploy, or undo it with "${command`tasd rollback`}". Then run this command again.`;
   return inventories
@@ -121,7 +133,7 @@ export function guardCanary(stackChange: StackChange, { pods }: CanaryState): Fi
     : [];
 }
 
-/** Undefined if no running updater changes. */
+/** Plans the canary stage. Returns undefined if no running updater changes. */
 export function planCanary(
   stackChange: StackChange,
   { pods, trial: { entries, lost } }: CanaryState,
@@ -166,7 +178,7 @@ export function planCanary(
     [backup, ...trial],
     recordIn,
   );
-  // A pod that is neither on trial nor of the restored version was there before, and is none of the canary's business.
+  // The undo replaces only the canary's pods. A pod of any other version was there before the canary, and stays.
   const reverting = trials.flatMap(({ upgrade, onNodes }) => {
     const onTrial = [upgrade.live, hold(upgrade, beforeTrial(upgrade)).manifest];
     const isTried = (pod: Pod, restored: Workload) =>

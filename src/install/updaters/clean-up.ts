@@ -14,7 +14,7 @@ import { namesOf } from '../../kube/nodes.js';
 import { isTrue, type KubeObject, refOf } from '../../kube/objects.js';
 import type { TopologyObject } from '../../numa/zones.js';
 import { listTopologies, writerOf } from '../../stack/updaters/topologies.js';
-import type { Coverage, Publishing, UpdaterCoverage } from './coverage.js';
+import type { Coverage, TopologyPublishers, UpdaterCoverage } from './coverage.js';
 import { toDeleteTopology, toReleaseTopology } from './warrants.js';
 
 /** The kubelet's settings, which stay true whichever updater has published them. */
@@ -23,11 +23,14 @@ const LASTING_ATTRIBUTES = ['topologyManagerPolicy', 'topologyManagerScope'];
 export interface CleanUp {
   /** What the run deletes. */
   readonly leaving: readonly Target[];
-  /** When the NodeResourceTopology objects are deleted. Without it, they all stay. */
+  /** The phase in which abandoned NodeResourceTopology objects are deleted. If it is absent, they all stay. */
   readonly deleteIn?: PlanPhase;
 }
 
-/** The merge patch that takes off a NodeResourceTopology what its former updater left there, if it left anything. */
+/**
+ * The merge patch that removes a former updater's annotations, attributes and owner references from a
+ * NodeResourceTopology. It is undefined if there are none.
+ */
 function releasePatch({ byUpdater, leftNamespaces }: Coverage, topology: TopologyObject) {
   const { name, annotations = {}, ownerReferences: owners = [] } = topology.metadata;
   const former = byUpdater
@@ -62,11 +65,14 @@ async function release(api: Writer, coverage: Coverage, found: KubeObject): Prom
   }).catch(when([404], undefined));
 }
 
-/** A pod that still ran would write its object again. A node that is down cannot confirm the end of its pod, but it writes nothing. */
+/**
+ * The steps that wait until an updater's pods have left the nodes in `left`. A pod that still ran would write its NRT
+ * again. A node that is down cannot confirm that its pod has ended, but it writes nothing either.
+ */
 function podsLeftSteps(
   { updater, before, ends }: UpdaterCoverage,
   left: readonly string[],
-  { nodes }: Publishing,
+  { nodes }: TopologyPublishers,
 ): Step[] {
   const leftNodes = new Set(left);
   const up = namesOf(nodes.filter((node) => leftNodes.has(node.metadata.name) && isTrue(node, 'Ready')));
@@ -82,12 +88,13 @@ function podsLeftSteps(
 }
 
 /**
- * Deletes the NodeResourceTopology objects of the nodes that no updater covers any more, and takes a former
- * updater's traces off the others. It goes by the cluster alone, so a rerun ends what a killed run began.
+ * The steps that delete the NodeResourceTopology objects of the nodes that lose their last updater, and remove a former
+ * updater's traces from the other NRTs. They depend only on the cluster's state, so a rerun finishes what a killed run
+ * began.
  */
 export function cleanUpSteps(
   coverage: Coverage,
-  cluster: Publishing,
+  cluster: TopologyPublishers,
   { leaving, deleteIn }: CleanUp,
 ): Step[] {
   const blocks = leaving
@@ -140,7 +147,7 @@ export function cleanUpSteps(
   return coverage.byUpdater.flatMap(stepsOf);
 }
 
-/** The rights that such steps need. */
+/** The rights that the steps from `cleanUpSteps` need. */
 export function cleanUpNeeds(steps: readonly Step[]): Need[] {
   return steps.map((step) =>
     step.type === 'sweep'

@@ -15,17 +15,20 @@ import type { NodesAndUpdaters } from './transition.js';
 
 // A NodeResourceTopology belongs to its node. It is deleted exactly when no updater covers that node any more.
 
-/** A DaemonSet that an inventory lists, and that someone has deleted. It still covers the nodes that it is meant for. */
+/**
+ * A DaemonSet that an inventory lists, but that someone has deleted. It still counts as covering the nodes that it is
+ * meant for.
+ */
 export interface MissingUpdater {
   readonly ref: Ref;
-  /** Absent if the history does not have it. */
+  /** The DaemonSet as the history stores it. It is absent if the history does not have it. */
   readonly recorded?: Workload;
 }
 
-/** Who publishes the NodeResourceTopology objects, or is meant to. */
-export interface Publishing extends NodesAndUpdaters {
+/** The nodes, their NodeResourceTopology objects, and the updaters that publish these objects or are meant to. */
+export interface TopologyPublishers extends NodesAndUpdaters {
   readonly missingUpdaters: readonly MissingUpdater[];
-  /** Their metadata. */
+  /** The metadata of the NodeResourceTopology objects. */
   readonly topologies: readonly KubeObject[];
 }
 
@@ -40,15 +43,15 @@ export interface UpdaterChanges {
 /** What a run does to the nodes of one type of updater. */
 export interface UpdaterCoverage {
   readonly updater: Updater;
-  /** Its DaemonSets that the run changes or deletes, as they are before. */
+  /** The DaemonSets of this type that the run changes or deletes, as they are before the run. */
   readonly before: readonly Workload[];
-  /** The run takes the last one of this type out of the cluster. */
+  /** Whether the run removes the last DaemonSet of this type from the cluster. */
   readonly ends: boolean;
-  /** The nodes that those DaemonSets leave to no updater. */
+  /** The nodes that the `before` DaemonSets served, and that have no updater after the run. */
   readonly uncovered: readonly string[];
-  /** The nodes that they leave to an updater of another type. */
+  /** The nodes that the `before` DaemonSets served, and that go to an updater of another type. */
   readonly handedOver: readonly string[];
-  /** Whether a NodeResourceTopology must be deleted on its account. */
+  /** Whether this updater leaves a NodeResourceTopology behind that no updater covers, so that it must be deleted. */
   readonly abandons: (topology: KubeObject) => boolean;
   /** Whether the run gives the node to another type of updater. */
   readonly isReplacedOn: (node: string) => boolean;
@@ -64,7 +67,10 @@ function nodesOf(nodes: readonly Node[], daemonSets: readonly Workload[], runs: 
   return new Set(namesOf(nodes.filter((node) => daemonSets.some((each) => runs(each, node)))));
 }
 
-/** When an updater was installed. What another install wrote before that is not its own to delete. */
+/**
+ * The time at which an updater was installed. An NRT that was written earlier comes from another install, and is not
+ * this updater's to delete.
+ */
 function installTime(inventory: Inventory | undefined, before: readonly Workload[]): string | undefined {
   const times = [inventory?.live, ...before].flatMap((each) => each?.metadata.creationTimestamp ?? []);
   return times.sort()[0] ?? (inventory?.lost ? '' : undefined);
@@ -72,7 +78,7 @@ function installTime(inventory: Inventory | undefined, before: readonly Workload
 
 export function coverageOf(
   { wanted, leaving, absent, inventories }: UpdaterChanges,
-  { nodes, updaters, missingUpdaters }: Publishing,
+  { nodes, updaters, missingUpdaters }: TopologyPublishers,
 ): Coverage {
   const deleted = leaving.map(({ live }) => live);
   const touched = new Set([...wanted, ...deleted, ...absent.map(({ ref }) => ref)].map(keyOf));
@@ -81,12 +87,12 @@ export function coverageOf(
   const written = wanted.filter(isUpdater);
   const after = [...written, ...untouched];
   const running = new Set(updaters.map(keyOf));
-  // A taint that came later keeps new pods off a node, but not those that run there.
+  // A taint that was added later keeps new pods off a node, but does not evict the pods that run there.
   const covers = (daemonSet: Workload, node: Node) =>
     (running.has(keyOf(daemonSet)) ? staysOn : serves)(daemonSet, node);
   const covered = nodesOf(nodes, after, covers);
   const existing = new Set(namesOf(nodes));
-  // A missing DaemonSet with no record may be meant for any node.
+  // A missing DaemonSet that the history does not have may be meant for any node.
   const knowsAll = missingUpdaters.every((each) => each.recorded ?? touched.has(keyOf(each.ref)));
 
   const ofUpdater = (updater: Updater): UpdaterCoverage => {

@@ -30,7 +30,7 @@ import { isUpdater, runsUpdater } from '../../stack/updaters/recognise.js';
 const DAEMON_POD = 'pod-template-generation';
 
 export interface OwnerlessPods {
-  /** The pods and ControllerRevisions that an inventory leads to. tasd may delete these. */
+  /** The ownerless pods and ControllerRevisions that were found through an inventory. tasd may delete these. */
   readonly own: readonly Target[];
   /** The other ownerless pods on the nodes where the run starts an updater. tasd never deletes these. */
   readonly foreign: readonly Pod[];
@@ -82,7 +82,10 @@ function gainedNodes({ changes, nodes }: OwnerlessSearch): Set<string> {
   return new Set(namesOf(gained));
 }
 
-/** Lists what is left of a deleted DaemonSet in an inventory's namespaces. It asks nothing if no DaemonSet is missing. */
+/**
+ * Lists the pods and ControllerRevisions that a deleted DaemonSet left in an inventory's namespaces. It sends no
+ * request if no DaemonSet is missing.
+ */
 async function listOfInventory(
   api: Api,
   { component, content: { members } }: Inventory,
@@ -105,7 +108,10 @@ async function listOfInventory(
   return lists.flat().map((live) => ({ component, live }));
 }
 
-/** Lists the ownerless pods of all namespaces. Whole pods are read only in the namespaces that have such a pod. */
+/**
+ * Lists the ownerless updater pods of all namespaces. It lists metadata first, and reads whole pods only in the
+ * namespaces that have an ownerless pod.
+ */
 async function listInCluster(api: Api): Promise<Pod[]> {
   const query = {
     labels: DAEMON_POD,
@@ -119,7 +125,8 @@ async function listInCluster(api: Api): Promise<Pod[]> {
 
 /**
  * Finds the ownerless pods that matter to a run. The whole cluster is searched only if the run starts an updater on a
- * node that has a NodeResourceTopology. An updater at work has published, so a new cluster needs no such search.
+ * node that has a NodeResourceTopology. A running updater would have published an NRT, so a new cluster needs no
+ * search.
  */
 export async function findOwnerlessPods(api: Api, search: OwnerlessSearch): Promise<OwnerlessPods> {
   const { inventories, present, pools, changes, topologies } = search;
@@ -139,7 +146,10 @@ export async function findOwnerlessPods(api: Api, search: OwnerlessSearch): Prom
   return { own, foreign };
 }
 
-/** Sorts tasd's own ownerless pods that no DaemonSet of the run adopts. The pods of the run's components are `leaving`. */
+/**
+ * Splits tasd's own ownerless pods, apart from the pods that a DaemonSet of the run adopts. A pod is `leaving` if it is
+ * terminating or belongs to one of the run's components. The other pods are `staying`.
+ */
 export function sortOwnPods(
   { own }: OwnerlessPods,
   { changes, inventories }: Pick<ChangeSet, 'changes' | 'inventories'>,

@@ -23,17 +23,20 @@ export interface NodesAndUpdaters {
   readonly updaters: readonly Workload[];
 }
 
-/** One updater's write, and what must come before it. */
+/** The write of one updater's DaemonSet, and what must happen before that write. */
 export interface Move {
   readonly updater: Workload;
-  /** The updaters that give up nodes to it, and so are written first. */
+  /** The updaters that give up nodes to this updater, and so are written first. */
   readonly after: readonly Workload[];
-  /** The nodes that it gains, which must first be free of any pod of the `others`. */
+  /** The nodes that this updater gains. The pods of the `others` must have left these nodes first. */
   readonly gains: readonly string[];
   readonly others: readonly Workload[];
 }
 
-/** In order: the deletions, until their pods are gone, and then the moves. With a refusal, none of it may run. */
+/**
+ * The way from one set of updaters to another. The deletions come first, and the moves follow once the deleted pods are
+ * gone. If there is a refusal, none of this may run.
+ */
 export interface Transition {
   readonly deletions: readonly Workload[];
   readonly moves: readonly Move[];
@@ -42,7 +45,7 @@ export interface Transition {
 
 const same = (a: Workload, b: Workload) => keyOf(a) === keyOf(b);
 
-/** Whether the scheduler holds this updater's pods back from any node that has one of the other's. */
+/** Whether the first updater's pod anti-affinity keeps its pods off every node that has a pod of the `other`. */
 function avoids({ metadata, spec }: Workload, other: Workload): boolean {
   const terms =
     spec.template.spec.affinity?.podAntiAffinity?.requiredDuringSchedulingIgnoredDuringExecution ?? [];
@@ -97,7 +100,7 @@ function tradeOfNodes(stuck: readonly Move[]): Finding {
   return fault('SecondUpdater', message, hint, { subject: 'topology updater' });
 }
 
-/** Each move after those that it needs. What is left over waits in a circle. */
+/** Sorts the moves so that each comes after the moves that it needs. The `stuck` moves wait on a dependency cycle. */
 function inOrder(moves: readonly Move[]): { ordered: Move[]; stuck: readonly Move[] } {
   const free = moves.filter(({ after }) => !moves.some(({ updater }) => after.includes(updater)));
   if (free.length === 0) return { ordered: [], stuck: moves };
@@ -106,8 +109,9 @@ function inOrder(moves: readonly Move[]): { ordered: Move[]; stuck: readonly Mov
 }
 
 /**
- * How to get from the updaters `before` to those `after`, with never two on a node. An updater that the run
- * leaves alone is the same object in both. One that is terminating counts as a deletion where it is in the way.
+ * Works out how to get from the updaters `before` to the updaters `after`, with never two updaters on a node. An
+ * updater that the run leaves alone must be the same object in both lists. A terminating updater counts as a deletion
+ * if it is in the way.
  */
 export function transition(
   before: readonly Workload[],
@@ -134,7 +138,7 @@ export function transition(
       return shared.length > 0 ? secondUpdater(updater, other, shared) : [];
     }),
   );
-  /** `relying` are the updaters that leave it to anti-affinity to keep them off another pool's nodes. */
+  /** `relying` lists the updaters that rely on anti-affinity alone to keep them off another pool's nodes. */
   const moveOf = (updater: Workload, relying: readonly Workload[]): Move => {
     const isKeptFrom = (other: Workload) =>
       avoids(updater, other) && (poolOf(updater) === poolOf(other) || relying.includes(updater));
@@ -145,7 +149,7 @@ export function transition(
     );
     const givers = others.filter((other) => gains.some((node) => nodesOf(other).has(node)));
     const first = written.filter((each) => givers.some((giver) => same(giver, each)));
-    // Of pools that exclude each other, only one that has these nodes needs to be waited for.
+    // If anti-affinity keeps this updater away from another pool, wait for that pool only if it has the gained nodes.
     return {
       updater,
       gains,
@@ -180,7 +184,7 @@ export function transitionTo(
   return transition(updaters, updatersOnceWritten(wanted, leaving, updaters), nodes);
 }
 
-/** What a transition adds to the writes of a plan. `targets` are that plan's deletions. */
+/** The deletions and waits that a transition adds to the writes of a plan. `targets` are that plan's deletions. */
 export function transitionSteps({ deletions, moves }: Transition, targets: readonly Deletion[]): Step[] {
   const writes = moves.map(({ updater }) => stepId('write', updater));
   const displaced = (moves.length > 0 ? deletions : []).flatMap((live) => {

@@ -3,15 +3,18 @@ import { Warrant } from '../../kube/client/warrant.js';
 import type { KubeObject } from '../../kube/objects.js';
 import type { Coverage, UpdaterCoverage } from './coverage.js';
 
-// A NodeResourceTopology belongs to its node. tasd changes one only on account of the updater that serves that node.
+// A NodeResourceTopology belongs to its node. tasd changes an NRT only because of a change to that node's updater.
 
-/** For the object of a node that the run leaves without an updater. */
+/** The warrant to delete the NRT of a node that the run leaves without an updater. */
 export function toDeleteTopology(topology: KubeObject, { abandons }: UpdaterCoverage): Warrant<'delete'> {
   requireGrounds(abandons(topology), topology);
   return new Warrant('delete', topology);
 }
 
-/** For the object of a node that the run gives to another updater, or whose owner is a namespace that the updater leaves. */
+/**
+ * The warrant to update an NRT whose node goes to another updater, or whose owner is a namespace that the updater
+ * leaves.
+ */
 export function toReleaseTopology(
   topology: KubeObject,
   { byUpdater, leftNamespaces }: Coverage,

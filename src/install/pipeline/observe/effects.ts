@@ -39,19 +39,22 @@ import type { Records } from './records.js';
 /** What else a run may delete besides its own objects, and what the gate must know about each deletion. */
 export interface DeletionFacts {
   readonly ownerlessPods: OwnerlessPods;
-  /** What a killed "verify" left. */
+  /** The probe pods that a killed `tasd verify` left behind. */
   readonly probes: readonly Target[];
   readonly gateFacts: GateFacts;
 }
 
-/** The inventories of the updaters that the run is not about. */
+/** The inventories of the updaters that are outside the run. */
 export function otherUpdaters({ inventories }: Records, comparison: Comparison): Inventory[] {
   return UPDATERS.flatMap(({ name }) => inventories.get(name) ?? []).filter(
     (other) => !comparison.inventories.some(({ component }) => component === other.component),
   );
 }
 
-/** A removal looks at its own components. A deploy of an updater looks at the other updaters too. */
+/**
+ * Finds the updater pods whose DaemonSet is gone. A removal searches only for its own components. A deploy of an
+ * updater searches for the other updaters too.
+ */
 function readOwnerlessPods(
   api: Api,
   { pools, removing }: ChangeRequest,
@@ -79,11 +82,11 @@ export async function readDeletionFacts(
   { comparison, scope }: { comparison: Comparison; scope: Scope },
 ): Promise<DeletionFacts> {
   const { changes, unwanted, foreign } = comparison;
-  const [leaving, spared] = partition(
+  const [leaving, staying] = partition(
     unwanted,
     (each) => !request.options.orphan && scope.includes({ ...each, ref: refOf(each.live) }),
   );
-  const remaining = [...changes.map(({ manifest }) => manifest), ...spared.map(({ live }) => live)].filter(
+  const remaining = [...changes.map(({ manifest }) => manifest), ...staying.map(({ live }) => live)].filter(
     (each) => runsPods(each) && !is(each, JOB),
   );
   const updates = changes.flatMap(({ live, result }) => (live && result ? [[live, result] as const] : []));
@@ -105,24 +108,24 @@ export async function readDeletionFacts(
   return { ownerlessPods, probes: probes.map((live) => ({ component: PROBE_COMPONENT, live })), gateFacts };
 }
 
-/** What the guards need to know once the change set is there. */
+/** What the guards need to know that can be read only once the change set is known. */
 export interface Effects {
-  /** The scheduler's name, if the run ends it, with the workloads that use it. */
+  /** The scheduler name that the run stops serving, if any, with the workloads that use it. */
   readonly lostProfile?: LostProfile;
-  /** The change to the scheduler's nodes, if there is one and the user has not accepted it. */
+  /** The change to the nodes that the scheduler may use. It is absent if there is none, or with --allow-stranded. */
   readonly narrowing?: Narrowing;
-  /** Those that the run must know in order to judge the nodes, as far as they answered. */
+  /** The configs of the kubelets that `judgeNodes` needs, as far as the kubelets answered. */
   readonly kubelets: Kubelets;
   /** Why the stack's CRD must stay, if a removal would delete it. */
   readonly crdUse: Fact<string | undefined>;
-  /** The schedulers that run, if the updaters publish no fingerprints. */
+  /** The running schedulers. They are listed only if the config turns the updaters' fingerprints off. */
   readonly schedulers: Fact<readonly Scheduler[]>;
-  /** The nodes whose NodeResourceTopology has no fingerprint, if the scheduler caches. */
+  /** The nodes whose NRT has no fingerprint. They are listed only if the run deploys a caching scheduler. */
   readonly unfingerprinted: Fact<readonly string[]>;
   readonly poolConfigs: Fact<PoolConfigs>;
-  /** Of the releases whose objects the run takes. */
+  /** Helm's records of the releases whose objects the run takes over. */
   readonly helmRecords: Fact<readonly HelmRecord[]>;
-  /** What the server says of the pods that are to replace running ones. */
+  /** The results of the dry runs of the pods that are to replace running pods. */
   readonly admissions: readonly PodAdmission[];
   /** Present if the run's next stage is to be a canary. */
   readonly canary?: Fact<CanaryState>;

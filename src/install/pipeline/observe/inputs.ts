@@ -29,7 +29,7 @@ async function build(run: Run, request: ChangeRequest, records: Records): Promis
   return fromSpec(request, components, { facts, extras, served, surroundings }, recorder.warn);
 }
 
-/** The objects that a run wants. A Secret has its live values in place of any masks. */
+/** Builds the objects that a run wants. A masked value in a Secret is replaced by the live Secret's value. */
 export async function readDesired(run: Run, request: ChangeRequest, records: Records): Promise<ReadStack> {
   const stack = request.removing ? fromRemoval(request, records) : await build(run, request, records);
   const fill = async ({ object, ...rest }: Waitable) => ({
@@ -39,7 +39,10 @@ export async function readDesired(run: Run, request: ChangeRequest, records: Rec
   return { ...stack, waitables: await all(stack.waitables.map(fill)) };
 }
 
-/** The same objects, with a caching scheduler marked by the newest NodeResourceTopology. No revision has that mark. */
+/**
+ * The wanted objects, with a caching scheduler's pod template annotated with the newest NRT. A node that joins then
+ * rolls the scheduler. Revisions store the objects without this annotation.
+ */
 export function readStamped(
   api: Api,
   { spec }: ChangeRequest,

@@ -51,11 +51,11 @@ export function usualObjects(components: readonly Component[]): KubeObject[] {
   return components.flatMap((component) => buildOffline(spec, [component], () => undefined));
 }
 
-/** Finds all that tasd owns of the components. It needs none of the settings that their deploy had. */
+/** Finds everything that tasd owns of the components. It needs none of the settings that they were deployed with. */
 export async function readRemovable(run: Run, { named, options }: ChangeRequest): Promise<Comparison> {
   const { adopt } = options.remove;
   const usual = usualObjects(named);
-  // The predecessor's NFD has names of its own, so only looking for them tells that it is still there.
+  // The predecessor gives its NFD objects other names than tasd does, so they are found only if asked for by name.
   const usualRefs = (name: string) => [
     ...usual.filter(({ metadata }) => metadata.labels?.[COMPONENT_LABEL] === name).map(refOf),
     ...(adopt || name === 'nfd' ? (PREDECESSOR[name] ?? []) : []),
@@ -68,16 +68,19 @@ export async function readRemovable(run: Run, { named, options }: ChangeRequest)
     kinds: [...STACK_KINDS, VOLUME_CLAIM],
     adopts: adopt ? isInherited : undefined,
   });
-  // It is no news that an object of the predecessor's is not there.
+  // Do not report the predecessor's objects as absent, since most clusters never had them.
   const inherited = new Set(named.flatMap(({ name }) => PREDECESSOR[name] ?? []).map(keyOf));
   for (const object of usual) inherited.delete(keyOf(object));
   return { ...found, absent: found.absent.filter(({ ref }) => !inherited.has(keyOf(ref))) };
 }
 
-/** Parts of the current revision, by component. One that is missing or damaged is undefined. */
+/** The parts of the current revision, by component. A missing or damaged part is undefined. */
 export type StoredParts = ReadonlyMap<string, Part | undefined>;
 
-/** A stored part that equals the `declared` one is not fetched. The digest leaves the values of Secrets out. */
+/**
+ * Reads the current revision's parts for the named components. A part is not fetched if its digest shows that it equals
+ * the `declared` part. A part with Secrets is always fetched, since the digest leaves their values out.
+ */
 export async function readStoredParts(
   api: Api,
   history: Fact<History>,

@@ -17,7 +17,7 @@ import type { StackChange } from '../stack-change.js';
 import { usualObjects } from './objects.js';
 import type { Records } from './records.js';
 
-/** The rights for a deploy's own writes and waits. Without a change set, they are all that it might need. */
+/** The rights for a deploy's own writes and waits. Without a change set, it returns every right that may be needed. */
 function changeNeeds(
   { options, components, objects }: RightsInput,
   changeSet: ChangeSet | undefined,
@@ -43,7 +43,10 @@ function changeNeeds(
   ];
 }
 
-/** The objects that the user may not read or dry-run. They may have to be written, so their rights are asked for too. */
+/**
+ * The objects that the user may not read or dry-run, or all objects if there is no change set. The run may have to
+ * write them, so the rights to write them are checked too.
+ */
 function uncompared(objects: readonly KubeObject[], changeSet: ChangeSet | undefined): readonly KubeObject[] {
   return (
     changeSet?.refused.filter(({ error }) => isForbidden(error)).map(({ waitable }) => waitable.object) ??

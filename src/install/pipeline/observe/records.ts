@@ -22,28 +22,31 @@ import { readUser } from '../../revisions/recording.js';
 import { type History, readHistory } from '../../revisions/store.js';
 import type { ChangeRequest, Purpose } from '../request.js';
 
-// Step 1 of observing: all that depends on nothing else. It is sent together with the request for the lock.
+// Step 1 of observing: the reads that depend on no other read. They are sent together with the request for the lock.
 
 export interface Records {
   readonly facts: Facts;
-  /** The distribution that a new revision records. It is undefined if the config names one, or if no node has shown one. */
+  /**
+   * The distribution that a new revision records. It is undefined if the config names a distribution, on OpenShift, or
+   * if no node has shown a distribution.
+   */
   readonly distribution?: Revision['distribution'];
   readonly admin: boolean;
-  /** Who records the revision. Only a run that writes asks. */
+  /** The user name for the new revision. It is empty unless the run writes. */
   readonly user: string;
   readonly history: Fact<History>;
   /** Each component's inventory. It is undefined if it is damaged or may not be read. */
   readonly inventories: ReadonlyMap<string, Inventory | undefined>;
-  /** Those that are named, and those that they need in this cluster. */
+  /** The components that the user named, and the components that they depend on in this cluster. */
   readonly components: readonly Component[];
   readonly updaters: Fact<readonly Workload[]>;
   /** The ConfigMap that says which pools there are. It is undefined if it is not there, or may not be read. */
   readonly poolRecord?: ConfigMap;
-  /** The metadata of the NodeResourceTopology objects, if the run has to do with them. */
+  /** The metadata of the NodeResourceTopology objects. It is unknown if the run does not need it. */
   readonly topologies: Fact<readonly KubeObject[]>;
 }
 
-/** The part of the records that each stage of a run changes. */
+/** Reads the updaters and the NRTs. These are the records that a stage changes, so they are read again after it. */
 export async function readUpdaters(
   api: Api,
   { named, spec, restoring }: ChangeRequest,
@@ -58,7 +61,10 @@ export async function readUpdaters(
   return { updaters, topologies };
 }
 
-/** A component that the run is about has its inventory read again in step 3, where a fault in it is reported. */
+/**
+ * Reads every component's inventory, and tolerates a damaged or forbidden inventory. Step 3 reads the inventories of
+ * the run's own components again, and reports such a fault.
+ */
 async function readInventories(api: Api): Promise<Records['inventories']> {
   const read = async (name: string) => [name, await readInventoryIfAble(api, name)] as const;
   return new Map(await all(COMPONENT_NAMES.map(read)));
@@ -74,7 +80,10 @@ async function readFactsFor(api: Api, { spec, named, removing }: ChangeRequest):
   return { ...facts, policyGate };
 }
 
-/** The nodes show the distribution only until an updater is installed. A node that comes or goes later changes no object. */
+/**
+ * The distribution to use and record. It is detected from the nodes only until an updater is installed. After that, the
+ * recorded distribution holds, so that a node which joins or leaves changes no object.
+ */
 function lastingDistribution(
   { spec, removing }: ChangeRequest,
   { facts, history, updaters }: Pick<Records, 'facts' | 'history' | 'updaters'>,
@@ -86,7 +95,7 @@ function lastingDistribution(
   return recorded ?? (isShown ? facts.distribution : undefined);
 }
 
-/** The objects that the run is likely to want are asked for too, and their answers kept for step 3. */
+/** Reads the records. It also requests the objects in `request.likely` ahead, and keeps the answers for step 3. */
 export async function readRecords(given: Api, request: ChangeRequest, purpose: Purpose): Promise<Records> {
   const { spec, named, restoring, removing, likely = [] } = request;
   given.ahead.forget();
@@ -100,7 +109,7 @@ export async function readRecords(given: Api, request: ChangeRequest, purpose: P
     readUpdaters(api, request),
     api.get<ConfigMap>(POOL_RECORD).catch(when([403], undefined)),
   ]);
-  // Should one of these fail, so will the read that counts.
+  // Failures are ignored here. Step 3 reads the same objects, and reports a failure then.
   void Promise.allSettled(likely.filter(knownResource).map((object) => api.get(refOf(object))));
   const [found, admin, user, history, inventories, { updaters, topologies }, poolRecord] = await reading;
   const components =
