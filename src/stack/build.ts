@@ -1,3 +1,9 @@
+// This is where a manifest becomes a waitable object. Start reading at `buildStack`.
+//
+// The manifests are the YAML files in manifests/, which each component fills in with its settings, and the user's
+// extras. A `Waitable` (engine/waitable.ts) is a finished manifest together with its component and the objects that
+// must be in place before it. The engine applies each waitable, and its kind decides how the engine waits for it.
+
 import { identity, mapValues, partition, pick, uniqBy } from 'es-toolkit';
 import { asJson, groupBy, valueAt } from '../base/data.js';
 import { usageError } from '../base/errors.js';
@@ -19,36 +25,45 @@ import { type Assumption, type Facts, offlineFacts } from './platform/facts.js';
 import { dependenciesOf } from './selection.js';
 import { poolChangeOf, type Surroundings } from './updaters/pool-changes.js';
 
-/** The wanted objects in apply order, and the guesses that went into them. */
+/** The objects that a run wants, as waitables in apply order, and the guesses made about unreadable facts. */
 export interface Stack {
   readonly waitables: readonly Waitable[];
   readonly assumptions: readonly Assumption[];
 }
 
-/** The same, with the extras as the user wrote them. */
+/** A stack together with its extras as the user wrote them, before any label, namespace or patch was added. */
 export interface ReadStack extends Stack {
   readonly extras: readonly Required<Extra>[];
 }
 
+/** A manifest with its component, on its way to becoming a `Waitable`. Only its `needs` are still missing. */
 type Entry = Omit<Waitable, 'needs'>;
 
-/** What all components of a run are built from. */
-type Common = Omit<Inputs, 'component' | 'settings' | 'shared' | 'pool' | 'pools'>;
+/** The inputs that all components of a run have in common. */
+type CommonInputs = Omit<Inputs, 'component' | 'settings' | 'shared' | 'pool' | 'pools'>;
 
 /** Changes an object before the user's patches see it. */
 type Prepare = (object: KubeObject) => KubeObject;
 
 interface BuildOptions {
   readonly prepare?: Prepare;
-  /** Absent without a cluster. */
+  /** The pools and updaters that the cluster already has. Absent without a cluster. */
   readonly surroundings?: Surroundings;
 }
 
-function builtInObjects(component: Component, sites: readonly ResolvedPool[], common: Common): KubeObject[] {
-  const objects = sites.flatMap((site) => {
-    const { labels, annotations } = site.settings;
+/**
+ * A component's own manifests, filled in with the settings of each pool. An object that pools share is listed once. A
+ * system namespace such as kube-system is left out, so that tasd never manages it.
+ */
+function builtInObjects(
+  component: Component,
+  resolvedPools: readonly ResolvedPool[],
+  common: CommonInputs,
+): KubeObject[] {
+  const objects = resolvedPools.flatMap((resolved) => {
+    const { labels, annotations } = resolved.settings;
     return component
-      .objects({ ...common, ...site, pools: sites, component })
+      .objects({ ...common, ...resolved, pools: resolvedPools, component })
       .map((object) => (poolOf(object) ? withMetadata(object, { labels, annotations }) : object));
   });
   const isSystem = (object: KubeObject) =>
@@ -56,9 +71,13 @@ function builtInObjects(component: Component, sites: readonly ResolvedPool[], co
   return asJson(uniqBy(objects, keyOf)).filter((object) => !isSystem(object));
 }
 
-function withPoolPatches(objects: readonly KubeObject[], sites: readonly ResolvedPool[]): KubeObject[] {
+/** Applies each named pool's patches to that pool's own objects. */
+function withPoolPatches(
+  objects: readonly KubeObject[],
+  resolvedPools: readonly ResolvedPool[],
+): KubeObject[] {
   const byPool = groupBy(objects, (object) => poolOf(object) ?? '');
-  const patched = sites.flatMap(({ pool, settings }) =>
+  const patched = resolvedPools.flatMap(({ pool, settings }) =>
     pool.name ? applyPatches(byPool.get(pool.name) ?? [], settings.patches, `pools.${pool.name}`) : [],
   );
   const byKey = new Map(patched.map((object) => [keyOf(object), object]));
@@ -66,10 +85,11 @@ function withPoolPatches(objects: readonly KubeObject[], sites: readonly Resolve
 }
 
 /**
- * Other objects may select an extra by its labels, as a ServiceMonitor does a Service. So an extra keeps its own
- * component, and it keeps its own managed-by if one of the `selecting` objects asks for that value.
+ * Returns a function that picks the labels of an extra which tasd must not overwrite. Other objects may select an
+ * extra by its labels, as a ServiceMonitor selects a Service. So an extra always keeps its own component label. It
+ * keeps its own managed-by label if one of the `selecting` objects selects that value.
  */
-function labelsThatStay(selecting: readonly KubeObject[]): (extra: KubeObject) => Record<string, string> {
+function keptLabelPicker(selecting: readonly KubeObject[]): (extra: KubeObject) => Record<string, string> {
   const asked = new Set(
     selecting
       .filter((object) => !runsPods(object))
@@ -79,17 +99,21 @@ function labelsThatStay(selecting: readonly KubeObject[]): (extra: KubeObject) =
     pick(labels, asked.has(labels[MANAGED_BY]) ? [COMPONENT_LABEL, MANAGED_BY] : [COMPONENT_LABEL]);
 }
 
+/**
+ * Makes an entry of each of a component's manifests, the built-in ones first and then the extras. Each manifest gets
+ * the configured labels and annotations, then the user's patches, and last tasd's managed-by and component labels.
+ */
 function componentEntries(
   spec: Spec,
   component: Component,
-  common: Common,
+  common: CommonInputs,
   extras: readonly KubeObject[],
   prepare: Prepare,
 ): Entry[] {
   const { name, appName } = component;
   const { labels, annotations, patches } = settingsOf(spec, component);
-  const sites = resolvePools(spec, component);
-  const builtIn = builtInObjects(component, sites, common);
+  const resolvedPools = resolvePools(spec, component);
+  const builtIn = builtInObjects(component, resolvedPools, common);
   const labelled = [...builtIn, ...extras]
     .map((object) =>
       withMetadata(object, {
@@ -98,9 +122,9 @@ function componentEntries(
       }),
     )
     .map(prepare);
-  const patched = withPoolPatches(applyPatches(labelled, patches, name), sites);
+  const patched = withPoolPatches(applyPatches(labelled, patches, name), resolvedPools);
   const marks = { [MANAGED_BY]: 'tasd', [COMPONENT_LABEL]: name };
-  const ownLabels = labelsThatStay([...common.extras, ...patched]);
+  const ownLabels = keptLabelPicker([...common.extras, ...patched]);
   return patched.map((object, index) => ({
     component: name,
     object: withMetadata(object, { labels: { ...marks, ...(index >= builtIn.length && ownLabels(object)) } }),
@@ -109,7 +133,10 @@ function componentEntries(
   }));
 }
 
-/** Only a namespace may be wanted twice, by two components. It belongs to the first. */
+/**
+ * Refuses an object that is given twice. The exception is a namespace that two components want, which then belongs to
+ * the first of them.
+ */
 function withoutRepeats(entries: readonly Entry[]): Entry[] {
   return [...groupBy(entries, ({ object }) => keyOf(object)).values()].map(([first, second]) => {
     if (!second || (is(first.object, NAMESPACE) && second.component !== first.component)) return first;
@@ -118,14 +145,21 @@ function withoutRepeats(entries: readonly Entry[]): Entry[] {
   });
 }
 
-/** The record of the pools as an object of the run. Only a run that has the API can write it. */
+/** The entry for the ConfigMap that records the pools. It belongs to `api`, so a run without `api` gets no entry. */
 export function recordEntries(record: KubeObject | undefined, components: readonly Component[]): Entry[] {
   return record && components.some(({ name }) => name === 'api')
     ? [{ component: 'api', object: record }]
     : [];
 }
 
-/** The one list of objects from which render, diff and deploy all derive. */
+/**
+ * Turns the manifests of the `components` and the user's `extras` into waitables. Render, diff and deploy all take
+ * their objects from here. It makes no request to the cluster.
+ *
+ * 1. `componentEntries` fills in each component's manifests, adds its extras, and applies labels and patches.
+ * 2. Each pod template gets a hash, so that a change to a ConfigMap that it names rolls the pods.
+ * 3. `toWaitables` sorts the objects into apply order, and gives each the objects that must be in place before it.
+ */
 export function buildStack(
   spec: Spec,
   components: readonly Component[],
@@ -150,7 +184,8 @@ export function buildStack(
     const own = extras.filter((extra) => extra.component === component.name).map(({ object }) => object);
     return componentEntries(spec, component, { ...common, covered }, own, prepare);
   };
-  // The scheduler's profile depends on the updaters' DaemonSets, as they are after their patches.
+  // The scheduler and routing are built last, since the scheduler's node affinity follows from the updaters' patched
+  // DaemonSets.
   const [later, first] = partition(components, ({ name }) => isForScheduling(name));
   const built = first.flatMap((component) => entriesOf(component));
   const { record, covered } = poolChangeOf(spec, built, surroundings);
@@ -173,10 +208,11 @@ export function buildStack(
       ?.some((autoscaler) => scales(autoscaler, entry.object)),
   }));
   const dependencies = new Map(components.map((each) => [each.name as string, dependenciesOf(each, spec)]));
+  // Here each finished manifest becomes a waitable.
   return { waitables: toWaitables(stamped, dependencies), assumptions };
 }
 
-/** The objects without a cluster to ask. */
+/** Builds the stack without asking a cluster, and returns its plain manifests in apply order. */
 export function buildOffline(
   spec: Spec,
   components: readonly Component[],
@@ -189,7 +225,7 @@ export function buildOffline(
 }
 
 /**
- * The objects as far as they can be known without a cluster, which shows the mistakes that need none.
+ * The objects as far as they can be known without a cluster. Building them reveals a bad config before tasd connects.
  * They are unpatched, since whether a patch applies depends on the cluster.
  */
 export function draftObjects(spec: Spec, components: readonly Component[]): KubeObject[] {
@@ -199,7 +235,7 @@ export function draftObjects(spec: Spec, components: readonly Component[]): Kube
   return buildOffline({ ...spec, ...unpatched, pools }, components, () => undefined, facts);
 }
 
-/** Whether an object is one of these pools' own, or one that all pools share. */
+/** Whether an object belongs to one of the `pools`, or to no pool at all. Without `pools`, every object passes. */
 export function isFor(pools: readonly string[] | undefined, object: KubeObject): boolean {
   const pool = poolOf(object);
   return !pool || !pools || pools.includes(pool);

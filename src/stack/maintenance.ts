@@ -1,6 +1,6 @@
 import type { Node } from '../kube/types.js';
 
-/** The annotation that says how far `maintain` has come with a node. */
+/** The Node annotation that records how far `tasd maintain` has come with that node. */
 export const MAINTENANCE_RECORD = 'tasd/maintenance';
 
 export function isInMaintenance(node: Node): boolean {

@@ -14,7 +14,7 @@ import { poolOf } from './components/parts/pool.js';
 import { POLICY_SUFFIX } from './updaters/pool-members.js';
 import { isPoolRecord } from './updaters/pool-record.js';
 
-/** The kinds of tasd's own objects, and the controllers that extras commonly are. */
+/** The kinds of tasd's own objects, and the kinds of pod controller that are common among extras. */
 export const STACK_KINDS = [
   kinds.NAMESPACE,
   kinds.CRD,
@@ -52,8 +52,8 @@ const BINDINGS = [
 ];
 
 /**
- * What k8stopologyawareschedwg/deployer installs. Its node-feature-discovery namespace and its PodGroup
- * CRD are left out: other software goes by the same names.
+ * The objects that tasd's predecessor, k8stopologyawareschedwg/deployer, installs for each component. Its namespace
+ * node-feature-discovery and its PodGroup CRD are left out, since other software uses those names too.
  */
 export const PREDECESSOR: Partial<Record<string, readonly Ref[]>> = {
   rte: [
@@ -81,10 +81,10 @@ export const PREDECESSOR: Partial<Record<string, readonly Ref[]>> = {
 
 const MANAGERS = /^deployer/;
 const KUBECTL = /^kubectl(-client-side-apply|-create)?$/;
-/** The namespaces that no other software uses. */
-const HOMES = ['tas-topology-updater', 'tas-scheduler'];
+/** The predecessor's namespaces that no other software uses. */
+const PREDECESSOR_NAMESPACES = ['tas-topology-updater', 'tas-scheduler'];
 
-/** The names in "tasd render", without the suffixes of pools and of topology policies. */
+/** The names of each component's objects in "tasd render", without the suffix of a pool or of a topology policy. */
 const RENDERED: Partial<Record<string, RegExp>> = {
   api: /^tasd-pools$/,
   rte: /^(rte|rte-config|(50-)?resource-topology-exporter(-metrics|-critical-pods|-v2)?)$/,
@@ -93,12 +93,12 @@ const RENDERED: Partial<Record<string, RegExp>> = {
     /^(scheduler-config|topology-aware-scheduler(-metrics|-critical-pods|-leader-elect|-as-kube-scheduler)?)$/,
 };
 
-/** The predecessor's objects of the component that has one under this name. */
+/** If the predecessor installs an object of this kind and name, all of its objects for that component. */
 function siblingsOf(live: KubeObject): readonly Ref[] | undefined {
   return Object.values(PREDECESSOR).find((own) => own?.some((ref) => keyOf(ref) === keyOf(live)));
 }
 
-/** Written by the predecessor, or by tasd in an adoption that was cut off or undone. */
+/** Whether a field manager of the object is the predecessor, or tasd after an adoption that was cut off or undone. */
 function hasInstallersFields(live: KubeObject): boolean {
   return managersOf(live).some((name) => MANAGERS.test(name) || name === FIELD_MANAGER);
 }
@@ -106,13 +106,16 @@ function hasInstallersFields(live: KubeObject): boolean {
 /** Whether the object has a render's label, and is no copy of an object that tasd owns. */
 function hasRenderLabel(live: KubeObject): boolean {
   const { labels = {}, annotations = {} } = live.metadata;
-  // Helm sets managed-by to its own name, so under Helm the label part-of has to tell.
+  // Helm sets managed-by to its own name, so under Helm only the label part-of identifies the stack.
   const isLabelled =
     labels[MANAGED_BY] === 'tasd' || (labels[MANAGED_BY] === 'Helm' && labels[STACK_LABEL] === STACK_NAME);
   return isLabelled && (annotations[OWNER]?.endsWith(`:${keyOf(live)}`) ?? true);
 }
 
-/** A copy has the labels too, so the name must be one that a render gives, and the namespace the install's. */
+/**
+ * Whether the object was applied from "tasd render". A user's copy has the labels too. So the object must also have a
+ * name that a render gives, and be in the namespace of the install.
+ */
 function isFromRender(live: KubeObject, others: readonly KubeObject[]): boolean {
   if (!hasRenderLabel(live)) return false;
   if (tierOf(live) === 'container') return true;
@@ -120,33 +123,51 @@ function isFromRender(live: KubeObject, others: readonly KubeObject[]): boolean 
   const [stem, pool] = [name.replace(POLICY_SUFFIX, ''), poolOf(live)];
   const base = pool && stem.endsWith(`-${pool}`) ? stem.slice(0, -pool.length - 1) : stem;
   if (!RENDERED[labels[COMPONENT_LABEL] ?? '']?.test(base)) return false;
-  const marksHome = (each: KubeObject) =>
+  const marksInstallNamespace = (each: KubeObject) =>
     hasRenderLabel(each) && (kinds.isWorkload(each) || kinds.is(each, kinds.SERVICE_ACCOUNT));
   // The scheduler has rights in kube-system and in the namespace of its lease.
-  if (!namespace || HOMES.includes(namespace) || kinds.is(live, kinds.ROLE, kinds.ROLE_BINDING)) return true;
+  if (
+    !namespace ||
+    PREDECESSOR_NAMESPACES.includes(namespace) ||
+    kinds.is(live, kinds.ROLE, kinds.ROLE_BINDING)
+  )
+    return true;
   if (isPoolRecord(live)) return true;
-  return [live, ...others].some((each) => marksHome(each) && each.metadata.namespace === namespace);
+  return [live, ...others].some(
+    (each) => marksInstallNamespace(each) && each.metadata.namespace === namespace,
+  );
 }
 
-/** The predecessor's render has no labels, so each object has to be tied to one of its own namespaces. */
-function isTiedToHome(live: KubeObject, others: readonly KubeObject[]): boolean {
+/**
+ * Whether the object is in one of the predecessor's namespaces, or is tied to one by a binding or a workload. The
+ * predecessor's render has no labels, so nothing else identifies its objects.
+ */
+function isTiedToPredecessorNamespace(live: KubeObject, others: readonly KubeObject[]): boolean {
   const { name, namespace = '' } = live.metadata;
   if (tierOf(live) === 'binding') {
     const { subjects = [] } = live as Partial<Binding>;
-    return subjects.length > 0 && subjects.every((subject) => HOMES.includes(subject.namespace ?? ''));
+    return (
+      subjects.length > 0 &&
+      subjects.every((subject) => PREDECESSOR_NAMESPACES.includes(subject.namespace ?? ''))
+    );
   }
   if (kinds.is(live, kinds.CLUSTER_ROLE)) {
     const binding = others.find((each) => kinds.is(each, kinds.CLUSTER_ROLE_BINDING) && binds(each, live));
-    return binding ? isTiedToHome(binding, others) : SCHEDULERS.includes(name);
+    return binding ? isTiedToPredecessorNamespace(binding, others) : SCHEDULERS.includes(name);
   }
   const runsIn = (homes: readonly string[]) =>
     others.some((each) => kinds.isWorkload(each) && homes.includes(each.metadata.namespace ?? ''));
-  if (!namespace) return runsIn(HOMES);
-  // Someone may have written a ConfigMap there by hand, ahead of any install.
-  return HOMES.includes(namespace) && (!kinds.is(live, kinds.CONFIG_MAP) || runsIn([namespace]));
+  if (!namespace) return runsIn(PREDECESSOR_NAMESPACES);
+  // A ConfigMap counts only beside a workload, since someone may have written it by hand ahead of any install.
+  return (
+    PREDECESSOR_NAMESPACES.includes(namespace) && (!kinds.is(live, kinds.CONFIG_MAP) || runsIn([namespace]))
+  );
 }
 
-/** A ServiceAccount records no manager. Its namesakes tell who made it, and once they are gone its namespace does. */
+/**
+ * Whether the predecessor made a ServiceAccount, which records no field manager. The managers of other objects with
+ * the account's name decide. Once those objects are gone, the managers of its namespace decide.
+ */
 function isPredecessorsAccount({ metadata }: KubeObject, others: readonly KubeObject[]): boolean {
   const namesakes = others.filter(
     (each) => each.metadata.name === metadata.name && !kinds.is(each, kinds.SERVICE_ACCOUNT),
@@ -162,11 +183,18 @@ function isFromPredecessor(live: KubeObject, others: readonly KubeObject[]): boo
   if (!siblingsOf(live)) return false;
   if (hasInstallersFields(live)) return true;
   const managers = managersOf(live);
-  if (managers.length === 0) return isTiedToHome(live, others) || isPredecessorsAccount(live, others);
-  return (managers.some((name) => KUBECTL.test(name)) || isClaimedByTool(live)) && isTiedToHome(live, others);
+  if (managers.length === 0)
+    return isTiedToPredecessorNamespace(live, others) || isPredecessorsAccount(live, others);
+  return (
+    (managers.some((name) => KUBECTL.test(name)) || isClaimedByTool(live)) &&
+    isTiedToPredecessorNamespace(live, others)
+  );
 }
 
-/** Whether an object is recognisably part of an install by the predecessor or from a render, judged beside the `others`. */
+/**
+ * Whether an object is part of an earlier install, made by the predecessor or from "tasd render". `others` are live
+ * objects that may serve as evidence, such as the install's workloads and bindings.
+ */
 export function isInherited(live: KubeObject, others: readonly KubeObject[] = []): boolean {
   return isFromRender(live, others) || isFromPredecessor(live, others);
 }
@@ -175,9 +203,13 @@ async function readAll(api: Api, wanted: readonly Ref[]): Promise<KubeObject[]> 
   return (await all(wanted.map((ref) => api.get(ref)))).flatMap((each) => each ?? []);
 }
 
-/** The config asks for an object of this name, so a render's label is enough, even on an extra. */
+/**
+ * Whether `--adopt` may treat `live` as part of an earlier install. The config wants an object of this name, so a
+ * render's label is proof enough, even on an extra.
+ */
 async function isFromEarlierInstall(api: Api, live: KubeObject, wanted: KubeObject): Promise<boolean> {
-  // An extra may give part-of a value of its own. Under Helm, it is then known only by the labels that the config wants.
+  // An extra may have its own value for the label part-of. Under Helm, such an extra can be recognised only by having
+  // the labels of the wanted object.
   const isLikeWanted = [STACK_LABEL, COMPONENT_LABEL, NAME_LABEL].every(
     (key) => live.metadata.labels?.[key] === wanted.metadata.labels?.[key],
   );
@@ -187,15 +219,15 @@ async function isFromEarlierInstall(api: Api, live: KubeObject, wanted: KubeObje
     managersOf(live).includes(FIELD_MANAGER)
   )
     return true;
-  const witnesses = (siblingsOf(live) ?? []).filter((ref) =>
+  const evidence = (siblingsOf(live) ?? []).filter((ref) =>
     kinds.is(ref, kinds.CLUSTER_ROLE_BINDING, ...kinds.WORKLOADS),
   );
-  return isInherited(live, await readAll(api, witnesses).catch(when([403], [])));
+  return isInherited(live, await readAll(api, evidence).catch(when([403], [])));
 }
 
 export const EARLIER_INSTALLS: Policy['earlier'] = { managers: MANAGERS, made: isFromEarlierInstall };
 
-/** What an earlier install of a component left under names that tasd may not use. */
+/** The live objects of an earlier install of a component, including those under names that tasd does not use. */
 export async function findLeftovers(api: Api, component: string): Promise<Target[]> {
   const labels = `${MANAGED_BY} in (tasd,Helm),${COMPONENT_LABEL}=${component},!${ID_LABEL}`;
   const named = PREDECESSOR[component] ?? [];

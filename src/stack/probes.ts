@@ -10,7 +10,7 @@ import type { Image } from './components/parts/images.js';
 export const PROBE_COMPONENT = 'probe';
 export const PROBE_LABELS = recommendedLabels('tasd-probe', PROBE_COMPONENT);
 
-/** Kubernetes' own tests use it, so it is published for every architecture. */
+/** The image of the probe pods. Kubernetes' own tests use it, so it is published for every architecture. */
 export const PROBE_IMAGE: Image = {
   repository: 'registry.k8s.io/e2e-test-images/busybox',
   variable: '',
@@ -18,10 +18,10 @@ export const PROBE_IMAGE: Image = {
   release: () => ({ tag: '1.36.1-1' }),
 };
 
-/** The pods and priority classes of any `verify`, as a killed one leaves them. */
+/** Finds the probe pods and PriorityClasses of any `tasd verify`, such as the ones that a killed run left behind. */
 export async function findProbes(api: Api, namespace?: string): Promise<KubeObject[]> {
   const query = { labels: formatSelector({ matchLabels: PROBE_LABELS }), metadataOnly: true };
-  // Whoever may not list pods everywhere can have made them only in their own namespace.
+  // A user who may not list pods in all namespaces can have made probes only in their own namespace.
   const pods = api
     .list(POD, query)
     .catch(when([403], undefined))

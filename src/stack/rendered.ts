@@ -34,26 +34,32 @@ const accountsOf = memoize((component: Component) =>
   usualObjects(component).flatMap((each) => (is(each, SERVICE_ACCOUNT) ? [each.metadata.name] : [])),
 );
 
-/** The component whose workload or account another tool applied from "tasd render". Helm and Argo CD overwrite the other labels. */
+/**
+ * If another tool applied this workload or ServiceAccount from "tasd render", the component that it belongs to. The
+ * labels part-of and component decide, since Helm and Argo CD overwrite the other labels.
+ */
 export function renderedAs(live: KubeObject): Component | undefined {
   const { labels = {} } = live.metadata;
   if (labels[STACK_LABEL] !== STACK_NAME || ownerOf(live) || isTerminating(live)) return undefined;
   const podName = valueAt(live, ['spec', 'template', 'metadata', 'labels', NAME_LABEL]);
   const component = COMPONENTS.find(({ name }) => labels[COMPONENT_LABEL] === name);
   if (!component) return undefined;
-  // An extra has the component's labels too.
+  // An extra has the component's labels too, so the account's name or the pods' name label must match as well.
   const isOwn = is(live, SERVICE_ACCOUNT)
     ? accountsOf(component).includes(live.metadata.name)
     : podName === component.appName;
   return isOwn ? component : undefined;
 }
 
-/** Completes "It is managed by ...". */
+/** Who manages an object, in words that complete "It is managed by ...". */
 export function managerOf(live: KubeObject): string {
   return whoManages(live).description;
 }
 
-/** The rendered Deployments, and the accounts, which still tell of a component once its workload was deleted. */
+/**
+ * The Deployments and ServiceAccounts that another tool applied from "tasd render". An account still reveals a
+ * component whose workload was deleted.
+ */
 export async function listRendered(api: Api): Promise<KubeObject[]> {
   const query = {
     labels: `${STACK_LABEL}=${STACK_NAME}`,
@@ -63,7 +69,7 @@ export async function listRendered(api: Api): Promise<KubeObject[]> {
   return (await all(lists)).flat();
 }
 
-/** Says who manages the stack, if these objects show that it is another tool. */
+/** If the objects show that another tool manages the stack, tells the user and notes the tool in the report. */
 export function noteManager(recorder: Recorder, objects: readonly KubeObject[]): void {
   const managers = uniq(objects.filter(renderedAs).map(managerOf));
   if (managers.length === 0) return;
@@ -71,7 +77,10 @@ export function noteManager(recorder: Recorder, objects: readonly KubeObject[]):
   recorder.info(`The stack is managed by ${recorder.managedBy}.`);
 }
 
-/** What a rendered workload cannot do without. No inventory lists it, so its pod template has to tell. */
+/**
+ * The account, RBAC objects and ConfigMaps that a rendered workload needs. No inventory lists them, so they are
+ * worked out from its pod template.
+ */
 function needsOfRendered(workload: Workload, component: Component): Ref[] {
   const { namespace } = workload.metadata;
   const { serviceAccountName: name = 'default', volumes = [] } = workload.spec.template.spec;
@@ -80,7 +89,7 @@ function needsOfRendered(workload: Workload, component: Component): Ref[] {
   );
   const account = refOf({ ...SERVICE_ACCOUNT, namespace, name });
   return [
-    // An overlay that renames the account renames its rights too.
+    // An overlay that renames the account renames its roles and bindings too, so then only the account is known.
     ...(usual.some((object) => keyOf(object) === keyOf(account)) ? usual.map(refOf) : [account]),
     ...volumes.flatMap(({ configMap }) =>
       configMap?.name && !configMap.optional ? refOf({ ...CONFIG_MAP, namespace, name: configMap.name }) : [],
@@ -88,7 +97,7 @@ function needsOfRendered(workload: Workload, component: Component): Ref[] {
   ];
 }
 
-/** What must be there of a component, given its rendered workloads and accounts. */
+/** The objects that a rendered component must have, given the workloads and ServiceAccounts that were `found`. */
 export function membersOfRendered(found: readonly KubeObject[], component: Component): Ref[] {
   const workloads = found.filter(isWorkload);
   const members =

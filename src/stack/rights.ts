@@ -1,5 +1,6 @@
-// The rights that each command needs. A run asks the server for the exported lists before it writes.
-// `rbac` prints RIGHTS, which adds the rights that a run can do without, at the price of a warning or of polling.
+// The RBAC rights that each command needs. Before a run writes, it asks the server whether the user has the rights in
+// the exported lists of needs. `tasd rbac` prints RIGHTS. RIGHTS adds the optional rights, without which a run warns,
+// or polls instead of watching.
 
 import { escalationNeed, need, type Need } from '../engine/plan/permissions.js';
 import { inventoryObject } from '../engine/state/inventory.js';
@@ -74,11 +75,11 @@ const PLATFORM = [need('list', CLUSTER_VERSION), need('get', INFRASTRUCTURE), ne
 const ZONES = listing(NODE, TOPOLOGY, DAEMON_SET);
 const KUBELETS = [need('get', NODE, 'proxy')];
 const KUBELET_FIXES = listing(RESOURCE_SLICE, TOPOLOGY);
-/** A scheduler is known by the config that it mounts, wherever it runs. */
+/** The rights to find the schedulers. A scheduler may run in any namespace, and is recognised by its ConfigMap. */
 const SCHEDULERS = [need('list', DEPLOYMENT), need('get', CONFIG_MAP)];
 const ALL_WORKLOADS = listing(POD, ...POD_CONTROLLERS);
 
-/** The revisions are numbered, so no list of names can narrow these rights. */
+/** The rights on the history. Revisions have numbered names, so `resourceNames` cannot narrow these rights. */
 export function historyNeeds(verbs = 'get list create patch delete'): Need[] {
   return [CONFIG_MAP, SECRET].map((kind) => need(verbs, { ...kind, namespace: HOME }));
 }
@@ -114,7 +115,7 @@ export function waitNeeds(objects: readonly KubeObject[], hasCanary: boolean): N
 
 /** The rights with which a removal takes away these objects, and the inventories of these components. */
 export function removalNeeds({ options: { remove, orphan }, components, objects }: RightsInput): Need[] {
-  const sweeps = !remove.keepTopology && components.some(isUpdaterName);
+  const deletesTopologies = !remove.keepTopology && components.some(isUpdaterName);
   const records = [
     ...LOCK,
     ...historyNeeds(),
@@ -126,7 +127,7 @@ export function removalNeeds({ options: { remove, orphan }, components, objects 
     ...records,
     ...objects.map((object) => need('get delete', object)),
     ...onPodsOf('list', objects),
-    ...(sweeps ? [need('list delete', TOPOLOGY), ...listing(DAEMON_SET, NODE)] : []),
+    ...(deletesTopologies ? [need('list delete', TOPOLOGY), ...listing(DAEMON_SET, NODE)] : []),
     ...(objects.some((object) => keyOf(object) === keyOf(TOPOLOGY_CRD))
       ? [...listing(TOPOLOGY, DAEMON_SET), ...SCHEDULERS]
       : []),
@@ -162,14 +163,17 @@ export function measureNeeds(namespace: string): Need[] {
   return [...LOCK, need('create get list delete', { ...POD, namespace }), ...listing(DAEMON_SET)];
 }
 
-/** An adoption previews each object as a replacement, looks for what the old install left, and for Helm's records. */
+/**
+ * The further rights of an adoption. It previews each object as a replacement. It also looks for the objects that the
+ * old install left, and for Helm's release Secrets.
+ */
 function adoptionRights({ options: { deploy, takeOwnership }, objects }: RightsInput): Need[] {
   if (!deploy.adopt && !takeOwnership) return [];
   const kinds = [...STACK_KINDS, ...(takeOwnership ? [SECRET] : [])];
   return [...objects.map((object) => need('update', object)), ...kinds.map((kind) => need('get list', kind))];
 }
 
-/** `verbs` are those on the stack's own objects, beside the ones that write them. */
+/** All rights of a deploy. `verbs` are granted on the stack's own objects, in addition to get, create and patch. */
 function deployRights(input: RightsInput, verbs = 'list watch delete'): Need[] {
   const { components, objects } = input;
   const deletes = verbs.includes('delete');
@@ -187,7 +191,8 @@ function deployRights(input: RightsInput, verbs = 'list watch delete'): Need[] {
     ...onPodsOf('create', objects),
     ...objects.filter(isWorkload).map(({ metadata: { namespace } }) => need('list', { ...QUOTA, namespace })),
     ...listing(VOLUME_CLAIM, VOLUME),
-    // A custom resource is pruned only once tasd has seen all that it owns, and a CRD changed once it has seen its resources.
+    // tasd prunes a custom resource only after it has listed all that the resource owns. It changes a CRD only after
+    // it has listed that CRD's resources.
     ...(deletes &&
     objects.some((each) => isCustomResource(each) || (is(each, CRD) && !definedBy(each, TOPOLOGY)))
       ? listing(EVERY_KIND)
@@ -200,7 +205,7 @@ function deployRights(input: RightsInput, verbs = 'list watch delete'): Need[] {
   ];
 }
 
-/** The server authorises a dry run like a write. */
+/** A diff needs a deploy's rights except `delete`, since the server authorises a dry run like a write. */
 function diffRights(input: RightsInput): Need[] {
   return deployRights(input, 'get').map((each) => ({
     ...each,
@@ -215,12 +220,13 @@ function removeRights(input: RightsInput): Need[] {
     ...components.map((name) => need('create patch', inventoryObject(name))),
     ...objects.map((object) => need('watch', object)),
     ...watching(POD, LEASE),
-    // An updater that stays may take over a node, whose object then loses the marks of the one that goes.
+    // A remaining updater may take over a node. The removed updater's marks are then patched out of that node's NRT.
     ...(!options.orphan && objects.some(isUpdater) ? [need('get patch', TOPOLOGY)] : []),
-    // Any write to a role needs the right to escalate. A namespace goes only once tasd has seen that nothing foreign is in it.
+    // `--orphan` patches roles, and any write to a role needs the right to escalate. Without it, tasd deletes a
+    // namespace only after it has listed every kind and found nothing foreign there.
     ...(options.orphan ? objects.flatMap((object) => escalationNeed(object) ?? []) : listing(EVERY_KIND)),
     need('get', CRD),
-    // A fleet tells its clusters apart by this namespace.
+    // A fleet tells its clusters apart by the UID of kube-system.
     need('get', { ...NAMESPACE, name: 'kube-system' }),
   ];
 }

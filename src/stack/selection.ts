@@ -12,11 +12,11 @@ import {
 import { hasPools, poolsOf } from './config/pools.js';
 import type { Spec } from './config/spec.js';
 
-/** What a command takes. The last two are the predecessor's words. */
+/** The words by which a command selects components. The last two come from tasd's predecessor, deployer. */
 export const COMPONENT_WORDS = [...COMPONENT_NAMES, 'all', 'topology-updater', 'scheduler-plugin'] as const;
 export type ComponentWord = (typeof COMPONENT_WORDS)[number];
 
-/** The updaters of the pools, or else that of `updater.type`. */
+/** The updaters that the config's pools use. Without pools, it is the updater that `updater.type` names. */
 export function configuredUpdaters(spec: Spec): Updater[] {
   return UPDATERS.filter(({ name }) =>
     hasPools(spec) ? poolsOf(spec, name).length > 0 : name === spec.updater.type.toLowerCase(),
@@ -28,7 +28,10 @@ export function enabledComponents(spec: Spec): Component[] {
   return COMPONENTS.filter(({ name, optIn }) => optIn && valueAt(spec[name], ['enabled']) === true);
 }
 
-/** The components that the words name, in order. `chosen` says which updaters and opt-in components a collective word means. */
+/**
+ * The components that the words name, in deploy order. `chosen` says which updaters and opt-in components the words
+ * `all` and `topology-updater` stand for.
+ */
 export function selectComponents(
   words: readonly string[],
   chosen: Record<'all' | 'topology-updater', readonly Component[]>,
@@ -61,20 +64,20 @@ export function dependenciesOf(component: Component, spec: Spec): string[] {
   return uniq([...direct, ...needed.flatMap((each) => dependenciesOf(each, spec))]);
 }
 
-/** Whether one of them needs an updater, and none is one. */
+/** Whether one of the components needs an updater, and none of them is an updater. */
 export function lacksUpdater(components: readonly Component[], spec: Spec): boolean {
   const needed = components.some((component) => dependenciesOf(component, spec).includes('topology-updater'));
   return needed && !components.some(({ updater }) => updater);
 }
 
-/** The named components and those that they need. An updater comes along only if `clusterLacksOne` too. */
+/** The named components and their dependencies. A needed updater is added only if `clusterLacksOne` is true. */
 export function withDependencies(
   named: readonly Component[],
   spec: Spec,
   clusterLacksOne: boolean,
 ): Component[] {
   const words = named.flatMap((component) => [component.name, ...dependenciesOf(component, spec)]);
-  // Routing holds the scheduler's name, so it follows every change to that.
+  // The routing policy contains the scheduler's name, so routing is part of every run that has the scheduler.
   if (spec.routing.enabled && words.includes('scheduler')) words.push('routing');
   const updaters = clusterLacksOne && lacksUpdater(named, spec) ? configuredUpdaters(spec) : [];
   return selectComponents(words, { all: [], 'topology-updater': updaters });

@@ -9,7 +9,7 @@ export const TOPOLOGY_CRD: Ref = refOf({
 });
 
 const VERSION = 'v1alpha2';
-/** What the updaters write and the scheduler reads. A schema without one of them would drop it silently. */
+/** The fields that the updaters write and the scheduler reads. The server silently drops any that a schema lacks. */
 const FIELDS = [
   'attributes.name',
   'attributes.value',

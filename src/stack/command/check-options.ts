@@ -6,12 +6,12 @@ import { suggest } from '../../base/text.js';
 
 /** A schema for every key of `T`. */
 type Shape<T> = { readonly [Key in keyof T]-?: z.ZodMiniType<T[Key]> };
-/** Rules out a key that `T` lacks, and a schema that refuses a type which `T` allows. */
-type NoMore<T, S> = {
+/** Makes the compiler refuse a key that `T` lacks, and a schema that rejects a value which `T` allows. */
+type ExactShape<T, S> = {
   [Key in keyof S]: Key extends keyof T ? ([T[Key]] extends [z.output<S[Key]>] ? S[Key] : never) : never;
 };
 
-/** The name of a function, and a schema for each of its options. */
+/** The name of a library function, and a schema for each of its options. */
 export interface OptionsSchema {
   readonly name: string;
   readonly shape: z.core.$ZodShape;
@@ -19,7 +19,7 @@ export interface OptionsSchema {
 
 /** The shape compiles only if it has the same keys and types as the options type `T`. */
 export function optionsSchema<T>(name: string) {
-  return <S extends Shape<T>>(shape: S & NoMore<T, S>): OptionsSchema => ({ name, shape });
+  return <S extends Shape<T>>(shape: S & ExactShape<T, S>): OptionsSchema => ({ name, shape });
 }
 
 interface OptionFault {
@@ -29,7 +29,10 @@ interface OptionFault {
   readonly hint: string;
 }
 
-/** Options that a function refuses. It knows which they are, so that the command line can name its flags instead. */
+/**
+ * The error for options that a library function refuses. It keeps the options' names, so that the command line can
+ * name its flags instead.
+ */
 export class OptionsError extends UsageError {
   constructor(
     readonly faults: readonly OptionFault[],
@@ -44,7 +47,7 @@ export class OptionsError extends UsageError {
   }
 }
 
-/** Longer text is not quoted, since it may be a kubeconfig with its credentials. */
+/** An error quotes no text longer than this, since the text may be a kubeconfig with its credentials. */
 const LONGEST_QUOTE = 60;
 
 function describeValue(value: unknown): string {
@@ -58,7 +61,7 @@ function describeValue(value: unknown): string {
 
 /** Refuses an option that is unknown, empty or of a wrong type. A run that ignored it could do more than was asked. */
 export function checkOptions({ name, shape }: OptionsSchema, options: unknown): void {
-  // A copy of any other object would lose its inherited options.
+  // Only a plain object is accepted. Options get copied, and a copy loses inherited properties.
   if (!isPlainObject(options))
     throw usageError(`The options of ${name} cannot be ${describeValue(options)}.`, 'Give a plain object.');
   const offered = Object.keys(shape).filter((option) => option !== 'inFleet');

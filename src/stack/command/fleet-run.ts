@@ -1,10 +1,10 @@
 import * as z from 'zod/mini';
 
-/** The mark that the revisions of one run on a fleet have in common. */
+/** Identifies one run on a fleet. Every revision that the run records, on any cluster, carries this mark. */
 export const fleetRunSchema = z.object({
   id: z.string(),
   started: z.string(),
-  /** The clusters that its plan was to change. */
+  /** The clusters that the run planned to change. */
   clusters: z.array(z.string()),
 });
 

@@ -1,4 +1,4 @@
-// The options that several commands take, each with its schema. The message of a schema is the fix that a user is shown.
+// The options that several commands take, and their schemas. A schema's message is the hint that the user sees.
 
 import * as z from 'zod/mini';
 import { isFields } from '../../base/data.js';
@@ -13,7 +13,7 @@ import type { ComponentWord } from '../selection.js';
 import { GIVE_A_VALUE, text } from '../settings/values.js';
 import type { FleetRun } from './fleet-run.js';
 
-/** What every function takes. */
+/** The options that every library function takes. */
 export interface Options {
   /** Settings as in tasd.yaml. */
   readonly config?: ConfigInput;
@@ -24,7 +24,7 @@ export interface Options {
   readonly env?: Readonly<Record<string, string | undefined>>;
   /** A KubeConfig of @kubernetes/client-node, in place of a kubeconfig file. */
   readonly kubeConfig?: KubeConfigSource;
-  /** @internal The fleet's driver sets this for the run on each of its clusters. */
+  /** @internal `onFleet` sets this for the run on each cluster of the fleet. */
   readonly inFleet?: FleetContext;
 }
 
@@ -36,13 +36,13 @@ export interface FleetContext {
   readonly fleetRun?: Fact<FleetRun>;
 }
 
-/** What a function takes that builds the stack's objects. */
+/** The options of the library functions that build the stack's objects. */
 export interface StackOptions extends Options {
-  /** The default is `all`. */
+  /** The components to work on. The default is `all`. */
   readonly components?: readonly ComponentWord[];
-  /** Start from the installed config, not from the defaults. If that cannot be read, a Failure is thrown. */
+  /** Start from the installed config, not from the defaults. If it cannot be read, a Failure is thrown. */
   readonly reuseConfig?: boolean;
-  /** Only these pools. */
+  /** Limits the run to the pools with these names. */
   readonly pools?: readonly string[];
 }
 

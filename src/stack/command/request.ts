@@ -8,11 +8,14 @@ import type { FleetContext, Options } from './options.js';
 export interface Request extends Omit<Options, 'config' | 'inFleet'>, FleetContext {
   readonly spec: Spec;
   readonly options: RunOptions;
-  /** What is amiss with the request itself. These go into its report. */
+  /** Warnings about the request itself. They go into the command's report. */
   readonly warnings?: readonly string[];
 }
 
-/** Only a command that starts from the installed config passes a `config` of its own. */
+/**
+ * Turns a library function's options into a request. Only a command that starts from the installed config passes
+ * `config`.
+ */
 export function requestOf(given: Options & Consents, config: Config = configFrom(given.config)): Request {
   const { spec, options } = splitConfig(config);
   return {

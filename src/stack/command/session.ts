@@ -8,14 +8,14 @@ import { Writer } from '../../kube/client/writer.js';
 import { Recorder, type WritingRun } from '../../kube/recorder.js';
 import type { Request } from './request.js';
 
-/** What every operation returns, whether it worked or not. Only bad input throws. */
+/** What every command returns, whether it worked or not. Only bad input throws. */
 export interface Report {
   readonly ok: boolean;
   /** The kubeconfig context; empty when no cluster was used. */
   readonly context: string;
   readonly warnings: readonly string[];
   readonly errors: readonly Problem[];
-  /** The tool that applied the stack from a render, if one did. */
+  /** The tool, such as Helm, that applied the stack from the output of `tasd render`, if one did. */
   readonly managedBy?: string;
 }
 
@@ -25,12 +25,15 @@ export interface Session extends WritingRun {
   readonly namespace: string;
 }
 
-/** The report of an operation that needed no cluster. */
+/** The report of a command that needed no cluster. */
 export const OFFLINE: Report = { ok: true, context: '', warnings: [], errors: [] };
 
 const RETRYING = 'API server';
 
-/** The caller's signal may outlive many runs, so each stops listening once it has `ended`. */
+/**
+ * A signal that aborts with the failure `Interrupted` when the caller's `signal` aborts. The caller's signal may
+ * outlive many runs, so the listener is removed once the run has `ended`.
+ */
 function interruption(signal: AbortSignal | undefined, ended: AbortSignal): AbortSignal {
   const controller = new AbortController();
   const stop = () => {
@@ -47,12 +50,20 @@ export function reportOf({ ok, warnings, errors, managedBy }: Recorder, context:
 }
 
 async function runSession(
-  { options, signal, onEvent, warnings = [], env = process.env, connection: lent, kubeConfig }: Request,
+  {
+    options,
+    signal,
+    onEvent,
+    warnings = [],
+    env = process.env,
+    connection: fleetConnection,
+    kubeConfig,
+  }: Request,
   body: (session: Session) => Promise<void>,
   timeout: string,
 ): Promise<Report> {
   const recorder = new Recorder(onEvent);
-  const connection = lent ?? new Connection(await targetLoader(env, kubeConfig)(options), env);
+  const connection = fleetConnection ?? new Connection(await targetLoader(env, kubeConfig)(options), env);
   const { target } = connection;
   recorder.emit({ type: 'context', context: target.context, server: target.server.origin });
   for (const message of warnings) recorder.warn(message);
@@ -71,7 +82,8 @@ async function runSession(
       recorder.emit({ type: 'request', message });
     },
   };
-  // A request that a failure left behind would go on retrying, and keep the process alive.
+  // Aborts all open requests when the run ends. After a failure they would go on retrying, and keep the process
+  // alive.
   const ended = new AbortController();
   const scope = {
     signal: AbortSignal.any([interruption(signal, ended.signal), deadline(timeout), ended.signal]),
@@ -88,7 +100,7 @@ async function runSession(
     recorder.fail(error);
   } finally {
     ended.abort();
-    if (!lent) connection.close();
+    if (!fleetConnection) connection.close();
   }
   return reportOf(recorder, target.context);
 }
@@ -102,7 +114,10 @@ export function inCluster(
   return withCluster(request.options, () => runSession(request, body, timeout));
 }
 
-/** For a read that the operation itself depends on, and that has no report of its own. */
+/**
+ * Connects and returns the result of `read`. It throws a Failure instead of reporting it, for a read that a command
+ * needs before its own session starts.
+ */
 export async function readOrThrow<T>(request: Request, read: (session: Session) => Promise<T>): Promise<T> {
   const results: T[] = [];
   const { errors } = await inCluster(request, async (session) => void results.push(await read(session)));

@@ -10,7 +10,7 @@ import { UPDATER_READS, type UpdaterSettings, updaterShape } from '../settings/c
 import { defineComponent, type Inputs } from './parts/descriptor.js';
 import { openShiftObjects } from './parts/openshift.js';
 import { configzRule, draftUpdater, KUBELET_PORT } from './parts/updater.js';
-import { companions, load } from './parts/workload.js';
+import { load, supportingObjects } from './parts/workload.js';
 
 const METRICS_PORT = 8080;
 const CONFIG_NAME = 'tas-nfd-config';
@@ -43,7 +43,7 @@ function nfdObjects(inputs: Inputs<UpdaterSettings>): KubeObject[] {
     });
   }
   objects.push(
-    ...companions(inputs, { metrics: METRICS_PORT, egress: [KUBELET_PORT] }),
+    ...supportingObjects(inputs, { metrics: METRICS_PORT, egress: [KUBELET_PORT] }),
     ...openShiftObjects(draft, inputs),
   );
   return [...objects, draft.workload];

@@ -4,7 +4,7 @@ import type { Descriptor } from './parts/descriptor.js';
 
 type Descriptors = typeof descriptors;
 
-/** In the order in which they are deployed. */
+/** Every component, in deploy order. */
 export const COMPONENTS = (Object.entries(descriptors) as [keyof Descriptors, Descriptor][])
   .map(([name, descriptor]) => ({ ...descriptor, name }))
   .sort((a, b) => a.order - b.order);
@@ -26,7 +26,7 @@ export function isUpdaterName(name: string): boolean {
   return UPDATERS.some((each) => each.name === name);
 }
 
-/** These wait until the updaters work. */
+/** Whether the component is the scheduler or routing. A deploy may hold these two back until the updaters work. */
 export function isForScheduling(name: string): boolean {
   return name === 'scheduler' || name === 'routing';
 }

@@ -11,7 +11,7 @@ import { setting } from '../settings/values.js';
 import { defineComponent } from './parts/descriptor.js';
 import { load } from './parts/workload.js';
 
-/** An admission policy that gives new pods that want alignment to the scheduler. */
+/** An admission policy that sets the `schedulerName` of new pods that want alignment to the stack's scheduler. */
 export const routing = defineComponent({
   order: 4,
   appName: 'tasd-routing',

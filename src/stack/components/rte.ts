@@ -13,7 +13,7 @@ import { defineComponent, type Inputs } from './parts/descriptor.js';
 import { openShiftObjects } from './parts/openshift.js';
 import { addPolicySource, policySourceOf } from './parts/policy-source.js';
 import { configzRule, draftUpdater, KUBELET_PORT } from './parts/updater.js';
-import { companions, load } from './parts/workload.js';
+import { load, supportingObjects } from './parts/workload.js';
 
 const METRICS_PORT = 2112;
 const CONFIG_NAME = 'rte-config';
@@ -58,7 +58,7 @@ function rteObjects(inputs: Inputs<RteSettings>): KubeObject[] {
     objects.find((object) => is(object, CLUSTER_ROLE))?.rules?.push(configzRule(facts.platform.minor));
   return [
     ...objects,
-    ...companions(inputs, { metrics: METRICS_PORT, egress: anyPoolAsks ? [KUBELET_PORT] : [] }),
+    ...supportingObjects(inputs, { metrics: METRICS_PORT, egress: anyPoolAsks ? [KUBELET_PORT] : [] }),
     ...openShiftObjects(draft, inputs, true),
     draft.workload,
   ];

@@ -16,13 +16,13 @@ import { defineComponent, type Inputs } from './parts/descriptor.js';
 import { versionOf } from './parts/images.js';
 import { DEFAULT_LEASE, type LeaseName, schedulerConfiguration } from './parts/scheduler-configuration.js';
 import { builtFrom, schedulerRelease } from './parts/scheduler-releases.js';
-import { companions, load, WorkloadDraft } from './parts/workload.js';
+import { load, supportingObjects, WorkloadDraft } from './parts/workload.js';
 
 const NAME = 'topology-aware-scheduler';
 const LEADER_ROLE = `${NAME}-leader-elect`;
 const SECURE_PORT = 10259;
 const READYZ_MINOR = 31;
-/** The first minor whose scheduler uses each resource, or one verb on it. */
+/** The first minor version whose scheduler needs each right. A key is a resource, or a verb and a resource. */
 const RIGHTS_SINCE: Record<string, number> = {
   volumeattachments: 32,
   resourceclaims: 34,
@@ -78,12 +78,12 @@ function schedulerObjects(inputs: Inputs<SchedulerSection>): KubeObject[] {
   const draft = new WorkloadDraft(deployment, inputs);
   const { container, workload } = draft;
   const minor = builtFrom(container.image ?? '') ?? facts.platform.minor;
-  // With a cluster, the run reports the skew against the real server.
+  // This warning is for runs without a cluster. With a cluster, `adviseSkew` compares with the real server's version.
   if (minor > facts.platform.minor && !facts.serverMinor)
     warn(
       `The scheduler ${container.image ?? ''} is newer than the cluster (1.${facts.platform.minor}), and may never turn ready.`,
     );
-  // This one release keeps its binary elsewhere.
+  // The image of v0.29.7, and of no other release, has its binary at another path.
   if (versionOf(container.image ?? '') === 'v0.29.7') container.command = ['/kube-scheduler'];
 
   const replicas = replicasOf(inputs);
@@ -94,7 +94,7 @@ function schedulerObjects(inputs: Inputs<SchedulerSection>): KubeObject[] {
   for (const probe of minor < READYZ_MINOR ? [container.livenessProbe, container.readinessProbe] : []) {
     if (probe?.httpGet) probe.httpGet.path = '/healthz';
   }
-  // OpenShift assigns the user itself, and refuses a pod that names one.
+  // OpenShift assigns the user ID itself, and refuses a pod that sets `runAsUser`.
   if (facts.distribution === 'openshift') delete container.securityContext?.runAsUser;
 
   const objects = load<Role>([...namespace, ...rbac], settings.namespace);
@@ -110,18 +110,18 @@ function schedulerObjects(inputs: Inputs<SchedulerSection>): KubeObject[] {
   // Someone else's autoscaler may add replicas, which then need the rights to elect a leader.
   const affects = (object: KubeObject) =>
     is(object, ROLE) && object.metadata.name === LEADER_ROLE ? true : undefined;
-  const multiplies =
+  const needsLeaderElection =
     replicas > 1 ||
     autoscaled ||
     assume(facts.autoscalers, [], { affects }).some((each) => scales(each, workload));
-  const lease = multiplies ? { namespace: leaseNamespace, name } : undefined;
+  const lease = needsLeaderElection ? { namespace: leaseNamespace, name } : undefined;
   return [
     ...objects,
     ...(lease ? leaseObjects(lease, settings.namespace) : []),
     draft.configMap('scheduler-config', {
       'scheduler-config.yaml': toYaml(schedulerConfiguration(inputs, minor, lease)),
     }),
-    ...companions(inputs, { metrics: SECURE_PORT }),
+    ...supportingObjects(inputs, { metrics: SECURE_PORT }),
     workload,
   ];
 }

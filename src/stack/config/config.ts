@@ -3,7 +3,7 @@ import { API_VERSION, configSchema } from './schema.js';
 
 export const DEFAULT_CONFIG = z.parse(configSchema, { apiVersion: API_VERSION, kind: 'Config' });
 
-/** The effective settings. Taken from a value, so that the published types spell it out and need no zod. */
+/** The effective settings. The type is inferred from a value, so that the published types do not depend on zod. */
 export type Config = typeof DEFAULT_CONFIG;
 
 type Sparse<T> = T extends readonly unknown[]

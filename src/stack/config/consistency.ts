@@ -14,13 +14,13 @@ import { type Spec, splitConfig } from './spec.js';
 
 const RESERVED_KEY = /^(app\.kubernetes\.io\/(managed-by|component|name)$|applyset\.kubernetes\.io\/|tasd\/)/;
 
-type Rule = [broken: boolean, message: string, hint: string];
+type ConsistencyRule = [broken: boolean, message: string, hint: string];
 
-/** The rules for what a pool may set too. */
+/** The rules for the updater settings, which apply both to the config as a whole and to each pool. */
 function updaterRules(
   { kubelet, updater }: SharedSettings,
   customised: readonly Pick<Customisation, 'labels' | 'annotations'>[],
-): Rule[] {
+): ConsistencyRule[] {
   const reserved = customised
     .flatMap(({ labels, annotations }) => Object.keys({ ...labels, ...annotations }))
     .find((key) => RESERVED_KEY.test(key));
@@ -48,7 +48,7 @@ function updaterRules(
   ];
 }
 
-function leftAloneRule(name: string, { updater, kubelet, ...rest }: PoolSettings): Rule {
+function leftAloneRule(name: string, { updater, kubelet, ...rest }: PoolSettings): ConsistencyRule {
   const given = pickBy(
     { ...omit(rest, ['nodeSelector', 'allowEmpty']), ...kubelet },
     (value) => value !== undefined,
@@ -61,14 +61,14 @@ function leftAloneRule(name: string, { updater, kubelet, ...rest }: PoolSettings
   ];
 }
 
-function poolRules(spec: Spec): Rule[] {
+function poolRules(spec: Spec): ConsistencyRule[] {
   const open = Object.entries(spec.pools)
     .filter(([, pool]) => !hasSelector(pool))
     .map(([name]) => name);
   const ofEach = UPDATERS.flatMap((updater) => resolvePools(spec, updater)).flatMap(
     ({ pool, settings, shared }) =>
       pool.name
-        ? updaterRules(shared, [settings]).map(([broken, message]): Rule => [
+        ? updaterRules(shared, [settings]).map(([broken, message]): ConsistencyRule => [
             broken,
             `In the pool ${pool.name}: ${message}`,
             `Correct pools.${pool.name}.`,
@@ -91,22 +91,25 @@ function poolRules(spec: Spec): Rule[] {
   ];
 }
 
-/** Whether a patch or its own config file has RTE put all pods into its fingerprint. */
+/** Whether a patch, or RTE's own config file, makes RTE put all pods into its fingerprint. */
 function isToldToCoverAll(spec: Spec, { settings }: ResolvedPool): boolean {
   return /fingerprint-?method\W+all\b/i.test(toJson([spec.rte.patches, settings.patches, settings.config]));
 }
 
-/** The cache reloads a node only when the updater has published a fingerprint of the pods that the scheduler counts. */
-function resyncRules(spec: Spec): Rule[] {
+/**
+ * The rules that keep the scheduler's cache working. The cache reloads a node only when the updater has published a
+ * fingerprint of the same pods that the scheduler counts.
+ */
+function resyncRules(spec: Spec): ConsistencyRule[] {
   if (!cacheIsOn(spec.scheduler)) return [];
   const { resyncMethod = 'Autodetect' } = spec.scheduler.cache;
   const used = UPDATERS.filter(({ name }) => hasPools(spec) || name === spec.updater.type.toLowerCase());
   return used.flatMap((updater) =>
-    resolvePools(spec, updater).flatMap((site): Rule[] => {
-      const { syncPeriod, notify } = site.shared.updater;
+    resolvePools(spec, updater).flatMap((resolved): ConsistencyRule[] => {
+      const { syncPeriod, notify } = resolved.shared.updater;
       const isRte = updater.name === 'rte';
-      const who = `${updater.name.toUpperCase()}${site.pool.name ? ` in the pool ${site.pool.name}` : ''}`;
-      const coversAll = !isRte || isToldToCoverAll(spec, site);
+      const who = `${updater.name.toUpperCase()}${resolved.pool.name ? ` in the pool ${resolved.pool.name}` : ''}`;
+      const coversAll = !isRte || isToldToCoverAll(spec, resolved);
       return [
         [
           resyncMethod === (coversAll ? 'OnlyExclusiveResources' : 'All'),
@@ -129,7 +132,7 @@ export function checkConsistency(config: Config): Config {
   const lease = scheduler.lease?.includes('/')
     ? scheduler.lease
     : `${scheduler.namespace}/${scheduler.lease ?? ''}`;
-  const rules: Rule[] = [
+  const rules: ConsistencyRule[] = [
     ...updaterRules(config, [updater, ...COMPONENT_NAMES.map((name) => config[name])]),
     [
       cacheIsOn(scheduler) && !updater.fingerprints,
@@ -168,7 +171,8 @@ export function checkConsistency(config: Config): Config {
     ],
   ];
   const { spec } = splitConfig(config);
-  // A pool inherits the mistakes of the rest, which are named once.
+  // Each pool inherits a mistake in the top-level settings. To report it once, the pools are checked only if the
+  // top-level settings pass.
   const problems = (rules.some(([broken]) => broken) ? rules : [...poolRules(spec), ...resyncRules(spec)])
     .filter(([broken]) => broken)
     .map(([, message, hint]) => ({ reason: 'InvalidInput', message, hint }));

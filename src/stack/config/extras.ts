@@ -6,7 +6,7 @@ import type { Component } from '../components/registry.js';
 import type { Config } from './config.js';
 import type { Extra } from './spec.js';
 
-/** Reads the extras of these components and those of the run as a whole, from files, folders or stdin. */
+/** Reads the extras of the `components`, and the config's top-level extras, from files, folders or stdin. */
 export async function readExtras(
   config: Config,
   components: readonly Component[],

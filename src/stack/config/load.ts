@@ -39,8 +39,8 @@ function parse(document: Document, directory: string): Config {
 }
 
 /**
- * A config that is not merged yet. It knows the file or flag of each setting, so that an error can name it.
- * Each source beats those before it. The `config` option takes it in place of plain settings.
+ * A config that is not merged yet. It knows the file or flag of each setting, so that an error can name it. A later
+ * source overrides an earlier one. The `config` option accepts `Layers` in place of plain settings.
  */
 export class Layers implements ConfigInput {
   readonly kind = 'Config';
@@ -54,7 +54,7 @@ export class Layers implements ConfigInput {
     readonly warnings: readonly string[] = [],
   ) {}
 
-  /** The paths that the layers name, be it to set a default. */
+  /** The dotted paths of the settings that the layers give, even where the value equals the default. */
   get paths(): string[] {
     return [
       ...this.files.flatMap((file) => Object.keys(flatten(file))),
@@ -62,7 +62,7 @@ export class Layers implements ConfigInput {
     ];
   }
 
-  /** The cluster that the layers name and its deadline, which must be known before an installed config can be read. */
+  /** The sections `cluster` and `wait` alone. They must be known before an installed config can be read. */
   get access(): Pick<Config, 'cluster' | 'wait'> {
     const sections = ['cluster', 'wait'];
     const files = this.files.map((file) => pick(file, sections));
@@ -78,7 +78,7 @@ export class Layers implements ConfigInput {
   }
 }
 
-/** Without the nulls that delete. One under an unknown key stays, so that the check names the key. */
+/** Drops the nulls that delete a setting. A null under an unknown key stays, so that the schema reports the key. */
 function withoutNulls(value: unknown, prefix = ''): unknown {
   if (!isFields(value)) return value;
   const kept = Object.entries(value).filter(
@@ -87,7 +87,7 @@ function withoutNulls(value: unknown, prefix = ''): unknown {
   return Object.fromEntries(kept.map(([key, item]) => [key, withoutNulls(item, `${prefix}${key}.`)]));
 }
 
-/** Of checked settings with their defaults, only those that were written. */
+/** Cuts the `checked` settings, which include the defaults, down to the keys that the user has `written`. */
 function writtenPart(checked: unknown, written: unknown): unknown {
   if (!isFields(written)) return written === null ? null : checked;
   return Object.fromEntries(
@@ -113,14 +113,16 @@ export async function readLayers(
   return new Layers(read, overrides, files.length > 0, warnings);
 }
 
-/** Plain settings count as a file if they have its header, as those from `readConfig` do. */
+/**
+ * Wraps plain settings as layers. They count as a file if they have `apiVersion`, as the result of `readConfig` does.
+ */
 export function layersOf(input: ConfigInput = {}): Layers {
   return input instanceof Layers ? input : new Layers([asJson(input)], [], input.apiVersion !== undefined);
 }
 
-/** The layers over `base` and the defaults. Whether the settings can work together is not checked. */
+/** Merges the layers over `base` and the defaults. It does not check that the settings can work together. */
 export function mergeLayers({ files, overrides }: Layers, base?: Flat): Config {
-  // An installed config names no cluster, so a null there has nothing to delete.
+  // `base` is an installed config. It never names a cluster, so a null under `cluster` has nothing to delete.
   refuseBlankValues(base ? { cluster: files[0]?.cluster } : files[0], [], () => 'config');
   const ofFiles = files.reduce((config, file) => mergeLayer(config, file), unflatten(base ?? {}));
   const merged = overrides.reduce((config, { path, value }) => withSetting(config, path, value), ofFiles);
@@ -133,7 +135,7 @@ export function mergeLayers({ files, overrides }: Layers, base?: Flat): Config {
   return parse(documentOf(hasPools ? { protect: true, ...merged } : merged, place), '.');
 }
 
-/** A promise that was not awaited must not pass for an empty config. */
+/** Whether a value is plain settings or `Layers`. A promise that was not awaited must not pass for an empty config. */
 export function isConfigInput(value: unknown): boolean {
   return isPlainObject(value) || value instanceof Layers;
 }

@@ -5,7 +5,10 @@ import { API_VERSION } from './schema.js';
 
 export const HEADER = { apiVersion: API_VERSION, kind: 'Config' };
 
-/** An extra that is given again keeps its place, unless another version of that object has come after it. */
+/**
+ * Appends extras. An extra that is given again unchanged keeps its place, unless another version of the same object
+ * has come after it.
+ */
 function addExtras(old: unknown[], added: unknown[]): unknown[] {
   const nameOf = (extra: unknown) =>
     isFields(extra)
@@ -15,12 +18,15 @@ function addExtras(old: unknown[], added: unknown[]): unknown[] {
   return [...old, ...added.filter((extra) => latest.get(nameOf(extra)) !== canonical(extra))];
 }
 
-/** A patch that is given again moves to the end, so that it beats the patches that came after it. */
+/** Appends patches. A patch that is given again moves to the end, so that it overrides the patches that followed it. */
 function addPatches(old: unknown[], added: unknown[]): unknown[] {
   return [...differenceBy(old, added, canonical), ...added];
 }
 
-/** Maps merge, `null` deletes, extras and patches add up, and any other value replaces the old one. */
+/**
+ * Merges `layer` over `base`. Maps are merged key by key, and `null` deletes a key. Extras and patches are appended.
+ * Any other value replaces the old one.
+ */
 export function mergeLayer(base: Fields, layer: Fields): Fields {
   const merged = new Map(Object.entries(base));
   for (const [key, value] of Object.entries(layer)) {
@@ -34,14 +40,17 @@ export function mergeLayer(base: Fields, layer: Fields): Fields {
   return Object.fromEntries(merged);
 }
 
-/** An override replaces a whole map or list, but for the extras: replacing those would prune them. */
+/**
+ * Sets the setting at a dotted path, replacing a whole map or list. Extras are appended instead, since replacing them
+ * would prune the installed ones.
+ */
 export function withSetting(base: Fields, path: string, value: unknown): Fields {
   const { keys } = resolvePath(path);
   const at = (leaf: unknown) => keys.reduceRight((inner, key) => ({ [key]: inner }), leaf) as Fields;
   return mergeLayer(keys.at(-1) === 'extra' ? base : mergeLayer(base, at(null)), at(value));
 }
 
-/** Settings by path as a tasd.yaml. */
+/** Turns settings by dotted path into the nested form of tasd.yaml. */
 export function unflatten(settings: Flat): Fields {
   return Object.entries(settings).reduce<Fields>(
     (config, [path, value]) => withSetting(config, path, value),

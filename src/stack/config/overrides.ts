@@ -13,7 +13,7 @@ import { isOwnKey, refuseBlankValues, settingsIn } from './reading.js';
 /** One setting from a flag or an environment variable, which `origin` names. */
 export interface Override {
   readonly origin: string;
-  /** Dotted, as in "updater.type". */
+  /** The setting's dotted path, as in "updater.type". */
   readonly path: string;
   readonly value: unknown;
 }
@@ -31,7 +31,10 @@ export function environmentOverrides(env: Readonly<Record<string, string | undef
   return [...images, ...digests];
 }
 
-/** The settings in a file that one of the predecessor's flags names. */
+/**
+ * Reads the settings at `path` from a file that a flag names, as --rte-config-file does. These flags come from tasd's
+ * predecessor, deployer.
+ */
 export async function fileOverrides(path: string, file: string): Promise<Override[]> {
   if (path === 'rte.config') {
     const source = await readSource(file);

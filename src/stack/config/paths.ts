@@ -5,28 +5,28 @@ import { configSchema } from './schema.js';
 /** Settings by their dotted paths, as in "updater.type". A map such as a node selector is one setting. */
 export type Flat = Readonly<Record<string, unknown>>;
 
-type Schema = z.core.$ZodTypes;
+type SchemaNode = z.core.$ZodTypes;
 
-function unwrap(schema: Schema): Schema {
+function unwrap(schema: SchemaNode): SchemaNode {
   const { def } = schema._zod;
-  return 'innerType' in def ? unwrap(def.innerType as Schema) : schema;
+  return 'innerType' in def ? unwrap(def.innerType as SchemaNode) : schema;
 }
 
-function childOf(schema: Schema, key: string): Schema | undefined {
+function childOf(schema: SchemaNode, key: string): SchemaNode | undefined {
   const { def } = unwrap(schema)._zod;
-  return def.type === 'object' && Object.hasOwn(def.shape, key) ? (def.shape[key] as Schema) : undefined;
+  return def.type === 'object' && Object.hasOwn(def.shape, key) ? (def.shape[key] as SchemaNode) : undefined;
 }
 
-/** The schema of each entry, if this is a map of sections as `pools` is. */
-function entryOf(schema: Schema): Schema | undefined {
+/** The schema of each entry, if `schema` is a map of sections, like `pools`. */
+function entryOf(schema: SchemaNode): SchemaNode | undefined {
   const { def } = unwrap(schema)._zod;
   return def.type === 'record' && def.valueType._zod.def.type === 'object'
-    ? (def.valueType as Schema)
+    ? (def.valueType as SchemaNode)
     : undefined;
 }
 
-/** The settings that a config, or any part of one, has. */
-export function flatten(settings: unknown, schema: Schema = configSchema, prefix = ''): Flat {
+/** Turns a nested config, or any part of one, into settings by dotted path. */
+export function flatten(settings: unknown, schema: SchemaNode = configSchema, prefix = ''): Flat {
   const entry = entryOf(schema);
   const entries = Object.entries(isFields(settings) ? settings : {}).flatMap(
     ([key, value]): [string, unknown][] => {
@@ -42,8 +42,14 @@ export function flatten(settings: unknown, schema: Schema = configSchema, prefix
   return Object.fromEntries(entries);
 }
 
-/** The keys of a dotted path, and the type that the schema has there. All that follows a map's name is one key. */
-export function resolvePath(path: string, schema: Schema = configSchema): { keys: string[]; type?: string } {
+/**
+ * Splits a dotted path into its keys, and gives the schema's type at that path. After the name of a map such as
+ * `labels`, the rest of the path is one key, dots included.
+ */
+export function resolvePath(
+  path: string,
+  schema: SchemaNode = configSchema,
+): { keys: string[]; type?: string } {
   const { def } = unwrap(schema)._zod;
   const entry = entryOf(schema);
   if (def.type === 'record' && !entry) return { keys: [path.replaceAll('\\.', '.')], type: 'string' };

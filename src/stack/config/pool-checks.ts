@@ -10,7 +10,7 @@ import type { PoolSettings } from '../settings/pool.js';
 import { hasSelector, poolOfSetting, poolsOf, settingsOf, updaterOf } from './pools.js';
 import type { Spec } from './spec.js';
 
-/** Refuses a word or a pool that would select nothing. */
+/** Refuses a `--pool`, or the name of an updater, that would select nothing. */
 export function checkPools(
   { words, pools }: { words: readonly string[]; pools?: readonly string[] },
   spec: Spec,
@@ -47,7 +47,7 @@ export function checkPools(
     );
 }
 
-/** What the config says of pools and the run does not act on. */
+/** Warnings about the pools that the run leaves out, and about an updater's node selector that no pool uses. */
 export function poolWarnings(spec: Spec, words: readonly string[], run: readonly Component[]): string[] {
   const left = UPDATERS.filter(({ name }) => isAll(words) && !run.some((each) => each.name === name)).flatMap(
     ({ name }) => poolsOf(spec, name),
@@ -68,7 +68,10 @@ export function poolWarnings(spec: Spec, words: readonly string[], run: readonly
   ];
 }
 
-/** A run on some pools neither applies nor records what its flags say of the others. `paths` are those of the flags. */
+/**
+ * Warnings about flags that set something for a pool outside `--pool`. The run neither applies nor records such a
+ * setting. `paths` are the dotted paths that the flags set.
+ */
 export function unappliedSettings(paths: readonly string[], pools: readonly string[]): string[] {
   const others = uniq(paths.flatMap((path) => poolOfSetting(path) ?? [])).filter(
     (pool) => !pools.includes(pool),
@@ -79,7 +82,7 @@ export function unappliedSettings(paths: readonly string[], pools: readonly stri
   );
 }
 
-/** Without nodes to look at, the overlaps that the selectors alone show. */
+/** Finds each pool that lies wholly within another pool. The selectors alone show this, so it needs no nodes. */
 export function nestedPools({ pools }: Spec): Finding[] {
   const selecting = Object.entries(pools).filter(([, pool]) => hasSelector(pool));
   const within = (inner: PoolSettings, outer: PoolSettings) =>

@@ -11,7 +11,10 @@ import type { SharedSettings } from '../settings/shared.js';
 import type { Flat } from './paths.js';
 import type { Spec } from './spec.js';
 
-/** An updater on one pool, with the settings that hold there. Any other component has one site, whose pool has no name. */
+/**
+ * One pool of an updater, with the settings that apply there after inheritance. A component that is no updater
+ * resolves to a single pool with an empty name.
+ */
 export interface ResolvedPool {
   readonly pool: Pool;
   readonly settings: UpdaterSettings;
@@ -53,7 +56,10 @@ function outsideOf(pools: readonly PoolSettings[]): Pool['outside'] {
   return selectors.length > 0 ? alternatives : undefined;
 }
 
-/** RTE cannot both be told its policy and scope and have a source of them, so a pool that chooses one does not inherit the other. */
+/**
+ * A pool's kubelet settings, merged over the config's. RTE takes either a stated policy and scope, or a
+ * `policySource` to read them from. So a pool that sets one of the two does not inherit the other.
+ */
 function kubeletOf(
   { kubelet }: Spec,
   { kubelet: own }: PoolSettings,
@@ -94,7 +100,7 @@ function resolvePool(spec: Spec, base: UpdaterSettings, name: string, own: PoolS
   };
 }
 
-/** An updater's own section, over what `updater` says of whichever updater runs. */
+/** An updater's own section (`rte` or `nfd`), merged over the section `updater`, which applies to both. */
 function settingsOfUpdater({ updater: common, ...spec }: Spec, { name }: Component): UpdaterSettings {
   const own = spec[name] as UpdaterSettings;
   return {
@@ -107,12 +113,15 @@ function settingsOfUpdater({ updater: common, ...spec }: Spec, { name }: Compone
   };
 }
 
-/** A component's settings. Only those that its section has may be read. */
+/** A component's settings. The type is wider than most sections, so read only the fields that the component has. */
 export function settingsOf(spec: Spec, component: Component): UpdaterSettings {
   return component.updater ? settingsOfUpdater(spec, component) : (spec[component.name] as UpdaterSettings);
 }
 
-/** An updater's pools, or those of them that `only` names. A config without pools has one, whose name is empty. */
+/**
+ * Resolves an updater's pools, or just the pools that `only` names. Any other component, and a config without pools,
+ * gives a single pool with an empty name.
+ */
 export function resolvePools(spec: Spec, component: Component, only?: readonly string[]): ResolvedPool[] {
   const settings = settingsOf(spec, component);
   if (!component.updater || !hasPools(spec)) return [{ pool: { name: '' }, settings, shared: spec }];
@@ -127,7 +136,7 @@ export function poolOfSetting(path: string): string | undefined {
   return /^pools\.([^.]+)/.exec(path)?.[1];
 }
 
-/** Whether a setting is one of a pool that has no updater. `settings` has the pool's other settings. */
+/** Whether the setting at `path` belongs to a pool that has "updater: none" in `settings`. */
 export function isOfPoolLeftAlone(path: string, settings: Flat): boolean {
   return settings[`pools.${poolOfSetting(path) ?? ''}.updater`] === 'none';
 }

@@ -1,4 +1,5 @@
-// tasd's own settings are read by their schema, and the extras and patches among them as kubectl reads them.
+// A config is parsed in two ways. tasd's own settings get their types from the schema. The extras and patches in a
+// config are Kubernetes objects, and are parsed as kubectl would parse them.
 import { constants } from 'node:buffer';
 import { isFields, isList, valueAt } from '../../base/data.js';
 import { usageError } from '../../base/errors.js';
@@ -8,12 +9,15 @@ import { checkManifest, repeatWarning } from '../../base/input/manifests.js';
 import { GIVE_A_VALUE } from '../settings/values.js';
 import { resolvePath } from './paths.js';
 
-/** `config get` prints all extras inline, and they have no limit together. It can print no more than one string holds. */
+/**
+ * The largest config file that tasd reads. `config get` prints all extras inline, and their total size has no limit.
+ * Its output must be readable again, and can be as long as the longest string.
+ */
 const CONFIG_LIMIT = constants.MAX_STRING_LENGTH;
-/** Where a config holds objects, or parts of them. */
+/** Matches the dotted paths at which a config holds Kubernetes objects, or parts of them. */
 const OBJECT_PATH = /^((pools\.[^.]+|(?!pools\.)[^.]+)\.)?(extra|patches\.(merge|json\.value))(\.|$)/;
 
-/** The settings that choose a run's cluster or confine the run. To lose one would send the run further. */
+/** The settings that choose a run's cluster or confine the run. If one were lost, the run would reach further. */
 const SCOPE_PATH = /^(cluster\.(kubeconfig|context|as|asGroups)|components|deploy\.canary)$/;
 
 /** Whether the value under these keys is in tasd's own format. Positions in lists do not count as keys. */
@@ -21,7 +25,10 @@ export function isOwnKey(keys: readonly string[]): boolean {
   return !OBJECT_PATH.test(keys.join('.'));
 }
 
-/** The settings in a document that stands under `keys` in a config. tasd's own are left as they were typed. */
+/**
+ * The settings in a document that belongs under `keys` in a config. The values of tasd's own settings stay as they
+ * were typed, for the schema to convert.
+ */
 export function settingsIn(document: Document, keys: readonly string[] = []): unknown {
   const walk = (spelled: unknown, path: Path, within: readonly string[]): unknown => {
     if (isList(spelled) && (isOwnKey(within) || within.at(-1) === 'extra'))
@@ -39,7 +46,7 @@ export function settingsIn(document: Document, keys: readonly string[] = []): un
   return walk(document.spelled(), [], keys);
 }
 
-/** A tasd.yaml, and what to warn of in it. */
+/** Reads a tasd.yaml, and returns it with warnings about repeated keys. */
 export async function readConfigFile(path: string): Promise<{ document: Document; warnings: string[] }> {
   const warnings: string[] = [];
   const onRepeat = (message: string) => warnings.push(repeatWarning(message));
@@ -47,7 +54,11 @@ export async function readConfigFile(path: string): Promise<{ document: Document
   return { document: documentOf(settingsIn(document), (at) => document.place(at)), warnings };
 }
 
-/** In YAML, a key with nothing after it is null, which deletes. Where there is nothing to delete, that is a slip. */
+/**
+ * Refuses a null in a map such as `pools` or `labels`, or for a setting that confines the run. In YAML, a key with
+ * nothing after it is null, and null deletes a setting. Call this where there is nothing to delete, so that the null
+ * must be a mistake.
+ */
 export function refuseBlankValues(
   value: unknown,
   keys: readonly string[],

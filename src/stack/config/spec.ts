@@ -13,14 +13,14 @@ export interface Extra {
   readonly object: KubeObject;
 }
 
-/** What should be installed. It holds no path of this machine, and nothing that concerns one run only. */
+/** What should be installed. It holds no path of a local file, and nothing that concerns only one run. */
 export interface Spec
   extends SharedSettings, Pick<Config, ComponentName | 'protect' | 'components' | 'history'> {
   readonly pools: Readonly<Record<string, PoolSettings>>;
   readonly extras: readonly Extra[];
 }
 
-/** Losses that the user accepts for one run. They are no settings, so that no config file gives them for ever. */
+/** Losses that the user accepts for one run. They are not settings, so that no config file can accept them for ever. */
 export interface Consents {
   /** Also delete volumes, and other objects whose content no revision can restore. */
   readonly deleteData?: boolean;
@@ -32,7 +32,7 @@ export interface Consents {
 
 /** How one run goes about its work. */
 export interface RunOptions extends Pick<Config, 'wait' | 'deploy' | 'remove'>, TargetChoice, Consents {
-  /** A removal gives its objects up, and leaves them running. */
+  /** `remove --orphan`: tasd stops managing the objects, and leaves them running. */
   readonly orphan?: boolean;
 }
 
@@ -41,7 +41,7 @@ export function keepsTopology({ remove, orphan = false }: RunOptions): boolean {
   return remove.keepTopology || orphan;
 }
 
-/** Parts a config into the two. The spec has no extras until `readExtras` has read them. */
+/** Splits a config into the spec and the run's options. The spec has no extras until `readExtras` has read them. */
 export function splitConfig(config: Config): { spec: Spec; options: RunOptions } {
   const { kubeconfig, context, as, asGroups, ...cluster } = config.cluster;
   const { wait, deploy, remove } = config;

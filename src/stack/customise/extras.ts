@@ -72,8 +72,9 @@ export function assignExtras(
 }
 
 /**
- * An earlier release gave unplaced extras to routing, and so to the namespace default. Moving them unasked would part
- * a workload from its volumes. `ofRouting` is what routing's inventory lists.
+ * Refuses a run that would move an installed extra out of the namespace `default`. An earlier release of tasd gave
+ * the extras with no namespace and no component to routing, which put them into `default`. Moving them unasked would
+ * separate a workload from its volumes. `ofRouting` is what routing's inventory lists.
  */
 export function refuseMovesFromRouting(
   spec: Spec,
@@ -96,7 +97,10 @@ export function refuseMovesFromRouting(
   );
 }
 
-/** Gives each namespaced extra a namespace, and takes it from the others. `served` is what the cluster said. */
+/**
+ * Gives a namespace to each namespaced extra that lacks one, and removes the namespace from each cluster-scoped
+ * extra. `served` is the cluster's API resources, which say whether a kind is namespaced.
+ */
 export function scopeExtras(
   extras: readonly Required<Extra>[],
   spec: Spec,
@@ -119,14 +123,17 @@ export function scopeExtras(
   });
 }
 
-/** The extras without each that a later one replaces, as one that is given again replaces the installed one. */
+/**
+ * The extras, with only the last version of each object. So an extra that is given again replaces the installed one.
+ */
 export function lastOfEach(spec: Spec, components: readonly Component[]): Extra[] {
   const namesakes = groupBy(
     spec.extras.filter(({ component }) => component),
     ({ object }) => keyOf(object),
   );
   const placed = spec.extras.map(({ component, object }) => {
-    // One that does not say where it belongs goes where its only namesake is.
+    // An extra with no namespace and no component takes the component of the extra with the same kind and name, if
+    // there is exactly one.
     const [only, second] = (isUnplaced(object) && namesakes.get(keyOf(object))) || [];
     return { component: component ?? (second ? undefined : only?.component), object };
   });

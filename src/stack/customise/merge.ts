@@ -1,7 +1,7 @@
 import { type Fields, isFields, isList } from '../../base/data.js';
 import { toJson } from '../../base/json.js';
 
-/** The lists whose items Kubernetes tells apart by something other than their name. */
+/** The merge keys of the lists whose items Kubernetes identifies by a field other than `name`. */
 const MERGE_KEYS = new Map([
   ['volumeMounts', ['mountPath']],
   ['volumeDevices', ['devicePath']],
@@ -31,7 +31,7 @@ class KeyedList {
     for (const item of items) this.enter(item);
   }
 
-  /** The items that one item of a patch means, but for those that the patch has `used` already. */
+  /** The list's items that one item of a patch matches, except for the items that the patch has `used` already. */
   targetsOf(change: Fields, used: ReadonlySet<Fields>): Fields[] {
     const alike = (key: string) => [...this.bucket(key, change)].filter((item) => !used.has(item));
     const key = mergeKey(change, this.field) ?? 'name';
@@ -61,12 +61,15 @@ class KeyedList {
 export class Merger {
   private readonly lists = new WeakMap<object, KeyedList>();
 
-  /** Forgets what it knows of the lists that something else has changed. */
+  /** Drops the index of each list in `changed`. Call it when something other than `merge` changes a list. */
   forget(changed: readonly unknown[]): void {
     for (const list of changed.filter(isList)) this.lists.delete(list);
   }
 
-  /** Maps merge, null deletes, lists merge by their items' key, and a list without one is replaced. */
+  /**
+   * Merges `patch` into `base`. Maps are merged key by key, and null deletes a key. Lists are merged by the merge key
+   * of their items, and a list without a merge key is replaced.
+   */
   merge(base: unknown, patch: unknown, field = ''): unknown {
     const list = isKeyedList(patch, field) && patch.length > 0 && this.keyed(base ?? [], field);
     if (list) return this.mergeList(list, patch, field);

@@ -10,10 +10,12 @@ import { Merger } from './merge.js';
 
 type Patch = Customisation['patches'][number];
 
-/** Kinds that only some platforms get, so that one config can patch them and still serve all clusters. */
+/**
+ * The kinds that only some platforms get. A patch for them may match nothing, so that one config serves all clusters.
+ */
 const PLATFORM_KINDS = /^(securitycontextconstraints|machineconfig|resourcequota)$/i;
 
-type Step = NonNullable<Patch['json']>[number];
+type JsonPatchOperation = NonNullable<Patch['json']>[number];
 
 /** Applies one component's patches, to copies of its objects. */
 class Patcher {
@@ -26,7 +28,7 @@ class Patcher {
     try {
       let patched = this.copies.has(object) ? object : asJson(object);
       if (merge) this.merger.merge(patched, merge);
-      for (const step of json) patched = this.applyStep(patched, step);
+      for (const operation of json) patched = this.applyOperation(patched, operation);
       if (keyOf(patched) !== key) throw new Error('a patch may not change the kind, namespace or name');
       this.copies.add(patched);
       return patched;
@@ -38,21 +40,24 @@ class Patcher {
     }
   }
 
-  /** The library would copy without a limit and through JSON, which loses digits. So a copy or a move is an add. */
-  private applyStep(object: KubeObject, step: Step): KubeObject {
-    const { op, path, from } = step;
+  /**
+   * Applies one JSON Patch operation. fast-json-patch would copy a value with no size limit, and through JSON, which
+   * loses digits of large numbers. So `copy` and `move` are carried out as an `add`.
+   */
+  private applyOperation(object: KubeObject, operation: JsonPatchOperation): KubeObject {
+    const { op, path, from } = operation;
     const segments = segmentsOf(path);
     if (op !== 'copy' && op !== 'move') {
-      // A new item at the end, or a change to an item's key, outdates what the merger knows of that list.
+      // Adding an item to a list, or changing an item's key, makes the merger's index of that list stale.
       this.merger.forget([-1, -2].map((end) => valueAt(object, segments.slice(0, end))));
-      return jsonPatch.applyOperation(object, structuredClone(step) as Operation, true).newDocument;
+      return jsonPatch.applyOperation(object, structuredClone(operation) as Operation, true).newDocument;
     }
     const value: unknown = from === undefined ? undefined : valueAt(object, segmentsOf(from));
     if (value === undefined) throw new Error(`there is nothing to ${op} at "${from ?? ''}"`);
     if (!this.fits(value, segments.length))
       throw new Error(`its copies expand past the limit of ${EXPANSION_LIMIT}`);
-    if (op === 'move') this.applyStep(object, { op: 'remove', path: from ?? '' });
-    return this.applyStep(object, { op: 'add', path, value });
+    if (op === 'move') this.applyOperation(object, { op: 'remove', path: from ?? '' });
+    return this.applyOperation(object, { op: 'add', path, value });
   }
 }
 
@@ -60,13 +65,13 @@ function segmentsOf(pointer: string): string[] {
   return pointer.split('/').slice(1).map(jsonPatch.unescapePathComponent);
 }
 
-/** The objects with the patches applied. Those that no patch targets are returned as they are. */
+/** The objects with the patches applied. An object that no patch targets is returned as it is, not as a copy. */
 export function applyPatches(objects: readonly KubeObject[], patches: readonly Patch[], component: string) {
   const patcher = new Patcher();
   return patches.reduce((current, patch, index) => {
     const label = `${component}.patches[${index}]`;
     const { kind, name } = patch.target;
-    // A pool's object also goes by the name that it has without pools.
+    // A patch also matches a pool's object by its name without the pool's suffix.
     const names = (object: KubeObject) =>
       !name || [name, `${name}-${poolOf(object) ?? ''}`].includes(object.metadata.name);
     const targets = (object: KubeObject) => object.kind.toLowerCase() === kind.toLowerCase() && names(object);

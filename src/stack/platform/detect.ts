@@ -11,7 +11,7 @@ const OPENSHIFT_OFFSET = 13;
 /** OpenShift 5.0 is built on Kubernetes 1.36, as 4.23 would be. */
 const OPENSHIFT_5 = 23;
 
-/** The Kubernetes minors that tasd knows a scheduler for. */
+/** The oldest and the newest Kubernetes minor version for which tasd knows a scheduler release. */
 export const OLDEST_MINOR = 27;
 export const NEWEST_MINOR = 35;
 
@@ -31,12 +31,12 @@ interface OpenShiftObject extends KubeObject {
   };
 }
 
-/** The N of OpenShift 4.N, counted on through later majors so that versions compare. */
+/** The N of OpenShift 4.N. The count goes on through OpenShift 5, so that versions compare: 5.0 gives 23. */
 export function openShiftMinor(version: string): number {
   return minorOf(version) + (/^v?4\./.test(version) ? 0 : OPENSHIFT_5);
 }
 
-/** Reads KIND:VERSION, which the config has checked. */
+/** Parses the setting `cluster.platform`, such as "openshift:v4.18". The config's schema has checked its form. */
 export function parsePlatform(text: string): Platform {
   const [name = '', number = ''] = text.toLowerCase().split(':');
   const kind = KINDS.find((candidate) => candidate.toLowerCase() === name) ?? 'Kubernetes';
@@ -46,7 +46,8 @@ export function parsePlatform(text: string): Platform {
 }
 
 async function detectOpenShift(api: Api): Promise<Omit<Platform, 'minor'> | undefined> {
-  // Anyone may read discovery, whereas a list is forbidden to most users even where the kind does not exist.
+  // Discovery comes first, since anyone may read it. A list is forbidden to most users, even where the kind does not
+  // exist.
   const served = await api
     .read(`/apis/${CLUSTER_VERSION.apiVersion}`, 'detect the platform')
     .catch(when([404], undefined));

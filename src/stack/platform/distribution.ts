@@ -3,8 +3,11 @@ import type { Distribution } from '../../kubelet/distribution.js';
 import type { SharedSettings } from '../settings/shared.js';
 import type { Platform } from './detect.js';
 
-/** Matched against the versions, the OS image and the label keys of a node. */
-const SIGNS: [Distribution, RegExp][] = [
+/**
+ * Patterns that identify a distribution. They are matched against the platform's version, and against each node's
+ * kubelet version, OS image and label keys.
+ */
+const DISTRIBUTION_PATTERNS: [Distribution, RegExp][] = [
   ['k3s', /\+k3s/],
   ['rke2', /\+rke2/],
   ['k0s', /\+k0s/],
@@ -29,5 +32,7 @@ export function distributionOf(
     ]),
   );
   const text = [platform.version, ...marks].join(' ');
-  return shared.cluster.distribution ?? SIGNS.find(([, sign]) => sign.test(text))?.[0] ?? 'kubeadm';
+  return (
+    shared.cluster.distribution ?? DISTRIBUTION_PATTERNS.find(([, sign]) => sign.test(text))?.[0] ?? 'kubeadm'
+  );
 }

@@ -19,26 +19,29 @@ export interface Facts {
   /** The API server's real minor version, whatever the config says. Absent without a cluster. */
   readonly serverMinor?: number;
   readonly distribution: Distribution;
-  /** No object may depend on these, but for a scheduler with one replica for each control-plane node. */
+  /** No manifest may depend on the nodes. The exception is a scheduler with a replica for each control-plane node. */
   readonly nodes: Fact<readonly Node[]>;
   /** Whether the API server acts on MutatingAdmissionPolicies. Read only for routing. */
   readonly policyGate?: Fact<boolean>;
-  /** Empty if the cluster does not say. */
+  /** The ports on which pods reach the API server. Empty if its EndpointSlices name none. */
   readonly apiPorts: Fact<readonly number[]>;
-  /** Those in the scheduler's namespace that are not its own extras. */
+  /** The HorizontalPodAutoscalers in the scheduler's namespace, except for the scheduler's own extras. */
   readonly autoscalers: Fact<readonly KubeObject[]>;
 }
 
 /** A guess that stood in for a fact which the user may not read. */
 export interface Assumption {
   readonly cause: Error;
-  /** The part of an object that depends on the fact; undefined for an object that does not. */
+  /** Returns the part of an object that depends on the fact, or undefined if no part does. */
   readonly affects: (object: KubeObject) => unknown;
-  /** The way round it, if there is one besides getting the right. */
+  /** How the user can avoid the guess other than by getting the missing right. */
   readonly hint?: string;
 }
 
-/** The port of the Service default/kubernetes. Some network plugins judge a packet before it is forwarded from there. */
+/**
+ * The port of the Service default/kubernetes. Some network plugins apply a NetworkPolicy before the packet is
+ * forwarded from the Service to the API server.
+ */
 const SERVICE_PORT = 443;
 
 export const ASSUMED_PLATFORM = `Assuming Kubernetes 1.${NEWEST_MINOR}, the newest that tasd knows. Pass -P kubernetes:VERSION for another.`;
@@ -56,7 +59,7 @@ async function readApiPorts(api: Api): Promise<number[]> {
   return ports.length > 0 ? [SERVICE_PORT, ...ports] : [];
 }
 
-/** `namespace` is the scheduler's, if that is part of the run. */
+/** Reads the facts from the cluster. `namespace` is the scheduler's, and is given only if the run has the scheduler. */
 export async function readFacts(api: Api, shared: SharedSettings, namespace?: string): Promise<Facts> {
   const matching = (autoscaler: KubeObject) => ownerOf(autoscaler) !== 'scheduler';
   const [platform, version, nodes, apiPorts, autoscalers] = await all([

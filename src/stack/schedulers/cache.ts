@@ -8,14 +8,17 @@ import type { TopologyObject } from '../../numa/zones.js';
 import { scheduler } from '../components/scheduler.js';
 import { slimTopology } from '../updaters/topologies.js';
 
-// A caching scheduler never sees a NodeResourceTopology that was created after it started.
+// A caching scheduler never sees a NodeResourceTopology that was created after it started. This pod annotation
+// records the newest NRT at the time of a deploy.
 const AS_OF = 'tasd/topology-as-of';
 
 export function isScheduler(object: KubeObject): object is Workload {
   return is(object, DEPLOYMENT) && object.metadata.name === scheduler.appName;
 }
 
-/** Marks the pod template with the newest topology object, so that a node which joins rolls the scheduler. */
+/**
+ * Annotates the pod template with the newest NRT, so that the first deploy after a node joins restarts the scheduler.
+ */
 export function stampTopology(
   deployment: Workload,
   live: Workload | undefined,
@@ -26,7 +29,7 @@ export function stampTopology(
       .map(({ metadata }) => metadata.creationTimestamp ?? '')
       .sort()
       .at(-1) ?? '';
-  // Times have whole seconds, so the UIDs tell apart what was made within one.
+  // Creation times are in whole seconds, so the UIDs tell apart the NRTs that were created in the same second.
   const uids = topologies
     .filter(({ metadata }) => metadata.creationTimestamp === newest)
     .map(({ metadata }) => metadata.uid)
@@ -49,7 +52,7 @@ export function hasFingerprint(topology: TopologyObject): boolean {
   return !!fingerprintIn(topology);
 }
 
-/** Whether the object says that its fingerprint covers only the pods with exclusive resources. */
+/** Whether the NRT says that its fingerprint covers only the pods with exclusive resources. */
 export function saysExclusiveOnly({ attributes = [] }: TopologyObject): boolean {
   return attributes.some(
     ({ name, value }) => name === METHOD_ATTRIBUTE && value === 'with-exclusive-resources',

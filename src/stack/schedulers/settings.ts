@@ -12,15 +12,15 @@ export interface CacheSettings {
   readonly informerMode: string;
 }
 
-/** What a running scheduler was told. */
+/** The settings of an installed scheduler, as read from its KubeSchedulerConfiguration. */
 export interface SchedulerSettings {
   readonly profile: string;
   readonly scoring: Scoring;
   readonly caching: boolean;
-  /** Absent without a cache, and in the snapshot of an earlier tasd. */
+  /** Absent if the cache is off, and in a snapshot file that an earlier release of tasd wrote. */
   readonly cache?: CacheSettings;
   readonly lease?: LeaseName;
-  /** What it demands of every pod's node. */
+  /** The node affinity that the profile adds to every pod. */
   readonly addedAffinity?: NodeAffinity;
 }
 
@@ -39,7 +39,9 @@ interface Profile {
   }[];
 }
 
-/** Reads the settings back from a ConfigMap, if it configures the plugin. */
+/**
+ * Reads a scheduler's settings from a ConfigMap. Undefined unless it configures the NodeResourceTopologyMatch plugin.
+ */
 export function readSchedulerSettings({ metadata, data = {} }: ConfigMap): SchedulerSettings | undefined {
   const text = Object.values(data).find(
     (candidate) => candidate.includes(PLUGIN) && candidate.includes('KubeSchedulerConfiguration'),

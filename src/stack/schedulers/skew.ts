@@ -10,13 +10,16 @@ import { scheduler } from '../components/scheduler.js';
 import { NEWEST_MINOR } from '../platform/detect.js';
 import { renderedAs } from '../rendered.js';
 
-/** The command that gives the scheduler for Kubernetes 1.`minor`, whichever setting holds the present one in place. */
-function mend(deployment: Workload, image: string, minor: number): string {
+/**
+ * The hint that says how to get the scheduler for Kubernetes 1.`minor`. It covers both settings that can pin the
+ * installed version, `scheduler.image` and `cluster.platform`.
+ */
+function skewHint(deployment: Workload, image: string, minor: number): string {
   if (minor > NEWEST_MINOR + 1)
     return `Upgrade tasd, or name a scheduler for 1.${minor} with "${command`tasd deploy --reuse-config --set scheduler.image=IMAGE`}".`;
   if (renderedAs(deployment))
     return `Render it again with ${command`-P kubernetes:v1.${minor}`} and without scheduler.image, and apply that.`;
-  // A mirror may come from scheduler.image, so that setting is replaced and not dropped.
+  // scheduler.image may name a mirror. In that case the setting gets a new tag instead of being dropped.
   const repository = image.replace(/(:[^/:@]+)?(@.*)?$/, '');
   const { tag } = schedulerRelease(minor, () => undefined);
   const replacement = repository === scheduler.image?.repository ? 'null' : `${repository}:${tag}`;
@@ -24,7 +27,7 @@ function mend(deployment: Workload, image: string, minor: number): string {
   return `Run "${line}". If your config file has these settings, change them there too.`;
 }
 
-/** Kubernetes supports a scheduler of the API server's minor version, or of the one before. */
+/** Warns of version skew. Kubernetes supports a scheduler of the API server's minor version, or of the one before. */
 export function adviseSkew(deployment: Workload, serverMinor: number | undefined): Finding[] {
   const image = ownImage(deployment, 'scheduler');
   const minor = builtFrom(image);
@@ -33,7 +36,7 @@ export function adviseSkew(deployment: Workload, serverMinor: number | undefined
   const message = `The scheduler ${versionOf(image)} is ${how} the API server (1.${serverMinor}), which Kubernetes does not support.`;
   const isOurs = deployment.metadata.labels?.[MANAGED_BY] === 'tasd' || renderedAs(deployment);
   const hint = isOurs
-    ? mend(deployment, image, serverMinor)
+    ? skewHint(deployment, image, serverMinor)
     : `Have ${describeOwner(deployment)} install the scheduler for 1.${serverMinor}.`;
   return [warning('SchedulerSkew', message, hint)];
 }

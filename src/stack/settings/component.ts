@@ -2,14 +2,14 @@ import * as z from 'zod/mini';
 import * as value from './values.js';
 import { optional, setting } from './values.js';
 
-/** An empty path would mean every manifest in the folder. */
+/** A path or a manifest. An empty path is refused, since it would mean every manifest in the current folder. */
 const extra = z
   .unknown()
   .check(z.refine((item) => typeof item !== 'string' || !value.isBlank(item), 'Give a path or a manifest.'));
 
 export const extraSetting = (description: string) => setting(description, z.array(extra), []);
 
-/** What every component's section of tasd.yaml has. */
+/** The settings that every component's section of tasd.yaml has. */
 export const customisationShape = {
   labels: setting('Labels for all of its objects and pods.', value.labels, {}),
   annotations: setting('Annotations for all of its objects and pods.', value.annotations, {}),
@@ -21,7 +21,7 @@ export const customisationShape = {
   ),
 };
 
-/** The same, for a component that runs pods. */
+/** The settings of a component that runs pods. The arguments are its default namespace and priority class. */
 export function workloadShape(namespace: string, priorityClass: string) {
   return {
     namespace: setting('Its namespace.', value.namespaceName, namespace),

@@ -4,7 +4,9 @@ import { POLICY_SOURCES } from './shared.js';
 import * as value from './values.js';
 import { optional, section } from './values.js';
 
-/** An updater on some of the nodes. What it leaves out comes from `rte` or `nfd`, `updater` and `kubelet`. */
+/**
+ * The settings of one pool. A setting that it omits comes from the sections `rte` or `nfd`, `updater` and `kubelet`.
+ */
 export const poolSchema = z.strictObject({
   updater: optional(
     'Its updater, in place of `updater.type`. With none, tasd leaves its nodes alone.',

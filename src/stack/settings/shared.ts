@@ -7,7 +7,7 @@ import { matching, optional, section, setting, toggle } from './values.js';
 export const POLICY_SOURCES = ['auto', 'file', 'configz'] as const;
 const PLATFORM = /^(kubernetes:v?1|(open|hyper)shift:v?[45])\.\d+([-+.].*)?$/i;
 
-/** Where tasd need not detect what kind of cluster it is. */
+/** The settings that say what kind of cluster it is, so that tasd need not detect it. */
 export const clusterShape = {
   platform: optional(
     'The platform and its version, in place of detecting them.',

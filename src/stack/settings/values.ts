@@ -41,7 +41,7 @@ export function section<Shape extends z.core.$ZodLooseShape>(shape: Shape) {
 
 const NOT_BLANK = /[^\s,]/;
 
-/** Whether text names nothing. A script makes such text from variables that are not set, as in "$A,$B". */
+/** Whether text has only spaces and commas. A script makes such text from unset variables, as in "$A,$B". */
 export function isBlank(given: string): boolean {
   return !NOT_BLANK.test(given);
 }

@@ -28,9 +28,9 @@ const HEADER = { apiVersion: 'tasd/v1', kind: 'Snapshot' } as const;
 /** What `validate` could learn only from the live cluster. */
 export interface Examination {
   distribution: Distribution;
-  /** The nodes that it checks unless it is told others. */
+  /** The names of the nodes that `validate` checks unless the user selects others. */
   meant: string[];
-  /** About the cluster, and about single nodes. */
+  /** The findings about the cluster and about single nodes. */
   findings: Finding[];
 }
 
@@ -43,7 +43,7 @@ export interface WholeSnapshot extends StackSnapshot {
   };
 }
 
-/** The file that `tasd snapshot` prints. Only its header is promised to scripts. */
+/** The file that `tasd snapshot` prints. Scripts may rely only on its `apiVersion` and `kind`. */
 export interface SnapshotFile {
   readonly apiVersion: string;
   readonly kind: string;

@@ -9,7 +9,7 @@ import type { Snapshot } from './snapshot.js';
 /** What is known of the pods on one node. */
 type Occupancy = Pick<NodeFacts, 'residents' | 'requested'>;
 
-/** A function that tells what the pods on a node request, and which they are. */
+/** Returns a function that gives, for a node, the demand of each of its pods and the sum of their requests. */
 export function occupancyOf({ workloadPods, requested }: Snapshot): (node: string) => Occupancy {
   if (!workloadPods) return (node) => ({ requested: requested?.get(node) });
   const byNode = groupBy(

@@ -8,9 +8,10 @@ import { ROUTING_LABEL } from '../../kube/routing-policy.js';
 import type { Container, Pod, PodSpec } from '../../kube/types.js';
 import { type Demand, demandOf } from '../../numa/demand.js';
 
-// A fleet has 100,000 pods and few shapes of them. So each pod is a small record, and its resources are kept once.
+// A large cluster has 100,000 pods, but few different pod specs. To save memory, each pod is a small record, and pods
+// with equal specs share one `PodShape`.
 
-/** What of a pod's spec decides its alignment. Pods of one template share it. */
+/** The part of a pod's spec that decides its alignment. The pods of one template share a shape. */
 export interface PodShape {
   readonly spec: PodSpec;
   readonly demand: Demand;
@@ -22,11 +23,11 @@ export interface Owner {
   readonly name: string;
 }
 
-/** What labels and annotations say to tasd about a pod or workload. */
+/** The ways in which a pod or workload opts out of tasd's features, by a label or an annotation. */
 export interface Wishes {
-  /** It is not to be audited. */
+  /** `tasd audit` skips it, because of the annotation `tasd/audit: ignore`. */
   readonly exempt?: true;
-  /** Its pods are not to be routed. */
+  /** Routing skips its pods, because their routing label is `disabled`. */
   readonly unrouted?: true;
 }
 
@@ -37,9 +38,9 @@ export interface PodRecord extends Wishes {
   readonly phase: string;
   readonly shape: PodShape;
   readonly owner?: Owner;
-  /** In seconds since 1970. */
+  /** The creation time, in seconds since 1970. */
   readonly created?: number;
-  /** It is being deleted, is held back by a scheduling gate, or is a probe of tasd's. */
+  /** The pod is being deleted, is held back by a scheduling gate, or is one of tasd's probes. */
   readonly passing?: true;
   /** Why its kubelet refused it, or why no scheduler could place it. */
   readonly trouble?: { readonly reason: string; readonly message: string };
@@ -49,7 +50,7 @@ export function isExempt(metadata: unknown): boolean {
   return valueAt(metadata, ['annotations', 'tasd/audit']) === 'ignore';
 }
 
-/** `pod` is the metadata of a pod or pod template, and `workload` that of the object around it. */
+/** Reads the opt-outs. `pod` is the metadata of a pod or pod template, and `workload` is the workload's metadata. */
 export function wishesOf(pod: unknown, workload?: unknown): Wishes {
   return {
     exempt: isExempt(pod) || isExempt(workload) || undefined,
@@ -57,7 +58,7 @@ export function wishesOf(pod: unknown, workload?: unknown): Wishes {
   };
 }
 
-/** A mirror pod's controller is its node, which is no workload. */
+/** An object's controller. A mirror pod has none here, since its controller is its Node, which is no workload. */
 export function ownerIn(object: KubeObject): Owner | undefined {
   const owner = controllerOf(object);
   return owner && owner.kind !== NODE.kind ? { kind: owner.kind, name: owner.name } : undefined;
@@ -69,7 +70,10 @@ function troubleOf(pod: Pod): PodRecord['trouble'] {
   return source && { reason: source.reason ?? '', message: source.message ?? '' };
 }
 
-/** An allow-list, so that a snapshot holds no command and no environment. Until it has a node, a pod's choice of nodes counts. */
+/**
+ * Cuts a pod spec down to an allow-list of fields, so that a snapshot holds no command and no environment. The node
+ * selector, tolerations and node affinity are kept only while the pod has no node.
+ */
 function shapeSpecOf(spec: PodSpec): PodSpec {
   const slim = ({ name, resources, restartPolicy }: Container) => ({ name, resources, restartPolicy });
   const { resources, overhead, schedulerName, nodeSelector, tolerations } = spec;
@@ -96,7 +100,7 @@ export function shapeMaker(): (spec: PodSpec) => PodShape {
 
 export class PodIndex {
   private readonly shape = shapeMaker();
-  /** By name, since a list that expires begins again, and a folder may hold a pod twice. */
+  /** Keyed by namespace and name, since an expired list starts over, and a folder may hold a pod twice. */
   private readonly byName = new Map<string, PodRecord>();
 
   get pods(): PodRecord[] {
@@ -128,7 +132,7 @@ export function hasEnded({ phase }: Pick<PodRecord, 'phase'>): boolean {
   return phase === 'Succeeded' || phase === 'Failed';
 }
 
-/** The pods that take room on a node. */
+/** The field selector for the pods that take up resources on a node. */
 export const RESIDENT_PODS = 'spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed';
 
 export async function readPodIndex(

@@ -10,16 +10,22 @@ import { UPDATERS } from '../components/registry.js';
 import { TOPOLOGY_CRD } from '../topology-crd.js';
 import { isUpdater } from '../updaters/recognise.js';
 
-/** The annotations that say whose an object is. Any other may hold a whole manifest. */
-const TELLING =
+/**
+ * The annotations that a snapshot keeps. They say who manages an object or provisions its volume. Any other
+ * annotation may hold a whole manifest.
+ */
+const KEPT_ANNOTATIONS =
   /^(tasd\/|meta\.helm\.sh\/release-|argocd\.argoproj\.io\/tracking-id|volume\.kubernetes\.io\/)/;
 
-/** An allow-list: names, images and resources, and only an updater's flags, since no check reads more. */
+/**
+ * Cuts a pod spec down to an allow-list of the fields that the checks read, such as names, images, resources and
+ * placement. `withFlags` is for an updater, and keeps the words of its command line that the checks read.
+ */
 function podSpecOf(spec: PodSpec, withFlags: boolean): PodSpec {
   const containersOf = (containers?: Container[]) =>
     containers?.map((container) => ({
       ...pick(container, ['name', 'image', 'resources', 'restartPolicy', 'ports']),
-      command: withFlags ? wordsOf(container).filter((word) => READ_WORDS.test(word)) : undefined,
+      command: withFlags ? wordsOf(container).filter((word) => KEPT_COMMAND_WORDS.test(word)) : undefined,
     }));
   const placing = [
     'nodeName',
@@ -38,7 +44,7 @@ function podSpecOf(spec: PodSpec, withFlags: boolean): PodSpec {
   };
 }
 
-const READ_WORDS = new RegExp(
+const KEPT_COMMAND_WORDS = new RegExp(
   `^--?(sleep-interval|pods-fingerprint|topology-manager-\\w+)=|(^|/)(${UPDATERS.map(({ updater }) => updater.program).join('|')})$`,
 );
 
@@ -51,7 +57,10 @@ function specOf(object: KubeObject): unknown {
   return { ...pick(object.spec, ['replicas', 'selector', 'updateStrategy']), template };
 }
 
-/** An operator may put anything into a status, even a token. So an unknown kind keeps only what decides its readiness. */
+/**
+ * The status to keep. An operator may put anything into a status, even a token. So an object of an unknown kind keeps
+ * only the fields that decide its readiness.
+ */
 function statusOf(object: KubeObject): unknown {
   if (!object.status || knownResource(object)) return object.status;
   const conditions = READINESS_CONDITIONS.flatMap((type) => condition(object, type) ?? []).map((each) =>
@@ -60,11 +69,11 @@ function statusOf(object: KubeObject): unknown {
   return { observedGeneration: valueAt(object, ['status', 'observedGeneration']), conditions };
 }
 
-/** What the checks read of an object, which is no Secret's value, no environment and no file. */
+/** Cuts an object down to what the checks read. No Secret's value, environment variable or file content is left. */
 export function redacted<T extends KubeObject | undefined>(object: T): T {
   if (!object) return object;
   const { apiVersion, kind, metadata } = object;
-  const annotations = pickBy(metadata.annotations ?? {}, (_value, key) => TELLING.test(key));
+  const annotations = pickBy(metadata.annotations ?? {}, (_value, key) => KEPT_ANNOTATIONS.test(key));
   return {
     apiVersion,
     kind,

@@ -5,7 +5,8 @@ import { ofKind } from '../../base/input/manifests.js';
 import { RUNTIME_CLASS } from '../../kube/kinds.js';
 import { quantity, resourceName } from '../settings/values.js';
 
-// The fields of other people's objects that tasd reads. Any other field passes, unless it looks like a typo of these.
+// Schemas for the fields that tasd reads in objects from the user's files. Any other field passes, unless it looks
+// like a typo of a listed field.
 
 const text = z.optional(z.string());
 const unread = z.optional(z.unknown());

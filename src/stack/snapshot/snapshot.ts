@@ -21,13 +21,13 @@ import type { Workloads } from './workloads.js';
 export interface Snapshot {
   readonly nodes: readonly Node[];
   readonly topologies: ReadonlyMap<string, TopologyObject>;
-  /** Those that a file holds. */
+  /** The RuntimeClasses in the files that were read. `snapshotCluster` leaves this empty. */
   readonly runtimeClasses: readonly RuntimeClass[];
-  /** Everyone's pods, where those were read. */
+  /** The pods of all workloads, not just the stack's. Absent if they were not read. */
   readonly workloadPods?: readonly PodRecord[];
-  /** The controllers of those pods, where those were read. */
+  /** The controllers of the pods in `workloadPods`. Absent if they were not read. */
   readonly workloads?: Workloads;
-  /** What the pods on each node request. A snapshot of an earlier release has only this. */
+  /** The sum of the pods' requests on each node. A file from an earlier release has this, but no `workloadPods`. */
   readonly requested?: ReadonlyMap<string, Requests>;
 }
 

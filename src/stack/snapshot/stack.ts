@@ -23,33 +23,33 @@ import { decodePools, POOL_RECORD, type RecordedPool } from '../updaters/pool-re
 import { listUpdaters } from '../updaters/recognise.js';
 import { type Snapshot, snapshotCluster } from './snapshot.js';
 
-/** An inventory, with what the cluster holds under each of its members' names. */
+/** An installed component: its inventory, and the live object for each member that exists. */
 export interface Installed {
   readonly inventory: Inventory;
-  /** The tool that applied it from a render. It then has no inventory of its own. */
+  /** The tool that applied the component from "tasd render". The cluster then holds no inventory for it. */
   readonly manager?: string;
   readonly members: readonly { readonly ref: Ref; readonly live?: KubeObject }[];
 }
 
 /** All that the checks of `status` read. */
 export interface StackSnapshot extends Snapshot {
-  /** In milliseconds, by this machine's clock. */
+  /** When the snapshot was taken, in milliseconds by the API server's clock. */
   readonly time: number;
   /** The API server's minor version. The snapshot of an earlier release lacks it. */
   readonly serverMinor?: number;
-  /** Empty if nothing is. */
+  /** The installed components, in deploy order. Empty if nothing is installed. */
   readonly installed: readonly Installed[];
   readonly crd?: Crd;
-  /** Absent if the cluster has no usable record of them. */
+  /** The recorded pools. Absent if the ConfigMap that records them is missing or damaged. */
   readonly pools?: readonly RecordedPool[];
   readonly updaters: readonly Workload[];
   readonly schedulers: readonly (Scheduler & { readonly lease?: Lease })[];
-  /** By the key of their workload. */
+  /** The pods of the updaters, the schedulers and the stack's other workloads, by the key of their workload. */
   readonly pods: ReadonlyMap<string, readonly Pod[]>;
-  /** Anyone's pods that a kubelet refused, or that a scheduler may be unable to place. */
+  /** The pods of any workload that a kubelet refused, or that a scheduler may be unable to place. */
   readonly troubledPods: readonly Pod[];
   readonly kubelets: Kubelets;
-  /** What `checkCaches` found. It takes two readings of every pod, so only its result is kept. */
+  /** What `checkCaches` found. That check reads every pod twice, so the snapshot keeps only its result. */
   readonly cacheFindings?: readonly Finding[];
 }
 
@@ -64,7 +64,7 @@ export function toolOf(installed: Installed): Manager['tool'] {
   return rendered ? whoManages(rendered).tool : 'other';
 }
 
-/** Whether another tool has taken over what the component is there for, so that its inventory no longer describes it. */
+/** Whether another tool has taken over the component's workloads or CRD, so that its inventory is out of date. */
 function isHandedOver(installed: Installed): boolean {
   const objects = objectsIn([installed]);
   const main = objects.filter((live) => isWorkload(live) || keyOf(live) === keyOf(TOPOLOGY_CRD));
@@ -76,7 +76,10 @@ export function isUnaligned(pod: Pod): boolean {
   return /cannot align|invalid node topology data/.test(condition(pod, 'PodScheduled')?.message ?? '');
 }
 
-/** Whoever watches the stack should need no right to Secrets, so one that may not be read is left out. */
+/**
+ * Reads the live object of each member of an inventory. Monitoring the stack should need no right to Secrets, so a
+ * Secret that the user may not read is left out with a warning.
+ */
 async function readInstalled({ api, recorder }: Run, inventory: Inventory): Promise<Installed> {
   const read = async (ref: Ref): Promise<InstalledObject[]> => {
     const live = await ifAllowed(readMember(api, ref));
@@ -112,7 +115,10 @@ async function readRenderedComponents(
   );
 }
 
-/** `asked` chooses the nodes whose kubelets are read, which takes longest and so goes on beside the pods. */
+/**
+ * Reads all that `status` checks. `asked` chooses the nodes whose kubelets are read. Reading the kubelets takes
+ * longest, so it runs in parallel with reading the pods.
+ */
 export async function snapshotStack(
   run: Run,
   asked: (partial: StackSnapshot) => readonly Node[],
@@ -129,7 +135,7 @@ export async function snapshotStack(
     api.get<ConfigMap>(POOL_RECORD),
   ]);
   const present = (await all(stored.map((each) => recoverInventory(run, each, signs)))).filter(isInstalled);
-  // A scheduler whose ConfigMap is gone is no longer known by its config.
+  // `listSchedulers` misses a scheduler whose ConfigMap is gone, so the installed workloads are added to these below.
   const known = [...updaters, ...found.map(({ deployment }) => deployment)];
   const [listed, others] = await all([
     all(present.map((inventory) => readInstalled(run, inventory))),
@@ -152,7 +158,7 @@ export async function snapshotStack(
     troubledPods: [],
     kubelets: NO_KUBELETS,
   };
-  // It may throw, which must not leave requests behind that nobody awaits.
+  // `asked` may throw, so it is called before the next requests start. Otherwise nobody would await them.
   const nodes = asked(partial);
   const unplaceable = (pod: Pod) => isUnaligned(pod) || pod.spec?.resources !== undefined;
   const [schedulers, pods, refused, pending, kubelets] = await all([

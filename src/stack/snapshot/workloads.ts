@@ -1,4 +1,4 @@
-// The controllers of everyone's pods, reduced to what an audit needs.
+// The pod controllers of the whole cluster, reduced to what an audit needs.
 
 import { valueAt } from '../../base/data.js';
 import { all } from '../../base/errors.js';
@@ -30,11 +30,14 @@ import {
 export interface WorkloadRecord extends Owner, Wishes {
   readonly namespace: string;
   readonly owner?: Owner;
-  /** Of its pod template. Absent if it will make no more pods of its own accord. */
+  /**
+   * The shape of the pod template. Absent if the workload has finished, is being deleted, or was read without its
+   * spec.
+   */
   readonly shape?: PodShape;
   /** How many pods it keeps running, if that is fixed. */
   readonly replicas?: number;
-  /** Whether it replaces a pod only when someone deletes that. */
+  /** The update strategy is OnDelete, so a pod is replaced only when someone deletes it. */
   readonly onDelete?: true;
 }
 
@@ -77,7 +80,10 @@ export function namespaceRecordOf({ metadata }: KubeObject): NamespaceRecord {
   return { name: metadata.name, labels: metadata.labels ?? {}, exempt: isExempt(metadata) };
 }
 
-/** Each object is dropped as soon as it is read, so that a large cluster takes little memory. */
+/**
+ * Reads the workloads and namespaces. Only a small record of each workload is kept, so that a large cluster takes
+ * little memory.
+ */
 export async function readWorkloads(api: Api, namespace?: string): Promise<Workloads> {
   const shapeFor = shapeMaker();
   const records = new Map<string, WorkloadRecord>();

@@ -10,35 +10,37 @@ import type { TopologyObject } from '../../numa/zones.js';
 import type { Updater } from '../components/registry.js';
 import { slimTopology, writerOf } from './topologies.js';
 
-type Lacks = ReturnType<NonNullable<RolloutRules['followNodes']>>;
+type NodeCheck = ReturnType<NonNullable<RolloutRules['followNodes']>>;
 
-/** The name of the store that also has each object's policy. */
+/** The name of the shared informer store whose NRTs include their topology policy. */
 export const WITH_POLICIES = 'published';
 /** Field managers keep their times in whole seconds. */
 const TIME_STEP_MS = 1000;
 
-/** Whether a pod has written the object. Both times are the API server's. */
+/** Whether an updater's pod has written the NRT. The times that it compares both come from the API server. */
 export function isWrittenBy(topology: KubeObject, pod: Pod, updater: Updater): boolean {
   const gates = pod.spec?.readinessGates ?? [];
-  // RTE sets its gates only after a write.
+  // RTE sets its readiness gates only after a write.
   if (gates.length > 0 && gates.every(({ conditionType }) => isTrue(pod, conditionType))) return true;
   const writer = writerOf(topology);
-  // A program under another name is another field manager.
+  // A renamed binary writes under an unknown field manager. So if no known updater has written, any write that is not
+  // tasd's counts.
   const others = topology.metadata.managedFields?.filter(({ manager }) => manager !== FIELD_MANAGER) ?? [];
   const writes = !writer ? others : writer.updater === updater ? [writer] : [];
   return writes.some(({ time = '' }) => time > (pod.metadata.creationTimestamp ?? ''));
 }
 
 /**
- * Says of a ready pod whether its node still lacks that pod's first write.
- * After `dueMs`, it asks to have that write provoked. If it cannot ask, an earlier pod's write counts.
+ * Returns a function that says, for a ready updater pod, whether its node's NRT still lacks that pod's first write.
+ * After `dueMs`, the function uses `ask` to have the write provoked (see `provokeWrites`). Without `ask`, or without
+ * the right to patch NRTs, a write by an earlier pod of the same updater counts.
  */
 export function followFirstWrites(
   informer: Informer,
   { recorder }: Run,
   updater: Updater,
   { dueMs, withPolicies, ask }: { dueMs: number; withPolicies: boolean; ask?: AskForRepair },
-): Lacks {
+): NodeCheck {
   const topologies = withPolicies
     ? informer.followShared<TopologyObject>(WITH_POLICIES, TOPOLOGY, {
         slim: (each) => ({ ...slimTopology(each), zones: undefined }),

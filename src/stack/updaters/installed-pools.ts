@@ -31,7 +31,7 @@ const targetShape = z.object({
   topologyManagerScope: z.optional(z.enum(TOPOLOGY_SCOPES)),
 });
 
-/** The target among some fields of a KubeletConfiguration. */
+/** Picks the topology manager policy and scope from a KubeletConfiguration's fields. Empty if either is invalid. */
 export function targetIn(fields: Fields): TargetPolicy {
   return z.safeParse(targetShape, fields).data ?? {};
 }
@@ -41,7 +41,8 @@ export function isOfStack(updater: Workload): boolean {
   return !!(poolOf(updater) ?? ownerOf(updater) ?? renderedAs(updater));
 }
 
-// tasd 0.2.0 kept the pools in annotations of the DaemonSets, with a copy in the inventories. A deploy or a removal moves them into the record.
+// tasd 0.2.0 kept the pools in annotations of the DaemonSets, with a copy in the inventories. The next functions read
+// that format. A deploy or a removal moves such pools into the ConfigMap tasd-pools.
 
 const leftAloneShape = z.record(z.string(), z.record(z.string(), z.string()));
 const noteShape = z.object({
@@ -77,7 +78,10 @@ function poolsNotedIn({ component: updater, content }: Inventory): RecordedPool[
   });
 }
 
-/** The pools on record. A DaemonSet that the record does not have speaks for itself. */
+/**
+ * The installed pools. They are the `recorded` pools, plus a pool for each of the stack's DaemonSets that the record
+ * lacks. Without a record, they come from the annotations and inventories of tasd 0.2.0.
+ */
 export function installedPoolsOf(
   recorded: readonly RecordedPool[] | undefined,
   updaters: readonly Workload[],

@@ -16,7 +16,7 @@ import { CONFIGZ_MINOR } from '../components/parts/updater.js';
 import { flagOf, isUpdater, updaterIn } from './recognise.js';
 import { initHint } from './unchecked-nodes.js';
 
-// Where an updater's DaemonSet gets its nodes' policy from, and whether that will give the right one.
+// Where an updater gets each node's topology manager policy from, and whether that source gives the right policy.
 
 /** The policy and scope that RTE's flags give it for every node, as in "restricted/pod". */
 export function statedPolicyOf(updater: Workload): string | undefined {
@@ -50,7 +50,7 @@ export function grantsAny(
   );
 }
 
-/** The ways for RTE to do without asking. */
+/** A hint that names the ways for RTE to get the policy without asking the kubelet. */
 export function otherSourcesHint(updater: KubeObject): string {
   const pool = poolOf(updater);
   return pool
@@ -58,14 +58,14 @@ export function otherSourcesHint(updater: KubeObject): string {
     : "RTE can also read the kubelet's file (--kubelet-policy-source file, or --kubelet-config-path), or be told the answer (--topology-manager-policy and --topology-manager-scope).";
 }
 
-/** The nodes whose kubelets must agree with what an updater is told. */
+/** The ready nodes of an updater whose flags state a policy. Their kubelets must have that policy. */
 export function nodesToCompare(updater: Workload, nodes: readonly Node[]): Node[] {
   return statedPolicyOf(updater)
     ? nodes.filter((node) => isTrue(node, 'Ready') && serves(updater, node))
     : [];
 }
 
-function wrongStatement(
+function statedPolicyMismatches(
   updater: Workload,
   nodes: readonly Node[],
   kubelets: ReadonlyMap<string, KubeletConfig>,
@@ -101,7 +101,10 @@ function wrongStatement(
   });
 }
 
-/** A kubelet before 1.33 does not know the right nodes/configz, so a pod that has only that right could not start there. */
+/**
+ * Refuses an updater that could not ask an old kubelet for its policy. A kubelet before 1.33 does not know the right
+ * nodes/configz, so a pod that has only that right could not start on its node.
+ */
 function oldKubelets(updater: Workload, nodes: readonly Node[], wanted: readonly KubeObject[]): Finding[] {
   const mayUseProxy = wanted.some((role) => grantsAny(role, updater, ['nodes/proxy']));
   if (!asksKubelet(updater) || mayUseProxy) return [];
@@ -113,7 +116,10 @@ function oldKubelets(updater: Workload, nodes: readonly Node[], wanted: readonly
   return old.length > 0 ? [fault('OldKubelet', message, hint, { nodes: old, subject: 'policy source' })] : [];
 }
 
-/** A JSON patch that sets the whole list of init containers drops the one that asks the kubelet. */
+/**
+ * Refuses an RTE that has lost the init container which asks the kubelet. That happens when a JSON patch sets the
+ * whole list of init containers.
+ */
 function droppedInitContainer(updater: Workload): Finding[] {
   const { volumes = [], initContainers = [] } = updater.spec.template.spec;
   const isOwn = ({ name }: { name: string }) => name === POLICY_VOLUME;
@@ -133,7 +139,7 @@ export function guardPolicySources(
   return wanted
     .filter(isUpdater)
     .flatMap((updater) => [
-      ...wrongStatement(updater, nodes, kubelets),
+      ...statedPolicyMismatches(updater, nodes, kubelets),
       ...oldKubelets(updater, nodes, wanted),
       ...droppedInitContainer(updater),
     ]);

@@ -19,21 +19,25 @@ import {
 } from './pool-record.js';
 import { isUpdater, updaterIn } from './recognise.js';
 
-// What a run does to the record of the pools, and what follows for the scheduler. No node plays a part in that.
+// How a run changes the record of the pools, and which nodes the scheduler may use afterwards. Neither depends on the
+// cluster's Node objects.
 
-/** What is in the cluster beside a run's own updaters. */
+/** The pools and updaters that the cluster has, apart from the updaters that the run writes. */
 export interface Surroundings {
   /** The pools that are on record. */
   readonly pools: readonly RecordedPool[];
-  /** Those of them whose DaemonSets are installed, and are neither written nor removed by the run. */
+  /** The recorded pools whose DaemonSets are installed, and are neither written nor removed by the run. */
   readonly staying: readonly RecordedPool[];
-  /** The nodes of the updaters that are not tasd's. */
+  /** The placement of each updater that is not tasd's. */
   readonly foreign: readonly Placement[];
   /** The run writes only these pools. */
   readonly only?: readonly string[];
 }
 
-/** The config's pools, for a record that is written before their updaters are. */
+/**
+ * The config's pools, for a record that is written before their updaters are deployed. A pool with an updater is
+ * marked as `planned` unless an earlier run has accepted its selector.
+ */
 function plannedPools(spec: Spec, recorded: readonly RecordedPool[]): RecordedPool[] {
   return configuredPools(spec).map((pool) =>
     isLeftAlone(pool) || isKnownSelector(recorded, pool.placement) ? pool : { ...pool, planned: true },
@@ -46,7 +50,8 @@ function poolsAfter(
   declared: readonly RecordedPool[],
   { pools, staying, only }: Surroundings,
 ): readonly RecordedPool[] {
-  // A run without an updater changes no pool. But a scheduler that comes first is told of the config's pools.
+  // A run without an updater changes no pool. But if no updater is installed yet, it records the config's pools, so
+  // that a scheduler which is deployed first keeps to their nodes.
   if (declared.length === 0)
     return staying.length === 0 && hasPools(spec) ? plannedPools(spec, pools) : pools;
   const saysWhatIsLeftAlone = !only && (hasPools(spec) || !staying.some(({ name }) => name));
@@ -62,12 +67,15 @@ function declaredIn(spec: Spec, objects: readonly Pick<Waitable, 'component' | '
   return objects.flatMap(({ component, object }) => {
     const updater = isUpdaterMember({ component, ref: refOf(object) }) && updaterIn(object);
     if (!updater || !isUpdater(object) || POLICY_SUFFIX.test(object.metadata.name)) return [];
-    const site = resolvePools(spec, updater).find(({ pool }) => pool.name === (poolOf(object) ?? ''));
-    return poolServedBy(object, site?.shared.kubelet);
+    const resolved = resolvePools(spec, updater).find(({ pool }) => pool.name === (poolOf(object) ?? ''));
+    return poolServedBy(object, resolved?.shared.kubelet);
   });
 }
 
-/** The scheduler's plugin passes any node that has no NodeResourceTopology. So the scheduler keeps to these nodes. */
+/**
+ * The node affinity that matches the nodes of any of the placements, or undefined if that is every node. The
+ * scheduler is confined to these nodes, since its plugin passes any node that has no NodeResourceTopology.
+ */
 function coverageOf(placements: readonly Placement[]): NodeAffinity | undefined {
   const terms = placements.flatMap(termsOf);
   const isOpen = terms.some(
@@ -76,7 +84,10 @@ function coverageOf(placements: readonly Placement[]): NodeAffinity | undefined 
   return isOpen ? undefined : requiring(sortBy(uniqBy(terms, canonical), [canonical]));
 }
 
-/** An install with no pool, selector or target has no record, since nothing of it must outlive its updater. */
+/**
+ * The ConfigMap that records the pools. An install with no named pool, node selector or target policy has no record,
+ * since nothing about it must outlive its updater.
+ */
 export function recordOf(pools: readonly RecordedPool[], spec: Spec): KubeObject | undefined {
   const isNeeded = pools.some(
     ({ name, placement, kubelet }) =>
@@ -86,13 +97,16 @@ export function recordOf(pools: readonly RecordedPool[], spec: Spec): KubeObject
 }
 
 export interface PoolChange {
-  /** Absent if the run leaves the record as it is, or if there is nothing to record. */
+  /** The new record of the pools. Absent if the run leaves the record as it is, or there is nothing to record. */
   readonly record?: KubeObject;
-  /** The nodes that an updater is meant for after the run. It is absent if that is every node. */
+  /** The nodes that are meant to have an updater after the run. Absent if every node is. */
   readonly covered?: NodeAffinity;
 }
 
-/** Without `surroundings` there is no cluster to ask, and the config's other pools are taken to be installed. */
+/**
+ * Works out the record of the pools and the scheduler's nodes after a run that writes `objects`. Without
+ * `surroundings` there is no cluster to ask, and the config's other pools are assumed to be installed.
+ */
 export function poolChangeOf(
   spec: Spec,
   objects: readonly Pick<Waitable, 'component' | 'object'>[],

@@ -17,8 +17,9 @@ import { configuredUpdaters } from '../selection.js';
 import { type SharedSettings, sharedShape } from '../settings/shared.js';
 import { updaterIn } from './recognise.js';
 
-// One ConfigMap says which pools and targets there are. It is an object of the component `api`, so it outlives the updaters.
-// A render has it too, so the commands that judge nodes need neither the config nor a right to read Secrets.
+// The record of the pools is one ConfigMap, which lists the pools and their target policies. It belongs to the
+// component `api`, so it outlives the updaters. A render includes it too. So the commands that check nodes need
+// neither the config nor a right to read Secrets.
 
 const FORMAT = 1;
 export const POOL_RECORD: Ref = refOf({ ...CONFIG_MAP, namespace: HOME, name: 'tasd-pools' });
@@ -31,9 +32,9 @@ export interface RecordedPool {
   readonly placement: Placement;
   /** It takes the nodes that no other pool selects. */
   readonly otherNodes?: boolean;
-  /** It is known only from a config, and no run has compared its selector with the nodes yet. */
+  /** The pool is known only from a config. No run has compared its selector with the nodes yet. */
   readonly planned?: boolean;
-  /** The settings that hold for its kubelets, with their target. A pool that is left alone has none. */
+  /** The pool's kubelet settings, including the target policy. A pool with "updater: none" has no such settings. */
   readonly kubelet?: Partial<SharedSettings['kubelet']>;
 }
 
@@ -50,7 +51,7 @@ export function isPoolRecord(subject: KubeObject | Ref): boolean {
   return keyOf(subject) === keyOf(POOL_RECORD);
 }
 
-/** Each updater may have a pool without a name. */
+/** A pool's unique key. Each updater may have a pool without a name, so such a pool is keyed by its updater. */
 export function idOf({ name, updater }: Pick<RecordedPool, 'name' | 'updater'>): string {
   return name || `/${updater}`;
 }
@@ -59,7 +60,7 @@ export function isLeftAlone({ updater }: RecordedPool): boolean {
   return updater === 'none';
 }
 
-/** Whether a run has accepted this selector for one of the pools. */
+/** Whether one of the `pools` has this node selector, and an earlier run has compared it with the nodes. */
 export function isKnownSelector(pools: readonly RecordedPool[], { nodeSelector = {} }: Placement): boolean {
   return pools.some(
     ({ planned, placement }) => !planned && isEqual(placement.nodeSelector ?? {}, nodeSelector),
@@ -75,7 +76,8 @@ export function poolLeftAlone(name: string, nodeSelector: Record<string, string>
 /** The pool that a DaemonSet serves. Its nodes are taken from the DaemonSet, so that patches count. */
 export function poolServedBy(daemonSet: Workload, kubelet?: RecordedPool['kubelet']): RecordedPool {
   const { nodeSelector, tolerations, affinity } = asJson(daemonSet.spec.template.spec);
-  // tasd 0.2.0 gave the nodes with another kubelet policy to another DaemonSet, by name. They are the pool's all the same.
+  // tasd 0.2.0 excluded the nodes with another kubelet policy by name, and gave them to another DaemonSet. Those
+  // nodes still belong to the pool, so the exclusion is dropped.
   const required = affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution;
   for (const term of required?.nodeSelectorTerms ?? [])
     if (term.matchFields?.every(({ operator }) => operator === 'NotIn')) delete term.matchFields;
@@ -91,12 +93,12 @@ export function poolServedBy(daemonSet: Workload, kubelet?: RecordedPool['kubele
 /** The pools as the config has them, without its patches. */
 export function configuredPools(spec: Spec, updaters = configuredUpdaters(spec)): RecordedPool[] {
   const served = updaters.flatMap((updater) =>
-    resolvePools(spec, updater).map((site) => ({
-      name: site.pool.name,
+    resolvePools(spec, updater).map((resolved) => ({
+      name: resolved.pool.name,
       updater: updater.name,
-      placement: placementOf(site, updater.image),
-      otherNodes: site.pool.outside && true,
-      kubelet: site.shared.kubelet,
+      placement: placementOf(resolved, updater.image),
+      otherNodes: resolved.pool.outside && true,
+      kubelet: resolved.shared.kubelet,
     })),
   );
   const leftAlone = poolsOf(spec, 'none').map((name) => poolLeftAlone(name, spec.pools[name]?.nodeSelector));
@@ -127,7 +129,7 @@ export function unusableRecord(cause: string) {
   );
 }
 
-/** Undefined if the record is damaged. */
+/** The pools in the record, or undefined if the record is damaged. It throws if the record has a newer format. */
 export function decodePools({ data = {} }: ConfigMap): RecordedPool[] | undefined {
   if (Number(data.format) > FORMAT) {
     const message = `${describe(POOL_RECORD)} has format ${data.format ?? ''}, and this tasd reads format ${FORMAT}.`;

@@ -14,7 +14,7 @@ import { configuredPools, isLeftAlone, type RecordedPool } from './pool-record.j
 
 /** A pool as the commands that work on nodes see it. */
 export interface NodePool extends Pick<RecordedPool, 'name' | 'kubelet'> {
-  /** The user chose its nodes by their labels. */
+  /** The user chose the pool's nodes with a node selector. */
   readonly selects?: boolean;
   readonly has: (node: Node) => boolean;
 }
@@ -24,7 +24,10 @@ export function isMeantFor(placement: Placement, node: Node): boolean {
   return selects(placement, node) && (isWorker(node) || (!isWindows(node) && runsDaemon(placement, node)));
 }
 
-/** A node's labels decide its pool, also if the pool's updater cannot run there. The first pool that has a node counts. */
+/**
+ * Turns recorded pools into pools that can be matched against nodes. A node's labels decide its pool, even if the
+ * pool's updater cannot run there. A node that several pools match belongs to the first in the returned list.
+ */
 export function asNodePools(records: readonly RecordedPool[]): NodePool[] {
   const [named, unnamed] = partition(records, ({ name }) => name !== '');
   const [leftAlone, served] = partition(named, isLeftAlone);
@@ -43,7 +46,10 @@ export function asNodePools(records: readonly RecordedPool[]): NodePool[] {
   }));
 }
 
-/** The config's pools or, if it has none, the installed ones. A config without pools does not change a pool's target. */
+/**
+ * The config's pools, or the installed pools if the config has none. A config without pools does not change the
+ * target policy that a named pool has.
+ */
 export function nodePools(spec: Spec, records: readonly RecordedPool[]): NodePool[] {
   if (hasPools(spec)) return asNodePools(configuredPools(spec));
   return asNodePools(records).map((pool) => {
@@ -68,7 +74,7 @@ export function leavesAlone(pools: readonly NodePool[], node: Node): boolean {
   return pool !== undefined && !pool.kubelet;
 }
 
-/** The nodes that tasd may judge and change. `note` is told of the others. */
+/** The nodes that tasd may check and change. `note` gets a message that names the nodes which are left alone. */
 export function withoutLeftAlone(
   nodes: readonly Node[],
   pools: readonly NodePool[],
@@ -88,7 +94,7 @@ export function targetOn(node: Node, pools: readonly NodePool[], otherwise: Targ
   return pools.find(({ has }) => has(node))?.kubelet ?? otherwise;
 }
 
-/** The nodes of the named pools, or without names all. */
+/** The nodes of the named pools, or all nodes if `names` is undefined. */
 export function nodesInPools(
   nodes: readonly Node[],
   pools: readonly NodePool[],

@@ -22,7 +22,7 @@ import { asksKubelet, policyFileOf, statedPolicyOf } from './policy-sources.js';
 import { isUpdater } from './recognise.js';
 import { leaveAloneHint } from './unchecked-nodes.js';
 
-/** The NodeResourceTopology objects by name, with only what tells their policy and scope. */
+/** The NodeResourceTopology objects by name, cut down to the fields that give their policy and scope. */
 export async function listPublished(api: Api): Promise<Map<string, TopologyObject>> {
   const slim = ({ apiVersion, kind, metadata: { name }, attributes, topologyPolicies }: TopologyObject) => ({
     apiVersion,
@@ -75,8 +75,11 @@ function noteUnaligned({ recorder }: Run, nodes: readonly Node[], published: Sto
   );
 }
 
-/** What the wait for a new DaemonSet saw, if all of it is newer than that and so was written by its pods. */
-function seenSince(
+/**
+ * The NRTs that the wait for a new DaemonSet has cached. Undefined if the NRT of any of the `nodes` is missing or
+ * older than the DaemonSet, since the DaemonSet's pods may then not have written it.
+ */
+function topologiesCachedSince(
   api: Api,
   { metadata: { creationTimestamp = '' } }: KubeObject,
   nodes: readonly Node[],
@@ -87,17 +90,21 @@ function seenSince(
   return nodes.every(isNew) ? seen : undefined;
 }
 
-/** An updater turns ready whatever policy it publishes, so each rollout is followed by a look at that. */
+/**
+ * The steps that check the published policy after each updater's rollout. An updater turns ready whatever policy it
+ * publishes, so readiness does not prove that the policy is right.
+ */
 export function policySteps({ changeSet, nodes }: { changeSet: ChangeSet; nodes: readonly Node[] }): Step[] {
   const list = coalesced(listPublished);
   return changeSet.changes.flatMap(({ verb, live, waitable: { component, object } }) => {
     // A policy in RTE's flags was compared with the kubelets before the run began.
     if (!isUpdater(object) || statedPolicyOf(object)) return [];
-    // What a node that is down last published is not this rollout's work.
+    // A node that is down is skipped, since its NRT does not come from this rollout.
     const own = nodes.filter((node) => isTrue(node, 'Ready') && expectsPod(object, node));
     const rolledOut = verb === 'none' && live && readiness(live).state === 'ready';
     const until = async (run: Run, now: KubeObject) => {
-      const published = (verb === 'create' && seenSince(run.api, now, own)) || (await list(run.api));
+      const published =
+        (verb === 'create' && topologiesCachedSince(run.api, now, own)) || (await list(run.api));
       if (!asksKubelet(object)) await requireAgreement(run, object, own, published);
       noteUnaligned(run, own, published);
     };

@@ -9,7 +9,7 @@ import type { Container, Pod, Workload } from '../../kube/types.js';
 import { type Updater, UPDATERS } from '../components/registry.js';
 import { mountsPodResources, topologyWriters } from './renamed.js';
 
-/** An extra or a patch may leave any of these out, which the server is yet to refuse. */
+/** A workload's containers. An extra or a patch may be malformed, since the server has not validated it yet. */
 function containersOf(workload: KubeObject): Container[] {
   const containers = valueAt(workload, ['spec', 'template', 'spec', 'containers']);
   return isList(containers) ? (containers.filter(isFields) as unknown as Container[]) : [];
@@ -28,7 +28,10 @@ export function runsUpdater({ spec }: Pod): boolean {
   return UPDATERS.some((updater) => spec?.containers.some((container) => runs(container, updater)));
 }
 
-/** tasd's own DaemonSet, whatever command was patched in. Extras bear its labels too, but their pods do not. */
+/**
+ * Whether the labels show the DaemonSet to be tasd's own for this updater, whatever command a patch gave it. An extra
+ * has the component's labels too, but its pods do not.
+ */
 function isMarkedAs(daemonSet: KubeObject, { name, appName }: Updater): boolean {
   const { labels = {} } = daemonSet.metadata;
   const podName = valueAt(daemonSet, ['spec', 'template', 'metadata', 'labels', NAME_LABEL]);
@@ -36,7 +39,7 @@ function isMarkedAs(daemonSet: KubeObject, { name, appName }: Updater): boolean 
   return named && labels[MANAGED_BY] === 'tasd' && labels[COMPONENT_LABEL] === name;
 }
 
-/** Which updater an object runs: by its marks if it is tasd's, and else by its command line. */
+/** Which updater a DaemonSet runs. tasd's own DaemonSet is recognised by its labels, any other by its command line. */
 export function updaterIn(object: KubeObject): Updater | undefined {
   if (!is(object, DAEMON_SET)) return undefined;
   return (
@@ -58,10 +61,13 @@ export function flagOf(daemonSet: Workload, name: string): string | undefined {
   return words.findLast((word) => new RegExp(`^--?${name}=`).test(word))?.split('=')[1];
 }
 
-/** Every updater in the cluster, tasd's or not. One under another name is known by its mounts and its rights. */
+/**
+ * Every updater in the cluster, tasd's or not. An updater with a renamed binary is recognised by its mount of the
+ * pod-resources socket and its right to write NRTs.
+ */
 export async function listUpdaters(api: Api): Promise<Workload[]> {
   const isNamed = (daemonSet: Workload) => updaterIn(daemonSet) !== undefined;
-  // An extra may share the updater's account and its mounts.
+  // An extra is not taken for a renamed updater, although it may share the updater's account and mounts.
   const isExtra = ({ metadata }: Workload) => metadata.labels?.[MANAGED_BY] === 'tasd';
   const matching = (each: Workload) => isNamed(each) || (mountsPodResources(each) && !isExtra(each));
   const [named, others] = partition(await api.list<Workload>(DAEMON_SET, { matching }), isNamed);

@@ -11,8 +11,9 @@ import type { TopologyObject } from '../../numa/zones.js';
 import { toProvokeWrite } from './warrants.js';
 
 /**
- * A write that changes nothing leaves no trace, so this adds an attribute that each pod's next write drops.
- * Deleting the object would do too, but the scheduler lets any pod onto a node that has none.
+ * Makes the next write of each updater pod visible. A write that changes nothing leaves no trace, so this adds an
+ * attribute to the NRT's zones, which the pod's next write drops. Deleting the NRT would work too, but the scheduler
+ * lets any pod onto a node that has no NRT.
  */
 export async function provokeWrites(api: Writer, updater: Workload, pods: readonly Pod[]): Promise<void> {
   const provoke = (pod: Pod) =>

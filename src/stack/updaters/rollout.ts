@@ -27,16 +27,20 @@ export function containerHintsOf(updater: KubeObject): Record<string, string> {
   };
 }
 
-/** An updater's node is ready only once its pod has written. */
+/**
+ * The rules for waiting on an updater's DaemonSet, or undefined for any other object. A node counts as ready only
+ * once its pod has written the NRT.
+ */
 export function rolloutRules(object: KubeObject): RolloutRules | undefined {
   const updater = updaterIn(object);
   if (!updater) return undefined;
   const pool = poolOf(object);
   const period = flagOf(object as Workload, 'sleep-interval') ?? '60s';
-  // Each new pod changes the fingerprint, so with those its first write shows by itself.
+  // Each new pod changes the fingerprint. So with fingerprints on, its first write shows within one period without
+  // being provoked.
   const dueMs = flagOf(object as Workload, 'pods-fingerprint') === 'false' ? 0 : milliseconds(period);
   return {
-    // RTE sets its gates after each scan, and may lose one write to the kubelet.
+    // RTE sets its readiness gates after each scan, and one such write may lose a conflict with the kubelet.
     gatePatienceMs: 2 * (milliseconds(period) || 10_000) + START_MS,
     mayBeEmpty: true,
     containerHints: containerHintsOf(object),
@@ -57,7 +61,7 @@ export function rolloutRules(object: KubeObject): RolloutRules | undefined {
   };
 }
 
-/** Waits until the DaemonSet's present version works on some nodes. */
+/** Waits until the DaemonSet's current version works on the nodes in `only`. */
 export async function awaitNodes(
   run: Run,
   daemonSet: Workload,

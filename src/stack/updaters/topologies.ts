@@ -4,7 +4,7 @@ import { TOPOLOGY } from '../../kube/kinds.js';
 import { type KubeObject, withMetadata } from '../../kube/objects.js';
 import { type Updater, UPDATERS } from '../components/registry.js';
 
-/** Keeps of a NodeResourceTopology's metadata what tells its age, owner and writer. */
+/** Drops an NRT's annotations and the field sets of its managers. Its age, owner and writer can still be read. */
 export function slimTopology<T extends KubeObject>(topology: T): T {
   const managedFields = topology.metadata.managedFields?.map(({ manager, time }) => ({ manager, time }));
   return { ...topology, metadata: { ...topology.metadata, annotations: undefined, managedFields } };

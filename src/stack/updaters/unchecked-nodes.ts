@@ -13,7 +13,8 @@ import { poolOf, USUAL_TOLERATIONS } from '../components/parts/pool.js';
 import { UPDATERS } from '../components/registry.js';
 import { updaterIn } from './recognise.js';
 
-// The scheduler checks nothing on a node without an updater. These rules find the nodes that an updater misses by accident.
+// The scheduler checks nothing on a node without an updater. These rules find the nodes that an updater misses by
+// accident.
 
 const MOST_GROUPS = 5;
 
@@ -24,7 +25,7 @@ export const leaveAloneHint = () =>
 
 const taintsAgainst = ({ spec }: Workload, node: Node) => daemonBarringTaints(spec.template.spec, node);
 
-/** The workers that an updater selects, and that taints keep off all of the `updaters`. */
+/** The workers that `updater` selects but whose taints keep it off, and that none of the other `updaters` serves. */
 export function barredNodes(
   updater: Workload,
   nodes: readonly Node[],
@@ -39,7 +40,10 @@ export function barredNodes(
   );
 }
 
-/** The flag with which an updater tolerates these nodes' taints. A flag replaces a list, so it repeats the user's own tolerations. */
+/**
+ * A hint with the flags that make an updater tolerate these nodes' taints. A flag replaces the whole list of
+ * tolerations, so the hint repeats the user's own.
+ */
 export function tolerationHint(updater: Workload, nodes: readonly Node[]): string {
   const own = differenceWith(updater.spec.template.spec.tolerations ?? [], USUAL_TOLERATIONS, isEqual);
   const more = tolerationsOf(nodes.flatMap((node) => taintsAgainst(updater, node)));
@@ -56,8 +60,9 @@ export function tolerationHint(updater: Workload, nodes: readonly Node[]): strin
 }
 
 /**
- * A taint that keeps an updater off a node whose kubelet aligns is an error, since the scheduler cannot be told of taints.
- * On a node that `keepsPod`, the updater ran before the taint came, and still does.
+ * The findings for the `barred` nodes, whose taints keep an updater off. It is an error if the node's kubelet aligns
+ * pods, since the scheduler's node affinity cannot exclude a node by its taints. `keepsPod` says whether a node still
+ * runs an updater pod that started before the taint was added. Such a node gets only a warning.
  */
 export function judgeTaints(
   updater: Workload,
@@ -91,7 +96,10 @@ export function judgeTaints(
   });
 }
 
-/** The workers that an updater leaves out only because its image is not built for them, and that no other updater serves. */
+/**
+ * Warns of the workers that an updater leaves out only because its image is not built for their architecture, and
+ * that no other updater serves.
+ */
 export function adviseArchitectures(
   updater: Workload,
   nodes: readonly Node[],

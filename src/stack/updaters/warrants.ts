@@ -4,7 +4,7 @@ import type { KubeObject } from '../../kube/objects.js';
 import { isPodOf, nodeOf } from '../../kube/pods.js';
 import type { Pod, Workload } from '../../kube/types.js';
 
-/** For the object that a pod is to write again, once the run has started that pod. */
+/** The warrant to patch an NRT so that `pod` writes it again. The pod must be the updater's, and on the NRT's node. */
 export function toProvokeWrite(topology: KubeObject, pod: Pod, updater: Workload): Warrant<'update'> {
   requireGrounds(isPodOf(pod, updater) && nodeOf(pod) === topology.metadata.name, topology);
   return new Warrant('update', topology);

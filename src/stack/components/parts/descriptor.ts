@@ -8,16 +8,16 @@ import type { SharedSettings } from '../../settings/shared.js';
 import type { Image } from './images.js';
 import type { Pool } from './pool.js';
 
-/** What a component's objects are a pure function of. */
+/** The inputs from which a component builds its objects. The objects depend on nothing else. */
 export interface Inputs<Settings = WorkloadSettings> {
   readonly component: Descriptor & { readonly name: string };
   readonly settings: Settings;
   readonly shared: SharedSettings;
   /** For an updater: the pool whose settings these are. */
   readonly pool: Pool;
-  /** All pools of the component. An object that they share must follow from these, and not from one pool. */
+  /** All pools of the component. An object that the pools share must be built from all of them, not from `pool`. */
   readonly pools: readonly Pick<Inputs<Settings>, 'settings' | 'shared'>[];
-  /** For the scheduler: the nodes that an updater is meant for. It is absent if that is every node. */
+  /** For the scheduler: the nodes that are meant to have an updater. Absent if every node is. */
   readonly covered?: NodeAffinity;
   /** The name under which pods ask for the scheduler. */
   readonly profileName: string;
@@ -25,17 +25,20 @@ export interface Inputs<Settings = WorkloadSettings> {
   /** The user's own objects in the run. */
   readonly extras: readonly KubeObject[];
   readonly warn: (message: string) => void;
-  /** A fact's value, or else `fallback`. A deploy is then refused where the guess would change a live object. */
+  /**
+   * Returns a fact's value, or `fallback` if the fact is unknown. If the user may not read the fact, a deploy is
+   * refused where the guess would change a live object.
+   */
   readonly assume: <T>(fact: Fact<T>, fallback: T, assumption: Omit<Assumption, 'cause'>) => T;
 }
 
 /** All that tasd knows about one type of component. */
 export interface Descriptor<Settings = Customisation, Shape = z.core.$ZodLooseShape> {
-  /** Its place in a run. */
+  /** The component's position in a deploy. Lower numbers come first. */
   readonly order: number;
   /** The label app.kubernetes.io/name, and the name of its workload. */
   readonly appName: string;
-  /** Its section of tasd.yaml. */
+  /** The schema of the component's section of tasd.yaml. */
   readonly shape: Shape;
   /** The shared sections of tasd.yaml that its objects depend on. */
   readonly reads: readonly (keyof SharedSettings)[];
@@ -44,25 +47,28 @@ export interface Descriptor<Settings = Customisation, Shape = z.core.$ZodLooseSh
   readonly image?: Image;
   /** Present if it writes NodeResourceTopology objects. */
   readonly updater?: {
-    /** Its binary. */
+    /** The name of the updater's binary, and of its container. */
     readonly program: string;
     /** The field managers under which its releases write. */
     readonly managers: readonly string[];
-    /** The ConfigMap with its own config, if it is given one. A pool's has the pool's name at its end. */
+    /** The name of the ConfigMap for the updater's config file. A pool's ConfigMap has "-POOL" appended. */
     readonly configMap: string;
-    /** The annotations and attributes that it gives them, and that another updater would leave in place. */
+    /** The annotations and attributes that the updater writes to NRTs, and that another updater would leave there. */
     readonly annotations: readonly string[];
     readonly attributes: readonly string[];
-    /** It makes its namespace their owner, so the garbage collector takes them with that. */
+    /** The updater makes its namespace the owner of its NRTs, so deleting the namespace deletes them too. */
     readonly ownsTopologies?: boolean;
   };
-  /** The components that it brings along. `topology-updater` is any updater. The default is the API. */
+  /** The components that are deployed with this one. `topology-updater` means any updater. The default is `api`. */
   needs?(settings: Settings): string[];
-  /** An updater is asked once for each pool. Objects that several pools yield are shared. */
+  /**
+   * Builds the component's manifests. For an updater it is called once for each pool. An object that several pools
+   * return is shared between them.
+   */
   objects(inputs: Inputs<Settings>): KubeObject[];
 }
 
-/** Types a descriptor's functions by its section of tasd.yaml. */
+/** Returns the descriptor as it is. It exists to infer the type of `settings` from the descriptor's `shape`. */
 export function defineComponent<Shape extends z.core.$ZodLooseShape>(
   descriptor: Descriptor<z.output<z.ZodMiniObject<Shape>>, Shape>,
 ) {

@@ -8,7 +8,7 @@ export interface Release {
 /** A component's built-in image. */
 export interface Image {
   readonly repository: string;
-  /** The environment variable that names another. */
+  /** The environment variable that overrides this image. */
   readonly variable: string;
   /** The node architectures that it is published for. */
   readonly architectures: readonly string[];
@@ -16,7 +16,10 @@ export interface Image {
   readonly release: (minor: number, warn: (message: string) => void) => Release;
 }
 
-/** An image that the user names is used exactly as given; the mirror applies to the built-in ones. */
+/**
+ * The image reference for a container. An image that the user has `given` is used exactly as it is. The mirror
+ * registry applies only to built-in images.
+ */
 export function imageOf(
   image: Image | undefined,
   given: string | undefined,

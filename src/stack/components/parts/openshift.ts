@@ -8,7 +8,7 @@ import { openShiftMinor } from '../../platform/detect.js';
 import type { Inputs } from './descriptor.js';
 import { load, type WorkloadDraft } from './workload.js';
 
-/** From 4.18, a built-in SELinux type may reach the kubelet's socket. */
+/** From OpenShift 4.18, a built-in SELinux type may reach the kubelet's socket. */
 const BUILT_IN_TYPE_MINOR = 18;
 const [FILES] = nodeFiles as [Record<'policy' | 'policyUnit' | 'hook' | 'hookScript', string>];
 

@@ -11,17 +11,21 @@ import type { Inputs } from './descriptor.js';
 import { CONFIGZ_MINOR } from './updater.js';
 import type { WorkloadDraft } from './workload.js';
 
-// RTE publishes its node's topology policy and scope, but its program cannot ask the kubelet for them.
+// RTE publishes its node's topology manager policy and scope, but its binary cannot ask the kubelet for them. So its
+// pod gets them from an init container, from the kubelet's config file, or from flags.
 
 const [INIT_CONTAINER] = askKubelet as [Container];
 /** The name of the init container that asks the kubelet. */
 export const ASKS_KUBELET = INIT_CONTAINER.name;
-/** The volume in which that container leaves its answer. */
+/** The volume in which the init container leaves the kubelet's answer for RTE. */
 export const POLICY_VOLUME = 'kubelet-policy';
-/** The volume with the kubelet's own file. */
+/** The hostPath volume with the kubelet's config file. */
 export const KUBELET_FILE_VOLUME = 'host-kubelet-config';
 
-/** `target` is the policy and scope of tasd.yaml, and `own config` is RTE's configuration file. */
+/**
+ * Where RTE gets the policy and scope. `configz` and `file` are the kubelet's endpoint and its config file. `target`
+ * is the policy and scope in tasd.yaml. `own config` is RTE's configuration file.
+ */
 type PolicySource = 'configz' | 'file' | 'target' | 'own config';
 
 /** Where RTE learns the policy and scope if the config does not say. */
@@ -30,7 +34,7 @@ export function defaultPolicySource({
   distribution,
 }: Pick<Facts, 'platform' | 'distribution'>): PolicySource {
   if (platform.minor >= CONFIGZ_MINOR) return 'configz';
-  // Only kubeadm has a plain file. On OpenShift, SELinux keeps RTE from it.
+  // Only kubeadm has a kubelet config file that RTE can simply read. On OpenShift, SELinux keeps RTE from the file.
   return distribution === 'kubeadm' ? 'file' : 'target';
 }
 
@@ -46,7 +50,7 @@ export function policySourceOf(
   return kubelet.configPath ? 'file' : defaultPolicySource(facts);
 }
 
-/** The init container has RTE's own image, so that there is no other to mirror. */
+/** Adds the init container that reads the kubelet's /configz. It uses RTE's image, so no other image needs a mirror. */
 function askConfigz(draft: WorkloadDraft): void {
   const { image, imagePullPolicy, resources } = draft.container;
   draft.pod.initContainers = [{ ...asJson(INIT_CONTAINER), image, imagePullPolicy, resources }];
@@ -70,7 +74,7 @@ function readFile(draft: WorkloadDraft, { shared, facts, warn }: Inputs<UpdaterS
   draft.addArgs('--kubelet-config-file=/host-kubelet/config.yaml');
 }
 
-function stateTarget(draft: WorkloadDraft, { shared: { kubelet } }: Inputs<UpdaterSettings>): void {
+function addPolicyFlags(draft: WorkloadDraft, { shared: { kubelet } }: Inputs<UpdaterSettings>): void {
   const { topologyManagerPolicy: policy = ALIGNING_POLICY, topologyManagerScope: scope = 'container' } =
     kubelet;
   draft.addArgs(`--topology-manager-policy=${policy}`, `--topology-manager-scope=${scope}`);
@@ -81,5 +85,5 @@ export function addPolicySource(draft: WorkloadDraft, inputs: Inputs<UpdaterSett
   const source = policySourceOf(inputs, inputs.facts);
   if (source === 'configz') askConfigz(draft);
   if (source === 'file') readFile(draft, inputs);
-  if (source === 'target') stateTarget(draft, inputs);
+  if (source === 'target') addPolicyFlags(draft, inputs);
 }

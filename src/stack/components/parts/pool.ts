@@ -5,9 +5,9 @@ import type { Requirement, Toleration } from '../../../kube/types.js';
 import type { WorkloadSettings } from '../../settings/component.js';
 import { type Image, isCopyOf } from './images.js';
 
-/** On a pool's own objects and pods. */
+/** The label with the pool's name, on a pool's own objects and pods. */
 export const POOL_LABEL = 'tasd/pool';
-/** On the DaemonSet of the pool that takes all other nodes. */
+/** The annotation on the DaemonSet of the pool that has no selector, and so takes all other nodes. */
 export const OTHER_NODES = 'tasd/other-nodes';
 
 export const [{ tolerations: USUAL_TOLERATIONS }] = usual as [{ tolerations: Toleration[] }];
@@ -16,23 +16,27 @@ export const [{ tolerations: USUAL_TOLERATIONS }] = usual as [{ tolerations: Tol
 export interface Pool {
   /** An install without pools is one pool, whose name is empty. */
   readonly name: string;
-  /** For the pool that takes all other nodes: alternatives, one of which each of its nodes meets. */
+  /**
+   * Only for the pool that takes all other nodes: the node selector terms that match the nodes outside every other
+   * pool. A node must meet one of the terms.
+   */
   readonly outside?: readonly (readonly Requirement[])[];
 }
 
-/** Undefined for the objects that pools share, and for those of the pool without a name. */
+/** The name of an object's pool. Undefined for an object that pools share, and in an install without pools. */
 export function poolOf({ metadata }: KubeObject): string | undefined {
   return metadata.labels?.[POOL_LABEL];
 }
 
-/** Such a pool is no mistake if the others leave it no node. */
+/** Whether a DaemonSet's pool takes all other nodes. It is no mistake if the other pools leave that pool no node. */
 export function takesOtherNodes({ metadata }: KubeObject): boolean {
   return metadata.annotations?.[OTHER_NODES] === 'true';
 }
 
 /**
- * The nodes of a pool's updater. The `builtIn` image runs only on the architectures that it is published for.
- * An image of the user's may run on any, if it has another name or the selector names an architecture.
+ * The node selector, affinity and tolerations of a pool's updater. The `builtIn` image is confined to the
+ * architectures that it is published for. A user's image is not confined if its name differs from the built-in one,
+ * or if the node selector names an architecture.
  */
 export function placementOf(
   { settings, pool }: { settings: WorkloadSettings; pool: Pool },
@@ -52,7 +56,7 @@ export function placementOf(
   };
 }
 
-/** Where the user chooses an updater's nodes, for a hint. */
+/** The flags or settings with which the user chooses an updater's nodes, as words for a hint. */
 export function placementSettings(updater: KubeObject): string {
   const pool = poolOf(updater);
   return pool ? `the nodeSelector and tolerations of pools.${pool}` : '--node-selector and --toleration';

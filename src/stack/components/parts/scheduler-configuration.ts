@@ -12,7 +12,7 @@ export interface LeaseName {
   readonly name: string;
 }
 
-/** The first minor whose scheduler knows each field. An unknown field stops it from starting. */
+/** The first minor version whose scheduler knows each field. An unknown field keeps the scheduler from starting. */
 const SINCE = { informerMode: 28, resyncScope: 29, preemptionMode: 35 };
 
 /** Whether kubelets leave finished pods out of the fingerprint: from 1.34, and from OpenShift 4.20, which is 1.33. */
@@ -65,14 +65,14 @@ export function schedulerConfiguration(
 ): object {
   const { profileName, scoring } = inputs.settings;
   const plugin = [{ name: PLUGIN }];
-  // The plugin lets any pod onto a node without a NodeResourceTopology.
+  // The plugin lets any pod onto a node without an NRT, so the profile is confined to the nodes that have an updater.
   const confinement = inputs.covered
     ? [{ name: 'NodeAffinity', args: { addedAffinity: inputs.covered } }]
     : [];
   return {
     apiVersion: 'kubescheduler.config.k8s.io/v1',
     kind: 'KubeSchedulerConfiguration',
-    // Left to its default, the scheduler would contend for the main scheduler's lease.
+    // With the default leader election, the scheduler would compete for the lease of the cluster's own scheduler.
     leaderElection: {
       leaderElect: lease !== undefined,
       resourceNamespace: lease?.namespace,

@@ -2,7 +2,7 @@ import { usageError } from '../../../base/errors.js';
 import { NEWEST_MINOR, OLDEST_MINOR } from '../../platform/detect.js';
 import { type Release, versionOf } from './images.js';
 
-/** By Kubernetes minor. The digests are those in the image promotion list of kubernetes/k8s.io. */
+/** The scheduler release for each Kubernetes minor. The digests come from the promotion list of kubernetes/k8s.io. */
 const SCHEDULER_RELEASES: Record<number, Release> = {
   27: { tag: 'v0.27.8', digest: '5b1e96f23e87f6e38e2e31062cdc705d34728dc8181b3b78298d689e30156dbc' },
   28: { tag: 'v0.28.9', digest: 'bb414354e9b45760a53d6a677c12c2dfb5c019fb271292c2ec1cbf9593d001cf' },

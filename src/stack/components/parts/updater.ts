@@ -13,7 +13,10 @@ const UPDATER_APPS = ['resource-topology-exporter', 'tas-nfd-topology-updater'];
 /** The volume with the kubelet's pod-resources socket. */
 export const SOCKET_VOLUME = 'host-podresources';
 export const KUBELET_PORT = 10250;
-/** From this minor, a kubelet authorises /configz apart from nodes/proxy, which lets its holder run commands in any pod. */
+/**
+ * From this Kubernetes minor, the right nodes/configz is enough to read a kubelet's /configz. Older kubelets demand
+ * nodes/proxy, which also lets its holder run commands in any pod.
+ */
 export const CONFIGZ_MINOR = 33;
 
 /** The rule with which a pod may ask its kubelet for /configz on Kubernetes 1.`minor`. */
@@ -26,10 +29,13 @@ export function configzRule(minor: number) {
 }
 
 /**
- * Gives a named pool's DaemonSet its own name, and a selector that matches the pods of no other.
- * Anti-affinity keeps two pods off a node that changes its pool.
+ * Gives a named pool's DaemonSet its own name, and a selector that matches no other DaemonSet's pods. Pod
+ * anti-affinity keeps a node from running two updaters while it moves from one pool to another.
  */
-function setApart({ workload, pod }: WorkloadDraft, { component, pool }: Inputs<UpdaterSettings>): void {
+function separateFromOtherPools(
+  { workload, pod }: WorkloadDraft,
+  { component, pool }: Inputs<UpdaterSettings>,
+): void {
   const { metadata, spec } = workload;
   metadata.name = `${metadata.name}-${pool.name}`;
   metadata.labels = { [POOL_LABEL]: pool.name };
@@ -51,7 +57,7 @@ function setApart({ workload, pod }: WorkloadDraft, { component, pool }: Inputs<
   };
 }
 
-/** The DaemonSet with the settings that all updaters share. `dash` begins the program's flags. */
+/** Starts an updater's DaemonSet with the settings that all updaters share. `dash` is the prefix of its flags. */
 export function draftUpdater(
   documents: readonly unknown[],
   inputs: Inputs<UpdaterSettings>,
@@ -61,7 +67,7 @@ export function draftUpdater(
   const { syncPeriod, fingerprints, verbose, maxUnavailable } = shared.updater;
   const draft = new WorkloadDraft(documents, inputs);
   Object.assign(draft.pod, placementOf(inputs, component.image));
-  if (pool.name) setApart(draft, inputs);
+  if (pool.name) separateFromOtherPools(draft, inputs);
   draft.addArgs(
     `${dash}sleep-interval=${syncPeriod === '0' ? '0s' : syncPeriod}`,
     `${dash}pods-fingerprint=${fingerprints}`,

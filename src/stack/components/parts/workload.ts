@@ -10,7 +10,7 @@ import type { Inputs } from './descriptor.js';
 import { imageOf } from './images.js';
 import { type Pool, POOL_LABEL } from './pool.js';
 
-/** Where API servers usually listen: kubeadm, managed clouds, minikube and MicroK8s. */
+/** The usual ports of an API server: on managed clouds, kubeadm, minikube and MicroK8s. */
 const USUAL_API_PORTS = [443, 6443, 8443, 16443];
 
 /** Fresh copies of embedded manifests, moved to `namespace` if one is given. */
@@ -101,7 +101,7 @@ function apiPorts({ component, facts, assume }: Inputs): readonly number[] {
 }
 
 /** The network policy, metrics Service and quota that go with a component's pods. */
-export function companions(
+export function supportingObjects(
   inputs: Inputs,
   ports: { metrics: number; egress?: readonly number[] },
 ): KubeObject[] {
