@@ -21,7 +21,7 @@ import { namespaceRecordOf } from '../stack/snapshot/workloads.js';
 import { Auditor } from './audit/auditor.js';
 import { measurePods } from './audit/measure-pods.js';
 import type { Measurements } from './audit/measured-check.js';
-import { readLiveScene, routesIn, type Scene, sceneOfSnapshot } from './audit/sources.js';
+import { type AuditInput, auditInputOfSnapshot, readAuditInput, routesIn } from './audit/sources.js';
 import { type Subject, subjectsOfCluster, subjectsOfManifests } from './audit/subjects.js';
 import { type AuditState, rankOf, type WorkloadAudit } from './audit/verdict.js';
 import { podsIn } from './explain/pod-source.js';
@@ -31,9 +31,9 @@ export interface AuditOptions extends Options, Omit<NodeSelection, 'nodes'> {
   readonly from?: From;
   /** A file, a folder, or `-` for stdin, to audit in place of the cluster's workloads. */
   readonly manifests?: string;
-  /** Hold the manifests against the cluster's zones. Without this or `from`, no cluster is asked. */
+  /** Also check the manifests against the cluster's zones. Without this or `from`, `manifests` needs no cluster. */
   readonly againstCluster?: boolean;
-  /** Only this namespace. Manifests that name none are taken to be in it. */
+  /** Audit only this namespace. A manifest that names no namespace is taken to be in this one. */
   readonly namespace?: string;
   /** Also list the workloads that ask for no alignment. */
   readonly all?: boolean;
@@ -41,7 +41,7 @@ export interface AuditOptions extends Options, Omit<NodeSelection, 'nodes'> {
   readonly measure?: boolean;
   /** For `measure`: an image with sh, cat, find and grep. */
   readonly probeImage?: string;
-  /** The least severity with which `ok` is false. The default is `error`. */
+  /** The lowest severity of a finding that makes `ok` false. The default is `error`. */
   readonly failOn?: 'error' | 'warning';
 }
 
@@ -61,20 +61,23 @@ export const AUDIT_OPTIONS = optionsSchema<AuditOptions>('audit')({
 
 /** `ok` means that every workload was judged, and that no finding reaches `failOn`. */
 export interface AuditReport extends Report {
-  /** The worst come first. */
+  /** The workloads, sorted by state with the worst first. */
   readonly workloads: readonly WorkloadAudit[];
-  /** How many workloads there are in each state, also of those that are not listed. */
+  /** How many workloads are in each state. This also counts the workloads that `workloads` leaves out. */
   readonly counts: Readonly<Record<AuditState | 'exempt', number>>;
-  /** What the states follow from. */
+  /** The evidence from which the states were worked out. */
   readonly basis: 'manifests' | 'manifests and zones' | 'specs' | 'measurements';
 }
 
-type Judged = Omit<AuditReport, keyof Report>;
+type AuditResult = Omit<AuditReport, keyof Report>;
 
-/** With a choice of nodes, a workload counts by its pods on those. */
+/**
+ * Narrows the workloads to the chosen namespace and nodes.
+ * If nodes are chosen, a workload keeps only its pods on those nodes, and is dropped if it has none there.
+ */
 function within(
   subjects: readonly Subject[],
-  { snapshot }: Scene,
+  { snapshot }: AuditInput,
   { namespace, selector, pools }: AuditOptions,
 ): Subject[] {
   const own = subjects.filter((each) => namespace === undefined || each.namespace === namespace);
@@ -91,8 +94,12 @@ function within(
     .filter(({ pods, refused }) => pods.length + refused.length > 0);
 }
 
-/** A mistyped namespace holds no workload, and that must not pass. */
-function checkNamespace({ workloads }: Scene, namespace: string | undefined, ofManifests: boolean): void {
+/** Called when no workload was found. It throws if the namespace may be mistyped, so that a typo does not pass. */
+function checkNamespace(
+  { workloads }: AuditInput,
+  namespace: string | undefined,
+  ofManifests: boolean,
+): void {
   if (namespace === undefined) return;
   const hint = 'Check what -n names.';
   if (ofManifests) throw usageError(`The manifests hold no workload in the namespace ${namespace}.`, hint);
@@ -101,29 +108,32 @@ function checkNamespace({ workloads }: Scene, namespace: string | undefined, ofM
     throw failure('NotFound', `There is no namespace ${namespace}.`, hint);
 }
 
-/** Narrows the scene to the subjects, and judges them. `measure` is given the running pods that are worth it. */
+/**
+ * Finds the workloads in the manifests or else in the cluster, and audits them. `measure` is called with the pods that
+ * have a node and want alignment, or with every pod that has a node if `all` is set.
+ */
 async function judge(
-  scene: Scene,
+  input: AuditInput,
   { spec }: Request,
   options: AuditOptions,
   documents: readonly Document[] | undefined,
   measure?: (pods: PodRecord[]) => Promise<Measurements>,
-): Promise<Judged> {
+): Promise<AuditResult> {
   const { namespace } = options;
   const given = ofKind(documents ?? [], NAMESPACE.kind).filter(({ value }) =>
     valueAt(value, ['metadata', 'name']),
   );
   const routes = routesIn(
-    scene,
+    input,
     spec,
     given.map(({ value }) => namespaceRecordOf(value as KubeObject)),
   );
-  const auditor = new Auditor({ ...scene, routes });
+  const auditor = new Auditor({ ...input, routes });
   const sources = documents && podsIn(documents);
   const found = sources
-    ? within(subjectsOfManifests(sources, namespace ?? 'default'), scene, { namespace })
-    : within(subjectsOfCluster(scene.pods, scene.workloads?.records ?? []), scene, options);
-  if (found.length === 0 && sources?.length !== 0) checkNamespace(scene, namespace, sources !== undefined);
+    ? within(subjectsOfManifests(sources, namespace ?? 'default'), input, { namespace })
+    : within(subjectsOfCluster(input.pods, input.workloads?.records ?? []), input, options);
+  if (found.length === 0 && sources?.length !== 0) checkNamespace(input, namespace, sources !== undefined);
   const [exempt, subjects] = partition(found, (each) => auditor.isExempt(each));
   const measurements = await measure?.(
     subjects.flatMap(({ pods }) =>
@@ -134,7 +144,7 @@ async function judge(
   const audits = subjects.map((each) => auditor.audit(each, measurements));
   audits.sort((a, b) => rankOf(a) - rankOf(b) || byName(a.namespace, b.namespace) || byName(a.name, b.name));
   const counts = { ...noCounts(), ...countBy(audits, ({ state }) => state), exempt: exempt.length };
-  const ofManifests = scene.snapshot ? 'manifests and zones' : 'manifests';
+  const ofManifests = input.snapshot ? 'manifests and zones' : 'manifests';
   return {
     workloads: audits.filter(({ state }) => options.all === true || state !== 'shared'),
     counts,
@@ -182,28 +192,28 @@ export async function audit(options: AuditOptions = {}): Promise<AuditReport> {
   const isLive = from === undefined && (manifests === undefined || options.againstCluster === true);
   refuseBadUsage(options, isLive);
   const documents = manifests === undefined ? undefined : await readDocumentsToAudit(manifests);
-  let scene: Scene = { pods: [], gaps: [], time: 0 };
-  let judged: Judged = { workloads: [], counts: noCounts(), basis: 'specs' };
+  let input: AuditInput = { pods: [], gaps: [], time: 0 };
+  let judged: AuditResult = { workloads: [], counts: noCounts(), basis: 'specs' };
   let report: Report;
 
   if (isLive) {
     const { timeout } = request.options.wait;
     const body = async (session: Session) => {
-      scene = await readLiveScene(
+      input = await readAuditInput(
         { ...session, api: session.api.until(deadline(timeout)) },
         request.spec,
         options,
         !documents,
       );
       const measure = (pods: PodRecord[]) =>
-        measurePods(session, request, options.probeImage, scene.snapshot?.nodes ?? [], pods);
-      judged = await judge(scene, request, options, documents, options.measure ? measure : undefined);
+        measurePods(session, request, options.probeImage, input.snapshot?.nodes ?? [], pods);
+      judged = await judge(input, request, options, documents, options.measure ? measure : undefined);
     };
-    // Measuring many nodes takes long, so the deadline bounds each of them and not the run.
+    // Measuring many nodes takes long, so the timeout applies to each node and not to the whole run.
     report = await inCluster(request, body, '0');
   } else {
     const whole = from === undefined ? undefined : await readSnapshot(from);
-    if (whole) scene = sceneOfSnapshot(whole, request.spec, options, !documents);
+    if (whole) input = auditInputOfSnapshot(whole, request.spec, options, !documents);
     report = reportOfSnapshot(whole ?? {}, request);
     const unseen = [
       whole &&
@@ -215,10 +225,10 @@ export async function audit(options: AuditOptions = {}): Promise<AuditReport> {
         'Not checked: the controllers of the pods, which the files lack.',
     ];
     report = { ...report, warnings: [...report.warnings, ...compact(unseen)] };
-    judged = await judge(scene, request, options, documents);
+    judged = await judge(input, request, options, documents);
   }
 
-  const errors = [...report.errors, ...scene.gaps];
+  const errors = [...report.errors, ...input.gaps];
   const passes =
     judged.counts.unknown === 0 && !judged.workloads.some((each) => reaches(options.failOn, each));
   return { ...report, ...judged, errors, ok: errors.length === 0 && passes };

@@ -39,7 +39,7 @@ export interface ExplainOptions extends Options, NodeSelection {
   readonly from?: From;
   /** A Pod or workload: a manifest, a path, `-` for stdin, or KIND/NAME in the cluster. */
   readonly pod: string | object;
-  /** For KIND/NAME. The default is the context's. */
+  /** The namespace of KIND/NAME. The default is the namespace of the kubeconfig's context. */
   readonly namespace?: string;
   /** How many replicas must fit together. The default is 1. */
   readonly count?: number;
@@ -56,20 +56,29 @@ export const EXPLAIN_OPTIONS = optionsSchema<ExplainOptions>('explain')({
   from: paths,
 });
 
-/** `ok` means that there is room for each subject, aligned if it wants that, and that none was refused. The keys of an explanation describe the first. */
+/**
+ * `ok` means that every subject has room, aligned if it wants alignment, and that no kubelet has refused a subject.
+ * The fields that the report inherits from `Explanation` describe the first subject.
+ */
 export interface ExplainReport extends Report, Explanation {
-  /** One for each pod template in the input. */
+  /** An explanation for each pod template in the input. */
   readonly subjects: readonly Explanation[];
 }
 
-/** Of the cluster's pods, a snapshot has those that `status` names. */
+/**
+ * Looks up KIND/NAME in a snapshot.
+ * A snapshot has whole manifests only of the refused and unschedulable pods, which `status` reports.
+ */
 function troubledPod({ troubledPods = [] }: Partial<WholeSnapshot>, ref: Ref): Promise<PodSource[]> {
   const pod = troubledPods.find((each) => keyOf(each) === keyOf(ref));
   if (pod) return readPods(pod);
   throw usageError('KIND/NAME needs a cluster, which --from replaces.', 'Give the pod as a file.');
 }
 
-/** Up to this many kubelets are all asked. Of more, only those whose settings matter are, up to a limit. */
+/**
+ * With up to this many Ready nodes, every kubelet is asked for its settings. In a larger cluster, a kubelet is asked
+ * only if its node's verdict depends on the settings, and at most `MOST_KUBELETS` are asked.
+ */
 const FEW_KUBELETS = 20;
 const MOST_KUBELETS = 200;
 
@@ -159,7 +168,10 @@ const BLANK: Explanation = {
   nodes: [],
 };
 
-/** The verdicts of the plugin, the stock filters and the kubelet on each node, with what a pod lacks where it does not fit. */
+/**
+ * Says for each node whether the NUMA plugin, the scheduler's standard filters and the kubelet would accept a pod.
+ * Where the pod does not fit, it says what is lacking.
+ */
 export async function explain(options: ExplainOptions): Promise<ExplainReport> {
   checkOptions(EXPLAIN_OPTIONS, options);
   const request = requestOf(options);

@@ -11,7 +11,7 @@ import { names, onOff, SHARED } from '../stack/command/options.js';
 import { requestOf } from '../stack/command/request.js';
 import { duration, text } from '../stack/settings/values.js';
 import { checkOnce, type StatusOptions } from './status.js';
-import { type Checked, metricsOf } from './status/metrics.js';
+import { metricsOf, type StatusMetricsInput } from './status/metrics.js';
 
 export interface ServeOptions extends Omit<StatusOptions, 'from'> {
   /** HOST:PORT, or :PORT for every address. */
@@ -43,7 +43,7 @@ export async function serve(options: ServeOptions): Promise<void> {
   const { signal = new AbortController().signal, onEvent } = request;
   const listening = parseAddress(address);
   const say = (message: string) => onEvent?.({ type: 'info', message });
-  // A log that repeats itself with each check would hide the changes.
+  // The checks' notes and warnings are dropped. A log that repeats itself with each check would hide the changes.
   const check = () =>
     checkOnce(
       { ...request, onEvent: (event) => /^(context|request)$/.test(event.type) && onEvent?.(event) },
@@ -73,7 +73,7 @@ export async function serve(options: ServeOptions): Promise<void> {
       `Serving http://${bound.family === 'IPv6' ? `[${bound.address}]` : bound.address}:${bound.port}/metrics.`,
     );
     let said = '';
-    for (let report: Checked = await first; !signal.aborted;) {
+    for (let report: StatusMetricsInput = await first; !signal.aborted;) {
       metrics = Promise.resolve(metricsOf(report));
       const reasons = uniq(errorsIn(report.findings).map(({ reason }) => reason));
       const state = report.errors[0]
@@ -83,7 +83,7 @@ export async function serve(options: ServeOptions): Promise<void> {
           : `The stack is not healthy: ${nameSome(reasons)}.`;
       if (state !== said) say((said = state));
       await sleep(milliseconds(interval), signal).catch(() => undefined);
-      // Even the kubeconfig may be gone for a moment.
+      // A check that throws must not end the server. Even the kubeconfig may be gone for a moment.
       report = await check().catch((error: unknown) => ({
         ok: false,
         errors: findingsOf(error),

@@ -36,7 +36,10 @@ export interface SnapshotReport extends Report {
   readonly snapshot?: SnapshotFile;
 }
 
-/** Whoever takes a snapshot need not be able to deploy, so their rights say nothing of the cluster. */
+/**
+ * Drops the findings about the current user's permissions.
+ * Whoever takes a snapshot need not be allowed to deploy, so a missing permission is no fault of the cluster.
+ */
 function withoutOwnRights(examination: WholeSnapshot['examination']): WholeSnapshot['examination'] {
   const isOfRights = ({ reason, subject }: Problem & Partial<Finding>) =>
     reason === 'Forbidden' || subject === 'permissions';
@@ -53,7 +56,10 @@ function withoutOwnRights(examination: WholeSnapshot['examination']): WholeSnaps
   };
 }
 
-/** Reads all that the checks read, for someone who cannot reach the cluster. Written as JSON, the result serves as their `from`. */
+/**
+ * Reads all that the checking commands need, for someone who cannot reach the cluster.
+ * Written as JSON, the result can be passed to those commands as `from`.
+ */
 export async function snapshot(options: SnapshotOptions = {}): Promise<SnapshotReport> {
   checkOptions(SNAPSHOT_OPTIONS, options);
   const { request, examine } = await validatorFor(options);

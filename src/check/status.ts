@@ -29,9 +29,9 @@ export interface StatusReport extends Report {
 }
 
 export interface StatusOptions extends Options {
-  /** Only these pools, and what all share. */
+  /** Check only these pools, and the objects that all pools share. */
   readonly pools?: readonly string[];
-  /** Ask no kubelet, and so leave out whether the published policies are theirs. */
+  /** Ask no kubelet. This skips the check that each published policy is the one that the kubelet runs with. */
   readonly skipKubelets?: boolean;
   /** A file from `snapshot`, to read in place of the cluster. */
   readonly from?: From;
@@ -44,11 +44,14 @@ export const STATUS_OPTIONS = optionsSchema<StatusOptions>('status')({
   from: paths,
 });
 
-type Judged = Pick<StatusReport, 'components' | 'findings'>;
+type StatusResult = Pick<StatusReport, 'components' | 'findings'>;
 
-const NOTHING_JUDGED: Judged = { components: [], findings: [] };
+const EMPTY_RESULT: StatusResult = { components: [], findings: [] };
 
-/** A node without a NodeResourceTopology is asked too, since it may align pods that nothing checks. */
+/**
+ * The nodes whose kubelets are asked for their settings. A worker without a NodeResourceTopology is included, since its
+ * kubelet may align pods while the scheduler checks nothing there.
+ */
 function askedIn(snapshot: StackSnapshot, { skipKubelets }: StatusOptions): Node[] {
   if (skipKubelets || snapshot.installed.length === 0) return [];
   const matters = (node: Node) =>
@@ -56,7 +59,7 @@ function askedIn(snapshot: StackSnapshot, { skipKubelets }: StatusOptions): Node
   return snapshot.nodes.filter((node) => matters(node) && isTrue(node, 'Ready'));
 }
 
-function judge(recorder: Recorder, whole: StackSnapshot, options: StatusOptions): Judged {
+function judge(recorder: Recorder, whole: StackSnapshot, options: StatusOptions): StatusResult {
   const snapshot = withPools(whole, options.pools);
   const asked = askedIn(snapshot, options);
   const kubelets = kubeletsOf(snapshot.kubelets, asked);
@@ -83,11 +86,11 @@ function judge(recorder: Recorder, whole: StackSnapshot, options: StatusOptions)
   };
 }
 
-function statusReport(report: Report, judged: Judged): StatusReport {
+function statusReport(report: Report, judged: StatusResult): StatusReport {
   return { ...report, ...judged, ok: report.ok && errorsIn(judged.findings).length === 0 };
 }
 
-async function judgeCluster(run: Run, request: Request, options: StatusOptions): Promise<Judged> {
+async function judgeCluster(run: Run, request: Request, options: StatusOptions): Promise<StatusResult> {
   const snapshot = await snapshotStack(run, (partial) => askedIn(withPools(partial, options.pools), options));
   const cacheFindings = await checkCaches(
     run,
@@ -99,21 +102,24 @@ async function judgeCluster(run: Run, request: Request, options: StatusOptions):
 
 /** Checks the cluster once. `serve` shares this with `status`. */
 export async function checkOnce(request: Request, options: StatusOptions): Promise<StatusReport> {
-  let judged = NOTHING_JUDGED;
+  let judged = EMPTY_RESULT;
   const report = await inCluster(request, async (session) => {
     judged = await judgeCluster(session, request, options);
   });
   return statusReport(report, judged);
 }
 
-/** Waiting cannot mend missing rights or bad credentials. */
+/**
+ * What the wait is still waiting for. Undefined ends the wait: the stack is healthy, or the error is one that waiting
+ * cannot mend, such as missing rights or bad credentials.
+ */
 function pendingOf({ ok, errors, findings }: StatusReport): Pending | undefined {
   if (ok || errors.some(({ reason }) => /^(Forbidden|Bad.*)$/.test(reason))) return undefined;
   const reasons = uniq([...errors, ...errorsIn(findings)].map(({ reason }) => reason));
   return { status: `not healthy (${nameSome(reasons, 3)})` };
 }
 
-/** Checks until the stack is healthy. When the time is up, the last whole check is the report. */
+/** Checks until the stack is healthy. When the time is up, it returns the report of the last check that finished. */
 async function awaitHealth(request: Request, options: StatusOptions): Promise<StatusReport> {
   let last: StatusReport | undefined;
   const checkAgain = async ({ api, context }: Session) => {
@@ -123,7 +129,7 @@ async function awaitHealth(request: Request, options: StatusOptions): Promise<St
     const judged = await judgeCluster({ api, recorder }, request, options).catch((error: unknown) => {
       if (error instanceof LateUsageError) throw error;
       recorder.fail(error);
-      return NOTHING_JUDGED;
+      return EMPTY_RESULT;
     });
     if (last) api.signal.throwIfAborted();
     last = statusReport(reportOf(recorder, context), judged);
@@ -135,11 +141,11 @@ async function awaitHealth(request: Request, options: StatusOptions): Promise<St
       return () => checkAgain(session);
     }),
   );
-  if (!last || waited.errors[0]?.reason === 'Interrupted') return statusReport(waited, NOTHING_JUDGED);
+  if (!last || waited.errors[0]?.reason === 'Interrupted') return statusReport(waited, EMPTY_RESULT);
   return { ...last, warnings: union(waited.warnings, last.warnings) };
 }
 
-/** Says whether the installed stack works. With `wait.enabled` in the config, it waits until the stack does. */
+/** Says whether the installed stack works. With `wait.enabled` in the config, it waits until the stack is healthy. */
 export async function status(options: StatusOptions = {}): Promise<StatusReport> {
   checkOptions(STATUS_OPTIONS, options);
   const request = requestOf(options);

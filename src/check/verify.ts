@@ -37,17 +37,17 @@ import {
 } from '../stack/updaters/pools.js';
 import { flagOf, listUpdaters } from '../stack/updaters/recognise.js';
 import { uniqueName, withoutLeftovers } from './probe/life-cycle.js';
-import { unproven, whyNotProbed } from './probe/links.js';
+import { unproven, whyNotProbed } from './probe/checks.js';
 import { probeClass, probeImageFor, type ProbeSettings } from './probe/pod.js';
 import { type Candidate, type NodeProof, probeNode, proofOf } from './probe/probe.js';
 import { sampleOf } from './probe/sample.js';
 
 export interface VerifyOptions extends Options, NodeSelection {
-  /** Try every node that has an updater, and not one of each kind. */
+  /** Probe every node that has an updater. The default is one node for each pool and kubelet policy. */
   readonly all?: boolean;
   /** An image with sh, grep and sleep. */
   readonly probeImage?: string;
-  /** Where the probes run. The default is the scheduler's. */
+  /** The namespace in which the probes run. The default is the scheduler's namespace. */
   readonly namespace?: string;
 }
 
@@ -80,7 +80,7 @@ function settingsFor(
   };
 }
 
-async function readTargets(
+async function readCandidates(
   run: Run,
   spec: Spec,
   options: VerifyOptions,
@@ -134,19 +134,22 @@ async function readTargets(
   return { settings: settingsFor(spec, scheduler, options, platform), candidates };
 }
 
-/** A probe that cannot be followed to its end leaves its node unproven, and the others go on. */
+/**
+ * Probes one node. If the probe cannot be followed to its end, the node is reported as unproven, so that the other
+ * nodes are still probed.
+ */
 async function prove(
   run: WritingRun,
   settings: ProbeSettings,
   { node, ...known }: Candidate,
   timeout: string,
 ): Promise<NodeProof> {
-  const closed = whyNotProbed(node);
-  if (closed) return proofOf(node, closed);
+  const obstacle = whyNotProbed(node);
+  if (obstacle) return proofOf(node, obstacle);
   const { name } = node.metadata;
   const api = run.api.until(deadline(timeout));
   try {
-    // Without the kubelet's config, its refusal tells that it demands whole cores.
+    // The kubelet's config is optional. If the kubelet demands whole cores, its refusal of the first probe says so.
     const [kubelet, object] = await all([
       readKubelet(api, name).catch(() => undefined),
       api.get<TopologyObject>({ ...TOPOLOGY, name }),
@@ -165,14 +168,17 @@ async function prove(
   }
 }
 
-/** Proves with probe pods that a Guaranteed pod gets its CPUs and memory from one zone, and that the scheduler learns of it. */
+/**
+ * Proves with probe pods that a Guaranteed pod gets its CPUs and memory from one zone, and that the
+ * NodeResourceTopology shows this to the scheduler.
+ */
 export async function verify(options: VerifyOptions = {}): Promise<VerifyReport> {
   checkOptions(VERIFY_OPTIONS, options);
   const request = requestOf(options);
   nodeChooser(options);
   const { timeout } = request.options.wait;
   const proofs = new Map<string, NodeProof>();
-  const probeAll = async (session: Session, locked: Locked<Awaited<ReturnType<typeof readTargets>>>) => {
+  const probeAll = async (session: Session, locked: Locked<Awaited<ReturnType<typeof readCandidates>>>) => {
     const { settings, candidates } = locked.read;
     for (const { node } of candidates)
       proofs.set(
@@ -197,17 +203,18 @@ export async function verify(options: VerifyOptions = {}): Promise<VerifyReport>
       );
     });
   };
-  // The lock keeps a rollout from spoiling the result, and shows that any other probe was left by a run that is over.
+  // The lock keeps a rollout from spoiling the result.
+  // It also makes it safe to delete leftover probes, since no other run can be using them.
   const body = (session: Session) =>
     withLock(session, 'verify', {
       patience: deadline(timeout),
       read: () =>
-        readTargets({ ...session, api: session.api.until(deadline(timeout)) }, request.spec, options),
+        readCandidates({ ...session, api: session.api.until(deadline(timeout)) }, request.spec, options),
       explain: async ({ settings }) =>
         refuseIfAny(await checkPermissions(session.api, verifyNeeds(settings.namespace))),
       body: (locked) => probeAll(session, locked),
     });
-  // A fleet of nodes takes long, so the deadline bounds each probe and not the run.
+  // Probing many nodes takes long, so the timeout applies to each probe and not to the whole run.
   const report = await inCluster(request, body, '0');
   const nodes = [...proofs.values()];
   return { ...report, nodes, ok: report.ok && nodes.every(({ outcome }) => outcome === 'aligned') };

@@ -23,9 +23,9 @@ import { candidatesIn, type FoundPool, propose } from './init/proposal.js';
 export interface InitReport extends Report {
   /** The text of a tasd.yaml, with its comments. It is absent if the cluster could not be read. */
   readonly text?: string;
-  /** The same settings as data. */
+  /** The settings in `text`, as data. */
   readonly config?: ConfigInput;
-  /** What was found. A uniform cluster has one pool, whose name is empty. */
+  /** The groups of nodes that need the same settings. A uniform cluster has one pool, whose name is empty. */
   readonly pools: readonly FoundPool[];
   /** The commands to run next, in order. */
   readonly next: readonly string[];

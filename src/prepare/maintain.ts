@@ -46,7 +46,10 @@ function refuseBadUsage(options: MaintainOptions): void {
   if (abort && exec !== undefined) throw usageError('--abort runs no command.', 'Leave --exec out.');
 }
 
-/** Drains, reconfigures, verifies and returns nodes. A rerun from any machine resumes where the nodes' records say. */
+/**
+ * Drains nodes, reconfigures their kubelets, verifies them and puts them back into use.
+ * Each Node records its progress, so a rerun from any machine resumes the work.
+ */
 export async function maintain(options: MaintainOptions): Promise<MaintainReport> {
   checkOptions(MAINTAIN_OPTIONS, options);
   const request = requestOf(options);
@@ -78,6 +81,6 @@ export async function maintain(options: MaintainOptions): Promise<MaintainReport
       await lock.release(recorder);
     }
   };
-  // A fleet takes hours, so the deadline bounds each step and not the run.
+  // Maintaining many nodes takes hours, so the timeout applies to each step and not to the whole run.
   return { ...(await inCluster(request, body, '0')), nodes: [...results.values()] };
 }

@@ -5,7 +5,7 @@ import { callback, CONSENTS, onOff, selector, STACK } from '../stack/command/opt
 import { type ValidateOptions, type ValidateReport, validateRequest } from './validate.js';
 
 export interface SetupOptions extends DeployOptions, Pick<ValidateOptions, 'selector'> {
-  /** It is told of a validation that passed, before the deploy starts. */
+  /** Called with the report of a validation that passed, before the deploy starts. */
   readonly onValid?: (validation: ValidateReport) => void;
 }
 

@@ -54,7 +54,7 @@ export const VALIDATE_OPTIONS = optionsSchema<ValidateOptions>('validate')({
 });
 
 export interface ValidationResult extends Problem {
-  /** Empty for the cluster as a whole, and for a file. */
+  /** The node that the result is about. Empty if it is about the whole cluster, or about a single kubelet file. */
   readonly node: string;
   readonly area: 'kubelet' | 'cluster';
   readonly component: string;
@@ -66,7 +66,7 @@ export interface ValidationResult extends Problem {
 export interface ValidateReport {
   /** Whether all was checked, and no error was found. */
   readonly ok: boolean;
-  /** The same as `ok`, under the predecessor's name. */
+  /** An alias of `ok`, under the name that tasd's predecessor, the `deployer` tool, uses. */
   readonly success: boolean;
   /** False if something could not be checked, such as a node that did not answer. */
   readonly complete: boolean;
@@ -80,7 +80,7 @@ export interface ValidateReport {
   readonly managedBy?: string;
 }
 
-/** A finding in the predecessor's shape. */
+/** Converts a finding to the format that tasd's predecessor, the `deployer` tool, prints. */
 function resultOf(finding: Finding, wanted = 'nothing that blocks a deploy'): ValidationResult {
   const { node = '', subject = 'deploy', message, reason } = finding;
   const { name = '', expected = wanted, detected = message } = finding.setting ?? {};
@@ -101,12 +101,13 @@ type ExaminedNodes = Awaited<ReturnType<typeof validateCluster>>;
 
 function chooserOf(options: ValidateOptions) {
   const choose = nodeChooser(options, { poolMayBeEmpty: true });
-  return (fleet: readonly Node[], meant: readonly Node[], pools: readonly NodePool[]) => {
-    if (options.pools) return choose(nodesInPools(fleet, pools, options.pools));
-    // A selector that matches nothing is a finding of the deploy's, and no failure to check.
-    return options.selector === undefined && fleet.some(isWorker)
+  return (allNodes: readonly Node[], meant: readonly Node[], pools: readonly NodePool[]) => {
+    if (options.pools) return choose(nodesInPools(allNodes, pools, options.pools));
+    // If the config's node selector matches no node, the check of the deploy reports that.
+    // It must not fail the validation here, as `choose` would.
+    return options.selector === undefined && allNodes.some(isWorker)
       ? meant
-      : choose(fleet, (node) => meant.includes(node));
+      : choose(allNodes, (node) => meant.includes(node));
   };
 }
 
@@ -141,7 +142,7 @@ async function checkCluster(
   const [choose, found] = [chooserOf(options), blankExamination(request)];
   let seen: ExaminedNodes = { nodes: [], kubelets: NO_KUBELETS, pools: [] };
   draftObjects(spec, withDependencies(named, spec, false));
-  // Its warnings are part of the report.
+  // Warnings are not passed on as events, since the report lists them.
   const report = await inCluster(
     { ...request, onEvent: (event) => event.type !== 'warning' && onEvent?.(event) },
     async (session) => {
@@ -173,7 +174,7 @@ async function checkSnapshot(
   return checkNodes(request, report, { ...examination, findings }, { nodes, kubelets, pools });
 }
 
-/** A file is held to the config's target, or to that of the one pool that is named. */
+/** The target that kubelet files are checked against: that of the pool that --pool names, or else the config's. */
 function targetOfFiles({ spec, pools = [] }: StackRequest): TargetPolicy {
   if (pools.length > 1) throw usageError('A kubelet file is for one pool.', 'Give --pool once.');
   return nodePools(spec, []).find(({ name }) => name === pools[0])?.kubelet ?? spec.kubelet;
@@ -214,7 +215,10 @@ async function check(request: StackRequest, options: ValidateOptions, deploys: b
   return from === undefined ? checkCluster(request, options, deploys) : checkSnapshot(request, options, from);
 }
 
-/** `setup` shares this with `validate`. If it `deploys` next, it warns of nodes that the deploy reaches and the selector leaves out. */
+/**
+ * Runs a validation for `validate` or `setup`. `deploys` says that a deploy follows.
+ * The report then also warns of nodes that the deploy reaches and the selector leaves unchecked.
+ */
 export async function validateRequest(
   request: StackRequest,
   options: ValidateOptions,
@@ -260,7 +264,10 @@ export async function validate(options: ValidateOptions = {}): Promise<ValidateR
   return validateRequest(await readStackRequest(options, { checksOnly: !options.offline }), options);
 }
 
-/** For `snapshot`, whose file holds what `validate` finds with this config, so that `validate --from` can repeat it. */
+/**
+ * Prepares the validation that `snapshot` runs.
+ * A snapshot stores what `validate` finds with this config, so that `validate --from` can repeat it.
+ */
 export async function validatorFor(options: StackOptions) {
   const request = await readStackRequest(options);
   const examine = async (api: Api, choose: () => readonly Node[], kubelets: Kubelets) => {

@@ -1,4 +1,4 @@
-// Judges each workload. The rules of the kubelet are all in the model of admission.
+// Judges each workload. The kubelet's rules are not here: they are in the admission model, in numa/admission.
 
 import { compact, maxBy, memoize, partition, sortBy, uniq, uniqBy } from 'es-toolkit';
 import { command } from '../../base/command.js';
@@ -16,10 +16,10 @@ import { type nodeFactsOf, zonedDevices } from '../explain/node-facts.js';
 import { checkMeasured, type Measurements } from './measured-check.js';
 import { checkRouting, type Routes } from './routing-check.js';
 import type { Subject } from './subjects.js';
-import { rankOf, unknownSince, verdict, type Verdict, type WorkloadAudit } from './verdict.js';
+import { rankOf, unknownBecause, verdict, type Verdict, type WorkloadAudit } from './verdict.js';
 import { ZoneChecks } from './zone-checks.js';
 
-export interface AuditBasis {
+export interface AuditContext {
   /** Absent if no nodes were read. */
   readonly snapshot?: Parameters<typeof nodeFactsOf>[0];
   readonly routes: Routes;
@@ -27,7 +27,7 @@ export interface AuditBasis {
   readonly time: number;
 }
 
-/** A scheduler that runs has looked at a pod by then. */
+/** A running scheduler has looked at a new pod within this time. */
 const SCHEDULER_SECONDS = 30;
 
 const shapesOf = ({ pods, refused, template }: Subject): PodShape[] =>
@@ -40,7 +40,10 @@ function explainHint({ name, namespace }: PodRecord): string {
   return `Run "${command`tasd explain pod/${name} -n ${namespace}`}", which says what each node lacks.`;
 }
 
-/** A refused pod lingers after its workload has recovered, and then no longer counts. */
+/**
+ * Reports the pods that a kubelet refused.
+ * Such a pod stays in the API after its workload has recovered, and is then ignored.
+ */
 function checkRefused({ pods, refused, replicas }: Subject): Verdict[] {
   const last = maxBy(refused, ({ created = 0 }) => created);
   const running = pods.filter(isRunning);
@@ -55,17 +58,20 @@ function checkRefused({ pods, refused, replicas }: Subject): Verdict[] {
 
 export class Auditor {
   private readonly zones?: ZoneChecks;
-  /** Without published zones, every device is taken to belong to one. */
+  /** Whether a device belongs to a zone. If no zones are published, every device is assumed to belong to a zone. */
   private readonly hasZone: (device: string) => boolean;
 
-  /** A pod that asks for a device that no node has is blocked, whatever the device's zone. */
+  /**
+   * Whether any node may have the device.
+   * If none does, the pod is blocked anyway, so a warning about the device's zone would be noise.
+   */
   private readonly isOffered = memoize(
     (device: string) =>
-      this.basis.snapshot?.nodes.some((node) => isBare(node) || node.status?.allocatable?.[device]) ?? true,
+      this.context.snapshot?.nodes.some((node) => isBare(node) || node.status?.allocatable?.[device]) ?? true,
   );
 
-  constructor(private readonly basis: AuditBasis) {
-    const { snapshot } = basis;
+  constructor(private readonly context: AuditContext) {
+    const { snapshot } = context;
     const zoned = snapshot?.topologies.size ? zonedDevices(snapshot) : undefined;
     this.zones = snapshot && new ZoneChecks(snapshot);
     this.hasZone = (device) => zoned?.has(device) ?? true;
@@ -73,18 +79,20 @@ export class Auditor {
 
   readonly wantsAlignment = memoize(
     ({ spec, demand }: PodShape): boolean =>
-      this.basis.routes.profiles.includes(spec.schedulerName ?? '') || asksExclusive(demand, this.hasZone),
+      this.context.routes.profiles.includes(spec.schedulerName ?? '') || asksExclusive(demand, this.hasZone),
   );
 
   isExempt({ exempt, namespace, pods, refused }: Subject): boolean {
     return [
       exempt,
-      this.basis.routes.namespaces.get(namespace)?.exempt,
+      this.context.routes.namespaces.get(namespace)?.exempt,
       (pods[0] ?? refused[0])?.exempt,
     ].includes(true);
   }
 
-  /** What keeps a pod from being aligned on any node. A pod that wants only devices needs no pinned CPUs. */
+  /**
+   * Finds what in a pod's spec prevents alignment on every node. A pod that wants only devices needs no pinned CPUs.
+   */
   private readonly checkSpec = memoize(({ demand }: PodShape): Verdict[] => {
     const [zoned, others] = partition(devicesOf(demand), this.hasZone);
     const isFine = needsGuaranteed(demand) ? isPinnable(demand) : zoned.length > 0;
@@ -116,8 +124,8 @@ export class Auditor {
       const said = trouble.message.replace(/\. (preemption|no new claims).*|\.$/s, '');
       return [...unplaced, verdict('blocked', 'Pending', `Pending: ${said}`, explainHint(pod))];
     }
-    if (this.basis.time / 1000 - created < SCHEDULER_SECONDS) return unplaced;
-    const hint = this.basis.routes.profiles.includes(scheduler)
+    if (this.context.time / 1000 - created < SCHEDULER_SECONDS) return unplaced;
+    const hint = this.context.routes.profiles.includes(scheduler)
       ? `Check that ${scheduler} runs, with "${command`tasd status`}".`
       : `Check that a scheduler named ${scheduler} runs, or correct the pod's schedulerName.`;
     return [...unplaced, verdict('blocked', 'Pending', `Pending: ${scheduler} has not looked at it`, hint)];
@@ -127,19 +135,19 @@ export class Auditor {
     if (!pod.node) return this.checkPending(pod);
     if (!this.isSound(pod.shape)) return [];
     if (!this.zones)
-      return [unknownSince('its nodes could not be read', 'Have the right to list them granted.')];
+      return [unknownBecause('its nodes could not be read', 'Have the right to list them granted.')];
     const expected = this.zones.running(pod.node, pod.shape);
     if (!isRunning(pod)) return [expected.state === 'aligned' ? { state: 'alignable' } : expected];
     const measured = measurements?.get(pod);
     if (!measured) return [expected];
     if (!('message' in measured)) return checkMeasured(pod, measured, expected, this.zones);
-    return [expected, unknownSince(measured.message, measured.hint)];
+    return [expected, unknownBecause(measured.message, measured.hint)];
   }
 
   private verdictsOn(subject: Subject, measurements?: Measurements): Verdict[] {
     const { pods, refused, unexplained } = subject;
     const unread = unexplained.map(({ path }) =>
-      unknownSince(`its operator applies the resources of ${path}`, 'Audit its pods in the cluster.'),
+      unknownBecause(`its operator applies the resources of ${path}`, 'Audit its pods in the cluster.'),
     );
     if (unexplained.some(({ beside }) => beside)) return unread;
     const shapes = shapesOf(subject).filter(this.wantsAlignment);
@@ -157,7 +165,7 @@ export class Auditor {
         .filter(({ shape }) => this.wantsAlignment(shape))
         .flatMap((pod) => this.checkPod(pod, measurements)),
       ...shapes.flatMap(this.checkSpec),
-      ...shapes.flatMap((shape) => checkRouting(subject, shape, this.basis.routes)),
+      ...shapes.flatMap((shape) => checkRouting(subject, shape, this.context.routes)),
     ];
   }
 
@@ -173,7 +181,7 @@ export class Auditor {
       pods: pods.length,
       state: verdicts[0]?.state ?? 'shared',
       measured: results.length > 0 && results.every((result) => !('message' in result)),
-      // One pod stands for the others that have the same fault.
+      // Pods with the same fault are reported once.
       findings: uniqBy(
         verdicts.flatMap(({ finding }) => finding ?? []),
         ({ reason, container, message }) =>

@@ -22,7 +22,7 @@ import type { Measurements } from './measured-check.js';
 
 const AT_A_TIME = 16;
 
-/** A host path needs a namespace that admits it, which the updater's does. */
+/** The measuring pods mount a hostPath volume, so they run in the updater's namespace, which is known to allow that. */
 async function readSettings(
   api: Api,
   { images }: Spec,

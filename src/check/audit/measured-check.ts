@@ -1,4 +1,4 @@
-// Holds what containers really have against what the model of admission says that they should have.
+// Compares the CPUs and memory that containers really have with what the admission model says they should have.
 
 import { union } from 'es-toolkit';
 import { command } from '../../base/command.js';
@@ -8,14 +8,17 @@ import { ONE } from '../../kube/quantity.js';
 import type { Requests } from '../../numa/demand.js';
 import { isMemory, needsGuaranteed, pinnableOf } from '../../numa/pinning.js';
 import type { PodRecord } from '../../stack/snapshot/pod-index.js';
-import { numbersIn } from '../probe/links.js';
+import { numbersIn } from '../probe/checks.js';
 import { type MeasuredContainer, verdict, type Verdict } from './verdict.js';
 import type { ZoneChecks } from './zone-checks.js';
 
 /** Each pod's running containers, or why it could not be measured. */
 export type Measurements = ReadonlyMap<PodRecord, readonly MeasuredContainer[] | Problem>;
 
-/** Undefined if the container has the CPUs and the memory that it is due. */
+/**
+ * Describes what is wrong with a container's CPUs or memory, or returns undefined if nothing is.
+ * `due` is what should be pinned for the container, in at most `mostZones` zones.
+ */
 function misplacement(measured: MeasuredContainer, due: Requests, mostZones: number): string | undefined {
   const [cpus, own] = [numbersIn(measured.cpus).length, due.get('cpu')];
   if (own !== undefined && BigInt(cpus) * ONE !== own)
@@ -28,7 +31,10 @@ function misplacement(measured: MeasuredContainer, due: Requests, mostZones: num
   return `has ${[has('CPUs', cpuZones), has('memory', memoryZones)].flat().join(', and ')}`;
 }
 
-/** `expected` is the verdict from the pod's spec and its node. Cgroups show no devices, so for those it stands. */
+/**
+ * Judges a pod by what was measured. `expected` is the verdict from the pod's spec and its node.
+ * Cgroups do not show devices, so a pod that wants only devices keeps that verdict.
+ */
 export function checkMeasured(
   { shape, name: pod, namespace, node = '' }: PodRecord,
   containers: readonly MeasuredContainer[],
@@ -49,7 +55,7 @@ export function checkMeasured(
       demand,
       demand.containers.find((each) => each.name === name)?.requests ?? new Map(),
     );
-    // A container that no one zone could hold may have as many as the model gives it.
+    // A container that is too large for one zone may span as many zones as the admission model gives it.
     const width = admission?.narrow
       ? admission.placed.find(({ container }) => container === name)?.zones.length
       : 1;

@@ -2,20 +2,23 @@ import type { Problem } from '../../base/finding.js';
 import { gauge } from '../status/metrics.js';
 import { AUDIT_REASONS, type WorkloadAudit } from './verdict.js';
 
-interface Audited {
+interface AuditMetricsInput {
   readonly errors: readonly Problem[];
   readonly counts: Readonly<Record<string, number>>;
   readonly workloads: readonly WorkloadAudit[];
 }
 
-/** Prometheus' text format. Every cluster has the same series, so no label names a workload or a namespace. */
-export function auditMetricsOf({ errors, counts, workloads }: Audited): string {
+/**
+ * Formats an audit report in Prometheus' text format.
+ * No label names a workload or a namespace, so every cluster has the same series.
+ */
+export function auditMetricsOf({ errors, counts, workloads }: AuditMetricsInput): string {
   const having = (reason: string) =>
     workloads.filter(({ findings }) => findings.some((each) => each.reason === reason));
   const complete = gauge('audit_complete', 'Whether the audit could read all that it needs.', [
     [{}, errors.length === 0],
   ]);
-  // Counts that are too low would clear an alert.
+  // An incomplete audit exports no counts, since counts that are too low would clear an alert.
   if (errors.length > 0) return complete;
   return [
     complete,

@@ -1,4 +1,4 @@
-// Whether a workload's pods reach the scheduler that checks zones, and what would bring them there.
+// Checks whether a workload's pods use the scheduler that checks zones, and says how to make them use it.
 
 import { upperFirst } from 'es-toolkit';
 import { command } from '../../base/command.js';
@@ -10,11 +10,11 @@ import type { NamespaceRecord } from '../../stack/snapshot/workloads.js';
 import type { Subject } from './subjects.js';
 import { verdict, type Verdict } from './verdict.js';
 
-/** What is known of the ways to the scheduler. */
+/** What is known about the NUMA-aware schedulers, and about how pods are routed to them. */
 export interface Routes {
   /** The names of the schedulers that check zones. */
   readonly profiles: readonly string[];
-  /** False if those are only what the config would install. */
+  /** False if no scheduler is installed. `profiles` then holds the name that the config would give it. */
   readonly installed: boolean;
   readonly routing?: Routing;
   readonly namespaces: ReadonlyMap<string, NamespaceRecord>;
@@ -27,7 +27,10 @@ function restartOf({ kind, name, namespace, onDelete }: Subject): string {
   return kind.endsWith(JOB.kind) ? 'wait for its next run' : 'have its pods created again';
 }
 
-/** `shape` is that of a pod, or of the template if there is none. */
+/**
+ * Warns if a workload does not use a scheduler that checks zones.
+ * The shape is that of one of its pods, or of its pod template if it has no pod.
+ */
 export function checkRouting(subject: Subject, { spec }: PodShape, routes: Routes): Verdict[] {
   const { profiles, installed, routing } = routes;
   const { namespace, pods } = subject;

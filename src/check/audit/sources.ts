@@ -1,4 +1,4 @@
-// What an audit judges against: a cluster, a snapshot, or the config alone.
+// Gathers the input of an audit from a cluster, from a snapshot, or from the config alone.
 
 import { command } from '../../base/command.js';
 import { all, usageError } from '../../base/errors.js';
@@ -21,25 +21,25 @@ import { poolRecordsIn } from '../../stack/snapshot/stack.js';
 import { type NamespaceRecord, readWorkloads, type Workloads } from '../../stack/snapshot/workloads.js';
 import { nodePools, nodesInPools, readNodePools } from '../../stack/updaters/pools.js';
 import { slimTopology } from '../../stack/updaters/topologies.js';
-import type { AuditBasis } from './auditor.js';
+import type { AuditContext } from './auditor.js';
 import type { Routes } from './routing-check.js';
 
 /** The options that narrow an audit. */
-type Narrowing = Omit<NodeSelection, 'nodes'> & { readonly namespace?: string };
+type AuditScope = Omit<NodeSelection, 'nodes'> & { readonly namespace?: string };
 
-/** The pods, and what is known around them. */
-export interface Scene {
-  readonly snapshot?: AuditBasis['snapshot'];
+/** The pods to audit, with the nodes, controllers and schedulers that they are judged against. */
+export interface AuditInput {
+  readonly snapshot?: AuditContext['snapshot'];
   readonly pods: readonly PodRecord[];
   readonly workloads?: Workloads;
-  /** Undefined if they are not known. */
+  /** The installed schedulers. Undefined if they were not read. */
   readonly schedulers?: readonly Scheduler[];
   /** What could not be read, and what therefore was not judged. */
   readonly gaps: readonly Problem[];
   readonly time: number;
 }
 
-/** What goes unjudged without the right to list a resource. */
+/** For each resource, what the audit misses if the user may not list it. */
 const UNJUDGED: Readonly<Record<string, string>> = {
   pods: 'no running pod was judged',
   nodes: 'nothing was held against the zones',
@@ -70,13 +70,16 @@ function gapsIn(
   ];
 }
 
-/** Without `withPods`, only the nodes and the ways to the scheduler are of use. */
-export async function readLiveScene(
+/**
+ * Reads an audit's input from the cluster.
+ * An audit of manifests needs only the nodes, the schedulers and the routing, so it sets `withPods` to false.
+ */
+export async function readAuditInput(
   run: Run,
   spec: Spec,
-  choice: Narrowing,
+  choice: AuditScope,
   withPods: boolean,
-): Promise<Scene> {
+): Promise<AuditInput> {
   const { api } = run;
   const { namespace } = choice;
   const [nodes, topologies, pods, workloads, schedulers, pools] = await all([
@@ -94,13 +97,13 @@ export async function readLiveScene(
   const unread = Object.entries({ nodes, noderesourcetopologies: topologies, pods }).flatMap(
     ([name, fact]) => (fact.known ? [] : name),
   );
-  const scene = {
+  const input = {
     pods: valueOr(pods, []),
     workloads,
     schedulers: schedulers.known ? schedulers.value : undefined,
     time: api.now(),
   };
-  if (!nodes.known || !topologies.known) return { ...scene, gaps: gapsIn(workloads, undefined, unread) };
+  if (!nodes.known || !topologies.known) return { ...input, gaps: gapsIn(workloads, undefined, unread) };
 
   const chosen = nodeChooser(choice)(nodesInPools(nodes.value, pools, choice.pools));
   const byNode = new Map(topologies.value.map((each) => [each.metadata.name, each]));
@@ -109,15 +112,15 @@ export async function readLiveScene(
     chosen.filter((node) => isTrue(node, 'Ready') && !isWindows(node)),
   );
   const snapshot = { nodes: chosen, topologies: byNode, runtimeClasses: [], kubelets };
-  return { ...scene, snapshot, gaps: gapsIn(workloads, kubelets, unread) };
+  return { ...input, snapshot, gaps: gapsIn(workloads, kubelets, unread) };
 }
 
-export function sceneOfSnapshot(
+export function auditInputOfSnapshot(
   whole: Snapshot & Partial<WholeSnapshot>,
   spec: Spec,
-  choice: Narrowing,
+  choice: AuditScope,
   withPods: boolean,
-): Scene {
+): AuditInput {
   const { workloadPods, workloads, schedulers, kubelets, time = 0 } = whole;
   if (withPods && !workloadPods)
     throw usageError(
@@ -137,9 +140,12 @@ export function sceneOfSnapshot(
   };
 }
 
-/** Where no cluster tells, the config does. `given` are the namespaces among the manifests. */
+/**
+ * Works out the schedulers and the routing. The config stands in for whatever was not read from a cluster.
+ * `given` holds the Namespace objects among the audited manifests.
+ */
 export function routesIn(
-  { schedulers, workloads }: Scene,
+  { schedulers, workloads }: AuditInput,
   spec: Spec,
   given: readonly NamespaceRecord[],
 ): Routes {

@@ -19,10 +19,10 @@ export interface Subject extends Owner, Wishes {
   readonly replicas?: number;
   /** Whether a DaemonSet makes its pods. */
   readonly isDaemon: boolean;
-  /** Those that have not ended. */
+  /** The workload's pods that have not ended. */
   readonly pods: PodRecord[];
   readonly refused: PodRecord[];
-  /** Whether it replaces a pod only when someone deletes that. */
+  /** Whether the update strategy is OnDelete, so that a pod is replaced only when someone deletes it. */
   readonly onDelete?: true;
   /** Where a custom resource sets resources outside its pod templates. */
   readonly unexplained: PodSource['unexplained'];
@@ -30,21 +30,25 @@ export interface Subject extends Owner, Wishes {
 
 const keyIn = (namespace: string, { kind, name }: Owner) => `${namespace}/${kind}/${name}`;
 
-/** A chain of owners that is longer than this is a circle. */
+/** A longer chain of owner references is taken to be a cycle. */
 const MOST_OWNERS = 8;
 
-/** One for each workload that has pods or will make some. A custom owner is known by its name alone. */
+/**
+ * Returns a subject for each workload that has pods or a pod template.
+ * If the owner is a custom resource, only its kind and name are known.
+ */
 export function subjectsOfCluster(pods: readonly PodRecord[], records: readonly WorkloadRecord[]): Subject[] {
   const byKey = new Map(records.map((record) => [keyIn(record.namespace, record), record]));
   const subjects = new Map<string, Subject>();
 
-  // The walk ends below a custom owner where it can, since that may own several workloads that differ.
+  // Follows the owner references upwards. It stops below a custom resource, which may own several workloads that
+  // differ. Only a ReplicaSet or a Job is always counted under its owner.
   const topOf = (namespace: string, start: Owner): Owner => {
     let top = start;
     for (let steps = 0; steps < MOST_OWNERS; steps++) {
       const owner = byKey.get(keyIn(namespace, top))?.owner;
-      const isGoBetween = top.kind === REPLICA_SET.kind || top.kind === JOB.kind;
-      if (!owner || !(isGoBetween || byKey.has(keyIn(namespace, owner)))) break;
+      const isIntermediate = top.kind === REPLICA_SET.kind || top.kind === JOB.kind;
+      if (!owner || !(isIntermediate || byKey.has(keyIn(namespace, owner)))) break;
       top = owner;
     }
     return top;
@@ -82,7 +86,7 @@ export function subjectsOfCluster(pods: readonly PodRecord[], records: readonly 
   return [...subjects.values()];
 }
 
-/** One for each pod template. `namespace` is for those that name none. */
+/** Returns a subject for each pod template. `namespace` is the default for a manifest that names no namespace. */
 export function subjectsOfManifests(sources: readonly PodSource[], namespace: string): Subject[] {
   const shapeFor = shapeMaker();
   return sources.map((source) => ({

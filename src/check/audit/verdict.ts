@@ -1,6 +1,6 @@
 // What an audit says about a workload.
 
-/** The worst comes first. */
+/** The states of a workload, from worst to best. */
 const AUDIT_STATES = ['blocked', 'unaligned', 'unknown', 'aligned', 'alignable', 'shared'] as const;
 export type AuditState = (typeof AUDIT_STATES)[number];
 
@@ -22,7 +22,7 @@ export const AUDIT_REASONS = {
 export interface AuditFinding {
   readonly severity: 'error' | 'warning';
   readonly reason: keyof typeof AUDIT_REASONS;
-  /** Empty if no one container is at fault. */
+  /** The container at fault. Empty if the finding is not about a single container. */
   readonly container: string;
   /** A clause, such as "container proxy has no limits". */
   readonly message: string;
@@ -34,7 +34,7 @@ export interface MeasuredContainer {
   readonly pod: string;
   readonly name: string;
   readonly node: string;
-  /** As the kernel lists them, such as "2-3,10-11". */
+  /** The CPUs that the container may run on, in the kernel's list format, such as "2-3,10-11". */
   readonly cpus: string;
   readonly cpuZones: readonly string[];
   readonly memoryZones: readonly string[];
@@ -49,12 +49,12 @@ export interface WorkloadAudit {
   readonly state: AuditState;
   /** Whether every one of its running pods was measured. */
   readonly measured: boolean;
-  /** The one that decides the state comes first. */
+  /** The finding that decides the state comes first. */
   readonly findings: readonly AuditFinding[];
   readonly containers?: readonly MeasuredContainer[];
 }
 
-/** What one check makes of a workload. Without a state, it only remarks on something. */
+/** The result of one check of a workload. A verdict without a state reports its finding and leaves the state alone. */
 export interface Verdict {
   readonly state?: AuditState;
   readonly finding?: AuditFinding;
@@ -70,7 +70,7 @@ export function verdict(
   return { state, finding: { severity: AUDIT_REASONS[reason], reason, container, message, hint } };
 }
 
-export function unknownSince(message: string, hint: string): Verdict {
+export function unknownBecause(message: string, hint: string): Verdict {
   return verdict('unknown', 'Unknown', message, hint);
 }
 

@@ -1,4 +1,5 @@
-// What the model of admission says about a shape of pod. Each node is taken as empty, since a running pod is itself among what fills it.
+// Asks the admission model whether nodes would admit and align a pod.
+// Each node is treated as empty, since a running pod would otherwise compete with the resources that it holds itself.
 
 import { memoize } from 'es-toolkit';
 import { command } from '../../base/command.js';
@@ -12,7 +13,7 @@ import type { Demand } from '../../numa/demand.js';
 import { eligibility, isBare, nodeRequests, placementObstacles } from '../../numa/eligibility.js';
 import type { PodShape } from '../../stack/snapshot/pod-index.js';
 import { nodeFactsOf } from '../explain/node-facts.js';
-import { type AuditState, unknownSince, verdict, type Verdict } from './verdict.js';
+import { type AuditState, unknownBecause, verdict, type Verdict } from './verdict.js';
 
 const VALIDATE = () => `Run "${command`tasd validate`}", which prints the fix for each kubelet.`;
 
@@ -38,11 +39,11 @@ function refusedAs({ reason, container, cause }: Refusal): Verdict {
 }
 
 export class ZoneChecks {
-  /** The nodes as they are once an autoscaler is done with them. */
+  /** The nodes without the temporary taints that they have while they join or leave the cluster. */
   private readonly lastingNodes: readonly Node[];
   private readonly byName: ReadonlyMap<string, Node>;
   private readonly factsOf: (node: Node) => NodeFacts;
-  /** Nodes that are alike when empty share their facts, and so their verdicts. */
+  /** Nodes that are identical when empty share one facts object, so that their admissions are computed only once. */
   private readonly alike = new Map<string, NodeFacts>();
   private readonly admissions = memoize((facts: NodeFacts) =>
     memoize((demand: Demand) => admit(demand, facts)),
@@ -63,18 +64,20 @@ export class ZoneChecks {
     this.factsOf = nodeFactsOf({ ...snapshot, workloadPods: undefined });
   }
 
-  /** Undefined if the node was not read. */
+  /**
+   * Predicts what the node's kubelet would do with the pod if the node were empty. Undefined if the node was not read.
+   */
   admissionOn(name: string, { demand }: PodShape): (Admission & { facts: NodeFacts }) | undefined {
     const node = this.byName.get(name);
     const facts = node && this.emptyFacts(node);
     return facts && { ...this.admissions(facts)(demand), facts };
   }
 
-  /** For a pod that the node's kubelet has admitted. */
+  /** Judges a pod that the kubelet of the named node has admitted. */
   running(name: string, shape: PodShape): Verdict {
     const admission = this.admissionOn(name, shape);
     if (!admission)
-      return unknownSince(
+      return unknownBecause(
         `its node ${name} could not be read`,
         'Check that the node exists, and that you may list nodes.',
       );
@@ -84,7 +87,8 @@ export class ZoneChecks {
       verdict(state, 'NodeNotAligning', `on ${name}, ${cause}`, hint);
 
     if (admission.unaligned) return notAligning('unaligned', admission.unaligned);
-    if (!facts.topology?.zones.length) return unknownSince(`no zones are published for ${name}`, NO_ZONES());
+    if (!facts.topology?.zones.length)
+      return unknownBecause(`no zones are published for ${name}`, NO_ZONES());
     if (refused)
       return notAligning(
         'unaligned',
@@ -92,7 +96,7 @@ export class ZoneChecks {
         'It has run since before the kubelet was changed. Make it fit before it restarts.',
       );
     if (!facts.kubelet && (!facts.topology.hasPolicy || this.snapshot.kubelets))
-      return unknownSince(
+      return unknownBecause(
         `the kubelet of ${name} could not be read`,
         `Run "${command`tasd validate`}", which says why.`,
       );
@@ -102,7 +106,7 @@ export class ZoneChecks {
       : { state: 'aligned' };
   }
 
-  /** For a pod that has no node yet: whether any node that it may use could ever take and align it. */
+  /** Judges a pod that has no node yet, by whether any node that it may use could ever admit and align it. */
   readonly fit = memoize((shape: PodShape): Verdict => {
     const wanted = nodeRequests(shape.demand);
     const allowed = this.lastingNodes.filter(
@@ -126,7 +130,7 @@ export class ZoneChecks {
       return verdict('unaligned', 'NodeNotAligning', `no node aligns it; ${causes.unaligned}`, VALIDATE());
     if (causes.refusal) return refusedAs(causes.refusal);
     if (allowed.length > 0 && !causes.obstacle)
-      return unknownSince('no node that it may use publishes its zones', NO_ZONES());
+      return unknownBecause('no node that it may use publishes its zones', NO_ZONES());
     const cause = causes.obstacle
       ? `no node takes it: ${causes.obstacle}`
       : 'its selector and tolerations match no node';

@@ -25,25 +25,25 @@ export interface Explanation {
   readonly subject: string;
   readonly namespace: string;
   readonly qosClass: string;
-  /** Whether it names the stack's scheduler, or asks for anything exclusive. */
+  /** Whether the pod names the stack's scheduler, or asks for any exclusive resource. */
   readonly wantsAlignment: boolean;
-  /** For a pod that a kubelet has refused: where, and in the kubelet's words. */
+  /** Set if a kubelet has refused the pod: the node, and the kubelet's own reason and message. */
   readonly refused?: { readonly node: string; readonly reason: string; readonly message: string };
   readonly scoring: string;
-  /** What holds for the pod on any node. Each node's notes repeat these. */
+  /** The notes that apply to the pod on every node. Each node's notes repeat them. */
   readonly notes: readonly string[];
   /** How many replicas fit together, beside the pods that run now. */
   readonly capacity: number;
-  /** How many of those would be aligned. */
+  /** How many of the replicas that fit would be aligned. */
   readonly alignedCapacity: number;
-  /** How many the workload wants, if it says. */
+  /** How many replicas the workload wants, if its manifest says so. */
   readonly replicas?: number;
   readonly nodes: readonly NodeExplanation[];
 }
 
-/** The pod with what admission adds from its RuntimeClass. Undefined if that class is not to be found. */
+/** Adds to a pod spec what admission would add from its RuntimeClass. Undefined if that class is not found. */
 function withRuntimeClass(spec: PodSpec, classes: readonly RuntimeClass[]): PodSpec | undefined {
-  // Only admission sets the overhead, so a pod that has one has been through it.
+  // Only admission sets the overhead, so a pod with an overhead already has the fields of its RuntimeClass.
   if (!spec.runtimeClassName || spec.overhead) return spec;
   const found = classes.find(({ metadata }) => metadata.name === spec.runtimeClassName);
   return (
@@ -69,7 +69,7 @@ function isOnePerNode({ spec, labels, isDaemon }: PodSource): boolean {
   );
 }
 
-/** The installed scheduler that the pod names, or else the first. */
+/** The installed scheduler that the pod names, or else the first installed scheduler. */
 function schedulerFor({ schedulerName }: PodSpec, schedulers: readonly Scheduler[]): Scheduler | undefined {
   return schedulers.find(({ settings }) => settings.profile === schedulerName) ?? schedulers[0];
 }
@@ -80,7 +80,7 @@ function minorOf(installed: Scheduler | undefined, config: Spec): number {
   return builtFrom(image) ?? offlineFacts(config).platform.minor;
 }
 
-/** A scoring strategy that the config sets beats the installed one, so that it can be tried out. */
+/** A scoring strategy that the config sets overrides the installed scheduler's, so that a user can try it out. */
 function scoringOf(installed: Scheduler | undefined, { scheduler }: Spec): Scoring {
   const isDefault = isDeepStrictEqual(scheduler.scoring, DEFAULT_CONFIG.scheduler.scoring);
   return installed && isDefault ? installed.settings.scoring : scheduler.scoring;
@@ -116,7 +116,7 @@ function unexplainedNotes({ unexplained }: PodSource): string[] {
   );
 }
 
-/** The replicas that count: for a pod that wants alignment, only those that would get it. */
+/** How many replicas fit. For a pod that wants alignment, only the replicas that would be aligned count. */
 export function usableCapacity(
   explanation: Pick<Explanation, 'capacity' | 'alignedCapacity'>,
   wantsAlignment: boolean,
@@ -124,7 +124,7 @@ export function usableCapacity(
   return wantsAlignment ? explanation.alignedCapacity : explanation.capacity;
 }
 
-/** The plugin's verdict on a pod for each node, under the installed scheduler's settings or else the config's. */
+/** Explains how a pod would fare on each node. It uses the installed scheduler's settings, or else the config's. */
 export function explainPod(
   pod: PodSource,
   snapshot: Snapshot,

@@ -9,7 +9,7 @@ import {} from '../../stack/snapshot/pod-index.js';
 import type { Snapshot } from '../../stack/snapshot/snapshot.js';
 import type { StackSnapshot } from '../../stack/snapshot/stack.js';
 
-/** A function that gives all that a snapshot tells the model of admission about a node. */
+/** Returns a function that gathers from a snapshot all that the admission model needs to know about a node. */
 export function nodeFactsOf(
   snapshot: Snapshot & Partial<Pick<StackSnapshot, 'kubelets' | 'troubledPods'>>,
 ): (node: Node) => NodeFacts {
@@ -27,7 +27,7 @@ export function nodeFactsOf(
   });
 }
 
-/** Which devices belong to a zone on any of the nodes. */
+/** The names of the devices that belong to a zone on at least one node. */
 export function zonedDevices({ topologies }: Snapshot): Set<string> {
   const names = [...topologies.values()].flatMap(({ zones = [] }) =>
     zones.flatMap(({ resources = [] }) => resources.map(({ name }) => name)),

@@ -16,27 +16,30 @@ import { type Wishes, wishesOf } from '../../stack/snapshot/pod-index.js';
 import { podSpecShape, type RuntimeClass, runtimeClassesIn } from '../../stack/snapshot/shapes.js';
 
 export interface PodSource {
-  /** Such as "Deployment db". */
+  /** The kind and name for messages, such as "Deployment db". */
   readonly title: string;
   readonly kind: string;
-  /** With the template's role, if its object has several. */
+  /** The object's name. If the object has several pod templates, the template's role follows, as in "ray/workers". */
   readonly name: string;
   readonly namespace?: string;
   readonly wishes: Wishes;
   readonly spec: PodSpec;
-  /** Where its object sets resources outside any pod template. `beside` is true for one around or within this template. */
+  /**
+   * The paths at which the object sets resources outside any pod template.
+   * `beside` is true if such a path encloses this template or lies within it.
+   */
   readonly unexplained: readonly { readonly path: string; readonly beside: boolean }[];
   /** The labels of its pods. */
   readonly labels: Readonly<Record<string, string>>;
-  /** How many its workload wants, if that says. */
+  /** How many replicas the workload wants, if its manifest says so. */
   readonly replicas?: number;
   readonly isDaemon: boolean;
-  /** For a pod that exists. */
+  /** The Pod itself, if it has a status and so comes from a cluster. */
   readonly live?: Pod;
   readonly runtimeClasses: readonly RuntimeClass[];
 }
 
-/** With kubectl's short names. */
+/** The kinds that KIND/NAME accepts: the API version, the kind, and kubectl's short name. */
 const KINDS = [
   ['v1', 'Pod', 'po'],
   ['apps/v1', 'Deployment', 'deploy'],
@@ -49,7 +52,7 @@ const KINDS = [
   ['v1', 'PodTemplate', 'podtemplate'],
 ] as const;
 
-/** The object that KIND/NAME means, unless the text names a file. */
+/** Parses KIND/NAME into a reference. Undefined if the text is the path of a file. */
 export function parseReference(text: string): Ref | undefined {
   const [, word, name] = /^([A-Za-z]+)(?:\.[a-z]+)?\/([^/]+)$/.exec(text) ?? [];
   if (!word || !name || existsSync(text)) return undefined;
@@ -65,7 +68,8 @@ export function parseReference(text: string): Ref | undefined {
 /** The paths of all pod specs in an object, however deeply a custom resource nests them. */
 function specPaths(value: unknown, path: Path = []): Path[] {
   if (typeof value !== 'object' || value === null) return [];
-  // At the top, `containers` only adds to pods that an operator makes. Under a template, it may be misspelt.
+  // Directly under a custom resource's `spec`, `containers` is no pod spec: it only adds to the pods that an operator
+  // makes. Under `template.spec`, a misspelt `containers` counts too, so that the typo is reported.
   const isSpec =
     path.length > 1 &&
     (valueAt(value, ['containers', 0]) !== undefined ||
@@ -83,7 +87,7 @@ const AMOUNT_KEYS = /^(cores|coreLimit|coreRequest|cpus?|gpus?|memory)$/;
 function partsWithResources(value: unknown, templates: readonly string[], path: Path = []): string[] {
   const dotted = path.join('.');
   if (typeof value !== 'object' || value === null) return [];
-  // KServe has a pod's fields and its own in one map, and makes containers of its own.
+  // KServe mixes its own fields into the pod spec, and makes further containers from them.
   if (templates.includes(dotted))
     return Object.entries(value).flatMap(([key, item]) =>
       valueAt(item, ['resources']) ? `${dotted}.${key}` : [],
@@ -98,7 +102,10 @@ function partsWithResources(value: unknown, templates: readonly string[], path: 
   return own ? [dotted, ...inner] : inner;
 }
 
-/** What tells a template from the others of its object: the name of its group, or the keys on the way to it. */
+/**
+ * A word that tells a pod template from the other templates of its object.
+ * It is the name of the template's group, or else the last key on its path other than `spec` and `template`.
+ */
 function roleOf(root: unknown, path: Path): string {
   const words = path.map((key, index) => {
     const item = valueAt(root, path.slice(0, index + 1));
@@ -116,7 +123,7 @@ function replicasOf(root: unknown, path: Path): number | undefined {
       ['replicas', 'parallelism'].map((field) => valueAt(root, [...path.slice(0, index), field])),
     )
     .filter((each) => typeof each === 'number');
-  // A LeaderWorkerSet multiplies by rules of its own.
+  // A LeaderWorkerSet has its own rules for the number of pods, so the product of the counts would be wrong.
   return counts.length === 0 || path.includes('leaderWorkerTemplate')
     ? undefined
     : counts.reduce((product, each) => product * each);
@@ -127,7 +134,7 @@ export function podsIn(documents: readonly Document[]): PodSource[] {
   return documents.flatMap((document) => {
     const { value } = document;
     const field = (...path: string[]) => [valueAt(value, path)].find((each) => typeof each === 'string');
-    // An admission policy has patterns for pods, and no pods.
+    // An admission policy holds patterns that look like pod specs, but it makes no pods.
     const paths =
       ofKind([document], 'Pod').length > 0
         ? [['spec']]

@@ -5,15 +5,16 @@ import { MIB } from '../../base/input/source.js';
 import type { Pod } from '../../kube/types.js';
 import { PROBE_LABELS } from '../../stack/probes.js';
 import type { MeasuredContainer } from '../audit/verdict.js';
-import { numbersIn } from './links.js';
+import { numbersIn } from './checks.js';
 import type { ProbeSettings } from './pod.js';
 
-/** Where the pod sees the node's cgroups. Its own are at the usual place. */
+/** Where the node's cgroups are mounted in the pod. /sys/fs/cgroup is taken by the pod's own cgroups. */
 const MOUNT = '/node-cgroups';
 
 /**
- * Its arguments are the cgroup root and container IDs. With either cgroup driver, a container's folder has its ID in its name.
- * The kubelet keeps only the end of a long report, so the first line shows that it is whole.
+ * Prints the cpusets of containers. Its arguments are the cgroup root and the container IDs. With either cgroup driver,
+ * the name of a container's folder contains the ID. The kubelet keeps only the end of a long termination message, so
+ * the first line, "begin", shows that nothing was cut off.
  */
 export const CGROUP_SCRIPT = `cd "$1" || exit 1
 shift
@@ -33,7 +34,10 @@ true`;
 
 export type MeasureSettings = Pick<ProbeSettings, 'namespace' | 'image' | 'pullSecrets'>;
 
-/** It goes past every scheduler, and asks for so little that a full node takes it. */
+/**
+ * The pod that reads the cgroups of the containers with these IDs.
+ * It sets `nodeName` to bypass every scheduler, and requests no resources, so that even a full node admits it.
+ */
 export function measuringPod(
   { namespace, image, pullSecrets }: MeasureSettings,
   nodeName: string,
@@ -74,10 +78,16 @@ export function measuringPod(
 
 export type Cpuset = Pick<MeasuredContainer, 'cpus' | 'cpuZones' | 'memoryZones'>;
 
-/** The runtime touches a few pages before the container is confined. */
+/**
+ * Up to this much memory in another zone is ignored.
+ * The container runtime touches a few pages before the cpuset confines the container.
+ */
 const STRAY_BYTES = 4 * MIB;
 
-/** By the position of the container's ID. Pages of files are left out, since another container may have read them first. */
+/**
+ * Parses the output of `CGROUP_SCRIPT`. Each key of the map is the index of a container's ID in the script's list.
+ * Only anonymous memory counts, since another container may have been the first to read a file into the page cache.
+ */
 export function parseCgroups(report: string): Map<number, Cpuset> | 'cut off' | 'cgroup v1' {
   if (!report.startsWith('begin\n')) return 'cut off';
   if (/^v1$/m.test(report)) return 'cgroup v1';

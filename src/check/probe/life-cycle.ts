@@ -13,14 +13,17 @@ import type { WritingRun } from '../../kube/recorder.js';
 import type { Pod } from '../../kube/types.js';
 import { findProbes } from '../../stack/probes.js';
 
-// How the short-lived pods of `verify` and `audit --measure` come and go.
+// Creates and deletes the short-lived pods of `verify` and `audit --measure`.
 
 export const IMAGE_HINT =
   'Mirror the image that "tasd images --probe" names, or pass --probe-image or --image-pull-secret.';
 
 const MOST_ATTEMPTS = 8;
 
-/** Admission learns of the new priority class a moment after it was made, and likewise of a new quota's use. */
+/**
+ * Whether a create was refused only because it came too early.
+ * Admission sees a new PriorityClass a moment after it was made, and a new ResourceQuota has no status at first.
+ */
 function isEarlyError(error: unknown): boolean {
   const isQuotaNew = hasCode(error, 403) && error.text.includes('status unknown for quota');
   return isQuotaNew || unknownPriorityClass(error) !== undefined;
@@ -44,7 +47,10 @@ export function uniqueName(): string {
   return `tasd-probe-${randomBytes(4).toString('hex')}`;
 }
 
-/** Returns a function that says what keeps a probe from running, once that trouble has outlasted its patience. */
+/**
+ * Returns a function that says what keeps a probe from running.
+ * It reports a trouble only once that has lasted for its `patienceMs`.
+ */
 export function lastingTroubleFinder(): (pod: Pod) => Trouble | undefined {
   const timer = new StateTimer();
   return (pod) => {
@@ -54,9 +60,11 @@ export function lastingTroubleFinder(): (pod: Pod) => Trouble | undefined {
   };
 }
 
-/** Deletes a probe or its class, and waits until the kubelet has its CPUs back. */
+/**
+ * Deletes a probe pod or the probes' PriorityClass. It waits until the pod is gone, so that its CPUs are free again.
+ */
 export async function removeProbe(run: WritingRun, live: KubeObject): Promise<void> {
-  // The probe's own deadline may have passed.
+  // The deletion gets a new deadline, since the probe's own may have passed.
   const api = run.api.with({
     signal: deadline(
       '15s',
@@ -65,7 +73,7 @@ export async function removeProbe(run: WritingRun, live: KubeObject): Promise<vo
   });
   const lingering = await api.delete(toDeleteStray(live)).catch(when([409], undefined));
   if (!lingering) return;
-  // A node that is down never confirms it, and the probe ends by itself there.
+  // A node that is down never confirms the deletion, so it is then forced. The probe's containers exit by themselves.
   await awaitGone({ ...run, api: api.until(deadline('8s')) }, lingering).catch(() =>
     api.delete(toDeleteStray(live), { gracePeriodSeconds: 0 }),
   );
@@ -73,7 +81,10 @@ export async function removeProbe(run: WritingRun, live: KubeObject): Promise<vo
 
 const CLEAN_UP_TIME = '20s';
 
-/** Runs `body` with no probes before it and none after it. The caller holds the lock, so any other probe was left by a run that is over. */
+/**
+ * Deletes all probes in the namespace before and after it runs `body`.
+ * The caller must hold the lock, so that any probe found at the start is a leftover of a run that is over.
+ */
 export async function withoutLeftovers(
   { session, starting }: { session: WritingRun; starting: WritingRun },
   namespace: string,

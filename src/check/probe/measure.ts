@@ -19,7 +19,7 @@ import type { MeasuredContainer } from '../audit/verdict.js';
 import { type Cpuset, type MeasureSettings, measuringPod, parseCgroups } from './cgroups.js';
 import { lastingTroubleFinder, removeProbe, sendProbe } from './life-cycle.js';
 
-interface Target {
+interface RunningContainer {
   readonly pod: PodRecord;
   readonly name: string;
   readonly id: string;
@@ -29,7 +29,11 @@ const pathOf = ({ namespace = '', name }: { namespace?: string; name: string }) 
 
 const AGAIN = 'Run the command again.';
 
-async function runningContainers(api: Api, node: string, pods: readonly PodRecord[]): Promise<Target[]> {
+async function runningContainers(
+  api: Api,
+  node: string,
+  pods: readonly PodRecord[],
+): Promise<RunningContainer[]> {
   const byName = new Map(pods.map((pod) => [pathOf(pod), pod]));
   const recordOf = ({ metadata }: Pod) => byName.get(pathOf(metadata));
   const live = await api.list<Pod>(POD, {
@@ -77,33 +81,36 @@ async function awaitOutput(run: Run, sent: Pod): Promise<string> {
   return output;
 }
 
-/** A report holds 4 KiB, so many containers take more than one pod. */
+/**
+ * Reads the containers' cpusets with a measuring pod. A termination message holds only 4 KiB, so if the report is cut
+ * off, each half of the containers gets a pod of its own.
+ */
 async function readCpusets(
   run: WritingRun,
   settings: MeasureSettings,
   node: string,
-  targets: readonly Target[],
+  running: readonly RunningContainer[],
 ): Promise<(Cpuset | undefined)[]> {
   const sent = await sendProbe(
     run.api,
     measuringPod(
       settings,
       node,
-      targets.map(({ id }) => id),
+      running.map(({ id }) => id),
     ),
   );
   const report = parseCgroups(await awaitOutput(run, sent).finally(() => removeProbe(run, sent)));
-  if (report instanceof Map) return targets.map((_target, index) => report.get(index));
+  if (report instanceof Map) return running.map((_container, index) => report.get(index));
   if (report === 'cgroup v1')
     throw failure('NotMeasured', 'It has cgroup v1, and tasd reads only v2.', 'Leave --measure out for it.');
-  if (targets.length === 1)
+  if (running.length === 1)
     throw failure(
       'NotMeasured',
       'The report of the measuring pod is not whole.',
       'Check that its image has a POSIX sh.',
     );
   const cpusets = [];
-  for (const half of chunk(targets, Math.ceil(targets.length / 2)))
+  for (const half of chunk(running, Math.ceil(running.length / 2)))
     cpusets.push(...(await readCpusets(run, settings, node, half)));
   return cpusets;
 }
@@ -117,10 +124,10 @@ async function measure(
   const { name } = node.metadata;
   if (isWindows(node)) throw failure('NotMeasured', 'It runs Windows.', 'Leave the node out.');
   if (!isTrue(node, 'Ready')) throw failure('NotMeasured', 'It is NotReady.', 'Repair it.');
-  const targets = await runningContainers(run.api, name, pods);
-  const cpusets = targets.length > 0 ? await readCpusets(run, settings, name, targets) : [];
+  const running = await runningContainers(run.api, name, pods);
+  const cpusets = running.length > 0 ? await readCpusets(run, settings, name, running) : [];
   const byPod = groupBy(
-    targets.map((target, index) => ({ ...target, cpuset: cpusets[index] })),
+    running.map((container, index) => ({ ...container, cpuset: cpusets[index] })),
     ({ pod }) => pathOf(pod),
   );
   return new Map<PodRecord, MeasuredContainer[] | Problem>(
@@ -144,7 +151,10 @@ async function measure(
   );
 }
 
-/** A node that cannot be measured leaves its pods unknown, and the others go on. */
+/**
+ * Measures the pods on one node. If the node cannot be measured, each pod gets the problem as its result, so that the
+ * audit of the other nodes goes on.
+ */
 export async function measureNode(
   run: WritingRun,
   settings: MeasureSettings,

@@ -15,12 +15,18 @@ export interface ProbeSettings {
   readonly schedulerName: string;
   readonly image: string;
   readonly pullSecrets: readonly string[];
-  /** Admission takes a pod's preemption policy from its class, and refuses any other. */
+  /**
+   * The class that keeps probes from preempting.
+   * A pod cannot set `preemptionPolicy` itself, since admission refuses any value other than that of its class.
+   */
   readonly priorityClassName: string;
   readonly openShift: boolean;
 }
 
-/** The image comes from where the installed scheduler's does, unless the config says otherwise. */
+/**
+ * The probe's image and pull secrets.
+ * The registry and the secrets are those of the installed scheduler, unless the config sets its own.
+ */
 export function probeImageFor(
   images: Spec['images'],
   given: string | undefined,
@@ -53,8 +59,9 @@ export function probeClass(name: string): KubeObject {
 }
 
 /**
- * A container's report shows only once it has ended, so an init container gives it. The next one inherits its CPUs
- * and holds them for `seconds` at most, for the updater to see.
+ * The probe pod for one node. A termination message shows only once its container has ended, so an init container
+ * writes the report. The main container inherits the init container's CPUs, and holds them for at most `seconds`, so
+ * that the updater can see them as taken.
  */
 export function probePod(settings: ProbeSettings, node: Node, cpus: number, seconds: number): Pod {
   const { namespace, schedulerName, image, pullSecrets, priorityClassName, openShift } = settings;

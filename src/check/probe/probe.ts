@@ -15,25 +15,25 @@ import { ALIGNING_POLICY, readTopology, type Topology, type TopologyObject } fro
 import { isUnaligned } from '../../stack/snapshot/stack.js';
 import { IMAGE_HINT, lastingTroubleFinder, removeProbe, sendProbe } from './life-cycle.js';
 import {
-  type BrokenLink,
-  LINKS,
+  type FailedCheck,
   misaligned,
   parseReport,
   pinnedZone,
   type Pinning,
   policyProblem,
+  PROBE_CHECKS,
   type ProbeOutcome,
   unproven,
   whyFailed,
   whyUnscheduled,
-} from './links.js';
+} from './checks.js';
 import { probePod, type ProbeSettings } from './pod.js';
 
 export interface ProbeCheck {
-  readonly name: BrokenLink['link'];
-  /** Null if it was not reached, or could not be decided. */
+  readonly name: FailedCheck['check'];
+  /** Whether the check passed. Null if it was not reached, or could not be decided. */
   readonly ok: boolean | null;
-  /** For the first that does not hold. */
+  /** Set, like `hint`, only on the first check that did not pass. */
   readonly message?: string;
   readonly hint?: string;
 }
@@ -41,7 +41,7 @@ export interface ProbeCheck {
 export interface NodeProof {
   readonly name: string;
   readonly outcome: ProbeOutcome;
-  /** Empty, like `cpus`, as far as the probe did not report it. */
+  /** The zone of the probe's CPUs. Both `zone` and `cpus` are empty if the probe's report does not give them. */
   readonly zone: string;
   readonly cpus: string;
   readonly checks: readonly ProbeCheck[];
@@ -53,32 +53,32 @@ export interface Candidate {
   readonly node: Node;
   readonly topology?: Topology;
   readonly kubelet?: KubeletConfig;
-  /** The policy that the config declares for it. */
+  /** The topology manager policy that the config declares for the node. */
   readonly target?: string;
-  /** How often its updater scans. Undefined if it has none that tasd knows. */
+  /** How often the node's updater scans. Undefined if tasd knows of no updater there. */
   readonly periodMs?: number;
 }
 
-/** How long a scheduler that runs takes at most to look at a pod. */
+/** The longest that a running scheduler takes to look at a pod. */
 const SCHEDULER_MS = 15_000;
 /** The time in which an updater is sure to have scanned and written once more. */
 const scanMs = ({ topology, periodMs = topology ? 60_000 : 0 }: Candidate) => periodMs * 1.5 + 5000;
 
-export function proofOf({ metadata }: Node, broken?: BrokenLink, found: Partial<NodeProof> = {}): NodeProof {
-  const reached = broken ? LINKS.indexOf(broken.link) : LINKS.length;
-  const checks = LINKS.map((name, index): ProbeCheck =>
-    index === reached && broken
+export function proofOf({ metadata }: Node, failed?: FailedCheck, found: Partial<NodeProof> = {}): NodeProof {
+  const reached = failed ? PROBE_CHECKS.indexOf(failed.check) : PROBE_CHECKS.length;
+  const checks = PROBE_CHECKS.map((name, index): ProbeCheck =>
+    index === reached && failed
       ? {
           name,
-          ok: broken.outcome === 'misaligned' ? false : null,
-          message: broken.message,
-          hint: broken.hint,
+          ok: failed.outcome === 'misaligned' ? false : null,
+          message: failed.message,
+          hint: failed.hint,
         }
       : { name, ok: index < reached || null },
   );
   return {
     name: metadata.name,
-    outcome: broken?.outcome ?? 'aligned',
+    outcome: failed?.outcome ?? 'aligned',
     zone: '',
     cpus: '',
     notes: [],
@@ -87,8 +87,8 @@ export function proofOf({ metadata }: Node, broken?: BrokenLink, found: Partial<
   };
 }
 
-/** The user cannot change the probe, but can choose a namespace that admits it. */
-function withWayAround(error: unknown): unknown {
+/** If admission refused the probe, adds the hint to use another namespace. The user cannot change the probe itself. */
+function withNamespaceHint(error: unknown): unknown {
   const [finding] = findingsOf(error);
   if (!finding || !hasCode(error, 403) || isForbidden(error)) return error;
   const hint = `${finding.hint} "${command`tasd verify -n NAMESPACE`}" sends the probes to another namespace.`;
@@ -102,8 +102,8 @@ function schedulingPatienceMs(pod: Pod, candidate: Candidate): number {
   return isUnaligned(pod) ? scanMs(candidate) : 1000;
 }
 
-/** The report of a scheduled probe, or why it will give none. Undefined while it still may. */
-function reportOf(pod: Pod, topology: Topology | undefined): Pinning | BrokenLink | undefined {
+/** The report of a scheduled probe, or why it will give none. Undefined while a report may still come. */
+function reportOf(pod: Pod, topology: Topology | undefined): Pinning | FailedCheck | undefined {
   if (pod.status?.qosClass !== 'Guaranteed')
     return unproven(
       'admitted',
@@ -116,11 +116,11 @@ function reportOf(pod: Pod, topology: Topology | undefined): Pinning | BrokenLin
 }
 
 /** Waits for the probe's report, or until it is clear that none will come. */
-async function awaitReport(run: Run, sent: Pod, candidate: Candidate): Promise<Pinning | BrokenLink> {
+async function awaitReport(run: Run, sent: Pod, candidate: Candidate): Promise<Pinning | FailedCheck> {
   const started = performance.now();
   const findTrouble = lastingTroubleFinder();
-  let result: Pinning | BrokenLink | undefined;
-  const whyStuck = (pod: Pod): BrokenLink | undefined => {
+  let result: Pinning | FailedCheck | undefined;
+  const whyStuck = (pod: Pod): FailedCheck | undefined => {
     const trouble = findTrouble(pod);
     return trouble && unproven('cpus', `The probe never ran: ${sentence(trouble.message)}`, trouble.hint);
   };
@@ -149,10 +149,13 @@ async function awaitReport(run: Run, sent: Pod, candidate: Candidate): Promise<P
       `Check the node's kubelet. ${IMAGE_HINT}`,
     );
   });
-  return result as Pinning | BrokenLink;
+  return result as Pinning | FailedCheck;
 }
 
-/** Waits until the zone's free CPUs have moved by `change` from the furthest that they were the other way. */
+/**
+ * Waits until the zone's free CPUs have changed by `change`, or until the updater must have scanned again.
+ * A fall is measured from the highest count seen, and a rise from the lowest. `from` is the count at the start.
+ */
 async function awaitChange(
   run: Run,
   candidate: Candidate,
@@ -185,14 +188,14 @@ function cpusIn(
   return amount === undefined ? undefined : Number(amount / ONE);
 }
 
-/** Whether the NodeResourceTopology follows the probe's CPUs. */
+/** Checks that the NodeResourceTopology shows the probe's CPUs as taken. */
 async function checkPublished(
   run: WritingRun,
   pod: Pod,
   candidate: Candidate,
   zone: string,
   cpus: number,
-): Promise<BrokenLink | undefined> {
+): Promise<FailedCheck | undefined> {
   const [before, total = 0] = (['available', 'allocatable'] as const).map((field) =>
     cpusIn(candidate.topology, zone, field),
   );
@@ -213,7 +216,8 @@ async function checkPublished(
       'The probe did not hold its CPUs until the updater had scanned.',
       'Run the command again.',
     );
-  // The probe may have taken the place of a pod that had just left. Then only its own leaving shows.
+  // The probe may have taken the CPUs of a pod that had just left, so that the free count did not change.
+  // Then the count must rise when the probe is deleted.
   if (total - free >= cpus) {
     await removeProbe(run, pod);
     if ((await awaitChange(run, candidate, zone, free, cpus)).moved) return undefined;
@@ -225,14 +229,20 @@ async function checkPublished(
   );
 }
 
-/** Under full-pcpus-only. No API shows a core's size, so this is the usual one, as far as the node has that many. */
+/**
+ * How many CPUs the first probe asks for. Under full-pcpus-only it must ask for a whole core.
+ * No API shows the size of a core, so this guesses the usual 2, if a zone has that many CPUs.
+ */
 function firstSize({ kubelet, topology }: Candidate): number {
   const hasPair =
     topology?.zones.some(({ allocatable }) => (allocatable.get('cpu') ?? 0n) >= 2n * ONE) ?? true;
   return kubelet && demandsWholeCores(kubelet) && hasPair ? 2 : 1;
 }
 
-/** Sends a probe to one node, and follows it link by link. */
+/**
+ * Sends a probe to one node, and makes each check in order.
+ * If the kubelet refuses the probe for asking for part of a core, a second probe asks for a whole core.
+ */
 export async function probeNode(
   run: WritingRun,
   settings: ProbeSettings,
@@ -244,18 +254,18 @@ export async function probeNode(
     run.api,
     probePod(settings, node, cpus, Math.ceil(scanMs(candidate) / 1000) + 30),
   ).catch((error: unknown) => {
-    throw withWayAround(error);
+    throw withNamespaceHint(error);
   });
   const result = await awaitReport(run, pod, candidate);
-  if ('link' in result) {
+  if ('check' in result) {
     await removeProbe(run, pod);
     const core = result.coreSize;
     return core && core > cpus ? probeNode(run, settings, candidate, core) : proofOf(node, result);
   }
   const { target } = candidate;
-  const { zone = '', broken } = pinnedZone(result, cpus);
+  const { zone = '', failed } = pinnedZone(result, cpus);
   const last =
-    (target === 'none' && broken?.link === 'memory' ? undefined : broken) ??
+    (target === 'none' && failed?.check === 'memory' ? undefined : failed) ??
     policyProblem(result, topology?.policy, candidate.kubelet?.topologyManagerPolicy, target) ??
     (await checkPublished(run, pod, candidate, zone, cpus));
   await removeProbe(run, pod);

@@ -2,7 +2,7 @@ import { maxBy } from 'es-toolkit';
 import { groupBy } from '../../base/data.js';
 import { ONE } from '../../kube/quantity.js';
 import type { Node } from '../../kube/types.js';
-import { whyNotProbed } from './links.js';
+import { whyNotProbed } from './checks.js';
 import type { Candidate } from './probe.js';
 
 function roomOn({ node, topology }: Candidate): number {
@@ -10,7 +10,7 @@ function roomOn({ node, topology }: Candidate): number {
   return whyNotProbed(node) ? -1 : Math.max(0, ...free);
 }
 
-/** One node of each pool and kubelet policy: the one with the most room. */
+/** Picks one node for each combination of pool and kubelet policies: the node with the most free CPUs in one zone. */
 export function sampleOf(
   candidates: readonly Candidate[],
   poolOfNode: (node: Node) => string | undefined,

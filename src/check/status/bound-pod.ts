@@ -6,18 +6,21 @@ import { isNative } from '../../numa/zones.js';
 /** A pod may take this long to pull its images and run its init containers, before it counts as stuck. */
 const STARTING_MS = 120_000;
 
-/** What decides whether a pod is in its node's fingerprint. A large cluster has too many pods to keep more. */
+/**
+ * The facts that decide whether a pod is in its node's fingerprint.
+ * A large cluster has too many pods to keep whole Pod objects in memory.
+ */
 export interface BoundPod extends PodName {
   readonly uid?: string;
   readonly node: string;
   readonly phase: string;
-  /** It is Pending, for a short time so far, and nothing has failed. */
+  /** Whether the pod is starting normally: it has been Pending for only a short time, and nothing has failed. */
   readonly starting: boolean;
-  /** What it requests as a Guaranteed pod, and the static managers would pin. */
+  /** What the static CPU or memory manager would pin for the pod. Undefined unless the pod is Guaranteed. */
   readonly pins?: 'cpus' | 'memory';
   /** The extended resources of its app containers and sidecars. */
   readonly devices: readonly string[];
-  /** Whether any container requests an extended resource, be it an init container. */
+  /** Whether any container requests an extended resource. Unlike `devices`, this includes init containers. */
   readonly anyDevice: boolean;
 }
 
@@ -67,7 +70,10 @@ export function boundPodOf(pod: Pod, now: number): BoundPod {
   };
 }
 
-/** As the scheduler judges it up to v0.34: by the requests, whatever the kubelet has allocated. */
+/**
+ * Whether the scheduler counts the pod as having exclusive resources.
+ * Up to v0.34 it goes by the pod's requests, whatever the kubelet has allocated.
+ */
 export function isExclusive({ pins, anyDevice }: BoundPod): boolean {
   return pins !== undefined || anyDevice;
 }

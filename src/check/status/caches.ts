@@ -9,12 +9,12 @@ import type { Scheduler } from '../../stack/schedulers/recognise.js';
 import type { Culprit, Mismatch, PodCause } from './resync.js';
 
 const STALE = "The scheduler's cache cannot resync the node";
-/** Later schedulers may leave out a pod whose only device has no zone. */
+/** Up to this minor, the scheduler counts every pod with a device. Later ones may skip a device that has no zone. */
 const LAST_MINOR_COUNTING_ANY_DEVICE = 34;
 const COUNT_ALL =
   'Or count all pods on both sides: use NFD, or patch --pods-fingerprint-method=all into RTE.';
 
-/** For each cause, what completes "because of these pods, which", and the fix. */
+/** For each cause, a description of the pods that follows their names in the message, and the fix. */
 const POD_CAUSES: Record<PodCause, readonly [which: string, hint: string]> = {
   pending: ['bound to it and still Pending', 'Get each of them to start, or delete it.'],
   finished: [
@@ -61,7 +61,10 @@ export function uncheckedCache(why: keyof typeof UNCHECKED, node?: string): Find
   return warning('UncheckedCache', message, hint, { node });
 }
 
-/** A tenant's pod must not make the stack unhealthy, so these are warnings. */
+/**
+ * The finding for pods that keep the cache from resyncing a node.
+ * It is only a warning, since a tenant's pod must not make the stack unhealthy.
+ */
 function blockedByPods(
   culprits: readonly [Culprit, ...Culprit[]],
   node: string,

@@ -36,15 +36,15 @@ import { containerHintsOf } from '../../stack/updaters/rollout.js';
 
 export interface ComponentStatus {
   readonly name: string;
-  /** An updater with pools has an entry for each. */
+  /** The pool that this entry is about. An updater with pools has an entry for each pool. */
   readonly pool?: string;
-  /** Its image's tag, or for the API the version that is served. */
+  /** The tag of the component's image. For the `api` component, it is the API version that is served. */
   readonly version: string;
   readonly ready: boolean;
   readonly message: string;
-  /** tasd, or the tool that applied it from a render. */
+  /** "tasd", or the tool that applied the component from a render. */
   readonly managedBy?: string;
-  /** The same tool, without the name of its release. */
+  /** The tool in `managedBy`, without the name of its release. */
   readonly tool?: Manager['tool'];
 }
 
@@ -61,9 +61,10 @@ const KEPT_APART =
 function unreadiness(object: KubeObject, { pods: all }: StackSnapshot, advice: string): Finding[] {
   const pods = all.get(keyOf(object)) ?? [];
   const { state, message } = readiness(object);
-  // An autoscaler may leave an updater without a node. A node that it should serve has a finding of its own.
+  // An updater may have no pods, since an autoscaler may have removed all its nodes.
+  // A node that lacks its updater is reported by `nodeFindings`.
   if (isWorkload(object) && !isUpdater(object) && state === 'ready' && desiredPods(object) === 0) {
-    // The stack works without an extra.
+    // An extra without pods gets only a warning, since the stack works without it.
     const report = isScheduler(object) || renderedAs(object) ? fault : warning;
     return [
       report(
@@ -158,7 +159,7 @@ function statusOf(
     isWorkload(live) ? versionOf(ownImage(live, component)) : API_VERSION,
   );
   const ready = errorsIn(findings).length === 0;
-  // A component such as routing has no workload that could say how it stands.
+  // A component such as routing has no workload to take a readiness message from.
   const message = main.map((live) => readiness(live).message).join(', ') || (ready ? 'ready' : 'missing');
   return { name: component, version, ready, message };
 }
@@ -190,7 +191,7 @@ export function componentHealth(installed: Installed, snapshot: StackSnapshot): 
   };
 }
 
-/** The CRD, where it is someone else's. */
+/** The health of the NodeResourceTopology CRD in a cluster where tasd did not install it. */
 export function borrowedApiHealth(live: Crd | undefined): ComponentHealth {
   const cause = live ? incompatibility(live) : 'it is missing';
   const findings = cause

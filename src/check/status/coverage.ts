@@ -13,15 +13,15 @@ import { mayUse } from '../../stack/schedulers/settings.js';
 import type { StackSnapshot } from '../../stack/snapshot/stack.js';
 import { adviseArchitectures, initHint, tolerationHint } from '../../stack/updaters/unchecked-nodes.js';
 
-// Whether each node has the one updater that it should have, and whether the scheduler keeps to those nodes.
+// Checks that each node has exactly the updater that it should have, and that the scheduler uses only such nodes.
 
 export interface NodeCoverage {
   readonly node: Node;
   readonly kubelet?: KubeletConfig;
-  /** The updaters that are meant to run there. */
+  /** The updater DaemonSets that are meant to run on the node. */
   readonly serving: readonly Workload[];
   readonly pod?: Pod;
-  /** Its pool is installed, but someone has deleted the pool's DaemonSet. That has a finding of its own. */
+  /** Whether someone has deleted the DaemonSet of the node's pool. `componentHealth` reports the missing DaemonSet. */
   readonly lostDaemonSet: boolean;
 }
 
@@ -43,7 +43,10 @@ function outdatedProfile(message: string): Finding {
   return warning('OutdatedProfile', message, hint, { hintWithoutDeploy });
 }
 
-/** A node of a pool without an updater is only checked for being left alone, or left to someone else's updater. */
+/**
+ * Checks a node in a pool with `updater: none`. No other pool may select the node.
+ * Unless someone else's updater serves it, tasd's scheduler must not use it.
+ */
 export function leftAloneFindings(pool: string, coverage: NodeCoverage, snapshot: StackSnapshot): Finding[] {
   const { node, kubelet, serving } = coverage;
   if (poolsIn(serving).length > 0) {
@@ -91,7 +94,7 @@ function unservedFindings({ node, kubelet, pod }: NodeCoverage, snapshot: StackS
   }
   const hint = `Label it for a pool, or add a pool with "updater: none" to leave it alone. ${initHint()}`;
   const [unsupported] = updaters.flatMap((updater) => adviseArchitectures(updater, [node], updaters));
-  // A selector leaves a node out on purpose. Pools are meant to account for every node.
+  // Without pools, a node selector leaves a node out on purpose. With pools, every node is meant to be in a pool.
   const inNoPool = poolsIn(updaters).length > 0 ? { message: 'No pool covers the node.', hint } : undefined;
   const cause = unsupported ?? inNoPool;
   const uncovered = cause ? [warning('Uncovered', cause.message, cause.hint)] : [];

@@ -5,8 +5,8 @@ import type { ComponentStatus } from './components.js';
 
 type Sample = readonly [labels: Readonly<Record<string, string | undefined>>, value: number | boolean];
 
-/** What the metrics are made of. It is the report of `status`. */
-export interface Checked {
+/** The fields of a `status` report from which the metrics are made. */
+export interface StatusMetricsInput {
   readonly ok: boolean;
   readonly errors: readonly Problem[];
   readonly components: readonly ComponentStatus[];
@@ -22,9 +22,12 @@ export function gauge(name: string, help: string, samples: readonly Sample[]): s
   return `# HELP tasd_${name} ${help}\n# TYPE tasd_${name} gauge\n${lines.join('')}`;
 }
 
-/** Prometheus' text format. No label names a node, so the number of series does not grow with the cluster. */
+/**
+ * Formats a `status` report in Prometheus' text format.
+ * No label names a node, so the number of series does not grow with the cluster.
+ */
 export function metricsOf(
-  { ok, errors, components, findings }: Checked,
+  { ok, errors, components, findings }: StatusMetricsInput,
   time: number | null = Date.now(),
 ): string {
   const checked = errors.length === 0;

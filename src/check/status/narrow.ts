@@ -12,7 +12,10 @@ import {
 import { poolOfMember } from '../../stack/updaters/pool-members.js';
 import { asNodePools, nodesInPools } from '../../stack/updaters/pools.js';
 
-/** The installed components without the objects of other pools. An updater that has none of these is left out. */
+/**
+ * The installed components with only the objects of these pools and the objects that belong to no pool.
+ * An updater that has no object in these pools is left out.
+ */
 function withinPools(installed: readonly Installed[], pools: readonly string[]): readonly Installed[] {
   return installed.flatMap(({ inventory, manager, members }) => {
     const poolIn = (member: InstalledObject) => poolOfMember({ ...member, component: inventory.component });
@@ -40,11 +43,12 @@ export function withNodes<
   };
 }
 
-/** The same for some pools, with only their own objects and those that they share. */
+/** The snapshot with only the nodes and objects of these pools, and the objects that all pools share. */
 export function withPools(snapshot: StackSnapshot, pools: readonly string[] | undefined): StackSnapshot {
   if (!pools) return snapshot;
   const recorded = asNodePools(poolRecordsIn(snapshot));
-  // The inventory of an earlier release names a deleted DaemonSet, but not its nodes.
+  // An inventory from an earlier tasd may list a pool's deleted DaemonSet without saying which nodes it had.
+  // Such a pool is added with no nodes, so that its name is still accepted.
   const listed = snapshot.installed
     .flatMap(({ inventory: { component }, members }) => members.map((each) => ({ ...each, component })))
     .flatMap((member) => poolOfMember(member) ?? [])

@@ -30,7 +30,10 @@ interface NodeState extends NodeCoverage {
   readonly strategy: string;
 }
 
-/** There is no heartbeat, so an object is fresh only if the node and its updater pod are both well. */
+/**
+ * Reports a stale NodeResourceTopology.
+ * The object has no heartbeat, so it counts as fresh only if the node is Ready and its updater pod works.
+ */
 function staleness({ node, pod, serving }: NodeState): Finding | undefined {
   if (isJoiningOrLeaving(node)) return undefined;
   const stale = (cause: string, hint: string, more?: Partial<Finding>) =>
@@ -90,7 +93,10 @@ function checkNode(state: NodeState): Finding[] {
   ].flat();
 }
 
-/** Where other nodes align, a node with a default kubelet may not be meant to. */
+/**
+ * Adds the hint that the node could be left alone.
+ * In a cluster where other nodes align, a node with default kubelet settings may not be meant to align.
+ */
 function inMixedCluster(finding: Finding): Finding {
   return /^(EmptyZones|NotAligning)$/.test(finding.reason)
     ? { ...finding, hint: `${leaveAloneHint()} If they are: ${finding.hint}` }
@@ -102,7 +108,7 @@ function unfinishedMaintenance(node: string): Finding {
   return warning('UnfinishedMaintenance', 'Its maintenance is unfinished.', hint, { node });
 }
 
-/** The garbage collector deletes such an object soon after its node. */
+/** Whether a Node owns the NodeResourceTopology. If so, the garbage collector deletes it soon after the Node. */
 function isOwnedByNode({ metadata }: TopologyObject): boolean {
   return metadata.ownerReferences?.some(({ kind }) => kind === NODE.kind) ?? false;
 }
@@ -119,7 +125,7 @@ export function nodeFindings(snapshot: StackSnapshot): Finding[] {
   const running = updaters
     .flatMap((updater) => pods.get(keyOf(updater)) ?? [])
     .filter((pod) => !isTerminating(pod));
-  // A pod that is bound comes last, and so counts in place of one that it keeps Pending.
+  // If a node has two updater pods, the bound pod sorts last, so the map keeps it and not the Pending pod.
   const podOn = new Map(
     sortBy(running, [(pod) => (pod.spec?.nodeName ? 1 : 0)]).map((pod) => [nodeOf(pod), pod]),
   );

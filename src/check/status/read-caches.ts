@@ -23,10 +23,10 @@ import { type BoundPod, boundPodOf } from './bound-pod.js';
 import { staleCache, uncheckedCache } from './caches.js';
 import { canResync, explainMismatch, type NodeReading, whatLasted } from './resync.js';
 
-/** The time that an updater takes at most for a scan and its write. */
+/** The longest that an updater takes to scan a node and write the result. */
 const SCAN_SLACK_MS = 3000;
 const LONGEST_WAIT_MS = 90_000;
-/** Up to this many nodes are read one by one. For more, one list costs less. */
+/** Up to this many nodes are read with a request each. For more nodes, a single list is cheaper. */
 const FEW_NODES = 10;
 
 /** A node that one scheduler could not resync at the first reading. */
@@ -40,7 +40,7 @@ interface Suspect {
 /** The pods of these nodes, by node. */
 async function readPods(api: Api, nodes: readonly string[]): Promise<Map<string, BoundPod[]>> {
   const wanted = new Set(nodes);
-  // A list that expires begins again, and must not count a pod twice.
+  // Pods are keyed by name, since a paged list that expires starts again and would give some pods twice.
   const pods = new Map<string, BoundPod>();
   const matching = (pod: Pod) => {
     if (wanted.has(pod.spec?.nodeName ?? ''))
@@ -63,7 +63,7 @@ async function readTopologies(api: Api, nodes: readonly string[]): Promise<Map<s
   return new Map(lists.flat().map((each) => [each.metadata.name, each]));
 }
 
-/** The time after which the node's updater is sure to have written once more. Infinite if tasd knows no updater there. */
+/** The time within which the node's updater is sure to write again. Infinite if tasd knows of no updater there. */
 function nextScanMs({ updaters }: StackSnapshot, node: Node): number {
   const updater = updaters.find((each) => serves(each, node));
   return updater ? milliseconds(flagOf(updater, 'sleep-interval') ?? '60s') + SCAN_SLACK_MS : Infinity;
@@ -81,7 +81,10 @@ function compareReadings(fingerprint: Fingerprint, suspect: Suspect, second: Nod
   return lasted === 'unknown' ? [uncheckedCache('changing', name)] : staleCache(lasted, name, scheduler);
 }
 
-/** Reads the suspects again after `waitMs`, since the two sides differ for a moment whenever a pod starts or ends. */
+/**
+ * Reads the suspect nodes again after `waitMs`, and reports the mismatches that lasted.
+ * The scheduler's and the updater's fingerprints differ for a moment whenever a pod starts or ends.
+ */
 async function confirm(
   { api, recorder }: Run,
   suspects: readonly Suspect[],
@@ -105,8 +108,9 @@ async function confirm(
 }
 
 /**
- * The findings about nodes that a caching scheduler cannot resync. Without such a scheduler, nothing is read.
- * It waits for half of the run's `timeout` at most. A node that is down or has no fingerprint has findings of its own.
+ * Reports the nodes that a caching scheduler cannot resync. Without such a scheduler, nothing is read.
+ * It waits for at most half of the run's `timeout`.
+ * Nodes that are down or have no fingerprint are skipped, since other checks report them.
  */
 export async function checkCaches(run: Run, snapshot: StackSnapshot, timeout: string): Promise<Finding[]> {
   const caching = snapshot.schedulers.flatMap((scheduler) => {

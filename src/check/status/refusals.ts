@@ -9,11 +9,14 @@ import type { Pod } from '../../kube/types.js';
 import { ALIGNING_POLICY, readTopology } from '../../numa/zones.js';
 import { isUnaligned, type StackSnapshot } from '../../stack/snapshot/stack.js';
 
-// These pods are a tenant's, and the stack works without them. So all findings here are warnings.
+// Reports pods that a kubelet refused, or that wait for an aligned place.
+// They are tenants' pods, and the stack works without them, so every finding here is a warning.
 
-type Seen = Pick<StackSnapshot, 'troubledPods' | 'schedulers' | 'topologies'>;
+type TroubledPodFacts = Pick<StackSnapshot, 'troubledPods' | 'schedulers' | 'topologies'>;
 
-/** An UnexpectedAdmissionError has other causes too, such as a device that is not healthy. */
+/**
+ * Matches an UnexpectedAdmissionError that is about zones. The error has other causes too, such as an unhealthy device.
+ */
 const ABOUT_ZONES = /memory ?manager|cpu ?manager|not enough cpus|\bNUMA\b|topology hint/i;
 
 const ADVICE = {
@@ -34,8 +37,11 @@ function explainCommand({ metadata: { name, namespace = '' } }: Pod): string {
   return command`tasd explain pod/${name} -n ${namespace}`;
 }
 
-/** A scheduler is advised only where it would have helped: to a pod without it, on a node whose zones it checks. */
-function adviceFor(pod: Pod, { schedulers, topologies }: Seen): string {
+/**
+ * The advice for a refused pod. It recommends the NUMA-aware scheduler only where that would have helped: the pod did
+ * not use that scheduler, and the node has a policy under which the scheduler checks zones.
+ */
+function adviceFor(pod: Pod, { schedulers, topologies }: TroubledPodFacts): string {
   const { spec, status } = pod;
   if (status?.reason === 'SMTAlignmentError') return ADVICE.wholeCores;
   if (status?.reason === 'UnexpectedAdmissionError' && !ABOUT_ZONES.test(status.message ?? ''))
@@ -50,8 +56,8 @@ function adviceFor(pod: Pod, { schedulers, topologies }: Seen): string {
     : `Give them ${profiles[0]} as schedulerName, so that the zones are checked before a node is chosen.`;
 }
 
-/** One finding for each node, reason and fix. */
-export function refusedByKubelets(seen: Seen): Finding[] {
+/** Reports the pods that kubelets refused. Pods with the same node, reason and advice share one finding. */
+export function refusedByKubelets(seen: TroubledPodFacts): Finding[] {
   const alike = groupBy(
     seen.troubledPods.filter(isRefused),
     (pod) => `${pod.spec?.nodeName ?? ''} ${pod.status?.reason ?? ''} ${adviceFor(pod, seen)}`,
@@ -59,7 +65,7 @@ export function refusedByKubelets(seen: Seen): Finding[] {
   return [...alike.values()].map((pods) => {
     const [first] = pods;
     const { reason = '', message: said } = first.status ?? {};
-    // The words of a TopologyAffinityError are always the same.
+    // The message of a TopologyAffinityError is always the same, so it is not quoted.
     const quote =
       said && reason !== 'TopologyAffinityError'
         ? ` It said: ${sentence(said.replace(/^Pod was rejected: /, ''))}`
@@ -73,7 +79,7 @@ export function refusedByKubelets(seen: Seen): Finding[] {
   });
 }
 
-export function pendingAlignment({ troubledPods }: Seen): Finding[] {
+export function pendingAlignment({ troubledPods }: TroubledPodFacts): Finding[] {
   const waitsForCache = (pod: Pod) =>
     /invalid node topology data/.test(condition(pod, 'PodScheduled')?.message ?? '');
   const alike = groupBy(troubledPods.filter(isUnaligned), (pod) => String(waitsForCache(pod)));

@@ -6,13 +6,14 @@ import type { CacheSettings } from '../../stack/schedulers/settings.js';
 import { type BoundPod, isExclusive } from './bound-pod.js';
 
 // A caching scheduler reloads a node only while its own fingerprint of the node's pods equals the updater's.
-// The scheduler's side follows from the API. The updater's side is found by trying sets of pods against its fingerprint.
+// tasd computes the scheduler's fingerprint from the pods in the API.
+// It finds which pods the updater counted by trying sets of pods until one gives the published fingerprint.
 
-/** These bound the search on a node with very many pods. */
+/** How many pods `differences` tries singly, and how many in pairs. This bounds the search on a crowded node. */
 const MOST_SINGLES = 250;
 const MOST_PAIRED = 30;
 
-/** Why one side counts a pod and the other does not. */
+/** Why the scheduler counts a pod and the updater does not, or the other way round. */
 export type PodCause =
   /** Only the updater counts a pod that is bound and Pending. */
   | 'pending'
@@ -22,7 +23,7 @@ export type PodCause =
   | 'lingering'
   /** The pod is Guaranteed without whole CPUs, and its memory is not pinned. */
   | 'unpinned'
-  /** The pod's only claim is a device that has no zone, or that only an init container had. */
+  /** The pod's only exclusive resource is a device that has no zone, or that only an init container had. */
   | 'device'
   /** The pod runs, and the updater leaves it out for another reason. */
   | 'unlisted';
@@ -36,7 +37,7 @@ export type Mismatch =
   | { readonly kind: 'pods'; readonly culprits: readonly Culprit[] }
   /** The scheduler's resyncMethod covers other pods than the updater's method. */
   | { readonly kind: 'method' }
-  /** The fingerprint covers all pods, while an earlier updater's attribute says that it does not. */
+  /** The fingerprint covers all pods, but an attribute left by an earlier updater says "exclusive pods only". */
   | { readonly kind: 'leftover' }
   | { readonly kind: 'unexplained'; readonly fingerprints: string };
 
@@ -72,7 +73,10 @@ function unionsOf<T>(groups: readonly T[][]): T[][] {
   );
 }
 
-/** The sets of pods on which the two sides may differ, the likeliest first: all pods with one cause, then one or two more. */
+/**
+ * Yields the sets of pods on which the scheduler and the updater may disagree, the likeliest first.
+ * It starts with whole groups of pods that share a cause, then adds or removes one pod, and ends with pairs of pods.
+ */
 function* differences(candidates: readonly Culprit[]): Generator<ReadonlySet<Culprit>> {
   const groups = groupBy(candidates, ({ pod, cause }) => `${cause} ${pod.phase}`);
   const unions = unionsOf([...groups.values()]);
@@ -91,7 +95,10 @@ function* differences(candidates: readonly Culprit[]): Generator<ReadonlySet<Cul
     for (const other of paired.slice(0, index)) yield toggled([], one, other);
 }
 
-/** The pods that explain the published fingerprint, if the updater covers all pods or only the exclusive ones. */
+/**
+ * The pods that explain why the published fingerprint differs, or undefined if no set that was tried does.
+ * `exclusiveOnly` is the assumption that the updater counts only pods with exclusive resources.
+ */
 function findCulprits(
   fingerprint: Fingerprint,
   reading: NodeReading,
@@ -125,7 +132,7 @@ export function canResync(fingerprint: Fingerprint, reading: NodeReading, cache:
   return schedulersFingerprint(fingerprint, reading, cache) === fingerprintIn(reading.topology);
 }
 
-/** Why the scheduler would not reload a node that cannot resync. */
+/** Finds why the scheduler's and the updater's fingerprints differ, for a node on which `canResync` is false. */
 export function explainMismatch(
   fingerprint: Fingerprint,
   reading: NodeReading,
@@ -147,8 +154,8 @@ export function explainMismatch(
 }
 
 /**
- * What has lasted of a mismatch, from one reading to another after the updater's next scan.
- * It is unknown if the pods changed meanwhile and a reading has no explanation.
+ * Compares the mismatches from before and after a scan of the updater, and returns the part that lasted.
+ * The result is "unknown" if the two are of different kinds, or if both are unexplained and a fingerprint changed.
  */
 export function whatLasted(before: Mismatch, after: Mismatch): Mismatch | 'nothing' | 'unknown' {
   if (before.kind === 'pods' && after.kind === 'pods') {

@@ -16,7 +16,7 @@ import type { StackSnapshot } from '../../stack/snapshot/stack.js';
 import { uncheckedCache } from './caches.js';
 import { pendingAlignment, podNames, refusedByKubelets } from './refusals.js';
 
-/** Allows for a clock that differs from the scheduler's. */
+/** Extra time before a Lease counts as expired, since the API server's clock may differ from the scheduler's. */
 const LEASE_SLACK_MS = 120_000;
 
 function leadership(
@@ -85,7 +85,10 @@ function fatalPods({ troubledPods, schedulers, topologies }: StackSnapshot): Fin
   return fatal.length > 0 ? [fault('FatalPod', message, hint, { hintWithoutDeploy })] : [];
 }
 
-/** tasd's own, and a rendered one, is checked with its component. */
+/**
+ * Reports other owners' schedulers that have no ready pod.
+ * A scheduler that tasd applied or rendered is checked by `componentHealth`.
+ */
 function deadSchedulers({ schedulers }: StackSnapshot): Finding[] {
   return schedulers
     .map(({ deployment }) => deployment)

@@ -25,7 +25,8 @@ export function checkStack(snapshot: StackSnapshot): {
     };
   }
   const health = snapshot.installed.map((installed) => componentHealth(installed, snapshot));
-  // The component may have only extras, or the record of the pools, beside someone else's CRD.
+  // The `api` component may be installed without the CRD.
+  // Where someone else owns the CRD, the component holds only extras or the record of the pools.
   const hasCrd = snapshot.installed.some(({ members }) =>
     members.some(({ ref }) => keyOf(ref) === keyOf(TOPOLOGY_CRD)),
   );

@@ -4,7 +4,7 @@ import { toYaml } from '../../base/yaml.js';
 import { HEADER } from '../../stack/config/merge.js';
 import { type Proposal, type ProposedPool, targetOf } from './proposal.js';
 
-/** A setting on one line, below the reason for it. */
+/** The YAML lines for one setting: a comment with the reason, and the setting on a single line. */
 function setting(key: string, value: unknown, reason: string): string[] {
   return [`# ${reason}`, toYaml(asJson({ [key]: value }), { flowLevel: 1 }).trimEnd()];
 }
@@ -14,7 +14,10 @@ function section(key: string, lines: readonly string[]): string[] {
   return lines.length > 0 ? [`${toYaml(key).trim()}:`, ...lines.map((line) => `  ${line}`)] : [];
 }
 
-/** `key` is where the choice of updater goes, which is `updater` in a pool and `type` in the section `updater`. */
+/**
+ * The lines that choose the updater and its tolerations. `key` names the setting that chooses the updater: it is
+ * `updater` in a pool, and `type` in the top-level `updater` section.
+ */
 function updaterLines({ updater, tolerations }: ProposedPool, key: string): string[] {
   return [
     ...(updater === 'nfd' ? setting(key, 'NFD', "RTE's image does not run on all of these nodes.") : []),
@@ -57,7 +60,7 @@ function poolLines(pool: ProposedPool): string[] {
   return lines.length > 0 ? [`# ${reason}`, ...section(name, lines)] : setting(name, {}, reason);
 }
 
-/** The file outlives the warning on stderr, so it says itself what it does not rest on. */
+/** A comment about the kubelets that could not be read. It goes into the file, which outlives the warning on stderr. */
 function unreadLines({ name, unread }: ProposedPool): string[] {
   const where = name ? ` in the pool ${name}` : '';
   return unread > 0

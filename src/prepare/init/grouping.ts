@@ -19,7 +19,10 @@ const POOL_LABELS = [
   'worker.gardener.cloud/pool',
 ];
 const ROLE = /^node-role\.kubernetes\.io\//;
-/** These say where a node is, which software it has today, or how it is paid for. They separate nodes only by chance. */
+/**
+ * Labels that say where a node is, which software it has today, or how it is paid for.
+ * They separate kinds of node only by chance, so they are not used as selectors.
+ */
 const INCIDENTAL = [
   /hostname|zone|region|^beta\./i,
   /version|revision|hash|image|kernel|os_release|template/i,
@@ -27,13 +30,13 @@ const INCIDENTAL = [
 ];
 
 /** The nodes that have one value of one label. */
-export interface Group {
+export interface LabelGroup {
   readonly key: string;
   readonly value: string;
   readonly nodes: readonly Node[];
 }
 
-/** A node's kind, or undefined if that is not known. Such a node fits any group. */
+/** Gives a node's kind. Nodes of one kind need the same settings. A node of unknown kind, undefined, fits any group. */
 export type KindOf = (node: Node) => string | undefined;
 
 export function kindsIn(nodes: readonly Node[], kindOf: KindOf): string[] {
@@ -41,25 +44,28 @@ export function kindsIn(nodes: readonly Node[], kindOf: KindOf): string[] {
 }
 
 /** Whether a label's values stand for single nodes, so that a selector would name them. */
-function namesNodes(groups: readonly Group[]): boolean {
-  const isNamed = ({ value, nodes }: Group) =>
+function namesNodes(groups: readonly LabelGroup[]): boolean {
+  const isNamed = ({ value, nodes }: LabelGroup) =>
     nodes.length === 1 && value.includes(nodes[0]?.metadata.name ?? '');
   return groups.some(isNamed) || (groups.length > 2 && groups.every(({ nodes }) => nodes.length === 1));
 }
 
-/** The groups of each label, in three ranks: the labels of pools, the roles, and any other lasting label. */
-function rankedLabels(nodes: readonly Node[]): Group[][][] {
+/**
+ * For each label, the nodes grouped by its values. The labels come in three ranks, best first: the pool labels, the
+ * roles, and all other labels that are neither incidental nor specific to one node.
+ */
+function rankedLabels(nodes: readonly Node[]): LabelGroup[][][] {
   const pairs = nodes.flatMap((node) =>
     Object.entries(node.metadata.labels ?? {}).map(([key, value]) => ({ key, value, node })),
   );
   const byKey = groupBy(pairs, ({ key }) => key);
-  const groupsOf = (key: string): Group[] =>
+  const groupsOf = (key: string): LabelGroup[] =>
     [...groupBy(byKey.get(key) ?? [], ({ value }) => value)].map(([value, alike]) => ({
       key,
       value,
       nodes: alike.map(({ node }) => node),
     }));
-  // Of labels that separate equally well, a short one is most likely the user's own.
+  // Shorter keys come first. Among labels that separate equally well, a short one is most likely the user's own.
   const keys = sortBy(
     [...byKey.keys()].map((key) => ({ key })),
     [({ key }) => key.length, 'key'],
@@ -86,27 +92,27 @@ export function splitPools(nodes: readonly Node[], kindOf: KindOf): string[] {
 }
 
 export interface Grouping {
-  /** No two of them share a node, and the nodes of each are of one kind. */
-  readonly groups: readonly Group[];
+  /** The groups that get a selector. No two groups share a node, and all nodes of a group are of one kind. */
+  readonly groups: readonly LabelGroup[];
   /** The kind that needs no selector, since it takes all other nodes. */
   readonly rest: string;
-  /** The nodes of other kinds that no label tells apart. */
+  /** The nodes that need a selector, but that no existing label tells apart from nodes of another kind. */
   readonly missed: readonly Node[];
 }
 
 function groupAllBut(
   rest: string,
   nodes: readonly Node[],
-  ranks: readonly Group[][][],
+  ranks: readonly LabelGroup[][][],
   kindOf: KindOf,
 ): Grouping {
-  const [groups, taken] = [[] as Group[], new Set<Node>()];
-  const isUsable = (group: Group) => {
+  const [groups, taken] = [[] as LabelGroup[], new Set<Node>()];
+  const isUsable = (group: LabelGroup) => {
     const kinds = kindsIn(group.nodes, kindOf);
     return kinds.length === 1 && kinds[0] !== rest && !group.nodes.some((node) => taken.has(node));
   };
   // The best label is the one that takes the most nodes, and does that with the fewest values.
-  const bestOf = (labels: readonly Group[][]) =>
+  const bestOf = (labels: readonly LabelGroup[][]) =>
     sortBy(
       labels.map((each) => each.filter(isUsable)),
       [(usable) => -sumBy(usable, (group) => group.nodes.length), ({ length }) => length],
@@ -124,7 +130,10 @@ function groupAllBut(
   };
 }
 
-/** Gives a selector to all kinds of node but one. That one is the first of `kinds` with which the labels suffice. */
+/**
+ * Finds selectors for every kind of node except one, which takes all other nodes. That exception is the first of
+ * `kinds` for which the existing labels separate the rest. If there is none, it is the first of `kinds`.
+ */
 export function groupNodes(
   nodes: readonly Node[],
   kindOf: KindOf,

@@ -14,37 +14,40 @@ import { CONFIGZ_MINOR } from '../../stack/components/parts/updater.js';
 import { rte } from '../../stack/components/rte.js';
 import type { Facts } from '../../stack/platform/facts.js';
 import { isTooManyWatches, longerPeriodFor } from '../../stack/updaters/api-load.js';
-import { type Group, groupNodes, type KindOf, kindsIn, splitPools } from './grouping.js';
+import { groupNodes, type KindOf, kindsIn, type LabelGroup, splitPools } from './grouping.js';
 
-// What "tasd init" makes of a cluster's nodes and their kubelets. Nothing here reads or writes.
+// Works out the config that `tasd init` proposes for a cluster's nodes and their kubelets. Nothing here does any I/O.
 
-/** The kind of a node whose kubelet aligns nothing. Any other kind is a policy, with a scope where that matters. */
+/**
+ * The kind of a node whose kubelet aligns nothing.
+ * Every other kind is the name of a topology manager policy, followed by the scope if RTE must be told the scope.
+ */
 const UNALIGNED = 'none';
 const REST = 'rest';
-/** A pool's name ends the names of its objects, which must stay short enough for a label. */
+/** A pool's name is the suffix of its objects' names, which must stay short enough for a label value. */
 const LONGEST_NAME = 30;
 
-/** What was found of some nodes that need the same settings. */
+/** A group of nodes that need the same settings, as `init` found it. */
 export interface FoundPool {
   /** Empty if the cluster needs no pools. */
   readonly name: string;
   /** Absent for the pool that takes all other nodes. */
   readonly nodeSelector?: Readonly<Record<string, string>>;
   readonly updater: 'rte' | 'nfd' | 'none';
-  /** How many nodes it has today. */
+  /** How many nodes the pool has today. */
   readonly nodes: number;
-  /** How many of those have a kubelet that could not be read. Nothing else here speaks of these nodes. */
+  /** How many of the pool's nodes have a kubelet that could not be read. `policy` and `taints` ignore these nodes. */
   readonly unread: number;
   /** The topology policy of its kubelets. It is `none` if they do not align. */
   readonly policy: string;
   /** Its nodes' lasting taints, as KEY or KEY=VALUE. */
   readonly taints: readonly string[];
-  /** The nodes that must first be given the label of its selector. */
+  /** The nodes that do not have the selector's label yet, and must be given it first. */
   readonly unlabelled?: readonly string[];
 }
 
 export interface ProposedPool extends FoundPool {
-  /** Present if RTE cannot ask these kubelets, and must be told. */
+  /** The topology manager scope. Present if RTE cannot ask these kubelets for it, so that the config must state it. */
   readonly scope?: string;
   /** What its updater must tolerate besides the usual taints. */
   readonly tolerations: readonly Toleration[];
@@ -52,31 +55,38 @@ export interface ProposedPool extends FoundPool {
 
 export interface Proposal {
   readonly pools: readonly ProposedPool[];
-  /** The labels of the autoscaler's or the cloud's pools that cannot be a selector, since their kubelets differ. */
+  /**
+   * The autoscaler's or the cloud's node pools whose kubelets differ, each as KEY=VALUE.
+   * Their labels cannot serve as selectors.
+   */
   readonly split: readonly string[];
-  /** Present if the objects differ from those for kubeadm, which a render would assume. */
+  /** The distribution. Present only if its objects differ from those for kubeadm, which a render would assume. */
   readonly distribution?: Distribution;
-  /** RTE's pods must not each watch every Node. */
+  /** Whether the cluster is too large for each RTE pod to watch every Node. */
   readonly isLarge: boolean;
-  /** Present if the default period would make too many scans. */
+  /** A longer scan period. Present if the default period would make too many scans. */
   readonly syncPeriod?: string;
   /** What the scheduler must tolerate, if every node has a taint. */
   readonly schedulerTolerations: readonly Toleration[];
 }
 
-type Platform = Pick<Facts, 'platform' | 'distribution'>;
+type PlatformFacts = Pick<Facts, 'platform' | 'distribution'>;
 
 const taintsOf = (node: Node, tolerations: Toleration[] = []) => daemonBarringTaints({ tolerations }, node);
 const runsRte = ({ metadata }: Node) =>
   rte.image?.architectures.includes(metadata.labels?.[ARCH] ?? '') ?? false;
 
-/** The nodes that a config is about. In a cluster that has only its control plane, those are all there is. */
+/** The nodes that the config is for: the workers, or the control-plane nodes if the cluster has no workers. */
 export function candidatesIn(nodes: readonly Node[]): Node[] {
   return nodes.filter(nodes.some(isWorker) ? isWorker : (node) => !isWindows(node) && !isVirtual(node));
 }
 
-/** GKE needs a quota, two distributions move the kubelet's directory, and most have no kubelet file. -P names OpenShift. */
-function changesObjects({ platform, distribution }: Platform): boolean {
+/**
+ * Whether the config must name the distribution, because the objects depend on it. GKE needs a ResourceQuota. k0s and
+ * MicroK8s move the kubelet's directory. Most distributions have no kubelet config file for RTE to read. OpenShift is
+ * left out, since the platform setting (-P) names it.
+ */
+function changesObjects({ platform, distribution }: PlatformFacts): boolean {
   return (
     ['gke', 'k0s', 'microk8s'].includes(distribution) ||
     (distribution !== 'openshift' && defaultPolicySource({ platform, distribution }) === 'target')
@@ -84,14 +94,16 @@ function changesObjects({ platform, distribution }: Platform): boolean {
 }
 
 /** Whether RTE would learn the node's scope without being told. */
-function findsScope(node: Node, facts: Platform): boolean {
+function findsScope(node: Node, facts: PlatformFacts): boolean {
   const source = defaultPolicySource(facts);
   const isOld = minorOf(node.status?.nodeInfo?.kubeletVersion ?? '') < CONFIGZ_MINOR;
   return source === 'file' || (source === 'configz' && !isOld);
 }
 
-/** A name for a group's pool, from its label's value. A role or a flag has its meaning in the key. */
-function nameFor({ key, value }: Group, taken: readonly string[]): string {
+/**
+ * Names a group's pool after its label's value. For a role, or a label with a value such as "true", it uses the key.
+ */
+function nameFor({ key, value }: LabelGroup, taken: readonly string[]): string {
   const word = /^(true|yes|enabled|)$/.test(value) ? (key.split('/').at(-1) ?? '') : value;
   const stem =
     word
@@ -104,7 +116,10 @@ function nameFor({ key, value }: Group, taken: readonly string[]): string {
   return name;
 }
 
-/** The kinds that could do without a selector, best first. New nodes that nobody has thought of land in that pool. */
+/**
+ * The kinds of node, sorted by how well each suits the pool without a selector: the unaligned kind first, then the
+ * largest. That pool also gets any future node that no selector matches.
+ */
 function restKinds(nodes: readonly Node[], kindOf: KindOf): [string, ...string[]] {
   const sizes = Object.entries(countBy(nodes, (node) => kindOf(node) ?? '')).filter(([kind]) => kind);
   const [first = UNALIGNED, ...others] = sortBy(sizes, [
@@ -115,20 +130,22 @@ function restKinds(nodes: readonly Node[], kindOf: KindOf): [string, ...string[]
 }
 
 /** Nodes that need the same settings, and the label that selects them. */
-type Share = Pick<ProposedPool, 'name' | 'nodeSelector' | 'unlabelled'> & { readonly nodes: readonly Node[] };
+type PoolNodes = Pick<ProposedPool, 'name' | 'nodeSelector' | 'unlabelled'> & {
+  readonly nodes: readonly Node[];
+};
 
-function sharesOf(nodes: readonly Node[], kindOf: KindOf): Share[] {
+function splitIntoPools(nodes: readonly Node[], kindOf: KindOf): PoolNodes[] {
   const { groups, missed } =
     kindsIn(nodes, kindOf).length > 1
       ? groupNodes(nodes, kindOf, restKinds(nodes, kindOf))
       : { groups: byArchitecture(nodes), missed: [] };
-  const shares: Share[] = [];
-  const add = (group: Group, unlabelled?: string[]) => {
+  const pools: PoolNodes[] = [];
+  const add = (group: LabelGroup, unlabelled?: string[]) => {
     const name = nameFor(
       group,
-      shares.map((each) => each.name),
+      pools.map((each) => each.name),
     );
-    shares.push({
+    pools.push({
       name,
       nodeSelector: { [group.key]: unlabelled ? name : group.value },
       nodes: group.nodes,
@@ -138,15 +155,18 @@ function sharesOf(nodes: readonly Node[], kindOf: KindOf): Share[] {
   for (const group of sortBy([...groups], [({ nodes: own }) => -own.length, 'value'])) add(group);
   for (const [value, own] of groupBy(missed, (node) => kindOf(node) ?? ''))
     add({ key: POOL_LABEL, value, nodes: own }, namesOf(own));
-  const selected = new Set(shares.flatMap((each) => each.nodes));
+  const selected = new Set(pools.flatMap((each) => each.nodes));
   return [
-    ...shares,
-    { name: shares.length > 0 ? REST : '', nodes: nodes.filter((node) => !selected.has(node)) },
+    ...pools,
+    { name: pools.length > 0 ? REST : '', nodes: nodes.filter((node) => !selected.has(node)) },
   ];
 }
 
-/** Where the kubelets are alike, only the nodes that cannot run RTE beside others that can need a pool. */
-function byArchitecture(nodes: readonly Node[]): Group[] {
+/**
+ * Groups by architecture the nodes that cannot run RTE, if other nodes can.
+ * Where all kubelets are alike, only these nodes need a pool.
+ */
+function byArchitecture(nodes: readonly Node[]): LabelGroup[] {
   const others = nodes.some(runsRte)
     ? nodes.filter((node) => !runsRte(node) && node.metadata.labels?.[ARCH])
     : [];
@@ -157,7 +177,10 @@ function byArchitecture(nodes: readonly Node[]): Group[] {
   }));
 }
 
-/** If every node has a taint, the scheduler is let onto the nodes with the fewest. It tolerates the control plane's by itself. */
+/**
+ * The tolerations that the scheduler needs if every node has a taint: those for the node with the fewest taints.
+ * The control plane's role taints do not count, since the scheduler tolerates them by default.
+ */
 function schedulerTolerationsFor(nodes: readonly Node[], isLeftAlone: (node: Node) => boolean): Toleration[] {
   const barring = (node: Node) =>
     taintsOf(node).filter(({ key }) => !(isControlPlane(node) && key.startsWith('node-role.')));
@@ -169,11 +192,11 @@ function schedulerTolerationsFor(nodes: readonly Node[], isLeftAlone: (node: Nod
   return best ? tolerationsOf(barring(best)) : [];
 }
 
-/** `kubelets` has those that answered. */
+/** Proposes a config for the nodes. `kubelets` holds the settings of the kubelets that answered, by node name. */
 export function propose(
   all: readonly Node[],
   kubelets: ReadonlyMap<string, KubeletConfig>,
-  facts: Platform,
+  facts: PlatformFacts,
 ): Proposal {
   const nodes = candidatesIn(all);
   const anyAligns = [...kubelets.values()].some(aligns);
@@ -187,19 +210,21 @@ export function propose(
       : kubelet.topologyManagerPolicy;
   };
 
-  const pools = sharesOf(nodes, kindOf).map(({ nodes: own, ...share }): ProposedPool => {
-    // A node that did not answer may be on its way out, or no machine at all, so its taints decide nothing.
+  const pools = splitIntoPools(nodes, kindOf).map(({ nodes: own, ...pool }): ProposedPool => {
+    // A node whose kubelet did not answer may be leaving, or may be no real machine, so its taints are ignored.
     const known = own.filter(kubeletOf);
-    // A pool of which no kubelet answered was made for its architecture, in a cluster whose kubelets are alike.
+    // If no kubelet of a pool answered, the pool was made for its architecture.
+    // That happens only where all kubelets are alike, so the other nodes give its kind.
     const [kind] = kindsIn(known.length > 0 ? known : nodes, kindOf);
     const [policy = UNALIGNED, scope = 'container'] = kind?.split('/') ?? [];
     const served = (known.length > 0 ? known : own).every(runsRte) ? 'rte' : 'nfd';
     const updater = anyAligns && policy === UNALIGNED ? 'none' : served;
-    // Before 1.33 RTE is told the scope `container` by default. After that, only an old kubelet makes it need telling.
+    // RTE must be told the scope where it cannot ask the kubelet. From 1.33 on, that is only so for an old kubelet.
+    // Before 1.33, RTE is told `container` by default, so the config need not state that scope.
     const isTold = updater === 'rte' && known.some((node) => !findsScope(node, facts));
     const isDefault = scope === 'container' && defaultPolicySource(facts) === 'target';
     return {
-      ...share,
+      ...pool,
       updater,
       nodes: own.length,
       unread: own.length - known.length,

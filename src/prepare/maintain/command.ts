@@ -24,7 +24,7 @@ function addressOf({ metadata, status }: Node): string {
   const known = ['InternalIP', 'ExternalIP', 'Hostname'].flatMap(
     (type) => status?.addresses?.find((each) => each.type === type)?.address ?? [],
   );
-  // A kubelet chooses its addresses, and ssh would take one that starts with a dash for an option.
+  // The kubelet reports these addresses itself, and ssh would read an address that starts with a dash as an option.
   return known.find((address) => /^[\w:][-\w.:]*$/.test(address)) ?? metadata.name;
 }
 
@@ -38,7 +38,10 @@ interface CommandOptions {
   readonly warn: (message: string) => void;
 }
 
-/** Runs the operator's command for one node. What comes from the cluster reaches it only through the environment. */
+/**
+ * Runs the user's --exec command for one node.
+ * Values from the cluster reach the command only through environment variables, and never as part of the shell command.
+ */
 export async function runCommand(
   command: string,
   node: Node,
@@ -57,11 +60,11 @@ export async function runCommand(
       TASD_NODE_ADDRESS: addressOf(node),
       TASD_KUBELET_CONFIG: file,
     };
-    // In a process group of its own, so that an interrupt reaches all that the shell started.
+    // The command gets its own process group, so that a signal to the group reaches all that the shell started.
     const child = spawn(command, { shell: true, env, stdio: ['ignore', 'pipe', 'pipe'], detached: true });
     const outputs = [child.stdout, child.stderr];
     for (const input of outputs) createInterface({ input }).on('line', options.onLine);
-    // Something that it left running, such as an ssh master, may hold the pipes open.
+    // A process that the command left running, such as an ssh master, may hold the pipes open.
     child.on('exit', () =>
       setTimeout(() => outputs.map((output) => output.destroy()), OUTPUT_GRACE_MS).unref(),
     );

@@ -16,9 +16,9 @@ import type { Node, Pod } from '../../kube/types.js';
 import { type Blocked, evict, podName } from './eviction.js';
 
 export interface DrainOptions {
-  /** Seconds; the default is each pod's own. */
+  /** The termination grace period in seconds. The default is each pod's own. */
   readonly gracePeriod?: number;
-  /** A duration; 0 for none. The default is 15m. */
+  /** How long the drain of one node may take, as a duration, or 0 for no limit. The default is 15m. */
   readonly drainTimeout?: string;
   /** The default is true: DaemonSet pods are left. With false, they stop the drain. */
   readonly ignoreDaemonSets?: boolean;
@@ -40,7 +40,7 @@ const BUDGET_RETRY_MS = 1000;
 const EVICTION_ROUNDS = 2;
 const CORDON = { key: 'node.kubernetes.io/unschedulable', effect: 'NoSchedule' };
 
-/** Keeps of a pod what a drain is decided by. */
+/** Keeps only the fields of a pod that a drain needs. */
 function slimPod(pod: Pod): Pod {
   const { apiVersion, kind, metadata, spec, status } = pod;
   const { name, namespace, uid, deletionTimestamp } = metadata;
@@ -61,7 +61,10 @@ function slimPod(pod: Pod): Pod {
   };
 }
 
-/** `daemonSets` holds the keys of those that exist. */
+/**
+ * What prevents the pod's eviction, or "stays" if a drain leaves the pod on the node.
+ * `daemonSets` holds the keys of the DaemonSets that exist.
+ */
 function obstaclesOf(
   pod: Pod,
   daemonSets: ReadonlySet<string>,
@@ -81,20 +84,23 @@ function obstaclesOf(
   ];
 }
 
-/** The pods that a drain would evict, and all that would stop it. */
+/** The pods that a drain would evict, and the problems that would stop the drain. */
 interface DrainPlan {
   readonly pods: Pod[];
   readonly problems: Finding[];
 }
 
-/** Reads the pods of these nodes in one pass, and each of their DaemonSets once. The result plans any of the nodes. */
+/**
+ * Returns a function that plans the drain of any of these nodes.
+ * It lists their pods in one pass, and reads each DaemonSet that owns such a pod once.
+ */
 export async function drainPlanner(
   api: Api,
   nodes: readonly string[],
   options: DrainOptions,
 ): Promise<(node: string) => DrainPlan> {
   const [wanted, [first, second]] = [new Set(nodes), nodes];
-  // The server goes through every pod to answer for one node, so it is not asked node by node.
+  // The API server scans every pod even to list those of one node, so several nodes share one list.
   const listed = first
     ? await api.list<Pod>(POD, {
         fields: second ? undefined : `spec.nodeName=${first}`,
@@ -137,7 +143,10 @@ function isUncordoned(node: Node | undefined): boolean {
   return node !== undefined && !node.spec?.unschedulable;
 }
 
-/** Whether a drained node has been uncordoned or has got pods. On a node that is down, no pod could be evicted. */
+/**
+ * Whether a drained node has been uncordoned or has got new pods.
+ * The pods of a node that is down do not count, since they could not be evicted.
+ */
 export async function isBackInUse(api: Api, node: Node, options: DrainOptions): Promise<boolean> {
   if (isUncordoned(node)) return true;
   if (!isTrue(node, 'Ready')) return false;
@@ -145,7 +154,10 @@ export async function isBackInUse(api: Api, node: Node, options: DrainOptions): 
   return pods.length + problems.length > 0;
 }
 
-/** Evicts the pods, again and again while something says no. `onBlocked` is told of each round's refusals. */
+/**
+ * Evicts the pods, and retries each eviction that was refused for the time being, for example by a PodDisruptionBudget.
+ * `onBlocked` is called with the refusals of each round.
+ */
 async function keepEvicting(
   api: Writer,
   name: string,
@@ -165,7 +177,9 @@ async function keepEvicting(
   }
 }
 
-/** Waits until the pods or the cordon are gone. `obstacles` says what holds up their eviction at the moment. */
+/**
+ * Waits until the pods are gone or the node is uncordoned. `obstacles` says what blocks the evictions at the moment.
+ */
 function awaitDrained(
   run: Run,
   node: string,
@@ -191,7 +205,7 @@ function awaitDrained(
   });
 }
 
-/** Evicts the pods, and waits for them meanwhile. If the evictions fail, the wait ends with that error. */
+/** Evicts the pods while it waits for them to go. If an eviction fails, the wait ends with that error. */
 async function evictAll(
   run: WritingRun,
   node: string,
@@ -212,7 +226,10 @@ async function evictAll(
   }
 }
 
-/** Pods that tolerate the cordon would come back for ever, so they are left. Any other must not be there. */
+/**
+ * Deals with the pods that are still on the node after the last round of evictions. A pod that tolerates the cordon
+ * would come back for ever, so it is left there with a warning. Any other pod fails the drain.
+ */
 function leaveReturning({ recorder }: Run, node: string, pods: readonly Pod[]): void {
   const [tolerant, others] = partition(
     pods.filter((pod) => !hasEnded(pod)),
@@ -232,8 +249,8 @@ function leaveReturning({ recorder }: Run, node: string, pods: readonly Pod[]): 
 }
 
 /**
- * Empties a cordoned node through the Eviction API. Nothing is evicted unless everything may be.
- * If someone uncordons it meanwhile, `cordon` is called and the drain starts over.
+ * Empties a cordoned node through the Eviction API. No pod is evicted if any pod would stop the drain.
+ * If someone uncordons the node meanwhile, `cordon` is called and the drain starts over.
  */
 export async function drain(
   run: WritingRun,
@@ -245,10 +262,10 @@ export async function drain(
     deadline(options.drainTimeout ?? '15m', 'Run the command again, or raise --drain-timeout.'),
   );
   const evicted = new Set<string>();
-  // A pod can be bound in the moment of the cordon, so the node is looked at again.
+  // A pod can be bound to the node just as it is cordoned, so the pods are listed again after each round.
   for (let rounds = 0; ;) {
     const { pods, problems } = await planDrain(api, node, options);
-    // Read after the pods, since their list holds only if the cordon still does.
+    // The node is read after the pods, since the list of pods can be trusted only if the node is still cordoned.
     if (isUncordoned(await api.get<Node>({ ...NODE, name: node }))) {
       run.recorder.warn(`${node} was uncordoned during its drain, so it is cordoned and drained again.`);
       await cordon();

@@ -4,7 +4,7 @@ import type { Writer } from '../../kube/client/writer.js';
 import type { Node, Pod } from '../../kube/types.js';
 import { toEvict } from './warrants.js';
 
-/** Why a pod's eviction must be asked for again, and what to do if that lasts. */
+/** Why a pod's eviction was refused for the time being, and what to do if the refusals go on. */
 export interface Blocked {
   readonly cause: string;
   readonly hint: string;
@@ -27,7 +27,10 @@ function blockedBy(pod: Pod, error: ApiError): Blocked {
     : { cause, hint: hintFor(error.code, error.status) };
 }
 
-/** Asks once for one pod's eviction, by UID. A refusal that may pass is returned, so that it holds up no other pod. */
+/**
+ * Asks once for a pod's eviction, with its UID as a precondition.
+ * A refusal that may be temporary is returned and not thrown, so that it holds up no other pod.
+ */
 export async function evict(
   api: Writer,
   pod: Pod,

@@ -10,9 +10,9 @@ import type { Node } from '../../kube/types.js';
 import type { TargetPolicy } from '../../kubelet/target.js';
 import { runCommand } from './command.js';
 import { drain, type DrainOptions, isBackInUse } from './drain.js';
-import { awaitReadmission, daemonSetsAtStake } from './readmission.js';
+import { awaitReadmission, daemonSetsAtRisk } from './readmission.js';
 import { clearRecord, type NodeRecord, recordOf, writeRecord } from './record.js';
-import { warnOfSurvivors } from './staying-pods.js';
+import { warnOfStayingPinnedPods } from './staying-pods.js';
 import { nodeGone, restartCachingSchedulers, verifyNode } from './verify.js';
 import { START_MS } from './watchdog.js';
 
@@ -30,14 +30,17 @@ export interface NodeProgress {
 export interface Procedure extends DrainOptions {
   readonly exec?: string;
   readonly env: Environment;
-  /** Bounds the verifying of one node. */
+  /** The time limit for verifying one node, and for each single read or write. */
   readonly timeout: string;
-  /** For the one write that an interrupt must not prevent. */
+  /** A client that Ctrl-C does not abort. It records that the --exec command has succeeded. */
   readonly uninterruptibleApi: () => Writer;
   readonly lock: Pick<Lock, 'fence' | 'leftMs'>;
 }
 
-/** Takes a node from its recorded phase to Completed, or to Reconfiguring if that is left to the operator. */
+/**
+ * Takes a node from its recorded phase to Completed.
+ * Without --exec, the first run stops at Reconfiguring, so that the user can change the kubelet.
+ */
 export async function advance(run: WritingRun, progress: NodeProgress, procedure: Procedure): Promise<void> {
   const { api, recorder } = run;
   const { name, fragment } = progress;
@@ -60,13 +63,14 @@ export async function advance(run: WritingRun, progress: NodeProgress, procedure
     record.phase === 'Reconfiguring' && (procedure.exec !== undefined || !record.handedOver);
   const refilled = reconfigures && (await isBackInUse(bounded(), node, procedure));
   if (refilled) recorder.warn(`${name} went back into use after it was drained, so it is drained again.`);
-  // A DaemonSet has no pod while it replaces one, so each list is added to those that the record has.
-  const atStake = async () => union(record.daemonSets ?? [], await daemonSetsAtStake(bounded(), name));
+  // A DaemonSet has no pod on the node while it replaces its pod, so one listing may miss it.
+  // Each listing is therefore added to the DaemonSets in the record.
+  const atRisk = async () => union(record.daemonSets ?? [], await daemonSetsAtRisk(bounded(), name));
   const drains = refilled || record.phase === 'Draining';
-  await enter(drains ? { phase: 'Draining', daemonSets: await atStake() } : {});
+  await enter(drains ? { phase: 'Draining', daemonSets: await atRisk() } : {});
   if (record.phase === 'Draining') {
     progress.evicted = await drain(run, name, procedure, () => enter({}));
-    await enter({ phase: 'Reconfiguring', daemonSets: await atStake() });
+    await enter({ phase: 'Reconfiguring', daemonSets: await atRisk() });
   }
   if (record.phase === 'Reconfiguring' && procedure.exec !== undefined) {
     const { exec, env, lock } = procedure;
@@ -93,7 +97,7 @@ export async function advance(run: WritingRun, progress: NodeProgress, procedure
   await verifyNode(verifying, name, record, progress.target);
   await awaitReadmission(verifying, name, record.daemonSets);
   await restartCachingSchedulers(verifying);
-  if (Object.keys(record.fragment).length > 0) await warnOfSurvivors(verifying, name);
+  if (Object.keys(record.fragment).length > 0) await warnOfStayingPinnedPods(verifying, name);
   await clearRecord(verifying.api, name, record);
   progress.phase = 'Completed';
   recorder.info(`${name}: Completed${record.wasCordoned ? ', and still cordoned as it was before' : ''}`);

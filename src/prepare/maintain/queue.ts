@@ -34,7 +34,7 @@ import { type DrainOptions, drainPlanner } from './drain.js';
 import { podName } from './eviction.js';
 import { advance, type NodeProgress, type Phase, type Procedure } from './phases.js';
 import { clearRecord, recordOf } from './record.js';
-import { refuseStrandingFixes } from './staying-pods.js';
+import { refuseFixesThatRejectPods } from './staying-pods.js';
 
 export interface QueueOptions extends NodeSelection, DrainOptions {
   /** The shell command that reconfigures one node. */
@@ -46,11 +46,14 @@ export interface QueueOptions extends NodeSelection, DrainOptions {
   readonly dryRun?: boolean;
 }
 
-/** A node that is waiting has the fields of its remedy too. In a dry run, a pending node has `kubeletConfig`. */
+/**
+ * What happened to one node. A `waiting` node also has the fields of `Remedy`, which say how to change its kubelet.
+ * In a dry run, a `pending` node has `kubeletConfig`.
+ */
 export interface NodeResult extends Partial<Remedy> {
   readonly name: string;
   readonly phase: Phase;
-  /** `waiting` is for the operator; `pending` nodes have not had their turn. */
+  /** A `waiting` node waits for the user to change its kubelet. A `pending` node has not had its turn. */
   readonly outcome: 'completed' | 'skipped' | 'waiting' | 'pending' | 'failed' | 'aborted';
   /** The pods that were evicted, or would be. */
   readonly pods: readonly string[];
@@ -72,7 +75,7 @@ function note(
   results.set(name, { name, phase, outcome, pods: [], ...more });
 }
 
-/** The nodes that need work, unfinished ones first. The others are recorded as skipped. */
+/** The nodes that need work, with the unfinished nodes first. Nodes that need no work are reported as skipped. */
 async function queueOf(
   run: Maintenance,
   chosen: readonly Node[],
@@ -94,11 +97,14 @@ async function queueOf(
     if (config && !passes) fixes.push({ node, config, fragment });
     return passes ? [] : [{ name, fragment, target, phase, evicted: [] }];
   });
-  await all([refuseHarmfulFixes(run, fixes), refuseStrandingFixes(run, fixes)]);
+  await all([refuseHarmfulFixes(run, fixes), refuseFixesThatRejectPods(run, fixes)]);
   return queue;
 }
 
-/** Takes nodes from the queue one by one, until one waits for the operator or any lane has failed. */
+/**
+ * Maintains nodes from the shared queue one by one. Several such lanes run at once, up to --max-unavailable.
+ * A lane stops when its node waits for the user, or when any lane has failed.
+ */
 async function workLane(run: Maintenance, queue: NodeProgress[], remedy: (progress: NodeProgress) => Remedy) {
   for (let progress = queue.shift(); progress && run.recorder.ok; progress = queue.shift()) {
     const { name } = progress;
@@ -136,7 +142,7 @@ async function preview(run: Maintenance, queue: readonly NodeProgress[]): Promis
   for (const progress of queue) {
     const { name, phase, fragment } = progress;
     const pods = draining.includes(progress) ? planFor(name).pods.map(podName) : [];
-    // A node that is being verified has had its fields set.
+    // A node in Verifying already has its new kubelet settings, so there are none to show.
     note(run, name, phase, 'pending', { pods, kubeletConfig: phase === 'Verifying' ? {} : fragment });
   }
   const problems = draining.flatMap(({ name }) => planFor(name).problems);
@@ -157,7 +163,8 @@ export async function maintainNodes(run: Maintenance, spec: Spec): Promise<unkno
   noteManager(run.recorder, updaters);
   const named = nodeChooser(choice, { poolMayBeEmpty: true })(nodesInPools(nodes, pools, choice.pools));
   if (choice.abort) return all(named.map((node) => abort(reading, node)));
-  // Work that an earlier run began is finished even on a node that is now left alone, which else stays cordoned.
+  // Work that an earlier run began is finished even if the node's pool has `updater: none` by now.
+  // Otherwise the node would stay cordoned.
   const [begun, fresh] = partition(named, isInMaintenance);
   const chosen = [...begun, ...withoutLeftAlone(fresh, pools, run.recorder.info)];
   for (const { metadata } of difference(named, chosen)) note(run, metadata.name, 'New', 'skipped');

@@ -15,9 +15,13 @@ import { needsAdmission } from '../../numa/pinning.js';
 import { podName } from './eviction.js';
 import { stays, UNSUITABLE_POD } from './staying-pods.js';
 
-// A restarted kubelet admits its pods anew, seconds after it begins to answer. Until then each keeps its old status.
+// A restarted kubelet admits its pods again, some seconds after it begins to answer.
+// Until then, each pod keeps its old status.
 
-/** A kubelet reports a refusal, but not that it has admitted a running pod again. So tasd watches for this long. */
+/**
+ * How many seconds tasd watches for a refusal.
+ * A kubelet reports when it refuses a running pod, but not when it admits the pod again.
+ */
 const QUIET_S = 10;
 const KUBELET_HINT = "Read the kubelet's log on the node.";
 
@@ -42,7 +46,7 @@ function ownersOf(pods: readonly Pod[]): string[] {
 }
 
 /** The DaemonSets, as namespace/name, with a pod on the node that a changed kubelet could refuse. */
-export async function daemonSetsAtStake(api: Api, node: string): Promise<string[]> {
+export async function daemonSetsAtRisk(api: Api, node: string): Promise<string[]> {
   const pods = await api.list<Pod>(POD, { fields: `spec.nodeName=${node}`, matching: canBeRefused });
   return ownersOf(pods);
 }
@@ -58,7 +62,10 @@ function pending(node: string, status: string, hint: string): Pending {
   return { status, explain: () => ({ what: `the pods that stayed on ${node}: ${status}`, hint }) };
 }
 
-/** A DaemonSet deletes its refused pod, and the scheduler may never bind the next one. */
+/**
+ * Reports the first of the DaemonSets that has no active pod on the node. A refusal may show only in this way: the
+ * DaemonSet deletes its refused pod, and the scheduler may never bind the replacement.
+ */
 async function missingPod(
   api: Api,
   node: Node,
@@ -94,8 +101,8 @@ async function unadmittedPod(api: Api, node: string, pods: readonly Pod[]): Prom
 }
 
 /**
- * Waits until the changed kubelet has admitted the pods that stayed, since the check before the drain cannot always
- * tell. `daemonSets` are those that were at stake before the change.
+ * Waits until the changed kubelet has admitted the pods that stayed on the node. The check before the drain cannot
+ * always predict that. `daemonSets` is what `daemonSetsAtRisk` found before the change.
  */
 export function awaitReadmission(run: Run, name: string, daemonSets: readonly string[] = []): Promise<void> {
   const { api } = run;
@@ -112,12 +119,12 @@ export function awaitReadmission(run: Run, name: string, daemonSets: readonly st
       const [node, pods] = [current(), [...store.values()].filter(stays)];
       const present = pods.filter((pod) => canBeRefused(pod) && !isTerminating(pod));
       failIfRefused(name, present);
-      const atStake = present.filter(isActive);
+      const atRisk = present.filter(isActive);
       const obstacle =
         node && isTrue(node, 'Ready')
-          ? ((await missingPod(api, node, daemonSets, pods)) ?? (await unadmittedPod(api, name, atStake)))
+          ? ((await missingPod(api, node, daemonSets, pods)) ?? (await unadmittedPod(api, name, atRisk)))
           : pending(name, 'the node is NotReady', KUBELET_HINT);
-      if (obstacle || atStake.length === 0) {
+      if (obstacle || atRisk.length === 0) {
         timer.reset();
         return obstacle;
       }

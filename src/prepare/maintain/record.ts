@@ -14,17 +14,20 @@ const FORMAT = 1;
 const schema = z.object({
   format: z.literal(FORMAT),
   phase: z.enum(['Draining', 'Reconfiguring', 'Verifying']),
-  /** The operator had cordoned the node beforehand, so it stays cordoned. */
+  /** Whether the node was cordoned before its maintenance began. If so, it stays cordoned afterwards. */
   wasCordoned: z.boolean(),
-  /** Worked out at the start, since the kubelet may be down later. */
+  /** The kubelet settings to change. They are worked out at the start, since the kubelet may be down later. */
   fragment: z.record(z.string(), z.unknown()),
-  /** Those with a pod that the changed kubelet could refuse, as namespace/name. That pod may be gone afterwards. */
+  /**
+   * The DaemonSets, as namespace/name, with a pod that the changed kubelet could refuse.
+   * They are recorded because a refused pod may be gone by the time of the check.
+   */
   daemonSets: z.optional(z.array(z.string())),
-  /** The steps were printed for the operator, so a rerun goes on to verify. */
+  /** Whether the steps for changing the kubelet were printed for the user. If so, a rerun goes on to verify. */
   handedOver: z.optional(z.boolean()),
 });
 
-/** How far a node has come. A node without a record is New, or Completed. */
+/** How far a node's maintenance has come, as stored in an annotation. A node without a record is New or Completed. */
 export type NodeRecord = Omit<z.output<typeof schema>, 'format'>;
 
 export function recordOf(node: Node): NodeRecord | undefined {
@@ -47,7 +50,10 @@ export function recordOf(node: Node): NodeRecord | undefined {
   );
 }
 
-/** Patches a node against the version that was read, unless there is no such node at the moment. */
+/**
+ * Sets or clears a node's record and its cordon in one patch, which is retried on a conflict.
+ * It does nothing if the Node does not exist at the moment.
+ */
 async function update(
   api: Writer,
   name: string,

@@ -26,9 +26,9 @@ import { isPinnable, needsAdmission } from '../../numa/pinning.js';
 import { readTopology, type Topology, type TopologyObject } from '../../numa/zones.js';
 import { podName } from './eviction.js';
 
-// A drain leaves DaemonSet pods and static pods on their node, so they meet the changed kubelet.
+// A drain leaves DaemonSet pods and static pods on their node, so the changed kubelet must admit them again.
 
-interface Staying {
+interface StayingPod {
   readonly name: string;
   readonly demand: Demand;
 }
@@ -47,8 +47,8 @@ export function stays(pod: Pod): boolean {
 }
 
 /** The pods that stay on each of these nodes. */
-async function readStaying(api: Api, nodes: readonly string[]): Promise<Map<string, Staying[]>> {
-  const staying = new Map(nodes.map((node) => [node, new Map<string, Staying>()]));
+async function readStaying(api: Api, nodes: readonly string[]): Promise<Map<string, StayingPod[]>> {
+  const staying = new Map(nodes.map((node) => [node, new Map<string, StayingPod>()]));
   const matching = (pod: Pod) => {
     const name = podName(pod);
     if (pod.spec && stays(pod))
@@ -72,11 +72,14 @@ function reservedBy(config: KubeletConfig): Reserved {
   return { cpu: listed > 0 ? BigInt(listed) * ONE : counted, memory };
 }
 
-/** Reserving CPUs leaves the node fewer to allocate, and a kubelet that starts checks its pods against that. */
+/**
+ * Says so if the fix would leave too little allocatable CPU for the pods.
+ * Reserving CPUs lowers the allocatable amount, and a kubelet that starts checks its pods against it.
+ */
 function outOfCpu(
   { node, config }: NodeFix,
   fixed: KubeletConfig,
-  pods: readonly Staying[],
+  pods: readonly StayingPod[],
 ): string | undefined {
   const allocatable = node.status?.allocatable?.cpu;
   const more = reservedBy(fixed).cpu - reservedBy(config).cpu;
@@ -90,8 +93,8 @@ function outOfCpu(
     : undefined;
 }
 
-/** The first pod that the fixed kubelet would refuse on the drained node, and whether that is sure. */
-function firstRefused(node: Node, kubelet: KubeletConfig, topology: Topology, pods: readonly Staying[]) {
+/** The first pod that the fixed kubelet would refuse on the drained node, with the doubts about that prediction. */
+function firstRefused(node: Node, kubelet: KubeletConfig, topology: Topology, pods: readonly StayingPod[]) {
   const capacity = new Map(Object.entries(mapValues(node.status?.capacity ?? {}, parseQuantity)));
   const { cpu, memory } = reservedBy(kubelet);
   const zones = withManagersOn(topology, { cpu: divideUp(cpu, ONE) * ONE, memory }, capacity);
@@ -107,7 +110,11 @@ function firstRefused(node: Node, kubelet: KubeletConfig, topology: Topology, po
   );
 }
 
-function checkFix(fix: NodeFix, object: TopologyObject | undefined, pods: readonly Staying[]): FixFinding[] {
+function checkFix(
+  fix: NodeFix,
+  object: TopologyObject | undefined,
+  pods: readonly StayingPod[],
+): FixFinding[] {
   const fixed = withFix(fix.config, fix.fragment);
   const hint = UNSUITABLE_POD;
   const short = outOfCpu(fix, fixed, pods);
@@ -132,13 +139,16 @@ function checkFix(fix: NodeFix, object: TopologyObject | undefined, pods: readon
     [message, ...doubts.map((doubt) => DOUBTS[doubt])].join(' '),
     hint,
   );
-  // The pods of one DaemonSet differ only in the end of their names.
+  // The names of a DaemonSet's pods differ only in their suffix, so the findings of all its nodes get one key.
   const nameStem = likeliest.name.replace(/-\w+$/, '');
   return [{ ...finding, groupKey: JSON.stringify([nameStem, reason, cause, doubts]) }];
 }
 
 /** Refuses a fix under which a pod that stays on its node would no longer be admitted. */
-export async function refuseStrandingFixes({ api, recorder }: Run, given: readonly NodeFix[]): Promise<void> {
+export async function refuseFixesThatRejectPods(
+  { api, recorder }: Run,
+  given: readonly NodeFix[],
+): Promise<void> {
   const fixes = given.filter(({ fragment }) => Object.keys(fragment).length > 0);
   if (fixes.length === 0) return;
   const [staying, topologies] = await all([
@@ -166,7 +176,7 @@ export async function refuseStrandingFixes({ api, recorder }: Run, given: readon
 }
 
 /** Names the pinned pods that stayed on a node through its change. */
-export async function warnOfSurvivors({ api, recorder }: Run, node: string): Promise<void> {
+export async function warnOfStayingPinnedPods({ api, recorder }: Run, node: string): Promise<void> {
   const pods = (await readStaying(api, [node])).get(node) ?? [];
   const names = pods.filter(({ demand }) => isPinnable(demand)).map(({ name }) => name);
   if (names.length > 0)

@@ -36,8 +36,8 @@ interface NodeWithKubelet {
 }
 
 /**
- * Waits, through a reboot or a new registration, until the node is Ready and its kubelet passes.
- * It returns undefined if the node has lost its record, as a Node does that was registered anew.
+ * Waits until the node is Ready and its kubelet's settings have no errors, even if the node reboots or registers again.
+ * It returns undefined if the node has lost its maintenance record, as happens when the Node is created anew.
  */
 async function awaitKubelet(
   run: Run,
@@ -80,8 +80,8 @@ async function awaitKubelet(
 }
 
 /**
- * The updaters that can start a pod on the node. A taint keeps a new pod off and leaves the old one running.
- * So if the old one publishes what is no longer true, this waits until the taint is gone.
+ * Returns the updaters that can start a pod on the node. A taint can keep a new updater pod off while the old pod goes
+ * on running. If that old pod publishes outdated settings, this waits until the taint is gone.
  */
 async function awaitUpdaters(run: Run, { node, kubelet }: NodeWithKubelet): Promise<Workload[]> {
   const { name } = node.metadata;
@@ -106,7 +106,7 @@ async function awaitUpdaters(run: Run, { node, kubelet }: NodeWithKubelet): Prom
   return able;
 }
 
-/** An updater reads the kubelet's settings only when it starts. */
+/** Replaces the updater's pod on the node, since an updater reads the kubelet's settings only when it starts. */
 async function restartUpdater(
   run: WritingRun,
   updater: Workload,
@@ -152,7 +152,9 @@ function awaitAgreement(run: Run, { node, kubelet }: NodeWithKubelet): Promise<v
   });
 }
 
-/** A caching scheduler sees neither a new policy nor a new object until it restarts. */
+/**
+ * Restarts the caching schedulers, which see neither a new policy nor a new NodeResourceTopology until they restart.
+ */
 export async function restartCachingSchedulers(run: WritingRun): Promise<void> {
   const { api, recorder } = run;
   for (const { deployment, settings } of await listSchedulers(api)) {
@@ -169,20 +171,21 @@ export async function restartCachingSchedulers(run: WritingRun): Promise<void> {
       },
     };
     const restarted = await api.patch(toRestartScheduler(deployment), { spec }, { anyVersion: true });
-    // One that has no pod holds no stale view, and may need this very node back before it can start.
+    // A scheduler without a ready pod is not waited for.
+    // It has no stale cache, and it may need this very node to be uncordoned before it can start.
     if (deployment.status?.readyReplicas)
       await awaitRollout(run, restarted, { allowEmpty: true, maxUnready: '0' });
   }
 }
 
-/** Waits for the kubelet, restarts the node's updater, and waits for what that publishes to be true. */
+/** Waits for the kubelet, restarts the node's updater, and waits until the NRT agrees with the kubelet. */
 export async function verifyNode(
   run: WritingRun,
   name: string,
   record: NodeRecord,
   target: TargetPolicy,
 ): Promise<void> {
-  // The node gets the target that it had when its maintenance began, also if the run that resumes it has another config.
+  // The node keeps the target from the start of its maintenance, even if the run that resumes it has another config.
   const aligned = await awaitKubelet(run, name, { ...target, ...targetIn(record.fragment) });
   if (!aligned) {
     await writeRecord(run.api, name, record);

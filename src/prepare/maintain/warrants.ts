@@ -5,9 +5,9 @@ import type { Node, Pod, Workload } from '../../kube/types.js';
 import { MAINTENANCE_RECORD } from '../../stack/maintenance.js';
 import { renderedAs } from '../../stack/rendered.js';
 
-// `maintain` is the one command that changes what is not tasd's. These are the writes that it may make.
+// `maintain` is the only command that changes objects that tasd does not own. These are the writes that it may make.
 
-/** For the record and the cordon of a node that the user chose. */
+/** Allows writing the maintenance record and the cordon of a node that the user chose. */
 export function toRecordOn(node: Node): Warrant<'update'> {
   return new Warrant('update', node);
 }

@@ -2,18 +2,19 @@ import { type ChildProcess, spawn } from 'node:child_process';
 import { once } from 'node:events';
 
 const BEAT_MS = 500;
-/** The longest that tasd may be silent. */
+/** The watchdog ends the command if it gets no heartbeat from tasd for this long. */
 const SILENCE_S = 4;
-/** From SIGTERM to SIGKILL. */
+/** The time that a command gets between SIGTERM and SIGKILL. */
 const GRACE_S = 5;
-/** What the lock must have left when a command is told to stop. */
+/** The time that the lock must have left when a command is told to stop, so that the command ends first. */
 const STOP_MS = GRACE_S * 1000 + 500;
-/** What the lock must have left for a command to start. */
+/** The time that the lock must have left for a command to start. */
 export const START_MS = STOP_MS + 3000;
 
 /**
- * Each line on stdin gives the seconds until the next is due, and $2 gives them for the first. If a line is late or
- * stdin closes, it ends the process group $1 and exits with 1. After the line "done" it leaves the group alone.
+ * The watchdog's shell script. Each line on stdin is a heartbeat, and gives the seconds until the next line is due. $2
+ * gives the seconds until the first line. If a line is late or stdin closes, the script ends the process group $1 and
+ * exits with 1. After the line "done", it exits and leaves the group alone.
  */
 const WATCHDOG = `
 group=$1 seconds=$2
@@ -44,12 +45,13 @@ interface Watch {
   readonly warn: (message: string) => void;
 }
 
-/** Why a command was ended: by `signal`, because tasd stood still, or because the lock was not renewed. */
+/** Why a command was ended: the run was aborted, tasd was suspended, or the lock was not renewed in time. */
 export type StopReason = 'aborted' | 'suspended' | 'overdue';
 
 /**
- * Ends a command and all that it started before the lock can pass on, even if tasd itself is stopped or killed.
- * Another run would else start the command a second time beside the first. The result comes once it has ended.
+ * Ends a command and all that it started before the lock can expire, even if tasd itself is stopped or killed.
+ * Otherwise another run could take the lock, and start the command again while the first is still running.
+ * It resolves once the command has ended, with the reason if the watchdog ended it.
  */
 export async function watchOver(
   child: ChildProcess,
@@ -62,7 +64,7 @@ export async function watchOver(
     detached: true,
   });
   const { stdin } = watchdog;
-  // A watchdog that has acted reads no more.
+  // A watchdog that has ended the command stops reading, so a write to it may fail.
   stdin.on('error', () => undefined);
   let cause: StopReason | undefined;
   let last = performance.now();
@@ -78,7 +80,7 @@ export async function watchOver(
     last = performance.now();
   }, BEAT_MS);
   const abort = () => stop('aborted');
-  // Ctrl-Z can be declined, which spares the command. SIGSTOP cannot.
+  // tasd ignores Ctrl-Z (SIGTSTP), since the watchdog would end the command. SIGSTOP cannot be ignored.
   const decline = () => {
     warn(
       'tasd cannot be suspended while the --exec command runs, or it would lose its lock. Ctrl-C stops both.',

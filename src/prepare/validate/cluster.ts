@@ -34,7 +34,10 @@ import {
   uncheckedNodes,
 } from './kubelets.js';
 
-/** A pass must not seem to vouch for a file that nothing has been published from. */
+/**
+ * Notes the kubelet config files from which RTE is to read the policy, where tasd has seen nothing published from them.
+ * A validation that passes must not seem to vouch for such a file.
+ */
 function noteUnseenFiles(
   { recorder }: Run,
   changes: readonly Pick<Change, 'manifest' | 'live'>[],
@@ -50,15 +53,15 @@ function noteUnseenFiles(
     );
 }
 
-/** Which nodes to look at, and their kubelets if those have been read. */
+/** Which nodes to check, and their kubelets' settings if the caller has already read them. */
 interface NodeChoice {
   readonly choose: (
-    fleet: readonly Node[],
+    allNodes: readonly Node[],
     meant: readonly Node[],
     pools: readonly NodePool[],
   ) => readonly Node[];
   readonly kubelets?: Kubelets;
-  /** A deploy follows, so another tool's stack is in its way. */
+  /** Whether a deploy follows. If so, a stack that another tool applied counts as an obstacle. */
   readonly deploys?: boolean;
 }
 
@@ -66,26 +69,29 @@ export function blankExamination({ spec }: StackRequest): Examination {
   return { distribution: offlineFacts(spec).distribution, meant: [], findings: [] };
 }
 
-/** Whether the run says anything of what is to be installed. */
+/** Whether the user gave a config, or any setting other than those of `cluster` and `wait`. */
 function hasConfig({ provenance: { fromFile, basedOn, paths } }: StackRequest): boolean {
   return fromFile || !!basedOn || paths.some((path) => !/^(cluster|wait)\./.test(path));
 }
 
-/** What is taken as it is installed, and not checked as a deploy. */
-interface Standing {
+/** The components that are validated as they are installed, without a trial deploy. */
+interface AsInstalled {
   readonly updaters: readonly Workload[];
   /** Whether the installed pools say which nodes to check. */
   readonly hasPools: boolean;
   readonly includes: (component: Component) => boolean;
 }
 
-/** That is what another tool applied from a render, and without a config also what tasd installed. */
-function standingOf(
+/**
+ * Finds the components to validate as they are installed. These are the components that another tool applied from a
+ * render. If there is no config and no deploy follows, they include the components that tasd installed.
+ */
+function takenAsInstalled(
   request: StackRequest,
   records: Records,
   rendered: readonly KubeObject[],
   deploys = false,
-): Standing {
+): AsInstalled {
   const followsInstalled = !deploys && !hasConfig(request);
   const inventories = followsInstalled ? compact([...records.inventories.values()]).filter(isInstalled) : [];
   const updaters = valueOr(records.updaters, []).filter(
@@ -103,21 +109,21 @@ function standingOf(
   };
 }
 
-/** The nodes of the updaters that stand, or else those that a deploy would reach. */
+/** The nodes that the installed pools select, or else the nodes that a deploy would reach. */
 function meantNodes(
   { spec, pools }: StackRequest,
   { components }: Records,
-  fleet: readonly Node[],
+  allNodes: readonly Node[],
   installed: readonly RecordedPool[],
 ): Node[] {
   const configured = components
     .filter(({ updater }) => updater)
-    .flatMap((each) => resolvePools(spec, each, pools).map((site) => placementOf(site, each.image)));
+    .flatMap((each) => resolvePools(spec, each, pools).map((pool) => placementOf(pool, each.image)));
   const placements = installed.flatMap((pool) => (isLeftAlone(pool) ? [] : pool.placement));
-  return nodesToCheck(placements.length > 0 ? placements : configured, fleet);
+  return nodesToCheck(placements.length > 0 ? placements : configured, allNodes);
 }
 
-/** Reads what `validate` needs, and adds to `found` as it goes, so that a failure loses nothing. */
+/** Reads and checks the cluster. It adds its findings to `found` as it goes, so that a failure loses none of them. */
 export async function validateCluster(
   run: Run,
   request: StackRequest,
@@ -134,8 +140,8 @@ export async function validateCluster(
   const updaters = valueOr(whole.updaters, []);
   const rendered = choice.deploys || options.deploy.adopt ? [] : [...updaters, ...others].filter(renderedAs);
   noteManager(recorder, rendered);
-  const standing = standingOf(request, whole, rendered, choice.deploys);
-  const records = { ...whole, components: whole.components.filter((each) => !standing.includes(each)) };
+  const asInstalled = takenAsInstalled(request, whole, rendered, choice.deploys);
+  const records = { ...whole, components: whole.components.filter((each) => !asInstalled.includes(each)) };
   const installed =
     (choice.deploys && whole.components.some(({ updater }) => updater)) || hasPools(spec)
       ? []
@@ -145,7 +151,7 @@ export async function validateCluster(
           whole.inventories.values(),
         );
   const pools = nodePools(spec, installed);
-  const own = standing.updaters.filter(ownerOf);
+  const own = asInstalled.updaters.filter(ownerOf);
   const { distribution } = records.facts;
   found.distribution = distribution;
   found.findings.push(...checkVersion(version));
@@ -155,10 +161,10 @@ export async function validateCluster(
     );
 
   const readNodes = async () => {
-    const fleet = valueOf(records.facts.nodes);
-    const meant = meantNodes(request, whole, fleet, standing.hasPools ? installed : []);
+    const allNodes = valueOf(records.facts.nodes);
+    const meant = meantNodes(request, whole, allNodes, asInstalled.hasPools ? installed : []);
     found.meant = namesOf(meant);
-    const nodes = withoutLeftAlone(choice.choose(fleet, meant, pools), pools, recorder.info);
+    const nodes = withoutLeftAlone(choice.choose(allNodes, meant, pools), pools, recorder.info);
     if (choice.deploys) found.findings.push(...uncheckedNodes(meant, nodes));
     const kubelets = choice.kubelets ?? (await readKubelets(run, nodes));
     for (const updater of own)

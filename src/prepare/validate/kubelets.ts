@@ -25,7 +25,7 @@ import { isMeantFor } from '../../stack/updaters/pools.js';
 import { isUpdater } from '../../stack/updaters/recognise.js';
 import { leaveAloneHint } from '../../stack/updaters/unchecked-nodes.js';
 
-/** What puts a group of nodes with the same findings right. */
+/** The remedy for a group of nodes that have the same findings. */
 export interface Fix extends Remedy {
   readonly nodes: readonly string[];
 }
@@ -37,9 +37,12 @@ export function checkVersion(detected: string): Finding[] {
   return minorOf(detected) < OLDEST_MINOR ? [old] : [];
 }
 
-/** The nodes that some updaters select. Without a selector that is every worker, and whatever else they tolerate. */
-export function nodesToCheck(placements: readonly Placement[], fleet: readonly Node[]): Node[] {
-  return fleet.filter((node) =>
+/**
+ * The nodes that updaters with these placements are meant for. An updater without a selector is meant for every worker,
+ * and for any other node whose taints it tolerates. With no placements, the result is all workers.
+ */
+export function nodesToCheck(placements: readonly Placement[], allNodes: readonly Node[]): Node[] {
+  return allNodes.filter((node) =>
     placements.length > 0 ? placements.some((each) => isMeantFor(each, node)) : isWorker(node),
   );
 }
@@ -68,8 +71,8 @@ export function checkKubelets(
 }
 
 /**
- * In a cluster where some kubelets align, the others may not be meant to. That holds unless a pool selects them.
- * Their findings then point to `init` before they point to a fix.
+ * In a cluster where some kubelets align, a kubelet that does not align may not be meant to, unless a pool selects its
+ * node. This adds a warning about such nodes, and makes their hints suggest `tasd init` before the fix.
  */
 export function inMixedCluster(
   findings: readonly Finding[],
@@ -96,8 +99,9 @@ export function inMixedCluster(
 }
 
 /**
- * Where an installed updater publishes another policy than the kubelet's, and the deploy would not change that.
- * RTE learns the policy only when it starts, so that holds if its pods stay, or if they read the same file again.
+ * Reports the nodes for which an installed updater publishes a policy other than the kubelet's, if the deploy would not
+ * correct that. RTE learns the policy only when it starts.
+ * So the mismatch lasts if the deploy keeps its pods, or if the new pods read the same file.
  */
 export function checkPublishedPolicies(
   changes: readonly Pick<Change, 'manifest' | 'live'>[],
@@ -144,7 +148,7 @@ export function fixesFor(
   });
 }
 
-/** The same rules for the config that each node's fix would give. */
+/** Checks the config that each node's kubelet would have after its fix, and reports what would still be wrong. */
 export async function checkFixes(
   api: Api,
   nodes: readonly Node[],

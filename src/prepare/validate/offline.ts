@@ -13,7 +13,10 @@ import { offlineFacts } from '../../stack/platform/facts.js';
 import { withDependencies } from '../../stack/selection.js';
 import type { UpdaterSettings } from '../../stack/settings/component.js';
 
-/** RTE and NFD without pools, of which one selects every node of the other. A patch might part them. */
+/**
+ * Reports a config without pools that has both RTE and NFD, where one selects every node of the other.
+ * It reports nothing if either has a patch, since a patch might give them different nodes.
+ */
 function secondUpdater(spec: Spec, components: readonly Component[]): Finding[] {
   const [rte, nfd] = UPDATERS.map((updater) => settingsOf(spec, updater)) as [
     UpdaterSettings,
@@ -31,13 +34,13 @@ function secondUpdater(spec: Spec, components: readonly Component[]): Finding[] 
 /** Builds every object as a deploy would, with its extras and patches. A mistake in the config is thrown. */
 export function checkOffline(request: StackRequest): Finding[] {
   const { spec, named, provenance, warnings = [] } = request;
-  // Each cluster of a fleet names its context, so it has a setting even without a config file.
+  // A cluster of a fleet passes this check even without a config file, since its context counts as a setting.
   if (!provenance.fromFile && provenance.paths.length === 0)
     throw usageError('There is no config to check.', 'Give one with -f FILE, or a fleet with --fleet FILE.');
   const components = withDependencies(named, spec, false);
   refuseUnroutable(spec, components);
   const notes = new Set(warnings);
-  // A deploy can count the nodes, so a config that leaves something to them is valid.
+  // An empty list stands in for the nodes. A setting that depends on the nodes is valid, since a deploy can read them.
   const facts = { ...offlineFacts(spec), nodes: known([]) };
   buildOffline(spec, components, (message) => notes.add(message), facts);
   const assumed = spec.cluster.platform

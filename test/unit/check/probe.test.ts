@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { whyFailed, pinnedZone, policyProblem, parseReport } from '../../../src/check/probe/links.js';
+import { whyFailed, pinnedZone, policyProblem, parseReport } from '../../../src/check/probe/checks.js';
 import type { Pod } from '../../../src/kube/types.js';
 import { readTopology } from '../../../src/numa/zones.js';
 import { topology } from '../../e2e/objects.js';
@@ -17,7 +17,7 @@ test("reads a real probe's report, and a real refusal", () => {
     recorded('pinned').status?.containerStatuses?.[0]?.state?.terminated?.message ?? '',
   );
   expect(report && pinnedZone(report, 1)).toEqual({ zone: 'node-0' });
-  expect(whyFailed(recorded('refused'))).toMatchObject({ link: 'admitted', outcome: 'misaligned' });
+  expect(whyFailed(recorded('refused'))).toMatchObject({ check: 'admitted', outcome: 'misaligned' });
   expect(parseReport('sh: grep: not found')).toBeUndefined();
 });
 
@@ -30,8 +30,8 @@ test.each<[cpus: string, memory: string, wanted: number, verdict: string]>([
   ['5', '0-1', 1, 'misaligned memory'],
   ['0-15', '0', 16, 'unproven cpus'],
 ])('CPUs %s and memory %s, for %i, are %s', (cpus, memory, wanted, verdict) => {
-  const { zone, broken } = pinnedZone({ cpus, memory, online: '0-15', zones: ZONES }, wanted);
-  expect(broken ? `${broken.outcome} ${broken.link}` : zone).toBe(verdict);
+  const { zone, failed } = pinnedZone({ cpus, memory, online: '0-15', zones: ZONES }, wanted);
+  expect(failed ? `${failed.outcome} ${failed.check}` : zone).toBe(verdict);
 });
 
 test.each<[string | undefined, string | undefined, string | undefined]>([

@@ -7,22 +7,22 @@ import { parseQuantity } from '../../kube/quantity.js';
 import type { Node, Pod } from '../../kube/types.js';
 import type { Topology } from '../../numa/zones.js';
 
-/** The links between a pod's request and its alignment, in order. */
-export const LINKS = ['scheduled', 'admitted', 'cpus', 'memory', 'published'] as const;
+/** The checks that a probe must pass on its way from a request to proven alignment, in order. */
+export const PROBE_CHECKS = ['scheduled', 'admitted', 'cpus', 'memory', 'published'] as const;
 
 export type ProbeOutcome = 'aligned' | 'misaligned' | 'unproven';
 
-/** The first link that does not hold. */
-export interface BrokenLink {
-  readonly link: (typeof LINKS)[number];
+/** The first check that a probe did not pass. */
+export interface FailedCheck {
+  readonly check: (typeof PROBE_CHECKS)[number];
   readonly outcome: Exclude<ProbeOutcome, 'aligned'>;
   readonly message: string;
   readonly hint: string;
-  /** The CPUs of a core, if the kubelet has refused the probe for asking for less. */
+  /** The number of CPUs in a core. Set if the kubelet refused the probe because it asked for part of a core. */
   readonly coreSize?: number;
 }
 
-/** What a probe found that it may use. */
+/** A probe's report: the CPUs and memory zones that it may use, and the CPUs of its node. */
 export interface Pinning {
   readonly cpus: string;
   readonly memory: string;
@@ -33,12 +33,12 @@ export interface Pinning {
 
 const validateHint = () => `Run "${command`tasd validate`}" for the kubelet settings.`;
 
-export function unproven(link: BrokenLink['link'], message: string, hint: string): BrokenLink {
-  return { link, outcome: 'unproven', message, hint };
+export function unproven(check: FailedCheck['check'], message: string, hint: string): FailedCheck {
+  return { check, outcome: 'unproven', message, hint };
 }
 
-export function misaligned(link: BrokenLink['link'], message: string, hint: string): BrokenLink {
-  return { link, outcome: 'misaligned', message, hint };
+export function misaligned(check: FailedCheck['check'], message: string, hint: string): FailedCheck {
+  return { check, outcome: 'misaligned', message, hint };
 }
 
 /** The numbers in a list such as "0-3,8". */
@@ -62,11 +62,11 @@ export function parseReport(text: string): Pinning | undefined {
 export function pinnedZone(
   { cpus, memory, online, zones }: Pinning,
   wanted: number,
-): { zone?: string; broken?: BrokenLink } {
+): { zone?: string; failed?: FailedCheck } {
   const own = numbersIn(cpus);
   if (own.length !== wanted)
     return {
-      broken: misaligned(
+      failed: misaligned(
         'cpus',
         `The probe asked for ${count(wanted, 'CPU')} of its own, and may run on ${cpus}.`,
         `Set cpuManagerPolicy to static. ${validateHint()}`,
@@ -74,7 +74,7 @@ export function pinnedZone(
     };
   if (own.length === numbersIn(online).length)
     return {
-      broken: unproven(
+      failed: unproven(
         'cpus',
         'The probe asked for all CPUs of the node, so pinning cannot be told from sharing.',
         'Try a larger node.',
@@ -83,7 +83,7 @@ export function pinnedZone(
   const [id] = [...zones].find(([, list]) => own.every((cpu) => numbersIn(list).includes(cpu))) ?? [];
   if (id === undefined)
     return {
-      broken: misaligned(
+      failed: misaligned(
         'cpus',
         `The probe's CPUs ${cpus} are in different zones.`,
         `Set topologyManagerPolicy to single-numa-node. ${validateHint()}`,
@@ -91,16 +91,19 @@ export function pinnedZone(
     };
   const message = `The probe's CPUs are in node-${id}, but its memory may come from the zones ${memory}.`;
   const hint = `Set memoryManagerPolicy to Static, and topologyManagerPolicy to single-numa-node. ${validateHint()}`;
-  return { zone: `node-${id}`, broken: memory === id ? undefined : misaligned('memory', message, hint) };
+  return { zone: `node-${id}`, failed: memory === id ? undefined : misaligned('memory', message, hint) };
 }
 
-/** A probe that landed well shows little unless the kubelet saw to that, and the scheduler knows that it does. */
+/**
+ * Checks the topology manager policy. A well-placed probe proves little unless the kubelet's policy caused that, and
+ * the NodeResourceTopology tells the scheduler of that policy. `own` is the policy that the kubelet runs with.
+ */
 export function policyProblem(
   { zones }: Pinning,
   published: string | undefined,
   own = published,
   target?: string,
-): BrokenLink | undefined {
+): FailedCheck | undefined {
   if (target && own && own !== target)
     return misaligned(
       'admitted',
@@ -122,7 +125,7 @@ export function policyProblem(
 }
 
 /** What keeps a probe from being tried on a node at all. */
-export function whyNotProbed(node: Node): BrokenLink | undefined {
+export function whyNotProbed(node: Node): FailedCheck | undefined {
   if (node.spec?.unschedulable)
     return unproven(
       'scheduled',
@@ -135,7 +138,7 @@ export function whyNotProbed(node: Node): BrokenLink | undefined {
     : undefined;
 }
 
-export function whyUnscheduled(pod: Pod, topology: Topology | undefined): BrokenLink {
+export function whyUnscheduled(pod: Pod, topology: Topology | undefined): FailedCheck {
   const said = condition(pod, 'PodScheduled')?.message?.split(/\. (preemption|no new claims)/)[0];
   if (!said)
     return unproven(
@@ -152,7 +155,7 @@ export function whyUnscheduled(pod: Pod, topology: Topology | undefined): Broken
   return unproven('scheduled', `The scheduler did not bind the probe: ${sentence(said)}`, hint);
 }
 
-/** Whether a zone showed enough free CPUs for the probe. Without a NodeResourceTopology, that is assumed. */
+/** Whether a zone showed enough free CPUs for the probe. It is true if the node has no NodeResourceTopology. */
 function hadRoom({ spec }: Pod, topology: Topology | undefined): boolean {
   const wanted = parseQuantity(spec?.containers[0]?.resources?.limits?.cpu ?? 1);
   return topology?.zones.some(({ available }) => (available.get('cpu') ?? 0n) >= wanted) ?? true;
@@ -165,14 +168,14 @@ function terminationMessage({ status = {} }: Pod): string {
   );
 }
 
-/** The CPUs of a core, if the kubelet names them in its refusal of a pod. */
+/** The number of CPUs in a core, if the kubelet's SMTAlignmentError states it. */
 function coreSizeIn(refusal: string): number | undefined {
   const size = refusal.includes('SMTAlignmentError') && /per core = (\d+)/.exec(refusal)?.[1];
   return size ? Number(size) : undefined;
 }
 
 /** Why a probe ended before its report. */
-export function whyFailed(pod: Pod, topology?: Topology): BrokenLink {
+export function whyFailed(pod: Pod, topology?: Topology): FailedCheck {
   const { status } = pod;
   const said = terminationMessage(pod);
   if (status?.reason === 'TopologyAffinityError' && hadRoom(pod, topology))
