@@ -7,7 +7,7 @@ export interface Arguments {
   readonly command?: string;
   /** The other words, as commander takes them. */
   readonly rest: readonly string[];
-  /** Whether JSON is asked for, which must be known even if the rest is wrong. */
+  /** Whether JSON output is asked for. It is found here so that a usage error can be printed as JSON too. */
   readonly json: boolean;
 }
 
@@ -18,7 +18,10 @@ export function findFlag(word: string, flags: readonly Flag[]): Flag | undefined
   );
 }
 
-/** Accepts what Go's flag parser does and commander does not: flags before the command, --flag=false, -T=90s. */
+/**
+ * Rewrites the forms that Go's flag parser accepts and commander does not: flags before the command,
+ * --flag=false and -T=90s.
+ */
 export function normalise(argv: readonly string[]): Arguments {
   const flags = flagsOf(...COMMANDS);
   const words = [...argv];
@@ -36,7 +39,7 @@ export function normalise(argv: readonly string[]): Arguments {
       rest.push(value === undefined ? `--${flag.name}` : `--${flag.name}=${value}`);
       if (flag.name === 'output') json = value?.toLowerCase() === 'json';
     } else if (flag) {
-      // The server always has its say in tasd's dry run.
+      // kubectl's values "server" and "client" both mean true here, since tasd's dry run always asks the server.
       const value =
         flag.name === 'dry-run'
           ? attached?.replace(/^(server|client)$/, 'true').replace(/^none$/, 'false')

@@ -20,7 +20,10 @@ import type { Streams, Terminal } from './views/terminal.js';
 
 type CommonOptions = DeployOptions & Pick<ValidateOptions, 'selector' | 'from' | 'offline'>;
 
-/** A variable that is not set leaves an empty word. That word must never stand for the default, which is often "all". */
+/**
+ * Refuses an empty argument or flag value, which is what an unset shell variable expands to.
+ * Such a value must never fall back to the default, which is often "all".
+ */
 function refuseBlankWords({ given, args }: Parsed, spec: CommandSpec): void {
   const refuse = (subject: string, words: readonly unknown[]) => {
     const blank = words.find((word) => typeof word === 'string' && isBlank(word));
@@ -40,11 +43,11 @@ export class Call {
   readonly verbosity: number;
   readonly progress: Progress;
   connected = false;
-  /** Told of each event, after the progress display. */
+  /** Is called with each event, after the progress display has shown the event. */
   listen?: (event: RunEvent) => void;
-  /** Its JSON report, and a few words for a fleet's table. */
+  /** The command's JSON report, and a short summary for a fleet's table. */
   result?: { readonly report: object; readonly summary: string };
-  /** Of flags that have no effect. They join the warnings of a JSON report. */
+  /** The warnings about flags that have no effect. They are added to the warnings of a JSON report. */
   readonly ignored: string[] = [];
   private loaded?: Promise<Layers>;
 
@@ -54,7 +57,7 @@ export class Call {
     readonly terminal: Terminal,
     readonly env: Streams['env'],
     readonly signal: AbortSignal,
-    /** For the run on one cluster of a fleet. */
+    /** The cluster that this call runs on, if the call is part of a run on a fleet. */
     readonly member?: FleetMember & Pick<Options, 'onEvent'>,
   ) {
     ({ args: this.args, json: this.json } = parsed);
@@ -72,7 +75,9 @@ export class Call {
     if (!member) this.warn(ignoredByCommand(spec, parsed.given, this.args));
   }
 
-  /** The arguments as a list for the library, which takes undefined for the default and refuses an empty list. */
+  /**
+   * The arguments, or undefined if there are none. The library refuses an empty list, and takes undefined as "default".
+   */
   get names(): readonly string[] | undefined {
     return this.args.length > 0 ? this.args : undefined;
   }
@@ -92,7 +97,7 @@ export class Call {
     return Array.isArray(values) ? values : undefined;
   }
 
-  /** The same for names, of which one value may have several with commas. */
+  /** The values of a flag that may be repeated, with each value also split at its commas. */
   list(flag: string): string[] | undefined {
     return this.each(flag)?.flatMap((text) => text.split(',').map((name) => name.trim()));
   }
@@ -112,7 +117,7 @@ export class Call {
     return word.toLowerCase();
   }
 
-  /** Whether a flag was given at all, be it as --flag=false. */
+  /** Whether a flag was given at all. --flag=false counts as given. */
   wasGiven(flag: string): boolean {
     return this.parsed.given.has(flag);
   }
@@ -142,7 +147,7 @@ export class Call {
     return omitBy(given, isUndefined);
   }
 
-  /** The common options, with the settings and the means to follow and stop the run. */
+  /** The common options, plus the config, the abort signal and the event listener. */
   async options(): Promise<CommonOptions> {
     return {
       ...this.commonOptions(),
@@ -166,7 +171,7 @@ export class Call {
     for (const message of messages) this.progress.show({ type: 'warning', message });
   }
 
-  /** Read once, since stdin cannot be read again. */
+  /** The layers of the config. They are read only once, since stdin cannot be read again. */
   layers(): Promise<Layers> {
     if (this.member) return Promise.resolve(this.member.layers);
     return (this.loaded ??= loadSettings(this.spec, this.parsed.given, this.env).then((over) => over([])));

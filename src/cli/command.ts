@@ -2,7 +2,10 @@ import type { OptionsSchema } from '../stack/command/check-options.js';
 import type { Call } from './call.js';
 import type { CommandSpec } from './spec.js';
 
-/** One command. The parser and the help load every command's file, so that file imports all heavy code in `load`. */
+/**
+ * A command of the CLI. Each is one file in cli/commands, made with `defineCommand`.
+ * The parser and the help load all of those files, so each file imports its heavy code only in `load`.
+ */
 export interface Command<Code = unknown> extends CommandSpec {
   /** Imports the command's function and its views. */
   load(): Promise<Code>;
@@ -11,8 +14,8 @@ export interface Command<Code = unknown> extends CommandSpec {
   /** A command that also runs on a fleet names the schema of its options here. */
   fleet?(code: Code): OptionsSchema;
   /**
-   * The command starts faster: the package has a smaller bundle for it, and the executable loads its code at build time.
-   * That code must need no module that a startup snapshot cannot hold.
+   * Makes the command start faster: the npm package has a smaller bundle for it, and the executable loads its code at
+   * build time. The code must not need any module that a V8 startup snapshot cannot hold.
    */
   readonly preloaded?: boolean;
 }

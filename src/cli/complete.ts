@@ -4,7 +4,7 @@ import { findFlag, normalise } from './arguments.js';
 import { commandNamed, COMMANDS } from './catalogue.js';
 import { flagsOf } from './spec.js';
 
-/** What may stand where the last word is. With nothing to offer, the shell completes file names. */
+/** The completions for the last word of a command line. If there are none, the shell completes file names. */
 export function complete(words: readonly string[]): string[] {
   const [current = '', previous = ''] = words.toReversed();
   const { command: name } = normalise(words.slice(0, -1));

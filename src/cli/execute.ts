@@ -8,15 +8,17 @@ import type { Parsed } from './parsed.js';
 import type { CommandSpec } from './spec.js';
 import { openTerminal, type Streams } from './views/terminal.js';
 
-// The parser is kept small for a fast start, so it gets these from here on the few runs that need them.
+// The parser's bundle is kept small for a fast start.
+// It loads these two exports from here, on the few runs that need them.
 export { COMPONENT_NAMES } from '../stack/components/registry.js';
 export { complete } from './complete.js';
 
 const SIGNALS = { SIGINT: 130, SIGTERM: 143 } as const;
 
 /**
- * V8 lets its heap grow to four times what is alive, which a long wait on a large fleet then fills with garbage.
- * Changing a flag voids all bytecode caches, so a short run is spared it.
+ * Makes V8 collect garbage sooner, once the run has lasted a second.
+ * By default the heap grows to four times the live data, and a long wait on a large cluster fills it with garbage.
+ * The change is delayed since setting a V8 flag voids all bytecode caches, which would slow a short run.
  */
 function collectSooner(): void {
   const change = () => {
@@ -40,16 +42,18 @@ function isFleet({ given }: Parsed): boolean {
   return ['contexts', 'fleet', 'wave', 'cluster'].some((name) => given.has(name));
 }
 
-function badUsage({ program, mistake = '' }: Parsed, spec: CommandSpec | undefined): Error {
-  const [complaint = '', suggestion = ''] = mistake.replace(/^error: /, '').split('\n');
+function badUsage({ program, parseError = '' }: Parsed, spec: CommandSpec | undefined): Error {
+  const [complaint = '', suggestion = ''] = parseError.replace(/^error: /, '').split('\n');
   const help = `See "${[program, spec?.name].filter(Boolean).join(' ')} --help".`;
   return usageError(
     `${complaint.charAt(0).toUpperCase()}${complaint.slice(1).replace(/\.$/, '')}.`,
-    hintForHabit(program, spec, mistake) ?? `${suggestion.replace(/^\(|\)$/g, '')} ${help}`.trim(),
+    hintForHabit(program, spec, parseError) ?? `${suggestion.replace(/^\(|\)$/g, '')} ${help}`.trim(),
   );
 }
 
-/** A mistake in the settings is left for the command to report, if it needs them. */
+/**
+ * The config's choice of cluster. An invalid config is not reported here: the command does that if it needs the config.
+ */
 function clusterOf(call: Call): Promise<ClusterChoice> {
   return call
     .layers()
@@ -57,7 +61,7 @@ function clusterOf(call: Call): Promise<ClusterChoice> {
     .catch(() => ({}));
 }
 
-/** The one place where a command's outcome, its errors and signals turn into an exit code. */
+/** Runs a parsed command line. Only here do a command's outcome, its errors and signals turn into an exit code. */
 export async function execute(given: Parsed, streams: Streams): Promise<number> {
   const spec = commandNamed(given.command);
   const asYaml = /^yaml$/i.test(String(given.given.get('output'))) && !spec?.format;
@@ -68,7 +72,8 @@ export async function execute(given: Parsed, streams: Streams): Promise<number> 
   let interrupted: number | undefined;
   let call: Call | undefined;
   const listeners = Object.entries(SIGNALS).map(([signal, code]) => {
-    // Before the cluster is contacted there is nothing to clean up; a second signal gives up on that.
+    // Exits at once if the cluster has not been contacted, since there is nothing to clean up.
+    // A second signal exits too, without waiting for the clean-up.
     const stop = () => {
       if (interrupted ?? !call?.connected) process.exit(code);
       interrupted = code;
@@ -79,7 +84,7 @@ export async function execute(given: Parsed, streams: Streams): Promise<number> 
   });
   collectSooner();
   try {
-    if (!spec || parsed.mistake) throw badUsage(parsed, spec);
+    if (!spec || parsed.parseError) throw badUsage(parsed, spec);
     call = new Call(parsed, spec, terminal, streams.env, interrupt.signal);
     const loaded = await spec.load();
     const run = async (each: Call) =>

@@ -5,7 +5,7 @@ import type { Terminal } from './views/terminal.js';
 
 export const EXIT = { done: 0, failed: 1, usage: 2, no: 3 } as const;
 
-/** Prints what ended a command before it had a report, and gives the report and exit code that stand for it. */
+/** Prints the error that ended a command before it had a report. Returns a stand-in report and the exit code. */
 export function reportFailure(
   error: unknown,
   { err }: Terminal,
@@ -16,6 +16,6 @@ export function reportFailure(
   err.problems(errors);
   if (errors[0]?.reason === 'InternalError' && error instanceof Error && verbosity >= 4)
     err.line(error.stack ?? '');
-  const report = { ok: false, context: '', ...spec?.blank, warnings: [], errors };
+  const report = { ok: false, context: '', ...spec?.emptyReport, warnings: [], errors };
   return { report, code: error instanceof UsageError ? EXIT.usage : EXIT.failed };
 }

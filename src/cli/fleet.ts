@@ -5,7 +5,7 @@ import type { OptionsSchema } from '../stack/command/check-options.js';
 import { Call } from './call.js';
 import { EXIT, reportFailure } from './exit.js';
 import { settingFlags } from './ignored.js';
-import type { Given } from './parsed.js';
+import type { GivenFlags } from './parsed.js';
 import { loadSettings } from './settings.js';
 import { flagsOf } from './spec.js';
 import { FleetView } from './views/fleet.js';
@@ -26,7 +26,7 @@ function refuseSingleClusterFlags(call: Call): void {
     );
 }
 
-/** Runs a command on each cluster, through a call of its own whose output names that cluster. */
+/** Runs a command on each cluster of a fleet. Each cluster gets its own `Call`, whose output names the cluster. */
 export async function runOnFleet(
   call: Call,
   schema: OptionsSchema,
@@ -52,7 +52,7 @@ export async function runOnFleet(
   const run = async (member: FleetMember, planning: boolean): Promise<ClusterReport> => {
     const { terminal, onEvent, end } = view.open(member.name, planning ? 'planning' : 'running');
     const quiet = planning || (changesClusters(spec.name) && !dryRun && call.terminal.out.live);
-    const given: Given = new Map([
+    const given: GivenFlags = new Map([
       ...parsed.given,
       ...(planning ? [['dry-run', true] as const] : []),
       ...(quiet ? [['quiet', true] as const] : []),
@@ -79,7 +79,7 @@ export async function runOnFleet(
   const report = await runFleet(schema, options, {
     run,
     layersOver: await loadSettings(spec, parsed.given, env),
-    blank: spec.blank,
+    emptyReport: spec.emptyReport,
     onOpen: (clusters) => view.begin(clusters),
     onWarning: (message) => call.warn([message]),
     aroundLogin: view.pausedFor,
@@ -97,7 +97,7 @@ export async function runOnFleet(
         return {
           name,
           wave,
-          outcome: code === EXIT.no ? (spec.saysNo ?? 'failed') : outcome,
+          outcome: code === EXIT.no ? (spec.negativeOutcome ?? 'failed') : outcome,
           summary: outcome === 'skipped' ? '' : summary,
         };
       }),

@@ -3,7 +3,7 @@ import type { Flag } from './flags/flag.js';
 import { type CommandSpec, settingsUsedBy } from './spec.js';
 import { EACH_COMPONENT } from './uses.js';
 
-/** What the short help shows of a command's flags, in this order. */
+/** The flags that a command's short help shows, in this order. */
 const EVERYDAY = [
   'config',
   'set',
@@ -19,10 +19,10 @@ const EVERYDAY = [
   'fleet',
   'output',
 ];
-/** A command with no more flags of its own than this shows them all. */
+/** If a command has at most this many flags of its own, its short help shows them all. */
 const FEW = 10;
 
-/** `flags` are all that concern the command. */
+/** Picks the flags for a command's short help from `flags`, which are all the flags that concern the command. */
 export function everydayFlags(spec: CommandSpec, flags: readonly Flag[]): Flag[] {
   const { flags: own = [] } = spec;
   const rank = ({ name: flag }: Flag) =>
@@ -34,16 +34,16 @@ export function everydayFlags(spec: CommandSpec, flags: readonly Flag[]): Flag[]
   return flags.filter(isShown).sort((a, b) => rank(a) - rank(b));
 }
 
-/** The next step for what a user of kubectl or Helm would type, if the parser's complaint is about that. */
+/** A hint for a user who typed a command name or --namespace out of habit from kubectl or Helm. */
 export function hintForHabit(
   program: string,
   spec: CommandSpec | undefined,
-  mistake: string,
+  parseError: string,
 ): string | undefined {
-  const [, word = ''] = /unknown command '([^']*)'/.exec(mistake) ?? [];
+  const [, word = ''] = /unknown command '([^']*)'/.exec(parseError) ?? [];
   const meant = COMMANDS.find(({ knownAs }) => knownAs?.includes(word));
   if (meant) return `The command for that is "${program} ${meant.name}".`;
-  if (!mistake.includes("unknown option '--namespace")) return undefined;
+  if (!parseError.includes("unknown option '--namespace")) return undefined;
   return spec?.takesConfig && settingsUsedBy(spec, []).includes(EACH_COMPONENT)
     ? 'Each component has a namespace of its own: --set rte.namespace=NAME, or nfd.namespace or scheduler.namespace.'
     : 'Leave it out; tasd finds its objects in any namespace.';

@@ -4,7 +4,7 @@ import { COMPONENT_NAMES, UPDATERS } from '../stack/components/registry.js';
 import { pathsSetBy, setOverride } from '../stack/config/overrides.js';
 import { isWithin } from '../stack/config/paths.js';
 import { sharedShape } from '../stack/settings/shared.js';
-import type { Given } from './parsed.js';
+import type { GivenFlags } from './parsed.js';
 import { type CommandSpec, flagsOf, settingsUsedBy } from './spec.js';
 import { CONFINING, CONNECTION, EACH_COMPONENT, EACH_SHARED, EACH_UPDATER } from './uses.js';
 
@@ -21,8 +21,8 @@ function expand(path: string): string[] {
 
 const within = (path: string, sections: readonly string[]) => sections.some((each) => isWithin(path, each));
 
-/** Each flag that was given for settings, with their paths. */
-export function settingFlags(command: CommandSpec, given: Given): [spelled: string, paths: string[]][] {
+/** The given flags that change settings, each with the paths of the settings that it changes. */
+export function settingFlags(command: CommandSpec, given: GivenFlags): [spelled: string, paths: string[]][] {
   const flags = flagsOf(command).filter(({ name, sets }) => sets && given.has(name));
   const set = [given.get('set') ?? []].flat().map((text) => pathsSetBy(setOverride(String(text))));
   return [
@@ -36,12 +36,15 @@ function noEffect(flags: readonly (readonly [string, unknown])[], on: string): s
   return flags.length > 0 ? [`${names} ${flags.length > 1 ? 'have' : 'has'} no effect on ${on}.`] : [];
 }
 
-function usesOf(command: CommandSpec, given: Given, args: readonly string[]): string[] {
+function usesOf(command: CommandSpec, given: GivenFlags, args: readonly string[]): string[] {
   return [...settingsUsedBy(command, args).flatMap(expand), ...(given.get('reuse-config') ? CONNECTION : [])];
 }
 
-/** A command that writes must not ignore a flag that seems to confine it, since it would do more than was asked. */
-export function refuseIgnoredScope(command: CommandSpec, given: Given, args: readonly string[]): void {
+/**
+ * Refuses a flag that seems to narrow the run, if the command writes to the cluster and would ignore the flag.
+ * The command would otherwise do more than the user asked for.
+ */
+export function refuseIgnoredScope(command: CommandSpec, given: GivenFlags, args: readonly string[]): void {
   if (!command.writes) return;
   const [uses, confining] = [usesOf(command, given, args), CONFINING.flatMap(expand)];
   for (const [spelled, paths] of settingFlags(command, given)) {
@@ -54,8 +57,11 @@ export function refuseIgnoredScope(command: CommandSpec, given: Given, args: rea
   }
 }
 
-/** Scripts pass the same flags to every command, so one that means nothing to this one is only a warning. */
-export function ignoredByCommand(command: CommandSpec, given: Given, args: readonly string[]): string[] {
+/**
+ * The warnings about flags that the command does not use.
+ * They are no errors, since scripts pass the same flags to every command.
+ */
+export function ignoredByCommand(command: CommandSpec, given: GivenFlags, args: readonly string[]): string[] {
   const uses = usesOf(command, given, args);
   const alone = given.has('parallel') && !given.has('contexts') && !given.has('fleet');
   return [
@@ -69,10 +75,10 @@ export function ignoredByCommand(command: CommandSpec, given: Given, args: reado
   ];
 }
 
-/** Warns of the flags whose settings the command uses, but that this run has found to be unused. */
+/** The warnings about flags that the command can use, but that make no difference to the components of this run. */
 export function ignoredByRun(
   command: CommandSpec,
-  given: Given,
+  given: GivenFlags,
   args: readonly string[],
   { settings, components }: Extract<RunEvent, { type: 'unused' }>,
 ): string[] {

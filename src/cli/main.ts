@@ -3,14 +3,17 @@ import { fstatSync, writeFileSync } from 'node:fs';
 import { basename } from 'node:path';
 import { normalise } from './arguments.js';
 import type * as commands from './execute.js';
-import type { Given } from './parsed.js';
+import type { GivenFlags } from './parsed.js';
 import { buildProgram } from './program.js';
 import type { Streams } from './views/terminal.js';
 
-/** Loaded only once a command is to run, so that the help stays fast. */
+/** The code that runs commands. It is loaded only when a command is to run, so that the help stays fast. */
 export type Commands = typeof commands;
 
-/** Node writes to a file with one call, and takes no notice if the disk had room for only a part. */
+/**
+ * Makes a stream that goes to a file write each chunk in full, or fail.
+ * Node makes a single write call, and does not notice if the disk had room for only a part.
+ */
 function writeWhole(stream: NodeJS.WriteStream & { fd?: number }): void {
   const { fd } = stream;
   if (fd === undefined || !fstatSync(fd).isFile()) return;
@@ -32,9 +35,9 @@ export async function runCommandLine(
   load: (command?: string) => Commands,
 ): Promise<number> {
   writeWhole(streams.stdout);
-  // Once all is written and nothing is left to do, this spares Node the freeing of its heap.
+  // Exiting as soon as all output is written saves the time that Node would take to free its heap.
   process.once('beforeExit', () => process.exit());
-  // A reader that goes away must not stop a deploy halfway, nor print a stack trace.
+  // A closed pipe must not stop a deploy halfway, nor print a stack trace.
   let broken: Error | undefined;
   for (const stream of [streams.stdout, streams.stderr]) {
     stream.on('error', (error: NodeJS.ErrnoException) => {
@@ -52,9 +55,9 @@ export async function runCommandLine(
   const name = basename(script).startsWith('kubectl-') ? 'kubectl tasd' : 'tasd';
   const fullHelp = words.includes('--help-all');
   const { command, rest, json } = normalise(words.map((word) => (word === '--help-all' ? '--help' : word)));
-  const given: Given = new Map();
+  const given: GivenFlags = new Map();
   let args: readonly string[] = [];
-  let mistake: string | undefined;
+  let parseError: string | undefined;
   const wanted = [command, command === 'help' ? rest[0] : undefined];
   const program = buildProgram(name, wanted, given, (found) => (args = found), {
     full: fullHelp,
@@ -73,8 +76,11 @@ export async function runCommandLine(
   } catch (error) {
     if (!(error instanceof CommanderError)) throw error;
     if (error.exitCode === 0) return 0;
-    mistake = error.code === 'commander.help' ? 'no command is given' : error.message;
+    parseError = error.code === 'commander.help' ? 'no command is given' : error.message;
   }
-  const code = await load(command).execute({ program: name, command, args, given, json, mistake }, streams);
+  const code = await load(command).execute(
+    { program: name, command, args, given, json, parseError },
+    streams,
+  );
   return broken && code === 0 ? 1 : code;
 }

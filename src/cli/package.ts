@@ -8,15 +8,18 @@ import { commandNamed } from './catalogue.js';
 import { type Commands, runCommandLine } from './main.js';
 import type { Streams } from './views/terminal.js';
 
-/** Node has this cache from version 22. Its default folder is under /tmp, where another user could plant code. */
+/**
+ * Turns on Node's compile cache, which exists from Node 22.
+ * It is kept in the user's cache folder, since the default folder is under /tmp, where another user could plant code.
+ */
 function useCompileCache({ XDG_CACHE_HOME: cache }: Streams['env']): void {
   const { enableCompileCache } = Module as { enableCompileCache?: (folder: string) => unknown };
   enableCompileCache?.(join(cache || join(homedir(), '.cache'), 'tasd', 'compiled'));
 }
 
 /**
- * Loads the smaller of the two bundles that has the command, with the bytecode that the build left beside it.
- * On another version of Node, that Node's own cache takes the bytecode's place.
+ * Loads the smallest bundle that has the command, with the bytecode that the build left beside it.
+ * If there is no bytecode for this version of Node, Node's own compile cache is used instead.
  */
 function loadCommands(command: string | undefined, env: Streams['env']): Commands {
   const bundle = commandNamed(command)?.preloaded ? 'preloaded' : 'commands';

@@ -5,7 +5,7 @@ import { COMMANDS } from './catalogue.js';
 import { type Flag, spelling } from './flags/flag.js';
 import { SHARED_FLAGS } from './flags/shared.js';
 import { everydayFlags } from './help.js';
-import type { Given } from './parsed.js';
+import type { GivenFlags } from './parsed.js';
 import { type CommandSpec, flagsOf, ownFlags } from './spec.js';
 
 const ABOUT = "Deploys and checks Kubernetes' topology-aware (NUMA) scheduling stack.";
@@ -16,7 +16,7 @@ function examples(name: string, lines: readonly string[]): string {
   return `\nExamples:\n${lines.map((line) => `  ${name} ${line}`).join('\n')}`;
 }
 
-function addFlag(command: Command, flag: Flag, heading: string | undefined, given: Given): void {
+function addFlag(command: Command, flag: Flag, heading: string | undefined, given: GivenFlags): void {
   const { name, value, negated, repeats } = flag;
   command.addOption(new Option(spelling(flag), flag.help).helpGroup(`${heading ?? ''}:`).hideHelp(!heading));
   if (!value) command.addOption(new Option(negated ? `--${name}` : `--no-${name}`).hideHelp());
@@ -27,8 +27,11 @@ function addFlag(command: Command, flag: Flag, heading: string | undefined, give
   });
 }
 
-/** A command accepts every shared flag. Its help shows the everyday ones, or in `full` all that concern it. */
-function addFlags(command: Command, spec: CommandSpec, given: Given, full: boolean): void {
+/**
+ * Adds a command's own flags and all shared flags. The short help shows only the everyday flags.
+ * With `full`, the help shows all flags that concern the command.
+ */
+function addFlags(command: Command, spec: CommandSpec, given: GivenFlags, full: boolean): void {
   const headings = new Map<Flag, string>([
     ...ownFlags(spec).map((flag) => [flag, 'Options'] as const),
     ...spec.groups.flatMap((group) => SHARED_FLAGS[group].map((flag) => [flag, group] as const)),
@@ -44,11 +47,11 @@ function addFlags(command: Command, spec: CommandSpec, given: Given, full: boole
     addFlag(command, described(flag), shown.get(flag), given);
 }
 
-/** The parser. Only the command that is `wanted` gets its flags, since building them all would slow every start. */
+/** Builds the parser. Only the `wanted` commands get their flags, since building all flags would slow every start. */
 export function buildProgram(
   name: string,
   wanted: readonly (string | undefined)[],
-  given: Given,
+  given: GivenFlags,
   act: (args: string[]) => void,
   help: { readonly full: boolean; readonly components: () => readonly string[] },
 ): Command {

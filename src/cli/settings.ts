@@ -8,13 +8,13 @@ import {
   setOverride,
 } from '../stack/config/overrides.js';
 import { readConfigFile } from '../stack/config/reading.js';
-import type { Given } from './parsed.js';
+import type { GivenFlags } from './parsed.js';
 import { type CommandSpec, flagsOf } from './spec.js';
 import type { Streams } from './views/terminal.js';
 
-type Value = string | string[] | boolean;
+type FlagValue = string | string[] | boolean;
 
-function nodeSelector(value: Value): Record<string, string> {
+function nodeSelector(value: FlagValue): Record<string, string> {
   const pairs = [value]
     .flat()
     .flatMap((text) => String(text).split(','))
@@ -30,7 +30,7 @@ function nodeSelector(value: Value): Record<string, string> {
   return Object.fromEntries(pairs);
 }
 
-function toleration(text: Value): object {
+function toleration(text: FlagValue): object {
   const [, key, value, effect] = /^([^=:]*)(?:=([^:]*))?(?::(.*))?$/.exec(String(text)) ?? [];
   if (!key && !effect)
     throw usageError(
@@ -46,17 +46,20 @@ function toleration(text: Value): object {
 }
 
 /** Flags whose value is spelled differently in tasd.yaml. */
-const CONVERSIONS: Record<string, (value: Value) => unknown> = {
+const CONVERSIONS: Record<string, (value: FlagValue) => unknown> = {
   'node-selector': nodeSelector,
   toleration: (value) => [value].flat().map(toleration),
   'pull-if-not-present': (on) => (on ? 'IfNotPresent' : 'Always'),
   'sched-ctrlplane-affinity': (on) => (on ? 'required' : 'ignored'),
 };
 
-/** --set beats a flag, which beats the environment, which beats the config files. A fleet's files come before those. */
+/**
+ * Reads the settings that the command line gives. --set overrides a flag, a flag overrides the environment, and the
+ * environment overrides the config files. The returned function takes a fleet's config files, which rank lowest.
+ */
 export async function loadSettings(
   command: CommandSpec,
-  given: Given,
+  given: GivenFlags,
   env: Streams['env'],
 ): Promise<(earlierFiles: readonly string[]) => Promise<Layers>> {
   const fromFiles: Override[] = [];

@@ -9,11 +9,13 @@ export type HelpGroup =
 /** What the parser and the help know of a command. */
 export interface CommandSpec {
   readonly name: string;
-  /** What kubectl or Helm call it. Such a word gets a hint. */
+  /** The names that kubectl or Helm have for this command. A user who types such a name gets a hint. */
   readonly knownAs?: readonly string[];
-  /** In commander's notation. Completion knows `[component...]` and `<command...>`. */
+  /**
+   * The arguments in commander's notation. Shell completion knows the values for `[component...]` and `<command...>`.
+   */
   readonly argument?: string;
-  /** What completion offers for any other argument. */
+  /** The values that the first argument may have, which shell completion offers. */
   readonly choices?: readonly string[];
   /** Without an argument, the last -f is the argument, as kubectl's users expect. */
   readonly takesFile?: boolean;
@@ -23,37 +25,39 @@ export interface CommandSpec {
   readonly details?: string;
   readonly examples: readonly string[];
 
-  /** Its own flags. Those for a fleet come with `fleet`. */
+  /** The command's own flags. The flags for a fleet are added if `fleet` is set. */
   readonly flags?: readonly Flag[];
-  /** The shared flags that its help shows. */
+  /** The groups of shared flags that the command's help shows. */
   readonly groups: readonly FlagGroup[];
-  /** Whether its short help shows -f and --set. */
+  /** Whether the command's short help shows -f and --set. */
   readonly takesConfig?: boolean;
   /**
-   * The settings, or whole sections, that make a difference to it. A flag for any other gets a warning.
-   * An entry such as --node-selector admits that flag, but no --set of its settings.
+   * The settings, or whole sections of the config, that the command uses. A flag for any other setting gets a warning.
+   * An entry that names a flag, such as --node-selector, allows that flag but no --set of the flag's settings.
    */
   readonly uses: readonly string[] | ((args: readonly string[]) => readonly string[]);
-  /** It can write to a cluster. So it refuses a flag that looks as if it confined the run, but that it does not use. */
+  /**
+   * The command can write to a cluster. It then refuses a flag that seems to narrow the run and that it would ignore.
+   */
   readonly writes?: boolean;
 
-  /** The name of its format that is not JSON. */
+  /** The command's default output format, if that is not text. */
   readonly format?: 'yaml';
-  /** One more format. */
+  /** An output format that the command offers besides its default, JSON and YAML. */
   readonly otherFormat?: string;
   /** It is set if the command also runs on a fleet. */
   readonly fleet?: unknown;
-  /** What a fleet's table calls a cluster on which it exits 3. */
-  readonly saysNo?: 'differs' | 'unfit' | 'broken' | 'unaligned';
-  /** Its JSON keys, as they are when it fails before it has a result. */
-  readonly blank?: object;
+  /** The outcome that a fleet's table shows for a cluster on which the command exits 3. */
+  readonly negativeOutcome?: 'differs' | 'unfit' | 'broken' | 'unaligned';
+  /** The keys of the command's JSON report, with their values for a run that fails before it has a result. */
+  readonly emptyReport?: object;
 }
 
 export function ownFlags({ flags = [], fleet }: CommandSpec): Flag[] {
   return [...flags, ...(fleet ? FLEET_FLAGS : [])];
 }
 
-/** All that these commands accept. */
+/** Every flag that any of the commands accepts. */
 export function flagsOf(...commands: readonly CommandSpec[]): Flag[] {
   return [...commands.flatMap(ownFlags), ...Object.values(SHARED_FLAGS).flat()];
 }

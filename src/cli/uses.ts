@@ -1,4 +1,5 @@
-// Lists for the `uses` of a descriptor. The parser does not load the settings, so placeholders stand for their names.
+// Lists of settings for the `uses` field of a command.
+// The parser does not load the config's schema, so placeholders stand for the names of its sections.
 
 export const EACH_COMPONENT = '<component>';
 export const EACH_UPDATER = '<updater>';

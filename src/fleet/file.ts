@@ -16,7 +16,7 @@ const fleetSchema = z.strictObject({
     .array(
       z.strictObject({
         context: text,
-        /** For clusters whose kubeconfigs use the same name for their context. */
+        /** Tells clusters apart whose kubeconfigs use the same context name. The default is the context's name. */
         name: z.optional(text),
         kubeconfig: z.optional(text),
         config: z._default(z.array(text), []),
@@ -31,7 +31,7 @@ export interface FleetCluster {
   readonly name: string;
   readonly context: string;
   readonly kubeconfig?: string;
-  /** The fleet's config files, then its own. */
+  /** The fleet's config files, followed by the cluster's own files. */
   readonly config: readonly string[];
   readonly wave: number;
 }
@@ -49,7 +49,7 @@ function refuseRepeats(
   }
 }
 
-/** In the order of their waves. */
+/** Reads the clusters of a fleet file, sorted by wave. */
 export async function readFleetFile(file: string): Promise<FleetCluster[]> {
   const document = asSpelled(await readDocument(file));
   const fleet = check(fleetSchema, document);
@@ -69,7 +69,7 @@ export async function readFleetFile(file: string): Promise<FleetCluster[]> {
   return clusters.sort((a, b) => a.wave - b.wave);
 }
 
-/** Some of a fleet file's clusters. With both keys, a cluster counts if either names it. */
+/** A choice among a fleet file's clusters. If both keys are set, a cluster is chosen if it matches either. */
 export interface FleetPart {
   /** Only the clusters of these waves. */
   readonly waves?: readonly number[];
@@ -88,7 +88,7 @@ export function partOfFleet(fleet: readonly FleetCluster[], { waves, clusters }:
   return fleet.filter(({ name, wave }) => !!clusters?.includes(name) || waves?.includes(wave));
 }
 
-/** One wave, with no config of its own. */
+/** The fleet that --contexts names: a single wave, with no config files. */
 export function fleetOfContexts(contexts: readonly string[]): FleetCluster[] {
   const clusters = contexts.map((context) => ({ name: context, context, config: [], wave: 1 }));
   refuseRepeats(clusters, () => '--contexts', 'Keep one.');

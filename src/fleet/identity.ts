@@ -4,15 +4,15 @@ import type { Api } from '../kube/client/api.js';
 import type { KubeObject } from '../kube/objects.js';
 
 /** What tells one cluster of a fleet from another. */
-export interface Identity {
+export interface ClusterIdentity {
   readonly name: string;
   readonly server: string;
   /** The UID of kube-system, which lasts as long as the cluster. It is absent if it could not be read. */
   readonly uid?: string;
 }
 
-/** A cluster that does not answer fails its own run, so no error is reported from here. */
-export async function readIdentity(name: string, server: string, api: Api): Promise<Identity> {
+/** Reads a cluster's identity. An error is ignored here, since a cluster that does not answer fails its own run. */
+export async function readIdentity(name: string, server: string, api: Api): Promise<ClusterIdentity> {
   const namespace = await api
     .read<KubeObject>('/api/v1/namespaces/kube-system', 'read Namespace kube-system')
     .catch(() => undefined);
@@ -20,7 +20,7 @@ export async function readIdentity(name: string, server: string, api: Api): Prom
 }
 
 /** One proxy may serve many clusters at one address, so the address counts only where a UID is unknown. */
-function refuseIfSame(first: Identity, second: Identity): void {
+function refuseIfSame(first: ClusterIdentity, second: ClusterIdentity): void {
   const both = `${first.name} and ${second.name}`;
   if (first.uid && second.uid) {
     if (first.uid !== second.uid) return;
@@ -36,8 +36,11 @@ function refuseIfSame(first: Identity, second: Identity): void {
     );
 }
 
-/** Two runs on one cluster would undo each other, and both report success. Returns a warning if it cannot tell. */
-export function checkDistinct(clusters: readonly Identity[]): string[] {
+/**
+ * Refuses a fleet that has one cluster twice. Two runs on one cluster would overwrite each other's changes, and both
+ * report success. Returns a warning if a cluster's UID could not be read.
+ */
+export function checkDistinct(clusters: readonly ClusterIdentity[]): string[] {
   for (const [index, first] of clusters.entries())
     for (const second of clusters.slice(index + 1)) refuseIfSame(first, second);
   const unknown = clusters.filter(({ uid }) => !uid).map(({ name }) => name);

@@ -4,7 +4,7 @@ import pLimit from 'p-limit';
 import * as z from 'zod/mini';
 import { all, causesOf, findingsOf, restate, UsageError, usageError } from '../base/errors.js';
 import { deadline } from '../base/time.js';
-import type { Turns } from '../kube/auth/credentials.js';
+import type { LoginQueue } from '../kube/auth/credentials.js';
 import { targetLoader } from '../kube/auth/target.js';
 import { Connection } from '../kube/client/connection.js';
 import { optionsSchema } from '../stack/command/check-options.js';
@@ -39,7 +39,7 @@ export interface FleetMember extends FleetContext {
 }
 
 export interface Fleet {
-  /** In the order of their waves. */
+  /** The clusters, sorted by wave. */
   readonly members: readonly FleetMember[];
   readonly parallel: number;
   readonly signal?: AbortSignal;
@@ -60,14 +60,14 @@ async function readClusters({ contexts, fleet, ...part }: FleetChoice): Promise<
   return fleetOfContexts(contexts);
 }
 
-/** Lists the mistakes in all clusters' configs together, and one in a shared file once. */
+/** Lists the mistakes in all clusters' configs in one error. A mistake in a shared file is listed only once. */
 function asOneUsageError(error: unknown): never {
   if (!causesOf(error).every((cause) => cause instanceof UsageError)) throw error;
   throw new UsageError(...uniqBy(findingsOf(error), ({ message }) => message));
 }
 
 /**
- * Reads every cluster's config and finds its context, so that a mistake in any shows before one is contacted.
+ * Reads every cluster's config and finds its context, so that any mistake shows before a cluster is contacted.
  * `layersOver` puts the caller's own settings over a cluster's files. With `offline`, no kubeconfig is read.
  */
 export async function openFleet(
@@ -80,12 +80,12 @@ export async function openFleet(
   const connect = async (name: string, layers: Layers) => {
     const { cluster, wait } = layers.access;
     const hint = `The credential plugin of ${name} did not end. Run it by hand to see why.`;
-    const inTurn: Turns = (login) =>
+    const loginQueue: LoginQueue = (login) =>
       oneAtATime(() => aroundLogin(() => login(deadline(wait.timeout, hint)))).catch((error: unknown) => {
-        // Restated, a timeout is not put down to the API server.
+        // The error is restated so that a login's timeout is not blamed on the API server.
         throw restate(error, () => ({}));
       });
-    return new Connection(await load(cluster), env, undefined, inTurn);
+    return new Connection(await load(cluster), env, undefined, loginQueue);
   };
   const open = async ({ name, wave, context, kubeconfig, config }: FleetCluster): Promise<FleetMember> => {
     const given = await layersOver(config);

@@ -16,7 +16,7 @@ import type { OptionsSchema } from '../stack/command/check-options.js';
 import type { ConfigInput } from '../stack/config/config.js';
 import { Layers, layersOf, readLayers } from '../stack/config/load.js';
 import type { FleetChoice, FleetMember } from './members.js';
-import { type ClusterReport, type DriverOptions, type FleetReport, runFleet } from './run.js';
+import { type ClusterReport, type FleetReport, type FleetRunOptions, runFleet } from './run.js';
 
 const FUNCTIONS = { deploy, diff, rollback, history, remove, validate, status, verify, audit, plan };
 const SCHEMAS = [
@@ -48,7 +48,7 @@ function schemaOf(given: unknown): OptionsSchema {
   throw usageError(`There is no operation "${name}" for a fleet.`, suggest(name, Object.keys(FUNCTIONS)));
 }
 
-/** The settings of the `config` option over a cluster's files. */
+/** Reads a cluster's config files, and puts the settings of the `config` option over them. */
 async function layersOver(files: readonly string[], config: ConfigInput | undefined): Promise<Layers> {
   const own = layersOf(config);
   if (!own.fromFile && config?.cluster?.context !== undefined)
@@ -61,8 +61,8 @@ async function layersOver(files: readonly string[], config: ConfigInput | undefi
 }
 
 /**
- * Runs a function on several clusters. `config` goes over the fleet's files.
- * A cluster that was not reached has only the keys that all reports share.
+ * Runs a command's function on several clusters. The `config` option overrides the fleet's config files.
+ * The report of a cluster that was not reached has only the keys that all reports share.
  */
 export async function onFleet<Name extends OperationName>(
   name: Name,
@@ -78,7 +78,7 @@ export async function onFleet<Name extends OperationName>(
       config: member.layers,
       inFleet: member,
     }).catch((error: unknown) => ({ ok: false, warnings: [], errors: findingsOf(error).map(asProblem) }));
-  const report = await runFleet(schema, options as DriverOptions, {
+  const report = await runFleet(schema, options as FleetRunOptions, {
     run,
     layersOver: (files) => layersOver(files, given.config),
   });

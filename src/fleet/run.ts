@@ -10,28 +10,30 @@ import { checkOptions, type OptionsSchema } from '../stack/command/check-options
 import type { Options } from '../stack/command/options.js';
 import type { Layers } from '../stack/config/load.js';
 import { checkDistinct, readIdentity } from './identity.js';
-import { historiesIn, readRevisions, runToUndo } from './marks.js';
 import { type Fleet, FLEET_OPTIONS, type FleetChoice, type FleetMember, openFleet } from './members.js';
+import { historiesIn, readRevisions, runToRollBack } from './revisions.js';
 
 /** What a cluster's report has besides the keys of a single run's. */
 export interface InFleet {
   readonly name: string;
   readonly wave: number;
-  /** `done` is a run whose report is `ok`. */
+  /** `done` means that the cluster's report is `ok`. */
   readonly outcome: 'done' | 'failed' | 'skipped';
 }
 
 export interface FleetReport<R> {
   readonly ok: boolean;
-  /** Those that concern the fleet as a whole. */
+  /** The warnings about the fleet as a whole. */
   readonly warnings: readonly string[];
   readonly clusters: readonly (R & InFleet)[];
 }
 
 /**
- * What a command does on a fleet. A command that `changes` clusters plans on all of them first, and then goes wave by wave.
- * A command that `undoes` the fleet's last run does the same, last wave first. The other commands visit every cluster once.
- * A terminal shows the results of a command that `lists`, and only the faults of a command that `checks`.
+ * How each command runs on a fleet.
+ * A command that `changes` clusters plans on all of them first, and then goes wave by wave.
+ * A command that `undoes` the fleet's last run also plans first, and then starts with the last wave.
+ * The other commands visit every cluster once.
+ * A terminal shows all results of a command that `lists`, and only the faults of a command that `checks`.
  */
 export const FLEET_ROLES: Readonly<Record<string, 'changes' | 'undoes' | 'checks' | 'lists'>> = {
   deploy: 'changes',
@@ -50,24 +52,26 @@ export function changesClusters(command: string): boolean {
   return FLEET_ROLES[command] === 'changes' || FLEET_ROLES[command] === 'undoes';
 }
 
-/** The keys of a command's report that the driver reads. */
+/** The keys of a command's report that `runFleet` reads. */
 export type ClusterReport = Partial<Pick<ChangeReport, 'ok' | 'objects'>>;
 
-/** The options of a command that the driver reads, with those that choose the clusters. */
-export interface DriverOptions extends Options, FleetChoice {
+/** The options of a command that `runFleet` reads, and the options that choose the clusters. */
+export interface FleetRunOptions extends Options, FleetChoice {
   readonly dryRun?: boolean;
   readonly offline?: boolean;
   readonly revision?: number;
 }
 
-/** What the driver's caller does for it. The command line draws each cluster's run, and `onFleet` does not. */
+/**
+ * The callbacks that `runFleet` needs. The command line uses them to draw each cluster's run, and `onFleet` does not.
+ */
 export interface FleetWork {
   /** Puts the caller's own settings over a cluster's config files. */
   readonly layersOver: (files: readonly string[]) => Promise<Layers>;
   /** Runs the command on one cluster. While `planning`, it must write nothing. */
   readonly run: (member: FleetMember, planning: boolean) => Promise<ClusterReport>;
-  /** The keys that the report of a cluster has if the cluster was not reached. */
-  readonly blank?: object;
+  /** The keys of the report for a cluster that was not reached. */
+  readonly emptyReport?: object;
   readonly onOpen?: (clusters: readonly string[]) => void;
   readonly onWarning?: (message: string) => void;
   /** It is called around each login, which may prompt. */
@@ -77,13 +81,13 @@ export interface FleetWork {
 interface ClusterResult {
   readonly member: FleetMember;
   readonly outcome: InFleet['outcome'];
-  /** The cluster's last report. A skipped cluster has its plan here, if it came to that. */
+  /** The cluster's last report. For a skipped cluster it is the plan's report, if a plan was made. */
   readonly report?: ClusterReport;
   /** Whether the report is of a run, and not of a plan. */
   readonly ran?: boolean;
 }
 
-/** The next wave starts only once this one is ready, so it waits whatever its config says. */
+/** Makes a cluster's run wait whatever its config says, since the next wave may start only once this wave is ready. */
 function waiting(member: FleetMember): FleetMember {
   const { layers } = member;
   const waits = { origin: 'wave', path: 'wait.enabled', value: true };
@@ -99,8 +103,11 @@ function apiOf(
   return connection && new Api(connection, { signal }, 0);
 }
 
-/** Reads a cluster's identity and revisions beside its plan, so that this costs no round trip. A failed plan gives none. */
-async function readBeside(member: FleetMember, plan: Promise<ClusterReport>, signal?: AbortSignal) {
+/**
+ * Reads a cluster's identity and revisions while its plan runs, so that they cost no extra round trip.
+ * Returns undefined if the plan fails.
+ */
+async function readDuringPlan(member: FleetMember, plan: Promise<ClusterReport>, signal?: AbortSignal) {
   const ended = new AbortController();
   const api = apiOf(member, ended.signal, signal);
   const server = member.connection?.target.server.href ?? '';
@@ -112,7 +119,7 @@ async function readBeside(member: FleetMember, plan: Promise<ClusterReport>, sig
   }
 }
 
-/** Does `work` on each cluster that is due when its turn comes. */
+/** Does `work` on the clusters, `parallel` at a time. A cluster is skipped if `isDue` is false when its turn comes. */
 function forEach<T>(
   { members, parallel, signal }: Fleet,
   work: (member: FleetMember) => Promise<T>,
@@ -120,19 +127,19 @@ function forEach<T>(
 ): Promise<(T | undefined)[]> {
   return pLimit(parallel).map(members, async (member) => {
     if (signal?.aborted || !isDue(member)) return undefined;
-    // Its deadline begins only once it has had its turn to log in.
+    // Logins run one at a time. Logging in first keeps that wait from counting against the cluster's deadline.
     await member.connection?.logIn(signal);
     return work(member);
   });
 }
 
-/** The fleet in reverse, with each cluster told which run to undo. */
-async function toUndo(fleet: Fleet): Promise<Fleet> {
+/** Prepares a fleet for a rollback: the last wave comes first, and each cluster is told which run to roll back. */
+async function forRollback(fleet: Fleet): Promise<Fleet> {
   const read = await forEach(fleet, async (member) => {
     const api = apiOf(member, fleet.signal);
     return api && ([member.name, await readRevisions(api)] as const);
   });
-  const runOn = runToUndo(new Map(compact(read)));
+  const runOn = runToRollBack(new Map(compact(read)));
   const members = fleet.members.map((member) => ({ ...member, fleetRun: runOn(member.name) }));
   return { ...fleet, members: members.sort((a, b) => b.wave - a.wave) };
 }
@@ -153,14 +160,16 @@ async function changeInWaves(
     results.set(member.name, { member, report, ran: !planning, outcome: report.ok ? success : 'failed' });
     return report;
   };
-  const read = compact(await forEach(fleet, (member) => readBeside(member, visit(member, !dryRun), signal)));
+  const read = compact(
+    await forEach(fleet, (member) => readDuringPlan(member, visit(member, !dryRun), signal)),
+  );
   if (!signal?.aborted) checkDistinct(read.map(([identity]) => identity)).forEach(warn);
 
   const changing = [...results].filter(([, { report }]) => report && plansChange(report));
-  const survey = new Map(read.map(([{ name }, revisions]) => [name, revisions]));
+  const byCluster = new Map(read.map(([{ name }, revisions]) => [name, revisions]));
   const mark = known(
     markOfRun(
-      historiesIn(survey),
+      historiesIn(byCluster),
       changing.map(([name]) => name),
     ),
   );
@@ -191,15 +200,15 @@ async function visitAll(fleet: Fleet, { run }: FleetWork): Promise<ClusterResult
   });
 }
 
-/** A cluster's entry in the fleet's report. Of a plan that was not carried out, every object counts as skipped. */
-function entryOf({ member, outcome, report, ran }: ClusterResult, blank: object | undefined) {
+/** A cluster's entry in the fleet's report. If its plan was not carried out, the objects count as skipped or failed. */
+function entryOf({ member, outcome, report, ran }: ClusterResult, emptyReport: object | undefined) {
   const { name, wave, context } = member;
   const skipped = (ran ? undefined : report?.objects)?.map(({ action, ...object }) => ({
     ...omit(object, ['diff', 'reason']),
     action: action === 'failed' ? action : 'skipped',
   }));
   return {
-    ...(report ?? { ...blank, warnings: [], errors: [] }),
+    ...(report ?? { ...emptyReport, warnings: [], errors: [] }),
     ...(skipped && { objects: skipped }),
     ok: outcome === 'done',
     context,
@@ -218,12 +227,12 @@ export function refuseRevision(revision: number | string | undefined): void {
 }
 
 /**
- * The driver: it runs one command on the clusters of a fleet. It checks the options and every cluster's config before
- * it contacts any cluster. The report has the clusters in the order of their turns.
+ * Runs one command on the clusters of a fleet. It checks the options and every cluster's config before it contacts any
+ * cluster. The report lists the clusters in the order in which they were due to run.
  */
 export async function runFleet(
   { name, shape }: OptionsSchema,
-  options: DriverOptions,
+  options: FleetRunOptions,
   work: FleetWork,
 ): Promise<FleetReport<object>> {
   checkOptions({ name, shape: { ...shape, ...FLEET_OPTIONS.shape } }, options);
@@ -236,11 +245,11 @@ export async function runFleet(
   };
   try {
     work.onOpen?.(fleet.members.map((member) => member.name));
-    const inTurn = FLEET_ROLES[name] === 'undoes' ? await toUndo(fleet) : fleet;
+    const ordered = FLEET_ROLES[name] === 'undoes' ? await forRollback(fleet) : fleet;
     const results = changesClusters(name)
-      ? await changeInWaves(inTurn, work, name === 'plan' || !!options.dryRun, warn)
-      : await visitAll(inTurn, work);
-    const clusters = results.map((each) => entryOf(each, work.blank));
+      ? await changeInWaves(ordered, work, name === 'plan' || !!options.dryRun, warn)
+      : await visitAll(ordered, work);
+    const clusters = results.map((each) => entryOf(each, work.emptyReport));
     return { ok: clusters.every(({ ok }) => ok), warnings, clusters };
   } finally {
     for (const { connection } of fleet.members) connection?.close();

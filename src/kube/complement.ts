@@ -5,8 +5,8 @@ import type { Requirement } from './types.js';
 type Labels = Readonly<Record<string, string>>;
 
 /**
- * Alternatives, as in a node affinity, that match just the nodes which none of the selectors does.
- * It splits on the commonest key, so selectors that share their keys need one alternative each at most.
+ * Yields node affinity terms that together match exactly the nodes which no selector matches.
+ * It splits on the commonest key first, so selectors that share their keys need at most one term each.
  */
 export function* complementOf(selectors: readonly Labels[]): Generator<Requirement[]> {
   if (selectors.some((selector) => Object.keys(selector).length === 0)) return;

@@ -19,7 +19,7 @@ function inScope(isNamespaced: boolean) {
 }
 const [namespaced, clusterWide] = [inScope(true), inScope(false)];
 
-// The kinds that tasd itself uses, which saves a round of discovery on every run.
+// The kinds that tasd itself uses. Listing them here saves a round of discovery on every run.
 const RBAC = 'rbac.authorization.k8s.io/v1';
 const OPENSHIFT = 'config.openshift.io/v1';
 const MACHINES = 'machineconfiguration.openshift.io/v1';
@@ -90,7 +90,7 @@ export function knownResource({ apiVersion, kind }: Kind): Resource | undefined 
   return KNOWN.get(`${apiVersion}/${kind}`);
 }
 
-/** The scope of a kind when there is no cluster to ask. */
+/** Guesses whether a kind is namespaced, for when there is no cluster to ask. */
 export function guessNamespaced(kind: Kind): boolean {
   return knownResource(kind)?.namespaced ?? !OTHER_CLUSTER_KINDS.test(kind.kind);
 }
@@ -105,7 +105,7 @@ export function isWorkload(object: KubeObject): object is Workload {
   return is(object, ...WORKLOADS);
 }
 
-/** Whether objects of this kind run pods, or are one. */
+/** Whether the kind is Pod, or a kind whose objects run pods. */
 export function runsPods(kind: Kind): boolean {
   return is(kind, ...WORKLOADS, JOB, CRON_JOB, POD, REPLICA_SET);
 }
@@ -119,10 +119,10 @@ export function definedBy(object: KubeObject, kind: Kind): Resource | undefined 
   return { apiVersion, kind: kind.kind, plural: spec.names.plural, namespaced: spec.scope === 'Namespaced' };
 }
 
-/** Kubernetes makes these itself, so tasd neither makes nor labels them. */
+/** The namespaces that Kubernetes makes itself. tasd neither makes nor labels them. */
 export const SYSTEM_NAMESPACE = /^(default|kube-(system|public|node-lease))$/;
 
-/** Whether objects of this kind stand for a volume or a snapshot of one. */
+/** Whether objects of this kind stand for a volume or a volume snapshot. */
 export function isVolume(kind: Kind): boolean {
   return /^(PersistentVolume(Claim)?|Volume(Group)?Snapshot(Content)?\.\w+\.storage\.k8s\.io)$/.test(
     groupKind(kind),
@@ -134,7 +134,7 @@ export function isCustomResource(kind: Kind): boolean {
   return groupOf(kind).includes('.') && !groupOf(kind).endsWith('.k8s.io') && !knownResource(kind);
 }
 
-/** Whether it is a Job that Kubernetes deletes once it has finished. */
+/** Whether the object is a Job that Kubernetes deletes once it has finished. */
 export function expires(object: KubeObject): boolean {
   return is(object, JOB) && typeof valueAt(object, ['spec', 'ttlSecondsAfterFinished']) === 'number';
 }

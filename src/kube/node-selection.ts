@@ -14,7 +14,11 @@ export interface NodeSelection {
   readonly pools?: readonly string[];
 }
 
-/** Checks the selection at once, and returns a function that applies it. With names and a selector, a node must match both. The caller leaves out the nodes of other pools. */
+/**
+ * Checks the selection at once, and returns a function that applies it to a list of nodes.
+ * If there are both names and a selector, a node must match both.
+ * The function does not filter by pool: the caller must leave out the nodes of other pools.
+ */
 export function nodeChooser(
   { nodes: names = [], selector, pools }: NodeSelection,
   { poolMayBeEmpty = false } = {},

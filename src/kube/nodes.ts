@@ -38,12 +38,15 @@ export function isWindows({ metadata }: Node): boolean {
   return metadata.labels?.[OS] === 'windows';
 }
 
-/** A node of Fargate or of a virtual kubelet is no machine, and runs no DaemonSet. */
+/** Whether the node belongs to Fargate or a virtual kubelet. Such a node is no real machine, and runs no DaemonSet. */
 export function isVirtual({ metadata: { labels = {} } }: Node): boolean {
   return labels['eks.amazonaws.com/compute-type'] === 'fargate' || labels.type === 'virtual-kubelet';
 }
 
-/** Any Linux machine but one that is control plane only, which is to say tainted against ordinary pods and not labelled a worker. */
+/**
+ * Whether the node is a Linux machine that takes ordinary pods.
+ * A control-plane node counts too, unless it is tainted against ordinary pods and lacks the worker label.
+ */
 export function isWorker(node: Node): boolean {
   if (isWindows(node) || isVirtual(node)) return false;
   const closed = withoutPassingTaints(node).spec?.taints?.some(

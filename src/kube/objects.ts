@@ -63,7 +63,7 @@ export function groupOf({ apiVersion }: Pick<Kind, 'apiVersion'>): string {
   return apiVersion.includes('/') ? apiVersion.slice(0, apiVersion.indexOf('/')) : '';
 }
 
-/** "DaemonSet.apps", or "Pod" for the core group. */
+/** The kind with its API group: "DaemonSet.apps", or "Pod" for the core group. */
 export function groupKind(kind: Kind): string {
   const group = groupOf(kind);
   return group ? `${kind.kind}.${group}` : kind.kind;
@@ -80,7 +80,7 @@ export function keyOf(subject: KubeObject | Ref): string {
   return `${groupKind(subject)}/${namespace ?? ''}/${name}`;
 }
 
-/** "DaemonSet tas-nfd/updater". */
+/** The object's name for messages, such as "DaemonSet tas-nfd/updater". */
 export function describe(subject: KubeObject | Ref): string {
   const { kind, namespace, name } = refOf(subject);
   return `${kind} ${namespace ? `${namespace}/` : ''}${name}`;

@@ -17,7 +17,7 @@ export const HOSTNAME = 'kubernetes.io/hostname';
 export const OS = 'kubernetes.io/os';
 export const ARCH = 'kubernetes.io/arch';
 
-// The DaemonSet controller adds tolerations for these to every pod.
+// The DaemonSet controller adds tolerations for these taints to every pod.
 const DAEMON_TOLERATED = /^node\.kubernetes\.io\/(unschedulable|(disk|memory|pid)-pressure)$/;
 const OUTAGE = /^node\.kubernetes\.io\/(not-ready|unreachable)$/;
 
@@ -60,7 +60,10 @@ export function barringTaints(spec: Placement, node: Node): Taint[] {
   );
 }
 
-/** The taints that keep a DaemonSet off the node for good, as opposed to during an outage, or while it joins or leaves. */
+/**
+ * The taints that keep a DaemonSet off the node for good.
+ * Taints that a node has only during an outage, or while it joins or leaves the cluster, do not count.
+ */
 export function daemonBarringTaints(spec: Placement, node: Node): Taint[] {
   return barringTaints(spec, node).filter(
     (taint) => !DAEMON_TOLERATED.test(taint.key) && !OUTAGE.test(taint.key) && !isPassing(taint),
@@ -76,12 +79,12 @@ export function serves(daemonSet: Workload, node: Node): boolean {
   return runsDaemon(daemonSet.spec.template.spec, node);
 }
 
-/** Whether a node that a DaemonSet serves should have its pod by now. */
+/** Whether the DaemonSet should have a pod on the node at present. A node that is joining or leaving may have none. */
 export function expectsPod(daemonSet: Workload, node: Node): boolean {
   return serves(daemonSet, node) && !isJoiningOrLeaving(node);
 }
 
-/** Whether a DaemonSet leaves a pod on the node that runs there already. Only a NoExecute taint evicts it. */
+/** Whether a DaemonSet's pod that already runs on the node stays there. Only a NoExecute taint evicts a running pod. */
 export function staysOn({ spec: { template } }: Workload, node: Node): boolean {
   return (
     selects(template.spec, node) &&
@@ -89,7 +92,7 @@ export function staysOn({ spec: { template } }: Workload, node: Node): boolean {
   );
 }
 
-/** The node affinity that a node meets if it meets one of the terms. */
+/** A required node affinity that a node meets if it meets any of the terms. */
 export function requiring(nodeSelectorTerms: NodeSelectorTerm[]): NodeAffinity {
   return { requiredDuringSchedulingIgnoredDuringExecution: { nodeSelectorTerms } };
 }

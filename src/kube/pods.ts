@@ -4,7 +4,7 @@ import { controllerOf, type KubeObject, type Ref } from './objects.js';
 import { formatSelector } from './placement.js';
 import type { Container, Pod, Workload } from './types.js';
 
-/** Keeps of a Pod what tells whose it is, where it runs and how it fares. */
+/** Trims a Pod to its metadata, its node, its readiness gates and its status. */
 function slimPod({ apiVersion, kind, metadata, spec, status }: Pod): Pod {
   const kept = { nodeName: spec?.nodeName, readinessGates: spec?.readinessGates, containers: [] };
   const slim = { ...kept, affinity: spec?.nodeName ? undefined : spec?.affinity };
@@ -46,7 +46,9 @@ export async function listPods(api: Api, workload: Workload): Promise<Pod[]> {
   return is(workload, DAEMON_SET) ? pods.filter((pod) => isPodOf(pod, workload)) : pods;
 }
 
-/** A container's command line, with a shell's one long argument split too. */
+/**
+ * The words of a container's command line. Arguments are split at spaces too, for a command that runs through `sh -c`.
+ */
 export function wordsOf({ command = [], args = [] }: Container): string[] {
   return [...command, ...args].flatMap((part) => part.split(/\s+/));
 }
@@ -58,7 +60,7 @@ export function isRefused({ status }: Pod): boolean {
   return REFUSALS.includes(status?.reason ?? '');
 }
 
-/** Whether a kubelet refused the pod, also with OutOfcpu or its like, which mean that the whole node lacks the room. */
+/** Whether a kubelet refused the pod. Reasons such as OutOfcpu count too, which mean that the whole node lacks room. */
 export function isRefusedForAnyCause(pod: Pod): boolean {
   return isRefused(pod) || (pod.status?.reason?.startsWith('OutOf') ?? false);
 }

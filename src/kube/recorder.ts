@@ -17,7 +17,7 @@ export interface ObjectResult {
   readonly namespace: string;
   readonly name: string;
   readonly action: Action;
-  /** Why, where the action alone does not say. */
+  /** The reason for the action, where the action alone does not explain it. */
   readonly reason?: string;
   /** A unified diff, in a plan. */
   readonly diff?: string;
@@ -29,9 +29,9 @@ export type RunEvent =
   /** The state of something that takes time. `brief` is a shorter subject; `status` is absent at the end. */
   | { readonly type: 'progress'; readonly subject: string; readonly brief?: string; readonly status?: string }
   | { readonly type: 'info' | 'warning' | 'request'; readonly message: string }
-  /** Flags gave these settings, which make no difference to a run of these components. */
+  /** Flags set these `settings`, but they make no difference to a run of these `components`. */
   | { readonly type: 'unused'; readonly settings: readonly string[]; readonly components: readonly string[] }
-  /** What the operator's own command printed for a node. */
+  /** What the command of `maintain --exec` printed for a node. */
   | { readonly type: 'output'; readonly node: string; readonly message: string };
 
 /** Collects what happens in a run, and passes it on as events. */
@@ -39,7 +39,7 @@ export class Recorder {
   private readonly results = new Map<string, ObjectResult>();
   private readonly problems: Problem[] = [];
   private readonly warned = new Set<string>();
-  /** The tool that manages what the run looks at, if that is not tasd. */
+  /** The tool that manages the objects which the run looks at, if that tool is not tasd. */
   managedBy?: string;
 
   constructor(readonly emit: (event: RunEvent) => void = () => undefined) {}
@@ -60,7 +60,7 @@ export class Recorder {
     return this.problems.length === 0;
   }
 
-  /** Fixes the object's place in the report. It counts as skipped until something is recorded. */
+  /** Reserves the object's place in the report. The object counts as skipped until a result is recorded for it. */
   expect(component: string, subject: KubeObject | Ref): void {
     if (!this.results.has(keyOf(subject))) this.store(component, subject, 'skipped');
   }
@@ -71,7 +71,7 @@ export class Recorder {
     action: Action,
     more?: Pick<ObjectResult, 'reason' | 'diff'>,
   ): void {
-    // A run that plans twice finds unchanged what it has itself just written.
+    // A run that plans twice finds the objects that it has just written unchanged. The first result is kept.
     if (
       action === 'unchanged' &&
       /^(created|configured|unchanged)$/.test(this.results.get(keyOf(subject))?.action ?? '')
@@ -99,7 +99,7 @@ export class Recorder {
     this.emit({ type: 'info', message });
   };
 
-  /** Shows what `work` reports for as long as it runs. */
+  /** Runs `work`, and emits each status that it reports as a progress event. */
   async track<T>(
     about: string | KubeObject | Ref,
     work: (report: (status: string) => void) => Promise<T>,
@@ -130,7 +130,7 @@ export interface Run {
   readonly recorder: Recorder;
 }
 
-/** A run whose client can also write. No wait is given one. */
+/** A run whose client can also write. Code that only waits gets a plain `Run`. */
 export interface WritingRun extends Run {
   readonly api: Writer;
 }

@@ -1,4 +1,4 @@
-// The admission policy that routes pods, as the API server holds it.
+// Reads and describes the MutatingAdmissionPolicy that routes pods to the stack's scheduler.
 
 import { omit } from 'es-toolkit';
 import { valueAt } from '../base/data.js';
@@ -8,16 +8,16 @@ import { MUTATING_POLICY, MUTATING_POLICY_BINDING } from './kinds.js';
 import type { Kind, KubeObject } from './objects.js';
 import type { LabelSelector } from './types.js';
 
-/** On the policy: the scheduler that it gives pods to. */
+/** The policy's annotation that names the scheduler to which it routes pods. */
 export const ROUTES_TO = 'tasd/scheduler-name';
 
-/** On a namespace, `enabled` opts in by default. On a pod, `disabled` opts out. */
+/** The label that controls routing. By default, `enabled` opts a namespace in. On a pod, `disabled` opts the pod out. */
 export const ROUTING_LABEL = 'tasd/routing';
 
-/** The first Kubernetes that serves the kind as v1beta1. */
+/** The first Kubernetes minor that serves MutatingAdmissionPolicy as v1beta1. */
 export const FIRST_POLICY_MINOR = 34;
 
-/** The first Kubernetes that serves the kind as v1, and without a feature gate. */
+/** The first Kubernetes minor that serves MutatingAdmissionPolicy as v1, and without a feature gate. */
 const STABLE_MINOR = 36;
 
 export function policyVersion(minor: number): string {
@@ -30,7 +30,7 @@ export interface Routing {
   readonly namespaceSelector: LabelSelector;
 }
 
-/** In whichever version the cluster serves. */
+/** Lists an admission policy kind in whichever API version the cluster serves. */
 async function listServed(api: Api, kind: Kind): Promise<KubeObject[]> {
   const versions = [STABLE_MINOR, STABLE_MINOR - 1].map(policyVersion);
   const lists = await all(versions.map((apiVersion) => api.list({ ...kind, apiVersion })));
@@ -52,7 +52,7 @@ export async function listRoutingPolicies(api: Api): Promise<KubeObject[]> {
   return (await listServed(api, MUTATING_POLICY)).filter(routesTo);
 }
 
-/** A policy acts only while it has a binding. */
+/** Reads the routing that is in force. A policy without a binding has no effect, so it does not count. */
 export async function readRouting(api: Api): Promise<Routing | undefined> {
   const [policies, bindings] = await all([
     listRoutingPolicies(api),
@@ -68,7 +68,10 @@ export async function readRouting(api: Api): Promise<Routing | undefined> {
   );
 }
 
-/** With its feature gate off, an API server may serve the kind and ignore its objects. Only its metrics tell. */
+/**
+ * Whether the feature gate MutatingAdmissionPolicy is on.
+ * With the gate off, an API server may still serve the kind and ignore its objects, so only the server's metrics tell.
+ */
 export async function readPolicyGate(api: Api): Promise<boolean> {
   const { text } = await api.read<{ text: string }>('/metrics', "read the API server's metrics", {
     accept: 'text/plain',

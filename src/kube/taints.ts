@@ -2,7 +2,7 @@ import { groupBy } from '../base/data.js';
 import type { Node, Taint, Toleration } from './types.js';
 
 /** The keys of the taints that a node has only while it joins the cluster or leaves it. */
-const PASSING = [
+const TRANSIENT = [
   /^karpenter\.sh\/(disrupted|disruption|unregistered)$/,
   /^(ToBeDeletedBy|DeletionCandidateOf)ClusterAutoscaler$/,
   /^(startup|status|ignore)-taint\.cluster-autoscaler\.kubernetes\.io\//,
@@ -10,15 +10,15 @@ const PASSING = [
   /^node\.kubernetes\.io\/(network-unavailable|out-of-service)$/,
   /^cloud\.google\.com\/impending-node-termination$/,
   /^aws-node-termination-handler\//,
-  // A network or storage plugin lifts these once it runs on the node.
+  // A network or storage plugin removes these taints once it runs on the node.
   /^readiness\.k8s\.io\/|\/agent-not-ready$/,
 ];
 
 export function isPassing({ key }: Taint): boolean {
-  return PASSING.some((pattern) => pattern.test(key));
+  return TRANSIENT.some((pattern) => pattern.test(key));
 }
 
-/** Such a node may have no DaemonSet pods, and its kubelet may not answer. That is no fault. */
+/** A node that is joining or leaving may have no DaemonSet pods, and its kubelet may not answer. That is no fault. */
 export function isJoiningOrLeaving({ spec }: Node): boolean {
   return spec?.taints?.some((taint) => isPassing(taint) && taint.effect !== 'PreferNoSchedule') ?? false;
 }
@@ -28,7 +28,10 @@ export function withoutPassingTaints(node: Node): Node {
   return { ...node, spec: { ...node.spec, taints: node.spec?.taints?.filter((taint) => !isPassing(taint)) } };
 }
 
-/** The narrowest tolerations for these taints. One that has several values is tolerated with any value. */
+/**
+ * The narrowest tolerations for these taints.
+ * A key and effect that occur with several values are tolerated with any value.
+ */
 export function tolerationsOf(taints: readonly Taint[]): Toleration[] {
   return [...groupBy(taints, ({ key, effect }) => `${key}:${effect}`).values()].map((alike) => {
     const [{ key, value, effect }] = alike;

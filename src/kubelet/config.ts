@@ -5,7 +5,7 @@ import type { Document } from '../base/input/documents.js';
 const text = (fallback = '') => z._default(z.string(), fallback);
 const texts = z.optional(z.record(z.string(), z.string()));
 
-// The policies are plain text here: their exact spelling is one of the things to check.
+// The policies are plain strings and not enums, so that the rules can report a misspelled policy.
 export const kubeletShape = z.looseObject({
   cpuManagerPolicy: text('none'),
   cpuManagerPolicyOptions: texts,

@@ -24,7 +24,7 @@ const ROOTS: Partial<Record<Distribution, string>> = {
   microk8s: '/var/snap/microk8s/common/var/lib/kubelet',
 };
 
-/** Where the kubelet keeps its state, and its config file if there is a plain one. */
+/** The kubelet's root directory, and the path of its config file if the distribution has a plain config file. */
 export function kubeletPaths(
   { kubelet }: KubeletLocation,
   distribution: Distribution,

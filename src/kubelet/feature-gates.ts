@@ -1,9 +1,12 @@
 import { type Finding, warning } from '../base/finding.js';
 import { wordsIn } from '../base/text.js';
 import type { KubeletConfig } from './config.js';
-import { stops } from './findings.js';
+import { wouldNotStart } from './findings.js';
 
-/** The minor of the kubelet whose gates these are. `npm run test:node` holds them to it. */
+/**
+ * The Kubernetes minor from which the lists of gates, flags and fields were taken.
+ * `npm run test:node` checks the lists against a real kubelet.
+ */
 export const GATES_MINOR = 34;
 
 export const FREE_GATES = wordsIn(`
@@ -49,7 +52,7 @@ export const FREE_GATES = wordsIn(`
   UserNamespacesSupport VolumeAttributesClass WatchCacheInitializationPostStartHook WatchList
   WatchListClient WindowsCPUAndMemoryAffinity WindowsGracefulNodeShutdown WindowsHostNetwork`);
 
-/** These may only be on. */
+/** The feature gates that can only be true. */
 export const LOCKED_ON = wordsIn(`
   APIServerTracing AnonymousAuthConfigurableEndpoints AnyVolumeDataSource AuthorizeNodeWithSelectors
   AuthorizeWithSelectors BtreeWatchCache CPUManagerPolicyOptions CRDValidationRatcheting
@@ -71,7 +74,7 @@ export const LOCKED_ON = wordsIn(`
 export const LOCKED_OFF = wordsIn(`
   AllowServiceLBStatusOnNonLB WatchFromStorageWithoutResourceVersion`);
 
-/** The gates that guides to alignment set, with the first minor that lacks each. */
+/** The feature gates that guides to NUMA alignment often set, each with the first minor that lacks it. */
 const REMOVED = new Map([
   ['DevicePlugins', 28],
   ['TopologyManager', 29],
@@ -82,7 +85,10 @@ const REMOVED = new Map([
   ['MemoryManager', 36],
 ]);
 
-/** Free gates, with the first minor in which each may only be on. Later releases lock others too. */
+/**
+ * Some of the `FREE_GATES`, each with the first minor in which it can only be true.
+ * Later releases lock other gates too.
+ */
 const LOCKED_SINCE = new Map([
   ['InPlacePodVerticalScaling', 35],
   ['DynamicResourceAllocation', 35],
@@ -92,7 +98,7 @@ const LOCKED_SINCE = new Map([
 ]);
 
 function checkGate(name: string, on: boolean, minor: number): Finding[] {
-  const refused = (cause: string, hint = 'Take it out.') => [stops('feature gates', cause, hint)];
+  const refused = (cause: string, hint = 'Take it out.') => [wouldNotStart('feature gates', cause, hint)];
   const doubted = (message: string) => [
     warning('UnknownGate', message, 'See "kubelet --help".', { subject: 'feature gates' }),
   ];
@@ -124,7 +130,9 @@ function checkGate(name: string, on: boolean, minor: number): Finding[] {
   );
 }
 
-/** Where the lists do not settle a gate for this minor, that is a warning. */
+/**
+ * Checks that a kubelet of this minor accepts the feature gates. Where the lists cannot tell, the finding is a warning.
+ */
 export function checkGates({ featureGates = {} }: KubeletConfig, minor: number): Finding[] {
   return Object.entries(featureGates).flatMap(([name, on]) => checkGate(name, on, minor));
 }

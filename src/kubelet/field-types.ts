@@ -7,7 +7,7 @@ import { toJson } from '../base/json.js';
 import { nearest, wordsIn } from '../base/text.js';
 import { DURATION } from '../base/time.js';
 import { GATES_MINOR } from './feature-gates.js';
-import { stops } from './findings.js';
+import { wouldNotStart } from './findings.js';
 
 interface FieldType {
   readonly expected: string;
@@ -93,7 +93,7 @@ export const KUBELET_FIELDS = uniq([
   ...OTHER_FIELDS,
 ]);
 
-/** The kubelet only logs a field that it does not know. */
+/** Warns of unknown fields. They are no errors, since the kubelet only logs them. */
 export function ignoredFields(document: Document): Finding[] {
   return Object.keys(isFields(document.value) ? document.value : {})
     .filter((field) => !KUBELET_FIELDS.includes(field))
@@ -118,14 +118,16 @@ function valuesAt(value: unknown, [key, ...rest]: readonly string[], path: Path 
   return keys.flatMap((each) => valuesAt(valueAt(value, [each]), rest, [...path, each]));
 }
 
-/** The kubelet converts no value, where tasd's own reader would. */
+/**
+ * Checks the type of each field. The kubelet refuses a value of the wrong type, whereas tasd's own reader converts it.
+ */
 export function checkTypes(document: Document): Finding[] {
   return FIELDS.flatMap(([{ expected, accepts, hint }, patterns]) =>
     wordsIn(patterns)
       .flatMap((pattern) => valuesAt(document.value, pattern.split('.')))
       .filter(([, value]) => !accepts(value))
       .map(([path, value]) =>
-        stops(
+        wouldNotStart(
           'configuration',
           `${path.join('.')} is ${toJson(value)} (${document.place(path)}), where it takes only ${expected}`,
           hint,
@@ -134,13 +136,16 @@ export function checkTypes(document: Document): Finding[] {
   );
 }
 
-/** How a flag's text reads as each type. Go takes more spellings of a boolean than JSON does. */
+/** The text that a flag accepts for each type. Go takes more spellings of a boolean than JSON does. */
 const AS_FLAG = new Map<FieldType, RegExp>([
   [NUMBER, /^[-+]?\.?\d[\d._]*$|^0[xX][\da-fA-F]+$/],
   [BOOLEAN, /^([01tfTF]|true|false|True|False|TRUE|FALSE|)$/],
 ]);
 
-/** What the value of a flag must be, if it is not. Most flags are named like their fields. */
+/**
+ * The type that a flag expects, if `value` does not have that type.
+ * The type is that of the field with the flag's name, since most flags are named like their fields.
+ */
 export function expectedOfFlag(name: string, value: string): string | undefined {
   const field = name.replaceAll('-', '');
   const [type] = FIELDS.find(([, paths]) => wordsIn(paths.toLowerCase()).includes(field)) ?? [];

@@ -14,13 +14,16 @@ import { type FileSettings, partsAt } from './formats/settings.js';
 import { type KubeletFile, mergeSettings } from './layers.js';
 import { PLATFORMS } from './platforms.js';
 
-/** What the user says of the kubelet, where its files may not. */
+/** The kubelet's version and distribution as the user gives them, since the files may not tell. */
 export interface Assumed {
   readonly minor?: number;
   readonly distribution?: Distribution;
 }
 
-/** The files of a path. In a folder, those are the main file and the drop-ins, in the order in which the kubelet walks it. */
+/**
+ * The files to read for a path.
+ * For a folder, they are the main config file and then the drop-ins, in the order in which the kubelet reads them.
+ */
 async function filesAt(path: string): Promise<string[]> {
   if (!(await stat(path).catch(() => undefined))?.isDirectory()) return [path];
   const names = sortBy(
@@ -39,8 +42,11 @@ async function filesAt(path: string): Promise<string[]> {
   return own.map((name) => join(path, name));
 }
 
-/** What lies beneath drop-ins that come without a main file. k3s and RKE2 have none, and write their defaults as the first drop-in. */
-function beneathDropIns(
+/**
+ * The platform whose defaults apply to drop-ins that come without a main file.
+ * k3s and RKE2 have no main file, and write their defaults as the first drop-in.
+ */
+function platformOfDropIns(
   files: readonly string[],
   dropIns: readonly Document[],
   { distribution }: Assumed,
@@ -49,11 +55,11 @@ function beneathDropIns(
   const named =
     /rancher\/(k3s|rke2)\/|00-(k3s|rke2)-defaults/.exec(files.join(' '))?.slice(1).join('') ?? distribution;
   if (named === 'k3s' || named === 'rke2') return { platform: PLATFORMS[named], layers: [] };
-  const isLikeK3s = isDeepStrictEqual(thresholds[0]?.value, PLATFORMS.k3s.beneath.evictionHard);
+  const isLikeK3s = isDeepStrictEqual(thresholds[0]?.value, PLATFORMS.k3s.defaults.evictionHard);
   return { platform: isLikeK3s ? PLATFORMS.k3s : PLATFORMS.dropIns, layers: [] };
 }
 
-/** A plain file says nothing of its platform, so the user's word counts. */
+/** Applies the distribution that the user named, since a plain config file does not tell its platform. */
 function onPlatform(settings: FileSettings, { distribution }: Assumed): FileSettings {
   const [layer] = settings.layers;
   if (settings.platform === PLATFORMS.k3s && distribution === 'rke2')
@@ -64,7 +70,10 @@ function onPlatform(settings: FileSettings, { distribution }: Assumed): FileSett
   return distribution === 'aks' && isFragment(layer) ? ofAks(layer) : settings;
 }
 
-/** The settings of each kubelet in the first file. Files after it, and all that end in .conf, are drop-ins. */
+/**
+ * Reads the settings of each kubelet that the first file describes.
+ * The later files are drop-ins, and so is every file in a folder that ends in .conf.
+ */
 export async function readKubeletFiles(
   paths: readonly string[],
   assumed: Assumed = {},
@@ -89,7 +98,7 @@ export async function readKubeletFiles(
     (each) => ofKind([each], 'Config').length === 0,
   );
   const found = onlyDropIns
-    ? [beneathDropIns(files, dropIns, assumed)]
+    ? [platformOfDropIns(files, dropIns, assumed)]
     : settingsIn(first).map((each) => onPlatform(each, assumed));
   if (found.length === 0)
     throw usageError(

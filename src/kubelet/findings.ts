@@ -8,7 +8,10 @@ export const RESERVATIONS = ['kubeReserved', 'systemReserved'] as const;
 export const isAmount = (text: string) => QUANTITY.test(text) && !text.startsWith('-');
 export const amountOf = (text = '0') => (isAmount(text) ? parseQuantity(text) : 0n);
 
-/** An error if it has a `fix`, and else a warning. `subject` and `name` are the predecessor's words. */
+/**
+ * A finding about a wrong setting. It is an error if it has a `fix`, and else a warning.
+ * `subject` and `name` use the words of k8stopologyawareschedwg/deployer.
+ */
 export function wrongSetting(
   subject: string,
   name: string,
@@ -25,12 +28,12 @@ export function wrongSetting(
   ];
 }
 
-/** The fields to merge into the KubeletConfiguration so that it passes. */
+/** The fields to merge into the KubeletConfiguration to fix the findings. */
 export function fragmentFor(findings: readonly Finding[]): Fields {
   return Object.fromEntries(findings.flatMap(({ setting }) => Object.entries(setting?.fix ?? {})));
 }
 
-/** For what keeps a kubelet from starting, and has no fix that tasd could choose. */
-export function stops(subject: string, cause: string, hint: string): Finding {
+/** An error for something that keeps a kubelet from starting, and has no fix that tasd could choose. */
+export function wouldNotStart(subject: string, cause: string, hint: string): Finding {
   return fault('KubeletWouldNotStart', `The kubelet would not start, since ${cause}.`, hint, { subject });
 }

@@ -7,7 +7,7 @@ import { nearest, wordsIn } from '../base/text.js';
 import type { KubeletConfig } from './config.js';
 import { GATES_MINOR } from './feature-gates.js';
 import { expectedOfFlag } from './field-types.js';
-import { stops } from './findings.js';
+import { wouldNotStart } from './findings.js';
 
 const pairsOf = (text: string, sign = '=') =>
   Object.fromEntries(
@@ -20,7 +20,7 @@ const pairsOf = (text: string, sign = '=') =>
       }),
   );
 
-/** As in "0:memory=1Gi;1:memory=2Gi". */
+/** Parses the value of --reserved-memory, such as "0:memory=1Gi;1:memory=2Gi". */
 const reservedMemory = (text: string) =>
   text.split(';').map((zone) => {
     const [numaNode, limits = ''] = zone.split(':');
@@ -49,7 +49,7 @@ const FLAGS = new Map<string, [field: string, parse?: (text: string) => unknown]
   ['feature-gates', ['featureGates', pairsOf]],
 ]);
 
-/** Every flag of the kubelet whose gates tasd lists. `npm run test:node` holds them to it. */
+/** Every flag of the kubelet in the minor `GATES_MINOR`. `npm run test:node` checks the list against a real kubelet. */
 export const KUBELET_FLAGS = wordsIn(`
   address allowed-unsafe-sysctls anonymous-auth application-metrics-count-limit authentication-token-webhook
   authentication-token-webhook-cache-ttl authorization-mode authorization-webhook-cache-authorized-ttl
@@ -82,7 +82,10 @@ export const KUBELET_FLAGS = wordsIn(`
   tls-cert-file tls-cipher-suites tls-min-version tls-private-key-file topology-manager-policy
   topology-manager-policy-options topology-manager-scope v vmodule volume-plugin-dir volume-stats-agg-period`);
 
-/** Flags as platforms list them: "name=value" with or without dashes, a map, or kubeadm's list of names and values. */
+/**
+ * Reads flags in the forms that platforms use: "name=value" with or without dashes, a map, or
+ * kubeadm's list of names and values.
+ */
 function flagsIn(document: Document): [name: string, value: string][] {
   const spelled = document.spelled();
   const texts = isFields(spelled)
@@ -102,23 +105,27 @@ function unknownFlag(name: string, place: string, minor: number): Finding {
   const meant =
     near && near.edits <= 2 ? near.word : KUBELET_FLAGS.find((known) => known.startsWith(`${name}-`));
   const hint = meant ? `Did you mean "${meant}"?` : 'Take it out.';
-  if (minor === GATES_MINOR || meant) return stops('flags', `it has no flag ${name} (${place})`, hint);
+  if (minor === GATES_MINOR || meant)
+    return wouldNotStart('flags', `it has no flag ${name} (${place})`, hint);
   const message = `In 1.${GATES_MINOR} the kubelet has no flag ${name} (${place}), and tasd does not know the flags of 1.${minor}.`;
   return fault('KubeletFlagUnknown', message, `If "kubelet --help" lists it, check the file without it.`, {
     subject: 'flags',
   });
 }
 
-/** No shell stands between a platform and its kubelet, so quotes are part of a value. */
+/**
+ * Checks the names and values of kubelet flags.
+ * A platform passes flags without a shell, so quotes become part of a value.
+ */
 export function checkFlags(document: Document, minor: number): Finding[] {
   const place = document.place([]);
   return flagsIn(document).flatMap(([name, value]) => {
     if (!KUBELET_FLAGS.includes(name)) return unknownFlag(name, place, minor);
     const expected = QUOTED.test(value) ? undefined : expectedOfFlag(name, value);
     if (expected)
-      return stops('flags', `${name}=${value} (${place}) is not ${expected}`, `Give ${expected}.`);
+      return wouldNotStart('flags', `${name}=${value} (${place}) is not ${expected}`, `Give ${expected}.`);
     return /["']/.test(value) && (FLAGS.has(name) || QUOTED.test(value))
-      ? stops(
+      ? wouldNotStart(
           'flags',
           `the quotes in ${name}=${value} (${place}) reach it as part of the value`,
           'Take them out, or put them around the whole item.',
@@ -127,7 +134,7 @@ export function checkFlags(document: Document, minor: number): Finding[] {
   });
 }
 
-/** The flags that set some fields, each with its value. */
+/** Turns KubeletConfiguration fields into the flags that set them. */
 export function flagsFor(fields: Fields): Record<string, string> {
   const joined = (map: unknown, sign = '=') =>
     Object.entries(map as Fields)
@@ -147,7 +154,7 @@ export function flagsFor(fields: Fields): Record<string, string> {
   );
 }
 
-/** The fields that some flags set. A flag that is given again adds to a map or list. */
+/** Turns flags into the KubeletConfiguration fields that they set. A repeated flag adds to its map or list. */
 export function fieldsOfFlags(document: Document): Document {
   const fields: Fields = {};
   for (const [name, value] of flagsIn(document)) {

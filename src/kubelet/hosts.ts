@@ -19,7 +19,7 @@ export async function readCpuDriverNodes(api: Api): Promise<Set<string>> {
   const resource = await api.discovery.findServed(api, RESOURCE_SLICE);
   if (!resource) return new Set();
   const slim = (slice: Slice) => ({ ...slice, spec: { nodeName: slice.spec.nodeName } });
-  // The alpha API of 1.30 has no such field, and the driver does not run there.
+  // The alpha API of 1.30 has no field spec.driver and answers 400. The driver does not run on that version.
   const slices = await api
     .list<Slice>(resource, { fields: 'spec.driver=dra.cpu', slim, quiet: true })
     .catch(when([400], []));
@@ -31,10 +31,12 @@ function isCpuDriver(container: Container): boolean {
   return wordsOf(container).some(isProgram) || /(^|\/)dra-driver-cpu([:@]|$)/.test(container.image ?? '');
 }
 
-/** Those of the nodes that a DaemonSet of dra-driver-cpu covers, for a user who may not list ResourceSlices. */
+/**
+ * The nodes that a DaemonSet of dra-driver-cpu covers. It is the fallback for a user who may not list ResourceSlices.
+ */
 export async function findCpuDriverNodes(api: Api, nodes: readonly Node[]): Promise<Set<string>> {
   const matching = ({ spec }: Workload) => spec.template.spec.containers.some(isCpuDriver);
-  // maintain cannot run without this right, but validate can.
+  // A user of validate may lack the right to list DaemonSets. A user of maintain needs that right anyway.
   const drivers = await api.list<Workload>(DAEMON_SET, { matching }).catch(when([403], []));
   return new Set(namesOf(nodes.filter((node) => drivers.some((driver) => serves(driver, node)))));
 }

@@ -1,30 +1,28 @@
-import { check } from '../base/input/check.js';
-import { sum } from '../kube/quantity.js';
-
 // Puts a kubelet's settings together as its platform and the kubelet do: defaults, the file, drop-ins, and then flags.
 
 import { isEmptyObject, mapValues, omit, omitBy, pick, pickBy } from 'es-toolkit';
 import { type Fields, overlay, valueAt } from '../base/data.js';
 import type { Finding } from '../base/finding.js';
+import { check } from '../base/input/check.js';
 import { type Document, documentOf } from '../base/input/documents.js';
-import { formatQuantity } from '../kube/quantity.js';
+import { formatQuantity, sum } from '../kube/quantity.js';
 import { type KubeletConfig, kubeletShape, readKubeletConfig } from './config.js';
 import { GATES_MINOR } from './feature-gates.js';
 import { checkTypes, ignoredFields } from './field-types.js';
-import { amountOf, RESERVATIONS, stops } from './findings.js';
+import { amountOf, RESERVATIONS, wouldNotStart } from './findings.js';
 import { checkFlags, fieldsOfFlags } from './flags.js';
 import { type FileSettings, partsAt, refusedBy } from './formats/settings.js';
 import { HIDDEN, type KubeletPlatform, PLATFORMS } from './platforms.js';
 
 /** One kubelet's settings from files, and what reading them showed. */
 export interface KubeletFile extends Pick<FileSettings, 'platform' | 'fieldsAt' | 'flagsAt'> {
-  /** Where they begin. */
+  /** The file and line at which the settings begin. */
   readonly place: string;
   readonly config: KubeletConfig;
-  /** The fields that the user's files set, and those that flags set. */
+  /** `written` has the fields that the user's files set, and `flagged` has the fields that flags set. */
   readonly written: Fields;
   readonly flagged: Fields;
-  /** The field whose memory the platform chooses, if reservedMemory must match that. */
+  /** A field whose memory amount the platform chooses, if reservedMemory must match that amount. */
   readonly hidden?: string;
   readonly minor: number;
   readonly findings: readonly Finding[];
@@ -39,7 +37,7 @@ const DEFAULT_EVICTION = {
   'imagefs.available': '15%',
 };
 
-/** What the kubelet demands of a file as a whole. A fragment may leave its header out, but a drop-in may not. */
+/** Checks a file's apiVersion and kind. A fragment may leave them out, but for a drop-in they are `needed`. */
 function checkHeader(document: Document, needed: boolean): Finding[] {
   const { value } = document;
   const [version, kind] = [valueAt(value, ['apiVersion']), valueAt(value, ['kind'])];
@@ -49,7 +47,7 @@ function checkHeader(document: Document, needed: boolean): Finding[] {
   return isRight
     ? []
     : [
-        stops(
+        wouldNotStart(
           'configuration',
           `it does not know the apiVersion and kind at ${document.place([])}`,
           `Write "apiVersion: ${API_VERSION}" and "kind: KubeletConfiguration".`,
@@ -64,15 +62,23 @@ function fieldsIn(document: Document): Fields {
 
 const mergeAll = (documents: readonly Document[]) => documents.map(fieldsIn).reduce(overlay, {});
 
-/** What lies beneath the drop-ins. A file that sets evictionHard at all loses its defaults. */
-function baseOf({ beneath = {}, whereEmpty = {}, withoutConfigFile }: KubeletPlatform, own: Fields): Fields {
-  const filled = pickBy(whereEmpty, (_value, field) => isEmptyObject(own[field] ?? {}));
-  const file = overlay(overlay(beneath, filled), own);
+/**
+ * The settings before drop-ins apply: the platform's defaults with the main file over them.
+ * A file that sets evictionHard loses the kubelet's default thresholds, unless it sets mergeDefaultEvictionSettings.
+ */
+function baseOf(
+  { defaults = {}, defaultsIfEmpty = {}, withoutConfigFile }: KubeletPlatform,
+  own: Fields,
+): Fields {
+  const filled = pickBy(defaultsIfEmpty, (_value, field) => isEmptyObject(own[field] ?? {}));
+  const file = overlay(overlay(defaults, filled), own);
   const keepsDefaults = file.evictionHard === undefined || file.mergeDefaultEvictionSettings === true;
   return keepsDefaults && !withoutConfigFile ? overlay({ evictionHard: DEFAULT_EVICTION }, file) : file;
 }
 
-/** A hidden amount of CPU is some, which is all that matters of it. Hidden memory is left out. */
+/**
+ * Removes the `HIDDEN` amounts. A hidden CPU amount becomes 1m, since the checks only ask whether any CPU is reserved.
+ */
 function withoutHidden(config: KubeletConfig): KubeletConfig {
   const visible = (amounts: Record<string, string> | undefined) =>
     amounts &&
@@ -102,7 +108,7 @@ function checkDocuments({ platform, layers }: FileSettings, dropIns: readonly Do
   ];
 }
 
-/** `givenMinor` is the kubelet's version as the user names it. Without one, the file may tell it. */
+/** Merges one kubelet's settings. `givenMinor` is the version that the user named, which overrides any in the file. */
 export function mergeSettings(
   settings: FileSettings,
   dropIns: readonly Document[],
@@ -113,7 +119,7 @@ export function mergeSettings(
   const minor = givenMinor ?? Number(/(?:^|:)v?1\.(\d\d)\b/.exec(String(version))?.[1] ?? GATES_MINOR);
   const [own, more, flagged] = [mergeAll(layers), mergeAll(dropIns), mergeAll(flags.map(fieldsOfFlags))];
   const files = overlay(baseOf(platform, own), more);
-  // A flag replaces a whole map, but for the feature gates.
+  // A flag replaces a whole map. Only the feature gates are merged.
   const merged = overlay({ ...files, ...omit(flagged, ['featureGates']) }, pick(flagged, ['featureGates']));
   const whole = readKubeletConfig(documentOf(merged, () => place));
   const derives = platform.derivesReservedMemory && whole.reservedMemory.length === 0;

@@ -11,7 +11,10 @@ const DEFAULT_SHARE = '10%';
 const bytes = (amount: Quantity) => formatQuantity('memory', amount);
 const isThreshold = (text: string) => isAmount(text) || /^(100|\d{1,2}(\.\d+)?)%$/.test(text);
 
-/** The kubelet works a percentage out in 32-bit floats. Undefined if that needs a capacity which is not known. */
+/**
+ * The eviction threshold in bytes. A percentage is worked out in 32-bit floats, as the kubelet does.
+ * Undefined for a percentage if the node's capacity is not known.
+ */
 function evictionThreshold(text: string | undefined, capacity: Quantity | undefined): Quantity | undefined {
   if (!text?.endsWith('%')) return amountOf(text);
   if (text === '0%' || text === '100%') return 0n;
@@ -42,7 +45,7 @@ interface MemoryReservation {
   /** The hard eviction threshold as it was written, and its amount if that is known. */
   readonly threshold: string;
   readonly eviction: Quantity | undefined;
-  /** What the memory manager demands `listed` to be. */
+  /** The amount that the memory manager demands for `listed`: `reserved` plus `eviction`. */
   readonly wanted: Quantity | undefined;
   readonly isPercentage: boolean;
 }
@@ -65,7 +68,10 @@ function malformedThresholds({ evictionHard }: KubeletConfig): [signal: string, 
   return Object.entries(evictionHard ?? {}).filter(([, text]) => !isThreshold(text));
 }
 
-/** The threshold that the fix sets, if any. It makes a percentage absolute, so that it holds on a node of any size. */
+/**
+ * The eviction threshold that the fix sets, if any.
+ * A percentage becomes absolute, so that the fix suits a node of any size.
+ */
 function fixedThreshold(config: KubeletConfig, memory: MemoryReservation): Quantity | undefined {
   const { reserved, listed, eviction, wanted, isPercentage } = memory;
   if (wanted === 0n || malformedThresholds(config).some(([signal]) => signal === EVICTION))
@@ -89,7 +95,10 @@ function memoryFix(config: KubeletConfig, memory: MemoryReservation) {
   };
 }
 
-/** Where the threshold's amount is not known, reservedMemory must at least leave room for one. */
+/**
+ * Whether reservedMemory has the right sum.
+ * If the eviction threshold is not known, the sum must at least leave room for it.
+ */
 function addsUp({ reserved, listed, wanted }: MemoryReservation): boolean {
   return listed !== 0n && (wanted === undefined ? listed > reserved : listed === wanted);
 }

@@ -4,15 +4,15 @@ import { nearest } from '../base/text.js';
 import { ALIGNING_POLICY } from '../numa/zones.js';
 import type { KubeletConfig } from './config.js';
 import { GATES_MINOR } from './feature-gates.js';
-import { stops } from './findings.js';
+import { wouldNotStart } from './findings.js';
 
 /** What is known of the node that a kubelet runs on. A rule that needs something unknown is not applied. */
 export interface Host {
   /** The kubelet's minor version. */
   readonly minor?: number;
-  /** How many NUMA nodes it has. */
+  /** How many NUMA zones the node has. */
   readonly zones?: number;
-  /** Whether dra-driver-cpu hands out its CPUs. */
+  /** Whether dra-driver-cpu hands out the node's CPUs. */
   readonly cpuDriver?: boolean;
 }
 
@@ -31,7 +31,7 @@ const EXCLUSIVE = [
 ];
 const ALPHA_GATE = 'CPUManagerPolicyAlphaOptions';
 const BETA_GATE = 'CPUManagerPolicyBetaOptions';
-/** The last minor in which an option is known to be alpha. */
+/** The last minor in which each CPU manager option is known to be alpha. */
 const ALPHA_UNTIL: Record<string, number> = {
   [BY_SOCKET]: 36,
   [ACROSS_CORES]: 36,
@@ -40,7 +40,7 @@ const ALPHA_UNTIL: Record<string, number> = {
   [ACROSS_NUMA]: 32,
 };
 
-/** The first minor that has an option. */
+/** The first minor that has each CPU manager option. */
 const SINCE: Record<string, number> = { [ACROSS_CORES]: 31, [STRICT]: 32, [BY_CACHE]: 32 };
 
 const CLOSEST = 'prefer-closest-numa-nodes';
@@ -48,7 +48,7 @@ const MAX_ZONES = 'max-allowable-numa-nodes';
 const DEFAULT_MAX_ZONES = 8;
 const MAX_ZONES_SINCE = 31;
 
-// As Go's ParseBool reads them.
+// Booleans in policy options are read as Go's ParseBool reads them.
 const isOn = (value = '') => /^(1|t|T|true|True|TRUE)$/.test(value);
 const isBoolean = (value: string) => isOn(value) || /^(0|f|F|false|False|FALSE)$/.test(value);
 
@@ -78,7 +78,7 @@ function cpuOptions(config: KubeletConfig, { minor = Infinity }: Host): Finding[
       ? [`${BY_SOCKET} and ${ALIGNING_POLICY} exclude each other`]
       : []),
   ];
-  return causes.map((cause) => stops('CPU manager', cause, 'Correct cpuManagerPolicyOptions first.'));
+  return causes.map((cause) => wouldNotStart('CPU manager', cause, 'Correct cpuManagerPolicyOptions first.'));
 }
 
 function topologyOptions(config: KubeletConfig, { minor = Infinity }: Host): Finding[] {
@@ -91,7 +91,7 @@ function topologyOptions(config: KubeletConfig, { minor = Infinity }: Host): Fin
       : `${name} is not a whole number of ${DEFAULT_MAX_ZONES} or more`;
   });
   return causes.map((cause) =>
-    stops('topology manager', cause, 'Correct topologyManagerPolicyOptions first.'),
+    wouldNotStart('topology manager', cause, 'Correct topologyManagerPolicyOptions first.'),
   );
 }
 
@@ -99,7 +99,7 @@ function zoneCount(config: KubeletConfig, { zones = 0 }: Host): Finding[] {
   const most = Math.max(Number(config.topologyManagerPolicyOptions?.[MAX_ZONES]) || 0, DEFAULT_MAX_ZONES);
   const hint = `First set ${MAX_ZONES}: "${zones}" in topologyManagerPolicyOptions, which takes Kubernetes 1.31 or later.`;
   return zones > most
-    ? [stops('topology manager', `the node has ${zones} NUMA zones and it allows ${most}`, hint)]
+    ? [wouldNotStart('topology manager', `the node has ${zones} NUMA zones and it allows ${most}`, hint)]
     : [];
 }
 
@@ -109,7 +109,10 @@ function cpuDriver(host: Host): Finding[] {
   return host.cpuDriver ? [fault('CpuDriver', message, hint, { subject: 'CPU manager' })] : [];
 }
 
-/** What a config's policies cannot be combined with. No fix is given, since which side yields is the operator's choice. */
+/**
+ * Finds the options, and the facts about the node, that conflict with a config's policies.
+ * The findings have no fix, since the operator must choose which side to change.
+ */
 export function obstaclesIn(config: KubeletConfig, host: Host): Finding[] {
   return [
     ...(pinsCpus(config) ? [...cpuOptions(config, host), ...cpuDriver(host)] : []),
@@ -121,7 +124,10 @@ export function withFix(config: KubeletConfig, fragment: Fields): KubeletConfig 
   return overlay(config, fragment) as KubeletConfig;
 }
 
-/** The obstacles that a fix would bring about. What a running kubelet has already, it evidently accepts. */
+/**
+ * The obstacles that a fix would add.
+ * Obstacles that the config has already are left out, since the kubelet runs with them.
+ */
 export function obstaclesToFix(config: KubeletConfig, fragment: Fields, host: Host): Finding[] {
   const accepted = new Set(obstaclesIn(config, host).map(({ message }) => message));
   return obstaclesIn(withFix(config, fragment), host).filter(({ message }) => !accepted.has(message));

@@ -10,22 +10,25 @@ export const HIDDEN = 'chosen by the platform';
 export interface KubeletPlatform {
   readonly name: string;
   readonly distribution?: Distribution;
-  /** It merges the user's settings into these, key by key. */
-  readonly beneath?: Fields;
-  /** It sets each of these maps only if the user leaves that map empty. */
-  readonly whereEmpty?: Readonly<Record<string, Fields>>;
-  /** It starts the kubelet without --config, which is what brings the default eviction thresholds. */
+  /** The platform's defaults. It merges the user's settings into them, key by key. */
+  readonly defaults?: Fields;
+  /** The maps that the platform sets only if the user leaves them empty. */
+  readonly defaultsIfEmpty?: Readonly<Record<string, Fields>>;
+  /** The kubelet starts without --config, and so lacks the default eviction thresholds that come with a config file. */
   readonly withoutConfigFile?: boolean;
-  /** It works reservedMemory out by itself, unless the user sets it. */
+  /** The platform works out reservedMemory by itself, unless the user sets it. */
   readonly derivesReservedMemory?: boolean;
-  /** It has no setting for the memory manager. */
+  /** The platform has no setting for the memory manager. */
   readonly withoutMemoryManager?: boolean;
-  /** It refuses a file that sets one of these fields. */
+  /** The fields that the platform does not let a file set. */
   readonly refuses?: readonly string[];
-  /** Its own paths for some fields. A field with an empty path follows from the others. */
+  /**
+   * The path in the platform's own file for some kubelet fields.
+   * An empty path means that the platform derives the field.
+   */
   readonly spelling?: Readonly<Record<string, string>>;
-  /** How to make a hidden reservation visible, if setting its memory is not enough. */
-  readonly showsReservation?: string;
+  /** The hint on how to make a `HIDDEN` reservation checkable, if setting its memory is not enough. */
+  readonly reservationHint?: string;
   /** How a changed file reaches the nodes, if not by restarting their kubelets. */
   readonly takesEffect?: string;
 }
@@ -36,16 +39,16 @@ const REBOOTS = 'Apply the file. OpenShift then drains and reboots the nodes by 
 
 const K3S = {
   withoutConfigFile: true,
-  beneath: { evictionHard: { 'imagefs.available': '5%', 'nodefs.available': '5%' } },
+  defaults: { evictionHard: { 'imagefs.available': '5%', 'nodefs.available': '5%' } },
 };
 
 const talos = (memory: string): KubeletPlatform => ({
   name: 'Talos',
   distribution: 'talos',
-  whereEmpty: { systemReserved: { cpu: '50m', memory } },
+  defaultsIfEmpty: { systemReserved: { cpu: '50m', memory } },
   refuses: wordsIn(`apiVersion authentication authorization cgroupRoot kind kubeletCgroups port
     protectKernelDefaults rotateCertificates seccompDefault staticPodPath systemCgroups`),
-  showsReservation:
+  reservationHint:
     'Check the whole machine config, with machine.type. Or set cpu and memory in systemReserved.',
   takesEffect:
     'Drain the node, and apply the file. If the kubelet then does not start, delete cpu_manager_state and memory_manager_state in /var/lib/kubelet.',
@@ -53,17 +56,20 @@ const talos = (memory: string): KubeletPlatform => ({
 
 export const PLATFORMS = {
   plain: { name: 'the kubelet' },
-  /** A running kubelet's own account has every default already. */
+  /** The configz reply of a running kubelet has every default filled in already. */
   configz: { name: 'the kubelet', withoutConfigFile: true },
-  /** Drop-ins without their main file, which may set any part of the sum that they leave out. */
+  /**
+   * Drop-ins without their main file.
+   * That file may set any memory reservation or threshold that the drop-ins leave out.
+   */
   dropIns: {
     name: 'a --config file that was not given',
-    beneath: {
+    defaults: {
       kubeReserved: { memory: HIDDEN },
       systemReserved: { memory: HIDDEN },
       evictionHard: { 'memory.available': HIDDEN },
     },
-    showsReservation:
+    reservationHint:
       'Give that file before the drop-ins, or name the platform, as in --distribution k3s. Or have the drop-ins set the memory of kubeReserved, systemReserved and evictionHard.',
   },
   kubeadm: {
@@ -73,7 +79,7 @@ export const PLATFORMS = {
   },
   kind: {
     name: 'kind',
-    beneath: {
+    defaults: {
       evictionHard: { 'nodefs.available': '0%', 'nodefs.inodesFree': '0%', 'imagefs.available': '0%' },
     },
     takesEffect: 'Create the cluster again.',
@@ -83,7 +89,7 @@ export const PLATFORMS = {
   eks: {
     name: 'EKS',
     distribution: 'eks',
-    beneath: {
+    defaults: {
       kubeReserved: { cpu: HIDDEN, memory: HIDDEN },
       kubeReservedCgroup: '/runtime',
       systemReservedCgroup: '/system',
@@ -94,7 +100,7 @@ export const PLATFORMS = {
   gke: {
     name: 'GKE',
     distribution: 'gke',
-    beneath: { kubeReserved: { cpu: HIDDEN, memory: HIDDEN } },
+    defaults: { kubeReserved: { cpu: HIDDEN, memory: HIDDEN } },
     derivesReservedMemory: true,
     spelling: {
       cpuManagerPolicy: 'kubeletConfig.cpuManagerPolicy',
@@ -107,21 +113,21 @@ export const PLATFORMS = {
   aks: {
     name: 'AKS',
     distribution: 'aks',
-    beneath: { kubeReserved: { cpu: HIDDEN, memory: HIDDEN } },
+    defaults: { kubeReserved: { cpu: HIDDEN, memory: HIDDEN } },
     withoutMemoryManager: true,
   },
   openshift: {
     name: 'OpenShift',
     distribution: 'openshift',
-    beneath: { systemReserved: { cpu: HIDDEN, memory: HIDDEN } },
+    defaults: { systemReserved: { cpu: HIDDEN, memory: HIDDEN } },
     refuses: ['cgroupDriver', 'clusterDNS', 'clusterDomain', 'featureGates', 'staticPodPath'],
-    showsReservation: 'Set memory in systemReserved, and turn spec.autoSizingReserved off.',
+    reservationHint: 'Set memory in systemReserved, and turn spec.autoSizingReserved off.',
     takesEffect: REBOOTS,
   },
   performanceProfile: {
     name: 'OpenShift',
     distribution: 'openshift',
-    beneath: {
+    defaults: {
       kubeReserved: { memory: '500Mi' },
       systemReserved: { memory: '500Mi' },
       evictionHard: { 'memory.available': '100Mi' },

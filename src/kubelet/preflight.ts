@@ -18,7 +18,7 @@ export interface NodeFix {
   readonly fragment: Fields;
 }
 
-/** Where a fix would stop a kubelet or break its node. `warn` is told what cannot be checked. */
+/** Finds the fixes that would stop a kubelet or break its node. `warn` is told what cannot be checked. */
 export async function harmOfFixes(
   api: Api,
   fixes: readonly NodeFix[],

@@ -27,7 +27,10 @@ function emptyZones(topology: Topology): Finding[] {
   });
 }
 
-/** RTE fills in no defaults: it publishes an empty policy where its kubelet file names none. */
+/**
+ * Whether the NRT has an empty policy.
+ * RTE publishes that if its kubelet file names no policy, since it fills in no defaults.
+ */
 export function lacksPolicy({ attributes = [] }: TopologyObject): boolean {
   return attributes.some(({ name, value }) => name === 'topologyManagerPolicy' && !value);
 }

@@ -45,7 +45,9 @@ function reconcilePeriod({ cpuManagerReconcilePeriod: period }: KubeletConfig): 
     : wrongSetting('CPU manager', 'reconcile period', '1s to 10s', period);
 }
 
-/** Only a warning, since a newer kubelet may know more options. */
+/**
+ * Checks the CPU manager's options. An unknown option is only a warning, since a newer kubelet may know more options.
+ */
 function policyOptions({ cpuManagerPolicyOptions: options }: KubeletConfig): Finding[] {
   return Object.entries(options ?? {}).flatMap(([name, value]) => {
     const warn = (expected: string) => wrongSetting('CPU manager', 'policy options', expected, name);
@@ -59,7 +61,10 @@ function policyOptions({ cpuManagerPolicyOptions: options }: KubeletConfig): Fin
   });
 }
 
-/** A fix gives a map whole, so it is right whether it replaces the old one or is merged into it. */
+/**
+ * A reservation map with its invalid entries mended or dropped.
+ * A fix gives this whole map, so that the fix is right whether it replaces the old map or is merged into it.
+ */
 function validReservations(
   config: KubeletConfig,
   field: (typeof RESERVATIONS)[number],

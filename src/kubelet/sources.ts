@@ -16,12 +16,16 @@ import { isJoiningOrLeaving } from '../kube/taints.js';
 import type { Node, Pod } from '../kube/types.js';
 import { type KubeletConfig, kubeletShape, readKubeletConfig } from './config.js';
 
-/** The kubelet's effective configuration. A stopped kubelet gives 503, so that is not retried for long. */
+/**
+ * Reads the kubelet's effective configuration from configz.
+ * A stopped kubelet gives 503, so there are only a few retries.
+ */
 export async function readKubelet(api: Api, node: string): Promise<KubeletConfig> {
   const path = `${await api.pathOf(NODE, undefined, node)}/proxy/configz`;
   const reply = await api.read(path, 'read the kubelet configuration', { attempts: 3 });
   const config = valueAt(reply, ['kubeletconfig']);
-  // A kubelet makes no typos, and looking for them in its other fields would take most of a fleet's time.
+  // Only the fields that tasd needs are checked.
+  // A kubelet makes no typos, and searching its other fields for typos would take most of the time on a large cluster.
   return readKubeletConfig(
     documentOf(isFields(config) ? pick(config, Object.keys(kubeletShape.shape)) : config, () => 'configz'),
   );
@@ -53,14 +57,14 @@ function unreadableHint(error: unknown): string {
 }
 
 function unreadable(node: string, error: unknown): Finding {
-  // Without the node's name and address in the server's words, nodes with one cause group together.
+  // The node's name and address are taken out of the message, so that nodes with the same cause group together.
   const cause =
     error instanceof ApiError && error.text.replaceAll(node, 'NODE').replace(/[\d.]{7,}:\d+/g, 'ADDRESS');
   const message = cause ? `Cannot read the kubelet configuration: ${sentence(cause)}` : messageOf(error);
   return fault('Unreadable', message, unreadableHint(error), { node });
 }
 
-/** Asks many kubelets at once. One that does not answer holds up none of the others. */
+/** Reads the configuration of many kubelets at once. A kubelet that does not answer holds up no other. */
 export async function readKubelets({ api, recorder }: Run, nodes: readonly Node[]): Promise<Kubelets> {
   const configs = new Map<string, KubeletConfig>();
   const failures: Finding[] = [];
@@ -89,7 +93,7 @@ export async function readKubelets({ api, recorder }: Run, nodes: readonly Node[
   };
 }
 
-/** A finding for each cause for which kubelets did not answer. `consequence` says what that means for their nodes. */
+/** A finding for each cause that kept kubelets from being read. `consequence` words what that means for their nodes. */
 export function unreadAs({ unread }: Kubelets, consequence: (nodes: string) => string): Finding[] {
   return unread.map((cause) => ({
     ...cause,
@@ -99,7 +103,7 @@ export function unreadAs({ unread }: Kubelets, consequence: (nodes: string) => s
 
 export const NO_KUBELETS: Kubelets = { configs: new Map(), unread: [] };
 
-/** What was read of these nodes. */
+/** Narrows the result of `readKubelets` to these nodes. */
 export function kubeletsOf({ configs, unread }: Kubelets, nodes: readonly Node[]): Kubelets {
   const names = new Set(namesOf(nodes));
   return {

@@ -6,7 +6,7 @@ import { DURATION, milliseconds } from '../base/time.js';
 import type { KubeletConfig } from './config.js';
 import { checkGates } from './feature-gates.js';
 import type {} from './files.js';
-import { fragmentFor, RESERVATIONS, stops } from './findings.js';
+import { fragmentFor, RESERVATIONS, wouldNotStart } from './findings.js';
 import type { KubeletFile } from './layers.js';
 import { CPU_OPTIONS, obstaclesIn, withFix } from './obstacles.js';
 import { checkKubelet, isCpuList } from './rules.js';
@@ -19,7 +19,7 @@ function enforcement(config: KubeletConfig): Finding[] {
   const names = config.enforceNodeAllocatable ?? [];
   if (names.includes('none') && names.length > 1)
     return [
-      stops(
+      wouldNotStart(
         'configuration',
         'enforceNodeAllocatable has none beside another entry',
         'Keep one or the other.',
@@ -30,7 +30,7 @@ function enforcement(config: KubeletConfig): Finding[] {
     if (!whose)
       return /^(pods|none)$/.test(name)
         ? []
-        : stops(
+        : wouldNotStart(
             'configuration',
             `enforceNodeAllocatable cannot have ${name}`,
             'Give pods, kube-reserved or system-reserved.',
@@ -38,7 +38,7 @@ function enforcement(config: KubeletConfig): Finding[] {
     const field = whose === 'kube' ? 'kubeReservedCgroup' : 'systemReservedCgroup';
     return config[field]
       ? []
-      : stops(
+      : wouldNotStart(
           'configuration',
           `enforceNodeAllocatable has ${name}, and ${field} is not set`,
           `Take ${name} out, or name its cgroup.`,
@@ -56,14 +56,14 @@ function eviction({
   const unitless = Object.entries(evictionSoftGracePeriod).filter(([, period]) => !DURATION.test(period));
   return [
     ...unitless.map(([signal]) =>
-      stops(
+      wouldNotStart(
         'configuration',
         `the grace period for ${signal} is no duration`,
         'Write it with its unit, like 90s.',
       ),
     ),
     ...unknown.map((signal) =>
-      stops(
+      wouldNotStart(
         'configuration',
         `it knows no eviction signal ${signal}`,
         signal.includes('=')
@@ -72,7 +72,7 @@ function eviction({
       ),
     ),
     ...endless.map((signal) =>
-      stops(
+      wouldNotStart(
         'configuration',
         `the soft threshold for ${signal} has no grace period`,
         'Add it to evictionSoftGracePeriod.',
@@ -88,7 +88,7 @@ function imageCollection({
   return low < high
     ? []
     : [
-        stops(
+        wouldNotStart(
           'configuration',
           `imageGCLowThresholdPercent (${low}) is not below imageGCHighThresholdPercent (${high})`,
           'Set both.',
@@ -101,7 +101,7 @@ function swap({ memorySwap }: KubeletConfig): Finding[] {
   return !behavior || behavior === 'NoSwap' || behavior === 'LimitedSwap'
     ? []
     : [
-        stops(
+        wouldNotStart(
           'configuration',
           `memorySwap.swapBehavior cannot be ${JSON.stringify(behavior)}`,
           'Give NoSwap or LimitedSwap.',
@@ -114,10 +114,13 @@ function shutdown(config: KubeletConfig): Finding[] {
     (period) => (typeof period === 'string' && DURATION.test(period) ? milliseconds(period) : 0),
   );
   const cause = 'shutdownGracePeriodCriticalPods is longer than shutdownGracePeriod, of which it is a part';
-  return critical > whole ? [stops('configuration', cause, 'Raise shutdownGracePeriod.')] : [];
+  return critical > whole ? [wouldNotStart('configuration', cause, 'Raise shutdownGracePeriod.')] : [];
 }
 
-/** The kubelet starts only if reservedMemory is the exact sum, so a file cannot pass while a part of that is hidden. */
+/**
+ * Fails a file if the platform hides a memory reservation.
+ * The kubelet starts only if reservedMemory is the exact sum of the reservations, and that sum cannot be checked.
+ */
 function hiddenSum({ platform, hidden }: KubeletFile): Finding[] {
   if (!hidden) return [];
   const more = { subject: 'configuration' };
@@ -126,17 +129,19 @@ function hiddenSum({ platform, hidden }: KubeletFile): Finding[] {
     return [fault('PlatformLacks', message, `Check a running node with "${command`tasd validate`}".`, more)];
   }
   const message = `tasd cannot tell whether the kubelet starts. reservedMemory must match the memory of ${hidden}, which comes from ${platform.name}.`;
-  const hint = platform.showsReservation ?? `Set memory in ${hidden}, so that the sum can be checked.`;
+  const hint = platform.reservationHint ?? `Set memory in ${hidden}, so that the sum can be checked.`;
   return [fault('PlatformShare', message, hint, more)];
 }
 
-/** A fix changes what the user wrote, and not what the platform put beneath it. */
+/**
+ * Adapts a finding's fix to the platform, so that the fix changes what the user wrote and not the platform's defaults.
+ */
 function forPlatform({ platform, config, written, flagged }: KubeletFile, finding: Finding): Finding {
   const { setting } = finding;
   if (!setting?.fix) return finding;
   const fix = { ...setting.fix };
   for (const field of RESERVATIONS.filter(
-    (each) => each in fix && !(each in flagged) && valueAt(platform.beneath, [each]),
+    (each) => each in fix && !(each in flagged) && valueAt(platform.defaults, [each]),
   ))
     fix[field] = pick(fix[field] as Fields, Object.keys(written[field] ?? {}));
   const cgroups = ['kubeReservedCgroup', 'systemReservedCgroup'];
@@ -151,7 +156,10 @@ function forPlatform({ platform, config, written, flagged }: KubeletFile, findin
   };
 }
 
-/** All that is wrong with settings that no kubelet has started with yet, or would be once tasd's fix is in. */
+/**
+ * Checks settings from a file, which no kubelet has started with yet.
+ * It also reports what would be wrong after tasd's fix.
+ */
 export function checkKubeletFile(file: KubeletFile, target: TargetPolicy = {}): Finding[] {
   const { config, findings, hidden, minor, platform } = file;
   const isUnknowable = ({ subject, setting }: Finding) =>
@@ -160,7 +168,8 @@ export function checkKubeletFile(file: KubeletFile, target: TargetPolicy = {}): 
     .filter((each) => !isUnknowable(each))
     .map((each) => forPlatform(file, each));
   const obstacles = obstaclesIn(withFix(config, fragmentFor(settings)), { minor });
-  // What only a running kubelet could vouch for is an obstacle here.
+  // An unknown CPU manager option is only a warning for a running kubelet.
+  // For a file, `obstacles` reports it as an error, so the warning is dropped.
   const isNamed = ({ setting }: Finding) =>
     setting?.name === 'policy options' && !CPU_OPTIONS.includes(setting.detected);
   return [

@@ -16,7 +16,7 @@ export interface Instruction {
 
 /** One change to a file that holds kubelet settings. */
 export interface Edit {
-  /** `paths` are the platform's own, from the top of the file. */
+  /** The type `paths` means the platform's own keys, each as a dotted path from the top of the file. */
   readonly type: 'fields' | 'flags' | 'paths';
   readonly where: string;
   readonly values: Readonly<Record<string, unknown>>;
@@ -25,7 +25,7 @@ export interface Edit {
 /** The fields to set in a kubelet, and how. */
 export interface Remedy {
   readonly kubeletConfig: Readonly<Record<string, unknown>>;
-  /** For a file: the same fields, each in the place and the spelling that takes effect there. */
+  /** For a file, the edits that set `kubeletConfig`, each in the place and the spelling that takes effect there. */
   readonly edits?: readonly Edit[];
   readonly instructions: readonly Instruction[];
 }
@@ -42,7 +42,10 @@ function rancher(name: string, server: string) {
   };
 }
 
-/** Where the settings go when there is no plain config file, and the service that runs the kubelet unless the platform restarts it. */
+/**
+ * For each distribution without a plain config file: where the settings go, and the service that runs the kubelet.
+ * There is no service if the platform restarts the kubelet by itself.
+ */
 const PLACES: Partial<Record<Distribution, { where: string; service?: string; remark?: string }>> = {
   k3s: rancher('k3s', 'k3s'),
   rke2: rancher('rke2', 'rke2-server'),
@@ -74,7 +77,8 @@ function onDrainedNode(
     service,
     remark = '',
   } = PLACES[distribution] ?? { where: file ?? "the kubelet's configuration", service: 'kubelet' };
-  // Topology policy and scope change freely; a manager's policy or reservations must match its saved state.
+  // The topology policy and scope can change freely.
+  // Any other change must match the state that the CPU and memory managers have saved, so that state is deleted.
   const stale = Object.keys(fragment).some((field) => !field.startsWith('topologyManager'));
   const state = [`${root}/cpu_manager_state`, `${root}/memory_manager_state`];
   const forget = service
@@ -97,7 +101,10 @@ function withDrain(own: readonly Instruction[]): Instruction[] {
   ];
 }
 
-/** With `drained`, tasd itself drains the node and returns it. */
+/**
+ * The steps that set a fragment on a node.
+ * With `drained` they leave out the drain and the uncordon, which tasd does itself.
+ */
 export function remedyFor(
   fragment: Fields,
   config: KubeletLocation,
@@ -108,7 +115,10 @@ export function remedyFor(
   return { kubeletConfig: fragment, instructions: drained ? own : withDrain(own) };
 }
 
-/** A flag beats the file, so a field that a flag sets is changed there. */
+/**
+ * The edits that set a fragment in a file.
+ * A flag overrides the file, so a field that a flag sets is changed in the flag.
+ */
 function editsFor({ platform, flagged, fieldsAt, flagsAt }: KubeletFile, fragment: Fields): Edit[] {
   const { spelling = {} } = platform;
   const asFlags = pickBy(fragment, (_value, field) => field in flagged || (!!flagsAt && !fieldsAt));
@@ -136,7 +146,7 @@ const EDITING: Record<Edit['type'], (where: string) => string> = {
     `Set these flags, in place of any that are there, in ${where}. A flag beats the kubelet's file.`,
 };
 
-/** The fix for a file. There is none while an error remains that it would not mend, since the kubelet might not start. */
+/** The fix for a file. There is no fix if an error would remain after it, since the kubelet might not start. */
 export function remedyForFile(
   file: KubeletFile,
   findings: readonly Finding[],

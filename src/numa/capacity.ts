@@ -13,20 +13,20 @@ export interface Capacity {
   readonly aligned: number;
 }
 
-type Amounts = readonly ReadonlyMap<string, Quantity>[];
+type ZoneAmounts = readonly ReadonlyMap<string, Quantity>[];
 
-const freeOf = ({ zones }: Machine): Amounts => zones.map(({ free }) => new Map(free));
+const freeOf = ({ zones }: Machine): ZoneAmounts => zones.map(({ free }) => new Map(free));
 
 /** What one replica took from each zone. */
-function takenSince(before: Amounts, { zones }: Machine): Amounts {
+function takenSince(before: ZoneAmounts, { zones }: Machine): ZoneAmounts {
   return zones.map(
     ({ free }, index) =>
       new Map([...free].map(([name, left]) => [name, (before[index]?.get(name) ?? 0n) - left])),
   );
 }
 
-/** The zones as the scheduler sees them once that many more replicas have each taken the same. */
-function withReplicas(topology: Topology, taken: Amounts, replicas: number): Topology {
+/** The zones as the scheduler sees them after `replicas` more replicas have each used `taken`. */
+function withReplicas(topology: Topology, taken: ZoneAmounts, replicas: number): Topology {
   const zones = topology.zones.map((zone, index) => ({
     ...zone,
     available: new Map(
@@ -39,8 +39,8 @@ function withReplicas(topology: Topology, taken: Amounts, replicas: number): Top
   return { ...topology, zones };
 }
 
-/** How many more times the zones have room for the same placement. */
-function repeats({ zones }: Machine, taken: Amounts): number {
+/** How many more replicas have room, if each uses `taken`. */
+function repeats({ zones }: Machine, taken: ZoneAmounts): number {
   const times = zones.flatMap(({ free }, index) =>
     [...(taken[index] ?? [])]
       .filter(([, amount]) => amount > 0n)
@@ -50,8 +50,9 @@ function repeats({ zones }: Machine, taken: Amounts): number {
 }
 
 /**
- * Places up to `most` replicas in the likeliest state of the kubelet. Each must pass the plugin, which sees the
- * demand as `seen`. Without `inOneGo`, replicas that land alike are still placed one by one.
+ * Places up to `most` replicas on the likeliest state of the kubelet.
+ * Each replica must also pass the scheduler plugin, which sees the demand as `seen`.
+ * With `inOneGo`, replicas that land in the same zones are counted in one step, and not placed one by one.
  */
 export function capacityOf(
   demand: Demand,
@@ -69,7 +70,8 @@ export function capacityOf(
     const { refusal, placed, narrow } = place(machine, demand);
     if (refusal) break;
     const taken = takenSince(before, machine);
-    // Replicas land alike until one of their zones is nearly full. The last is placed by itself, since it may be refused.
+    // Replicas land in the same zones until a zone is nearly full.
+    // The last replica is placed by itself, since it may be refused.
     const isSteady =
       inOneGo &&
       placed.every(({ zones }) => zones.length === 1) &&

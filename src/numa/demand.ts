@@ -17,7 +17,7 @@ export interface Demand {
   readonly containers: readonly ContainerDemand[];
   readonly overhead: Requests;
   readonly podLevel: boolean;
-  /** With pod-level resources: what stands for the containers' requests. */
+  /** The pod-level requests, which replace the containers' requests. Empty if the pod has no pod-level resources. */
   readonly ownRequests: Requests;
 }
 
@@ -41,7 +41,7 @@ export function combine(
   return new Map([...names].map((name) => [name, how(list.map((requests) => requests.get(name) ?? 0n))]));
 }
 
-/** A limit stands in for a missing request; an explicit 0 stays. */
+/** A container's requests and limits. A limit stands in for a missing request, but an explicit request of 0 stays. */
 function amountsOf(resources: Container['resources']): Amounts {
   return {
     requests: parse({ ...resources?.limits, ...resources?.requests }),
@@ -79,7 +79,10 @@ function sidecarsAsInit(containers: readonly ContainerDemand[]): ContainerDemand
   );
 }
 
-/** What the plugin counts in pod scope. Unlike the kubelet, it takes a sidecar for an ordinary init container. */
+/**
+ * The requests that the scheduler plugin counts in pod scope.
+ * Unlike the kubelet, the plugin takes a sidecar for an ordinary init container.
+ */
 export function podRequests({ containers, overhead }: Demand): Requests {
   return combine([peakRequests(sidecarsAsInit(containers)), overhead]);
 }
@@ -114,7 +117,10 @@ export function demandOf(spec: PodSpec, qosClass?: string): Demand {
   };
 }
 
-/** The demand as the plugin of a Kubernetes minor sees it: overhead counts from 1.31, and sidecars are named from 1.33. */
+/**
+ * The demand as the scheduler plugin of a Kubernetes minor sees it.
+ * The plugin counts overhead from 1.31, and tells sidecars from init containers from 1.33.
+ */
 export function asSeenBy(minor: number, demand: Demand): Demand {
   return {
     ...demand,
@@ -123,7 +129,10 @@ export function asSeenBy(minor: number, demand: Demand): Demand {
   };
 }
 
-/** Least- and MostAllocated divide by zero for a Guaranteed pod, or container, that requests nothing itself. */
+/**
+ * Whether the pod crashes the scheduler plugin. LeastAllocated and MostAllocated divide by zero for a Guaranteed pod,
+ * or a container of such a pod, that requests nothing itself.
+ */
 export function crashesScoring(demand: Demand, scope: string, strategy: string): boolean {
   const empty =
     scope === 'pod'

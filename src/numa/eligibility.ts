@@ -4,16 +4,16 @@ import type { Node, PodSpec } from '../kube/types.js';
 import { combine, type Demand, peakRequests, type Requests } from './demand.js';
 import { isNative, type Topology } from './zones.js';
 
-/** What the kubelet allows by default, for a node that does not say. */
+/** The kubelet's default for maxPods. It is used for a node that does not list its allocatable pods. */
 const USUAL_PODS = 110;
 const CORDON = { key: 'node.kubernetes.io/unschedulable', effect: 'NoSchedule' };
 
-/** What the stock scheduler counts a pod as, its place among the node's pods included. */
+/** The requests that the default scheduler counts for a pod, including 1 of the resource `pods`. */
 export function nodeRequests({ containers, overhead, ownRequests: own }: Demand): Requests {
   return combine([new Map([...peakRequests(containers), ...own]), overhead, new Map([['pods', ONE]])]);
 }
 
-/** A node that is known only from its NodeResourceTopology. */
+/** Whether the node is known only from its NodeResourceTopology, so that it has no labels, spec or status. */
 export function isBare({ metadata, spec, status }: Node): boolean {
   return !metadata.labels && !spec && !status;
 }
@@ -55,7 +55,10 @@ function shortage(name: string, wanted: Quantity, total: Quantity, used: Quantit
   return `Other pods request ${formatAmount(name, used)} of the node's ${formatAmount(name, total)} ${name}`;
 }
 
-/** Why the stock filters refuse the node, and else for how many such pods it has room beside what is `requested` there. */
+/**
+ * Applies the default scheduler's filters.
+ * Returns why they refuse the node, and how many such pods have room beside what other pods have `requested`.
+ */
 export function eligibility(
   spec: PodSpec,
   wanted: Requests,

@@ -24,7 +24,7 @@ export interface ReportedShortfall {
 
 export interface NodeExplanation {
   readonly name: string;
-  /** The NUMA plugin's verdict alone. */
+  /** The verdict of the scheduler's NUMA plugin alone. */
   readonly fits: boolean;
   readonly reason: string;
   /** Whether taints, selectors and the room that other pods leave admit the pod too. */
@@ -39,10 +39,10 @@ export interface NodeExplanation {
   readonly certain: boolean;
   /** How many replicas the node takes together. */
   readonly capacity: number;
-  /** How many of those would be aligned. */
+  /** How many of the replicas in `capacity` would be aligned. */
   readonly alignedCapacity: number;
   readonly score?: number;
-  /** `containers` are those that would go there. */
+  /** The node's zones. `containers` names the containers that would be placed in the zone. */
   readonly zones: readonly {
     readonly name: string;
     readonly containers: readonly string[];
@@ -53,12 +53,12 @@ export interface NodeExplanation {
     readonly container: string;
     readonly requests: Readonly<Record<string, string>>;
   }[];
-  /** The reason that decides comes first. */
+  /** Notes on the verdict. The deciding reason comes first. */
   readonly notes: readonly string[];
 }
 
 export interface PodToPlace {
-  /** What the pod's scheduler demands of every node. */
+  /** The affinity that the profile of the pod's scheduler adds to every pod. */
   readonly addedAffinity?: PodSpec['affinity'];
   readonly spec: PodSpec;
   readonly demand: Demand;
@@ -87,7 +87,7 @@ function topologyNotes(subject: PodToPlace, topology: Topology | undefined): (st
   ];
 }
 
-/** What the kubelet would do, where the plugin's verdict does not say it already. */
+/** A note on what the kubelet would do, if the scheduler plugin's verdict does not already say it. */
 function kubeletNote(
   { demand, wantsAlignment }: PodToPlace,
   { fits, rejected }: FilterResult,
@@ -104,7 +104,10 @@ function kubeletNote(
     : undefined;
 }
 
-/** The plugin gives a sidecar's room to the next container again, so the kubelet's zones are the ones to show. */
+/**
+ * Shows the kubelet's zones instead of the scheduler plugin's for a pod with a sidecar.
+ * The plugin wrongly gives a sidecar's room to the next container again.
+ */
 function withSidecarsPlaced(verdict: FilterResult, { aligned, placed }: Admission): FilterResult {
   if (!verdict.fits || !aligned || !verdict.placed.some(({ unit }) => unit.role === 'sidecar container'))
     return verdict;

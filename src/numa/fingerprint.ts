@@ -1,6 +1,6 @@
 import type { XXHashAPI } from 'xxhash-wasm';
 
-/** Begins every fingerprint of the one version that there is. */
+/** The prefix of every fingerprint. It names the format's version, and only one version exists. */
 export const FINGERPRINT_PREFIX = 'pfp0v001';
 
 export interface PodName {
@@ -12,7 +12,7 @@ export interface PodName {
 export type Fingerprint = (pods: readonly PodName[]) => string;
 
 function fingerprintWith(xxhash: XXHashAPI): Fingerprint {
-  // A search tries many sets of the same pods.
+  // The hashes are cached, since a search tries many sets of the same pods.
   const hashes = new WeakMap<PodName, bigint>();
   const hashOf = (pod: PodName) => {
     const hash = hashes.get(pod) ?? xxhash.h64(pod.name, xxhash.h64(pod.namespace));

@@ -2,7 +2,7 @@ import type { Quantity } from '../kube/quantity.js';
 import { type Demand, podRequests, type Requests } from './demand.js';
 import { ALIGNING_POLICY, isNative, isPinnedIfGuaranteed, type Topology, type Zone } from './zones.js';
 
-/** A container, or the pod as a whole, that must find one zone. */
+/** What must fit into one zone: a container, or in pod scope the pod as a whole. */
 export interface Unit {
   readonly name: string;
   readonly role: string;
@@ -18,11 +18,11 @@ export interface Shortfall {
 
 export interface FilterResult {
   readonly fits: boolean;
-  /** The scheduler's words; empty if it fits. */
+  /** The reason as the scheduler words it. Empty if the pod fits. */
   readonly reason: string;
-  /** The zone of each unit that found one. */
+  /** The units that found a zone, each with its zone. */
   readonly placed: readonly { readonly unit: Unit; readonly zone: string }[];
-  /** The first unit that found none, and what it lacked in each zone by then. */
+  /** The first unit that found no zone, and what it lacked in each zone after the earlier units were placed. */
   readonly rejected?: { readonly unit: Unit; readonly lacks: ReadonlyMap<string, readonly Shortfall[]> };
 }
 
@@ -33,12 +33,15 @@ export function unitsOf(demand: Demand, scope: string): readonly Unit[] {
   return scope === 'pod' ? [{ name: '', role: 'pod', requests: podRequests(demand) }] : demand.containers;
 }
 
-/** A BestEffort pod that asks for no device is never checked. */
+/** Whether the scheduler plugin skips the pod. It never checks a BestEffort pod that asks for no device. */
 export function isExempt({ qos, containers }: Demand): boolean {
   return qos === 'BestEffort' && containers.every(({ requests }) => [...requests.keys()].every(isNative));
 }
 
-/** The requests that tie a unit to a zone. What no zone lists does not, unless it is CPU, memory or hugepages. */
+/**
+ * The requests that tie a unit to a zone. Storage or a device that no zone lists does not count.
+ * CPU, memory and hugepages always count.
+ */
 function binding(requests: Requests, zones: readonly Zone[]): [string, Quantity][] {
   const hostLevel = (name: string) => name === 'ephemeral-storage' || name === 'storage' || !isNative(name);
   return [...requests].filter(
@@ -48,8 +51,8 @@ function binding(requests: Requests, zones: readonly Zone[]): [string, Quantity]
 }
 
 /**
- * The verdict of the NodeResourceTopologyMatch filter with its cache off, for units in the order it tries them.
- * `allocatable` is the Node's; where that is unknown, every resource counts as present.
+ * The verdict of the NodeResourceTopologyMatch filter with its cache off. `units` are in the order in which the filter
+ * tries them. `allocatable` comes from the Node. Without it, every resource counts as present.
  */
 export function fitUnits(
   units: readonly Unit[],

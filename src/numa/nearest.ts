@@ -5,14 +5,17 @@ import type { Topology } from './zones.js';
 
 const MEBIBYTE = parseQuantity('1Mi');
 
-/** The most of a resource that one would write into a manifest: whole CPUs, whole Mi, whole pages. */
+/** Rounds an available amount down to what a user would write in a manifest: whole CPUs, whole Mi or whole pages. */
 export function usable(resource: string, available: Quantity): Quantity {
   const page = /^hugepages-(\d+[KMG]i)$/.exec(resource)?.[1];
   const step = page ? parseQuantity(page) : isBytes(resource) ? MEBIBYTE : ONE;
   return available < step && !page ? available : available - (available % step);
 }
 
-/** The share of the request that is lost in this zone. A pod that asks for something cannot do without it. */
+/**
+ * The shares of its requests that a unit must give up to fit a zone, summed.
+ * It is infinite if a request would drop to zero, since a pod cannot do without a resource that it asks for.
+ */
 function loss(lacks: readonly Shortfall[]): number {
   return lacks.reduce((total, { resource, requested, available = 0n }) => {
     const kept = Number(usable(resource, available)) / Number(requested);
@@ -20,7 +23,10 @@ function loss(lacks: readonly Shortfall[]): number {
   }, 0);
 }
 
-/** The units whose requests must shrink, each as little as possible, for the pod to fit. Undefined if none would do. */
+/**
+ * The units whose requests must shrink for the pod to fit, each shrunk as little as possible.
+ * Undefined if no shrinking helps.
+ */
 export function nearestFit(
   demand: Demand,
   topology: Topology,

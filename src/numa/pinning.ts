@@ -14,7 +14,7 @@ export function isPinnable({ qos, podLevel }: Demand): boolean {
   return qos === 'Guaranteed' && !podLevel;
 }
 
-/** Of a container's requests, those that a kubelet with all its managers on would pin. */
+/** The requests of a container that a kubelet with all its managers on would pin. */
 export function pinnableOf(demand: Demand, requests: Requests): Requests {
   const isPinned = (name: string, amount: Quantity) =>
     isPinnedIfGuaranteed(name)
@@ -50,7 +50,7 @@ export function asksExclusive(demand: Demand, hasZone: (device: string) => boole
   );
 }
 
-/** Whether the pod wants CPUs or hugepages for as long as it runs. Only a Guaranteed pod gets those aligned. */
+/** Whether the pod wants whole CPUs or hugepages for as long as it runs. They are aligned only for a Guaranteed pod. */
 export function needsGuaranteed({ containers }: Demand): boolean {
   return containers.some(
     (each) => each.role !== 'init container' && (asksWholeCpus(each) || asksHugePages(each)),
@@ -66,7 +66,7 @@ export interface Obstacle {
   readonly hint: string;
 }
 
-function costsGuaranteed({ requests, limits }: ContainerDemand): string | undefined {
+function whyNotGuaranteed({ requests, limits }: ContainerDemand): string | undefined {
   const missing = ['cpu', 'memory'].filter((name) => !limits.get(name));
   if (missing.length > 0) return missing.length === 2 ? 'has no limits' : `has no ${missing.join()} limit`;
   const unequal = ['cpu', 'memory'].filter((name) => requests.get(name) !== limits.get(name));
@@ -75,7 +75,7 @@ function costsGuaranteed({ requests, limits }: ContainerDemand): string | undefi
     : undefined;
 }
 
-/** The first is the one to mend first. None means that a kubelet can pin some of the pod's CPUs. */
+/** What keeps the pod's CPUs from being pinned, most important first. Empty if a kubelet can pin some of the CPUs. */
 export function obstaclesToPinning(demand: Demand): Obstacle[] {
   if (demand.podLevel) {
     const hint = "Delete the pod's own resources, and give each container its limits.";
@@ -89,7 +89,7 @@ export function obstaclesToPinning(demand: Demand): Obstacle[] {
   }
   if (demand.qos !== 'Guaranteed') {
     return demand.containers.flatMap((each) => {
-      const cause = costsGuaranteed(each);
+      const cause = whyNotGuaranteed(each);
       const hint = `Give ${each.role} ${each.name} CPU and memory limits, and requests that equal them.`;
       return cause
         ? { reason: 'NotGuaranteed', container: each.name, cause: `${each.role} ${each.name} ${cause}`, hint }

@@ -8,7 +8,10 @@ import type { PodToPlace } from './explanation.js';
 import { isExempt } from './fit.js';
 import { obstaclesToPinning } from './pinning.js';
 
-/** A small helper shares its CPUs on purpose. A container with more than one CPU is more likely a mistake. */
+/**
+ * A note on containers that ask for a fractional amount above one CPU, which is likely a mistake.
+ * A smaller container gets no note, since a small helper shares its CPUs on purpose.
+ */
 function sharingNote({ containers }: Demand): string | undefined {
   const sharing = containers.filter(({ role, requests }) => {
     const cpus = requests.get('cpu') ?? 0n;
@@ -43,7 +46,7 @@ function schedulerNote({ schedulerName }: PodSpec, profiles: readonly string[]):
     : `tasd does not know the pod's scheduler, ${scheduler}. These verdicts are those of ${profile}; if that is meant, correct schedulerName.`;
 }
 
-/** Whether the places of other pods can bar the pod from a node. A mere preference cannot. */
+/** Whether pod affinity or a spread constraint can bar the pod from a node. A mere preference does not count. */
 export function dependsOnOtherPods({ affinity, topologySpreadConstraints }: PodSpec): boolean {
   return (
     [affinity?.podAffinity, affinity?.podAntiAffinity].some(
@@ -52,7 +55,7 @@ export function dependsOnOtherPods({ affinity, topologySpreadConstraints }: PodS
   );
 }
 
-/** What holds for the pod on any node, with what keeps it from being aligned first. */
+/** The notes that hold for the pod on every node. What keeps the pod from being aligned comes first. */
 export function podNotes(subject: PodToPlace, profiles: readonly string[]): string[] {
   const { spec } = subject;
   return compact([

@@ -11,7 +11,9 @@ export interface Scoring {
 
 const MAX_SCORE = 100;
 const UNKNOWN_DISTANCE = 255;
-/** The plugin tries every set of zones. With more of one size than this, tasd estimates. */
+/**
+ * The scheduler plugin tries every set of zones. If there are more sets of one size than this, tasd estimates instead.
+ */
 const MOST_SETS = 1000;
 
 function zoneScore(requests: Requests, zone: Zone, { type, resources }: Scoring): number {
@@ -37,7 +39,7 @@ function zoneScore(requests: Requests, zone: Zone, { type, resources }: Scoring)
   return Number(sum(weighted) / sum(pairs.map(({ weight }) => weight)));
 }
 
-/** As many of the zones with the most room as cover the request. */
+/** Takes zones in order of their free room, until they cover the request. */
 function roomiest<Z extends Zone>(
   requests: Requests,
   zones: readonly Z[],
@@ -51,7 +53,10 @@ function roomiest<Z extends Zone>(
   return sorted.slice(0, sorted.findIndex((_zone, index) => covers(sorted.slice(0, index + 1))) + 1);
 }
 
-/** The closest of the smallest sets of zones that cover the request, and whether no set of that size is closer. */
+/**
+ * Finds the smallest sets of zones that cover the request, and returns the set whose zones are nearest to each other.
+ * `closest` says whether no set of that size has a smaller distance, even among the sets that lack room.
+ */
 function fewestZones<Z extends Zone>(
   requests: Requests,
   zones: readonly Z[],
@@ -100,7 +105,7 @@ function leastZonesScore(
   return most === 0 ? MAX_SCORE : MAX_SCORE - most * step + (closest ? Math.floor(step / 2) : 0);
 }
 
-/** The plugin's score for a node, from 0 to 100. Undefined when scoring is off. */
+/** The scheduler plugin's score for a node, from 0 to 100. Undefined when scoring is off. */
 export function score(
   demand: Demand,
   topology: Topology | undefined,

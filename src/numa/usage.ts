@@ -6,11 +6,11 @@ export interface ResourceUsage {
   readonly name: string;
   readonly allocatable: string;
   readonly available: string;
-  /** Held exclusively; what the shared pool uses does not count. */
+  /** The amount that pods hold exclusively. What the shared pool uses does not count. */
   readonly used: string;
   /** `used` over `allocatable`, from 0 to 1. */
   readonly fraction: number;
-  /** For people, as in "2.5Gi/31Gi". */
+  /** The used and the allocatable amount for people to read, as in "2.5Gi/31Gi". */
   readonly text: string;
 }
 
@@ -28,11 +28,11 @@ export interface ZoneUsage {
 
 export interface NodeUsage {
   readonly name: string;
-  /** Absent, like the scope, for a node without a NodeResourceTopology. */
+  /** The topology manager policy. Like `scope`, it is absent for a node without a NodeResourceTopology. */
   readonly policy?: string;
   readonly scope?: string;
   readonly zones: readonly ZoneUsage[];
-  /** That of the zone with the most free CPUs. */
+  /** The largest Guaranteed pod that fits the zone with the most free CPUs. */
   readonly largestPod?: ZoneUsage['largestPod'];
   readonly notes: readonly string[];
 }

@@ -19,7 +19,7 @@ export interface TopologyObject extends KubeObject {
 export interface Zone {
   readonly id: number;
   readonly name: string;
-  /** With those that are reserved. */
+  /** All CPUs of the zone, including the reserved CPUs. */
   readonly cpus: Quantity;
   readonly capacity: ReadonlyMap<string, Quantity>;
   readonly allocatable: ReadonlyMap<string, Quantity>;
@@ -30,15 +30,20 @@ export interface Zone {
 /** A NodeResourceTopology as the scheduler plugin reads it. */
 export interface Topology {
   readonly policy: string;
-  /** Without a policy that it knows, the plugin assumes none. The kubelet may have any. */
+  /**
+   * Whether the NRT gives a policy that the plugin knows. If not, the plugin assumes `none`, whatever the kubelet has.
+   */
   readonly hasPolicy: boolean;
   readonly scope: string;
-  /** In order of their numbers. */
+  /** The zones, sorted by their numbers. */
   readonly zones: readonly Zone[];
-  /** The zones that the plugin passes over, if they have resources or it reads no other. */
+  /**
+   * The names of the zones that the plugin ignores.
+   * A zone without resources is listed only if the plugin reads no zone at all.
+   */
   readonly ignored: readonly string[];
   readonly maxZones: number;
-  /** RTE counts memory that spans zones otherwise than NFD does. */
+  /** Whether RTE wrote the NRT. RTE and NFD differ in how they count memory that spans zones. */
   readonly fromRte: boolean;
 }
 
@@ -48,7 +53,7 @@ const LEGACY_POLICIES: Record<string, string> = {
   Restricted: 'restricted',
   BestEffort: 'best-effort',
 };
-/** The plugin skips zones above this number, and crashes on this one. */
+/** The scheduler plugin crashes on a zone with this number, and skips zones with higher numbers. */
 const FATAL_ZONE = 64;
 
 export function readTopology({
@@ -100,7 +105,7 @@ export function readTopology({
   };
 }
 
-/** How the numbers of these zones crash the scheduler, if they do. */
+/** A message that says how the numbers of these zones crash the scheduler, if they do. */
 export function fatalNumbering({ zones, policy }: Topology, strategy: string): string | undefined {
   if (policy !== ALIGNING_POLICY) return undefined;
   if (zones.some(({ id }) => id === FATAL_ZONE)) return `The zone node-${FATAL_ZONE} crashes the scheduler.`;
@@ -117,7 +122,7 @@ export function ignoredZones({ ignored }: Topology): string | undefined {
     : undefined;
 }
 
-/** What makes the zones less use to the scheduler than they look. */
+/** Notes on what makes the zones less useful to the scheduler than they look. */
 export function zoneNotes(topology: Topology): string[] {
   const { zones } = topology;
   const noMemory = zones.length > 0 && !zones.some(({ allocatable }) => allocatable.get('memory'));
@@ -130,12 +135,12 @@ export function isNative(resource: string): boolean {
   return !resource.includes('/') || resource.includes('kubernetes.io/');
 }
 
-/** The resources that a kubelet pins only for Guaranteed pods. */
+/** Whether the resource is CPU, memory or hugepages, which a kubelet pins only for Guaranteed pods. */
 export function isPinnedIfGuaranteed(resource: string): boolean {
   return resource === 'cpu' || resource === 'memory' || resource.startsWith('hugepages-');
 }
 
-/** CPU, memory, hugepages, then devices. */
+/** Sorts resource names: CPU, memory, hugepages, then devices. */
 export function byResource(a: string, b: string): number {
   const rank = (name: string) => (name === 'cpu' ? 0 : name === 'memory' ? 1 : isNative(name) ? 2 : 3);
   return rank(a) - rank(b) || (a < b ? -1 : 1);

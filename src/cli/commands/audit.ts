@@ -28,8 +28,8 @@ export const auditCommand = defineCommand({
   uses: [...CONNECTION, 'pools', 'images', 'scheduler.profileName', 'routing'],
   writes: true,
   otherFormat: 'prometheus',
-  blank: { workloads: [] },
-  saysNo: 'unaligned',
+  emptyReport: { workloads: [] },
+  negativeOutcome: 'unaligned',
   load: async () => ({
     ...(await import('../../check/audit.js')),
     ...(await import('../../check/audit/metrics.js')),

@@ -20,7 +20,7 @@ export const deployCommand = defineCommand({
   takesConfig: true,
   uses: DEPLOYING,
   writes: true,
-  blank: { objects: [] },
+  emptyReport: { objects: [] },
   preloaded: true,
   load: async () => ({
     ...(await import('../../install/deploy.js')),

@@ -5,7 +5,7 @@ import { flag } from '../flags/flag.js';
 import { READING } from '../flags/shared.js';
 import { CONNECTION } from '../uses.js';
 
-/** The predecessor's JSON, which scripts parse. */
+/** The platform in the JSON format of k8stopologyawareschedwg/deployer, which existing scripts parse. */
 function asJson(detected: Platform | undefined, supplied: Platform | undefined) {
   const describe = (field: 'kind' | 'version', unknown: string) => ({
     autoDetected: detected?.[field] ?? unknown,

@@ -14,8 +14,8 @@ export const diffCommand = defineCommand({
   groups: BUILDING,
   takesConfig: true,
   uses: [...CONNECTION, ...STACK, 'deploy'],
-  blank: { objects: [] },
-  saysNo: 'differs',
+  emptyReport: { objects: [] },
+  negativeOutcome: 'differs',
   preloaded: true,
   load: async () => ({
     ...(await import('../../install/diff.js')),

@@ -31,7 +31,7 @@ export const explainCommand = defineCommand({
     'scheduler.profileName',
     'scheduler.image',
   ],
-  blank: { nodes: [] },
+  emptyReport: { nodes: [] },
   load: async () => ({
     ...(await import('../../check/explain.js')),
     ...(await import('../../check/explain/pod-source.js')),

@@ -10,7 +10,7 @@ export const historyCommand = defineCommand({
   examples: ['history', 'history -o json'],
   groups: READING,
   uses: CONNECTION,
-  blank: { revisions: [] },
+  emptyReport: { revisions: [] },
   load: async () => ({
     ...(await import('../../install/history.js')),
     ...(await import('../views/history.js')),

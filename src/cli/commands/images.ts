@@ -36,12 +36,13 @@ export const imagesCommand = defineCommand({
     const onlyProbe = call.has('probe');
     const { scheduler, updaters, probe } = await images({
       ...options,
-      // The warnings are about the other images.
+      // With --probe the warnings are dropped, since they are about the stack's images and not the probe's.
       onEvent: (event) => !(onlyProbe && event.type === 'warning') && options.onEvent?.(event),
     });
     const list = onlyProbe ? [probe] : call.has('raw') && [scheduler, ...updaters];
     const [updater = ''] = updaters;
-    // These are the predecessor's formats. Its controller is not part of the stack.
+    // These are the formats of k8stopologyawareschedwg/deployer.
+    // tasd deploys no scheduler controller, so that key is empty.
     if (call.json)
       out.json(list || { topology_updater: updater, scheduler_plugin: scheduler, scheduler_controller: '' });
     else if (list) out.line(list.join('\n'));

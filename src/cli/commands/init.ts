@@ -12,7 +12,7 @@ export const initCommand = defineCommand({
   flags: [],
   groups: READING,
   uses: [...CONNECTION, 'cluster.distribution'],
-  blank: { pools: [], next: [] },
+  emptyReport: { pools: [], next: [] },
   load: async () => ({ ...(await import('../../prepare/init.js')), ...(await import('../views/init.js')) }),
 
   async run(call, { init, printFindings }) {

@@ -38,7 +38,7 @@ export const maintainCommand = defineCommand({
     'kubelet.policySource',
   ],
   writes: true,
-  blank: { nodes: [] },
+  emptyReport: { nodes: [] },
   load: async () => ({
     ...(await import('../../prepare/maintain.js')),
     ...(await import('../views/maintenance.js')),
@@ -46,7 +46,7 @@ export const maintainCommand = defineCommand({
 
   async run(call, { maintain, printMaintenance }) {
     const dryRun = call.has('dry-run');
-    // kubectl drain takes -1 for each pod's own grace period, and people carry that over.
+    // As in kubectl drain, -1 means each pod's own grace period.
     const grace = call.text('grace-period')?.replace(/s$/, '');
     const report = await maintain({
       ...(await call.options()),

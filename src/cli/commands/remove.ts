@@ -39,7 +39,7 @@ export const removeCommand = defineCommand({
     '--node-selector',
   ],
   writes: true,
-  blank: { objects: [] },
+  emptyReport: { objects: [] },
   preloaded: true,
   load: async () => ({
     ...(await import('../../install/remove.js')),

@@ -16,7 +16,7 @@ export const rollbackCommand = defineCommand({
   groups: ['Waiting', ...READING],
   uses: [...CONNECTION, 'wait', 'deploy'],
   writes: true,
-  blank: { objects: [] },
+  emptyReport: { objects: [] },
   load: async () => ({
     ...(await import('../../install/rollback.js')),
     ...(await import('../views/changes.js')),

@@ -15,7 +15,7 @@ export const setupCommand = defineCommand({
   takesConfig: true,
   uses: DEPLOYING,
   writes: true,
-  blank: { success: false, fixes: [], objects: [] },
+  emptyReport: { success: false, fixes: [], objects: [] },
   load: async () => ({
     ...(await import('../../prepare/setup.js')),
     ...(await import('../views/changes.js')),
@@ -24,7 +24,7 @@ export const setupCommand = defineCommand({
 
   async run(call, { setup, followChanges, presentChanges, presentValidation, printValidation }) {
     const onValid = (report: ValidateReport) => {
-      // The deploy warns about the cluster itself.
+      // The warnings about the cluster are left out here, since the deploy gives them too.
       const warnings = report.warnings.filter(
         ({ area, reason }) => area === 'kubelet' || reason === 'Unchecked',
       );

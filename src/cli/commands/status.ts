@@ -9,7 +9,10 @@ import { flag } from '../flags/flag.js';
 import { READING } from '../flags/shared.js';
 import { CONNECTION } from '../uses.js';
 
-/** A config file's `wait.enabled` is meant for deploys, and must not hold up a quick check. A flag or --set still wins. */
+/**
+ * Turns off a config file's `wait.enabled`, which is meant for deploys and must not hold up a quick check.
+ * A flag or --set can still turn it on.
+ */
 function withoutWaitOfFiles(layers: Layers): Layers {
   return layers.withOverrides({ origin: 'status', path: 'wait.enabled', value: false }, ...layers.overrides);
 }
@@ -31,8 +34,8 @@ export const statusCommand = defineCommand({
   groups: ['Waiting', ...READING],
   uses: [...CONNECTION, 'wait.enabled', 'wait.interval'],
   otherFormat: 'prometheus',
-  blank: { components: [], findings: [] },
-  saysNo: 'broken',
+  emptyReport: { components: [], findings: [] },
+  negativeOutcome: 'broken',
   preloaded: true,
   load: async () => ({
     ...(await import('../../check/status.js')),
@@ -62,7 +65,7 @@ export const statusCommand = defineCommand({
     const report = await status(options);
     const reasons = uniq([...report.errors, ...report.findings].map(({ reason }) => reason));
     const { out } = call.terminal;
-    // A snapshot must not pass for a fresh check.
+    // The metrics of a snapshot get no time, so that they do not pass for a fresh check.
     const time = from === undefined ? Date.now() : null;
     const view = () =>
       call.format === 'prometheus' ? out.write(metricsOf(report, time)) : printStatus(out, report);

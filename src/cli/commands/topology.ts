@@ -14,7 +14,7 @@ export const topologyCommand = defineCommand({
   flags: [selector, pool, from, flag('--all', '', 'draw every node, however many there are')],
   groups: READING,
   uses: [...CONNECTION, 'pools'],
-  blank: { nodes: [] },
+  emptyReport: { nodes: [] },
   load: async () => ({
     ...(await import('../../check/topology.js')),
     ...(await import('../views/topology.js')),

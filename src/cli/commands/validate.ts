@@ -31,8 +31,8 @@ export const validateCommand = defineCommand({
   groups: READING,
   takesConfig: true,
   uses: [...CONNECTION, ...STACK, 'deploy'],
-  blank: { success: false, fixes: [] },
-  saysNo: 'unfit',
+  emptyReport: { success: false, fixes: [] },
+  negativeOutcome: 'unfit',
   load: async () => ({
     ...(await import('../../prepare/validate.js')),
     ...(await import('../views/validation.js')),

@@ -24,8 +24,8 @@ export const verifyCommand = defineCommand({
   groups: READING,
   uses: [...CONNECTION, 'wait.interval', 'images.registry', 'images.pullSecrets', 'scheduler.profileName'],
   writes: true,
-  blank: { nodes: [] },
-  saysNo: 'unaligned',
+  emptyReport: { nodes: [] },
+  negativeOutcome: 'unaligned',
   load: async () => ({ ...(await import('../../check/verify.js')), ...(await import('../views/proofs.js')) }),
   fleet: ({ VERIFY_OPTIONS }) => VERIFY_OPTIONS,
 

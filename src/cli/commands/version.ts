@@ -3,7 +3,7 @@ import { defineCommand } from '../command.js';
 import { EXIT } from '../exit.js';
 import { flag } from '../flags/flag.js';
 
-/** Set by the build; "unknown" outside a git checkout. */
+/** The commit that tasd was built from. The build sets it, to "unknown" outside a git checkout. */
 declare const BUILD_COMMIT: string;
 
 export const versionCommand = defineCommand({

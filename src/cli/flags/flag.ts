@@ -2,19 +2,21 @@ export interface Flag {
   readonly name: string;
   readonly short?: string;
   readonly alias?: string;
-  /** The placeholder of its value. A flag without one is a boolean, which also takes =true and =false. */
+  /**
+   * The placeholder for the flag's value. A flag without a placeholder is a boolean, which also takes =true and =false.
+   */
   readonly value?: string;
   readonly help: string;
   /** The settings of tasd.yaml that it sets. */
   readonly sets?: readonly string[];
   readonly repeats?: boolean;
-  /** It takes an empty value for none, as it does in the predecessor. Any other flag refuses an empty value. */
+  /** An empty value is allowed and means "none", as in k8stopologyawareschedwg/deployer. Other flags refuse it. */
   readonly mayBeEmpty?: boolean;
-  /** It makes sense for a single cluster only, so a fleet refuses it. */
+  /** The flag makes sense only for a single cluster, so a run on a fleet refuses it. */
   readonly single?: boolean;
   /** Shown as --no-NAME. */
   readonly negated?: boolean;
-  /** Offered by completion. */
+  /** The values that shell completion offers. */
   readonly choices?: readonly string[];
 }
 
@@ -27,7 +29,7 @@ export function flag(spelling: string, sets: string, help: string, more: Partial
   return { name, short, value, help, sets: settings, negated: !!negation, choices, ...more };
 }
 
-/** As in help: "-W, --wait" or "--extra <FILE>". */
+/** The flag as the help shows it: "-W, --wait" or "--extra <FILE>". */
 export function spelling({ name, short, value, negated }: Flag): string {
   return `${short ? `-${short}, ` : ''}--${negated ? 'no-' : ''}${name}${value ? ` <${value}>` : ''}`;
 }

@@ -1,6 +1,9 @@
 import { flag } from './flag.js';
 
-/** Every command accepts these groups, as the predecessor's did; its help shows those that matter to it. */
+/**
+ * The flags that every command accepts, as in k8stopologyawareschedwg/deployer.
+ * A command's help shows only the groups that matter to that command.
+ */
 export const SHARED_FLAGS = {
   Cluster: [
     flag('--kubeconfig FILE', 'cluster.kubeconfig', 'the kubeconfig to use'),

@@ -5,9 +5,9 @@ import type { AuditReport } from '../../check/audit.js';
 import type { WorkloadAudit } from '../../check/audit/verdict.js';
 import { type Sink, wrap } from './terminal.js';
 
-/** With more rows than this, the workloads without a fault have no row. */
+/** With more workloads than this, only the workloads that pass `needsRow` are listed. */
 const FEW_ROWS = 12;
-/** The least room for a row's last cell. With less, the cell goes below its row. */
+/** The least width for a row's last cell. With less room, the cell goes on a line below its row. */
 const LEAST_ROOM = 24;
 
 /** The last column is wrapped, and the others are as wide as they need. */
@@ -34,10 +34,10 @@ function printTable(out: Sink, header: readonly string[], rows: readonly (readon
 
 const titleOf = ({ kind, name }: WorkloadAudit) => `${kind}/${name}`;
 
-/** A workload that lacks only the right scheduler is named under its fix. */
+/** A workload whose only fault is its scheduler needs no row, since the line with its fix names it. */
 const needsRow = ({ findings }: WorkloadAudit) => findings.some(({ reason }) => reason !== 'NotRouted');
 
-/** Where the rows are too wide, a namespace that they all share stands once above them. */
+/** If the rows are too wide and all have one namespace, that namespace is printed once above the table. */
 function printWorkloads(out: Sink, workloads: readonly WorkloadAudit[]): void {
   const header = ['NAMESPACE', 'WORKLOAD', 'PODS', 'STATE', 'WHY'];
   const rows = workloads.map((each) => [
@@ -68,7 +68,7 @@ export function summaryOfAudit({ counts }: AuditReport): string {
 function printFixes(out: Sink, workloads: readonly WorkloadAudit[]): void {
   const fixes = workloads.flatMap((workload) =>
     workload.findings
-      // A workload that is not aligned has a larger fault than its scheduler.
+      // The fix for the scheduler is left out if the workload has a more important finding.
       .filter(({ reason }, index) => index === 0 || reason !== 'NotRouted')
       .map(({ hint }) => ({ hint, name: workload.name })),
   );
@@ -77,7 +77,7 @@ function printFixes(out: Sink, workloads: readonly WorkloadAudit[]): void {
     out.labelled('Fix', `${nameSome(uniq(same.map(({ name }) => name)), 3)}: ${hint}`);
 }
 
-const BASIS = {
+const EVIDENCE_NOTES = {
   manifests: 'Not checked: whether they fit a zone. For that, add --from or --context.',
   'manifests and zones': 'These states follow from the manifests and the zones, with the nodes empty.',
   specs: "These states follow from the pods' specs. To measure them, add --measure.",
@@ -123,5 +123,5 @@ export function printAudit(out: Sink, report: AuditReport, all: boolean): void {
       .map((part) => `${part}.`)
       .join(' '),
   );
-  if (workloads.length > 0) out.wrapped(BASIS[basis]);
+  if (workloads.length > 0) out.wrapped(EVIDENCE_NOTES[basis]);
 }

@@ -25,7 +25,9 @@ const MOST_TOPOLOGY_LINES = 5;
 class ChangeLog {
   private topologies = 0;
 
-  /** If it is `brief`, unchanged objects are left to the summary's count, and failed ones to their errors. */
+  /**
+   * With `brief`, unchanged and failed objects get no line. The summary counts them, and errors explain the failures.
+   */
   constructor(
     private readonly out: Sink,
     private readonly brief: boolean,
@@ -34,7 +36,7 @@ class ChangeLog {
   add({ action, kind, namespace, name, reason }: ObjectResult): void {
     const { out } = this;
     if ((action === 'unchanged' || action === 'failed') && this.brief && !reason) return;
-    // There is one of these for each node; the summary counts the rest.
+    // There is a NodeResourceTopology for each node, so only the first few get a line. The summary counts them all.
     if (action === 'absent' || (kind === 'NodeResourceTopology' && ++this.topologies > MOST_TOPOLOGY_LINES))
       return;
     const subject = `${kind} ${namespace && `${namespace}/`}${name}`;
@@ -42,7 +44,7 @@ class ChangeLog {
   }
 }
 
-/** The counts of a run's actions. What was not there in the first place is no news. */
+/** Counts a run's objects by action, as in "2 created, 1 unchanged". Absent objects are not counted. */
 export function tally(objects: readonly ObjectResult[]): string {
   const counts = countBy(objects, ({ action }) => action);
   const actions = (Object.keys(COLOURS) as Action[]).filter(
@@ -79,7 +81,9 @@ function printUndo(err: Sink, { ok, objects, errors }: UndoReport): void {
 const isShown = (call: Call) => !call.json && call.verbosity > 0;
 const isBrief = (call: Call) => call.terminal.out.live && call.verbosity < 2;
 
-/** Prints each object as a deploy or a removal gets to it. A dry run prints them at its end. */
+/**
+ * Prints each object as soon as a deploy or a removal has handled it. A dry run prints its objects at the end instead.
+ */
 export function followChanges(call: Call): void {
   if (!isShown(call) || call.has('dry-run')) return;
   const log = new ChangeLog(call.terminal.out, isBrief(call));
@@ -89,9 +93,9 @@ export function followChanges(call: Call): void {
 }
 
 interface Presentation {
-  /** Keys that join the JSON. */
+  /** More keys for the JSON report. */
   readonly more?: object;
-  /** The diffs would only list the objects again, so a brief dry run leaves them out. */
+  /** The run only deletes. A brief dry run then leaves out the diffs, which would only list the objects again. */
   readonly onlyDeletes?: boolean;
 }
 
@@ -138,7 +142,7 @@ export async function presentDiff(call: Call, report: ChangeReport): Promise<num
     // A NodeResourceTopology that is left over has no diff, since it is not one of the manifests.
     for (const each of changes.filter(({ diff: text }) => !text))
       call.terminal.out.line(`# ${describe(each)} would be ${each.action}.`);
-    // A fleet's table has the verdict.
+    // On a fleet, the table of clusters shows the verdict instead.
     if (report.ok && call.verbosity > 0 && !call.member) call.terminal.err.line(`${upperFirst(verdict)}.`);
   };
   await call.present(report, view, report.ok ? verdict : '');

@@ -7,7 +7,7 @@ import type { Sink } from './terminal.js';
 
 const MOST_GROUPS = 8;
 
-/** One line for all zones of which the same is said. */
+/** Merges the zones that have the same text into one line. */
 function byZones(lines: readonly (readonly [zone: string, text: string])[]): string[] {
   return [...groupBy(lines, ([, text]) => text)].map(
     ([text, group]) =>
@@ -18,7 +18,10 @@ function byZones(lines: readonly (readonly [zone: string, text: string])[]): str
   );
 }
 
-/** The deciding reason comes first: the kubelet's where the plugin lets the pod through, and else the plugin's. */
+/**
+ * The lines below a node's verdict. The deciding reason comes first: the kubelet's reason if the scheduler plugin lets
+ * the pod through, and else the plugin's reason.
+ */
 function details(
   { fits, admitted, aligned, zones, nearest, notes }: NodeExplanation,
   common: readonly string[],
@@ -85,7 +88,9 @@ function printHeadline(
   else if (room > 0) out.wrapped(`There is room for ${count(room, `${how}replica`)}.`);
 }
 
-/** A line for each cause that excludes nodes. Their zones make no difference, and are left out. */
+/**
+ * Prints a line for each cause that excludes nodes. The zones of those nodes make no difference, so they are left out.
+ */
 function printExcluded(out: Sink, nodes: readonly NodeExplanation[]): void {
   const causeOf = ({ notes: [cause = ''] }: NodeExplanation) => cause;
   const groups = [...groupBy(nodes, (node) => causeOf(node).replace(/^Other pods request \S+/, '')).values()];
@@ -108,7 +113,7 @@ function printRest(out: Sink, groups: readonly (readonly NodeExplanation[])[]): 
     out.line(`\n... and ${count(rest.length, 'node')} more like these; -o json lists them all.`);
 }
 
-/** Nodes with the same explanation are shown once; those that fit come first, best first. */
+/** Nodes with the same explanation are shown together. The nodes where the pod fits come first, best score first. */
 function printExplanation(out: Sink, explanation: Explanation, wanted = explanation.replicas): void {
   const { notes, nodes, wantsAlignment } = explanation;
   const { paint } = out;
@@ -144,7 +149,7 @@ function printExplanation(out: Sink, explanation: Explanation, wanted = explanat
   printExcluded(out, excluded);
 }
 
-/** `wanted` is how many replicas of each must fit, in place of their workload's own number. */
+/** `wanted` is how many replicas of each workload must fit. It overrides the workload's own number of replicas. */
 export function printExplanations(out: Sink, subjects: readonly Explanation[], wanted?: number): void {
   for (const [index, subject] of subjects.entries()) {
     if (index > 0) out.line();

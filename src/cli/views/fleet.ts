@@ -5,7 +5,7 @@ import { plain, type Sink, type Terminal } from './terminal.js';
 export interface FleetRow {
   readonly name: string;
   readonly wave: number;
-  /** `done`, `failed` or `skipped`, or else the word with which a check says no. */
+  /** `done`, `failed` or `skipped`, or the command's `negativeOutcome` if it exited 3. */
   readonly outcome: string;
   readonly summary: string;
 }
@@ -15,15 +15,17 @@ const COLOURS: Partial<Record<string, 'green' | 'red' | 'dim'>> = {
   failed: 'red',
   skipped: 'dim',
 };
-/** Of a larger fleet, only the clusters that are at work have a row. */
+/** In a fleet with more clusters than this, only the clusters that are being worked on have a live row. */
 const MOST_ROWS = 16;
 
-/** The output of many clusters: in a pipe each line names its own, and a terminal has a live row for each. */
+/**
+ * Shows the output of many clusters. In a pipe each line names its cluster. In a terminal each cluster has a live row.
+ */
 export class FleetView {
   private names: readonly string[] = [];
-  /** In a terminal, what each cluster has to say after the rows are gone. */
+  /** Each cluster's output, which a terminal shows only after the live rows are gone. */
   private readonly blocks = new Map<string, (() => void)[]>();
-  /** What a cluster's plan has said already, which its run need not repeat. */
+  /** The text that each cluster's plan has printed, so that its real run does not print it again. */
   private readonly said = new Map<string, Set<string>>();
   private held?: (() => void)[];
 
@@ -33,7 +35,7 @@ export class FleetView {
     private readonly verbosity: number,
   ) {}
 
-  /** Leaves the terminal to a login, which may prompt. */
+  /** Holds back all output while `login` runs, since a login may prompt. */
   readonly pausedFor = async <T>(login: () => Promise<T>): Promise<T> => {
     const held: (() => void)[] = (this.held = []);
     try {
@@ -49,7 +51,7 @@ export class FleetView {
     for (const name of names) this.setRow(name, 'waiting', false);
   }
 
-  /** Where one cluster's run writes. `end` is told its last words, and whether its results are worth showing. */
+  /** Opens the output of one cluster's run. `end` takes the run's summary, and whether to show its results. */
   open(name: string, activity: string) {
     const [earlier, now] = [this.said.get(name), new Set<string>()];
     this.said.set(name, now);

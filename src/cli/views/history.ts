@@ -3,7 +3,7 @@ import type { Sink } from './terminal.js';
 
 const HEAD = ['REVISION', 'TIME', 'OUTCOME', 'TASD', 'USER'];
 
-/** A row for each revision, with its changes beneath it. */
+/** Prints a row for each revision, with the revision's changes below it. */
 export function printHistory(out: Sink, revisions: readonly RevisionSummary[]): void {
   const rows = revisions.map(({ revision, time, outcome, tasdVersion, user }) => [
     String(revision),

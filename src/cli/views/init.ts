@@ -7,7 +7,7 @@ function kubeletsOf({ nodes, unread, policy }: InitReport['pools'][number]): str
   return unread === nodes ? 'not read' : `${nodes - unread} ${found}, ${unread} not read`;
 }
 
-/** What init found, and what to do next. The config itself goes to the other stream. */
+/** Prints what init found, and what to do next, to stderr. Stdout is for the config itself. */
 export function printFindings(err: Sink, { pools, next }: InitReport): void {
   const rows = [
     ['POOL', 'NODES', 'KUBELETS', 'TAINTS'],

@@ -31,7 +31,7 @@ export class Progress {
     const { err } = this.terminal;
     if (event.type === 'warning') err.labelled('warning:', event.message, err.paint.yellow);
     if (event.type === 'output') err.line([`${event.node} |`, err.paint.dim], ` ${event.message}`);
-    // A fleet's terminal has one row for each cluster in place of all this.
+    // In a terminal, a fleet shows one live row for each cluster instead of the events below.
     if (this.verbosity === 0 || (err.live && err.deferred && event.type !== 'request')) return;
     if (event.type === 'context') err.line([`Context: ${event.context} (${event.server})`, err.paint.dim]);
     if (event.type === 'info') err.labelled('==>', event.message, err.paint.blue);

@@ -6,7 +6,7 @@ import type { Sink } from './terminal.js';
 const COLOURS = { aligned: 'green', misaligned: 'red', unproven: 'yellow' } as const;
 const MOST_GROUPS = 20;
 
-/** Nodes with the same result are shown once, and those that are not aligned last. */
+/** Nodes with the same result are shown together. The nodes that are not aligned come last. */
 export function printProofs(out: Sink, nodes: readonly NodeProof[]): void {
   const groups = [...groupBy(nodes, ({ checks, notes }) => JSON.stringify([checks, notes])).values()];
   groups.sort(([a], [b]) => Number(b.outcome === 'aligned') - Number(a.outcome === 'aligned'));

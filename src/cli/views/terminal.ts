@@ -13,7 +13,7 @@ export interface Streams {
 }
 
 export type Style = (text: string) => string;
-/** A piece of a line. Its style is applied after it is cleaned. */
+/** A piece of a line. Its style is applied after `plain` has removed the control characters from its text. */
 export type Span = string | readonly [text: string, style: Style];
 
 /** Text from the cluster, such as a container's last words, must not be able to drive the terminal. */
@@ -26,10 +26,13 @@ export function plain(text: string): string {
 }
 
 const QUOTED_COMMAND = /"(tasd|kubectl) [^"\n]*"/g;
-/** Stands for a space at which no line may break. `plain` leaves none in a text. */
+/** Stands for a space at which no line may break. It cannot occur in a text, since `plain` removes it. */
 const GLUE = '\0';
 
-/** Breaks text at spaces, indenting every line but the first. A word or a quoted command stays whole, so that it can be pasted. */
+/**
+ * Breaks text at spaces, indenting every line but the first.
+ * A word or a quoted command stays whole, so that it can be pasted.
+ */
 export function wrap(text: string, width: number, indent: string): string {
   const room = Math.max(20, width - indent.length);
   const lines = plain(text)
@@ -41,7 +44,7 @@ export function wrap(text: string, width: number, indent: string): string {
   return lines.join(`\n${indent}`).replaceAll(GLUE, ' ');
 }
 
-/** The first few of many like messages, a line each. */
+/** The first few of many similar messages, one a line, with a count of the rest. */
 export function someOf(messages: readonly string[]): string {
   const shown = messages.length > MOST_ALIKE + 1 ? messages.slice(0, MOST_ALIKE) : messages;
   const rest = messages.length - shown.length;
@@ -55,9 +58,9 @@ export class Sink {
   readonly paint: ChalkInstance;
   /** Whether it can redraw lines. */
   readonly live: boolean;
-  /** Its text is shown later, among that of others, so nothing is drawn on it. */
+  /** The sink's text is shown later, with that of other clusters, so no live progress is drawn on it. */
   deferred = false;
-  /** `json` writes YAML. */
+  /** Makes the method `json` write YAML. */
   asYaml = false;
   /** Called around each write, so that live progress gets out of the way. */
   around = (write: () => void) => {
@@ -75,7 +78,7 @@ export class Sink {
     this.paint = new Chalk({ level: colour && !env.NO_COLOR && (this.live || forced) ? 1 : 0 });
   }
 
-  /** The same sink, with its text handed to `write`. */
+  /** A copy of this sink that hands its text to `write`. */
   redirected(write: (text: string) => void): Sink {
     return Object.assign(new Sink(this.stream, this.env, this.paint.level > 0), { write, deferred: true });
   }
@@ -85,13 +88,16 @@ export class Sink {
     return (this.live && this.stream.columns) || Number(this.env.COLUMNS) || 80;
   }
 
-  /** All text for people goes through here, so no view has to know which of it is foreign. */
+  /**
+   * Writes a line without control characters.
+   * All text for people goes through here, so no view has to know which text comes from the cluster.
+   */
   line(...spans: Span[]): void {
     const shown = spans.map((span) => (typeof span === 'string' ? plain(span) : span[1](plain(span[0]))));
     this.write(`${shown.join('')}\n`);
   }
 
-  /** Only for formats that escape control characters themselves. */
+  /** Writes text as it is. Use it only for formats that escape control characters themselves. */
   write(text: string): void {
     this.around(() => this.stream.write(text));
   }
@@ -105,7 +111,7 @@ export class Sink {
     this.write(`${toJson(value, indent).replace(/[\u007f-\u009f]/g, escape)}\n`);
   }
 
-  /** "label text", wrapped in a terminal and on one line in a pipe, where it may be searched. */
+  /** Writes "label text". A terminal gets it wrapped. A pipe gets it on one line, so that it can be searched. */
   labelled(label: string, text: string, style: Style = String): void {
     this.line(
       [label.replaceAll('\n', ' '), style],
@@ -113,12 +119,12 @@ export class Sink {
     );
   }
 
-  /** Text that is part of a layout, so it keeps to the width in a pipe too. */
+  /** Writes text that is part of a layout, so it is wrapped in a pipe too. */
   wrapped(text: string, indent = '', style: Style = String): void {
     this.line(indent, [wrap(text, this.columns, indent), style]);
   }
 
-  /** In a terminal, those with the same cause and fix are one group. */
+  /** Prints errors. In a terminal, errors with the same reason and hint are printed as one group. */
   problems(problems: readonly Problem[]): void {
     const groups = this.live
       ? [...groupBy(problems, ({ reason, hint }) => `${reason} ${hint}`).values()]

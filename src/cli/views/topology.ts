@@ -12,7 +12,7 @@ function clip(text: string, width: number): string {
   return text.length > width ? `…${text.slice(1 - width)}` : text.padEnd(width);
 }
 
-/** Any use shows, and a bar is full only when nothing is left. */
+/** A usage bar. Any use fills at least one cell, and the bar is full only when nothing is free. */
 function bar(out: Sink, fraction: number, width: number): Span[] {
   const filled = fraction >= 1 ? width : Math.min(width - 1, Math.ceil(fraction * width));
   const colour = fraction >= 0.9 ? out.paint.red : fraction >= 0.7 ? out.paint.yellow : out.paint.green;
@@ -50,7 +50,7 @@ function drawNodes(out: Sink, nodes: readonly NodeUsage[]): void {
   }
 }
 
-/** A fleet is grouped by the largest pod that fits, roomiest first. */
+/** Groups many nodes by the largest pod that fits on them, largest first. */
 function summarise(out: Sink, nodes: readonly NodeUsage[]): void {
   const cpus = ({ largestPod }: NodeUsage) => largestPod?.millicores ?? 0;
   const sorted = nodes.toSorted((a, b) => cpus(b) - cpus(a));

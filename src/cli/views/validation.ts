@@ -46,7 +46,7 @@ export function printFix(out: Sink, title: string, { kubeletConfig, edits, instr
   }
 }
 
-/** Scripts of the predecessor look for lines that start with PASSED>>: or ERROR#. */
+/** Scripts written for k8stopologyawareschedwg/deployer look for lines that start with PASSED>>: or ERROR#. */
 export function printValidation(
   out: Sink,
   { success, checked, errors, warnings, fixes }: ValidateReport,
@@ -68,7 +68,7 @@ export function printValidation(
     out.line(`\n"${command`tasd maintain`}" takes nodes through these steps, one after the other.`);
 }
 
-/** Prints how a validation ended, and gives the exit code. The keys of `more` join the JSON. */
+/** Prints how a validation ended, and gives the exit code. The keys of `more` are added to the JSON report. */
 export async function presentValidation(
   call: Call,
   report: ValidateReport,

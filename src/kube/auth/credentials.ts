@@ -3,8 +3,11 @@ import { unlessAborted } from '../../base/time.js';
 import type { Identity } from './identity.js';
 import { type Environment, inlineOrFile, type KubeContext, type UserEntry } from './kubeconfig.js';
 
-/** Runs a login, which may prompt or rewrite the kubeconfig, when no other does. The signal ends its turn. */
-export type Turns = <T>(login: (turn: AbortSignal) => Promise<T>) => Promise<T>;
+/**
+ * Runs logins one at a time, since a login may prompt or rewrite the kubeconfig.
+ * The signal aborts a login that takes too long.
+ */
+export type LoginQueue = <T>(login: (turn: AbortSignal) => Promise<T>) => Promise<T>;
 
 const TOKEN_FILE_LIFETIME_MS = 60_000;
 
@@ -72,7 +75,7 @@ export class Credentials {
   constructor(
     private readonly target: KubeContext,
     private readonly env: Environment,
-    private readonly inTurn?: Turns,
+    private readonly loginQueue?: LoginQueue,
   ) {}
 
   current(signal: AbortSignal): Promise<Identity> {
@@ -88,13 +91,16 @@ export class Credentials {
     this.closing.abort();
   }
 
-  /** A first login that fails is final. A renewal is tried again, since a rollback or the lock's release needs it. */
+  /**
+   * Logs in. If the first login fails, that is final. A failed renewal is tried again on the next request, since
+   * undoing a failed run and releasing the lock both need credentials.
+   */
   private async obtain(): Promise<Identity> {
     try {
       const login = (...more: AbortSignal[]) =>
         identify(this.target, this.env, AbortSignal.any([this.closing.signal, ...more]));
       const { exec, 'auth-provider': provider } = this.target.user;
-      this.latest = await (this.inTurn && (exec ?? provider) ? this.inTurn(login) : login());
+      this.latest = await (this.loginQueue && (exec ?? provider) ? this.loginQueue(login) : login());
       this.obtained = true;
       return this.latest;
     } catch (error) {

@@ -28,7 +28,10 @@ function execInfo(plugin: Plugin, { cluster }: KubeContext, interactive: boolean
   return JSON.stringify({ apiVersion: plugin.apiVersion, kind: 'ExecCredential', spec });
 }
 
-/** Runs a kubeconfig's credential plugin. It keeps stderr, and a terminal's stdin, for its prompts. */
+/**
+ * Runs a kubeconfig's credential plugin.
+ * The plugin inherits stderr, and stdin if that is a terminal, so that it can prompt.
+ */
 export async function runPlugin(
   plugin: Plugin,
   target: KubeContext,

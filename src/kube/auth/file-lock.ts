@@ -12,7 +12,7 @@ export async function withFileLock(path: string, work: () => Promise<void>): Pro
       writeFileSync(lock, '', { flag: 'wx', mode: 0 });
       break;
     } catch (error) {
-      // Where no lock file can be made, kubectl cannot write either.
+      // If the lock file cannot be made at all, kubectl cannot write the kubeconfig either, so no lock is needed.
       if (codeOf(error) !== 'EEXIST') return work();
       if (performance.now() - started > PATIENCE_MS)
         throw failure(

@@ -1,4 +1,4 @@
-/** What a request presents to the API server. */
+/** The credentials that a request presents to the API server. */
 export interface Identity {
   readonly headers: Readonly<Record<string, string | string[]>>;
   readonly cert?: string;

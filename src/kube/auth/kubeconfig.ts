@@ -69,7 +69,7 @@ export interface KubeContext {
   readonly namespace: string;
   readonly cluster: ClusterEntry;
   readonly user: UserEntry;
-  /** Where the user's entry stands. */
+  /** The kubeconfig file that holds the user's entry, and the entry's name. */
   readonly userSource?: { readonly path: string; readonly name: string };
 }
 
@@ -83,7 +83,7 @@ export interface KubeConfigSource {
 export interface TargetChoice {
   readonly kubeconfig?: string;
   readonly context?: string;
-  /** Whom to impersonate, in place of the kubeconfig's choice. */
+  /** The user to impersonate. It overrides the kubeconfig's `as`. */
   readonly as?: string;
   readonly asGroups?: readonly string[];
 }
@@ -107,7 +107,7 @@ export function parseKubeconfig(document: Document | undefined, path: string): F
   return file && { ...file, path };
 }
 
-/** The user's entry as its file has it now. A pipe cannot be read twice. */
+/** Reads the user's entry from its kubeconfig again. A pipe cannot be read twice, so then the old entry is returned. */
 export async function rereadUser({ user, userSource }: KubeContext): Promise<UserEntry> {
   if (!userSource || !statSync(userSource.path, { throwIfNoEntry: false })?.isFile()) return user;
   const file = await readKubeconfig(userSource.path).catch(() => undefined);
@@ -139,7 +139,7 @@ function serverOf(cluster: ClusterEntry, context: string): URL {
   return new URL(url);
 }
 
-/** The first file to define a name supplies the whole entry. */
+/** Looks up a context with its cluster and user. The first file to define a name supplies the whole entry. */
 export function selectContext(files: readonly File[], name: string): KubeContext {
   const find = <What extends 'context' | 'cluster' | 'user'>(what: What, wanted = '') => {
     const entries = files.flatMap((file): File[`${What}s`][number][] => file[`${what}s`]);

@@ -12,7 +12,7 @@ import { type Outgoing, Transport } from '../client/transport.js';
 import { withFileLock } from './file-lock.js';
 import { type Environment, type KubeContext, rereadUser } from './kubeconfig.js';
 
-type Config = Readonly<Record<string, string | undefined>>;
+type OidcConfig = Readonly<Record<string, string | undefined>>;
 type SendRequest = (
   url: unknown,
   request: Omit<Outgoing, 'path'>,
@@ -21,7 +21,7 @@ type SendRequest = (
 const TOKENS = ['id-token', 'refresh-token'] as const;
 type Tokens = Record<(typeof TOKENS)[number], string>;
 
-/** A token counts as expired this much early, so that it does not expire on its way. */
+/** A token counts as expired this much early, so that it does not expire while a request is under way. */
 const MARGIN_MS = 10_000;
 
 function expiryOf(token: string): number | undefined {
@@ -29,8 +29,8 @@ function expiryOf(token: string): number | undefined {
   return isFields(claims) && typeof claims.exp === 'number' ? claims.exp * 1000 - MARGIN_MS : undefined;
 }
 
-/** Requests to the provider, with its own certificate authority and the environment's proxy. */
-function provider(config: Config, env: Environment, signal: AbortSignal): SendRequest {
+/** Returns a function that sends requests to the OIDC provider, with the provider's CA and the environment's proxy. */
+function provider(config: OidcConfig, env: Environment, signal: AbortSignal): SendRequest {
   const cluster = {
     'certificate-authority': config['idp-certificate-authority'],
     'certificate-authority-data': config['idp-certificate-authority-data'],
@@ -57,7 +57,7 @@ function provider(config: Config, env: Environment, signal: AbortSignal): SendRe
   };
 }
 
-async function refresh(config: Config, send: SendRequest): Promise<Tokens> {
+async function refresh(config: OidcConfig, send: SendRequest): Promise<Tokens> {
   const { 'client-id': id = '', 'client-secret': secret = '', 'refresh-token': refreshToken } = config;
   if (!refreshToken) throw new Error('the kubeconfig has no refresh-token');
   const issuer = config['idp-issuer-url']?.replace(/\/$/, '') ?? '';
@@ -73,7 +73,7 @@ async function refresh(config: Config, send: SendRequest): Promise<Tokens> {
         ...form,
       }).toString(),
     });
-  // Providers take the client's name either in the header or in the form, and kubectl tries them in this order.
+  // A provider takes the client's ID either in the header or in the form. kubectl tries them in this order too.
   const first = await post(
     { authorization: `Basic ${btoa([id, secret].map(encodeURIComponent).join(':'))}` },
     {},
@@ -82,7 +82,7 @@ async function refresh(config: Config, send: SendRequest): Promise<Tokens> {
     first.status === 200
       ? first
       : await post({}, { client_id: id, ...(secret ? { client_secret: secret } : {}) });
-  // Of a refusal only the code is shown, since its description may quote the token.
+  // Only the error code is shown, since the error's description may quote the token.
   const codes = new Set([first.reply.error, reply.error].filter((code) => typeof code === 'string'));
   if (status !== 200) throw new Error([`the provider answered ${status}`, ...codes].join(', '));
   if (typeof reply.id_token !== 'string') throw new Error('the provider sent no id_token');
@@ -90,8 +90,8 @@ async function refresh(config: Config, send: SendRequest): Promise<Tokens> {
   return { 'id-token': reply.id_token, 'refresh-token': rotated || refreshToken };
 }
 
-/** Swaps the tokens in the file's text, so that its comments, mode and owner stay. */
-async function save(path: string, old: Config, tokens: Tokens): Promise<void> {
+/** Replaces the tokens in the kubeconfig's text, so that the file keeps its comments, mode and owner. */
+async function save(path: string, old: OidcConfig, tokens: Tokens): Promise<void> {
   if (!statSync(path).isFile()) throw new Error('it is not a file');
   let { text } = await readSource(path);
   for (const key of TOKENS) {
@@ -107,20 +107,20 @@ async function save(path: string, old: Config, tokens: Tokens): Promise<void> {
   writeFileSync(path, text);
 }
 
-/** The ID token of the `oidc` auth-provider, refreshed and saved as kubectl does if it has expired. */
+/** The ID token of the `oidc` auth-provider. An expired token is refreshed and saved, as kubectl does. */
 export async function idToken(
   target: KubeContext,
   env: Environment,
   signal: AbortSignal,
 ): Promise<{ token: string; expires: number }> {
-  // This run or kubectl may have used up the refresh token that the run began with.
-  const config: Config = (await rereadUser(target))['auth-provider']?.config ?? {};
+  // The kubeconfig is read again, since this run or kubectl may have used up the refresh token in the meantime.
+  const config: OidcConfig = (await rereadUser(target))['auth-provider']?.config ?? {};
   const { 'id-token': token = '' } = config;
   const expires = expiryOf(token) ?? 0;
   if (expires > Date.now()) return { token, expires };
 
   const path = target.userSource?.path ?? '';
-  // A refresh may use up the old token, so a lock that would keep the new one from being saved must show now.
+  // A refresh may use up the old token. So first check that no lock file will keep the new token from being saved.
   if (path) await withFileLock(path, () => Promise.resolve());
   const send = provider(config, env, AbortSignal.any([signal, deadline('30s')]));
   const tokens = await refresh(config, send).catch((error: unknown) => {

@@ -24,7 +24,10 @@ function inRange(host: string, range: string): boolean {
   return list.check(host, family);
 }
 
-/** One NO_PROXY entry, as Go reads it: an address, a CIDR range or a domain, with an optional port. */
+/**
+ * Whether one NO_PROXY entry covers the server.
+ * As in Go, an entry is an address, a CIDR range or a domain, with an optional port.
+ */
 function exempts(entry: string, server: URL): boolean {
   const host = hostOf(server);
   if (entry === '*' || inRange(host, entry)) return true;
@@ -33,7 +36,10 @@ function exempts(entry: string, server: URL): boolean {
   return host === name || (!net.isIP(host) && host.endsWith(name.startsWith('.') ? name : `.${name}`));
 }
 
-/** The proxy that kubectl would use: the kubeconfig's, else the environment's, which never applies to loopback. */
+/**
+ * The proxy that kubectl would use: the kubeconfig's `proxy-url`, or else the proxy from the environment.
+ * The environment's proxy is never used for a loopback address.
+ */
 export function proxyFor(
   { server, cluster }: Pick<KubeContext, 'server' | 'cluster'>,
   env: Environment,

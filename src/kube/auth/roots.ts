@@ -2,8 +2,8 @@ import { readFileSync } from 'node:fs';
 import type { Environment } from './kubeconfig.js';
 
 /**
- * Whom to trust where the kubeconfig names no authority; undefined leaves it to Node.
- * Node's own variable is read here too, since `allowPartialTrustChain` turns it off.
+ * The root certificates to trust if the kubeconfig names no certificate authority. Undefined means Node's defaults.
+ * NODE_EXTRA_CA_CERTS is read here too, since Node ignores it once `allowPartialTrustChain` is set.
  */
 export function trustedRoots(env: Environment): string[] | undefined {
   const added = [env.SSL_CERT_FILE, env.NODE_EXTRA_CA_CERTS].flatMap((path) => {
@@ -14,7 +14,7 @@ export function trustedRoots(env: Environment): string[] | undefined {
       return [];
     }
   });
-  // The executable has this flag only to start faster, and must trust the same authorities as the package.
+  // The executable has --use-openssl-ca only to start faster. It must trust the same authorities as the npm package.
   const isNodesDefault = added.length === 0 && !process.execArgv.includes('--use-openssl-ca');
   return isNodesDefault ? undefined : [...process.getBuiltinModule('node:tls').rootCertificates, ...added];
 }

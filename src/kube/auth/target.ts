@@ -13,7 +13,10 @@ import {
   type TargetChoice,
 } from './kubeconfig.js';
 
-/** It has no file, so its paths count from the working directory. */
+/**
+ * Picks the context from a KubeConfig object.
+ * The object has no file, so its paths are relative to the working directory.
+ */
 function targetIn(source: KubeConfigSource, { context }: TargetChoice): KubeContext {
   const file = parseKubeconfig(
     documentOf(parseJson(source.exportConfig()), () => 'kubeConfig'),
@@ -26,7 +29,7 @@ function targetIn(source: KubeConfigSource, { context }: TargetChoice): KubeCont
       'Call setCurrentContext on it, or set cluster.context.',
     );
   const target = selectContext([file], name);
-  // That is how loadFromCluster names a ServiceAccount's token.
+  // client-node's loadFromCluster gives a ServiceAccount's token as an auth-provider named "tokenFile".
   const { 'auth-provider': provider, ...user } = target.user;
   return {
     ...target,
@@ -35,7 +38,10 @@ function targetIn(source: KubeConfigSource, { context }: TargetChoice): KubeCont
   };
 }
 
-/** Finds the cluster and the user for any number of runs, reading each file once. */
+/**
+ * Returns a function that finds the cluster and the user for a run.
+ * It reads each kubeconfig once, however often it is called.
+ */
 export function targetLoader(
   env: Environment,
   source?: KubeConfigSource,

@@ -4,8 +4,9 @@ import type { Resource } from '../kinds.js';
 import { describe, type Kind, type KubeObject, type Metadata, type Ref, refOf } from '../objects.js';
 import type { Connection, HttpRequest, ReadOptions, RequestScope } from './connection.js';
 import { Discovery, rootOf } from './discovery.js';
-import { ApiError, hasCode, type Status, when } from './errors.js';
+import { ApiError, hasCode, when } from './errors.js';
 import { ReadAhead } from './read-ahead.js';
+import type { Status } from './status.js';
 
 export const FIELD_MANAGER = 'tasd';
 
@@ -15,9 +16,9 @@ export interface Query<T = KubeObject> extends Pick<HttpRequest, 'attempts' | 'q
   readonly fields?: string;
   /** Leaves out everything but `metadata`. */
   readonly metadataOnly?: boolean;
-  /** Cuts each object down as it arrives, so that a large fleet is never in memory whole. */
+  /** Trims each object as it arrives, so that the full objects of a large cluster are never all in memory. */
   readonly slim?: (object: T) => T;
-  /** Drops the others from a list as they arrive. */
+  /** Keeps only the objects of a list that pass this test. The rest are dropped as they arrive. */
   readonly matching?: (object: T) => boolean;
 }
 
@@ -35,15 +36,16 @@ function metadataOnly(as: string): string {
   return `application/json;as=${as};g=meta.k8s.io;v=v1,application/json`;
 }
 
-/** Items of a list, and metadata-only objects, lack their real kind. */
+/** Sets an object's apiVersion and kind, which list items and metadata-only objects lack, and then applies `slim`. */
 function typed<T extends KubeObject>(object: T, { apiVersion, kind }: Kind, { slim }: Query<T>): T {
   Object.assign(object, { apiVersion, kind });
   return slim ? slim(object) : object;
 }
 
 /**
- * The body and the options of a server-side apply. The server refuses it if the object is no longer as in `pin`.
- * The create path discards a resourceVersion, and no stored object has version 1. So the default creates or gets a 409.
+ * The body and the options of a server-side apply. The server refuses it if the live object does not match `pin`. The
+ * default pin allows only a creation: a create ignores the resourceVersion, and an existing object gives a 409, since
+ * no stored object has version 1.
  */
 export function applyRequest(
   object: KubeObject,
@@ -58,7 +60,9 @@ export function applyRequest(
   } as const;
 }
 
-/** The Kubernetes verbs that change nothing, on plain JSON, within one scope. `Writer` adds the other verbs. */
+/**
+ * A Kubernetes client that can only read. It works on plain JSON, within one `RequestScope`. `Writer` adds the writes.
+ */
 export class Api {
   constructor(
     protected readonly connection: Connection,
@@ -80,13 +84,13 @@ export class Api {
     return this.connection.now();
   }
 
-  /** The same connection under another signal or fence. */
+  /** A client on this connection, with parts of its scope replaced, such as the signal or the fence. */
   with(scope: Partial<RequestScope>): this {
     const Same = this.constructor as new (...parts: ConstructorParameters<typeof Api>) => this;
     return new Same(this.connection, { ...this.scope, ...scope }, this.pollMs, this.discovery, this.ahead);
   }
 
-  /** The same connection, which `signal` can end as well. */
+  /** A client on this connection whose requests also end when `signal` aborts. */
   until(signal: AbortSignal): this {
     return this.with({ signal: AbortSignal.any([this.signal, signal]) });
   }
@@ -99,7 +103,7 @@ export class Api {
     return this.ahead.answer(
       JSON.stringify([path, more.query, more.accept]),
       () => this.send({ ...more, method: 'GET', path, action }),
-      // Only a list's first page is kept, so that a large fleet is never in memory whole.
+      // Only a list's first page is kept, so that a large list is never in memory whole.
       this.scope.readsAhead && !more.query?.continue,
     );
   }
@@ -121,7 +125,7 @@ export class Api {
     return (await this.snapshot(kind, query).catch(when([404], { items: [] }))).items as T[];
   }
 
-  /** A paged list, and the version from which to watch. */
+  /** Lists all pages, and gives the resourceVersion from which to watch. */
   async snapshot<T extends KubeObject>(
     kind: Kind,
     query: Query<T>,
@@ -148,7 +152,7 @@ export class Api {
         if (!token) return { items, resourceVersion: page.metadata?.resourceVersion };
       } catch (error) {
         if (!token || !hasCode(error, 410)) throw error;
-        // A first page that was read ahead holds the same expired token.
+        // The list starts again. A first page that was read ahead would give the expired continue token again.
         this.ahead.forget();
         [items, token] = [[], undefined];
       }
@@ -156,8 +160,8 @@ export class Api {
   }
 
   /**
-   * One short watch. The server ends it in seconds, so a longer silence means a dead connection.
-   * Returns whether it ran its course, in which case every event has arrived.
+   * Runs one short watch. The server ends it within seconds, so a longer silence means a dead connection.
+   * Returns whether the watch lasted until the server ended it, in which case every event has arrived.
    */
   async watch<T extends KubeObject>(
     kind: Kind,
@@ -194,12 +198,15 @@ export class Api {
     return clean && performance.now() - started > (WATCH_SECONDS - 1) * 1000;
   }
 
-  /** Has the server judge a request, and store nothing. A review, which is never stored, goes this way too. */
+  /**
+   * Sends a request as a server-side dry run.
+   * Use it for a review such as SelfSubjectAccessReview too, which is never stored.
+   */
   dryRun<T>(request: Omit<HttpRequest, 'writes'>): Promise<T> {
     return this.send({ ...request, query: { ...request.query, dryRun: 'All' }, writes: false });
   }
 
-  /** What a server-side apply would make of the `live` object. Without one, it previews a creation. */
+  /** What a server-side apply would make of the `live` object. Without `live`, it previews a creation. */
   async previewApply(object: KubeObject, live?: KubeObject, force?: boolean): Promise<KubeObject> {
     return this.dryRun({
       ...applyRequest(object, force, live && { uid: live.metadata.uid }),
@@ -213,7 +220,7 @@ export class Api {
     return this.dryRun({ method: 'PUT', query, body: object, ...(await this.address('update', object)) });
   }
 
-  /** Where a request about one object goes, and what its error is to call it. */
+  /** The path of a request about one object, and the words for that request in an error message. */
   protected async address(verb: string, object: KubeObject): Promise<Pick<HttpRequest, 'path' | 'action'>> {
     const ref = refOf(object);
     return { path: await this.pathOf(ref, ref.namespace, ref.name), action: `${verb} ${describe(ref)}` };

@@ -5,7 +5,7 @@ import { codeOf, Failure } from '../../base/errors.js';
 import { parseJson, toJson } from '../../base/json.js';
 import { backoff, sleep, whileWaiting } from '../../base/time.js';
 import { VERSION } from '../../base/version.js';
-import { Credentials, type Turns } from '../auth/credentials.js';
+import { Credentials, type LoginQueue } from '../auth/credentials.js';
 import type { Environment, KubeContext } from '../auth/kubeconfig.js';
 import { ApiError, hasCode, isCertificateError, networkCause, parseStatus, unreachable } from './errors.js';
 import { redact } from './redact.js';
@@ -24,7 +24,10 @@ export interface HttpRequest {
   readonly body?: unknown;
   /** Whether it changes the cluster. */
   readonly writes?: boolean;
-  /** How many 5xx answers end it, where those may be somebody else's lasting failure. Other faults do not count. */
+  /**
+   * The request fails after this many 5xx answers. Set it where a 5xx may be a lasting failure behind the API server,
+   * such as a stopped kubelet. Other faults do not count.
+   */
   readonly attempts?: number;
   /** A 429 is thrown at once, for the caller to try again in its own time. */
   readonly callerRetries?: boolean;
@@ -32,19 +35,25 @@ export interface HttpRequest {
   readonly quiet?: boolean;
   /** How long the first attempt may stay silent. */
   readonly patienceMs?: number;
-  /** The user to impersonate. It is ignored if the kubeconfig or --as names one, since that one's rights are the limit. */
+  /**
+   * The user to impersonate. It is ignored if the kubeconfig or --as already impersonates a user, since tasd must stay
+   * within that user's rights.
+   */
   readonly as?: string;
 }
 
 export type ReadOptions = Omit<HttpRequest, 'method' | 'path' | 'action' | 'body' | 'writes'>;
 
-/** What bounds a request: the signal that ends it, and a check that must pass before each write. */
+/**
+ * What applies to all requests of one client. `signal` ends them.
+ * `fence` must pass before each write, and holds writes back while the run is not sure that it has the lock.
+ */
 export interface RequestScope {
   readonly signal: AbortSignal;
   readonly fence?: (signal: AbortSignal) => Promise<void>;
-  /** Goes ahead of the queue, as the lock's requests must. */
+  /** The requests skip the limit on concurrent requests, as those for the lock must. */
   readonly urgent?: boolean;
-  /** Its answers are kept for the reads that follow. */
+  /** The answers are kept in `ReadAhead`, for the reads that follow. */
   readonly readsAhead?: boolean;
 }
 
@@ -55,7 +64,7 @@ export interface Listener {
 }
 
 export const MAX_IN_FLIGHT = 32;
-/** A run's first reads are for a few dozen known objects, and must fit one round trip. */
+/** The limit on concurrent reads ahead. A run first reads a few dozen known objects, which must take one round trip. */
 const MAX_READ_AHEAD = 64;
 const PATIENCE_MS = 15_000;
 const FIRST_CONTACT_MS = 10_000;
@@ -66,25 +75,27 @@ const SILENT = 'it did not answer';
 const webhookHint = () =>
   `If the server answers reads, an admission webhook for this kind is likely to hang: see ${command`kubectl get validatingwebhookconfigurations,mutatingwebhookconfigurations`}.`;
 
-/** Requests to one API server: bounded, authenticated, and retried while the fault may pass. */
+/**
+ * Sends requests to one API server. It authenticates them, limits how many run at once, and retries transient faults.
+ */
 export class Connection {
   private readonly router: Router;
   private readonly credentials: Credentials;
   private readonly limit = pLimit(MAX_IN_FLIGHT);
   private readonly readAheadLimit = pLimit(MAX_READ_AHEAD);
   private reached = false;
-  /** The server's time, less this process's monotonic time. It is unknown until a reply has had a Date header. */
+  /** The server's time minus this process's monotonic time. It is unknown until a reply has had a Date header. */
   private clockOffsetMs?: number;
 
   constructor(
     readonly target: KubeContext,
     env: Environment,
-    /** That of the run which uses the connection at the moment. */
+    /** The listener of the run that uses the connection at the moment. */
     public listener?: Listener,
-    inTurn?: Turns,
+    loginQueue?: LoginQueue,
   ) {
     this.router = new Router(target, env);
-    this.credentials = new Credentials(target, env, inTurn);
+    this.credentials = new Credentials(target, env, loginQueue);
   }
 
   json<T>(request: HttpRequest, scope: RequestScope): Promise<T> {
@@ -101,7 +112,10 @@ export class Connection {
     return this.retrying(request, scope, (attempt) => (scope.urgent ? send(attempt) : limit(send, attempt)));
   }
 
-  /** Feeds each line of the reply to `consume` until it ends, and says if it ended cleanly. Only opening it is retried. */
+  /**
+   * Feeds each line of the reply to `consume`, and returns whether the reply ended cleanly.
+   * Only the opening of the request is retried.
+   */
   lines(request: HttpRequest, scope: RequestScope, consume: (line: string) => void): Promise<boolean> {
     return this.retrying(request, scope, () =>
       this.exchange(request, scope, 0, async ({ body }, alive) => {
@@ -127,7 +141,7 @@ export class Connection {
     return this.clockOffsetMs === undefined ? Date.now() : performance.now() + this.clockOffsetMs;
   }
 
-  /** Logs in ahead of the first request, which reports it if that fails. */
+  /** Logs in ahead of the first request. A failure is ignored here, since the first request reports it. */
   async logIn(signal?: AbortSignal): Promise<void> {
     await this.credentials.current(signal ?? new AbortController().signal).catch(() => undefined);
   }
@@ -151,7 +165,7 @@ export class Connection {
         try {
           return await send(attempt);
         } catch (error) {
-          // A failure of tasd's own, such as the fence's, says more than the signal does.
+          // tasd's own failures, such as a lost lock, are thrown first, since they say more than the signal's reason.
           if (error instanceof Failure && !(error instanceof ApiError)) throw error;
           scope.signal.throwIfAborted();
           if (hasCode(error, 401) && !refreshed) {
@@ -176,18 +190,20 @@ export class Connection {
     }
   }
 
-  /** How long the server asks to be left alone. Throws if there should be no further attempt. */
+  /**
+   * The least delay before the next attempt, as the server's Retry-After gives it. Throws if there should be no retry.
+   */
   private leastDelay(error: unknown, request: HttpRequest, serverErrors: number, elapsedMs: number): number {
     if (error instanceof ApiError) {
       const throttled = error.code === 429 && !request.callerRetries;
       const internal = error.code === 500 && error.status.reason !== 'ServerTimeout';
       const most = request.attempts ?? (internal ? INTERNAL_ERROR_ATTEMPTS : Infinity);
-      const passing =
+      const transient =
         SERVER_ERRORS.includes(error.code) &&
         !error.isSchemaError &&
         !error.droppedVersion &&
         serverErrors < most;
-      if (!throttled && !passing) throw error;
+      if (!throttled && !transient) throw error;
       return (error.status.details?.retryAfterSeconds ?? 0) * 1000;
     }
     // A server that never answered is more likely a wrong address than a restart.
@@ -196,7 +212,7 @@ export class Connection {
     return 0;
   }
 
-  /** One attempt, given up when the server stays silent. */
+  /** Makes one attempt at a request, and gives up if the server stays silent for too long. */
   private async exchange<T>(
     request: HttpRequest,
     { signal }: RequestScope,
@@ -212,7 +228,7 @@ export class Connection {
       cancel();
     };
     const silence = setTimeout(giveUp, (request.patienceMs ?? PATIENCE_MS) * Math.min(attempt + 1, 5));
-    // A write that is under way gets a moment to end, so that its outcome is known to whatever cleans up.
+    // After an abort, a write that is under way gets a moment to end, so that the clean-up knows its outcome.
     const stop = () => setTimeout(cancel, request.writes ? WRITE_GRACE_MS : 0).unref();
     signal.addEventListener('abort', stop);
     try {

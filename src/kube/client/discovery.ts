@@ -6,7 +6,7 @@ import { groupOf, type Kind, type KubeObject } from '../objects.js';
 import type { ReadOptions } from './connection.js';
 import { when } from './errors.js';
 
-/** No CRD brings this kind. */
+/** The hint for a cluster that does not serve MutatingAdmissionPolicy. The kind is built in, so no CRD can add it. */
 export const POLICY_HINT =
   'Use Kubernetes 1.36 or later. From 1.34, start kube-apiserver with --feature-gates=MutatingAdmissionPolicy=true and --runtime-config=admissionregistration.k8s.io/v1beta1=true.';
 
@@ -26,12 +26,12 @@ interface ResourceList {
   readonly resources: Listed<{ name: string; kind: string; namespaced: boolean; verbs: Listed<string> }>;
 }
 
-interface Group {
-  /** In order of preference. */
+interface ApiGroup {
+  /** The group's versions, in order of preference. */
   readonly versions: Listed<{ groupVersion: string }>;
 }
 
-function versionsOf(group: Group | undefined): string[] {
+function versionsOf(group: ApiGroup | undefined): string[] {
   return (group?.versions ?? []).map(({ groupVersion }) => groupVersion);
 }
 
@@ -82,12 +82,15 @@ export class Discovery {
     );
   }
 
-  /** The kind in the best version that the cluster serves at this moment, whatever a run's CRDs promise. */
+  /**
+   * Finds a kind in the most preferred version that the cluster serves at this moment.
+   * The CRDs given to `expect` do not count.
+   */
   async findServed(api: Reader, kind: Kind): Promise<Resource | undefined> {
     const name = groupOf(kind);
     const group = name
       ? await api
-          .read<Group>(`/apis/${encodeURIComponent(name)}`, `discover ${name}`)
+          .read<ApiGroup>(`/apis/${encodeURIComponent(name)}`, `discover ${name}`)
           .catch(when([404], undefined))
       : undefined;
     const served = await all(versionsOf(group).map((version) => readServed(api, version)));
@@ -99,7 +102,7 @@ export class Discovery {
     api: Reader,
     read = (apiVersion: string) => readServed(api, apiVersion),
   ): Promise<Resource[]> {
-    const { groups } = await api.read<{ groups: Listed<Group> }>('/apis', 'discover the API');
+    const { groups } = await api.read<{ groups: Listed<ApiGroup> }>('/apis', 'discover the API');
     const versions = ['v1', ...(groups ?? []).flatMap(versionsOf)];
     const deletable = (await all(versions.map((version) => read(version))))
       .flat()

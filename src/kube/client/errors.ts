@@ -6,25 +6,9 @@ import { parseJson } from '../../base/json.js';
 import { sentence } from '../../base/text.js';
 import { hintFor, isAboutRights } from './hints.js';
 import { redact } from './redact.js';
+import type { Cause, Status } from './status.js';
 
 const CONFLICT_ATTEMPTS = 10;
-
-export interface Cause {
-  readonly reason?: string;
-  readonly message?: string;
-  readonly field?: string;
-}
-
-export interface Status {
-  readonly code?: number;
-  readonly reason?: string;
-  readonly message?: string;
-  readonly details?: {
-    readonly kind?: string;
-    readonly causes?: Cause[] | null;
-    readonly retryAfterSeconds?: number;
-  };
-}
 
 /** The API server's refusal of one request. */
 export class ApiError extends Failure {
@@ -54,12 +38,14 @@ export class ApiError extends Failure {
     return this.causes.some((cause) => cause.reason === reason);
   }
 
-  /** The version that the object's managedFields name, and that its CRD no longer has. */
+  /**
+   * The version that the server could not convert, since the object's managedFields name it and its CRD has dropped it.
+   */
   get droppedVersion(): string | undefined {
     return /convert CR (?:to|from) an invalid group\/version: ([\w./-]+)/.exec(this.text)?.[1];
   }
 
-  /** A field unknown to the schema comes back as a 500, which no retry will cure. */
+  /** Whether the object does not fit its schema. An unknown field comes back as a 500, which no retry will cure. */
   get isSchemaError(): boolean {
     return /failed to create typed patch object|strict decoding error|cannot unmarshal/.test(this.text);
   }
@@ -79,7 +65,7 @@ export function isForbidden(error: unknown): boolean {
   return causesOf(error).some((cause) => hasCode(cause, 403) && isAboutRights(cause.status));
 }
 
-/** For `.catch`: turns these statuses into `fallback`. */
+/** A handler for `.catch` that returns `fallback` for these HTTP status codes, and throws any other error. */
 export function when<const T>(codes: readonly number[], fallback: T): (error: unknown) => T {
   return (error) => {
     if (causesOf(error).every((cause) => hasCode(cause, ...codes))) return fallback;
@@ -87,7 +73,7 @@ export function when<const T>(codes: readonly number[], fallback: T): (error: un
   };
 }
 
-/** The object changed since it was read, or another has taken its name. */
+/** Whether the object changed since it was read, or a new object has taken its name. */
 function isConflict(error: unknown): boolean {
   const replaced = hasCode(error, 422) && error.causes.some(({ field }) => field === 'metadata.uid');
   return replaced || hasCode(error, 409);
@@ -104,7 +90,10 @@ export async function retryOnConflict<T>(write: (attempt: number) => Promise<T>)
   }
 }
 
-/** Throttling and proxies answer in plain text or HTML, of which one line at most is worth showing. */
+/**
+ * Parses an error body.
+ * Throttling and proxies answer in plain text or HTML, so only a single short line of text is kept.
+ */
 function readStatus(body: string): Status {
   const status = parseJson(body);
   if (status !== undefined) return isFields(status) && status.kind === 'Status' ? status : {};
@@ -112,7 +101,7 @@ function readStatus(body: string): Status {
   return /^[^<\n]{1,200}$/.test(line) ? { message: line } : {};
 }
 
-/** The server's refusal of a request that sent `sent`. */
+/** Parses the server's error reply. If the request body `sent` is a Secret, its values are masked in the messages. */
 export function parseStatus(body: string, sent: unknown): Status {
   const { message, details, ...status } = readStatus(body);
   const causes = details?.causes?.map((cause) => ({
@@ -154,12 +143,15 @@ export function unreachable(server: URL, error: unknown): Failure {
   );
 }
 
-/** What a read gives, or an unknown fact if the user may not make it. */
+/** The result of a read, or an unknown fact if the server answers 403. */
 export function ifAllowed<T>(read: Promise<T>): Promise<Fact<T>> {
   return read.then(known, (cause: unknown) => when([403], { known: false, cause: cause as Error })(cause));
 }
 
-/** Whether the user was allowed to do some work. A refusal may have been restated. Any other failure is thrown. */
+/**
+ * Awaits `work`, and returns false if it failed with a 403, even a 403 that `restate` has wrapped.
+ * Any other failure is thrown.
+ */
 export function isAllowed(work: Promise<unknown>): Promise<boolean> {
   const isRefusal = (error: unknown) => hasCode((error as Error).cause ?? error, 403);
   return work.then(

@@ -1,11 +1,9 @@
 import { command } from '../../base/command.js';
+import type { Status } from './status.js';
 
-/** Of the server's Status, only its words matter here. */
-interface Status {
-  readonly message?: string;
-}
-
-/** Admission refuses with the same 403 as a missing right does, and only its words tell them apart. */
+/**
+ * Hints for the messages of admission. Admission and RBAC both refuse with a 403, so only the message tells them apart.
+ */
 const ADMISSION: [pattern: RegExp, hint: string][] = [
   [
     /denied (the )?request/,
@@ -53,17 +51,20 @@ export function isAdmission({ message = '' }: Status): boolean {
   return knownHint(message) !== undefined;
 }
 
-/** What to do about a refusal that is known to be admission's. */
+/** The hint for a refusal that is known to come from admission. */
 export function admissionHint(message: string): string {
   return knownHint(message) ?? ANY_RULE;
 }
 
-/** The kubelet's own authorizer refused the API server, which had let the user through. */
+/** Whether the kubelet's own authorizer refused the API server, after the API server had let the user through. */
 function isKubeletsRefusal({ message = '' }: Status): boolean {
   return message.startsWith('Forbidden (user=');
 }
 
-/** Whether a 403 is about the user's rights. The authorizer names the user. Anything else that "is forbidden" is a rule about the object. */
+/**
+ * Whether a 403 is about the user's rights. The authorizer's message names the user.
+ * Any other message with "is forbidden" comes from a rule about the object.
+ */
 export function isAboutRights(status: Status): boolean {
   return (
     !isAdmission(status) &&

@@ -3,7 +3,7 @@ import { type Kind, type KubeObject, type Ref, refOf } from '../objects.js';
 import type { Api, Query } from './api.js';
 import { ApiError, hasCode } from './errors.js';
 
-/** A live copy of some objects, keyed by name, or by namespace and name if it spans namespaces. */
+/** A live copy of some objects. The key is the name, or "namespace/name" if the store spans namespaces. */
 export type Store<T> = ReadonlyMap<string, T>;
 
 interface FollowOptions<T> extends Query<T> {
@@ -11,7 +11,7 @@ interface FollowOptions<T> extends Query<T> {
   readonly name?: string;
   /** The object as it was just read or written, which saves the first list. */
   readonly seed?: T;
-  /** Checks run before it has loaded, and it stays empty if it cannot be read. */
+  /** Checks do not wait for this store to load, and the store stays empty if the objects cannot be read. */
   readonly optional?: boolean;
 }
 
@@ -22,7 +22,7 @@ interface Shared {
 }
 
 const TICK_MS = 500;
-/** By a run's discovery, which all of its scopes have in common. */
+/** The shared stores of each run. The key is the run's `Discovery`, since all clients of one run have it in common. */
 const SHARED = new WeakMap<object, Map<string, Shared>>();
 
 /** Keeps stores current, by watch or else by polling, and runs a check whenever one changes. */
@@ -52,7 +52,10 @@ export class Informer {
     return items;
   }
 
-  /** Like `follow`, but all waits that give the same `name` share one copy, so that each pool does not hold the fleet. */
+  /**
+   * Like `follow`, but all waits that give the same `name` share one store.
+   * Otherwise each pool's wait would hold its own copy of a cluster-wide list.
+   */
   followShared<T extends KubeObject>(name: string, kind: Kind, following: FollowOptions<T>): Store<T> {
     const stores = SHARED.get(this.api.discovery) ?? new Map<string, Shared>();
     let shared = stores.get(name);
@@ -66,24 +69,27 @@ export class Informer {
     return shared.store as Store<T>;
   }
 
-  /** What the waits of a run last saw of a shared store. */
+  /** The last contents of the shared store `name`, if a wait of this run has followed it. */
   static lastShared<T>(api: Api, name: string): Store<T> | undefined {
     return SHARED.get(api.discovery)?.get(name)?.store as Store<T> | undefined;
   }
 
-  /** A function that gives the object's present state. */
+  /** Follows one object, and returns a function that gives the object's present state. */
   followOne<T extends KubeObject>(subject: Ref | T, seed?: T): () => T | undefined {
     const { namespace, name, ...kind } = refOf(subject);
     const store = this.follow(kind, { namespace, name, seed });
     return () => store.get(name);
   }
 
-  /** Sets the pause for a check that follows nothing, and reads the cluster anew each time. */
+  /** Sets the pause between checks. It is for a check that follows no store, and reads the cluster anew each time. */
   checkEvery(ms: number): void {
     this.tickMs = Math.min(ms, LONGEST_TIMER_MS);
   }
 
-  /** Runs `check` on every change, and twice a second for its timers, until it returns something truthy. */
+  /**
+   * Runs `check` until it returns something truthy.
+   * It runs on every change, and also twice a second, for checks that depend on time.
+   */
   async until<T>(check: () => T | undefined | false | Promise<T | undefined | false>): Promise<T> {
     for (;;) {
       this.api.signal.throwIfAborted();
@@ -96,7 +102,7 @@ export class Informer {
         const cost = performance.now() - started;
         const result = await pending;
         if (result) return result;
-        // A check over a whole fleet must not run for each of its events, or time would grow with the square.
+        // A slow check gets a pause. Running it over all nodes for each node's event would take quadratic time.
         if (cost > 5) await sleep(Math.min(cost * 5, TICK_MS), this.api.signal);
       }
       await this.nextChange();
@@ -150,7 +156,7 @@ export class Informer {
         if (loading) this.loading--;
         loading = false;
         this.notify();
-        // Gives a check that the list already satisfies the chance to end before a watch is opened.
+        // This pause lets a check that the list already satisfies end before a watch is opened.
         await sleep(version ? 0 : this.api.pollMs, this.api.signal);
         if (!version) continue;
       }
@@ -163,11 +169,11 @@ export class Informer {
           else items.set(keyOf(object), object);
           this.notify();
         });
-        // A watch cut off in silence may sit behind a buffering proxy, which a list gets past.
+        // A watch that was cut off without any event may be behind a buffering proxy. A new list gets past that proxy.
         if (!whole && version === from) version = undefined;
       } catch (error) {
         if (!(error instanceof ApiError)) throw error;
-        // A fresh list cures an expired version (410), and reports any lasting fault itself.
+        // List again. That cures an expired version (410), and a lasting fault makes the list fail too.
         version = undefined;
         if (hasCode(error, 403, 405)) watchable = false;
       }
@@ -176,7 +182,9 @@ export class Informer {
     }
   }
 
-  /** Without a version to watch from, the caller polls. */
+  /**
+   * Lists the objects, or gets the named object if listing is forbidden. Without a resourceVersion, the caller polls.
+   */
   private async list<T extends KubeObject>(
     kind: Kind,
     query: FollowOptions<T>,

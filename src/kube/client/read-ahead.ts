@@ -1,11 +1,13 @@
-/** How long an answer stands for the cluster once it has come. */
+/** How long an answer may be reused after it has arrived. */
 const FRESH_MS = 1000;
 
-/** Reads that a run makes before it knows that it needs them, which saves it a round trip. */
+/** A short-lived cache for reads that a run starts before it knows that it needs them. That saves a round trip. */
 export class ReadAhead {
   private readonly answers = new Map<string, { readonly answer: Promise<unknown>; cameAt: number }>();
 
-  /** The answer that was read ahead, or else that of `read`, which with `keep` serves the next. */
+  /**
+   * Returns the cached answer for `key` if it is fresh, and else calls `read`. With `keep`, the new answer is cached.
+   */
   answer<T>(key: string, read: () => Promise<T>, keep = false): Promise<T> {
     const early = this.answers.get(key);
     if (early && performance.now() - early.cameAt < FRESH_MS) return early.answer as Promise<T>;
@@ -17,7 +19,7 @@ export class ReadAhead {
     return entry.answer;
   }
 
-  /** From here on, every read asks the server. */
+  /** Drops the cached answers, so that the next reads ask the server. */
   forget(): void {
     this.answers.clear();
   }

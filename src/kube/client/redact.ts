@@ -1,7 +1,10 @@
 import { escapeRegExp, partition } from 'es-toolkit';
 import { isFields } from '../../base/data.js';
 
-/** A shorter value is masked only where it is no part of a longer word, or the gaps in such words would spell it. */
+/**
+ * A value shorter than this is masked only as a whole word.
+ * Masking it inside other words would reveal it, since a reader could guess the missing letters.
+ */
 const SHORTEST_IN_WORD = 4;
 const MASK = '***';
 
@@ -15,7 +18,9 @@ function scalarsIn(value: unknown): string[] {
   return typeof value === 'object' && value !== null ? Object.values(value).flatMap(scalarsIn) : [];
 }
 
-/** What the server or an admission policy says about a request, without the values if it sent a Secret. */
+/**
+ * Masks a Secret's values in a message from the server or an admission policy, if the request body `sent` is a Secret.
+ */
 export function redact(text: string, sent: unknown): string {
   if (!isFields(sent) || sent.kind !== 'Secret') return text;
   const decoded = scalarsIn(sent.data).map((value) => Buffer.from(value, 'base64').toString());

@@ -7,7 +7,7 @@ import { networkCause } from './errors.js';
 import { type Incoming, type Outgoing, Transport } from './transport.js';
 
 const MOST_REDIRECTS = 10;
-/** Without a token, a client certificate or a user to impersonate. */
+/** The identity for a redirect to another origin: no token, no client certificate and no user to impersonate. */
 const ANONYMOUS: Identity = { headers: {}, expires: Infinity };
 const HINT = 'Check the server in the kubeconfig. If a proxy stands before it, log in to that proxy first.';
 
@@ -51,7 +51,7 @@ export class Router {
     const next = new URL(location, from);
     if (!['https:', this.target.server.protocol].includes(next.protocol))
       throw this.refusal(`to ${next.protocol}//${next.host}, which is not HTTPS`);
-    // These statuses ask for a GET, whose answer would pass for that of the write.
+    // A status below 307 turns the request into a GET, whose answer would be mistaken for the answer to the write.
     if (status < 307 && method !== 'GET')
       throw this.refusal(`to ${next.origin} with ${status}, which would drop the ${method}`);
     return next;

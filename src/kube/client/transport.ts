@@ -25,17 +25,17 @@ export interface Incoming {
 
 interface Channel {
   usable(): boolean;
-  /** Whether a further request would have to wait for one that is open. */
+  /** Whether the channel is at its limit, so that a further request would have to wait. */
   full(): boolean;
   send(request: Outgoing, signal: AbortSignal): Promise<Incoming>;
 }
 
-// Loaded on first use, since the executable's snapshot of its start cannot hold them.
+// These modules are loaded on first use, since the executable's V8 startup snapshot cannot hold them.
 const http2 = () => process.getBuiltinModule('node:http2');
 const tls = () => process.getBuiltinModule('node:tls');
 
 const DIAL_TIMEOUT_MS = 10_000;
-/** What an API server allows on one connection. It also holds until a server has named its own limit. */
+/** How many streams an API server allows on one connection. It is also the limit until a server has named its own. */
 const MAX_STREAMS = 100;
 const WINDOW_BYTES = 2 ** 23;
 const ignore = () => undefined;
@@ -110,8 +110,8 @@ async function http1Channel(
 }
 
 /**
- * HTTP/2 where the server offers it, else a pool of HTTP/1.1 keep-alive connections.
- * A full connection gets another beside it, so that no request, such as the lock's renewal, waits behind the watches.
+ * Sends requests over HTTP/2 if the server offers it, and else over a pool of HTTP/1.1 keep-alive connections. When an
+ * HTTP/2 connection is full, another is opened. So no request, such as the lock's renewal, waits behind the watches.
  */
 export class Transport {
   private channels: Promise<Channel>[] = [];
@@ -144,7 +144,7 @@ export class Transport {
     }
   }
 
-  /** Later requests get a new connection, since this one may be dead without having said so. */
+  /** Makes later requests open a new connection, since the present connections may have died silently. */
   retire(): void {
     this.channels = [];
   }
@@ -162,7 +162,8 @@ export class Transport {
   }
 
   private async dial(identity: Identity, protocols: string[]): Promise<net.Socket> {
-    // Node 20 collects an AbortSignal.timeout that only AbortSignal.any refers to, and it then never fires.
+    // AbortSignal.timeout is not used: Node 20 garbage-collects it if only AbortSignal.any refers to
+    // it, and it then never fires.
     const late = new AbortController();
     const timer = setTimeout(() => late.abort(), DIAL_TIMEOUT_MS).unref();
     try {
@@ -183,7 +184,7 @@ export class Transport {
       return socket;
     };
     if (server.protocol !== 'https:') return dialling();
-    // Node parses all of its root certificates for the first context, which can happen while the first packet travels.
+    // Node parses all of its root certificates for the first TLS context. That is done while the socket connects.
     const [plain, secureContext] = await Promise.all([
       dialling(),
       immediate().then(() => this.secureContext(identity)),
@@ -198,7 +199,7 @@ export class Transport {
       rejectUnauthorized: !cluster['insecure-skip-tls-verify'],
       secureContext,
     });
-    // It takes some milliseconds to load, which the handshake has to spare.
+    // node:http2 takes some milliseconds to load, so it is loaded during the handshake.
     setImmediate(http2);
     await once(this.track(secure), 'secureConnect', { signal });
     return secure;

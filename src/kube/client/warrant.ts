@@ -2,7 +2,7 @@ import type { KubeObject } from '../objects.js';
 
 /**
  * The proof that one object may be written in one way. Every write needs a warrant, and goes to the warrant's object.
- * Only the gate and the files named warrants.ts may make one, which ESLint enforces.
+ * Only engine/plan/gate.ts and the files named warrants.ts may make a warrant, which ESLint enforces.
  */
 export class Warrant<
   Verb extends 'create' | 'update' | 'delete' | 'evict',
@@ -17,7 +17,7 @@ export class Warrant<
     readonly object: T,
   ) {}
 
-  /** The same warrant for a further update, given what the server returned for the last one. */
+  /** The warrant for a further update of this object. `written` is what the server returned for the last update. */
   after(this: Warrant<'update'>, written: KubeObject): Warrant<'update'> {
     if (written.metadata.uid !== this.object.metadata.uid)
       throw new Error('A warrant is for one object only.');

@@ -66,7 +66,7 @@ export class Writer extends Api {
     });
   }
 
-  /** Deletes exactly this object, by its UID. Returns it if it lingers. */
+  /** Deletes exactly this object, by its UID. Returns the object if it is still terminating. */
   async delete(
     { object }: Warrant<'delete'>,
     { propagation = 'Background', unchanged, gracePeriodSeconds }: DeleteOptions = {},

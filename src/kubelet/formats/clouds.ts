@@ -34,7 +34,7 @@ export const nodeConfig: Format = {
   find: (documents) => [ofNodeConfigs(documents)],
 };
 
-/** A node group that sets nothing has a default kubelet. */
+/** A node group that sets nothing still counts, as a kubelet with the default settings. */
 export const eksctl: Format = {
   title: "eksctl's ClusterConfig",
   matches: (document) => !!(lastAt(document, 'nodeGroups') ?? lastAt(document, 'managedNodeGroups')),
@@ -64,7 +64,7 @@ export const withinUserData: Format = {
     }),
 };
 
-/** Only AKS spells these so. */
+/** The keys that mark a file as AKS's, since only AKS spells them this way. */
 const AKS_KEYS =
   /^(imageGc(High|Low)Threshold|podMaxPids|cpuCfsQuota(Period)?|containerLogMaxSizeMB|seccompDefaultProfile)$/;
 
@@ -91,7 +91,8 @@ export const aks: Format = {
 };
 
 function ofGke(file: Document): FileSettings {
-  // Under that key, charts and Ansible roles keep a plain KubeletConfiguration.
+  // These fields show that the file is not GKE's.
+  // Charts and Ansible roles keep a plain KubeletConfiguration under `kubeletConfig`.
   if (
     ['topologyManagerPolicy', 'memoryManagerPolicy'].some((field) => lastAt(file, `kubeletConfig.${field}`))
   )

@@ -10,7 +10,7 @@ import { kindCluster, ofKubeadm, withinOther } from './kubeadm.js';
 import { kubeletConfig, performanceProfile } from './openshift.js';
 import { type FileSettings, type Format, lastAt, partsAt } from './settings.js';
 
-/** A document with no `kind` counts only if it plainly is a kubelet's. */
+/** Whether a document without a `kind` clearly holds fields of a KubeletConfiguration. */
 export function isFragment({ value }: Document): boolean {
   const keys = isFields(value) && !value.kind ? Object.keys(value) : [];
   const isOwn = (key: string) => (nearest(key, Object.keys(kubeletShape.shape))?.edits ?? Infinity) <= 2;
@@ -21,7 +21,7 @@ const ofKubeadmItself = (document: Document) =>
   /^(Kubelet|Init|Join|Cluster)Configuration$/.test(String(lastAt(document, 'kind'))) ||
   !!lastAt(document, 'nodeRegistration');
 
-/** Where to look. The first that matches a document counts. */
+/** The file formats that tasd knows. A document belongs to the first format that matches it. */
 export const FORMATS: readonly Format[] = [
   {
     title: "a KubeletConfiguration and kubeadm's other documents",

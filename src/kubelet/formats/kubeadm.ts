@@ -18,7 +18,9 @@ import {
 const EXTRA_ARGS = 'nodeRegistration.kubeletExtraArgs';
 const CONFIGURATION = /kind"?: *"?KubeletConfiguration/;
 
-/** The first node and those that join each have flags of their own. */
+/**
+ * The settings in kubeadm's documents. The first node and the joining nodes have separate flags, so each gets a result.
+ */
 export function ofKubeadm(documents: readonly Document[], platform: KubeletPlatform): FileSettings[] {
   const eachOf = (parts: readonly Document[]) => (parts.length > 0 ? parts.map((part) => [part]) : [[]]);
   return eachOf(ofKind(documents, 'KubeletConfiguration')).flatMap((layers) =>
@@ -38,7 +40,7 @@ function kubeadmPartsIn(document: Document): Document[] {
   return [...embedded(inner, CONFIGURATION), ...inner.filter((part) => lastAt(part, EXTRA_ARGS))];
 }
 
-/** kubeadm's ConfigMap, and the templates of Cluster API. */
+/** kubeadm's documents inside another object, such as kubeadm's ConfigMap or a template of Cluster API. */
 export const withinOther: Format = {
   title: "kubeadm's documents within another object",
   matches: (document) => kubeadmPartsIn(document).length > 0,

@@ -6,11 +6,11 @@ import type { KubeletPlatform } from '../platforms.js';
 /** The settings of one kubelet, or of a group of them, as a file gives them. */
 export interface FileSettings {
   readonly platform: KubeletPlatform;
-  /** KubeletConfiguration fields. Later ones are merged into earlier ones. */
+  /** Documents with KubeletConfiguration fields. Each is merged over the documents before it. */
   readonly layers: readonly Document[];
-  /** Lists of the kubelet's flags, which beat those. */
+  /** Lists of the kubelet's flags. A flag overrides the fields in `layers`. */
   readonly flags?: readonly Document[];
-  /** Where in the file a fix of fields goes, and one of flags. Without a place for fields, all become flags. */
+  /** Where in the file a fix puts fields, and where it puts flags. If only `flagsAt` is set, a fix uses only flags. */
   readonly fieldsAt?: string;
   readonly flagsAt?: string;
   /** The kubelet's version, where the file tells it. */
@@ -23,11 +23,11 @@ export interface FileSettings {
 export interface Format {
   readonly title: string;
   readonly matches: (document: Document) => boolean;
-  /** It is given all documents of a file that match, since some platforms merge them. */
+  /** Finds the settings. It gets all matching documents of a file at once, since some platforms merge them. */
   readonly find: (documents: readonly Document[]) => FileSettings[];
 }
 
-/** The parts at a dotted path that are there. `*` stands for every item of a list, or value of a map. */
+/** The parts of the documents at a dotted path, without null values. `*` stands for every item of a list or map. */
 export function partsAt(documents: Document | readonly Document[], path: string): Document[] {
   const step = (parts: Document[], key: string) =>
     parts.flatMap((part) => {
@@ -58,7 +58,7 @@ function mimeParts(text: string): string[] {
   return text.split(`--${boundary}`).map((part) => part.replace(/^[^]*?\r?\n[ \t]*\r?\n/, ''));
 }
 
-/** The YAML in those of the parts that are text, and that `mention` matches. */
+/** Parses the YAML that is embedded in string values. Only text that matches `mention` is parsed. */
 export function embedded(parts: readonly Document[], mention: RegExp): Document[] {
   return parts.flatMap((part) =>
     (typeof part.value === 'string' ? mimeParts(part.value) : [])
@@ -67,7 +67,7 @@ export function embedded(parts: readonly Document[], mention: RegExp): Document[
   );
 }
 
-/** Fields that a platform derives from settings of its own. */
+/** A document of the kubelet fields that a platform derives from its own settings in `document`. */
 export function derived(document: Document, fields: Fields): Document {
   return documentOf(asJson(fields), () => document.place([]));
 }

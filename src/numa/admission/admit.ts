@@ -12,8 +12,8 @@ import { Reusable } from './reusable.js';
 import { machineOf } from './unseen.js';
 import { EXACT_ZONES, includesAll, zoneSet } from './zone-sets.js';
 
-/** What one run of the model makes of a pod. */
-export interface Outcome {
+/** The result of simulating a pod's admission once, on one possible state of the kubelet. */
+export interface PlacementResult {
   readonly refusal?: Refusal;
   /** Each container that has anything pinned, with the names of its zones. */
   readonly placed: readonly { readonly container: string; readonly zones: readonly string[] }[];
@@ -22,16 +22,22 @@ export interface Outcome {
 }
 
 /** The kubelet's predicted verdict. It is certain if it has no `doubts`. */
-export interface Admission extends Outcome {
+export interface Admission extends PlacementResult {
   readonly aligned: boolean;
-  /** Why an admitted pod is not aligned on this node, where the cause is not the pod's own. A clause. */
+  /**
+   * A clause that says why an admitted pod is not aligned on this node, if the cause lies with the
+   * node and not the pod.
+   */
   readonly unaligned?: string;
   readonly doubts: readonly Doubt[];
 }
 
 const OPTIONS = ['align-by-socket', 'distribute-cpus-across-numa', 'prefer-closest-numa-nodes'];
 
-/** In pod scope the memory manager counts only those kinds of memory that an app container asks for. */
+/**
+ * The pod as one unit, for pod scope.
+ * The memory manager counts only the kinds of memory that an app container asks for.
+ */
 function podUnit(containers: readonly ContainerDemand[]): Unit {
   const counts = (name: string) =>
     !isMemory(name) || containers.some(({ role, requests }) => role === 'container' && requests.has(name));
@@ -51,12 +57,12 @@ function zonesFor(machine: Machine, unit: Unit, reusable: Reusable): Hint | Refu
   );
 }
 
-/** Admits a pod as the kubelet does, container by container, and takes from the machine what the pod gets. */
-export function place(machine: Machine, demand: Demand): Outcome {
+/** Admits a pod as the kubelet does, container by container, and subtracts what the pod gets from `machine`. */
+export function place(machine: Machine, demand: Demand): PlacementResult {
   const containers = pinnedContainers(machine.facts, demand).filter(({ requests }) => requests.size > 0);
   const reusable = new Reusable();
   const ofPod = machine.scope === 'pod' ? zonesFor(machine, podUnit(containers), reusable) : undefined;
-  const placed: Outcome['placed'][number][] = [];
+  const placed: PlacementResult['placed'][number][] = [];
   let narrow = true;
   for (const container of containers) {
     const hint = ofPod ?? zonesFor(machine, container, reusable);
@@ -74,7 +80,7 @@ export function place(machine: Machine, demand: Demand): Outcome {
   return { placed, narrow };
 }
 
-/** The managers that the pod needs, and that are off on this node. */
+/** A clause that says which resources the pod needs pinned and this node's managers do not pin, if there are any. */
 function managersOff(facts: NodeFacts, demand: Demand): string | undefined {
   const off = [
     demand.containers.some(asksWholeCpus) && !manages(facts, 'cpu') && 'CPUs',
@@ -83,7 +89,7 @@ function managersOff(facts: NodeFacts, demand: Demand): string | undefined {
   return off.length > 0 ? `its kubelet pins no ${off.join(' and no ')}` : undefined;
 }
 
-/** Whether the node pins all that the pod asks to have to itself, and that is anything at all. */
+/** Whether the pod asks for exclusive resources, and the node pins all of them. */
 export function pinsAll(facts: NodeFacts, demand: Demand): boolean {
   const hasDevice = devicesOf(demand).some((name) => manages(facts, name));
   return needsGuaranteed(demand) ? isPinnable(demand) && !managersOff(facts, demand) : hasDevice;
@@ -92,7 +98,7 @@ export function pinsAll(facts: NodeFacts, demand: Demand): boolean {
 function whyNotAligned(
   facts: NodeFacts,
   demand: Demand,
-  { refusal: refused, narrow }: Outcome,
+  { refusal: refused, narrow }: PlacementResult,
 ): string | undefined {
   if (refused || !facts.topology || (!facts.kubelet && !facts.topology.hasPolicy)) return undefined;
   const policy = facts.kubelet?.topologyManagerPolicy ?? facts.topology.policy;
@@ -103,8 +109,8 @@ function whyNotAligned(
   return (isPinnable(demand) ? managersOff(facts, demand) : undefined) ?? (narrow ? undefined : spread);
 }
 
-/** What the model leaves out, where this pod would meet it. */
-function unmodelled({ topology, kubelet }: NodeFacts, demand: Demand, outcome: Outcome): Doubt[] {
+/** The doubts that arise where this pod depends on something that the simulation leaves out. */
+function unmodelled({ topology, kubelet }: NodeFacts, demand: Demand, outcome: PlacementResult): Doubt[] {
   if (demand.podLevel && demand.qos === 'Guaranteed')
     return kubelet?.featureGates?.PodLevelResourceManagers ? ['options'] : [];
   if (!kubelet && !topology?.hasPolicy && outcome.placed.length > 0) return ['settings'];
@@ -116,7 +122,10 @@ function unmodelled({ topology, kubelet }: NodeFacts, demand: Demand, outcome: O
   return OPTIONS.some((name) => isOn(options, name)) ? ['options'] : [];
 }
 
-/** Without zones, only a kubelet that pins nothing has a sure verdict. */
+/**
+ * The verdict for a node whose zones are unknown.
+ * It is certain only if the kubelet pins nothing, or the pod has nothing to pin.
+ */
 function withoutZones({ kubelet }: NodeFacts, demand: Demand): Admission {
   const pinsNothing =
     kubelet?.cpuManagerPolicy === 'none' &&
@@ -127,12 +136,14 @@ function withoutZones({ kubelet }: NodeFacts, demand: Demand): Admission {
   return { placed: [], narrow: false, aligned: false, unaligned, doubts: isSure ? [] : ['noZones'] };
 }
 
-/** Whether a node's kubelet admits a pod and aligns it, and what that depends on that tasd cannot see. */
+/**
+ * Predicts whether a node's kubelet admits a pod and aligns it. The `doubts` say which unknown facts could change that.
+ */
 export function admit(demand: Demand, facts: NodeFacts): Admission {
   const { topology } = facts;
   if (!topology || topology.zones.length === 0) return withoutZones(facts, demand);
   const pins = pinsAll(facts, demand);
-  // The doubts about cores assume an option that only the kubelet's settings would show.
+  // The doubts about cores assume full-pcpus-only. If the kubelet's settings were not read, that is the real doubt.
   const forFacts = (doubt: Doubt) =>
     !facts.kubelet && ['threads', 'halfCores'].includes(doubt) ? 'settings' : doubt;
   const { likeliest, doubts } = explore(

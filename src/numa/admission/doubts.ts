@@ -1,8 +1,9 @@
 import { range } from 'es-toolkit';
 
-// tasd cannot see all that a kubelet knows. The model is run once for each way that the unseen could be.
+// tasd cannot see all that a kubelet knows.
+// So admission is simulated once for each possible value of the unknown facts.
 
-/** What tasd cannot see, and how to make it visible. */
+/** The message for each fact that tasd cannot see. It also says how to remove the doubt, where that is possible. */
 export const DOUBTS = {
   settings:
     "The verdict depends on the kubelet's settings, which were not read. For example, full-pcpus-only refuses an odd number of CPUs where a core has two threads. A snapshot has them. A cluster tells them to a user who may get nodes/proxy, for up to 200 nodes.",
@@ -30,14 +31,17 @@ export const DOUBTS = {
 
 export type Doubt = keyof typeof DOUBTS;
 
-/** Picks one of several ways in which something unseen could be. The first is the likeliest. */
+/** Picks one of the possible values of an unknown fact. The first value is the likeliest. */
 export type Choose = <T>(doubt: Doubt, ways: readonly [T, ...T[]]) => T;
 
 export const LIKELIEST: Choose = (_doubt, [first]) => first;
 
 const MOST_RUNS = 64;
 
-/** Runs `model` for every combination of its choices. The `doubts` are the choices that change its `verdictOf`. */
+/**
+ * Runs `model` for the combinations of its choices, up to `MOST_RUNS`.
+ * Returns the likeliest result, and as `doubts` the choices that change what `verdictOf` gives.
+ */
 export function explore<T>(
   model: (choose: Choose) => T,
   verdictOf: (result: T) => string,

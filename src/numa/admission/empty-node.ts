@@ -3,19 +3,22 @@ import type { Requests } from '../demand.js';
 import { isMemory } from '../pinning.js';
 import type { Topology } from '../zones.js';
 
-/** What a kubelet keeps from its pods. */
+/** The CPUs and memory that a kubelet reserves for the system. */
 export interface Reserved {
   readonly cpu: Quantity;
-  /** By the number of the zone. */
+  /** The reserved memory of each zone, by the zone's number. */
   readonly memory?: ReadonlyMap<number, Quantity>;
 }
 
-/** The zones once they hold no pod. Each then has all that it can allocate. */
+/** The topology as it would be without pods: in each zone, all that is allocatable is available. */
 export function emptied(topology: Topology): Topology {
   return { ...topology, zones: topology.zones.map((zone) => ({ ...zone, available: zone.allocatable })) };
 }
 
-/** The zones as an empty node would publish them with all managers on. Reserved CPUs are taken to be the lowest. */
+/**
+ * The zones as an empty node would publish them with all managers on.
+ * The reserved CPUs are assumed to lie in the lowest zones.
+ */
 export function withManagersOn(topology: Topology, reserved: Reserved, nodeCapacity: Requests): Topology {
   let cpusToReserve = reserved.cpu;
   const zones = topology.zones.map((zone) => {

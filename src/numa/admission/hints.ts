@@ -11,7 +11,7 @@ import { byNarrowness, EXACT_ZONES, includesAll, setsOf, zoneSet, type ZoneSet }
 
 export interface Hint {
   readonly set: ZoneSet;
-  /** No narrower set could hold the request, even on an empty node. */
+  /** The set is as narrow as the narrowest set that could hold the request on an empty node. */
   readonly preferred: boolean;
 }
 
@@ -20,8 +20,8 @@ function hintsAmong(
   couldHold: (set: ZoneSet) => boolean,
   hasRoom: (set: ZoneSet) => boolean,
 ): Hint[] {
-  const narrowest = sets.find(couldHold)?.places.length;
-  return sets.filter(hasRoom).map((set) => ({ set, preferred: set.places.length === narrowest }));
+  const narrowest = sets.find(couldHold)?.positions.length;
+  return sets.filter(hasRoom).map((set) => ({ set, preferred: set.positions.length === narrowest }));
 }
 
 function sizeOf(machine: Machine, set: ZoneSet, resource: string): Quantity {
@@ -32,10 +32,12 @@ function sizeOf(machine: Machine, set: ZoneSet, resource: string): Quantity {
   );
 }
 
-/** For CPUs or a device. What an init container had passes on to the next, which must therefore include its zones. */
+/**
+ * The hints for CPUs or a device. A container reuses what an init container had, so its hints must include those zones.
+ */
 function countedHints(machine: Machine, resource: string, amount: Quantity, reusable: Reusable): Hint[] {
-  const parts = machine.zones.map((_zone, place) => reusable.inZone(resource, place));
-  const ties = zoneSet(range(parts.length).filter((place) => parts[place]));
+  const parts = machine.zones.map((_zone, position) => reusable.inZone(resource, position));
+  const ties = zoneSet(range(parts.length).filter((position) => parts[position]));
   return hintsAmong(
     setsOf(parts.length),
     (set) => sizeOf(machine, set, resource) >= amount,
@@ -43,7 +45,10 @@ function countedHints(machine: Machine, resource: string, amount: Quantity, reus
   );
 }
 
-/** A zone serves one set of zones at a time. */
+/**
+ * Whether memory may be pinned to this set.
+ * A zone that holds pinned memory stays bound to the set of zones of that memory.
+ */
 export function suitsGroups(machine: Machine, set: ZoneSet): boolean {
   return statesIn(machine, set).every(({ group }) => !group || group.bits === set.bits);
 }
@@ -70,35 +75,38 @@ export function offersFor(machine: Machine, requests: Requests, reusable: Reusab
   ]);
 }
 
-/** Where no set is preferred by all: the overlap of one hint of each, as near as can be to the widest need. */
+/**
+ * The zones for best-effort when no set is preferred by all resources. It intersects one hint of each resource, and
+ * picks the intersection whose width is nearest to the width of the widest need.
+ */
 function bestOverlap(offers: readonly Hint[][], all: ZoneSet): ZoneSet {
   const given = offers.filter((hints) => hints.length > 0);
-  const wanted = Math.max(0, ...given.map((hints) => hints[0]?.set.places.length ?? 0));
+  const wanted = Math.max(0, ...given.map((hints) => hints[0]?.set.positions.length ?? 0));
   const overlaps = given.reduce(
     (sofar, hints) => new Set([...sofar].flatMap((bits) => hints.map(({ set }) => bits & set.bits))),
     new Set([all.bits]),
   );
-  const miss = ({ places: { length } }: ZoneSet) =>
-    length > wanted ? all.places.length + length : wanted - length;
+  const miss = ({ positions: { length } }: ZoneSet) =>
+    length > wanted ? all.positions.length + length : wanted - length;
   const sets = [...overlaps]
     .filter(Boolean)
-    .map((bits) => zoneSet(all.places.filter((place) => bits & (1n << BigInt(place)))));
+    .map((bits) => zoneSet(all.positions.filter((position) => bits & (1n << BigInt(position)))));
   return sets.sort((a, b) => miss(a) - miss(b) || byNarrowness(a, b))[0] ?? all;
 }
 
-/** The zones that the policy gives a container or a pod. Undefined if it refuses. */
+/** The zones that the topology policy gives a container or a pod. Undefined if the policy refuses it. */
 export function mergeHints({ policy, zones }: Machine, offers: readonly Hint[][]): Hint | undefined {
   const all = zoneSet(range(zones.length));
   const [first] = offers;
   if (!first) return { set: all, preferred: true };
   const suits = ({ set, preferred }: Hint) =>
-    preferred && (policy !== ALIGNING_POLICY || set.places.length === 1);
+    preferred && (policy !== ALIGNING_POLICY || set.positions.length === 1);
   const common = first.find(
     (hint) =>
       suits(hint) &&
       offers.every((hints) => hints.some((other) => suits(other) && other.set.bits === hint.set.bits)),
   );
   if (common || policy !== 'best-effort') return common;
-  // With very many zones the overlaps are past counting, and the verdict is marked as not certain.
+  // With very many zones there are too many intersections to try. `admit` marks the verdict as not certain.
   return { set: zones.length > EXACT_ZONES ? all : bestOverlap(offers, all), preferred: false };
 }

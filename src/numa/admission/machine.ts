@@ -23,7 +23,7 @@ export interface NodeFacts {
   readonly kubelet?: KubeletSettings;
   /** The pods that are bound to the node, and have not ended. */
   readonly residents?: readonly Demand[];
-  /** What those pods request in sum, which older snapshots have in their place. */
+  /** The sum of the requests of the node's pods. Older snapshots have only this, and no `residents`. */
   readonly requested?: Requests;
   readonly threadsPerCore?: number;
 }
@@ -31,11 +31,13 @@ export interface NodeFacts {
 export interface ZoneState {
   readonly zone: Zone;
   readonly free: Map<string, Quantity>;
-  /** The zones over which its pinned memory lies, if it has any. It then serves only that set. */
+  /**
+   * The set of zones that this zone's pinned memory spans, if it has any. More memory can be pinned only to that set.
+   */
   group?: ZoneSet;
 }
 
-/** A kubelet's state, in one of the ways that it could be. Admitting a pod changes it. */
+/** One possible state of a kubelet's resource managers. Admitting a pod changes it. */
 export interface Machine {
   readonly facts: NodeFacts;
   readonly policy: string;
@@ -44,7 +46,7 @@ export interface Machine {
   readonly choose: Choose;
 }
 
-/** Whether the node's managers place this resource. A manager that is off publishes none of it. */
+/** Whether the node's managers pin this resource. If a manager is off, the NRT lists none of its resource. */
 export function manages({ topology, kubelet }: NodeFacts, resource: string): boolean {
   if (resource === 'cpu' && kubelet?.cpuManagerPolicy === 'none') return false;
   if (isMemory(resource) && kubelet?.memoryManagerPolicy === 'None') return false;
@@ -60,11 +62,11 @@ export function pinnedContainers(facts: NodeFacts, demand: Demand): ContainerDem
   }));
 }
 
-export function freeIn({ zones }: Machine, { places }: ZoneSet, resource: string): Quantity {
-  return places.reduce((total, place) => total + (zones[place]?.free.get(resource) ?? 0n), 0n);
+export function freeIn({ zones }: Machine, { positions }: ZoneSet, resource: string): Quantity {
+  return positions.reduce((total, position) => total + (zones[position]?.free.get(resource) ?? 0n), 0n);
 }
 
-/** Takes an amount from the first of the zones that have some. */
+/** Subtracts an amount from what the zones have free, using up each zone before the next. */
 export function drain(zones: readonly ZoneState[], resource: string, amount: Quantity): void {
   let rest = amount;
   for (const { free } of zones) {
@@ -74,8 +76,8 @@ export function drain(zones: readonly ZoneState[], resource: string, amount: Qua
   }
 }
 
-export function statesIn({ zones }: Machine, { places }: ZoneSet): ZoneState[] {
-  return places.flatMap((place) => zones[place] ?? []);
+export function statesIn({ zones }: Machine, { positions }: ZoneSet): ZoneState[] {
+  return positions.flatMap((position) => zones[position] ?? []);
 }
 
 /** Whether a policy option is set to anything that Go reads as true. */

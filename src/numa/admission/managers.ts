@@ -19,13 +19,13 @@ import { includesAll, zoneSet, type ZoneSet } from './zone-sets.js';
 
 // What the device, CPU and memory managers do with the zones that the topology manager chose.
 
-/** One container on its way through the managers. `hint` is absent under the policy none. */
+/** One container's allocation while the managers work on it. `hint` is absent under the topology policy none. */
 export interface Allocation {
   readonly machine: Machine;
   readonly container: ContainerDemand;
   readonly hint?: Hint;
   readonly reusable: Reusable;
-  /** The places of the zones from which it has got anything. */
+  /** The positions of the zones from which the container has got anything. */
   readonly touched: Set<number>;
 }
 
@@ -58,7 +58,10 @@ function checkWholeCores({ machine, container }: Allocation, cpus: Quantity): Re
     : undefined;
 }
 
-/** The CPU manager takes whole cores before a lone thread, so a container may pass over one that an init container had. */
+/**
+ * How many of an init container's CPUs a later container reuses. The CPU manager takes whole cores before a lone
+ * thread, so the container may pass over a thread that the init container had.
+ */
 function cpusReused({ machine }: Allocation, amount: Quantity, reusable: Quantity, free: Quantity): Quantity {
   const isOdd = (cpus: Quantity) => cpus % (2n * ONE) !== 0n;
   const most = smallest([amount, reusable]);
@@ -72,54 +75,58 @@ function cpusReused({ machine }: Allocation, amount: Quantity, reusable: Quantit
     : machine.choose('cpuChoice', isOdd(free + reusable) ? [fewer, most] : [most, fewer]);
 }
 
-/** The order in which zones are used up: those that the request fills whole, and then the fullest. */
+/**
+ * The order in which zones are used up: first the zones that the request fills whole, then those with the least free.
+ */
 function packed(
   { machine, reusable }: Allocation,
-  places: readonly number[],
+  positions: readonly number[],
   resource: string,
   amount: Quantity,
 ): number[] {
-  const pool = (place: number) =>
-    (machine.zones[place]?.free.get(resource) ?? 0n) + reusable.inZone(resource, place);
-  const usable = places.filter((place) => pool(place) > 0n);
+  const pool = (position: number) =>
+    (machine.zones[position]?.free.get(resource) ?? 0n) + reusable.inZone(resource, position);
+  const usable = positions.filter((position) => pool(position) > 0n);
   if (usable.length < 2 || amount === 0n) return usable;
-  const isWhole = (place: number) =>
-    resource === 'cpu' && pool(place) === machine.zones[place]?.zone.cpus && pool(place) <= amount;
-  const whole = usable.filter(isWhole).filter((place, index) => pool(place) * BigInt(index + 1) <= amount);
+  const isWhole = (position: number) =>
+    resource === 'cpu' && pool(position) === machine.zones[position]?.zone.cpus && pool(position) <= amount;
+  const whole = usable
+    .filter(isWhole)
+    .filter((position, index) => pool(position) * BigInt(index + 1) <= amount);
   const order = [...whole, ...difference(usable, whole).sort((a, b) => Number(pool(a) - pool(b)))];
   return machine.choose('cpuChoice', [order, order.toReversed()]);
 }
 
-/** Takes CPUs or devices from the hint's zones, and what those lack from the others. */
+/** Takes CPUs or devices from the hint's zones. What the hint's zones lack is taken from the other zones. */
 function takeCounted(allocation: Allocation, resource: string, amount: Quantity): Refusal | undefined {
   const { machine, container, hint, reusable, touched } = allocation;
   let rest = amount;
-  const takeFrom = (places: readonly number[]) => {
-    for (const place of packed(allocation, places, resource, rest)) {
-      const state = machine.zones[place];
+  const takeFrom = (positions: readonly number[]) => {
+    for (const position of packed(allocation, positions, resource, rest)) {
+      const state = machine.zones[position];
       if (!state || rest === 0n) break;
-      const [free, again] = [state.free.get(resource) ?? 0n, reusable.inZone(resource, place)];
+      const [free, again] = [state.free.get(resource) ?? 0n, reusable.inZone(resource, position)];
       const part = smallest([rest, free + again]);
       const reused = resource === 'cpu' ? cpusReused(allocation, part, again, free) : smallest([part, again]);
       drain([state], resource, part - reused);
-      reusable.note(resource, zoneSet([place]), container, part, reused);
-      touched.add(place);
+      reusable.note(resource, zoneSet([position]), container, part, reused);
+      touched.add(position);
       rest -= part;
     }
   };
-  takeFrom(hint?.set.places ?? []);
+  takeFrom(hint?.set.positions ?? []);
   if (rest > 0n) takeFrom(range(machine.zones.length));
   const cause = `${nameOf(container)} lacks ${formatAmount(resource, rest)} ${resource} on the whole node`;
   return rest > 0n ? refusal('UnexpectedAdmissionError', container, cause) : undefined;
 }
 
-/** The zones for a container's memory: the hint's, or a wider set if those have too little. */
+/** The zones for a container's memory: the hint's zones, or a wider set if they have too little. */
 function memoryZones(
   { machine, container, hint, reusable }: Allocation,
   needs: readonly [string, Quantity][],
 ): ZoneSet | undefined {
   if (hint && needs.every(([name, amount]) => freeIn(machine, hint.set, name) >= amount))
-    return hint.set.places.length === 1 || suitsGroups(machine, hint.set) ? hint.set : undefined;
+    return hint.set.positions.length === 1 || suitsGroups(machine, hint.set) ? hint.set : undefined;
   const wider = memoryHints(machine, container.requests, reusable).filter(
     ({ set }) => !hint || includesAll(set, hint.set),
   );
@@ -129,10 +136,10 @@ function memoryZones(
 function whyNoMemory({ machine, container }: Allocation, needs: readonly [string, Quantity][]): string {
   const amounts = needs.map(([name, amount]) => `${formatAmount(name, amount)} ${name}`).join(' and ');
   const all = zoneSet(range(machine.zones.length));
-  const taken = zoneSet(all.places.filter((place) => machine.zones[place]?.group));
+  const taken = zoneSet(all.positions.filter((position) => machine.zones[position]?.group));
   const fitsInSum = needs.every(([name, amount]) => freeIn(machine, all, name) >= amount);
   const start = `the memory manager finds no zones for the ${amounts} of ${nameOf(container)}`;
-  return fitsInSum && taken.places.length > 0
+  return fitsInSum && taken.positions.length > 0
     ? `${start}: it would need several, and ${zoneNames(machine, taken)} cannot join them while holding other pinned memory`
     : start;
 }
@@ -148,7 +155,7 @@ function takeMemory(allocation: Allocation, needs: readonly [string, Quantity][]
     reusable.note(name, set, container, amount, reused);
   }
   for (const state of states) state.group = set;
-  for (const place of set.places) touched.add(place);
+  for (const position of set.positions) touched.add(position);
   return undefined;
 }
 

@@ -9,14 +9,14 @@ import { type Machine, statesIn } from './machine.js';
 import type { Reusable } from './reusable.js';
 import { zoneSet, type ZoneSet } from './zone-sets.js';
 
-/** The kubelet's names for a pod that its resource managers do not admit. */
+/** The values of a pod's `status.reason` when the kubelet's resource managers refuse it. */
 export type RefusalReason = 'TopologyAffinityError' | 'SMTAlignmentError' | 'UnexpectedAdmissionError';
 
 export interface Refusal {
   readonly reason: RefusalReason;
-  /** The container that it fails at. Empty if the pod is judged as a whole. */
+  /** The container at which admission fails. Empty if the pod is judged as a whole. */
   readonly container: string;
-  /** A clause. */
+  /** Why the pod is refused, as a clause for use within a sentence. */
   readonly cause: string;
 }
 
@@ -43,13 +43,13 @@ export function whyUnaligned(
   reusable: Reusable,
 ): string {
   const who = unit.name ? nameOf(unit) : 'the pod with its sidecars';
-  const ties = range(machine.zones.length).filter((place) =>
-    [...unit.requests.keys()].some((name) => !isMemory(name) && reusable.inZone(name, place)),
+  const ties = range(machine.zones.length).filter((position) =>
+    [...unit.requests.keys()].some((name) => !isMemory(name) && reusable.inZone(name, position)),
   );
   if (ties.length > 0)
     return `an init container gets ${zoneNames(machine, zoneSet(ties))}, which ties ${who} to it, and it has too little for that`;
   const widths = [...offers].flatMap(([name, hints]) => {
-    const width = hints.find(({ preferred }) => preferred)?.set.places.length;
+    const width = hints.find(({ preferred }) => preferred)?.set.positions.length;
     return width ? [[name, width] as const] : [];
   });
   if (machine.policy === 'restricted' && new Set(widths.map(([, width]) => width)).size > 1) {

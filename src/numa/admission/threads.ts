@@ -2,7 +2,7 @@ import type { Node, Pod } from '../../kube/types.js';
 
 const MULTITHREADING = 'feature.node.kubernetes.io/cpu-hardware_multithreading';
 
-/** How many threads a core has, if a kubelet's refusal or a label of NFD says. */
+/** How many threads a core of the node has, if a kubelet's refusal message or a label of NFD tells. */
 export function threadsPerCore({ metadata }: Node, refusals: readonly Pod[]): number | undefined {
   const told = refusals
     .map(({ status }) => /cpus per core = (\d+)/i.exec(status?.message ?? '')?.[1])

@@ -7,17 +7,18 @@ import type { Choose } from './doubts.js';
 import { drain, type Machine, type NodeFacts, pinnedContainers, type ZoneState } from './machine.js';
 import { zoneSet } from './zone-sets.js';
 
-// An NRT is not the kubelet's state. It leaves out what finished init containers hold, and how memory spans zones.
+// Estimates a kubelet's state from an NRT.
+// The NRT leaves out what finished init containers hold, and how memory spans zones.
 
-/** A running pod, by what it has pinned. */
+/** The pinned resources of a pod that runs on the node. */
 interface Resident {
-  /** What its running containers have, which the NRT shows. */
+  /** What the pod's running containers have. The NRT shows this as used. */
   readonly shown: Requests;
-  /** What its finished init containers still hold beyond that. */
+  /** What the pod's finished init containers still hold beyond `shown`. */
   readonly held: Requests;
-  /** The most that they hold, if the later containers reused less than they could. */
+  /** The most that the init containers may hold, if the later containers reused less than they could. */
   readonly atMost: Requests;
-  /** The CPUs of an init container tie the later containers to its zone. */
+  /** Whether an init container had pinned CPUs, which tie the later containers to its zone. */
   readonly tied: boolean;
 }
 
@@ -45,7 +46,10 @@ function residentOf(facts: NodeFacts, demand: Demand): Resident {
   return { shown, held, atMost, tied };
 }
 
-/** The zones in which each pod may be. One that fits only one zone's used CPUs leaves less of them for the others. */
+/**
+ * The zones in which each pod may be. If a pod's CPUs can be among the used CPUs of only one zone, they are subtracted
+ * there, which narrows the choice for the other pods.
+ */
 function locate(
   zones: readonly ZoneState[],
   residents: readonly Resident[],
@@ -61,14 +65,17 @@ function locate(
   return located;
 }
 
-function take(state: ZoneState, place: number, requests: Requests): void {
+function take(state: ZoneState, position: number, requests: Requests): void {
   for (const [name, amount] of requests) {
     drain([state], name, amount);
-    if (amount > 0n && isMemory(name)) state.group ??= zoneSet([place]);
+    if (amount > 0n && isMemory(name)) state.group ??= zoneSet([position]);
   }
 }
 
-/** Tries what init containers hold in each zone where it may be, and at worst in all of those at once. */
+/**
+ * Subtracts what finished init containers hold.
+ * The zone is unknown, so `choose` picks one possible zone, or all at worst.
+ */
 function takeHeldByInit({ zones, choose }: Machine, residents: readonly Resident[]): void {
   const holds = ({ atMost }: Resident) => [...atMost.values()].some((amount) => amount > 0n);
   if (!residents.some(holds)) return;
@@ -80,7 +87,7 @@ function takeHeldByInit({ zones, choose }: Machine, residents: readonly Resident
   }
 }
 
-/** Tries the CPUs that the node's pods may have beyond those in the NRT. */
+/** Lets `choose` decide whether to subtract CPUs that the node's pods may have and that the NRT does not show. */
 function takeUnseenCpus({ zones, facts, choose }: Machine, residents: readonly Resident[] | undefined): void {
   const used = sum(zones.map(({ zone }) => usedIn(zone, 'cpu')));
   const inUse = zones.filter(({ zone }) => usedIn(zone, 'cpu') + usedIn(zone, 'memory') > 0n);
@@ -88,12 +95,12 @@ function takeUnseenCpus({ zones, facts, choose }: Machine, residents: readonly R
     ? sum(residents.map(({ shown }) => cpusOf(shown)))
     : cpusOf(facts.requested ?? combine(zones.map(({ zone }) => zone.allocatable)));
   const unseen = most - (most % ONE) - used;
-  const places = residents ? zones : inUse;
-  if (unseen > 0n && places.length > 0 && choose(residents ? 'staleZones' : 'unseenPods', [false, true]))
-    for (const state of places) drain([state], 'cpu', unseen);
+  const positions = residents ? zones : inUse;
+  if (unseen > 0n && positions.length > 0 && choose(residents ? 'staleZones' : 'unseenPods', [false, true]))
+    for (const state of positions) drain([state], 'cpu', unseen);
 }
 
-/** Makes zones one group, which holds `used` and fills its lowest zone first. */
+/** Makes the zones one memory group. The group's `used` memory fills its lowest zone first. */
 function formGroup(
   machine: Machine,
   members: readonly ZoneState[],
@@ -108,7 +115,10 @@ function formGroup(
   for (const name of resources) drain(members, name, used(name));
 }
 
-/** RTE subtracts memory that spans zones from each of them. So they look alike, and more seems used than the pods have. */
+/**
+ * Finds memory groups in an NRT of RTE, and returns whether there are any. RTE subtracts memory that spans zones from
+ * each of those zones. So the zones show equal use, and more memory seems used than the pods have.
+ */
 function groupAlikeZones(
   machine: Machine,
   inUse: readonly ZoneState[],
@@ -143,7 +153,8 @@ function findGroups(machine: Machine, residents: readonly Resident[] | undefined
   for (const state of inUse) state.group = zoneSet([zones.indexOf(state)]);
   if (policy === ALIGNING_POLICY || inUse.length === 0) return;
   if (groupAlikeZones(machine, inUse, residents && combine(residents.map(({ shown }) => shown)))) return;
-  // Another updater subtracts such memory from the lowest zone first, so a group leaves no sure trace.
+  // Updaters other than RTE subtract memory that spans zones from the lowest zone first, so a group
+  // can only be guessed.
   const isFull = ({ zone }: ZoneState) =>
     [...zone.allocatable].some(
       ([name, amount]) => isMemory(name) && amount > 0n && !zone.available.get(name),
@@ -154,7 +165,7 @@ function findGroups(machine: Machine, residents: readonly Resident[] | undefined
     formGroup(machine, zones, (name) => sum(zones.map(({ zone }) => usedIn(zone, name))));
 }
 
-/** The kubelet's state as the facts suggest it. Where they leave it open, `choose` decides. */
+/** The kubelet's state as the facts suggest it. `choose` decides whatever the facts leave open. */
 export function machineOf(facts: NodeFacts, topology: Topology, choose: Choose): Machine {
   const policy = facts.kubelet?.topologyManagerPolicy ?? topology.policy;
   const scope = facts.kubelet?.topologyManagerScope ?? topology.scope;

@@ -9,7 +9,7 @@ import { STATUS_OPTIONS } from '../../../src/check/status.js';
 import { TOPOLOGY_OPTIONS } from '../../../src/check/topology.js';
 import { VERIFY_OPTIONS } from '../../../src/check/verify.js';
 import { COMMANDS } from '../../../src/cli/catalogue.js';
-import { checkDistinct, type Identity } from '../../../src/fleet/identity.js';
+import { checkDistinct, type ClusterIdentity } from '../../../src/fleet/identity.js';
 import { FLEET_ROLES } from '../../../src/fleet/run.js';
 import * as library from '../../../src/index.js';
 import { onFleet, render, validate } from '../../../src/index.js';
@@ -199,7 +199,7 @@ test.each<[library.ConfigInput, string[], boolean]>([
 });
 
 describe('the clusters of a fleet', () => {
-  const fleet = (...clusters: [server: string, uid?: string][]): Identity[] =>
+  const fleet = (...clusters: [server: string, uid?: string][]): ClusterIdentity[] =>
     clusters.map(([server, uid], index) => ({ name: `c${index}`, server, uid }));
 
   test.each([

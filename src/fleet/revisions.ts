@@ -9,10 +9,10 @@ import type { Api } from '../kube/client/api.js';
 import type { FleetRun } from '../stack/command/fleet-run.js';
 
 type Revisions = Fact<readonly Revision[]>;
-/** What could be read of each cluster's history, by its name. */
-export type Survey = ReadonlyMap<string, Revisions>;
+/** Each cluster's revisions, or why they could not be read, by the cluster's name. */
+export type RevisionsByCluster = ReadonlyMap<string, Revisions>;
 
-/** A failure is kept for the cluster's own plan to report. */
+/** Reads a cluster's revisions. An error is returned as an unknown fact, for the cluster's own plan to report. */
 export function readRevisions(api: Api): Promise<Revisions> {
   return readIndex(api)
     .catch(listingHistoryRights(api))
@@ -22,23 +22,23 @@ export function readRevisions(api: Api): Promise<Revisions> {
     );
 }
 
-export function historiesIn(survey: Survey): Histories {
-  return new Map([...survey].map(([name, revisions]) => [name, valueOr(revisions, [])]));
+export function historiesIn(byCluster: RevisionsByCluster): Histories {
+  return new Map([...byCluster].map(([name, revisions]) => [name, valueOr(revisions, [])]));
 }
 
 /**
- * The run that a cluster is to undo. A cluster whose history could not be read fails its plan,
- * which stops the fleet, since that history might show a later run.
+ * Returns a function that gives the fleet run which a cluster is to roll back. A cluster whose history could not be
+ * read fails its plan. That stops the whole fleet, since the unread history might show a later run.
  */
-export function runToUndo(survey: Survey): (cluster: string) => Fact<FleetRun> {
-  const last = lastFleetRun(historiesIn(survey));
+export function runToRollBack(byCluster: RevisionsByCluster): (cluster: string) => Fact<FleetRun> {
+  const last = lastFleetRun(historiesIn(byCluster));
   const noRun = failure(
     'NoFleetRun',
     'No revision of these clusters comes from a run on a fleet.',
     `Roll back one cluster at a time, with "${command`tasd rollback --context NAME`}".`,
   );
   return (cluster) => {
-    const revisions = survey.get(cluster) ?? UNKNOWN;
+    const revisions = byCluster.get(cluster) ?? UNKNOWN;
     if (!revisions.known) return revisions;
     if (!last) return { known: false, cause: noRun };
     const isGone = revisions.value.length === 0 && last.clusters.includes(cluster);
