@@ -100,6 +100,7 @@ export default defineConfig(
       '@typescript-eslint/consistent-type-imports': ['error', { fixStyle: 'inline-type-imports' }],
       '@typescript-eslint/no-import-type-side-effects': 'error',
       'no-restricted-syntax': ['error', NO_WARRANTS, NO_LOCAL_CLOCK],
+      'import-x/no-duplicates': ['error', { 'prefer-inline': true }],
       'import-x/no-cycle': ['error', { ignoreExternal: true, includeTypes: true }],
     },
   },

@@ -10,6 +10,7 @@ export function isList(value: unknown): value is unknown[] {
   return Array.isArray(value);
 }
 
+/** `Map.groupBy` needs Node 21, and the library functions that return an object reorder numeric keys. */
 export function groupBy<T>(items: Iterable<T>, keyOf: (item: T) => string): Map<string, [T, ...T[]]> {
   const groups = new Map<string, [T, ...T[]]>();
   for (const item of items) {
@@ -36,7 +37,7 @@ export function asJson<T>(value: T): T {
   return parseJson(toJson(value)) as T;
 }
 
-/** JSON with sorted keys, so that equal data gives equal text. */
+/** JSON with sorted keys, so that equal data gives equal text. Stored hashes depend on this exact order of keys. */
 export function canonical(value: unknown): string {
   return toJson(value, undefined, (_key, item: unknown) =>
     isFields(item) ? Object.fromEntries(Object.entries(item).sort(([a], [b]) => (a < b ? -1 : 1))) : item,

@@ -5,7 +5,7 @@ export function count(n: number, noun: string): string {
   return `${n} ${noun}${n === 1 ? '' : 's'}`;
 }
 
-/** Orders worker-2 before worker-10, the same in every locale. */
+/** Orders worker-2 before worker-10. `Intl.Collator` would depend on the machine's locale, and is slow to start. */
 export function byName(a: string, b: string): number {
   const pad = (name: string) => name.replace(/\d+/g, (digits) => digits.padStart(12, '0'));
   const [left, right] = [pad(a), pad(b)];

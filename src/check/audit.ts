@@ -15,7 +15,7 @@ import { reportOfSnapshot } from '../stack/command/offline.js';
 import { names, onOff, type Options, paths, selector, SHARED, word } from '../stack/command/options.js';
 import { type Request, requestOf } from '../stack/command/request.js';
 import { inCluster, type Report, type Session } from '../stack/command/session.js';
-import { type From, readSnapshot } from '../stack/snapshot/file.js';
+import { readSnapshot, type SnapshotPaths } from '../stack/snapshot/file.js';
 import type { PodRecord } from '../stack/snapshot/pod-index.js';
 import { namespaceRecordOf } from '../stack/snapshot/workloads.js';
 import { Auditor } from './audit/auditor.js';
@@ -28,7 +28,7 @@ import { podsIn } from './explain/pod-source.js';
 
 export interface AuditOptions extends Options, Omit<NodeSelection, 'nodes'> {
   /** A file from `snapshot` or `kubectl get nodes,noderesourcetopologies`, to read in place of the cluster. */
-  readonly from?: From;
+  readonly from?: SnapshotPaths;
   /** A file, a folder, or `-` for stdin, to audit in place of the cluster's workloads. */
   readonly manifests?: string;
   /** Also check the manifests against the cluster's zones. Without this or `from`, `manifests` needs no cluster. */

@@ -19,7 +19,7 @@ import type { Spec } from '../stack/config/spec.js';
 import { noteManager } from '../stack/rendered.js';
 import { listSchedulers, type Scheduler } from '../stack/schedulers/recognise.js';
 import { isBlank } from '../stack/settings/values.js';
-import { type From, readSnapshot, type WholeSnapshot } from '../stack/snapshot/file.js';
+import { readSnapshot, type SnapshotPaths, type WholeSnapshot } from '../stack/snapshot/file.js';
 import { readPodIndex, RESIDENT_PODS } from '../stack/snapshot/pod-index.js';
 import { snapshotCluster } from '../stack/snapshot/snapshot.js';
 import { poolRecordsIn } from '../stack/snapshot/stack.js';
@@ -36,7 +36,7 @@ import {
 
 export interface ExplainOptions extends Options, NodeSelection {
   /** A file from `snapshot` or `kubectl get nodes,noderesourcetopologies`, to read in place of the cluster. */
-  readonly from?: From;
+  readonly from?: SnapshotPaths;
   /** A Pod or workload: a manifest, a path, `-` for stdin, or KIND/NAME in the cluster. */
   readonly pod: string | object;
   /** The namespace of KIND/NAME. The default is the namespace of the kubeconfig's context. */
@@ -138,7 +138,7 @@ async function explainLive(
 async function explainOffline(
   request: Request,
   options: ExplainOptions,
-  from: From,
+  from: SnapshotPaths,
   source: Ref | PodSource[],
 ) {
   const { spec } = request;

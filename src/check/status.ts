@@ -8,13 +8,13 @@ import { isWorker } from '../kube/nodes.js';
 import { isTrue } from '../kube/objects.js';
 import { Recorder, type Run, type RunEvent } from '../kube/recorder.js';
 import type { Node } from '../kube/types.js';
-import { kubeletsOf, unreadAs } from '../kubelet/sources.js';
+import { kubeletsOf, unreadFindings } from '../kubelet/sources.js';
 import { checkOptions, optionsSchema } from '../stack/command/check-options.js';
 import { names, onOff, type Options, paths, SHARED } from '../stack/command/options.js';
 import { type Request, requestOf } from '../stack/command/request.js';
 import { inCluster, type Report, reportOf, type Session } from '../stack/command/session.js';
 import { noteManager } from '../stack/rendered.js';
-import { type From, readWholeSnapshot } from '../stack/snapshot/file.js';
+import { readWholeSnapshot, type SnapshotPaths } from '../stack/snapshot/file.js';
 import { objectsIn, snapshotStack, type StackSnapshot } from '../stack/snapshot/stack.js';
 import type { ComponentStatus } from './status/components.js';
 import { withPools } from './status/narrow.js';
@@ -34,7 +34,7 @@ export interface StatusOptions extends Options {
   /** Ask no kubelet. This skips the check that each published policy is the one that the kubelet runs with. */
   readonly skipKubelets?: boolean;
   /** A file from `snapshot`, to read in place of the cluster. */
-  readonly from?: From;
+  readonly from?: SnapshotPaths;
 }
 
 export const STATUS_OPTIONS = optionsSchema<StatusOptions>('status')({
@@ -66,12 +66,12 @@ function judge(recorder: Recorder, whole: StackSnapshot, options: StatusOptions)
   const { components, findings } = checkStack({ ...snapshot, kubelets });
   noteManager(recorder, objectsIn(snapshot.installed));
   const [published, others] = partition(asked, ({ metadata }) => snapshot.topologies.has(metadata.name));
-  for (const { message } of unreadAs(
+  for (const { message } of unreadFindings(
     kubeletsOf(kubelets, others),
     (nodes) => `Not checked: whether the kubelet of ${nodes} aligns pods.`,
   ))
     recorder.info(message);
-  for (const cause of unreadAs(
+  for (const cause of unreadFindings(
     kubeletsOf(kubelets, published),
     (nodes) => `The policy of ${nodes} could not be checked.`,
   ))

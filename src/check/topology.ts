@@ -7,14 +7,14 @@ import { checkOptions, optionsSchema } from '../stack/command/check-options.js';
 import { NODES, type Options, paths } from '../stack/command/options.js';
 import { requestOf } from '../stack/command/request.js';
 import { inCluster, OFFLINE, type Report } from '../stack/command/session.js';
-import { type From, readSnapshot } from '../stack/snapshot/file.js';
+import { readSnapshot, type SnapshotPaths } from '../stack/snapshot/file.js';
 import { type Snapshot, snapshotCluster } from '../stack/snapshot/snapshot.js';
 import { poolRecordsIn } from '../stack/snapshot/stack.js';
 import { type NodePool, nodePools, nodesInPools, readNodePools } from '../stack/updaters/pools.js';
 
 export interface TopologyOptions extends Options, NodeSelection {
   /** A file from `snapshot` or `kubectl get nodes,noderesourcetopologies`, to read in place of the cluster. */
-  readonly from?: From;
+  readonly from?: SnapshotPaths;
 }
 
 export const TOPOLOGY_OPTIONS = optionsSchema<TopologyOptions>('topology')({ ...NODES, from: paths });

@@ -1,4 +1,4 @@
-import { draftObjects, isFor } from '../stack/build.js';
+import { belongsToPools, draftObjects } from '../stack/build.js';
 import { checkOptions, optionsSchema } from '../stack/command/check-options.js';
 import { CONSENTS, onOff, STACK, type StackOptions } from '../stack/command/options.js';
 import type { Consents } from '../stack/config/spec.js';
@@ -46,7 +46,7 @@ export function deployRequest(
 ): Promise<ChangeReport> {
   const { spec, named, pools } = given;
   const likely = draftObjects(spec, withDependencies(named, spec, false)).filter((object) =>
-    isFor(pools, object),
+    belongsToPools(pools, object),
   );
   const request = { ...given, likely };
   return reportChanges(request, (session) =>

@@ -7,7 +7,7 @@ import { expires } from '../kube/kinds.js';
 import { describe, type KubeObject } from '../kube/objects.js';
 import { Recorder } from '../kube/recorder.js';
 import { FIRST_POLICY_MINOR } from '../kube/routing-policy.js';
-import { isFor } from '../stack/build.js';
+import { belongsToPools } from '../stack/build.js';
 import { checkOptions, optionsSchema } from '../stack/command/check-options.js';
 import { onOff, STACK, type StackOptions } from '../stack/command/options.js';
 import { readOrThrow } from '../stack/command/session.js';
@@ -17,9 +17,9 @@ import type { Spec } from '../stack/config/spec.js';
 import { ASSUMED_PLATFORM, type Facts, offlineFacts } from '../stack/platform/facts.js';
 import { withDependencies } from '../stack/selection.js';
 import { cacheIsOn } from '../stack/settings/scheduler.js';
-import type { Surroundings } from '../stack/updaters/pool-changes.js';
+import type { InstalledUpdaters } from '../stack/updaters/pool-changes.js';
 import { readRecords } from './pipeline/observe/records.js';
-import { surroundingsOf } from './pipeline/surroundings.js';
+import { installedUpdatersOf } from './pipeline/installed-updaters.js';
 import { buildForOtherTools } from './render/for-other-tools.js';
 import { unmasked } from './revisions/masking.js';
 import { readStackRequest, type StackRequest } from './stack-request.js';
@@ -47,7 +47,7 @@ export function refuseUnroutable(spec: Spec, components: readonly Component[]): 
 /** What a deploy would find in the cluster. */
 interface ClusterFacts {
   readonly facts: Facts;
-  readonly surroundings?: Surroundings;
+  readonly installedUpdaters?: InstalledUpdaters;
 }
 
 /**
@@ -63,14 +63,14 @@ function readRenderFacts(request: StackRequest): Promise<ClusterFacts> {
         'You may not list the nodes, so the rendered objects could differ from the installed ones.',
         `Run it as a user who may. The roles that "${command`tasd rbac diff`}" prints are enough.`,
       );
-    return { facts: records.facts, surroundings: surroundingsOf(request, records) };
+    return { facts: records.facts, installedUpdaters: installedUpdatersOf(request, records) };
   });
 }
 
 /** The stack's objects for another tool to apply, in apply order. It needs no cluster. */
 function renderObjects(
   { spec, named, pools, onEvent, warnings = [] }: StackRequest,
-  { facts, surroundings }: ClusterFacts = { facts: offlineFacts(spec) },
+  { facts, installedUpdaters }: ClusterFacts = { facts: offlineFacts(spec) },
 ): KubeObject[] {
   const { warn } = new Recorder(onEvent);
   warnings.forEach(warn);
@@ -80,8 +80,8 @@ function renderObjects(
   refuseUnroutable(spec, components);
   if (components.some(({ updater }) => updater)) refuseIfAny(nestedPools(spec));
   // `unmasked` refuses a Secret with a masked value, since applying the mask would overwrite the real value.
-  return buildForOtherTools(spec, components, warn, facts, surroundings)
-    .filter((object) => isFor(pools, object))
+  return buildForOtherTools(spec, components, warn, facts, installedUpdaters)
+    .filter((object) => belongsToPools(pools, object))
     .map((object) => unmasked(object, undefined));
 }
 

@@ -12,7 +12,7 @@ import { type Layers, layersOf, mergeLayers } from '../stack/config/load.js';
 import { checkPools, poolWarnings, unappliedSettings } from '../stack/config/pool-checks.js';
 import { hasPools } from '../stack/config/pools.js';
 import type { Consents } from '../stack/config/spec.js';
-import { lastOfEach } from '../stack/customise/extras.js';
+import { withoutReplacedExtras } from '../stack/customise/extras.js';
 import { detectPlatform } from '../stack/platform/detect.js';
 import { withDependencies } from '../stack/selection.js';
 import type { ChangeRequest } from './pipeline/request.js';
@@ -103,7 +103,7 @@ export async function readStackRequest(
     return {
       ...request,
       warnings,
-      spec: installed ? { ...spec, extras: lastOfEach(spec, components) } : spec,
+      spec: installed ? { ...spec, extras: withoutReplacedExtras(spec, components) } : spec,
     };
   };
   const renew = async (api: Api) =>

@@ -3,7 +3,7 @@ import type { Api } from './client/api.js';
 import { NODE } from './kinds.js';
 import type { KubeObject } from './objects.js';
 import { OS } from './placement.js';
-import { withoutPassingTaints } from './taints.js';
+import { withoutTransientTaints } from './taints.js';
 import type { Node } from './types.js';
 
 const CONTROL_PLANE_ROLES = ['node-role.kubernetes.io/control-plane', 'node-role.kubernetes.io/master'];
@@ -49,7 +49,7 @@ export function isVirtual({ metadata: { labels = {} } }: Node): boolean {
  */
 export function isWorker(node: Node): boolean {
   if (isWindows(node) || isVirtual(node)) return false;
-  const closed = withoutPassingTaints(node).spec?.taints?.some(
+  const closed = withoutTransientTaints(node).spec?.taints?.some(
     ({ key, effect }) => effect !== 'PreferNoSchedule' && !key.startsWith('node.kubernetes.io/'),
   );
   return !isControlPlane(node) || !closed || 'node-role.kubernetes.io/worker' in (node.metadata.labels ?? {});

@@ -1,4 +1,4 @@
-import { isJoiningOrLeaving, isPassing } from './taints.js';
+import { isJoiningOrLeaving, isTransient } from './taints.js';
 import type {
   LabelSelector,
   Node,
@@ -66,7 +66,7 @@ export function barringTaints(spec: Placement, node: Node): Taint[] {
  */
 export function daemonBarringTaints(spec: Placement, node: Node): Taint[] {
   return barringTaints(spec, node).filter(
-    (taint) => !DAEMON_TOLERATED.test(taint.key) && !OUTAGE.test(taint.key) && !isPassing(taint),
+    (taint) => !DAEMON_TOLERATED.test(taint.key) && !OUTAGE.test(taint.key) && !isTransient(taint),
   );
 }
 

@@ -49,7 +49,7 @@ export async function listPods(api: Api, workload: Workload): Promise<Pod[]> {
 /**
  * The words of a container's command line. Arguments are split at spaces too, for a command that runs through `sh -c`.
  */
-export function wordsOf({ command = [], args = [] }: Container): string[] {
+export function commandLineOf({ command = [], args = [] }: Container): string[] {
   return [...command, ...args].flatMap((part) => part.split(/\s+/));
 }
 

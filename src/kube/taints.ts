@@ -14,18 +14,21 @@ const TRANSIENT = [
   /^readiness\.k8s\.io\/|\/agent-not-ready$/,
 ];
 
-export function isPassing({ key }: Taint): boolean {
+export function isTransient({ key }: Taint): boolean {
   return TRANSIENT.some((pattern) => pattern.test(key));
 }
 
 /** A node that is joining or leaving may have no DaemonSet pods, and its kubelet may not answer. That is no fault. */
 export function isJoiningOrLeaving({ spec }: Node): boolean {
-  return spec?.taints?.some((taint) => isPassing(taint) && taint.effect !== 'PreferNoSchedule') ?? false;
+  return spec?.taints?.some((taint) => isTransient(taint) && taint.effect !== 'PreferNoSchedule') ?? false;
 }
 
-export function withoutPassingTaints(node: Node): Node {
+export function withoutTransientTaints(node: Node): Node {
   if (!isJoiningOrLeaving(node)) return node;
-  return { ...node, spec: { ...node.spec, taints: node.spec?.taints?.filter((taint) => !isPassing(taint)) } };
+  return {
+    ...node,
+    spec: { ...node.spec, taints: node.spec?.taints?.filter((taint) => !isTransient(taint)) },
+  };
 }
 
 /**

@@ -9,7 +9,7 @@ import { wouldNotStart } from './findings.js';
  */
 export const GATES_MINOR = 34;
 
-export const FREE_GATES = wordsIn(`
+export const UNLOCKED_GATES = wordsIn(`
   APIResponseCompression APIServerIdentity APIServingWithRoutine AggregatedDiscoveryRemoveBetaType
   AllAlpha AllBeta AllowDNSOnlyNodeCSR AllowInsecureKubeletCertificateSigningRequests
   AllowOverwriteTerminationGracePeriodSeconds AllowParsingUserUIDFromCertAuth
@@ -86,7 +86,7 @@ const REMOVED = new Map([
 ]);
 
 /**
- * Some of the `FREE_GATES`, each with the first minor in which it can only be true.
+ * Some of the `UNLOCKED_GATES`, each with the first minor in which it can only be true.
  * Later releases lock other gates too.
  */
 const LOCKED_SINCE = new Map([
@@ -111,7 +111,7 @@ function checkGate(name: string, on: boolean, minor: number): Finding[] {
     );
   if (minor >= locked && !on) return refused(`from 1.${locked} the feature gate ${name} can only be true`);
   if (removed <= GATES_MINOR) return [];
-  if (FREE_GATES.includes(name) || (on ? LOCKED_ON : LOCKED_OFF).includes(name)) {
+  if (UNLOCKED_GATES.includes(name) || (on ? LOCKED_ON : LOCKED_OFF).includes(name)) {
     const isKnown = minor <= GATES_MINOR || removed < Infinity || locked < Infinity;
     return isKnown
       ? []

@@ -4,7 +4,7 @@ import { DAEMON_SET, TOPOLOGY } from '../kube/kinds.js';
 import { namesOf } from '../kube/nodes.js';
 import type { KubeObject } from '../kube/objects.js';
 import { serves } from '../kube/placement.js';
-import { wordsOf } from '../kube/pods.js';
+import { commandLineOf } from '../kube/pods.js';
 import type { Container, Node, Workload } from '../kube/types.js';
 import type { TopologyObject } from '../numa/zones.js';
 
@@ -28,7 +28,9 @@ export async function readCpuDriverNodes(api: Api): Promise<Set<string>> {
 
 function isCpuDriver(container: Container): boolean {
   const isProgram = (word: string) => word.split('/').at(-1) === 'dracpu';
-  return wordsOf(container).some(isProgram) || /(^|\/)dra-driver-cpu([:@]|$)/.test(container.image ?? '');
+  return (
+    commandLineOf(container).some(isProgram) || /(^|\/)dra-driver-cpu([:@]|$)/.test(container.image ?? '')
+  );
 }
 
 /**

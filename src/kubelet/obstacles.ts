@@ -1,6 +1,7 @@
 import { type Fields, overlay } from '../base/data.js';
 import { fault, type Finding } from '../base/finding.js';
 import { nearest } from '../base/text.js';
+import { WHOLE_CORES } from '../numa/admission/managers.js';
 import { ALIGNING_POLICY } from '../numa/zones.js';
 import type { KubeletConfig } from './config.js';
 import { GATES_MINOR } from './feature-gates.js';
@@ -16,7 +17,6 @@ export interface Host {
   readonly cpuDriver?: boolean;
 }
 
-export const WHOLE_CORES = 'full-pcpus-only';
 const BY_SOCKET = 'align-by-socket';
 const ACROSS_CORES = 'distribute-cpus-across-cores';
 const ACROSS_NUMA = 'distribute-cpus-across-numa';

@@ -19,7 +19,7 @@ export interface NodeFix {
 }
 
 /** Finds the fixes that would stop a kubelet or break its node. `warn` is told what cannot be checked. */
-export async function harmOfFixes(
+export async function findHarmfulFixes(
   api: Api,
   fixes: readonly NodeFix[],
   warn?: (message: string) => void,
@@ -54,7 +54,7 @@ export async function harmOfFixes(
 }
 
 export async function refuseHarmfulFixes({ api, recorder }: Run, fixes: readonly NodeFix[]): Promise<void> {
-  const found = await harmOfFixes(api, fixes, recorder.warn);
+  const found = await findHarmfulFixes(api, fixes, recorder.warn);
   refuseIfAny(
     [...groupBy(found, ({ message }) => message).values()].map((group) => {
       const [[finding], nodes] = [group, group.flatMap(({ node }) => node ?? [])];

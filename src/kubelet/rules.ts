@@ -4,11 +4,12 @@ import type { Finding } from '../base/finding.js';
 import { nearest } from '../base/text.js';
 import { DURATION, milliseconds } from '../base/time.js';
 import { parseQuantity } from '../kube/quantity.js';
+import { WHOLE_CORES } from '../numa/admission/managers.js';
 import { ALIGNING_POLICY } from '../numa/zones.js';
 import type { KubeletConfig } from './config.js';
 import { amountOf, FATAL, isAmount, RESERVATIONS, wrongSetting } from './findings.js';
 import { checkMemory } from './memory.js';
-import { CPU_OPTIONS, WHOLE_CORES } from './obstacles.js';
+import { CPU_OPTIONS } from './obstacles.js';
 import { type TargetPolicy, TOPOLOGY_POLICIES, TOPOLOGY_SCOPES } from './target.js';
 
 function policies(config: KubeletConfig, target: TargetPolicy): Finding[] {

@@ -39,7 +39,7 @@ export async function readKubeletPods(api: Api, node: string): Promise<Pod[]> {
 }
 
 /** Whether a failed read means only that the kubelet does not answer at present, so that a wait can go on. */
-export function isSilence(api: Api, error: unknown): boolean {
+export function isKubeletUnreachable(api: Api, error: unknown): boolean {
   return isExpected(error) && !hasCode(error, 403) && !api.signal.aborted;
 }
 
@@ -94,7 +94,7 @@ export async function readKubelets({ api, recorder }: Run, nodes: readonly Node[
 }
 
 /** A finding for each cause that kept kubelets from being read. `consequence` words what that means for their nodes. */
-export function unreadAs({ unread }: Kubelets, consequence: (nodes: string) => string): Finding[] {
+export function unreadFindings({ unread }: Kubelets, consequence: (nodes: string) => string): Finding[] {
   return unread.map((cause) => ({
     ...cause,
     message: `${consequence(nameNodes(cause.nodes))} ${cause.message}`,

@@ -5,7 +5,6 @@ import { fault, type Finding } from '../base/finding.js';
 import { DURATION, milliseconds } from '../base/time.js';
 import type { KubeletConfig } from './config.js';
 import { checkGates } from './feature-gates.js';
-import type {} from './files.js';
 import { fragmentFor, RESERVATIONS, wouldNotStart } from './findings.js';
 import type { KubeletFile } from './layers.js';
 import { CPU_OPTIONS, obstaclesIn, withFix } from './obstacles.js';

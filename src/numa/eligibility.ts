@@ -14,7 +14,7 @@ export function nodeRequests({ containers, overhead, ownRequests: own }: Demand)
 }
 
 /** Whether the node is known only from its NodeResourceTopology, so that it has no labels, spec or status. */
-export function isBare({ metadata, spec, status }: Node): boolean {
+export function isKnownOnlyFromTopology({ metadata, spec, status }: Node): boolean {
   return !metadata.labels && !spec && !status;
 }
 
@@ -27,7 +27,7 @@ export function placementObstacles(spec: PodSpec, node: Node): string[] {
   if (spec.nodeName && spec.nodeName !== node.metadata.name)
     return [`The pod's nodeName is ${spec.nodeName}.`];
   return [
-    ...(isBare(node) || selects(spec, node)
+    ...(isKnownOnlyFromTopology(node) || selects(spec, node)
       ? []
       : ["The pod's node selector or affinity excludes the node."]),
     ...barring.map((taint) =>
@@ -39,7 +39,7 @@ export function placementObstacles(spec: PodSpec, node: Node): string[] {
 /** How much of a resource the node can allocate. Undefined if that is not known. */
 function allocatableOf(name: string, node: Node, topology: Topology | undefined): Quantity | undefined {
   const { allocatable } = node.status ?? {};
-  const zones = isBare(node) && topology ? topology.zones : [];
+  const zones = isKnownOnlyFromTopology(node) && topology ? topology.zones : [];
   const inZones = sum(zones.map((zone) => zone.allocatable.get(name) ?? 0n));
   const listed = inZones > 0n ? formatQuantity(name, inZones) : allocatable?.[name];
   if (listed !== undefined) return parseQuantity(listed);

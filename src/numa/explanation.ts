@@ -6,7 +6,7 @@ import type { NodeFacts } from './admission/machine.js';
 import { nameOf, type RefusalReason } from './admission/refusal.js';
 import { capacityOf } from './capacity.js';
 import { asSeenBy, crashesScoring, type Demand, peakRequests } from './demand.js';
-import { eligibility, isBare, nodeRequests } from './eligibility.js';
+import { eligibility, isKnownOnlyFromTopology, nodeRequests } from './eligibility.js';
 import { type FilterResult, fit, type Unit } from './fit.js';
 import { nearestFit } from './nearest.js';
 import { score, type Scoring } from './score.js';
@@ -168,7 +168,8 @@ export function explainNode(subject: PodToPlace, node: Node, facts: NodeFacts): 
   const most = verdict.fits ? Math.min(room, subject.onePerNode ? 1 : room) : 0;
   const capacity = capacityOf(subject.demand, demand, facts, most);
   const isUnchecked =
-    isBare(node) && !!(subject.spec.nodeSelector ?? subject.spec.affinity?.nodeAffinity ?? unlisted);
+    isKnownOnlyFromTopology(node) &&
+    !!(subject.spec.nodeSelector ?? subject.spec.affinity?.nodeAffinity ?? unlisted);
   const estimates: string[] = [];
   const points = score(demand, topology, scoring, () =>
     estimates.push('The score is an estimate, since the node has very many zones.'),

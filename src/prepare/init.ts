@@ -6,7 +6,7 @@ import { nameNodes, nameSome } from '../base/text.js';
 import { listNodes, namesOf } from '../kube/nodes.js';
 import { describe, isTrue } from '../kube/objects.js';
 import { formatSelector } from '../kube/placement.js';
-import { readKubelets, unreadAs } from '../kubelet/sources.js';
+import { readKubelets, unreadFindings } from '../kubelet/sources.js';
 import { checkOptions, optionsSchema } from '../stack/command/check-options.js';
 import { type Options, SHARED } from '../stack/command/options.js';
 import { type Request, requestOf } from '../stack/command/request.js';
@@ -65,7 +65,7 @@ async function examine(session: Session, { spec }: Request): Promise<Omit<InitRe
           'The cluster has no Linux node that is Ready, so there is nothing to go by.',
           'Run it again once the nodes are up.',
         );
-  for (const { message } of unreadAs(kubelets, (some) => `The config takes no account of ${some}.`))
+  for (const { message } of unreadFindings(kubelets, (some) => `The config takes no account of ${some}.`))
     recorder.warn(message);
   if (down.length > 0)
     recorder.warn(`The config takes no account of ${nameNodes(namesOf(down))}, which is NotReady.`);

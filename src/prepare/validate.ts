@@ -19,7 +19,7 @@ import { onOff, paths, selector, STACK, type StackOptions } from '../stack/comma
 import { inCluster, OFFLINE, type Report } from '../stack/command/session.js';
 import { offlineFacts } from '../stack/platform/facts.js';
 import { withDependencies } from '../stack/selection.js';
-import { type Examination, type From, readWholeSnapshot } from '../stack/snapshot/file.js';
+import { readWholeSnapshot, type SnapshotPaths, type ValidationFacts } from '../stack/snapshot/file.js';
 import { poolRecordsIn } from '../stack/snapshot/stack.js';
 import {
   isSelected,
@@ -38,7 +38,7 @@ export interface ValidateOptions extends StackOptions {
   /** Check the nodes with these labels, and not all workers. */
   readonly selector?: string;
   /** A file from `snapshot`, to read in place of the cluster. */
-  readonly from?: From;
+  readonly from?: SnapshotPaths;
   /** Check the kubelet settings in this file or folder, and no cluster. Later paths are drop-ins. */
   readonly kubeletConfig?: string | readonly string[];
   /** Check the config, and no cluster. */
@@ -114,7 +114,7 @@ function chooserOf(options: ValidateOptions) {
 function checkNodes(
   { spec }: StackRequest,
   report: Report,
-  { distribution, findings }: Examination,
+  { distribution, findings }: ValidationFacts,
   { nodes, kubelets, pools }: ExaminedNodes,
 ): Validation {
   const byName = new Map(nodes.map((node) => [node.metadata.name, node]));
@@ -155,7 +155,7 @@ async function checkCluster(
 async function checkSnapshot(
   request: StackRequest,
   options: ValidateOptions,
-  from: From,
+  from: SnapshotPaths,
 ): Promise<Validation> {
   const snapshot = await readWholeSnapshot(from);
   const { examination } = snapshot;

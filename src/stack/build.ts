@@ -23,7 +23,7 @@ import { assignExtras, scopeExtras } from './customise/extras.js';
 import { applyPatches } from './customise/patches.js';
 import { type Assumption, type Facts, offlineFacts } from './platform/facts.js';
 import { dependenciesOf } from './selection.js';
-import { poolChangeOf, type Surroundings } from './updaters/pool-changes.js';
+import { type InstalledUpdaters, poolChangeOf } from './updaters/pool-changes.js';
 
 /** The objects that a run wants, as waitables in apply order, and the guesses made about unreadable facts. */
 export interface Stack {
@@ -32,7 +32,7 @@ export interface Stack {
 }
 
 /** A stack together with its extras as the user wrote them, before any label, namespace or patch was added. */
-export interface ReadStack extends Stack {
+export interface StackWithExtras extends Stack {
   readonly extras: readonly Required<Extra>[];
 }
 
@@ -48,7 +48,7 @@ type Prepare = (object: KubeObject) => KubeObject;
 interface BuildOptions {
   readonly prepare?: Prepare;
   /** The pools and updaters that the cluster already has. Absent without a cluster. */
-  readonly surroundings?: Surroundings;
+  readonly installedUpdaters?: InstalledUpdaters;
 }
 
 /**
@@ -166,7 +166,7 @@ export function buildStack(
   facts: Facts,
   extras: readonly Required<Extra>[],
   warn: (message: string) => void,
-  { prepare = identity, surroundings }: BuildOptions = {},
+  { prepare = identity, installedUpdaters }: BuildOptions = {},
 ): Stack {
   const assumptions: Assumption[] = [];
   const assume: Inputs['assume'] = (fact, fallback, assumption) => {
@@ -188,7 +188,7 @@ export function buildStack(
   // DaemonSets.
   const [later, first] = partition(components, ({ name }) => isForScheduling(name));
   const built = first.flatMap((component) => entriesOf(component));
-  const { record, covered } = poolChangeOf(spec, built, surroundings);
+  const { record, covered } = poolChangeOf(spec, built, installedUpdaters);
   const entries = withoutRepeats([
     ...built,
     ...recordEntries(record, components),
@@ -236,7 +236,7 @@ export function draftObjects(spec: Spec, components: readonly Component[]): Kube
 }
 
 /** Whether an object belongs to one of the `pools`, or to no pool at all. Without `pools`, every object passes. */
-export function isFor(pools: readonly string[] | undefined, object: KubeObject): boolean {
+export function belongsToPools(pools: readonly string[] | undefined, object: KubeObject): boolean {
   const pool = poolOf(object);
   return !pool || !pools || pools.includes(pool);
 }

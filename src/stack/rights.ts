@@ -5,7 +5,7 @@
 import { escalationNeed, need, type Need } from '../engine/plan/permissions.js';
 import { inventoryObject } from '../engine/state/inventory.js';
 import { lockRef } from '../engine/state/lock.js';
-import { HOME } from '../engine/state/ownership.js';
+import { RECORDS_NAMESPACE } from '../engine/state/ownership.js';
 import {
   AUTOSCALER,
   CLUSTER_OPERATOR,
@@ -81,7 +81,7 @@ const ALL_WORKLOADS = listing(POD, ...POD_CONTROLLERS);
 
 /** The rights on the history. Revisions have numbered names, so `resourceNames` cannot narrow these rights. */
 export function historyNeeds(verbs = 'get list create patch delete'): Need[] {
-  return [CONFIG_MAP, SECRET].map((kind) => need(verbs, { ...kind, namespace: HOME }));
+  return [CONFIG_MAP, SECRET].map((kind) => need(verbs, { ...kind, namespace: RECORDS_NAMESPACE }));
 }
 
 /** The rights with which a deploy reads the cluster. */
@@ -271,7 +271,7 @@ export const RIGHTS = new Map<string, (input: RightsInput) => Need[]>(
     deploy: deployRights,
     diff: diffRights,
     rollback: deployRights,
-    history: () => [need('get', { ...CONFIG_MAP, namespace: HOME })],
+    history: () => [need('get', { ...CONFIG_MAP, namespace: RECORDS_NAMESPACE })],
     remove: removeRights,
     init: () => [...PLATFORM, ...INVENTORIES, ...KUBELETS, ...listing(NODE, DAEMON_SET)],
     validate: validateRights,

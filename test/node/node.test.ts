@@ -3,7 +3,7 @@ import { beforeAll, describe, expect, test } from 'vitest';
 import { toYaml } from '../../src/base/yaml.js';
 import type { VerifyReport } from '../../src/check/verify.js';
 import type { ChangeReport } from '../../src/install/pipeline/report.js';
-import { FREE_GATES, LOCKED_OFF, LOCKED_ON } from '../../src/kubelet/feature-gates.js';
+import { LOCKED_OFF, LOCKED_ON, UNLOCKED_GATES } from '../../src/kubelet/feature-gates.js';
 import { KUBELET_FIELDS } from '../../src/kubelet/field-types.js';
 import { KUBELET_FLAGS } from '../../src/kubelet/flags.js';
 import type { ValidateReport } from '../../src/prepare/validate.js';
@@ -165,7 +165,7 @@ describe('the kubelet', () => {
 
   test('knows every feature gate that tasd lets pass', async () => {
     const gates = [
-      ...[...FREE_GATES, ...LOCKED_ON].map((name) => [name, true]),
+      ...[...UNLOCKED_GATES, ...LOCKED_ON].map((name) => [name, true]),
       ...LOCKED_OFF.map((name) => [name, false]),
     ];
     // It checks the port only after the gates.

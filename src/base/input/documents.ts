@@ -13,7 +13,7 @@ import { KUBERNETES, PARSER_OPTIONS, SPELLED } from './yaml-schemas.js';
 export interface Document {
   /** The content, with each scalar typed as Kubernetes would type it. */
   readonly value: unknown;
-  /** The same tree with every scalar as it was typed, so that `1.10` or `007` can stay text. */
+  /** The parsed value again, with every scalar as it was typed, so that `1.10` or `007` can stay text. */
   spelled(): unknown;
   /** Where a value stands, for an error: "tasd.yaml:4". */
   place(path: Path): string;

@@ -10,6 +10,7 @@ export interface Source {
 
 export const MIB = 2 ** 20;
 export const DEFAULT_LIMIT = 4 * MIB;
+/** `TextDecoder` does not choose the encoding from a byte order mark by itself. */
 const BYTE_ORDER_MARKS: Record<string, string> = { fffe: 'utf-16le', feff: 'utf-16be' };
 const CAUSES: Record<string, string> = {
   ENOENT: 'there is no such file',

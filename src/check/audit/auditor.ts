@@ -3,7 +3,7 @@
 import { compact, maxBy, memoize, partition, sortBy, uniq, uniqBy } from 'es-toolkit';
 import { command } from '../../base/command.js';
 import { count } from '../../base/text.js';
-import { isBare } from '../../numa/eligibility.js';
+import { isKnownOnlyFromTopology } from '../../numa/eligibility.js';
 import {
   asksExclusive,
   devicesOf,
@@ -67,7 +67,9 @@ export class Auditor {
    */
   private readonly isOffered = memoize(
     (device: string) =>
-      this.context.snapshot?.nodes.some((node) => isBare(node) || node.status?.allocatable?.[device]) ?? true,
+      this.context.snapshot?.nodes.some(
+        (node) => isKnownOnlyFromTopology(node) || node.status?.allocatable?.[device],
+      ) ?? true,
   );
 
   constructor(private readonly context: AuditContext) {

@@ -10,7 +10,7 @@ import { nodeChooser, type NodeSelection } from '../../kube/node-selection.js';
 import { isWindows, listNodes } from '../../kube/nodes.js';
 import { isTrue } from '../../kube/objects.js';
 import type { Run } from '../../kube/recorder.js';
-import { type Kubelets, readKubelets, unreadAs } from '../../kubelet/sources.js';
+import { type Kubelets, readKubelets, unreadFindings } from '../../kubelet/sources.js';
 import type { TopologyObject } from '../../numa/zones.js';
 import type { Spec } from '../../stack/config/spec.js';
 import { listSchedulers, type Scheduler } from '../../stack/schedulers/recognise.js';
@@ -66,7 +66,7 @@ function gapsIn(
   };
   return [
     ...[...more, ...(workloads?.unread ?? [])].map(forbidden),
-    ...(refused ? unreadAs(refused, (nodes) => `The pods on ${nodes} were not judged.`) : []),
+    ...(refused ? unreadFindings(refused, (nodes) => `The pods on ${nodes} were not judged.`) : []),
   ];
 }
 

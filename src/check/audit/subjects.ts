@@ -4,16 +4,16 @@ import { pick } from 'es-toolkit';
 import { DAEMON_SET, JOB, POD, REPLICA_SET } from '../../kube/kinds.js';
 import {
   hasEnded,
+  type OptOuts,
   type Owner,
   type PodRecord,
   type PodShape,
   shapeMaker,
-  type Wishes,
 } from '../../stack/snapshot/pod-index.js';
 import type { WorkloadRecord } from '../../stack/snapshot/workloads.js';
 import type { PodSource } from '../explain/pod-source.js';
 
-export interface Subject extends Owner, Wishes {
+export interface Subject extends Owner, OptOuts {
   readonly namespace: string;
   readonly template?: PodShape;
   readonly replicas?: number;

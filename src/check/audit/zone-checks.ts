@@ -3,14 +3,19 @@
 
 import { memoize } from 'es-toolkit';
 import { command } from '../../base/command.js';
-import { withoutPassingTaints } from '../../kube/taints.js';
+import { withoutTransientTaints } from '../../kube/taints.js';
 import type { Node } from '../../kube/types.js';
 import { type Admission, admit } from '../../numa/admission/admit.js';
 import { emptied } from '../../numa/admission/empty-node.js';
 import type { NodeFacts } from '../../numa/admission/machine.js';
 import type { Refusal } from '../../numa/admission/refusal.js';
 import type { Demand } from '../../numa/demand.js';
-import { eligibility, isBare, nodeRequests, placementObstacles } from '../../numa/eligibility.js';
+import {
+  eligibility,
+  isKnownOnlyFromTopology,
+  nodeRequests,
+  placementObstacles,
+} from '../../numa/eligibility.js';
 import type { PodShape } from '../../stack/snapshot/pod-index.js';
 import { nodeFactsOf } from '../explain/node-facts.js';
 import { type AuditState, unknownBecause, verdict, type Verdict } from './verdict.js';
@@ -59,7 +64,7 @@ export class ZoneChecks {
   });
 
   constructor(private readonly snapshot: Parameters<typeof nodeFactsOf>[0]) {
-    this.lastingNodes = snapshot.nodes.map(withoutPassingTaints);
+    this.lastingNodes = snapshot.nodes.map(withoutTransientTaints);
     this.byName = new Map(this.lastingNodes.map((node) => [node.metadata.name, node]));
     this.factsOf = nodeFactsOf({ ...snapshot, workloadPods: undefined });
   }
@@ -110,7 +115,7 @@ export class ZoneChecks {
   readonly fit = memoize((shape: PodShape): Verdict => {
     const wanted = nodeRequests(shape.demand);
     const allowed = this.lastingNodes.filter(
-      (node) => isBare(node) || placementObstacles(shape.spec, node).length === 0,
+      (node) => isKnownOnlyFromTopology(node) || placementObstacles(shape.spec, node).length === 0,
     );
     const causes: { unaligned?: string; refusal?: Refusal; obstacle?: string } = {};
     for (const node of allowed) {
@@ -119,7 +124,9 @@ export class ZoneChecks {
       const admission = this.admissions(facts)(shape.demand);
       causes.refusal ??= admission.refusal;
       if (admission.refusal) continue;
-      const [obstacle] = isBare(node) ? [] : eligibility(shape.spec, wanted, node, facts.topology).obstacles;
+      const [obstacle] = isKnownOnlyFromTopology(node)
+        ? []
+        : eligibility(shape.spec, wanted, node, facts.topology).obstacles;
       if (obstacle) causes.obstacle ??= obstacle;
       else if (admission.aligned) return { state: 'alignable' };
       else

@@ -5,7 +5,6 @@ import type { NodeFacts } from '../../numa/admission/machine.js';
 import { threadsPerCore } from '../../numa/admission/threads.js';
 import { isNative, readTopology } from '../../numa/zones.js';
 import { occupancyOf } from '../../stack/snapshot/occupancy.js';
-import {} from '../../stack/snapshot/pod-index.js';
 import type { Snapshot } from '../../stack/snapshot/snapshot.js';
 import type { StackSnapshot } from '../../stack/snapshot/stack.js';
 

@@ -12,7 +12,7 @@ import { RUNTIME_CLASS } from '../../kube/kinds.js';
 import { describe, type KubeObject, type Ref } from '../../kube/objects.js';
 import type { Pod, PodSpec } from '../../kube/types.js';
 import { isWithin } from '../../stack/config/paths.js';
-import { type Wishes, wishesOf } from '../../stack/snapshot/pod-index.js';
+import { type OptOuts, optOutsOf } from '../../stack/snapshot/pod-index.js';
 import { podSpecShape, type RuntimeClass, runtimeClassesIn } from '../../stack/snapshot/shapes.js';
 
 export interface PodSource {
@@ -22,7 +22,7 @@ export interface PodSource {
   /** The object's name. If the object has several pod templates, the template's role follows, as in "ray/workers". */
   readonly name: string;
   readonly namespace?: string;
-  readonly wishes: Wishes;
+  readonly wishes: OptOuts;
   readonly spec: PodSpec;
   /**
    * The paths at which the object sets resources outside any pod template.
@@ -152,7 +152,7 @@ export function podsIn(documents: readonly Document[]): PodSource[] {
         paths.length > 1 && roleOf(value, path),
       ]).join('/'),
       namespace: field('metadata', 'namespace'),
-      wishes: wishesOf(valueAt(value, [...path.slice(0, -1), 'metadata']), valueAt(value, ['metadata'])),
+      wishes: optOutsOf(valueAt(value, [...path.slice(0, -1), 'metadata']), valueAt(value, ['metadata'])),
       unexplained: parts.map((part) => ({
         path: part,
         beside: isWithin(path.join('.'), part) || isWithin(part, path.join('.')),

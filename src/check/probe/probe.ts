@@ -12,8 +12,7 @@ import type { Node, Pod } from '../../kube/types.js';
 import type { KubeletConfig } from '../../kubelet/config.js';
 import { demandsWholeCores } from '../../kubelet/obstacles.js';
 import { ALIGNING_POLICY, readTopology, type Topology, type TopologyObject } from '../../numa/zones.js';
-import { isUnaligned } from '../../stack/snapshot/stack.js';
-import { IMAGE_HINT, lastingTroubleFinder, removeProbe, sendProbe } from './life-cycle.js';
+import { waitsForAlignment } from '../../stack/snapshot/stack.js';
 import {
   type FailedCheck,
   misaligned,
@@ -27,6 +26,7 @@ import {
   whyFailed,
   whyUnscheduled,
 } from './checks.js';
+import { IMAGE_HINT, lastingTroubleFinder, removeProbe, sendProbe } from './life-cycle.js';
 import { probePod, type ProbeSettings } from './pod.js';
 
 export interface ProbeCheck {
@@ -99,7 +99,7 @@ function withNamespaceHint(error: unknown): unknown {
 function schedulingPatienceMs(pod: Pod, candidate: Candidate): number {
   if (!condition(pod, 'PodScheduled')?.message) return SCHEDULER_MS;
   // The zones may still show an earlier pod, until the next scan.
-  return isUnaligned(pod) ? scanMs(candidate) : 1000;
+  return waitsForAlignment(pod) ? scanMs(candidate) : 1000;
 }
 
 /** The report of a scheduled probe, or why it will give none. Undefined while a report may still come. */

@@ -7,7 +7,7 @@ import { condition, controllerOf } from '../../kube/objects.js';
 import { isRefused } from '../../kube/pods.js';
 import type { Pod } from '../../kube/types.js';
 import { ALIGNING_POLICY, readTopology } from '../../numa/zones.js';
-import { isUnaligned, type StackSnapshot } from '../../stack/snapshot/stack.js';
+import { type StackSnapshot, waitsForAlignment } from '../../stack/snapshot/stack.js';
 
 // Reports pods that a kubelet refused, or that wait for an aligned place.
 // They are tenants' pods, and the stack works without them, so every finding here is a warning.
@@ -82,7 +82,7 @@ export function refusedByKubelets(seen: TroubledPodFacts): Finding[] {
 export function pendingAlignment({ troubledPods }: TroubledPodFacts): Finding[] {
   const waitsForCache = (pod: Pod) =>
     /invalid node topology data/.test(condition(pod, 'PodScheduled')?.message ?? '');
-  const alike = groupBy(troubledPods.filter(isUnaligned), (pod) => String(waitsForCache(pod)));
+  const alike = groupBy(troubledPods.filter(waitsForAlignment), (pod) => String(waitsForCache(pod)));
   return [...alike.values()].map((pods) => {
     const message = waitsForCache(pods[0])
       ? `The scheduler holds back ${podNames(pods)} from nodes that its cache has yet to resync.`

@@ -62,7 +62,7 @@ export function orphanOne({ api }: WritingRun, read: KubeObject): Promise<void> 
 }
 
 /**
- * Deletes the objects that a component's pods made, such as NRTs. If the step has `spare`, that is called for each
+ * Deletes the objects that a component's pods made, such as NRTs. If the step has `insteadOfDelete`, that is called for each
  * object instead. An object that was replaced since it was listed is someone else's, and stays.
  */
 export async function sweep(
@@ -72,7 +72,7 @@ export async function sweep(
   const found = await step.find(api);
   let done = 0;
   const dispose = async (object: KubeObject, report: (status: string) => void) => {
-    if (step.spare) return step.spare(api, object);
+    if (step.insteadOfDelete) return step.insteadOfDelete(api, object);
     if (await api.delete(step.warrantFor(object)).then(() => true, when([409], false)))
       recorder.record(step.component ?? '', object, 'deleted');
     if (++done % 100 === 0) report(`deleted ${done}/${found.length}`);

@@ -7,7 +7,7 @@ import { describe, isTerminating, keyOf, type KubeObject, type Ref } from '../..
 import type { Run } from '../../kube/recorder.js';
 import { type Inventory, listedIn, readInventory, readMember, readWanted } from '../state/inventory.js';
 import { isAdoptable, ownerOf } from '../state/ownership.js';
-import { listSigns, recoverInventory } from '../state/recovery.js';
+import { listApplySetMembers, recoverInventory } from '../state/recovery.js';
 import type { Waitable } from '../waitable.js';
 import { tryPodAhead } from './admission.js';
 import { type Change, compare, type Policy, writes } from './change.js';
@@ -180,7 +180,7 @@ export async function readComparison(run: Run, intent: Intent): Promise<Comparis
     compareAll(run, intent),
     reading,
     reading.then(unwantedIn),
-    listSigns(run.api, retiring.length > 0 ? [DAEMON_SET] : []),
+    listApplySetMembers(run.api, retiring.length > 0 ? [DAEMON_SET] : []),
   ]);
   const seen = [...signs, ...compared.changes.flatMap(({ live }) => live ?? [])];
   const inventories = await all(stored.map((inventory) => recoverInventory(run, inventory, seen)));

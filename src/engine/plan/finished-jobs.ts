@@ -1,16 +1,15 @@
 // Kubernetes deletes a finished Job that has a TTL. The inventory remembers it, so that it is not run again.
-import { createHash } from 'node:crypto';
-import { canonical } from '../../base/data.js';
 import { type Finding, warning } from '../../base/finding.js';
 import { expires, is, JOB } from '../../kube/kinds.js';
 import { describe, isTrue, keyOf, type KubeObject } from '../../kube/objects.js';
 import type { Content, Inventory } from '../state/inventory.js';
+import { shortHash } from '../state/template-hash.js';
 import { type Change, writes } from './change.js';
 
 const UNCONFIRMED = 'it was started without --wait, and was deleted before tasd saw how it ended';
 
 function digestOf({ spec }: KubeObject): string {
-  return createHash('sha256').update(canonical(spec)).digest('hex').slice(0, 16);
+  return shortHash(spec);
 }
 
 function hasFailed({ live }: Change): boolean {

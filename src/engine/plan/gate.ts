@@ -4,10 +4,10 @@ import { fault, type Finding } from '../../base/finding.js';
 import { Warrant } from '../../kube/client/warrant.js';
 import { describe, type KubeObject } from '../../kube/objects.js';
 import { isAdoptable, ownerOf } from '../state/ownership.js';
-import { isStray, requireGrounds } from '../state/warrants.js';
+import { isStray, refuseUnlessAllowed } from '../state/warrants.js';
 import type { Change } from './change.js';
 import { lossesOf, reasonsToKeep } from './kept.js';
-import { endsObject, type GateFacts, lossByUpdate, lossOf, type Update } from './losses.js';
+import { deletesObject, type GateFacts, lossByUpdate, lossOf, type Update } from './losses.js';
 import { keysTaken, supportTaken, volumesTaken } from './taken.js';
 
 // The gate checks every deletion and update of a component's object: who owns the object, and what data would be
@@ -51,7 +51,7 @@ export function gate(candidates: readonly Target[], gateFacts: GateFacts = {}): 
     gateFacts,
   );
   const warrantFor = (live: KubeObject) => {
-    requireGrounds(isOwnOrAdopted(live, gateFacts) || isStray(live), live);
+    refuseUnlessAllowed(isOwnOrAdopted(live, gateFacts) || isStray(live), live);
     return lossOf(live, gateFacts) ?? new Warrant('delete', live);
   };
   const [kept, passed] = partition(candidates, ({ live }) => reasons.has(live));
@@ -88,7 +88,7 @@ export function gateWrites(
   const losses = changes.flatMap(({ live, ...change }) => {
     if (!live || !['update', 'adopt', 'recreate'].includes(change.verb)) return [];
     const loss =
-      endsObject({ ...change, live }) && lossByDeletion(live, gateFacts, change.verb === 'recreate');
+      deletesObject({ ...change, live }) && lossByDeletion(live, gateFacts, change.verb === 'recreate');
     return (loss || lossByUpdate({ ...change, live }, gateFacts)) ?? [];
   });
   return [
@@ -100,7 +100,7 @@ export function gateWrites(
 }
 
 function requireSafe(live: KubeObject, gateFacts: GateFacts, loss: string | undefined): void {
-  requireGrounds(isOwnOrAdopted(live, gateFacts), live);
+  refuseUnlessAllowed(isOwnOrAdopted(live, gateFacts), live);
   if (loss) throw new Failure(dataLoss(loss));
 }
 

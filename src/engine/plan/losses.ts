@@ -148,7 +148,7 @@ function addsOwner(
 }
 
 /** Whether a change leads to the object's deletion: it recreates the object, or gives a Job a TTL. */
-export function endsObject({ verb, live, result }: Change): boolean {
+export function deletesObject({ verb, live, result }: Change): boolean {
   const [old, now] = [live, result].map((job) => valueAt(job, ['spec', 'ttlSecondsAfterFinished']));
   return verb === 'recreate' || (!!live && is(live, JOB) && old === undefined && now !== undefined);
 }

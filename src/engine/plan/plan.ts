@@ -75,14 +75,14 @@ type Work =
       readonly repair?: Repairer;
     }
   /**
-   * Deletes the objects that the component's pods made, such as NRTs. If `spare` is given, it is called for each
+   * Deletes the objects that the component's pods made, such as NRTs. If `insteadOfDelete` is given, it is called for each
    * object instead.
    */
   | {
       readonly type: 'sweep';
       readonly find: (api: Api) => Promise<KubeObject[]>;
       readonly warrantFor: (found: KubeObject) => Warrant<'delete'>;
-      readonly spare?: (api: Writer, found: KubeObject) => Promise<void>;
+      readonly insteadOfDelete?: (api: Writer, found: KubeObject) => Promise<void>;
     }
   /** Writes an inventory. It goes on listing each of the `leaving` objects that was not deleted after all. */
   | {

@@ -12,7 +12,11 @@ export function leavingIn({ steps }: Plan): Set<string> {
 }
 
 /** Tells the recorder of each object in advance, which sets the order of the report. */
-export function layOut(recorder: Recorder, changes: readonly Change[], targets: readonly Target[]): void {
+export function setReportOrder(
+  recorder: Recorder,
+  changes: readonly Change[],
+  targets: readonly Target[],
+): void {
   for (const { waitable } of changes) recorder.expect(waitable.component, waitable.object);
   for (const { component, live } of targets) recorder.expect(component, live);
 }
@@ -38,7 +42,7 @@ export async function preview({ api, recorder }: Run, plan: Plan): Promise<void>
       recorder.record(component, object, 'orphaned');
     } else if (step.type === 'keep') {
       recorder.record(component, object, 'kept', { reason: step.reason });
-    } else if (step.type === 'sweep' && !step.spare) {
+    } else if (step.type === 'sweep' && !step.insteadOfDelete) {
       for (const found of await step.find(api)) recorder.record(component, found, 'deleted');
     }
   };

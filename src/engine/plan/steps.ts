@@ -102,7 +102,7 @@ function deletePhase(object: KubeObject): PlanPhase {
 /**
  * Deletes one object and waits until it is gone. Both steps are in `phase`, and the steps in `blocks` wait for them.
  */
-export function displaceSteps(target: Deletion, phase: PlanPhase, blocks: readonly string[]): Step[] {
+export function deleteAndAwaitSteps(target: Deletion, phase: PlanPhase, blocks: readonly string[]): Step[] {
   const { component, live: object } = target;
   const id = stepId('delete', object);
   return [
@@ -133,7 +133,7 @@ export function needsItsOperator(object: KubeObject, targets: readonly Target[])
 export function deleteSteps(targets: readonly Deletion[], keep: KeepRule, wait: boolean): Step[] {
   return targets.flatMap((target) => {
     const { component, live: object } = target;
-    if (needsItsOperator(object, targets)) return displaceSteps(target, 'release operators', []);
+    if (needsItsOperator(object, targets)) return deleteAndAwaitSteps(target, 'release operators', []);
     const id = stepId('delete', object);
     const isContainer = tierOf(object) === 'container';
     const uses = ({ live }: Target) => contains(object, live) || (is(object, CRD) && runsPods(live));

@@ -17,7 +17,14 @@ import { consentsIn, readEmptyClaims, readGateFacts } from './gate-facts.js';
 import { gate, type Gated, type Target } from './gate.js';
 import type { GateFacts } from './losses.js';
 import { type KeepRule, type Step, stepId } from './plan.js';
-import { deleteSteps, displaceSteps, keepSteps, needsItsOperator, recordStep, refsOwnedBy } from './steps.js';
+import {
+  deleteAndAwaitSteps,
+  deleteSteps,
+  keepSteps,
+  needsItsOperator,
+  recordStep,
+  refsOwnedBy,
+} from './steps.js';
 
 /** What tasd has read in order to undo a failed run. */
 export interface Undo {
@@ -115,7 +122,7 @@ export function undoSteps(
   const displaced = created
     .filter(({ live }) => runsPods(live))
     .flatMap((target) =>
-      displaceSteps(
+      deleteAndAwaitSteps(
         target,
         'apply',
         writes(restores.filter((old) => mayReplace(target, { ...old, live: old.object }))),
@@ -125,7 +132,7 @@ export function undoSteps(
   const operators = created.filter(({ live }) => runsPods(live)).map(({ live }) => stepId('delete', live));
   const served = created
     .filter(({ live }) => needsItsOperator(live, created))
-    .flatMap((target) => displaceSteps(target, 'apply', operators));
+    .flatMap((target) => deleteAndAwaitSteps(target, 'apply', operators));
   const restoring = toWaitables(restores, new Map()).map(({ component, object, needs: keys }): Step => {
     const needs = (runsPods(object) ? foundationsOf(object).map(keyOf) : keys).map((key) => `write ${key}`);
     return {

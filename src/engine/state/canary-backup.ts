@@ -6,7 +6,7 @@ import type { Writer } from '../../kube/client/writer.js';
 import { SECRET } from '../../kube/kinds.js';
 import { NAME_LABEL } from '../../kube/labels.js';
 import { describe, type KubeObject, type Ref, refOf } from '../../kube/objects.js';
-import { describeOwner, HOME, inventoryName } from './ownership.js';
+import { describeOwner, inventoryName, RECORDS_NAMESPACE } from './ownership.js';
 import { toDeleteRecord, toWriteRecord } from './warrants.js';
 
 // The backup holds the live objects as they were before a canary, so that a rerun can undo a canary that was killed.
@@ -22,7 +22,7 @@ import { toDeleteRecord, toWriteRecord } from './warrants.js';
 const LABELS = { [NAME_LABEL]: 'tasd-canary' };
 
 function backupRef(component: string): Ref {
-  return refOf({ ...SECRET, namespace: HOME, name: `${inventoryName(component)}-canary` });
+  return refOf({ ...SECRET, namespace: RECORDS_NAMESPACE, name: `${inventoryName(component)}-canary` });
 }
 
 async function readSecret(api: Api, component: string): Promise<KubeObject | undefined> {

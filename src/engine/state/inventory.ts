@@ -13,7 +13,7 @@ import { describe, groupKind, keyOf, type KubeObject, type Ref, refOf } from '..
 import type { ConfigMap } from '../../kube/types.js';
 import { deleteBackup } from './canary-backup.js';
 import { appliedPart } from './managed-fields.js';
-import { describeOwner, HOME, ID_LABEL, inventoryName, setIdOf } from './ownership.js';
+import { describeOwner, ID_LABEL, inventoryName, RECORDS_NAMESPACE, setIdOf } from './ownership.js';
 import { toDeleteRecord, toWriteRecord } from './warrants.js';
 
 const FORMAT = 1;
@@ -87,7 +87,7 @@ export function inventoryObject(component: string): KubeObject {
   return {
     apiVersion: 'v1',
     kind: 'ConfigMap',
-    metadata: { name: inventoryName(component), namespace: HOME },
+    metadata: { name: inventoryName(component), namespace: RECORDS_NAMESPACE },
   };
 }
 
@@ -121,13 +121,15 @@ function encode(component: string, content: Content): ConfigMap {
   const unconfirmedJobs = Object.keys(jobs).filter((key) => content.unconfirmedJobs?.includes(key));
   const notes = pick(content.notes ?? {}, members.map(keyOf));
   const joined = (values: string[]) => [...new Set(values)].sort().join(',');
-  const namespaces = listed.flatMap(({ namespace }) => (namespace && namespace !== HOME ? [namespace] : []));
+  const namespaces = listed.flatMap(({ namespace }) =>
+    namespace && namespace !== RECORDS_NAMESPACE ? [namespace] : [],
+  );
   return {
     apiVersion: 'v1',
     kind: 'ConfigMap',
     metadata: {
       name: inventoryName(component),
-      namespace: HOME,
+      namespace: RECORDS_NAMESPACE,
       labels: { ...recommendedLabels('tasd-inventory', component), [ID_LABEL]: setIdOf(component) },
       annotations: {
         [TOOLING]: `tasd/v${VERSION}`,

@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { hostname } from 'node:os';
 import { command } from '../../base/command.js';
 import { failure, restate } from '../../base/errors.js';
-import { sleep, whileWaiting, StateTimer } from '../../base/time.js';
+import { sleep, StateTimer, whileWaiting } from '../../base/time.js';
 import { ApiError, hasCode, retryOnConflict } from '../../kube/client/errors.js';
 import type { Writer } from '../../kube/client/writer.js';
 import { LEASE } from '../../kube/kinds.js';
@@ -11,7 +11,7 @@ import { describe, type Ref } from '../../kube/objects.js';
 import type { Recorder } from '../../kube/recorder.js';
 import type { Lease } from '../../kube/types.js';
 import { waitFor } from '../wait/wait.js';
-import { describeOwner, HOME } from './ownership.js';
+import { describeOwner, RECORDS_NAMESPACE } from './ownership.js';
 import { toDeleteRecord, toWriteRecord } from './warrants.js';
 
 const DURATION_S = 12;
@@ -31,7 +31,7 @@ const ageOf = ({ monotonic, wall }: ReturnType<typeof moment>) =>
   Math.max(performance.now() - monotonic, Date.now() - wall);
 
 export function lockRef(name = 'tasd-lock'): Ref {
-  return { apiVersion: LEASE.apiVersion, kind: LEASE.kind, namespace: HOME, name };
+  return { apiVersion: LEASE.apiVersion, kind: LEASE.kind, namespace: RECORDS_NAMESPACE, name };
 }
 
 /** Lets only one run at a time change the cluster. It is a Lease that exists only while it is held. */

@@ -16,7 +16,7 @@ export const OWNER = 'tasd/owner';
 export const ORPHANED = 'tasd/orphaned';
 
 /** The namespace of the inventories and the lock. Kubernetes does not let anyone delete it. */
-export const HOME = 'kube-system';
+export const RECORDS_NAMESPACE = 'kube-system';
 
 /** The component label of the objects that hold the revisions. */
 export const HISTORY_COMPONENT = 'history';
@@ -31,7 +31,7 @@ export function applySetId(parent: string): string {
 }
 
 export function setIdOf(component: string): string {
-  return applySetId(`${inventoryName(component)}.${HOME}.ConfigMap.`);
+  return applySetId(`${inventoryName(component)}.${RECORDS_NAMESPACE}.ConfigMap.`);
 }
 
 export function markOwned(object: KubeObject, component: string): KubeObject {

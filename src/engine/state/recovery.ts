@@ -22,7 +22,7 @@ export function isInstalled({ content, lost }: Inventory): boolean {
  * Lists the metadata of the objects of these kinds that belong to any ApplySet. Given workload kinds or CRDs, that is
  * enough to tell that a component is installed.
  */
-export async function listSigns(api: Api, kinds: readonly Kind[]): Promise<KubeObject[]> {
+export async function listApplySetMembers(api: Api, kinds: readonly Kind[]): Promise<KubeObject[]> {
   return (await all(kinds.map((kind) => api.list(kind, { labels: PART_OF, metadataOnly: true })))).flat();
 }
 

@@ -6,7 +6,7 @@ import { MANAGED_BY, NAME_LABEL } from '../../kube/labels.js';
 import { controllerOf, describe, type KubeObject, managersOf } from '../../kube/objects.js';
 import { isPodOf } from '../../kube/pods.js';
 import type { Pod, Workload } from '../../kube/types.js';
-import { describeOwner, HOME, ID_LABEL, OWNER, ownerOf } from './ownership.js';
+import { describeOwner, ID_LABEL, OWNER, ownerOf, RECORDS_NAMESPACE } from './ownership.js';
 
 // Makes the warrants for the writes that need only a check of ownership. A warrant is the proof that a write is
 // allowed. The warrants to update or delete a component's objects come from plan/gate.ts, which also checks for data
@@ -16,7 +16,7 @@ import { describeOwner, HOME, ID_LABEL, OWNER, ownerOf } from './ownership.js';
  * Throws NotOwned unless `holds` is true. Callers check the owner first, so this stops only a write that they
  * overlooked.
  */
-export function requireGrounds(holds: boolean, live: KubeObject): void {
+export function refuseUnlessAllowed(holds: boolean, live: KubeObject): void {
   if (holds) return;
   const message = `tasd may not change ${describe(live)}, which belongs to ${describeOwner(live)}.`;
   throw failure('NotOwned', message, 'Change it through its owner.');
@@ -31,7 +31,7 @@ export function toCreate<T extends KubeObject>(manifest: T): Warrant<'create', T
 function isRecord({ metadata: { namespace, name, labels = {}, annotations = {} } }: KubeObject): boolean {
   const isLabelled =
     labels[MANAGED_BY] === 'tasd' || !!labels[NAME_LABEL]?.startsWith('tasd-') || ID_LABEL in labels;
-  return namespace === HOME && name.startsWith('tasd-') && isLabelled && !(OWNER in annotations);
+  return namespace === RECORDS_NAMESPACE && name.startsWith('tasd-') && isLabelled && !(OWNER in annotations);
 }
 
 /**
@@ -43,25 +43,25 @@ export function toWriteRecord(
   live: KubeObject | undefined,
 ): Warrant<'create' | 'update'> {
   if (!live) return toCreate(manifest);
-  requireGrounds(isRecord(live), live);
+  refuseUnlessAllowed(isRecord(live), live);
   return new Warrant('update', live);
 }
 
 export function toDeleteRecord(live: KubeObject): Warrant<'delete'> {
-  requireGrounds(isRecord(live), live);
+  refuseUnlessAllowed(isRecord(live), live);
   return new Warrant('delete', live);
 }
 
 /** The warrant for a patch with which tasd removes its marks, or hands its fields to another field manager. */
 export function toGiveUpFields(live: KubeObject): Warrant<'update'> {
-  requireGrounds(managersOf(live).includes(FIELD_MANAGER), live);
+  refuseUnlessAllowed(managersOf(live).includes(FIELD_MANAGER), live);
   return new Warrant('update', live);
 }
 
 /** The warrant to delete a pod of one of tasd's own DaemonSets, which then makes a new pod. */
 export function toReplacePod(pod: Pod, daemonSet: Workload): Warrant<'delete'> {
-  requireGrounds(ownerOf(daemonSet) !== undefined, daemonSet);
-  requireGrounds(isPodOf(pod, daemonSet), pod);
+  refuseUnlessAllowed(ownerOf(daemonSet) !== undefined, daemonSet);
+  refuseUnlessAllowed(isPodOf(pod, daemonSet), pod);
   return new Warrant('delete', pod);
 }
 
@@ -75,6 +75,6 @@ export function isStray(live: KubeObject): boolean {
 }
 
 export function toDeleteStray(live: KubeObject): Warrant<'delete'> {
-  requireGrounds(isStray(live), live);
+  refuseUnlessAllowed(isStray(live), live);
   return new Warrant('delete', live);
 }

@@ -3,7 +3,7 @@ import { fault, type Finding, warning } from '../../base/finding.js';
 import { count } from '../../base/text.js';
 import { templateHashOf } from '../../engine/state/template-hash.js';
 import { serves } from '../../kube/placement.js';
-import { wordsOf } from '../../kube/pods.js';
+import { commandLineOf } from '../../kube/pods.js';
 import type { Workload } from '../../kube/types.js';
 import { DEFAULT_CONFIG } from '../../stack/config/config.js';
 import type { Spec } from '../../stack/config/spec.js';
@@ -13,7 +13,7 @@ import { initHint } from '../../stack/updaters/unchecked-nodes.js';
 import { type StackChange, updatersAfter } from '../pipeline/stack-change.js';
 
 function watchesNodes({ spec }: Workload): boolean {
-  return spec.template.spec.containers.flatMap(wordsOf).includes('--refresh-node-resources');
+  return spec.template.spec.containers.flatMap(commandLineOf).includes('--refresh-node-resources');
 }
 
 /**

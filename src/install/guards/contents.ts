@@ -3,7 +3,7 @@ import { nameSome } from '../../base/text.js';
 import type { KeepRule } from '../../engine/plan/plan.js';
 import { ownerOf } from '../../engine/state/ownership.js';
 import type { Api } from '../../kube/client/api.js';
-import { rootOf } from '../../kube/client/discovery.js';
+import { apiPathOf } from '../../kube/client/discovery.js';
 import { when } from '../../kube/client/errors.js';
 import { definedBy, is, LEASE, NAMESPACE, SCC, TOPOLOGY } from '../../kube/kinds.js';
 import {
@@ -120,7 +120,7 @@ async function namespaceContents(api: Api, namespace: string): Promise<Contents>
   const query = { namespace, attempts: 8, quiet: true };
   const [lists, openShift] = await all([
     all(kinds.map((kind) => api.list(kind, { ...query, metadataOnly: !is(kind, LEASE) }))),
-    api.read(rootOf(SCC.apiVersion), 'discover OpenShift').then(() => true, when([404], false)),
+    api.read(apiPathOf(SCC.apiVersion), 'discover OpenShift').then(() => true, when([404], false)),
   ]);
   return { objects: lists.flat(), kinds, openShift };
 }

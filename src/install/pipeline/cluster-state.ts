@@ -1,7 +1,7 @@
 import type { Fact } from '../../base/fact.js';
 import type { Finding } from '../../base/finding.js';
 import type { Comparison } from '../../engine/plan/comparison.js';
-import type { ReadStack } from '../../stack/build.js';
+import type { StackWithExtras } from '../../stack/build.js';
 import type { Part } from '../revisions/format.js';
 import type { MissingUpdater } from '../updaters/coverage.js';
 import type { DeletionFacts, Effects } from './observe/effects.js';
@@ -12,7 +12,7 @@ import type { Scope } from './scope.js';
 /** Everything that a run has read from the cluster. `decide` needs no further read. */
 export interface ClusterState extends Records, DeletionFacts, Effects {
   readonly scope: Scope;
-  readonly desired: ReadStack;
+  readonly desired: StackWithExtras;
   /** What the run would record for each component. */
   readonly declared: ReadonlyMap<string, Part>;
   readonly stored: Fact<StoredParts>;

@@ -41,7 +41,7 @@ import { planDeploy, planRemoval, planUpdatersFirst, waitsForAll } from './plans
 import type { ChangeRequest, Purpose, Removing, StageName, Stages } from './request.js';
 import { type RevisionInput, revisionInputOf, revisionOf } from './revision.js';
 import { deploysCache, type StackChange, transitionIn, wantedIn } from './stack-change.js';
-import { poolsFoundIn } from './surroundings.js';
+import { poolsFoundIn } from './installed-updaters.js';
 
 // Every refusal of a deploy, a rollback or a removal that depends on the cluster is decided here. Nothing here reads or writes.
 
@@ -196,14 +196,14 @@ function decideDeploy(
   request: ChangeRequest,
   state: ClusterState,
   stackChange: StackChange,
-  progress: Stages,
+  stages: Stages,
 ): Decision {
-  const isFirst = progress.done.length === 0;
+  const isFirst = stages.done.length === 0;
   const input = revisionInputOf(request, state, stackChange.changeSet);
   const objections = [
-    ...(isFirst ? checkConfig(request, state, input, progress.purpose) : []),
+    ...(isFirst ? checkConfig(request, state, input, stages.purpose) : []),
     refuse(guardAccess(state)),
-    ...checkDeploy(request, state, stackChange, progress.purpose),
+    ...checkDeploy(request, state, stackChange, stages.purpose),
   ];
   const refusals = objections.flatMap((each) => each.refusals);
   const advice = objections.flatMap((each) => each.advice);
@@ -213,7 +213,7 @@ function decideDeploy(
     refusals,
     advice,
     revision: isFirst ? input && revisionOf(input) : undefined,
-    stage: nextStage(request, state, stackChange, progress),
+    stage: nextStage(request, state, stackChange, stages),
   };
 }
 
@@ -261,11 +261,11 @@ function decideRemoval(
 }
 
 /** Decides what a run changes and whether it is refused, and plans its next stage. */
-export function decide(request: ChangeRequest, state: ClusterState, progress: Stages): Decision {
+export function decide(request: ChangeRequest, state: ClusterState, stages: Stages): Decision {
   const stackChange = stackChangeOf(request, state);
-  const refusals = guardForbiddenReads(request, state, stackChange.changeSet, progress.purpose);
+  const refusals = guardForbiddenReads(request, state, stackChange.changeSet, stages.purpose);
   if (refusals.length > 0) return { stackChange, refusals, advice: [] };
   return request.removing
     ? decideRemoval(request, request.removing, state, stackChange)
-    : decideDeploy(request, state, stackChange, progress);
+    : decideDeploy(request, state, stackChange, stages);
 }

@@ -2,21 +2,21 @@ import { uniqBy } from 'es-toolkit';
 import { toWaitables } from '../../engine/waitable.js';
 import type { Resource } from '../../kube/kinds.js';
 import { keyOf } from '../../kube/objects.js';
-import { buildStack, isFor, type ReadStack, recordEntries } from '../../stack/build.js';
+import { belongsToPools, buildStack, recordEntries, type StackWithExtras } from '../../stack/build.js';
 import { type Component, COMPONENTS, isUpdaterName } from '../../stack/components/registry.js';
 import { layersOf, mergeLayers } from '../../stack/config/load.js';
 import { type Extra, type Spec, splitConfig } from '../../stack/config/spec.js';
 import { scopeExtras } from '../../stack/customise/extras.js';
 import type { Facts } from '../../stack/platform/facts.js';
 import { dependenciesOf } from '../../stack/selection.js';
-import { poolChangeOf, recordOf, type Surroundings } from '../../stack/updaters/pool-changes.js';
+import { type InstalledUpdaters, poolChangeOf, recordOf } from '../../stack/updaters/pool-changes.js';
 import type { Part } from '../revisions/format.js';
 import type { RollbackDestination } from '../revisions/installed.js';
 import { declaredBy, partOfRun, withoutPools } from '../revisions/parts.js';
 import type { Records } from './observe/records.js';
 import type { ChangeRequest } from './request.js';
 import type { Scope } from './scope.js';
-import { poolsFoundIn } from './surroundings.js';
+import { poolsFoundIn } from './installed-updaters.js';
 
 // What a run wants: the objects to apply, and for each component the part to record. Nothing here reads or writes.
 
@@ -25,7 +25,7 @@ import { poolsFoundIn } from './surroundings.js';
  * inventory. If a removal deletes an inventory with such notes and leaves the `api` component, it first writes the
  * pools to the record of the pools.
  */
-export function fromRemoval({ spec, options, named }: ChangeRequest, records: Records): ReadStack {
+export function fromRemoval({ spec, options, named }: ChangeRequest, records: Records): StackWithExtras {
   const { poolRecord, inventories } = records;
   const deletesNotes = !options.orphan && named.some(({ name }) => inventories.get(name)?.content.notes);
   const movesPools = !poolRecord && deletesNotes && !named.some(({ name }) => name === 'api');
@@ -45,19 +45,23 @@ export function fromSpec(
     facts,
     extras,
     served,
-    surroundings,
+    installedUpdaters,
   }: {
     facts: Facts;
     extras: readonly Required<Extra>[];
     served: readonly Resource[];
-    surroundings: Surroundings;
+    installedUpdaters: InstalledUpdaters;
   },
   warn: (message: string) => void,
-): ReadStack {
+): StackWithExtras {
   const stack = buildStack(spec, components, facts, scopeExtras(extras, spec, served), warn, {
-    surroundings,
+    installedUpdaters,
   });
-  return { ...stack, waitables: stack.waitables.filter(({ object }) => isFor(pools, object)), extras };
+  return {
+    ...stack,
+    waitables: stack.waitables.filter(({ object }) => belongsToPools(pools, object)),
+    extras,
+  };
 }
 
 /**
@@ -68,10 +72,13 @@ export function fromRevision(
   spec: Spec,
   components: readonly Component[],
   parts: ReadonlyMap<string, Part>,
-  surroundings: Surroundings,
-): ReadStack {
+  installedUpdaters: InstalledUpdaters,
+): StackWithExtras {
   const stored = components.flatMap(({ name }) => parts.get(name)?.objects ?? []);
-  const entries = [...stored, ...recordEntries(poolChangeOf(spec, stored, surroundings).record, components)];
+  const entries = [
+    ...stored,
+    ...recordEntries(poolChangeOf(spec, stored, installedUpdaters).record, components),
+  ];
   const extras = components.flatMap(({ name }) =>
     (parts.get(name)?.extras ?? []).map((object) => ({ component: name, object })),
   );
@@ -109,7 +116,7 @@ export function rollbackRequest(
 export function declaredParts(
   { spec, pools, restoring }: ChangeRequest,
   components: readonly Component[],
-  stack: ReadStack,
+  stack: StackWithExtras,
   { implied }: Scope,
 ): Map<string, Part> {
   const partOf = (component: Component): Part => {

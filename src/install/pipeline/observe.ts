@@ -6,7 +6,7 @@ import { listingMissing } from '../../engine/plan/permissions.js';
 import type { Api } from '../../kube/client/api.js';
 import { keyOf, refOf } from '../../kube/objects.js';
 import type { Run } from '../../kube/recorder.js';
-import type { ReadStack } from '../../stack/build.js';
+import type { StackWithExtras } from '../../stack/build.js';
 import { isUpdaterMember } from '../../stack/updaters/pool-members.js';
 import { isUpdater } from '../../stack/updaters/recognise.js';
 import type { Part } from '../revisions/format.js';
@@ -45,7 +45,7 @@ async function readForDeploy(
   run: Run,
   request: ChangeRequest,
   records: Records,
-  desired: ReadStack,
+  desired: StackWithExtras,
   purpose: Purpose,
 ): Promise<Objects> {
   const { components, inventories, history } = records;
@@ -75,7 +75,7 @@ async function readForRemoval(
   run: Run,
   request: ChangeRequest,
   { history }: Records,
-  { waitables }: ReadStack,
+  { waitables }: StackWithExtras,
   purpose: Purpose,
 ): Promise<Objects> {
   const updaters = request.pools ? request.named.map(({ name }) => name) : [];
@@ -180,8 +180,8 @@ export function observe(
   run: Run,
   request: ChangeRequest,
   records: Records,
-  progress: Stages,
+  stages: Stages,
 ): Promise<ClusterState> {
   // Drop the answers that were read ahead. They would be stale once the run writes.
-  return readSteps(run, request, records, progress).finally(() => run.api.ahead.forget());
+  return readSteps(run, request, records, stages).finally(() => run.api.ahead.forget());
 }

@@ -8,7 +8,7 @@ import { Journal } from '../../engine/execute/journal.js';
 import type { ChangeSet } from '../../engine/plan/change-set.js';
 import { canaryWithoutBackup } from '../../engine/plan/deploy.js';
 import type { Step } from '../../engine/plan/plan.js';
-import { layOut, preview } from '../../engine/plan/preview.js';
+import { preview, setReportOrder } from '../../engine/plan/preview.js';
 import { readUndo } from '../../engine/plan/undo.js';
 import { describeOwner, whoManages } from '../../engine/state/ownership.js';
 import { type Locked, withLock } from '../../engine/state/with-lock.js';
@@ -47,7 +47,7 @@ function listObjects(
   changeSet: ChangeSet,
 ): void {
   const { changes, prune, refused } = changeSet;
-  layOut(recorder, changes, [...prune.targets, ...prune.kept, ...(changeSet.toOrphan ?? [])]);
+  setReportOrder(recorder, changes, [...prune.targets, ...prune.kept, ...(changeSet.toOrphan ?? [])]);
   for (const { waitable } of refused) recorder.record(waitable.component, waitable.object, 'failed');
   if (!removing || pools) return;
   for (const { component, ref } of changeSet.absent) recorder.record(component, ref, 'absent');
@@ -57,15 +57,15 @@ function listObjects(
 }
 
 /** Observes, decides and reports. It throws if the run is refused. */
-async function plan(run: Run, request: ChangeRequest, records: Records, progress: Stages): Promise<Accepted> {
+async function plan(run: Run, request: ChangeRequest, records: Records, stages: Stages): Promise<Accepted> {
   const { recorder } = run;
-  const state = await observe(run, request, records, progress);
-  const { stage, ...decision } = decide(request, state, progress);
+  const state = await observe(run, request, records, stages);
+  const { stage, ...decision } = decide(request, state, stages);
   listObjects(recorder, request, state, decision.stackChange.changeSet);
   if (!stage) throw new Failure(...decision.refusals);
   for (const { message, hint } of decision.advice) recorder.warn(`${message} ${hint}`.trim());
   for (const each of decision.failures ?? []) recorder.fail(new Failure(each));
-  if (progress.purpose === 'apply' && state.canary && !stage.canary)
+  if (stages.purpose === 'apply' && state.canary && !stage.canary)
     recorder.info('No running updater changes, so there is no canary.');
   return { ...decision, stage };
 }
@@ -92,7 +92,7 @@ async function undo(
       readUpdaters(api, request),
     ]);
     for (const { component, object } of found.restores) recorder.expect(component, object);
-    layOut(recorder, [], found.created.targets);
+    setReportOrder(recorder, [], found.created.targets);
     for (const { message, hint } of adviseKept({ ...found.created, removedInventories: [] }))
       locked.recorder.warn(`${message} ${hint}`);
     const cluster = { ...stackChange, updaters: valueOr(updaters, []), topologies: valueOr(topologies, []) };

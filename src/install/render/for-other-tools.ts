@@ -9,7 +9,7 @@ import { type Component, COMPONENT_NAMES } from '../../stack/components/registry
 import { DEFAULT_CONFIG } from '../../stack/config/config.js';
 import type { Spec } from '../../stack/config/spec.js';
 import type { Facts } from '../../stack/platform/facts.js';
-import type { Surroundings } from '../../stack/updaters/pool-changes.js';
+import type { InstalledUpdaters } from '../../stack/updaters/pool-changes.js';
 
 /** Whether deleting the object also deletes data that no manifest can bring back. */
 function holdsData(object: KubeObject): boolean {
@@ -73,10 +73,10 @@ export function buildForOtherTools(
   components: readonly Component[],
   warn: (message: string) => void,
   facts: Facts,
-  surroundings?: Surroundings,
+  installedUpdaters?: InstalledUpdaters,
 ): KubeObject[] {
   const unset = (object: KubeObject) => (isNamedByUser(object, spec) ? withValuesUnset(object) : object);
-  return buildOffline(spec, components, warn, facts, { prepare: unset, surroundings })
+  return buildOffline(spec, components, warn, facts, { prepare: unset, installedUpdaters })
     .map((object) => (isNamedByUser(object, spec) ? asPatched(object) : object))
     .map((object) => (holdsData(object) ? markedToKeep(object) : object));
 }

@@ -12,7 +12,7 @@ import { type Component, isUpdaterName, UPDATERS } from '../../stack/components/
 import { scheduler } from '../../stack/components/scheduler.js';
 import type { Config } from '../../stack/config/config.js';
 import { type Layers, layersOf, mergeLayers } from '../../stack/config/load.js';
-import type { Flat } from '../../stack/config/paths.js';
+import type { FlatSettings } from '../../stack/config/paths.js';
 import { poolsOf, updaterOf } from '../../stack/config/pools.js';
 import { splitConfig } from '../../stack/config/spec.js';
 import type { Platform } from '../../stack/platform/detect.js';
@@ -74,7 +74,11 @@ function refuseIdleType(config: Config): void {
  * Gives a new updater the node selector and tolerations of the updater that it replaces, so that it gets the same
  * nodes. --node-selector and --toleration are stored under the installed updater's name.
  */
-function nodesOfReplaced({ parts }: CurrentConfig, named: readonly Component[], config: Config): Flat {
+function nodesOfReplaced(
+  { parts }: CurrentConfig,
+  named: readonly Component[],
+  config: Config,
+): FlatSettings {
   const old = UPDATERS.find(({ name }) => parts.has(name) && !named.some((each) => each.name === name));
   const successor = named.find(({ updater }) => updater);
   if (!old || !successor || !(config.deploy.replaceUpdater || config.pools)) return {};
@@ -92,7 +96,7 @@ function overInstalled(layers: Layers, choice: NamedSelection, current: Required
   const given = layers.paths;
   // The stored `components` list has routing because routing is installed. That must not override a run that sets
   // `routing.enabled` to turn it off.
-  const yielding = ({ components, ...others }: Flat): Flat => {
+  const yielding = ({ components, ...others }: FlatSettings): FlatSettings => {
     const isKept = (name: unknown) => name !== 'routing' || !given.includes('routing.enabled');
     return isList(components) ? { ...others, components: components.filter(isKept) } : others;
   };

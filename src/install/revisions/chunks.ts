@@ -2,7 +2,7 @@ import { range } from 'es-toolkit';
 import { command } from '../../base/command.js';
 import { all, failure } from '../../base/errors.js';
 import { parseJson, toJson } from '../../base/json.js';
-import { describeOwner, HISTORY_COMPONENT, HOME } from '../../engine/state/ownership.js';
+import { describeOwner, HISTORY_COMPONENT, RECORDS_NAMESPACE } from '../../engine/state/ownership.js';
 import { toDeleteRecord, toWriteRecord } from '../../engine/state/warrants.js';
 import { type Api, FIELD_MANAGER } from '../../kube/client/api.js';
 import { retryOnConflict, when } from '../../kube/client/errors.js';
@@ -42,7 +42,7 @@ export function requireOwn<T extends KubeObject>(live: T | undefined): T | undef
 
 function refsOf(kind: Kind, component: string, revision: number, count: number): Ref[] {
   return range(count).map((index) =>
-    refOf({ ...kind, namespace: HOME, name: `tasd-revision-${revision}-${component}-${index}` }),
+    refOf({ ...kind, namespace: RECORDS_NAMESPACE, name: `tasd-revision-${revision}-${component}-${index}` }),
   );
 }
 
@@ -56,7 +56,7 @@ function copiesOf(component: string, { revision, chunks, secretChunks }: PartRef
 
 /** Lists the metadata of every chunk in the cluster, including the chunks that no revision points to. */
 export async function listChunks(api: Api): Promise<KubeObject[]> {
-  const query = { namespace: HOME, labels: PART_LABEL, metadataOnly: true, matching: isOwn };
+  const query = { namespace: RECORDS_NAMESPACE, labels: PART_LABEL, metadataOnly: true, matching: isOwn };
   return (await all([SECRET, CONFIG_MAP].map((kind) => api.list(kind, query)))).flat();
 }
 

@@ -5,7 +5,7 @@ import type { Waitable } from '../../engine/waitable.js';
 import type { KubeObject } from '../../kube/objects.js';
 import { DISTRIBUTIONS } from '../../kubelet/distribution.js';
 import { fleetRunSchema } from '../../stack/command/fleet-run.js';
-import type { Flat } from '../../stack/config/paths.js';
+import type { FlatSettings } from '../../stack/config/paths.js';
 
 export const HISTORY_FORMAT = 2;
 
@@ -60,7 +60,7 @@ export type Revision = z.output<typeof revisionSchema>;
 /** One component's share of a revision: its settings and extras, and the objects that were built from them. */
 export interface Part {
   /** The settings that concern the component and differ from the defaults. */
-  readonly settings: Flat;
+  readonly settings: FlatSettings;
   readonly extras: readonly KubeObject[];
   readonly objects: readonly Omit<Waitable, 'needs'>[];
 }

@@ -5,11 +5,11 @@ import { toJson } from '../../base/json.js';
 import { asStored } from '../../engine/plan/secrets.js';
 import { shortHash } from '../../engine/state/template-hash.js';
 import { describe, keyOf, type KubeObject } from '../../kube/objects.js';
-import type { ReadStack } from '../../stack/build.js';
+import type { StackWithExtras } from '../../stack/build.js';
 import { poolOf } from '../../stack/components/parts/pool.js';
 import { type Component, COMPONENTS } from '../../stack/components/registry.js';
 import { DEFAULT_CONFIG } from '../../stack/config/config.js';
-import { type Flat, flatten } from '../../stack/config/paths.js';
+import { type FlatSettings, flatten } from '../../stack/config/paths.js';
 import { poolOfSetting, poolsOf } from '../../stack/config/pools.js';
 import type { Spec } from '../../stack/config/spec.js';
 import { isPoolRecord } from '../../stack/updaters/pool-record.js';
@@ -36,7 +36,7 @@ export function concerns(path: string, { name, reads }: Component): boolean {
  * Whether stored settings have this pool. Every stored pool has an `updater` key, which is null if the pool follows
  * `updater.type`.
  */
-export function hasStoredPool(settings: Flat | undefined, pool: string): boolean {
+export function hasStoredPool(settings: FlatSettings | undefined, pool: string): boolean {
   return settings?.[`pools.${pool}.updater`] !== undefined;
 }
 
@@ -55,7 +55,7 @@ export function becameObject(extra: KubeObject, object: KubeObject): boolean {
 export function partOfRun(
   component: Component,
   spec: Spec,
-  stack: ReadStack,
+  stack: StackWithExtras,
   implied: boolean,
   only?: readonly string[],
 ): Part {
@@ -132,7 +132,7 @@ export function shortenChanges(changes: readonly string[]): string[] {
 
 /** The config that is recovered from stored parts. */
 export interface DeclaredConfig {
-  readonly settings: Flat;
+  readonly settings: FlatSettings;
   /**
    * A message, by path, for each shared setting that has different values in different components. `settings` has the
    * first component's value.
@@ -148,7 +148,7 @@ function updaterChoices(
   parts: ReadonlyMap<string, Part>,
   updaters: readonly Component[],
   pooled: boolean,
-): Flat {
+): FlatSettings {
   const following = ({ name }: Component) =>
     Object.keys(pickBy(parts.get(name)?.settings ?? {}, (value) => value === null));
   const [first, ...others] = updaters.filter((each) => !pooled || following(each).length > 0);

@@ -5,7 +5,7 @@ import { all, failure } from '../../base/errors.js';
 import { parseJson } from '../../base/json.js';
 import { VERSION } from '../../base/version.js';
 import { hasUnfinishedCanary, readInventoryIfAble } from '../../engine/state/inventory.js';
-import { HOME } from '../../engine/state/ownership.js';
+import { RECORDS_NAMESPACE } from '../../engine/state/ownership.js';
 import { toDeleteRecord, toWriteRecord } from '../../engine/state/warrants.js';
 import type { Api } from '../../kube/client/api.js';
 import { retryOnConflict } from '../../kube/client/errors.js';
@@ -32,7 +32,7 @@ export interface History extends Index {
 const INDEX = {
   apiVersion: 'v1',
   kind: 'ConfigMap',
-  metadata: { name: 'tasd-history', namespace: HOME, labels: HISTORY_LABELS },
+  metadata: { name: 'tasd-history', namespace: RECORDS_NAMESPACE, labels: HISTORY_LABELS },
 };
 
 /**

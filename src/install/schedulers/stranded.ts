@@ -25,6 +25,7 @@ import {
 import { matchesSelector } from '../../kube/placement.js';
 import { listRoutingPolicies, routesTo } from '../../kube/routing-policy.js';
 import type { PodSpec } from '../../kube/types.js';
+import { PROBE_COMPONENT } from '../../stack/probes.js';
 import { isScheduler } from '../../stack/schedulers/cache.js';
 import { readSchedulerSettings } from '../../stack/schedulers/settings.js';
 
@@ -81,7 +82,7 @@ export const podsOfProfile = (profile: string) =>
   `spec.schedulerName=${profile},status.phase!=Succeeded,status.phase!=Failed`;
 
 export function isNoProbe({ metadata }: KubeObject): boolean {
-  return metadata.labels?.[COMPONENT_LABEL] !== 'probe' || metadata.labels[MANAGED_BY] !== 'tasd';
+  return metadata.labels?.[COMPONENT_LABEL] !== PROBE_COMPONENT || metadata.labels[MANAGED_BY] !== 'tasd';
 }
 
 /** Names a pod's controller in place of the pod, and a Deployment in place of its ReplicaSet. */

@@ -140,7 +140,7 @@ export function cleanUpSteps(
       id: stepId('release', object),
       phase: 'clean up',
       find: (api) => listTopologies(api, isOwnTrace),
-      spare: (api, found) => release(api, coverage, found),
+      insteadOfDelete: (api, found) => release(api, coverage, found),
     };
     return [...waits, ...(deletes ? [deletion(deleteIn)] : []), ...(releases ? [releasing] : [])];
   };
@@ -151,7 +151,7 @@ export function cleanUpSteps(
 export function cleanUpNeeds(steps: readonly Step[]): Need[] {
   return steps.map((step) =>
     step.type === 'sweep'
-      ? need(step.spare ? 'list get patch' : 'list delete', TOPOLOGY)
+      ? need(step.insteadOfDelete ? 'list get patch' : 'list delete', TOPOLOGY)
       : need('list', { ...POD, namespace: step.object.metadata.namespace }),
   );
 }

@@ -9,7 +9,7 @@ import type { ChangeSet } from '../../engine/plan/change-set.js';
 import type { Change } from '../../engine/plan/change.js';
 import type { Deletion, Target } from '../../engine/plan/gate.js';
 import type { PlanPhase, Step } from '../../engine/plan/plan.js';
-import { displaceSteps } from '../../engine/plan/steps.js';
+import { deleteAndAwaitSteps } from '../../engine/plan/steps.js';
 import type { Inventory } from '../../engine/state/inventory.js';
 import type { Api } from '../../kube/client/api.js';
 import { when } from '../../kube/client/errors.js';
@@ -20,7 +20,7 @@ import { controllerOf, isTerminating, keyOf, type Kind, type KubeObject } from '
 import { matchesSelector, serves } from '../../kube/placement.js';
 import { nodeOf } from '../../kube/pods.js';
 import type { Node, Pod } from '../../kube/types.js';
-import { isFor } from '../../stack/build.js';
+import { belongsToPools } from '../../stack/build.js';
 import { UPDATERS } from '../../stack/components/registry.js';
 import { isUpdater, runsUpdater } from '../../stack/updaters/recognise.js';
 
@@ -138,7 +138,7 @@ export async function findOwnerlessPods(api: Api, search: OwnerlessSearch): Prom
     all(inventories.map((inventory) => listOfInventory(api, inventory, present))),
     mayHaveUpdater ? listInCluster(api).catch(when([403], [])) : [],
   ]);
-  const own = ofInventories.flat().filter(({ live }) => isFor(pools, live));
+  const own = ofInventories.flat().filter(({ live }) => belongsToPools(pools, live));
   const ownUids = new Set(own.map(({ live }) => live.metadata.uid));
   const foreign = inCluster.filter(
     (pod) => gained.has(nodeOf(pod) ?? '') && !ownUids.has(pod.metadata.uid) && !willBeAdopted(pod, changes),
@@ -201,5 +201,5 @@ export function ownerlessPodSteps(
 ): Step[] {
   return targets
     .filter(({ live }) => isUpdaterPod(live))
-    .flatMap((target) => displaceSteps(target, phase, blocks));
+    .flatMap((target) => deleteAndAwaitSteps(target, phase, blocks));
 }

@@ -4,7 +4,7 @@ import { fault, type Finding } from '../../base/finding.js';
 import { nameNodes } from '../../base/text.js';
 import type { Deletion, Target } from '../../engine/plan/gate.js';
 import { type Step, stepId } from '../../engine/plan/plan.js';
-import { displaceSteps, waitStep } from '../../engine/plan/steps.js';
+import { deleteAndAwaitSteps, waitStep } from '../../engine/plan/steps.js';
 import { claimantOf, describeOwner, ownerOf } from '../../engine/state/ownership.js';
 import { awaitGone, awaitVacated } from '../../engine/wait/gone.js';
 import { COMPONENT_LABEL } from '../../kube/labels.js';
@@ -190,7 +190,7 @@ export function transitionSteps({ deletions, moves }: Transition, targets: reado
   const displaced = (moves.length > 0 ? deletions : []).flatMap((live) => {
     const target = targets.find((each) => keyOf(each.live) === keyOf(live));
     return target
-      ? displaceSteps(target, 'apply', writes)
+      ? deleteAndAwaitSteps(target, 'apply', writes)
       : waitStep('gone', 'apply', { live }, awaitGone, { blocks: writes });
   });
   const handovers = moves.map(({ updater, after, gains, others }) => {

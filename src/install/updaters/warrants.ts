@@ -1,4 +1,4 @@
-import { requireGrounds } from '../../engine/state/warrants.js';
+import { refuseUnlessAllowed } from '../../engine/state/warrants.js';
 import { Warrant } from '../../kube/client/warrant.js';
 import type { KubeObject } from '../../kube/objects.js';
 import type { Coverage, UpdaterCoverage } from './coverage.js';
@@ -7,7 +7,7 @@ import type { Coverage, UpdaterCoverage } from './coverage.js';
 
 /** The warrant to delete the NRT of a node that the run leaves without an updater. */
 export function toDeleteTopology(topology: KubeObject, { abandons }: UpdaterCoverage): Warrant<'delete'> {
-  requireGrounds(abandons(topology), topology);
+  refuseUnlessAllowed(abandons(topology), topology);
   return new Warrant('delete', topology);
 }
 
@@ -21,6 +21,9 @@ export function toReleaseTopology(
 ): Warrant<'update'> {
   const { name, ownerReferences = [] } = topology.metadata;
   const isHandedOver = byUpdater.some(({ isReplacedOn }) => isReplacedOn(name));
-  requireGrounds(isHandedOver || ownerReferences.some((owner) => leftNamespaces.has(owner.name)), topology);
+  refuseUnlessAllowed(
+    isHandedOver || ownerReferences.some((owner) => leftNamespaces.has(owner.name)),
+    topology,
+  );
   return new Warrant('update', topology);
 }

@@ -3,7 +3,7 @@ import { parseJson } from '../../base/json.js';
 import type { Resource } from '../kinds.js';
 import { describe, type Kind, type KubeObject, type Metadata, type Ref, refOf } from '../objects.js';
 import type { Connection, HttpRequest, ReadOptions, RequestScope } from './connection.js';
-import { Discovery, rootOf } from './discovery.js';
+import { apiPathOf, Discovery } from './discovery.js';
 import { ApiError, hasCode, when } from './errors.js';
 import { ReadAhead } from './read-ahead.js';
 import type { Status } from './status.js';
@@ -112,7 +112,7 @@ export class Api {
     const resource = 'plural' in kind ? kind : await this.discovery.require(this, kind);
     const scope = resource.namespaced && namespace ? ['namespaces', namespace] : [];
     const segments = [...scope, resource.plural, ...(name ? [name] : [])];
-    return `${rootOf(resource.apiVersion)}/${segments.map(encodeURIComponent).join('/')}`;
+    return `${apiPathOf(resource.apiVersion)}/${segments.map(encodeURIComponent).join('/')}`;
   }
 
   async get<T extends KubeObject = KubeObject>(ref: Ref, more?: ReadOptions): Promise<T | undefined> {

@@ -35,12 +35,12 @@ function versionsOf(group: ApiGroup | undefined): string[] {
   return (group?.versions ?? []).map(({ groupVersion }) => groupVersion);
 }
 
-export function rootOf(apiVersion: string): string {
+export function apiPathOf(apiVersion: string): string {
   return `${apiVersion.includes('/') ? '/apis' : '/api'}/${apiVersion.split('/').map(encodeURIComponent).join('/')}`;
 }
 
 export async function readServed(api: Reader, apiVersion: string, attempts = 6): Promise<Served[]> {
-  const list = api.read<ResourceList>(rootOf(apiVersion), `discover ${apiVersion}`, { attempts });
+  const list = api.read<ResourceList>(apiPathOf(apiVersion), `discover ${apiVersion}`, { attempts });
   const { resources } = await list.catch(when([404], { resources: [] }));
   return (resources ?? [])
     .filter(({ name }) => !name.includes('/'))

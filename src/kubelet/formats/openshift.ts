@@ -1,7 +1,8 @@
 import { fault } from '../../base/finding.js';
 import { type Document, partOf } from '../../base/input/documents.js';
+import { WHOLE_CORES } from '../../numa/admission/managers.js';
 import { ALIGNING_POLICY } from '../../numa/zones.js';
-import { WHOLE_CORES } from '../obstacles.js';
+import type {} from '../obstacles.js';
 import { PLATFORMS } from '../platforms.js';
 import {
   derived,

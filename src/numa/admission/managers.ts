@@ -29,7 +29,7 @@ export interface Allocation {
   readonly touched: Set<number>;
 }
 
-const WHOLE_CORES = 'full-pcpus-only';
+export const WHOLE_CORES = 'full-pcpus-only';
 
 /** Under full-pcpus-only, a container gets whole cores or nothing. */
 function checkWholeCores({ machine, container }: Allocation, cpus: Quantity): Refusal | undefined {

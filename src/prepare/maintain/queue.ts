@@ -12,7 +12,7 @@ import type { Node } from '../../kube/types.js';
 import { fragmentFor } from '../../kubelet/findings.js';
 import { type NodeFix, refuseHarmfulFixes } from '../../kubelet/preflight.js';
 import { checkKubelet } from '../../kubelet/rules.js';
-import { readKubelets, unreadAs } from '../../kubelet/sources.js';
+import { readKubelets, unreadFindings } from '../../kubelet/sources.js';
 import { type Remedy, remedyFor } from '../../kubelet/steps.js';
 import type { TargetPolicy } from '../../kubelet/target.js';
 import { hasPools } from '../../stack/config/pools.js';
@@ -84,7 +84,7 @@ async function queueOf(
   const fresh = chosen.filter((node) => !isInMaintenance(node));
   const kubelets = await readKubelets(run, fresh);
   refuseIfAny(
-    unreadAs(kubelets, (nodes) => `Nothing was changed, since the kubelet of ${nodes} cannot be read.`),
+    unreadFindings(kubelets, (nodes) => `Nothing was changed, since the kubelet of ${nodes} cannot be read.`),
   );
   const fixes: NodeFix[] = [];
   const queue = [...chosen.filter(isInMaintenance), ...fresh].flatMap((node): NodeProgress[] => {

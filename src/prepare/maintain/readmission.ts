@@ -9,7 +9,7 @@ import { expectsPod } from '../../kube/placement.js';
 import { daemonSetOf, hasEnded, isPodOf, isRefusedForAnyCause, MIRROR } from '../../kube/pods.js';
 import type { Run } from '../../kube/recorder.js';
 import type { Node, Pod, Workload } from '../../kube/types.js';
-import { isSilence, readKubeletPods } from '../../kubelet/sources.js';
+import { isKubeletUnreachable, readKubeletPods } from '../../kubelet/sources.js';
 import { demandOf } from '../../numa/demand.js';
 import { needsAdmission } from '../../numa/pinning.js';
 import { podName } from './eviction.js';
@@ -91,7 +91,7 @@ async function missingPod(
 async function unadmittedPod(api: Api, node: string, pods: readonly Pod[]): Promise<Pending | undefined> {
   if (pods.length === 0) return undefined;
   const known = await readKubeletPods(api, node).catch((error: unknown) => {
-    if (!isSilence(api, error)) throw error;
+    if (!isKubeletUnreachable(api, error)) throw error;
   });
   if (!known) return pending(node, 'the kubelet does not answer', KUBELET_HINT);
   const uids = new Set(known.map(({ metadata }) => metadata.uid));

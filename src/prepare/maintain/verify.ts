@@ -15,7 +15,7 @@ import type { Node, Pod, Workload } from '../../kube/types.js';
 import type { KubeletConfig } from '../../kubelet/config.js';
 import { disagreements } from '../../kubelet/published.js';
 import { checkKubelet } from '../../kubelet/rules.js';
-import { isSilence, readKubelet } from '../../kubelet/sources.js';
+import { isKubeletUnreachable, readKubelet } from '../../kubelet/sources.js';
 import type { TargetPolicy } from '../../kubelet/target.js';
 import type { TopologyObject } from '../../numa/zones.js';
 import { isInMaintenance } from '../../stack/maintenance.js';
@@ -57,7 +57,7 @@ async function awaitKubelet(
         .map(({ message }) => message)
         .join(' ');
     } catch (error) {
-      if (!isSilence(api, error)) throw error;
+      if (!isKubeletUnreachable(api, error)) throw error;
       return 'the kubelet does not answer';
     }
   };

@@ -1,5 +1,5 @@
 import { ownerOf } from '../../engine/state/ownership.js';
-import { requireGrounds } from '../../engine/state/warrants.js';
+import { refuseUnlessAllowed } from '../../engine/state/warrants.js';
 import { Warrant } from '../../kube/client/warrant.js';
 import type { Node, Pod, Workload } from '../../kube/types.js';
 import { MAINTENANCE_RECORD } from '../../stack/maintenance.js';
@@ -14,13 +14,13 @@ export function toRecordOn(node: Node): Warrant<'update'> {
 
 /** A pod is evicted only from a node that is cordoned. */
 export function toEvict(pod: Pod, node: Node): Warrant<'evict'> {
-  requireGrounds(pod.spec?.nodeName === node.metadata.name && node.spec?.unschedulable === true, pod);
+  refuseUnlessAllowed(pod.spec?.nodeName === node.metadata.name && node.spec?.unschedulable === true, pod);
   return new Warrant('evict', pod);
 }
 
 /** An updater's pod is restarted, whoever installed it, only on a node that is in maintenance. */
 export function toRestartUpdater(pod: Pod, { metadata }: Node): Warrant<'delete'> {
-  requireGrounds(
+  refuseUnlessAllowed(
     pod.spec?.nodeName === metadata.name && MAINTENANCE_RECORD in (metadata.annotations ?? {}),
     pod,
   );
@@ -33,6 +33,6 @@ export function mayRestart(scheduler: Workload): boolean {
 }
 
 export function toRestartScheduler(scheduler: Workload): Warrant<'update', Workload> {
-  requireGrounds(mayRestart(scheduler), scheduler);
+  refuseUnlessAllowed(mayRestart(scheduler), scheduler);
   return new Warrant('update', scheduler);
 }

@@ -18,7 +18,7 @@ import { type Component, isUpdaterName } from '../../stack/components/registry.j
 import { hasPools, resolvePools } from '../../stack/config/pools.js';
 import { offlineFacts } from '../../stack/platform/facts.js';
 import { listRendered, noteManager, renderedAs } from '../../stack/rendered.js';
-import type { Examination } from '../../stack/snapshot/file.js';
+import type { ValidationFacts } from '../../stack/snapshot/file.js';
 import { installedPoolsOf, requirePools } from '../../stack/updaters/installed-pools.js';
 import { policyFileOf } from '../../stack/updaters/policy-sources.js';
 import { isLeftAlone, type RecordedPool } from '../../stack/updaters/pool-record.js';
@@ -65,7 +65,7 @@ interface NodeChoice {
   readonly deploys?: boolean;
 }
 
-export function blankExamination({ spec }: StackRequest): Examination {
+export function blankExamination({ spec }: StackRequest): ValidationFacts {
   return { distribution: offlineFacts(spec).distribution, meant: [], findings: [] };
 }
 
@@ -127,7 +127,7 @@ function meantNodes(
 export async function validateCluster(
   run: Run,
   request: StackRequest,
-  found: Examination,
+  found: ValidationFacts,
   choice: NodeChoice,
 ): Promise<{ nodes: readonly Node[]; kubelets: Kubelets; pools: readonly NodePool[] }> {
   const { api, recorder } = run;

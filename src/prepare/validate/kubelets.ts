@@ -11,7 +11,7 @@ import { minorOf } from '../../kube/version.js';
 import { aligns } from '../../kubelet/config.js';
 import type { Distribution } from '../../kubelet/distribution.js';
 import { fragmentFor } from '../../kubelet/findings.js';
-import { harmOfFixes } from '../../kubelet/preflight.js';
+import { findHarmfulFixes } from '../../kubelet/preflight.js';
 import { policyMismatch } from '../../kubelet/published.js';
 import { checkKubelet } from '../../kubelet/rules.js';
 import type { Kubelets } from '../../kubelet/sources.js';
@@ -160,7 +160,7 @@ export async function checkFixes(
     const [config, errors] = [configs.get(node.metadata.name), byNode.get(node.metadata.name)];
     return config && errors ? { node, config, fragment: fragmentFor(errors) } : [];
   });
-  return (await harmOfFixes(api, fixes)).map((finding) => ({
+  return (await findHarmfulFixes(api, fixes)).map((finding) => ({
     ...finding,
     message: `The fix is not enough. ${finding.message}`,
   }));

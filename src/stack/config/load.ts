@@ -12,7 +12,7 @@ import type { Config, ConfigInput } from './config.js';
 import { checkConsistency } from './consistency.js';
 import { HEADER, mergeLayer, unflatten, withSetting } from './merge.js';
 import type { Override } from './overrides.js';
-import { type Flat, flatten, isWithin, resolvePath } from './paths.js';
+import { type FlatSettings, flatten, isWithin, resolvePath } from './paths.js';
 import { readConfigFile, refuseBlankValues } from './reading.js';
 import { API_VERSION, configSchema } from './schema.js';
 
@@ -121,7 +121,7 @@ export function layersOf(input: ConfigInput = {}): Layers {
 }
 
 /** Merges the layers over `base` and the defaults. It does not check that the settings can work together. */
-export function mergeLayers({ files, overrides }: Layers, base?: Flat): Config {
+export function mergeLayers({ files, overrides }: Layers, base?: FlatSettings): Config {
   // `base` is an installed config. It never names a cluster, so a null under `cluster` has nothing to delete.
   refuseBlankValues(base ? { cluster: files[0]?.cluster } : files[0], [], () => 'config');
   const ofFiles = files.reduce((config, file) => mergeLayer(config, file), unflatten(base ?? {}));

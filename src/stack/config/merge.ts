@@ -1,6 +1,6 @@
 import { differenceBy } from 'es-toolkit';
 import { canonical, type Fields, isFields, isList, valueAt } from '../../base/data.js';
-import { type Flat, resolvePath } from './paths.js';
+import { type FlatSettings, resolvePath } from './paths.js';
 import { API_VERSION } from './schema.js';
 
 export const HEADER = { apiVersion: API_VERSION, kind: 'Config' };
@@ -51,7 +51,7 @@ export function withSetting(base: Fields, path: string, value: unknown): Fields 
 }
 
 /** Turns settings by dotted path into the nested form of tasd.yaml. */
-export function unflatten(settings: Flat): Fields {
+export function unflatten(settings: FlatSettings): Fields {
   return Object.entries(settings).reduce<Fields>(
     (config, [path, value]) => withSetting(config, path, value),
     HEADER,

@@ -3,7 +3,7 @@ import { isFields } from '../../base/data.js';
 import { configSchema } from './schema.js';
 
 /** Settings by their dotted paths, as in "updater.type". A map such as a node selector is one setting. */
-export type Flat = Readonly<Record<string, unknown>>;
+export type FlatSettings = Readonly<Record<string, unknown>>;
 
 type SchemaNode = z.core.$ZodTypes;
 
@@ -26,7 +26,7 @@ function entryOf(schema: SchemaNode): SchemaNode | undefined {
 }
 
 /** Turns a nested config, or any part of one, into settings by dotted path. */
-export function flatten(settings: unknown, schema: SchemaNode = configSchema, prefix = ''): Flat {
+export function flatten(settings: unknown, schema: SchemaNode = configSchema, prefix = ''): FlatSettings {
   const entry = entryOf(schema);
   const entries = Object.entries(isFields(settings) ? settings : {}).flatMap(
     ([key, value]): [string, unknown][] => {

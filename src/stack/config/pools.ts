@@ -8,7 +8,7 @@ import type { Component } from '../components/registry.js';
 import type { UpdaterSettings } from '../settings/component.js';
 import type { PoolSettings } from '../settings/pool.js';
 import type { SharedSettings } from '../settings/shared.js';
-import type { Flat } from './paths.js';
+import type { FlatSettings } from './paths.js';
 import type { Spec } from './spec.js';
 
 /**
@@ -137,6 +137,6 @@ export function poolOfSetting(path: string): string | undefined {
 }
 
 /** Whether the setting at `path` belongs to a pool that has "updater: none" in `settings`. */
-export function isOfPoolLeftAlone(path: string, settings: Flat): boolean {
+export function isOfPoolLeftAlone(path: string, settings: FlatSettings): boolean {
   return settings[`pools.${poolOfSetting(path) ?? ''}.updater`] === 'none';
 }

@@ -126,7 +126,7 @@ export function scopeExtras(
 /**
  * The extras, with only the last version of each object. So an extra that is given again replaces the installed one.
  */
-export function lastOfEach(spec: Spec, components: readonly Component[]): Extra[] {
+export function withoutReplacedExtras(spec: Spec, components: readonly Component[]): Extra[] {
   const namesakes = groupBy(
     spec.extras.filter(({ component }) => component),
     ({ object }) => keyOf(object),

@@ -1,7 +1,7 @@
 import { all, UsageError } from '../../base/errors.js';
 import type { Api } from '../../kube/client/api.js';
 import { CONFIG_MAP, DEPLOYMENT } from '../../kube/kinds.js';
-import { wordsOf } from '../../kube/pods.js';
+import { commandLineOf } from '../../kube/pods.js';
 import type { ConfigMap, Workload } from '../../kube/types.js';
 import { readSchedulerSettings, type SchedulerSettings } from './settings.js';
 
@@ -12,7 +12,7 @@ export interface Scheduler {
 
 function maySchedule({ spec }: Workload): boolean {
   return spec.template.spec.containers.some((container) =>
-    /schedul/i.test([container.name, container.image, ...wordsOf(container)].join(' ')),
+    /schedul/i.test([container.name, container.image, ...commandLineOf(container)].join(' ')),
   );
 }
 

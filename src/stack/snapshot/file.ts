@@ -26,7 +26,7 @@ import type { StackSnapshot } from './stack.js';
 const HEADER = { apiVersion: 'tasd/v1', kind: 'Snapshot' } as const;
 
 /** What `validate` could learn only from the live cluster. */
-export interface Examination {
+export interface ValidationFacts {
   distribution: Distribution;
   /** The names of the nodes that `validate` checks unless the user selects others. */
   meant: string[];
@@ -37,7 +37,7 @@ export interface Examination {
 /** All that `status`, `validate`, `topology`, `explain` and `audit` read. */
 export interface WholeSnapshot extends StackSnapshot {
   readonly context: string;
-  readonly examination: Examination & {
+  readonly examination: ValidationFacts & {
     readonly warnings: readonly string[];
     readonly errors: readonly Problem[];
   };
@@ -254,10 +254,10 @@ function fromFile(document: Document): WholeSnapshot {
 }
 
 /** Files or folders to read in place of a cluster. */
-export type From = string | readonly string[];
+export type SnapshotPaths = string | readonly string[];
 
 /** Reads what `tasd snapshot` prints, or Nodes, NRTs and Pods from any number of files and folders. */
-export async function readSnapshot(from: From): Promise<Snapshot & Partial<WholeSnapshot>> {
+export async function readSnapshot(from: SnapshotPaths): Promise<Snapshot & Partial<WholeSnapshot>> {
   const paths = uniq([from].flat());
   const files: Document[][] = [];
   for (const path of paths)
@@ -275,7 +275,7 @@ export async function readSnapshot(from: From): Promise<Snapshot & Partial<Whole
   );
 }
 
-export async function readWholeSnapshot(from: From): Promise<WholeSnapshot> {
+export async function readWholeSnapshot(from: SnapshotPaths): Promise<WholeSnapshot> {
   const snapshot = await readSnapshot(from);
   if (snapshot.examination) return snapshot as WholeSnapshot;
   throw usageError(

@@ -2,11 +2,13 @@ import { memoize } from 'es-toolkit';
 import { valueAt } from '../../base/data.js';
 import type { Api } from '../../kube/client/api.js';
 import { NODE, POD } from '../../kube/kinds.js';
+import { NAME_LABEL } from '../../kube/labels.js';
 import { condition, controllerOf, isTerminating, type KubeObject } from '../../kube/objects.js';
 import { isRefused } from '../../kube/pods.js';
 import { ROUTING_LABEL } from '../../kube/routing-policy.js';
 import type { Container, Pod, PodSpec } from '../../kube/types.js';
 import { type Demand, demandOf } from '../../numa/demand.js';
+import { PROBE_LABELS } from '../probes.js';
 
 // A large cluster has 100,000 pods, but few different pod specs. To save memory, each pod is a small record, and pods
 // with equal specs share one `PodShape`.
@@ -24,14 +26,14 @@ export interface Owner {
 }
 
 /** The ways in which a pod or workload opts out of tasd's features, by a label or an annotation. */
-export interface Wishes {
+export interface OptOuts {
   /** `tasd audit` skips it, because of the annotation `tasd/audit: ignore`. */
   readonly exempt?: true;
   /** Routing skips its pods, because their routing label is `disabled`. */
   readonly unrouted?: true;
 }
 
-export interface PodRecord extends Wishes {
+export interface PodRecord extends OptOuts {
   readonly namespace: string;
   readonly name: string;
   readonly node?: string;
@@ -51,7 +53,7 @@ export function isExempt(metadata: unknown): boolean {
 }
 
 /** Reads the opt-outs. `pod` is the metadata of a pod or pod template, and `workload` is the workload's metadata. */
-export function wishesOf(pod: unknown, workload?: unknown): Wishes {
+export function optOutsOf(pod: unknown, workload?: unknown): OptOuts {
   return {
     exempt: isExempt(pod) || isExempt(workload) || undefined,
     unrouted: valueAt(pod, ['labels', ROUTING_LABEL]) === 'disabled' || undefined,
@@ -112,7 +114,7 @@ export class PodIndex {
     if (!spec) return;
     const { namespace = 'default', name } = metadata;
     const trouble = troubleOf(pod);
-    const isProbe = metadata.labels?.['app.kubernetes.io/name'] === 'tasd-probe';
+    const isProbe = metadata.labels?.[NAME_LABEL] === PROBE_LABELS[NAME_LABEL];
     this.byName.set(`${namespace}/${name}`, {
       namespace,
       name,
@@ -123,7 +125,7 @@ export class PodIndex {
       created: Date.parse(metadata.creationTimestamp ?? '') / 1000 || undefined,
       passing: isTerminating(pod) || trouble?.reason === 'SchedulingGated' || isProbe || undefined,
       trouble,
-      ...wishesOf(metadata),
+      ...optOutsOf(metadata),
     });
   }
 }

@@ -4,7 +4,7 @@ import { isClaim } from '../../engine/wait/claims.js';
 import { READINESS_CONDITIONS } from '../../engine/wait/readiness.js';
 import { is, isWorkload, knownResource, LEASE, POD } from '../../kube/kinds.js';
 import { condition, keyOf, type KubeObject } from '../../kube/objects.js';
-import { wordsOf } from '../../kube/pods.js';
+import { commandLineOf } from '../../kube/pods.js';
 import type { Container, PodSpec } from '../../kube/types.js';
 import { UPDATERS } from '../components/registry.js';
 import { TOPOLOGY_CRD } from '../topology-crd.js';
@@ -25,7 +25,9 @@ function podSpecOf(spec: PodSpec, withFlags: boolean): PodSpec {
   const containersOf = (containers?: Container[]) =>
     containers?.map((container) => ({
       ...pick(container, ['name', 'image', 'resources', 'restartPolicy', 'ports']),
-      command: withFlags ? wordsOf(container).filter((word) => KEPT_COMMAND_WORDS.test(word)) : undefined,
+      command: withFlags
+        ? commandLineOf(container).filter((word) => KEPT_COMMAND_WORDS.test(word))
+        : undefined,
     }));
   const placing = [
     'nodeName',

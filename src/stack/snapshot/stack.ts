@@ -4,7 +4,7 @@ import { valueOf } from '../../base/fact.js';
 import type { Finding } from '../../base/finding.js';
 import { type Inventory, readInventory, readMember } from '../../engine/state/inventory.js';
 import { claimantOf, type Manager, ownerOf, whoManages } from '../../engine/state/ownership.js';
-import { isInstalled, listSigns, recoverInventory } from '../../engine/state/recovery.js';
+import { isInstalled, listApplySetMembers, recoverInventory } from '../../engine/state/recovery.js';
 import type { Api } from '../../kube/client/api.js';
 import { ifAllowed } from '../../kube/client/errors.js';
 import { CRD, DAEMON_SET, DEPLOYMENT, is, isWorkload, LEASE, POD, SECRET } from '../../kube/kinds.js';
@@ -72,7 +72,7 @@ function isHandedOver(installed: Installed): boolean {
   return main.some(isTaken) && !main.some(ownerOf);
 }
 
-export function isUnaligned(pod: Pod): boolean {
+export function waitsForAlignment(pod: Pod): boolean {
   return /cannot align|invalid node topology data/.test(condition(pod, 'PodScheduled')?.message ?? '');
 }
 
@@ -126,7 +126,7 @@ export async function snapshotStack(
   const { api } = run;
   const [stored, signs, snapshot, crd, updaters, found, version, record] = await all([
     all(COMPONENT_NAMES.map((name) => readInventory(api, name))),
-    listSigns(api, [DAEMON_SET, DEPLOYMENT, CRD]),
+    listApplySetMembers(api, [DAEMON_SET, DEPLOYMENT, CRD]),
     snapshotCluster(api),
     api.get<Crd>(TOPOLOGY_CRD),
     listUpdaters(api),
@@ -160,7 +160,7 @@ export async function snapshotStack(
   };
   // `asked` may throw, so it is called before the next requests start. Otherwise nobody would await them.
   const nodes = asked(partial);
-  const unplaceable = (pod: Pod) => isUnaligned(pod) || pod.spec?.resources !== undefined;
+  const unplaceable = (pod: Pod) => waitsForAlignment(pod) || pod.spec?.resources !== undefined;
   const [schedulers, pods, refused, pending, kubelets] = await all([
     all(found.map((scheduler) => withLease(api, scheduler))),
     all(uniqBy(workloads, keyOf).map(async (each) => [keyOf(each), await listPods(api, each)] as const)),

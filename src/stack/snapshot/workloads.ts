@@ -19,15 +19,15 @@ import { readRouting, type Routing } from '../../kube/routing-policy.js';
 import type { PodSpec } from '../../kube/types.js';
 import {
   isExempt,
+  type OptOuts,
+  optOutsOf,
   type Owner,
   ownerIn,
   type PodShape,
   shapeMaker,
-  type Wishes,
-  wishesOf,
 } from './pod-index.js';
 
-export interface WorkloadRecord extends Owner, Wishes {
+export interface WorkloadRecord extends Owner, OptOuts {
   readonly namespace: string;
   readonly owner?: Owner;
   /**
@@ -72,7 +72,7 @@ function recordOf(object: KubeObject, shapeFor: (spec: PodSpec) => PodShape): Wo
       (each) => typeof each === 'number',
     ),
     ...(valueAt(spec, ['updateStrategy', 'type']) === 'OnDelete' && { onDelete: true }),
-    ...wishesOf(valueAt(template, ['metadata']), metadata),
+    ...optOutsOf(valueAt(template, ['metadata']), metadata),
   };
 }
 

@@ -23,7 +23,7 @@ import { isUpdater, updaterIn } from './recognise.js';
 // cluster's Node objects.
 
 /** The pools and updaters that the cluster has, apart from the updaters that the run writes. */
-export interface Surroundings {
+export interface InstalledUpdaters {
   /** The pools that are on record. */
   readonly pools: readonly RecordedPool[];
   /** The recorded pools whose DaemonSets are installed, and are neither written nor removed by the run. */
@@ -48,7 +48,7 @@ function plannedPools(spec: Spec, recorded: readonly RecordedPool[]): RecordedPo
 function poolsAfter(
   spec: Spec,
   declared: readonly RecordedPool[],
-  { pools, staying, only }: Surroundings,
+  { pools, staying, only }: InstalledUpdaters,
 ): readonly RecordedPool[] {
   // A run without an updater changes no pool. But if no updater is installed yet, it records the config's pools, so
   // that a scheduler which is deployed first keeps to their nodes.
@@ -105,15 +105,15 @@ export interface PoolChange {
 
 /**
  * Works out the record of the pools and the scheduler's nodes after a run that writes `objects`. Without
- * `surroundings` there is no cluster to ask, and the config's other pools are assumed to be installed.
+ * `installedUpdaters` there is no cluster to ask, and the config's other pools are assumed to be installed.
  */
 export function poolChangeOf(
   spec: Spec,
   objects: readonly Pick<Waitable, 'component' | 'object'>[],
-  surroundings?: Surroundings,
+  installedUpdaters?: InstalledUpdaters,
 ): PoolChange {
-  const assumed = hasPools(spec) && !surroundings ? configuredPools(spec) : [];
-  const around = surroundings ?? { pools: assumed, staying: assumed, foreign: [] };
+  const assumed = hasPools(spec) && !installedUpdaters ? configuredPools(spec) : [];
+  const around = installedUpdaters ?? { pools: assumed, staying: assumed, foreign: [] };
   const declared = declaredIn(spec, objects).filter(({ name }) => around.only?.includes(name) ?? true);
   const pools = poolsAfter(spec, declared, around);
   const placementsOf = (some: readonly RecordedPool[]) =>

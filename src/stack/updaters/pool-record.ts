@@ -4,7 +4,7 @@ import { command } from '../../base/command.js';
 import { asJson, canonical } from '../../base/data.js';
 import { failure } from '../../base/errors.js';
 import { parseJson } from '../../base/json.js';
-import { HOME } from '../../engine/state/ownership.js';
+import { RECORDS_NAMESPACE } from '../../engine/state/ownership.js';
 import { CONFIG_MAP } from '../../kube/kinds.js';
 import { recommendedLabels } from '../../kube/labels.js';
 import { describe, keyOf, type KubeObject, type Ref, refOf } from '../../kube/objects.js';
@@ -22,7 +22,7 @@ import { updaterIn } from './recognise.js';
 // neither the config nor a right to read Secrets.
 
 const FORMAT = 1;
-export const POOL_RECORD: Ref = refOf({ ...CONFIG_MAP, namespace: HOME, name: 'tasd-pools' });
+export const POOL_RECORD: Ref = refOf({ ...CONFIG_MAP, namespace: RECORDS_NAMESPACE, name: 'tasd-pools' });
 
 export interface RecordedPool {
   /** Empty for an install without pools. */
@@ -113,7 +113,7 @@ export function encodePools(pools: readonly RecordedPool[], { labels, annotation
     kind: CONFIG_MAP.kind,
     metadata: {
       name: POOL_RECORD.name,
-      namespace: HOME,
+      namespace: RECORDS_NAMESPACE,
       labels: { ...labels, ...recommendedLabels(POOL_RECORD.name, 'api') },
       annotations: { ...annotations },
     },

@@ -15,7 +15,7 @@ import { expectsPod } from '../../kube/placement.js';
 import type { Run } from '../../kube/recorder.js';
 import type { Node, Workload } from '../../kube/types.js';
 import { lacksPolicy, policyMismatch, USE_CONFIGZ } from '../../kubelet/published.js';
-import { readKubelets, unreadAs } from '../../kubelet/sources.js';
+import { readKubelets, unreadFindings } from '../../kubelet/sources.js';
 import { readTopology, type TopologyObject } from '../../numa/zones.js';
 import { WITH_POLICIES } from './first-write.js';
 import { asksKubelet, policyFileOf, statedPolicyOf } from './policy-sources.js';
@@ -56,7 +56,7 @@ async function requireAgreement(
       : `The policy or scope that RTE found in ${source} is not the kubelet's on ${nameNodes(wrong)}.`;
     throw failure(isEmpty ? 'NoPolicy' : 'PolicyMismatch', message, USE_CONFIGZ, { nodes: wrong });
   }
-  for (const { message } of unreadAs(
+  for (const { message } of unreadFindings(
     kubelets,
     (some) => `Not checked: the policy that RTE publishes for ${some}.`,
   ))

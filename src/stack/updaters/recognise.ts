@@ -4,7 +4,7 @@ import type { Api } from '../../kube/client/api.js';
 import { DAEMON_SET, is } from '../../kube/kinds.js';
 import { COMPONENT_LABEL, MANAGED_BY, NAME_LABEL } from '../../kube/labels.js';
 import type { KubeObject } from '../../kube/objects.js';
-import { wordsOf } from '../../kube/pods.js';
+import { commandLineOf } from '../../kube/pods.js';
 import type { Container, Pod, Workload } from '../../kube/types.js';
 import { type Updater, UPDATERS } from '../components/registry.js';
 import { mountsPodResources, topologyWriters } from './renamed.js';
@@ -20,7 +20,7 @@ function runs(container: Container, { updater: { program } }: Updater): boolean 
   const entryPoint = !container.command && new RegExp(`(^|/)${program}([:@]|$)`).test(container.image ?? '');
   return (
     entryPoint ||
-    wordsOf(container).some((word) => !word.startsWith('-') && word.split('/').at(-1) === program)
+    commandLineOf(container).some((word) => !word.startsWith('-') && word.split('/').at(-1) === program)
   );
 }
 
@@ -57,7 +57,7 @@ export function flagOf(daemonSet: Workload, name: string): string | undefined {
   const updater = updaterIn(daemonSet);
   const isMain = (container: Container) =>
     updater && (container.name === updater.updater.program || runs(container, updater));
-  const words = containersOf(daemonSet).filter(isMain).flatMap(wordsOf);
+  const words = containersOf(daemonSet).filter(isMain).flatMap(commandLineOf);
   return words.findLast((word) => new RegExp(`^--?${name}=`).test(word))?.split('=')[1];
 }
 

@@ -6,7 +6,7 @@ import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { toYaml } from '../../../src/base/yaml.js';
 import { Credentials } from '../../../src/kube/auth/credentials.js';
 import { loadTarget } from '../../../src/kube/auth/kubeconfig.js';
-import { rootOf } from '../../../src/kube/client/discovery.js';
+import { apiPathOf } from '../../../src/kube/client/discovery.js';
 import { redact } from '../../../src/kube/client/redact.js';
 import { Transport } from '../../../src/kube/client/transport.js';
 import { jwt, startProvider } from '../../cluster/oidc-provider.js';
@@ -110,7 +110,7 @@ test('a handshake that gets no answer ends by a timer that the process holds', a
 }, 5000);
 
 test('any API version gives a path that can be sent', () => {
-  expect(rootOf('a b/%')).toBe('/apis/a%20b/%25');
+  expect(apiPathOf('a b/%')).toBe('/apis/a%20b/%25');
 });
 
 test.each([

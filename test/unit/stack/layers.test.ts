@@ -1,10 +1,10 @@
 import { expect, test } from 'vitest';
-import { layersOf, mergeLayers, readLayers } from '../../../src/stack/config/load.js';
-import { setOverride } from '../../../src/stack/config/overrides.js';
-import { type Flat, flatten } from '../../../src/stack/config/paths.js';
 import { addedFields } from '../../../src/engine/state/added-fields.js';
 import { type Revision, rollbackTarget } from '../../../src/install/revisions/format.js';
 import { trimmed } from '../../../src/install/revisions/outcomes.js';
+import { layersOf, mergeLayers, readLayers } from '../../../src/stack/config/load.js';
+import { setOverride } from '../../../src/stack/config/overrides.js';
+import { type FlatSettings, flatten } from '../../../src/stack/config/paths.js';
 import { tasd } from '../../cluster/run.js';
 import { complaint, scratch } from '../files.js';
 import { owned, updater } from '../updaters.js';
@@ -22,7 +22,7 @@ const BASE = file({
   scheduler: { replicas: 3, verbose: 1 },
 });
 
-async function settingsAfter(overlay: string, ...sets: string[]): Promise<Flat> {
+async function settingsAfter(overlay: string, ...sets: string[]): Promise<FlatSettings> {
   return flatten(mergeLayers(await readLayers([BASE, file(overlay)], sets.map(setOverride))));
 }
 
@@ -55,7 +55,7 @@ test('thousands of extras that are given again keep their places, and merge in s
   expect(mergeLayers(layersOf({ extra: extra.toReversed() }), { extra }).extra).toEqual(extra);
 }, 15_000);
 
-test.each<[string, string[], Flat]>([
+test.each<[string, string[], FlatSettings]>([
   ['scheduler: { replicas: "2" }', [], { 'scheduler.replicas': 2, 'scheduler.verbose': 1 }],
   ['rte: { nodeSelector: { a: null, c: 1.10 } }', [], { 'rte.nodeSelector': { b: '2', c: '1.10' } }],
   ['scheduler: { replicas: null }', [], { 'scheduler.replicas': 1 }],

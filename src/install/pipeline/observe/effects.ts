@@ -5,7 +5,7 @@ import { type PodAdmission, readAdmissions, replacementsIn } from '../../../engi
 import type { Comparison } from '../../../engine/plan/comparison.js';
 import { consentsIn, readGateFacts } from '../../../engine/plan/gate-facts.js';
 import type { Target } from '../../../engine/plan/gate.js';
-import { endsObject, type GateFacts } from '../../../engine/plan/losses.js';
+import { deletesObject, type GateFacts } from '../../../engine/plan/losses.js';
 import type { Inventory } from '../../../engine/state/inventory.js';
 import { claimantOf } from '../../../engine/state/ownership.js';
 import type { Api } from '../../../kube/client/api.js';
@@ -93,7 +93,7 @@ export async function readDeletionFacts(
   const others = compact([...records.inventories.values()]).filter(
     ({ component }) => !scope.named.includes(component) && !scope.retiring.includes(component),
   );
-  const recreated = changes.filter(endsObject).flatMap(({ live }) => live ?? []);
+  const recreated = changes.filter(deletesObject).flatMap(({ live }) => live ?? []);
   const claimed = foreign.map(({ live }) => live).filter(claimantOf);
   const [ownerlessPods, probes, gateFacts] = await all([
     readOwnerlessPods(api, request, records, comparison),

@@ -5,32 +5,36 @@ import type { Api } from '../../../kube/client/api.js';
 import { refOf } from '../../../kube/objects.js';
 import type { Run } from '../../../kube/recorder.js';
 import type { Workload } from '../../../kube/types.js';
-import type { ReadStack } from '../../../stack/build.js';
+import type { StackWithExtras } from '../../../stack/build.js';
 import { assignExtras, refuseMovesFromRouting } from '../../../stack/customise/extras.js';
 import { isScheduler, stampTopology } from '../../../stack/schedulers/cache.js';
 import { cacheIsOn } from '../../../stack/settings/scheduler.js';
 import { maskedKeys, unmasked } from '../../revisions/masking.js';
 import { fromRemoval, fromRevision, fromSpec } from '../desired.js';
 import type { ChangeRequest } from '../request.js';
-import { surroundingsOf } from '../surroundings.js';
+import { installedUpdatersOf } from '../installed-updaters.js';
 import type { Records } from './records.js';
 
 // Step 2 of observing: what the desired objects need from the cluster.
 
-async function build(run: Run, request: ChangeRequest, records: Records): Promise<ReadStack> {
+async function build(run: Run, request: ChangeRequest, records: Records): Promise<StackWithExtras> {
   const [{ api, recorder }, { spec, restoring }, { components, facts }] = [run, request, records];
-  const surroundings = surroundingsOf(request, records);
-  const restored = restoring && fromRevision(spec, components, restoring.parts, surroundings);
+  const installedUpdaters = installedUpdatersOf(request, records);
+  const restored = restoring && fromRevision(spec, components, restoring.parts, installedUpdaters);
   const extras = restored?.extras ?? assignExtras(spec, components, recorder.warn);
   api.discovery.expect(extras.map(({ object }) => object));
   if (restored) return restored;
   refuseMovesFromRouting(spec, components, records.inventories.get('routing')?.content.members);
   const served = await all(extras.map(({ object }) => api.discovery.require(api, object)));
-  return fromSpec(request, components, { facts, extras, served, surroundings }, recorder.warn);
+  return fromSpec(request, components, { facts, extras, served, installedUpdaters }, recorder.warn);
 }
 
 /** Builds the objects that a run wants. A masked value in a Secret is replaced by the live Secret's value. */
-export async function readDesired(run: Run, request: ChangeRequest, records: Records): Promise<ReadStack> {
+export async function readDesired(
+  run: Run,
+  request: ChangeRequest,
+  records: Records,
+): Promise<StackWithExtras> {
   const stack = request.removing ? fromRemoval(request, records) : await build(run, request, records);
   const fill = async ({ object, ...rest }: Waitable) => ({
     ...rest,
@@ -47,7 +51,7 @@ export function readStamped(
   api: Api,
   { spec }: ChangeRequest,
   { topologies }: Records,
-  { waitables }: ReadStack,
+  { waitables }: StackWithExtras,
 ): Promise<Waitable[]> {
   const stamp = async ({ object, ...rest }: Waitable) => ({
     ...rest,

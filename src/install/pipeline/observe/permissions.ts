@@ -7,7 +7,7 @@ import { rightsInUse } from '../../../engine/plan/rights-in-use.js';
 import type { Api } from '../../../kube/client/api.js';
 import { isForbidden } from '../../../kube/client/errors.js';
 import type { KubeObject } from '../../../kube/objects.js';
-import type { ReadStack } from '../../../stack/build.js';
+import type { StackWithExtras } from '../../../stack/build.js';
 import { readNeeds, removalNeeds, type RightsInput, waitNeeds, writeNeeds } from '../../../stack/rights.js';
 import { routingWrites } from '../../schedulers/routing-steps.js';
 import { cleanUpNeeds } from '../../updaters/clean-up.js';
@@ -61,7 +61,7 @@ function uncompared(objects: readonly KubeObject[], changeSet: ChangeSet | undef
 export async function readMissingPermissions(
   api: Api,
   request: ChangeRequest,
-  { records, desired, purpose }: { records: Records; desired: ReadStack; purpose: Purpose },
+  { records, desired, purpose }: { records: Records; desired: StackWithExtras; purpose: Purpose },
   stackChange?: StackChange,
 ): Promise<Finding[]> {
   if (records.admin) return [];

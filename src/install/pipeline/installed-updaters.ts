@@ -3,7 +3,7 @@ import { valueOr } from '../../base/fact.js';
 import { isTerminating } from '../../kube/objects.js';
 import { isInherited } from '../../stack/predecessor.js';
 import { installedPoolsOf, isOfStack } from '../../stack/updaters/installed-pools.js';
-import type { Surroundings } from '../../stack/updaters/pool-changes.js';
+import type { InstalledUpdaters } from '../../stack/updaters/pool-changes.js';
 import { decodePools, idOf, poolServedBy, type RecordedPool } from '../../stack/updaters/pool-record.js';
 import type { Records } from './observe/records.js';
 import type { ChangeRequest } from './request.js';
@@ -16,7 +16,7 @@ export function poolsFoundIn({ poolRecord, updaters, inventories }: Records): Re
 }
 
 /** The pools and foreign updaters that a deploy or a rollback finds, and the pools that it does not touch. */
-export function surroundingsOf(request: ChangeRequest, records: Records): Surroundings {
+export function installedUpdatersOf(request: ChangeRequest, records: Records): InstalledUpdaters {
   const { components } = records;
   const inventories = compact([...records.inventories.values()]);
   const updaters = valueOr(records.updaters, []).filter((each) => !isTerminating(each));
