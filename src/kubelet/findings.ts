@@ -2,7 +2,7 @@ import type { Fields } from '../base/data.js';
 import { fault, type Finding, warning } from '../base/finding.js';
 import { parseQuantity, QUANTITY } from '../kube/quantity.js';
 
-export const FATAL = ' (the kubelet would not start)';
+export const WOULD_NOT_START = ' (the kubelet would not start)';
 export const RESERVATIONS = ['kubeReserved', 'systemReserved'] as const;
 
 export const isAmount = (text: string) => QUANTITY.test(text) && !text.startsWith('-');

@@ -1,7 +1,7 @@
 import type { Finding } from '../base/finding.js';
 import { divideUp, formatQuantity, ONE, parseQuantity, type Quantity, sum } from '../kube/quantity.js';
 import type { KubeletConfig } from './config.js';
-import { amountOf, FATAL, isAmount, RESERVATIONS, wrongSetting } from './findings.js';
+import { amountOf, isAmount, RESERVATIONS, WOULD_NOT_START, wrongSetting } from './findings.js';
 
 const EVICTION = 'memory.available';
 const MEBIBYTE = parseQuantity('1Mi');
@@ -106,7 +106,7 @@ function addsUp({ reserved, listed, wanted }: MemoryReservation): boolean {
 function expectedSum(config: KubeletConfig, { wanted, threshold }: MemoryReservation): string {
   const guess =
     wanted === undefined ? `, for whose ${threshold} the fix puts ${bytes(DEFAULT_THRESHOLD)}` : '';
-  const fatal = config.memoryManagerPolicy === 'Static' ? FATAL : '';
+  const fatal = config.memoryManagerPolicy === 'Static' ? WOULD_NOT_START : '';
   return `reservedMemory of ${wanted ? bytes(wanted) : 'more than 0'}, the sum of kubeReserved, systemReserved and evictionHard${guess}${fatal}`;
 }
 
@@ -118,9 +118,9 @@ export function checkMemory(config: KubeletConfig, capacity: Quantity | undefine
 
   const thresholds = malformedThresholds(config).map((pair) => pair.join(': '));
   if (thresholds.length > 0)
-    return wrong(`quantities or percentages in evictionHard${FATAL}`, thresholds.join(', '));
+    return wrong(`quantities or percentages in evictionHard${WOULD_NOT_START}`, thresholds.join(', '));
   const malformed = malformedReservedMemory(config);
-  if (malformed) return wrong(`one positive memory limit for each NUMA node${FATAL}`, malformed);
+  if (malformed) return wrong(`one positive memory limit for each NUMA node${WOULD_NOT_START}`, malformed);
   if (!addsUp(memory))
     return wrong(
       expectedSum(config, memory),

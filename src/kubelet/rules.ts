@@ -7,7 +7,7 @@ import { parseQuantity } from '../kube/quantity.js';
 import { WHOLE_CORES } from '../numa/admission/managers.js';
 import { ALIGNING_POLICY } from '../numa/zones.js';
 import type { KubeletConfig } from './config.js';
-import { amountOf, FATAL, isAmount, RESERVATIONS, wrongSetting } from './findings.js';
+import { amountOf, isAmount, RESERVATIONS, WOULD_NOT_START, wrongSetting } from './findings.js';
 import { checkMemory } from './memory.js';
 import { CPU_OPTIONS } from './obstacles.js';
 import { type TargetPolicy, TOPOLOGY_POLICIES, TOPOLOGY_SCOPES } from './target.js';
@@ -15,7 +15,7 @@ import { type TargetPolicy, TOPOLOGY_POLICIES, TOPOLOGY_SCOPES } from './target.
 function policies(config: KubeletConfig, target: TargetPolicy): Finding[] {
   const expect = (manager: string, field: keyof KubeletConfig, wanted: string, valid: readonly string[]) => {
     const [name, value] = [field.endsWith('Scope') ? 'scope' : 'policy', config[field] as string];
-    const expected = valid.includes(value) || !value ? wanted : `${wanted}${FATAL}`;
+    const expected = valid.includes(value) || !value ? wanted : `${wanted}${WOULD_NOT_START}`;
     return value === wanted ? [] : wrongSetting(manager, name, expected, value, { [field]: wanted });
   };
   const scope =
@@ -37,7 +37,7 @@ function policies(config: KubeletConfig, target: TargetPolicy): Finding[] {
 
 function reconcilePeriod({ cpuManagerReconcilePeriod: period }: KubeletConfig): Finding[] {
   if (!DURATION.test(period))
-    return wrongSetting('CPU manager', 'reconcile period', `a duration${FATAL}`, period, {
+    return wrongSetting('CPU manager', 'reconcile period', `a duration${WOULD_NOT_START}`, period, {
       cpuManagerReconcilePeriod: '10s',
     });
   const ms = milliseconds(period) || 10_000;
@@ -81,7 +81,7 @@ function reservations(config: KubeletConfig): Finding[] {
   return RESERVATIONS.flatMap((field) => {
     const valid = validReservations(config, field);
     const bad = Object.entries(config[field] ?? {}).filter(([name, amount]) => valid[name] !== amount);
-    const expected = `quantities of cpu, memory, ephemeral-storage or pid${FATAL}`;
+    const expected = `quantities of cpu, memory, ephemeral-storage or pid${WOULD_NOT_START}`;
     return bad.length === 0
       ? []
       : wrongSetting('configuration', field, expected, bad.map((pair) => pair.join(': ')).join(', '), {
@@ -106,12 +106,12 @@ function reservedCpus(config: KubeletConfig): Finding[] {
     wrongSetting('configuration', 'CPU', expected, list || 'no reserved CPU', fix);
   const firstCpu = { reservedSystemCPUs: '0' };
   if (list && cgroup)
-    return wrong(`no reservedSystemCPUs beside a reserved cgroup${FATAL}`, {
+    return wrong(`no reservedSystemCPUs beside a reserved cgroup${WOULD_NOT_START}`, {
       reservedSystemCPUs: '',
       ...byCount,
     });
-  if (list) return isCpuList(list) ? [] : wrong(`a CPU list like 0,16 or 0-3${FATAL}`, firstCpu);
-  const expected = `reservedSystemCPUs, or cpu in kubeReserved or systemReserved${config.cpuManagerPolicy === 'static' ? FATAL : ''}`;
+  if (list) return isCpuList(list) ? [] : wrong(`a CPU list like 0,16 or 0-3${WOULD_NOT_START}`, firstCpu);
+  const expected = `reservedSystemCPUs, or cpu in kubeReserved or systemReserved${config.cpuManagerPolicy === 'static' ? WOULD_NOT_START : ''}`;
   return counted ? [] : wrong(expected, cgroup ? byCount : firstCpu);
 }
 

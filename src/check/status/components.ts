@@ -32,7 +32,7 @@ import { incompatibility, TOPOLOGY_CRD } from '../../stack/topology-crd.js';
 import { poolOfMember } from '../../stack/updaters/pool-members.js';
 import { isPoolRecord, unusableRecord } from '../../stack/updaters/pool-record.js';
 import { isUpdater } from '../../stack/updaters/recognise.js';
-import { containerHintsOf } from '../../stack/updaters/rollout.js';
+import { containerHintsOf } from '../../stack/updaters/rollout-rules.js';
 
 export interface ComponentStatus {
   readonly name: string;

@@ -8,7 +8,7 @@ import { isStray, refuseUnlessAllowed } from '../state/warrants.js';
 import type { Change } from './change.js';
 import { lossesOf, reasonsToKeep } from './kept.js';
 import { deletesObject, type GateFacts, lossByUpdate, lossOf, type Update } from './losses.js';
-import { keysTaken, supportTaken, volumesTaken } from './taken.js';
+import { keysTakenAway, supportTakenAway, volumesTaken } from './taken.js';
 
 // The gate checks every deletion and update of a component's object: who owns the object, and what data would be
 // lost. It is asked while the run is planned, and again just before each write, when it makes the warrant for that
@@ -94,8 +94,8 @@ export function gateWrites(
   return [
     ...losses,
     ...volumesTaken(changes, staying),
-    ...keysTaken(changes, [...staying, ...(gateFacts.remaining ?? [])]),
-    ...supportTaken(changes, staying.filter(ownerOf)),
+    ...keysTakenAway(changes, [...staying, ...(gateFacts.remaining ?? [])]),
+    ...supportTakenAway(changes, staying.filter(ownerOf)),
   ].map(dataLoss);
 }
 

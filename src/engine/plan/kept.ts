@@ -4,7 +4,7 @@ import { dependentFinder } from '../state/dependents.js';
 import { type GateFacts, isLostWithOwner, lossOf, unknownLossOf } from './losses.js';
 import { mentionFinder } from './mentions.js';
 import { contains, tierOf } from './order.js';
-import { guardFinder, needFinder } from './uses.js';
+import { needFinder, protectorFinder } from './uses.js';
 
 // Decides which of the objects that a run wants to delete must stay. An object stays if its deletion would lose data,
 // or if an object that stays needs it.
@@ -64,7 +64,7 @@ export function lossesOf(candidates: readonly KubeObject[], gateFacts: GateFacts
 
 /**
  * Every object that must stay, with the reason. It starts from `lossesOf`, and adds what those objects need or are
- * guarded by, and what the other components need.
+ * protected by, and what the other components need.
  */
 export function reasonsToKeep(
   candidates: readonly KubeObject[],
@@ -73,7 +73,7 @@ export function reasonsToKeep(
   const staying = lossesOf(candidates, gateFacts);
   const { kept = [], neighbours = [], remaining = [], deleteData } = gateFacts;
   if (deleteData || candidates.length === 0) return staying;
-  // The config may take a permission or a guard away from a workload that it declares. It may not take away an object
+  // The config may take a permission or a protecting object away from a workload that it declares. It may not take away an object
   // that the workload's pods need in order to start.
   const mentionedBy = mentionFinder(candidates);
   for (const each of remaining)
@@ -86,7 +86,7 @@ export function reasonsToKeep(
   const { others, ancestorsOf } = familyOf(candidates, gateFacts);
   const [needsOf, guardsOf, dependentsOf] = [
     needFinder(candidates),
-    guardFinder(candidates),
+    protectorFinder(candidates),
     dependentFinder(others),
   ];
   const containers = candidates.filter((each) => tierOf(each) === 'container');

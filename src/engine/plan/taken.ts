@@ -16,7 +16,7 @@ import { type Change, writes } from './change.js';
 import { lossByUpdate } from './losses.js';
 import { mentionFinder } from './mentions.js';
 import { keepingRules } from './rights-in-use.js';
-import { guardFinder, needFinder } from './uses.js';
+import { needFinder, protectorFinder } from './uses.js';
 
 // An update can harm an object that stays as much as a deletion can. Each exported function here finds one kind of
 // such harm, and returns a sentence for each case.
@@ -26,7 +26,7 @@ const resultOf = ({ verb, live, manifest, result }: Change) =>
   live && (result ?? (verb === 'recreate' ? manifest : undefined));
 
 /** The keys that a run drops from a Secret or a ConfigMap, although one of the `users` names them. */
-export function keysTaken(changes: readonly Change[], users: readonly KubeObject[]): string[] {
+export function keysTakenAway(changes: readonly Change[], users: readonly KubeObject[]): string[] {
   const updates = changes.filter((change) => resultOf(change) && is(change.manifest, SECRET, CONFIG_MAP));
   const results = new Map(updates.map((change) => [change.live, resultOf(change)]));
   const has = (object: KubeObject | undefined, key: string) => valueOfKey(object, key) !== undefined;
@@ -42,12 +42,12 @@ export function keysTaken(changes: readonly Change[], users: readonly KubeObject
   );
 }
 
-/** The updates that would take a permission, a Service or a guard (see `guardFinder`) away from a kept workload. */
-export function supportTaken(changes: readonly Change[], kept: readonly KubeObject[]): string[] {
+/** The updates that would take a permission, a Service or a protecting object (see `protectorFinder`) away from a kept workload. */
+export function supportTakenAway(changes: readonly Change[], kept: readonly KubeObject[]): string[] {
   const [users, updates] = [kept.filter(runsPods), changes.filter(resultOf)];
   if (users.length === 0 || updates.length === 0) return [];
   const supportAmong = (objects: readonly KubeObject[]) => {
-    const finders = [needFinder, guardFinder].map((finder) => finder([...objects, ...kept]));
+    const finders = [needFinder, protectorFinder].map((finder) => finder([...objects, ...kept]));
     return (user: KubeObject) => new Set(finders.flatMap((find) => find(user)).map(keyOf));
   };
   const before = supportAmong(changes.flatMap(({ live }) => live ?? []));

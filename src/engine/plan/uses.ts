@@ -18,7 +18,7 @@ import { driversOf, mentionFinder, textsIn } from './mentions.js';
 import { binds, tierOf } from './order.js';
 import { referenceFinder } from './references.js';
 
-// What an object needs in order to work, and what guards or serves it.
+// What an object needs in order to work, and what protects or serves it.
 
 type Template = Workload['spec']['template'];
 
@@ -146,10 +146,10 @@ function listsEndpointsOf({ kind, metadata }: KubeObject, service: KubeObject): 
 const ADMISSION = /^(Validating|Mutating)(WebhookConfiguration|AdmissionPolicy(Binding)?)$/;
 
 /**
- * Returns a function that finds an object's "guards": the objects that protect or serve it, such as network policies,
+ * Returns a function that finds the objects that protect or serve an object, such as network policies,
  * Services, autoscalers, quotas and admission rules. The object would run on without them, but not as it did.
  */
-export function guardFinder(among: readonly KubeObject[]): (object: KubeObject) => KubeObject[] {
+export function protectorFinder(among: readonly KubeObject[]): (object: KubeObject) => KubeObject[] {
   const namedBy = referenceFinder(among);
   const admission = among.filter(({ kind }) => ADMISSION.test(kind));
   const guardsPods = (each: KubeObject, workload: KubeObject) =>

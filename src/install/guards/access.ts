@@ -10,7 +10,7 @@ import type { ChangeRequest, Purpose } from '../pipeline/request.js';
 import { deploysCache } from '../pipeline/stack-change.js';
 
 /** Refuses a run if the user lacks a right, or if an object could not be compared with the cluster. */
-export function guardAccess({ missingPermissions, comparison }: ClusterState): Finding[] {
+export function guardRightsAndComparison({ missingPermissions, comparison }: ClusterState): Finding[] {
   const unexplained = comparison.refused.filter(
     ({ error }) => missingPermissions.length === 0 || !isForbidden(error),
   );
@@ -46,6 +46,6 @@ export function guardForbiddenReads(
   const unread = forbiddenRead(request, state, changeSet, purpose);
   if (!unread || unread.known) return [];
   // Prefer the list of missing rights. It names all of them, while the failed read names only the first.
-  const missing = guardAccess(state);
+  const missing = guardRightsAndComparison(state);
   return missing.length > 0 ? missing : findingsOf(unread.cause);
 }

@@ -7,7 +7,7 @@ import { commandLineOf } from '../../kube/pods.js';
 import type { Workload } from '../../kube/types.js';
 import { DEFAULT_CONFIG } from '../../stack/config/config.js';
 import type { Spec } from '../../stack/config/spec.js';
-import { isTooManyWatches, longerPeriodFor } from '../../stack/updaters/api-load.js';
+import { isTooManyWatches, longerPeriodFor } from '../../stack/updaters/load-limits.js';
 import { flagOf, isUpdater } from '../../stack/updaters/recognise.js';
 import { initHint } from '../../stack/updaters/unchecked-nodes.js';
 import { type StackChange, updatersAfter } from '../pipeline/stack-change.js';

@@ -17,7 +17,7 @@ import { cacheIsOn } from '../../stack/settings/scheduler.js';
 import { incompatibility } from '../../stack/topology-crd.js';
 import { flagOf, isUpdater } from '../../stack/updaters/recognise.js';
 import { type StackChange, wantedIn } from '../pipeline/stack-change.js';
-import { changesSpec } from './machine-pools.js';
+import { changesSpec } from '../updaters/machine-config-pools.js';
 
 /** Refuses someone else's CRD that the stack cannot work with. */
 export function guardBorrowedCrds({ changes }: ChangeSet): Finding[] {

@@ -12,7 +12,7 @@ import { isScheduler } from '../../stack/schedulers/cache.js';
 import { adviseSkew } from '../../stack/schedulers/skew.js';
 import { TOPOLOGY_CRD } from '../../stack/topology-crd.js';
 import { POOL_RECORD } from '../../stack/updaters/pool-record.js';
-import { guardAccess, guardForbiddenReads } from '../guards/access.js';
+import { guardForbiddenReads, guardRightsAndComparison } from '../guards/access.js';
 import { adviseKept, adviseNoUpdater, advisePodSecurity, adviseUnknownPools } from '../guards/advice.js';
 import { guardAssumptions, guardBorrowedCrds, guardFingerprints, guardReboots } from '../guards/deploy.js';
 import { guardEmptyPools } from '../guards/empty-pools.js';
@@ -37,11 +37,11 @@ import { type Canary, guardCanary, guardHandover, planCanary } from '../updaters
 import { guardOwnerlessPods } from '../updaters/ownerless-pods.js';
 import { stackChangeOf, withObjectKept } from './change-set.js';
 import type { ClusterState } from './cluster-state.js';
+import { poolsFoundIn } from './installed-updaters.js';
 import { planDeploy, planRemoval, planUpdatersFirst, waitsForAll } from './plans.js';
 import type { ChangeRequest, Purpose, Removing, StageName, Stages } from './request.js';
 import { type RevisionInput, revisionInputOf, revisionOf } from './revision.js';
 import { deploysCache, type StackChange, transitionIn, wantedIn } from './stack-change.js';
-import { poolsFoundIn } from './installed-updaters.js';
 
 // Every refusal of a deploy, a rollback or a removal that depends on the cluster is decided here. Nothing here reads or writes.
 
@@ -202,7 +202,7 @@ function decideDeploy(
   const input = revisionInputOf(request, state, stackChange.changeSet);
   const objections = [
     ...(isFirst ? checkConfig(request, state, input, stages.purpose) : []),
-    refuse(guardAccess(state)),
+    refuse(guardRightsAndComparison(state)),
     ...checkDeploy(request, state, stackChange, stages.purpose),
   ];
   const refusals = objections.flatMap((each) => each.refusals);
@@ -229,7 +229,7 @@ function decideRemoval(
   const inUse = crdUse ? [crdInUse(crdUse)] : [];
   const earlier = (pools ?? options.orphan) ? [] : guardEarlierInstall(state.comparison.foreign);
   const refusals = [
-    ...guardAccess(state),
+    ...guardRightsAndComparison(state),
     ...guardStranded(found.changeSet, state.lostProfile),
     ...guardRouting(found.changeSet, state.lostProfile),
     ...(options.orphan ? guardHandover(found.changeSet) : []),

@@ -57,7 +57,12 @@ function listObjects(
 }
 
 /** Observes, decides and reports. It throws if the run is refused. */
-async function plan(run: Run, request: ChangeRequest, records: Records, stages: Stages): Promise<Accepted> {
+async function observeAndDecide(
+  run: Run,
+  request: ChangeRequest,
+  records: Records,
+  stages: Stages,
+): Promise<Accepted> {
   const { recorder } = run;
   const state = await observe(run, request, records, stages);
   const { stage, ...decision } = decide(request, state, stages);
@@ -125,7 +130,7 @@ async function runStages(
     while (recorder.ok && stage.name !== 'whole') {
       done.push(stage.name);
       const records = { ...locked.read, ...(await readUpdaters(api, request)) };
-      const { stage: next } = await plan(locked, request, records, { purpose: 'apply', done });
+      const { stage: next } = await observeAndDecide(locked, request, records, { purpose: 'apply', done });
       const passed = stage.name === 'canary';
       if (passed) recorder.info('The canary is healthy; the other nodes follow.');
       stage = next;
@@ -187,7 +192,7 @@ export async function runChange(session: WritingRun, given: ChangeRequest): Prom
   const body = async (held: Locked<Records>) => {
     const [request, records] = await confirm(held, given);
     const locked = { ...held, read: records };
-    const first = await plan(locked, request, records, { purpose: 'apply', done: [] });
+    const first = await observeAndDecide(locked, request, records, { purpose: 'apply', done: [] });
     const { revision, stage } = first;
     const recording =
       revision && new Recording(valueOf(records.history), revision, records.user, stage.name === 'canary');
@@ -205,7 +210,7 @@ export async function runChange(session: WritingRun, given: ChangeRequest): Prom
   };
   const { undoReport, outcomeWritten } = await withLock(session, given.removing ? 'remove' : 'deploy', {
     read: () => readRecords(session.api, given, 'apply'),
-    explain: (records) => plan(session, given, records, { purpose: 'dry run', done: [] }),
+    explain: (records) => observeAndDecide(session, given, records, { purpose: 'dry run', done: [] }),
     body,
   });
   await outcomeWritten;
@@ -224,5 +229,8 @@ export async function previewChange(
     options: { ...given.options, deploy: { ...given.options.deploy, ...consent } },
   };
   const records = await readRecords(session.api, request, purpose);
-  await preview(session, (await plan(session, request, records, { purpose, done: [] })).stage.plan);
+  await preview(
+    session,
+    (await observeAndDecide(session, request, records, { purpose, done: [] })).stage.plan,
+  );
 }

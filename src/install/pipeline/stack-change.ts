@@ -4,7 +4,7 @@ import type { Workload } from '../../kube/types.js';
 import type { Spec } from '../../stack/config/spec.js';
 import { isScheduler } from '../../stack/schedulers/cache.js';
 import { cacheIsOn } from '../../stack/settings/scheduler.js';
-import type { PoolConfigs } from '../guards/machine-pools.js';
+import type { PoolConfigs } from '../updaters/machine-config-pools.js';
 import { type Coverage, coverageOf, type TopologyPublishers } from '../updaters/coverage.js';
 import { type Transition, transitionTo, updatersOnceWritten } from '../updaters/transition.js';
 

@@ -12,7 +12,7 @@ import { listPods, nodeOf } from '../../kube/pods.js';
 import type { Run, WritingRun } from '../../kube/recorder.js';
 import type { Pod, Workload } from '../../kube/types.js';
 import { repairRollout } from '../../stack/updaters/repairs.js';
-import { awaitNodes } from '../../stack/updaters/rollout.js';
+import { awaitNodes } from '../../stack/updaters/rollout-rules.js';
 
 /** Says whether a pod is to be replaced, given its DaemonSet as the plan has written it. */
 type PodChoice = (pod: Pod, daemonSet: Workload) => boolean;

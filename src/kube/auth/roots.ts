@@ -14,7 +14,8 @@ export function trustedRoots(env: Environment): string[] | undefined {
       return [];
     }
   });
-  // The executable has --use-openssl-ca only to start faster. It must trust the same authorities as the npm package.
+  // The executable has --use-openssl-ca so that Node does not parse its bundled certificates at each start.
+  // It must still trust the same authorities as the npm package.
   const isNodesDefault = added.length === 0 && !process.execArgv.includes('--use-openssl-ca');
   return isNodesDefault ? undefined : [...process.getBuiltinModule('node:tls').rootCertificates, ...added];
 }

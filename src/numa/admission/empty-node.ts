@@ -16,7 +16,7 @@ export function emptied(topology: Topology): Topology {
 }
 
 /**
- * The zones as an empty node would publish them with all managers on.
+ * The zones as an empty node would publish them if its kubelet pinned CPUs, memory and devices.
  * The reserved CPUs are assumed to lie in the lowest zones.
  */
 export function withManagersOn(topology: Topology, reserved: Reserved, nodeCapacity: Requests): Topology {

@@ -13,7 +13,7 @@ import { POOL_LABEL, USUAL_TOLERATIONS } from '../../stack/components/parts/pool
 import { CONFIGZ_MINOR } from '../../stack/components/parts/updater.js';
 import { rte } from '../../stack/components/rte.js';
 import type { Facts } from '../../stack/platform/facts.js';
-import { isTooManyWatches, longerPeriodFor } from '../../stack/updaters/api-load.js';
+import { isTooManyWatches, longerPeriodFor } from '../../stack/updaters/load-limits.js';
 import { groupNodes, type KindOf, kindsIn, type LabelGroup, splitPools } from './grouping.js';
 
 // Works out the config that `tasd init` proposes for a cluster's nodes and their kubelets. Nothing here does any I/O.

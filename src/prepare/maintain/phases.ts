@@ -21,6 +21,7 @@ export type Phase = 'New' | 'Draining' | 'Reconfiguring' | 'Verifying' | 'Comple
 /** One node on its way through the phases. */
 export interface NodeProgress {
   readonly name: string;
+  /** The kubelet settings that the node is to get. */
   readonly fragment: Fields;
   readonly target: TargetPolicy;
   phase: Phase;
@@ -32,7 +33,7 @@ export interface Procedure extends DrainOptions {
   readonly env: Environment;
   /** The time limit for verifying one node, and for each single read or write. */
   readonly timeout: string;
-  /** A client that Ctrl-C does not abort. It records that the --exec command has succeeded. */
+  /** Gives a client that Ctrl-C does not abort, so that the success of the --exec command is always recorded. */
   readonly uninterruptibleApi: () => Writer;
   readonly lock: Pick<Lock, 'fence' | 'leftMs'>;
 }
@@ -77,6 +78,7 @@ export async function advance(run: WritingRun, progress: NodeProgress, procedure
     const onLine = (message: string) => recorder.emit({ type: 'output', node: name, message });
     await recorder.track(`Node ${name}`, (report) => {
       report('running the command');
+      // The command starts only while the lock is certain to be held, so two runs never reconfigure one node.
       const fence = () => lock.fence(bounded().signal, START_MS);
       return runCommand(exec, node, record.fragment, {
         env,

@@ -23,7 +23,7 @@ import { listSchedulers } from '../../stack/schedulers/recognise.js';
 import { targetIn } from '../../stack/updaters/installed-pools.js';
 import { flagOf, listUpdaters } from '../../stack/updaters/recognise.js';
 import { provokeWrites } from '../../stack/updaters/repairs.js';
-import { awaitNodes } from '../../stack/updaters/rollout.js';
+import { awaitNodes } from '../../stack/updaters/rollout-rules.js';
 import { type NodeRecord, writeRecord } from './record.js';
 import { mayRestart, toRestartScheduler, toRestartUpdater } from './warrants.js';
 

@@ -51,7 +51,7 @@ const UNCONVERTED = [
   'install/revisions/format.ts',
   'install/revisions/masking.ts',
   'install/guards/remove.ts',
-  'stack/updaters/rollout.ts',
+  'stack/updaters/rollout-rules.ts',
 ];
 
 const OFFLINE = ['render', 'images', 'rbac', 'config', 'completion', 'version'];

@@ -6,7 +6,7 @@ import { diagnosePod } from '../../../src/engine/wait/diagnosis.js';
 import { refOf } from '../../../src/kube/objects.js';
 import { recordOfTrial } from '../../../src/install/updaters/canary-record.js';
 import { isWrittenBy } from '../../../src/stack/updaters/first-write.js';
-import { rolloutRules } from '../../../src/stack/updaters/rollout.js';
+import { rolloutRules } from '../../../src/stack/updaters/rollout-rules.js';
 import { configMap, object, recordedFailure } from '../../e2e/objects.js';
 import { updater } from '../updaters.js';
 

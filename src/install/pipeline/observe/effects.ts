@@ -20,7 +20,7 @@ import { listUnfingerprinted } from '../../../stack/schedulers/cache.js';
 import { listSchedulers, type Scheduler } from '../../../stack/schedulers/recognise.js';
 import { cacheIsOn } from '../../../stack/settings/scheduler.js';
 import { isUpdater } from '../../../stack/updaters/recognise.js';
-import { type PoolConfigs, readPoolConfigs } from '../../guards/machine-pools.js';
+import { type PoolConfigs, readPoolConfigs } from '../../updaters/machine-config-pools.js';
 import { kubeletsToAsk } from '../../guards/nodes.js';
 import { readCrdUse } from '../../guards/remove.js';
 import { type HelmRecord, readHelmRecords } from '../../guards/take-over.js';

@@ -72,14 +72,14 @@ async function awaitPools(
   before: PoolConfigs,
 ): Promise<void> {
   const { name, labels = {} } = machineConfig.metadata;
-  const unmoved = new Map(before);
+  const notYetRendered = new Map(before);
   const isDone = (pool: MachineConfigPool) => {
     const { configuration, machineCount = 0, updatedMachineCount = machineCount } = pool.status ?? {};
     const updated = isTrue(pool, 'Updated') && updatedMachineCount === machineCount;
-    if (!isTrue(pool, 'Updated') || unmoved.get(pool.metadata.name) !== configuration?.name)
-      unmoved.delete(pool.metadata.name);
+    if (!isTrue(pool, 'Updated') || notYetRendered.get(pool.metadata.name) !== configuration?.name)
+      notYetRendered.delete(pool.metadata.name);
     const listed = configuration?.source?.some((source) => source.name === name) ?? false;
-    return updated && !unmoved.has(pool.metadata.name) && listed === (state === 'applied');
+    return updated && !notYetRendered.has(pool.metadata.name) && listed === (state === 'applied');
   };
   const hint = 'The nodes reboot one by one. Run again with a --wait-timeout of some minutes for each.';
   await waitFor(run, machineConfig, (informer) => {
