@@ -11,7 +11,7 @@ import { openTerminal, type Streams } from './views/terminal.js';
 // The parser's bundle is kept small for a fast start.
 // It loads these two exports from here, on the few runs that need them.
 export { COMPONENT_NAMES } from '../stack/components/registry.js';
-export { complete } from './complete.js';
+export const loadCompletion = () => import('./complete.js');
 
 const SIGNALS = { SIGINT: 130, SIGTERM: 143 } as const;
 

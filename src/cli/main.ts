@@ -48,7 +48,8 @@ export async function runCommandLine(
     });
   }
   if (words[0] === '__complete') {
-    for (const word of load().complete(words.slice(1))) streams.stdout.write(`${word}\n`);
+    const { complete } = await load().loadCompletion();
+    for (const word of complete(words.slice(1))) streams.stdout.write(`${word}\n`);
     return 0;
   }
 
