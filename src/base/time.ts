@@ -4,7 +4,7 @@ import { sentence } from './text.js';
 
 const UNIT_MS: Record<string, number> = { ns: 1e-6, us: 1e-3, µs: 1e-3, ms: 1, s: 1e3, m: 6e4, h: 3.6e6 };
 const PART = /(\d+\.?\d*|\.\d+)(ns|us|µs|ms|s|m|h)/g;
-export const LONGEST_TIMER_MS = 2 ** 31 - 1;
+const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 /** A duration as Go writes it: 90s, 1m30s, 500ms or 0. */
 export const DURATION = new RegExp(`^(0|(${PART.source})+)$`);

@@ -5,12 +5,11 @@ import * as z from 'zod/mini';
 import { failure, findingsOf, messageOf, usageError } from '../base/errors.js';
 import { errorsIn } from '../base/finding.js';
 import { nameSome, sentence } from '../base/text.js';
-import { milliseconds, sleep } from '../base/time.js';
 import { checkOptions, optionsSchema } from '../stack/command/check-options.js';
 import { names, onOff, SHARED } from '../stack/command/options.js';
 import { requestOf } from '../stack/command/request.js';
 import { duration, text } from '../stack/settings/values.js';
-import { checkOnce, type StatusOptions } from './status.js';
+import { checkOnce, repeatChecks, type StatusOptions } from './status.js';
 import { metricsOf, type StatusMetricsInput } from './status/metrics.js';
 
 export interface ServeOptions extends Omit<StatusOptions, 'from'> {
@@ -49,6 +48,14 @@ export async function serve(options: ServeOptions): Promise<void> {
       { ...request, onEvent: (event) => /^(context|request)$/.test(event.type) && onEvent?.(event) },
       options,
     );
+  // A later check that throws must not end the server. Even the kubeconfig may be gone for a moment.
+  const checkAgain = (): Promise<StatusMetricsInput> =>
+    check().catch((error: unknown) => ({
+      ok: false,
+      errors: findingsOf(error),
+      components: [],
+      findings: [],
+    }));
   const first = check();
   let metrics = first.then(metricsOf, () => '');
   const { createServer } = await import('node:http');
@@ -73,7 +80,8 @@ export async function serve(options: ServeOptions): Promise<void> {
       `Serving http://${bound.family === 'IPv6' ? `[${bound.address}]` : bound.address}:${bound.port}/metrics.`,
     );
     let said = '';
-    for (let report: StatusMetricsInput = await first; !signal.aborted;) {
+    for await (const report of repeatChecks(await first, checkAgain, interval, signal)) {
+      if (signal.aborted) break;
       metrics = Promise.resolve(metricsOf(report));
       const reasons = uniq(errorsIn(report.findings).map(({ reason }) => reason));
       const state = report.errors[0]
@@ -82,14 +90,6 @@ export async function serve(options: ServeOptions): Promise<void> {
           ? 'The stack is healthy.'
           : `The stack is not healthy: ${nameSome(reasons)}.`;
       if (state !== said) say((said = state));
-      await sleep(milliseconds(interval), signal).catch(() => undefined);
-      // A check that throws must not end the server. Even the kubeconfig may be gone for a moment.
-      report = await check().catch((error: unknown) => ({
-        ok: false,
-        errors: findingsOf(error),
-        components: [],
-        findings: [],
-      }));
     }
   } finally {
     server.close().closeAllConnections();

@@ -1,18 +1,18 @@
-import { partition, union, uniq } from 'es-toolkit';
+import { partition, uniq } from 'es-toolkit';
 import { withCluster } from '../base/command.js';
-import { Failure, LateUsageError } from '../base/errors.js';
+import { Failure } from '../base/errors.js';
 import { asProblem, errorsIn, type Finding, type Problem } from '../base/finding.js';
 import { nameSome } from '../base/text.js';
-import { type Pending, waitFor } from '../engine/wait/wait.js';
+import { deadline, milliseconds, sleep } from '../base/time.js';
 import { isWorker } from '../kube/nodes.js';
 import { isTrue } from '../kube/objects.js';
-import { Recorder, type Run, type RunEvent } from '../kube/recorder.js';
+import { Recorder, type RunEvent } from '../kube/recorder.js';
 import type { Node } from '../kube/types.js';
 import { kubeletsOf, unreadFindings } from '../kubelet/sources.js';
 import { checkOptions, optionsSchema } from '../stack/command/check-options.js';
 import { names, onOff, type Options, paths, SHARED } from '../stack/command/options.js';
 import { type Request, requestOf } from '../stack/command/request.js';
-import { inCluster, type Report, reportOf, type Session } from '../stack/command/session.js';
+import { inCluster, type Report, reportOf } from '../stack/command/session.js';
 import { noteManager } from '../stack/rendered.js';
 import { readWholeSnapshot, type SnapshotPaths } from '../stack/snapshot/file.js';
 import { objectsIn, snapshotStack, type StackSnapshot } from '../stack/snapshot/stack.js';
@@ -90,59 +90,63 @@ function statusReport(report: Report, judged: StatusResult): StatusReport {
   return { ...report, ...judged, ok: report.ok && errorsIn(judged.findings).length === 0 };
 }
 
-async function judgeCluster(run: Run, request: Request, options: StatusOptions): Promise<StatusResult> {
-  const snapshot = await snapshotStack(run, (partial) => askedIn(withPools(partial, options.pools), options));
-  const cacheFindings = await checkCaches(
-    run,
-    withPools(snapshot, options.pools),
-    request.options.wait.timeout,
-  );
-  return judge(run.recorder, { ...snapshot, cacheFindings }, options);
-}
-
-/** Checks the cluster once. `serve` shares this with `status`. */
+/** Checks the cluster once, over a connection of its own. */
 export async function checkOnce(request: Request, options: StatusOptions): Promise<StatusReport> {
   let judged = EMPTY_RESULT;
   const report = await inCluster(request, async (session) => {
-    judged = await judgeCluster(session, request, options);
+    const snapshot = await snapshotStack(session, (partial) =>
+      askedIn(withPools(partial, options.pools), options),
+    );
+    const cacheFindings = await checkCaches(
+      session,
+      withPools(snapshot, options.pools),
+      request.options.wait.timeout,
+    );
+    judged = judge(session.recorder, { ...snapshot, cacheFindings }, options);
   });
   return statusReport(report, judged);
 }
 
 /**
- * What the wait is still waiting for. Undefined ends the wait: the stack is healthy, or the error is one that waiting
- * cannot mend, such as missing rights or bad credentials.
+ * Yields `first`, and then the result of a new check after each pause. `status --wait` and `serve` both use this.
+ * They cannot use the engine's wait, which stays on one connection. Each check must connect anew, so that it notices
+ * a server that is gone, a changed kubeconfig, or a new CRD.
  */
-function pendingOf({ ok, errors, findings }: StatusReport): Pending | undefined {
-  if (ok || errors.some(({ reason }) => /^(Forbidden|Bad.*)$/.test(reason))) return undefined;
-  const reasons = uniq([...errors, ...errorsIn(findings)].map(({ reason }) => reason));
-  return { status: `not healthy (${nameSome(reasons, 3)})` };
+export async function* repeatChecks<T>(
+  first: T,
+  check: () => Promise<T>,
+  pause: string,
+  signal: AbortSignal,
+): AsyncGenerator<T> {
+  yield first;
+  while (!signal.aborted) {
+    await sleep(milliseconds(pause), signal).catch(() => undefined);
+    yield await check();
+  }
+}
+
+/** Whether waiting longer is of no use: the stack is healthy, or the user's rights or credentials are at fault. */
+function isFinal({ ok, errors }: StatusReport): boolean {
+  return ok || errors.some(({ reason }) => /^(Forbidden|Bad.*)$/.test(reason));
 }
 
 /** Checks until the stack is healthy. When the time is up, it returns the report of the last check that finished. */
 async function awaitHealth(request: Request, options: StatusOptions): Promise<StatusReport> {
-  let last: StatusReport | undefined;
-  const checkAgain = async ({ api, context }: Session) => {
-    // Only the first check shows its notes and warnings, since each later one would repeat them.
-    const isRepeat = ({ type }: RunEvent) => last && (type === 'info' || type === 'warning');
-    const recorder = new Recorder((event) => isRepeat(event) || request.onEvent?.(event));
-    const judged = await judgeCluster({ api, recorder }, request, options).catch((error: unknown) => {
-      if (error instanceof LateUsageError) throw error;
-      recorder.fail(error);
-      return EMPTY_RESULT;
-    });
-    if (last) api.signal.throwIfAborted();
-    last = statusReport(reportOf(recorder, context), judged);
-    return pendingOf(last);
-  };
-  const waited = await inCluster(request, (session) =>
-    waitFor(session, 'The stack', (informer) => {
-      informer.checkEvery(session.api.pollMs);
-      return () => checkAgain(session);
-    }),
-  );
-  if (!last || waited.errors[0]?.reason === 'Interrupted') return statusReport(waited, EMPTY_RESULT);
-  return { ...last, warnings: union(waited.warnings, last.warnings) };
+  const { signal, onEvent } = request;
+  const { timeout, interval } = request.options.wait;
+  const ended = AbortSignal.any([deadline(timeout), ...(signal ? [signal] : [])]);
+  // Only the first check shows its notes and warnings, since each later one would repeat them.
+  const onLater = (event: RunEvent) => event.type !== 'info' && event.type !== 'warning' && onEvent?.(event);
+  const checkAgain = () => checkOnce({ ...request, signal: ended, onEvent: onLater }, options);
+  let report = await checkOnce(request, options);
+  for await (const next of repeatChecks(report, checkAgain, interval, ended)) {
+    if (next.errors[0]?.reason !== 'Interrupted' || signal?.aborted) report = next;
+    if (isFinal(report) || ended.aborted) break;
+    const reasons = uniq([...report.errors, ...errorsIn(report.findings)].map(({ reason }) => reason));
+    onEvent?.({ type: 'progress', subject: 'The stack', status: `not healthy (${nameSome(reasons, 3)})` });
+  }
+  onEvent?.({ type: 'progress', subject: 'The stack' });
+  return report;
 }
 
 /** Says whether the installed stack works. With `wait.enabled` in the config, it waits until the stack is healthy. */

@@ -1,8 +1,7 @@
 import { noop, pick, uniq } from 'es-toolkit';
 import { PRIORITY_CLASS } from '../../kube/kinds.js';
 import type { KubeObject } from '../../kube/objects.js';
-import type { Node, Pod } from '../../kube/types.js';
-import type { Workload } from '../../kube/types.js';
+import type { Node, Pod, Workload } from '../../kube/types.js';
 import { ownImage } from '../../stack/components/own-image.js';
 import { imageOf } from '../../stack/components/parts/images.js';
 import type { Spec } from '../../stack/config/spec.js';

@@ -1,4 +1,4 @@
-import { backoff, LONGEST_TIMER_MS, sleep } from '../../base/time.js';
+import { backoff, sleep } from '../../base/time.js';
 import { type Kind, type KubeObject, type Ref, refOf } from '../objects.js';
 import type { Api, Query } from './api.js';
 import { ApiError, hasCode } from './errors.js';
@@ -31,7 +31,6 @@ export class Informer {
   private readonly api: Api;
   private loading = 0;
   private changed = false;
-  private tickMs = TICK_MS;
   private failure?: { error: unknown };
   private wake?: () => void;
   private readonly sources: Informer[] = [];
@@ -81,11 +80,6 @@ export class Informer {
     return () => store.get(name);
   }
 
-  /** Sets the pause between checks. It is for a check that follows no store, and reads the cluster anew each time. */
-  checkEvery(ms: number): void {
-    this.tickMs = Math.min(ms, LONGEST_TIMER_MS);
-  }
-
   /**
    * Runs `check` until it returns something truthy.
    * It runs on every change, and also twice a second, for checks that depend on time.
@@ -126,7 +120,7 @@ export class Informer {
     let timer: NodeJS.Timeout | undefined;
     await new Promise<void>((resolve) => {
       this.wake = resolve;
-      timer = setTimeout(resolve, this.tickMs);
+      timer = setTimeout(resolve, TICK_MS);
     });
     clearTimeout(timer);
   }

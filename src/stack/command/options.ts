@@ -8,7 +8,7 @@ import type { Connection } from '../../kube/client/connection.js';
 import { parseSelector } from '../../kube/placement.js';
 import type { RunEvent } from '../../kube/recorder.js';
 import type { ConfigInput } from '../config/config.js';
-import { isConfigInput } from '../config/load.js';
+import { isConfigInput, Layers } from '../config/load.js';
 import type { ComponentWord } from '../selection.js';
 import { GIVE_A_VALUE, text } from '../settings/values.js';
 import type { FleetRun } from './fleet-run.js';
@@ -85,7 +85,11 @@ export const SHARED = {
     (value) => isFields(value) && typeof value.exportConfig === 'function',
     'Give a KubeConfig of @kubernetes/client-node. For a file, set config.cluster.kubeconfig.',
   ),
-  inFleet: satisfying<FleetContext>(isFields, 'Leave it out, and call onFleet.'),
+  // Only a member of a fleet has `layers`, so a program cannot give this option by mistake.
+  inFleet: satisfying<FleetContext>(
+    (value) => isFields(value) && value.layers instanceof Layers,
+    'Leave it out, and call onFleet.',
+  ),
 };
 export const CONSENTS = { deleteData: onOff, allowStranded: onOff, takeOwnership: onOff };
 export const STACK = { ...SHARED, components, pools: names, reuseConfig: onOff };

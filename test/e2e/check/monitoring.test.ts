@@ -1,7 +1,7 @@
 import { KubeConfig } from '@kubernetes/client-node';
 import { omit, range } from 'es-toolkit';
 import yaml from 'js-yaml';
-import { readFileSync } from 'node:fs';
+import { copyFileSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { valueAt } from '../../../src/base/data.js';
@@ -166,4 +166,22 @@ test("the library's status waits until the stack is healthy, if its config says 
   });
   await deploying;
   expect([report.ok, deploying !== undefined]).toEqual([true, true]);
+});
+
+test('status connects anew for each check of a wait, and so follows a kubeconfig that is replaced', async () => {
+  const { plane } = h.cluster;
+  await h.ok('deploy rte --wait');
+  const kubeconfig = plane.kubeconfigFor({ user: { token: 'expired' } });
+  const seen: string[] = [];
+  const report = await status({
+    env: { KUBECONFIG: kubeconfig },
+    config: { wait: { enabled: true, interval: '200ms', timeout: '1m' } },
+    onEvent: (event) => {
+      if (event.type !== 'progress' || !event.status?.startsWith('not healthy')) return;
+      seen.push(event.status);
+      copyFileSync(plane.kubeconfig, kubeconfig);
+    },
+  });
+  expect(seen[0]).toBe('not healthy (Unauthorized)');
+  expect(report.ok).toBe(true);
 });

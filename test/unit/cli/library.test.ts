@@ -98,6 +98,7 @@ test.each<Call>([
   ['remove', { nodes: ['worker-0'] }, 'remove has no option "nodes".'],
   ['remove', { reuseConfig: true }, 'remove has no option "reuseConfig".'],
   ['remove', { contexts: ['east'] }, 'remove has no option "contexts".'],
+  ['remove', { inFleet: {} }, 'Leave it out, and call onFleet.'],
   ['remove', { component: 'nfd' }, 'Did you mean "components"?'],
   ['rollback', { components: ['nfd'] }, 'rollback has no option "components".'],
   ['deploy', { nodeSelector: { pool: 'a' } }, 'deploy has no option "nodeSelector".'],
