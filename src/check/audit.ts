@@ -186,7 +186,7 @@ export function reaches(failOn: AuditOptions['failOn'], { findings }: WorkloadAu
 
 /** Says which workloads are aligned, and what would mend the others. */
 export async function audit(options: AuditOptions = {}): Promise<AuditReport> {
-  checkOptions(AUDIT_OPTIONS, options);
+  options = checkOptions(AUDIT_OPTIONS, options);
   const request = requestOf(options);
   const { manifests, from } = options;
   const isLive = from === undefined && (manifests === undefined || options.againstCluster === true);

@@ -19,7 +19,7 @@ export interface DetectReport extends Report {
 
 /** Asks the cluster for its platform, or for the number of its control-plane nodes. */
 export async function detect(options: DetectOptions = {}): Promise<DetectReport> {
-  checkOptions(DETECT_OPTIONS, options);
+  options = checkOptions(DETECT_OPTIONS, options);
   const request = requestOf(options);
   let found = {};
   const report = await inCluster(request, async ({ api }) => {

@@ -173,7 +173,7 @@ const BLANK: Explanation = {
  * Where the pod does not fit, it says what is lacking.
  */
 export async function explain(options: ExplainOptions): Promise<ExplainReport> {
-  checkOptions(EXPLAIN_OPTIONS, options);
+  options = checkOptions(EXPLAIN_OPTIONS, options);
   const request = requestOf(options);
   const { count: wanted = 1, from } = options;
   const source =

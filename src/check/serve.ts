@@ -36,7 +36,7 @@ function parseAddress(address: string): { host?: string; port: number } {
 
 /** Checks again and again, and serves the last result at /metrics until `signal` ends it. */
 export async function serve(options: ServeOptions): Promise<void> {
-  checkOptions(SERVE_OPTIONS, options);
+  options = checkOptions(SERVE_OPTIONS, options);
   const request = requestOf(options);
   const { address, interval = '30s' } = options;
   const { signal = new AbortController().signal, onEvent } = request;

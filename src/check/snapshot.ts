@@ -61,7 +61,7 @@ function withoutOwnRights(examination: WholeSnapshot['examination']): WholeSnaps
  * Written as JSON, the result can be passed to those commands as `from`.
  */
 export async function snapshot(options: SnapshotOptions = {}): Promise<SnapshotReport> {
-  checkOptions(SNAPSHOT_OPTIONS, options);
+  options = checkOptions(SNAPSHOT_OPTIONS, options);
   const { request, examine } = await validatorFor(options);
   const choose = nodeChooser(options);
   const chosen = ({ nodes }: Snapshot) => (options.selector === undefined ? nodes : choose(nodes));

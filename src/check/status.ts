@@ -151,7 +151,7 @@ async function awaitHealth(request: Request, options: StatusOptions): Promise<St
 
 /** Says whether the installed stack works. With `wait.enabled` in the config, it waits until the stack is healthy. */
 export async function status(options: StatusOptions = {}): Promise<StatusReport> {
-  checkOptions(STATUS_OPTIONS, options);
+  options = checkOptions(STATUS_OPTIONS, options);
   const request = requestOf(options);
   if (options.from === undefined)
     return request.options.wait.enabled ? awaitHealth(request, options) : checkOnce(request, options);

@@ -25,7 +25,7 @@ export interface TopologyReport extends Report {
 
 /** What is used and what is free in each node's NUMA zones. */
 export async function topology(options: TopologyOptions = {}): Promise<TopologyReport> {
-  checkOptions(TOPOLOGY_OPTIONS, options);
+  options = checkOptions(TOPOLOGY_OPTIONS, options);
   const request = requestOf(options);
   const choose = nodeChooser(options, { poolMayBeEmpty: true });
   const measure = ({ nodes, topologies }: Snapshot, pools: readonly NodePool[]) =>

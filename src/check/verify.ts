@@ -173,7 +173,7 @@ async function prove(
  * NodeResourceTopology shows this to the scheduler.
  */
 export async function verify(options: VerifyOptions = {}): Promise<VerifyReport> {
-  checkOptions(VERIFY_OPTIONS, options);
+  options = checkOptions(VERIFY_OPTIONS, options);
   const request = requestOf(options);
   nodeChooser(options);
   const { timeout } = request.options.wait;

@@ -90,7 +90,9 @@ export async function execute(given: Parsed, streams: Streams): Promise<number> 
     const run = async (each: Call) =>
       withCluster(await clusterOf(each), async () => spec.run(each, loaded)).catch(each.inTermsOfFlags);
     const schema = isFleet(parsed) && spec.fleet?.(loaded);
-    const code = await (schema ? (await import('./fleet.js')).runOnFleet(call, schema, run) : run(call));
+    const code = await (schema
+      ? (await import('./fleet.js')).runOnFleet(call, schema, run).catch(call.inTermsOfFlags)
+      : run(call));
     return interrupted ?? code;
   } catch (error) {
     await call?.progress.close();

@@ -1,6 +1,13 @@
 import { usageError } from '../base/errors.js';
 import type { FleetMember } from '../fleet/members.js';
-import { changesClusters, type ClusterReport, FLEET_ROLES, refuseRevision, runFleet } from '../fleet/run.js';
+import {
+  changesClusters,
+  checkFleetOptions,
+  type ClusterReport,
+  FLEET_ROLES,
+  refuseRevision,
+  runFleet,
+} from '../fleet/run.js';
 import type { OptionsSchema } from '../stack/command/check-options.js';
 import { Call } from './call.js';
 import { EXIT, reportFailure } from './exit.js';
@@ -34,8 +41,7 @@ export async function runOnFleet(
 ): Promise<number> {
   const { parsed, spec, env, signal } = call;
   refuseSingleClusterFlags(call);
-  if (FLEET_ROLES[spec.name] === 'undoes') refuseRevision(call.args[0]);
-  const options = {
+  const options = checkFleetOptions(schema, {
     ...call.commonOptions(),
     signal,
     env,
@@ -44,7 +50,8 @@ export async function runOnFleet(
     parallel: call.integer('parallel'),
     waves: call.list('wave')?.map((text) => call.integer('wave', text) ?? NaN),
     clusters: call.list('cluster'),
-  };
+  });
+  if (FLEET_ROLES[spec.name] === 'undoes') refuseRevision(call.args[0]);
   const view = new FleetView(call.terminal, call.progress, call.verbosity);
   const dryRun = call.has('dry-run');
   const lastRuns = new Map<string, { code: number; summary: string }>();
@@ -76,19 +83,17 @@ export async function runOnFleet(
     return report;
   };
 
-  const report = await runFleet(schema, options, {
+  const report = await runFleet(spec.name, options, {
     run,
     layersOver: await loadSettings(spec, parsed.given, env),
     emptyReport: spec.emptyReport,
     onOpen: (clusters) => view.begin(clusters),
     onWarning: (message) => call.warn([message]),
     aroundLogin: view.pausedFor,
-  })
-    .catch(call.inTermsOfFlags)
-    .finally(async () => {
-      await call.progress.close();
-      view.flush();
-    });
+  }).finally(async () => {
+    await call.progress.close();
+    view.flush();
+  });
   if (call.json) call.terminal.out.json({ ...report, warnings: call.ignored });
   else if (call.verbosity > 0)
     view.table(

@@ -13,10 +13,9 @@ import { rollback, ROLLBACK_OPTIONS } from '../install/rollback.js';
 import type { RunEvent } from '../kube/recorder.js';
 import { validate, VALIDATE_OPTIONS } from '../prepare/validate.js';
 import type { OptionsSchema } from '../stack/command/check-options.js';
-import type { ConfigInput } from '../stack/config/config.js';
 import { Layers, layersOf, readLayers } from '../stack/config/load.js';
 import type { FleetChoice, FleetMember } from './members.js';
-import { type ClusterReport, type FleetReport, type FleetRunOptions, runFleet } from './run.js';
+import { checkFleetOptions, type ClusterReport, type FleetReport, refuseRevision, runFleet } from './run.js';
 
 const FUNCTIONS = { deploy, diff, rollback, history, remove, validate, status, verify, audit, plan };
 const SCHEMAS = [
@@ -49,13 +48,7 @@ function schemaOf(given: unknown): OptionsSchema {
 }
 
 /** Reads a cluster's config files, and puts the settings of the `config` option over them. */
-async function layersOver(files: readonly string[], config: ConfigInput | undefined): Promise<Layers> {
-  const own = layersOf(config);
-  if (!own.fromFile && config?.cluster?.context !== undefined)
-    throw usageError(
-      'config.cluster.context is for a single cluster, and this run is on several.',
-      'Leave it out.',
-    );
+async function layersOver(files: readonly string[], own: Layers): Promise<Layers> {
   const read = await readLayers(files, []);
   return new Layers([...read.files, ...own.files], [], read.fromFile || own.fromFile);
 }
@@ -68,8 +61,17 @@ export async function onFleet<Name extends OperationName>(
   name: Name,
   options: FleetOptions<Name>,
 ): Promise<FleetReport<Partial<ReportOf<Name>>>> {
-  const schema = schemaOf(name);
-  const given = options as FleetOptions<'deploy'>;
+  const given = checkFleetOptions(
+    schemaOf(name),
+    options as FleetOptions<'deploy'> & FleetOptions<'rollback'>,
+  );
+  refuseRevision(given.revision);
+  const own = layersOf(given.config);
+  if (!own.fromFile && given.config?.cluster?.context !== undefined)
+    throw usageError(
+      'config.cluster.context is for a single cluster, and this run is on several.',
+      'Leave it out.',
+    );
   const operation = FUNCTIONS[name] as (options: DeployOptions) => Promise<ClusterReport>;
   const run = (member: FleetMember, planning: boolean) =>
     operation({
@@ -78,9 +80,5 @@ export async function onFleet<Name extends OperationName>(
       config: member.layers,
       inFleet: member,
     }).catch((error: unknown) => ({ ok: false, warnings: [], errors: findingsOf(error).map(asProblem) }));
-  const report = await runFleet(schema, options as FleetRunOptions, {
-    run,
-    layersOver: (files) => layersOver(files, given.config),
-  });
-  return report;
+  return runFleet(name, omit(given, ['onEvent']), { run, layersOver: (files) => layersOver(files, own) });
 }

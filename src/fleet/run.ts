@@ -59,7 +59,6 @@ export type ClusterReport = Partial<Pick<ChangeReport, 'ok' | 'objects'>>;
 export interface FleetRunOptions extends Options, FleetChoice {
   readonly dryRun?: boolean;
   readonly offline?: boolean;
-  readonly revision?: number;
 }
 
 /**
@@ -226,17 +225,20 @@ export function refuseRevision(revision: number | string | undefined): void {
     );
 }
 
+/** Checks a command's options together with those that choose the clusters, and returns a copy for `runFleet`. */
+export function checkFleetOptions<T extends object>({ name, shape }: OptionsSchema, options: T): T {
+  return checkOptions({ name, shape: { ...shape, ...FLEET_OPTIONS.shape } }, options);
+}
+
 /**
- * Runs one command on the clusters of a fleet. It checks the options and every cluster's config before it contacts any
- * cluster. The report lists the clusters in the order in which they were due to run.
+ * Runs one command on the clusters of a fleet. It checks every cluster's config before it contacts any cluster.
+ * The report lists the clusters in the order in which they were due to run.
  */
 export async function runFleet(
-  { name, shape }: OptionsSchema,
+  name: string,
   options: FleetRunOptions,
   work: FleetWork,
 ): Promise<FleetReport<object>> {
-  checkOptions({ name, shape: { ...shape, ...FLEET_OPTIONS.shape } }, options);
-  refuseRevision(options.revision);
   const fleet = await openFleet(options, work.layersOver, work.aroundLogin);
   const warnings: string[] = [];
   const warn = (message: string) => {

@@ -29,13 +29,13 @@ export const DEPLOY_OPTIONS = optionsSchema<DeployOptions>('deploy')({
 
 /** Makes the cluster match the config. */
 export async function deploy(options: DeployOptions = {}): Promise<ChangeReport> {
-  checkOptions(DEPLOY_OPTIONS, options);
+  options = checkOptions(DEPLOY_OPTIONS, options);
   return deployRequest(await readStackRequest(options), options.dryRun ? 'dry run' : 'apply');
 }
 
 /** Reports what `deploy` would do, with a diff for each change. It writes nothing. */
 export async function plan(options: PlanOptions = {}): Promise<ChangeReport> {
-  checkOptions(PLAN_OPTIONS, options);
+  options = checkOptions(PLAN_OPTIONS, options);
   return deploy({ ...options, dryRun: true });
 }
 

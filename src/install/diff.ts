@@ -11,6 +11,6 @@ export const DIFF_OPTIONS = optionsSchema<DiffOptions>('diff')({ ...STACK, ...CO
 
 /** Reports what `deploy` would change, including the changes that need the user's consent. */
 export async function diff(options: DiffOptions = {}): Promise<ChangeReport> {
-  checkOptions(DIFF_OPTIONS, options);
+  options = checkOptions(DIFF_OPTIONS, options);
   return deployRequest(await readStackRequest(options), 'diff');
 }

@@ -55,7 +55,7 @@ async function readRevision(
 
 /** Reads the installed config, or the config of a revision, in the form that `deploy` takes. */
 export async function getConfig(options: GetConfigOptions = {}): Promise<ConfigReport> {
-  checkOptions(GET_CONFIG_OPTIONS, options);
+  options = checkOptions(GET_CONFIG_OPTIONS, options);
   const request = requestOf(options);
   const chosen: string[] = selectComponents([options.component ?? 'all'], {
     all: COMPONENTS,

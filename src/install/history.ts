@@ -35,7 +35,7 @@ export function warnOfUnrecorded({ recorder }: Run, names: readonly string[]): v
 
 /** Lists the revisions. */
 export async function history(options: Options = {}): Promise<HistoryReport> {
-  checkOptions(HISTORY_OPTIONS, options);
+  options = checkOptions(HISTORY_OPTIONS, options);
   let revisions: RevisionSummary[] = [];
   const report = await inCluster(requestOf(options), async (session) => {
     const [index, installed] = await all([readIndex(session.api), listInstalled(session.api)]);

@@ -22,7 +22,7 @@ export const IMAGES_OPTIONS = optionsSchema<StackOptions>('images')(STACK);
 
 /** The images that a deploy would use. It needs no cluster. */
 export async function images(options: StackOptions = {}): Promise<Images> {
-  checkOptions(IMAGES_OPTIONS, options);
+  options = checkOptions(IMAGES_OPTIONS, options);
   const { spec, named, pools, onEvent, warnings = [] } = await readSelection(options);
   const { warn } = new Recorder(onEvent);
   warnings.forEach(warn);

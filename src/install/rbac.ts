@@ -47,7 +47,7 @@ export const RBAC_OPTIONS = optionsSchema<RbacOptions>('rbac')({
 
 /** Builds the RBAC roles that the given commands need with a config. It needs no cluster. */
 export async function rbac(given: RbacOptions): Promise<KubeObject[]> {
-  checkOptions(RBAC_OPTIONS, given);
+  given = checkOptions(RBAC_OPTIONS, given);
   const { commands, serviceAccount, skipKubelets, orphan } = given;
   const request = await readStackRequest(given);
   const { spec, options, named } = request;

@@ -77,7 +77,7 @@ function componentsToRemove(
 
 /** Deletes what tasd owns of these components. It needs none of the settings that the deploy had. */
 export async function remove(options: RemoveOptions = {}): Promise<ChangeReport> {
-  checkOptions(REMOVE_OPTIONS, options);
+  options = checkOptions(REMOVE_OPTIONS, options);
   const { components: words = [], dryRun, nodeSelector, pools, orphan } = options;
   const request = requestOf(options);
   if (orphan && (pools ?? nodeSelector))

@@ -99,7 +99,7 @@ async function withoutStartedJobs(request: StackRequest, objects: KubeObject[]):
 
 /** The objects that a deploy would apply, in apply order. It asks a cluster only with `reuseConfig`. */
 export async function render(options: RenderOptions = {}): Promise<KubeObject[]> {
-  checkOptions(RENDER_OPTIONS, options);
+  options = checkOptions(RENDER_OPTIONS, options);
   const request = await readStackRequest(options, {
     masksSecrets: !options.showSecrets,
     keepsVersions: true,

@@ -88,7 +88,7 @@ function targetOnFleet(
  * Returns to a revision, through the plan, guards and waits of a deploy. On a fleet, it rolls back the last fleet run.
  */
 export async function rollback(options: RollbackOptions = {}): Promise<ChangeReport> {
-  checkOptions(ROLLBACK_OPTIONS, options);
+  options = checkOptions(ROLLBACK_OPTIONS, options);
   const given = requestOf(options);
   return reportChanges(given, async (session) => {
     const run = given.fleetRun && valueOf(given.fleetRun);

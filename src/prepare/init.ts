@@ -104,7 +104,7 @@ async function examine(session: Session, { spec }: Request): Promise<Omit<InitRe
 
 /** Reads the nodes and their kubelets, and proposes a config for them. It writes nothing. */
 export async function init(options: Options = {}): Promise<InitReport> {
-  checkOptions(INIT_OPTIONS, options);
+  options = checkOptions(INIT_OPTIONS, options);
   const request = requestOf(options);
   let found: Omit<InitReport, keyof Report> = { pools: [], next: [] };
   const report = await inCluster(request, async (session) => {

@@ -51,7 +51,7 @@ function refuseBadUsage(options: MaintainOptions): void {
  * Each Node records its progress, so a rerun from any machine resumes the work.
  */
 export async function maintain(options: MaintainOptions): Promise<MaintainReport> {
-  checkOptions(MAINTAIN_OPTIONS, options);
+  options = checkOptions(MAINTAIN_OPTIONS, options);
   const request = requestOf(options);
   refuseBadUsage(options);
   nodeChooser(options);

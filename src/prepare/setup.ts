@@ -22,7 +22,7 @@ export const SETUP_OPTIONS = optionsSchema<SetupOptions>('setup')({
 export async function setup(
   options: SetupOptions = {},
 ): Promise<{ validation: ValidateReport; deploy?: ChangeReport }> {
-  checkOptions(SETUP_OPTIONS, options);
+  options = checkOptions(SETUP_OPTIONS, options);
   const request = await readStackRequest(options);
   const validation = await validateRequest(request, options, true);
   if (!validation.ok) return { validation };

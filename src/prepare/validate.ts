@@ -255,7 +255,7 @@ export async function validateRequest(
 
 /** Checks the server's version, the workers' kubelets, and what would block a deploy. */
 export async function validate(options: ValidateOptions = {}): Promise<ValidateReport> {
-  checkOptions(VALIDATE_OPTIONS, options);
+  options = checkOptions(VALIDATE_OPTIONS, options);
   if (options.offline && (options.reuseConfig || options.selector !== undefined))
     throw usageError(
       '--reuse-config and --selector need a cluster, and --offline asks none.',

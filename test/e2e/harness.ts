@@ -1,9 +1,9 @@
 import yaml from 'js-yaml';
 import { afterEach, beforeAll, expect } from 'vitest';
+import type { ChangeReport } from '../../src/install/pipeline/report.js';
 import { CONFIG_MAP, DAEMON_SET, DEPLOYMENT, NODE, SERVICE_ACCOUNT, TOPOLOGY } from '../../src/kube/kinds.js';
 import { type Kind, type KubeObject, type Ref, refOf } from '../../src/kube/objects.js';
 import type { Pod } from '../../src/kube/types.js';
-import type { ChangeReport } from '../../src/install/pipeline/report.js';
 import { awaitRoles } from '../cluster/authorizer.js';
 import { Cluster } from '../cluster/cluster.js';
 import { eventually, freePort } from '../cluster/processes.js';

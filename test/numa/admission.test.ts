@@ -3,7 +3,7 @@ import type { ExplainReport } from '../../src/check/explain.js';
 import { generatePods } from './generate.js';
 import { Harness } from './harness.js';
 import { ALIGNING } from './machine.js';
-import { askKubelet, podOf, runPod, type PodShape, type Verdict } from './pods.js';
+import { askKubelet, podOf, type PodShape, runPod, type Verdict } from './pods.js';
 
 const SEED = Number(process.env.TASD_TEST_SEED ?? 1);
 const PODS_PER_SCENE = 16;

@@ -1,16 +1,16 @@
 // Records this checkout's build as a release. See "What must keep working" in docs/contributing.md.
+import { mapValues, pick } from 'es-toolkit';
+import yaml from 'js-yaml';
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
 import { cpSync, existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { mapValues, pick } from 'es-toolkit';
-import yaml from 'js-yaml';
 import { COMMANDS } from '../../src/cli/catalogue.js';
 import { flagsOf } from '../../src/cli/spec.js';
+import type { HistoryReport } from '../../src/install/history.js';
 import { NODE } from '../../src/kube/kinds.js';
 import { describe, isTerminating, type KubeObject, refOf } from '../../src/kube/objects.js';
 import type { Node } from '../../src/kube/types.js';
-import type { HistoryReport } from '../../src/install/history.js';
 import { Cluster } from '../cluster/cluster.js';
 import { WITH_MUTATING_POLICIES } from '../cluster/control-plane.js';
 import { ALIGNED, UNALIGNED } from '../cluster/kubelets.js';

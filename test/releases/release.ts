@@ -1,8 +1,8 @@
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import type { ChangeReport } from '../../src/install/pipeline/report.js';
 import type { KubeObject } from '../../src/kube/objects.js';
 import type { Pod } from '../../src/kube/types.js';
-import type { ChangeReport } from '../../src/install/pipeline/report.js';
 import type { Cluster } from '../cluster/cluster.js';
 import { ALIGNED, UNALIGNED } from '../cluster/kubelets.js';
 import { ROOT, words } from '../cluster/run.js';

@@ -1,11 +1,11 @@
-import { readdirSync } from 'node:fs';
 import { difference } from 'es-toolkit';
 import yaml from 'js-yaml';
+import { readdirSync } from 'node:fs';
 import { beforeEach, expect } from 'vitest';
+import type { HistoryReport } from '../../src/install/history.js';
 import { CRD } from '../../src/kube/kinds.js';
 import { describe as nameOf, type KubeObject, refOf } from '../../src/kube/objects.js';
 import type { Workload } from '../../src/kube/types.js';
-import type { HistoryReport } from '../../src/install/history.js';
 import { eventually } from '../cluster/processes.js';
 import { Harness } from '../e2e/harness.js';
 import { expectedConfig, expectedStep } from './exceptions.js';

@@ -1,15 +1,15 @@
 import { mapValues } from 'es-toolkit';
 import { known } from '../../src/base/fact.js';
-import { UPDATERS } from '../../src/stack/components/registry.js';
-import type { ConfigInput } from '../../src/stack/config/config.js';
+import { inventoryObject } from '../../src/engine/state/inventory.js';
 import type { ClusterState } from '../../src/install/pipeline/cluster-state.js';
 import type { ChangeRequest } from '../../src/install/pipeline/request.js';
 import { scopeOf } from '../../src/install/pipeline/scope.js';
-import { inventoryObject } from '../../src/engine/state/inventory.js';
 import type { Part, Revision } from '../../src/install/revisions/format.js';
 import { digestOf } from '../../src/install/revisions/parts.js';
 import { type KubeObject, withoutServerFields } from '../../src/kube/objects.js';
 import { NO_KUBELETS } from '../../src/kubelet/sources.js';
+import { UPDATERS } from '../../src/stack/components/registry.js';
+import type { ConfigInput } from '../../src/stack/config/config.js';
 import { offlineFacts } from '../../src/stack/platform/facts.js';
 import { isUpdater } from '../../src/stack/updaters/recognise.js';
 import { changeSetOf, nodesIn, settingsOf } from './updaters.js';

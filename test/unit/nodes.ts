@@ -1,6 +1,6 @@
+import { documentOf } from '../../src/base/input/documents.js';
 import type { Node, Taint } from '../../src/kube/types.js';
 import { type KubeletConfig, readKubeletConfig } from '../../src/kubelet/config.js';
-import { documentOf } from '../../src/base/input/documents.js';
 import { object } from '../e2e/objects.js';
 
 /** Some nodes that are alike. */

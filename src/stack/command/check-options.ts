@@ -1,4 +1,4 @@
-import { isPlainObject, uniqBy } from 'es-toolkit';
+import { isPlainObject, mapValues, uniqBy } from 'es-toolkit';
 import * as z from 'zod/mini';
 import { isList, valueAt } from '../../base/data.js';
 import { UsageError, usageError } from '../../base/errors.js';
@@ -59,8 +59,11 @@ function describeValue(value: unknown): string {
   return isPlainObject(value) && Object.keys(value).length === 0 ? 'an empty object' : 'this object';
 }
 
-/** Refuses an option that is unknown, empty or of a wrong type. A run that ignored it could do more than was asked. */
-export function checkOptions({ name, shape }: OptionsSchema, options: unknown): void {
+/**
+ * Refuses an option that is unknown, empty or of a wrong type. A run that ignored it could do more than was asked.
+ * It returns a copy for the run to use. A caller that then changes its object must not turn a dry run into a real one.
+ */
+export function checkOptions<T extends object>({ name, shape }: OptionsSchema, options: T): T {
   // Only a plain object is accepted. Options get copied, and a copy loses inherited properties.
   if (!isPlainObject(options))
     throw usageError(`The options of ${name} cannot be ${describeValue(options)}.`, 'Give a plain object.');
@@ -74,11 +77,12 @@ export function checkOptions({ name, shape }: OptionsSchema, options: unknown): 
     const option = String(issue.path[0]);
     const verb = issue.path.length > 1 ? 'contain' : 'be';
     const text =
-      options[option] === undefined
+      valueAt(options, [option]) === undefined
         ? 'is missing.'
         : `cannot ${verb} ${describeValue(valueAt(options, issue.path))}.`;
     return [{ option, text, hint: issue.message }];
   };
   const issues = z.safeParse(z.strictObject(shape), options).error?.issues ?? [];
   if (issues.length > 0) throw new OptionsError(issues.flatMap(faultsOf));
+  return mapValues(options, (value: unknown) => (isList(value) ? [...value] : value)) as T;
 }

@@ -1,9 +1,9 @@
 import { describe, expect, test } from 'vitest';
+import type { ExplainReport } from '../../../src/check/explain.js';
+import type { StatusReport } from '../../../src/check/status.js';
 import { CLUSTER_ROLE, LEASE, NODE, TOPOLOGY } from '../../../src/kube/kinds.js';
 import type { Pod } from '../../../src/kube/types.js';
 import type { TopologyObject } from '../../../src/numa/zones.js';
-import type { ExplainReport } from '../../../src/check/explain.js';
-import type { StatusReport } from '../../../src/check/status.js';
 import type { ValidateReport } from '../../../src/prepare/validate.js';
 import { ALIGNED, UNALIGNED } from '../../cluster/kubelets.js';
 import { eventually } from '../../cluster/processes.js';

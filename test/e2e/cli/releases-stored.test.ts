@@ -1,13 +1,13 @@
 import { afterEach, describe, expect, test } from 'vitest';
 import { valueAt } from '../../../src/base/data.js';
+import type { AuditReport } from '../../../src/check/audit.js';
+import type { StatusReport } from '../../../src/check/status.js';
+import type { TopologyReport } from '../../../src/check/topology.js';
 import { CONFIG_MAP, DAEMON_SET, TOPOLOGY } from '../../../src/kube/kinds.js';
 import { type KubeObject, refOf } from '../../../src/kube/objects.js';
 import type { Workload } from '../../../src/kube/types.js';
 import type { TopologyObject } from '../../../src/numa/zones.js';
-import type { AuditReport } from '../../../src/check/audit.js';
 import type { MaintainReport } from '../../../src/prepare/maintain.js';
-import type { StatusReport } from '../../../src/check/status.js';
-import type { TopologyReport } from '../../../src/check/topology.js';
 import { WITH_MUTATING_POLICIES } from '../../cluster/control-plane.js';
 import { UNALIGNED } from '../../cluster/kubelets.js';
 import {

@@ -1,9 +1,9 @@
 import { uniq } from 'es-toolkit';
 import yaml from 'js-yaml';
 import { describe, expect, test } from 'vitest';
+import type { HistoryReport } from '../../../src/install/history.js';
 import { DAEMON_SET, DEPLOYMENT, NODE } from '../../../src/kube/kinds.js';
 import type { Node, Workload } from '../../../src/kube/types.js';
-import type { HistoryReport } from '../../../src/install/history.js';
 import { eventually } from '../../cluster/processes.js';
 import { tasd, words } from '../../cluster/run.js';
 import { expectedConfig } from '../../releases/exceptions.js';

@@ -1,15 +1,15 @@
 import { mapValues, uniq } from 'es-toolkit';
 import { beforeEach, expect, test } from 'vitest';
-import type { RunEvent } from '../../../src/kube/recorder.js';
+import { tally } from '../../../src/cli/views/changes.js';
 import { lockRef } from '../../../src/engine/state/lock.js';
 import { readiness } from '../../../src/engine/wait/readiness.js';
-import { onFleet } from '../../../src/index.js';
-import type { Workload } from '../../../src/kube/types.js';
-import type { ChangeReport } from '../../../src/install/pipeline/report.js';
 import type { FleetReport } from '../../../src/fleet/run.js';
+import { deploy, onFleet } from '../../../src/index.js';
 import type { HistoryReport } from '../../../src/install/history.js';
+import type { ChangeReport } from '../../../src/install/pipeline/report.js';
+import type { RunEvent } from '../../../src/kube/recorder.js';
+import type { Workload } from '../../../src/kube/types.js';
 import type { Report } from '../../../src/stack/command/session.js';
-import { tally } from '../../../src/cli/views/changes.js';
 import { flagOf } from '../../../src/stack/updaters/recognise.js';
 import { fleetKubeconfig } from '../../cluster/fleet.js';
 import { eventually } from '../../cluster/processes.js';
@@ -133,6 +133,15 @@ test('one cluster under two contexts is refused before any write, also at two ad
     message,
   );
   expect([await installed(), relay.log.filter(({ writes }) => writes)]).toEqual([[false, false, false], []]);
+});
+
+test('a dry run stays one if the caller reuses its options at once, on one cluster and on a fleet', async () => {
+  const one = { components: ['rte'] as const, dryRun: true, config: { cluster: { context: 'lab' } }, ...via };
+  const many = { components: ['rte'] as const, dryRun: true, contexts: ['east', 'west'], ...via };
+  const running = Promise.all([deploy(one), onFleet('deploy', many)]);
+  one.dryRun = many.dryRun = false;
+  expect((await running).map(({ ok }) => ok)).toEqual([true, true]);
+  expect(await installed()).toEqual([false, false, false]);
 });
 
 test('a wave that does not turn ready leaves the rest skipped, Ctrl-C frees every lock, and a rerun converges', async () => {

@@ -1,11 +1,11 @@
 import yaml from 'js-yaml';
 import { beforeEach, describe, expect, test } from 'vitest';
+import type { StatusReport } from '../../../src/check/status.js';
 import { DAEMON_SET, NODE, TOPOLOGY } from '../../../src/kube/kinds.js';
 import { keyOf, type KubeObject, refOf } from '../../../src/kube/objects.js';
 import type { Workload } from '../../../src/kube/types.js';
 import type { TopologyObject } from '../../../src/numa/zones.js';
 import type { MaintainReport } from '../../../src/prepare/maintain.js';
-import type { StatusReport } from '../../../src/check/status.js';
 import type { ValidateReport } from '../../../src/prepare/validate.js';
 import { ALIGNED, UNALIGNED } from '../../cluster/kubelets.js';
 import type { Taint } from '../../cluster/models.js';

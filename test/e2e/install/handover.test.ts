@@ -1,6 +1,7 @@
 import { mkdtempSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import type { StatusReport } from '../../../src/check/status.js';
 import { lockRef } from '../../../src/engine/state/lock.js';
 import { whoManages } from '../../../src/engine/state/ownership.js';
 import {
@@ -14,7 +15,6 @@ import {
 } from '../../../src/kube/kinds.js';
 import type { KubeObject } from '../../../src/kube/objects.js';
 import type { Workload } from '../../../src/kube/types.js';
-import type { StatusReport } from '../../../src/check/status.js';
 import { UNALIGNED } from '../../cluster/kubelets.js';
 import { changes, EXPIRY, Harness, POOL_RECORD, RTE, RTE_NAMESPACE, SCHEDULER } from '../harness.js';
 import { configMap, namespace, object, rbac } from '../objects.js';

@@ -1,15 +1,15 @@
-import { randomBytes } from 'node:crypto';
 import yaml from 'js-yaml';
+import { randomBytes } from 'node:crypto';
 import { expect, test } from 'vitest';
 import { VERSION } from '../../../src/base/version.js';
+import { deploy, getConfig, history, rollback } from '../../../src/index.js';
+import type { HistoryReport } from '../../../src/install/history.js';
 import { pack, readPart, writeChunks } from '../../../src/install/revisions/chunks.js';
 import type { Part } from '../../../src/install/revisions/format.js';
 import { readHistory } from '../../../src/install/revisions/store.js';
-import { deploy, getConfig, history, rollback } from '../../../src/index.js';
 import { CONFIG_MAP, SECRET } from '../../../src/kube/kinds.js';
 import { type Ref, refOf } from '../../../src/kube/objects.js';
 import type { ConfigMap, Workload } from '../../../src/kube/types.js';
-import type { HistoryReport } from '../../../src/install/history.js';
 import { eventually } from '../../cluster/processes.js';
 import { flushNamespaces } from '../../cluster/reset.js';
 import { actions, changes, Harness, NFD, RTE, RTE_NAMESPACE, SCHEDULER } from '../harness.js';

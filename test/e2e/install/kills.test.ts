@@ -1,8 +1,8 @@
 import { expect, test } from 'vitest';
+import type { HistoryReport } from '../../../src/install/history.js';
 import { readHistory } from '../../../src/install/revisions/store.js';
 import { LEASE } from '../../../src/kube/kinds.js';
 import { describe, type KubeObject, refOf, withoutServerFields } from '../../../src/kube/objects.js';
-import type { HistoryReport } from '../../../src/install/history.js';
 import { flushNamespaces } from '../../cluster/reset.js';
 import { Harness, NFD } from '../harness.js';
 import { configMap, object, recordedFailure } from '../objects.js';

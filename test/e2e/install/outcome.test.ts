@@ -1,10 +1,10 @@
 import { setTimeout } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
+import type { StatusReport } from '../../../src/check/status.js';
+import type { ChangeReport } from '../../../src/install/pipeline/report.js';
 import { CONFIG_MAP, DEPLOYMENT, NODE, ROLE, TOPOLOGY } from '../../../src/kube/kinds.js';
 import { isTrue, type Ref, refOf } from '../../../src/kube/objects.js';
 import type { Pod, Role, Workload } from '../../../src/kube/types.js';
-import type { ChangeReport } from '../../../src/install/pipeline/report.js';
-import type { StatusReport } from '../../../src/check/status.js';
 import { ALIGNED, UNALIGNED } from '../../cluster/kubelets.js';
 import { eventually } from '../../cluster/processes.js';
 import { actions, API_OBJECTS, changes, Harness, NFD, RTE, RTE_NAMESPACE, SCHEDULER } from '../harness.js';

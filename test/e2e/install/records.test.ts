@@ -1,11 +1,11 @@
 import yaml from 'js-yaml';
 import { expect, test } from 'vitest';
+import type { StatusReport } from '../../../src/check/status.js';
+import { deploy } from '../../../src/index.js';
 import { pack, writeChunks } from '../../../src/install/revisions/chunks.js';
 import { readHistory } from '../../../src/install/revisions/store.js';
-import { deploy } from '../../../src/index.js';
 import { CONFIG_MAP, SECRET } from '../../../src/kube/kinds.js';
 import { refOf } from '../../../src/kube/objects.js';
-import type { StatusReport } from '../../../src/check/status.js';
 import { eventually } from '../../cluster/processes.js';
 import type { Exchange } from '../../cluster/relay.js';
 import { changes, Harness, NFD, RTE, SCHEDULER } from '../harness.js';

@@ -1,9 +1,9 @@
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
+import type { StatusReport } from '../../../src/check/status.js';
 import { ENDPOINT_SLICE, LEASE, NETWORK_POLICY, TOPOLOGY } from '../../../src/kube/kinds.js';
 import type { KubeObject } from '../../../src/kube/objects.js';
 import type { ConfigMap, Lease, Workload } from '../../../src/kube/types.js';
-import type { StatusReport } from '../../../src/check/status.js';
 import { fingerprintIn } from '../../../src/stack/schedulers/cache.js';
 import { eventually } from '../../cluster/processes.js';
 import { fingerprintOf, isUpdaterPod } from '../../cluster/programs-in-pods.js';

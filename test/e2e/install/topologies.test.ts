@@ -1,7 +1,7 @@
 import { beforeEach, expect, test } from 'vitest';
-import { poolOf } from '../../../src/stack/components/parts/pool.js';
 import { TOPOLOGY } from '../../../src/kube/kinds.js';
 import type { TopologyObject } from '../../../src/numa/zones.js';
+import { poolOf } from '../../../src/stack/components/parts/pool.js';
 import { eventually } from '../../cluster/processes.js';
 import { flushNamespaces } from '../../cluster/reset.js';
 import { changes, Harness, RTE } from '../harness.js';

@@ -1,11 +1,11 @@
 import { join } from 'node:path';
 import { beforeEach, describe, expect, onTestFinished, test } from 'vitest';
+import type { StatusReport } from '../../../src/check/status.js';
+import type { VerifyReport } from '../../../src/check/verify.js';
 import { POD } from '../../../src/kube/kinds.js';
 import { condition } from '../../../src/kube/objects.js';
 import type { MaintainReport } from '../../../src/prepare/maintain.js';
-import type { StatusReport } from '../../../src/check/status.js';
 import type { ValidateReport } from '../../../src/prepare/validate.js';
-import type { VerifyReport } from '../../../src/check/verify.js';
 import { ALIGNED, UNALIGNED } from '../../cluster/kubelets.js';
 import type { ConfigMap } from '../../cluster/models.js';
 import { eventually, startDaemon } from '../../cluster/processes.js';

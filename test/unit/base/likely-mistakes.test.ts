@@ -1,11 +1,11 @@
 import { range } from 'es-toolkit';
-import { readFileSync, readdirSync } from 'node:fs';
+import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { valueAt } from '../../../src/base/data.js';
+import { readManifests } from '../../../src/base/input/manifests.js';
 import { mergeLayers, readConfig, readLayers } from '../../../src/stack/config/load.js';
 import { setOverride } from '../../../src/stack/config/overrides.js';
-import { readManifests } from '../../../src/base/input/manifests.js';
 import { applyPatches } from '../../../src/stack/customise/patches.js';
 import { CLI, ROOT, run, tasd } from '../../cluster/run.js';
 import { configMap } from '../../e2e/objects.js';

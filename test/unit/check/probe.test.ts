@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { whyFailed, pinnedZone, policyProblem, parseReport } from '../../../src/check/probe/checks.js';
+import { parseReport, pinnedZone, policyProblem, whyFailed } from '../../../src/check/probe/checks.js';
 import type { Pod } from '../../../src/kube/types.js';
 import { readTopology } from '../../../src/numa/zones.js';
 import { topology } from '../../e2e/objects.js';

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { findingsOf } from '../../../src/base/errors.js';
-import { refusedPods } from '../../../src/engine/wait/refused-pods.js';
 import { pendingAlignment, refusedByKubelets } from '../../../src/check/status/refusals.js';
+import { refusedPods } from '../../../src/engine/wait/refused-pods.js';
 import { ApiError, isForbidden } from '../../../src/kube/client/errors.js';
 import type { Pod, Workload } from '../../../src/kube/types.js';
 import { object, podSpec, topology, workload } from '../../e2e/objects.js';

@@ -1,17 +1,17 @@
 import { readFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
-import { configFrom } from '../../../src/stack/config/load.js';
-import { staleCache } from '../../../src/check/status/caches.js';
-import type { Workload } from '../../../src/kube/types.js';
-import { loadFingerprint } from '../../../src/numa/fingerprint.js';
 import { boundPodOf } from '../../../src/check/status/bound-pod.js';
+import { staleCache } from '../../../src/check/status/caches.js';
 import {
   canResync,
   explainMismatch,
-  whatLasted,
   type Mismatch,
   type NodeReading,
+  whatLasted,
 } from '../../../src/check/status/resync.js';
+import type { Workload } from '../../../src/kube/types.js';
+import { loadFingerprint } from '../../../src/numa/fingerprint.js';
+import { configFrom } from '../../../src/stack/config/load.js';
 import type { CacheSettings } from '../../../src/stack/schedulers/settings.js';
 import { fingerprintOf } from '../../cluster/programs-in-pods.js';
 import { tasd } from '../../cluster/run.js';

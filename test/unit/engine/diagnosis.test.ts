@@ -1,10 +1,10 @@
 import { expect, test } from 'vitest';
 import { findingsOf } from '../../../src/base/errors.js';
 import { deadline, sleep, whileWaiting } from '../../../src/base/time.js';
-import { UPDATERS } from '../../../src/stack/components/registry.js';
 import { diagnosePod } from '../../../src/engine/wait/diagnosis.js';
-import { refOf } from '../../../src/kube/objects.js';
 import { recordOfTrial } from '../../../src/install/updaters/canary-record.js';
+import { refOf } from '../../../src/kube/objects.js';
+import { UPDATERS } from '../../../src/stack/components/registry.js';
 import { isWrittenBy } from '../../../src/stack/updaters/first-write.js';
 import { rolloutRules } from '../../../src/stack/updaters/rollout-rules.js';
 import { configMap, object, recordedFailure } from '../../e2e/objects.js';

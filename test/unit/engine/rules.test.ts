@@ -1,14 +1,14 @@
 import { expect, test } from 'vitest';
 import { milliseconds } from '../../../src/base/time.js';
+import { plain } from '../../../src/cli/views/terminal.js';
 import { applySetId } from '../../../src/engine/state/ownership.js';
 import { diagnosePod } from '../../../src/engine/wait/diagnosis.js';
 import { readiness } from '../../../src/engine/wait/readiness.js';
-import { redacted } from '../../../src/stack/snapshot/redact.js';
 import { proxyFor } from '../../../src/kube/auth/proxy.js';
 import type { KubeObject } from '../../../src/kube/objects.js';
 import { parseSelector } from '../../../src/kube/placement.js';
 import { formatAmount, formatQuantity, parseQuantity } from '../../../src/kube/quantity.js';
-import { plain } from '../../../src/cli/views/terminal.js';
+import { redacted } from '../../../src/stack/snapshot/redact.js';
 import { writerOf } from '../../../src/stack/updaters/topologies.js';
 import { definition, object, recordedFailure, workload } from '../../e2e/objects.js';
 

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
+import { countsAsContents, foreignIn } from '../../../src/install/guards/contents.js';
 import { LEASE } from '../../../src/kube/kinds.js';
 import type { KubeObject } from '../../../src/kube/objects.js';
-import { countsAsContents, foreignIn } from '../../../src/install/guards/contents.js';
 import { object } from '../../e2e/objects.js';
 
 const KCM = 'kube-controller-manager';

@@ -1,24 +1,24 @@
 import { describe, expect, test } from 'vitest';
 import { known } from '../../../src/base/fact.js';
 import { errorsIn, type Finding } from '../../../src/base/finding.js';
-import { poolOf } from '../../../src/stack/components/parts/pool.js';
-import type { ConfigInput } from '../../../src/stack/config/config.js';
+import { guardEmptyPools } from '../../../src/install/guards/empty-pools.js';
+import { judgeNodes, kubeletsToAsk } from '../../../src/install/guards/nodes.js';
+import { guardNarrowing } from '../../../src/install/schedulers/narrowing.js';
+import { describeUser } from '../../../src/install/schedulers/stranded.js';
 import { CONFIG_MAP, is } from '../../../src/kube/kinds.js';
 import { namesOf } from '../../../src/kube/nodes.js';
 import type { KubeObject } from '../../../src/kube/objects.js';
 import { requiring, serves } from '../../../src/kube/placement.js';
 import { buildOffline } from '../../../src/stack/build.js';
-import { guardEmptyPools } from '../../../src/install/guards/empty-pools.js';
-import type { RecordedPool } from '../../../src/stack/updaters/pool-record.js';
-import { judgeNodes, kubeletsToAsk } from '../../../src/install/guards/nodes.js';
-import { guardNarrowing } from '../../../src/install/schedulers/narrowing.js';
-import { describeUser } from '../../../src/install/schedulers/stranded.js';
+import { poolOf } from '../../../src/stack/components/parts/pool.js';
+import type { ConfigInput } from '../../../src/stack/config/config.js';
 import {
   mayUse,
   readSchedulerSettings,
   type SchedulerSettings,
 } from '../../../src/stack/schedulers/settings.js';
 import { configuredUpdaters, selectComponents } from '../../../src/stack/selection.js';
+import type { RecordedPool } from '../../../src/stack/updaters/pool-record.js';
 import { isUpdater } from '../../../src/stack/updaters/recognise.js';
 import { pod, podSpec, topology, workload } from '../../e2e/objects.js';
 import { clusterOf, type NodeGroup } from '../nodes.js';

@@ -1,13 +1,13 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { PHASES, stepId } from '../../../src/engine/plan/plan.js';
+import { planDeploy } from '../../../src/install/pipeline/plans.js';
+import { transitionIn } from '../../../src/install/pipeline/stack-change.js';
+import { transition, type Transition } from '../../../src/install/updaters/transition.js';
 import { namesOf } from '../../../src/kube/nodes.js';
 import type { KubeObject } from '../../../src/kube/objects.js';
 import type { Workload } from '../../../src/kube/types.js';
-import { planDeploy } from '../../../src/install/pipeline/plans.js';
-import { transitionIn } from '../../../src/install/pipeline/stack-change.js';
 import { updaterIn } from '../../../src/stack/updaters/recognise.js';
-import { transition, type Transition } from '../../../src/install/updaters/transition.js';
 import { configMap, object, podSpec, workload } from '../../e2e/objects.js';
 import { nodesIn, owned, settingsOf, stackChangeOf, updater } from '../updaters.js';
 

@@ -3,13 +3,13 @@ import yaml from 'js-yaml';
 import { readdirSync, truncateSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { asJson } from '../../../src/base/data.js';
+import { readDocument } from '../../../src/base/input/documents.js';
+import { readManifests } from '../../../src/base/input/manifests.js';
 import { toYaml } from '../../../src/base/yaml.js';
 import { COMMANDS } from '../../../src/cli/catalogue.js';
 import { flagsOf } from '../../../src/cli/spec.js';
 import { DEFAULT_CONFIG } from '../../../src/stack/config/config.js';
 import { configFrom, readConfig } from '../../../src/stack/config/load.js';
-import { readDocument } from '../../../src/base/input/documents.js';
-import { readManifests } from '../../../src/base/input/manifests.js';
 import { tasd } from '../../cluster/run.js';
 import { complaint, scratch } from '../files.js';
 
