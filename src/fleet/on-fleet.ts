@@ -18,6 +18,7 @@ import type { FleetChoice, FleetMember } from './members.js';
 import { checkFleetOptions, type ClusterReport, type FleetReport, refuseRevision, runFleet } from './run.js';
 
 const FUNCTIONS = { deploy, diff, rollback, history, remove, validate, status, verify, audit, plan };
+/** The schemas are not in FUNCTIONS, because its type is published, and the published types must not import zod. */
 const SCHEMAS = [
   DEPLOY_OPTIONS,
   DIFF_OPTIONS,

@@ -24,7 +24,7 @@ export interface Options {
   readonly env?: Readonly<Record<string, string | undefined>>;
   /** A KubeConfig of @kubernetes/client-node, in place of a kubeconfig file. */
   readonly kubeConfig?: KubeConfigSource;
-  /** @internal `onFleet` sets this for the run on each cluster of the fleet. */
+  /** @internal `onFleet` and the command line set this for the run on each cluster of a fleet. */
   readonly inFleet?: FleetContext;
 }
 
