@@ -36,10 +36,18 @@ export interface RolloutRules {
 export interface Trouble extends Finding {
   /** How long the trouble may last before the wait for the rollout fails. */
   readonly patienceMs: number;
+  /** The fields of the pod's status, such as an exit code, that tell this fault from others of the same reason. */
+  readonly fields: readonly unknown[];
 }
 
-export function troubleOf(reason: string, cause: string, hint: string, patienceMs: number): Trouble {
-  return { ...fault(reason, cause, hint), patienceMs };
+export function troubleOf(
+  reason: string,
+  cause: string,
+  hint: string,
+  patienceMs: number,
+  fields: Trouble['fields'] = [],
+): Trouble {
+  return { ...fault(reason, cause, hint), patienceMs, fields };
 }
 
 type ContainerStatus = NonNullable<NonNullable<Pod['status']>['containerStatuses']>[number];
@@ -74,7 +82,7 @@ function imageTrouble({ image, state }: ContainerStatus, events: readonly Event[
   const hint =
     "Check the image's name and tag. For a mirror or a private registry, pass --image-registry or --image-pull-secret.";
   if (/^(InvalidImageName|ErrImageNeverPull)$/.test(reason))
-    return troubleOf('BadImage', `the image ${image} is unusable: ${message || reason}`, hint, 0);
+    return troubleOf('BadImage', `the image ${image} is unusable: ${message || reason}`, hint, 0, [image]);
   if (!/^(ErrImagePull|ImagePullBackOff)$/.test(reason)) return undefined;
   const pulls = events.filter((event) => event.message?.startsWith('Failed to pull'));
   const detail = pulls.at(-1)?.message ?? message;
@@ -82,14 +90,14 @@ function imageTrouble({ image, state }: ContainerStatus, events: readonly Event[
   const refused = /not ?found|manifest unknown|unauthorized|denied|no match for platform/i.test(detail);
   const patienceMs = occurrences(pulls) >= (refused ? 2 : 3) ? 0 : refused ? 20_000 : 60_000;
   const cause = `the image ${image} cannot be pulled: ${detail.split(': ').slice(-2).join(': ')}`;
-  return troubleOf('ImagePull', cause, hint, patienceMs);
+  return troubleOf('ImagePull', cause, hint, patienceMs, [image]);
 }
 
 function startTrouble({ name, state }: ContainerStatus, rules: RolloutRules): Trouble | undefined {
   const { reason = '', message = '' } = state?.waiting ?? {};
   if (!/^(CreateContainer(Config)?Error|RunContainerError)$/.test(reason)) return undefined;
   const hint = rules.containerHints?.[name] ?? 'Correct what it names, then run again.';
-  return troubleOf(reason, `container ${name} cannot start: ${message}`, hint, 15_000);
+  return troubleOf(reason, `container ${name} cannot start: ${message}`, hint, 15_000, [name]);
 }
 
 function isCrashLooping({ state, restartCount, ready }: ContainerStatus): boolean {
@@ -114,7 +122,7 @@ function crashTrouble(pod: Pod, status: ContainerStatus, rules: RolloutRules): T
       : (rules.containerHints?.[status.name] ??
         deniedHint(message, rules) ??
         logsHint(pod, rules, '--previous'));
-  return troubleOf('CrashLoop', cause, hint, status.restartCount >= 2 ? 0 : 30_000);
+  return troubleOf('CrashLoop', cause, hint, status.restartCount >= 2 ? 0 : 30_000, [status.name, exitCode]);
 }
 
 function mountTrouble(pod: Pod, events: readonly Event[], rules: RolloutRules): Trouble | undefined {
@@ -182,16 +190,25 @@ export function diagnoseNode(node: Node, now: number): Trouble | undefined {
   return troubleOf('NodeNotReady', 'the node is NotReady', hint, downMs < 60_000 ? 60_000 : 0);
 }
 
+/**
+ * A message without the words in which one fault differs from place to place. Those are the place's own name, and the
+ * words that begin with a digit, such as addresses, times and counters. A name such as `tls-2` stays.
+ */
+function gistOf(message: string, place: string): string {
+  return message.replace(/\w[\w.-]*/g, (word) =>
+    /^\d/.test(word) || `${word}.`.startsWith(`${place}.`) ? '' : word,
+  );
+}
+
 /** One finding for each distinct cause, with its nodes or pods. */
 export function summarise(
   workload: KubeObject,
   troubles: ReadonlyMap<string, Trouble>,
   onNodes: boolean,
 ): Finding[] {
-  // Causes that differ only in an address or a counter are one cause.
-  const groups = groupBy(
-    troubles,
-    ([, trouble]) => `${trouble.reason} ${trouble.message.replace(/\d+/g, '')}`,
+  // What a kubelet or a container said has no fields, so it is compared as text.
+  const groups = groupBy(troubles, ([place, { reason, fields, message }]) =>
+    JSON.stringify([reason, fields, gistOf(message, place)]),
   );
   return [...groups.values()].slice(0, 10).map((group) => {
     const [[, { reason, message, hint }]] = group;

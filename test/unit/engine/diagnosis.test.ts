@@ -1,9 +1,10 @@
 import { expect, test } from 'vitest';
 import { findingsOf } from '../../../src/base/errors.js';
 import { deadline, sleep, whileWaiting } from '../../../src/base/time.js';
-import { diagnosePod } from '../../../src/engine/wait/diagnosis.js';
+import { diagnosePod, summarise } from '../../../src/engine/wait/diagnosis.js';
 import { recordOfTrial } from '../../../src/install/updaters/canary-record.js';
 import { refOf } from '../../../src/kube/objects.js';
+import type { Pod } from '../../../src/kube/types.js';
 import { UPDATERS } from '../../../src/stack/components/registry.js';
 import { isWrittenBy } from '../../../src/stack/updaters/first-write.js';
 import { rolloutRules } from '../../../src/stack/updaters/rollout-rules.js';
@@ -18,6 +19,42 @@ test("a socket that the updater may not use points to SELinux, and another workl
   const hints = [rolloutRules(updater('x', 'a')) ?? {}, {}].map((rules) => diagnosePod(pod, [], rules)?.hint);
   expect(hints).toEqual([expect.stringContaining('SELinux'), expect.stringContaining('kubectl logs')]);
 });
+
+const crash = (exitCode: number, message = '', name = 'app') => ({
+  name,
+  restartCount: 2,
+  state: { terminated: { exitCode, message } },
+});
+const waiting = (reason: string, message: string, image = 'app:1') => ({
+  name: 'app',
+  image,
+  state: { waiting: { reason, message } },
+});
+const pull = (image: string) => waiting('ErrImagePull', 'not found', image);
+const lacks = (secret: string) => waiting('CreateContainerConfigError', `secret "${secret}" not found`);
+
+test.each<[string, object, object, number]>([
+  ['exit codes', crash(1), crash(139), 2],
+  ['container names', crash(1, '', '1-app'), crash(1, '', '2-app'), 2],
+  ['image tags', pull('app:1.2'), pull('app:1.3'), 2],
+  ['the missing Secret', lacks('tls-1'), lacks('tls-2'), 2],
+  ['their last words', crash(1, 'no socket'), crash(1, 'no policy'), 2],
+  ['addresses', crash(1, 'dial 10.0.0.1:443'), crash(1, 'dial 10.0.0.22:443'), 1],
+  ['times', crash(1, 'gave up after 59s'), crash(1, 'gave up after 1m2s'), 1],
+  ["their own node's name", crash(1, 'no node worker-0.'), crash(1, 'no node worker-1.'), 1],
+])(
+  'two pods that differ in %s share a finding only if their fault is the same',
+  (_name, first, second, faults) => {
+    const troubles = [first, second].flatMap((status, index) => {
+      const pod = object('v1', 'Pod', 'p', { status: { containerStatuses: [status] } }) as Pod;
+      const trouble = diagnosePod(pod, [], {});
+      return trouble ? [[`worker-${index}`, trouble] as const] : [];
+    });
+    expect(summarise(updater('x', 'a'), new Map(troubles), true).map(({ nodes }) => nodes)).toEqual(
+      faults === 1 ? [['worker-0', 'worker-1']] : [['worker-0'], ['worker-1']],
+    );
+  },
+);
 
 test("a timeout names the flag of its own deadline, and a rollback's names none", async () => {
   const hintOf = async (signal: AbortSignal) => {
