@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
+import { command } from '../../base/command.js';
 import { failure } from '../../base/errors.js';
 import { retryOnConflict } from '../../kube/client/errors.js';
 import {
@@ -11,8 +12,10 @@ import {
 } from '../../kube/objects.js';
 import type { WritingRun } from '../../kube/recorder.js';
 import { toRecreate, toUpdate } from '../plan/gate.js';
+import { immutableFields } from '../plan/immutable.js';
+import { withIrreversible } from '../plan/irreversible.js';
 import type { GateFacts } from '../plan/losses.js';
-import { applyOver, withStoredVersions } from '../plan/update.js';
+import { applyOver } from '../plan/update.js';
 import { readMember } from '../state/inventory.js';
 import { restoringManifest, returnedFields } from '../state/managed-fields.js';
 import { describeOwner, ownerOf } from '../state/ownership.js';
@@ -44,18 +47,33 @@ function returnFields({ api }: WritingRun, before: KubeObject, restored: KubeObj
   });
 }
 
-/** Puts one object back as it was. `changed` is false if there was nothing of this run's to undo. */
+/** A run can make a field immutable, as it does by marking a ConfigMap so. An undo has no consent to recreate it. */
+async function explainRefusal({ api }: WritingRun, manifest: KubeObject, error: unknown): Promise<never> {
+  const fields = await immutableFields(api, manifest, error);
+  if (!fields) throw error;
+  const message = `${describe(manifest)} was not restored, since ${fields} is immutable.`;
+  throw failure('ImmutableField', message, `Run "${command`tasd rollback --recreate`}". It deletes no data.`);
+}
+
+function isSame(a: KubeObject, b: KubeObject): boolean {
+  return isDeepStrictEqual(withoutServerFields(a), withoutServerFields(b));
+}
+
+/**
+ * Puts one object back as it was. `changed` is false if there was nothing of this run's that could be undone. `note`
+ * says what had to stay.
+ */
 export function restore(
   run: WritingRun,
   before: KubeObject,
   gateFacts: GateFacts,
-): Promise<{ changed: boolean; live: KubeObject }> {
+): Promise<{ changed: boolean; live: KubeObject; note?: string }> {
   return retryOnConflict(async (attempt) => {
     const now = await readMember(run.api, refOf(before));
     const original = now?.metadata.uid === before.metadata.uid;
     if (now && !isTerminating(now)) {
       const neverAdopted = original && !ownerOf(before) && !ownerOf(now);
-      if (neverAdopted || isDeepStrictEqual(withoutServerFields(now), withoutServerFields(before))) {
+      if (neverAdopted || isSame(now, before)) {
         await returnFields(run, before, now);
         return { changed: attempt > 1, live: now };
       }
@@ -64,15 +82,15 @@ export function restore(
         throw failure('NotOwned', message, 'Have its owner remove it, then deploy the old config.');
       }
       if (original) {
-        const manifest = withStoredVersions(restoringManifest(before, now), now);
+        const { manifest, note } = await withIrreversible(run.api, restoringManifest(before, now), now);
         const restored = await applyOver(
           run.api,
           toUpdate({ live: now, manifest }, gateFacts),
           manifest,
           true,
-        );
+        ).catch((error: unknown) => explainRefusal(run, manifest, error));
         await returnFields(run, before, restored);
-        return { changed: true, live: restored };
+        return { changed: !note || !isSame(restored, now), live: restored, note };
       }
     }
     // If the run recreated the object, it differs in an immutable field. So it must be deleted and created once more.

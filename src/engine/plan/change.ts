@@ -10,12 +10,13 @@ import type { Action, Run } from '../../kube/recorder.js';
 import { appliedPart, partOfOthers } from '../state/managed-fields.js';
 import { claimantOf, describeOwner, isAdoptable, markOwned, ownerOf } from '../state/ownership.js';
 import type { Waitable } from '../waitable.js';
-import { immutableFields, leavesHeadless } from './immutable.js';
+import { immutableFields, immutableHint, leavesHeadless } from './immutable.js';
+import { withIrreversible } from './irreversible.js';
 import { tierOf } from './order.js';
 import { withoutFilledPlaceholders } from './placeholders.js';
 import { yieldReplicas } from './replicas.js';
 import { asStored } from './secrets.js';
-import { previewApply, withStoredVersions } from './update.js';
+import { previewApply } from './update.js';
 
 /** What the user has allowed beyond creating and updating tasd's own objects. */
 export interface Policy {
@@ -121,8 +122,7 @@ function recreation(change: Change, live: KubeObject, policy: Policy, fields: st
   }
   if (policy.recreate)
     return { ...change, verb: 'recreate', note: `recreated, since ${fields} is immutable` };
-  const hint = 'Undo that change, or pass --recreate to delete the object and create it anew.';
-  throw failure('ImmutableField', message, hint, { liftedBy: '--recreate' });
+  throw failure('ImmutableField', message, immutableHint(change.manifest, live), { liftedBy: '--recreate' });
 }
 
 function notOurs(live: KubeObject, inherited: boolean): Error {
@@ -171,25 +171,24 @@ export async function compare(
   }
   if (!owner && !adoptable) throw notOurs(live, inherited);
 
-  const storable = withStoredVersions(marked, live);
-  const note =
-    storable === marked ? undefined : 'a version in which objects were stored stays, and is not served';
-  const { manifest: whole, reclaimsReplicas } = await yieldReplicas(run, waitable, storable, live);
+  const { manifest: reachable, note } = await withIrreversible(run.api, marked, live);
+  const { manifest: whole, reclaimsReplicas } = await yieldReplicas(run, waitable, reachable, live);
   const manifest =
     policy.forceConflicts && policy.deleteData ? whole : withoutFilledPlaceholders(whole, live);
   // If tasd still owns every field of the manifest, with the same values, an apply would change nothing. No dry run
   // is needed.
   if (owner && isDeepStrictEqual(appliedPart(live), manifest))
-    return { waitable, manifest, live, verb: 'none' };
+    return { waitable, manifest, live, verb: 'none', note };
   const change: Change = owner
     ? { waitable, manifest, live, verb: 'update', reclaimsReplicas, note }
-    : { waitable, manifest, live, verb: 'adopt', force: true, note: 'adopted' };
+    : { waitable, manifest, live, verb: 'adopt', force: true, note: note ? `adopted; ${note}` : 'adopted' };
   if (leavesHeadless(manifest, live)) return recreation(change, live, policy, 'spec.clusterIP');
   const previewed = await previewChange(run, change, live, policy).catch(async (error: unknown) => {
     if (await isPremature?.(error))
       return { ...change, note: change.note ?? 'not validated, since its CRD changes too' };
     throw error;
   });
-  // A recreated object loses the values that others filled in, so it needs its blank placeholders again.
-  return previewed.verb === 'recreate' ? { ...previewed, manifest: whole } : previewed;
+  // A recreated object loses the values that others filled in, so it needs its blank placeholders again. Nor
+  // does it have to keep anything of the old object.
+  return previewed.verb === 'recreate' ? { ...previewed, manifest: note ? marked : whole } : previewed;
 }

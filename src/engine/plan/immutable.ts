@@ -1,9 +1,11 @@
 import { uniq } from 'es-toolkit';
+import { isDeepStrictEqual } from 'node:util';
+import { command } from '../../base/command.js';
 import { valueAt } from '../../base/data.js';
 import type { Api } from '../../kube/client/api.js';
 import { hasCode } from '../../kube/client/errors.js';
 import { isAdmission } from '../../kube/client/hints.js';
-import { is, SERVICE } from '../../kube/kinds.js';
+import { is, isVolume, SERVICE, STATEFUL_SET } from '../../kube/kinds.js';
 import { describe, type KubeObject } from '../../kube/objects.js';
 import { appliedPart } from '../state/managed-fields.js';
 
@@ -40,6 +42,20 @@ export async function immutableFields(
   const immutable =
     causes.every(({ message = '' }) => IMMUTABLE.test(message)) || (await isValidAsNew(api, manifest));
   return immutable ? uniq(causes.map((cause) => cause.field)).join(', ') : undefined;
+}
+
+/** The ways past an immutable field. Where --recreate could lose data, the hint gives a way that loses none. */
+export function immutableHint(manifest: KubeObject, live: KubeObject): string {
+  if (isVolume(live))
+    return 'Undo that change, or add an object of another name and copy the data. To recreate this one would lose its data.';
+  const recreate = 'Undo that change, or pass --recreate to delete the object and create it anew.';
+  if (!is(live, STATEFUL_SET)) return recreate;
+  const { name, namespace = '' } = live.metadata;
+  const orphan = command`kubectl delete statefulset ${name} -n ${namespace} --cascade=orphan`;
+  // The new StatefulSet adopts only the pods that it selects, and any other pod would hold on to its name.
+  const [wanted, present] = [manifest, live].map((each) => valueAt(each, ['spec', 'selector']));
+  const next = isDeepStrictEqual(wanted, present) ? 'then run' : 'then delete its pods, and run';
+  return `${recreate} To recreate it and keep its volumes in any case, run "${orphan}", ${next} the command again.`;
 }
 
 /**

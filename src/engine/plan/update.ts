@@ -1,11 +1,10 @@
-import { type Fields, isList, valueAt } from '../../base/data.js';
+import { type Fields, valueAt } from '../../base/data.js';
 import type { Api } from '../../kube/client/api.js';
 import { ApiError } from '../../kube/client/errors.js';
 import type { Warrant } from '../../kube/client/warrant.js';
 import type { Writer } from '../../kube/client/writer.js';
-import { CRD, DEPLOYMENT, is, STATEFUL_SET } from '../../kube/kinds.js';
+import { DEPLOYMENT, is, STATEFUL_SET } from '../../kube/kinds.js';
 import type { KubeObject } from '../../kube/objects.js';
-import type { Crd } from '../../kube/types.js';
 import { appliedPart } from '../state/managed-fields.js';
 
 // Updates by server-side apply, with workarounds for the cases in which a plain apply fails.
@@ -26,21 +25,6 @@ function leavingRollingUpdate(manifest: KubeObject, live: KubeObject): string | 
 
 function withSpecField(object: KubeObject, key: string, from: KubeObject): KubeObject {
   return { ...object, spec: { ...(object.spec as Fields), [key]: valueAt(from, ['spec', key]) } };
-}
-
-/** A CRD cannot drop a version in which objects were stored, so such a version stays, and is no longer served. */
-export function withStoredVersions(manifest: KubeObject, live: KubeObject): KubeObject {
-  if (!is(manifest, CRD)) return manifest;
-  const [{ spec }, { spec: old, status }] = [manifest as Crd, live as Crd];
-  const wanted = valueAt(spec, ['versions']);
-  if (!isList(wanted)) return manifest;
-  const stored = old.versions
-    .filter(
-      ({ name }) =>
-        status?.storedVersions?.includes(name) && !wanted.some((each) => valueAt(each, ['name']) === name),
-    )
-    .map((version) => ({ ...version, served: false, storage: false }));
-  return stored.length > 0 ? { ...manifest, spec: { ...spec, versions: [...wanted, ...stored] } } : manifest;
 }
 
 /** What `applyOver` would make of the object. */
