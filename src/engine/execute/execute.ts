@@ -128,12 +128,15 @@ class Execution {
         break;
       }
       case 'restore': {
-        const { changed, live } = await this.retryEarlyWrite(run, step, () =>
+        const { changed, live, note } = await this.retryEarlyWrite(run, step, () =>
           restore(run, object, step.gateFacts),
         );
         this.written.set(key, live);
-        if (changed) run.recorder.record(component, object, 'configured', { reason: 'restored' });
-        else run.recorder.record(component, object, 'unchanged');
+        if (changed)
+          run.recorder.record(component, object, 'configured', {
+            reason: note ? `restored; ${note}` : 'restored',
+          });
+        else run.recorder.record(component, object, 'unchanged', note ? { reason: note } : {});
         break;
       }
       case 'delete':
