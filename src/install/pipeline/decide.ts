@@ -29,6 +29,7 @@ import {
 import { crdInUse, guardEarlierInstall, guardOtherSelectors, poolRecordUse } from '../guards/remove.js';
 import { adviseReconcilers, guardHelmRecords } from '../guards/take-over.js';
 import { guardSwitch } from '../guards/updater-switch.js';
+import { withWayBack } from '../guards/way-back.js';
 import type { Draft } from '../revisions/format.js';
 import { adviseOutdatedProfile, guardNarrowing } from '../schedulers/narrowing.js';
 import { guardIdleScheduler, guardRoutingExtras } from '../schedulers/routing-steps.js';
@@ -205,7 +206,9 @@ function decideDeploy(
     refuse(guardRightsAndComparison(state)),
     ...checkDeploy(request, state, stackChange, stages.purpose),
   ];
-  const refusals = objections.flatMap((each) => each.refusals);
+  const refusals = objections
+    .flatMap((each) => each.refusals)
+    .map((each) => withWayBack(each, request.restoring));
   const advice = objections.flatMap((each) => each.advice);
   if (refusals.length > 0) return { stackChange, refusals, advice };
   return {
