@@ -63,8 +63,15 @@ type Work =
   | { readonly type: 'orphan' }
   /** Reports an object that the gate has kept. */
   | { readonly type: 'keep'; readonly reason: string }
-  /** Runs a write that the caller supplies. `perform` gets the object as the plan last wrote it. */
-  | { readonly type: 'task'; readonly perform: (run: WritingRun, live: KubeObject) => Promise<void> }
+  /**
+   * Runs a write that the caller supplies. `perform` gets the object as the plan last wrote it. `preview` records what
+   * it would do.
+   */
+  | {
+      readonly type: 'task';
+      readonly perform: (run: WritingRun, live: KubeObject) => Promise<void>;
+      readonly preview?: (run: Run) => Promise<void>;
+    }
   /**
    * Waits for `until`, which gets the object as the plan last wrote it, and can only read. It can `ask` for a repair
    * if the step has `repair`.

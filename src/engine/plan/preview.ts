@@ -42,6 +42,8 @@ export async function preview({ api, recorder }: Run, plan: Plan): Promise<void>
       recorder.record(component, object, 'orphaned');
     } else if (step.type === 'keep') {
       recorder.record(component, object, 'kept', { reason: step.reason });
+    } else if (step.type === 'task') {
+      await step.preview?.({ api, recorder });
     } else if (step.type === 'sweep' && !step.insteadOfDelete) {
       for (const found of await step.find(api)) recorder.record(component, found, 'deleted');
     }
