@@ -180,6 +180,7 @@ function deployRights(input: RightsInput, verbs = 'list watch delete'): Need[] {
   return [
     ...readNeeds(input),
     ...writeNeeds(components, objects),
+    // Pods are deleted for a canary, and where a DaemonSet or a StatefulSet would not replace them by itself.
     ...waitNeeds(objects, true),
     ...objects.flatMap((object) => escalationNeed(object) ?? []),
     ...objects.map((object) => need(verbs, object)),

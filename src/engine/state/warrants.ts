@@ -1,9 +1,9 @@
 import { failure } from '../../base/errors.js';
 import { FIELD_MANAGER } from '../../kube/client/api.js';
 import { Warrant } from '../../kube/client/warrant.js';
-import { CONTROLLER_REVISION, is, POD, PRIORITY_CLASS } from '../../kube/kinds.js';
+import { CONTROLLER_REVISION, is, POD, PRIORITY_CLASS, STATEFUL_SET } from '../../kube/kinds.js';
 import { MANAGED_BY, NAME_LABEL } from '../../kube/labels.js';
-import { controllerOf, describe, type KubeObject, managersOf } from '../../kube/objects.js';
+import { controllerOf, describe, isTrue, type KubeObject, managersOf } from '../../kube/objects.js';
 import { isPodOf } from '../../kube/pods.js';
 import type { Pod, Workload } from '../../kube/types.js';
 import { describeOwner, ID_LABEL, OWNER, ownerOf, RECORDS_NAMESPACE } from './ownership.js';
@@ -58,10 +58,13 @@ export function toGiveUpFields(live: KubeObject): Warrant<'update'> {
   return new Warrant('update', live);
 }
 
-/** The warrant to delete a pod of one of tasd's own DaemonSets, which then makes a new pod. */
-export function toReplacePod(pod: Pod, daemonSet: Workload): Warrant<'delete'> {
-  refuseUnlessAllowed(ownerOf(daemonSet) !== undefined, daemonSet);
-  refuseUnlessAllowed(isPodOf(pod, daemonSet), pod);
+/**
+ * The warrant to delete a pod of one of tasd's own workloads, which then makes a new pod. A Ready pod of a StatefulSet
+ * gets none, since only its controller knows when that pod's turn has come.
+ */
+export function toReplacePod(pod: Pod, workload: Workload): Warrant<'delete'> {
+  refuseUnlessAllowed(ownerOf(workload) !== undefined, workload);
+  refuseUnlessAllowed(isPodOf(pod, workload) && !(is(workload, STATEFUL_SET) && isTrue(pod, 'Ready')), pod);
   return new Warrant('delete', pod);
 }
 

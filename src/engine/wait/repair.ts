@@ -3,7 +3,7 @@ import type { Pod } from '../../kube/types.js';
 /** A write that a rollout needs in order to go on. A wait cannot write, so it asks the executor for the repair. */
 export interface Repair {
   /**
-   * `replace` deletes the pods, so that their DaemonSet makes new pods. `republish` makes them write their NRTs
+   * `replace` deletes the pods, so that their workload makes new pods. `republish` makes them write their NRTs
    * again.
    */
   readonly action: 'replace' | 'republish';

@@ -25,6 +25,7 @@ import {
 } from './rollout-progress.js';
 import { RolloutWatch, type Tally, type WaitOptions } from './rollout-watch.js';
 import { overcomeStall } from './stall.js';
+import { leftStuck, stuckPodFinder } from './stuck-pods.js';
 import { followExisting, waitFor } from './wait.js';
 
 const STALL_MS = 1000;
@@ -88,6 +89,7 @@ class RolloutCheck {
   private readonly timer = new StateTimer('0 ready');
   private stalled = false;
   private readonly findForgottenPods = forgottenPodFinder();
+  private readonly findStuckPods = stuckPodFinder();
   private soak?: { until: number; restartKeys: Map<string, string> };
 
   constructor(
@@ -166,6 +168,10 @@ class RolloutCheck {
     if (this.stalled) await overcomeStall(ask, live, tally, lasting, rules?.hints?.stalled);
     const forgotten = watch.perNode ? this.findForgottenPods(tally.starting) : [];
     if (forgotten.length > 0) await ask?.({ action: 'replace', pods: forgotten });
+    const stuck = ask ? this.findStuckPods(live, tally) : [];
+    if (stuck.length > 0 && !(await ask?.({ action: 'replace', pods: stuck }))) throw leftStuck(live, stuck);
+    for (const pod of stuck)
+      this.run.recorder.info(`Replacing ${describe(pod)}, which is old and not Ready.`);
     await this.throwIfFailed(progress, stalledMs);
     return false;
   }

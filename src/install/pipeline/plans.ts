@@ -27,9 +27,10 @@ import { coverageOf, type TopologyPublishers } from '../updaters/coverage.js';
 import { ownerlessPodSteps } from '../updaters/ownerless-pods.js';
 import { transitionSteps, transitionTo } from '../updaters/transition.js';
 import { coverageIn, type StackChange, transitionIn } from './stack-change.js';
+import { stuckPodSteps, stuckPodUndoSteps } from './stateful-sets.js';
 
 /**
- * The step that waits until an object is ready. A DaemonSet that the run deploys is repaired if its rollout needs that.
+ * The step that waits until an object is ready. A workload that the run deploys is repaired if its rollout needs that.
  * A target without a component is outside the run. It is not repaired, and its pods count whatever their version.
  */
 function readyStep({ deploy, wait }: RunOptions, target: Partial<Target> & Pick<Target, 'live'>): Step {
@@ -102,6 +103,7 @@ export function planDeploy(stackChange: StackChange, options: RunOptions, tried 
       topologySteps(stackChange, options, false),
       routingSteps(changeSet, steps, ready),
       steps,
+      stuckPodSteps(changeSet.changes),
       reboots,
       proofs,
     ],
@@ -179,6 +181,7 @@ export function planUndo(undo: Undo, cluster: TopologyPublishers, more: readonly
   const coverage = coverageOf({ wanted, leaving, absent: [], inventories: [] }, cluster);
   return planOf([
     undoSteps(undo, reasonToKeepInUse),
+    stuckPodUndoSteps(undo),
     transitionSteps(transition, leaving),
     cleanUpSteps(coverage, cluster, { leaving, deleteIn: 'clean up' }),
     // A canary's undo steps check admission themselves. Its DaemonSet must be restored in any case, and restoring it

@@ -26,12 +26,9 @@ export async function provokeWrites(api: Writer, updater: Workload, pods: readon
   await all(pods.map(provoke));
 }
 
-/** The repairs that a plan makes to a DaemonSet which it deploys. */
-export const repairRollout: Repairer = (api, daemonSet, { action, pods }) =>
-  action === 'republish'
-    ? provokeWrites(api, daemonSet, pods)
-    : replacePods(
-        api,
-        daemonSet,
-        pods.map((pod) => toReplacePod(pod, daemonSet)),
-      );
+/** The repairs that a plan makes to a workload which it deploys. */
+export const repairRollout: Repairer = async (api, workload, { action, pods }) => {
+  if (action === 'republish') return provokeWrites(api, workload, pods);
+  const warrants = pods.map((pod) => toReplacePod(pod, workload));
+  await replacePods(api, workload, warrants);
+};

@@ -43,6 +43,11 @@ const daemonSet = (manager: string) =>
 const podOf = (uid: string) =>
   pod('ns/pod', podSpec({}, { nodeName: 'a' }), { ownerReferences: [{ uid, controller: true }] }) as Pod;
 const [OWN, HELMS, FOREIGN] = [daemonSet('tasd'), daemonSet('helm'), configMap('ns/map', {}, by('someone'))];
+const STATEFUL = markOwned(
+  object('apps/v1', 'StatefulSet', 'ns/db', {}, { uid: 'set', ...by('tasd') }),
+  'rte',
+) as Workload;
+const READY = { ...podOf('set'), status: { conditions: [{ type: 'Ready', status: 'True' }] } };
 const node = (unschedulable: boolean) => object('v1', 'Node', 'a', { spec: { unschedulable } });
 const deletion = (live: KubeObject, gateFacts = {}) =>
   gate([{ component: 'rte', live }], gateFacts).targets[0]?.warrantFor(live);
@@ -53,6 +58,9 @@ test.each<[string, () => unknown, boolean]>([
   ["replacing a pod of tasd's DaemonSet", () => toReplacePod(podOf('set'), OWN), true],
   ["replacing a pod of Helm's DaemonSet", () => toReplacePod(podOf('set'), HELMS), false],
   ["replacing another DaemonSet's pod", () => toReplacePod(podOf('other'), OWN), false],
+  ["replacing a DaemonSet's Ready pod", () => toReplacePod(READY, OWN), true],
+  ["replacing a StatefulSet's unready pod", () => toReplacePod(podOf('set'), STATEFUL), true],
+  ["replacing a StatefulSet's Ready pod", () => toReplacePod(READY, STATEFUL), false],
   ["deleting tasd's object", () => deletion(OWN), true],
   ["deleting someone else's object", () => deletion(FOREIGN), false],
   ['deleting it with --adopt', () => deletion(FOREIGN, { adopt: true }), true],
