@@ -35,6 +35,19 @@ function wantedBy(changeSet: ChangeSet, { component, content }: Inventory): Ref[
 }
 
 /**
+ * The members that are not wanted once the changes are made. A member outside the run's scope stays as an earlier run
+ * has marked it.
+ */
+function unwantedBy(changeSet: ChangeSet, inventory: Inventory): Ref[] {
+  const { component, content } = inventory;
+  const declared = changeSet.changes.map(({ manifest }) => refOf(manifest));
+  return [
+    ...differenceBy(content.members, wantedBy(changeSet, inventory), keyOf),
+    ...differenceBy(outOfScopeRefs(changeSet, component, content.unwanted), declared, keyOf),
+  ];
+}
+
+/**
  * What an inventory lists as kept: the objects that the gate keeps, and earlier kept objects outside this run's
  * scope.
  */
@@ -45,20 +58,30 @@ function keptBy(changeSet: ChangeSet, { component, content }: Inventory): Ref[] 
   ];
 }
 
-/** Lists what is about to be made before it is made, so that a run which is killed leaks nothing. */
+/**
+ * Lists what is about to be made before it is made, so that a run which is killed leaks nothing. The same write marks
+ * what is about to be pruned, so that nobody takes it for missing, however the run ends.
+ */
 export function intentSteps(
   changeSet: ChangeSet,
   phase: PlanPhase,
   canaryOf: (inventory: Inventory) => Content['canary'],
 ): Step[] {
+  // A canary prunes nothing, and its undo goes back to a config that wants the old members.
+  const isTrial = changeSet.inventories.some((inventory) => canaryOf(inventory)?.unsaved);
   return changeSet.inventories.flatMap((inventory) => {
     const wanted = wantedBy(changeSet, inventory);
+    const unwanted = isTrial
+      ? differenceBy(inventory.content.unwanted ?? [], wanted, keyOf)
+      : unwantedBy(changeSet, inventory);
     const content = {
       members: [...wanted, ...inventory.content.members],
+      unwanted,
       ...jobsToRemember(changeSet.changes, inventory, 'intended'),
+      removing: wanted.length > 0 ? undefined : inventory.content.removing,
       canary: canaryOf(inventory),
     };
-    return wanted.length > 0 ? recordStep(phase, inventory, content) : [];
+    return wanted.length + unwanted.length > 0 ? recordStep(phase, inventory, content) : [];
   });
 }
 
@@ -107,6 +130,7 @@ export function deploySteps(
     const more = { leaving: prune.targets, removesComponent: prune.removedInventories.includes(inventory) };
     const content = {
       members: wantedBy(changeSet, inventory),
+      unwanted: unwantedBy(changeSet, inventory),
       kept: keptBy(changeSet, inventory),
       ...jobsToRemember(changes, inventory, waits ? 'awaited' : 'applied'),
       notes: undefined,
@@ -133,7 +157,9 @@ export function deploySteps(
 export function removalSteps(changeSet: ChangeSet, keep: KeepRule, wait: boolean): Step[] {
   const { targets, kept, removedInventories } = changeSet.prune;
   const marksOf = (each: Inventory) =>
-    removedInventories.includes(each) ? { removing: true } : { canary: each.content.canary };
+    removedInventories.includes(each)
+      ? { removing: true }
+      : { canary: each.content.canary, unwanted: unwantedBy(changeSet, each) };
   const results = changeSet.inventories.map((each) => {
     const content = { members: wantedBy(changeSet, each), kept: keptBy(changeSet, each), ...marksOf(each) };
     return recordStep('record result', each, content, {
@@ -152,9 +178,9 @@ export function removalSteps(changeSet: ChangeSet, keep: KeepRule, wait: boolean
     component,
     object,
   }));
-  const implied = changeSet.inventories.filter(({ component }) => changeSet.implied.includes(component));
+  const staying = changeSet.inventories.filter((each) => !removedInventories.includes(each));
   const intents = intentSteps(
-    { ...changeSet, inventories: implied },
+    { ...changeSet, inventories: staying },
     'record intent',
     ({ content }) => content.canary,
   );

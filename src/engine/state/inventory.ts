@@ -1,4 +1,4 @@
-import { differenceBy, pick, sortBy, uniqBy } from 'es-toolkit';
+import { differenceBy, intersectionBy, pick, sortBy, uniqBy } from 'es-toolkit';
 import { isDeepStrictEqual } from 'node:util';
 import * as z from 'zod/mini';
 import { failure, isExpected } from '../../base/errors.js';
@@ -32,6 +32,11 @@ const changeSchema = z.object({
 });
 const contentSchema = z.object({
   members: z.array(refSchema),
+  /**
+   * The members that a run has set out to prune, and may have deleted. They stay among the members, so that a rerun by
+   * any release prunes the rest.
+   */
+  unwanted: z.optional(z.array(refSchema)),
   /** Objects that are no longer wanted, but were not deleted since no revision could restore them. They stay tasd's. */
   kept: z.optional(z.array(refSchema)),
   /** The Jobs with a TTL that have been run, each with a digest of its spec. */
@@ -77,6 +82,11 @@ export function listedIn({ members, kept = [] }: Content): Ref[] {
   return [...members, ...kept];
 }
 
+/** The members that must exist. */
+export function wantedMembers({ members, unwanted = [] }: Content): Ref[] {
+  return differenceBy(members, unwanted, keyOf);
+}
+
 /** Whether a canary is still on trial. Once it has passed, its record has nothing left to undo. */
 export function hasUnfinishedCanary({ content: { canary } }: Inventory): boolean {
   return !!canary && canary.changes.length + (canary.unsaved?.length ?? 0) > 0;
@@ -116,6 +126,7 @@ function encode(component: string, content: Content): ConfigMap {
   const sorted = (refs: readonly Ref[]) => sortBy(uniqBy(refs.map(refOf), keyOf), [keyOf]);
   const members = sorted(content.members);
   const kept = sorted(differenceBy(content.kept ?? [], members, keyOf));
+  const unwanted = intersectionBy(members, content.unwanted ?? [], keyOf);
   const listed = [...members, ...kept];
   const jobs = pick(content.jobs ?? {}, members.map(keyOf));
   const unconfirmedJobs = Object.keys(jobs).filter((key) => content.unconfirmedJobs?.includes(key));
@@ -141,6 +152,7 @@ function encode(component: string, content: Content): ConfigMap {
       format: String(FORMAT),
       inventory: toJson({
         members,
+        unwanted: unwanted.length > 0 ? unwanted : undefined,
         kept: kept.length > 0 ? kept : undefined,
         jobs: Object.keys(jobs).length > 0 ? jobs : undefined,
         unconfirmedJobs: unconfirmedJobs.length > 0 ? unconfirmedJobs : undefined,

@@ -2,13 +2,13 @@ import { uniqBy } from 'es-toolkit';
 import { all } from '../../base/errors.js';
 import { valueOf } from '../../base/fact.js';
 import type { Finding } from '../../base/finding.js';
-import { type Inventory, readInventory, readMember } from '../../engine/state/inventory.js';
+import { type Inventory, readInventory, readMember, wantedMembers } from '../../engine/state/inventory.js';
 import { claimantOf, type Manager, ownerOf, whoManages } from '../../engine/state/ownership.js';
 import { isInstalled, listApplySetMembers, recoverInventory } from '../../engine/state/recovery.js';
 import type { Api } from '../../kube/client/api.js';
 import { ifAllowed } from '../../kube/client/errors.js';
 import { CRD, DAEMON_SET, DEPLOYMENT, is, isWorkload, LEASE, POD, SECRET } from '../../kube/kinds.js';
-import { condition, describe, keyOf, type KubeObject, type Ref } from '../../kube/objects.js';
+import { condition, describe, isTerminating, keyOf, type KubeObject, type Ref } from '../../kube/objects.js';
 import { isRefused, listPods } from '../../kube/pods.js';
 import type { Run } from '../../kube/recorder.js';
 import type { ConfigMap, Crd, Lease, Node, Pod, Workload } from '../../kube/types.js';
@@ -90,6 +90,23 @@ async function readInstalled({ api, recorder }: Run, inventory: Inventory): Prom
   return { inventory, members: (await all(inventory.content.members.map(read))).flat() };
 }
 
+/**
+ * A component without the members that an unfinished run has pruned. If that run was to prune the whole component, the
+ * component counts as gone once pruning has begun and none of its workloads is left.
+ */
+export function withoutPruned(installed: Installed): Installed | undefined {
+  const wanted = new Set(wantedMembers(installed.inventory.content).map(keyOf));
+  const members = installed.members.filter(
+    ({ ref, live }) => wanted.has(keyOf(ref)) || (live && ownerOf(live) && !isTerminating(live)),
+  );
+  const isGone =
+    wanted.size === 0 &&
+    !installed.inventory.content.removing &&
+    members.length < installed.members.length &&
+    !members.some(({ live }) => live && isWorkload(live));
+  return isGone ? undefined : { ...installed, members };
+}
+
 async function withLease(api: Api, scheduler: Scheduler) {
   const { lease } = scheduler.settings;
   return { ...scheduler, lease: lease && (await api.get<Lease>({ ...LEASE, ...lease })) };
@@ -141,7 +158,7 @@ export async function snapshotStack(
     all(present.map((inventory) => readInstalled(run, inventory))),
     listRendered(api),
   ]);
-  const own = listed.filter((each) => !isHandedOver(each));
+  const own = listed.filter((each) => !isHandedOver(each)).flatMap((each) => withoutPruned(each) ?? []);
   const rendered = await readRenderedComponents(run, [...updaters, ...others], own);
   const installed = [...own, ...rendered].sort((a, b) => orderOf(a) - orderOf(b));
   const workloads = [...known, ...objectsIn(installed).filter(isWorkload)];

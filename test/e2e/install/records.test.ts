@@ -1,6 +1,7 @@
 import yaml from 'js-yaml';
 import { expect, test } from 'vitest';
 import type { StatusReport } from '../../../src/check/status.js';
+import { lockRef } from '../../../src/engine/state/lock.js';
 import { deploy } from '../../../src/index.js';
 import { pack, writeChunks } from '../../../src/install/revisions/chunks.js';
 import { readHistory } from '../../../src/install/revisions/store.js';
@@ -8,7 +9,7 @@ import { CONFIG_MAP, SECRET } from '../../../src/kube/kinds.js';
 import { refOf } from '../../../src/kube/objects.js';
 import { eventually } from '../../cluster/processes.js';
 import type { Exchange } from '../../cluster/relay.js';
-import { changes, Harness, NFD, RTE, SCHEDULER } from '../harness.js';
+import { changes, Harness, NFD, POOL_RECORD, RTE, SCHEDULER } from '../harness.js';
 import { configMap, object } from '../objects.js';
 
 // What is installed is what the records say, also when someone has deleted an object or a record.
@@ -180,4 +181,32 @@ test("--reuse-config finishes a failed run that dropped an updater's last pool",
       : exchange.forward();
   await h.exits(1, drop, relay.via);
   expect(changes(await h.json(0, drop))).toContain(`deleted DaemonSet ${NFD.name}-b`);
+});
+
+test('after a killed rollback, status misses only what is wanted, and a rerun prunes the rest', async () => {
+  const missing = async () =>
+    (await h.json<StatusReport>(3, 'status')).findings
+      .filter(({ reason }) => /^(Missing|DamagedPools)$/.test(reason))
+      .map(({ message }) => message);
+  const extras = (...names: string[]) => h.file(...names.map((name) => configMap(`default/${name}`)));
+  const deployRte = 'deploy rte --allow-empty --reset-config --extra';
+  await h.ok(`${deployRte} ${extras('wanted')}`);
+  await h.ok(`${deployRte} ${extras('wanted', 'pruned', 'spared')} --node-selector pool=numa`);
+
+  const relay = await h.relay();
+  const killed = h.tasd('rollback --allow-empty', relay.via);
+  relay.handle = (exchange) =>
+    exchange.method === 'DELETE' && exchange.path.includes('/spared') ? undefined : exchange.forward();
+  const inDefault = (name: string) => ({ ...CONFIG_MAP, namespace: 'default', name });
+  await eventually(async () => !(await h.has(inDefault('pruned'))) && !(await h.has(POOL_RECORD)));
+  killed.child.kill('SIGKILL');
+  await killed;
+  await h.delete(lockRef());
+  await h.delete(inDefault('wanted'));
+
+  expect(await missing()).toEqual(['ConfigMap default/wanted is missing.']);
+  expect(changes(await h.json(0, 'rollback 1 --allow-empty'))).toEqual([
+    'created ConfigMap wanted',
+    'deleted ConfigMap spared',
+  ]);
 });

@@ -2,7 +2,7 @@ import { omit } from 'es-toolkit';
 import { describe, expect, test } from 'vitest';
 import type { Fields } from '../../../src/base/data.js';
 import type { ChangeSet } from '../../../src/engine/plan/change-set.js';
-import { deploySteps } from '../../../src/engine/plan/deploy.js';
+import { deploySteps, intentSteps } from '../../../src/engine/plan/deploy.js';
 import { gate } from '../../../src/engine/plan/gate.js';
 import { PHASES, type Plan } from '../../../src/engine/plan/plan.js';
 import { waitStep } from '../../../src/engine/plan/steps.js';
@@ -15,7 +15,7 @@ import { toWaitables } from '../../../src/engine/waitable.js';
 import { reasonToKeep } from '../../../src/install/guards/contents.js';
 import { planDeploy, planRemoval, planUndo } from '../../../src/install/pipeline/plans.js';
 import { namesOf } from '../../../src/kube/nodes.js';
-import type { KubeObject } from '../../../src/kube/objects.js';
+import { type KubeObject, refOf } from '../../../src/kube/objects.js';
 import { EARLIER_INSTALLS } from '../../../src/stack/predecessor.js';
 import { configMap, definition, namespace, object, rbac, workload } from '../../e2e/objects.js';
 import { changeSetOf, owned, settingsOf, stackChangeOf, updater } from '../updaters.js';
@@ -93,7 +93,10 @@ describe('a plan', () => {
   const plain = settingsOf().options;
   const found = stackChangeOf([], live);
   const { prune, inventories } = found.changeSet;
-  const removal = { ...found, changeSet: { ...found.changeSet, prune: { ...prune, ending: inventories } } };
+  const removal = {
+    ...found,
+    changeSet: { ...found.changeSet, prune: { ...prune, removedInventories: inventories } },
+  };
   const swap = stackChangeOf([updater('new', 'a')], [owned(updater('old', 'a'))]);
   const undo = {
     created: gate(
@@ -195,6 +198,30 @@ describe('a plan', () => {
       false,
     ).at(-1);
     expect(result?.type === 'record' && result.content.members.map(({ name }) => name)).toEqual(expected);
+  });
+
+  const OTHER = configMap('ns/other');
+  const marked = [
+    { component: 'rte', content: { members: [MAP, OTHER].map(refOf), unwanted: [refOf(MAP)] } },
+  ];
+  const outOfScope = [MAP, OTHER].map((each) => ({ component: 'rte', ref: refOf(each) }));
+  const trial = { nodes: [], changes: [], unsaved: [refOf(APP)] };
+
+  test.each<[string, ChangeSet, string[], typeof trial?]>([
+    ['what it prunes', changeSetOf([OTHER], [owned(MAP), owned(OTHER)]), ['map']],
+    ['all of a component that it retires', changeSetOf([], [owned(MAP)]), ['map']],
+    ['what an earlier run has pruned', changeSetOf([OTHER], [], { inventories: marked }), ['map']],
+    ['nothing that it wants again', changeSetOf([MAP, OTHER], [], { inventories: marked }), []],
+    ['nothing new outside its scope', changeSetOf([APP], [], { inventories: marked, outOfScope }), ['map']],
+    [
+      'nothing that an implied component gets back',
+      changeSetOf([MAP], [], { inventories: marked, implied: ['rte'] }),
+      [],
+    ],
+    ['nothing during a canary', changeSetOf([OTHER], [owned(MAP)]), [], trial],
+  ])('first marks as unwanted %s', (_name, changeSet, expected, canary) => {
+    const [step] = intentSteps(changeSet, 'record intent', () => canary);
+    expect(step?.type === 'record' && step.content.unwanted?.map(({ name }) => name)).toEqual(expected);
   });
 });
 
