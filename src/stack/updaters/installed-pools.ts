@@ -4,7 +4,7 @@ import * as z from 'zod/mini';
 import type { Fields } from '../../base/data.js';
 import { all } from '../../base/errors.js';
 import { parseJson } from '../../base/json.js';
-import { type Inventory, readInventoryIfAble } from '../../engine/state/inventory.js';
+import { type Inventory, readInventoryIfAble, wantedMembers } from '../../engine/state/inventory.js';
 import { ownerOf } from '../../engine/state/ownership.js';
 import type { Api } from '../../kube/client/api.js';
 import type { ConfigMap, Workload } from '../../kube/types.js';
@@ -99,7 +99,7 @@ export function requirePools(
   record: ConfigMap | undefined,
   ofApi: Inventory | undefined,
 ): RecordedPool[] | undefined {
-  if (!record && ofApi?.content.members.some(isPoolRecord)) throw unusableRecord('is missing');
+  if (!record && ofApi && wantedMembers(ofApi.content).some(isPoolRecord)) throw unusableRecord('is missing');
   const pools = record && decodePools(record);
   if (record && !pools) throw unusableRecord('is damaged');
   return pools;
