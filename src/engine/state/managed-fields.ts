@@ -1,11 +1,20 @@
 import { isDeepStrictEqual } from 'node:util';
 import { type Fields, isFields, isList, overlay, valueAt } from '../../base/data.js';
 import { parseJson } from '../../base/json.js';
+import { KEEP_MARKS } from '../../base/keep-marks.js';
 import { FIELD_MANAGER } from '../../kube/client/api.js';
 import type { KubeObject, ManagedFields } from '../../kube/objects.js';
-import { isInstallersMark, isToolsFieldManager, ORPHANED, OWNER, ownerOf, PART_OF } from './ownership.js';
+import {
+  isInstallersMark,
+  isToolsFieldManager,
+  LAST_APPLIED,
+  ORPHANED,
+  OWNER,
+  ownerOf,
+  PART_OF,
+} from './ownership.js';
 
-const INSTALLERS = /^(tasd|kubectl(-client-side-apply|-create)?|before-first-apply)$/;
+const INSTALLERS = /^(tasd|kubectl(-client-side-apply|-last-applied|-create)?|before-first-apply)$/;
 
 function isOurs({ manager, operation, subresource }: ManagedFields): boolean {
   return manager === FIELD_MANAGER && operation === 'Apply' && !subresource;
@@ -133,11 +142,35 @@ export function returnedFields(before: KubeObject, restored: KubeObject): Manage
   return [...rest, ...returned];
 }
 
-function ownsMark({ fieldsV1 }: ManagedFields): boolean {
-  const keys = ['f:labels', 'f:annotations'].flatMap((place) =>
-    Object.keys(valueAt(fieldsV1, ['f:metadata', place]) ?? {}),
+const MARK_PLACES = ['labels', 'annotations'];
+
+/** The keys of the labels and annotations that an entry owns. */
+function marksOwnedBy({ fieldsV1 }: ManagedFields): string[] {
+  return MARK_PLACES.flatMap((place) =>
+    Object.keys(valueAt(fieldsV1, ['f:metadata', `f:${place}`]) ?? {}).map((key) => key.slice(2)),
   );
-  return keys.some((key) => isInstallersMark(key.slice(2)));
+}
+
+/**
+ * Whether a manifest with these labels and annotations is an installer's whole manifest. The render of a namespace that
+ * the user named has none of an installer's labels, so it is known by all that it has in their place.
+ */
+function isWholeManifest(marks: readonly string[]): boolean {
+  const ofNamedNamespace = ['kubernetes.io/metadata.name', ...Object.keys(KEEP_MARKS)];
+  return marks.some(isInstallersMark) || ofNamedNamespace.every((key) => marks.includes(key));
+}
+
+/**
+ * Whether an entry comes from a client-side apply of an installer's whole manifest. Such an entry owns only the fields
+ * that the apply changed, so the stored manifest must tell. A manifest with one of tasd's annotations is an edited copy
+ * of the live object, and what it added is the user's.
+ */
+function isWholeClientSideApply(entry: ManagedFields, live: KubeObject): boolean {
+  if (entry.manager !== 'kubectl-client-side-apply' && !marksOwnedBy(entry).includes(LAST_APPLIED))
+    return false;
+  const manifest = parseJson(live.metadata.annotations?.[LAST_APPLIED] ?? '');
+  const marks = MARK_PLACES.flatMap((place) => Object.keys(valueAt(manifest, ['metadata', place]) ?? {}));
+  return isWholeManifest(marks) && !marks.includes(OWNER) && !marks.includes(ORPHANED);
 }
 
 /**
@@ -154,7 +187,9 @@ function installers(live: KubeObject, earlier: RegExp): ManagedFields[] {
   ];
   // The manager that applied the whole manifest owns its labels. An entry of an installing tool that owns no such
   // label may have added only a key, which is someone's data.
-  const whole = known.filter(ownsMark);
+  const whole = known.filter(
+    (entry) => isWholeManifest(marksOwnedBy(entry)) || isWholeClientSideApply(entry, live),
+  );
   if (whole.length > 0)
     return known.filter((entry) => entry.manager === FIELD_MANAGER || whole.includes(entry));
   return known.length > 0

@@ -14,6 +14,8 @@ export const PART_OF = 'applyset.kubernetes.io/part-of';
 export const OWNER = 'tasd/owner';
 /** Marks an object that `remove --orphan` gave up. Its value is the set of the fields that tasd had applied. */
 export const ORPHANED = 'tasd/orphaned';
+/** The manifest of the last client-side apply, as kubectl and Argo CD store it. */
+export const LAST_APPLIED = 'kubectl.kubernetes.io/last-applied-configuration';
 
 /** The namespace of the inventories and the lock. Kubernetes does not let anyone delete it. */
 export const RECORDS_NAMESPACE = 'kube-system';
@@ -238,7 +240,7 @@ export function withoutClaims({ metadata }: KubeObject) {
   return { labels: nulls(metadata.labels), annotations: nulls(metadata.annotations) };
 }
 
-const STAMPED = [OWNER, ORPHANED, 'kubectl.kubernetes.io/last-applied-configuration'];
+const STAMPED = [OWNER, ORPHANED, LAST_APPLIED];
 
 /**
  * An object without the fields and marks that the server, kubectl and tasd add, and without the annotations in

@@ -2,6 +2,7 @@ import { mkdtempSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import type { StatusReport } from '../../../src/check/status.js';
+import { KEEP_MARKS } from '../../../src/base/keep-marks.js';
 import { lockRef } from '../../../src/engine/state/lock.js';
 import { whoManages } from '../../../src/engine/state/ownership.js';
 import {
@@ -213,6 +214,32 @@ test('keys and annotations that others added stay through a handover, and the di
   await h.ok(`deploy ${deploy}`);
   expect((await h.get(notes)).data).toEqual({ own: '1', client: '2', server: '3', flux: '4' });
   await h.ok(`diff ${deploy}`);
+});
+
+test("the render's keep marks go after a client-side apply, and what a user added by hand stays", async () => {
+  const config = h.config({
+    components: ['rte', 'scheduler'],
+    scheduler: { namespace: 'numa' },
+    extra: [namespace('precious')],
+  });
+  const annotationsOf = async (name: string) => (await h.get({ ...NAMESPACE, name })).metadata.annotations;
+  const stack = folder();
+  await h.ok(`deploy -f ${config}`);
+  await h.kubectl('annotate namespace precious helm.sh/resource-policy=keep team=numa');
+  await h.ok(`render --reuse-config --output-dir ${stack}`);
+  await h.ok('remove --orphan');
+  await h.kubectl(`apply -k ${stack}`);
+  expect(await annotationsOf('numa')).toMatchObject(KEEP_MARKS);
+
+  await h.ok(`deploy --adopt -f ${config}`);
+  const left = await Promise.all([RTE_NAMESPACE, 'numa', 'precious'].map(annotationsOf));
+  expect(left.map((each = {}) => Object.keys(each))).toEqual([
+    ['tasd/owner'],
+    ['tasd/owner'],
+    ['helm.sh/resource-policy', 'tasd/owner', 'team'],
+  ]);
+  const { objects } = await h.json(0, 'remove --dry-run');
+  expect(objects.filter(({ action }) => action === 'kept').map(({ name }) => name)).toEqual(['precious']);
 });
 
 test('the roles from rbac are enough to give a stack up and to take it back', async () => {

@@ -1,0 +1,43 @@
+import { expect, test } from 'vitest';
+import { KEEP_MARKS } from '../../../src/base/keep-marks.js';
+import { transferredFields } from '../../../src/engine/state/managed-fields.js';
+import { LAST_APPLIED, ORPHANED, OWNER } from '../../../src/engine/state/ownership.js';
+import { MANAGED_BY } from '../../../src/kube/labels.js';
+import { EARLIER_INSTALLS } from '../../../src/stack/predecessor.js';
+import { configMap } from '../../e2e/objects.js';
+
+const fields = (keys: string[]) => Object.fromEntries(keys.map((key) => [`f:${key}`, {}]));
+const marks = (keys: string[]) => ({ 'f:metadata': { 'f:annotations': fields(keys) } });
+
+const KEEP = Object.keys(KEEP_MARKS);
+const CLIENT = 'kubectl-client-side-apply';
+const NAMED = ['kubernetes.io/metadata.name', ...KEEP];
+
+test.each<[string, string[], string[], boolean]>([
+  [CLIENT, [...KEEP, LAST_APPLIED], [MANAGED_BY], true],
+  [CLIENT, KEEP, [MANAGED_BY], true],
+  [CLIENT, [...KEEP, LAST_APPLIED], NAMED, true],
+  ['argocd-controller', [...KEEP, LAST_APPLIED], [MANAGED_BY], true],
+  ['kubectl-last-applied', [LAST_APPLIED], [MANAGED_BY], true],
+  ['kubectl', NAMED, [], true],
+  ['kubectl', KEEP, [MANAGED_BY], false],
+  ['kubectl-annotate', NAMED, [MANAGED_BY], false],
+  [CLIENT, [...KEEP, LAST_APPLIED], KEEP, false],
+  [CLIENT, [...KEEP, LAST_APPLIED], [MANAGED_BY, OWNER], false],
+  [CLIENT, [...KEEP, LAST_APPLIED], [MANAGED_BY, ORPHANED], false],
+])('what %s owns (%j) after an apply with %j goes with an adoption: %s', (manager, owned, applied, goes) => {
+  const manifest = { metadata: { annotations: Object.fromEntries(applied.map((key) => [key, 'a'])) } };
+  const live = configMap(
+    'ns/map',
+    {},
+    {
+      annotations: {
+        [ORPHANED]: JSON.stringify(marks([MANAGED_BY])),
+        [LAST_APPLIED]: JSON.stringify(manifest),
+      },
+      managedFields: [{ manager, fieldsV1: marks(owned) }],
+    },
+  );
+  const managers = transferredFields(live, EARLIER_INSTALLS.managers)?.map((entry) => entry.manager);
+  expect(managers).toEqual(goes ? ['tasd'] : ['tasd', manager]);
+});
