@@ -5,11 +5,12 @@
 // object, and plan/deploy.ts turns the changes into steps. execute/apply.ts applies the object, and wait/ready.ts waits
 // until it is ready.
 
-import { memoize } from 'es-toolkit';
-import { runsPods } from '../kube/kinds.js';
+import { uniq } from 'es-toolkit';
+import { isWebhookConfiguration, runsPods } from '../kube/kinds.js';
 import { keyOf, type KubeObject } from '../kube/objects.js';
+import { extensionsIn, interceptsWrite } from './plan/extensions.js';
 import { byTier } from './plan/order.js';
-import { referenceFinder } from './plan/references.js';
+import { foundationFinder, prerequisiteFinder } from './plan/prerequisites.js';
 
 /** An object that a component wants in the cluster. */
 export interface Waitable {
@@ -26,32 +27,39 @@ export interface Waitable {
 }
 
 /**
- * Sorts objects into apply order, and works out what each object needs: its namespace, its CRD and the objects that
- * it names. A workload also needs its component's objects that run no pods, and all objects of the components that
- * its component depends on.
+ * Sorts objects into apply order, and works out what each object needs (plan/prerequisites.ts). A workload also needs
+ * tasd's own objects of the components that its component depends on. A webhook is registered after the objects that
+ * it intercepts and that its own server needs, since they could not be written afterwards.
  */
 export function toWaitables<T extends Omit<Waitable, 'needs'>>(
   entries: readonly T[],
   dependencies: ReadonlyMap<string, readonly string[]>,
 ): (T & Waitable)[] {
   const sorted = entries.toSorted((a, b) => byTier(a.object, b.object));
-  const namedBy = referenceFinder(sorted.map(({ object }) => object));
-  const supports = memoize((component: string) => {
-    const supporting = sorted.filter((other) =>
-      other.component === component
-        ? !runsPods(other.object)
-        : dependencies.get(component)?.includes(other.component),
-    );
-    const keys = new Set(supporting.map(({ object }) => keyOf(object)));
-    return { keys, list: [...keys] };
-  });
+  const objects = sorted.map(({ object }) => object);
+  const extensions = extensionsIn(objects);
+  const [prerequisitesOf, foundationOf] = [
+    prerequisiteFinder(objects),
+    foundationFinder(objects, extensions),
+  ];
+  const builtIn = sorted.filter(({ custom, object }) => !custom && !runsPods(object));
+  const ofDependencies = (component: string) =>
+    builtIn
+      .filter((each) => dependencies.get(component)?.includes(each.component))
+      .map(({ object }) => object);
+  const interceptedBy = (configuration: KubeObject) =>
+    extensions
+      .filter(({ registration }) => registration === configuration)
+      .flatMap((extension) =>
+        [...foundationOf(extension)].filter((each) => interceptsWrite(extension, each)),
+      );
   return sorted.map((entry) => {
     const { component, object } = entry;
-    const needs = namedBy(object).map(keyOf);
-    if (!runsPods(object)) return { ...entry, needs };
-    // The workloads of a component share one list where they can, since each may need thousands of objects.
-    const { keys, list } = supports(component);
-    const more = needs.filter((key) => !keys.has(key));
-    return { ...entry, needs: more.length > 0 ? more.concat(list) : list };
+    const needs = [
+      ...prerequisitesOf(object),
+      ...(runsPods(object) ? ofDependencies(component) : []),
+      ...(isWebhookConfiguration(object) ? interceptedBy(object) : []),
+    ];
+    return { ...entry, needs: uniq(needs).map(keyOf) };
   });
 }

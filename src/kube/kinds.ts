@@ -129,6 +129,14 @@ export function isVolume(kind: Kind): boolean {
   );
 }
 
+export function isWebhookConfiguration(kind: Kind): boolean {
+  return /^(Validating|Mutating)WebhookConfiguration\.admissionregistration\.k8s\.io$/.test(groupKind(kind));
+}
+
+export function isApiService(kind: Kind): boolean {
+  return groupKind(kind) === 'APIService.apiregistration.k8s.io';
+}
+
 /** Whether a kind is from an API group that is not Kubernetes' own. */
 export function isCustomResource(kind: Kind): boolean {
   return groupOf(kind).includes('.') && !groupOf(kind).endsWith('.k8s.io') && !knownResource(kind);

@@ -1,8 +1,8 @@
 import { all } from '../base/errors.js';
 import type { Policy } from '../engine/plan/change.js';
+import { readNamespaces } from '../engine/plan/comparison.js';
 import type { Target } from '../engine/plan/gate.js';
 import { binds, tierOf } from '../engine/plan/order.js';
-import { readNamespaces } from '../engine/plan/removal.js';
 import { ID_LABEL, isClaimedByTool, ORPHANED, OWNER } from '../engine/state/ownership.js';
 import { type Api, FIELD_MANAGER } from '../kube/client/api.js';
 import { when } from '../kube/client/errors.js';

@@ -33,11 +33,11 @@ export function authority(): KeyPair {
   return issue([{ name: 'commonName', value: 'tasd test CA' }], [{ name: 'basicConstraints', cA: true }]);
 }
 
-export function serverCertificate(ca: KeyPair): KeyPair {
+export function serverCertificate(ca: KeyPair, name = SERVER_NAME): KeyPair {
   const altNames = [
     { type: 7, ip: '127.0.0.1' },
     { type: 7, ip: SERVICE_ADDRESS },
-    { type: 2, value: SERVER_NAME },
+    { type: 2, value: name },
   ];
   return issue([{ name: 'commonName', value: 'kube-apiserver' }], [{ name: 'subjectAltName', altNames }], ca);
 }

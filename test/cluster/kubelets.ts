@@ -33,6 +33,8 @@ export class Kubelets {
   /** A node without an entry has a stopped kubelet. */
   readonly configs = new Map<string, KubeletConfig>();
   delayMs = 0;
+  /** Takes the connections that the API server makes to a Service, which come through the same socket. */
+  toService?: (socket: Duplex) => void;
   private readonly names: string[] = [];
   private readonly tunnels = new Set<Duplex>();
   private readonly proxy = http.createServer();
@@ -52,6 +54,7 @@ export class Kubelets {
     this.proxy.on('connect', ({ url = '' }, socket: Duplex) => {
       this.tunnels.add(socket.on('error', () => undefined).on('close', () => this.tunnels.delete(socket)));
       socket.write('HTTP/1.1 200 OK\r\n\r\n', () => {
+        if (this.toService && !url.startsWith(`${NODE_ADDRESS}:`)) return this.toService(socket);
         const secure = new tls.TLSSocket(socket, { isServer: true, secureContext });
         nodeAt.set(secure, this.names[Number(url.split(':')[1]) - FIRST_PORT]);
         kubelet.emit('connection', secure);

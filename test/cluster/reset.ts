@@ -11,6 +11,7 @@ const kind = (apiVersion: string, name: string): Kind => ({ apiVersion, kind: na
 const WAVES: Kind[][] = [
   [
     kind('admissionregistration.k8s.io/v1', 'ValidatingWebhookConfiguration'),
+    kind('admissionregistration.k8s.io/v1', 'MutatingWebhookConfiguration'),
     kind('apiregistration.k8s.io/v1', 'APIService'),
     kinds.AUTOSCALER,
     kinds.DAEMON_SET,
@@ -67,6 +68,9 @@ async function destroy(api: Admin, object: KubeObject): Promise<void> {
         contentType: method === 'PATCH' ? 'application/merge-patch+json' : undefined,
       })
       .catch(when([404, 409], undefined));
+  // The server cannot delete the objects of a CRD whose conversion webhook is gone.
+  if (kinds.is(object, kinds.CRD) && object.metadata.name.endsWith('.tasd.test'))
+    await send('PATCH', { spec: { conversion: { strategy: 'None', webhook: null } } });
   if (object.metadata.finalizers && !kinds.is(object, kinds.CRD))
     await send('PATCH', { metadata: { finalizers: null } });
   await send('DELETE', { gracePeriodSeconds: 0, propagationPolicy: 'Background' });

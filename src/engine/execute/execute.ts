@@ -174,21 +174,26 @@ class Execution {
   }
 
   /** Repeats a write that may have come too early for a CRD or a PriorityClass which this run has written. */
-  private retryEarlyWrite<T>(run: WritingRun, { object }: Step, write: () => Promise<T>): Promise<T> {
+  private retryEarlyWrite<T>(
+    run: WritingRun,
+    { object, outwaits }: Step,
+    write: () => Promise<T>,
+  ): Promise<T> {
     return retryWhileTooEarly(run.api.signal, write, {
       isEarlyError: (error) => this.journal.entries.some(({ ref }) => mayBeTooEarly(error, object, ref)),
+      isAwaitedError: outwaits,
     });
   }
 
-  private async delete(
-    run: WritingRun,
-    { component = '', object, keep, target }: Extract<Step, { type: 'delete' }>,
-  ): Promise<Result> {
+  private async delete(run: WritingRun, step: Extract<Step, { type: 'delete' }>): Promise<Result> {
+    const { component = '', object, keep, target, onlyIf } = step;
+    if (this.outcomes.get(keyOf(object))?.action === 'deleted' || (onlyIf && !(await onlyIf(run.api))))
+      return 'done';
     const reason = await keep?.(run.api, object, this.leaving);
     if (!reason && !isTerminating(object)) this.journal.note(component, object, object);
     const outcome: DeleteResult = reason
       ? { action: 'kept', lingers: false, live: object, reason }
-      : await deleteOne(run, object, target.warrantFor);
+      : await this.retryEarlyWrite(run, step, () => deleteOne(run, object, target.warrantFor));
     this.outcomes.set(keyOf(object), outcome);
     run.recorder.record(component, outcome.live, outcome.action, { reason: outcome.reason });
     if (outcome.action === 'deleted') return 'done';

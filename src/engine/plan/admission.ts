@@ -102,7 +102,7 @@ function restartsPods(change: Change): boolean {
  * Whether an object may affect the admission of a workload's pods. With `text`, the object must be a possible cause
  * of that refusal.
  */
-function decides(object: KubeObject, workload: Workload, text?: string): boolean {
+export function decides(object: KubeObject, workload: KubeObject, text?: string): boolean {
   const { name, namespace } = object.metadata;
   const home = is(object, NAMESPACE) ? name : namespace;
   if (home && home !== workload.metadata.namespace) return false;
@@ -139,6 +139,9 @@ export function replacementsIn(changes: readonly Change[], leaving: readonly Tar
   const parameters = writing
     .filter(({ waitable, manifest, live }) => live && waitable.custom && is(manifest, CONFIG_MAP))
     .map(({ manifest }) => manifest);
+  // A webhook that is registered only after a workload cannot come before the trial of a pod.
+  const workloads = new Set(changes.flatMap(({ manifest }) => (runsPods(manifest) ? keyOf(manifest) : [])));
+  const earlier = writing.filter(({ waitable }) => !waitable.needs.some((key) => workloads.has(key)));
   const foundations = writing
     .filter(({ manifest }) => !runsPods(manifest))
     .map(({ manifest }) => keyOf(manifest));
@@ -150,7 +153,7 @@ export function replacementsIn(changes: readonly Change[], leaving: readonly Tar
       isRunning(live) ? each.live === live : mayReplace({ component, live: workload }, each);
     const old = stopping.filter(isReplaced).map((each) => each.live);
     if (old.length === 0) return [];
-    const written = writing.filter((each) => !onlySharesLabels(each, change)).map(({ manifest }) => manifest);
+    const written = earlier.filter((each) => !onlySharesLabels(each, change)).map(({ manifest }) => manifest);
     const deciding = (objects: readonly KubeObject[]) => objects.filter((each) => decides(each, workload));
     return {
       component,

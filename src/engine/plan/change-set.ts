@@ -10,7 +10,10 @@ export interface Removal extends Gated {
 }
 
 /** What a run will write and delete. */
-export interface ChangeSet extends Pick<Comparison, 'changes' | 'refused' | 'inventories'> {
+export interface ChangeSet extends Pick<
+  Comparison,
+  'changes' | 'refused' | 'blocked' | 'namespaces' | 'inventories'
+> {
   readonly policy: Policy;
   /** The components that the user did not name, but that the run applies too. Their extras are not pruned. */
   readonly implied: readonly string[];

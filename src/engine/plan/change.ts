@@ -150,14 +150,14 @@ function asApplied(object: KubeObject): KubeObject {
 
 /**
  * Decides what to do about one wanted object, given the live object of the same name. Throws if the change is
- * refused. `isPremature` says whether a dry run failed only because the run has not yet written another object.
+ * refused. If its dry run fails and `onError` is given, that gets the error, and the change is returned unvalidated.
  */
 export async function compare(
   run: Run,
   waitable: Waitable,
   live: KubeObject | undefined,
   policy: Policy,
-  isPremature?: (error: unknown) => Promise<boolean>,
+  onError?: (error: ApiError) => void,
 ): Promise<Change> {
   const marked = markOwned(asApplied(waitable.object), waitable.component);
   if (!live || isTerminating(live)) return { waitable, verb: 'create', manifest: marked, live };
@@ -183,10 +183,10 @@ export async function compare(
     ? { waitable, manifest, live, verb: 'update', reclaimsReplicas, note }
     : { waitable, manifest, live, verb: 'adopt', force: true, note: note ? `adopted; ${note}` : 'adopted' };
   if (leavesHeadless(manifest, live)) return recreation(change, live, policy, 'spec.clusterIP');
-  const previewed = await previewChange(run, change, live, policy).catch(async (error: unknown) => {
-    if (await isPremature?.(error))
-      return { ...change, note: change.note ?? 'not validated, since its CRD changes too' };
-    throw error;
+  const previewed = await previewChange(run, change, live, policy).catch((error: unknown) => {
+    if (!onError || !(error instanceof ApiError)) throw error;
+    onError(error);
+    return change;
   });
   // A recreated object loses the values that others filled in, so it needs its blank placeholders again. Nor
   // does it have to keep anything of the old object.

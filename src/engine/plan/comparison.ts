@@ -1,15 +1,23 @@
-import { partition, uniqBy } from 'es-toolkit';
+import { partition, uniq, uniqBy } from 'es-toolkit';
 import { all, failure } from '../../base/errors.js';
 import type { Api } from '../../kube/client/api.js';
 import { ApiError, hasCode, isForbidden, isRefusedByCrd, when } from '../../kube/client/errors.js';
-import { CRD, DAEMON_SET, is, NAMESPACE, SYSTEM_NAMESPACE } from '../../kube/kinds.js';
-import { describe, isTerminating, keyOf, type KubeObject, type Ref } from '../../kube/objects.js';
+import {
+  CRD,
+  DAEMON_SET,
+  is,
+  isWebhookConfiguration,
+  NAMESPACE,
+  SYSTEM_NAMESPACE,
+} from '../../kube/kinds.js';
+import { describe, isTerminating, keyOf, type KubeObject, type Ref, refOf } from '../../kube/objects.js';
 import type { Run } from '../../kube/recorder.js';
 import { type Inventory, listedIn, readInventory, readMember, readWanted } from '../state/inventory.js';
-import { isAdoptable, ownerOf } from '../state/ownership.js';
+import { isAdoptable, markOwned, ownerOf } from '../state/ownership.js';
 import { listApplySetMembers, recoverInventory } from '../state/recovery.js';
 import type { Waitable } from '../waitable.js';
 import { tryPodAhead } from './admission.js';
+import { type BlockedObject, causeFinder, isAllocated, isUnanswered, withoutAllocations } from './blocked.js';
 import { type Change, compare, type Policy, writes } from './change.js';
 import { unlessFinished } from './finished-jobs.js';
 import type { Target } from './gate.js';
@@ -43,6 +51,10 @@ export interface Comparison {
   readonly changes: readonly Change[];
   /** The wanted objects that could not be compared, or that the server would not take. */
   readonly refused: readonly { readonly waitable: Waitable; readonly error: unknown }[];
+  /** The objects that the server refuses only because of another object of the run. A wanted one is in `changes`. */
+  readonly blocked?: readonly BlockedObject[];
+  /** The live namespaces of the objects. They are read only if the run has a webhook, which may select by their labels. */
+  readonly namespaces?: readonly KubeObject[];
   /** The components' objects that are not wanted, in the order of deletion. */
   readonly unwanted: readonly Target[];
   /** The unwanted members that do not exist. */
@@ -59,6 +71,8 @@ async function previewCreation({ api }: Run, change: Change): Promise<Change> {
   try {
     return { ...change, result: await api.previewApply(change.manifest) };
   } catch (error) {
+    // The server allocates before it validates. The Service that is in the way must not go for one that is invalid.
+    if (isAllocated(error)) await api.previewApply(withoutAllocations(change.manifest));
     if (!hasCode(error, 404, 409) && !(error instanceof ApiError && error.hasCause('NamespaceTerminating')))
       throw error;
   }
@@ -99,56 +113,102 @@ function mayBeDueTo(error: unknown, named: KubeObject): boolean {
   );
 }
 
+/** A wanted object's change as far as it is known, and the error that the server gave for the object. */
+interface Compared {
+  readonly waitable: Waitable;
+  readonly change?: Change;
+  readonly error?: unknown;
+}
+
 /**
  * Compares every wanted object with the cluster. An object counts as absent if its namespace or its CRD is
  * terminating.
  */
-async function compareAll(run: Run, { waitables, policy, preview }: Intent) {
+async function compareAll(run: Run, { waitables, policy, preview }: Intent): Promise<Compared[]> {
   const objects = waitables.map(({ object }) => object);
   const namedBy = referenceFinder(objects);
   const reads = new Map(objects.map((object) => [object, readWanted(run.api, object)]));
-  const compareOne = async (waitable: Waitable): Promise<Change> => {
-    const named = namedBy(waitable.object);
-    const containers = named.filter((each) => tierOf(each) === 'container');
-    const [live, ...around] = await all(
-      [waitable.object, ...containers].map(async (each) => reads.get(each)),
-    );
-    const isInTerminating = around.some((container) => container && isTerminating(container));
-    const isPremature = async (error: unknown) => {
-      const causes = await Promise.all(
-        named.filter((each) => mayBeDueTo(error, each)).map(async (each) => outcomes.get(each)),
+  const compareOne = async (waitable: Waitable): Promise<Compared> => {
+    const containers = namedBy(waitable.object).filter((each) => tierOf(each) === 'container');
+    let [change, error]: [Change | undefined, unknown] = [undefined, undefined];
+    try {
+      const [live, ...around] = await all(
+        [waitable.object, ...containers].map(async (each) => reads.get(each)),
       );
-      return causes.some((outcome) => outcome && 'verb' in outcome && writes(outcome));
-    };
-    if (live) tryPodAhead(run.api, waitable.object, live);
-    const change = await compare(run, waitable, isInTerminating ? undefined : live, policy, isPremature);
-    if (change.verb !== 'create') return change;
-    if (!containers.some((container) => is(container, NAMESPACE)))
-      await requireNamespace(run, change.manifest);
-    if (!preview && !waitable.custom) return change;
-    return previewCreation(run, change).catch(async (error: unknown) => {
-      if (await isPremature(error)) return { ...change, note: NOT_VALIDATED };
-      throw error;
-    });
+      const isInTerminating = around.some((container) => container && isTerminating(container));
+      if (live) tryPodAhead(run.api, waitable.object, live);
+      change = await compare(
+        run,
+        waitable,
+        isInTerminating ? undefined : live,
+        policy,
+        (each) => (error = each),
+      );
+      if (change.verb === 'create' && !containers.some((container) => is(container, NAMESPACE)))
+        await requireNamespace(run, change.manifest);
+      if (change.verb === 'create' && (preview || waitable.custom))
+        change = await previewCreation(run, change);
+    } catch (thrown) {
+      error = thrown;
+    }
+    return { waitable, change, error };
   };
-  const outcomes = new Map<KubeObject, Promise<Change | Comparison['refused'][number]>>(
-    waitables.map((waitable) => [
-      waitable.object,
-      compareOne(waitable).catch((error: unknown) => ({ waitable, error })),
-    ]),
-  );
-  const results = await Promise.all(outcomes.values());
+  const outcomes = await Promise.all(waitables.map(compareOne));
   run.api.signal.throwIfAborted();
-  return {
-    changes: results.filter((outcome) => 'verb' in outcome),
-    refused: results.filter((outcome) => 'error' in outcome),
-  };
+  return outcomes;
 }
 
-function readMembers(api: Api, members: readonly Member[]): Promise<Member[]> {
-  return all(
-    members.map(async ({ component, ref }) => ({ component, ref, live: await readMember(api, ref) })),
+/**
+ * Sorts the outcomes into changes and refusals. An error is no refusal if the run itself lifts it. If that takes only
+ * the write of an object that this object names, the apply order sees to it. Otherwise the object is blocked.
+ */
+function sortOutcomes(outcomes: readonly Compared[], causeOf: ReturnType<typeof causeFinder>) {
+  const sorted = {
+    changes: [] as Change[],
+    refused: [] as Comparison['refused'][number][],
+    blocked: [] as BlockedObject[],
+  };
+  const written = outcomes.flatMap(({ change, error }) =>
+    change && !error && writes(change) ? change.waitable.object : [],
   );
+  const namedBy = referenceFinder(written);
+  for (const { waitable, change, error } of outcomes) {
+    const { object, component } = waitable;
+    const cause = error ? causeOf(object, error) : undefined;
+    const named = error && change ? namedBy(object).find((each) => mayBeDueTo(error, each)) : undefined;
+    const awaited = cause ?? named;
+    if (error && !awaited) {
+      sorted.refused.push({ waitable, error });
+      continue;
+    }
+    // An object that cannot be read yet counts as new, until a later stage has compared it.
+    const known = change ?? { waitable, verb: 'create', manifest: markOwned(object, component) };
+    const note =
+      awaited && `not ${change ? 'validated' : 'compared'}, since it waits for ${describe(awaited)}`;
+    sorted.changes.push(note ? { ...known, note } : known);
+    if (cause) sorted.blocked.push({ ref: refOf(object), cause });
+  }
+  return sorted;
+}
+
+/** Reads the members. A member behind an extension that does not answer gets the error instead. */
+function readMembers(api: Api, members: readonly Member[]): Promise<(Member & { error?: unknown })[]> {
+  const read = ({ component, ref }: Member) =>
+    readMember(api, ref).then(
+      (live) => ({ component, ref, live }),
+      (error: unknown) => {
+        if (!isUnanswered(error)) throw error;
+        return { component, ref, error };
+      },
+    );
+  return all(members.map(read));
+}
+
+/** The namespaces of these objects, as far as they exist and may be read. */
+export async function readNamespaces(api: Api, refs: readonly Ref[]): Promise<KubeObject[]> {
+  const names = uniq(refs.flatMap(({ namespace }) => namespace ?? []));
+  const found = await all(names.map((name) => api.get({ ...NAMESPACE, name }).catch(when([403], undefined))));
+  return found.flatMap((each) => each ?? []);
 }
 
 function existing(members: readonly Member[]): Target[] {
@@ -159,7 +219,8 @@ const isOwned = ({ component, live }: Target) => ownerOf(live) === component;
 
 /** Reads the members, and returns each that exists and is still owned by its component. */
 export async function findOwned(api: Api, members: readonly Member[]): Promise<Target[]> {
-  return existing(await readMembers(api, members)).filter(isOwned);
+  const read = members.map(async (member) => ({ ...member, live: await readMember(api, member.ref) }));
+  return existing(await all(read)).filter(isOwned);
 }
 
 /** Reads the cluster and compares it with what is wanted. It writes nothing. */
@@ -176,22 +237,40 @@ export async function readComparison(run: Run, intent: Intent): Promise<Comparis
     );
   };
   const reading = all([...components, ...retiring].map((name) => readInventory(run.api, name)));
-  const [compared, stored, listed, signs] = await all([
+  const objects = intent.waitables.map(({ object }) => object);
+  const [outcomes, stored, listed, signs, namespaces] = await all([
     compareAll(run, intent),
     reading,
     reading.then(unwantedIn),
     listApplySetMembers(run.api, retiring.length > 0 ? [DAEMON_SET] : []),
+    readNamespaces(run.api, objects.some(isWebhookConfiguration) ? objects.map(refOf) : []),
   ]);
-  const seen = [...signs, ...compared.changes.flatMap(({ live }) => live ?? [])];
+  const seen = [...signs, ...outcomes.flatMap(({ change }) => change?.live ?? [])];
   const inventories = await all(stored.map((inventory) => recoverInventory(run, inventory, seen)));
-  const members = [...listed, ...(await unwantedIn(inventories.filter(({ lost }) => lost)))];
+  const [unread, members] = partition(
+    [...listed, ...(await unwantedIn(inventories.filter(({ lost }) => lost)))],
+    ({ error }) => !!error,
+  );
   const [owned, foreign] = partition(existing(members), isOwned);
   const leftovers = intent.leftovers.filter(
     ({ live }) => !wanted.has(keyOf(live)) && isAdoptable(live, intent.policy.takeOwnership),
   );
+  const causeOf = causeFinder(
+    objects,
+    outcomes.flatMap(({ change, error }) => (error ? [] : (change ?? []))),
+    [...owned, ...leftovers].map(({ live }) => live),
+  );
+  const { changes, refused, blocked } = sortOutcomes(outcomes, causeOf);
+  for (const { ref, error } of unread) {
+    const cause = causeOf({ apiVersion: ref.apiVersion, kind: ref.kind, metadata: ref }, error);
+    if (!cause) throw error;
+    blocked.push({ ref, cause });
+  }
   return {
-    ...compared,
-    changes: compared.changes.map((change) => unlessFinished(change, inventories)),
+    changes: changes.map((change) => unlessFinished(change, inventories)),
+    refused,
+    blocked,
+    namespaces,
     unwanted: uniqBy([...owned, ...leftovers], ({ live }) => keyOf(live)).sort((a, b) =>
       byTier(b.live, a.live),
     ),

@@ -2,12 +2,13 @@ import { differenceBy, intersectionBy, union } from 'es-toolkit';
 import { keyOf, type Ref, refOf } from '../../kube/objects.js';
 import type { Content, Inventory } from '../state/inventory.js';
 import type { ChangeSet } from './change-set.js';
+import { deleteSteps } from './delete-steps.js';
 import { jobsToRemember } from './finished-jobs.js';
 import type { Target } from './gate.js';
 import { movedWorkloads } from './moves.js';
 import { type KeepRule, type PlanPhase, type Step, stepId } from './plan.js';
 import { rightsInUse } from './rights-in-use.js';
-import { applySteps, deleteSteps, keepSteps, recordStep, refsOwnedBy } from './steps.js';
+import { applySteps, keepSteps, recordStep, refsOwnedBy } from './steps.js';
 
 /**
  * The inventory entries among `refs` that this run must keep, since they are outside its scope. An implied component

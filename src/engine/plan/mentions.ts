@@ -55,7 +55,7 @@ export function driversOf(object: KubeObject): string[] {
  * The names that an object refers to. Any text in a custom resource's spec may be a name. A binding's subjects are
  * left out, since the binding does not need them.
  */
-function mentionsIn(object: KubeObject): Mention[] {
+export function mentionsIn(object: KubeObject): Mention[] {
   const loose = [
     ...driversOf(object),
     ...(isCustomResource(object) ? textsIn(object.spec) : []),

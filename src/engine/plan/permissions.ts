@@ -51,7 +51,7 @@ export function isAdmin(api: Api): Promise<boolean> {
 
 /** The permissions for a need. There are none if the cluster does not serve the kind. */
 async function expand(api: Api, each: Need): Promise<Permission[]> {
-  const resource = await api.discovery.find(api, each.on);
+  const resource = await api.discovery.find(api, each.on).catch(when([503], undefined));
   return resource ? permissionsOf(each, resource.plural) : [];
 }
 

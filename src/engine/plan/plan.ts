@@ -17,8 +17,8 @@ export const PHASES = [
   'record intent',
   'apply',
   'record applied',
-  // Custom resources and webhooks are deleted before the workloads that serve them. An operator must still run to
-  // remove its finalizer, and a webhook must not outlive its server.
+  // What a workload operates or intercepts is deleted first, and then the webhooks and APIServices. An operator must
+  // still run to remove its finalizer, and a webhook must not outlive its server.
   'release operators',
   // Pruning comes before the waits, since an old quota or network policy may keep the new pods from turning ready.
   'delete workloads',
@@ -57,8 +57,16 @@ type Work =
     }
   /** Puts the object back as it is given here. */
   | { readonly type: 'restore'; readonly gateFacts: GateFacts }
-  /** Deletes the object. `keep` is asked just before, and may give a reason to keep it after all. */
-  | { readonly type: 'delete'; readonly target: Deletion; readonly keep?: KeepRule }
+  /**
+   * Deletes the object. `keep` is asked just before, and may give a reason to keep it after all. With `onlyIf`, the
+   * step brings a later deletion forward if that is called for.
+   */
+  | {
+      readonly type: 'delete';
+      readonly target: Deletion;
+      readonly keep?: KeepRule;
+      readonly onlyIf?: (api: Api) => Promise<boolean>;
+    }
   /** Gives the object up for `remove --orphan`, and leaves it running. */
   | { readonly type: 'orphan' }
   /** Reports an object that the gate has kept. */
@@ -111,6 +119,8 @@ export type Step = Work & {
   readonly needs?: readonly string[];
   /** The IDs of the steps that must wait for this step. */
   readonly blocks?: readonly string[];
+  /** Whether a write that failed with this error is repeated until the deadline. */
+  readonly outwaits?: (error: unknown) => boolean;
 };
 
 /** All that a run will do. A deploy, a canary, an undo and a removal each run a plan, and a preview reads the plan. */

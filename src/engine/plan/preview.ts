@@ -31,7 +31,7 @@ export async function preview({ api, recorder }: Run, plan: Plan): Promise<void>
       const before = live && isTerminating(live) ? undefined : live;
       const diff = writes(step.change) ? await diffInTurn(api.signal, manifest, before, result) : undefined;
       recorder.record(component, manifest, actionOf(step.change), { reason: note, diff });
-    } else if (step.type === 'delete') {
+    } else if (step.type === 'delete' && !step.onlyIf) {
       const reason = await step.keep?.(api, object, leaving);
       if (reason) recorder.record(component, object, 'kept', { reason });
       else

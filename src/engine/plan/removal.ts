@@ -1,6 +1,5 @@
-import { uniq, uniqBy } from 'es-toolkit';
+import { uniqBy } from 'es-toolkit';
 import { all } from '../../base/errors.js';
-import type { Api } from '../../kube/client/api.js';
 import { when } from '../../kube/client/errors.js';
 import { is, NAMESPACE } from '../../kube/kinds.js';
 import { COMPONENT_LABEL, MANAGED_BY } from '../../kube/labels.js';
@@ -9,7 +8,7 @@ import type { Run } from '../../kube/recorder.js';
 import { listedIn, readInventory, readMember } from '../state/inventory.js';
 import { claimantOf, HISTORY_COMPONENT, ID_LABEL, ownerOf } from '../state/ownership.js';
 import { recoverInventory } from '../state/recovery.js';
-import type { Comparison } from './comparison.js';
+import { type Comparison, readNamespaces } from './comparison.js';
 import type { Target } from './gate.js';
 import { byTier } from './order.js';
 
@@ -26,13 +25,6 @@ export interface RemovalIntent {
    * objects that were found, and their namespaces.
    */
   readonly adopts?: (live: KubeObject, others: readonly KubeObject[]) => boolean;
-}
-
-/** The namespaces of these objects, as far as they exist and may be read. */
-export async function readNamespaces(api: Api, refs: readonly Ref[]): Promise<KubeObject[]> {
-  const names = uniq(refs.flatMap(({ namespace }) => namespace ?? []));
-  const found = await all(names.map((name) => api.get({ ...NAMESPACE, name }).catch(when([403], undefined))));
-  return found.flatMap((each) => each ?? []);
 }
 
 /**

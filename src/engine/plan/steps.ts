@@ -1,26 +1,17 @@
 import { pick } from 'es-toolkit';
-import {
-  CRD,
-  definedBy,
-  is,
-  isCustomResource,
-  isVolume,
-  isWorkload,
-  knownResource,
-  MUTATING_POLICY,
-  MUTATING_POLICY_BINDING,
-  runsPods,
-} from '../../kube/kinds.js';
-import { isTerminating, type KubeObject, type Ref, refOf } from '../../kube/objects.js';
+import { CRD, is } from '../../kube/kinds.js';
+import { isTerminating, keyOf, type Ref, refOf } from '../../kube/objects.js';
 import { type Content, type Inventory, inventoryObject } from '../state/inventory.js';
 import { ownerOf } from '../state/ownership.js';
+import { awaitFirstPod } from '../wait/first-pod.js';
 import { awaitGone } from '../wait/gone.js';
 import { awaitReady } from '../wait/ready.js';
 import { admissionStep, replacementsIn } from './admission.js';
 import type { ChangeSet } from './change-set.js';
-import type { Deletion, Kept, Target } from './gate.js';
-import { contains, tierOf } from './order.js';
-import { type KeepRule, type PlanPhase, type Step, stepId } from './plan.js';
+import { writes } from './change.js';
+import { extensionsIn, interceptsPodsOf } from './extensions.js';
+import type { Kept, Target } from './gate.js';
+import { type PlanPhase, type Step, stepId } from './plan.js';
 import { rightsInUse } from './rights-in-use.js';
 
 export type Wait = Extract<Step, { type: 'wait' }>;
@@ -60,6 +51,28 @@ export function recordStep(
   };
 }
 
+/** A new webhook that intercepts the pods of its own server would keep them out, so it waits for the first of them. */
+function firstPodSteps({ changes, namespaces }: ChangeSet): Step[] {
+  const created = new Map(
+    changes.filter(({ verb }) => verb === 'create').map(({ waitable }) => [waitable.object, waitable]),
+  );
+  const wanted = changes.map(({ waitable }) => waitable.object);
+  const extensions = extensionsIn(wanted, { namespaces, onlyRequired: true });
+  return changes.flatMap((change) => {
+    const { component, object } = change.waitable;
+    const blocks = extensions
+      .filter(
+        (each) =>
+          interceptsPodsOf(each, object) && created.get(each.registration)?.needs.includes(keyOf(object)),
+      )
+      .map(({ registration }) => stepId('write', registration));
+    const more = { needs: [stepId('write', object)], blocks };
+    return blocks.length > 0 && writes(change)
+      ? waitStep('has a pod', 'apply', { component, live: object }, awaitFirstPod, more)
+      : [];
+  });
+}
+
 /**
  * The steps that apply each object once the objects that it needs are written. They also wait until its CRD is
  * established, and until a terminating object of the same name is gone.
@@ -90,66 +103,7 @@ export function applySteps(changeSet: ChangeSet): Step[] {
   const untried = replacementsIn(changes, prune.targets).filter(
     ({ written, needs }) => written.length + needs.length > 0,
   );
-  return [...applies, ...untried.map(admissionStep)];
-}
-
-function deletePhase(object: KubeObject): PlanPhase {
-  if (isVolume(object)) return 'retire';
-  const stage = tierOf(object);
-  return stage === 'plain' ? 'delete plain' : `delete ${stage}s`;
-}
-
-/**
- * Deletes one object and waits until it is gone. Both steps are in `phase`, and the steps in `blocks` wait for them.
- */
-export function deleteAndAwaitSteps(target: Deletion, phase: PlanPhase, blocks: readonly string[]): Step[] {
-  const { component, live: object } = target;
-  const id = stepId('delete', object);
-  return [
-    { type: 'delete', id, phase, component, object, target },
-    waitStep('gone', phase, target, awaitGone, { needs: [id], blocks }),
-  ];
-}
-
-/**
- * Whether an object may be served by a workload among the `targets`, so that it must be deleted before the workload.
- */
-export function needsItsOperator(object: KubeObject, targets: readonly Target[]): boolean {
-  // A mutating policy may send new objects to a workload, as routing sends pods to the scheduler.
-  const isMutating = is(object, MUTATING_POLICY, MUTATING_POLICY_BINDING);
-  if (!isMutating && (isVolume(object) || knownResource(object))) return false;
-  const isServed =
-    isMutating ||
-    object.kind.endsWith('WebhookConfiguration') ||
-    isCustomResource(object) ||
-    targets.some(({ live }) => definedBy(live, object));
-  return isServed && targets.some(({ live }) => isWorkload(live));
-}
-
-/**
- * The steps that delete the targets, in the reverse of apply order. A namespace or a CRD is deleted after the targets
- * in it. A CRD also waits for the deletion of every workload among the targets.
- */
-export function deleteSteps(targets: readonly Deletion[], keep: KeepRule, wait: boolean): Step[] {
-  return targets.flatMap((target) => {
-    const { component, live: object } = target;
-    if (needsItsOperator(object, targets)) return deleteAndAwaitSteps(target, 'release operators', []);
-    const id = stepId('delete', object);
-    const isContainer = tierOf(object) === 'container';
-    const uses = ({ live }: Target) => contains(object, live) || (is(object, CRD) && runsPods(live));
-    const needs = isContainer ? targets.filter(uses).map(({ live }) => stepId('delete', live)) : [];
-    const step: Step = {
-      type: 'delete',
-      id,
-      phase: deletePhase(object),
-      component,
-      object,
-      needs,
-      target,
-    };
-    const gone = wait ? [waitStep('gone', 'await gone', target, awaitGone, { needs: [id] })] : [];
-    return [isContainer ? { ...step, keep } : step, ...gone];
-  });
+  return [...applies, ...untried.map(admissionStep), ...firstPodSteps(changeSet)];
 }
 
 export function keepSteps(kept: readonly Kept[]): Step[] {

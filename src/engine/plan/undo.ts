@@ -1,7 +1,15 @@
 import { all } from '../../base/errors.js';
 import type { Api } from '../../kube/client/api.js';
 import { when } from '../../kube/client/errors.js';
-import { CRD, is, isWorkload, ROLE, ROLE_BINDING, runsPods } from '../../kube/kinds.js';
+import {
+  CRD,
+  is,
+  isWebhookConfiguration,
+  isWorkload,
+  ROLE,
+  ROLE_BINDING,
+  runsPods,
+} from '../../kube/kinds.js';
 import { listNodes, namesOf } from '../../kube/nodes.js';
 import { isTrue, keyOf, type KubeObject, refOf } from '../../kube/objects.js';
 import type { Run } from '../../kube/recorder.js';
@@ -11,20 +19,16 @@ import { restoringManifest } from '../state/managed-fields.js';
 import { awaitGone, awaitVacated } from '../wait/gone.js';
 import { toWaitables } from '../waitable.js';
 import { admissionStep, mayReplace, replacementsIn } from './admission.js';
+import { silentAmong } from './blocked.js';
 import type { Change, Policy } from './change.js';
 import { findOwned } from './comparison.js';
+import { deleteAndAwaitSteps, deleteSteps, releaseSteps } from './delete-steps.js';
+import { extensionsIn, interceptsWrite } from './extensions.js';
 import { consentsIn, readEmptyClaims, readGateFacts } from './gate-facts.js';
 import { gate, type Gated, type Target } from './gate.js';
 import type { GateFacts } from './losses.js';
 import { type KeepRule, type Step, stepId } from './plan.js';
-import {
-  deleteAndAwaitSteps,
-  deleteSteps,
-  keepSteps,
-  needsItsOperator,
-  recordStep,
-  refsOwnedBy,
-} from './steps.js';
+import { keepSteps, recordStep, refsOwnedBy } from './steps.js';
 
 /** What tasd has read in order to undo a failed run. */
 export interface Undo {
@@ -35,6 +39,8 @@ export interface Undo {
   /** The current state of each object in `restores` that exists and is tasd's. */
   readonly present: readonly Target[];
   readonly gateFacts: GateFacts;
+  /** The run's objects that it has left as they were. A webhook's configuration and its Service may be among them. */
+  readonly untouched?: readonly KubeObject[];
   /** Each inventory as it is now, with the content that it goes back to. */
   readonly inventories: readonly { readonly inventory: Inventory; readonly content: Content }[];
 }
@@ -105,20 +111,31 @@ export function readmissionSteps({ created, restores, present }: Undo): Step[] {
  * together.
  */
 export function undoSteps(
-  { created: { targets: created, kept }, restores, inventories, gateFacts }: Undo,
+  { created: { targets: created, kept }, restores, inventories, gateFacts, untouched = [] }: Undo,
   keep: KeepRule,
 ): Step[] {
   const writes = (some: Undo['restores']) => some.map(({ object }) => stepId('write', object));
+  const objects = restores.map(({ object }) => object);
+  const own = [...objects, ...created.map(({ live }) => live), ...untouched];
+  const extensions = extensionsIn(own);
+  // An object that a webhook intercepts can be restored only once the webhook's server has been.
+  const mayWaitFor = (workload: KubeObject, object: KubeObject) =>
+    extensions.some(
+      (each) =>
+        (each.servers.length === 0 || each.servers.includes(workload)) && interceptsWrite(each, object),
+    );
   // A workload is restored only after every object that it could use. From another namespace, a pod can use only
   // Roles and RoleBindings.
-  const foundationsOf = ({ metadata: { namespace } }: KubeObject) =>
-    restores
-      .map(({ object }) => object)
-      .filter(
-        (each) =>
-          !runsPods(each) &&
-          ((each.metadata.namespace ?? namespace) === namespace || is(each, ROLE, ROLE_BINDING)),
-      );
+  const usableBy = (workload: KubeObject) => {
+    const { namespace } = workload.metadata;
+    return objects.filter(
+      (each) =>
+        !runsPods(each) &&
+        !isWebhookConfiguration(each) &&
+        !mayWaitFor(workload, each) &&
+        ((each.metadata.namespace ?? namespace) === namespace || is(each, ROLE, ROLE_BINDING)),
+    );
+  };
   const displaced = created
     .filter(({ live }) => runsPods(live))
     .flatMap((target) =>
@@ -130,11 +147,9 @@ export function undoSteps(
     )
     .map((step): Step => (step.type === 'wait' ? { ...step, until: awaitStopped } : step));
   const operators = created.filter(({ live }) => runsPods(live)).map(({ live }) => stepId('delete', live));
-  const served = created
-    .filter(({ live }) => needsItsOperator(live, created))
-    .flatMap((target) => deleteAndAwaitSteps(target, 'apply', operators));
+  const served = releaseSteps(created, 'apply', operators);
   const restoring = toWaitables(restores, new Map()).map(({ component, object, needs: keys }): Step => {
-    const needs = (runsPods(object) ? foundationsOf(object).map(keyOf) : keys).map((key) => `write ${key}`);
+    const needs = (runsPods(object) ? usableBy(object).map(keyOf) : keys).map((key) => `write ${key}`);
     return {
       type: 'restore',
       id: stepId('write', object),
@@ -161,5 +176,5 @@ export function undoSteps(
     ...deleteSteps(created, keep, false),
     ...keepSteps(kept),
     ...results,
-  ];
+  ].map((step) => ({ ...step, outwaits: (error) => !!silentAmong(own, step.object, error) }));
 }

@@ -23,7 +23,7 @@ import { referenceFinder } from './references.js';
 type Template = Workload['spec']['template'];
 
 /** The labels and the spec of the pods that an object runs. Only the metadata may have been read. */
-function templateOf(object: KubeObject): Partial<Template> | undefined {
+export function templateOf(object: KubeObject): Partial<Template> | undefined {
   if (!runsPods(object)) return undefined;
   const spec = valueAt(object, ['spec', 'jobTemplate', 'spec']) ?? object.spec;
   return (is(object, POD) ? object : valueAt(spec, ['template'])) as Partial<Template> | undefined;
@@ -131,7 +131,7 @@ function podSelectorOf(object: KubeObject): LabelSelector | undefined {
   return object.kind === 'PodDisruptionBudget' ? selector : (podSelector ?? endpointSelector);
 }
 
-function selectsPodsOf(selecting: KubeObject, workload: KubeObject): boolean {
+export function selectsPodsOf(selecting: KubeObject, workload: KubeObject): boolean {
   const [selector, template] = [podSelectorOf(selecting), templateOf(workload)];
   const isNear = selecting.metadata.namespace === workload.metadata.namespace;
   return isNear && !!selector && !!template && matchesSelector(selector, template.metadata?.labels ?? {});

@@ -5,7 +5,7 @@ import type { KubeObject } from '../../kube/objects.js';
 import type { Pod, Workload } from '../../kube/types.js';
 import { rollsByItself } from '../wait/readiness.js';
 
-const TEMPLATE_HASH = 'tasd/revision';
+export const TEMPLATE_HASH = 'tasd/revision';
 
 export function shortHash(value: unknown): string {
   return createHash('sha256').update(canonical(value)).digest('hex').slice(0, 16);

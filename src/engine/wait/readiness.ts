@@ -1,5 +1,14 @@
 import { command } from '../../base/command.js';
-import { CRD, DAEMON_SET, DEPLOYMENT, is, isWorkload, POD, STATEFUL_SET } from '../../kube/kinds.js';
+import {
+  CRD,
+  DAEMON_SET,
+  DEPLOYMENT,
+  is,
+  isApiService,
+  isWorkload,
+  POD,
+  STATEFUL_SET,
+} from '../../kube/kinds.js';
 import {
   type Condition,
   condition,
@@ -21,8 +30,8 @@ const progressing = (message: string): Readiness => ({ state: 'progressing', mes
 const explain = ({ type, status, reason, message }: Condition) => message || reason || `${type} is ${status}`;
 const failed = (cause: Condition): Readiness => ({ state: 'failed', message: explain(cause) });
 
-/** The conditions that decide the readiness of a kind for which this file has no rule. */
-export const READINESS_CONDITIONS = ['Stalled', 'Reconciling', 'Ready'];
+/** The conditions that decide the readiness of a kind for which this file has no rule, and of an APIService. */
+export const READINESS_CONDITIONS = ['Stalled', 'Reconciling', 'Ready', 'Available'];
 
 export const UNOBSERVED = 'not yet seen by its controller';
 
@@ -81,6 +90,12 @@ function crdReadiness(definition: KubeObject): Readiness {
   return established?.status === 'True' ? READY : progressing('not established');
 }
 
+function apiServiceReadiness(service: KubeObject): Readiness {
+  const available = condition(service, 'Available');
+  if (available?.status === 'True') return READY;
+  return progressing(available ? `not Available: ${explain(available)}` : 'not Available');
+}
+
 function jobReadiness(job: KubeObject): Readiness {
   const failure = condition(job, 'Failed');
   if (failure?.status === 'True') return failed(failure);
@@ -108,6 +123,7 @@ export function readiness(object: KubeObject, bindsAtOnce = false): Readiness {
   if (!isObserved(object)) return progressing(UNOBSERVED);
   if (isWorkload(object)) return workloadReadiness(object);
   if (is(object, CRD)) return crdReadiness(object);
+  if (isApiService(object)) return apiServiceReadiness(object);
   if (is(object, POD)) return podReadiness(object);
   if (isClaim(object)) return claimReadiness(object, bindsAtOnce);
   if (groupKind(object) === 'Job.batch') return jobReadiness(object);

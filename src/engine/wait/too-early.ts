@@ -10,6 +10,8 @@ const PROPAGATION_MS = 6000;
 interface TooEarlyOptions<T> {
   /** Whether an error may only mean that the request came too early. */
   readonly isEarlyError?: (error: unknown) => boolean;
+  /** Whether an error is one to outwait until the signal aborts, such as that of a webhook which is starting. */
+  readonly isAwaitedError?: (error: unknown) => boolean;
   /** Whether a result may only mean that the request came too early. */
   readonly isEarlyResult?: (result: T) => boolean;
   /** How long to pause after an attempt, counted from 1. Undefined makes that attempt the last. */
@@ -24,16 +26,17 @@ function usualPauseMs(attempt: number, elapsedMs: number): number | undefined {
 export async function retryWhileTooEarly<T>(
   signal: AbortSignal,
   request: () => Promise<T>,
-  { isEarlyError, isEarlyResult, pauseMs = usualPauseMs }: TooEarlyOptions<T>,
+  { isEarlyError, isAwaitedError, isEarlyResult, pauseMs = usualPauseMs }: TooEarlyOptions<T>,
 ): Promise<T> {
   const started = performance.now();
   for (let attempt = 1; ; attempt++) {
     const answer = request();
-    const isEarly = await answer.then(
-      (result) => isEarlyResult?.(result),
-      (error: unknown) => isEarlyError?.(error),
+    const pauseIf = (isEarly?: boolean) =>
+      isEarly ? pauseMs(attempt, performance.now() - started) : undefined;
+    const pause = await answer.then(
+      (result) => pauseIf(isEarlyResult?.(result)),
+      (error: unknown) => (isAwaitedError?.(error) ? backoff(attempt) : pauseIf(isEarlyError?.(error))),
     );
-    const pause = isEarly ? pauseMs(attempt, performance.now() - started) : undefined;
     if (pause === undefined) return answer;
     await sleep(pause, signal);
   }

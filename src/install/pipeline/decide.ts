@@ -2,12 +2,15 @@ import { partition } from 'es-toolkit';
 import { valueOf } from '../../base/fact.js';
 import { type Finding, warning } from '../../base/finding.js';
 import { isTriedLater, judgeAdmission } from '../../engine/plan/admission.js';
+import { adviseBlocked } from '../../engine/plan/blocked.js';
 import { adviseUnconfirmed } from '../../engine/plan/finished-jobs.js';
 import { adviseUnsearched } from '../../engine/plan/gate-facts.js';
 import { gateWrites } from '../../engine/plan/gate.js';
 import type { Plan } from '../../engine/plan/plan.js';
+import type { Postponement } from '../../engine/plan/postponed.js';
 import { addedFields } from '../../engine/state/added-fields.js';
 import { isInstalled } from '../../engine/state/recovery.js';
+import { keyOf } from '../../kube/objects.js';
 import { isScheduler } from '../../stack/schedulers/cache.js';
 import { adviseSkew } from '../../stack/schedulers/skew.js';
 import { TOPOLOGY_CRD } from '../../stack/topology-crd.js';
@@ -39,7 +42,14 @@ import { guardOwnerlessPods } from '../updaters/ownerless-pods.js';
 import { stackChangeOf, withObjectKept } from './change-set.js';
 import type { ClusterState } from './cluster-state.js';
 import { poolsFoundIn } from './installed-updaters.js';
-import { planDeploy, planRemoval, planUpdatersFirst, waitsForAll } from './plans.js';
+import {
+  planClearing,
+  planDeploy,
+  planRemoval,
+  planUpdatersFirst,
+  postponementIn,
+  waitsForAll,
+} from './plans.js';
 import type { ChangeRequest, Purpose, Removing, StageName, Stages } from './request.js';
 import { type RevisionInput, revisionInputOf, revisionOf } from './revision.js';
 import { deploysCache, type StackChange, transitionIn, wantedIn } from './stack-change.js';
@@ -120,6 +130,7 @@ function checkDeploy(
   { spec, options, restoring }: ChangeRequest,
   state: ClusterState,
   stackChange: StackChange,
+  { waiting }: Postponement,
   purpose: Purpose,
 ): Objections[] {
   const { changeSet } = stackChange;
@@ -131,7 +142,9 @@ function checkDeploy(
   const schedulers = wantedIn(changeSet).filter(isScheduler);
   const poolContext = { waits, restores, recorded: poolsFoundIn(state) };
   // Some pods can be dry-run only after the run's first writes. A real run reports on these pods at that point.
-  const admissions = state.admissions.filter((each) => purpose !== 'apply' || !isTriedLater(each));
+  const admissions = state.admissions.filter(
+    (each) => !waiting.has(keyOf(each.workload)) && (purpose !== 'apply' || !isTriedLater(each)),
+  );
   const ofAdmissions = admissions.flatMap((each) => judgeAdmission(each) ?? []);
 
   // A diff changes nothing, so it only warns of the losses for which a deploy is refused.
@@ -147,6 +160,7 @@ function checkDeploy(
     refuseUnless(isWarning, ofAdmissions),
     advise(waits ? adviseUnconfirmed(changes) : []),
     advise(adviseUnsearched(gateFacts)),
+    advise(purpose === 'apply' ? [] : adviseBlocked(changeSet.blocked)),
     advise(adviseNoUpdater(state)),
 
     refuseUnless(isDiff, gateWrites(changes, gateFacts, prune.kept)),
@@ -182,11 +196,14 @@ function nextStage(
   { spec, options }: ChangeRequest,
   state: ClusterState,
   stackChange: StackChange,
+  postponement: Postponement,
   { purpose, done }: Stages,
 ): Stage {
   if (purpose === 'apply') {
     const canary = state.canary && planCanary(stackChange, valueOf(state.canary), options);
     if (canary) return { name: 'canary', plan: canary.plan, canary };
+    if (postponement.blockers.length > 0)
+      return { name: 'clearing', plan: planClearing(stackChange, postponement, options) };
     if (deploysCache(spec, stackChange.changeSet) && !done.includes('updaters'))
       return { name: 'updaters', plan: planUpdatersFirst(stackChange, options) };
   }
@@ -201,10 +218,11 @@ function decideDeploy(
 ): Decision {
   const isFirst = stages.done.length === 0;
   const input = revisionInputOf(request, state, stackChange.changeSet);
+  const postponement = postponementIn(stackChange.changeSet, request.options);
   const objections = [
     ...(isFirst ? checkConfig(request, state, input, stages.purpose) : []),
     refuse(guardRightsAndComparison(state)),
-    ...checkDeploy(request, state, stackChange, stages.purpose),
+    ...checkDeploy(request, state, stackChange, postponement, stages.purpose),
   ];
   const refusals = objections
     .flatMap((each) => each.refusals)
@@ -216,7 +234,7 @@ function decideDeploy(
     refusals,
     advice,
     revision: isFirst ? input && revisionOf(input) : undefined,
-    stage: nextStage(request, state, stackChange, stages),
+    stage: nextStage(request, state, stackChange, postponement, stages),
   };
 }
 

@@ -1,52 +1,58 @@
 import { refuseIfAny } from '../../base/errors.js';
+import type { ChangeSet } from '../../engine/plan/change-set.js';
 import { canaryWithoutBackup, deploySteps, intentSteps, removalSteps } from '../../engine/plan/deploy.js';
 import type { Target } from '../../engine/plan/gate.js';
 import { movedWorkloads } from '../../engine/plan/moves.js';
 import { type KeepRule, type Plan, planOf, type Step, stepId } from '../../engine/plan/plan.js';
+import { clearingSteps, type Postponement, postponementOf } from '../../engine/plan/postponed.js';
 import { applySteps, waitStep } from '../../engine/plan/steps.js';
 import { readmissionSteps, type Undo, undoSteps } from '../../engine/plan/undo.js';
 import { inventoryObject } from '../../engine/state/inventory.js';
+import { awaitClearWay } from '../../engine/wait/clear-way.js';
 import { awaitReady } from '../../engine/wait/ready.js';
+import type { WaitOptions } from '../../engine/wait/rollout-watch.js';
 import { CRD, is } from '../../kube/kinds.js';
 import { isTerminating, keyOf, type KubeObject, withoutServerFields } from '../../kube/objects.js';
 import { takesOtherNodes } from '../../stack/components/parts/pool.js';
 import { isForScheduling, UPDATERS } from '../../stack/components/registry.js';
 import type { RunOptions } from '../../stack/config/spec.js';
+import { isScheduler } from '../../stack/schedulers/cache.js';
 import { TOPOLOGY_CRD } from '../../stack/topology-crd.js';
 import { policySteps } from '../../stack/updaters/published-policies.js';
 import { isUpdater } from '../../stack/updaters/recognise.js';
 import { repairRollout } from '../../stack/updaters/repairs.js';
 import { rolloutRules } from '../../stack/updaters/rollout-rules.js';
 import { reasonToKeep } from '../guards/contents.js';
-import { rebootSteps } from '../updaters/machine-config-pools.js';
 import { reasonToKeepInUse } from '../guards/remove.js';
 import { leaderSteps } from '../schedulers/leader.js';
 import { routingSteps } from '../schedulers/routing-steps.js';
 import { cleanUpSteps } from '../updaters/clean-up.js';
 import { coverageOf, type TopologyPublishers } from '../updaters/coverage.js';
+import { rebootSteps } from '../updaters/machine-config-pools.js';
 import { ownerlessPodSteps } from '../updaters/ownerless-pods.js';
 import { transitionSteps, transitionTo } from '../updaters/transition.js';
 import { coverageIn, type StackChange, transitionIn } from './stack-change.js';
 import { stuckPodSteps, stuckPodUndoSteps } from './stateful-sets.js';
 
+function waitOptionsFor({ deploy, wait }: RunOptions, live: KubeObject): WaitOptions {
+  return {
+    allowEmpty: deploy.allowEmpty || takesOtherNodes(live),
+    maxUnready: wait.maxUnready,
+    rules: { ...rolloutRules(live), undoneBy: deploy.atomic ? '--atomic' : undefined },
+  };
+}
+
 /**
  * The step that waits until an object is ready. A workload that the run deploys is repaired if its rollout needs that.
  * A target without a component is outside the run. It is not repaired, and its pods count whatever their version.
  */
-function readyStep({ deploy, wait }: RunOptions, target: Partial<Target> & Pick<Target, 'live'>): Step {
+function readyStep(options: RunOptions, target: Partial<Target> & Pick<Target, 'live'>): Step {
   const isOwn = target.component !== undefined;
   return waitStep(
     'ready',
     'await ready',
     target,
-    (run, live, ask) =>
-      awaitReady(run, live, {
-        allowEmpty: deploy.allowEmpty || takesOtherNodes(live),
-        maxUnready: wait.maxUnready,
-        rules: { ...rolloutRules(live), undoneBy: deploy.atomic ? '--atomic' : undefined },
-        anyVersion: !isOwn,
-        ask,
-      }),
+    (run, live, ask) => awaitReady(run, live, { ...waitOptionsFor(options, live), anyVersion: !isOwn, ask }),
     { repair: isOwn ? repairRollout : undefined },
   );
 }
@@ -112,7 +118,7 @@ export function planDeploy(stackChange: StackChange, options: RunOptions, tried 
 }
 
 /**
- * Plans a stage that applies everything but the scheduler and routing, and then runs the steps in `waits`. It prunes
+ * Plans a stage that applies everything but the scheduler, routing and the postponed extras, and then runs the steps in `waits`. It prunes
  * only the updaters that are in the way of other updaters.
  */
 export function planWithoutScheduler(
@@ -121,9 +127,15 @@ export function planWithoutScheduler(
   canaryOf = canaryWithoutBackup,
 ): Plan {
   const { changeSet: whole, poolConfigs } = stackChange;
+  const { waiting } = postponementOf(whole, { waits: false, mayGoEarly: () => true });
+  const updaters = whole.changes.filter(({ manifest }) => isUpdater(manifest));
+  const needed = new Set(updaters.flatMap(({ waitable: { object, needs } }) => [keyOf(object), ...needs]));
+  const isPostponed = (key: string) => waiting.has(key) && !needed.has(key);
   const changeSet = {
     ...whole,
-    changes: whole.changes.filter(({ waitable }) => !isForScheduling(waitable.component)),
+    changes: whole.changes.filter(
+      ({ waitable: { component, object } }) => !isForScheduling(component) && !isPostponed(keyOf(object)),
+    ),
     inventories: whole.inventories.filter(({ component }) => !isForScheduling(component)),
   };
   return planOf([
@@ -151,6 +163,38 @@ export function planUpdatersFirst(stackChange: StackChange, options: RunOptions)
     stackChange,
     updaters.map((updater) => readyStep(options, updater)),
   );
+}
+
+/**
+ * Says which of a deploy's objects must wait for another. The updaters, the scheduler and routing have an order of
+ * their own, so an earlier stage changes none of them. Of the stack's other objects, it only creates the missing ones.
+ */
+export function postponementIn(changeSet: ChangeSet, options: RunOptions): Postponement {
+  return postponementOf(changeSet, {
+    waits: waitsForAll(options),
+    mayGoEarly: ({ verb, manifest, waitable }) =>
+      (!!waitable.custom || verb === 'create') &&
+      !(isUpdater(manifest) || isScheduler(manifest) || waitable.component === 'routing'),
+  });
+}
+
+/** Plans a stage that writes what the postponed objects wait for, and ends once the server takes one of them. */
+export function planClearing(
+  { changeSet }: StackChange,
+  postponement: Postponement,
+  options: RunOptions,
+): Plan {
+  const ready = waitsForAll(options) ? (target: Target) => readyStep(options, target) : undefined;
+  const clear = postponement.blockers
+    .slice(0, 1)
+    .map(({ cause }) =>
+      waitStep('way clear', 'await ready', { live: cause }, (run) =>
+        awaitClearWay(run, changeSet, postponement, (within, live) =>
+          awaitReady(within, live, waitOptionsFor(options, live)),
+        ),
+      ),
+    );
+  return planOf([clearingSteps(changeSet, postponement, ready), stuckPodSteps(postponement.now), clear]);
 }
 
 export function planRemoval(stackChange: StackChange, options: RunOptions): Plan {

@@ -62,9 +62,9 @@ export interface ChangeRequest {
 
 /**
  * The stages of a run. `canary` tries the updater on a few nodes, `updaters` deploys the updaters ahead of a caching
- * scheduler, and `whole` does the rest. Each stage changes the cluster, so the next is planned afresh.
+ * scheduler, `clearing` clears the way for postponed objects as often as it takes, and `whole` does the rest. Each stage changes the cluster, so the next is planned afresh.
  */
-export type StageName = 'canary' | 'updaters' | 'whole';
+export type StageName = 'canary' | 'updaters' | 'clearing' | 'whole';
 
 /** What a run is for, and the stages that it has finished. */
 export interface Stages {

@@ -12,6 +12,7 @@ import { preview, setReportOrder } from '../../engine/plan/preview.js';
 import { readUndo } from '../../engine/plan/undo.js';
 import { describeOwner, whoManages } from '../../engine/state/ownership.js';
 import { type Locked, withLock } from '../../engine/state/with-lock.js';
+import { keyOf } from '../../kube/objects.js';
 import { type ObjectResult, Recorder, type Run, type WritingRun } from '../../kube/recorder.js';
 import { adviseKept } from '../guards/advice.js';
 import { isUpToDate } from '../guards/protection.js';
@@ -85,7 +86,7 @@ async function undo(
 ): Promise<UndoReport> {
   locked.recorder.info('Rolling back.');
   const [api, recorder] = [locked.recoveryApi(), new Recorder(locked.recorder.emit)];
-  const { inventories, policy } = stackChange.changeSet;
+  const { changes, inventories, policy } = stackChange.changeSet;
   try {
     // Undoing this run's canary ends it, so its record goes. An earlier run's canary stays recorded.
     const before = inventories.map((each) => ({
@@ -101,7 +102,12 @@ async function undo(
     for (const { message, hint } of adviseKept({ ...found.created, removedInventories: [] }))
       locked.recorder.warn(`${message} ${hint}`);
     const cluster = { ...stackChange, updaters: valueOr(updaters, []), topologies: valueOr(topologies, []) };
-    await executePlan({ api, recorder }, planUndo(found, cluster, onTrial ? (canary?.undo ?? []) : []));
+    const written = new Set(journal.entries.map(({ ref }) => keyOf(ref)));
+    const untouched = changes.flatMap(({ live }) => (live && !written.has(keyOf(live)) ? live : []));
+    await executePlan(
+      { api, recorder },
+      planUndo({ ...found, untouched }, cluster, onTrial ? (canary?.undo ?? []) : []),
+    );
   } catch (error) {
     recorder.fail(error);
   }

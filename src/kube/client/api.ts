@@ -220,6 +220,12 @@ export class Api {
     return this.dryRun({ method: 'PUT', query, body: object, ...(await this.address('update', object)) });
   }
 
+  /** Throws if the server would refuse to delete the object. The option counts only in the body of a deletion. */
+  async previewDelete(object: KubeObject): Promise<void> {
+    const body = { apiVersion: 'v1', kind: 'DeleteOptions', dryRun: ['All'] };
+    await this.dryRun({ method: 'DELETE', body, ...(await this.address('delete', object)) });
+  }
+
   /** The path of a request about one object, and the words for that request in an error message. */
   protected async address(verb: string, object: KubeObject): Promise<Pick<HttpRequest, 'path' | 'action'>> {
     const ref = refOf(object);

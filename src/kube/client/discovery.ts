@@ -69,6 +69,8 @@ export class Discovery {
     const resource = await this.find(api, kind);
     if (resource) return resource;
     const kinds = (await this.served(api, kind.apiVersion)).map((served) => served.kind);
+    // The run may yet make the cluster serve the kind.
+    this.versions.delete(kind.apiVersion);
     const message = `The cluster does not serve the kind ${kind.kind} in ${kind.apiVersion}.`;
     const install = 'Install its CRD first, or pass the CRD with --extra as well.';
     const otherwise = kinds.length > 0 ? suggest(kind.kind, kinds) : install;

@@ -86,6 +86,10 @@ export function hintFor(code: number, status: Status): string {
   const { message = '' } = status;
   const hint = knownHint(message);
   if (hint) return hint;
+  if (message.includes('is already allocated'))
+    return `Another Service has that port or address. "${command`kubectl get services --all-namespaces`}" shows which.`;
+  if (message.includes('conversion webhook for '))
+    return "Repair the server of the CRD's conversion webhook, then run the command again.";
   if (code === 401) return 'Log in again, or check the credentials in the kubeconfig.';
   if (code === 403) return forbiddenHint(status);
   if (code === 400 || code === 422 || message.includes('typed patch'))

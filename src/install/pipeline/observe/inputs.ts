@@ -1,21 +1,39 @@
 import { all } from '../../../base/errors.js';
 import { valueOf } from '../../../base/fact.js';
+import { isUnanswered, providerOf } from '../../../engine/plan/blocked.js';
 import type { Waitable } from '../../../engine/waitable.js';
 import type { Api } from '../../../kube/client/api.js';
-import { refOf } from '../../../kube/objects.js';
+import type { Resource } from '../../../kube/kinds.js';
+import { type KubeObject, refOf } from '../../../kube/objects.js';
 import type { Run } from '../../../kube/recorder.js';
 import type { Workload } from '../../../kube/types.js';
 import type { StackWithExtras } from '../../../stack/build.js';
-import { assignExtras, refuseMovesFromRouting } from '../../../stack/customise/extras.js';
+import { assignExtras, refuseMovesFromRouting, scopeExtras } from '../../../stack/customise/extras.js';
 import { isScheduler, stampTopology } from '../../../stack/schedulers/cache.js';
 import { cacheIsOn } from '../../../stack/settings/scheduler.js';
 import { maskedKeys, unmasked } from '../../revisions/masking.js';
 import { fromRemoval, fromRevision, fromSpec } from '../desired.js';
-import type { ChangeRequest } from '../request.js';
 import { installedUpdatersOf } from '../installed-updaters.js';
+import type { ChangeRequest } from '../request.js';
 import type { Records } from './records.js';
 
 // Step 2 of observing: what the desired objects need from the cluster.
+
+/**
+ * The API resource of an extra. If the cluster is yet to get the kind from one of the other `extras`, the extra is taken
+ * to be namespaced if it names a namespace.
+ */
+function resourceOf(api: Api, extra: KubeObject, extras: readonly KubeObject[]): Promise<Resource> {
+  return api.discovery.require(api, extra).catch((error: unknown) => {
+    if (!isUnanswered(error) || !providerOf(extra, extras)) throw error;
+    return {
+      apiVersion: extra.apiVersion,
+      kind: extra.kind,
+      plural: '',
+      namespaced: !!extra.metadata.namespace,
+    };
+  });
+}
 
 async function build(run: Run, request: ChangeRequest, records: Records): Promise<StackWithExtras> {
   const [{ api, recorder }, { spec, restoring }, { components, facts }] = [run, request, records];
@@ -25,7 +43,8 @@ async function build(run: Run, request: ChangeRequest, records: Records): Promis
   api.discovery.expect(extras.map(({ object }) => object));
   if (restored) return restored;
   refuseMovesFromRouting(spec, components, records.inventories.get('routing')?.content.members);
-  const served = await all(extras.map(({ object }) => api.discovery.require(api, object)));
+  const objects = scopeExtras(extras, spec).map(({ object }) => object);
+  const served = await all(extras.map(({ object }) => resourceOf(api, object, objects)));
   return fromSpec(request, components, { facts, extras, served, installedUpdaters }, recorder.warn);
 }
 

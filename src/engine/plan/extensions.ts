@@ -1,0 +1,183 @@
+// An extension is a program that the API server calls while it handles a request: an admission webhook, a CRD's
+// conversion webhook, or an aggregated API server. While it does not answer, the objects that it intercepts cannot be
+// written, and some cannot even be read. The manifests are not validated yet, so any field may be missing.
+
+import { isFields, isList, valueAt } from '../../base/data.js';
+import {
+  CRD,
+  definedBy,
+  is,
+  isApiService,
+  isWebhookConfiguration,
+  knownResource,
+  NAMESPACE,
+  POD,
+  runsPods,
+  SERVICE,
+} from '../../kube/kinds.js';
+import { groupOf, type Kind, type KubeObject } from '../../kube/objects.js';
+import { matchesSelector } from '../../kube/placement.js';
+import type { LabelSelector } from '../../kube/types.js';
+import { textsIn } from './mentions.js';
+import { selectsPodsOf, templateOf } from './uses.js';
+
+export type Operation = 'CREATE' | 'UPDATE' | 'DELETE';
+type Intercepts = (object: KubeObject, operation: Operation) => boolean;
+
+export interface Extension {
+  /** The webhook configuration, the CRD or the APIService that makes the API server call the program. */
+  readonly registration: KubeObject;
+  /** The workloads behind its Services. There are none if it is called by a URL, or if they are someone else's. */
+  readonly servers: readonly KubeObject[];
+  /** Whether the API server may call the program for this operation on the object. */
+  readonly intercepts: Intercepts;
+}
+
+interface Webhook {
+  readonly name?: unknown;
+  readonly clientConfig?: unknown;
+  readonly failurePolicy?: unknown;
+  readonly rules?: unknown;
+  readonly namespaceSelector?: LabelSelector;
+  readonly objectSelector?: LabelSelector;
+}
+
+export interface Surroundings {
+  /** The live namespaces. A webhook is taken to select a namespace whose labels are not known. */
+  readonly namespaces?: readonly KubeObject[];
+  /** Leaves out the webhooks with the failure policy Ignore, which the API server does without. */
+  readonly onlyRequired?: boolean;
+}
+
+const NAME_LABEL = 'kubernetes.io/metadata.name';
+
+function webhooksOf(object: KubeObject): Webhook[] {
+  return isWebhookConfiguration(object) && isList(object.webhooks) ? object.webhooks.filter(isFields) : [];
+}
+
+/** Whether the server's message names one of the configuration's webhooks, as it does when a call fails or is denied. */
+export function namesWebhookOf(object: KubeObject, message: string): boolean {
+  return webhooksOf(object).some(({ name }) => message.includes(`webhook ${JSON.stringify(name)}`));
+}
+
+/** Whether a rule's resource stands for the kind. Without a CRD, the plural follows from the rules of English. */
+function isResourceOf(resource: string, kind: Kind, definitions: readonly KubeObject[]): boolean {
+  const [name, subresource = '*'] = resource.split('/');
+  const plural = (knownResource(kind) ?? definitions.map((crd) => definedBy(crd, kind)).find(Boolean))
+    ?.plural;
+  const word = kind.kind.toLowerCase();
+  const spellings = plural ? [plural] : [word, `${word}s`, `${word}es`, word.replace(/y$/, 'ies')];
+  return subresource === '*' && (name === '*' || spellings.includes(name ?? ''));
+}
+
+function selects(
+  selector: LabelSelector | undefined,
+  labels: Readonly<Record<string, string>> = {},
+): boolean {
+  const { matchLabels, matchExpressions } = selector ?? {};
+  const requirements = isList(matchExpressions) ? matchExpressions.filter(isFields) : [];
+  return matchesSelector({ matchLabels: matchLabels ?? {}, matchExpressions: requirements }, labels);
+}
+
+/** The part of a namespace selector that the name alone decides. */
+function byNameAlone({ matchLabels, matchExpressions }: LabelSelector): LabelSelector {
+  const name = matchLabels?.[NAME_LABEL];
+  return {
+    matchLabels: name ? { [NAME_LABEL]: name } : {},
+    matchExpressions: isList(matchExpressions)
+      ? matchExpressions.filter((each) => valueAt(each, ['key']) === NAME_LABEL)
+      : [],
+  };
+}
+
+/** Returns the matching of admission. A webhook's match conditions are not evaluated, and count as met. */
+function admissionMatcher(
+  among: readonly KubeObject[],
+  liveNamespaces: readonly KubeObject[],
+): (webhook: Webhook) => Intercepts {
+  const definitions = among.filter((each) => is(each, CRD));
+  const labelsOf = new Map<string, Record<string, string>>();
+  for (const { metadata } of [...liveNamespaces, ...among.filter((each) => is(each, NAMESPACE))])
+    labelsOf.set(metadata.name, { ...labelsOf.get(metadata.name), ...metadata.labels });
+  const selectsNamespace = (selector: LabelSelector | undefined, object: KubeObject) => {
+    const name = is(object, NAMESPACE) ? object.metadata.name : object.metadata.namespace;
+    if (!name || !selector) return true;
+    const labels = labelsOf.get(name);
+    return selects(labels ? selector : byNameAlone(selector), { ...labels, [NAME_LABEL]: name });
+  };
+  const covers = (rule: unknown, object: KubeObject, operation: Operation) => {
+    const valuesOf = (field: string) => textsIn(valueAt(rule, [field]));
+    const has = (field: string, value: string) => valuesOf(field).some((each) => [value, '*'].includes(each));
+    return (
+      has('operations', operation) &&
+      has('apiGroups', groupOf(object)) &&
+      !valuesOf('scope').includes(object.metadata.namespace ? 'Cluster' : 'Namespaced') &&
+      valuesOf('resources').some((resource) => isResourceOf(resource, object, definitions))
+    );
+  };
+  // No webhook is called for a webhook configuration or an admission policy, so that those can always be mended.
+  return ({ rules, objectSelector, namespaceSelector }) =>
+    (object, operation) =>
+      groupOf(object) !== 'admissionregistration.k8s.io' &&
+      isList(rules) &&
+      rules.some((rule) => covers(rule, object, operation)) &&
+      selects(objectSelector, object.metadata.labels) &&
+      selectsNamespace(namespaceSelector, object);
+}
+
+/** The extensions that these objects register. */
+export function extensionsIn(
+  objects: readonly KubeObject[],
+  { namespaces = [], onlyRequired = false }: Surroundings = {},
+): Extension[] {
+  let matcher: ReturnType<typeof admissionMatcher> | undefined;
+  const behind = (clients: readonly unknown[]) => {
+    const isCalled = ({ metadata }: KubeObject) =>
+      clients.some(
+        (client) =>
+          valueAt(client, ['service', 'name']) === metadata.name &&
+          valueAt(client, ['service', 'namespace']) === metadata.namespace,
+      );
+    const services = objects.filter((each) => is(each, SERVICE) && isCalled(each));
+    return objects.filter(
+      (each) => runsPods(each) && services.some((service) => selectsPodsOf(service, each)),
+    );
+  };
+  return objects.flatMap((registration): Extension | never[] => {
+    const { spec } = registration;
+    if (is(registration, CRD) && valueAt(spec, ['conversion', 'strategy']) === 'Webhook') {
+      const servers = behind([valueAt(spec, ['conversion', 'webhook', 'clientConfig'])]);
+      return { registration, servers, intercepts: (object) => !!definedBy(registration, object) };
+    }
+    if (isApiService(registration) && valueAt(spec, ['service'])) {
+      const served = textsIn([valueAt(spec, ['group']), valueAt(spec, ['version'])]).join('/');
+      return { registration, servers: behind([spec]), intercepts: ({ apiVersion }) => apiVersion === served };
+    }
+    const webhooks = webhooksOf(registration).filter(
+      (each) => !onlyRequired || each.failurePolicy !== 'Ignore',
+    );
+    if (webhooks.length === 0) return [];
+    const matches = webhooks.map((matcher ??= admissionMatcher(objects, namespaces)));
+    return {
+      registration,
+      servers: behind(webhooks.map(({ clientConfig }) => clientConfig)),
+      intercepts: (object, operation) => matches.some((each) => each(object, operation)),
+    };
+  });
+}
+
+/** Whether the extension intercepts the creation of the pods that the object runs. */
+export function interceptsPodsOf({ intercepts }: Extension, object: KubeObject): boolean {
+  const template = templateOf(object);
+  const metadata = { ...object.metadata, labels: template?.metadata?.labels };
+  return !!template && intercepts({ apiVersion: POD.apiVersion, kind: POD.kind, metadata }, 'CREATE');
+}
+
+/** Whether writing the object needs the extension's answer. If it is not known whether the object exists, both count. */
+export function interceptsWrite(
+  extension: Extension,
+  object: KubeObject,
+  operations: readonly Operation[] = ['CREATE', 'UPDATE'],
+): boolean {
+  return operations.some((each) => extension.intercepts(object, each)) || interceptsPodsOf(extension, object);
+}

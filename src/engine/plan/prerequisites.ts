@@ -1,0 +1,151 @@
+// What must exist before an object is written, and what an extension's server cannot work without.
+
+import { memoize, uniq } from 'es-toolkit';
+import { groupBy, valueAt } from '../../base/data.js';
+import {
+  CRD,
+  is,
+  isApiService,
+  isCustomResource,
+  isWebhookConfiguration,
+  JOB,
+  POD,
+  runsPods,
+} from '../../kube/kinds.js';
+import type { KubeObject } from '../../kube/objects.js';
+import type { Role } from '../../kube/types.js';
+import { type Extension, interceptsWrite } from './extensions.js';
+import { mentionFinder, mentionsIn, textsIn } from './mentions.js';
+import { referenceFinder } from './references.js';
+import { grantsRightsTo, needFinder, protectorFinder, templateOf } from './uses.js';
+
+const RIGHTS = /^(ServiceAccount|(Cluster)?Role(Binding)?|SecurityContextConstraints)$/;
+/** The kinds that act on a new pod although the pod does not name them. */
+const SURROUNDINGS =
+  /^(NetworkPolicy|ResourceQuota|LimitRange|SecurityContextConstraints|MachineConfig|(Validating|Mutating)AdmissionPolicy(Binding)?)$/;
+
+/** Returns a function that finds the account, the bindings and the roles of a workload's pods. */
+function rightsFinder(among: readonly KubeObject[]): (workload: KubeObject) => KubeObject[] {
+  const candidates = among.filter(({ kind }) => RIGHTS.test(kind));
+  return memoize((workload: KubeObject) => candidates.filter(grantsRightsTo(workload, candidates)), {
+    getCacheKey: (workload) =>
+      `${workload.metadata.namespace ?? ''}/${templateOf(workload)?.spec?.serviceAccountName ?? ''}`,
+  });
+}
+
+const rulesIn = (rights: readonly KubeObject[]) => rights.flatMap((role) => (role as Role).rules ?? []);
+
+/** The workloads whose roles name one of these resources and allow the verb. */
+export function workloadsThatMay(
+  verb: string,
+  resources: RegExp,
+  among: readonly KubeObject[],
+): KubeObject[] {
+  const rightsOf = rightsFinder(among);
+  const allows = (rule: unknown) =>
+    textsIn(valueAt(rule, ['resources'])).some((each) => resources.test(each)) &&
+    textsIn(valueAt(rule, ['verbs'])).some((each) => each === verb || each === '*');
+  return among.filter((each) => runsPods(each) && rulesIn(rightsOf(each)).some(allows));
+}
+
+/**
+ * Returns a function that finds what must be written before an object: its namespace, its CRD and all that it names.
+ * A workload also needs its pods' rights, the CRDs that those rights are about, and whatever acts on its new pods. No
+ * object needs a workload, so these needs form no cycle.
+ */
+export function prerequisiteFinder(among: readonly KubeObject[]): (object: KubeObject) => KubeObject[] {
+  const [namedBy, rightsOf] = [referenceFinder(among), rightsFinder(among)];
+  const mentionedBy = mentionFinder(
+    among.filter((each) => !isWebhookConfiguration(each) && !isApiService(each)),
+  );
+  const definitions = groupBy(
+    among.filter((each) => is(each, CRD)),
+    ({ spec }) => String(valueAt(spec, ['group'])),
+  );
+  const surroundings = groupBy(
+    among.filter(({ kind }) => SURROUNDINGS.test(kind)),
+    ({ metadata }) => metadata.namespace ?? '',
+  );
+  return (object) => {
+    if (!runsPods(object)) return namedBy(object);
+    const rights = rightsOf(object);
+    const groups = uniq(textsIn(rulesIn(rights).map((rule) => valueAt(rule, ['apiGroups']))));
+    return uniq([
+      ...namedBy(object),
+      ...mentionedBy(object).map(({ target }) => target),
+      ...rights,
+      ...groups.flatMap((group) => definitions.get(group) ?? []),
+      ...['', object.metadata.namespace ?? ''].flatMap((place) => surroundings.get(place) ?? []),
+    ]);
+  };
+}
+
+/** The words in the commands, arguments and variables of an object's pods. Any of them may be an object's name. */
+function wordsGivenTo(object: KubeObject): string[] {
+  const spec = templateOf(object)?.spec;
+  const containers: unknown[] = [spec?.containers, spec?.initContainers].flat();
+  const texts = containers.flatMap((each) => ['command', 'args', 'env'].map((key) => valueAt(each, [key])));
+  return textsIn(texts).flatMap((text) => [...text.split(/[^\w.-]+/), ...text.split(/[^\w-]+/)]);
+}
+
+/**
+ * Returns a function that finds the custom resources and Jobs that may make a Secret or a ConfigMap for a workload, or
+ * fill in a registration. Such a maker has that name in its spec, as a certificate has the name of its Secret.
+ */
+function makerFinder(among: readonly KubeObject[]): (object: KubeObject) => KubeObject[] {
+  const namesIn = (maker: KubeObject) =>
+    isCustomResource(maker) ? textsIn(maker.spec) : is(maker, JOB, POD) ? wordsGivenTo(maker) : [];
+  const makers = groupBy(
+    among.flatMap((maker) => uniq(namesIn(maker)).map((name) => ({ name, maker }))),
+    ({ name }) => name,
+  );
+  const injectors = workloadsThatMay('update', /webhookconfigurations$/, among);
+  const makersOf = (name: string) => makers.get(name)?.map(({ maker }) => maker) ?? [];
+  return (object) => {
+    if (runsPods(object))
+      return mentionsIn(object).flatMap(({ name, kind = '' }) =>
+        /(secret|configmap)$/i.test(kind) ? makersOf(name) : [],
+      );
+    // An annotation asks an injector for the certificate authority.
+    const asks = Object.keys(object.metadata.annotations ?? {}).some((key) => /inject/.test(key));
+    return isWebhookConfiguration(object) || isApiService(object)
+      ? [...makersOf(object.metadata.name).filter(runsPods), ...(asks ? injectors : [])]
+      : [];
+  };
+}
+
+/**
+ * Returns a function that finds an extension's foundation: its registration, its servers, and all that they may need in
+ * order to answer. Nothing in the foundation can wait for the extension. If its servers are not known, any workload may
+ * be one.
+ */
+export function foundationFinder(
+  among: readonly KubeObject[],
+  extensions: readonly Extension[],
+): (extension: Extension) => ReadonlySet<KubeObject> {
+  if (extensions.length === 0) return () => new Set();
+  const finders = [prerequisiteFinder, needFinder, makerFinder].map((finder) => finder(among));
+  const protectorsOf = protectorFinder(among);
+  const byName = groupBy(
+    among.filter((each) => !isCustomResource(each)),
+    ({ metadata }) => metadata.name,
+  );
+  const partsOf = ({ registration, servers }: Extension) => [
+    registration,
+    ...(servers.length > 0 ? servers : among.filter(runsPods)),
+  ];
+  const supportOf = memoize((object: KubeObject) => [
+    ...finders.flatMap((find) => find(object)),
+    ...(runsPods(object) ? protectorsOf(object) : []),
+    ...wordsGivenTo(object).flatMap((word) => byName.get(word) ?? []),
+    ...extensions
+      .filter((each) => each.registration === object || interceptsWrite(each, object))
+      .flatMap(partsOf),
+  ]);
+  return memoize((extension: Extension) => {
+    const found = new Set(partsOf(extension));
+    for (const each of found) for (const support of supportOf(each)) found.add(support);
+    // An operator does not start without its kinds, whatever its roles say.
+    return new Set([...found, ...among.filter((each) => is(each, CRD))]);
+  });
+}

@@ -1,0 +1,187 @@
+import { describe, expect, test } from 'vitest';
+import { valueAt } from '../../../src/base/data.js';
+import { POD } from '../../../src/kube/kinds.js';
+import { type KubeObject, refOf } from '../../../src/kube/objects.js';
+import type { Pod } from '../../../src/kube/types.js';
+import { eventually } from '../../cluster/processes.js';
+import { actions, changes, Harness, refuses } from '../harness.js';
+import { configMap, object, podSpec, rbac, workload } from '../objects.js';
+import { apiService, kindOf, runOperators, server, serviceAt, webhook } from '../operators.js';
+
+const h = new Harness({ workers: 1, keepApi: false });
+const running = runOperators(h);
+
+const SERVER = 'default/tuner';
+const deploy = (extras: object[], flags = '--wait') =>
+  `deploy api --extra ${h.file(...extras)} ${flags}`.trim();
+const client = () => ({ ...serviceAt(SERVER), caBundle: running.servers.caBundle });
+const settings = (level: string) => configMap('default/settings', { level }, { labels: { checked: 'yes' } });
+const guard = (more: object = {}) =>
+  webhook('tuner', client(), ['/configmaps'], {
+    objectSelector: { matchLabels: { checked: 'yes' } },
+    ...more,
+  });
+const fieldOf = async (subject: KubeObject, ...path: string[]) => valueAt(await h.get(refOf(subject)), path);
+
+/** Installs a webhook whose server crashes, with an object that it guards. */
+async function installBroken(operations: string[], volumes: object[] = []): Promise<KubeObject> {
+  const configuration = guard({ operations });
+  await h.ok(deploy([...server(SERVER, 'bad', volumes), settings('1'), configuration], ''));
+  const tryUpdate = () => h.api.previewApply(settings('0'), settings('0'), true);
+  await eventually(() => refuses(tryUpdate(), 'failed calling webhook'));
+  return configuration;
+}
+
+describe('an operator with a webhook', () => {
+  test('is installed, upgraded, rolled back and removed in one run each', async () => {
+    const { servers } = running;
+    const policy = (spec: object) => object('ports.tasd.test/v2', 'Port', 'default/first', { spec });
+    const version = (image: string, spec: object) => [
+      policy(spec),
+      webhook('tuner', client(), ['ports.tasd.test/ports']),
+      kindOf('ports.tasd.test', 'Port', client()),
+      ...server(SERVER, image),
+    ];
+    // Each version of the webhook takes only its own version of the resource.
+    servers.denial = ({ object: port }, pod) =>
+      port && valueAt(port, ['spec', 'for']) !== pod.spec?.containers[0]?.image ? 'wrong version' : undefined;
+
+    await h.ok(deploy(version('one', { for: 'one' }), ''));
+    expect(servers.admitted).toEqual(['CREATE Port first']);
+    expect(changes(await h.json(0, deploy(version('one', { for: 'one' }))))).toEqual([]);
+    await h.ok(deploy(version('two', { for: 'two' })));
+    expect(await fieldOf(policy({}), 'spec', 'for')).toBe('two');
+    await h.ok('rollback --wait');
+    expect(await fieldOf(policy({}), 'spec', 'for')).toBe('one');
+
+    const refused = await h.json(1, deploy(version('one', { for: 'nobody' })));
+    expect(refused.errors[0]?.message).toContain('wrong version');
+    await h.ok('remove');
+    expect(servers.admitted.at(-1)).toBe('DELETE Port first');
+    await h.expectOnly([]);
+  });
+
+  test('names the broken server, and what waits for it', async () => {
+    const report = await h.json(1, deploy([...server(SERVER, 'bad'), settings('1'), guard()], ''));
+    expect(report.errors).toMatchObject([{ reason: 'CrashLoop' }]);
+    expect(report.objects.filter(({ action }) => /failed|skipped/.test(action))).toMatchObject([
+      { name: 'settings', action: 'skipped', reason: 'it waits for ValidatingWebhookConfiguration tuner' },
+      { kind: 'Deployment', action: 'failed' },
+    ]);
+  });
+
+  test("lets its own server's ConfigMap and pods in before it is registered", async () => {
+    const volumes = [{ name: 'settings', configMap: { name: 'settings' } }];
+    const everything = webhook('tuner', client(), ['/configmaps', '/pods', 'apps/deployments']);
+    const user = workload('Deployment', 'default/user');
+    await h.ok(deploy([everything, user, settings('1'), ...server(SERVER, 'good', volumes)]));
+    expect(running.servers.admitted.map((line) => line.replace(/ user-.*/, ' user'))).toEqual([
+      'CREATE Deployment user',
+      'CREATE Pod user',
+    ]);
+  });
+
+  test('gets its resources once it has created their CRD itself', async () => {
+    const rules = [
+      { apiGroups: ['apiextensions.k8s.io'], resources: ['customresourcedefinitions'], verbs: ['*'] },
+    ];
+    const operator = workload('Deployment', SERVER, podSpec());
+    const subjects = [{ kind: 'ServiceAccount', namespace: 'default', name: 'default' }];
+    const binding = rbac('ClusterRoleBinding', 'tuner', {
+      roleRef: { kind: 'ClusterRole', name: 'tuner' },
+      subjects,
+    });
+    const late = object('late.tasd.test/v1', 'Late', 'default/first');
+    const deploying = h.ok(deploy([late, operator, binding, rbac('ClusterRole', 'tuner', { rules })]));
+    await eventually(() => h.has(refOf(operator)));
+    await h.plant(kindOf('late.tasd.test', 'Late'));
+    expect((await deploying).stdout).toMatch(/late.*created|created.*Late/i);
+  });
+});
+
+describe('a webhook whose server is broken', () => {
+  test('is mended, and the pods end up with the ConfigMap that it guards', async () => {
+    const volumes = [{ name: 'settings', configMap: { name: 'settings' } }];
+    const configuration = await installBroken(['UPDATE'], volumes);
+    const mended = [...server(SERVER, 'good', volumes), settings('2'), configuration];
+    const preview = await h.json(0, deploy(mended, '--dry-run'));
+    expect(preview.warnings.join()).toContain('Not checked: ConfigMap default/settings.');
+
+    const startedWith = new Map<string | undefined, unknown>();
+    const { fate } = h.nodes;
+    h.nodes.fate = (pod) => {
+      if (!startedWith.has(pod.metadata.uid))
+        startedWith.set(pod.metadata.uid, [...running.servers.admitted]);
+      return fate(pod);
+    };
+    await h.ok(deploy(mended));
+    const pods = (await h.api.list<Pod>(POD)).filter(({ metadata }) => !metadata.deletionTimestamp);
+    expect(pods.map(({ metadata }) => startedWith.get(metadata.uid))).toEqual([
+      ['UPDATE ConfigMap settings'],
+    ]);
+    expect(changes(await h.json(0, deploy(mended)))).toEqual([]);
+  });
+
+  test('is dropped from the config in the run that changes what it guards', async () => {
+    await installBroken(['UPDATE']);
+    await h.ok(deploy([settings('2')]));
+    expect(await fieldOf(settings('2'), 'data', 'level')).toBe('2');
+  });
+
+  test('does not hold up a removal', async () => {
+    await installBroken(['UPDATE', 'DELETE']);
+    await h.ok('remove');
+    await h.expectOnly([]);
+  });
+
+  test('is restored by --atomic before what it guards', async () => {
+    const replacing = { strategy: { type: 'Recreate' } };
+    const version = (image: string, level: string) => [
+      ...server(SERVER, image, [{ name: 'settings', configMap: { name: 'settings' } }], replacing),
+      settings(level),
+      guard({ operations: ['UPDATE'] }),
+    ];
+    await h.ok(deploy(version('good', '1')));
+    const report = await h.json(1, deploy(version('bad', '2'), '--atomic'));
+    expect(report.rollback).toMatchObject({ ok: true });
+    expect(await fieldOf(settings('1'), 'data', 'level')).toBe('1');
+  });
+});
+
+describe('an APIService', () => {
+  const GROUP = 'served.tasd.test';
+
+  test('is waited for before its objects are written, and goes after them', async () => {
+    await h.plant(kindOf('stored.tasd.test', 'Zone'));
+    const zone = (size: number) => object(`${GROUP}/v1`, 'Zone', 'default/first', { spec: { size } });
+    await h.ok(deploy([zone(1), apiService(GROUP, SERVER), ...server(SERVER)]));
+    expect(await h.kubectl('get zones.stored.tasd.test -o name')).toContain('/first');
+    await h.ok('remove');
+    expect(await h.kubectl('get zones.stored.tasd.test -o name')).toBe('');
+  });
+
+  test('is not ready until it is Available', async () => {
+    const [, service = {}] = server(SERVER);
+    const report = await h.json(1, deploy([apiService(GROUP, SERVER), service], '--wait -T 4s'));
+    expect(actions(report)).toContain(`failed APIService v1.${GROUP}`);
+    expect(report.errors[0]?.message).toContain('not Available');
+    expect((await h.exits(3, 'status')).stdout).toContain('not Available');
+  });
+});
+
+describe('a renamed Service', () => {
+  const service = (name: string, port = 80) =>
+    object('v1', 'Service', `default/${name}`, {
+      spec: { type: 'NodePort', ports: [{ port, nodePort: 30080 }] },
+    });
+
+  test('keeps its node port, and the old Service stays if the new one is invalid', async () => {
+    await h.ok(deploy([service('old')]));
+    await h.exits(1, deploy([service('new', 99_999)]));
+    expect(await h.has(refOf(service('old')))).toBe(true);
+    expect(changes(await h.json(0, deploy([service('new')])))).toEqual([
+      'created Service new',
+      'deleted Service old',
+    ]);
+  });
+});
