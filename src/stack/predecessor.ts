@@ -3,7 +3,13 @@ import type { Policy } from '../engine/plan/change.js';
 import { readNamespaces } from '../engine/plan/comparison.js';
 import type { Target } from '../engine/plan/gate.js';
 import { binds, tierOf } from '../engine/plan/order.js';
-import { ID_LABEL, isClaimedByTool, ORPHANED, OWNER } from '../engine/state/ownership.js';
+import {
+  ID_LABEL,
+  isClaimedByTool,
+  isRecreatedWithMarks,
+  ORPHANED,
+  OWNER,
+} from '../engine/state/ownership.js';
 import { type Api, FIELD_MANAGER } from '../kube/client/api.js';
 import { when } from '../kube/client/errors.js';
 import * as kinds from '../kube/kinds.js';
@@ -205,7 +211,7 @@ async function readAll(api: Api, wanted: readonly Ref[]): Promise<KubeObject[]> 
 
 /**
  * Whether `--adopt` may treat `live` as part of an earlier install. The config wants an object of this name, so a
- * render's label is proof enough, even on an extra.
+ * render's label is proof enough, even on an extra. So are the marks of an object that was restored from a backup.
  */
 async function isFromEarlierInstall(api: Api, live: KubeObject, wanted: KubeObject): Promise<boolean> {
   // An extra may have its own value for the label part-of. Under Helm, such an extra can be recognised only by having
@@ -215,6 +221,7 @@ async function isFromEarlierInstall(api: Api, live: KubeObject, wanted: KubeObje
   );
   if (
     hasRenderLabel(live) ||
+    isRecreatedWithMarks(live) ||
     (isLikeWanted && (isClaimedByTool(live) || live.metadata.annotations?.[ORPHANED])) ||
     managersOf(live).includes(FIELD_MANAGER)
   )

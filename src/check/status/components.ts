@@ -9,6 +9,7 @@ import {
   describeOwner,
   type Manager,
   ownerOf,
+  restoredFor,
   whoManages,
 } from '../../engine/state/ownership.js';
 import { diagnosePod, summarise, type Trouble } from '../../engine/wait/diagnosis.js';
@@ -138,6 +139,10 @@ function memberFindings(
   if (!live) return [fault('Missing', `${describe(ref)} is missing.`, redeploy)];
   if (manager) return unreadiness(live, snapshot, 'Look at its pods and their events.');
   if (ownerOf(live)) return unreadiness(live, snapshot, `${redeploy} It waits, and says what holds it up.`);
+  if (restoredFor(live)) {
+    const message = `${describe(ref)} was created anew by ${describeOwner(live)}, as in a restore from a backup.`;
+    return [fault('Missing', message, `Take it back with "${command`tasd deploy --adopt --reuse-config`}".`)];
+  }
   const hint = claimantOf(live)
     ? `Have that owner give it up, or take it out of the config. ${redeploy}`
     : `${redeploy} It says whether --adopt can take the object back.`;

@@ -1,6 +1,7 @@
 import { differenceBy, intersectionBy, union } from 'es-toolkit';
 import { keyOf, type Ref, refOf } from '../../kube/objects.js';
 import type { Content, Inventory } from '../state/inventory.js';
+import { restoredFor } from '../state/ownership.js';
 import type { ChangeSet } from './change-set.js';
 import { deleteSteps } from './delete-steps.js';
 import { jobsToRemember } from './finished-jobs.js';
@@ -56,6 +57,7 @@ function keptBy(changeSet: ChangeSet, { component, content }: Inventory): Ref[] 
   return [
     ...outOfScopeRefs(changeSet, component, content.kept),
     ...refsOwnedBy(component, changeSet.prune.kept),
+    ...changeSet.prune.kept.flatMap(({ live }) => (restoredFor(live) === component ? refOf(live) : [])),
   ];
 }
 

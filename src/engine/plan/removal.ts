@@ -6,7 +6,7 @@ import { COMPONENT_LABEL, MANAGED_BY } from '../../kube/labels.js';
 import { keyOf, type Kind, type KubeObject, type Ref } from '../../kube/objects.js';
 import type { Run } from '../../kube/recorder.js';
 import { listedIn, readInventory, readMember } from '../state/inventory.js';
-import { claimantOf, HISTORY_COMPONENT, ID_LABEL, ownerOf } from '../state/ownership.js';
+import { claimantOf, HISTORY_COMPONENT, ID_LABEL, ownerOf, restoredFor } from '../state/ownership.js';
 import { recoverInventory } from '../state/recovery.js';
 import { type Comparison, readNamespaces } from './comparison.js';
 import type { Target } from './gate.js';
@@ -41,7 +41,9 @@ export async function readRemoval(run: Run, intent: RemovalIntent): Promise<Comp
   const labelled = new Map<string, KubeObject>(lists.flat().map((live) => [keyOf(live), live]));
   const stored = inventories.filter(({ component }) => intent.components.includes(component));
   const selected = await all(
-    stored.map((each) => recoverInventory(run, each, lists.flat(), { whole: true })),
+    stored.map((each) =>
+      recoverInventory(run, each, lists.flat(), { whole: true, restored: !!intent.adopts }),
+    ),
   );
   const found = await all(
     selected.flatMap(({ component, content, live: exists }) =>
@@ -74,7 +76,7 @@ export async function readRemoval(run: Run, intent: RemovalIntent): Promise<Comp
   );
   const others = [...candidates.map(({ live }) => live), ...homes];
   const targets = candidates.flatMap(({ component, live }) => {
-    const owner = ownerOf(live);
+    const owner = ownerOf(live) ?? (intent.adopts && restoredFor(live));
     if (owner)
       return intent.components.includes(owner) || isLeftoverNamespace(live) ? { component: owner, live } : [];
     const adopted =

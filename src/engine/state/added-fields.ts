@@ -4,7 +4,7 @@ import { nameSome } from '../../base/text.js';
 import { FIELD_MANAGER } from '../../kube/client/api.js';
 import { isWorkload } from '../../kube/kinds.js';
 import { describe, type KubeObject } from '../../kube/objects.js';
-import { ownerOf } from './ownership.js';
+import { OWNER, ownerOf, settersOf } from './ownership.js';
 
 /** The fields of a pod spec, and of its containers, that decide where it runs or what it runs. */
 const DECISIVE =
@@ -40,7 +40,11 @@ export function addedFields(objects: readonly KubeObject[]): Finding[] {
         ),
       }));
       const ours = new Set(entries.flatMap(({ manager, paths }) => (manager === FIELD_MANAGER ? paths : [])));
+      // In the preview of an adoption, whoever restored the workload still owns tasd's mark and the whole template.
+      const markers = settersOf(live, ['annotations', OWNER]);
+      const restorers = markers.includes(FIELD_MANAGER) ? [] : markers;
       return entries.flatMap(({ manager, paths }) => {
+        if (restorers.includes(manager)) return [];
         const theirs = paths.filter((path) => DECISIVE.test(path) && !ours.has(path));
         const message = `"${manager}" has set ${nameSome(theirs, 5)} in the pods of ${describe(live)}, which changes where or what they run.`;
         return theirs.length > 0

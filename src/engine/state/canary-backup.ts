@@ -6,7 +6,7 @@ import type { Writer } from '../../kube/client/writer.js';
 import { SECRET } from '../../kube/kinds.js';
 import { NAME_LABEL } from '../../kube/labels.js';
 import { describe, type KubeObject, type Ref, refOf } from '../../kube/objects.js';
-import { describeOwner, inventoryName, RECORDS_NAMESPACE } from './ownership.js';
+import { describeOwner, inventoryName, isRecordOf, RECORDS_NAMESPACE } from './ownership.js';
 import { toDeleteRecord, toWriteRecord } from './warrants.js';
 
 // The backup holds the live objects as they were before a canary, so that a rerun can undo a canary that was killed.
@@ -19,7 +19,8 @@ import { toDeleteRecord, toWriteRecord } from './warrants.js';
 // - An undo needs each object's UID to tell whether it was recreated, and its managed fields to give them back to
 //   their owners. A revision has neither.
 
-const LABELS = { [NAME_LABEL]: 'tasd-canary' };
+const APP_NAME = 'tasd-canary';
+const LABELS = { [NAME_LABEL]: APP_NAME };
 
 function backupRef(component: string): Ref {
   return refOf({ ...SECRET, namespace: RECORDS_NAMESPACE, name: `${inventoryName(component)}-canary` });
@@ -27,7 +28,7 @@ function backupRef(component: string): Ref {
 
 async function readSecret(api: Api, component: string): Promise<KubeObject | undefined> {
   const live = await api.get(backupRef(component));
-  if (!live || live.metadata.labels?.[NAME_LABEL] === LABELS[NAME_LABEL]) return live;
+  if (!live || isRecordOf(APP_NAME, live)) return live;
   const message = `${describe(live)}, where tasd keeps what a canary replaces, belongs to ${describeOwner(live)}.`;
   throw failure('NotOwned', message, 'Have its owner rename or remove it.');
 }
@@ -48,5 +49,5 @@ export function writeBackup(api: Writer, component: string, objects: readonly Ku
 
 export async function deleteBackup(api: Writer, component: string): Promise<void> {
   const live = await api.get(backupRef(component));
-  if (live?.metadata.labels?.[NAME_LABEL] === LABELS[NAME_LABEL]) await api.delete(toDeleteRecord(live));
+  if (live && isRecordOf(APP_NAME, live)) await api.delete(toDeleteRecord(live));
 }

@@ -2,8 +2,15 @@ import { omit } from 'es-toolkit';
 import { createHash } from 'node:crypto';
 import { valueAt } from '../../base/data.js';
 import { FIELD_MANAGER } from '../../kube/client/api.js';
-import { COMPONENT_LABEL, MANAGED_BY } from '../../kube/labels.js';
-import { keyOf, type KubeObject, managersOf, withMetadata, withoutServerFields } from '../../kube/objects.js';
+import { COMPONENT_LABEL, MANAGED_BY, NAME_LABEL } from '../../kube/labels.js';
+import {
+  controllerOf,
+  keyOf,
+  type KubeObject,
+  managersOf,
+  withMetadata,
+  withoutServerFields,
+} from '../../kube/objects.js';
 
 export const ID_LABEL = 'applyset.kubernetes.io/id';
 export const PART_OF = 'applyset.kubernetes.io/part-of';
@@ -104,19 +111,25 @@ const TOOLS: readonly Tool[] = [
 const CLAIM_KEY =
   /^(meta\.helm\.sh\/release|(helm|kustomize)\.toolkit\.fluxcd\.io\/name|argocd\.argoproj\.io\/(tracking-id|instance)$)/;
 
-/**
- * The component that the object's PART_OF label and OWNER annotation both name, if tasd is among its field managers.
- */
+/** The component that the object's PART_OF label and OWNER annotation both name. */
 function markedFor(live: KubeObject): string | undefined {
   const { labels, annotations } = live.metadata;
   const [component = ''] = annotations?.[OWNER]?.split(':') ?? [];
   const marked =
     annotations?.[OWNER] === `${component}:${keyOf(live)}` && labels?.[PART_OF] === setIdOf(component);
-  return marked && managersOf(live).includes(FIELD_MANAGER) ? component : undefined;
+  return marked ? component : undefined;
+}
+
+/**
+ * Whether an object has tasd's marks for its own name, although tasd never wrote it. Restoring a backup makes such an
+ * object, since the server credits all fields of a new object to whoever creates it.
+ */
+export function isRecreatedWithMarks(live: KubeObject): boolean {
+  return markedFor(live) !== undefined && !managersOf(live).includes(FIELD_MANAGER);
 }
 
 /** The field managers that own a label or an annotation. */
-function settersOf({ metadata }: KubeObject, [place, key]: Mark): string[] {
+export function settersOf({ metadata }: KubeObject, [place, key]: Mark): string[] {
   return (metadata.managedFields ?? [])
     .filter(({ fieldsV1 }) => valueAt(fieldsV1, ['f:metadata', `f:${place}`, `f:${key}`]) !== undefined)
     .map(({ manager = '' }) => manager);
@@ -159,6 +172,10 @@ function namedManager(live: KubeObject): string | undefined {
   return isOwn ? undefined : labels[MANAGED_BY];
 }
 
+function claimBy({ kind, name }: { kind: string; name: string }): Manager {
+  return { tool: 'other', name, claims: true, description: `${kind} ${name}` };
+}
+
 /**
  * A claim by an owner reference, a managed-by label or another ApplySet. Controllers and policies add these to
  * anyone's objects, so they count only on an object without tasd's marks.
@@ -166,8 +183,7 @@ function namedManager(live: KubeObject): string | undefined {
 function otherClaim(live: KubeObject): Manager | undefined {
   const { labels = {}, annotations = {}, ownerReferences: [owner] = [] } = live.metadata;
   const [name, set] = [namedManager(live), labels[PART_OF]];
-  if (owner)
-    return { tool: 'other', name: owner.name, claims: true, description: `${owner.kind} ${owner.name}` };
+  if (owner) return claimBy(owner);
   if (name && name !== 'tasd') {
     const known = TOOLS.find(({ tool }) => tool === name);
     return { tool: known?.tool ?? 'other', claims: true, description: name };
@@ -177,6 +193,15 @@ function otherClaim(live: KubeObject): Manager | undefined {
     : undefined;
 }
 
+/**
+ * The claim on an object that was restored with tasd's marks. The labels and the other owners came back with the marks,
+ * and were no claim before. So only a controller counts.
+ */
+function claimOnRestored(live: KubeObject): Manager | undefined {
+  const owner = controllerOf(live);
+  return owner && claimBy(owner);
+}
+
 function describeFieldManagers(live: KubeObject): string {
   const managers = [...new Set(managersOf(live))].map((manager) => `"${manager}"`).join(', ');
   return managers ? `the field manager ${managers}` : 'an unknown owner';
@@ -184,10 +209,13 @@ function describeFieldManagers(live: KubeObject): string {
 
 /** Decides who manages a live object. A claim by Helm, Flux or Argo CD wins over tasd's own marks. */
 export function whoManages(live: KubeObject): Manager {
-  const component = markedFor(live);
-  const claim = claimingTool(live, component !== undefined) ?? (component ? undefined : otherClaim(live));
-  if (claim) return claim;
+  const isRecreated = isRecreatedWithMarks(live);
+  const component = isRecreated ? undefined : markedFor(live);
+  const ofTool = claimingTool(live, component !== undefined);
+  if (ofTool) return ofTool;
   if (component) return { tool: 'tasd', name: component, claims: false, description: 'tasd' };
+  const claim = isRecreated ? claimOnRestored(live) : otherClaim(live);
+  if (claim) return claim;
   if (managersOf(live).some(isKubectl)) return { tool: 'kubectl', claims: false, description: 'kubectl' };
   return live.metadata.annotations?.[ORPHANED]
     ? { tool: 'none', claims: false, description: 'no tool' }
@@ -204,6 +232,19 @@ export function ownerOf(live: KubeObject): string | undefined {
 export function claimantOf(live: KubeObject): string | undefined {
   const { claims, description } = whoManages(live);
   return claims ? description : undefined;
+}
+
+/** The component that owned an object before it was restored from a backup. --adopt takes such an object back. */
+export function restoredFor(live: KubeObject): string | undefined {
+  return isRecreatedWithMarks(live) && !claimantOf(live) ? markedFor(live) : undefined;
+}
+
+/**
+ * Whether an object under the name of one of tasd's records is that record. Its field managers do not count, since a
+ * record that was restored from a backup has others.
+ */
+export function isRecordOf(appName: string, { metadata }: KubeObject): boolean {
+  return metadata.labels?.[NAME_LABEL] === appName;
 }
 
 /** Completes "It belongs to ...". */

@@ -8,7 +8,7 @@ import { is, NAMESPACE } from '../../kube/kinds.js';
 import { groupKind, isTerminating, type Kind, type KubeObject, refOf } from '../../kube/objects.js';
 import type { Run } from '../../kube/recorder.js';
 import type { Inventory } from './inventory.js';
-import { ownerOf, PART_OF, setIdOf } from './ownership.js';
+import { ownerOf, PART_OF, restoredFor, setIdOf } from './ownership.js';
 
 /**
  * Whether a component is installed. An inventory that lists only kept objects does not count: a removal left it
@@ -30,23 +30,23 @@ export async function listApplySetMembers(api: Api, kinds: readonly Kind[]): Pro
  * Rebuilds an inventory that someone deleted, by searching every kind for the component's ownership marks. It
  * searches only if one of the `seen` objects shows that the component is installed.
  * With `whole`, it throws if a kind may not be listed. A removal needs that, since no later run would look for the
- * objects that it missed.
+ * objects that it missed. With `restored`, the objects that were restored from a backup count too.
  */
 export async function recoverInventory(
   { api, recorder }: Run,
   inventory: Inventory,
   seen: readonly KubeObject[],
-  { whole = false } = {},
+  { whole = false, restored = false } = {},
 ): Promise<Inventory> {
   const { component } = inventory;
+  const isMember = (live: KubeObject) => (ownerOf(live) ?? (restored && restoredFor(live))) === component;
   // A namespace or a terminating object proves nothing, since a successful removal may leave either behind.
-  const showsInstall = (live: KubeObject) =>
-    ownerOf(live) === component && !is(live, NAMESPACE) && !isTerminating(live);
+  const showsInstall = (live: KubeObject) => isMember(live) && !is(live, NAMESPACE) && !isTerminating(live);
   if (inventory.live || !seen.some(showsInstall)) return inventory;
   const kinds = await api.discovery.deletableKinds(api);
   const query = { labels: `${PART_OF}=${setIdOf(component)}`, metadataOnly: true, quiet: true };
   const lists = await all(kinds.map((kind) => ifAllowed(api.list(kind, query))));
-  const members = lists.flatMap((list) => valueOr(list, [])).filter((live) => ownerOf(live) === component);
+  const members = lists.flatMap((list) => valueOr(list, [])).filter(isMember);
   const unsearched = kinds.filter((_kind, index) => !lists[index]?.known).map(groupKind);
   const gaps =
     unsearched.length > 0

@@ -6,6 +6,7 @@ import { fault, type Finding, warning } from '../../base/finding.js';
 import { nameSome } from '../../base/text.js';
 import type { ChangeSet, Removal } from '../../engine/plan/change-set.js';
 import { contains } from '../../engine/plan/order.js';
+import { ownerOf } from '../../engine/state/ownership.js';
 import { is, NAMESPACE } from '../../kube/kinds.js';
 import { describe, isTerminating } from '../../kube/objects.js';
 import type { Workload } from '../../kube/types.js';
@@ -51,8 +52,11 @@ export function adviseNoUpdater({ components, updaters }: ClusterState): Finding
 export function adviseKept({ kept, removedInventories }: Removal): Finding[] {
   return [...groupBy(kept, ({ component }) => component)].map(([component, own]) => {
     const message = `tasd keeps ${nameSome(own.map(({ live }) => describe(live)))}. Deleting that would lose data, or break a workload that stays.`;
+    const again = own.every(({ live }) => ownerOf(live))
+      ? command`tasd remove ${component} --delete-data`
+      : command`tasd remove ${component} --adopt --delete-data`;
     const hint = removedInventories.some((each) => each.component === component)
-      ? `To delete that too, run "${command`tasd remove ${component} --delete-data`}".`
+      ? `To delete that too, run "${again}".`
       : 'To delete that too, add --delete-data.';
     return warning('Kept', message, hint);
   });

@@ -4,7 +4,7 @@ import { command } from '../../base/command.js';
 import { asJson, canonical } from '../../base/data.js';
 import { fault, type Finding, warning } from '../../base/finding.js';
 import { nameSome } from '../../base/text.js';
-import { isClaimedByTool, ORPHANED, ownerOf } from '../../engine/state/ownership.js';
+import { isClaimedByTool, ORPHANED, ownerOf, restoredFor } from '../../engine/state/ownership.js';
 import { isInstalled } from '../../engine/state/recovery.js';
 import { templateHashOf } from '../../engine/state/template-hash.js';
 import { isWorkload } from '../../kube/kinds.js';
@@ -231,11 +231,13 @@ export function guardUnrecorded(
 }
 
 /**
- * Refuses a run without a config that takes the stack back from another tool, if it would change a workload or delete
- * an object. No revision protects that stack's config, so the run is compared with the running workloads instead.
+ * Refuses a run without a config that takes the stack back from another tool or from a backup, if it would change a
+ * workload or delete an object. That stack's config may be in no revision, so the run is compared with the running
+ * workloads instead.
  */
 export function guardTakenBack({ request, changeSet }: RevisionInput): Finding[] {
-  const isHandedOver = (live: KubeObject) => !!live.metadata.annotations?.[ORPHANED] || isClaimedByTool(live);
+  const isHandedOver = (live: KubeObject) =>
+    !!(live.metadata.annotations?.[ORPHANED] ?? restoredFor(live)) || isClaimedByTool(live);
   const differs = (live: KubeObject, wanted: KubeObject) =>
     isWorkload(live) &&
     isWorkload(wanted) &&

@@ -1,10 +1,13 @@
+import { command } from '../../base/command.js';
 import { canonical } from '../../base/data.js';
 import { all } from '../../base/errors.js';
 import { fault, type Finding } from '../../base/finding.js';
-import type { Removal } from '../../engine/plan/change-set.js';
+import { nameSome } from '../../base/text.js';
+import type { ChangeSet, Removal } from '../../engine/plan/change-set.js';
 import type { Target } from '../../engine/plan/gate.js';
 import type { KeepRule } from '../../engine/plan/plan.js';
-import { claimantOf, describeOwner } from '../../engine/state/ownership.js';
+import { claimantOf, describeOwner, restoredFor } from '../../engine/state/ownership.js';
+import { isInstalled } from '../../engine/state/recovery.js';
 import type { Api } from '../../kube/client/api.js';
 import { isWorkload } from '../../kube/kinds.js';
 import { describe, isTerminating, keyOf } from '../../kube/objects.js';
@@ -68,6 +71,22 @@ export function guardEarlierInstall(foreign: readonly Target[]): Finding[] {
     .map((message) =>
       fault('NotOwned', message, 'Pass --adopt to remove that install.', { liftedBy: '--adopt' }),
     );
+}
+
+/**
+ * Refuses to remove a component that was restored from a backup, if its workload or all of its objects would stay. The
+ * removal would delete only the records, without which the component is harder to take back.
+ */
+export function guardRestored(foreign: readonly Target[], { inventories, prune }: ChangeSet): Finding[] {
+  const staying = inventories.filter(isInstalled).flatMap(({ component }) => {
+    const restored = foreign.map(({ live }) => live).filter((live) => restoredFor(live) === component);
+    const deletesSome = prune.targets.some((target) => target.component === component);
+    return restored.filter((live) => isWorkload(live) || !deletesSome);
+  });
+  if (staying.length === 0) return [];
+  const message = `This removal would leave ${nameSome(staying.map(describe), 3)}, which someone else has created anew with tasd's marks, as a restore from a backup does.`;
+  const hint = `Take the stack back first with "${command`tasd deploy --adopt --reuse-config`}", or pass --adopt.`;
+  return [fault('NotOwned', message, hint, { liftedBy: '--adopt' })];
 }
 
 /**

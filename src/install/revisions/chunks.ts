@@ -1,14 +1,19 @@
-import { range } from 'es-toolkit';
+import { range, uniq } from 'es-toolkit';
 import { command } from '../../base/command.js';
 import { all, failure } from '../../base/errors.js';
 import { parseJson, toJson } from '../../base/json.js';
-import { describeOwner, HISTORY_COMPONENT, RECORDS_NAMESPACE } from '../../engine/state/ownership.js';
+import {
+  describeOwner,
+  HISTORY_COMPONENT,
+  isRecordOf,
+  RECORDS_NAMESPACE,
+} from '../../engine/state/ownership.js';
 import { toDeleteRecord, toWriteRecord } from '../../engine/state/warrants.js';
 import { type Api, FIELD_MANAGER } from '../../kube/client/api.js';
 import { retryOnConflict, when } from '../../kube/client/errors.js';
 import type { Writer } from '../../kube/client/writer.js';
 import { CONFIG_MAP, SECRET } from '../../kube/kinds.js';
-import { NAME_LABEL, recommendedLabels } from '../../kube/labels.js';
+import { recommendedLabels } from '../../kube/labels.js';
 import {
   describe,
   keyOf,
@@ -24,18 +29,21 @@ import type { Part, PartRef, Revision } from './format.js';
 // A part is one component's share of a revision. It is stored in chunks, each in a Secret, since any setting may hold a
 // credential. Format 1 of the history stored the chunks in ConfigMaps.
 
-export const HISTORY_LABELS = recommendedLabels('tasd-history', HISTORY_COMPONENT);
+const APP_NAME = 'tasd-history';
+export const HISTORY_LABELS = recommendedLabels(APP_NAME, HISTORY_COMPONENT);
 const PART_LABEL = 'tasd/part';
 /** A Secret holds 1 MiB. */
 const CHUNK_BYTES = 900_000;
 
-function isOwn(live: KubeObject): boolean {
-  const name = live.metadata.labels?.[NAME_LABEL];
-  return name === HISTORY_LABELS[NAME_LABEL] && managersOf(live).includes(FIELD_MANAGER);
+/** Whether an object is a chunk. A copy has the labels too, so the name must be one that tasd gives to a chunk. */
+export function isChunk(live: KubeObject): boolean {
+  const { name, labels } = live.metadata;
+  const component = /^tasd-revision-\d+-(.+)-\d+$/.exec(name)?.[1];
+  return isRecordOf(APP_NAME, live) && component !== undefined && component === labels?.[PART_LABEL];
 }
 
 export function requireOwn<T extends KubeObject>(live: T | undefined): T | undefined {
-  if (!live || isOwn(live)) return live;
+  if (!live || isRecordOf(APP_NAME, live)) return live;
   const message = `${describe(live)}, where tasd keeps its revisions, belongs to ${describeOwner(live)}.`;
   throw failure('NotOwned', message, 'Have its owner rename or remove it.');
 }
@@ -56,7 +64,7 @@ function copiesOf(component: string, { revision, chunks, secretChunks }: PartRef
 
 /** Lists the metadata of every chunk in the cluster, including the chunks that no revision points to. */
 export async function listChunks(api: Api): Promise<KubeObject[]> {
-  const query = { namespace: RECORDS_NAMESPACE, labels: PART_LABEL, metadataOnly: true, matching: isOwn };
+  const query = { namespace: RECORDS_NAMESPACE, labels: PART_LABEL, metadataOnly: true, matching: isChunk };
   return (await all([SECRET, CONFIG_MAP].map((kind) => api.list(kind, query)))).flat();
 }
 
@@ -67,7 +75,7 @@ export function isStored(chunks: readonly KubeObject[], component: string, ref: 
 
 /** Whether a part is stored and only tasd has written to its chunks. If so, its digest can be trusted without a read. */
 export function isUntouched(chunks: readonly KubeObject[], component: string, ref: PartRef): boolean {
-  const untouched = chunks.filter((chunk) => managersOf(chunk).every((manager) => manager === FIELD_MANAGER));
+  const untouched = chunks.filter((chunk) => uniq(managersOf(chunk)).join() === FIELD_MANAGER);
   return isStored(untouched, component, ref);
 }
 

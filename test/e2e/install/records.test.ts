@@ -1,3 +1,4 @@
+import { omit } from 'es-toolkit';
 import yaml from 'js-yaml';
 import { expect, test } from 'vitest';
 import type { StatusReport } from '../../../src/check/status.js';
@@ -6,7 +7,7 @@ import { deploy } from '../../../src/index.js';
 import { pack, writeChunks } from '../../../src/install/revisions/chunks.js';
 import { readHistory } from '../../../src/install/revisions/store.js';
 import { CONFIG_MAP, SECRET } from '../../../src/kube/kinds.js';
-import { refOf } from '../../../src/kube/objects.js';
+import { type KubeObject, refOf } from '../../../src/kube/objects.js';
 import { eventually } from '../../cluster/processes.js';
 import type { Exchange } from '../../cluster/relay.js';
 import { changes, Harness, NFD, POOL_RECORD, RTE, SCHEDULER } from '../harness.js';
@@ -209,4 +210,39 @@ test('after a killed rollback, status misses only what is wanted, and a rerun pr
     'created ConfigMap wanted',
     'deleted ConfigMap spared',
   ]);
+});
+
+test('a stack that "kubectl create" restored is taken back with its history, and loses no key', async () => {
+  const login = { ...SECRET, namespace: 'default', name: 'login' };
+  const labels = { 'app.kubernetes.io/managed-by': 'kustomize' };
+  const secret = object('v1', 'Secret', 'default/login', { stringData: { own: 'a' } }, { labels });
+  const deployRte = 'deploy rte --allow-empty --reset-config --extra';
+  await h.ok(`${deployRte} ${h.file(secret)}`);
+  await h.ok(
+    `${deployRte} ${h.file(secret, configMap('default/later', {}, { labels }))} --updater-verbose 4`,
+  );
+  await h.edit(login, { stringData: { theirs: 'b' } }, 'operator');
+
+  const listed = await h.kubectl('get cm,secret,ds,sa -A -l app.kubernetes.io/part-of -o json');
+  const { items } = JSON.parse(listed) as { items: KubeObject[] };
+  await h.kubectl('delete -f -', listed);
+  const backup = items.map((each) => ({
+    ...each,
+    metadata: omit(each.metadata, ['uid', 'resourceVersion']),
+  }));
+  await h.kubectl('create -f -', { apiVersion: 'v1', kind: 'List', items: backup });
+
+  const fix = 'tasd deploy --adopt --reuse-config';
+  expect((await h.json<StatusReport>(3, 'status')).findings[0]?.hint).toContain(fix);
+  expect((await h.json(1, 'remove')).errors[0]?.hint).toContain(fix);
+  const { warnings, ...report } = await h.json(0, 'rollback --adopt --allow-empty');
+  expect(changes(report)).toContain('deleted ConfigMap later');
+  expect(warnings.join()).not.toContain('kubectl-create');
+  expect((await h.get(login)).data).toEqual({ own: btoa('a'), theirs: btoa('b') });
+  expect(changes(await h.json(0, 'rollback 2 --allow-empty'))).toEqual([
+    `configured DaemonSet ${RTE.name}`,
+    'created ConfigMap later',
+  ]);
+  await h.ok('remove rte');
+  expect((await parts()).filter((name) => name.includes('-rte-'))).toEqual([]);
 });

@@ -1,6 +1,13 @@
 import { expect, test } from 'vitest';
-import { claimantOf, markOwned, ownerOf, whoManages } from '../../../src/engine/state/ownership.js';
+import {
+  claimantOf,
+  markOwned,
+  ownerOf,
+  restoredFor,
+  whoManages,
+} from '../../../src/engine/state/ownership.js';
 import { render } from '../../../src/index.js';
+import { HISTORY_LABELS, isChunk } from '../../../src/install/revisions/chunks.js';
 import { type KubeObject, withMetadata } from '../../../src/kube/objects.js';
 import { isInherited } from '../../../src/stack/predecessor.js';
 import { configMap, namespace, object, rbac, workload } from '../../e2e/objects.js';
@@ -47,6 +54,31 @@ test.each<[string, Marks, object?]>([
 ])("what %s marked with %j stays tasd's", (manager, marks, metadata) => {
   const live = marked(manager, marks, metadata);
   expect([ownerOf(live), claimantOf(live)]).toEqual(['rte', undefined]);
+});
+
+test.each<[string, object, string | undefined]>([
+  ['with its marks', {}, 'rte'],
+  ['without any field manager', { managedFields: [] }, 'rte'],
+  ['with an owner that does not control it', { ownerReferences: [{ kind: 'Tenant', name: 'a' }] }, 'rte'],
+  ['with a controller', { ownerReferences: [{ kind: 'Tenant', name: 'a', controller: true }] }, undefined],
+  ['by Flux', { managedFields: [{ manager: 'kustomize-controller' }] }, undefined],
+  ['under another name', { name: 'copy' }, undefined],
+  ['in another namespace', { namespace: 'backup' }, undefined],
+])('an object that was restored %s (%j) may be taken back by %s', (_name, metadata, component) => {
+  const labels = { 'app.kubernetes.io/managed-by': 'kustomize' };
+  const old = markOwned(configMap('home/map', {}, { labels, managedFields: [{ manager: 'velero' }] }), 'rte');
+  const live = { ...old, metadata: { ...old.metadata, ...metadata } };
+  expect([ownerOf(live), restoredFor(live)]).toEqual([undefined, component]);
+});
+
+test.each([
+  ['tasd-revision-12-rte-0', true],
+  ['tasd-revision-12-rte-0-old', false],
+  ['tasd-revision-12-rte-0-1', false],
+  ['copy-of-tasd-revision-12-rte-0', false],
+])("a Secret %s with the history's labels is a chunk: %s", (name, expected) => {
+  const labels = { ...HISTORY_LABELS, 'tasd/part': 'rte' };
+  expect(isChunk(object('v1', 'Secret', `kube-system/${name}`, {}, { labels }))).toBe(expected);
 });
 
 const by = (manager: string, live: KubeObject) => ({

@@ -1,7 +1,10 @@
+import { partition, unionBy } from 'es-toolkit';
 import { all } from '../../../base/errors.js';
 import type { Fact } from '../../../base/fact.js';
 import { type Comparison, readComparison } from '../../../engine/plan/comparison.js';
+import { byTier } from '../../../engine/plan/order.js';
 import { readRemoval } from '../../../engine/plan/removal.js';
+import { restoredFor } from '../../../engine/state/ownership.js';
 import type { Waitable } from '../../../engine/waitable.js';
 import type { Api } from '../../../kube/client/api.js';
 import { ifAllowed } from '../../../kube/client/errors.js';
@@ -24,6 +27,16 @@ import { componentsIn, type Scope } from '../scope.js';
 
 // Step 3 of observing: the live objects with their dry runs, and the stored parts that the run replaces.
 
+/** Has an adoption prune the unwanted members that were restored from a backup. No later run would look for them. */
+function withRestoredPruned(comparison: Comparison): Comparison {
+  const [restored, foreign] = partition(
+    comparison.foreign,
+    ({ component, live }) => restoredFor(live) === component,
+  );
+  const unwanted = unionBy(comparison.unwanted, restored, ({ live }) => keyOf(live));
+  return { ...comparison, foreign, unwanted: unwanted.sort((a, b) => byTier(b.live, a.live)) };
+}
+
 /** Compares the wanted objects with the cluster, and finds what else the components' inventories list. */
 export async function readDeployed(
   run: Run,
@@ -34,7 +47,7 @@ export async function readDeployed(
 ): Promise<Comparison> {
   const { named, implied, retiring } = scope;
   const adopted = options.deploy.adopt ? componentsIn(scope) : [];
-  return readComparison(run, {
+  const comparison = await readComparison(run, {
     components: COMPONENT_NAMES.filter((name) => named.includes(name) || implied.includes(name)),
     looksAt: (member) => !implied.includes(member.component) || scope.includes(member),
     waitables,
@@ -43,6 +56,7 @@ export async function readDeployed(
     policy: policyOf({ options }),
     preview: purpose !== 'apply',
   });
+  return options.deploy.adopt ? withRestoredPruned(comparison) : comparison;
 }
 
 /** The components' objects under the default settings. */
