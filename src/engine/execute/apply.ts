@@ -27,7 +27,8 @@ async function write(run: WritingRun, change: Change, { policy, gateFacts }: App
     return api.apply(toCreate(manifest), manifest, { force });
   }
   let warrant = toUpdate({ ...change, live }, gateFacts);
-  const managedFields = verb === 'adopt' ? transferredFields(live, policy.earlier.managers) : undefined;
+  const managedFields =
+    verb === 'adopt' ? transferredFields(live, policy.earlier.managers, manifest) : undefined;
   if (verb === 'adopt' && (managedFields ?? claimantOf(live)))
     warrant = warrant.after(
       await api.patch(warrant, { metadata: { ...withoutClaims(live), managedFields } }),

@@ -29,7 +29,13 @@ import {
   guardTakenBack,
   guardUnrecorded,
 } from '../guards/protection.js';
-import { crdInUse, guardEarlierInstall, guardOtherSelectors, poolRecordUse } from '../guards/remove.js';
+import {
+  crdInUse,
+  guardEarlierInstall,
+  guardOtherSelectors,
+  guardRestored,
+  poolRecordUse,
+} from '../guards/remove.js';
 import { adviseReconcilers, guardHelmRecords } from '../guards/take-over.js';
 import { guardSwitch } from '../guards/updater-switch.js';
 import { withWayBack } from '../guards/way-back.js';
@@ -254,6 +260,7 @@ function decideRemoval(
     ...guardStranded(found.changeSet, state.lostProfile),
     ...guardRouting(found.changeSet, state.lostProfile),
     ...(options.orphan ? guardHandover(found.changeSet) : []),
+    ...(options.orphan ? [] : guardRestored(state.comparison.foreign, found.changeSet)),
     ...(namesApi ? inUse : []),
     ...(nodeSelector && !pools ? guardOtherSelectors(prune, nodeSelector) : []),
     // If there is nothing else to delete, the earlier install is an error. Success would suggest that it was removed.
