@@ -39,6 +39,13 @@ export const REMOVE_OPTIONS = optionsSchema<RemoveOptions>('remove')({
   allowStranded: onOff,
 });
 
+/**
+ * Argo CD 3 calls an object Synced if it has the label app.kubernetes.io/instance, as the stack's objects do, and no
+ * tracking annotation.
+ */
+const AFTER_ORPHANING =
+  'The objects keep running, and no tool manages them until one applies them. With Argo CD, run one full sync without ApplyOutOfSyncOnly, even if it shows them as Synced.';
+
 /** Whether the settings say which updater is meant. A config file always does, if only through the default type. */
 export function choosesUpdater({ files, overrides, fromFile }: Layers): boolean {
   const given = [
@@ -102,7 +109,11 @@ export async function remove(options: RemoveOptions = {}): Promise<ChangeReport>
     provenance: { fromFile: false, paths: [] },
     removing: { namesApi, nodeSelector },
   };
-  return reportChanges(request, (session) =>
-    dryRun ? previewChange(session, change, 'dry run') : runChange(session, change),
-  );
+  return reportChanges(request, async (session) => {
+    if (dryRun) return previewChange(session, change, 'dry run');
+    const undoReport = await runChange(session, change);
+    const { ok, objects, info } = session.recorder;
+    if (ok && objects.some(({ action }) => action === 'orphaned')) info(AFTER_ORPHANING);
+    return undoReport;
+  });
 }

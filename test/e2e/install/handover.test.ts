@@ -1,5 +1,6 @@
 import { mkdtempSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { gzipSync } from 'node:zlib';
 import { expect, test } from 'vitest';
 import type { StatusReport } from '../../../src/check/status.js';
 import { KEEP_MARKS } from '../../../src/base/keep-marks.js';
@@ -75,6 +76,31 @@ test.each([3, 4] as const)(
     expect(await h.has(claim)).toBe(true);
   },
 );
+
+test("Helm's record is found in a HelmRelease's storage namespace, and another release's is left alone", async () => {
+  const [chart, notes] = [folder(), { ...CONFIG_MAP, namespace: 'default', name: 'notes' }];
+  const stack = `rte --extra ${h.file(configMap('default/notes'))}`;
+  await h.ok(`render ${stack} --helm-chart ${chart}`);
+  await h.helm(`install numa ${chart}`, 4);
+  const labels = { 'helm.toolkit.fluxcd.io/name': 'numa', 'helm.toolkit.fluxcd.io/namespace': 'flux-system' };
+  await h.edit(notes, { metadata: { labels } }, 'helm-controller');
+  const ref = { ...SECRET, namespace: 'default', name: 'sh.helm.release.v1.numa.v1' };
+  const { data, metadata } = await h.get(ref);
+  const record = (home: string, content: unknown) =>
+    object('v1', 'Secret', `${home}/${ref.name}`, { data: content }, { labels: metadata.labels });
+  const other = { release: btoa(gzipSync('{"namespace":"kube-public"}').toString('base64')) };
+  await h.plant(record('kube-node-lease', data), record('kube-public', other));
+  await h.delete(ref);
+
+  const { errors } = await h.json(1, `${TAKE} ${stack}`);
+  expect(errors.map(({ hint }) => /--namespace (\S+)/.exec(hint ?? '')?.[1])).toEqual(['kube-node-lease']);
+
+  const relay = await h.relay();
+  relay.handle = (exchange) =>
+    exchange.path.startsWith('/api/v1/secrets') ? exchange.answer(403, {}) : exchange.forward();
+  const { warnings } = await h.json(0, `${TAKE} ${stack} --dry-run`, relay.via);
+  expect(warnings.join()).toContain('Not checked: whether Helm has a record');
+});
 
 test('Helm 4 upgrades what it was given without a conflict, and the version of a chart follows its content', async () => {
   const chart = folder();
@@ -185,7 +211,7 @@ test('an orphaning that is killed, and whose inventory is deleted, ends on a rer
   await killed;
   await h.delete(lockRef());
   await h.delete({ ...CONFIG_MAP, namespace: 'kube-system', name: 'tasd-rte' });
-  await h.ok('remove --orphan');
+  expect((await h.ok('remove --orphan')).stderr).toContain('run one full sync');
   expect(changes(await h.json(0, 'remove --orphan'))).toEqual([]);
   expect([await records(), await running()]).toEqual([[POOL_RECORD.name], before]);
   expect(await h.json<StatusReport>(0, 'status')).toMatchObject({ managedBy: 'no tool' });
