@@ -175,7 +175,7 @@ function checkDeploy(
     refuseUnless(isDiff, guardRouting(changeSet, state.lostProfile)),
     refuseUnless(isDiff, guardIdleScheduler(changeSet)),
     refuseUnless(isDiff, endsRouting ? guardRoutingExtras(changeSet) : []),
-    refuseUnless(isDiff, guardHelmRecords(valueOf(state.helmRecords))),
+    refuseUnless(isWarningOrDiff, guardHelmRecords(valueOf(state.helmRecords))),
 
     advise(schedulers.flatMap((each) => adviseSkew(each, state.facts.serverMinor))),
     advise(adviseKept(prune)),
