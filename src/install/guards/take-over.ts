@@ -71,9 +71,9 @@ function usualPlaces({ namespace, fluxNamespace }: Release): string[] {
 }
 
 /**
- * Finds the records of one kind. A HelmRelease can have them in any namespace, and may be gone by now, so all namespaces
- * are searched for it. Another release may have the same name, and nobody must be told to delete that release's record.
- * So one record in each namespace is read, to see where its release installs.
+ * Finds the records of one kind. A HelmRelease can have them in any namespace, and may be gone by now, so all
+ * namespaces are searched. Another release may have the same name, and nobody must be told to delete that release's
+ * record. So one record in each namespace is read, to see where its release installs.
  */
 async function search(api: Api, release: Release, kind: Kind): Promise<HelmRecord[]> {
   const query = { labels: selectorOf(release.name), metadataOnly: true };

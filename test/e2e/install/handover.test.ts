@@ -93,7 +93,7 @@ test("Helm's record is found in a HelmRelease's storage namespace, and another r
   await h.delete(ref);
 
   const { errors } = await h.json(1, `${TAKE} ${stack}`);
-  expect(errors.map(({ hint }) => /--namespace (\S+)/.exec(hint ?? '')?.[1])).toEqual(['kube-node-lease']);
+  expect(errors.map(({ hint }) => /--namespace (\S+)/.exec(hint)?.[1])).toEqual(['kube-node-lease']);
 
   const relay = await h.relay();
   relay.handle = (exchange) =>

@@ -3,12 +3,14 @@ import { valueAt } from '../../../src/base/data.js';
 import { all, findingsOf, isExpected } from '../../../src/base/errors.js';
 import { known } from '../../../src/base/fact.js';
 import type { Change } from '../../../src/engine/plan/change.js';
+import { markOwned } from '../../../src/engine/state/ownership.js';
 import { advisePodSecurity } from '../../../src/install/guards/advice.js';
 import { guardAssumptions } from '../../../src/install/guards/deploy.js';
+import { guardRestored } from '../../../src/install/guards/remove.js';
 import { decide } from '../../../src/install/pipeline/decide.js';
 import type { StackChange } from '../../../src/install/pipeline/stack-change.js';
 import { ApiError, ifAllowed } from '../../../src/kube/client/errors.js';
-import type { KubeObject } from '../../../src/kube/objects.js';
+import { type KubeObject, refOf } from '../../../src/kube/objects.js';
 import type { Workload } from '../../../src/kube/types.js';
 import type { ConfigInput } from '../../../src/stack/config/config.js';
 import { configMap, definition, namespace, object, workload } from '../../e2e/objects.js';
@@ -98,4 +100,15 @@ test('collected errors keep their types', async () => {
     false,
     ['HTTP403', 'InternalError'],
   ]);
+});
+
+test.each<[string, KubeObject, KubeObject[], boolean]>([
+  ['a restored workload', markOwned(SCHEDULER, 'rte'), [RUNNING], true],
+  ['all of a restored component', markOwned(configMap('ns/map'), 'rte'), [], true],
+  ['one restored ConfigMap', markOwned(configMap('ns/map'), 'rte'), [RUNNING], false],
+  ["someone else's workload", SCHEDULER, [], false],
+])('the restore guard judges a removal that would leave %s', (_name, live, deleted, isRefused) => {
+  const inventories = [{ component: 'rte', content: { members: [live, ...deleted].map(refOf) } }];
+  const findings = guardRestored([{ component: 'rte', live }], changeSetOf([], deleted, { inventories }));
+  expect(findings.map(({ liftedBy }) => liftedBy)).toEqual(isRefused ? ['--adopt'] : []);
 });
