@@ -16,7 +16,7 @@ interface Slice extends KubeObject {
 
 /** The nodes for which dra-driver-cpu publishes ResourceSlices. */
 export async function readCpuDriverNodes(api: Api): Promise<Set<string>> {
-  const resource = await api.discovery.findServed(api, RESOURCE_SLICE);
+  const [resource] = await api.discovery.findServed(api, RESOURCE_SLICE);
   if (!resource) return new Set();
   const slim = (slice: Slice) => ({ ...slice, spec: { nodeName: slice.spec.nodeName } });
   // The alpha API of 1.30 has no field spec.driver and answers 400. The driver does not run on that version.

@@ -126,7 +126,7 @@ export class ExtensionServers {
 
   /** The Service that a request is for. The check of an APIService gives only its address. */
   private serviceOf({ socket, url = '', headers }: IncomingMessage): Service | undefined {
-    const { servername } = socket as tls.TLSSocket & { servername?: string | false };
+    const servername = 'servername' in socket && socket.servername;
     const [name = '', namespace = ''] = (typeof servername === 'string' ? servername : url.slice(1)).split(
       /[.?]/,
     );

@@ -54,7 +54,10 @@ export class Kubelets {
     this.proxy.on('connect', ({ url = '' }, socket: Duplex) => {
       this.tunnels.add(socket.on('error', () => undefined).on('close', () => this.tunnels.delete(socket)));
       socket.write('HTTP/1.1 200 OK\r\n\r\n', () => {
-        if (this.toService && !url.startsWith(`${NODE_ADDRESS}:`)) return this.toService(socket);
+        if (this.toService && !url.startsWith(`${NODE_ADDRESS}:`)) {
+          this.toService(socket);
+          return;
+        }
         const secure = new tls.TLSSocket(socket, { isServer: true, secureContext });
         nodeAt.set(secure, this.names[Number(url.split(':')[1]) - FIRST_PORT]);
         kubelet.emit('connection', secure);

@@ -1,15 +1,7 @@
 import { failure } from '../../base/errors.js';
-import { isAllowed, isRefusedByCrd } from '../../kube/client/errors.js';
-import { CRD, is, POD, PRIORITY_CLASS, runsPods } from '../../kube/kinds.js';
-import {
-  describe,
-  groupOf,
-  isTerminating,
-  keyOf,
-  type KubeObject,
-  type Ref,
-  refOf,
-} from '../../kube/objects.js';
+import { isAllowed } from '../../kube/client/errors.js';
+import { CRD, is, POD, runsPods } from '../../kube/kinds.js';
+import { describe, isTerminating, keyOf, type KubeObject, type Ref, refOf } from '../../kube/objects.js';
 import type { WritingRun } from '../../kube/recorder.js';
 import type { Workload } from '../../kube/types.js';
 import { actionOf } from '../plan/change.js';
@@ -20,7 +12,7 @@ import { leavingIn } from '../plan/preview.js';
 import { type Inventory, writeInventory } from '../state/inventory.js';
 import { ownerOf } from '../state/ownership.js';
 import type { Repair } from '../wait/repair.js';
-import { retryWhileTooEarly, unknownPriorityClass } from '../wait/too-early.js';
+import { mayBeTooEarly, retryWhileTooEarly } from '../wait/too-early.js';
 import { applyChange } from './apply.js';
 import { deleteOne, type DeleteResult, orphanOne, sweep } from './delete.js';
 import { Journal } from './journal.js';
@@ -35,15 +27,6 @@ const GOES_ON = /^(delete .*|retire|clean up|await gone)$/;
 const ENDS_EARLY = /^await (side effects|ready)$/;
 /** How long the other waits may go on after a wait has failed. Waiting for the deadline would only delay the error. */
 const AFTER_FAILURE_MS = 1000;
-
-/**
- * Whether the server may have refused to write `object` only because it does not yet use the PriorityClass or CRD
- * that was just `written`.
- */
-function mayBeTooEarly(error: unknown, object: KubeObject | Ref, written: Ref): boolean {
-  if (is(written, PRIORITY_CLASS)) return unknownPriorityClass(error) === written.name;
-  return is(written, CRD) && written.name.endsWith(`.${groupOf(object)}`) && isRefusedByCrd(error);
-}
 
 /** The state of a plan while it is carried out. */
 class Execution {
@@ -173,7 +156,7 @@ class Execution {
     return 'done';
   }
 
-  /** Repeats a write that may have come too early for a CRD or a PriorityClass which this run has written. */
+  /** Repeats a write that may have come too early for another object which this run has written. */
   private retryEarlyWrite<T>(
     run: WritingRun,
     { object, outwaits }: Step,

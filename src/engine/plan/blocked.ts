@@ -2,11 +2,12 @@
 // an object only because of something that the same run mends, changes or deletes.
 
 import { omit } from 'es-toolkit';
-import { groupBy, isFields, isList, valueAt } from '../../base/data.js';
+import { groupBy, isFields, valueAt } from '../../base/data.js';
 import { findingsOf } from '../../base/errors.js';
 import { type Finding, warning } from '../../base/finding.js';
 import { nameSome } from '../../base/text.js';
-import { ApiError, hasCode, isForbidden } from '../../kube/client/errors.js';
+import { ApiError, hasCode } from '../../kube/client/errors.js';
+import { isAdmission } from '../../kube/client/hints.js';
 import {
   CRD,
   is,
@@ -19,9 +20,9 @@ import { describe, groupOf, keyOf, type KubeObject, type Ref } from '../../kube/
 import { decides } from './admission.js';
 import { type Change, writes } from './change.js';
 import { extensionsIn, namesWebhookOf } from './extensions.js';
-import { textsIn } from './mentions.js';
 import { foundationFinder, workloadsThatMay } from './prerequisites.js';
 import { hasOldPods } from './rights-in-use.js';
+import { itemsAt, textsIn } from './unvalidated.js';
 
 /** An object that cannot be read or written until the run has dealt with `cause`. */
 export interface BlockedObject {
@@ -48,7 +49,7 @@ function isUnknownKind(error: unknown): boolean {
 /** Whether a request failed because an extension did not answer, or does not serve the kind yet. */
 export function isUnanswered(error: unknown): boolean {
   const isCall =
-    error instanceof ApiError && /failed calling webhook|conversion webhook for /.test(error.text);
+    error instanceof ApiError && (error.text.includes('failed calling webhook') || error.isConversionFailure);
   return isCall || hasCode(error, 503) || isUnknownKind(error);
 }
 
@@ -84,10 +85,10 @@ export function silentAmong(
 
 /** The node ports and addresses of a Service. Only one Service can have each. */
 function allocationsOf({ spec }: KubeObject): string[] {
-  const ports = valueAt(spec, ['ports']);
-  const numbers = [valueAt(spec, ['healthCheckNodePort'])].concat(
-    isList(ports) ? ports.map((port) => valueAt(port, ['nodePort'])) : [],
-  );
+  const numbers = [
+    valueAt(spec, ['healthCheckNodePort']),
+    ...itemsAt(spec, 'ports').map(({ nodePort }) => nodePort),
+  ];
   const addresses = textsIn([valueAt(spec, ['clusterIP']), valueAt(spec, ['clusterIPs'])]);
   return [...numbers.filter(Boolean).map(String), ...addresses.filter((each) => each !== 'None')];
 }
@@ -99,15 +100,19 @@ export function isAllocated(error: unknown): boolean {
 /** The Service with its node ports and addresses left for the server to choose. */
 export function withoutAllocations(service: KubeObject): KubeObject {
   const spec = isFields(service.spec) ? service.spec : {};
-  const ports = isList(spec.ports) ? spec.ports.filter(isFields).map((port) => omit(port, ['nodePort'])) : [];
+  const ports = itemsAt(spec, 'ports').map((port) => omit(port, ['nodePort']));
   return { ...service, spec: { ...omit(spec, ['clusterIP', 'clusterIPs', 'healthCheckNodePort']), ports } };
 }
 
-/** Whether a refusal by admission may end once `other` is written or deleted. Policies and quotas are named in it. */
+/**
+ * Whether a refusal by admission may end once `other` is written or deleted. The refusal names a quota, a webhook or a
+ * policy, which for a policy engine is a custom resource.
+ */
 function mayLift(other: KubeObject, subject: KubeObject, text: string): boolean {
   if (isWebhookConfiguration(other)) return namesWebhookOf(other, text);
-  const isNamed = !/AdmissionPolicy|^ResourceQuota$/.test(other.kind) || text.includes(other.metadata.name);
-  return isNamed && decides(other, subject, text);
+  const mustBeNamed = isCustomResource(other) || /AdmissionPolicy|^ResourceQuota$/.test(other.kind);
+  const words = text.replace(`"${subject.metadata.name}"`, '').split(/[^\w.-]+/);
+  return (!mustBeNamed || words.includes(other.metadata.name)) && decides(other, subject, text);
 }
 
 /**
@@ -145,7 +150,7 @@ export function causeFinder(
   const find = (subject: KubeObject, error: unknown) => {
     if (isUnanswered(error)) return silentAmong([...lives, ...unwanted, ...wanted], subject, error);
     if (isAllocated(error)) return holderOf(subject);
-    if (!(error instanceof ApiError) || isForbidden(error)) return undefined;
+    if (!(error instanceof ApiError && isAdmission(error.status))) return undefined;
     return [...changing, ...(upgraded ??= upgrading())].find((each) => mayLift(each, subject, error.text));
   };
   return (subject, error) => {

@@ -186,7 +186,7 @@ function sortOutcomes(outcomes: readonly Compared[], causeOf: ReturnType<typeof 
     const note =
       awaited && `not ${change ? 'validated' : 'compared'}, since it waits for ${describe(awaited)}`;
     sorted.changes.push(note ? { ...known, note } : known);
-    if (cause) sorted.blocked.push({ ref: refOf(object), cause });
+    if (cause && cause !== named) sorted.blocked.push({ ref: refOf(object), cause });
   }
   return sorted;
 }

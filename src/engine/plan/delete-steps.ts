@@ -1,6 +1,6 @@
 // The steps that delete objects, in the reverse of the order in which they are applied.
 
-import { Api } from '../../kube/client/api.js';
+import type { Api } from '../../kube/client/api.js';
 import {
   CRD,
   definedBy,

@@ -2,7 +2,7 @@
 // conversion webhook, or an aggregated API server. While it does not answer, the objects that it intercepts cannot be
 // written, and some cannot even be read. The manifests are not validated yet, so any field may be missing.
 
-import { isFields, isList, valueAt } from '../../base/data.js';
+import { type Fields, isList, valueAt } from '../../base/data.js';
 import {
   CRD,
   definedBy,
@@ -16,9 +16,7 @@ import {
   SERVICE,
 } from '../../kube/kinds.js';
 import { groupOf, type Kind, type KubeObject } from '../../kube/objects.js';
-import { matchesSelector } from '../../kube/placement.js';
-import type { LabelSelector } from '../../kube/types.js';
-import { textsIn } from './mentions.js';
+import { itemsAt, selectsLabels, textsIn } from './unvalidated.js';
 import { selectsPodsOf, templateOf } from './uses.js';
 
 export type Operation = 'CREATE' | 'UPDATE' | 'DELETE';
@@ -33,15 +31,6 @@ export interface Extension {
   readonly intercepts: Intercepts;
 }
 
-interface Webhook {
-  readonly name?: unknown;
-  readonly clientConfig?: unknown;
-  readonly failurePolicy?: unknown;
-  readonly rules?: unknown;
-  readonly namespaceSelector?: LabelSelector;
-  readonly objectSelector?: LabelSelector;
-}
-
 export interface Surroundings {
   /** The live namespaces. A webhook is taken to select a namespace whose labels are not known. */
   readonly namespaces?: readonly KubeObject[];
@@ -51,8 +40,8 @@ export interface Surroundings {
 
 const NAME_LABEL = 'kubernetes.io/metadata.name';
 
-function webhooksOf(object: KubeObject): Webhook[] {
-  return isWebhookConfiguration(object) && isList(object.webhooks) ? object.webhooks.filter(isFields) : [];
+function webhooksOf(object: KubeObject): Fields[] {
+  return isWebhookConfiguration(object) ? itemsAt(object, 'webhooks') : [];
 }
 
 /** Whether the server's message names one of the configuration's webhooks, as it does when a call fails or is denied. */
@@ -70,40 +59,20 @@ function isResourceOf(resource: string, kind: Kind, definitions: readonly KubeOb
   return subresource === '*' && (name === '*' || spellings.includes(name ?? ''));
 }
 
-function selects(
-  selector: LabelSelector | undefined,
-  labels: Readonly<Record<string, string>> = {},
-): boolean {
-  const { matchLabels, matchExpressions } = selector ?? {};
-  const requirements = isList(matchExpressions) ? matchExpressions.filter(isFields) : [];
-  return matchesSelector({ matchLabels: matchLabels ?? {}, matchExpressions: requirements }, labels);
-}
-
-/** The part of a namespace selector that the name alone decides. */
-function byNameAlone({ matchLabels, matchExpressions }: LabelSelector): LabelSelector {
-  const name = matchLabels?.[NAME_LABEL];
-  return {
-    matchLabels: name ? { [NAME_LABEL]: name } : {},
-    matchExpressions: isList(matchExpressions)
-      ? matchExpressions.filter((each) => valueAt(each, ['key']) === NAME_LABEL)
-      : [],
-  };
-}
-
 /** Returns the matching of admission. A webhook's match conditions are not evaluated, and count as met. */
 function admissionMatcher(
   among: readonly KubeObject[],
   liveNamespaces: readonly KubeObject[],
-): (webhook: Webhook) => Intercepts {
+): (webhook: Fields) => Intercepts {
   const definitions = among.filter((each) => is(each, CRD));
   const labelsOf = new Map<string, Record<string, string>>();
   for (const { metadata } of [...liveNamespaces, ...among.filter((each) => is(each, NAMESPACE))])
     labelsOf.set(metadata.name, { ...labelsOf.get(metadata.name), ...metadata.labels });
-  const selectsNamespace = (selector: LabelSelector | undefined, object: KubeObject) => {
+  const selectsNamespace = (selector: unknown, object: KubeObject) => {
     const name = is(object, NAMESPACE) ? object.metadata.name : object.metadata.namespace;
-    if (!name || !selector) return true;
+    if (!name) return true;
     const labels = labelsOf.get(name);
-    return selects(labels ? selector : byNameAlone(selector), { ...labels, [NAME_LABEL]: name });
+    return selectsLabels(selector, { ...labels, [NAME_LABEL]: name }, labels ? undefined : NAME_LABEL);
   };
   const covers = (rule: unknown, object: KubeObject, operation: Operation) => {
     const valuesOf = (field: string) => textsIn(valueAt(rule, [field]));
@@ -121,7 +90,7 @@ function admissionMatcher(
       groupOf(object) !== 'admissionregistration.k8s.io' &&
       isList(rules) &&
       rules.some((rule) => covers(rule, object, operation)) &&
-      selects(objectSelector, object.metadata.labels) &&
+      selectsLabels(objectSelector, object.metadata.labels) &&
       selectsNamespace(namespaceSelector, object);
 }
 

@@ -2,7 +2,7 @@ import { omit } from 'es-toolkit';
 import { groupBy, isFields, isList, valueAt } from '../../base/data.js';
 import { CLUSTER_ROLE, is, isCustomResource, ROLE, runsPods } from '../../kube/kinds.js';
 import type { KubeObject } from '../../kube/objects.js';
-import type { Role } from '../../kube/types.js';
+import { policyRulesOf, textsIn } from './unvalidated.js';
 
 // Finds the objects that an object refers to, by the names of its fields. Kubernetes names a field after the kind
 // that it refers to, as with `secretName`, `configMapKeyRef` or `service`. So this also finds the fields that the
@@ -16,11 +16,6 @@ interface Mention {
   readonly isOptional?: boolean;
   /** The keys that are read of a Secret or a ConfigMap, if they are named. */
   readonly keys?: readonly string[];
-}
-
-export function textsIn(value: unknown): string[] {
-  if (typeof value === 'string') return [value];
-  return isFields(value) || isList(value) ? Object.values(value).flatMap(textsIn) : [];
 }
 
 /** The kind that a field's name suggests. Undefined for a field such as `paramRef`, which may refer to any kind. */
@@ -59,9 +54,7 @@ export function mentionsIn(object: KubeObject): Mention[] {
   const loose = [
     ...driversOf(object),
     ...(isCustomResource(object) ? textsIn(object.spec) : []),
-    ...(is(object, ROLE, CLUSTER_ROLE)
-      ? textsIn((object as Role).rules?.map((rule) => rule.resourceNames))
-      : []),
+    ...(is(object, ROLE, CLUSTER_ROLE) ? policyRulesOf(object).flatMap((rule) => rule.resourceNames) : []),
   ];
   const fields = omit(object, ['metadata', 'status', 'subjects', 'data']);
   return [...mentionsAt('', fields), ...loose.map((name) => ({ name }))];

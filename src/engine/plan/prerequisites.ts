@@ -13,10 +13,10 @@ import {
   runsPods,
 } from '../../kube/kinds.js';
 import type { KubeObject } from '../../kube/objects.js';
-import type { Role } from '../../kube/types.js';
 import { type Extension, interceptsWrite } from './extensions.js';
-import { mentionFinder, mentionsIn, textsIn } from './mentions.js';
+import { mentionFinder, mentionsIn } from './mentions.js';
 import { referenceFinder } from './references.js';
+import { policyRulesOf, textsIn } from './unvalidated.js';
 import { grantsRightsTo, needFinder, protectorFinder, templateOf } from './uses.js';
 
 const RIGHTS = /^(ServiceAccount|(Cluster)?Role(Binding)?|SecurityContextConstraints)$/;
@@ -33,8 +33,6 @@ function rightsFinder(among: readonly KubeObject[]): (workload: KubeObject) => K
   });
 }
 
-const rulesIn = (rights: readonly KubeObject[]) => rights.flatMap((role) => (role as Role).rules ?? []);
-
 /** The workloads whose roles name one of these resources and allow the verb. */
 export function workloadsThatMay(
   verb: string,
@@ -42,10 +40,12 @@ export function workloadsThatMay(
   among: readonly KubeObject[],
 ): KubeObject[] {
   const rightsOf = rightsFinder(among);
-  const allows = (rule: unknown) =>
-    textsIn(valueAt(rule, ['resources'])).some((each) => resources.test(each)) &&
-    textsIn(valueAt(rule, ['verbs'])).some((each) => each === verb || each === '*');
-  return among.filter((each) => runsPods(each) && rulesIn(rightsOf(each)).some(allows));
+  const isAllowed = (workload: KubeObject) =>
+    rightsOf(workload)
+      .flatMap(policyRulesOf)
+      .filter(({ verbs }) => verbs.includes(verb) || verbs.includes('*'))
+      .some((rule) => rule.resources.some((each) => resources.test(each)));
+  return among.filter((each) => runsPods(each) && isAllowed(each));
 }
 
 /**
@@ -69,7 +69,7 @@ export function prerequisiteFinder(among: readonly KubeObject[]): (object: KubeO
   return (object) => {
     if (!runsPods(object)) return namedBy(object);
     const rights = rightsOf(object);
-    const groups = uniq(textsIn(rulesIn(rights).map((rule) => valueAt(rule, ['apiGroups']))));
+    const groups = uniq(rights.flatMap(policyRulesOf).flatMap(({ apiGroups }) => apiGroups));
     return uniq([
       ...namedBy(object),
       ...mentionedBy(object).map(({ target }) => target),

@@ -12,14 +12,15 @@ import {
   SERVICE,
 } from '../../kube/kinds.js';
 import { groupOf, type KubeObject, type Ref, refOf } from '../../kube/objects.js';
-import { matchesSelector } from '../../kube/placement.js';
-import type { Binding, LabelSelector, PolicyRule, Role, Workload } from '../../kube/types.js';
-import { driversOf, mentionFinder, textsIn } from './mentions.js';
+import type { Binding, LabelSelector, Role, Workload } from '../../kube/types.js';
+import { driversOf, mentionFinder } from './mentions.js';
 import { binds, tierOf } from './order.js';
 import { referenceFinder } from './references.js';
+import { itemsAt, policyRulesOf, selectsLabels, textsIn } from './unvalidated.js';
 
 // What an object needs in order to work, and what protects or serves it.
 
+type Rule = ReturnType<typeof policyRulesOf>[number];
 type Template = Workload['spec']['template'];
 
 /** The labels and the spec of the pods that an object runs. Only the metadata may have been read. */
@@ -36,21 +37,22 @@ export function grantsRightsTo(
 ): (object: KubeObject) => boolean {
   const { namespace: home = '' } = workload.metadata;
   const account = templateOf(workload)?.spec?.serviceAccountName ?? 'default';
-  const isAccount = ({ kind, namespace, name }: Ref) =>
+  const isAccount = ({ kind, namespace, name }: Partial<Ref>) =>
     kind === 'ServiceAccount' && namespace === home && name === account;
   const user = `system:serviceaccount:${home}:${account}`;
   const group = `system:serviceaccounts:${home}`;
-  const isBound = ({ subjects, metadata }: KubeObject) =>
-    (subjects as Ref[] | undefined)?.some(
-      (each) => isAccount({ namespace: metadata.namespace, ...each }) || [user, group].includes(each.name),
+  const isBound = (binding: KubeObject) =>
+    itemsAt(binding, 'subjects').some(
+      (each) =>
+        isAccount({ namespace: binding.metadata.namespace, ...each }) ||
+        each.name === user ||
+        each.name === group,
     );
   const bindings = among.filter((each) => tierOf(each) === 'binding' && isBound(each));
   const roles = among.filter((each) => bindings.some((binding) => binds(binding, each)));
-  const selectors = roles.flatMap(
-    (role) => (valueAt(role, ['aggregationRule', 'clusterRoleSelectors']) ?? []) as LabelSelector[],
-  );
+  const selectors = roles.flatMap((role) => itemsAt(role, 'aggregationRule', 'clusterRoleSelectors'));
   const isAggregated = (object: KubeObject) =>
-    is(object, CLUSTER_ROLE) && selectors.some((each) => matchesSelector(each, object.metadata.labels ?? {}));
+    is(object, CLUSTER_ROLE) && selectors.some((each) => selectsLabels(each, object.metadata.labels));
   // OpenShift's SecurityContextConstraints list their users themselves.
   const admits = ({ users, groups }: KubeObject) =>
     (isList(users) && users.includes(user)) || (isList(groups) && groups.includes(group));
@@ -67,11 +69,11 @@ export function grantsRightsTo(
  */
 function operates(rights: readonly Partial<Role & Binding>[], resource: KubeObject): boolean {
   const isHeld = !!resource.metadata.finalizers?.length;
-  const allows = ({ apiGroups = [], verbs }: PolicyRule) =>
+  const allows = ({ apiGroups, verbs }: Rule) =>
     apiGroups.some((group) => group === groupOf(resource) || (group === '*' && isHeld)) &&
     verbs.some((verb) => ['*', 'update', 'patch'].includes(verb));
-  return rights.some(({ rules, roleRef }) =>
-    roleRef ? roleRef.name === 'cluster-admin' && isHeld : rules?.some(allows),
+  return rights.some((each) =>
+    each.roleRef ? each.roleRef.name === 'cluster-admin' && isHeld : policyRulesOf(each).some(allows),
   );
 }
 
@@ -80,11 +82,11 @@ function operates(rights: readonly Partial<Role & Binding>[], resource: KubeObje
  * write PersistentVolumes.
  */
 function drives(workload: KubeObject, rights: readonly Partial<Role>[], driver: string): boolean {
-  const manages = ({ resources = [], verbs }: PolicyRule) =>
+  const manages = ({ resources, verbs }: Rule) =>
     resources.includes('persistentvolumes') && verbs.some((verb) => /^(\*|create|update|patch)$/.test(verb));
   return (
     textsIn(workload.spec).some((text) => text.includes(driver)) ||
-    rights.some(({ rules }) => rules?.some(manages))
+    rights.flatMap(policyRulesOf).some(manages)
   );
 }
 
@@ -134,7 +136,7 @@ function podSelectorOf(object: KubeObject): LabelSelector | undefined {
 export function selectsPodsOf(selecting: KubeObject, workload: KubeObject): boolean {
   const [selector, template] = [podSelectorOf(selecting), templateOf(workload)];
   const isNear = selecting.metadata.namespace === workload.metadata.namespace;
-  return isNear && !!selector && !!template && matchesSelector(selector, template.metadata?.labels ?? {});
+  return isNear && !!selector && !!template && selectsLabels(selector, template.metadata?.labels);
 }
 
 /** A Service without a selector has only the endpoints that someone has listed for it. */

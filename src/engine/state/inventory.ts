@@ -5,7 +5,7 @@ import { failure, isExpected } from '../../base/errors.js';
 import { parseJson, toJson } from '../../base/json.js';
 import { VERSION } from '../../base/version.js';
 import type { Api } from '../../kube/client/api.js';
-import { retryOnConflict, when } from '../../kube/client/errors.js';
+import { ApiError, retryOnConflict, when } from '../../kube/client/errors.js';
 import type { Writer } from '../../kube/client/writer.js';
 import { knownResource } from '../../kube/kinds.js';
 import { recommendedLabels } from '../../kube/labels.js';
@@ -196,16 +196,28 @@ export function writeInventory(api: Writer, inventory: Inventory, content: Conte
 }
 
 /**
- * Reads an object. If the cluster does not serve the API version that `member` names, it uses a version that is
- * served.
+ * Reads an object. If the cluster does not serve the API version that `member` names, or cannot convert to it, it uses
+ * another version. The version in which the object is stored needs no conversion.
  */
 export async function readMember(api: Api, member: Ref): Promise<KubeObject | undefined> {
-  const live = (await api.discovery.find(api, member)) && (await api.get(member));
+  let failedConversion: ApiError | undefined;
+  const unlessConverted = (error: unknown) => {
+    if (!(error instanceof ApiError && error.isConversionFailure)) throw error;
+    failedConversion = error;
+    return undefined;
+  };
+  const live = (await api.discovery.find(api, member)) && (await api.get(member).catch(unlessConverted));
   if (live || knownResource(member)) return live;
-  const served = await api.discovery.findServed(api, member);
-  if (!served || served.apiVersion === member.apiVersion) return undefined;
-  const path = await api.pathOf(served, member.namespace, member.name);
-  return api.read<KubeObject>(path, `read ${describe(member)}`).catch(when([404], undefined));
+  const versions = await api.discovery.findServed(api, member);
+  for (const served of failedConversion ? versions : versions.slice(0, 1)) {
+    if (served.apiVersion === member.apiVersion) continue;
+    const path = await api.pathOf(served, member.namespace, member.name);
+    const read = api.read<KubeObject>(path, `read ${describe(member)}`);
+    const other = await read.catch(when([404], undefined)).catch(unlessConverted);
+    if (other) return other;
+  }
+  if (failedConversion) throw failedConversion;
+  return undefined;
 }
 
 /**

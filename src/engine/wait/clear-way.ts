@@ -1,7 +1,7 @@
 import { command } from '../../base/command.js';
 import { all, type Failure, failure, messageOf } from '../../base/errors.js';
 import { whileWaiting } from '../../base/time.js';
-import { ApiError } from '../../kube/client/errors.js';
+import { ApiError, when } from '../../kube/client/errors.js';
 import { isApiService, isWebhookConfiguration, isWorkload } from '../../kube/kinds.js';
 import { describe, keyOf, type KubeObject, type Ref, refOf } from '../../kube/objects.js';
 import type { Run } from '../../kube/recorder.js';
@@ -35,7 +35,7 @@ async function tryOut(run: Run, subject: Change | Ref, policy: Policy): Promise<
     await readWanted(api, waitable.object),
     policy,
   );
-  if (verb === 'create' && !live) await api.previewApply(manifest);
+  if (verb === 'create' && !live) await api.previewApply(manifest).catch(when([404, 409], undefined));
   const trial = isWorkload(manifest) ? await tryPod(api, manifest) : undefined;
   if (trial?.verdict === 'refused' && trial.text.includes('failed calling webhook'))
     throw new ApiError(500, { message: trial.text }, `create a pod of ${describe(manifest)}`);

@@ -1,5 +1,7 @@
 import { backoff, sleep } from '../../base/time.js';
-import { hasCode } from '../../kube/client/errors.js';
+import { hasCode, isRefusedByCrd } from '../../kube/client/errors.js';
+import { CRD, is, NAMESPACE, PRIORITY_CLASS, QUOTA } from '../../kube/kinds.js';
+import { groupOf, type KubeObject, type Ref } from '../../kube/objects.js';
 
 // The server takes a moment to put a new object to use, such as a CRD or a PriorityClass. Nothing shows when it has,
 // so a request that came too early is sent again.
@@ -45,4 +47,16 @@ export async function retryWhileTooEarly<T>(
 /** The name of the PriorityClass that admission does not know, if it refused a pod for that reason. */
 export function unknownPriorityClass(error: unknown): string | undefined {
   return hasCode(error, 403) ? /no PriorityClass with name (\S+) /.exec(error.text)?.[1] : undefined;
+}
+
+/**
+ * Whether the server may have refused to write `object` only because another object has just been `written`. That may
+ * be a PriorityClass, a CRD, a namespace that has no default ServiceAccount yet, or a quota that is not counted yet.
+ */
+export function mayBeTooEarly(error: unknown, object: KubeObject, written: Ref): boolean {
+  const says = (words: string) => hasCode(error, 403) && error.text.includes(words);
+  if (is(written, PRIORITY_CLASS)) return unknownPriorityClass(error) === written.name;
+  if (is(written, NAMESPACE)) return says(`error looking up service account ${written.name}/default`);
+  if (is(written, QUOTA)) return says(`status unknown for quota: ${written.name}`);
+  return is(written, CRD) && written.name.endsWith(`.${groupOf(object)}`) && isRefusedByCrd(error);
 }

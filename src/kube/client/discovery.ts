@@ -85,10 +85,10 @@ export class Discovery {
   }
 
   /**
-   * Finds a kind in the most preferred version that the cluster serves at this moment.
+   * Finds a kind in each version that the cluster serves at this moment, the most preferred first.
    * The CRDs given to `expect` do not count.
    */
-  async findServed(api: Reader, kind: Kind): Promise<Resource | undefined> {
+  async findServed(api: Reader, kind: Kind): Promise<Resource[]> {
     const name = groupOf(kind);
     const group = name
       ? await api
@@ -96,7 +96,7 @@ export class Discovery {
           .catch(when([404], undefined))
       : undefined;
     const served = await all(versionsOf(group).map((version) => readServed(api, version)));
-    return served.flat().find((resource) => resource.kind === kind.kind);
+    return served.flat().filter((resource) => resource.kind === kind.kind);
   }
 
   /** Every kind that can be listed and deleted. By default, it fails if an API group does not answer. */

@@ -45,6 +45,11 @@ export class ApiError extends Failure {
     return /convert CR (?:to|from) an invalid group\/version: ([\w./-]+)/.exec(this.text)?.[1];
   }
 
+  /** Whether a CRD's conversion webhook did not answer, or could not convert the object. */
+  get isConversionFailure(): boolean {
+    return this.text.includes('conversion webhook for ');
+  }
+
   /** Whether the object does not fit its schema. An unknown field comes back as a 500, which no retry will cure. */
   get isSchemaError(): boolean {
     return /failed to create typed patch object|strict decoding error|cannot unmarshal/.test(this.text);

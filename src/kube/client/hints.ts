@@ -96,6 +96,8 @@ export function hintFor(code: number, status: Status): string {
     return 'Correct the object in the config, patch or extra file.';
   if (code === 404) return 'Check that the name is right and that the cluster serves this kind.';
   if (code === 409) return 'Someone changed it at the same moment. Run the command again.';
+  if (code === 503 && /^service unavailable|unable to handle the request/.test(message))
+    return `If "${command`kubectl get apiservices`}" shows one that is not Available, repair its server or delete it. Then run the command again.`;
   if (code === 413) return 'Make the object smaller.';
   return 'Check the health of the API server, then run the command again.';
 }

@@ -10,8 +10,7 @@ import { runOperators } from '../operators.js';
 const h = new Harness({ workers: 1, keepApi: false });
 const running = runOperators(h);
 
-/** The seeds, such as "1-50". */
-const [first = 1, last = first] = (process.env.TASD_TEST_SEEDS ?? '1-3').split('-').map(Number);
+const [SEED, RUNS] = [Number(process.env.TASD_TEST_SEED ?? 1), Number(process.env.TASD_TEST_RUNS ?? 3)];
 const APPLIES = 8;
 
 /** Whether repeating "kubectl apply" gets all objects in, and all Deployments rolled out. */
@@ -40,11 +39,11 @@ async function crash(home: string, app: string): Promise<void> {
   await eventually(() => ![...h.nodes.pods.values()].some((pod) => isBroken(pod) && isReady(pod)));
 }
 
-test.each(range(first, last + 1))(
+test.each(range(SEED, SEED + RUNS))(
   'one deploy converges wherever repeating kubectl apply does, with seed %i',
   async (seed) => {
     const { servers } = running;
-    const { home, sets, breaks } = drawExtras(seed, { ...servers, urlOf: servers.urlOf.bind(servers) });
+    const { home, sets, breaks } = drawExtras(seed, servers);
     for (const [index, extras] of sets.entries()) {
       if (index > 0 && breaks) await crash(home, breaks);
       const args = `deploy api --extra ${h.file(...extras)} --wait -T 60s`;

@@ -23,7 +23,10 @@ import { changeSetOf, owned, settingsOf, stackChangeOf, updater } from '../updat
 const NS = namespace('ns');
 const MAP = configMap('ns/map');
 const ROLE = rbac('Role', 'ns/role');
-const BINDING = rbac('RoleBinding', 'ns/binding', { roleRef: { kind: 'Role', name: 'role' } });
+const BINDING = rbac('RoleBinding', 'ns/binding', {
+  roleRef: { kind: 'Role', name: 'role' },
+  subjects: [{ kind: 'ServiceAccount', name: 'default' }],
+});
 const APP = workload('Deployment', 'ns/app');
 const CLAIM = object('v1', 'PersistentVolumeClaim', 'ns/claim');
 const WIDGETS = definition('a.test', 'Widget', 'widgets');
@@ -76,7 +79,7 @@ describe('ordering', () => {
     ['widget', ['widgets.a.test']],
     ['binding', ['ns', 'role']],
     ['far', []],
-    ['app', ['binding', 'map', 'ns', 'role', 'widget', 'widgets.a.test']],
+    ['app', ['binding', 'ns', 'role', 'widgets.a.test']],
   ])('has %s need %j', (name, needs) => {
     expect(
       arranged

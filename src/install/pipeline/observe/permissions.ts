@@ -11,7 +11,7 @@ import type { StackWithExtras } from '../../../stack/build.js';
 import { readNeeds, removalNeeds, type RightsInput, waitNeeds, writeNeeds } from '../../../stack/rights.js';
 import { routingWrites } from '../../schedulers/routing-steps.js';
 import { cleanUpNeeds } from '../../updaters/clean-up.js';
-import { topologySteps } from '../plans.js';
+import { postponementIn, topologySteps } from '../plans.js';
 import type { ChangeRequest, Purpose } from '../request.js';
 import type { StackChange } from '../stack-change.js';
 import { usualObjects } from './objects.js';
@@ -24,7 +24,13 @@ function changeNeeds(
 ): Need[] {
   const { canary } = options.deploy;
   const mayUndo = options.deploy.atomic || (!!changeSet && movedWorkloads(changeSet).length > 0);
-  const mustWait = changeSet && rightsInUse(changeSet).workloads.length + routingWrites(changeSet).length > 0;
+  const mustWait =
+    changeSet &&
+    [
+      rightsInUse(changeSet).workloads,
+      routingWrites(changeSet),
+      postponementIn(changeSet, options).blockers,
+    ].some(({ length }) => length > 0);
   const waits = options.wait.enabled || mayUndo || canary !== undefined || mustWait;
   const verbs = {
     create: mayUndo ? 'create patch delete' : 'create patch',
