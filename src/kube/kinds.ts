@@ -66,6 +66,13 @@ export const MUTATING_POLICY_BINDING = clusterWide(
   'MutatingAdmissionPolicyBinding',
   'mutatingadmissionpolicybindings',
 );
+export const WEBHOOK_CONFIGURATIONS = ['Validating', 'Mutating'].map((type) =>
+  clusterWide(
+    'admissionregistration.k8s.io/v1',
+    `${type}WebhookConfiguration`,
+    `${type.toLowerCase()}webhookconfigurations`,
+  ),
+);
 export const RUNTIME_CLASS = clusterWide('node.k8s.io/v1', 'RuntimeClass', 'runtimeclasses');
 export const TOPOLOGY = clusterWide(
   'topology.node.k8s.io/v1alpha2',
@@ -130,7 +137,7 @@ export function isVolume(kind: Kind): boolean {
 }
 
 export function isWebhookConfiguration(kind: Kind): boolean {
-  return /^(Validating|Mutating)WebhookConfiguration\.admissionregistration\.k8s\.io$/.test(groupKind(kind));
+  return is(kind, ...WEBHOOK_CONFIGURATIONS);
 }
 
 export function isApiService(kind: Kind): boolean {

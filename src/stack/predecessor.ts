@@ -1,6 +1,7 @@
 import { all } from '../base/errors.js';
 import type { Policy } from '../engine/plan/change.js';
-import { readNamespaces } from '../engine/plan/comparison.js';
+import { readNamespaces } from '../engine/state/surroundings.js';
+
 import type { Target } from '../engine/plan/gate.js';
 import { binds, tierOf } from '../engine/plan/order.js';
 import {

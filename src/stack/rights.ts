@@ -37,10 +37,12 @@ import {
   runsPods,
   RUNTIME_CLASS,
   SECRET,
+  SERVICE,
   SERVICE_ACCOUNT,
   TOPOLOGY,
   VOLUME,
   VOLUME_CLAIM,
+  WEBHOOK_CONFIGURATIONS,
   WORKLOADS,
 } from '../kube/kinds.js';
 import { keyOf, type Kind, type KubeObject } from '../kube/objects.js';
@@ -201,6 +203,7 @@ function deployRights(input: RightsInput, verbs = 'list watch delete'): Need[] {
     ...watching(NODE, DAEMON_SET, POD, EVENT, TOPOLOGY, LEASE),
     need('list', { ...ENDPOINT_SLICE, namespace: 'default' }),
     ...listing(AUTOSCALER),
+    ...(objects.some((object) => is(object, SERVICE)) ? listing(...WEBHOOK_CONFIGURATIONS) : []),
     need('get', NAMESPACE),
     ...(objects.some(isUpdater) ? [need('get patch delete', TOPOLOGY)] : []),
   ];

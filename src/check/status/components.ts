@@ -127,11 +127,15 @@ function redeployHint(installed: Installed): string {
 }
 
 function memberFindings(
-  { ref, live }: InstalledObject,
+  { ref, live, unanswered }: InstalledObject,
   { inventory: { content }, manager }: Installed,
   snapshot: StackSnapshot,
   redeploy: string,
 ): Finding[] {
+  if (unanswered) {
+    const hint = 'Repair the server of its conversion webhook or its APIService.';
+    return [fault('NotReady', `${describe(ref)} cannot be read. ${unanswered}`, hint)];
+  }
   const expired = content.jobs?.[keyOf(ref)] && (!live || isTerminating(live));
   if (expired) return [];
   if (isPoolRecord(ref) && !snapshot.pools)
@@ -165,7 +169,8 @@ function statusOf(
   );
   const ready = errorsIn(findings).length === 0;
   // A component such as routing has no workload to take a readiness message from.
-  const message = main.map((live) => readiness(live).message).join(', ') || (ready ? 'ready' : 'missing');
+  const ofMain = main.map((live) => readiness(live).message).join(', ') || (ready ? 'ready' : 'missing');
+  const message = ofMain === 'ready' && !ready ? 'not ready' : ofMain;
   return { name: component, version, ready, message };
 }
 

@@ -1,8 +1,8 @@
 // A dry run sees the cluster as it is, and not as the run will leave it. This file tells whether the server has refused
 // an object only because of something that the same run mends, changes or deletes.
 
-import { omit } from 'es-toolkit';
-import { groupBy, isFields, valueAt } from '../../base/data.js';
+import { once } from 'es-toolkit';
+import { groupBy, valueAt } from '../../base/data.js';
 import { findingsOf } from '../../base/errors.js';
 import { type Finding, warning } from '../../base/finding.js';
 import { nameSome } from '../../base/text.js';
@@ -18,11 +18,11 @@ import {
 } from '../../kube/kinds.js';
 import { describe, groupOf, keyOf, type KubeObject, type Ref } from '../../kube/objects.js';
 import { decides } from './admission.js';
+import { holdersOf, isAllocated } from './allocations.js';
 import { type Change, writes } from './change.js';
-import { extensionsIn, namesWebhookOf } from './extensions.js';
-import { foundationFinder, workloadsThatMay } from './prerequisites.js';
+import { callsService, extensionsIn, namesWebhookOf } from './extensions.js';
+import { foundationFinder, parametersOf, workloadsThatMay } from './prerequisites.js';
 import { hasOldPods } from './rights-in-use.js';
-import { itemsAt, textsIn } from './unvalidated.js';
 
 /** An object that cannot be read or written until the run has dealt with `cause`. */
 export interface BlockedObject {
@@ -48,8 +48,7 @@ function isUnknownKind(error: unknown): boolean {
 
 /** Whether a request failed because an extension did not answer, or does not serve the kind yet. */
 export function isUnanswered(error: unknown): boolean {
-  const isCall =
-    error instanceof ApiError && (error.text.includes('failed calling webhook') || error.isConversionFailure);
+  const isCall = error instanceof ApiError && (error.isWebhookFailure || error.isConversionFailure);
   return isCall || hasCode(error, 503) || isUnknownKind(error);
 }
 
@@ -75,33 +74,12 @@ export function silentAmong(
   error: unknown,
 ): KubeObject | undefined {
   if (!isUnanswered(error)) return undefined;
-  const text = error instanceof ApiError ? error.text : '';
-  if (text.includes('failed calling webhook')) return among.find((each) => namesWebhookOf(each, text));
-  if (!text.includes('conversion webhook')) return providerOf(subject, among);
+  if (error instanceof ApiError && error.isWebhookFailure)
+    return among.find((each) => namesWebhookOf(each, error.text));
+  if (!(error instanceof ApiError && error.isConversionFailure)) return providerOf(subject, among);
   return extensionsIn(among.filter((each) => is(each, CRD))).find(({ intercepts }) =>
     intercepts(subject, 'UPDATE'),
   )?.registration;
-}
-
-/** The node ports and addresses of a Service. Only one Service can have each. */
-function allocationsOf({ spec }: KubeObject): string[] {
-  const numbers = [
-    valueAt(spec, ['healthCheckNodePort']),
-    ...itemsAt(spec, 'ports').map(({ nodePort }) => nodePort),
-  ];
-  const addresses = textsIn([valueAt(spec, ['clusterIP']), valueAt(spec, ['clusterIPs'])]);
-  return [...numbers.filter(Boolean).map(String), ...addresses.filter((each) => each !== 'None')];
-}
-
-export function isAllocated(error: unknown): boolean {
-  return hasCode(error, 422, 500) && error.text.includes('is already allocated');
-}
-
-/** The Service with its node ports and addresses left for the server to choose. */
-export function withoutAllocations(service: KubeObject): KubeObject {
-  const spec = isFields(service.spec) ? service.spec : {};
-  const ports = itemsAt(spec, 'ports').map((port) => omit(port, ['nodePort']));
-  return { ...service, spec: { ...omit(spec, ['clusterIP', 'clusterIPs', 'healthCheckNodePort']), ports } };
 }
 
 /**
@@ -115,43 +93,50 @@ function mayLift(other: KubeObject, subject: KubeObject, text: string): boolean 
   return (!mustBeNamed || words.includes(other.metadata.name)) && decides(other, subject, text);
 }
 
+/** The objects of a run. */
+export interface RunObjects {
+  readonly wanted: readonly KubeObject[];
+  /** The changes that the server has not refused. */
+  readonly changes: readonly Change[];
+  /** The live objects that are to be pruned. */
+  readonly unwanted: readonly KubeObject[];
+  readonly surroundings: readonly KubeObject[];
+}
+
 /**
- * Returns a function that finds the object of the run which a refusal is due to. `changes` has the objects that the
- * server has not refused, and `unwanted` those that are to be pruned.
+ * Returns a function that finds the object of the run which is in the way of a subject, given the server's error for
+ * that subject. Only a Service in the way can be found without an error.
  */
-export function causeFinder(
-  wanted: readonly KubeObject[],
-  changes: readonly Change[],
-  unwanted: readonly KubeObject[],
-): (subject: KubeObject, error: unknown) => KubeObject | undefined {
-  const lives = changes.flatMap(({ live }) => live ?? []);
+export function causeFinder({
+  wanted,
+  changes,
+  unwanted,
+  surroundings,
+}: RunObjects): (subject: KubeObject, error: unknown) => KubeObject | undefined {
   const written = changes.filter(writes);
-  const changing = [
-    ...written.flatMap(({ waitable, live }) => [waitable.object, live ?? []].flat()),
-    ...unwanted,
-  ];
+  const leaving = [...written.flatMap(({ live }) => live ?? []), ...unwanted];
+  const changing = [...written.map(({ waitable }) => waitable.object), ...leaving];
+  // The run cannot mend someone else's webhook whose Service it prunes.
+  const callers = surroundings.filter((each) =>
+    wanted.some((service) => is(service, SERVICE) && callsService(each, service)),
+  );
+  const known = [...changes.flatMap(({ live }) => live ?? []), ...unwanted, ...wanted, ...callers];
   // A webhook's answer may change with anything that its server is made of.
-  const upgrading = () => {
-    const extensions = extensionsIn(wanted);
+  const upgradedWebhooks = once(() => {
+    const extensions = extensionsIn(wanted, { surroundings: callers });
     const foundationOf = foundationFinder(wanted, extensions);
     const rolling = changes.filter((change) => writes(change) || hasOldPods(change));
     return extensions
       .filter((each) => rolling.some(({ waitable }) => foundationOf(each).has(waitable.object)))
       .map(({ registration }) => registration);
-  };
-  const holderOf = (service: KubeObject) => {
-    const asked = allocationsOf(service);
-    const releasing = [...written.flatMap(({ live }) => live ?? []), ...unwanted];
-    return releasing.find(
-      (each) => is(each, SERVICE) && allocationsOf(each).some((one) => asked.includes(one)),
-    );
-  };
-  let upgraded: KubeObject[] | undefined;
+  });
   const find = (subject: KubeObject, error: unknown) => {
-    if (isUnanswered(error)) return silentAmong([...lives, ...unwanted, ...wanted], subject, error);
-    if (isAllocated(error)) return holderOf(subject);
+    if (!error || isAllocated(error)) return holdersOf(subject, leaving)[0];
+    if (isUnanswered(error)) return silentAmong(known, subject, error);
     if (!(error instanceof ApiError && isAdmission(error.status))) return undefined;
-    return [...changing, ...(upgraded ??= upgrading())].find((each) => mayLift(each, subject, error.text));
+    const lifts = (each: KubeObject) => mayLift(each, subject, error.text);
+    const parameters = wanted.filter(lifts).flatMap((binding) => parametersOf(binding, changing));
+    return [...changing, ...upgradedWebhooks()].find(lifts) ?? parameters[0];
   };
   return (subject, error) => {
     const cause = find(subject, error);

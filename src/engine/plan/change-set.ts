@@ -12,7 +12,7 @@ export interface Removal extends Gated {
 /** What a run will write and delete. */
 export interface ChangeSet extends Pick<
   Comparison,
-  'changes' | 'refused' | 'blocked' | 'namespaces' | 'inventories'
+  'changes' | 'refused' | 'blocked' | 'surroundings' | 'inventories'
 > {
   readonly policy: Policy;
   /** The components that the user did not name, but that the run applies too. Their extras are not pruned. */

@@ -1,23 +1,18 @@
-import { partition, uniq, uniqBy } from 'es-toolkit';
+import { partition, uniqBy } from 'es-toolkit';
 import { all, failure } from '../../base/errors.js';
 import type { Api } from '../../kube/client/api.js';
 import { ApiError, hasCode, isForbidden, isRefusedByCrd, when } from '../../kube/client/errors.js';
-import {
-  CRD,
-  DAEMON_SET,
-  is,
-  isWebhookConfiguration,
-  NAMESPACE,
-  SYSTEM_NAMESPACE,
-} from '../../kube/kinds.js';
+import { CRD, DAEMON_SET, is, NAMESPACE, SYSTEM_NAMESPACE } from '../../kube/kinds.js';
 import { describe, isTerminating, keyOf, type KubeObject, type Ref, refOf } from '../../kube/objects.js';
 import type { Run } from '../../kube/recorder.js';
 import { type Inventory, listedIn, readInventory, readMember, readWanted } from '../state/inventory.js';
 import { isAdoptable, markOwned, ownerOf } from '../state/ownership.js';
 import { listApplySetMembers, recoverInventory } from '../state/recovery.js';
+import { readSurroundings } from '../state/surroundings.js';
 import type { Waitable } from '../waitable.js';
 import { tryPodAhead } from './admission.js';
-import { type BlockedObject, causeFinder, isAllocated, isUnanswered, withoutAllocations } from './blocked.js';
+import { isAllocated, withoutAllocations } from './allocations.js';
+import { type BlockedObject, causeFinder, isUnanswered } from './blocked.js';
 import { type Change, compare, type Policy, writes } from './change.js';
 import { unlessFinished } from './finished-jobs.js';
 import type { Target } from './gate.js';
@@ -53,8 +48,8 @@ export interface Comparison {
   readonly refused: readonly { readonly waitable: Waitable; readonly error: unknown }[];
   /** The objects that the server refuses only because of another object of the run. A wanted one is in `changes`. */
   readonly blocked?: readonly BlockedObject[];
-  /** The live namespaces of the objects. They are read only if the run has a webhook, which may select by their labels. */
-  readonly namespaces?: readonly KubeObject[];
+  /** The other objects that decide what the run's webhooks intercept. */
+  readonly surroundings?: readonly KubeObject[];
   /** The components' objects that are not wanted, in the order of deletion. */
   readonly unwanted: readonly Target[];
   /** The unwanted members that do not exist. */
@@ -79,7 +74,10 @@ async function previewCreation({ api }: Run, change: Change): Promise<Change> {
   // The object's namespace, role or CRD does not exist yet. A dry run in `default` still shows whether it is well
   // formed.
   if (change.waitable.custom && change.manifest.metadata.namespace) {
-    const elsewhere = { ...change.manifest, metadata: { ...change.manifest.metadata, namespace: 'default' } };
+    const elsewhere = {
+      ...withoutAllocations(change.manifest),
+      metadata: { ...change.manifest.metadata, namespace: 'default' },
+    };
     await api.previewApply(elsewhere).catch((error: unknown) => {
       if (!(error instanceof ApiError)) throw error;
       const malformed =
@@ -174,7 +172,7 @@ function sortOutcomes(outcomes: readonly Compared[], causeOf: ReturnType<typeof 
   const namedBy = referenceFinder(written);
   for (const { waitable, change, error } of outcomes) {
     const { object, component } = waitable;
-    const cause = error ? causeOf(object, error) : undefined;
+    const cause = error || (change && writes(change)) ? causeOf(object, error) : undefined;
     const named = error && change ? namedBy(object).find((each) => mayBeDueTo(error, each)) : undefined;
     const awaited = cause ?? named;
     if (error && !awaited) {
@@ -204,13 +202,6 @@ function readMembers(api: Api, members: readonly Member[]): Promise<(Member & { 
   return all(members.map(read));
 }
 
-/** The namespaces of these objects, as far as they exist and may be read. */
-export async function readNamespaces(api: Api, refs: readonly Ref[]): Promise<KubeObject[]> {
-  const names = uniq(refs.flatMap(({ namespace }) => namespace ?? []));
-  const found = await all(names.map((name) => api.get({ ...NAMESPACE, name }).catch(when([403], undefined))));
-  return found.flatMap((each) => each ?? []);
-}
-
 function existing(members: readonly Member[]): Target[] {
   return members.flatMap(({ component, live }) => (live ? { component, live } : []));
 }
@@ -238,12 +229,12 @@ export async function readComparison(run: Run, intent: Intent): Promise<Comparis
   };
   const reading = all([...components, ...retiring].map((name) => readInventory(run.api, name)));
   const objects = intent.waitables.map(({ object }) => object);
-  const [outcomes, stored, listed, signs, namespaces] = await all([
+  const [outcomes, stored, listed, signs, ofWanted] = await all([
     compareAll(run, intent),
     reading,
     reading.then(unwantedIn),
     listApplySetMembers(run.api, retiring.length > 0 ? [DAEMON_SET] : []),
-    readNamespaces(run.api, objects.some(isWebhookConfiguration) ? objects.map(refOf) : []),
+    readSurroundings(run.api, objects),
   ]);
   const seen = [...signs, ...outcomes.flatMap(({ change }) => change?.live ?? [])];
   const inventories = await all(stored.map((inventory) => recoverInventory(run, inventory, seen)));
@@ -255,11 +246,20 @@ export async function readComparison(run: Run, intent: Intent): Promise<Comparis
   const leftovers = intent.leftovers.filter(
     ({ live }) => !wanted.has(keyOf(live)) && isAdoptable(live, intent.policy.takeOwnership),
   );
-  const causeOf = causeFinder(
-    objects,
-    outcomes.flatMap(({ change, error }) => (error ? [] : (change ?? []))),
-    [...owned, ...leftovers].map(({ live }) => live),
+  const unwanted = uniqBy([...owned, ...leftovers], ({ live }) => keyOf(live)).sort((a, b) =>
+    byTier(b.live, a.live),
   );
+  const pruned = unwanted.map(({ live }) => live);
+  const own = new Set([...objects, ...pruned].map(keyOf));
+  const surroundings = uniqBy([...ofWanted, ...(await readSurroundings(run.api, pruned))], keyOf).filter(
+    (each) => is(each, NAMESPACE) || !own.has(keyOf(each)),
+  );
+  const causeOf = causeFinder({
+    wanted: objects,
+    changes: outcomes.flatMap(({ change, error }) => (error ? [] : (change ?? []))),
+    unwanted: pruned,
+    surroundings,
+  });
   const { changes, refused, blocked } = sortOutcomes(outcomes, causeOf);
   for (const { ref, error } of unread) {
     const cause = causeOf({ apiVersion: ref.apiVersion, kind: ref.kind, metadata: ref }, error);
@@ -270,10 +270,8 @@ export async function readComparison(run: Run, intent: Intent): Promise<Comparis
     changes: changes.map((change) => unlessFinished(change, inventories)),
     refused,
     blocked,
-    namespaces,
-    unwanted: uniqBy([...owned, ...leftovers], ({ live }) => keyOf(live)).sort((a, b) =>
-      byTier(b.live, a.live),
-    ),
+    surroundings,
+    unwanted,
     absent: members.filter(({ live }) => !live),
     foreign,
     inventories,

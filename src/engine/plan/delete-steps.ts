@@ -1,7 +1,10 @@
 // The steps that delete objects, in the reverse of the order in which they are applied.
 
+import { command } from '../../base/command.js';
+import { type Finding, warning } from '../../base/finding.js';
 import type { Api } from '../../kube/client/api.js';
 import {
+  CONFIG_MAP,
   CRD,
   definedBy,
   is,
@@ -13,11 +16,14 @@ import {
   MUTATING_POLICY,
   MUTATING_POLICY_BINDING,
   runsPods,
+  SECRET,
+  SERVICE,
 } from '../../kube/kinds.js';
-import type { KubeObject } from '../../kube/objects.js';
+import { describe, type KubeObject } from '../../kube/objects.js';
 import { awaitGone } from '../wait/gone.js';
 import { silentAmong } from './blocked.js';
-import { type Extension, extensionsIn, interceptsWrite } from './extensions.js';
+import type { ChangeSet } from './change-set.js';
+import { callsService, type Extension, extensionsIn, interceptsWrite } from './extensions.js';
 import type { Deletion, Target } from './gate.js';
 import { contains, tierOf } from './order.js';
 import { type KeepRule, type PlanPhase, type Step, stepId } from './plan.js';
@@ -61,15 +67,19 @@ export function releaseSteps(
   targets: readonly Deletion[],
   phase: PlanPhase,
   blocks: readonly string[],
+  surroundings?: readonly KubeObject[],
 ): Step[] {
   const objects = targets.map(({ live }) => live);
-  const extensions = extensionsIn(objects).filter(({ registration }) => !is(registration, CRD));
+  const extensions = extensionsIn(objects, { surroundings }).filter(
+    ({ registration }) => !is(registration, CRD),
+  );
   const foundationOf = foundationFinder(objects, extensions);
+  // A running pod does not miss its ConfigMaps and Secrets, so they can go before the server that mounts them.
   const isIntercepted = (live: KubeObject, extension: Extension) =>
     tierOf(live) === 'plain' &&
     !isVolume(live) &&
     extension.intercepts(live, 'DELETE') &&
-    !foundationOf(extension).has(live);
+    (is(live, CONFIG_MAP, SECRET) || !foundationOf(extension).has(live));
   const first = targets.filter(
     ({ live }) => needsItsOperator(live, targets) || extensions.some((each) => isIntercepted(live, each)),
   );
@@ -103,8 +113,13 @@ export function releaseSteps(
  * The steps that delete the targets, in the reverse of apply order. A namespace or a CRD is deleted after the targets
  * in it. A CRD also waits for the deletion of every workload among the targets.
  */
-export function deleteSteps(targets: readonly Deletion[], keep: KeepRule, wait: boolean): Step[] {
-  const releasing = releaseSteps(targets, 'release operators', []);
+export function deleteSteps(
+  targets: readonly Deletion[],
+  keep: KeepRule,
+  wait: boolean,
+  surroundings?: readonly KubeObject[],
+): Step[] {
+  const releasing = releaseSteps(targets, 'release operators', [], surroundings);
   const released = new Set(releasing.map(({ object }) => object));
   const others = targets
     .filter(({ live }) => !released.has(live))
@@ -127,4 +142,18 @@ export function deleteSteps(targets: readonly Deletion[], keep: KeepRule, wait: 
       return [isContainer ? { ...step, keep } : step, ...gone];
     });
   return [...releasing, ...others];
+}
+
+/** Warns of each webhook that someone else has registered, and whose Service the run deletes. */
+export function adviseAbandoned({ prune, surroundings = [] }: ChangeSet): Finding[] {
+  return surroundings.flatMap((configuration) => {
+    const service = prune.targets.find(({ live }) => is(live, SERVICE) && callsService(configuration, live));
+    if (!service) return [];
+    const deletion = command`kubectl delete ${configuration.kind.toLowerCase()} ${configuration.metadata.name}`;
+    return warning(
+      'AbandonedWebhook',
+      `${describe(configuration)} is not tasd's, and calls ${describe(service.live)}, which this run deletes.`,
+      `If its operator leaves it behind, run "${deletion}".`,
+    );
+  });
 }

@@ -146,7 +146,7 @@ export function deploySteps(
     ...intentSteps(changeSet, 'record applied', () => undefined),
     ...retired,
     ...narrowing,
-    ...deleteSteps(prune.targets, keep, waits),
+    ...deleteSteps(prune.targets, keep, waits, changeSet.surroundings),
     ...keepSteps(prune.kept),
     ...ready,
     ...results,
@@ -192,7 +192,7 @@ export function removalSteps(changeSet: ChangeSet, keep: KeepRule, wait: boolean
     ...found,
     ...applySteps(changeSet),
     ...orphaning,
-    ...deleteSteps(targets, keep, wait),
+    ...deleteSteps(targets, keep, wait, changeSet.surroundings),
     ...keepSteps(kept),
     ...results,
   ];

@@ -31,9 +31,12 @@ export interface Extension {
   readonly intercepts: Intercepts;
 }
 
-export interface Surroundings {
-  /** The live namespaces. A webhook is taken to select a namespace whose labels are not known. */
-  readonly namespaces?: readonly KubeObject[];
+export interface ExtensionOptions {
+  /**
+   * What state/surroundings.ts has read: further webhook configurations, and the live namespaces. A webhook is taken to
+   * select a namespace whose labels are not known.
+   */
+  readonly surroundings?: readonly KubeObject[];
   /** Leaves out the webhooks with the failure policy Ignore, which the API server does without. */
   readonly onlyRequired?: boolean;
 }
@@ -42,6 +45,16 @@ const NAME_LABEL = 'kubernetes.io/metadata.name';
 
 function webhooksOf(object: KubeObject): Fields[] {
   return isWebhookConfiguration(object) ? itemsAt(object, 'webhooks') : [];
+}
+
+function isClientOf(clientConfig: unknown, { metadata }: KubeObject): boolean {
+  const [name, namespace] = ['name', 'namespace'].map((key) => valueAt(clientConfig, ['service', key]));
+  return name === metadata.name && namespace === metadata.namespace;
+}
+
+/** Whether one of the configuration's webhooks is behind the Service. */
+export function callsService(configuration: KubeObject, service: KubeObject): boolean {
+  return webhooksOf(configuration).some(({ clientConfig }) => isClientOf(clientConfig, service));
 }
 
 /** Whether the server's message names one of the configuration's webhooks, as it does when a call fails or is denied. */
@@ -60,13 +73,10 @@ function isResourceOf(resource: string, kind: Kind, definitions: readonly KubeOb
 }
 
 /** Returns the matching of admission. A webhook's match conditions are not evaluated, and count as met. */
-function admissionMatcher(
-  among: readonly KubeObject[],
-  liveNamespaces: readonly KubeObject[],
-): (webhook: Fields) => Intercepts {
+function admissionMatcher(among: readonly KubeObject[]): (webhook: Fields) => Intercepts {
   const definitions = among.filter((each) => is(each, CRD));
   const labelsOf = new Map<string, Record<string, string>>();
-  for (const { metadata } of [...liveNamespaces, ...among.filter((each) => is(each, NAMESPACE))])
+  for (const { metadata } of among.filter((each) => is(each, NAMESPACE)))
     labelsOf.set(metadata.name, { ...labelsOf.get(metadata.name), ...metadata.labels });
   const selectsNamespace = (selector: unknown, object: KubeObject) => {
     const name = is(object, NAMESPACE) ? object.metadata.name : object.metadata.namespace;
@@ -97,22 +107,18 @@ function admissionMatcher(
 /** The extensions that these objects register. */
 export function extensionsIn(
   objects: readonly KubeObject[],
-  { namespaces = [], onlyRequired = false }: Surroundings = {},
+  { surroundings = [], onlyRequired = false }: ExtensionOptions = {},
 ): Extension[] {
   let matcher: ReturnType<typeof admissionMatcher> | undefined;
   const behind = (clients: readonly unknown[]) => {
-    const isCalled = ({ metadata }: KubeObject) =>
-      clients.some(
-        (client) =>
-          valueAt(client, ['service', 'name']) === metadata.name &&
-          valueAt(client, ['service', 'namespace']) === metadata.namespace,
-      );
-    const services = objects.filter((each) => is(each, SERVICE) && isCalled(each));
+    const services = objects.filter(
+      (each) => is(each, SERVICE) && clients.some((client) => isClientOf(client, each)),
+    );
     return objects.filter(
       (each) => runsPods(each) && services.some((service) => selectsPodsOf(service, each)),
     );
   };
-  return objects.flatMap((registration): Extension | never[] => {
+  return [...objects, ...surroundings].flatMap((registration): Extension | never[] => {
     const { spec } = registration;
     if (is(registration, CRD) && valueAt(spec, ['conversion', 'strategy']) === 'Webhook') {
       const servers = behind([valueAt(spec, ['conversion', 'webhook', 'clientConfig'])]);
@@ -126,13 +132,18 @@ export function extensionsIn(
       (each) => !onlyRequired || each.failurePolicy !== 'Ignore',
     );
     if (webhooks.length === 0) return [];
-    const matches = webhooks.map((matcher ??= admissionMatcher(objects, namespaces)));
+    const matches = webhooks.map((matcher ??= admissionMatcher([...surroundings, ...objects])));
     return {
       registration,
       servers: behind(webhooks.map(({ clientConfig }) => clientConfig)),
       intercepts: (object, operation) => matches.some((each) => each(object, operation)),
     };
   });
+}
+
+/** Whether the workload may be a server of the extension. Any workload may be if no server is known. */
+export function mayServe({ servers }: Extension, workload: KubeObject): boolean {
+  return servers.length === 0 || servers.includes(workload);
 }
 
 /** Whether the extension intercepts the creation of the pods that the object runs. */

@@ -71,13 +71,13 @@ function withInterimHash(change: Change): Change {
  * unless it is in the foundation of that extension.
  */
 export function postponementOf(
-  { changes, prune, blocked = [], namespaces }: ChangeSet,
+  { changes, prune, blocked = [], surroundings }: ChangeSet,
   { waits, mayGoEarly }: PostponeOptions,
 ): Postponement {
   const byKey = new Map(changes.map((change) => [keyOf(change.waitable.object), change]));
   const changeOf = (object: KubeObject) => byKey.get(keyOf(object)) ?? [];
   const wanted = changes.map(({ waitable }) => waitable.object);
-  const extensions = extensionsIn(wanted, { namespaces, onlyRequired: !waits });
+  const extensions = extensionsIn(wanted, { surroundings, onlyRequired: !waits });
   const foundationOf = foundationFinder(wanted, extensions);
   const extensionOf = (cause: KubeObject) => extensions.find(({ registration }) => registration === cause);
   const isFoundationOf = (cause: KubeObject, object: KubeObject) => {

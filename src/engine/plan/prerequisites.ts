@@ -1,8 +1,9 @@
 // What must exist before an object is written, and what an extension's server cannot work without.
 
 import { memoize, uniq } from 'es-toolkit';
-import { groupBy, valueAt } from '../../base/data.js';
+import { groupBy, isFields, valueAt } from '../../base/data.js';
 import {
+  CONFIG_MAP,
   CRD,
   is,
   isApiService,
@@ -11,12 +12,13 @@ import {
   JOB,
   POD,
   runsPods,
+  SECRET,
 } from '../../kube/kinds.js';
 import type { KubeObject } from '../../kube/objects.js';
-import { type Extension, interceptsWrite } from './extensions.js';
+import { type Extension, interceptsWrite, mayServe } from './extensions.js';
 import { mentionFinder, mentionsIn } from './mentions.js';
 import { referenceFinder } from './references.js';
-import { policyRulesOf, textsIn } from './unvalidated.js';
+import { policyRulesOf, selectsLabels, textsIn } from './unvalidated.js';
 import { grantsRightsTo, needFinder, protectorFinder, templateOf } from './uses.js';
 
 const RIGHTS = /^(ServiceAccount|(Cluster)?Role(Binding)?|SecurityContextConstraints)$/;
@@ -31,6 +33,16 @@ function rightsFinder(among: readonly KubeObject[]): (workload: KubeObject) => K
     getCacheKey: (workload) =>
       `${workload.metadata.namespace ?? ''}/${templateOf(workload)?.spec?.serviceAccountName ?? ''}`,
   });
+}
+
+/** The objects that the binding of an admission policy may give to that policy as its parameters. */
+export function parametersOf(binding: KubeObject, among: readonly KubeObject[]): KubeObject[] {
+  const reference = binding.kind.endsWith('AdmissionPolicyBinding') && valueAt(binding, ['spec', 'paramRef']);
+  if (!isFields(reference)) return [];
+  const isMeant = ({ metadata: { name, namespace, labels } }: KubeObject) =>
+    (reference.namespace ?? namespace) === namespace &&
+    (reference.name ? reference.name === name : selectsLabels(reference.selector, labels));
+  return among.filter((each) => (is(each, CONFIG_MAP, SECRET) || isCustomResource(each)) && isMeant(each));
 }
 
 /** The workloads whose roles name one of these resources and allow the verb. */
@@ -67,7 +79,7 @@ export function prerequisiteFinder(among: readonly KubeObject[]): (object: KubeO
     ({ metadata }) => metadata.namespace ?? '',
   );
   return (object) => {
-    if (!runsPods(object)) return namedBy(object);
+    if (!runsPods(object)) return [...namedBy(object), ...parametersOf(object, among)];
     const rights = rightsOf(object);
     const groups = uniq(rights.flatMap(policyRulesOf).flatMap(({ apiGroups }) => apiGroups));
     return uniq([
@@ -130,10 +142,10 @@ export function foundationFinder(
     among.filter((each) => !isCustomResource(each)),
     ({ metadata }) => metadata.name,
   );
-  const partsOf = ({ registration, servers }: Extension) => [
-    registration,
-    ...(servers.length > 0 ? servers : among.filter(runsPods)),
-  ];
+  const partsOf = memoize((extension: Extension) => [
+    extension.registration,
+    ...among.filter((each) => runsPods(each) && mayServe(extension, each)),
+  ]);
   const supportOf = memoize((object: KubeObject) => [
     ...finders.flatMap((find) => find(object)),
     ...(runsPods(object) ? protectorsOf(object) : []),

@@ -8,7 +8,8 @@ import type { Run } from '../../kube/recorder.js';
 import { listedIn, readInventory, readMember } from '../state/inventory.js';
 import { claimantOf, HISTORY_COMPONENT, ID_LABEL, ownerOf, restoredFor } from '../state/ownership.js';
 import { recoverInventory } from '../state/recovery.js';
-import { type Comparison, readNamespaces } from './comparison.js';
+import { readNamespaces, readSurroundings } from '../state/surroundings.js';
+import type { Comparison } from './comparison.js';
 import type { Target } from './gate.js';
 import { byTier } from './order.js';
 
@@ -87,6 +88,10 @@ export async function readRemoval(run: Run, intent: RemovalIntent): Promise<Comp
   return {
     changes: [],
     refused: [],
+    surroundings: await readSurroundings(
+      api,
+      targets.map(({ live }) => live),
+    ),
     unwanted: targets.sort((a, b) => byTier(b.live, a.live) || position(b) - position(a)),
     inventories: selected.filter(({ live, lost }) => live ?? lost),
     absent: named.filter(({ live }) => !live),

@@ -52,12 +52,12 @@ export function recordStep(
 }
 
 /** A new webhook that intercepts the pods of its own server would keep them out, so it waits for the first of them. */
-function firstPodSteps({ changes, namespaces }: ChangeSet): Step[] {
+function firstPodSteps({ changes, surroundings }: ChangeSet): Step[] {
   const created = new Map(
     changes.filter(({ verb }) => verb === 'create').map(({ waitable }) => [waitable.object, waitable]),
   );
   const wanted = changes.map(({ waitable }) => waitable.object);
-  const extensions = extensionsIn(wanted, { namespaces, onlyRequired: true });
+  const extensions = extensionsIn(wanted, { surroundings, onlyRequired: true });
   return changes.flatMap((change) => {
     const { component, object } = change.waitable;
     const blocks = extensions

@@ -19,11 +19,12 @@ import { restoringManifest } from '../state/managed-fields.js';
 import { awaitGone, awaitVacated } from '../wait/gone.js';
 import { toWaitables } from '../waitable.js';
 import { admissionStep, mayReplace, replacementsIn } from './admission.js';
+import { holdersOf } from './allocations.js';
 import { silentAmong } from './blocked.js';
 import type { Change, Policy } from './change.js';
 import { findOwned } from './comparison.js';
 import { deleteAndAwaitSteps, deleteSteps, releaseSteps } from './delete-steps.js';
-import { extensionsIn, interceptsWrite } from './extensions.js';
+import { extensionsIn, interceptsWrite, mayServe } from './extensions.js';
 import { consentsIn, readEmptyClaims, readGateFacts } from './gate-facts.js';
 import { gate, type Gated, type Target } from './gate.js';
 import type { GateFacts } from './losses.js';
@@ -39,7 +40,7 @@ export interface Undo {
   /** The current state of each object in `restores` that exists and is tasd's. */
   readonly present: readonly Target[];
   readonly gateFacts: GateFacts;
-  /** The run's objects that it has left as they were. A webhook's configuration and its Service may be among them. */
+  /** The objects that the run has left as they were. A webhook's configuration and its Service may be among them. */
   readonly untouched?: readonly KubeObject[];
   /** Each inventory as it is now, with the content that it goes back to. */
   readonly inventories: readonly { readonly inventory: Inventory; readonly content: Content }[];
@@ -111,7 +112,7 @@ export function readmissionSteps({ created, restores, present }: Undo): Step[] {
  * together.
  */
 export function undoSteps(
-  { created: { targets: created, kept }, restores, inventories, gateFacts, untouched = [] }: Undo,
+  { created: { targets: created, kept }, restores, present, inventories, gateFacts, untouched = [] }: Undo,
   keep: KeepRule,
 ): Step[] {
   const writes = (some: Undo['restores']) => some.map(({ object }) => stepId('write', object));
@@ -120,10 +121,7 @@ export function undoSteps(
   const extensions = extensionsIn(own);
   // An object that a webhook intercepts can be restored only once the webhook's server has been.
   const mayWaitFor = (workload: KubeObject, object: KubeObject) =>
-    extensions.some(
-      (each) =>
-        (each.servers.length === 0 || each.servers.includes(workload)) && interceptsWrite(each, object),
-    );
+    extensions.some((each) => mayServe(each, workload) && interceptsWrite(each, object));
   // A workload is restored only after every object that it could use. From another namespace, a pod can use only
   // Roles and RoleBindings.
   const usableBy = (workload: KubeObject) => {
@@ -148,8 +146,15 @@ export function undoSteps(
     .map((step): Step => (step.type === 'wait' ? { ...step, until: awaitStopped } : step));
   const operators = created.filter(({ live }) => runsPods(live)).map(({ live }) => stepId('delete', live));
   const served = releaseSteps(created, 'apply', operators);
+  const holding = created.flatMap((target) => {
+    const claiming = restores.filter(({ object }) => holdersOf(object, [target.live]).length > 0);
+    return claiming.length > 0 ? deleteAndAwaitSteps(target, 'apply', writes(claiming)) : [];
+  });
+  const lives = present.map(({ live }) => live);
   const restoring = toWaitables(restores, new Map()).map(({ component, object, needs: keys }): Step => {
-    const needs = (runsPods(object) ? usableBy(object).map(keyOf) : keys).map((key) => `write ${key}`);
+    const needs = (
+      runsPods(object) ? usableBy(object).map(keyOf) : [...keys, ...holdersOf(object, lives).map(keyOf)]
+    ).map((key) => `write ${key}`);
     return {
       type: 'restore',
       id: stepId('write', object),
@@ -170,6 +175,7 @@ export function undoSteps(
     );
   });
   return [
+    ...holding,
     ...served,
     ...displaced,
     ...restoring,

@@ -1,5 +1,6 @@
-import { backoff, sleep } from '../../base/time.js';
-import { hasCode, isRefusedByCrd } from '../../kube/client/errors.js';
+import { messageOf } from '../../base/errors.js';
+import { backoff, sleep, whileWaiting } from '../../base/time.js';
+import { ApiError, hasCode, isRefusedByCrd } from '../../kube/client/errors.js';
 import { CRD, is, NAMESPACE, PRIORITY_CLASS, QUOTA } from '../../kube/kinds.js';
 import { groupOf, type KubeObject, type Ref } from '../../kube/objects.js';
 
@@ -40,7 +41,10 @@ export async function retryWhileTooEarly<T>(
       (error: unknown) => (isAwaitedError?.(error) ? backoff(attempt) : pauseIf(isEarlyError?.(error))),
     );
     if (pause === undefined) return answer;
-    await sleep(pause, signal);
+    await sleep(pause, signal).catch(async (error: unknown) => {
+      const cause = await answer.then(() => undefined, messageOf);
+      throw cause ? whileWaiting(error, { what: `the API server to take a request: ${cause}` }) : error;
+    });
   }
 }
 
@@ -51,12 +55,18 @@ export function unknownPriorityClass(error: unknown): string | undefined {
 
 /**
  * Whether the server may have refused to write `object` only because another object has just been `written`. That may
- * be a PriorityClass, a CRD, a namespace that has no default ServiceAccount yet, or a quota that is not counted yet.
+ * be a PriorityClass, a CRD, a namespace that has no default ServiceAccount yet, a quota that is not counted yet, or a
+ * policy that has not found its parameters yet.
  */
 export function mayBeTooEarly(error: unknown, object: KubeObject, written: Ref): boolean {
   const says = (words: string) => hasCode(error, 403) && error.text.includes(words);
   if (is(written, PRIORITY_CLASS)) return unknownPriorityClass(error) === written.name;
   if (is(written, NAMESPACE)) return says(`error looking up service account ${written.name}/default`);
+  if (written.kind.endsWith('AdmissionPolicyBinding'))
+    return (
+      error instanceof ApiError &&
+      error.text.includes(`'${written.name}' denied request: failed to configure`)
+    );
   if (is(written, QUOTA)) return says(`status unknown for quota: ${written.name}`);
   return is(written, CRD) && written.name.endsWith(`.${groupOf(object)}`) && isRefusedByCrd(error);
 }

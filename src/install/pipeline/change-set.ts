@@ -41,7 +41,7 @@ function changeSetOf(
   { options, removing }: ChangeRequest,
   { admin, scope, comparison, ownerlessPods, probes, gateFacts }: Compared,
 ): ChangeSet {
-  const { changes, refused, blocked, namespaces } = comparison;
+  const { changes, refused, blocked, surroundings } = comparison;
   const isIncluded = (target: Target) => scope.includes(asMember(target));
   const [unwanted, outside] = partition(comparison.unwanted, isIncluded);
   const [absent, absentOutside] = partition(comparison.absent, scope.includes);
@@ -58,7 +58,7 @@ function changeSetOf(
     changes: admin ? bindingEarly(changes) : changes,
     refused,
     blocked,
-    namespaces,
+    surroundings,
     inventories,
     policy: policyOf({ options, removing }),
     implied: scope.implied,

@@ -3,6 +3,7 @@ import { valueOf } from '../../base/fact.js';
 import { type Finding, warning } from '../../base/finding.js';
 import { isTriedLater, judgeAdmission } from '../../engine/plan/admission.js';
 import { adviseBlocked } from '../../engine/plan/blocked.js';
+import { adviseAbandoned } from '../../engine/plan/delete-steps.js';
 import { adviseUnconfirmed } from '../../engine/plan/finished-jobs.js';
 import { adviseUnsearched } from '../../engine/plan/gate-facts.js';
 import { gateWrites } from '../../engine/plan/gate.js';
@@ -179,6 +180,7 @@ function checkDeploy(
 
     advise(schedulers.flatMap((each) => adviseSkew(each, state.facts.serverMinor))),
     advise(adviseKept(prune)),
+    advise(adviseAbandoned(changeSet)),
     advise(adviseReconcilers(changeSet)),
     advise(addedFields(changes.flatMap(({ result, live }) => result ?? live ?? []))),
     advise(advisePodSecurity(changeSet)),
@@ -280,6 +282,7 @@ function decideRemoval(
       ...adviseUnknownPools(state),
       ...earlier,
       ...adviseKept(prune),
+      ...adviseAbandoned(found.changeSet),
       ...adviseUnsearched(found.changeSet.gateFacts),
       ...adviseVacatedNodes(found.changeSet, found.updaters),
     ],

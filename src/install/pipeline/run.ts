@@ -86,7 +86,7 @@ async function undo(
 ): Promise<UndoReport> {
   locked.recorder.info('Rolling back.');
   const [api, recorder] = [locked.recoveryApi(), new Recorder(locked.recorder.emit)];
-  const { changes, inventories, policy } = stackChange.changeSet;
+  const { changes, inventories, policy, surroundings = [] } = stackChange.changeSet;
   try {
     // Undoing this run's canary ends it, so its record goes. An earlier run's canary stays recorded.
     const before = inventories.map((each) => ({
@@ -103,7 +103,9 @@ async function undo(
       locked.recorder.warn(`${message} ${hint}`);
     const cluster = { ...stackChange, updaters: valueOr(updaters, []), topologies: valueOr(topologies, []) };
     const written = new Set(journal.entries.map(({ ref }) => keyOf(ref)));
-    const untouched = changes.flatMap(({ live }) => (live && !written.has(keyOf(live)) ? live : []));
+    const untouched = [...changes.flatMap(({ live }) => live ?? []), ...surroundings].filter(
+      (live) => !written.has(keyOf(live)),
+    );
     await executePlan(
       { api, recorder },
       planUndo({ ...found, untouched }, cluster, onTrial ? (canary?.undo ?? []) : []),

@@ -45,6 +45,11 @@ export class ApiError extends Failure {
     return /convert CR (?:to|from) an invalid group\/version: ([\w./-]+)/.exec(this.text)?.[1];
   }
 
+  /** Whether an admission webhook could not be called, as opposed to one that denied the request. */
+  get isWebhookFailure(): boolean {
+    return this.text.includes('failed calling webhook');
+  }
+
   /** Whether a CRD's conversion webhook did not answer, or could not convert the object. */
   get isConversionFailure(): boolean {
     return this.text.includes('conversion webhook for ');
@@ -74,6 +79,14 @@ export function isForbidden(error: unknown): boolean {
 export function when<const T>(codes: readonly number[], fallback: T): (error: unknown) => T {
   return (error) => {
     if (causesOf(error).every((cause) => hasCode(cause, ...codes))) return fallback;
+    throw error;
+  };
+}
+
+/** A handler for `.catch` that returns `fallback` if an admission webhook could not be called. */
+export function whenWebhookFails<const T>(fallback: T): (error: unknown) => T {
+  return (error) => {
+    if (error instanceof ApiError && error.isWebhookFailure) return fallback;
     throw error;
   };
 }

@@ -101,6 +101,7 @@ const fileShape = z.object({
         z.object({
           ref: z.looseObject({ apiVersion: text, kind: text, name: text }),
           live: z.optional(anyObject),
+          unanswered: z.optional(text),
         }),
       ),
     }),
@@ -170,7 +171,7 @@ export function toFile(snapshot: WholeSnapshot): SnapshotFile {
         },
       },
       manager,
-      members: members.map(({ ref, live }) => ({ ref, live: redacted(live) })),
+      members: members.map((member) => ({ ...member, live: redacted(member.live) })),
     })),
     crd: redacted(crd),
     pools: snapshot.pools,

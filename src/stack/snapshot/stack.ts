@@ -1,13 +1,24 @@
 import { uniqBy } from 'es-toolkit';
-import { all } from '../../base/errors.js';
+import { all, messageOf } from '../../base/errors.js';
 import { valueOf } from '../../base/fact.js';
 import type { Finding } from '../../base/finding.js';
+import { isUnanswered } from '../../engine/plan/blocked.js';
 import { type Inventory, readInventory, readMember, wantedMembers } from '../../engine/state/inventory.js';
 import { claimantOf, type Manager, ownerOf, whoManages } from '../../engine/state/ownership.js';
 import { isInstalled, listApplySetMembers, recoverInventory } from '../../engine/state/recovery.js';
 import type { Api } from '../../kube/client/api.js';
 import { ifAllowed } from '../../kube/client/errors.js';
-import { CRD, DAEMON_SET, DEPLOYMENT, is, isWorkload, LEASE, POD, SECRET } from '../../kube/kinds.js';
+import {
+  CRD,
+  DAEMON_SET,
+  DEPLOYMENT,
+  is,
+  isWorkload,
+  knownResource,
+  LEASE,
+  POD,
+  SECRET,
+} from '../../kube/kinds.js';
 import { condition, describe, isTerminating, keyOf, type KubeObject, type Ref } from '../../kube/objects.js';
 import { isRefused, listPods } from '../../kube/pods.js';
 import type { Run } from '../../kube/recorder.js';
@@ -28,7 +39,12 @@ export interface Installed {
   readonly inventory: Inventory;
   /** The tool that applied the component from "tasd render". The cluster then holds no inventory for it. */
   readonly manager?: string;
-  readonly members: readonly { readonly ref: Ref; readonly live?: KubeObject }[];
+  /** `unanswered` is the error for a member that cannot be read, since a webhook or an aggregated API is down. */
+  readonly members: readonly {
+    readonly ref: Ref;
+    readonly live?: KubeObject;
+    readonly unanswered?: string;
+  }[];
 }
 
 /** All that the checks of `status` read. */
@@ -87,7 +103,12 @@ async function readInstalled({ api, recorder }: Run, inventory: Inventory): Prom
     recorder.warn(`You may not read ${describe(ref)}, so tasd did not check that it is there.`);
     return [];
   };
-  return { inventory, members: (await all(inventory.content.members.map(read))).flat() };
+  const tryRead = (ref: Ref) =>
+    read(ref).catch((error: unknown) => {
+      if (knownResource(ref) || !isUnanswered(error)) throw error;
+      return [{ ref, unanswered: messageOf(error) }];
+    });
+  return { inventory, members: (await all(inventory.content.members.map(tryRead))).flat() };
 }
 
 /**

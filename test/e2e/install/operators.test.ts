@@ -5,7 +5,7 @@ import { type KubeObject, refOf } from '../../../src/kube/objects.js';
 import type { Pod } from '../../../src/kube/types.js';
 import { eventually } from '../../cluster/processes.js';
 import { actions, changes, Harness, refuses } from '../harness.js';
-import { configMap, object, podSpec, rbac, workload } from '../objects.js';
+import { configMap, object, namespace, podSpec, rbac, recordedFailure, workload } from '../objects.js';
 import { apiService, kindOf, runOperators, server, serviceAt, webhook } from '../operators.js';
 
 const h = new Harness({ workers: 1, keepApi: false });
@@ -23,12 +23,14 @@ const guard = (more: object = {}) =>
   });
 const fieldOf = async (subject: KubeObject, ...path: string[]) => valueAt(await h.get(refOf(subject)), path);
 
+const isBlocked = () =>
+  refuses(h.api.previewApply(settings('0'), settings('0'), true), 'failed calling webhook');
+
 /** Installs a webhook whose server crashes, with an object that it guards. */
 async function installBroken(operations: string[], volumes: object[] = []): Promise<KubeObject> {
   const configuration = guard({ operations });
   await h.ok(deploy([...server(SERVER, 'bad', volumes), settings('1'), configuration], ''));
-  const tryUpdate = () => h.api.previewApply(settings('0'), settings('0'), true);
-  await eventually(() => refuses(tryUpdate(), 'failed calling webhook'));
+  await eventually(isBlocked);
   return configuration;
 }
 
@@ -128,16 +130,40 @@ describe('a webhook whose server is broken', () => {
     expect(await fieldOf(settings('2'), 'data', 'level')).toBe('2');
   });
 
+  test('is mended and removed in order if its operator has registered it', async () => {
+    await h.ok(deploy([...server(SERVER, 'bad'), settings('1')], ''));
+    await h.plant(guard());
+    await eventually(isBlocked);
+    await h.ok(deploy([...server(SERVER), settings('2')]));
+    expect((await h.ok('remove')).stderr).toContain('kubectl delete validatingwebhookconfiguration tuner');
+    expect(running.servers.admitted).toEqual(['UPDATE ConfigMap settings', 'DELETE ConfigMap settings']);
+  });
+
+  test('is mended if it intercepts every resource outside its namespace', async () => {
+    const everything = webhook('tuner', client(), ['*/*'], {
+      namespaceSelector: { matchLabels: { guarded: 'yes' } },
+    });
+    await h.ok(deploy([...server(SERVER, 'bad'), everything], ''));
+    await eventually(() => refuses(h.kubectl('auth can-i get pods'), 'failed calling webhook'));
+    expect(changes(await h.json(0, deploy([...server(SERVER), everything])))).toEqual([
+      'configured Deployment tuner',
+    ]);
+  });
+
   test('does not hold up a removal', async () => {
     await installBroken(['UPDATE', 'DELETE']);
     await h.ok('remove');
     await h.expectOnly([]);
   });
 
-  test('is restored by --atomic before what it guards', async () => {
-    const replacing = { strategy: { type: 'Recreate' } };
+  test.each([
+    ['Deployment', { strategy: { type: 'Recreate' } }],
+    ['StatefulSet', {}],
+  ])('is restored by --atomic before what it guards, as a %s', async (kind, more) => {
+    const volumes = [{ name: 'settings', configMap: { name: 'settings' } }];
     const version = (image: string, level: string) => [
-      ...server(SERVER, image, [{ name: 'settings', configMap: { name: 'settings' } }], replacing),
+      workload(kind, SERVER, podSpec({ image }, { volumes }), more),
+      ...server(SERVER).slice(1),
       settings(level),
       guard({ operations: ['UPDATE'] }),
     ];
@@ -151,11 +177,19 @@ describe('a webhook whose server is broken', () => {
 describe('an APIService', () => {
   const GROUP = 'served.tasd.test';
 
-  test('is waited for before its objects are written, and goes after them', async () => {
+  test('is installed and mended before its objects are written, and goes after them', async () => {
     await h.plant(kindOf('stored.tasd.test', 'Zone'));
     const zone = (size: number) => object(`${GROUP}/v1`, 'Zone', 'default/first', { spec: { size } });
     await h.ok(deploy([zone(1), apiService(GROUP, SERVER), ...server(SERVER)]));
     expect(await h.kubectl('get zones.stored.tasd.test -o name')).toContain('/first');
+
+    const { fate } = h.nodes;
+    h.nodes.fate = (pod) =>
+      pod.spec?.containers[0]?.image === 'good' ? recordedFailure('crash-loop') : fate(pod);
+    await eventually(() => refuses(h.kubectl(`get --raw /apis/${GROUP}/v1`), 'ServiceUnavailable'));
+    expect((await h.exits(3, 'status')).stdout).toContain('Zone default/first cannot be read');
+    await h.ok(deploy([zone(2), apiService(GROUP, SERVER), ...server(SERVER, 'mended')]));
+    expect(await fieldOf(zone(2), 'spec', 'size')).toBe(2);
     await h.ok('remove');
     expect(await h.kubectl('get zones.stored.tasd.test -o name')).toBe('');
   });
@@ -171,15 +205,22 @@ describe('an APIService', () => {
 
 describe('a renamed Service', () => {
   const service = (name: string, port = 80) =>
-    object('v1', 'Service', `default/${name}`, {
+    object('v1', 'Service', name, {
       spec: { type: 'NodePort', ports: [{ port, nodePort: 30080 }] },
     });
 
-  test('keeps its node port, and the old Service stays if the new one is invalid', async () => {
-    await h.ok(deploy([service('old')]));
-    await h.exits(1, deploy([service('new', 99_999)]));
-    expect(await h.has(refOf(service('old')))).toBe(true);
-    expect(changes(await h.json(0, deploy([service('new')])))).toEqual([
+  test('keeps its node port, also in a new namespace and when the run is undone', async () => {
+    const [old, moved] = [service('default/old'), [namespace('edge'), service('edge/new')]];
+    await h.ok(deploy([old]));
+    const uid = await fieldOf(old, 'metadata', 'uid');
+    await h.exits(1, deploy([service('default/new', 99_999)]));
+    expect(await fieldOf(old, 'metadata', 'uid')).toBe(uid);
+
+    const undone = await h.json(1, deploy([service('default/new'), ...server(SERVER, 'bad')], '--atomic'));
+    expect(undone.rollback).toMatchObject({ ok: true });
+    expect(await fieldOf(old, 'spec', 'ports', '0', 'nodePort')).toBe(30080);
+    expect(changes(await h.json(0, deploy(moved)))).toEqual([
+      'created Namespace edge',
       'created Service new',
       'deleted Service old',
     ]);

@@ -47,7 +47,7 @@ describe('a webhook', () => {
     ['a namespace that it excludes by name', false, hook('*/*'), configMap('kube-system/map')],
     ['a webhook configuration', false, hook('*/*'), hook('/pods')],
   ])('intercepts %s: %s', (_name, expected, configuration, subject, operation = 'UPDATE') => {
-    const extensions = extensionsIn([configuration], { namespaces: [namespace('ns', { team: 'a' })] });
+    const extensions = extensionsIn([configuration], { surroundings: [namespace('ns', { team: 'a' })] });
     expect(extensions.map((each) => interceptsWrite(each, subject, [operation]))).toEqual([expected]);
   });
 });
@@ -99,6 +99,9 @@ describe('a first deploy', () => {
 
 describe('a refused dry run', () => {
   const policy = object('admissionregistration.k8s.io/v1', 'ValidatingAdmissionPolicy', 'strict');
+  const binding = object('admissionregistration.k8s.io/v1', 'ValidatingAdmissionPolicyBinding', 'b', {
+    spec: { paramRef: { name: 'limits' } },
+  });
   const quota = object('v1', 'ResourceQuota', 'ns/small');
   const namesake = object('a.test/v1', 'Thing', 'ns/map');
   const guarded = [...SERVER, hook('*/*')];
@@ -113,6 +116,12 @@ describe('a refused dry run', () => {
     ['a silent webhook of the run', SILENT, { unchanged: guarded }, 'hook'],
     ['a silent webhook that is pruned', SILENT, { pruned: guarded }, 'hook'],
     ['a webhook whose server is upgraded', DENIED, { written: SERVER, unchanged: [hook('*/*')] }, 'hook'],
+    [
+      "a policy's parameters",
+      BY_POLICY,
+      { written: [configMap('ns/limits')], unchanged: [policy, binding] },
+      'limits',
+    ],
     ['a policy that is changed', BY_POLICY, { written: [policy] }, 'strict'],
     [
       'a quota that is pruned',
@@ -134,7 +143,9 @@ describe('a refused dry run', () => {
       unchanged.includes(change.manifest) ? { ...change, verb: 'none' as const } : change,
     );
     const error = new ApiError(message.includes('failed') ? 500 : 422, { message }, 'update');
-    expect(causeFinder(wanted, changes, pruned)(MAP, error)?.metadata.name).toBe(expected);
+    expect(
+      causeFinder({ wanted, changes, unwanted: pruned, surroundings: [] })(MAP, error)?.metadata.name,
+    ).toBe(expected);
   });
 });
 

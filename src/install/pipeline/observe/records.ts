@@ -4,7 +4,7 @@ import { isAdmin } from '../../../engine/plan/permissions.js';
 import { type Inventory, readInventoryIfAble } from '../../../engine/state/inventory.js';
 import { ownerOf } from '../../../engine/state/ownership.js';
 import type { Api } from '../../../kube/client/api.js';
-import { ifAllowed, when } from '../../../kube/client/errors.js';
+import { ifAllowed, when, whenWebhookFails } from '../../../kube/client/errors.js';
 import { knownResource } from '../../../kube/kinds.js';
 import { listNodes } from '../../../kube/nodes.js';
 import { isTerminating, type KubeObject, refOf } from '../../../kube/objects.js';
@@ -102,8 +102,10 @@ export async function readRecords(given: Api, request: ChangeRequest, purpose: P
   const api = given.with({ readsAhead: true });
   const reading = all([
     readFactsFor(api, request),
-    isAdmin(api),
-    purpose === 'apply' ? readUser(api) : '',
+    // A webhook for all resources intercepts these two reviews too. The run that mends it must get by without them, and
+    // the server still refuses what the user may not do.
+    purpose === 'apply' ? isAdmin(api).catch(whenWebhookFails(true)) : isAdmin(api),
+    purpose === 'apply' ? readUser(api).catch(whenWebhookFails('unknown')) : '',
     purpose === 'validate' ? UNKNOWN : ifAllowed(readHistory(api)),
     readInventories(api),
     readUpdaters(api, request),
