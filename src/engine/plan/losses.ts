@@ -13,7 +13,7 @@ import {
 } from '../../kube/kinds.js';
 import { controllerOf, describe, isTerminating, type KubeObject } from '../../kube/objects.js';
 import { type Dependents, servesPods } from '../state/dependents.js';
-import { keysOfOthers, valueOfKey, writersOfKey } from '../state/managed-fields.js';
+import { keysOfOthers, valueOfKey, writersOfKey } from '../state/keys.js';
 import { ownerOf } from '../state/ownership.js';
 import type { Change } from './change.js';
 import { tierOf } from './order.js';

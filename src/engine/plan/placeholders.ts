@@ -1,7 +1,8 @@
 import { asJson, type Fields, isFields, isList, valueAt } from '../../base/data.js';
 import { CONFIG_MAP, is, SECRET } from '../../kube/kinds.js';
 import type { KubeObject } from '../../kube/objects.js';
-import { appliedPart, KEY_FIELDS } from '../state/managed-fields.js';
+import { KEY_FIELDS } from '../state/keys.js';
+import { appliedPart } from '../state/managed-fields.js';
 
 // A manifest leaves a value blank where a program is to fill it in, as an operator does with its certificate.
 

@@ -1,24 +1,18 @@
 // Some objects can be written only after the run has dealt with another object, such as a webhook's server. They are
 // postponed to a later stage, which compares them again. So the server still validates each of them before it is
-// written. This file says which objects those are, and plans the stage that clears the way.
+// written. This file says which objects those are, and clearing.ts plans the stage that clears their way.
 
-import { memoize, union } from 'es-toolkit';
+import { memoize, union, uniq } from 'es-toolkit';
 import { groupBy } from '../../base/data.js';
-import { CONFIG_MAP, DAEMON_SET, expires, is, isWorkload, runsPods } from '../../kube/kinds.js';
+import { DAEMON_SET, expires, is, isWorkload, runsPods } from '../../kube/kinds.js';
 import { keyOf, type KubeObject, type Ref, refOf } from '../../kube/objects.js';
-import { annotatePods, TEMPLATE_HASH, templateHashOf } from '../state/template-hash.js';
 import { readiness } from '../wait/readiness.js';
+import type { BlockedObject } from './blocked.js';
 import type { ChangeSet } from './change-set.js';
 import { type Change, writes } from './change.js';
-import { deleteAndAwaitSteps } from './delete-steps.js';
-import { canaryWithoutBackup, intentSteps } from './deploy.js';
 import { type Extension, extensionsIn, interceptsWrite } from './extensions.js';
-import { jobsToRemember } from './finished-jobs.js';
-import type { Target } from './gate.js';
-import type { Step } from './plan.js';
 import { foundationFinder } from './prerequisites.js';
 import { hasOldPods } from './rights-in-use.js';
-import { applySteps } from './steps.js';
 
 /** One thing that is in the way of some objects. */
 export interface Blocker {
@@ -55,27 +49,51 @@ function isStarting(change: Change): boolean {
   return available === 0 || (hasOldPods(change) && !is(live, DAEMON_SET));
 }
 
-/** The change of a workload that starts with an old ConfigMap. Its other hash makes the last stage restart its pods. */
-function withInterimHash(change: Change): Change {
-  const mark = (object: KubeObject) =>
-    isWorkload(object) && templateHashOf(object)
-      ? annotatePods(object, { [TEMPLATE_HASH]: `${templateHashOf(object) ?? ''}-interim` })
-      : object;
-  const waitable = { ...change.waitable, object: mark(change.waitable.object) };
-  return { ...change, waitable, manifest: mark(change.manifest) };
+type FoundationOf = ReturnType<typeof foundationFinder>;
+
+/** The writes and deletions that must wait for an extension, since it intercepts them and does not need them. */
+function interceptedBy(
+  extension: Extension,
+  { changes, prune }: ChangeSet,
+  foundationOf: FoundationOf,
+): BlockedObject[] {
+  const isHeld = ({ waitable: { object }, verb }: Change) =>
+    !foundationOf(extension).has(object) &&
+    interceptsWrite(extension, object, [verb === 'create' || verb === 'recreate' ? 'CREATE' : 'UPDATE']);
+  return [
+    ...changes.filter((each) => writes(each) && isHeld(each)).map(({ manifest }) => manifest),
+    ...prune.targets.map(({ live }) => live).filter((live) => extension.intercepts(live, 'DELETE')),
+  ].map((object) => ({ ref: refOf(object), cause: extension.registration }));
+}
+
+/** What each object waits for. A write also waits for what its needs wait for, unless that cause needs the write. */
+function waitingIn(
+  held: readonly BlockedObject[],
+  changes: ReadonlyMap<string, Change>,
+  isFoundationOf: (cause: KubeObject, object: KubeObject) => boolean,
+): Postponement['waiting'] {
+  const direct = groupBy(held, ({ ref }) => keyOf(ref));
+  const causesOf: (key: string) => KubeObject[] = memoize((key: string) => {
+    const own = direct.get(key)?.map(({ cause }) => cause) ?? [];
+    const change = changes.get(key);
+    if (!change || !writes(change)) return uniq(own);
+    const { needs, object } = change.waitable;
+    return union(
+      own,
+      needs.flatMap((each) => causesOf(each)).filter((cause) => !isFoundationOf(cause, object)),
+    );
+  });
+  const keys = held.length > 0 ? union([...changes.keys()], [...direct.keys()]) : [];
+  return new Map(keys.flatMap((key) => (causesOf(key).length > 0 ? [[key, causesOf(key)]] : [])));
 }
 
 /**
  * Says which objects must wait. An object waits if the server has refused it because of another object of the run, or
- * if it is intercepted by an extension that the run installs, changes or finds starting. What needs it waits too,
- * unless it is in the foundation of that extension.
+ * if it is intercepted by an extension that the run installs, changes or finds starting.
  */
-export function postponementOf(
-  { changes, prune, blocked = [], surroundings }: ChangeSet,
-  { waits, mayGoEarly }: PostponeOptions,
-): Postponement {
+export function postponementOf(changeSet: ChangeSet, { waits, mayGoEarly }: PostponeOptions): Postponement {
+  const { changes, blocked = [], surroundings } = changeSet;
   const byKey = new Map(changes.map((change) => [keyOf(change.waitable.object), change]));
-  const changeOf = (object: KubeObject) => byKey.get(keyOf(object)) ?? [];
   const wanted = changes.map(({ waitable }) => waitable.object);
   const extensions = extensionsIn(wanted, { surroundings, onlyRequired: !waits });
   const foundationOf = foundationFinder(wanted, extensions);
@@ -84,92 +102,32 @@ export function postponementOf(
     const extension = extensionOf(cause);
     return extension ? foundationOf(extension).has(object) : cause === object;
   };
-
   const isUnsettled = ({ registration, servers }: Extension) =>
     blocked.some(({ cause }) => cause === registration) ||
     [registration, ...servers]
-      .flatMap(changeOf)
+      .flatMap((object) => byKey.get(keyOf(object)) ?? [])
       .some((each) => (writes(each) ? mayGoEarly(each) : isStarting(each)));
-  const intercepted = extensions.filter(isUnsettled).flatMap((extension) => {
-    const isHeld = ({ waitable: { object }, verb }: Change) =>
-      !foundationOf(extension).has(object) &&
-      interceptsWrite(extension, object, [verb === 'create' || verb === 'recreate' ? 'CREATE' : 'UPDATE']);
-    return [
-      ...changes.filter((each) => writes(each) && isHeld(each)).map(({ manifest }) => manifest),
-      ...prune.targets.map(({ live }) => live).filter((live) => extension.intercepts(live, 'DELETE')),
-    ].map((object) => ({ ref: refOf(object), cause: extension.registration }));
-  });
-  const held = [...blocked, ...intercepted];
-  const direct = groupBy(held, ({ ref }) => keyOf(ref));
-  const causesOf: (key: string) => KubeObject[] = memoize((key: string) => {
-    const change = byKey.get(key);
-    const inherited = change && writes(change) ? change.waitable.needs.flatMap((each) => causesOf(each)) : [];
-    return union(
-      direct.get(key)?.map(({ cause }) => cause) ?? [],
-      inherited.filter((cause) => change && !isFoundationOf(cause, change.waitable.object)),
-    );
-  });
-  const keys = held.length > 0 ? union([...byKey.keys()], [...direct.keys()]) : [];
-  const waiting = new Map(keys.flatMap((key) => (causesOf(key).length > 0 ? [[key, causesOf(key)]] : [])));
 
-  const all = [...groupBy(held, ({ cause }) => keyOf(cause)).values()].map((group): Blocker => {
+  const held = [
+    ...blocked,
+    ...extensions.filter(isUnsettled).flatMap((each) => interceptedBy(each, changeSet, foundationOf)),
+  ];
+  const waiting = waitingIn(held, byKey, isFoundationOf);
+  const blockers = [...groupBy(held, ({ cause }) => keyOf(cause)).values()].map((group): Blocker => {
     const [{ cause }] = group;
     // An object that waits for nothing else shows best when the way is clear.
-    const { ref } = group.find((each) => causesOf(keyOf(each.ref)).length === 1) ?? group[0];
+    const { ref } = group.find((each) => waiting.get(keyOf(each.ref))?.length === 1) ?? group[0];
     const servers = extensionOf(cause)?.servers ?? [cause].filter(runsPods);
     return { cause, servers, first: byKey.get(keyOf(ref)) ?? ref };
   });
-  const waitsForAnother = ({ cause, servers }: Blocker) =>
-    [cause, ...servers].some((each) => causesOf(keyOf(each)).some((one) => one !== cause));
-  const clearable = all.filter((each) => !waitsForAnother(each));
-
+  const clearable = blockers.filter(({ cause, servers }) =>
+    [cause, ...servers].flatMap((each) => waiting.get(keyOf(each)) ?? []).every((each) => each === cause),
+  );
   // A Job with a TTL may be gone before the last stage could see how it ended, so it runs early only if it must.
   const isDue = (change: Change) =>
     !waiting.has(keyOf(change.manifest)) &&
     mayGoEarly(change) &&
-    (!expires(change.manifest) || all.some(({ cause }) => isFoundationOf(cause, change.waitable.object)));
-  const startsStale = (change: Change) =>
-    writes(change) &&
-    change.waitable.needs.some(
-      (key) => waiting.has(key) && is(byKey.get(key)?.manifest ?? change.manifest, CONFIG_MAP),
-    );
-  return {
-    now: changes.filter(isDue).map((change) => (startsStale(change) ? withInterimHash(change) : change)),
-    waiting,
-    blockers: clearable.length > 0 ? clearable : all,
-  };
-}
-
-/**
- * The writes of the stage that clears the way. It applies what need not wait, and prunes only what is in the way.
- * If it gets `readyStep`, it waits for each Job with a TTL.
- */
-export function clearingSteps(
-  changeSet: ChangeSet,
-  { now, waiting, blockers }: Postponement,
-  readyStep?: (target: Target) => Step,
-): Step[] {
-  const due = new Map(now.map((change) => [keyOf(change.manifest), change]));
-  const changes = changeSet.changes.map((change) => due.get(keyOf(change.manifest)) ?? change);
-  const causes = new Set(blockers.map(({ cause }) => keyOf(cause)));
-  const inTheWay = changeSet.prune.targets.filter(
-    ({ live }) => causes.has(keyOf(live)) && !waiting.has(keyOf(live)),
-  );
-  const jobs = now.filter((change) => expires(change.manifest) && writes(change));
-  const remembering = intentSteps(changeSet, 'record result', canaryWithoutBackup).flatMap((step) => {
-    if (step.type !== 'record' || jobs.length === 0) return [];
-    const remembered = jobsToRemember(
-      jobs,
-      { ...step.inventory, content: step.content },
-      readyStep ? 'awaited' : 'applied',
-    );
-    return { ...step, content: { ...step.content, ...remembered } };
-  });
-  return [
-    ...intentSteps(changeSet, 'record intent', canaryWithoutBackup),
-    ...applySteps({ ...changeSet, changes }).filter(({ object }) => due.has(keyOf(object))),
-    ...inTheWay.flatMap((target) => deleteAndAwaitSteps(target, 'release operators', [])),
-    ...jobs.flatMap(({ waitable: { component, object } }) => readyStep?.({ component, live: object }) ?? []),
-    ...remembering,
-  ];
+    (!expires(change.manifest) ||
+      blockers.some(({ cause }) => isFoundationOf(cause, change.waitable.object)));
+  return { now: changes.filter(isDue), waiting, blockers: clearable.length > 0 ? clearable : blockers };
 }

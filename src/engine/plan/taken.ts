@@ -11,7 +11,7 @@ import {
   STATEFUL_SET,
 } from '../../kube/kinds.js';
 import { describe, keyOf, type KubeObject } from '../../kube/objects.js';
-import { valueOfKey } from '../state/managed-fields.js';
+import { valueOfKey } from '../state/keys.js';
 import { type Change, writes } from './change.js';
 import { lossByUpdate } from './losses.js';
 import { mentionFinder } from './mentions.js';

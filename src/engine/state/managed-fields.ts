@@ -1,38 +1,26 @@
-import { pick } from 'es-toolkit';
 import { isDeepStrictEqual } from 'node:util';
 import { type Fields, isFields, isList, overlay, valueAt } from '../../base/data.js';
-import { parseJson } from '../../base/json.js';
-import { KEEP_MARKS } from '../../base/keep-marks.js';
 import { FIELD_MANAGER } from '../../kube/client/api.js';
-import { isWorkload } from '../../kube/kinds.js';
 import type { KubeObject, ManagedFields } from '../../kube/objects.js';
-import {
-  isInstallersMark,
-  isRecreatedWithMarks,
-  isToolsFieldManager,
-  LAST_APPLIED,
-  ORPHANED,
-  OWNER,
-  ownerOf,
-  PART_OF,
-} from './ownership.js';
+import { ORPHANED, OWNER, PART_OF } from './ownership.js';
 
-const INSTALLERS = /^(tasd|kubectl(-client-side-apply|-last-applied|-create)?|before-first-apply)$/;
-
-function isOurs({ manager, operation, subresource }: ManagedFields): boolean {
+/** Whether an entry of managedFields holds what tasd has applied. */
+export function isOurs({ manager, operation, subresource }: ManagedFields): boolean {
   return manager === FIELD_MANAGER && operation === 'Apply' && !subresource;
 }
 
-function entriesOf({ metadata }: KubeObject): ManagedFields[] {
+/** An object's managedFields, without the entries for its status. */
+export function entriesOf({ metadata }: KubeObject): ManagedFields[] {
   return (metadata.managedFields ?? []).filter(({ subresource }) => subresource !== 'status');
 }
 
-function union(entries: readonly ManagedFields[]): Fields {
+/** All fields of these entries, as one FieldsV1 set. */
+export function fieldsOf(entries: readonly ManagedFields[]): Fields {
   return entries.reduce<Fields>((fields, entry) => overlay(fields, entry.fieldsV1 ?? {}), {});
 }
 
 /** Whether a FieldsV1 key, such as `k:{"name":"a"}` or `v:"a"`, names this item of a list. */
-function names(key: string, item: unknown): boolean {
+export function namesItem(key: string, item: unknown): boolean {
   const wanted: unknown = JSON.parse(key.slice(2));
   if (key.startsWith('v:') || !isFields(wanted)) return isDeepStrictEqual(wanted, item);
   return isFields(item) && Object.entries(wanted).every(([field, value]) => item[field] === value);
@@ -44,7 +32,7 @@ function project(fields: Fields, value: unknown): unknown {
   const keys = Object.keys(fields).filter((key) => key !== '.');
   if (isList(value)) {
     return value.flatMap((item) =>
-      keys.filter((key) => names(key, item)).map((key) => project(fields[key] as Fields, item)),
+      keys.filter((key) => namesItem(key, item)).map((key) => project(fields[key] as Fields, item)),
     );
   }
   if (!isFields(value)) return value;
@@ -54,7 +42,8 @@ function project(fields: Fields, value: unknown): unknown {
   );
 }
 
-function extract(live: KubeObject, fields: Fields): KubeObject {
+/** The object with only the fields of a FieldsV1 set, and its kind and name. */
+export function extract(live: KubeObject, fields: Fields): KubeObject {
   const { name, namespace } = live.metadata;
   const identity = {
     apiVersion: live.apiVersion,
@@ -66,7 +55,7 @@ function extract(live: KubeObject, fields: Fields): KubeObject {
 
 /** What tasd last applied, less whatever others have taken over or removed since. */
 export function appliedPart(live: KubeObject): KubeObject {
-  return extract(live, union(entriesOf(live).filter(isOurs)));
+  return extract(live, fieldsOf(entriesOf(live).filter(isOurs)));
 }
 
 /** Whether someone besides tasd has set a field in a workload's pod template. */
@@ -101,12 +90,12 @@ function subtract(fields: Fields, theirs: unknown, ours: unknown, keys: readonly
  */
 export function restoringManifest(before: KubeObject, now?: KubeObject): KubeObject {
   const then = entriesOf(before);
-  if (!now) return extract(before, union(then));
+  if (!now) return extract(before, fieldsOf(then));
   const ours = entriesOf(now).filter(isOurs);
   // Before an adoption tasd owned no field, so the fields of all earlier managers are restored.
   const owned = then.some(isOurs) ? then.filter(isOurs) : then;
-  const theirs = union(entriesOf(now).filter((entry) => !isOurs(entry)));
-  return extract(before, subtract(union([...owned, ...ours]), theirs, union(ours)));
+  const theirs = fieldsOf(entriesOf(now).filter((entry) => !isOurs(entry)));
+  return extract(before, subtract(fieldsOf([...owned, ...ours]), theirs, fieldsOf(ours)));
 }
 
 /** The fields that are in both sets. */
@@ -127,14 +116,14 @@ function intersect(a: Fields, b: Fields): Fields {
  */
 export function returnedFields(before: KubeObject, restored: KubeObject): ManagedFields[] | undefined {
   const entries = restored.metadata.managedFields ?? [];
-  const held = union(entries.filter(isOurs));
-  const kept = intersect(held, union(entriesOf(before).filter(isOurs)));
+  const held = fieldsOf(entries.filter(isOurs));
+  const kept = intersect(held, fieldsOf(entriesOf(before).filter(isOurs)));
   const identity = ({ manager, operation, subresource }: ManagedFields) =>
     [manager, operation, subresource].join();
   const returned = entriesOf(before)
     .filter((entry) => !isOurs(entry))
     .flatMap((entry) => {
-      const has = union(entries.filter((each) => identity(each) === identity(entry)));
+      const has = fieldsOf(entries.filter((each) => identity(each) === identity(entry)));
       const fieldsV1 = overlay(has, intersect(entry.fieldsV1 ?? {}, held));
       return isDeepStrictEqual(fieldsV1, has) ? [] : { ...entry, fieldsV1 };
     });
@@ -143,170 +132,6 @@ export function returnedFields(before: KubeObject, restored: KubeObject): Manage
     .filter((entry) => !returned.some((each) => identity(each) === identity(entry)))
     .map((entry) => (isOurs(entry) ? { ...entry, fieldsV1: kept } : entry));
   return [...rest, ...returned];
-}
-
-const MARK_PLACES = ['labels', 'annotations'];
-
-/** The keys of the labels and annotations that an entry owns. */
-function marksOwnedBy({ fieldsV1 }: ManagedFields): string[] {
-  return MARK_PLACES.flatMap((place) =>
-    Object.keys(valueAt(fieldsV1, ['f:metadata', `f:${place}`]) ?? {}).map((key) => key.slice(2)),
-  );
-}
-
-/**
- * Whether a manifest with these labels and annotations is an installer's whole manifest. The render of a namespace that
- * the user named has none of an installer's labels, so it is known by all that it has in their place.
- */
-function isWholeManifest(marks: readonly string[]): boolean {
-  const ofNamedNamespace = ['kubernetes.io/metadata.name', ...Object.keys(KEEP_MARKS)];
-  return marks.some(isInstallersMark) || ofNamedNamespace.every((key) => marks.includes(key));
-}
-
-/**
- * Whether an entry comes from a client-side apply of an installer's whole manifest. Such an entry owns only the fields
- * that the apply changed, so the stored manifest must tell. A manifest with one of tasd's annotations is an edited copy
- * of the live object, and what it added is the user's.
- */
-function isWholeClientSideApply(entry: ManagedFields, live: KubeObject): boolean {
-  if (entry.manager !== 'kubectl-client-side-apply' && !marksOwnedBy(entry).includes(LAST_APPLIED))
-    return false;
-  const manifest = parseJson(live.metadata.annotations?.[LAST_APPLIED] ?? '');
-  const marks = MARK_PLACES.flatMap((place) => Object.keys(valueAt(manifest, ['metadata', place]) ?? {}));
-  return isWholeManifest(marks) && !marks.includes(OWNER) && !marks.includes(ORPHANED);
-}
-
-/** Whether an entry is that of whoever restored the object from a backup. */
-function isRestorer(entry: ManagedFields, live: KubeObject): boolean {
-  return isRecreatedWithMarks(live) && marksOwnedBy(entry).includes(OWNER);
-}
-
-/** Whether a FieldsV1 key names this item of a manifest, which may leave a key field to the server's default. */
-function namesDeclared(key: string, item: unknown): boolean {
-  return names(
-    key,
-    key.startsWith('k:') && isFields(item) ? { ...(JSON.parse(key.slice(2)) as Fields), ...item } : item,
-  );
-}
-
-/** The fields of a FieldsV1 set that `value` has. */
-function declaredIn(fields: Fields, value: unknown): Fields {
-  const declared = Object.entries(fields as Record<string, Fields>).flatMap(
-    ([key, inner]): [string, Fields][] => {
-      if (key === '.') return [[key, inner]];
-      const own = isList(value)
-        ? value.find((item) => namesDeclared(key, item))
-        : valueAt(value, [key.slice(2)]);
-      if (own === undefined) return [];
-      const below = declaredIn(inner, own);
-      return Object.keys(below).length > 0 || Object.keys(inner).length === 0 ? [[key, below]] : [];
-    },
-  );
-  return Object.fromEntries(declared);
-}
-
-/** The FieldsV1 set `fields`, without the fields in `taken`. */
-function without(fields: Fields, taken: unknown): Fields {
-  const rest = Object.entries(fields as Record<string, Fields>).flatMap(
-    ([key, inner]): [string, Fields][] => {
-      const other = valueAt(taken, [key]);
-      const left = other ? without(inner, other) : inner;
-      return !other || Object.keys(left).length > 0 ? [[key, left]] : [];
-    },
-  );
-  return Object.fromEntries(rest);
-}
-
-/**
- * The fields that an adoption takes from whoever restored an object. The restorer owns all that was in the backup, even
- * a key that an operator wrote or the volume of a claim. So tasd takes only its marks, what the manifest has, and a
- * workload's pod template and strategy, in which a stale field would change what runs or block an update.
- */
-function takenFromRestorer(live: KubeObject, manifest?: KubeObject): Fields {
-  const fields = union(entriesOf(live).filter((entry) => isRestorer(entry, live)));
-  const spec = (valueAt(fields, ['f:spec']) ?? {}) as Fields;
-  const rollout = isWorkload(live) && pick(spec, ['f:template', 'f:strategy', 'f:updateStrategy']);
-  const annotations = { [`f:${OWNER}`]: {}, [`f:${LAST_APPLIED}`]: {} };
-  const always = {
-    'f:metadata': { 'f:annotations': annotations },
-    ...(rollout ? { 'f:spec': rollout } : {}),
-  };
-  return overlay(declaredIn(fields, manifest), always);
-}
-
-/**
- * The managedFields entries of the tool that installed an object, as opposed to controllers and later edits by hand.
- */
-function installers(live: KubeObject, earlier: RegExp): ManagedFields[] {
-  const entries = (live.metadata.managedFields ?? []).filter(
-    (entry) => !entry.subresource && !isRestorer(entry, live),
-  );
-  const orphaned = parseJson(live.metadata.annotations?.[ORPHANED] ?? '');
-  const known = [
-    ...entries.filter(
-      ({ manager = '' }) => INSTALLERS.test(manager) || earlier.test(manager) || isToolsFieldManager(manager),
-    ),
-    ...(isFields(orphaned) ? [{ fieldsV1: orphaned }] : []),
-  ];
-  // The manager that applied the whole manifest owns its labels. An entry of an installing tool that owns no such
-  // label may have added only a key, which is someone's data.
-  const whole = known.filter(
-    (entry) => isWholeManifest(marksOwnedBy(entry)) || isWholeClientSideApply(entry, live),
-  );
-  if (whole.length > 0 || isRecreatedWithMarks(live))
-    return known.filter((entry) => entry.manager === FIELD_MANAGER || whole.includes(entry));
-  return known.length > 0
-    ? known
-    : entries.toSorted((a, b) => (a.time ?? '').localeCompare(b.time ?? '')).slice(0, 1);
-}
-
-/** Splits an object's managedFields into what an adoption gives to tasd, and what it leaves to the others. */
-function splitForAdoption(live: KubeObject, earlier: RegExp, manifest?: KubeObject) {
-  const taken = installers(live, earlier);
-  const others = (live.metadata.managedFields ?? []).filter((entry) => !taken.includes(entry));
-  if (!isRecreatedWithMarks(live)) return { taken, others };
-  const restored = takenFromRestorer(live, manifest);
-  return {
-    taken: [...taken, { fieldsV1: restored }],
-    others: others.map((entry) =>
-      isRestorer(entry, live) ? { ...entry, fieldsV1: without(entry.fieldsV1 ?? {}, restored) } : entry,
-    ),
-  };
-}
-
-/**
- * The object's managedFields with its installer's fields transferred to tasd, so that the next apply removes the
- * fields that tasd does not want. Undefined if there is nothing to transfer. `earlier` matches the field managers of
- * further installers, and `manifest` is what tasd is about to apply.
- */
-export function transferredFields(
-  live: KubeObject,
-  earlier: RegExp,
-  manifest?: KubeObject,
-): ManagedFields[] | undefined {
-  const { taken, others } = splitForAdoption(live, earlier, manifest);
-  const isClaim = ({ manager = '' }: ManagedFields) => isToolsFieldManager(manager);
-  if (taken.every(isOurs) && !others.some(isClaim)) return undefined;
-  const ours = {
-    manager: FIELD_MANAGER,
-    operation: 'Apply',
-    apiVersion: live.apiVersion,
-    fieldsType: 'FieldsV1',
-    fieldsV1: union(taken),
-  };
-  // A remaining entry of Helm, Flux or Argo CD is renamed. Under the tool's name it would still count as a claim.
-  return [
-    ours,
-    ...others.map((entry) =>
-      isClaim(entry) ? { ...entry, manager: `formerly-${entry.manager ?? ''}` } : entry,
-    ),
-  ];
-}
-
-/** The fields of an object that its installer does not own. An adoption leaves them to their managers. */
-export function partOfOthers(live: KubeObject, earlier: RegExp): KubeObject {
-  const { others } = splitForAdoption(live, earlier);
-  return extract(live, union(others.filter(({ subresource }) => subresource !== 'status')));
 }
 
 /**
@@ -321,7 +146,7 @@ const LARGEST_FIELD_SET = 64 * 1024;
  */
 export function orphaning(live: KubeObject) {
   const entries = live.metadata.managedFields ?? [];
-  const fields = JSON.stringify(union(entries.filter(isOurs)));
+  const fields = JSON.stringify(fieldsOf(entries.filter(isOurs)));
   // The server ignores an empty managedFields list, so tasd's entry stays, and owns only this annotation.
   const own = { 'f:metadata': { 'f:annotations': { [`f:${ORPHANED}`]: {} } } };
   return {
@@ -329,36 +154,4 @@ export function orphaning(live: KubeObject) {
     annotations: { [OWNER]: null, [ORPHANED]: fields.length > LARGEST_FIELD_SET ? '{}' : fields },
     managedFields: entries.map((entry) => (isOurs(entry) ? { ...entry, fieldsV1: own } : entry)),
   };
-}
-
-/** Where a ConfigMap or a Secret has its keys. */
-export const KEY_FIELDS = ['data', 'binaryData'];
-
-/** The value of one key of a ConfigMap or a Secret. */
-export function valueOfKey(object: KubeObject | undefined, key: string): unknown {
-  return KEY_FIELDS.map((field) => valueAt(object, [field, key])).find((value) => value !== undefined);
-}
-
-function hasKey(fields: Fields | undefined, key: string): boolean {
-  return KEY_FIELDS.some((field) => valueAt(fields, [`f:${field}`, `f:${key}`]));
-}
-
-/** The field managers that own one key of a ConfigMap or Secret. */
-export function writersOfKey(live: KubeObject, key: string): string[] {
-  return entriesOf(live).flatMap(({ manager = '', fieldsV1 }) => (hasKey(fieldsV1, key) ? manager : []));
-}
-
-/**
- * The keys of a ConfigMap or Secret that tasd did not write. If the object is not tasd's and `earlier` is given, they
- * are the keys that its installer did not write.
- */
-export function keysOfOthers(live: KubeObject, earlier?: RegExp): string[] {
-  const own = earlier && !ownerOf(live) ? installers(live, earlier) : entriesOf(live).filter(isOurs);
-  // The entry without a manager holds the fields that `remove --orphan` gave up. It does not count for a key that
-  // someone has written since.
-  const isOwn = (key: string) =>
-    own.some(
-      ({ manager, fieldsV1 }) => hasKey(fieldsV1, key) && (!!manager || writersOfKey(live, key).length === 0),
-    );
-  return KEY_FIELDS.flatMap((field) => Object.keys(live[field] ?? {})).filter((key) => !isOwn(key));
 }

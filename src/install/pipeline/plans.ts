@@ -1,10 +1,11 @@
 import { refuseIfAny } from '../../base/errors.js';
 import type { ChangeSet } from '../../engine/plan/change-set.js';
+import { clearingSteps } from '../../engine/plan/clearing.js';
 import { canaryWithoutBackup, deploySteps, intentSteps, removalSteps } from '../../engine/plan/deploy.js';
 import type { Target } from '../../engine/plan/gate.js';
 import { movedWorkloads } from '../../engine/plan/moves.js';
 import { type KeepRule, type Plan, planOf, type Step, stepId } from '../../engine/plan/plan.js';
-import { clearingSteps, type Postponement, postponementOf } from '../../engine/plan/postponed.js';
+import { type Postponement, postponementOf } from '../../engine/plan/postponed.js';
 import { applySteps, waitStep } from '../../engine/plan/steps.js';
 import { readmissionSteps, type Undo, undoSteps } from '../../engine/plan/undo.js';
 import { inventoryObject } from '../../engine/state/inventory.js';

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { KEEP_MARKS } from '../../../src/base/keep-marks.js';
-import { transferredFields } from '../../../src/engine/state/managed-fields.js';
+import { transferredFields } from '../../../src/engine/state/adoption.js';
 import { LAST_APPLIED, markOwned, ORPHANED, OWNER } from '../../../src/engine/state/ownership.js';
 import { MANAGED_BY } from '../../../src/kube/labels.js';
 import type { KubeObject } from '../../../src/kube/objects.js';

@@ -6,11 +6,8 @@ import { deploySteps, intentSteps } from '../../../src/engine/plan/deploy.js';
 import { gate } from '../../../src/engine/plan/gate.js';
 import { PHASES, type Plan } from '../../../src/engine/plan/plan.js';
 import { waitStep } from '../../../src/engine/plan/steps.js';
-import {
-  appliedPart,
-  restoringManifest,
-  transferredFields,
-} from '../../../src/engine/state/managed-fields.js';
+import { appliedPart, restoringManifest } from '../../../src/engine/state/managed-fields.js';
+import { transferredFields } from '../../../src/engine/state/adoption.js';
 import { toWaitables } from '../../../src/engine/waitable.js';
 import { reasonToKeep } from '../../../src/install/guards/contents.js';
 import { planDeploy, planRemoval, planUndo } from '../../../src/install/pipeline/plans.js';
