@@ -44,6 +44,16 @@ export function canonical(value: unknown): string {
   );
 }
 
+/** Returns a function that finds the items with a key, where an item may have several keys. */
+export function indexBy<T>(
+  items: readonly T[],
+  keysOf: (item: T) => readonly string[],
+): (key: string) => T[] {
+  const entries = items.flatMap((item) => [...new Set(keysOf(item))].map((key) => ({ key, item })));
+  const index = groupBy(entries, ({ key }) => key);
+  return (key) => index.get(key)?.map(({ item }) => item) ?? [];
+}
+
 export function valueAt(root: unknown, path: readonly PropertyKey[]): unknown {
   return path.reduce<unknown>(
     (value, key) => (value as Record<PropertyKey, unknown> | null | undefined)?.[key],

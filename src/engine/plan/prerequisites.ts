@@ -1,7 +1,7 @@
 // What must exist before an object is written, and what an extension's server cannot work without.
 
 import { memoize, uniq } from 'es-toolkit';
-import { groupBy, isFields, valueAt } from '../../base/data.js';
+import { groupBy, indexBy, isFields, valueAt } from '../../base/data.js';
 import {
   CONFIG_MAP,
   CRD,
@@ -19,21 +19,11 @@ import { type Extension, interceptsWrite, mayServe } from './extensions.js';
 import { mentionFinder, mentionsIn } from './mentions.js';
 import { referenceFinder } from './references.js';
 import { policyRulesOf, selectsLabels, textsIn } from './unvalidated.js';
-import { grantsRightsTo, needFinder, protectorFinder, templateOf } from './uses.js';
+import { needFinder, protectorFinder, rightsFinder, templateOf } from './uses.js';
 
-const RIGHTS = /^(ServiceAccount|(Cluster)?Role(Binding)?|SecurityContextConstraints)$/;
 /** The kinds that act on a new pod although the pod does not name them. */
 const SURROUNDINGS =
   /^(NetworkPolicy|ResourceQuota|LimitRange|SecurityContextConstraints|MachineConfig|(Validating|Mutating)AdmissionPolicy(Binding)?)$/;
-
-/** Returns a function that finds the account, the bindings and the roles of a workload's pods. */
-function rightsFinder(among: readonly KubeObject[]): (workload: KubeObject) => KubeObject[] {
-  const candidates = among.filter(({ kind }) => RIGHTS.test(kind));
-  return memoize((workload: KubeObject) => candidates.filter(grantsRightsTo(workload, candidates)), {
-    getCacheKey: (workload) =>
-      `${workload.metadata.namespace ?? ''}/${templateOf(workload)?.spec?.serviceAccountName ?? ''}`,
-  });
-}
 
 /** The objects that the binding of an admission policy may give to that policy as its parameters. */
 export function parametersOf(binding: KubeObject, among: readonly KubeObject[]): KubeObject[] {
@@ -107,12 +97,8 @@ function wordsGivenTo(object: KubeObject): string[] {
 function makerFinder(among: readonly KubeObject[]): (object: KubeObject) => KubeObject[] {
   const namesIn = (maker: KubeObject) =>
     isCustomResource(maker) ? textsIn(maker.spec) : is(maker, JOB, POD) ? wordsGivenTo(maker) : [];
-  const makers = groupBy(
-    among.flatMap((maker) => uniq(namesIn(maker)).map((name) => ({ name, maker }))),
-    ({ name }) => name,
-  );
+  const makersOf = indexBy(among, namesIn);
   const injectors = workloadsThatMay('update', /webhookconfigurations$/, among);
-  const makersOf = (name: string) => makers.get(name)?.map(({ maker }) => maker) ?? [];
   return (object) => {
     if (runsPods(object))
       return mentionsIn(object).flatMap(({ name, kind = '' }) =>

@@ -1,6 +1,8 @@
-import { isList, valueAt } from '../../base/data.js';
+import { union, uniq } from 'es-toolkit';
+import { groupBy, indexBy, isList, valueAt } from '../../base/data.js';
 import { scales } from '../../kube/autoscalers.js';
 import {
+  AUTOSCALER,
   CLUSTER_ROLE,
   CRD,
   is,
@@ -8,8 +10,10 @@ import {
   isWorkload,
   POD,
   QUOTA,
+  ROLE,
   runsPods,
   SERVICE,
+  SERVICE_ACCOUNT,
 } from '../../kube/kinds.js';
 import { groupOf, type KubeObject, type Ref, refOf } from '../../kube/objects.js';
 import type { Binding, LabelSelector, Role, Workload } from '../../kube/types.js';
@@ -30,17 +34,26 @@ export function templateOf(object: KubeObject): Partial<Template> | undefined {
   return (is(object, POD) ? object : valueAt(spec, ['template'])) as Partial<Template> | undefined;
 }
 
+/** The names by which a binding can refer to a workload's pods. */
+function identityOf(workload: KubeObject) {
+  const { namespace: home = '' } = workload.metadata;
+  const account = templateOf(workload)?.spec?.serviceAccountName ?? 'default';
+  return {
+    home,
+    account,
+    user: `system:serviceaccount:${home}:${account}`,
+    group: `system:serviceaccounts:${home}`,
+  };
+}
+
 /** Whether an object is the workload's ServiceAccount, a binding of that account, or a role that such a binding grants. */
 export function grantsRightsTo(
   workload: KubeObject,
   among: readonly KubeObject[],
 ): (object: KubeObject) => boolean {
-  const { namespace: home = '' } = workload.metadata;
-  const account = templateOf(workload)?.spec?.serviceAccountName ?? 'default';
+  const { home, account, user, group } = identityOf(workload);
   const isAccount = ({ kind, namespace, name }: Partial<Ref>) =>
     kind === 'ServiceAccount' && namespace === home && name === account;
-  const user = `system:serviceaccount:${home}:${account}`;
-  const group = `system:serviceaccounts:${home}`;
   const isBound = (binding: KubeObject) =>
     itemsAt(binding, 'subjects').some(
       (each) =>
@@ -61,6 +74,26 @@ export function grantsRightsTo(
     admits(object) ||
     bindings.some((binding) => binding === object || binds(binding, object)) ||
     isAggregated(object);
+}
+
+/** Returns a function that finds what `grantsRightsTo` accepts. It looks the candidates up by name, to stay linear. */
+export function rightsFinder(among: readonly KubeObject[]): (workload: KubeObject) => KubeObject[] {
+  const named = groupBy(
+    among.filter((each) => is(each, SERVICE_ACCOUNT, ROLE, CLUSTER_ROLE)),
+    ({ metadata }) => metadata.name,
+  );
+  const bindings = indexBy(among, (each) => textsIn(itemsAt(each, 'subjects').map(({ name }) => name)));
+  const listingUsers = among.filter(({ users, groups }) => users ?? groups);
+  const clusterRoles = among.filter((each) => is(each, CLUSTER_ROLE));
+  return (workload) => {
+    const { account, user, group } = identityOf(workload);
+    const bound = [account, user, group].flatMap(bindings);
+    const names = [account, ...textsIn(bound.map((binding) => valueAt(binding, ['roleRef', 'name'])))];
+    const found = names.flatMap((name) => named.get(name) ?? []);
+    const aggregated = found.some(({ aggregationRule }) => aggregationRule) ? clusterRoles : [];
+    const candidates = uniq([...found, ...bound, ...aggregated, ...listingUsers]);
+    return candidates.filter(grantsRightsTo(workload, candidates));
+  };
 }
 
 /**
@@ -97,17 +130,23 @@ function drives(workload: KubeObject, rights: readonly Partial<Role>[], driver: 
 export function needFinder(among: readonly KubeObject[]): (object: KubeObject) => KubeObject[] {
   const namedBy = referenceFinder(among);
   const mentionedBy = mentionFinder(among);
-  const rightsOf = (workload: KubeObject) => among.filter(grantsRightsTo(workload, among));
+  const rightsOf = rightsFinder(among);
+  const [byLabel, endpoints] = [
+    indexBy(among, podLabelsOf),
+    among.filter(({ kind }) => kind.startsWith('Endpoint')),
+  ];
   const workloads = among.filter(isWorkload).map((workload) => ({ workload, rights: rightsOf(workload) }));
   return (object) => {
     const named = [...namedBy(object), ...mentionedBy(object).map(({ target }) => target)];
     // A Service is of no use without its pods. A webhook, for example, would then refuse every request.
     const servers = named
       .filter((each) => is(each, SERVICE))
-      .flatMap((service) => among.filter((each) => selectsPodsOf(service, each)));
-    const operators = workloads.filter(({ rights }) => isCustomResource(object) && operates(rights, object));
-    const drivers = workloads.filter(({ workload, rights }) =>
-      driversOf(object).some((each) => drives(workload, rights, each)),
+      .flatMap((service) => byLabel(firstTermOf(service)).filter((each) => selectsPodsOf(service, each)));
+    const operators = isCustomResource(object)
+      ? workloads.filter(({ rights }) => operates(rights, object))
+      : [];
+    const drivers = driversOf(object).flatMap((each) =>
+      workloads.filter(({ workload, rights }) => drives(workload, rights, each)),
     );
     // An operator does not start without all the kinds of its group.
     const isOfGroup = (each: KubeObject) =>
@@ -115,7 +154,7 @@ export function needFinder(among: readonly KubeObject[]): (object: KubeObject) =
     return [
       ...named,
       ...servers,
-      ...(is(object, SERVICE) ? among.filter((each) => listsEndpointsOf(each, object)) : []),
+      ...(is(object, SERVICE) ? endpoints.filter((each) => listsEndpointsOf(each, object)) : []),
       ...(templateOf(object)?.spec ? rightsOf(object) : []),
       ...[...operators, ...drivers].map(({ workload }) => workload),
       ...(operators.length > 0 ? among.filter(isOfGroup) : []),
@@ -131,6 +170,19 @@ function podSelectorOf(object: KubeObject): LabelSelector | undefined {
   >;
   if (is(object, SERVICE)) return selector && { matchLabels: selector as Record<string, string> };
   return object.kind === 'PodDisruptionBudget' ? selector : (podSelector ?? endpointSelector);
+}
+
+/** "key=value" for each label of an object's pods. The empty text stands for a selector that needs no such label. */
+function podLabelsOf(object: KubeObject): string[] {
+  const template = templateOf(object);
+  return template
+    ? ['', ...Object.entries(template.metadata?.labels ?? {}).map((label) => label.join('='))]
+    : [];
+}
+
+/** One of the `podLabelsOf` that every pod has which the object selects. */
+function firstTermOf(selecting: KubeObject): string {
+  return Object.entries(podSelectorOf(selecting)?.matchLabels ?? {})[0]?.join('=') ?? '';
 }
 
 export function selectsPodsOf(selecting: KubeObject, workload: KubeObject): boolean {
@@ -154,6 +206,11 @@ const ADMISSION = /^(Validating|Mutating)(WebhookConfiguration|AdmissionPolicy(B
 export function protectorFinder(among: readonly KubeObject[]): (object: KubeObject) => KubeObject[] {
   const namedBy = referenceFinder(among);
   const admission = among.filter(({ kind }) => ADMISSION.test(kind));
+  const candidates = indexBy(among, (each) =>
+    podSelectorOf(each) || is(each, AUTOSCALER, QUOTA) || each.kind === 'LimitRange'
+      ? [firstTermOf(each)]
+      : [],
+  );
   const guardsPods = (each: KubeObject, workload: KubeObject) =>
     selectsPodsOf(each, workload) ||
     scales(each, workload) ||
@@ -165,6 +222,8 @@ export function protectorFinder(among: readonly KubeObject[]): (object: KubeObje
       : ADMISSION.test(object.kind) && namedBy(rule).includes(object);
   return (object) =>
     runsPods(object)
-      ? among.filter((each) => guardsPods(each, object))
+      ? union([''], podLabelsOf(object))
+          .flatMap(candidates)
+          .filter((each) => guardsPods(each, object))
       : admission.filter((rule) => admits(rule, object));
 }
