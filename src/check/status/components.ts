@@ -133,7 +133,8 @@ function memberFindings(
   redeploy: string,
 ): Finding[] {
   if (unanswered) {
-    const hint = 'Repair the server of its conversion webhook or its APIService.';
+    const hint =
+      'Repair the server, the Service or the caBundle of its conversion webhook or its APIService.';
     return [fault('NotReady', `${describe(ref)} cannot be read. ${unanswered}`, hint)];
   }
   const expired = content.jobs?.[keyOf(ref)] && (!live || isTerminating(live));

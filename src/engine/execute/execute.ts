@@ -24,7 +24,7 @@ type Result = 'done' | 'unneeded' | 'failed';
 /** The phases after which a plan that is not atomic goes on despite a failure. A failure in any other phase ends it. */
 const GOES_ON = /^(delete .*|retire|clean up|await gone)$/;
 /** The phases in which one failed wait ends the other waits too. */
-const ENDS_EARLY = /^await (side effects|ready)$/;
+const ENDS_EARLY = /^await (clear way|side effects|ready)$/;
 /** How long the other waits may go on after a wait has failed. Waiting for the deadline would only delay the error. */
 const AFTER_FAILURE_MS = 1000;
 

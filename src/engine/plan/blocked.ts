@@ -21,6 +21,7 @@ import { decides } from './admission.js';
 import { holdersOf, isAllocated } from './allocations.js';
 import { type Change, writes } from './change.js';
 import { callsService, extensionsIn, namesWebhookOf } from './extensions.js';
+import { tierOf } from './order.js';
 import { foundationFinder, parametersOf, workloadsThatMay } from './prerequisites.js';
 import { hasOldPods } from './rights-in-use.js';
 
@@ -39,6 +40,21 @@ export function adviseBlocked(blocked: readonly BlockedObject[] = []): Finding[]
       `Not checked: ${nameSome(group.map(({ ref }) => describe(ref)))}. The server's answer depends on ${cause}.`,
       'A deploy deals with that object first, and then checks the rest.',
     ),
+  );
+}
+
+/** Warns of each Service that the API server is to call, and whose selector fits none of the run's workloads. */
+export function adviseUnserved(wanted: readonly KubeObject[]): Finding[] {
+  return extensionsIn(wanted).flatMap(({ registration, services, servers }) =>
+    services
+      .filter(({ spec }) => servers.length === 0 && valueAt(spec, ['selector']))
+      .map((service) =>
+        warning(
+          'NoServer',
+          `${describe(registration)} calls ${describe(service)}, which selects the pods of none of this run's workloads.`,
+          "Unless those pods come from elsewhere, correct the Service's selector.",
+        ),
+      ),
   );
 }
 
@@ -140,6 +156,8 @@ export function causeFinder({
   };
   return (subject, error) => {
     const cause = find(subject, error);
-    return cause && (wanted.find((each) => keyOf(each) === keyOf(cause)) ?? cause);
+    const same = cause && wanted.find((each) => keyOf(each) === keyOf(cause));
+    // A namespace or a CRD is pruned last, once it is known to hold nothing of anyone else's.
+    return same ?? (cause && tierOf(cause) !== 'container' ? cause : undefined);
   };
 }

@@ -13,6 +13,9 @@ import type { Step } from './plan.js';
 import type { Postponement } from './postponed.js';
 import { applySteps } from './steps.js';
 
+/** The ID of the step that waits until the way is clear. */
+export const CLEAR_WAY = 'clear way';
+
 /** The change of a workload that starts with an old ConfigMap. Its other hash makes the last stage restart its pods. */
 function withInterimHash(change: Change): Change {
   const mark = (object: KubeObject) =>
@@ -60,9 +63,13 @@ export function clearingSteps(
   });
   return [
     ...intentSteps(changeSet, 'record intent', canaryWithoutBackup),
-    ...applySteps({ ...changeSet, changes }).filter(({ object }) => due.has(keyOf(object))),
-    ...inTheWay.flatMap((target) => deleteAndAwaitSteps(target, 'release operators', [])),
-    ...jobs.flatMap(({ waitable: { component, object } }) => readyStep?.({ component, live: object }) ?? []),
+    ...applySteps({ ...changeSet, changes }).flatMap((step): Step[] =>
+      due.has(keyOf(step.object)) ? [{ ...step, phase: 'clear the way' }] : [],
+    ),
+    ...inTheWay.flatMap((target) => deleteAndAwaitSteps(target, 'await clear way', [CLEAR_WAY])),
+    ...jobs.flatMap(({ waitable: { component, object } }): Step[] =>
+      readyStep ? [{ ...readyStep({ component, live: object }), phase: 'await clear way' }] : [],
+    ),
     ...remembering,
   ];
 }

@@ -4,6 +4,7 @@ import type { Content, Inventory } from '../state/inventory.js';
 import { restoredFor } from '../state/ownership.js';
 import type { ChangeSet } from './change-set.js';
 import { deleteSteps } from './delete-steps.js';
+import { extensionsIn } from './extensions.js';
 import { jobsToRemember } from './finished-jobs.js';
 import type { Target } from './gate.js';
 import { movedWorkloads } from './moves.js';
@@ -174,12 +175,20 @@ export function removalSteps(changeSet: ChangeSet, keep: KeepRule, wait: boolean
   const found = changeSet.inventories
     .filter(({ lost }) => lost)
     .map((each) => recordStep('record intent', each, { ...each.content, ...marksOf(each) }));
+  // If a webhook refuses to let an object go, its server must still be tasd's to mend.
+  const orphans = (changeSet.toOrphan ?? []).map(({ live }) => live);
+  const extensions = extensionsIn(orphans, changeSet);
+  const intercepted = new Set(
+    orphans.filter((live) => extensions.some((each) => each.intercepts(live, 'UPDATE'))),
+  );
+  const needs = [...intercepted].map((live) => stepId('orphan', live));
   const orphaning = (changeSet.toOrphan ?? []).map(({ component, live: object }): Step => ({
     type: 'orphan',
     id: stepId('orphan', object),
     phase: 'apply',
     component,
     object,
+    needs: intercepted.has(object) ? [] : needs,
   }));
   const staying = changeSet.inventories.filter((each) => !removedInventories.includes(each));
   const intents = intentSteps(

@@ -25,6 +25,8 @@ type Intercepts = (object: KubeObject, operation: Operation) => boolean;
 export interface Extension {
   /** The webhook configuration, the CRD or the APIService that makes the API server call the program. */
   readonly registration: KubeObject;
+  /** The Services through which it is called, as far as they are among the run's objects. */
+  readonly services: readonly KubeObject[];
   /** The workloads behind its Services. There are none if it is called by a URL, or if they are someone else's. */
   readonly servers: readonly KubeObject[];
   /** Whether the API server may call the program for this operation on the object. */
@@ -114,19 +116,20 @@ export function extensionsIn(
     const services = objects.filter(
       (each) => is(each, SERVICE) && clients.some((client) => isClientOf(client, each)),
     );
-    return objects.filter(
+    const servers = objects.filter(
       (each) => runsPods(each) && services.some((service) => selectsPodsOf(service, each)),
     );
+    return { services, servers };
   };
   return [...objects, ...surroundings].flatMap((registration): Extension | never[] => {
     const { spec } = registration;
     if (is(registration, CRD) && valueAt(spec, ['conversion', 'strategy']) === 'Webhook') {
-      const servers = behind([valueAt(spec, ['conversion', 'webhook', 'clientConfig'])]);
-      return { registration, servers, intercepts: (object) => !!definedBy(registration, object) };
+      const backend = behind([valueAt(spec, ['conversion', 'webhook', 'clientConfig'])]);
+      return { registration, ...backend, intercepts: (object) => !!definedBy(registration, object) };
     }
     if (isApiService(registration) && valueAt(spec, ['service'])) {
       const served = textsIn([valueAt(spec, ['group']), valueAt(spec, ['version'])]).join('/');
-      return { registration, servers: behind([spec]), intercepts: ({ apiVersion }) => apiVersion === served };
+      return { registration, ...behind([spec]), intercepts: ({ apiVersion }) => apiVersion === served };
     }
     const webhooks = webhooksOf(registration).filter(
       (each) => !onlyRequired || each.failurePolicy !== 'Ignore',
@@ -135,7 +138,7 @@ export function extensionsIn(
     const matches = webhooks.map((matcher ??= admissionMatcher([...surroundings, ...objects])));
     return {
       registration,
-      servers: behind(webhooks.map(({ clientConfig }) => clientConfig)),
+      ...behind(webhooks.map(({ clientConfig }) => clientConfig)),
       intercepts: (object, operation) => matches.some((each) => each(object, operation)),
     };
   });

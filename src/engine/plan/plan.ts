@@ -15,6 +15,9 @@ import type { GateFacts } from './losses.js';
 /** A plan runs these phases one after the other. The steps within a phase run side by side. */
 export const PHASES = [
   'record intent',
+  // Writes and prunes what postponed objects wait for, such as a webhook's server.
+  'clear the way',
+  'await clear way',
   'apply',
   'record applied',
   // What a workload operates or intercepts is deleted first, and then the webhooks and APIServices. An operator must

@@ -4,7 +4,15 @@
 
 import { memoize, union, uniq } from 'es-toolkit';
 import { groupBy } from '../../base/data.js';
-import { DAEMON_SET, expires, is, isWorkload, runsPods } from '../../kube/kinds.js';
+import {
+  DAEMON_SET,
+  expires,
+  is,
+  isCustomResource,
+  isWebhookConfiguration,
+  isWorkload,
+  runsPods,
+} from '../../kube/kinds.js';
 import { keyOf, type KubeObject, type Ref, refOf } from '../../kube/objects.js';
 import { readiness } from '../wait/readiness.js';
 import type { BlockedObject } from './blocked.js';
@@ -54,13 +62,17 @@ type FoundationOf = ReturnType<typeof foundationFinder>;
 /** The writes and deletions that must wait for an extension, since it intercepts them and does not need them. */
 function interceptedBy(
   extension: Extension,
-  { changes, prune }: ChangeSet,
+  { changes, prune, gateFacts }: ChangeSet,
   foundationOf: FoundationOf,
 ): BlockedObject[] {
   const isHeld = ({ waitable: { object }, verb }: Change) =>
     !foundationOf(extension).has(object) &&
     interceptsWrite(extension, object, [verb === 'create' || verb === 'recreate' ? 'CREATE' : 'UPDATE']);
+  // The gate keeps a custom resource while some kind cannot be listed, and the extension may be the one to serve it.
+  const mayHideKinds =
+    !isWebhookConfiguration(extension.registration) && !!gateFacts.dependents?.unsearched.length;
   return [
+    ...(mayHideKinds ? prune.kept.map(({ live }) => live).filter(isCustomResource) : []),
     ...changes.filter((each) => writes(each) && isHeld(each)).map(({ manifest }) => manifest),
     ...prune.targets.map(({ live }) => live).filter((live) => extension.intercepts(live, 'DELETE')),
   ].map((object) => ({ ref: refOf(object), cause: extension.registration }));

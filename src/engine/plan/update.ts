@@ -6,6 +6,7 @@ import type { Writer } from '../../kube/client/writer.js';
 import { DEPLOYMENT, is, STATEFUL_SET } from '../../kube/kinds.js';
 import type { KubeObject } from '../../kube/objects.js';
 import { appliedPart } from '../state/managed-fields.js';
+import { droppedWebhooks } from './dropped-webhooks.js';
 
 // Updates by server-side apply, with workarounds for the cases in which a plain apply fails.
 
@@ -34,6 +35,8 @@ export async function previewApply(
   live: KubeObject,
   force?: boolean,
 ): Promise<KubeObject> {
+  const dropped = droppedWebhooks(manifest, live);
+  if (dropped) return dropped.drop(await api.previewApply(dropped.interim, live, force));
   const key = leavingRollingUpdate(manifest, live);
   try {
     const result = await api.previewApply(key ? withSpecField(manifest, key, live) : manifest, live, force);
@@ -52,6 +55,13 @@ export async function applyOver(
   force?: boolean,
 ): Promise<KubeObject> {
   const live = given.object;
+  const { managedFields: released } = droppedWebhooks(manifest, live) ?? {};
+  if (released)
+    return api.apply(
+      given.after(await api.patch(given, { metadata: { managedFields: released } })),
+      manifest,
+      { force },
+    );
   const key = leavingRollingUpdate(manifest, live);
   const warrant = key
     ? given.after(await api.apply(given, withSpecField(appliedPart(live), key, live)))

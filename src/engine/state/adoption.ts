@@ -7,7 +7,7 @@ import { KEEP_MARKS } from '../../base/keep-marks.js';
 import { FIELD_MANAGER } from '../../kube/client/api.js';
 import { isWorkload } from '../../kube/kinds.js';
 import type { KubeObject, ManagedFields } from '../../kube/objects.js';
-import { entriesOf, extract, fieldsOf, isOurs, namesItem } from './managed-fields.js';
+import { entriesOf, extract, fieldsOf, isOurs, namesItem, withoutFields } from './managed-fields.js';
 import {
   isInstallersMark,
   isRecreatedWithMarks,
@@ -79,18 +79,6 @@ function declaredIn(fields: Fields, value: unknown): Fields {
   return Object.fromEntries(declared);
 }
 
-/** The FieldsV1 set `fields`, without the fields in `taken`. */
-function without(fields: Fields, taken: unknown): Fields {
-  const rest = Object.entries(fields as Record<string, Fields>).flatMap(
-    ([key, inner]): [string, Fields][] => {
-      const other = valueAt(taken, [key]);
-      const left = other ? without(inner, other) : inner;
-      return !other || Object.keys(left).length > 0 ? [[key, left]] : [];
-    },
-  );
-  return Object.fromEntries(rest);
-}
-
 /**
  * The fields that an adoption takes from whoever restored an object. The restorer owns all that was in the backup, even
  * a key that an operator wrote or the volume of a claim. So tasd takes only its marks, what the manifest has, and a
@@ -143,7 +131,7 @@ function splitForAdoption(live: KubeObject, earlier: RegExp, manifest?: KubeObje
   return {
     taken: [...taken, { fieldsV1: restored }],
     others: others.map((entry) =>
-      isRestorer(entry, live) ? { ...entry, fieldsV1: without(entry.fieldsV1 ?? {}, restored) } : entry,
+      isRestorer(entry, live) ? { ...entry, fieldsV1: withoutFields(entry.fieldsV1 ?? {}, restored) } : entry,
     ),
   };
 }

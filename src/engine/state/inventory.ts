@@ -197,12 +197,17 @@ export function writeInventory(api: Writer, inventory: Inventory, content: Conte
 
 /**
  * Reads an object. If the cluster does not serve the API version that `member` names, or cannot convert to it, it uses
- * another version. The version in which the object is stored needs no conversion.
+ * another version. The version in which the object is stored needs no conversion. With `mustConvert`, a failed
+ * conversion is an error.
  */
-export async function readMember(api: Api, member: Ref): Promise<KubeObject | undefined> {
+export async function readMember(
+  api: Api,
+  member: Ref,
+  mustConvert = false,
+): Promise<KubeObject | undefined> {
   let failedConversion: ApiError | undefined;
   const unlessConverted = (error: unknown) => {
-    if (!(error instanceof ApiError && error.isConversionFailure)) throw error;
+    if (mustConvert || !(error instanceof ApiError && error.isConversionFailure)) throw error;
     failedConversion = error;
     return undefined;
   };

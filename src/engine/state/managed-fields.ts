@@ -98,6 +98,18 @@ export function restoringManifest(before: KubeObject, now?: KubeObject): KubeObj
   return extract(before, subtract(fieldsOf([...owned, ...ours]), theirs, fieldsOf(ours)));
 }
 
+/** The FieldsV1 set `fields`, without the fields in `taken`. */
+export function withoutFields(fields: Fields, taken: unknown): Fields {
+  const rest = Object.entries(fields as Record<string, Fields>).flatMap(
+    ([key, inner]): [string, Fields][] => {
+      const other = valueAt(taken, [key]);
+      const left = other ? withoutFields(inner, other) : inner;
+      return !other || Object.keys(left).length > 0 ? [[key, left]] : [];
+    },
+  );
+  return Object.fromEntries(rest);
+}
+
 /** The fields that are in both sets. */
 function intersect(a: Fields, b: Fields): Fields {
   const isMember = (set: Fields) => Object.keys(set).length === 0 || '.' in set;

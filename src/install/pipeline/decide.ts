@@ -2,7 +2,7 @@ import { partition } from 'es-toolkit';
 import { valueOf } from '../../base/fact.js';
 import { type Finding, warning } from '../../base/finding.js';
 import { isTriedLater, judgeAdmission } from '../../engine/plan/admission.js';
-import { adviseBlocked } from '../../engine/plan/blocked.js';
+import { adviseBlocked, adviseUnserved } from '../../engine/plan/blocked.js';
 import { adviseAbandoned } from '../../engine/plan/delete-steps.js';
 import { adviseUnconfirmed } from '../../engine/plan/finished-jobs.js';
 import { adviseUnsearched } from '../../engine/plan/gate-facts.js';
@@ -137,7 +137,7 @@ function checkDeploy(
   { spec, options, restoring }: ChangeRequest,
   state: ClusterState,
   stackChange: StackChange,
-  { waiting }: Postponement,
+  { waiting, blockers }: Postponement,
   purpose: Purpose,
 ): Objections[] {
   const { changeSet } = stackChange;
@@ -154,6 +154,9 @@ function checkDeploy(
   );
   const ofAdmissions = admissions.flatMap((each) => judgeAdmission(each) ?? []);
 
+  // A later stage decides anew what is kept.
+  const gatesAgain = purpose === 'apply' && blockers.length > 0;
+
   // A diff changes nothing, so it only warns of the losses for which a deploy is refused.
   const isDiff = () => purpose === 'diff';
   const isWarningOrDiff = (finding: Finding) => isWarning(finding) || isDiff();
@@ -166,7 +169,7 @@ function checkDeploy(
     refuseUnless(isWarning, guardAssumptions(changeSet, state.desired.assumptions)),
     refuseUnless(isWarning, ofAdmissions),
     advise(waits ? adviseUnconfirmed(changes) : []),
-    advise(adviseUnsearched(gateFacts)),
+    advise(gatesAgain ? [] : adviseUnsearched(gateFacts)),
     advise(purpose === 'apply' ? [] : adviseBlocked(changeSet.blocked)),
     advise(adviseNoUpdater(state)),
 
@@ -179,8 +182,9 @@ function checkDeploy(
     refuseUnless(isWarningOrDiff, guardHelmRecords(valueOf(state.helmRecords))),
 
     advise(schedulers.flatMap((each) => adviseSkew(each, state.facts.serverMinor))),
-    advise(adviseKept(prune)),
+    advise(gatesAgain ? [] : adviseKept(prune)),
     advise(adviseAbandoned(changeSet)),
+    advise(adviseUnserved(changes.map(({ waitable }) => waitable.object))),
     advise(adviseReconcilers(changeSet)),
     advise(addedFields(changes.flatMap(({ result, live }) => result ?? live ?? []))),
     advise(advisePodSecurity(changeSet)),

@@ -1,6 +1,6 @@
 import { refuseIfAny } from '../../base/errors.js';
 import type { ChangeSet } from '../../engine/plan/change-set.js';
-import { clearingSteps } from '../../engine/plan/clearing.js';
+import { CLEAR_WAY, clearingSteps } from '../../engine/plan/clearing.js';
 import { canaryWithoutBackup, deploySteps, intentSteps, removalSteps } from '../../engine/plan/deploy.js';
 import type { Target } from '../../engine/plan/gate.js';
 import { movedWorkloads } from '../../engine/plan/moves.js';
@@ -14,6 +14,7 @@ import { awaitReady } from '../../engine/wait/ready.js';
 import type { WaitOptions } from '../../engine/wait/rollout-watch.js';
 import { CRD, is } from '../../kube/kinds.js';
 import { isTerminating, keyOf, type KubeObject, withoutServerFields } from '../../kube/objects.js';
+import type { Run } from '../../kube/recorder.js';
 import { takesOtherNodes } from '../../stack/components/parts/pool.js';
 import { isForScheduling, UPDATERS } from '../../stack/components/registry.js';
 import type { RunOptions } from '../../stack/config/spec.js';
@@ -124,13 +125,21 @@ export function planDeploy(stackChange: StackChange, options: RunOptions, tried 
  */
 export function planWithoutScheduler(
   stackChange: StackChange,
+  options: RunOptions,
   waits: readonly Step[],
   canaryOf = canaryWithoutBackup,
 ): Plan {
   const { changeSet: whole, poolConfigs } = stackChange;
-  const { waiting } = postponementOf(whole, { waits: false, mayGoEarly: () => true });
+  const { now, waiting, blockers } = postponementIn(whole, options);
   const updaters = whole.changes.filter(({ manifest }) => isUpdater(manifest));
   const needed = new Set(updaters.flatMap(({ waitable: { object, needs } }) => [keyOf(object), ...needs]));
+  // A canary is a run's first stage, so it must clear the way for its updater itself.
+  const causes = new Set([...needed].flatMap((key) => waiting.get(key) ?? []));
+  const first = {
+    now: now.filter(({ waitable }) => waitable.custom),
+    waiting,
+    blockers: blockers.filter(({ cause }) => causes.has(cause)),
+  };
   const isPostponed = (key: string) => waiting.has(key) && !needed.has(key);
   const changeSet = {
     ...whole,
@@ -142,6 +151,7 @@ export function planWithoutScheduler(
   return planOf([
     makeWaySteps({ ...stackChange, changeSet }),
     intentSteps(changeSet, 'record intent', canaryOf),
+    clearWaySteps(whole, first, options).filter(({ phase }) => phase !== 'record result'),
     applySteps(changeSet),
     rebootSteps(changeSet.changes, [], poolConfigs, 'await side effects'),
     waits,
@@ -162,6 +172,7 @@ export function planUpdatersFirst(stackChange: StackChange, options: RunOptions)
   const updaters = [...own, ...others].filter(({ live }) => isUpdater(live));
   return planWithoutScheduler(
     stackChange,
+    options,
     updaters.map((updater) => readyStep(options, updater)),
   );
 }
@@ -179,23 +190,28 @@ export function postponementIn(changeSet: ChangeSet, options: RunOptions): Postp
   });
 }
 
-/** Plans a stage that writes what the postponed objects wait for, and ends once the server takes one of them. */
+/** The steps that write what the postponed objects wait for, and that wait until the server takes one of them. */
+function clearWaySteps(changeSet: ChangeSet, postponement: Postponement, options: RunOptions): Step[] {
+  const [blocker] = postponement.blockers;
+  if (!blocker) return [];
+  const ready = waitsForAll(options) ? (target: Target) => readyStep(options, target) : undefined;
+  const until = (run: Run) =>
+    awaitClearWay(run, changeSet, postponement, (within, live) =>
+      awaitReady(within, live, waitOptionsFor(options, live)),
+    );
+  return [
+    ...clearingSteps(changeSet, postponement, ready),
+    ...stuckPodSteps(postponement.now).map((step): Step => ({ ...step, phase: 'clear the way' })),
+    { type: 'wait', id: CLEAR_WAY, phase: 'await clear way', object: blocker.cause, until },
+  ];
+}
+
 export function planClearing(
   { changeSet }: StackChange,
   postponement: Postponement,
   options: RunOptions,
 ): Plan {
-  const ready = waitsForAll(options) ? (target: Target) => readyStep(options, target) : undefined;
-  const clear = postponement.blockers
-    .slice(0, 1)
-    .map(({ cause }) =>
-      waitStep('way clear', 'await ready', { live: cause }, (run) =>
-        awaitClearWay(run, changeSet, postponement, (within, live) =>
-          awaitReady(within, live, waitOptionsFor(options, live)),
-        ),
-      ),
-    );
-  return planOf([clearingSteps(changeSet, postponement, ready), stuckPodSteps(postponement.now), clear]);
+  return planOf([clearWaySteps(changeSet, postponement, options)]);
 }
 
 export function planRemoval(stackChange: StackChange, options: RunOptions): Plan {

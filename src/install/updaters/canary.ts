@@ -137,10 +137,10 @@ export function guardCanary(stackChange: StackChange, { pods }: CanaryState): Fi
 export function planCanary(
   stackChange: StackChange,
   { pods, trial: { entries, lost } }: CanaryState,
-  { deploy }: RunOptions,
+  options: RunOptions,
 ): Canary | undefined {
   if (pods.length === 0) return undefined;
-  const { changeSet } = stackChange;
+  const [{ changeSet }, { deploy }] = [stackChange, options];
   const [unfinished, upgrades] = [unfinishedIn(changeSet), upgradesIn(changeSet)];
   const staysUnder = (node: Node) => upgrades.some(({ manifest }) => expectsPod(manifest, node));
   const staying = new Set(namesOf(stackChange.nodes.filter(staysUnder)));
@@ -175,6 +175,7 @@ export function planCanary(
   const trial = trials.flatMap(({ onNodes }) => onNodes.trialSteps(milliseconds(deploy.canarySoak)));
   const plan = planWithoutScheduler(
     { ...stackChange, changeSet: { ...changeSet, changes } },
+    options,
     [backup, ...trial],
     recordIn,
   );

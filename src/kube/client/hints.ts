@@ -89,7 +89,7 @@ export function hintFor(code: number, status: Status): string {
   if (message.includes('is already allocated'))
     return `Another Service has that port or address. "${command`kubectl get services --all-namespaces`}" shows which.`;
   if (message.includes('conversion webhook for '))
-    return "Repair the server of the CRD's conversion webhook, then run the command again.";
+    return "Repair the server, the Service or the caBundle of the CRD's conversion webhook, then run the command again.";
   if (code === 401) return 'Log in again, or check the credentials in the kubeconfig.';
   if (code === 403) return forbiddenHint(status);
   if (code === 400 || code === 422 || message.includes('typed patch'))

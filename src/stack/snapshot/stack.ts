@@ -98,7 +98,7 @@ export function waitsForAlignment(pod: Pod): boolean {
  */
 async function readInstalled({ api, recorder }: Run, inventory: Inventory): Promise<Installed> {
   const read = async (ref: Ref): Promise<InstalledObject[]> => {
-    const live = await ifAllowed(readMember(api, ref));
+    const live = await ifAllowed(readMember(api, ref, true));
     if (live.known || !is(ref, SECRET)) return [{ ref, live: valueOf(live) }];
     recorder.warn(`You may not read ${describe(ref)}, so tasd did not check that it is there.`);
     return [];

@@ -63,6 +63,24 @@ describe('an operator with a webhook', () => {
     await h.expectOnly([]);
   });
 
+  test('can be dropped after someone has injected its caBundle', async () => {
+    const [crd, configuration] = [
+      kindOf('ports.tasd.test', 'Port', serviceAt(SERVER)),
+      webhook('tuner', serviceAt(SERVER), ['none.tasd.test/*']),
+    ];
+    await h.ok(deploy([crd, configuration]));
+    const { caBundle } = running.servers;
+    await h.edit(refOf(crd), { spec: { conversion: { webhook: { clientConfig: { caBundle } } } } });
+    const injected = {
+      ...configuration,
+      webhooks: [{ name: 'tuner.tasd.test', clientConfig: { caBundle } }],
+    };
+    await h.kubectl('apply --server-side --field-manager=injector -f -', injected);
+    await h.ok(deploy([kindOf('ports.tasd.test', 'Port'), { ...configuration, webhooks: undefined }]));
+    expect(await fieldOf(crd, 'spec', 'conversion')).toEqual({ strategy: 'None' });
+    expect(await fieldOf(configuration, 'webhooks')).toBeUndefined();
+  });
+
   test('names the broken server, and what waits for it', async () => {
     const report = await h.json(1, deploy([...server(SERVER, 'bad'), settings('1'), guard()], ''));
     expect(report.errors).toMatchObject([{ reason: 'CrashLoop' }]);
@@ -150,6 +168,16 @@ describe('a webhook whose server is broken', () => {
     ]);
   });
 
+  test('is mended before the canary of an updater that it guards', async () => {
+    const extras = (image: string) =>
+      `--extra ${h.file(...server(SERVER, image), webhook('tuner', client(), ['apps/daemonsets'], { operations: ['UPDATE'] }))}`;
+    await h.ok(`deploy ${extras('bad')}`);
+    await h.cluster.addWorkers(1, 1);
+    await eventually(async () => Object.keys(await h.podsByNode()).length === 2);
+    const { stderr } = await h.ok(`deploy ${extras('good')} --updater-verbose 9 --canary 1 --canary-soak 0`);
+    expect(stderr).toContain('The canary is healthy');
+  });
+
   test('does not hold up a removal', async () => {
     await installBroken(['UPDATE', 'DELETE']);
     await h.ok('remove');
@@ -172,6 +200,17 @@ describe('a webhook whose server is broken', () => {
     expect(report.rollback).toMatchObject({ ok: true });
     expect(await fieldOf(settings('1'), 'data', 'level')).toBe('1');
   });
+});
+
+test('a conversion webhook that is down shows in status, and does not hold up a removal', async () => {
+  const [deployment = {}, service] = server(SERVER);
+  const port = object('ports.tasd.test/v2', 'Port', 'default/first');
+  const extras = [port, kindOf('ports.tasd.test', 'Port', client()), deployment];
+  await h.ok(deploy([...extras, { ...service }]));
+  const misspelt = { ...service, spec: { selector: { app: 'tunre' }, ports: [{ port: 443 }] } };
+  expect((await h.ok(deploy([...extras, misspelt]))).stderr).toContain('selects the pods of none');
+  expect((await h.exits(3, 'status')).stdout).toContain('Port default/first cannot be read');
+  expect(changes(await h.json(0, 'remove --delete-data'))).toContain('deleted Port first');
 });
 
 describe('an APIService', () => {
