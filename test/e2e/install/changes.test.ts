@@ -126,7 +126,13 @@ describe('extras', () => {
       'deleted ConfigMap near',
     ]);
     const writes = relay.writes.filter(({ path }) => !/tasd-(history|revision)/.test(path));
-    expect(writes.map(({ method }) => method)).toEqual(['PATCH', 'DELETE', 'DELETE', 'PATCH']);
+    expect(writes.map(({ method, path }) => (path.includes('/tasd-rte') ? 'inventory' : method))).toEqual([
+      'inventory',
+      'PATCH',
+      'DELETE',
+      'DELETE',
+      'inventory',
+    ]);
   });
 
   test('stay with their component when another is deployed, with or without them', async () => {
