@@ -140,6 +140,12 @@ export function isWebhookConfiguration(kind: Kind): boolean {
   return is(kind, ...WEBHOOK_CONFIGURATIONS);
 }
 
+export function isPolicyBinding(kind: Kind): boolean {
+  return /^(Validating|Mutating)AdmissionPolicyBinding\.admissionregistration\.k8s\.io$/.test(
+    groupKind(kind),
+  );
+}
+
 export function isApiService(kind: Kind): boolean {
   return groupKind(kind) === 'APIService.apiregistration.k8s.io';
 }

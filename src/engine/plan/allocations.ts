@@ -29,7 +29,7 @@ export function holdersOf(object: KubeObject, among: readonly KubeObject[]): Kub
 }
 
 export function isAllocated(error: unknown): boolean {
-  return hasCode(error, 422, 500) && error.text.includes('is already allocated');
+  return hasCode(error, 422, 500) && error.isAllocated;
 }
 
 /** The object with any node ports and addresses left for the server to choose. */

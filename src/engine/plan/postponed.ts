@@ -11,6 +11,7 @@ import {
   isCustomResource,
   isWebhookConfiguration,
   isWorkload,
+  NAMESPACE,
   runsPods,
 } from '../../kube/kinds.js';
 import { keyOf, type KubeObject, type Ref, refOf } from '../../kube/objects.js';
@@ -78,6 +79,17 @@ function interceptedBy(
   ].map((object) => ({ ref: refOf(object), cause: extension.registration }));
 }
 
+/** The writes that a pruned webhook intercepts, and for which no dry run has shown that it lets them through. */
+function interceptedByPruned({ changes, prune, surroundings = [] }: ChangeSet): BlockedObject[] {
+  const configurations = prune.targets.map(({ live }) => live).filter(isWebhookConfiguration);
+  const namespaces = surroundings.filter((each) => is(each, NAMESPACE));
+  return extensionsIn(configurations, { surroundings: namespaces, onlyRequired: true }).flatMap((extension) =>
+    changes
+      .filter((change) => writes(change) && !change.result && interceptsWrite(extension, change.manifest))
+      .map(({ manifest }) => ({ ref: refOf(manifest), cause: extension.registration })),
+  );
+}
+
 /** What each object waits for. A write also waits for what its needs wait for, unless that cause needs the write. */
 function waitingIn(
   held: readonly BlockedObject[],
@@ -122,6 +134,7 @@ export function postponementOf(changeSet: ChangeSet, { waits, mayGoEarly }: Post
 
   const held = [
     ...blocked,
+    ...interceptedByPruned(changeSet),
     ...extensions.filter(isUnsettled).flatMap((each) => interceptedBy(each, changeSet, foundationOf)),
   ];
   const waiting = waitingIn(held, byKey, isFoundationOf);

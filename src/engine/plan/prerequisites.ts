@@ -8,6 +8,7 @@ import {
   is,
   isApiService,
   isCustomResource,
+  isPolicyBinding,
   isWebhookConfiguration,
   JOB,
   POD,
@@ -27,7 +28,7 @@ const SURROUNDINGS =
 
 /** The objects that the binding of an admission policy may give to that policy as its parameters. */
 export function parametersOf(binding: KubeObject, among: readonly KubeObject[]): KubeObject[] {
-  const reference = binding.kind.endsWith('AdmissionPolicyBinding') && valueAt(binding, ['spec', 'paramRef']);
+  const reference = isPolicyBinding(binding) && valueAt(binding, ['spec', 'paramRef']);
   if (!isFields(reference)) return [];
   const isMeant = ({ metadata: { name, namespace, labels } }: KubeObject) =>
     (reference.namespace ?? namespace) === namespace &&

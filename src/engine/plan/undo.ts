@@ -1,9 +1,11 @@
-import { all } from '../../base/errors.js';
+import { partition } from 'es-toolkit';
+import { all, messageOf } from '../../base/errors.js';
 import type { Api } from '../../kube/client/api.js';
 import { when } from '../../kube/client/errors.js';
 import {
   CRD,
   is,
+  isPolicyBinding,
   isWebhookConfiguration,
   isWorkload,
   ROLE,
@@ -24,7 +26,7 @@ import { silentAmong } from './blocked.js';
 import type { Change, Policy } from './change.js';
 import { findOwned } from './comparison.js';
 import { deleteAndAwaitSteps, deleteSteps, releaseSteps } from './delete-steps.js';
-import { extensionsIn, interceptsWrite, mayServe } from './extensions.js';
+import { extensionsIn, interceptsWrite, mayServe, namesWebhookOf } from './extensions.js';
 import { consentsIn, readEmptyClaims, readGateFacts } from './gate-facts.js';
 import { gate, type Gated, type Target } from './gate.js';
 import type { GateFacts } from './losses.js';
@@ -145,7 +147,14 @@ export function undoSteps(
     )
     .map((step): Step => (step.type === 'wait' ? { ...step, until: awaitStopped } : step));
   const operators = created.filter(({ live }) => runsPods(live)).map(({ live }) => stepId('delete', live));
-  const served = releaseSteps(created, 'apply', operators);
+  // The admission rules that the run has created go first. They may refuse the old state, or a deletion.
+  const [rules, rest] = partition(
+    created,
+    ({ live }) => isWebhookConfiguration(live) || isPolicyBinding(live),
+  );
+  const afterRules = [...writes(restores), ...rest.map(({ live }) => stepId('delete', live))];
+  const lifting = rules.flatMap((target) => deleteAndAwaitSteps(target, 'apply', afterRules));
+  const served = releaseSteps(rest, 'apply', operators);
   const holding = created.flatMap((target) => {
     const claiming = restores.filter(({ object }) => holdersOf(object, [target.live]).length > 0);
     return claiming.length > 0 ? deleteAndAwaitSteps(target, 'apply', writes(claiming)) : [];
@@ -165,6 +174,13 @@ export function undoSteps(
       needs,
     };
   });
+  // A webhook may deny an old value until its own restore has taken effect.
+  const restored = extensions.filter((each) =>
+    objects.some((one) => one === each.registration || each.servers.includes(one)),
+  );
+  const isPassing = (subject: KubeObject, error: unknown) =>
+    !!silentAmong(own, subject, error) ||
+    restored.some(({ registration }) => namesWebhookOf(registration, messageOf(error)));
   const results = inventories.map(({ inventory, content }) => {
     const keeping = [...(content.kept ?? []), ...refsOwnedBy(inventory.component, kept)];
     return recordStep(
@@ -175,12 +191,13 @@ export function undoSteps(
     );
   });
   return [
+    ...lifting,
     ...holding,
     ...served,
     ...displaced,
     ...restoring,
-    ...deleteSteps(created, keep, false),
+    ...deleteSteps(rest, keep, false),
     ...keepSteps(kept),
     ...results,
-  ].map((step) => ({ ...step, outwaits: (error) => !!silentAmong(own, step.object, error) }));
+  ].map((step) => ({ ...step, outwaits: (error) => isPassing(step.object, error) }));
 }

@@ -1,11 +1,12 @@
 import { command } from '../../base/command.js';
+import { valueAt } from '../../base/data.js';
 import { all, type Failure, failure, messageOf } from '../../base/errors.js';
 import { whileWaiting } from '../../base/time.js';
 import { ApiError, when } from '../../kube/client/errors.js';
 import { isApiService, isWebhookConfiguration, isWorkload } from '../../kube/kinds.js';
 import { describe, keyOf, type KubeObject, type Ref, refOf } from '../../kube/objects.js';
 import type { Run } from '../../kube/recorder.js';
-import { isUnanswered } from '../plan/blocked.js';
+import { causeFinder, isUnanswered } from '../plan/blocked.js';
 import type { ChangeSet } from '../plan/change-set.js';
 import { type Change, compare, type Policy } from '../plan/change.js';
 import type { Blocker, Postponement } from '../plan/postponed.js';
@@ -56,14 +57,48 @@ function blocksItself(configuration: KubeObject, server: KubeObject): Failure {
   );
 }
 
-/** An extension gets until the deadline to answer, since nothing shows when its certificate will be in place. */
-async function awaitTaken(run: Run, { cause, first }: Blocker, policy: Policy): Promise<void> {
-  const subject = 'waitable' in first ? first.manifest : first;
+function scaledToZero(cause: KubeObject, server: KubeObject): Failure {
+  return failure(
+    'NoPods',
+    `${describe(cause)} does not answer, since ${describe(server)} has no pods.`,
+    'Scale it up, or give it replicas in its manifest. Then run the command again.',
+  );
+}
+
+/** Returns a function that finds what is in an object's way once this stage has made its writes. */
+function laterCauseFinder({ changes, prune, surroundings = [] }: ChangeSet, { now, blockers }: Postponement) {
+  const made = new Set(now);
+  return causeFinder({
+    wanted: changes.map(({ waitable }) => waitable.object),
+    changes: changes.filter((change) => !made.has(change)),
+    unwanted: prune.targets
+      .map(({ live }) => live)
+      .filter((live) => !blockers.some(({ cause }) => cause === live)),
+    surroundings,
+  });
+}
+
+/**
+ * Waits until the blocker is no longer what keeps its first object out. The next stage deals with any further cause. An
+ * extension gets until the deadline to answer, since nothing shows when its certificate will be in place.
+ */
+async function awaitTaken(
+  run: Run,
+  { cause, first }: Blocker,
+  policy: Policy,
+  { causeOf, idle }: { causeOf: ReturnType<typeof causeFinder>; idle?: KubeObject },
+): Promise<void> {
+  const subject =
+    'waitable' in first
+      ? first.manifest
+      : { apiVersion: first.apiVersion, kind: first.kind, metadata: first };
   let last: unknown;
   try {
     await run.recorder.track(subject, (report) => {
       const attempt = () =>
         tryOut(run, first, policy).catch((error: unknown) => {
+          if (keyOf(causeOf(subject, error) ?? cause) !== keyOf(cause)) return;
+          if (isUnanswered(error) && idle) throw scaledToZero(cause, idle);
           if (isUnanswered(error)) last = error;
           report(`waits for ${describe(cause)}`);
           throw error;
@@ -89,10 +124,12 @@ async function awaitTaken(run: Run, { cause, first }: Blocker, policy: Policy): 
  */
 export async function awaitClearWay(
   run: Run,
-  { changes, policy }: ChangeSet,
-  { blockers, waiting }: Postponement,
+  changeSet: ChangeSet,
+  postponement: Postponement,
   awaitServer: AwaitServer,
 ): Promise<void> {
+  const [{ changes, policy }, { blockers, waiting }] = [changeSet, postponement];
+  const causeOf = laterCauseFinder(changeSet, postponement);
   const others = new AbortController();
   const within = { ...run, api: run.api.until(others.signal) };
   const failed = new Set<string>();
@@ -104,12 +141,20 @@ export async function awaitClearWay(
     const ready = async (server: KubeObject) => {
       const live = await readMember(within.api, refOf(server));
       if (live) await awaitServer(within, live).catch(noting(server));
+      return live;
     };
-    await all(blocker.servers.map(ready));
-    if (isApiService(blocker.cause) && changes.some(({ waitable }) => waitable.object === blocker.cause))
+    const servers = await all(blocker.servers.map(ready));
+    const idle = servers.every((live) => valueAt(live, ['spec', 'replicas']) === 0) ? servers[0] : undefined;
+    if (
+      !idle &&
+      isApiService(blocker.cause) &&
+      changes.some(({ waitable }) => waitable.object === blocker.cause)
+    )
       await ready(blocker.cause);
     const { first } = blocker;
-    await awaitTaken(within, blocker, policy).catch(noting('waitable' in first ? first.manifest : first));
+    await awaitTaken(within, blocker, policy, { causeOf, idle }).catch(
+      noting('waitable' in first ? first.manifest : first),
+    );
   });
   const isClear = await Promise.any(waits).then(
     () => true,

@@ -1,7 +1,15 @@
 import { messageOf } from '../../base/errors.js';
 import { backoff, sleep, whileWaiting } from '../../base/time.js';
 import { ApiError, hasCode, isRefusedByCrd } from '../../kube/client/errors.js';
-import { CRD, is, NAMESPACE, PRIORITY_CLASS, QUOTA } from '../../kube/kinds.js';
+import {
+  CRD,
+  is,
+  isPolicyBinding,
+  isWebhookConfiguration,
+  NAMESPACE,
+  PRIORITY_CLASS,
+  QUOTA,
+} from '../../kube/kinds.js';
 import { groupOf, type KubeObject, type Ref } from '../../kube/objects.js';
 
 // The server takes a moment to put a new object to use, such as a CRD or a PriorityClass. Nothing shows when it has,
@@ -54,19 +62,16 @@ export function unknownPriorityClass(error: unknown): string | undefined {
 }
 
 /**
- * Whether the server may have refused to write `object` only because another object has just been `written`. That may
- * be a PriorityClass, a CRD, a namespace that has no default ServiceAccount yet, a quota that is not counted yet, or a
- * policy that has not found its parameters yet.
+ * Whether the server may have refused to write `object` only because another object has just been `written` or deleted.
+ * That may be a PriorityClass, a CRD, an admission rule, a namespace that has no default ServiceAccount yet, or a quota
+ * that is not counted yet.
  */
 export function mayBeTooEarly(error: unknown, object: KubeObject, written: Ref): boolean {
-  const says = (words: string) => hasCode(error, 403) && error.text.includes(words);
+  const says = (words: string) => error instanceof ApiError && error.text.includes(words);
   if (is(written, PRIORITY_CLASS)) return unknownPriorityClass(error) === written.name;
   if (is(written, NAMESPACE)) return says(`error looking up service account ${written.name}/default`);
-  if (written.kind.endsWith('AdmissionPolicyBinding'))
-    return (
-      error instanceof ApiError &&
-      error.text.includes(`'${written.name}' denied request: failed to configure`)
-    );
   if (is(written, QUOTA)) return says(`status unknown for quota: ${written.name}`);
+  if (isPolicyBinding(written)) return says(`'${written.name}' denied request`);
+  if (isWebhookConfiguration(written)) return says('denied the request');
   return is(written, CRD) && written.name.endsWith(`.${groupOf(object)}`) && isRefusedByCrd(error);
 }

@@ -202,6 +202,7 @@ export class Connection {
         SERVER_ERRORS.includes(error.code) &&
         !error.isSchemaError &&
         !error.droppedVersion &&
+        !error.isAllocated &&
         serverErrors < most;
       if (!throttled && !transient) throw error;
       return (error.status.details?.retryAfterSeconds ?? 0) * 1000;

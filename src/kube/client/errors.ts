@@ -50,6 +50,11 @@ export class ApiError extends Failure {
     return this.text.includes('failed calling webhook');
   }
 
+  /** Whether a Service asks for a node port or an address that another Service has. That may come back as a 500. */
+  get isAllocated(): boolean {
+    return this.text.includes('is already allocated');
+  }
+
   /** Whether a CRD's conversion webhook did not answer, or could not convert the object. */
   get isConversionFailure(): boolean {
     return this.text.includes('conversion webhook for ');

@@ -119,7 +119,31 @@ describe('an operator with a webhook', () => {
   });
 });
 
+test('--atomic takes a new webhook away before it restores what that webhook denies', async () => {
+  await h.ok(deploy([settings('1')]));
+  running.servers.denial = ({ object: map }) =>
+    valueAt(map, ['data', 'level']) === '2' ? undefined : 'only level 2';
+  const more = configMap('default/more', { level: '2' }, { labels: { checked: 'yes' } });
+  const broken = server('default/other', 'bad');
+  const report = await h.json(
+    1,
+    deploy([settings('2'), more, guard(), ...server(SERVER), ...broken], '--atomic'),
+  );
+  expect(report.rollback).toMatchObject({ ok: true });
+  expect(await fieldOf(settings('1'), 'data', 'level')).toBe('1');
+});
+
 describe('a webhook whose server is broken', () => {
+  test('is named if it has no replicas', async () => {
+    const version = (level: string) => [
+      ...server(SERVER, 'good', [], { replicas: 0 }),
+      settings(level),
+      guard({ operations: ['UPDATE'] }),
+    ];
+    await h.ok(deploy(version('1')));
+    expect((await h.json(1, deploy(version('2')))).errors).toMatchObject([{ reason: 'NoPods' }]);
+  });
+
   test('is mended, and the pods end up with the ConfigMap that it guards', async () => {
     const volumes = [{ name: 'settings', configMap: { name: 'settings' } }];
     const configuration = await installBroken(['UPDATE'], volumes);
@@ -262,6 +286,22 @@ describe('a renamed Service', () => {
       'created Namespace edge',
       'created Service new',
       'deleted Service old',
+    ]);
+  });
+
+  test('can take the ports of two Services', async () => {
+    const withPorts = (name: string, ...numbers: number[]) =>
+      object('v1', 'Service', `default/${name}`, {
+        spec: {
+          type: 'NodePort',
+          ports: numbers.map((port) => ({ name: `p${port}`, port, nodePort: port })),
+        },
+      });
+    await h.ok(deploy([withPorts('a', 30080), withPorts('b', 30081)]));
+    expect(changes(await h.json(0, deploy([withPorts('both', 30080, 30081)])))).toEqual([
+      'created Service both',
+      'deleted Service a',
+      'deleted Service b',
     ]);
   });
 });

@@ -1,13 +1,15 @@
-import { range } from 'es-toolkit';
+import { partition, range } from 'es-toolkit';
 import { describe, expect, test } from 'vitest';
 import { isFields, isList } from '../../../src/base/data.js';
 import { causeFinder } from '../../../src/engine/plan/blocked.js';
 import { extensionsIn, interceptsWrite, type Operation } from '../../../src/engine/plan/extensions.js';
+import { gate } from '../../../src/engine/plan/gate.js';
 import type { Plan } from '../../../src/engine/plan/plan.js';
 import {
   planClearing,
   planDeploy,
   planRemoval,
+  planUndo,
   postponementIn,
 } from '../../../src/install/pipeline/plans.js';
 import { ApiError } from '../../../src/kube/client/errors.js';
@@ -97,6 +99,11 @@ describe('a first deploy', () => {
   });
 });
 
+test('a write that no dry run has shown to pass waits for the pruning of a webhook that intercepts it', () => {
+  const changeSet = changeSetOf([THING, MAP], [owned(hook('a.test/*'))]);
+  expect([...postponementIn(changeSet, settingsOf().options).waiting.keys()]).toEqual([keyOf(THING)]);
+});
+
 describe('a refused dry run', () => {
   const policy = object('admissionregistration.k8s.io/v1', 'ValidatingAdmissionPolicy', 'strict');
   const binding = object('admissionregistration.k8s.io/v1', 'ValidatingAdmissionPolicyBinding', 'b', {
@@ -169,7 +176,20 @@ test('no plan for drawn extras has steps that wait for each other', () => {
       planDeploy(change, options),
       planClearing(change, postponementIn(change.changeSet, options), options),
     ]);
-    const stuck = [...plans, planRemoval(stackChangeOf([], live), options)].flatMap(deadlocked);
+    // An undo restores some objects, and deletes the others.
+    const [restored, created] = partition(live, (each) => keyOf(each).length % 3 !== seed % 3);
+    const undo = {
+      created: gate(
+        created.map((each) => ({ component: 'rte', live: each })),
+        { deleteData: true },
+      ),
+      restores: restored.map((each) => ({ component: 'rte', object: each })),
+      present: [],
+      gateFacts: {},
+      inventories: [],
+    };
+    const removal = stackChangeOf([], live);
+    const stuck = [...plans, planRemoval(removal, options), planUndo(undo, removal, [])].flatMap(deadlocked);
     expect({ seed, stuck }).toEqual({ seed, stuck: [] });
   }
 });
