@@ -1,5 +1,5 @@
 import { failure } from '../../base/errors.js';
-import { isAllowed } from '../../kube/client/errors.js';
+import { ApiError, isAllowed } from '../../kube/client/errors.js';
 import { CRD, is, POD, runsPods } from '../../kube/kinds.js';
 import { describe, isTerminating, keyOf, type KubeObject, type Ref, refOf } from '../../kube/objects.js';
 import type { WritingRun } from '../../kube/recorder.js';
@@ -156,15 +156,23 @@ class Execution {
     return 'done';
   }
 
-  /** Repeats a write that may have come too early for another object which this run has written. */
+  /**
+   * Repeats a write that may have come too early for another object which this run has written. A webhook may also deny
+   * a deletion while the object is in use, so that deletion is repeated while the run's other objects are going.
+   */
   private retryEarlyWrite<T>(
     run: WritingRun,
-    { object, outwaits }: Step,
+    { object, phase, outwaits }: Step,
     write: () => Promise<T>,
   ): Promise<T> {
+    const mayBeInUse = (error: unknown) =>
+      phase === 'release operators' && error instanceof ApiError && error.isDenial;
     return retryWhileTooEarly(run.api.signal, write, {
-      isEarlyError: (error) => this.journal.entries.some(({ ref }) => mayBeTooEarly(error, object, ref)),
-      isAwaitedError: outwaits,
+      isEarlyError: (error) =>
+        mayBeInUse(error) || this.journal.entries.some(({ ref }) => mayBeTooEarly(error, object, ref)),
+      isAwaitedError: (error) =>
+        outwaits?.(error) ??
+        (mayBeInUse(error) && [...this.outcomes.values()].some(({ lingers }) => lingers)),
     });
   }
 

@@ -5,9 +5,10 @@
 import { memoize, union, uniq } from 'es-toolkit';
 import { groupBy } from '../../base/data.js';
 import {
+  CRD,
   DAEMON_SET,
-  expires,
   is,
+  isApiService,
   isCustomResource,
   isWebhookConfiguration,
   isWorkload,
@@ -36,6 +37,8 @@ export interface Blocker {
 export interface Postponement {
   /** The changes that the next stage makes. */
   readonly now: readonly Change[];
+  /** The changes in `now` that a blocker is known to need. */
+  readonly needed: ReadonlySet<Change>;
   /** For the key of each object that waits, the objects that it waits for. */
   readonly waiting: ReadonlyMap<string, readonly KubeObject[]>;
   /** The blockers that the next stage can clear. */
@@ -79,13 +82,17 @@ function interceptedBy(
   ].map((object) => ({ ref: refOf(object), cause: extension.registration }));
 }
 
-/** The writes that a pruned webhook intercepts, and for which no dry run has shown that it lets them through. */
+/**
+ * The objects that must wait until an extension is pruned. A webhook holds back each write that no dry run has shown to
+ * pass. An APIService holds back all of its objects, since they would be written to the server that is about to go.
+ */
 function interceptedByPruned({ changes, prune, surroundings = [] }: ChangeSet): BlockedObject[] {
-  const configurations = prune.targets.map(({ live }) => live).filter(isWebhookConfiguration);
+  const registrations = prune.targets.map(({ live }) => live).filter((live) => !is(live, CRD));
   const namespaces = surroundings.filter((each) => is(each, NAMESPACE));
-  return extensionsIn(configurations, { surroundings: namespaces, onlyRequired: true }).flatMap((extension) =>
+  return extensionsIn(registrations, { surroundings: namespaces, onlyRequired: true }).flatMap((extension) =>
     changes
-      .filter((change) => writes(change) && !change.result && interceptsWrite(extension, change.manifest))
+      .filter((change) => isApiService(extension.registration) || (writes(change) && !change.result))
+      .filter(({ manifest }) => interceptsWrite(extension, manifest))
       .map(({ manifest }) => ({ ref: refOf(manifest), cause: extension.registration })),
   );
 }
@@ -148,11 +155,13 @@ export function postponementOf(changeSet: ChangeSet, { waits, mayGoEarly }: Post
   const clearable = blockers.filter(({ cause, servers }) =>
     [cause, ...servers].flatMap((each) => waiting.get(keyOf(each)) ?? []).every((each) => each === cause),
   );
-  // A Job with a TTL may be gone before the last stage could see how it ended, so it runs early only if it must.
-  const isDue = (change: Change) =>
-    !waiting.has(keyOf(change.manifest)) &&
-    mayGoEarly(change) &&
-    (!expires(change.manifest) ||
-      blockers.some(({ cause }) => isFoundationOf(cause, change.waitable.object)));
-  return { now: changes.filter(isDue), waiting, blockers: clearable.length > 0 ? clearable : blockers };
+  const now = changes.filter((change) => !waiting.has(keyOf(change.manifest)) && mayGoEarly(change));
+  const isNeeded = ({ waitable }: Change) =>
+    blockers.some(({ cause }) => isFoundationOf(cause, waitable.object));
+  return {
+    now,
+    needed: new Set(now.filter(isNeeded)),
+    waiting,
+    blockers: clearable.length > 0 ? clearable : blockers,
+  };
 }

@@ -5,7 +5,7 @@ import type { Finding } from '../../base/finding.js';
 import { StateTimer } from '../../base/time.js';
 import { ifAllowed } from '../../kube/client/errors.js';
 import type { Informer, Store } from '../../kube/client/informer.js';
-import { DAEMON_SET, EVENT, is, NODE, POD } from '../../kube/kinds.js';
+import { DAEMON_SET, EVENT, is, NODE, POD, STATEFUL_SET } from '../../kube/kinds.js';
 import { slimNode } from '../../kube/nodes.js';
 import { condition, isTerminating, isTrue } from '../../kube/objects.js';
 import { expectsPod, formatSelector } from '../../kube/placement.js';
@@ -106,7 +106,7 @@ export class RolloutWatch {
       slim,
       optional: true,
     });
-    if (this.perNode)
+    if (this.perNode || is(this.workload, STATEFUL_SET))
       this.nodes ??= this.informer.followShared<Node>('nodes', NODE, { slim: slimNode, optional: true });
   }
 
@@ -149,7 +149,7 @@ export class RolloutWatch {
   /** Each place that is not done, with a few words on its state. */
   stragglers({ good, lacking, starting, outdated }: Tally): Map<string, string> {
     const states = new Map<string, string>();
-    for (const [name, node] of this.nodes ?? []) {
+    for (const [name, node] of (this.perNode ? this.nodes : undefined) ?? []) {
       if (this.only?.has(name) ?? expectsPod(this.workload, node)) states.set(name, 'no pod');
     }
     for (const [place, pod] of outdated)
@@ -176,9 +176,10 @@ export class RolloutWatch {
       ...tally.outdated.keys(),
       ...tally.lacking.keys(),
     ])) {
-      const [node, pod] = [this.nodes?.get(place), tally.starting.get(place)];
+      const [node, pod] = [this.perNode ? this.nodes?.get(place) : undefined, tally.starting.get(place)];
       const trouble =
         (node && diagnoseNode(node, this.run.api.now())) ??
+        this.stranded(tally.outdated.get(place)) ??
         (pod && diagnosePod(pod, events.get(pod.metadata.uid ?? '') ?? [], this.rules)) ??
         this.unpublished(tally.lacking.get(place));
       if (!trouble || tally.good.has(place)) continue;
@@ -189,6 +190,16 @@ export class RolloutWatch {
     }
     this.troubleTimer.reset(current);
     return { all, lasting };
+  }
+
+  /** A StatefulSet replaces a pod only once that pod has ended, which a node that is down cannot confirm. */
+  private stranded(pod: Pod | undefined): Trouble | undefined {
+    const node =
+      pod && isTerminating(pod) && is(this.workload, STATEFUL_SET) && this.nodes?.get(nodeOf(pod) ?? '');
+    const trouble = node ? diagnoseNode(node, this.run.api.now()) : undefined;
+    if (!node || !trouble) return undefined;
+    const message = `the pod cannot end, since its node ${node.metadata.name} is NotReady`;
+    return { ...trouble, message, hint: 'Repair or delete that node, then run the command again.' };
   }
 
   /**

@@ -72,6 +72,6 @@ export function mayBeTooEarly(error: unknown, object: KubeObject, written: Ref):
   if (is(written, NAMESPACE)) return says(`error looking up service account ${written.name}/default`);
   if (is(written, QUOTA)) return says(`status unknown for quota: ${written.name}`);
   if (isPolicyBinding(written)) return says(`'${written.name}' denied request`);
-  if (isWebhookConfiguration(written)) return says('denied the request');
+  if (isWebhookConfiguration(written)) return error instanceof ApiError && error.isDenial;
   return is(written, CRD) && written.name.endsWith(`.${groupOf(object)}`) && isRefusedByCrd(error);
 }

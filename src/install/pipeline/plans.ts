@@ -1,6 +1,6 @@
 import { refuseIfAny } from '../../base/errors.js';
 import type { ChangeSet } from '../../engine/plan/change-set.js';
-import { CLEAR_WAY, clearingSteps } from '../../engine/plan/clearing.js';
+import { clearingSteps } from '../../engine/plan/clearing.js';
 import { canaryWithoutBackup, deploySteps, intentSteps, removalSteps } from '../../engine/plan/deploy.js';
 import type { Target } from '../../engine/plan/gate.js';
 import { movedWorkloads } from '../../engine/plan/moves.js';
@@ -9,7 +9,6 @@ import { type Postponement, postponementOf } from '../../engine/plan/postponed.j
 import { applySteps, waitStep } from '../../engine/plan/steps.js';
 import { readmissionSteps, type Undo, undoSteps } from '../../engine/plan/undo.js';
 import { inventoryObject } from '../../engine/state/inventory.js';
-import { awaitClearWay } from '../../engine/wait/clear-way.js';
 import { awaitReady } from '../../engine/wait/ready.js';
 import type { WaitOptions } from '../../engine/wait/rollout-watch.js';
 import { CRD, is } from '../../kube/kinds.js';
@@ -130,14 +129,15 @@ export function planWithoutScheduler(
   canaryOf = canaryWithoutBackup,
 ): Plan {
   const { changeSet: whole, poolConfigs } = stackChange;
-  const { now, waiting, blockers } = postponementIn(whole, options);
+  const postponement = postponementIn(whole, options);
+  const { now, waiting, blockers } = postponement;
   const updaters = whole.changes.filter(({ manifest }) => isUpdater(manifest));
   const needed = new Set(updaters.flatMap(({ waitable: { object, needs } }) => [keyOf(object), ...needs]));
   // A canary is a run's first stage, so it must clear the way for its updater itself.
   const causes = new Set([...needed].flatMap((key) => waiting.get(key) ?? []));
   const first = {
+    ...postponement,
     now: now.filter(({ waitable }) => waitable.custom),
-    waiting,
     blockers: blockers.filter(({ cause }) => causes.has(cause)),
   };
   const isPostponed = (key: string) => waiting.has(key) && !needed.has(key);
@@ -151,7 +151,7 @@ export function planWithoutScheduler(
   return planOf([
     makeWaySteps({ ...stackChange, changeSet }),
     intentSteps(changeSet, 'record intent', canaryOf),
-    clearWaySteps(whole, first, options).filter(({ phase }) => phase !== 'record result'),
+    clearWaySteps(whole, first, options),
     applySteps(changeSet),
     rebootSteps(changeSet.changes, [], poolConfigs, 'await side effects'),
     waits,
@@ -192,17 +192,11 @@ export function postponementIn(changeSet: ChangeSet, options: RunOptions): Postp
 
 /** The steps that write what the postponed objects wait for, and that wait until the server takes one of them. */
 function clearWaySteps(changeSet: ChangeSet, postponement: Postponement, options: RunOptions): Step[] {
-  const [blocker] = postponement.blockers;
-  if (!blocker) return [];
-  const ready = waitsForAll(options) ? (target: Target) => readyStep(options, target) : undefined;
-  const until = (run: Run) =>
-    awaitClearWay(run, changeSet, postponement, (within, live) =>
-      awaitReady(within, live, waitOptionsFor(options, live)),
-    );
+  if (postponement.blockers.length === 0) return [];
+  const awaitServer = (run: Run, live: KubeObject) => awaitReady(run, live, waitOptionsFor(options, live));
   return [
-    ...clearingSteps(changeSet, postponement, ready),
+    ...clearingSteps(changeSet, postponement, waitsForAll(options), awaitServer),
     ...stuckPodSteps(postponement.now).map((step): Step => ({ ...step, phase: 'clear the way' })),
-    { type: 'wait', id: CLEAR_WAY, phase: 'await clear way', object: blocker.cause, until },
   ];
 }
 

@@ -50,6 +50,11 @@ export class ApiError extends Failure {
     return this.text.includes('failed calling webhook');
   }
 
+  /** Whether an admission webhook has answered, and denied the request. */
+  get isDenial(): boolean {
+    return this.text.includes('denied the request');
+  }
+
   /** Whether a Service asks for a node port or an address that another Service has. That may come back as a 500. */
   get isAllocated(): boolean {
     return this.text.includes('is already allocated');

@@ -81,6 +81,26 @@ describe('an operator with a webhook', () => {
     expect(await fieldOf(configuration, 'webhooks')).toBeUndefined();
   });
 
+  test('gets its Secret from a Job with a TTL, which runs once', async () => {
+    const template = { spec: podSpec({ image: 'certify' }, { restartPolicy: 'Never' }) };
+    const job = object('batch/v1', 'Job', 'default/certify', {
+      spec: { ttlSecondsAfterFinished: 0, template },
+    });
+    const runs = new Set<string | undefined>();
+    const { fate } = h.nodes;
+    h.nodes.fate = (pod) => {
+      if (pod.spec?.containers[0]?.image !== 'certify') return fate(pod);
+      runs.add(pod.metadata.uid);
+      return { status: { phase: 'Succeeded' } };
+    };
+    const volumes = [{ name: 'tls', secret: { secretName: 'tls' } }];
+    const deploying = h.json(0, deploy([job, settings('1'), guard(), ...server(SERVER, 'good', volumes)]));
+    await eventually(async () => runs.size > 0 && !(await h.has(refOf(job))));
+    await h.plant(object('v1', 'Secret', 'default/tls'));
+    expect((await deploying).warnings).toEqual([]);
+    expect(runs.size).toBe(1);
+  });
+
   test('names the broken server, and what waits for it', async () => {
     const report = await h.json(1, deploy([...server(SERVER, 'bad'), settings('1'), guard()], ''));
     expect(report.errors).toMatchObject([{ reason: 'CrashLoop' }]);
@@ -117,6 +137,19 @@ describe('an operator with a webhook', () => {
     await h.plant(kindOf('late.tasd.test', 'Late'));
     expect((await deploying).stdout).toMatch(/late.*created|created.*Late/i);
   });
+});
+
+test('a removal repeats a deletion that the webhook denies until another object is gone', async () => {
+  const { servers } = running;
+  const user = configMap('default/user', {}, { labels: { checked: 'yes' } });
+  await h.ok(deploy([settings('1'), user, guard(), ...server(SERVER)]));
+  let denials = 0;
+  servers.denial = ({ name, dryRun }) => {
+    const isInUse = denials === 0 || !servers.admitted.includes('DELETE ConfigMap user');
+    return name === 'settings' && !dryRun && isInUse ? `in use, ${++denials}` : undefined;
+  };
+  await h.ok('remove');
+  expect(servers.admitted.slice(-2)).toEqual(['DELETE ConfigMap user', 'DELETE ConfigMap settings']);
 });
 
 test('--atomic takes a new webhook away before it restores what that webhook denies', async () => {
@@ -255,6 +288,14 @@ describe('an APIService', () => {
     expect(await fieldOf(zone(2), 'spec', 'size')).toBe(2);
     await h.ok('remove');
     expect(await h.kubectl('get zones.stored.tasd.test -o name')).toBe('');
+  });
+
+  test('is pruned before its objects are written to the CRD that replaces it', async () => {
+    await h.plant(kindOf('stored.tasd.test', 'Zone'));
+    const zone = object(`${GROUP}/v1`, 'Zone', 'default/first');
+    await h.ok(deploy([zone, apiService(GROUP, SERVER), ...server(SERVER)]));
+    await h.ok(deploy([zone, kindOf(GROUP, 'Zone')]));
+    expect(await h.has(refOf(zone))).toBe(true);
   });
 
   test('is not ready until it is Available', async () => {

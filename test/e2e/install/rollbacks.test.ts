@@ -16,6 +16,16 @@ function breakBadImage(): void {
   h.nodes.fate = (pod) => (imageOf(pod) === 'bad' ? recordedFailure('crash-loop') : 'run');
 }
 
+test("a wait names the node that keeps a StatefulSet's pod from ending", async () => {
+  const set = (image: string) => workload('StatefulSet', 'default/set', podSpec({ image }));
+  await h.ok(`${deploy(set('one'))} --wait`);
+  const [node = ''] = Object.keys(await h.podsByNode('default'));
+  h.nodes.lingers = () => true;
+  await h.nodes.setReady(node, false);
+  const { errors } = await h.json(1, `${deploy(set('two'))} --wait`);
+  expect(errors[0]?.message).toContain(`its node ${node} is NotReady`);
+});
+
 describe('a claim that has grown', () => {
   const CLAIM = refOf({ ...VOLUME_CLAIM, namespace: 'default', name: 'data' });
   const NOTE = 'it keeps its size of 20Gi, since it cannot shrink to 10Gi';
