@@ -1,5 +1,6 @@
 import { command } from '../../base/command.js';
 import { fault, type Finding } from '../../base/finding.js';
+import { adviseUnserved } from '../../engine/plan/blocked.js';
 import { addedFields } from '../../engine/state/added-fields.js';
 import { keyOf } from '../../kube/objects.js';
 import { objectsIn, type StackSnapshot } from '../../stack/snapshot/stack.js';
@@ -35,6 +36,7 @@ export function checkStack(snapshot: StackSnapshot): {
     ...(api?.findings ?? []),
     ...health.flatMap((each) => each.findings),
     ...addedFields(objectsIn(snapshot.installed)),
+    ...adviseUnserved(objectsIn(snapshot.installed)),
     ...nodeFindings(snapshot),
     ...schedulingFindings(snapshot),
   ];

@@ -43,15 +43,15 @@ export function adviseBlocked(blocked: readonly BlockedObject[] = []): Finding[]
   );
 }
 
-/** Warns of each Service that the API server is to call, and whose selector fits none of the run's workloads. */
-export function adviseUnserved(wanted: readonly KubeObject[]): Finding[] {
-  return extensionsIn(wanted).flatMap(({ registration, services, servers }) =>
+/** Warns of each Service that the API server is to call, and whose selector fits none of the workloads among the objects. */
+export function adviseUnserved(objects: readonly KubeObject[]): Finding[] {
+  return extensionsIn(objects).flatMap(({ registration, services, servers }) =>
     services
       .filter(({ spec }) => servers.length === 0 && valueAt(spec, ['selector']))
       .map((service) =>
         warning(
           'NoServer',
-          `${describe(registration)} calls ${describe(service)}, which selects the pods of none of this run's workloads.`,
+          `${describe(registration)} calls ${describe(service)}, which selects the pods of none of the stack's workloads.`,
           "Unless those pods come from elsewhere, correct the Service's selector.",
         ),
       ),

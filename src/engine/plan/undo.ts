@@ -95,9 +95,14 @@ async function awaitStopped(run: Run, live: KubeObject): Promise<void> {
 }
 
 /** Bringing an old workload back takes down the run's own pods, so the old pods must be admitted first. */
-export function readmissionSteps({ created, restores, present }: Undo): Step[] {
+export function readmissionSteps({ created, restores, present, untouched = [] }: Undo): Step[] {
+  // The trial of a pod must not wait for an object whose restore may wait for that very pod.
+  const extensions = extensionsIn([...restores.map(({ object }) => object), ...untouched]);
+  const early = restores.filter(
+    ({ object }) => runsPods(object) || !extensions.some((each) => interceptsWrite(each, object)),
+  );
   const now = new Map(present.map(({ live }) => [keyOf(live), live]));
-  const changes = restores.map(({ component, object }): Change => {
+  const changes = early.map(({ component, object }): Change => {
     const live = now.get(keyOf(object));
     return {
       waitable: { component, object, needs: [] },

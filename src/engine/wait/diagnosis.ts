@@ -121,7 +121,7 @@ function crashTrouble(pod: Pod, status: ContainerStatus, rules: RolloutRules): T
       ? "Raise the memory limit under the component's resources in tasd.yaml."
       : (rules.containerHints?.[status.name] ??
         deniedHint(message, rules) ??
-        logsHint(pod, rules, '--previous'));
+        logsHint(pod, rules, '-c', status.name, '--previous'));
   return troubleOf('CrashLoop', cause, hint, status.restartCount >= 2 ? 0 : 30_000, [status.name, exitCode]);
 }
 

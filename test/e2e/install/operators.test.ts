@@ -35,7 +35,7 @@ async function installBroken(operations: string[], volumes: object[] = []): Prom
 }
 
 describe('an operator with a webhook', () => {
-  test('is installed, upgraded, rolled back and removed in one run each', async () => {
+  test('is installed, upgraded, rolled back, undone and removed in one run each', async () => {
     const { servers } = running;
     const policy = (spec: object) => object('ports.tasd.test/v2', 'Port', 'default/first', { spec });
     const version = (image: string, spec: object) => [
@@ -54,6 +54,10 @@ describe('an operator with a webhook', () => {
     await h.ok(deploy(version('two', { for: 'two' })));
     expect(await fieldOf(policy({}), 'spec', 'for')).toBe('two');
     await h.ok('rollback --wait');
+    expect(await fieldOf(policy({}), 'spec', 'for')).toBe('one');
+
+    const failing = [...version('two', { for: 'two' }), ...server('default/other', 'bad')];
+    expect((await h.json(1, deploy(failing, '--atomic'))).rollback).toMatchObject({ ok: true });
     expect(await fieldOf(policy({}), 'spec', 'for')).toBe('one');
 
     const refused = await h.json(1, deploy(version('one', { for: 'nobody' })));
@@ -266,7 +270,9 @@ test('a conversion webhook that is down shows in status, and does not hold up a 
   await h.ok(deploy([...extras, { ...service }]));
   const misspelt = { ...service, spec: { selector: { app: 'tunre' }, ports: [{ port: 443 }] } };
   expect((await h.ok(deploy([...extras, misspelt]))).stderr).toContain('selects the pods of none');
-  expect((await h.exits(3, 'status')).stdout).toContain('Port default/first cannot be read');
+  const { stdout } = await h.exits(3, 'status');
+  expect(stdout).toContain('Port default/first cannot be read');
+  expect(stdout).toContain('selects the pods of none');
   expect(changes(await h.json(0, 'remove --delete-data'))).toContain('deleted Port first');
 });
 
