@@ -74,6 +74,11 @@ export function refOf(subject: KubeObject | Ref): Ref {
   return { apiVersion: subject.apiVersion, kind: subject.kind, ...(namespace ? { namespace } : {}), name };
 }
 
+/** An object with nothing but its kind, namespace and name. */
+export function stubOf({ apiVersion, kind, namespace, name }: Ref): KubeObject {
+  return { apiVersion, kind, metadata: { namespace, name } };
+}
+
 /** Identifies an object whatever API version it is read through. */
 export function keyOf(subject: KubeObject | Ref): string {
   const { namespace, name } = 'metadata' in subject ? subject.metadata : subject;

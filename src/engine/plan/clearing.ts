@@ -6,7 +6,7 @@ import { keyOf, type KubeObject } from '../../kube/objects.js';
 import type { Run, WritingRun } from '../../kube/recorder.js';
 import { inventoryObject, readInventory, writeInventory } from '../state/inventory.js';
 import { annotatePods, TEMPLATE_HASH, templateHashOf } from '../state/template-hash.js';
-import { awaitClearWay } from '../wait/clear-way.js';
+import { awaitClearWay, type AwaitServer } from '../wait/clear-way.js';
 import { awaitJob } from '../wait/job.js';
 import type { ChangeSet } from './change-set.js';
 import { type Change, writes } from './change.js';
@@ -17,7 +17,10 @@ import { type Step, stepId } from './plan.js';
 import type { Postponement } from './postponed.js';
 import { applySteps, waitStep } from './steps.js';
 
-/** The change of a workload that starts with an old ConfigMap. Its other hash makes the last stage restart its pods. */
+/**
+ * Changes the template hash of a workload that must start before its ConfigMap is updated. A later stage writes the
+ * real hash, which restarts the pods with the new ConfigMap.
+ */
 function withInterimHash(change: Change): Change {
   const mark = (object: KubeObject) =>
     isWorkload(object) && templateHashOf(object)
@@ -80,7 +83,7 @@ export function clearingSteps(
   changeSet: ChangeSet,
   postponement: Postponement,
   waits: boolean,
-  awaitServer: (run: Run, live: KubeObject) => Promise<unknown>,
+  awaitServer: AwaitServer,
 ): Step[] {
   const { now, waiting, blockers } = postponement;
   if (!blockers[0]) return [];

@@ -3,7 +3,15 @@ import { all, failure } from '../../base/errors.js';
 import type { Api } from '../../kube/client/api.js';
 import { ApiError, hasCode, isForbidden, isRefusedByCrd, when } from '../../kube/client/errors.js';
 import { CRD, DAEMON_SET, is, NAMESPACE, SYSTEM_NAMESPACE } from '../../kube/kinds.js';
-import { describe, isTerminating, keyOf, type KubeObject, type Ref, refOf } from '../../kube/objects.js';
+import {
+  describe,
+  isTerminating,
+  keyOf,
+  type KubeObject,
+  type Ref,
+  refOf,
+  stubOf,
+} from '../../kube/objects.js';
 import type { Run } from '../../kube/recorder.js';
 import { type Inventory, listedIn, readInventory, readMember, readWanted } from '../state/inventory.js';
 import { isAdoptable, markOwned, ownerOf } from '../state/ownership.js';
@@ -66,7 +74,8 @@ async function previewCreation({ api }: Run, change: Change): Promise<Change> {
   try {
     return { ...change, result: await api.previewApply(change.manifest) };
   } catch (error) {
-    // The server allocates before it validates. The Service that is in the way must not go for one that is invalid.
+    // The server reports a taken node port before it validates the rest. A second dry run without that port makes sure
+    // that the old Service is not pruned for a new Service that is invalid.
     if (isAllocated(error)) await api.previewApply(withoutAllocations(change.manifest));
     if (!hasCode(error, 404, 409) && !(error instanceof ApiError && error.hasCause('NamespaceTerminating')))
       throw error;
@@ -262,7 +271,7 @@ export async function readComparison(run: Run, intent: Intent): Promise<Comparis
   });
   const { changes, refused, blocked } = sortOutcomes(outcomes, causeOf);
   for (const { ref, error } of unread) {
-    const cause = causeOf({ apiVersion: ref.apiVersion, kind: ref.kind, metadata: ref }, error);
+    const cause = causeOf(stubOf(ref), error);
     if (!cause) throw error;
     blocked.push({ ref, cause });
   }

@@ -1,6 +1,5 @@
 // The steps that delete objects, in the reverse of the order in which they are applied.
 
-import { command } from '../../base/command.js';
 import { type Finding, warning } from '../../base/finding.js';
 import type { Api } from '../../kube/client/api.js';
 import {
@@ -23,7 +22,13 @@ import { describe, type KubeObject } from '../../kube/objects.js';
 import { awaitGone } from '../wait/gone.js';
 import { silentAmong } from './blocked.js';
 import type { ChangeSet } from './change-set.js';
-import { callsService, type Extension, extensionsIn, interceptsWrite } from './extensions.js';
+import {
+  callsService,
+  commandToUnregister,
+  type Extension,
+  extensionsIn,
+  interceptsWrite,
+} from './extensions.js';
 import type { Deletion, Target } from './gate.js';
 import { contains, tierOf } from './order.js';
 import { type KeepRule, type PlanPhase, type Step, stepId } from './plan.js';
@@ -149,11 +154,10 @@ export function adviseAbandoned({ prune, surroundings = [] }: ChangeSet): Findin
   return surroundings.flatMap((configuration) => {
     const service = prune.targets.find(({ live }) => is(live, SERVICE) && callsService(configuration, live));
     if (!service) return [];
-    const deletion = command`kubectl delete ${configuration.kind.toLowerCase()} ${configuration.metadata.name}`;
     return warning(
       'AbandonedWebhook',
       `${describe(configuration)} is not tasd's, and calls ${describe(service.live)}, which this run deletes.`,
-      `If its operator leaves it behind, run "${deletion}".`,
+      `If its operator leaves it behind, run "${commandToUnregister(configuration)}".`,
     );
   });
 }

@@ -2,6 +2,7 @@
 // conversion webhook, or an aggregated API server. While it does not answer, the objects that it intercepts cannot be
 // written, and some cannot even be read. The manifests are not validated yet, so any field may be missing.
 
+import { command } from '../../base/command.js';
 import { type Fields, isList, valueAt } from '../../base/data.js';
 import {
   CRD,
@@ -43,7 +44,7 @@ export interface ExtensionOptions {
   readonly onlyRequired?: boolean;
 }
 
-const NAME_LABEL = 'kubernetes.io/metadata.name';
+const NAMESPACE_NAME = 'kubernetes.io/metadata.name';
 
 function webhooksOf(object: KubeObject): Fields[] {
   return isWebhookConfiguration(object) ? itemsAt(object, 'webhooks') : [];
@@ -57,6 +58,11 @@ function isClientOf(clientConfig: unknown, { metadata }: KubeObject): boolean {
 /** Whether one of the configuration's webhooks is behind the Service. */
 export function callsService(configuration: KubeObject, service: KubeObject): boolean {
   return webhooksOf(configuration).some(({ clientConfig }) => isClientOf(clientConfig, service));
+}
+
+/** The kubectl command that deletes a webhook configuration. */
+export function commandToUnregister({ kind, metadata }: KubeObject): string {
+  return command`kubectl delete ${kind.toLowerCase()} ${metadata.name}`;
 }
 
 /** Whether the server's message names one of the configuration's webhooks, as it does when a call fails or is denied. */
@@ -84,7 +90,11 @@ function admissionMatcher(among: readonly KubeObject[]): (webhook: Fields) => In
     const name = is(object, NAMESPACE) ? object.metadata.name : object.metadata.namespace;
     if (!name) return true;
     const labels = labelsOf.get(name);
-    return selectsLabels(selector, { ...labels, [NAME_LABEL]: name }, labels ? undefined : NAME_LABEL);
+    return selectsLabels(
+      selector,
+      { ...labels, [NAMESPACE_NAME]: name },
+      labels ? undefined : NAMESPACE_NAME,
+    );
   };
   const covers = (rule: unknown, object: KubeObject, operation: Operation) => {
     const valuesOf = (field: string) => textsIn(valueAt(rule, [field]));

@@ -23,7 +23,7 @@ import { policyRulesOf, selectsLabels, textsIn } from './unvalidated.js';
 import { needFinder, protectorFinder, rightsFinder, templateOf } from './uses.js';
 
 /** The kinds that act on a new pod although the pod does not name them. */
-const SURROUNDINGS =
+const ACTS_ON_PODS =
   /^(NetworkPolicy|ResourceQuota|LimitRange|SecurityContextConstraints|MachineConfig|(Validating|Mutating)AdmissionPolicy(Binding)?)$/;
 
 /** The objects that the binding of an admission policy may give to that policy as its parameters. */
@@ -65,8 +65,8 @@ export function prerequisiteFinder(among: readonly KubeObject[]): (object: KubeO
     among.filter((each) => is(each, CRD)),
     ({ spec }) => String(valueAt(spec, ['group'])),
   );
-  const surroundings = groupBy(
-    among.filter(({ kind }) => SURROUNDINGS.test(kind)),
+  const actingOnPods = groupBy(
+    among.filter(({ kind }) => ACTS_ON_PODS.test(kind)),
     ({ metadata }) => metadata.namespace ?? '',
   );
   return (object) => {
@@ -78,7 +78,7 @@ export function prerequisiteFinder(among: readonly KubeObject[]): (object: KubeO
       ...mentionedBy(object).map(({ target }) => target),
       ...rights,
       ...groups.flatMap((group) => definitions.get(group) ?? []),
-      ...['', object.metadata.namespace ?? ''].flatMap((place) => surroundings.get(place) ?? []),
+      ...['', object.metadata.namespace ?? ''].flatMap((place) => actingOnPods.get(place) ?? []),
     ]);
   };
 }

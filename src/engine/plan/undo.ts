@@ -26,7 +26,7 @@ import { silentAmong } from './blocked.js';
 import type { Change, Policy } from './change.js';
 import { findOwned } from './comparison.js';
 import { deleteAndAwaitSteps, deleteSteps, releaseSteps } from './delete-steps.js';
-import { extensionsIn, interceptsWrite, mayServe, namesWebhookOf } from './extensions.js';
+import { type Extension, extensionsIn, interceptsWrite, mayServe, namesWebhookOf } from './extensions.js';
 import { consentsIn, readEmptyClaims, readGateFacts } from './gate-facts.js';
 import { gate, type Gated, type Target } from './gate.js';
 import type { GateFacts } from './losses.js';
@@ -94,10 +94,16 @@ async function awaitStopped(run: Run, live: KubeObject): Promise<void> {
   return up.length < nodes.length ? awaitVacated(run, live, namesOf(up)) : awaitGone(run, live);
 }
 
+/** The extensions that the cluster has once the undo is done. */
+export function extensionsAfter({ restores, untouched = [] }: Undo): Extension[] {
+  return extensionsIn([...restores.map(({ object }) => object), ...untouched]);
+}
+
 /** Bringing an old workload back takes down the run's own pods, so the old pods must be admitted first. */
-export function readmissionSteps({ created, restores, present, untouched = [] }: Undo): Step[] {
+export function readmissionSteps(undo: Undo): Step[] {
+  const { created, restores, present } = undo;
   // The trial of a pod must not wait for an object whose restore may wait for that very pod.
-  const extensions = extensionsIn([...restores.map(({ object }) => object), ...untouched]);
+  const extensions = extensionsAfter(undo);
   const early = restores.filter(
     ({ object }) => runsPods(object) || !extensions.some((each) => interceptsWrite(each, object)),
   );

@@ -1,22 +1,27 @@
-import { command } from '../../base/command.js';
 import { valueAt } from '../../base/data.js';
 import { all, type Failure, failure, messageOf } from '../../base/errors.js';
 import { whileWaiting } from '../../base/time.js';
 import { ApiError, when } from '../../kube/client/errors.js';
 import { isApiService, isWebhookConfiguration, isWorkload } from '../../kube/kinds.js';
-import { describe, keyOf, type KubeObject, type Ref, refOf } from '../../kube/objects.js';
+import { describe, keyOf, type KubeObject, type Ref, refOf, stubOf } from '../../kube/objects.js';
 import type { Run } from '../../kube/recorder.js';
 import { causeFinder, isUnanswered } from '../plan/blocked.js';
 import type { ChangeSet } from '../plan/change-set.js';
 import { type Change, compare, type Policy } from '../plan/change.js';
+import { commandToUnregister } from '../plan/extensions.js';
 import type { Blocker, Postponement } from '../plan/postponed.js';
 import { readMember, readWanted } from '../state/inventory.js';
-import { tryPod } from './pod-trial.js';
+import { tryPod, webhookFailureIn } from './pod-trial.js';
 import { retryWhileTooEarly } from './too-early.js';
 
 // Waits until the server takes an object that the run has postponed.
 
-type AwaitServer = (run: Run, live: KubeObject) => Promise<unknown>;
+/** Waits until a server's workload, or an APIService, is ready. */
+export type AwaitServer = (run: Run, live: KubeObject) => Promise<unknown>;
+
+function subjectOf(first: Blocker['first']): KubeObject {
+  return 'waitable' in first ? first.manifest : stubOf(first);
+}
 
 /** Makes the requests that pruning or writing the object would make, as dry runs. Throws if one is refused. */
 async function tryOut(run: Run, subject: Change | Ref, policy: Policy): Promise<void> {
@@ -37,9 +42,8 @@ async function tryOut(run: Run, subject: Change | Ref, policy: Policy): Promise<
     policy,
   );
   if (verb === 'create' && !live) await api.previewApply(manifest).catch(when([404, 409], undefined));
-  const trial = isWorkload(manifest) ? await tryPod(api, manifest) : undefined;
-  if (trial?.verdict === 'refused' && trial.text.includes('failed calling webhook'))
-    throw new ApiError(500, { message: trial.text }, `create a pod of ${describe(manifest)}`);
+  const message = isWorkload(manifest) && webhookFailureIn(await tryPod(api, manifest));
+  if (message) throw new ApiError(500, { message }, `create a pod of ${describe(manifest)}`);
 }
 
 function silenceHint(cause: KubeObject): string {
@@ -49,11 +53,10 @@ function silenceHint(cause: KubeObject): string {
 
 /** To delete a webhook lets everyone's objects in unchecked, so tasd leaves that to the user. */
 function blocksItself(configuration: KubeObject, server: KubeObject): Failure {
-  const deletion = command`kubectl delete ${configuration.kind.toLowerCase()} ${configuration.metadata.name}`;
   return failure(
     'WebhookBlocksItself',
     `${describe(server)} cannot be updated, since ${describe(configuration)} intercepts its own server.`,
-    `Run "${deletion}", then run this command again. It registers the webhook anew.`,
+    `Run "${commandToUnregister(configuration)}", then run this command again. It registers the webhook anew.`,
   );
 }
 
@@ -88,10 +91,7 @@ async function awaitTaken(
   policy: Policy,
   { causeOf, idle }: { causeOf: ReturnType<typeof causeFinder>; idle?: KubeObject },
 ): Promise<void> {
-  const subject =
-    'waitable' in first
-      ? first.manifest
-      : { apiVersion: first.apiVersion, kind: first.kind, metadata: first };
+  const subject = subjectOf(first);
   let last: unknown;
   try {
     await run.recorder.track(subject, (report) => {
@@ -133,7 +133,7 @@ export async function awaitClearWay(
   const others = new AbortController();
   const within = { ...run, api: run.api.until(others.signal) };
   const failed = new Set<string>();
-  const noting = (subject: KubeObject | Ref) => (error: unknown) => {
+  const noting = (subject: KubeObject) => (error: unknown) => {
     failed.add(keyOf(subject));
     throw error;
   };
@@ -151,10 +151,7 @@ export async function awaitClearWay(
       changes.some(({ waitable }) => waitable.object === blocker.cause)
     )
       await ready(blocker.cause);
-    const { first } = blocker;
-    await awaitTaken(within, blocker, policy, { causeOf, idle }).catch(
-      noting('waitable' in first ? first.manifest : first),
-    );
+    await awaitTaken(within, blocker, policy, { causeOf, idle }).catch(noting(subjectOf(blocker.first)));
   });
   const isClear = await Promise.any(waits).then(
     () => true,

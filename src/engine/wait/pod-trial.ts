@@ -60,6 +60,13 @@ function podOf(workload: Workload) {
   };
 }
 
+/** The server's words, if the pod was refused only because an admission webhook could not be called. */
+export function webhookFailureIn(trial: PodTrial): string | undefined {
+  return trial.verdict === 'refused' && trial.text.includes('failed calling webhook')
+    ? trial.text
+    : undefined;
+}
+
 function trialOf(error: unknown): PodTrial {
   if (!(error instanceof ApiError)) throw error;
   const { text, status } = error;

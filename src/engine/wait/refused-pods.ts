@@ -12,7 +12,7 @@ import { describe, isTerminating, isTrue, type Kind, type KubeObject } from '../
 import { hasEnded } from '../../kube/pods.js';
 import type { Pod, Workload } from '../../kube/types.js';
 import { fitsEmptyQuota } from '../plan/quota.js';
-import { tryPod } from './pod-trial.js';
+import { tryPod, webhookFailureIn } from './pod-trial.js';
 
 const TRIAL_INTERVAL_MS = 2000;
 const QUOTA_PATIENCE_MS = 15_000;
@@ -77,7 +77,7 @@ export function lastingRefusalFinder(api: Api): (live: Workload) => Promise<Find
     triedAt = performance.now();
     const trial = await tryPod(api, live);
     // A webhook that cannot be reached may still be starting.
-    if (trial.verdict !== 'refused' || trial.text.includes('failed calling webhook')) return undefined;
+    if (trial.verdict !== 'refused' || webhookFailureIn(trial)) return undefined;
     return !fitsEmptyQuota(trial.text) || (await staysFull(live)) ? refusedPods(live, trial.text) : undefined;
   };
 }

@@ -2,9 +2,9 @@ import { command } from '../../base/command.js';
 import { valueOr } from '../../base/fact.js';
 import { replacePods } from '../../engine/execute/replace-pods.js';
 import type { Change } from '../../engine/plan/change.js';
-import { extensionsIn, mayServe } from '../../engine/plan/extensions.js';
+import { mayServe } from '../../engine/plan/extensions.js';
 import { type PlanPhase, type Step, stepId } from '../../engine/plan/plan.js';
-import type { Undo } from '../../engine/plan/undo.js';
+import { extensionsAfter, type Undo } from '../../engine/plan/undo.js';
 import { isCurrent, templateHashOf } from '../../engine/state/template-hash.js';
 import { toReplacePod } from '../../engine/state/warrants.js';
 import { desiredPods, isObserved, rollsByItself, UNOBSERVED } from '../../engine/wait/readiness.js';
@@ -124,10 +124,10 @@ export function stuckPodSteps(changes: readonly Change[]): Step[] {
  * The steps of an undo. They are in a phase that goes on after a failure, so that the rest is undone in any case. But
  * other restores may wait for a webhook, so a set that may serve one gets its pod at once.
  */
-export function stuckPodUndoSteps({ restores, untouched = [] }: Undo): Step[] {
-  const extensions = extensionsIn([...restores.map(({ object }) => object), ...untouched]);
+export function stuckPodUndoSteps(undo: Undo): Step[] {
+  const extensions = extensionsAfter(undo);
   const serves = (set: KubeObject) => extensions.some((each) => mayServe(each, set));
-  return restores
+  return undo.restores
     .filter(({ object }) => is(object, STATEFUL_SET))
     .map(({ component, object }) => replaceStep(component, object, serves(object) ? 'apply' : 'clean up'));
 }
